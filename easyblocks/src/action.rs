@@ -1,0 +1,148 @@
+//! The things that a build step can ask for.
+
+use std::fmt;
+
+/// One effect of a build step. Relative paths start at [`crate::Context::source_dir`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Action {
+    /// Run a program.
+    Run(Run),
+    /// Write a text file, and the folders above it.
+    Write { path: String, text: String },
+    /// Copy the files and folders that match a pattern into a folder. No match is an error.
+    Copy { pattern: String, into: String },
+    /// Make a symbolic link at `path`.
+    Link { path: String, target: String },
+    /// Fail unless an earlier action left some text in a file.
+    Require(Requirement),
+}
+
+/// A program and its arguments. No shell reads them.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Run {
+    pub program: String,
+    pub args: Vec<String>,
+    /// Variables on top of the build environment.
+    pub env: Vec<(String, String)>,
+    pub jobs: Jobs,
+    /// Skip the command when this path exists.
+    pub unless_exists: Option<String>,
+}
+
+/// How a program learns how many jobs it may run.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Jobs {
+    /// It runs one job.
+    #[default]
+    One,
+    /// It draws from the jobserver in `MAKEFLAGS`.
+    Jobserver,
+    /// It gets `-jN`, for the slots that are free when it starts.
+    Flag,
+}
+
+/// Text that a generated file must hold: the guard against features that configure drops.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Requirement {
+    pub file: String,
+    pub text: String,
+    /// What it means when the text is absent, and what to do.
+    pub problem: String,
+    /// A log to quote, and the words that mark its relevant error lines.
+    pub cause: Option<(String, Vec<String>)>,
+}
+
+impl Run {
+    pub fn new(program: impl Into<String>) -> Self {
+        Self { program: program.into(), ..Self::default() }
+    }
+
+    /// A command for bash, which stops at the first failure.
+    pub fn shell(command: impl Into<String>) -> Self {
+        Self::new("bash").args(["-e", "-c"]).arg(command)
+    }
+
+    pub fn arg(mut self, arg: impl Into<String>) -> Self {
+        self.args.push(arg.into());
+        self
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.env.push((name.into(), value.into()));
+        self
+    }
+
+    pub fn jobs(mut self, jobs: Jobs) -> Self {
+        self.jobs = jobs;
+        self
+    }
+
+    pub fn unless_exists(mut self, path: impl Into<String>) -> Self {
+        self.unless_exists = Some(path.into());
+        self
+    }
+}
+
+impl Requirement {
+    pub fn new(file: &str, text: &str, problem: &str) -> Self {
+        Self { file: file.into(), text: text.into(), problem: problem.into(), cause: None }
+    }
+
+    /// On failure, quotes the error lines of `log` that hold one of `words`.
+    pub fn cause_in(mut self, log: &str, words: &[&str]) -> Self {
+        self.cause = Some((log.into(), words.iter().map(|&word| word.into()).collect()));
+        self
+    }
+}
+
+impl From<Run> for Action {
+    fn from(run: Run) -> Self {
+        Self::Run(run)
+    }
+}
+
+/// One shell word. shlex would also quote `=` and `,`, which makes configure lines hard to read.
+fn word(text: &str) -> String {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "-_=+,./:@%".contains(c);
+    if !text.is_empty() && text.chars().all(plain) {
+        return text.into();
+    }
+    shlex::try_quote(text).map_or_else(|_| format!("{text:?}"), Into::into)
+}
+
+/// The command as it would be typed.
+impl fmt::Display for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(path) = &self.unless_exists {
+            write!(f, "test -e {} || ", word(path))?;
+        }
+        for (name, value) in &self.env {
+            write!(f, "{name}={} ", word(value))?;
+        }
+        write!(f, "{}", word(&self.program))?;
+        self.args.iter().try_for_each(|arg| write!(f, " {}", word(arg)))
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Run(run) => run.fmt(f),
+            Self::Write { path, text } => write!(f, "write {} ({} bytes)", word(path), text.len()),
+            Self::Copy { pattern, into } => write!(f, "copy {} into {}", word(pattern), word(into)),
+            Self::Link { path, target } => write!(f, "link {} to {}", word(path), word(target)),
+            Self::Require(Requirement { file, text, .. }) => {
+                write!(f, "require {} in {}", word(text), word(file))
+            }
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Claims about a finished install.
+
+/// A named claim. Names start with `files.`, `command.`, `link.` or `mpi.`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Check {
+    pub name: String,
+    pub evidence: Evidence,
+    /// A driver library without which the check cannot tell, and so is not run.
+    pub driver: Option<String>,
+}
+
+/// What shows that a claim holds. Paths are relative to the install.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Evidence {
+    /// The install holds at least one file.
+    NotEmpty,
+    /// This file exists.
+    File(String),
+    /// This folder exists and is not empty.
+    Folder(String),
+    /// This file holds this text.
+    Text { file: String, text: String },
+    /// This ELF file needs a library whose name starts with `library`.
+    Needs { file: String, library: String },
+    /// DT_RPATH finds each library of the install and its dependencies, so that nothing on
+    /// `LD_LIBRARY_PATH` can take its place.
+    Bound,
+    /// This shell command succeeds with the module loaded, and its output holds `prints`.
+    Command { shell: String, prints: String },
+}
+
+impl Check {
+    pub fn new(name: impl Into<String>, evidence: Evidence) -> Self {
+        Self { name: name.into(), evidence, driver: None }
+    }
+
+    pub fn file(path: &str) -> Self {
+        Self::new(format!("files.{path}"), Evidence::File(path.into()))
+    }
+
+    pub fn folder(path: &str) -> Self {
+        Self::new(format!("files.{path}"), Evidence::Folder(path.into()))
+    }
+
+    /// A command that only has to succeed.
+    pub fn command(shell: &str) -> Self {
+        let first_line = shell.trim().lines().next().unwrap_or_default();
+        Self::prints(&format!("command.{first_line}"), shell, "")
+    }
+
+    /// A command that has to succeed and print `text`.
+    pub fn prints(name: &str, shell: &str, text: &str) -> Self {
+        Self::new(name, Evidence::Command { shell: shell.into(), prints: text.into() })
+    }
+
+    pub fn needs(name: &str, file: &str, library: &str) -> Self {
+        Self::new(name, Evidence::Needs { file: file.into(), library: library.into() })
+    }
+
+    pub fn bound() -> Self {
+        Self::new("link.bound", Evidence::Bound)
+    }
+
+    pub fn with_driver(mut self, library: Option<&str>) -> Self {
+        self.driver = library.map(Into::into);
+        self
+    }
+}

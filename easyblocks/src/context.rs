@@ -1,0 +1,63 @@
+//! What a block knows about the package at hand. All paths are absolute.
+
+/// One package with its place in the graph and on disk.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Context {
+    pub name: String,
+    pub version: String,
+    pub features: Vec<String>,
+    /// Where the install will live, which is the path to compile in.
+    pub prefix: String,
+    /// The `DESTDIR` to install under; empty when the files go straight to the prefix.
+    pub destdir: String,
+    /// Where commands start.
+    pub source_dir: String,
+    /// A folder for out-of-tree builds.
+    pub build_dir: String,
+    /// Everything in the package's run-time graph.
+    pub dependencies: Vec<Dependency>,
+    /// Dependencies that the user left to the host with `--filter-deps`.
+    pub filtered: Vec<String>,
+    /// AMD targets such as `gfx90a`.
+    pub amdgcn_capabilities: Vec<String>,
+    /// NVIDIA targets such as `9.0`.
+    pub cuda_compute_capabilities: Vec<String>,
+}
+
+/// A package or external in the run-time graph.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Dependency {
+    /// Its own name, then the names that it provides.
+    pub names: Vec<String>,
+    pub version: String,
+    pub root: String,
+    /// The folder that holds its libraries.
+    pub libdir: String,
+    /// Whether the recipe names it, rather than one of its dependencies.
+    pub direct: bool,
+}
+
+impl Context {
+    /// The provider of `name` in the run-time graph.
+    pub fn dependency(&self, name: &str) -> Option<&Dependency> {
+        self.dependencies.iter().find(|dependency| dependency.names.iter().any(|n| n == name))
+    }
+
+    /// Where the install step must put its files.
+    pub fn staged_prefix(&self) -> String {
+        format!("{}{}", self.destdir, self.prefix)
+    }
+
+    pub(crate) fn is_filtered(&self, name: &str) -> bool {
+        self.filtered.iter().any(|filtered| filtered == name)
+    }
+
+    /// The first two numbers of the version.
+    pub(crate) fn release(&self) -> (u32, u32) {
+        let mut numbers = self.version.split(|c: char| !c.is_ascii_digit());
+        let mut next = || numbers.next().and_then(|number| number.parse().ok()).unwrap_or(0);
+        (next(), next())
+    }
+}

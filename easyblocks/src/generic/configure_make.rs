@@ -1,0 +1,69 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{make, make_tests};
+use crate::{Action, Actions, Context, Easyblock, Run};
+
+/// `./configure`, `make`, `make install`.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct ConfigureMake {
+    /// Arguments for the configure script, after `--prefix`.
+    configure: Vec<String>,
+    /// The configure script, if it is not `./configure`.
+    configure_script: Option<String>,
+    /// Whether to generate the configure script first. By default, only when it is missing.
+    autoreconf: Option<bool>,
+    /// Arguments for `make`.
+    build: Vec<String>,
+    /// Arguments for the `make` that runs the tests, such as `check`. None: no tests.
+    test: Vec<String>,
+    /// Arguments for `make install`.
+    install: Vec<String>,
+}
+
+/// The feature that a flag is about: `ucx` for `--with-ucx=DIR` and for `--without-ucx`.
+fn subject(flag: &str) -> &str {
+    let name = flag.split('=').next().unwrap_or(flag);
+    let prefixes = ["--with-", "--without-", "--enable-", "--disable-"];
+    prefixes.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name)
+}
+
+impl ConfigureMake {
+    /// The configure step of a specific block. `generate` makes a missing configure script, and
+    /// `derived` holds the block's flags; the recipe's own flag for a feature replaces them.
+    pub fn configure_with(&self, cx: &Context, generate: Run, derived: Vec<String>) -> Vec<Action> {
+        let script = self.configure_script.as_deref().unwrap_or("./configure");
+        let generate = match self.autoreconf {
+            Some(true) => Some(generate),
+            Some(false) => None,
+            None => Some(generate.unless_exists(script)),
+        };
+        let overridden = |flag: &str| self.configure.iter().any(|f| subject(f) == subject(flag));
+        let configure = Run::new(script)
+            .arg(format!("--prefix={}", cx.prefix))
+            .args(derived.into_iter().filter(|flag| !overridden(flag)))
+            .args(&self.configure);
+        generate.into_iter().chain([configure]).map(Action::Run).collect()
+    }
+}
+
+impl Easyblock for ConfigureMake {
+    fn configure(&self, cx: &Context) -> Actions {
+        Ok(self.configure_with(cx, Run::new("autoreconf").arg("-fi"), Vec::new()))
+    }
+
+    fn build(&self, _: &Context) -> Actions {
+        Ok(vec![make().args(&self.build).into()])
+    }
+
+    fn test(&self, _: &Context) -> Actions {
+        Ok(make_tests(make(), &self.test))
+    }
+
+    // One job: many install rules race when libtool relinks.
+    fn install(&self, cx: &Context) -> Actions {
+        let destdir = format!("DESTDIR={}", cx.destdir);
+        Ok(vec![Run::new("make").arg("install").arg(destdir).args(&self.install).into()])
+    }
+}

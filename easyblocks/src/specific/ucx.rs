@@ -1,0 +1,81 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::gpu::Gpu;
+use super::{make_steps, require_define, strings, with};
+use crate::{Actions, Check, ConfigureMake, Context, Easyblock, Run};
+
+/// A complete UCX, with ROCm or CUDA built in where the recipe has that feature.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub(crate) struct Ucx(ConfigureMake);
+
+/// What UCX's `contrib/configure-release` passes, then threads, and no language bindings.
+const RELEASE: &[&str] = &[
+    "--disable-logging",
+    "--disable-debug",
+    "--disable-assertions",
+    "--disable-params-check",
+    "--enable-mt",
+    "--disable-static",
+    "--disable-dependency-tracking",
+    "--disable-doxygen-doc",
+    "--without-java",
+    "--without-go",
+    "--without-fuse3",
+    "--without-bfd",
+];
+
+impl Easyblock for Ucx {
+    make_steps!();
+
+    fn configure(&self, cx: &Context) -> Actions {
+        let mut flags = strings(RELEASE);
+        flags.extend([Gpu::Rocm.flag(cx)?, Gpu::Cuda.flag(cx)?]);
+        let optional = [("gdrcopy", "GDRCopy"), ("knem", "knem"), ("xpmem", "xpmem")];
+        flags.extend(optional.map(|(flag, package)| with(cx, flag, package)));
+        // Without this package, verbs come from the host, whose kernel they must match.
+        if cx.dependency("rdma-core").is_some() {
+            flags.extend(["verbs", "rdmacm"].map(|flag| with(cx, flag, "rdma-core")));
+        }
+        if cx.release() >= (1, 17) {
+            flags.push("--without-ze".into());
+        }
+        // Later releases have no use for libnuma.
+        let can_use_numa = cx.release() < (1, 15);
+        let has_numa = cx.dependency("numactl").is_some() || cx.is_filtered("numactl");
+        if can_use_numa && !has_numa {
+            flags.push("--disable-numa".into());
+        }
+
+        let mut actions = self.0.configure_with(cx, Run::new("./autogen.sh"), flags);
+        if can_use_numa && has_numa {
+            let problem = "configure dropped NUMA support; it needs numa.h and libnuma";
+            actions.push(require_define("config.h", "HAVE_NUMA", problem, &["numa"]));
+        }
+        actions.extend(Gpu::of(cx).flat_map(Gpu::require_in_config_header));
+        Ok(actions)
+    }
+
+    fn sanity(&self, cx: &Context) -> Vec<Check> {
+        let files = ["bin/ucx_info", "include/ucp/api/ucp.h", "lib/libucp.so", "lib/libuct.so"];
+        let mut checks = Vec::from(files.map(Check::file));
+        checks.push(Check::bound());
+        checks.push(Check::prints("command.ucx_info", "ucx_info -d", "Transport: self"));
+        for gpu in Gpu::of(cx) {
+            let feature = gpu.feature();
+            let module = format!("lib/ucx/libuct_{feature}.so");
+            checks.push(Check::needs(&format!("link.{feature}.uct"), &module, gpu.low_level_api()));
+            // A module's settings are listed only once the module has been loaded.
+            let settings = format!("\nUCX_{}_", feature.to_uppercase());
+            let loads =
+                Check::prints(&format!("command.{feature}.loads"), "ucx_info -c", &settings);
+            checks.push(loads.with_driver(gpu.driver()));
+        }
+        checks
+    }
+
+    fn system_libraries(&self) -> Vec<String> {
+        strings(super::FABRIC_LIBRARIES)
+    }
+}

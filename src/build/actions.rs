@@ -1,0 +1,131 @@
+//! The one executor of easyblocks' actions.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rbuild_easyblocks::{Action, Jobs, Requirement, Run};
+
+use super::flaky::only_flaky_failures;
+use super::jobserver::Jobserver;
+use super::log::{self, Log};
+use crate::environment::Environment;
+use crate::error::{Error, OnPath, Result};
+use crate::{files, process};
+
+const SHOWN_CAUSES: usize = 6;
+
+pub struct Executor<'a> {
+    pub environment: &'a Environment,
+    pub log: &'a Log,
+    pub jobserver: &'a Jobserver,
+    pub on_command: &'a dyn Fn(&str),
+}
+
+impl Executor<'_> {
+    pub fn perform(&self, action: &Action, folder: &Path) -> Result<()> {
+        self.perform_tolerating(action, folder, &[]).map(drop)
+    }
+
+    /// A command in which only `flaky` tests fail counts as a success. Returns those tests.
+    pub fn perform_tolerating(
+        &self,
+        action: &Action,
+        folder: &Path,
+        flaky: &[String],
+    ) -> Result<Vec<String>> {
+        process::check_signal()?;
+        (self.on_command)(&action.to_string());
+        let offset = self.log.note(&format!("$ {action}"))?;
+        let done = match action {
+            Action::Run(run) => return self.run(run, folder, offset, flaky),
+            Action::Write { path, text } => files::write_atomically(&folder.join(path), text),
+            Action::Copy { pattern, into } => copy(folder, pattern, &folder.join(into)),
+            Action::Link { path, target } => files::link(&folder.join(path), Path::new(target)),
+            Action::Require(requirement) => require(requirement, folder),
+            other => Err(Error::failure(format!("this rbuild cannot {other}"))),
+        };
+        done.map(|()| Vec::new())
+    }
+
+    fn run(&self, run: &Run, folder: &Path, offset: u64, flaky: &[String]) -> Result<Vec<String>> {
+        if run.unless_exists.as_ref().is_some_and(|path| folder.join(path).exists()) {
+            return Ok(Vec::new());
+        }
+        let mut command = self.environment.command(self.program(&run.program, folder)?);
+        command
+            .args(&run.args)
+            .envs(run.env.iter().cloned())
+            .current_dir(folder)
+            .env("PWD", folder);
+        let extra_slots = (run.jobs == Jobs::Flag).then(|| self.jobserver.take_free());
+        command.args(extra_slots.iter().map(|slots| format!("-j{}", slots.count() + 1)));
+        if run.jobs == Jobs::Jobserver {
+            command.env("MAKEFLAGS", self.jobserver.makeflags());
+        }
+
+        let Err(how) = process::run(&mut command, &self.log.file, None) else {
+            return Ok(Vec::new());
+        };
+        process::check_signal()?;
+        if !flaky.is_empty()
+            && how.is_exit()
+            && let Some(tests) = only_flaky_failures(log::lines(&self.log.path, offset), flaky)
+        {
+            return Ok(tests);
+        }
+        let error =
+            Error::failure(format!("`{}` {how}", run.program)).details([format!("$ {run}")]);
+        Err(error.details(self.log.excerpt(offset)))
+    }
+
+    fn program(&self, name: &str, folder: &Path) -> Result<PathBuf> {
+        if name.contains('/') {
+            let path = Some(folder.join(name)).filter(|path| path.exists());
+            return path
+                .ok_or_else(|| Error::failure(format!("{} has no `{name}`", folder.display())));
+        }
+        self.environment.which(name).ok_or_else(|| {
+            Error::failure(format!("there is no `{name}` on the build's PATH"))
+                .details([format!(
+                    "PATH={}",
+                    self.environment.entries("PATH").collect::<Vec<_>>().join(":")
+                )])
+                .help("install it, add it to [build-dependencies], or extend --system-path")
+        })
+    }
+}
+
+fn copy(folder: &Path, pattern: &str, into: &Path) -> Result<()> {
+    let anchored = Path::new(&glob::Pattern::escape(&folder.to_string_lossy())).join(pattern);
+    let matches = glob::glob(&anchored.to_string_lossy()).on("match", Path::new(pattern))?;
+    let matches = matches.collect::<std::result::Result<Vec<_>, _>>().on("read", folder)?;
+    if matches.is_empty() {
+        return Err(Error::failure(format!("nothing in {} matches `{pattern}`", folder.display())));
+    }
+    files::create_folder(into)?;
+    matches
+        .iter()
+        .try_for_each(|from| files::copy(from, &into.join(from.file_name().unwrap_or_default())))
+}
+
+fn require(requirement: &Requirement, folder: &Path) -> Result<()> {
+    let path = folder.join(&requirement.file);
+    if String::from_utf8_lossy(&fs::read(&path).on("read", &path)?).contains(&requirement.text) {
+        return Ok(());
+    }
+    let mut details = vec![format!("{} lacks `{}`", requirement.file, requirement.text)];
+    if let Some((file, words)) = &requirement.cause {
+        let is_cause = |line: &String| {
+            let lowercase = line.to_lowercase();
+            (log::is_error(line) || line.contains("WARNING:"))
+                && words.iter().any(|word| lowercase.contains(word))
+        };
+        let mut seen = std::collections::HashSet::new();
+        let causes = log::lines(&folder.join(file), 0)
+            .filter(is_cause)
+            .filter(|line| seen.insert(line.clone()));
+        details.push(format!("{} says:", folder.join(file).display()));
+        details.extend(causes.take(SHOWN_CAUSES).map(|line| process::quoted(&line)));
+    }
+    Err(Error::failure(&requirement.problem).details(details))
+}

@@ -1,0 +1,213 @@
+//! Carrying out a plan: one thread per package at work, and a few that fetch ahead of them.
+
+mod actions;
+mod flaky;
+mod jobserver;
+mod log;
+mod package;
+mod schedule;
+mod unpack;
+
+use std::sync::Mutex;
+use std::sync::OnceLock;
+use std::sync::mpsc::{self, Sender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crate::error::{Error, Result};
+use crate::fetch::{self, Fetched, Locator};
+use crate::plan::{Goal, Plan, Provided, Task};
+use crate::process;
+use crate::tree::CheckResult;
+use jobserver::Jobserver;
+use schedule::{Job, Schedule};
+
+const DOWNLOADS_AT_ONCE: usize = 4;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Options {
+    pub keep_going: bool,
+    pub fetch_only: bool,
+    pub skip_tests: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub enum Status {
+    #[default]
+    Planned,
+    Done,
+    Failed(Error),
+    Skipped,
+}
+
+/// What became of one package.
+#[derive(Debug, Clone, Default)]
+pub struct Outcome {
+    pub status: Status,
+    pub checks: Vec<CheckResult>,
+    /// Tests that failed, and that the recipe lists as flaky.
+    pub flaky_tests: Vec<String>,
+    pub time: Duration,
+}
+
+/// Hears what each item of the plan is doing.
+pub trait Observer: Sync {
+    fn activity(&self, index: usize, what: &str);
+    fn command(&self, index: usize, command: &str);
+    /// The item has nothing to do until its dependencies are built.
+    fn idle(&self, index: usize);
+    fn finished(&self, index: usize, outcome: &Outcome);
+}
+
+/// What the threads of one run share.
+struct Run<'a> {
+    plan: &'a Plan<'a>,
+    options: Options,
+    observer: &'a dyn Observer,
+    jobserver: Jobserver,
+    provided: Vec<OnceLock<Result<Provided>>>,
+}
+
+enum Event {
+    Fetched(usize, Result<Vec<Fetched>>),
+    Finished(usize, Outcome),
+}
+
+/// The outcomes are in the order of the plan's items.
+pub fn execute(plan: &Plan, options: Options, observer: &dyn Observer) -> Result<Vec<Outcome>> {
+    process::catch_signals()?;
+    let provided = plan.items.iter().map(|_| OnceLock::new()).collect();
+    let run = Run {
+        plan,
+        options,
+        observer,
+        jobserver: Jobserver::new(plan.settings.parallel)?,
+        provided,
+    };
+    let to_build = (0..plan.items.len()).filter(|&index| plan.items[index].task == Task::Build);
+    let to_fetch = Mutex::new(to_build.collect::<std::collections::VecDeque<_>>());
+
+    Ok(thread::scope(|scope| {
+        let (events, inbox) = mpsc::channel();
+        let builds = to_fetch.lock().map_or(0, |queue| queue.len());
+        for _ in 0..builds.min(DOWNLOADS_AT_ONCE) {
+            let (events, run, to_fetch) = (events.clone(), &run, &to_fetch);
+            scope.spawn(move || {
+                while let Some(index) = to_fetch.lock().ok().and_then(|mut queue| queue.pop_front())
+                {
+                    let _ = events.send(Event::Fetched(index, run.fetch(index)));
+                }
+            });
+        }
+        let outcomes = run.supervise(scope, &events, &inbox);
+        to_fetch.lock().into_iter().for_each(|mut queue| queue.clear());
+        outcomes
+    }))
+}
+
+impl Run<'_> {
+    fn schedule(&self) -> Schedule {
+        let plan = self.plan;
+        // A check changes nothing, so it neither waits for others nor stops them.
+        let is_independent = plan.goal == Goal::SanityCheckOnly || self.options.fetch_only;
+        let jobs = plan.items.iter().map(|item| Job {
+            after: item
+                .dependencies
+                .iter()
+                .map(|&(_, at)| at)
+                .filter(|_| !is_independent)
+                .collect(),
+            needs_sources: item.task == Task::Build,
+        });
+        Schedule::new(
+            jobs.collect(),
+            plan.settings.parallel,
+            self.options.keep_going || is_independent,
+        )
+    }
+
+    fn supervise<'scope>(
+        &'scope self,
+        scope: &'scope thread::Scope<'scope, '_>,
+        events: &Sender<Event>,
+        inbox: &mpsc::Receiver<Event>,
+    ) -> Vec<Outcome> {
+        let items = &self.plan.items;
+        let initial = |task| match task {
+            Task::Keep | Task::External => Outcome { status: Status::Done, ..Outcome::default() },
+            _ => Outcome { status: Status::Skipped, ..Outcome::default() },
+        };
+        let mut outcomes: Vec<Outcome> = items.iter().map(|item| initial(item.task)).collect();
+        let mut sources: Vec<Vec<Fetched>> = vec![Vec::new(); items.len()];
+        let mut schedule = self.schedule();
+        loop {
+            if process::caught_signal().is_some() {
+                schedule.stop();
+            }
+            while let Some(index) = schedule.start_next() {
+                if matches!(items[index].task, Task::Keep | Task::External) {
+                    schedule.finish(index, true);
+                } else if self.options.fetch_only {
+                    outcomes[index].status = Status::Planned;
+                    schedule.finish(index, true);
+                } else {
+                    let (events, sources) = (events.clone(), std::mem::take(&mut sources[index]));
+                    scope.spawn(move || {
+                        events.send(Event::Finished(index, self.work(index, &sources)))
+                    });
+                }
+            }
+            if schedule.is_over() {
+                return outcomes;
+            }
+            let (index, outcome) = match inbox.recv_timeout(process::POLL) {
+                Ok(Event::Fetched(index, Ok(fetched))) => {
+                    sources[index] = fetched;
+                    schedule.sources_arrived(index);
+                    continue;
+                }
+                Ok(Event::Fetched(index, Err(error))) => {
+                    (index, Outcome { status: Status::Failed(error), ..Outcome::default() })
+                }
+                Ok(Event::Finished(index, outcome)) => (index, outcome),
+                Err(_) => continue,
+            };
+            self.observer.finished(index, &outcome);
+            schedule.finish(index, matches!(outcome.status, Status::Done));
+            outcomes[index] = outcome;
+        }
+    }
+
+    fn fetch(&self, index: usize) -> Result<Vec<Fetched>> {
+        let Some((spec, recipe)) = self.plan.items[index].package.recipe() else {
+            return Ok(Vec::new());
+        };
+        let locator = Locator::new(self.plan.settings, spec, &recipe.origin);
+        let on_download = |file: &str| self.observer.activity(index, &format!("download {file}"));
+        let fetched = spec
+            .sources
+            .iter()
+            .map(|source| fetch::fetch(&locator, source, &on_download))
+            .collect();
+        self.observer.idle(index);
+        fetched
+    }
+
+    fn work(&self, index: usize, sources: &[Fetched]) -> Outcome {
+        let (started, mut outcome) = (Instant::now(), Outcome::default());
+        // A panic in a site's easyblock must fail its package, not leave the run waiting for it.
+        let attempt =
+            std::panic::AssertUnwindSafe(|| package::carry_out(self, index, sources, &mut outcome));
+        let result = std::panic::catch_unwind(attempt)
+            .unwrap_or_else(|_| Err(Error::failure("its easyblock panicked")));
+        Outcome {
+            status: result.map_or_else(Status::Failed, |()| Status::Done),
+            time: started.elapsed(),
+            ..outcome
+        }
+    }
+
+    fn provided(&self, index: usize) -> Result<Provided> {
+        self.provided[index].get_or_init(|| Provided::actual(self.plan, index)).clone()
+    }
+}

@@ -1,0 +1,155 @@
+//! The flags and subcommands. Those that are also settings are in [`Layer`].
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand, ValueEnum};
+
+use crate::plan::Goal;
+use crate::report::Verbosity;
+use crate::settings::Layer;
+
+const EXAMPLES: &str = "\
+Examples:
+  rbuild zlib-1.3.1.toml                        build a built-in recipe
+  rbuild OpenMPI-5.0.10.toml --variant rocm -D  show what a ROCm stack needs
+  rbuild -S ucx                                 search the recipes
+
+Exit status: 0 all done; 1 a build, download or check failed; 2 the request is wrong.";
+
+/// Builds HPC software from recipes, installs it as Lmod modules, and checks that it works.
+#[derive(Debug, Parser)]
+#[command(name = "rbuild", version, after_help = EXAMPLES, max_term_width = 110, args_override_self = true)]
+#[command(override_usage = "rbuild [OPTIONS] RECIPE...\n       rbuild [OPTIONS] COMMAND")]
+pub struct Args {
+    /// A path, or a file name to look up here, on the robot path and among the built-in recipes
+    #[arg(value_name = "RECIPE")]
+    pub recipes: Vec<PathBuf>,
+
+    #[command(subcommand)]
+    pub command: Option<Command>,
+
+    /// Show the plan, and change nothing
+    #[arg(short = 'D', long, help_heading = "Plan only")]
+    pub dry_run: bool,
+
+    /// Show the plan with its commands
+    #[arg(short = 'x', long, help_heading = "Plan only")]
+    pub extended_dry_run: bool,
+
+    /// Show only what is not installed
+    #[arg(short = 'M', long, alias = "missing", help_heading = "Plan only")]
+    pub missing_modules: bool,
+
+    /// List the recipes whose file names match a regular expression
+    #[arg(
+        short = 'S',
+        long,
+        value_name = "PATTERN",
+        conflicts_with = "recipes",
+        help_heading = "Plan only"
+    )]
+    pub search: Option<String>,
+
+    /// Build this variant of the recipes, such as rocm or cuda
+    #[arg(long, global = true, value_name = "NAME", help_heading = "Build")]
+    pub variant: Option<String>,
+
+    /// Only get the sources, for a later build with --offline
+    #[arg(long, conflicts_with_all = ["module_only", "sanity_check_only"], help_heading = "Build")]
+    pub fetch: bool,
+
+    /// Build the named recipes again; each old install stays until its new one works
+    #[arg(long, group = "goal", help_heading = "Build")]
+    pub rebuild: bool,
+
+    /// After a failure, build all that does not depend on it
+    #[arg(long, help_heading = "Build")]
+    pub keep_going: bool,
+
+    /// Leave out the packages' own tests
+    #[arg(long, help_heading = "Build")]
+    pub skip_test_step: bool,
+
+    /// Build dependencies too, which is the default; PATHS go in front of the robot path
+    #[arg(short, long, global = true, value_name = "PATHS", help_heading = "Build")]
+    #[arg(num_args = 0..=1, require_equals = true)]
+    pub robot: Option<Option<std::ffi::OsString>>,
+
+    /// Check the named installs, and write their modules again
+    #[arg(long, group = "goal", help_heading = "After a build")]
+    pub module_only: bool,
+
+    /// Repeat the checks of the named installs and all that they load
+    #[arg(long, group = "goal", help_heading = "After a build")]
+    pub sanity_check_only: bool,
+
+    /// Print one JSON document on standard output
+    #[arg(long, global = true, help_heading = "Output")]
+    pub json: bool,
+
+    /// Show each command and each check
+    #[arg(short, long, global = true, overrides_with = "quiet", help_heading = "Output")]
+    verbose: bool,
+
+    /// Show only warnings and errors
+    #[arg(short, long, global = true, help_heading = "Output")]
+    quiet: bool,
+
+    #[command(flatten)]
+    pub settings: Layer,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Show what recipes say, with templates and the variant applied
+    Show {
+        #[arg(value_name = "RECIPE", required = true)]
+        recipes: Vec<PathBuf>,
+    },
+    /// Show who needs a package in the graph of some recipes
+    Why {
+        /// A package's name, a name that it provides, or its module
+        name: String,
+        #[arg(value_name = "RECIPE", required = true)]
+        recipes: Vec<PathBuf>,
+    },
+    /// Show the dependency graph of some recipes
+    Graph {
+        #[arg(value_name = "RECIPE", required = true)]
+        recipes: Vec<PathBuf>,
+        #[arg(long, value_enum, default_value = "text")]
+        format: GraphFormat,
+        /// Short for --format dot
+        #[arg(long, conflicts_with = "format")]
+        dot: bool,
+    },
+    /// Print the JSON Schema of recipes, for editors
+    Schema,
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum GraphFormat {
+    Text,
+    Dot,
+}
+
+impl Args {
+    pub fn goal(&self) -> Goal {
+        let flags = [
+            (self.rebuild, Goal::Rebuild),
+            (self.module_only, Goal::ModuleOnly),
+            (self.sanity_check_only, Goal::SanityCheckOnly),
+        ];
+        flags.into_iter().find(|(given, _)| *given).map_or(Goal::Install, |(_, goal)| goal)
+    }
+
+    pub fn verbosity(&self) -> Verbosity {
+        match (self.quiet, self.verbose) {
+            (true, _) => Verbosity::Quiet,
+            (_, true) => Verbosity::Verbose,
+            _ => Verbosity::Normal,
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! The command line: from arguments to a plan, and from its outcome to an exit status.
+
+mod args;
+mod queries;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::{CommandFactory, Parser};
+use rbuild_easyblocks::Registry;
+
+use crate::build::{self, Outcome, Status};
+use crate::error::{Error, OnPath, Result};
+use crate::plan::{Goal, Plan, Task};
+use crate::process;
+use crate::recipe::{self, Catalog, Recipe};
+use crate::report::{self, Progress, Verbosity, json, print, print_aside};
+use crate::settings::Settings;
+use crate::solve::{self, Request};
+use crate::tree::Tree;
+use args::{Args, Command, GraphFormat};
+
+/// What every command works with.
+struct Session<'a> {
+    args: &'a Args,
+    settings: &'a Settings,
+    easyblocks: &'a Registry,
+    tree: &'a Tree,
+}
+
+pub fn main(easyblocks: &Registry) -> ExitCode {
+    let args = match Args::try_parse() {
+        Ok(args) => args,
+        Err(usage) => {
+            if usage.use_stderr() && std::env::args_os().any(|arg| arg == "--json") {
+                let text = usage.to_string();
+                let message = text.lines().next().unwrap_or_default().trim_start_matches("error: ");
+                print(json::failure(&Error::request(message)));
+            }
+            usage.exit()
+        }
+    };
+    let status = dispatch(&args, easyblocks).unwrap_or_else(|error| {
+        print_aside(&error);
+        if args.json {
+            print(json::failure(&error));
+        }
+        error.exit_code()
+    });
+    ExitCode::from(process::caught_signal().map_or(status, |signal| 128 + signal as u8))
+}
+
+fn dispatch(args: &Args, easyblocks: &Registry) -> Result<u8> {
+    match &args.command {
+        Some(_) if !args.recipes.is_empty() => {
+            return Err(Error::request("recipes go after the command"));
+        }
+        Some(Command::Schema) => print(format_args!("{:#}", recipe::schema(easyblocks))),
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Args::command(), "rbuild", &mut script);
+            print(String::from_utf8_lossy(&script));
+        }
+        _ => {
+            let settings = &settings(args)?;
+            return Session { args, settings, easyblocks, tree: &Tree::new(settings) }.run();
+        }
+    }
+    Ok(0)
+}
+
+fn settings(args: &Args) -> Result<Settings> {
+    let mut settings = Settings::load(args.settings.clone())?;
+    let given = args.robot.iter().flatten().flat_map(std::env::split_paths);
+    let first = given
+        .filter(|path| !path.as_os_str().is_empty())
+        .map(|path| std::path::absolute(&path).on("find", &path));
+    settings.robot_paths.splice(0..0, first.collect::<Result<Vec<_>>>()?);
+    Ok(settings)
+}
+
+impl<'a> Session<'a> {
+    fn run(&self) -> Result<u8> {
+        match (&self.args.command, &self.args.search) {
+            (Some(Command::Show { recipes }), _) => self.show(recipes)?,
+            (Some(Command::Why { name, recipes }), _) => self.why(name, recipes)?,
+            (Some(Command::Graph { recipes, format, dot }), _) => {
+                self.graph(recipes, *dot || *format == GraphFormat::Dot)?
+            }
+            (_, Some(pattern)) => self.search(pattern)?,
+            _ if self.args.recipes.is_empty() => {
+                return Err(Error::request("no recipe was named")
+                    .help("try `rbuild zlib-1.3.1.toml`, or `rbuild --help`"));
+            }
+            _ => return self.build(),
+        }
+        Ok(0)
+    }
+
+    /// The variant goes to each recipe that has it, and at least one has to.
+    fn requests(&self, recipes: Vec<Arc<Recipe>>) -> Result<Vec<Request>> {
+        let variant = self.args.variant.as_deref();
+        if let Some(name) =
+            variant.filter(|name| recipes.iter().all(|recipe| recipe.variant(name).is_none()))
+        {
+            let known: Vec<&str> =
+                recipes.iter().flat_map(|recipe| recipe.variant_names()).collect();
+            let files: Vec<String> =
+                recipes.iter().map(|recipe| recipe.origin.file_name()).collect();
+            let help = match known.as_slice() {
+                [] => "leave out --variant".into(),
+                names => format!("the variants are: {}", names.join(", ")),
+            };
+            let error =
+                Error::request(format!("there is no variant `{name}` in {}", files.join(" or ")));
+            return Err(error.help(help).suggest(name, known));
+        }
+        let request = |recipe: Arc<Recipe>| {
+            let spec =
+                variant.and_then(|name| recipe.variant(name)).unwrap_or(&recipe.plain).clone();
+            Request { recipe, spec, rebuild: self.args.rebuild }
+        };
+        Ok(recipes.into_iter().map(request).collect())
+    }
+
+    fn plan(&self, recipes: &[PathBuf], goal: Goal) -> Result<Plan<'a>> {
+        let mut catalog = Catalog::new(self.settings, self.easyblocks)?;
+        let requests = self.requests(catalog.open(recipes)?)?;
+        let solution = solve::solve(&requests, &catalog, self.settings, self.tree)?;
+        Plan::new(&solution, goal, self.settings, self.easyblocks, self.tree)
+    }
+
+    fn build(&self) -> Result<u8> {
+        let args = self.args;
+        self.settings.check_places()?;
+        let plan = self.plan(&args.recipes, args.goal())?;
+        report::text::warn_of_stale(&plan);
+        if args.dry_run || args.extended_dry_run || args.missing_modules {
+            return self.print_plan(&plan).map(|()| 0);
+        }
+
+        let options = build::Options {
+            keep_going: args.keep_going,
+            fetch_only: args.fetch,
+            skip_tests: args.skip_test_step,
+        };
+        let outcomes = build::execute(&plan, options, &Progress::new(&plan, args.verbosity()))?;
+        if args.json {
+            print(json::document(json::packages(&plan, &outcomes)));
+        } else if args.verbosity() > Verbosity::Quiet {
+            report::text::summary(&plan, &outcomes, args.verbosity());
+        }
+        Ok(outcomes.iter().any(|outcome| matches!(outcome.status, Status::Failed(_))).into())
+    }
+
+    fn print_plan(&self, plan: &Plan) -> Result<()> {
+        let Args { missing_modules, extended_dry_run, .. } = *self.args;
+        if !self.args.json {
+            return report::text::plan(plan, missing_modules, extended_dry_run);
+        }
+        let mut packages = json::packages(plan, &vec![Outcome::default(); plan.items.len()]);
+        if extended_dry_run {
+            json::add_commands(plan, &mut packages)?;
+        }
+        let mut tasks = plan.items.iter().map(|item| item.task);
+        packages.retain(|_| {
+            !(matches!(tasks.next(), Some(Task::Keep | Task::External)) && missing_modules)
+        });
+        print(json::document(packages));
+        Ok(())
+    }
+}

@@ -1,0 +1,144 @@
+//! A TOML file that a user wrote, able to point at any of its values in an error.
+//!
+//! Values are typed from a JSON tree rather than from the text, so that templates can be
+//! rendered in between. The path to a bad value then leads back to its place in the text.
+
+use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use serde_path_to_error::Segment;
+use toml::de::{DeTable, DeValue};
+
+use crate::error::{Error, Kind, Location, OnPath, Result};
+
+/// Far above any real recipe or settings file.
+const MAX_BYTES: u64 = 1 << 20;
+
+#[derive(Debug, Clone)]
+pub struct Document {
+    pub name: String,
+    pub text: String,
+}
+
+/// The keys and indexes that lead to a value.
+pub type KeyPath = Vec<String>;
+
+pub fn key_path(keys: &[&str]) -> KeyPath {
+    keys.iter().map(|&key| key.into()).collect()
+}
+
+impl Document {
+    pub fn new(name: String, text: &str) -> Self {
+        Self { name, text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n") }
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        let mut bytes = Vec::new();
+        let read =
+            File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+        read.on("read", path).map_err(|error| Error { kind: Kind::Request, ..error })?;
+        let name = path.display().to_string();
+        if bytes.len() as u64 > MAX_BYTES {
+            return Err(Error::request(format!("{name} is larger than the limit of 1 MiB")));
+        }
+        match str::from_utf8(&bytes) {
+            Ok(text) => Ok(Self::new(name, text)),
+            Err(cause) => Err(Error::request(format!("{name} is not UTF-8 text: {cause}"))
+                .help("save the file as UTF-8")),
+        }
+    }
+
+    pub fn parse(&self) -> Result<Value> {
+        let table: toml::Table = toml::from_str(&self.text).map_err(|cause| {
+            self.located(Error::request(cause.message().trim()), cause.span().unwrap_or(0..0))
+        })?;
+        serde_json::to_value(table).map_err(|cause| self.at(&[], Error::request(cause.to_string())))
+    }
+
+    pub fn typed<T: DeserializeOwned>(&self, value: &Value) -> Result<T> {
+        serde_path_to_error::deserialize(value).map_err(|cause| self.type_error(Vec::new(), &cause))
+    }
+
+    /// Explains why the value under `path` does not fit its type.
+    pub fn type_error(
+        &self,
+        mut path: KeyPath,
+        cause: &serde_path_to_error::Error<serde_json::Error>,
+    ) -> Error {
+        path.extend(cause.path().iter().filter_map(|segment| match segment {
+            Segment::Seq { index } => Some(index.to_string()),
+            Segment::Map { key } | Segment::Enum { variant: key } => Some(key.clone()),
+            Segment::Unknown => None,
+        }));
+        let message = cause.inner().to_string();
+        // serde puts the offending word, then each accepted one, between backquotes.
+        let mut quoted = message.split('`').skip(1).step_by(2);
+        let word = quoted.next().unwrap_or_default();
+        if message.starts_with("unknown field") {
+            let known: Vec<&str> = quoted.collect();
+            let help = match known.as_slice() {
+                [] => "no keys are allowed here".into(),
+                keys => format!("the keys here are: {}", keys.join(", ")),
+            };
+            let error = Error::request(format!("unknown key `{word}`")).help(help);
+            return self.at_key(&path, error.suggest(word, known));
+        }
+        let error = if message.starts_with("missing field") {
+            Error::request(format!("the key `{word}` is missing"))
+                .help(format!("add `{word} = ...`"))
+        } else if message.contains("expected a string") {
+            Error::request(&message).help("put the value in quotes")
+        } else if message.contains("expected a sequence") {
+            Error::request(&message)
+                .help(r#"write a list, such as ["a", "b"], or [[name]] for a table"#)
+        } else {
+            Error::request(&message)
+        };
+        self.at(&path, error)
+    }
+
+    /// Points `error` at the value under `path`.
+    pub fn at(&self, path: &[String], error: Error) -> Error {
+        self.located(error, self.spans(path).1)
+    }
+
+    /// Points `error` at the last key of `path`.
+    pub fn at_key(&self, path: &[String], error: Error) -> Error {
+        self.located(error, self.spans(path).0)
+    }
+
+    fn located(&self, error: Error, span: Range<usize>) -> Error {
+        let location = Location { file: self.name.clone(), text: self.text.clone(), span };
+        Error { location: Some(Box::new(location)), ..error }
+    }
+
+    /// The key and the value at the longest part of `path` that exists.
+    fn spans(&self, path: &[String]) -> (Range<usize>, Range<usize>) {
+        let mut spans = (0..0, 0..0);
+        let Ok(table) = DeTable::parse(&self.text) else { return spans };
+        let root = DeValue::Table(table.into_inner());
+        let mut current = &root;
+        for step in path {
+            let found = match current {
+                DeValue::Table(table) => table
+                    .iter()
+                    .find(|(key, _)| key.get_ref() == step)
+                    .map(|(key, value)| (key.span(), value)),
+                DeValue::Array(items) => step
+                    .parse::<usize>()
+                    .ok()
+                    .and_then(|index| items.get(index))
+                    .map(|item| (item.span(), item)),
+                _ => None,
+            };
+            let Some((key, value)) = found else { break };
+            spans = (key, value.span());
+            current = value.get_ref();
+        }
+        spans
+    }
+}

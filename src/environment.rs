@@ -1,0 +1,81 @@
+//! Edits to variables. One list of them feeds a package's module, its checks and its dependents'
+//! builds, so that the three cannot disagree.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde::{Deserialize, Serialize};
+
+use crate::settings::Settings;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "edit", rename_all = "snake_case")]
+pub enum Edit {
+    Set { name: String, value: String },
+    Prepend { name: String, value: String },
+}
+
+impl Edit {
+    pub fn set(name: impl Into<String>, value: impl Into<String>) -> Self {
+        Self::Set { name: name.into(), value: value.into() }
+    }
+
+    pub fn prepend(name: &str, folder: &Path) -> Self {
+        Self::Prepend { name: name.into(), value: folder.display().to_string() }
+    }
+}
+
+/// All the variables of a child process.
+#[derive(Debug, Clone)]
+pub struct Environment(pub BTreeMap<String, String>);
+
+impl Environment {
+    /// Nothing of the caller's but the user's name and what `keep-env` lists.
+    pub fn clean(settings: &Settings) -> Self {
+        let kept =
+            ["USER", "LOGNAME"].into_iter().chain(settings.keep_env.iter().map(|name| &**name));
+        let path: Vec<_> = settings.system_path.iter().map(|dir| dir.to_string_lossy()).collect();
+        let fixed = [("PATH".into(), path.join(":")), ("LC_ALL".into(), "C".into())];
+        let kept = kept.filter_map(|name| Some((name.to_owned(), env::var(name).ok()?)));
+        Self(fixed.into_iter().chain(kept).collect())
+    }
+
+    pub fn set(&mut self, name: &str, value: impl Into<String>) {
+        self.0.insert(name.into(), value.into());
+    }
+
+    pub fn apply<'a>(&mut self, edits: impl IntoIterator<Item = &'a Edit>) {
+        for edit in edits {
+            match edit {
+                Edit::Set { name, value } => self.set(name, value),
+                Edit::Prepend { name, value } => {
+                    let others = self.entries(name).filter(|entry| entry != value);
+                    let joined =
+                        [value.as_str()].into_iter().chain(others).collect::<Vec<_>>().join(":");
+                    self.set(name, joined);
+                }
+            }
+        }
+    }
+
+    /// The entries of a search path.
+    pub fn entries(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.0
+            .get(name)
+            .into_iter()
+            .flat_map(|path| path.split(':'))
+            .filter(|entry| !entry.is_empty())
+    }
+
+    pub fn which(&self, program: &str) -> Option<PathBuf> {
+        self.entries("PATH").map(|dir| Path::new(dir).join(program)).find(|path| path.is_file())
+    }
+
+    pub fn command(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command.env_clear().envs(&self.0);
+        command
+    }
+}

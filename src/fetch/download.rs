@@ -1,0 +1,125 @@
+//! One URL into a draft file, with retries for faults that may pass.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tempfile::NamedTempFile;
+use ureq::tls::{RootCerts, TlsConfig};
+
+use crate::error::{Error, OnPath, Result};
+use crate::settings::Settings;
+use crate::{files, process};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+struct Fault {
+    cause: String,
+    /// `None` when trying again cannot help; otherwise the least time to wait.
+    retry_after: Option<Duration>,
+}
+
+pub fn is_local(url: &str) -> bool {
+    url.starts_with("file://")
+}
+
+/// The URL without the password or token that it may carry.
+pub fn without_secrets(url: &str) -> String {
+    let url = url.split('?').next().unwrap_or(url);
+    let Some((scheme, rest)) = url.split_once("://") else { return url.into() };
+    let authority = rest.split('/').next().unwrap_or(rest);
+    format!("{scheme}://{}", &rest[authority.rfind('@').map_or(0, |at| at + 1)..])
+}
+
+/// The draft lies beside `target`, and is not yet checked.
+pub fn download(url: &str, target: &Path, settings: &Settings) -> Result<NamedTempFile> {
+    let (mut pause, mut retries) = (FIRST_PAUSE, settings.download_retries);
+    loop {
+        process::check_signal()?;
+        let mut draft = files::draft(target)?;
+        let fault = match open(url, settings) {
+            Ok(body) => receive(body, &mut draft)?,
+            Err(fault) => Some(fault),
+        };
+        let Some(Fault { cause, retry_after }) = fault else { return Ok(draft) };
+        drop(draft);
+        let Some(asked) = retry_after.filter(|_| retries > 0) else {
+            return Err(Error::failure(format!("{}: {cause}", without_secrets(url))));
+        };
+        let until = Instant::now() + pause.max(asked).min(LONGEST_PAUSE);
+        while Instant::now() < until && process::caught_signal().is_none() {
+            std::thread::sleep(process::POLL);
+        }
+        (pause, retries) = (pause.saturating_mul(2), retries - 1);
+    }
+}
+
+fn open(url: &str, settings: &Settings) -> std::result::Result<Box<dyn Read>, Fault> {
+    if let Some(path) = url.strip_prefix("file://") {
+        let file = File::open(path)
+            .map_err(|cause| Fault { cause: cause.to_string(), retry_after: None })?;
+        return Ok(Box::new(file));
+    }
+    let response = agent(settings).get(url).call().map_err(|cause| {
+        use ureq::Error::{ConnectionFailed, Io, Protocol, Timeout};
+        let may_pass = match &cause {
+            // rustls reports a refused certificate as invalid data.
+            Io(cause) => cause.kind() != io::ErrorKind::InvalidData,
+            other => matches!(other, Timeout(_) | ConnectionFailed | Protocol(_)),
+        };
+        Fault { cause: cause.to_string(), retry_after: may_pass.then_some(Duration::ZERO) }
+    })?;
+    let status = response.status();
+    if status.as_u16() == 200 {
+        return Ok(Box::new(response.into_body().into_reader()));
+    }
+    let asked =
+        response.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
+    let may_pass = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
+    Err(Fault {
+        cause: format!("HTTP {status}"),
+        retry_after: may_pass.then(|| Duration::from_secs(asked.unwrap_or(0))),
+    })
+}
+
+/// A fault of the network is returned, and one of the disk is an error.
+fn receive(mut body: Box<dyn Read>, draft: &mut NamedTempFile) -> Result<Option<Fault>> {
+    let mut buffer = vec![0; 1 << 16];
+    loop {
+        process::check_signal()?;
+        match body.read(&mut buffer) {
+            Ok(0) => return Ok(None),
+            Ok(length) => draft.write_all(&buffer[..length]).on("write", draft.path())?,
+            Err(cause) => {
+                let cause = format!("the download was cut off: {cause}");
+                return Ok(Some(Fault { cause, retry_after: Some(Duration::ZERO) }));
+            }
+        }
+    }
+}
+
+/// ureq takes the proxy from the usual variables.
+#[allow(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, and builds far faster than aws-lc"
+)]
+fn agent(settings: &Settings) -> ureq::Agent {
+    let tls = TlsConfig::builder()
+        .root_certs(RootCerts::PlatformVerifier)
+        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+    let limit = Some(settings.download_timeout);
+    ureq::Agent::config_builder()
+        .tls_config(tls.build())
+        .user_agent(concat!("rbuild/", env!("CARGO_PKG_VERSION")))
+        .http_status_as_error(false)
+        .timeout_resolve(limit)
+        .timeout_connect(limit)
+        .timeout_recv_response(limit)
+        .timeout_per_read(limit)
+        .timeout_per_write(limit)
+        .build()
+        .into()
+}

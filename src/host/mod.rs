@@ -1,0 +1,123 @@
+//! What the host brings: compilers, GPU toolkits and a site's modules.
+
+mod compilers;
+mod loader;
+mod site_module;
+mod toolkits;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+pub use compilers::{Family, system_compiler};
+pub use loader::{is_system_prefix, system_library_folders};
+pub use site_module::load_site_module;
+
+use crate::error::{Error, Result};
+use crate::settings::{DeclaredExternal, Settings, check_plain};
+use crate::spec::{Name, Version};
+use toolkits::Toolkit;
+
+/// Software that satisfies a dependency and that rbuild does not build.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct External {
+    pub name: Name,
+    pub version: Version,
+    pub prefix: Option<PathBuf>,
+    pub module: Option<String>,
+    pub provides: BTreeSet<Name>,
+    pub features: BTreeSet<Name>,
+    /// Patterns for its libraries, in a prefix such as `/usr` that also holds others.
+    pub libraries: Vec<String>,
+}
+
+impl External {
+    fn at(name: Name, version: Version, prefix: PathBuf) -> Self {
+        let (provides, features, libraries) = Default::default();
+        Self { name, version, prefix: Some(prefix), module: None, provides, features, libraries }
+    }
+
+    /// Its own name, then the names that it provides.
+    pub fn names(&self) -> impl Iterator<Item = &Name> {
+        [&self.name].into_iter().chain(self.provides.iter().filter(|name| **name != self.name))
+    }
+
+    /// The site's module, or a name in the same form.
+    pub fn label(&self) -> String {
+        self.module.clone().unwrap_or_else(|| format!("{}/{}", self.name, self.version))
+    }
+
+    /// The folder under `root` that holds its libraries.
+    pub fn libdir(&self, root: &Path) -> PathBuf {
+        let multiarch = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
+        let marker = Toolkit::named(&self.name).map_or("", |toolkit| toolkit.runtime);
+        let folders = [&multiarch, "lib64", "lib"].map(|folder| root.join(folder));
+        folders.into_iter().find(|folder| folder.join(marker).exists()).unwrap_or(root.join("lib"))
+    }
+}
+
+/// The externals in the settings that have or provide `name`.
+pub fn declared(settings: &Settings, name: &Name) -> Result<Vec<External>> {
+    let externals = settings.externals.iter();
+    externals
+        .filter(|(own, external)| *own == name || external.provides.contains(name))
+        .map(|(own, external)| {
+            complete(own, external).map_err(|e| e.about(format!("[externals.{own}]")))
+        })
+        .collect()
+}
+
+/// Fills in what the files under a declared prefix can tell.
+fn complete(name: &Name, declared: &DeclaredExternal) -> Result<External> {
+    let mut found = None;
+    if let Some(prefix) = &declared.prefix {
+        check_plain("the prefix", prefix)?;
+        if !prefix.is_dir() && declared.module.is_none() {
+            return Err(Error::request(format!("the prefix {} is not a folder", prefix.display())));
+        }
+        found = match Toolkit::named(name) {
+            Some(toolkit) => toolkit.at(prefix),
+            None => Family::named(name).and_then(|family| family.at(name, &prefix.join("bin"))),
+        };
+    }
+    let of_module =
+        declared.module.as_ref().and_then(|module| module.rsplit_once('/')?.1.parse().ok());
+    let version =
+        declared.version.clone().or(found.as_ref().map(|f| f.version.clone())).or(of_module);
+    // A compiler's libraries are allowed everywhere. With no pattern at all, any may be its own.
+    let known =
+        Toolkit::named(name).map(Toolkit::libraries).or(Family::named(name).map(|_| Vec::new()));
+    let default_libraries =
+        known.or(declared.libraries.is_empty().then(|| vec!["*".into()])).unwrap_or_default();
+    Ok(External {
+        name: name.clone(),
+        version: version
+            .ok_or_else(|| Error::request("its version is unknown").help("add `version`"))?,
+        prefix: found.and_then(|found| found.prefix).or(declared.prefix.clone()),
+        module: declared.module.clone(),
+        provides: declared.provides.clone(),
+        features: declared.features.clone(),
+        libraries: [default_libraries, declared.libraries.clone()].concat(),
+    })
+}
+
+/// Looks for `name` in its usual places, unless the settings declare it.
+pub fn detect(settings: &Settings, name: &Name) -> Option<External> {
+    if settings.externals.contains_key(name) {
+        return None;
+    }
+    match Toolkit::named(name) {
+        Some(toolkit) => toolkit.detect(),
+        None => Family::named(name)?.detect(name, &settings.system_path),
+    }
+}
+
+/// How to get `name`, if it is one of the things that hosts bring.
+pub fn advice(name: &Name) -> Option<String> {
+    let declare = format!("give its prefix under [externals.{name}] in the settings");
+    match Toolkit::named(name) {
+        Some(toolkit) => Some(format!("install it and set {}, or {declare}", toolkit.variables[0])),
+        None => Family::named(name).map(|_| declare),
+    }
+}

@@ -1,0 +1,54 @@
+//! What loading one of the site's modules does, learnt from Lmod itself.
+
+use std::env;
+
+use crate::environment::{Edit, Environment};
+use crate::error::{Error, Result};
+use crate::settings::{Settings, path_variable};
+
+const DEBIAN_LMOD: &str = "/usr/share/lmod/lmod/libexec/lmod";
+/// What Lmod needs from the caller in order to find the site's modules.
+const LMOD_SETUP: [&str; 5] =
+    ["MODULEPATH", "HOME", "LMOD_RC", "LMOD_PACKAGE_PATH", "LMOD_MODULERCFILE"];
+const SCRIPT: &str = r#"code=$("$0" bash load "$1") && eval "$code" >&2 && env -0"#;
+
+/// The edits that loading `module` makes to a clean environment.
+pub fn load_site_module(module: &str, settings: &Settings) -> Result<Vec<Edit>> {
+    let mut before = Environment::clean(settings);
+    for name in LMOD_SETUP {
+        env::var(name).into_iter().for_each(|value| before.set(name, value));
+    }
+    let lmod = path_variable("LMOD_CMD").unwrap_or(DEBIAN_LMOD.into());
+    let failure = |cause: String| {
+        Error::failure(format!("cannot load the site's module {module}"))
+            .details(cause.lines().filter(|line| !line.trim().is_empty()).take(6).map(Into::into))
+            .help("run rbuild in a shell where `module load` finds it")
+    };
+    let output = before.command("bash").args(["-c", SCRIPT]).arg(lmod).arg(module).output();
+    let output = output.map_err(|cause| failure(cause.to_string()))?;
+    if !output.status.success() {
+        return Err(failure(String::from_utf8_lossy(&output.stderr).into()));
+    }
+    let after = String::from_utf8_lossy(&output.stdout);
+    let variables = after.split('\0').filter_map(|entry| entry.split_once('='));
+    let changed = variables.filter(|(name, value)| {
+        !is_bookkeeping(name) && before.0.get(*name).is_none_or(|old| old != value)
+    });
+    Ok(changed.flat_map(|(name, value)| edits(name, value, &before)).collect())
+}
+
+fn is_bookkeeping(name: &str) -> bool {
+    ["_", "PWD", "SHLVL", "LOADEDMODULES", "_LMFILES_", "MODULEPATH"].contains(&name)
+        || ["_ModuleTable", "__LMOD_", "LMOD_", "BASH_FUNC_"]
+            .iter()
+            .any(|start| name.starts_with(start))
+}
+
+fn edits(name: &str, value: &str, before: &Environment) -> Vec<Edit> {
+    // A variable such as ROCM_PATH names one folder; prepending to nothing sets it all the same.
+    if !name.ends_with("PATH") {
+        return vec![Edit::set(name, value)];
+    }
+    let is_new = |entry: &&str| !entry.is_empty() && before.entries(name).all(|old| old != *entry);
+    value.rsplit(':').filter(is_new).map(|entry| Edit::prepend(name, entry.as_ref())).collect()
+}

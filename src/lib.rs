@@ -1,0 +1,29 @@
+//! rbuild builds HPC software stacks from recipes, installs them as Lmod modules and checks them.
+//!
+//! This library exists so that a site can compile the program with easyblocks of its own: see
+//! `examples/custom_easyblock.rs`. `docs/architecture.md` maps the modules below.
+
+mod build;
+mod cli;
+mod document;
+mod environment;
+mod error;
+mod fetch;
+mod files;
+mod host;
+mod plan;
+mod process;
+mod recipe;
+mod report;
+mod settings;
+mod solve;
+mod spec;
+mod tree;
+mod verify;
+
+pub use rbuild_easyblocks as easyblocks;
+
+/// Runs the rbuild command line on this process's arguments, with these easyblocks.
+pub fn run(easyblocks: easyblocks::Registry) -> std::process::ExitCode {
+    cli::main(&easyblocks)
+}

@@ -1,0 +1,223 @@
+//! The plan: the solved graph in build order, with what is to be done to each package.
+
+mod inputs;
+mod instructions;
+mod provided;
+
+use std::collections::HashMap;
+
+use petgraph::graph::NodeIndex;
+use petgraph::visit::{DfsPostOrder, EdgeRef};
+use rbuild_easyblocks::Registry;
+
+pub use instructions::{Instructions, Step};
+pub use provided::Provided;
+
+use crate::error::{Error, Result};
+use crate::settings::Settings;
+use crate::solve::{Dependency, Need, Package, Solution};
+use crate::spec::{Name, Spec};
+use crate::tree::{Inputs, Link, Tree};
+
+/// What the user asked for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Goal {
+    Install,
+    Rebuild,
+    ModuleOnly,
+    SanityCheckOnly,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Task {
+    External,
+    Keep,
+    Build,
+    /// Check the install, then write its module.
+    Module,
+    Check,
+}
+
+pub struct Item {
+    pub package: Package,
+    pub task: Task,
+    pub requested: bool,
+    /// Each with the position of its item, which comes earlier in the plan.
+    pub dependencies: Vec<(Dependency, usize)>,
+    /// For an install, the ones that it was built from.
+    pub inputs: Inputs,
+    /// The inputs that have changed since it was installed.
+    pub stale: Vec<String>,
+}
+
+/// Dependencies come before their dependents.
+pub struct Plan<'a> {
+    pub settings: &'a Settings,
+    pub easyblocks: &'a Registry,
+    pub tree: &'a Tree,
+    pub goal: Goal,
+    pub items: Vec<Item>,
+}
+
+impl Item {
+    pub fn needs(&self, need: Need) -> impl DoubleEndedIterator<Item = usize> {
+        self.dependencies
+            .iter()
+            .filter(move |(dependency, _)| dependency.need == need)
+            .map(|&(_, at)| at)
+    }
+
+    /// What its recipe says today, or else what it was built from. `None` for an external.
+    pub fn spec(&self) -> Option<&Spec> {
+        self.package.recipe().map(|(spec, _)| spec).or(self.package.facts().ok())
+    }
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(
+        solution: &Solution,
+        goal: Goal,
+        settings: &'a Settings,
+        easyblocks: &'a Registry,
+        tree: &'a Tree,
+    ) -> Result<Self> {
+        let mut plan = Self { settings, easyblocks, tree, goal, items: ordered_items(solution) };
+        let mut in_use = vec![false; plan.items.len()];
+        for (index, item) in plan.items.iter().enumerate().rev() {
+            in_use[index] |= item.requested;
+            if in_use[index] {
+                item.needs(Need::Run).for_each(|dependency| in_use[dependency] = true);
+            }
+        }
+        let compiler = std::cell::LazyCell::new(|| crate::host::system_compiler(settings));
+        for (index, in_use) in in_use.into_iter().enumerate() {
+            plan.items[index].task = plan.task(&plan.items[index], in_use);
+            (plan.items[index].inputs, plan.items[index].stale) =
+                inputs::assess(&plan, index, &|| compiler.clone())?;
+        }
+        if matches!(goal, Goal::ModuleOnly | Goal::SanityCheckOnly) {
+            plan.drop_unbuilt_tools();
+        }
+        plan.check_builds()?;
+        Ok(plan)
+    }
+
+    /// `in_use` is whether loading the requested modules loads this one.
+    fn task(&self, item: &Item, in_use: bool) -> Task {
+        let Ok(spec) = item.package.facts() else { return Task::External };
+        let is_installed = item.package.receipt().is_some();
+        match self.goal {
+            Goal::SanityCheckOnly if in_use => Task::Check,
+            Goal::SanityCheckOnly => Task::Keep,
+            Goal::ModuleOnly if in_use && (item.requested || !is_installed) => Task::Module,
+            Goal::ModuleOnly if !in_use => Task::Keep,
+            _ if !is_installed => Task::Build,
+            _ if self.tree.is_published(&spec.module_name()) => Task::Keep,
+            _ => Task::Module,
+        }
+    }
+
+    /// A run that builds nothing has no use for the tools that a build would need.
+    fn drop_unbuilt_tools(&mut self) {
+        let mut positions = Vec::new();
+        for mut item in std::mem::take(&mut self.items) {
+            let is_unbuilt_tool = item.task == Task::Keep && item.package.receipt().is_none();
+            positions.push((!is_unbuilt_tool).then_some(self.items.len()));
+            let kept =
+                item.dependencies.into_iter().filter_map(|(edge, at)| Some((edge, positions[at]?)));
+            item.dependencies = kept.collect();
+            self.items.extend((!is_unbuilt_tool).then_some(item));
+        }
+    }
+
+    /// Finds what would stop a build before the first one starts.
+    fn check_builds(&self) -> Result<()> {
+        for (index, item) in
+            self.items.iter().enumerate().filter(|(_, item)| item.task == Task::Build)
+        {
+            let Some((spec, recipe)) = item.package.recipe() else { continue };
+            let planned =
+                self.planned_instructions(index).and_then(|instructions| instructions.steps());
+            planned.map_err(|error| error.about(&recipe.origin))?;
+            if !self.may_replace(index)
+                && let Some(path) = self.tree.foreign_files(&spec.module_name())
+            {
+                return Err(Error::request(format!("rbuild did not install {}", path.display()))
+                    .help(format!(
+                        "move it away, or replace it: rbuild {} --rebuild",
+                        recipe.origin.file_name()
+                    )));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn may_replace(&self, index: usize) -> bool {
+        self.goal == Goal::Rebuild && self.items[index].requested
+    }
+
+    /// The instructions as far as they can be known before the dependencies exist.
+    pub fn planned_instructions(&self, index: usize) -> Result<Instructions<'_>> {
+        Instructions::new(self, index, &|at| Ok(Provided::expected(self, at)))
+    }
+
+    /// All that loading the module of `index` loads, dependencies first.
+    pub fn run_closure(&self, index: usize) -> Vec<usize> {
+        let mut included = vec![false; index];
+        self.items[index].needs(Need::Run).for_each(|at| included[at] = true);
+        for current in (0..index).rev() {
+            if included[current] {
+                self.items[current].needs(Need::Run).for_each(|at| included[at] = true);
+            }
+        }
+        (0..index).filter(|&at| included[at]).collect()
+    }
+
+    /// The run-time dependencies of `index` that are left to the host.
+    pub fn filtered(&self, index: usize) -> Vec<Name> {
+        match &self.items[index].package {
+            Package::External(_) => Vec::new(),
+            Package::Installed { receipt, .. } => receipt.filtered.clone(),
+            Package::New { spec, .. } => {
+                let names = spec.dependencies.iter().map(|requirement| requirement.name.clone());
+                names.filter(|name| self.settings.filter_deps.contains(name)).collect()
+            }
+        }
+    }
+
+    pub fn links(&self, index: usize, need: Need) -> Vec<Link> {
+        let wanted =
+            self.items[index].dependencies.iter().filter(|(dependency, _)| dependency.need == need);
+        let link = |(dependency, at): &(Dependency, usize)| Link {
+            requirement: dependency.requirement.clone(),
+            target: self.items[*at].package.target(),
+        };
+        wanted.map(link).collect()
+    }
+}
+
+fn ordered_items(Solution { graph, requested }: &Solution) -> Vec<Item> {
+    let mut positions: HashMap<NodeIndex, usize> = HashMap::new();
+    let mut items = Vec::new();
+    let mut walk = DfsPostOrder::empty(graph);
+    for &root in requested {
+        walk.move_to(root);
+        while let Some(node) = walk.next(graph) {
+            let mut edges: Vec<_> = graph.edges(node).collect();
+            edges.sort_by_key(EdgeRef::id);
+            positions.insert(node, items.len());
+            items.push(Item {
+                package: graph[node].clone(),
+                task: Task::Keep,
+                requested: requested.contains(&node),
+                dependencies: edges
+                    .iter()
+                    .map(|e| (e.weight().clone(), positions[&e.target()]))
+                    .collect(),
+                inputs: Inputs::default(),
+                stale: Vec::new(),
+            });
+        }
+    }
+    items
+}

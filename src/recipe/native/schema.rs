@@ -1,0 +1,28 @@
+//! The JSON Schema that editors use to complete and check recipes.
+
+use rbuild_easyblocks::Registry;
+use schemars::generate::SchemaSettings;
+use serde_json::{Value, json};
+
+use super::file::RecipeFile;
+
+/// The schema of a recipe, whose `options` follow from its `easyblock`.
+pub fn schema(easyblocks: &Registry) -> Value {
+    let mut generator = SchemaSettings::draft07().into_generator();
+    let options_by_block: Vec<Value> = easyblocks
+        .schemas(&mut generator)
+        .into_iter()
+        .map(|(name, options)| {
+            let in_variants = json!({ "additionalProperties": { "properties": { "options": options } } });
+            json!({
+                "if": { "properties": { "easyblock": { "const": name } }, "required": ["easyblock"] },
+                "then": { "properties": { "options": options, "variants": in_variants } },
+            })
+        })
+        .collect();
+    let mut schema = generator.into_root_schema_for::<RecipeFile>().to_value();
+    schema["title"] = "rbuild recipe".into();
+    schema["properties"]["easyblock"]["enum"] = easyblocks.names().collect();
+    schema["allOf"] = options_by_block.into();
+    schema
+}

@@ -1,0 +1,144 @@
+//! Tera templates in a recipe's strings.
+
+use std::collections::BTreeMap;
+use std::io::Cursor;
+use std::sync::LazyLock;
+
+use serde_json::Value;
+use tera::{Context, Delimiters, ErrorKind, Tera};
+
+use crate::document::{Document, KeyPath};
+use crate::error::{Error, Result};
+use crate::spec::late;
+
+/// For all the templates of one recipe together.
+const MAX_EXPANSION: usize = 1 << 20;
+
+static TERA: LazyLock<Tera> = LazyLock::new(|| {
+    let mut tera = Tera::default();
+    // Without comments, `${#x}` is plain shell. No recipe text holds a NUL.
+    let never = Delimiters {
+        comment_start: "\0#".into(),
+        comment_end: "#\0".into(),
+        ..Delimiters::default()
+    };
+    // Both delimiters have the two bytes that Tera asks for, so this cannot fail.
+    let _ = tera.set_delimiters(never);
+    tera
+});
+
+/// The variables for one recipe under one variant.
+pub struct Renderer<'a> {
+    pub document: &'a Document,
+    pub fixed: BTreeMap<&'static str, String>,
+    pub dependencies: Vec<String>,
+    budget: usize,
+}
+
+impl<'a> Renderer<'a> {
+    pub fn new(document: &'a Document, name: &str, version: &str, variant: &str) -> Self {
+        let parts: Vec<&str> = version.split('.').collect();
+        let part = |index: usize| parts.get(index).copied().unwrap_or("0").to_owned();
+        let fixed = BTreeMap::from([
+            ("name", name.into()),
+            ("namelower", name.to_lowercase()),
+            ("version", version.into()),
+            ("version_major", part(0)),
+            ("version_minor", part(1)),
+            ("version_patch", part(2)),
+            ("version_major_minor", format!("{}.{}", part(0), part(1))),
+            ("variant", variant.into()),
+            ("arch", std::env::consts::ARCH.into()),
+        ]);
+        Self { document, fixed, dependencies: Vec::new(), budget: MAX_EXPANSION }
+    }
+
+    /// Renders every string in `value`, which sits under `path`.
+    pub fn render(&mut self, value: &mut Value, path: &mut KeyPath) -> Result<()> {
+        let children: Vec<(String, &mut Value)> = match value {
+            Value::String(text) => {
+                return self.render_text(text, path).map_err(|error| self.document.at(path, error));
+            }
+            Value::Array(items) => {
+                items.iter_mut().enumerate().map(|(i, v)| (i.to_string(), v)).collect()
+            }
+            Value::Object(map) => map.iter_mut().map(|(key, item)| (key.clone(), item)).collect(),
+            _ => return Ok(()),
+        };
+        for (key, child) in children {
+            path.push(key);
+            self.render(child, path)?;
+            path.pop();
+        }
+        Ok(())
+    }
+
+    fn render_text(&mut self, text: &mut String, path: &[String]) -> Result<()> {
+        if text.contains('\0') {
+            return Err(Error::request(
+                "a NUL character cannot be passed to any command or module",
+            ));
+        }
+        if !text.contains("{{") && !text.contains("{%") {
+            return Ok(());
+        }
+        let (context, names) = self.context(path);
+        let mut output = Cursor::new(vec![0; self.budget].into_boxed_slice());
+        if let Err(cause) = TERA.render_str_to(text, &context, false, &mut output) {
+            return Err(explain(&cause, text, &names));
+        }
+        let length = output.position() as usize;
+        self.budget -= length;
+        *text = String::from_utf8_lossy(&output.get_ref()[..length]).into();
+        Ok(())
+    }
+
+    /// Folders are offered only to the keys that are used while they exist.
+    fn context(&self, path: &[String]) -> (Context, Vec<&'static str>) {
+        let in_variant = path.first().is_some_and(|key| key == "variants");
+        let late_names: &[&str] = match path.get(if in_variant { 2 } else { 0 }).map(String::as_str)
+        {
+            Some("options" | "build") => &[
+                late::INSTALL_DIR,
+                late::STAGE_DIR,
+                late::SOURCE_DIR,
+                late::BUILD_DIR,
+                late::PARALLEL,
+            ],
+            Some("sanity" | "module") => &[late::INSTALL_DIR],
+            _ => &[],
+        };
+        let mut context = Context::new();
+        let mut names: Vec<&str> = self.fixed.keys().chain(late_names).copied().collect();
+        self.fixed.iter().for_each(|(name, value)| context.insert(*name, value));
+        late_names.iter().for_each(|name| context.insert(*name, &late::marker(name)));
+        if !late_names.is_empty() {
+            let root = |name: &'_ String| (name.clone(), late::marker(&late::root_of(name)));
+            context.insert("root", &self.dependencies.iter().map(root).collect::<BTreeMap<_, _>>());
+            names.push("root");
+        }
+        (context, names)
+    }
+}
+
+fn explain(cause: &tera::Error, template: &str, names: &[&str]) -> Error {
+    let literal_help = "for literal braces, wrap the text in {% raw %} and {% endraw %}";
+    match cause.kind() {
+        ErrorKind::SyntaxError(report) => {
+            Error::request(format!("bad template: {}", report.message())).help(literal_help)
+        }
+        ErrorKind::RenderingError(report) => {
+            let culprit = template.get(report.span().range.clone()).unwrap_or_default();
+            if !report.message().starts_with("Variable") {
+                return Error::request(format!("bad template: {}", report.message()));
+            }
+            Error::request(format!("unknown template variable `{culprit}`"))
+                .help(format!("the variables here are: {}; {literal_help}", names.join(", ")))
+                .suggest(culprit, names.iter().copied().filter(|name| *name != culprit))
+        }
+        ErrorKind::Io(_) => {
+            Error::request("the recipe's templates expand to more than the limit of 1 MiB")
+        }
+        _ => Error::request(format!("bad template: {cause}")),
+    }
+}

@@ -1,0 +1,113 @@
+//! The JSON documents. Keys may be added; none may go or change its meaning.
+
+use serde_json::{Value, json};
+
+use super::action;
+use crate::build::{Outcome, Status};
+use crate::error::{Error, Result};
+use crate::plan::Plan;
+use crate::recipe::Recipe;
+use crate::solve::Need;
+use crate::spec::late::Bindings;
+use crate::spec::{Requirement, Source, Spec};
+
+pub const FORMAT: u32 = 1;
+
+pub fn packages(plan: &Plan, outcomes: &[Outcome]) -> Vec<Value> {
+    let package = |(item, outcome): (&crate::plan::Item, &Outcome)| {
+        let labels =
+            |need| item.needs(need).map(|at| plan.items[at].package.label()).collect::<Vec<_>>();
+        let prefix = match item.package.facts() {
+            Ok(spec) => Some(plan.tree.prefix(&spec.module_name())),
+            Err(external) => external.prefix.clone(),
+        };
+        let (status, failure) = match &outcome.status {
+            Status::Planned => ("planned", None),
+            Status::Done => ("done", None),
+            Status::Failed(cause) => ("failed", Some(error(cause))),
+            Status::Skipped => ("skipped", None),
+        };
+        json!({
+            "name": item.package.name(),
+            "version": item.package.version(),
+            "module": item.package.label(),
+            "action": action(item.task),
+            "status": status,
+            "checks": outcome.checks,
+            "prefix": prefix.map(|path| path.display().to_string()),
+            "recipe": item.package.recipe().map(|(_, recipe)| recipe.origin.to_string()),
+            "dependencies": labels(Need::Run),
+            "build_dependencies": labels(Need::Build),
+            "stale": item.stale,
+            "flaky_tests": outcome.flaky_tests,
+            "seconds": outcome.time.as_secs_f64(),
+            "error": failure,
+        })
+    };
+    plan.items.iter().zip(outcomes).map(package).collect()
+}
+
+/// Adds each build's commands to its entry of `packages`.
+pub fn add_commands(plan: &Plan, packages: &mut [Value]) -> Result<()> {
+    for (index, package) in packages.iter_mut().enumerate() {
+        let steps = super::text::commands(plan, index)?.into_iter();
+        package["steps"] =
+            steps.map(|(step, commands)| json!({ "step": step, "commands": commands })).collect();
+    }
+    Ok(())
+}
+
+pub fn document(packages: Vec<Value>) -> Value {
+    json!({ "format": FORMAT, "packages": packages })
+}
+
+/// The document of a run that ended before it had a plan.
+pub fn failure(cause: &Error) -> Value {
+    json!({ "format": FORMAT, "packages": [], "error": error(cause) })
+}
+
+fn error(error: &Error) -> Value {
+    let mut value =
+        json!({ "message": error.message, "details": error.details, "help": error.help });
+    if let Some(location) = &error.location {
+        let (line, column) = location.position();
+        value["location"] = json!({ "file": location.file, "line": line, "column": column });
+    }
+    value
+}
+
+/// One line of `rbuild show`. `resolve` names the module that a requirement gets.
+pub fn recipe(
+    recipe: &Recipe,
+    spec: &Spec,
+    resolve: &dyn Fn(Need, &Requirement) -> String,
+) -> Value {
+    let modules = |need, requirements: &[Requirement]| {
+        let mut modules: Vec<String> =
+            requirements.iter().map(|wanted| resolve(need, wanted)).collect();
+        modules.sort();
+        modules
+    };
+    let system = json!({ "name": "system", "version": "system" });
+    json!({
+        "format": FORMAT,
+        "file": recipe.origin.file_name(),
+        "name": spec.name,
+        "version": spec.version,
+        "versionsuffix": spec.versionsuffix,
+        "toolchain": spec.toolchain.as_ref().map_or(system, |toolchain| json!(toolchain)),
+        "easyblock": spec.easyblock,
+        "module": spec.module_name().to_string(),
+        "sources": spec.sources.iter().map(Source::file_name).collect::<Vec<_>>(),
+        "dependencies": modules(Need::Run, &spec.dependencies),
+        "builddependencies": modules(Need::Build, &spec.build_dependencies),
+        "description": spec.description,
+        "homepage": spec.homepage,
+        "moduleclass": spec.moduleclass,
+        "provides": spec.provides,
+        "features": spec.features,
+        "variants": recipe.variant_names().collect::<Vec<_>>(),
+        "patches": spec.patches.iter().map(|patch| &patch.file).collect::<Vec<_>>(),
+        "options": Bindings::default().value(&spec.options),
+    })
+}

@@ -1,0 +1,69 @@
+//! What rbuild prints: results on standard output, progress and errors on standard error.
+
+pub mod graph;
+pub mod json;
+mod progress;
+pub mod text;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::time::Duration;
+
+pub use progress::Progress;
+
+use crate::build::Outcome;
+use crate::plan::Task;
+use crate::tree::CheckStatus;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verbosity {
+    Quiet,
+    Normal,
+    Verbose,
+}
+
+/// A reader that has gone, as after `| head`, is no reason to stop a build or to panic.
+pub fn print(line: impl Display) {
+    let _ = writeln!(io::stdout(), "{line}");
+}
+
+pub fn print_aside(line: impl Display) {
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+/// The contract's word for a task.
+fn action(task: Task) -> &'static str {
+    match task {
+        Task::External => "external",
+        Task::Keep => "keep",
+        Task::Build => "build",
+        Task::Module | Task::Check => "check",
+    }
+}
+
+fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+fn duration(time: Duration) -> String {
+    match time.as_secs() {
+        0..60 => format!("{:.1} s", time.as_secs_f64()),
+        seconds => format!("{} min {:02} s", seconds / 60, seconds % 60),
+    }
+}
+
+/// What was done to a package that ended well, in a few words.
+fn achievement(task: Task, outcome: &Outcome) -> String {
+    let with = |status| outcome.checks.iter().filter(|check| check.status == status).count();
+    let mut parts = vec![match task {
+        Task::External => return "external".into(),
+        Task::Keep => return "already installed".into(),
+        Task::Build => format!("installed in {}", duration(outcome.time)),
+        Task::Module => "module written".into(),
+        Task::Check => "checked".into(),
+    }];
+    parts.push(format!("{} passed", count(with(CheckStatus::Pass), "check")));
+    parts
+        .extend(Some(with(CheckStatus::NotRun)).filter(|&n| n > 0).map(|n| format!("{n} not run")));
+    parts.join(", ")
+}

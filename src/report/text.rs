@@ -1,0 +1,209 @@
+//! Plans, summaries and recipes, for people.
+
+use rbuild_easyblocks::{Evidence, Run};
+use serde_json::Value;
+
+use super::{Verbosity, achievement, action, count, print, print_aside};
+use crate::build::{Outcome, Status};
+use crate::environment::{Edit, Environment};
+use crate::error::Result;
+use crate::plan::{Goal, Item, Plan, Step, Task};
+use crate::solve::Package;
+use crate::tree::CheckStatus;
+
+fn label_width(plan: &Plan) -> usize {
+    plan.items.iter().map(|item| item.package.label().len()).max().unwrap_or(0)
+}
+
+fn source_of(item: &Item) -> String {
+    match (&item.package, item.package.recipe()) {
+        (Package::External(external), _) => external
+            .prefix
+            .as_ref()
+            .map_or("a module of the site".into(), |prefix| prefix.display().to_string()),
+        (_, Some((_, recipe))) => recipe.origin.to_string(),
+        (_, None) => "its receipt".into(),
+    }
+}
+
+/// The table of `-D`, `-M` and `-x`.
+pub fn plan(plan: &Plan, missing_only: bool, with_commands: bool) -> Result<()> {
+    let width = label_width(plan);
+    for (index, item) in plan.items.iter().enumerate() {
+        if missing_only && matches!(item.task, Task::Keep | Task::External) {
+            continue;
+        }
+        let targets = item.inputs.0.get("GPU targets").filter(|targets| !targets.is_empty());
+        let targets = targets.map(|targets| format!(", for {targets}")).unwrap_or_default();
+        print(format!(
+            "{:<8}  {:<width$}  {}{targets}",
+            action(item.task),
+            item.package.label(),
+            source_of(item)
+        ));
+        if with_commands {
+            for (step, commands) in commands(plan, index)? {
+                print(format!("  {step}:"));
+                commands.iter().for_each(|command| {
+                    print(format!("    {}", command.replace('\n', "\n      ")))
+                });
+            }
+        }
+    }
+    let builds = plan.items.iter().filter(|item| item.task == Task::Build).count();
+    print_aside(format!("{builds} of {} to build", count(plan.items.len(), "package")));
+    Ok(())
+}
+
+/// What building the item would do, step by step. Nothing for one that is not built.
+pub fn commands(plan: &Plan, index: usize) -> Result<Vec<(String, Vec<String>)>> {
+    if plan.items[index].task != Task::Build {
+        return Ok(Vec::new());
+    }
+    let instructions = plan.planned_instructions(index)?;
+    let mut variables = Environment(Default::default());
+    variables.apply(&[instructions.default_variables(), instructions.variables()].concat::<Edit>());
+    let exports = variables
+        .0
+        .iter()
+        .map(|(name, value)| Run::new("export").arg(format!("{name}={value}")).to_string());
+    let loaded = instructions.dependencies.iter().chain(&instructions.tools.direct);
+    let setup = loaded.map(|provided| format!("load {}", provided.label)).chain(exports);
+
+    let mut steps = vec![
+        (
+            "environment".into(),
+            setup.chain([format!("cd {}", instructions.context.source_dir)]).collect(),
+        ),
+        (
+            Step::Unpack.to_string(),
+            instructions.spec.sources.iter().map(|source| source.file_name()).collect(),
+        ),
+        (
+            Step::Patch.to_string(),
+            instructions.patches().map(|(_, _, run)| run.to_string()).collect::<Vec<_>>(),
+        ),
+    ];
+    for (step, actions) in instructions.steps()? {
+        steps.push((step.to_string(), actions.iter().map(ToString::to_string).collect()));
+    }
+    let checks = instructions.checks().into_iter().map(|check| match check.evidence {
+        Evidence::Command { shell, prints } if !prints.is_empty() => {
+            format!(
+                "{}: `{}` prints `{}`",
+                check.name,
+                shell.lines().last().unwrap_or_default(),
+                prints.trim()
+            )
+        }
+        _ => check.name,
+    });
+    steps.push((
+        Step::Check.to_string(),
+        checks.chain(["link.needed".into(), "link.runpath".into()]).collect(),
+    ));
+    steps.retain(|(_, commands)| !commands.is_empty());
+    Ok(steps)
+}
+
+/// rbuild never rebuilds by surprise, so it has to say what is out of date.
+pub fn warn_of_stale(plan: &Plan) {
+    for item in &plan.items {
+        let Some(((spec, recipe), receipt)) = item.package.recipe().zip(item.package.receipt())
+        else {
+            continue;
+        };
+        let variant =
+            spec.variant.as_ref().map(|name| format!(" --variant {name}")).unwrap_or_default();
+        let path =
+            recipe.origin.folder().map_or(recipe.origin.file_name(), |_| recipe.origin.to_string());
+        let module_part = |spec: &crate::spec::Spec| {
+            serde_json::json!([spec.description, spec.homepage, spec.moduleclass, spec.module])
+        };
+        let (changed, flag) = match item.task {
+            _ if !item.stale.is_empty() => (item.stale.join(", "), "--rebuild"),
+            Task::Keep if module_part(spec) != module_part(&receipt.spec) => {
+                ("module settings".into(), "--module-only")
+            }
+            _ => continue,
+        };
+        print_aside(format!(
+            "warning: {} is stale; changed since it was installed: {changed}",
+            item.package.label()
+        ));
+        print_aside(format!("help: rbuild {path}{variant} {flag}"));
+    }
+}
+
+/// The result of a run.
+pub fn summary(plan: &Plan, outcomes: &[Outcome], verbosity: Verbosity) {
+    let width = label_width(plan);
+    let lists_checks = verbosity == Verbosity::Verbose || plan.goal == Goal::SanityCheckOnly;
+    for (item, outcome) in plan.items.iter().zip(outcomes) {
+        let result = match &outcome.status {
+            Status::Done => achievement(item.task, outcome),
+            Status::Planned => "sources ready".into(),
+            Status::Failed(error) => format!("FAILED: {}", error.message),
+            Status::Skipped => "skipped".into(),
+        };
+        print(format!("{:<width$}  {result}", item.package.label()));
+        for check in &outcome.checks {
+            let status = match check.status {
+                CheckStatus::Pass if !(lists_checks && item.requested) => continue,
+                CheckStatus::Pass => "pass",
+                CheckStatus::Fail => "fail",
+                CheckStatus::NotRun => "not-run",
+            };
+            print(format!(
+                "  {status:<7}  {}: {}",
+                check.name,
+                check.detail.lines().next().unwrap_or_default()
+            ));
+        }
+        for test in &outcome.flaky_tests {
+            print(format!("  flaky    {test}: failed, and the recipe lists it as flaky"));
+        }
+    }
+    if plan.goal != Goal::SanityCheckOnly
+        && outcomes.iter().all(|outcome| matches!(outcome.status, Status::Done))
+    {
+        print(format!("\nmodule use {}", plan.tree.modules().display()));
+        for item in plan.items.iter().filter(|item| item.requested) {
+            print(format!("module load {}", item.package.label()));
+        }
+    }
+}
+
+/// `rbuild show`, from the JSON form so that the two agree.
+pub fn recipe(shown: &Value) {
+    let plain =
+        |value: &Value| value.as_str().map_or_else(|| value.to_string(), |text| text.trim().into());
+    print(plain(&shown["module"]));
+    let keys = [
+        "file",
+        "description",
+        "homepage",
+        "easyblock",
+        "moduleclass",
+        "provides",
+        "features",
+        "variants",
+        "sources",
+        "patches",
+        "dependencies",
+        "builddependencies",
+        "options",
+    ];
+    for key in keys {
+        let lines: Vec<String> = match &shown[key] {
+            Value::Array(items) => items.iter().map(plain).collect(),
+            Value::Object(table) => {
+                table.iter().map(|(name, value)| format!("{name} = {value}")).collect()
+            }
+            value => plain(value).lines().map(String::from).collect(),
+        };
+        for (number, line) in lines.iter().enumerate() {
+            print(format!("  {:<18} {line}", if number == 0 { key } else { "" }));
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! What one source of settings says. The same fields are flags, variables and keys of a file.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::{Path, PathBuf};
+
+use clap::builder::{BoolishValueParser, OsStringValueParser, TypedValueParser};
+use serde::Deserialize;
+
+use crate::spec::{AmdTarget, CudaTarget, Name, Url, VariableName, Version};
+
+/// Lets `A:` and `:A` through, as in a list that was joined from unset variables.
+fn path_entry() -> impl TypedValueParser<Value = PathBuf> {
+    OsStringValueParser::new().map(PathBuf::from)
+}
+
+#[derive(Debug, Default, Clone, clap::Args, Deserialize)]
+#[command(about = None, long_about = None, next_help_heading = "Settings")]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Layer {
+    /// The folder for software, modules, sources and builds [default: ~/.local/share/rbuild]
+    #[arg(long, global = true, env = "RBUILD_PREFIX", value_name = "DIR")]
+    pub prefix: Option<PathBuf>,
+
+    /// The folder for software/ and modules/ [default: the prefix]
+    #[arg(long, global = true, env = "RBUILD_INSTALLPATH", value_name = "DIR")]
+    pub installpath: Option<PathBuf>,
+
+    /// The folder to build in [default: PREFIX/build]
+    #[arg(long, global = true, env = "RBUILD_BUILDPATH", value_name = "DIR")]
+    pub buildpath: Option<PathBuf>,
+
+    /// Where to look for sources; downloads go to the first [default: PREFIX/sources]
+    #[arg(long, global = true, env = "RBUILD_SOURCEPATH", value_name = "A:B")]
+    #[arg(value_delimiter = ':', value_parser = path_entry())]
+    pub sourcepath: Option<Vec<PathBuf>>,
+
+    /// Folders to search for recipes, before the built-in ones
+    #[arg(long, global = true, env = "RBUILD_ROBOT_PATHS", value_name = "A:B")]
+    #[arg(value_delimiter = ':', value_parser = path_entry())]
+    pub robot_paths: Option<Vec<PathBuf>>,
+
+    /// The number of jobs, over all packages together [default: the usable cores]
+    #[arg(long, global = true, env = "RBUILD_PARALLEL", value_name = "N")]
+    pub parallel: Option<NonZeroUsize>,
+
+    /// Download nothing
+    #[arg(long, global = true, env = "RBUILD_OFFLINE", value_name = "BOOL")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub offline: Option<bool>,
+
+    /// Dependencies to take from the host instead of building them
+    #[arg(
+        long,
+        global = true,
+        env = "RBUILD_FILTER_DEPS",
+        value_name = "A,B",
+        value_delimiter = ','
+    )]
+    pub filter_deps: Option<Vec<Name>>,
+
+    /// The toolchain of recipes that name none [default: system]
+    #[arg(long, global = true, env = "RBUILD_TOOLCHAIN", value_name = "NAME/VERSION")]
+    pub toolchain: Option<String>,
+
+    /// AMD GPU targets, in place of the recipes' own
+    #[arg(long, global = true, env = "RBUILD_AMDGCN_CAPABILITIES", value_name = "gfx90a,...")]
+    #[arg(value_delimiter = ',')]
+    pub amdgcn_capabilities: Option<Vec<AmdTarget>>,
+
+    /// NVIDIA GPU targets, in place of the recipes' own
+    #[arg(long, global = true, env = "RBUILD_CUDA_COMPUTE_CAPABILITIES", value_name = "9.0,...")]
+    #[arg(value_delimiter = ',')]
+    pub cuda_compute_capabilities: Option<Vec<CudaTarget>>,
+
+    /// Folders of source files to try before each recipe's own URLs
+    #[arg(
+        long,
+        global = true,
+        env = "RBUILD_MIRRORS",
+        value_name = "URL,...",
+        value_delimiter = ','
+    )]
+    #[arg(hide_env_values = true)]
+    pub mirrors: Option<Vec<Url>>,
+
+    /// How long a server may stay silent [default: 30]
+    #[arg(long, global = true, env = "RBUILD_DOWNLOAD_TIMEOUT", value_name = "SECONDS")]
+    pub download_timeout: Option<NonZeroU32>,
+
+    /// How often to try a URL again after a passing fault [default: 3]
+    #[arg(long, global = true, env = "RBUILD_DOWNLOAD_RETRIES", value_name = "N")]
+    pub download_retries: Option<u8>,
+
+    /// The PATH that builds and checks start from [default: the system's bin and sbin folders]
+    #[arg(long, global = true, env = "RBUILD_SYSTEM_PATH", value_name = "A:B")]
+    #[arg(value_delimiter = ':', value_parser = path_entry())]
+    pub system_path: Option<Vec<PathBuf>>,
+
+    /// Patterns for libraries that any install may take from the host
+    #[arg(long, global = true, env = "RBUILD_SYSTEM_LIBRARIES", value_name = "A,B")]
+    #[arg(value_delimiter = ',')]
+    pub system_libraries: Option<Vec<String>>,
+
+    /// Variables to pass on to builds and checks, such as a licence server's
+    #[arg(long, global = true, env = "RBUILD_KEEP_ENV", value_name = "A,B", value_delimiter = ',')]
+    pub keep_env: Option<Vec<VariableName>>,
+
+    #[arg(skip)]
+    pub externals: BTreeMap<Name, DeclaredExternal>,
+}
+
+/// Software that the site has and rbuild does not build.
+#[derive(Debug, Default, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct DeclaredExternal {
+    pub version: Option<Version>,
+    pub prefix: Option<PathBuf>,
+    pub module: Option<String>,
+    pub provides: BTreeSet<Name>,
+    pub features: BTreeSet<Name>,
+    pub libraries: Vec<String>,
+}
+
+impl Layer {
+    /// Each setting from this layer, or else from the weaker one.
+    pub fn over(self, weaker: Self) -> Self {
+        Self {
+            prefix: self.prefix.or(weaker.prefix),
+            installpath: self.installpath.or(weaker.installpath),
+            buildpath: self.buildpath.or(weaker.buildpath),
+            sourcepath: self.sourcepath.or(weaker.sourcepath),
+            robot_paths: self.robot_paths.or(weaker.robot_paths),
+            parallel: self.parallel.or(weaker.parallel),
+            offline: self.offline.or(weaker.offline),
+            filter_deps: self.filter_deps.or(weaker.filter_deps),
+            toolchain: self.toolchain.or(weaker.toolchain),
+            amdgcn_capabilities: self.amdgcn_capabilities.or(weaker.amdgcn_capabilities),
+            cuda_compute_capabilities: self
+                .cuda_compute_capabilities
+                .or(weaker.cuda_compute_capabilities),
+            mirrors: self.mirrors.or(weaker.mirrors),
+            download_timeout: self.download_timeout.or(weaker.download_timeout),
+            download_retries: self.download_retries.or(weaker.download_retries),
+            system_path: self.system_path.or(weaker.system_path),
+            system_libraries: self.system_libraries.or(weaker.system_libraries),
+            keep_env: self.keep_env.or(weaker.keep_env),
+            externals: weaker.externals.into_iter().chain(self.externals).collect(),
+        }
+    }
+
+    /// The same layer with each of its paths passed through `change`.
+    pub(super) fn with_paths(mut self, change: impl Fn(&Path) -> PathBuf) -> Self {
+        let lists = [&mut self.sourcepath, &mut self.robot_paths, &mut self.system_path];
+        let listed = lists.into_iter().flatten().flat_map(|list| {
+            list.retain(|path| !path.as_os_str().is_empty());
+            list
+        });
+        let single = [&mut self.prefix, &mut self.installpath, &mut self.buildpath];
+        let externals = self.externals.values_mut().map(|external| &mut external.prefix);
+        for path in single.into_iter().chain(externals).flatten().chain(listed) {
+            *path = change(path);
+        }
+        self
+    }
+}

@@ -1,0 +1,156 @@
+//! Settings: flags, then `RBUILD_*` variables, then the user's file, then the site's.
+
+mod layer;
+
+use std::collections::BTreeMap;
+use std::env;
+use std::num::NonZeroUsize;
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
+
+pub use layer::{DeclaredExternal, Layer};
+
+use crate::document::{Document, key_path};
+use crate::error::{Error, OnPath, Result};
+use crate::files;
+use crate::spec::{AmdTarget, CudaTarget, Name, Toolchain, Url, VariableName};
+
+const SITE_FILE: &str = "/etc/rbuild/config.toml";
+const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin";
+
+/// Every path is absolute.
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub installpath: PathBuf,
+    pub buildpath: PathBuf,
+    /// The first folder of the source path, where downloads go.
+    pub source_cache: PathBuf,
+    pub sourcepath: Vec<PathBuf>,
+    pub robot_paths: Vec<PathBuf>,
+    pub parallel: usize,
+    pub offline: bool,
+    pub filter_deps: Vec<Name>,
+    pub toolchain: Option<Toolchain>,
+    pub amdgcn_capabilities: Vec<AmdTarget>,
+    pub cuda_compute_capabilities: Vec<CudaTarget>,
+    pub mirrors: Vec<Url>,
+    pub download_timeout: Duration,
+    pub download_retries: u8,
+    pub system_path: Vec<PathBuf>,
+    pub system_libraries: Vec<String>,
+    pub keep_env: Vec<VariableName>,
+    pub externals: BTreeMap<Name, DeclaredExternal>,
+}
+
+impl Settings {
+    /// `given` holds the flags and variables.
+    pub fn load(given: Layer) -> Result<Self> {
+        let here = env::current_dir().on("find", Path::new("the current folder"))?;
+        let user_file = xdg("XDG_CONFIG_HOME", ".config").map(|dir| dir.join("rbuild/config.toml"));
+        let site_file = match path_variable("RBUILD_SITE_CONFIG") {
+            Some(named) => Some(named),
+            None => Some(PathBuf::from(SITE_FILE)).filter(|file| file.exists()),
+        };
+        let mut layer = given.with_paths(|path| absolute(path, &here));
+        for file in user_file.filter(|file| file.exists()).into_iter().chain(site_file) {
+            layer = layer.over(read_file(&absolute(&file, &here))?);
+        }
+        Self::from_layer(layer)
+    }
+
+    fn from_layer(layer: Layer) -> Result<Self> {
+        let prefix =
+            layer.prefix.or_else(|| Some(xdg("XDG_DATA_HOME", ".local/share")?.join("rbuild")));
+        let prefix =
+            prefix.ok_or_else(|| Error::request("HOME is not set").help("pass --prefix"))?;
+        let sourcepath = layer.sourcepath.unwrap_or_default();
+        let source_cache = sourcepath.first().cloned().unwrap_or_else(|| prefix.join("sources"));
+        let parallel = layer.parallel.or_else(|| std::thread::available_parallelism().ok());
+        let toolchain = Toolchain::parse(layer.toolchain.as_deref().unwrap_or("system"));
+        Ok(Self {
+            buildpath: layer.buildpath.unwrap_or_else(|| prefix.join("build")),
+            installpath: layer.installpath.unwrap_or(prefix),
+            sourcepath: if sourcepath.is_empty() { vec![source_cache.clone()] } else { sourcepath },
+            source_cache,
+            robot_paths: layer.robot_paths.unwrap_or_default(),
+            parallel: parallel.map_or(1, NonZeroUsize::get),
+            offline: layer.offline.unwrap_or(false),
+            filter_deps: layer.filter_deps.unwrap_or_default(),
+            toolchain: toolchain.map_err(Error::request)?,
+            amdgcn_capabilities: layer.amdgcn_capabilities.unwrap_or_default(),
+            cuda_compute_capabilities: layer.cuda_compute_capabilities.unwrap_or_default(),
+            mirrors: layer.mirrors.unwrap_or_default(),
+            download_timeout: Duration::from_secs(
+                layer.download_timeout.map_or(30, |s| s.get().into()),
+            ),
+            download_retries: layer.download_retries.unwrap_or(3),
+            system_path: layer
+                .system_path
+                .unwrap_or_else(|| env::split_paths(SYSTEM_PATH).collect()),
+            system_libraries: layer.system_libraries.unwrap_or_default(),
+            keep_env: layer.keep_env.unwrap_or_default(),
+            externals: layer.externals,
+        })
+    }
+
+    /// Refuses places that configure scripts, make and search paths would take apart.
+    pub fn check_places(&self) -> Result<()> {
+        check_plain("the install path", &self.installpath)?;
+        check_plain("the build path", &self.buildpath)
+    }
+}
+
+pub fn check_plain(what: &str, path: &Path) -> Result<()> {
+    let is_plain = |c: char| c.is_alphanumeric() || "/._-+@".contains(c);
+    match path.to_string_lossy().chars().find(|&c| !is_plain(c)) {
+        None => Ok(()),
+        Some(c) => Err(Error::request(format!(
+            "{what} {} holds {c:?}, which build scripts cannot handle",
+            path.display()
+        ))
+        .help("choose a path of letters, digits and `/._-+@`; a symbolic link will do")),
+    }
+}
+
+fn read_file(path: &Path) -> Result<Layer> {
+    let document = Document::read(path)?;
+    let layer: Layer = document.typed(&document.parse()?)?;
+    if let Some(Err(problem)) = layer.toolchain.as_deref().map(Toolchain::parse) {
+        return Err(document.at(&key_path(&["toolchain"]), Error::request(problem)));
+    }
+    for (name, external) in &layer.externals {
+        if external.prefix.is_none() && external.module.is_none() {
+            let error = Error::request(format!("the external {name} has no place"));
+            let error = error.help("give its `prefix`, or the `module` that loads it");
+            return Err(document.at_key(&key_path(&["externals", name]), error));
+        }
+    }
+    Ok(layer.with_paths(|given| absolute(given, files::parent(path))))
+}
+
+pub fn path_variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+fn xdg(variable: &str, under_home: &str) -> Option<PathBuf> {
+    let named = path_variable(variable).filter(|path| path.is_absolute());
+    named.or_else(|| Some(env::home_dir()?.join(under_home)))
+}
+
+/// Expands `~`, anchors at `base` and resolves `..`. Other symbolic links stay, because a site's
+/// stable name for its tree is often one.
+fn absolute(path: &Path, base: &Path) -> PathBuf {
+    let anchored = match (path.strip_prefix("~"), env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => base.join(path),
+    };
+    anchored.components().fold(PathBuf::new(), |mut done, part| {
+        if part == Component::ParentDir {
+            done = if done.is_symlink() { done.canonicalize().unwrap_or(done) } else { done };
+            done.pop();
+        } else {
+            done.push(part);
+        }
+        done
+    })
+}

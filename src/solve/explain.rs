@@ -1,0 +1,122 @@
+//! Why there is no solution, in words.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::candidates::{Candidates, Id, Want};
+use crate::error::{Error, nearest};
+use crate::host;
+use crate::spec::{Name, Requirement};
+use crate::tree::Target;
+
+/// For one name; more would only bury the first ones.
+const MAX_ASKERS: usize = 12;
+
+/// Who asked for what, and how the request led to them.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Asker {
+    /// From a requested package to the asker. Empty for the command line itself.
+    chain: Vec<Id>,
+    asks: Asks,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Asks {
+    Request(Option<Id>),
+    Requirement(String),
+    AsInstalled(String),
+}
+
+#[derive(Default)]
+pub struct Problems {
+    missing: BTreeMap<(Name, String), Asker>,
+    clashes: BTreeMap<Name, BTreeSet<Asker>>,
+    cycle: Option<Vec<Id>>,
+}
+
+impl Asker {
+    pub fn new(chain: Vec<Id>, want: Option<&Want>, gets: Option<Id>) -> Self {
+        let asks = match want.map(|want| (want, &want.built_with)) {
+            None => Asks::Request(gets),
+            Some((want, None)) => Asks::Requirement(want.requirement.to_string()),
+            Some((_, Some(Target::Module(module)))) => Asks::AsInstalled(module.to_string()),
+            Some((_, Some(Target::External(external)))) => Asks::AsInstalled(external.label()),
+        };
+        Self { chain, asks }
+    }
+
+    fn describe(&self, candidates: &Candidates) -> String {
+        let chain = path(&self.chain, candidates);
+        match &self.asks {
+            Asks::Request(id) => format!("{} was requested", path(id.as_slice(), candidates)),
+            Asks::Requirement(requirement) => format!("{chain} needs {requirement}"),
+            Asks::AsInstalled(module) => format!("{chain} is installed with {module}"),
+        }
+    }
+}
+
+fn path(ids: &[Id], candidates: &Candidates) -> String {
+    ids.iter().map(|&id| candidates.packages[id].label()).collect::<Vec<_>>().join(" -> ")
+}
+
+impl Problems {
+    pub fn is_empty(&self) -> bool {
+        self.missing.is_empty() && self.clashes.is_empty() && self.cycle.is_none()
+    }
+
+    pub fn add_missing(&mut self, requirement: &Requirement, asker: Asker) {
+        self.missing.entry((requirement.name.clone(), requirement.to_string())).or_insert(asker);
+    }
+
+    pub fn add_clash(&mut self, name: &Name, askers: impl IntoIterator<Item = Asker>) {
+        let known = self.clashes.entry(name.clone()).or_default();
+        known.extend(askers.into_iter().take(MAX_ASKERS.saturating_sub(known.len())));
+    }
+
+    pub fn add_cycle(&mut self, path: Vec<Id>) {
+        self.cycle.get_or_insert(path);
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        for (key, asker) in other.missing {
+            self.missing.entry(key).or_insert(asker);
+        }
+        other.clashes.into_iter().for_each(|(name, askers)| self.add_clash(&name, askers));
+        other.cycle.into_iter().for_each(|path| self.add_cycle(path));
+    }
+
+    pub fn into_error(self, candidates: &Candidates) -> Error {
+        let (mut lines, mut helps) = (Vec::new(), Vec::new());
+        for ((name, requirement), asker) in &self.missing {
+            lines.push(format!("no recipe for {requirement}"));
+            lines.push(format!("  {}", asker.describe(candidates)));
+            let offers = candidates.offers(name);
+            if !offers.is_empty() {
+                lines.push(format!("  available: {}", offers.join(", ")));
+            } else if let Some(near) =
+                nearest(name, candidates.catalog.names().chain(["ROCm", "CUDA"]))
+                && near != &**name
+            {
+                lines.push(format!("  did you mean `{near}`?"));
+            }
+            lines.extend(host::advice(name).map(|advice| format!("  to use the host's: {advice}")));
+        }
+        if !self.missing.is_empty() {
+            helps.push("put a recipe beside its user or on --robot-paths, or declare an external");
+        }
+        for (name, askers) in &self.clashes {
+            lines.push(format!("a run-time graph holds one {name}, and none suits all of these:"));
+            lines.extend(askers.iter().map(|asker| format!("  {}", asker.describe(candidates))));
+        }
+        if self.clashes.values().flatten().any(|asker| matches!(asker.asks, Asks::AsInstalled(_))) {
+            helps
+                .push("to give an install other dependencies, name its recipe too, with --rebuild");
+        } else if !self.clashes.is_empty() {
+            helps.push("widen one of the requirements, or make a build tool a build dependency");
+        }
+        lines.extend(
+            self.cycle.iter().map(|cycle| format!("dependency cycle: {}", path(cycle, candidates))),
+        );
+        let error = Error::request("the dependencies cannot be solved").details(lines);
+        if helps.is_empty() { error } else { error.help(helps.join("; ")) }
+    }
+}

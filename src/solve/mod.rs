@@ -1,0 +1,87 @@
+//! From the requested specs to a graph of packages.
+//!
+//! A run-time graph holds one provider and one version of each name. Each build tool has a
+//! run-time graph of its own, so tools may differ between packages. An installed package keeps
+//! the dependencies that it was built with, because its module loads those.
+
+mod candidates;
+mod explain;
+mod package;
+mod search;
+
+use std::sync::Arc;
+
+use petgraph::graph::{DiGraph, NodeIndex};
+
+pub use package::Package;
+
+use crate::error::Result;
+use crate::recipe::{Catalog, Recipe};
+use crate::settings::Settings;
+use crate::spec::{Requirement, Spec};
+use crate::tree::Tree;
+use candidates::Candidates;
+use search::{Options, Search};
+
+/// One package on the command line.
+pub struct Request {
+    pub recipe: Arc<Recipe>,
+    pub spec: Arc<Spec>,
+    pub rebuild: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    Run,
+    Build,
+}
+
+#[derive(Debug, Clone)]
+pub struct Dependency {
+    pub need: Need,
+    pub requirement: Requirement,
+}
+
+/// Edges lead from a package to what it needs. There is no cycle.
+pub struct Solution {
+    pub graph: DiGraph<Package, Dependency>,
+    pub requested: Vec<NodeIndex>,
+}
+
+pub fn solve(
+    requests: &[Request],
+    catalog: &Catalog,
+    settings: &Settings,
+    tree: &Tree,
+) -> Result<Solution> {
+    let mut candidates = Candidates::new(catalog, settings, tree);
+    let roots = candidates.add_requests(requests)?;
+
+    // Requests share their dependencies where they can. Two versions of one package cannot.
+    if roots.len() > 1 {
+        let together = Options { one_graph: true, skip_missing: false };
+        if let Ok(solution) = Search::new(&mut candidates, &roots, together).run()? {
+            return Ok(solution);
+        }
+    }
+    let apart = Options { one_graph: false, skip_missing: false };
+    match Search::new(&mut candidates, &roots, apart).run()? {
+        Ok(solution) => Ok(solution),
+        Err(first) => {
+            // Going on past each missing recipe finds all of them, and any clash behind them.
+            let all = Search::new(&mut candidates, &roots, Options { skip_missing: true, ..apart })
+                .run()?;
+            Err(all.err().unwrap_or(first).into_error(&candidates))
+        }
+    }
+}
+
+impl Solution {
+    /// What the first request gets for one of its own requirements.
+    pub fn chosen_for_request(&self, need: Need, wanted: &Requirement) -> Option<&Package> {
+        let mut edges = self.graph.edges(*self.requested.first()?);
+        let edge = edges
+            .find(|edge| edge.weight().need == need && edge.weight().requirement == *wanted)?;
+        Some(&self.graph[petgraph::visit::EdgeRef::target(&edge)])
+    }
+}

@@ -1,0 +1,294 @@
+//! Where each library that an install needs will come from, worked out as the loader would.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+
+use glob::Pattern;
+
+use super::elf::{self, Dynamic};
+use super::view::View;
+use super::{Finding, Subject};
+use crate::environment::Environment;
+use crate::files;
+use crate::host;
+use crate::plan::Provided;
+use crate::tree;
+
+/// glibc and the compilers' runtimes.
+const RUNTIMES: &[&str] = &[
+    "ld-linux*",
+    "ld64.so*",
+    "libc.so*",
+    "libm.so*",
+    "libmvec.so*",
+    "libdl.so*",
+    "librt.so*",
+    "libpthread.so*",
+    "libutil.so*",
+    "libresolv.so*",
+    "libanl.so*",
+    "libnsl.so*",
+    "libcrypt.so*",
+    "libgcc_s.so*",
+    "libstdc++.so*",
+    "libgfortran.so*",
+    "libquadmath.so*",
+    "libgomp.so*",
+    "libatomic.so*",
+    "libomp.so*",
+];
+/// These come with the GPU driver, so a build host may lack them.
+const DRIVERS: &[&str] = &["libcuda.so.1", "libnvidia-ml.so.1"];
+const SHOWN_FAULTS: usize = 10;
+
+#[derive(Default)]
+pub struct Audit {
+    files: usize,
+    /// The labels of the dependencies that libraries come from, and the libraries from the host.
+    providers: BTreeSet<String>,
+    from_host: BTreeSet<String>,
+    wrong_libraries: Vec<String>,
+    wrong_run_paths: Vec<String>,
+    unbound: Vec<String>,
+}
+
+struct Auditor<'a> {
+    view: &'a View,
+    dependencies: Vec<(&'a Provided, Vec<PathBuf>)>,
+    /// The library folders of the install and its dependencies, each with its owner's label.
+    offered: Vec<(String, PathBuf)>,
+    library_path: Vec<PathBuf>,
+    allowed: Vec<Pattern>,
+    /// Folders that are gone once the build is over.
+    transient: [PathBuf; 2],
+    /// The library that the loader would find at each path.
+    found: HashMap<PathBuf, Option<PathBuf>>,
+    audit: Audit,
+}
+
+fn matches(patterns: &[String], name: &str) -> bool {
+    patterns.iter().any(|pattern| Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(name)))
+}
+
+fn is_stub(path: &Path) -> bool {
+    path.ends_with("stubs") || files::parent(path).ends_with("stubs")
+}
+
+impl Audit {
+    pub fn run(subject: &Subject, view: &View, environment: &Environment) -> Self {
+        let mut auditor = Auditor::new(subject, view, environment);
+        for (path, dynamic) in elf::files_under(subject.files_at) {
+            let name = path.strip_prefix(subject.files_at).unwrap_or(&path);
+            match dynamic {
+                Ok(dynamic) => auditor.file(name, &dynamic),
+                Err(cause) => auditor
+                    .audit
+                    .wrong_libraries
+                    .push(format!("{} cannot be read: {cause}", name.display())),
+            }
+        }
+        auditor.audit
+    }
+
+    pub fn has_subjects(&self) -> bool {
+        self.files > 0 || !self.wrong_libraries.is_empty()
+    }
+
+    pub fn needed(&self) -> Finding {
+        let list = |what: &str, names: &BTreeSet<String>| {
+            (!names.is_empty())
+                .then(|| format!("; {what}: {}", Vec::from_iter(names.iter().cloned()).join(", ")))
+        };
+        let lists =
+            [list("from dependencies", &self.providers), list("from the host", &self.from_host)];
+        self.finding(&self.wrong_libraries, &lists.into_iter().flatten().collect::<String>())
+    }
+
+    pub fn run_paths(&self) -> Finding {
+        self.finding(&self.wrong_run_paths, "; no run path leads to a build folder or to stubs")
+    }
+
+    pub fn bound(&self) -> Finding {
+        if self.files == 0 {
+            return Err("the install has no ELF file".into());
+        }
+        self.finding(&self.unbound, "; DT_RPATH finds each library of the stack")
+    }
+
+    fn finding(&self, faults: &[String], summary: &str) -> Finding {
+        if faults.is_empty() {
+            return Ok(format!(
+                "{} ELF file{}{summary}",
+                self.files,
+                if self.files == 1 { "" } else { "s" }
+            ));
+        }
+        let more = (faults.len() > SHOWN_FAULTS)
+            .then(|| format!("and {} more", faults.len() - SHOWN_FAULTS));
+        Err(faults.iter().take(SHOWN_FAULTS).cloned().chain(more).collect::<Vec<_>>().join("\n"))
+    }
+}
+
+impl<'a> Auditor<'a> {
+    fn new(subject: &'a Subject, view: &'a View, environment: &Environment) -> Self {
+        let Subject { plan, index, instructions, receipt, files_at } = *subject;
+        let own = tree::library_folders(files_at)
+            .map(|folder| ("the install".into(), view.prefix().join(folder)));
+        let theirs = instructions.dependencies.iter().flat_map(|provided| {
+            provided.run_paths().map(|folder| (provided.label.clone(), folder.clone()))
+        });
+        let places = |provided: &Provided| {
+            provided
+                .root
+                .iter()
+                .chain(&provided.libdirs)
+                .filter_map(|folder| view.resolve(folder))
+                .collect()
+        };
+        // Which libraries a filtered dependency has cannot be known, so any of the host's may be one.
+        let has_filtered = plan
+            .run_closure(index)
+            .into_iter()
+            .chain([index])
+            .any(|at| !plan.filtered(at).is_empty());
+        let lists = [
+            &instructions.block.system_libraries(),
+            &instructions.spec.sanity.system_libraries,
+            &plan.settings.system_libraries,
+            &receipt.system_libraries,
+        ];
+        let listed = lists.into_iter().flatten().map(String::as_str);
+        let allowed = listed.chain(RUNTIMES.iter().copied()).chain(has_filtered.then_some("*"));
+        Self {
+            view,
+            dependencies: instructions
+                .dependencies
+                .iter()
+                .map(|provided| (provided, places(provided)))
+                .collect(),
+            offered: own.chain(theirs).collect(),
+            library_path: environment.entries("LD_LIBRARY_PATH").map(PathBuf::from).collect(),
+            allowed: allowed.filter_map(|pattern| Pattern::new(pattern).ok()).collect(),
+            transient: [receipt.build_folder.clone(), plan.tree.destdir(&instructions.module)],
+            found: HashMap::new(),
+            audit: Audit::default(),
+        }
+    }
+
+    fn file(&mut self, name: &Path, dynamic: &Dynamic) {
+        self.audit.files += 1;
+        let origin = files::parent(&self.view.prefix().join(name)).to_string_lossy().into_owned();
+        let expand = |folders: &[String]| -> Vec<PathBuf> {
+            folders
+                .iter()
+                .map(|folder| {
+                    folder.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin).into()
+                })
+                .collect()
+        };
+        let (rpath, runpath) = (expand(&dynamic.rpath), expand(&dynamic.runpath));
+        for folder in rpath.iter().chain(&runpath) {
+            if let Some(fault) = self.run_path_fault(folder) {
+                self.audit.wrong_run_paths.push(format!(
+                    "{} has the run path {}, {fault}",
+                    name.display(),
+                    folder.display()
+                ));
+            }
+        }
+
+        // The loader ignores DT_RPATH in a file that has DT_RUNPATH.
+        let rpath = if runpath.is_empty() { rpath } else { Vec::new() };
+        let later = [&self.library_path[..], &runpath, host::system_library_folders()].concat();
+        for library in &dynamic.needed {
+            let bound = self.search(library, &rpath);
+            let found = bound.clone().or_else(|| self.search(library, &later));
+            match self.classify(library, found.as_deref()) {
+                Ok(Origin::Stack) if bound.is_none() => {
+                    self.audit
+                        .unbound
+                        .push(format!("{} has no DT_RPATH to {library}", name.display()));
+                }
+                Ok(_) => {}
+                Err(fault) => self
+                    .audit
+                    .wrong_libraries
+                    .push(format!("{} needs {library}, {fault}", name.display())),
+            }
+        }
+    }
+
+    fn run_path_fault(&self, folder: &Path) -> Option<&'static str> {
+        let real = self.view.resolve(folder).unwrap_or(folder.into());
+        let is_under = |top: &PathBuf| {
+            folder.starts_with(top)
+                || self.view.resolve(top).is_some_and(|top| real.starts_with(top))
+        };
+        if self.transient.iter().any(is_under) {
+            return Some("which is in the build folder");
+        }
+        (folder.ends_with("stubs") || real.ends_with("stubs"))
+            .then_some("which holds stubs of driver libraries")
+    }
+
+    fn search(&mut self, library: &str, folders: &[PathBuf]) -> Option<PathBuf> {
+        let view = self.view;
+        let is_loadable =
+            |real: &PathBuf| elf::read(&view.on_disk(real)).is_ok_and(|elf| elf.is_some());
+        folders.iter().filter(|folder| folder.is_absolute()).find_map(|folder| {
+            let known = self.found.entry(folder.join(library));
+            known.or_insert_with_key(|path| view.resolve(path).filter(is_loadable)).clone()
+        })
+    }
+
+    fn classify(&mut self, library: &str, found: Option<&Path>) -> Result<Origin, String> {
+        let path = match found {
+            Some(path) if is_stub(path) => {
+                return Err(format!("and gets the stub {}", path.display()));
+            }
+            _ if DRIVERS.contains(&library) => return Ok(self.note_host_library(library)),
+            Some(path) if path.starts_with(self.view.prefix()) => return Ok(Origin::Stack),
+            Some(path) => path,
+            None => return Err("which is not found; is a run-time dependency missing?".into()),
+        };
+        let within = |places: &[PathBuf]| places.iter().any(|place| path.starts_with(place));
+        let mut own_prefixes =
+            self.dependencies.iter().filter(|(provided, _)| !provided.is_in_system_prefix());
+        if let Some((provided, _)) = own_prefixes.find(|(_, places)| within(places)) {
+            self.audit.providers.insert(provided.label.clone());
+            return Ok(Origin::Stack);
+        }
+        if let Some((label, _)) =
+            self.offered.iter().find(|(_, dir)| self.view.resolve(&dir.join(library)).is_some())
+        {
+            return Err(format!("and gets {} in place of the one in {label}", path.display()));
+        }
+        if self.allowed.iter().any(|pattern| pattern.matches(library)) {
+            return Ok(self.note_host_library(library));
+        }
+        let claims = |provided: &Provided| {
+            provided.is_in_system_prefix() && matches(&provided.libraries, library)
+        };
+        match self.dependencies.iter().find(|(provided, _)| claims(provided)) {
+            Some((provided, _)) => {
+                self.audit.providers.insert(provided.label.clone());
+                Ok(Origin::Host)
+            }
+            None => Err(format!(
+                "and gets {}, which no dependency provides; add one, or list it in [sanity] system-libraries",
+                path.display()
+            )),
+        }
+    }
+
+    fn note_host_library(&mut self, library: &str) -> Origin {
+        self.audit.from_host.insert(library.into());
+        Origin::Host
+    }
+}
+
+/// Whether a library has a folder of its own that a run path could name.
+enum Origin {
+    Stack,
+    Host,
+}

@@ -1,0 +1,105 @@
+//! The dynamic section of an ELF file.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use object::elf::{self, Dyn64, FileHeader64};
+use object::read::elf::{FileHeader, SectionHeader};
+use object::{NativeEndian, ReadCache};
+use walkdir::WalkDir;
+
+use crate::error::{OnPath, Result};
+use crate::files;
+
+const MACHINE: elf::Machine = if cfg!(target_arch = "aarch64") {
+    elf::EM_AARCH64
+} else if cfg!(target_arch = "powerpc64") {
+    elf::EM_PPC64
+} else if cfg!(target_arch = "riscv64") {
+    elf::EM_RISCV
+} else {
+    elf::EM_X86_64
+};
+
+#[derive(Debug, Default)]
+pub struct Dynamic {
+    pub needed: Vec<String>,
+    pub rpath: Vec<String>,
+    pub runpath: Vec<String>,
+    /// Where in the file the DT_RUNPATH entry is.
+    runpath_entry: Option<u64>,
+}
+
+/// `None` for a file that this host's loader would not take: no ELF, GPU code, another CPU's.
+pub fn read(path: &Path) -> io::Result<Option<Dynamic>> {
+    let mut file = File::open(path)?;
+    let mut magic = [0; 4];
+    if file.read_exact(&mut magic).is_err() || magic != elf::ELFMAG {
+        return Ok(None);
+    }
+    let data = &ReadCache::new(file);
+    let Ok(header) = FileHeader64::<NativeEndian>::parse(data) else { return Ok(None) };
+    let is_loadable = [elf::ET_EXEC, elf::ET_DYN].contains(&header.e_type(NativeEndian));
+    if header.endian().is_err() || header.e_machine(NativeEndian) != MACHINE || !is_loadable {
+        return Ok(None);
+    }
+    let parse = || -> object::Result<Dynamic> {
+        let sections = header.sections(NativeEndian, data)?;
+        let table = sections.dynamic_table(NativeEndian, data)?;
+        let section =
+            sections.iter().find(|section| section.sh_type(NativeEndian) == elf::SHT_DYNAMIC);
+        let mut dynamic = Dynamic::default();
+        for (position, entry) in table.iter().enumerate() {
+            let text =
+                || table.string(entry).map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+            let folders = || text().map(|list| list.split(':').map(String::from).collect());
+            match entry.tag {
+                elf::DT_NEEDED => dynamic.needed.push(text()?),
+                elf::DT_RPATH => dynamic.rpath = folders()?,
+                elf::DT_RUNPATH => {
+                    dynamic.runpath = folders()?;
+                    let within = (position * size_of::<Dyn64<NativeEndian>>()) as u64;
+                    dynamic.runpath_entry =
+                        section.map(|section| section.sh_offset(NativeEndian) + within);
+                }
+                _ => {}
+            }
+        }
+        Ok(dynamic)
+    };
+    parse().map(Some).map_err(io::Error::other)
+}
+
+/// Each ELF file under `top`, or why it could not be read.
+pub fn files_under(top: &Path) -> impl Iterator<Item = (PathBuf, io::Result<Dynamic>)> {
+    WalkDir::new(top).sort_by_file_name().into_iter().filter_map(|entry| match entry {
+        Ok(entry) if entry.file_type().is_file() => {
+            Some((entry.path().into(), read(entry.path()).transpose()?))
+        }
+        Ok(_) => None,
+        Err(cause) => Some((cause.path().unwrap_or(Path::new("")).into(), Err(cause.into()))),
+    })
+}
+
+/// Turns DT_RUNPATH into DT_RPATH in the files that were linked with one of `run_paths`.
+///
+/// `LDFLAGS` asks for DT_RPATH, but some Makefiles ignore it, and `mpicc` and PMIx's pkg-config
+/// file add `--enable-new-dtags` after it. The two entries differ only in their tag.
+pub fn pin_run_paths(top: &Path, run_paths: &[String]) -> Result<()> {
+    for (path, dynamic) in files_under(top) {
+        let Ok(Dynamic { runpath, runpath_entry: Some(offset), rpath, .. }) = dynamic else {
+            continue;
+        };
+        if rpath.is_empty() && runpath.iter().any(|folder| run_paths.contains(folder)) {
+            let permissions = path.metadata().on("read", &path)?.permissions();
+            files::grant_owner(&path, 0o200)?;
+            let file = File::options().write(true).open(&path);
+            file.and_then(|file| file.write_all_at(&elf::DT_RPATH.0.to_ne_bytes(), offset))
+                .on("write", &path)?;
+            fs::set_permissions(&path, permissions).on("change", &path)?;
+        }
+    }
+    Ok(())
+}
