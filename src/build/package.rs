@@ -210,6 +210,7 @@ impl Work<'_> {
             module_sha256: String::new(),
             checks: Vec::new(),
             flaky_tests: outcome.flaky_tests.clone(),
+            tests_skipped: self.run.options.skip_tests,
         };
 
         // What can be checked before the old install moves, is.

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use tempfile::NamedTempFile;
@@ -21,6 +22,8 @@ struct Fault {
     /// `None` when trying again cannot help; otherwise the least time to wait.
     retry_after: Option<Duration>,
 }
+
+type Piece = std::result::Result<Vec<u8>, Fault>;
 
 pub fn is_local(url: &str) -> bool {
     url.starts_with("file://")
@@ -40,10 +43,7 @@ pub fn download(url: &str, target: &Path, settings: &Settings) -> Result<NamedTe
     loop {
         process::check_signal()?;
         let mut draft = files::draft(target)?;
-        let fault = match open(url, settings) {
-            Ok(body) => receive(body, &mut draft)?,
-            Err(fault) => Some(fault),
-        };
+        let fault = receive(&request(url, agent(settings)), &mut draft)?;
         let Some(Fault { cause, retry_after }) = fault else { return Ok(draft) };
         drop(draft);
         let Some(asked) = retry_after.filter(|_| retries > 0) else {
@@ -57,13 +57,13 @@ pub fn download(url: &str, target: &Path, settings: &Settings) -> Result<NamedTe
     }
 }
 
-fn open(url: &str, settings: &Settings) -> std::result::Result<Box<dyn Read>, Fault> {
+fn open(url: &str, agent: &ureq::Agent) -> std::result::Result<Box<dyn Read>, Fault> {
     if let Some(path) = url.strip_prefix("file://") {
         let file = File::open(path)
             .map_err(|cause| Fault { cause: cause.to_string(), retry_after: None })?;
         return Ok(Box::new(file));
     }
-    let response = agent(settings).get(url).call().map_err(|cause| {
+    let response = agent.get(url).call().map_err(|cause| {
         use ureq::Error::{ConnectionFailed, Io, Protocol, Timeout};
         let may_pass = match &cause {
             // rustls reports a refused certificate as invalid data.
@@ -85,18 +85,39 @@ fn open(url: &str, settings: &Settings) -> std::result::Result<Box<dyn Read>, Fa
     })
 }
 
+/// Reads on a thread that nobody waits for, so that a silent server cannot hold up a signal.
+fn request(url: &str, agent: ureq::Agent) -> Receiver<Piece> {
+    let (url, (pieces, receiver)) = (url.to_owned(), mpsc::sync_channel(4));
+    std::thread::spawn(move || {
+        let mut body = match open(&url, &agent) {
+            Ok(body) => body,
+            Err(fault) => return pieces.send(Err(fault)),
+        };
+        loop {
+            let mut piece = vec![0; 1 << 16];
+            match body.read(&mut piece) {
+                Ok(0) => return Ok(()),
+                Ok(length) => piece.truncate(length),
+                Err(cause) => {
+                    let cause = format!("the download was cut off: {cause}");
+                    return pieces.send(Err(Fault { cause, retry_after: Some(Duration::ZERO) }));
+                }
+            }
+            pieces.send(Ok(piece))?;
+        }
+    });
+    receiver
+}
+
 /// A fault of the network is returned, and one of the disk is an error.
-fn receive(mut body: Box<dyn Read>, draft: &mut NamedTempFile) -> Result<Option<Fault>> {
-    let mut buffer = vec![0; 1 << 16];
+fn receive(pieces: &Receiver<Piece>, draft: &mut NamedTempFile) -> Result<Option<Fault>> {
     loop {
         process::check_signal()?;
-        match body.read(&mut buffer) {
-            Ok(0) => return Ok(None),
-            Ok(length) => draft.write_all(&buffer[..length]).on("write", draft.path())?,
-            Err(cause) => {
-                let cause = format!("the download was cut off: {cause}");
-                return Ok(Some(Fault { cause, retry_after: Some(Duration::ZERO) }));
-            }
+        match pieces.recv_timeout(process::POLL) {
+            Ok(Ok(piece)) => draft.write_all(&piece).on("write", draft.path())?,
+            Ok(Err(fault)) => return Ok(Some(fault)),
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => return Ok(None),
         }
     }
 }

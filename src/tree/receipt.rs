@@ -38,6 +38,7 @@ pub struct Receipt {
     pub module_sha256: String,
     pub checks: Vec<CheckResult>,
     pub flaky_tests: Vec<String>,
+    pub tests_skipped: bool,
 }
 
 /// Everything that decides what a build gives, each under a name that a person can read.

@@ -1,0 +1,17 @@
+//! rbuild as users run it, with real compilers, make and Lmod. `scripts/test` installs those.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod building;
+mod checks;
+mod downloads;
+mod modules;
+mod planning;
+mod publishing;
+mod real_stack;
+mod recipes;
+mod server;
+mod settings;
+mod site;
+mod solver;
+mod unpacking;

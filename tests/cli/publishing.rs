@@ -1,0 +1,138 @@
+use std::process::{Child, Stdio};
+
+use crate::site::{CHECKOUT, Ran, Site};
+
+/// A package whose module gives the command `word`, which prints `word`.
+fn toy(site: &Site, word: &str, install_to: &str, rest: &str) {
+    let script = format!("#!/bin/sh\necho {word}");
+    site.made(
+        "toy/1",
+        &[("word", &script)],
+        "true",
+        &format!("install -D -t {install_to}/bin word"),
+        rest,
+    );
+}
+
+fn word(site: &Site) -> String {
+    site.lmod("module load toy/1 && word").ok().stdout.trim().into()
+}
+
+fn start(site: &Site, args: &str) -> Child {
+    site.rbuild_command(args).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+}
+
+#[test]
+fn a_failed_rebuild_leaves_the_old_install_with_or_without_destdir() {
+    for install_to in ["$(D)", "$(PREFIX)"] {
+        let site = Site::new();
+        toy(&site, "old", install_to, "");
+        site.rbuild("toy-1.toml").ok();
+        for fault in [
+            "build.pre-build = ['false']",
+            "build.post-install = ['false']",
+            "sanity.files = ['absent']",
+            "sanity.commands = ['test $(word) = old']",
+        ] {
+            toy(&site, "new", install_to, fault);
+            site.rbuild("toy-1.toml --rebuild").exits(1);
+            assert_eq!(word(&site), "old", "{install_to} {fault}");
+        }
+        toy(&site, "new", install_to, "");
+        site.rbuild("toy-1.toml")
+            .ok()
+            .says("toy/1 is stale; changed since it was installed: sources");
+        assert_eq!(word(&site), "old");
+        site.rbuild("toy-1.toml --rebuild").ok();
+        assert_eq!(word(&site), "new");
+        assert_eq!(
+            site.shell("ls -A prefix/software/toy prefix/build").stdout,
+            "prefix/build:\n\nprefix/software/toy:\n1\n"
+        );
+    }
+}
+
+#[test]
+fn a_signal_during_the_checks_of_a_rebuild_loses_nothing() {
+    for (signal, code) in [("INT", 130), ("TERM", 143), ("KILL", -1)] {
+        let site = Site::new();
+        toy(&site, "old", "$(D)", "");
+        site.rbuild("toy-1.toml").ok();
+        let hang = format!("echo $$ > {0}.new; mv {0}.new {0}; exec sleep 100", site.text("pid"));
+        toy(&site, "new", "$(D)", &format!("sanity.commands = ['{hang}']"));
+        let run = start(&site, "toy-1.toml --rebuild --json");
+        site.wait_for("pid");
+        site.shell(&format!("kill -{signal} {}", run.id())).ok();
+        let ran = Ran::from(run.wait_with_output().unwrap()).exits(code);
+        site.shell("kill $(cat pid)").exits((signal != "KILL").into());
+        if signal == "KILL" {
+            toy(&site, "old", "$(D)", "");
+            site.rbuild("toy-1.toml").ok();
+        } else {
+            assert_eq!(ran.column("status"), ["failed"]);
+        }
+        assert_eq!(word(&site), "old");
+        assert_eq!(site.shell("ls -A prefix/software/toy").stdout, "1\n");
+    }
+}
+
+#[test]
+fn racers_build_a_package_once() {
+    let site = Site::new();
+    site.scripted("toy/1", &format!("echo built >> {}; sleep 0.5", site.text("builds")), "");
+    let racers: Vec<Child> = (0..4).map(|_| start(&site, "toy-1.toml")).collect();
+    racers.into_iter().for_each(|racer| drop(Ran::from(racer.wait_with_output().unwrap()).ok()));
+    assert_eq!(site.read("builds"), "built\n");
+}
+
+#[test]
+fn another_tools_files_are_replaced_only_on_request() {
+    for foreign in ["prefix/software/toy/1/theirs", "prefix/modules/all/toy/1.lua"] {
+        let site = Site::new();
+        toy(&site, "ours", "$(D)", "");
+        site.write(foreign, "theirs");
+        site.rbuild("toy-1.toml").exits(2).says("rbuild did not install");
+        assert_eq!(site.read(foreign), "theirs");
+        site.rbuild("toy-1.toml --rebuild").ok();
+        assert_eq!(word(&site), "ours");
+    }
+}
+
+#[test]
+fn a_rebuilt_dependency_makes_its_dependents_stale_only_if_it_changed() {
+    let site = Site::new();
+    site.bundle("lib/1", "");
+    site.bundle("app/1", "dependencies.lib = '1'");
+    site.rbuild("app-1.toml").ok();
+    site.rbuild("lib-1.toml --rebuild --parallel 1 --buildpath elsewhere").ok();
+    site.rbuild("app-1.toml").ok().never_says("stale");
+    site.bundle("lib/1", "build.env.CFLAGS = '-O3'");
+    site.rbuild("lib-1.toml --rebuild").ok();
+    assert_eq!(
+        site.rbuild("app-1.toml --json").ok().package("app/1")["stale"],
+        serde_json::json!(["dependency lib"])
+    );
+}
+
+#[test]
+fn a_tree_of_format_1_opens_and_a_newer_one_is_left_alone() {
+    let site = Site::new();
+    site.shell(&format!("cp -a {CHECKOUT}/tests/fixtures/tree-format-1 prefix")).ok();
+    let recipe = "prefix/software/app/2.0-gpu/.rbuild/app-2.0.toml --variant gpu";
+    let kept = site.rbuild(&format!("{recipe} --json")).ok();
+    assert_eq!(kept.column("action"), ["keep", "external", "keep", "keep"]);
+    // The fixture's compiler and CPU need not be this host's; nothing else may count as changed.
+    let stale = kept.package("app/2.0-gpu")["stale"].clone();
+    assert!(
+        stale.as_array().unwrap().iter().all(|input| input == "compiler" || input == "CPU target"),
+        "{stale}"
+    );
+
+    let receipt = "prefix/software/app/2.0-gpu/.rbuild/receipt.json";
+    site.edit(receipt, "\"format\": 1", "\"format\": 2");
+    let before = site.read(receipt);
+    site.rbuild(&format!("{recipe} --rebuild")).exits(2).says("has format 2");
+    assert_eq!(site.read(receipt), before);
+    site.write(receipt, "{");
+    site.rbuild(recipe).exits(1).says("is damaged");
+}

@@ -1,0 +1,108 @@
+//! Real packages, from the archives that `scripts/test` downloads.
+
+use crate::site::{CHECKOUT, Ran, Site};
+
+fn site_with_sources() -> Site {
+    let site = Site::new();
+    let sources = format!("{}/sources", env!("CARGO_TARGET_TMPDIR"));
+    assert!(std::path::Path::new(&sources).is_dir(), "run scripts/test, which fills {sources}");
+    site.configure(&format!("sourcepath = ['{sources}']\noffline = true"));
+    site
+}
+
+/// With as many jobs as the host has cores, and its CUDA.
+fn build(site: &Site, args: &str) -> Ran {
+    let mut command = site.rbuild_command(&format!("{args} --json"));
+    Ran::of(
+        command
+            .env_remove("RBUILD_PARALLEL")
+            .envs(std::env::var_os("CUDA_HOME").map(|home| ("CUDA_HOME", home))),
+    )
+}
+
+/// The checks that fail when an install's recipe claims a feature that it was not built with.
+fn false_claim(site: &Site, recipe: &str, module: &str, feature: &str) -> Vec<String> {
+    let text = std::fs::read_to_string(format!("{CHECKOUT}/easyconfigs/{recipe}")).unwrap();
+    let plain = text.split("[variants").next().unwrap();
+    site.write("claim/recipe.toml", format!("features = ['{feature}']\n{plain}"));
+    build(site, "claim/recipe.toml --sanity-check-only").exits(1).checks(module, "fail")
+}
+
+#[test]
+fn the_first_recipe_example_builds_on_real_zlib() {
+    let site = site_with_sources();
+    let built = build(&site, &format!("{CHECKOUT}/examples/first-recipe/crc-1.0.toml")).ok();
+    assert_eq!(built.column("module"), ["zlib/1.3.1", "crc/1.0"]);
+    let ran = site
+        .lmod("module load crc && crc 123456789 && unset LD_LIBRARY_PATH && ldd $(which crc)")
+        .ok();
+    ran.says("cbf43926").says("software/zlib/1.3.1/lib/libz.so.1");
+}
+
+#[test]
+fn ucx_rocm_and_the_libraries_under_open_mpi_build() {
+    let site = site_with_sources();
+    let built = build(&site, "UCX-ROCm-1.13.1.toml hwloc-2.9.0.toml libevent-2.1.12.toml").ok();
+    let passed = built.checks("UCX-ROCm/1.13.1", "pass");
+    assert!(
+        ["link.bound", "link.rocm.uct", "command.rocm.loads"]
+            .iter()
+            .all(|name| passed.contains(&name.to_string()))
+    );
+
+    site.shell("mkdir plain; echo 'int other;' | gcc -shared -xc - -o plain/libucs.so.0").ok();
+    site.lmod("module load UCX-ROCm && LD_LIBRARY_PATH=$PWD/plain ucx_info -c")
+        .ok()
+        .says("\nUCX_ROCM_");
+
+    site.shell("rm prefix/software/UCX-ROCm/1.13.1/lib/ucx/libuct_rocm.so*").ok();
+    let damaged = build(&site, "UCX-ROCm-1.13.1.toml --sanity-check-only").exits(1);
+    assert_eq!(damaged.checks("UCX-ROCm/1.13.1", "fail"), ["link.rocm.uct", "command.rocm.loads"]);
+}
+
+#[test]
+fn rocm_that_configure_drops_fails_the_build_with_the_cause() {
+    let site = site_with_sources();
+    // Found before the real one, this is what a host without libhsakmt-dev looks like to the linker.
+    site.write("rocm/lib/libhsakmt.so", "INPUT(-lhsakmt-absent)");
+    site.shell("ln -s /usr/include rocm/include").ok();
+    site.write(
+        "ucx.toml",
+        std::fs::read_to_string(format!("{CHECKOUT}/easyconfigs/UCX-ROCm-1.13.1.toml")).unwrap(),
+    );
+    let mut command = site.rbuild_command("ucx.toml");
+    site.edit("ucx.toml", "numactl = \">=2.0.14\"", "");
+    let ran = Ran::of(command.env("ROCM_PATH", site.path("rocm"))).exits(1);
+    ran.says("configure dropped ROCm support").says("cannot find -lhsakmt").never_says(": build\n");
+}
+
+#[test]
+#[ignore = "builds Open MPI three times: scripts/test --full"]
+fn open_mpi_builds_plain_with_rocm_and_with_cuda() {
+    let site = site_with_sources();
+    for (variant, suffix) in [("", ""), ("--variant rocm", "-ROCm"), ("--variant cuda", "-CUDA")] {
+        build(&site, &format!("OpenMPI-5.0.7.toml {variant}")).ok();
+        let script = format!(
+            "module load OpenMPI/5.0.7{suffix} && mpicc {CHECKOUT}/examples/sum.c -o sum
+             export LD_LIBRARY_PATH=$PWD/prefix/software/UCX/1.13.1/lib:$LD_LIBRARY_PATH
+             ldd sum | grep libucp
+             mpirun --allow-run-as-root -n 4 --oversubscribe --mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any ./sum"
+        );
+        site.lmod(&script)
+            .ok()
+            .says(&format!("/UCX{suffix}/1.13.1/lib/libucp"))
+            .says("rank 3 of 4: the sum is 6");
+    }
+    let claim = |recipe, module, feature| false_claim(&site, recipe, module, feature);
+    let rocm = ["files.rocm.macro", "link.rocm.accelerator", "command.rocm.accelerator"];
+    assert_eq!(claim("OpenMPI-5.0.7.toml", "OpenMPI/5.0.7", "rocm"), rocm);
+    assert_eq!(
+        claim("OpenMPI-5.0.7.toml", "OpenMPI/5.0.7", "cuda")[..2],
+        ["files.cuda.macro", "link.cuda.accelerator"]
+    );
+    assert_eq!(
+        claim("UCX-1.13.1.toml", "UCX/1.13.1", "rocm"),
+        ["link.rocm.uct", "command.rocm.loads"]
+    );
+    assert_eq!(claim("UCX-1.13.1.toml", "UCX/1.13.1", "cuda")[..1], ["link.cuda.uct"]);
+}
