@@ -42,6 +42,23 @@ impl Environment {
         Self(fixed.into_iter().chain(kept).collect())
     }
 
+    /// For testing someone else's software as the user would meet it.
+    pub fn of_caller() -> Self {
+        Self(
+            env::vars_os()
+                .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+                .collect(),
+        )
+    }
+
+    /// Puts a folder at the end of a search path, unless it is there.
+    pub fn append(&mut self, name: &str, folder: &str) {
+        if !folder.is_empty() && self.entries(name).all(|entry| entry != folder) {
+            let joined = self.entries(name).chain([folder]).collect::<Vec<_>>().join(":");
+            self.set(name, joined);
+        }
+    }
+
     pub fn set(&mut self, name: &str, value: impl Into<String>) {
         self.0.insert(name.into(), value.into());
     }
@@ -71,6 +88,16 @@ impl Environment {
 
     pub fn which(&self, program: &str) -> Option<PathBuf> {
         self.entries("PATH").map(|dir| Path::new(dir).join(program)).find(|path| path.is_file())
+    }
+
+    /// The file that the loader would take for a library, given no run path.
+    pub fn find_library(&self, name: &str) -> Option<PathBuf> {
+        let system = crate::host::system_library_folders().iter().map(PathBuf::as_path);
+        self.entries("LD_LIBRARY_PATH")
+            .map(Path::new)
+            .chain(system)
+            .map(|folder| folder.join(name))
+            .find(|path| path.exists())
     }
 
     pub fn command(&self, program: impl AsRef<Path>) -> Command {

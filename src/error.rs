@@ -126,3 +126,8 @@ impl<T, E: Display> OnPath<T> for std::result::Result<T, E> {
         self.map_err(|cause| Error::failure(format!("cannot {verb} {}: {cause}", path.display())))
     }
 }
+
+/// `1 rank`, `2 ranks`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

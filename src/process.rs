@@ -53,6 +53,45 @@ pub fn check_signal() -> Result<()> {
         .map_or(Ok(()), |signal| Err(Error::failure(format!("stopped by signal {signal}"))))
 }
 
+#[derive(Debug, Clone, Copy)]
+pub enum Limit {
+    Total(Duration),
+    /// The longest time without new output.
+    Silence(Duration),
+}
+
+/// A variable that a command's descendants inherit, whichever process group they move to.
+pub struct Mark(String);
+
+impl Mark {
+    const VARIABLE: &str = "__RBUILD_LAUNCH";
+
+    pub fn new() -> Self {
+        static NEXT: AtomicI32 = AtomicI32::new(0);
+        Self(format!("{}-{}", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed)))
+    }
+
+    pub fn apply<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+        command.env(Self::VARIABLE, &self.0)
+    }
+
+    /// Kills each process on this host that carries the mark.
+    pub fn kill_all(&self) {
+        let entry = format!("{}={}", Self::VARIABLE, self.0);
+        for process in fs::read_dir("/proc").into_iter().flatten().flatten() {
+            let Some(pid) =
+                process.file_name().to_str().and_then(|name| Pid::from_raw(name.parse().ok()?))
+            else {
+                continue;
+            };
+            let variables = fs::read(process.path().join("environ")).unwrap_or_default();
+            if variables.split(|&byte| byte == 0).any(|variable| variable == entry.as_bytes()) {
+                let _ = rustix::process::kill_process(pid, Signal::KILL);
+            }
+        }
+    }
+}
+
 /// How a command failed. It reads as the rest of a sentence about the command.
 #[derive(Debug)]
 pub enum Failure {
@@ -79,7 +118,7 @@ impl std::fmt::Display for Failure {
 pub fn run(
     command: &mut Command,
     output: &File,
-    limit: Option<Duration>,
+    limit: Option<Limit>,
 ) -> std::result::Result<(), Failure> {
     let mut start = || -> io::Result<_> {
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?);
@@ -88,7 +127,11 @@ pub fn run(
     let mut child = start().map_err(|cause| Failure::Other(format!("could not start: {cause}")))?;
     let group = Pid::from_child(&child);
     let (ended, end) = mpsc::channel::<()>();
-    let watcher = thread::spawn(move || stop_when_due(group, limit, &end));
+    let output = output.try_clone().ok();
+    let written = move || {
+        output.as_ref().and_then(|file| file.metadata().ok()).map_or(0, |found| found.len())
+    };
+    let watcher = thread::spawn(move || stop_when_due(group, limit, written, &end));
 
     // The child is reaped last, so that its number cannot pass to another process before then.
     let exited = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
@@ -109,14 +152,28 @@ pub fn run(
 }
 
 /// Returns why the group was stopped, if it was.
-fn stop_when_due(group: Pid, limit: Option<Duration>, end: &mpsc::Receiver<()>) -> Option<String> {
+fn stop_when_due(
+    group: Pid,
+    limit: Option<Limit>,
+    written: impl Fn() -> u64,
+    end: &mpsc::Receiver<()>,
+) -> Option<String> {
     let started = Instant::now();
+    let (mut length, mut last_output) = (0, started);
     let outlasts = |time| end.recv_timeout(time) == Err(RecvTimeoutError::Timeout);
     while outlasts(POLL) {
-        let reason = match (caught_signal(), limit.filter(|&limit| started.elapsed() > limit)) {
+        if matches!(limit, Some(Limit::Silence(_))) && length != written() {
+            (length, last_output) = (written(), Instant::now());
+        }
+        let reason = match (caught_signal(), limit) {
             (Some(signal), _) => format!("was stopped by signal {signal}"),
-            (None, Some(limit)) => format!("did not end within {} s", limit.as_secs()),
-            (None, None) => continue,
+            (_, Some(Limit::Total(time))) if started.elapsed() > time => {
+                format!("did not end within {} s", time.as_secs())
+            }
+            (_, Some(Limit::Silence(time))) if last_output.elapsed() > time => {
+                format!("was silent for {} s, and was stopped", time.as_secs())
+            }
+            _ => continue,
         };
         let _ = kill_process_group(group, Signal::TERM);
         if outlasts(GRACE) {

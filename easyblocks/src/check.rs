@@ -27,6 +27,8 @@ pub enum Evidence {
     /// DT_RPATH finds each library of the install and its dependencies, so that nothing on
     /// `LD_LIBRARY_PATH` can take its place.
     Bound,
+    /// The install is an MPI, and climbs the ladder of rbuild's probe as far as the host allows.
+    Mpi,
     /// This shell command succeeds with the module loaded, and its output holds `prints`.
     Command { shell: String, prints: String },
 }
@@ -61,6 +63,10 @@ impl Check {
 
     pub fn bound() -> Self {
         Self::new("link.bound", Evidence::Bound)
+    }
+
+    pub fn mpi() -> Self {
+        Self::new("mpi.ladder", Evidence::Mpi)
     }
 
     pub fn with_driver(mut self, library: Option<&str>) -> Self {

@@ -14,18 +14,22 @@ use std::sync::mpsc::{self, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use rbuild_probe::measurement::Measurement;
+
 use crate::error::{Error, Result};
 use crate::fetch::{self, Fetched, Locator};
 use crate::plan::{Goal, Plan, Provided, Task};
 use crate::process;
-use crate::tree::CheckResult;
+use crate::tree::{CheckResult, Ladder};
+use crate::verify::mpi::{self, Climb};
 use jobserver::Jobserver;
 use schedule::{Job, Schedule};
 
 const DOWNLOADS_AT_ONCE: usize = 4;
 
 #[derive(Debug, Clone, Copy)]
-pub struct Options {
+pub struct Options<'a> {
+    pub mpi: &'a mpi::Options,
     pub keep_going: bool,
     pub fetch_only: bool,
     pub skip_tests: bool,
@@ -47,7 +51,17 @@ pub struct Outcome {
     pub checks: Vec<CheckResult>,
     /// Tests that failed, and that the recipe lists as flaky.
     pub flaky_tests: Vec<String>,
+    pub ladder: Option<Ladder>,
+    pub measurements: Vec<Measurement>,
     pub time: Duration,
+}
+
+impl Outcome {
+    pub fn absorb(&mut self, climb: Climb) {
+        self.checks.extend(climb.checks);
+        self.ladder = Some(climb.ladder);
+        self.measurements = climb.measurements;
+    }
 }
 
 /// Hears what each item of the plan is doing.
@@ -62,7 +76,7 @@ pub trait Observer: Sync {
 /// What the threads of one run share.
 struct Run<'a> {
     plan: &'a Plan<'a>,
-    options: Options,
+    options: Options<'a>,
     observer: &'a dyn Observer,
     jobserver: Jobserver,
     provided: Vec<OnceLock<Result<Provided>>>,

@@ -90,9 +90,17 @@ impl Work<'_> {
     fn check(&self, receipt: &Receipt, outcome: &mut Outcome) -> Result<()> {
         self.announce(Step::Check);
         let subject = self.subject(receipt, &self.instructions.prefix);
-        outcome.checks =
-            [vec![subject.module_file()], subject.inspect(), subject.exercise()].concat();
-        verify::verdict(&outcome.checks)
+        outcome.checks = [vec![subject.module_file()], subject.inspect()].concat();
+        self.exercise(&subject, outcome)
+    }
+
+    /// Adds the checks that need the install in its prefix, and judges them all.
+    fn exercise(&self, subject: &Subject, outcome: &mut Outcome) -> Result<()> {
+        outcome.checks.extend(subject.exercise());
+        let on_activity = |what: &str| self.run.observer.activity(self.index, what);
+        let climb = subject.climb(self.run.options.mpi, &outcome.checks, &on_activity);
+        climb.iter().flatten().for_each(|climb| outcome.absorb(climb.clone()));
+        verify::verdict(&outcome.checks).and(climb.map(drop))
     }
 
     fn write_module(
@@ -113,8 +121,8 @@ impl Work<'_> {
         receipt.environment =
             tree::module_edits(&receipt.spec, &self.instructions.bindings, prefix, prefix);
         let subject = self.subject(&receipt, prefix);
-        outcome.checks = [subject.inspect(), subject.exercise()].concat();
-        verify::verdict(&outcome.checks)?;
+        outcome.checks = subject.inspect();
+        self.exercise(&subject, outcome)?;
         self.publish(transaction, receipt, Some(&old), outcome)
     }
 
@@ -140,6 +148,7 @@ impl Work<'_> {
         let text = tree::render_module(&receipt.spec, &modules, &edits)?;
         receipt.module_sha256 = files::sha256(&text);
         receipt.checks.clone_from(&outcome.checks);
+        receipt.ladder.clone_from(&outcome.ladder);
         transaction.commit(&receipt, &text, old.map(|old| &old.spec.moduleclass))
     }
 
@@ -209,6 +218,7 @@ impl Work<'_> {
             environment: tree::module_edits(spec, bindings, prefix, &files_at),
             module_sha256: String::new(),
             checks: Vec::new(),
+            ladder: None,
             flaky_tests: outcome.flaky_tests.clone(),
             tests_skipped: self.run.options.skip_tests,
         };
@@ -219,8 +229,7 @@ impl Work<'_> {
         if files_at != *prefix {
             transaction.move_in(&files_at)?;
         }
-        outcome.checks.extend(self.subject(&receipt, prefix).exercise());
-        verify::verdict(&outcome.checks)?;
+        self.exercise(&self.subject(&receipt, prefix), outcome)?;
         Ok(receipt)
     }
 

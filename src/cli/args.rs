@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueEnum};
 
+use super::verify::{Format, VerifyArgs};
 use crate::plan::Goal;
 use crate::report::Verbosity;
 use crate::settings::Layer;
@@ -12,6 +13,7 @@ const EXAMPLES: &str = "\
 Examples:
   rbuild zlib-1.3.1.toml                        build a built-in recipe
   rbuild OpenMPI-5.0.10.toml --variant rocm -D  show what a ROCm stack needs
+  rbuild verify --mpi /opt/mpi --gpu cuda       prove what an MPI can do here
   rbuild -S ucx                                 search the recipes
 
 Exit status: 0 all done; 1 a build, download or check failed; 2 the request is wrong.";
@@ -83,9 +85,13 @@ pub struct Args {
     #[arg(long, group = "goal", help_heading = "After a build")]
     pub sanity_check_only: bool,
 
+    /// Fail, instead of reporting not-run, when an MPI's checks cannot run on a GPU
+    #[arg(long, global = true, help_heading = "MPI checks")]
+    pub require_gpu: bool,
+
     /// Print one JSON document on standard output
     #[arg(long, global = true, help_heading = "Output")]
-    pub json: bool,
+    json: bool,
 
     /// Show each command and each check
     #[arg(short, long, global = true, overrides_with = "quiet", help_heading = "Output")]
@@ -106,6 +112,8 @@ pub enum Command {
         #[arg(value_name = "RECIPE", required = true)]
         recipes: Vec<PathBuf>,
     },
+    /// Check an installed module, or prove what any MPI can do
+    Verify(Box<VerifyArgs>),
     /// Show who needs a package in the graph of some recipes
     Why {
         /// A package's name, a name that it provides, or its module
@@ -143,6 +151,11 @@ impl Args {
             (self.sanity_check_only, Goal::SanityCheckOnly),
         ];
         flags.into_iter().find(|(given, _)| *given).map_or(Goal::Install, |(_, goal)| goal)
+    }
+
+    pub fn wants_json(&self) -> bool {
+        self.json
+            || matches!(&self.command, Some(Command::Verify(verify)) if verify.format == Format::Json)
     }
 
     pub fn verbosity(&self) -> Verbosity {

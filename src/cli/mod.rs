@@ -2,6 +2,7 @@
 
 mod args;
 mod queries;
+mod verify;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -18,7 +19,9 @@ use crate::recipe::{self, Catalog, Recipe};
 use crate::report::{self, Progress, Verbosity, json, print, print_aside};
 use crate::settings::Settings;
 use crate::solve::{self, Request};
+use crate::spec::Spec;
 use crate::tree::Tree;
+use crate::verify::mpi;
 use args::{Args, Command, GraphFormat};
 
 /// What every command works with.
@@ -43,7 +46,7 @@ pub fn main(easyblocks: &Registry) -> ExitCode {
     };
     let status = dispatch(&args, easyblocks).unwrap_or_else(|error| {
         print_aside(&error);
-        if args.json {
+        if args.wants_json() {
             print(json::failure(&error));
         }
         error.exit_code()
@@ -83,6 +86,7 @@ fn settings(args: &Args) -> Result<Settings> {
 impl<'a> Session<'a> {
     fn run(&self) -> Result<u8> {
         match (&self.args.command, &self.args.search) {
+            (Some(Command::Verify(args)), _) => return self.verify(args),
             (Some(Command::Show { recipes }), _) => self.show(recipes)?,
             (Some(Command::Why { name, recipes }), _) => self.why(name, recipes)?,
             (Some(Command::Graph { recipes, format, dot }), _) => {
@@ -99,7 +103,7 @@ impl<'a> Session<'a> {
     }
 
     /// The variant goes to each recipe that has it, and at least one has to.
-    fn requests(&self, recipes: Vec<Arc<Recipe>>) -> Result<Vec<Request>> {
+    fn specs(&self, recipes: Vec<Arc<Recipe>>) -> Result<Vec<(Arc<Recipe>, Arc<Spec>)>> {
         let variant = self.args.variant.as_deref();
         if let Some(name) =
             variant.filter(|name| recipes.iter().all(|recipe| recipe.variant(name).is_none()))
@@ -119,14 +123,17 @@ impl<'a> Session<'a> {
         let request = |recipe: Arc<Recipe>| {
             let spec =
                 variant.and_then(|name| recipe.variant(name)).unwrap_or(&recipe.plain).clone();
-            Request { recipe, spec, rebuild: self.args.rebuild }
+            (recipe, spec)
         };
         Ok(recipes.into_iter().map(request).collect())
     }
 
     fn plan(&self, recipes: &[PathBuf], goal: Goal) -> Result<Plan<'a>> {
         let mut catalog = Catalog::new(self.settings, self.easyblocks)?;
-        let requests = self.requests(catalog.open(recipes)?)?;
+        let request =
+            |(recipe, spec)| Request::Recipe { recipe, spec, rebuild: goal == Goal::Rebuild };
+        let requests: Vec<Request> =
+            self.specs(catalog.open(recipes)?)?.into_iter().map(request).collect();
         let solution = solve::solve(&requests, &catalog, self.settings, self.tree)?;
         Plan::new(&solution, goal, self.settings, self.easyblocks, self.tree)
     }
@@ -134,29 +141,60 @@ impl<'a> Session<'a> {
     fn build(&self) -> Result<u8> {
         let args = self.args;
         self.settings.check_places()?;
-        let plan = self.plan(&args.recipes, args.goal())?;
+        let mut plan = self.plan(&args.recipes, args.goal())?;
+        if args.require_gpu {
+            plan.recheck_mpi();
+        }
         report::text::warn_of_stale(&plan);
         if args.dry_run || args.extended_dry_run || args.missing_modules {
             return self.print_plan(&plan).map(|()| 0);
         }
 
-        let options = build::Options {
-            keep_going: args.keep_going,
-            fetch_only: args.fetch,
-            skip_tests: args.skip_test_step,
+        let outcomes = self.execute(
+            &plan,
+            &mpi::Options { require_gpu: args.require_gpu, ..Default::default() },
+        )?;
+        let builds_mpi = |at: usize| {
+            plan.items[at].task == Task::Build
+                && plan.planned_instructions(at).is_ok_and(|i| i.is_mpi())
         };
-        let outcomes = build::execute(&plan, options, &Progress::new(&plan, args.verbosity()))?;
-        if args.json {
-            print(json::document(json::packages(&plan, &outcomes)));
-        } else if args.verbosity() > Verbosity::Quiet {
-            report::text::summary(&plan, &outcomes, args.verbosity());
+        // A host that only downloads may have no cargo, and the probe may be shipped or cached.
+        if args.fetch
+            && (0..plan.items.len()).any(builds_mpi)
+            && let Err(error) = mpi::fetch_crates(self.settings)
+        {
+            print_aside(format!("warning: {}: {}", error.message, error.details.join("\n")));
         }
-        Ok(outcomes.iter().any(|outcome| matches!(outcome.status, Status::Failed(_))).into())
+        self.print_outcomes(&plan, &outcomes);
+        Ok(verify::exit_code(&outcomes, false))
+    }
+
+    fn execute(&self, plan: &Plan, mpi: &mpi::Options) -> Result<Vec<Outcome>> {
+        let Args { keep_going, fetch, skip_test_step, .. } = *self.args;
+        let options =
+            build::Options { mpi, keep_going, fetch_only: fetch, skip_tests: skip_test_step };
+        let outcomes = build::execute(plan, options, &Progress::new(plan, self.args.verbosity()))?;
+        if mpi.require_gpu
+            && outcomes
+                .iter()
+                .all(|outcome| matches!(outcome.status, Status::Done) && outcome.ladder.is_none())
+        {
+            print_aside("warning: --require-gpu had no effect, because no package here is an MPI");
+        }
+        Ok(outcomes)
+    }
+
+    fn print_outcomes(&self, plan: &Plan, outcomes: &[Outcome]) {
+        if self.args.wants_json() {
+            print(json::document(json::packages(plan, outcomes)));
+        } else if self.args.verbosity() > Verbosity::Quiet {
+            report::outcome::summary(plan, outcomes, self.args.verbosity());
+        }
     }
 
     fn print_plan(&self, plan: &Plan) -> Result<()> {
         let Args { missing_modules, extended_dry_run, .. } = *self.args;
-        if !self.args.json {
+        if !self.args.wants_json() {
             return report::text::plan(plan, missing_modules, extended_dry_run);
         }
         let mut packages = json::packages(plan, &vec![Outcome::default(); plan.items.len()]);

@@ -24,7 +24,7 @@ impl Session<'_> {
         let catalog = Catalog::new(self.settings, self.easyblocks)?;
         let named = catalog.origins().iter().filter(|origin| regex.is_match(&origin.file_name()));
         let found: Vec<_> = named.filter(|origin| Catalog::is_recipe(origin)).collect();
-        if self.args.json {
+        if self.args.wants_json() {
             let entries = found.iter().map(|origin| {
                 json!({ "file": origin.file_name(), "path": origin.folder().map(|_| origin.to_string()) })
             });
@@ -42,8 +42,9 @@ impl Session<'_> {
     /// A recipe whose graph has no solution here can still be shown, with its requirements as written.
     pub(super) fn show(&self, recipes: &[PathBuf]) -> Result<()> {
         let mut catalog = Catalog::new(self.settings, self.easyblocks)?;
-        for request in self.requests(catalog.open(recipes)?)? {
-            let request = [Request { rebuild: true, ..request }];
+        for (recipe, spec) in self.specs(catalog.open(recipes)?)? {
+            let request =
+                [Request::Recipe { recipe: recipe.clone(), spec: spec.clone(), rebuild: true }];
             let solution = solve::solve(&request, &catalog, self.settings, self.tree).ok();
             let resolve = |need: Need, wanted: &Requirement| {
                 let chosen = solution
@@ -54,15 +55,15 @@ impl Session<'_> {
                     |package| package.label(),
                 )
             };
-            let shown = report::json::recipe(&request[0].recipe, &request[0].spec, &resolve);
-            if self.args.json { print(shown) } else { report::text::recipe(&shown) }
+            let shown = report::json::recipe(&recipe, &spec, &resolve);
+            if self.args.wants_json() { print(shown) } else { report::text::recipe(&shown) }
         }
         Ok(())
     }
 
     pub(super) fn graph(&self, recipes: &[PathBuf], as_dot: bool) -> Result<()> {
         let plan = self.plan(recipes, Goal::Install)?;
-        match (self.args.json, as_dot) {
+        match (self.args.wants_json(), as_dot) {
             (true, _) => {
                 let outcomes = vec![Outcome::default(); plan.items.len()];
                 print(report::json::document(report::json::packages(&plan, &outcomes)));
@@ -96,7 +97,7 @@ impl Session<'_> {
                 .help("`rbuild graph` lists it all");
             return Err(error.suggest(name, known));
         }
-        if self.args.json {
+        if self.args.wants_json() {
             let packages = answers.iter().map(|(label, requested, reasons)| {
                 let askers = reasons.iter().map(|graph::Reason { chain, dependency }| {
                     let is_build = dependency.need == Need::Build;

@@ -192,12 +192,16 @@ impl<'a> Instructions<'a> {
         let folders = sanity.dirs.iter().map(|folder| Check::folder(folder));
         let commands =
             sanity.commands.iter().map(|command| Check::command(&self.bindings.text(command)));
-        for check in files.chain(folders).chain(commands) {
+        for check in files.chain(folders).chain(commands).chain(sanity.mpi.then(Check::mpi)) {
             if !checks.contains(&check) {
                 checks.push(check);
             }
         }
         checks
+    }
+
+    pub fn is_mpi(&self) -> bool {
+        self.checks().contains(&Check::mpi())
     }
 
     /// The folders that the install's programs and libraries are bound to.

@@ -152,6 +152,15 @@ impl<'a> Plan<'a> {
         Ok(())
     }
 
+    /// Has each installed MPI checked again, where it would only have been kept.
+    pub fn recheck_mpi(&mut self) {
+        for item in self.items.iter_mut().filter(|item| item.task == Task::Keep) {
+            if item.package.receipt().is_some_and(|receipt| receipt.ladder.is_some()) {
+                item.task = Task::Check;
+            }
+        }
+    }
+
     pub fn may_replace(&self, index: usize) -> bool {
         self.goal == Goal::Rebuild && self.items[index].requested
     }

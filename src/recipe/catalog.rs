@@ -32,13 +32,16 @@ impl<'a> Catalog<'a> {
             return Err(Error::request(message).help("correct `--robot-paths` or its setting"));
         }
         Ok(Self {
-            settings,
-            easyblocks,
             near: vec![".".into()],
             origins: OnceCell::new(),
-            index: OnceCell::new(),
-            loaded: RefCell::default(),
+            ..Self::without_recipes(settings, easyblocks)
         })
+    }
+
+    /// For looking at installs as their receipts describe them.
+    pub fn without_recipes(settings: &'a Settings, easyblocks: &'a Registry) -> Self {
+        let (near, index, loaded) = Default::default();
+        Self { settings, easyblocks, near, origins: Vec::new().into(), index, loaded }
     }
 
     /// Loads the recipes on the command line. Dependencies are then looked up beside them first.

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::action;
 use crate::build::{Outcome, Status};
 use crate::error::{Error, Result};
-use crate::plan::Plan;
+use crate::plan::{Plan, Task};
 use crate::recipe::Recipe;
 use crate::solve::Need;
 use crate::spec::late::Bindings;
@@ -21,30 +21,50 @@ pub fn packages(plan: &Plan, outcomes: &[Outcome]) -> Vec<Value> {
             Ok(spec) => Some(plan.tree.prefix(&spec.module_name())),
             Err(external) => external.prefix.clone(),
         };
-        let (status, failure) = match &outcome.status {
-            Status::Planned => ("planned", None),
-            Status::Done => ("done", None),
-            Status::Failed(cause) => ("failed", Some(error(cause))),
-            Status::Skipped => ("skipped", None),
-        };
-        json!({
+        let mut entry = json!({
             "name": item.package.name(),
             "version": item.package.version(),
             "module": item.package.label(),
             "action": action(item.task),
-            "status": status,
-            "checks": outcome.checks,
             "prefix": prefix.map(|path| path.display().to_string()),
             "recipe": item.package.recipe().map(|(_, recipe)| recipe.origin.to_string()),
             "dependencies": labels(Need::Run),
             "build_dependencies": labels(Need::Build),
             "stale": item.stale,
-            "flaky_tests": outcome.flaky_tests,
-            "seconds": outcome.time.as_secs_f64(),
-            "error": failure,
-        })
+        });
+        add_outcome(&mut entry, outcome);
+        if let Some(receipt) = item.package.receipt().filter(|_| item.task == Task::Keep) {
+            entry["ladder"] = json!(receipt.ladder);
+        }
+        entry
     };
     plan.items.iter().zip(outcomes).map(package).collect()
+}
+
+/// The entry of an MPI that rbuild did not build. `label` is its module or prefix.
+pub fn foreign(label: &str, outcome: &Outcome) -> Value {
+    let text = outcome.ladder.as_ref().map_or("", |ladder| &ladder.mpi);
+    let is_version = |word: &&str| word.starts_with(|c: char| c.is_ascii_digit());
+    let version = text.split_whitespace().map(|word| word.trim_start_matches('v')).find(is_version);
+    let mut entry = json!({ "name": "MPI", "version": version.unwrap_or_default(), "module": label, "action": "check" });
+    add_outcome(&mut entry, outcome);
+    entry
+}
+
+fn add_outcome(entry: &mut Value, outcome: &Outcome) {
+    let (status, failure) = match &outcome.status {
+        Status::Planned => ("planned", None),
+        Status::Done => ("done", None),
+        Status::Failed(cause) => ("failed", Some(error(cause))),
+        Status::Skipped => ("skipped", None),
+    };
+    entry["status"] = status.into();
+    entry["error"] = failure.into();
+    entry["checks"] = json!(outcome.checks);
+    entry["ladder"] = json!(outcome.ladder);
+    entry["benchmarks"] = json!(outcome.measurements);
+    entry["flaky_tests"] = json!(outcome.flaky_tests);
+    entry["seconds"] = outcome.time.as_secs_f64().into();
 }
 
 /// Adds each build's commands to its entry of `packages`.

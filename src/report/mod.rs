@@ -1,7 +1,9 @@
 //! What rbuild prints: results on standard output, progress and errors on standard error.
 
+pub mod benchmark;
 pub mod graph;
 pub mod json;
+pub mod outcome;
 mod progress;
 pub mod text;
 
@@ -12,6 +14,7 @@ use std::time::Duration;
 pub use progress::Progress;
 
 use crate::build::Outcome;
+use crate::error::count;
 use crate::plan::Task;
 use crate::tree::CheckStatus;
 
@@ -39,10 +42,6 @@ fn action(task: Task) -> &'static str {
         Task::Build => "build",
         Task::Module | Task::Check => "check",
     }
-}
-
-fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 fn duration(time: Duration) -> String {

@@ -1,17 +1,15 @@
-//! Plans, summaries and recipes, for people.
+//! Plans and recipes, for people.
 
 use rbuild_easyblocks::{Evidence, Run};
 use serde_json::Value;
 
-use super::{Verbosity, achievement, action, count, print, print_aside};
-use crate::build::{Outcome, Status};
+use super::{action, print, print_aside};
 use crate::environment::{Edit, Environment};
-use crate::error::Result;
-use crate::plan::{Goal, Item, Plan, Step, Task};
+use crate::error::{Result, count};
+use crate::plan::{Item, Plan, Step, Task};
 use crate::solve::Package;
-use crate::tree::CheckStatus;
 
-fn label_width(plan: &Plan) -> usize {
+pub(super) fn label_width(plan: &Plan) -> usize {
     plan.items.iter().map(|item| item.package.label().len()).max().unwrap_or(0)
 }
 
@@ -132,45 +130,6 @@ pub fn warn_of_stale(plan: &Plan) {
             item.package.label()
         ));
         print_aside(format!("help: rbuild {path}{variant} {flag}"));
-    }
-}
-
-/// The result of a run.
-pub fn summary(plan: &Plan, outcomes: &[Outcome], verbosity: Verbosity) {
-    let width = label_width(plan);
-    let lists_checks = verbosity == Verbosity::Verbose || plan.goal == Goal::SanityCheckOnly;
-    for (item, outcome) in plan.items.iter().zip(outcomes) {
-        let result = match &outcome.status {
-            Status::Done => achievement(item.task, outcome),
-            Status::Planned => "sources ready".into(),
-            Status::Failed(error) => format!("FAILED: {}", error.message),
-            Status::Skipped => "skipped".into(),
-        };
-        print(format!("{:<width$}  {result}", item.package.label()));
-        for check in &outcome.checks {
-            let status = match check.status {
-                CheckStatus::Pass if !(lists_checks && item.requested) => continue,
-                CheckStatus::Pass => "pass",
-                CheckStatus::Fail => "fail",
-                CheckStatus::NotRun => "not-run",
-            };
-            print(format!(
-                "  {status:<7}  {}: {}",
-                check.name,
-                check.detail.lines().next().unwrap_or_default()
-            ));
-        }
-        for test in &outcome.flaky_tests {
-            print(format!("  flaky    {test}: failed, and the recipe lists it as flaky"));
-        }
-    }
-    if plan.goal != Goal::SanityCheckOnly
-        && outcomes.iter().all(|outcome| matches!(outcome.status, Status::Done))
-    {
-        print(format!("\nmodule use {}", plan.tree.modules().display()));
-        for item in plan.items.iter().filter(|item| item.requested) {
-            print(format!("module load {}", item.package.label()));
-        }
     }
 }
 

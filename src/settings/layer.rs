@@ -107,6 +107,58 @@ pub struct Layer {
     #[arg(long, global = true, env = "RBUILD_KEEP_ENV", value_name = "A,B", value_delimiter = ',')]
     pub keep_env: Option<Vec<VariableName>>,
 
+    /// The number of ranks for an MPI's checks [default: 2, or one for each host]
+    #[arg(
+        long,
+        global = true,
+        env = "RBUILD_RANKS",
+        value_name = "N",
+        help_heading = "MPI checks"
+    )]
+    pub ranks: Option<u32>,
+
+    /// The hosts to run the ranks on [default: this one, or those of the batch job]
+    #[arg(
+        long,
+        global = true,
+        env = "RBUILD_HOSTS",
+        value_name = "A,B",
+        value_delimiter = ',',
+        help_heading = "MPI checks"
+    )]
+    pub hosts: Option<Vec<String>>,
+
+    /// The site's launcher, such as 'srun --mpi=pmix -n {ranks}' [default: the MPI's own]
+    #[arg(
+        long,
+        global = true,
+        env = "RBUILD_LAUNCHER",
+        value_name = "COMMAND",
+        help_heading = "MPI checks"
+    )]
+    pub launcher: Option<String>,
+
+    /// How long the ranks may go without progress [default: 60]
+    #[arg(
+        long,
+        global = true,
+        env = "RBUILD_CHECK_TIMEOUT",
+        value_name = "SECONDS",
+        help_heading = "MPI checks"
+    )]
+    pub check_timeout: Option<NonZeroU32>,
+
+    /// Checks of the probe to leave out, and report as not run
+    #[arg(
+        long,
+        global = true,
+        env = "RBUILD_SKIP_CHECKS",
+        value_name = "PATTERN,...",
+        value_delimiter = ',',
+        help_heading = "MPI checks"
+    )]
+    pub skip_checks: Option<Vec<String>>,
+
     #[arg(skip)]
     pub externals: BTreeMap<Name, DeclaredExternal>,
 }
@@ -146,6 +198,12 @@ impl Layer {
             system_path: self.system_path.or(weaker.system_path),
             system_libraries: self.system_libraries.or(weaker.system_libraries),
             keep_env: self.keep_env.or(weaker.keep_env),
+            ranks: self.ranks.or(weaker.ranks),
+            hosts: self.hosts.or(weaker.hosts),
+            launcher: self.launcher.or(weaker.launcher),
+            check_timeout: self.check_timeout.or(weaker.check_timeout),
+            skip_checks: self.skip_checks.or(weaker.skip_checks),
+
             externals: weaker.externals.into_iter().chain(self.externals).collect(),
         }
     }

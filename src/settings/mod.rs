@@ -39,6 +39,14 @@ pub struct Settings {
     pub system_path: Vec<PathBuf>,
     pub system_libraries: Vec<String>,
     pub keep_env: Vec<VariableName>,
+    pub ranks: usize,
+    pub hosts: Vec<String>,
+    /// A program and its arguments.
+    pub launcher: Option<Vec<String>>,
+    pub check_timeout: Duration,
+    pub skip_checks: Vec<glob::Pattern>,
+    /// The user's own folder of compiled probes.
+    pub probe_cache: Option<PathBuf>,
     pub externals: BTreeMap<Name, DeclaredExternal>,
 }
 
@@ -67,7 +75,30 @@ impl Settings {
         let source_cache = sourcepath.first().cloned().unwrap_or_else(|| prefix.join("sources"));
         let parallel = layer.parallel.or_else(|| std::thread::available_parallelism().ok());
         let toolchain = Toolchain::parse(layer.toolchain.as_deref().unwrap_or("system"));
+        let hosts = layer.hosts.unwrap_or_default();
+        let ranks = layer.ranks.map_or(hosts.len().max(2), |ranks| ranks as usize);
+        if ranks < 2 {
+            return Err(Error::request(
+                "`ranks` has to be at least 2, or no message goes anywhere",
+            ));
+        }
+        let launcher = layer.launcher.map(|text| {
+            let words = shlex::split(&text).filter(|words| !words.is_empty());
+            words.ok_or_else(|| {
+                Error::request(format!("the launcher `{text}` is empty, or has an open quote"))
+            })
+        });
+        let skip_checks = layer.skip_checks.iter().flatten().map(|text| {
+            text.parse()
+                .map_err(|cause| Error::request(format!("`{text}` in `skip-checks`: {cause}")))
+        });
         Ok(Self {
+            ranks,
+            hosts,
+            launcher: launcher.transpose()?,
+            check_timeout: Duration::from_secs(layer.check_timeout.map_or(60, |s| s.get().into())),
+            skip_checks: skip_checks.collect::<Result<_>>()?,
+            probe_cache: xdg("XDG_CACHE_HOME", ".cache").map(|folder| folder.join("rbuild/probes")),
             buildpath: layer.buildpath.unwrap_or_else(|| prefix.join("build")),
             installpath: layer.installpath.unwrap_or(prefix),
             sourcepath: if sourcepath.is_empty() { vec![source_cache.clone()] } else { sourcepath },

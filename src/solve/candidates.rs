@@ -45,7 +45,19 @@ impl<'a> Candidates<'a> {
 
     pub fn add_requests(&mut self, requests: &[Request]) -> Result<Vec<Id>> {
         let mut roots = Vec::new();
-        for Request { recipe, spec, rebuild } in requests {
+        for request in requests {
+            let (recipe, spec, rebuild) = match request {
+                Request::Recipe { recipe, spec, rebuild } => (recipe, spec, rebuild),
+                Request::Install(module) => {
+                    let moved = || {
+                        Error::request(format!(
+                            "the receipt of {module} is that of another install"
+                        ))
+                    };
+                    roots.push(self.add_install(module)?.ok_or_else(moved)?);
+                    continue;
+                }
+            };
             let module = spec.module_name();
             if let Some(&known) = self.by_module.get(&module) {
                 let other = self.packages[known].recipe().map(|(_, other)| other);

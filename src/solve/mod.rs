@@ -18,16 +18,15 @@ pub use package::Package;
 use crate::error::Result;
 use crate::recipe::{Catalog, Recipe};
 use crate::settings::Settings;
-use crate::spec::{Requirement, Spec};
+use crate::spec::{ModuleName, Requirement, Spec};
 use crate::tree::Tree;
 use candidates::Candidates;
 use search::{Options, Search};
 
 /// One package on the command line.
-pub struct Request {
-    pub recipe: Arc<Recipe>,
-    pub spec: Arc<Spec>,
-    pub rebuild: bool,
+pub enum Request {
+    Recipe { recipe: Arc<Recipe>, spec: Arc<Spec>, rebuild: bool },
+    Install(ModuleName),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -95,6 +95,8 @@ pub struct Sanity {
     pub commands: Vec<String>,
     /// Patterns for libraries that the install may take from the host, such as `libtinfo.so*`.
     pub system_libraries: Vec<String>,
+    /// Whether the install is an MPI that has to climb the ladder. The OpenMPI easyblock implies it.
+    pub mpi: bool,
 }
 
 /// Additions to the module.

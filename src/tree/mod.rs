@@ -2,6 +2,7 @@
 
 mod lock;
 mod modulefile;
+mod proof;
 mod receipt;
 mod transaction;
 
@@ -9,7 +10,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 pub use modulefile::{module_edits, render_module, search_paths};
-pub use receipt::{CheckResult, CheckStatus, Inputs, Link, Receipt, Target, UsedSource};
+pub use proof::{CheckResult, CheckStatus, Hardware, Ladder, Rung, RungResult};
+pub use receipt::{Inputs, Link, Receipt, Target, UsedSource};
 pub use transaction::Transaction;
 
 use crate::error::Result;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::RECORDS;
+use super::{CheckResult, Ladder, RECORDS};
 use crate::environment::Edit;
 use crate::error::{Error, OnPath, Result};
 use crate::files;
@@ -37,6 +37,7 @@ pub struct Receipt {
     pub environment: Vec<Edit>,
     pub module_sha256: String,
     pub checks: Vec<CheckResult>,
+    pub ladder: Option<Ladder>,
     pub flaky_tests: Vec<String>,
     pub tests_skipped: bool,
 }
@@ -63,21 +64,6 @@ pub struct Link {
 pub enum Target {
     Module(ModuleName),
     External(External),
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct CheckResult {
-    pub name: String,
-    pub status: CheckStatus,
-    pub detail: String,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum CheckStatus {
-    Pass,
-    Fail,
-    NotRun,
 }
 
 #[derive(Serialize)]

@@ -117,11 +117,7 @@ impl Audit {
 
     fn finding(&self, faults: &[String], summary: &str) -> Finding {
         if faults.is_empty() {
-            return Ok(format!(
-                "{} ELF file{}{summary}",
-                self.files,
-                if self.files == 1 { "" } else { "s" }
-            ));
+            return Ok(crate::error::count(self.files, "ELF file") + summary);
         }
         let more = (faults.len() > SHOWN_FAULTS)
             .then(|| format!("and {} more", faults.len() - SHOWN_FAULTS));
@@ -177,16 +173,9 @@ impl<'a> Auditor<'a> {
 
     fn file(&mut self, name: &Path, dynamic: &Dynamic) {
         self.audit.files += 1;
-        let origin = files::parent(&self.view.prefix().join(name)).to_string_lossy().into_owned();
-        let expand = |folders: &[String]| -> Vec<PathBuf> {
-            folders
-                .iter()
-                .map(|folder| {
-                    folder.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin).into()
-                })
-                .collect()
-        };
-        let (rpath, runpath) = (expand(&dynamic.rpath), expand(&dynamic.runpath));
+        let path = self.view.prefix().join(name);
+        let (rpath, runpath) =
+            (elf::expand(&dynamic.rpath, &path), elf::expand(&dynamic.runpath, &path));
         for folder in rpath.iter().chain(&runpath) {
             if let Some(fault) = self.run_path_fault(folder) {
                 self.audit.wrong_run_paths.push(format!(

@@ -25,6 +25,7 @@ const MACHINE: elf::Machine = if cfg!(target_arch = "aarch64") {
 
 #[derive(Debug, Default)]
 pub struct Dynamic {
+    pub soname: Option<String>,
     pub needed: Vec<String>,
     pub rpath: Vec<String>,
     pub runpath: Vec<String>,
@@ -56,6 +57,7 @@ pub fn read(path: &Path) -> io::Result<Option<Dynamic>> {
                 || table.string(entry).map(|bytes| String::from_utf8_lossy(bytes).into_owned());
             let folders = || text().map(|list| list.split(':').map(String::from).collect());
             match entry.tag {
+                elf::DT_SONAME => dynamic.soname = Some(text()?),
                 elf::DT_NEEDED => dynamic.needed.push(text()?),
                 elf::DT_RPATH => dynamic.rpath = folders()?,
                 elf::DT_RUNPATH => {
@@ -70,6 +72,15 @@ pub fn read(path: &Path) -> io::Result<Option<Dynamic>> {
         Ok(dynamic)
     };
     parse().map(Some).map_err(io::Error::other)
+}
+
+/// The folders of a run path of the file at `path`.
+pub fn expand(run_path: &[String], path: &Path) -> Vec<PathBuf> {
+    let origin = files::parent(path).to_string_lossy();
+    run_path
+        .iter()
+        .map(|folder| folder.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin).into())
+        .collect()
 }
 
 /// Each ELF file under `top`, or why it could not be read.

@@ -1,30 +1,27 @@
 //! Checking an install: its files and linkage in process, then its commands.
 
 mod audit;
+mod command;
 mod elf;
+pub mod mpi;
 mod view;
 
-use std::fs::{self, File};
-use std::io::{Read, Seek};
+use std::fs;
 use std::path::Path;
-use std::time::Duration;
 
-use rbuild_easyblocks::{Check, Evidence, Run};
+use rbuild_easyblocks::{Check, Evidence};
+use rbuild_probe::protocol::Vendor;
 
 pub use elf::pin_run_paths;
 
 use crate::environment::Environment;
-use crate::error::{Error, Result};
-use crate::plan::{Instructions, Plan};
+use crate::error::{Error, Kind, Result};
+use crate::plan::{Instructions, Plan, Task};
 use crate::tree::{CheckResult, CheckStatus, RECORDS, Receipt};
-use crate::{files, host, process};
+use crate::{files, process};
 use audit::Audit;
+use command::{Output, capture, capture_within};
 use view::View;
-
-const COMMAND_LIMIT: Duration = Duration::from_secs(300);
-/// How much of a command's output is searched.
-const MAX_OUTPUT: u64 = 16 << 20;
-const SHOWN_LINES: usize = 12;
 
 /// What was seen, for a check that passed or for one that failed.
 type Finding = std::result::Result<String, String>;
@@ -47,18 +44,36 @@ fn result(name: &str, finding: Finding) -> CheckResult {
     CheckResult { name: name.into(), status, detail }
 }
 
+fn no_driver(library: &str) -> String {
+    format!("this host has no {library}, which comes with the GPU driver")
+}
+
+/// The checks, with each run of those that did not pass for one reason told once.
+pub fn alike(checks: &[CheckResult]) -> impl Iterator<Item = (String, &CheckResult)> {
+    let is_same = |a: &CheckResult, b: &CheckResult| {
+        a.status != CheckStatus::Pass && a.status == b.status && a.detail == b.detail
+    };
+    checks.chunk_by(is_same).filter_map(|run| match run {
+        [] => None,
+        [only] => Some((only.name.clone(), only)),
+        [first, rest @ ..] => Some((format!("{} and {} more", first.name, rest.len()), first)),
+    })
+}
+
 /// An error that lists the failed checks, if there are any.
 pub fn verdict(checks: &[CheckResult]) -> Result<()> {
     process::check_signal()?;
-    let failed: Vec<_> = checks.iter().filter(|check| check.status == CheckStatus::Fail).collect();
-    if failed.is_empty() {
-        return Ok(());
+    let has_failed = |check: &CheckResult| check.status == CheckStatus::Fail;
+    let failures = alike(checks).filter(|(_, check)| has_failed(check));
+    let lines =
+        failures.map(|(names, check)| format!("{names}: {}", check.detail.replace('\n', "\n  ")));
+    match checks.iter().filter(|check| has_failed(check)).count() {
+        0 => Ok(()),
+        failed => {
+            Err(Error::failure(format!("{failed} of {} checks failed", checks.len()))
+                .details(lines))
+        }
     }
-    let lines = failed
-        .iter()
-        .map(|check| format!("{}: {}", check.name, check.detail.replace('\n', "\n  ")));
-    Err(Error::failure(format!("{} of {} checks failed", failed.len(), checks.len()))
-        .details(lines))
 }
 
 impl Subject<'_> {
@@ -101,7 +116,7 @@ impl Subject<'_> {
         let mut results = Vec::new();
         for Check { name, evidence, .. } in self.instructions.checks() {
             let finding = match &evidence {
-                Evidence::Command { .. } => continue,
+                Evidence::Command { .. } | Evidence::Mpi => continue,
                 Evidence::NotEmpty => self.has_files(),
                 Evidence::File(path) => file(path).map(|_| "exists".into()),
                 Evidence::Folder(path) => match at(path) {
@@ -152,64 +167,72 @@ impl Subject<'_> {
     /// The checks that run a command. The install has to be in its prefix.
     pub fn exercise(&self) -> Vec<CheckResult> {
         let environment = self.environment();
-        let has_library = |name: &str| {
-            let system = host::system_library_folders().iter().map(AsRef::as_ref);
-            environment
-                .entries("LD_LIBRARY_PATH")
-                .map(Path::new)
-                .chain(system)
-                .any(|dir| dir.join(name).exists())
-        };
         let mut results = Vec::new();
         for Check { name, evidence, driver, .. } in self.instructions.checks() {
             let Evidence::Command { shell, prints } = evidence else { continue };
-            results.push(match driver.filter(|library| !has_library(library)) {
-                Some(library) => {
-                    let detail =
-                        format!("this host has no {library}, which comes with the GPU driver");
-                    CheckResult { name, status: CheckStatus::NotRun, detail }
-                }
-                None => result(&name, run_command(&shell, &prints, &environment)),
-            });
+            results.push(
+                match driver.filter(|library| environment.find_library(library).is_none()) {
+                    Some(library) => CheckResult {
+                        name,
+                        status: CheckStatus::NotRun,
+                        detail: no_driver(&library),
+                    },
+                    None => result(&name, command::check(&shell, &prints, &environment)),
+                },
+            );
         }
         results
     }
-}
 
-fn run_command(shell: &str, prints: &str, environment: &Environment) -> Finding {
-    process::check_signal().map_err(|error| error.message)?;
-    let no_scratch = |cause| format!("cannot use the temporary folder: {cause}");
-    let scratch = tempfile::Builder::new().prefix("rbuild-").tempdir().map_err(no_scratch)?;
-    let mut output: File = tempfile::tempfile().map_err(no_scratch)?;
-    let run = Run::shell(shell);
-    let mut command = environment.command(&run.program);
-    command
-        .args(&run.args)
-        .current_dir(&scratch)
-        .env("HOME", scratch.path())
-        .env("TMPDIR", scratch.path());
-    let ended = process::run(&mut command, &output, Some(COMMAND_LIMIT));
-
-    let mut bytes = Vec::new();
-    output
-        .rewind()
-        .and_then(|()| output.take(MAX_OUTPUT).read_to_end(&mut bytes))
-        .map_err(no_scratch)?;
-    let text = String::from_utf8_lossy(&bytes);
-    match ended {
-        Ok(()) if prints.is_empty() => Ok("exited with status 0".into()),
-        Ok(()) if text.contains(prints) => Ok(format!("printed `{}`", prints.trim())),
-        Ok(()) => Err(format!(
-            "`{}` did not print `{}`",
-            shell.lines().last().unwrap_or_default(),
-            prints.trim()
-        )),
-        Err(how) => {
-            let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
-            let last = &lines[lines.len().saturating_sub(SHOWN_LINES)..];
-            Err(last
-                .iter()
-                .fold(how.to_string(), |all, line| format!("{all}\n{}", process::quoted(line))))
+    /// The ladder, if the install is an MPI. `audit` holds its other checks.
+    pub fn climb(
+        &self,
+        options: &mpi::Options,
+        audit: &[CheckResult],
+        on_activity: &dyn Fn(&str),
+    ) -> Result<Option<mpi::Climb>> {
+        let Instructions { prefix, module, context, .. } = self.instructions;
+        if !self.instructions.is_mpi() {
+            return Ok(None);
         }
+        let (settings, task, environment) =
+            (self.plan.settings, self.plan.items[self.index].task, self.environment());
+        let installation = mpi::Installation::find(prefix, &environment);
+        let installation =
+            installation.map_err(|error| Error { kind: Kind::Failure, help: None, ..error })?;
+        let toolkit = |vendor: Vendor| context.dependency(&vendor.to_string());
+        let is_claimed = |vendor: &Vendor| {
+            context.features.iter().any(|feature| feature == vendor.feature())
+                || toolkit(*vendor).is_some_and(|found| found.direct)
+        };
+        let gpu = options.gpu.unwrap_or_else(|| Vendor::ALL.into_iter().find(is_claimed));
+        let release = |version: &str| {
+            let mut numbers = version.split('.').map(str::parse);
+            Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
+        };
+        let libdir = |name| context.dependency(name).map(|found| found.libdir.clone().into());
+        let subject = vec![
+            module.to_string(),
+            "--installpath".into(),
+            settings.installpath.display().to_string(),
+        ];
+        let target = &mpi::Target {
+            installation,
+            environment,
+            gpu,
+            toolkit: gpu.and_then(toolkit).and_then(|found| release(&found.version)),
+            ucx: libdir("UCX"),
+            ucc: libdir("UCC"),
+            repeat: if task == Task::Build {
+                mpi::Repeat::Build
+            } else {
+                mpi::Repeat::Verify(subject)
+            },
+        };
+        // A mere check writes nothing to the tree.
+        let shared_cache = (task != Task::Check).then(|| settings.installpath.join("probes"));
+        mpi::Climber { target, settings, options, on_activity }
+            .climb(audit, shared_cache.as_deref())
+            .map(Some)
     }
 }

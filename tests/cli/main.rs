@@ -4,8 +4,11 @@
 
 mod building;
 mod checks;
+mod devices;
 mod downloads;
+mod ladder;
 mod modules;
+mod mpi_site;
 mod planning;
 mod publishing;
 mod real_stack;

@@ -82,25 +82,18 @@ fn component(name: &str, component: &str) -> Check {
     Check::prints(name, "ompi_info --parsable", &format!("mca:{component}:"))
 }
 
-/// Only evidence that a plain build lacks: the word `rocm` is in every build's `ompi_info`.
-fn gpu_checks(cx: &Context, gpu: Gpu) -> Vec<Check> {
+/// The word `rocm` is in every build's `ompi_info`; this macro is 1 only in a real one.
+fn gpu_macro(gpu: Gpu) -> Check {
     let feature = gpu.feature();
     let aware = Evidence::Text {
         file: format!("include/openmpi/mpiext/mpiext_{feature}_c.h"),
         text: format!("#define MPIX_{}_AWARE_SUPPORT 1", feature.to_uppercase()),
     };
-    let mut checks = vec![Check::new(format!("files.{feature}.macro"), aware)];
-    if is_5(cx) {
-        let file = format!("lib/openmpi/mca_accelerator_{feature}.so");
-        checks.push(Check::needs(&format!("link.{feature}.accelerator"), &file, gpu.kernel_api()));
-        let name = format!("command.{feature}.accelerator");
-        checks.push(component(&name, &format!("accelerator:{feature}")).with_driver(gpu.driver()));
-    }
-    checks
+    Check::new(format!("files.{feature}.macro"), aware)
 }
 
-/// Compiles a reduction and runs it on two ranks. Left alone, Open MPI falls back from UCX in
-/// silence, and without a fabric UCX must be allowed to use any transport.
+/// The probe may be cached or absent, so this shows that the wrapper compiles a program that runs.
+/// Without a fabric, Open MPI takes UCX only when it may use any transport.
 fn ranks_check(cx: &Context) -> Check {
     let transport = match cx.dependency("UCX") {
         Some(_) => "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any",
@@ -112,7 +105,7 @@ fn ranks_check(cx: &Context) -> Check {
          mpirun -n 2 --oversubscribe --bind-to none {transport} ./ranks",
         include_str!("ranks.c")
     );
-    Check::prints("mpi.allreduce", &shell, "2 ranks sum to 3")
+    Check::prints("command.mpicc", &shell, "2 ranks sum to 3")
 }
 
 impl Easyblock for OpenMpi {
@@ -136,8 +129,8 @@ impl Easyblock for OpenMpi {
                 checks.push(component(&format!("command.{}", name.replace(':', ".")), name));
             }
         }
-        checks.extend(Gpu::of(cx).flat_map(|gpu| gpu_checks(cx, gpu)));
-        checks.push(ranks_check(cx));
+        checks.extend(Gpu::of(cx).map(gpu_macro));
+        checks.extend([ranks_check(cx), Check::mpi()]);
         checks
     }
 

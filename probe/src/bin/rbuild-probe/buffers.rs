@@ -1,0 +1,142 @@
+//! The two buffers of a message check, and the values that go through them.
+
+use std::ops::Range;
+
+use rbuild_probe::Result;
+use rbuild_probe::device::{Device, Kind, Memory};
+
+/// Bytes on each side of a payload that must not change.
+pub const GUARD: usize = 64;
+const GUARD_BYTE: u8 = 0xa5;
+
+pub struct Buffers<'a> {
+    pub send: Memory<'a>,
+    pub receive: Memory<'a>,
+}
+
+/// One exchange, as this rank sees it. The vectors are kept, because fresh pages cost more than
+/// the messages do.
+#[derive(Default)]
+pub struct Images {
+    sent: Vec<u8>,
+    expected: Vec<u8>,
+    /// The parts of `expected` that MPI has to write.
+    written: Vec<Range<usize>>,
+}
+
+impl<'a> Buffers<'a> {
+    /// A kind of `None` is host memory.
+    pub fn new(
+        device: Option<&'a dyn Device>,
+        kinds: [Option<Kind>; 2],
+        payload: usize,
+    ) -> Result<Self> {
+        let allocate = |kind| Memory::new(device.zip(kind), payload + 2 * GUARD);
+        Ok(Self { send: allocate(kinds[0])?, receive: allocate(kinds[1])? })
+    }
+
+    /// Loads the buffers, lets `exchange` use their payloads, and describes the first wrong byte.
+    pub fn trial(
+        &mut self,
+        images: &mut Images,
+        exchange: impl FnOnce(*mut u8, *mut u8),
+    ) -> Result<Option<String>> {
+        let Images { sent: scratch, expected, written } = images;
+        scratch.extend([GUARD_BYTE; GUARD]);
+        expected.extend([GUARD_BYTE; GUARD]);
+        self.send.write(scratch)?;
+        // Every byte that MPI leaves alone is then wrong.
+        scratch.clone_from(expected);
+        written
+            .iter()
+            .for_each(|part| scratch[part.clone()].iter_mut().for_each(|byte| *byte = !*byte));
+        self.receive.write(scratch)?;
+
+        exchange(
+            self.send.pointer_mut().wrapping_add(GUARD),
+            self.receive.pointer_mut().wrapping_add(GUARD),
+        );
+
+        self.receive.read(scratch)?;
+        if scratch == expected {
+            return Ok(None);
+        }
+        Ok(scratch.iter().zip(&*expected).position(|(found, expected)| found != expected).map(
+            |at| {
+                let is_payload = written.iter().any(|part| part.contains(&at));
+                let note = match (is_payload, scratch[at] == !expected[at]) {
+                    (false, _) => " (outside the message)",
+                    (true, true) => " (never written)",
+                    (true, false) => "",
+                };
+                format!(
+                    "byte {}{note} is {:#04x}, not {:#04x}",
+                    at as isize - GUARD as isize,
+                    scratch[at],
+                    expected[at]
+                )
+            },
+        ))
+    }
+}
+
+impl Images {
+    pub fn clear(&mut self) {
+        for image in [&mut self.sent, &mut self.expected] {
+            image.clear();
+            image.resize(GUARD, GUARD_BYTE);
+        }
+        self.written.clear();
+    }
+
+    /// Appends to what this rank sends.
+    pub fn send(&mut self, bytes: usize, word: impl Fn(u64) -> u64) {
+        append(&mut self.sent, bytes, word);
+    }
+
+    /// Appends to what this rank must receive.
+    pub fn expect(&mut self, bytes: usize, word: impl Fn(u64) -> u64) {
+        self.written.push(self.expected.len()..self.expected.len() + bytes);
+        append(&mut self.expected, bytes, word);
+    }
+
+    /// Appends bytes to both buffers that are no part of the message.
+    pub fn gap(&mut self, bytes: usize) {
+        self.sent.resize(self.sent.len() + bytes, !GUARD_BYTE);
+        self.expected.resize(self.expected.len() + bytes, GUARD_BYTE);
+    }
+}
+
+fn append(image: &mut Vec<u8>, bytes: usize, word: impl Fn(u64) -> u64) {
+    let start = image.len();
+    image.resize(start + bytes, 0);
+    let (words, rest) = image[start..].as_chunks_mut::<8>();
+    words.iter_mut().zip(0..).for_each(|(bytes, position)| *bytes = word(position).to_ne_bytes());
+    rest.copy_from_slice(&word(words.len() as u64).to_ne_bytes()[..rest.len()]);
+}
+
+/// The words that `sender` has for `part` in a round, by position.
+pub fn stream(sender: usize, part: usize, round: usize) -> impl Fn(u64) -> u64 + Copy {
+    let mix = |seed: u64, value: usize| {
+        let product = (seed ^ value as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        product ^ (product >> 29)
+    };
+    let seed = [sender, part, round].into_iter().fold(0x5bd1_e995, mix);
+    move |position| {
+        let value = seed.wrapping_add(position.wrapping_mul(0xd6e8_feb8_6659_fd93));
+        value ^ (value >> 32)
+    }
+}
+
+/// Pairs of 32-bit terms, summed over the ranks `first..end`. A rank's term is `a + rank * b`, so
+/// the sum over thousands of ranks costs no more than one term.
+pub fn terms(ranks: Range<usize>, round: usize) -> impl Fn(u64) -> u64 {
+    let (count, rank_sum, source) =
+        (ranks.len() as u32, ranks.sum::<usize>() as u32, stream(0, 0, round));
+    move |position| {
+        let word = source(position);
+        let sum =
+            |half: u32| count.wrapping_mul(half >> 4).wrapping_add(rank_sum.wrapping_mul(half | 1));
+        u64::from(sum(word as u32)) | u64::from(sum((word >> 32) as u32)) << 32
+    }
+}

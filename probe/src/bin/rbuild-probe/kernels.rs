@@ -1,0 +1,146 @@
+//! The kernels on every rank: alone, chained with a message, and timed.
+
+use mpi::datatype::{DynBuffer, DynBufferMut, Equivalence};
+use mpi::traits::CommunicatorCollectives;
+use rbuild_probe::Result;
+use rbuild_probe::device::{Device, Kind, Memory};
+use rbuild_probe::kernels::{self, Order, Prepared};
+use rbuild_probe::measurement::{Measurement, Subject};
+use rbuild_probe::protocol::{Event, Verdict};
+use rbuild_probe::workload::{Kernel, Selection, Workload};
+use serde_json::json;
+
+use crate::messages::pass_on;
+use crate::team::Team;
+
+/// Runs, strides, gaps, a stencil, repeats, and more indices than a block has threads. Each has
+/// inner patterns of its own length for the kernels that take two.
+const PATTERNS: [(&str, &str); 7] = [
+    ("UNIFORM:8:1:NR", "UNIFORM:8:1:NR"),
+    ("UNIFORM:16:3:NR", "UNIFORM:16:1:NR"),
+    ("MS1:6:2,4:10,20", "5,3,1,0,2,4"),
+    ("LAPLACIAN:3:1:10", "6,5,4,3,2,1,0"),
+    ("5,0,5,2", "3,3,0,1"),
+    ("7", "0"),
+    ("UNIFORM:300:2:NR", "UNIFORM:300:1:NR"),
+];
+const COUNT: usize = 1031;
+
+fn time(
+    team: &Team,
+    workload: &Workload,
+    device: Option<&dyn Device>,
+    threads: usize,
+) -> Result<Result<f64>> {
+    let (seed, mut before_run) = (team.rank as u64, || in_step(team, &workload.name));
+    match device {
+        Some(device) => kernels::time_on_device(workload, device, seed, &mut before_run),
+        None => kernels::time_on_host(workload, threads, seed, &mut before_run),
+    }
+}
+
+/// All ranks run at once, or their total would be a bandwidth that the host never gave.
+fn in_step(team: &Team, name: &str) {
+    team.progress(name);
+    team.world.barrier();
+}
+
+pub fn check(team: &Team, kernel: Kernel, device: Option<&dyn Device>) -> Result<Verdict> {
+    let mut fault = None;
+    for (outer, inner) in PATTERNS {
+        // With a row for each iteration, none can be skipped unseen.
+        for wrap in [COUNT, 3] {
+            let gather = if kernel == Kernel::Gs { outer } else { inner };
+            let workload = Workload::from_json(&json!({
+                "name": outer, "kernel": kernel, "pattern": outer, "pattern-gather": gather, "pattern-scatter": inner,
+                "count": COUNT, "wrap": wrap, "nruns": 1,
+            }))?;
+            fault = fault.or(time(team, &workload, device, 2)?.err());
+        }
+    }
+    Ok(team.judge(fault, format!("{} patterns agree with the reference", PATTERNS.len())))
+}
+
+/// Packs the last columns of a grid, sends them, and unpacks them into the next rank's first ones.
+pub fn check_halo(team: &Team, device: Option<&dyn Device>) -> Result<Verdict> {
+    const WIDTH: usize = 10;
+    let mut fault = None;
+    for rows in [5, 100_003] {
+        let columns = |kernel: &str, pattern: [usize; 2]| {
+            let entry = json!({ "name": "halo", "kernel": kernel, "pattern": pattern, "delta": WIDTH, "count": rows, "wrap": rows });
+            Workload::from_json(&entry)
+        };
+        let (pack, unpack) =
+            (columns("gather", [WIDTH - 2, WIDTH - 1])?, columns("scatter", [0, 1])?);
+        team.progress(&format!("{} B", pack.bytes()));
+        let (packer, unpacker) = (Prepared::new(&pack, device)?, Prepared::new(&unpack, device)?);
+        let grid = packer.place(&kernels::input(&pack, team.rank as u64)?)?;
+        let blank_halo = kernels::blank_output(&pack)?;
+        let (mut outgoing, mut incoming) = (packer.place(&blank_halo)?, packer.place(&blank_halo)?);
+        let mut ghosts = unpacker.place(&kernels::blank_output(&unpack)?)?;
+
+        packer.run(&grid, &mut outgoing)?;
+        let (count, double) = (2 * rows as i32, f64::equivalent_datatype());
+        // SAFETY: both buffers hold that many doubles, and outlive the call.
+        unsafe {
+            let mut target = DynBufferMut::from_raw(incoming.pointer_mut(), count, double);
+            pass_on(team, &DynBuffer::from_raw(outgoing.pointer(), count, double), &mut target);
+        }
+        unpacker.run(&incoming, &mut ghosts)?;
+
+        let neighbour = kernels::input(&pack, team.previous() as u64)?;
+        let halo: Vec<f64> =
+            neighbour.chunks(WIDTH).flat_map(|row| &row[WIDTH - 2..]).copied().collect();
+        fault =
+            fault.or(kernels::check(&unpack, &halo, &ghosts.doubles()?, Order::Sequential).err());
+    }
+    Ok(team.judge(
+        fault,
+        "packed by a kernel, sent, and unpacked by a kernel, at 80 B and 1.6 MB".into(),
+    ))
+}
+
+pub fn benchmark(
+    team: &Team,
+    selection: &Selection,
+    device: Option<&dyn Device>,
+) -> Result<Verdict> {
+    let workloads = selection.workloads(device.is_some())?;
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let threads = selection.threads.unwrap_or(cores / team.local_size);
+    let place = match device {
+        None => "host",
+        Some(device) if device.facts().stand_in => "stand-in",
+        Some(_) => "device",
+    };
+    let report = |name: &str, kernel: String, bytes: u64, seconds: f64| {
+        let subject = Subject { name: name.into(), kernel, place: place.into(), bytes };
+        let measurement = Measurement::reduce(subject, &team.collect(&seconds), &team.hosts);
+        measurement.into_iter().for_each(|measurement| team.tell(&Event::Measured(measurement)));
+    };
+
+    if let Some((device, first)) = device.zip(workloads.first()) {
+        // As many bytes as the first kernel moves, by the vendor's own copy.
+        let bytes = 8 * first.length() * first.sides().0.rows.min(first.sides().1.rows);
+        let (from, mut to) = (
+            Memory::new(Some((device, Kind::Device)), bytes)?,
+            Memory::new(Some((device, Kind::Device)), bytes)?,
+        );
+        let seconds = kernels::fastest(first.runs, &mut || in_step(team, "copy"), &mut || {
+            to.copy_from(&from)
+        })?;
+        report("device to device", "copy".into(), bytes as u64, seconds);
+    }
+    let mut fault = None;
+    for workload in &workloads {
+        let timed = time(team, workload, device, threads)?;
+        // A wrong result has no speed.
+        match (team.all(timed.is_ok()), timed) {
+            (true, Ok(seconds)) => {
+                report(&workload.name, workload.kernel.to_string(), workload.bytes(), seconds)
+            }
+            (_, timed) => fault = fault.or(timed.err()),
+        }
+    }
+    Ok(team.judge(fault, format!("{} workloads agree with the reference", workloads.len())))
+}

@@ -1,0 +1,67 @@
+//! What a rank can see of its host and of the libraries in its own process.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use libloading::os::unix::Library;
+use rbuild_probe::protocol::{DeviceState, Rank};
+
+/// How Open MPI, MPICH, MVAPICH, Cray's launchers and Slurm number the ranks of a host.
+const LOCAL_RANK_VARIABLES: [&str; 6] = [
+    "OMPI_COMM_WORLD_LOCAL_RANK",
+    "MPI_LOCALRANKID",
+    "MV2_COMM_WORLD_LOCAL_RANK",
+    "PMI_LOCAL_RANK",
+    "PALS_LOCAL_RANKID",
+    "SLURM_LOCALID",
+];
+const LIBRARIES_OF_NOTE: [&str; 9] = [
+    "libucp.",
+    "libucs.",
+    "libuct_rocm.",
+    "libuct_cuda.",
+    "libucc.",
+    "libmpi_gtl_",
+    "libamdhip64.",
+    "libcuda.",
+    "libcudart.",
+];
+
+pub fn local_rank_from_launcher() -> Option<usize> {
+    LOCAL_RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse().ok())
+}
+
+pub fn describe(number: usize, device: Option<DeviceState>) -> Rank {
+    let maps = fs::read_to_string("/proc/self/maps").unwrap_or_default();
+    let mapped = || maps.lines().filter_map(|line| Some((line, &line[line.find('/')?..])));
+    let is_of_note = |path: &&str| {
+        LIBRARIES_OF_NOTE
+            .iter()
+            .any(|name| path.rsplit('/').next().is_some_and(|file| file.starts_with(name)))
+    };
+    let libraries: BTreeSet<&str> = mapped().map(|(_, path)| path).filter(is_of_note).collect();
+
+    // A profiling layer may replace MPI_Init, but not PMPI_Init.
+    // SAFETY: only the symbol's address is used.
+    let init = unsafe { Library::this().get::<*const u8>("PMPI_Init") }
+        .map_or(0, |symbol| *symbol as usize);
+    let holds_init = |line: &str| {
+        let mut bounds = line.split([' ', '-']).map(|bound| usize::from_str_radix(bound, 16).ok());
+        Some((bounds.next()??..bounds.next()??).contains(&init))
+    };
+    let libmpi = mapped().find(|(line, _)| holds_init(line) == Some(true)).map(|(_, path)| path);
+
+    let cpuinfo = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let cpu = cpuinfo.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
+    let version = mpi::environment::library_version().unwrap_or_default();
+    let version = version.split(['\n', ',', '\0']).next().unwrap_or_default();
+    Rank {
+        number,
+        host: fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().into(),
+        cpu: cpu.map_or(std::env::consts::ARCH, |(_, model)| model.trim()).into(),
+        mpi_version: version.split_whitespace().collect::<Vec<_>>().join(" "),
+        libmpi: libmpi.unwrap_or_default().into(),
+        libraries: libraries.into_iter().map(String::from).collect(),
+        device,
+    }
+}

@@ -1,0 +1,206 @@
+//! What rbuild asks of the probe, and what it hears back.
+//!
+//! The request is the program's one argument. Events are marked lines on standard output, which
+//! every launcher carries back from other hosts.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::measurement::Measurement;
+use crate::workload::{Kernel, Selection};
+
+const MARK: &str = "@rbuild-probe ";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Vendor {
+    Rocm,
+    Cuda,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Request {
+    pub ranks: usize,
+    /// With a vendor, the work is on its devices, and otherwise on the host.
+    pub device: Option<Vendor>,
+    pub work: Vec<Work>,
+    pub selection: Selection,
+    /// A rank that makes no progress for longer than this ends itself.
+    pub limit_seconds: u64,
+}
+
+/// One check, or the benchmark.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Work {
+    Message(Message),
+    /// Collectives that have to go through UCC.
+    Ucc,
+    Kernel(Kernel),
+    /// A gather kernel, a message and a scatter kernel, chained.
+    Halo,
+    Benchmark,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Message {
+    SendRecv,
+    Isend,
+    Bcast,
+    Reduce,
+    Allreduce,
+    Iallreduce,
+    Gather,
+    Scatter,
+    Allgather,
+    Alltoall,
+    Strided,
+    Put,
+    /// Neighbours take turns.
+    Get,
+    /// All ranks read at once.
+    CrossGet,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Event {
+    WrongWorld {
+        size: usize,
+    },
+    /// One for each rank, before any work.
+    Rank(Rank),
+    Started(Work),
+    /// Where the work has got to, should it end there.
+    At(String),
+    Measured(Measurement),
+    Finished(Verdict),
+    /// A rank cannot go on, and takes the others along.
+    Aborted {
+        rank: usize,
+        cause: String,
+    },
+    /// MPI has shut down.
+    Ended,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Pass(String),
+    Fail(String),
+    NotRun(String),
+}
+
+/// What one rank finds around it once MPI is up.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Rank {
+    pub number: usize,
+    pub host: String,
+    pub cpu: String,
+    /// The first line of the library's own version text.
+    pub mpi_version: String,
+    /// The file that `PMPI_Init` came from.
+    pub libmpi: String,
+    /// The mapped libraries of UCX, UCC and the GPU vendors.
+    pub libraries: Vec<String>,
+    pub device: Option<DeviceState>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DeviceState {
+    Ready(DeviceFacts),
+    Absent(String),
+    /// The host has a device, and it cannot be used.
+    Unusable(String),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DeviceFacts {
+    pub name: String,
+    pub index: usize,
+    /// The release of HIP, or the newest CUDA that the driver supports.
+    pub runtime: (u32, u32),
+    /// The runtime says that it is a test's stand-in. Nothing from it is a GPU result.
+    pub stand_in: bool,
+}
+
+impl Vendor {
+    pub const ALL: [Self; 2] = [Self::Rocm, Self::Cuda];
+
+    /// As in features and components.
+    pub fn feature(self) -> &'static str {
+        match self {
+            Self::Rocm => "rocm",
+            Self::Cuda => "cuda",
+        }
+    }
+}
+
+impl fmt::Display for Vendor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Rocm => "ROCm",
+            Self::Cuda => "CUDA",
+        })
+    }
+}
+
+impl Work {
+    /// Every check, in the order of running.
+    pub fn checks() -> impl Iterator<Item = Self> {
+        use Message::*;
+        let messages = [
+            SendRecv, Isend, Bcast, Reduce, Allreduce, Iallreduce, Gather, Scatter, Allgather,
+            Alltoall, Strided, Put, Get, CrossGet,
+        ];
+        let kernels = Kernel::ALL.map(Self::Kernel);
+        messages
+            .map(Self::Message)
+            .into_iter()
+            .chain([Self::Ucc])
+            .chain(kernels)
+            .chain([Self::Halo])
+    }
+
+    /// A check that hunts for a race would make the ladder's answer a matter of luck, so it runs
+    /// only when it is named.
+    pub fn is_standard(self) -> bool {
+        self != Self::Message(Message::CrossGet)
+    }
+
+    /// `mpi.bcast` and `kernel.gs` on the host; `gpu.bcast` and `gpu.kernel.gs` on a device.
+    pub fn name(self, on_device: bool) -> String {
+        let (messages, kernels) = if on_device { ("gpu", "gpu.kernel") } else { ("mpi", "kernel") };
+        match self {
+            Self::Message(message) => format!("{messages}.{message:?}").to_lowercase(),
+            Self::Ucc => format!("{messages}.ucc"),
+            Self::Kernel(kernel) => format!("{kernels}.{kernel}"),
+            Self::Halo => format!("{kernels}.halo"),
+            Self::Benchmark => format!("{kernels}.benchmark"),
+        }
+    }
+}
+
+impl Event {
+    pub fn to_line(&self) -> String {
+        format!("{MARK}{}\n", serde_json::json!(self))
+    }
+
+    /// A launcher may put the rank's number in front of the line.
+    pub fn from_line(line: &str) -> Option<Self> {
+        serde_json::from_str(line.split_once(MARK)?.1).ok()
+    }
+}
+
+impl Rank {
+    /// The mapped library whose file name starts with `name`.
+    pub fn library(&self, name: &str) -> Option<&str> {
+        let is_named =
+            |path: &&str| path.rsplit('/').next().is_some_and(|file| file.starts_with(name));
+        self.libraries.iter().map(String::as_str).find(is_named)
+    }
+}

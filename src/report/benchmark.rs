@@ -1,0 +1,74 @@
+//! The kernels' bandwidths, as a table and as CSV. One row a pattern, at any number of ranks.
+
+use std::path::Path;
+
+use rbuild_probe::measurement::Measurement;
+
+use super::print;
+use crate::error::{OnPath, Result, count};
+
+pub fn table(measurements: &[Measurement]) {
+    let Some(first) = measurements.first() else { return };
+    print(format!("\nBandwidth in MB/s for each of {}:", count(first.ranks, "rank")));
+    let header = [
+        "place",
+        "kernel",
+        "pattern",
+        "min",
+        "q1",
+        "median",
+        "q3",
+        "max",
+        "harmonic mean",
+        "total",
+        "slowest",
+    ];
+    let mut rows = vec![header.map(String::from).to_vec()];
+    for found in measurements {
+        let name = found.name.replace(char::is_control, " ");
+        let mut row = vec![found.place.clone(), found.kernel.clone(), name];
+        row.extend(
+            [found.min, found.q1, found.median, found.q3, found.max]
+                .map(|rate| format!("{rate:.0}")),
+        );
+        row.push(format!("{:.0} ± {:.0}", found.harmonic_mean, found.harmonic_mean_error));
+        row.extend([
+            format!("{:.0}", found.total),
+            format!("rank {} on {}", found.slowest_rank, found.slowest_host),
+        ]);
+        rows.push(row);
+    }
+    let width =
+        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<usize> = (0..header.len()).map(width).collect();
+    for row in &rows {
+        let cells =
+            row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| match column {
+                3..10 => format!("{cell:>width$}"),
+                _ => format!("{cell:<width$}"),
+            });
+        print(cells.collect::<Vec<_>>().join("  ").trim_end());
+    }
+}
+
+pub fn csv<'a>(measurements: impl IntoIterator<Item = &'a Measurement>) -> Result<()> {
+    // A spreadsheet would take these for the start of a formula.
+    let as_text = |cell: &str| {
+        if cell.starts_with(['=', '+', '-', '@', '\t', '\r']) {
+            format!("'{cell}")
+        } else {
+            cell.into()
+        }
+    };
+    let (mut writer, output) =
+        (csv::Writer::from_writer(std::io::stdout()), Path::new("standard output"));
+    for found in measurements {
+        let row = Measurement {
+            name: as_text(&found.name),
+            slowest_host: as_text(&found.slowest_host),
+            ..found.clone()
+        };
+        writer.serialize(row).on("write", output)?;
+    }
+    writer.flush().on("write", output)
+}

@@ -1,0 +1,92 @@
+//! The result of a run, for people: each package, what its checks showed, and its ladder.
+
+use super::{Verbosity, achievement, benchmark, print};
+use crate::build::{Outcome, Status};
+use crate::error::count;
+use crate::plan::{Goal, Plan, Task};
+use crate::tree::{CheckStatus, Ladder};
+use crate::verify::alike;
+
+pub fn summary(plan: &Plan, outcomes: &[Outcome], verbosity: Verbosity) {
+    let width = super::text::label_width(plan);
+    for (item, outcome) in plan.items.iter().zip(outcomes) {
+        print(format!("{:<width$}  {}", item.package.label(), result(item.task, outcome)));
+        // A ladder sums its checks up.
+        let is_subject =
+            plan.goal == Goal::SanityCheckOnly && item.requested && outcome.ladder.is_none();
+        details(outcome, is_subject || verbosity == Verbosity::Verbose);
+        if let Some(ladder) = item
+            .package
+            .receipt()
+            .and_then(|receipt| receipt.ladder.as_ref())
+            .filter(|_| item.task == Task::Keep)
+        {
+            print(format!("  when installed, {}", reached(ladder)));
+        }
+    }
+    outcomes.iter().for_each(|outcome| benchmark::table(&outcome.measurements));
+    if plan.goal != Goal::SanityCheckOnly
+        && outcomes.iter().all(|outcome| matches!(outcome.status, Status::Done))
+    {
+        print(format!("\nmodule use {}", plan.tree.modules().display()));
+        for item in plan.items.iter().filter(|item| item.requested) {
+            print(format!("module load {}", item.package.label()));
+        }
+    }
+}
+
+/// For an MPI that rbuild did not build.
+pub fn print_foreign(label: &str, outcome: &Outcome, verbosity: Verbosity) {
+    print(format!("{label}  {}", result(Task::Check, outcome)));
+    details(outcome, verbosity == Verbosity::Verbose);
+    benchmark::table(&outcome.measurements);
+}
+
+fn result(task: Task, outcome: &Outcome) -> String {
+    match &outcome.status {
+        Status::Done => achievement(task, outcome),
+        Status::Planned => "sources ready".into(),
+        Status::Failed(error) => format!("FAILED: {}", error.message),
+        Status::Skipped => "skipped".into(),
+    }
+}
+
+fn details(outcome: &Outcome, lists_passes: bool) {
+    let is_on_ladder = |reason: &str| {
+        outcome.ladder.iter().flat_map(|ladder| &ladder.rungs).any(|rung| rung.detail == reason)
+    };
+    for (names, check) in alike(&outcome.checks) {
+        let reason = check.detail.lines().next().unwrap_or_default();
+        let is_news = check.status == CheckStatus::Fail
+            || (check.status == CheckStatus::NotRun && !is_on_ladder(reason));
+        if is_news || lists_passes {
+            print(format!("  {:<7}  {names}: {reason}", check.status));
+        }
+    }
+    for test in &outcome.flaky_tests {
+        print(format!("  flaky    {test}: failed, and the recipe lists it as flaky"));
+    }
+    if let Some(ladder) = &outcome.ladder {
+        print(format!("  {}", reached(ladder)));
+        for result in &ladder.rungs {
+            print(format!("    {:<12}  {:<7}  {}", result.rung, result.status, result.detail));
+        }
+    }
+}
+
+fn reached(ladder: &Ladder) -> String {
+    let rung =
+        ladder.rung.map_or("reached no rung".into(), |rung| format!("reached the rung \"{rung}\""));
+    let hardware = &ladder.hardware;
+    let hosts = match &hardware.hosts[..] {
+        [] => return rung,
+        few @ ([_] | [_, _]) => few.join(" and "),
+        many => count(many.len(), "host"),
+    };
+    let devices = if hardware.devices.is_empty() {
+        "no GPU used".into()
+    } else {
+        hardware.devices.join(", ")
+    };
+    format!("{rung} with {} on {hosts} ({}; {devices})", ladder.mpi, hardware.cpus.join(", "))
+}

@@ -1,0 +1,90 @@
+//! What has been shown about an install. Receipts store these, and the JSON output prints them.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct CheckResult {
+    pub name: String,
+    pub status: CheckStatus,
+    pub detail: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CheckStatus {
+    Pass,
+    Fail,
+    NotRun,
+}
+
+/// How far an MPI got, and on what.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Ladder {
+    /// The highest rung that passed together with all below it.
+    pub rung: Option<Rung>,
+    /// `rocm` or `cuda`, for an MPI that claims GPU support.
+    pub gpu: Option<String>,
+    /// The library's own name and version.
+    pub mpi: String,
+    pub hardware: Hardware,
+    pub rungs: Vec<RungResult>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Rung {
+    Linked,
+    Loaded,
+    Runs,
+    OnDevice,
+    AcrossNodes,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RungResult {
+    pub rung: Rung,
+    pub status: CheckStatus,
+    pub detail: String,
+}
+
+/// What the ranks ran on, each name once.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Hardware {
+    pub hosts: Vec<String>,
+    pub cpus: Vec<String>,
+    pub devices: Vec<String>,
+}
+
+impl Rung {
+    pub const ALL: [Self; 5] =
+        [Self::Linked, Self::Loaded, Self::Runs, Self::OnDevice, Self::AcrossNodes];
+
+    /// The rung of messages and kernels on a device, or on the host.
+    pub fn of_place(on_device: bool) -> Self {
+        if on_device { Self::OnDevice } else { Self::Runs }
+    }
+}
+
+impl fmt::Display for Rung {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Linked => "linked",
+            Self::Loaded => "loaded",
+            Self::Runs => "runs",
+            Self::OnDevice => "on device",
+            Self::AcrossNodes => "across nodes",
+        })
+    }
+}
+
+impl fmt::Display for CheckStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Pass => "pass",
+            Self::Fail => "fail",
+            Self::NotRun => "not-run",
+        })
+    }
+}

@@ -1,0 +1,76 @@
+//! Running a command for a check, and reading what it printed.
+
+use std::io::{Read, Seek};
+use std::process::Command;
+use std::time::Duration;
+
+use rbuild_easyblocks::Run;
+
+use super::Finding;
+use crate::environment::Environment;
+use crate::process::{self, Failure, Limit};
+
+const TIME_LIMIT: Duration = Duration::from_secs(300);
+/// How much of a command's output is read.
+const MAX_OUTPUT: u64 = 64 << 20;
+const SHOWN_LINES: usize = 12;
+
+pub struct Output {
+    pub ended: Result<(), Failure>,
+    /// Standard output and standard error together.
+    pub text: String,
+}
+
+impl Output {
+    /// Each on a new line, ready to follow a message.
+    pub fn last_lines(&self) -> String {
+        let lines: Vec<&str> = self.text.lines().filter(|line| !line.trim().is_empty()).collect();
+        lines[lines.len().saturating_sub(SHOWN_LINES)..]
+            .iter()
+            .map(|line| format!("\n{}", process::quoted(line)))
+            .collect()
+    }
+}
+
+pub fn capture(command: &mut Command) -> Output {
+    capture_within(command, Some(Limit::Total(TIME_LIMIT)))
+}
+
+pub fn capture_within(command: &mut Command, limit: Option<Limit>) -> Output {
+    let mut attempt = || -> std::io::Result<Output> {
+        let (mut file, mut bytes) = (tempfile::tempfile()?, Vec::new());
+        let ended = process::run(command, &file, limit);
+        file.rewind()?;
+        file.take(MAX_OUTPUT).read_to_end(&mut bytes)?;
+        Ok(Output { ended, text: String::from_utf8_lossy(&bytes).into() })
+    };
+    attempt().unwrap_or_else(|cause| Output {
+        ended: Err(Failure::Other(format!("has no temporary file for its output: {cause}"))),
+        text: String::new(),
+    })
+}
+
+/// Runs a recipe's or a block's shell command in an empty folder, which is also its home.
+pub fn check(shell: &str, prints: &str, environment: &Environment) -> Finding {
+    process::check_signal().map_err(|error| error.message)?;
+    let scratch = tempfile::Builder::new().prefix("rbuild-").tempdir();
+    let scratch = scratch.map_err(|cause| format!("cannot use the temporary folder: {cause}"))?;
+    let run = Run::shell(shell);
+    let mut command = environment.command(&run.program);
+    command
+        .args(&run.args)
+        .current_dir(&scratch)
+        .env("HOME", scratch.path())
+        .env("TMPDIR", scratch.path());
+    let output = capture(&mut command);
+    match &output.ended {
+        Ok(()) if prints.is_empty() => Ok("exited with status 0".into()),
+        Ok(()) if output.text.contains(prints) => Ok(format!("printed `{}`", prints.trim())),
+        Ok(()) => Err(format!(
+            "`{}` did not print `{}`",
+            shell.lines().last().unwrap_or_default(),
+            prints.trim()
+        )),
+        Err(how) => Err(format!("{how}{}", output.last_lines())),
+    }
+}

@@ -1,0 +1,148 @@
+//! The likely cause of a failed check, from what the check and the ranks have shown.
+
+use rbuild_probe::protocol::{DeviceState, Rank, Vendor};
+
+/// What is known when a check fails.
+pub struct Symptoms<'a> {
+    pub check: &'a str,
+    pub detail: &'a str,
+    pub ranks: &'a [Rank],
+    /// The checks that have failed before this one.
+    pub failed: &'a [&'a str],
+    pub gpu: Option<Vendor>,
+    /// The release of the toolkit that the MPI was built with.
+    pub toolkit: Option<(u32, u32)>,
+    pub is_cray: bool,
+    pub has_cray_gpu_switch: bool,
+}
+
+const OLD_RUNTIME_SIGNS: [&str; 5] = [
+    "CUDA_ERROR_UNSUPPORTED_PTX_VERSION",
+    "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH",
+    "driver version is insufficient",
+    "version `hip_",
+    "version `ROCR_",
+];
+
+impl Symptoms<'_> {
+    pub fn likely_cause(&self) -> Option<String> {
+        let says = |text: &str| self.detail.contains(text);
+        let cause = match self.check {
+            _ if says("in its world") => {
+                "the launcher belongs to another MPI, or lacks this one's PMI; use the MPI's own, or give srun the right --mpi"
+            }
+            "mpi.launch" if says("could not start") => {
+                "the launcher is missing; name the site's with --launcher"
+            }
+            _ if says("Permission denied") && says("/dev/") => {
+                "this user may not open the device; add them to its group, usually `render` or `video`"
+            }
+            "mpi.library" => "another MPI comes first on LD_LIBRARY_PATH; unload it",
+            "mpi.ucx" if says(" uses ") => {
+                "another UCX shadows this MPI's own; take it off LD_LIBRARY_PATH and LD_PRELOAD"
+            }
+            _ => return self.gpu_cause().or_else(|| self.general_cause().map(String::from)),
+        };
+        Some(cause.into())
+    }
+
+    fn gpu_cause(&self) -> Option<String> {
+        let vendor = self.gpu?;
+        let is_about_gpu = |check: &str| {
+            check.starts_with("gpu.") || check.contains(&format!(".{}.", vendor.feature()))
+        };
+        let has_old_sign = OLD_RUNTIME_SIGNS.iter().any(|sign| self.detail.contains(sign));
+        if !is_about_gpu(self.check) && !has_old_sign {
+            return None;
+        }
+        let lacks_gtl = self.ranks.is_empty()
+            || self.ranks.iter().any(|rank| rank.library("libmpi_gtl_").is_none());
+        let runtimes = self.ranks.iter().filter_map(|rank| match &rank.device {
+            Some(DeviceState::Ready(facts)) => Some(facts.runtime),
+            _ => None,
+        });
+        let older = runtimes.min().zip(self.toolkit).filter(|(runtime, built)| runtime < built);
+        let lacks_component = [self.check]
+            .iter()
+            .chain(self.failed)
+            .any(|check| check.starts_with("link.") && is_about_gpu(check));
+        Some(match older {
+            _ if self.is_cray && lacks_gtl => {
+                "Cray MPICH needs its GTL library for GPU buffers; put libmpi_gtl_hsa.so or libmpi_gtl_cuda.so in LD_PRELOAD".into()
+            }
+            _ if self.is_cray && !self.has_cray_gpu_switch => "Cray MPICH needs MPICH_GPU_SUPPORT_ENABLED=1".into(),
+            _ if lacks_component => format!("this MPI or its UCX was built without {vendor} support, or has lost a component"),
+            _ if self.failed.contains(&"mpi.ucx") => "the UCX that shadows this MPI's own has no GPU support".into(),
+            Some(((major, minor), (built_major, built_minor))) => {
+                format!("the host's {vendor} {major}.{minor} is older than the {built_major}.{built_minor} that this MPI was built with")
+            }
+            None if has_old_sign => format!("the host's {vendor} driver or runtime is older than the one that this MPI was built with"),
+            None if self.check == "gpu.device" => format!("the {vendor} runtime is missing, or does not match the driver"),
+            None if !self.check.starts_with("gpu.") => format!("the component cannot find or load the {vendor} runtime"),
+            None if self.detail.contains("the launcher") && !self.detail.contains("silent") => {
+                "MPI took the device pointer for host memory; check that UCX_TLS leaves the GPU transports on".into()
+            }
+            None => return None,
+        })
+    }
+
+    fn general_cause(&self) -> Option<&'static str> {
+        let says = |text: &str| self.detail.contains(text);
+        Some(match self.check {
+            "mpi.launch" if says("error while loading") || says("symbol lookup error") => {
+                "a library of the MPI is missing, or another one shadows it on LD_LIBRARY_PATH"
+            }
+            "mpi.launch" if says("pml") || says("PML") => {
+                "Open MPI could not start UCX, and was not allowed to fall back"
+            }
+            "mpi.launch" => return None,
+            _ if says("fell back from UCC") => {
+                "UCC did not start, or does not take this call; UCC_LOG_LEVEL=debug tells which"
+            }
+            "mpi.crossget" if says("never written") => {
+                "a flush that ignores waiting requests, as in UCX 1.13 without rbuild's patch"
+            }
+            _ if says("silent") => {
+                "a rank hangs: a deadlock, a network that drops messages, or too short a --check-timeout"
+            }
+            _ if says("the launcher") || says("ended early") => "a rank crashed or was killed",
+            _ if self.check.contains("kernel.") && !self.check.ends_with("halo") => {
+                "faulty memory, or a miscompiled kernel"
+            }
+            _ if says(", not ") => "the transport, or a library in LD_PRELOAD, damages data",
+            _ => return None,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cray_mpich_is_asked_for_its_gtl_library_and_then_its_switch() {
+        let cause = |libraries: &[&str], has_cray_gpu_switch| {
+            let ranks = [Rank {
+                libraries: libraries.iter().map(|&path| path.into()).collect(),
+                ..Rank::default()
+            }];
+            let (check, detail, gpu) =
+                ("gpu.sendrecv", "the launcher exited with status 139", Some(Vendor::Rocm));
+            let symptoms = Symptoms {
+                check,
+                detail,
+                ranks: &ranks,
+                failed: &[],
+                gpu,
+                toolkit: None,
+                is_cray: true,
+                has_cray_gpu_switch,
+            };
+            symptoms.likely_cause().unwrap()
+        };
+        let gtl = ["/opt/cray/pe/lib64/libmpi_gtl_hsa.so.0"];
+        assert!(cause(&[], true).contains("GTL library"));
+        assert!(cause(&gtl, false).contains("MPICH_GPU_SUPPORT_ENABLED=1"));
+        assert!(!cause(&gtl, true).contains("Cray"));
+    }
+}

@@ -1,0 +1,141 @@
+//! The parts of an installed MPI, whoever built it.
+
+use std::path::{Path, PathBuf};
+
+use crate::environment::Environment;
+use crate::error::{Error, Result};
+use crate::files;
+use crate::host;
+use crate::verify::{capture, elf};
+
+const LIBRARY_FOLDERS: [&str; 3] = ["lib", "lib64", "lib/release"];
+const LIBRARIES: [&str; 2] = ["libmpi.so", "libmpich.so"];
+const OPAL_OF_OPEN_MPI_5: u32 = 80;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Flavour {
+    OpenMpi,
+    /// MPICH and all that share its ABI.
+    Mpich,
+}
+
+#[derive(Debug)]
+pub struct Installation {
+    pub flavour: Flavour,
+    /// With every link resolved, as a rank will report it.
+    pub libmpi: PathBuf,
+    /// Names the ABI.
+    pub soname: String,
+    /// The accelerator framework came with Open MPI 5.
+    pub(super) has_accelerators: bool,
+    needed: Vec<String>,
+    /// These two may not exist, as on a node without compilers or a system that only has srun.
+    pub mpicc: PathBuf,
+    pub mpiexec: PathBuf,
+    /// What `ompi_info --parsable` printed.
+    info: String,
+}
+
+impl Installation {
+    /// `place` is a prefix, or an `mpicc`. Debian keeps `mpicc.openmpi` and `mpicc.mpich` in one folder.
+    pub fn find(place: &Path, environment: &Environment) -> Result<Self> {
+        let of_debian =
+            || Some(PathBuf::from(format!("/usr/bin/mpicc.{}", place.file_name()?.display())));
+        let mpicc = match place.join("bin/mpicc") {
+            _ if place.is_file() => place.into(),
+            usual if usual.exists() || !place.starts_with("/usr/lib") => usual,
+            usual => of_debian().unwrap_or(usual),
+        };
+        let prefix = if place.is_file() { files::parent(files::parent(place)) } else { place };
+        let sibling = |program: &str| {
+            let name = mpicc.file_name().unwrap_or_default().to_string_lossy();
+            mpicc.with_file_name(
+                name.strip_prefix("mpicc")
+                    .map_or(program.into(), |suffix| format!("{program}{suffix}")),
+            )
+        };
+
+        let in_prefix = LIBRARY_FOLDERS
+            .iter()
+            .flat_map(|folder| LIBRARIES.map(|name| prefix.join(folder).join(name)));
+        let mut candidates = linked_by(&mpicc, environment).into_iter().chain(in_prefix);
+        let found =
+            candidates.find_map(|path| Some((path.canonicalize().ok()?, elf::read(&path).ok()??)));
+        let (libmpi, dynamic) = found.ok_or_else(|| {
+            Error::request(format!("there is no shared MPI library at {}", place.display()))
+                .help("name the folder that holds bin/mpicc and lib/libmpi.so, or the mpicc itself")
+        })?;
+
+        let opal = dynamic.needed.iter().find_map(|name| name.strip_prefix("libopen-pal"));
+        let is_open_mpi = opal.is_some();
+        let opal_abi = opal.and_then(|rest| rest.rsplit('.').next()?.parse::<u32>().ok());
+        let ompi_info = is_open_mpi.then(|| {
+            let mut command = environment.command(mpicc.with_file_name("ompi_info"));
+            // Open MPI does not start without a home.
+            command.env("HOME", environment.0.get("HOME").map_or("/", String::as_str));
+            capture(command.args(["--parsable", "--all"]))
+        });
+        Ok(Self {
+            flavour: if is_open_mpi { Flavour::OpenMpi } else { Flavour::Mpich },
+            has_accelerators: opal_abi.is_some_and(|abi| abi >= OPAL_OF_OPEN_MPI_5),
+            soname: dynamic.soname.unwrap_or_else(|| "libmpi".into()),
+            needed: dynamic.needed,
+            mpiexec: sibling("mpiexec"),
+            info: ompi_info.map(|output| output.text).unwrap_or_default(),
+            libmpi,
+            mpicc,
+        })
+    }
+
+    fn info(&self, key: &str) -> Option<&str> {
+        self.info.lines().find_map(|line| line.strip_prefix(key))
+    }
+
+    /// Whether `ompi_info` could load a component, such as `pml:ucx`.
+    pub(super) fn has_component(&self, name: &str) -> bool {
+        self.info(&format!("mca:{name}:")).is_some()
+    }
+
+    /// Whether it was built with a component and its library. The files count too, so that a
+    /// broken UCX or UCC fails the ladder and does not drop out of it.
+    pub(super) fn is_built_with(&self, component: &str, library: &str) -> bool {
+        self.has_component(component)
+            || self.component_file(&component.replace(':', "_")).exists()
+            || self.needed.iter().any(|name| name.starts_with(library))
+    }
+
+    pub(super) fn libdir(&self) -> &Path {
+        files::parent(&self.libmpi)
+    }
+
+    /// Where Open MPI keeps a component that is a library of its own.
+    pub(super) fn component_file(&self, name: &str) -> PathBuf {
+        let folder =
+            self.info("path:pkglibdir:").map_or(self.libdir().join("openmpi"), PathBuf::from);
+        folder.join(format!("mca_{name}.so"))
+    }
+
+    /// The folder in which the MPI's own run paths find a library such as `libucp.so`.
+    pub(super) fn bound_folder(&self, library: &str) -> Option<PathBuf> {
+        [self.libmpi.clone(), self.component_file("pml_ucx"), self.component_file("coll_ucc")]
+            .iter()
+            .find_map(|file| {
+                let dynamic = elf::read(file).ok()??;
+                let name = dynamic.needed.iter().find(|name| name.starts_with(library))?;
+                let folders = elf::expand(&[&dynamic.rpath[..], &dynamic.runpath].concat(), file);
+                folders.into_iter().find(|folder| folder.join(name).exists())
+            })
+    }
+}
+
+/// The MPI library on the wrapper's own link line.
+fn linked_by(mpicc: &Path, environment: &Environment) -> Vec<PathBuf> {
+    let words =
+        shlex::split(&capture(environment.command(mpicc).arg("-show")).text).unwrap_or_default();
+    let named = words.iter().filter_map(|word| word.strip_prefix("-L")).map(PathBuf::from);
+    let folders = named.chain(host::system_library_folders().iter().cloned());
+    let library = words.iter().find_map(|word| word.strip_prefix("-lmpi"));
+    library
+        .map(|rest| folders.map(|folder| folder.join(format!("libmpi{rest}.so"))).collect())
+        .unwrap_or_default()
+}

@@ -1,0 +1,267 @@
+//! Starting the probe, and starting it again after a check that takes the ranks down.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::path::PathBuf;
+use std::process::Command;
+
+use rbuild_probe::measurement::Measurement;
+use rbuild_probe::protocol::{Event, Rank, Request, Vendor, Verdict, Work};
+
+use super::installation::Flavour;
+use super::{Options, Target};
+use crate::environment::Environment;
+use crate::error::Result;
+use crate::host;
+use crate::process::{self, Limit};
+use crate::settings::Settings;
+use crate::verify::{Output, capture_within};
+
+/// What places a launcher in its batch job, lets it reach other hosts, and picks its devices.
+const FROM_CALLER: [&str; 17] = [
+    "SLURM_",
+    "PBS_",
+    "SGE_",
+    "LSB_",
+    "LSF_",
+    "PALS_",
+    "FLUX_",
+    "PE_HOSTFILE",
+    "JOB_ID",
+    "ARC",
+    "NSLOTS",
+    "SSH_AUTH_SOCK",
+    "KRB5CCNAME",
+    "CUDA_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES",
+    "HIP_VISIBLE_DEVICES",
+    "GPU_DEVICE_ORDINAL",
+];
+/// What every rank needs, also on hosts to which the launcher would not carry it.
+const FOR_RANKS: [&str; 11] = [
+    "LD_LIBRARY_PATH",
+    "LD_PRELOAD",
+    "UCX_",
+    "UCC_",
+    "OMPI_MCA_",
+    "OPAL_PREFIX",
+    "MPICH_",
+    "MPIR_CVAR_",
+    "FI_",
+    "HSA_",
+    "RBUILD_PROBE_",
+];
+/// Open MPI would fall back from UCX and UCC in silence, and takes UCX only on some fabrics.
+const FORCE_UCX: [(&str, &str); 4] =
+    [("pml", "ucx"), ("osc", "ucx"), ("pml_ucx_tls", "any"), ("pml_ucx_devices", "any")];
+const FORCE_UCC: [(&str, &str); 2] = [("coll_ucc_enable", "1"), ("coll_ucc_priority", "100")];
+
+pub struct Launcher<'a> {
+    target: &'a Target,
+    settings: &'a Settings,
+    program: PathBuf,
+}
+
+/// All that the launches for one place, host or device, have shown.
+#[derive(Default)]
+pub struct Session {
+    pub ranks: Vec<Rank>,
+    pub verdicts: Vec<(Work, Verdict)>,
+    pub measurements: Vec<Measurement>,
+    pub start_failure: Option<String>,
+    /// All work was done, and then MPI did not shut down cleanly.
+    pub end_failure: Option<String>,
+}
+
+/// One launch, read from its output.
+#[derive(Default)]
+struct Transcript {
+    ranks: Vec<Rank>,
+    verdicts: Vec<Verdict>,
+    measurements: Vec<Measurement>,
+    place: Option<String>,
+    cause: Option<String>,
+    has_ended: bool,
+}
+
+impl Transcript {
+    fn read(output: &Output, ranks: usize) -> Self {
+        let mut read = Self::default();
+        for event in output.text.lines().filter_map(Event::from_line) {
+            match event {
+                Event::WrongWorld { size } => {
+                    read.cause = Some(format!(
+                        "{ranks} ranks were asked for, and a rank finds {size} in its world"
+                    ))
+                }
+                Event::Aborted { rank, cause } => {
+                    read.cause = read.cause.or(Some(format!("rank {rank}: {cause}")))
+                }
+                Event::Rank(rank) => read.ranks.push(rank),
+                Event::Started(_) => read.place = None,
+                Event::At(place) => read.place = Some(place),
+                Event::Measured(measurement) => read.measurements.push(measurement),
+                Event::Finished(verdict) => read.verdicts.push(verdict),
+                Event::Ended => read.has_ended = true,
+            }
+        }
+        read
+    }
+
+    fn failure(&self, output: &Output) -> String {
+        let place = self.place.as_ref().map(|place| format!("at {place}: ")).unwrap_or_default();
+        match (&self.cause, &output.ended) {
+            (Some(cause), _) => format!("{place}{cause}"),
+            (None, Err(how)) => format!("{place}the launcher {how}{}", telling_lines(&output.text)),
+            (None, Ok(())) => {
+                format!("{place}the ranks ended early{}", telling_lines(&output.text))
+            }
+        }
+    }
+}
+
+/// A launcher says which rank died, amid rules, backtraces and advice.
+fn telling_lines(text: &str) -> String {
+    let is_frame =
+        |line: &str| line.contains("[0x") || line.contains("+0x") || line.contains(" 0x0000");
+    let has_words = |line: &&str| {
+        line.contains(char::is_alphabetic) && !is_frame(line) && Event::from_line(line).is_none()
+    };
+    let lines: Vec<&str> = text.lines().filter(has_words).collect();
+    let shown = lines.iter().enumerate().filter(|(at, _)| *at < 5 || at + 5 >= lines.len());
+    shown.map(|(_, line)| format!("\n{}", process::quoted(line))).collect()
+}
+
+impl<'a> Launcher<'a> {
+    pub fn new(target: &'a Target, settings: &'a Settings, program: PathBuf) -> Self {
+        Self { target, settings, program }
+    }
+
+    pub fn run(
+        &self,
+        device: Option<Vendor>,
+        work: Vec<Work>,
+        options: &Options,
+    ) -> Result<Session> {
+        let (mut session, mut queue) = (Session::default(), VecDeque::from(work));
+        loop {
+            let request = Request {
+                ranks: self.settings.ranks,
+                device,
+                work: queue.iter().copied().collect(),
+                selection: options.benchmark.clone().unwrap_or_default(),
+                limit_seconds: self.settings.check_timeout.as_secs(),
+            };
+            let output = self.launch(&request);
+            process::check_signal()?;
+            let mut transcript = Transcript::read(&output, request.ranks);
+            if session.ranks.is_empty() {
+                if transcript.ranks.len() != request.ranks {
+                    return Ok(Session {
+                        start_failure: Some(transcript.failure(&output)),
+                        ..session
+                    });
+                }
+                session.ranks = std::mem::take(&mut transcript.ranks);
+            }
+            session.measurements.append(&mut transcript.measurements);
+            let finished = transcript.verdicts.len().min(queue.len());
+            session.verdicts.extend(queue.drain(..finished).zip(transcript.verdicts.drain(..)));
+            if transcript.has_ended && output.ended.is_ok() {
+                return Ok(session);
+            }
+            match queue.pop_front() {
+                Some(fatal) => {
+                    session.verdicts.push((fatal, Verdict::Fail(transcript.failure(&output))))
+                }
+                None => {
+                    session.end_failure =
+                        Some(Transcript { place: None, ..transcript }.failure(&output))
+                }
+            }
+            if queue.is_empty() {
+                return Ok(session);
+            }
+        }
+    }
+
+    fn launch(&self, request: &Request) -> Output {
+        let mark = process::Mark::new();
+        let output = capture_within(
+            mark.apply(&mut self.command(request)),
+            Some(Limit::Silence(self.settings.check_timeout)),
+        );
+        // Ranks lead process groups of their own, and outlive a launcher that was killed.
+        mark.kill_all();
+        output
+    }
+
+    fn command(&self, request: &Request) -> Command {
+        let mut environment = self.target.environment.clone();
+        for (name, value) in Environment::of_caller().0 {
+            match &*name {
+                "PATH" => value.split(':').for_each(|folder| environment.append("PATH", folder)),
+                "HOME" => environment.set(&name, value),
+                _ if FROM_CALLER.iter().any(|start| name.starts_with(start)) => {
+                    environment.set(&name, value)
+                }
+                _ => {}
+            }
+        }
+        environment.set("OMPI_ALLOW_RUN_AS_ROOT", "1");
+        environment.set("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1");
+        let for_ranks = self.rank_variables(environment.clone());
+        environment.0.remove("LD_PRELOAD");
+
+        let words = self.launcher_words();
+        let mut command = environment.command(words.first().map_or("", String::as_str));
+        command.args(words.iter().skip(1)).arg("/usr/bin/env");
+        command.args(for_ranks.iter().map(|(name, value)| format!("{name}={value}")));
+        command.arg(&self.program).arg(serde_json::json!(request).to_string());
+        command
+    }
+
+    fn rank_variables(&self, mut environment: Environment) -> BTreeMap<String, String> {
+        let installation = &self.target.installation;
+        // The probe has no run path. This goes last, so that whatever would shadow the MPI for a
+        // user's program does so for the probe.
+        let libdir = installation.libdir();
+        if !host::system_library_folders().iter().any(|folder| folder == libdir) {
+            environment.append("LD_LIBRARY_PATH", &libdir.to_string_lossy());
+        }
+        if installation.flavour == Flavour::OpenMpi {
+            let ucx = FORCE_UCX.iter().filter(|_| self.target.uses_ucx());
+            let ucc = FORCE_UCC.iter().filter(|_| self.target.uses_ucc());
+            for (name, value) in ucx.chain(ucc).chain(&[("mpi_yield_when_idle", "1")]) {
+                environment.set(&format!("OMPI_MCA_{name}"), *value);
+            }
+        }
+        environment.0.retain(|name, _| FOR_RANKS.iter().any(|start| name.starts_with(start)));
+        environment.0
+    }
+
+    /// Neighbouring ranks go on different hosts, so that the ring crosses between them.
+    fn launcher_words(&self) -> Vec<String> {
+        let (ranks, hosts) = (self.settings.ranks.to_string(), self.settings.hosts.join(","));
+        if let Some(words) = &self.settings.launcher {
+            let count = (!words.iter().any(|word| word.contains("{ranks}")))
+                .then(|| ["-n".into(), ranks.clone()]);
+            let filled =
+                words.iter().map(|word| word.replace("{ranks}", &ranks).replace("{hosts}", &hosts));
+            return filled.chain(count.into_iter().flatten()).collect();
+        }
+        let (placement, host_flag): (&[&str], _) = match self.target.installation.flavour {
+            Flavour::OpenMpi => {
+                (&["--map-by", "node:OVERSUBSCRIBE", "--bind-to", "none"], "--host")
+            }
+            Flavour::Mpich => (&["-ppn", "1"], "-hosts"),
+        };
+        let mpiexec = self.target.installation.mpiexec.to_string_lossy();
+        let named = [host_flag, &hosts].into_iter().filter(|_| !hosts.is_empty());
+        [&*mpiexec, "-n", &ranks]
+            .into_iter()
+            .chain(placement.iter().copied())
+            .chain(named)
+            .map(String::from)
+            .collect()
+    }
+}

@@ -1,0 +1,153 @@
+//! Getting the probe program for an MPI's ABI: shipped, cached, or compiled now.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use super::Target;
+use crate::error::{Error, OnPath, Result};
+use crate::settings::Settings;
+use crate::verify::{Output, capture_within};
+use crate::{files, process};
+
+const PROGRAM: &str = "rbuild-probe";
+/// The `mpi` crate prefers the first two to `MPICC`, and the others would tie the probe to one
+/// host or give it a run path, under which it would test one MPI while it seemed to test another.
+const UNWANTED_VARIABLES: [&str; 11] = [
+    "MPI_PKG_CONFIG",
+    "CRAY_MPICH_DIR",
+    "CARGO_BUILD_TARGET",
+    "CARGO_BUILD_BUILD_DIR",
+    "LD_RUN_PATH",
+    "LD_PRELOAD",
+    "LIBRARY_PATH",
+    "CPATH",
+    "CFLAGS",
+    "CC",
+    "RUSTC_WORKSPACE_WRAPPER",
+];
+
+/// `ABI-SOURCEHASH/rbuild-probe`: a probe only understands the rbuild that it came with.
+fn cache_entry(soname: &str) -> PathBuf {
+    let mut files = rbuild_probe::source_files();
+    files.sort_unstable();
+    let digests: String =
+        files.iter().map(|(path, bytes)| format!("{path} {}\n", files::sha256(bytes))).collect();
+    let abi = soname.replace('/', "_");
+    [format!("{abi}-{}-{}", std::env::consts::ARCH, &files::sha256(digests)[..12]), PROGRAM.into()]
+        .iter()
+        .collect()
+}
+
+/// The program, or why this host cannot have it.
+pub fn obtain(
+    target: &Target,
+    settings: &Settings,
+    shared_cache: Option<&Path>,
+    on_activity: &dyn Fn(&str),
+) -> Result<std::result::Result<PathBuf, String>> {
+    let entry = cache_entry(&target.installation.soname);
+    let shipped = std::env::current_exe().ok().map(|program| program.with_file_name("probes"));
+    let folders = shipped
+        .into_iter()
+        .chain([settings.installpath.join("probes")])
+        .chain(settings.probe_cache.clone());
+    let cached = folders.map(|folder| folder.join(&entry)).find(|program| program.is_file());
+
+    let home = shared_cache.or(settings.probe_cache.as_deref()).map(|folder| folder.join(&entry));
+    match (cached, home) {
+        (Some(cached), Some(home)) if shared_cache.is_some() && !home.exists() => {
+            store(&cached, &home).map(Ok)
+        }
+        (Some(cached), _) => Ok(Ok(cached)),
+        (None, None) => {
+            Ok(Err("there is no folder to keep the probe in; set XDG_CACHE_HOME".into()))
+        }
+        (None, Some(home)) => {
+            on_activity(&format!("compile the probe for {}, once", target.installation.soname));
+            let folder = unpack_source()?;
+            let compiled = compile(folder.path(), target, settings);
+            process::check_signal()?;
+            compiled.map_or_else(|reason| Ok(Err(reason)), |program| store(&program, &home).map(Ok))
+        }
+    }
+}
+
+fn store(program: &Path, home: &Path) -> Result<PathBuf> {
+    let draft = files::draft(home)?;
+    fs::copy(program, draft.path()).on("copy", program)?;
+    fs::set_permissions(draft.path(), Permissions::from_mode(0o755)).on("write", home)?;
+    files::commit(draft, home).map(|()| home.into())
+}
+
+fn unpack_source() -> Result<TempDir> {
+    let folder = tempfile::Builder::new()
+        .prefix("rbuild-")
+        .tempdir()
+        .on("write in", &std::env::temp_dir())?;
+    for (path, bytes) in rbuild_probe::source_files() {
+        let path = folder.path().join("src").join(path);
+        files::create_folder(&folder.path().join("src"))?;
+        files::create_folder(files::parent(&path))?;
+        fs::write(&path, bytes).on("write", &path)?;
+    }
+    Ok(folder)
+}
+
+/// With the caller's environment, which is where their Rust toolchain and registry are.
+fn cargo(folder: &Path, subcommand: &str, settings: &Settings) -> Command {
+    let mut command = Command::new("cargo");
+    command
+        .args([subcommand, "--locked", "--quiet"])
+        .args(settings.offline.then_some("--offline"))
+        .current_dir(folder);
+    for name in UNWANTED_VARIABLES {
+        command.env_remove(name);
+    }
+    command.env("CARGO_ENCODED_RUSTFLAGS", "").env("CARGO_TARGET_DIR", folder.join("target"));
+    command
+}
+
+fn run_cargo(command: &mut Command) -> std::result::Result<(), String> {
+    let output = capture_within(command, None);
+    let Output { ended: Err(how), .. } = &output else { return Ok(()) };
+    Err(format!("cargo {how}{}", output.last_lines()))
+}
+
+fn compile(
+    folder: &Path,
+    target: &Target,
+    settings: &Settings,
+) -> std::result::Result<PathBuf, String> {
+    let mpicc = &target.installation.mpicc;
+    // Without it, the `mpi` crate would settle for any MPI that pkg-config knows.
+    if !mpicc.is_file() {
+        return Err(format!(
+            "the probe is not cached, and there is no {} to compile it",
+            mpicc.display()
+        ));
+    }
+    let mut command = cargo(folder, "build", settings);
+    command.args(["--release", "--jobs", &settings.parallel.to_string()]).env("MPICC", mpicc);
+    let of_mpi =
+        |(name, _): &(&String, &String)| name.starts_with("OPAL_") || *name == "LD_LIBRARY_PATH";
+    // The wrapper's own compiler may be absent, as conda's usually is. Only a small C shim needs one.
+    command
+        .envs(target.environment.0.iter().filter(of_mpi))
+        .env("OMPI_CC", "cc")
+        .env("MPICH_CC", "cc");
+    run_cargo(&mut command).map_err(|cause| {
+        format!("the probe cannot be compiled; it needs cargo, libclang, and its crates (see --fetch)\n{cause}")
+    })?;
+    Ok(folder.join("target/release").join(PROGRAM))
+}
+
+/// Puts the probe's crates in cargo's cache, so that it can be compiled offline.
+pub fn fetch_crates(settings: &Settings) -> Result<()> {
+    let folder = unpack_source()?;
+    run_cargo(&mut cargo(folder.path(), "fetch", settings))
+        .map_err(|cause| Error::failure("cannot get the crates of the MPI probe").details([cause]))
+}

@@ -1,0 +1,230 @@
+//! From single checks to the rung that they prove, and no higher.
+
+use std::collections::BTreeSet;
+
+use rbuild_easyblocks::Run;
+use rbuild_probe::measurement::Measurement;
+use rbuild_probe::protocol::{DeviceState, Rank, Verdict};
+
+use super::diagnose::Symptoms;
+use super::{Climb, Climber, Repeat, check_names};
+use crate::error::count;
+use crate::tree::{CheckResult, CheckStatus, Hardware, Ladder, Rung, RungResult};
+use crate::verify::Finding;
+
+const STAND_IN: &str = "a stand-in for the GPU runtime, which is no GPU result";
+
+pub struct Findings<'a> {
+    climber: &'a Climber<'a>,
+    /// A check without a rung is one that the MPI's own manual excuses.
+    checks: Vec<(Option<Rung>, CheckResult)>,
+    has_failed_audit: bool,
+    has_stand_in: bool,
+    hardware: Hardware,
+    mpi_version: String,
+    pub measurements: Vec<Measurement>,
+}
+
+fn distinct<'a>(items: impl Iterator<Item = &'a String>) -> Vec<String> {
+    items.cloned().collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+impl<'a> Findings<'a> {
+    pub fn new(climber: &'a Climber, audit: &[CheckResult]) -> Self {
+        let has_failed_audit = audit
+            .iter()
+            .any(|check| check.status == CheckStatus::Fail && check.name.starts_with("link."));
+        let (checks, hardware, mpi_version, measurements) = Default::default();
+        Self {
+            climber,
+            checks,
+            has_failed_audit,
+            has_stand_in: false,
+            hardware,
+            mpi_version,
+            measurements,
+        }
+    }
+
+    pub fn note_ranks(&mut self, ranks: &[Rank]) {
+        self.hardware.hosts = distinct(ranks.iter().map(|rank| &rank.host));
+        self.hardware.cpus = distinct(ranks.iter().map(|rank| &rank.cpu));
+        self.mpi_version = distinct(ranks.iter().map(|rank| &rank.mpi_version)).join(", ");
+    }
+
+    pub fn note_devices(&mut self, ranks: &[Rank]) {
+        let ready = ranks.iter().filter_map(|rank| match &rank.device {
+            Some(DeviceState::Ready(facts)) => Some(facts),
+            _ => None,
+        });
+        self.has_stand_in = ready.clone().any(|facts| facts.stand_in);
+        self.hardware.devices =
+            distinct(ready.filter(|facts| !facts.stand_in).map(|facts| &facts.name));
+    }
+
+    pub fn add(&mut self, rung: Rung, name: &str, verdict: Verdict) {
+        let is_gpu = rung == Rung::OnDevice;
+        let (status, detail) = match verdict {
+            Verdict::Pass(detail) if is_gpu && self.has_stand_in => {
+                return self.add(
+                    rung,
+                    name,
+                    Verdict::NotRun(format!("right only on {STAND_IN}: {detail}")),
+                );
+            }
+            Verdict::NotRun(reason) if is_gpu && self.climber.options.require_gpu => {
+                (CheckStatus::Fail, format!("--require-gpu: {reason}"))
+            }
+            Verdict::NotRun(reason) => (CheckStatus::NotRun, reason),
+            Verdict::Pass(detail) => (CheckStatus::Pass, detail),
+            Verdict::Fail(detail) if is_gpu && self.has_stand_in => {
+                (CheckStatus::Fail, format!("{detail}\nThis ran on {STAND_IN}."))
+            }
+            Verdict::Fail(detail) => (CheckStatus::Fail, detail),
+        };
+        self.checks.push((Some(rung), CheckResult { name: name.into(), status, detail }));
+    }
+
+    pub fn conclude(&mut self, rung: Rung, name: &str, finding: Finding, ranks: &[Rank]) {
+        match finding {
+            Ok(detail) => self.add(rung, name, Verdict::Pass(detail)),
+            Err(detail) => self.fail(rung, name, &detail, ranks),
+        }
+    }
+
+    /// A failure, with its likely cause and a command that repeats it.
+    pub fn fail(&mut self, rung: Rung, name: &str, detail: &str, ranks: &[Rank]) {
+        let target = self.climber.target;
+        let failures = self.checks.iter().filter(|(_, check)| check.status == CheckStatus::Fail);
+        let failed: Vec<&str> = failures.map(|(_, check)| &*check.name).collect();
+        let symptoms = Symptoms {
+            check: name,
+            detail,
+            ranks,
+            failed: &failed,
+            gpu: target.gpu,
+            toolkit: target.toolkit,
+            is_cray: self.mpi_version.contains("CRAY")
+                || target.installation.libmpi.starts_with("/opt/cray"),
+            has_cray_gpu_switch: target
+                .environment
+                .0
+                .get("MPICH_GPU_SUPPORT_ENABLED")
+                .is_some_and(|value| value == "1"),
+        };
+        let cause = symptoms
+            .likely_cause()
+            .map(|cause| format!("\nlikely cause: {cause}"))
+            .unwrap_or_default();
+        self.add(
+            rung,
+            name,
+            Verdict::Fail(format!("{detail}{cause}\nrepeat: {}", self.repeat_command(name))),
+        );
+    }
+
+    /// A device check that failed where the MPI never promised more. It proves nothing either way.
+    pub fn excuse(&mut self, name: &str, gap: &str, failure: &str) {
+        let attempt = failure.lines().next().unwrap_or_default();
+        let detail = format!(
+            "by Open MPI's manual, {gap} on device buffers; it was tried, and did not work: {attempt}"
+        );
+        self.checks
+            .push((None, CheckResult { name: name.into(), status: CheckStatus::NotRun, detail }));
+    }
+
+    fn repeat_command(&self, check: &str) -> Run {
+        let Climber { target, settings, options, .. } = self.climber;
+        let Repeat::Verify(subject) = &target.repeat else {
+            return Run::new("rbuild")
+                .args(std::env::args_os().skip(1).map(|arg| arg.to_string_lossy().into_owned()));
+        };
+        let launcher = settings
+            .launcher
+            .as_ref()
+            .and_then(|words| shlex::try_join(words.iter().map(String::as_str)).ok());
+        let flags = [
+            ("--gpu", options.gpu.map(|gpu| gpu.map_or("none", |vendor| vendor.feature()).into())),
+            ("--ranks", (settings.ranks != 2).then(|| settings.ranks.to_string())),
+            ("--hosts", (!settings.hosts.is_empty()).then(|| settings.hosts.join(","))),
+            ("--launcher", launcher),
+            ("--check", check_names().into_iter().find(|name| name == check)),
+        ];
+        let given = flags.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?]));
+        Run::new("rbuild").arg("verify").args(subject).args(given.flatten())
+    }
+
+    /// What a rung's own checks show.
+    fn judge(&self, rung: Rung) -> RungResult {
+        let own: Vec<&CheckResult> = self
+            .checks
+            .iter()
+            .filter(|(of, _)| *of == Some(rung))
+            .map(|(_, check)| check)
+            .collect();
+        let with = |status| own.iter().filter(move |check| check.status == status);
+        let failed: Vec<&str> = with(CheckStatus::Fail).map(|check| &*check.name).collect();
+        let excused = self.checks.iter().filter(|(of, _)| of.is_none() && rung == Rung::OnDevice);
+        let excused: Vec<&str> = excused.map(|(_, check)| &*check.name).collect();
+        let is_partial =
+            !self.climber.options.only.is_empty() && matches!(rung, Rung::Runs | Rung::OnDevice);
+        let (status, detail) = match with(CheckStatus::NotRun).next() {
+            _ if rung == Rung::Linked && self.has_failed_audit => {
+                (CheckStatus::Fail, "the ELF audit failed".into())
+            }
+            _ if failed.len() > 3 => {
+                (CheckStatus::Fail, format!("{} and {} more", failed[0], failed.len() - 1))
+            }
+            _ if !failed.is_empty() => (CheckStatus::Fail, failed.join(", ")),
+            Some(check) => {
+                (CheckStatus::NotRun, check.detail.lines().next().unwrap_or_default().into())
+            }
+            None if is_partial => (CheckStatus::NotRun, "--check selected only a part".into()),
+            None if own.is_empty() => (CheckStatus::NotRun, "no ranks ran".into()),
+            None if excused.is_empty() => (CheckStatus::Pass, count(own.len(), "check")),
+            None => (
+                CheckStatus::Pass,
+                format!("{}, without {}", count(own.len(), "check"), excused.join(", ")),
+            ),
+        };
+        RungResult { rung, status, detail }
+    }
+
+    pub fn finish(self) -> Climb {
+        let gpu = self.climber.target.gpu;
+        let [linked, loaded, runs, on_device, mut across] = Rung::ALL.map(|rung| self.judge(rung));
+        let passes = |result: &RungResult| result.status == CheckStatus::Pass;
+        // Two hosts prove only what passed between them.
+        if passes(&across) {
+            let hosts = count(self.hardware.hosts.len(), "host");
+            (across.status, across.detail) = match (passes(&runs), passes(&on_device), gpu) {
+                (false, ..) => (runs.status, format!("the ranks were on {hosts}; see `runs`")),
+                (true, true, _) => {
+                    (CheckStatus::Pass, format!("host and device buffers, between {hosts}"))
+                }
+                (true, false, None) => {
+                    (CheckStatus::Pass, format!("host buffers, between {hosts}"))
+                }
+                (true, false, Some(_)) => {
+                    (on_device.status, format!("only host buffers passed between {hosts}"))
+                }
+            };
+        }
+        let rungs = vec![linked, loaded, runs, on_device, across];
+        // An MPI without GPU support has no device rung to climb.
+        let steps = rungs.iter().filter(|result| gpu.is_some() || result.rung != Rung::OnDevice);
+        let rung = steps.take_while(|result| passes(result)).last().map(|result| result.rung);
+        let ladder = Ladder {
+            rung,
+            gpu: gpu.map(|vendor| vendor.feature().into()),
+            mpi: self.mpi_version,
+            hardware: self.hardware,
+            rungs,
+        };
+        Climb {
+            checks: self.checks.into_iter().map(|(_, check)| check).collect(),
+            ladder,
+            measurements: self.measurements,
+        }
+    }
+}

@@ -1,0 +1,278 @@
+//! The ladder on Debian's MPIs: that it passes, and that it can fail.
+
+use std::process::Stdio;
+
+use crate::mpi_site::{
+    MPICH, OPEN_MPI, RBUILD, faulty_bcast, linked_open_mpi, site_with_probes, verify,
+};
+use crate::site::{CHECKOUT, Ran, Site};
+
+#[test]
+fn both_of_debians_mpis_reach_runs_over_ucx() {
+    let site = site_with_probes();
+    for (mpi, version) in [(OPEN_MPI, "4.1.4"), (MPICH, "4.0.2")] {
+        let ran = verify(&site, &format!("--mpi {mpi}"), &[]).ok();
+        assert_eq!((ran.rung(), ran.mpi()["version"].clone()), ("runs".into(), version.into()));
+        assert_eq!(ran.mpi_checks("not-run"), ["mpi.hosts", "gpu.device"]);
+        assert_eq!(ran.mpi_checks("pass").len(), 23);
+        assert!(ran.detail("mpi.ucx").contains("libucp.so"));
+        assert_eq!(
+            ran.mpi()["ladder"]["hardware"]["hosts"][0],
+            site.shell("hostname").stdout.trim()
+        );
+    }
+}
+
+#[test]
+fn an_odd_number_of_ranks_and_more_than_the_cores_work() {
+    let ran = verify(
+        &site_with_probes(),
+        &format!("--mpi {OPEN_MPI} --ranks 5 --check mpi.[agrs]*,kernel.halo"),
+        &[],
+    )
+    .ok();
+    assert!(ran.detail("mpi.launch").starts_with("5 ranks"));
+    // A part of the checks proves no whole rung.
+    assert_eq!(ran.rung(), "loaded");
+}
+
+fn with_faulty_bcast(site: &Site, fault: &str, args: &str) -> Ran {
+    let variables = [("LD_PRELOAD", &*faulty_bcast(site)), ("RBUILD_PROBE_BCAST_FAULT", fault)];
+    let ran = verify(
+        site,
+        &format!("--mpi {OPEN_MPI} --check mpi.isend,mpi.bcast,kernel.gs {args}"),
+        &variables,
+    )
+    .exits(1);
+    assert_eq!(ran.mpi_checks("fail"), ["mpi.bcast"]);
+    assert!(ran.mpi_checks("pass").ends_with(&["mpi.isend".into(), "kernel.gs".into()]));
+    ran
+}
+
+#[test]
+fn one_wrong_byte_at_one_size_is_named_with_a_command_that_repeats_it() {
+    let site = site_with_probes();
+    let ran = with_faulty_bcast(&site, "flip", "")
+        .says("rank 1 on ")
+        .says("65537 B, host to host: byte 40000 is");
+    let repeat = ran.detail("mpi.bcast").split("repeat: rbuild").nth(1).unwrap().to_owned();
+    assert!(repeat.ends_with("--check mpi.bcast"));
+    let faulty = format!("LD_PRELOAD={} RBUILD_PROBE_BCAST_FAULT=flip", site.text("faulty.so"));
+    site.shell(&format!("{faulty} {RBUILD}{repeat}")).exits(1).says("byte 40000");
+    with_faulty_bcast(&site, "overrun", "").says("byte 65537 (outside the message) is 0x00");
+}
+
+#[test]
+fn a_rank_that_dies_or_hangs_fails_one_check_and_leaves_no_process() {
+    let site = site_with_probes();
+    with_faulty_bcast(&site, "die", "").says("rank 1").says("a rank crashed or was killed");
+    with_faulty_bcast(&site, "hang", "--check-timeout 12")
+        .says("was silent for 12 s")
+        .says("a rank hangs");
+    site.shell(&format!("pgrep -f '{}.*rbuild-[p]robe'", site.text("home"))).exits(1);
+}
+
+#[test]
+fn a_signal_stops_the_ranks() {
+    let site = site_with_probes();
+    let mut command = site.rbuild_command(&format!("verify --mpi {OPEN_MPI} --check mpi.bcast"));
+    command.env("LD_PRELOAD", faulty_bcast(&site)).env("RBUILD_PROBE_BCAST_FAULT", "hang");
+    let mut run = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let ranks = format!("pgrep -f '^{}.*rbuild-[p]robe'", site.text("home"));
+    site.shell(&format!(
+        "for _ in $(seq 600); do {ranks} && break; sleep 0.1; done; kill -INT {}",
+        run.id()
+    ))
+    .ok();
+    assert_eq!(run.wait().unwrap().code(), Some(130));
+    site.shell(&ranks).exits(1);
+}
+
+#[test]
+fn two_ranks_in_two_worlds_are_blamed_on_the_launcher() {
+    let site = site_with_probes();
+    let ran = verify(
+        &site,
+        &format!("--mpi {MPICH}"),
+        &[("RBUILD_LAUNCHER", "mpiexec.openmpi --oversubscribe")],
+    )
+    .exits(1);
+    assert_eq!(
+        (ran.mpi_checks("fail"), ran.rung()),
+        (vec!["mpi.launch".to_owned()], "linked".into())
+    );
+    ran.says("2 ranks were asked for, and a rank finds 1")
+        .says("the launcher belongs to another MPI");
+    verify(&site, &format!("--mpi {MPICH} --launcher absent"), &[])
+        .exits(1)
+        .says("the launcher is missing");
+}
+
+#[test]
+fn a_transport_that_cannot_start_is_not_replaced_in_silence() {
+    let ran = verify(&site_with_probes(), &format!("--mpi {OPEN_MPI}"), &[("UCX_TLS", "absent")])
+        .exits(1);
+    assert_eq!(ran.mpi_checks("fail"), ["mpi.launch"]);
+}
+
+#[test]
+fn another_libmpi_in_front_is_noticed() {
+    let site = site_with_probes();
+    site.shell("mkdir other && cp /usr/lib/*/libmpi.so.40 other").ok();
+    let ran = verify(
+        &site,
+        &format!("--mpi {OPEN_MPI} --check mpi.bcast"),
+        &[("LD_LIBRARY_PATH", &site.text("other"))],
+    );
+    assert_eq!(ran.exits(1).says("another MPI comes first").mpi_checks("fail"), ["mpi.library"]);
+}
+
+#[test]
+fn a_plain_build_that_claims_rocm_reaches_no_rung() {
+    let ran =
+        verify(&site_with_probes(), &format!("--mpi {OPEN_MPI} --gpu rocm --check *.bcast"), &[])
+            .exits(1);
+    assert_eq!(ran.mpi_checks("fail"), ["link.rocm.uct", "mpi.rocm.uct"]);
+    assert!(ran.says("built without ROCm support").rung().is_null());
+}
+
+#[test]
+fn a_failed_check_keeps_a_new_install_unpublished_and_a_pass_goes_in_the_receipt() {
+    let site = site_with_probes();
+    let only_bcast = "--skip-checks mpi.[!b]*,kernel.*";
+    linked_open_mpi(
+        &site,
+        &format!(
+            "module.env = {{ LD_PRELOAD = '{}', RBUILD_PROBE_BCAST_FAULT = 'flip' }}",
+            faulty_bcast(&site)
+        ),
+    );
+    site.rbuild(&format!("mpi-1.toml {only_bcast}"))
+        .exits(1)
+        .says("byte 40000")
+        .says("repeat: rbuild mpi-1.toml");
+    linked_open_mpi(&site, "");
+    site.rbuild(&format!("mpi-1.toml {only_bcast} --require-gpu"))
+        .exits(1)
+        .says("this MPI claims no GPU support");
+    assert!(!site.has_module("mpi/1"));
+
+    site.rbuild("mpi-1.toml").ok().says("reached the rung \"runs\" with Open MPI v4.1.4");
+    assert!(site.read("prefix/software/mpi/1/.rbuild/receipt.json").contains("\"rung\": \"runs\""));
+    assert_eq!(site.rbuild("mpi-1.toml --json").ok().rung(), "runs");
+    site.rbuild(&format!("mpi-1.toml {only_bcast} --require-gpu")).exits(1);
+    assert!(site.has_module("mpi/1"));
+
+    // Another user, with no network, no cargo, no cache of their own, and a tree that nobody can write.
+    site.shell(&format!("rm -r home; cp {RBUILD} rbuild; chmod a+rx .")).ok();
+    let become_other =
+        "$([ $(id -u) = 0 ] && echo setpriv --reuid 65534 --regid 65534 --clear-groups)";
+    let isolated = "unshare $([ $(id -u) = 0 ] || echo -r) -nm sh -c";
+    let script = format!(
+        "ip link set lo up; mount --bind -o ro prefix prefix; {become_other} ./rbuild mpi-1.toml --sanity-check-only --json"
+    );
+    assert_eq!(site.shell(&format!("{isolated} \"{script}\"")).ok().rung(), "runs");
+}
+
+#[test]
+fn without_a_probe_nothing_above_linked_is_claimed() {
+    let site = Site::new();
+    linked_open_mpi(&site, "");
+    let built = Ran::of(site.rbuild_command("mpi-1.toml --json").env("PATH", "/absent")).ok();
+    assert_eq!(built.says("warning: the probe cannot be compiled").rung(), "linked");
+    Ran::of(site.rbuild_command("verify mpi").env("PATH", "/absent"))
+        .exits(1)
+        .says("it needs cargo, libclang");
+}
+
+#[test]
+fn a_sites_module_is_verified_and_wrong_requests_are_explained() {
+    let site = site_with_probes();
+    site.shell("mkdir -p opt/bin; for name in mpicc mpiexec; do printf '#!/bin/sh\\nexec %s.mpich \"$@\"' $name > opt/bin/$name; done; chmod +x opt/bin/*").ok();
+    site.write("site/vendor/1.lua", format!("prepend_path('PATH', '{}')", site.text("opt/bin")));
+    site.write("site/empty/1.lua", "setenv('A', 'b')");
+    let modules = [("MODULEPATH", &*site.text("site"))];
+    verify(&site, "vendor/1 --check mpi.bcast", &modules).ok().says("MPICH");
+    for (args, message) in [
+        ("empty/1", "puts no mpicc on PATH"),
+        ("absent/1", "Lmod cannot load it"),
+        ("--mpi site", "no shared MPI library"),
+        ("vendor/1 --check mpi.bcats", "did you mean `mpi.bcast`?"),
+        ("vendor/1 --pattern UNIFORM:8", "UNIFORM:LENGTH:STRIDE"),
+        ("vendor/1 --ranks 1", "at least 2"),
+    ] {
+        verify(&site, args, &modules).exits(2).says(message);
+    }
+}
+
+#[test]
+fn across_nodes_is_reached_between_two_network_namespaces() {
+    let site = site_with_probes();
+    let command = format!("{RBUILD} verify --mpi {OPEN_MPI} --hosts node-a,node-b --json");
+    let ran =
+        site.shell(&format!("unshare -rnum {CHECKOUT}/tests/fixtures/two-hosts {command}")).ok();
+    assert_eq!(ran.rung(), "across-nodes");
+    assert_eq!(ran.mpi()["ladder"]["hardware"]["hosts"], serde_json::json!(["node-a", "node-b"]));
+    let sent: u64 = ran.stderr.split("bytes sent: ").nth(1).unwrap().trim().parse().unwrap();
+    assert!(sent > 64 << 20, "only {sent} bytes crossed the link");
+}
+
+#[test]
+fn it_works_inside_a_batch_job_with_either_launcher() {
+    let site = site_with_probes();
+    if site.shell("id -u").stdout != "0\n" {
+        return eprintln!("not run: a private Slurm needs root");
+    }
+    let own = format!("{RBUILD} verify -v --mpi {OPEN_MPI} --check mpi.bcast");
+    let srun = format!(
+        "{RBUILD} verify -v --mpi {MPICH} --check mpi.bcast --launcher 'srun --mpi=pmi2 --overcommit'"
+    );
+    let mut command = site.command("unshare");
+    command.args([
+        "-numpf",
+        "--mount-proc",
+        &format!("{CHECKOUT}/tests/fixtures/in-slurm-job"),
+        &format!("{own} && {srun}"),
+    ]);
+    let ran = Ran::of(command.env("PATH", "/usr/sbin:/usr/bin:/bin")).ok();
+    ran.says("2 ranks of Open MPI").says("2 ranks of MPICH").says("status 0");
+}
+
+#[test]
+fn the_benchmark_is_one_report_as_text_json_and_csv() {
+    let site = site_with_probes();
+    let suite = r#"[{"name": "=1+1,\"x\"", "kernel": "MultiScatter", "pattern": [0, 4, 8], "pattern-scatter": "2,0", "count": 500}]"#;
+    site.write("suite.json", format!("\u{feff}{suite}\r\n"));
+    let args = format!(
+        "verify --mpi {OPEN_MPI} --ranks 3 --check kernel.gs --suite suite.json --pattern UNIFORM:8:2 --kernel gather,scatter"
+    );
+
+    let rows =
+        site.rbuild(&format!("{args} --json")).ok().mpi()["benchmarks"].as_array().unwrap().clone();
+    let summary: Vec<_> = rows
+        .iter()
+        .map(|row| (row["kernel"].as_str().unwrap(), row["bytes"].as_u64().unwrap()))
+        .collect();
+    assert_eq!(summary, [("gather", 65536), ("scatter", 65536), ("multiscatter", 8000)]);
+    for row in &rows {
+        let [min, median, max, total] =
+            ["min", "median", "max", "total"].map(|key| row[key].as_f64().unwrap());
+        assert!(
+            0.0 < min
+                && min <= median
+                && median <= max
+                && (min + median + max - total).abs() < 1e-3,
+            "{row}"
+        );
+    }
+    let csv = site.rbuild(&format!("{args} --format csv")).ok().stdout;
+    assert!(
+        csv.starts_with("name,kernel,place,ranks,bytes,min,q1,median,q3,max,harmonic_mean,"),
+        "{csv}"
+    );
+    assert!(
+        csv.lines().nth(3).unwrap().starts_with(r#""'=1+1,""x""",multiscatter,host,3,8000,"#),
+        "{csv}"
+    );
+    site.rbuild(&args).ok().says("for each of 3 ranks").says("harmonic mean");
+}

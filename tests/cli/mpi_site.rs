@@ -1,0 +1,82 @@
+//! What the tests of the ladder share: Debian's two MPIs, their probes, and ways to break them.
+
+use std::process::Command;
+use std::sync::Once;
+
+use serde_json::Value;
+
+use crate::site::{CHECKOUT, Ran, Site};
+
+pub const OPEN_MPI: &str = "/usr/bin/mpicc.openmpi";
+pub const MPICH: &str = "/usr/bin/mpicc.mpich";
+pub const RBUILD: &str = env!("CARGO_BIN_EXE_rbuild");
+const CACHE: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/cache");
+
+/// A site whose user has both probes cached. The first call compiles them, as a first use would.
+pub fn site_with_probes() -> Site {
+    static COMPILED: Once = Once::new();
+    let site = Site::new();
+    COMPILED.call_once(|| {
+        for mpi in [OPEN_MPI, MPICH] {
+            let mut command = Command::new(RBUILD);
+            command
+                .args(["verify", "--mpi", mpi, "--check", "mpi.bcast"])
+                .env("XDG_CACHE_HOME", CACHE);
+            Ran::of(
+                command.env("RBUILD_PREFIX", site.path("prefix")).env_remove("LD_LIBRARY_PATH"),
+            )
+            .ok();
+        }
+    });
+    site.shell(&format!("mkdir -p home/.cache && cp -r {CACHE}/rbuild home/.cache")).ok();
+    site
+}
+
+/// `rbuild verify --json` with more variables.
+pub fn verify(site: &Site, args: &str, variables: &[(&str, &str)]) -> Ran {
+    Ran::of(site.rbuild_command(&format!("verify --json {args}")).envs(variables.iter().copied()))
+}
+
+/// The library that `tests/fixtures/faulty_bcast.c` gives for Debian's Open MPI.
+pub fn faulty_bcast(site: &Site) -> String {
+    site.shell(&format!(
+        "{OPEN_MPI} -shared -fPIC {CHECKOUT}/tests/fixtures/faulty_bcast.c -o faulty.so"
+    ))
+    .ok();
+    site.text("faulty.so")
+}
+
+pub fn gpu_stand_in(site: &Site) -> String {
+    let source = format!("-DKERNEL_SOURCE='\"{CHECKOUT}/probe/src/kernels/device.cu\"'");
+    site.shell(&format!("g++ -std=c++17 -O1 -shared -fPIC {source} {CHECKOUT}/tests/fixtures/gpu_stand_in.cpp -o gpu.so")).ok();
+    site.text("gpu.so")
+}
+
+/// A recipe for `mpi/1`, which installs links to Debian's Open MPI.
+pub fn linked_open_mpi(site: &Site, rest: &str) {
+    let script = "mkdir {{ stagedir }}/bin; cd {{ stagedir }}/bin; ln -s /usr/bin/ompi_info .
+        for name in mpicc mpiexec; do ln -s /usr/bin/$name.openmpi $name; done";
+    site.scripted("mpi/1", script, &format!("sanity.mpi = true\n{rest}"));
+}
+
+impl Ran {
+    /// The entry of the MPI, which comes after what it depends on.
+    pub fn mpi(&self) -> Value {
+        self.json()["packages"].as_array().unwrap().last().unwrap().clone()
+    }
+
+    pub fn rung(&self) -> Value {
+        self.mpi()["ladder"]["rung"].clone()
+    }
+
+    pub fn mpi_checks(&self, status: &str) -> Vec<String> {
+        self.checks(self.mpi()["module"].as_str().unwrap(), status)
+    }
+
+    #[track_caller]
+    pub fn detail(&self, check: &str) -> String {
+        let found =
+            self.mpi()["checks"].as_array().unwrap().iter().find(|c| c["name"] == check).cloned();
+        found.unwrap_or_else(|| panic!("no {check} in {self:?}"))["detail"].as_str().unwrap().into()
+    }
+}
