@@ -1,1 +1,180 @@
-fn main() {}
+//! The host kernels beside the same loops in C at `-O3 -march=native`, and beside a streaming
+//! read or write. Runs are interleaved on the same arrays, with one thread per core.
+//!
+//! `cargo bench -p rbuild-probe`
+
+#![allow(unsafe_code, reason = "calls the C baseline")]
+
+use std::error::Error;
+use std::process::Command;
+use std::sync::Barrier;
+use std::time::Instant;
+
+use libloading::Library;
+use rbuild_probe::kernels::{self, Order, host::Plan};
+use rbuild_probe::workload::{Kernel, Workload};
+use serde_json::json;
+
+type Indices = *const usize;
+type CKernel = unsafe extern "C" fn(
+    *mut f64,
+    *const f64,
+    Indices,
+    Indices,
+    Indices,
+    usize,
+    usize,
+    usize,
+    usize,
+);
+type Read = unsafe extern "C" fn(*const f64, usize) -> usize;
+type Write = unsafe extern "C" fn(*mut f64, usize);
+type Failure = Box<dyn Error + Send + Sync>;
+
+const RUNS: usize = 15;
+/// The doubles of each thread's sparse array: 256 MiB, and 256 KiB.
+const SIZES: [(&str, usize); 2] = [("memory", 1 << 25), ("cache", 1 << 15)];
+
+struct Case {
+    kernel: Kernel,
+    name: &'static str,
+    pattern: Vec<usize>,
+    delta: usize,
+}
+
+fn cases() -> Vec<Case> {
+    let uniform =
+        |length: usize, stride: usize| (0..length).map(|j| j * stride).collect::<Vec<_>>();
+    let patterns = [
+        ("UNIFORM:8:1:NR", uniform(8, 1), 8),
+        ("UNIFORM:256:1:NR", uniform(256, 1), 256),
+        ("UNIFORM:8:2:NR", uniform(8, 2), 16),
+        ("UNIFORM:16:8:NR", uniform(16, 8), 128),
+        ("UNIFORM:100:3:NR", uniform(100, 3), 300),
+        ("LAPLACIAN:2:1:100", vec![0, 99, 100, 101, 200], 1),
+    ];
+    let mut cases = Vec::new();
+    for kernel in Kernel::ALL {
+        let is_plain = matches!(kernel, Kernel::Gather | Kernel::Scatter);
+        let chosen = patterns.iter().enumerate().filter(|(at, _)| is_plain || [2, 4].contains(at));
+        cases.extend(chosen.map(|(_, (name, pattern, delta))| Case {
+            kernel,
+            name,
+            pattern: pattern.clone(),
+            delta: *delta,
+        }));
+    }
+    cases
+}
+
+/// One thread's times: for each run, rbuild's kernel, the C loop, and the stream.
+fn time_one_thread(
+    case: &Case,
+    doubles: usize,
+    baseline: &Library,
+    barrier: &Barrier,
+) -> Result<(u64, Vec<[f64; 3]>), Failure> {
+    let (length, count) = (case.pattern.len(), doubles / case.delta);
+    let reversed: Vec<usize> = (0..length).rev().collect();
+    let (gather, scatter) = if case.kernel == Kernel::Gs {
+        (&case.pattern, &case.pattern)
+    } else {
+        (&reversed, &reversed)
+    };
+    let workload = Workload::from_json(&json!({
+        "kernel": case.kernel, "pattern": case.pattern, "pattern-gather": gather, "pattern-scatter": scatter,
+        "count": count, "delta": case.delta, "delta-gather": case.delta, "delta-scatter": case.delta,
+    }))?;
+    let (plan, input, mut output) =
+        (Plan::new(&workload), kernels::input(&workload, 0)?, kernels::blank_output(&workload)?);
+    // SAFETY: the signatures are those of baseline.c, and the arrays are as long as the workload's sides.
+    let (in_c, read, write) = unsafe {
+        (
+            *baseline.get::<CKernel>(&case.kernel.to_string())?,
+            *baseline.get::<Read>("stream_read")?,
+            *baseline.get::<Write>("stream_write")?,
+        )
+    };
+    let run = |contestant: usize, output: &mut [f64]| unsafe {
+        let (to, from) = (output.as_mut_ptr(), input.as_ptr());
+        match contestant {
+            0 => plan.run(&input, output),
+            1 => in_c(
+                to,
+                from,
+                case.pattern.as_ptr(),
+                gather.as_ptr(),
+                scatter.as_ptr(),
+                length,
+                count,
+                1,
+                case.delta,
+            ),
+            _ if input.len() > output.len() => drop(read(from, input.len())),
+            _ => write(to, output.len()),
+        }
+    };
+    for contestant in [0, 1] {
+        let mut fresh = kernels::blank_output(&workload)?;
+        run(contestant, &mut fresh);
+        kernels::check(&workload, &input, &fresh, Order::Sequential)?;
+    }
+    let repeats = ((1 << 23) / doubles).max(1);
+    let mut timed = |contestant| {
+        barrier.wait();
+        let started = Instant::now();
+        (0..repeats).for_each(|_| run(contestant, &mut output));
+        started.elapsed().as_secs_f64() / repeats as f64
+    };
+    Ok((workload.bytes(), (0..RUNS).map(|_| [0, 1, 2].map(&mut timed)).collect()))
+}
+
+fn main() -> Result<(), Failure> {
+    let library = concat!(env!("CARGO_TARGET_TMPDIR"), "/baseline.so");
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/baseline.c");
+    if !Command::new("cc")
+        .args(["-O3", "-march=native", "-shared", "-fPIC", source, "-o", library])
+        .status()?
+        .success()
+    {
+        return Err("cannot compile the baseline".into());
+    }
+    // SAFETY: the library has no initializers.
+    let baseline = unsafe { Library::new(library) }?;
+    let threads = std::thread::available_parallelism()?.get();
+    println!("GB/s on {threads} threads, the fastest of {RUNS} runs");
+    println!(
+        "{:<7} {:<13} {:<18} {:>7} {:>7} {:>7} {:>8} {:>9}",
+        "in", "kernel", "pattern", "rbuild", "C", "stream", "of C", "of stream"
+    );
+    for (place, doubles) in SIZES {
+        for case in cases() {
+            let barrier = Barrier::new(threads);
+            let results = std::thread::scope(|scope| {
+                let all: Vec<_> = (0..threads)
+                    .map(|_| scope.spawn(|| time_one_thread(&case, doubles, &baseline, &barrier)))
+                    .collect();
+                all.into_iter()
+                    .map(|thread| thread.join().unwrap_or(Err("a thread panicked".into())))
+                    .collect::<Result<Vec<_>, _>>()
+            })?;
+            let [ours, in_c, stream] = [0, 1, 2].map(|contestant| {
+                let slowest_thread = |run: usize| {
+                    results.iter().map(|(_, times)| times[run][contestant]).fold(0.0, f64::max)
+                };
+                let bytes: u64 = results.iter().map(|(bytes, _)| bytes).sum();
+                bytes as f64 / (0..RUNS).map(slowest_thread).fold(f64::INFINITY, f64::min) / 1e9
+            });
+            let at_stride_1 =
+                |text: String| if case.name.ends_with(":1:NR") { text } else { String::new() };
+            let (stream, of_stream) =
+                (at_stride_1(format!("{stream:.1}")), at_stride_1(format!("{:.2}", ours / stream)));
+            let Case { kernel, name, .. } = case;
+            println!(
+                "{place:<7} {kernel:<13} {name:<18} {ours:>7.1} {in_c:>7.1} {stream:>7} {:>8.2} {of_stream:>9}",
+                ours / in_c
+            );
+        }
+    }
+    Ok(())
+}

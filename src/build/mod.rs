@@ -84,7 +84,7 @@ struct Run<'a> {
 
 enum Event {
     Fetched(usize, Result<Vec<Fetched>>),
-    Finished(usize, Outcome),
+    Finished(usize, Box<Outcome>),
 }
 
 /// The outcomes are in the order of the plan's items.
@@ -167,7 +167,7 @@ impl Run<'_> {
                 } else {
                     let (events, sources) = (events.clone(), std::mem::take(&mut sources[index]));
                     scope.spawn(move || {
-                        events.send(Event::Finished(index, self.work(index, &sources)))
+                        events.send(Event::Finished(index, self.work(index, &sources).into()))
                     });
                 }
             }
@@ -183,7 +183,7 @@ impl Run<'_> {
                 Ok(Event::Fetched(index, Err(error))) => {
                     (index, Outcome { status: Status::Failed(error), ..Outcome::default() })
                 }
-                Ok(Event::Finished(index, outcome)) => (index, outcome),
+                Ok(Event::Finished(index, outcome)) => (index, *outcome),
                 Err(_) => continue,
             };
             self.observer.finished(index, &outcome);

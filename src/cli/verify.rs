@@ -247,9 +247,9 @@ impl Session<'_> {
         process::catch_signals()?;
         let (started, verbosity) = (Instant::now(), self.args.verbosity());
         let on_activity = |what: &str| {
-            (verbosity > Verbosity::Quiet)
-                .then(|| print_aside(format!("{label}: {what}")))
-                .unwrap_or_default()
+            if verbosity > Verbosity::Quiet {
+                print_aside(format!("{label}: {what}"));
+            }
         };
         let mut outcome = Outcome::default();
         outcome.absorb(

@@ -41,9 +41,10 @@ impl Observer for Progress<'_> {
     fn activity(&self, index: usize, what: &str) {
         let text = format!("{}: {what}", self.label(index));
         let Some(live) = &self.live else {
-            return (self.verbosity > Verbosity::Quiet)
-                .then(|| print_aside(text))
-                .unwrap_or_default();
+            if self.verbosity > Verbosity::Quiet {
+                print_aside(text);
+            }
+            return;
         };
         let mut lines = self.lines.lock().unwrap_or_else(PoisonError::into_inner);
         let line = lines.entry(index).or_insert_with(|| {

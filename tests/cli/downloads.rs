@@ -38,7 +38,8 @@ fn passing_faults_are_retried_and_redirects_followed() {
 
 #[test]
 fn a_download_that_fails_leaves_nothing_in_the_cache() {
-    let faults: [(fn() -> Reply, &str, usize); 4] = [
+    type Answer = fn() -> Reply;
+    let faults: [(Answer, &str, usize); 4] = [
         (|| Reply::Status(404), "HTTP 404", 1),
         (|| Reply::Truncated, "cut off", 2),
         (|| Reply::Stalled, "timeout", 2),

@@ -1,9 +1,9 @@
 //! Real packages, from the archives that `scripts/test` downloads.
 
+use crate::mpi_site::{gpu_stand_in, linked_open_mpi, site_with_probes, verify};
 use crate::site::{CHECKOUT, Ran, Site};
 
-fn site_with_sources() -> Site {
-    let site = Site::new();
+fn with_sources(site: Site) -> Site {
     let sources = format!("{}/sources", env!("CARGO_TARGET_TMPDIR"));
     assert!(std::path::Path::new(&sources).is_dir(), "run scripts/test, which fills {sources}");
     site.configure(&format!("sourcepath = ['{sources}']\noffline = true"));
@@ -30,7 +30,7 @@ fn false_claim(site: &Site, recipe: &str, module: &str, feature: &str) -> Vec<St
 
 #[test]
 fn the_first_recipe_example_builds_on_real_zlib() {
-    let site = site_with_sources();
+    let site = with_sources(Site::new());
     let built = build(&site, &format!("{CHECKOUT}/examples/first-recipe/crc-1.0.toml")).ok();
     assert_eq!(built.column("module"), ["zlib/1.3.1", "crc/1.0"]);
     let ran = site
@@ -41,7 +41,7 @@ fn the_first_recipe_example_builds_on_real_zlib() {
 
 #[test]
 fn ucx_rocm_and_the_libraries_under_open_mpi_build() {
-    let site = site_with_sources();
+    let site = with_sources(site_with_probes());
     let built = build(&site, "UCX-ROCm-1.13.1.toml hwloc-2.9.0.toml libevent-2.1.12.toml").ok();
     let passed = built.checks("UCX-ROCm/1.13.1", "pass");
     assert!(
@@ -55,14 +55,55 @@ fn ucx_rocm_and_the_libraries_under_open_mpi_build() {
         .ok()
         .says("\nUCX_ROCM_");
 
+    climb_on_ucx_rocm(&site);
+}
+
+/// Debian's Open MPI 4 is ROCm-aware when its UCX is, which gives a GPU stack in seconds.
+fn climb_on_ucx_rocm(site: &Site) {
+    linked_open_mpi(
+        site,
+        "dependencies = { UCX = { version = '1.13.1', features = ['rocm'] }, ROCm = '*' }",
+    );
+    let built = build(site, "mpi-1.toml").ok();
+    assert_eq!(built.rung(), "runs");
+    assert!(built.detail("mpi.rocm.uct").contains("/UCX-ROCm/1.13.1/lib/ucx/libuct_rocm.so"));
+    if !std::path::Path::new("/dev/kfd").exists() {
+        assert_eq!(built.detail("gpu.sendrecv"), "no ROCm device on this host");
+        assert!(built.mpi_checks("pass").iter().all(|name| !name.starts_with("gpu.")));
+        verify(site, "mpi --check *.bcast --require-gpu", &[])
+            .exits(1)
+            .says("--require-gpu: no ROCm device");
+    }
+    // The recipe's patch; without it, this fails.
+    verify(site, "mpi --check mpi.crossget", &[]).ok();
+
+    let stand_in = [("RBUILD_PROBE_GPU_LIBRARY", &*gpu_stand_in(site))];
+    let imitated = verify(
+        site,
+        "mpi --check gpu.bcast --keep-env RBUILD_PROBE_GPU_LIBRARY --require-gpu",
+        &stand_in,
+    );
+    imitated.exits(1).says("--require-gpu: right only on a stand-in");
+
+    let plain = site.shell("echo /usr/lib/*/libucp.so.0 /usr/lib/*/libucs.so.0").ok().stdout;
+    let shadowed = verify(
+        site,
+        "mpi --check mpi.bcast --keep-env LD_PRELOAD",
+        &[("LD_PRELOAD", plain.trim())],
+    )
+    .exits(1);
+    assert_eq!(shadowed.mpi_checks("fail"), ["mpi.ucx", "mpi.rocm.uct"]);
+    assert_eq!(shadowed.says("another UCX shadows").rung(), "linked");
+
     site.shell("rm prefix/software/UCX-ROCm/1.13.1/lib/ucx/libuct_rocm.so*").ok();
-    let damaged = build(&site, "UCX-ROCm-1.13.1.toml --sanity-check-only").exits(1);
+    let damaged = verify(site, "mpi --check mpi.bcast", &[]).exits(1).says("has lost a component");
     assert_eq!(damaged.checks("UCX-ROCm/1.13.1", "fail"), ["link.rocm.uct", "command.rocm.loads"]);
+    assert_eq!(damaged.mpi_checks("fail"), ["link.rocm.uct", "mpi.rocm.uct"]);
 }
 
 #[test]
 fn rocm_that_configure_drops_fails_the_build_with_the_cause() {
-    let site = site_with_sources();
+    let site = with_sources(Site::new());
     // Found before the real one, this is what a host without libhsakmt-dev looks like to the linker.
     site.write("rocm/lib/libhsakmt.so", "INPUT(-lhsakmt-absent)");
     site.shell("ln -s /usr/include rocm/include").ok();
@@ -79,9 +120,20 @@ fn rocm_that_configure_drops_fails_the_build_with_the_cause() {
 #[test]
 #[ignore = "builds Open MPI three times: scripts/test --full"]
 fn open_mpi_builds_plain_with_rocm_and_with_cuda() {
-    let site = site_with_sources();
+    let site = with_sources(site_with_probes());
+    let stack = format!("{}/stack", env!("CARGO_TARGET_TMPDIR"));
+    std::fs::create_dir_all(&stack).unwrap();
+    let stack = std::fs::canonicalize(stack).unwrap().display().to_string();
+    site.shell(&format!("ln -s {stack} prefix")).ok();
+    site.configure(&format!(
+        "{}\ninstallpath = '{stack}'",
+        site.read("home/.config/rbuild/config.toml")
+    ));
     for (variant, suffix) in [("", ""), ("--variant rocm", "-ROCm"), ("--variant cuda", "-CUDA")] {
         build(&site, &format!("OpenMPI-5.0.7.toml {variant}")).ok();
+        let checked =
+            build(&site, &format!("OpenMPI-5.0.7.toml {variant} --sanity-check-only")).ok();
+        assert_eq!(checked.mpi()["ladder"]["rungs"][2]["status"], "pass");
         let script = format!(
             "module load OpenMPI/5.0.7{suffix} && mpicc {CHECKOUT}/examples/sum.c -o sum
              export LD_LIBRARY_PATH=$PWD/prefix/software/UCX/1.13.1/lib:$LD_LIBRARY_PATH
@@ -94,15 +146,44 @@ fn open_mpi_builds_plain_with_rocm_and_with_cuda() {
             .says("rank 3 of 4: the sum is 6");
     }
     let claim = |recipe, module, feature| false_claim(&site, recipe, module, feature);
-    let rocm = ["files.rocm.macro", "link.rocm.accelerator", "command.rocm.accelerator"];
+    let rocm = [
+        "files.rocm.macro",
+        "link.rocm.accelerator",
+        "link.rocm.uct",
+        "command.rocm.accelerator",
+        "mpi.rocm.uct",
+    ];
     assert_eq!(claim("OpenMPI-5.0.7.toml", "OpenMPI/5.0.7", "rocm"), rocm);
     assert_eq!(
-        claim("OpenMPI-5.0.7.toml", "OpenMPI/5.0.7", "cuda")[..2],
-        ["files.cuda.macro", "link.cuda.accelerator"]
+        claim("OpenMPI-5.0.7.toml", "OpenMPI/5.0.7", "cuda")[..3],
+        ["files.cuda.macro", "link.cuda.accelerator", "link.cuda.uct"]
     );
     assert_eq!(
         claim("UCX-1.13.1.toml", "UCX/1.13.1", "rocm"),
         ["link.rocm.uct", "command.rocm.loads"]
     );
     assert_eq!(claim("UCX-1.13.1.toml", "UCX/1.13.1", "cuda")[..1], ["link.cuda.uct"]);
+}
+
+#[test]
+#[ignore = "needs conda-forge's Open MPI: scripts/test --full"]
+fn conda_forges_open_mpi_runs_through_ucc_and_a_fall_back_is_caught() {
+    let site = site_with_probes();
+    let mpi = format!("--mpi {}/conda-mpi", env!("CARGO_TARGET_TMPDIR"));
+    let ran = verify(&site, &mpi, &[]).ok();
+    assert_eq!(
+        (&ran.mpi()["version"], &ran.mpi()["ladder"]["gpu"]),
+        (&"5.0.10".into(), &"cuda".into())
+    );
+    let passed = ran.mpi_checks("pass");
+    assert!(
+        ["link.cuda.accelerator", "link.cuda.ec", "mpi.ucx", "mpi.ucc"]
+            .iter()
+            .all(|name| passed.contains(&name.to_string()))
+    );
+
+    let without_ucc =
+        verify(&site, &format!("{mpi} --check mpi.ucc,mpi.allreduce"), &[("UCC_CLS", "absent")])
+            .exits(1);
+    assert_eq!(without_ucc.says("fell back from UCC").mpi_checks("fail"), ["mpi.ucc"]);
 }

@@ -13,6 +13,8 @@ pub struct Plan {
     from: Walk,
     to: Walk,
     count: usize,
+    /// Whether a side starts over after more than one row.
+    wraps: bool,
 }
 
 /// A side whose smallest offset is 0.
@@ -45,7 +47,9 @@ impl Walk {
 impl Plan {
     pub fn new(workload: &Workload) -> Self {
         let (from, to) = workload.sides();
-        Self { from: Walk::new(&from), to: Walk::new(&to), count: workload.count() }
+        let count = workload.count();
+        let wraps = [from.rows, to.rows].iter().any(|rows| (2..count).contains(rows));
+        Self { from: Walk::new(&from), to: Walk::new(&to), count, wraps }
     }
 
     /// The arrays have to be as long as the workload's sides.
@@ -63,9 +67,20 @@ impl Plan {
         body: impl Fn(&[f64], &mut [f64]),
     ) {
         let (mut from, mut to) = (0, 0);
+        if self.wraps {
+            for _ in 0..self.count {
+                body(&input[from..][..spans[0]], &mut output[to..][..spans[1]]);
+                (from, to) = (self.from.next(from), self.to.next(to));
+            }
+            return;
+        }
+        // Sizes that cannot overflow leave one comparison for each array in the loop.
+        let [from_delta, to_delta, from_span, to_span] =
+            [self.from.delta, self.to.delta, spans[0], spans[1]]
+                .map(|size| size.min(isize::MAX as usize));
         for _ in 0..self.count {
-            body(&input[from..][..spans[0]], &mut output[to..][..spans[1]]);
-            (from, to) = (self.from.next(from), self.to.next(to));
+            body(&input[from..from + from_span], &mut output[to..to + to_span]);
+            (from, to) = (from + from_delta, to + to_delta);
         }
     }
 
@@ -86,9 +101,8 @@ impl Plan {
             (true, false) => self.each_iteration([L, spans[1]], input, output, |i, o| {
                 (0..L).for_each(|j| o[to[j]] = i[j])
             }),
-            (false, false) => self.each_iteration(spans, input, output, |i, o| {
-                (0..L).for_each(|j| o[to[j]] = i[from[j]])
-            }),
+            // Two sets of offsets do not fit in the registers.
+            (false, false) => self.any_length(input, output),
         }
     }
 
@@ -97,7 +111,7 @@ impl Plan {
         let (from, to, spans) =
             (&self.from.offsets[..], &self.to.offsets[..], [self.from.span, self.to.span]);
         match (self.from.is_run, self.to.is_run) {
-            (true, true) => self.each_iteration(spans, input, output, |i, o| o.copy_from_slice(i)),
+            (true, true) => self.each_iteration(spans, input, output, copy_run),
             (false, true) => self.each_iteration(spans, input, output, |i, o| {
                 let ((o_fours, o_rest), (fours, rest)) =
                     (o.as_chunks_mut::<4>(), from.as_chunks::<4>());
@@ -117,6 +131,12 @@ impl Plan {
             }),
         }
     }
+}
+
+/// Adding zero keeps the compiler from calling memcpy, which is slower on a row at a time.
+#[inline(always)]
+fn copy_run(from: &[f64], to: &mut [f64]) {
+    to.iter_mut().zip(from).for_each(|(to, from)| *to = from + 0.0);
 }
 
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx2", "x86_64+avx2"))]

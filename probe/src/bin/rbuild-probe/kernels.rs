@@ -65,7 +65,7 @@ pub fn check(team: &Team, kernel: Kernel, device: Option<&dyn Device>) -> Result
 pub fn check_halo(team: &Team, device: Option<&dyn Device>) -> Result<Verdict> {
     const WIDTH: usize = 10;
     let mut fault = None;
-    for rows in [5, 100_003] {
+    for rows in [5_i32, 100_003] {
         let columns = |kernel: &str, pattern: [usize; 2]| {
             let entry = json!({ "name": "halo", "kernel": kernel, "pattern": pattern, "delta": WIDTH, "count": rows, "wrap": rows });
             Workload::from_json(&entry)
@@ -80,7 +80,7 @@ pub fn check_halo(team: &Team, device: Option<&dyn Device>) -> Result<Verdict> {
         let mut ghosts = unpacker.place(&kernels::blank_output(&unpack)?)?;
 
         packer.run(&grid, &mut outgoing)?;
-        let (count, double) = (2 * rows as i32, f64::equivalent_datatype());
+        let (count, double) = (2 * rows, f64::equivalent_datatype());
         // SAFETY: both buffers hold that many doubles, and outlive the call.
         unsafe {
             let mut target = DynBufferMut::from_raw(incoming.pointer_mut(), count, double);
