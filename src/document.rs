@@ -54,9 +54,28 @@ impl Document {
 
     pub fn parse(&self) -> Result<Value> {
         let table: toml::Table = toml::from_str(&self.text).map_err(|cause| {
-            self.located(Error::request(cause.message().trim()), cause.span().unwrap_or(0..0))
+            let span = cause.span().unwrap_or(0..0);
+            let error = Error {
+                help: self.pasting_hint(span.start),
+                ..Error::request(cause.message().trim())
+            };
+            self.located(error, span)
         })?;
         serde_json::to_value(table).map_err(|cause| self.at(&[], Error::request(cause.to_string())))
+    }
+
+    /// Text from a web page or a chat brings characters that are hard to see in an error.
+    fn pasting_hint(&self, offset: usize) -> Option<String> {
+        let line = self.text.lines().nth(self.text.get(..offset)?.matches('\n').count())?;
+        if line.starts_with("```") {
+            return Some("remove the Markdown fence".into());
+        }
+        let odd =
+            line.chars().find(|&c| !c.is_ascii() && (c.is_whitespace() || "“”‘’".contains(c)))?;
+        Some(format!(
+            "the line holds U+{:04X}; type a plain space or quote in its place",
+            odd as u32
+        ))
     }
 
     pub fn typed<T: DeserializeOwned>(&self, value: &Value) -> Result<T> {

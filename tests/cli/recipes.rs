@@ -32,6 +32,7 @@ fn errors_give_the_place_and_the_fix() {
         ("module.env = { 'A B' = 'x' }", "4:", "is not a variable name"),
         ("description = \"a\\u0000b\"", "4:15", "NUL"),
         ("toolchain = { name = 'GCC' }", "4:13", "the key `version` is missing"),
+        ("description =\u{a0}'x'", "4:", "U+00A0"),
         ("description = 'open", "4:", "expected `'`"),
     ] {
         error_in(body).says(&format!("toy-1.0.toml:{place}")).says(fix);

@@ -83,7 +83,7 @@ fn read(path: &Path) -> Result<Vec<Workload>> {
         return Err("it is larger than the limit of 256 MiB".into());
     }
     let suite: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-        .map_err(|cause| cause.to_string())?;
+        .map_err(|cause| format!("it is not plain JSON: {cause}"))?;
     let entries = suite.as_array().filter(|entries| !entries.is_empty());
     let entries =
         entries.ok_or("a suite is a JSON array of one or more objects")?.iter().enumerate();

@@ -120,6 +120,34 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_runtime_is_blamed_only_when_it_is_older_than_the_builds() {
+        let cause = |runtime| {
+            let facts = rbuild_probe::protocol::DeviceFacts {
+                name: String::new(),
+                index: 0,
+                runtime,
+                stand_in: false,
+            };
+            let ranks = [Rank { device: Some(DeviceState::Ready(facts)), ..Rank::default() }];
+            let (check, detail, gpu) =
+                ("gpu.bcast", "the launcher exited with status 1", Some(Vendor::Cuda));
+            let symptoms = Symptoms {
+                check,
+                detail,
+                ranks: &ranks,
+                failed: &[],
+                gpu,
+                toolkit: Some((12, 9)),
+                is_cray: false,
+                has_cray_gpu_switch: false,
+            };
+            symptoms.likely_cause().unwrap()
+        };
+        assert!(cause((11, 8)).contains("CUDA 11.8 is older than the 12.9"));
+        assert!(!cause((13, 0)).contains("older"));
+    }
+
+    #[test]
     fn cray_mpich_is_asked_for_its_gtl_library_and_then_its_switch() {
         let cause = |libraries: &[&str], has_cray_gpu_switch| {
             let ranks = [Rank {
