@@ -57,8 +57,8 @@ pub enum Message {
     Allgather,
     Alltoall,
     Strided,
+    /// In these two, neighbours take turns.
     Put,
-    /// Neighbours take turns.
     Get,
     /// All ranks read at once.
     CrossGet,

@@ -85,7 +85,7 @@ fn climb_on_ucx_rocm(site: &Site) {
     );
     imitated.exits(1).says("--require-gpu: right only on a stand-in");
 
-    let plain = site.shell("echo /usr/lib/*/libucp.so.0 /usr/lib/*/libucs.so.0").ok().stdout;
+    let plain = site.shell("echo /usr/lib/*/libuc[mpst].so.0").ok().stdout;
     let shadowed = verify(
         site,
         "mpi --check mpi.bcast --keep-env LD_PRELOAD",

@@ -12,6 +12,8 @@ pub struct Symptoms<'a> {
     pub gpu: Option<Vendor>,
     /// The release of the toolkit that the MPI was built with.
     pub toolkit: Option<(u32, u32)>,
+    /// Whether the environment offers a UCX ahead of the intended one.
+    pub has_other_ucx: bool,
     pub is_cray: bool,
     pub has_cray_gpu_switch: bool,
 }
@@ -38,7 +40,7 @@ impl Symptoms<'_> {
                 "this user may not open the device; add them to its group, usually `render` or `video`"
             }
             "mpi.library" => "another MPI comes first on LD_LIBRARY_PATH; unload it",
-            "mpi.ucx" if says(" uses ") => {
+            "mpi.ucx" | "mpi.launch" if says(" uses ") || self.has_other_ucx => {
                 "another UCX shadows this MPI's own; take it off LD_LIBRARY_PATH and LD_PRELOAD"
             }
             _ => return self.gpu_cause().or_else(|| self.general_cause().map(String::from)),
@@ -138,6 +140,7 @@ mod tests {
                 failed: &[],
                 gpu,
                 toolkit: Some((12, 9)),
+                has_other_ucx: false,
                 is_cray: false,
                 has_cray_gpu_switch: false,
             };
@@ -163,6 +166,7 @@ mod tests {
                 failed: &[],
                 gpu,
                 toolkit: None,
+                has_other_ucx: false,
                 is_cray: true,
                 has_cray_gpu_switch,
             };

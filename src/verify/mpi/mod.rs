@@ -102,6 +102,27 @@ impl Target {
         self.ucx.clone().or_else(|| self.installation.bound_folder("libucp.so"))
     }
 
+    fn has_other_ucx(&self) -> bool {
+        let preloads = self
+            .environment
+            .0
+            .get("LD_PRELOAD")
+            .into_iter()
+            .flat_map(|list| list.split([':', ' ']));
+        let preloaded =
+            preloads.map(PathBuf::from).find(|path| path.to_string_lossy().contains("libucp."));
+        let on_path = || {
+            self.environment
+                .entries("LD_LIBRARY_PATH")
+                .map(|folder| Path::new(folder).join("libucp.so.0"))
+                .find(|path| path.exists())
+        };
+        let (offered, intended) = (preloaded.or_else(on_path), self.intended_ucx());
+        offered.zip(intended).is_some_and(|(offered, folder)| {
+            offered.canonicalize().ok() != folder.join("libucp.so.0").canonicalize().ok()
+        })
+    }
+
     /// Whether the host lacks the driver without which the vendor's components cannot load.
     fn lacks_driver(&self) -> Option<&'static str> {
         Some("libcuda.so.1").filter(|driver| {

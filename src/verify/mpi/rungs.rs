@@ -104,6 +104,7 @@ impl<'a> Findings<'a> {
             failed: &failed,
             gpu: target.gpu,
             toolkit: target.toolkit,
+            has_other_ucx: target.has_other_ucx(),
             is_cray: self.mpi_version.contains("CRAY")
                 || target.installation.libmpi.starts_with("/opt/cray"),
             has_cray_gpu_switch: target

@@ -259,10 +259,11 @@ impl<'a> Exchange<'a> {
             Message::Put | Message::Get | Message::CrossGet => unsafe {
                 let Some(&Window(window)) = window else { return };
                 let (count, byte, offset) = (size as i32, byte.as_raw(), GUARD as ffi::MPI_Aint);
-                let turns = if self.message == Message::Get { 2 } else { 1 };
+                let turns = if self.message == Message::CrossGet { 1 } else { 2 };
                 ffi::MPI_Win_fence(0, window);
                 for turn in 0..turns {
-                    if self.message == Message::Put {
+                    let has_turn = team.rank % turns == turn;
+                    if has_turn && self.message == Message::Put {
                         ffi::MPI_Put(
                             send.cast(),
                             count,
@@ -273,7 +274,7 @@ impl<'a> Exchange<'a> {
                             byte,
                             window,
                         );
-                    } else if team.rank % turns == turn {
+                    } else if has_turn {
                         ffi::MPI_Get(
                             receive.cast(),
                             count,
