@@ -123,11 +123,24 @@ pub trait OnPath<T> {
 
 impl<T, E: Display> OnPath<T> for std::result::Result<T, E> {
     fn on(self, verb: &str, path: &Path) -> Result<T> {
-        self.map_err(|cause| Error::failure(format!("cannot {verb} {}: {cause}", path.display())))
+        self.map_err(|cause| {
+            let error = Error::failure(format!("cannot {verb} {}: {cause}", path.display()));
+            Error { help: disk_advice(&error.message).map(String::from), ..error }
+        })
     }
 }
 
 /// `1 rank`, `2 ranks`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// What to do when a message, rbuild's own or a command's, blames the disk.
+pub fn disk_advice(message: &str) -> Option<&'static str> {
+    if message.contains("No space left on device") || message.contains("uota exceeded") {
+        return Some(
+            "the disk or your quota is full; free some space (see `rbuild clean --all -D`), and run this again",
+        );
+    }
+    message.contains("Read-only file system").then_some("run this on a host that can write there")
 }

@@ -3,7 +3,7 @@
 use std::fs::{self, File, Permissions};
 use std::io::{ErrorKind, Read, Write};
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
@@ -35,6 +35,27 @@ pub fn has_entries(folder: &Path) -> bool {
     fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some())
 }
 
+/// For a decision that must not take a passing fault for absence.
+pub fn must_exist(path: &Path) -> Result<bool> {
+    match path.try_exists() {
+        Err(cause) if cause.kind() == ErrorKind::NotADirectory => Ok(false),
+        found => found.on("read", path),
+    }
+}
+
+/// What is in a folder, in order; nothing if it is not there.
+pub fn entries(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> =
+        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+pub fn size(path: &Path) -> u64 {
+    let found = WalkDir::new(path).into_iter().flatten().filter_map(|entry| entry.metadata().ok());
+    found.filter(|found| !found.is_dir()).map(|found| found.len()).sum()
+}
+
 pub fn parent(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
@@ -54,7 +75,30 @@ pub fn draft(path: &Path) -> Result<NamedTempFile> {
 /// Gives a draft its name, so that readers see all of it or nothing.
 pub fn commit(draft: NamedTempFile, path: &Path) -> Result<()> {
     draft.as_file().sync_all().on("write", path)?;
-    draft.persist(path).map(drop).on("write", path)
+    let draft = draft.into_temp_path();
+    fs::rename(&draft, path).on("write", path)?;
+    let _ = draft.keep();
+    sync(parent(path))
+}
+
+pub fn is_draft(path: &Path) -> bool {
+    path.file_name()
+        .and_then(|name| name.to_str())
+        .is_some_and(|name| name.starts_with(".rbuild-") && name.ends_with(".part"))
+}
+
+/// Makes the renames in a folder outlast a power cut.
+pub fn sync(folder: &Path) -> Result<()> {
+    match File::open(folder).and_then(|folder| folder.sync_all()) {
+        // Some network file systems have no need of it, and say so.
+        Err(cause) if cause.kind() == ErrorKind::InvalidInput => Ok(()),
+        synced => synced.on("sync", folder),
+    }
+}
+
+/// Writes out all files under `folder`. One call for the file system costs less than one for each.
+pub fn sync_file_system(folder: &Path) -> Result<()> {
+    File::open(folder).and_then(|folder| Ok(rustix::fs::syncfs(folder)?)).on("sync", folder)
 }
 
 pub fn write_atomically(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {

@@ -2,23 +2,28 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use rbuild_easyblocks::{Action, Jobs, Requirement, Run};
 
 use super::flaky::only_flaky_failures;
-use super::jobserver::Jobserver;
 use super::log::{self, Log};
 use crate::environment::Environment;
-use crate::error::{Error, OnPath, Result};
-use crate::{files, process};
+use crate::error::{Error, OnPath, Result, disk_advice};
+use crate::process::Limits;
+use crate::{files, host, process};
 
 const SHOWN_CAUSES: usize = 6;
 
 pub struct Executor<'a> {
+    pub(super) run: &'a super::Run<'a>,
+    pub index: usize,
     pub environment: &'a Environment,
     pub log: &'a Log,
-    pub jobserver: &'a Jobserver,
-    pub on_command: &'a dyn Fn(&str),
+    /// When the step started, and how long it may take.
+    pub deadline: Option<(Instant, Duration)>,
+    /// The only folders that commands may write to.
+    pub sandbox: Option<Vec<PathBuf>>,
 }
 
 impl Executor<'_> {
@@ -34,7 +39,7 @@ impl Executor<'_> {
         flaky: &[String],
     ) -> Result<Vec<String>> {
         process::check_signal()?;
-        (self.on_command)(&action.to_string());
+        self.run.observer.command(self.index, &action.to_string());
         let offset = self.log.note(&format!("$ {action}"))?;
         let done = match action {
             Action::Run(run) => return self.run(run, folder, offset, flaky),
@@ -57,13 +62,22 @@ impl Executor<'_> {
             .envs(run.env.iter().cloned())
             .current_dir(folder)
             .env("PWD", folder);
-        let extra_slots = (run.jobs == Jobs::Flag).then(|| self.jobserver.take_free());
+        let extra_slots = (run.jobs == Jobs::Flag).then(|| self.run.jobserver.take_free());
         command.args(extra_slots.iter().map(|slots| format!("-j{}", slots.count() + 1)));
         if run.jobs == Jobs::Jobserver {
-            command.env("MAKEFLAGS", self.jobserver.makeflags());
+            command.env("MAKEFLAGS", self.run.jobserver.makeflags());
         }
 
-        let Err(how) = process::run(&mut command, &self.log.file, None) else {
+        if let Some(writable) = &self.sandbox {
+            process::sandbox::confine(&mut command, writable)?;
+        }
+        let limits = Limits {
+            time: self.deadline,
+            silence: None,
+            bytes: Some(self.run.plan.settings.log_limit),
+        };
+        let kills_before = host::out_of_memory_kills();
+        let Err(how) = process::run(&mut command, &self.log.file, limits) else {
             return Ok(Vec::new());
         };
         process::check_signal()?;
@@ -75,7 +89,18 @@ impl Executor<'_> {
         }
         let error =
             Error::failure(format!("`{}` {how}", run.program)).details([format!("$ {run}")]);
-        Err(error.details(self.log.excerpt(offset)))
+        let error = error.details(self.log.excerpt(offset));
+        if host::out_of_memory_kills() > kills_before {
+            let message = format!(
+                "{}, after the kernel killed a process for being out of memory",
+                error.message
+            );
+            return Err(
+                Error { message, ..error }.help("lower --parallel, or give the job more memory")
+            );
+        }
+        let advice = error.details.iter().find_map(|line| disk_advice(line));
+        Err(Error { help: advice.map(String::from), ..error })
     }
 
     fn program(&self, name: &str, folder: &Path) -> Result<PathBuf> {

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -10,9 +11,11 @@ use regex::RegexSet;
 
 use crate::error::{OnPath, Result};
 use crate::process::quoted;
+use crate::secrets;
 
 /// Longer lines are read in pieces.
 const MAX_LINE: u64 = 1 << 16;
+const MAX_SEARCHED: u64 = 16 << 20;
 const SHOWN_ERRORS: usize = 6;
 const SHOWN_TAIL: usize = 8;
 
@@ -31,6 +34,27 @@ pub struct Log {
 }
 
 impl Log {
+    pub fn path_in(build_folder: &Path) -> PathBuf {
+        build_folder.join("rbuild.log")
+    }
+
+    /// Overwrites the credentials that commands have printed.
+    pub fn hide_secrets(&self) -> Result<()> {
+        let hide = || -> std::io::Result<()> {
+            let file = File::options().read(true).write(true).open(&self.path)?;
+            let (mut reader, mut line, mut offset) = (BufReader::new(&file), Vec::new(), 0);
+            while (&mut reader).take(MAX_LINE).read_until(b'\n', &mut line)? > 0 {
+                secrets::find(&line).try_for_each(|at| {
+                    file.write_all_at(&vec![b'*'; at.len()], offset + at.start as u64)
+                })?;
+                offset += line.len() as u64;
+                line.clear();
+            }
+            Ok(())
+        };
+        hide().on("write", &self.path)
+    }
+
     pub fn create(path: PathBuf) -> Result<Self> {
         let file = File::options().create(true).append(true).open(&path).on("write", &path)?;
         Ok(Self { path, file })
@@ -38,13 +62,16 @@ impl Log {
 
     /// Appends a line, and returns where the next output will start.
     pub fn note(&self, line: &str) -> Result<u64> {
-        writeln!(&self.file, "{line}").on("write", &self.path)?;
+        writeln!(&self.file, "{}", secrets::hide(line)).on("write", &self.path)?;
         Ok(self.file.metadata().on("read", &self.path)?.len())
     }
 
     /// The first errors after `offset`, then the last lines.
     pub fn excerpt(&self, offset: u64) -> Vec<String> {
         let (mut errors, mut tail) = (Vec::new(), VecDeque::new());
+        // Of a flood, only the end is read.
+        let offset = offset
+            .max(self.file.metadata().map_or(0, |found| found.len()).saturating_sub(MAX_SEARCHED));
         for line in lines(&self.path, offset).filter(|line| !line.trim().is_empty()) {
             tail.push_back(line);
             if tail.len() > SHOWN_TAIL {

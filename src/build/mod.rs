@@ -1,11 +1,14 @@
 //! Carrying out a plan: one thread per package at work, and a few that fetch ahead of them.
 
 mod actions;
+mod finishing;
 mod flaky;
 mod jobserver;
 mod log;
 mod package;
 mod schedule;
+mod state;
+mod steps;
 mod unpack;
 
 use std::sync::Mutex;
@@ -15,6 +18,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rbuild_probe::measurement::Measurement;
+
+pub use log::Log;
+pub use state::State;
 
 use crate::error::{Error, Result};
 use crate::fetch::{self, Fetched, Locator};
@@ -33,6 +39,8 @@ pub struct Options<'a> {
     pub keep_going: bool,
     pub fetch_only: bool,
     pub skip_tests: bool,
+    /// Whether to start over where a build could be resumed.
+    pub fresh: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -54,6 +62,8 @@ pub struct Outcome {
     pub ladder: Option<Ladder>,
     pub measurements: Vec<Measurement>,
     pub time: Duration,
+    /// Another rbuild installed it while this one waited.
+    pub was_found_installed: bool,
 }
 
 impl Outcome {
@@ -67,6 +77,8 @@ impl Outcome {
 /// Hears what each item of the plan is doing.
 pub trait Observer: Sync {
     fn activity(&self, index: usize, what: &str);
+    /// Something that the user should still see when the step has passed.
+    fn notice(&self, index: usize, what: &str);
     fn command(&self, index: usize, command: &str);
     /// The item has nothing to do until its dependencies are built.
     fn idle(&self, index: usize);
@@ -90,6 +102,12 @@ enum Event {
 /// The outcomes are in the order of the plan's items.
 pub fn execute(plan: &Plan, options: Options, observer: &dyn Observer) -> Result<Vec<Outcome>> {
     process::catch_signals()?;
+    if plan.settings.sandbox
+        && !options.fetch_only
+        && plan.items.iter().any(|item| item.task == Task::Build)
+    {
+        process::sandbox::check_support()?;
+    }
     let provided = plan.items.iter().map(|_| OnceLock::new()).collect();
     let run = Run {
         plan,

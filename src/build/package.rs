@@ -1,23 +1,20 @@
 //! One package, from its sources to its module.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Instant, SystemTime};
 
-use rbuild_easyblocks::{self as easyblocks, Action};
-
-use super::actions::Executor;
-use super::log::Log;
-use super::{Outcome, Run, unpack};
-use crate::environment::{Edit, Environment};
-use crate::error::{Error, OnPath, Result};
-use crate::fetch::{Fetched, Locator};
-use crate::files;
-use crate::plan::{Instructions, Plan, Step, Task};
-use crate::recipe::Recipe;
+use super::steps::Steps;
+use super::{Outcome, Run, finishing};
+use crate::environment::Edit;
+use crate::error::{Error, Result};
+use crate::fetch::Fetched;
+use crate::plan::{Goal, Instructions, Plan, Step, Task};
 use crate::solve::{Need, Package};
-use crate::tree::{self, RECORDS, Receipt, Transaction, UsedSource};
+use crate::spec::{ModuleName, Spec};
+use crate::tree::{self, Manifest, RECORDS, Receipt, Transaction, UsedSource};
 use crate::verify::{self, Subject};
+use crate::{files, secrets};
 
 /// One package at work.
 struct Work<'a> {
@@ -25,6 +22,11 @@ struct Work<'a> {
     plan: &'a Plan<'a>,
     index: usize,
     instructions: Instructions<'a>,
+}
+
+fn changed_meanwhile(what: &str) -> Error {
+    Error::failure(format!("another rbuild has changed {what} since this run was planned"))
+        .help("run this command again")
 }
 
 pub(super) fn carry_out(
@@ -52,31 +54,59 @@ pub(super) fn carry_out(
         return prepare()?.check(receipt, outcome);
     }
 
-    let on_wait = |holder: &str| run.observer.activity(index, &format!("wait for {holder}"));
+    let on_wait = |holder: &str| {
+        run.observer.notice(index, &format!("waiting for {holder}"));
+        Ok(())
+    };
     let transaction = Transaction::begin(plan.tree, &module, &on_wait)?;
-    let _slot = run.jobserver.acquire()?;
-    let work = prepare()?;
     // Read again: another rbuild may have held the lock since the plan was made.
-    let installed = plan.tree.receipt(&module);
-    if plan.may_replace(index) {
-        return work.build(transaction, sources, installed.ok().flatten(), outcome);
-    }
-    match installed? {
-        None if item.task == Task::Build => work.build(transaction, sources, None, outcome),
-        None => Err(not_installed()),
-        Some(receipt) if receipt.inputs == item.inputs => {
-            work.write_module(transaction, receipt, outcome)
+    let installed = if plan.may_replace(index) { None } else { plan.tree.receipt(&module)? };
+    match &installed {
+        None if item.task != Task::Build => return Err(not_installed()),
+        Some(receipt) if item.task == Task::Build && receipt.inputs != item.inputs => {
+            return Err(changed_meanwhile("it"));
         }
-        Some(_) => Err(Error::failure("another rbuild has just installed it from other inputs")
-            .help("run this command again")),
+        Some(receipt) if plan.goal != Goal::ModuleOnly && plan.tree.is_published(&module) => {
+            (outcome.was_found_installed, outcome.ladder) = (true, receipt.ladder.clone());
+            return Ok(());
+        }
+        _ => {}
+    }
+    let used = installs_in_use(plan, index);
+    let _in_use = plan
+        .tree
+        .use_all(&used.iter().map(|(_, module)| module.clone()).collect::<Vec<_>>(), &on_wait)?;
+    for (at, dependency) in used {
+        if plan
+            .tree
+            .receipt(&dependency)?
+            .is_none_or(|receipt| receipt.inputs != plan.items[at].inputs)
+        {
+            return Err(changed_meanwhile(&format!("its dependency {dependency}")));
+        }
+    }
+    let _slot = run.jobserver.acquire()?;
+    match installed {
+        Some(receipt) => prepare()?.write_module(transaction, receipt, outcome),
+        None => prepare()?.build(transaction, sources, outcome),
     }
 }
 
-impl Work<'_> {
-    fn announce(&self, step: Step) {
-        self.run.observer.activity(self.index, &step.to_string());
-    }
+/// All that the package's build or checks load, each with its place in the plan.
+fn installs_in_use(plan: &Plan, index: usize) -> Vec<(usize, ModuleName)> {
+    let tools =
+        plan.items[index].needs(Need::Build).filter(|_| plan.items[index].task == Task::Build);
+    let all = tools
+        .flat_map(|tool| plan.run_closure(tool).into_iter().chain([tool]))
+        .chain(plan.run_closure(index));
+    let distinct: std::collections::BTreeSet<usize> = all.collect();
+    distinct
+        .into_iter()
+        .filter_map(|at| Some((at, plan.items[at].package.facts().ok()?.module_name())))
+        .collect()
+}
 
+impl Work<'_> {
     fn subject<'a>(&'a self, receipt: &'a Receipt, files_at: &'a Path) -> Subject<'a> {
         Subject {
             plan: self.plan,
@@ -88,9 +118,9 @@ impl Work<'_> {
     }
 
     fn check(&self, receipt: &Receipt, outcome: &mut Outcome) -> Result<()> {
-        self.announce(Step::Check);
+        self.run.observer.activity(self.index, &Step::Check.to_string());
         let subject = self.subject(receipt, &self.instructions.prefix);
-        outcome.checks = [vec![subject.module_file()], subject.inspect()].concat();
+        outcome.checks = [subject.drift(), subject.inspect()].concat();
         self.exercise(&subject, outcome)
     }
 
@@ -106,12 +136,11 @@ impl Work<'_> {
     fn write_module(
         &self,
         transaction: Transaction,
-        old: Receipt,
+        mut receipt: Receipt,
         outcome: &mut Outcome,
     ) -> Result<()> {
-        self.announce(Step::Check);
+        self.run.observer.activity(self.index, &Step::Check.to_string());
         let (current, prefix) = (self.instructions.spec, &self.instructions.prefix);
-        let mut receipt = old.clone();
         // Only what no build depends on. The rest stays as it was built.
         receipt.spec.description.clone_from(&current.description);
         receipt.spec.homepage.clone_from(&current.homepage);
@@ -123,14 +152,13 @@ impl Work<'_> {
         let subject = self.subject(&receipt, prefix);
         outcome.checks = subject.inspect();
         self.exercise(&subject, outcome)?;
-        self.publish(transaction, receipt, Some(&old), outcome)
+        self.publish(transaction, receipt, outcome)
     }
 
     fn publish(
         &self,
         transaction: Transaction,
         mut receipt: Receipt,
-        old: Option<&Receipt>,
         outcome: &Outcome,
     ) -> Result<()> {
         let (mut modules, mut edits) = (Vec::new(), Vec::new());
@@ -145,87 +173,81 @@ impl Work<'_> {
             }
         }
         edits.extend(receipt.environment.iter().cloned());
-        let text = tree::render_module(&receipt.spec, &modules, &edits)?;
-        receipt.module_sha256 = files::sha256(&text);
-        receipt.checks.clone_from(&outcome.checks);
+        receipt.module_text = tree::render_module(&receipt.spec, &modules, &edits)?;
+        receipt.checks = secrets::hide_in(&outcome.checks);
         receipt.ladder.clone_from(&outcome.ladder);
-        transaction.commit(&receipt, &text, old.map(|old| &old.spec.moduleclass))
+        transaction.commit(&receipt)
     }
 
     fn build(
         &self,
         mut transaction: Transaction,
         sources: &[Fetched],
-        old: Option<Receipt>,
         outcome: &mut Outcome,
     ) -> Result<()> {
-        let Instructions { folder, prefix, .. } = &self.instructions;
-        files::remove(folder)?;
-        files::create_folder(&folder.join("home"))?;
-        let log = Log::create(folder.join("rbuild.log"))?;
-        let receipt =
-            self.build_checked(&mut transaction, sources, &log, outcome).map_err(|error| {
-                let _ = log.note(&error.to_string());
-                error.details([format!("log: {}", log.path.display())])
-            })?;
-        files::copy(&log.path, &prefix.join(RECORDS).join("build.log"))?;
+        let Instructions { folder, prefix, module, .. } = &self.instructions;
+        let is_first = !files::is_present(prefix);
+        let mut steps = Steps::open(self.run, self.index, &self.instructions, sources)?;
+        let receipt = self.build_checked(&mut transaction, &mut steps, sources, outcome).map_err(|error| {
+            // Without this, the next run only loses the resume.
+            let _ = steps.give_up(&error);
+            let help = error.help.clone().unwrap_or_else(|| format!("`rbuild shell {module}` opens the step's folder; the next run resumes there"));
+            error.details([format!("log: {}", steps.log.path.display())]).help(help)
+        })?;
+        if is_first && !self.plan.items[self.index].requested {
+            files::write_atomically(&self.plan.tree.dependency_mark(module), "format 1\n")?;
+        }
         // The folder goes while the lock is held, so that it cannot be another rbuild's by then.
-        let _ = files::remove(folder);
+        let _ = files::remove(&super::State::path(folder)).and_then(|()| files::remove(folder));
         let _ = fs::remove_dir(files::parent(folder));
-        self.publish(transaction, receipt, old.as_ref(), outcome)
+        self.publish(transaction, receipt, outcome)
     }
 
     /// Leaves a checked install in the prefix, not yet committed.
     fn build_checked(
         &self,
         transaction: &mut Transaction,
+        steps: &mut Steps,
         sources: &[Fetched],
-        log: &Log,
         outcome: &mut Outcome,
     ) -> Result<Receipt> {
-        let started = Instant::now();
-        let Instructions { spec, prefix, context, bindings, .. } = &self.instructions;
-        let Some((_, recipe)) = self.plan.items[self.index].package.recipe() else {
-            return Err(Error::failure("it has no recipe"));
-        };
+        let (started, instructions) = (Instant::now(), &self.instructions);
+        let Instructions { spec, prefix, bindings, .. } = instructions;
+        let (_, recipe) = self.plan.items[self.index]
+            .package
+            .recipe()
+            .ok_or_else(|| Error::failure("it has no recipe"))?;
         if !files::is_present(prefix) {
             // Under the journal from the start, in case the build writes past DESTDIR.
             transaction.vacate()?;
         }
-        self.run_steps(transaction, recipe, sources, log, outcome)?;
+        let built = steps.carry_out(recipe, transaction);
+        outcome.flaky_tests.clone_from(&steps.state.flaky_tests);
+        built?;
 
-        self.announce(Step::Check);
-        let files_at = self.gather_install(transaction)?;
-        self.add_records(recipe, &files_at)?;
-        verify::pin_run_paths(&files_at, &self.instructions.run_paths())?;
-        let used = |fetched: &Fetched| UsedSource {
-            file: fetched.path.file_name().unwrap_or_default().to_string_lossy().into(),
-            sha256: fetched.sha256.clone(),
-        };
-        let receipt = Receipt {
-            rbuild_version: env!("CARGO_PKG_VERSION").into(),
-            installed_at: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
-            build_seconds: started.elapsed().as_secs_f64(),
-            spec: (*spec).clone(),
-            inputs: self.plan.items[self.index].inputs.clone(),
-            sources: sources.iter().map(used).collect(),
-            dependencies: self.plan.links(self.index, Need::Run),
-            build_dependencies: self.plan.links(self.index, Need::Build),
-            filtered: self.plan.filtered(self.index),
-            system_libraries: self.plan.settings.system_libraries.clone(),
-            build_folder: self.instructions.folder.clone(),
-            staged: !context.destdir.is_empty() && files_at != *prefix,
-            environment: tree::module_edits(spec, bindings, prefix, &files_at),
-            module_sha256: String::new(),
-            checks: Vec::new(),
-            ladder: None,
-            flaky_tests: outcome.flaky_tests.clone(),
-            tests_skipped: self.run.options.skip_tests,
-        };
+        steps.enter(Step::Check)?;
+        let files_at = finishing::gather(instructions, transaction.is_vacated())?;
+        let environment = tree::module_edits(spec, bindings, prefix, &files_at);
+        let of_dependencies =
+            instructions.dependencies.iter().flat_map(|provided| &provided.environment);
+        finishing::add_records(instructions, recipe, &files_at)?;
+        steps.log.hide_secrets()?;
+        files::copy(&steps.log.path, &files_at.join(RECORDS).join("build.log"))?;
+        self.plan.tree.sharing.apply_under(&files_at)?;
+        finishing::repair_shebangs(&files_at, of_dependencies.chain(&environment))?;
+        verify::pin_run_paths(&files_at, &instructions.run_paths())?;
+        let (manifest, bytes) = Manifest::of(&files_at)?;
+        manifest.write(&files_at)?;
+        let mut receipt = self.receipt(sources, environment, &files_at);
+        (receipt.bytes, receipt.build_seconds) = (bytes, started.elapsed().as_secs_f64());
+        receipt.flaky_tests.clone_from(&outcome.flaky_tests);
+        receipt.tests_skipped =
+            self.run.options.skip_tests && !steps.state.has_finished(Step::Test);
 
         // What can be checked before the old install moves, is.
         outcome.checks = self.subject(&receipt, &files_at).inspect();
         verify::verdict(&outcome.checks)?;
+        files::sync_file_system(&files_at)?;
         if files_at != *prefix {
             transaction.move_in(&files_at)?;
         }
@@ -233,146 +255,37 @@ impl Work<'_> {
         Ok(receipt)
     }
 
-    fn run_steps(
-        &self,
-        transaction: &mut Transaction,
-        recipe: &Recipe,
-        sources: &[Fetched],
-        log: &Log,
-        outcome: &mut Outcome,
-    ) -> Result<()> {
-        let Instructions { spec, context, .. } = &self.instructions;
-        let environment = self.environment()?;
-        for (name, value) in &environment.0 {
-            let is_callers = self.plan.settings.keep_env.iter().any(|kept| **kept == **name);
-            log.note(&format!("{name}={}", if is_callers { "(the caller's)" } else { value }))?;
-        }
-        let on_command = |command: &str| self.run.observer.command(self.index, command);
-        let executor = Executor {
-            environment: &environment,
-            log,
-            jobserver: &self.run.jobserver,
-            on_command: &on_command,
+    fn receipt(&self, sources: &[Fetched], environment: Vec<Edit>, files_at: &Path) -> Receipt {
+        let Instructions { spec, prefix, folder, .. } = &self.instructions;
+        let used = |fetched: &Fetched| UsedSource {
+            file: fetched.path.file_name().unwrap_or_default().to_string_lossy().into(),
+            sha256: fetched.sha256.clone(),
         };
-        let in_step = |step: Step, work: &mut dyn FnMut() -> Result<()>| {
-            self.announce(step);
-            log.note(&format!("== {step}"))?;
-            work().map_err(|error| error.about(format!("{step} failed")))
-        };
-
-        files::create_folder(&self.instructions.sources())?;
-        if !sources.is_empty() {
-            in_step(Step::Unpack, &mut || self.unpack(sources, &executor))?;
+        Receipt {
+            rbuild_version: env!("CARGO_PKG_VERSION").into(),
+            installed_at: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+            build_seconds: 0.0,
+            bytes: 0,
+            spec: Spec {
+                sources: secrets::hide_in(&spec.sources),
+                options: secrets::hide_in(&spec.options),
+                build: secrets::hide_in(&spec.build),
+                ..(*spec).clone()
+            },
+            inputs: self.plan.items[self.index].inputs.clone(),
+            sources: sources.iter().map(used).collect(),
+            dependencies: self.plan.links(self.index, Need::Run),
+            build_dependencies: self.plan.links(self.index, Need::Build),
+            filtered: self.plan.filtered(self.index),
+            system_libraries: self.plan.settings.system_libraries.clone(),
+            build_folder: folder.clone(),
+            staged: files_at != prefix,
+            environment,
+            module_text: String::new(),
+            checks: Vec::new(),
+            ladder: None,
+            flaky_tests: Vec::new(),
+            tests_skipped: false,
         }
-        if !spec.patches.is_empty() {
-            in_step(Step::Patch, &mut || self.patch(recipe, &executor))?;
-        }
-        let folder = Path::new(&context.source_dir);
-        if !folder.is_dir() {
-            return Err(Error::failure(format!("the sources have no {}", folder.display()))
-                .help("correct `start-dir`"));
-        }
-        for (step, actions) in self.instructions.steps()? {
-            if step == Step::Install {
-                if context.destdir.is_empty() {
-                    transaction.vacate()?;
-                }
-                files::create_folder(Path::new(&context.staged_prefix()))?;
-            }
-            if actions.is_empty() || (step == Step::Test && self.run.options.skip_tests) {
-                continue;
-            }
-            let flaky: &[String] = if step == Step::Test { &spec.build.flaky_tests } else { &[] };
-            in_step(step, &mut || {
-                for action in &actions {
-                    outcome.flaky_tests.extend(executor.perform_tolerating(action, folder, flaky)?);
-                }
-                Ok(())
-            })?;
-        }
-        Ok(())
-    }
-
-    fn environment(&self) -> Result<Environment> {
-        let Instructions { spec, dependencies, tools, folder, compilers, .. } = &self.instructions;
-        let mut environment = Environment::clean(self.plan.settings);
-        environment.set("HOME", folder.join("home").to_string_lossy());
-        if let Some(temporary) = std::env::var("TMPDIR").ok().filter(|dir| Path::new(dir).is_dir())
-        {
-            environment.set("TMPDIR", temporary);
-        }
-        // A toolchain's module may name its own compilers.
-        environment.apply(&self.instructions.default_variables());
-        let modules = tools.indirect.iter().chain(dependencies).chain(&tools.direct);
-        environment.apply(modules.flat_map(|provided| &provided.environment));
-        environment.apply(&self.instructions.variables());
-
-        // A module named after a toolchain must not come from whichever compiler the host has.
-        if let Some(toolchain) = &spec.toolchain
-            && environment.0.get("CC").is_some_and(|name| name == compilers.c)
-            && let Some(compiler) = environment.which(compilers.c)
-            && dependencies
-                .iter()
-                .all(|part| part.root.as_ref().is_some_and(|root| !compiler.starts_with(root)))
-        {
-            let message = format!(
-                "the toolchain {}/{} brings no `{}`",
-                toolchain.name, toolchain.version, compilers.c
-            );
-            return Err(Error::failure(message)
-                .help("add a compiler to its dependencies, or set CC in its module"));
-        }
-        Ok(environment)
-    }
-
-    fn unpack(&self, sources: &[Fetched], executor: &Executor) -> Result<()> {
-        let top = self.instructions.sources();
-        for (source, fetched) in self.instructions.spec.sources.iter().zip(sources) {
-            executor.log.note(&format!("$ unpack {}", fetched.path.display()))?;
-            let inner = source.target_folder().map(AsRef::as_ref);
-            unpack::unpack(&fetched.path, &top, inner)?;
-            let folder = inner.map_or(top.clone(), |inner| top.join(inner));
-            for command in &fetched.prepare {
-                executor.perform(&easyblocks::Run::shell(command).into(), &folder)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn patch(&self, recipe: &Recipe, executor: &Executor) -> Result<()> {
-        let locator = Locator::new(self.plan.settings, self.instructions.spec, &recipe.origin);
-        for (patch, copy, action) in self.instructions.patches() {
-            files::write_atomically(&copy, locator.patch(patch)?)?;
-            executor.perform(&Action::Run(action), &self.instructions.sources())?;
-        }
-        Ok(())
-    }
-
-    /// Returns where the new files are: staged, unless the installer wrote to the prefix itself.
-    fn gather_install(&self, transaction: &Transaction) -> Result<PathBuf> {
-        let prefix = &self.instructions.prefix;
-        let mut files_at = PathBuf::from(self.instructions.context.staged_prefix());
-        if transaction.is_vacated() && files_at != *prefix && prefix.exists() {
-            unpack::merge(&files_at, prefix)?;
-            files_at.clone_from(prefix);
-        }
-        for (present, alias) in [("lib", "lib64"), ("lib64", "lib")] {
-            if files_at.join(present).is_dir() && !files::is_present(&files_at.join(alias)) {
-                files::link(&files_at.join(alias), Path::new(present))?;
-            }
-        }
-        Ok(files_at)
-    }
-
-    /// The recipe and its patches, from which the install can be built again.
-    fn add_records(&self, recipe: &Recipe, files_at: &Path) -> Result<()> {
-        let (records, patches) = (files_at.join(RECORDS), self.instructions.patch_folder());
-        files::remove(&records)?;
-        files::create_folder(&records)?;
-        if patches.exists() {
-            files::copy(&patches, &records)?;
-        }
-        let copy = records.join(recipe.origin.file_name());
-        fs::write(&copy, &recipe.document.text).on("write", &copy)
     }
 }

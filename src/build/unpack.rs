@@ -7,9 +7,33 @@ use std::path::{Component, Path};
 use crate::error::{Error, OnPath, Result};
 use crate::{files, process};
 
-/// For one archive. LLVM has 150,000 entries, and the largest vendor kits unpack to 50 GiB.
-const MAX_ENTRIES: usize = 5_000_000;
-const MAX_BYTES: u128 = 256 << 30;
+/// What one archive may unpack to. The limits grow with its own size, so that a small bomb is
+/// refused quickly: real sources expand up to thirtyfold, and take hundreds of bytes for a file.
+#[derive(Clone, Copy)]
+struct Limits {
+    entries: u64,
+    bytes: u64,
+}
+
+impl Limits {
+    fn for_size(size: u64) -> Self {
+        Self {
+            entries: (size / 16).clamp(50_000, 5_000_000),
+            bytes: size.saturating_mul(200).clamp(1 << 30, 256 << 30),
+        }
+    }
+
+    fn check(self, entries: usize, bytes: u128) -> io::Result<()> {
+        if entries as u64 <= self.entries && bytes <= self.bytes.into() {
+            return Ok(());
+        }
+        let Self { entries, bytes } = self;
+        Err(io::Error::other(format!(
+            "it is past the limit for an archive of its size: {entries} entries and {} GiB",
+            bytes >> 30
+        )))
+    }
+}
 
 type Decoder = fn(BufReader<File>) -> io::Result<Box<dyn Read>>;
 
@@ -27,16 +51,18 @@ const TAR_FORMATS: [(&[&str], Decoder); 5] = [
 /// dropped, and a file that is no archive is copied.
 pub fn unpack(source: &Path, top: &Path, inner: Option<&Path>) -> Result<()> {
     let scratch = top.with_extension("unpacking");
+    files::remove(&scratch)?;
     files::create_folder(&scratch)?;
     let file_name = source.file_name().unwrap_or_default();
     let name = file_name.to_string_lossy().to_lowercase();
+    let limits = Limits::for_size(source.metadata().on("read", source)?.len());
     let file = BufReader::new(File::open(source).on("open", source)?);
     match TAR_FORMATS
         .iter()
         .find(|(endings, _)| endings.iter().any(|ending| name.ends_with(ending)))
     {
-        Some((_, decode)) => decode(file).and_then(|tar| untar(tar, &scratch)),
-        None if name.ends_with(".zip") => unzip(file, &scratch),
+        Some((_, decode)) => decode(file).and_then(|tar| untar(tar, &scratch, limits)),
+        None if name.ends_with(".zip") => unzip(file, &scratch, limits),
         None => fs::copy(source, scratch.join(file_name)).map(drop),
     }
     .on("unpack", source)?;
@@ -84,22 +110,15 @@ fn check_member(path: &Path) -> io::Result<()> {
     )))
 }
 
-fn check_size(entries: usize, bytes: u128) -> io::Result<()> {
-    if entries > MAX_ENTRIES || bytes > MAX_BYTES {
-        return Err(io::Error::other("it is past the limit of 5 million entries or 256 GiB"));
-    }
-    Ok(())
-}
-
-fn untar(stream: Box<dyn Read>, into: &Path) -> io::Result<()> {
-    let mut archive = tar::Archive::new(stream);
+fn untar(stream: Box<dyn Read>, into: &Path, limits: Limits) -> io::Result<()> {
+    let mut archive = tar::Archive::new(stream.take(limits.bytes + 2048 * limits.entries));
     let mut bytes = 0;
     for (count, entry) in archive.entries()?.enumerate() {
         let mut entry = entry?;
         let path = entry.path()?.into_owned();
         bytes += u128::from(entry.size());
         check_member(&path)?;
-        check_size(count, bytes)?;
+        limits.check(count, bytes)?;
         // This also refuses a member whose way leads out through a link.
         entry.unpack_in(into).map_err(|cause| match std::error::Error::source(&cause) {
             Some(inner) => io::Error::other(format!("{}: {inner}", path.display())),
@@ -113,9 +132,9 @@ fn untar(stream: Box<dyn Read>, into: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn unzip(file: BufReader<File>, into: &Path) -> io::Result<()> {
+fn unzip(file: BufReader<File>, into: &Path, limits: Limits) -> io::Result<()> {
     let mut archive = zip::ZipArchive::new(file)?;
-    check_size(archive.len(), archive.decompressed_size().unwrap_or(0))?;
+    limits.check(archive.len(), archive.decompressed_size().unwrap_or(0))?;
     archive.file_names().try_for_each(|name| check_member(Path::new(&*name?)))?;
     archive.extract(into)?;
     // With the archive's times, make does not try to regenerate configure.

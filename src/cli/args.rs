@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueEnum};
 
+use super::lifecycle::CleanArgs;
 use super::verify::{Format, VerifyArgs};
 use crate::plan::Goal;
 use crate::report::Verbosity;
@@ -31,7 +32,7 @@ pub struct Args {
     pub command: Option<Command>,
 
     /// Show the plan, and change nothing
-    #[arg(short = 'D', long, help_heading = "Plan only")]
+    #[arg(short = 'D', long, global = true, help_heading = "Plan only")]
     pub dry_run: bool,
 
     /// Show the plan with its commands
@@ -67,6 +68,10 @@ pub struct Args {
     /// After a failure, build all that does not depend on it
     #[arg(long, help_heading = "Build")]
     pub keep_going: bool,
+
+    /// Start over where an earlier build could be resumed
+    #[arg(long, help_heading = "Build")]
+    pub fresh: bool,
 
     /// Leave out the packages' own tests
     #[arg(long, help_heading = "Build")]
@@ -131,6 +136,32 @@ pub enum Command {
         #[arg(long, conflicts_with = "format")]
         dot: bool,
     },
+    /// List the installs with their size, state and the rung that they reached
+    List {
+        /// Only modules whose names hold this text
+        pattern: Option<String>,
+    },
+    /// Remove installs and their modules
+    Uninstall {
+        #[arg(value_name = "MODULE", required = true)]
+        modules: Vec<String>,
+        /// Also remove the installs that load them
+        #[arg(long)]
+        dependents: bool,
+    },
+    /// Go back to the install before the last rebuild, or forward again
+    Rollback { module: String },
+    /// Remove what interrupted runs have left, and what the flags select
+    Clean(CleanArgs),
+    /// Print the log of a package's unfinished build, or else of its install
+    Log {
+        module: String,
+        /// Go on printing until the build ends
+        #[arg(short, long)]
+        follow: bool,
+    },
+    /// Open a shell in the folder and environment of a build's failed step
+    Shell { module: String },
     /// Print the JSON Schema of recipes, for editors
     Schema,
     /// Print a completion script for a shell

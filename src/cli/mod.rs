@@ -1,6 +1,9 @@
 //! The command line: from arguments to a plan, and from its outcome to an exit status.
 
 mod args;
+mod debugging;
+mod lifecycle;
+mod naming;
 mod queries;
 mod verify;
 
@@ -67,6 +70,8 @@ fn dispatch(args: &Args, easyblocks: &Registry) -> Result<u8> {
         }
         _ => {
             let settings = &settings(args)?;
+            // Builds inherit it, so the caller's own never decides who can read an install.
+            rustix::process::umask(rustix::fs::Mode::from_raw_mode(settings.sharing.umask));
             return Session { args, settings, easyblocks, tree: &Tree::new(settings) }.run();
         }
     }
@@ -87,6 +92,14 @@ impl<'a> Session<'a> {
     fn run(&self) -> Result<u8> {
         match (&self.args.command, &self.args.search) {
             (Some(Command::Verify(args)), _) => return self.verify(args),
+            (Some(Command::List { pattern }), _) => return self.list(pattern.as_deref()),
+            (Some(Command::Uninstall { modules, dependents }), _) => {
+                return self.uninstall(modules, *dependents);
+            }
+            (Some(Command::Rollback { module }), _) => return self.roll_back(module),
+            (Some(Command::Clean(args)), _) => return self.clean(args),
+            (Some(Command::Log { module, follow }), _) => return self.log(module, *follow),
+            (Some(Command::Shell { module }), _) => return self.shell(module),
             (Some(Command::Show { recipes }), _) => self.show(recipes)?,
             (Some(Command::Why { name, recipes }), _) => self.why(name, recipes)?,
             (Some(Command::Graph { recipes, format, dot }), _) => {
@@ -134,7 +147,7 @@ impl<'a> Session<'a> {
             |(recipe, spec)| Request::Recipe { recipe, spec, rebuild: goal == Goal::Rebuild };
         let requests: Vec<Request> =
             self.specs(catalog.open(recipes)?)?.into_iter().map(request).collect();
-        let solution = solve::solve(&requests, &catalog, self.settings, self.tree)?;
+        let solution = solve::solve(&requests, &catalog, self.settings, self.tree, goal.gone())?;
         Plan::new(&solution, goal, self.settings, self.easyblocks, self.tree)
     }
 
@@ -166,13 +179,43 @@ impl<'a> Session<'a> {
             print_aside(format!("warning: {}: {}", error.message, error.details.join("\n")));
         }
         self.print_outcomes(&plan, &outcomes);
+        if !args.fetch && plan.goal != Goal::SanityCheckOnly {
+            self.note_requests(&plan, &outcomes);
+        }
         Ok(verify::exit_code(&outcomes, false))
     }
 
+    /// What was asked for by name is no longer a mere dependency, and its dependents may be stale.
+    fn note_requests(&self, plan: &Plan, outcomes: &[Outcome]) {
+        let done = plan
+            .items
+            .iter()
+            .zip(outcomes)
+            .filter(|(item, outcome)| item.requested && matches!(outcome.status, Status::Done));
+        for (item, module) in done.filter_map(|(item, _)| Some((item, item.spec()?.module_name())))
+        {
+            // A user who may only read the tree changes nothing.
+            let _ = crate::files::remove(&self.tree.dependency_mark(&module));
+            let has_changed = || {
+                self.tree
+                    .previous_receipt(&module)
+                    .is_ok_and(|old| old.is_some_and(|old| old.inputs != item.inputs))
+            };
+            if plan.goal == Goal::Rebuild && has_changed() {
+                report::text::note_dependents(self.tree, &module);
+            }
+        }
+    }
+
     fn execute(&self, plan: &Plan, mpi: &mpi::Options) -> Result<Vec<Outcome>> {
-        let Args { keep_going, fetch, skip_test_step, .. } = *self.args;
-        let options =
-            build::Options { mpi, keep_going, fetch_only: fetch, skip_tests: skip_test_step };
+        let Args { keep_going, fetch, skip_test_step, fresh, .. } = *self.args;
+        let options = build::Options {
+            mpi,
+            keep_going,
+            fetch_only: fetch,
+            skip_tests: skip_test_step,
+            fresh,
+        };
         let outcomes = build::execute(plan, options, &Progress::new(plan, self.args.verbosity()))?;
         if mpi.require_gpu
             && outcomes

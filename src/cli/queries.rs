@@ -45,7 +45,9 @@ impl Session<'_> {
         for (recipe, spec) in self.specs(catalog.open(recipes)?)? {
             let request =
                 [Request::Recipe { recipe: recipe.clone(), spec: spec.clone(), rebuild: true }];
-            let solution = solve::solve(&request, &catalog, self.settings, self.tree).ok();
+            let solution =
+                solve::solve(&request, &catalog, self.settings, self.tree, solve::Gone::Missing)
+                    .ok();
             let resolve = |need: Need, wanted: &Requirement| {
                 let chosen = solution
                     .as_ref()

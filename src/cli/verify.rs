@@ -167,26 +167,6 @@ impl Session<'_> {
         self.verify_foreign(&label, &target, &options, args.format)
     }
 
-    /// `NAME/VERSION`, or `NAME` when one version is installed.
-    fn installed_module(&self, text: &str) -> Result<Option<ModuleName>> {
-        let (name, version) =
-            text.split_once('/').map_or((text, None), |(name, version)| (name, Some(version)));
-        let mut found = Vec::new();
-        for module in name.parse().map(|name| self.tree.versions(&name)).unwrap_or_default() {
-            if version.is_none_or(|version| *module.version == *version)
-                && self.tree.receipt(&module)?.is_some()
-            {
-                found.push(module);
-            }
-        }
-        if found.len() > 1 {
-            let names: Vec<String> = found.iter().map(ToString::to_string).collect();
-            return Err(Error::request(format!("`{text}` has several installs"))
-                .help(format!("name one of: {}", names.join(", "))));
-        }
-        Ok(found.pop())
-    }
-
     fn verify_install(
         &self,
         module: ModuleName,
@@ -194,8 +174,13 @@ impl Session<'_> {
         format: Format,
     ) -> Result<u8> {
         let catalog = crate::recipe::Catalog::without_recipes(self.settings, self.easyblocks);
-        let solution =
-            solve::solve(&[Request::Install(module)], &catalog, self.settings, self.tree)?;
+        let solution = solve::solve(
+            &[Request::Install(module)],
+            &catalog,
+            self.settings,
+            self.tree,
+            solve::Gone::Ignored,
+        )?;
         let plan =
             Plan::new(&solution, Goal::SanityCheckOnly, self.settings, self.easyblocks, self.tree)?;
         let outcomes = self.execute(&plan, options)?;
@@ -212,7 +197,7 @@ impl Session<'_> {
             let name = module.split('/').next().and_then(|name| name.parse().ok());
             let known: Vec<String> = name
                 .iter()
-                .flat_map(|name| self.tree.versions(name))
+                .flat_map(|name| self.tree.traces(name))
                 .map(|m| m.to_string())
                 .collect();
             let error = Error::request(format!(

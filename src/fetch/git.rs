@@ -37,16 +37,17 @@ pub fn export(source: &GitCommit, target: &Path) -> Result<PathBuf> {
         for name in REPOSITORY_VARIABLES {
             command.env_remove(name);
         }
-        process::run(&mut command, &File::create(&log).on("write", &log)?, None).map_err(|how| {
-            let repository = without_secrets(&source.repository);
-            let output = String::from_utf8_lossy(&fs::read(&log).unwrap_or_default())
-                .replace(&source.repository, &repository);
-            Error::failure(format!(
-                "cannot get commit {} of {repository}: git {how}",
-                source.commit
-            ))
-            .details([output])
-        })
+        process::run(&mut command, &File::create(&log).on("write", &log)?, Default::default())
+            .map_err(|how| {
+                let repository = without_secrets(&source.repository);
+                let output = String::from_utf8_lossy(&fs::read(&log).unwrap_or_default())
+                    .replace(&source.repository, &repository);
+                Error::failure(format!(
+                    "cannot get commit {} of {repository}: git {how}",
+                    source.commit
+                ))
+                .details([output])
+            })
     };
     git(&["init", "--quiet"])?;
     git(&["remote", "add", "--", "origin", &source.repository])?;
@@ -66,6 +67,6 @@ pub fn export(source: &GitCommit, target: &Path) -> Result<PathBuf> {
         archive.append_path_with_name(entry.path(), name).on("write", target)?;
     }
     archive.into_inner().and_then(GzEncoder::finish).on("write", target)?;
-    files::commit(draft, target)?;
+    super::keep_download(draft, target)?;
     Ok(target.into())
 }

@@ -93,7 +93,7 @@ fn fetch_checked(
                 let actual = files::sha256_of_file(draft.path())?;
                 if actual != **sha256 {
                     let aside = aside(&target, &actual);
-                    files::commit(draft, &aside)?;
+                    keep_download(draft, &aside)?;
                     let error = mismatch(&download::without_secrets(url), sha256, &actual);
                     faults.push(error.details([format!("kept as  {}", aside.display())]));
                     continue;
@@ -102,7 +102,7 @@ fn fetch_checked(
                 {
                     files::rename(&target, &aside(&target, sum))?;
                 }
-                files::commit(draft, &target)?;
+                keep_download(draft, &target)?;
                 return Ok(Fetched { path: target, sha256: actual, prepare: Vec::new() });
             }
             Err(fault) => faults.push(fault),
@@ -129,4 +129,28 @@ fn mismatch(what: &str, expected: &str, actual: &str) -> Error {
 
 fn aside(path: &Path, sha256: &str) -> PathBuf {
     format!("{}.rejected-{}", path.display(), &sha256[..8]).into()
+}
+
+/// The source path may hold the user's own files too. This note tells `clean` which are rbuild's.
+fn download_note(path: &Path) -> PathBuf {
+    path.with_file_name(format!(".{}.downloaded", path.file_name().unwrap_or_default().display()))
+}
+
+fn note_text(path: &Path) -> Result<String> {
+    Ok(format!("format 1\n{}\n", files::sha256_of_file(path)?))
+}
+
+fn keep_download(draft: tempfile::NamedTempFile, path: &Path) -> Result<()> {
+    files::write_atomically(&download_note(path), note_text(draft.path())?)?;
+    files::commit(draft, path)
+}
+
+/// Whether rbuild downloaded the very file that is at `path` now.
+pub fn was_downloaded(path: &Path) -> bool {
+    std::fs::read_to_string(download_note(path))
+        .is_ok_and(|note| note_text(path).is_ok_and(|text| text == note))
+}
+
+pub fn forget_download(path: &Path) -> Result<()> {
+    files::remove(path).and_then(|()| files::remove(&download_note(path)))
 }

@@ -2,6 +2,7 @@
 
 mod compilers;
 mod loader;
+mod resources;
 mod site_module;
 mod toolkits;
 
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use compilers::{Family, system_compiler};
 pub use loader::{is_system_prefix, system_library_folders};
+pub use resources::{out_of_memory_kills, usable_jobs};
 pub use site_module::load_site_module;
 
 use crate::error::{Error, Result};

@@ -27,7 +27,9 @@ pub fn assess(
         return Ok((current.transpose()?.unwrap_or_default(), Vec::new()));
     };
     // An install stays usable when, say, one of its patches can no longer be found.
-    let current = current.and_then(Result::ok).unwrap_or_default();
+    let without_recipe =
+        || Inputs(surroundings(plan, index, &receipt.spec, compiler).into_iter().collect());
+    let current = current.and_then(Result::ok).unwrap_or_else(without_recipe);
     let changed =
         current.0.into_iter().filter(|(name, value)| receipt.inputs.0.get(name) != Some(value));
     Ok((receipt.inputs.clone(), changed.map(|(name, _)| name).collect()))
@@ -71,20 +73,34 @@ fn current(
     }
     let requirements = [&spec.dependencies, &spec.build_dependencies]
         .map(|list| list.iter().map(ToString::to_string).collect::<Vec<_>>());
+    // These decide whether a build is accepted, not what it gives.
+    let mut build = json!(spec.build);
+    ["flaky-tests", "time-limits"].iter().for_each(|key| build[key] = json!(null));
     let (amd, nvidia) = gpu_targets(plan, spec);
 
-    let mut inputs = vec![
+    let inputs = [
         ("module".into(), spec.module_name().to_string()),
         ("easyblock".into(), format!("{} revision {revision}", spec.easyblock)),
         ("sources".into(), digest(&sources)),
         ("patches".into(), digest(&patches)),
         ("options".into(), digest(&spec.options)),
-        ("build settings".into(), digest(&spec.build)),
+        ("build settings".into(), digest(&build)),
         ("requirements".into(), digest(&requirements)),
         ("features".into(), digest(&[&spec.provides, &spec.features])),
         ("CPU target".into(), std::env::consts::ARCH.into()),
         ("GPU targets".into(), [amd, nvidia].concat().join(",")),
     ];
+    Ok(Inputs(inputs.into_iter().chain(surroundings(plan, index, spec, compiler)).collect()))
+}
+
+/// The inputs that can be known without the recipe.
+fn surroundings(
+    plan: &Plan,
+    index: usize,
+    spec: &Spec,
+    compiler: &dyn Fn() -> String,
+) -> Vec<(String, String)> {
+    let mut inputs = Vec::new();
     if spec.toolchain.is_none() {
         inputs.push(("compiler".into(), compiler()));
     }
@@ -99,5 +115,5 @@ fn current(
         let kind = if dependency.need == Need::Run { "dependency" } else { "build dependency" };
         inputs.push((format!("{kind} {}", dependency.requirement.name), identity));
     }
-    Ok(Inputs(inputs.into_iter().collect()))
+    inputs
 }

@@ -9,7 +9,6 @@ use rbuild_easyblocks::{Action, Check, Context, Dependency, Easyblock, Run};
 use super::{Plan, Provided};
 use crate::environment::Edit;
 use crate::error::{Error, Result};
-use crate::files;
 use crate::host::Family;
 use crate::solve::Need;
 use crate::spec::late::{self, Bindings};
@@ -84,10 +83,7 @@ impl<'a> Instructions<'a> {
         let spec = item.spec().ok_or_else(|| Error::failure("an external has no build"))?;
         let module = spec.module_name();
         let prefix = plan.tree.prefix(&module);
-        // Two trees can share a build path.
-        let unique = &files::sha256(text(&prefix))[..8];
-        let folder =
-            plan.settings.buildpath.join(&module.name).join(format!("{}-{unique}", module.version));
+        let folder = plan.tree.build_folder(&module);
 
         let closure = plan.run_closure(index);
         let dependencies = closure.iter().map(|&at| provided(at)).collect::<Result<Vec<_>>>()?;

@@ -15,7 +15,7 @@ pub use provided::Provided;
 
 use crate::error::{Error, Result};
 use crate::settings::Settings;
-use crate::solve::{Dependency, Need, Package, Solution};
+use crate::solve::{Dependency, Gone, Need, Package, Solution};
 use crate::spec::{Name, Spec};
 use crate::tree::{Inputs, Link, Tree};
 
@@ -57,6 +57,13 @@ pub struct Plan<'a> {
     pub tree: &'a Tree,
     pub goal: Goal,
     pub items: Vec<Item>,
+}
+
+impl Goal {
+    /// A check reports a dependency that is gone, where a build has to bring it back.
+    pub fn gone(self) -> Gone {
+        if self == Self::SanityCheckOnly { Gone::Ignored } else { Gone::Missing }
+    }
 }
 
 impl Item {

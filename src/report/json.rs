@@ -25,7 +25,7 @@ pub fn packages(plan: &Plan, outcomes: &[Outcome]) -> Vec<Value> {
             "name": item.package.name(),
             "version": item.package.version(),
             "module": item.package.label(),
-            "action": action(item.task),
+            "action": action(if outcome.was_found_installed { Task::Keep } else { item.task }),
             "prefix": prefix.map(|path| path.display().to_string()),
             "recipe": item.package.recipe().map(|(_, recipe)| recipe.origin.to_string()),
             "dependencies": labels(Need::Run),
@@ -86,7 +86,7 @@ pub fn failure(cause: &Error) -> Value {
     json!({ "format": FORMAT, "packages": [], "error": error(cause) })
 }
 
-fn error(error: &Error) -> Value {
+pub fn error(error: &Error) -> Value {
     let mut value =
         json!({ "message": error.message, "details": error.details, "help": error.help });
     if let Some(location) = &error.location {

@@ -16,6 +16,7 @@ pub use progress::Progress;
 use crate::build::Outcome;
 use crate::error::count;
 use crate::plan::Task;
+use crate::secrets;
 use crate::tree::CheckStatus;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,11 +28,11 @@ pub enum Verbosity {
 
 /// A reader that has gone, as after `| head`, is no reason to stop a build or to panic.
 pub fn print(line: impl Display) {
-    let _ = writeln!(io::stdout(), "{line}");
+    let _ = writeln!(io::stdout(), "{}", secrets::hide(&line.to_string()));
 }
 
 pub fn print_aside(line: impl Display) {
-    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+    let _ = io::stderr().write_all(secrets::hide(&format!("{line}\n")).as_bytes());
 }
 
 /// The contract's word for a task.
@@ -56,6 +57,7 @@ fn achievement(task: Task, outcome: &Outcome) -> String {
     let with = |status| outcome.checks.iter().filter(|check| check.status == status).count();
     let mut parts = vec![match task {
         Task::External => return "external".into(),
+        _ if outcome.was_found_installed => return "already installed, by another run".into(),
         Task::Keep => return "already installed".into(),
         Task::Build => format!("installed in {}", duration(outcome.time)),
         Task::Module => "module written".into(),

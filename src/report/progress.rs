@@ -60,6 +60,12 @@ impl Observer for Progress<'_> {
         line.set_message(text);
     }
 
+    fn notice(&self, index: usize, what: &str) {
+        if self.verbosity > Verbosity::Quiet {
+            self.say(format!("{}: {what}", self.label(index)));
+        }
+    }
+
     fn command(&self, index: usize, command: &str) {
         if self.verbosity == Verbosity::Verbose {
             self.say(format!("{}: $ {command}", self.label(index)));

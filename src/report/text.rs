@@ -8,6 +8,8 @@ use crate::environment::{Edit, Environment};
 use crate::error::{Result, count};
 use crate::plan::{Item, Plan, Step, Task};
 use crate::solve::Package;
+use crate::spec::ModuleName;
+use crate::tree::{Inventory, Tree};
 
 pub(super) fn label_width(plan: &Plan) -> usize {
     plan.items.iter().map(|item| item.package.label().len()).max().unwrap_or(0)
@@ -106,6 +108,7 @@ pub fn commands(plan: &Plan, index: usize) -> Result<Vec<(String, Vec<String>)>>
 
 /// rbuild never rebuilds by surprise, so it has to say what is out of date.
 pub fn warn_of_stale(plan: &Plan) {
+    let inventory = std::cell::OnceCell::new();
     for item in &plan.items {
         let Some(((spec, recipe), receipt)) = item.package.recipe().zip(item.package.receipt())
         else {
@@ -129,7 +132,23 @@ pub fn warn_of_stale(plan: &Plan) {
             "warning: {} is stale; changed since it was installed: {changed}",
             item.package.label()
         ));
+        if !item.stale.is_empty() {
+            let inventory = inventory.get_or_init(|| Inventory::read(plan.tree).ok());
+            inventory.iter().for_each(|inventory| print_dependents(inventory, &spec.module_name()));
+        }
         print_aside(format!("help: rbuild {path}{variant} {flag}"));
+    }
+}
+
+/// After an install has changed, names those that were built on the other one.
+pub fn note_dependents(tree: &Tree, module: &ModuleName) {
+    Inventory::read(tree).iter().for_each(|inventory| print_dependents(inventory, module));
+}
+
+fn print_dependents(inventory: &Inventory, module: &ModuleName) {
+    let names: Vec<String> = inventory.dependents(module).iter().map(ToString::to_string).collect();
+    if !names.is_empty() {
+        print_aside(format!("note: these depend on {module}: {}", names.join(", ")));
     }
 }
 

@@ -40,7 +40,7 @@ pub struct Layer {
     #[arg(value_delimiter = ':', value_parser = path_entry())]
     pub robot_paths: Option<Vec<PathBuf>>,
 
-    /// The number of jobs, over all packages together [default: the usable cores]
+    /// The number of jobs, over all packages together [default: what cores and memory allow]
     #[arg(long, global = true, env = "RBUILD_PARALLEL", value_name = "N")]
     pub parallel: Option<NonZeroUsize>,
 
@@ -106,6 +106,32 @@ pub struct Layer {
     /// Variables to pass on to builds and checks, such as a licence server's
     #[arg(long, global = true, env = "RBUILD_KEEP_ENV", value_name = "A,B", value_delimiter = ',')]
     pub keep_env: Option<Vec<VariableName>>,
+
+    /// The group that gets what rbuild installs [default: yours]
+    #[arg(long, global = true, env = "RBUILD_GROUP", value_name = "NAME")]
+    pub group: Option<String>,
+
+    /// The permissions that installs do not get, in octal [default: 022]
+    #[arg(long, global = true, env = "RBUILD_UMASK", value_name = "MASK")]
+    pub umask: Option<String>,
+
+    /// Build with no network, and with nothing writable but the build's own folders
+    #[arg(long, global = true, env = "RBUILD_SANDBOX", value_name = "BOOL")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub sandbox: Option<bool>,
+
+    /// How long each step of a build may take [default: no limit]
+    #[arg(long, global = true, env = "RBUILD_STEP_TIMEOUT", value_name = "SECONDS")]
+    pub step_timeout: Option<NonZeroU32>,
+
+    /// How large a build's log may grow [default: 4096]
+    #[arg(long, global = true, env = "RBUILD_LOG_LIMIT", value_name = "MIB")]
+    pub log_limit: Option<NonZeroU32>,
+
+    /// How long another host's rbuild may give no sign of life, at least 5 [default: 120]
+    #[arg(long, global = true, env = "RBUILD_LOCK_TIMEOUT", value_name = "SECONDS")]
+    pub lock_timeout: Option<u32>,
 
     /// The number of ranks for an MPI's checks [default: 2, or one for each host]
     #[arg(
@@ -198,6 +224,12 @@ impl Layer {
             system_path: self.system_path.or(weaker.system_path),
             system_libraries: self.system_libraries.or(weaker.system_libraries),
             keep_env: self.keep_env.or(weaker.keep_env),
+            group: self.group.or(weaker.group),
+            umask: self.umask.or(weaker.umask),
+            sandbox: self.sandbox.or(weaker.sandbox),
+            step_timeout: self.step_timeout.or(weaker.step_timeout),
+            log_limit: self.log_limit.or(weaker.log_limit),
+            lock_timeout: self.lock_timeout.or(weaker.lock_timeout),
             ranks: self.ranks.or(weaker.ranks),
             hosts: self.hosts.or(weaker.hosts),
             launcher: self.launcher.or(weaker.launcher),

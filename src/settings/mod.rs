@@ -14,8 +14,11 @@ use crate::document::{Document, key_path};
 use crate::error::{Error, OnPath, Result};
 use crate::files;
 use crate::spec::{AmdTarget, CudaTarget, Name, Toolchain, Url, VariableName};
+use crate::tree::Sharing;
 
 const SITE_FILE: &str = "/etc/rbuild/config.toml";
+/// A staged path holds the install path twice, and has to stay within PATH_MAX.
+const MAX_PLACE: usize = 1000;
 const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin";
 
 /// Every path is absolute.
@@ -39,6 +42,11 @@ pub struct Settings {
     pub system_path: Vec<PathBuf>,
     pub system_libraries: Vec<String>,
     pub keep_env: Vec<VariableName>,
+    pub sharing: Sharing,
+    pub sandbox: bool,
+    pub step_timeout: Option<Duration>,
+    pub log_limit: u64,
+    pub lock_timeout: Duration,
     pub ranks: usize,
     pub hosts: Vec<String>,
     /// A program and its arguments.
@@ -73,7 +81,6 @@ impl Settings {
             prefix.ok_or_else(|| Error::request("HOME is not set").help("pass --prefix"))?;
         let sourcepath = layer.sourcepath.unwrap_or_default();
         let source_cache = sourcepath.first().cloned().unwrap_or_else(|| prefix.join("sources"));
-        let parallel = layer.parallel.or_else(|| std::thread::available_parallelism().ok());
         let toolchain = Toolchain::parse(layer.toolchain.as_deref().unwrap_or("system"));
         let hosts = layer.hosts.unwrap_or_default();
         let ranks = layer.ranks.map_or(hosts.len().max(2), |ranks| ranks as usize);
@@ -93,6 +100,16 @@ impl Settings {
                 .map_err(|cause| Error::request(format!("`{text}` in `skip-checks`: {cause}")))
         });
         Ok(Self {
+            sharing: Sharing {
+                group: layer.group.as_deref().map(group_number).transpose()?,
+                umask: umask(layer.umask.as_deref().unwrap_or("022"))?,
+            },
+            sandbox: layer.sandbox.unwrap_or(false),
+            step_timeout: layer
+                .step_timeout
+                .map(|seconds| Duration::from_secs(seconds.get().into())),
+            log_limit: layer.log_limit.map_or(4096, |size| u64::from(size.get())) << 20,
+            lock_timeout: Duration::from_secs(layer.lock_timeout.unwrap_or(120).max(5).into()),
             ranks,
             hosts,
             launcher: launcher.transpose()?,
@@ -104,7 +121,7 @@ impl Settings {
             sourcepath: if sourcepath.is_empty() { vec![source_cache.clone()] } else { sourcepath },
             source_cache,
             robot_paths: layer.robot_paths.unwrap_or_default(),
-            parallel: parallel.map_or(1, NonZeroUsize::get),
+            parallel: layer.parallel.map_or_else(crate::host::usable_jobs, NonZeroUsize::get),
             offline: layer.offline.unwrap_or(false),
             filter_deps: layer.filter_deps.unwrap_or_default(),
             toolchain: toolchain.map_err(Error::request)?,
@@ -131,7 +148,34 @@ impl Settings {
     }
 }
 
+fn umask(text: &str) -> Result<u32> {
+    let mask = u32::from_str_radix(text.trim(), 8).ok().filter(|mask| mask & !0o077 == 0);
+    mask.ok_or_else(|| {
+        Error::request(format!("`{text}` is no umask for a tree"))
+            .help("give octal digits that leave the owner everything, such as 022, 002 or 027")
+    })
+}
+
+/// Through getent, which also knows the groups in a site's directory service.
+fn group_number(name: &str) -> Result<u32> {
+    let looked_up = || {
+        let output =
+            std::process::Command::new("getent").args(["group", "--", name]).output().ok()?;
+        String::from_utf8_lossy(&output.stdout).split(':').nth(2)?.parse().ok()
+    };
+    name.parse()
+        .ok()
+        .or_else(looked_up)
+        .ok_or_else(|| Error::request(format!("there is no group `{name}`")))
+}
+
 pub fn check_plain(what: &str, path: &Path) -> Result<()> {
+    if path.as_os_str().len() > MAX_PLACE || path.iter().any(|part| part.len() > 255) {
+        let error = Error::request(format!(
+            "{what} is longer than the limit of {MAX_PLACE} bytes, or 255 for one name"
+        ));
+        return Err(error.help("choose a shorter one; a symbolic link will do"));
+    }
     let is_plain = |c: char| c.is_alphanumeric() || "/._-+@".contains(c);
     match path.to_string_lossy().chars().find(|&c| !is_plain(c)) {
         None => Ok(()),

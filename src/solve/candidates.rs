@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::{Need, Package, Request};
+use super::{Gone, Need, Package, Request};
 use crate::error::{Error, Kind, Result};
 use crate::host::{self, External};
 use crate::recipe::{Catalog, Recipe};
@@ -29,6 +29,7 @@ pub struct Candidates<'a> {
     pub catalog: &'a Catalog<'a>,
     settings: &'a Settings,
     tree: &'a Tree,
+    gone: Gone,
     pub packages: Vec<Package>,
     /// The first recipe that gives a module's name is that package.
     by_module: HashMap<ModuleName, Id>,
@@ -38,9 +39,14 @@ pub struct Candidates<'a> {
 }
 
 impl<'a> Candidates<'a> {
-    pub fn new(catalog: &'a Catalog<'a>, settings: &'a Settings, tree: &'a Tree) -> Self {
+    pub fn new(
+        catalog: &'a Catalog<'a>,
+        settings: &'a Settings,
+        tree: &'a Tree,
+        gone: Gone,
+    ) -> Self {
         let (packages, by_module, externals, wants) = Default::default();
-        Self { catalog, settings, tree, packages, by_module, externals, wants }
+        Self { catalog, settings, tree, gone, packages, by_module, externals, wants }
     }
 
     pub fn add_requests(&mut self, requests: &[Request]) -> Result<Vec<Id>> {
@@ -54,6 +60,9 @@ impl<'a> Candidates<'a> {
                             "the receipt of {module} is that of another install"
                         ))
                     };
+                    let version = self.tree.receipt(module)?.ok_or_else(moved)?.spec.version;
+                    // With its recipe, if one is within reach.
+                    self.providers(&module.name, &Range::exactly(version))?;
                     roots.push(self.add_install(module)?.ok_or_else(moved)?);
                     continue;
                 }
@@ -143,7 +152,7 @@ impl<'a> Candidates<'a> {
                 found.push(self.add_spec(spec, &recipe)?);
             }
         }
-        for module in self.tree.versions(name) {
+        for module in self.tree.traces(name) {
             // The recipe of another version is loaded when that version is asked for.
             if let Ok(Some(receipt)) = self.tree.receipt(&module)
                 && range.contains(&receipt.spec.version)
@@ -172,7 +181,10 @@ impl<'a> Candidates<'a> {
             }
             Package::Installed { receipt, .. } => {
                 for link in &receipt.dependencies {
-                    wants.push(self.built_with(Need::Run, link)?);
+                    let want = self.built_with(Need::Run, link)?;
+                    wants.extend(
+                        (!want.options.is_empty() || self.gone == Gone::Missing).then_some(want),
+                    );
                 }
                 // Its build tools are shown while they are installed, and never built for its sake.
                 for link in &receipt.build_dependencies {

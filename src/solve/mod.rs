@@ -35,6 +35,13 @@ pub enum Need {
     Build,
 }
 
+/// What to make of an install's dependency that is neither installed nor has a recipe.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Gone {
+    Missing,
+    Ignored,
+}
+
 #[derive(Debug, Clone)]
 pub struct Dependency {
     pub need: Need,
@@ -52,8 +59,9 @@ pub fn solve(
     catalog: &Catalog,
     settings: &Settings,
     tree: &Tree,
+    gone: Gone,
 ) -> Result<Solution> {
-    let mut candidates = Candidates::new(catalog, settings, tree);
+    let mut candidates = Candidates::new(catalog, settings, tree, gone);
     let roots = candidates.add_requests(requests)?;
 
     // Requests share their dependencies where they can. Two versions of one package cannot.

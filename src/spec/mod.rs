@@ -10,6 +10,7 @@ mod version;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::num::NonZeroU32;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -81,6 +82,17 @@ pub struct BuildSettings {
     pub flaky_tests: Vec<String>,
     /// Set this to false for an installer that cannot use `DESTDIR`.
     pub destdir: Option<bool>,
+    /// The seconds that each step may take, in place of the setting `step-timeout`.
+    pub time_limits: TimeLimits,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct TimeLimits {
+    pub configure: Option<NonZeroU32>,
+    pub build: Option<NonZeroU32>,
+    pub test: Option<NonZeroU32>,
+    pub install: Option<NonZeroU32>,
 }
 
 /// Checks on top of the easyblock's.
@@ -97,6 +109,8 @@ pub struct Sanity {
     pub system_libraries: Vec<String>,
     /// Whether the install is an MPI that has to climb the ladder. The OpenMPI easyblock implies it.
     pub mpi: bool,
+    /// Patterns for files of the install that change or appear in normal use.
+    pub volatile: Vec<String>,
 }
 
 /// Additions to the module.

@@ -1,83 +1,154 @@
-//! One writer per package, with nothing but `mkdir` and `rename`, which NFS and Lustre both have.
+//! One writer per package, and none while a build uses it. Only `mkdir` and `rename` decide, which
+//! NFS and Lustre both have.
 //!
-//! The lock is a folder with one file, named after its holder. A folder is only renamed onto an
-//! absent or empty one, and only one process can rename a dead holder's file to its own name.
+//! A lock is a folder with its holder's [`Presence`] in it. A folder is only renamed onto an absent
+//! or empty one, and only one process can rename a dead holder's file to its own name.
+//!
+//! A user first adds its presence and then looks for a journal; a writer first writes its journal
+//! and then looks for users. So at least one of the two sees the other.
 
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::thread;
 
-use crate::error::{OnPath, Result};
+use super::presence::{self, Presence, Watcher};
+use super::{Transaction, Tree};
+use crate::error::{Error, OnPath, Result};
+use crate::spec::ModuleName;
 use crate::{files, process};
 
-pub struct Lock {
-    holder_file: PathBuf,
-}
+/// Hears, once, whom a process has to wait for. An error ends the wait.
+pub type OnWait<'a> = &'a dyn Fn(&str) -> Result<()>;
+
+pub struct Lock(Presence);
+
+/// Holds some installs in place.
+pub struct InUse(#[allow(dead_code, reason = "held for its drop")] Vec<Presence>);
 
 impl Lock {
-    /// Waits for the lock, and calls `on_wait` with the holder if it has to.
-    pub fn acquire(folder: &Path, on_wait: &dyn Fn(&str)) -> Result<Self> {
-        let me = holder_name(std::process::id()).unwrap_or_else(|| format!("{}@0@0", host_name()));
-        let holder_file = folder.join(&me);
-        let claim = PathBuf::from(format!("{}.{me}", folder.display()));
-        let mut announced = false;
+    pub fn acquire(tree: &Tree, module: &ModuleName, on_wait: OnWait) -> Result<Self> {
+        let (folder, name) = (tree.beside(module, "lock"), Presence::new_name());
+        let (mut watcher, mut announced) = (Watcher::new(tree.lock_timeout), false);
         loop {
             process::check_signal()?;
-            files::create_folder(&claim)?;
-            File::create(claim.join(&me)).on("write in", &claim)?;
-            let Err(cause) = fs::rename(&claim, folder) else { return Ok(Self { holder_file }) };
-            files::remove(&claim)?;
-            if !matches!(cause.kind(), ErrorKind::DirectoryNotEmpty | ErrorKind::AlreadyExists) {
-                return Err(cause).on("lock", folder);
-            }
-            if let Some(holder) = fs::read_dir(folder).into_iter().flatten().flatten().next() {
-                let name = holder.file_name().to_string_lossy().into_owned();
-                let mut fields = name.split('@');
-                let (host, pid) =
-                    (fields.next().unwrap_or_default(), fields.next().unwrap_or_default());
-                let is_dead = host == host_name()
-                    && pid.parse().is_ok_and(|pid| pid != 0 && is_gone(pid, &name));
-                if is_dead && fs::rename(holder.path(), &holder_file).is_ok() {
-                    return Ok(Self { holder_file });
+            let own = || Self(Presence::adopt(folder.join(&name)));
+            match files::entries(&folder).first() {
+                None if claim(tree, module, &folder, &name)? => return Ok(own()),
+                None => {}
+                Some(holder) if watcher.is_dead(holder) => {
+                    match fs::rename(holder, folder.join(&name)) {
+                        Ok(()) => {
+                            let lock = own();
+                            presence::owner(holder).iter().for_each(process::stop_survivors);
+                            return Ok(lock);
+                        }
+                        Err(cause) if cause.kind() == ErrorKind::NotFound => {}
+                        Err(cause) => return Err(cause).on("take over", &folder),
+                    }
                 }
-                if !std::mem::replace(&mut announced, true) {
-                    on_wait(&format!("process {pid} on {host}, which holds {}", folder.display()));
+                Some(holder) if !std::mem::replace(&mut announced, true) => {
+                    on_wait(&presence::describe(holder))?
                 }
+                Some(_) => {}
             }
             thread::sleep(process::POLL);
         }
     }
-}
 
-impl Drop for Lock {
-    fn drop(&mut self) {
-        // If these fail, the next writer finds a dead holder.
-        let _ = fs::remove_file(&self.holder_file);
-        let _ = fs::remove_dir(files::parent(&self.holder_file));
+    /// A holder that was suspended for long may have been taken for dead.
+    pub fn check(&self) -> Result<()> {
+        if self.0.is_present() {
+            return Ok(());
+        }
+        Err(Error::failure("another rbuild took the lock over while this one was silent")
+            .help("run this command again"))
     }
 }
 
-fn host_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
+fn claim(tree: &Tree, module: &ModuleName, lock: &Path, name: &str) -> Result<bool> {
+    let draft = tree.beside(module, &format!("claim-{}", &files::sha256(name)[..12]));
+    let attempt = || {
+        tree.sharing.create_folder(&draft)?;
+        File::create(draft.join(name)).on("write in", &draft)?;
+        match fs::rename(&draft, lock) {
+            // Whoever holds the lock may also have cleared the draft away.
+            Err(cause)
+                if matches!(
+                    cause.kind(),
+                    ErrorKind::DirectoryNotEmpty | ErrorKind::AlreadyExists | ErrorKind::NotFound
+                ) =>
+            {
+                Ok(false)
+            }
+            renamed => renamed.map(|()| true).on("lock", lock),
+        }
+    };
+    let claimed = attempt();
+    if !matches!(claimed, Ok(true)) {
+        let _ = files::remove(&draft);
+    }
+    claimed
 }
 
-/// `HOST@PID@START`. The start time tells a process from a later one with the same number.
-fn holder_name(pid: u32) -> Option<String> {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-    let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
-    let started = if *fields.first()? == "Z" { "ended" } else { fields.get(19)? };
-    Some(format!("{}@{pid}@{started}", host_name()))
-}
+impl Tree {
+    fn users(&self, module: &ModuleName) -> PathBuf {
+        self.beside(module, "users")
+    }
 
-fn is_gone(pid: u32, holder: &str) -> bool {
-    match holder_name(pid) {
-        Some(running) => running != holder,
-        // Login nodes often hide other users' processes from /proc.
-        None => {
-            (i32::try_from(pid).ok().and_then(rustix::process::Pid::from_raw)).is_some_and(|pid| {
-                rustix::process::test_kill_process(pid) == Err(rustix::io::Errno::SRCH)
-            })
+    /// Whether a process may be working on the package.
+    pub fn is_locked(&self, module: &ModuleName) -> bool {
+        let may_be_alive = |holder: &PathBuf| {
+            presence::owner(holder).and_then(|owner| owner.is_alive()) != Some(false)
+        };
+        files::entries(&self.beside(module, "lock")).iter().any(may_be_alive)
+    }
+
+    /// Keeps `modules` from being replaced or removed, after waiting for any that is.
+    pub fn use_all(&self, modules: &[ModuleName], on_wait: OnWait) -> Result<InUse> {
+        loop {
+            let presences =
+                modules.iter().map(|module| self.add_user(module)).collect::<Result<Vec<_>>>()?;
+            let Some(changing) = modules.iter().find(|module| self.journal(module).exists()) else {
+                return Ok(InUse(presences));
+            };
+            // Holding some while waiting for another could close a circle of waiters.
+            drop(presences);
+            Transaction::begin(self, changing, on_wait)?;
+        }
+    }
+
+    fn add_user(&self, module: &ModuleName) -> Result<Presence> {
+        let (folder, mut tries_left) = (self.users(module), 100);
+        let path = folder.join(Presence::new_name());
+        loop {
+            self.sharing.create_folder(&folder)?;
+            match File::create(&path) {
+                // The last user has just removed the folder.
+                Err(cause) if cause.kind() == ErrorKind::NotFound && tries_left > 0 => {
+                    tries_left -= 1
+                }
+                created => return created.map(|_| Presence::adopt(path)).on("write in", &folder),
+            }
+        }
+    }
+
+    pub(super) fn wait_until_unused(&self, module: &ModuleName, on_wait: OnWait) -> Result<()> {
+        let (mut watcher, mut announced) = (Watcher::new(self.lock_timeout), false);
+        loop {
+            let (dead, alive): (Vec<_>, Vec<_>) = files::entries(&self.users(module))
+                .into_iter()
+                .partition(|user| watcher.is_dead(user));
+            dead.iter().try_for_each(|user| files::remove(user))?;
+            let Some(user) = alive.first() else {
+                let _ = fs::remove_dir(self.users(module));
+                return Ok(());
+            };
+            if !std::mem::replace(&mut announced, true) {
+                on_wait(&format!("{}, which builds with it", presence::describe(user)))?;
+            }
+            process::check_signal()?;
+            thread::sleep(process::POLL);
         }
     }
 }

@@ -1,23 +1,36 @@
 //! The install tree: where things are, what is installed, and how it changes safely.
 
+mod disposal;
+mod inventory;
 mod lock;
+mod manifest;
 mod modulefile;
+mod presence;
 mod proof;
 mod receipt;
+mod sharing;
+pub mod stored;
 mod transaction;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+pub use inventory::Inventory;
+pub use lock::OnWait;
+pub use manifest::Manifest;
 pub use modulefile::{module_edits, render_module, search_paths};
 pub use proof::{CheckResult, CheckStatus, Hardware, Ladder, Rung, RungResult};
 pub use receipt::{Inputs, Link, Receipt, Target, UsedSource};
+pub use sharing::Sharing;
 pub use transaction::Transaction;
 
 use crate::error::Result;
 use crate::files;
 use crate::settings::Settings;
 use crate::spec::{ModuleName, Name};
+use transaction::Journal;
 
 /// The folder of an install that holds its receipt, recipe and log.
 pub const RECORDS: &str = ".rbuild";
@@ -25,11 +38,19 @@ pub const RECORDS: &str = ".rbuild";
 #[derive(Debug, Clone)]
 pub struct Tree {
     root: PathBuf,
+    builds: PathBuf,
+    pub sharing: Sharing,
+    lock_timeout: Duration,
 }
 
 impl Tree {
     pub fn new(settings: &Settings) -> Self {
-        Self { root: settings.installpath.clone() }
+        Self {
+            root: settings.installpath.clone(),
+            builds: settings.buildpath.clone(),
+            sharing: settings.sharing,
+            lock_timeout: settings.lock_timeout,
+        }
     }
 
     fn software(&self, name: &Name) -> PathBuf {
@@ -64,11 +85,63 @@ impl Tree {
     }
 
     fn journal(&self, module: &ModuleName) -> PathBuf {
-        self.work(module).join("journal")
+        self.work(module).join("journal.json")
     }
 
     fn set_aside(&self, module: &ModuleName) -> PathBuf {
         self.work(module).join("old")
+    }
+
+    fn journal_entry(&self, module: &ModuleName) -> Result<Option<Journal>> {
+        stored::read(&self.journal(module))
+    }
+
+    /// The siblings whose purpose starts with `kind`.
+    fn siblings(&self, module: &ModuleName, kind: &str) -> Vec<PathBuf> {
+        let start = self.beside(module, kind).into_os_string();
+        let mut paths = files::entries(&self.software(&module.name));
+        paths.retain(|path| {
+            path.as_os_str()
+                .as_encoded_bytes()
+                .strip_prefix(start.as_encoded_bytes())
+                .is_some_and(|rest| !rest.contains(&b'.'))
+        });
+        paths
+    }
+
+    /// Where the install before the last rebuild is kept.
+    pub fn previous(&self, module: &ModuleName) -> PathBuf {
+        self.beside(module, "previous")
+    }
+
+    pub fn previous_receipt(&self, module: &ModuleName) -> Result<Option<Receipt>> {
+        Receipt::read(&self.previous(module))
+    }
+
+    /// A file that is there while nobody has asked for the package itself.
+    pub fn dependency_mark(&self, module: &ModuleName) -> PathBuf {
+        self.beside(module, "dependency")
+    }
+
+    /// The hash lets two trees share a build path.
+    pub fn build_folder(&self, module: &ModuleName) -> PathBuf {
+        let unique = files::sha256(self.prefix(module).as_os_str().as_encoded_bytes());
+        self.builds.join(&module.name).join(format!("{}-{}", module.version, &unique[..8]))
+    }
+
+    /// The versions of `name` that have a build folder for this tree.
+    pub fn unfinished_builds(&self, name: &Name) -> Vec<ModuleName> {
+        let module_of = |folder: PathBuf| {
+            let version = folder.file_name()?.to_str()?.rsplit_once('-')?.0.parse().ok()?;
+            Some(ModuleName { name: name.clone(), version })
+                .filter(|module| self.build_folder(module) == folder)
+        };
+        files::entries(&self.builds.join(name)).into_iter().filter_map(module_of).collect()
+    }
+
+    /// Whether a run has left its work folder or its lock. It may also still be running.
+    pub fn is_interrupted(&self, module: &ModuleName) -> bool {
+        self.work(module).exists() || self.beside(module, "lock").exists()
     }
 
     /// The `DESTDIR` of an install.
@@ -78,6 +151,9 @@ impl Tree {
 
     /// The receipt of the install, also while a transaction has it set aside.
     pub fn receipt(&self, module: &ModuleName) -> Result<Option<Receipt>> {
+        if self.journal_entry(module)? == Some(Journal::Removal) {
+            return Ok(None);
+        }
         match Receipt::read(&self.prefix(module))? {
             None => Receipt::read(&self.set_aside(module)),
             found => Ok(found),
@@ -98,19 +174,26 @@ impl Tree {
         }
         let file = self.module_file(module);
         let text = fs::read(&file).ok()?;
-        (!text.starts_with(modulefile::FIRST_WORDS.as_bytes())).then_some(file)
+        (!modulefile::is_rbuilds(&text)).then_some(file)
     }
 
-    /// Each folder under `software/NAME`. Those with a receipt are installs.
-    pub fn versions(&self, name: &Name) -> Vec<ModuleName> {
-        let entries = fs::read_dir(self.software(name)).into_iter().flatten().flatten();
-        let folders = entries.filter_map(|entry| entry.file_name().into_string().ok());
-        let versions =
-            folders.filter(|folder| !folder.starts_with('.')).filter_map(|f| f.parse().ok());
-        let mut modules: Vec<_> =
-            versions.map(|version| ModuleName { name: name.clone(), version }).collect();
-        modules.sort();
-        modules
+    /// Each version of `name` that has a prefix or a hidden sibling. Those with a receipt are installs.
+    pub fn traces(&self, name: &Name) -> BTreeSet<ModuleName> {
+        let module_of = |path: PathBuf| {
+            let file = path.file_name()?.to_str()?;
+            let version = file
+                .strip_prefix('.')
+                .map_or(Some(file), |hidden| Some(hidden.rsplit_once('.')?.0))?;
+            Some(ModuleName { name: name.clone(), version: version.parse().ok()? })
+        };
+        files::entries(&self.software(name)).into_iter().filter_map(module_of).collect()
+    }
+
+    pub fn all_traces(&self) -> Vec<ModuleName> {
+        let names = files::entries(&self.root.join("software"))
+            .into_iter()
+            .filter_map(|path| path.file_name()?.to_str()?.parse().ok());
+        names.flat_map(|name| self.traces(&name)).collect()
     }
 }
 

@@ -13,8 +13,6 @@ use crate::files;
 use crate::spec::Spec;
 use crate::spec::late::Bindings;
 
-/// How the template starts, which tells rbuild's modules from others.
-pub(super) const FIRST_WORDS: &str = "-- Written by rbuild";
 const TEMPLATE: &str = include_str!("../../modulefiles/module.lua.tera");
 
 const SEARCH_PATHS: &[(&str, &str)] = &[
@@ -26,6 +24,11 @@ const SEARCH_PATHS: &[(&str, &str)] = &[
     ("ACLOCAL_PATH", "share/aclocal"),
     ("PKG_CONFIG_PATH", "share/pkgconfig"),
 ];
+
+/// By the template's first words.
+pub(super) fn is_rbuilds(text: &[u8]) -> bool {
+    text.starts_with(b"-- Written by rbuild")
+}
 
 /// The usual search paths that exist in an install at `prefix`, whose files are now in `files_at`.
 pub fn search_paths(prefix: &Path, files_at: &Path) -> Vec<Edit> {

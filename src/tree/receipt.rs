@@ -1,26 +1,24 @@
 //! The record of one install. Its presence is what makes a folder an install.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{CheckResult, Ladder, RECORDS};
+use super::{CheckResult, Ladder, RECORDS, stored};
 use crate::environment::Edit;
-use crate::error::{Error, OnPath, Result};
+use crate::error::Result;
 use crate::files;
 use crate::host::External;
 use crate::spec::{ModuleName, Name, Requirement, Spec};
-
-const FORMAT: u32 = 1;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Receipt {
     pub rbuild_version: String,
     pub installed_at: String,
     pub build_seconds: f64,
+    /// The size of its files, whose hashes are in the manifest.
+    pub bytes: u64,
     pub spec: Spec,
     pub inputs: Inputs,
     pub sources: Vec<UsedSource>,
@@ -35,7 +33,7 @@ pub struct Receipt {
     pub staged: bool,
     /// What the module does, besides loading the dependencies.
     pub environment: Vec<Edit>,
-    pub module_sha256: String,
+    pub module_text: String,
     pub checks: Vec<CheckResult>,
     pub ladder: Option<Ladder>,
     pub flaky_tests: Vec<String>,
@@ -66,13 +64,6 @@ pub enum Target {
     External(External),
 }
 
-#[derive(Serialize)]
-struct Stored<'a> {
-    format: u32,
-    #[serde(flatten)]
-    receipt: &'a Receipt,
-}
-
 impl Inputs {
     pub fn hash(&self) -> String {
         files::sha256(
@@ -87,36 +78,18 @@ impl Receipt {
     }
 
     pub(super) fn read(prefix: &Path) -> Result<Option<Self>> {
-        #[derive(Deserialize)]
-        struct Header {
-            format: u32,
-        }
-
-        let path = Self::path(prefix);
-        let bytes = match fs::read(&path) {
-            Err(cause)
-                if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
-            {
-                return Ok(None);
-            }
-            read => read.on("read", &path)?,
-        };
-        let damaged = |cause| {
-            Error::failure(format!("the receipt {} is damaged: {cause}", path.display()))
-                .help("name the package's recipe with --rebuild to install it again")
-        };
-        let Header { format } = serde_json::from_slice(&bytes).map_err(damaged)?;
-        if format != FORMAT {
-            let message =
-                format!("{} has format {format}, and this rbuild reads {FORMAT}", path.display());
-            return Err(Error::request(message).help("use the newer rbuild that wrote it"));
-        }
-        serde_json::from_slice(&bytes).map(Some).map_err(damaged)
+        stored::read(&Self::path(prefix))
     }
 
     pub(super) fn write(&self, prefix: &Path) -> Result<()> {
-        let path = Self::path(prefix);
-        let json = serde_json::to_string_pretty(&Stored { format: FORMAT, receipt: self });
-        files::write_atomically(&path, json.on("write", &path)? + "\n")
+        stored::write(&Self::path(prefix), self)
+    }
+
+    /// The installs that its module loads.
+    pub fn run_modules(&self) -> impl Iterator<Item = &ModuleName> {
+        self.dependencies.iter().filter_map(|link| match &link.target {
+            Target::Module(module) => Some(module),
+            Target::External(_) => None,
+        })
     }
 }

@@ -1,34 +1,45 @@
-//! Replacing an install so that a failure leaves the old one.
+//! Changing an install so that its module always gives the whole old one or the whole new one.
 //!
-//! Under the package's lock: write a journal, rename the old install aside and the new one in,
-//! check it, write its receipt, write its module. The receipt is the commit: an install that has
-//! a journal and no receipt is undone, on drop or by whoever takes the lock next.
+//! Under the package's lock, a journal is written before anything moves. The receipt in the prefix
+//! is the commit. Whoever finds a journal, on drop or on taking the lock, settles it: a removal is
+//! finished, a prefix without a receipt is undone, and the module is made to match the receipt.
 
 use std::fs;
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use super::lock::Lock;
-use super::{Receipt, Tree};
-use crate::error::Result;
-use crate::files;
-use crate::spec::{ModuleName, Name};
+use serde::{Deserialize, Serialize};
 
-const FIRST_INSTALL: &str = "format 1\nfirst install\n";
-const REPLACEMENT: &str = "format 1\nreplacement\n";
+use super::lock::{Lock, OnWait};
+use super::{Receipt, Tree, disposal, stored};
+use crate::error::{OnPath, Result};
+use crate::files;
+use crate::spec::ModuleName;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "change", rename_all = "kebab-case")]
+pub(super) enum Journal {
+    FirstInstall,
+    /// A rebuild, a rollback or a new module.
+    Replacement,
+    Removal,
+}
 
 pub struct Transaction<'a> {
     tree: &'a Tree,
     module: &'a ModuleName,
     prefix: PathBuf,
+    on_wait: OnWait<'a>,
     vacated: bool,
-    _lock: Lock,
+    lock: Lock,
 }
 
 impl<'a> Transaction<'a> {
     /// Takes the lock, and clears up after a run that was killed.
-    pub fn begin(tree: &'a Tree, module: &'a ModuleName, on_wait: &dyn Fn(&str)) -> Result<Self> {
-        let _lock = Lock::acquire(&tree.beside(module, "lock"), on_wait)?;
-        let transaction = Self { tree, module, prefix: tree.prefix(module), vacated: false, _lock };
+    pub fn begin(tree: &'a Tree, module: &'a ModuleName, on_wait: OnWait<'a>) -> Result<Self> {
+        let lock = Lock::acquire(tree, module, on_wait)?;
+        let transaction =
+            Self { tree, module, prefix: tree.prefix(module), on_wait, vacated: false, lock };
         transaction.settle()?;
         Ok(transaction)
     }
@@ -38,69 +49,151 @@ impl<'a> Transaction<'a> {
         self.vacated
     }
 
-    /// Frees the prefix for the new install.
+    fn write_journal(&self, entry: Journal) -> Result<()> {
+        self.lock.check()?;
+        self.tree.sharing.create_folder(&self.tree.work(self.module))?;
+        stored::write(&self.tree.journal(self.module), &entry)
+    }
+
+    /// Announces that the install will move, and waits for the builds that use it.
+    pub fn exclude_users(&self) -> Result<()> {
+        self.write_journal(Journal::Replacement)?;
+        self.tree.wait_until_unused(self.module, self.on_wait)?;
+        self.lock.check()
+    }
+
+    /// Frees the prefix for a build that writes to it.
     pub fn vacate(&mut self) -> Result<()> {
-        if std::mem::replace(&mut self.vacated, true) {
-            return Ok(());
+        if !self.vacated && files::is_present(&self.prefix) {
+            self.exclude_users()?;
+            files::rename(&self.prefix, &self.tree.set_aside(self.module))?;
+        } else if !self.vacated {
+            self.write_journal(Journal::FirstInstall)?;
         }
-        let journal = self.tree.journal(self.module);
-        if !files::is_present(&self.prefix) {
-            return files::write_atomically(&journal, FIRST_INSTALL);
-        }
-        files::write_atomically(&journal, REPLACEMENT)?;
-        files::rename(&self.prefix, &self.tree.set_aside(self.module))
+        self.vacated = true;
+        Ok(())
     }
 
-    pub fn move_in(&mut self, staged: &Path) -> Result<()> {
+    /// Puts the files in `folder` in the prefix. Nothing comes between the two renames.
+    pub fn move_in(&mut self, folder: &Path) -> Result<()> {
+        self.lock.check()?;
         self.vacate()?;
-        files::rename(staged, &self.prefix)
+        files::rename(folder, &self.prefix)?;
+        files::sync(files::parent(&self.prefix))
     }
 
-    /// Records the install in the prefix and publishes its module. `old_class` lists it no more.
-    pub fn commit(
-        self,
-        receipt: &Receipt,
-        module_text: &str,
-        old_class: Option<&Name>,
-    ) -> Result<()> {
-        let class = &receipt.spec.moduleclass;
-        let published = self.publish(receipt, module_text);
-        if published.is_err() && self.vacated {
-            files::remove(&Receipt::path(&self.prefix))?;
+    /// Records the install in the prefix, and publishes its module.
+    pub fn commit(self, receipt: &Receipt) -> Result<()> {
+        if !self.vacated {
+            self.write_journal(Journal::Replacement)?;
         }
-        published?;
-        let outdated = old_class.filter(|old| *old != class);
-        outdated
-            .and_then(|old| self.tree.class_link(self.module, old))
-            .map_or(Ok(()), |link| files::remove(&link))
-    }
-
-    fn publish(&self, receipt: &Receipt, module_text: &str) -> Result<()> {
-        if let Some(link) = self.tree.class_link(self.module, &receipt.spec.moduleclass) {
-            files::link(&link, Path::new(&format!("../../all/{}.lua", self.module)))?;
-        }
+        // Written first, so that a full disk stops the change before its commit.
+        let module = self.draft_module(receipt)?;
+        self.lock.check()?;
         receipt.write(&self.prefix)?;
-        files::write_atomically(&self.tree.module_file(self.module), module_text)
+        files::commit(module, &self.tree.module_file(self.module))?;
+        self.settle()
     }
 
-    /// Undoes an install that was not committed, and removes the work folder.
+    /// Makes the previous install the current one, and the other way round.
+    pub fn roll_back(mut self) -> Result<()> {
+        self.move_in(&self.tree.previous(self.module))?;
+        self.settle()
+    }
+
+    /// Returns the folders that hold files which rbuild did not install, or could not remove yet.
+    pub fn remove(self) -> Result<Vec<PathBuf>> {
+        self.write_journal(Journal::Removal)?;
+        self.settle()?;
+        Ok(self.tree.leftovers(self.module))
+    }
+
+    pub fn discard_previous(&self) -> Result<()> {
+        disposal::discard(self.tree, self.module, &self.tree.previous(self.module))
+    }
+
+    fn draft_module(&self, receipt: &Receipt) -> Result<tempfile::NamedTempFile> {
+        let path = self.tree.module_file(self.module);
+        self.tree.sharing.create_folder(files::parent(&path))?;
+        let mut draft = files::draft(&path)?;
+        draft.write_all(receipt.module_text.as_bytes()).on("write", &path)?;
+        self.tree.sharing.apply(draft.path()).map(|()| draft)
+    }
+
     fn settle(&self) -> Result<()> {
-        let (work, journal) = (self.tree.work(self.module), self.tree.journal(self.module));
-        if let Ok(entry) = fs::read_to_string(&journal) {
-            if !Receipt::path(&self.prefix).exists() {
-                let old = self.tree.set_aside(self.module);
-                let has_old = files::is_present(&old);
-                if (has_old || entry == FIRST_INSTALL) && files::is_present(&self.prefix) {
-                    files::remove(&work.join("rejected"))?;
-                    files::rename(&self.prefix, &work.join("rejected"))?;
+        let (tree, module) = (self.tree, self.module);
+        self.lock.check()?;
+        if let Some(entry) = tree.journal_entry(module)? {
+            if entry == Journal::Removal {
+                self.match_module(None)?;
+                for folder in [&self.prefix, &tree.previous(module)] {
+                    disposal::discard(tree, module, folder)?;
                 }
-                if has_old {
-                    files::rename(&old, &self.prefix)?;
+                files::remove(&tree.dependency_mark(module))?;
+            } else {
+                self.settle_files(entry)?;
+                // A damaged receipt says nothing about its module, which then stays as it is.
+                if let Ok(receipt) = Receipt::read(&self.prefix) {
+                    self.match_module(receipt.as_ref())?;
                 }
             }
-            files::remove(&journal)?;
+            files::sync(files::parent(&self.prefix))?;
+            files::remove(&tree.journal(module))?;
         }
-        files::remove(&work)
+        for claim in tree.siblings(module, "claim-") {
+            let is_abandoned = |file: &PathBuf| {
+                super::presence::owner(file).and_then(|owner| owner.is_alive()) == Some(false)
+            };
+            if files::entries(&claim).first().is_some_and(is_abandoned) {
+                files::remove(&claim)?;
+            }
+        }
+        disposal::throw_away(tree, module, &tree.work(module))
+    }
+
+    fn settle_files(&self, entry: Journal) -> Result<()> {
+        let (old, previous) = (self.tree.set_aside(self.module), self.tree.previous(self.module));
+        let has_old = files::is_present(&old);
+        if files::must_exist(&Receipt::path(&self.prefix))? {
+            if has_old && files::must_exist(&Receipt::path(&old))? {
+                self.discard_previous()?;
+                return files::rename(&old, &previous);
+            }
+            return disposal::discard(self.tree, self.module, &old);
+        }
+        if (has_old || entry == Journal::FirstInstall) && files::is_present(&self.prefix) {
+            let rejected = self.tree.work(self.module).join("rejected");
+            files::remove(&rejected)?;
+            files::rename(&self.prefix, &rejected)?;
+        }
+        if has_old { files::rename(&old, &self.prefix) } else { Ok(()) }
+    }
+
+    /// Gives the package the module in `receipt`, listed under its class only, or none.
+    fn match_module(&self, receipt: Option<&Receipt>) -> Result<()> {
+        let path = self.tree.module_file(self.module);
+        match (receipt, fs::read(&path)) {
+            (Some(receipt), Ok(text)) if text == receipt.module_text.as_bytes() => {}
+            (Some(receipt), _) => files::commit(self.draft_module(receipt)?, &path)?,
+            (None, Ok(text)) if super::modulefile::is_rbuilds(&text) => files::remove(&path)?,
+            (None, Err(cause)) if cause.kind() == ErrorKind::NotFound => {}
+            // Someone else's module stays, with its links.
+            (None, _) => return Ok(()),
+        }
+        let target = PathBuf::from(format!("../../all/{}.lua", self.module));
+        let wanted = receipt
+            .and_then(|receipt| self.tree.class_link(self.module, &receipt.spec.moduleclass));
+        for class in files::entries(&self.tree.root.join("modules")) {
+            let link = class.join(format!("{}.lua", self.module));
+            if Some(&link) != wanted.as_ref()
+                && fs::read_link(&link).is_ok_and(|found| found == target)
+            {
+                files::remove(&link)?;
+            }
+        }
+        let Some(link) = wanted else { return Ok(()) };
+        self.tree.sharing.create_folder(files::parent(&link))?;
+        files::link(&link, &target)
     }
 }
 

@@ -2,16 +2,15 @@
 
 use std::io::{Read, Seek};
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rbuild_easyblocks::Run;
 
 use super::Finding;
 use crate::environment::Environment;
-use crate::process::{self, Failure, Limit};
+use crate::process::{self, Failure, Limits, Mark};
 
 const TIME_LIMIT: Duration = Duration::from_secs(300);
-/// How much of a command's output is read.
 const MAX_OUTPUT: u64 = 64 << 20;
 const SHOWN_LINES: usize = 12;
 
@@ -33,13 +32,20 @@ impl Output {
 }
 
 pub fn capture(command: &mut Command) -> Output {
-    capture_within(command, Some(Limit::Total(TIME_LIMIT)))
+    capture_within(
+        command,
+        Limits { time: Some((Instant::now(), TIME_LIMIT)), ..Limits::default() },
+    )
 }
 
-pub fn capture_within(command: &mut Command, limit: Option<Limit>) -> Output {
+/// All that the command started is stopped when it ends: ranks, for one, lead process groups of
+/// their own and outlive a launcher that was killed.
+pub fn capture_within(command: &mut Command, limits: Limits) -> Output {
+    let mark = Mark::new();
+    command.env(Mark::VARIABLE, mark.value());
     let mut attempt = || -> std::io::Result<Output> {
         let (mut file, mut bytes) = (tempfile::tempfile()?, Vec::new());
-        let ended = process::run(command, &file, limit);
+        let ended = process::run(command, &file, Limits { bytes: Some(MAX_OUTPUT), ..limits });
         file.rewind()?;
         file.take(MAX_OUTPUT).read_to_end(&mut bytes)?;
         Ok(Output { ended, text: String::from_utf8_lossy(&bytes).into() })

@@ -2,6 +2,7 @@
 
 mod audit;
 mod command;
+mod drift;
 mod elf;
 pub mod mpi;
 mod view;
@@ -85,23 +86,6 @@ impl Subject<'_> {
         );
         environment.apply(&self.receipt.environment);
         environment
-    }
-
-    /// Commands run in the environment that the receipt records, so the module must still give it.
-    pub fn module_file(&self) -> CheckResult {
-        let path = self.plan.tree.module_file(&self.instructions.module);
-        let finding = match fs::read(&path) {
-            Ok(text) if files::sha256(&text) == self.receipt.module_sha256 => {
-                Ok("as written".into())
-            }
-            Ok(_) => {
-                Err(format!("{} has been changed; --module-only writes it again", path.display()))
-            }
-            Err(cause) => {
-                Err(format!("{}: {cause}; --module-only writes it again", path.display()))
-            }
-        };
-        result("files.module", finding)
     }
 
     /// The checks that run nothing, and so work on a staged install too.

@@ -5,7 +5,7 @@ use std::io::Cursor;
 use std::sync::LazyLock;
 
 use serde_json::Value;
-use tera::{Context, Delimiters, ErrorKind, Tera};
+use tera::{Context, Delimiters, ErrorKind, Kwargs, State, Tera, TeraResult};
 
 use crate::document::{Document, KeyPath};
 use crate::error::{Error, Result};
@@ -13,6 +13,7 @@ use crate::spec::late;
 
 /// For all the templates of one recipe together.
 const MAX_EXPANSION: usize = 1 << 20;
+const MAX_RANGE: usize = 1000;
 
 static TERA: LazyLock<Tera> = LazyLock::new(|| {
     let mut tera = Tera::default();
@@ -24,8 +25,53 @@ static TERA: LazyLock<Tera> = LazyLock::new(|| {
     };
     // Both delimiters have the two bytes that Tera asks for, so this cannot fail.
     let _ = tera.set_delimiters(never);
+    // Tera's own would let a short template take any amount of time or memory.
+    tera.register_function("range", |args: Kwargs, _: &State| -> TeraResult<Vec<i64>> {
+        let (start, end) = (args.get::<i64>("start")?.unwrap_or(0), args.must_get::<i64>("end")?);
+        let numbers = (start..end).step_by(args.get::<usize>("step_by")?.unwrap_or(1).max(1));
+        let is_short = numbers.size_hint().1.is_some_and(|length| length <= MAX_RANGE);
+        if is_short {
+            Ok(numbers.collect())
+        } else {
+            Err(tera::Error::message("the limit for a range is 1000 numbers"))
+        }
+    });
+    tera.register_filter("replace", |text: &str, args: Kwargs, _: &State| -> TeraResult<String> {
+        let (from, to) = (args.must_get::<&str>("from")?, args.must_get::<&str>("to")?);
+        let is_short = text.matches(from).count().saturating_mul(to.len()) <= MAX_EXPANSION;
+        if is_short {
+            Ok(text.replace(from, to))
+        } else {
+            Err(tera::Error::message("the text would pass the limit of 1 MiB"))
+        }
+    });
     tera
 });
+
+/// With one loop and no variables of its own, a template's work is bounded by its length.
+fn check_simple(template: &str) -> Result<()> {
+    let tags = template
+        .split('{')
+        .filter(|tag| tag.starts_with('%'))
+        .map(|tag| tag.trim_start_matches(['%', '-', ' ', '\t', '\n']));
+    let sets_variable =
+        tags.into_iter().any(|tag| tag.starts_with("set") || tag.starts_with("component"));
+    let inside_tags = template
+        .split("{{")
+        .flat_map(|part| part.split("{%"))
+        .skip(1)
+        .map(|part| part.split("%}").next().unwrap_or(part).split("}}").next().unwrap_or(part));
+    let loops = inside_tags
+        .flat_map(|tag| tag.split(|c: char| !c.is_alphanumeric() && c != '_'))
+        .filter(|&word| word == "for")
+        .count();
+    if sets_variable || loops > 1 {
+        return Err(Error::request(
+            "the limit for a template is one `for`, and no `set` or `component`",
+        ));
+    }
+    Ok(())
+}
 
 /// The variables for one recipe under one variant.
 pub struct Renderer<'a> {
@@ -82,6 +128,7 @@ impl<'a> Renderer<'a> {
         if !text.contains("{{") && !text.contains("{%") {
             return Ok(());
         }
+        check_simple(text)?;
         let (context, names) = self.context(path);
         let mut output = Cursor::new(vec![0; self.budget].into_boxed_slice());
         if let Err(cause) = TERA.render_str_to(text, &context, false, &mut output) {

@@ -12,7 +12,7 @@ use super::{Options, Target};
 use crate::environment::Environment;
 use crate::error::Result;
 use crate::host;
-use crate::process::{self, Limit};
+use crate::process::{self, Limits};
 use crate::settings::Settings;
 use crate::verify::{Output, capture_within};
 
@@ -185,14 +185,8 @@ impl<'a> Launcher<'a> {
     }
 
     fn launch(&self, request: &Request) -> Output {
-        let mark = process::Mark::new();
-        let output = capture_within(
-            mark.apply(&mut self.command(request)),
-            Some(Limit::Silence(self.settings.check_timeout)),
-        );
-        // Ranks lead process groups of their own, and outlive a launcher that was killed.
-        mark.kill_all();
-        output
+        let limits = Limits { silence: Some(self.settings.check_timeout), ..Limits::default() };
+        capture_within(&mut self.command(request), limits)
     }
 
     fn command(&self, request: &Request) -> Command {

@@ -1,7 +1,6 @@
 //! Getting the probe program for an MPI's ABI: shipped, cached, or compiled now.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -10,6 +9,7 @@ use tempfile::TempDir;
 use super::Target;
 use crate::error::{Error, OnPath, Result};
 use crate::settings::Settings;
+use crate::tree::Sharing;
 use crate::verify::{Output, capture_within};
 use crate::{files, process};
 
@@ -60,7 +60,7 @@ pub fn obtain(
     let home = shared_cache.or(settings.probe_cache.as_deref()).map(|folder| folder.join(&entry));
     match (cached, home) {
         (Some(cached), Some(home)) if shared_cache.is_some() && !home.exists() => {
-            store(&cached, &home).map(Ok)
+            store(&cached, &home, settings.sharing).map(Ok)
         }
         (Some(cached), _) => Ok(Ok(cached)),
         (None, None) => {
@@ -71,15 +71,19 @@ pub fn obtain(
             let folder = unpack_source()?;
             let compiled = compile(folder.path(), target, settings);
             process::check_signal()?;
-            compiled.map_or_else(|reason| Ok(Err(reason)), |program| store(&program, &home).map(Ok))
+            compiled.map_or_else(
+                |reason| Ok(Err(reason)),
+                |program| store(&program, &home, settings.sharing).map(Ok),
+            )
         }
     }
 }
 
-fn store(program: &Path, home: &Path) -> Result<PathBuf> {
+fn store(program: &Path, home: &Path, sharing: Sharing) -> Result<PathBuf> {
+    sharing.create_folder(files::parent(home))?;
     let draft = files::draft(home)?;
     fs::copy(program, draft.path()).on("copy", program)?;
-    fs::set_permissions(draft.path(), Permissions::from_mode(0o755)).on("write", home)?;
+    sharing.apply(draft.path())?;
     files::commit(draft, home).map(|()| home.into())
 }
 
@@ -112,7 +116,7 @@ fn cargo(folder: &Path, subcommand: &str, settings: &Settings) -> Command {
 }
 
 fn run_cargo(command: &mut Command) -> std::result::Result<(), String> {
-    let output = capture_within(command, None);
+    let output = capture_within(command, Default::default());
     let Output { ended: Err(how), .. } = &output else { return Ok(()) };
     Err(format!("cargo {how}{}", output.last_lines()))
 }

@@ -1,6 +1,11 @@
 //! Child processes and signals.
 //!
-//! Each child leads a process group, so that all it started can be stopped with it.
+//! Each child leads a session: all that it started can be stopped with it, and a prompt on the
+//! terminal fails instead of waiting for ever.
+
+mod descendants;
+mod identity;
+pub mod sandbox;
 
 use std::fs::{self, File};
 use std::io;
@@ -13,6 +18,9 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+pub use descendants::{Mark, stop_survivors};
+pub use identity::Identity;
 
 use crate::error::{Error, Result};
 
@@ -53,43 +61,14 @@ pub fn check_signal() -> Result<()> {
         .map_or(Ok(()), |signal| Err(Error::failure(format!("stopped by signal {signal}"))))
 }
 
-#[derive(Debug, Clone, Copy)]
-pub enum Limit {
-    Total(Duration),
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Limits {
+    /// When the time started to run, and how much there is.
+    pub time: Option<(Instant, Duration)>,
     /// The longest time without new output.
-    Silence(Duration),
-}
-
-/// A variable that a command's descendants inherit, whichever process group they move to.
-pub struct Mark(String);
-
-impl Mark {
-    const VARIABLE: &str = "__RBUILD_LAUNCH";
-
-    pub fn new() -> Self {
-        static NEXT: AtomicI32 = AtomicI32::new(0);
-        Self(format!("{}-{}", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed)))
-    }
-
-    pub fn apply<'a>(&self, command: &'a mut Command) -> &'a mut Command {
-        command.env(Self::VARIABLE, &self.0)
-    }
-
-    /// Kills each process on this host that carries the mark.
-    pub fn kill_all(&self) {
-        let entry = format!("{}={}", Self::VARIABLE, self.0);
-        for process in fs::read_dir("/proc").into_iter().flatten().flatten() {
-            let Some(pid) =
-                process.file_name().to_str().and_then(|name| Pid::from_raw(name.parse().ok()?))
-            else {
-                continue;
-            };
-            let variables = fs::read(process.path().join("environ")).unwrap_or_default();
-            if variables.split(|&byte| byte == 0).any(|variable| variable == entry.as_bytes()) {
-                let _ = rustix::process::kill_process(pid, Signal::KILL);
-            }
-        }
-    }
+    pub silence: Option<Duration>,
+    /// The size of the output file.
+    pub bytes: Option<u64>,
 }
 
 /// How a command failed. It reads as the rest of a sentence about the command.
@@ -115,23 +94,26 @@ impl std::fmt::Display for Failure {
 }
 
 /// Runs `command` with no input, and its output in `output`.
+#[allow(unsafe_code, reason = "std has no stable way to start a session")]
 pub fn run(
     command: &mut Command,
     output: &File,
-    limit: Option<Limit>,
+    limits: Limits,
 ) -> std::result::Result<(), Failure> {
     let mut start = || -> io::Result<_> {
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?);
-        command.process_group(0).spawn()
+        // SAFETY: setsid is one system call, which is safe between fork and exec.
+        unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) }.spawn()
     };
     let mut child = start().map_err(|cause| Failure::Other(format!("could not start: {cause}")))?;
     let group = Pid::from_child(&child);
+    descendants::guard(group, true);
     let (ended, end) = mpsc::channel::<()>();
     let output = output.try_clone().ok();
     let written = move || {
         output.as_ref().and_then(|file| file.metadata().ok()).map_or(0, |found| found.len())
     };
-    let watcher = thread::spawn(move || stop_when_due(group, limit, written, &end));
+    let watcher = thread::spawn(move || stop_when_due(group, limits, written, &end));
 
     // The child is reaped last, so that its number cannot pass to another process before then.
     let exited = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
@@ -139,6 +121,7 @@ pub fn run(
     drop(ended);
     let stopped = watcher.join().unwrap_or_default();
     let _ = kill_process_group(group, Signal::KILL);
+    descendants::guard(group, false);
     let status = child.wait().map_err(|cause| Failure::Other(format!("was lost: {cause}")))?;
     match (stopped, status.code()) {
         (Some(reason), _) => Err(Failure::Other(reason)),
@@ -154,24 +137,27 @@ pub fn run(
 /// Returns why the group was stopped, if it was.
 fn stop_when_due(
     group: Pid,
-    limit: Option<Limit>,
+    limits: Limits,
     written: impl Fn() -> u64,
     end: &mpsc::Receiver<()>,
 ) -> Option<String> {
-    let started = Instant::now();
-    let (mut length, mut last_output) = (0, started);
+    let (mut length, mut last_output) = (written(), Instant::now());
     let outlasts = |time| end.recv_timeout(time) == Err(RecvTimeoutError::Timeout);
     while outlasts(POLL) {
-        if matches!(limit, Some(Limit::Silence(_))) && length != written() {
-            (length, last_output) = (written(), Instant::now());
+        let now_written = written();
+        if now_written != length {
+            (length, last_output) = (now_written, Instant::now());
         }
-        let reason = match (caught_signal(), limit) {
+        let reason = match (caught_signal(), limits) {
             (Some(signal), _) => format!("was stopped by signal {signal}"),
-            (_, Some(Limit::Total(time))) if started.elapsed() > time => {
-                format!("did not end within {} s", time.as_secs())
+            (_, Limits { time: Some((since, time)), .. }) if since.elapsed() > time => {
+                format!("was stopped at the time limit of {} s", time.as_secs())
             }
-            (_, Some(Limit::Silence(time))) if last_output.elapsed() > time => {
+            (_, Limits { silence: Some(time), .. }) if last_output.elapsed() > time => {
                 format!("was silent for {} s, and was stopped", time.as_secs())
+            }
+            (_, Limits { bytes: Some(bytes), .. }) if length > bytes => {
+                format!("was stopped at the output limit of {} MiB", bytes >> 20)
             }
             _ => continue,
         };
@@ -186,7 +172,8 @@ fn stop_when_due(
 
 /// A line of a child's output, made fit for the terminal.
 pub fn quoted(line: &str) -> String {
-    let printable =
-        anstream::adapter::strip_str(line).to_string().replace(|c: char| c.is_control(), " ");
+    let printable = anstream::adapter::strip_str(&crate::secrets::hide(line))
+        .to_string()
+        .replace(|c: char| c.is_control(), " ");
     format!("| {}", printable.chars().take(SHOWN_WIDTH).collect::<String>())
 }

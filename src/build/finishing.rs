@@ -1,0 +1,95 @@
+//! What rbuild does to the files that an install step has left, before it checks them.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
+
+use super::unpack;
+use crate::environment::Edit;
+use crate::error::{Error, OnPath, Result};
+use crate::plan::Instructions;
+use crate::recipe::Recipe;
+use crate::tree::RECORDS;
+use crate::{files, secrets};
+
+/// Kernels before Linux 5.1, as in RHEL 8, read this much of a `#!` line; later ones twice that.
+const PORTABLE_SHEBANG: usize = 127;
+const LONGEST_SHEBANG: usize = 255;
+
+/// Returns where the new files are: staged, unless the installer wrote to a prefix that was vacated.
+pub fn gather(instructions: &Instructions, is_vacated: bool) -> Result<PathBuf> {
+    let prefix = &instructions.prefix;
+    let mut files_at = PathBuf::from(instructions.context.staged_prefix());
+    if is_vacated && files_at != *prefix && prefix.exists() {
+        unpack::merge(&files_at, prefix)?;
+        files_at.clone_from(prefix);
+    }
+    files::grant_owner(&files_at, 0o700)?;
+    for (present, alias) in [("lib", "lib64"), ("lib64", "lib")] {
+        if files_at.join(present).is_dir() && !files::is_present(&files_at.join(alias)) {
+            files::link(&files_at.join(alias), Path::new(present))?;
+        }
+    }
+    Ok(files_at)
+}
+
+/// The recipe and its patches, from which the install can be built again.
+pub fn add_records(instructions: &Instructions, recipe: &Recipe, files_at: &Path) -> Result<()> {
+    let (records, patches) = (files_at.join(RECORDS), instructions.patch_folder());
+    files::remove(&records)?;
+    files::create_folder(&records)?;
+    if patches.exists() {
+        files::copy(&patches, &records)?;
+    }
+    let copy = records.join(recipe.origin.file_name());
+    fs::write(&copy, secrets::hide(&recipe.document.text).as_bytes()).on("write", &copy)
+}
+
+/// Has `env` find each interpreter whose path is too long. `edits` are what loading the module does.
+pub fn repair_shebangs<'a>(files_at: &Path, edits: impl Iterator<Item = &'a Edit>) -> Result<()> {
+    let on_path = |edit: &'a Edit| match edit {
+        Edit::Prepend { name, value } if name == "PATH" => Some(Path::new(value)),
+        _ => None,
+    };
+    let path: Vec<&Path> = edits.filter_map(on_path).collect();
+    for entry in
+        WalkDir::new(files_at).into_iter().flatten().filter(|entry| entry.file_type().is_file())
+    {
+        let (script, permissions) =
+            (entry.path(), entry.path().symlink_metadata().on("read", entry.path())?.permissions());
+        let mut line = Vec::new();
+        if permissions.mode() & 0o111 != 0 {
+            BufReader::new(File::open(script).on("open", script)?.take(8192))
+                .read_until(b'\n', &mut line)
+                .on("read", script)?;
+        }
+        let length = line.trim_ascii_end().len();
+        let Some(command) = line.strip_prefix(b"#!").filter(|_| length > PORTABLE_SHEBANG) else {
+            continue;
+        };
+        let command = String::from_utf8_lossy(command.trim_ascii());
+        let (interpreter, argument) = command.split_once([' ', '\t']).unwrap_or((&command, ""));
+        let (folder, name) = interpreter.rsplit_once('/').unwrap_or_default();
+        if path.contains(&Path::new(folder)) {
+            let split = if argument.is_empty() { "" } else { "-S " };
+            let repaired = format!("#!/usr/bin/env {split}{name} {argument}");
+            let text = fs::read(script).on("read", script)?;
+            files::grant_owner(script, 0o200)?;
+            fs::write(script, [repaired.trim_end().as_bytes(), &text[length..]].concat())
+                .on("write", script)?;
+            fs::set_permissions(script, permissions).on("change", script)?;
+        } else if length > LONGEST_SHEBANG {
+            let inner = script.strip_prefix(files_at).unwrap_or(script).display();
+            let error = Error::failure(format!(
+                "the #! line of {inner} is too long for Linux, and its interpreter is not on the module's PATH"
+            ));
+            return Err(error.help(
+                "add its folder to PATH under [module.paths], or use a shorter install path",
+            ));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,53 @@
+//! How far a build has got, kept in its folder for a resume and for `rbuild shell`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Kind, Result};
+use crate::process::Identity;
+use crate::tree::stored;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct State {
+    /// A hash of all that the finished work depends on.
+    pub inputs: String,
+    /// Steps, and the recipe's commands before a step, which may not bear being run twice.
+    pub finished: Vec<String>,
+    pub flaky_tests: Vec<String>,
+    /// The step that is running or that failed, and where its commands start.
+    pub step: String,
+    pub folder: PathBuf,
+    /// Without the variables that `keep-env` takes from the caller.
+    pub environment: BTreeMap<String, String>,
+    /// Set while the build runs. After a crash of the host, its files may never have been written.
+    pub running_in: Option<String>,
+}
+
+impl State {
+    pub fn path(build_folder: &Path) -> PathBuf {
+        build_folder.join("rbuild-state.json")
+    }
+
+    pub fn read(build_folder: &Path) -> Result<Option<Self>> {
+        match stored::read(&Self::path(build_folder)) {
+            // A damaged state only costs the resume.
+            Err(error) if error.kind == Kind::Failure => Ok(None),
+            read => read,
+        }
+    }
+
+    pub fn save(&self, build_folder: &Path) -> Result<()> {
+        stored::write(&Self::path(build_folder), self)
+    }
+
+    pub fn has_finished(&self, what: impl ToString) -> bool {
+        self.finished.contains(&what.to_string())
+    }
+
+    pub fn can_resume(&self, inputs: &str) -> bool {
+        let is_whole = self.running_in.as_ref().is_none_or(|realm| *realm == Identity::own().realm);
+        self.inputs == inputs && is_whole && !self.finished.is_empty()
+    }
+}

@@ -1,0 +1,127 @@
+//! What rbuild has made and no longer needs. Nothing that it did not make is ever listed.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use walkdir::WalkDir;
+
+use crate::error::{Error, Result};
+use crate::settings::Settings;
+use crate::spec::ModuleName;
+use crate::tree::{Inventory, Transaction, Tree};
+use crate::{fetch, files};
+
+/// No download stays silent for this long.
+const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
+
+/// What to clean besides the leftovers of interrupted runs.
+#[derive(Debug, Clone, Copy)]
+pub struct Selection {
+    pub builds: bool,
+    pub generations: bool,
+    pub unused: bool,
+    pub downloads: bool,
+}
+
+#[derive(Debug)]
+pub enum Clutter {
+    /// A journal, a dead lock, or files that could not be deleted.
+    Leftovers(ModuleName),
+    Build(ModuleName),
+    Generation(ModuleName),
+    Unused(ModuleName),
+    Download(PathBuf),
+}
+
+pub fn find_clutter(
+    tree: &Tree,
+    settings: &Settings,
+    selection: Selection,
+) -> Result<Vec<Clutter>> {
+    let (inventory, mut found) = (Inventory::read(tree)?, Vec::new());
+    for module in tree.all_traces().into_iter().filter(|module| !tree.is_locked(module)) {
+        if tree.is_interrupted(&module) || !tree.trash(&module).is_empty() {
+            found.push(Clutter::Leftovers(module.clone()));
+        }
+        if selection.generations && tree.previous_receipt(&module)?.is_some() {
+            found.push(Clutter::Generation(module));
+        }
+    }
+    if selection.builds {
+        let names = files::entries(&settings.buildpath)
+            .into_iter()
+            .filter_map(|folder| folder.file_name()?.to_str()?.parse().ok());
+        let modules = names.flat_map(|name| tree.unfinished_builds(&name));
+        found.extend(modules.filter(|module| !tree.is_locked(module)).map(Clutter::Build));
+    }
+    if selection.unused {
+        let is_wanted = |module: &ModuleName| !tree.dependency_mark(module).exists();
+        let unused: BTreeSet<&ModuleName> = inventory
+            .modules()
+            .filter(|module| {
+                !is_wanted(module) && !inventory.dependents(module).iter().any(is_wanted)
+            })
+            .collect();
+        let order =
+            super::removal_order(&inventory, &Vec::from_iter(unused.into_iter().cloned()), false)?;
+        found.extend(order.into_iter().map(Clutter::Unused));
+    }
+    if selection.downloads {
+        let is_abandoned = |path: &Path| {
+            let age = path
+                .metadata()
+                .and_then(|found| found.modified())
+                .ok()
+                .and_then(|time| time.elapsed().ok());
+            files::is_draft(path) && age.is_some_and(|age| age > ABANDONED_AFTER)
+        };
+        let paths = WalkDir::new(&settings.source_cache)
+            .sort_by_file_name()
+            .into_iter()
+            .flatten()
+            .map(|entry| entry.into_path());
+        found.extend(
+            paths
+                .filter(|path| fetch::was_downloaded(path) || is_abandoned(path))
+                .map(Clutter::Download),
+        );
+    }
+    Ok(found)
+}
+
+impl Clutter {
+    /// Its kind, its name, and the paths that it takes up.
+    pub fn describe(&self, tree: &Tree) -> (&'static str, String, Vec<PathBuf>) {
+        match self {
+            Self::Leftovers(module) => ("leftovers", module.to_string(), tree.trash(module)),
+            Self::Build(module) => ("build", module.to_string(), vec![tree.build_folder(module)]),
+            Self::Generation(module) => {
+                ("generation", module.to_string(), vec![tree.previous(module)])
+            }
+            Self::Unused(module) => ("unused", module.to_string(), vec![tree.prefix(module)]),
+            Self::Download(path) => ("download", path.display().to_string(), vec![path.clone()]),
+        }
+    }
+
+    /// Never waits: what another process is using is no clutter.
+    pub fn remove(&self, tree: &Tree) -> Result<()> {
+        let on_wait = |holder: &str| Err(Error::failure(format!("it is in use by {holder}")));
+        match self {
+            Self::Download(path) => fetch::forget_download(path),
+            Self::Unused(module) => super::uninstall(tree, module, &on_wait).map(drop),
+            Self::Generation(module) => {
+                Transaction::begin(tree, module, &on_wait)?.discard_previous()
+            }
+            Self::Leftovers(module) => Transaction::begin(tree, module, &on_wait)
+                .and_then(|_locked| tree.empty_trash(module)),
+            Self::Build(module) => Transaction::begin(tree, module, &on_wait).and_then(|_locked| {
+                let folder = tree.build_folder(module);
+                // This refuses a newer rbuild's folder.
+                crate::build::State::read(&folder)?;
+                files::remove(&crate::build::State::path(&folder))?;
+                files::remove(&folder).map(|()| drop(std::fs::remove_dir(files::parent(&folder))))
+            }),
+        }
+    }
+}

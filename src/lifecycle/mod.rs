@@ -1,0 +1,82 @@
+//! Changes to a tree that build nothing: uninstall, rollback and clean.
+//!
+//! Each first finds what it would do, which is all that a dry run needs, and then does it.
+
+mod clean;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+pub use clean::{Selection, find_clutter};
+
+use crate::error::{Error, Result};
+use crate::spec::ModuleName;
+use crate::tree::{Inventory, Manifest, OnWait, Receipt, Transaction, Tree};
+
+fn names(modules: impl IntoIterator<Item = ModuleName>) -> String {
+    modules.into_iter().map(|module| module.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// What to uninstall, each before what it depends on.
+pub fn removal_order(
+    inventory: &Inventory,
+    asked: &[ModuleName],
+    with_dependents: bool,
+) -> Result<Vec<ModuleName>> {
+    let mut all: BTreeSet<ModuleName> = asked.iter().cloned().collect();
+    for module in asked {
+        let mut dependents = inventory.dependents(module);
+        dependents.retain(|dependent| !asked.contains(dependent));
+        if !dependents.is_empty() && !with_dependents {
+            let error = Error::request(format!("{module} is needed by {}", names(dependents)));
+            return Err(error.help("uninstall those first, or take them along with --dependents"));
+        }
+        all.extend(dependents);
+    }
+    let mut order = Vec::from_iter(all);
+    // A package has more dependents than any of its dependents has.
+    order.sort_by_cached_key(|module| inventory.dependents(module).len());
+    Ok(order)
+}
+
+/// Returns the folders that had to stay.
+pub fn uninstall(tree: &Tree, module: &ModuleName, on_wait: OnWait) -> Result<Vec<PathBuf>> {
+    let transaction = Transaction::begin(tree, module, on_wait)?;
+    if tree.receipt(module)?.is_none() {
+        return Ok(Vec::new());
+    }
+    transaction.exclude_users()?;
+    // A build that used it until now has become a dependent.
+    removal_order(&Inventory::read(tree)?, std::slice::from_ref(module), false)?;
+    transaction.remove()
+}
+
+/// The receipt of the previous install, if that is whole and has what it needs.
+pub fn previous_install(tree: &Tree, module: &ModuleName) -> Result<Receipt> {
+    let none = || {
+        Error::request(format!("{module} has no previous install"))
+            .help("--rebuild keeps one, until `rbuild clean --generations`")
+    };
+    let receipt = tree.previous_receipt(module)?.ok_or_else(none)?;
+    let mut faults = Manifest::drift(&tree.previous(module), &receipt.spec.sanity.volatile)?;
+    for dependency in receipt.run_modules() {
+        if tree.receipt(dependency)?.is_none() {
+            faults.push(format!("its dependency {dependency} is gone"));
+        }
+    }
+    faults.truncate(10);
+    if faults.is_empty() {
+        Ok(receipt)
+    } else {
+        Err(Error::failure(format!("the previous install of {module} cannot be used"))
+            .details(faults))
+    }
+}
+
+pub fn roll_back(tree: &Tree, module: &ModuleName, on_wait: OnWait) -> Result<Receipt> {
+    let transaction = Transaction::begin(tree, module, on_wait)?;
+    let needed: Vec<ModuleName> = previous_install(tree, module)?.run_modules().cloned().collect();
+    let _in_use = tree.use_all(&needed, on_wait)?;
+    let receipt = previous_install(tree, module)?;
+    transaction.roll_back().map(|()| receipt)
+}

@@ -1,0 +1,98 @@
+//! Making sure that nothing which rbuild started outlives its use, also when rbuild is killed.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::process::{ChildStdin, Command, Stdio};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{LazyLock, Mutex, PoisonError};
+use std::time::Instant;
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::{GRACE, Identity, POLL};
+
+/// Keeps the last line that it was sent, and stops those process groups when rbuild's end of the
+/// pipe closes. It asks first, so that make can delete a half-written target.
+const GUARDIAN: &str = r#"while read -r line; do groups=$line; done
+[ -z "$groups" ] || { kill -TERM $groups && sleep 3 && kill -KILL $groups; }"#;
+
+static GUARDED: LazyLock<Mutex<(Option<ChildStdin>, BTreeSet<i32>)>> = LazyLock::new(|| {
+    let mut shell = Command::new("/bin/sh");
+    shell
+        .args(["-c", GUARDIAN])
+        .env_clear()
+        .env("PATH", "/usr/bin:/bin")
+        .current_dir("/")
+        .process_group(0);
+    let guardian = shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+    Mutex::new((guardian.ok().and_then(|mut child| child.stdin.take()), BTreeSet::new()))
+});
+
+/// Has a process group stopped if rbuild dies while `is_running`.
+pub(super) fn guard(group: Pid, is_running: bool) {
+    let (pipe, groups) = &mut *GUARDED.lock().unwrap_or_else(PoisonError::into_inner);
+    let number = group.as_raw_nonzero().get();
+    let _ = if is_running { groups.insert(number) } else { groups.remove(&number) };
+    let line: Vec<String> = groups.iter().map(|group| format!("-{group}")).collect();
+    // Without the guardian, the next run on this host finds the survivors by their mark.
+    let _ = pipe.as_mut().map(|pipe| pipe.write_all((line.join(" ") + "\n").as_bytes()));
+}
+
+/// A variable that a command's descendants inherit, whichever process group they move to. They
+/// are stopped when the mark is dropped.
+pub struct Mark(String);
+
+impl Mark {
+    pub const VARIABLE: &str = "__RBUILD_STARTED_BY";
+
+    pub fn new() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(format!("{}/{}/", Identity::own(), NEXT.fetch_add(1, Ordering::Relaxed)))
+    }
+
+    pub fn value(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Drop for Mark {
+    fn drop(&mut self) {
+        stop_marked(&self.0);
+    }
+}
+
+/// Stops all that a dead rbuild left running on this host.
+pub fn stop_survivors(of: &Identity) {
+    stop_marked(&format!("{of}/"));
+}
+
+fn stop_marked(start: &str) {
+    let entry = format!("{}={start}", Mark::VARIABLE);
+    let marked = || -> Vec<Pid> {
+        let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
+        let is_marked = |process: &fs::DirEntry| {
+            let variables = fs::read(process.path().join("environ")).unwrap_or_default();
+            variables
+                .split(|&byte| byte == 0)
+                .any(|variable| variable.starts_with(entry.as_bytes()))
+        };
+        let pid =
+            |process: &fs::DirEntry| Pid::from_raw(process.file_name().to_str()?.parse().ok()?);
+        processes.filter_map(|process| pid(&process).filter(|_| is_marked(&process))).collect()
+    };
+    for signal in [Signal::TERM, Signal::KILL] {
+        let (started, mut asked) = (Instant::now(), BTreeSet::new());
+        while started.elapsed() < GRACE {
+            let left = marked();
+            if left.is_empty() {
+                return;
+            }
+            for pid in left.into_iter().filter(|pid| asked.insert(pid.as_raw_nonzero())) {
+                let _ = kill_process(pid, signal);
+            }
+            std::thread::sleep(POLL / 10);
+        }
+    }
+}

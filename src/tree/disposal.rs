@@ -1,0 +1,92 @@
+//! Deleting from the tree. A folder is first renamed to `trash`, in one step. What cannot be
+//! deleted yet stays there for `clean`, and files that rbuild did not install end up as `kept`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
+
+use super::manifest::{Manifest, appears_in_use};
+use super::presence::Presence;
+use super::{RECORDS, Tree};
+use crate::error::{OnPath, Result};
+use crate::files;
+use crate::spec::ModuleName;
+
+/// Nothing but rbuild's own work files.
+const SCRAP: &str = "scrap-";
+/// An install, to be deleted by its manifest.
+const TRASH: &str = "trash-";
+const KEPT: &str = "kept-";
+
+fn fresh_name(tree: &Tree, module: &ModuleName, kind: &str) -> PathBuf {
+    tree.beside(module, &format!("{kind}{}", &files::sha256(Presence::new_name())[..8]))
+}
+
+/// Deletes a work folder.
+pub fn throw_away(tree: &Tree, module: &ModuleName, folder: &Path) -> Result<()> {
+    // NFS keeps a file that a running program has open.
+    files::remove(folder).or_else(|_| files::rename(folder, &fresh_name(tree, module, SCRAP)))
+}
+
+/// Deletes an install that is no longer wanted, if it is there.
+pub fn discard(tree: &Tree, module: &ModuleName, install: &Path) -> Result<()> {
+    if !files::is_present(install) {
+        return Ok(());
+    }
+    let trash = fresh_name(tree, module, TRASH);
+    files::rename(install, &trash)?;
+    let _ = empty(tree, module, &trash);
+    Ok(())
+}
+
+fn empty(tree: &Tree, module: &ModuleName, trash: &Path) -> Result<()> {
+    // Without a manifest, no file is known to be rbuild's.
+    if let Some(manifest) = Manifest::read(trash)? {
+        for entry in
+            WalkDir::new(trash).into_iter().flatten().filter(|entry| entry.file_type().is_dir())
+        {
+            files::grant_owner(entry.path(), 0o700)?;
+        }
+        for entry in WalkDir::new(trash).min_depth(1).contents_first(true) {
+            let entry = entry.on("read", trash)?;
+            let inner = entry.path().strip_prefix(trash).on("read", trash)?;
+            if inner.starts_with(RECORDS) {
+                continue;
+            } else if entry.file_type().is_dir() {
+                let _ = fs::remove_dir(entry.path());
+            } else if manifest.lists(inner) || appears_in_use(inner) {
+                files::remove(entry.path())?;
+            }
+        }
+        files::remove(&trash.join(RECORDS))?;
+    }
+    if files::has_entries(trash) || !trash.is_dir() {
+        return files::rename(trash, &fresh_name(tree, module, KEPT));
+    }
+    files::remove(trash)
+}
+
+impl Tree {
+    /// Folders that an earlier run could not delete.
+    pub fn trash(&self, module: &ModuleName) -> Vec<PathBuf> {
+        [SCRAP, TRASH, "claim-"].into_iter().flat_map(|kind| self.siblings(module, kind)).collect()
+    }
+
+    /// Those, and the folders with other people's files.
+    pub(super) fn leftovers(&self, module: &ModuleName) -> Vec<PathBuf> {
+        [TRASH, KEPT].into_iter().flat_map(|kind| self.siblings(module, kind)).collect()
+    }
+
+    /// The caller holds the package's lock.
+    pub fn empty_trash(&self, module: &ModuleName) -> Result<()> {
+        let installs = self.siblings(module, TRASH);
+        self.trash(module).iter().try_for_each(|folder| {
+            if installs.contains(folder) {
+                empty(self, module, folder)
+            } else {
+                files::remove(folder)
+            }
+        })
+    }
+}

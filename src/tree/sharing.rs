@@ -1,0 +1,53 @@
+//! The group and permissions of what rbuild puts in the tree.
+
+use std::fs::{self, Permissions};
+use std::io::ErrorKind;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
+use std::path::Path;
+
+use walkdir::WalkDir;
+
+use crate::error::{OnPath, Result};
+
+#[derive(Debug, Clone, Copy)]
+pub struct Sharing {
+    pub group: Option<u32>,
+    pub umask: u32,
+}
+
+impl Sharing {
+    /// Everyone gets what the owner has, less the umask. With a group, folders pass it on.
+    pub fn apply(&self, path: &Path) -> Result<()> {
+        let found = path.symlink_metadata().on("read", path)?;
+        if self.group.is_some_and(|group| group != found.gid()) {
+            lchown(path, None, self.group).on("set the group of", path)?;
+        }
+        let (mode, is_folder) = (found.mode() & 0o7777, found.is_dir());
+        let owner = mode >> 6 & 7 | if is_folder { 7 } else { 4 };
+        let special = mode & 0o7000 | if is_folder && self.group.is_some() { 0o2000 } else { 0 };
+        let wanted = special | (owner * 0o111) & !self.umask;
+        if found.is_symlink() || (wanted == mode && special == 0) {
+            return Ok(());
+        }
+        fs::set_permissions(path, Permissions::from_mode(wanted)).on("set the permissions of", path)
+    }
+
+    pub fn apply_under(&self, top: &Path) -> Result<()> {
+        WalkDir::new(top)
+            .into_iter()
+            .try_for_each(|entry| self.apply(entry.on("read", top)?.path()))
+    }
+
+    /// Folders that exist already are someone's choice, and stay as they are.
+    pub fn create_folder(&self, path: &Path) -> Result<()> {
+        let missing: Vec<&Path> = path.ancestors().take_while(|folder| !folder.is_dir()).collect();
+        missing.into_iter().rev().try_for_each(|folder| match fs::create_dir(folder) {
+            Err(cause) if cause.kind() == ErrorKind::AlreadyExists => Ok(()),
+            // Another rbuild may remove an empty folder at once.
+            created => created.on("create", folder).and_then(|()| {
+                self.apply(folder)
+                    .or_else(|error| if folder.exists() { Err(error) } else { Ok(()) })
+            }),
+        })
+    }
+}

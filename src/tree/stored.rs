@@ -1,0 +1,50 @@
+//! The JSON files that rbuild keeps. Each carries a format number, and a newer one is left alone.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, OnPath, Result};
+use crate::files;
+
+const FORMAT: u32 = 1;
+
+#[derive(Serialize)]
+struct Stored<'a, T> {
+    format: u32,
+    #[serde(flatten)]
+    content: &'a T,
+}
+
+#[derive(Deserialize)]
+struct Header {
+    format: u32,
+}
+
+pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let bytes = match fs::read(path) {
+        Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            return Ok(None);
+        }
+        read => read.on("read", path)?,
+    };
+    let damaged = |cause| {
+        Error::failure(format!("{} is damaged: {cause}", path.display()))
+            .help("name the package's recipe with --rebuild to install it again")
+    };
+    let Header { format } = serde_json::from_slice(&bytes).map_err(damaged)?;
+    if format != FORMAT {
+        let message =
+            format!("{} has format {format}, and this rbuild reads {FORMAT}", path.display());
+        return Err(Error::request(message).help("use the newer rbuild that wrote it"));
+    }
+    serde_json::from_slice(&bytes).map(Some).map_err(damaged)
+}
+
+pub fn write<T: Serialize>(path: &Path, content: &T) -> Result<()> {
+    let json = serde_json::to_string_pretty(&Stored { format: FORMAT, content });
+    files::write_atomically(path, json.on("write", path)? + "\n")
+}

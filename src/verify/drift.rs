@@ -1,0 +1,69 @@
+//! Whether an install is still what rbuild published.
+
+use std::fs;
+
+use super::{Finding, Subject, result};
+use crate::error::count;
+use crate::tree::{CheckResult, Manifest};
+
+const SHOWN_CHANGES: usize = 10;
+
+impl Subject<'_> {
+    pub fn drift(&self) -> Vec<CheckResult> {
+        let mut checks = vec![
+            result("files.module", self.module_file()),
+            result("files.manifest", self.manifest()),
+        ];
+        checks.extend(
+            self.receipt
+                .run_modules()
+                .next()
+                .map(|_| result("files.dependencies", self.dependencies())),
+        );
+        checks
+    }
+
+    /// Commands run in the environment that the receipt records, so the module must still give it.
+    fn module_file(&self) -> Finding {
+        let path = self.plan.tree.module_file(&self.instructions.module);
+        match fs::read(&path) {
+            Ok(text) if text == self.receipt.module_text.as_bytes() => Ok("as written".into()),
+            Ok(_) => {
+                Err(format!("{} has been changed; --module-only writes it again", path.display()))
+            }
+            Err(cause) => {
+                Err(format!("{}: {cause}; --module-only writes it again", path.display()))
+            }
+        }
+    }
+
+    fn manifest(&self) -> Finding {
+        let mut changes = Manifest::drift(self.files_at, &self.instructions.spec.sanity.volatile)
+            .map_err(|error| error.message)?;
+        let more = changes.split_off(changes.len().min(SHOWN_CHANGES)).len();
+        changes.extend((more > 0).then(|| format!("and {more} more")));
+        if changes.is_empty() {
+            Ok("no file is changed, missing or added".into())
+        } else {
+            Err(changes.join("\n"))
+        }
+    }
+
+    fn dependencies(&self) -> Finding {
+        let tree = self.plan.tree;
+        let is_gone = |module: &&_| {
+            !matches!(tree.receipt(module), Ok(Some(_))) || !tree.module_file(module).exists()
+        };
+        let gone: Vec<String> = self
+            .receipt
+            .run_modules()
+            .filter(is_gone)
+            .map(|module| format!("{module} is gone"))
+            .collect();
+        if gone.is_empty() {
+            Ok(format!("{} installed", count(self.receipt.run_modules().count(), "module")))
+        } else {
+            Err(gone.join("\n"))
+        }
+    }
+}
