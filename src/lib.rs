@@ -10,6 +10,8 @@ mod environment;
 mod error;
 mod fetch;
 mod files;
+#[cfg(test)]
+mod fuzz;
 mod host;
 mod lifecycle;
 mod plan;

@@ -223,6 +223,7 @@ impl Work<'_> {
         }
         let built = steps.carry_out(recipe, transaction);
         outcome.flaky_tests.clone_from(&steps.state.flaky_tests);
+        transaction.check_lock()?;
         built?;
 
         steps.enter(Step::Check)?;

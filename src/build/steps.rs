@@ -108,6 +108,7 @@ impl<'a> Steps<'a> {
                 .help("correct `start-dir`"));
         }
         for (step, actions) in self.instructions.steps()? {
+            transaction.check_lock()?;
             if step == Step::Install {
                 if context.destdir.is_empty() {
                     transaction.vacate()?;

@@ -107,3 +107,11 @@ impl Recipe {
 pub fn has_recipe_extension(name: &str) -> bool {
     name.rsplit_once('.').is_some_and(|(_, extension)| extension.eq_ignore_ascii_case("toml"))
 }
+
+#[cfg(test)]
+pub fn load_document(
+    document: Document,
+    easyblocks: &rbuild_easyblocks::Registry,
+) -> Result<Recipe> {
+    native::load(Origin::BuiltIn(document.name.clone()), document, None, easyblocks)
+}

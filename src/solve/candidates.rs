@@ -181,15 +181,16 @@ impl<'a> Candidates<'a> {
             }
             Package::Installed { receipt, .. } => {
                 for link in &receipt.dependencies {
-                    let want = self.built_with(Need::Run, link)?;
-                    wants.extend(
-                        (!want.options.is_empty() || self.gone == Gone::Missing).then_some(want),
-                    );
+                    let is_gone = matches!(&link.target, Target::Module(module) if !matches!(self.tree.receipt(module), Ok(Some(_))));
+                    if !is_gone || self.gone == Gone::Missing {
+                        wants.push(self.built_with(Need::Run, link)?);
+                    }
                 }
                 // Its build tools are shown while they are installed, and never built for its sake.
                 for link in &receipt.build_dependencies {
                     if let Target::Module(module) = &link.target
                         && self.tree.is_published(module)
+                        && self.tree.receipt(module).is_ok()
                     {
                         let want = self.built_with(Need::Build, link)?;
                         let is_installed = |&id: &Id| self.packages[id].receipt().is_some();

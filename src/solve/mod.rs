@@ -35,9 +35,10 @@ pub enum Need {
     Build,
 }
 
-/// What to make of an install's dependency that is neither installed nor has a recipe.
+/// What to make of an install's dependency that is no longer installed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Gone {
+    /// It has to be built again.
     Missing,
     Ignored,
 }

@@ -41,6 +41,9 @@ pub fn discard(tree: &Tree, module: &ModuleName, install: &Path) -> Result<()> {
 }
 
 fn empty(tree: &Tree, module: &ModuleName, trash: &Path) -> Result<()> {
+    if !trash.symlink_metadata().on("read", trash)?.is_dir() {
+        return files::rename(trash, &fresh_name(tree, module, KEPT));
+    }
     // Without a manifest, no file is known to be rbuild's.
     if let Some(manifest) = Manifest::read(trash)? {
         for entry in
@@ -59,9 +62,9 @@ fn empty(tree: &Tree, module: &ModuleName, trash: &Path) -> Result<()> {
                 files::remove(entry.path())?;
             }
         }
-        files::remove(&trash.join(RECORDS))?;
     }
-    if files::has_entries(trash) || !trash.is_dir() {
+    files::remove(&trash.join(RECORDS))?;
+    if files::has_entries(trash) {
         return files::rename(trash, &fresh_name(tree, module, KEPT));
     }
     files::remove(trash)

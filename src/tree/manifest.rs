@@ -46,7 +46,8 @@ impl Manifest {
         for entry in entries {
             process::check_signal()?;
             let entry = entry.on("read", install)?;
-            let (path, found) = (entry.path(), entry.path().symlink_metadata().on("read", entry.path())?);
+            let (path, found) =
+                (entry.path(), entry.path().symlink_metadata().on("read", entry.path())?);
             let recorded = match entry.file_type() {
                 kind if kind.is_dir() => continue,
                 kind if kind.is_symlink() => {

@@ -44,6 +44,10 @@ impl<'a> Transaction<'a> {
         Ok(transaction)
     }
 
+    pub fn check_lock(&self) -> Result<()> {
+        self.lock.check()
+    }
+
     /// Whether the prefix belongs to the new install.
     pub fn is_vacated(&self) -> bool {
         self.vacated

@@ -109,6 +109,6 @@ fn sanity_check_only_needs_no_sources_and_notices_damage() {
     assert_eq!(damaged.checks("app/1", "fail"), ["files.module", "link.needed", "command.app"]);
     assert_eq!(
         damaged.checks("net/1", "fail"),
-        ["files.installed", "files.lib64/libnet.so", "files.lib"]
+        ["files.manifest", "files.installed", "files.lib64/libnet.so", "files.lib"]
     );
 }

@@ -66,6 +66,19 @@ fn any_text_comes_back_byte_for_byte() {
     }
 }
 
+proptest::proptest! {
+    #![proptest_config(proptest::test_runner::Config { cases: 10, failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn random_values_come_back_from_lmod(values in proptest::collection::vec("[\x01-\x7a|~é漢]{1,30}", 20)) {
+        let site = Site::new();
+        let lines = values.iter().enumerate().map(|(at, value)| format!("module.env.V{at} = {}\n", toml::Value::from(&**value)));
+        site.bundle("toy/1", &lines.collect::<String>());
+        site.rbuild("toy-1.toml").ok();
+        proptest::prop_assert_eq!(site.lmod("module load toy && printenv -0 V{0..19}").ok().stdout, values.join("\0") + "\0");
+    }
+}
+
 #[test]
 fn a_second_provider_is_refused_in_either_order_and_swaps_cleanly() {
     let site = Site::new();

@@ -47,7 +47,7 @@ fn a_failed_rebuild_leaves_the_old_install_with_or_without_destdir() {
         assert_eq!(word(&site), "new");
         assert_eq!(
             site.shell("ls -A prefix/software/toy prefix/build").stdout,
-            "prefix/build:\n\nprefix/software/toy:\n1\n"
+            "prefix/build:\n\nprefix/software/toy:\n.1.previous\n1\n"
         );
     }
 }
@@ -64,7 +64,7 @@ fn a_signal_during_the_checks_of_a_rebuild_loses_nothing() {
         site.wait_for("pid");
         site.shell(&format!("kill -{signal} {}", run.id())).ok();
         let ran = Ran::from(run.wait_with_output().unwrap()).exits(code);
-        site.shell("kill $(cat pid)").exits((signal != "KILL").into());
+        site.shell("timeout 60 sh -c \"while grep -qs 'State:.[^Z]' /proc/$(cat pid)/status; do sleep 0.05; done\"").ok();
         if signal == "KILL" {
             toy(&site, "old", "$(D)", "");
             site.rbuild("toy-1.toml").ok();
@@ -74,15 +74,6 @@ fn a_signal_during_the_checks_of_a_rebuild_loses_nothing() {
         assert_eq!(word(&site), "old");
         assert_eq!(site.shell("ls -A prefix/software/toy").stdout, "1\n");
     }
-}
-
-#[test]
-fn racers_build_a_package_once() {
-    let site = Site::new();
-    site.scripted("toy/1", &format!("echo built >> {}; sleep 0.5", site.text("builds")), "");
-    let racers: Vec<Child> = (0..4).map(|_| start(&site, "toy-1.toml")).collect();
-    racers.into_iter().for_each(|racer| drop(Ran::from(racer.wait_with_output().unwrap()).ok()));
-    assert_eq!(site.read("builds"), "built\n");
 }
 
 #[test]

@@ -97,7 +97,10 @@ fn climb_on_ucx_rocm(site: &Site) {
 
     site.shell("rm prefix/software/UCX-ROCm/1.13.1/lib/ucx/libuct_rocm.so*").ok();
     let damaged = verify(site, "mpi --check mpi.bcast", &[]).exits(1).says("has lost a component");
-    assert_eq!(damaged.checks("UCX-ROCm/1.13.1", "fail"), ["link.rocm.uct", "command.rocm.loads"]);
+    assert_eq!(
+        damaged.checks("UCX-ROCm/1.13.1", "fail"),
+        ["files.manifest", "link.rocm.uct", "command.rocm.loads"]
+    );
     assert_eq!(damaged.mpi_checks("fail"), ["link.rocm.uct", "mpi.rocm.uct"]);
 }
 

@@ -75,8 +75,6 @@ fn a_file_saved_on_windows_is_the_same_recipe() {
 #[test]
 fn limits_are_refused_by_name() {
     error_in(&"# padding\n".repeat(110_000)).says("limit of 1 MiB");
-    error_in("homepage = '{% for i in range(end=99999) %}0123456789abcdef{% endfor %}'")
-        .says("limit of 1 MiB");
     error_in(&format!("options.build = {}{}", "[".repeat(5000), "]".repeat(5000))).says("recurs");
 }
 

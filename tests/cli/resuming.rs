@@ -1,0 +1,81 @@
+use std::process::Stdio;
+
+use crate::mpi_site::RBUILD;
+use crate::site::{Ran, Site};
+
+/// Notes each hook that runs. Its build fails until the file `fixed` exists.
+fn toy(site: &Site, more: &str) {
+    let note = |word: &str| format!("['echo {word} >> {}']", site.text("ran"));
+    let rest = format!(
+        "build = {{ pre-configure = {}, pre-build = {}, env.FLAVOUR = 'x{more}' }}",
+        note("configure"),
+        note("hook")
+    );
+    site.made(
+        "toy/1",
+        &[],
+        &format!("echo building; test -e {}", site.text("fixed")),
+        "install -D -t $(D) Makefile",
+        &rest,
+    );
+}
+
+#[test]
+fn a_failed_build_resumes_unless_its_inputs_changed() {
+    let site = Site::new();
+    let ran = || site.shell("xargs < ran; rm ran").stdout;
+    toy(&site, "");
+    site.rbuild("toy-1.toml").exits(1).says("rbuild shell toy/1");
+    assert_eq!(ran(), "configure hook\n");
+    site.rbuild("toy-1.toml --fresh").exits(1).never_says("resuming");
+    assert_eq!(ran(), "configure hook\n");
+    toy(&site, "y");
+    site.rbuild("toy-1.toml").exits(1).never_says("resuming");
+    assert_eq!(ran(), "configure hook\n");
+    site.write("fixed", "");
+    site.rbuild("toy-1.toml --parallel 1").ok().says("resuming an earlier build at its build step");
+    assert!(!site.has("ran") && site.has_module("toy/1"));
+}
+
+#[test]
+fn shell_and_log_open_the_failed_step() {
+    let site = Site::new();
+    toy(&site, "");
+    site.rbuild("shell toy").exits(2).says("has no build");
+    site.rbuild("toy-1.toml").exits(1);
+    let inside = site.shell(&format!(
+        "echo 'echo $FLAVOUR $CC $LEAK; ls config.mk' | LEAK=leaked {RBUILD} shell toy-1.toml"
+    ));
+    assert_eq!(inside.ok().says("the build step of toy/1").stdout, "x gcc\nconfig.mk\n");
+    site.rbuild("log toy").ok().says("building\n").says("build failed");
+    site.write("fixed", "");
+    site.rbuild("toy-1.toml").ok();
+    site.rbuild("log toy/1").ok().says("== install");
+    site.rbuild("shell toy/1").exits(2).says("no unfinished build");
+}
+
+#[test]
+fn an_interrupted_build_resumes_and_its_log_can_be_followed() {
+    for signal in ["INT", "KILL"] {
+        let site = Site::new();
+        let build = format!("echo x >> {}; {}; echo the end", site.text("starts"), site.gate("go"));
+        site.made("toy/1", &[], &build, "install -D -t $(D) Makefile", "");
+        let start = |args| {
+            site.rbuild_command(args).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+        };
+        let first = start("toy-1.toml");
+        site.wait_for("starts");
+        site.shell(&format!("rm starts; kill -{signal} {}", first.id())).ok();
+        first.wait_with_output().unwrap();
+
+        let second = start("toy-1.toml");
+        site.wait_for("starts");
+        let follow =
+            format!("{RBUILD} log -f toy | while read -r line; do echo \"$line\"; touch go; done");
+        site.shell(&follow).ok().says("\nthe end\n");
+        Ran::from(second.wait_with_output().unwrap())
+            .ok()
+            .says("resuming")
+            .never_says(": configure");
+    }
+}
