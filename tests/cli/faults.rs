@@ -180,7 +180,7 @@ fn at_every_point(fault: &str) {
                 };
                 assert!(expected.contains(&ran.code), "{scenario:?} at {call}: {ran:?}");
                 in_window += usize::from(
-                    bench.judge(&format!("{fault} at call {}, {call}", index + 1), fault != "term"),
+                    bench.judge(&format!("{fault} at call {}, {call}", index + 1), fault == "kill"),
                 );
                 points += 1;
             }
