@@ -127,3 +127,42 @@ fn a_tree_of_format_1_opens_and_a_newer_one_is_left_alone() {
     site.write(receipt, "{");
     site.rbuild(recipe).exits(1).says("is damaged");
 }
+
+#[test]
+fn the_other_files_of_format_1_open_and_newer_ones_are_left_alone() {
+    let site = Site::new();
+    let (tree, others) = (
+        format!("{CHECKOUT}/tests/fixtures/tree-format-1"),
+        format!("{CHECKOUT}/tests/fixtures/work-format-1"),
+    );
+    site.shell(&format!("cp -a {tree} prefix; cp -a {others}/sources prefix")).ok();
+    let listed = site.rbuild("list --json").ok().json()["installs"].as_array().unwrap().clone();
+    assert_eq!(
+        listed.iter().map(|row| row["requested"] == true).collect::<Vec<_>>(),
+        [true, false, false]
+    );
+    assert!(site.rbuild("verify app --json").mpi_checks("pass").contains(&"files.manifest".into()));
+    site.rbuild("clean --downloads").ok().says("removed download");
+
+    // A rebuild that was killed between its two renames.
+    let work = "prefix/software/lib/.1.0.work";
+    site.shell(&format!(
+        "mkdir {work}; mv prefix/software/lib/1.0 {work}/old; cp {others}/journal.json {work}"
+    ))
+    .ok();
+    let journal = format!("{work}/journal.json");
+    site.edit(&journal, "1", "2");
+    site.rbuild("clean").exits(2).says("has format 2");
+    site.edit(&journal, "2", "1");
+    site.rbuild("clean").ok();
+    assert!(site.has("prefix/software/lib/1.0/.rbuild/receipt.json"));
+
+    site.scripted("toy/1", "false", "");
+    site.rbuild("toy-1.toml").exits(1);
+    site.shell(&format!("cp {others}/rbuild-state.json prefix/build/toy/*/")).ok();
+    site.rbuild("shell toy").ok().says("the build step of toy/1, in /");
+    site.shell("sed -i 's/\"format\": 1/\"format\": 2/' prefix/build/toy/*/rbuild-state.json").ok();
+    site.rbuild("clean").exits(2).says("has format 2");
+    site.rbuild("toy-1.toml").says("has format 2");
+    site.shell("grep '\"format\": 2' prefix/build/toy/*/rbuild-state.json").ok();
+}

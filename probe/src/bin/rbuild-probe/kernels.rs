@@ -142,5 +142,5 @@ pub fn benchmark(
             (_, timed) => fault = fault.or(timed.err()),
         }
     }
-    Ok(team.judge(fault, format!("{} workloads agree with the reference", workloads.len())))
+    Ok(team.judge(fault, "every workload agrees with the reference".into()))
 }
