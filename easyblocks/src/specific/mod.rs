@@ -22,20 +22,12 @@ const FABRIC_LIBRARIES: &[&str] = &[
     "libnl-*",
 ];
 
-/// Forwards the steps that a specific block leaves to `ConfigureMake`.
+/// Forwards the named steps to `ConfigureMake`.
 macro_rules! make_steps {
-    () => {
-        fn build(&self, cx: &Context) -> Actions {
-            self.0.build(cx)
-        }
-
-        fn test(&self, cx: &Context) -> Actions {
-            self.0.test(cx)
-        }
-
-        fn install(&self, cx: &Context) -> Actions {
-            self.0.install(cx)
-        }
+    ($($step:ident),*) => {
+        $(fn $step(&self, cx: &Context) -> Actions {
+            self.0.$step(cx)
+        })*
     };
 }
 use make_steps;

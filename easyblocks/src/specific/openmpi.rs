@@ -3,7 +3,7 @@ use serde::Deserialize;
 
 use super::gpu::Gpu;
 use super::{make_steps, strings, with};
-use crate::{Actions, Check, ConfigureMake, Context, Easyblock, Evidence, Run};
+use crate::{Action, Actions, Check, ConfigureMake, Context, Easyblock, Evidence, Run};
 
 /// Open MPI 4.1 or 5.0, on exactly the packages in its graph.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -109,7 +109,7 @@ fn ranks_check(cx: &Context) -> Check {
 }
 
 impl Easyblock for OpenMpi {
-    make_steps!();
+    make_steps!(test, install);
 
     fn configure(&self, cx: &Context) -> Actions {
         let mut actions = self.0.configure_with(cx, Run::new("./autogen.pl"), flags(cx)?);
@@ -118,6 +118,17 @@ impl Easyblock for OpenMpi {
             gpu.require("opal/include/opal_config.h", &symbol)
         }));
         Ok(actions)
+    }
+
+    fn build(&self, cx: &Context) -> Actions {
+        // The ROCm component would get `-L` for the system's library folder, and when libtool
+        // relinks it for the install, that folder's libopen-pal would win over the new one.
+        let has_system_rocm = cx.dependency("ROCm").is_some_and(|rocm| rocm.root == "/usr");
+        let without_system_folder = |action| match action {
+            Action::Run(make) if has_system_rocm => make.arg("opal_rocm_LDFLAGS=").into(),
+            other => other,
+        };
+        Ok(self.0.build(cx)?.into_iter().map(without_system_folder).collect())
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {

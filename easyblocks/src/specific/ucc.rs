@@ -28,7 +28,7 @@ fn target_flag(cx: &Context, gpu: Gpu) -> Result<String, String> {
 }
 
 impl Easyblock for Ucc {
-    make_steps!();
+    make_steps!(build, test, install);
 
     fn configure(&self, cx: &Context) -> Actions {
         if cx.dependency("UCX").is_none() && !cx.is_filtered("UCX") {

@@ -27,7 +27,7 @@ const RELEASE: &[&str] = &[
 ];
 
 impl Easyblock for Ucx {
-    make_steps!();
+    make_steps!(build, test, install);
 
     fn configure(&self, cx: &Context) -> Actions {
         let mut flags = strings(RELEASE);
