@@ -23,6 +23,8 @@ pub struct Measurement {
     pub total: f64,
     pub slowest_rank: usize,
     pub slowest_host: String,
+    /// A host had more threads than CPUs. The ranks then took turns, and `total` is too high.
+    pub oversubscribed: bool,
 }
 
 /// What was measured.
@@ -31,12 +33,13 @@ pub struct Subject {
     pub kernel: String,
     pub place: String,
     pub bytes: u64,
+    pub oversubscribed: bool,
 }
 
 impl Measurement {
     /// From each rank's fastest run, and each rank's host. `None` without ranks.
     pub fn reduce(subject: Subject, seconds: &[f64], hosts: &[String]) -> Option<Self> {
-        let Subject { name, kernel, place, bytes } = subject;
+        let Subject { name, kernel, place, bytes, oversubscribed } = subject;
         // A run can be shorter than one tick of the clock.
         let rates: Vec<f64> =
             seconds.iter().map(|time| bytes as f64 / time.max(1e-9) / 1e6).collect();
@@ -70,6 +73,7 @@ impl Measurement {
             harmonic_mean_error: error_of_reciprocal * harmonic_mean.powi(2),
             total: rates.iter().sum(),
             slowest_rank,
+            oversubscribed,
             slowest_host: hosts.get(slowest_rank)?.clone(),
         })
     }
@@ -86,6 +90,7 @@ mod tests {
             kernel: "k".into(),
             place: "host".into(),
             bytes: 8_000_000,
+            oversubscribed: false,
         };
         let hosts = ["a", "b", "c", "d"].map(String::from);
         // 4, 1, 8 and 2 MB/s. Their reciprocals have the mean 15/32 and the variance 115/768.

@@ -49,6 +49,11 @@ pub fn table(measurements: &[Measurement]) {
             });
         print(cells.collect::<Vec<_>>().join("  ").trim_end());
     }
+    if measurements.iter().any(|found| found.oversubscribed) {
+        print(
+            "A host ran more threads than it has CPUs, so the ranks took turns and the totals are too high.",
+        );
+    }
 }
 
 pub fn csv<'a>(measurements: impl IntoIterator<Item = &'a Measurement>) -> Result<()> {

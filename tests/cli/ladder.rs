@@ -274,5 +274,9 @@ fn the_benchmark_is_one_report_as_text_json_and_csv() {
         csv.lines().nth(3).unwrap().starts_with(r#""'=1+1,""x""",multiscatter,host,3,8000,"#),
         "{csv}"
     );
-    site.rbuild(&args).ok().says("for each of 3 ranks").says("harmonic mean");
+    site.rbuild(&format!("{args} --threads 200"))
+        .ok()
+        .says("for each of 3 ranks")
+        .says("harmonic mean")
+        .says("totals are too high");
 }

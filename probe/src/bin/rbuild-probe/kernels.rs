@@ -11,6 +11,7 @@ use rbuild_probe::workload::{Kernel, Selection, Workload};
 use serde_json::json;
 
 use crate::messages::pass_on;
+use crate::surroundings;
 use crate::team::Team;
 
 /// Runs, strides, gaps, a stencil, repeats, and more indices than a block has threads. Each has
@@ -108,13 +109,16 @@ pub fn benchmark(
     let workloads = selection.workloads(device.is_some())?;
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let threads = selection.threads.unwrap_or(cores / team.local_size);
+    let busy_threads = team.local_size * if device.is_some() { 1 } else { threads.max(1) };
+    let oversubscribed = !team.all(busy_threads <= surroundings::cpu_count());
     let place = match device {
         None => "host",
         Some(device) if device.facts().stand_in => "stand-in",
         Some(_) => "device",
     };
     let report = |name: &str, kernel: String, bytes: u64, seconds: f64| {
-        let subject = Subject { name: name.into(), kernel, place: place.into(), bytes };
+        let subject =
+            Subject { name: name.into(), kernel, place: place.into(), bytes, oversubscribed };
         let measurement = Measurement::reduce(subject, &team.collect(&seconds), &team.hosts);
         measurement.into_iter().for_each(|measurement| team.tell(&Event::Measured(measurement)));
     };

@@ -31,6 +31,15 @@ pub fn local_rank_from_launcher() -> Option<usize> {
     LOCAL_RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse().ok())
 }
 
+/// Of the whole host, because a launcher may have bound each rank to its own.
+pub fn cpu_count() -> usize {
+    fs::read_to_string("/proc/cpuinfo")
+        .unwrap_or_default()
+        .lines()
+        .filter(|line| line.starts_with("processor"))
+        .count()
+}
+
 pub fn describe(number: usize, device: Option<DeviceState>) -> Rank {
     let maps = fs::read_to_string("/proc/self/maps").unwrap_or_default();
     let mapped = || maps.lines().filter_map(|line| Some((line, &line[line.find('/')?..])));
