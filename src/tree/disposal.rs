@@ -57,7 +57,9 @@ fn empty(tree: &Tree, module: &ModuleName, trash: &Path) -> Result<()> {
             if inner.starts_with(RECORDS) {
                 continue;
             } else if entry.file_type().is_dir() {
-                let _ = fs::remove_dir(entry.path());
+                if !files::has_entries(entry.path()) {
+                    fs::remove_dir(entry.path()).on("remove", entry.path())?;
+                }
             } else if manifest.lists(inner) || appears_in_use(inner) {
                 files::remove(entry.path())?;
             }
