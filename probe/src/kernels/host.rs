@@ -94,6 +94,15 @@ impl Plan {
                 && to.iter().all(|&offset| offset < spans[1])
         );
         match (self.from.is_run, self.to.is_run) {
+            // Stride 1 into one row. With no checks in the loop, more loads are in flight.
+            (true, true) if !self.wraps && self.from.delta == L && self.to.delta == 0 => {
+                let row = &mut output[..L];
+                for source in &input.as_chunks::<L>().0[..self.count] {
+                    row.copy_from_slice(source);
+                    // Or the compiler would copy only the last row.
+                    std::hint::black_box(&*row);
+                }
+            }
             (true, true) => self.each_iteration([L, L], input, output, |i, o| o.copy_from_slice(i)),
             (false, true) => self.each_iteration([spans[0], L], input, output, |i, o| {
                 (0..L).for_each(|j| o[j] = i[from[j]])
@@ -126,8 +135,19 @@ impl Plan {
                 i_fours.iter().zip(fours).for_each(|(i, to)| (0..4).for_each(|j| o[to[j]] = i[j]));
                 i_rest.iter().zip(rest).for_each(|(&i, &to)| o[to] = i);
             }),
+            (false, false) if from.len() < 32 => {
+                self.each_iteration(spans, input, output, |i, o| {
+                    from.iter().zip(to).for_each(|(&from, &to)| o[to] = i[from]);
+                })
+            }
             (false, false) => self.each_iteration(spans, input, output, |i, o| {
-                from.iter().zip(to).for_each(|(&from, &to)| o[to] = i[from]);
+                let ((from_fours, from_rest), (to_fours, to_rest)) =
+                    (from.as_chunks::<4>(), to.as_chunks::<4>());
+                from_fours
+                    .iter()
+                    .zip(to_fours)
+                    .for_each(|(from, to)| (0..4).for_each(|j| o[to[j]] = i[from[j]]));
+                from_rest.iter().zip(to_rest).for_each(|(&from, &to)| o[to] = i[from]);
             }),
         }
     }
