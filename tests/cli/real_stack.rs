@@ -110,10 +110,8 @@ fn rocm_that_configure_drops_fails_the_build_with_the_cause() {
     // Found before the real one, this is what a host without libhsakmt-dev looks like to the linker.
     site.write("rocm/lib/libhsakmt.so", "INPUT(-lhsakmt-absent)");
     site.shell("ln -s /usr/include rocm/include").ok();
-    site.write(
-        "ucx.toml",
-        std::fs::read_to_string(format!("{CHECKOUT}/easyconfigs/UCX-ROCm-1.13.1.toml")).unwrap(),
-    );
+    site.shell(&format!("cp {CHECKOUT}/easyconfigs/UCX-ROCm-1.13.1.toml ucx.toml")).ok();
+    site.shell(&format!("cp {CHECKOUT}/easyconfigs/UCX-*.patch .")).ok();
     let mut command = site.rbuild_command("ucx.toml");
     site.edit("ucx.toml", "numactl = \">=2.0.14\"", "");
     let ran = Ran::of(command.env("ROCM_PATH", site.path("rocm"))).exits(1);
