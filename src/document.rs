@@ -1,4 +1,4 @@
-//! A TOML file that a user wrote, able to point at any of its values in an error.
+//! A file that a user wrote. In one that is TOML, an error can point at any of its values.
 //!
 //! Values are typed from a JSON tree rather than from the text, so that templates can be
 //! rendered in between. The path to a bad value then leads back to its place in the text.
@@ -65,7 +65,7 @@ impl Document {
     }
 
     /// Text from a web page or a chat brings characters that are hard to see in an error.
-    fn pasting_hint(&self, offset: usize) -> Option<String> {
+    pub fn pasting_hint(&self, offset: usize) -> Option<String> {
         let line = self.text.lines().nth(self.text.get(..offset)?.matches('\n').count())?;
         if line.starts_with("```") {
             return Some("remove the Markdown fence".into());
@@ -130,7 +130,7 @@ impl Document {
         self.located(error, self.spans(path).0)
     }
 
-    fn located(&self, error: Error, span: Range<usize>) -> Error {
+    pub fn located(&self, error: Error, span: Range<usize>) -> Error {
         let location = Location { file: self.name.clone(), text: self.text.clone(), span };
         Error { location: Some(Box::new(location)), ..error }
     }

@@ -13,8 +13,44 @@ use crate::settings::Settings;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "edit", rename_all = "snake_case")]
 pub enum Edit {
-    Set { name: String, value: String },
-    Prepend { name: String, value: String },
+    Set {
+        name: String,
+        value: String,
+    },
+    Prepend {
+        name: String,
+        value: String,
+    },
+    /// Like `Prepend`, for a list with another separator or at its other end.
+    Extend {
+        name: String,
+        value: String,
+        separator: String,
+        at_end: bool,
+    },
+    /// Like `Set`, with each `$NAME` replaced first.
+    Expand {
+        name: String,
+        value: String,
+    },
+}
+
+/// Text and the names of variables, in turn, starting and ending with text.
+pub fn expandable(text: &str) -> Vec<&str> {
+    let (mut pieces, mut done) = (Vec::new(), 0);
+    for (at, _) in text.match_indices('$') {
+        let rest = &text[at + 1..];
+        let name = rest
+            .split(|c: char| !c.is_ascii_uppercase() && !c.is_ascii_digit() && c != '_')
+            .next()
+            .unwrap_or_default();
+        if name.len() > 1 && !name.starts_with(|c: char| c.is_ascii_digit()) {
+            pieces.extend([&text[done..at], name]);
+            done = at + 1 + name.len();
+        }
+    }
+    pieces.push(&text[done..]);
+    pieces
 }
 
 impl Edit {
@@ -72,6 +108,21 @@ impl Environment {
                     let joined =
                         [value.as_str()].into_iter().chain(others).collect::<Vec<_>>().join(":");
                     self.set(name, joined);
+                }
+                Edit::Extend { name, value, separator, at_end } => {
+                    let old =
+                        self.0.get(name).into_iter().flat_map(|list| list.split(&**separator));
+                    let mut entries: Vec<&str> = old.filter(|entry| entry != value).collect();
+                    entries.insert(if *at_end { entries.len() } else { 0 }, value);
+                    self.set(name, entries.join(separator));
+                }
+                Edit::Expand { name, value } => {
+                    let known = |name| self.0.get(name).map_or("", String::as_str);
+                    let pieces = expandable(value).into_iter().enumerate();
+                    let text: String = pieces
+                        .map(|(at, piece)| if at % 2 == 0 { piece } else { known(piece) })
+                        .collect();
+                    self.set(name, text);
                 }
             }
         }

@@ -152,7 +152,21 @@ pub fn link(path: &Path, target: &Path) -> Result<()> {
 
 /// Copies a file or folder to `to`. Links stay links.
 pub fn copy(from: &Path, to: &Path) -> Result<()> {
-    for entry in WalkDir::new(from).follow_root_links(false) {
+    copy_walk(WalkDir::new(from).follow_root_links(false), from, to)
+}
+
+/// The same, for what `from` points to, and if `follows_links` for the links under it too.
+pub fn copy_content(from: &Path, to: &Path, follows_links: bool) -> Result<()> {
+    match from.canonicalize() {
+        Ok(real) if to.canonicalize().is_ok_and(|to| to == real) => Ok(()),
+        Ok(real) => copy_walk(WalkDir::new(&real).follow_links(follows_links), &real, to),
+        Err(_) => copy(from, to),
+    }
+}
+
+fn copy_walk(walk: WalkDir, from: &Path, to: &Path) -> Result<()> {
+    // Listed first, because `to` may lie within `from`.
+    for entry in walk.into_iter().collect::<Vec<_>>() {
         let entry = entry.on("read", from)?;
         let source = entry.path();
         let target = match entry.depth() {
@@ -164,8 +178,23 @@ pub fn copy(from: &Path, to: &Path) -> Result<()> {
         } else if entry.file_type().is_symlink() {
             link(&target, &fs::read_link(source).on("read", source)?)?;
         } else {
+            // An earlier copy may be read-only, or a link.
+            let _ = fs::remove_file(&target);
             fs::copy(source, &target).on("copy", source)?;
         }
     }
     Ok(())
+}
+
+/// What a shell's pattern matches in `folder`. A name that exists as it stands needs no escaping.
+pub fn matches(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
+    if is_present(&folder.join(pattern)) {
+        return Ok(vec![folder.join(pattern)]);
+    }
+    let anchored = Path::new(&glob::Pattern::escape(&folder.to_string_lossy())).join(pattern);
+    let options =
+        glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    let found =
+        glob::glob_with(&anchored.to_string_lossy(), options).on("match", Path::new(pattern))?;
+    found.collect::<std::result::Result<_, _>>().on("read", folder)
 }

@@ -7,12 +7,32 @@ use proptest::prelude::*;
 use rbuild_easyblocks::{Registry, Run};
 use rbuild_probe::workload::Workload;
 
-use crate::document::Document;
 use crate::process::Identity;
+use crate::settings::{Layer, Settings};
 use crate::spec::{Range, Version};
 use crate::{recipe, secrets};
 
 const RECIPE: &str = include_str!("../easyconfigs/OpenMPI-5.0.7.toml");
+
+const EASYCONFIG: &str =
+    include_str!("../tests/fixtures/easyconfigs/everything-1.2.3-GCCcore-12.2.0.eb");
+
+/// An easyconfig that loads also has to convert.
+fn load(file: &str, text: &str) -> crate::error::Result<()> {
+    let settings =
+        Settings::from_layer(Layer { prefix: Some("/apps".into()), ..Layer::default() })?;
+    let site = recipe::Site {
+        settings: &settings,
+        easyblocks: &Registry::builtin(),
+        needs_checksums: true,
+    };
+    let loaded = recipe::load_text(recipe::Origin::File(file.into()), text, &site)?;
+    if loaded.origin.is_easyconfig() {
+        recipe::easyconfig::convert(&loaded, &site).map(drop)
+    } else {
+        Ok(())
+    }
+}
 
 fn version() -> impl Strategy<Value = Version> {
     "[0-2]([.-]?([0-2]{1,2}|a|b|rc|RC|dev|x)){0,4}".prop_map(|text| text.parse().unwrap())
@@ -45,8 +65,21 @@ proptest! {
         for (at, length, new) in edits {
             text.splice(at.min(text.len())..(at + length).min(text.len()), new.chars());
         }
-        if let Err(error) = recipe::load_document(Document::new("r.toml".into(), &String::from_iter(text)), &Registry::builtin()) {
+        if let Err(error) = load("r.toml", &String::from_iter(text)) {
             prop_assert!(error.location.is_some() && error.to_string().contains("r.toml"), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_damaged_easyconfig_loads_and_converts_or_gives_an_error_with_its_place(
+        edits in prop::collection::vec((0..EASYCONFIG.len(), 0..6_usize, r#"[]\[{}()%='.,a1é/$]{0,3}|%\([a-z_]{0,8}\)s|None|\\0|\{\{"#), 1..3),
+    ) {
+        let mut text: Vec<char> = EASYCONFIG.chars().collect();
+        for (at, length, new) in edits {
+            text.splice(at.min(text.len())..(at + length).min(text.len()), new.chars());
+        }
+        if let Err(error) = load("r.eb", &String::from_iter(text)) {
+            prop_assert!(error.location.is_some() && error.to_string().contains("r.eb"), "{error}");
         }
     }
 

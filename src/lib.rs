@@ -22,6 +22,7 @@ mod secrets;
 mod settings;
 mod solve;
 mod spec;
+mod toolchain;
 mod tree;
 mod verify;
 

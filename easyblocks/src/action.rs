@@ -16,6 +16,24 @@ pub enum Action {
     Link { path: String, target: String },
     /// Fail unless an earlier action left some text in a file.
     Require(Requirement),
+    /// Make a folder, and start all later actions there.
+    Enter(String),
+    /// Copy files as `cp -R` with a shell's patterns would.
+    Transfer(Transfer),
+}
+
+/// Files to copy. A pattern's `*` does not match a leading dot.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Transfer {
+    pub pattern: String,
+    /// The folders to match the pattern in. The first with a match counts, and none is an error.
+    pub within: Vec<String>,
+    pub into: String,
+    /// A new name for the only match.
+    pub name: Option<String>,
+    /// Whether a symbolic link inside a folder is replaced by what it points to.
+    pub follows_links: bool,
 }
 
 /// A program and its arguments. No shell reads them.
@@ -29,6 +47,10 @@ pub struct Run {
     pub jobs: Jobs,
     /// Skip the command when this path exists.
     pub unless_exists: Option<String>,
+    /// Fail, whatever the exit status, when a line of the output starts with this.
+    pub forbidden_line: Option<String>,
+    /// What it reads from standard input.
+    pub input: Option<String>,
 }
 
 /// How a program learns how many jobs it may run.
@@ -42,6 +64,10 @@ pub enum Jobs {
     Jobserver,
     /// It gets `-jN`, for the slots that are free when it starts.
     Flag,
+    /// A shell command finds that `-jN` in `$RBUILD_JOBS`.
+    Variable,
+    /// A shell command finds in `$RBUILD_JOBS` the flag that makes GNU make join the jobserver.
+    MakeVariable,
 }
 
 /// Text that a generated file must hold: the guard against features that configure drops.
@@ -64,6 +90,11 @@ impl Run {
     /// A command for bash, which stops at the first failure.
     pub fn shell(command: impl Into<String>) -> Self {
         Self::new("bash").args(["-e", "-c"]).arg(command)
+    }
+
+    /// A command for bash, whose status is that of its last part.
+    pub fn script(command: impl Into<String>) -> Self {
+        Self::new("bash").arg("-c").arg(command)
     }
 
     pub fn arg(mut self, arg: impl Into<String>) -> Self {
@@ -111,7 +142,7 @@ impl From<Run> for Action {
 }
 
 /// One shell word. shlex would also quote `=` and `,`, which makes configure lines hard to read.
-fn word(text: &str) -> String {
+pub(crate) fn word(text: &str) -> String {
     let plain = |c: char| c.is_ascii_alphanumeric() || "-_=+,./:@%".contains(c);
     if !text.is_empty() && text.chars().all(plain) {
         return text.into();
@@ -128,6 +159,11 @@ impl fmt::Display for Run {
         for (name, value) in &self.env {
             write!(f, "{name}={} ", word(value))?;
         }
+        if let ("bash", [flag, script]) = (&*self.program, &self.args[..])
+            && flag == "-c"
+        {
+            return f.write_str(script);
+        }
         write!(f, "{}", word(&self.program))?;
         self.args.iter().try_for_each(|arg| write!(f, " {}", word(arg)))
     }
@@ -140,6 +176,12 @@ impl fmt::Display for Action {
             Self::Write { path, text } => write!(f, "write {} ({} bytes)", word(path), text.len()),
             Self::Copy { pattern, into } => write!(f, "copy {} into {}", word(pattern), word(into)),
             Self::Link { path, target } => write!(f, "link {} to {}", word(path), word(target)),
+            Self::Enter(folder) => write!(f, "cd {}", word(folder)),
+            Self::Transfer(Transfer { pattern, within, into, name, .. }) => {
+                let from = within.first().map(|folder| format!("{folder}/")).unwrap_or_default();
+                let to = format!("{into}/{}", name.as_deref().unwrap_or_default());
+                write!(f, "copy {} to {}", word(&(from + pattern)), word(&to))
+            }
             Self::Require(Requirement { file, text, .. }) => {
                 write!(f, "require {} in {}", word(text), word(file))
             }

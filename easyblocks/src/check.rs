@@ -20,6 +20,10 @@ pub enum Evidence {
     File(String),
     /// This folder exists and is not empty.
     Folder(String),
+    /// At least one of these [`Self::File`]s and [`Self::Folder`]s holds.
+    AnyOf(Vec<Evidence>),
+    /// Nothing can show it, for this reason. The check is reported as not run.
+    Unavailable(String),
     /// This file holds this text.
     Text { file: String, text: String },
     /// This ELF file needs a library whose name starts with `library`.
@@ -44,6 +48,12 @@ impl Check {
 
     pub fn folder(path: &str) -> Self {
         Self::new(format!("files.{path}"), Evidence::Folder(path.into()))
+    }
+
+    /// One of several files or folders. `kind` is [`Evidence::File`] or [`Evidence::Folder`].
+    pub fn any_of(kind: fn(String) -> Evidence, paths: &[String]) -> Self {
+        let evidence = Evidence::AnyOf(paths.iter().cloned().map(kind).collect());
+        Self::new(format!("files.{}", paths.join("|")), evidence)
     }
 
     /// A command that only has to succeed.

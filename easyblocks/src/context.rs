@@ -1,5 +1,7 @@
 //! What a block knows about the package at hand. All paths are absolute.
 
+use std::collections::BTreeMap;
+
 /// One package with its place in the graph and on disk.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
@@ -23,6 +25,18 @@ pub struct Context {
     pub amdgcn_capabilities: Vec<String>,
     /// NVIDIA targets such as `9.0`.
     pub cuda_compute_capabilities: Vec<String>,
+    /// The build's environment. A plan has only what is known without loading a module.
+    pub variables: BTreeMap<String, String>,
+    /// The toolchain options that are on, such as `pic`.
+    pub toolchain_options: Vec<String>,
+    /// The source files, as fetched.
+    pub sources: Vec<String>,
+    /// The folder that the first source unpacked to.
+    pub source_top: String,
+    /// For EasyBuild's blocks, the names in [`Self::build_dir`]; a folder's ends in `/`.
+    pub unpacked: Vec<String>,
+    /// Which of [`crate::Easyblock::rounds`] this is, from zero.
+    pub round: usize,
 }
 
 /// A package or external in the run-time graph.
@@ -48,6 +62,15 @@ impl Context {
     /// Where the install step must put its files.
     pub fn staged_prefix(&self) -> String {
         format!("{}{}", self.destdir, self.prefix)
+    }
+
+    /// The prefix of a package whose module the build loads, by its name in `EBROOT` variables.
+    pub fn root_of(&self, variable_name: &str) -> Option<&str> {
+        self.variables.get(&format!("EBROOT{variable_name}")).map(String::as_str)
+    }
+
+    pub(crate) fn has_toolchain_option(&self, name: &str) -> bool {
+        self.toolchain_options.iter().any(|option| option == name)
     }
 
     pub(crate) fn is_filtered(&self, name: &str) -> bool {

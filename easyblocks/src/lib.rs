@@ -6,11 +6,12 @@
 mod action;
 mod check;
 mod context;
+mod easybuild;
 mod generic;
 mod registry;
 mod specific;
 
-pub use action::{Action, Jobs, Requirement, Run};
+pub use action::{Action, Jobs, Requirement, Run, Transfer};
 pub use check::{Check, Evidence};
 pub use context::{Context, Dependency};
 pub use generic::ConfigureMake;
@@ -18,6 +19,26 @@ pub use registry::{OptionsError, Registry};
 
 /// The actions of one step, or why the recipe cannot be built as it stands.
 pub type Actions = Result<Vec<Action>, String>;
+
+/// What an install is, where that changes how it is unpacked, checked or loaded.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Nature {
+    #[default]
+    Compiled,
+    /// Someone else linked it, so a library that it lacks is reported and fails nothing.
+    Prebuilt,
+    /// It stands for software on the host, whose prefix and version the install step has written
+    /// to the files [`Self::HOST_PREFIX`] and [`Self::HOST_VERSION`].
+    Wrapper,
+    /// Its module is another name for that of its only dependency.
+    Alias,
+}
+
+impl Nature {
+    pub const HOST_PREFIX: &str = "host-prefix";
+    pub const HOST_VERSION: &str = "host-version";
+}
 
 /// How to build and check one kind of package.
 pub trait Easyblock: Send + Sync {
@@ -46,6 +67,25 @@ pub trait Easyblock: Send + Sync {
 
     /// Patterns for host libraries that the install may need, beyond the C and compiler runtimes.
     fn system_libraries(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// How often to go from unpack to install, each time from fresh sources into the same prefix.
+    fn rounds(&self) -> usize {
+        1
+    }
+
+    /// Whether archives are unpacked, rather than copied as they are.
+    fn unpacks(&self) -> bool {
+        true
+    }
+
+    fn nature(&self) -> Nature {
+        Nature::Compiled
+    }
+
+    /// More folders of the install for the module's `PATH`.
+    fn program_folders(&self) -> Vec<String> {
         Vec::new()
     }
 

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::Easyblock;
-use crate::generic::{Bundle, CMakeMake, ConfigureMake, MakeCp, MesonNinja, Tarball};
+use crate::generic::{Bundle, CMakeMake, Commands, ConfigureMake, MakeCp, MesonNinja, Tarball};
 use crate::specific::{OpenMpi, Ucc, Ucx};
 
 /// Options that do not fit their block, with the path to the offending value.
@@ -24,9 +24,10 @@ pub struct Registry {
 impl Registry {
     /// The blocks that ship with rbuild.
     pub fn builtin() -> Self {
-        Self { blocks: BTreeMap::new() }
+        crate::easybuild::register(Self { blocks: BTreeMap::new() })
             .with::<Bundle>("Bundle")
             .with::<CMakeMake>("CMakeMake")
+            .with::<Commands>("Commands")
             .with::<ConfigureMake>("ConfigureMake")
             .with::<MakeCp>("MakeCp")
             .with::<MesonNinja>("MesonNinja")
@@ -36,7 +37,7 @@ impl Registry {
             .with::<Ucx>("UCX")
     }
 
-    /// Adds or replaces a block. A recipe's `[options]` are deserialized into `B`; give each
+    /// Adds or replaces a block. One whose name starts with `eb.` serves easyconfigs. A recipe's `[options]` are deserialized into `B`; give each
     /// field a default, because a variant's options are also checked on their own.
     pub fn with<B>(mut self, name: &str) -> Self
     where

@@ -1,10 +1,12 @@
 //! The one executor of easyblocks' actions.
 
 use std::fs;
+use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use rbuild_easyblocks::{Action, Jobs, Requirement, Run};
+use rbuild_easyblocks::{Action, Jobs, Requirement, Run, Transfer};
 
 use super::flaky::only_flaky_failures;
 use super::log::{self, Log};
@@ -24,6 +26,9 @@ pub struct Executor<'a> {
     pub deadline: Option<(Instant, Duration)>,
     /// The only folders that commands may write to.
     pub sandbox: Option<Vec<PathBuf>>,
+    /// A folder, and the place where commands find it.
+    pub mount: Option<(PathBuf, PathBuf)>,
+    pub max_jobs: usize,
 }
 
 impl Executor<'_> {
@@ -47,6 +52,8 @@ impl Executor<'_> {
             Action::Copy { pattern, into } => copy(folder, pattern, &folder.join(into)),
             Action::Link { path, target } => files::link(&folder.join(path), Path::new(target)),
             Action::Require(requirement) => require(requirement, folder),
+            Action::Enter(inner) => files::create_folder(&folder.join(inner)),
+            Action::Transfer(files) => transfer(files),
             other => Err(Error::failure(format!("this rbuild cannot {other}"))),
         };
         done.map(|()| Vec::new())
@@ -62,12 +69,31 @@ impl Executor<'_> {
             .envs(run.env.iter().cloned())
             .current_dir(folder)
             .env("PWD", folder);
-        let extra_slots = (run.jobs == Jobs::Flag).then(|| self.run.jobserver.take_free());
-        command.args(extra_slots.iter().map(|slots| format!("-j{}", slots.count() + 1)));
-        if run.jobs == Jobs::Jobserver {
-            command.env("MAKEFLAGS", self.run.jobserver.makeflags());
-        }
+        let jobserver = &self.run.jobserver;
+        let is_limited = self.max_jobs < self.run.plan.settings.parallel;
+        let draws = matches!(run.jobs, Jobs::Jobserver | Jobs::MakeVariable) && !is_limited;
+        let extra_slots =
+            (run.jobs != Jobs::One && !draws).then(|| jobserver.take_free(self.max_jobs - 1));
+        let flag = extra_slots.as_ref().map(|slots| format!("-j{}", slots.count() + 1));
+        match run.jobs {
+            Jobs::Flag => command.args(flag),
+            Jobs::Jobserver => {
+                command.env("MAKEFLAGS", flag.unwrap_or_else(|| jobserver.makeflags()))
+            }
+            Jobs::Variable | Jobs::MakeVariable => {
+                command.env("RBUILD_JOBS", flag.unwrap_or_else(|| jobserver.make_argument()))
+            }
+            _ => &mut command,
+        };
+        let input = run.input.as_ref().map(|text| {
+            let mut file = tempfile::tempfile()?;
+            file.write_all(text.as_bytes()).and_then(|()| file.rewind()).map(|()| Stdio::from(file))
+        });
+        command.stdin(input.unwrap_or(Ok(Stdio::null())).on("write in", &std::env::temp_dir())?);
 
+        if let Some((staged, prefix)) = &self.mount {
+            process::sandbox::mount(&mut command, staged, prefix)?;
+        }
         if let Some(writable) = &self.sandbox {
             process::sandbox::confine(&mut command, writable)?;
         }
@@ -77,8 +103,13 @@ impl Executor<'_> {
             bytes: Some(self.run.plan.settings.log_limit),
         };
         let kills_before = host::out_of_memory_kills();
-        let Err(how) = process::run(&mut command, &self.log.file, limits) else {
-            return Ok(Vec::new());
+        let Err(how) = process::run_on(&mut command, &self.log.file, limits) else {
+            let forbidden = run.forbidden_line.as_ref().and_then(|start| {
+                log::lines(&self.log.path, offset).find(|line| line.starts_with(start))
+            });
+            return forbidden.map_or(Ok(Vec::new()), |line| {
+                Err(Error::failure(line.trim_end()).details([format!("$ {run}")]))
+            });
         };
         process::check_signal()?;
         if !flaky.is_empty()
@@ -87,8 +118,12 @@ impl Executor<'_> {
         {
             return Ok(tests);
         }
-        let error =
-            Error::failure(format!("`{}` {how}", run.program)).details([format!("$ {run}")]);
+        let program = if run.args.first().is_some_and(|flag| flag == "-c") {
+            "its command".into()
+        } else {
+            format!("`{}`", run.program)
+        };
+        let error = Error::failure(format!("{program} {how}")).details([format!("$ {run}")]);
         let error = error.details(self.log.excerpt(offset));
         if host::out_of_memory_kills() > kills_before {
             let message = format!(
@@ -131,6 +166,32 @@ fn copy(folder: &Path, pattern: &str, into: &Path) -> Result<()> {
     matches
         .iter()
         .try_for_each(|from| files::copy(from, &into.join(from.file_name().unwrap_or_default())))
+}
+
+fn transfer(wanted: &Transfer) -> Result<()> {
+    let Transfer { pattern, within, into, name, follows_links, .. } = wanted;
+    let mut found = within.iter().map(|folder| files::matches(Path::new(folder), pattern));
+    let found = found.find(|found| !found.as_ref().is_ok_and(Vec::is_empty)).transpose()?;
+    let found = found.ok_or_else(|| {
+        Error::failure(format!("nothing in {} matches `{pattern}`", within.join(" or ")))
+    })?;
+    if let (Some(name), [_, _, ..]) = (name, &found[..]) {
+        return Err(Error::failure(format!(
+            "`{pattern}` matches several files, and only one can become {name}"
+        )));
+    }
+    files::create_folder(Path::new(into))?;
+    for from in found {
+        // As for Python, `folder/` has no name of its own, so its content is copied.
+        let own = if pattern.ends_with('/') {
+            None
+        } else {
+            from.file_name().filter(|_| !pattern.ends_with('.'))
+        };
+        let to = Path::new(into).join(name.as_ref().map(AsRef::as_ref).or(own).unwrap_or_default());
+        files::copy_content(&from.components().collect::<PathBuf>(), &to, *follows_links)?;
+    }
+    Ok(())
 }
 
 fn require(requirement: &Requirement, folder: &Path) -> Result<()> {

@@ -10,8 +10,9 @@ use walkdir::WalkDir;
 use super::unpack;
 use crate::environment::Edit;
 use crate::error::{Error, OnPath, Result};
-use crate::plan::Instructions;
+use crate::plan::{Instructions, Stage};
 use crate::recipe::Recipe;
+use crate::spec::Skipped;
 use crate::tree::RECORDS;
 use crate::{files, secrets};
 
@@ -28,12 +29,63 @@ pub fn gather(instructions: &Instructions, is_vacated: bool) -> Result<PathBuf> 
         files_at.clone_from(prefix);
     }
     files::grant_owner(&files_at, 0o700)?;
+    link_library_folders(&files_at).map(|()| files_at)
+}
+
+pub fn link_library_folders(files_at: &Path) -> Result<()> {
     for (present, alias) in [("lib", "lib64"), ("lib64", "lib")] {
         if files_at.join(present).is_dir() && !files::is_present(&files_at.join(alias)) {
             files::link(&files_at.join(alias), Path::new(present))?;
         }
     }
-    Ok(files_at)
+    Ok(())
+}
+
+/// Has the scripts that the recipe lists find their interpreters on `PATH`.
+pub fn fix_shebangs(stage: &Stage, files_at: &Path) -> Result<()> {
+    let wanted =
+        stage.spec.build.fix_shebangs.iter().filter(|_| !stage.skips(Skipped::PostInstall));
+    for (interpreter, pattern) in
+        wanted.flat_map(|(name, patterns)| patterns.iter().map(move |pattern| (name, pattern)))
+    {
+        let pattern = stage.bindings.text(pattern);
+        let pattern =
+            pattern.strip_prefix(&format!("{}/", stage.context.prefix)).unwrap_or(&pattern);
+        let top = files_at.canonicalize().on("find", files_at)?;
+        // A link may lead to a script of another install.
+        for script in files::matches(files_at, pattern)?
+            .iter()
+            .filter_map(|path| path.canonicalize().ok())
+            .filter(|path| path.is_file() && path.starts_with(&top))
+        {
+            let bytes = fs::read(&script).on("read", &script)?;
+            let Some(text) = str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0')) else {
+                continue;
+            };
+            let (first, rest) = text.split_once('\n').unwrap_or((text, ""));
+            let body = match first.strip_prefix("#!") {
+                None => text,
+                Some(line)
+                    if ['/', ' ']
+                        .iter()
+                        .any(|before| line.contains(&format!("{before}{interpreter}"))) =>
+                {
+                    rest
+                }
+                Some(_) => continue,
+            };
+            rewrite(&script, format!("#!/usr/bin/env {interpreter}\n{body}").as_bytes())?;
+        }
+    }
+    Ok(())
+}
+
+/// Keeps the file's permissions, even where they forbid writing.
+fn rewrite(path: &Path, content: &[u8]) -> Result<()> {
+    let permissions = path.metadata().on("read", path)?.permissions();
+    files::grant_owner(path, 0o200)?;
+    fs::write(path, content).on("write", path)?;
+    fs::set_permissions(path, permissions).on("change", path)
 }
 
 /// The recipe and its patches, from which the install can be built again.
@@ -77,10 +129,7 @@ pub fn repair_shebangs<'a>(files_at: &Path, edits: impl Iterator<Item = &'a Edit
             let split = if argument.is_empty() { "" } else { "-S " };
             let repaired = format!("#!/usr/bin/env {split}{name} {argument}");
             let text = fs::read(script).on("read", script)?;
-            files::grant_owner(script, 0o200)?;
-            fs::write(script, [repaired.trim_end().as_bytes(), &text[length..]].concat())
-                .on("write", script)?;
-            fs::set_permissions(script, permissions).on("change", script)?;
+            rewrite(script, &[repaired.trim_end().as_bytes(), &text[length..]].concat())?;
         } else if length > LONGEST_SHEBANG {
             let inner = script.strip_prefix(files_at).unwrap_or(script).display();
             let error = Error::failure(format!(

@@ -61,6 +61,15 @@ impl Jobserver {
         format!("-j --jobserver-fds={fds} --jobserver-auth={fds}")
     }
 
+    /// For the command line of make 4.2 or later.
+    pub fn make_argument(&self) -> String {
+        format!(
+            "--jobserver-auth={},{}",
+            self.inherited.0.as_raw_fd(),
+            self.inherited.1.as_raw_fd()
+        )
+    }
+
     /// Waits for one slot.
     pub fn acquire(&self) -> Result<Slots<'_>> {
         let pause = Timespec { tv_sec: 0, tv_nsec: process::POLL.subsec_nanos().into() };
@@ -75,9 +84,9 @@ impl Jobserver {
         }
     }
 
-    /// All the slots that are free now, for a program that cannot draw from the pool.
-    pub fn take_free(&self) -> Slots<'_> {
-        self.take(self.size)
+    /// Up to `most` of the slots that are free now, for a program that cannot draw from the pool.
+    pub fn take_free(&self, most: usize) -> Slots<'_> {
+        self.take(self.size.min(most))
     }
 
     fn take(&self, most: usize) -> Slots<'_> {

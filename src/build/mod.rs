@@ -3,10 +3,12 @@
 mod actions;
 mod finishing;
 mod flaky;
+mod hooks;
 mod jobserver;
 mod log;
 mod package;
 mod schedule;
+mod sources;
 mod state;
 mod steps;
 mod unpack;
@@ -26,7 +28,7 @@ use crate::error::{Error, Result};
 use crate::fetch::{self, Fetched, Locator};
 use crate::plan::{Goal, Plan, Provided, Task};
 use crate::process;
-use crate::tree::{CheckResult, Ladder};
+use crate::tree::{CheckResult, Ladder, Transaction};
 use crate::verify::mpi::{self, Climb};
 use jobserver::Jobserver;
 use schedule::{Job, Schedule};
@@ -39,6 +41,7 @@ pub struct Options<'a> {
     pub keep_going: bool,
     pub fetch_only: bool,
     pub skip_tests: bool,
+    pub ignore_test_failure: bool,
     /// Whether to start over where a build could be resumed.
     pub fresh: bool,
 }
@@ -59,6 +62,8 @@ pub struct Outcome {
     pub checks: Vec<CheckResult>,
     /// Tests that failed, and that the recipe lists as flaky.
     pub flaky_tests: Vec<String>,
+    /// Whether its own tests failed, under `--ignore-test-failure`.
+    pub tests_failed: bool,
     pub ladder: Option<Ladder>,
     pub measurements: Vec<Measurement>,
     pub time: Duration,
@@ -107,6 +112,18 @@ pub fn execute(plan: &Plan, options: Options, observer: &dyn Observer) -> Result
         && plan.items.iter().any(|item| item.task == Task::Build)
     {
         process::sandbox::check_support()?;
+    }
+    // A killed rebuild may have left someone else's install set aside.
+    for (index, adopted) in
+        plan.items.iter().enumerate().filter_map(|(at, item)| Some((at, item.package.adopted()?)))
+    {
+        if plan.tree.has_journal(&adopted.module) {
+            let on_wait = |holder: &str| {
+                observer.notice(index, &format!("waiting for {holder}"));
+                Ok(())
+            };
+            Transaction::begin(plan.tree, &adopted.module, &on_wait)?;
+        }
     }
     let provided = plan.items.iter().map(|_| OnceLock::new()).collect();
     let run = Run {
@@ -216,11 +233,19 @@ impl Run<'_> {
         };
         let locator = Locator::new(self.plan.settings, spec, &recipe.origin);
         let on_download = |file: &str| self.observer.activity(index, &format!("download {file}"));
-        let fetched = spec
-            .sources
-            .iter()
-            .map(|source| fetch::fetch(&locator, source, &on_download))
-            .collect();
+        let fetch_all = || {
+            let sources = spec.parts().flat_map(|part| &part.sources);
+            let fetched = sources
+                .map(|source| fetch::fetch(&locator, source, &on_download))
+                .collect::<Result<_>>()?;
+            for patch in
+                spec.parts().flat_map(|part| &part.patches).filter(|_| spec.follows_easybuild())
+            {
+                fetch::fetch_file(&locator, &locator.patch_as_download(patch), &on_download)?;
+            }
+            Ok(fetched)
+        };
+        let fetched = fetch_all();
         self.observer.idle(index);
         fetched
     }

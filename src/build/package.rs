@@ -4,15 +4,16 @@ use std::fs;
 use std::path::Path;
 use std::time::{Instant, SystemTime};
 
+use super::hooks::Moment;
 use super::steps::Steps;
 use super::{Outcome, Run, finishing};
 use crate::environment::Edit;
 use crate::error::{Error, Result};
 use crate::fetch::Fetched;
 use crate::plan::{Goal, Instructions, Plan, Step, Task};
-use crate::solve::{Need, Package};
+use crate::solve::Need;
 use crate::spec::{ModuleName, Spec};
-use crate::tree::{self, Manifest, RECORDS, Receipt, Transaction, UsedSource};
+use crate::tree::{CheckResult, CheckStatus, Manifest, RECORDS, Receipt, Transaction, UsedSource};
 use crate::verify::{self, Subject};
 use crate::{files, secrets};
 
@@ -46,6 +47,14 @@ pub(super) fn carry_out(
             instructions: Instructions::new(plan, index, &|at| run.provided(at))?,
         })
     };
+    if item.package.adopted().is_some() {
+        if item.task != Task::Check {
+            return Err(Error::failure("rbuild did not install it")
+                .help("only --rebuild replaces someone else's install"));
+        }
+        let _slot = run.jobserver.acquire()?;
+        return prepare()?.check_foreign(outcome);
+    }
     if item.task != Task::Build && item.package.receipt().is_none() {
         return Err(not_installed());
     }
@@ -66,7 +75,7 @@ pub(super) fn carry_out(
         Some(receipt) if item.task == Task::Build && receipt.inputs != item.inputs => {
             return Err(changed_meanwhile("it"));
         }
-        Some(receipt) if plan.goal != Goal::ModuleOnly && plan.tree.is_published(&module) => {
+        Some(receipt) if plan.goal != Goal::ModuleOnly && plan.is_published(index, receipt) => {
             (outcome.was_found_installed, outcome.ladder) = (true, receipt.ladder.clone());
             return Ok(());
         }
@@ -124,6 +133,23 @@ impl Work<'_> {
         self.exercise(&subject, outcome)
     }
 
+    /// With no receipt, the module says what the environment is, and nothing says what the files were.
+    fn check_foreign(&self, outcome: &mut Outcome) -> Result<()> {
+        self.run.observer.activity(self.index, &Step::Check.to_string());
+        let prefix = &self.instructions.prefix;
+        let mut receipt = self.receipt(&[], self.run.provided(self.index)?.environment, prefix);
+        receipt.system_libraries.push("*".into());
+        let subject = self.subject(&receipt, prefix);
+        let detail = "rbuild did not install it, so its files have no recorded hashes".into();
+        outcome.checks = vec![CheckResult {
+            name: "files.manifest".into(),
+            status: CheckStatus::NotRun,
+            detail,
+        }];
+        outcome.checks.extend(subject.inspect());
+        self.exercise(&subject, outcome)
+    }
+
     /// Adds the checks that need the install in its prefix, and judges them all.
     fn exercise(&self, subject: &Subject, outcome: &mut Outcome) -> Result<()> {
         outcome.checks.extend(subject.exercise());
@@ -147,8 +173,7 @@ impl Work<'_> {
         receipt.spec.moduleclass.clone_from(&current.moduleclass);
         receipt.spec.module.clone_from(&current.module);
         receipt.spec.sanity.clone_from(&current.sanity);
-        receipt.environment =
-            tree::module_edits(&receipt.spec, &self.instructions.bindings, prefix, prefix);
+        receipt.environment = self.instructions.module_edits(&receipt.spec, prefix)?;
         let subject = self.subject(&receipt, prefix);
         outcome.checks = subject.inspect();
         self.exercise(&subject, outcome)?;
@@ -161,19 +186,13 @@ impl Work<'_> {
         mut receipt: Receipt,
         outcome: &Outcome,
     ) -> Result<()> {
-        let (mut modules, mut edits) = (Vec::new(), Vec::new());
-        for at in self.plan.items[self.index].needs(Need::Run) {
-            match &self.plan.items[at].package {
-                // An external without a module has its search paths written into this one.
-                Package::External(external) if external.module.is_none() => {
-                    let paths = self.run.provided(at)?.environment.into_iter();
-                    edits.extend(paths.filter(|edit| matches!(edit, Edit::Prepend { .. })));
-                }
-                package => modules.push(package.label()),
-            }
-        }
-        edits.extend(receipt.environment.iter().cloned());
-        receipt.module_text = tree::render_module(&receipt.spec, &modules, &edits)?;
+        let provided = |at| self.run.provided(at);
+        receipt.modules = self.instructions.modules(
+            &receipt.spec,
+            &receipt.environment,
+            &receipt.modules,
+            &provided,
+        )?;
         receipt.checks = secrets::hide_in(&outcome.checks);
         receipt.ladder.clone_from(&outcome.ladder);
         transaction.commit(&receipt)
@@ -187,6 +206,14 @@ impl Work<'_> {
     ) -> Result<()> {
         let Instructions { folder, prefix, module, .. } = &self.instructions;
         let is_first = !files::is_present(prefix);
+        let earlier = self
+            .plan
+            .tree
+            .receipt(module)
+            .ok()
+            .flatten()
+            .map(|old| old.modules)
+            .unwrap_or_default();
         let mut steps = Steps::open(self.run, self.index, &self.instructions, sources)?;
         let receipt = self.build_checked(&mut transaction, &mut steps, sources, outcome).map_err(|error| {
             // Without this, the next run only loses the resume.
@@ -200,7 +227,11 @@ impl Work<'_> {
         // The folder goes while the lock is held, so that it cannot be another rbuild's by then.
         let _ = files::remove(&super::State::path(folder)).and_then(|()| files::remove(folder));
         let _ = fs::remove_dir(files::parent(folder));
-        self.publish(transaction, receipt, outcome)
+        self.publish(transaction, Receipt { modules: earlier, ..receipt }, outcome)?;
+        for note in &self.instructions.spec.notes {
+            self.run.observer.notice(self.index, self.instructions.bindings.text(note).trim());
+        }
+        Ok(())
     }
 
     /// Leaves a checked install in the prefix, not yet committed.
@@ -212,7 +243,7 @@ impl Work<'_> {
         outcome: &mut Outcome,
     ) -> Result<Receipt> {
         let (started, instructions) = (Instant::now(), &self.instructions);
-        let Instructions { spec, prefix, bindings, .. } = instructions;
+        let Instructions { spec, prefix, .. } = instructions;
         let (_, recipe) = self.plan.items[self.index]
             .package
             .recipe()
@@ -223,12 +254,14 @@ impl Work<'_> {
         }
         let built = steps.carry_out(recipe, transaction);
         outcome.flaky_tests.clone_from(&steps.state.flaky_tests);
+        outcome.tests_failed = steps.state.tests_failed;
         transaction.check_lock()?;
         built?;
 
+        steps.call_hooks(Moment::Before, Step::Check)?;
         steps.enter(Step::Check)?;
         let files_at = finishing::gather(instructions, transaction.is_vacated())?;
-        let environment = tree::module_edits(spec, bindings, prefix, &files_at);
+        let environment = instructions.module_edits(spec, &files_at)?;
         let of_dependencies =
             instructions.dependencies.iter().flat_map(|provided| &provided.environment);
         finishing::add_records(instructions, recipe, &files_at)?;
@@ -242,6 +275,7 @@ impl Work<'_> {
         let mut receipt = self.receipt(sources, environment, &files_at);
         (receipt.bytes, receipt.build_seconds) = (bytes, started.elapsed().as_secs_f64());
         receipt.flaky_tests.clone_from(&outcome.flaky_tests);
+        receipt.tests_failed = outcome.tests_failed;
         receipt.tests_skipped =
             self.run.options.skip_tests && !steps.state.has_finished(Step::Test);
 
@@ -253,7 +287,7 @@ impl Work<'_> {
             transaction.move_in(&files_at)?;
         }
         self.exercise(&self.subject(&receipt, prefix), outcome)?;
-        Ok(receipt)
+        steps.call_hooks(Moment::After, Step::Check).map(|()| receipt)
     }
 
     fn receipt(&self, sources: &[Fetched], environment: Vec<Edit>, files_at: &Path) -> Receipt {
@@ -271,6 +305,7 @@ impl Work<'_> {
                 sources: secrets::hide_in(&spec.sources),
                 options: secrets::hide_in(&spec.options),
                 build: secrets::hide_in(&spec.build),
+                components: secrets::hide_in(&spec.components),
                 ..(*spec).clone()
             },
             inputs: self.plan.items[self.index].inputs.clone(),
@@ -282,11 +317,12 @@ impl Work<'_> {
             build_folder: folder.clone(),
             staged: files_at != prefix,
             environment,
-            module_text: String::new(),
+            modules: Vec::new(),
             checks: Vec::new(),
             ladder: None,
             flaky_tests: Vec::new(),
             tests_skipped: false,
+            tests_failed: false,
         }
     }
 }

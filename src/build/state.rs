@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Kind, Result};
+use crate::plan::Unpacked;
 use crate::process::Identity;
 use crate::tree::stored;
 
@@ -16,6 +17,10 @@ pub struct State {
     /// Steps, and the recipe's commands before a step, which may not bear being run twice.
     pub finished: Vec<String>,
     pub flaky_tests: Vec<String>,
+    /// Under `--ignore-test-failure`.
+    #[serde(default)]
+    pub tests_failed: bool,
+    pub unpacked: Option<Unpacked>,
     /// The step that is running or that failed, and where its commands start.
     pub step: String,
     pub folder: PathBuf,

@@ -1,28 +1,35 @@
 //! The steps of one build, from unpack to install, in a folder that a later run can resume.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
-use rbuild_easyblocks::{self as easyblocks, Action};
+use rbuild_easyblocks::Action;
 
 use super::actions::Executor;
+use super::hooks::Moment;
 use super::log::Log;
 use super::state::State;
-use super::{Run, unpack};
+use super::{Run, finishing};
 use crate::environment::Environment;
 use crate::error::{Error, Result};
-use crate::fetch::{Fetched, Locator};
+use crate::fetch::Fetched;
 use crate::files;
-use crate::plan::{Instructions, Step};
+use crate::plan::{Instructions, Stage, Step};
 use crate::process::{Identity, Mark};
 use crate::recipe::Recipe;
+use crate::spec::late;
 use crate::tree::Transaction;
 
 pub struct Steps<'a> {
-    run: &'a Run<'a>,
-    index: usize,
-    instructions: &'a Instructions<'a>,
-    sources: &'a [Fetched],
+    pub(super) run: &'a Run<'a>,
+    pub(super) index: usize,
+    pub(super) instructions: &'a Instructions<'a>,
+    /// The package's, then its components'.
+    pub(super) sources: &'a [Fetched],
+    pub(super) environment: Environment,
+    /// Which round or component is at work, for people.
+    pub(super) pass: String,
+    pub(super) max_jobs: usize,
     pub log: Log,
     pub state: State,
 }
@@ -54,9 +61,7 @@ impl<'a> Steps<'a> {
             earlier.unwrap_or(State { inputs, folder: folder.clone(), ..State::default() });
         state.running_in = Some(Identity::own().realm.clone());
         state.save(folder)?;
-        ["home", "tmp", "source"]
-            .iter()
-            .try_for_each(|inner| files::create_folder(&folder.join(inner)))?;
+        ["home", "tmp"].iter().try_for_each(|inner| files::create_folder(&folder.join(inner)))?;
         let log = Log::create(Log::path_in(folder))?;
         if resumes {
             let step = if state.step == "check" { "install" } else { &state.step };
@@ -65,12 +70,23 @@ impl<'a> Steps<'a> {
             log.note(&format!("== {notice}"))?;
             run.observer.notice(index, &notice);
         }
-        Ok(Self { run, index, instructions, sources, log, state })
+        let environment = Environment::clean(run.plan.settings);
+        Ok(Self {
+            run,
+            index,
+            instructions,
+            sources,
+            environment,
+            pass: String::new(),
+            max_jobs: usize::MAX,
+            log,
+            state,
+        })
     }
 
     pub fn enter(&mut self, step: Step) -> Result<()> {
-        self.run.observer.activity(self.index, &step.to_string());
-        self.log.note(&format!("== {step}"))?;
+        self.run.observer.activity(self.index, &format!("{step}{}", self.pass));
+        self.log.note(&format!("== {step}{}", self.pass))?;
         self.state.step = step.to_string();
         self.state.save(&self.instructions.folder)
     }
@@ -84,30 +100,92 @@ impl<'a> Steps<'a> {
         self.state.save(&self.instructions.folder)
     }
 
-    pub fn carry_out(&mut self, recipe: &Recipe, transaction: &mut Transaction) -> Result<()> {
-        let Instructions { spec, context, .. } = self.instructions;
-        let mark = Mark::new();
-        let mut environment = self.environment()?;
-        self.state.environment = environment.0.clone();
-        self.state
-            .environment
-            .retain(|name, _| self.run.plan.settings.keep_env.iter().all(|kept| **kept != **name));
-        for (name, value) in &self.state.environment {
-            self.log.note(&format!("{name}={value}"))?;
-        }
-        environment.set(Mark::VARIABLE, mark.value());
+    /// Something that the user has to know, and that the log has to keep.
+    pub(super) fn notify(&self, text: &str) -> Result<()> {
+        self.run.observer.notice(self.index, text);
+        self.log.note(&format!("== {text}")).map(drop)
+    }
 
-        if !self.state.has_finished(Step::Patch) {
-            self.state.folder = self.instructions.sources();
-            self.prepare_sources(recipe, &environment)?;
-            self.state.finished.push(Step::Patch.to_string());
+    pub fn carry_out(&mut self, recipe: &Recipe, transaction: &mut Transaction) -> Result<()> {
+        let instructions = self.instructions;
+        let Instructions { spec, context, .. } = instructions;
+        let mark = Mark::new();
+        self.prepare_environment()?;
+        self.environment.set(Mark::VARIABLE, mark.value());
+        let in_prefix = spec.build.in_prefix == Some(true);
+        if in_prefix || (context.destdir.is_empty() && self.may_write_prefix_early()) {
+            transaction.vacate()?;
         }
+        if in_prefix || instructions.is_mounted {
+            self.run.plan.tree.sharing.create_folder(Path::new(&context.staged_prefix()))?;
+        }
+
+        let passes = instructions.passes();
+        for (position, &(part, round)) in passes.iter().enumerate() {
+            // What a pass has installed does not outlast a run, so only the first can be resumed.
+            if position > 0 {
+                self.state.finished.clear();
+            }
+            let is_resumable = position == 0 && !in_prefix;
+            let is_component = !std::ptr::eq(part, *spec);
+            self.pass = match (is_component, instructions.block.rounds()) {
+                (true, _) => format!(" of {} {}", part.name, part.version),
+                (_, 1) => String::new(),
+                (_, rounds) => format!(", round {} of {rounds}", round + 1),
+            };
+            self.max_jobs = part.build.max_parallel.map_or(usize::MAX, |most| most.get() as usize);
+            if is_component {
+                let installed =
+                    instructions.search_paths(spec, Path::new(&context.staged_prefix()));
+                self.environment.apply(&installed);
+            }
+            let stage = self.prepare_sources(part, round, recipe)?;
+            self.state.finished.extend(
+                (is_resumable && !self.state.has_finished(Step::Patch))
+                    .then(|| Step::Patch.to_string()),
+            );
+            self.compile_and_install(&stage, is_resumable, transaction)?;
+            if position + 1 == passes.len() {
+                let last = if is_component {
+                    instructions.stage(spec, 0, &instructions.expected_sources(spec))?
+                } else {
+                    stage
+                };
+                self.pass.clear();
+                self.finish_install(&last, recipe)
+                    .map_err(|error| error.about("install failed"))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether an easyconfig's own text may write there before the install step.
+    fn may_write_prefix_early(&self) -> bool {
+        let spec = self.instructions.spec;
+        let early =
+            ["preconfigopts", "prebuildopts", "buildopts", "build_cmd", "pretestopts", "cmds_map"]
+                .map(|key| &spec.options[key]);
+        let marker = serde_json::json!(late::marker(late::INSTALL_DIR)).to_string();
+        spec.follows_easybuild()
+            && serde_json::json!([early, spec.sources])
+                .to_string()
+                .contains(marker.trim_matches('"'))
+    }
+
+    fn compile_and_install(
+        &mut self,
+        stage: &Stage,
+        is_resumable: bool,
+        transaction: &mut Transaction,
+    ) -> Result<()> {
+        let context = &stage.context;
         self.state.folder = context.source_dir.clone().into();
         if !self.state.folder.is_dir() {
+            let key = if stage.spec.follows_easybuild() { "start_dir" } else { "start-dir" };
             return Err(Error::failure(format!("the sources have no {}", context.source_dir))
-                .help("correct `start-dir`"));
+                .help(format!("correct `{key}`")));
         }
-        for (step, actions) in self.instructions.steps()? {
+        for (step, actions) in stage.steps()? {
             transaction.check_lock()?;
             if step == Step::Install {
                 if context.destdir.is_empty() {
@@ -115,54 +193,92 @@ impl<'a> Steps<'a> {
                 }
                 self.run.plan.tree.sharing.create_folder(Path::new(&context.staged_prefix()))?;
             }
-            let is_skipped = step == Step::Test && self.run.options.skip_tests;
-            if actions.is_empty() || is_skipped || self.state.has_finished(step) {
+            if self.state.has_finished(step) {
+                actions
+                    .iter()
+                    .filter(|action| matches!(action, Action::Enter(_)))
+                    .for_each(|action| self.follow(action));
+                continue;
+            }
+            if (step == Step::Test && self.run.options.skip_tests)
+                || (actions.is_empty() && self.run.plan.settings.hooks.is_empty())
+            {
                 continue;
             }
             self.enter(step)?;
             // The staged files do not outlast a run, so the install step is never finished.
-            let hooks = match step {
-                Step::Configure => spec.build.pre_configure.len(),
-                Step::Build => spec.build.pre_build.len(),
+            let once = match step {
+                Step::Configure if is_resumable => stage.spec.build.pre_configure.len(),
+                Step::Build if is_resumable => stage.spec.build.pre_build.len(),
                 _ => 0,
             };
-            self.perform(step, &actions, hooks, &environment)
-                .map_err(|error| error.about(format!("{step} failed")))?;
-            self.state.finished.extend((step != Step::Install).then(|| step.to_string()));
+            self.call_hooks(Moment::Before, step)?;
+            match self.perform(step, &actions, once) {
+                Err(error)
+                    if step == Step::Test
+                        && self.run.options.ignore_test_failure
+                        && crate::process::caught_signal().is_none() =>
+                {
+                    self.notify(&format!(
+                        "its tests FAILED, and --ignore-test-failure goes on: {}",
+                        error.message
+                    ))?;
+                    self.state.tests_failed = true;
+                }
+                done => done.map_err(|error| error.about(format!("{step}{} failed", self.pass)))?,
+            }
+            if step != Step::Install {
+                self.call_hooks(Moment::After, step)?;
+                self.state.finished.extend(is_resumable.then(|| step.to_string()));
+            }
         }
         Ok(())
     }
 
-    fn perform(
-        &mut self,
-        step: Step,
-        actions: &[Action],
-        hooks: usize,
-        environment: &Environment,
-    ) -> Result<()> {
+    fn finish_install(&mut self, stage: &Stage, recipe: &Recipe) -> Result<()> {
+        let (staged, commands) = (stage.context.staged_prefix(), stage.post_install());
+        if !commands.is_empty() && self.state.step != Step::Install.to_string() {
+            self.enter(Step::Install)?;
+        }
+        self.state.step = Step::Install.to_string();
+        if stage.spec.follows_easybuild() {
+            finishing::link_library_folders(Path::new(&staged))?;
+        }
+        self.perform(Step::Install, &commands, 0)?;
+        self.apply_patches(stage, true, Path::new(&staged), recipe)?;
+        finishing::fix_shebangs(stage, Path::new(&staged))?;
+        self.call_hooks(Moment::After, Step::Install)
+    }
+
+    fn follow(&mut self, action: &Action) {
+        if let Action::Enter(folder) = action {
+            self.state.folder.push(folder);
+        }
+    }
+
+    /// The first `once` actions are the recipe's own, and are not repeated by a resume.
+    fn perform(&mut self, step: Step, actions: &[Action], once: usize) -> Result<()> {
         let deadline = self.deadline(step);
         let flaky: &[String] =
             if step == Step::Test { &self.instructions.spec.build.flaky_tests } else { &[] };
         for (position, action) in actions.iter().enumerate() {
-            let hook = format!("pre-{step} {position}");
-            if self.state.has_finished(&hook) {
+            let name = format!("pre-{step} {position}");
+            if self.state.has_finished(&name) {
                 continue;
             }
-            let failed = self.executor(environment, deadline).perform_tolerating(
-                action,
-                &self.state.folder,
-                flaky,
-            )?;
+            let failed =
+                self.executor(deadline).perform_tolerating(action, &self.state.folder, flaky)?;
             self.state.flaky_tests.extend(failed);
-            if position < hooks {
-                self.state.finished.push(hook);
+            self.follow(action);
+            if position < once {
+                self.state.finished.push(name);
                 self.state.save(&self.instructions.folder)?;
             }
         }
         Ok(())
     }
 
-    fn deadline(&self, step: Step) -> Option<(Instant, Duration)> {
+    pub(super) fn deadline(&self, step: Step) -> Option<(Instant, Duration)> {
         let limits = &self.instructions.spec.build.time_limits;
         let own = match step {
             Step::Configure => limits.configure,
@@ -179,67 +295,34 @@ impl<'a> Steps<'a> {
         limit.map(|limit| (Instant::now(), limit))
     }
 
-    fn executor<'b>(
-        &'b self,
-        environment: &'b Environment,
-        deadline: Option<(Instant, Duration)>,
-    ) -> Executor<'b> {
-        let Instructions { folder, context, prefix, .. } = self.instructions;
-        let installs_to = if context.destdir.is_empty() {
-            prefix.clone()
-        } else {
-            PathBuf::from(&context.destdir)
+    pub(super) fn executor(&self, deadline: Option<(Instant, Duration)>) -> Executor<'_> {
+        let Instructions { spec, folder, context, prefix, is_mounted, .. } = self.instructions;
+        let installs_to = match &*context.destdir {
+            destdir if destdir.is_empty() || *is_mounted => context.staged_prefix(),
+            destdir => destdir.into(),
         };
         // The prefix holds the old install until the install step.
-        let installs_to = (self.state.step == Step::Install.to_string()).then_some(installs_to);
-        let writable = [folder.clone()].into_iter().chain(installs_to).collect();
-        let sandbox = self.run.plan.settings.sandbox.then_some(writable);
+        let may_install =
+            self.state.step == Step::Install.to_string() || spec.build.in_prefix == Some(true);
+        let writable =
+            [folder.clone()].into_iter().chain(may_install.then(|| installs_to.into())).collect();
+        let is_staged = self.state.step != Step::Check.to_string();
         Executor {
             run: self.run,
             index: self.index,
-            environment,
+            environment: &self.environment,
             log: &self.log,
             deadline,
-            sandbox,
+            max_jobs: self.max_jobs,
+            sandbox: self.run.plan.settings.sandbox.then_some(writable),
+            mount: (*is_mounted && is_staged)
+                .then(|| (context.staged_prefix().into(), prefix.clone())),
         }
     }
 
-    fn prepare_sources(&mut self, recipe: &Recipe, environment: &Environment) -> Result<()> {
-        let (Instructions { spec, .. }, top) = (self.instructions, self.instructions.sources());
-        if !self.sources.is_empty() {
-            self.enter(Step::Unpack)?;
-        }
-        for (source, fetched) in spec.sources.iter().zip(self.sources) {
-            self.log.note(&format!("$ unpack {}", fetched.path.display()))?;
-            let inner = source.target_folder().map(AsRef::as_ref);
-            let (folder, executor) = (
-                inner.map_or(top.clone(), |inner| top.join(inner)),
-                self.executor(environment, self.deadline(Step::Unpack)),
-            );
-            let prepare =
-                |command| executor.perform(&easyblocks::Run::shell(command).into(), &folder);
-            let unpacked = unpack::unpack(&fetched.path, &top, inner)
-                .and_then(|()| fetched.prepare.iter().try_for_each(prepare));
-            unpacked.map_err(|error| error.about("unpack failed"))?;
-        }
-        if !spec.patches.is_empty() {
-            self.enter(Step::Patch)?;
-        }
-        let locator = Locator::new(self.run.plan.settings, spec, &recipe.origin);
-        for (patch, copy, command) in self.instructions.patches() {
-            files::write_atomically(&copy, locator.patch(patch)?)?;
-            let applied = self
-                .executor(environment, self.deadline(Step::Patch))
-                .perform(&command.into(), &top);
-            applied.map_err(|error| error.about("patch failed"))?;
-        }
-        Ok(())
-    }
-
-    fn environment(&self) -> Result<Environment> {
-        let Instructions { spec, dependencies, tools, folder, compilers, .. } = self.instructions;
-        let settings = self.run.plan.settings;
-        let mut environment = Environment::clean(settings);
+    fn prepare_environment(&mut self) -> Result<()> {
+        let Instructions { spec, dependencies, folder, compilers, .. } = self.instructions;
+        let (settings, environment) = (self.run.plan.settings, &mut self.environment);
         environment.set("HOME", folder.join("home").to_string_lossy());
         let callers = std::env::var("TMPDIR").ok().filter(|dir| Path::new(dir).is_dir());
         if let Some(temporary) =
@@ -247,27 +330,34 @@ impl<'a> Steps<'a> {
         {
             environment.set("TMPDIR", temporary);
         }
-        // A toolchain's module may name its own compilers.
-        environment.apply(&self.instructions.default_variables());
-        let modules = tools.indirect.iter().chain(dependencies).chain(&tools.direct);
-        environment.apply(modules.flat_map(|provided| &provided.environment));
-        environment.apply(&self.instructions.variables());
+        self.instructions.prepare(environment);
 
         // A module named after a toolchain must not come from whichever compiler the host has.
-        if let Some(toolchain) = &spec.toolchain
+        // What a site's own module means by that name is the site's affair.
+        let plan = self.run.plan;
+        let is_adopted = plan
+            .run_closure(self.index)
+            .into_iter()
+            .any(|at| plan.items[at].package.adopted().is_some());
+        if let Some(toolchain) =
+            spec.toolchain.as_ref().filter(|_| !is_adopted && !spec.follows_easybuild())
             && environment.0.get("CC").is_some_and(|name| name == compilers.c)
             && let Some(compiler) = environment.which(compilers.c)
             && dependencies
                 .iter()
                 .all(|part| part.root.as_ref().is_some_and(|root| !compiler.starts_with(root)))
         {
-            let message = format!(
-                "the toolchain {}/{} brings no `{}`",
-                toolchain.name, toolchain.version, compilers.c
-            );
+            let message = format!("the toolchain {toolchain} brings no `{}`", compilers.c);
             return Err(Error::failure(message)
                 .help("add a compiler to its dependencies, or set CC in its module"));
         }
-        Ok(environment)
+        self.state.environment = environment.0.clone();
+        self.state
+            .environment
+            .retain(|name, _| settings.keep_env.iter().all(|kept| **kept != **name));
+        self.state
+            .environment
+            .iter()
+            .try_for_each(|(name, value)| self.log.note(&format!("{name}={value}")).map(drop))
     }
 }

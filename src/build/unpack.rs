@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read};
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use crate::error::{Error, OnPath, Result};
 use crate::{files, process};
@@ -37,39 +37,84 @@ impl Limits {
 
 type Decoder = fn(BufReader<File>) -> io::Result<Box<dyn Read>>;
 
-const TAR_FORMATS: [(&[&str], Decoder); 5] = [
-    (&[".tar"], |file| Ok(Box::new(file))),
-    (&[".tar.gz", ".tgz"], |file| Ok(Box::new(flate2::bufread::MultiGzDecoder::new(file)))),
-    (&[".tar.bz2", ".tbz2", ".tbz"], |file| {
+/// For each compression: the ending of a single file, the endings of a tar file, and the decoder.
+const FORMATS: [(&str, &[&str], Decoder); 5] = [
+    (".tar", &[".tar"], |file| Ok(Box::new(file))),
+    (".gz", &[".tar.gz", ".tgz", ".gtgz"], |file| {
+        Ok(Box::new(flate2::bufread::MultiGzDecoder::new(file)))
+    }),
+    (".bz2", &[".tar.bz2", ".tbz2", ".tbz", ".tb2"], |file| {
         Ok(Box::new(bzip2::bufread::MultiBzDecoder::new(file)))
     }),
-    (&[".tar.xz", ".txz"], |file| Ok(Box::new(lzma_rust2::XzReader::new(file, true)))),
-    (&[".tar.zst", ".tzst"], |file| Ok(Box::new(zstd::Decoder::with_buffer(file)?))),
+    (".xz", &[".tar.xz", ".txz"], |file| Ok(Box::new(lzma_rust2::XzReader::new(file, true)))),
+    (".zst", &[".tar.zst", ".tzst"], |file| Ok(Box::new(zstd::Decoder::with_buffer(file)?))),
 ];
 
-/// Unpacks `source` into `top`, or into its folder `inner`. An archive's single top folder is
-/// dropped, and a file that is no archive is copied.
-pub fn unpack(source: &Path, top: &Path, inner: Option<&Path>) -> Result<()> {
-    let scratch = top.with_extension("unpacking");
+/// The shell command for a file that rbuild does not unpack itself, or that `takes_options`.
+pub fn command_for(file: &str, takes_options: bool) -> Option<&'static str> {
+    let name = file.to_lowercase();
+    let is_tar =
+        FORMATS.iter().flat_map(|(_, endings, _)| *endings).any(|ending| name.ends_with(ending));
+    match name.rsplit('.').next() {
+        Some("iso") => Some("bsdtar xf %s"),
+        Some("zip") if takes_options => Some("unzip -qq -o %s"),
+        _ => (name.ends_with(".tar.z") || (is_tar && takes_options)).then_some("tar xf %s"),
+    }
+}
+
+/// Returns the plain file in `folder`, if `source` is one compressed file.
+pub fn decompress(source: &Path, folder: &Path) -> Result<Option<PathBuf>> {
+    let name = source.to_string_lossy().to_lowercase();
+    let Some((_, _, decode)) = FORMATS[1..].iter().find(|(ending, ..)| name.ends_with(ending))
+    else {
+        return Ok(None);
+    };
+    let plain = folder.join(source.file_stem().unwrap_or_default());
+    let write = || {
+        let limits = Limits::for_size(source.metadata()?.len());
+        let mut stream = decode(BufReader::new(File::open(source)?))?.take(limits.bytes + 1);
+        limits.check(1, io::copy(&mut stream, &mut File::create(&plain)?)?.into())
+    };
+    write().on("unpack", source).map(|()| Some(plain))
+}
+
+/// Unpacks `source` into `top`, or into its folder `inner`. A file that is no archive is copied.
+/// An archive's single top folder is dropped, except `as_easybuild`, which also decompresses a file.
+pub fn unpack(
+    source: &Path,
+    scratch: &Path,
+    top: &Path,
+    inner: Option<&Path>,
+    as_easybuild: bool,
+) -> Result<()> {
+    // On the same file system as `top`, which may be the prefix.
+    let scratch = if top.starts_with(files::parent(scratch)) {
+        scratch.into()
+    } else {
+        top.join(".unpacking")
+    };
     files::remove(&scratch)?;
     files::create_folder(&scratch)?;
     let file_name = source.file_name().unwrap_or_default();
     let name = file_name.to_string_lossy().to_lowercase();
     let limits = Limits::for_size(source.metadata().on("read", source)?.len());
     let file = BufReader::new(File::open(source).on("open", source)?);
-    match TAR_FORMATS
+    match FORMATS
         .iter()
-        .find(|(endings, _)| endings.iter().any(|ending| name.ends_with(ending)))
+        .find(|(_, endings, _)| endings.iter().any(|ending| name.ends_with(ending)))
     {
-        Some((_, decode)) => decode(file).and_then(|tar| untar(tar, &scratch, limits)),
+        Some((.., decode)) => decode(file).and_then(|tar| untar(tar, &scratch, limits)),
         None if name.ends_with(".zip") => unzip(file, &scratch, limits),
+        None if as_easybuild && decompress(source, &scratch)?.is_some() => Ok(()),
         None => fs::copy(source, scratch.join(file_name)).map(drop),
     }
     .on("unpack", source)?;
 
     let mut entries = fs::read_dir(&scratch).on("read", &scratch)?.flatten();
     let content = match (entries.next(), entries.next()) {
-        (Some(only), None) if only.file_type().is_ok_and(|kind| kind.is_dir()) => only.path(),
+        (Some(only), None) if !as_easybuild && only.file_type().is_ok_and(|kind| kind.is_dir()) => {
+            only.path()
+        }
         _ => scratch.clone(),
     };
     let mut target = top.to_path_buf();

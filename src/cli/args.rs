@@ -4,16 +4,21 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueEnum};
 
+use super::config::ConfigArgs;
 use super::lifecycle::CleanArgs;
 use super::verify::{Format, VerifyArgs};
+use crate::error::{Error, Result};
 use crate::plan::Goal;
+use crate::recipe::Tweak;
 use crate::report::Verbosity;
 use crate::settings::Layer;
+use crate::spec::{Toolchain, Version};
 
 const EXAMPLES: &str = "\
 Examples:
   rbuild zlib-1.3.1.toml                        build a built-in recipe
   rbuild OpenMPI-5.0.10.toml --variant rocm -D  show what a ROCm stack needs
+  rbuild lz4-1.9.4-GCCcore-13.3.0.eb            build an easyconfig from --robot-paths
   rbuild verify --mpi /opt/mpi --gpu cuda       prove what an MPI can do here
   rbuild -S ucx                                 search the recipes
 
@@ -32,7 +37,7 @@ pub struct Args {
     pub command: Option<Command>,
 
     /// Show the plan, and change nothing
-    #[arg(short = 'D', long, global = true, help_heading = "Plan only")]
+    #[arg(short = 'D', long, alias = "dry-run-short", global = true, help_heading = "Plan only")]
     pub dry_run: bool,
 
     /// Show the plan with its commands
@@ -47,6 +52,7 @@ pub struct Args {
     #[arg(
         short = 'S',
         long,
+        aliases = ["search-short", "search-filename"],
         value_name = "PATTERN",
         conflicts_with = "recipes",
         help_heading = "Plan only"
@@ -65,6 +71,22 @@ pub struct Args {
     #[arg(long, group = "goal", help_heading = "Build")]
     pub rebuild: bool,
 
+    /// The same as --rebuild; with --inject-checksums, --dump-env-script or convert, replace what is there
+    #[arg(short, long, global = true, help_heading = "Build")]
+    pub force: bool,
+
+    /// Build the recipes that an easystack file lists
+    #[arg(long, value_name = "FILE", conflicts_with = "recipes", help_heading = "Build")]
+    pub easystack: Option<PathBuf>,
+
+    /// Build this version in place of the recipes' own, without their checksums
+    #[arg(long, global = true, value_name = "VERSION", help_heading = "Build")]
+    pub try_software_version: Option<Version>,
+
+    /// Build with this toolchain, and move the dependencies that it lacks over too
+    #[arg(long, global = true, value_name = "NAME,VERSION", help_heading = "Build")]
+    try_toolchain: Option<String>,
+
     /// After a failure, build all that does not depend on it
     #[arg(long, help_heading = "Build")]
     pub keep_going: bool,
@@ -76,6 +98,27 @@ pub struct Args {
     /// Leave out the packages' own tests
     #[arg(long, help_heading = "Build")]
     pub skip_test_step: bool,
+
+    /// Go on when a package's own tests fail, and record that
+    #[arg(long, help_heading = "Build")]
+    pub ignore_test_failure: bool,
+
+    /// Fetch the recipes' files, and write their SHA-256 sums into them
+    #[arg(long, value_name = "sha256", value_parser = ["sha256"], hide_possible_values = true, help_heading = "Recipes")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "sha256")]
+    pub inject_checksums: Option<String>,
+
+    /// Write each recipe's build environment to NAME-VERSION.env, for bash to source
+    #[arg(long, conflicts_with = "inject_checksums", help_heading = "Recipes")]
+    pub dump_env_script: bool,
+
+    /// Install the named recipes as hidden modules
+    #[arg(long, help_heading = "Modules")]
+    pub hidden: bool,
+
+    /// Make the named recipes' modules the default versions
+    #[arg(long, conflicts_with_all = ["hidden", "sanity_check_only"], help_heading = "Modules")]
+    pub set_default_module: bool,
 
     /// Build dependencies too, which is the default; PATHS go in front of the robot path
     #[arg(short, long, global = true, value_name = "PATHS", help_heading = "Build")]
@@ -117,6 +160,22 @@ pub enum Command {
         #[arg(value_name = "RECIPE", required = true)]
         recipes: Vec<PathBuf>,
     },
+    /// Turn easyconfigs into TOML recipes that give the same specs
+    Convert {
+        #[arg(value_name = "EASYCONFIG", required = true)]
+        recipes: Vec<PathBuf>,
+        /// The folder to write the recipes and their patches to [default: print the recipe]
+        #[arg(short, long, value_name = "DIR")]
+        output: Option<PathBuf>,
+    },
+    /// Count the easyconfigs that load and that can be built, and show what would unlock the most
+    Coverage {
+        /// [default: the robot path]
+        #[arg(value_name = "FOLDER")]
+        folders: Vec<PathBuf>,
+    },
+    /// Show each setting with its origin, or import EasyBuild's
+    Config(ConfigArgs),
     /// Check an installed module, or prove what any MPI can do
     Verify(Box<VerifyArgs>),
     /// Show who needs a package in the graph of some recipes
@@ -177,11 +236,20 @@ pub enum GraphFormat {
 impl Args {
     pub fn goal(&self) -> Goal {
         let flags = [
-            (self.rebuild, Goal::Rebuild),
             (self.module_only, Goal::ModuleOnly),
             (self.sanity_check_only, Goal::SanityCheckOnly),
+            (self.rebuild || self.force || self.dump_env_script, Goal::Rebuild),
         ];
         flags.into_iter().find(|(given, _)| *given).map_or(Goal::Install, |(_, goal)| goal)
+    }
+
+    pub fn tweak(&self) -> Result<Tweak> {
+        let toolchain =
+            self.try_toolchain.as_ref().map(|text| Toolchain::parse(&text.replace(',', "/")));
+        let toolchain = toolchain
+            .transpose()
+            .map_err(|problem| Error::request(problem).about("--try-toolchain"))?;
+        Ok(Tweak { version: self.try_software_version.clone(), toolchain })
     }
 
     pub fn wants_json(&self) -> bool {

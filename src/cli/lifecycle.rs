@@ -137,13 +137,11 @@ impl Session<'_> {
 
     fn row(&self, item: &Item, receipt: &Receipt) -> Value {
         let module = receipt.spec.module_name();
-        let gone = receipt
-            .run_modules()
-            .find(|dependency| !matches!(self.tree.receipt(dependency), Ok(Some(_))));
+        let gone = receipt.gone(self.tree).next();
         let (state, detail) = match gone {
             _ if self.tree.is_locked(&module) => ("busy", "another rbuild is working on it".into()),
             Some(dependency) => ("broken", format!("its dependency {dependency} is gone")),
-            None if !self.tree.is_published(&module) => {
+            None if !self.tree.is_published(receipt) => {
                 ("interrupted", "build it again, or run `rbuild clean`".into())
             }
             None if !item.stale.is_empty() => {

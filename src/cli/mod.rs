@@ -1,30 +1,35 @@
 //! The command line: from arguments to a plan, and from its outcome to an exit status.
 
 mod args;
+mod building;
+mod checksums;
+mod config;
 mod debugging;
+mod easystack;
 mod lifecycle;
+mod migration;
 mod naming;
 mod queries;
 mod verify;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use clap::{CommandFactory, Parser};
+use clap::error::{ContextKind, ErrorKind};
+use clap::{ArgMatches, CommandFactory, FromArgMatches};
 use rbuild_easyblocks::Registry;
 
-use crate::build::{self, Outcome, Status};
 use crate::error::{Error, OnPath, Result};
-use crate::plan::{Goal, Plan, Task};
+use crate::plan::{Goal, Plan};
 use crate::process;
 use crate::recipe::{self, Catalog, Recipe};
-use crate::report::{self, Progress, Verbosity, json, print, print_aside};
-use crate::settings::Settings;
+use crate::report::{json, print, print_aside};
+use crate::settings::{Settings, advice_for};
 use crate::solve::{self, Request};
 use crate::spec::Spec;
 use crate::tree::Tree;
-use crate::verify::mpi;
 use args::{Args, Command, GraphFormat};
 
 /// What every command works with.
@@ -35,19 +40,57 @@ struct Session<'a> {
     tree: &'a Tree,
 }
 
+fn parse(
+    words: impl Iterator<Item = OsString>,
+) -> std::result::Result<(Args, ArgMatches), clap::Error> {
+    let matches = Args::command().try_get_matches_from(words)?;
+    Ok((Args::from_arg_matches(&matches)?, matches))
+}
+
+/// For one of EasyBuild's flags, the help says what to use instead.
+fn usage_error(usage: &clap::Error) -> Error {
+    let unknown = usage
+        .get(ContextKind::InvalidArg)
+        .filter(|_| usage.kind() == ErrorKind::UnknownArgument)
+        .map(ToString::to_string);
+    let short = [
+        ("-d", "debug"),
+        ("-l", "logtostdout"),
+        ("-s", "stop"),
+        ("-k", "skip"),
+        ("-p", "pretend"),
+        ("-T", "trace"),
+        ("-a", "avail-easyconfig-params"),
+    ];
+    let option = unknown.as_ref().and_then(|flag| {
+        flag.strip_prefix("--").or(short.iter().find(|(own, _)| own == flag).map(|(_, long)| *long))
+    });
+    match (&unknown, option.and_then(advice_for)) {
+        (Some(flag), Some(advice)) => {
+            Error::request(format!("rbuild does not have EasyBuild's {flag}")).help(advice)
+        }
+        _ => Error::request(
+            usage.to_string().lines().next().unwrap_or_default().trim_start_matches("error: "),
+        ),
+    }
+}
+
 pub fn main(easyblocks: &Registry) -> ExitCode {
-    let args = match Args::try_parse() {
-        Ok(args) => args,
+    let (args, matches) = match parse(std::env::args_os()) {
+        Ok(parsed) => parsed,
         Err(usage) => {
+            let error = usage_error(&usage);
             if usage.use_stderr() && std::env::args_os().any(|arg| arg == "--json") {
-                let text = usage.to_string();
-                let message = text.lines().next().unwrap_or_default().trim_start_matches("error: ");
-                print(json::failure(&Error::request(message)));
+                print(json::failure(&error));
             }
-            usage.exit()
+            if error.help.is_none() {
+                usage.exit()
+            }
+            print_aside(&error);
+            return ExitCode::from(error.exit_code());
         }
     };
-    let status = dispatch(&args, easyblocks).unwrap_or_else(|error| {
+    let status = dispatch(&args, &matches, easyblocks).unwrap_or_else(|error| {
         print_aside(&error);
         if args.wants_json() {
             print(json::failure(&error));
@@ -57,7 +100,7 @@ pub fn main(easyblocks: &Registry) -> ExitCode {
     ExitCode::from(process::caught_signal().map_or(status, |signal| 128 + signal as u8))
 }
 
-fn dispatch(args: &Args, easyblocks: &Registry) -> Result<u8> {
+fn dispatch(args: &Args, matches: &ArgMatches, easyblocks: &Registry) -> Result<u8> {
     match &args.command {
         Some(_) if !args.recipes.is_empty() => {
             return Err(Error::request("recipes go after the command"));
@@ -68,10 +111,18 @@ fn dispatch(args: &Args, easyblocks: &Registry) -> Result<u8> {
             clap_complete::generate(*shell, &mut Args::command(), "rbuild", &mut script);
             print(String::from_utf8_lossy(&script));
         }
+        Some(Command::Config(own)) => config::run(args, own, matches)?,
+        None if let Some(file) = &args.easystack => {
+            return building::run_all(&easystack::read(file)?, easyblocks);
+        }
+        None if !args.recipes.is_empty()
+            && args.inject_checksums.is_none()
+            && !args.dump_env_script =>
+        {
+            return building::run_all(std::slice::from_ref(args), easyblocks);
+        }
         _ => {
             let settings = &settings(args)?;
-            // Builds inherit it, so the caller's own never decides who can read an install.
-            rustix::process::umask(rustix::fs::Mode::from_raw_mode(settings.sharing.umask));
             return Session { args, settings, easyblocks, tree: &Tree::new(settings) }.run();
         }
     }
@@ -85,22 +136,41 @@ fn settings(args: &Args) -> Result<Settings> {
         .filter(|path| !path.as_os_str().is_empty())
         .map(|path| std::path::absolute(&path).on("find", &path));
     settings.robot_paths.splice(0..0, first.collect::<Result<Vec<_>>>()?);
-    Ok(settings)
+    Ok(Settings { hides_requests: args.hidden, ..settings })
 }
 
 impl<'a> Session<'a> {
+    /// Builds inherit it, so the caller's own never decides who can read an install.
+    fn apply_umask(&self) {
+        rustix::process::umask(rustix::fs::Mode::from_raw_mode(self.settings.sharing.umask));
+    }
+
+    /// For a command that may take modules away or bring them back.
+    fn changing_modules(&self, command: impl FnOnce() -> Result<u8>) -> Result<u8> {
+        let status = command();
+        self.refresh_spider_cache(true);
+        status
+    }
+
     fn run(&self) -> Result<u8> {
+        self.apply_umask();
         match (&self.args.command, &self.args.search) {
             (Some(Command::Verify(args)), _) => return self.verify(args),
             (Some(Command::List { pattern }), _) => return self.list(pattern.as_deref()),
             (Some(Command::Uninstall { modules, dependents }), _) => {
-                return self.uninstall(modules, *dependents);
+                return self.changing_modules(|| self.uninstall(modules, *dependents));
             }
-            (Some(Command::Rollback { module }), _) => return self.roll_back(module),
-            (Some(Command::Clean(args)), _) => return self.clean(args),
+            (Some(Command::Rollback { module }), _) => {
+                return self.changing_modules(|| self.roll_back(module));
+            }
+            (Some(Command::Clean(args)), _) => return self.changing_modules(|| self.clean(args)),
             (Some(Command::Log { module, follow }), _) => return self.log(module, *follow),
             (Some(Command::Shell { module }), _) => return self.shell(module),
             (Some(Command::Show { recipes }), _) => self.show(recipes)?,
+            (Some(Command::Convert { recipes, output }), _) => {
+                self.convert(recipes, output.as_deref())?
+            }
+            (Some(Command::Coverage { folders }), _) => self.coverage(folders)?,
             (Some(Command::Why { name, recipes }), _) => self.why(name, recipes)?,
             (Some(Command::Graph { recipes, format, dot }), _) => {
                 self.graph(recipes, *dot || *format == GraphFormat::Dot)?
@@ -110,7 +180,8 @@ impl<'a> Session<'a> {
                 return Err(Error::request("no recipe was named")
                     .help("try `rbuild zlib-1.3.1.toml`, or `rbuild --help`"));
             }
-            _ => return self.build(),
+            _ if self.args.dump_env_script => self.dump_environments()?,
+            _ => self.inject_checksums()?,
         }
         Ok(0)
     }
@@ -143,112 +214,13 @@ impl<'a> Session<'a> {
 
     fn plan(&self, recipes: &[PathBuf], goal: Goal) -> Result<Plan<'a>> {
         let mut catalog = Catalog::new(self.settings, self.easyblocks)?;
-        let request =
-            |(recipe, spec)| Request::Recipe { recipe, spec, rebuild: goal == Goal::Rebuild };
-        let requests: Vec<Request> =
-            self.specs(catalog.open(recipes)?)?.into_iter().map(request).collect();
+        let request = |(recipe, spec)| Request::Recipe { recipe, spec, stance: goal.stance() };
+        let requests: Vec<Request> = self
+            .specs(catalog.open(recipes, &self.args.tweak()?)?)?
+            .into_iter()
+            .map(request)
+            .collect();
         let solution = solve::solve(&requests, &catalog, self.settings, self.tree, goal.gone())?;
         Plan::new(&solution, goal, self.settings, self.easyblocks, self.tree)
-    }
-
-    fn build(&self) -> Result<u8> {
-        let args = self.args;
-        self.settings.check_places()?;
-        let mut plan = self.plan(&args.recipes, args.goal())?;
-        if args.require_gpu {
-            plan.recheck_mpi();
-        }
-        report::text::warn_of_stale(&plan);
-        if args.dry_run || args.extended_dry_run || args.missing_modules {
-            return self.print_plan(&plan).map(|()| 0);
-        }
-
-        let outcomes = self.execute(
-            &plan,
-            &mpi::Options { require_gpu: args.require_gpu, ..Default::default() },
-        )?;
-        let builds_mpi = |at: usize| {
-            plan.items[at].task == Task::Build
-                && plan.planned_instructions(at).is_ok_and(|i| i.is_mpi())
-        };
-        // A host that only downloads may have no cargo, and the probe may be shipped or cached.
-        if args.fetch
-            && (0..plan.items.len()).any(builds_mpi)
-            && let Err(error) = mpi::fetch_crates(self.settings)
-        {
-            print_aside(format!("warning: {}: {}", error.message, error.details.join("\n")));
-        }
-        self.print_outcomes(&plan, &outcomes);
-        if !args.fetch && plan.goal != Goal::SanityCheckOnly {
-            self.note_requests(&plan, &outcomes);
-        }
-        Ok(verify::exit_code(&outcomes, false))
-    }
-
-    /// What was asked for by name is no longer a mere dependency, and its dependents may be stale.
-    fn note_requests(&self, plan: &Plan, outcomes: &[Outcome]) {
-        let done = plan
-            .items
-            .iter()
-            .zip(outcomes)
-            .filter(|(item, outcome)| item.requested && matches!(outcome.status, Status::Done));
-        for (item, module) in done.filter_map(|(item, _)| Some((item, item.spec()?.module_name())))
-        {
-            // A user who may only read the tree changes nothing.
-            let _ = crate::files::remove(&self.tree.dependency_mark(&module));
-            let has_changed = || {
-                self.tree
-                    .previous_receipt(&module)
-                    .is_ok_and(|old| old.is_some_and(|old| old.inputs != item.inputs))
-            };
-            if plan.goal == Goal::Rebuild && has_changed() {
-                report::text::note_dependents(self.tree, &module);
-            }
-        }
-    }
-
-    fn execute(&self, plan: &Plan, mpi: &mpi::Options) -> Result<Vec<Outcome>> {
-        let Args { keep_going, fetch, skip_test_step, fresh, .. } = *self.args;
-        let options = build::Options {
-            mpi,
-            keep_going,
-            fetch_only: fetch,
-            skip_tests: skip_test_step,
-            fresh,
-        };
-        let outcomes = build::execute(plan, options, &Progress::new(plan, self.args.verbosity()))?;
-        if mpi.require_gpu
-            && outcomes
-                .iter()
-                .all(|outcome| matches!(outcome.status, Status::Done) && outcome.ladder.is_none())
-        {
-            print_aside("warning: --require-gpu had no effect, because no package here is an MPI");
-        }
-        Ok(outcomes)
-    }
-
-    fn print_outcomes(&self, plan: &Plan, outcomes: &[Outcome]) {
-        if self.args.wants_json() {
-            print(json::document(json::packages(plan, outcomes)));
-        } else if self.args.verbosity() > Verbosity::Quiet {
-            report::outcome::summary(plan, outcomes, self.args.verbosity());
-        }
-    }
-
-    fn print_plan(&self, plan: &Plan) -> Result<()> {
-        let Args { missing_modules, extended_dry_run, .. } = *self.args;
-        if !self.args.wants_json() {
-            return report::text::plan(plan, missing_modules, extended_dry_run);
-        }
-        let mut packages = json::packages(plan, &vec![Outcome::default(); plan.items.len()]);
-        if extended_dry_run {
-            json::add_commands(plan, &mut packages)?;
-        }
-        let mut tasks = plan.items.iter().map(|item| item.task);
-        packages.retain(|_| {
-            !(matches!(tasks.next(), Some(Task::Keep | Task::External)) && missing_modules)
-        });
-        print(json::document(packages));
-        Ok(())
     }
 }

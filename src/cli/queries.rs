@@ -11,8 +11,8 @@ use crate::error::{Error, Result};
 use crate::plan::Goal;
 use crate::recipe::{Catalog, has_recipe_extension};
 use crate::report::{self, graph, print, print_aside};
-use crate::solve::{self, Need, Request};
-use crate::spec::Requirement;
+use crate::solve::{self, Need, Package, Request, Stance, Survey};
+use crate::spec::{ModuleName, Provider, Requirement};
 
 impl Session<'_> {
     pub(super) fn search(&self, pattern: &str) -> Result<()> {
@@ -42,22 +42,54 @@ impl Session<'_> {
     /// A recipe whose graph has no solution here can still be shown, with its requirements as written.
     pub(super) fn show(&self, recipes: &[PathBuf]) -> Result<()> {
         let mut catalog = Catalog::new(self.settings, self.easyblocks)?;
-        for (recipe, spec) in self.specs(catalog.open(recipes)?)? {
-            let request =
-                [Request::Recipe { recipe: recipe.clone(), spec: spec.clone(), rebuild: true }];
-            let solution =
+        let specs = self.specs(catalog.open(recipes, &self.args.tweak()?)?)?;
+        let mut survey = Survey::new(&catalog, self.tree);
+        for (recipe, spec) in specs {
+            let request = [Request::Recipe {
+                recipe: recipe.clone(),
+                spec: spec.clone(),
+                stance: Stance::Replace,
+            }];
+            let solve = || {
                 solve::solve(&request, &catalog, self.settings, self.tree, solve::Gone::Missing)
-                    .ok();
-            let resolve = |need: Need, wanted: &Requirement| {
-                let chosen = solution
-                    .as_ref()
-                    .and_then(|solution| solution.chosen_for_request(need, wanted));
-                chosen.map_or_else(
-                    || format!("{}/{}", wanted.name, wanted.version),
-                    |package| package.label(),
-                )
+                    .ok()
             };
-            let shown = report::json::recipe(&recipe, &spec, &resolve);
+            let solution = std::cell::LazyCell::new(solve);
+            let mut resolve = |need: Need, wanted: &Requirement| {
+                if wanted.provider == Provider::Compatible {
+                    let chosen = solution
+                        .as_ref()
+                        .and_then(|solution| solution.chosen_for_request(need, wanted));
+                    return chosen.map_or_else(
+                        || format!("{}/{}", wanted.name, wanted.version),
+                        Package::label,
+                    );
+                }
+                // There is nothing to choose, and one that is not found has the name that was looked for first.
+                let toolchain = if let Provider::Toolchain(own) = &wanted.provider {
+                    own
+                } else {
+                    &spec.toolchain
+                };
+                let suffix = wanted.versionsuffix.as_deref().unwrap_or_default();
+                let sought = || {
+                    ModuleName::new(
+                        &wanted.name,
+                        &wanted.version.to_string(),
+                        toolchain.as_ref(),
+                        suffix,
+                    )
+                    .to_string()
+                };
+                let name = survey
+                    .choice(wanted, &spec, &recipe)
+                    .ok()
+                    .flatten()
+                    .map_or_else(sought, Package::label);
+                let is_hidden = wanted.hidden || self.settings.hide_deps.contains(&wanted.name);
+                if is_hidden { name.replacen('/', "/.", 1) } else { name }
+            };
+            let shown = report::json::recipe(&recipe, &spec, &mut resolve);
             if self.args.wants_json() { print(shown) } else { report::text::recipe(&shown) }
         }
         Ok(())

@@ -193,7 +193,7 @@ impl Session<'_> {
     }
 
     fn site_module(&self, module: &str, options: &mpi::Options) -> Result<Target> {
-        let edits = host::load_site_module(module, self.settings).map_err(|cause| {
+        let edits = host::load_site_module(module, &[], self.settings).map_err(|cause| {
             let name = module.split('/').next().and_then(|name| name.parse().ok());
             let known: Vec<String> = name
                 .iter()

@@ -43,7 +43,11 @@ pub fn download(url: &str, target: &Path, settings: &Settings) -> Result<NamedTe
     loop {
         process::check_signal()?;
         let mut draft = files::draft(target)?;
-        let fault = receive(&request(url, agent(settings)), &mut draft)?;
+        let fault = if url.starts_with("ftp:") {
+            by_ftp(url, &draft, settings)?
+        } else {
+            receive(&request(url, agent(settings)), &mut draft)?
+        };
         let Some(Fault { cause, retry_after }) = fault else { return Ok(draft) };
         drop(draft);
         let Some(asked) = retry_after.filter(|_| retries > 0) else {
@@ -55,6 +59,25 @@ pub fn download(url: &str, target: &Path, settings: &Settings) -> Result<NamedTe
         }
         (pause, retries) = (pause.saturating_mul(2), retries - 1);
     }
+}
+
+/// ureq has no FTP, which some easyconfigs still use.
+fn by_ftp(url: &str, draft: &NamedTempFile, settings: &Settings) -> Result<Option<Fault>> {
+    let (mut curl, seconds) =
+        (std::process::Command::new("curl"), settings.download_timeout.as_secs().to_string());
+    curl.args([
+        "--silent",
+        "--fail",
+        "--globoff",
+        "--connect-timeout",
+        &seconds,
+        "--speed-time",
+        &seconds,
+        "--output",
+    ]);
+    let log = tempfile::tempfile().on("write in", &std::env::temp_dir())?;
+    let ended = process::run(curl.arg(draft.path()).args(["--", url]), &log, Default::default());
+    Ok(ended.err().map(|how| Fault { cause: format!("curl {how}"), retry_after: None }))
 }
 
 fn open(url: &str, agent: &ureq::Agent) -> std::result::Result<Box<dyn Read>, Fault> {

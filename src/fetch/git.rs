@@ -17,19 +17,35 @@ use crate::{files, process};
 const REPOSITORY_VARIABLES: [&str; 4] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY"];
 
-pub fn export(source: &GitCommit, target: &Path) -> Result<PathBuf> {
-    let draft = files::draft(target)?;
-    let folder = files::parent(target);
-    let scratch =
-        tempfile::Builder::new().prefix(".rbuild-").tempdir_in(folder).on("write in", folder)?;
-    let checkout = scratch.path().join("checkout");
-    files::create_folder(&checkout)?;
+/// A folder to check a repository out in. It is removed when dropped.
+pub struct Workspace<'a> {
+    scratch: tempfile::TempDir,
+    pub checkout: PathBuf,
+    repository: &'a str,
+    revision: &'a str,
+}
 
-    let log = scratch.path().join("log");
-    let git = |args: &[&str]| -> Result<()> {
+impl<'a> Workspace<'a> {
+    pub fn beside(
+        target: &Path,
+        name: &str,
+        repository: &'a str,
+        revision: &'a str,
+    ) -> Result<Self> {
+        let folder = files::parent(target);
+        files::create_folder(folder)?;
+        let scratch = tempfile::Builder::new()
+            .prefix(".rbuild-")
+            .tempdir_in(folder)
+            .on("write in", folder)?;
+        let checkout = scratch.path().join("tree").join(name);
+        files::create_folder(&checkout).map(|()| Self { scratch, checkout, repository, revision })
+    }
+
+    pub fn git(&self, args: &[&str]) -> Result<()> {
         // Fetching keeps the caller's environment, for its proxies and keys.
         let mut command = Command::new("git");
-        command.args(["-c", "core.autocrlf=false"]).args(args).current_dir(&checkout);
+        command.args(["-c", "core.autocrlf=false"]).args(args).current_dir(&self.checkout);
         command
             .env("GIT_TERMINAL_PROMPT", "0")
             .env("GIT_HTTP_LOW_SPEED_LIMIT", "1")
@@ -37,18 +53,25 @@ pub fn export(source: &GitCommit, target: &Path) -> Result<PathBuf> {
         for name in REPOSITORY_VARIABLES {
             command.env_remove(name);
         }
+        let log = self.scratch.path().join("log");
         process::run(&mut command, &File::create(&log).on("write", &log)?, Default::default())
             .map_err(|how| {
-                let repository = without_secrets(&source.repository);
+                let repository = without_secrets(self.repository);
                 let output = String::from_utf8_lossy(&fs::read(&log).unwrap_or_default())
-                    .replace(&source.repository, &repository);
+                    .replace(self.repository, &repository);
                 Error::failure(format!(
                     "cannot get commit {} of {repository}: git {how}",
-                    source.commit
+                    self.revision
                 ))
                 .details([output])
             })
-    };
+    }
+}
+
+pub fn export(source: &GitCommit, target: &Path) -> Result<PathBuf> {
+    let draft = files::draft(target)?;
+    let space = Workspace::beside(target, "checkout", &source.repository, &source.commit)?;
+    let (checkout, git) = (&space.checkout, |args: &[&str]| space.git(args));
     git(&["init", "--quiet"])?;
     git(&["remote", "add", "--", "origin", &source.repository])?;
     // Not every server hands out a single commit.
@@ -60,10 +83,10 @@ pub fn export(source: &GitCommit, target: &Path) -> Result<PathBuf> {
     let mut archive = tar::Builder::new(GzEncoder::new(draft.as_file(), Compression::fast()));
     archive.follow_symlinks(false);
     archive.mode(tar::HeaderMode::Deterministic);
-    let entries = WalkDir::new(&checkout).sort_by_file_name().into_iter();
+    let entries = WalkDir::new(checkout).sort_by_file_name().into_iter();
     for entry in entries.filter_entry(|entry| entry.file_name() != ".git") {
-        let entry = entry.on("read", &checkout)?;
-        let name = entry.path().strip_prefix(scratch.path()).on("read", entry.path())?;
+        let entry = entry.on("read", checkout)?;
+        let name = entry.path().strip_prefix(files::parent(checkout)).on("read", entry.path())?;
         archive.append_path_with_name(entry.path(), name).on("write", target)?;
     }
     archive.into_inner().and_then(GzEncoder::finish).on("write", target)?;

@@ -7,7 +7,7 @@ use crate::error::{Error, Kind, OnPath, Result};
 use crate::files;
 use crate::recipe::Origin;
 use crate::settings::Settings;
-use crate::spec::{Archive, Name, Patch, Spec};
+use crate::spec::{Archive, Name, Patch, Source, Spec};
 
 pub struct Locator<'a> {
     pub settings: &'a Settings,
@@ -16,7 +16,8 @@ pub struct Locator<'a> {
 }
 
 fn by_letter(name: &Name) -> PathBuf {
-    [name[..1].to_lowercase(), name.to_string()].iter().collect()
+    let letter = name[..1].to_lowercase().replace(|c: char| c.is_ascii_digit(), "0");
+    [letter, name.to_string()].iter().collect()
 }
 
 impl<'a> Locator<'a> {
@@ -24,15 +25,26 @@ impl<'a> Locator<'a> {
         Self { settings, spec, origin }
     }
 
-    /// Each file of this name: beside the recipe, then on the source path.
-    pub fn copies(&self, file: &str) -> impl Iterator<Item = PathBuf> {
-        let on_source_path = self.settings.sourcepath.iter().flat_map(|top| {
-            let by_name =
-                self.spec.names().flat_map(|name| [top.join(by_letter(name)), top.join(name)]);
-            by_name.chain([top.clone()])
-        });
-        let folders = self.origin.folder().into_iter().chain(on_source_path);
-        folders.map(move |folder| folder.join(file)).filter(|path| path.is_file())
+    /// Each copy of the file: beside the recipe, for an easyconfig on the robot path, then on the source path.
+    pub fn copies(&self, archive: &Archive) -> impl Iterator<Item = PathBuf> + use<> {
+        let robot = self.settings.robot_paths.iter().filter(|_| self.spec.follows_easybuild());
+        let names = || archive.filed_under.iter().chain(self.spec.names());
+        let under = |top: &PathBuf| {
+            names()
+                .flat_map(|name| [top.join(by_letter(name)), top.join(name)])
+                .chain([top.clone()])
+                .collect::<Vec<_>>()
+        };
+        let folders = self
+            .origin
+            .folder()
+            .into_iter()
+            .chain(robot.chain(&self.settings.sourcepath).flat_map(under));
+        let paths: Vec<PathBuf> = folders.map(|folder| folder.join(archive.local_name())).collect();
+        paths
+            .into_iter()
+            .filter(|path| path.is_file())
+            .filter_map(|path| std::path::absolute(path).ok())
     }
 
     /// Where a download goes. UCX-ROCm shares the folder of the UCX whose name it extends.
@@ -41,27 +53,45 @@ impl<'a> Locator<'a> {
         self.settings.source_cache.join(by_letter(base.unwrap_or(&self.spec.name))).join(file)
     }
 
-    pub fn absent(&self, file: &str) -> Error {
+    pub fn absent(&self, archive: &Archive) -> Error {
         let folders: Vec<_> =
             self.settings.sourcepath.iter().map(|top| top.to_string_lossy()).collect();
-        Error::failure(format!("{file} is not beside the recipe or in {}", folders.join(" or ")))
-            .help("put it in one of those places, or pass --sourcepath")
+        Error::failure(format!(
+            "{} is not beside the recipe or in {}",
+            archive.local_name(),
+            folders.join(" or ")
+        ))
+        .details(archive.instructions.clone())
+        .help("put it in one of those places, or pass --sourcepath")
     }
 
     pub fn unchecked_file(&self, archive: &Archive) -> Result<PathBuf> {
-        self.copies(&archive.file).next().ok_or_else(|| self.absent(&archive.file))
+        self.copies(archive).next().ok_or_else(|| self.absent(archive))
+    }
+
+    /// An easyconfig's patch may also lie where its first source does.
+    pub fn patch_as_download(&self, patch: &Patch) -> Archive {
+        let first = self.spec.sources.first().filter(|_| self.spec.follows_easybuild());
+        let urls = if let Some(Source::Archive(first)) = first { &first.urls[..] } else { &[] };
+        let beside = urls
+            .iter()
+            .filter_map(|url| format!("{}/{}", url.rsplit_once('/')?.0, patch.file).parse().ok());
+        Archive {
+            urls: patch.file.parse().map_or_else(|_| beside.collect(), |own| vec![own]),
+            ..patch.as_archive()
+        }
     }
 
     pub fn patch(&self, patch: &Patch) -> Result<Vec<u8>> {
         let wrong = |error: Error| Error { kind: Kind::Request, ..error.about(self.origin) };
-        let bytes = match (self.origin.sibling(&patch.file), self.copies(&patch.file).next()) {
-            (Some(bytes), _) => bytes,
-            (None, Some(path)) => fs::read(&path).on("read", &path)?,
-            (None, None) => return Err(wrong(self.absent(&patch.file))),
-        };
-        let actual = files::sha256(&bytes);
-        match patch.sha256.as_deref().filter(|expected| *expected != actual) {
-            Some(expected) => Err(wrong(super::mismatch(&patch.file, expected, &actual))),
+        if let (Origin::BuiltIn(_), Some(bytes)) = (self.origin, self.origin.sibling(&patch.file)) {
+            return Ok(bytes);
+        }
+        let archive = patch.as_archive();
+        let path = self.unchecked_file(&archive).map_err(wrong)?;
+        let bytes = fs::read(&path).on("read", &path)?;
+        match super::checksum::mismatch(&path, &files::sha256(&bytes), &archive.accepted())? {
+            Some(lines) => Err(wrong(super::mismatch(&patch.file, lines))),
             None => Ok(bytes),
         }
     }

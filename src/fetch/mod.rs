@@ -1,5 +1,7 @@
 //! Getting each source onto the source path, checked.
 
+mod checkout;
+mod checksum;
 mod download;
 mod git;
 mod locate;
@@ -10,7 +12,7 @@ pub use locate::Locator;
 
 use crate::error::{Error, Result};
 use crate::files;
-use crate::spec::{Archive, Sha256, Source};
+use crate::spec::{Archive, Source};
 
 /// A source whose content is known to be right.
 #[derive(Debug, Clone)]
@@ -23,22 +25,18 @@ pub struct Fetched {
 
 /// `on_download` hears the name of each file that has to come over the network.
 pub fn fetch(locator: &Locator, source: &Source, on_download: &dyn Fn(&str)) -> Result<Fetched> {
-    let name = source.file_name();
-    let path = match source {
-        Source::Archive(archive) => match &archive.sha256 {
-            Some(sha256) => return fetch_checked(locator, archive, sha256, on_download),
-            None => locator.unchecked_file(archive)?,
-        },
-        Source::Git(commit) => match locator.copies(&name).next() {
-            Some(path) => path,
-            None if locator.settings.offline => {
-                return Err(locator.absent(&name).help(OFFLINE_HELP));
-            }
-            None => {
-                on_download(&name);
-                git::export(commit, &locator.cached(&name))?
-            }
-        },
+    let commit = match source {
+        Source::Archive(archive) => return fetch_file(locator, archive, on_download),
+        Source::Git(commit) => commit,
+    };
+    let export = Archive::named(source.file_name().parse().map_err(Error::request)?);
+    let path = match locator.copies(&export).next() {
+        Some(path) => path,
+        None if locator.settings.offline => return Err(locator.absent(&export).help(OFFLINE_HELP)),
+        None => {
+            on_download(&export.file);
+            git::export(commit, &locator.cached(&export.file))?
+        }
     };
     Ok(Fetched { sha256: files::sha256_of_file(&path)?, path, prepare: Vec::new() })
 }
@@ -46,85 +44,101 @@ pub fn fetch(locator: &Locator, source: &Source, on_download: &dyn Fn(&str)) -> 
 const OFFLINE_HELP: &str =
     "run with --fetch on a host that has a network, and share its source path";
 
-fn fetch_checked(
+pub fn fetch_file(
     locator: &Locator,
     archive: &Archive,
-    sha256: &Sha256,
     on_download: &dyn Fn(&str),
 ) -> Result<Fetched> {
-    let repacks =
-        archive.alternatives.iter().map(|other| (&*other.file, &other.sha256, &*other.prepare));
+    let repacks = archive.alternatives.iter().filter_map(|other| {
+        Some((
+            Archive {
+                sha256: Some(other.sha256.clone()),
+                ..Archive::named(other.file.parse().ok()?)
+            },
+            &*other.prepare,
+        ))
+    });
     let mut wrong_copies = Vec::new();
-    for (name, expected, prepare) in [(&*archive.file, sha256, &[][..])].into_iter().chain(repacks)
-    {
-        for path in locator.copies(name) {
+    for (form, prepare) in [(archive.clone(), &[][..])].into_iter().chain(repacks) {
+        for path in locator.copies(&form) {
             let actual = files::sha256_of_file(&path)?;
-            if actual == **expected {
-                return Ok(Fetched { path, sha256: actual, prepare: prepare.into() });
+            match checksum::mismatch(&path, &actual, &form.accepted())? {
+                None => return Ok(Fetched { path, sha256: actual, prepare: prepare.into() }),
+                Some(lines) => {
+                    wrong_copies.push((mismatch(&path.to_string_lossy(), lines), path, actual))
+                }
             }
-            wrong_copies.push((mismatch(&path.to_string_lossy(), expected, &actual), path, actual));
         }
     }
 
-    let settings = locator.settings;
-    let on_mirrors = settings
-        .mirrors
-        .iter()
-        .map(|base| format!("{}/{}", base.trim_end_matches('/'), archive.file));
-    let mut urls: Vec<String> =
-        on_mirrors.chain(archive.urls.iter().map(ToString::to_string)).collect();
-    urls.retain(|url| !settings.offline || download::is_local(url));
-    if urls.is_empty() {
+    let (settings, name) = (locator.settings, archive.local_name());
+    let is_remote = !archive.urls.is_empty() || archive.checkout.is_some();
+    // A mirror's file is taken only where a checksum vouches for it.
+    let mirrors = settings.mirrors.iter().filter(|_| !archive.accepted().is_empty());
+    let on_mirrors = mirrors.map(|base| format!("{}/{name}", base.trim_end_matches('/')));
+    let urls = on_mirrors.chain(archive.urls.iter().map(ToString::to_string));
+    let mut places: Vec<_> = urls
+        .map(|url| (url, None))
+        .chain(archive.checkout.iter().map(|git| (git.repository.clone(), Some(git))))
+        .collect();
+    places.retain(|(url, _)| !settings.offline || download::is_local(url));
+    if places.is_empty() {
         return Err(match wrong_copies.into_iter().next() {
             Some((error, ..)) => {
                 error.help("the file was left in place; replace it, or correct the recipe")
             }
-            None if archive.urls.is_empty() => locator.absent(&archive.file),
-            None => locator.absent(&archive.file).help(OFFLINE_HELP),
+            None if is_remote => locator.absent(archive).help(OFFLINE_HELP),
+            None => locator.absent(archive),
         });
     }
 
-    let target = locator.cached(&archive.file);
-    on_download(&archive.file);
+    let target = locator.cached(name);
+    on_download(name);
     let mut faults = Vec::new();
-    for url in &urls {
-        match download::download(url, &target, settings) {
-            Ok(draft) => {
-                let actual = files::sha256_of_file(draft.path())?;
-                if actual != **sha256 {
-                    let aside = aside(&target, &actual);
-                    keep_download(draft, &aside)?;
-                    let error = mismatch(&download::without_secrets(url), sha256, &actual);
-                    faults.push(error.details([format!("kept as  {}", aside.display())]));
-                    continue;
-                }
-                if let Some((_, _, sum)) = wrong_copies.iter().find(|(_, path, _)| *path == target)
-                {
-                    files::rename(&target, &aside(&target, sum))?;
-                }
-                keep_download(draft, &target)?;
-                return Ok(Fetched { path: target, sha256: actual, prepare: Vec::new() });
+    for (url, checkout) in &places {
+        let draft = match checkout.map_or_else(
+            || download::download(url, &target, settings),
+            |git| checkout::pack(git, &target),
+        ) {
+            Ok(draft) => draft,
+            Err(fault) => {
+                faults.push(fault);
+                continue;
             }
-            Err(fault) => faults.push(fault),
+        };
+        let actual = files::sha256_of_file(draft.path())?;
+        if let Some(lines) = checksum::mismatch(draft.path(), &actual, &archive.accepted())? {
+            let aside = aside(&target, &actual);
+            keep_download(draft, &aside)?;
+            faults.push(
+                mismatch(&download::without_secrets(url), lines)
+                    .details([format!("kept as  {}", aside.display())]),
+            );
+            continue;
         }
+        if let Some((_, _, sum)) = wrong_copies.iter().find(|(_, path, _)| *path == target) {
+            files::rename(&target, &aside(&target, sum))?;
+        }
+        keep_download(draft, &target)?;
+        return Ok(Fetched { path: target, sha256: actual, prepare: Vec::new() });
     }
     let faults = faults.into_iter().chain(wrong_copies.into_iter().map(|(error, ..)| error));
     let lines = faults.flat_map(|e| {
         [e.message].into_iter().chain(e.details.into_iter().map(|l| format!("  {l}")))
     });
-    let names =
-        [&*archive.file].into_iter().chain(archive.alternatives.iter().map(|other| &*other.file));
+    let names = [name].into_iter().chain(archive.alternatives.iter().map(|other| &*other.file));
     let help = format!(
         "put {} in {}",
         names.collect::<Vec<_>>().join(" or "),
         settings.source_cache.display()
     );
-    Err(Error::failure(format!("cannot get {}", archive.file)).details(lines).help(help))
+    Err(Error::failure(format!("cannot get {name}"))
+        .details(lines.chain(archive.instructions.clone()))
+        .help(help))
 }
 
-fn mismatch(what: &str, expected: &str, actual: &str) -> Error {
-    Error::failure(format!("{what} has the wrong checksum"))
-        .details([format!("expected {expected}"), format!("found    {actual}")])
+fn mismatch(what: &str, lines: Vec<String>) -> Error {
+    Error::failure(format!("{what} has the wrong checksum")).details(lines)
 }
 
 fn aside(path: &Path, sha256: &str) -> PathBuf {

@@ -2,6 +2,7 @@
 
 mod compilers;
 mod loader;
+mod os_packages;
 mod resources;
 mod site_module;
 mod toolkits;
@@ -13,12 +14,14 @@ use serde::{Deserialize, Serialize};
 
 pub use compilers::{Family, system_compiler};
 pub use loader::{is_system_prefix, system_library_folders};
+pub use os_packages::has_os_package;
 pub use resources::{out_of_memory_kills, usable_jobs};
-pub use site_module::load_site_module;
+pub use site_module::{lmod, load_site_module};
 
 use crate::error::{Error, Result};
 use crate::settings::{DeclaredExternal, Settings, check_plain};
-use crate::spec::{Name, Version};
+use crate::spec::{ModuleName, Name, Toolchain, Version};
+use crate::tree::Foreign;
 use toolkits::Toolkit;
 
 /// Software that satisfies a dependency and that rbuild does not build.
@@ -32,12 +35,54 @@ pub struct External {
     pub features: BTreeSet<Name>,
     /// Patterns for its libraries, in a prefix such as `/usr` that also holds others.
     pub libraries: Vec<String>,
+    pub adopted: Option<Box<Adopted>>,
+}
+
+/// A module that stands for a package by its name alone, whoever has built it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Adopted {
+    pub module: ModuleName,
+    pub toolchain: Option<Toolchain>,
+    /// What `MODULEPATH` has to start with for it to load.
+    pub module_path: Vec<PathBuf>,
+    pub foreign: Foreign,
 }
 
 impl External {
+    /// A module of the site that a recipe names. Its version is the last part of that name.
+    pub fn of_module(name: Name, module: &str) -> Self {
+        let version = module.rsplit_once('/').and_then(|(_, version)| version.parse().ok());
+        let unplaced = Self::at(name, version.unwrap_or(Version::unknown()), PathBuf::new());
+        Self { prefix: None, module: Some(module.into()), libraries: vec!["*".into()], ..unplaced }
+    }
+
+    pub fn adopted(adopted: Adopted, version: Version) -> Self {
+        let loaded = Self::of_module(adopted.module.name.clone(), &adopted.foreign.address.name);
+        Self { version, adopted: Some(adopted.into()), ..loaded }
+    }
+
+    /// What its module's name has after the version and the toolchain.
+    pub fn suffix(&self) -> &str {
+        let suffix = self.adopted.as_deref().and_then(|Adopted { module, toolchain, .. }| {
+            module.version.strip_prefix(
+                &*ModuleName::new(&self.name, &self.version, toolchain.as_ref(), "").version,
+            )
+        });
+        suffix.unwrap_or_default()
+    }
+
     fn at(name: Name, version: Version, prefix: PathBuf) -> Self {
         let (provides, features, libraries) = Default::default();
-        Self { name, version, prefix: Some(prefix), module: None, provides, features, libraries }
+        Self {
+            name,
+            version,
+            prefix: Some(prefix),
+            module: None,
+            provides,
+            features,
+            libraries,
+            adopted: None,
+        }
     }
 
     /// Its own name, then the names that it provides.
@@ -47,7 +92,8 @@ impl External {
 
     /// The site's module, or a name in the same form.
     pub fn label(&self) -> String {
-        self.module.clone().unwrap_or_else(|| format!("{}/{}", self.name, self.version))
+        let adopted = self.adopted.as_ref().map(|adopted| adopted.module.to_string());
+        adopted.or(self.module.clone()).unwrap_or_else(|| format!("{}/{}", self.name, self.version))
     }
 
     /// The folder under `root` that holds its libraries.
@@ -101,6 +147,7 @@ fn complete(name: &Name, declared: &DeclaredExternal) -> Result<External> {
         provides: declared.provides.clone(),
         features: declared.features.clone(),
         libraries: [default_libraries, declared.libraries.clone()].concat(),
+        adopted: None,
     })
 }
 

@@ -1,30 +1,47 @@
-//! What loading one of the site's modules does, learnt from Lmod itself.
+//! What loading one of the site's modules does, learnt from the module tool itself.
 
 use std::env;
+use std::path::PathBuf;
 
 use crate::environment::{Edit, Environment};
 use crate::error::{Error, Result};
 use crate::settings::{Settings, path_variable};
 
 const DEBIAN_LMOD: &str = "/usr/share/lmod/lmod/libexec/lmod";
-/// What Lmod needs from the caller in order to find the site's modules.
-const LMOD_SETUP: [&str; 5] =
-    ["MODULEPATH", "HOME", "LMOD_RC", "LMOD_PACKAGE_PATH", "LMOD_MODULERCFILE"];
+const DEBIAN_MODULES: &str = "/usr/bin/modulecmd";
+/// What Lmod or Environment Modules needs from the caller in order to find the site's modules.
+const SETUP: [&str; 6] =
+    ["MODULEPATH", "HOME", "LMOD_RC", "LMOD_PACKAGE_PATH", "LMOD_MODULERCFILE", "MODULERCFILE"];
 const SCRIPT: &str = r#"code=$("$0" bash load "$1") && eval "$code" >&2 && env -0"#;
 
-/// The edits that loading `module` makes to a clean environment.
-pub fn load_site_module(module: &str, settings: &Settings) -> Result<Vec<Edit>> {
+pub fn lmod() -> PathBuf {
+    path_variable("LMOD_CMD").unwrap_or(DEBIAN_LMOD.into())
+}
+
+/// The one that the caller's shell uses, or else the host's.
+fn module_tool() -> PathBuf {
+    let of_shell = path_variable("LMOD_CMD").or_else(|| path_variable("MODULES_CMD"));
+    of_shell.unwrap_or_else(|| {
+        Some(lmod()).filter(|lmod| lmod.exists()).unwrap_or(DEBIAN_MODULES.into())
+    })
+}
+
+/// The edits that loading `module` makes to a clean environment, with `first` in front of `MODULEPATH`.
+pub fn load_site_module(module: &str, first: &[PathBuf], settings: &Settings) -> Result<Vec<Edit>> {
     let mut before = Environment::clean(settings);
-    for name in LMOD_SETUP {
+    for name in SETUP {
         env::var(name).into_iter().for_each(|value| before.set(name, value));
     }
-    let lmod = path_variable("LMOD_CMD").unwrap_or(DEBIAN_LMOD.into());
+    before.apply(
+        &first.iter().rev().map(|folder| Edit::prepend("MODULEPATH", folder)).collect::<Vec<_>>(),
+    );
     let failure = |cause: String| {
         Error::failure(format!("cannot load the site's module {module}"))
             .details(cause.lines().filter(|line| !line.trim().is_empty()).take(6).map(Into::into))
             .help("run rbuild in a shell where `module load` finds it")
     };
-    let output = before.command("bash").args(["-c", SCRIPT]).arg(lmod).arg(module).output();
+    let output =
+        before.command("bash").args(["-c", SCRIPT]).arg(module_tool()).arg(module).output();
     let output = output.map_err(|cause| failure(cause.to_string()))?;
     if !output.status.success() {
         return Err(failure(String::from_utf8_lossy(&output.stderr).into()));
@@ -39,14 +56,14 @@ pub fn load_site_module(module: &str, settings: &Settings) -> Result<Vec<Edit>> 
 
 fn is_bookkeeping(name: &str) -> bool {
     ["_", "PWD", "SHLVL", "LOADEDMODULES", "_LMFILES_", "MODULEPATH"].contains(&name)
-        || ["_ModuleTable", "__LMOD_", "LMOD_", "BASH_FUNC_"]
+        || ["_ModuleTable", "__LMOD_", "LMOD_", "__MODULES_", "MODULES_", "BASH_FUNC_"]
             .iter()
             .any(|start| name.starts_with(start))
 }
 
 fn edits(name: &str, value: &str, before: &Environment) -> Vec<Edit> {
     // A variable such as ROCM_PATH names one folder; prepending to nothing sets it all the same.
-    if !name.ends_with("PATH") {
+    if !["PATH", "_DIRS", "EBPYTHONPREFIXES"].iter().any(|end| name.ends_with(end)) {
         return vec![Edit::set(name, value)];
     }
     let is_new = |entry: &&str| !entry.is_empty() && before.entries(name).all(|old| old != *entry);

@@ -59,11 +59,9 @@ pub fn previous_install(tree: &Tree, module: &ModuleName) -> Result<Receipt> {
     };
     let receipt = tree.previous_receipt(module)?.ok_or_else(none)?;
     let mut faults = Manifest::drift(&tree.previous(module), &receipt.spec.sanity.volatile)?;
-    for dependency in receipt.run_modules() {
-        if tree.receipt(dependency)?.is_none() {
-            faults.push(format!("its dependency {dependency} is gone"));
-        }
-    }
+    faults.extend(
+        receipt.gone(tree).map(|dependency| format!("its dependency {dependency} is gone")),
+    );
     faults.truncate(10);
     if faults.is_empty() {
         Ok(receipt)
@@ -75,7 +73,9 @@ pub fn previous_install(tree: &Tree, module: &ModuleName) -> Result<Receipt> {
 
 pub fn roll_back(tree: &Tree, module: &ModuleName, on_wait: OnWait) -> Result<Receipt> {
     let transaction = Transaction::begin(tree, module, on_wait)?;
-    let needed: Vec<ModuleName> = previous_install(tree, module)?.run_modules().cloned().collect();
+    let mut needed: Vec<ModuleName> =
+        previous_install(tree, module)?.run_modules().cloned().collect();
+    needed.retain(|dependency| matches!(tree.receipt(dependency), Ok(Some(_))));
     let _in_use = tree.use_all(&needed, on_wait)?;
     let receipt = previous_install(tree, module)?;
     transaction.roll_back().map(|()| receipt)

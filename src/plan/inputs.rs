@@ -1,18 +1,24 @@
 //! A package's identity. The job count and all folders stay out of it.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Plan;
-use super::instructions::gpu_targets;
+use super::variables::gpu_targets;
 use crate::error::Result;
 use crate::fetch::Locator;
 use crate::files;
 use crate::recipe::Recipe;
-use crate::solve::{Need, Package};
+use crate::solve::Need;
 use crate::spec::late::Bindings;
-use crate::spec::{Source, Spec};
-use crate::tree::Inputs;
+use crate::spec::{Archive, Patch, Source, Spec};
+use crate::toolchain;
+use crate::tree::{Inputs, Receipt};
+
+/// Inputs that an install has only if they say something.
+const OPTIONAL: [&str; 3] = ["components", "hooks", "overrides"];
 
 /// The inputs of the item at `index`, and for an install the names of those that have changed.
 pub fn assess(
@@ -29,10 +35,79 @@ pub fn assess(
     // An install stays usable when, say, one of its patches can no longer be found.
     let without_recipe =
         || Inputs(surroundings(plan, index, &receipt.spec, compiler).into_iter().collect());
-    let current = current.and_then(Result::ok).unwrap_or_else(without_recipe);
-    let changed =
-        current.0.into_iter().filter(|(name, value)| receipt.inputs.0.get(name) != Some(value));
-    Ok((receipt.inputs.clone(), changed.map(|(name, _)| name).collect()))
+    let current = current.and_then(Result::ok);
+    let is_dropped = |name: &&&str| {
+        receipt.inputs.0.contains_key(**name)
+            && current.as_ref().is_some_and(|now| !now.0.contains_key(**name))
+    };
+    let mut changed: BTreeSet<String> =
+        OPTIONAL.iter().filter(is_dropped).map(|&name| name.into()).collect();
+    let current = current.unwrap_or_else(without_recipe).0.into_iter();
+    changed.extend(
+        current
+            .filter(|(name, value)| receipt.inputs.0.get(name) != Some(value))
+            .map(|(name, _)| name),
+    );
+    if package.recipe().is_some_and(|(spec, recipe)| has_other_source(plan, spec, recipe, receipt))
+    {
+        changed.insert("sources".into());
+    }
+    Ok((receipt.inputs.clone(), changed.into_iter().collect()))
+}
+
+/// A plan cannot wait for a download, so one without a checksum goes by its name until it is there.
+fn goes_by_name(spec: &Spec, archive: &Archive) -> bool {
+    archive.accepted().is_empty()
+        && (spec.follows_easybuild() || !archive.urls.is_empty() || archive.checkout.is_some())
+}
+
+fn has_other_source(plan: &Plan, spec: &Spec, recipe: &Recipe, receipt: &Receipt) -> bool {
+    let locator = Locator::new(plan.settings, spec, &recipe.origin);
+    spec.parts().flat_map(|part| &part.sources).zip(&receipt.sources).any(|(source, used)| {
+        match source {
+            Source::Archive(archive) if goes_by_name(spec, archive) => locator
+                .unchecked_file(archive)
+                .and_then(|path| files::sha256_of_file(&path))
+                .is_ok_and(|sum| sum != used.sha256),
+            _ => false,
+        }
+    })
+}
+
+fn source_identity(locator: &Locator, spec: &Spec, source: &Source) -> Result<Value> {
+    let archive = match source {
+        Source::Git(git) => return Ok(json!([git.commit, git.into])),
+        Source::Archive(archive) => archive,
+    };
+    let content = match &archive.sha256 {
+        Some(sum) => json!(sum),
+        None if goes_by_name(spec, archive) => json!([archive.file, archive.checkout]),
+        None if archive.checksums.is_empty() => {
+            json!(files::sha256_of_file(&locator.unchecked_file(archive)?)?)
+        }
+        None => json!(archive.checksums),
+    };
+    Ok([content, json!(archive.into)]
+        .into_iter()
+        .chain(archive.extract.iter().map(|command| json!(command)))
+        .collect())
+}
+
+fn patch_identity(locator: &Locator, spec: &Spec, patch: &Patch) -> Result<Value> {
+    let content = || locator.patch(patch).map(files::sha256);
+    if !spec.follows_easybuild()
+        && (&patch.folder, &patch.copy_to, &patch.options, patch.after_install)
+            == (&None, &None, &None, false)
+    {
+        return Ok(json!([content()?, patch.strip]));
+    }
+    // An easyconfig can be planned without its patches.
+    let is_vouched_for = spec.follows_easybuild() && !patch.as_archive().accepted().is_empty();
+    let content = (!is_vouched_for)
+        .then(content)
+        .transpose()
+        .or_else(|error| if spec.follows_easybuild() { Ok(None) } else { Err(error) })?;
+    Ok(json!([content, patch]))
 }
 
 /// Empty values are left out, so that a key added to recipes later changes no identity.
@@ -53,30 +128,43 @@ fn current(
     compiler: &dyn Fn() -> String,
 ) -> Result<Inputs> {
     let locator = Locator::new(plan.settings, spec, &recipe.origin);
-    let block = plan.easyblocks.create(&spec.easyblock, &Bindings::default().value(&spec.options));
+    let block = plan.easyblocks.create(&spec.block(), &Bindings::default().value(&spec.options));
     let revision = block.and_then(std::result::Result::ok).map_or(0, |block| block.revision());
-
-    let mut sources = Vec::new();
-    for source in &spec.sources {
-        let content = match source {
-            Source::Git(git) => git.commit.to_string(),
-            Source::Archive(archive) => match &archive.sha256 {
-                Some(sum) => sum.to_string(),
-                None => files::sha256_of_file(&locator.unchecked_file(archive)?)?,
-            },
-        };
-        sources.push(json!([content, source.target_folder()]));
-    }
-    let mut patches = Vec::new();
-    for patch in &spec.patches {
-        patches.push(json!([files::sha256(locator.patch(patch)?), patch.strip]));
-    }
+    let sources = spec
+        .parts()
+        .flat_map(|part| &part.sources)
+        .map(|source| source_identity(&locator, spec, source));
+    let patches = spec
+        .parts()
+        .flat_map(|part| &part.patches)
+        .map(|patch| patch_identity(&locator, spec, patch));
+    let (sources, patches) =
+        (sources.collect::<Result<Vec<_>>>()?, patches.collect::<Result<Vec<_>>>()?);
     let requirements = [&spec.dependencies, &spec.build_dependencies]
         .map(|list| list.iter().map(ToString::to_string).collect::<Vec<_>>());
     // These decide whether a build is accepted, not what it gives.
     let mut build = json!(spec.build);
     ["flaky-tests", "time-limits"].iter().for_each(|key| build[key] = json!(null));
     let (amd, nvidia) = gpu_targets(plan, spec);
+    let cpu = format!(
+        "{} {}",
+        std::env::consts::ARCH,
+        toolchain::cpu_flag(spec, &plan.settings.optarch).unwrap_or_default()
+    );
+    let components = spec.components.iter().map(|part| {
+        json!([part.name, part.version, part.easyblock, digest(&part.options), digest(&part.build)])
+    });
+    let hooks = plan.settings.hooks.iter().map(|hook| files::sha256_of_file(hook).map(Value::from));
+    let optional = [
+        components.collect(),
+        hooks.collect::<Result<Vec<_>>>()?,
+        spec.overrides.iter().map(|hash| json!(hash)).collect(),
+    ];
+    let optional = OPTIONAL
+        .iter()
+        .zip(optional)
+        .filter(|(_, parts)| !parts.is_empty())
+        .map(|(&name, parts)| (name.into(), digest(&parts)));
 
     let inputs = [
         ("module".into(), spec.module_name().to_string()),
@@ -87,10 +175,16 @@ fn current(
         ("build settings".into(), digest(&build)),
         ("requirements".into(), digest(&requirements)),
         ("features".into(), digest(&[&spec.provides, &spec.features])),
-        ("CPU target".into(), std::env::consts::ARCH.into()),
+        ("CPU target".into(), cpu.trim_end().into()),
         ("GPU targets".into(), [amd, nvidia].concat().join(",")),
     ];
-    Ok(Inputs(inputs.into_iter().chain(surroundings(plan, index, spec, compiler)).collect()))
+    Ok(Inputs(
+        inputs
+            .into_iter()
+            .chain(optional)
+            .chain(surroundings(plan, index, spec, compiler))
+            .collect(),
+    ))
 }
 
 /// The inputs that can be known without the recipe.
@@ -106,11 +200,12 @@ fn surroundings(
     }
     for (dependency, at) in &plan.items[index].dependencies {
         let item = &plan.items[*at];
-        let identity = match &item.package {
-            Package::External(external) => {
-                format!("{} {} (external)", external.name, external.version)
+        let identity = match item.package.facts() {
+            Err(external) if external.adopted.is_some() => {
+                format!("{} (adopted)", external.label())
             }
-            package => format!("{} {}", package.label(), item.inputs.hash()),
+            Err(external) => format!("{} {} (external)", external.name, external.version),
+            Ok(_) => format!("{} {}", item.package.label(), item.inputs.hash()),
         };
         let kind = if dependency.need == Need::Run { "dependency" } else { "build dependency" };
         inputs.push((format!("{kind} {}", dependency.requirement.name), identity));

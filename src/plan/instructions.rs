@@ -1,37 +1,20 @@
-//! One package's steps, variables and checks. `-x` prints these, and a build carries them out.
+//! One package's place, surroundings and checks. `-x` prints these, and a build carries them out.
 
-use std::collections::BTreeMap;
-use std::fmt;
 use std::path::{Path, PathBuf};
 
-use rbuild_easyblocks::{Action, Check, Context, Dependency, Easyblock, Run};
+use rbuild_easyblocks::{Actions, Check, Context, Dependency, Easyblock, Evidence, Nature};
 
-use super::{Plan, Provided};
-use crate::environment::Edit;
+use super::{Plan, Provided, Stage, variables};
+use crate::environment::Environment;
 use crate::error::{Error, Result};
 use crate::host::Family;
 use crate::solve::Need;
 use crate::spec::late::{self, Bindings};
-use crate::spec::{ModuleName, Patch, Spec};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Step {
-    Unpack,
-    Patch,
-    Configure,
-    Build,
-    Test,
-    Install,
-    Check,
-}
-
-impl fmt::Display for Step {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
-    }
-}
+use crate::spec::{ModuleName, Skipped, Spec};
 
 pub struct Instructions<'a> {
+    pub(super) plan: &'a Plan<'a>,
+    pub(super) index: usize,
     pub spec: &'a Spec,
     pub module: ModuleName,
     pub prefix: PathBuf,
@@ -42,6 +25,9 @@ pub struct Instructions<'a> {
     /// The build tools, and before them what they need that the run-time graph lacks.
     pub tools: Tools,
     pub compilers: &'static Family,
+    /// Whether commands see the staged files at the prefix, through a mount of their own.
+    pub is_mounted: bool,
+    /// As far as they are known before the sources are unpacked.
     pub context: Context,
     pub bindings: Bindings,
     pub block: Box<dyn Easyblock>,
@@ -53,23 +39,35 @@ pub struct Tools {
     pub direct: Vec<Provided>,
 }
 
-/// The AMD and NVIDIA targets. The settings' apply to packages that depend on that toolkit.
-pub fn gpu_targets(plan: &Plan, spec: &Spec) -> (Vec<String>, Vec<String>) {
-    fn choose<T: ToString>(uses_toolkit: bool, settings: &[T], recipe: &[T]) -> Vec<String> {
-        let chosen = if uses_toolkit && !settings.is_empty() { settings } else { recipe };
-        chosen.iter().map(T::to_string).collect()
+/// Stands for an EasyBuild block that rbuild lacks, so that its package can be planned and checked.
+struct Lacking(String);
+
+impl Easyblock for Lacking {
+    fn install(&self, _: &Context) -> Actions {
+        Err(self.0.clone())
     }
-    let uses = |toolkit: &str| {
-        spec.dependencies.iter().chain(&spec.build_dependencies).any(|r| *r.name == *toolkit)
-    };
-    let settings = plan.settings;
-    (
-        choose(uses("ROCm"), &settings.amdgcn_capabilities, &spec.amdgcn_capabilities),
-        choose(uses("CUDA"), &settings.cuda_compute_capabilities, &spec.cuda_compute_capabilities),
-    )
+
+    fn sanity(&self, _: &Context) -> Vec<Check> {
+        vec![Check::new("files.easyblock", Evidence::Unavailable(self.0.clone()))]
+    }
 }
 
-fn text(path: &Path) -> String {
+pub(super) fn block(plan: &Plan, spec: &Spec, bindings: &Bindings) -> Result<Box<dyn Easyblock>> {
+    let name = spec.block();
+    let problem = match plan.easyblocks.create(&name, &bindings.value(&spec.options)) {
+        Some(Ok(block)) => return Ok(block),
+        Some(Err(cause)) => format!("[options]: {cause}"),
+        None => format!("this rbuild has no easyblock `{}`", name.trim_start_matches("eb.")),
+    };
+    if !spec.follows_easybuild() {
+        return Err(Error::request(problem));
+    }
+    let plain =
+        plan.easyblocks.create(&name, &serde_json::json!({})).and_then(std::result::Result::ok);
+    Ok(plain.unwrap_or(Box::new(Lacking(problem))))
+}
+
+pub(super) fn text(path: &Path) -> String {
     path.display().to_string()
 }
 
@@ -82,51 +80,62 @@ impl<'a> Instructions<'a> {
         let item = &plan.items[index];
         let spec = item.spec().ok_or_else(|| Error::failure("an external has no build"))?;
         let module = spec.module_name();
-        let prefix = plan.tree.prefix(&module);
-        let folder = plan.tree.build_folder(&module);
+        let (mut prefix, folder) = (plan.tree.prefix(&module), plan.tree.build_folder(&module));
+        if item.package.adopted().is_some() && !prefix.exists() {
+            prefix = provided(index)?.root.unwrap_or(prefix);
+        }
 
-        let closure = plan.run_closure(index);
+        let mut closure = plan.run_closure(index);
+        closure.retain(|&at| !plan.items[at].package.facts().is_ok_and(Spec::is_alias));
         let dependencies = closure.iter().map(|&at| provided(at)).collect::<Result<Vec<_>>>()?;
         let tools = match item.package.receipt() {
             Some(_) => Tools::default(),
             None => Tools::new(plan, index, &dependencies, provided)?,
         };
 
+        // An easyconfig's commands write to the prefix itself, where the old install still serves.
+        let is_mounted = spec.follows_easybuild()
+            && spec.build.in_prefix != Some(true)
+            && plan.may_replace(index)
+            && prefix.is_dir()
+            && crate::process::sandbox::can_mount();
         // An installer that ignored DESTDIR last time would write over the old install.
-        let was_staged = plan.tree.receipt(&module).ok().flatten().is_none_or(|old| old.staged);
-        let is_staged = spec.build.destdir.unwrap_or(was_staged);
+        let was_staged = || plan.tree.receipt(&module).ok().flatten().is_none_or(|old| old.staged);
+        let is_staged = if spec.follows_easybuild() {
+            is_mounted
+        } else {
+            spec.build.destdir.unwrap_or_else(was_staged)
+        };
 
         let mut context = Context::default();
-        context.name = spec.name.to_string();
-        context.version = spec.version.to_string();
         context.features = spec.features.iter().map(ToString::to_string).collect();
         context.prefix = text(&prefix);
         context.destdir = if is_staged { text(&plan.tree.destdir(&module)) } else { String::new() };
-        let sources = folder.join("source");
-        context.source_dir =
-            text(&spec.build.start_dir.iter().fold(sources, |top, start| top.join(start)));
-        context.build_dir = text(&folder.join("build"));
+        context.build_dir = text(&if spec.build.in_prefix == Some(true) {
+            prefix.clone()
+        } else {
+            folder.join("build")
+        });
         context.filtered = plan.filtered(index).iter().map(ToString::to_string).collect();
-        (context.amdgcn_capabilities, context.cuda_compute_capabilities) = gpu_targets(plan, spec);
+        (context.amdgcn_capabilities, context.cuda_compute_capabilities) =
+            variables::gpu_targets(plan, spec);
+        let options = spec
+            .build
+            .toolchain_options
+            .iter()
+            .filter(|(_, value)| **value == true && spec.toolchain.is_some());
+        context.toolchain_options = options.map(|(name, _)| name.clone()).collect();
         for (at, dependency) in closure.iter().zip(&dependencies) {
             context
                 .dependencies
                 .push(describe(dependency, item.needs(Need::Run).any(|direct| direct == *at)));
         }
 
-        let bindings =
-            bindings(&context, dependencies.iter().chain(&tools.direct), plan.settings.parallel);
-        let block = match plan.easyblocks.create(&spec.easyblock, &bindings.value(&spec.options)) {
-            Some(block) => block.map_err(|cause| Error::request(format!("[options]: {cause}")))?,
-            None => {
-                return Err(Error::request(format!(
-                    "this rbuild has no easyblock `{}`",
-                    spec.easyblock
-                )));
-            }
-        };
-        let compilers = compilers(plan, index, spec);
-        Ok(Self {
+        let (compilers, block) = (compilers(plan, index, spec), Box::new(Lacking(String::new())));
+        let bindings = Bindings::default();
+        let mut made = Self {
+            plan,
+            index,
             spec,
             module,
             prefix,
@@ -134,107 +143,74 @@ impl<'a> Instructions<'a> {
             dependencies,
             tools,
             compilers,
+            is_mounted,
             context,
             bindings,
             block,
-        })
-    }
-
-    /// The top of the unpacked sources.
-    pub fn sources(&self) -> PathBuf {
-        self.folder.join("source")
-    }
-
-    pub fn patch_folder(&self) -> PathBuf {
-        self.folder.join("patches")
-    }
-
-    /// Each patch, where its copy goes, and the command that applies that copy.
-    pub fn patches(&self) -> impl Iterator<Item = (&Patch, PathBuf, Run)> {
-        self.spec.patches.iter().map(|patch| {
-            let copy = self.patch_folder().join(&patch.file);
-            let flags =
-                ["--batch", "--forward", "--no-backup-if-mismatch", "--input", &text(&copy)];
-            let command = Run::new("patch").arg(format!("-p{}", patch.strip)).args(flags);
-            (patch, copy, command)
-        })
-    }
-
-    /// The actions from configure to install.
-    pub fn steps(&self) -> Result<Vec<(Step, Vec<Action>)>> {
-        let (block, context, extra) = (&self.block, &self.context, &self.spec.build);
-        let none: &[String] = &[];
-        let steps = [
-            (Step::Configure, &*extra.pre_configure, block.configure(context), none),
-            (Step::Build, &extra.pre_build, block.build(context), none),
-            (Step::Test, none, block.test(context), none),
-            (Step::Install, &extra.pre_install, block.install(context), &extra.post_install),
-        ];
-        let shell = |commands: &[String]| -> Vec<Action> {
-            commands.iter().map(|command| Run::shell(self.bindings.text(command)).into()).collect()
         };
-        let complete =
-            |(step, before, actions, after): (Step, _, rbuild_easyblocks::Actions, _)| {
-                Ok((step, [shell(before), actions.map_err(Error::request)?, shell(after)].concat()))
-            };
-        steps.into_iter().map(complete).collect()
+        let Stage { context, bindings, block, .. } =
+            made.stage(spec, 0, &made.expected_sources(spec))?;
+        (made.context, made.bindings, made.block) = (context, bindings, block);
+        let mut environment = Environment(Default::default());
+        made.prepare(&mut environment);
+        made.context.variables = environment.0;
+        Ok(made)
     }
 
-    /// The block's checks, then the recipe's.
+    /// The late values for a package or one of its components.
+    pub(super) fn bind(&self, part: &Spec, context: &Context) -> Bindings {
+        let limit = part.build.max_parallel.map_or(usize::MAX, |most| most.get() as usize);
+        let places = [
+            (late::INSTALL_DIR, context.prefix.clone()),
+            (late::STAGE_DIR, context.staged_prefix()),
+            (late::SOURCE_DIR, context.source_dir.clone()),
+            (late::BUILD_DIR, context.build_dir.clone()),
+            (late::PARALLEL, self.plan.settings.parallel.min(limit).to_string()),
+            (late::MPI_PREFIX, "mpirun -n 1".into()),
+        ];
+        let gpus = late::GPU_LISTS.map(|(name, is_nvidia, start, keeps_dot, between)| {
+            let targets = if is_nvidia {
+                &context.cuda_compute_capabilities
+            } else {
+                &context.amdgcn_capabilities
+            };
+            let spelled = targets.iter().map(|target| {
+                format!("{start}{}", target.replace('.', if keeps_dot { "." } else { "" }))
+            });
+            (name, spelled.collect::<Vec<_>>().join(between))
+        });
+        let on_host = context.filtered.iter().map(|name| (late::root_of(name), "/usr".into()));
+        let found = self.dependencies.iter().chain(&self.tools.direct);
+        let roots = found.flat_map(|found| {
+            found.names.iter().map(|name| (late::root_of(name), root_text(found)))
+        });
+        let named = places.into_iter().chain(gpus).map(|(name, value)| (name.into(), value));
+        Bindings(named.chain(on_host).chain(roots).collect())
+    }
+
+    /// The block's checks, then the recipe's, for the package and then for its components.
     pub fn checks(&self) -> Vec<Check> {
-        let sanity = &self.spec.sanity;
-        let mut checks = self.block.sanity(&self.context);
-        let files = sanity.files.iter().map(|file| Check::file(file));
-        let folders = sanity.dirs.iter().map(|folder| Check::folder(folder));
-        let commands =
-            sanity.commands.iter().map(|command| Check::command(&self.bindings.text(command)));
-        for check in files.chain(folders).chain(commands).chain(sanity.mpi.then(Check::mpi)) {
-            if !checks.contains(&check) {
-                checks.push(check);
+        let mut checks = Vec::new();
+        for part in self.spec.parts().filter(|part| !part.build.skip.contains(&Skipped::Check)) {
+            let Ok(stage) = self.stage(part, 0, &self.expected_sources(part)) else { continue };
+            for check in stage.checks() {
+                if !checks.contains(&check) {
+                    checks.push(check);
+                }
             }
         }
         checks
     }
 
+    pub fn has_prebuilt_part(&self) -> bool {
+        self.spec.parts().any(|part| {
+            block(self.plan, part, &self.bindings)
+                .is_ok_and(|block| block.nature() == Nature::Prebuilt)
+        })
+    }
+
     pub fn is_mpi(&self) -> bool {
         self.checks().contains(&Check::mpi())
-    }
-
-    /// The folders that the install's programs and libraries are bound to.
-    pub fn run_paths(&self) -> Vec<String> {
-        let own = ["lib", "lib64"].map(|folder| text(&self.prefix.join(folder)));
-        own.into_iter().chain(self.dependency_libdirs()).collect()
-    }
-
-    fn dependency_libdirs(&self) -> impl Iterator<Item = String> {
-        self.dependencies.iter().rev().flat_map(Provided::run_paths).map(|folder| text(folder))
-    }
-
-    /// The variables that a build gets unless a dependency's module or the recipe sets them.
-    pub fn default_variables(&self) -> Vec<Edit> {
-        let Family { c, cxx, fortran, .. } = *self.compilers;
-        let commands = [("CC", c), ("CXX", cxx), ("FC", fortran), ("F77", fortran)];
-        let flags = ["CFLAGS", "CXXFLAGS", "FCFLAGS", "FFLAGS"].map(|name| (name, "-O2"));
-        commands.into_iter().chain(flags).map(|(name, value)| Edit::set(name, value)).collect()
-    }
-
-    /// The variables that a build gets on top of its dependencies' modules.
-    pub fn variables(&self) -> Vec<Edit> {
-        let own =
-            self.spec.build.env.iter().map(|(name, value)| (&**name, self.bindings.text(value)));
-        let mut variables: BTreeMap<&str, String> = own.collect();
-
-        // DT_RPATH outranks LD_LIBRARY_PATH; the linker's default, DT_RUNPATH, does not.
-        let run_paths = self.run_paths();
-        let link_flags = ["-Wl,--disable-new-dtags".into()]
-            .into_iter()
-            .chain(run_paths.iter().map(|folder| format!("-Wl,-rpath,{folder}")))
-            .chain(self.dependency_libdirs().map(|folder| format!("-L{folder}")))
-            .chain(variables.remove("LDFLAGS"));
-        variables.insert("LDFLAGS", link_flags.collect::<Vec<_>>().join(" "));
-        // For Makefiles that ignore LDFLAGS.
-        variables.entry("LD_RUN_PATH").or_insert(run_paths.join(":"));
-        variables.into_iter().map(|(name, value)| Edit::set(name, value)).collect()
     }
 }
 
@@ -255,7 +231,9 @@ impl Tools {
                     tools.indirect.push(needed);
                 }
             }
-            tools.direct.push(provided(tool)?);
+            if !plan.items[tool].package.facts().is_ok_and(Spec::is_alias) {
+                tools.direct.push(provided(tool)?);
+            }
         }
         Ok(tools)
     }
@@ -288,29 +266,4 @@ fn describe(provided: &Provided, direct: bool) -> Dependency {
         provided.libdirs.first().map_or_else(|| format!("{}/lib", dependency.root), |d| text(d));
     dependency.direct = direct;
     dependency
-}
-
-fn bindings<'a>(
-    context: &Context,
-    dependencies: impl Iterator<Item = &'a Provided>,
-    parallel: usize,
-) -> Bindings {
-    let places = [
-        (late::INSTALL_DIR, context.prefix.clone()),
-        (late::STAGE_DIR, context.staged_prefix()),
-        (late::SOURCE_DIR, context.source_dir.clone()),
-        (late::BUILD_DIR, context.build_dir.clone()),
-        (late::PARALLEL, parallel.to_string()),
-    ];
-    let on_host = context.filtered.iter().map(|name| (late::root_of(name), "/usr".into()));
-    let roots = dependencies
-        .flat_map(|found| found.names.iter().map(|name| (late::root_of(name), root_text(found))));
-    Bindings(
-        places
-            .into_iter()
-            .map(|(name, value)| (name.into(), value))
-            .chain(on_host)
-            .chain(roots)
-            .collect(),
-    )
 }

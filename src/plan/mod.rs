@@ -1,23 +1,32 @@
 //! The plan: the solved graph in build order, with what is to be done to each package.
 
+pub mod coverage;
+mod gaps;
 mod inputs;
 mod instructions;
+mod module;
 mod provided;
+mod stage;
+mod variables;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use petgraph::graph::NodeIndex;
 use petgraph::visit::{DfsPostOrder, EdgeRef};
 use rbuild_easyblocks::Registry;
 
-pub use instructions::{Instructions, Step};
+pub use gaps::{Gap, gaps};
+pub use instructions::Instructions;
 pub use provided::Provided;
+pub use stage::{Stage, Step, Unpacked};
 
 use crate::error::{Error, Result};
 use crate::settings::Settings;
-use crate::solve::{Dependency, Gone, Need, Package, Solution};
-use crate::spec::{Name, Spec};
-use crate::tree::{Inputs, Link, Tree};
+use crate::solve::{Dependency, Gone, Need, Package, Solution, Stance};
+use crate::spec::{Name, Spec, Toolchain};
+use crate::toolchain::Anatomy;
+use crate::tree::{Address, Inputs, Link, Receipt, Tree};
 
 /// What the user asked for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -42,6 +51,8 @@ pub struct Item {
     pub package: Package,
     pub task: Task,
     pub requested: bool,
+    /// That of its module, if it has one.
+    pub address: Option<Address>,
     /// Each with the position of its item, which comes earlier in the plan.
     pub dependencies: Vec<(Dependency, usize)>,
     /// For an install, the ones that it was built from.
@@ -57,9 +68,18 @@ pub struct Plan<'a> {
     pub tree: &'a Tree,
     pub goal: Goal,
     pub items: Vec<Item>,
+    anatomies: HashMap<Toolchain, Arc<Anatomy>>,
 }
 
 impl Goal {
+    pub fn stance(self) -> Stance {
+        match self {
+            Self::Install => Stance::Keep,
+            Self::Rebuild => Stance::Replace,
+            Self::ModuleOnly | Self::SanityCheckOnly => Stance::Inspect,
+        }
+    }
+
     /// A check reports a dependency that is gone, where a build has to bring it back.
     pub fn gone(self) -> Gone {
         if self == Self::SanityCheckOnly { Gone::Ignored } else { Gone::Missing }
@@ -88,7 +108,19 @@ impl<'a> Plan<'a> {
         easyblocks: &'a Registry,
         tree: &'a Tree,
     ) -> Result<Self> {
-        let mut plan = Self { settings, easyblocks, tree, goal, items: ordered_items(solution) };
+        let mut plan = Self {
+            settings,
+            easyblocks,
+            tree,
+            goal,
+            items: ordered_items(solution),
+            anatomies: solution.anatomies.clone(),
+        };
+        let mut is_hidden: Vec<bool> =
+            plan.items.iter().map(|item| item.requested && settings.hides_requests).collect();
+        for (dependency, at) in plan.items.iter().flat_map(|item| &item.dependencies) {
+            is_hidden[*at] |= dependency.requirement.hidden && !plan.items[*at].requested;
+        }
         let mut in_use = vec![false; plan.items.len()];
         for (index, item) in plan.items.iter().enumerate().rev() {
             in_use[index] |= item.requested;
@@ -98,7 +130,8 @@ impl<'a> Plan<'a> {
         }
         let compiler = std::cell::LazyCell::new(|| crate::host::system_compiler(settings));
         for (index, in_use) in in_use.into_iter().enumerate() {
-            plan.items[index].task = plan.task(&plan.items[index], in_use);
+            plan.items[index].address = plan.address(index, is_hidden[index]);
+            plan.items[index].task = plan.task(index, in_use);
             (plan.items[index].inputs, plan.items[index].stale) =
                 inputs::assess(&plan, index, &|| compiler.clone())?;
         }
@@ -110,8 +143,17 @@ impl<'a> Plan<'a> {
     }
 
     /// `in_use` is whether loading the requested modules loads this one.
-    fn task(&self, item: &Item, in_use: bool) -> Task {
-        let Ok(spec) = item.package.facts() else { return Task::External };
+    fn task(&self, index: usize, in_use: bool) -> Task {
+        let item = &self.items[index];
+        match &item.package {
+            Package::Foreign { .. } if self.goal == Goal::SanityCheckOnly => return Task::Check,
+            Package::Foreign { .. } => return Task::Module,
+            package if package.adopted().is_some_and(|adopted| adopted.foreign.is_in_tree) => {
+                return Task::Keep;
+            }
+            Package::External(_) => return Task::External,
+            _ => {}
+        }
         let is_installed = item.package.receipt().is_some();
         match self.goal {
             Goal::SanityCheckOnly if in_use => Task::Check,
@@ -119,16 +161,31 @@ impl<'a> Plan<'a> {
             Goal::ModuleOnly if in_use && (item.requested || !is_installed) => Task::Module,
             Goal::ModuleOnly if !in_use => Task::Keep,
             _ if !is_installed => Task::Build,
-            _ if self.tree.is_published(&spec.module_name()) => Task::Keep,
+            _ if item
+                .package
+                .receipt()
+                .is_some_and(|receipt| self.is_published(index, receipt)) =>
+            {
+                Task::Keep
+            }
             _ => Task::Module,
         }
+    }
+
+    /// Whether the install has the module that these settings call for.
+    pub fn is_published(&self, index: usize, receipt: &Receipt) -> bool {
+        let address = self.items[index].address.as_ref();
+        address.is_some_and(|address| {
+            receipt.module_at(address, self.settings.module_syntax).is_some()
+        }) && self.tree.is_published(receipt)
     }
 
     /// A run that builds nothing has no use for the tools that a build would need.
     fn drop_unbuilt_tools(&mut self) {
         let mut positions = Vec::new();
         for mut item in std::mem::take(&mut self.items) {
-            let is_unbuilt_tool = item.task == Task::Keep && item.package.receipt().is_none();
+            let is_unbuilt_tool =
+                item.task == Task::Keep && matches!(item.package, Package::New { .. });
             positions.push((!is_unbuilt_tool).then_some(self.items.len()));
             let kept =
                 item.dependencies.into_iter().filter_map(|(edge, at)| Some((edge, positions[at]?)));
@@ -143,9 +200,10 @@ impl<'a> Plan<'a> {
             self.items.iter().enumerate().filter(|(_, item)| item.task == Task::Build)
         {
             let Some((spec, recipe)) = item.package.recipe() else { continue };
-            let planned =
-                self.planned_instructions(index).and_then(|instructions| instructions.steps());
-            planned.map_err(|error| error.about(&recipe.origin))?;
+            // An easyconfig can be planned whatever it needs for a build.
+            if !spec.follows_easybuild() {
+                self.check_steps(index).map_err(|error| error.about(&recipe.origin))?;
+            }
             if !self.may_replace(index)
                 && let Some(path) = self.tree.foreign_files(&spec.module_name())
             {
@@ -157,6 +215,14 @@ impl<'a> Plan<'a> {
             }
         }
         Ok(())
+    }
+
+    fn check_steps(&self, index: usize) -> Result<()> {
+        let instructions = self.planned_instructions(index)?;
+        let check = |(part, round)| {
+            instructions.stage(part, round, &instructions.expected_sources(part))?.steps().map(drop)
+        };
+        instructions.passes().into_iter().try_for_each(check)
     }
 
     /// Has each installed MPI checked again, where it would only have been kept.
@@ -192,7 +258,7 @@ impl<'a> Plan<'a> {
     /// The run-time dependencies of `index` that are left to the host.
     pub fn filtered(&self, index: usize) -> Vec<Name> {
         match &self.items[index].package {
-            Package::External(_) => Vec::new(),
+            Package::External(_) | Package::Foreign { .. } => Vec::new(),
             Package::Installed { receipt, .. } => receipt.filtered.clone(),
             Package::New { spec, .. } => {
                 let names = spec.dependencies.iter().map(|requirement| requirement.name.clone());
@@ -212,7 +278,7 @@ impl<'a> Plan<'a> {
     }
 }
 
-fn ordered_items(Solution { graph, requested }: &Solution) -> Vec<Item> {
+fn ordered_items(Solution { graph, requested, .. }: &Solution) -> Vec<Item> {
     let mut positions: HashMap<NodeIndex, usize> = HashMap::new();
     let mut items = Vec::new();
     let mut walk = DfsPostOrder::empty(graph);
@@ -225,6 +291,7 @@ fn ordered_items(Solution { graph, requested }: &Solution) -> Vec<Item> {
             items.push(Item {
                 package: graph[node].clone(),
                 task: Task::Keep,
+                address: None,
                 requested: requested.contains(&node),
                 dependencies: edges
                     .iter()

@@ -7,7 +7,7 @@ use crate::environment::Edit;
 use crate::error::{Error, Result};
 use crate::host::{self, External};
 use crate::spec::{Name, Version};
-use crate::tree;
+use crate::tree::{self, Install};
 
 #[derive(Debug, Clone)]
 pub struct Provided {
@@ -38,6 +38,13 @@ impl Provided {
                 (external.prefix.clone(), libdir, external.libraries.clone())
             }
         };
+        let mut environment = Vec::new();
+        for name in package.names().into_iter().map(Name::in_variable) {
+            environment.extend(
+                root.iter().map(|root| Edit::set(format!("EBROOT{name}"), root.to_string_lossy())),
+            );
+            environment.push(Edit::set(format!("EBVERSION{name}"), &**package.version()));
+        }
         Self {
             label: package.label(),
             names: package.names().into_iter().cloned().collect(),
@@ -45,7 +52,7 @@ impl Provided {
             root,
             libdirs: libdir.into_iter().collect(),
             libraries,
-            environment: Vec::new(),
+            environment,
         }
     }
 
@@ -60,22 +67,40 @@ impl Provided {
         let receipt = plan.tree.receipt(&module)?.ok_or_else(missing)?;
         let root = plan.tree.prefix(&module);
         let libdirs = tree::library_folders(&root).map(|folder| root.join(folder)).collect();
-        Ok(Self { libdirs, environment: receipt.environment, ..expected })
+        let mut actual = Self { libdirs, environment: receipt.environment, ..expected };
+        // A footer is code, and only the module tool can tell what it does.
+        let has_footer = !receipt.spec.module.lua_footer.is_empty()
+            || !receipt.spec.module.tcl_footer.is_empty();
+        if let Some(address) = plan.items[index].address.as_ref().filter(|_| has_footer) {
+            let levels = plan
+                .run_closure(index)
+                .into_iter()
+                .chain([index])
+                .filter_map(|at| plan.items[at].address.as_ref());
+            let folders: Vec<PathBuf> =
+                levels.rev().map(|level| plan.tree.modules().join(&level.folder)).collect();
+            actual.environment = host::load_site_module(&address.name, &folders, plan.settings)?;
+        }
+        Ok(Self { root: actual.root_of_module().or(actual.root), ..actual })
     }
 
     fn of_external(mut self, plan: &Plan, external: &External) -> Result<Self> {
+        self.environment.clear();
         if let Some(module) = &external.module {
-            self.environment = host::load_site_module(module, plan.settings)?;
+            let first = external.adopted.as_ref().map_or(&[][..], |adopted| &adopted.module_path);
+            self.environment = host::load_site_module(module, first, plan.settings)?;
             self.root = self.root.take().or_else(|| self.root_of_module());
             let library_path = self.environment.iter().rev().filter_map(|edit| match edit {
                 Edit::Prepend { name, value } if name == "LD_LIBRARY_PATH" => Some(value.into()),
                 _ => None,
             });
-            let own = self.root.iter().map(|root| external.libdir(root));
+            let own =
+                self.root.iter().map(|root| external.libdir(root)).filter(|folder| folder.is_dir());
             self.libdirs = own.chain(library_path).collect();
         } else if let Some(root) = self.root.as_ref().filter(|_| !self.is_in_system_prefix()) {
-            self.environment = tree::search_paths(root, root);
+            self.environment = Install { prefix: root, files_at: root }.usual_paths();
         }
+        let of_module = std::mem::take(&mut self.environment);
         for name in external.names().map(Name::in_variable) {
             let root = self
                 .root
@@ -84,6 +109,9 @@ impl Provided {
             self.environment
                 .extend(root.chain([Edit::set(format!("EBVERSION{name}"), &*self.version)]));
         }
+        // An adopted module knows best. For a declared one, the settings do.
+        let at = if external.adopted.is_some() { self.environment.len() } else { 0 };
+        self.environment.splice(at..at, of_module);
         Ok(self)
     }
 
@@ -93,11 +121,12 @@ impl Provided {
         let upper = name.to_uppercase().replace('-', "_");
         let suffixed = ["ROOT", "HOME", "DIR", "PATH"].map(|suffix| format!("{upper}_{suffix}"));
         [format!("EBROOT{}", name.in_variable())].iter().chain(&suffixed).find_map(|wanted| {
-            self.environment.iter().find_map(
-                |(Edit::Set { name, value } | Edit::Prepend { name, value })| {
-                    (name == wanted).then(|| value.into())
-                },
-            )
+            self.environment.iter().find_map(|edit| match edit {
+                Edit::Set { name, value } | Edit::Prepend { name, value } if name == wanted => {
+                    Some(value.into())
+                }
+                _ => None,
+            })
         })
     }
 

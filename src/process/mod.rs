@@ -94,14 +94,23 @@ impl std::fmt::Display for Failure {
 }
 
 /// Runs `command` with no input, and its output in `output`.
-#[allow(unsafe_code, reason = "std has no stable way to start a session")]
 pub fn run(
     command: &mut Command,
     output: &File,
     limits: Limits,
 ) -> std::result::Result<(), Failure> {
+    run_on(command.stdin(Stdio::null()), output, limits)
+}
+
+/// The same for a command whose input the caller has set.
+#[allow(unsafe_code, reason = "std has no stable way to start a session")]
+pub fn run_on(
+    command: &mut Command,
+    output: &File,
+    limits: Limits,
+) -> std::result::Result<(), Failure> {
     let mut start = || -> io::Result<_> {
-        command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?);
+        command.stdout(output.try_clone()?).stderr(output.try_clone()?);
         // SAFETY: setsid is one system call, which is safe between fork and exec.
         unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) }.spawn()
     };

@@ -1,15 +1,22 @@
 //! Recipes: finding them, and loading each into specs.
 //!
-//! A format is a module with two functions, `header` and `load`. TOML is in [`native`].
+//! Both formats end in a tree with TOML's keys, which [`file`] types and [`concrete`] turns into a
+//! spec. [`native`] is TOML with its templates; [`easyconfig`] is EasyBuild's, read by [`python`].
 
 mod catalog;
+mod concrete;
+pub mod easyconfig;
+mod file;
 mod native;
+mod overrides;
+mod python;
 
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use include_dir::{Dir, include_dir};
+use rbuild_easyblocks::Registry;
 
 pub use catalog::Catalog;
 pub use native::schema;
@@ -17,7 +24,8 @@ pub use native::schema;
 use crate::document::Document;
 use crate::error::Result;
 use crate::files;
-use crate::spec::{Name, Spec, Version};
+use crate::settings::Settings;
+use crate::spec::{Name, Spec, Toolchain, Version};
 
 static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/easyconfigs");
 
@@ -35,6 +43,24 @@ pub struct Recipe {
     pub document: Document,
     pub plain: Arc<Spec>,
     pub variants: Vec<Arc<Spec>>,
+    pub tweak: Tweak,
+}
+
+/// What `--try-software-version` and `--try-toolchain` put in place of a recipe's own.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Tweak {
+    pub version: Option<Version>,
+    /// The inner `None` is the system toolchain.
+    pub toolchain: Option<Option<Toolchain>>,
+}
+
+/// What a recipe is read against.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    pub settings: &'a Settings,
+    pub easyblocks: &'a Registry,
+    /// False while the checksums are what is being found out.
+    pub needs_checksums: bool,
 }
 
 /// What decides whether a recipe is worth loading.
@@ -67,6 +93,15 @@ impl Origin {
             Some(folder) => fs::read(folder.join(name)).ok(),
             None => BUILT_IN.get_file(name).map(|file| file.contents().to_vec()),
         }
+    }
+
+    pub fn is_easyconfig(&self) -> bool {
+        matches!(self, Self::File(path) if path.extension().is_some_and(|own| own.eq_ignore_ascii_case("eb")))
+    }
+
+    fn load(&self, site: &Site, tweak: &Tweak) -> Result<Recipe> {
+        let load = if self.is_easyconfig() { easyconfig::load } else { native::load };
+        load(self.clone(), self.read()?, site, tweak)
     }
 
     fn read(&self) -> Result<Document> {
@@ -105,13 +140,13 @@ impl Recipe {
 }
 
 pub fn has_recipe_extension(name: &str) -> bool {
-    name.rsplit_once('.').is_some_and(|(_, extension)| extension.eq_ignore_ascii_case("toml"))
+    let is_known =
+        |extension: &str| ["toml", "eb"].iter().any(|known| extension.eq_ignore_ascii_case(known));
+    name.rsplit_once('.').is_some_and(|(_, extension)| is_known(extension))
 }
 
-#[cfg(test)]
-pub fn load_document(
-    document: Document,
-    easyblocks: &rbuild_easyblocks::Registry,
-) -> Result<Recipe> {
-    native::load(Origin::BuiltIn(document.name.clone()), document, None, easyblocks)
+/// Loads text as the file at `origin` would be.
+pub fn load_text(origin: Origin, text: &str, site: &Site) -> Result<Recipe> {
+    let load = if origin.is_easyconfig() { easyconfig::load } else { native::load };
+    load(origin.clone(), Document::new(origin.to_string(), text), site, &Tweak::default())
 }

@@ -9,12 +9,14 @@ use crate::plan::{Plan, Task};
 use crate::recipe::Recipe;
 use crate::solve::Need;
 use crate::spec::late::Bindings;
-use crate::spec::{Requirement, Source, Spec};
+use crate::spec::{EASYBUILD, Requirement, Source, Spec};
+use crate::tree::Address;
 
 pub const FORMAT: u32 = 1;
 
 pub fn packages(plan: &Plan, outcomes: &[Outcome]) -> Vec<Value> {
-    let package = |(item, outcome): (&crate::plan::Item, &Outcome)| {
+    let package = |(index, outcome): (usize, &Outcome)| {
+        let item = &plan.items[index];
         let labels =
             |need| item.needs(need).map(|at| plan.items[at].package.label()).collect::<Vec<_>>();
         let prefix = match item.package.facts() {
@@ -30,6 +32,8 @@ pub fn packages(plan: &Plan, outcomes: &[Outcome]) -> Vec<Value> {
             "recipe": item.package.recipe().map(|(_, recipe)| recipe.origin.to_string()),
             "dependencies": labels(Need::Run),
             "build_dependencies": labels(Need::Build),
+            "load": item.address.as_ref().map(|address| [plan.way_to(index), vec![address.name.clone()]].concat()),
+            "unsupported": plan.gaps(index).iter().map(ToString::to_string).collect::<Vec<_>>(),
             "stale": item.stale,
         });
         add_outcome(&mut entry, outcome);
@@ -38,7 +42,7 @@ pub fn packages(plan: &Plan, outcomes: &[Outcome]) -> Vec<Value> {
         }
         entry
     };
-    plan.items.iter().zip(outcomes).map(package).collect()
+    outcomes.iter().enumerate().map(package).collect()
 }
 
 /// The entry of an MPI that rbuild did not build. `label` is its module or prefix.
@@ -64,13 +68,14 @@ fn add_outcome(entry: &mut Value, outcome: &Outcome) {
     entry["ladder"] = json!(outcome.ladder);
     entry["benchmarks"] = json!(outcome.measurements);
     entry["flaky_tests"] = json!(outcome.flaky_tests);
+    entry["tests_failed"] = outcome.tests_failed.into();
     entry["seconds"] = outcome.time.as_secs_f64().into();
 }
 
 /// Adds each build's commands to its entry of `packages`.
 pub fn add_commands(plan: &Plan, packages: &mut [Value]) -> Result<()> {
     for (index, package) in packages.iter_mut().enumerate() {
-        let steps = super::text::commands(plan, index)?.into_iter();
+        let steps = super::commands::steps(plan, index)?.into_iter();
         package["steps"] =
             steps.map(|(step, commands)| json!({ "step": step, "commands": commands })).collect();
     }
@@ -100,9 +105,9 @@ pub fn error(error: &Error) -> Value {
 pub fn recipe(
     recipe: &Recipe,
     spec: &Spec,
-    resolve: &dyn Fn(Need, &Requirement) -> String,
+    resolve: &mut dyn FnMut(Need, &Requirement) -> String,
 ) -> Value {
-    let modules = |need, requirements: &[Requirement]| {
+    let mut modules = |need, requirements: &[Requirement]| {
         let mut modules: Vec<String> =
             requirements.iter().map(|wanted| resolve(need, wanted)).collect();
         modules.sort();
@@ -116,8 +121,8 @@ pub fn recipe(
         "version": spec.version,
         "versionsuffix": spec.versionsuffix,
         "toolchain": spec.toolchain.as_ref().map_or(system, |toolchain| json!(toolchain)),
-        "easyblock": spec.easyblock,
-        "module": spec.module_name().to_string(),
+        "easyblock": (spec.easyblock != EASYBUILD).then(|| spec.easyblock.trim_start_matches("eb.")),
+        "module": Address::flat(&spec.module_name()).hidden(spec.module.hidden).name,
         "sources": spec.sources.iter().map(Source::file_name).collect::<Vec<_>>(),
         "dependencies": modules(Need::Run, &spec.dependencies),
         "builddependencies": modules(Need::Build, &spec.build_dependencies),

@@ -1,6 +1,8 @@
 //! What rbuild prints: results on standard output, progress and errors on standard error.
 
 pub mod benchmark;
+pub mod commands;
+pub mod coverage;
 pub mod graph;
 pub mod json;
 pub mod outcome;
@@ -66,5 +68,6 @@ fn achievement(task: Task, outcome: &Outcome) -> String {
     parts.push(format!("{} passed", count(with(CheckStatus::Pass), "check")));
     parts
         .extend(Some(with(CheckStatus::NotRun)).filter(|&n| n > 0).map(|n| format!("{n} not run")));
+    parts.extend(outcome.tests_failed.then(|| "its own tests FAILED".into()));
     parts.join(", ")
 }

@@ -28,9 +28,13 @@ pub fn summary(plan: &Plan, outcomes: &[Outcome], verbosity: Verbosity) {
     if plan.goal != Goal::SanityCheckOnly
         && outcomes.iter().all(|outcome| matches!(outcome.status, Status::Done))
     {
-        print(format!("\nmodule use {}", plan.tree.modules().display()));
-        for item in plan.items.iter().filter(|item| item.requested) {
-            print(format!("module load {}", item.package.label()));
+        print(format!("\nmodule use {}", plan.start_of_modules().display()));
+        for (index, item) in plan.items.iter().enumerate().filter(|(_, item)| item.requested) {
+            let names = plan
+                .way_to(index)
+                .into_iter()
+                .chain(item.address.iter().map(|address| address.name.clone()));
+            print(format!("module load {}", names.collect::<Vec<_>>().join(" ")));
         }
     }
 }

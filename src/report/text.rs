@@ -1,12 +1,10 @@
 //! Plans and recipes, for people.
 
-use rbuild_easyblocks::{Evidence, Run};
 use serde_json::Value;
 
 use super::{action, print, print_aside};
-use crate::environment::{Edit, Environment};
 use crate::error::{Result, count};
-use crate::plan::{Item, Plan, Step, Task};
+use crate::plan::{Item, Plan, Task};
 use crate::solve::Package;
 use crate::spec::ModuleName;
 use crate::tree::{Inventory, Tree};
@@ -17,6 +15,9 @@ pub(super) fn label_width(plan: &Plan) -> usize {
 
 fn source_of(item: &Item) -> String {
     match (&item.package, item.package.recipe()) {
+        (package, None) if let Some(adopted) = package.adopted() => {
+            adopted.foreign.file.display().to_string()
+        }
         (Package::External(external), _) => external
             .prefix
             .as_ref()
@@ -42,7 +43,8 @@ pub fn plan(plan: &Plan, missing_only: bool, with_commands: bool) -> Result<()> 
             source_of(item)
         ));
         if with_commands {
-            for (step, commands) in commands(plan, index)? {
+            plan.gaps(index).iter().for_each(|gap| print(format!("  rbuild lacks {gap}")));
+            for (step, commands) in super::commands::steps(plan, index)? {
                 print(format!("  {step}:"));
                 commands.iter().for_each(|command| {
                     print(format!("    {}", command.replace('\n', "\n      ")))
@@ -52,58 +54,13 @@ pub fn plan(plan: &Plan, missing_only: bool, with_commands: bool) -> Result<()> 
     }
     let builds = plan.items.iter().filter(|item| item.task == Task::Build).count();
     print_aside(format!("{builds} of {} to build", count(plan.items.len(), "package")));
+    let lacking = (0..plan.items.len()).filter(|&index| !plan.gaps(index).is_empty()).count();
+    if lacking > 0 {
+        print_aside(format!(
+            "warning: rbuild lacks an easyblock or a parameter for {lacking} of them; -x says which"
+        ));
+    }
     Ok(())
-}
-
-/// What building the item would do, step by step. Nothing for one that is not built.
-pub fn commands(plan: &Plan, index: usize) -> Result<Vec<(String, Vec<String>)>> {
-    if plan.items[index].task != Task::Build {
-        return Ok(Vec::new());
-    }
-    let instructions = plan.planned_instructions(index)?;
-    let mut variables = Environment(Default::default());
-    variables.apply(&[instructions.default_variables(), instructions.variables()].concat::<Edit>());
-    let exports = variables
-        .0
-        .iter()
-        .map(|(name, value)| Run::new("export").arg(format!("{name}={value}")).to_string());
-    let loaded = instructions.dependencies.iter().chain(&instructions.tools.direct);
-    let setup = loaded.map(|provided| format!("load {}", provided.label)).chain(exports);
-
-    let mut steps = vec![
-        (
-            "environment".into(),
-            setup.chain([format!("cd {}", instructions.context.source_dir)]).collect(),
-        ),
-        (
-            Step::Unpack.to_string(),
-            instructions.spec.sources.iter().map(|source| source.file_name()).collect(),
-        ),
-        (
-            Step::Patch.to_string(),
-            instructions.patches().map(|(_, _, run)| run.to_string()).collect::<Vec<_>>(),
-        ),
-    ];
-    for (step, actions) in instructions.steps()? {
-        steps.push((step.to_string(), actions.iter().map(ToString::to_string).collect()));
-    }
-    let checks = instructions.checks().into_iter().map(|check| match check.evidence {
-        Evidence::Command { shell, prints } if !prints.is_empty() => {
-            format!(
-                "{}: `{}` prints `{}`",
-                check.name,
-                shell.lines().last().unwrap_or_default(),
-                prints.trim()
-            )
-        }
-        _ => check.name,
-    });
-    steps.push((
-        Step::Check.to_string(),
-        checks.chain(["link.needed".into(), "link.runpath".into()]).collect(),
-    ));
-    steps.retain(|(_, commands)| !commands.is_empty());
-    Ok(steps)
 }
 
 /// rbuild never rebuilds by surprise, so it has to say what is out of date.
@@ -178,6 +135,7 @@ pub fn recipe(shown: &Value) {
             Value::Object(table) => {
                 table.iter().map(|(name, value)| format!("{name} = {value}")).collect()
             }
+            Value::Null => Vec::new(),
             value => plain(value).lines().map(String::from).collect(),
         };
         for (number, line) in lines.iter().enumerate() {

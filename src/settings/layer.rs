@@ -5,16 +5,19 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
 
 use clap::builder::{BoolishValueParser, OsStringValueParser, TypedValueParser};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
+use super::Override;
 use crate::spec::{AmdTarget, CudaTarget, Name, Url, VariableName, Version};
+use crate::toolchain::Optarch;
+use crate::tree::{Scheme, Syntax};
 
 /// Lets `A:` and `:A` through, as in a list that was joined from unset variables.
 fn path_entry() -> impl TypedValueParser<Value = PathBuf> {
     OsStringValueParser::new().map(PathBuf::from)
 }
 
-#[derive(Debug, Default, Clone, clap::Args, Deserialize)]
+#[derive(Debug, Default, Clone, clap::Args, Serialize, Deserialize)]
 #[command(about = None, long_about = None, next_help_heading = "Settings")]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Layer {
@@ -25,6 +28,14 @@ pub struct Layer {
     /// The folder for software/ and modules/ [default: the prefix]
     #[arg(long, global = true, env = "RBUILD_INSTALLPATH", value_name = "DIR")]
     pub installpath: Option<PathBuf>,
+
+    /// The folder for installs [default: INSTALLPATH/software]
+    #[arg(long, global = true, env = "RBUILD_INSTALLPATH_SOFTWARE", value_name = "DIR")]
+    pub installpath_software: Option<PathBuf>,
+
+    /// The folder for all/ and the classes of modules [default: INSTALLPATH/modules]
+    #[arg(long, global = true, env = "RBUILD_INSTALLPATH_MODULES", value_name = "DIR")]
+    pub installpath_modules: Option<PathBuf>,
 
     /// The folder to build in [default: PREFIX/build]
     #[arg(long, global = true, env = "RBUILD_BUILDPATH", value_name = "DIR")]
@@ -63,6 +74,72 @@ pub struct Layer {
     /// The toolchain of recipes that name none [default: system]
     #[arg(long, global = true, env = "RBUILD_TOOLCHAIN", value_name = "NAME/VERSION")]
     pub toolchain: Option<String>,
+
+    /// The CPU to compile for: GENERIC, flags, or GCC:FLAGS;Intel:FLAGS [default: for an easyconfig, this host's]
+    #[arg(
+        long,
+        global = true,
+        env = "RBUILD_OPTARCH",
+        value_name = "FLAGS",
+        allow_hyphen_values = true
+    )]
+    pub optarch: Option<Optarch>,
+
+    /// Programs to run before and after each step, with JSON on standard input
+    #[arg(long, global = true, env = "RBUILD_HOOKS", value_name = "A:B")]
+    #[arg(value_delimiter = ':', value_parser = path_entry())]
+    pub hooks: Option<Vec<PathBuf>>,
+
+    /// Build without looking for the host's packages that a recipe lists
+    #[arg(long, global = true, env = "RBUILD_IGNORE_OSDEPS", value_name = "BOOL")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub ignore_osdeps: Option<bool>,
+
+    /// The language of modules [default: lua]
+    #[arg(
+        long,
+        global = true,
+        env = "RBUILD_MODULE_SYNTAX",
+        value_name = "NAME",
+        ignore_case = true,
+        help_heading = "Modules"
+    )]
+    pub module_syntax: Option<Syntax>,
+
+    /// One list of modules, or the levels Core, Compiler and MPI [default: flat]
+    #[arg(
+        long,
+        global = true,
+        env = "RBUILD_MODULE_NAMING_SCHEME",
+        value_name = "NAME",
+        ignore_case = true,
+        help_heading = "Modules"
+    )]
+    pub module_naming_scheme: Option<Scheme>,
+
+    /// Dependencies to install as hidden modules
+    #[arg(
+        long,
+        global = true,
+        env = "RBUILD_HIDE_DEPS",
+        value_name = "A,B",
+        value_delimiter = ',',
+        help_heading = "Modules"
+    )]
+    pub hide_deps: Option<Vec<Name>>,
+
+    /// Make Lmod's spider cache for the tree; from then on every change refreshes it
+    #[arg(
+        long,
+        global = true,
+        env = "RBUILD_UPDATE_MODULES_TOOL_CACHE",
+        value_name = "BOOL",
+        help_heading = "Modules"
+    )]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub update_modules_tool_cache: Option<bool>,
 
     /// AMD GPU targets, in place of the recipes' own
     #[arg(long, global = true, env = "RBUILD_AMDGCN_CAPABILITIES", value_name = "gfx90a,...")]
@@ -187,10 +264,13 @@ pub struct Layer {
 
     #[arg(skip)]
     pub externals: BTreeMap<Name, DeclaredExternal>,
+
+    #[arg(skip)]
+    pub overrides: Vec<Override>,
 }
 
 /// Software that the site has and rbuild does not build.
-#[derive(Debug, Default, Clone, Deserialize)]
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct DeclaredExternal {
     pub version: Option<Version>,
@@ -207,6 +287,17 @@ impl Layer {
         Self {
             prefix: self.prefix.or(weaker.prefix),
             installpath: self.installpath.or(weaker.installpath),
+            installpath_software: self.installpath_software.or(weaker.installpath_software),
+            installpath_modules: self.installpath_modules.or(weaker.installpath_modules),
+            optarch: self.optarch.or(weaker.optarch),
+            hooks: self.hooks.or(weaker.hooks),
+            ignore_osdeps: self.ignore_osdeps.or(weaker.ignore_osdeps),
+            module_syntax: self.module_syntax.or(weaker.module_syntax),
+            module_naming_scheme: self.module_naming_scheme.or(weaker.module_naming_scheme),
+            hide_deps: self.hide_deps.or(weaker.hide_deps),
+            update_modules_tool_cache: self
+                .update_modules_tool_cache
+                .or(weaker.update_modules_tool_cache),
             buildpath: self.buildpath.or(weaker.buildpath),
             sourcepath: self.sourcepath.or(weaker.sourcepath),
             robot_paths: self.robot_paths.or(weaker.robot_paths),
@@ -237,17 +328,25 @@ impl Layer {
             skip_checks: self.skip_checks.or(weaker.skip_checks),
 
             externals: weaker.externals.into_iter().chain(self.externals).collect(),
+            overrides: [weaker.overrides, self.overrides].concat(),
         }
     }
 
     /// The same layer with each of its paths passed through `change`.
     pub(super) fn with_paths(mut self, change: impl Fn(&Path) -> PathBuf) -> Self {
-        let lists = [&mut self.sourcepath, &mut self.robot_paths, &mut self.system_path];
+        let lists =
+            [&mut self.sourcepath, &mut self.robot_paths, &mut self.system_path, &mut self.hooks];
         let listed = lists.into_iter().flatten().flat_map(|list| {
             list.retain(|path| !path.as_os_str().is_empty());
             list
         });
-        let single = [&mut self.prefix, &mut self.installpath, &mut self.buildpath];
+        let single = [
+            &mut self.prefix,
+            &mut self.installpath,
+            &mut self.installpath_software,
+            &mut self.installpath_modules,
+            &mut self.buildpath,
+        ];
         let externals = self.externals.values_mut().map(|external| &mut external.prefix);
         for path in single.into_iter().chain(externals).flatten().chain(listed) {
             *path = change(path);

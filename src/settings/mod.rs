@@ -1,6 +1,9 @@
 //! Settings: flags, then `RBUILD_*` variables, then the user's file, then the site's.
 
+mod advice;
+pub mod easybuild;
 mod layer;
+mod overrides;
 
 use std::collections::BTreeMap;
 use std::env;
@@ -8,13 +11,16 @@ use std::num::NonZeroUsize;
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
+pub use advice::advice_for;
 pub use layer::{DeclaredExternal, Layer};
+pub use overrides::Override;
 
 use crate::document::{Document, key_path};
 use crate::error::{Error, OnPath, Result};
 use crate::files;
 use crate::spec::{AmdTarget, CudaTarget, Name, Toolchain, Url, VariableName};
-use crate::tree::Sharing;
+use crate::toolchain::Optarch;
+use crate::tree::{Scheme, Sharing, Syntax};
 
 const SITE_FILE: &str = "/etc/rbuild/config.toml";
 /// A staged path holds the install path twice, and has to stay within PATH_MAX.
@@ -25,6 +31,18 @@ const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbi
 #[derive(Debug, Clone)]
 pub struct Settings {
     pub installpath: PathBuf,
+    pub software: PathBuf,
+    pub modules: PathBuf,
+    pub module_syntax: Syntax,
+    pub module_scheme: Scheme,
+    pub hide_deps: Vec<Name>,
+    /// `--hidden`.
+    pub hides_requests: bool,
+    pub makes_spider_cache: bool,
+    pub optarch: Optarch,
+    pub hooks: Vec<PathBuf>,
+    pub ignore_osdeps: bool,
+    pub overrides: Vec<Override>,
     pub buildpath: PathBuf,
     /// The first folder of the source path, where downloads go.
     pub source_cache: PathBuf,
@@ -61,20 +79,26 @@ pub struct Settings {
 impl Settings {
     /// `given` holds the flags and variables.
     pub fn load(given: Layer) -> Result<Self> {
+        let layers = Self::layers(given)?.into_iter().map(|(_, layer)| layer);
+        Self::from_layer(layers.reduce(Layer::over).unwrap_or_default())
+    }
+
+    /// Strongest first, each with its file.
+    pub fn layers(given: Layer) -> Result<Vec<(Option<PathBuf>, Layer)>> {
         let here = env::current_dir().on("find", Path::new("the current folder"))?;
-        let user_file = xdg("XDG_CONFIG_HOME", ".config").map(|dir| dir.join("rbuild/config.toml"));
         let site_file = match path_variable("RBUILD_SITE_CONFIG") {
             Some(named) => Some(named),
             None => Some(PathBuf::from(SITE_FILE)).filter(|file| file.exists()),
         };
-        let mut layer = given.with_paths(|path| absolute(path, &here));
-        for file in user_file.filter(|file| file.exists()).into_iter().chain(site_file) {
-            layer = layer.over(read_file(&absolute(&file, &here))?);
+        let mut layers = vec![(None, given.with_paths(|path| absolute(path, &here)))];
+        for file in user_file().filter(|file| file.exists()).into_iter().chain(site_file) {
+            let file = absolute(&file, &here);
+            layers.push((Some(file.clone()), read_file(&file)?));
         }
-        Self::from_layer(layer)
+        Ok(layers)
     }
 
-    fn from_layer(layer: Layer) -> Result<Self> {
+    pub fn from_layer(layer: Layer) -> Result<Self> {
         let prefix =
             layer.prefix.or_else(|| Some(xdg("XDG_DATA_HOME", ".local/share")?.join("rbuild")));
         let prefix =
@@ -99,7 +123,19 @@ impl Settings {
             text.parse()
                 .map_err(|cause| Error::request(format!("`{text}` in `skip-checks`: {cause}")))
         });
+        let installpath = layer.installpath.unwrap_or(prefix.clone());
         Ok(Self {
+            software: layer.installpath_software.unwrap_or(installpath.join("software")),
+            modules: layer.installpath_modules.unwrap_or(installpath.join("modules")),
+            module_syntax: layer.module_syntax.unwrap_or_default(),
+            module_scheme: layer.module_naming_scheme.unwrap_or_default(),
+            hide_deps: layer.hide_deps.unwrap_or_default(),
+            hides_requests: false,
+            makes_spider_cache: layer.update_modules_tool_cache.unwrap_or(false),
+            optarch: layer.optarch.unwrap_or_default(),
+            hooks: layer.hooks.unwrap_or_default(),
+            ignore_osdeps: layer.ignore_osdeps.unwrap_or(false),
+            overrides: layer.overrides,
             sharing: Sharing {
                 group: layer.group.as_deref().map(group_number).transpose()?,
                 umask: umask(layer.umask.as_deref().unwrap_or("022"))?,
@@ -117,7 +153,7 @@ impl Settings {
             skip_checks: skip_checks.collect::<Result<_>>()?,
             probe_cache: xdg("XDG_CACHE_HOME", ".cache").map(|folder| folder.join("rbuild/probes")),
             buildpath: layer.buildpath.unwrap_or_else(|| prefix.join("build")),
-            installpath: layer.installpath.unwrap_or(prefix),
+            installpath,
             sourcepath: if sourcepath.is_empty() { vec![source_cache.clone()] } else { sourcepath },
             source_cache,
             robot_paths: layer.robot_paths.unwrap_or_default(),
@@ -141,9 +177,22 @@ impl Settings {
         })
     }
 
+    pub fn check_hooks(&self) -> Result<()> {
+        let is_program = |hook: &Path| {
+            hook.is_file() && rustix::fs::access(hook, rustix::fs::Access::EXEC_OK).is_ok()
+        };
+        self.hooks.iter().find(|hook| !is_program(hook)).map_or(Ok(()), |hook| {
+            let error =
+                Error::request(format!("the hook {} is no executable file", hook.display()));
+            Err(error.help(advice_for("hooks").unwrap_or_default()))
+        })
+    }
+
     /// Refuses places that configure scripts, make and search paths would take apart.
     pub fn check_places(&self) -> Result<()> {
-        check_plain("the install path", &self.installpath)?;
+        for path in [&self.installpath, &self.software, &self.modules] {
+            check_plain("the install path", path)?;
+        }
         check_plain("the build path", &self.buildpath)
     }
 }
@@ -200,7 +249,26 @@ fn read_file(path: &Path) -> Result<Layer> {
             return Err(document.at_key(&key_path(&["externals", name]), error));
         }
     }
+    for (at, rule) in layer.overrides.iter().enumerate() {
+        let is_changed = |key: &&&str| {
+            rule.set.contains_key(**key)
+                || rule.append.contains_key(**key)
+                || rule.remove.iter().any(|path| path == **key)
+        };
+        if let Some(key) = Override::FIXED_KEYS.iter().find(is_changed) {
+            let error = Error::request(format!(
+                "an override cannot change `{key}`, by which the recipe is found"
+            ));
+            let error =
+                error.help("use --try-software-version or --try-toolchain, or copy the recipe");
+            return Err(document.at(&key_path(&["overrides", &at.to_string(), "set", key]), error));
+        }
+    }
     Ok(layer.with_paths(|given| absolute(given, files::parent(path))))
+}
+
+pub fn user_file() -> Option<PathBuf> {
+    xdg("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("rbuild/config.toml"))
 }
 
 pub fn path_variable(name: &str) -> Option<PathBuf> {

@@ -4,29 +4,44 @@
 //! run-time graph of its own, so tools may differ between packages. An installed package keeps
 //! the dependencies that it was built with, because its module loads those.
 
+mod by_module;
 mod candidates;
 mod explain;
 mod package;
+mod ranking;
 mod search;
+mod survey;
+mod toolchains;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use petgraph::graph::{DiGraph, NodeIndex};
 
 pub use package::Package;
+pub use survey::Survey;
 
 use crate::error::Result;
 use crate::recipe::{Catalog, Recipe};
 use crate::settings::Settings;
-use crate::spec::{ModuleName, Requirement, Spec};
-use crate::tree::Tree;
+use crate::spec::{ModuleName, Requirement, Spec, Toolchain};
+use crate::toolchain::Anatomy;
+use crate::tree::{Scheme, Tree};
 use candidates::Candidates;
 use search::{Options, Search};
 
 /// One package on the command line.
 pub enum Request {
-    Recipe { recipe: Arc<Recipe>, spec: Arc<Spec>, rebuild: bool },
+    Recipe { recipe: Arc<Recipe>, spec: Arc<Spec>, stance: Stance },
     Install(ModuleName),
+}
+
+/// What to make of an install that is already in a requested package's place.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stance {
+    Keep,
+    Replace,
+    Inspect,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -53,6 +68,8 @@ pub struct Dependency {
 pub struct Solution {
     pub graph: DiGraph<Package, Dependency>,
     pub requested: Vec<NodeIndex>,
+    /// Those of the graph's toolchains, where modules are hierarchical.
+    pub anatomies: HashMap<Toolchain, Arc<Anatomy>>,
 }
 
 pub fn solve(
@@ -64,22 +81,31 @@ pub fn solve(
 ) -> Result<Solution> {
     let mut candidates = Candidates::new(catalog, settings, tree, gone);
     let roots = candidates.add_requests(requests)?;
+    let solution = search(&mut candidates, &roots)?;
+    if settings.module_scheme == Scheme::Hierarchical {
+        for package in solution.graph.node_weights() {
+            candidates.anatomy(package.toolchain())?;
+        }
+    }
+    Ok(Solution { anatomies: candidates.anatomies, ..solution })
+}
 
+fn search(candidates: &mut Candidates, roots: &[candidates::Id]) -> Result<Solution> {
     // Requests share their dependencies where they can. Two versions of one package cannot.
     if roots.len() > 1 {
         let together = Options { one_graph: true, skip_missing: false };
-        if let Ok(solution) = Search::new(&mut candidates, &roots, together).run()? {
+        if let Ok(solution) = Search::new(candidates, roots, together).run()? {
             return Ok(solution);
         }
     }
     let apart = Options { one_graph: false, skip_missing: false };
-    match Search::new(&mut candidates, &roots, apart).run()? {
+    match Search::new(candidates, roots, apart).run()? {
         Ok(solution) => Ok(solution),
         Err(first) => {
             // Going on past each missing recipe finds all of them, and any clash behind them.
-            let all = Search::new(&mut candidates, &roots, Options { skip_missing: true, ..apart })
-                .run()?;
-            Err(all.err().unwrap_or(first).into_error(&candidates))
+            let all =
+                Search::new(candidates, roots, Options { skip_missing: true, ..apart }).run()?;
+            Err(all.err().unwrap_or(first).into_error(candidates))
         }
     }
 }

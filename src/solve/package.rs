@@ -3,14 +3,20 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::host::External;
+use crate::host::{Adopted, External};
 use crate::recipe::Recipe;
-use crate::spec::{Name, Requirement, Spec, Version};
+use crate::spec::{ModuleName, Name, Provider, Requirement, Spec, Toolchain, Version};
 use crate::tree::{Receipt, Target};
 
 #[derive(Debug, Clone)]
 pub enum Package {
     External(Arc<External>),
+    /// Someone else's install, to be checked against a recipe.
+    Foreign {
+        external: Arc<External>,
+        spec: Arc<Spec>,
+        recipe: Arc<Recipe>,
+    },
     /// Absent from the tree, or to be built again.
     New {
         spec: Arc<Spec>,
@@ -27,7 +33,7 @@ impl Package {
     /// What the package is, or will be once built. For an install, the receipt decides that.
     pub fn facts(&self) -> Result<&Spec, &External> {
         match self {
-            Self::External(external) => Err(external),
+            Self::External(external) | Self::Foreign { external, .. } => Err(external),
             Self::New { spec, .. } => Ok(spec),
             Self::Installed { receipt, .. } => Ok(&receipt.spec),
         }
@@ -36,9 +42,9 @@ impl Package {
     /// The spec and recipe as they are on disk now.
     pub fn recipe(&self) -> Option<(&Spec, &Recipe)> {
         match self {
-            Self::New { spec, recipe } | Self::Installed { current: Some((spec, recipe)), .. } => {
-                Some((spec, recipe))
-            }
+            Self::New { spec, recipe }
+            | Self::Foreign { spec, recipe, .. }
+            | Self::Installed { current: Some((spec, recipe)), .. } => Some((spec, recipe)),
             _ => None,
         }
     }
@@ -68,6 +74,36 @@ impl Package {
             .map_or_else(|external| external.names().collect(), |spec| spec.names().collect())
     }
 
+    pub fn adopted(&self) -> Option<&Adopted> {
+        self.facts().err()?.adopted.as_deref()
+    }
+
+    pub fn module_name(&self) -> Option<ModuleName> {
+        self.facts().ok().map(Spec::module_name).or_else(|| Some(self.adopted()?.module.clone()))
+    }
+
+    pub fn toolchain(&self) -> Option<&Toolchain> {
+        self.facts()
+            .map_or_else(|_| self.adopted()?.toolchain.as_ref(), |spec| spec.toolchain.as_ref())
+    }
+
+    pub fn suffix(&self) -> &str {
+        self.facts().map_or_else(External::suffix, |spec| &spec.versionsuffix)
+    }
+
+    pub fn is_alias(&self) -> bool {
+        self.facts().is_ok_and(Spec::is_alias)
+            || self.adopted().is_some_and(|adopted| adopted.foreign.is_alias)
+    }
+
+    /// The names that no other package in its run-time graph may have. An alias shares its own
+    /// with the package that it stands for.
+    pub fn claims(&self) -> Vec<Name> {
+        let alias =
+            self.is_alias().then(|| format!("{}-{}", self.name(), self.version()).parse().ok());
+        alias.flatten().map_or_else(|| self.names().into_iter().cloned().collect(), |own| vec![own])
+    }
+
     /// The name of its module.
     pub fn label(&self) -> String {
         self.facts().map_or_else(External::label, |spec| spec.module_name().to_string())
@@ -82,9 +118,15 @@ impl Package {
 
     /// Whether it meets all of `requirement` but the name.
     pub fn satisfies(&self, requirement: &Requirement) -> bool {
-        let suffix = self.facts().map_or("", |spec| &spec.versionsuffix);
+        let suffix = self.suffix();
         requirement.version.contains(self.version())
             && requirement.features.is_subset(self.features())
             && requirement.versionsuffix.as_ref().is_none_or(|wanted| **wanted == *suffix)
+            && match &requirement.provider {
+                Provider::Toolchain(wanted) if self.module_name().is_some() => {
+                    wanted.as_ref() == self.toolchain()
+                }
+                _ => true,
+            }
     }
 }

@@ -204,13 +204,14 @@ impl<'a, 'b> Search<'a, 'b> {
     /// Why `id` cannot join its scope, if another package there has one of its names.
     fn clash(&self, level: Level, id: Id) -> Option<Conflict> {
         let choice = &self.choices[level];
-        let (name, holder) = self.candidates.packages[id].names().into_iter().find_map(|name| {
-            let holder = *self.holders.get(&(choice.key.0, name.clone()))?;
-            (self.chosen(holder) != id).then_some((name, holder))
-        })?;
+        let (name, holder) =
+            self.candidates.packages[id].claims().into_iter().find_map(|name| {
+                let holder = *self.holders.get(&(choice.key.0, name.clone()))?;
+                (self.chosen(holder) != id).then_some((name, holder))
+            })?;
         let mut problems = Problems::default();
         let earlier = self.asker(&self.choices[holder].ask, Some(self.chosen(holder)));
-        problems.add_clash(name, [earlier, self.asker(&choice.ask, Some(id))]);
+        problems.add_clash(&name, [earlier, self.asker(&choice.ask, Some(id))]);
         Some(Conflict { levels: [holder].into(), problems })
     }
 
@@ -219,11 +220,10 @@ impl<'a, 'b> Search<'a, 'b> {
             self.edges.entry(edge).or_insert(level);
         }
         let scope = self.choices[level].key.0;
-        let package = &self.candidates.packages[id];
-        if self.holders.contains_key(&(scope, package.name().clone())) {
+        let claimed = self.candidates.packages[id].claims();
+        if claimed.first().is_some_and(|own| self.holders.contains_key(&(scope, own.clone()))) {
             return Ok(());
         }
-        let claimed: Vec<Name> = package.names().into_iter().cloned().collect();
         self.holders.extend(claimed.iter().map(|name| ((scope, name.clone()), level)));
         self.choices[level].claimed = claimed;
 
@@ -326,7 +326,7 @@ impl<'a, 'b> Search<'a, 'b> {
             |_, &id| self.candidates.packages[id].clone(),
             |_, (_, want)| Dependency { need: want.need, requirement: want.requirement.clone() },
         );
-        Ok(Solution { graph, requested })
+        Ok(Solution { graph, requested, anatomies: HashMap::new() })
     }
 }
 

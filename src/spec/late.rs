@@ -12,6 +12,44 @@ pub const STAGE_DIR: &str = "stagedir";
 pub const SOURCE_DIR: &str = "sourcedir";
 pub const BUILD_DIR: &str = "builddir";
 pub const PARALLEL: &str = "parallel";
+pub const MPI_PREFIX: &str = "mpi_cmd_prefix";
+
+/// The GPU targets in each form that has a name: whether they are NVIDIA's, what goes in front of
+/// each, whether it keeps its dot, and what goes between them.
+pub const GPU_LISTS: [(&str, bool, &str, bool, &str); 14] = [
+    ("amdgcn_capabilities", false, "", true, ","),
+    ("amdgcn_cc_semicolon_sep", false, "", true, ";"),
+    ("amdgcn_cc_space_sep", false, "", true, " "),
+    ("cuda_cc_cmake", true, "", false, ";"),
+    ("cuda_cc_nvhpc", true, "cc", false, ","),
+    ("cuda_cc_semicolon_sep", true, "", true, ";"),
+    ("cuda_cc_space_sep", true, "", true, " "),
+    ("cuda_cc_space_sep_no_period", true, "", false, " "),
+    ("cuda_compute_capabilities", true, "", true, ","),
+    ("cuda_int_comma_sep", true, "", false, ","),
+    ("cuda_int_semicolon_sep", true, "", false, ";"),
+    ("cuda_int_space_sep", true, "", false, " "),
+    ("cuda_sm_comma_sep", true, "sm_", false, ","),
+    ("cuda_sm_space_sep", true, "sm_", false, " "),
+];
+
+/// Every late value but the dependencies' folders.
+pub fn names() -> impl Iterator<Item = &'static str> {
+    let places = [INSTALL_DIR, STAGE_DIR, SOURCE_DIR, BUILD_DIR, PARALLEL, MPI_PREFIX];
+    places.into_iter().chain(GPU_LISTS.map(|(name, ..)| name))
+}
+
+/// Whether any text in `value` holds a list of NVIDIA's targets, or else of AMD's.
+pub fn mentions_gpu_list(value: &Value, of_nvidia: bool) -> bool {
+    match value {
+        Value::String(text) => text.split('\0').skip(1).step_by(2).any(|used| {
+            GPU_LISTS.iter().any(|(name, is_nvidia, ..)| *name == used && *is_nvidia == of_nvidia)
+        }),
+        Value::Array(items) => items.iter().any(|item| mentions_gpu_list(item, of_nvidia)),
+        Value::Object(map) => map.values().any(|item| mentions_gpu_list(item, of_nvidia)),
+        _ => false,
+    }
+}
 
 /// The name of the late value for a dependency's install folder.
 pub fn root_of(dependency: &str) -> String {

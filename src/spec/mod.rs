@@ -3,28 +3,36 @@
 //! Every recipe format loads into this, and no later stage knows the format. Receipts store a
 //! spec, so a new field needs a default.
 
+mod checksum;
 pub mod late;
+mod settings;
 mod source;
 mod text;
 mod version;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt;
-use std::num::NonZeroU32;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use source::{Alternative, Archive, GitCommit, Patch, Source};
+pub use checksum::Checksum;
+pub use settings::{BuildSettings, ModuleSettings, Sanity, SearchPath, Skipped};
+pub use source::{Alternative, Archive, Checkout, GitCommit, Patch, Source};
 pub use text::{
     AmdTarget, Commit, CudaTarget, FileName, InnerPath, Name, Sha256, Suffix, Url, VariableName,
 };
 pub use version::{Range, Version};
 
+/// In front of the name of a block that follows EasyBuild. Alone, it is the block that EasyBuild
+/// names after the package.
+pub const EASYBUILD: &str = "eb";
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Spec {
     pub name: Name,
     pub version: Version,
+    #[serde(default)]
+    pub versionprefix: Suffix,
     pub versionsuffix: Suffix,
     /// `None` is the host's compilers.
     pub toolchain: Option<Toolchain>,
@@ -45,9 +53,24 @@ pub struct Spec {
     pub build: BuildSettings,
     pub sanity: Sanity,
     pub module: ModuleSettings,
+    /// Built in turn into this package's prefix, with its toolchain and dependencies.
+    #[serde(default)]
+    pub components: Vec<Spec>,
+    /// Packages of the operating system. Any one of each group will do.
+    #[serde(default)]
+    pub os_dependencies: Vec<Vec<String>>,
+    /// Said when the package is built.
+    #[serde(default)]
+    pub notes: Vec<String>,
+    /// What the recipe asks for and rbuild cannot do. It can be planned, but not built.
+    #[serde(default)]
+    pub unsupported: Vec<String>,
+    /// The hashes of the site's overrides that have changed it.
+    #[serde(default)]
+    pub overrides: Vec<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Toolchain {
     pub name: Name,
     pub version: Version,
@@ -60,67 +83,26 @@ pub struct Requirement {
     pub version: Range,
     pub features: BTreeSet<Name>,
     pub versionsuffix: Option<Suffix>,
+    #[serde(default)]
+    pub provider: Provider,
+    /// Whether its module is to be a hidden one.
+    #[serde(default)]
+    pub hidden: bool,
 }
 
-/// What applies to a build with any easyblock.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct BuildSettings {
-    /// Variables for every build command, such as `CFLAGS`.
-    pub env: BTreeMap<VariableName, String>,
-    /// The folder of the unpacked sources where commands start.
-    pub start_dir: Option<InnerPath>,
-    /// Shell commands to run before the configure step.
-    pub pre_configure: Vec<String>,
-    /// Shell commands to run before the build step.
-    pub pre_build: Vec<String>,
-    /// Shell commands to run before the install step.
-    pub pre_install: Vec<String>,
-    /// Shell commands to run after the install step. The files are in `{{ stagedir }}`.
-    pub post_install: Vec<String>,
-    /// Upstream tests whose failure is reported, and does not fail the build.
-    pub flaky_tests: Vec<String>,
-    /// Set this to false for an installer that cannot use `DESTDIR`.
-    pub destdir: Option<bool>,
-    /// The seconds that each step may take, in place of the setting `step-timeout`.
-    pub time_limits: TimeLimits,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct TimeLimits {
-    pub configure: Option<NonZeroU32>,
-    pub build: Option<NonZeroU32>,
-    pub test: Option<NonZeroU32>,
-    pub install: Option<NonZeroU32>,
-}
-
-/// Checks on top of the easyblock's.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Sanity {
-    /// Files that the install must hold.
-    pub files: Vec<InnerPath>,
-    /// Folders that the install must hold, and that must not be empty.
-    pub dirs: Vec<InnerPath>,
-    /// Shell commands that must succeed with the module loaded.
-    pub commands: Vec<String>,
-    /// Patterns for libraries that the install may take from the host, such as `libtinfo.so*`.
-    pub system_libraries: Vec<String>,
-    /// Whether the install is an MPI that has to climb the ladder. The OpenMPI easyblock implies it.
-    pub mpi: bool,
-    /// Patterns for files of the install that change or appear in normal use.
-    pub volatile: Vec<String>,
-}
-
-/// Additions to the module.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct ModuleSettings {
-    /// Variables to set.
-    pub env: BTreeMap<VariableName, String>,
-    /// For each search path, the folders of the install to put in front, where they exist.
-    pub paths: BTreeMap<VariableName, Vec<InnerPath>>,
+/// Which of the packages with the right name and version may meet a requirement.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Provider {
+    /// Any whose toolchain goes with the asker's.
+    #[default]
+    Compatible,
+    /// The first from the asker's toolchain down, as in EasyBuild.
+    Nearest,
+    /// The one with this toolchain.
+    Toolchain(Option<Toolchain>),
+    /// This module of the site.
+    Module(String),
 }
 
 /// `NAME/VERSION[-TOOLCHAIN][SUFFIX]`: the identity of a package in a tree.
@@ -136,11 +118,39 @@ impl fmt::Display for ModuleName {
     }
 }
 
+impl ModuleName {
+    pub fn new(name: &Name, version: &str, toolchain: Option<&Toolchain>, suffix: &str) -> Self {
+        Self { name: name.clone(), version: FileName::of_module(version, toolchain, suffix) }
+    }
+}
+
 impl Spec {
     pub fn module_name(&self) -> ModuleName {
-        let version =
-            FileName::of_module(&self.version, self.toolchain.as_ref(), &self.versionsuffix);
-        ModuleName { name: self.name.clone(), version }
+        let version = format!("{}{}", self.versionprefix, self.version);
+        ModuleName::new(&self.name, &version, self.toolchain.as_ref(), &self.versionsuffix)
+    }
+
+    /// Whether it is unpacked, built, checked and loaded as EasyBuild would.
+    pub fn follows_easybuild(&self) -> bool {
+        follows_easybuild(&self.easyblock)
+    }
+
+    /// The block's name in the registry.
+    pub fn block(&self) -> String {
+        if self.easyblock != EASYBUILD {
+            return self.easyblock.clone();
+        }
+        format!("{EASYBUILD}.{}", specific_block(&self.name))
+    }
+
+    /// Whether its module is only another name for that of its dependency.
+    pub fn is_alias(&self) -> bool {
+        self.easyblock == "eb.ModuleRC"
+    }
+
+    /// Itself, then its components.
+    pub fn parts(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(&self.components)
     }
 
     /// Its own name, then the names that it provides.
@@ -149,7 +159,30 @@ impl Spec {
     }
 }
 
+pub fn follows_easybuild(easyblock: &str) -> bool {
+    easyblock.split('.').next() == Some(EASYBUILD)
+}
+
+/// What EasyBuild calls the block for one package.
+pub fn specific_block(name: &str) -> String {
+    let spelled = [("_", "_underscore_"), ("-", "_minus_"), ("+", "_plus_"), (".", "_period_")];
+    spelled
+        .iter()
+        .fold("EB ".to_owned() + name, |text, (c, word)| text.replace(c, word))
+        .replacen(' ', "_", 1)
+}
+
+impl fmt::Display for Toolchain {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.name, self.version)
+    }
+}
+
 impl Toolchain {
+    pub fn module_name(&self) -> ModuleName {
+        ModuleName::new(&self.name, &self.version, None, "")
+    }
+
     /// Reads `NAME/VERSION`, or `system` for the host's compilers.
     pub fn parse(text: &str) -> Result<Option<Self>, String> {
         match text.split_once('/') {
@@ -165,7 +198,8 @@ impl Toolchain {
 
 impl Requirement {
     pub fn new(name: Name, version: Range) -> Self {
-        Self { name, version, features: BTreeSet::new(), versionsuffix: None }
+        let (features, versionsuffix, provider, hidden) = Default::default();
+        Self { name, version, features, versionsuffix, provider, hidden }
     }
 }
 
@@ -175,8 +209,16 @@ impl fmt::Display for Requirement {
         if !self.version.is_any() {
             write!(f, " {}", self.version)?;
         }
-        if let Some(suffix) = &self.versionsuffix {
+        let is_plain =
+            |suffix: &&Suffix| suffix.is_empty() && self.provider != Provider::Compatible;
+        if let Some(suffix) = self.versionsuffix.as_ref().filter(|suffix| !is_plain(suffix)) {
             write!(f, " with suffix \"{suffix}\"")?;
+        }
+        match &self.provider {
+            Provider::Compatible | Provider::Nearest => {}
+            Provider::Toolchain(Some(toolchain)) => write!(f, " on {toolchain}")?,
+            Provider::Toolchain(None) => write!(f, " on the system toolchain")?,
+            Provider::Module(module) => write!(f, " as the module {module}")?,
         }
         self.features.iter().try_for_each(|feature| write!(f, " +{feature}"))
     }

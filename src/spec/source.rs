@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Commit, FileName, InnerPath, Sha256, Url};
+use super::{Checksum, Commit, FileName, InnerPath, Name, Sha256, Url};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -17,10 +17,38 @@ pub struct Archive {
     pub file: InnerPath,
     /// Empty for a file that the user provides.
     pub urls: Vec<Url>,
-    /// Only a file that the user provides may lack one.
     pub sha256: Option<Sha256>,
+    /// Others, of which one will do. Only an easyconfig's download may have no checksum at all.
+    #[serde(default)]
+    pub checksums: Vec<Checksum>,
     pub alternatives: Vec<Alternative>,
     pub into: Option<InnerPath>,
+    /// The shell command that unpacks it, with `%s` for the file.
+    pub extract: Option<String>,
+    /// The package in whose folders it lies, if that is another.
+    pub filed_under: Option<Name>,
+    /// How to make the file where it is not found.
+    pub checkout: Option<Checkout>,
+    /// How a person gets it.
+    pub instructions: Option<String>,
+}
+
+/// A git checkout, packed as EasyBuild packs it, so that its checksum holds.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Checkout {
+    pub repository: String,
+    /// A commit, or `refs/tags/TAG`.
+    pub revision: String,
+    /// The archive's top folder.
+    pub folder: String,
+    /// Take all submodules, and theirs.
+    pub recursive: bool,
+    /// Path patterns for the submodules to take.
+    pub submodules: Vec<String>,
+    pub keep_git_dir: bool,
+    /// `NAME=VALUE` for git's `-c`.
+    pub config: Vec<String>,
 }
 
 /// A repack of the same release, used when it is found on the source path.
@@ -41,11 +69,81 @@ pub struct GitCommit {
     pub into: Option<InnerPath>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Patch {
+    /// Beside the recipe, or on the source path.
     pub file: InnerPath,
     pub sha256: Option<Sha256>,
-    pub strip: u8,
+    /// Others, such as `md5:...`, of which one will do.
+    #[serde(default)]
+    pub checksums: Vec<Checksum>,
+    /// The number of leading folders to drop from the patch's paths. Absent: 1, or with an `eb.`
+    /// block the number that fits.
+    pub strip: Option<u8>,
+    /// The folder of the sources to apply it in, if it is not the top.
+    pub folder: Option<String>,
+    /// Copy the file to this folder or name, instead of applying it.
+    pub copy_to: Option<String>,
+    /// Shell text for the end of the `patch` command.
+    pub options: Option<String>,
+    /// The package in whose folders it lies, if that is another.
+    pub filed_under: Option<Name>,
+    /// Apply it to the install instead.
+    #[serde(default)]
+    pub after_install: bool,
+}
+
+impl Archive {
+    pub fn named(file: InnerPath) -> Self {
+        let (urls, sha256, checksums, alternatives, into) = Default::default();
+        let (extract, filed_under, checkout, instructions) = Default::default();
+        Self {
+            file,
+            urls,
+            sha256,
+            checksums,
+            alternatives,
+            into,
+            extract,
+            filed_under,
+            checkout,
+            instructions,
+        }
+    }
+
+    /// Its name on the source path. An easyconfig may name a file by its URL.
+    pub fn local_name(&self) -> &str {
+        self.file.rsplit('/').next().filter(|_| self.file.contains("://")).unwrap_or(&self.file)
+    }
+
+    /// The file is right if one of these holds, or if there is none.
+    pub fn accepted(&self) -> Vec<Checksum> {
+        self.sha256.iter().map(Checksum::of_sha256).chain(self.checksums.clone()).collect()
+    }
+}
+
+impl Patch {
+    pub fn named(file: InnerPath) -> Self {
+        let (sha256, checksums, strip, folder, copy_to, options, filed_under) = Default::default();
+        Self {
+            file,
+            sha256,
+            checksums,
+            strip,
+            folder,
+            copy_to,
+            options,
+            filed_under,
+            after_install: false,
+        }
+    }
+
+    /// The patch as a file to find and check.
+    pub fn as_archive(&self) -> Archive {
+        let Self { file, sha256, checksums, filed_under, .. } = self.clone();
+        Archive { sha256, checksums, filed_under, ..Archive::named(file) }
+    }
 }
 
 impl Source {

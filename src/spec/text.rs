@@ -1,6 +1,6 @@
 //! Strings that end up in paths and commands, each checked once, where it is read.
 
-use super::{Toolchain, Version};
+use super::Toolchain;
 
 /// Defines a string type that only `$check` lets in.
 macro_rules! checked_text {
@@ -121,8 +121,13 @@ checked_text!(Commit, |text| hexadecimal(text, 40, "a commit"));
 checked_text!(Url, |text| {
     let text = text.trim();
     let scheme = text.split_once("://").map(|(scheme, _)| scheme.to_lowercase());
-    let valid = matches!(scheme.as_deref(), Some("http" | "https" | "file"));
-    accept(text, valid, "a URL that rbuild can read", "start it with https://, http:// or file://")
+    let valid = matches!(scheme.as_deref(), Some("http" | "https" | "ftp" | "file"));
+    accept(
+        text,
+        valid,
+        "a URL that rbuild can read",
+        "start it with https://, http://, ftp:// or file://",
+    )
 });
 
 checked_text!(AmdTarget, |text| {
@@ -153,11 +158,7 @@ impl Name {
 }
 
 impl FileName {
-    pub(super) fn of_module(
-        version: &Version,
-        toolchain: Option<&Toolchain>,
-        suffix: &Suffix,
-    ) -> Self {
+    pub(super) fn of_module(version: &str, toolchain: Option<&Toolchain>, suffix: &str) -> Self {
         Self(match toolchain {
             Some(toolchain) => {
                 format!("{version}-{}-{}{suffix}", toolchain.name, toolchain.version)

@@ -25,6 +25,10 @@ enum Part<'a> {
 }
 
 impl Version {
+    pub fn unknown() -> Self {
+        Self("unknown".into())
+    }
+
     fn parts(&self) -> Vec<Part<'_>> {
         let mut parts = Vec::new();
         let mut rest = self.0.as_str();
@@ -110,6 +114,14 @@ struct Bound {
 impl Range {
     pub fn exactly(version: Version) -> Self {
         Self(vec![Bound { operator: "", accepts: &[Ordering::Equal], version }])
+    }
+
+    /// The version, if it is written as just that.
+    pub fn exact(&self) -> Option<&Version> {
+        match &self.0[..] {
+            [Bound { operator: "", version, .. }] => Some(version),
+            _ => None,
+        }
     }
 
     pub fn is_any(&self) -> bool {

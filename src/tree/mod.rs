@@ -1,28 +1,36 @@
 //! The install tree: where things are, what is installed, and how it changes safely.
 
 mod disposal;
+mod foreign;
 mod inventory;
+mod layout;
 mod lock;
 mod manifest;
 mod modulefile;
 mod presence;
 mod proof;
+mod publishing;
 mod receipt;
+mod search_paths;
 mod sharing;
+mod spider;
 pub mod stored;
 mod transaction;
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Duration;
 
+pub use foreign::Foreign;
 pub use inventory::Inventory;
+pub use layout::{Address, CORE, ModuleFile, Scheme, Syntax};
 pub use lock::OnWait;
 pub use manifest::Manifest;
-pub use modulefile::{module_edits, render_module, search_paths};
+pub use modulefile::Content;
 pub use proof::{CheckResult, CheckStatus, Hardware, Ladder, Rung, RungResult};
 pub use receipt::{Inputs, Link, Receipt, Target, UsedSource};
+pub use search_paths::Install;
 pub use sharing::Sharing;
 pub use transaction::Transaction;
 
@@ -37,7 +45,11 @@ pub const RECORDS: &str = ".rbuild";
 
 #[derive(Debug, Clone)]
 pub struct Tree {
-    root: PathBuf,
+    software: PathBuf,
+    modules: PathBuf,
+    all_modules: PathBuf,
+    /// The folders on `MODULEPATH` that are not this tree's.
+    other_modules: OnceLock<Vec<PathBuf>>,
     builds: PathBuf,
     pub sharing: Sharing,
     lock_timeout: Duration,
@@ -46,7 +58,10 @@ pub struct Tree {
 impl Tree {
     pub fn new(settings: &Settings) -> Self {
         Self {
-            root: settings.installpath.clone(),
+            software: settings.software.clone(),
+            modules: settings.modules.clone(),
+            all_modules: settings.modules.join("all"),
+            other_modules: OnceLock::new(),
             builds: settings.buildpath.clone(),
             sharing: settings.sharing,
             lock_timeout: settings.lock_timeout,
@@ -54,7 +69,7 @@ impl Tree {
     }
 
     fn software(&self, name: &Name) -> PathBuf {
-        self.root.join("software").join(name)
+        self.software.join(name)
     }
 
     pub fn prefix(&self, module: &ModuleName) -> PathBuf {
@@ -63,16 +78,7 @@ impl Tree {
 
     /// The folder for `module use`.
     pub fn modules(&self) -> PathBuf {
-        self.root.join("modules/all")
-    }
-
-    pub fn module_file(&self, module: &ModuleName) -> PathBuf {
-        self.modules().join(format!("{module}.lua"))
-    }
-
-    fn class_link(&self, module: &ModuleName, class: &Name) -> Option<PathBuf> {
-        (&**class != "all")
-            .then(|| self.root.join("modules").join(class).join(format!("{module}.lua")))
+        self.all_modules.clone()
     }
 
     /// A hidden sibling of the prefix: on the same file system, so that renames work.
@@ -160,21 +166,32 @@ impl Tree {
         }
     }
 
-    /// Whether an install has its module, and no transaction on it is open.
-    pub fn is_published(&self, module: &ModuleName) -> bool {
-        self.module_file(module).exists() && !self.journal(module).exists()
+    /// Whether an install has all its modules, and no transaction on it is open.
+    pub fn is_published(&self, receipt: &Receipt) -> bool {
+        receipt.modules.iter().all(|module| self.module_path(module).exists())
+            && !self.has_journal(&receipt.spec.module_name())
     }
 
-    /// What lies in the place of a package without being rbuild's own.
+    pub fn has_journal(&self, module: &ModuleName) -> bool {
+        self.journal(module).exists()
+    }
+
+    /// Whether an install's dependency is still there, be it a package of the tree or an adopted module.
+    pub fn has(&self, target: &Target) -> bool {
+        let has_receipt = |module| matches!(self.receipt(module), Ok(Some(_)));
+        match target {
+            Target::Module(module) => has_receipt(module),
+            Target::External(external) => external.adopted.as_ref().is_none_or(|adopted| {
+                adopted.foreign.file.exists() || has_receipt(&adopted.module)
+            }),
+        }
+    }
+
+    /// Files in the prefix of a package that are not rbuild's own.
     pub fn foreign_files(&self, module: &ModuleName) -> Option<PathBuf> {
         let prefix = self.prefix(module);
-        let is_ours = || self.journal(module).exists() || Receipt::path(&prefix).exists();
-        if files::has_entries(&prefix) {
-            return (!is_ours()).then_some(prefix);
-        }
-        let file = self.module_file(module);
-        let text = fs::read(&file).ok()?;
-        (!modulefile::is_rbuilds(&text)).then_some(file)
+        let is_ours = || self.has_journal(module) || Receipt::path(&prefix).exists();
+        (files::has_entries(&prefix) && !is_ours()).then_some(prefix)
     }
 
     /// Each version of `name` that has a prefix or a hidden sibling. Those with a receipt are installs.
@@ -190,7 +207,7 @@ impl Tree {
     }
 
     pub fn all_traces(&self) -> Vec<ModuleName> {
-        let names = files::entries(&self.root.join("software"))
+        let names = files::entries(&self.software)
             .into_iter()
             .filter_map(|path| path.file_name()?.to_str()?.parse().ok());
         names.flat_map(|name| self.traces(&name)).collect()

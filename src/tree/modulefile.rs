@@ -1,93 +1,106 @@
-//! What a module does, and its text.
+//! The text of a module.
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use serde_json::json;
 use tera::{Context, Kwargs, State, Tera};
 
-use super::library_folders;
-use crate::environment::Edit;
+use super::{Address, ModuleFile, Syntax};
+use crate::environment::{Edit, expandable};
 use crate::error::{Error, Result};
-use crate::files;
 use crate::spec::Spec;
 use crate::spec::late::Bindings;
 
-const TEMPLATE: &str = include_str!("../../modulefiles/module.lua.tera");
+const LUA: &str = include_str!("../../modulefiles/module.lua.tera");
+const TCL: &str = include_str!("../../modulefiles/module.tcl.tera");
+const SIGNATURE: &str = "Written by rbuild";
 
-const SEARCH_PATHS: &[(&str, &str)] = &[
-    ("PATH", "sbin"),
-    ("PATH", "bin"),
-    ("CPATH", "include"),
-    ("MANPATH", "man"),
-    ("MANPATH", "share/man"),
-    ("ACLOCAL_PATH", "share/aclocal"),
-    ("PKG_CONFIG_PATH", "share/pkgconfig"),
-];
+/// All that goes into a module but its syntax and its place.
+pub struct Content<'a> {
+    pub spec: &'a Spec,
+    pub bindings: &'a Bindings,
+    pub loads: Vec<String>,
+    pub edits: Vec<Edit>,
+    /// The level of a hierarchy that it adds to `MODULEPATH`.
+    pub opens: Option<PathBuf>,
+}
 
-/// By the template's first words.
+/// By the first words of a module, or the last of an alias.
 pub(super) fn is_rbuilds(text: &[u8]) -> bool {
-    text.starts_with(b"-- Written by rbuild")
+    let starts = [format!("-- {SIGNATURE}"), format!("#%Module\n# {SIGNATURE}")];
+    starts.iter().any(|start| text.starts_with(start.as_bytes()))
+        || text.ends_with(SIGNATURE.as_bytes())
 }
 
-/// The usual search paths that exist in an install at `prefix`, whose files are now in `files_at`.
-pub fn search_paths(prefix: &Path, files_at: &Path) -> Vec<Edit> {
-    let mut folders: Vec<(&str, String)> =
-        SEARCH_PATHS.iter().map(|&(name, dir)| (name, dir.into())).collect();
-    for lib in library_folders(files_at) {
-        folders.extend(["LD_LIBRARY_PATH", "LIBRARY_PATH"].map(|name| (name, lib.into())));
-        folders.push(("PKG_CONFIG_PATH", format!("{lib}/pkgconfig")));
+impl Content<'_> {
+    pub fn render(&self, address: Address, syntax: Syntax) -> Result<ModuleFile> {
+        let (is_alias, version) = (self.spec.is_alias(), address.parts().1);
+        let text = match (self.loads.last().filter(|_| is_alias), syntax) {
+            (Some(target), Syntax::Lua) => format!(
+                "module_version({}, {}) -- {SIGNATURE}",
+                lua_string(target),
+                lua_string(version)
+            ),
+            (Some(target), Syntax::Tcl) => format!(
+                "module-version {} {} ;# {SIGNATURE}",
+                tcl_string(target),
+                tcl_string(version)
+            ),
+            (None, Syntax::Lua) => self.fill(LUA)?,
+            (None, Syntax::Tcl) => self.fill(TCL)?,
+        };
+        Ok(ModuleFile { address, syntax, text, is_alias })
     }
-    folders.retain(|(_, folder)| files::has_entries(&files_at.join(folder)));
-    let cmake = (!folders.is_empty() || files_at.join("share").is_dir())
-        .then(|| Edit::prepend("CMAKE_PREFIX_PATH", prefix));
-    folders
-        .iter()
-        .map(|(name, folder)| Edit::prepend(name, &prefix.join(folder)))
-        .chain(cmake)
-        .collect()
-}
 
-/// All that a package's module does, besides loading its dependencies.
-pub fn module_edits(spec: &Spec, bindings: &Bindings, prefix: &Path, files_at: &Path) -> Vec<Edit> {
-    let mut edits = search_paths(prefix, files_at);
-    for (name, folders) in &spec.module.paths {
-        let present = folders.iter().rev().filter(|folder| files_at.join(folder).exists());
-        let paths =
-            present.map(|folder| prefix.join(folder).components().collect::<std::path::PathBuf>());
-        edits.extend(paths.map(|path| Edit::prepend(name, &path)));
+    fn fill(&self, template: &str) -> Result<String> {
+        static TERA: LazyLock<Tera> = LazyLock::new(|| {
+            let mut tera = Tera::default();
+            tera.register_filter("lua", |text: &str, _: Kwargs, _: &State| lua_string(text));
+            tera.register_filter("tcl", |text: &str, _: Kwargs, _: &State| tcl_string(text));
+            tera.register_filter("printf", |text: &str, _: Kwargs, _: &State| printf_format(text));
+            tera
+        });
+        let spec = self.spec;
+        // Others find a package under its own name by `conflict`, and EasyBuild's modules set no more.
+        let names = spec.names().map(|name| json!({ "name": name, "variable": name.in_variable(), "is_noted": *name != spec.name || !spec.follows_easybuild() }));
+        let edits = self.edits.iter().map(|edit| match edit {
+            Edit::Expand { name, value } => json!({ "edit": "expand", "name": name, "pieces": expandable(&value.replace('\n', " ")) }),
+            other => json!(other),
+        });
+        let homepage = (!spec.homepage.is_empty()).then(|| format!("Homepage: {}", spec.homepage));
+        let help = [
+            Some(spec.description.clone()),
+            Some(spec.module.help.clone()).filter(|help| !help.is_empty()),
+            homepage,
+        ];
+        let facts = [
+            ("Name", &*spec.name),
+            ("Version", &spec.version),
+            ("Description", &spec.description),
+            ("URL", &spec.homepage),
+        ];
+        let facts = facts
+            .iter()
+            .filter(|(_, value)| !value.is_empty())
+            .map(|(key, value)| format!("{key}: {value}"));
+        let values = json!({
+            "help": help.into_iter().flatten().collect::<Vec<_>>().join("\n\n"),
+            "whatis": facts.chain(spec.module.whatis.clone()).collect::<Vec<_>>(),
+            "names": names.collect::<Vec<_>>(),
+            "dependencies": self.loads,
+            "edits": edits.collect::<Vec<_>>(),
+            "opens": self.opens,
+            "aliases": spec.module.aliases.iter().map(|(name, command)| json!({ "name": name, "command": command.replace('\n', " ") })).collect::<Vec<_>>(),
+            "load_message": spec.module.load_message.trim_end(),
+            "unload_message": spec.module.unload_message.trim_end(),
+            "lua_footer": spec.module.lua_footer,
+            "tcl_footer": spec.module.tcl_footer,
+        });
+        Context::from_serialize(&self.bindings.value(&values))
+            .and_then(|context| TERA.render_str(template, &context, false))
+            .map_err(|cause| Error::failure(format!("cannot render the module: {cause}")))
     }
-    for name in spec.names() {
-        edits.push(Edit::set(format!("EBROOT{}", name.in_variable()), prefix.to_string_lossy()));
-        edits.push(Edit::set(format!("EBVERSION{}", name.in_variable()), &*spec.version));
-    }
-    edits.extend(
-        spec.module.env.iter().map(|(name, value)| Edit::set(&**name, bindings.text(value))),
-    );
-    edits
-}
-
-pub fn render_module(spec: &Spec, dependencies: &[String], edits: &[Edit]) -> Result<String> {
-    static TERA: LazyLock<Tera> = LazyLock::new(|| {
-        let mut tera = Tera::default();
-        tera.register_filter("lua", |text: &str, _: Kwargs, _: &State| lua_string(text));
-        tera.register_filter("printf", |text: &str, _: Kwargs, _: &State| printf_format(text));
-        tera
-    });
-    let names = spec.names().map(|name| json!({ "name": name, "variable": name.in_variable() }));
-    let values = json!({
-        "module": spec.module_name().to_string(),
-        "name": spec.name,
-        "version": spec.version,
-        "description": spec.description,
-        "homepage": spec.homepage,
-        "names": names.collect::<Vec<_>>(),
-        "dependencies": dependencies,
-        "edits": edits,
-    });
-    Context::from_serialize(&values)
-        .and_then(|context| TERA.render_str(TEMPLATE, &context, false))
-        .map_err(|cause| Error::failure(format!("cannot render the module: {cause}")))
 }
 
 /// A Lua 5.1 literal that stays on one line.
@@ -96,6 +109,17 @@ fn lua_string(text: &str) -> String {
         '"' | '\\' => format!("\\{c}"),
         '\n' => "\\n".into(),
         c if c.is_ascii_control() => format!("\\{:03}", c as u32),
+        c => c.into(),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+}
+
+/// A Tcl word that stays on one line, also within braces.
+fn tcl_string(text: &str) -> String {
+    let escape = |c: char| match c {
+        '"' | '\\' | '$' | '[' | ']' | '{' | '}' => format!("\\{c}"),
+        '\n' => "\\n".into(),
+        c if c.is_ascii_control() => format!("\\{:03o}", c as u32),
         c => c.into(),
     };
     format!("\"{}\"", text.chars().map(escape).collect::<String>())

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{CheckResult, Ladder, RECORDS, stored};
+use super::{Address, CheckResult, Ladder, ModuleFile, RECORDS, Syntax, stored};
 use crate::environment::Edit;
 use crate::error::Result;
 use crate::files;
@@ -33,11 +33,15 @@ pub struct Receipt {
     pub staged: bool,
     /// What the module does, besides loading the dependencies.
     pub environment: Vec<Edit>,
-    pub module_text: String,
+    /// One for each naming scheme and syntax that it has been published in.
+    pub modules: Vec<ModuleFile>,
     pub checks: Vec<CheckResult>,
     pub ladder: Option<Ladder>,
     pub flaky_tests: Vec<String>,
     pub tests_skipped: bool,
+    /// Under `--ignore-test-failure`.
+    #[serde(default)]
+    pub tests_failed: bool,
 }
 
 /// Everything that decides what a build gives, each under a name that a person can read.
@@ -64,6 +68,16 @@ pub enum Target {
     External(External),
 }
 
+impl Target {
+    /// An adopted module counts, because rbuild may have rebuilt it since.
+    pub fn module(&self) -> Option<&ModuleName> {
+        match self {
+            Self::Module(module) => Some(module),
+            Self::External(external) => external.adopted.as_ref().map(|adopted| &adopted.module),
+        }
+    }
+}
+
 impl Inputs {
     pub fn hash(&self) -> String {
         files::sha256(
@@ -85,11 +99,20 @@ impl Receipt {
         stored::write(&Self::path(prefix), self)
     }
 
-    /// The installs that its module loads.
+    pub fn module_at(&self, address: &Address, syntax: Syntax) -> Option<&ModuleFile> {
+        self.modules.iter().find(|module| module.address == *address && module.syntax == syntax)
+    }
+
+    /// The packages that its module loads.
     pub fn run_modules(&self) -> impl Iterator<Item = &ModuleName> {
-        self.dependencies.iter().filter_map(|link| match &link.target {
-            Target::Module(module) => Some(module),
-            Target::External(_) => None,
-        })
+        self.dependencies.iter().filter_map(|link| link.target.module())
+    }
+
+    /// Those of them that are no longer there.
+    pub fn gone<'a>(&'a self, tree: &super::Tree) -> impl Iterator<Item = &'a ModuleName> {
+        self.dependencies
+            .iter()
+            .filter(|link| !tree.has(&link.target))
+            .filter_map(|link| link.target.module())
     }
 }

@@ -4,15 +4,13 @@
 //! is the commit. Whoever finds a journal, on drop or on taking the lock, settles it: a removal is
 //! finished, a prefix without a receipt is undone, and the module is made to match the receipt.
 
-use std::fs;
-use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::lock::{Lock, OnWait};
 use super::{Receipt, Tree, disposal, stored};
-use crate::error::{OnPath, Result};
+use crate::error::Result;
 use crate::files;
 use crate::spec::ModuleName;
 
@@ -92,10 +90,14 @@ impl<'a> Transaction<'a> {
             self.write_journal(Journal::Replacement)?;
         }
         // Written first, so that a full disk stops the change before its commit.
-        let module = self.draft_module(receipt)?;
+        let mut drafts = Vec::new();
+        for module in receipt.modules.iter().filter(|module| !module.is_alias) {
+            let path = self.tree.module_path(module);
+            drafts.push((self.tree.draft_module(&path, &module.text)?, path));
+        }
         self.lock.check()?;
         receipt.write(&self.prefix)?;
-        files::commit(module, &self.tree.module_file(self.module))?;
+        drafts.into_iter().try_for_each(|(draft, path)| files::commit(draft, &path))?;
         self.settle()
     }
 
@@ -116,20 +118,16 @@ impl<'a> Transaction<'a> {
         disposal::discard(self.tree, self.module, &self.tree.previous(self.module))
     }
 
-    fn draft_module(&self, receipt: &Receipt) -> Result<tempfile::NamedTempFile> {
-        let path = self.tree.module_file(self.module);
-        self.tree.sharing.create_folder(files::parent(&path))?;
-        let mut draft = files::draft(&path)?;
-        draft.write_all(receipt.module_text.as_bytes()).on("write", &path)?;
-        self.tree.sharing.apply(draft.path()).map(|()| draft)
-    }
-
     fn settle(&self) -> Result<()> {
         let (tree, module) = (self.tree, self.module);
         self.lock.check()?;
         if let Some(entry) = tree.journal_entry(module)? {
             if entry == Journal::Removal {
-                self.match_module(None)?;
+                let receipts = [&self.prefix, &tree.previous(module)]
+                    .map(|folder| Receipt::read(folder).ok().flatten());
+                let modules: Vec<_> =
+                    receipts.into_iter().flatten().flat_map(|receipt| receipt.modules).collect();
+                tree.withdraw(module, &modules, self.on_wait)?;
                 for folder in [&self.prefix, &tree.previous(module)] {
                     disposal::discard(tree, module, folder)?;
                 }
@@ -137,8 +135,10 @@ impl<'a> Transaction<'a> {
             } else {
                 self.settle_files(entry)?;
                 // A damaged receipt says nothing about its module, which then stays as it is.
-                if let Ok(receipt) = Receipt::read(&self.prefix) {
-                    self.match_module(receipt.as_ref())?;
+                match Receipt::read(&self.prefix) {
+                    Ok(Some(receipt)) => tree.publish(&receipt, self.on_wait)?,
+                    Ok(None) => tree.withdraw(module, &[], self.on_wait)?,
+                    Err(_) => {}
                 }
             }
             files::sync(files::parent(&self.prefix))?;
@@ -171,33 +171,6 @@ impl<'a> Transaction<'a> {
             files::rename(&self.prefix, &rejected)?;
         }
         if has_old { files::rename(&old, &self.prefix) } else { Ok(()) }
-    }
-
-    /// Gives the package the module in `receipt`, listed under its class only, or none.
-    fn match_module(&self, receipt: Option<&Receipt>) -> Result<()> {
-        let path = self.tree.module_file(self.module);
-        match (receipt, fs::read(&path)) {
-            (Some(receipt), Ok(text)) if text == receipt.module_text.as_bytes() => {}
-            (Some(receipt), _) => files::commit(self.draft_module(receipt)?, &path)?,
-            (None, Ok(text)) if super::modulefile::is_rbuilds(&text) => files::remove(&path)?,
-            (None, Err(cause)) if cause.kind() == ErrorKind::NotFound => {}
-            // Someone else's module stays, with its links.
-            (None, _) => return Ok(()),
-        }
-        let target = PathBuf::from(format!("../../all/{}.lua", self.module));
-        let wanted = receipt
-            .and_then(|receipt| self.tree.class_link(self.module, &receipt.spec.moduleclass));
-        for class in files::entries(&self.tree.root.join("modules")) {
-            let link = class.join(format!("{}.lua", self.module));
-            if Some(&link) != wanted.as_ref()
-                && fs::read_link(&link).is_ok_and(|found| found == target)
-            {
-                files::remove(&link)?;
-            }
-        }
-        let Some(link) = wanted else { return Ok(()) };
-        self.tree.sharing.create_folder(files::parent(&link))?;
-        files::link(&link, &target)
     }
 }
 

@@ -147,6 +147,8 @@ impl<'a> Auditor<'a> {
             .into_iter()
             .chain([index])
             .any(|at| !plan.filtered(at).is_empty());
+        // An easyconfig has no way to list the host's libraries.
+        let as_easybuild = instructions.spec.follows_easybuild();
         let lists = [
             &instructions.block.system_libraries(),
             &instructions.spec.sanity.system_libraries,
@@ -154,7 +156,9 @@ impl<'a> Auditor<'a> {
             &receipt.system_libraries,
         ];
         let listed = lists.into_iter().flatten().map(String::as_str);
-        let allowed = listed.chain(RUNTIMES.iter().copied()).chain(has_filtered.then_some("*"));
+        let allowed = listed
+            .chain(RUNTIMES.iter().copied())
+            .chain((has_filtered || as_easybuild).then_some("*"));
         Self {
             view,
             dependencies: instructions

@@ -25,16 +25,25 @@ impl Subject<'_> {
 
     /// Commands run in the environment that the receipt records, so the module must still give it.
     fn module_file(&self) -> Finding {
-        let path = self.plan.tree.module_file(&self.instructions.module);
-        match fs::read(&path) {
-            Ok(text) if text == self.receipt.module_text.as_bytes() => Ok("as written".into()),
-            Ok(_) => {
-                Err(format!("{} has been changed; --module-only writes it again", path.display()))
-            }
-            Err(cause) => {
-                Err(format!("{}: {cause}; --module-only writes it again", path.display()))
+        for module in &self.receipt.modules {
+            let path = self.plan.tree.module_path(module);
+            match fs::read(&path) {
+                Ok(content) if module.is_in(&content) => {}
+                Ok(_) => {
+                    return Err(format!(
+                        "{} has been changed; --module-only writes it again",
+                        path.display()
+                    ));
+                }
+                Err(cause) => {
+                    return Err(format!(
+                        "{}: {cause}; --module-only writes it again",
+                        path.display()
+                    ));
+                }
             }
         }
+        Ok("as written".into())
     }
 
     fn manifest(&self) -> Finding {
@@ -51,15 +60,15 @@ impl Subject<'_> {
 
     fn dependencies(&self) -> Finding {
         let tree = self.plan.tree;
-        let is_gone = |module: &&_| {
-            !matches!(tree.receipt(module), Ok(Some(_))) || !tree.module_file(module).exists()
+        let has_no_module = |module: &&_| {
+            tree.receipt(module).is_ok_and(|receipt| {
+                receipt.is_some_and(|receipt| {
+                    !receipt.modules.iter().all(|module| tree.module_path(module).exists())
+                })
+            })
         };
-        let gone: Vec<String> = self
-            .receipt
-            .run_modules()
-            .filter(is_gone)
-            .map(|module| format!("{module} is gone"))
-            .collect();
+        let gone = self.receipt.gone(tree).chain(self.receipt.run_modules().filter(has_no_module));
+        let gone: Vec<String> = gone.map(|module| format!("{module} is gone")).collect();
         if gone.is_empty() {
             Ok(format!("{} installed", count(self.receipt.run_modules().count(), "module")))
         } else {

@@ -97,16 +97,45 @@ impl Subject<'_> {
             at(path).filter(|found| found.is_file()).ok_or(format!("there is no file {path}"))
         };
 
+        let exists = |evidence: &Evidence| match evidence {
+            Evidence::File(path) => file(path).map(|_| "exists".into()),
+            Evidence::Folder(path)
+                if at(path).is_some_and(|folder| files::has_entries(&folder)) =>
+            {
+                Ok("exists".into())
+            }
+            Evidence::Folder(path) => Err(format!("the folder {path} is missing or empty")),
+            other => Err(format!("this rbuild cannot check {other:?}")),
+        };
+
         let mut results = Vec::new();
         for Check { name, evidence, .. } in self.instructions.checks() {
             let finding = match &evidence {
                 Evidence::Command { .. } | Evidence::Mpi => continue,
+                Evidence::Unavailable(why) => {
+                    results.push(CheckResult {
+                        name,
+                        status: CheckStatus::NotRun,
+                        detail: why.clone(),
+                    });
+                    continue;
+                }
+                Evidence::AnyOf(any) => {
+                    let findings: Vec<Finding> = any.iter().map(exists).collect();
+                    let faults = || {
+                        findings
+                            .iter()
+                            .filter_map(|finding| finding.clone().err())
+                            .collect::<Vec<_>>()
+                            .join(", and ")
+                    };
+                    findings
+                        .iter()
+                        .find(|finding| finding.is_ok())
+                        .cloned()
+                        .unwrap_or_else(|| Err(faults()))
+                }
                 Evidence::NotEmpty => self.has_files(),
-                Evidence::File(path) => file(path).map(|_| "exists".into()),
-                Evidence::Folder(path) => match at(path) {
-                    Some(folder) if files::has_entries(&folder) => Ok("exists".into()),
-                    _ => Err(format!("the folder {path} is missing or empty")),
-                },
                 Evidence::Text { file: path, text } => {
                     file(path).and_then(|found| match fs::read(found) {
                         Ok(bytes) if String::from_utf8_lossy(&bytes).contains(text) => {
@@ -125,16 +154,21 @@ impl Subject<'_> {
                         .ok_or(format!("{path} does not need {library}"))
                 }),
                 Evidence::Bound => audit.bound(),
-                other => Err(format!("this rbuild cannot check {other:?}")),
+                other => exists(other),
             };
             results.push(result(&name, finding));
         }
         // With no ELF file there is nothing that these two could show.
         if audit.has_subjects() {
-            results.extend([
-                result("link.needed", audit.needed()),
-                result("link.runpath", audit.run_paths()),
-            ]);
+            let mut needed = result("link.needed", audit.needed());
+            // Vendors ship parts that load only with a program's own library path, or not at all.
+            if needed.status == CheckStatus::Fail && self.instructions.has_prebuilt_part() {
+                (needed.status, needed.detail) = (
+                    CheckStatus::NotRun,
+                    format!("not judged for prebuilt files: {}", needed.detail),
+                );
+            }
+            results.extend([needed, result("link.runpath", audit.run_paths())]);
         }
         results
     }

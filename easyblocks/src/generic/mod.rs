@@ -1,11 +1,13 @@
 //! One block per build system.
 
 mod cmake;
+mod commands;
 mod configure_make;
 mod copying;
 mod meson;
 
 pub(crate) use cmake::CMakeMake;
+pub(crate) use commands::Commands;
 pub use configure_make::ConfigureMake;
 pub(crate) use copying::{Bundle, MakeCp, Tarball};
 pub(crate) use meson::MesonNinja;

@@ -1,22 +1,20 @@
 //! The TOML format: text, then a rendered tree, then a typed file, then specs.
 
-mod file;
 mod schema;
 mod template;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rbuild_easyblocks::Registry;
 use serde_json::{Map, Value, json};
 
 pub use schema::schema;
+pub use template::built_in_variables;
 
-use super::{Header, Origin, Recipe};
+use super::file::RecipeFile;
+use super::{Header, Origin, Recipe, Site, Tweak, concrete};
 use crate::document::{Document, key_path};
 use crate::error::{Error, Result};
-use crate::spec::{Name, Requirement, Spec, Toolchain};
-use file::{DependencyTable, RecipeFile, TextOr};
+use crate::spec::{self, InnerPath, Name, Source, Spec};
 use template::Renderer;
 
 const MAX_VARIANTS: usize = 64;
@@ -34,14 +32,50 @@ pub fn header(document: &Document) -> Option<Header> {
     Some(Header { names, version: tree["version"].as_str().and_then(|text| text.parse().ok()) })
 }
 
-pub fn load(
+pub fn load(origin: Origin, document: Document, site: &Site, tweak: &Tweak) -> Result<Recipe> {
+    let mut tree = document.parse()?;
+    if let Some(version) = &tweak.version {
+        tree["version"] = version.to_string().into();
+        // They belong to the files of the version that the recipe was written for.
+        for source in
+            tree["sources"].as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut)
+        {
+            source.retain(|key, _| !["sha256", "checksums", "alternatives"].contains(&&**key));
+        }
+    }
+    if let Some(toolchain) = &tweak.toolchain {
+        tree["toolchain"] = toolchain.as_ref().map_or("system".into(), ToString::to_string).into();
+    }
+    load_tree(origin, document, tree, site, tweak)
+}
+
+/// From a tree whose templates are not yet rendered.
+pub fn load_tree(
     origin: Origin,
     document: Document,
-    default_toolchain: Option<&Toolchain>,
-    easyblocks: &Registry,
+    mut tree: Value,
+    site: &Site,
+    tweak: &Tweak,
 ) -> Result<Recipe> {
-    let loader =
-        Loader { tree: document.parse()?, document: &document, default_toolchain, easyblocks };
+    let applied = super::overrides::apply(site, &mut tree);
+    let overrides = applied.iter().map(|applied| applied.hash()).collect();
+    let loader = Loader {
+        tree,
+        document: &document,
+        site,
+        overrides,
+        needs_checksums: tweak.version.is_none(),
+    };
+    let (plain, variants) = specs(&loader).map_err(|error| {
+        error.details(
+            applied.iter().map(|applied| format!("after the override for {}", applied.subject())),
+        )
+    })?;
+    Ok(Recipe { origin, document, plain, variants, tweak: tweak.clone() })
+}
+
+fn specs(loader: &Loader) -> Result<(Arc<Spec>, Vec<Arc<Spec>>)> {
+    let document = loader.document;
     let names: Vec<&String> =
         loader.tree["variants"].as_object().into_iter().flat_map(Map::keys).collect();
     if names.len() > MAX_VARIANTS {
@@ -60,14 +94,15 @@ pub fn load(
         }
         variants.push(Arc::new(spec));
     }
-    Ok(Recipe { origin, document, plain, variants })
+    Ok((plain, variants))
 }
 
 struct Loader<'a> {
     document: &'a Document,
     tree: Value,
-    default_toolchain: Option<&'a Toolchain>,
-    easyblocks: &'a Registry,
+    site: &'a Site<'a>,
+    overrides: Vec<String>,
+    needs_checksums: bool,
 }
 
 impl Loader<'_> {
@@ -77,7 +112,7 @@ impl Loader<'_> {
         let mut file: RecipeFile = self.document.typed(&tree)?;
         self.check_options(&file.easyblock, &file.options, &["options"])?;
         let Some((name, layer)) = file.variants.pop_first() else {
-            return Ok(self.concrete(file, None));
+            return self.concrete(file, None);
         };
         self.check_options(&file.easyblock, &layer.options, &["variants", &name, "options"])?;
 
@@ -85,7 +120,7 @@ impl Loader<'_> {
         tree["variants"] = json!({});
         [&mut tree, &mut overlay].into_iter().for_each(spell_out_dependencies);
         lay_over(&mut tree, overlay);
-        Ok(self.concrete(self.document.typed(&tree)?, Some(name)))
+        self.concrete(self.document.typed(&tree)?, Some(name))
     }
 
     /// The tree with its templates rendered, and no variant but this one.
@@ -94,13 +129,7 @@ impl Loader<'_> {
         if let Some(Value::Object(variants)) = tree.get_mut("variants") {
             variants.retain(|name, _| Some(name.as_str()) == variant);
         }
-        let text = |key: &str| self.tree[key].as_str().unwrap_or_default();
-        let mut renderer = Renderer::new(
-            self.document,
-            text("name"),
-            text("version"),
-            variant.unwrap_or_default(),
-        );
+        let mut renderer = Renderer::new(self.document, &self.tree, variant.unwrap_or_default());
 
         let mut suffix = self.tree["versionsuffix"].clone();
         renderer.render(&mut suffix, &mut key_path(&["versionsuffix"]))?;
@@ -108,12 +137,12 @@ impl Loader<'_> {
         if let Some(name) = variant
             && let Value::Object(layer) = &mut tree["variants"][name]
         {
-            renderer.fixed.insert("versionsuffix", suffix.clone());
+            renderer.fixed.insert("versionsuffix".into(), suffix.clone());
             let own = layer.entry("versionsuffix").or_insert(format!("{suffix}-{name}").into());
             renderer.render(own, &mut key_path(&["variants", name, "versionsuffix"]))?;
             suffix = own.as_str().unwrap_or_default().into();
         }
-        renderer.fixed.insert("versionsuffix", suffix);
+        renderer.fixed.insert("versionsuffix".into(), suffix);
 
         for layer in [&self.tree, &self.tree["variants"][variant.unwrap_or_default()]] {
             let tables = DEPENDENCY_TABLES.iter().filter_map(|key| layer[key].as_object());
@@ -129,11 +158,20 @@ impl Loader<'_> {
         options: &Map<String, Value>,
         path: &[&str],
     ) -> Result<()> {
-        match self.easyblocks.create(easyblock, &options.clone().into()) {
+        // What an EasyBuild block lacks stops a build, and no plan.
+        if spec::follows_easybuild(easyblock) {
+            return Ok(());
+        }
+        match self.site.easyblocks.create(easyblock, &options.clone().into()) {
             Some(Ok(_)) => Ok(()),
             Some(Err(cause)) => Err(self.document.type_error(key_path(path), &cause)),
             None => {
-                let known: Vec<&str> = self.easyblocks.names().collect();
+                let known: Vec<&str> = self
+                    .site
+                    .easyblocks
+                    .names()
+                    .filter(|name| !spec::follows_easybuild(name))
+                    .collect();
                 let error = Error::request(format!("there is no easyblock `{easyblock}`"))
                     .help(format!("the easyblocks are: {}", known.join(", ")));
                 Err(self.document.at(&key_path(&["easyblock"]), error.suggest(easyblock, known)))
@@ -141,47 +179,62 @@ impl Loader<'_> {
         }
     }
 
-    fn concrete(&self, file: RecipeFile, variant: Option<Name>) -> Spec {
-        let toolchain = match file.toolchain {
-            Some(TextOr(named)) => named.0,
-            // The default toolchain cannot be built with itself.
-            None => self.default_toolchain.filter(|default| default.name != file.name).cloned(),
+    fn concrete(&self, file: RecipeFile, variant: Option<Name>) -> Result<Spec> {
+        let spec = concrete::spec(file, variant, self.site.settings.toolchain.as_ref());
+        let refuse = |keys: &[&str], problem: String| {
+            Err(self.document.at(&key_path(keys), Error::request(problem)))
         };
-        Spec {
-            name: file.name,
-            version: file.version,
-            versionsuffix: file.versionsuffix.unwrap_or_default(),
-            toolchain,
-            easyblock: file.easyblock,
-            description: file.description.unwrap_or_default(),
-            homepage: file.homepage,
-            moduleclass: file.moduleclass.unwrap_or(Name::builtin("base")),
-            provides: file.provides,
-            features: file.features.into_iter().chain(variant.clone()).collect(),
-            variant,
-            sources: file.sources.into_iter().map(|entry| entry.0).collect(),
-            patches: file.patches.into_iter().map(|entry| entry.0.into()).collect(),
-            dependencies: requirements(file.dependencies),
-            build_dependencies: requirements(file.build_dependencies),
-            amdgcn_capabilities: file.amdgcn_capabilities,
-            cuda_compute_capabilities: file.cuda_compute_capabilities,
-            options: file.options.into(),
-            build: file.build,
-            sanity: file.sanity,
-            module: file.module,
+        if !spec.follows_easybuild() {
+            if let Some(key) = easybuild_key(&spec) {
+                return refuse(
+                    key,
+                    format!("`{}` needs an easyblock whose name starts with `eb.`", key.join(".")),
+                );
+            }
+            if let Some(Err(problem)) = spec.build.start_dir.as_deref().map(str::parse::<InnerPath>)
+            {
+                return refuse(&["build", "start-dir"], problem);
+            }
+            let is_unchecked = |source: &Source| matches!(source, Source::Archive(file) if !file.urls.is_empty() && file.accepted().is_empty());
+            if let Some(at) = spec
+                .sources
+                .iter()
+                .position(is_unchecked)
+                .filter(|_| self.site.needs_checksums && self.needs_checksums)
+            {
+                let problem = "a download needs its `sha256`; take it from the project's release notes, or from --inject-checksums";
+                return refuse(&["sources", &at.to_string()], problem.into());
+            }
+        } else if let Some(at) = spec
+            .components
+            .iter()
+            .position(|part| !part.follows_easybuild() || !part.components.is_empty())
+        {
+            return refuse(
+                &["components", &at.to_string()],
+                "a component needs an `eb.` block, and has no components".into(),
+            );
         }
+        Ok(Spec { overrides: self.overrides.clone(), ..spec })
     }
 }
 
-fn requirements(table: BTreeMap<Name, TextOr<DependencyTable>>) -> Vec<Requirement> {
-    let requirement = |(name, TextOr(DependencyTable { version, features, versionsuffix }))| {
-        Requirement { name, version, features, versionsuffix }
-    };
-    table.into_iter().map(requirement).collect()
+/// The first key that has a meaning only under EasyBuild's conventions.
+fn easybuild_key(spec: &Spec) -> Option<&'static [&'static str]> {
+    let extracts =
+        |source: &Source| matches!(source, Source::Archive(file) if file.extract.is_some());
+    let keys: [(&[&str], bool); 5] = [
+        (&["components"], !spec.components.is_empty()),
+        (&["build", "toolchain-options"], !spec.build.toolchain_options.is_empty()),
+        (&["build", "unpack-options"], spec.build.unpack_options.is_some()),
+        (&["build", "in-prefix"], spec.build.in_prefix.is_some()),
+        (&["sources", "extract"], spec.sources.iter().any(extracts)),
+    ];
+    keys.into_iter().find_map(|(key, is_set)| is_set.then_some(key))
 }
 
 /// Turns `UCX = "1.13.1"` into a table, so that a variant can add features and keep the version.
-fn spell_out_dependencies(layer: &mut Value) {
+pub(super) fn spell_out_dependencies(layer: &mut Value) {
     for key in DEPENDENCY_TABLES {
         let Some(Value::Object(table)) = layer.get_mut(key) else { continue };
         for entry in table.values_mut().filter(|entry| entry.is_string()) {

@@ -4,7 +4,7 @@ use rbuild_easyblocks::Registry;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
-use super::file::RecipeFile;
+use crate::recipe::file::RecipeFile;
 
 /// The schema of a recipe, whose `options` follow from its `easyblock`.
 pub fn schema(easyblocks: &Registry) -> Value {
@@ -22,7 +22,10 @@ pub fn schema(easyblocks: &Registry) -> Value {
         .collect();
     let mut schema = generator.into_root_schema_for::<RecipeFile>().to_value();
     schema["title"] = "rbuild recipe".into();
-    schema["properties"]["easyblock"]["enum"] = easyblocks.names().collect();
+    let known: Vec<&str> = easyblocks.names().collect();
+    // A recipe with any of EasyBuild's blocks can be planned.
+    schema["properties"]["easyblock"]["anyOf"] =
+        json!([{ "enum": known }, { "pattern": "^eb(\\.|$)" }]);
     schema["allOf"] = options_by_block.into();
     schema
 }

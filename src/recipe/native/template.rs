@@ -76,27 +76,46 @@ fn check_simple(template: &str) -> Result<()> {
 /// The variables for one recipe under one variant.
 pub struct Renderer<'a> {
     pub document: &'a Document,
-    pub fixed: BTreeMap<&'static str, String>,
+    pub fixed: BTreeMap<String, String>,
     pub dependencies: Vec<String>,
+    /// Whether every key may name the folders, as in an easyconfig.
+    pub is_late_everywhere: bool,
     budget: usize,
 }
 
+/// The variables that every recipe has.
+pub fn built_in_variables(name: &str, version: &str) -> BTreeMap<String, String> {
+    let parts: Vec<&str> = version.split('.').collect();
+    let part = |index: usize| parts.get(index).copied().unwrap_or("0").to_owned();
+    let variables = [
+        ("name", name.into()),
+        ("namelower", name.to_lowercase()),
+        ("version", version.into()),
+        ("version_major", part(0)),
+        ("version_minor", part(1)),
+        ("version_patch", part(2)),
+        ("version_major_minor", format!("{}.{}", part(0), part(1))),
+        ("arch", std::env::consts::ARCH.into()),
+    ];
+    variables.into_iter().map(|(name, value)| (name.into(), value)).collect()
+}
+
 impl<'a> Renderer<'a> {
-    pub fn new(document: &'a Document, name: &str, version: &str, variant: &str) -> Self {
-        let parts: Vec<&str> = version.split('.').collect();
-        let part = |index: usize| parts.get(index).copied().unwrap_or("0").to_owned();
-        let fixed = BTreeMap::from([
-            ("name", name.into()),
-            ("namelower", name.to_lowercase()),
-            ("version", version.into()),
-            ("version_major", part(0)),
-            ("version_minor", part(1)),
-            ("version_patch", part(2)),
-            ("version_major_minor", format!("{}.{}", part(0), part(1))),
-            ("variant", variant.into()),
-            ("arch", std::env::consts::ARCH.into()),
-        ]);
-        Self { document, fixed, dependencies: Vec::new(), budget: MAX_EXPANSION }
+    /// For a recipe or one of its components.
+    pub fn new(document: &'a Document, tree: &Value, variant: &str) -> Self {
+        let text = |key: &str| tree[key].as_str().unwrap_or_default();
+        let mut fixed = built_in_variables(text("name"), text("version"));
+        fixed.insert("variant".into(), variant.into());
+        let own = tree["variables"].as_object().into_iter().flatten();
+        fixed.extend(own.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.into()))));
+        let is_late_everywhere = crate::spec::follows_easybuild(text("easyblock"));
+        Self {
+            document,
+            fixed,
+            dependencies: Vec::new(),
+            is_late_everywhere,
+            budget: MAX_EXPANSION,
+        }
     }
 
     /// Renders every string in `value`, which sits under `path`.
@@ -111,9 +130,16 @@ impl<'a> Renderer<'a> {
             Value::Object(map) => map.iter_mut().map(|(key, item)| (key.clone(), item)).collect(),
             _ => return Ok(()),
         };
+        let holds_components = *path == ["components"];
         for (key, child) in children {
             path.push(key);
-            self.render(child, path)?;
+            if holds_components {
+                let mut own = Self { budget: self.budget, ..Self::new(self.document, child, "") };
+                own.render(child, path)?;
+                self.budget = own.budget;
+            } else {
+                self.render(child, path)?;
+            }
             path.pop();
         }
         Ok(())
@@ -141,23 +167,19 @@ impl<'a> Renderer<'a> {
     }
 
     /// Folders are offered only to the keys that are used while they exist.
-    fn context(&self, path: &[String]) -> (Context, Vec<&'static str>) {
+    fn context(&self, path: &[String]) -> (Context, Vec<&str>) {
         let in_variant = path.first().is_some_and(|key| key == "variants");
-        let late_names: &[&str] = match path.get(if in_variant { 2 } else { 0 }).map(String::as_str)
-        {
-            Some("options" | "build") => &[
-                late::INSTALL_DIR,
-                late::STAGE_DIR,
-                late::SOURCE_DIR,
-                late::BUILD_DIR,
-                late::PARALLEL,
-            ],
-            Some("sanity" | "module") => &[late::INSTALL_DIR],
-            _ => &[],
-        };
+        let late_names: Vec<&str> =
+            match path.get(if in_variant { 2 } else { 0 }).map(String::as_str) {
+                _ if self.is_late_everywhere => late::names().collect(),
+                Some("options" | "build") => late::names().collect(),
+                Some("sanity" | "module") => vec![late::INSTALL_DIR],
+                _ => Vec::new(),
+            };
         let mut context = Context::new();
-        let mut names: Vec<&str> = self.fixed.keys().chain(late_names).copied().collect();
-        self.fixed.iter().for_each(|(name, value)| context.insert(*name, value));
+        let mut names: Vec<&str> =
+            self.fixed.keys().map(String::as_str).chain(late_names.clone()).collect();
+        self.fixed.iter().for_each(|(name, value)| context.insert(name.clone(), value));
         late_names.iter().for_each(|name| context.insert(*name, &late::marker(name)));
         if !late_names.is_empty() {
             let root = |name: &'_ String| (name.clone(), late::marker(&late::root_of(name)));

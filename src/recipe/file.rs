@@ -1,18 +1,20 @@
-//! What a TOML recipe says. The doc comments here become the JSON Schema's descriptions.
+//! What a recipe says, in TOML's keys; an easyconfig is translated into them. The doc comments here become the JSON Schema's descriptions.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::marker::PhantomData;
 
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde::de::value::MapAccessDeserializer;
-use serde::de::{self, Deserializer, MapAccess};
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{self, Deserializer, MapAccess, SeqAccess};
 use serde_json::{Map, Value};
 
 use crate::spec::{
-    Alternative, AmdTarget, Archive, BuildSettings, Commit, CudaTarget, GitCommit, InnerPath,
-    ModuleSettings, Name, Patch, Range, Sanity, Sha256, Source, Suffix, Toolchain, Url, Version,
+    Alternative, AmdTarget, Archive, BuildSettings, Checkout, Checksum, Commit, CudaTarget,
+    GitCommit, InnerPath, ModuleSettings, Name, Patch, Range, Sanity, Sha256, Source, Suffix,
+    Toolchain, Url, VariableName, Version,
 };
 
 /// Defines a table with the keys that a recipe and its variants share. serde's `flatten` would
@@ -44,13 +46,13 @@ macro_rules! with_shared_keys {
             pub sources: Vec<SourceEntry>,
             /// Applied in order, at the top of the unpacked sources.
             #[serde(default)]
-            pub patches: Vec<TextOr<PatchTable>>,
+            pub patches: Vec<TextOr<Patch>>,
             /// Needed at run time: a version, a range, or a table.
             #[serde(default)]
-            pub dependencies: BTreeMap<Name, TextOr<DependencyTable>>,
+            pub dependencies: IndexMap<Name, TextOr<Wanted>>,
             /// Needed only to build.
             #[serde(default)]
-            pub build_dependencies: BTreeMap<Name, TextOr<DependencyTable>>,
+            pub build_dependencies: IndexMap<Name, TextOr<Wanted>>,
             /// The easyblock's own options.
             #[serde(default)]
             pub options: Map<String, Value>,
@@ -60,6 +62,12 @@ macro_rules! with_shared_keys {
             pub sanity: Sanity,
             #[serde(default)]
             pub module: ModuleSettings,
+            /// Packages that the host must have. Each entry lists the names of one.
+            #[serde(default)]
+            pub os_dependencies: Vec<Vec<String>>,
+            /// Said when the package is built.
+            #[serde(default)]
+            pub notes: Vec<String>,
         }
     };
 }
@@ -69,7 +77,9 @@ with_shared_keys! {
     struct RecipeFile {
         pub name: Name,
         pub version: Version,
-        /// How the package is built.
+        /// Text before the version in the module's name.
+        pub versionprefix: Option<Suffix>,
+        /// How the package is built. A name that starts with `eb.` brings EasyBuild's conventions.
         pub easyblock: String,
         #[serde(default)]
         pub homepage: String,
@@ -80,6 +90,16 @@ with_shared_keys! {
         /// Each is laid over the recipe by `--variant`, or when a dependent asks for its feature.
         #[serde(default)]
         pub variants: BTreeMap<Name, Variant>,
+        /// More names for templates.
+        #[serde(default)]
+        #[allow(dead_code, reason = "used while templates are rendered")]
+        pub variables: BTreeMap<VariableName, String>,
+        /// With an `eb.` block: packages to build in turn into this one's prefix.
+        #[serde(default)]
+        pub components: Vec<RecipeFile>,
+        /// What an easyconfig asked for and rbuild cannot do. Any entry stops a build.
+        #[serde(default)]
+        pub unsupported: Vec<String>,
     }
 }
 
@@ -92,6 +112,10 @@ with_shared_keys! {
 /// A table that has a short form as text.
 pub trait Shorthand: Sized {
     fn from_text(text: &str) -> Result<Self, String>;
+
+    fn from_list<'de, A: SeqAccess<'de>>(_: A) -> Result<Self, A::Error> {
+        Err(de::Error::invalid_type(de::Unexpected::Seq, &"a string or a table"))
+    }
 }
 
 #[derive(Debug)]
@@ -110,6 +134,10 @@ impl<'de, T: Shorthand + Deserialize<'de>> Deserialize<'de> for TextOr<T> {
 
             fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
                 T::from_text(text).map_err(E::custom)
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<T, A::Error> {
+                T::from_list(list)
             }
 
             fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<T, A::Error> {
@@ -141,33 +169,49 @@ pub struct DependencyTable {
     pub features: BTreeSet<Name>,
     /// The suffix that its module must have.
     pub versionsuffix: Option<Suffix>,
+    /// The toolchain that it must have.
+    pub toolchain: Option<TextOr<ToolchainTable>>,
+    /// A module of the site that stands for it.
+    pub module: Option<String>,
+    /// Install it as a hidden module.
+    pub hidden: bool,
 }
 
-impl Shorthand for DependencyTable {
-    fn from_text(text: &str) -> Result<Self, String> {
-        Ok(Self { version: text.parse()?, ..Self::default() })
+/// What is asked under one name: a list only where an easyconfig names a dependency twice.
+#[derive(Debug, Deserialize)]
+#[serde(from = "DependencyTable")]
+pub struct Wanted(pub Vec<DependencyTable>);
+
+impl From<DependencyTable> for Wanted {
+    fn from(table: DependencyTable) -> Self {
+        Self(vec![table])
     }
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct PatchTable {
-    /// Beside the recipe, or on the source path.
-    file: InnerPath,
-    sha256: Option<Sha256>,
-    /// The number of leading folders to drop from the patch's paths, if it is not 1.
-    strip: Option<u8>,
-}
-
-impl Shorthand for PatchTable {
+impl Shorthand for Wanted {
     fn from_text(text: &str) -> Result<Self, String> {
-        Ok(Self { file: text.parse()?, sha256: None, strip: None })
+        Ok(DependencyTable { version: text.parse()?, ..DependencyTable::default() }.into())
+    }
+
+    fn from_list<'de, A: SeqAccess<'de>>(list: A) -> Result<Self, A::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(list)).map(Self)
     }
 }
 
-impl From<PatchTable> for Patch {
-    fn from(table: PatchTable) -> Self {
-        Self { file: table.file, sha256: table.sha256, strip: table.strip.unwrap_or(1) }
+impl JsonSchema for Wanted {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Dependency".into()
+    }
+
+    fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        let table = generator.subschema_for::<DependencyTable>();
+        schemars::json_schema!({ "anyOf": [table, { "type": "array", "items": table }] })
+    }
+}
+
+impl Shorthand for Patch {
+    fn from_text(text: &str) -> Result<Self, String> {
+        text.parse().map(Self::named)
     }
 }
 
@@ -208,7 +252,7 @@ pub struct SourceEntry(pub Source);
 
 /// A `url`, a `file`, or `git` and `commit`.
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 struct SourceKeys {
     url: Option<Url>,
     /// More URLs of the same file, tried in order.
@@ -217,6 +261,9 @@ struct SourceKeys {
     /// A file beside the recipe or on the source path; with `url`, the name to save it under.
     file: Option<InnerPath>,
     sha256: Option<Sha256>,
+    /// Others, such as `md5:...`, of which one will do.
+    #[serde(default)]
+    checksums: Vec<Checksum>,
     #[serde(default)]
     alternatives: Vec<Alternative>,
     /// A repository that git can fetch.
@@ -224,13 +271,22 @@ struct SourceKeys {
     commit: Option<Commit>,
     /// The folder of the sources to unpack into, if it is not the top.
     into: Option<InnerPath>,
+    /// With an `eb.` block: the shell command that unpacks it, with `%s` for the file.
+    extract: Option<String>,
+    /// The package in whose folders `file` lies, if that is another.
+    filed_under: Option<Name>,
+    /// How to make `file` where it is not found.
+    checkout: Option<Checkout>,
+    /// How a person gets `file`. Shown when it is not found.
+    instructions: Option<String>,
 }
 
 impl TryFrom<SourceKeys> for SourceEntry {
     type Error = String;
 
     fn try_from(keys: SourceKeys) -> Result<Self, String> {
-        let SourceKeys { url, mirrors, file, sha256, alternatives, git, commit, into } = keys;
+        let SourceKeys { url, mirrors, file, sha256, alternatives, git, commit, into, .. } = keys;
+        let SourceKeys { checksums, extract, filed_under, checkout, instructions, .. } = keys;
         let urls: Vec<Url> = url.into_iter().chain(mirrors).collect();
         if git.is_some() || commit.is_some() {
             let has_file_keys =
@@ -242,11 +298,6 @@ impl TryFrom<SourceKeys> for SourceEntry {
                 _ => Err("a git source takes `git`, `commit` and optionally `into`".into()),
             };
         }
-        if !urls.is_empty() && sha256.is_none() {
-            return Err(
-                "a download needs its `sha256`; take it from the project's release notes".into()
-            );
-        }
         let file = match (file, urls.first()) {
             (Some(file), _) => file,
             (None, Some(url)) => last_segment(url)?,
@@ -254,11 +305,22 @@ impl TryFrom<SourceKeys> for SourceEntry {
                 return Err("a source needs `url`, `file`, or `git` and `commit`".into());
             }
         };
-        Ok(Self(Source::Archive(Archive { file, urls, sha256, alternatives, into })))
+        Ok(Self(Source::Archive(Archive {
+            file,
+            urls,
+            sha256,
+            checksums,
+            alternatives,
+            into,
+            extract,
+            filed_under,
+            checkout,
+            instructions,
+        })))
     }
 }
 
-fn last_segment(url: &str) -> Result<InnerPath, String> {
+pub fn last_segment(url: &str) -> Result<InnerPath, String> {
     let path = url.split(['?', '#']).next().unwrap_or(url);
     let segment = path.split('/').skip(3).last().filter(|segment| !segment.is_empty());
     segment.ok_or("the URL does not end in a file name; add `file = \"NAME\"`")?.parse()

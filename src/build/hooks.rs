@@ -1,0 +1,52 @@
+//! A site's programs, which hear of each step before and after it.
+
+use rbuild_easyblocks::Run;
+use serde_json::json;
+
+use super::steps::Steps;
+use crate::error::Result;
+use crate::plan::{Instructions, Step};
+use crate::spec::late::Bindings;
+
+#[derive(Debug, Clone, Copy)]
+pub enum Moment {
+    Before,
+    After,
+}
+
+impl Steps<'_> {
+    /// Each runs in the step's folder and environment. One that fails, fails the build.
+    pub(super) fn call_hooks(&self, moment: Moment, step: Step) -> Result<()> {
+        let Instructions { spec, module, context, .. } = self.instructions;
+        let when = format!("{moment:?}").to_lowercase();
+        for hook in &self.run.plan.settings.hooks {
+            let is_final = step == Step::Check && matches!(moment, Moment::After);
+            let event = json!({
+                "format": 1,
+                "when": when,
+                "step": step.to_string(),
+                "name": spec.name,
+                "version": spec.version,
+                "versionsuffix": spec.versionsuffix,
+                "toolchain": spec.toolchain,
+                "module": module.to_string(),
+                "easyblock": spec.block(),
+                "options": Bindings::value(&self.instructions.bindings, &spec.options),
+                "prefix": context.prefix,
+                "staged_prefix": if is_final { context.prefix.clone() } else { context.staged_prefix() },
+                "build_dir": context.build_dir,
+                "folder": self.state.folder,
+            });
+            let mut run = Run::new(hook.to_string_lossy()).args([&when, &step.to_string()]);
+            run.input = Some(format!("{event}\n"));
+            // The install step may have removed its own folder.
+            let folder = Some(&self.state.folder)
+                .filter(|folder| folder.is_dir())
+                .unwrap_or(&self.instructions.folder);
+            let called = self.executor(self.deadline(step)).perform(&run.into(), folder);
+            called
+                .map_err(|error| error.about(format!("the hook {when} the {step} step failed")))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,238 @@
+//! What a package's module does, where it goes, and what it loads.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rbuild_easyblocks::Nature;
+
+use super::{Instructions, Plan, Provided};
+use crate::environment::{Edit, Environment};
+use crate::error::{Error, OnPath, Result};
+use crate::solve::Need;
+use crate::spec::{Name, Spec, Toolchain};
+use crate::toolchain::{Anatomy, Kind};
+use crate::tree::{Address, Content, Install, ModuleFile, Scheme};
+
+impl Plan<'_> {
+    /// Empty for the system's toolchain, and in the flat scheme.
+    pub fn anatomy(&self, index: usize) -> &Anatomy {
+        static NONE: Anatomy =
+            Anatomy { chain: Vec::new(), parts: Vec::new(), compiler: None, mpi: None };
+        let toolchain = self.items[index]
+            .package
+            .toolchain()
+            .filter(|_| self.settings.module_scheme == Scheme::Hierarchical);
+        toolchain
+            .and_then(|toolchain| self.anatomies.get(toolchain))
+            .map_or(&NONE, |anatomy| anatomy)
+    }
+
+    /// `is_asked_hidden` is what the command line or a dependent says. `None` for a bare prefix.
+    pub(super) fn address(&self, index: usize, is_asked_hidden: bool) -> Option<Address> {
+        let item = &self.items[index];
+        let spec = match item.package.facts() {
+            Ok(spec) => item.spec().unwrap_or(spec),
+            Err(external) => {
+                let adopted =
+                    external.adopted.as_ref().map(|adopted| adopted.foreign.address.clone());
+                return adopted.or(external
+                    .module
+                    .clone()
+                    .map(|name| Address { folder: String::new(), name }));
+            }
+        };
+        let is_listed = !item.requested && self.settings.hide_deps.contains(&spec.name);
+        let plain = self.settings.module_scheme.address(&spec.module_name(), self.anatomy(index));
+        let wanted = plain.hidden(is_asked_hidden || is_listed || spec.module.hidden);
+        // A dependency serves as it is, hidden or not.
+        let has = |address: &Address| {
+            item.package.receipt().is_some_and(|receipt| {
+                receipt.module_at(address, self.settings.module_syntax).is_some()
+            })
+        };
+        let other = wanted.hidden(!wanted.is_hidden());
+        Some(if !item.requested && !has(&wanted) && has(&other) { other } else { wanted })
+    }
+
+    /// The name by which the item's dependents load a part of their toolchain.
+    fn load_name(&self, index: usize, part: &Toolchain) -> String {
+        let mut known =
+            self.run_closure(index).into_iter().filter_map(|at| self.items[at].address.as_ref());
+        known
+            .find(|address| address.hidden(false).name == part.to_string())
+            .map_or(part.to_string(), |address| address.name.clone())
+    }
+
+    /// The folder for `module use`.
+    pub fn start_of_modules(&self) -> PathBuf {
+        let is_flat = self.settings.module_scheme == Scheme::Flat;
+        if is_flat { self.tree.modules() } else { self.tree.modules().join(crate::tree::CORE) }
+    }
+
+    /// What has to be loaded before the item's module can be seen.
+    pub fn way_to(&self, index: usize) -> Vec<String> {
+        let Anatomy { compiler, mpi, .. } = self.anatomy(index);
+        compiler.iter().chain(mpi).map(|part| self.load_name(index, part)).collect()
+    }
+
+    /// In a hierarchy, a module must not load those that lead to it, or `module swap` would undo itself.
+    fn loads(&self, index: usize) -> Vec<String> {
+        let anatomy = self.anatomy(index);
+        let leads_here = |name: &Name| {
+            let mut openers =
+                anatomy.chain.iter().filter(|level| Kind::of(level).is_some_and(Kind::is_compiler));
+            openers.any(|level| level.name == *name)
+                || anatomy.compiler.iter().chain(&anatomy.mpi).any(|part| part.name == *name)
+        };
+        let mut loads = indexmap::IndexSet::new();
+        for item in self.items[index]
+            .needs(Need::Run)
+            .map(|at| &self.items[at])
+            .filter(|item| !leads_here(item.package.name()))
+        {
+            if anatomy.chain.first().is_some_and(|own| own.name == *item.package.name()) {
+                loads.extend(
+                    anatomy
+                        .parts
+                        .iter()
+                        .filter(|part| !leads_here(&part.name))
+                        .map(|part| self.load_name(index, part)),
+                );
+            } else {
+                loads.extend(item.address.as_ref().map(|address| address.name.clone()));
+            }
+        }
+        loads.into_iter().collect()
+    }
+}
+
+impl Instructions<'_> {
+    /// All that the module does, besides loading its dependencies.
+    pub fn module_edits(&self, spec: &Spec, files_at: &Path) -> Result<Vec<Edit>> {
+        let (mut root, mut version) = (self.prefix.display().to_string(), spec.version.to_string());
+        let mut edits = self.search_paths(spec, files_at);
+        if self.block.nature() == Nature::Wrapper {
+            let read = |name: &str| {
+                fs::read_to_string(files_at.join(name))
+                    .map(|text| text.trim().to_owned())
+                    .on("read", &files_at.join(name))
+            };
+            (root, version) = (read(Nature::HOST_PREFIX)?, read(Nature::HOST_VERSION)?);
+            // The system's folders are on every path already, and in front they would shadow other modules.
+            let host = Some(Path::new(&root)).filter(|host| {
+                !crate::host::is_system_prefix(host) && *host != Path::new("/usr/local")
+            });
+            edits = host
+                .map(|host| Install { prefix: host, files_at: host }.usual_paths())
+                .unwrap_or_default();
+        }
+        let mut loaded = Environment(Default::default());
+        loaded.apply(self.dependencies.iter().flat_map(|provided| &provided.environment));
+        for (start, other, value) in [
+            ("EBROOT", &spec.module.root_of, &mut root),
+            ("EBVERSION", &spec.module.version_of, &mut version),
+        ] {
+            other
+                .iter()
+                .filter_map(|name| loaded.0.get(&format!("{start}{}", name.in_variable())))
+                .for_each(|found| value.clone_from(found));
+        }
+        for name in spec.names().filter(|_| !spec.is_alias()).map(Name::in_variable) {
+            edits.extend([
+                Edit::set(format!("EBROOT{name}"), &root),
+                Edit::set(format!("EBVERSION{name}"), &version),
+            ]);
+        }
+        edits.extend(
+            spec.module
+                .env
+                .iter()
+                .map(|(name, value)| Edit::set(&**name, self.bindings.text(value))),
+        );
+        let expanded = spec.module.expanded_env.iter();
+        edits.extend(expanded.map(|(name, value)| Edit::Expand {
+            name: name.to_string(),
+            value: self.bindings.text(value),
+        }));
+        Ok(edits)
+    }
+
+    pub fn search_paths(&self, spec: &Spec, files_at: &Path) -> Vec<Edit> {
+        let install = Install { prefix: &self.prefix, files_at };
+        let (mut edits, mut rules) = if spec.follows_easybuild() {
+            (Vec::new(), install.easybuild_rules())
+        } else {
+            (install.usual_paths(), Default::default())
+        };
+        let parts = || spec.components.iter().chain([spec]);
+        for stage in parts()
+            .filter_map(|part| super::instructions::block(self.plan, part, &self.bindings).ok())
+        {
+            rules.entry("PATH".into()).or_default().paths.extend(stage.program_folders());
+        }
+        for (name, own) in parts().flat_map(|part| &part.module.search_paths) {
+            let rule = rules.entry(name.to_string()).or_default();
+            let paths = rule
+                .paths
+                .drain(..)
+                .chain(own.paths.iter().map(|path| self.bindings.text(path)))
+                .collect();
+            *rule = crate::spec::SearchPath { paths, ..own.clone() };
+        }
+        edits.extend(install.paths_by(&rules, |name| {
+            parts().any(|part| part.module.search_paths.keys().any(|own| **own == *name))
+        }));
+        for (name, folders) in &spec.module.paths {
+            let present = folders.iter().rev().filter(|folder| files_at.join(folder).exists());
+            edits.extend(present.map(|folder| {
+                Edit::prepend(name, &self.prefix.join(folder).components().collect::<PathBuf>())
+            }));
+        }
+        edits
+    }
+
+    /// The module at the item's address, and the `earlier` ones. Those of another scheme stay as they are.
+    pub fn modules(
+        &self,
+        spec: &Spec,
+        own: &[Edit],
+        earlier: &[ModuleFile],
+        provided: &dyn Fn(usize) -> Result<Provided>,
+    ) -> Result<Vec<ModuleFile>> {
+        let (plan, item) = (self.plan, &self.plan.items[self.index]);
+        let mut edits = Vec::new();
+        // An external without a module has its search paths written into this one.
+        for at in item.needs(Need::Run).filter(|&at| plan.items[at].address.is_none()) {
+            edits.extend(
+                provided(at)?
+                    .environment
+                    .into_iter()
+                    .filter(|edit| matches!(edit, Edit::Prepend { .. })),
+            );
+        }
+        edits.extend_from_slice(own);
+        let opens = plan
+            .settings
+            .module_scheme
+            .opened_by(spec, plan.anatomy(self.index))
+            .map(|level| plan.tree.modules().join(level));
+        let content =
+            Content { spec, bindings: &self.bindings, loads: plan.loads(self.index), edits, opens };
+
+        let address =
+            item.address.clone().ok_or_else(|| Error::failure("an external has no module"))?;
+        let current = content.render(address, plan.settings.module_syntax)?;
+        let others = earlier
+            .iter()
+            .filter(|old| (&old.address, old.syntax) != (&current.address, current.syntax));
+        let again = |old: &ModuleFile| {
+            if old.address.folder == current.address.folder {
+                content.render(old.address.clone(), old.syntax)
+            } else {
+                Ok(old.clone())
+            }
+        };
+        let others = others.map(again).collect::<Result<Vec<_>>>()?;
+        Ok([vec![current], others].concat())
+    }
+}

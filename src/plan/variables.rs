@@ -1,0 +1,148 @@
+//! The environment of a build.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::instructions::text;
+use super::{Instructions, Plan, Provided};
+use crate::environment::{Edit, Environment};
+use crate::host::Family;
+use crate::spec::{Spec, late};
+use crate::toolchain;
+
+/// The AMD and NVIDIA targets. The settings' apply to packages that depend on that toolkit, or
+/// that use the targets in a template.
+pub fn gpu_targets(plan: &Plan, spec: &Spec) -> (Vec<String>, Vec<String>) {
+    fn choose<T: ToString>(
+        is_used: impl Fn() -> bool,
+        settings: &[T],
+        recipe: &[T],
+    ) -> Vec<String> {
+        let chosen = if !settings.is_empty() && is_used() { settings } else { recipe };
+        chosen.iter().map(T::to_string).collect()
+    }
+    let uses = |toolkit: &str| {
+        spec.dependencies.iter().chain(&spec.build_dependencies).any(|r| *r.name == *toolkit)
+            || mentions_targets(spec, toolkit == "CUDA")
+    };
+    let settings = plan.settings;
+    // An easyconfig gets CUDA through its dependencies too, and its block then sets the targets.
+    let has_cuda = || {
+        plan.items.iter().any(|item| &**item.package.name() == "CUDA")
+            && spec.versionsuffix.contains("CUDA")
+    };
+    (
+        choose(|| uses("ROCm"), &settings.amdgcn_capabilities, &spec.amdgcn_capabilities),
+        choose(
+            || uses("CUDA") || (spec.follows_easybuild() && has_cuda()),
+            &settings.cuda_compute_capabilities,
+            &spec.cuda_compute_capabilities,
+        ),
+    )
+}
+
+pub fn mentions_targets(spec: &Spec, of_nvidia: bool) -> bool {
+    spec.parts().any(|part| {
+        late::mentions_gpu_list(&part.options, of_nvidia)
+            || late::mentions_gpu_list(
+                &serde_json::json!([part.build, part.sanity, part.module]),
+                of_nvidia,
+            )
+    })
+}
+
+impl Instructions<'_> {
+    /// The packages whose modules a build loads, in that order.
+    pub fn loaded(&self) -> impl DoubleEndedIterator<Item = &Provided> {
+        self.tools.indirect.iter().chain(&self.dependencies).chain(&self.tools.direct)
+    }
+
+    /// The folders that the install's programs and libraries are bound to.
+    pub fn run_paths(&self) -> Vec<String> {
+        let own = ["lib", "lib64"].map(|folder| text(&self.prefix.join(folder)));
+        own.into_iter().chain(self.dependency_libdirs()).collect()
+    }
+
+    /// EasyBuild binds to the libraries of build tools too, and easyconfigs rely on it.
+    fn dependency_libdirs(&self) -> Vec<String> {
+        let tools = self
+            .tools
+            .direct
+            .iter()
+            .chain(&self.tools.indirect)
+            .filter(|_| self.spec.follows_easybuild());
+        let folders = self.dependencies.iter().rev().chain(tools).flat_map(Provided::run_paths);
+        folders.map(|folder| text(folder)).collect::<indexmap::IndexSet<_>>().into_iter().collect()
+    }
+
+    /// Turns `environment` into the build's. Returns what rbuild itself has set, apart from the modules.
+    pub fn prepare(&self, environment: &mut Environment) -> BTreeMap<String, String> {
+        let optarch = &self.plan.settings.optarch;
+        let mut own = Environment(BTreeMap::new());
+        // A native toolchain's module may name its own compilers.
+        if !self.spec.follows_easybuild() {
+            own.apply(&self.native_defaults());
+            environment.0.extend(own.0.clone());
+        }
+        environment.apply(self.loaded().flat_map(|provided| &provided.environment));
+        own.0.retain(|name, value| environment.0.get(name) == Some(value));
+        if self.spec.follows_easybuild() {
+            own.apply(&toolchain::variables(self.spec, optarch, environment));
+            own.0.extend(
+                self.spec
+                    .toolchain
+                    .as_ref()
+                    .map(|_| ("CPPFLAGS".into(), self.include_flags(environment))),
+            );
+        }
+        own.0.extend(
+            self.spec
+                .build
+                .env
+                .iter()
+                .map(|(name, value)| (name.to_string(), self.bindings.text(value))),
+        );
+
+        // DT_RPATH outranks LD_LIBRARY_PATH; the linker's default, DT_RUNPATH, does not.
+        let binds =
+            self.spec.build.toolchain_options.get("rpath").is_none_or(|wanted| *wanted != false);
+        let run_paths = if binds { self.run_paths() } else { Vec::new() };
+        let link_flags = (binds.then(|| "-Wl,--disable-new-dtags".into()).into_iter())
+            .chain(run_paths.iter().map(|folder| format!("-Wl,-rpath,{folder}")))
+            .chain(
+                self.dependency_libdirs()
+                    .iter()
+                    .map(|folder| format!("-L{folder}"))
+                    .collect::<Vec<_>>(),
+            )
+            .chain(own.0.remove("LDFLAGS"));
+        own.set("LDFLAGS", link_flags.collect::<Vec<_>>().join(" "));
+        // For Makefiles that ignore LDFLAGS.
+        if binds {
+            own.0.entry("LD_RUN_PATH".into()).or_insert(run_paths.join(":"));
+        }
+        environment.0.extend(own.0.clone());
+        for name in &self.spec.build.unset {
+            environment.0.remove(&**name);
+            own.0.remove(&**name);
+        }
+        own.0
+    }
+
+    fn native_defaults(&self) -> Vec<Edit> {
+        let Family { c, cxx, fortran, .. } = *self.compilers;
+        let cpu = toolchain::cpu_flag(self.spec, &self.plan.settings.optarch);
+        let speed = format!("-O2 {}", cpu.unwrap_or_default());
+        let commands = [("CC", c), ("CXX", cxx), ("FC", fortran), ("F77", fortran)];
+        let flags =
+            ["CFLAGS", "CXXFLAGS", "FCFLAGS", "FFLAGS"].map(|name| (name, speed.trim_end()));
+        commands.into_iter().chain(flags).map(|(name, value)| Edit::set(name, value)).collect()
+    }
+
+    /// For the tools that read `CPPFLAGS` and not `CPATH`.
+    fn include_flags(&self, loaded: &Environment) -> String {
+        let folders =
+            loaded.entries("CPATH").filter(|folder| Path::new(folder) != Path::new("/usr/include"));
+        folders.map(|folder| format!("-I{folder}")).collect::<Vec<_>>().join(" ")
+    }
+}

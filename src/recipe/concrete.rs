@@ -1,0 +1,75 @@
+//! From a typed file to a spec: the defaults, which differ under EasyBuild's conventions.
+
+use indexmap::IndexMap;
+
+use super::file::{DependencyTable, RecipeFile, TextOr, Wanted};
+use crate::spec::{self, Name, Patch, Provider, Requirement, Spec, Toolchain};
+
+pub fn spec(
+    file: RecipeFile,
+    variant: Option<Name>,
+    default_toolchain: Option<&Toolchain>,
+) -> Spec {
+    let as_easybuild = spec::follows_easybuild(&file.easyblock);
+    let toolchain = match file.toolchain {
+        Some(TextOr(named)) => named.0,
+        // The default toolchain cannot be built with itself.
+        None => default_toolchain.filter(|default| default.name != file.name).cloned(),
+    };
+    let patch = |TextOr(patch): TextOr<Patch>| Patch {
+        strip: patch.strip.or((!as_easybuild).then_some(1)),
+        ..patch
+    };
+    Spec {
+        name: file.name,
+        version: file.version,
+        versionprefix: file.versionprefix.unwrap_or_default(),
+        versionsuffix: file.versionsuffix.unwrap_or_default(),
+        toolchain,
+        easyblock: file.easyblock,
+        description: file.description.unwrap_or_default(),
+        homepage: file.homepage,
+        moduleclass: file.moduleclass.unwrap_or(Name::builtin("base")),
+        provides: file.provides,
+        features: file.features.into_iter().chain(variant.clone()).collect(),
+        variant,
+        sources: file.sources.into_iter().map(|entry| entry.0).collect(),
+        patches: file.patches.into_iter().map(patch).collect(),
+        dependencies: requirements(file.dependencies, as_easybuild),
+        build_dependencies: requirements(file.build_dependencies, as_easybuild),
+        amdgcn_capabilities: file.amdgcn_capabilities,
+        cuda_compute_capabilities: file.cuda_compute_capabilities,
+        options: file.options.into(),
+        build: file.build,
+        sanity: file.sanity,
+        module: file.module,
+        components: file.components.into_iter().map(|part| spec(part, None, None)).collect(),
+        os_dependencies: file.os_dependencies,
+        notes: file.notes,
+        unsupported: file.unsupported,
+        overrides: Vec::new(),
+    }
+}
+
+/// EasyBuild loads modules in the order written. In a native recipe the order means nothing.
+fn requirements(mut table: IndexMap<Name, TextOr<Wanted>>, as_easybuild: bool) -> Vec<Requirement> {
+    if !as_easybuild {
+        table.sort_keys();
+    }
+    let requirement = |name: Name, asked: DependencyTable| {
+        let DependencyTable { version, features, versionsuffix, toolchain, module, hidden } = asked;
+        let names_module = as_easybuild && version.exact().is_some() && features.is_empty();
+        let provider = match (module, toolchain) {
+            (Some(module), _) => Provider::Module(module),
+            (None, Some(TextOr(toolchain))) => Provider::Toolchain(toolchain.0),
+            (None, None) if names_module => Provider::Nearest,
+            (None, None) => Provider::Compatible,
+        };
+        let versionsuffix = versionsuffix.or(names_module.then(Default::default));
+        Requirement { name, version, features, versionsuffix, provider, hidden }
+    };
+    let each = table.into_iter().flat_map(|(name, TextOr(Wanted(all)))| {
+        all.into_iter().map(move |one| (name.clone(), one))
+    });
+    each.map(|(name, asked)| requirement(name, asked)).collect()
+}

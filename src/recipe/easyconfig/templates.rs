@@ -1,0 +1,250 @@
+//! `%(name)s` in an easyconfig's strings, turned into its value or into a Tera template.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::constants;
+use super::parameters::Parameters;
+use crate::recipe::native::built_in_variables;
+use crate::spec::late;
+
+/// A template's value may hold templates, as a dependency's version does.
+const MAX_DEPTH: usize = 4;
+/// For all the templates of one package together.
+pub const MAX_EXPANSION: usize = 8 << 20;
+
+/// The dependencies whose versions have templates, each with the start of their names.
+const VERSIONED: [(&str, &str); 6] = [
+    ("cuda", "cuda"),
+    ("cudacore", "cuda"),
+    ("java", "java"),
+    ("perl", "perl"),
+    ("python", "py"),
+    ("r", "r"),
+];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Output {
+    Values,
+    Tera,
+}
+
+pub struct Templates {
+    output: Output,
+    /// As written.
+    values: BTreeMap<String, String>,
+    /// What a TOML recipe would know without `[variables]`.
+    pub built_in: BTreeMap<String, String>,
+    /// The `[variables]` that the Tera templates made so far need.
+    pub variables: RefCell<BTreeMap<String, String>>,
+    /// Templates that only some easyblock could fill, met where that matters.
+    pub unknown: RefCell<BTreeSet<String>>,
+    pub expanded: Cell<usize>,
+}
+
+enum Piece<'a> {
+    Literal(&'a str),
+    Template(&'a str),
+}
+
+/// Before `(name)s`, each `%%` is a percent sign and a last `%` starts a template. Any other
+/// percent sign stands for itself.
+fn pieces(text: &str) -> Vec<Piece<'_>> {
+    let (mut pieces, mut rest) = (Vec::new(), text);
+    while let Some(start) = rest.find('%') {
+        let after = rest[start..].trim_start_matches('%');
+        let signs = rest.len() - start - after.len();
+        let name = after.strip_prefix('(').and_then(|inner| {
+            let end = inner.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')?;
+            (end > 0 && inner[end..].starts_with(")s")).then(|| &inner[..end])
+        });
+        pieces
+            .push(Piece::Literal(&rest[..start + if name.is_some() { signs / 2 } else { signs }]));
+        rest = after;
+        if let Some(name) = name.filter(|_| signs % 2 == 1) {
+            pieces.push(Piece::Template(name));
+            rest = &after[name.len() + 3..];
+        }
+    }
+    pieces.push(Piece::Literal(rest));
+    pieces
+}
+
+/// Text that Tera passes through, also where a template follows.
+fn escape(text: &str) -> String {
+    let mut escaped = String::new();
+    for (at, c) in text.char_indices() {
+        match (c, text[at + c.len_utf8()..].chars().next()) {
+            ('{', None | Some('{' | '%')) => escaped += "{{ '{' }}",
+            _ => escaped.push(c),
+        }
+    }
+    escaped
+}
+
+impl Templates {
+    /// `dependencies` holds names and versions as written.
+    pub fn new(given: &Parameters, dependencies: &[(&str, &str)], output: Output) -> Self {
+        let text = |name: &str| given.get(name).and_then(|value| value.text());
+        let (name, version) =
+            (text("name").unwrap_or_default(), text("version").unwrap_or_default());
+        let letter: String = name.chars().take(1).collect();
+        let mut values: BTreeMap<String, String> = BTreeMap::new();
+        let mut set = |key: &str, value: &str| values.insert(key.into(), value.into());
+        set("name", name);
+        set("namelower", &name.to_lowercase());
+        set("nameletter", &letter);
+        set("nameletterlower", &letter.to_lowercase());
+        set("version", version);
+        set("arch", &constants::architecture());
+        set("rpath_enabled", "true");
+        for key in ["versionprefix", "versionsuffix", "sysroot", "software_commit"] {
+            set(key, text(key).unwrap_or_default());
+        }
+        for key in ["github_account", "bitbucket_account"] {
+            set(key, text(key).unwrap_or("%(namelower)s"));
+        }
+        let part =
+            |key| given.get("toolchain").and_then(|all| all.get(key)?.text()).unwrap_or("system");
+        set("toolchain_name", part("name"));
+        set("toolchain_version", part("version"));
+        let toolchain =
+            if part("name") == "system" { "" } else { "-%(toolchain_name)s-%(toolchain_version)s" };
+        set(
+            "module_name",
+            &format!("%(name)s/%(versionprefix)s%(version)s{toolchain}%(versionsuffix)s"),
+        );
+
+        let numbers: Vec<&str> = version.split('.').collect();
+        let spans = [
+            ("major", 0..1),
+            ("minor", 1..2),
+            ("patch", 2..3),
+            ("major_minor", 0..2),
+            ("minor_patch", 1..3),
+            ("major_minor_patch", 0..3),
+        ];
+        for (key, span) in spans {
+            numbers.get(span).map(|parts| set(&format!("version_{key}"), &parts.join(".")));
+        }
+        for (dependency, version) in dependencies {
+            let known = VERSIONED.iter().find(|(known, _)| known.eq_ignore_ascii_case(dependency));
+            let Some((_, start)) = known else { continue };
+            let numbers: Vec<&str> = version.split('.').collect();
+            set(&format!("{start}ver"), version);
+            set(&format!("{start}majver"), numbers[0]);
+            numbers.get(1).map(|minor| set(&format!("{start}minver"), minor));
+            set(&format!("{start}shortver"), &numbers[..numbers.len().min(2)].join("."));
+        }
+        let (variables, unknown, expanded) = Default::default();
+        Self {
+            output,
+            values,
+            built_in: built_in_variables(name, version),
+            variables,
+            unknown,
+            expanded,
+        }
+    }
+
+    /// The name under which the template has a value here, given any of its spellings.
+    fn usual_name<'a>(&'a self, name: &'a str) -> &'a str {
+        let plain = |name: &str| {
+            name.replace("version", "ver")
+                .replace("major", "maj")
+                .replace("minor", "min")
+                .replace('_', "")
+        };
+        match name {
+            "start_dir" => late::SOURCE_DIR,
+            "build_dir" => late::BUILD_DIR,
+            "install_dir" => late::INSTALL_DIR,
+            "cuda_cc_comma_sep" => "cuda_compute_capabilities",
+            _ if self.values.contains_key(name) || !name.contains('_') => name,
+            _ => self
+                .values
+                .keys()
+                .find(|known| plain(known) == plain(name))
+                .map_or(name, |known| known),
+        }
+    }
+
+    /// The error is the first template that has no value.
+    fn expand(
+        &self,
+        text: &str,
+        output: Output,
+        allows_late: bool,
+        depth: usize,
+    ) -> Result<String, String> {
+        let (mut done, mut literal) = (String::new(), String::new());
+        let flush =
+            |literal: &str| if output == Output::Tera { escape(literal) } else { literal.into() };
+        for piece in pieces(text) {
+            let name = match piece {
+                Piece::Template(name) => self.usual_name(name),
+                Piece::Literal(text) => {
+                    literal += text;
+                    continue;
+                }
+            };
+            let value = match self.values.get(name) {
+                Some(_) if self.expanded.get() > MAX_EXPANSION => return Err(name.into()),
+                Some(written) if depth < MAX_DEPTH => {
+                    self.expand(written, Output::Values, false, depth + 1)?
+                }
+                None if allows_late && late::names().any(|late| late == name) => late::marker(name),
+                _ => return Err(name.into()),
+            };
+            self.expanded.set(self.expanded.get() + 16 + value.len());
+            done += &flush(&std::mem::take(&mut literal));
+            if output == Output::Values {
+                done += &value;
+                continue;
+            }
+            done += &format!("{{{{ {name} }}}}");
+            if self.values.contains_key(name) && self.built_in.get(name) != Some(&value) {
+                self.variables.borrow_mut().insert(name.into(), value);
+            }
+        }
+        Ok(done + &flush(&literal))
+    }
+
+    /// Text that is no template, ready for the tree.
+    pub fn literal(&self, text: &str) -> String {
+        if self.output == Output::Tera { escape(text) } else { text.into() }
+    }
+
+    /// As in EasyBuild, text with a template that has no value stays wholly as written.
+    fn or_as_written(&self, text: &str, allows_late: bool) -> String {
+        self.expand(text, self.output, allows_late, 0).unwrap_or_else(|name| {
+            self.unknown.borrow_mut().insert(name);
+            self.literal(text)
+        })
+    }
+
+    /// For a key that is used during the build, and so may name its folders.
+    pub fn late(&self, text: &str) -> String {
+        self.or_as_written(text, true)
+    }
+
+    /// For a key that is used before.
+    pub fn early(&self, text: &str) -> String {
+        self.or_as_written(text, false)
+    }
+
+    /// For text that is only shown.
+    pub fn prose(&self, text: &str) -> String {
+        self.expand(text, self.output, false, 0).unwrap_or_else(|_| self.literal(text))
+    }
+
+    /// The value whatever the output is, for decisions and for keys of tables.
+    pub fn plain(&self, text: &str) -> String {
+        self.expand(text, Output::Values, false, 0).unwrap_or_else(|_| text.into())
+    }
+
+    /// Whether the text needs nothing that is unknown before a build.
+    pub fn is_early(&self, text: &str) -> bool {
+        self.expand(text, Output::Values, false, 0).is_ok()
+    }
+}

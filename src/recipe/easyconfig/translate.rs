@@ -1,0 +1,253 @@
+//! From parameters to the tree of a recipe.
+
+use std::cell::RefCell;
+
+use rbuild_easyblocks::Registry;
+use serde_json::{Map, Value, json};
+
+use super::dependencies;
+use super::parameters::{self, Parameters};
+use super::templates::{MAX_EXPANSION, Output, Templates};
+use crate::error::{Result, nearest};
+use crate::recipe::python::Data;
+use crate::spec::{EASYBUILD, specific_block};
+
+const SPECIFIC_BLOCKS: &str = include_str!("specific-blocks.txt");
+const MAX_COMPONENTS: usize = 1000;
+
+/// One package or component under translation.
+pub struct Translator<'a> {
+    pub given: &'a Parameters<'a>,
+    pub templates: Templates,
+    easyblocks: &'a Registry,
+    unsupported: RefCell<Vec<String>>,
+}
+
+pub fn recipe(given: &Parameters, easyblocks: &Registry, output: Output) -> Result<Value> {
+    let (name, version) = (given.required("name")?, given.required("version")?);
+    let listed = dependencies::Listed::read(given)?;
+    let versions = listed.versions();
+    let templates = Templates::new(given, &versions, output);
+    let mut own = Translator { given, templates, easyblocks, unsupported: RefCell::default() };
+    let text = |name: &str| Ok(given.text(name)?.unwrap_or_default());
+    let suffix = text("versionsuffix")?;
+    let (rendered_suffix, plain_suffix) =
+        (own.templates.early(suffix), own.templates.plain(suffix));
+    own.templates.built_in.insert("versionsuffix".into(), plain_suffix);
+
+    let toolchain = given.get("toolchain").ok_or_else(|| given.missing("toolchain"))?;
+    let easyblock = block(given.text("easyblock")?);
+    let groups =
+        given.list("osdependencies")?.iter().map(|group| given.as_texts("osdependencies", group));
+    let mut notes = [given.texts("postinstallmsgs")?, given.texts("build_info_msg")?].concat();
+    let deprecation =
+        given.text("deprecated")?.map(|why| format!("this easyconfig is deprecated: {why}"));
+    notes.extend(deprecation.as_deref());
+    let tree = json!({
+        "name": name,
+        "version": own.templates.plain(version),
+        "versionprefix": own.templates.plain(text("versionprefix")?),
+        "versionsuffix": rendered_suffix,
+        "toolchain": own.toolchain("toolchain", toolchain)?,
+        "easyblock": easyblock,
+        "description": own.templates.prose(text("description")?),
+        "homepage": own.templates.prose(text("homepage")?),
+        "moduleclass": given.text("moduleclass")?,
+        "amdgcn-capabilities": given.texts("amdgcn_capabilities")?,
+        "cuda-compute-capabilities": given.texts("cuda_compute_capabilities")?,
+        "os-dependencies": groups.collect::<Result<Vec<_>>>()?,
+        "notes": notes.iter().map(|note| own.templates.late(note)).collect::<Vec<_>>(),
+        "unsupported": [],
+        "variables": {},
+        "sources": own.sources(None)?,
+        "patches": own.patches(None)?,
+        "dependencies": own.dependencies("dependencies", &listed.run)?,
+        "build-dependencies": own.dependencies("builddependencies", &listed.build)?,
+        "options": own.options(&easyblock, name),
+        "build": own.build()?,
+        "sanity": own.sanity()?,
+        "module": own.module()?,
+        "components": own.components(&versions, output)?,
+    });
+    if listed.is_iterated {
+        own.lacks("a list of `builddependencies` for each round");
+    }
+    own.finish(tree)
+}
+
+fn block(name: Option<&str>) -> String {
+    name.map_or(EASYBUILD.into(), |name| format!("{EASYBUILD}.{name}"))
+}
+
+/// Leaves out the keys that say nothing. An empty value that the easyconfig gave stays.
+pub fn tidy(mut table: Value) -> Value {
+    let is_empty = |value: &Value| {
+        [json!(null), json!(false), json!(""), json!([]), json!({})].contains(value)
+    };
+    if let Some(entries) = table.as_object_mut() {
+        entries.retain(|_, value| !is_empty(value));
+    }
+    table
+}
+
+impl Translator<'_> {
+    pub fn lacks(&self, what: impl Into<String>) {
+        self.unsupported.borrow_mut().push(what.into());
+    }
+
+    fn finish(self, mut tree: Value) -> Result<Value> {
+        if self.templates.expanded.get() > MAX_EXPANSION {
+            return Err(self
+                .given
+                .fault("", "the templates expand to more than the limit of 8 MiB"));
+        }
+        let unknown = self
+            .templates
+            .unknown
+            .take()
+            .into_iter()
+            .map(|name| format!("the template %({name})s"));
+        let lacking = self.unsupported.take().into_iter().chain(unknown);
+        tree["unsupported"] = lacking.map(|what| self.templates.literal(&what)).collect();
+        tree["variables"] = json!(self.templates.variables.take());
+        Ok(tidy(tree))
+    }
+
+    /// The parameters that are left for the block, whether or not rbuild has it.
+    fn options(&self, easyblock: &str, name: &str) -> Map<String, Value> {
+        let named = if easyblock == EASYBUILD {
+            block(Some(&specific_block(name)))
+        } else {
+            easyblock.into()
+        };
+        // No parameter takes this value, so the complaint shows whether the name is known.
+        let is_known = |key: &str| match self.easyblocks.create(&named, &json!({ key: 0.5 })) {
+            Some(Err(cause)) => !cause.inner().to_string().starts_with("unknown field"),
+            _ => true,
+        };
+        let mut options = Map::new();
+        for (key, value) in self.given.options(is_known) {
+            if !is_known(key)
+                && let Some(meant) = nearest(key, parameters::names())
+                    .filter(|meant| strsim::damerau_levenshtein(key, meant) < 3)
+            {
+                self.lacks(format!("the parameter `{key}`; did you mean `{meant}`?"));
+                continue;
+            }
+            let value = match (key, value) {
+                ("install_libdir", Data::None) => false.into(),
+                (_, Data::None) => continue,
+                // An extension's templates are about the extension.
+                _ if key.starts_with("exts_") => {
+                    self.data(value, &|text| self.templates.literal(text))
+                }
+                _ => self.data(value, &|text| self.templates.late(text)),
+            };
+            options.insert(key.into(), value);
+        }
+        options
+    }
+
+    /// TOML has no `None`: a dict loses that key, and a list gets `false`.
+    pub fn data(&self, data: &Data, text: &dyn Fn(&str) -> String) -> Value {
+        match data {
+            Data::None => false.into(),
+            Data::Bool(truth) => (*truth).into(),
+            Data::Int(number) => (*number).into(),
+            Data::Float(number) => number.clone().into(),
+            Data::Text(written) => text(written).into(),
+            Data::List(items) | Data::Tuple(items) => {
+                items.iter().map(|item| self.data(item, text)).collect()
+            }
+            Data::Dict(entries) => {
+                let given = entries.iter().filter(|(_, value)| *value != Data::None);
+                given.map(|(key, value)| (key.to_string(), self.data(value, text))).collect()
+            }
+        }
+    }
+
+    fn components(&self, versions: &[(&str, &str)], output: Output) -> Result<Vec<Value>> {
+        let (bundle, none) = (self.given, Data::Dict(Vec::new()));
+        let listed = bundle.list("components")?;
+        if listed.len() > MAX_COMPONENTS {
+            return Err(
+                bundle.fault("components", format!("the limit is {MAX_COMPONENTS} components"))
+            );
+        }
+        if !listed.is_empty() && bundle.list("checksums")?.iter().any(|sum| sum.entries().is_none())
+        {
+            self.lacks("`checksums` without file names beside `components`");
+        }
+        let component = |entry: &Data| {
+            let (name, version, own) = match entry.items() {
+                Some([name @ Data::Text(_), version @ Data::Text(_), own @ ..])
+                    if own.len() < 2 =>
+                {
+                    (name, version, own.first())
+                }
+                _ => {
+                    return Err(bundle.expected(
+                        "components",
+                        "a name, a version and a dict",
+                        entry,
+                    ));
+                }
+            };
+            let plain = |written: &Data| Data::Text(self.templates.plain(&written.to_string()));
+            let identity =
+                Data::Dict(vec![("name".into(), plain(name)), ("version".into(), plain(version))]);
+            let (defaults, own) =
+                (bundle.get("default_component_specs").unwrap_or(&none), own.unwrap_or(&none));
+            let given = &bundle.of_component(&[&identity, defaults, own]);
+            let templates = Templates::new(given, versions, output);
+            let part = Translator {
+                given,
+                templates,
+                easyblocks: self.easyblocks,
+                unsupported: RefCell::default(),
+            };
+            part.templates.expanded.set(self.templates.expanded.get());
+            let tree = part.component(self, own.get("easyblock").and_then(Data::text));
+            self.templates.expanded.set(part.templates.expanded.get());
+            part.finish(tree?)
+        };
+        listed.iter().map(component).collect()
+    }
+
+    fn component(&self, bundle: &Self, easyblock: Option<&str>) -> Result<Value> {
+        let (name, version) = (self.given.required("name")?, self.given.required("version")?);
+        // A block for this very package goes before the bundle's default.
+        let specific = specific_block(name);
+        let has_specific = SPECIFIC_BLOCKS
+            .lines()
+            .skip(1)
+            .flat_map(|line| line.split(' '))
+            .any(|known| known == &specific[3..]);
+        let default = bundle.given.text("default_easyblock")?.filter(|_| !has_specific);
+        let easyblock = block(easyblock.or(default));
+        let is_checked = bundle.given.is_on("sanity_check_all_components")
+            || bundle.given.texts("sanity_check_components")?.contains(&name);
+        let tidy_name =
+            name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.+".contains(c), "_");
+        let tree = json!({
+            "name": tidy_name,
+            "version": version,
+            "easyblock": easyblock,
+            "unsupported": [],
+            "variables": {},
+            "sources": self.sources(Some(bundle))?,
+            "patches": self.patches(Some(bundle))?,
+            "options": self.options(&easyblock, name),
+            "build": self.component_build(is_checked)?,
+            "sanity": if is_checked { self.sanity()? } else { json!({}) },
+            "module": tidy(json!({ "search-paths": self.search_paths()? })),
+        });
+        if tidy_name != name {
+            self.templates
+                .variables
+                .borrow_mut()
+                .extend([("name".into(), name.into()), ("namelower".into(), name.to_lowercase())]);
+        }
+        Ok(tree)
+    }
+}

@@ -1,0 +1,139 @@
+//! The tables `[build]`, `[sanity]` and `[module]`. The doc comments become the JSON Schema's.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{InnerPath, Name, VariableName};
+
+/// What applies to a build with any easyblock.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct BuildSettings {
+    /// Variables for every build command, such as `CFLAGS`.
+    pub env: BTreeMap<VariableName, String>,
+    /// The folder of the unpacked sources where commands start.
+    pub start_dir: Option<String>,
+    /// Shell commands to run before the configure step.
+    pub pre_configure: Vec<String>,
+    /// Shell commands to run before the build step.
+    pub pre_build: Vec<String>,
+    /// Shell commands to run before the install step.
+    pub pre_install: Vec<String>,
+    /// Shell commands to run after the install step. The files are in `{{ stagedir }}`.
+    pub post_install: Vec<String>,
+    /// Upstream tests whose failure is reported, and does not fail the build.
+    pub flaky_tests: Vec<String>,
+    /// Set this to false for an installer that cannot use `DESTDIR`.
+    pub destdir: Option<bool>,
+    /// The seconds that each step may take, in place of the setting `step-timeout`.
+    pub time_limits: TimeLimits,
+    /// The most jobs that the build can bear.
+    pub max_parallel: Option<NonZeroU32>,
+    /// Steps to leave out.
+    pub skip: Vec<Skipped>,
+    /// Variables that no build command may see.
+    pub unset: Vec<VariableName>,
+    /// For each interpreter, patterns for the scripts whose `#!` line is to find it on `PATH`.
+    pub fix_shebangs: BTreeMap<Name, Vec<String>>,
+    /// With an `eb.` block: EasyBuild's `toolchainopts`.
+    pub toolchain_options: BTreeMap<String, serde_json::Value>,
+    /// With an `eb.` block: shell text for the end of each unpack command.
+    pub unpack_options: Option<String>,
+    /// With an `eb.` block: unpack and build in the prefix itself.
+    pub in_prefix: Option<bool>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Skipped {
+    Unpack,
+    Patch,
+    Configure,
+    Build,
+    Test,
+    Install,
+    PostInstall,
+    /// The block's checks and the recipe's. The ELF audit always runs.
+    Check,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct TimeLimits {
+    pub configure: Option<NonZeroU32>,
+    pub build: Option<NonZeroU32>,
+    pub test: Option<NonZeroU32>,
+    pub install: Option<NonZeroU32>,
+}
+
+/// Checks on top of the easyblock's.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Sanity {
+    /// Files that the install must hold.
+    pub files: Vec<InnerPath>,
+    /// Folders that the install must hold, and that must not be empty.
+    pub dirs: Vec<InnerPath>,
+    /// Groups of files, of each of which one must exist.
+    pub any_file: Vec<Vec<String>>,
+    /// Groups of folders, of each of which one must exist and not be empty.
+    pub any_dir: Vec<Vec<String>>,
+    /// With an `eb.` block: keep the block's checks, which these otherwise replace.
+    pub enhance: bool,
+    /// Shell commands that must succeed with the module loaded.
+    pub commands: Vec<String>,
+    /// Patterns for libraries that the install may take from the host, such as `libtinfo.so*`.
+    pub system_libraries: Vec<String>,
+    /// Whether the install is an MPI that has to climb the ladder. The OpenMPI easyblock implies it.
+    pub mpi: bool,
+    /// Patterns for files of the install that change or appear in normal use.
+    pub volatile: Vec<String>,
+}
+
+/// Additions to the module.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct ModuleSettings {
+    /// Variables to set.
+    pub env: BTreeMap<VariableName, String>,
+    /// For each search path, the folders of the install to put in front, where they exist.
+    pub paths: BTreeMap<VariableName, Vec<InnerPath>>,
+    /// Variables to set, in whose values `$NAME` is what that variable holds at load time.
+    pub expanded_env: BTreeMap<VariableName, String>,
+    /// Like `paths`, with patterns, and with each match going in front of the one before.
+    pub search_paths: BTreeMap<VariableName, SearchPath>,
+    /// Shell aliases.
+    pub aliases: BTreeMap<Name, String>,
+    /// More text for `module help`.
+    pub help: String,
+    /// More lines for `module whatis`.
+    pub whatis: Vec<String>,
+    pub load_message: String,
+    pub unload_message: String,
+    /// Code for the end of a Lua module.
+    pub lua_footer: String,
+    /// Code for the end of a Tcl module.
+    pub tcl_footer: String,
+    /// The dependency whose prefix `EBROOT<NAME>` gives, in place of the package's own.
+    pub root_of: Option<Name>,
+    /// The same for `EBVERSION<NAME>`.
+    pub version_of: Option<Name>,
+    /// Keep the module out of `module avail`.
+    pub hidden: bool,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct SearchPath {
+    /// Patterns within the install, or absolute ones.
+    pub paths: Vec<String>,
+    /// Add them at the end.
+    pub append: bool,
+    /// What parts the entries, if it is not `:`.
+    pub separator: Option<String>,
+    /// Also take a folder with no file under it.
+    pub allow_empty: bool,
+}
