@@ -71,8 +71,8 @@ pub struct Args {
     #[arg(long, group = "goal", help_heading = "Build")]
     pub rebuild: bool,
 
-    /// The same as --rebuild; with --inject-checksums, --dump-env-script or convert, replace what is there
-    #[arg(short, long, global = true, help_heading = "Build")]
+    /// The same as --rebuild; with --inject-checksums or --dump-env-script, replace what is there
+    #[arg(short, long, help_heading = "Build")]
     pub force: bool,
 
     /// Build the recipes that an easystack file lists
@@ -167,6 +167,9 @@ pub enum Command {
         /// The folder to write the recipes and their patches to [default: print the recipe]
         #[arg(short, long, value_name = "DIR")]
         output: Option<PathBuf>,
+        /// Replace recipes that are there
+        #[arg(short, long)]
+        force: bool,
     },
     /// Count the easyconfigs that load and that can be built, and show what would unlock the most
     Coverage {

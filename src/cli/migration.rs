@@ -13,7 +13,12 @@ use crate::report::{self, Verbosity, print, print_aside};
 use crate::settings::Settings;
 
 impl Session<'_> {
-    pub(super) fn convert(&self, recipes: &[PathBuf], output: Option<&Path>) -> Result<()> {
+    pub(super) fn convert(
+        &self,
+        recipes: &[PathBuf],
+        output: Option<&Path>,
+        force: bool,
+    ) -> Result<()> {
         if recipes.len() > 1 && output.is_none() && !self.args.wants_json() {
             return Err(Error::request("several recipes cannot share standard output")
                 .help("name a folder with --output"));
@@ -26,9 +31,7 @@ impl Session<'_> {
             let module = recipe.plain.module_name();
             let path = output
                 .map(|folder| folder.join(format!("{}-{}.toml", module.name, module.version)));
-            if let Some(path) =
-                path.as_ref().filter(|path| files::is_present(path) && !self.args.force)
-            {
+            if let Some(path) = path.as_ref().filter(|path| files::is_present(path) && !force) {
                 return Err(Error::request(format!("{} exists", path.display()))
                     .help("--force replaces it"));
             }

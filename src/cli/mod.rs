@@ -167,8 +167,8 @@ impl<'a> Session<'a> {
             (Some(Command::Log { module, follow }), _) => return self.log(module, *follow),
             (Some(Command::Shell { module }), _) => return self.shell(module),
             (Some(Command::Show { recipes }), _) => self.show(recipes)?,
-            (Some(Command::Convert { recipes, output }), _) => {
-                self.convert(recipes, output.as_deref())?
+            (Some(Command::Convert { recipes, output, force }), _) => {
+                self.convert(recipes, output.as_deref(), *force)?
             }
             (Some(Command::Coverage { folders }), _) => self.coverage(folders)?,
             (Some(Command::Why { name, recipes }), _) => self.why(name, recipes)?,

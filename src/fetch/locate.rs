@@ -7,7 +7,7 @@ use crate::error::{Error, Kind, OnPath, Result};
 use crate::files;
 use crate::recipe::Origin;
 use crate::settings::Settings;
-use crate::spec::{Archive, Name, Patch, Source, Spec};
+use crate::spec::{Archive, Patch, Source, Spec};
 
 pub struct Locator<'a> {
     pub settings: &'a Settings,
@@ -15,8 +15,9 @@ pub struct Locator<'a> {
     origin: &'a Origin,
 }
 
-fn by_letter(name: &Name) -> PathBuf {
-    let letter = name[..1].to_lowercase().replace(|c: char| c.is_ascii_digit(), "0");
+fn by_letter(name: &str) -> PathBuf {
+    let letter =
+        name.get(..1).unwrap_or_default().to_lowercase().replace(|c: char| c.is_ascii_digit(), "0");
     [letter, name.to_string()].iter().collect()
 }
 
@@ -28,7 +29,9 @@ impl<'a> Locator<'a> {
     /// Each copy of the file: beside the recipe, for an easyconfig on the robot path, then on the source path.
     pub fn copies(&self, archive: &Archive) -> impl Iterator<Item = PathBuf> + use<> {
         let robot = self.settings.robot_paths.iter().filter(|_| self.spec.follows_easybuild());
-        let names = || archive.filed_under.iter().chain(self.spec.names());
+        let names = || {
+            archive.filed_under.as_deref().into_iter().chain(self.spec.names().map(|name| &**name))
+        };
         let under = |top: &PathBuf| {
             names()
                 .flat_map(|name| [top.join(by_letter(name)), top.join(name)])

@@ -126,9 +126,9 @@ pub fn measure(origins: &[Origin], catalog: &Catalog, tree: &Tree) -> Coverage {
     let mut lacking = BTreeMap::new();
     for (at, obstacle) in closures.obstacles.into_iter().enumerate() {
         match obstacle {
-            Obstacle::Lacking(gap) => drop(lacking.insert(at, gap)),
+            Obstacle::Lacking(gap) => lacking.extend([(at, gap)]),
             Obstacle::Unresolved(requirement) => {
-                drop(coverage.unresolved.insert(requirement, holds_up[at]))
+                coverage.unresolved.extend([(requirement, holds_up[at])])
             }
         }
     }

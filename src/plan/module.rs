@@ -126,8 +126,7 @@ impl Instructions<'_> {
                 .map(|host| Install { prefix: host, files_at: host }.usual_paths())
                 .unwrap_or_default();
         }
-        let mut loaded = Environment(Default::default());
-        loaded.apply(self.dependencies.iter().flat_map(|provided| &provided.environment));
+        let loaded = self.set_by_dependencies();
         for (start, other, value) in [
             ("EBROOT", &spec.module.root_of, &mut root),
             ("EBVERSION", &spec.module.version_of, &mut version),
@@ -155,6 +154,12 @@ impl Instructions<'_> {
             value: self.bindings.text(value),
         }));
         Ok(edits)
+    }
+
+    fn set_by_dependencies(&self) -> Environment {
+        let mut loaded = Environment(Default::default());
+        loaded.apply(self.dependencies.iter().flat_map(|provided| &provided.environment));
+        loaded
     }
 
     pub fn search_paths(&self, spec: &Spec, files_at: &Path) -> Vec<Edit> {
@@ -216,8 +221,14 @@ impl Instructions<'_> {
             .module_scheme
             .opened_by(spec, plan.anatomy(self.index))
             .map(|level| plan.tree.modules().join(level));
-        let content =
-            Content { spec, bindings: &self.bindings, loads: plan.loads(self.index), edits, opens };
+        let content = Content {
+            spec,
+            bindings: &self.bindings,
+            loads: plan.loads(self.index),
+            edits,
+            loaded: &self.set_by_dependencies(),
+            opens,
+        };
 
         let address =
             item.address.clone().ok_or_else(|| Error::failure("an external has no module"))?;

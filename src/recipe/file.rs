@@ -274,7 +274,7 @@ struct SourceKeys {
     /// With an `eb.` block: the shell command that unpacks it, with `%s` for the file.
     extract: Option<String>,
     /// The package in whose folders `file` lies, if that is another.
-    filed_under: Option<Name>,
+    filed_under: Option<InnerPath>,
     /// How to make `file` where it is not found.
     checkout: Option<Checkout>,
     /// How a person gets `file`. Shown when it is not found.

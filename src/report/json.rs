@@ -113,6 +113,10 @@ pub fn recipe(
         modules.sort();
         modules
     };
+    let sums = spec.parts().flat_map(|part| &part.sources).filter_map(|source| match source {
+        Source::Archive(archive) => Some((archive.local_name().into(), json!(archive.sha256))),
+        Source::Git(_) => None,
+    });
     let system = json!({ "name": "system", "version": "system" });
     json!({
         "format": FORMAT,
@@ -132,6 +136,7 @@ pub fn recipe(
         "provides": spec.provides,
         "features": spec.features,
         "variants": recipe.variant_names().collect::<Vec<_>>(),
+        "sha256": sums.collect::<serde_json::Map<_, _>>(),
         "patches": spec.patches.iter().map(|patch| &patch.file).collect::<Vec<_>>(),
         "options": Bindings::default().value(&spec.options),
     })

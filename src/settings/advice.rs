@@ -34,7 +34,7 @@ const ADVICE: &[(&str, &str)] = &[
         "rbuild's hooks are programs that read JSON; most changes to easyconfigs fit [[overrides]]",
     ),
     (
-        "amend try-amend banned-linked-shared-libs required-linked-shared-libs modules-header modules-footer default-opt-level keep-debug-symbols extra-modules minimal-build-env software-commit",
+        "easyblock amend try-amend banned-linked-shared-libs required-linked-shared-libs modules-header modules-footer default-opt-level keep-debug-symbols extra-modules minimal-build-env software-commit",
         "use [[overrides]] in the settings",
     ),
     (
@@ -120,7 +120,7 @@ const ADVICE: &[(&str, &str)] = &[
         "use `eb` for that; its --copy-ec gives files that rbuild builds",
     ),
     (
-        "container* package* regtest* sysroot use-ccache use-f90cache accept-eula-for cuda-cache-* cuda-sanity-check-* env-for-shebang subdir-user-modules envvars-user-modules module-search-path-headers search-path-* prefer-python-search-path module-extensions module-cache-suffix *-data include-toolchains include-job-backends allow-unresolved-templates backup-patched-files filter-ecs show-system-info show-default-moduleclasses install-latest-eb-release check-eb-deps sequential",
+        "container* package* *regtest* unit* testoutput only-blocks use-entrypoints dump-autopep8 fail-on-mod-files-gcccore ignore-pip-* max-fail-ratio-* sysroot use-ccache use-f90cache accept-eula-for cuda-cache-* cuda-sanity-check-* env-for-shebang subdir-user-modules envvars-user-modules module-search-path-headers search-path-* prefer-python-search-path module-extensions module-cache-suffix *-data include-toolchains include-job-backends allow-unresolved-templates backup-patched-files filter-ecs show-system-info show-default-moduleclasses install-latest-eb-release check-eb-deps sequential",
         "rbuild has nothing for that; use `eb` where you need it, and rbuild builds on its modules",
     ),
 ];

@@ -113,13 +113,14 @@ impl Candidates<'_> {
         Ok(None)
     }
 
-    /// Each GCCcore goes with the binutils that it was built with.
+    /// Each GCCcore goes with the binutils that it was built with. EasyBuild follows that only
+    /// when the requested recipe's own toolchain is above GCCcore.
     fn with_own_binutils(&mut self, wanted: &Requirement, chain: &Chain) -> Result<Requirement> {
         let core = chain
             .iter()
             .flatten()
             .find(|level| &*level.name == CORE)
-            .filter(|_| &*wanted.name == "binutils");
+            .filter(|_| &*wanted.name == "binutils" && self.is_tried_above_core);
         let recipe =
             core.map(|core| self.catalog.giving(&core.module_name())).transpose()?.flatten();
         let own = recipe.and_then(|(spec, _)| {

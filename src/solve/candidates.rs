@@ -10,7 +10,7 @@ use crate::host::{self, External};
 use crate::recipe::{Catalog, Recipe};
 use crate::settings::Settings;
 use crate::spec::{ModuleName, Name, Provider, Range, Requirement, Spec, Toolchain};
-use crate::toolchain::Anatomy;
+use crate::toolchain::{Anatomy, CORE};
 use crate::tree::{Link, Target, Tree};
 
 /// An index into [`Candidates::packages`].
@@ -33,6 +33,8 @@ pub struct Candidates<'a> {
     pub packages: Vec<Package>,
     /// The first recipe that gives a module's name is that package.
     pub by_module: HashMap<ModuleName, Id>,
+    /// Whether `--try-toolchain` moves a request from a toolchain other than GCCcore.
+    pub is_tried_above_core: bool,
     pub anatomies: HashMap<Toolchain, Arc<Anatomy>>,
     declared: HashMap<Name, Vec<Id>>,
     detected: HashMap<Name, Option<Id>>,
@@ -54,6 +56,7 @@ impl<'a> Candidates<'a> {
             gone,
             packages,
             by_module,
+            is_tried_above_core: false,
             anatomies,
             declared,
             detected,
@@ -77,6 +80,11 @@ impl<'a> Candidates<'a> {
                     continue;
                 }
             };
+            if recipe.tweak.toolchain.is_some() {
+                let original = self.catalog.load(&recipe.origin, &Default::default())?;
+                self.is_tried_above_core |=
+                    original.plain.toolchain.as_ref().is_some_and(|own| &*own.name != CORE);
+            }
             let module = spec.module_name();
             if let Some(&known) = self.by_module.get(&module) {
                 let other = self.packages[known].recipe().map(|(_, other)| other);

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Checksum, Commit, FileName, InnerPath, Name, Sha256, Url};
+use super::{Checksum, Commit, FileName, InnerPath, Sha256, Url};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -26,7 +26,7 @@ pub struct Archive {
     /// The shell command that unpacks it, with `%s` for the file.
     pub extract: Option<String>,
     /// The package in whose folders it lies, if that is another.
-    pub filed_under: Option<Name>,
+    pub filed_under: Option<InnerPath>,
     /// How to make the file where it is not found.
     pub checkout: Option<Checkout>,
     /// How a person gets it.
@@ -88,7 +88,7 @@ pub struct Patch {
     /// Shell text for the end of the `patch` command.
     pub options: Option<String>,
     /// The package in whose folders it lies, if that is another.
-    pub filed_under: Option<Name>,
+    pub filed_under: Option<InnerPath>,
     /// Apply it to the install instead.
     #[serde(default)]
     pub after_install: bool,

@@ -49,7 +49,8 @@ const LEVELS: [&str; 4] = ["noopt", "lowopt", "defaultopt", "opt"];
 const PRECISIONS: [&str; 5] = ["strict", "precise", "defaultprec", "loose", "veryloose"];
 const FOR_ALL: [&str; 8] =
     ["debug", "ieee", "pic", "shared", "static", "unroll", "verbose", "lld_undefined_version"];
-const FOR_C: [&str; 2] = ["no_unused_args", "no_int_conversion_error"];
+/// These are on unless the recipe turns them off.
+const FOR_C: [&str; 2] = ["no_int_conversion_error", "no_unused_args"];
 const FOR_FORTRAN: [&str; 3] = ["i8", "r8", "f2c"];
 const FLAG_VARIABLES: [&str; 5] = ["CFLAGS", "CXXFLAGS", "FCFLAGS", "FFLAGS", "F90FLAGS"];
 const OTHER_OPTIONS: [&str; 8] =
@@ -156,7 +157,8 @@ impl<'a> Build<'a> {
     }
 
     pub fn is_on(&self, name: &str) -> bool {
-        self.option(name).is_some_and(|value| *value != false && *value != "" && *value != 0)
+        self.option(name)
+            .map_or(FOR_C.contains(&name), |value| *value != false && *value != "" && *value != 0)
     }
 
     fn column(&self) -> usize {

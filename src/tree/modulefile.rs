@@ -7,7 +7,7 @@ use serde_json::json;
 use tera::{Context, Kwargs, State, Tera};
 
 use super::{Address, ModuleFile, Syntax};
-use crate::environment::{Edit, expandable};
+use crate::environment::{Edit, Environment, expandable};
 use crate::error::{Error, Result};
 use crate::spec::Spec;
 use crate::spec::late::Bindings;
@@ -22,6 +22,8 @@ pub struct Content<'a> {
     pub bindings: &'a Bindings,
     pub loads: Vec<String>,
     pub edits: Vec<Edit>,
+    /// What its dependencies set.
+    pub loaded: &'a Environment,
     /// The level of a hierarchy that it adds to `MODULEPATH`.
     pub opens: Option<PathBuf>,
 }
@@ -65,7 +67,11 @@ impl Content<'_> {
         // Others find a package under its own name by `conflict`, and EasyBuild's modules set no more.
         let names = spec.names().map(|name| json!({ "name": name, "variable": name.in_variable(), "is_noted": *name != spec.name || !spec.follows_easybuild() }));
         let edits = self.edits.iter().map(|edit| match edit {
-            Edit::Expand { name, value } => json!({ "edit": "expand", "name": name, "pieces": expandable(&value.replace('\n', " ")) }),
+            Edit::Expand { name, value } => {
+                let value = value.replace('\n', " ");
+                let piece = |text: &str| json!({ "text": text, "known": self.loaded.0.get(text).map_or("", String::as_str) });
+                json!({ "edit": "expand", "name": name, "pieces": expandable(&value).into_iter().map(piece).collect::<Vec<_>>() })
+            }
             other => json!(other),
         });
         let homepage = (!spec.homepage.is_empty()).then(|| format!("Homepage: {}", spec.homepage));
@@ -119,7 +125,10 @@ fn tcl_string(text: &str) -> String {
     let escape = |c: char| match c {
         '"' | '\\' | '$' | '[' | ']' | '{' | '}' => format!("\\{c}"),
         '\n' => "\\n".into(),
-        c if c.is_ascii_control() => format!("\\{:03o}", c as u32),
+        // Lmod reads a Tcl module as Latin-1.
+        c if c.is_ascii_control() || ('\u{80}'..='\u{ffff}').contains(&c) => {
+            format!("\\u{:04x}", c as u32)
+        }
         c => c.into(),
     };
     format!("\"{}\"", text.chars().map(escape).collect::<String>())

@@ -6,6 +6,7 @@ mod building;
 mod checks;
 mod devices;
 mod downloads;
+mod easybuild;
 mod faults;
 mod hardships;
 mod ladder;

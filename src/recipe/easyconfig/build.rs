@@ -112,7 +112,7 @@ impl Translator<'_> {
                 || format!("{} {}", part(0).unwrap_or("%(namelower)s"), part(1).unwrap_or("-h"));
             commands.push(command.text().map_or_else(help, String::from));
         }
-        for test in given.texts("tests")? {
+        for test in given.usual_list("tests")?.iter().filter_map(Data::text) {
             if !test.starts_with(['/', '%']) {
                 self.lacks(format!(
                     "the script {test} of `tests`, which is not given by its full path"

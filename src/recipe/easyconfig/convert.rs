@@ -33,11 +33,7 @@ pub fn convert(recipe: &Recipe, site: &Site) -> Result<String> {
     let body = DocumentMut::from(table(tree.as_object().unwrap_or(&Map::new()), true));
     let text = format!("{}\n\n{body}", head.trim_end()).trim_start().to_owned();
 
-    let again = load_text(
-        Origin::File(recipe.origin.file_name().replace(".eb", ".toml").into()),
-        &text,
-        site,
-    );
+    let again = load_text(Origin::File((recipe.origin.file_name() + ".toml").into()), &text, site);
     let differs =
         || Error::failure(format!("{} has no TOML form that gives the same spec", recipe.origin));
     let again = again.map_err(|cause| differs().details([cause.to_string()]))?;

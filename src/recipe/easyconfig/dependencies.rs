@@ -53,7 +53,6 @@ impl<'a> Listed<'a> {
                 .collect()
         };
         let (mut run, mut build) = (all("dependencies")?, all("builddependencies")?);
-        build.extend(all("source_deps")?);
         for hidden in all("hiddendependencies")? {
             let mut same = run
                 .iter_mut()

@@ -20,7 +20,7 @@ const TRANSLATED: &str = "allow_system_deps altroot altversion amdgcn_capabiliti
     modluafooter modtclfooter moduleclass modunloadmsg name osdependencies parallel patches \
     postinstallcmds postinstallmsgs postinstallpatches sanity_check_all_components \
     sanity_check_commands sanity_check_components sanity_check_paths site_contacts skipsteps \
-    software_license software_license_urls source_deps source_urls sources start_dir tests toolchain \
+    software_license software_license_urls source_urls sources start_dir tests toolchain \
     toolchainopts unpack_options unwanted_env_vars upstream_contacts usage version versionprefix \
     versionsuffix whatis";
 
@@ -34,7 +34,7 @@ const UNSUPPORTED: &str = "accept_eula banned_linked_shared_libs data_sources do
     exts_list group keeppreviousinstall key license_file license_server license_server_port \
     modaltsoftname moddependpaths modextrapaths_append module_only module_search_path_headers \
     moduleforceunload moduleloadnoconflict multi_deps onlytcmod recursive_module_unload \
-    required_linked_shared_libs set_env_external_modules skip staged_install stop";
+    required_linked_shared_libs set_env_external_modules skip source_deps staged_install stop";
 
 /// Each second spelling, then the usual one.
 const SPELLINGS: &str = "build_deps builddependencies build_in_install_dir buildininstalldir \
@@ -151,6 +151,20 @@ impl<'a> Parameters<'a> {
         }
     }
 
+    /// Some specific blocks give `components` and `tests` meanings of their own.
+    fn is_for_block(&self, name: &str) -> bool {
+        let first = self.get(name).and_then(Data::items).and_then(<[_]>::first);
+        matches!(
+            (name, first),
+            ("components", Some(Data::Text(_))) | ("tests", Some(Data::Tuple(_)))
+        )
+    }
+
+    /// Empty if the list is for the block.
+    pub fn usual_list(&self, name: &str) -> Result<&[Data]> {
+        if self.is_for_block(name) { Ok(&[]) } else { self.list(name) }
+    }
+
     pub fn texts(&self, name: &str) -> Result<Vec<&str>> {
         self.list(name)?.iter().map(|item| self.as_text(name, item)).collect()
     }
@@ -191,7 +205,7 @@ impl<'a> Parameters<'a> {
     pub fn options(&self, is_known: impl Fn(&str) -> bool) -> impl Iterator<Item = (&str, &Data)> {
         let has_extensions = self.is_on("exts_list");
         let counts = move |name: &str, Variable { value, is_read, .. }: &Variable| match name {
-            _ if lists(TRANSLATED, name) || lists(WITHOUT_EFFECT, name) => false,
+            _ if lists(TRANSLATED, name) || lists(WITHOUT_EFFECT, name) => self.is_for_block(name),
             _ if lists(UNSUPPORTED, name) => value.is_true(),
             _ if name.starts_with("exts_") => has_extensions,
             "cleanupoldinstall" | "include_modpath_extensions" => !value.is_true(),

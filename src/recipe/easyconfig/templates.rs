@@ -127,7 +127,10 @@ impl Templates {
         for (key, span) in spans {
             numbers.get(span).map(|parts| set(&format!("version_{key}"), &parts.join(".")));
         }
-        for (dependency, version) in dependencies {
+        // A toolchain that brings CUDA says so in its version.
+        let of_toolchain =
+            part("version").split_once("-CUDA-").map(|(_, version)| ("CUDA", version));
+        for (dependency, version) in of_toolchain.iter().chain(dependencies) {
             let known = VERSIONED.iter().find(|(known, _)| known.eq_ignore_ascii_case(dependency));
             let Some((_, start)) = known else { continue };
             let numbers: Vec<&str> = version.split('.').collect();

@@ -51,7 +51,7 @@ pub fn recipe(given: &Parameters, easyblocks: &Registry, output: Output) -> Resu
         "toolchain": own.toolchain("toolchain", toolchain)?,
         "easyblock": easyblock,
         "description": own.templates.prose(text("description")?),
-        "homepage": own.templates.prose(text("homepage")?),
+        "homepage": own.templates.prose(&given.texts("homepage")?.join(" ")),
         "moduleclass": given.text("moduleclass")?,
         "amdgcn-capabilities": given.texts("amdgcn_capabilities")?,
         "cuda-compute-capabilities": given.texts("cuda_compute_capabilities")?,
@@ -168,7 +168,7 @@ impl Translator<'_> {
 
     fn components(&self, versions: &[(&str, &str)], output: Output) -> Result<Vec<Value>> {
         let (bundle, none) = (self.given, Data::Dict(Vec::new()));
-        let listed = bundle.list("components")?;
+        let listed = bundle.usual_list("components")?;
         if listed.len() > MAX_COMPONENTS {
             return Err(
                 bundle.fault("components", format!("the limit is {MAX_COMPONENTS} components"))

@@ -37,8 +37,12 @@ pub fn load(origin: Origin, document: Document, site: &Site, tweak: &Tweak) -> R
     if let Some(version) = &tweak.version {
         tree["version"] = version.to_string().into();
         // They belong to the files of the version that the recipe was written for.
-        for source in
-            tree["sources"].as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut)
+        for source in tree
+            .get_mut("sources")
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_object_mut)
         {
             source.retain(|key, _| !["sha256", "checksums", "alternatives"].contains(&&**key));
         }

@@ -63,6 +63,9 @@ impl Heap {
     }
 
     pub fn text(&self, text: &str) -> Outcome<Value> {
+        if text.contains('\0') {
+            return Err("a NUL character cannot be passed to any command or module".into());
+        }
         self.spend_bytes(text.len()).map(|()| Value::Text(text.into()))
     }
 

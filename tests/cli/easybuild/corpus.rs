@@ -1,0 +1,94 @@
+//! The easyconfigs that come with EasyBuild.
+
+use serde_json::Value;
+
+use super::corpus;
+use crate::site::{CHECKOUT, Ran, Site};
+
+/// Files that each show a rare form.
+const ODD: [&str; 6] =
+    ["Molpro-mpp", "OpenMPI-4.1.4-NVHPC", "Qt6-6.9.3", "imkl-2020", "WIEN2k", "Geneformer"];
+
+fn sample(step: usize) -> Vec<String> {
+    let all = glob::glob(&format!("{}/*/*/*.eb", corpus()))
+        .unwrap()
+        .map(|path| path.unwrap().display().to_string());
+    all.enumerate()
+        .filter(|(at, path)| at % step == 0 || ODD.iter().any(|odd| path.contains(odd)))
+        .map(|(_, path)| path)
+        .collect()
+}
+
+fn agrees_and_converts(step: usize) {
+    let site = Site::new();
+    for files in sample(step).chunks(2000) {
+        let rbuild = |command: &str| {
+            Ran::of(
+                site.rbuild_command(&format!("{command} --json --robot-paths {}", corpus()))
+                    .args(files),
+            )
+            .ok()
+        };
+        let theirs = Ran::of(
+            site.peer("python")
+                .arg(format!("{CHECKOUT}/tests/fixtures/easyconfigs/answers.py"))
+                .args(files),
+        )
+        .ok();
+        let lines = |ran: &Ran| {
+            ran.stdout
+                .lines()
+                .filter_map(|line| serde_json::from_str(line).ok())
+                .collect::<Vec<Value>>()
+        };
+        let (ours, theirs) = (lines(&rbuild("show")), lines(&theirs));
+        assert_eq!([ours.len(), theirs.len()], [files.len(); 2]);
+        for (ours, theirs) in ours.iter().zip(&theirs) {
+            theirs.as_object().unwrap().iter().for_each(|(key, value)| {
+                assert_eq!(&ours[key], value, "{key} of {}", ours["file"])
+            });
+        }
+        // It fails unless each text, read back, gives the same spec.
+        assert_eq!(rbuild("convert").json()["recipes"].as_array().unwrap().len(), files.len());
+    }
+}
+
+#[test]
+fn a_sample_agrees_with_easybuild_and_converts() {
+    agrees_and_converts(40);
+}
+
+#[test]
+#[ignore = "takes EasyBuild four minutes: scripts/test --full"]
+fn every_easyconfig_agrees_with_easybuild_and_converts() {
+    agrees_and_converts(1);
+}
+
+#[test]
+fn every_easyconfig_loads_and_finds_its_dependencies() {
+    let coverage = Site::new().rbuild(&format!("coverage --json {}", corpus())).ok().json();
+    assert_eq!(
+        [&coverage["files"], &coverage["loaded"]],
+        [11_896; 2],
+        "{}",
+        coverage["unreadable"]
+    );
+    assert_eq!(coverage["unresolved"], serde_json::json!({}));
+    let unlocks = coverage["unlocks"].as_array().unwrap();
+    assert!(unlocks[..3].iter().any(|unlock| unlock["easyblock"] == "EB_GCC"));
+    assert_eq!(unlocks.last().unwrap()["buildable_after"], 11_896);
+}
+
+#[test]
+fn graphs_equal_easybuilds_through_each_toolchain_hierarchy() {
+    let site = Site::new();
+    let files = [
+        "HPL-2.3-foss-2025b.eb",
+        "HPL-2.3-intel-2025b.eb",
+        "lfoss-2025b.eb",
+        "NVHPC-25.9-CUDA-12.9.1.eb",
+        "OSU-Micro-Benchmarks-7.5-rompi-2025a.eb",
+        "Java-21.eb",
+    ];
+    files.iter().for_each(|file| site.assert_same_plan(file));
+}
