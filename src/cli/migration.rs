@@ -26,7 +26,7 @@ impl Session<'_> {
         // The site's overrides go on applying to the converted recipe.
         let settings = Settings { overrides: Vec::new(), ..self.settings.clone() };
         let (mut catalog, mut converted) = (Catalog::new(&settings, self.easyblocks)?, Vec::new());
-        for recipe in catalog.open(recipes, &self.args.tweak()?)? {
+        for recipe in self.open(&mut catalog, recipes)? {
             let text = easyconfig::convert(&recipe, &catalog.site)?;
             let module = recipe.plain.module_name();
             let path = output

@@ -186,6 +186,13 @@ impl<'a> Session<'a> {
         Ok(0)
     }
 
+    /// The recipes on the command line, as the `--try` flags change them.
+    fn open(&self, catalog: &mut Catalog, recipes: &[PathBuf]) -> Result<Vec<Arc<Recipe>>> {
+        let opened = catalog.open(recipes, &self.args.tweak()?)?;
+        let mut survey = solve::Survey::new(catalog, self.tree);
+        opened.into_iter().map(|recipe| survey.at_own_level(recipe)).collect()
+    }
+
     /// The variant goes to each recipe that has it, and at least one has to.
     fn specs(&self, recipes: Vec<Arc<Recipe>>) -> Result<Vec<(Arc<Recipe>, Arc<Spec>)>> {
         let variant = self.args.variant.as_deref();
@@ -215,11 +222,8 @@ impl<'a> Session<'a> {
     fn plan(&self, recipes: &[PathBuf], goal: Goal) -> Result<Plan<'a>> {
         let mut catalog = Catalog::new(self.settings, self.easyblocks)?;
         let request = |(recipe, spec)| Request::Recipe { recipe, spec, stance: goal.stance() };
-        let requests: Vec<Request> = self
-            .specs(catalog.open(recipes, &self.args.tweak()?)?)?
-            .into_iter()
-            .map(request)
-            .collect();
+        let requests: Vec<Request> =
+            self.specs(self.open(&mut catalog, recipes)?)?.into_iter().map(request).collect();
         let solution = solve::solve(&requests, &catalog, self.settings, self.tree, goal.gone())?;
         Plan::new(&solution, goal, self.settings, self.easyblocks, self.tree)
     }

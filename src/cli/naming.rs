@@ -13,8 +13,8 @@ impl Session<'_> {
         fits: &dyn Fn(&ModuleName) -> bool,
     ) -> Result<Option<ModuleName>> {
         if has_recipe_extension(text) {
-            let recipes = Catalog::new(self.settings, self.easyblocks)?
-                .open(&[text.into()], &self.args.tweak()?)?;
+            let recipes =
+                self.open(&mut Catalog::new(self.settings, self.easyblocks)?, &[text.into()])?;
             return Ok(self.specs(recipes)?.pop().map(|(_, spec)| spec.module_name()).filter(fits));
         }
         let (name, version) =

@@ -1,5 +1,7 @@
 //! Requirements that name a module, as EasyBuild's do, and modules that are simply there.
 
+use std::sync::Arc;
+
 use super::candidates::{Candidates, Id};
 use super::toolchains::split_version;
 use crate::error::Result;
@@ -16,7 +18,29 @@ fn module_of(wanted: &Requirement, toolchain: Option<&Toolchain>) -> Option<Modu
     Some(ModuleName::new(&wanted.name, wanted.version.exact()?, toolchain, suffix))
 }
 
+/// The lowest level of `new` that has all that `level` has.
+fn counterpart(level: Option<&Toolchain>, new: &Chain) -> Option<Toolchain> {
+    let covers = |own: &&Option<Toolchain>| {
+        let kinds = own.as_ref().and_then(Kind::of).zip(level.and_then(Kind::of));
+        kinds.is_some_and(|(own, kind)| own.covers(kind))
+    };
+    new.iter().rfind(covers).or(new.first()).cloned().flatten()
+}
+
 impl Candidates<'_> {
+    /// Under `--try-toolchain`, an easyconfig stays at its level: one for GCCcore moves to the new
+    /// toolchain's GCCcore.
+    pub fn at_own_level(&mut self, recipe: Arc<Recipe>) -> Result<Arc<Recipe>> {
+        let Some(Some(target)) =
+            recipe.tweak.toolchain.as_ref().filter(|_| recipe.origin.is_easyconfig())
+        else {
+            return Ok(recipe);
+        };
+        let original = self.catalog.load(&recipe.origin, &Tweak::default())?;
+        let level = counterpart(original.plain.toolchain.as_ref(), &self.chain(Some(target))?);
+        self.catalog.load(&recipe.origin, &Tweak { toolchain: Some(level), ..recipe.tweak.clone() })
+    }
+
     fn chain(&mut self, top: Option<&Toolchain>) -> Result<Chain> {
         let below = self.anatomy(top)?.chain.iter().cloned().map(Some).collect();
         Ok(if top.is_some() { below } else { vec![None] })
@@ -81,14 +105,7 @@ impl Candidates<'_> {
         let original =
             self.catalog.load(&recipe.origin, &Tweak::default())?.plain.toolchain.clone();
         let (old, new) = (self.chain(original.as_ref())?, self.chain(asker.toolchain.as_ref())?);
-        let counterpart = |level: &Option<Toolchain>| match level.as_ref().and_then(Kind::of) {
-            Some(kind) => new
-                .iter()
-                .rfind(|own| own.as_ref().and_then(Kind::of).is_some_and(|own| own.covers(kind)))
-                .unwrap_or(&new[0])
-                .clone(),
-            None => new[0].clone(),
-        };
+        let counterpart = |level: &Option<Toolchain>| counterpart(level.as_ref(), &new);
         let (from, to) = match (&wanted.provider, &given[..]) {
             (Provider::Toolchain(_), [pinned]) if old.contains(pinned) => {
                 (given.clone(), vec![counterpart(pinned)])

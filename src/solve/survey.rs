@@ -20,6 +20,10 @@ impl<'a> Survey<'a> {
         self.0.add_spec(&recipe.plain, recipe)
     }
 
+    pub fn at_own_level(&mut self, recipe: Arc<Recipe>) -> Result<Arc<Recipe>> {
+        self.0.at_own_level(recipe)
+    }
+
     pub fn package(&self, id: Id) -> &Package {
         &self.0.packages[id]
     }

@@ -78,11 +78,14 @@ fn a_signal_during_the_checks_of_a_rebuild_loses_nothing() {
 
 #[test]
 fn another_tools_files_are_replaced_only_on_request() {
-    for foreign in ["prefix/software/toy/1/theirs", "prefix/modules/all/toy/1.lua"] {
+    for (foreign, code, message) in [
+        ("prefix/software/toy/1/theirs", 2, "rbuild did not install"),
+        ("prefix/modules/all/toy/1.lua", 0, "already installed"),
+    ] {
         let site = Site::new();
         toy(&site, "ours", "$(D)", "");
         site.write(foreign, "theirs");
-        site.rbuild("toy-1.toml").exits(2).says("rbuild did not install");
+        site.rbuild("toy-1.toml").exits(code).says(message);
         assert_eq!(site.read(foreign), "theirs");
         site.rbuild("toy-1.toml --rebuild").ok();
         assert_eq!(word(&site), "ours");

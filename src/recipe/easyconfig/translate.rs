@@ -36,7 +36,7 @@ pub fn recipe(given: &Parameters, easyblocks: &Registry, output: Output) -> Resu
     own.templates.built_in.insert("versionsuffix".into(), plain_suffix);
 
     let toolchain = given.get("toolchain").ok_or_else(|| given.missing("toolchain"))?;
-    let easyblock = block(given.text("easyblock")?);
+    let easyblock = block(given, given.text("easyblock")?)?;
     let groups =
         given.list("osdependencies")?.iter().map(|group| given.as_texts("osdependencies", group));
     let mut notes = [given.texts("postinstallmsgs")?, given.texts("build_info_msg")?].concat();
@@ -75,8 +75,11 @@ pub fn recipe(given: &Parameters, easyblocks: &Registry, output: Output) -> Resu
     own.finish(tree)
 }
 
-fn block(name: Option<&str>) -> String {
-    name.map_or(EASYBUILD.into(), |name| format!("{EASYBUILD}.{name}"))
+fn block(given: &Parameters, name: Option<&str>) -> Result<String> {
+    let Some(name) = name else { return Ok(EASYBUILD.into()) };
+    let name: crate::spec::Name =
+        name.parse().map_err(|problem| given.fault("easyblock", problem))?;
+    Ok(format!("{EASYBUILD}.{name}"))
 }
 
 /// Leaves out the keys that say nothing. An empty value that the easyconfig gave stays.
@@ -116,7 +119,7 @@ impl Translator<'_> {
     /// The parameters that are left for the block, whether or not rbuild has it.
     fn options(&self, easyblock: &str, name: &str) -> Map<String, Value> {
         let named = if easyblock == EASYBUILD {
-            block(Some(&specific_block(name)))
+            format!("{EASYBUILD}.{}", specific_block(name))
         } else {
             easyblock.into()
         };
@@ -224,7 +227,7 @@ impl Translator<'_> {
             .flat_map(|line| line.split(' '))
             .any(|known| known == &specific[3..]);
         let default = bundle.given.text("default_easyblock")?.filter(|_| !has_specific);
-        let easyblock = block(easyblock.or(default));
+        let easyblock = block(self.given, easyblock.or(default))?;
         let is_checked = bundle.given.is_on("sanity_check_all_components")
             || bundle.given.texts("sanity_check_components")?.contains(&name);
         let tidy_name =

@@ -35,11 +35,10 @@ fn each_generic_block_installs_what_easybuild_installs() {
 
     built.iter().for_each(|module| site.assert_same_install(module));
     for module in &wrappers {
-        assert_same(
-            &site.variables_of("prefix", module),
-            &site.variables_of("peer", module),
-            module,
-        );
+        let mut theirs = site.variables_of("peer", module);
+        // In front of a search path, the system's own folder would shadow other modules.
+        theirs.retain(|_, value| value != "/usr/lib64");
+        assert_same(&site.variables_of("prefix", module), &theirs, module);
     }
     let text_files = "grep -rI --exclude-dir=easybuild --exclude-dir=.rbuild '' configured cmaked bundled tarred | sort";
     let [ours, theirs] = ["prefix", "peer"]

@@ -18,7 +18,7 @@ fn try_flags_move_a_recipe_and_its_dependencies() {
     let built = site
         .rbuild("app-0.9-GCCcore-12.3.0.eb --try-toolchain GCC,13.2.0 --try-software-version=1.0")
         .ok();
-    built.says("the sources are not checked").says("module load app/1.0-GCC-13.2.0");
+    built.says("the sources are not checked").says("module load app/1.0-GCCcore-13.2.0");
     assert_eq!(site.read("prefix/software/low/1-GCCcore-13.2.0/on"), "13.2.0\n");
 
     site.bundle("native/1", "");
@@ -33,7 +33,8 @@ fn try_toolchain_plans_what_easybuild_plans() {
     let site = Site::new();
     for asked in [
         "libpng-1.6.39-GCCcore-12.3.0.eb --try-toolchain GCCcore,13.3.0",
-        "SAMtools-1.18-GCC-12.3.0.eb --try-toolchain foss,2024a",
+        "GSL-2.7-GCC-12.3.0.eb --try-toolchain foss,2024a",
+        "BWA-0.7.17-GCCcore-12.3.0.eb --try-toolchain GCC,13.2.0",
     ] {
         site.assert_same_plan(asked);
     }

@@ -97,7 +97,9 @@ impl Site {
         command
             .env("EASYBUILD_ROBOT_PATHS", format!("{}:{}", self.text(""), corpus()))
             .env("TMPDIR", self.path(""))
-            .env("EASYBUILD_DISABLE_TRACE", "1");
+            .env("EASYBUILD_DISABLE_TRACE", "1")
+            // In its user namespace, tar cannot give files to an archive's owners.
+            .env("TAR_OPTIONS", "--no-same-owner");
         command
     }
 
