@@ -33,7 +33,10 @@ pub fn key_path(keys: &[&str]) -> KeyPath {
 
 impl Document {
     pub fn new(name: String, text: &str) -> Self {
-        Self { name, text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n") }
+        Self {
+            name,
+            text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"),
+        }
     }
 
     pub fn read(path: &Path) -> Result<Self> {

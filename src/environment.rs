@@ -68,14 +68,15 @@ impl Edit {
 pub struct Environment(pub BTreeMap<String, String>);
 
 impl Environment {
-    /// Nothing of the caller's but the user's name and what `keep-env` lists.
+    /// Nothing of the caller's but the user's name and what `keep-env` lists, with the host group's variables.
     pub fn clean(settings: &Settings) -> Self {
         let kept =
             ["USER", "LOGNAME"].into_iter().chain(settings.keep_env.iter().map(|name| &**name));
         let path: Vec<_> = settings.system_path.iter().map(|dir| dir.to_string_lossy()).collect();
         let fixed = [("PATH".into(), path.join(":")), ("LC_ALL".into(), "C".into())];
         let kept = kept.filter_map(|name| Some((name.to_owned(), env::var(name).ok()?)));
-        Self(fixed.into_iter().chain(kept).collect())
+        let of_group = settings.env.iter().map(|(name, value)| (name.to_string(), value.clone()));
+        Self(fixed.into_iter().chain(kept).chain(of_group).collect())
     }
 
     /// For testing someone else's software as the user would meet it.

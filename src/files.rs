@@ -198,3 +198,16 @@ pub fn matches(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
         glob::glob_with(&anchored.to_string_lossy(), options).on("match", Path::new(pattern))?;
     found.collect::<std::result::Result<_, _>>().on("read", folder)
 }
+
+/// The time in UTC, as stored files give it.
+pub fn timestamp() -> String {
+    humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string()
+}
+
+/// Keeps the file's permissions, even where they forbid writing.
+pub fn rewrite(path: &Path, content: &[u8]) -> Result<()> {
+    let permissions = path.metadata().on("read", path)?.permissions();
+    grant_owner(path, 0o200)?;
+    fs::write(path, content).on("write", path)?;
+    fs::set_permissions(path, permissions).on("change", path)
+}

@@ -1,11 +1,14 @@
 //! rbuild builds HPC software stacks from recipes, installs them as Lmod modules and checks them.
 //!
 //! This library exists so that a site can compile the program with easyblocks of its own: see
-//! `examples/custom_easyblock.rs`. `docs/architecture.md` maps the modules below.
+//! `examples/custom-easyblock`. `docs/architecture.md` maps the modules below.
 
+mod bench;
 mod build;
+mod cache;
 mod cli;
 mod document;
+mod dossier;
 mod environment;
 mod error;
 mod fetch;
@@ -13,6 +16,7 @@ mod files;
 #[cfg(test)]
 mod fuzz;
 mod host;
+mod jobs;
 mod lifecycle;
 mod plan;
 mod process;
@@ -22,6 +26,7 @@ mod secrets;
 mod settings;
 mod solve;
 mod spec;
+mod stack;
 mod toolchain;
 mod tree;
 mod verify;

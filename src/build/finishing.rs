@@ -74,18 +74,10 @@ pub fn fix_shebangs(stage: &Stage, files_at: &Path) -> Result<()> {
                 }
                 Some(_) => continue,
             };
-            rewrite(&script, format!("#!/usr/bin/env {interpreter}\n{body}").as_bytes())?;
+            files::rewrite(&script, format!("#!/usr/bin/env {interpreter}\n{body}").as_bytes())?;
         }
     }
     Ok(())
-}
-
-/// Keeps the file's permissions, even where they forbid writing.
-fn rewrite(path: &Path, content: &[u8]) -> Result<()> {
-    let permissions = path.metadata().on("read", path)?.permissions();
-    files::grant_owner(path, 0o200)?;
-    fs::write(path, content).on("write", path)?;
-    fs::set_permissions(path, permissions).on("change", path)
 }
 
 /// The recipe and its patches, from which the install can be built again.
@@ -129,7 +121,7 @@ pub fn repair_shebangs<'a>(files_at: &Path, edits: impl Iterator<Item = &'a Edit
             let split = if argument.is_empty() { "" } else { "-S " };
             let repaired = format!("#!/usr/bin/env {split}{name} {argument}");
             let text = fs::read(script).on("read", script)?;
-            rewrite(script, &[repaired.trim_end().as_bytes(), &text[length..]].concat())?;
+            files::rewrite(script, &[repaired.trim_end().as_bytes(), &text[length..]].concat())?;
         } else if length > LONGEST_SHEBANG {
             let inner = script.strip_prefix(files_at).unwrap_or(script).display();
             let error = Error::failure(format!(

@@ -7,10 +7,13 @@ mod hooks;
 mod jobserver;
 mod log;
 mod package;
+mod recording;
+mod restoring;
 mod schedule;
 mod sources;
 mod state;
 mod steps;
+mod surroundings;
 mod unpack;
 
 use std::sync::Mutex;
@@ -21,14 +24,15 @@ use std::time::{Duration, Instant};
 
 use rbuild_probe::measurement::Measurement;
 
-pub use log::Log;
+pub use log::{Log, lines as log_lines};
+pub use recording::{note_failures, record_verification};
 pub use state::State;
 
 use crate::error::{Error, Result};
 use crate::fetch::{self, Fetched, Locator};
 use crate::plan::{Goal, Plan, Provided, Task};
 use crate::process;
-use crate::tree::{CheckResult, Ladder, Transaction};
+use crate::tree::{CheckResult, Ladder, StepTime, Transaction};
 use crate::verify::mpi::{self, Climb};
 use jobserver::Jobserver;
 use schedule::{Job, Schedule};
@@ -44,6 +48,8 @@ pub struct Options<'a> {
     pub ignore_test_failure: bool,
     /// Whether to start over where a build could be resumed.
     pub fresh: bool,
+    /// A batch job's own log, which outlasts its scratch folder.
+    pub log: Option<&'a std::path::Path>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -67,11 +73,16 @@ pub struct Outcome {
     pub ladder: Option<Ladder>,
     pub measurements: Vec<Measurement>,
     pub time: Duration,
+    pub steps: Vec<StepTime>,
     /// Another rbuild installed it while this one waited.
     pub was_found_installed: bool,
 }
 
 impl Outcome {
+    pub fn failure(&self) -> Option<&Error> {
+        if let Status::Failed(error) = &self.status { Some(error) } else { None }
+    }
+
     pub fn absorb(&mut self, climb: Climb) {
         self.checks.extend(climb.checks);
         self.ladder = Some(climb.ladder);
@@ -194,7 +205,7 @@ impl Run<'_> {
                 schedule.stop();
             }
             while let Some(index) = schedule.start_next() {
-                if matches!(items[index].task, Task::Keep | Task::External) {
+                if items[index].task.is_idle() {
                     schedule.finish(index, true);
                 } else if self.options.fetch_only {
                     outcomes[index].status = Status::Planned;

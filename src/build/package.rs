@@ -2,27 +2,28 @@
 
 use std::fs;
 use std::path::Path;
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
 use super::hooks::Moment;
 use super::steps::Steps;
 use super::{Outcome, Run, finishing};
-use crate::environment::Edit;
 use crate::error::{Error, Result};
 use crate::fetch::Fetched;
 use crate::plan::{Goal, Instructions, Plan, Step, Task};
 use crate::solve::Need;
-use crate::spec::{ModuleName, Spec};
-use crate::tree::{CheckResult, CheckStatus, Manifest, RECORDS, Receipt, Transaction, UsedSource};
+use crate::spec::ModuleName;
+use crate::tree::{CheckResult, CheckStatus, Manifest, RECORDS, Receipt, StepTime, Transaction};
 use crate::verify::{self, Subject};
 use crate::{files, secrets};
 
+const COMPILE_VARIABLES: [&str; 6] = ["CC", "CXX", "FC", "CFLAGS", "CXXFLAGS", "FCFLAGS"];
+
 /// One package at work.
-struct Work<'a> {
-    run: &'a Run<'a>,
-    plan: &'a Plan<'a>,
-    index: usize,
-    instructions: Instructions<'a>,
+pub(super) struct Work<'a> {
+    pub run: &'a Run<'a>,
+    pub plan: &'a Plan<'a>,
+    pub index: usize,
+    pub instructions: Instructions<'a>,
 }
 
 fn changed_meanwhile(what: &str) -> Error {
@@ -55,7 +56,7 @@ pub(super) fn carry_out(
         let _slot = run.jobserver.acquire()?;
         return prepare()?.check_foreign(outcome);
     }
-    if item.task != Task::Build && item.package.receipt().is_none() {
+    if !item.task.installs() && item.package.receipt().is_none() {
         return Err(not_installed());
     }
     if let (Task::Check, Some(receipt)) = (item.task, item.package.receipt()) {
@@ -71,8 +72,8 @@ pub(super) fn carry_out(
     // Read again: another rbuild may have held the lock since the plan was made.
     let installed = if plan.may_replace(index) { None } else { plan.tree.receipt(&module)? };
     match &installed {
-        None if item.task != Task::Build => return Err(not_installed()),
-        Some(receipt) if item.task == Task::Build && receipt.inputs != item.inputs => {
+        None if !item.task.installs() => return Err(not_installed()),
+        Some(receipt) if item.task.installs() && receipt.inputs != item.inputs => {
             return Err(changed_meanwhile("it"));
         }
         Some(receipt) if plan.goal != Goal::ModuleOnly && plan.is_published(index, receipt) => {
@@ -95,9 +96,10 @@ pub(super) fn carry_out(
         }
     }
     let _slot = run.jobserver.acquire()?;
-    match installed {
-        Some(receipt) => prepare()?.write_module(transaction, receipt, outcome),
-        None => prepare()?.build(transaction, sources, outcome),
+    match (installed, item.cached.as_deref().filter(|_| item.task == Task::Restore)) {
+        (Some(receipt), _) => prepare()?.write_module(transaction, receipt, outcome),
+        (None, Some(found)) => prepare()?.restore(transaction, found, outcome),
+        (None, None) => prepare()?.build(transaction, sources, outcome),
     }
 }
 
@@ -116,7 +118,7 @@ fn installs_in_use(plan: &Plan, index: usize) -> Vec<(usize, ModuleName)> {
 }
 
 impl Work<'_> {
-    fn subject<'a>(&'a self, receipt: &'a Receipt, files_at: &'a Path) -> Subject<'a> {
+    pub(super) fn subject<'a>(&'a self, receipt: &'a Receipt, files_at: &'a Path) -> Subject<'a> {
         Subject {
             plan: self.plan,
             index: self.index,
@@ -151,7 +153,7 @@ impl Work<'_> {
     }
 
     /// Adds the checks that need the install in its prefix, and judges them all.
-    fn exercise(&self, subject: &Subject, outcome: &mut Outcome) -> Result<()> {
+    pub(super) fn exercise(&self, subject: &Subject, outcome: &mut Outcome) -> Result<()> {
         outcome.checks.extend(subject.exercise());
         let on_activity = |what: &str| self.run.observer.activity(self.index, what);
         let climb = subject.climb(self.run.options.mpi, &outcome.checks, &on_activity);
@@ -173,14 +175,14 @@ impl Work<'_> {
         receipt.spec.moduleclass.clone_from(&current.moduleclass);
         receipt.spec.module.clone_from(&current.module);
         receipt.spec.sanity.clone_from(&current.sanity);
-        receipt.environment = self.instructions.module_edits(&receipt.spec, prefix)?;
+        receipt.environment = self.module_edits(&receipt, prefix)?;
         let subject = self.subject(&receipt, prefix);
         outcome.checks = subject.inspect();
         self.exercise(&subject, outcome)?;
         self.publish(transaction, receipt, outcome)
     }
 
-    fn publish(
+    pub(super) fn publish(
         &self,
         transaction: Transaction,
         mut receipt: Receipt,
@@ -215,23 +217,45 @@ impl Work<'_> {
             .map(|old| old.modules)
             .unwrap_or_default();
         let mut steps = Steps::open(self.run, self.index, &self.instructions, sources)?;
-        let receipt = self.build_checked(&mut transaction, &mut steps, sources, outcome).map_err(|error| {
+        let built = self.build_checked(&mut transaction, &mut steps, sources, outcome);
+        outcome.steps = [std::mem::take(&mut steps.times), vec![StepTime::now("end")]].concat();
+        let receipt = built.map_err(|error| {
             // Without this, the next run only loses the resume.
             let _ = steps.give_up(&error);
-            let help = error.help.clone().unwrap_or_else(|| format!("`rbuild shell {module}` opens the step's folder; the next run resumes there"));
-            error.details([format!("log: {}", steps.log.path.display())]).help(help)
+            let can_resume = self.run.options.log.is_none() && !self.instructions.spec.keeps_build;
+            let usual = can_resume.then(|| {
+                format!(
+                    "`rbuild shell {module}` opens the step's folder; the next run resumes there"
+                )
+            });
+            Error { help: error.help.clone().or(usual), ..error }
+                .details([format!("log: {}", steps.log.path.display())])
         })?;
-        if is_first && !self.plan.items[self.index].requested {
-            files::write_atomically(&self.plan.tree.dependency_mark(module), "format 1\n")?;
-        }
+        self.mark_as_dependency(is_first)?;
         // The folder goes while the lock is held, so that it cannot be another rbuild's by then.
-        let _ = files::remove(&super::State::path(folder)).and_then(|()| files::remove(folder));
-        let _ = fs::remove_dir(files::parent(folder));
-        self.publish(transaction, Receipt { modules: earlier, ..receipt }, outcome)?;
+        if files::remove(&super::State::path(folder)).is_ok() && !self.instructions.spec.keeps_build
+        {
+            let _ = files::remove(folder).map(|()| fs::remove_dir(files::parent(folder)));
+        }
+        self.publish(
+            transaction,
+            Receipt { modules: earlier, steps: outcome.steps.clone(), ..receipt },
+            outcome,
+        )?;
         for note in &self.instructions.spec.notes {
             self.run.observer.notice(self.index, self.instructions.bindings.text(note).trim());
         }
         Ok(())
+    }
+
+    pub(super) fn mark_as_dependency(&self, is_first_install: bool) -> Result<()> {
+        if !is_first_install || self.plan.items[self.index].requested {
+            return Ok(());
+        }
+        files::write_atomically(
+            &self.plan.tree.dependency_mark(&self.instructions.module),
+            "format 1\n",
+        )
     }
 
     /// Leaves a checked install in the prefix, not yet committed.
@@ -276,6 +300,8 @@ impl Work<'_> {
         (receipt.bytes, receipt.build_seconds) = (bytes, started.elapsed().as_secs_f64());
         receipt.flaky_tests.clone_from(&outcome.flaky_tests);
         receipt.tests_failed = outcome.tests_failed;
+        receipt.compile_variables = steps.state.environment.clone();
+        receipt.compile_variables.retain(|name, _| COMPILE_VARIABLES.contains(&&**name));
         receipt.tests_skipped =
             self.run.options.skip_tests && !steps.state.has_finished(Step::Test);
 
@@ -288,41 +314,5 @@ impl Work<'_> {
         }
         self.exercise(&self.subject(&receipt, prefix), outcome)?;
         steps.call_hooks(Moment::After, Step::Check).map(|()| receipt)
-    }
-
-    fn receipt(&self, sources: &[Fetched], environment: Vec<Edit>, files_at: &Path) -> Receipt {
-        let Instructions { spec, prefix, folder, .. } = &self.instructions;
-        let used = |fetched: &Fetched| UsedSource {
-            file: fetched.path.file_name().unwrap_or_default().to_string_lossy().into(),
-            sha256: fetched.sha256.clone(),
-        };
-        Receipt {
-            rbuild_version: env!("CARGO_PKG_VERSION").into(),
-            installed_at: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
-            build_seconds: 0.0,
-            bytes: 0,
-            spec: Spec {
-                sources: secrets::hide_in(&spec.sources),
-                options: secrets::hide_in(&spec.options),
-                build: secrets::hide_in(&spec.build),
-                components: secrets::hide_in(&spec.components),
-                ..(*spec).clone()
-            },
-            inputs: self.plan.items[self.index].inputs.clone(),
-            sources: sources.iter().map(used).collect(),
-            dependencies: self.plan.links(self.index, Need::Run),
-            build_dependencies: self.plan.links(self.index, Need::Build),
-            filtered: self.plan.filtered(self.index),
-            system_libraries: self.plan.settings.system_libraries.clone(),
-            build_folder: folder.clone(),
-            staged: files_at != prefix,
-            environment,
-            modules: Vec::new(),
-            checks: Vec::new(),
-            ladder: None,
-            flaky_tests: Vec::new(),
-            tests_skipped: false,
-            tests_failed: false,
-        }
     }
 }

@@ -1,17 +1,16 @@
-//! The flags and subcommands. Those that are also settings are in [`Layer`].
+//! The flags. Those that are also settings are in [`Layer`].
 
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand, ValueEnum};
+use clap::Parser;
 
-use super::config::ConfigArgs;
-use super::lifecycle::CleanArgs;
-use super::verify::{Format, VerifyArgs};
+use super::commands::Command;
+use super::verify::Format;
 use crate::error::{Error, Result};
 use crate::plan::Goal;
 use crate::recipe::Tweak;
 use crate::report::Verbosity;
-use crate::settings::Layer;
+use crate::settings::{Glob, Layer};
 use crate::spec::{Toolchain, Version};
 
 const EXAMPLES: &str = "\
@@ -20,12 +19,13 @@ Examples:
   rbuild OpenMPI-5.0.10.toml --variant rocm -D  show what a ROCm stack needs
   rbuild lz4-1.9.4-GCCcore-13.3.0.eb            build an easyconfig from --robot-paths
   rbuild verify --mpi /opt/mpi --gpu cuda       prove what an MPI can do here
+  rbuild --stack site.toml --job                build a stack for each host group, in batch jobs
   rbuild -S ucx                                 search the recipes
 
 Exit status: 0 all done; 1 a build, download or check failed; 2 the request is wrong.";
 
 /// Builds HPC software from recipes, installs it as Lmod modules, and checks that it works.
-#[derive(Debug, Parser)]
+#[derive(Debug, Clone, Parser)]
 #[command(name = "rbuild", version, after_help = EXAMPLES, max_term_width = 110, args_override_self = true)]
 #[command(override_usage = "rbuild [OPTIONS] RECIPE...\n       rbuild [OPTIONS] COMMAND")]
 pub struct Args {
@@ -85,7 +85,7 @@ pub struct Args {
 
     /// Build with this toolchain, and move the dependencies that it lacks over too
     #[arg(long, global = true, value_name = "NAME,VERSION", help_heading = "Build")]
-    try_toolchain: Option<String>,
+    pub try_toolchain: Option<String>,
 
     /// After a failure, build all that does not depend on it
     #[arg(long, help_heading = "Build")]
@@ -137,103 +137,42 @@ pub struct Args {
     #[arg(long, global = true, help_heading = "MPI checks")]
     pub require_gpu: bool,
 
+    /// Submit a batch job for each package, to Slurm or Grid Engine
+    #[arg(long, global = true, help_heading = "Cluster")]
+    pub job: bool,
+
+    /// The profile's host groups to work on [default: with --job or --stack all, otherwise none]
+    #[arg(
+        long,
+        global = true,
+        value_name = "PATTERN,...",
+        value_delimiter = ',',
+        help_heading = "Cluster"
+    )]
+    pub host_group: Vec<Glob>,
+
+    /// Build a stack file's recipes for each cell of its matrix
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Cluster")]
+    pub stack: Option<PathBuf>,
+
+    /// Follow the stack's lock file, or fail
+    #[arg(long, global = true, help_heading = "Cluster")]
+    pub locked: bool,
+
     /// Print one JSON document on standard output
     #[arg(long, global = true, help_heading = "Output")]
-    json: bool,
+    pub json: bool,
 
     /// Show each command and each check
     #[arg(short, long, global = true, overrides_with = "quiet", help_heading = "Output")]
-    verbose: bool,
+    pub verbose: bool,
 
     /// Show only warnings and errors
     #[arg(short, long, global = true, help_heading = "Output")]
-    quiet: bool,
+    pub quiet: bool,
 
     #[command(flatten)]
     pub settings: Layer,
-}
-
-#[derive(Debug, Subcommand)]
-pub enum Command {
-    /// Show what recipes say, with templates and the variant applied
-    Show {
-        #[arg(value_name = "RECIPE", required = true)]
-        recipes: Vec<PathBuf>,
-    },
-    /// Turn easyconfigs into TOML recipes that give the same specs
-    Convert {
-        #[arg(value_name = "EASYCONFIG", required = true)]
-        recipes: Vec<PathBuf>,
-        /// The folder to write the recipes and their patches to [default: print the recipe]
-        #[arg(short, long, value_name = "DIR")]
-        output: Option<PathBuf>,
-        /// Replace recipes that are there
-        #[arg(short, long)]
-        force: bool,
-    },
-    /// Count the easyconfigs that load and that can be built, and show what would unlock the most
-    Coverage {
-        /// [default: the robot path]
-        #[arg(value_name = "FOLDER")]
-        folders: Vec<PathBuf>,
-    },
-    /// Show each setting with its origin, or import EasyBuild's
-    Config(ConfigArgs),
-    /// Check an installed module, or prove what any MPI can do
-    Verify(Box<VerifyArgs>),
-    /// Show who needs a package in the graph of some recipes
-    Why {
-        /// A package's name, a name that it provides, or its module
-        name: String,
-        #[arg(value_name = "RECIPE", required = true)]
-        recipes: Vec<PathBuf>,
-    },
-    /// Show the dependency graph of some recipes
-    Graph {
-        #[arg(value_name = "RECIPE", required = true)]
-        recipes: Vec<PathBuf>,
-        #[arg(long, value_enum, default_value = "text")]
-        format: GraphFormat,
-        /// Short for --format dot
-        #[arg(long, conflicts_with = "format")]
-        dot: bool,
-    },
-    /// List the installs with their size, state and the rung that they reached
-    List {
-        /// Only modules whose names hold this text
-        pattern: Option<String>,
-    },
-    /// Remove installs and their modules
-    Uninstall {
-        #[arg(value_name = "MODULE", required = true)]
-        modules: Vec<String>,
-        /// Also remove the installs that load them
-        #[arg(long)]
-        dependents: bool,
-    },
-    /// Go back to the install before the last rebuild, or forward again
-    Rollback { module: String },
-    /// Remove what interrupted runs have left, and what the flags select
-    Clean(CleanArgs),
-    /// Print the log of a package's unfinished build, or else of its install
-    Log {
-        module: String,
-        /// Go on printing until the build ends
-        #[arg(short, long)]
-        follow: bool,
-    },
-    /// Open a shell in the folder and environment of a build's failed step
-    Shell { module: String },
-    /// Print the JSON Schema of recipes, for editors
-    Schema,
-    /// Print a completion script for a shell
-    Completions { shell: clap_complete::Shell },
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum GraphFormat {
-    Text,
-    Dot,
 }
 
 impl Args {

@@ -1,80 +1,145 @@
 //! The main job: from recipes to a plan, and from its outcome to what is printed.
 
-use std::path::PathBuf;
+use std::collections::{BTreeSet, HashMap};
 
 use rbuild_easyblocks::Registry;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Args, Session, verify};
+use super::{Args, Matrix, Session, submitting, verify};
 use crate::build::{self, Outcome, Status};
 use crate::error::{Error, Result};
-use crate::files;
+use crate::host::Cpu;
 use crate::plan::{Goal, Plan, Task};
 use crate::report::{self, Progress, Verbosity, json, print, print_aside};
-use crate::settings::Settings;
-use crate::tree::Tree;
+use crate::stack::Cell;
 use crate::verify::mpi;
+use crate::{files, process};
 
-/// Runs each set of arguments in turn. All are planned first, so that a wrong one stops the first.
-pub(super) fn run_all(all: &[Args], easyblocks: &Registry) -> Result<u8> {
-    let settings = all.iter().map(super::settings).collect::<Result<Vec<Settings>>>()?;
-    let trees: Vec<Tree> = settings.iter().map(Tree::new).collect();
-    let sessions = all.iter().zip(&settings).zip(&trees).map(|((args, settings), tree)| Session {
-        args,
-        settings,
-        easyblocks,
-        tree,
-    });
-    let sessions: Vec<Session> = sessions.collect();
-    if sessions.len() > 1 {
-        sessions.iter().try_for_each(|session| session.checked_plan().map(drop))?;
+pub(super) fn run(args: &Args, matrix: Matrix, easyblocks: &Registry) -> Result<u8> {
+    if args.job && !args.fetch {
+        return submitting::submit(args, matrix, easyblocks, &|_, _| Ok(Vec::new()));
     }
-    let (mut status, mut packages) = (0, Vec::<Value>::new());
-    for session in &sessions {
-        session.apply_umask();
-        let (own, more) = session.build()?;
-        status = status.max(own);
-        let is_new = |entry: &Value| {
-            packages.iter().all(|known| {
-                (&known["module"], &known["prefix"]) != (&entry["module"], &entry["prefix"])
-            }) || entry["action"] == "check"
-        };
-        let more: Vec<Value> = more.into_iter().filter(is_new).collect();
-        packages.extend(more);
-        if crate::process::caught_signal().is_some() || (own != 0 && !session.args.keep_going) {
-            break;
-        }
-    }
-    if all.iter().any(Args::wants_json) {
-        print(json::document(packages));
+    let (status, packages) = build_all(&matrix.sessions(easyblocks))?;
+    if args.wants_json() {
+        print(matrix.document(packages));
     }
     Ok(status)
 }
 
+/// Runs each cell in turn. All are planned first, so that a wrong one stops the first.
+pub(super) fn build_all(sessions: &[Session]) -> Result<(u8, Vec<Value>)> {
+    if sessions.len() > 1 {
+        sessions.iter().try_for_each(|session| {
+            session
+                .checked_plan(&BTreeSet::new())
+                .map(drop)
+                .map_err(|error| session.about_cell(error))
+        })?;
+    }
+    let (mut status, mut packages) = (0, Vec::new());
+    for session in sessions {
+        session.settings.apply_umask();
+        session.announce_cell();
+        let (own, more) = session.build()?;
+        status = status.max(own);
+        packages.extend(more);
+        if process::caught_signal().is_some() || (own != 0 && !session.args.keep_going) {
+            break;
+        }
+    }
+    Ok((status, packages))
+}
+
 impl<'a> Session<'a> {
-    fn is_plan_only(&self) -> bool {
-        self.args.dry_run || self.args.extended_dry_run || self.args.missing_modules
+    pub(super) fn about_cell(&self, error: Error) -> Error {
+        if self.assignment.cell == Cell::default() {
+            error
+        } else {
+            error.details([format!("in the cell `{}`", self.assignment.cell)])
+        }
     }
 
-    fn checked_plan(&self) -> Result<Plan<'a>> {
-        self.settings.check_places()?;
-        self.settings.check_hooks()?;
-        let plan = self.plan(&self.args.recipes, self.args.goal())?;
-        if !self.is_plan_only() && !self.args.fetch {
-            plan.check_buildable()?;
+    pub(super) fn announce_cell(&self) {
+        if self.assignment.cell != Cell::default()
+            && !self.args.wants_json()
+            && self.args.verbosity() > Verbosity::Quiet
+        {
+            print(format!("== {}", self.assignment.cell));
         }
+    }
+
+    /// The plan, after what there is to say about it.
+    pub(super) fn announced_plan(&self) -> Result<Plan<'a>> {
+        let (plan, refusals) = self.checked_plan(&BTreeSet::new())?;
+        refusals.iter().for_each(|refusal| print_aside(format!("warning: {}", refusal.message)));
+        report::text::warn_of_stale(&plan);
         Ok(plan)
+    }
+
+    /// A package that cannot be restored is built, under a new plan that has its tools.
+    fn execute_or_build_instead(&self, plan: &mut Plan<'a>) -> Result<Vec<Outcome>> {
+        let options = mpi::Options { require_gpu: self.args.require_gpu, ..Default::default() };
+        let (mut refused, mut finished) = (BTreeSet::new(), HashMap::new());
+        loop {
+            let mut outcomes = self.execute(plan, &options)?;
+            let failed = |task| {
+                plan.items
+                    .iter()
+                    .zip(&outcomes)
+                    .filter(move |(item, outcome)| item.task == task && outcome.failure().is_some())
+            };
+            let unrestored: Vec<String> =
+                failed(Task::Restore).map(|(item, _)| item.package.label()).collect();
+            let may_go_on = self.assignment.may_build
+                && process::caught_signal().is_none()
+                && (self.args.keep_going || failed(Task::Build).count() == 0);
+            for (item, outcome) in plan.items.iter_mut().zip(&mut outcomes) {
+                if let Some(earlier) = finished.get(&item.package.label()).cloned() {
+                    (item.task, *outcome) = earlier;
+                } else if !item.task.is_idle() && matches!(outcome.status, Status::Done) {
+                    finished.insert(item.package.label(), (item.task, outcome.clone()));
+                }
+            }
+            if unrestored.is_empty() || !may_go_on {
+                return Ok(outcomes);
+            }
+            print_aside(format!(
+                "warning: {} cannot be restored, and will be built",
+                unrestored.join(", ")
+            ));
+            refused.extend(unrestored);
+            *plan = self.checked_plan(&refused)?.0;
+        }
+    }
+
+    /// A host that only downloads may have no cargo, and the probe may be shipped or cached.
+    pub(super) fn fetch_for_probe(&self, plan: &Plan) {
+        let builds_mpi = |at: usize| {
+            plan.items[at].task == Task::Build
+                && plan.planned_instructions(at).is_ok_and(|i| i.is_mpi())
+        };
+        if (0..plan.items.len()).any(builds_mpi)
+            && let Err(error) = mpi::fetch_crates(self.settings)
+        {
+            print_aside(format!("warning: {}: {}", error.message, error.details.join("\n")));
+        }
     }
 
     /// The exit status, and with `--json` the packages.
     fn build(&self) -> Result<(u8, Vec<Value>)> {
-        let (args, mut plan) = (self.args, self.checked_plan()?);
+        let (args, mut plan) = (self.args, self.announced_plan()?);
         if args.require_gpu {
             plan.recheck_mpi();
         }
-        report::text::warn_of_stale(&plan);
         if self.is_plan_only() {
             return Ok((0, self.show_plan(&plan)?));
+        }
+        let target = self.settings.group().map(|group| group.cpu().to_string());
+        if let Some(target) = target.filter(|target| !args.fetch && !Cpu::of_host().runs(target)) {
+            print_aside(format!(
+                "warning: this {} host may not run what is compiled for {target}; --job builds on the group's own",
+                Cpu::of_host()
+            ));
         }
         if args.try_software_version.is_some() {
             print_aside(
@@ -82,29 +147,19 @@ impl<'a> Session<'a> {
             );
         }
 
-        let outcomes = self.execute(
-            &plan,
-            &mpi::Options { require_gpu: args.require_gpu, ..Default::default() },
-        )?;
-        let builds_mpi = |at: usize| {
-            plan.items[at].task == Task::Build
-                && plan.planned_instructions(at).is_ok_and(|i| i.is_mpi())
-        };
-        // A host that only downloads may have no cargo, and the probe may be shipped or cached.
-        if args.fetch
-            && (0..plan.items.len()).any(builds_mpi)
-            && let Err(error) = mpi::fetch_crates(self.settings)
-        {
-            print_aside(format!("warning: {}: {}", error.message, error.details.join("\n")));
+        let outcomes = self.execute_or_build_instead(&mut plan)?;
+        if args.fetch {
+            self.fetch_for_probe(&plan);
         }
         if !args.wants_json() {
             self.print_outcomes(&plan, &outcomes);
         }
         if !args.fetch && plan.goal != Goal::SanityCheckOnly {
+            build::note_failures(&plan, &outcomes);
             self.note_requests(&plan, &outcomes);
             self.set_defaults(&plan, &outcomes)?;
             let has_changed =
-                plan.items.iter().any(|item| matches!(item.task, Task::Build | Task::Module));
+                plan.items.iter().any(|item| item.task.installs() || item.task == Task::Module);
             self.refresh_spider_cache(has_changed || args.set_default_module);
         }
         let packages =
@@ -151,35 +206,8 @@ impl<'a> Session<'a> {
         }
     }
 
-    pub(super) fn dump_environments(&self) -> Result<()> {
-        let (plan, mut written) = (self.plan(&self.args.recipes, Goal::Rebuild)?, Vec::new());
-        for (index, spec) in plan
-            .items
-            .iter()
-            .enumerate()
-            .filter_map(|(at, item)| Some((at, item.spec().filter(|_| item.requested)?)))
-        {
-            let module = spec.module_name();
-            let path = PathBuf::from(format!("{}-{}.env", module.name, module.version));
-            if files::is_present(&path) && !self.args.force {
-                return Err(Error::request(format!("{} exists", path.display()))
-                    .help("--force replaces it"));
-            }
-            files::write_atomically(
-                &PathBuf::from(".").join(&path),
-                report::commands::environment_script(&plan, index)?,
-            )?;
-            print_aside(format!("wrote {}", path.display()));
-            written.push(path.display().to_string());
-        }
-        if self.args.wants_json() {
-            print(json!({ "format": json::FORMAT, "scripts": written }));
-        }
-        Ok(())
-    }
-
     /// What was asked for by name is no longer a mere dependency, and its dependents may be stale.
-    fn note_requests(&self, plan: &Plan, outcomes: &[Outcome]) {
+    pub(super) fn note_requests(&self, plan: &Plan, outcomes: &[Outcome]) {
         let done = plan
             .items
             .iter()
@@ -205,7 +233,9 @@ impl<'a> Session<'a> {
         let options = build::Options {
             mpi,
             keep_going,
-            fetch_only: fetch,
+            // Jobs run offline, so their submitter only fetches.
+            fetch_only: fetch || self.args.job,
+            log: None,
             skip_tests: skip_test_step,
             ignore_test_failure,
             fresh,
@@ -229,7 +259,7 @@ impl<'a> Session<'a> {
         }
     }
 
-    fn show_plan(&self, plan: &Plan) -> Result<Vec<Value>> {
+    pub(super) fn show_plan(&self, plan: &Plan) -> Result<Vec<Value>> {
         let Args { missing_modules, extended_dry_run, .. } = *self.args;
         if !self.args.wants_json() {
             return report::text::plan(plan, missing_modules, extended_dry_run)

@@ -1,4 +1,4 @@
-//! `rbuild config`: each setting with its origin, and EasyBuild's as rbuild's.
+//! `rbuild config`: each setting with its origin, EasyBuild's as rbuild's, and a drafted profile.
 
 use std::path::PathBuf;
 
@@ -12,11 +12,15 @@ use crate::files;
 use crate::report::{json::FORMAT, print, print_aside};
 use crate::settings::{self, Layer, Settings};
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Clone, clap::Args)]
 pub struct ConfigArgs {
     /// Print EasyBuild's configuration as a config.toml, from FILE or its usual files, and EASYBUILD_* variables
     #[arg(long, value_name = "FILE", num_args = 0..)]
     import_easybuild: Option<Vec<PathBuf>>,
+
+    /// Print a first profile of this cluster, from the host and its scheduler
+    #[arg(long, conflicts_with = "import_easybuild")]
+    draft_profile: bool,
 
     /// Save the import as your config.toml
     #[arg(long, requires = "import_easybuild")]
@@ -24,6 +28,10 @@ pub struct ConfigArgs {
 }
 
 pub fn run(args: &Args, own: &ConfigArgs, matches: &ArgMatches) -> Result<()> {
+    if own.draft_profile {
+        print_config(args, &crate::jobs::draft_profile(&super::settings(args, None)?)?);
+        return Ok(());
+    }
     let Some(files) = &own.import_easybuild else { return show(args, matches) };
     let text = settings::easybuild::import(files)?;
     let layer = toml::from_str::<Layer>(&text).map_err(|cause| Error::request(cause.to_string()));
@@ -39,17 +47,21 @@ pub fn run(args: &Args, own: &ConfigArgs, matches: &ArgMatches) -> Result<()> {
         files::write_atomically(&file, &text)?;
         print_aside(format!("wrote {}", file.display()));
     }
+    print_config(args, &text);
+    Ok(())
+}
+
+fn print_config(args: &Args, text: &str) {
     if args.wants_json() {
         print(json!({ "format": FORMAT, "config": text }))
     } else {
         print(text.trim_end())
     }
-    Ok(())
 }
 
 fn show(args: &Args, matches: &ArgMatches) -> Result<()> {
     let (layers, used) =
-        (Settings::layers(args.settings.clone())?, Settings::load(args.settings.clone())?);
+        (settings::layers(args.settings.clone())?, super::Assignment::only(args)?.settings);
     let layers: Vec<(_, Value)> = layers
         .into_iter()
         .map(|(file, layer)| (file, serde_json::to_value(layer).unwrap_or_default()))
@@ -74,9 +86,10 @@ fn show(args: &Args, matches: &ArgMatches) -> Result<()> {
     {
         let id = name.replace('-', "_");
         let Some(flag) = command.get_arguments().find(|flag| *flag.get_id() == id) else {
-            // Externals and overrides add up over the files.
-            let given =
-                layers.iter().filter(|(_, layer)| ![json!({}), json!([])].contains(&layer[name]));
+            // Tables are only in files, and most add up over them.
+            let given = layers
+                .iter()
+                .filter(|(_, layer)| ![json!({}), json!([]), Value::Null].contains(&layer[name]));
             rows.extend(given.filter_map(|(file, layer)| {
                 Some((name, layer[name].clone(), file.as_ref()?.display().to_string()))
             }));

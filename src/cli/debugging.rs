@@ -1,17 +1,22 @@
-//! `log` and `shell`: looking into a build.
+//! `log`, `shell` and `--dump-env-script`: looking into a build.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::os::unix::process::CommandExt;
 
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
 use super::Session;
 use crate::build::{Log, State};
 use crate::environment::Environment;
 use crate::error::{Error, OnPath, Result};
-use crate::process;
-use crate::report::{print, print_aside};
+use crate::plan::Goal;
+use crate::report::{self, json, print, print_aside};
 use crate::spec::ModuleName;
 use crate::tree::RECORDS;
+use crate::{files, process};
 
 impl Session<'_> {
     fn built_or_building(&self, name: &str) -> Result<ModuleName> {
@@ -41,25 +46,34 @@ impl Session<'_> {
             );
             return Ok(0);
         }
-        let (mut reader, mut line) =
-            (BufReader::new(File::open(&path).on("open", &path)?), Vec::new());
-        let mut may_grow = follow;
-        loop {
-            let length =
-                (&mut reader).take(1 << 16).read_until(b'\n', &mut line).on("read", &path)?;
-            if length == 0 && may_grow {
-                // One more pass after the lock has gone gets the last lines.
-                may_grow = self.tree.is_locked(&module);
-                std::thread::sleep(process::POLL);
-            } else if line.ends_with(b"\n")
-                || line.len() >= 1 << 16
-                || (length == 0 && !line.is_empty())
-            {
-                print(String::from_utf8_lossy(&std::mem::take(&mut line)).trim_end_matches('\n'));
-            } else if length == 0 {
-                return Ok(0);
+        print_log(&path, follow, || Ok(self.tree.is_locked(&module))).map(|()| 0)
+    }
+
+    pub(super) fn dump_environments(&self) -> Result<()> {
+        let (plan, mut written) = (self.plan(&self.args.recipes, Goal::Rebuild)?, Vec::new());
+        for (index, spec) in plan
+            .items
+            .iter()
+            .enumerate()
+            .filter_map(|(at, item)| Some((at, item.spec().filter(|_| item.requested)?)))
+        {
+            let module = spec.module_name();
+            let path = PathBuf::from(format!("{}-{}.env", module.name, module.version));
+            if files::is_present(&path) && !self.args.force {
+                return Err(Error::request(format!("{} exists", path.display()))
+                    .help("--force replaces it"));
             }
+            files::write_atomically(
+                &PathBuf::from(".").join(&path),
+                report::commands::environment_script(&plan, index)?,
+            )?;
+            print_aside(format!("wrote {}", path.display()));
+            written.push(path.display().to_string());
         }
+        if self.args.wants_json() {
+            print(json!({ "format": json::FORMAT, "scripts": written }));
+        }
+        Ok(())
     }
 
     pub(super) fn shell(&self, name: &str) -> Result<u8> {
@@ -84,5 +98,30 @@ impl Session<'_> {
             .current_dir(&state.folder)
             .exec();
         Err(failure).on("start bash in", &state.folder)
+    }
+}
+
+/// With `follow`, goes on for as long as `is_written_to` says.
+pub fn print_log(
+    path: &Path,
+    follow: bool,
+    mut is_written_to: impl FnMut() -> Result<bool>,
+) -> Result<()> {
+    let (mut reader, mut line) = (BufReader::new(File::open(path).on("open", path)?), Vec::new());
+    let mut may_grow = follow;
+    loop {
+        let length = (&mut reader).take(1 << 16).read_until(b'\n', &mut line).on("read", path)?;
+        if length == 0 && may_grow {
+            // One more pass after the writer has gone gets the last lines.
+            may_grow = is_written_to()?;
+            std::thread::sleep(process::POLL);
+        } else if line.ends_with(b"\n")
+            || line.len() >= 1 << 16
+            || (length == 0 && !line.is_empty())
+        {
+            print(String::from_utf8_lossy(&std::mem::take(&mut line)).trim_end_matches('\n'));
+        } else if length == 0 {
+            return Ok(());
+        }
     }
 }

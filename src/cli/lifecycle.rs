@@ -16,7 +16,7 @@ use crate::spec::ModuleName;
 use crate::tree::{Inventory, Receipt};
 use crate::{files, process};
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Clone, clap::Args)]
 pub struct CleanArgs {
     /// The folders of failed builds, which is the default
     #[arg(long)]
@@ -144,6 +144,11 @@ impl Session<'_> {
             None if !self.tree.is_published(receipt) => {
                 ("interrupted", "build it again, or run `rbuild clean`".into())
             }
+            None if let Some(failed) =
+                receipt.verifications.iter().find(|later| later.failure.is_some()) =>
+            {
+                ("broken", report::outcome::verified(failed))
+            }
             None if !item.stale.is_empty() => {
                 ("stale", format!("changed: {}", item.stale.join(", ")))
             }
@@ -152,7 +157,8 @@ impl Session<'_> {
         json!({
             "name": module.name, "version": receipt.spec.version, "module": module.to_string(), "state": state,
             "detail": detail, "stale": item.stale, "bytes": receipt.bytes, "installed_at": receipt.installed_at,
-            "ladder": receipt.ladder, "requested": !self.tree.dependency_mark(&module).exists(),
+            "ladder": receipt.latest_ladder(), "verifications": receipt.verifications,
+            "requested": !self.tree.dependency_mark(&module).exists(),
             "has_previous": self.tree.previous(&module).exists(),
         })
     }

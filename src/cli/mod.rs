@@ -1,43 +1,54 @@
 //! The command line: from arguments to a plan, and from its outcome to an exit status.
 
 mod args;
+mod benchmarks;
 mod building;
+mod caching;
+mod cells;
 mod checksums;
+mod commands;
 mod config;
 mod debugging;
 mod easystack;
+mod jobs;
 mod lifecycle;
 mod migration;
 mod naming;
+mod planning;
 mod queries;
+mod reporting;
+mod submitting;
 mod verify;
 
+use std::cell::OnceCell;
 use std::ffi::OsString;
-use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
 use rbuild_easyblocks::Registry;
 
 use crate::error::{Error, OnPath, Result};
-use crate::plan::{Goal, Plan};
 use crate::process;
-use crate::recipe::{self, Catalog, Recipe};
+use crate::recipe;
 use crate::report::{json, print, print_aside};
 use crate::settings::{Settings, advice_for};
-use crate::solve::{self, Request};
-use crate::spec::Spec;
+use crate::solve::Pins;
+use crate::spec::Name;
 use crate::tree::Tree;
-use args::{Args, Command, GraphFormat};
+use args::Args;
+use cells::{Assignment, Matrix};
+use commands::{Command, GraphFormat};
 
 /// What every command works with.
 struct Session<'a> {
+    assignment: &'a Assignment,
     args: &'a Args,
     settings: &'a Settings,
     easyblocks: &'a Registry,
     tree: &'a Tree,
+    /// The choices of a lock file, or of a stack's first plan.
+    pins: OnceCell<Pins>,
 }
 
 fn parse(
@@ -112,25 +123,35 @@ fn dispatch(args: &Args, matches: &ArgMatches, easyblocks: &Registry) -> Result<
             print(String::from_utf8_lossy(&script));
         }
         Some(Command::Config(own)) => config::run(args, own, matches)?,
+        Some(Command::Job(command)) => return jobs::run(args, command, easyblocks),
+        Some(Command::Lock { file }) => planning::lock(args, file, easyblocks)?,
+        Some(Command::Bench(own)) => return benchmarks::run(args, own, easyblocks),
+        Some(Command::Cache(command)) => return caching::run(args, command, easyblocks),
+        Some(Command::Report(own)) => reporting::run(args, own, easyblocks)?,
         None if let Some(file) = &args.easystack => {
-            return building::run_all(&easystack::read(file)?, easyblocks);
+            let mut matrix = Matrix::default();
+            easystack::read(file)?
+                .iter()
+                .try_for_each(|entry| matrix.add(entry, &entry.recipes, args.job))?;
+            return building::run(args, matrix, easyblocks);
         }
-        None if !args.recipes.is_empty()
+        None if (!args.recipes.is_empty() || args.stack.is_some())
             && args.inject_checksums.is_none()
             && !args.dump_env_script =>
         {
-            return building::run_all(std::slice::from_ref(args), easyblocks);
+            return building::run(args, Matrix::of(args, &args.recipes, args.job)?, easyblocks);
         }
-        _ => {
-            let settings = &settings(args)?;
-            return Session { args, settings, easyblocks, tree: &Tree::new(settings) }.run();
+        Some(_) if args.job || args.locked || args.stack.is_some() => {
+            return Err(Error::request("this command takes none of --job, --stack and --locked")
+                .help("`rbuild RECIPE --sanity-check-only --job` checks an install in a job"));
         }
+        _ => return Assignment::only(args)?.session(easyblocks).run(),
     }
     Ok(0)
 }
 
-fn settings(args: &Args) -> Result<Settings> {
-    let mut settings = Settings::load(args.settings.clone())?;
+fn settings(args: &Args, group: Option<&Name>) -> Result<Settings> {
+    let mut settings = Settings::load(args.settings.clone(), group)?;
     let given = args.robot.iter().flatten().flat_map(std::env::split_paths);
     let first = given
         .filter(|path| !path.as_os_str().is_empty())
@@ -139,12 +160,7 @@ fn settings(args: &Args) -> Result<Settings> {
     Ok(Settings { hides_requests: args.hidden, ..settings })
 }
 
-impl<'a> Session<'a> {
-    /// Builds inherit it, so the caller's own never decides who can read an install.
-    fn apply_umask(&self) {
-        rustix::process::umask(rustix::fs::Mode::from_raw_mode(self.settings.sharing.umask));
-    }
-
+impl Session<'_> {
     /// For a command that may take modules away or bring them back.
     fn changing_modules(&self, command: impl FnOnce() -> Result<u8>) -> Result<u8> {
         let status = command();
@@ -153,7 +169,7 @@ impl<'a> Session<'a> {
     }
 
     fn run(&self) -> Result<u8> {
-        self.apply_umask();
+        self.settings.apply_umask();
         match (&self.args.command, &self.args.search) {
             (Some(Command::Verify(args)), _) => return self.verify(args),
             (Some(Command::List { pattern }), _) => return self.list(pattern.as_deref()),
@@ -184,47 +200,5 @@ impl<'a> Session<'a> {
             _ => self.inject_checksums()?,
         }
         Ok(0)
-    }
-
-    /// The recipes on the command line, as the `--try` flags change them.
-    fn open(&self, catalog: &mut Catalog, recipes: &[PathBuf]) -> Result<Vec<Arc<Recipe>>> {
-        let opened = catalog.open(recipes, &self.args.tweak()?)?;
-        let mut survey = solve::Survey::new(catalog, self.tree);
-        opened.into_iter().map(|recipe| survey.at_own_level(recipe)).collect()
-    }
-
-    /// The variant goes to each recipe that has it, and at least one has to.
-    fn specs(&self, recipes: Vec<Arc<Recipe>>) -> Result<Vec<(Arc<Recipe>, Arc<Spec>)>> {
-        let variant = self.args.variant.as_deref();
-        if let Some(name) =
-            variant.filter(|name| recipes.iter().all(|recipe| recipe.variant(name).is_none()))
-        {
-            let known: Vec<&str> =
-                recipes.iter().flat_map(|recipe| recipe.variant_names()).collect();
-            let files: Vec<String> =
-                recipes.iter().map(|recipe| recipe.origin.file_name()).collect();
-            let help = match known.as_slice() {
-                [] => "leave out --variant".into(),
-                names => format!("the variants are: {}", names.join(", ")),
-            };
-            let error =
-                Error::request(format!("there is no variant `{name}` in {}", files.join(" or ")));
-            return Err(error.help(help).suggest(name, known));
-        }
-        let request = |recipe: Arc<Recipe>| {
-            let spec =
-                variant.and_then(|name| recipe.variant(name)).unwrap_or(&recipe.plain).clone();
-            (recipe, spec)
-        };
-        Ok(recipes.into_iter().map(request).collect())
-    }
-
-    fn plan(&self, recipes: &[PathBuf], goal: Goal) -> Result<Plan<'a>> {
-        let mut catalog = Catalog::new(self.settings, self.easyblocks)?;
-        let request = |(recipe, spec)| Request::Recipe { recipe, spec, stance: goal.stance() };
-        let requests: Vec<Request> =
-            self.specs(self.open(&mut catalog, recipes)?)?.into_iter().map(request).collect();
-        let solution = solve::solve(&requests, &catalog, self.settings, self.tree, goal.gone())?;
-        Plan::new(&solution, goal, self.settings, self.easyblocks, self.tree)
     }
 }

@@ -20,7 +20,7 @@ use crate::tree::CheckStatus;
 use crate::verify::mpi::{self, Climber, Installation, Repeat, Target};
 use crate::{host, process, verify};
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Clone, clap::Args)]
 pub struct VerifyArgs {
     /// A module of rbuild's tree, or one on MODULEPATH that loads an MPI
     #[arg(required_unless_present = "mpi", conflicts_with = "mpi")]

@@ -21,6 +21,18 @@ struct Fault {
     cause: String,
     /// `None` when trying again cannot help; otherwise the least time to wait.
     retry_after: Option<Duration>,
+    /// Whether the server works, and has no such file.
+    is_absence: bool,
+}
+
+impl Fault {
+    fn new(cause: impl ToString, retry_after: Option<Duration>) -> Self {
+        Self { cause: cause.to_string(), retry_after, is_absence: false }
+    }
+
+    fn about(self, url: &str) -> Error {
+        Error::failure(format!("{}: {}", without_secrets(url), self.cause))
+    }
 }
 
 type Piece = std::result::Result<Vec<u8>, Fault>;
@@ -39,6 +51,28 @@ pub fn without_secrets(url: &str) -> String {
 
 /// The draft lies beside `target`, and is not yet checked.
 pub fn download(url: &str, target: &Path, settings: &Settings) -> Result<NamedTempFile> {
+    attempt(url, target, u64::MAX, settings)?.map_err(|fault| fault.about(url))
+}
+
+/// The same for a file of up to `limit` bytes, which may well not be there.
+pub fn download_if_there(
+    url: &str,
+    target: &Path,
+    limit: u64,
+    settings: &Settings,
+) -> Result<Option<NamedTempFile>> {
+    match attempt(url, target, limit, settings)? {
+        Err(fault) if fault.is_absence => Ok(None),
+        ended => ended.map(Some).map_err(|fault| fault.about(url)),
+    }
+}
+
+fn attempt(
+    url: &str,
+    target: &Path,
+    limit: u64,
+    settings: &Settings,
+) -> Result<std::result::Result<NamedTempFile, Fault>> {
     let (mut pause, mut retries) = (FIRST_PAUSE, settings.download_retries);
     loop {
         process::check_signal()?;
@@ -46,13 +80,11 @@ pub fn download(url: &str, target: &Path, settings: &Settings) -> Result<NamedTe
         let fault = if url.starts_with("ftp:") {
             by_ftp(url, &draft, settings)?
         } else {
-            receive(&request(url, agent(settings)), &mut draft)?
+            receive(&request(url, agent(settings)), &mut draft, limit)?
         };
-        let Some(Fault { cause, retry_after }) = fault else { return Ok(draft) };
+        let Some(fault) = fault else { return Ok(Ok(draft)) };
         drop(draft);
-        let Some(asked) = retry_after.filter(|_| retries > 0) else {
-            return Err(Error::failure(format!("{}: {cause}", without_secrets(url))));
-        };
+        let Some(asked) = fault.retry_after.filter(|_| retries > 0) else { return Ok(Err(fault)) };
         let until = Instant::now() + pause.max(asked).min(LONGEST_PAUSE);
         while Instant::now() < until && process::caught_signal().is_none() {
             std::thread::sleep(process::POLL);
@@ -77,13 +109,15 @@ fn by_ftp(url: &str, draft: &NamedTempFile, settings: &Settings) -> Result<Optio
     ]);
     let log = tempfile::tempfile().on("write in", &std::env::temp_dir())?;
     let ended = process::run(curl.arg(draft.path()).args(["--", url]), &log, Default::default());
-    Ok(ended.err().map(|how| Fault { cause: format!("curl {how}"), retry_after: None }))
+    Ok(ended.err().map(|how| Fault::new(format!("curl {how}"), None)))
 }
 
 fn open(url: &str, agent: &ureq::Agent) -> std::result::Result<Box<dyn Read>, Fault> {
     if let Some(path) = url.strip_prefix("file://") {
-        let file = File::open(path)
-            .map_err(|cause| Fault { cause: cause.to_string(), retry_after: None })?;
+        let file = File::open(path).map_err(|cause| Fault {
+            is_absence: cause.kind() == io::ErrorKind::NotFound,
+            ..Fault::new(cause, None)
+        })?;
         return Ok(Box::new(file));
     }
     let response = agent.get(url).call().map_err(|cause| {
@@ -93,7 +127,7 @@ fn open(url: &str, agent: &ureq::Agent) -> std::result::Result<Box<dyn Read>, Fa
             Io(cause) => cause.kind() != io::ErrorKind::InvalidData,
             other => matches!(other, Timeout(_) | ConnectionFailed | Protocol(_)),
         };
-        Fault { cause: cause.to_string(), retry_after: may_pass.then_some(Duration::ZERO) }
+        Fault::new(cause, may_pass.then_some(Duration::ZERO))
     })?;
     let status = response.status();
     if status.as_u16() == 200 {
@@ -105,6 +139,8 @@ fn open(url: &str, agent: &ureq::Agent) -> std::result::Result<Box<dyn Read>, Fa
     Err(Fault {
         cause: format!("HTTP {status}"),
         retry_after: may_pass.then(|| Duration::from_secs(asked.unwrap_or(0))),
+        // Object stores answer 403 to those who may not list them.
+        is_absence: matches!(status.as_u16(), 403 | 404 | 410),
     })
 }
 
@@ -123,7 +159,7 @@ fn request(url: &str, agent: ureq::Agent) -> Receiver<Piece> {
                 Ok(length) => piece.truncate(length),
                 Err(cause) => {
                     let cause = format!("the download was cut off: {cause}");
-                    return pieces.send(Err(Fault { cause, retry_after: Some(Duration::ZERO) }));
+                    return pieces.send(Err(Fault::new(cause, Some(Duration::ZERO))));
                 }
             }
             pieces.send(Ok(piece))?;
@@ -133,11 +169,25 @@ fn request(url: &str, agent: ureq::Agent) -> Receiver<Piece> {
 }
 
 /// A fault of the network is returned, and one of the disk is an error.
-fn receive(pieces: &Receiver<Piece>, draft: &mut NamedTempFile) -> Result<Option<Fault>> {
+fn receive(
+    pieces: &Receiver<Piece>,
+    draft: &mut NamedTempFile,
+    limit: u64,
+) -> Result<Option<Fault>> {
+    let mut length = 0;
     loop {
         process::check_signal()?;
         match pieces.recv_timeout(process::POLL) {
-            Ok(Ok(piece)) => draft.write_all(&piece).on("write", draft.path())?,
+            Ok(Ok(piece)) => {
+                length += piece.len() as u64;
+                if length > limit {
+                    return Ok(Some(Fault::new(
+                        format!("it has more than the {limit} bytes that it may have"),
+                        None,
+                    )));
+                }
+                draft.write_all(&piece).on("write", draft.path())?;
+            }
             Ok(Err(fault)) => return Ok(Some(fault)),
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return Ok(None),

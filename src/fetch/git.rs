@@ -10,7 +10,7 @@ use walkdir::WalkDir;
 
 use super::download::without_secrets;
 use crate::error::{Error, OnPath, Result};
-use crate::spec::GitCommit;
+use crate::spec::{Commit, GitCommit};
 use crate::{files, process};
 
 /// Variables that would point git at the caller's own repository.
@@ -92,4 +92,42 @@ pub fn export(source: &GitCommit, target: &Path) -> Result<PathBuf> {
     archive.into_inner().and_then(GzEncoder::finish).on("write", target)?;
     super::keep_download(draft, target)?;
     Ok(target.into())
+}
+
+/// The commit that a tag or a branch names. In a repository on this host, any revision will do.
+pub fn resolve(repository: &str, revision: &str) -> Result<Commit> {
+    if let Ok(commit) = revision.parse() {
+        return Ok(commit);
+    }
+    let mut git = Command::new("git");
+    let folder = Path::new(repository.trim_start_matches("file://"));
+    if folder.is_dir() {
+        git.arg("-C").arg(folder).args([
+            "rev-parse",
+            "--verify",
+            "--end-of-options",
+            &format!("{revision}^{{commit}}"),
+        ]);
+    } else {
+        // An annotated tag is listed twice, the second time with its commit.
+        let tag = format!("refs/tags/{revision}");
+        git.args([
+            "ls-remote",
+            "--",
+            repository,
+            &format!("refs/heads/{revision}"),
+            &tag,
+            &format!("{tag}^{{}}"),
+        ]);
+    }
+    for name in REPOSITORY_VARIABLES {
+        git.env_remove(name);
+    }
+    let output = git.env("GIT_TERMINAL_PROMPT", "0").output().on("run", Path::new("git"))?;
+    let listed = String::from_utf8_lossy(&output.stdout);
+    listed.lines().last().and_then(|line| line.split('\t').next()?.parse().ok()).ok_or_else(|| {
+        Error::request(format!("{} has no commit `{revision}`", without_secrets(repository)))
+            .details([String::from_utf8_lossy(&output.stderr).into()])
+            .help("give a tag, a branch, or all 40 digits")
+    })
 }

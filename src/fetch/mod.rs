@@ -8,6 +8,8 @@ mod locate;
 
 use std::path::{Path, PathBuf};
 
+pub use download::{download_if_there, is_local, without_secrets};
+pub use git::resolve as resolve_commit;
 pub use locate::Locator;
 
 use crate::error::{Error, Result};

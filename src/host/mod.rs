@@ -1,7 +1,9 @@
 //! What the host brings: compilers, GPU toolkits and a site's modules.
 
 mod compilers;
+mod cpu;
 mod loader;
+mod machine;
 mod os_packages;
 mod resources;
 mod site_module;
@@ -13,7 +15,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 pub use compilers::{Family, system_compiler};
+pub use cpu::Cpu;
 pub use loader::{is_system_prefix, system_library_folders};
+pub use machine::{Machine, network_mounts};
 pub use os_packages::has_os_package;
 pub use resources::{out_of_memory_kills, usable_jobs};
 pub use site_module::{lmod, load_site_module};
@@ -107,21 +111,26 @@ impl External {
 
 /// The externals in the settings that have or provide `name`.
 pub fn declared(settings: &Settings, name: &Name) -> Result<Vec<External>> {
-    let externals = settings.externals.iter();
-    externals
-        .filter(|(own, external)| *own == name || external.provides.contains(name))
-        .map(|(own, external)| {
-            complete(own, external).map_err(|e| e.about(format!("[externals.{own}]")))
-        })
-        .collect()
+    let mut found = Vec::new();
+    for (key, external) in &settings.externals {
+        let own = external.name.as_ref().unwrap_or(key);
+        if own == name || external.provides.contains(name) {
+            let may_be_elsewhere = settings.host_group.is_some() && external.version.is_some();
+            found.push(
+                complete(own, external, may_be_elsewhere)
+                    .map_err(|e| e.about(format!("[externals.{key}]")))?,
+            );
+        }
+    }
+    Ok(found)
 }
 
-/// Fills in what the files under a declared prefix can tell.
-fn complete(name: &Name, declared: &DeclaredExternal) -> Result<External> {
+/// Fills in what the files under a declared prefix can tell. A login node may lack what a host group has.
+fn complete(name: &Name, declared: &DeclaredExternal, may_be_elsewhere: bool) -> Result<External> {
     let mut found = None;
     if let Some(prefix) = &declared.prefix {
         check_plain("the prefix", prefix)?;
-        if !prefix.is_dir() && declared.module.is_none() {
+        if !prefix.is_dir() && declared.module.is_none() && !may_be_elsewhere {
             return Err(Error::request(format!("the prefix {} is not a folder", prefix.display())));
         }
         found = match Toolkit::named(name) {
@@ -153,7 +162,11 @@ fn complete(name: &Name, declared: &DeclaredExternal) -> Result<External> {
 
 /// Looks for `name` in its usual places, unless the settings declare it.
 pub fn detect(settings: &Settings, name: &Name) -> Option<External> {
-    if settings.externals.contains_key(name) {
+    if settings
+        .externals
+        .iter()
+        .any(|(key, external)| external.name.as_ref().unwrap_or(key) == name)
+    {
         return None;
     }
     match Toolkit::named(name) {

@@ -29,6 +29,8 @@ pub enum Clutter {
     /// A journal, a dead lock, or files that could not be deleted.
     Leftovers(ModuleName),
     Build(ModuleName),
+    /// The note of a failure, which reports show.
+    Failure(ModuleName),
     Generation(ModuleName),
     Unused(ModuleName),
     Download(PathBuf),
@@ -54,6 +56,14 @@ pub fn find_clutter(
             .filter_map(|folder| folder.file_name()?.to_str()?.parse().ok());
         let modules = names.flat_map(|name| tree.unfinished_builds(&name));
         found.extend(modules.filter(|module| !tree.is_locked(module)).map(Clutter::Build));
+        let has_no_build = |module: &ModuleName| !tree.build_folder(module).exists();
+        found.extend(
+            tree.failures()?
+                .into_iter()
+                .map(|failure| failure.module)
+                .filter(has_no_build)
+                .map(Clutter::Failure),
+        );
     }
     if selection.unused {
         let is_wanted = |module: &ModuleName| !tree.dependency_mark(module).exists();
@@ -96,6 +106,7 @@ impl Clutter {
         match self {
             Self::Leftovers(module) => ("leftovers", module.to_string(), tree.trash(module)),
             Self::Build(module) => ("build", module.to_string(), vec![tree.build_folder(module)]),
+            Self::Failure(module) => ("failure", module.to_string(), Vec::new()),
             Self::Generation(module) => {
                 ("generation", module.to_string(), vec![tree.previous(module)])
             }
@@ -109,6 +120,7 @@ impl Clutter {
         let on_wait = |holder: &str| Err(Error::failure(format!("it is in use by {holder}")));
         match self {
             Self::Download(path) => fetch::forget_download(path),
+            Self::Failure(module) => tree.forget_failure(module),
             Self::Unused(module) => super::uninstall(tree, module, &on_wait).map(drop),
             Self::Generation(module) => {
                 Transaction::begin(tree, module, &on_wait)?.discard_previous()
@@ -119,6 +131,7 @@ impl Clutter {
                 let folder = tree.build_folder(module);
                 // This refuses a newer rbuild's folder.
                 crate::build::State::read(&folder)?;
+                tree.forget_failure(module)?;
                 files::remove(&crate::build::State::path(&folder))?;
                 files::remove(&folder).map(|()| drop(std::fs::remove_dir(files::parent(&folder))))
             }),

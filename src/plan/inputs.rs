@@ -21,20 +21,14 @@ use crate::tree::{Inputs, Receipt};
 const OPTIONAL: [&str; 3] = ["components", "hooks", "overrides"];
 
 /// The inputs of the item at `index`, and for an install the names of those that have changed.
-pub fn assess(
-    plan: &Plan,
-    index: usize,
-    compiler: &dyn Fn() -> String,
-) -> Result<(Inputs, Vec<String>)> {
+pub fn assess(plan: &Plan, index: usize) -> Result<(Inputs, Vec<String>)> {
     let package = &plan.items[index].package;
-    let current =
-        package.recipe().map(|(spec, recipe)| current(plan, index, spec, recipe, compiler));
+    let current = package.recipe().map(|(spec, recipe)| current(plan, index, spec, recipe));
     let Some(receipt) = package.receipt() else {
         return Ok((current.transpose()?.unwrap_or_default(), Vec::new()));
     };
     // An install stays usable when, say, one of its patches can no longer be found.
-    let without_recipe =
-        || Inputs(surroundings(plan, index, &receipt.spec, compiler).into_iter().collect());
+    let without_recipe = || Inputs(surroundings(plan, index, &receipt.spec).into_iter().collect());
     let current = current.and_then(Result::ok);
     let is_dropped = |name: &&&str| {
         receipt.inputs.0.contains_key(**name)
@@ -120,13 +114,7 @@ fn digest(value: &impl Serialize) -> String {
     files::sha256(value.to_string())
 }
 
-fn current(
-    plan: &Plan,
-    index: usize,
-    spec: &Spec,
-    recipe: &Recipe,
-    compiler: &dyn Fn() -> String,
-) -> Result<Inputs> {
+fn current(plan: &Plan, index: usize, spec: &Spec, recipe: &Recipe) -> Result<Inputs> {
     let locator = Locator::new(plan.settings, spec, &recipe.origin);
     let block = plan.easyblocks.create(&spec.block(), &Bindings::default().value(&spec.options));
     let revision = block.and_then(std::result::Result::ok).map_or(0, |block| block.revision());
@@ -149,7 +137,7 @@ fn current(
     let cpu = format!(
         "{} {}",
         std::env::consts::ARCH,
-        toolchain::cpu_flag(spec, &plan.settings.optarch).unwrap_or_default()
+        toolchain::cpu_flag(spec, &plan.optarch(index)).unwrap_or_default()
     );
     let components = spec.components.iter().map(|part| {
         json!([part.name, part.version, part.easyblock, digest(&part.options), digest(&part.build)])
@@ -178,25 +166,14 @@ fn current(
         ("CPU target".into(), cpu.trim_end().into()),
         ("GPU targets".into(), [amd, nvidia].concat().join(",")),
     ];
-    Ok(Inputs(
-        inputs
-            .into_iter()
-            .chain(optional)
-            .chain(surroundings(plan, index, spec, compiler))
-            .collect(),
-    ))
+    Ok(Inputs(inputs.into_iter().chain(optional).chain(surroundings(plan, index, spec)).collect()))
 }
 
 /// The inputs that can be known without the recipe.
-fn surroundings(
-    plan: &Plan,
-    index: usize,
-    spec: &Spec,
-    compiler: &dyn Fn() -> String,
-) -> Vec<(String, String)> {
+fn surroundings(plan: &Plan, index: usize, spec: &Spec) -> Vec<(String, String)> {
     let mut inputs = Vec::new();
     if spec.toolchain.is_none() {
-        inputs.push(("compiler".into(), compiler()));
+        inputs.push(("compiler".into(), plan.system_compiler().into()));
     }
     for (dependency, at) in &plan.items[index].dependencies {
         let item = &plan.items[*at];

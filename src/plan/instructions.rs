@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use rbuild_easyblocks::{Actions, Check, Context, Dependency, Easyblock, Evidence, Nature};
 
+use rbuild_probe::protocol::Vendor;
+
 use super::{Plan, Provided, Stage, variables};
 use crate::environment::Environment;
 use crate::error::{Error, Result};
@@ -80,7 +82,12 @@ impl<'a> Instructions<'a> {
         let item = &plan.items[index];
         let spec = item.spec().ok_or_else(|| Error::failure("an external has no build"))?;
         let module = spec.module_name();
-        let (mut prefix, folder) = (plan.tree.prefix(&module), plan.tree.build_folder(&module));
+        let mut prefix = plan.tree.prefix(&module);
+        let folder = if spec.keeps_build {
+            plan.tree.kept_build(&module)
+        } else {
+            plan.tree.build_folder(&module)
+        };
         if item.package.adopted().is_some() && !prefix.exists() {
             prefix = provided(index)?.root.unwrap_or(prefix);
         }
@@ -131,7 +138,7 @@ impl<'a> Instructions<'a> {
                 .push(describe(dependency, item.needs(Need::Run).any(|direct| direct == *at)));
         }
 
-        let (compilers, block) = (compilers(plan, index, spec), Box::new(Lacking(String::new())));
+        let (compilers, block) = (plan.compiler(index).0, Box::new(Lacking(String::new())));
         let bindings = Bindings::default();
         let mut made = Self {
             plan,
@@ -209,6 +216,14 @@ impl<'a> Instructions<'a> {
         })
     }
 
+    /// The vendor that the package has as a feature or as a dependency of its own.
+    pub fn claimed_gpu(&self) -> Option<Vendor> {
+        Vendor::ALL.into_iter().find(|vendor| {
+            self.context.features.iter().any(|feature| feature == vendor.feature())
+                || self.context.dependency(&vendor.to_string()).is_some_and(|found| found.direct)
+        })
+    }
+
     pub fn is_mpi(&self) -> bool {
         self.checks().contains(&Check::mpi())
     }
@@ -237,20 +252,6 @@ impl Tools {
         }
         Ok(tools)
     }
-}
-
-/// The family of the topmost compiler in the toolchain.
-fn compilers(plan: &Plan, index: usize, spec: &Spec) -> &'static Family {
-    let is_toolchain =
-        |name| spec.toolchain.as_ref().is_some_and(|toolchain| toolchain.name == name);
-    let mut dependencies = plan.items[index].dependencies.iter();
-    let toolchain =
-        dependencies.find(|(dependency, _)| is_toolchain(dependency.requirement.name.clone()));
-    let parts = toolchain
-        .into_iter()
-        .flat_map(|&(_, at)| plan.run_closure(at).into_iter().chain([at]).rev());
-    let mut names = parts.flat_map(|at| plan.items[at].package.names());
-    names.find_map(|name| Family::named(name)).unwrap_or(&Family::GCC)
 }
 
 fn root_text(provided: &Provided) -> String {

@@ -1,26 +1,32 @@
 //! The plan: the solved graph in build order, with what is to be done to each package.
 
 pub mod coverage;
+mod frozen;
 mod gaps;
 mod inputs;
 mod instructions;
 mod module;
 mod provided;
+mod restoring;
 mod stage;
+mod targets;
 mod variables;
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use petgraph::graph::NodeIndex;
 use petgraph::visit::{DfsPostOrder, EdgeRef};
 use rbuild_easyblocks::Registry;
+use serde::{Deserialize, Serialize};
 
+pub use frozen::Frozen;
 pub use gaps::{Gap, gaps};
 pub use instructions::Instructions;
 pub use provided::Provided;
 pub use stage::{Stage, Step, Unpacked};
 
+use crate::cache::Found;
 use crate::error::{Error, Result};
 use crate::settings::Settings;
 use crate::solve::{Dependency, Gone, Need, Package, Solution, Stance};
@@ -29,7 +35,7 @@ use crate::toolchain::Anatomy;
 use crate::tree::{Address, Inputs, Link, Receipt, Tree};
 
 /// What the user asked for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Goal {
     Install,
     Rebuild,
@@ -37,11 +43,13 @@ pub enum Goal {
     SanityCheckOnly,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Task {
     External,
     Keep,
     Build,
+    /// Install it from a binary cache.
+    Restore,
     /// Check the install, then write its module.
     Module,
     Check,
@@ -59,6 +67,8 @@ pub struct Item {
     pub inputs: Inputs,
     /// The inputs that have changed since it was installed.
     pub stale: Vec<String>,
+    /// What a binary cache has for it.
+    pub cached: Option<Box<Found>>,
 }
 
 /// Dependencies come before their dependents.
@@ -69,6 +79,17 @@ pub struct Plan<'a> {
     pub goal: Goal,
     pub items: Vec<Item>,
     anatomies: HashMap<Toolchain, Arc<Anatomy>>,
+    system_compiler: OnceLock<String>,
+}
+
+impl Task {
+    pub fn installs(self) -> bool {
+        matches!(self, Self::Build | Self::Restore)
+    }
+
+    pub fn is_idle(self) -> bool {
+        matches!(self, Self::Keep | Self::External)
+    }
 }
 
 impl Goal {
@@ -115,6 +136,7 @@ impl<'a> Plan<'a> {
             goal,
             items: ordered_items(solution),
             anatomies: solution.anatomies.clone(),
+            system_compiler: OnceLock::new(),
         };
         let mut is_hidden: Vec<bool> =
             plan.items.iter().map(|item| item.requested && settings.hides_requests).collect();
@@ -128,12 +150,10 @@ impl<'a> Plan<'a> {
                 item.needs(Need::Run).for_each(|dependency| in_use[dependency] = true);
             }
         }
-        let compiler = std::cell::LazyCell::new(|| crate::host::system_compiler(settings));
         for (index, in_use) in in_use.into_iter().enumerate() {
             plan.items[index].address = plan.address(index, is_hidden[index]);
             plan.items[index].task = plan.task(index, in_use);
-            (plan.items[index].inputs, plan.items[index].stale) =
-                inputs::assess(&plan, index, &|| compiler.clone())?;
+            (plan.items[index].inputs, plan.items[index].stale) = inputs::assess(&plan, index)?;
         }
         if matches!(goal, Goal::ModuleOnly | Goal::SanityCheckOnly) {
             plan.drop_unbuilt_tools();
@@ -182,15 +202,20 @@ impl<'a> Plan<'a> {
 
     /// A run that builds nothing has no use for the tools that a build would need.
     fn drop_unbuilt_tools(&mut self) {
+        self.retain(|_, item| {
+            !(item.task == Task::Keep && matches!(item.package, Package::New { .. }))
+        });
+    }
+
+    fn retain(&mut self, is_kept: impl Fn(usize, &Item) -> bool) {
         let mut positions = Vec::new();
-        for mut item in std::mem::take(&mut self.items) {
-            let is_unbuilt_tool =
-                item.task == Task::Keep && matches!(item.package, Package::New { .. });
-            positions.push((!is_unbuilt_tool).then_some(self.items.len()));
+        for (index, mut item) in std::mem::take(&mut self.items).into_iter().enumerate() {
+            let stays = is_kept(index, &item);
+            positions.push(stays.then_some(self.items.len()));
             let kept =
                 item.dependencies.into_iter().filter_map(|(edge, at)| Some((edge, positions[at]?)));
             item.dependencies = kept.collect();
-            self.items.extend((!is_unbuilt_tool).then_some(item));
+            self.items.extend(stays.then_some(item));
         }
     }
 
@@ -299,6 +324,7 @@ fn ordered_items(Solution { graph, requested, .. }: &Solution) -> Vec<Item> {
                     .collect(),
                 inputs: Inputs::default(),
                 stale: Vec::new(),
+                cached: None,
             });
         }
     }

@@ -77,7 +77,7 @@ impl Instructions<'_> {
 
     /// Turns `environment` into the build's. Returns what rbuild itself has set, apart from the modules.
     pub fn prepare(&self, environment: &mut Environment) -> BTreeMap<String, String> {
-        let optarch = &self.plan.settings.optarch;
+        let optarch = &self.plan.optarch(self.index);
         let mut own = Environment(BTreeMap::new());
         // A native toolchain's module may name its own compilers.
         if !self.spec.follows_easybuild() {
@@ -131,7 +131,7 @@ impl Instructions<'_> {
 
     fn native_defaults(&self) -> Vec<Edit> {
         let Family { c, cxx, fortran, .. } = *self.compilers;
-        let cpu = toolchain::cpu_flag(self.spec, &self.plan.settings.optarch);
+        let cpu = toolchain::cpu_flag(self.spec, &self.plan.optarch(self.index));
         let speed = format!("-O2 {}", cpu.unwrap_or_default());
         let commands = [("CC", c), ("CXX", cxx), ("FC", fortran), ("F77", fortran)];
         let flags =

@@ -35,9 +35,12 @@ static SIGNAL: AtomicI32 = AtomicI32::new(0);
 /// From here on a signal stops the children and lets each build roll back.
 pub fn catch_signals() -> Result<()> {
     let hangup = (!is_ignored(SIGHUP)).then_some(SIGHUP);
-    let mut signals =
-        signal_hook::iterator::Signals::new([SIGINT, SIGTERM].into_iter().chain(hangup))
-            .map_err(|cause| Error::failure(format!("cannot catch signals: {cause}")))?;
+    catch([SIGINT, SIGTERM].into_iter().chain(hangup))
+}
+
+pub fn catch(signals: impl IntoIterator<Item = i32>) -> Result<()> {
+    let mut signals = signal_hook::iterator::Signals::new(signals)
+        .map_err(|cause| Error::failure(format!("cannot catch signals: {cause}")))?;
     thread::spawn(move || {
         signals.forever().for_each(|signal| SIGNAL.store(signal, Ordering::SeqCst))
     });

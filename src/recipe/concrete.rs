@@ -48,6 +48,9 @@ pub fn spec(
         notes: file.notes,
         unsupported: file.unsupported,
         overrides: Vec::new(),
+        relocation: file.relocation,
+        benchmarks: file.benchmarks,
+        keeps_build: false,
     }
 }
 

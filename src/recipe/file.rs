@@ -12,9 +12,9 @@ use serde::de::{self, Deserializer, MapAccess, SeqAccess};
 use serde_json::{Map, Value};
 
 use crate::spec::{
-    Alternative, AmdTarget, Archive, BuildSettings, Checkout, Checksum, Commit, CudaTarget,
-    GitCommit, InnerPath, ModuleSettings, Name, Patch, Range, Sanity, Sha256, Source, Suffix,
-    Toolchain, Url, VariableName, Version,
+    Alternative, AmdTarget, Archive, Benchmark, BuildSettings, Checkout, Checksum, Commit,
+    CudaTarget, GitCommit, InnerPath, ModuleSettings, Name, Patch, Range, Relocation, Sanity,
+    Sha256, Source, Suffix, Toolchain, Url, VariableName, Version,
 };
 
 /// Defines a table with the keys that a recipe and its variants share. serde's `flatten` would
@@ -68,6 +68,11 @@ macro_rules! with_shared_keys {
             /// Said when the package is built.
             #[serde(default)]
             pub notes: Vec<String>,
+            #[serde(default)]
+            pub relocation: Relocation,
+            /// What `rbuild bench` runs.
+            #[serde(default)]
+            pub benchmarks: BTreeMap<Name, Benchmark>,
         }
     };
 }

@@ -25,8 +25,7 @@ pub fn table(measurements: &[Measurement]) {
     ];
     let mut rows = vec![header.map(String::from).to_vec()];
     for found in measurements {
-        let name = found.name.replace(char::is_control, " ");
-        let mut row = vec![found.place.clone(), found.kernel.clone(), name];
+        let mut row = vec![found.place.clone(), found.kernel.clone(), found.name.clone()];
         row.extend(
             [found.min, found.q1, found.median, found.q3, found.max]
                 .map(|rate| format!("{rate:.0}")),
@@ -38,17 +37,7 @@ pub fn table(measurements: &[Measurement]) {
         ]);
         rows.push(row);
     }
-    let width =
-        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let widths: Vec<usize> = (0..header.len()).map(width).collect();
-    for row in &rows {
-        let cells =
-            row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| match column {
-                3..10 => format!("{cell:>width$}"),
-                _ => format!("{cell:<width$}"),
-            });
-        print(cells.collect::<Vec<_>>().join("  ").trim_end());
-    }
+    super::table(&rows, 3..10);
     if measurements.iter().any(|found| found.oversubscribed) {
         print(
             "A host ran more threads than it has CPUs, so the ranks took turns and the totals are too high.",

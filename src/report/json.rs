@@ -35,10 +35,11 @@ pub fn packages(plan: &Plan, outcomes: &[Outcome]) -> Vec<Value> {
             "load": item.address.as_ref().map(|address| [plan.way_to(index), vec![address.name.clone()]].concat()),
             "unsupported": plan.gaps(index).iter().map(ToString::to_string).collect::<Vec<_>>(),
             "stale": item.stale,
+        "host_group": plan.settings.host_group,
         });
         add_outcome(&mut entry, outcome);
         if let Some(receipt) = item.package.receipt().filter(|_| item.task == Task::Keep) {
-            entry["ladder"] = json!(receipt.ladder);
+            entry["ladder"] = json!(receipt.latest_ladder());
         }
         entry
     };

@@ -1,9 +1,11 @@
 //! What rbuild prints: results on standard output, progress and errors on standard error.
 
+pub mod bench;
 pub mod benchmark;
 pub mod commands;
 pub mod coverage;
 pub mod graph;
+pub mod jobs;
 pub mod json;
 pub mod outcome;
 mod progress;
@@ -37,17 +39,40 @@ pub fn print_aside(line: impl Display) {
     let _ = io::stderr().write_all(secrets::hide(&format!("{line}\n")).as_bytes());
 }
 
+/// The columns in `numbers` are aligned to the right.
+fn table(rows: &[Vec<String>], numbers: std::ops::Range<usize>) {
+    let width =
+        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+    for row in rows {
+        let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| match cell
+            .replace(char::is_control, " ")
+        {
+            cell if numbers.contains(&column) => format!("{cell:>width$}"),
+            cell => format!("{cell:<width$}"),
+        });
+        print(cells.collect::<Vec<_>>().join("  ").trim_end());
+    }
+}
+
+/// With four significant digits, or all of those before the point.
+pub fn figure(value: f64) -> String {
+    let before_point = if value == 0.0 { 1.0 } else { value.abs().log10().floor() + 1.0 };
+    format!("{value:.*}", (4.0 - before_point).clamp(0.0, 15.0) as usize)
+}
+
 /// The contract's word for a task.
 fn action(task: Task) -> &'static str {
     match task {
         Task::External => "external",
         Task::Keep => "keep",
         Task::Build => "build",
+        Task::Restore => "restore",
         Task::Module | Task::Check => "check",
     }
 }
 
-fn duration(time: Duration) -> String {
+pub fn duration(time: Duration) -> String {
     match time.as_secs() {
         0..60 => format!("{:.1} s", time.as_secs_f64()),
         seconds => format!("{} min {:02} s", seconds / 60, seconds % 60),
@@ -62,6 +87,7 @@ fn achievement(task: Task, outcome: &Outcome) -> String {
         _ if outcome.was_found_installed => return "already installed, by another run".into(),
         Task::Keep => return "already installed".into(),
         Task::Build => format!("installed in {}", duration(outcome.time)),
+        Task::Restore => format!("restored in {}", duration(outcome.time)),
         Task::Module => "module written".into(),
         Task::Check => "checked".into(),
     }];

@@ -4,7 +4,7 @@ use super::{Verbosity, achievement, benchmark, print};
 use crate::build::{Outcome, Status};
 use crate::error::count;
 use crate::plan::{Goal, Plan, Task};
-use crate::tree::{CheckStatus, Ladder};
+use crate::tree::{CheckStatus, Ladder, Verification};
 use crate::verify::alike;
 
 pub fn summary(plan: &Plan, outcomes: &[Outcome], verbosity: Verbosity) {
@@ -15,13 +15,12 @@ pub fn summary(plan: &Plan, outcomes: &[Outcome], verbosity: Verbosity) {
         let is_subject =
             plan.goal == Goal::SanityCheckOnly && item.requested && outcome.ladder.is_none();
         details(outcome, is_subject || verbosity == Verbosity::Verbose);
-        if let Some(ladder) = item
-            .package
-            .receipt()
-            .and_then(|receipt| receipt.ladder.as_ref())
-            .filter(|_| item.task == Task::Keep)
-        {
-            print(format!("  when installed, {}", reached(ladder)));
+        if let Some(receipt) = item.package.receipt().filter(|_| item.task == Task::Keep) {
+            receipt
+                .ladder
+                .iter()
+                .for_each(|ladder| print(format!("  when installed, {}", reached(ladder))));
+            receipt.verifications.iter().for_each(|later| print(format!("  {}", verified(later))));
         }
     }
     outcomes.iter().for_each(|outcome| benchmark::table(&outcome.measurements));
@@ -78,7 +77,16 @@ fn details(outcome: &Outcome, lists_passes: bool) {
     }
 }
 
-fn reached(ladder: &Ladder) -> String {
+pub fn verified(later: &Verification) -> String {
+    let place = later.host_group.as_ref().unwrap_or(&later.machine.host);
+    match (&later.failure, &later.ladder) {
+        (Some(why), _) => format!("on {place}, FAILED: {why}"),
+        (None, Some(ladder)) => format!("on {place}, {}", reached(ladder)),
+        (None, None) => format!("on {place}, passed its checks"),
+    }
+}
+
+pub fn reached(ladder: &Ladder) -> String {
     let rung =
         ladder.rung.map_or("reached no rung".into(), |rung| format!("reached the rung \"{rung}\""));
     let hardware = &ladder.hardware;

@@ -15,6 +15,7 @@ pub(super) fn label_width(plan: &Plan) -> usize {
 
 fn source_of(item: &Item) -> String {
     match (&item.package, item.package.recipe()) {
+        _ if let Some(found) = &item.cached => crate::fetch::without_secrets(&found.cache),
         (package, None) if let Some(adopted) = package.adopted() => {
             adopted.foreign.file.display().to_string()
         }
@@ -31,7 +32,7 @@ fn source_of(item: &Item) -> String {
 pub fn plan(plan: &Plan, missing_only: bool, with_commands: bool) -> Result<()> {
     let width = label_width(plan);
     for (index, item) in plan.items.iter().enumerate() {
-        if missing_only && matches!(item.task, Task::Keep | Task::External) {
+        if missing_only && item.task.is_idle() {
             continue;
         }
         let targets = item.inputs.0.get("GPU targets").filter(|targets| !targets.is_empty());
@@ -52,8 +53,10 @@ pub fn plan(plan: &Plan, missing_only: bool, with_commands: bool) -> Result<()> 
             }
         }
     }
-    let builds = plan.items.iter().filter(|item| item.task == Task::Build).count();
-    print_aside(format!("{builds} of {} to build", count(plan.items.len(), "package")));
+    let [builds, restores] = [Task::Build, Task::Restore]
+        .map(|task| plan.items.iter().filter(|item| item.task == task).count());
+    let restores = if restores > 0 { format!(", {restores} to restore") } else { String::new() };
+    print_aside(format!("{builds} of {} to build{restores}", count(plan.items.len(), "package")));
     let lacking = (0..plan.items.len()).filter(|&index| !plan.gaps(index).is_empty()).count();
     if lacking > 0 {
         print_aside(format!(

@@ -110,7 +110,10 @@ const ADVICE: &[(&str, &str)] = &[
     ("consider-archived-easyconfigs ignore-dirs", "name the folders in --robot-paths"),
     ("pretend", "use --installpath"),
     ("mpi-cmd-template mpi-tests", "use --launcher, or --skip-test-step"),
-    ("job job-*", "run rbuild inside a batch job; several may share a tree"),
+    (
+        "job-*",
+        "give the scheduler and its options in a profile; `rbuild config --draft-profile` starts one",
+    ),
     (
         "allow-use-as-root-and-accept-consequences experimental deprecated silence-* strict *index* generate-devel-module fixed-installdir-naming-scheme module-depends-on recursive-module-unload lib-lib64-symlink lib64-* local-var-naming-check extended-dry-run-ignore-errors pre-create-installdir verify-easyconfig-filenames repository* moduleclasses",
         "leave it out: rbuild has no need of it",

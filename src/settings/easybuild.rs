@@ -54,8 +54,13 @@ fn read(file: &Path, options: &mut Options) -> Result<()> {
         .read(Document::read(file)?.text)
         .map_err(|cause| Error::request(format!("{}: {cause}", file.display())))?;
     for (name, text) in sections.into_values().flatten() {
-        let text = text.unwrap_or_default().replace('\n', "");
-        options.insert(name.replace('_', "-"), (text, file.display().to_string()));
+        let lines = text.iter().flat_map(|text| text.lines());
+        let text: String =
+            lines.filter_map(|line| line.split(" #").next()).map(str::trim).collect();
+        options.insert(
+            name.replace('_', "-"),
+            (text.trim_matches(['"', '\'']).into(), file.display().to_string()),
+        );
     }
     Ok(())
 }

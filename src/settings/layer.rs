@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::{NonZeroU32, NonZeroUsize};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::builder::{BoolishValueParser, OsStringValueParser, TypedValueParser};
 use serde::{Deserialize, Serialize};
 
-use super::Override;
+use super::{HostGroup, Override, SchedulerSettings};
+use crate::cache::PublicKey;
 use crate::spec::{AmdTarget, CudaTarget, Name, Url, VariableName, Version};
 use crate::toolchain::Optarch;
 use crate::tree::{Scheme, Syntax};
@@ -50,6 +51,59 @@ pub struct Layer {
     #[arg(long, global = true, env = "RBUILD_ROBOT_PATHS", value_name = "A:B")]
     #[arg(value_delimiter = ':', value_parser = path_entry())]
     pub robot_paths: Option<Vec<PathBuf>>,
+
+    /// A settings file that describes a cluster; it goes over the user's and the site's
+    #[arg(
+        long,
+        global = true,
+        env = "RBUILD_PROFILE",
+        value_name = "FILE",
+        help_heading = "Cluster"
+    )]
+    pub profile: Option<PathBuf>,
+
+    /// The folders that all nodes share [default: those on network file systems]
+    #[arg(
+        long,
+        global = true,
+        env = "RBUILD_SHARED_PATHS",
+        value_name = "A:B",
+        help_heading = "Cluster"
+    )]
+    #[arg(value_delimiter = ':', value_parser = path_entry())]
+    pub shared_paths: Option<Vec<PathBuf>>,
+
+    /// Folders or URLs to restore installs from, in place of building them
+    #[arg(
+        long,
+        global = true,
+        env = "RBUILD_BINARY_CACHES",
+        value_name = "A,B",
+        help_heading = "Binary cache"
+    )]
+    #[arg(value_delimiter = ',', hide_env_values = true)]
+    pub binary_caches: Option<Vec<String>>,
+
+    /// The public keys whose entries may be restored
+    #[arg(
+        long,
+        global = true,
+        env = "RBUILD_TRUSTED_KEYS",
+        value_name = "KEY,...",
+        help_heading = "Binary cache"
+    )]
+    #[arg(value_delimiter = ',')]
+    pub trusted_keys: Option<Vec<PublicKey>>,
+
+    /// The private key that signs what is pushed
+    #[arg(
+        long,
+        global = true,
+        env = "RBUILD_SIGNING_KEY",
+        value_name = "FILE",
+        help_heading = "Binary cache"
+    )]
+    pub signing_key: Option<PathBuf>,
 
     /// The number of jobs, over all packages together [default: what cores and memory allow]
     #[arg(long, global = true, env = "RBUILD_PARALLEL", value_name = "N")]
@@ -267,90 +321,24 @@ pub struct Layer {
 
     #[arg(skip)]
     pub overrides: Vec<Override>,
+
+    #[arg(skip)]
+    pub scheduler: Option<SchedulerSettings>,
+
+    #[arg(skip)]
+    pub host_groups: indexmap::IndexMap<Name, HostGroup>,
 }
 
 /// Software that the site has and rbuild does not build.
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct DeclaredExternal {
+    /// Its name, if that is not its key. So a site can have several versions.
+    pub name: Option<Name>,
     pub version: Option<Version>,
     pub prefix: Option<PathBuf>,
     pub module: Option<String>,
     pub provides: BTreeSet<Name>,
     pub features: BTreeSet<Name>,
     pub libraries: Vec<String>,
-}
-
-impl Layer {
-    /// Each setting from this layer, or else from the weaker one.
-    pub fn over(self, weaker: Self) -> Self {
-        Self {
-            prefix: self.prefix.or(weaker.prefix),
-            installpath: self.installpath.or(weaker.installpath),
-            installpath_software: self.installpath_software.or(weaker.installpath_software),
-            installpath_modules: self.installpath_modules.or(weaker.installpath_modules),
-            optarch: self.optarch.or(weaker.optarch),
-            hooks: self.hooks.or(weaker.hooks),
-            ignore_osdeps: self.ignore_osdeps.or(weaker.ignore_osdeps),
-            module_syntax: self.module_syntax.or(weaker.module_syntax),
-            module_naming_scheme: self.module_naming_scheme.or(weaker.module_naming_scheme),
-            hide_deps: self.hide_deps.or(weaker.hide_deps),
-            update_modules_tool_cache: self
-                .update_modules_tool_cache
-                .or(weaker.update_modules_tool_cache),
-            buildpath: self.buildpath.or(weaker.buildpath),
-            sourcepath: self.sourcepath.or(weaker.sourcepath),
-            robot_paths: self.robot_paths.or(weaker.robot_paths),
-            parallel: self.parallel.or(weaker.parallel),
-            offline: self.offline.or(weaker.offline),
-            filter_deps: self.filter_deps.or(weaker.filter_deps),
-            toolchain: self.toolchain.or(weaker.toolchain),
-            amdgcn_capabilities: self.amdgcn_capabilities.or(weaker.amdgcn_capabilities),
-            cuda_compute_capabilities: self
-                .cuda_compute_capabilities
-                .or(weaker.cuda_compute_capabilities),
-            mirrors: self.mirrors.or(weaker.mirrors),
-            download_timeout: self.download_timeout.or(weaker.download_timeout),
-            download_retries: self.download_retries.or(weaker.download_retries),
-            system_path: self.system_path.or(weaker.system_path),
-            system_libraries: self.system_libraries.or(weaker.system_libraries),
-            keep_env: self.keep_env.or(weaker.keep_env),
-            group: self.group.or(weaker.group),
-            umask: self.umask.or(weaker.umask),
-            sandbox: self.sandbox.or(weaker.sandbox),
-            step_timeout: self.step_timeout.or(weaker.step_timeout),
-            log_limit: self.log_limit.or(weaker.log_limit),
-            lock_timeout: self.lock_timeout.or(weaker.lock_timeout),
-            ranks: self.ranks.or(weaker.ranks),
-            hosts: self.hosts.or(weaker.hosts),
-            launcher: self.launcher.or(weaker.launcher),
-            check_timeout: self.check_timeout.or(weaker.check_timeout),
-            skip_checks: self.skip_checks.or(weaker.skip_checks),
-
-            externals: weaker.externals.into_iter().chain(self.externals).collect(),
-            overrides: [weaker.overrides, self.overrides].concat(),
-        }
-    }
-
-    /// The same layer with each of its paths passed through `change`.
-    pub(super) fn with_paths(mut self, change: impl Fn(&Path) -> PathBuf) -> Self {
-        let lists =
-            [&mut self.sourcepath, &mut self.robot_paths, &mut self.system_path, &mut self.hooks];
-        let listed = lists.into_iter().flatten().flat_map(|list| {
-            list.retain(|path| !path.as_os_str().is_empty());
-            list
-        });
-        let single = [
-            &mut self.prefix,
-            &mut self.installpath,
-            &mut self.installpath_software,
-            &mut self.installpath_modules,
-            &mut self.buildpath,
-        ];
-        let externals = self.externals.values_mut().map(|external| &mut external.prefix);
-        for path in single.into_iter().chain(externals).flatten().chain(listed) {
-            *path = change(path);
-        }
-        self
-    }
 }

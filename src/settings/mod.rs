@@ -1,28 +1,30 @@
-//! Settings: flags, then `RBUILD_*` variables, then the user's file, then the site's.
+//! Settings: flags, then `RBUILD_*` variables, then a profile, the user's file, and the site's.
 
 mod advice;
 pub mod easybuild;
 mod layer;
 mod overrides;
+mod profile;
+mod stacking;
 
 use std::collections::BTreeMap;
 use std::env;
 use std::num::NonZeroUsize;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use advice::advice_for;
 pub use layer::{DeclaredExternal, Layer};
-pub use overrides::Override;
+pub use overrides::{Glob, Override};
+pub use profile::{HostGroup, Memory, SchedulerKind, SchedulerSettings, TAKEN_NAMES};
+pub use stacking::layers;
 
-use crate::document::{Document, key_path};
-use crate::error::{Error, OnPath, Result};
-use crate::files;
+use crate::cache::PublicKey;
+use crate::error::{Error, Result};
 use crate::spec::{AmdTarget, CudaTarget, Name, Toolchain, Url, VariableName};
 use crate::toolchain::Optarch;
 use crate::tree::{Scheme, Sharing, Syntax};
 
-const SITE_FILE: &str = "/etc/rbuild/config.toml";
 /// A staged path holds the install path twice, and has to stay within PATH_MAX.
 const MAX_PLACE: usize = 1000;
 const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin";
@@ -30,6 +32,16 @@ const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbi
 /// Every path is absolute.
 #[derive(Debug, Clone)]
 pub struct Settings {
+    /// All layers as one. With the host group, it gives these settings again.
+    pub layer: Layer,
+    /// The install path without the host group. Jobs and benchmark results are kept here.
+    pub base: PathBuf,
+    pub host_group: Option<Name>,
+    /// Variables of the host group on which commands run.
+    pub env: BTreeMap<VariableName, String>,
+    /// URLs.
+    pub binary_caches: Vec<String>,
+    pub trusted_keys: Vec<PublicKey>,
     pub installpath: PathBuf,
     pub software: PathBuf,
     pub modules: PathBuf,
@@ -78,27 +90,46 @@ pub struct Settings {
 
 impl Settings {
     /// `given` holds the flags and variables.
-    pub fn load(given: Layer) -> Result<Self> {
-        let layers = Self::layers(given)?.into_iter().map(|(_, layer)| layer);
-        Self::from_layer(layers.reduce(Layer::over).unwrap_or_default())
+    pub fn load(given: Layer, group: Option<&Name>) -> Result<Self> {
+        let mut layers = layers(given)?.into_iter().map(|(_, layer)| layer);
+        let (given, mut files) =
+            (layers.next().unwrap_or_default(), layers.reduce(Layer::over).unwrap_or_default());
+        if let Some(group) = group.and_then(|name| files.host_groups.get(name)).cloned() {
+            files = Layer { optarch: group.optarch.clone(), ..group.layer().over(files) };
+        }
+        Ok(Self::from_layer(given.over(files))?.in_group(group))
     }
 
-    /// Strongest first, each with its file.
-    pub fn layers(given: Layer) -> Result<Vec<(Option<PathBuf>, Layer)>> {
-        let here = env::current_dir().on("find", Path::new("the current folder"))?;
-        let site_file = match path_variable("RBUILD_SITE_CONFIG") {
-            Some(named) => Some(named),
-            None => Some(PathBuf::from(SITE_FILE)).filter(|file| file.exists()),
+    /// With the tree and the variables of a host group.
+    pub fn in_group(mut self, name: Option<&Name>) -> Self {
+        let Some(name) = name else { return self };
+        let place = |own: &Option<PathBuf>, usual: &str| {
+            own.as_ref().map_or(self.base.join(name).join(usual), |own| own.join(name))
         };
-        let mut layers = vec![(None, given.with_paths(|path| absolute(path, &here)))];
-        for file in user_file().filter(|file| file.exists()).into_iter().chain(site_file) {
-            let file = absolute(&file, &here);
-            layers.push((Some(file.clone()), read_file(&file)?));
-        }
-        Ok(layers)
+        self.software = place(&self.layer.installpath_software, "software");
+        self.modules = place(&self.layer.installpath_modules, "modules");
+        (self.installpath, self.host_group) = (self.base.join(name), Some(name.clone()));
+        self.env = self.group().map(|group| group.env.clone()).unwrap_or_default();
+        self
+    }
+
+    pub fn group(&self) -> Option<&HostGroup> {
+        self.layer.host_groups.get(self.host_group.as_ref()?)
+    }
+
+    /// The site's launcher with its blanks filled, if it has one.
+    pub fn launcher_for(&self, ranks: usize) -> Option<Vec<String>> {
+        let (words, ranks, hosts) =
+            (self.launcher.as_ref()?, ranks.to_string(), self.hosts.join(","));
+        let count = (!words.iter().any(|word| word.contains("{ranks}")))
+            .then(|| ["-n".into(), ranks.clone()]);
+        let filled =
+            words.iter().map(|word| word.replace("{ranks}", &ranks).replace("{hosts}", &hosts));
+        Some(filled.chain(count.into_iter().flatten()).collect())
     }
 
     pub fn from_layer(layer: Layer) -> Result<Self> {
+        let whole = layer.clone();
         let prefix =
             layer.prefix.or_else(|| Some(xdg("XDG_DATA_HOME", ".local/share")?.join("rbuild")));
         let prefix =
@@ -125,6 +156,12 @@ impl Settings {
         });
         let installpath = layer.installpath.unwrap_or(prefix.clone());
         Ok(Self {
+            layer: Layer { prefix: Some(prefix.clone()), ..whole },
+            base: installpath.clone(),
+            host_group: None,
+            env: BTreeMap::new(),
+            binary_caches: layer.binary_caches.unwrap_or_default(),
+            trusted_keys: layer.trusted_keys.unwrap_or_default(),
             software: layer.installpath_software.unwrap_or(installpath.join("software")),
             modules: layer.installpath_modules.unwrap_or(installpath.join("modules")),
             module_syntax: layer.module_syntax.unwrap_or_default(),
@@ -175,6 +212,11 @@ impl Settings {
             keep_env: layer.keep_env.unwrap_or_default(),
             externals: layer.externals,
         })
+    }
+
+    /// Builds inherit it, so the caller's own never decides who can read an install.
+    pub fn apply_umask(&self) {
+        rustix::process::umask(rustix::fs::Mode::from_raw_mode(self.sharing.umask));
     }
 
     pub fn check_hooks(&self) -> Result<()> {
@@ -236,37 +278,6 @@ pub fn check_plain(what: &str, path: &Path) -> Result<()> {
     }
 }
 
-fn read_file(path: &Path) -> Result<Layer> {
-    let document = Document::read(path)?;
-    let layer: Layer = document.typed(&document.parse()?)?;
-    if let Some(Err(problem)) = layer.toolchain.as_deref().map(Toolchain::parse) {
-        return Err(document.at(&key_path(&["toolchain"]), Error::request(problem)));
-    }
-    for (name, external) in &layer.externals {
-        if external.prefix.is_none() && external.module.is_none() {
-            let error = Error::request(format!("the external {name} has no place"));
-            let error = error.help("give its `prefix`, or the `module` that loads it");
-            return Err(document.at_key(&key_path(&["externals", name]), error));
-        }
-    }
-    for (at, rule) in layer.overrides.iter().enumerate() {
-        let is_changed = |key: &&&str| {
-            rule.set.contains_key(**key)
-                || rule.append.contains_key(**key)
-                || rule.remove.iter().any(|path| path == **key)
-        };
-        if let Some(key) = Override::FIXED_KEYS.iter().find(is_changed) {
-            let error = Error::request(format!(
-                "an override cannot change `{key}`, by which the recipe is found"
-            ));
-            let error =
-                error.help("use --try-software-version or --try-toolchain, or copy the recipe");
-            return Err(document.at(&key_path(&["overrides", &at.to_string(), "set", key]), error));
-        }
-    }
-    Ok(layer.with_paths(|given| absolute(given, files::parent(path))))
-}
-
 pub fn user_file() -> Option<PathBuf> {
     xdg("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("rbuild/config.toml"))
 }
@@ -278,22 +289,4 @@ pub fn path_variable(name: &str) -> Option<PathBuf> {
 fn xdg(variable: &str, under_home: &str) -> Option<PathBuf> {
     let named = path_variable(variable).filter(|path| path.is_absolute());
     named.or_else(|| Some(env::home_dir()?.join(under_home)))
-}
-
-/// Expands `~`, anchors at `base` and resolves `..`. Other symbolic links stay, because a site's
-/// stable name for its tree is often one.
-fn absolute(path: &Path, base: &Path) -> PathBuf {
-    let anchored = match (path.strip_prefix("~"), env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => base.join(path),
-    };
-    anchored.components().fold(PathBuf::new(), |mut done, part| {
-        if part == Component::ParentDir {
-            done = if done.is_symlink() { done.canonicalize().unwrap_or(done) } else { done };
-            done.pop();
-        } else {
-            done.push(part);
-        }
-        done
-    })
 }

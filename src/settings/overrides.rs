@@ -35,6 +35,30 @@ impl TryFrom<String> for Glob {
     }
 }
 
+impl Glob {
+    /// Letter case makes no difference.
+    pub fn selects(&self, name: &str) -> bool {
+        self.0.matches_with(
+            name,
+            glob::MatchOptions { case_sensitive: false, ..glob::MatchOptions::new() },
+        )
+    }
+}
+
+impl std::str::FromStr for Glob {
+    type Err = glob::PatternError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.trim().parse().map(Self)
+    }
+}
+
+impl std::fmt::Display for Glob {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
 impl From<Glob> for String {
     fn from(glob: Glob) -> Self {
         glob.0.to_string()

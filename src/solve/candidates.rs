@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::{Gone, Need, Package, Request, Stance};
+use super::{Gone, Need, Package, Policy, Request, Stance};
 use crate::error::{Error, Kind, Result};
 use crate::host::{self, External};
 use crate::recipe::{Catalog, Recipe};
@@ -29,7 +29,7 @@ pub struct Candidates<'a> {
     pub catalog: &'a Catalog<'a>,
     pub settings: &'a Settings,
     pub tree: &'a Tree,
-    gone: Gone,
+    policy: Policy<'a>,
     pub packages: Vec<Package>,
     /// The first recipe that gives a module's name is that package.
     pub by_module: HashMap<ModuleName, Id>,
@@ -46,14 +46,14 @@ impl<'a> Candidates<'a> {
         catalog: &'a Catalog<'a>,
         settings: &'a Settings,
         tree: &'a Tree,
-        gone: Gone,
+        policy: Policy<'a>,
     ) -> Self {
         let (packages, by_module, anatomies, declared, detected, wants) = Default::default();
         Self {
             catalog,
             settings,
             tree,
-            gone,
+            policy,
             packages,
             by_module,
             is_tried_above_core: false,
@@ -141,7 +141,8 @@ impl<'a> Candidates<'a> {
     /// rbuild's install, or else someone else's, or else one to build.
     fn package_for(&mut self, spec: &Arc<Spec>, recipe: &Arc<Recipe>) -> Result<Package> {
         let (module, spec, recipe) = (spec.module_name(), spec.clone(), recipe.clone());
-        if let Some(receipt) = self.tree.receipt(&module)? {
+        if let Some(receipt) = self.tree.receipt(&module)?.filter(|_| !self.policy.ignores_installs)
+        {
             return Ok(Package::Installed {
                 receipt: receipt.into(),
                 current: Some((spec, recipe)),
@@ -230,12 +231,13 @@ impl<'a> Candidates<'a> {
             Package::New { spec, recipe } => {
                 for (need, requirement) in self.requirements(&spec) {
                     let options = self.options(&requirement, &spec, &recipe)?;
+                    let options = self.pinned(&spec, &options).unwrap_or(options);
                     wants.push(Want { need, requirement, built_with: None, options });
                 }
             }
             Package::Installed { receipt, .. } => {
                 for link in &receipt.dependencies {
-                    if self.gone == Gone::Missing || self.tree.has(&link.target) {
+                    if self.policy.gone == Gone::Missing || self.tree.has(&link.target) {
                         wants.push(self.built_with(Need::Run, link)?);
                     }
                 }
@@ -254,6 +256,13 @@ impl<'a> Candidates<'a> {
             }
         }
         Ok(self.wants.entry(id).or_insert(wants.into()).clone())
+    }
+
+    fn pinned(&self, asker: &Spec, options: &[Id]) -> Option<Vec<Id>> {
+        let pins = self.policy.pins?.get(&asker.module_name().to_string())?;
+        let pinned =
+            options.iter().copied().filter(|&id| pins.contains(&self.packages[id].label()));
+        Some(pinned.collect::<Vec<_>>()).filter(|pinned| !pinned.is_empty())
     }
 
     fn requirements(&self, spec: &Spec) -> Vec<(Need, Requirement)> {

@@ -17,6 +17,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use petgraph::graph::{DiGraph, NodeIndex};
+use serde::{Deserialize, Serialize};
 
 pub use package::Package;
 pub use survey::Survey;
@@ -44,7 +45,7 @@ pub enum Stance {
     Inspect,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Need {
     Run,
     Build,
@@ -58,7 +59,24 @@ pub enum Gone {
     Ignored,
 }
 
-#[derive(Debug, Clone)]
+/// For each module, those that it is to depend on where they are among the choices.
+pub type Pins = HashMap<String, Vec<String>>;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Policy<'a> {
+    pub gone: Gone,
+    pub pins: Option<&'a Pins>,
+    /// Solve as for an empty tree, so that every build tool shows.
+    pub ignores_installs: bool,
+}
+
+impl From<Gone> for Policy<'_> {
+    fn from(gone: Gone) -> Self {
+        Self { gone, pins: None, ignores_installs: false }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Dependency {
     pub need: Need,
     pub requirement: Requirement,
@@ -72,14 +90,14 @@ pub struct Solution {
     pub anatomies: HashMap<Toolchain, Arc<Anatomy>>,
 }
 
-pub fn solve(
+pub fn solve<'a>(
     requests: &[Request],
     catalog: &Catalog,
     settings: &Settings,
     tree: &Tree,
-    gone: Gone,
+    policy: impl Into<Policy<'a>>,
 ) -> Result<Solution> {
-    let mut candidates = Candidates::new(catalog, settings, tree, gone);
+    let mut candidates = Candidates::new(catalog, settings, tree, policy.into());
     let roots = candidates.add_requests(requests)?;
     let solution = search(&mut candidates, &roots)?;
     if settings.module_scheme == Scheme::Hierarchical {

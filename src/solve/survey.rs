@@ -13,7 +13,7 @@ pub struct Survey<'a>(Candidates<'a>);
 
 impl<'a> Survey<'a> {
     pub fn new(catalog: &'a Catalog<'a>, tree: &'a Tree) -> Self {
-        Self(Candidates::new(catalog, catalog.site.settings, tree, Gone::Missing))
+        Self(Candidates::new(catalog, catalog.site.settings, tree, Gone::Missing.into()))
     }
 
     pub fn add(&mut self, recipe: &Arc<Recipe>) -> Result<Id> {

@@ -3,6 +3,7 @@
 //! Every recipe format loads into this, and no later stage knows the format. Receipts store a
 //! spec, so a new field needs a default.
 
+mod benchmark;
 mod checksum;
 pub mod late;
 mod settings;
@@ -10,13 +11,14 @@ mod source;
 mod text;
 mod version;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub use benchmark::{Benchmark, Better};
 pub use checksum::Checksum;
-pub use settings::{BuildSettings, ModuleSettings, Sanity, SearchPath, Skipped};
+pub use settings::{BuildSettings, ModuleSettings, Relocation, Sanity, SearchPath, Skipped};
 pub use source::{Alternative, Archive, Checkout, GitCommit, Patch, Source};
 pub use text::{
     AmdTarget, Commit, CudaTarget, FileName, InnerPath, Name, Sha256, Suffix, Url, VariableName,
@@ -68,6 +70,13 @@ pub struct Spec {
     /// The hashes of the site's overrides that have changed it.
     #[serde(default)]
     pub overrides: Vec<String>,
+    #[serde(default)]
+    pub relocation: Relocation,
+    #[serde(default)]
+    pub benchmarks: BTreeMap<Name, Benchmark>,
+    /// Whether its build folder stays beside the install, for CTest.
+    #[serde(default)]
+    pub keeps_build: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]

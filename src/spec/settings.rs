@@ -137,3 +137,13 @@ pub struct SearchPath {
     /// Also take a folder with no file under it.
     pub allow_empty: bool,
 }
+
+/// For a restore from a binary cache to a longer path, which does not fit into binary files.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Relocation {
+    /// Patterns for binary files that work although they keep the old path.
+    pub harmless: Vec<String>,
+    /// Variables that the module then sets to the new prefix.
+    pub prefix_variables: Vec<VariableName>,
+}

@@ -59,7 +59,7 @@ const OTHER_OPTIONS: [&str; 8] =
 /// `--optarch`: `GENERIC`, flags, or `FAMILY:FLAGS` for each of several, parted by `;`.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(try_from = "String")]
-pub struct Optarch(Option<String>);
+pub struct Optarch(pub(super) Option<String>);
 
 impl FromStr for Optarch {
     type Err = String;
@@ -83,6 +83,14 @@ impl TryFrom<String> for Optarch {
 }
 
 impl Optarch {
+    pub fn is_set(&self) -> bool {
+        self.0.is_some()
+    }
+
+    pub fn is_generic(&self) -> bool {
+        self.0.as_deref() == Some("GENERIC")
+    }
+
     /// `None` when the setting says nothing about this compiler.
     pub(super) fn flag(&self, compiler: Compiler) -> Option<String> {
         let text = self.0.as_deref()?;
@@ -183,10 +191,9 @@ impl<'a> Build<'a> {
             (_, "x86_64") => "-march=native",
             _ => "-mcpu=native",
         };
-        let is_generic = setting.0.as_deref() == Some("GENERIC");
         match self.option("optarch") {
             Some(Value::String(own)) => Some(spelled_out(own, self.kind.2)),
-            Some(_) if !self.is_on("optarch") && !is_generic => None,
+            Some(_) if !self.is_on("optarch") && !setting.is_generic() => None,
             _ => setting.flag(self.kind.2).or(Some(native.into())),
         }
     }

@@ -2,6 +2,7 @@
 
 mod flags;
 mod libraries;
+mod targets;
 
 pub use flags::Optarch;
 
@@ -91,7 +92,7 @@ pub const MPI_PACKAGES: [&str; 7] =
     ["OpenMPI", "MPICH", "impi", "psmpi", "MVAPICH2", "MVAPICH", "NVHPC"];
 
 /// One toolchain, as its recipe or its module shows it to be.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Anatomy {
     /// Itself, then those below it in the order in which dependencies are sought.
     pub chain: Vec<Toolchain>,

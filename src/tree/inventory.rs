@@ -37,6 +37,10 @@ impl Inventory {
         self.receipts.keys()
     }
 
+    pub fn into_receipts(self) -> BTreeMap<ModuleName, Receipt> {
+        self.receipts
+    }
+
     /// The installs whose modules load `module`, directly or not.
     pub fn dependents(&self, module: &ModuleName) -> Vec<ModuleName> {
         let (mut found, mut open) = (BTreeSet::new(), vec![module]);

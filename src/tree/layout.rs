@@ -14,9 +14,9 @@ pub const CORE: &str = "Core";
 #[serde(rename_all = "lowercase")]
 pub enum Syntax {
     #[default]
-    #[serde(alias = "Lua")]
+    #[serde(alias = "Lua", alias = "LUA")]
     Lua,
-    #[serde(alias = "Tcl")]
+    #[serde(alias = "Tcl", alias = "TCL")]
     Tcl,
 }
 

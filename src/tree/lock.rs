@@ -15,7 +15,7 @@ use std::thread;
 use super::presence::{self, Presence, Watcher};
 use super::{Transaction, Tree};
 use crate::error::{Error, OnPath, Result};
-use crate::spec::ModuleName;
+use crate::spec::{ModuleName, Name};
 use crate::{files, process};
 
 /// Hears, once, whom a process has to wait for. An error ends the wait.
@@ -54,6 +54,16 @@ impl Lock {
             }
             thread::sleep(process::POLL);
         }
+    }
+
+    /// A lock on something other than a package, kept in `folder`.
+    pub fn in_folder(tree: &Tree, folder: &Path, on_wait: OnWait) -> Result<Self> {
+        let elsewhere = Tree { software: folder.into(), ..tree.clone() };
+        Self::acquire(
+            &elsewhere,
+            &ModuleName::new(&Name::builtin("locks"), "all", None, ""),
+            on_wait,
+        )
     }
 
     /// A holder that was suspended for long may have been taken for dead.

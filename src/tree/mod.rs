@@ -1,6 +1,7 @@
 //! The install tree: where things are, what is installed, and how it changes safely.
 
 mod disposal;
+mod failures;
 mod foreign;
 mod inventory;
 mod layout;
@@ -22,14 +23,15 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
 
+pub use failures::Failure;
 pub use foreign::Foreign;
 pub use inventory::Inventory;
 pub use layout::{Address, CORE, ModuleFile, Scheme, Syntax};
-pub use lock::OnWait;
+pub use lock::{Lock, OnWait};
 pub use manifest::Manifest;
 pub use modulefile::Content;
-pub use proof::{CheckResult, CheckStatus, Hardware, Ladder, Rung, RungResult};
-pub use receipt::{Inputs, Link, Receipt, Target, UsedSource};
+pub use proof::{CheckResult, CheckStatus, Hardware, Ladder, Rung, RungResult, Verification};
+pub use receipt::{Inputs, Link, Receipt, Restored, StepTime, Target, UsedSource};
 pub use search_paths::Install;
 pub use sharing::Sharing;
 pub use transaction::Transaction;
@@ -51,6 +53,7 @@ pub struct Tree {
     /// The folders on `MODULEPATH` that are not this tree's.
     other_modules: OnceLock<Vec<PathBuf>>,
     builds: PathBuf,
+    failures: PathBuf,
     pub sharing: Sharing,
     lock_timeout: Duration,
 }
@@ -63,6 +66,7 @@ impl Tree {
             all_modules: settings.modules.join("all"),
             other_modules: OnceLock::new(),
             builds: settings.buildpath.clone(),
+            failures: settings.installpath.join("failures"),
             sharing: settings.sharing,
             lock_timeout: settings.lock_timeout,
         }
@@ -133,6 +137,11 @@ impl Tree {
     pub fn build_folder(&self, module: &ModuleName) -> PathBuf {
         let unique = files::sha256(self.prefix(module).as_os_str().as_encoded_bytes());
         self.builds.join(&module.name).join(format!("{}-{}", module.version, &unique[..8]))
+    }
+
+    /// The build folder of an install that was made for CTest's benchmarks.
+    pub fn kept_build(&self, module: &ModuleName) -> PathBuf {
+        self.beside(module, "build")
     }
 
     /// The versions of `name` that have a build folder for this tree.

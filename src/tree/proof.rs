@@ -19,6 +19,18 @@ pub enum CheckStatus {
     NotRun,
 }
 
+/// A check of an install on the hosts that it was built for.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Verification {
+    pub host_group: Option<String>,
+    pub at: String,
+    pub machine: crate::host::Machine,
+    /// Why it failed, if it did.
+    pub failure: Option<String>,
+    pub checks: Vec<CheckResult>,
+    pub ladder: Option<Ladder>,
+}
+
 /// How far an MPI got, and on what.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Ladder {

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Address, CheckResult, Ladder, ModuleFile, RECORDS, Syntax, stored};
+use super::{Address, CheckResult, Ladder, ModuleFile, RECORDS, Syntax, Verification, stored};
 use crate::environment::Edit;
 use crate::error::Result;
 use crate::files;
-use crate::host::External;
+use crate::host::{External, Machine};
 use crate::spec::{ModuleName, Name, Requirement, Spec};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -42,6 +43,43 @@ pub struct Receipt {
     /// Under `--ignore-test-failure`.
     #[serde(default)]
     pub tests_failed: bool,
+    #[serde(default)]
+    pub built_on: Option<Machine>,
+    /// The oldest CPU target that is known to run it.
+    #[serde(default)]
+    pub cpu: Option<String>,
+    /// The compilers and flags of its build.
+    #[serde(default)]
+    pub compile_variables: BTreeMap<String, String>,
+    #[serde(default)]
+    pub steps: Vec<StepTime>,
+    /// The latest check by a batch job on each host group.
+    #[serde(default)]
+    pub verifications: Vec<Verification>,
+    #[serde(default)]
+    pub restored: Option<Restored>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct StepTime {
+    pub step: String,
+    /// In seconds since 1970. A step lasts until the next one, and the last is `end`.
+    pub at: f64,
+}
+
+/// Where an install that was not built here came from.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Restored {
+    pub cache: String,
+    pub key: String,
+    /// Whether binary files still hold an old prefix, so that the module has to name the new one.
+    pub keeps_old_prefix: bool,
+}
+
+impl StepTime {
+    pub fn now(step: impl ToString) -> Self {
+        Self { step: step.to_string(), at: UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64() }
+    }
 }
 
 /// Everything that decides what a build gives, each under a name that a person can read.
@@ -79,6 +117,19 @@ impl Target {
 }
 
 impl Inputs {
+    /// A line for each input that is not as `expected`.
+    pub fn differences(&self, expected: &Self) -> Vec<String> {
+        let names: std::collections::BTreeSet<&String> =
+            self.0.keys().chain(expected.0.keys()).collect();
+        let shown = |inputs: &Self, name| inputs.0.get(name).cloned().unwrap_or("nothing".into());
+        let differing = names.into_iter().filter(|&name| self.0.get(name) != expected.0.get(name));
+        differing
+            .map(|name| {
+                format!("{name}: {}, in place of {}", shown(self, name), shown(expected, name))
+            })
+            .collect()
+    }
+
     pub fn hash(&self) -> String {
         files::sha256(
             self.0.iter().map(|(name, value)| format!("{name}\0{value}\0")).collect::<String>(),
@@ -87,7 +138,7 @@ impl Inputs {
 }
 
 impl Receipt {
-    pub(super) fn path(prefix: &Path) -> PathBuf {
+    pub fn path(prefix: &Path) -> PathBuf {
         prefix.join(RECORDS).join("receipt.json")
     }
 
@@ -97,6 +148,15 @@ impl Receipt {
 
     pub(super) fn write(&self, prefix: &Path) -> Result<()> {
         stored::write(&Self::path(prefix), self)
+    }
+
+    /// The ladder of its latest check.
+    pub fn latest_ladder(&self) -> Option<&Ladder> {
+        self.verifications
+            .iter()
+            .rev()
+            .find_map(|later| later.ladder.as_ref())
+            .or(self.ladder.as_ref())
     }
 
     pub fn module_at(&self, address: &Address, syntax: Syntax) -> Option<&ModuleFile> {

@@ -132,6 +132,8 @@ impl<'a> Transaction<'a> {
                     disposal::discard(tree, module, folder)?;
                 }
                 files::remove(&tree.dependency_mark(module))?;
+                files::remove(&tree.kept_build(module))?;
+                tree.forget_failure(module)?;
             } else {
                 self.settle_files(entry)?;
                 // A damaged receipt says nothing about its module, which then stays as it is.

@@ -13,6 +13,7 @@ use std::path::Path;
 use rbuild_easyblocks::{Check, Evidence};
 use rbuild_probe::protocol::Vendor;
 
+pub use command::capture_within;
 pub use elf::pin_run_paths;
 
 use crate::environment::Environment;
@@ -21,7 +22,7 @@ use crate::plan::{Instructions, Plan, Task};
 use crate::tree::{CheckResult, CheckStatus, RECORDS, Receipt};
 use crate::{files, process};
 use audit::Audit;
-use command::{Output, capture, capture_within};
+use command::{Output, capture};
 use view::View;
 
 /// What was seen, for a check that passed or for one that failed.
@@ -79,7 +80,7 @@ pub fn verdict(checks: &[CheckResult]) -> Result<()> {
 
 impl Subject<'_> {
     /// What loading the module gives, and nothing of the caller's.
-    fn environment(&self) -> Environment {
+    pub fn environment(&self) -> Environment {
         let mut environment = Environment::clean(self.plan.settings);
         environment.apply(
             self.instructions.dependencies.iter().flat_map(|provided| &provided.environment),
@@ -219,11 +220,7 @@ impl Subject<'_> {
         let installation =
             installation.map_err(|error| Error { kind: Kind::Failure, help: None, ..error })?;
         let toolkit = |vendor: Vendor| context.dependency(&vendor.to_string());
-        let is_claimed = |vendor: &Vendor| {
-            context.features.iter().any(|feature| feature == vendor.feature())
-                || toolkit(*vendor).is_some_and(|found| found.direct)
-        };
-        let gpu = options.gpu.unwrap_or_else(|| Vendor::ALL.into_iter().find(is_claimed));
+        let gpu = options.gpu.unwrap_or_else(|| self.instructions.claimed_gpu());
         let release = |version: &str| {
             let mut numbers = version.split('.').map(str::parse);
             Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
@@ -241,11 +238,7 @@ impl Subject<'_> {
             toolkit: gpu.and_then(toolkit).and_then(|found| release(&found.version)),
             ucx: libdir("UCX"),
             ucc: libdir("UCC"),
-            repeat: if task == Task::Build {
-                mpi::Repeat::Build
-            } else {
-                mpi::Repeat::Verify(subject)
-            },
+            repeat: if task.installs() { mpi::Repeat::Build } else { mpi::Repeat::Verify(subject) },
         };
         // A mere check writes nothing to the tree.
         let shared_cache = (task != Task::Check).then(|| settings.installpath.join("probes"));

@@ -2,6 +2,7 @@
 
 use std::process::Stdio;
 
+use crate::cluster::Cluster;
 use crate::mpi_site::{
     MPICH, OPEN_MPI, RBUILD, faulty_bcast, linked_open_mpi, site_with_probes, verify,
 };
@@ -218,24 +219,12 @@ fn across_nodes_is_reached_between_two_network_namespaces() {
 }
 
 #[test]
-fn it_works_inside_a_batch_job_with_either_launcher() {
-    let site = site_with_probes();
-    if site.shell("id -u").stdout != "0\n" {
-        return eprintln!("not run: a private Slurm needs root");
-    }
-    let own = format!("{RBUILD} verify -v --mpi {OPEN_MPI} --check mpi.bcast");
-    let srun = format!(
-        "{RBUILD} verify -v --mpi {MPICH} --check mpi.bcast --launcher 'srun --mpi=pmi2 --overcommit'"
-    );
-    let mut command = site.command("unshare");
-    command.args([
-        "-numpf",
-        "--mount-proc",
-        &format!("{CHECKOUT}/tests/fixtures/in-slurm-job"),
-        &format!("{own} && {srun}"),
-    ]);
-    let ran = Ran::of(command.env("PATH", "/usr/sbin:/usr/bin:/bin")).ok();
-    ran.says("2 ranks of Open MPI").says("2 ranks of MPICH").says("status 0");
+fn either_launcher_works_in_jobs() {
+    let cluster = Cluster::start(site_with_probes(), "slurm");
+    let verify = format!("{RBUILD} verify -v --check mpi.bcast --mpi");
+    cluster.write("job", format!("#!/bin/sh -e\n{verify} {OPEN_MPI}\n{verify} {MPICH} --launcher 'srun --mpi=pmi2 --overcommit'\necho both ended"));
+    let ran = cluster.login("sbatch --ntasks 1 --output job.out job; while squeue --noheader | grep -q .; do sleep 0.2; done; cat job.out");
+    ran.ok().says("2 ranks of Open MPI").says("2 ranks of MPICH").says("both ended");
 }
 
 #[test]

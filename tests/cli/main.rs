@@ -2,25 +2,32 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod benchmarks;
 mod building;
+mod cache;
 mod checks;
+mod cluster;
 mod devices;
 mod downloads;
 mod easybuild;
 mod faults;
 mod hardships;
+mod jobs;
 mod ladder;
 mod lifecycle;
 mod modules;
 mod mpi_site;
 mod planning;
+mod profiles;
 mod publishing;
 mod real_stack;
 mod recipes;
+mod reports;
 mod resuming;
 mod server;
 mod settings;
 mod site;
 mod solver;
+mod stacks;
 mod unpacking;
 mod writers;

@@ -34,6 +34,10 @@ pub fn header(document: &Document) -> Option<Header> {
 
 pub fn load(origin: Origin, document: Document, site: &Site, tweak: &Tweak) -> Result<Recipe> {
     let mut tree = document.parse()?;
+    if tree.get("recipes").is_some() && tree.get("name").is_none() {
+        return Err(Error::request(format!("{origin} is a stack, and no recipe"))
+            .help(format!("pass it as `--stack {origin}`")));
+    }
     if let Some(version) = &tweak.version {
         tree["version"] = version.to_string().into();
         // They belong to the files of the version that the recipe was written for.
@@ -188,6 +192,11 @@ impl Loader<'_> {
         let refuse = |keys: &[&str], problem: String| {
             Err(self.document.at(&key_path(keys), Error::request(problem)))
         };
+        if let Some((name, (keys, problem))) =
+            spec.benchmarks.iter().find_map(|(name, benchmark)| Some((name, benchmark.fault()?)))
+        {
+            return refuse(&[&["benchmarks", name], &keys[..]].concat(), problem);
+        }
         if !spec.follows_easybuild() {
             if let Some(key) = easybuild_key(&spec) {
                 return refuse(

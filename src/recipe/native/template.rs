@@ -173,7 +173,7 @@ impl<'a> Renderer<'a> {
             match path.get(if in_variant { 2 } else { 0 }).map(String::as_str) {
                 _ if self.is_late_everywhere => late::names().collect(),
                 Some("options" | "build") => late::names().collect(),
-                Some("sanity" | "module") => vec![late::INSTALL_DIR],
+                Some("sanity" | "module" | "benchmarks") => vec![late::INSTALL_DIR],
                 _ => Vec::new(),
             };
         let mut context = Context::new();

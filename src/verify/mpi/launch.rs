@@ -37,13 +37,14 @@ const FROM_CALLER: [&str; 17] = [
     "GPU_DEVICE_ORDINAL",
 ];
 /// What every rank needs, also on hosts to which the launcher would not carry it.
-const FOR_RANKS: [&str; 11] = [
+const FOR_RANKS: [&str; 12] = [
     "LD_LIBRARY_PATH",
     "LD_PRELOAD",
     "UCX_",
     "UCC_",
     "OMPI_MCA_",
     "OPAL_PREFIX",
+    "PMIX_PREFIX",
     "MPICH_",
     "MPIR_CVAR_",
     "FI_",
@@ -131,6 +132,22 @@ fn telling_lines(text: &str) -> String {
     shown.map(|(_, line)| format!("\n{}", process::quoted(line))).collect()
 }
 
+/// Adds what a launcher needs from the caller.
+pub fn prepare_for_launch(environment: &mut Environment) {
+    for (name, value) in Environment::of_caller().0 {
+        match &*name {
+            "PATH" => value.split(':').for_each(|folder| environment.append("PATH", folder)),
+            "HOME" => environment.set(&name, value),
+            _ if FROM_CALLER.iter().any(|start| name.starts_with(start)) => {
+                environment.set(&name, value)
+            }
+            _ => {}
+        }
+    }
+    environment.set("OMPI_ALLOW_RUN_AS_ROOT", "1");
+    environment.set("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1");
+}
+
 impl<'a> Launcher<'a> {
     pub fn new(target: &'a Target, settings: &'a Settings, program: PathBuf) -> Self {
         Self { target, settings, program }
@@ -191,18 +208,7 @@ impl<'a> Launcher<'a> {
 
     fn command(&self, request: &Request) -> Command {
         let mut environment = self.target.environment.clone();
-        for (name, value) in Environment::of_caller().0 {
-            match &*name {
-                "PATH" => value.split(':').for_each(|folder| environment.append("PATH", folder)),
-                "HOME" => environment.set(&name, value),
-                _ if FROM_CALLER.iter().any(|start| name.starts_with(start)) => {
-                    environment.set(&name, value)
-                }
-                _ => {}
-            }
-        }
-        environment.set("OMPI_ALLOW_RUN_AS_ROOT", "1");
-        environment.set("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1");
+        prepare_for_launch(&mut environment);
         let for_ranks = self.rank_variables(environment.clone());
         environment.0.remove("LD_PRELOAD");
 
@@ -236,12 +242,8 @@ impl<'a> Launcher<'a> {
     /// Neighbouring ranks go on different hosts, so that the ring crosses between them.
     fn launcher_words(&self) -> Vec<String> {
         let (ranks, hosts) = (self.settings.ranks.to_string(), self.settings.hosts.join(","));
-        if let Some(words) = &self.settings.launcher {
-            let count = (!words.iter().any(|word| word.contains("{ranks}")))
-                .then(|| ["-n".into(), ranks.clone()]);
-            let filled =
-                words.iter().map(|word| word.replace("{ranks}", &ranks).replace("{hosts}", &hosts));
-            return filled.chain(count.into_iter().flatten()).collect();
+        if let Some(words) = self.settings.launcher_for(self.settings.ranks) {
+            return words;
         }
         let (placement, host_flag): (&[&str], _) = match self.target.installation.flavour {
             Flavour::OpenMpi => {

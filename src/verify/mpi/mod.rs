@@ -18,8 +18,9 @@ use rbuild_probe::protocol::{DeviceState, Message, Rank, Vendor, Verdict, Work};
 use rbuild_probe::workload::Selection;
 
 pub use installation::Installation;
+pub use launch::prepare_for_launch;
 pub use linked::detect_gpu;
-pub use probe::fetch_crates;
+pub use probe::{fetch_crates, keep_probes};
 
 use crate::environment::Environment;
 use crate::error::Result;

@@ -79,6 +79,21 @@ pub fn obtain(
     }
 }
 
+/// Adds the probes in `folder`, which came with a restored MPI, to those of the tree.
+pub fn keep_probes(folder: &Path, settings: &Settings) -> Result<()> {
+    for entry in files::entries(folder) {
+        let home = settings
+            .installpath
+            .join("probes")
+            .join(entry.file_name().unwrap_or_default())
+            .join(PROGRAM);
+        if !home.exists() && entry.join(PROGRAM).is_file() {
+            store(&entry.join(PROGRAM), &home, settings.sharing)?;
+        }
+    }
+    Ok(())
+}
+
 fn store(program: &Path, home: &Path, sharing: Sharing) -> Result<PathBuf> {
     sharing.create_folder(files::parent(home))?;
     let draft = files::draft(home)?;

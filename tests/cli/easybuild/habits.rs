@@ -158,7 +158,7 @@ fn each_flag_of_eb_is_taken_or_answered() {
 #[test]
 fn config_shows_each_origin_and_imports_easybuilds() {
     let site = Site::new();
-    let config = "# ours\n[basic]\nrobot-paths = /opt:%(DEFAULT_ROBOT_PATHS)s\n[config]\nprefix: /apps\nmodule-naming-scheme=HierarchicalMNS\nsubdir-modules = mods\n\
+    let config = "# ours\n[basic]\nrobot-paths = /opt:%(DEFAULT_ROBOT_PATHS)s\n[config]\nprefix: /apps  # shared\nmodule-naming-scheme=HierarchicalMNS\nsubdir-modules = mods\n\
         [override]\noptarch = Intel:-xAVX;GCC:-mavx\nfilter-deps = binutils,\n  CMake\nuse-ccache = True\n";
     site.write("home/.config/easybuild/config.cfg", config);
     let mut import = site.rbuild_command("config --import-easybuild --write");

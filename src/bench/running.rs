@@ -1,0 +1,291 @@
+//! One benchmark's runs on an installed package.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use rbuild_easyblocks::Run;
+use walkdir::WalkDir;
+
+use super::{Measured, Order, Series, declared, extent};
+use crate::error::{Error, OnPath, Result};
+use crate::files;
+use crate::host::Machine;
+use crate::plan::{Instructions, Plan, Provided};
+use crate::process::{self, Limits};
+use crate::spec::{Benchmark, Better, Source};
+use crate::verify::{self, Subject, mpi};
+
+const USUAL_REPEATS: u16 = 5;
+
+/// The whole nodes that a batch job has.
+#[derive(Debug, Clone, Copy)]
+pub struct Allocation {
+    pub nodes: usize,
+    pub cores_per_rank: usize,
+}
+
+/// A run that fails, or that lacks a figure, leaves its output and no result.
+pub fn run(
+    plan: &Plan,
+    index: usize,
+    order: &Order,
+    allocation: Option<Allocation>,
+    on_activity: &dyn Fn(&str),
+) -> Result<Measured> {
+    process::catch_signals()?;
+    let receipt = plan.items[index]
+        .package
+        .receipt()
+        .ok_or_else(|| Error::failure("rbuild has not installed it"))?;
+    let _held = plan.tree.use_all(&[receipt.spec.module_name()], &|_| Ok(()))?;
+    let instructions = &Instructions::new(plan, index, &|at| Provided::actual(plan, at))?;
+    let subject = Subject { plan, index, instructions, receipt, files_at: &instructions.prefix };
+    let available = allocation.map_or(plan.settings.hosts.len().max(1), |given| given.nodes);
+    let (nodes, ranks) = extent(plan, index, order, available);
+    if nodes > available {
+        return Err(Error::failure(format!("it needs {nodes} nodes"))
+            .help("add --job, or name them with --hosts"));
+    }
+    let mut result = describe(&subject, order, nodes, ranks, allocation.is_some());
+    result.folder = result.new_folder(plan.settings);
+    plan.tree.sharing.create_folder(&result.folder)?;
+
+    let benchmark = declared(plan, index, &order.benchmark);
+    let repeats = order
+        .repeats
+        .or(benchmark.and_then(|benchmark| Some(benchmark.repeats?.get())))
+        .unwrap_or(USUAL_REPEATS);
+    let threads =
+        allocation.map_or((plan.settings.parallel / ranks).max(1), |given| given.cores_per_rank);
+    for number in 1..=repeats {
+        on_activity(&format!("{}: {}, run {number} of {repeats}", result.module, order.benchmark));
+        let figures = match benchmark {
+            Some(benchmark) => run_declared(&subject, benchmark, &mut result, number, threads)?,
+            None => run_kernels(&subject)?,
+        };
+        for figure in figures {
+            match result.figures.iter_mut().find(|known| known.name == figure.name) {
+                Some(known) => known.samples.extend(figure.samples),
+                None => result.figures.push(figure),
+            }
+        }
+    }
+    result.save().map(|()| result)
+}
+
+fn describe(
+    Subject { plan, index, receipt, .. }: &Subject,
+    order: &Order,
+    nodes: usize,
+    ranks: usize,
+    whole_nodes: bool,
+) -> Measured {
+    let spec = &receipt.spec;
+    let commit = spec.sources.iter().find_map(|source| {
+        if let Source::Git(git) = source { Some(git.commit.to_string()) } else { None }
+    });
+    let toolchain = spec.toolchain.as_ref().map(ToString::to_string);
+    Measured {
+        name: spec.name.to_string(),
+        variant: spec.variant.as_ref().map(ToString::to_string),
+        module: spec.module_name().to_string(),
+        revision: commit.unwrap_or(spec.version.to_string()),
+        reference: order.reference.clone(),
+        benchmark: order.benchmark.clone(),
+        host_group: plan.settings.host_group.as_ref().map(ToString::to_string),
+        compiler: toolchain.clone().unwrap_or("system".into()),
+        figures: Vec::new(),
+        at: files::timestamp(),
+        inputs: receipt.inputs.hash(),
+        compiler_version: receipt
+            .inputs
+            .0
+            .get("compiler")
+            .cloned()
+            .or(toolchain)
+            .unwrap_or_default(),
+        compile_variables: receipt.compile_variables.clone(),
+        options: crate::spec::late::Bindings::default().value(&spec.options),
+        dependencies: plan
+            .run_closure(*index)
+            .into_iter()
+            .map(|at| plan.items[at].package.label())
+            .collect(),
+        machine: Machine::this().clone(),
+        nodes,
+        ranks,
+        whole_nodes,
+        profiles: Vec::new(),
+        folder: PathBuf::new(),
+    }
+}
+
+/// Each pattern's bandwidth for the median rank.
+fn run_kernels(subject: &Subject) -> Result<Vec<Series>> {
+    let only = glob::Pattern::new("*.kernel.*").into_iter().collect();
+    let climb = subject.climb(
+        &mpi::Options { only, benchmark: Some(Default::default()), ..Default::default() },
+        &[],
+        &|_| {},
+    )?;
+    let (checks, measurements) =
+        climb.map(|climb| (climb.checks, climb.measurements)).unwrap_or_default();
+    verify::verdict(&checks)?;
+    if measurements.is_empty() {
+        let why =
+            checks.into_iter().filter(|check| check.name == "mpi.launch").map(|check| check.detail);
+        return Err(Error::failure("the probe measured nothing").details(why));
+    }
+    let series = measurements.into_iter().map(|found| Series {
+        name: format!("{} {} {}", found.place, found.kernel, found.name),
+        unit: "MB/s".into(),
+        better: Better::Higher,
+        samples: vec![found.median],
+    });
+    Ok(series.collect())
+}
+
+/// By the CTest that belongs to the CMake which configured it.
+fn ctest(instructions: &Instructions, label: &str) -> Result<Run> {
+    let found = WalkDir::new(&instructions.folder)
+        .max_depth(4)
+        .into_iter()
+        .flatten()
+        .filter(|entry| entry.file_name() == "CMakeCache.txt");
+    let cache = found.min_by_key(walkdir::DirEntry::depth).ok_or_else(|| {
+        Error::failure(format!("{} holds no CMake build", instructions.folder.display()))
+            .help("add --rebuild, and give it a CMake easyblock")
+    })?;
+    let text = fs::read_to_string(cache.path()).on("read", cache.path())?;
+    let program = text
+        .lines()
+        .find_map(|line| line.strip_prefix("CMAKE_CTEST_COMMAND:INTERNAL="))
+        .unwrap_or("ctest");
+    let (folder, label) =
+        (files::parent(cache.path()).to_string_lossy(), format!("^{}$", regex::escape(label)));
+    Ok(Run::new("env").args([
+        "-C",
+        &folder,
+        program,
+        "--verbose",
+        "--no-tests=error",
+        "--label-regex",
+        &label,
+    ]))
+}
+
+fn run_declared(
+    subject: &Subject,
+    benchmark: &Benchmark,
+    result: &mut Measured,
+    number: u16,
+    threads: usize,
+) -> Result<Vec<Series>> {
+    let (settings, folder) = (subject.plan.settings, result.folder.join(format!("run-{number}")));
+    let run = match (&benchmark.command, &benchmark.ctest_label) {
+        (Some(command), _) => Run::shell(subject.instructions.bindings.text(command)),
+        (None, label) => ctest(subject.instructions, label.as_deref().unwrap_or_default())?,
+    };
+    let mut environment = subject.environment();
+    mpi::prepare_for_launch(&mut environment);
+    let hosts = (!settings.hosts.is_empty()).then(|| ["-host".into(), settings.hosts.join(",")]);
+    let own = ["mpiexec".into(), "-n".into(), result.ranks.to_string()]
+        .into_iter()
+        .chain(hosts.into_iter().flatten());
+    environment.set(
+        "BENCH_LAUNCHER",
+        settings.launcher_for(result.ranks).unwrap_or_else(|| own.collect()).join(" "),
+    );
+    environment.set("BENCH_FOLDER", folder.to_string_lossy());
+    for (name, value) in
+        [("BENCH_NODES", result.nodes), ("BENCH_RANKS", result.ranks), ("BENCH_THREADS", threads)]
+    {
+        environment.set(name, value.to_string());
+    }
+    files::create_folder(&folder)?;
+
+    let started = Instant::now();
+    let limits = Limits {
+        time: benchmark
+            .time_limit
+            .map(|seconds| (started, Duration::from_secs(seconds.get().into()))),
+        ..Limits::default()
+    };
+    let output = verify::capture_within(
+        environment.command(&run.program).args(&run.args).current_dir(&folder),
+        limits,
+    );
+    let (seconds, log) = (started.elapsed().as_secs_f64(), folder.with_extension("log"));
+    files::write_atomically(&log, crate::secrets::hide(&output.text).as_bytes())?;
+    let failure = |problem: String| {
+        Error::failure(problem)
+            .details([output.last_lines().trim().into(), format!("output: {}", log.display())])
+    };
+    output.ended.as_ref().map_err(|how| failure(format!("run {number} {how}")))?;
+    result.profiles.extend(keep_profiles(&folder, benchmark.profile.as_deref())?);
+
+    if benchmark.figures.is_empty() {
+        return Ok(vec![Series {
+            name: "time".into(),
+            unit: "s".into(),
+            better: Better::Lower,
+            samples: vec![seconds],
+        }]);
+    }
+    let text = if benchmark.ctest_label.is_some() {
+        without_test_numbers(&output.text)
+    } else {
+        output.text.clone()
+    };
+    let mut figures = Vec::new();
+    for (name, figure) in &benchmark.figures {
+        let last = figure
+            .regex()
+            .map_err(Error::request)?
+            .captures_iter(&text)
+            .last()
+            .and_then(|found| found.get(1));
+        let written = last
+            .ok_or_else(|| {
+                failure(format!("run {number} printed nothing that matches the figure `{name}`"))
+            })?
+            .as_str();
+        let value = written.trim().parse().ok().filter(|value: &f64| value.is_finite());
+        let value = value.ok_or_else(|| {
+            failure(format!("the figure `{name}` is {written:?}, which is no number"))
+        })?;
+        figures.push(Series {
+            name: name.to_string(),
+            unit: figure.unit.clone(),
+            better: figure.better,
+            samples: vec![value],
+        });
+    }
+    Ok(figures)
+}
+
+/// The tests' own lines, which CTest starts with `NUMBER: `.
+fn without_test_numbers(output: &str) -> String {
+    let own = output.lines().filter_map(|line| {
+        line.split_once(": ").filter(|(number, _)| number.parse::<u32>().is_ok())
+    });
+    own.map(|(_, line)| format!("{line}\n")).collect()
+}
+
+/// Removes all else that the run wrote. The paths start at the folder above.
+fn keep_profiles(folder: &Path, pattern: Option<&str>) -> Result<Vec<PathBuf>> {
+    let kept =
+        pattern.map(|pattern| files::matches(folder, pattern)).transpose()?.unwrap_or_default();
+    for entry in files::entries(folder)
+        .iter()
+        .filter(|entry| !kept.iter().any(|profile| profile.starts_with(entry)))
+    {
+        files::remove(entry)?;
+    }
+    let _ = fs::remove_dir(folder);
+    Ok(kept
+        .iter()
+        .filter_map(|profile| Some(profile.strip_prefix(files::parent(folder)).ok()?.into()))
+        .collect())
+}

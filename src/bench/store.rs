@@ -1,0 +1,134 @@
+//! Results on disk: `benchmarks/NAME/REVISION/BENCHMARK/HOST-GROUP/COMPILER/TIME/result.json`,
+//! beside each run's output and profile.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
+
+use crate::error::{Error, Result};
+use crate::host::Machine;
+use crate::settings::Settings;
+use crate::spec::Better;
+use crate::tree::stored;
+
+const FILE: &str = "result.json";
+
+/// One benchmark's runs on one build.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Measured {
+    pub name: String,
+    pub variant: Option<String>,
+    pub module: String,
+    /// The commit, or else the version.
+    pub revision: String,
+    pub reference: Option<String>,
+    pub benchmark: String,
+    pub host_group: Option<String>,
+    /// The toolchain, or `system`.
+    pub compiler: String,
+    pub figures: Vec<Series>,
+    pub at: String,
+    /// The hash of the build's inputs.
+    pub inputs: String,
+    pub compiler_version: String,
+    pub compile_variables: BTreeMap<String, String>,
+    pub options: serde_json::Value,
+    pub dependencies: Vec<String>,
+    pub machine: Machine,
+    pub nodes: usize,
+    pub ranks: usize,
+    /// Whether a scheduler kept other work off the nodes.
+    pub whole_nodes: bool,
+    /// Within `folder`.
+    pub profiles: Vec<PathBuf>,
+    #[serde(skip_deserializing)]
+    pub folder: PathBuf,
+}
+
+/// One figure's value in each run.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Series {
+    pub name: String,
+    pub unit: String,
+    pub better: Better,
+    pub samples: Vec<f64>,
+}
+
+fn top(settings: &Settings) -> PathBuf {
+    settings.base.join("benchmarks")
+}
+
+impl Measured {
+    /// A folder that no other result has.
+    pub(super) fn new_folder(&self, settings: &Settings) -> PathBuf {
+        let unique = crate::files::sha256(format!(
+            "{} {} {:?}",
+            crate::process::Identity::own(),
+            self.module,
+            std::time::SystemTime::now()
+        ));
+        let (compiler, time) = (
+            self.compiler.replace('/', "-"),
+            format!("{}-{}", self.at.replace([':', '-'], ""), &unique[..6]),
+        );
+        [
+            &self.name,
+            &self.revision,
+            &self.benchmark,
+            self.host_group.as_deref().unwrap_or("no-group"),
+            &compiler,
+            &time,
+        ]
+        .iter()
+        .fold(top(settings), |path, part| path.join(part))
+    }
+
+    pub(super) fn save(&self) -> Result<()> {
+        stored::write(&self.folder.join(FILE), self)
+    }
+
+    /// The package, with its variant.
+    pub fn package(&self) -> String {
+        self.variant.iter().fold(self.name.clone(), |name, variant| format!("{name} +{variant}"))
+    }
+
+    pub fn is_commit(&self) -> bool {
+        self.revision.parse::<crate::spec::Commit>().is_ok()
+    }
+
+    pub fn short_revision(&self) -> &str {
+        self.revision.get(..10).filter(|_| self.is_commit()).unwrap_or(&self.revision)
+    }
+}
+
+impl Series {
+    pub fn mean(&self) -> f64 {
+        statrs::statistics::Statistics::mean(&self.samples)
+    }
+
+    pub fn range(&self) -> (f64, f64) {
+        self.samples.iter().fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), &sample| {
+            (low.min(sample), high.max(sample))
+        })
+    }
+}
+
+/// Oldest first.
+pub fn read_all(settings: &Settings) -> Result<Vec<Measured>> {
+    let mut results = Vec::new();
+    for folder in WalkDir::new(top(settings))
+        .min_depth(6)
+        .max_depth(6)
+        .sort_by_file_name()
+        .into_iter()
+        .flatten()
+    {
+        let found: Option<Measured> = stored::read(&folder.path().join(FILE))
+            .map_err(|error| Error { help: None, ..error })?;
+        results.extend(found.map(|found| Measured { folder: folder.into_path(), ..found }));
+    }
+    results.sort_by(|a, b| a.at.cmp(&b.at));
+    Ok(results)
+}

@@ -1,0 +1,114 @@
+//! What a run leaves on record: receipts, later checks, and failures.
+
+use std::path::Path;
+
+use super::package::Work;
+use super::{Outcome, Status};
+use crate::environment::Edit;
+use crate::error::{Error, Result};
+use crate::fetch::Fetched;
+use crate::host::Machine;
+use crate::plan::{Instructions, Plan};
+use crate::solve::Need;
+use crate::spec::Spec;
+use crate::tree::{Failure, Receipt, Transaction, UsedSource, Verification};
+use crate::{files, secrets};
+
+impl Work<'_> {
+    pub(super) fn receipt(
+        &self,
+        sources: &[Fetched],
+        environment: Vec<Edit>,
+        files_at: &Path,
+    ) -> Receipt {
+        let Instructions { spec, prefix, folder, .. } = &self.instructions;
+        let used = |fetched: &Fetched| UsedSource {
+            file: fetched.path.file_name().unwrap_or_default().to_string_lossy().into(),
+            sha256: fetched.sha256.clone(),
+        };
+        Receipt {
+            rbuild_version: env!("CARGO_PKG_VERSION").into(),
+            installed_at: files::timestamp(),
+            build_seconds: 0.0,
+            bytes: 0,
+            spec: Spec {
+                sources: secrets::hide_in(&spec.sources),
+                options: secrets::hide_in(&spec.options),
+                build: secrets::hide_in(&spec.build),
+                components: secrets::hide_in(&spec.components),
+                ..(*spec).clone()
+            },
+            inputs: self.plan.items[self.index].inputs.clone(),
+            sources: sources.iter().map(used).collect(),
+            dependencies: self.plan.links(self.index, Need::Run),
+            build_dependencies: self.plan.links(self.index, Need::Build),
+            filtered: self.plan.filtered(self.index),
+            system_libraries: self.plan.settings.system_libraries.clone(),
+            build_folder: folder.clone(),
+            staged: files_at != prefix,
+            environment,
+            modules: Vec::new(),
+            checks: Vec::new(),
+            ladder: None,
+            flaky_tests: Vec::new(),
+            tests_skipped: false,
+            tests_failed: false,
+            built_on: Some(Machine::this().clone()),
+            cpu: Some(self.plan.required_cpu(self.index).to_string()),
+            compile_variables: Default::default(),
+            steps: Vec::new(),
+            verifications: Vec::new(),
+            restored: None,
+        }
+    }
+}
+
+/// For `rbuild report`. A tree that cannot be written takes nothing away from the run's own result.
+pub fn note_failures(plan: &Plan, outcomes: &[Outcome]) {
+    for (item, outcome) in plan.items.iter().zip(outcomes).filter(|(item, _)| item.task.installs())
+    {
+        let Some(module) = item.package.module_name() else { continue };
+        let _ = match outcome.status {
+            Status::Done | Status::Planned => plan.tree.forget_failure(&module),
+            Status::Failed(_) | Status::Skipped => plan.tree.note_failure(&Failure {
+                module,
+                machine: Machine::this().clone(),
+                message: outcome.failure().map(|error| error.message.clone()),
+                details: outcome.failure().map(|error| error.details.clone()).unwrap_or_default(),
+                checks: outcome.checks.clone(),
+                flaky_tests: outcome.flaky_tests.clone(),
+                steps: outcome.steps.clone(),
+                dependencies: item
+                    .dependencies
+                    .iter()
+                    .map(|&(_, at)| plan.items[at].package.label())
+                    .collect(),
+            }),
+        };
+    }
+}
+
+/// Adds the outcome of a check to the receipt of the very install that was checked.
+pub fn record_verification(plan: &Plan, checked: &Receipt, outcome: &Outcome) -> Result<()> {
+    let (module, on_wait) = (checked.spec.module_name(), |_: &str| Ok(()));
+    let transaction = Transaction::begin(plan.tree, &module, &on_wait)?;
+    let is_same = |now: &Receipt| {
+        (&now.installed_at, &now.inputs) == (&checked.installed_at, &checked.inputs)
+    };
+    let mut receipt = plan
+        .tree
+        .receipt(&module)?
+        .filter(is_same)
+        .ok_or_else(|| Error::failure(format!("{module} was replaced during its check")))?;
+    let host_group = plan.settings.host_group.as_ref().map(ToString::to_string);
+    receipt.verifications.retain(|earlier| earlier.host_group != host_group);
+    receipt.verifications.push(Verification {
+        host_group,
+        at: files::timestamp(),
+        machine: Machine::this().clone(),
+        failure: outcome.failure().map(|error| error.message.clone()),
+        checks: secrets::hide_in(&outcome.checks),
+        ladder: outcome.ladder.clone(),
+    });
+    transaction.commit(&receipt)
+}

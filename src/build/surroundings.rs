@@ -1,0 +1,94 @@
+//! What a step's commands run in: their environment, their limits, and what they may write to.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use super::actions::Executor;
+use super::steps::Steps;
+use crate::error::{Error, Result};
+use crate::plan::{Instructions, Step};
+
+impl Steps<'_> {
+    pub(super) fn deadline(&self, step: Step) -> Option<(Instant, Duration)> {
+        let limits = &self.instructions.spec.build.time_limits;
+        let own = match step {
+            Step::Configure => limits.configure,
+            Step::Build => limits.build,
+            Step::Test => limits.test,
+            Step::Install => limits.install,
+            _ => None,
+        };
+        let limit = own.map(|seconds| Duration::from_secs(seconds.get().into())).or(self
+            .run
+            .plan
+            .settings
+            .step_timeout);
+        limit.map(|limit| (Instant::now(), limit))
+    }
+
+    pub(super) fn executor(&self, deadline: Option<(Instant, Duration)>) -> Executor<'_> {
+        let Instructions { spec, folder, context, prefix, is_mounted, .. } = self.instructions;
+        let installs_to = match &*context.destdir {
+            destdir if destdir.is_empty() || *is_mounted => context.staged_prefix(),
+            destdir => destdir.into(),
+        };
+        // The prefix holds the old install until the install step.
+        let may_install =
+            self.state.step == Step::Install.to_string() || spec.build.in_prefix == Some(true);
+        let writable =
+            [folder.clone()].into_iter().chain(may_install.then(|| installs_to.into())).collect();
+        let is_staged = self.state.step != Step::Check.to_string();
+        Executor {
+            run: self.run,
+            index: self.index,
+            environment: &self.environment,
+            log: &self.log,
+            deadline,
+            max_jobs: self.max_jobs,
+            sandbox: self.run.plan.settings.sandbox.then_some(writable),
+            mount: (*is_mounted && is_staged)
+                .then(|| (context.staged_prefix().into(), prefix.clone())),
+        }
+    }
+
+    pub(super) fn prepare_environment(&mut self) -> Result<()> {
+        let Instructions { spec, dependencies, folder, compilers, .. } = self.instructions;
+        let (settings, environment) = (self.run.plan.settings, &mut self.environment);
+        environment.set("HOME", folder.join("home").to_string_lossy());
+        let callers = std::env::var("TMPDIR").ok().filter(|dir| Path::new(dir).is_dir());
+        if let Some(temporary) =
+            settings.sandbox.then(|| folder.join("tmp").display().to_string()).or(callers)
+        {
+            environment.set("TMPDIR", temporary);
+        }
+        self.instructions.prepare(environment);
+
+        // A module named after a toolchain must not come from whichever compiler the host has.
+        // What a site's own module means by that name is the site's affair.
+        let plan = self.run.plan;
+        let is_adopted = plan
+            .run_closure(self.index)
+            .into_iter()
+            .any(|at| plan.items[at].package.adopted().is_some());
+        if let Some(toolchain) =
+            spec.toolchain.as_ref().filter(|_| !is_adopted && !spec.follows_easybuild())
+            && environment.0.get("CC").is_some_and(|name| name == compilers.c)
+            && let Some(compiler) = environment.which(compilers.c)
+            && dependencies
+                .iter()
+                .all(|part| part.root.as_ref().is_some_and(|root| !compiler.starts_with(root)))
+        {
+            let message = format!("the toolchain {toolchain} brings no `{}`", compilers.c);
+            return Err(Error::failure(message)
+                .help("add a compiler to its dependencies, or set CC in its module"));
+        }
+        self.state.environment = environment.0.clone();
+        self.state
+            .environment
+            .retain(|name, _| settings.keep_env.iter().all(|kept| **kept != **name));
+        self.state
+            .environment
+            .iter()
+            .try_for_each(|(name, value)| self.log.note(&format!("{name}={value}")).map(drop))
+    }
+}

@@ -1,0 +1,85 @@
+//! An install into a cache's folder.
+
+use std::fs::File;
+use std::path::Path;
+
+use walkdir::WalkDir;
+
+use super::{Entry, Envelope, INSTALL, PROBES, PrivateKey, entry_name};
+use crate::error::{Error, OnPath, Result};
+use crate::settings::Settings;
+use crate::spec::ModuleName;
+use crate::tree::{Manifest, Receipt, Tree, stored};
+use crate::{files, process};
+
+/// Returns the archive's size, or `None` if the cache has the install and is not to replace it.
+pub fn push(
+    module: &ModuleName,
+    folder: &Path,
+    key: &PrivateKey,
+    replaces: bool,
+    tree: &Tree,
+    settings: &Settings,
+) -> Result<Option<u64>> {
+    let _held = tree.use_all(std::slice::from_ref(module), &|_| Ok(()))?;
+    let receipt =
+        tree.receipt(module)?.ok_or_else(|| Error::failure("it is no longer installed"))?;
+    let (prefix, entry_path) = (tree.prefix(module), folder.join(entry_name(&receipt.inputs)));
+    if entry_path.exists() && !replaces {
+        return Ok(None);
+    }
+    let drift = Manifest::drift(&prefix, &receipt.spec.sanity.volatile)?;
+    if !drift.is_empty() {
+        let error = Error::failure("its files have changed since it was installed")
+            .details(drift.into_iter().take(10));
+        return Err(error.help("build it again with --rebuild"));
+    }
+
+    tree.sharing.create_folder(folder)?;
+    let draft = files::draft(&entry_path)?;
+    // With an MPI go the probes, so that a host without a Rust toolchain can prove it.
+    let probes = Some(settings.installpath.join(PROBES))
+        .filter(|probes| receipt.ladder.is_some() && probes.is_dir());
+    let parts =
+        [(INSTALL, &prefix)].into_iter().chain(probes.iter().map(|probes| (PROBES, probes)));
+    pack(draft.as_file(), parts, &Receipt::path(&prefix))?;
+
+    let real = settings.software.canonicalize().ok().filter(|real| *real != settings.software);
+    let entry = Entry {
+        archive: files::sha256_of_file(draft.path())?.parse().map_err(Error::failure)?,
+        bytes: files::size(draft.path()),
+        roots: [settings.software.clone()].into_iter().chain(real).collect(),
+        receipt,
+    };
+    files::commit(draft, &folder.join(entry.archive_name()))?;
+    let text = serde_json::to_string(&entry).on("write", &entry_path)?;
+    stored::write(
+        &entry_path,
+        &Envelope { key: Some(key.public()), signature: Some(key.sign(&text)), entry: text },
+    )?;
+    Ok(Some(entry.bytes))
+}
+
+/// The receipt stays out, because its presence in a prefix commits an install.
+fn pack<'a>(
+    file: &File,
+    parts: impl Iterator<Item = (&'a str, &'a std::path::PathBuf)>,
+    receipt: &Path,
+) -> Result<()> {
+    let subject = Path::new("the archive");
+    let mut archive = tar::Builder::new(
+        zstd::Encoder::new(file, zstd::DEFAULT_COMPRESSION_LEVEL).on("write", subject)?,
+    );
+    archive.follow_symlinks(false);
+    for (name, top) in parts {
+        for entry in WalkDir::new(top).sort_by_file_name() {
+            process::check_signal()?;
+            let path = entry.on("read", top)?.into_path();
+            if path != receipt && !files::is_draft(&path) {
+                let inner = Path::new(name).join(path.strip_prefix(top).on("read", &path)?);
+                archive.append_path_with_name(&path, inner).on("pack", &path)?;
+            }
+        }
+    }
+    archive.into_inner().and_then(zstd::Encoder::finish).map(drop).on("write", subject)
+}

@@ -1,0 +1,143 @@
+//! Making an install work in another tree than the one that it was built for.
+//!
+//! Text and links simply get the new path. In a binary file nothing can move: a shorter path is
+//! padded with slashes, and a longer one fits only into run paths, by way of `$ORIGIN`.
+
+use std::fs;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use memchr::memmem;
+use walkdir::WalkDir;
+
+use super::run_paths::Layout;
+use crate::error::{Error, OnPath, Result};
+use crate::tree::RECORDS;
+use crate::{files, process};
+
+const SHOWN_FILES: usize = 6;
+
+pub struct Move<'a> {
+    /// The old `software` folder, by each of its names.
+    pub from: &'a [PathBuf],
+    pub to: &'a Path,
+    /// Where the install will be.
+    pub prefix: &'a Path,
+    pub harmless: &'a [String],
+}
+
+/// The path with a slash at its end, so that a sibling with a longer name is not taken for it.
+fn as_folder(path: &Path) -> Vec<u8> {
+    path.join("").into_os_string().into_vec()
+}
+
+impl Move<'_> {
+    /// Returns whether any binary file keeps the old path, as the recipe allows.
+    pub fn apply(&self, files_at: &Path) -> Result<bool> {
+        if self.from.iter().any(|old| old == self.to) {
+            return Ok(false);
+        }
+        let mut unchanged = Vec::new();
+        for entry in WalkDir::new(files_at)
+            .sort_by_file_name()
+            .into_iter()
+            .filter_entry(|entry| entry.file_name() != RECORDS)
+        {
+            process::check_signal()?;
+            let entry = entry.on("read", files_at)?;
+            let (path, inner) =
+                (entry.path(), entry.path().strip_prefix(files_at).on("read", entry.path())?);
+            if entry.file_type().is_symlink() {
+                let target = self
+                    .replaced(fs::read_link(path).on("read", path)?.as_os_str().as_bytes(), false);
+                files::link(path, Path::new(std::ffi::OsStr::from_bytes(&target)))?;
+            } else if entry.file_type().is_file() && !self.move_file(path, inner)? {
+                unchanged.push(inner.to_owned());
+            }
+        }
+        // Python corrects the path in its byte code when it loads that.
+        unchanged.retain(|inner| inner.extension().is_none_or(|extension| extension != "pyc"));
+        let is_harmless = |inner: &PathBuf| {
+            self.harmless.iter().any(|pattern| {
+                glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches_path(inner))
+            })
+        };
+        let stuck: Vec<_> = unchanged
+            .iter()
+            .filter(|inner| !is_harmless(inner))
+            .take(SHOWN_FILES)
+            .map(|inner| inner.display().to_string())
+            .collect();
+        if stuck.is_empty() {
+            return Ok(!unchanged.is_empty());
+        }
+        let old = self.from.first().map(|old| old.display().to_string()).unwrap_or_default();
+        Err(Error::failure(format!("it cannot move from {old} to the longer {}, which does not fit into its binary files", self.to.display()))
+            .details(stuck)
+            .help("fill the cache from a tree with a long path, or list these files under [relocation] if they work so"))
+    }
+
+    /// The places of the old paths that `bytes` holds, in order, each with its length.
+    fn mentions(&self, bytes: &[u8]) -> Vec<(usize, usize)> {
+        let places = |old: Vec<u8>| {
+            memmem::find_iter(bytes, &old).map(|at| (at, old.len())).collect::<Vec<_>>()
+        };
+        let mut all: Vec<_> = self.from.iter().flat_map(|old| places(as_folder(old))).collect();
+        all.sort_unstable();
+        // One name may be the end of another.
+        all.dedup_by(|later, earlier| later.0 < earlier.0 + earlier.1);
+        all
+    }
+
+    fn replaced(&self, bytes: &[u8], keeps_length: bool) -> Vec<u8> {
+        let (new, mut changed, mut done) = (as_folder(self.to), Vec::with_capacity(bytes.len()), 0);
+        for (at, length) in self
+            .mentions(bytes)
+            .into_iter()
+            .filter(|(_, length)| !keeps_length || new.len() <= *length)
+        {
+            changed.extend_from_slice(&bytes[done..at]);
+            changed.extend_from_slice(&new);
+            done = at + length;
+            if keeps_length {
+                changed.resize(done, b'/');
+            }
+        }
+        changed.extend_from_slice(&bytes[done..]);
+        changed
+    }
+
+    /// Returns whether nothing in it still leads to the old tree.
+    fn move_file(&self, path: &Path, inner: &Path) -> Result<bool> {
+        let mut bytes = fs::read(path).on("read", path)?;
+        if self.mentions(&bytes).is_empty() {
+            return Ok(true);
+        }
+        if !bytes.contains(&0) {
+            return files::rewrite(path, &self.replaced(&bytes, false)).map(|()| true);
+        }
+        let layout = Layout::of(&bytes);
+        for run_path in layout.iter().flat_map(|layout| &layout.run_paths) {
+            let moved = self.replaced(&bytes[run_path.text.clone()], false);
+            if moved != bytes[run_path.text.clone()] {
+                let origin = files::parent(&self.prefix.join(inner)).to_owned();
+                run_path
+                    .write(&mut bytes, &String::from_utf8_lossy(&moved), &origin, self.to)
+                    .ok_or_else(|| {
+                        Error::failure(format!(
+                            "the run path of {} has no room for {}",
+                            inner.display(),
+                            self.to.display()
+                        ))
+                        .help("fill the cache from a tree with a longer path")
+                    })?;
+            }
+        }
+        let is_used = |at: usize| layout.as_ref().is_none_or(|layout| layout.is_loaded_data(at));
+        let is_whole = self
+            .mentions(&bytes)
+            .into_iter()
+            .all(|(at, length)| as_folder(self.to).len() <= length || !is_used(at));
+        files::rewrite(path, &self.replaced(&bytes, true)).map(|()| is_whole)
+    }
+}

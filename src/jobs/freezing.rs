@@ -1,0 +1,92 @@
+//! The copies that jobs run from: rbuild, the plan, and each recipe with its files.
+
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use super::reach::Reach;
+use crate::error::{OnPath, Result};
+use crate::fetch::{self, Locator};
+use crate::files;
+use crate::plan::{Frozen, Plan, Task};
+use crate::recipe::Recipe;
+use crate::spec::{Source, Spec};
+use crate::tree::stored;
+
+pub fn program_in(submission: &Path) -> PathBuf {
+    submission.join("rbuild")
+}
+
+pub fn copy_program(submission: &Path) -> Result<()> {
+    let running = Path::new("/proc/self/exe");
+    std::fs::copy(running, program_in(submission)).on("copy rbuild to", submission)?;
+    let shipped = std::env::current_exe()
+        .map(|program| program.with_file_name("probes"))
+        .ok()
+        .filter(|probes| probes.is_dir());
+    shipped.map_or(Ok(()), |probes| files::copy_content(&probes, &submission.join("probes"), true))
+}
+
+/// Writes the plan to `path`, with what jobs need for the items at `indexes`.
+pub fn freeze(plan: &Plan, indexes: impl Iterator<Item = usize>, path: &Path) -> Result<()> {
+    // Recipes may hold passwords, and a job runs as its submitter.
+    let top = files::parent(path);
+    DirBuilder::new().mode(0o700).create(top).on("create", top)?;
+    let mut frozen = Frozen::of(plan);
+    for index in indexes {
+        let (item, folder) = (&plan.items[index], top.join(index.to_string()));
+        let Some((spec, recipe)) = item.package.recipe() else { continue };
+        let file = folder.join(recipe.origin.file_name());
+        files::write_atomically(&file, &recipe.document.text)?;
+        frozen.items[index].recipe = Some((spec.clone(), file));
+        if let Some(found) = frozen.items[index].cached.as_mut() {
+            // A job that cannot restore builds, and it then needs the sources.
+            let archive = top.join(format!("{index}.tar.zst"));
+            if found.download(&archive, plan.settings).is_ok() {
+                found.url = format!("file://{}", archive.display());
+                let _ = copy_sources(plan, spec, recipe, &folder);
+                continue;
+            }
+            frozen.items[index].task = Task::Build;
+        }
+        if item.task.installs() {
+            copy_sources(plan, spec, recipe, &folder)
+                .map_err(|error| error.about(item.package.label()))?;
+        }
+    }
+    stored::write(path, &frozen)
+}
+
+/// A shared file with a checksum is only linked, because the job would notice a change.
+fn copy_sources(plan: &Plan, spec: &Spec, recipe: &Recipe, folder: &Path) -> Result<()> {
+    let (locator, reach) =
+        (Locator::new(plan.settings, spec, &recipe.origin), Reach::new(plan.settings));
+    let copy = |from: &Path, to: &Path| {
+        files::create_folder(files::parent(to)).and_then(|()| files::copy_content(from, to, true))
+    };
+    for source in spec.parts().flat_map(|part| &part.sources) {
+        let path = fetch::fetch(&locator, source, &|_| {})?.path;
+        let archive = if let Source::Archive(archive) = source { Some(archive) } else { None };
+        let own_name =
+            archive.map(|archive| archive.local_name()).filter(|name| path.ends_with(name));
+        let target =
+            folder.join(own_name.map(AsRef::as_ref).or(path.file_name()).unwrap_or_default());
+        match archive.is_some_and(|archive| !archive.accepted().is_empty())
+            && reach.is_shared(&path)
+        {
+            true => files::link(&target, &path)?,
+            false => copy(&path, &target)?,
+        }
+    }
+    for patch in spec.parts().flat_map(|part| &part.patches) {
+        let target = folder.join(patch.as_archive().local_name());
+        match spec.follows_easybuild() {
+            true => copy(
+                &fetch::fetch_file(&locator, &locator.patch_as_download(patch), &|_| {})?.path,
+                &target,
+            )?,
+            false => files::write_atomically(&target, locator.patch(patch)?)?,
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,187 @@
+//! Every job on record, with what has become of it.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use super::scheduler::{self, Scheduler};
+use super::{Job, Key, Report, Stage, State};
+use crate::error::Result;
+use crate::files;
+use crate::settings::Settings;
+
+/// In the order of submission, so each job comes after those that it waits for.
+pub struct Ledger {
+    pub jobs: Vec<(Job, State)>,
+    /// Jobs that are still in the queue, and can no longer do their work.
+    doomed: Vec<usize>,
+}
+
+fn scheduler_of(job: &Job) -> Box<dyn Scheduler> {
+    scheduler::of_kind(job.scheduler, &Default::default())
+}
+
+fn numbered(folder: &Path, extension: Option<&str>) -> BTreeMap<u64, PathBuf> {
+    let paths = files::entries(folder)
+        .into_iter()
+        .filter(|path| path.extension() == extension.map(AsRef::as_ref));
+    paths.filter_map(|path| Some((path.file_stem()?.to_str()?.parse().ok()?, path))).collect()
+}
+
+impl Ledger {
+    pub fn folder(settings: &Settings) -> PathBuf {
+        settings.base.join("jobs")
+    }
+
+    pub fn submissions(settings: &Settings) -> BTreeMap<u64, PathBuf> {
+        numbered(&Self::folder(settings), None)
+    }
+
+    /// The queue is read before the results, so that a job which ends in between is not lost.
+    pub fn read(settings: &Settings) -> Result<Self> {
+        let submissions = Self::submissions(settings);
+        let records =
+            submissions.values().flat_map(|folder| numbered(folder, Some("json")).into_values());
+        // A record is withdrawn when the scheduler refuses its job.
+        let jobs = records
+            .filter_map(|path| Some(Job::read(&path)).filter(|_| path.exists()))
+            .collect::<Result<Vec<_>>>()?;
+        let is_open = |job: &&Job| {
+            job.ending.is_none() && job.report().is_none_or(|report| report.signal.is_some())
+        };
+        let mut open: BTreeMap<_, Vec<&Job>> = BTreeMap::new();
+        jobs.iter()
+            .filter(is_open)
+            .for_each(|job| open.entry(job.scheduler).or_default().push(job));
+        let mut queue = HashMap::new();
+        for jobs in open.values() {
+            queue.extend(scheduler_of(jobs[0]).queue(jobs)?);
+        }
+        // Listing a folder makes NFS forget that a file in it was absent.
+        submissions.values().for_each(|folder| drop(std::fs::read_dir(folder)));
+
+        let mut ledger = Self { jobs: Vec::new(), doomed: Vec::new() };
+        let mut positions: HashMap<PathBuf, usize> = HashMap::new();
+        for mut job in jobs {
+            let (id, listed) = queue.remove(&job.name).unzip();
+            job.id = job.id.or(id);
+            if job.id.is_none() && job.report().is_none() {
+                continue;
+            }
+            let mut earlier =
+                job.after.iter().filter_map(|path| Some(&ledger.jobs[*positions.get(path)?]));
+            let broken = earlier.find(|(_, state)| !state.stage.is_promising());
+            let skipped = broken.map(|(earlier, state)| {
+                Stage::Skipped
+                    .because(format!("{} {}: {}", earlier.work, earlier.module, state.stage))
+            });
+            let is_waiting = listed
+                .as_ref()
+                .is_some_and(|state| matches!(state.stage, Stage::Queued | Stage::Stuck));
+            let state = judge(&job, listed, skipped);
+            if is_waiting && !state.stage.is_promising() {
+                ledger.doomed.push(ledger.jobs.len());
+            }
+            positions.insert(job.path.clone(), ledger.jobs.len());
+            ledger.jobs.push((job, state));
+        }
+        Ok(ledger)
+    }
+
+    /// The newest job for each package and kind of work.
+    pub fn latest(&self) -> Vec<&(Job, State)> {
+        let mut seen: HashSet<Key> = HashSet::new();
+        let mut latest: Vec<_> =
+            self.jobs.iter().rev().filter(|(job, _)| seen.insert(job.key())).collect();
+        latest.reverse();
+        latest
+    }
+
+    /// Takes the jobs that would wait for ever out of the queue, and keeps the endings that the
+    /// scheduler will forget. Other users' jobs are left to them.
+    pub fn tidy(&mut self) -> Result<()> {
+        let is_own = |job: &Job| job.user == rustix::process::getuid().as_raw();
+        let doomed: Vec<usize> = std::mem::take(&mut self.doomed)
+            .into_iter()
+            .filter(|&at| is_own(&self.jobs[at].0))
+            .collect();
+        self.withdraw(&doomed, |state| match state.stage {
+            Stage::Stuck => {
+                Stage::Failed.because(format!("it could never start: {}", state.detail))
+            }
+            _ => state.clone(),
+        })?;
+        for (job, state) in
+            self.jobs.iter_mut().filter(|(job, _)| job.ending.is_none() && is_own(job))
+        {
+            if matches!(
+                state.stage,
+                Stage::Cancelled | Stage::TimedOut | Stage::PreEmpted | Stage::Skipped
+            ) {
+                job.ending = Some(state.clone());
+                job.save()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns how many were in the queue.
+    pub fn cancel(&mut self, is_selected: impl Fn(&Job) -> bool) -> Result<usize> {
+        let chosen = self
+            .jobs
+            .iter()
+            .enumerate()
+            .filter(|(_, (job, state))| state.stage.is_in_queue() && is_selected(job));
+        let chosen: Vec<usize> = chosen.map(|(at, _)| at).collect();
+        self.withdraw(&chosen, |_| Stage::Cancelled.because("")).map(|()| chosen.len())
+    }
+
+    /// Dependents go first, because Grid Engine releases them when what they wait for is deleted.
+    fn withdraw(&mut self, positions: &[usize], ending: impl Fn(&State) -> State) -> Result<()> {
+        let jobs: Vec<&Job> = positions.iter().rev().map(|&at| &self.jobs[at].0).collect();
+        for batch in jobs.chunk_by(|a, b| a.scheduler == b.scheduler) {
+            scheduler_of(batch[0])
+                .cancel(&batch.iter().filter_map(|job| job.id.as_deref()).collect::<Vec<_>>())?;
+        }
+        for &at in positions {
+            let (job, state) = &mut self.jobs[at];
+            *state = ending(state);
+            job.ending = Some(state.clone());
+            job.save()?;
+        }
+        Ok(())
+    }
+
+    /// The submissions that no job in the queue runs from or waits for.
+    pub fn finished_submissions(&self, settings: &Settings) -> Vec<PathBuf> {
+        let active = self.jobs.iter().filter(|(_, state)| state.stage.is_in_queue());
+        let needed: HashSet<&Path> = active
+            .flat_map(|(job, _)| job.after.iter().chain([&job.path]))
+            .map(|path| files::parent(path))
+            .collect();
+        Self::submissions(settings)
+            .into_values()
+            .filter(|folder| !needed.contains(&**folder))
+            .collect()
+    }
+}
+
+/// `listed` is what the queue says, and `skipped` is the state that an earlier job's fate calls for.
+fn judge(job: &Job, listed: Option<State>, skipped: Option<State>) -> State {
+    let report = job.report();
+    let signal = report.as_ref().and_then(|report| report.signal);
+    if let Some(Report { state, signal: None }) = report {
+        return state;
+    }
+    if let Some(known) = job.ending.clone().or(skipped) {
+        return known;
+    }
+    let stopped =
+        signal.map(|signal| Stage::Failed.because(format!("it was stopped by signal {signal}")));
+    let explained = listed.or_else(|| scheduler_of(job).ending(job, signal));
+    match explained {
+        Some(state) if state.stage != Stage::Vanished => state,
+        explained => stopped.or(explained).unwrap_or(
+            Stage::Vanished.because("the scheduler no longer knows it, and it left no result"),
+        ),
+    }
+}

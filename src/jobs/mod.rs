@@ -1,0 +1,184 @@
+//! Plans as batch jobs. The site's scheduler is the engine, and no rbuild has to stay behind.
+//!
+//! A submission is a folder under `jobs/` with a copy of rbuild, the frozen plans, and for each job
+//! a record, a script, a log and at last a result. The [`Ledger`] joins those with the queue.
+
+mod draft;
+mod freezing;
+mod ledger;
+mod places;
+mod reach;
+mod running;
+mod scheduler;
+mod submission;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+pub use draft::draft_profile;
+pub use ledger::Ledger;
+pub use places::Cluster;
+pub use running::run;
+pub use submission::{Submission, Wishes};
+
+use crate::bench;
+use crate::error::{Error, Result};
+use crate::settings::SchedulerKind;
+use crate::spec::Name;
+use crate::tree::stored;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Work {
+    /// Build it, restore it, or write its module.
+    Install,
+    Check,
+    Bench(bench::Order),
+}
+
+/// What the submitter records. Only the submitter and `rbuild job` write it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Job {
+    pub module: String,
+    pub work: Work,
+    /// The group whose tree it works on, and the one that runs it.
+    pub host_group: Option<Name>,
+    pub runs_on: Option<Name>,
+    /// The hash of the package's inputs.
+    pub inputs: String,
+    pub scheduler: SchedulerKind,
+    /// By this it is found in the queue. Unlike its number, no later job gets it.
+    pub name: String,
+    pub id: Option<String>,
+    pub user: u32,
+    /// The records of the jobs that have to succeed first.
+    pub after: Vec<PathBuf>,
+    pub plan: PathBuf,
+    pub item: usize,
+    pub size: Size,
+    pub flags: Flags,
+    pub submitted_at: String,
+    /// How it ended without a result of its own, once that is known.
+    pub ending: Option<State>,
+    #[serde(skip)]
+    pub path: PathBuf,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Size {
+    pub nodes: usize,
+    pub tasks: usize,
+    pub cores_per_task: usize,
+    pub is_exclusive: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Flags {
+    pub skip_tests: bool,
+    pub ignore_test_failure: bool,
+    pub require_gpu: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct State {
+    pub stage: Stage,
+    pub detail: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stage {
+    Queued,
+    Running,
+    /// Pre-empted, and waiting to go on.
+    Suspended,
+    /// In the queue, and never to start.
+    Stuck,
+    Done,
+    Failed,
+    /// A job that it waited for did not succeed.
+    Skipped,
+    Cancelled,
+    TimedOut,
+    PreEmpted,
+    /// Gone from the queue, with no word of why.
+    Vanished,
+}
+
+/// What a job writes as it ends.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Report {
+    state: State,
+    /// Then only the scheduler knows the reason.
+    signal: Option<i32>,
+}
+
+impl Stage {
+    pub fn is_in_queue(self) -> bool {
+        matches!(self, Self::Queued | Self::Running | Self::Suspended | Self::Stuck)
+    }
+
+    /// Whether it has succeeded, or still may.
+    pub fn is_promising(self) -> bool {
+        matches!(self, Self::Queued | Self::Running | Self::Suspended | Self::Done)
+    }
+
+    fn because(self, detail: impl Into<String>) -> State {
+        State { stage: self, detail: detail.into() }
+    }
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(serde_json::json!(self).as_str().unwrap_or_default())
+    }
+}
+
+impl fmt::Display for Work {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Install => f.pad("build"),
+            Self::Check => f.pad("verify"),
+            Self::Bench(order) => f.pad(&format!("bench {}", order.benchmark)),
+        }
+    }
+}
+
+/// A later job with the same key takes the place of an earlier one.
+type Key = (Option<Name>, String, String);
+
+impl Job {
+    fn read(path: &Path) -> Result<Self> {
+        let job: Option<Self> =
+            stored::read(path).map_err(|error| Error { help: None, ..error })?;
+        let job =
+            job.ok_or_else(|| Error::failure(format!("the record {} is gone", path.display())))?;
+        Ok(Self { path: path.into(), ..job })
+    }
+
+    fn save(&self) -> Result<()> {
+        stored::write(&self.path, self)
+    }
+
+    fn key(&self) -> Key {
+        (self.host_group.clone(), self.module.clone(), self.work.to_string())
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.path.with_extension("log")
+    }
+
+    pub fn script(&self) -> PathBuf {
+        self.path.with_extension("sh")
+    }
+
+    fn report_path(&self) -> PathBuf {
+        self.path.with_extension("result")
+    }
+
+    fn report(&self) -> Option<Report> {
+        stored::read(&self.report_path()).ok().flatten()
+    }
+}

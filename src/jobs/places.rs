@@ -1,0 +1,122 @@
+//! Where jobs can run: a host group, as far as the profile and the scheduler know it.
+
+use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
+
+use super::scheduler::{self, Scheduler};
+use crate::error::{Error, Result};
+use crate::host::Cpu;
+use crate::settings::{HostGroup, SchedulerKind, SchedulerSettings, Settings};
+use crate::spec::Name;
+
+pub struct Cluster<'a> {
+    pub(super) kind: SchedulerKind,
+    pub(super) scheduler: Box<dyn Scheduler>,
+    settings: &'a Settings,
+    own: SchedulerSettings,
+    /// A dry run goes by the profile where the scheduler cannot be asked.
+    is_dry: bool,
+    known: HashMap<Option<Name>, Option<Rc<Place>>>,
+    pub warnings: BTreeSet<String>,
+}
+
+pub struct Place {
+    pub name: Option<Name>,
+    pub group: HostGroup,
+    /// The most that one job can get.
+    pub nodes: usize,
+    /// Those of its smallest node.
+    pub cores: usize,
+    /// In seconds.
+    pub time_limit: Option<u64>,
+    pub options: Vec<String>,
+}
+
+impl<'a> Cluster<'a> {
+    pub fn new(settings: &'a Settings, is_dry: bool) -> Result<Self> {
+        let own = settings.layer.scheduler.clone().unwrap_or_default();
+        let kind = own.kind.or_else(scheduler::detect).ok_or_else(|| {
+            Error::request("neither Slurm's nor Grid Engine's commands are on PATH")
+                .help("run this on a host that can submit jobs")
+        })?;
+        Ok(Self {
+            kind,
+            scheduler: scheduler::of_kind(kind, &own),
+            settings,
+            own,
+            is_dry,
+            known: HashMap::new(),
+            warnings: BTreeSet::new(),
+        })
+    }
+
+    /// Why the group's tree cannot be worked on, if it cannot.
+    pub fn lack_of_hosts(&mut self, name: Option<&Name>) -> Result<Option<String>> {
+        let Some(place) = self.find(name)? else {
+            return Ok(Some("none of its hosts is there and up".into()));
+        };
+        let builder = place.group.build_on.as_ref();
+        let is_lacking = builder.is_some() && self.find(builder)?.is_none();
+        Ok(builder
+            .filter(|_| is_lacking)
+            .map(|builder| format!("it is built on {builder}, which has no host that is up")))
+    }
+
+    pub(super) fn place(&mut self, name: Option<&Name>) -> Result<Rc<Place>> {
+        self.find(name)?.ok_or_else(|| Error::failure("the scheduler has no host that is up"))
+    }
+
+    fn find(&mut self, name: Option<&Name>) -> Result<Option<Rc<Place>>> {
+        if let Some(known) = self.known.get(&name.cloned()) {
+            return Ok(known.clone());
+        }
+        let group = name
+            .and_then(|name| self.settings.layer.host_groups.get(name))
+            .cloned()
+            .unwrap_or_default();
+        if let Some(name) = name.filter(|_| group.cpu().family() != Cpu::of_host().family()) {
+            let error = Error::request(format!(
+                "the {} hosts of {name} cannot run this rbuild",
+                group.cpu().family()
+            ));
+            return Err(error.help(
+                "submit from a host of that kind, and leave the group out here with --host-group",
+            ));
+        }
+        let allowed = group
+            .max_nodes
+            .filter(|_| self.scheduler.can_span_nodes())
+            .map_or(1, |most| most.get());
+        let (hosts, cores) = match self.scheduler.nodes_of(&group) {
+            _ if group.hosts.as_ref().is_some_and(Vec::is_empty) => (0, None),
+            Ok(nodes) => {
+                let up = || nodes.iter().filter(|node| node.is_up);
+                (
+                    up().map(|node| &node.name).collect::<BTreeSet<_>>().len(),
+                    up().map(|node| node.cores).min(),
+                )
+            }
+            Err(error) if self.is_dry => {
+                self.warnings.insert(format!("the hosts are taken on trust: {}", error.message));
+                (allowed, None)
+            }
+            Err(error) => return Err(error),
+        };
+        let place = (hosts > 0).then(|| Place {
+            name: name.cloned(),
+            nodes: hosts.min(allowed),
+            cores: group
+                .cores
+                .map(|cores| cores.get())
+                .into_iter()
+                .chain(cores)
+                .min()
+                .unwrap_or(1)
+                .max(1),
+            time_limit: group.time_limit.or(self.own.time_limit).map(|limit| limit.0.get().into()),
+            options: [&self.own.options[..], &group.options].concat(),
+            group,
+        });
+        Ok(self.known.entry(name.cloned()).or_insert(place.map(Rc::new)).clone())
+    }
+}

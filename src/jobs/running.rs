@@ -1,0 +1,176 @@
+//! Inside a job: check what it waited for, do its work offline, and leave the result.
+
+use std::path::Path;
+
+use rbuild_easyblocks::Registry;
+use signal_hook::consts::SIGUSR1;
+
+use super::{Job, Report, Stage, State, Work, scheduler};
+use crate::build::{self, Outcome, Status};
+use crate::error::{Error, OnPath, Result};
+use crate::host::Machine;
+use crate::plan::{Frozen, Plan, Task};
+use crate::report::{self, Progress, Verbosity, print, print_aside};
+use crate::settings::Settings;
+use crate::tree::{CheckStatus, Tree, stored};
+use crate::verify::mpi;
+use crate::{bench, files, process};
+
+/// Returns the exit status. Grid Engine gives 99 and 100 meanings of its own, and neither is used.
+pub fn run(record: &Path, easyblocks: &Registry) -> Result<u8> {
+    let job = Job::read(record)?;
+    process::catch_signals()?;
+    // Grid Engine's warning at the time limit.
+    process::catch([SIGUSR1])?;
+    files::remove(&job.report_path())?;
+    print(format!("== {} {} on {}", job.work, job.module, Machine::this()));
+    let state = match unmet_dependency(&job) {
+        Some(why) => Stage::Skipped.because(why),
+        None => work(&job, easyblocks).unwrap_or_else(|error| {
+            print_aside(&error);
+            Stage::Failed.because(error.message)
+        }),
+    };
+    print(format!("== {} {}", state.stage, state.detail).trim_end());
+    let is_done = state.stage == Stage::Done;
+    stored::write(
+        &job.report_path(),
+        &crate::secrets::hide_in(&Report {
+            state,
+            signal: process::caught_signal().filter(|_| !is_done),
+        }),
+    )?;
+    Ok(u8::from(!is_done))
+}
+
+/// Both schedulers can start a job although one that it waited for has failed.
+fn unmet_dependency(job: &Job) -> Option<String> {
+    job.after.iter().find_map(|path| {
+        // Listing a folder makes NFS forget that a file in it was absent.
+        files::entries(files::parent(path));
+        let earlier = match Job::read(path) {
+            Ok(earlier) => earlier,
+            Err(error) => return Some(error.message),
+        };
+        let stage = earlier.report().map(|report| report.state.stage);
+        (stage != Some(Stage::Done)).then(|| {
+            format!(
+                "{} {}: {}",
+                earlier.work,
+                earlier.module,
+                stage.map_or("no result".into(), |stage| stage.to_string())
+            )
+        })
+    })
+}
+
+fn work(job: &Job, easyblocks: &Registry) -> Result<State> {
+    let frozen: Frozen = stored::read(&job.plan)?
+        .ok_or_else(|| Error::failure(format!("{} is gone", job.plan.display())))?;
+    let mut settings = frozen.settings()?;
+    let own = settings.layer.scheduler.clone().unwrap_or_default();
+    let local = own.scratch.clone().unwrap_or_else(std::env::temp_dir);
+    files::create_folder(&local)?;
+    let scratch =
+        tempfile::Builder::new().prefix("rbuild-").tempdir_in(&local).on("write in", &local)?;
+    settings.buildpath = scratch.path().into();
+    settings.check_places()?;
+    settings.parallel = settings.parallel.min(job.size.tasks * job.size.cores_per_task);
+    settings.env = job
+        .runs_on
+        .as_ref()
+        .and_then(|name| settings.layer.host_groups.get(name))
+        .map(|group| group.env.clone())
+        .unwrap_or_default();
+    settings.hosts = if job.size.nodes > 1 {
+        scheduler::of_kind(job.scheduler, &own).hosts_of_this_job()
+    } else {
+        Vec::new()
+    };
+    if matches!(job.work, Work::Install) {
+        // The site's launcher would refuse several ranks in a job of one task.
+        settings.launcher = None;
+    }
+    settings.apply_umask();
+    let done = carry_out(job, &frozen, &settings, easyblocks);
+    files::remove(scratch.path()).and(done)
+}
+
+fn carry_out(
+    job: &Job,
+    frozen: &Frozen,
+    settings: &Settings,
+    easyblocks: &Registry,
+) -> Result<State> {
+    let tree = &Tree::new(settings);
+    let thaw = |task| frozen.thaw(job.item, task, settings, easyblocks, tree);
+    let planned =
+        frozen.items.get(job.item).ok_or_else(|| Error::failure("its plan is damaged"))?.task;
+    let mut plan = thaw(if matches!(job.work, Work::Install) { planned } else { Task::Check })?;
+    if let Work::Bench(order) = &job.work {
+        let result = bench::run(
+            &plan,
+            plan.items.len() - 1,
+            order,
+            Some(bench::Allocation {
+                nodes: job.size.nodes,
+                cores_per_rank: job.size.cores_per_task,
+            }),
+            &|what| print(what),
+        )?;
+        report::bench::results(&[result]);
+        return Ok(Stage::Done.because(""));
+    }
+    let mut outcomes = execute(job, &plan)?;
+    if planned == Task::Restore
+        && matches!(job.work, Work::Install)
+        && outcomes.iter().any(|outcome| outcome.failure().is_some())
+    {
+        process::check_signal()?;
+        print(format!("{} cannot be restored, and is built instead", job.module));
+        plan = thaw(Task::Build)?;
+        outcomes = execute(job, &plan)?;
+    }
+    report::outcome::summary(&plan, &outcomes, Verbosity::Normal);
+    build::note_failures(&plan, &outcomes);
+    let (item, mut outcome) =
+        plan.items.last().zip(outcomes.pop()).ok_or_else(|| Error::failure("its plan is empty"))?;
+    if let Some(receipt) = item.package.receipt().filter(|_| matches!(job.work, Work::Check)) {
+        process::check_signal()?;
+        if let Some(unrun) = outcome
+            .checks
+            .iter()
+            .find(|check| check.name == "mpi.launch" && check.status == CheckStatus::NotRun)
+        {
+            outcome.status =
+                Status::Failed(Error::failure(unrun.detail.lines().next().unwrap_or_default()));
+        }
+        build::record_verification(&plan, receipt, &outcome)?;
+    }
+    Ok(match (&outcome.status, outcome.ladder.as_ref().and_then(|ladder| ladder.rung)) {
+        (Status::Done, rung) => {
+            Stage::Done.because(rung.map(|rung| format!("reached \"{rung}\"")).unwrap_or_default())
+        }
+        _ => Stage::Failed
+            .because(outcome.failure().map_or("it did not start", |error| &error.message)),
+    })
+}
+
+/// The build's output goes straight to the job's log, where it can be followed from any host.
+fn execute(job: &Job, plan: &Plan) -> Result<Vec<Outcome>> {
+    let options = build::Options {
+        mpi: &mpi::Options { require_gpu: job.flags.require_gpu, ..Default::default() },
+        keep_going: false,
+        fetch_only: false,
+        skip_tests: job.flags.skip_tests,
+        ignore_test_failure: job.flags.ignore_test_failure,
+        fresh: true,
+        log: Some(&job.log()),
+    };
+    let shown = if plan.items.iter().any(|item| item.task == Task::Build) {
+        Verbosity::Quiet
+    } else {
+        Verbosity::Normal
+    };
+    build::execute(plan, options, &Progress::new(plan, shown))
+}

@@ -1,0 +1,196 @@
+//! Grid Engine.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use signal_hook::consts::SIGUSR1;
+
+use super::{Node, Scheduler, ask, clock};
+use crate::error::{OnPath, Result};
+use crate::jobs::places::Place;
+use crate::jobs::{Job, Size, Stage, State};
+use crate::settings::{HostGroup, Memory, SchedulerSettings};
+
+/// Between the warning at a job's time limit and its death, in which it rolls back.
+const GRACE_SECONDS: u64 = 60;
+
+pub struct GridEngine(pub SchedulerSettings);
+
+/// For each element called `tag` in what `qstat -xml` prints, the texts of its children.
+fn qstat(arguments: &[String], tag: &str) -> Result<Vec<HashMap<String, String>>> {
+    let text = ask(&[&["qstat".into(), "-xml".into()], arguments].concat())?;
+    let document =
+        roxmltree::Document::parse(&text).on("read the output of", Path::new("qstat"))?;
+    let fields = |element: roxmltree::Node| {
+        element
+            .children()
+            .map(|child| (child.tag_name().name().into(), child.text().unwrap_or_default().into()))
+            .collect()
+    };
+    Ok(document.descendants().filter(|element| element.has_tag_name(tag)).map(fields).collect())
+}
+
+fn selection(group: &HostGroup) -> Vec<String> {
+    let queue = group.partition.as_deref();
+    let on_hosts = group.hosts.as_ref().map(|hosts| {
+        hosts
+            .iter()
+            .map(|host| format!("{}@{host}", queue.unwrap_or("*")))
+            .collect::<Vec<_>>()
+            .join(",")
+    });
+    let options = [("-q", on_hosts.or(queue.map(String::from))), ("-l", group.constraint.clone())];
+    options.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten().collect()
+}
+
+fn state_of(letters: &str) -> State {
+    match letters {
+        _ if letters.contains('E') => Stage::Stuck.because("Grid Engine could not start it"),
+        _ if letters.contains(['s', 'S', 'T']) => Stage::Suspended.because("pre-empted for now"),
+        _ if letters.contains(['r', 't']) => Stage::Running.because(""),
+        _ if letters.contains('R') => Stage::Queued.because("pre-empted, and to start again"),
+        _ if letters.contains('h') => Stage::Queued.because("Dependency"),
+        _ => Stage::Queued.because(""),
+    }
+}
+
+impl Scheduler for GridEngine {
+    fn all_nodes(&self) -> Result<Vec<Node>> {
+        self.nodes_of(&HostGroup::default())
+    }
+
+    fn nodes_of(&self, group: &HostGroup) -> Result<Vec<Node>> {
+        let arguments =
+            [["-f", "-s", "r", "-F", "mem_total"].map(String::from).into(), selection(group)]
+                .concat();
+        let queues = match qstat(&arguments, "Queue-List") {
+            Err(error) if error.details.iter().any(|line| line.contains("no queues remaining")) => {
+                Vec::new()
+            }
+            listed => listed?,
+        };
+        let node = |fields: HashMap<String, String>| {
+            let (queue, host) = fields.get("name")?.split_once('@')?;
+            Some(Node {
+                name: host.into(),
+                partition: queue.into(),
+                cores: fields.get("slots_total")?.parse().ok().filter(|&slots| slots > 0)?,
+                mebibytes: fields
+                    .get("resource")
+                    .and_then(|size| Memory::try_from(size.clone()).ok())
+                    .map_or(0, |size| size.0.get().into()),
+                is_up: !fields
+                    .get("state")
+                    .is_some_and(|letters| letters.contains(['d', 'u', 'E', 'c', 'o'])),
+                ..Node::default()
+            })
+        };
+        Ok(queues.into_iter().filter_map(node).collect())
+    }
+
+    fn can_span_nodes(&self) -> bool {
+        self.0.mpi_environment.is_some()
+    }
+
+    fn submit_command(&self, job: &Job, place: &Place, after: &[String]) -> Vec<String> {
+        let Size { nodes, tasks, cores_per_task, is_exclusive } = job.size;
+        let (environment, slots) = match &self.0.mpi_environment {
+            Some(whole_hosts) if nodes > 1 => (&**whole_hosts, nodes * place.cores),
+            _ => (
+                self.0.parallel_environment.as_deref().unwrap_or("smp"),
+                if is_exclusive { place.cores } else { (tasks * cores_per_task).min(place.cores) },
+            ),
+        };
+        let (log, folder, slots) = (
+            job.log().display().to_string(),
+            crate::files::parent(&job.path).display().to_string(),
+            slots.to_string(),
+        );
+        // With `-C ""`, no line of the script is read as an option. `-w e` refuses a job that could never start.
+        let mut words = vec![
+            "qsub",
+            "-terse",
+            "-V",
+            "-S",
+            "/bin/bash",
+            "-C",
+            "",
+            "-w",
+            "e",
+            "-N",
+            &job.name,
+            "-j",
+            "y",
+            "-o",
+            &log,
+            "-wd",
+            &folder,
+        ];
+        let (limit, after) = (
+            place.time_limit.map(|seconds| {
+                format!("s_rt={},h_rt={}", clock(seconds), clock(seconds + GRACE_SECONDS))
+            }),
+            after.join(","),
+        );
+        words.extend(["-pe", environment, &slots].into_iter().filter(|_| slots != "1"));
+        words.extend(limit.iter().flat_map(|limit| ["-l", limit]));
+        words.extend(["-hold_jid", &after].into_iter().filter(|_| !after.is_empty()));
+        words
+            .into_iter()
+            .map(String::from)
+            .chain(selection(&place.group))
+            .chain(place.options.clone())
+            .collect()
+    }
+
+    fn queue(&self, _: &[&Job]) -> Result<HashMap<String, (String, State)>> {
+        let entry = |mut fields: HashMap<String, String>| {
+            Some((
+                fields.remove("JB_name")?,
+                (fields.remove("JB_job_number")?, state_of(fields.get("state")?)),
+            ))
+        };
+        Ok(qstat(&["-u".into(), "*".into()], "job_list")?.into_iter().filter_map(entry).collect())
+    }
+
+    fn ending(&self, job: &Job, signal: Option<i32>) -> Option<State> {
+        let timed_out = Stage::TimedOut.because("Grid Engine stopped it at its time limit");
+        if signal == Some(SIGUSR1) {
+            return Some(timed_out);
+        }
+        let account = ask(&["qacct", "-j", &job.name]).ok()?;
+        let cause = account.lines().rev().find_map(|line| line.strip_prefix("failed"))?.trim();
+        match cause.split_whitespace().next()? {
+            "37" => Some(timed_out),
+            "24" | "25" => {
+                Some(Stage::PreEmpted.because(format!("Grid Engine's accounts say: {cause}")))
+            }
+            "0" => None,
+            "100" => Some(Stage::Vanished.because("it was killed, as qdel does")),
+            _ => Some(Stage::Failed.because(format!("Grid Engine's accounts say: {cause}"))),
+        }
+    }
+
+    fn cancel(&self, ids: &[&str]) -> Result<()> {
+        match ask(&[&["qdel"], ids].concat()) {
+            // One may have ended meanwhile.
+            Err(error)
+                if !error.details.is_empty()
+                    && error
+                        .details
+                        .iter()
+                        .all(|line| line.contains("does not exist") || line.contains("delet")) =>
+            {
+                Ok(())
+            }
+            asked => asked.map(drop),
+        }
+    }
+
+    fn hosts_of_this_job(&self) -> Vec<String> {
+        let listed = std::env::var_os("PE_HOSTFILE")
+            .and_then(|file| std::fs::read_to_string(file).ok())
+            .unwrap_or_default();
+        listed.lines().filter_map(|line| line.split(' ').next()).map(String::from).collect()
+    }
+}

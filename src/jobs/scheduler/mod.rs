@@ -1,0 +1,106 @@
+//! Slurm and Grid Engine, through their own commands.
+
+mod grid_engine;
+mod slurm;
+
+use std::collections::HashMap;
+use std::process::{Command, Stdio};
+
+use super::places::Place;
+use super::{Job, State};
+use crate::environment::Environment;
+use crate::error::{Error, Result};
+use crate::settings::{HostGroup, SchedulerKind, SchedulerSettings};
+
+/// One host in one partition or queue.
+#[derive(Debug, Clone, Default)]
+pub struct Node {
+    pub name: String,
+    pub partition: String,
+    pub is_in_default_partition: bool,
+    pub features: Vec<String>,
+    pub cores: usize,
+    pub mebibytes: u64,
+    /// Slurm's generic resources, such as `gpu:a100:4`.
+    pub resources: String,
+    /// Whether it takes jobs, now or once it is free.
+    pub is_up: bool,
+}
+
+pub trait Scheduler {
+    fn all_nodes(&self) -> Result<Vec<Node>>;
+
+    fn nodes_of(&self, group: &HostGroup) -> Result<Vec<Node>>;
+
+    /// Whether the settings let one job take several nodes.
+    fn can_span_nodes(&self) -> bool;
+
+    /// The program and its arguments, up to the script. It prints the job's number. `after` are numbers too.
+    fn submit_command(&self, job: &Job, place: &Place, after: &[String]) -> Vec<String>;
+
+    /// The number and state of those jobs that it still knows, by name.
+    fn queue(&self, jobs: &[&Job]) -> Result<HashMap<String, (String, State)>>;
+
+    /// Why a job that has left the queue ended, if that can be found. It may have caught a `signal`.
+    fn ending(&self, job: &Job, signal: Option<i32>) -> Option<State>;
+
+    fn cancel(&self, ids: &[&str]) -> Result<()>;
+
+    /// In a job: its hosts, unless launchers find them by themselves.
+    fn hosts_of_this_job(&self) -> Vec<String>;
+}
+
+pub fn of_kind(kind: SchedulerKind, settings: &SchedulerSettings) -> Box<dyn Scheduler> {
+    match kind {
+        SchedulerKind::Slurm => Box::new(slurm::Slurm::default()),
+        SchedulerKind::GridEngine => Box::new(grid_engine::GridEngine(settings.clone())),
+    }
+}
+
+/// Slurm comes first, because it ships a `qsub` of its own. PBS has one too, and no `qconf`.
+pub fn detect() -> Option<SchedulerKind> {
+    let path = Environment::of_caller();
+    [("sbatch", SchedulerKind::Slurm), ("qconf", SchedulerKind::GridEngine)]
+        .into_iter()
+        .find(|(program, _)| path.which(program).is_some())
+        .map(|(_, kind)| kind)
+}
+
+/// Jobs inherit the caller's variables, for its modules and its Rust toolchain. These would change
+/// what a job does, or what a command prints.
+fn is_withheld(name: &str, value: &str) -> bool {
+    let is_of_outer_job =
+        name.starts_with("SLURM_") && !name.starts_with("SLURM_CONF") && name != "SLURM_JWT";
+    is_of_outer_job
+        || ["RBUILD_", "SQUEUE_", "SINFO_", "SCANCEL_", "BASH_FUNC_"].iter().any(|start| name.starts_with(start))
+        || ["TMPDIR", "NSLOTS", "PE_HOSTFILE"].contains(&name)
+        // Grid Engine takes each line of a value for a variable.
+        || value.contains('\n')
+}
+
+/// The standard output of one of the scheduler's commands.
+pub fn ask(words: &[impl AsRef<str>]) -> Result<String> {
+    let (mut environment, program) =
+        (Environment::of_caller(), words.first().map_or("", AsRef::as_ref));
+    environment.0.retain(|name, value| !is_withheld(name, value));
+    let mut command: Command = environment.command(program);
+    let output =
+        command.args(words.iter().skip(1).map(AsRef::as_ref)).stdin(Stdio::null()).output();
+    let output = output.map_err(|cause| {
+        Error::failure(format!("cannot run {program}: {cause}"))
+            .help("run this on a host that can submit jobs")
+    })?;
+    let [printed, complaint] =
+        [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+    if output.status.success() {
+        return Ok(printed);
+    }
+    let lines = complaint.lines().chain(printed.lines()).filter(|line| !line.trim().is_empty());
+    Err(Error::failure(format!("{program} failed"))
+        .details(lines.take(8).map(crate::process::quoted)))
+}
+
+/// `HOURS:MINUTES:SECONDS`.
+fn clock(seconds: u64) -> String {
+    format!("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)
+}

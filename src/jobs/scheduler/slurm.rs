@@ -1,0 +1,231 @@
+//! Slurm.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeSet, HashMap};
+
+use super::{Node, Scheduler, ask, clock};
+use crate::build::log_lines;
+use crate::error::Result;
+use crate::jobs::places::Place;
+use crate::jobs::{Job, Size, Stage, State};
+use crate::settings::HostGroup;
+
+/// Reasons for which a job stays pending until an administrator steps in.
+const FOR_EVER: [&str; 6] = [
+    "DependencyNeverSatisfied",
+    "PartitionTimeLimit",
+    "PartitionNodeLimit",
+    "PartitionConfig",
+    "BadConstraints",
+    "launch failed",
+];
+/// slurmstepd's last words are near the end of a log.
+const SEARCHED_BYTES: u64 = 1 << 16;
+
+#[derive(Default)]
+pub struct Slurm {
+    nodes: OnceCell<Result<Vec<Node>>>,
+}
+
+fn state_of(word: &str, reason: &str) -> State {
+    let reason = if reason == "None" { "" } else { reason };
+    match word.split([' ', '+']).next().unwrap_or_default() {
+        "PENDING" if FOR_EVER.iter().any(|start| reason.starts_with(start)) => {
+            Stage::Stuck.because(reason)
+        }
+        "PENDING" | "REQUEUED" | "REQUEUE_HOLD" => Stage::Queued.because(reason),
+        "SUSPENDED" | "STOPPED" => Stage::Suspended.because("pre-empted for now"),
+        "CANCELLED" => Stage::Cancelled.because(""),
+        "TIMEOUT" | "DEADLINE" => Stage::TimedOut.because("Slurm stopped it at its time limit"),
+        "PREEMPTED" => Stage::PreEmpted.because("Slurm gave its node to another job"),
+        "OUT_OF_MEMORY" => Stage::Failed.because("it ran out of memory"),
+        "NODE_FAIL" | "BOOT_FAIL" => Stage::Vanished.because("its node failed"),
+        "COMPLETED" | "FAILED" => Stage::Vanished.because("it ended, and left no result"),
+        _ => Stage::Running.because(""),
+    }
+}
+
+/// Only `a&b` and `a|b` are understood. Any other form may fit, as far as rbuild can tell.
+fn has_features(node: &Node, constraint: &str) -> bool {
+    let has = |feature: &str| node.features.iter().any(|own| own == feature.trim());
+    constraint.contains(['[', '(', '*'])
+        || constraint.split('|').any(|all| all.split(['&', ',']).all(has))
+}
+
+impl Slurm {
+    fn in_partition(&self, group: &HostGroup) -> Result<Vec<Node>> {
+        let is_in = |node: &Node| match &group.partition {
+            Some(names) => names.split(',').any(|name| name == node.partition),
+            None => node.is_in_default_partition,
+        };
+        Ok(self.all_nodes()?.into_iter().filter(is_in).collect())
+    }
+
+    /// `--nodelist` would ask for all of the group's hosts at once, so the others are excluded.
+    fn other_hosts(&self, group: &HostGroup) -> Result<BTreeSet<String>> {
+        let Some(hosts) = &group.hosts else { return Ok(BTreeSet::new()) };
+        let listed = ask(&["scontrol", "show", "hostnames", &hosts.join(",")])?;
+        let listed: BTreeSet<&str> = listed.lines().collect();
+        Ok(self
+            .in_partition(group)?
+            .into_iter()
+            .map(|node| node.name)
+            .filter(|name| !listed.contains(&**name))
+            .collect())
+    }
+}
+
+impl Scheduler for Slurm {
+    fn all_nodes(&self) -> Result<Vec<Node>> {
+        let node = |line: &str| {
+            let [name, partition, features, cores, memory, resources, state, available] =
+                line.split('|').collect::<Vec<_>>()[..]
+            else {
+                return None;
+            };
+            Some(Node {
+                name: name.into(),
+                partition: partition.trim_end_matches('*').into(),
+                is_in_default_partition: partition.ends_with('*'),
+                features: features
+                    .split(',')
+                    .filter(|feature| *feature != "(null)")
+                    .map(String::from)
+                    .collect(),
+                cores: cores.parse().ok()?,
+                mebibytes: memory.parse().ok()?,
+                resources: resources.into(),
+                is_up: available == "up"
+                    && !["down", "drain", "fail", "future", "inval"]
+                        .iter()
+                        .any(|start| state.starts_with(start)),
+            })
+        };
+        let list = || {
+            Ok(ask(&[
+                "sinfo",
+                "--all",
+                "--Node",
+                "--noheader",
+                "--format=%N|%P|%f|%c|%m|%G|%T|%a",
+            ])?
+            .lines()
+            .filter_map(node)
+            .collect())
+        };
+        self.nodes.get_or_init(list).clone()
+    }
+
+    fn nodes_of(&self, group: &HostGroup) -> Result<Vec<Node>> {
+        let (mut nodes, others) = (self.in_partition(group)?, self.other_hosts(group)?);
+        nodes.retain(|node| {
+            !others.contains(&node.name)
+                && group.constraint.iter().all(|constraint| has_features(node, constraint))
+        });
+        Ok(nodes)
+    }
+
+    fn can_span_nodes(&self) -> bool {
+        true
+    }
+
+    fn submit_command(&self, job: &Job, place: &Place, after: &[String]) -> Vec<String> {
+        let (Size { nodes, tasks, cores_per_task, is_exclusive }, group) = (job.size, &place.group);
+        let cores = if is_exclusive {
+            place.cores
+        } else {
+            (tasks.div_ceil(nodes) * cores_per_task).min(place.cores)
+        };
+        let memory =
+            group.memory.map(|memory| (memory.0.get() as usize * cores / place.cores).max(1));
+        let others = Vec::from_iter(self.other_hosts(group).unwrap_or_default()).join(",");
+        let options = [
+            Some(format!("--job-name={}", job.name)),
+            Some(format!("--output={}", job.log().display())),
+            Some(format!("--chdir={}", crate::files::parent(&job.path).display())),
+            Some(format!("--nodes={nodes}")),
+            Some(format!("--ntasks={tasks}")),
+            Some(format!("--cpus-per-task={cores_per_task}")),
+            is_exclusive.then(|| "--exclusive".into()),
+            memory.map(|share| format!("--mem={share}M")),
+            place.time_limit.map(|seconds| format!("--time={}", clock(seconds))),
+            group.partition.as_ref().map(|name| format!("--partition={name}")),
+            group.constraint.as_ref().map(|features| format!("--constraint={features}")),
+            (!others.is_empty()).then(|| format!("--exclude={others}")),
+            (!after.is_empty()).then(|| format!("--dependency=afterok:{}", after.join(":"))),
+            (!after.is_empty()).then(|| "--kill-on-invalid-dep=yes".into()),
+        ];
+        let fixed =
+            ["sbatch", "--parsable", "--export=ALL", "--open-mode=append"].map(String::from);
+        fixed
+            .into_iter()
+            .chain(options.into_iter().flatten())
+            .chain(place.options.clone())
+            .collect()
+    }
+
+    fn queue(&self, jobs: &[&Job]) -> Result<HashMap<String, (String, State)>> {
+        let users =
+            Vec::from_iter(jobs.iter().map(|job| job.user.to_string()).collect::<BTreeSet<_>>())
+                .join(",");
+        let listed = ask(&[
+            "squeue",
+            "--all",
+            "--noheader",
+            "--states=all",
+            &format!("--user={users}"),
+            "--format=%i|%T|%r|%j",
+        ])?;
+        let entry = |line: &str| match line.splitn(4, '|').collect::<Vec<_>>()[..] {
+            [id, state, reason, name] => {
+                Some((name.to_owned(), (id.to_owned(), state_of(state, reason))))
+            }
+            _ => None,
+        };
+        Ok(listed.lines().filter_map(entry).collect())
+    }
+
+    /// Not every site keeps accounts, and then the job's own log may still tell.
+    fn ending(&self, job: &Job, _: Option<i32>) -> Option<State> {
+        let accounts = |source: &str| {
+            let listed = ask(&[
+                "sacct",
+                source,
+                "--noheader",
+                "--parsable2",
+                "--format=JobName,State",
+                &format!("--jobs={}", job.id.as_ref()?),
+            ])
+            .ok()?;
+            let state = listed
+                .lines()
+                .rev()
+                .find_map(|line| line.strip_prefix(&job.name)?.strip_prefix('|'))?;
+            Some(state_of(state, "")).filter(|state| !state.stage.is_in_queue())
+        };
+        let mut lines =
+            log_lines(&job.log(), crate::files::size(&job.log()).saturating_sub(SEARCHED_BYTES));
+        let last_words = lines.find(|line| {
+            line.contains(&format!("*** JOB {} ON", job.id.as_deref().unwrap_or_default()))
+        });
+        let causes = [
+            ("TIME LIMIT", "TIMEOUT"),
+            ("PREEMPTION", "PREEMPTED"),
+            ("NODE FAILURE", "NODE_FAIL"),
+            ("CANCELLED", "CANCELLED"),
+        ];
+        let told =
+            last_words.and_then(|line| causes.into_iter().find(|(words, _)| line.contains(words)));
+        told.map(|(_, state)| state_of(state, ""))
+            .or_else(|| accounts("--allocations"))
+            .or_else(|| accounts("--completion"))
+    }
+
+    fn cancel(&self, ids: &[&str]) -> Result<()> {
+        ask(&[&["scancel", "--quiet"], ids].concat()).map(drop)
+    }
+
+    fn hosts_of_this_job(&self) -> Vec<String> {
+        Vec::new()
+    }
+}

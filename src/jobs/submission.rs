@@ -1,0 +1,358 @@
+//! From plans to the jobs that are still needed, and from those to the queue.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use rbuild_easyblocks::Run;
+
+use super::places::{Cluster, Place};
+use super::reach::Reach;
+use super::{Flags, Job, Key, Ledger, Size, Work, freezing, scheduler};
+use crate::bench::Order;
+use crate::error::{Error, Result, count};
+use crate::plan::{Goal, Plan, Task};
+use crate::process::{self, Identity};
+use crate::solve::Need;
+use crate::{bench, files};
+
+/// Few builds can use more, and a smaller job starts sooner.
+const USUAL_CORES: usize = 16;
+
+/// What the command line adds to a plan.
+#[derive(Default)]
+pub struct Wishes {
+    pub flags: Flags,
+    /// Each with the position of its package.
+    pub benchmarks: Vec<(usize, Order)>,
+}
+
+pub struct Submission<'a> {
+    cluster: Cluster<'a>,
+    folder: PathBuf,
+    plans: Vec<&'a Plan<'a>>,
+    /// The jobs to submit, each after those that it waits for.
+    pub new: Vec<(Job, Rc<Place>)>,
+    /// The jobs in the queue that already do a part of the work.
+    pub queued: Vec<Job>,
+    /// Each job that is in the queue or will be.
+    active: HashMap<Key, Job>,
+    pub warnings: Vec<String>,
+}
+
+impl<'a> Submission<'a> {
+    pub fn check_reach(plan: &Plan) -> Result<()> {
+        Reach::new(plan.settings).check(plan)
+    }
+
+    /// `folder` does not exist yet.
+    pub fn new(cluster: Cluster<'a>, ledger: &Ledger, folder: PathBuf) -> Self {
+        let active = ledger
+            .latest()
+            .into_iter()
+            .filter(|(_, state)| state.stage.is_in_queue() && state.stage.is_promising());
+        let active = active.map(|(job, _)| (job.key(), job.clone())).collect();
+        Self {
+            warnings: cluster.warnings.iter().cloned().collect(),
+            cluster,
+            folder,
+            plans: Vec::new(),
+            new: Vec::new(),
+            queued: Vec::new(),
+            active,
+        }
+    }
+
+    pub fn add(&mut self, plan: &'a Plan<'a>, wishes: &Wishes) -> Result<()> {
+        self.plans.push(plan);
+        let own = self.cluster.place(plan.settings.host_group.as_ref())?;
+        let builder = self.cluster.place(own.group.build_on.as_ref().or(own.name.as_ref()))?;
+        let cores =
+            plan.settings.layer.parallel.map_or(USUAL_CORES, |jobs| jobs.get()).min(builder.cores);
+        // For each item, the jobs after which its module can be loaded.
+        let mut gates: Vec<BTreeSet<PathBuf>> = Vec::new();
+        for (index, item) in plan.items.iter().enumerate() {
+            let is_awaited = |need: Need| need == Need::Run || item.task.installs();
+            let needed = item.dependencies.iter().filter(|(edge, _)| is_awaited(edge.need));
+            let mut gate: BTreeSet<PathBuf> =
+                needed.flat_map(|&(_, at)| gates[at].clone()).collect();
+            let key = (own.name.clone(), item.package.label(), Work::Install.to_string());
+            if needs_install(plan, index)? {
+                let size = Size { nodes: 1, tasks: 1, cores_per_task: cores, is_exclusive: false };
+                self.want(
+                    index,
+                    Work::Install,
+                    &builder,
+                    size,
+                    Flags { require_gpu: false, ..wishes.flags },
+                    &gate,
+                )?;
+            }
+            if let Some(job) = self.active.get(&key) {
+                gate = [job.path.clone()].into();
+            }
+            if let Some((size, require_gpu)) =
+                verification(plan, index, &own, wishes.flags.require_gpu)?
+            {
+                self.want(
+                    index,
+                    Work::Check,
+                    &own,
+                    size,
+                    Flags { require_gpu, ..wishes.flags },
+                    &gate,
+                )?;
+            }
+            gates.push(gate);
+        }
+        for (index, order) in &wishes.benchmarks {
+            let (nodes, tasks) = bench::extent(plan, *index, order, own.nodes);
+            if nodes > own.nodes {
+                let place = own.name.as_deref().unwrap_or("the cluster");
+                self.warnings.push(format!("the benchmark {} is skipped: it needs {nodes} nodes, and {place} gives a job {}", order.benchmark, own.nodes));
+                continue;
+            }
+            let size = Size {
+                nodes,
+                tasks,
+                cores_per_task: (own.cores / tasks.div_ceil(nodes)).max(1),
+                is_exclusive: true,
+            };
+            self.want(
+                *index,
+                Work::Bench(order.clone()),
+                &own,
+                size,
+                wishes.flags,
+                &gates[*index],
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Adds a job for an item of the last plan, unless one is in the queue.
+    fn want(
+        &mut self,
+        index: usize,
+        work: Work,
+        place: &Rc<Place>,
+        size: Size,
+        flags: Flags,
+        after: &BTreeSet<PathBuf>,
+    ) -> Result<()> {
+        let (plan, number) = (self.plans[self.plans.len() - 1], self.new.len() + 1);
+        let (item, submitted_at) = (&plan.items[index], files::timestamp());
+        let unique = files::sha256(format!(
+            "{} {submitted_at} {} {number}",
+            Identity::own(),
+            self.folder.display()
+        ));
+        let job = Job {
+            module: item.package.label(),
+            work,
+            host_group: plan.settings.host_group.clone(),
+            runs_on: place.name.clone(),
+            inputs: item.inputs.hash(),
+            scheduler: self.cluster.kind,
+            name: format!("rb.{}.{}", item.package.name(), &unique[..10]),
+            id: None,
+            user: rustix::process::getuid().as_raw(),
+            after: after.iter().cloned().collect(),
+            plan: self.plan_path(self.plans.len()),
+            item: index,
+            size,
+            flags,
+            submitted_at,
+            ending: None,
+            path: self.folder.join(format!("{number}.json")),
+        };
+        // A check that waits for no new install says nothing about that install.
+        let serves = |other: &&Job| {
+            matches!(job.work, Work::Install)
+                || job.after.iter().all(|path| other.after.contains(path))
+        };
+        match self.active.get(&job.key()).filter(serves) {
+            Some(other) if other.inputs != job.inputs => {
+                let error = Error::request(format!(
+                    "{} is already in the queue or in this submission, with other inputs",
+                    job.module
+                ));
+                return Err(error.help(format!(
+                    "wait for that job, or run `rbuild job cancel {}`",
+                    job.module
+                )));
+            }
+            Some(other)
+                if other.id.is_none()
+                    || self.queued.iter().any(|known| known.path == other.path) => {}
+            Some(other) => self.queued.push(other.clone()),
+            None => {
+                self.active.insert(job.key(), job.clone());
+                self.new.push((job, place.clone()));
+            }
+        }
+        Ok(())
+    }
+
+    fn plan_path(&self, number: usize) -> PathBuf {
+        self.folder.join(format!("plan-{number}/plan.json"))
+    }
+
+    /// The command that submits a new job. One that is not yet submitted goes by its name.
+    pub fn command(&self, position: usize) -> Vec<String> {
+        let (job, place) = &self.new[position];
+        let known = || self.new.iter().map(|(job, _)| job).chain(self.active.values());
+        let earlier = job.after.iter().filter_map(|path| known().find(|other| other.path == *path));
+        let after: Vec<String> =
+            earlier.map(|other| other.id.clone().unwrap_or(other.name.clone())).collect();
+        [
+            self.cluster.scheduler.submit_command(job, place, &after),
+            vec![job.script().display().to_string()],
+        ]
+        .concat()
+    }
+
+    /// The scheduler's options are arguments, so no text in here can become one.
+    pub fn script(&self, position: usize) -> String {
+        let (job, place) = &self.new[position];
+        let exports = place.group.env.iter().map(|(name, value)| {
+            format!("{}\n", Run::new("export").arg(format!("{name}={value}")))
+        });
+        let run = Run::new(freezing::program_in(&self.folder).to_string_lossy()).args([
+            "job",
+            "run",
+            &job.path.to_string_lossy(),
+        ]);
+        format!(
+            "#!/bin/bash\n# rbuild's job to {} {}\n{}exec {run}\n",
+            job.work,
+            job.module,
+            exports.collect::<String>()
+        )
+    }
+
+    /// The jobs that got into the queue stay there when a later one is refused.
+    pub fn send(&mut self, on_submitted: &dyn Fn(&Job)) -> Result<()> {
+        if self.new.is_empty() {
+            return Ok(());
+        }
+        let sent = self.freeze().and_then(|()| {
+            (0..self.new.len())
+                .try_for_each(|at| self.submit(at).map(|()| on_submitted(&self.new[at].0)))
+        });
+        let submitted = self.new.iter().filter(|(job, _)| job.id.is_some()).count();
+        if submitted == 0
+            && files::entries(&self.folder)
+                .iter()
+                .all(|path| path.extension().is_none_or(|kind| kind != "json"))
+        {
+            let _ = files::remove(&self.folder);
+        }
+        let sofar = format!(
+            "{submitted} of {} got into the queue; run this again to submit the rest",
+            count(self.new.len(), "job")
+        );
+        sent.map_err(|error| if submitted > 0 { error.help(sofar) } else { error })
+    }
+
+    fn freeze(&self) -> Result<()> {
+        self.plans[0].tree.sharing.create_folder(&self.folder)?;
+        freezing::copy_program(&self.folder)?;
+        for (number, plan) in (1..).zip(&self.plans) {
+            let path = self.plan_path(number);
+            let indexes: BTreeSet<usize> = self
+                .new
+                .iter()
+                .filter(|(job, _)| job.plan == path)
+                .map(|(job, _)| job.item)
+                .collect();
+            if !indexes.is_empty() {
+                freezing::freeze(plan, indexes.into_iter(), &path)?;
+            }
+        }
+        files::sync_file_system(&self.folder)
+    }
+
+    /// The record comes first: after a kill, the job is then found in the queue by its name.
+    fn submit(&mut self, position: usize) -> Result<()> {
+        process::check_signal()?;
+        let (command, script) = (self.command(position), self.script(position));
+        let job = &mut self.new[position].0;
+        files::write_atomically(&job.script(), script)?;
+        job.save()?;
+        let printed = scheduler::ask(&command).map_err(|error| {
+            let _ = files::remove(&job.path);
+            error.about(format!("the job to {} {} was refused", job.work, job.module))
+        })?;
+        let number = printed
+            .lines()
+            .rev()
+            .filter_map(|line| line.trim().split(';').next())
+            .find(|word| word.parse::<u64>().is_ok());
+        job.id = Some(
+            number
+                .ok_or_else(|| {
+                    Error::failure(format!("{} printed no job number", command[0]))
+                        .details([printed.clone()])
+                })?
+                .into(),
+        );
+        job.save()
+    }
+}
+
+/// A job may have installed it since the plan was made.
+fn needs_install(plan: &Plan, index: usize) -> Result<bool> {
+    let item = &plan.items[index];
+    let Some(module) =
+        item.package.module_name().filter(|_| item.task.installs() && !plan.may_replace(index))
+    else {
+        return Ok(item.task.installs() || item.task == Task::Module);
+    };
+    Ok(plan
+        .tree
+        .receipt(&module)?
+        .is_none_or(|receipt| receipt.inputs != item.inputs || !plan.is_published(index, &receipt)))
+}
+
+/// The size of the job that checks an item on its own hosts, and whether that needs a GPU. `None`
+/// where such a job could show nothing that its build does not, or has shown it already.
+fn verification(
+    plan: &Plan,
+    index: usize,
+    place: &Place,
+    requires_gpu: bool,
+) -> Result<Option<(Size, bool)>> {
+    let item = &plan.items[index];
+    let is_asked = plan.goal == Goal::SanityCheckOnly && item.task == Task::Check;
+    let has_passed = item.package.receipt().is_some_and(|receipt| {
+        let mut here = receipt
+            .verifications
+            .iter()
+            .filter(|check| check.host_group.as_deref() == place.name.as_deref());
+        here.any(|check| check.failure.is_none())
+    });
+    if !is_asked
+        && (has_passed || item.package.facts().is_err() || plan.goal == Goal::SanityCheckOnly)
+    {
+        return Ok(None);
+    }
+    let (instructions, vendor) = (plan.planned_instructions(index)?, place.group.gpu_vendor());
+    let (is_mpi, is_built_elsewhere) = (instructions.is_mpi(), place.group.build_on.is_some());
+    let shows_more = if is_mpi {
+        vendor.is_some() || place.nodes > 1 || is_built_elsewhere || requires_gpu
+    } else {
+        item.requested && is_built_elsewhere
+    };
+    let (nodes, tasks) = if is_mpi { (place.nodes.min(2), plan.settings.ranks) } else { (1, 1) };
+    let size = Size {
+        nodes,
+        tasks: tasks.min(nodes * place.cores),
+        cores_per_task: 1,
+        is_exclusive: false,
+    };
+    Ok((is_asked || shows_more).then_some((
+        size,
+        is_mpi && (requires_gpu || (vendor.is_some() && vendor == instructions.claimed_gpu())),
+    )))
+}

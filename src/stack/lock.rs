@@ -1,0 +1,214 @@
+//! Lock files: for each cell of a stack, every package with its recipe, checksums and dependencies.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use petgraph::visit::EdgeRef;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::Cell;
+use crate::document::Document;
+use crate::error::{Error, OnPath, Result};
+use crate::fetch::{self, Locator};
+use crate::files;
+use crate::plan::Plan;
+use crate::settings::Settings;
+use crate::solve::{Need, Package, Pins, Solution};
+use crate::spec::{Archive, Source};
+
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct LockFile {
+    format: u32,
+    cells: Vec<Locked>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Locked {
+    #[serde(rename = "for")]
+    pub cell: Cell,
+    /// By module.
+    pub packages: BTreeMap<String, Pinned>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Pinned {
+    version: String,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    requested: bool,
+    /// The SHA-256 sum of its text. An external has none.
+    recipe: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    overrides: Vec<String>,
+    /// Each source and patch, with its checksum or commit.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    files: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    dependencies: BTreeSet<String>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    build_dependencies: BTreeSet<String>,
+}
+
+pub fn path_for(stack: &Path) -> PathBuf {
+    stack.with_extension("lock")
+}
+
+pub fn write(path: &Path, cells: Vec<Locked>) -> Result<()> {
+    let text = toml::to_string_pretty(&LockFile { format: FORMAT, cells }).on("write", path)?;
+    files::write_atomically(
+        &Path::new(".").join(path),
+        format!("# Written by `rbuild lock`.\n{text}"),
+    )
+}
+
+pub fn read(path: &Path) -> Result<Vec<Locked>> {
+    let document =
+        Document::read(path).map_err(|error| error.help("`rbuild lock STACK` writes it"))?;
+    let tree = document.parse()?;
+    if tree["format"].as_u64().is_some_and(|format| format > FORMAT.into()) {
+        let message = format!(
+            "{} has format {}, and this rbuild reads {FORMAT}",
+            path.display(),
+            tree["format"]
+        );
+        return Err(Error::request(message).help("use the newer rbuild that wrote it"));
+    }
+    document.typed(&tree).map(|file: LockFile| file.cells)
+}
+
+pub fn has_drifted(differences: Vec<String>) -> Error {
+    Error::request("the plan is not the one in the lock file")
+        .details(differences)
+        .help("bring back what has changed, or run `rbuild lock` again")
+}
+
+/// A file without a checksum is fetched, and pinned by what it holds.
+fn files_of(package: &Package, settings: &Settings) -> Result<Vec<String>> {
+    let Some((spec, recipe)) = package.recipe() else { return Ok(Vec::new()) };
+    let locator = Locator::new(settings, spec, &recipe.origin);
+    let pin = |archive: &Archive| match archive.accepted().first() {
+        Some(declared) => Ok(format!("{} {declared}", archive.local_name())),
+        None => fetch::fetch_file(&locator, archive, &|_| {})
+            .map(|found| format!("{} sha256:{}", archive.local_name(), found.sha256)),
+    };
+    let sources = spec.parts().flat_map(|part| &part.sources).map(|source| match source {
+        Source::Archive(archive) => pin(archive),
+        Source::Git(git) => Ok(format!("git {}", git.commit)),
+    });
+    let patches =
+        spec.parts().flat_map(|part| &part.patches).map(|patch| match spec.follows_easybuild() {
+            true => pin(&locator.patch_as_download(patch)),
+            false => locator
+                .patch(patch)
+                .map(|bytes| format!("{} sha256:{}", patch.file, files::sha256(bytes))),
+        });
+    sources.chain(patches).collect()
+}
+
+/// The choices that a plan has made.
+pub fn pins_of(plan: &Plan) -> Pins {
+    let label = |at: usize| plan.items[at].package.label();
+    let pins = plan.items.iter().map(|item| {
+        (item.package.label(), item.dependencies.iter().map(|&(_, at)| label(at)).collect())
+    });
+    pins.collect()
+}
+
+impl Locked {
+    /// `solution` is that for an empty tree.
+    pub fn new(
+        cell: Cell,
+        Solution { graph, requested, .. }: &Solution,
+        settings: &Settings,
+    ) -> Result<Self> {
+        let mut packages = BTreeMap::new();
+        for node in graph.node_indices() {
+            let package = &graph[node];
+            let needs = |need| {
+                graph
+                    .edges(node)
+                    .filter(|edge| edge.weight().need == need)
+                    .map(|edge| graph[edge.target()].label())
+                    .collect()
+            };
+            let pinned = Pinned {
+                version: package.version().to_string(),
+                requested: requested.contains(&node),
+                recipe: package.recipe().map(|(_, recipe)| files::sha256(&recipe.document.text)),
+                overrides: package
+                    .recipe()
+                    .map(|(spec, _)| spec.overrides.clone())
+                    .unwrap_or_default(),
+                files: files_of(package, settings).map_err(|error| error.about(package.label()))?,
+                dependencies: needs(Need::Run),
+                build_dependencies: needs(Need::Build),
+            };
+            packages.insert(package.label(), pinned);
+        }
+        Ok(Self { cell, packages })
+    }
+
+    pub fn pins(&self) -> Pins {
+        let all = |pinned: &Pinned| {
+            pinned.dependencies.iter().chain(&pinned.build_dependencies).cloned().collect()
+        };
+        self.packages.iter().map(|(module, pinned)| (module.clone(), all(pinned))).collect()
+    }
+
+    /// Fails unless the recipes give `now` what they gave then, and what `plan` keeps is that too.
+    pub fn check(&self, now: &Self, plan: &Plan) -> Result<()> {
+        let mut differences = Vec::new();
+        for module in self.packages.keys().chain(now.packages.keys()).collect::<BTreeSet<_>>() {
+            match (self.packages.get(module), now.packages.get(module)) {
+                (Some(then), Some(now)) => {
+                    let (then, now) = (json!(then), json!(now));
+                    let keys: BTreeSet<_> = [&then, &now]
+                        .into_iter()
+                        .filter_map(|table| table.as_object())
+                        .flat_map(|table| table.keys())
+                        .collect();
+                    let changed = keys.into_iter().filter(|&key| then[key] != now[key]);
+                    differences.extend(changed.map(|key| {
+                        format!("{module}: {key} is {}, and was locked as {}", now[key], then[key])
+                    }));
+                }
+                (Some(_), None) => {
+                    differences.push(format!("{module} is locked, and is not in the plan"))
+                }
+                (None, _) => {
+                    differences.push(format!("{module} is in the plan, and is not locked"))
+                }
+            }
+        }
+        for item in plan.items.iter().filter(|item| item.package.receipt().is_some()) {
+            let (module, loads) = (
+                item.package.label(),
+                item.needs(Need::Run).map(|at| plan.items[at].package.label()).collect(),
+            );
+            let has_others =
+                self.packages.get(&module).is_some_and(|pinned| pinned.dependencies != loads);
+            let changed: Vec<&str> = item
+                .stale
+                .iter()
+                .map(String::as_str)
+                .chain(has_others.then_some("dependencies"))
+                .collect();
+            if !changed.is_empty() {
+                differences.push(format!(
+                    "{module} is installed with other inputs ({}), and needs --rebuild",
+                    changed.join(", ")
+                ));
+            }
+        }
+        if differences.is_empty() {
+            Ok(())
+        } else {
+            Err(has_drifted(differences).about(&self.cell))
+        }
+    }
+}
