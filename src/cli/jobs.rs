@@ -29,7 +29,8 @@ pub enum JobCommand {
     /// Print a job's log, which holds its build's output
     Log {
         /// A package's name, its module, or a job's number
-        job: String,
+        #[arg(value_name = "JOB")]
+        which: String,
         /// Go on printing until the job ends
         #[arg(short, long)]
         follow: bool,
@@ -72,7 +73,7 @@ pub fn run(args: &Args, command: &JobCommand, easyblocks: &Registry) -> Result<u
         JobCommand::Status(chosen) | JobCommand::Wait(chosen) | JobCommand::Cancel(chosen) => {
             &chosen.jobs[..]
         }
-        JobCommand::Log { job, .. } => std::slice::from_ref(job),
+        JobCommand::Log { which, .. } => std::slice::from_ref(which),
         JobCommand::Clean => &[],
     };
     let desk = Desk { args, settings: super::settings(args, None)?, words };

@@ -18,7 +18,7 @@ fn real(path: &Path) -> PathBuf {
     let resolved = path
         .ancestors()
         .find_map(|above| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?)));
-    resolved.unwrap_or(path.into())
+    resolved.as_deref().unwrap_or(path).components().collect()
 }
 
 impl Reach {

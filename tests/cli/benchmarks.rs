@@ -71,7 +71,7 @@ fn commits_are_built_apart_and_only_a_change_beyond_the_noise_is_flagged() {
     commit("base", "100 104 96 102 98");
     commit("noisy", "90 130 60 120 70");
     commit("slow", "70 74 66 72 68");
-    let benchmark = "[benchmarks.rate]\ncommand = 'echo rate 0; echo rate $(sed -n ${BENCH_FOLDER##*-}p {{ installdir }}/figures)'\n\
+    let benchmark = "[benchmarks.rate]\ncommand = 'echo rate unknown; echo rate $(sed -n ${BENCH_FOLDER##*-}p {{ installdir }}/figures)'\n\
         figures.rate = { pattern = 'rate (.*)$', better = 'higher' }";
     site.recipe("app/1", "Tarball", benchmark);
     let ran = site
@@ -95,7 +95,7 @@ fn commits_are_built_apart_and_only_a_change_beyond_the_noise_is_flagged() {
         .says("has no commit `absent`");
     site.rbuild("bench app-1.toml --repository repo --commit base --repeats 6")
         .exits(1)
-        .says("run 6 printed nothing that matches")
+        .says(r#"is "unknown", which is no number"#)
         .never_says("min");
     assert_eq!(
         site.rbuild("bench list --json").ok().json()["results"].as_array().unwrap().len(),
@@ -140,7 +140,7 @@ fn every_mpi_has_the_gather_scatter_suite_and_launches_its_users_benchmarks() {
             .as_array()
             .unwrap()
             .iter()
-            .any(|figure| figure["name"].as_str().unwrap().starts_with("host multiscatter"))
+            .any(|figure| figure["name"].as_str().unwrap().starts_with("host scatter"))
     );
     assert_eq!(
         (&results[1]["figures"][0]["samples"][0], &results[1]["dependencies"][0]),

@@ -184,7 +184,7 @@ fn what_cannot_be_restored_is_built_in_jobs() {
     cluster.rbuild("app-1.toml --host-group cpu --prefix first").ok();
     cluster.rbuild("cache push --host-group cpu --prefix first --to login/cache").ok();
     // Only a build of its own passes this.
-    cluster.edit("app-1.toml", "['app']", "['! grep -q /first/ $EBROOTAPP/.rbuild/build.log']");
+    cluster.edit("app-1.toml", "['app']", "['grep -q /scratch/ $EBROOTAPP/.rbuild/build.log']");
     cluster
         .login(
             "rbuild app-1.toml --host-group cpu --job --binary-caches login/cache; rbuild job wait",

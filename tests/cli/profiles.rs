@@ -26,7 +26,7 @@ fn each_group_has_its_own_tree_and_targets() {
 fn a_fault_in_a_profile_is_shown_at_its_line() {
     let site = Site::new();
     for (line, message) in [
-        ("cpu = 'zenn3'", "did you mean `zen3`"),
+        ("cpu = 'icelak'", "did you mean `icelake`"),
         ("cpu = 'native'", "no CPU target"),
         ("gpu = { vendor = 'nvidia', arch = 'gfx90a' }", "like 8.0"),
         ("memory = '256'", "like 256G"),

@@ -79,12 +79,11 @@ fn a_locked_run_reproduces_the_plan_or_fails() {
         let before = site.read(file);
         site.edit(file, from, to);
         site.rbuild(&format!("{locked} --prefix other")).exits(2).says(message);
-        site.write(
-            file,
-            format!("\u{feff}{}", before.trim_start_matches('\u{feff}').replace('\n', "\r\n")),
-        );
-        site.rbuild(&format!("{locked} --prefix other -D")).ok();
         site.write(file, before);
     }
+    for file in ["tool-1.toml", "stack.toml", "stack.lock"] {
+        site.write(file, format!("\u{feff}{}", site.read(file).replace('\n', "\r\n")));
+    }
+    site.rbuild(&format!("{locked} --prefix other -D")).ok();
     assert!(!site.has("other"));
 }

@@ -64,9 +64,8 @@ impl Scheduler for GridEngine {
             [["-f", "-s", "r", "-F", "mem_total"].map(String::from).into(), selection(group)]
                 .concat();
         let queues = match qstat(&arguments, "Queue-List") {
-            Err(error) if error.details.iter().any(|line| line.contains("no queues remaining")) => {
-                Vec::new()
-            }
+                        // It fails without a word when no queue fits.
+            Err(error) if error.details.is_empty() && !selection(group).is_empty() => self.all_nodes().map(|_| Vec::new())?,
             listed => listed?,
         };
         let node = |fields: HashMap<String, String>| {
