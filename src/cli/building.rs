@@ -190,19 +190,11 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// A cache that cannot be written takes nothing away from the installs.
     pub(super) fn refresh_spider_cache(&self, has_changed: bool) {
-        let is_first = !self.tree.has_spider_cache();
-        if self.args.dry_run || !(self.settings.makes_spider_cache || (has_changed && !is_first)) {
-            return;
-        }
-        match self.tree.refresh_spider_cache(self.settings) {
-            Ok(rc) if is_first => print_aside(format!(
-                "note: Lmod uses the new spider cache with LMOD_RC={}",
-                rc.display()
-            )),
-            Ok(_) => {}
-            Err(error) => print_aside(format!("warning: the spider cache is out of date\n{error}")),
+        if !self.args.dry_run {
+            report::text::note_spider_cache(
+                self.tree.keep_spider_cache(self.settings, has_changed),
+            );
         }
     }
 

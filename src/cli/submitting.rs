@@ -70,8 +70,10 @@ pub fn submit(
         session.note_requests(plan, &outcomes);
     }
 
-    let on_wait =
-        |holder: &str| Ok(print_aside(format!("waiting for {holder}, which is submitting jobs")));
+    let on_wait = |holder: &str| {
+        print_aside(format!("waiting for {holder}, which is submitting jobs"));
+        Ok(())
+    };
     let _lock = plans
         .first()
         .filter(|_| !is_dry)

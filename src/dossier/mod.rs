@@ -154,11 +154,13 @@ impl Row {
 
     /// A job that was killed leaves nothing in the tree, and one from before the install is history.
     fn take_job(&mut self, job: &Job, state: &State) {
-        let is_outdated =
-            self.receipt.as_ref().is_some_and(|receipt| receipt.installed_at > job.submitted_at)
-                && matches!(job.work, Work::Install)
-                || self.receipt.as_ref().is_some_and(|receipt| receipt.inputs.hash() != job.inputs)
-                    && !matches!(job.work, Work::Install);
+        if self.dependencies.is_empty() {
+            self.dependencies.clone_from(&job.dependencies);
+        }
+        let is_outdated = self.receipt.as_ref().is_some_and(|receipt| match job.work {
+            Work::Install => receipt.installed_at > job.submitted_at,
+            _ => receipt.inputs.hash() != job.inputs,
+        });
         let told = format!(
             "its job to {} is {}{}{}",
             job.work,

@@ -42,6 +42,7 @@ pub enum Work {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Job {
     pub module: String,
+    pub dependencies: Vec<String>,
     pub work: Work,
     /// The group whose tree it works on, and the one that runs it.
     pub host_group: Option<Name>,

@@ -133,6 +133,9 @@ fn carry_out(
     }
     report::outcome::summary(&plan, &outcomes, Verbosity::Normal);
     build::note_failures(&plan, &outcomes);
+    if matches!(job.work, Work::Install) {
+        report::text::note_spider_cache(tree.keep_spider_cache(settings, true));
+    }
     let (item, mut outcome) =
         plan.items.last().zip(outcomes.pop()).ok_or_else(|| Error::failure("its plan is empty"))?;
     if let Some(receipt) = item.package.receipt().filter(|_| matches!(job.work, Work::Check)) {

@@ -149,6 +149,11 @@ impl<'a> Submission<'a> {
         ));
         let job = Job {
             module: item.package.label(),
+            dependencies: item
+                .dependencies
+                .iter()
+                .map(|&(_, at)| plan.items[at].package.label())
+                .collect(),
             work,
             host_group: plan.settings.host_group.clone(),
             runs_on: place.name.clone(),

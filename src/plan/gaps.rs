@@ -131,7 +131,7 @@ impl Plan<'_> {
             let reasons: Vec<String> = gaps
                 .iter()
                 .map(|gap| format!("rbuild lacks {gap}"))
-                .chain(self.needs(index, spec).into_iter())
+                .chain(self.needs(index, spec))
                 .collect();
             if !reasons.is_empty() {
                 lines.push(format!(

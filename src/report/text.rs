@@ -100,6 +100,19 @@ pub fn warn_of_stale(plan: &Plan) {
     }
 }
 
+/// A cache that cannot be written takes nothing away from the installs.
+pub fn note_spider_cache(kept: Result<Option<std::path::PathBuf>>) {
+    match kept {
+        Ok(new) => new.iter().for_each(|rc| {
+            print_aside(format!(
+                "note: Lmod uses the new spider cache with LMOD_RC={}",
+                rc.display()
+            ))
+        }),
+        Err(error) => print_aside(format!("warning: the spider cache is out of date\n{error}")),
+    }
+}
+
 /// After an install has changed, names those that were built on the other one.
 pub fn note_dependents(tree: &Tree, module: &ModuleName) {
     Inventory::read(tree).iter().for_each(|inventory| print_dependents(inventory, module));

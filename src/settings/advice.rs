@@ -18,6 +18,7 @@ const ADVICE: &[(&str, &str)] = &[
         "use `rbuild log MODULE`, with -f to follow; a failed build's folder stays",
     ),
     ("debug info trace devel debug-* show-progress-bar output-style color", "use -v or -q"),
+    ("dump-test-report", "use `rbuild report`"),
     ("terse output-format", "use --json"),
     ("list-installed-software", "use `rbuild list`"),
     ("list-software search-paths", "use -S PATTERN, with --robot-paths"),
@@ -119,7 +120,7 @@ const ADVICE: &[(&str, &str)] = &[
         "leave it out: rbuild has no need of it",
     ),
     (
-        "from-pr from-commit *-pr *-prs *-pr-* pr-* *github* check-contrib check-style upload-test-report dump-test-report test-report-env-filter cleanup-easyconfigs fix-deprecated-easyconfigs git-working-dirs-path sync-*",
+        "from-pr from-commit *-pr *-prs *-pr-* pr-* *github* check-contrib check-style upload-test-report test-report-env-filter cleanup-easyconfigs fix-deprecated-easyconfigs git-working-dirs-path sync-*",
         "use `eb` for that; its --copy-ec gives files that rbuild builds",
     ),
     (

@@ -6,6 +6,7 @@ use super::{Checksum, Commit, FileName, InnerPath, Sha256, Url};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[allow(clippy::large_enum_variant, reason = "nearly every source is an archive")]
 pub enum Source {
     Archive(Archive),
     Git(GitCommit),

@@ -20,6 +20,7 @@ pub enum Compiler {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(clippy::enum_variant_names, reason = "they are the products' names")]
 pub enum Mpi {
     OpenMpi,
     Mpich,

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Tree;
 use super::layout::CORE;
+use super::{Lock, Tree};
 use crate::environment::Environment;
 use crate::error::{Error, OnPath, Result};
 use crate::settings::Settings;
@@ -14,13 +14,22 @@ impl Tree {
         self.modules.join(".cache")
     }
 
-    /// Once there is one, it has to follow every change.
-    pub fn has_spider_cache(&self) -> bool {
-        self.spider_cache().is_dir()
+    /// Once there is a cache, it follows every change. Returns the file for `LMOD_RC` when it is new.
+    pub fn keep_spider_cache(
+        &self,
+        settings: &Settings,
+        has_changed: bool,
+    ) -> Result<Option<PathBuf>> {
+        let is_first = !self.spider_cache().join("lmodrc.lua").exists();
+        if !(settings.makes_spider_cache || (has_changed && !is_first)) {
+            return Ok(None);
+        }
+        // Or a slower writer could put an older view over a newer one.
+        let _lock = Lock::in_folder(self, &self.spider_cache(), &|_| Ok(()))?;
+        self.refresh_spider_cache(settings).map(|rc| is_first.then_some(rc))
     }
 
-    /// Returns the file for `LMOD_RC`, which tells Lmod of the cache.
-    pub fn refresh_spider_cache(&self, settings: &Settings) -> Result<PathBuf> {
+    fn refresh_spider_cache(&self, settings: &Settings) -> Result<PathBuf> {
         let (folder, all) = (self.spider_cache(), self.modules());
         let start = Some(all.join(CORE)).filter(|core| core.is_dir()).unwrap_or(all);
         let spider = host::lmod().with_file_name("spider");

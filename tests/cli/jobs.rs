@@ -119,7 +119,7 @@ fn under_slurm_no_dependent_of_a_failure_builds() {
 
 #[test]
 fn under_grid_engine_no_dependent_of_a_failure_builds() {
-    no_dependent_of_a_failure_builds("grid-engine", "qalter -hold_jid NONE 3");
+    no_dependent_of_a_failure_builds("grid-engine", "qalter -hold_jid 0 3");
 }
 
 /// Each case is what happens to the running job `$id`, and how that is reported.

@@ -1,6 +1,6 @@
 //! Real packages, from the archives that `scripts/test` downloads.
 
-use crate::mpi_site::{gpu_stand_in, linked_open_mpi, site_with_probes, verify};
+use crate::mpi_site::{RBUILD, gpu_stand_in, linked_open_mpi, site_with_probes, verify};
 use crate::site::{CHECKOUT, Ran, Site};
 
 fn with_sources(site: Site) -> Site {
@@ -55,7 +55,35 @@ fn ucx_rocm_and_the_libraries_under_open_mpi_build() {
         .ok()
         .says("\nUCX_ROCM_");
 
+    let stack = "UCX-ROCm-1.13.1.toml hwloc-2.9.0.toml libevent-2.1.12.toml";
+    restore_elsewhere(
+        &site,
+        stack,
+        "module load UCX-ROCm hwloc && hwloc-info && ucx_info -c",
+        "\nUCX_ROCM_",
+    );
     climb_on_ucx_rocm(&site);
+}
+
+/// Restores to a shorter and to a longer path, and runs `script` there. The first tree is hidden from both.
+fn restore_elsewhere(site: &Site, recipes: &str, script: &str, expected: &str) {
+    let key = site.rbuild("cache keygen key").ok().stdout;
+    site.rbuild("cache push --to cache --signing-key key").ok();
+    for tree in ["p".into(), "longer/".repeat(12)] {
+        let restore = format!(
+            "{RBUILD} cache restore {recipes} --from cache --trusted-keys {} --installpath {tree}",
+            key.trim()
+        );
+        let modules = format!(
+            "source /usr/share/lmod/lmod/init/bash; module use {}/modules/all",
+            site.text(&tree)
+        );
+        site.write(
+            "restore",
+            format!("mount -t tmpfs none prefix/ && {restore} && {modules} && {script}"),
+        );
+        site.shell("unshare --map-root-user --mount bash restore").ok().says(expected);
+    }
 }
 
 /// Debian's Open MPI 4 is ROCm-aware when its UCX is, which gives a GPU stack in seconds.
@@ -146,6 +174,16 @@ fn open_mpi_builds_plain_with_rocm_and_with_cuda() {
             .says(&format!("/UCX{suffix}/1.13.1/lib/libucp"))
             .says("rank 3 of 4: the sum is 6");
     }
+    let ranks = format!(
+        "module load OpenMPI && mpicc {CHECKOUT}/examples/sum.c -o sum && mpirun --allow-run-as-root -n 4 --oversubscribe ./sum"
+    );
+    restore_elsewhere(
+        &site,
+        "OpenMPI-5.0.7.toml --variant rocm",
+        &ranks,
+        "rank 3 of 4: the sum is 6",
+    );
+
     let claim = |recipe, module, feature| false_claim(&site, recipe, module, feature);
     let rocm = [
         "files.rocm.macro",

@@ -87,3 +87,29 @@ fn a_locked_run_reproduces_the_plan_or_fails() {
     site.rbuild(&format!("{locked} --prefix other -D")).ok();
     assert!(!site.has("other"));
 }
+
+/// The fixture was written by jobs, in `/srv/site/apps`.
+#[test]
+fn a_lock_file_a_cache_and_records_of_format_1_open() {
+    let site = Site::new();
+    site.shell(&format!("cp -a {}/tests/fixtures/cluster-format-1/. .", crate::site::CHECKOUT))
+        .ok();
+    let rbuild =
+        |args: &str| site.rbuild(&format!("{args} --profile site.toml --prefix apps --json")).ok();
+    assert_eq!(
+        rbuild("job status").jobs(),
+        ["build toy/1-GCC-12 done", "build broken/1 failed", "bench rate toy/1-GCC-12 done"]
+    );
+    assert_eq!(rbuild("bench list").json()["results"][0]["figures"][0]["samples"][0], 42.0);
+    assert_eq!(rbuild("report").package("broken/1")["details"][0], "$ bash -e -c false");
+    if cfg!(target_arch = "x86_64") {
+        assert_eq!(
+            rbuild("--stack stack.toml --locked").package("toy/1-GCC-12")["action"],
+            "restore"
+        );
+        assert_eq!(
+            site.read("apps/any/software/toy/1-GCC-12/home"),
+            site.text("apps/any/software/toy/1-GCC-12\n")
+        );
+    }
+}

@@ -64,8 +64,10 @@ impl Scheduler for GridEngine {
             [["-f", "-s", "r", "-F", "mem_total"].map(String::from).into(), selection(group)]
                 .concat();
         let queues = match qstat(&arguments, "Queue-List") {
-                        // It fails without a word when no queue fits.
-            Err(error) if error.details.is_empty() && !selection(group).is_empty() => self.all_nodes().map(|_| Vec::new())?,
+            // It fails without a word when no queue fits.
+            Err(error) if error.details.is_empty() && !selection(group).is_empty() => {
+                self.all_nodes().map(|_| Vec::new())?
+            }
             listed => listed?,
         };
         let node = |fields: HashMap<String, String>| {

@@ -57,13 +57,14 @@ pub fn of_kind(kind: SchedulerKind, settings: &SchedulerSettings) -> Box<dyn Sch
     }
 }
 
-/// Slurm comes first, because it ships a `qsub` of its own. PBS has one too, and no `qconf`.
+/// Slurm and PBS have a `qsub` too, but only Grid Engine has `qconf`.
 pub fn detect() -> Option<SchedulerKind> {
-    let path = Environment::of_caller();
-    [("sbatch", SchedulerKind::Slurm), ("qconf", SchedulerKind::GridEngine)]
-        .into_iter()
-        .find(|(program, _)| path.which(program).is_some())
-        .map(|(_, kind)| kind)
+    let shell = Environment::of_caller();
+    match (shell.which("sbatch"), shell.which("qconf")) {
+        (Some(_), Some(_)) if shell.0.contains_key("SGE_ROOT") => Some(SchedulerKind::GridEngine),
+        (Some(_), _) => Some(SchedulerKind::Slurm),
+        (None, qconf) => qconf.map(|_| SchedulerKind::GridEngine),
+    }
 }
 
 /// Jobs inherit the caller's variables, for its modules and its Rust toolchain. These would change
