@@ -6,6 +6,7 @@
 mod draft;
 mod freezing;
 mod ledger;
+mod needs;
 mod places;
 mod reach;
 mod running;

@@ -1,0 +1,62 @@
+//! Which jobs an item of a plan still needs.
+
+use super::Size;
+use super::places::Place;
+use crate::error::Result;
+use crate::plan::{Goal, Plan, Task};
+
+/// A job may have installed it since the plan was made.
+pub fn needs_install(plan: &Plan, index: usize) -> Result<bool> {
+    let item = &plan.items[index];
+    let Some(module) =
+        item.package.module_name().filter(|_| item.task.installs() && !plan.may_replace(index))
+    else {
+        return Ok(item.task.installs() || item.task == Task::Module);
+    };
+    Ok(plan
+        .tree
+        .receipt(&module)?
+        .is_none_or(|receipt| receipt.inputs != item.inputs || !plan.is_published(index, &receipt)))
+}
+
+/// The size of the job that checks an item on its own hosts, and whether that needs a GPU. `None`
+/// where such a job could show nothing that its build does not, or has shown it already.
+pub fn verification(
+    plan: &Plan,
+    index: usize,
+    place: &Place,
+    requires_gpu: bool,
+) -> Result<Option<(Size, bool)>> {
+    let item = &plan.items[index];
+    let is_asked = plan.goal == Goal::SanityCheckOnly && item.task == Task::Check;
+    let has_passed = item.package.receipt().is_some_and(|receipt| {
+        let mut here = receipt
+            .verifications
+            .iter()
+            .filter(|check| check.host_group.as_deref() == place.name.as_deref());
+        here.any(|check| check.failure.is_none())
+    });
+    if !is_asked
+        && (has_passed || item.package.facts().is_err() || plan.goal == Goal::SanityCheckOnly)
+    {
+        return Ok(None);
+    }
+    let (instructions, vendor) = (plan.planned_instructions(index)?, place.group.gpu_vendor());
+    let (is_mpi, is_built_elsewhere) = (instructions.is_mpi(), place.group.build_on.is_some());
+    let shows_more = if is_mpi {
+        vendor.is_some() || place.nodes > 1 || is_built_elsewhere || requires_gpu
+    } else {
+        item.requested && is_built_elsewhere
+    };
+    let (nodes, tasks) = if is_mpi { (place.nodes.min(2), plan.settings.ranks) } else { (1, 1) };
+    let size = Size {
+        nodes,
+        tasks: tasks.min(nodes * place.cores),
+        cores_per_task: 1,
+        is_exclusive: false,
+    };
+    Ok((is_asked || shows_more).then_some((
+        size,
+        is_mpi && (requires_gpu || (vendor.is_some() && vendor == instructions.claimed_gpu())),
+    )))
+}
