@@ -34,6 +34,12 @@ fn load(file: &str, text: &str) -> crate::error::Result<()> {
     }
 }
 
+#[test]
+fn braces_in_a_components_name_convert() {
+    assert!(EASYCONFIG.contains("Second::Part"));
+    load("r.eb", &EASYCONFIG.replace("Second::Part", "S{{econd::Part")).unwrap();
+}
+
 fn version() -> impl Strategy<Value = Version> {
     "[0-2]([.-]?([0-2]{1,2}|a|b|rc|RC|dev|x)){0,4}".prop_map(|text| text.parse().unwrap())
 }

@@ -127,6 +127,13 @@ impl<'a> Renderer<'a> {
             Value::Array(items) => {
                 items.iter_mut().enumerate().map(|(i, v)| (i.to_string(), v)).collect()
             }
+            // The values of variables are used as they stand.
+            Value::Object(_)
+                if matches!(&path[..], [last] | [_, _, last] if last == "variables")
+                    && (path.len() == 1 || path[0] == "components") =>
+            {
+                return Ok(());
+            }
             Value::Object(map) => map.iter_mut().map(|(key, item)| (key.clone(), item)).collect(),
             _ => return Ok(()),
         };
