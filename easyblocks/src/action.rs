@@ -82,6 +82,29 @@ pub struct Requirement {
     pub cause: Option<(String, Vec<String>)>,
 }
 
+/// Commands that run with a network, in the unpacked sources. rbuild keeps what they download on
+/// the source path, and gives it to the build in [`crate::Context::resolved_dir`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Resolver {
+    /// Prints what the choice of files depends on, besides the recipe and its graph.
+    pub platform: Run,
+    /// Fills [`crate::Context::resolved_dir`].
+    pub download: Run,
+    /// The starts of the names of the caller's variables that they get.
+    pub caller_variables: Vec<String>,
+}
+
+impl Resolver {
+    pub fn new(platform: Run, download: Run, caller_variables: &[&str]) -> Self {
+        Self {
+            platform,
+            download,
+            caller_variables: caller_variables.iter().map(|&start| start.into()).collect(),
+        }
+    }
+}
+
 impl Run {
     pub fn new(program: impl Into<String>) -> Self {
         Self { program: program.into(), ..Self::default() }

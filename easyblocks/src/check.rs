@@ -31,6 +31,8 @@ pub enum Evidence {
     /// DT_RPATH finds each library of the install and its dependencies, so that nothing on
     /// `LD_LIBRARY_PATH` can take its place.
     Bound,
+    /// No library in the install is an MPI.
+    BringsNoMpi,
     /// The install is an MPI, and climbs the ladder of rbuild's probe as far as the host allows.
     Mpi,
     /// This shell command succeeds with the module loaded, and its output holds `prints`.
@@ -59,6 +61,7 @@ impl Check {
     /// A command that only has to succeed.
     pub fn command(shell: &str) -> Self {
         let first_line = shell.trim().lines().next().unwrap_or_default();
+        let first_line = first_line.trim_start_matches("# ");
         Self::prints(&format!("command.{first_line}"), shell, "")
     }
 

@@ -17,6 +17,8 @@ pub struct Context {
     pub source_dir: String,
     /// A folder for out-of-tree builds.
     pub build_dir: String,
+    /// Where the files of the block's [`crate::Resolver`] are.
+    pub resolved_dir: String,
     /// Everything in the package's run-time graph.
     pub dependencies: Vec<Dependency>,
     /// Dependencies that the user left to the host with `--filter-deps`.

@@ -8,10 +8,11 @@ mod check;
 mod context;
 mod easybuild;
 mod generic;
+mod pip;
 mod registry;
 mod specific;
 
-pub use action::{Action, Jobs, Requirement, Run, Transfer};
+pub use action::{Action, Jobs, Requirement, Resolver, Run, Transfer};
 pub use check::{Check, Evidence};
 pub use context::{Context, Dependency};
 pub use generic::ConfigureMake;
@@ -42,6 +43,11 @@ impl Nature {
 
 /// How to build and check one kind of package.
 pub trait Easyblock: Send + Sync {
+    /// How to get the files that only a package manager can name.
+    fn resolver(&self, _: &Context) -> Option<Resolver> {
+        None
+    }
+
     /// Prepares the unpacked sources for the build.
     fn configure(&self, _: &Context) -> Actions {
         Ok(Vec::new())

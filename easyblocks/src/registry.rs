@@ -31,6 +31,7 @@ impl Registry {
             .with::<ConfigureMake>("ConfigureMake")
             .with::<MakeCp>("MakeCp")
             .with::<MesonNinja>("MesonNinja")
+            .with::<crate::pip::Pip>("Pip")
             .with::<Tarball>("Tarball")
             .with::<OpenMpi>("OpenMPI")
             .with::<Ucc>("UCC")

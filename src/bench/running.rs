@@ -88,7 +88,7 @@ fn describe(
     let toolchain = spec.toolchain.as_ref().map(ToString::to_string);
     Measured {
         name: spec.name.to_string(),
-        variant: spec.variant.as_ref().map(ToString::to_string),
+        variant: spec.variant_list(),
         module: spec.module_name().to_string(),
         revision: commit.unwrap_or(spec.version.to_string()),
         reference: order.reference.clone(),

@@ -8,6 +8,7 @@ mod jobserver;
 mod log;
 mod package;
 mod recording;
+mod resolving;
 mod restoring;
 mod schedule;
 mod sources;
@@ -26,6 +27,7 @@ use rbuild_probe::measurement::Measurement;
 
 pub use log::{Log, lines as log_lines};
 pub use recording::{note_failures, record_verification};
+pub use resolving::resolve;
 pub use state::State;
 
 use crate::error::{Error, Result};
@@ -246,13 +248,17 @@ impl Run<'_> {
         let on_download = |file: &str| self.observer.activity(index, &format!("download {file}"));
         let fetch_all = || {
             let sources = spec.parts().flat_map(|part| &part.sources);
-            let fetched = sources
+            let mut fetched: Vec<Fetched> = sources
                 .map(|source| fetch::fetch(&locator, source, &on_download))
                 .collect::<Result<_>>()?;
             for patch in
                 spec.parts().flat_map(|part| &part.patches).filter(|_| spec.follows_easybuild())
             {
                 fetch::fetch_file(&locator, &locator.patch_as_download(patch), &on_download)?;
+            }
+            // A build resolves later, when its dependencies are there to be seen.
+            if self.options.fetch_only {
+                fetched.extend(resolve(self.plan, index, &fetched, &on_download)?);
             }
             Ok(fetched)
         };

@@ -99,7 +99,11 @@ pub(super) fn carry_out(
     match (installed, item.cached.as_deref().filter(|_| item.task == Task::Restore)) {
         (Some(receipt), _) => prepare()?.write_module(transaction, receipt, outcome),
         (None, Some(found)) => prepare()?.restore(transaction, found, outcome),
-        (None, None) => prepare()?.build(transaction, sources, outcome),
+        (None, None) => {
+            let on_download = |_: &str| run.observer.activity(index, "resolve");
+            let resolved = super::resolve(plan, index, sources, &on_download)?;
+            prepare()?.build(transaction, &[sources, resolved.as_slice()].concat(), outcome)
+        }
     }
 }
 

@@ -78,6 +78,14 @@ impl<'a> Steps<'a> {
                 .map_err(|error| error.about("unpack failed"))?;
             top = top.or_else(|| spec.follows_easybuild().then(|| innermost(&folder)));
         }
+        if let Some(resolved) =
+            self.sources.get(spec.parts().map(|part| part.sources.len()).sum::<usize>())
+        {
+            let (target, scratch) =
+                (Path::new(&context.resolved_dir), self.instructions.folder.join("unpacking"));
+            files::remove(target).and_then(|()| files::create_folder(target))?;
+            unpack::unpack(&resolved.path, &scratch, target, None, false)?;
+        }
         self.call_hooks(Moment::After, Step::Unpack)?;
         Ok(top.unwrap_or(folder))
     }

@@ -22,7 +22,7 @@ pub struct Steps<'a> {
     pub(super) run: &'a Run<'a>,
     pub(super) index: usize,
     pub(super) instructions: &'a Instructions<'a>,
-    /// The package's, then its components'.
+    /// The package's, then its components', then its resolver's.
     pub(super) sources: &'a [Fetched],
     pub(super) environment: Environment,
     /// Which round or component is at work, for people.

@@ -59,7 +59,7 @@ pub struct Args {
     )]
     pub search: Option<String>,
 
-    /// Build this variant of the recipes, such as rocm or cuda
+    /// Build this variant of the recipes and of what they need, such as rocm, or several: rocm,scr
     #[arg(long, global = true, value_name = "NAME", help_heading = "Build")]
     pub variant: Option<String>,
 
@@ -191,7 +191,7 @@ impl Args {
         let toolchain = toolchain
             .transpose()
             .map_err(|problem| Error::request(problem).about("--try-toolchain"))?;
-        Ok(Tweak { version: self.try_software_version.clone(), toolchain })
+        Ok(Tweak { version: self.try_software_version.clone(), toolchain, variants: Vec::new() })
     }
 
     pub fn wants_json(&self) -> bool {

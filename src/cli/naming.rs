@@ -13,9 +13,9 @@ impl Session<'_> {
         fits: &dyn Fn(&ModuleName) -> bool,
     ) -> Result<Option<ModuleName>> {
         if has_recipe_extension(text) {
-            let recipes =
-                self.open(&mut Catalog::new(self.settings, self.easyblocks)?, &[text.into()])?;
-            return Ok(self.specs(recipes)?.pop().map(|(_, spec)| spec.module_name()).filter(fits));
+            let mut specs =
+                self.specs(&mut Catalog::new(self.settings, self.easyblocks)?, &[text.into()])?;
+            return Ok(specs.pop().map(|(_, spec)| spec.module_name()).filter(fits));
         }
         let (name, version) =
             text.split_once('/').map_or((text, None), |(name, version)| (name, Some(version)));

@@ -58,36 +58,26 @@ impl<'a> Session<'a> {
         opened.into_iter().map(|recipe| survey.at_own_level(recipe)).collect()
     }
 
-    /// The variant goes to each recipe that has it, and at least one has to.
-    pub(super) fn specs(&self, recipes: Vec<Arc<Recipe>>) -> Result<Vec<(Arc<Recipe>, Arc<Spec>)>> {
-        let variant = self.args.variant.as_deref();
-        if let Some(name) =
-            variant.filter(|name| recipes.iter().all(|recipe| recipe.variant(name).is_none()))
-        {
-            let known: Vec<&str> =
-                recipes.iter().flat_map(|recipe| recipe.variant_names()).collect();
-            let files: Vec<String> =
-                recipes.iter().map(|recipe| recipe.origin.file_name()).collect();
-            let help = match known.as_slice() {
-                [] => "leave out --variant".into(),
-                names => format!("the variants are: {}", names.join(", ")),
-            };
-            let error =
-                Error::request(format!("there is no variant `{name}` in {}", files.join(" or ")));
-            return Err(error.help(help).suggest(name, known));
-        }
-        let request = |recipe: Arc<Recipe>| {
-            let spec =
-                variant.and_then(|name| recipe.variant(name)).unwrap_or(&recipe.plain).clone();
-            (recipe, spec)
-        };
-        Ok(recipes.into_iter().map(request).collect())
+    /// The recipes on the command line, each with its spec under `--variant`.
+    pub(super) fn specs(
+        &self,
+        catalog: &mut Catalog,
+        recipes: &[PathBuf],
+    ) -> Result<Vec<(Arc<Recipe>, Arc<Spec>)>> {
+        let names = self.args.variant.iter().flat_map(|list| list.split(','));
+        let variants = names
+            .map(|name| name.trim().to_lowercase().parse())
+            .collect::<std::result::Result<_, String>>();
+        let variants = variants.map_err(|problem| Error::request(problem).about("--variant"))?;
+        let recipes = self.open(catalog, recipes)?;
+        let specs = solve::Survey::new(catalog, self.tree).vary(&recipes, &variants)?;
+        Ok(recipes.into_iter().zip(specs).collect())
     }
 
     fn solve(&self, recipes: &[PathBuf], goal: Goal, ignores_installs: bool) -> Result<Solution> {
         let (mut catalog, mut requests) =
             (Catalog::new(self.settings, self.easyblocks)?, Vec::new());
-        for (recipe, spec) in self.specs(self.open(&mut catalog, recipes)?)? {
+        for (recipe, spec) in self.specs(&mut catalog, recipes)? {
             let revised =
                 self.assignment.revision.as_ref().map(|revision| revision.of(&spec).map(Arc::new));
             requests.push(Request::Recipe {

@@ -42,7 +42,7 @@ impl Session<'_> {
     /// A recipe whose graph has no solution here can still be shown, with its requirements as written.
     pub(super) fn show(&self, recipes: &[PathBuf]) -> Result<()> {
         let mut catalog = Catalog::new(self.settings, self.easyblocks)?;
-        let specs = self.specs(self.open(&mut catalog, recipes)?)?;
+        let specs = self.specs(&mut catalog, recipes)?;
         let mut survey = Survey::new(&catalog, self.tree);
         for (recipe, spec) in specs {
             let request = [Request::Recipe {

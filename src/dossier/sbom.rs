@@ -53,6 +53,7 @@ fn component(
 fn sources(receipt: &Receipt) -> impl Iterator<Item = Value> {
     receipt.spec.parts().flat_map(|part| &part.sources).zip(&receipt.sources).map(|(source, used)| match source {
         Source::Git(git) => json!({ "type": "vcs", "url": link("", &git.repository)["url"], "comment": format!("commit {}", git.commit) }),
+        Source::Folder(folder) => json!({ "type": "source-distribution", "url": link("", &folder.path)["url"], "comment": "a folder beside the recipe" }),
         Source::Archive(archive) => {
             let url = archive.urls.first().filter(|_| archive.local_name().ends_with(&used.file));
             let mut reference = link("source-distribution", url.map_or(&used.file, |url| url));

@@ -12,7 +12,7 @@ use crate::spec::{Archive, Patch, Source, Spec};
 pub struct Locator<'a> {
     pub settings: &'a Settings,
     spec: &'a Spec,
-    origin: &'a Origin,
+    pub(super) origin: &'a Origin,
 }
 
 fn by_letter(name: &str) -> PathBuf {

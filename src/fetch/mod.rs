@@ -3,12 +3,14 @@
 mod checkout;
 mod checksum;
 mod download;
+mod folder;
 mod git;
 mod locate;
 
 use std::path::{Path, PathBuf};
 
 pub use download::{download_if_there, is_local, without_secrets};
+pub use folder::pack;
 pub use git::resolve as resolve_commit;
 pub use locate::Locator;
 
@@ -25,10 +27,17 @@ pub struct Fetched {
     pub prepare: Vec<String>,
 }
 
+impl Fetched {
+    pub fn at(path: PathBuf) -> Result<Self> {
+        Ok(Self { sha256: files::sha256_of_file(&path)?, path, prepare: Vec::new() })
+    }
+}
+
 /// `on_download` hears the name of each file that has to come over the network.
 pub fn fetch(locator: &Locator, source: &Source, on_download: &dyn Fn(&str)) -> Result<Fetched> {
     let commit = match source {
         Source::Archive(archive) => return fetch_file(locator, archive, on_download),
+        Source::Folder(folder) => return folder::fetch(locator, folder),
         Source::Git(commit) => commit,
     };
     let export = Archive::named(source.file_name().parse().map_err(Error::request)?);
@@ -40,10 +49,10 @@ pub fn fetch(locator: &Locator, source: &Source, on_download: &dyn Fn(&str)) -> 
             git::export(commit, &locator.cached(&export.file))?
         }
     };
-    Ok(Fetched { sha256: files::sha256_of_file(&path)?, path, prepare: Vec::new() })
+    Fetched::at(path)
 }
 
-const OFFLINE_HELP: &str =
+pub const OFFLINE_HELP: &str =
     "run with --fetch on a host that has a network, and share its source path";
 
 pub fn fetch_file(
@@ -156,7 +165,7 @@ fn note_text(path: &Path) -> Result<String> {
     Ok(format!("format 1\n{}\n", files::sha256_of_file(path)?))
 }
 
-fn keep_download(draft: tempfile::NamedTempFile, path: &Path) -> Result<()> {
+pub fn keep_download(draft: tempfile::NamedTempFile, path: &Path) -> Result<()> {
     files::write_atomically(&download_note(path), note_text(draft.path())?)?;
     files::commit(draft, path)
 }

@@ -9,12 +9,12 @@ mod resources;
 mod site_module;
 mod toolkits;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-pub use compilers::{Family, system_compiler};
+pub use compilers::{Compiler, Family, system_compiler};
 pub use cpu::Cpu;
 pub use loader::{is_system_prefix, system_library_folders};
 pub use machine::{Machine, network_mounts};
@@ -24,7 +24,7 @@ pub use site_module::{lmod, load_site_module};
 
 use crate::error::{Error, Result};
 use crate::settings::{DeclaredExternal, Settings, check_plain};
-use crate::spec::{ModuleName, Name, Toolchain, Version};
+use crate::spec::{ModuleName, Name, Toolchain, VariableName, Version};
 use crate::tree::Foreign;
 use toolkits::Toolkit;
 
@@ -39,6 +39,8 @@ pub struct External {
     pub features: BTreeSet<Name>,
     /// Patterns for its libraries, in a prefix such as `/usr` that also holds others.
     pub libraries: Vec<String>,
+    #[serde(default)]
+    pub env: BTreeMap<VariableName, String>,
     pub adopted: Option<Box<Adopted>>,
 }
 
@@ -76,7 +78,7 @@ impl External {
     }
 
     fn at(name: Name, version: Version, prefix: PathBuf) -> Self {
-        let (provides, features, libraries) = Default::default();
+        let (provides, features, libraries, env) = Default::default();
         Self {
             name,
             version,
@@ -85,6 +87,7 @@ impl External {
             provides,
             features,
             libraries,
+            env,
             adopted: None,
         }
     }
@@ -156,6 +159,7 @@ fn complete(name: &Name, declared: &DeclaredExternal, may_be_elsewhere: bool) ->
         provides: declared.provides.clone(),
         features: declared.features.clone(),
         libraries: [default_libraries, declared.libraries.clone()].concat(),
+        env: declared.env.clone(),
         adopted: None,
     })
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::reach::Reach;
 use crate::error::{OnPath, Result};
-use crate::fetch::{self, Locator};
+use crate::fetch::{self, Fetched, Locator};
 use crate::files;
 use crate::plan::{Frozen, Plan, Task};
 use crate::recipe::Recipe;
@@ -44,13 +44,13 @@ pub fn freeze(plan: &Plan, indexes: impl Iterator<Item = usize>, path: &Path) ->
             let archive = top.join(format!("{index}.tar.zst"));
             if found.download(&archive, plan.settings).is_ok() {
                 found.url = format!("file://{}", archive.display());
-                let _ = copy_sources(plan, spec, recipe, &folder);
+                let _ = copy_sources(plan, index, spec, recipe, &folder);
                 continue;
             }
             frozen.items[index].task = Task::Build;
         }
         if item.task.installs() {
-            copy_sources(plan, spec, recipe, &folder)
+            copy_sources(plan, index, spec, recipe, &folder)
                 .map_err(|error| error.about(item.package.label()))?;
         }
     }
@@ -58,14 +58,26 @@ pub fn freeze(plan: &Plan, indexes: impl Iterator<Item = usize>, path: &Path) ->
 }
 
 /// A shared file with a checksum is only linked, because the job would notice a change.
-fn copy_sources(plan: &Plan, spec: &Spec, recipe: &Recipe, folder: &Path) -> Result<()> {
+fn copy_sources(
+    plan: &Plan,
+    index: usize,
+    spec: &Spec,
+    recipe: &Recipe,
+    folder: &Path,
+) -> Result<()> {
     let (locator, reach) =
         (Locator::new(plan.settings, spec, &recipe.origin), Reach::new(plan.settings));
     let copy = |from: &Path, to: &Path| {
         files::create_folder(files::parent(to)).and_then(|()| files::copy_content(from, to, true))
     };
-    for source in spec.parts().flat_map(|part| &part.sources) {
-        let path = fetch::fetch(&locator, source, &|_| {})?.path;
+    let sources = || spec.parts().flat_map(|part| &part.sources);
+    let fetched = sources()
+        .map(|source| fetch::fetch(&locator, source, &|_| {}))
+        .collect::<Result<Vec<_>>>()?;
+    if let Some(Fetched { path, .. }) = crate::build::resolve(plan, index, &fetched, &|_| {})? {
+        copy(&path, &folder.join(path.file_name().unwrap_or_default()))?;
+    }
+    for (source, Fetched { path, .. }) in sources().zip(fetched) {
         let archive = if let Source::Archive(archive) = source { Some(archive) } else { None };
         let own_name =
             archive.map(|archive| archive.local_name()).filter(|name| path.ends_with(name));

@@ -14,7 +14,6 @@ use crate::recipe::Recipe;
 use crate::solve::Need;
 use crate::spec::late::Bindings;
 use crate::spec::{Archive, Patch, Source, Spec};
-use crate::toolchain;
 use crate::tree::{Inputs, Receipt};
 
 /// Inputs that an install has only if they say something.
@@ -71,6 +70,7 @@ fn has_other_source(plan: &Plan, spec: &Spec, recipe: &Recipe, receipt: &Receipt
 fn source_identity(locator: &Locator, spec: &Spec, source: &Source) -> Result<Value> {
     let archive = match source {
         Source::Git(git) => return Ok(json!([git.commit, git.into])),
+        Source::Folder(folder) => return Ok(json!([locator.folder_sha256(folder)?, folder.into])),
         Source::Archive(archive) => archive,
     };
     let content = match &archive.sha256 {
@@ -134,11 +134,7 @@ fn current(plan: &Plan, index: usize, spec: &Spec, recipe: &Recipe) -> Result<In
     let mut build = json!(spec.build);
     ["flaky-tests", "time-limits"].iter().for_each(|key| build[key] = json!(null));
     let (amd, nvidia) = gpu_targets(plan, spec);
-    let cpu = format!(
-        "{} {}",
-        std::env::consts::ARCH,
-        toolchain::cpu_flag(spec, &plan.optarch(index)).unwrap_or_default()
-    );
+    let cpu = format!("{} {}", std::env::consts::ARCH, plan.cpu_flag(index).unwrap_or_default());
     let components = spec.components.iter().map(|part| {
         json!([part.name, part.version, part.easyblock, digest(&part.options), digest(&part.build)])
     });

@@ -123,6 +123,7 @@ impl<'a> Instructions<'a> {
         } else {
             folder.join("build")
         });
+        context.resolved_dir = text(&folder.join("resolved"));
         context.filtered = plan.filtered(index).iter().map(ToString::to_string).collect();
         (context.amdgcn_capabilities, context.cuda_compute_capabilities) =
             variables::gpu_targets(plan, spec);

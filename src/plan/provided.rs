@@ -112,6 +112,7 @@ impl Provided {
         // An adopted module knows best. For a declared one, the settings do.
         let at = if external.adopted.is_some() { self.environment.len() } else { 0 };
         self.environment.splice(at..at, of_module);
+        self.environment.extend(external.env.iter().map(|(name, value)| Edit::set(&**name, value)));
         Ok(self)
     }
 

@@ -1,7 +1,7 @@
 //! The compiler that builds a package, and the CPU that it builds for.
 
 use super::Plan;
-use crate::host::{self, Cpu, Family};
+use crate::host::{self, Compiler, Cpu, Family};
 use crate::settings::HostGroup;
 use crate::spec::Version;
 use crate::toolchain::{self, Optarch};
@@ -29,7 +29,7 @@ impl Plan<'_> {
                 Some(package.version()),
             ))
         });
-        compilers.next().unwrap_or((&Family::GCC, None))
+        compilers.next().unwrap_or((Compiler::Gcc.family(), None))
     }
 
     /// The setting, or else what the host group's CPU calls for.
@@ -43,16 +43,26 @@ impl Plan<'_> {
                 .strip_prefix("gcc ")
                 .filter(|_| self.items[index].package.toolchain().is_none())
         };
-        Optarch::for_cpu(&group.cpu(), family, version.map(|version| &**version).or_else(of_system))
+        Optarch::for_cpu(
+            &group.cpu(),
+            family.compiler,
+            version.map(|version| &**version).or_else(of_system),
+        )
+    }
+
+    pub(super) fn cpu_flag(&self, index: usize) -> Option<String> {
+        toolchain::cpu_flag(
+            self.items[index].spec()?,
+            self.compiler(index).0.compiler,
+            &self.optarch(index),
+        )
     }
 
     /// The oldest CPU that is known to run what a build on this host gives. Without a target, a
     /// build may tune itself to the host.
     pub fn required_cpu(&self, index: usize) -> Cpu {
-        let flag = self.items[index]
-            .spec()
-            .and_then(|spec| toolchain::cpu_flag(spec, &self.optarch(index)));
-        let follows_host = flag
+        let follows_host = self
+            .cpu_flag(index)
             .is_some_and(|flag| ["native", "Host", "host"].iter().any(|word| flag.contains(word)));
         let of_group = self
             .settings

@@ -129,14 +129,20 @@ impl Instructions<'_> {
         own.0
     }
 
-    fn native_defaults(&self) -> Vec<Edit> {
+    /// The compilers, and an MPI's wrappers for them. A module may name others.
+    pub fn compiler_commands(&self) -> Vec<Edit> {
         let Family { c, cxx, fortran, .. } = *self.compilers;
-        let cpu = toolchain::cpu_flag(self.spec, &self.plan.optarch(self.index));
-        let speed = format!("-O2 {}", cpu.unwrap_or_default());
-        let commands = [("CC", c), ("CXX", cxx), ("FC", fortran), ("F77", fortran)];
-        let flags =
-            ["CFLAGS", "CXXFLAGS", "FCFLAGS", "FFLAGS"].map(|name| (name, speed.trim_end()));
-        commands.into_iter().chain(flags).map(|(name, value)| Edit::set(name, value)).collect()
+        let plain = [("CC", c), ("CXX", cxx), ("FC", fortran), ("F77", fortran)];
+        let wrappers = [("MPICC", "mpicc"), ("MPICXX", "mpicxx"), ("MPIFC", "mpif90")];
+        let wrappers = wrappers.into_iter().filter(|_| self.context.dependency("MPI").is_some());
+        plain.into_iter().chain(wrappers).map(|(name, value)| Edit::set(name, value)).collect()
+    }
+
+    fn native_defaults(&self) -> Vec<Edit> {
+        let speed = format!("-O2 {}", self.plan.cpu_flag(self.index).unwrap_or_default());
+        let flags = ["CFLAGS", "CXXFLAGS", "FCFLAGS", "FFLAGS"]
+            .map(|name| Edit::set(name, speed.trim_end()));
+        [self.compiler_commands(), flags.into()].concat()
     }
 
     /// For the tools that read `CPPFLAGS` and not `CPATH`.

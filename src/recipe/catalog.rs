@@ -207,6 +207,21 @@ impl<'a> Catalog<'a> {
         Ok(recipe)
     }
 
+    /// The recipe's spec with those of its own variants that `is_wanted` picks.
+    pub fn with_variants(
+        &self,
+        recipe: &Recipe,
+        is_wanted: impl Fn(&Name) -> bool,
+    ) -> Result<Arc<Spec>> {
+        let variants: Vec<Name> =
+            recipe.variant_names().filter(|name| is_wanted(name)).cloned().collect();
+        if let Some(spec) = recipe.specs().find(|spec| spec.variants == variants) {
+            return Ok(spec.clone());
+        }
+        let combined = self.load(&recipe.origin, &Tweak { variants, ..recipe.tweak.clone() })?;
+        Ok(combined.variants.last().unwrap_or(&combined.plain).clone())
+    }
+
     /// The recipes under a folder, or the one file.
     pub fn list(path: &Path) -> Vec<Origin> {
         list_folder(path, usize::MAX).filter(Self::is_recipe).collect()

@@ -5,11 +5,7 @@ use indexmap::IndexMap;
 use super::file::{DependencyTable, RecipeFile, TextOr, Wanted};
 use crate::spec::{self, Name, Patch, Provider, Requirement, Spec, Toolchain};
 
-pub fn spec(
-    file: RecipeFile,
-    variant: Option<Name>,
-    default_toolchain: Option<&Toolchain>,
-) -> Spec {
+pub fn spec(file: RecipeFile, variants: Vec<Name>, default_toolchain: Option<&Toolchain>) -> Spec {
     let as_easybuild = spec::follows_easybuild(&file.easyblock);
     let toolchain = match file.toolchain {
         Some(TextOr(named)) => named.0,
@@ -31,8 +27,9 @@ pub fn spec(
         homepage: file.homepage,
         moduleclass: file.moduleclass.unwrap_or(Name::builtin("base")),
         provides: file.provides,
-        features: file.features.into_iter().chain(variant.clone()).collect(),
-        variant,
+        features: file.features.into_iter().chain(variants.clone()).collect(),
+        variants,
+        carried: Default::default(),
         sources: file.sources.into_iter().map(|entry| entry.0).collect(),
         patches: file.patches.into_iter().map(patch).collect(),
         dependencies: requirements(file.dependencies, as_easybuild),
@@ -43,7 +40,7 @@ pub fn spec(
         build: file.build,
         sanity: file.sanity,
         module: file.module,
-        components: file.components.into_iter().map(|part| spec(part, None, None)).collect(),
+        components: file.components.into_iter().map(|part| spec(part, Vec::new(), None)).collect(),
         os_dependencies: file.os_dependencies,
         notes: file.notes,
         unsupported: file.unsupported,
@@ -69,7 +66,7 @@ fn requirements(mut table: IndexMap<Name, TextOr<Wanted>>, as_easybuild: bool) -
             (None, None) => Provider::Compatible,
         };
         let versionsuffix = versionsuffix.or(names_module.then(Default::default));
-        Requirement { name, version, features, versionsuffix, provider, hidden }
+        Requirement { features, versionsuffix, provider, hidden, ..Requirement::new(name, version) }
     };
     let each = table.into_iter().flat_map(|(name, TextOr(Wanted(all)))| {
         all.into_iter().map(move |one| (name.clone(), one))

@@ -13,8 +13,8 @@ use serde_json::{Map, Value};
 
 use crate::spec::{
     Alternative, AmdTarget, Archive, Benchmark, BuildSettings, Checkout, Checksum, Commit,
-    CudaTarget, GitCommit, InnerPath, ModuleSettings, Name, Patch, Range, Relocation, Sanity,
-    Sha256, Source, Suffix, Toolchain, Url, VariableName, Version,
+    CudaTarget, Folder, GitCommit, InnerPath, ModuleSettings, Name, Patch, Range, Relocation,
+    Sanity, Sha256, Source, Suffix, Toolchain, Url, VariableName, Version,
 };
 
 /// Defines a table with the keys that a recipe and its variants share. serde's `flatten` would
@@ -111,7 +111,11 @@ with_shared_keys! {
 with_shared_keys! {
     /// Tables merge with the recipe's, lists are appended, and other values replace.
     #[allow(dead_code, reason = "read only to check a variant at its own place in the file")]
-    struct Variant {}
+    struct Variant {
+        /// Keys or list entries to take out of the recipe first, such as `dependencies.MPI`.
+        #[serde(default)]
+        pub remove: Vec<String>,
+    }
 }
 
 /// A table that has a short form as text.
@@ -255,7 +259,7 @@ impl Shorthand for ToolchainTable {
 #[schemars(with = "SourceKeys")]
 pub struct SourceEntry(pub Source);
 
-/// A `url`, a `file`, or `git` and `commit`.
+/// A `url`, a `file`, a `folder`, or `git` and `commit`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 struct SourceKeys {
@@ -271,6 +275,8 @@ struct SourceKeys {
     checksums: Vec<Checksum>,
     #[serde(default)]
     alternatives: Vec<Alternative>,
+    /// A folder, from that of the recipe.
+    folder: Option<String>,
     /// A repository that git can fetch.
     git: Option<String>,
     commit: Option<Commit>,
@@ -293,9 +299,15 @@ impl TryFrom<SourceKeys> for SourceEntry {
         let SourceKeys { url, mirrors, file, sha256, alternatives, git, commit, into, .. } = keys;
         let SourceKeys { checksums, extract, filed_under, checkout, instructions, .. } = keys;
         let urls: Vec<Url> = url.into_iter().chain(mirrors).collect();
+        let has_file_keys =
+            !urls.is_empty() || file.is_some() || sha256.is_some() || !alternatives.is_empty();
+        if let Some(path) = keys.folder {
+            if has_file_keys || git.is_some() || commit.is_some() {
+                return Err("a folder source takes `folder` and optionally `into`".into());
+            }
+            return Ok(Self(Source::Folder(Folder { path, into })));
+        }
         if git.is_some() || commit.is_some() {
-            let has_file_keys =
-                !urls.is_empty() || file.is_some() || sha256.is_some() || !alternatives.is_empty();
             return match git.zip(commit) {
                 Some((repository, commit)) if !has_file_keys => {
                     Ok(Self(Source::Git(GitCommit { repository, commit, into })))
@@ -307,7 +319,7 @@ impl TryFrom<SourceKeys> for SourceEntry {
             (Some(file), _) => file,
             (None, Some(url)) => last_segment(url)?,
             (None, None) => {
-                return Err("a source needs `url`, `file`, or `git` and `commit`".into());
+                return Err("a source needs `url`, `file`, `folder`, or `git` and `commit`".into());
             }
         };
         Ok(Self(Source::Archive(Archive {

@@ -52,6 +52,8 @@ pub struct Tweak {
     pub version: Option<Version>,
     /// The inner `None` is the system toolchain.
     pub toolchain: Option<Option<Toolchain>>,
+    /// Variants to lay over the recipe together. The result is its last spec.
+    pub variants: Vec<Name>,
 }
 
 /// What a recipe is read against.
@@ -129,13 +131,8 @@ impl Recipe {
         [&self.plain].into_iter().chain(&self.variants)
     }
 
-    pub fn variant(&self, name: &str) -> Option<&Arc<Spec>> {
-        let is_named = |own: &str| own.eq_ignore_ascii_case(name);
-        self.variants.iter().find(|spec| spec.variant.as_deref().is_some_and(is_named))
-    }
-
-    pub fn variant_names(&self) -> impl Iterator<Item = &str> {
-        self.variants.iter().filter_map(|spec| spec.variant.as_deref())
+    pub fn variant_names(&self) -> impl Iterator<Item = &Name> {
+        self.variants.iter().flat_map(|spec| &spec.variants)
     }
 }
 

@@ -43,18 +43,19 @@ pub fn apply<'a>(site: &Site<'a>, tree: &mut Value) -> Vec<&'a Override> {
 }
 
 /// Takes out a key, or a list's entries that are, or whose `file` is, the rest of the path.
-fn remove(tree: &mut Value, path: &str) {
+/// Returns whether there was any.
+pub fn remove(tree: &mut Value, path: &str) -> bool {
     match tree {
-        Value::Array(items) => items.retain(|item| *item != *path && item["file"] != *path),
-        Value::Object(table) => {
-            if table.shift_remove(path).is_none()
-                && let Some((key, rest)) = path.split_once('.')
-                && let Some(inner) = table.get_mut(key)
-            {
-                remove(inner, rest);
-            }
+        Value::Array(items) => {
+            items.extract_if(.., |item| *item == *path || item["file"] == *path).count() > 0
         }
-        _ => {}
+        Value::Object(table) => {
+            table.shift_remove(path).is_some()
+                || path.split_once('.').is_some_and(|(key, rest)| {
+                    table.get_mut(key).is_some_and(|inner| remove(inner, rest))
+                })
+        }
+        _ => false,
     }
 }
 

@@ -116,7 +116,7 @@ pub fn recipe(
     };
     let sums = spec.parts().flat_map(|part| &part.sources).filter_map(|source| match source {
         Source::Archive(archive) => Some((archive.local_name().into(), json!(archive.sha256))),
-        Source::Git(_) => None,
+        Source::Git(_) | Source::Folder(_) => None,
     });
     let system = json!({ "name": "system", "version": "system" });
     json!({

@@ -75,7 +75,7 @@ pub fn warn_of_stale(plan: &Plan) {
             continue;
         };
         let variant =
-            spec.variant.as_ref().map(|name| format!(" --variant {name}")).unwrap_or_default();
+            spec.variant_list().map(|name| format!(" --variant {name}")).unwrap_or_default();
         let path =
             recipe.origin.folder().map_or(recipe.origin.file_name(), |_| recipe.origin.to_string());
         let module_part = |spec: &crate::spec::Spec| {

@@ -341,4 +341,6 @@ pub struct DeclaredExternal {
     pub provides: BTreeSet<Name>,
     pub features: BTreeSet<Name>,
     pub libraries: Vec<String>,
+    /// Variables for the builds and checks of what depends on it.
+    pub env: BTreeMap<VariableName, String>,
 }

@@ -122,7 +122,7 @@ impl Candidates<'_> {
             if let Some((_, found)) = self.catalog.giving(&module)? {
                 let moved = self.catalog.load(
                     &found.origin,
-                    &Tweak { version: None, toolchain: Some(counterpart(level)) },
+                    &Tweak { toolchain: Some(counterpart(level)), ..Tweak::default() },
                 )?;
                 return self.add_spec(&moved.plain, &moved).map(Some);
             }

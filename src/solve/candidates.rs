@@ -36,6 +36,8 @@ pub struct Candidates<'a> {
     /// Whether `--try-toolchain` moves a request from a toolchain other than GCCcore.
     pub is_tried_above_core: bool,
     pub anatomies: HashMap<Toolchain, Arc<Anatomy>>,
+    /// Whether a requirement can be met with a variant.
+    pub reached: HashMap<(String, Name), bool>,
     declared: HashMap<Name, Vec<Id>>,
     detected: HashMap<Name, Option<Id>>,
     wants: HashMap<Id, Rc<[Want]>>,
@@ -48,7 +50,8 @@ impl<'a> Candidates<'a> {
         tree: &'a Tree,
         policy: Policy<'a>,
     ) -> Self {
-        let (packages, by_module, anatomies, declared, detected, wants) = Default::default();
+        let (packages, by_module, anatomies, reached, declared, detected, wants) =
+            Default::default();
         Self {
             catalog,
             settings,
@@ -58,6 +61,7 @@ impl<'a> Candidates<'a> {
             by_module,
             is_tried_above_core: false,
             anatomies,
+            reached,
             declared,
             detected,
             wants,
@@ -152,7 +156,7 @@ impl<'a> Candidates<'a> {
             Some(found) => Package::External(
                 External {
                     provides: spec.provides.clone(),
-                    features: spec.features.clone(),
+                    features: &spec.features | &spec.carried,
                     ..found
                 }
                 .into(),
@@ -168,8 +172,13 @@ impl<'a> Candidates<'a> {
         }
         // A folder that was copied or renamed by hand is not the install that its receipt describes.
         let receipt = self.tree.receipt(module)?.filter(|r| r.spec.module_name() == *module);
-        Ok(receipt
-            .map(|receipt| self.add(Package::Installed { receipt: receipt.into(), current: None })))
+        let Some(receipt) = receipt else { return Ok(None) };
+        match self.vary_like(&receipt.spec)? {
+            Some((spec, recipe)) => self.add_spec(&spec, &recipe).map(Some),
+            None => {
+                Ok(Some(self.add(Package::Installed { receipt: receipt.into(), current: None })))
+            }
+        }
     }
 
     pub fn add_external(&mut self, external: External) -> Id {
@@ -199,11 +208,12 @@ impl<'a> Candidates<'a> {
         self.detected[name]
     }
 
-    /// The recipes and installs that have or provide `name`, in the order of the search path.
-    pub fn providers(&mut self, name: &Name, range: &Range) -> Result<Vec<Id>> {
-        let mut found = Vec::new();
+    /// The recipes and installs that have or provide the name, in the order of the search path.
+    pub fn providers(&mut self, wanted: &Requirement) -> Result<Vec<Id>> {
+        let (name, range, mut found) = (&wanted.name, &wanted.version, Vec::new());
         for recipe in self.catalog.providers(name, range)? {
-            for spec in recipe.specs() {
+            let varied = self.vary(&recipe, &wanted.variants, &wanted.features)?;
+            for spec in recipe.specs().chain([&varied]) {
                 found.push(self.add_spec(spec, &recipe)?);
             }
         }
@@ -229,7 +239,10 @@ impl<'a> Candidates<'a> {
         match self.packages[id].clone() {
             Package::External(_) | Package::Foreign { .. } => {}
             Package::New { spec, recipe } => {
-                for (need, requirement) in self.requirements(&spec) {
+                for (need, mut requirement) in self.requirements(&spec) {
+                    if need == Need::Run && spec.dependencies.contains(&requirement) {
+                        requirement = self.passed_down(&spec, requirement)?;
+                    }
                     let options = self.options(&requirement, &spec, &recipe)?;
                     let options = self.pinned(&spec, &options).unwrap_or(options);
                     wants.push(Want { need, requirement, built_with: None, options });

@@ -28,7 +28,7 @@ enum Asks {
 
 #[derive(Default)]
 pub struct Problems {
-    missing: BTreeMap<(Name, String), Asker>,
+    missing: BTreeMap<String, (Requirement, Asker)>,
     clashes: BTreeMap<Name, BTreeSet<Asker>>,
     cycle: Option<Vec<Id>>,
 }
@@ -64,7 +64,7 @@ impl Problems {
     }
 
     pub fn add_missing(&mut self, requirement: &Requirement, asker: Asker) {
-        self.missing.entry((requirement.name.clone(), requirement.to_string())).or_insert(asker);
+        self.missing.entry(requirement.to_string()).or_insert((requirement.clone(), asker));
     }
 
     pub fn add_clash(&mut self, name: &Name, askers: impl IntoIterator<Item = Asker>) {
@@ -86,9 +86,11 @@ impl Problems {
 
     pub fn into_error(self, candidates: &Candidates) -> Error {
         let (mut lines, mut helps) = (Vec::new(), Vec::new());
-        for ((name, requirement), asker) in &self.missing {
+        for (requirement, asker) in self.missing.values() {
+            let name = &requirement.name;
             lines.push(format!("no recipe for {requirement}"));
             lines.push(format!("  {}", asker.describe(candidates)));
+            lines.extend(candidates.lacks(requirement).iter().map(|lack| format!("  {lack}")));
             let offers = candidates.offers(name);
             if !offers.is_empty() {
                 lines.push(format!("  available: {}", offers.join(", ")));

@@ -12,6 +12,7 @@ mod ranking;
 mod search;
 mod survey;
 mod toolchains;
+mod variants;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -132,8 +133,11 @@ impl Solution {
     /// What the first request gets for one of its own requirements.
     pub fn chosen_for_request(&self, need: Need, wanted: &Requirement) -> Option<&Package> {
         let mut edges = self.graph.edges(*self.requested.first()?);
-        let edge = edges
-            .find(|edge| edge.weight().need == need && edge.weight().requirement == *wanted)?;
+        let as_written =
+            |asked: &Requirement| Requirement { variants: Default::default(), ..asked.clone() };
+        let edge = edges.find(|edge| {
+            edge.weight().need == need && as_written(&edge.weight().requirement) == *wanted
+        })?;
         Some(&self.graph[petgraph::visit::EdgeRef::target(&edge)])
     }
 }

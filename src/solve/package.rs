@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::variants::is_among;
 use crate::host::{Adopted, External};
 use crate::recipe::Recipe;
 use crate::spec::{ModuleName, Name, Provider, Requirement, Spec, Toolchain, Version};
@@ -68,6 +69,10 @@ impl Package {
         self.facts().map_or_else(|external| &external.features, |spec| &spec.features)
     }
 
+    pub fn carried(&self) -> impl Iterator<Item = &Name> {
+        self.facts().into_iter().flat_map(|spec| &spec.carried)
+    }
+
     /// Its own name, then the names that it provides.
     pub fn names(&self) -> Vec<&Name> {
         self.facts()
@@ -89,6 +94,10 @@ impl Package {
 
     pub fn suffix(&self) -> &str {
         self.facts().map_or_else(External::suffix, |spec| &spec.versionsuffix)
+    }
+
+    pub fn is_unbuilt_built_in(&self) -> bool {
+        matches!(self, Self::New { recipe, .. } if recipe.origin.folder().is_none())
     }
 
     pub fn is_alias(&self) -> bool {
@@ -119,8 +128,14 @@ impl Package {
     /// Whether it meets all of `requirement` but the name.
     pub fn satisfies(&self, requirement: &Requirement) -> bool {
         let suffix = self.suffix();
+        // So `--variant mpich` picks among the providers of MPI.
+        let as_provider = Some(self.name()).filter(|own| **own != requirement.name);
+        let has = |variant| {
+            is_among(variant, self.features().iter().chain(self.carried()).chain(as_provider))
+        };
         requirement.version.contains(self.version())
             && requirement.features.is_subset(self.features())
+            && requirement.variants.iter().all(has)
             && requirement.versionsuffix.as_ref().is_none_or(|wanted| **wanted == *suffix)
             && match &requirement.provider {
                 Provider::Toolchain(wanted) if self.module_name().is_some() => {

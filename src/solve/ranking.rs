@@ -5,6 +5,7 @@ use std::collections::HashSet;
 
 use super::Package;
 use super::candidates::{Candidates, Id};
+use super::variants::is_among;
 use crate::error::Result;
 use crate::host::External;
 use crate::recipe::Recipe;
@@ -53,7 +54,7 @@ impl Candidates<'_> {
     ) -> Result<Vec<Id>> {
         let (declared, detected) =
             (self.declared(&requirement.name)?, self.detected(&requirement.name));
-        let mut known = self.providers(&requirement.name, &requirement.version)?;
+        let mut known = self.providers(requirement)?;
         for id in self.adoptable(&requirement.name, &requirement.version, toolchain)? {
             known.extend((!known.contains(&id)).then_some(id));
         }
@@ -62,20 +63,39 @@ impl Candidates<'_> {
             let Some(distance) = self.toolchain_distance(id, toolchain)? else { continue };
             let package = &self.packages[id];
             // Asking for plain UCX gives plain UCX, whatever else happens to be installed.
-            let is_variant = package.facts().is_ok_and(|spec| spec.variant.is_some());
+            let is_variant = package.facts().is_ok_and(|spec| spec.all_variants().next().is_some());
             let is_stand_in = *package.name() != requirement.name;
-            let extras = package.features().difference(&requirement.features).count();
+            let extras = package.features().iter().chain(package.carried()).filter(|name| {
+                !is_among(name, requirement.features.iter().chain(&requirement.variants))
+            });
+            let extras = extras.count();
             let plainness =
                 (is_stand_in, if is_variant || is_stand_in { extras } else { 0 }, is_variant);
             let is_new = matches!(package, Package::New { .. });
             let has_suffix = !package.suffix().is_empty();
+            // The versions of two providers say nothing about each other, and the site's own goes first.
+            let is_fallback = is_stand_in && package.is_unbuilt_built_in();
             ranked.push((
-                (plainness, is_new, distance, Reverse(package.version().clone()), has_suffix),
+                (
+                    plainness,
+                    is_new,
+                    is_fallback,
+                    distance,
+                    Reverse(package.version().clone()),
+                    has_suffix,
+                ),
                 id,
             ));
         }
         ranked.sort_by(|a, b| a.0.cmp(&b.0));
-        let all = declared.into_iter().chain(ranked.into_iter().map(|(_, id)| id)).chain(detected);
+        let mut ranked: Vec<Id> = ranked.into_iter().map(|(_, id)| id).collect();
+        // Nobody wants to wait for a compiler that the host has, unless they bring its recipe.
+        let at = ranked
+            .iter()
+            .position(|&id| self.packages[id].is_unbuilt_built_in())
+            .unwrap_or(ranked.len());
+        ranked.splice(at..at, detected);
+        let all = declared.into_iter().chain(ranked);
         Ok(all.filter(|&id| self.packages[id].satisfies(requirement)).collect())
     }
 
@@ -110,7 +130,7 @@ impl Candidates<'_> {
                 return Ok(Some(distance));
             }
             for part in std::mem::take(&mut level) {
-                let parts = self.providers(&part.name, &part.version)?;
+                let parts = self.providers(&part)?;
                 let unseen = parts.into_iter().filter(|&id| seen.insert(id));
                 let specs = unseen.filter_map(|id| self.packages[id].facts().ok());
                 let parts = specs.flat_map(|spec| &spec.dependencies);
@@ -125,6 +145,22 @@ impl Candidates<'_> {
             }
         }
         Ok(None)
+    }
+
+    /// For each recipe of a fitting version, the features that it cannot have.
+    pub fn lacks(&self, wanted: &Requirement) -> Vec<String> {
+        let recipes = self.catalog.providers(&wanted.name, &wanted.version).unwrap_or_default();
+        let lack = |recipe: &Recipe| {
+            let lacking = wanted
+                .features
+                .iter()
+                .filter(|feature| recipe.specs().all(|spec| !spec.features.contains(*feature)));
+            let list = lacking
+                .map(|feature| format!("`{feature}`"))
+                .reduce(|list, next| format!("{list} or {next}"))?;
+            Some(format!("{} has no variant or feature {list}", recipe.origin))
+        };
+        recipes.iter().filter_map(|recipe| lack(recipe)).take(SHOWN_OFFERS).collect()
     }
 
     /// All that goes by `name`, for an error message.

@@ -102,10 +102,18 @@ impl Candidates<'_> {
 
     fn contents(&mut self, toolchain: &Toolchain) -> Result<Contents> {
         let (module, mut contents) = (toolchain.module_name(), Contents::default());
+        let address = self.settings.module_scheme.address(&module, &Anatomy::default());
         let requested = self.by_module.get(&module).and_then(|&id| self.packages[id].facts().ok());
         let listed = match requested {
             Some(spec) => Some(spec.dependencies.clone()),
-            None => self.catalog.giving(&module)?.map(|(spec, _)| spec.dependencies.clone()),
+            // A site's GCC is what its module says, not what the built-in recipe would give.
+            None => self
+                .catalog
+                .giving(&module)?
+                .filter(|(_, recipe)| {
+                    recipe.origin.folder().is_some() || self.tree.foreign_module(&address).is_none()
+                })
+                .map(|(spec, _)| spec.dependencies.clone()),
         };
         let installed =
             || self.tree.receipt(&module).ok().flatten().map(|receipt| receipt.spec.dependencies);
@@ -118,7 +126,6 @@ impl Candidates<'_> {
             }
             return Ok(contents);
         }
-        let address = self.settings.module_scheme.address(&module, &Anatomy::default());
         for loaded in self.tree.foreign_module(&address).iter().flat_map(|found| found.loads()) {
             let Some((name, version)) = loaded.split_once('/') else { continue };
             let (version, built_with) = split_version(version.trim_start_matches('.'));

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use benchmark::{Benchmark, Better};
 pub use checksum::Checksum;
 pub use settings::{BuildSettings, ModuleSettings, Relocation, Sanity, SearchPath, Skipped};
-pub use source::{Alternative, Archive, Checkout, GitCommit, Patch, Source};
+pub use source::{Alternative, Archive, Checkout, Folder, GitCommit, Patch, Source};
 pub use text::{
     AmdTarget, Commit, CudaTarget, FileName, InnerPath, Name, Sha256, Suffix, Url, VariableName,
 };
@@ -38,7 +38,12 @@ pub struct Spec {
     pub versionsuffix: Suffix,
     /// `None` is the host's compilers.
     pub toolchain: Option<Toolchain>,
-    pub variant: Option<Name>,
+    /// The recipe's own variants that are laid over it.
+    #[serde(default)]
+    pub variants: Vec<Name>,
+    /// Variants that it has only through its dependencies.
+    #[serde(default)]
+    pub carried: BTreeSet<Name>,
     pub easyblock: String,
     pub description: String,
     pub homepage: String,
@@ -91,6 +96,9 @@ pub struct Requirement {
     pub name: Name,
     pub version: Range,
     pub features: BTreeSet<Name>,
+    /// The asker's variants that reach this far. The solver fills them in.
+    #[serde(default)]
+    pub variants: BTreeSet<Name>,
     pub versionsuffix: Option<Suffix>,
     #[serde(default)]
     pub provider: Provider,
@@ -137,6 +145,16 @@ impl Spec {
     pub fn module_name(&self) -> ModuleName {
         let version = format!("{}{}", self.versionprefix, self.version);
         ModuleName::new(&self.name, &version, self.toolchain.as_ref(), &self.versionsuffix)
+    }
+
+    /// Its own, then those that it carries.
+    pub fn all_variants(&self) -> impl Iterator<Item = &Name> {
+        self.variants.iter().chain(&self.carried)
+    }
+
+    /// What `--variant` takes to give this spec.
+    pub fn variant_list(&self) -> Option<String> {
+        self.all_variants().map(Name::to_string).reduce(|list, name| format!("{list},{name}"))
     }
 
     /// Whether it is unpacked, built, checked and loaded as EasyBuild would.
@@ -207,8 +225,8 @@ impl Toolchain {
 
 impl Requirement {
     pub fn new(name: Name, version: Range) -> Self {
-        let (features, versionsuffix, provider, hidden) = Default::default();
-        Self { name, version, features, versionsuffix, provider, hidden }
+        let (features, variants, versionsuffix, provider, hidden) = Default::default();
+        Self { name, version, features, variants, versionsuffix, provider, hidden }
     }
 }
 
@@ -229,6 +247,6 @@ impl fmt::Display for Requirement {
             Provider::Toolchain(None) => write!(f, " on the system toolchain")?,
             Provider::Module(module) => write!(f, " as the module {module}")?,
         }
-        self.features.iter().try_for_each(|feature| write!(f, " +{feature}"))
+        self.features.union(&self.variants).try_for_each(|feature| write!(f, " +{feature}"))
     }
 }

@@ -10,6 +10,7 @@ use super::{Checksum, Commit, FileName, InnerPath, Sha256, Url};
 pub enum Source {
     Archive(Archive),
     Git(GitCommit),
+    Folder(Folder),
 }
 
 /// A file that is on the source path, or that can be downloaded to it.
@@ -61,6 +62,13 @@ pub struct Alternative {
     /// Shell commands that make the unpacked repack look like the release.
     #[serde(default)]
     pub prepare: Vec<String>,
+}
+
+/// A folder beside the recipe, as it is when the package is built.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Folder {
+    pub path: String,
+    pub into: Option<InnerPath>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -147,20 +155,27 @@ impl Patch {
     }
 }
 
+impl Folder {
+    pub fn file_name(&self) -> String {
+        format!("folder-{}.tar", &crate::files::sha256(&self.path)[..8])
+    }
+}
+
 impl Source {
     /// The name of the file on the source path.
     pub fn file_name(&self) -> String {
         match self {
             Self::Archive(archive) => archive.file.to_string(),
             Self::Git(git) => format!("git-{}.tar.gz", git.commit),
+            Self::Folder(folder) => folder.file_name(),
         }
     }
 
     pub fn target_folder(&self) -> Option<&InnerPath> {
         match self {
-            Self::Archive(Archive { into, .. }) | Self::Git(GitCommit { into, .. }) => {
-                into.as_ref()
-            }
+            Self::Archive(Archive { into, .. })
+            | Self::Git(GitCommit { into, .. })
+            | Self::Folder(Folder { into, .. }) => into.as_ref(),
         }
     }
 }

@@ -98,6 +98,9 @@ fn files_of(package: &Package, settings: &Settings) -> Result<Vec<String>> {
     };
     let sources = spec.parts().flat_map(|part| &part.sources).map(|source| match source {
         Source::Archive(archive) => pin(archive),
+        Source::Folder(folder) => {
+            locator.folder_sha256(folder).map(|sum| format!("{} sha256:{sum}", folder.path))
+        }
         Source::Git(git) => Ok(format!("git {}", git.commit)),
     });
     let patches =

@@ -5,9 +5,10 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Compiler::{self, *};
 use super::{Kind, Mpi, release};
 use crate::environment::Environment;
+use crate::host::Compiler::{self, *};
+use crate::host::Family;
 use crate::spec::Spec;
 
 /// Each option's flags for GCC, LLVM and ROCm, Intel's classic compilers, oneAPI, and NVIDIA's.
@@ -94,16 +95,8 @@ impl Optarch {
     /// `None` when the setting says nothing about this compiler.
     pub(super) fn flag(&self, compiler: Compiler) -> Option<String> {
         let text = self.0.as_deref()?;
-        let families: &[&str] = match compiler {
-            Gcc => &["GCC", "GCCcore"],
-            Llvm => &["LLVM", "llvm-compilers"],
-            Rocm => &["ROCm", "rocm-compilers"],
-            Intel => &["Intel", "intel-compilers"],
-            Nvidia => &["NVHPC", "nvidia-compilers"],
-        };
         let mut by_family = text.split(';').filter_map(|part| part.split_once(':'));
-        let own = by_family
-            .find(|(name, _)| families.iter().any(|own| own.eq_ignore_ascii_case(name.trim())));
+        let own = by_family.find(|(name, _)| compiler.family().answers_to(name.trim()));
         let flags = if text.contains(':') { own?.1.trim() } else { text };
         Some(spelled_out(flags, compiler))
     }
@@ -199,16 +192,13 @@ impl<'a> Build<'a> {
     }
 
     pub fn commands(&self) -> Vec<(String, String)> {
-        let (c, cxx, fortran) = match self.kind.2 {
-            Gcc => ("gcc", "g++", "gfortran"),
-            Llvm => ("clang", "clang++", "flang"),
-            Rocm => ("amdclang", "amdclang++", "amdflang"),
-            Nvidia => ("nvc", "nvc++", "nvfortran"),
-            Intel => {
-                let (c, cxx) = if self.oneapi.0 { ("icx", "icpx") } else { ("icc", "icpc") };
-                (c, cxx, if self.oneapi.1 { "ifx" } else { "ifort" })
-            }
-        };
+        let Family { mut c, mut cxx, mut fortran, .. } = *self.kind.2.family();
+        if self.kind.2 == Intel && !self.oneapi.0 {
+            (c, cxx) = ("icc", "icpc");
+        }
+        if self.kind.2 == Intel && !self.oneapi.1 {
+            fortran = "ifort";
+        }
         let (wrappers, choosers): ([&str; 3], &[&str]) = match (self.kind.3, self.kind.2) {
             (None, _) => ([""; 3], &[]),
             (Some(Mpi::OpenMpi), _) => (["mpicc", "mpicxx", "mpifort"], &["OMPI"]),

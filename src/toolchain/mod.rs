@@ -7,17 +7,9 @@ mod targets;
 pub use flags::Optarch;
 
 use crate::environment::{Edit, Environment};
+use crate::host::Compiler;
 use crate::spec::{Name, Spec, Toolchain};
 use {Compiler::*, Maths::*, Mpi::*};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Compiler {
-    Gcc,
-    Llvm,
-    Rocm,
-    Intel,
-    Nvidia,
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[allow(clippy::enum_variant_names, reason = "they are the products' names")]
@@ -154,11 +146,11 @@ pub fn variables(spec: &Spec, optarch: &Optarch, loaded: &Environment) -> Vec<Ed
     all.into_iter().flat_map(twice).collect()
 }
 
-/// The flag for the CPU that a build gets, if any.
-pub fn cpu_flag(spec: &Spec, optarch: &Optarch) -> Option<String> {
+/// The flag for the CPU that a build gets, if any. `native` is the compiler of a native recipe.
+pub fn cpu_flag(spec: &Spec, native: Compiler, optarch: &Optarch) -> Option<String> {
     let kind = spec.toolchain.as_ref().and_then(Kind::of);
     if !spec.follows_easybuild() {
-        return optarch.flag(kind.map_or(Gcc, |kind| kind.2));
+        return optarch.flag(native);
     }
     flags::Build::new(kind?, spec, &Environment(Default::default())).cpu_flag(optarch)
 }

@@ -1,7 +1,7 @@
 //! How each compiler is told a CPU target.
 
 use super::{Optarch, release};
-use crate::host::{Cpu, Family};
+use crate::host::{Compiler, Cpu};
 
 /// A target, its flag, and the first releases of GCC and of clang that know it.
 type Target = (&'static str, &'static str, (u32, u32), (u32, u32));
@@ -42,7 +42,7 @@ const TARGETS: &[Target] = &[
 impl Optarch {
     /// The best target that `cpu` runs and that this release of GCC or clang knows. Vendors'
     /// compilers get the x86-64 level.
-    pub fn for_cpu(cpu: &Cpu, family: &Family, version: Option<&str>) -> Self {
+    pub fn for_cpu(cpu: &Cpu, compiler: Compiler, version: Option<&str>) -> Self {
         let best = |is_known: &dyn Fn(&Target) -> bool| {
             TARGETS
                 .iter()
@@ -50,7 +50,7 @@ impl Optarch {
                 .map_or("", |target| target.1)
         };
         let first_release =
-            |target: &Target| if family.c == Family::GCC.c { target.2 } else { target.3 };
+            |target: &Target| if compiler == Compiler::Gcc { target.2 } else { target.3 };
         let own =
             best(&|target| version.is_none_or(|version| release(version) >= first_release(target)));
         let level = best(&|target| target.0.starts_with("x86_64"));
@@ -63,12 +63,11 @@ impl Optarch {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::toolchain::Compiler;
 
     #[test]
     fn an_older_compiler_gets_the_newest_target_that_it_knows() {
         let flag = |version, compiler| {
-            Optarch::for_cpu(&"Zen4".parse().unwrap(), &Family::GCC, Some(version))
+            Optarch::for_cpu(&"Zen4".parse().unwrap(), Compiler::Gcc, Some(version))
                 .flag(compiler)
                 .unwrap()
         };

@@ -1,6 +1,7 @@
 //! Running a command for a check, and reading what it printed.
 
 use std::io::{Read, Seek};
+use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -57,9 +58,16 @@ pub fn capture_within(command: &mut Command, limits: Limits) -> Output {
 }
 
 /// Runs a recipe's or a block's shell command in an empty folder, which is also its home.
-pub fn check(shell: &str, prints: &str, environment: &Environment) -> Finding {
+pub fn check(
+    shell: &str,
+    prints: &str,
+    environment: &Environment,
+    under: Option<&Path>,
+) -> Finding {
     process::check_signal().map_err(|error| error.message)?;
-    let scratch = tempfile::Builder::new().prefix("rbuild-").tempdir();
+    let scratch = tempfile::Builder::new()
+        .prefix("rbuild-")
+        .tempdir_in(under.map_or_else(std::env::temp_dir, Into::into));
     let scratch = scratch.map_err(|cause| format!("cannot use the temporary folder: {cause}"))?;
     let run = Run::shell(shell);
     let mut command = environment.command(&run.program);

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use object::elf::{self, Dyn64, FileHeader64};
-use object::read::elf::{FileHeader, SectionHeader};
+use object::read::elf::{FileHeader, SectionHeader, Sym};
 use object::{NativeEndian, ReadCache};
 use walkdir::WalkDir;
 
@@ -72,6 +72,17 @@ pub fn read(path: &Path) -> io::Result<Option<Dynamic>> {
         Ok(dynamic)
     };
     parse().map(Some).map_err(io::Error::other)
+}
+
+/// Whether the file defines a dynamic symbol.
+pub fn exports(path: &Path, name: &str) -> bool {
+    let search = |data: &ReadCache<File>| -> object::Result<bool> {
+        let sections = FileHeader64::<NativeEndian>::parse(data)?.sections(NativeEndian, data)?;
+        let table = sections.symbols(NativeEndian, data, elf::SHT_DYNSYM)?;
+        let mut defined = table.iter().filter(|symbol| !symbol.is_undefined(NativeEndian));
+        Ok(defined.any(|symbol| table.symbol_name(NativeEndian, symbol) == Ok(name.as_bytes())))
+    };
+    File::open(path).is_ok_and(|file| search(&ReadCache::new(file)) == Ok(true))
 }
 
 /// The folders of a run path of the file at `path`.

@@ -28,6 +28,12 @@ use view::View;
 /// What was seen, for a check that passed or for one that failed.
 type Finding = std::result::Result<String, String>;
 
+/// Open MPI 4 and 5 would refuse two ranks in a job of one task.
+const ON_ANY_CORES: [(&str, &str); 2] = [
+    ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
+    ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
+];
+
 /// An install under test.
 pub struct Subject<'a> {
     pub plan: &'a Plan<'a>,
@@ -155,6 +161,7 @@ impl Subject<'_> {
                         .ok_or(format!("{path} does not need {library}"))
                 }),
                 Evidence::Bound => audit.bound(),
+                Evidence::BringsNoMpi => self.brings_no_mpi(),
                 other => exists(other),
             };
             results.push(result(&name, finding));
@@ -174,6 +181,18 @@ impl Subject<'_> {
         results
     }
 
+    /// By its symbols, because a wheel renames the libraries that it bundles.
+    fn brings_no_mpi(&self) -> Finding {
+        let mut libraries = elf::files_under(self.files_at).map(|(path, _)| path);
+        match libraries.find(|path| elf::exports(path, "PMPI_Init")) {
+            None => Ok("no library in the install is an MPI".into()),
+            Some(path) => Err(format!(
+                "{} is an MPI of its own; depend on MPI, and list its package under `from-source`",
+                path.strip_prefix(self.files_at).unwrap_or(&path).display()
+            )),
+        }
+    }
+
     fn has_files(&self) -> Finding {
         let entries = walkdir::WalkDir::new(self.files_at).into_iter();
         let mut installed = entries.filter_entry(|entry| entry.file_name() != RECORDS).flatten();
@@ -183,9 +202,33 @@ impl Subject<'_> {
         Err("nothing was installed; if the installer cannot use DESTDIR, set `destdir = false` under [build]".into())
     }
 
+    /// A native recipe's commands can also compile a program, and start it on two ranks.
+    fn command_environment(&self) -> Environment {
+        let mut environment = self.environment();
+        if self.instructions.spec.follows_easybuild() {
+            return environment;
+        }
+        let mut defaults = Environment(Default::default());
+        defaults.apply(&self.instructions.compiler_commands());
+        if self.instructions.context.dependency("MPI").is_some() {
+            mpi::prepare_for_launch(&mut environment);
+            let own = self.plan.settings.launcher_for(2).map(|words| words.join(" "));
+            defaults.set("MPIRUN", own.unwrap_or("mpiexec -n 2".into()));
+            ON_ANY_CORES.into_iter().for_each(|(name, value)| defaults.set(name, value));
+        }
+        defaults.0.extend(environment.0);
+        defaults
+    }
+
     /// The checks that run a command. The install has to be in its prefix.
     pub fn exercise(&self) -> Vec<CheckResult> {
-        let environment = self.environment();
+        let environment = self.command_environment();
+        // A site's launcher may start the ranks on other hosts, which have their own /tmp.
+        let is_remote =
+            environment.0.contains_key("MPIRUN") && self.plan.settings.launcher_for(2).is_some();
+        let shared = Some(&*self.plan.settings.installpath).filter(|tree| {
+            is_remote && rustix::fs::access(*tree, rustix::fs::Access::WRITE_OK).is_ok()
+        });
         let mut results = Vec::new();
         for Check { name, evidence, driver, .. } in self.instructions.checks() {
             let Evidence::Command { shell, prints } = evidence else { continue };
@@ -196,7 +239,7 @@ impl Subject<'_> {
                         status: CheckStatus::NotRun,
                         detail: no_driver(&library),
                     },
-                    None => result(&name, command::check(&shell, &prints, &environment)),
+                    None => result(&name, command::check(&shell, &prints, &environment, shared)),
                 },
             );
         }

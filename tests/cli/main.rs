@@ -2,11 +2,13 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod applications;
 mod benchmarks;
 mod building;
 mod cache;
 mod checks;
 mod cluster;
+mod compilers;
 mod devices;
 mod downloads;
 mod easybuild;
@@ -17,6 +19,7 @@ mod ladder;
 mod lifecycle;
 mod modules;
 mod mpi_site;
+mod pip;
 mod planning;
 mod profiles;
 mod publishing;
@@ -30,4 +33,5 @@ mod site;
 mod solver;
 mod stacks;
 mod unpacking;
+mod variants;
 mod writers;

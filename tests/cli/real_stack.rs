@@ -10,6 +10,20 @@ fn with_sources(site: Site) -> Site {
     site
 }
 
+/// Its tree stays for the next run.
+pub fn site_on_kept_stack() -> Site {
+    let site = with_sources(site_with_probes());
+    let stack = format!("{}/stack", env!("CARGO_TARGET_TMPDIR"));
+    std::fs::create_dir_all(&stack).unwrap();
+    let stack = std::fs::canonicalize(stack).unwrap().display().to_string();
+    site.shell(&format!("ln -s {stack} prefix")).ok();
+    site.configure(&format!(
+        "{}\ninstallpath = '{stack}'",
+        site.read("home/.config/rbuild/config.toml")
+    ));
+    site
+}
+
 /// With as many jobs as the host has cores, and its CUDA.
 fn build(site: &Site, args: &str) -> Ran {
     let mut command = site.rbuild_command(&format!("{args} --json"));
@@ -149,15 +163,7 @@ fn rocm_that_configure_drops_fails_the_build_with_the_cause() {
 #[test]
 #[ignore = "builds Open MPI three times: scripts/test --full"]
 fn open_mpi_builds_plain_with_rocm_and_with_cuda() {
-    let site = with_sources(site_with_probes());
-    let stack = format!("{}/stack", env!("CARGO_TARGET_TMPDIR"));
-    std::fs::create_dir_all(&stack).unwrap();
-    let stack = std::fs::canonicalize(stack).unwrap().display().to_string();
-    site.shell(&format!("ln -s {stack} prefix")).ok();
-    site.configure(&format!(
-        "{}\ninstallpath = '{stack}'",
-        site.read("home/.config/rbuild/config.toml")
-    ));
+    let site = site_on_kept_stack();
     for (variant, suffix) in [("", ""), ("--variant rocm", "-ROCm"), ("--variant cuda", "-CUDA")] {
         build(&site, &format!("OpenMPI-5.0.7.toml {variant}")).ok();
         let checked =

@@ -33,7 +33,7 @@ pub fn load(origin: Origin, document: Document, site: &Site, tweak: &Tweak) -> R
     }
     let file =
         serde_path_to_error::deserialize(&tree).map_err(|cause| parameters.type_error(&cause))?;
-    let plain = Arc::new(concrete::spec(file, None, None));
+    let plain = Arc::new(concrete::spec(file, Vec::new(), None));
     Ok(Recipe { origin, document, plain, variants: Vec::new(), tweak: tweak.clone() })
 }
 

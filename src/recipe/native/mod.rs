@@ -11,7 +11,7 @@ pub use schema::schema;
 pub use template::built_in_variables;
 
 use super::file::RecipeFile;
-use super::{Header, Origin, Recipe, Site, Tweak, concrete};
+use super::{Header, Origin, Recipe, Site, Tweak, concrete, overrides};
 use crate::document::{Document, key_path};
 use crate::error::{Error, Result};
 use crate::spec::{self, InnerPath, Name, Source, Spec};
@@ -65,7 +65,7 @@ pub fn load_tree(
     site: &Site,
     tweak: &Tweak,
 ) -> Result<Recipe> {
-    let applied = super::overrides::apply(site, &mut tree);
+    let applied = overrides::apply(site, &mut tree);
     let overrides = applied.iter().map(|applied| applied.hash()).collect();
     let loader = Loader {
         tree,
@@ -74,7 +74,7 @@ pub fn load_tree(
         overrides,
         needs_checksums: tweak.version.is_none(),
     };
-    let (plain, variants) = specs(&loader).map_err(|error| {
+    let (plain, variants) = specs(&loader, &tweak.variants).map_err(|error| {
         error.details(
             applied.iter().map(|applied| format!("after the override for {}", applied.subject())),
         )
@@ -82,7 +82,7 @@ pub fn load_tree(
     Ok(Recipe { origin, document, plain, variants, tweak: tweak.clone() })
 }
 
-fn specs(loader: &Loader) -> Result<(Arc<Spec>, Vec<Arc<Spec>>)> {
+fn specs(loader: &Loader, combined: &[Name]) -> Result<(Arc<Spec>, Vec<Arc<Spec>>)> {
     let document = loader.document;
     let names: Vec<&String> =
         loader.tree["variants"].as_object().into_iter().flat_map(Map::keys).collect();
@@ -90,10 +90,10 @@ fn specs(loader: &Loader) -> Result<(Arc<Spec>, Vec<Arc<Spec>>)> {
         let error = Error::request(format!("a recipe can have up to {MAX_VARIANTS} variants"));
         return Err(document.at_key(&key_path(&["variants"]), error));
     }
-    let plain = Arc::new(loader.spec(None)?);
+    let plain = Arc::new(loader.spec(&[])?);
     let mut variants: Vec<Arc<Spec>> = Vec::new();
     for name in names {
-        let spec = loader.spec(Some(name))?;
+        let spec = loader.spec(&[name])?;
         if variants.iter().chain([&plain]).any(|other| other.versionsuffix == spec.versionsuffix) {
             let error =
                 Error::request(format!("two builds would share the module {}", spec.module_name()));
@@ -101,6 +101,10 @@ fn specs(loader: &Loader) -> Result<(Arc<Spec>, Vec<Arc<Spec>>)> {
             return Err(document.at(&key_path(&["variants", name, "versionsuffix"]), error));
         }
         variants.push(Arc::new(spec));
+    }
+    if !combined.is_empty() {
+        let names: Vec<&str> = combined.iter().map(|name| &**name).collect();
+        variants.push(loader.spec(&names)?.into());
     }
     Ok((plain, variants))
 }
@@ -114,45 +118,70 @@ struct Loader<'a> {
 }
 
 impl Loader<'_> {
-    fn spec(&self, variant: Option<&str>) -> Result<Spec> {
-        let mut tree = self.render(variant)?;
+    fn spec(&self, variants: &[&str]) -> Result<Spec> {
+        let mut tree = self.render(variants)?;
         // Typed before the merge, so that an error points into the part that has the fault.
         let mut file: RecipeFile = self.document.typed(&tree)?;
         self.check_options(&file.easyblock, &file.options, &["options"])?;
-        let Some((name, layer)) = file.variants.pop_first() else {
-            return self.concrete(file, None);
-        };
-        self.check_options(&file.easyblock, &layer.options, &["variants", &name, "options"])?;
-
-        let mut overlay = tree["variants"][&*name].take();
+        if variants.is_empty() {
+            return self.concrete(file, Vec::new());
+        }
+        let (mut overlays, mut names) = (tree["variants"].take(), Vec::new());
         tree["variants"] = json!({});
-        [&mut tree, &mut overlay].into_iter().for_each(spell_out_dependencies);
-        lay_over(&mut tree, overlay);
-        self.concrete(self.document.typed(&tree)?, Some(name))
+        spell_out_dependencies(&mut tree);
+        let base = tree.clone();
+        for wanted in variants {
+            let Some((name, layer)) =
+                file.variants.extract_if(.., |name, _| **name == **wanted).next()
+            else {
+                continue;
+            };
+            self.check_options(&file.easyblock, &layer.options, &["variants", &name, "options"])?;
+            for (at, path) in layer.remove.iter().enumerate() {
+                if !overrides::remove(&mut base.clone(), path) {
+                    let error = Error::request(format!("the recipe has no `{path}` to remove"));
+                    return Err(self
+                        .document
+                        .at(&key_path(&["variants", &name, "remove", &at.to_string()]), error));
+                }
+                overrides::remove(&mut tree, path);
+            }
+            let mut overlay = overlays[&*name].take();
+            overrides::remove(&mut overlay, "remove");
+            spell_out_dependencies(&mut overlay);
+            lay_over(&mut tree, overlay);
+            names.push(name);
+        }
+        self.concrete(self.document.typed(&tree)?, names)
     }
 
-    /// The tree with its templates rendered, and no variant but this one.
-    fn render(&self, variant: Option<&str>) -> Result<Value> {
+    /// The tree with its templates rendered, and no variants but these. The last has the whole suffix.
+    fn render(&self, variants: &[&str]) -> Result<Value> {
         let mut tree = self.tree.clone();
-        if let Some(Value::Object(variants)) = tree.get_mut("variants") {
-            variants.retain(|name, _| Some(name.as_str()) == variant);
+        if let Some(Value::Object(all)) = tree.get_mut("variants") {
+            all.retain(|name, _| variants.contains(&name.as_str()));
         }
-        let mut renderer = Renderer::new(self.document, &self.tree, variant.unwrap_or_default());
+        let mut renderer = Renderer::new(self.document, &self.tree, &variants.join(","));
 
-        let mut suffix = self.tree["versionsuffix"].clone();
-        renderer.render(&mut suffix, &mut key_path(&["versionsuffix"]))?;
-        let mut suffix = suffix.as_str().unwrap_or_default().to_owned();
-        if let Some(name) = variant
-            && let Value::Object(layer) = &mut tree["variants"][name]
-        {
-            renderer.fixed.insert("versionsuffix".into(), suffix.clone());
-            let own = layer.entry("versionsuffix").or_insert(format!("{suffix}-{name}").into());
+        let mut plain = self.tree["versionsuffix"].clone();
+        renderer.render(&mut plain, &mut key_path(&["versionsuffix"]))?;
+        let plain = plain.as_str().unwrap_or_default();
+        renderer.fixed.insert("versionsuffix".into(), plain.into());
+        let mut suffix: Option<String> = None;
+        for name in variants {
+            let Value::Object(layer) = &mut tree["variants"][name] else { continue };
+            let own = layer.entry("versionsuffix").or_insert(format!("{plain}-{name}").into());
             renderer.render(own, &mut key_path(&["variants", name, "versionsuffix"]))?;
-            suffix = own.as_str().unwrap_or_default().into();
+            if let Value::String(own) = own {
+                if let Some(earlier) = suffix {
+                    *own = earlier + own.strip_prefix(plain).unwrap_or(own);
+                }
+                suffix = Some(own.clone());
+            }
         }
-        renderer.fixed.insert("versionsuffix".into(), suffix);
+        renderer.fixed.insert("versionsuffix".into(), suffix.unwrap_or(plain.into()));
 
-        for layer in [&self.tree, &self.tree["variants"][variant.unwrap_or_default()]] {
+        for layer in variants.iter().map(|name| &self.tree["variants"][name]).chain([&self.tree]) {
             let tables = DEPENDENCY_TABLES.iter().filter_map(|key| layer[key].as_object());
             renderer.dependencies.extend(tables.flat_map(Map::keys).cloned());
         }
@@ -187,8 +216,8 @@ impl Loader<'_> {
         }
     }
 
-    fn concrete(&self, file: RecipeFile, variant: Option<Name>) -> Result<Spec> {
-        let spec = concrete::spec(file, variant, self.site.settings.toolchain.as_ref());
+    fn concrete(&self, file: RecipeFile, variants: Vec<Name>) -> Result<Spec> {
+        let spec = concrete::spec(file, variants, self.site.settings.toolchain.as_ref());
         let refuse = |keys: &[&str], problem: String| {
             Err(self.document.at(&key_path(keys), Error::request(problem)))
         };

@@ -1,0 +1,181 @@
+//! The source that a block's resolver makes: one archive, found again by all that it came from.
+
+use std::io::BufWriter;
+use std::path::{Path, PathBuf};
+
+use rbuild_easyblocks::{Resolver, Run};
+
+use super::unpack;
+use crate::environment::Environment;
+use crate::error::{Error, OnPath, Result};
+use crate::fetch::{self, Fetched, Locator};
+use crate::files;
+use crate::plan::{Instructions, Plan, Provided, Stage, Unpacked};
+use crate::process::{self, Limits};
+use crate::spec::Archive;
+use crate::spec::late::Bindings;
+use crate::verify::capture_within;
+
+/// What any program needs from the caller in order to reach the network as the site does.
+const FOR_NETWORK: [&str; 9] = [
+    "HOME",
+    "XDG_CONFIG_",
+    "NETRC",
+    "SSL_CERT_",
+    "REQUESTS_CA_BUNDLE",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+    "SSH_AUTH_SOCK",
+];
+
+pub fn has_resolver(plan: &Plan, index: usize) -> bool {
+    let Some(spec) = plan.items[index].spec() else { return false };
+    let block = plan.easyblocks.create(&spec.block(), &Bindings::default().value(&spec.options));
+    block
+        .and_then(std::result::Result::ok)
+        .is_some_and(|block| block.resolver(&Default::default()).is_some())
+}
+
+struct Resolving<'a> {
+    plan: &'a Plan<'a>,
+    stage: Stage<'a>,
+    resolver: Resolver,
+    environment: Environment,
+    scratch: &'a Path,
+}
+
+/// `None` for a block without a resolver. It sees those of the dependencies that are installed by now.
+pub fn resolve(
+    plan: &Plan,
+    index: usize,
+    sources: &[Fetched],
+    on_download: &dyn Fn(&str),
+) -> Result<Option<Fetched>> {
+    let Some((spec, recipe)) =
+        plan.items[index].package.recipe().filter(|_| has_resolver(plan, index))
+    else {
+        return Ok(None);
+    };
+    let as_it_is = |at: usize| match plan.items[at].package.facts() {
+        Ok(spec) if plan.tree.receipt(&spec.module_name())?.is_none() => {
+            Ok(Provided::expected(plan, at))
+        }
+        _ => Provided::actual(plan, at),
+    };
+    let scratch = tempfile::Builder::new()
+        .prefix("rbuild-")
+        .tempdir()
+        .on("write in", &std::env::temp_dir())?;
+    let mut instructions = Instructions::new(plan, index, &as_it_is)?;
+    instructions.context.resolved_dir = scratch.path().join("resolved").display().to_string();
+    let Some(work) = Resolving::new(plan, &instructions, scratch.path())? else { return Ok(None) };
+
+    let locator = Locator::new(plan.settings, spec, &recipe.origin);
+    let patches =
+        spec.patches.iter().map(|patch| locator.patch(patch)).collect::<Result<Vec<_>>>()?;
+    let graph: Vec<&String> =
+        instructions.dependencies.iter().map(|provided| &provided.label).collect();
+    let origins = serde_json::json!([
+        work.run(&work.resolver.platform, scratch.path()).map_err(|error| error
+            .help("its interpreter has to be installed before its packages can be fetched"))?,
+        spec.options,
+        sources.iter().map(|source| &source.sha256).collect::<Vec<_>>(),
+        patches.iter().map(files::sha256).collect::<Vec<_>>(),
+        graph,
+    ]);
+    let name = format!(
+        "{}-{}-resolved-{}.tar",
+        spec.name,
+        spec.version,
+        &files::sha256(origins.to_string())[..16]
+    );
+    let archive = Archive::named(name.parse().map_err(Error::request)?);
+    if let Some(path) = locator.copies(&archive).next() {
+        return Fetched::at(path).map(Some);
+    }
+    if plan.settings.offline {
+        return Err(locator.absent(&archive).help(fetch::OFFLINE_HELP));
+    }
+
+    on_download(&name);
+    let start = work.unpack(sources, &patches)?;
+    work.run(&work.resolver.download, &start)?;
+    let (path, resolved) = (locator.cached(&name), Path::new(&work.stage.context.resolved_dir));
+    let draft = files::draft(&path)?;
+    fetch::pack(resolved, |_| true, BufWriter::new(draft.as_file())).on("write", &path)?;
+    fetch::keep_download(draft, &path)?;
+    Fetched::at(path).map(Some)
+}
+
+impl<'a> Resolving<'a> {
+    fn new(
+        plan: &'a Plan<'a>,
+        instructions: &'a Instructions<'a>,
+        scratch: &'a Path,
+    ) -> Result<Option<Self>> {
+        let (spec, top) = (instructions.spec, scratch.join("source"));
+        let start = top.join(spec.build.start_dir.as_deref().unwrap_or_default());
+        let stage = instructions.stage(
+            spec,
+            0,
+            &Unpacked { top, start, ..instructions.expected_sources(spec) },
+        )?;
+        let Some(resolver) = stage.block.resolver(&stage.context) else { return Ok(None) };
+        let starts =
+            || FOR_NETWORK.into_iter().chain(resolver.caller_variables.iter().map(String::as_str));
+        let mut environment = Environment::of_caller();
+        environment
+            .0
+            .retain(|name, _| starts().any(|start| name.to_uppercase().starts_with(start)));
+        environment.0.extend(Environment::clean(plan.settings).0);
+        environment.set("TMPDIR", scratch.to_string_lossy());
+        instructions.prepare(&mut environment);
+        Ok(Some(Self { plan, stage, resolver, environment, scratch }))
+    }
+
+    /// Returns the folder where commands start.
+    fn unpack(&self, sources: &[Fetched], patches: &[Vec<u8>]) -> Result<PathBuf> {
+        let (spec, top) = (self.stage.spec, Path::new(&self.stage.context.source_top));
+        files::create_folder(top)?;
+        for (source, fetched) in spec.sources.iter().zip(sources) {
+            let inner = source.target_folder().map(AsRef::as_ref);
+            unpack::unpack(&fetched.path, &self.scratch.join("unpacking"), top, inner, false)?;
+            for command in &fetched.prepare {
+                self.run(&Run::shell(command), &top.join(inner.unwrap_or(Path::new(""))))?;
+            }
+        }
+        for (patch, bytes) in spec
+            .patches
+            .iter()
+            .zip(patches)
+            .filter(|(patch, _)| !patch.after_install && patch.copy_to.is_none())
+        {
+            let file = self.scratch.join("patch");
+            files::write_atomically(&file, bytes)?;
+            let run = self.stage.patch_command(patch, &file, patch.strip.unwrap_or(1));
+            self.run(&run, &top.join(patch.folder.as_deref().unwrap_or_default()))?;
+        }
+        Ok(self.stage.context.source_dir.clone().into())
+    }
+
+    fn run(&self, run: &Run, folder: &Path) -> Result<String> {
+        let mut command = self.environment.command(&run.program);
+        command.args(&run.args).envs(run.env.iter().cloned()).current_dir(folder);
+        let time = self.plan.settings.step_timeout.map(|limit| (std::time::Instant::now(), limit));
+        let output = capture_within(&mut command, Limits { time, ..Limits::default() });
+        process::check_signal()?;
+        match &output.ended {
+            Ok(()) => Ok(output.text),
+            Err(how) => {
+                Err(Error::failure(format!("cannot resolve its packages: `{}` {how}", run.program))
+                    .details(
+                        crate::secrets::hide(&output.last_lines())
+                            .lines()
+                            .skip(1)
+                            .map(String::from),
+                    ))
+            }
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! What lies under and over an MPI, built for real. Each recipe's own checks compile and run a program.
+
+use crate::real_stack::site_on_kept_stack;
+use crate::site::{CHECKOUT, Ran, Site};
+
+/// With all the host's cores, and its way to PyPI.
+fn build(site: &Site, args: &str) -> Ran {
+    let settings = "home/.config/rbuild/config.toml";
+    site.write(settings, site.read(settings).replace("offline = true", ""));
+    let for_pip = std::env::vars().filter(|(name, _)| {
+        ["PIP_", "SSL_", "HTTPS_PROXY"].iter().any(|start| name.to_uppercase().starts_with(start))
+    });
+    Ran::of(site.rbuild_command(args).env_remove("RBUILD_PARALLEL").envs(for_pip)).ok()
+}
+
+fn build_and_check(site: &Site, args: &str) -> Ran {
+    build(site, args);
+    build(site, &format!("{args} --sanity-check-only --json"))
+}
+
+#[test]
+#[ignore = "builds two MPIs: scripts/test --full"]
+fn open_mpi_4_and_mpich_climb_the_ladder() {
+    let site = site_on_kept_stack();
+    for recipe in ["OpenMPI-4.1.4.toml", "MPICH-4.0.2.toml"] {
+        assert_eq!(build_and_check(&site, recipe).rung(), "runs");
+    }
+    let on_mpich = build_and_check(&site, "FFTW-3.3.10.toml --variant mpi,mpich");
+    assert!(
+        on_mpich
+            .checks("FFTW/3.3.10-mpi-MPICH", "pass")
+            .contains(&"command.transform on two ranks".into())
+    );
+}
+
+#[test]
+#[ignore = "builds HDF5 and ADIOS2 twice: scripts/test --full"]
+fn libraries_build_with_and_without_mpi() {
+    let site = site_on_kept_stack();
+    build(&site, "OpenMPI-5.0.7.toml --variant rocm");
+    for (variant, suffix) in [("rocm", "ROCm"), ("serial", "serial")] {
+        let checked = build_and_check(&site, &format!("ADIOS2-2.10.2.toml --variant {variant}"));
+        for module in [format!("HDF5/1.10.8-{suffix}"), format!("ADIOS2/2.10.2-{suffix}")] {
+            assert!(
+                checked.checks(&module, "pass").contains(&"command.write and read back".into())
+            );
+        }
+    }
+    let blas = build_and_check(&site, "OpenBLAS-0.3.21.toml");
+    assert!(
+        blas.checks("OpenBLAS/0.3.21", "pass").contains(&"command.multiply two matrices".into())
+    );
+}
+
+#[test]
+#[ignore = "needs PyPI and the ROCm stack: scripts/test --full"]
+fn python_reduces_over_the_rocm_stack() {
+    let site = site_on_kept_stack();
+    build(&site, "OpenMPI-5.0.7.toml mpi4py-4.1.2.toml --variant rocm");
+    let script = "from mpi4py import MPI; print('sum', MPI.COMM_WORLD.allreduce(21), open('/proc/self/maps').read())";
+    let ran = site.lmod(&format!(
+        "module load mpi4py/4.1.2-ROCm && mpirun --allow-run-as-root -n 2 python3 -c \"{script}\""
+    ));
+    ran.ok().says("sum 42").says("/OpenMPI/5.0.7-ROCm/lib/libmpi.so");
+    build(
+        &site,
+        &format!(
+            "bench {CHECKOUT}/examples/allreduce/allreduce-1.0.toml --variant rocm --only host"
+        ),
+    )
+    .says("MB/s");
+}
+
+#[test]
+#[ignore = "builds GCC: scripts/test --full"]
+fn programs_find_the_libraries_of_a_gcc_built_here_with_no_module() {
+    let site = site_on_kept_stack();
+    build(&site, "GCC-12.2.0.toml");
+    build(&site, "zlib-1.3.1.toml UCX-ROCm-1.13.1.toml --toolchain GCC/12.2.0");
+    let script = "mkdir {{ stagedir }}/bin
+        echo '#include <iostream>
+        int main() { std::cout << 1; }' | $CXX $LDFLAGS -xc++ - -o {{ stagedir }}/bin/cxx
+        echo 'print *, 1; end' > a.f90 && $FC $LDFLAGS a.f90 -o {{ stagedir }}/bin/fortran";
+    site.scripted("both/1", script, "toolchain = 'GCC/12.2.0'");
+    build(&site, "both-1.toml --rebuild");
+    let linked = site
+        .shell("cd prefix/software/both/1-GCC-12.2.0/bin && ./cxx && ./fortran && ldd cxx fortran")
+        .ok();
+    linked.says("GCC/12.2.0/lib64/libstdc++.so").says("GCC/12.2.0/lib64/libgfortran.so");
+}

@@ -1,0 +1,85 @@
+//! The pip layer, with the host's Python and pip, on an index of toy packages.
+
+use crate::site::{CHECKOUT, Site};
+
+fn site_with_index() -> Site {
+    let site = Site::new();
+    site.shell("echo 'int PMPI_Init() { return 0; }' | gcc -shared -xc - -o own-mpi.so").ok();
+    site.shell(&format!("python3 {CHECKOUT}/tests/fixtures/pip/backend.py own-mpi.so")).ok();
+    site
+}
+
+fn layer(site: &Site, module: &str, rest: &str) {
+    site.recipe(
+        module,
+        "Pip",
+        &format!("options.index-url = 'file://{}'\n{rest}", site.text("index")),
+    );
+}
+
+#[test]
+fn a_project_is_fetched_then_built_offline_over_the_native_layer() {
+    let site = site_with_index();
+    site.bundle("mpi/1", "provides = ['MPI']");
+    site.write("requirements.txt", "\u{feff}# the old one\r\n\r\nBase==1\r\n");
+    layer(
+        &site,
+        "lower/1",
+        "sources = [{ file = 'requirements.txt' }]\noptions.requirements-file = 'requirements.txt'",
+    );
+    let rest = "sources = [{ folder = 'project' }]\ndependencies = { MPI = '1', lower = '1' }";
+    layer(
+        &site,
+        "app/1",
+        &format!("{rest}\noptions.project = '.'\noptions.imports = ['app', 'base']"),
+    );
+    site.rbuild("app-1.toml --offline").exits(1).says("--fetch");
+    site.rbuild("app-1.toml --fetch").ok();
+    site.shell("mv index gone").ok();
+
+    let built = site.rbuild("app-1.toml --offline --json").ok();
+    let passed = built.checks("app/1", "pass");
+    assert!(
+        ["command.pip.check", "command.import.base", "link.mpi"]
+            .iter()
+            .all(|name| passed.contains(&name.to_string()))
+    );
+    site.shell("mkdir -p $(python3 -m site --user-site) && touch $(python3 -m site --user-site)/mine.py && python3 -c 'import mine'").ok();
+    let ran = site.lmod("module load app && app && python3 -c 'import base, mpi4py; print(base.__file__, base.version, mpi4py.made); import mine'");
+    ran.exits(1)
+        .says("site-packages/base.py 1 from source, by tool 7")
+        .says("software/lower/1/")
+        .says("No module named 'mine'");
+    let wheel = site.sha256("gone/base/base-1-py3-none-any.whl");
+    assert!(
+        site.read("prefix/software/lower/1/requirements.lock")
+            .starts_with(&format!("base==1 --hash=sha256:{wheel}"))
+    );
+
+    site.rbuild("app-1.toml --sanity-check-only").ok().never_says("stale");
+    site.write("project/new.py", "");
+    site.rbuild("app-1.toml").ok().says("changed since it was installed: sources");
+
+    site.shell("mv gone index").ok();
+    layer(&site, "newer/1", "dependencies.lower = '1'\noptions.requirements = ['base==2']");
+    site.rbuild("newer-1.toml").exits(1).says("cannot resolve its packages");
+}
+
+#[test]
+fn a_wheel_with_its_own_mpi_is_not_published() {
+    let site = site_with_index();
+    layer(&site, "app/1", "options.requirements = ['bundler']");
+    site.rbuild("app-1.toml").exits(1).says("libs/libx-1a2b.so is an MPI of its own");
+    assert!(!site.has_module("app/1"));
+}
+
+#[test]
+fn a_layer_without_packages_or_sources_is_refused_at_once() {
+    let site = Site::new();
+    layer(&site, "app/1", "");
+    site.rbuild("app-1.toml -D").exits(2).says("needs `requirements`");
+    layer(&site, "app/1", "options.project = '.'");
+    site.rbuild("app-1.toml -D").exits(2).says("folder = ");
+    layer(&site, "app/1", "options.project = '.'\nsources = [{ folder = 'absent' }]");
+    site.rbuild("app-1.toml -D").exits(2).says("absent is not a folder");
+}
