@@ -52,7 +52,8 @@ fn a_download_that_fails_leaves_nothing_in_the_cache() {
             .exits(1)
             .says(message)
             .never_says("secret");
-        assert_eq!(site.shell("find prefix -type f").stdout, "");
+        assert_eq!(site.shell("find prefix -type f").stdout, "prefix/failures/toy@1.json\n");
+        assert!(!site.read("prefix/failures/toy@1.json").contains("secret"));
         assert_eq!(server.requests().len(), requests, "{message}");
     }
 }
@@ -76,7 +77,7 @@ fn a_signal_ends_a_stalled_download_and_leaves_no_part() {
     meeting.wait_for("requested");
     site.shell(&format!("kill {}", run.id())).ok();
     assert_eq!(run.wait().unwrap().code(), Some(143));
-    assert_eq!(site.shell("find prefix -type f").stdout, "");
+    assert_eq!(site.shell("find prefix -type f").stdout, "prefix/failures/toy@1.json\n");
 }
 
 #[test]

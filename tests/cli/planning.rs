@@ -33,7 +33,7 @@ fn every_built_in_recipe_plans_and_changes_nothing() {
     for path in glob::glob(&format!("{CHECKOUT}/easyconfigs/*.toml")).unwrap().flatten() {
         site.rbuild(&format!("{} -x", path.file_name().unwrap().display()))
             .ok()
-            .says("./configure --prefix=");
+            .says("\n  install:\n");
     }
     assert!(!site.has("prefix"));
 }
