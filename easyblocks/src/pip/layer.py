@@ -25,21 +25,21 @@ INSTALLERS = {"pip", "setuptools", "wheel"}
 LOCK = "requirements.lock"
 # No package can have this name.
 PROJECT = "_project"
-# Prints what a source tree's pyproject.toml requires, or with an argument what its backend adds.
-ASK_BUILD_SYSTEM = """
-import importlib, json, operator, os, sys
+# Two programs, because setuptools fails in a process that has imported pip.
+READ_BUILD_SYSTEM = """
+import json, pathlib
 from pip._vendor import tomli
-table = {}
-if os.path.exists("pyproject.toml"):
-    table = tomli.load(open("pyproject.toml", "rb")).get("build-system", {})
-needs = table.get("requires", ["setuptools>=40.8", "wheel"])
-if sys.argv[1:]:
-    sys.path[:0] = map(os.path.abspath, table.get("backend-path", []))
-    name, _, inner = table.get("build-backend", "setuptools.build_meta:__legacy__").partition(":")
-    backend = importlib.import_module(name)
-    backend = operator.attrgetter(inner)(backend) if inner else backend
-    needs = needs + getattr(backend, "get_requires_for_build_wheel", list)()
-print("\\n" + json.dumps(needs))
+file = pathlib.Path("pyproject.toml")
+print(json.dumps(tomli.loads(file.read_text("utf-8")).get("build-system", {}) if file.exists() else {}))
+"""
+ASK_BACKEND = """
+import importlib, json, operator, os, sys
+table = json.loads(sys.argv[1])
+sys.path[:1] = map(os.path.abspath, table.get("backend-path", []))
+name, _, inner = table.get("build-backend", "setuptools.build_meta:__legacy__").partition(":")
+backend = importlib.import_module(name)
+backend = operator.attrgetter(inner)(backend) if inner else backend
+print("\\n" + json.dumps(getattr(backend, "get_requires_for_build_wheel", list)()))
 """
 
 
@@ -105,10 +105,10 @@ class Environment:
                 "install", "--no-index", "--no-deps", *places, *words, *map(str, pins)
             )
 
-    def build_needs(self, tree: Path, *ask_backend: str) -> list[str]:
-        command: list[str | Path] = [self.python, "-c", ASK_BUILD_SYSTEM, *ask_backend]
+    def ask(self, tree: Path, program: str, *words: str) -> Any:
+        command: list[str | Path] = [self.python, "-c", program, *words]
         printed = subprocess.check_output(command, cwd=tree, text=True)
-        return list(json.loads(printed.splitlines()[-1]))
+        return json.loads(printed.splitlines()[-1])
 
 
 class Layer:
@@ -185,13 +185,13 @@ class Layer:
         return pins
 
     def lock_build(self, name: str, tree: Path) -> None:
-        declared = self.resolver.build_needs(tree)
+        table = self.resolver.ask(tree, READ_BUILD_SYSTEM)
+        declared = table.get("requires", ["setuptools>=40.8", "wheel"])
         pins = self.download(["--", *declared], [])
         backend = self.environment()
         backend.install([self.wheel_of(pin) for pin in pins], "--force-reinstall")
-        needs = backend.build_needs(tree, "all")
-        if needs != declared:
-            pins = self.download(["--", *needs], [])
+        if more := backend.ask(tree, ASK_BACKEND, json.dumps(table)):
+            pins = self.download(["--", *declared, *more], [])
         self.write_lock(f"build/{name}.lock", pins)
 
     def write_lock(self, name: str, pins: list[Pin]) -> None:
