@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{make, make_tests};
-use crate::{Actions, Context, Easyblock, Run};
+use crate::{Action, Actions, Context, Easyblock, Run};
 
 /// CMake with Makefiles, out of tree.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -26,7 +26,10 @@ impl Easyblock for CMakeMake {
             .args(["-S", &cx.source_dir, "-B", &cx.build_dir, "-G", "Unix Makefiles"])
             .arg(format!("-DCMAKE_INSTALL_PREFIX={}", cx.prefix))
             .arg(format!("-DCMAKE_BUILD_TYPE={}", self.build_type.as_deref().unwrap_or("Release")));
-        Ok(vec![cmake.args(&self.configure).into()])
+        // Projects such as HDF5 look in the build folder for what their test programs wrote.
+        let (there, back) =
+            (Action::Enter(cx.build_dir.clone()), Action::Enter(cx.source_dir.clone()));
+        Ok(vec![there, cmake.args(&self.configure).into(), back])
     }
 
     fn build(&self, cx: &Context) -> Actions {
