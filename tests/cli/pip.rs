@@ -1,5 +1,6 @@
 //! The pip layer, with the host's Python and pip, on an index of toy packages.
 
+use crate::cluster::{Cluster, profile};
 use crate::site::{CHECKOUT, Site};
 
 fn site_with_index() -> Site {
@@ -66,6 +67,27 @@ fn a_project_is_fetched_then_built_offline_over_the_native_layer() {
 }
 
 #[test]
+fn a_lock_as_the_requirements_file_holds_its_versions_and_hashes() {
+    let site = site_with_index();
+    let wheel = site.sha256("index/base/base-1-py3-none-any.whl");
+    site.write(
+        "project/old.lock",
+        format!("base==1 --hash=sha256:{wheel}  # base-1-py3-none-any.whl\n"),
+    );
+    layer(
+        &site,
+        "app/1",
+        "sources = [{ folder = 'project' }]\noptions.project = '.'\noptions.requirements-file = 'old.lock'",
+    );
+    site.rbuild("app-1.toml --fetch").ok();
+    site.shell("tar -xOf prefix/sources/a/app/app-1-resolved-*.tar top/requirements.lock")
+        .ok()
+        .says(&format!("base==1 --hash=sha256:{wheel}"));
+    site.edit("project/old.lock", &wheel, &"0".repeat(64));
+    site.rbuild("app-1.toml --fetch").exits(1).says("DO NOT MATCH THE HASHES");
+}
+
+#[test]
 fn a_wheel_with_its_own_mpi_is_not_published() {
     let site = site_with_index();
     layer(&site, "app/1", "options.requirements = ['bundler']");
@@ -82,4 +104,21 @@ fn a_layer_without_packages_or_sources_is_refused_at_once() {
     site.rbuild("app-1.toml -D").exits(2).says("folder = ");
     layer(&site, "app/1", "options.project = '.'\nsources = [{ folder = 'absent' }]");
     site.rbuild("app-1.toml -D").exits(2).says("absent is not a folder");
+}
+
+#[test]
+fn a_layer_that_carries_a_variant_builds_in_jobs() {
+    let cluster = Cluster::start(site_with_index(), "slurm");
+    cluster.configure(&profile(&cluster, "slurm", ""));
+    cluster.bundle("mpi/1", "provides = ['MPI']\nvariants.rocm = {}");
+    layer(
+        &cluster,
+        "app/1",
+        "sources = [{ folder = 'project' }]\ndependencies.MPI = '1'\noptions.project = '.'",
+    );
+    cluster.login("rbuild app-1.toml --variant rocm --job --host-group cpu && rm -r index project && rbuild job wait").ok();
+    cluster
+        .lmod("module use prefix/cpu/modules/all; module load app/1-ROCm && app")
+        .ok()
+        .says("from source");
 }

@@ -143,8 +143,12 @@ class Layer:
         self.resolver = self.environment()
         self.constraints = self.write_placeholders()
         file = self.order["requirements_file"]
-        wanted = ["-r", file] if file else []
-        wanted += ["--", *self.order["requirements"]]
+        wanted = ["-r", file, "--"] if file else ["--"]
+        if file and b"--hash" in Path(file).read_bytes():
+            # pip would demand hashes of the project and of the native layer too.
+            hashed = self.download(["--no-deps", *wanted], self.order["from_source"])
+            wanted = ["--", *(str(pin.file) for pin in hashed)]
+        wanted += self.order["requirements"]
         wanted += [str(self.project)] if self.project else []
         pins = self.download(wanted, self.order["from_source"])
         self.write_lock(LOCK, pins)
@@ -161,7 +165,7 @@ class Layer:
                 about = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
                 archive.writestr(f"{stem}.dist-info/METADATA", about)
                 archive.writestr(f"{stem}.dist-info/WHEEL", "Wheel-Version: 1.0\n")
-            lines.append(f"{name} @ {wheel.as_uri()}#sha256={sha256(wheel)}\n")
+            lines.append(f"{name} @ {wheel.as_uri()}\n")
             print(f"The native layer provides {name} {version}", flush=True)
         (folder / "native-layer.txt").write_text("".join(lines))
         return folder / "native-layer.txt"
@@ -173,7 +177,8 @@ class Layer:
         flags = [*self.order["index_flags"], "--progress-bar=off", f"--dest={folder}"]
         sources = [name for name in from_source if normal(name) not in self.native]
         flags += [f"--no-binary={name}" for name in sources]
-        self.resolver.pip("download", "-c", self.constraints, *flags, *wanted)
+        flags += [] if "--no-deps" in wanted else ["-c", self.constraints]
+        self.resolver.pip("download", *flags, *wanted)
         pins = []
         for pin in map(identify, sorted(folder.iterdir())):
             if pin.name not in self.native:
