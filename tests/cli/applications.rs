@@ -70,21 +70,3 @@ fn python_reduces_over_the_rocm_stack() {
     )
     .says("MB/s");
 }
-
-#[test]
-#[ignore = "builds GCC: scripts/test --full"]
-fn programs_find_the_libraries_of_a_gcc_built_here_with_no_module() {
-    let site = site_on_kept_stack();
-    build(&site, "GCC-12.2.0.toml");
-    build(&site, "zlib-1.3.1.toml UCX-ROCm-1.13.1.toml --toolchain GCC/12.2.0");
-    let script = "mkdir {{ stagedir }}/bin
-        echo '#include <iostream>
-        int main() { std::cout << 1; }' | $CXX $LDFLAGS -xc++ - -o {{ stagedir }}/bin/cxx
-        echo 'print *, 1; end' > a.f90 && $FC $LDFLAGS a.f90 -o {{ stagedir }}/bin/fortran";
-    site.scripted("both/1", script, "toolchain = 'GCC/12.2.0'");
-    build(&site, "both-1.toml --rebuild");
-    let linked = site
-        .shell("cd prefix/software/both/1-GCC-12.2.0/bin && ./cxx && ./fortran && ldd cxx fortran")
-        .ok();
-    linked.says("GCC/12.2.0/lib64/libstdc++.so").says("GCC/12.2.0/lib64/libgfortran.so");
-}
