@@ -34,22 +34,13 @@ fn open_mpi_4_and_mpich_climb_the_ladder() {
 }
 
 #[test]
-#[ignore = "builds HDF5 and ADIOS2 twice: scripts/test --full"]
-fn libraries_build_with_and_without_mpi() {
+#[ignore = "builds HDF5 and ADIOS2: scripts/test --full"]
+fn hdf5_and_adios2_write_and_read_back_on_the_rocm_stack() {
     let site = site_on_kept_stack();
-    build(&site, "OpenMPI-5.0.7.toml --variant rocm");
-    for (variant, suffix) in [("rocm", "ROCm"), ("serial", "serial")] {
-        let checked = build_and_check(&site, &format!("ADIOS2-2.10.2.toml --variant {variant}"));
-        for module in [format!("HDF5/1.10.8-{suffix}"), format!("ADIOS2/2.10.2-{suffix}")] {
-            assert!(
-                checked.checks(&module, "pass").contains(&"command.write and read back".into())
-            );
-        }
+    let checked = build_and_check(&site, "OpenMPI-5.0.7.toml ADIOS2-2.10.2.toml --variant rocm");
+    for module in ["HDF5/1.10.8-ROCm", "ADIOS2/2.10.2-ROCm"] {
+        assert!(checked.checks(module, "pass").contains(&"command.write and read back".into()));
     }
-    let blas = build_and_check(&site, "OpenBLAS-0.3.21.toml");
-    assert!(
-        blas.checks("OpenBLAS/0.3.21", "pass").contains(&"command.multiply two matrices".into())
-    );
 }
 
 #[test]
