@@ -32,7 +32,7 @@ pub fn pack(top: &Path, is_kept: impl Fn(&DirEntry) -> bool, to: impl Write) -> 
             Path::new("top").join(path.strip_prefix(top).unwrap_or(&path)),
         )?;
     }
-    archive.finish()
+    archive.into_inner()?.flush()
 }
 
 struct Hashing(Sha256);
@@ -99,10 +99,7 @@ pub fn fetch(locator: &Locator, folder: &Folder) -> Result<Fetched> {
     }
     let draft = files::draft(&locator.cached(&folder.file_name()))?;
     locator.pack_folder(folder, io::BufWriter::new(draft.as_file()))?;
-    let path = locator.cached(&format!(
-        "{}/{}",
-        &files::sha256_of_file(draft.path())?[..16],
-        folder.file_name()
-    ));
-    keep_download(draft, &path).and_then(|()| Fetched::at(path))
+    let sha256 = files::sha256_of_file(draft.path())?;
+    let path = locator.cached(&format!("{}/{}", &sha256[..16], folder.file_name()));
+    keep_download(draft, &path).map(|()| Fetched { path, sha256, prepare: Vec::new() })
 }
