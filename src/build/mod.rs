@@ -248,7 +248,7 @@ impl Run<'_> {
         let on_download = |file: &str| self.observer.activity(index, &format!("download {file}"));
         let fetch_all = || {
             let sources = spec.parts().flat_map(|part| &part.sources);
-            let mut fetched: Vec<Fetched> = sources
+            let fetched: Vec<Fetched> = sources
                 .map(|source| fetch::fetch(&locator, source, &on_download))
                 .collect::<Result<_>>()?;
             for patch in
@@ -258,7 +258,7 @@ impl Run<'_> {
             }
             // A build resolves later, when its dependencies are there to be seen.
             if self.options.fetch_only {
-                fetched.extend(resolve(self.plan, index, &fetched, &on_download)?);
+                resolve(self.plan, index, &fetched, &on_download)?;
             }
             Ok(fetched)
         };

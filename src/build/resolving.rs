@@ -29,7 +29,7 @@ const FOR_NETWORK: [&str; 9] = [
     "SSH_AUTH_SOCK",
 ];
 
-pub fn has_resolver(plan: &Plan, index: usize) -> bool {
+fn has_resolver(plan: &Plan, index: usize) -> bool {
     let Some(spec) = plan.items[index].spec() else { return false };
     let block = plan.easyblocks.create(&spec.block(), &Bindings::default().value(&spec.options));
     block

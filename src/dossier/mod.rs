@@ -111,12 +111,7 @@ impl Dossier {
         let counts = kinds.map(|verdict| {
             (self.rows.iter().filter(|row| row.verdict == verdict).count(), verdict)
         });
-        counts
-            .iter()
-            .filter(|(number, _)| *number > 0)
-            .map(|(number, verdict)| format!("{number} {verdict}"))
-            .collect::<Vec<_>>()
-            .join(", ")
+        tally(&counts)
     }
 
     fn machines(&self) -> indexmap::IndexSet<String> {
@@ -149,6 +144,12 @@ impl Dossier {
             " ",
         ))
     }
+}
+
+/// Each count that is not zero, with its word.
+fn tally(counts: &[(usize, impl std::fmt::Display)]) -> String {
+    let present = counts.iter().filter(|(number, _)| *number > 0);
+    present.map(|(number, word)| format!("{number} {word}")).collect::<Vec<_>>().join(", ")
 }
 
 /// Fills a template, and escapes each value for HTML and XML.

@@ -181,12 +181,7 @@ impl Row {
         let counts = kinds.map(|(status, word)| {
             (self.checks.iter().filter(|check| check.status == status).count(), word)
         });
-        counts
-            .iter()
-            .filter(|(number, _)| *number > 0)
-            .map(|(number, word)| format!("{number} {word}"))
-            .collect::<Vec<_>>()
-            .join(", ")
+        super::tally(&counts)
     }
 
     pub fn failure_text(&self) -> Option<String> {
