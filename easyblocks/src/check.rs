@@ -8,6 +8,8 @@ pub struct Check {
     pub evidence: Evidence,
     /// A driver library without which the check cannot tell, and so is not run.
     pub driver: Option<String>,
+    /// Whether it also stands where an easyconfig's own checks replace its block's.
+    pub is_essential: bool,
 }
 
 /// What shows that a claim holds. Paths are relative to the install.
@@ -20,6 +22,8 @@ pub enum Evidence {
     File(String),
     /// This folder exists and is not empty.
     Folder(String),
+    /// Some file or folder matches this pattern.
+    Match(String),
     /// At least one of these [`Self::File`]s and [`Self::Folder`]s holds.
     AnyOf(Vec<Evidence>),
     /// Nothing can show it, for this reason. The check is reported as not run.
@@ -41,7 +45,7 @@ pub enum Evidence {
 
 impl Check {
     pub fn new(name: impl Into<String>, evidence: Evidence) -> Self {
-        Self { name: name.into(), evidence, driver: None }
+        Self { name: name.into(), evidence, driver: None, is_essential: false }
     }
 
     pub fn file(path: &str) -> Self {
@@ -50,6 +54,10 @@ impl Check {
 
     pub fn folder(path: &str) -> Self {
         Self::new(format!("files.{path}"), Evidence::Folder(path.into()))
+    }
+
+    pub fn matching(pattern: &str) -> Self {
+        Self::new(format!("files.{pattern}"), Evidence::Match(pattern.into()))
     }
 
     /// One of several files or folders. `kind` is [`Evidence::File`] or [`Evidence::Folder`].
@@ -80,6 +88,11 @@ impl Check {
 
     pub fn mpi() -> Self {
         Self::new("mpi.ladder", Evidence::Mpi)
+    }
+
+    pub fn essential(mut self) -> Self {
+        self.is_essential = true;
+        self
     }
 
     pub fn with_driver(mut self, library: Option<&str>) -> Self {

@@ -21,6 +21,8 @@ pub struct Context {
     pub resolved_dir: String,
     /// Everything in the package's run-time graph.
     pub dependencies: Vec<Dependency>,
+    /// The names of the packages that only its build needs.
+    pub build_dependencies: Vec<String>,
     /// Dependencies that the user left to the host with `--filter-deps`.
     pub filtered: Vec<String>,
     /// AMD targets such as `gfx90a`.
@@ -29,6 +31,10 @@ pub struct Context {
     pub cuda_compute_capabilities: Vec<String>,
     /// The build's environment. A plan has only what is known without loading a module.
     pub variables: BTreeMap<String, String>,
+    /// False where the host's compilers build it.
+    pub has_toolchain: bool,
+    /// Whether it goes into the install of another package, after that is built.
+    pub is_extension: bool,
     /// The toolchain options that are on, such as `pic`.
     pub toolchain_options: Vec<String>,
     /// The source files, as fetched.
@@ -71,6 +77,25 @@ impl Context {
         self.variables.get(&format!("EBROOT{variable_name}")).map(String::as_str)
     }
 
+    /// The command for the Python of the build: a module's, or else the host's.
+    pub fn python(&self) -> &'static str {
+        if self.python_root().is_some() { "python" } else { "python3" }
+    }
+
+    /// `allow_system_deps` gives a root that is no path.
+    pub(crate) fn python_root(&self) -> Option<&str> {
+        self.root_of("PYTHON").filter(|root| root.starts_with('/') && *root != "/usr")
+    }
+
+    /// Empty for one that is not set.
+    pub(crate) fn variable(&self, name: &str) -> &str {
+        self.variables.get(name).map_or("", String::as_str)
+    }
+
+    pub(crate) fn has_build_dependency(&self, name: &str) -> bool {
+        self.build_dependencies.iter().any(|own| own == name)
+    }
+
     pub(crate) fn has_toolchain_option(&self, name: &str) -> bool {
         self.toolchain_options.iter().any(|option| option == name)
     }
@@ -81,8 +106,20 @@ impl Context {
 
     /// The first two numbers of the version.
     pub(crate) fn release(&self) -> (u32, u32) {
-        let mut numbers = self.version.split(|c: char| !c.is_ascii_digit());
-        let mut next = || numbers.next().and_then(|number| number.parse().ok()).unwrap_or(0);
-        (next(), next())
+        let (major, minor, _) = numbers(&self.version);
+        (major, minor)
     }
+
+    pub(crate) fn patch_release(&self) -> Numbers {
+        numbers(&self.version)
+    }
+}
+
+/// The first three numbers of a version.
+pub(crate) type Numbers = (u32, u32, u32);
+
+pub(crate) fn numbers(version: &str) -> Numbers {
+    let mut numbers = version.split(|c: char| !c.is_ascii_digit());
+    let mut next = || numbers.next().and_then(|number| number.parse().ok()).unwrap_or(0);
+    (next(), next(), next())
 }

@@ -8,6 +8,7 @@ mod check;
 mod context;
 mod easybuild;
 mod generic;
+mod module;
 mod pip;
 mod registry;
 mod specific;
@@ -15,7 +16,9 @@ mod specific;
 pub use action::{Action, Jobs, Requirement, Resolver, Run, Transfer};
 pub use check::{Check, Evidence};
 pub use context::{Context, Dependency};
+pub use easybuild::VENDORED_CRATES;
 pub use generic::ConfigureMake;
+pub use module::ModuleEdit;
 pub use registry::{OptionsError, Registry};
 
 /// The actions of one step, or why the recipe cannot be built as it stands.
@@ -46,6 +49,11 @@ pub trait Easyblock: Send + Sync {
     /// How to get the files that only a package manager can name.
     fn resolver(&self, _: &Context) -> Option<Resolver> {
         None
+    }
+
+    /// Variables for its commands, and for those of the components and extensions that follow.
+    fn environment(&self, _: &Context) -> Vec<(String, String)> {
+        Vec::new()
     }
 
     /// Prepares the unpacked sources for the build.
@@ -81,8 +89,8 @@ pub trait Easyblock: Send + Sync {
         1
     }
 
-    /// Whether archives are unpacked, rather than copied as they are.
-    fn unpacks(&self) -> bool {
+    /// Whether this source is unpacked, rather than copied as it is.
+    fn unpacks(&self, _file: &str) -> bool {
         true
     }
 
@@ -90,9 +98,21 @@ pub trait Easyblock: Send + Sync {
         Nature::Compiled
     }
 
-    /// More folders of the install for the module's `PATH`.
-    fn program_folders(&self) -> Vec<String> {
+    /// How its module differs from the usual one.
+    fn module(&self, _: &Context) -> Vec<ModuleEdit> {
         Vec::new()
+    }
+
+    /// A command that succeeds where the host has what the components would build. They are then
+    /// neither fetched nor built.
+    fn host_test(&self, _: &Context) -> Option<Run> {
+        None
+    }
+
+    /// Patterns for the files in which an extension's sources name the packages that they use.
+    /// Without any, the extension is installed on its own, in its turn.
+    fn metadata_files(&self, _: &Context) -> &[&str] {
+        &[]
     }
 
     /// Raise this when the block starts to give a different install, to mark old ones stale.

@@ -1,11 +1,14 @@
 //! Carrying out a plan: one thread per package at work, and a few that fetch ahead of them.
 
 mod actions;
+mod extensions;
 mod finishing;
 mod flaky;
 mod hooks;
 mod jobserver;
+mod kept;
 mod log;
+mod ordering;
 mod package;
 mod recording;
 mod resolving;
@@ -38,6 +41,7 @@ use crate::tree::{CheckResult, Ladder, StepTime, Transaction};
 use crate::verify::mpi::{self, Climb};
 use jobserver::Jobserver;
 use schedule::{Job, Schedule};
+use surroundings::host_serves;
 
 const DOWNLOADS_AT_ONCE: usize = 4;
 
@@ -50,6 +54,8 @@ pub struct Options<'a> {
     pub ignore_test_failure: bool,
     /// Whether to start over where a build could be resumed.
     pub fresh: bool,
+    /// Whether a rebuild starts from the old install, where that lacks only extensions.
+    pub extends_install: bool,
     /// A batch job's own log, which outlasts its scratch folder.
     pub log: Option<&'a std::path::Path>,
 }
@@ -247,6 +253,9 @@ impl Run<'_> {
         let locator = Locator::new(self.plan.settings, spec, &recipe.origin);
         let on_download = |file: &str| self.observer.activity(index, &format!("download {file}"));
         let fetch_all = || {
+            if host_serves(self.plan, spec) {
+                return Ok(Vec::new());
+            }
             let sources = spec.parts().flat_map(|part| &part.sources);
             let fetched: Vec<Fetched> = sources
                 .map(|source| fetch::fetch(&locator, source, &on_download))

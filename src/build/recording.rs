@@ -36,6 +36,7 @@ impl Work<'_> {
                 options: secrets::hide_in(&spec.options),
                 build: secrets::hide_in(&spec.build),
                 components: secrets::hide_in(&spec.components),
+                extensions: secrets::hide_in(&spec.extensions),
                 ..(*spec).clone()
             },
             inputs: self.plan.items[self.index].inputs.clone(),

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use rbuild_easyblocks::Run;
+use rbuild_easyblocks::{Easyblock, Run};
 
 use super::hooks::Moment;
 use super::steps::Steps;
@@ -69,12 +69,12 @@ impl<'a> Steps<'a> {
         self.call_hooks(Moment::Before, Step::Unpack)?;
         let mut top = None;
         let sources = spec
-            .parts()
+            .base_parts()
             .flat_map(|part| &part.sources)
             .filter(|_| !spec.build.skip.contains(&Skipped::Unpack));
         for (source, fetched) in sources.zip(self.sources) {
             self.log.note(&format!("$ unpack {}", fetched.path.display()))?;
-            self.unpack_one(source, fetched, &folder)
+            self.unpack_one(&*self.instructions.block, source, fetched, &folder)
                 .map_err(|error| error.about("unpack failed"))?;
             top = top.or_else(|| spec.follows_easybuild().then(|| innermost(&folder)));
         }
@@ -90,8 +90,14 @@ impl<'a> Steps<'a> {
         Ok(top.unwrap_or(folder))
     }
 
-    fn unpack_one(&self, source: &Source, fetched: &Fetched, folder: &Path) -> Result<()> {
-        let Instructions { spec, bindings, block, .. } = self.instructions;
+    pub(super) fn unpack_one(
+        &self,
+        block: &dyn Easyblock,
+        source: &Source,
+        fetched: &Fetched,
+        folder: &Path,
+    ) -> Result<()> {
+        let Instructions { spec, bindings, .. } = self.instructions;
         let inner = source.target_folder().map(AsRef::as_ref);
         let (target, executor) = (
             inner.map_or(folder.into(), |inner| folder.join(inner)),
@@ -105,7 +111,7 @@ impl<'a> Steps<'a> {
             .or_else(|| unpack::command_for(&file, more.is_some()))
             .filter(|_| spec.follows_easybuild())
         {
-            _ if !block.unpacks() => {
+            _ if !block.unpacks(&file) => {
                 let copy = target.join(fetched.path.file_name().unwrap_or_default());
                 files::copy_content(&fetched.path, &copy, true)
                     .and_then(|()| files::grant_owner(&copy, 0o700))?;
@@ -133,25 +139,22 @@ impl<'a> Steps<'a> {
             .try_for_each(|command| executor.perform(&Run::shell(command).into(), &target))
     }
 
-    fn survey(&self, part: &Spec, top: PathBuf, is_whole: bool) -> Unpacked {
-        let Instructions { spec, context, bindings, .. } = self.instructions;
+    pub(super) fn fetched_for(&self, part: &Spec) -> &'a [Fetched] {
+        let earlier =
+            self.instructions.spec.parts().take_while(|other| !std::ptr::eq(*other, part));
+        let first: usize = earlier.map(|other| other.sources.len()).sum();
+        self.sources.get(first..first + part.sources.len()).unwrap_or_default()
+    }
+
+    pub(super) fn survey(&self, part: &Spec, top: PathBuf, is_whole: bool) -> Unpacked {
+        let Instructions { context, bindings, .. } = self.instructions;
         let inner = bindings.text(part.build.start_dir.as_deref().unwrap_or_default());
         // An easyconfig may name the very folder that was found without its help.
         let is_found =
             part.follows_easybuild() && top.ends_with(&inner) && !top.join(&inner).exists();
         let start: PathBuf =
             if is_found { top.clone() } else { top.join(&inner).components().collect() };
-        let earlier = spec
-            .parts()
-            .take_while(|other| !std::ptr::eq(*other, part))
-            .map(|other| other.sources.len())
-            .sum();
-        let files = self
-            .sources
-            .iter()
-            .skip(earlier)
-            .take(part.sources.len())
-            .map(|fetched| fetched.path.display().to_string());
+        let files = self.fetched_for(part).iter().map(|fetched| fetched.path.display().to_string());
         let name = |path: PathBuf| {
             Some(format!("{}{}", path.file_name()?.display(), if path.is_dir() { "/" } else { "" }))
         };
@@ -214,7 +217,7 @@ impl<'a> Steps<'a> {
 }
 
 /// Goes down for as long as a folder is all that there is.
-fn innermost(folder: &Path) -> PathBuf {
+pub(super) fn innermost(folder: &Path) -> PathBuf {
     let counts = |path: &PathBuf| {
         path.file_name()
             .is_some_and(|name| !name.as_encoded_bytes().starts_with(b".") && name != "easybuild")

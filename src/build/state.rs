@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::kept::Kept;
 use crate::error::{Kind, Result};
 use crate::plan::Unpacked;
 use crate::process::Identity;
@@ -21,6 +22,12 @@ pub struct State {
     #[serde(default)]
     pub tests_failed: bool,
     pub unpacked: Option<Unpacked>,
+    /// The install as far as its extensions had got.
+    #[serde(default)]
+    pub kept: Option<Kept>,
+    /// Where extensions were unpacked that are not yet installed.
+    #[serde(default)]
+    pub extension_folders: Vec<PathBuf>,
     /// The step that is running or that failed, and where its commands start.
     pub step: String,
     pub folder: PathBuf,
@@ -51,8 +58,11 @@ impl State {
         self.finished.contains(&what.to_string())
     }
 
+    pub fn is_whole(&self) -> bool {
+        self.running_in.as_ref().is_none_or(|realm| *realm == Identity::own().realm)
+    }
+
     pub fn can_resume(&self, inputs: &str) -> bool {
-        let is_whole = self.running_in.as_ref().is_none_or(|realm| *realm == Identity::own().realm);
-        self.inputs == inputs && is_whole && !self.finished.is_empty()
+        self.inputs == inputs && self.is_whole() && !self.finished.is_empty()
     }
 }

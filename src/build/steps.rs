@@ -1,5 +1,6 @@
 //! The steps of one build, from unpack to install, in a folder that a later run can resume.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use rbuild_easyblocks::Action;
@@ -22,12 +23,14 @@ pub struct Steps<'a> {
     pub(super) run: &'a Run<'a>,
     pub(super) index: usize,
     pub(super) instructions: &'a Instructions<'a>,
-    /// The package's, then its components', then its resolver's.
+    /// The package's, then its other parts', then its resolver's.
     pub(super) sources: &'a [Fetched],
     pub(super) environment: Environment,
     /// Which round or component is at work, for people.
     pub(super) pass: String,
     pub(super) max_jobs: usize,
+    /// The inputs of the extensions that are in the new install.
+    pub(super) installed: BTreeSet<String>,
     pub log: Log,
     pub state: State,
     pub times: Vec<StepTime>,
@@ -48,22 +51,36 @@ impl<'a> Steps<'a> {
             item.inputs.hash(),
             instructions.context.destdir
         ));
-        let earlier =
-            State::read(folder)?.filter(|state| state.can_resume(&inputs) && !run.options.fresh);
+        let mut earlier = State::read(folder)?.filter(|_| !run.options.fresh);
+        if let Some(state) = &mut earlier {
+            state
+                .kept
+                .take_if(|kept| kept.obstacle(instructions.spec, &item.inputs, sources).is_some());
+        }
+        let earlier = earlier.filter(|state| match state.kept {
+            Some(_) => state.is_whole(),
+            None => state.can_resume(&inputs),
+        });
         let resumes = earlier.is_some();
         if !resumes {
             // First, so that a half-removed folder is never taken up.
             files::remove(&State::path(folder))?;
             files::remove(folder)?;
         }
-        let mut state =
-            earlier.unwrap_or(State { inputs, folder: folder.clone(), ..State::default() });
+        let mut state = State {
+            inputs,
+            ..earlier.unwrap_or(State { folder: folder.clone(), ..State::default() })
+        };
         state.running_in = Some(Identity::own().realm.clone());
         state.save(folder)?;
         ["home", "tmp"].iter().try_for_each(|inner| files::create_folder(&folder.join(inner)))?;
         let log = Log::create(run.options.log.map_or(Log::path_in(folder), Into::into))?;
         if resumes {
-            let step = if state.step == "check" { "install" } else { &state.step };
+            let step = match &*state.step {
+                _ if state.kept.is_some() => "extensions",
+                "check" | "extensions" => "install",
+                other => other,
+            };
             let notice =
                 format!("resuming an earlier build at its {step} step; --fresh starts over");
             log.note(&format!("== {notice}"))?;
@@ -78,6 +95,7 @@ impl<'a> Steps<'a> {
             environment,
             pass: String::new(),
             max_jobs: usize::MAX,
+            installed: BTreeSet::new(),
             log,
             state,
             times: Vec::new(),
@@ -95,6 +113,8 @@ impl<'a> Steps<'a> {
     /// Leaves the folder for a resume, on this host or on another.
     pub fn give_up(&mut self, error: &Error) -> Result<()> {
         let _ = self.log.note(&error.to_string());
+        // Without it, the next run only has more to do.
+        let _ = self.keep_extensions();
         self.log.hide_secrets()?;
         files::sync_file_system(&self.instructions.folder)?;
         self.state.running_in = None;
@@ -114,6 +134,10 @@ impl<'a> Steps<'a> {
         self.prepare_environment()?;
         self.environment.set(Mark::VARIABLE, mark.value());
         let in_prefix = spec.build.in_prefix == Some(true);
+        let is_resumed = self.state.kept.is_some();
+        if self.run.options.extends_install && !is_resumed {
+            self.keep_old_install()?;
+        }
         if in_prefix || (context.destdir.is_empty() && self.may_write_prefix_early()) {
             transaction.vacate()?;
         }
@@ -121,8 +145,37 @@ impl<'a> Steps<'a> {
             self.run.plan.tree.sharing.create_folder(Path::new(&context.staged_prefix()))?;
         }
 
-        let passes = instructions.passes();
-        for (position, &(part, round)) in passes.iter().enumerate() {
+        let whole = instructions.stage(spec, 0, &instructions.expected_sources(spec))?;
+        // A bundle's own steps only lay out what its extensions need.
+        let is_bundle =
+            spec.components.is_empty() && whole.block.install(context) == Ok(Vec::new());
+        if self.state.kept.is_none() || (is_bundle && !is_resumed) {
+            self.run_passes(recipe, transaction)?;
+        }
+        self.pass.clear();
+        let unpacked = self.state.unpacked.as_ref().filter(|_| spec.components.is_empty());
+        let whole = unpacked.map_or(Ok(whole), |unpacked| {
+            instructions.stage(spec, self.instructions.block.rounds() - 1, unpacked)
+        })?;
+        if !spec.extensions.is_empty() {
+            self.restore_kept(transaction)?;
+            self.add_environment_of(&whole)?;
+            self.install_extensions(recipe)?;
+            transaction.check_lock()?;
+        }
+        self.finish_install(&whole, recipe).map_err(|error| error.about("install failed"))
+    }
+
+    fn run_passes(&mut self, recipe: &Recipe, transaction: &mut Transaction) -> Result<()> {
+        let instructions = self.instructions;
+        let Instructions { spec, context, block, .. } = instructions;
+        let in_prefix = spec.build.in_prefix == Some(true);
+        let mut passes = instructions.passes();
+        // Nothing was fetched for the components, because the host has what they would build.
+        if self.sources.is_empty() && block.host_test(context).is_some() {
+            passes.truncate(block.rounds());
+        }
+        for (position, (part, round)) in passes.into_iter().enumerate() {
             // What a pass has installed does not outlast a run, so only the first can be resumed.
             if position > 0 {
                 self.state.finished.clear();
@@ -145,17 +198,8 @@ impl<'a> Steps<'a> {
                 (is_resumable && !self.state.has_finished(Step::Patch))
                     .then(|| Step::Patch.to_string()),
             );
+            self.add_environment_of(&stage)?;
             self.compile_and_install(&stage, is_resumable, transaction)?;
-            if position + 1 == passes.len() {
-                let last = if is_component {
-                    instructions.stage(spec, 0, &instructions.expected_sources(spec))?
-                } else {
-                    stage
-                };
-                self.pass.clear();
-                self.finish_install(&last, recipe)
-                    .map_err(|error| error.about("install failed"))?;
-            }
         }
         Ok(())
     }
@@ -173,12 +217,7 @@ impl<'a> Steps<'a> {
                 .contains(marker.trim_matches('"'))
     }
 
-    fn compile_and_install(
-        &mut self,
-        stage: &Stage,
-        is_resumable: bool,
-        transaction: &mut Transaction,
-    ) -> Result<()> {
+    pub(super) fn go_to_start(&mut self, stage: &Stage) -> Result<()> {
         let context = &stage.context;
         self.state.folder = context.source_dir.clone().into();
         if !self.state.folder.is_dir() {
@@ -186,6 +225,17 @@ impl<'a> Steps<'a> {
             return Err(Error::failure(format!("the sources have no {}", context.source_dir))
                 .help(format!("correct `{key}`")));
         }
+        Ok(())
+    }
+
+    fn compile_and_install(
+        &mut self,
+        stage: &Stage,
+        is_resumable: bool,
+        transaction: &mut Transaction,
+    ) -> Result<()> {
+        let context = &stage.context;
+        self.go_to_start(stage)?;
         for (step, actions) in stage.steps()? {
             transaction.check_lock()?;
             if step == Step::Install {
@@ -214,26 +264,35 @@ impl<'a> Steps<'a> {
                 _ => 0,
             };
             self.call_hooks(Moment::Before, step)?;
-            match self.perform(step, &actions, once) {
-                Err(error)
-                    if step == Step::Test
-                        && self.run.options.ignore_test_failure
-                        && crate::process::caught_signal().is_none() =>
-                {
-                    self.notify(&format!(
-                        "its tests FAILED, and --ignore-test-failure goes on: {}",
-                        error.message
-                    ))?;
-                    self.state.tests_failed = true;
-                }
-                done => done.map_err(|error| error.about(format!("{step}{} failed", self.pass)))?,
-            }
+            self.perform_step(step, &actions, once)?;
             if step != Step::Install {
                 self.call_hooks(Moment::After, step)?;
                 self.state.finished.extend(is_resumable.then(|| step.to_string()));
             }
         }
         Ok(())
+    }
+
+    pub(super) fn perform_step(
+        &mut self,
+        step: Step,
+        actions: &[Action],
+        once: usize,
+    ) -> Result<()> {
+        match self.perform(step, actions, once) {
+            Err(error)
+                if step == Step::Test
+                    && self.run.options.ignore_test_failure
+                    && crate::process::caught_signal().is_none() =>
+            {
+                self.state.tests_failed = true;
+                self.notify(&format!(
+                    "its tests{} FAILED, and --ignore-test-failure goes on: {}",
+                    self.pass, error.message
+                ))
+            }
+            done => done.map_err(|error| error.about(format!("{step}{} failed", self.pass))),
+        }
     }
 
     fn finish_install(&mut self, stage: &Stage, recipe: &Recipe) -> Result<()> {

@@ -3,10 +3,29 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use rbuild_easyblocks::Context;
+
 use super::actions::Executor;
 use super::steps::Steps;
+use crate::environment::Environment;
 use crate::error::{Error, Result};
-use crate::plan::{Instructions, Step};
+use crate::plan::{Instructions, Plan, Stage, Step};
+use crate::process::Limits;
+use crate::spec::Spec;
+use crate::spec::late::Bindings;
+use crate::verify::capture_within;
+
+/// Whether the host has what the package's components would build.
+pub(super) fn host_serves(plan: &Plan, spec: &Spec) -> bool {
+    let mut context = Context::default();
+    (context.name, context.version) = (spec.name.to_string(), spec.version.to_string());
+    let block = plan.easyblocks.create(&spec.block(), &Bindings::default().value(&spec.options));
+    block.and_then(|block| block.ok()?.host_test(&context)).is_some_and(|test| {
+        let mut command = Environment::clean(plan.settings).command(&test.program);
+        command.args(&test.args).envs(test.env);
+        capture_within(&mut command, Limits::default()).ended.is_ok()
+    })
+}
 
 impl Steps<'_> {
     pub(super) fn deadline(&self, step: Step) -> Option<(Instant, Duration)> {
@@ -33,8 +52,10 @@ impl Steps<'_> {
             destdir => destdir.into(),
         };
         // The prefix holds the old install until the install step.
-        let may_install =
-            self.state.step == Step::Install.to_string() || spec.build.in_prefix == Some(true);
+        let may_install = [Step::Install, Step::Extensions]
+            .iter()
+            .any(|step| self.state.step == step.to_string())
+            || spec.build.in_prefix == Some(true);
         let writable =
             [folder.clone()].into_iter().chain(may_install.then(|| installs_to.into())).collect();
         let is_staged = self.state.step != Step::Check.to_string();
@@ -49,6 +70,15 @@ impl Steps<'_> {
             mount: (*is_mounted && is_staged)
                 .then(|| (context.staged_prefix().into(), prefix.clone())),
         }
+    }
+
+    pub(super) fn add_environment_of(&mut self, stage: &Stage) -> Result<()> {
+        for (name, value) in stage.block.environment(&stage.context) {
+            self.log.note(&format!("{name}={value}"))?;
+            self.state.environment.insert(name.clone(), value.clone());
+            self.environment.set(&name, value);
+        }
+        Ok(())
     }
 
     pub(super) fn prepare_environment(&mut self) -> Result<()> {

@@ -71,6 +71,10 @@ pub struct Args {
     #[arg(long, group = "goal", help_heading = "Build")]
     pub rebuild: bool,
 
+    /// Add the missing extensions to a copy of each named install, which then takes its place
+    #[arg(short = 'k', long, conflicts_with_all = ["fresh", "job", "module_only", "sanity_check_only"], help_heading = "Build")]
+    pub skip: bool,
+
     /// The same as --rebuild; with --inject-checksums or --dump-env-script, replace what is there
     #[arg(short, long, help_heading = "Build")]
     pub force: bool,
@@ -180,7 +184,7 @@ impl Args {
         let flags = [
             (self.module_only, Goal::ModuleOnly),
             (self.sanity_check_only, Goal::SanityCheckOnly),
-            (self.rebuild || self.force || self.dump_env_script, Goal::Rebuild),
+            (self.rebuild || self.skip || self.force || self.dump_env_script, Goal::Rebuild),
         ];
         flags.into_iter().find(|(given, _)| *given).map_or(Goal::Install, |(_, goal)| goal)
     }

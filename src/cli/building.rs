@@ -231,6 +231,7 @@ impl<'a> Session<'a> {
             skip_tests: skip_test_step,
             ignore_test_failure,
             fresh,
+            extends_install: self.args.skip,
         };
         let outcomes = build::execute(plan, options, &Progress::new(plan, self.args.verbosity()))?;
         if mpi.require_gpu

@@ -60,12 +60,13 @@ impl Session<'_> {
         let all: Vec<Archive> = sources
             .chain(spec.patches.iter().map(|patch| locator.patch_as_download(patch)))
             .collect();
-        if !spec.components.is_empty()
+        if spec.parts().count() > 1
+            || spec.sources.iter().any(Source::is_vendored_crate)
             || !spec.options["exts_list"].is_null()
             || !spec.overrides.is_empty()
         {
             return Err(Error::request(format!(
-                "{}: rbuild cannot inject checksums where there are components, extensions or overrides",
+                "{}: rbuild cannot inject checksums where there are components, extensions, crates or overrides",
                 recipe.origin
             )));
         }

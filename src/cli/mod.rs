@@ -68,7 +68,6 @@ fn usage_error(usage: &clap::Error) -> Error {
         ("-d", "debug"),
         ("-l", "logtostdout"),
         ("-s", "stop"),
-        ("-k", "skip"),
         ("-p", "pretend"),
         ("-T", "trace"),
         ("-a", "avail-easyconfig-params"),

@@ -6,6 +6,7 @@ mod download;
 mod folder;
 mod git;
 mod locate;
+mod pypi;
 
 use std::path::{Path, PathBuf};
 
@@ -108,7 +109,13 @@ pub fn fetch_file(
     let mut faults = Vec::new();
     for (url, checkout) in &places {
         let draft = match checkout.map_or_else(
-            || download::download(url, &target, settings),
+            || {
+                download::download(
+                    pypi::listed_url(url, &target, settings).as_ref().unwrap_or(url),
+                    &target,
+                    settings,
+                )
+            },
             |git| checkout::pack(git, &target),
         ) {
             Ok(draft) => draft,

@@ -168,6 +168,7 @@ fn execute(job: &Job, plan: &Plan) -> Result<Vec<Outcome>> {
         skip_tests: job.flags.skip_tests,
         ignore_test_failure: job.flags.ignore_test_failure,
         fresh: true,
+        extends_install: false,
         log: Some(&job.log()),
     };
     let shown = if plan.items.iter().any(|item| item.task == Task::Build) {

@@ -50,6 +50,12 @@ pub fn gaps(spec: &Spec, easyblocks: &Registry) -> Vec<Gap> {
             .flatten()
             .filter(|(key, _)| !key.starts_with("exts_") || *key == "exts_list")
         {
+            if let ("exts_list", Some(block)) = (&**key, options["exts_defaultclass"].as_str())
+                && easyblocks.create(&format!("eb.{block}"), &json!({})).is_none()
+            {
+                gaps.insert(Gap::Easyblock(block.into()));
+                continue;
+            }
             if let Some(Err(cause)) = easyblocks.create(&name, &json!({ key: value })) {
                 let is_unknown = cause.inner().to_string().starts_with("unknown field");
                 gaps.insert(if is_unknown {
@@ -61,13 +67,13 @@ pub fn gaps(spec: &Spec, easyblocks: &Registry) -> Vec<Gap> {
         }
         if let Some(Ok(block)) = easyblocks.create(&name, &options) {
             let mut cx = Context::default();
-            (cx.name, cx.version) = (part.name.to_string(), part.version.to_string());
+            (cx.name, cx.version) = (part.true_name().into(), part.version.to_string());
             let steps =
                 [block.configure(&cx), block.build(&cx), block.test(&cx), block.install(&cx)];
             gaps.extend(steps.into_iter().filter_map(std::result::Result::err).map(Gap::Other));
-            if block.rounds() > 1 && !spec.components.is_empty() {
+            if block.rounds() > 1 && (!spec.components.is_empty() || !std::ptr::eq(part, spec)) {
                 gaps.insert(Gap::Other(
-                    "a list of options for each round, together with `components`".into(),
+                    "a list of options for each round, together with `components` or in an extension".into(),
                 ));
             }
         }

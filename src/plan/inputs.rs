@@ -29,12 +29,12 @@ pub fn assess(plan: &Plan, index: usize) -> Result<(Inputs, Vec<String>)> {
     // An install stays usable when, say, one of its patches can no longer be found.
     let without_recipe = || Inputs(surroundings(plan, index, &receipt.spec).into_iter().collect());
     let current = current.and_then(Result::ok);
-    let is_dropped = |name: &&&str| {
-        receipt.inputs.0.contains_key(**name)
-            && current.as_ref().is_some_and(|now| !now.0.contains_key(**name))
+    let is_dropped = |name: &&String| {
+        (OPTIONAL.contains(&name.as_str()) || is_extension_input(name))
+            && current.as_ref().is_some_and(|now| !now.0.contains_key(*name))
     };
     let mut changed: BTreeSet<String> =
-        OPTIONAL.iter().filter(is_dropped).map(|&name| name.into()).collect();
+        receipt.inputs.0.keys().filter(is_dropped).cloned().collect();
     let current = current.unwrap_or_else(without_recipe).0.into_iter();
     changed.extend(
         current
@@ -114,20 +114,51 @@ fn digest(value: &impl Serialize) -> String {
     files::sha256(value.to_string())
 }
 
+/// The sources and the patches of some parts of `spec`.
+fn files_identity<'a>(
+    locator: &Locator,
+    spec: &Spec,
+    parts: impl Iterator<Item = &'a Spec>,
+) -> Result<(Vec<Value>, Vec<Value>)> {
+    let (mut sources, mut patches) = (Vec::new(), Vec::new());
+    for part in parts {
+        for source in &part.sources {
+            sources.push(source_identity(locator, spec, source)?);
+        }
+        for patch in &part.patches {
+            patches.push(patch_identity(locator, spec, patch)?);
+        }
+    }
+    Ok((sources, patches))
+}
+
+/// Each extension is an input of its own, under this name.
+pub fn extension_inputs(spec: &Spec) -> Vec<String> {
+    let mut names = indexmap::IndexSet::new();
+    for part in &spec.extensions {
+        let mut name = format!("extension {} {}", part.true_name(), part.version);
+        while !names.insert(name.clone()) {
+            name += " again";
+        }
+    }
+    names.into_iter().collect()
+}
+
+pub fn is_extension_input(name: &str) -> bool {
+    name.starts_with("extension ")
+}
+
 fn current(plan: &Plan, index: usize, spec: &Spec, recipe: &Recipe) -> Result<Inputs> {
     let locator = Locator::new(plan.settings, spec, &recipe.origin);
     let block = plan.easyblocks.create(&spec.block(), &Bindings::default().value(&spec.options));
     let revision = block.and_then(std::result::Result::ok).map_or(0, |block| block.revision());
-    let sources = spec
-        .parts()
-        .flat_map(|part| &part.sources)
-        .map(|source| source_identity(&locator, spec, source));
-    let patches = spec
-        .parts()
-        .flat_map(|part| &part.patches)
-        .map(|patch| patch_identity(&locator, spec, patch));
-    let (sources, patches) =
-        (sources.collect::<Result<Vec<_>>>()?, patches.collect::<Result<Vec<_>>>()?);
+    let (sources, patches) = files_identity(&locator, spec, spec.base_parts())?;
+    let mut extensions = Vec::new();
+    for (name, part) in extension_inputs(spec).into_iter().zip(&spec.extensions) {
+        let files = files_identity(&locator, spec, [part].into_iter())?;
+        let all = json!([part.easyblock, files, digest(&part.options), digest(&part.build)]);
+        extensions.push((name, digest(&all)));
+    }
     let requirements = [&spec.dependencies, &spec.build_dependencies]
         .map(|list| list.iter().map(ToString::to_string).collect::<Vec<_>>());
     // These decide whether a build is accepted, not what it gives.
@@ -162,7 +193,14 @@ fn current(plan: &Plan, index: usize, spec: &Spec, recipe: &Recipe) -> Result<In
         ("CPU target".into(), cpu.trim_end().into()),
         ("GPU targets".into(), [amd, nvidia].concat().join(",")),
     ];
-    Ok(Inputs(inputs.into_iter().chain(optional).chain(surroundings(plan, index, spec)).collect()))
+    Ok(Inputs(
+        inputs
+            .into_iter()
+            .chain(optional)
+            .chain(extensions)
+            .chain(surroundings(plan, index, spec))
+            .collect(),
+    ))
 }
 
 /// The inputs that can be known without the recipe.

@@ -124,6 +124,9 @@ impl<'a> Instructions<'a> {
             folder.join("build")
         });
         context.resolved_dir = text(&folder.join("resolved"));
+        context.has_toolchain = spec.toolchain.is_some();
+        context.build_dependencies =
+            spec.build_dependencies.iter().map(|needed| needed.name.to_string()).collect();
         context.filtered = plan.filtered(index).iter().map(ToString::to_string).collect();
         (context.amdgcn_capabilities, context.cuda_compute_capabilities) =
             variables::gpu_targets(plan, spec);
@@ -156,6 +159,9 @@ impl<'a> Instructions<'a> {
             bindings,
             block,
         };
+        let mut loaded = Environment(Default::default());
+        loaded.apply(made.loaded().flat_map(|provided| &provided.environment));
+        made.context.variables = loaded.0;
         let Stage { context, bindings, block, .. } =
             made.stage(spec, 0, &made.expected_sources(spec))?;
         (made.context, made.bindings, made.block) = (context, bindings, block);
@@ -165,7 +171,7 @@ impl<'a> Instructions<'a> {
         Ok(made)
     }
 
-    /// The late values for a package or one of its components.
+    /// The late values for a package or one of its parts.
     pub(super) fn bind(&self, part: &Spec, context: &Context) -> Bindings {
         let limit = part.build.max_parallel.map_or(usize::MAX, |most| most.get() as usize);
         let places = [
@@ -175,6 +181,7 @@ impl<'a> Instructions<'a> {
             (late::BUILD_DIR, context.build_dir.clone()),
             (late::PARALLEL, self.plan.settings.parallel.min(limit).to_string()),
             (late::MPI_PREFIX, "mpirun -n 1".into()),
+            (late::PYTHON, context.python().into()),
         ];
         let gpus = late::GPU_LISTS.map(|(name, is_nvidia, start, keeps_dot, between)| {
             let targets = if is_nvidia {
@@ -196,7 +203,7 @@ impl<'a> Instructions<'a> {
         Bindings(named.chain(on_host).chain(roots).collect())
     }
 
-    /// The block's checks, then the recipe's, for the package and then for its components.
+    /// The block's checks, then the recipe's, for the package and then for its other parts.
     pub fn checks(&self) -> Vec<Check> {
         let mut checks = Vec::new();
         for part in self.spec.parts().filter(|part| !part.build.skip.contains(&Skipped::Check)) {

@@ -22,9 +22,10 @@ use serde::{Deserialize, Serialize};
 
 pub use frozen::Frozen;
 pub use gaps::{Gap, gaps};
+pub use inputs::{extension_inputs, is_extension_input};
 pub use instructions::Instructions;
 pub use provided::Provided;
-pub use stage::{Stage, Step, Unpacked};
+pub use stage::{Stage, Step, Unpacked, extension_folder};
 
 use crate::cache::Found;
 use crate::error::{Error, Result};

@@ -3,11 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use rbuild_easyblocks::Nature;
+use rbuild_easyblocks::{ModuleEdit, Nature};
 
 use super::{Instructions, Plan, Provided};
 use crate::environment::{Edit, Environment};
 use crate::error::{Error, OnPath, Result};
+use crate::files;
 use crate::solve::Need;
 use crate::spec::{Name, Spec, Toolchain};
 use crate::toolchain::{Anatomy, Kind};
@@ -162,6 +163,19 @@ impl Instructions<'_> {
         loaded
     }
 
+    fn edits_of_blocks(&self, spec: &Spec) -> Vec<ModuleEdit> {
+        let mut context = self.context.clone();
+        let base = spec.components.iter().chain([spec]).map(|part| (part, false));
+        let mut edits = Vec::new();
+        for (part, is_extension) in base.chain(spec.extensions.iter().map(|part| (part, true))) {
+            (context.name, context.version) = (part.true_name().into(), part.version.to_string());
+            context.is_extension = is_extension;
+            let block = super::instructions::block(self.plan, part, &self.bindings);
+            edits.extend(block.iter().flat_map(|block| block.module(&context)));
+        }
+        edits
+    }
+
     pub fn search_paths(&self, spec: &Spec, files_at: &Path) -> Vec<Edit> {
         let install = Install { prefix: &self.prefix, files_at };
         let (mut edits, mut rules) = if spec.follows_easybuild() {
@@ -170,10 +184,19 @@ impl Instructions<'_> {
             (install.usual_paths(), Default::default())
         };
         let parts = || spec.components.iter().chain([spec]);
-        for stage in parts()
-            .filter_map(|part| super::instructions::block(self.plan, part, &self.bindings).ok())
-        {
-            rules.entry("PATH".into()).or_default().paths.extend(stage.program_folders());
+        let is_there =
+            |pattern: &str| files::matches(files_at, pattern).is_ok_and(|found| !found.is_empty());
+        for edit in self.edits_of_blocks(spec) {
+            match edit {
+                ModuleEdit::Set { variable, value } => edits.push(Edit::set(variable, value)),
+                ModuleEdit::Search { variable, pattern, when }
+                    if when.as_deref().is_none_or(is_there) =>
+                {
+                    rules.entry(variable).or_default().paths.push(pattern);
+                }
+                ModuleEdit::Omit { variable } => drop(rules.remove(&variable)),
+                _ => {}
+            }
         }
         for (name, own) in parts().flat_map(|part| &part.module.search_paths) {
             let rule = rules.entry(name.to_string()).or_default();

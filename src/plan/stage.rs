@@ -1,4 +1,4 @@
-//! One pass from configure to install: a round of the package, or one of its components.
+//! One pass from configure to install: a round of the package, a component, or an extension.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -20,6 +20,7 @@ pub enum Step {
     Build,
     Test,
     Install,
+    Extensions,
     Check,
 }
 
@@ -69,6 +70,9 @@ impl<'a> Instructions<'a> {
         let usual = format!("{}-{}", part.name, part.version);
         let top = match (part.follows_easybuild(), Path::new(&self.context.build_dir)) {
             (false, _) => self.sources(),
+            (true, folder) if self.is_extension(part) && !part.sources.is_empty() => {
+                folder.join(extension_folder(part)).join(&usual)
+            }
             (true, folder) if part.sources.is_empty() || !std::ptr::eq(part, self.spec) => {
                 folder.into()
             }
@@ -87,15 +91,30 @@ impl<'a> Instructions<'a> {
         }
     }
 
+    fn is_extension(&self, part: &Spec) -> bool {
+        self.spec.extensions.as_ptr_range().contains(&std::ptr::from_ref(part))
+    }
+
     pub fn stage(&self, part: &'a Spec, round: usize, unpacked: &Unpacked) -> Result<Stage<'a>> {
         let mut context = self.context.clone();
         (context.name, context.version, context.round) =
-            (part.name.to_string(), part.version.to_string(), round);
+            (part.true_name().into(), part.version.to_string(), round);
+        context.is_extension = self.is_extension(part);
+        if context.is_extension {
+            let name = self.spec.name.in_variable();
+            context.variables.insert(format!("EBROOT{name}"), context.prefix.clone());
+            context.variables.insert(format!("EBVERSION{name}"), self.spec.version.to_string());
+        }
         (context.source_top, context.source_dir) = (text(&unpacked.top), text(&unpacked.start));
         (context.sources, context.unpacked) = (unpacked.files.clone(), unpacked.names.clone());
         let bindings = self.bind(part, &context);
         Ok(Stage { spec: part, block: block(self.plan, part, &bindings)?, context, bindings })
     }
+}
+
+/// What an extension unpacks into, under the build folder. Easyconfigs refer to it by this name.
+pub fn extension_folder(extension: &Spec) -> String {
+    extension.name.replace(|c: char| !c.is_ascii_alphanumeric(), "")
 }
 
 impl Stage<'_> {
@@ -182,7 +201,7 @@ impl Stage<'_> {
         let mut of_block = self.block.sanity(&self.context);
         // An easyconfig's own paths take the place of its block's, and so do its own commands.
         of_block.retain(|check| match check.evidence {
-            _ if !as_easybuild || sanity.enhance => true,
+            _ if !as_easybuild || sanity.enhance || check.is_essential => true,
             Evidence::Command { .. } => sanity.commands.is_empty(),
             Evidence::Unavailable(_) | Evidence::Mpi | Evidence::Bound => true,
             _ => paths.is_empty(),

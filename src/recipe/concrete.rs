@@ -16,6 +16,8 @@ pub fn spec(file: RecipeFile, variants: Vec<Name>, default_toolchain: Option<&To
         strip: patch.strip.or((!as_easybuild).then_some(1)),
         ..patch
     };
+    let parts =
+        |all: Vec<RecipeFile>| all.into_iter().map(|part| spec(part, Vec::new(), None)).collect();
     Spec {
         name: file.name,
         version: file.version,
@@ -40,7 +42,9 @@ pub fn spec(file: RecipeFile, variants: Vec<Name>, default_toolchain: Option<&To
         build: file.build,
         sanity: file.sanity,
         module: file.module,
-        components: file.components.into_iter().map(|part| spec(part, Vec::new(), None)).collect(),
+        components: parts(file.components),
+        extensions: parts(file.extensions),
+        known_as: file.known_as,
         os_dependencies: file.os_dependencies,
         notes: file.notes,
         unsupported: file.unsupported,

@@ -102,6 +102,11 @@ with_shared_keys! {
         /// With an `eb.` block: packages to build in turn into this one's prefix.
         #[serde(default)]
         pub components: Vec<RecipeFile>,
+        /// With an `eb.` block: packages of a language, to install into this one's prefix after it.
+        #[serde(default)]
+        pub extensions: Vec<RecipeFile>,
+        /// For an extension: its name in its language, such as `Text::CSV`, where `name` cannot be that.
+        pub known_as: Option<String>,
         /// What an easyconfig asked for and rbuild cannot do. Any entry stops a build.
         #[serde(default)]
         pub unsupported: Vec<String>,

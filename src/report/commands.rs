@@ -10,10 +10,12 @@ use crate::plan::{Instructions, Plan, Provided, Stage, Step, Task};
 use crate::solve::Need;
 use crate::spec::{Patch, Source};
 
+fn export((name, value): (String, String)) -> String {
+    Run::new("export").arg(format!("{name}={value}")).to_string()
+}
+
 fn exports(instructions: &Instructions) -> impl Iterator<Item = String> {
-    let own = instructions.prepare(&mut Environment(Default::default()));
-    own.into_iter()
-        .map(|(name, value)| Run::new("export").arg(format!("{name}={value}")).to_string())
+    instructions.prepare(&mut Environment(Default::default())).into_iter().map(export)
 }
 
 /// Step by step. Nothing for a package that is not built, or that cannot be.
@@ -45,8 +47,18 @@ pub fn steps(plan: &Plan, index: usize) -> Result<Vec<(String, Vec<String>)>> {
                 .to_string()
         }
     };
-    for (part, round) in instructions.passes() {
+    let extensions = instructions.spec.extensions.iter().map(|part| (part, 0));
+    for (part, round) in instructions.passes().into_iter().chain(extensions) {
         let stage = instructions.stage(part, round, &instructions.expected_sources(part))?;
+        let mut setup =
+            Vec::from_iter(stage.block.environment(&stage.context).into_iter().map(export));
+        if stage.context.is_extension {
+            setup.insert(0, format!("# {} {}", part.true_name(), part.version));
+            setup.push(format!("cd {}", stage.context.source_dir));
+            steps.push((Step::Extensions.to_string(), setup));
+        } else if let Some((_, first)) = steps.first_mut().filter(|_| round == 0) {
+            first.extend(setup);
+        }
         steps
             .push((Step::Unpack.to_string(), part.sources.iter().map(Source::file_name).collect()));
         steps.push((
@@ -66,6 +78,9 @@ pub fn steps(plan: &Plan, index: usize) -> Result<Vec<(String, Vec<String>)>> {
         steps.extend(actions.iter().map(|(step, actions)| {
             (step.to_string(), actions.iter().map(ToString::to_string).collect())
         }));
+        if let Some((_, last)) = steps.last_mut().filter(|_| stage.context.is_extension) {
+            last.extend(stage.post_install().iter().map(ToString::to_string));
+        }
     }
     let whole = instructions.stage(
         instructions.spec,

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{action, print, print_aside};
 use crate::error::{Result, count};
-use crate::plan::{Item, Plan, Task};
+use crate::plan::{Item, Plan, Task, is_extension_input};
 use crate::solve::Package;
 use crate::spec::ModuleName;
 use crate::tree::{Inventory, Tree};
@@ -82,7 +82,15 @@ pub fn warn_of_stale(plan: &Plan) {
             serde_json::json!([spec.description, spec.homepage, spec.moduleclass, spec.module])
         };
         let (changed, flag) = match item.task {
-            _ if !item.stale.is_empty() => (item.stale.join(", "), "--rebuild"),
+            _ if !item.stale.is_empty() => {
+                let is_added = |name: &String| {
+                    is_extension_input(name) && !receipt.inputs.0.contains_key(name)
+                };
+                (
+                    item.stale.join(", "),
+                    if item.stale.iter().all(is_added) { "--skip" } else { "--rebuild" },
+                )
+            }
             Task::Keep if module_part(spec) != module_part(&receipt.spec) => {
                 ("module settings".into(), "--module-only")
             }

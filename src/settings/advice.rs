@@ -50,7 +50,8 @@ const ADVICE: &[(&str, &str)] = &[
         "stop",
         "use --fetch for the sources, or --dump-env-script; after a failure, `rbuild shell MODULE`",
     ),
-    ("skip skip-extensions parallel-extensions-install", "rbuild does not yet install extensions"),
+    ("parallel-extensions-install", "extensions are always installed in parallel"),
+    ("skip-extensions", r#"put `remove = ["extensions"]` in an override"#),
     ("skip-sanity-check skip-test-cases", r#"set `build.skip = ["check"]` in an override"#),
     (
         "ignore-checksums enforce-checksums checksum-priority inject-checksums-to-json",

@@ -13,6 +13,7 @@ pub const SOURCE_DIR: &str = "sourcedir";
 pub const BUILD_DIR: &str = "builddir";
 pub const PARALLEL: &str = "parallel";
 pub const MPI_PREFIX: &str = "mpi_cmd_prefix";
+pub const PYTHON: &str = "python";
 
 /// The GPU targets in each form that has a name: whether they are NVIDIA's, what goes in front of
 /// each, whether it keeps its dot, and what goes between them.
@@ -35,7 +36,7 @@ pub const GPU_LISTS: [(&str, bool, &str, bool, &str); 14] = [
 
 /// Every late value but the dependencies' folders.
 pub fn names() -> impl Iterator<Item = &'static str> {
-    let places = [INSTALL_DIR, STAGE_DIR, SOURCE_DIR, BUILD_DIR, PARALLEL, MPI_PREFIX];
+    let places = [INSTALL_DIR, STAGE_DIR, SOURCE_DIR, BUILD_DIR, PARALLEL, MPI_PREFIX, PYTHON];
     places.into_iter().chain(GPU_LISTS.map(|(name, ..)| name))
 }
 

@@ -63,6 +63,12 @@ pub struct Spec {
     /// Built in turn into this package's prefix, with its toolchain and dependencies.
     #[serde(default)]
     pub components: Vec<Spec>,
+    /// Installed into its prefix after that, with its own module loaded.
+    #[serde(default)]
+    pub extensions: Vec<Spec>,
+    /// An extension's name in its language, where that is no [`Name`].
+    #[serde(default)]
+    pub known_as: Option<String>,
     /// Packages of the operating system. Any one of each group will do.
     #[serde(default)]
     pub os_dependencies: Vec<Vec<String>>,
@@ -176,8 +182,17 @@ impl Spec {
     }
 
     /// Itself, then its components.
-    pub fn parts(&self) -> impl Iterator<Item = &Self> {
+    pub fn base_parts(&self) -> impl Iterator<Item = &Self> {
         [self].into_iter().chain(&self.components)
+    }
+
+    /// Those, then its extensions.
+    pub fn parts(&self) -> impl Iterator<Item = &Self> {
+        self.base_parts().chain(&self.extensions)
+    }
+
+    pub fn true_name(&self) -> &str {
+        self.known_as.as_deref().unwrap_or(&self.name)
     }
 
     /// Its own name, then the names that it provides.

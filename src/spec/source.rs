@@ -171,6 +171,10 @@ impl Source {
         }
     }
 
+    pub fn is_vendored_crate(&self) -> bool {
+        self.target_folder().is_some_and(|folder| &**folder == rbuild_easyblocks::VENDORED_CRATES)
+    }
+
     pub fn target_folder(&self) -> Option<&InnerPath> {
         match self {
             Self::Archive(Archive { into, .. })

@@ -166,7 +166,9 @@ pub fn gaps(spec: &Spec) -> Vec<String> {
         spec.build.toolchain_options.keys().filter(|option| !flags::knows(kind.2, option));
     let mut gaps: Vec<String> =
         unknown.map(|option| format!("the toolchain option `{option}`")).collect();
-    let text = || serde_json::json!([spec.options, spec.build, spec.components]).to_string();
+    let text = || {
+        serde_json::json!([spec.options, spec.build, spec.components, spec.extensions]).to_string()
+    };
     if kind.4 == Some(Vendor) && libraries::is_mentioned(&text()) {
         gaps.push(format!("the BLAS, LAPACK and FFT variables of {}", toolchain.name));
     }

@@ -112,6 +112,10 @@ impl Subject<'_> {
                 Ok("exists".into())
             }
             Evidence::Folder(path) => Err(format!("the folder {path} is missing or empty")),
+            Evidence::Match(pattern) => match files::matches(self.files_at, pattern) {
+                Ok(found) if !found.is_empty() => Ok("exists".into()),
+                _ => Err(format!("nothing matches {pattern}")),
+            },
             other => Err(format!("this rbuild cannot check {other:?}")),
         };
 

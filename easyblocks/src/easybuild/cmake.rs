@@ -35,7 +35,7 @@ fn configure_for_ninja(given: &Parameters, cx: &Context) -> Actions {
     configure_with(given, cx, "Ninja", "")
 }
 
-fn build_folder(given: &Parameters, cx: &Context) -> Option<String> {
+pub(super) fn build_folder(given: &Parameters, cx: &Context) -> Option<String> {
     match &given.separate_build_dir {
         Some(Switch::Flag(false)) => None,
         Some(Switch::Text(name)) => Some(Path::new(&cx.build_dir).join(name).display().to_string()),

@@ -2,7 +2,7 @@
 
 use super::parameters::{InstallType, Parameters};
 use super::{bin_and_lib, block, command, steps};
-use crate::{Action, Actions, Context, Easyblock, Nature, Transfer};
+use crate::{Action, Actions, Context, Easyblock, ModuleEdit, Nature, Transfer};
 
 block!(Tarball);
 block!(Binary);
@@ -19,16 +19,16 @@ impl Easyblock for Tarball {
 impl Easyblock for Binary {
     steps!(install = install_binary; sanity = bin_and_lib);
 
-    fn unpacks(&self) -> bool {
-        self.0.extract_sources
+    fn unpacks(&self, _: &str) -> bool {
+        self.given.extract_sources
     }
 
     fn nature(&self) -> Nature {
         Nature::Prebuilt
     }
 
-    fn program_folders(&self) -> Vec<String> {
-        program_folders(&self.0)
+    fn module(&self, _: &Context) -> Vec<ModuleEdit> {
+        program_folders(&self.given)
     }
 }
 
@@ -39,13 +39,15 @@ impl Easyblock for PackedBinary {
         Nature::Prebuilt
     }
 
-    fn program_folders(&self) -> Vec<String> {
-        program_folders(&self.0)
+    fn module(&self, _: &Context) -> Vec<ModuleEdit> {
+        program_folders(&self.given)
     }
 }
 
-fn program_folders(given: &Parameters) -> Vec<String> {
-    given.prepend_to_path.as_ref().map_or(vec![String::new()], |folders| folders.all().into())
+fn program_folders(given: &Parameters) -> Vec<ModuleEdit> {
+    let top = [String::new()];
+    let folders = given.prepend_to_path.as_ref().map_or(&top[..], |folders| folders.all());
+    folders.iter().map(|folder| ModuleEdit::search("PATH", folder)).collect()
 }
 
 /// Copies `path` to `into/name`. A folder's content joins what is there.

@@ -29,9 +29,16 @@ impl Easyblock for CmdCp {
     steps!(configure = configure_if_asked, build = compile_each, test = test, install = copy; sanity = bin_and_lib);
 }
 
-fn configure(given: &Parameters, cx: &Context) -> Actions {
-    let script =
-        format!("{}{}", given.configure_cmd_prefix, or(&given.configure_cmd, "./configure"));
+pub(super) fn configure(given: &Parameters, cx: &Context) -> Actions {
+    configure_with(given, cx, "")
+}
+
+pub(super) fn configure_with(given: &Parameters, cx: &Context, more: &str) -> Actions {
+    let script = or(&given.configure_cmd, "./configure");
+    configure_by(given, cx, &format!("{}{script}", given.configure_cmd_prefix), more)
+}
+
+pub(super) fn configure_by(given: &Parameters, cx: &Context, script: &str, more: &str) -> Actions {
     let prefix = format!("{}{}", given.prefix_opt.as_deref().unwrap_or("--prefix="), cx.prefix);
     let system = |flag, name: &Option<String>| {
         name.as_ref().map(|name| format!("--{flag}={name}")).unwrap_or_default()
@@ -39,11 +46,12 @@ fn configure(given: &Parameters, cx: &Context) -> Actions {
     let mut run = command(&[
         given.preconfigopts.now(cx),
         if given.tar_config_opts { NO_TAR_PROBE } else { "" },
-        &script,
+        script,
         if given.configure_without_installdir { "" } else { &prefix },
         &system("build", &given.build_type),
         &system("host", &given.host_type),
         given.configopts.now(cx),
+        more,
     ]);
     if given.unrecognized_configure_options == Strictness::Error {
         run.forbidden_line = Some("configure: WARNING: unrecognized options:".into());
@@ -87,9 +95,22 @@ pub(super) fn test_with(given: &Parameters, default: &str) -> Actions {
     only(run.env("CTEST_OUTPUT_ON_FAILURE", "True"))
 }
 
+/// For a package whose tests run unless the easyconfig says no.
+pub(super) fn test_by_default(given: &Parameters, cx: &Context, target: &str) -> Actions {
+    if given.runtest.is_some() {
+        return test(given, cx);
+    }
+    let run = command(&[&given.pretestopts, or(&given.test_cmd, "make"), target, &given.testopts]);
+    only(run.env("CTEST_OUTPUT_ON_FAILURE", "True"))
+}
+
 pub(super) fn install(given: &Parameters, cx: &Context) -> Actions {
+    install_with(given, cx, "")
+}
+
+pub(super) fn install_with(given: &Parameters, cx: &Context, more: &str) -> Actions {
     let program = or(&given.install_cmd, "make install");
-    only(command(&[given.preinstallopts.now(cx), program, given.installopts.now(cx)]))
+    only(command(&[given.preinstallopts.now(cx), program, given.installopts.now(cx), more]))
 }
 
 fn copy(given: &Parameters, cx: &Context) -> Actions {

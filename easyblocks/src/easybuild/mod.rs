@@ -3,20 +3,29 @@
 //! Their parameters are pieces of shell commands, and they install straight into the prefix.
 //! [`crate::Context::build_dir`] is the folder that the archives unpack into.
 
+mod cargo;
 mod cmake;
 mod copying;
+mod imports;
 mod make;
 mod meson;
 mod modules;
 mod parameters;
+mod perl;
+mod python;
 mod specific;
 
-use crate::{Action, Check, Evidence, Registry, Run, generic};
+pub use cargo::VENDORED_CRATES;
+
+use crate::{Action, Actions, Check, Context, Evidence, Registry, Run, generic};
 
 pub(crate) fn register(registry: Registry) -> Registry {
-    registry
+    specific::register(registry)
         .with::<copying::Binary>("eb.Binary")
         .with::<modules::Bundle>("eb.Bundle")
+        .with::<cargo::Cargo>("eb.Cargo")
+        .with::<cargo::CargoPythonBundle>("eb.CargoPythonBundle")
+        .with::<cargo::CargoPythonPackage>("eb.CargoPythonPackage")
         .with::<cmake::CMakeMake>("eb.CMakeMake")
         .with::<cmake::CMakeMakeCp>("eb.CMakeMakeCp")
         .with::<cmake::CMakeNinja>("eb.CMakeNinja")
@@ -27,23 +36,44 @@ pub(crate) fn register(registry: Registry) -> Registry {
         .with::<meson::MesonNinja>("eb.MesonNinja")
         .with::<modules::ModuleRc>("eb.ModuleRC")
         .with::<copying::PackedBinary>("eb.PackedBinary")
+        .with::<perl::PerlBundle>("eb.PerlBundle")
+        .with::<perl::PerlModule>("eb.PerlModule")
+        .with::<python::PythonBundle>("eb.PythonBundle")
+        .with::<python::PythonPackage>("eb.PythonPackage")
         .with::<modules::SystemCompiler>("eb.SystemCompiler")
         .with::<modules::SystemCompiler>("eb.SystemCompilerGCC")
         .with::<modules::SystemMpi>("eb.SystemMPI")
         .with::<copying::Tarball>("eb.Tarball")
         .with::<modules::Bundle>("eb.Toolchain")
-        .with::<specific::Bzip2>("eb.EB_bzip2")
-        .with::<specific::Eigen>("eb.EB_Eigen")
 }
 
-/// Defines a block whose options are the shared [`parameters::Parameters`].
+/// Defines a block whose options are the shared [`parameters::Parameters`], and perhaps its own.
 macro_rules! block {
     ($(#[$meta:meta])* $name:ident) => {
         $(#[$meta])*
         #[derive(Debug, serde::Deserialize, schemars::JsonSchema)]
         #[serde(transparent)]
         #[schemars(inline)]
-        pub(crate) struct $name(pub(super) super::parameters::Parameters);
+        pub(crate) struct $name {
+            given: crate::easybuild::parameters::Parameters,
+        }
+    };
+    ($name:ident { $($(#[$meta:meta])* $field:ident: $type:ty = $default:expr),* $(,)? }) => {
+        #[derive(Debug, serde::Deserialize, schemars::JsonSchema)]
+        #[serde(default, deny_unknown_fields)]
+        #[schemars(inline, !deny_unknown_fields, !default)]
+        pub(crate) struct $name {
+            #[serde(flatten)]
+            #[schemars(skip)]
+            given: crate::easybuild::parameters::Parameters,
+            $($(#[$meta])* #[schemars(default)] $field: $type),*
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { given: Default::default(), $($field: $default),* }
+            }
+        }
     };
 }
 use block;
@@ -52,11 +82,11 @@ use block;
 macro_rules! steps {
     ($($step:ident = $function:path),* $(; sanity = $sanity:path)?) => {
         $(fn $step(&self, cx: &crate::Context) -> crate::Actions {
-            $function(&self.0, cx)
+            $function(&self.given, cx)
         })*
 
         fn rounds(&self) -> usize {
-            self.0.rounds()
+            self.given.rounds()
         }
 
         $(fn sanity(&self, _: &crate::Context) -> Vec<crate::Check> {
@@ -72,19 +102,64 @@ fn command(pieces: &[&str]) -> Run {
     Run::script(given.join(" "))
 }
 
+/// Puts shell text in front of each shell command.
+fn after(setup: &str, actions: Actions) -> Actions {
+    let mut actions = actions?;
+    for action in actions.iter_mut().filter(|_| !setup.is_empty()) {
+        if let Action::Run(Run { args, .. }) = action
+            && let [flag, script] = &mut args[..]
+            && flag == "-c"
+        {
+            *script = format!("{setup} {script}");
+        }
+    }
+    Ok(actions)
+}
+
+/// Some actions, then more.
+fn then(first: Actions, more: impl IntoIterator<Item = Action>) -> Actions {
+    Ok(first?.into_iter().chain(more).collect())
+}
+
+fn only(run: Run) -> Actions {
+    Ok(vec![Action::Run(run)])
+}
+
+fn nothing(_: &parameters::Parameters, _: &Context) -> Actions {
+    Ok(Vec::new())
+}
+
+/// The piece of a command, or none.
+fn when(is_wanted: bool, piece: &str) -> &str {
+    if is_wanted { piece } else { "" }
+}
+
+/// Links `name` in a folder of the install to `target`, unless it is there.
+fn alias(cx: &Context, folder: &str, name: &str, target: &str) -> Action {
+    let path = format!("{}/{folder}/{name}", cx.prefix);
+    let link = Run::new("ln").args(["-s", target, &path]);
+    link.unless_exists(format!("{}{path}", cx.destdir)).into()
+}
+
+fn variables<const N: usize>(pairs: [(&str, &str); N]) -> Vec<(String, String)> {
+    let given = pairs.into_iter().filter(|(_, value)| !value.is_empty());
+    given.map(|(name, value)| (name.into(), value.into())).collect()
+}
+
+/// A check for each of the paths, which spaces part.
+fn files(paths: &str) -> Vec<Check> {
+    paths.split_whitespace().map(Check::file).collect()
+}
+
 /// For an easyconfig that lists no paths of its own.
 fn bin_and_lib() -> Vec<Check> {
     vec![Check::folder("bin"), Check::any_of(Evidence::Folder, &["lib".into(), "lib64".into()])]
 }
 
 /// The folder for an out-of-tree build. Easyconfigs refer to it by this name.
-fn object_folder(cx: &crate::Context) -> String {
+fn object_folder(cx: &Context) -> String {
     let names = (0..).map(|n| if n == 0 { String::new() } else { format!("_{}", n - 1) });
     let mut names = names.map(|suffix| format!("easybuild_obj{suffix}/"));
     let unused = names.find(|name| !cx.unpacked.contains(name)).unwrap_or_default();
     format!("{}/{}", cx.build_dir, unused.trim_end_matches('/'))
-}
-
-fn only(run: Run) -> crate::Actions {
-    Ok(vec![Action::Run(run)])
 }

@@ -1,7 +1,7 @@
 //! Blocks whose product is a module.
 
 use super::parameters::Parameters;
-use super::{block, only, steps};
+use super::{block, nothing, only, steps};
 use crate::{Actions, Check, Context, Easyblock, Nature, Run};
 
 block!(
@@ -52,10 +52,6 @@ impl Easyblock for SystemMpi {
     fn nature(&self) -> Nature {
         Nature::Wrapper
     }
-}
-
-fn nothing(_: &Parameters, _: &Context) -> Actions {
-    Ok(Vec::new())
 }
 
 fn check_alias(given: &Parameters, cx: &Context) -> Actions {

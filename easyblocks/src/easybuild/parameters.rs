@@ -58,7 +58,52 @@ pub(crate) struct Parameters {
 
     pub check_version: Option<bool>,
     pub generate_standalone_module: bool,
-    pub with_shared_libs: Option<bool>,
+
+    pub options: ExtensionOptions,
+    pub modulename: Option<ModuleNames>,
+    /// A command that tells whether `%(ext_name)s` can be loaded, and its standard input.
+    pub exts_filter: Option<(String, Option<Switch>)>,
+
+    pub buildcmd: Option<String>,
+    pub check_ldshared: Option<bool>,
+    pub download_dep_fail: Option<bool>,
+    pub dummy_package: bool,
+    pub install_src: Option<String>,
+    pub install_target: Option<String>,
+    pub max_py_majver: Option<u32>,
+    pub max_py_minver: Option<u32>,
+    pub pip_ignore_installed: Option<bool>,
+    pub pip_no_build_isolation: Option<bool>,
+    pub pip_no_index: Option<bool>,
+    pub pip_verbose: bool,
+    pub req_py_majver: Option<u32>,
+    pub req_py_minver: Option<u32>,
+    pub sanity_pip_check: Option<bool>,
+    pub testinstall: bool,
+    pub unpack_sources: Option<bool>,
+    pub unversioned_packages: Vec<String>,
+    pub use_pip: Option<bool>,
+    pub use_pip_editable: bool,
+    pub use_pip_extras: Option<String>,
+    pub use_pip_for_deps: bool,
+    pub use_pip_requirement: bool,
+
+    pub enable_tests: Option<bool>,
+    pub lto: Option<String>,
+    pub offline: Option<bool>,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct ExtensionOptions {
+    pub modulename: Option<ModuleNames>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "a name, a list of names, or false")]
+pub(crate) enum ModuleNames {
+    Named(Texts),
+    Flag(bool),
 }
 
 /// One value for all rounds of the build, or one for each.
@@ -158,6 +203,11 @@ impl Parameters {
             &self.installopts,
         ];
         listed.iter().map(|values| values.0.all().len()).fold(1, usize::max)
+    }
+
+    /// Whether the easyconfig turns off tests that run by default.
+    pub fn declines_tests(&self) -> bool {
+        self.runtest.as_ref().is_some_and(|tests| !tests.is_on())
     }
 
     pub fn follows_links(&self) -> bool {

@@ -45,13 +45,18 @@ impl Translator<'_> {
         })))
     }
 
-    pub fn component_build(&self, is_checked: bool) -> Result<Value> {
+    /// A component inherits `postinstallcmds`, which run once for the whole bundle.
+    pub fn part_build(&self, is_checked: bool, has_own_ending: bool) -> Result<Value> {
         let mut skipped = self.skipped()?;
         skipped.extend((!is_checked).then_some("check"));
-        let start = self.given.text("start_dir")?.map(|folder| self.templates.late(folder));
-        Ok(tidy(
-            json!({ "start-dir": start, "max-parallel": self.max_parallel()?, "skip": skipped }),
-        ))
+        let late = |text: &str| self.templates.late(text);
+        let ending = self.given.texts("postinstallcmds")?.into_iter().filter(|_| has_own_ending);
+        Ok(tidy(json!({
+            "start-dir": self.given.text("start_dir")?.map(late),
+            "max-parallel": self.max_parallel()?,
+            "skip": skipped,
+            "post-install": ending.map(late).collect::<Vec<_>>(),
+        })))
     }
 
     fn max_parallel(&self) -> Result<Option<u32>> {

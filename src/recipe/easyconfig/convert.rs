@@ -49,13 +49,14 @@ fn table(entries: &Map<String, Value>, has_sections: bool) -> Table {
     let mut made = Table::new();
     made.set_implicit(true);
     for (key, entry) in entries {
-        let nests = ["build", "module", "components"].contains(&&**key);
+        let nests = ["build", "module", "components", "extensions"].contains(&&**key);
         made[key] = match entry {
             Value::Object(inner) if has_sections && key != "toolchain-options" => {
                 Item::Table(table(inner, nests))
             }
             Value::Array(items)
-                if has_sections && ["sources", "patches", "components"].contains(&&**key) =>
+                if has_sections
+                    && ["sources", "patches", "components", "extensions"].contains(&&**key) =>
             {
                 Item::ArrayOfTables(
                     items

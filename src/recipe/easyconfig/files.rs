@@ -1,5 +1,6 @@
 //! Sources, patches and their checksums.
 
+use rbuild_easyblocks::VENDORED_CRATES;
 use serde_json::{Value, json};
 
 use super::translate::{Translator, tidy};
@@ -30,7 +31,29 @@ impl Translator<'_> {
     /// `bundle` is given for a component, whose checksums it may hold.
     pub fn sources(&self, bundle: Option<&Self>) -> Result<Vec<Value>> {
         let sources = self.given.list("sources")?.iter().enumerate();
-        sources.map(|(at, source)| self.source(at, source, bundle)).collect()
+        let own = sources.map(|(at, source)| self.source(at, source, bundle));
+        let first_crate = self.given.list("sources")?.len();
+        let crates = self.given.list("crates")?.iter().zip(first_crate..);
+        own.chain(crates.filter_map(|(entry, at)| self.vendored(at, entry, bundle).transpose()))
+            .collect()
+    }
+
+    fn vendored(&self, at: usize, entry: &Data, bundle: Option<&Self>) -> Result<Option<Value>> {
+        let [name, version] = self.given.as_texts("crates", entry)?[..] else {
+            self.lacks("`crates` that come from git");
+            return Ok(None);
+        };
+        let (name, version) = (self.templates.plain(name), self.templates.plain(version));
+        let file = format!("{name}-{version}.tar.gz");
+        let (sha256, checksums) = self.checksums(at, &file, bundle)?;
+        Ok(Some(tidy(json!({
+            "url": self.templates.literal(&format!("https://static.crates.io/crates/{name}/{version}/download")),
+            "file": self.templates.literal(&file),
+            "sha256": sha256,
+            "checksums": checksums,
+            "into": VENDORED_CRATES,
+            "filed-under": "crates.io",
+        }))))
     }
 
     fn source(&self, at: usize, source: &Data, bundle: Option<&Self>) -> Result<Value> {
@@ -129,7 +152,9 @@ impl Translator<'_> {
         let mut patches = Vec::new();
         for list in ["patches", "postinstallpatches"] {
             for patch in self.given.list(list)? {
-                let at = self.given.list("sources")?.len() + patches.len();
+                let at = self.given.list("sources")?.len()
+                    + self.given.list("crates")?.len()
+                    + patches.len();
                 patches.push(self.patch(list, at, patch, bundle)?);
             }
         }

@@ -4,10 +4,12 @@
 mod build;
 mod constants;
 mod convert;
+mod defaults;
 mod dependencies;
 mod files;
 mod module;
 mod parameters;
+mod parts;
 mod templates;
 mod translate;
 

@@ -7,6 +7,7 @@ use super::translate::{Translator, tidy};
 use crate::environment::expandable;
 use crate::error::Result;
 use crate::recipe::python::Data;
+use crate::spec::Name;
 
 /// The parameters that `module help` shows, each under its heading.
 const HELP: [(&str, &str); 9] = [
@@ -22,7 +23,7 @@ const HELP: [(&str, &str); 9] = [
 ];
 
 impl Translator<'_> {
-    pub fn module(&self) -> Result<Value> {
+    pub fn module(&self, extensions: &[Value]) -> Result<Value> {
         let (given, templates) = (self.given, &self.templates);
         let late = |name: &str| Ok(given.text(name)?.map(|text| templates.late(text)));
         let (mut env, mut expanded) = (Map::new(), Map::new());
@@ -36,6 +37,13 @@ impl Translator<'_> {
                 && expandable(&text).len() > 1;
             let table = if is_expanded { &mut expanded } else { &mut env };
             table.insert(templates.plain(&name.to_string()), templates.late(&text).into());
+        }
+        let mut whatis: Vec<String> =
+            given.texts("whatis")?.iter().map(|line| templates.prose(line)).collect();
+        let listed: Vec<String> = extensions.iter().map(|tree| self.listing(tree)).collect();
+        if let (Ok(name), false) = (given.required("name")?.parse::<Name>(), listed.is_empty()) {
+            env.insert(format!("EBEXTSLIST{}", name.in_variable()), listed.join(",").into());
+            whatis.push(format!("Extensions: {}", listed.join(", ")));
         }
         let alias = |(name, command): &(Data, Data)| {
             (templates.plain(&name.to_string()), json!(templates.late(&command.to_string())))
@@ -52,7 +60,7 @@ impl Translator<'_> {
             "root-of": given.text("altroot")?.map(|name| templates.early(name)),
             "version-of": given.text("altversion")?.map(|name| templates.early(name)),
             "help": help.join("\n\n"),
-            "whatis": given.texts("whatis")?.iter().map(|line| templates.prose(line)).collect::<Vec<_>>(),
+            "whatis": whatis,
             "load-message": late("modloadmsg")?,
             "unload-message": late("modunloadmsg")?,
             "lua-footer": late("modluafooter")?,
@@ -62,6 +70,18 @@ impl Translator<'_> {
             "search-paths": self.search_paths()?,
             "aliases": given.dict("modaliases")?.iter().map(alias).collect::<Map<_, _>>(),
         })))
+    }
+
+    /// `NAME-VERSION`, with a Python package's name as pip prints it.
+    fn listing(&self, extension: &Value) -> String {
+        let text = |key: &str| extension[key].as_str();
+        let name = text("known-as").or(text("name")).unwrap_or_default();
+        let name = if self.given.is_python() {
+            name.to_lowercase().replace('_', "-")
+        } else {
+            name.into()
+        };
+        format!("{name}-{}", text("version").unwrap_or_default())
     }
 
     pub fn search_paths(&self) -> Result<Map<String, Value>> {

@@ -13,7 +13,7 @@ use crate::recipe::{Origin, Tweak};
 /// Parameters that become keys of the recipe. The rest are the block's options.
 const TRANSLATED: &str = "allow_system_deps altroot altversion amdgcn_capabilities \
     bitbucket_account build_info_msg builddependencies buildininstalldir checksums citing \
-    components cuda_compute_capabilities default_component_specs default_easyblock dependencies \
+    components crates cuda_compute_capabilities default_component_specs default_easyblock dependencies \
     deprecated description docpaths docurls download_instructions easyblock enhance_sanity_check \
     examples fix_bash_shebang_for fix_perl_shebang_for fix_python_shebang_for github_account hidden \
     hiddendependencies homepage maxparallel modaliases modextrapaths modextravars modloadmsg \
@@ -24,10 +24,10 @@ const TRANSLATED: &str = "allow_system_deps altroot altversion amdgcn_capabiliti
     toolchainopts unpack_options unwanted_env_vars upstream_contacts usage version versionprefix \
     versionsuffix whatis";
 
-/// These keep records, or relax checks that rbuild does not make.
+/// These keep records, relax checks that rbuild does not make, or serve settings that it lacks.
 const WITHOUT_EFFECT: &str = "allow_append_abs_path allow_prepend_abs_path bin_lib_subdirs block \
     buildstats check_readelf_rpath cleanupoldbuild cuda_sanity_ignore_files easybuild_version \
-    module_depends_on multi_deps_load_default skip_mod_files_sanity_check";
+    module_depends_on multi_deps_load_default patch_ctypes_ld_library_path skip_mod_files_sanity_check";
 
 /// EasyBuild's other parameters for every block. Each that is on stops a build.
 const UNSUPPORTED: &str = "accept_eula banned_linked_shared_libs data_sources dontcreateinstalldir \
@@ -57,10 +57,6 @@ const SPELLINGS: &str = "build_deps builddependencies build_in_install_dir build
     test_opts testopts toolchain_opts toolchainopts unpack_opts unpack_options \
     version_prefix versionprefix version_suffix versionsuffix";
 
-/// What a component does not take over from its bundle.
-const NOT_INHERITED: &str = "checksums components easyblock exts_list modextrapaths modextravars \
-    patches postinstallpatches runtest sanity_check_commands sanity_check_paths source_urls sources";
-
 #[derive(Clone)]
 pub struct Parameters<'a> {
     pub origin: &'a Origin,
@@ -68,7 +64,7 @@ pub struct Parameters<'a> {
     all: IndexMap<String, Variable>,
 }
 
-fn lists(words: &str, name: &str) -> bool {
+pub fn lists(words: &str, name: &str) -> bool {
     words.split(' ').any(|word| word == name)
 }
 
@@ -99,19 +95,31 @@ impl<'a> Parameters<'a> {
         {
             checksums.clear();
         }
-        Ok(Self { origin, document, all })
+        Ok(Self { origin, document, all }.with_defaults_of_block())
     }
 
-    /// Those of one component, which `layers` of dicts set on top of what it inherits.
-    pub fn of_component(&self, layers: &[&Data]) -> Self {
-        let mut own = self.clone();
-        own.all.retain(|name, _| !lists(NOT_INHERITED, name));
-        let span = self.span("components").unwrap_or_default();
+    /// Those of one entry of `list`, which `layers` of dicts set on top of what it inherits.
+    pub fn of_part(&self, list: &str, inherits: impl Fn(&str) -> bool, layers: &[&Data]) -> Self {
+        let inherited = self.all.iter().filter(|(name, _)| inherits(name));
+        // Marked as read, so that one which the part's block does not know is passed over.
+        let all =
+            inherited.map(|(name, own)| (name.clone(), Variable { is_read: true, ..own.clone() }));
+        let mut own = Self { all: all.collect(), ..*self };
+        let span = self.span(list).unwrap_or_default();
         for (name, value) in layers.iter().flat_map(|layer| layer.entries().unwrap_or_default()) {
             let variable = Variable { value: value.clone(), span: span.clone(), is_read: false };
             own.all.insert(usual_name(&name.to_string()).into(), variable);
         }
         own
+    }
+
+    pub fn set_default(&mut self, name: &str, value: Data) {
+        let variable = Variable { value, span: 0..0, is_read: false };
+        self.all.entry(name.into()).or_insert(variable);
+    }
+
+    pub fn take(&mut self, name: &str) -> Option<Data> {
+        self.all.shift_remove(name).map(|variable| variable.value)
     }
 
     /// `None` for one that is absent or `None`.
@@ -206,6 +214,7 @@ impl<'a> Parameters<'a> {
         let has_extensions = self.is_on("exts_list");
         let counts = move |name: &str, Variable { value, is_read, .. }: &Variable| match name {
             _ if lists(TRANSLATED, name) || lists(WITHOUT_EFFECT, name) => self.is_for_block(name),
+            "exts_filter" => true,
             _ if lists(UNSUPPORTED, name) => value.is_true(),
             _ if name.starts_with("exts_") => has_extensions,
             "cleanupoldinstall" | "include_modpath_extensions" => !value.is_true(),

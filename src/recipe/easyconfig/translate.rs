@@ -12,14 +12,11 @@ use crate::error::{Result, nearest};
 use crate::recipe::python::Data;
 use crate::spec::{EASYBUILD, specific_block};
 
-const SPECIFIC_BLOCKS: &str = include_str!("specific-blocks.txt");
-const MAX_COMPONENTS: usize = 1000;
-
-/// One package or component under translation.
+/// One package, component or extension under translation.
 pub struct Translator<'a> {
     pub given: &'a Parameters<'a>,
     pub templates: Templates,
-    easyblocks: &'a Registry,
+    pub easyblocks: &'a Registry,
     unsupported: RefCell<Vec<String>>,
 }
 
@@ -28,7 +25,7 @@ pub fn recipe(given: &Parameters, easyblocks: &Registry, output: Output) -> Resu
     let listed = dependencies::Listed::read(given)?;
     let versions = listed.versions();
     let templates = Templates::new(given, &versions, output);
-    let mut own = Translator { given, templates, easyblocks, unsupported: RefCell::default() };
+    let mut own = Translator::new(given, templates, easyblocks);
     let text = |name: &str| Ok(given.text(name)?.unwrap_or_default());
     let suffix = text("versionsuffix")?;
     let (rendered_suffix, plain_suffix) =
@@ -43,6 +40,11 @@ pub fn recipe(given: &Parameters, easyblocks: &Registry, output: Output) -> Resu
     let deprecation =
         given.text("deprecated")?.map(|why| format!("this easyconfig is deprecated: {why}"));
     notes.extend(deprecation.as_deref());
+    let extensions = own.extensions(&versions, output)?;
+    let mut options = own.options(&easyblock, name);
+    options.retain(|key, _| {
+        extensions.is_empty() || !key.starts_with("exts_") || key == "exts_filter"
+    });
     let tree = json!({
         "name": name,
         "version": own.templates.plain(version),
@@ -63,11 +65,12 @@ pub fn recipe(given: &Parameters, easyblocks: &Registry, output: Output) -> Resu
         "patches": own.patches(None)?,
         "dependencies": own.dependencies("dependencies", &listed.run)?,
         "build-dependencies": own.dependencies("builddependencies", &listed.build)?,
-        "options": own.options(&easyblock, name),
+        "options": options,
         "build": own.build()?,
         "sanity": own.sanity()?,
-        "module": own.module()?,
+        "module": own.module(&extensions)?,
         "components": own.components(&versions, output)?,
+        "extensions": extensions,
     });
     if listed.is_iterated {
         own.lacks("a list of `builddependencies` for each round");
@@ -75,7 +78,7 @@ pub fn recipe(given: &Parameters, easyblocks: &Registry, output: Output) -> Resu
     own.finish(tree)
 }
 
-fn block(given: &Parameters, name: Option<&str>) -> Result<String> {
+pub fn block(given: &Parameters, name: Option<&str>) -> Result<String> {
     let Some(name) = name else { return Ok(EASYBUILD.into()) };
     let name: crate::spec::Name =
         name.parse().map_err(|problem| given.fault("easyblock", problem))?;
@@ -93,12 +96,16 @@ pub fn tidy(mut table: Value) -> Value {
     table
 }
 
-impl Translator<'_> {
+impl<'a> Translator<'a> {
+    pub fn new(given: &'a Parameters<'a>, templates: Templates, easyblocks: &'a Registry) -> Self {
+        Self { given, templates, easyblocks, unsupported: RefCell::default() }
+    }
+
     pub fn lacks(&self, what: impl Into<String>) {
         self.unsupported.borrow_mut().push(what.into());
     }
 
-    fn finish(self, mut tree: Value) -> Result<Value> {
+    pub fn finish(self, mut tree: Value) -> Result<Value> {
         if self.templates.expanded.get() > MAX_EXPANSION {
             return Err(self
                 .given
@@ -117,7 +124,7 @@ impl Translator<'_> {
     }
 
     /// The parameters that are left for the block, whether or not rbuild has it.
-    fn options(&self, easyblock: &str, name: &str) -> Map<String, Value> {
+    pub fn options(&self, easyblock: &str, name: &str) -> Map<String, Value> {
         let named = if easyblock == EASYBUILD {
             format!("{EASYBUILD}.{}", specific_block(name))
         } else {
@@ -167,90 +174,5 @@ impl Translator<'_> {
                 given.map(|(key, value)| (key.to_string(), self.data(value, text))).collect()
             }
         }
-    }
-
-    fn components(&self, versions: &[(&str, &str)], output: Output) -> Result<Vec<Value>> {
-        let (bundle, none) = (self.given, Data::Dict(Vec::new()));
-        let listed = bundle.usual_list("components")?;
-        if listed.len() > MAX_COMPONENTS {
-            return Err(
-                bundle.fault("components", format!("the limit is {MAX_COMPONENTS} components"))
-            );
-        }
-        if !listed.is_empty() && bundle.list("checksums")?.iter().any(|sum| sum.entries().is_none())
-        {
-            self.lacks("`checksums` without file names beside `components`");
-        }
-        let component = |entry: &Data| {
-            let (name, version, own) = match entry.items() {
-                Some([name @ Data::Text(_), version @ Data::Text(_), own @ ..])
-                    if own.len() < 2 =>
-                {
-                    (name, version, own.first())
-                }
-                _ => {
-                    return Err(bundle.expected(
-                        "components",
-                        "a name, a version and a dict",
-                        entry,
-                    ));
-                }
-            };
-            let plain = |written: &Data| Data::Text(self.templates.plain(&written.to_string()));
-            let identity =
-                Data::Dict(vec![("name".into(), plain(name)), ("version".into(), plain(version))]);
-            let (defaults, own) =
-                (bundle.get("default_component_specs").unwrap_or(&none), own.unwrap_or(&none));
-            let given = &bundle.of_component(&[&identity, defaults, own]);
-            let templates = Templates::new(given, versions, output);
-            let part = Translator {
-                given,
-                templates,
-                easyblocks: self.easyblocks,
-                unsupported: RefCell::default(),
-            };
-            part.templates.expanded.set(self.templates.expanded.get());
-            let tree = part.component(self, own.get("easyblock").and_then(Data::text));
-            self.templates.expanded.set(part.templates.expanded.get());
-            part.finish(tree?)
-        };
-        listed.iter().map(component).collect()
-    }
-
-    fn component(&self, bundle: &Self, easyblock: Option<&str>) -> Result<Value> {
-        let (name, version) = (self.given.required("name")?, self.given.required("version")?);
-        // A block for this very package goes before the bundle's default.
-        let specific = specific_block(name);
-        let has_specific = SPECIFIC_BLOCKS
-            .lines()
-            .skip(1)
-            .flat_map(|line| line.split(' '))
-            .any(|known| known == &specific[3..]);
-        let default = bundle.given.text("default_easyblock")?.filter(|_| !has_specific);
-        let easyblock = block(self.given, easyblock.or(default))?;
-        let is_checked = bundle.given.is_on("sanity_check_all_components")
-            || bundle.given.texts("sanity_check_components")?.contains(&name);
-        let tidy_name =
-            name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.+".contains(c), "_");
-        let tree = json!({
-            "name": tidy_name,
-            "version": version,
-            "easyblock": easyblock,
-            "unsupported": [],
-            "variables": {},
-            "sources": self.sources(Some(bundle))?,
-            "patches": self.patches(Some(bundle))?,
-            "options": self.options(&easyblock, name),
-            "build": self.component_build(is_checked)?,
-            "sanity": if is_checked { self.sanity()? } else { json!({}) },
-            "module": tidy(json!({ "search-paths": self.search_paths()? })),
-        });
-        if tidy_name != name {
-            self.templates
-                .variables
-                .borrow_mut()
-                .extend([("name".into(), name.into()), ("namelower".into(), name.to_lowercase())]);
-        }
-        Ok(tree)
     }
 }

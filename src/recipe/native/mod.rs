@@ -247,15 +247,15 @@ impl Loader<'_> {
                 let problem = "a download needs its `sha256`; take it from the project's release notes, or from --inject-checksums";
                 return refuse(&["sources", &at.to_string()], problem.into());
             }
-        } else if let Some(at) = spec
-            .components
-            .iter()
-            .position(|part| !part.follows_easybuild() || !part.components.is_empty())
-        {
-            return refuse(
-                &["components", &at.to_string()],
-                "a component needs an `eb.` block, and has no components".into(),
-            );
+        }
+        for (key, parts) in [("components", &spec.components), ("extensions", &spec.extensions)] {
+            let is_unfit = |part: &Spec| !part.follows_easybuild() || part.parts().count() > 1;
+            if let Some(at) = parts.iter().position(is_unfit) {
+                let problem = format!(
+                    "each of the {key} needs an `eb.` block, and has no components or extensions"
+                );
+                return refuse(&[key, &at.to_string()], problem);
+            }
         }
         Ok(Spec { overrides: self.overrides.clone(), ..spec })
     }
@@ -265,7 +265,8 @@ impl Loader<'_> {
 fn easybuild_key(spec: &Spec) -> Option<&'static [&'static str]> {
     let extracts =
         |source: &Source| matches!(source, Source::Archive(file) if file.extract.is_some());
-    let keys: [(&[&str], bool); 5] = [
+    let keys: [(&[&str], bool); 6] = [
+        (&["extensions"], !spec.extensions.is_empty()),
         (&["components"], !spec.components.is_empty()),
         (&["build", "toolchain-options"], !spec.build.toolchain_options.is_empty()),
         (&["build", "unpack-options"], spec.build.unpack_options.is_some()),

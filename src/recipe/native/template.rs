@@ -11,6 +11,9 @@ use crate::document::{Document, KeyPath};
 use crate::error::{Error, Result};
 use crate::spec::late;
 
+/// The lists whose entries are recipes of their own.
+const PARTS: [&str; 2] = ["components", "extensions"];
+
 /// For all the templates of one recipe together.
 const MAX_EXPANSION: usize = 1 << 20;
 const MAX_RANGE: usize = 1000;
@@ -130,17 +133,17 @@ impl<'a> Renderer<'a> {
             // The values of variables are used as they stand.
             Value::Object(_)
                 if matches!(&path[..], [last] | [_, _, last] if last == "variables")
-                    && (path.len() == 1 || path[0] == "components") =>
+                    && (path.len() == 1 || PARTS.contains(&&*path[0])) =>
             {
                 return Ok(());
             }
             Value::Object(map) => map.iter_mut().map(|(key, item)| (key.clone(), item)).collect(),
             _ => return Ok(()),
         };
-        let holds_components = *path == ["components"];
+        let holds_parts = PARTS.iter().any(|key| *path == [*key]);
         for (key, child) in children {
             path.push(key);
-            if holds_components {
+            if holds_parts {
                 let mut own = Self { budget: self.budget, ..Self::new(self.document, child, "") };
                 own.render(child, path)?;
                 self.budget = own.budget;

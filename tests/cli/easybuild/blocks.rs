@@ -89,6 +89,13 @@ fn twenty_real_easyconfigs_install_what_easybuild_installs() {
     compare_real_builds(20);
 }
 
+/// EasyBuild keeps some `-W` flags in a set, so their order changes from run to run.
+fn with_warnings_sorted(flags: &str) -> String {
+    let mut words: Vec<&str> = flags.split(' ').collect();
+    words.sort_by_key(|&word| word.strip_prefix("-W"));
+    words.join(" ")
+}
+
 #[test]
 fn toolchains_set_the_variables_that_easybuild_sets() {
     let site = Site::new();
@@ -153,7 +160,7 @@ fn toolchains_set_the_variables_that_easybuild_sets() {
             all.split('\0')
                 .filter_map(|entry| entry.split_once('='))
                 .filter(|(name, _)| is_compared(name))
-                .map(|(name, value)| (name.into(), value.into()))
+                .map(|(name, value)| (name.into(), with_warnings_sorted(value)))
                 .collect()
         };
         let ours = sourced(site.rbuild(&format!("{file}.eb --dump-env-script")).ok());

@@ -1,0 +1,210 @@
+//! The extensions step: as many at once as their order and the free job slots allow.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+use std::thread;
+
+use super::hooks::Moment;
+use super::log::Log;
+use super::ordering::{Mentions, Order};
+use super::sources::innermost;
+use super::state::State;
+use super::steps::Steps;
+use crate::error::{Error, OnPath, Result};
+use crate::plan::{Instructions, Stage, Step, extension_folder, extension_inputs};
+use crate::recipe::Recipe;
+use crate::spec::Spec;
+use crate::{files, process};
+
+/// One that is unpacked and patched.
+struct Extension<'a> {
+    input: String,
+    folder: PathBuf,
+    stage: Stage<'a>,
+}
+
+fn label(spec: &Spec) -> String {
+    format!("{} {}", spec.true_name(), spec.version)
+}
+
+impl Extension<'_> {
+    fn mentions(&self) -> Mentions {
+        let Stage { spec, block, context, .. } = &self.stage;
+        let patterns = block.metadata_files(context).iter().filter(|_| !spec.sources.is_empty());
+        let found = patterns.flat_map(|pattern| {
+            files::matches(Path::new(&context.source_dir), pattern).unwrap_or_default()
+        });
+        let texts: Vec<Vec<u8>> = found.filter_map(|file| fs::read(file).ok()).collect();
+        let own = serde_json::json!([spec.options, spec.build.post_install]);
+        let text = format!("{own} {}", String::from_utf8_lossy(&texts.join(&b' ')));
+        Mentions::new(spec.true_name(), (!texts.is_empty()).then_some(&text))
+    }
+}
+
+impl<'a> Steps<'a> {
+    pub(super) fn install_extensions(&mut self, recipe: &Recipe) -> Result<()> {
+        let spec = self.instructions.spec;
+        self.enter(Step::Extensions)?;
+        self.call_hooks(Moment::Before, Step::Extensions)?;
+        self.state.extension_folders.drain(..).try_for_each(|folder| files::remove(&folder))?;
+        let mut missing = Vec::new();
+        for (input, part) in extension_inputs(spec).into_iter().zip(&spec.extensions) {
+            if !self.installed.contains(&input) {
+                let folder = self.unused_folder(part)?;
+                missing.push(Extension {
+                    stage: self.lay_out(part, &folder, recipe)?,
+                    input,
+                    folder,
+                });
+            }
+        }
+        self.install_all(&missing, recipe)?;
+        self.call_hooks(Moment::After, Step::Extensions)
+    }
+
+    fn unused_folder(&mut self, part: &Spec) -> Result<PathBuf> {
+        let mut folder =
+            Path::new(&self.instructions.context.build_dir).join(extension_folder(part));
+        while files::is_present(&folder) {
+            folder.as_mut_os_string().push("_");
+        }
+        self.state.extension_folders.push(folder.clone());
+        self.state.save(&self.instructions.folder).map(|()| folder)
+    }
+
+    /// One without a source works where the package was built.
+    fn lay_out(&self, part: &'a Spec, folder: &Path, recipe: &Recipe) -> Result<Stage<'a>> {
+        let instructions = self.instructions;
+        let lay_out = || {
+            process::check_signal()?;
+            files::remove(folder).and_then(|()| files::create_folder(folder))?;
+            let block = instructions.stage(part, 0, &instructions.expected_sources(part))?.block;
+            for (source, fetched) in part.sources.iter().zip(self.fetched_for(part)) {
+                self.log.note(&format!("$ unpack {}", fetched.path.display()))?;
+                self.unpack_one(&*block, source, fetched, folder)?;
+            }
+            let built_in = self.state.unpacked.as_ref().filter(|_| part.sources.is_empty());
+            let top = built_in.map_or_else(|| innermost(folder), |package| package.start.clone());
+            let stage = instructions.stage(part, 0, &self.survey(part, top.clone(), true))?;
+            self.apply_patches(&stage, false, &top, recipe).map(|()| stage)
+        };
+        lay_out().map_err(|error: Error| error.about(format!("cannot prepare {}", label(part))))
+    }
+
+    fn install_all(&mut self, all: &[Extension<'a>], recipe: &Recipe) -> Result<()> {
+        let Instructions { spec, context, .. } = self.instructions;
+        let bare = Spec { extensions: Vec::new(), ..(*spec).clone() };
+        let most = spec.build.max_parallel.map_or(usize::MAX, |most| most.get() as usize);
+        let mut order = Order::new(&all.iter().map(Extension::mentions).collect::<Vec<_>>());
+        let (sender, finished) = mpsc::channel();
+        // The package's own slot serves the first.
+        let mut slots = Vec::new();
+        thread::scope(|scope| {
+            loop {
+                while let Some(at) = order.next().filter(|_| order.running() < most) {
+                    if slots.len() < order.running() {
+                        let Some(slot) =
+                            Some(self.run.jobserver.take_free(1)).filter(|slot| slot.count() == 1)
+                        else {
+                            break;
+                        };
+                        slots.push(slot);
+                    }
+                    let (mut own, sender) =
+                        (self.for_extension(at, &all[at].stage)?, sender.clone());
+                    // The module's search paths grow with each extension.
+                    own.environment.apply(
+                        &self
+                            .instructions
+                            .module_edits(&bare, Path::new(&context.staged_prefix()))?,
+                    );
+                    let progress = format!(
+                        "{}, {} of {} done",
+                        label(all[at].stage.spec),
+                        self.installed.len(),
+                        spec.extensions.len()
+                    );
+                    self.run.observer.activity(self.index, &format!("extension {progress}"));
+                    order.start(at);
+                    scope.spawn(move || {
+                        let attempt = std::panic::AssertUnwindSafe(|| {
+                            own.install_extension(&all[at].stage, recipe)
+                        });
+                        let result = std::panic::catch_unwind(attempt)
+                            .unwrap_or_else(|_| Err(Error::failure("its easyblock panicked")));
+                        let _ = sender.send((at, own, result));
+                    });
+                }
+                if order.running() == 0 {
+                    return Ok(());
+                }
+                slots.truncate(order.running() - 1);
+                let Ok((at, own, result)) = finished.recv_timeout(process::POLL) else { continue };
+                let Extension { input, folder, stage } = &all[at];
+                self.take_log_of(&own)?;
+                match result {
+                    Ok(()) => {
+                        order.finish(at);
+                        self.installed.insert(input.clone());
+                        self.state.extension_folders.retain(|other| other != folder);
+                        self.state.tests_failed |= own.state.tests_failed;
+                    }
+                    Err(_) if order.fail(at) && process::caught_signal().is_none() => {
+                        self.notify(&format!(
+                            "{} failed beside other extensions, and is tried again alone",
+                            label(stage.spec)
+                        ))?;
+                        self.lay_out(stage.spec, folder, recipe)?;
+                    }
+                    Err(error) => {
+                        let kept = |name: &String| {
+                            self.run.plan.settings.keep_env.iter().any(|kept| **kept == **name)
+                        };
+                        self.state.environment =
+                            own.environment.0.into_iter().filter(|(name, _)| !kept(name)).collect();
+                        self.state.folder = own.state.folder;
+                        return Err(error);
+                    }
+                }
+            }
+        })
+    }
+
+    /// With a log of its own, so that the output of two does not mix.
+    fn for_extension(&self, at: usize, stage: &Stage) -> Result<Self> {
+        let log = self.instructions.folder.join(format!("extension-{at}.log"));
+        files::remove(&log)?;
+        Ok(Self {
+            environment: self.environment.clone(),
+            pass: format!(" of {}", label(stage.spec)),
+            max_jobs: stage.spec.build.max_parallel.map_or(usize::MAX, |most| most.get() as usize),
+            installed: Default::default(),
+            log: Log::create(log)?,
+            state: State { step: Step::Extensions.to_string(), ..State::default() },
+            times: Vec::new(),
+            ..*self
+        })
+    }
+
+    fn take_log_of(&self, other: &Self) -> Result<()> {
+        let path = &other.log.path;
+        let copied =
+            File::open(path).and_then(|mut file| std::io::copy(&mut file, &mut &self.log.file));
+        copied.on("write", &self.log.path).and_then(|_| files::remove(path))
+    }
+
+    fn install_extension(&mut self, stage: &Stage, recipe: &Recipe) -> Result<()> {
+        self.log.note(&format!("== extension {}", label(stage.spec)))?;
+        self.add_environment_of(stage)?;
+        self.go_to_start(stage)?;
+        for (step, actions) in
+            stage.steps()?.into_iter().chain([(Step::Install, stage.post_install())])
+        {
+            if step != Step::Test || !self.run.options.skip_tests {
+                self.perform_step(step, &actions, 0)?;
+            }
+        }
+        self.apply_patches(stage, true, Path::new(&stage.context.staged_prefix()), recipe)
+    }
+}

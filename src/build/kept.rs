@@ -1,0 +1,120 @@
+//! A copy of an install that lacks only extensions, so that a later run adds just those.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::steps::Steps;
+use crate::error::Result;
+use crate::fetch::Fetched;
+use crate::files;
+use crate::plan::{Instructions, Step, extension_inputs, is_extension_input};
+use crate::spec::Spec;
+use crate::tree::{Inputs, RECORDS, Transaction};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Kept {
+    /// Those of the package, and of the extensions that the copy has.
+    inputs: Inputs,
+    /// The sums of their sources.
+    sources: Vec<String>,
+    /// The extension that failed, which may have left files.
+    failed: Option<String>,
+    /// Whether the package's `post-install` has been through it.
+    is_finished: bool,
+}
+
+impl Kept {
+    /// Why more extensions cannot make of it what a whole build of `spec` would give.
+    pub fn obstacle(&self, spec: &Spec, inputs: &Inputs, sources: &[Fetched]) -> Option<String> {
+        let mut changed = (self.inputs.0.keys())
+            .chain(inputs.0.keys().filter(|name| !is_extension_input(name)))
+            .filter(|name| self.inputs.0.get(*name) != inputs.0.get(*name));
+        let is_fetched = |sum: &String| sources.iter().any(|source| source.sha256 == *sum);
+        let is_listed = |name: &String| spec.extensions.iter().any(|part| part.true_name() == name);
+        let has_ending = !spec.build.post_install.is_empty()
+            || spec.patches.iter().any(|patch| patch.after_install);
+        let others = [
+            (spec.extensions.is_empty(), "it has no extensions"),
+            (spec.build.in_prefix == Some(true), "it is built in its prefix"),
+            (!self.sources.iter().all(is_fetched), "a source has changed"),
+            (!self.failed.iter().all(is_listed), "an extension that failed is no longer listed"),
+            (self.is_finished && has_ending, "its post-install step has to see all extensions"),
+        ];
+        let other = others.into_iter().find_map(|(holds, reason)| holds.then(|| reason.into()));
+        changed.next().map(|name| format!("this input has changed: {name}")).or(other)
+    }
+}
+
+impl Steps<'_> {
+    fn kept_copy(&self) -> PathBuf {
+        self.instructions.folder.join("kept")
+    }
+
+    fn keep(&mut self, files_at: &Path, kept: Kept) -> Result<()> {
+        self.state.kept = None;
+        self.state.save(&self.instructions.folder)?;
+        files::remove(&self.kept_copy())?;
+        files::copy(files_at, &self.kept_copy())?;
+        files::remove(&self.kept_copy().join(RECORDS))?;
+        self.state.kept = Some(kept);
+        Ok(())
+    }
+
+    /// For `--skip`.
+    pub(super) fn keep_old_install(&mut self) -> Result<()> {
+        let Instructions { spec, module, prefix, .. } = self.instructions;
+        let Some(receipt) = self.run.plan.tree.receipt(module)? else { return Ok(()) };
+        let sources = receipt.sources.into_iter().map(|source| source.sha256).collect();
+        let kept = Kept { inputs: receipt.inputs, sources, failed: None, is_finished: true };
+        let mut missing = (extension_inputs(spec).into_iter().zip(&spec.extensions))
+            .filter(|(name, _)| !kept.inputs.0.contains_key(name));
+        let needs_build = missing.find(|(_, part)| part.sources.is_empty());
+        let obstacle = kept
+            .obstacle(spec, &self.run.plan.items[self.index].inputs, self.sources)
+            .or(needs_build.map(|(name, _)| format!("the {name} has no source of its own")));
+        match obstacle {
+            Some(reason) => self.notify(&format!("--skip builds all of it, because {reason}")),
+            None => self.keep(prefix, kept),
+        }
+    }
+
+    /// After a failure among the extensions, or of the checks.
+    pub(super) fn keep_extensions(&mut self) -> Result<()> {
+        let Instructions { spec, context, prefix, .. } = self.instructions;
+        let is_finished = self.state.step == Step::Check.to_string();
+        if spec.extensions.is_empty()
+            || !(is_finished || self.state.step == Step::Extensions.to_string())
+        {
+            return Ok(());
+        }
+        let mut inputs = self.run.plan.items[self.index].inputs.clone();
+        inputs.0.retain(|name, _| !is_extension_input(name) || self.installed.contains(name));
+        let (done, missing): (Vec<_>, Vec<_>) =
+            (extension_inputs(spec).into_iter().zip(&spec.extensions))
+                .partition(|(name, _)| self.installed.contains(name));
+        let parts = spec.base_parts().chain(done.into_iter().map(|(_, part)| part));
+        let sources =
+            parts.flat_map(|part| self.fetched_for(part)).map(|source| source.sha256.clone());
+        let failed = missing.first().map(|(_, part)| part.true_name().into());
+        let kept = Kept { inputs, sources: sources.collect(), failed, is_finished };
+        // The last checks run after the files have moved to the prefix.
+        let staged = PathBuf::from(context.staged_prefix());
+        self.keep(if staged.is_dir() { &staged } else { prefix }, kept)
+    }
+
+    pub(super) fn restore_kept(&mut self, transaction: &mut Transaction) -> Result<()> {
+        let context = &self.instructions.context;
+        if context.destdir.is_empty() {
+            transaction.vacate()?;
+        }
+        let staged = PathBuf::from(context.staged_prefix());
+        self.run.plan.tree.sharing.create_folder(&staged)?;
+        let Some(kept) = &self.state.kept else { return Ok(()) };
+        files::copy(&self.kept_copy(), &staged)?;
+        self.installed =
+            kept.inputs.0.keys().filter(|name| is_extension_input(name)).cloned().collect();
+        let (there, all) = (self.installed.len(), self.instructions.spec.extensions.len());
+        self.notify(&format!("{there} of its {all} extensions are kept"))
+    }
+}
