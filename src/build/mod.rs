@@ -20,9 +20,8 @@ mod steps;
 mod surroundings;
 mod unpack;
 
-use std::sync::Mutex;
-use std::sync::OnceLock;
 use std::sync::mpsc::{self, Sender};
+use std::sync::{Mutex, Once, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -257,8 +256,17 @@ impl Run<'_> {
                 return Ok(Vec::new());
             }
             let sources = spec.parts().flat_map(|part| &part.sources);
+            // They come in hundreds.
+            let said = Once::new();
+            let on_crate = |_: &str| said.call_once(|| on_download("crates"));
             let fetched: Vec<Fetched> = sources
-                .map(|source| fetch::fetch(&locator, source, &on_download))
+                .map(|source| {
+                    fetch::fetch(
+                        &locator,
+                        source,
+                        if source.is_vendored_crate() { &on_crate } else { &on_download },
+                    )
+                })
                 .collect::<Result<_>>()?;
             for patch in
                 spec.parts().flat_map(|part| &part.patches).filter(|_| spec.follows_easybuild())

@@ -32,9 +32,12 @@ impl<'a> Locator<'a> {
         let names = || {
             archive.filed_under.as_deref().into_iter().chain(self.spec.names().map(|name| &**name))
         };
+        let for_extensions = (!self.spec.extensions.is_empty())
+            .then(|| by_letter(&self.spec.name).join("extensions"));
         let under = |top: &PathBuf| {
             names()
                 .flat_map(|name| [top.join(by_letter(name)), top.join(name)])
+                .chain(for_extensions.iter().map(|folder| top.join(folder)))
                 .chain([top.clone()])
                 .collect::<Vec<_>>()
         };
@@ -54,6 +57,15 @@ impl<'a> Locator<'a> {
     pub fn cached(&self, file: &str) -> PathBuf {
         let base = self.spec.provides.iter().find(|name| self.spec.name.starts_with(&***name));
         self.settings.source_cache.join(by_letter(base.unwrap_or(&self.spec.name))).join(file)
+    }
+
+    /// The same, but a file of another package goes to that one's folder, where all can find it.
+    pub fn place_for(&self, archive: &Archive) -> PathBuf {
+        let (name, top) = (archive.local_name(), &self.settings.source_cache);
+        archive
+            .filed_under
+            .as_ref()
+            .map_or_else(|| self.cached(name), |other| top.join(by_letter(other)).join(name))
     }
 
     pub fn absent(&self, archive: &Archive) -> Error {

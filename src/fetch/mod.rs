@@ -104,7 +104,7 @@ pub fn fetch_file(
         });
     }
 
-    let target = locator.cached(name);
+    let target = locator.place_for(archive);
     on_download(name);
     let mut faults = Vec::new();
     for (url, checkout) in &places {

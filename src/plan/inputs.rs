@@ -56,15 +56,16 @@ fn goes_by_name(spec: &Spec, archive: &Archive) -> bool {
 
 fn has_other_source(plan: &Plan, spec: &Spec, recipe: &Recipe, receipt: &Receipt) -> bool {
     let locator = Locator::new(plan.settings, spec, &recipe.origin);
-    spec.parts().flat_map(|part| &part.sources).zip(&receipt.sources).any(|(source, used)| {
-        match source {
-            Source::Archive(archive) if goes_by_name(spec, archive) => locator
-                .unchecked_file(archive)
-                .and_then(|path| files::sha256_of_file(&path))
-                .is_ok_and(|sum| sum != used.sha256),
-            _ => false,
-        }
-    })
+    let is_other = |archive: &Archive| {
+        let mut used = receipt
+            .sources
+            .iter()
+            .filter(|used| archive.local_name().rsplit('/').next() == Some(&used.file));
+        let now = || locator.unchecked_file(archive).and_then(|path| files::sha256_of_file(&path));
+        used.next().is_some_and(|used| now().is_ok_and(|sum| sum != used.sha256))
+    };
+    let mut sources = spec.parts().flat_map(|part| &part.sources);
+    sources.any(|source| matches!(source, Source::Archive(archive) if goes_by_name(spec, archive) && is_other(archive)))
 }
 
 fn source_identity(locator: &Locator, spec: &Spec, source: &Source) -> Result<Value> {

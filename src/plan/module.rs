@@ -173,6 +173,8 @@ impl Instructions<'_> {
             let block = super::instructions::block(self.plan, part, &self.bindings);
             edits.extend(block.iter().flat_map(|block| block.module(&context)));
         }
+        // No block drops what another adds.
+        edits.sort_by_key(|edit| !matches!(edit, ModuleEdit::Omit { .. }));
         edits
     }
 

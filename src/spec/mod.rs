@@ -173,7 +173,7 @@ impl Spec {
         if self.easyblock != EASYBUILD {
             return self.easyblock.clone();
         }
-        format!("{EASYBUILD}.{}", specific_block(&self.name))
+        format!("{EASYBUILD}.{}", specific_block(self.true_name()))
     }
 
     /// Whether its module is only another name for that of its dependency.
@@ -207,7 +207,13 @@ pub fn follows_easybuild(easyblock: &str) -> bool {
 
 /// What EasyBuild calls the block for one package.
 pub fn specific_block(name: &str) -> String {
-    let spelled = [("_", "_underscore_"), ("-", "_minus_"), ("+", "_plus_"), (".", "_period_")];
+    let spelled = [
+        ("_", "_underscore_"),
+        ("-", "_minus_"),
+        ("+", "_plus_"),
+        (".", "_period_"),
+        (":", "_colon_"),
+    ];
     spelled
         .iter()
         .fold("EB ".to_owned() + name, |text, (c, word)| text.replace(c, word))

@@ -14,16 +14,11 @@ impl Easyblock for PerlModule {
     steps!(configure = configure, build = build, test = test, install = install);
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
-        imports::checks(&self.given, cx, cx.name.clone(), "perldoc -lm %(ext_name)s")
+        checks(&self.given, cx)
     }
 
     fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
-        if cx.is_extension {
-            return Vec::new();
-        }
-        let own = ["", &format!("{SITE}/*-linux*")]
-            .map(|pattern| ModuleEdit::search("PERL5LIB", pattern));
-        [own.into(), search_paths()].concat()
+        module(cx)
     }
 
     fn metadata_files(&self, cx: &Context) -> &[&str] {
@@ -50,6 +45,19 @@ impl Easyblock for PerlBundle {
     }
 }
 
+pub(super) fn checks(given: &Parameters, cx: &Context) -> Vec<Check> {
+    imports::checks(given, cx, cx.name.clone(), "perldoc -lm %(ext_name)s")
+}
+
+pub(super) fn module(cx: &Context) -> Vec<ModuleEdit> {
+    if cx.is_extension {
+        return Vec::new();
+    }
+    let own =
+        ["", &format!("{SITE}/*-linux*")].map(|pattern| ModuleEdit::search("PERL5LIB", pattern));
+    [own.into(), search_paths()].concat()
+}
+
 /// After [`SITE`] come the places of Debian's Perl, and those of Red Hat's.
 fn search_paths() -> Vec<ModuleEdit> {
     let usual = [SITE, "share/perl/[0-9]*", "lib/*-linux-*/perl/[0-9]*", "share/perl5"];
@@ -65,7 +73,12 @@ fn either(with_make: Actions, with_build: Run) -> Actions {
 }
 
 fn configure(given: &Parameters, cx: &Context) -> Actions {
-    let (before, own) = (given.preconfigopts.now(cx), given.configopts.now(cx));
+    configure_with(given, cx, "")
+}
+
+pub(super) fn configure_with(given: &Parameters, cx: &Context, more: &str) -> Actions {
+    let (before, own) =
+        (given.preconfigopts.now(cx), &*command(&[given.configopts.now(cx), more]).to_string());
     let flag = |usual| given.prefix_opt.as_deref().unwrap_or(usual);
     either(
         only(command(&[
@@ -78,12 +91,12 @@ fn configure(given: &Parameters, cx: &Context) -> Actions {
     )
 }
 
-fn build(given: &Parameters, cx: &Context) -> Actions {
+pub(super) fn build(given: &Parameters, cx: &Context) -> Actions {
     let (before, own) = (given.prebuildopts.now(cx), given.buildopts.now(cx));
     either(make::build(given, cx), command(&[before, "perl Build build", own]))
 }
 
-fn test(given: &Parameters, _: &Context) -> Actions {
+pub(super) fn test(given: &Parameters, _: &Context) -> Actions {
     if given.declines_tests() {
         return Ok(Vec::new());
     }
@@ -92,7 +105,7 @@ fn test(given: &Parameters, _: &Context) -> Actions {
     either(only(by("make")), by("perl Build"))
 }
 
-fn install(given: &Parameters, cx: &Context) -> Actions {
+pub(super) fn install(given: &Parameters, cx: &Context) -> Actions {
     let (before, own) = (given.preinstallopts.now(cx), given.installopts.now(cx));
     either(make::install(given, cx), command(&[before, "perl Build install", own]))
 }

@@ -249,12 +249,20 @@ pub(super) fn install_checks(given: &Parameters, cx: &Context) -> Vec<Check> {
     checks
 }
 
-/// Python reads no `.pth` file on `PYTHONPATH`.
 pub(super) fn module(cx: &Context) -> Vec<ModuleEdit> {
+    // Mostly `lib` has only Python's own folder.
+    let mut edits = vec![ModuleEdit::omit("LIBRARY_PATH")];
+    edits.extend(
+        ["lib", "lib64"].map(|folder| {
+            ModuleEdit::search_when("LIBRARY_PATH", folder, &format!("{folder}/lib*"))
+        }),
+    );
+    // Python reads no `.pth` file on `PYTHONPATH`.
     let path_files = format!("{SITE_PACKAGES}/*.pth");
-    Vec::from_iter(
+    edits.extend(
         (!cx.is_extension).then(|| ModuleEdit::search_when("EBPYTHONPREFIXES", "", &path_files)),
-    )
+    );
+    edits
 }
 
 /// Where numpy and its kin look for their libraries.

@@ -23,7 +23,7 @@ type Versions<'a> = [(&'a str, &'a str)];
 
 /// A block for this very package goes before a default one.
 fn has_specific_block(name: &str) -> bool {
-    let specific = specific_block(&name.replace(':', " colon ")).replace(' ', "_");
+    let specific = specific_block(name);
     SPECIFIC_BLOCKS.lines().skip(1).any(|line| lists(line, &specific[3..]))
 }
 

@@ -80,7 +80,7 @@ fn a_block_that_rbuild_lacks_leaves_its_checks_not_run() {
     let site = Site::new();
     site.easyconfig(
         "wheel-1",
-        "PythonPackage",
+        "JuliaPackage",
         "sanity_check_commands = ['test $EBVERSIONWHEEL = 1']",
     );
     site.write("prefix/software/wheel/1/file", "");

@@ -230,11 +230,11 @@ fn each_form_of_checksum_is_checked() {
 #[test]
 fn what_rbuild_lacks_is_all_told_before_the_first_build() {
     let site = Site::with_toys();
-    site.easyconfig("wheel-1", "PythonPackage", "");
+    site.easyconfig("wheel-1", "JuliaPackage", "");
     site.easyconfig(
         "zlib-9",
         "Bundle",
-        "default_easyblock = 'ConfigureMake'\ncomponents = [('GCC', '1', {'sources': ['toy.c']})]",
+        "default_easyblock = 'ConfigureMake'\ncomponents = [('Boost', '1', {'sources': ['toy.c']})]",
     );
     site.write("own-1.eb", "name = 'own'\nversion = '1'\ntoolchain = SYSTEM");
     let wishes = "sources = ['%(jdkarch)s.tgz']\nexts_list = [('a', '1')]\nfrobnicate = True\nconfigoptz = '-x'\nosdependencies = [('no-such-package', 'nor-this'), 'make']\n\
@@ -248,7 +248,7 @@ fn what_rbuild_lacks_is_all_told_before_the_first_build() {
     assert_eq!(site.plan("app-1-GCCcore-12.3.0.eb").len(), 6);
     site.rbuild("app-1-GCCcore-12.3.0.eb -x")
         .ok()
-        .says("rbuild lacks the easyblock PythonPackage")
+        .says("rbuild lacks the easyblock JuliaPackage")
         .says("make $RBUILD_JOBS");
 
     let ran = site
@@ -257,8 +257,8 @@ fn what_rbuild_lacks_is_all_told_before_the_first_build() {
         .says("4 packages cannot be built")
         .never_says("`short`");
     let reasons = [
-        "PythonPackage",
-        "EB_GCC",
+        "JuliaPackage",
+        "EB_Boost",
         "EB_own",
         "%(jdkarch)s",
         "`exts_list`",

@@ -75,7 +75,8 @@ fn every_easyconfig_loads_and_finds_its_dependencies() {
     );
     assert_eq!(coverage["unresolved"], serde_json::json!({}));
     let unlocks = coverage["unlocks"].as_array().unwrap();
-    assert!(unlocks[..3].iter().any(|unlock| unlock["easyblock"] == "EB_GCC"));
+    assert!(coverage["buildable"].as_u64().unwrap() * 2 >= 11_896);
+    assert!(unlocks[..3].iter().any(|unlock| unlock["easyblock"] == "EB_Boost"));
     assert_eq!(unlocks.last().unwrap()["buildable_after"], 11_896);
 }
 
@@ -91,4 +92,29 @@ fn graphs_equal_easybuilds_through_each_toolchain_hierarchy() {
         "Java-21.eb",
     ];
     files.iter().for_each(|file| site.assert_same_plan(file));
+}
+
+#[test]
+fn each_package_under_open_mpi_has_its_commands() {
+    let asked = format!("OpenMPI-5.0.10-GCC-15.2.0.eb -x --json --robot-paths {}", corpus());
+    let plan = Site::new().rbuild(&asked).ok().json();
+    let packages = plan["packages"].as_array().unwrap();
+    assert_eq!(packages.len(), 57);
+    for package in packages {
+        assert_eq!(package["unsupported"], serde_json::json!([]), "{}", package["module"]);
+    }
+    let steps = |module: &str| {
+        packages.iter().find(|package| package["module"] == module).unwrap()["steps"].to_string()
+    };
+    let expected = [
+        ("GCCcore/15.2.0", "--target=nvptx-none"),
+        ("binutils/2.45-GCCcore-15.2.0", "--with-system-zlib"),
+        ("Perl/5.42.0-GCCcore-15.2.0", "./Configure -de"),
+        ("Python/3.14.2-GCCcore-15.2.0", "--with-lto --enable-optimizations"),
+        ("Python/3.14.2-GCCcore-15.2.0", "# pip 25.3"),
+        ("OpenMPI/5.0.10-GCC-15.2.0", "/software/PRRTE/"),
+    ];
+    for (module, text) in expected {
+        assert!(steps(module).contains(text), "{module}: {text}");
+    }
 }

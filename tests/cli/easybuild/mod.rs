@@ -3,7 +3,9 @@
 mod adopting;
 mod blocks;
 mod corpus;
+mod extensions;
 mod habits;
+mod languages;
 mod layouts;
 mod reading;
 mod sites;
@@ -15,6 +17,7 @@ use std::process::Command;
 use crate::site::{CHECKOUT, Ran, Site};
 
 const PEERS: &str = env!("CARGO_TARGET_TMPDIR");
+const PYTHON: &str = "dependencies = [('Python', '3.11.2')]";
 const CORE: &str = "toolchain = {'name': 'GCCcore', 'version': '12.3.0'}";
 
 fn corpus() -> String {
@@ -41,6 +44,20 @@ impl Site {
         let pack = "tar czf toy-1.0.tar.gz toy-1.0 && zip -qry toy-1.0.zip toy-1.0 && cp toy-1.0/src/toy.c . && gzip -k toy.c";
         site.shell(&format!("cp -a {CHECKOUT}/tests/fixtures/easyconfigs/toys/. . && {pack}")).ok();
         site.stand_in("prefix", "GCCcore/12.3.0", "");
+        site
+    }
+
+    /// With toy packages of three languages, and EasyBuild's own Python as a module in two trees.
+    fn with_language_toys() -> Self {
+        let site = Self::new();
+        site.shell(&format!("bash {CHECKOUT}/tests/fixtures/easyconfigs/language-toys.sh")).ok();
+        let root = format!("{PEERS}/easybuild");
+        let module = format!(
+            "setenv('EBROOTPYTHON', '{root}')\nsetenv('EBVERSIONPYTHON', '3.11.2')\nprepend_path('PATH', '{root}/bin')\n"
+        );
+        for tree in ["prefix", "peer"] {
+            site.write(&format!("{tree}/modules/all/Python/3.11.2.lua"), &module);
+        }
         site
     }
 

@@ -288,3 +288,25 @@ fn configure_scalapack(given: &Parameters, cx: &Context) -> Actions {
     }
     cmake::configure_with(given, cx, "", "")
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::{Command, Stdio};
+
+    #[test]
+    fn lapacks_summary_is_held_against_both_limits() {
+        let passes = |summary: &str| {
+            let script = format!(
+                "echo '{summary}' | {}",
+                super::JUDGE_LAPACK.replace(" lapack-test.log", "")
+            );
+            let mut judge = Command::new("bash");
+            judge.args(["-c", &script]).env("NUMERICAL", "150").env("OTHER", "0");
+            judge.stdout(Stdio::null()).status().unwrap().success()
+        };
+        assert!(passes("--> ALL PRECISIONS\t4176885\t\t99\t(0.002%)\t0\t(0.000%)"));
+        assert!(!passes("--> ALL PRECISIONS\t4176885\t\t1000\t(0.024%)\t0\t(0.000%)"));
+        assert!(!passes("--> ALL PRECISIONS\t4176885\t\t0\t(0.000%)\t1\t(0.000%)"));
+        assert!(!passes("make: nothing to be done"));
+    }
+}

@@ -1,13 +1,14 @@
-//! Perl and Python themselves.
+//! Perl and Python themselves, and the one Perl module that needs help.
 
 use crate::context::numbers;
 use crate::easybuild::parameters::{Parameters, Switch};
 use crate::easybuild::{
-    after, alias, block, command, files, make, only, python, steps, then, when,
+    after, alias, block, command, files, make, only, perl, python, steps, then, when,
 };
-use crate::{Action, Actions, Check, Context, Easyblock, Jobs};
+use crate::{Action, Actions, Check, Context, Easyblock, Jobs, ModuleEdit};
 
 block!(Perl { use_perl_threads: bool = true });
+block!(ReadLine);
 block!(Python {
     ebpythonprefixes: bool = true,
     install_pip: bool = true,
@@ -27,7 +28,7 @@ impl Easyblock for Perl {
             own,
             r#"-Dcc="${CC:-gcc}""#,
             when(!own.contains("-Dccflags"), r#"-Dccflags="$CFLAGS""#),
-            &format!("-Dinc_version_list=none -Dprefix={prefix}"),
+            &format!("-Dinc_version_list=none -Dinstallstyle=lib/perl5 -Dprefix={prefix}"),
             // Otherwise a folder of the host, such as /usr/local/scripts, may be chosen.
             &format!(
                 "-Dinstallscript={prefix}/bin -Dscriptdir={prefix}/bin -Dscriptdirexp={prefix}/bin"
@@ -52,6 +53,25 @@ fn test_perl(given: &Parameters, _: &Context) -> Actions {
         }
     };
     only(command(&[&tests]).env("LC_ALL", "C").jobs(Jobs::Variable))
+}
+
+impl Easyblock for ReadLine {
+    steps!(build = perl::build, test = perl::test, install = perl::install);
+
+    /// It seeks readline and ncurses under these prefixes, and reads no variable.
+    fn configure(&self, cx: &Context) -> Actions {
+        let roots = ["LIBREADLINE", "NCURSES"].iter().filter_map(|name| cx.root_of(name));
+        let roots = roots.collect::<Vec<_>>().join(":");
+        perl::configure_with(&self.given, cx, when(!roots.is_empty(), &format!("--prefix={roots}")))
+    }
+
+    fn sanity(&self, cx: &Context) -> Vec<Check> {
+        perl::checks(&self.given, cx)
+    }
+
+    fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
+        perl::module(cx)
+    }
 }
 
 fn versioned(cx: &Context, program: &str) -> String {

@@ -25,6 +25,7 @@ pub(super) fn register(registry: Registry) -> Registry {
         .with::<gcc::Gcc>("eb.EB_GCC")
         .with::<interpreters::Perl>("eb.EB_Perl")
         .with::<interpreters::Python>("eb.EB_Python")
+        .with::<interpreters::ReadLine>("eb.EB_Term_colon__colon_ReadLine_colon__colon_Gnu")
         .with::<libraries::Bzip2>("eb.EB_bzip2")
         .with::<libraries::Db>("eb.EB_DB")
         .with::<libraries::Eigen>("eb.EB_Eigen")
