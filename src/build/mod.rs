@@ -10,6 +10,7 @@ mod kept;
 mod log;
 mod ordering;
 mod package;
+mod passes;
 mod recording;
 mod resolving;
 mod restoring;

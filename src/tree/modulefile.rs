@@ -94,6 +94,7 @@ impl Content<'_> {
             "help": help.into_iter().flatten().collect::<Vec<_>>().join("\n\n"),
             "whatis": facts.chain(spec.module.whatis.clone()).collect::<Vec<_>>(),
             "names": names.collect::<Vec<_>>(),
+            "extensions": spec.extensions.iter().map(|part| format!("{}/{}", part.true_name(), part.version)).collect::<Vec<_>>().join(","),
             "dependencies": self.loads,
             "edits": edits.collect::<Vec<_>>(),
             "opens": self.opens,

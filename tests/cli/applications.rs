@@ -34,6 +34,33 @@ fn open_mpi_4_and_mpich_climb_the_ladder() {
 }
 
 #[test]
+#[ignore = "builds GCC: scripts/test --full"]
+fn programs_find_the_libraries_of_their_own_gcc_with_no_module() {
+    let site = site_on_kept_stack();
+    build(&site, "GCC-12.2.0.toml");
+    let install = "P={{ stagedir }}; mkdir $P/bin\n\
+        printf '#include <iostream>\\nint main() { std::cout << 1; }' | $CXX $LDFLAGS -xc++ - -o $P/bin/cxx\n\
+        echo 'print *, 2; end' > a.f90 && $FC $LDFLAGS a.f90 -o $P/bin/fortran";
+    site.scripted("languages/1", install, "");
+    build(&site, "zlib-1.3.1.toml UCX-ROCm-1.13.1.toml languages-1.toml --toolchain GCC/12.2.0");
+    site.shell(
+        "cd prefix/software/languages/1-GCC-12.2.0/bin && ./cxx && ./fortran && ldd cxx fortran",
+    )
+    .ok()
+    .says("software/GCC/12.2.0/lib64/libstdc++.so.6")
+    .says("software/GCC/12.2.0/lib64/libgfortran.so.5");
+    site.shell("cd prefix/software/UCX-ROCm/1.13.1-GCC-12.2.0 && bin/ucx_info -v && readelf -d bin/ucx_info")
+        .ok()
+        .says("software/GCC/12.2.0/lib64");
+    let checked = build_and_check(&site, "OpenBLAS-0.3.21.toml --toolchain GCC/12.2.0");
+    assert!(
+        checked
+            .checks("OpenBLAS/0.3.21-GCC-12.2.0", "pass")
+            .contains(&"command.multiply two matrices".into())
+    );
+}
+
+#[test]
 #[ignore = "builds HDF5 and ADIOS2: scripts/test --full"]
 fn hdf5_and_adios2_write_and_read_back_on_the_rocm_stack() {
     let site = site_on_kept_stack();

@@ -54,6 +54,19 @@ fn the_first_recipe_example_builds_on_real_zlib() {
 }
 
 #[test]
+fn clang_builds_a_c_and_a_cxx_library() {
+    let site = with_sources(Site::new());
+    let settings = site.read("home/.config/rbuild/config.toml");
+    site.configure(&format!("{settings}\nexternals.LLVM = {{ version = '14', prefix = '/usr' }}"));
+    build(&site, "zlib-1.3.1.toml pugixml-1.13.toml --toolchain LLVM/14").ok();
+    for library in ["zlib/1.3.1-LLVM-14/lib/libz.so", "pugixml/1.13-LLVM-14/lib/libpugixml.so"] {
+        site.shell(&format!("readelf -p .comment prefix/software/{library}"))
+            .ok()
+            .says("clang version");
+    }
+}
+
+#[test]
 fn ucx_rocm_and_the_libraries_under_open_mpi_build() {
     let site = with_sources(site_with_probes());
     let built = build(&site, "UCX-ROCm-1.13.1.toml hwloc-2.9.0.toml libevent-2.1.12.toml").ok();

@@ -30,6 +30,7 @@ fn independent_extensions_run_at_once_and_a_dependent_one_waits() {
     site.lmod("module load zoo && cat_fish && echo $EBEXTSLISTZOO")
         .says("I am cat_fish")
         .says("eel-1,cat-fish-1,bee-1");
+    site.lmod("module spider bee/1").says("zoo/1");
 }
 
 #[test]

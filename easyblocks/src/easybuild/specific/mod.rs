@@ -7,6 +7,7 @@ mod gcc;
 mod interpreters;
 mod libraries;
 mod numerics;
+mod openblas;
 mod openmpi;
 mod openssl;
 mod tools;
@@ -18,7 +19,7 @@ pub(super) fn register(registry: Registry) -> Registry {
         .with::<binutils::Binutils>("eb.EB_binutils")
         .with::<blas::Blis>("eb.EB_BLIS")
         .with::<blas::FlexiBlas>("eb.EB_FlexiBLAS")
-        .with::<blas::OpenBlas>("eb.EB_OpenBLAS")
+        .with::<openblas::OpenBlas>("eb.EB_OpenBLAS")
         .with::<blas::ScaLapack>("eb.EB_ScaLAPACK")
         .with::<fftw::Fftw>("eb.EB_FFTW")
         .with::<fftw::FftwMpi>("eb.EB_FFTW_period_MPI")

@@ -1,0 +1,101 @@
+//! The rounds of a package and then its components, each from its sources to its install.
+
+use std::path::Path;
+
+use rbuild_easyblocks::Action;
+
+use super::hooks::Moment;
+use super::steps::Steps;
+use crate::error::Result;
+use crate::plan::{Instructions, Stage, Step};
+use crate::recipe::Recipe;
+use crate::tree::Transaction;
+
+impl Steps<'_> {
+    pub(super) fn run_passes(
+        &mut self,
+        recipe: &Recipe,
+        transaction: &mut Transaction,
+    ) -> Result<()> {
+        let instructions = self.instructions;
+        let Instructions { spec, context, block, .. } = instructions;
+        let in_prefix = spec.build.in_prefix == Some(true);
+        let mut passes = instructions.passes();
+        // Nothing was fetched for the components, because the host has what they would build.
+        if self.sources.is_empty() && block.host_test(context).is_some() {
+            passes.truncate(block.rounds());
+        }
+        for (position, (part, round)) in passes.into_iter().enumerate() {
+            // What a pass has installed does not outlast a run, so only the first can be resumed.
+            if position > 0 {
+                self.state.finished.clear();
+            }
+            let is_resumable = position == 0 && !in_prefix;
+            let is_component = !std::ptr::eq(part, *spec);
+            self.pass = match (is_component, instructions.block.rounds()) {
+                (true, _) => format!(" of {} {}", part.name, part.version),
+                (_, 1) => String::new(),
+                (_, rounds) => format!(", round {} of {rounds}", round + 1),
+            };
+            self.max_jobs = part.build.max_parallel.map_or(usize::MAX, |most| most.get() as usize);
+            if is_component {
+                let installed =
+                    instructions.search_paths(spec, Path::new(&context.staged_prefix()));
+                self.environment.apply(&installed);
+            }
+            let stage = self.prepare_sources(part, round, recipe)?;
+            self.state.finished.extend(
+                (is_resumable && !self.state.has_finished(Step::Patch))
+                    .then(|| Step::Patch.to_string()),
+            );
+            self.add_environment_of(&stage)?;
+            self.compile_and_install(&stage, is_resumable, transaction)?;
+        }
+        Ok(())
+    }
+
+    fn compile_and_install(
+        &mut self,
+        stage: &Stage,
+        is_resumable: bool,
+        transaction: &mut Transaction,
+    ) -> Result<()> {
+        let context = &stage.context;
+        self.go_to_start(stage)?;
+        for (step, actions) in stage.steps()? {
+            transaction.check_lock()?;
+            if step == Step::Install {
+                if context.destdir.is_empty() {
+                    transaction.vacate()?;
+                }
+                self.run.plan.tree.sharing.create_folder(Path::new(&context.staged_prefix()))?;
+            }
+            if self.state.has_finished(step) {
+                actions
+                    .iter()
+                    .filter(|action| matches!(action, Action::Enter(_)))
+                    .for_each(|action| self.follow(action));
+                continue;
+            }
+            if (step == Step::Test && self.run.options.skip_tests)
+                || (actions.is_empty() && self.run.plan.settings.hooks.is_empty())
+            {
+                continue;
+            }
+            self.enter(step)?;
+            // The staged files do not outlast a run, so the install step is never finished.
+            let once = match step {
+                Step::Configure if is_resumable => stage.spec.build.pre_configure.len(),
+                Step::Build if is_resumable => stage.spec.build.pre_build.len(),
+                _ => 0,
+            };
+            self.call_hooks(Moment::Before, step)?;
+            self.perform_step(step, &actions, once)?;
+            if step != Step::Install {
+                self.call_hooks(Moment::After, step)?;
+                self.state.finished.extend(is_resumable.then(|| step.to_string()));
+            }
+        }
+        Ok(())
+    }
+}
