@@ -150,7 +150,7 @@ pub fn link(path: &Path, target: &Path) -> Result<()> {
     symlink(target, path).on("create", path)
 }
 
-/// Copies a file or folder to `to`. Links stay links.
+/// Copies a file or folder to `to`. Links stay links, and files keep their times.
 pub fn copy(from: &Path, to: &Path) -> Result<()> {
     copy_walk(WalkDir::new(from).follow_root_links(false), from, to)
 }
@@ -181,6 +181,9 @@ fn copy_walk(walk: WalkDir, from: &Path, to: &Path) -> Result<()> {
             // An earlier copy may be read-only, or a link.
             let _ = fs::remove_file(&target);
             fs::copy(source, &target).on("copy", source)?;
+            // Python's byte code is valid only for the time of its source.
+            let time = fs::metadata(source).and_then(|found| found.modified());
+            time.and_then(|time| File::open(&target)?.set_modified(time)).on("write", &target)?;
         }
     }
     Ok(())

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read};
 use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use crate::error::{Error, OnPath, Result};
 use crate::{files, process};
@@ -155,6 +156,15 @@ fn check_member(path: &Path) -> io::Result<()> {
     )))
 }
 
+/// Python's archives have a member's time only in its extended header, and 1970 in the plain one.
+fn extended_time(entry: &mut tar::Entry<impl Read>) -> Option<SystemTime> {
+    let record =
+        entry.pax_extensions().ok()??.flatten().find(|record| record.key() == Ok("mtime"))?;
+    // Whole seconds, as the members without such a header have.
+    let seconds = record.value().ok()?.split('.').next()?.parse().ok()?;
+    SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(seconds))
+}
+
 fn untar(stream: Box<dyn Read>, into: &Path, limits: Limits) -> io::Result<()> {
     let mut archive = tar::Archive::new(stream.take(limits.bytes + 2048 * limits.entries));
     let mut bytes = 0;
@@ -164,11 +174,18 @@ fn untar(stream: Box<dyn Read>, into: &Path, limits: Limits) -> io::Result<()> {
         bytes += u128::from(entry.size());
         check_member(&path)?;
         limits.check(count, bytes)?;
+        let time = extended_time(&mut entry).filter(|_| entry.header().entry_type().is_file());
         // This also refuses a member whose way leads out through a link.
         entry.unpack_in(into).map_err(|cause| match std::error::Error::source(&cause) {
             Some(inner) => io::Error::other(format!("{}: {inner}", path.display())),
             None => cause,
         })?;
+        // A member whose mode forbids reading keeps the time of its header.
+        if let Some((time, file)) =
+            time.and_then(|time| Some((time, File::open(into.join(&path)).ok()?)))
+        {
+            file.set_modified(time)?;
+        }
         if entry.header().entry_type().is_dir() && !into.join(&path).is_symlink() {
             files::grant_owner(&into.join(path), 0o700)
                 .map_err(|error| io::Error::other(error.message))?;

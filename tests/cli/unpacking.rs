@@ -16,7 +16,10 @@ fn every_format_unpacks_with_its_modes_links_and_times() {
     ] {
         site.shell(&format!("{tool} -c partaa > a.{ending}; {tool} -c partab >> a.{ending}")).ok();
     }
-    for ending in ["tar", "tar.gz", "tar.bz2", "tar.xz", "tar.zst", "TGZ", "zip"] {
+    // As in many archives on PyPI, the plain header says 1970.
+    let script = "import tarfile; t = tarfile.open('a.pax.tar', 'w'); t.add('top', filter=lambda m: (m.pax_headers.update(mtime=f'{m.mtime // 1 + .5}'), setattr(m, 'mtime', 0), m)[2]); t.close()";
+    site.shell(&format!("python3 -c \"{script}\"")).ok();
+    for ending in ["pax.tar", "tar", "tar.gz", "tar.bz2", "tar.xz", "tar.zst", "TGZ", "zip"] {
         let script = "test -L link; test -x run; test $(date -r run +%F) = 2001-02-03";
         site.scripted("toy/1", script, &format!("sources = [{{ file = 'a.{ending}' }}]"));
         site.rbuild("toy-1.toml --rebuild").ok();
