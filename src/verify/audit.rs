@@ -39,6 +39,7 @@ const RUNTIMES: &[&str] = &[
 ];
 /// These come with the GPU driver, so a build host may lack them.
 const DRIVERS: &[&str] = &["libcuda.so.1", "libnvidia-ml.so.1"];
+const OWN: &str = "the install";
 const SHOWN_FAULTS: usize = 10;
 
 #[derive(Default)]
@@ -128,8 +129,8 @@ impl Audit {
 impl<'a> Auditor<'a> {
     fn new(subject: &'a Subject, view: &'a View, environment: &Environment) -> Self {
         let Subject { plan, index, instructions, receipt, files_at } = *subject;
-        let own = tree::library_folders(files_at)
-            .map(|folder| ("the install".into(), view.prefix().join(folder)));
+        let own =
+            tree::library_folders(files_at).map(|folder| (OWN.into(), view.prefix().join(folder)));
         let theirs = instructions.dependencies.iter().flat_map(|provided| {
             provided.run_paths().map(|folder| (provided.label.clone(), folder.clone()))
         });
@@ -251,10 +252,20 @@ impl<'a> Auditor<'a> {
             self.audit.providers.insert(provided.label.clone());
             return Ok(Origin::Stack);
         }
-        if let Some((label, _)) =
-            self.offered.iter().find(|(_, dir)| self.view.resolve(&dir.join(library)).is_some())
-        {
-            return Err(format!("and gets {} in place of the one in {label}", path.display()));
+        let mut offers = self
+            .offered
+            .iter()
+            .filter_map(|(label, folder)| Some((label, self.view.resolve(&folder.join(library))?)));
+        match offers.next() {
+            Some((label, own)) if own != path => {
+                return Err(format!("and gets {} in place of the one in {label}", path.display()));
+            }
+            // A wrapper, such as OpenSSL's, is made of links to the host's libraries.
+            Some((label, _)) if label != OWN => {
+                self.audit.providers.insert(label.clone());
+                return Ok(Origin::Host);
+            }
+            _ => {}
         }
         if self.allowed.iter().any(|pattern| pattern.matches(library)) {
             return Ok(self.note_host_library(library));

@@ -99,7 +99,13 @@ fn the_openssl_wrapper_builds_its_component_only_where_the_host_is_too_old() {
     site.edit("OpenSSL-3.eb", "3.999", "3.0");
     site.rbuild("OpenSSL-3.eb").ok();
     site.write("a.c", "#include <openssl/ssl.h>\nint main() { return !TLS_method(); }");
-    site.lmod("module load OpenSSL && pkg-config --variable=libdir openssl && gcc a.c $(pkg-config --cflags --libs openssl) && ./a.out")
+    let link = format!(
+        "gcc {} $(pkg-config --cflags --libs openssl) -o {{{{ stagedir }}}}/a",
+        site.text("a.c")
+    );
+    site.scripted("user/1", &link, "dependencies.OpenSSL = '3'");
+    site.rbuild("user-1.toml --json").ok().says("from dependencies: OpenSSL/3");
+    site.lmod("module load user && $EBROOTUSER/a && pkg-config --variable=libdir openssl")
         .ok()
         .says("software/OpenSSL/3/lib64");
 }
