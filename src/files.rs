@@ -75,10 +75,14 @@ pub fn draft(path: &Path) -> Result<NamedTempFile> {
 /// Gives a draft its name, so that readers see all of it or nothing.
 pub fn commit(draft: NamedTempFile, path: &Path) -> Result<()> {
     draft.as_file().sync_all().on("write", path)?;
+    name(draft, path).and_then(|()| sync(parent(path)))
+}
+
+fn name(draft: NamedTempFile, path: &Path) -> Result<()> {
     let draft = draft.into_temp_path();
     fs::rename(&draft, path).on("write", path)?;
     let _ = draft.keep();
-    sync(parent(path))
+    Ok(())
 }
 
 pub fn is_draft(path: &Path) -> bool {
@@ -105,6 +109,13 @@ pub fn write_atomically(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
     let mut file = draft(path)?;
     file.write_all(bytes.as_ref()).on("write", path)?;
     commit(file, path)
+}
+
+/// The same for a file that need not outlast a power cut, or whose file system is synced later.
+pub fn write_unsynced(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
+    let mut file = draft(path)?;
+    file.write_all(bytes.as_ref()).on("write", path)?;
+    name(file, path)
 }
 
 pub fn rename(from: &Path, to: &Path) -> Result<()> {

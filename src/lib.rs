@@ -18,6 +18,7 @@ mod fuzz;
 mod host;
 mod jobs;
 mod lifecycle;
+mod parallel;
 mod plan;
 mod process;
 mod recipe;

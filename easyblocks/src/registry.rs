@@ -1,6 +1,7 @@
 //! The blocks that recipes can name.
 
 use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
@@ -19,12 +20,14 @@ type Describe = fn(&mut SchemaGenerator) -> Schema;
 /// Easyblocks by the name that recipes use.
 pub struct Registry {
     blocks: BTreeMap<String, (Create, Describe)>,
+    /// The answers of [`Self::may_take`] so far.
+    taken: Mutex<BTreeMap<(String, String), bool>>,
 }
 
 impl Registry {
     /// The blocks that ship with rbuild.
     pub fn builtin() -> Self {
-        crate::easybuild::register(Self { blocks: BTreeMap::new() })
+        crate::easybuild::register(Self { blocks: BTreeMap::new(), taken: Mutex::default() })
             .with::<Bundle>("Bundle")
             .with::<CMakeMake>("CMakeMake")
             .with::<Commands>("Commands")
@@ -47,7 +50,19 @@ impl Registry {
         let create: Create =
             |options| Ok(Box::new(serde_path_to_error::deserialize::<_, B>(options)?));
         self.blocks.insert(name.into(), (create, SchemaGenerator::subschema_for::<B>));
+        self.taken = Mutex::default();
         self
+    }
+
+    /// False if the block called `name` has no option `key`.
+    pub fn may_take(&self, name: &str, key: &str) -> bool {
+        // No option takes this value, so the complaint shows whether the name is known.
+        let ask = || match self.create(name, &serde_json::json!({ key: 0.5 })) {
+            Some(Err(cause)) => !cause.inner().to_string().starts_with("unknown field"),
+            _ => true,
+        };
+        let mut taken = self.taken.lock().unwrap_or_else(PoisonError::into_inner);
+        *taken.entry((name.into(), key.into())).or_insert_with(ask)
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {

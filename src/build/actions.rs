@@ -48,7 +48,7 @@ impl Executor<'_> {
         let offset = self.log.note(&format!("$ {action}"))?;
         let done = match action {
             Action::Run(run) => return self.run(run, folder, offset, flaky),
-            Action::Write { path, text } => files::write_atomically(&folder.join(path), text),
+            Action::Write { path, text } => files::write_unsynced(&folder.join(path), text),
             Action::Copy { pattern, into } => copy(folder, pattern, &folder.join(into)),
             Action::Link { path, target } => files::link(&folder.join(path), Path::new(target)),
             Action::Require(requirement) => require(requirement, folder),

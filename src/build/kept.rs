@@ -84,6 +84,7 @@ impl Steps<'_> {
         let Instructions { spec, context, prefix, .. } = self.instructions;
         let is_finished = self.state.step == Step::Check.to_string();
         if spec.extensions.is_empty()
+            || spec.build.in_prefix == Some(true)
             || !(is_finished || self.state.step == Step::Extensions.to_string())
         {
             return Ok(());

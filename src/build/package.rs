@@ -256,7 +256,7 @@ impl Work<'_> {
         if !is_first_install || self.plan.items[self.index].requested {
             return Ok(());
         }
-        files::write_atomically(
+        files::write_unsynced(
             &self.plan.tree.dependency_mark(&self.instructions.module),
             "format 1\n",
         )

@@ -189,7 +189,7 @@ impl<'a> Steps<'a> {
                 self.instructions.patch_folder().join(patch.as_archive().local_name()),
                 locator.patch(patch)?,
             );
-            files::write_atomically(&copy, &bytes)?;
+            files::write_unsynced(&copy, &bytes)?;
             if let Some(inner) = &patch.copy_to {
                 let name = copy.file_name().unwrap_or_default();
                 let target = Some(place(inner))

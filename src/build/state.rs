@@ -50,7 +50,13 @@ impl State {
         }
     }
 
+    /// No sync, because a build that was running when its host went down is not resumed.
     pub fn save(&self, build_folder: &Path) -> Result<()> {
+        stored::write_unsynced(&Self::path(build_folder), self)
+    }
+
+    /// For a change of [`Self::running_in`].
+    pub fn save_for_good(&self, build_folder: &Path) -> Result<()> {
         stored::write(&Self::path(build_folder), self)
     }
 

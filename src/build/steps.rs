@@ -51,6 +51,7 @@ impl<'a> Steps<'a> {
             item.inputs.hash(),
             instructions.context.destdir
         ));
+        let had_state = State::path(folder).exists();
         let mut earlier = State::read(folder)?.filter(|_| !run.options.fresh);
         if let Some(state) = &mut earlier {
             state
@@ -72,7 +73,7 @@ impl<'a> Steps<'a> {
             ..earlier.unwrap_or(State { folder: folder.clone(), ..State::default() })
         };
         state.running_in = Some(Identity::own().realm.clone());
-        state.save(folder)?;
+        if had_state { state.save_for_good(folder) } else { state.save(folder) }?;
         ["home", "tmp"].iter().try_for_each(|inner| files::create_folder(&folder.join(inner)))?;
         let log = Log::create(run.options.log.map_or(Log::path_in(folder), Into::into))?;
         if resumes {
@@ -118,7 +119,7 @@ impl<'a> Steps<'a> {
         self.log.hide_secrets()?;
         files::sync_file_system(&self.instructions.folder)?;
         self.state.running_in = None;
-        self.state.save(&self.instructions.folder)
+        self.state.save_for_good(&self.instructions.folder)
     }
 
     /// Something that the user has to know, and that the log has to keep.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::Session;
 use crate::error::{Error, Result};
 use crate::lifecycle::{self, Selection};
-use crate::plan::{Goal, Item, Plan};
+use crate::plan::{Goal, Item, Plan, Purpose};
 use crate::recipe::Catalog;
 use crate::report::{self, Verbosity, print, print_aside};
 use crate::solve::{self, Request};
@@ -132,7 +132,13 @@ impl Session<'_> {
             self.tree,
             Goal::SanityCheckOnly.gone(),
         )?;
-        Plan::new(&solution, Goal::SanityCheckOnly, self.settings, self.easyblocks, self.tree)
+        Plan::new(
+            &solution,
+            (Goal::SanityCheckOnly, Purpose::Act),
+            self.settings,
+            self.easyblocks,
+            self.tree,
+        )
     }
 
     fn row(&self, item: &Item, receipt: &Receipt) -> Value {

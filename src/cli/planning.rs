@@ -8,7 +8,7 @@ use rbuild_easyblocks::Registry;
 
 use super::{Args, Matrix, Session};
 use crate::error::{Error, Result, count};
-use crate::plan::{Goal, Plan, Task};
+use crate::plan::{Goal, Plan, Purpose, Task};
 use crate::recipe::{Catalog, Recipe};
 use crate::report::{json, print, print_aside};
 use crate::solve::{self, Policy, Request, Solution};
@@ -91,9 +91,14 @@ impl<'a> Session<'a> {
     }
 
     pub(super) fn plan(&self, recipes: &[PathBuf], goal: Goal) -> Result<Plan<'a>> {
+        let is_only_shown = self.is_plan_only()
+            && self.args.command.is_none()
+            && !self.args.job
+            && self.args.stack.is_none()
+            && self.settings.binary_caches.is_empty();
         let plan = Plan::new(
             &self.solve(recipes, goal, false)?,
-            goal,
+            (goal, if is_only_shown { Purpose::Show } else { Purpose::Act }),
             self.settings,
             self.easyblocks,
             self.tree,

@@ -22,8 +22,9 @@ impl Session<'_> {
                 .details([cause.to_string()])
         })?;
         let catalog = Catalog::new(self.settings, self.easyblocks)?;
-        let named = catalog.origins().iter().filter(|origin| regex.is_match(&origin.file_name()));
-        let found: Vec<_> = named.filter(|origin| Catalog::is_recipe(origin)).collect();
+        let named =
+            catalog.origins().into_iter().filter(|origin| regex.is_match(&origin.file_name()));
+        let found: Vec<_> = named.filter(Catalog::is_recipe).collect();
         if self.args.wants_json() {
             let entries = found.iter().map(|origin| {
                 json!({ "file": origin.file_name(), "path": origin.folder().map(|_| origin.to_string()) })
@@ -34,7 +35,7 @@ impl Session<'_> {
         } else if found.is_empty() {
             print_aside(format!("no recipe's file name matches `{pattern}`"));
         } else {
-            found.iter().for_each(print);
+            print(found.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"));
         }
         Ok(())
     }

@@ -12,7 +12,7 @@ use super::Session;
 use crate::build::{Outcome, Status};
 use crate::environment::Environment;
 use crate::error::{Error, OnPath, Result};
-use crate::plan::{Goal, Plan};
+use crate::plan::{Goal, Plan, Purpose};
 use crate::report::{self, Verbosity, print, print_aside};
 use crate::solve::{self, Request};
 use crate::spec::ModuleName;
@@ -181,8 +181,13 @@ impl Session<'_> {
             self.tree,
             solve::Gone::Ignored,
         )?;
-        let plan =
-            Plan::new(&solution, Goal::SanityCheckOnly, self.settings, self.easyblocks, self.tree)?;
+        let plan = Plan::new(
+            &solution,
+            (Goal::SanityCheckOnly, Purpose::Act),
+            self.settings,
+            self.easyblocks,
+            self.tree,
+        )?;
         let outcomes = self.execute(&plan, options)?;
         if format == Format::Csv {
             report::benchmark::csv(outcomes.iter().flat_map(|outcome| &outcome.measurements))?;

@@ -134,7 +134,8 @@ impl Frozen {
             system_compiler: OnceLock::new(),
         };
         if task == Task::Build {
-            let (here, _) = inputs::assess(&plan, included.len() - 1)?;
+            let hashes: Vec<String> = plan.items.iter().map(|item| item.inputs.hash()).collect();
+            let (here, _) = inputs::assess(&plan, included.len() - 1, &hashes)?;
             let differences = here.differences(&self.items[root].inputs);
             if !differences.is_empty() {
                 return Err(Error::failure("this node would not build what was planned")

@@ -20,14 +20,17 @@ use crate::tree::{Inputs, Receipt};
 const OPTIONAL: [&str; 3] = ["components", "hooks", "overrides"];
 
 /// The inputs of the item at `index`, and for an install the names of those that have changed.
-pub fn assess(plan: &Plan, index: usize) -> Result<(Inputs, Vec<String>)> {
+/// `hashes` are those of the earlier items' inputs.
+pub fn assess(plan: &Plan, index: usize, hashes: &[String]) -> Result<(Inputs, Vec<String>)> {
     let package = &plan.items[index].package;
-    let current = package.recipe().map(|(spec, recipe)| current(plan, index, spec, recipe));
+    let current =
+        package.recipe().map(|(spec, recipe)| current(plan, index, (spec, recipe), hashes));
     let Some(receipt) = package.receipt() else {
         return Ok((current.transpose()?.unwrap_or_default(), Vec::new()));
     };
     // An install stays usable when, say, one of its patches can no longer be found.
-    let without_recipe = || Inputs(surroundings(plan, index, &receipt.spec).into_iter().collect());
+    let without_recipe =
+        || Inputs(surroundings(plan, index, &receipt.spec, hashes).into_iter().collect());
     let current = current.and_then(Result::ok);
     let is_dropped = |name: &&String| {
         (OPTIONAL.contains(&name.as_str()) || is_extension_input(name))
@@ -149,7 +152,12 @@ pub fn is_extension_input(name: &str) -> bool {
     name.starts_with("extension ")
 }
 
-fn current(plan: &Plan, index: usize, spec: &Spec, recipe: &Recipe) -> Result<Inputs> {
+fn current(
+    plan: &Plan,
+    index: usize,
+    (spec, recipe): (&Spec, &Recipe),
+    hashes: &[String],
+) -> Result<Inputs> {
     let locator = Locator::new(plan.settings, spec, &recipe.origin);
     let block = plan.easyblocks.create(&spec.block(), &Bindings::default().value(&spec.options));
     let revision = block.and_then(std::result::Result::ok).map_or(0, |block| block.revision());
@@ -199,13 +207,18 @@ fn current(plan: &Plan, index: usize, spec: &Spec, recipe: &Recipe) -> Result<In
             .into_iter()
             .chain(optional)
             .chain(extensions)
-            .chain(surroundings(plan, index, spec))
+            .chain(surroundings(plan, index, spec, hashes))
             .collect(),
     ))
 }
 
 /// The inputs that can be known without the recipe.
-fn surroundings(plan: &Plan, index: usize, spec: &Spec) -> Vec<(String, String)> {
+fn surroundings(
+    plan: &Plan,
+    index: usize,
+    spec: &Spec,
+    hashes: &[String],
+) -> Vec<(String, String)> {
     let mut inputs = Vec::new();
     if spec.toolchain.is_none() {
         inputs.push(("compiler".into(), plan.system_compiler().into()));
@@ -217,7 +230,7 @@ fn surroundings(plan: &Plan, index: usize, spec: &Spec) -> Vec<(String, String)>
                 format!("{} (adopted)", external.label())
             }
             Err(external) => format!("{} {} (external)", external.name, external.version),
-            Ok(_) => format!("{} {}", item.package.label(), item.inputs.hash()),
+            Ok(_) => format!("{} {}", item.package.label(), hashes[*at]),
         };
         let kind = if dependency.need == Need::Run { "dependency" } else { "build dependency" };
         inputs.push((format!("{kind} {}", dependency.requirement.name), identity));

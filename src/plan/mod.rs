@@ -44,6 +44,13 @@ pub enum Goal {
     SanityCheckOnly,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Act,
+    /// Items may then have no inputs.
+    Show,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Task {
     External,
@@ -125,7 +132,7 @@ impl Item {
 impl<'a> Plan<'a> {
     pub fn new(
         solution: &Solution,
-        goal: Goal,
+        (goal, purpose): (Goal, Purpose),
         settings: &'a Settings,
         easyblocks: &'a Registry,
         tree: &'a Tree,
@@ -151,16 +158,48 @@ impl<'a> Plan<'a> {
                 item.needs(Need::Run).for_each(|dependency| in_use[dependency] = true);
             }
         }
+        let (needs_inputs, mut hashes) = (plan.needs_inputs(purpose), Vec::new());
         for (index, in_use) in in_use.into_iter().enumerate() {
             plan.items[index].address = plan.address(index, is_hidden[index]);
             plan.items[index].task = plan.task(index, in_use);
-            (plan.items[index].inputs, plan.items[index].stale) = inputs::assess(&plan, index)?;
+            if needs_inputs[index] {
+                (plan.items[index].inputs, plan.items[index].stale) =
+                    inputs::assess(&plan, index, &hashes)?;
+            }
+            hashes.push(plan.items[index].inputs.hash());
         }
         if matches!(goal, Goal::ModuleOnly | Goal::SanityCheckOnly) {
             plan.drop_unbuilt_tools();
         }
         plan.check_builds()?;
         Ok(plan)
+    }
+
+    /// To be shown, an easyconfig needs them only to tell whether an install over it is stale. A
+    /// native recipe's also show its faults, such as a missing patch.
+    fn needs_inputs(&self, purpose: Purpose) -> Vec<bool> {
+        let own = |item: &Item| {
+            purpose == Purpose::Act
+                || item.package.receipt().is_some()
+                || !item.spec().is_some_and(Spec::follows_easybuild)
+        };
+        let mut needed: Vec<bool> = self.items.iter().map(own).collect();
+        for (index, item) in self.items.iter().enumerate().rev() {
+            if needed[index] {
+                item.dependencies.iter().for_each(|&(_, at)| needed[at] = true);
+            }
+        }
+        needed
+    }
+
+    /// Joined by commas. For an install, those that it was built for.
+    pub fn gpu_targets(&self, index: usize) -> String {
+        let item = &self.items[index];
+        let planned = || {
+            item.spec()
+                .map(|spec| <[_; 2]>::from(variables::gpu_targets(self, spec)).concat().join(","))
+        };
+        item.inputs.0.get("GPU targets").cloned().or_else(planned).unwrap_or_default()
     }
 
     /// `in_use` is whether loading the requested modules loads this one.

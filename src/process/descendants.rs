@@ -42,33 +42,46 @@ pub(super) fn guard(group: Pid, is_running: bool) {
 
 /// A variable that a command's descendants inherit, whichever process group they move to. They
 /// are stopped when the mark is dropped.
-pub struct Mark(String);
+pub struct Mark {
+    value: String,
+    made: Instant,
+    last_pid: Option<i32>,
+}
+
+/// The number of the newest process on this host.
+fn last_pid() -> Option<i32> {
+    fs::read_to_string("/proc/sys/kernel/ns_last_pid").ok()?.trim().parse().ok()
+}
 
 impl Mark {
     pub const VARIABLE: &str = "__RBUILD_STARTED_BY";
 
     pub fn new() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
-        Self(format!("{}/{}/", Identity::own(), NEXT.fetch_add(1, Ordering::Relaxed)))
+        let value = format!("{}/{}/", Identity::own(), NEXT.fetch_add(1, Ordering::Relaxed));
+        Self { value, made: Instant::now(), last_pid: last_pid() }
     }
 
     pub fn value(&self) -> &str {
-        &self.0
+        &self.value
     }
 }
 
 impl Drop for Mark {
     fn drop(&mut self) {
-        stop_marked(&self.0);
+        // Older processes cannot have it, and the numbers do not go all the way round in a second.
+        let has_not_wrapped =
+            |then: &i32| self.made.elapsed().as_secs() == 0 && last_pid() > Some(*then);
+        stop_marked(&self.value, self.last_pid.filter(has_not_wrapped).unwrap_or(0));
     }
 }
 
 /// Stops all that a dead rbuild left running on this host.
 pub fn stop_survivors(of: &Identity) {
-    stop_marked(&format!("{of}/"));
+    stop_marked(&format!("{of}/"), 0);
 }
 
-fn stop_marked(start: &str) {
+fn stop_marked(start: &str, after_pid: i32) {
     let entry = format!("{}={start}", Mark::VARIABLE);
     let marked = || -> Vec<Pid> {
         let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
@@ -80,7 +93,12 @@ fn stop_marked(start: &str) {
         };
         let pid =
             |process: &fs::DirEntry| Pid::from_raw(process.file_name().to_str()?.parse().ok()?);
-        processes.filter_map(|process| pid(&process).filter(|_| is_marked(&process))).collect()
+        processes
+            .filter_map(|process| {
+                pid(&process)
+                    .filter(|pid| pid.as_raw_nonzero().get() > after_pid && is_marked(&process))
+            })
+            .collect()
     };
     for signal in [Signal::TERM, Signal::KILL] {
         let (started, mut asked) = (Instant::now(), BTreeSet::new());

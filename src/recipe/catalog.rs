@@ -1,33 +1,30 @@
 //! All the recipes within reach, read no earlier than they are needed.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rbuild_easyblocks::Registry;
-use walkdir::WalkDir;
 
-use super::{BUILT_IN, Header, Origin, Recipe, Site, Tweak, has_recipe_extension, native};
+use super::index::{Index, header};
+use super::shelf::{Shelf, list_folder};
+use super::{Origin, Recipe, Site, Tweak};
 use crate::error::{Error, Result};
+use crate::parallel;
 use crate::settings::Settings;
-use crate::spec::{ModuleName, Name, Range, Spec, Version};
-
-/// Recipes by their position in [`Catalog::origins`].
-#[derive(Default)]
-struct Index {
-    /// TOML recipes, by the names and the version in them.
-    native: HashMap<Name, Vec<(usize, Option<Version>)>>,
-    /// Easyconfigs, by their file names without `.eb`. As for EasyBuild, that is their module's.
-    easyconfigs: BTreeMap<String, usize>,
-}
+use crate::spec::{ModuleName, Name, Range, Spec};
 
 pub struct Catalog<'a> {
     pub site: Site<'a>,
     /// The folders of the recipes on the command line, then the current one.
     near: Vec<PathBuf>,
-    origins: OnceCell<Vec<Origin>>,
-    index: OnceCell<Index>,
+    near_shelves: OnceCell<Vec<Shelf>>,
+    /// The robot paths, then the built-in recipes.
+    far_shelves: OnceCell<Vec<Shelf>>,
+    index: OnceCell<RefCell<Index>>,
+    /// The names whose own folders are in the index.
+    sought: RefCell<HashSet<Name>>,
     loaded: RefCell<HashMap<(Origin, Tweak), Arc<Recipe>>>,
 }
 
@@ -39,19 +36,21 @@ impl<'a> Catalog<'a> {
         }
         Ok(Self {
             near: vec![".".into()],
-            origins: OnceCell::new(),
+            far_shelves: OnceCell::new(),
             ..Self::without_recipes(settings, easyblocks)
         })
     }
 
     /// For looking at installs as their receipts describe them.
     pub fn without_recipes(settings: &'a Settings, easyblocks: &'a Registry) -> Self {
-        let (near, index, loaded) = Default::default();
+        let (near, near_shelves, index, sought, loaded) = Default::default();
         Self {
             site: Site { settings, easyblocks, needs_checksums: true },
             near,
-            origins: Vec::new().into(),
+            near_shelves,
+            far_shelves: Vec::new().into(),
             index,
+            sought,
             loaded,
         }
     }
@@ -77,56 +76,57 @@ impl<'a> Catalog<'a> {
         let folders =
             origins.iter().filter_map(Origin::folder).filter(|f| !f.as_os_str().is_empty());
         self.near.splice(0..0, folders);
-        // The list that found them by name stands, unless one lies off the robot path.
-        if arguments.iter().any(|argument| argument.exists()) {
-            self.origins.take();
-        } else {
-            self.put_first(&origins);
-        }
+        (self.near_shelves, self.index, self.sought) = Default::default();
+        self.load_ahead(origins.clone(), tweak);
         origins.iter().map(|origin| self.load(origin, tweak)).collect()
     }
 
-    fn put_first(&mut self, requested: &[Origin]) {
-        let folders: HashSet<PathBuf> = requested.iter().filter_map(Origin::folder).collect();
-        if let Some(origins) = self.origins.get_mut() {
-            origins.sort_by_cached_key(|origin| {
-                !origin.folder().is_some_and(|folder| folders.contains(&folder))
-            });
-        }
+    /// Strongest first.
+    fn shelves(&self) -> impl Iterator<Item = &Shelf> {
+        let near = self.near_shelves.get_or_init(|| {
+            let mut seen = HashSet::new();
+            let distinct =
+                self.near.iter().filter(|folder| seen.insert(folder.canonicalize().ok()));
+            distinct.map(|folder| Shelf::flat(folder)).collect()
+        });
+        let far = self.far_shelves.get_or_init(|| {
+            let robot = self.site.settings.robot_paths.iter().map(|folder| Shelf::deep(folder));
+            robot.chain([Shelf::built_in()]).collect()
+        });
+        near.iter().chain(far)
     }
 
     fn locate(&self, argument: &Path) -> Option<Origin> {
         if argument.exists() && !argument.is_dir() {
             return Some(Origin::File(argument.into()));
         }
-        let is_named = |origin: &&Origin| match origin {
-            Origin::File(path) => path.file_name() == Some(argument.as_os_str()),
-            Origin::BuiltIn(name) => argument.as_os_str() == name.as_str(),
-        };
-        self.origins().iter().find(is_named).cloned()
+        let file = argument.to_string_lossy();
+        let is_named = |origin: &Origin| origin.file_name() == file;
+        let in_its_place = self.shelves().find_map(|shelf| {
+            let mut filed =
+                file.match_indices('-').flat_map(|(end, _)| shelf.filed_under(&file[..end]));
+            shelf
+                .origins
+                .iter()
+                .find(|origin| is_named(origin))
+                .cloned()
+                .or_else(|| filed.find(is_named))
+        });
+        in_its_place.or_else(|| self.origins().into_iter().find(is_named))
     }
 
     fn not_found(&self, argument: &Path) -> Error {
         let error = Error::request(format!("there is no recipe `{}`", argument.display()))
             .help("`rbuild -S PATTERN` searches the recipes; `--robot-paths` adds folders");
         let beside = list_folder(crate::files::parent(argument), 1);
-        let mut known: Vec<String> = beside.map(|origin| origin.to_string()).collect();
+        let mut known: Vec<String> = beside.iter().map(|origin| origin.to_string()).collect();
         known.extend(self.origins().iter().map(Origin::file_name));
         error.suggest(&argument.to_string_lossy(), known.iter().map(String::as_str))
     }
 
     /// Every recipe file, strongest first.
-    pub fn origins(&self) -> &[Origin] {
-        self.origins.get_or_init(|| {
-            let mut seen = HashSet::new();
-            let near = self.near.iter().filter(|folder| seen.insert(folder.canonicalize().ok()));
-            let robot = self.site.settings.robot_paths.iter();
-            let built_in = BUILT_IN.files().map(|file| file.path().to_string_lossy().into_owned());
-            near.flat_map(|folder| list_folder(folder, 1))
-                .chain(robot.flat_map(|folder| list_folder(folder, usize::MAX)))
-                .chain(built_in.filter(|name| has_recipe_extension(name)).map(Origin::BuiltIn))
-                .collect()
-        })
+    pub fn origins(&self) -> Vec<Origin> {
+        self.shelves().flat_map(Shelf::all).collect()
     }
 
     /// Whether the file is a recipe, and not some other TOML file that lies in a searched folder.
@@ -134,55 +134,44 @@ impl<'a> Catalog<'a> {
         origin.is_easyconfig() || header(origin).is_some()
     }
 
-    fn index(&self) -> &Index {
+    fn index(&self) -> &RefCell<Index> {
         self.index.get_or_init(|| {
             let mut index = Index::default();
-            for (at, origin) in self.origins().iter().enumerate() {
-                if let (true, Origin::File(path)) = (origin.is_easyconfig(), origin) {
-                    index.easyconfigs.entry(easyconfig_stem(path)).or_insert(at);
-                } else if let Some(Header { names, version }) = header(origin) {
-                    for name in names {
-                        index.native.entry(name).or_default().push((at, version.clone()));
-                    }
-                }
+            for (place, shelf) in self.shelves().enumerate() {
+                shelf.origins.iter().for_each(|origin| index.append(place, origin.clone()));
             }
-            index
+            index.into()
         })
+    }
+
+    /// The index, with all that it can have for this name.
+    fn index_for(&self, name: &Name) -> std::cell::Ref<'_, Index> {
+        if self.sought.borrow_mut().insert(name.clone()) {
+            let mut index = self.index().borrow_mut();
+            for (place, shelf) in self.shelves().enumerate() {
+                shelf.filed_under(name).into_iter().for_each(|origin| index.append(place, origin));
+            }
+        }
+        self.index().borrow()
     }
 
     /// The recipes that have or provide `name` at a version in `range`, strongest first. A fault
     /// in any other recipe does not get in the way.
     pub fn providers(&self, name: &Name, range: &Range) -> Result<Vec<Arc<Recipe>>> {
-        let native = self.index().native.get(name).into_iter().flatten();
-        let native =
-            native.filter(|(_, version)| version.as_ref().is_none_or(|v| range.contains(v)));
-        let start = format!("{name}-{}", range.exact().map_or("", |version| version));
-        let named = self.index().easyconfigs.range(start.clone()..);
-        let easyconfigs =
-            named.take_while(|(stem, _)| stem.starts_with(&start)).filter(|(stem, _)| {
-                let version = stem[name.len() + 1..].split('-').next().unwrap_or_default();
-                let is_version =
-                    version.trim_start_matches('v').starts_with(|c: char| c.is_ascii_digit());
-                range.exact().is_some()
-                    || (is_version && version.parse().is_ok_and(|v| range.contains(&v)))
-            });
-        let mut found: Vec<usize> =
-            native.map(|(at, _)| *at).chain(easyconfigs.map(|(_, at)| *at)).collect();
-        found.sort_unstable();
-        found.into_iter().map(|at| self.load(&self.origins()[at], &Tweak::default())).collect()
+        let origins = self.index_for(name).providers(name, range);
+        self.load_ahead(origins.clone(), &Tweak::default());
+        origins.iter().map(|origin| self.load(origin, &Tweak::default())).collect()
+    }
+
+    /// The recipes that may give `module`, strongest first.
+    pub fn may_give(&self, module: &ModuleName) -> Vec<Origin> {
+        self.index_for(&module.name).giving(module)
     }
 
     /// The strongest recipe that gives `module`.
     pub fn giving(&self, module: &ModuleName) -> Result<Option<(Arc<Spec>, Arc<Recipe>)>> {
-        let native = self.index().native.get(&module.name).into_iter().flatten();
-        let native = native
-            .filter(|(_, version)| version.as_ref().is_none_or(|v| module.version.contains(&**v)));
-        let easyconfig =
-            self.index().easyconfigs.get(&format!("{}-{}", module.name, module.version));
-        let mut found: Vec<usize> = native.map(|(at, _)| at).chain(easyconfig).copied().collect();
-        found.sort_unstable();
-        for at in found {
-            let recipe = self.load(&self.origins()[at], &Tweak::default())?;
+        for origin in self.may_give(module) {
+            let recipe = self.load(&origin, &Tweak::default())?;
             let spec = recipe.specs().find(|spec| spec.module_name() == *module).cloned();
             if let Some(spec) = spec {
                 return Ok(Some((spec, recipe)));
@@ -191,10 +180,24 @@ impl<'a> Catalog<'a> {
         Ok(None)
     }
 
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        let of_easyconfigs =
-            self.index().easyconfigs.keys().filter_map(|stem| Some(split_stem(stem)?.0));
-        self.index().native.keys().map(|name| &**name).chain(of_easyconfigs)
+    /// For a suggestion. This lists every folder.
+    pub fn names(&self) -> Vec<String> {
+        let mut all = Index::default();
+        self.origins().into_iter().for_each(|origin| all.append(0, origin));
+        all.names().map(String::from).collect()
+    }
+
+    /// Loads several at once. A fault in one shows when that one is asked for.
+    pub fn load_ahead(&self, mut origins: Vec<Origin>, tweak: &Tweak) {
+        origins
+            .retain(|origin| !self.loaded.borrow().contains_key(&(origin.clone(), tweak.clone())));
+        if origins.len() > 1 {
+            let site = &self.site;
+            let load = |origin: &Origin| {
+                Some(((origin.clone(), tweak.clone()), Arc::new(origin.load(site, tweak).ok()?)))
+            };
+            self.loaded.borrow_mut().extend(parallel::map(&origins, load).into_iter().flatten());
+        }
     }
 
     pub fn load(&self, origin: &Origin, tweak: &Tweak) -> Result<Arc<Recipe>> {
@@ -224,47 +227,6 @@ impl<'a> Catalog<'a> {
 
     /// The recipes under a folder, or the one file.
     pub fn list(path: &Path) -> Vec<Origin> {
-        list_folder(path, usize::MAX).filter(Self::is_recipe).collect()
+        list_folder(path, usize::MAX).into_iter().filter(Self::is_recipe).collect()
     }
-}
-
-/// `NAME-VERSION`, also for `NAME/VERSION.eb`.
-fn easyconfig_stem(path: &Path) -> String {
-    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-    let folder = crate::files::parent(path).file_name().unwrap_or_default().to_string_lossy();
-    let is_version = stem.split('-').next().is_some_and(|first| {
-        first.starts_with(|c: char| c.is_ascii_digit()) && first.contains('.')
-    });
-    if is_version && !stem.starts_with(&*folder) { format!("{folder}-{stem}") } else { stem.into() }
-}
-
-/// The name, and all from the version on.
-fn split_stem(stem: &str) -> Option<(&str, &str)> {
-    let starts_version = |at: &usize| stem[at + 1..].starts_with(|c: char| c.is_ascii_digit());
-    let dash = stem.match_indices('-').map(|(at, _)| at).find(starts_version)?;
-    Some((&stem[..dash], &stem[dash + 1..]))
-}
-
-/// A file too broken to have a header goes by its name, so that its error shows when it is needed.
-fn header(origin: &Origin) -> Option<Header> {
-    origin.read().ok().and_then(|document| native::header(&document)).or_else(|| {
-        let file = origin.file_name();
-        let (name, rest) = split_stem(file.rsplit_once('.')?.0)?;
-        Some(Header {
-            names: vec![name.parse().ok()?],
-            version: rest.split('-').next()?.parse().ok(),
-        })
-    })
-}
-
-fn list_folder(folder: &Path, depth: usize) -> impl Iterator<Item = Origin> {
-    let walk = WalkDir::new(folder).max_depth(depth).follow_links(true).sort_by_file_name();
-    walk.into_iter()
-        .filter_entry(|entry| {
-            entry.depth() == 0 || !(entry.is_hidden() || entry.file_name() == "__archive__")
-        })
-        .flatten()
-        .filter(|entry| entry.file_type().is_file())
-        .filter(|entry| has_recipe_extension(&entry.file_name().to_string_lossy()))
-        .map(|entry| Origin::File(entry.path().strip_prefix(".").unwrap_or(entry.path()).into()))
 }

@@ -7,9 +7,11 @@ mod catalog;
 mod concrete;
 pub mod easyconfig;
 mod file;
+mod index;
 mod native;
 mod overrides;
 mod python;
+mod shelf;
 
 use std::fs;
 use std::path::PathBuf;

@@ -35,7 +35,7 @@ pub fn plan(plan: &Plan, missing_only: bool, with_commands: bool) -> Result<()> 
         if missing_only && item.task.is_idle() {
             continue;
         }
-        let targets = item.inputs.0.get("GPU targets").filter(|targets| !targets.is_empty());
+        let targets = Some(plan.gpu_targets(index)).filter(|targets| !targets.is_empty());
         let targets = targets.map(|targets| format!(", for {targets}")).unwrap_or_default();
         print(format!(
             "{:<8}  {:<width$}  {}{targets}",

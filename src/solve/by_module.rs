@@ -63,6 +63,26 @@ impl Candidates<'_> {
         self.first_along(wanted, &chain)
     }
 
+    /// Has the recipes that an easyconfig names read at once.
+    pub fn load_dependencies_ahead(&mut self, spec: &Spec) -> Result<()> {
+        if !spec.follows_easybuild() {
+            return Ok(());
+        }
+        let chain = self.chain(spec.toolchain.as_ref())?;
+        let first_for = |(_, wanted): &(_, Requirement)| {
+            let levels = match &wanted.provider {
+                Provider::Toolchain(only) => std::slice::from_ref(only),
+                Provider::Nearest => &chain,
+                _ => &[],
+            };
+            let mut modules = levels.iter().filter_map(|level| module_of(wanted, level.as_ref()));
+            modules.find_map(|module| self.catalog.may_give(&module).into_iter().next())
+        };
+        let origins = self.requirements(spec).iter().filter_map(first_for).collect();
+        self.catalog.load_ahead(origins, &Tweak::default());
+        Ok(())
+    }
+
     fn first_along(
         &mut self,
         wanted: &Requirement,

@@ -239,6 +239,7 @@ impl<'a> Candidates<'a> {
         match self.packages[id].clone() {
             Package::External(_) | Package::Foreign { .. } => {}
             Package::New { spec, recipe } => {
+                self.load_dependencies_ahead(&spec)?;
                 for (need, mut requirement) in self.requirements(&spec) {
                     if need == Need::Run && spec.dependencies.contains(&requirement) {
                         requirement = self.passed_down(&spec, requirement)?;
@@ -278,7 +279,7 @@ impl<'a> Candidates<'a> {
         Some(pinned.collect::<Vec<_>>()).filter(|pinned| !pinned.is_empty())
     }
 
-    fn requirements(&self, spec: &Spec) -> Vec<(Need, Requirement)> {
+    pub fn requirements(&self, spec: &Spec) -> Vec<(Need, Requirement)> {
         let toolchain = (spec.toolchain.clone()).map(|Toolchain { name, version }| {
             let mut requirement = Requirement::new(name, Range::exactly(version));
             if spec.follows_easybuild() {

@@ -94,9 +94,10 @@ impl Problems {
             let offers = candidates.offers(name);
             if !offers.is_empty() {
                 lines.push(format!("  available: {}", offers.join(", ")));
-            } else if let Some(near) =
-                nearest(name, candidates.catalog.names().chain(["ROCm", "CUDA"]))
-                && near != &**name
+            } else if let Some(near) = nearest(
+                name,
+                candidates.catalog.names().iter().map(String::as_str).chain(["ROCm", "CUDA"]),
+            ) && near != &**name
             {
                 lines.push(format!("  did you mean `{near}`?"));
             }

@@ -72,8 +72,9 @@ impl Manifest {
         stored::read(&Self::path(install))
     }
 
+    /// The caller syncs the whole install afterwards.
     pub fn write(&self, install: &Path) -> Result<()> {
-        stored::write(&Self::path(install), self)
+        stored::write_unsynced(&Self::path(install), self)
     }
 
     pub(super) fn lists(&self, inner: &Path) -> bool {

@@ -44,7 +44,14 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     serde_json::from_slice(&bytes).map(Some).map_err(damaged)
 }
 
+fn text<T: Serialize>(path: &Path, content: &T) -> Result<String> {
+    Ok(serde_json::to_string_pretty(&Stored { format: FORMAT, content }).on("write", path)? + "\n")
+}
+
 pub fn write<T: Serialize>(path: &Path, content: &T) -> Result<()> {
-    let json = serde_json::to_string_pretty(&Stored { format: FORMAT, content });
-    files::write_atomically(path, json.on("write", path)? + "\n")
+    files::write_atomically(path, text(path, content)?)
+}
+
+pub fn write_unsynced<T: Serialize>(path: &Path, content: &T) -> Result<()> {
+    files::write_unsynced(path, text(path, content)?)
 }

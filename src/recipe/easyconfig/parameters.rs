@@ -1,6 +1,8 @@
 //! What an easyconfig sets, under each parameter's usual name.
 
+use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use indexmap::IndexMap;
 
@@ -57,6 +59,12 @@ const SPELLINGS: &str = "build_deps builddependencies build_in_install_dir build
     test_opts testopts toolchain_opts toolchainopts unpack_opts unpack_options \
     version_prefix versionprefix version_suffix versionsuffix";
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Listed {
+    Handled,
+    Unsupported,
+}
+
 #[derive(Clone)]
 pub struct Parameters<'a> {
     pub origin: &'a Origin,
@@ -69,10 +77,27 @@ pub fn lists(words: &str, name: &str) -> bool {
 }
 
 fn usual_name(name: &str) -> &str {
-    let mut words = SPELLINGS.split(' ');
-    std::iter::from_fn(|| words.next().zip(words.next()))
-        .find(|(other, _)| *other == name)
-        .map_or(name, |(_, usual)| usual)
+    static USUAL: LazyLock<HashMap<&str, &str>> = LazyLock::new(|| {
+        let mut words = SPELLINGS.split(' ');
+        std::iter::from_fn(|| words.next().zip(words.next())).collect()
+    });
+    USUAL.get(name).unwrap_or(&name)
+}
+
+/// Which of the lists above has the parameter.
+fn list_with(name: &str) -> Option<Listed> {
+    static ALL: LazyLock<HashMap<&str, Listed>> = LazyLock::new(|| {
+        let lists = [
+            (TRANSLATED, Listed::Handled),
+            (WITHOUT_EFFECT, Listed::Handled),
+            (UNSUPPORTED, Listed::Unsupported),
+        ];
+        lists
+            .iter()
+            .flat_map(|&(words, kind)| words.split(' ').map(move |word| (word, kind)))
+            .collect()
+    });
+    ALL.get(name).copied()
 }
 
 impl<'a> Parameters<'a> {
@@ -98,14 +123,17 @@ impl<'a> Parameters<'a> {
         Ok(Self { origin, document, all }.with_defaults_of_block())
     }
 
-    /// Those of one entry of `list`, which `layers` of dicts set on top of what it inherits.
-    pub fn of_part(&self, list: &str, inherits: impl Fn(&str) -> bool, layers: &[&Data]) -> Self {
+    /// What its parts take over. One that a part's block does not know is passed over.
+    pub fn heritage(&self, inherits: impl Fn(&str) -> bool) -> Self {
         let inherited = self.all.iter().filter(|(name, _)| inherits(name));
-        // Marked as read, so that one which the part's block does not know is passed over.
         let all =
             inherited.map(|(name, own)| (name.clone(), Variable { is_read: true, ..own.clone() }));
-        let mut own = Self { all: all.collect(), ..*self };
-        let span = self.span(list).unwrap_or_default();
+        Self { all: all.collect(), ..*self }
+    }
+
+    /// With `layers` of dicts on top, which are written at `span`.
+    pub fn with_layers(&self, span: &Range<usize>, layers: &[&Data]) -> Self {
+        let mut own = self.clone();
         for (name, value) in layers.iter().flat_map(|layer| layer.entries().unwrap_or_default()) {
             let variable = Variable { value: value.clone(), span: span.clone(), is_read: false };
             own.all.insert(usual_name(&name.to_string()).into(), variable);
@@ -213,9 +241,9 @@ impl<'a> Parameters<'a> {
     pub fn options(&self, is_known: impl Fn(&str) -> bool) -> impl Iterator<Item = (&str, &Data)> {
         let has_extensions = self.is_on("exts_list");
         let counts = move |name: &str, Variable { value, is_read, .. }: &Variable| match name {
-            _ if lists(TRANSLATED, name) || lists(WITHOUT_EFFECT, name) => self.is_for_block(name),
+            _ if list_with(name) == Some(Listed::Handled) => self.is_for_block(name),
             "exts_filter" => true,
-            _ if lists(UNSUPPORTED, name) => value.is_true(),
+            _ if list_with(name) == Some(Listed::Unsupported) => value.is_true(),
             _ if name.starts_with("exts_") => has_extensions,
             "cleanupoldinstall" | "include_modpath_extensions" => !value.is_true(),
             // A name that nobody knows and that the file goes on to use is the file's own.

@@ -1,5 +1,8 @@
 //! `components` and `exts_list`: packages within a package.
 
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
 use serde_json::{Value, json};
 
 use super::defaults::dict;
@@ -14,17 +17,20 @@ const SPECIFIC_BLOCKS: &str = include_str!("specific-blocks.txt");
 const MAX_PARTS: usize = 5000;
 
 /// What no part takes over from its package.
-const NOT_INHERITED: &str = "checksums components crates easyblock exts_classmap exts_default_options \
-    exts_list modextrapaths modextravars patches postinstallpatches sanity_check_commands \
-    sanity_check_paths source_urls sources";
+const NOT_INHERITED: &str = "builddependencies checksums components crates dependencies description \
+    easyblock exts_classmap exts_default_options exts_list homepage moduleclass modextrapaths \
+    modextravars patches postinstallpatches sanity_check_commands sanity_check_paths source_urls \
+    sources toolchainopts";
 const NOT_FOR_EXTENSIONS: &str = "options postinstallcmds skipsteps start_dir";
 
 type Versions<'a> = [(&'a str, &'a str)];
 
 /// A block for this very package goes before a default one.
 fn has_specific_block(name: &str) -> bool {
-    let specific = specific_block(name);
-    SPECIFIC_BLOCKS.lines().skip(1).any(|line| lists(line, &specific[3..]))
+    static ALL: LazyLock<HashSet<&str>> = LazyLock::new(|| {
+        SPECIFIC_BLOCKS.lines().skip(1).flat_map(|line| line.split(' ')).collect()
+    });
+    ALL.contains(&specific_block(name)[3..])
 }
 
 impl<'a> Translator<'a> {
@@ -86,10 +92,15 @@ impl<'a> Translator<'a> {
         {
             self.lacks("`checksums` without file names beside `components`");
         }
+        if listed.is_empty() {
+            return Ok(Vec::new());
+        }
         let inherits = |name: &str| !lists(NOT_INHERITED, name) && name != "runtest";
+        let (heritage, span) =
+            (bundle.heritage(inherits), bundle.span("components").unwrap_or_default());
         let defaults = bundle.get("default_component_specs").unwrap_or(&Data::None);
         let component = |(identity, own): &(Data, &Data)| {
-            let mut given = bundle.of_part("components", inherits, &[identity, defaults, own]);
+            let mut given = heritage.with_layers(&span, &[identity, defaults, own]);
             let name = given.required("name")?.to_owned();
             if let Some(default) =
                 bundle.get("default_easyblock").filter(|_| !has_specific_block(&name))
@@ -115,6 +126,9 @@ impl<'a> Translator<'a> {
     pub fn extensions(&self, versions: &Versions, output: Output) -> Result<Vec<Value>> {
         let (package, usual) = (self.given, self.given.for_extensions());
         let listed = package.list("exts_list")?;
+        if listed.is_empty() {
+            return Ok(Vec::new());
+        }
         let is_known = |block: &String| {
             self.easyblocks.names().any(|known| known == format!("{EASYBUILD}.{block}"))
         };
@@ -132,12 +146,11 @@ impl<'a> Translator<'a> {
                 .iter()
                 .any(|list| lists(list, name))
         };
+        let (heritage, span) =
+            (package.heritage(inherits), package.span("exts_list").unwrap_or_default());
         let extension = |(identity, own): &(Data, &Data)| {
-            let mut given = package.of_part(
-                "exts_list",
-                inherits,
-                &[&usual.parameters, defaults, own, identity],
-            );
+            let mut given =
+                heritage.with_layers(&span, &[&usual.parameters, defaults, own, identity]);
             let (name, version) = (given.required("name")?.to_owned(), given.required("version")?);
             if version.parse::<Version>().is_err()
                 || name.replace(':', "_").parse::<Name>().is_err()

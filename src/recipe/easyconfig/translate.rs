@@ -130,11 +130,7 @@ impl<'a> Translator<'a> {
         } else {
             easyblock.into()
         };
-        // No parameter takes this value, so the complaint shows whether the name is known.
-        let is_known = |key: &str| match self.easyblocks.create(&named, &json!({ key: 0.5 })) {
-            Some(Err(cause)) => !cause.inner().to_string().starts_with("unknown field"),
-            _ => true,
-        };
+        let is_known = |key: &str| self.easyblocks.may_take(&named, key);
         let mut options = Map::new();
         for (key, value) in self.given.options(is_known) {
             if !is_known(key)
