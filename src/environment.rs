@@ -88,6 +88,13 @@ impl Environment {
         )
     }
 
+    /// For storing: what `keep-env` takes from the caller may be secret.
+    pub fn without_kept(&self, settings: &Settings) -> BTreeMap<String, String> {
+        let mut variables = self.0.clone();
+        variables.retain(|name, _| settings.keep_env.iter().all(|kept| **kept != **name));
+        variables
+    }
+
     /// Puts a folder at the end of a search path, unless it is there.
     pub fn append(&mut self, name: &str, folder: &str) {
         if !folder.is_empty() && self.entries(name).all(|entry| entry != folder) {

@@ -23,6 +23,7 @@ mod plan;
 mod process;
 mod recipe;
 mod report;
+mod schedule;
 mod secrets;
 mod settings;
 mod solve;

@@ -13,6 +13,7 @@ use super::state::State;
 use super::steps::Steps;
 use crate::error::{Error, OnPath, Result};
 use crate::plan::{Instructions, Stage, Step, extension_folder, extension_inputs};
+use crate::process::Usage;
 use crate::recipe::Recipe;
 use crate::spec::Spec;
 use crate::{files, process};
@@ -93,56 +94,42 @@ impl<'a> Steps<'a> {
     }
 
     fn install_all(&mut self, all: &[Extension<'a>], recipe: &Recipe) -> Result<()> {
-        let Instructions { spec, context, .. } = self.instructions;
-        let bare = Spec { extensions: Vec::new(), ..(*spec).clone() };
-        let most = spec.build.max_parallel.map_or(usize::MAX, |most| most.get() as usize);
+        let spec = self.instructions.spec;
+        let bare = Spec { extensions: Vec::new(), ..spec.clone() };
         let mut order = Order::new(&all.iter().map(Extension::mentions).collect::<Vec<_>>());
         let (sender, finished) = mpsc::channel();
         // The package's own slot serves the first.
         let mut slots = Vec::new();
         thread::scope(|scope| {
             loop {
-                while let Some(at) = order.next().filter(|_| order.running() < most) {
+                while let Some(at) =
+                    order.next().filter(|_| order.running() < spec.build.max_jobs())
+                {
                     if slots.len() < order.running() {
-                        let Some(slot) =
-                            Some(self.run.jobserver.take_free(1)).filter(|slot| slot.count() == 1)
-                        else {
-                            break;
-                        };
-                        slots.push(slot);
+                        match self.run.jobserver.take_free(1) {
+                            slot if slot.count() == 1 => slots.push(slot),
+                            _ => break,
+                        }
                     }
                     let (mut own, sender) =
-                        (self.for_extension(at, &all[at].stage)?, sender.clone());
-                    // The module's search paths grow with each extension.
-                    own.environment.apply(
-                        &self
-                            .instructions
-                            .module_edits(&bare, Path::new(&context.staged_prefix()))?,
-                    );
-                    let progress = format!(
-                        "{}, {} of {} done",
-                        label(all[at].stage.spec),
-                        self.installed.len(),
-                        spec.extensions.len()
-                    );
-                    self.run.observer.activity(self.index, &format!("extension {progress}"));
+                        (self.for_extension(at, &all[at].stage, &bare)?, sender.clone());
                     order.start(at);
                     scope.spawn(move || {
-                        let attempt = std::panic::AssertUnwindSafe(|| {
-                            own.install_extension(&all[at].stage, recipe)
-                        });
-                        let result = std::panic::catch_unwind(attempt)
-                            .unwrap_or_else(|_| Err(Error::failure("its easyblock panicked")));
-                        let _ = sender.send((at, own, result));
+                        let result =
+                            super::without_panic(|| own.install_extension(&all[at].stage, recipe));
+                        let _ = sender.send((at, own, Usage::of_thread(), result));
                     });
                 }
                 if order.running() == 0 {
                     return Ok(());
                 }
                 slots.truncate(order.running() - 1);
-                let Ok((at, own, result)) = finished.recv_timeout(process::POLL) else { continue };
-                let Extension { input, folder, stage } = &all[at];
+                let Ok((at, own, used, result)) = finished.recv_timeout(process::POLL) else {
+                    continue;
+                };
+                used.charge();
                 self.take_log_of(&own)?;
+                let Extension { input, folder, stage } = &all[at];
                 match result {
                     Ok(()) => {
                         order.finish(at);
@@ -158,11 +145,8 @@ impl<'a> Steps<'a> {
                         self.lay_out(stage.spec, folder, recipe)?;
                     }
                     Err(error) => {
-                        let kept = |name: &String| {
-                            self.run.plan.settings.keep_env.iter().any(|kept| **kept == **name)
-                        };
                         self.state.environment =
-                            own.environment.0.into_iter().filter(|(name, _)| !kept(name)).collect();
+                            own.environment.without_kept(self.run.plan.settings);
                         self.state.folder = own.state.folder;
                         return Err(error);
                     }
@@ -172,13 +156,23 @@ impl<'a> Steps<'a> {
     }
 
     /// With a log of its own, so that the output of two does not mix.
-    fn for_extension(&self, at: usize, stage: &Stage) -> Result<Self> {
-        let log = self.instructions.folder.join(format!("extension-{at}.log"));
+    fn for_extension(&self, at: usize, stage: &Stage, bare: &Spec) -> Result<Self> {
+        let Instructions { spec, context, folder, .. } = self.instructions;
+        let progress = format!("{} of {} done", self.installed.len(), spec.extensions.len());
+        self.run
+            .observer
+            .activity(self.index, &format!("extension {}, {progress}", label(stage.spec)));
+        let (log, mut environment) =
+            (folder.join(format!("extension-{at}.log")), self.environment.clone());
         files::remove(&log)?;
+        // The module's search paths grow with each extension.
+        environment
+            .apply(&self.instructions.module_edits(bare, Path::new(&context.staged_prefix()))?);
         Ok(Self {
-            environment: self.environment.clone(),
+            environment,
+            wrappers: Vec::new(),
             pass: format!(" of {}", label(stage.spec)),
-            max_jobs: stage.spec.build.max_parallel.map_or(usize::MAX, |most| most.get() as usize),
+            max_jobs: stage.spec.build.max_jobs(),
             installed: Default::default(),
             log: Log::create(log)?,
             state: State { step: Step::Extensions.to_string(), ..State::default() },

@@ -1,6 +1,7 @@
 //! Carrying out a plan: one thread per package at work, and a few that fetch ahead of them.
 
 mod actions;
+mod compiler_cache;
 mod extensions;
 mod finishing;
 mod flaky;
@@ -14,11 +15,11 @@ mod passes;
 mod recording;
 mod resolving;
 mod restoring;
-mod schedule;
 mod sources;
 mod state;
 mod steps;
 mod surroundings;
+mod twins;
 mod unpack;
 
 use std::sync::mpsc::{self, Sender};
@@ -37,13 +38,14 @@ use crate::error::{Error, Result};
 use crate::fetch::{self, Fetched, Locator};
 use crate::plan::{Goal, Plan, Provided, Task};
 use crate::process;
-use crate::tree::{CheckResult, Ladder, StepTime, Transaction};
+use crate::schedule::{Forecast, Job, Schedule, TimeLeft};
+use crate::tree::{CheckResult, Ladder, RunMark, StepTime, Transaction};
 use crate::verify::mpi::{self, Climb};
 use jobserver::Jobserver;
-use schedule::{Job, Schedule};
 use surroundings::host_serves;
 
 const DOWNLOADS_AT_ONCE: usize = 4;
+const FORECAST_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Copy)]
 pub struct Options<'a> {
@@ -82,6 +84,7 @@ pub struct Outcome {
     pub measurements: Vec<Measurement>,
     pub time: Duration,
     pub steps: Vec<StepTime>,
+    pub run: Option<RunMark>,
     /// Another rbuild installed it while this one waited.
     pub was_found_installed: bool,
 }
@@ -107,6 +110,7 @@ pub trait Observer: Sync {
     /// The item has nothing to do until its dependencies are built.
     fn idle(&self, index: usize);
     fn finished(&self, index: usize, outcome: &Outcome);
+    fn time_left(&self, left: Option<TimeLeft>);
 }
 
 /// What the threads of one run share.
@@ -115,6 +119,7 @@ struct Run<'a> {
     options: Options<'a>,
     observer: &'a dyn Observer,
     jobserver: Jobserver,
+    mark: RunMark,
     provided: Vec<OnceLock<Result<Provided>>>,
 }
 
@@ -150,6 +155,7 @@ pub fn execute(plan: &Plan, options: Options, observer: &dyn Observer) -> Result
         options,
         observer,
         jobserver: Jobserver::new(plan.settings.parallel)?,
+        mark: RunMark::now(plan.settings.parallel),
         provided,
     };
     let to_build = (0..plan.items.len()).filter(|&index| plan.items[index].task == Task::Build);
@@ -173,12 +179,19 @@ pub fn execute(plan: &Plan, options: Options, observer: &dyn Observer) -> Result
     }))
 }
 
+/// A panic in a site's easyblock must fail its package, not leave the run waiting for it.
+fn without_panic(work: impl FnOnce() -> Result<()>) -> Result<()> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work))
+        .unwrap_or_else(|_| Err(Error::failure("its easyblock panicked")))
+}
+
 impl Run<'_> {
-    fn schedule(&self) -> Schedule {
+    fn schedule(&self, forecast: &Forecast) -> Schedule {
         let plan = self.plan;
         // A check changes nothing, so it neither waits for others nor stops them.
         let is_independent = plan.goal == Goal::SanityCheckOnly || self.options.fetch_only;
-        let jobs = plan.items.iter().map(|item| Job {
+        let jobs = plan.items.iter().zip(forecast.seconds()).map(|(item, seconds)| Job {
+            seconds,
             after: item
                 .dependencies
                 .iter()
@@ -207,8 +220,13 @@ impl Run<'_> {
         };
         let mut outcomes: Vec<Outcome> = items.iter().map(|item| initial(item.task)).collect();
         let mut sources: Vec<Vec<Fetched>> = vec![Vec::new(); items.len()];
-        let mut schedule = self.schedule();
+        let (mut forecast, mut next_forecast) = (Forecast::new(self.plan), Instant::now());
+        let mut schedule = self.schedule(&forecast);
         loop {
+            if Instant::now() >= next_forecast && !self.options.fetch_only {
+                self.observer.time_left(forecast.time_left());
+                next_forecast = Instant::now() + FORECAST_EVERY;
+            }
             if process::caught_signal().is_some() {
                 schedule.stop();
             }
@@ -219,6 +237,7 @@ impl Run<'_> {
                     outcomes[index].status = Status::Planned;
                     schedule.finish(index, true);
                 } else {
+                    forecast.start(index);
                     let (events, sources) = (events.clone(), std::mem::take(&mut sources[index]));
                     scope.spawn(move || {
                         events.send(Event::Finished(index, self.work(index, &sources).into()))
@@ -226,6 +245,7 @@ impl Run<'_> {
                 }
             }
             if schedule.is_over() {
+                self.observer.time_left(None);
                 return outcomes;
             }
             let (index, outcome) = match inbox.recv_timeout(process::POLL) {
@@ -240,6 +260,7 @@ impl Run<'_> {
                 Ok(Event::Finished(index, outcome)) => (index, *outcome),
                 Err(_) => continue,
             };
+            forecast.end(index);
             self.observer.finished(index, &outcome);
             schedule.finish(index, matches!(outcome.status, Status::Done));
             outcomes[index] = outcome;
@@ -287,14 +308,11 @@ impl Run<'_> {
 
     fn work(&self, index: usize, sources: &[Fetched]) -> Outcome {
         let (started, mut outcome) = (Instant::now(), Outcome::default());
-        // A panic in a site's easyblock must fail its package, not leave the run waiting for it.
-        let attempt =
-            std::panic::AssertUnwindSafe(|| package::carry_out(self, index, sources, &mut outcome));
-        let result = std::panic::catch_unwind(attempt)
-            .unwrap_or_else(|_| Err(Error::failure("its easyblock panicked")));
+        let result = without_panic(|| package::carry_out(self, index, sources, &mut outcome));
         Outcome {
             status: result.map_or_else(Status::Failed, |()| Status::Done),
             time: started.elapsed(),
+            run: Some(self.mark),
             ..outcome
         }
     }

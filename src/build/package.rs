@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use super::hooks::Moment;
 use super::steps::Steps;
+use super::twins::Twin;
 use super::{Outcome, Run, finishing};
 use crate::error::{Error, Result};
 use crate::fetch::Fetched;
@@ -35,6 +36,23 @@ pub(super) fn carry_out(
     run: &Run,
     index: usize,
     sources: &[Fetched],
+    outcome: &mut Outcome,
+) -> Result<()> {
+    if let Some(twin) = run.twin(index) {
+        let Err(error) = carry_out_from(run, index, (sources, Some(&twin)), outcome) else {
+            return Ok(());
+        };
+        crate::process::check_signal()?;
+        run.observer.notice(index, &format!("building it after all, because {}", error.message));
+        *outcome = Outcome::default();
+    }
+    carry_out_from(run, index, (sources, None), outcome)
+}
+
+fn carry_out_from(
+    run: &Run,
+    index: usize,
+    (sources, twin): (&[Fetched], Option<&Twin>),
     outcome: &mut Outcome,
 ) -> Result<()> {
     let (plan, item) = (run.plan, &run.plan.items[index]);
@@ -99,6 +117,7 @@ pub(super) fn carry_out(
     match (installed, item.cached.as_deref().filter(|_| item.task == Task::Restore)) {
         (Some(receipt), _) => prepare()?.write_module(transaction, receipt, outcome),
         (None, Some(found)) => prepare()?.restore(transaction, found, outcome),
+        (None, None) if let Some(twin) = twin => prepare()?.copy_twin(transaction, twin, outcome),
         (None, None) => {
             let on_download = |_: &str| run.observer.activity(index, "resolve");
             let resolved = super::resolve(plan, index, sources, &on_download)?;
@@ -289,6 +308,7 @@ impl Work<'_> {
         steps.call_hooks(Moment::Before, Step::Check)?;
         steps.enter(Step::Check)?;
         let files_at = finishing::gather(instructions, transaction.is_vacated())?;
+        steps.unwrap_compilers(&files_at)?;
         let environment = instructions.module_edits(spec, &files_at)?;
         let of_dependencies =
             instructions.dependencies.iter().flat_map(|provided| &provided.environment);

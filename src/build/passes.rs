@@ -37,7 +37,7 @@ impl Steps<'_> {
                 (_, 1) => String::new(),
                 (_, rounds) => format!(", round {} of {rounds}", round + 1),
             };
-            self.max_jobs = part.build.max_parallel.map_or(usize::MAX, |most| most.get() as usize);
+            self.max_jobs = part.build.max_jobs();
             if is_component {
                 let installed =
                     instructions.search_paths(spec, Path::new(&context.staged_prefix()));

@@ -58,6 +58,7 @@ impl Work<'_> {
             cpu: Some(self.plan.required_cpu(self.index).to_string()),
             compile_variables: Default::default(),
             steps: Vec::new(),
+            run: Some(self.run.mark),
             verifications: Vec::new(),
             restored: None,
         }
@@ -79,6 +80,7 @@ pub fn note_failures(plan: &Plan, outcomes: &[Outcome]) {
                 checks: outcome.checks.clone(),
                 flaky_tests: outcome.flaky_tests.clone(),
                 steps: outcome.steps.clone(),
+                run: outcome.run,
                 dependencies: item
                     .dependencies
                     .iter()

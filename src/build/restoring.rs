@@ -9,19 +9,19 @@ use crate::environment::Edit;
 use crate::error::Result;
 use crate::plan::{Instructions, Step};
 use crate::solve::Need;
-use crate::tree::{Manifest, Receipt, Restored, StepTime, Transaction};
+use crate::tree::{Manifest, Receipt, Restored, RestoredFrom, StepTime, Transaction};
 use crate::{fetch, files, verify};
 
 impl Work<'_> {
     pub(super) fn restore(
         &self,
-        mut transaction: Transaction,
+        transaction: Transaction,
         found: &Found,
         outcome: &mut Outcome,
     ) -> Result<()> {
-        let Instructions { spec, module, prefix, dependencies, .. } = &self.instructions;
+        let Instructions { spec, module, prefix, .. } = &self.instructions;
         let (settings, tree) = (self.plan.settings, self.plan.tree);
-        let (stage, is_first) = (tree.destdir(module), !files::is_present(prefix));
+        let stage = tree.destdir(module);
         self.run.observer.activity(self.index, "restore");
         outcome.steps.push(StepTime::now("restore"));
         tree.sharing.create_folder(&stage)?;
@@ -39,34 +39,53 @@ impl Work<'_> {
         let built = &found.entry.receipt;
         let keeps_old_prefix = moved.apply(&files_at)?
             || built.restored.as_ref().is_some_and(|earlier| earlier.keeps_old_prefix);
+        verify::mpi::keep_probes(&unpacked.join(cache::PROBES), settings)?;
+        let from = RestoredFrom::Cache {
+            cache: fetch::without_secrets(&found.cache),
+            key: found.key.to_string(),
+        };
+        self.take_over(
+            transaction,
+            &files_at,
+            (built, Restored { from, keeps_old_prefix }),
+            outcome,
+        )
+    }
+
+    /// Checks and publishes files that were built elsewhere, and have been relocated.
+    pub(super) fn take_over(
+        &self,
+        mut transaction: Transaction,
+        files_at: &Path,
+        (built, restored): (&Receipt, Restored),
+        outcome: &mut Outcome,
+    ) -> Result<()> {
+        let Instructions { prefix, dependencies, .. } = &self.instructions;
+        let (tree, is_first) = (self.plan.tree, !files::is_present(prefix));
         let mut receipt = Receipt {
             installed_at: files::timestamp(),
-            spec: self.receipt(&[], Vec::new(), &files_at).spec,
+            spec: self.receipt(&[], Vec::new(), files_at).spec,
             dependencies: self.plan.links(self.index, Need::Run),
-            restored: Some(Restored {
-                cache: fetch::without_secrets(&found.cache),
-                key: found.key.to_string(),
-                keeps_old_prefix,
-            }),
+            restored: Some(restored),
+            run: Some(self.run.mark),
             modules: Vec::new(),
             verifications: Vec::new(),
             ..built.clone()
         };
-        receipt.environment = self.module_edits(&receipt, &files_at)?;
-        tree.sharing.apply_under(&files_at)?;
+        receipt.environment = self.module_edits(&receipt, files_at)?;
+        tree.sharing.apply_under(files_at)?;
         let of_dependencies = dependencies.iter().flat_map(|provided| &provided.environment);
-        finishing::repair_shebangs(&files_at, of_dependencies.chain(&receipt.environment))?;
-        let (manifest, bytes) = Manifest::of(&files_at)?;
-        manifest.write(&files_at)?;
+        finishing::repair_shebangs(files_at, of_dependencies.chain(&receipt.environment))?;
+        let (manifest, bytes) = Manifest::of(files_at)?;
+        manifest.write(files_at)?;
         receipt.bytes = bytes;
 
         self.run.observer.activity(self.index, &Step::Check.to_string());
         outcome.steps.push(StepTime::now(Step::Check));
-        outcome.checks = self.subject(&receipt, &files_at).inspect();
+        outcome.checks = self.subject(&receipt, files_at).inspect();
         verify::verdict(&outcome.checks)?;
-        verify::mpi::keep_probes(&unpacked.join(cache::PROBES), settings)?;
-        files::sync_file_system(&files_at)?;
-        transaction.move_in(&files_at)?;
+        files::sync_file_system(files_at)?;
+        transaction.move_in(files_at)?;
         self.exercise(&self.subject(&receipt, prefix), outcome)?;
         outcome.steps.push(StepTime::now("end"));
         outcome.tests_failed = receipt.tests_failed;

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use rbuild_easyblocks::Action;
 
+use super::compiler_cache::Wrapper;
 use super::hooks::Moment;
 use super::log::Log;
 use super::state::State;
@@ -31,6 +32,7 @@ pub struct Steps<'a> {
     pub(super) max_jobs: usize,
     /// The inputs of the extensions that are in the new install.
     pub(super) installed: BTreeSet<String>,
+    pub(super) wrappers: Vec<Wrapper>,
     pub log: Log,
     pub state: State,
     pub times: Vec<StepTime>,
@@ -97,6 +99,7 @@ impl<'a> Steps<'a> {
             pass: String::new(),
             max_jobs: usize::MAX,
             installed: BTreeSet::new(),
+            wrappers: Vec::new(),
             log,
             state,
             times: Vec::new(),

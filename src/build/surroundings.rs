@@ -56,8 +56,9 @@ impl Steps<'_> {
             .iter()
             .any(|step| self.state.step == step.to_string())
             || spec.build.in_prefix == Some(true);
+        let cache = self.run.plan.settings.compiler_cache.iter().map(|cache| cache.folder.clone());
         let writable =
-            [folder.clone()].into_iter().chain(may_install.then(|| installs_to.into())).collect();
+            cache.chain([folder.clone()]).chain(may_install.then(|| installs_to.into())).collect();
         let is_staged = self.state.step != Step::Check.to_string();
         Executor {
             run: self.run,
@@ -112,10 +113,8 @@ impl Steps<'_> {
             return Err(Error::failure(message)
                 .help("add a compiler to its dependencies, or set CC in its module"));
         }
-        self.state.environment = environment.0.clone();
-        self.state
-            .environment
-            .retain(|name, _| settings.keep_env.iter().all(|kept| **kept != **name));
+        self.wrap_compilers()?;
+        self.state.environment = self.environment.without_kept(settings);
         self.state
             .environment
             .iter()

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use keys::{PrivateKey, PublicKey};
 pub use push::push;
-pub use relocate::Move;
+pub use relocate::{Move, names_of};
 
 use crate::error::{Error, OnPath, Result};
 use crate::host::Cpu;

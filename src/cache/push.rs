@@ -44,11 +44,10 @@ pub fn push(
         [(INSTALL, &prefix)].into_iter().chain(probes.iter().map(|probes| (PROBES, probes)));
     pack(draft.as_file(), parts, &Receipt::path(&prefix))?;
 
-    let real = settings.software.canonicalize().ok().filter(|real| *real != settings.software);
     let entry = Entry {
         archive: files::sha256_of_file(draft.path())?.parse().map_err(Error::failure)?,
         bytes: files::size(draft.path()),
-        roots: [settings.software.clone()].into_iter().chain(real).collect(),
+        roots: super::names_of(&settings.software),
         receipt,
     };
     files::commit(draft, &folder.join(entry.archive_name()))?;

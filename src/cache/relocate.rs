@@ -26,6 +26,14 @@ pub struct Move<'a> {
     pub harmless: &'a [String],
 }
 
+/// The folder as it is named, and where that leads.
+pub fn names_of(folder: &Path) -> Vec<PathBuf> {
+    [folder.into()]
+        .into_iter()
+        .chain(folder.canonicalize().ok().filter(|real| real != folder))
+        .collect()
+}
+
 /// The path with a slash at its end, so that a sibling with a longer name is not taken for it.
 fn as_folder(path: &Path) -> Vec<u8> {
     path.join("").into_os_string().into_vec()

@@ -121,6 +121,10 @@ fn dispatch(args: &Args, matches: &ArgMatches, easyblocks: &Registry) -> Result<
             clap_complete::generate(*shell, &mut Args::command(), "rbuild", &mut script);
             print(String::from_utf8_lossy(&script));
         }
+        Some(Command::Manual { folder }) => {
+            crate::files::create_folder(folder)?;
+            clap_mangen::generate_to(Args::command(), folder).on("write in", folder)?;
+        }
         Some(Command::Config(own)) => config::run(args, own, matches)?,
         Some(Command::Job(command)) => return jobs::run(args, command, easyblocks),
         Some(Command::Lock { file }) => planning::lock(args, file, easyblocks)?,

@@ -86,6 +86,7 @@ pub fn run(args: &Args, own: &ReportArgs, easyblocks: &Registry) -> Result<()> {
     }
     if args.wants_json() && (format != Format::Sbom || own.output.is_some()) {
         let mut document = json!(dossier);
+        document["time"] = json!(dossier.spending());
         document["format"] = FORMAT.into();
         print(document);
     } else if own.output.is_none() {

@@ -1,14 +1,12 @@
 //! Where the shapes of the page go: the graph in pixels, and the bars in percent of their track.
 
-use std::time::Duration;
-
 use indexmap::{IndexMap, IndexSet};
 use petgraph::graphmap::DiGraphMap;
 use serde_json::{Value, json};
 
 use super::{Row, Verdict};
 use crate::bench::{Measured, Series};
-use crate::report::{duration, figure};
+use crate::report::{figure, seconds as time};
 use crate::spec::Better;
 
 const LETTER: usize = 8;
@@ -87,7 +85,6 @@ pub fn timeline(rows: &[Row]) -> Value {
         origins.push(origin);
     }
     let whole = end - origin;
-    let time = |seconds: f64| duration(Duration::try_from_secs_f64(seconds).unwrap_or_default());
     let bars = timed.iter().zip(&origins).map(|((_, _, row), origin)| {
         let steps = row.steps.windows(2).map(|pair| {
             let seconds = pair[1].at - pair[0].at;

@@ -49,6 +49,11 @@ pub fn render(dossier: &Dossier) -> Result<String> {
         "machines": dossier.machines(),
         "graph": drawings::graph(&dossier.rows),
         "timeline": drawings::timeline(&dossier.rows),
+        "time": dossier.spending().map(|spending| json!({
+            "summary": spending.summary(),
+            "path": spending.path().iter().map(|(module, times)| format!("{module}: {times}")).collect::<Vec<_>>(),
+            "simulations": spending.simulations(),
+        })),
         "plots": drawings::plots(&dossier.benchmarks),
     });
     super::fill(include_str!("page.html.tera"), &values)

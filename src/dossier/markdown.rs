@@ -77,6 +77,15 @@ pub fn render(dossier: &Dossier) -> String {
             .collect(),
         "\n",
     );
+    let time = dossier.spending().map(|spending| {
+        let path = spending
+            .path()
+            .into_iter()
+            .map(|(module, times)| format!("\n1. {}: {times}", code(module)));
+        let path = format!("The critical path:\n{}", path.collect::<String>());
+        [vec![spending.summary(), path], spending.simulations()].concat()
+    });
+    section("Where the time went", time.unwrap_or_default(), "\n\n");
     section(
         "Hosts",
         dossier.machines().iter().map(|machine| format!("- {}", code(machine))).collect(),

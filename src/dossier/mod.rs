@@ -8,6 +8,7 @@ mod junit;
 mod markdown;
 mod row;
 mod sbom;
+mod spending;
 
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -19,6 +20,7 @@ use crate::plan::Plan;
 use crate::settings::Settings;
 use crate::tree::{Inventory, Tree};
 use row::{Row, Verdict};
+use spending::Spending;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -97,6 +99,10 @@ impl Dossier {
             .for_each(|known| drop(rows.shift_remove(&known.module)));
         self.rows.extend(rows.into_values());
         Ok(())
+    }
+
+    pub fn spending(&self) -> Option<Spending> {
+        Spending::of_latest_run(&self.rows)
     }
 
     /// `7 passed, 1 FAILED`.

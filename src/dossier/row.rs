@@ -5,7 +5,9 @@ use serde::Serialize;
 use crate::host::Machine;
 use crate::jobs::{Job, Stage, State, Work};
 use crate::report::outcome::{reached, verified};
-use crate::tree::{CheckResult, CheckStatus, Failure, Receipt, Rung, StepTime, Target, Tree};
+use crate::tree::{
+    CheckResult, CheckStatus, Failure, Receipt, RestoredFrom, RunMark, Rung, StepTime, Target, Tree,
+};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -37,6 +39,8 @@ pub struct Row {
     pub flaky_tests: Vec<String>,
     pub dependencies: Vec<String>,
     pub steps: Vec<StepTime>,
+    #[serde(skip)]
+    pub run: Option<RunMark>,
     /// That of what is installed, which after a failed rebuild is the old install.
     #[serde(skip)]
     pub receipt: Option<Receipt>,
@@ -72,10 +76,14 @@ impl Row {
             .collect();
         (self.verdict, self.seconds) =
             (Verdict::Passed, span(&receipt.steps).or(Some(receipt.build_seconds)));
-        (self.machine, self.steps) = (receipt.built_on.clone(), receipt.steps.clone());
+        (self.machine, self.steps, self.run) =
+            (receipt.built_on.clone(), receipt.steps.clone(), receipt.run);
         (self.checks, self.flaky_tests) = (receipt.checks.clone(), receipt.flaky_tests.clone());
         self.rung = receipt.latest_ladder().and_then(|ladder| ladder.rung);
-        self.notes.extend(receipt.restored.as_ref().map(|_| "restored from a binary cache".into()));
+        self.notes.extend(receipt.restored.as_ref().map(|restored| match &restored.from {
+            RestoredFrom::Cache { .. } => "restored from a binary cache".into(),
+            RestoredFrom::Twin { host_group } => format!("copied from the host group {host_group}"),
+        }));
         self.notes.extend(receipt.tests_skipped.then(|| "its own tests were skipped".into()));
         self.notes.extend(
             receipt.ladder.as_ref().filter(|_| receipt.verifications.is_empty()).map(reached),
@@ -107,6 +115,7 @@ impl Row {
             return;
         };
         self.fail(message, failure.details);
+        self.run = failure.run;
         self.notes = self
             .receipt
             .iter()
@@ -166,10 +175,7 @@ impl Row {
     }
 
     pub fn time(&self) -> String {
-        self.seconds
-            .and_then(|seconds| std::time::Duration::try_from_secs_f64(seconds).ok())
-            .map(crate::report::duration)
-            .unwrap_or_default()
+        self.seconds.map(crate::report::seconds).unwrap_or_default()
     }
 
     pub fn check_counts(&self) -> String {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use crate::error::{Error, Kind, OnPath, Result};
 use crate::files;
-use crate::recipe::Origin;
+use crate::recipe::{Origin, letter_of};
 use crate::settings::Settings;
 use crate::spec::{Archive, Patch, Source, Spec};
 
@@ -16,9 +16,7 @@ pub struct Locator<'a> {
 }
 
 fn by_letter(name: &str) -> PathBuf {
-    let letter =
-        name.get(..1).unwrap_or_default().to_lowercase().replace(|c: char| c.is_ascii_digit(), "0");
-    [letter, name.to_string()].iter().collect()
+    [letter_of(name), name.to_string()].iter().collect()
 }
 
 impl<'a> Locator<'a> {

@@ -8,7 +8,6 @@ use regex::Regex;
 use super::download::download_if_there;
 use crate::settings::Settings;
 
-/// The longest page of a project is about 5 MB.
 const MAX_PAGE: u64 = 64 << 20;
 
 fn normal(name: &str) -> String {

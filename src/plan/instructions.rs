@@ -173,7 +173,7 @@ impl<'a> Instructions<'a> {
 
     /// The late values for a package or one of its parts.
     pub(super) fn bind(&self, part: &Spec, context: &Context) -> Bindings {
-        let limit = part.build.max_parallel.map_or(usize::MAX, |most| most.get() as usize);
+        let limit = part.build.max_jobs();
         let places = [
             (late::INSTALL_DIR, context.prefix.clone()),
             (late::STAGE_DIR, context.staged_prefix()),

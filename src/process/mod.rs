@@ -6,6 +6,7 @@
 mod descendants;
 mod identity;
 pub mod sandbox;
+mod usage;
 
 use std::fs::{self, File};
 use std::io;
@@ -21,6 +22,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 pub use descendants::{Mark, stop_survivors};
 pub use identity::Identity;
+pub use usage::Usage;
 
 use crate::error::{Error, Result};
 
@@ -117,7 +119,7 @@ pub fn run_on(
         // SAFETY: setsid is one system call, which is safe between fork and exec.
         unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) }.spawn()
     };
-    let mut child = start().map_err(|cause| Failure::Other(format!("could not start: {cause}")))?;
+    let child = start().map_err(|cause| Failure::Other(format!("could not start: {cause}")))?;
     let group = Pid::from_child(&child);
     descendants::guard(group, true);
     let (ended, end) = mpsc::channel::<()>();
@@ -134,7 +136,8 @@ pub fn run_on(
     let stopped = watcher.join().unwrap_or_default();
     let _ = kill_process_group(group, Signal::KILL);
     descendants::guard(group, false);
-    let status = child.wait().map_err(|cause| Failure::Other(format!("was lost: {cause}")))?;
+    let status =
+        usage::reap(child).map_err(|cause| Failure::Other(format!("was lost: {cause}")))?;
     match (stopped, status.code()) {
         (Some(reason), _) => Err(Failure::Other(reason)),
         (None, Some(0)) => Ok(()),

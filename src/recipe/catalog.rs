@@ -25,7 +25,8 @@ pub struct Catalog<'a> {
     index: OnceCell<RefCell<Index>>,
     /// The names whose own folders are in the index.
     sought: RefCell<HashSet<Name>>,
-    loaded: RefCell<HashMap<(Origin, Tweak), Arc<Recipe>>>,
+    /// With each tweak that has been asked for.
+    loaded: RefCell<HashMap<Origin, Vec<Arc<Recipe>>>>,
 }
 
 impl<'a> Catalog<'a> {
@@ -138,7 +139,7 @@ impl<'a> Catalog<'a> {
         self.index.get_or_init(|| {
             let mut index = Index::default();
             for (place, shelf) in self.shelves().enumerate() {
-                shelf.origins.iter().for_each(|origin| index.append(place, origin.clone()));
+                index.extend(place, shelf.origins.clone());
             }
             index.into()
         })
@@ -149,7 +150,7 @@ impl<'a> Catalog<'a> {
         if self.sought.borrow_mut().insert(name.clone()) {
             let mut index = self.index().borrow_mut();
             for (place, shelf) in self.shelves().enumerate() {
-                shelf.filed_under(name).into_iter().for_each(|origin| index.append(place, origin));
+                index.extend(place, shelf.filed_under(name));
             }
         }
         self.index().borrow()
@@ -183,31 +184,31 @@ impl<'a> Catalog<'a> {
     /// For a suggestion. This lists every folder.
     pub fn names(&self) -> Vec<String> {
         let mut all = Index::default();
-        self.origins().into_iter().for_each(|origin| all.append(0, origin));
+        all.extend(0, self.origins());
         all.names().map(String::from).collect()
     }
 
-    /// Loads several at once. A fault in one shows when that one is asked for.
-    pub fn load_ahead(&self, mut origins: Vec<Origin>, tweak: &Tweak) {
-        origins
-            .retain(|origin| !self.loaded.borrow().contains_key(&(origin.clone(), tweak.clone())));
-        if origins.len() > 1 {
-            let site = &self.site;
-            let load = |origin: &Origin| {
-                Some(((origin.clone(), tweak.clone()), Arc::new(origin.load(site, tweak).ok()?)))
-            };
-            self.loaded.borrow_mut().extend(parallel::map(&origins, load).into_iter().flatten());
-        }
+    /// Loads several at once, and returns the new ones. A fault in one shows when that one is asked for.
+    pub fn load_ahead(&self, mut origins: Vec<Origin>, tweak: &Tweak) -> Vec<Arc<Recipe>> {
+        origins.retain(|origin| self.known(origin, tweak).is_none());
+        let site = &self.site;
+        let new = parallel::map(&origins, |origin| origin.load(site, tweak).ok());
+        new.into_iter().flatten().map(|recipe| self.remember(recipe)).collect()
+    }
+
+    fn known(&self, origin: &Origin, tweak: &Tweak) -> Option<Arc<Recipe>> {
+        self.loaded.borrow().get(origin)?.iter().find(|recipe| recipe.tweak == *tweak).cloned()
+    }
+
+    fn remember(&self, recipe: Recipe) -> Arc<Recipe> {
+        let recipe = Arc::new(recipe);
+        self.loaded.borrow_mut().entry(recipe.origin.clone()).or_default().push(recipe.clone());
+        recipe
     }
 
     pub fn load(&self, origin: &Origin, tweak: &Tweak) -> Result<Arc<Recipe>> {
-        let key = (origin.clone(), tweak.clone());
-        if let Some(recipe) = self.loaded.borrow().get(&key) {
-            return Ok(recipe.clone());
-        }
-        let recipe = Arc::new(origin.load(&self.site, tweak)?);
-        self.loaded.borrow_mut().insert(key, recipe.clone());
-        Ok(recipe)
+        self.known(origin, tweak)
+            .map_or_else(|| Ok(self.remember(origin.load(&self.site, tweak)?)), Ok)
     }
 
     /// The recipe's spec with those of its own variants that `is_wanted` picks.

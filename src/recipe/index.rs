@@ -19,12 +19,21 @@ pub struct Index {
 }
 
 impl Index {
-    pub fn append(&mut self, shelf: usize, origin: Origin) {
+    pub fn extend(&mut self, shelf: usize, origins: Vec<Origin>) {
+        let native = Vec::from_iter(origins.iter().filter(|origin| !origin.is_easyconfig()));
+        let mut headers = crate::parallel::map(&native, |origin| header(origin)).into_iter();
+        for origin in origins {
+            let header = if origin.is_easyconfig() { None } else { headers.next().flatten() };
+            self.append(shelf, origin, header);
+        }
+    }
+
+    fn append(&mut self, shelf: usize, origin: Origin, header: Option<Header>) {
         let rank = (shelf, self.origins.len());
         if let (true, Origin::File(path)) = (origin.is_easyconfig(), &origin) {
             let known = self.easyconfigs.entry(easyconfig_stem(path)).or_insert(rank);
             *known = rank.min(*known);
-        } else if let Some(Header { names, version }) = header(&origin) {
+        } else if let Some(Header { names, version }) = header {
             for name in names {
                 self.native.entry(name).or_default().push((rank, version.clone()));
             }

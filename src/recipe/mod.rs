@@ -22,6 +22,7 @@ use rbuild_easyblocks::Registry;
 
 pub use catalog::Catalog;
 pub use native::schema;
+pub use shelf::letter_of;
 
 use crate::document::Document;
 use crate::error::Result;

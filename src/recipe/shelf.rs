@@ -11,12 +11,16 @@ use crate::{files, parallel};
 /// With this many folders of one letter, a folder is taken to be laid out as EasyBuild's.
 const MIN_LETTERS: usize = 20;
 
-#[derive(Clone)]
 pub struct Shelf {
     /// Without those under [`Self::letters`].
     pub origins: Vec<Origin>,
     /// Each holds a folder for each name, which is listed only when that name is sought.
     letters: Vec<PathBuf>,
+}
+
+/// The folder that EasyBuild files a name under.
+pub fn letter_of(name: &str) -> String {
+    name.get(..1).unwrap_or_default().to_lowercase().replace(|c: char| c.is_ascii_digit(), "0")
 }
 
 fn is_searched(name: &OsStr) -> bool {
@@ -69,11 +73,7 @@ impl Shelf {
 
     /// Those in the folder for this name.
     pub fn filed_under(&self, name: &str) -> Vec<Origin> {
-        let letter = name
-            .get(..1)
-            .unwrap_or_default()
-            .to_lowercase()
-            .replace(|c: char| c.is_ascii_digit(), "0");
+        let letter = letter_of(name);
         let folder = self.letters.iter().find(|folder| folder.ends_with(&letter));
         folder.map(|folder| list_folder(&folder.join(name), usize::MAX)).unwrap_or_default()
     }

@@ -79,6 +79,11 @@ pub fn duration(time: Duration) -> String {
     }
 }
 
+/// The same for a time that was read from a file.
+pub fn seconds(seconds: f64) -> String {
+    duration(Duration::try_from_secs_f64(seconds).unwrap_or_default())
+}
+
 /// What was done to a package that ended well, in a few words.
 fn achievement(task: Task, outcome: &Outcome) -> String {
     let with = |status| outcome.checks.iter().filter(|check| check.status == status).count();

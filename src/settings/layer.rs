@@ -109,6 +109,10 @@ pub struct Layer {
     #[arg(long, global = true, env = "RBUILD_PARALLEL", value_name = "N")]
     pub parallel: Option<NonZeroUsize>,
 
+    /// Run C and C++ compilers through this program, as in `--compiler-cache ccache`
+    #[arg(long, global = true, env = "RBUILD_COMPILER_CACHE", value_name = "PROGRAM")]
+    pub compiler_cache: Option<String>,
+
     /// Download nothing
     #[arg(long, global = true, env = "RBUILD_OFFLINE", value_name = "BOOL")]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]

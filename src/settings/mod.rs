@@ -61,6 +61,7 @@ pub struct Settings {
     pub sourcepath: Vec<PathBuf>,
     pub robot_paths: Vec<PathBuf>,
     pub parallel: usize,
+    pub compiler_cache: Option<CompilerCache>,
     pub offline: bool,
     pub filter_deps: Vec<Name>,
     pub toolchain: Option<Toolchain>,
@@ -88,6 +89,12 @@ pub struct Settings {
     pub externals: BTreeMap<Name, DeclaredExternal>,
 }
 
+#[derive(Debug, Clone)]
+pub struct CompilerCache {
+    pub program: String,
+    pub folder: PathBuf,
+}
+
 impl Settings {
     /// `given` holds the flags and variables.
     pub fn load(given: Layer, group: Option<&Name>) -> Result<Self> {
@@ -111,6 +118,12 @@ impl Settings {
         (self.installpath, self.host_group) = (self.base.join(name), Some(name.clone()));
         self.env = self.group().map(|group| group.env.clone()).unwrap_or_default();
         self
+    }
+
+    /// For a host group, these settings with the tree and the variables of each other one.
+    pub fn other_groups(&self) -> impl Iterator<Item = Self> {
+        let is_other = |name: &&Name| self.host_group.as_ref().is_some_and(|own| own != *name);
+        self.layer.host_groups.keys().filter(is_other).map(|name| self.clone().in_group(Some(name)))
     }
 
     pub fn group(&self) -> Option<&HostGroup> {
@@ -195,6 +208,14 @@ impl Settings {
             source_cache,
             robot_paths: layer.robot_paths.unwrap_or_default(),
             parallel: layer.parallel.map_or_else(crate::host::usable_jobs, NonZeroUsize::get),
+            compiler_cache: layer.compiler_cache.filter(|program| !program.is_empty()).map(
+                |program| CompilerCache {
+                    program,
+                    folder: path_variable("CCACHE_DIR")
+                        .filter(|own| own.is_absolute())
+                        .unwrap_or(prefix.join("compiler-cache")),
+                },
+            ),
             offline: layer.offline.unwrap_or(false),
             filter_deps: layer.filter_deps.unwrap_or_default(),
             toolchain: toolchain.map_err(Error::request)?,

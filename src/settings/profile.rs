@@ -14,8 +14,17 @@ use crate::spec::{AmdTarget, CudaTarget, Name, VariableName};
 use crate::toolchain::Optarch;
 
 /// A group's tree lies beside these.
-pub const TAKEN_NAMES: [&str; 8] =
-    ["software", "modules", "sources", "build", "probes", "failures", "jobs", "benchmarks"];
+pub const TAKEN_NAMES: [&str; 9] = [
+    "software",
+    "modules",
+    "sources",
+    "build",
+    "probes",
+    "failures",
+    "jobs",
+    "benchmarks",
+    "compiler-cache",
+];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", try_from = "String")]

@@ -49,7 +49,7 @@ impl Layer {
             amdgcn_capabilities cuda_compute_capabilities mirrors download_timeout
             download_retries binary_caches trusted_keys signing_key system_path system_libraries
             keep_env group umask sandbox step_timeout log_limit lock_timeout ranks hosts launcher
-            check_timeout skip_checks scheduler
+            check_timeout skip_checks scheduler compiler_cache
         )
     }
 

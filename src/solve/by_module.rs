@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use super::Package;
 use super::candidates::{Candidates, Id};
 use super::toolchains::split_version;
 use crate::error::Result;
 use crate::host::{Adopted, External};
-use crate::recipe::{Recipe, Tweak};
+use crate::recipe::{Origin, Recipe, Tweak};
 use crate::spec::{ModuleName, Name, Provider, Range, Requirement, Spec, Toolchain, Version};
 use crate::toolchain::{CORE, Kind};
 
@@ -63,11 +64,31 @@ impl Candidates<'_> {
         self.first_along(wanted, &chain)
     }
 
-    /// Has the recipes that an easyconfig names read at once.
-    pub fn load_dependencies_ahead(&mut self, spec: &Spec) -> Result<()> {
-        if !spec.follows_easybuild() {
-            return Ok(());
+    /// Has the recipes under an easyconfig read at once, level by level, down to what is installed.
+    pub fn load_dependencies_ahead(&mut self, spec: &Arc<Spec>) {
+        let mut level = vec![spec.clone()];
+        while !level.is_empty() {
+            let mut origins = indexmap::IndexSet::new();
+            for spec in std::mem::take(&mut level) {
+                if spec.follows_easybuild() && self.looked_ahead.insert(spec.module_name()) {
+                    // A fault shows when the search gets there.
+                    origins.extend(self.likely_origins(&spec).unwrap_or_default());
+                }
+            }
+            for recipe in self.catalog.load_ahead(Vec::from_iter(origins), &Tweak::default()) {
+                let is_strongest = self.catalog.may_give(&recipe.plain.module_name()).first()
+                    == Some(&recipe.origin);
+                if is_strongest
+                    && let Ok(id) = self.add_spec(&recipe.plain, &recipe)
+                    && let Package::New { spec, .. } = &self.packages[id]
+                {
+                    level.push(spec.clone());
+                }
+            }
         }
+    }
+
+    fn likely_origins(&mut self, spec: &Spec) -> Result<Vec<Origin>> {
         let chain = self.chain(spec.toolchain.as_ref())?;
         let first_for = |(_, wanted): &(_, Requirement)| {
             let levels = match &wanted.provider {
@@ -78,9 +99,7 @@ impl Candidates<'_> {
             let mut modules = levels.iter().filter_map(|level| module_of(wanted, level.as_ref()));
             modules.find_map(|module| self.catalog.may_give(&module).into_iter().next())
         };
-        let origins = self.requirements(spec).iter().filter_map(first_for).collect();
-        self.catalog.load_ahead(origins, &Tweak::default());
-        Ok(())
+        Ok(self.requirements(spec).iter().filter_map(first_for).collect())
     }
 
     fn first_along(

@@ -1,6 +1,6 @@
 //! Every package that the search has come across, and what each depends on.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -38,6 +38,12 @@ pub struct Candidates<'a> {
     pub anatomies: HashMap<Toolchain, Arc<Anatomy>>,
     /// Whether a requirement can be met with a variant.
     pub reached: HashMap<(String, Name), bool>,
+    /// Those whose dependencies' recipes have been read ahead.
+    pub looked_ahead: HashSet<ModuleName>,
+    /// The versions of each name that have a trace in the tree.
+    traces: HashMap<Name, Rc<BTreeSet<ModuleName>>>,
+    /// What each recipe gives when no variant is asked for.
+    of_recipe: HashMap<*const Recipe, Vec<Id>>,
     declared: HashMap<Name, Vec<Id>>,
     detected: HashMap<Name, Option<Id>>,
     wants: HashMap<Id, Rc<[Want]>>,
@@ -62,6 +68,9 @@ impl<'a> Candidates<'a> {
             is_tried_above_core: false,
             anatomies,
             reached,
+            looked_ahead: HashSet::new(),
+            traces: HashMap::new(),
+            of_recipe: HashMap::new(),
             declared,
             detected,
             wants,
@@ -212,17 +221,27 @@ impl<'a> Candidates<'a> {
     pub fn providers(&mut self, wanted: &Requirement) -> Result<Vec<Id>> {
         let (name, range, mut found) = (&wanted.name, &wanted.version, Vec::new());
         for recipe in self.catalog.providers(name, range)? {
-            let varied = self.vary(&recipe, &wanted.variants, &wanted.features)?;
+            let is_plain = wanted.variants.is_empty() && wanted.features.is_empty();
+            if let Some(known) = self.of_recipe.get(&Arc::as_ptr(&recipe)).filter(|_| is_plain) {
+                found.extend(known);
+                continue;
+            }
+            let (varied, first) =
+                (self.vary(&recipe, &wanted.variants, &wanted.features)?, found.len());
             for spec in recipe.specs().chain([&varied]) {
                 found.push(self.add_spec(spec, &recipe)?);
             }
+            self.of_recipe
+                .extend(is_plain.then(|| (Arc::as_ptr(&recipe), found[first..].to_vec())));
         }
-        for module in self.tree.traces(name) {
+        let traces =
+            self.traces.entry(name.clone()).or_insert_with(|| self.tree.traces(name).into());
+        for module in traces.clone().iter() {
             // The recipe of another version is loaded when that version is asked for.
-            if let Ok(Some(receipt)) = self.tree.receipt(&module)
+            if let Ok(Some(receipt)) = self.tree.receipt(module)
                 && range.contains(&receipt.spec.version)
             {
-                found.extend(self.add_install(&module)?);
+                found.extend(self.add_install(module)?);
             }
         }
         let mut seen = HashSet::new();
@@ -239,7 +258,7 @@ impl<'a> Candidates<'a> {
         match self.packages[id].clone() {
             Package::External(_) | Package::Foreign { .. } => {}
             Package::New { spec, recipe } => {
-                self.load_dependencies_ahead(&spec)?;
+                self.load_dependencies_ahead(&spec);
                 for (need, mut requirement) in self.requirements(&spec) {
                     if need == Need::Run && spec.dependencies.contains(&requirement) {
                         requirement = self.passed_down(&spec, requirement)?;
@@ -270,6 +289,10 @@ impl<'a> Candidates<'a> {
             }
         }
         Ok(self.wants.entry(id).or_insert(wants.into()).clone())
+    }
+
+    pub fn has_unmet_want(&self) -> bool {
+        self.wants.values().any(|wants| wants.iter().any(|want| want.options.is_empty()))
     }
 
     fn pinned(&self, asker: &Spec, options: &[Id]) -> Option<Vec<Id>> {

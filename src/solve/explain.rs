@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::candidates::{Candidates, Id, Want};
-use crate::error::{Error, nearest};
+use crate::error::{Error, count, nearest};
 use crate::host;
 use crate::spec::{Name, Requirement};
 use crate::tree::Target;
 
 /// For one name; more would only bury the first ones.
 const MAX_ASKERS: usize = 12;
+const MAX_KNOT: usize = 16;
 
 /// Who asked for what, and how the request led to them.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -31,6 +32,8 @@ pub struct Problems {
     missing: BTreeMap<String, (Requirement, Asker)>,
     clashes: BTreeMap<Name, BTreeSet<Asker>>,
     cycle: Option<Vec<Id>>,
+    /// Requirements that cannot all be met. Those of one name for another are listed together.
+    knot: Vec<Vec<Asker>>,
 }
 
 impl Asker {
@@ -60,7 +63,44 @@ fn path(ids: &[Id], candidates: &Candidates) -> String {
 
 impl Problems {
     pub fn is_empty(&self) -> bool {
-        self.missing.is_empty() && self.clashes.is_empty() && self.cycle.is_none()
+        self.missing.is_empty()
+            && self.clashes.is_empty()
+            && self.cycle.is_none()
+            && !self.is_knot()
+    }
+
+    pub fn is_knot(&self) -> bool {
+        !self.knot.is_empty()
+    }
+
+    pub fn add_to_knot<'a>(&mut self, wants: impl Iterator<Item = (Id, &'a Want)>) {
+        let mut askers = Vec::new();
+        for (package, want) in wants {
+            let asker = Asker::new(vec![package], Some(want), None);
+            if want.options.is_empty() {
+                self.add_missing(&want.requirement, asker);
+            } else {
+                askers.push(asker);
+            }
+        }
+        self.knot.extend((!askers.is_empty()).then_some(askers));
+    }
+
+    /// What leaves no choice comes first, because that is most often what has to change.
+    fn knot_lines(&self, candidates: &Candidates) -> Vec<String> {
+        let mut groups = Vec::from_iter(&self.knot);
+        groups.sort_by_key(|askers| askers.len());
+        let line = |askers: &&Vec<Asker>| match askers.len() - 1 {
+            0 => format!("  {}", askers[0].describe(candidates)),
+            others => format!(
+                "  {}, and so on for {}",
+                askers[0].describe(candidates),
+                count(others, "other version")
+            ),
+        };
+        let rest =
+            (groups.len() > MAX_KNOT).then(|| format!("  and {} more", groups.len() - MAX_KNOT));
+        groups.iter().take(MAX_KNOT).map(line).chain(rest).collect()
     }
 
     pub fn add_missing(&mut self, requirement: &Requirement, asker: Asker) {
@@ -110,10 +150,20 @@ impl Problems {
             lines.push(format!("a run-time graph holds one {name}, and none suits all of these:"));
             lines.extend(askers.iter().map(|asker| format!("  {}", asker.describe(candidates))));
         }
-        if self.clashes.values().flatten().any(|asker| matches!(asker.asks, Asks::AsInstalled(_))) {
+        if self.is_knot() {
+            lines.push("no choice of versions meets all of these:".into());
+            lines.extend(self.knot_lines(candidates));
+        }
+        if self
+            .clashes
+            .values()
+            .flatten()
+            .chain(self.knot.iter().flatten())
+            .any(|asker| matches!(asker.asks, Asks::AsInstalled(_)))
+        {
             helps
                 .push("to give an install other dependencies, name its recipe too, with --rebuild");
-        } else if !self.clashes.is_empty() {
+        } else if !self.clashes.is_empty() || self.is_knot() {
             helps.push("widen one of the requirements, or make a build tool a build dependency");
         }
         lines.extend(

@@ -7,6 +7,7 @@
 mod by_module;
 mod candidates;
 mod explain;
+mod hard;
 mod package;
 mod ranking;
 mod search;
@@ -23,14 +24,14 @@ use serde::{Deserialize, Serialize};
 pub use package::Package;
 pub use survey::Survey;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::recipe::{Catalog, Recipe};
 use crate::settings::Settings;
 use crate::spec::{ModuleName, Requirement, Spec, Toolchain};
 use crate::toolchain::Anatomy;
 use crate::tree::{Scheme, Tree};
 use candidates::Candidates;
-use search::{Options, Search};
+use search::{Options, Search, Verdict};
 
 /// One package on the command line.
 pub enum Request {
@@ -113,20 +114,43 @@ fn search(candidates: &mut Candidates, roots: &[candidates::Id]) -> Result<Solut
     // Requests share their dependencies where they can. Two versions of one package cannot.
     if roots.len() > 1 {
         let together = Options { one_graph: true, skip_missing: false };
-        if let Ok(solution) = Search::new(candidates, roots, together).run()? {
+        if let Ok(solution) = attempt(candidates, roots, together)? {
             return Ok(solution);
         }
     }
     let apart = Options { one_graph: false, skip_missing: false };
-    match Search::new(candidates, roots, apart).run()? {
+    match attempt(candidates, roots, apart)? {
         Ok(solution) => Ok(solution),
+        Err(first) if first.is_knot() && !candidates.has_unmet_want() => {
+            Err(first.into_error(candidates))
+        }
         Err(first) => {
             // Going on past each missing recipe finds all of them, and any clash behind them.
-            let all =
-                Search::new(candidates, roots, Options { skip_missing: true, ..apart }).run()?;
+            let all = attempt(candidates, roots, Options { skip_missing: true, ..apart })?;
             Err(all.err().unwrap_or(first).into_error(candidates))
         }
     }
+}
+
+fn attempt(
+    candidates: &mut Candidates,
+    roots: &[candidates::Id],
+    options: Options,
+) -> Result<Verdict> {
+    if let Some(verdict) = Search::new(candidates, roots, options, None).run()? {
+        return Ok(verdict);
+    }
+    match hard::solve(candidates, roots, options)? {
+        Ok(hints) => {
+            Search::new(candidates, roots, options, Some(hints)).run()?.ok_or_else(too_hard)
+        }
+        Err(problems) => Ok(Err(problems)),
+    }
+}
+
+fn too_hard() -> Error {
+    Error::request("no solution was found within the limit of steps")
+        .help("narrow the widest version ranges")
 }
 
 impl Solution {

@@ -13,12 +13,15 @@ use petgraph::visit::EdgeRef;
 
 use super::candidates::{Candidates, Id, Want};
 use super::explain::{Asker, Problems};
+use super::hard::Hints;
 use super::{Dependency, Need, Solution};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::spec::Name;
 
 /// Real graphs take a few steps for each edge.
 const MAX_STEPS: usize = 2_000_000;
+/// A search without hints gives up after so many options that failed and choices that were undone.
+const PATIENCE: usize = 2000;
 
 #[derive(Clone, Copy)]
 pub struct Options {
@@ -27,6 +30,26 @@ pub struct Options {
     /// Whether to note a missing recipe and go on.
     pub skip_missing: bool,
 }
+
+/// One run-time graph.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Scope {
+    Request(usize),
+    /// That of a package's want at this position.
+    Tool(Id, usize),
+}
+
+impl Options {
+    fn graph_of_request(self, position: usize) -> usize {
+        if self.one_graph { 0 } else { position }
+    }
+
+    pub fn scope_of_request(self, position: usize) -> Scope {
+        Scope::Request(self.graph_of_request(position))
+    }
+}
+
+pub type Verdict = std::result::Result<Solution, Problems>;
 
 /// The position of a choice in [`Search::choices`].
 type Level = usize;
@@ -46,6 +69,7 @@ enum Ask {
 
 struct Choice {
     key: AskKey,
+    scope: Scope,
     ask: Ask,
     options: Vec<Id>,
     /// The position in `options` of the one being tried.
@@ -77,6 +101,8 @@ pub struct Search<'a, 'b> {
     /// The choice that first brought in each package.
     first_chosen: HashMap<Id, Level>,
     missing: Problems,
+    hints: Option<Hints>,
+    wasted: usize,
 }
 
 impl Choice {
@@ -102,10 +128,17 @@ impl Conflict {
 }
 
 impl<'a, 'b> Search<'a, 'b> {
-    pub fn new(candidates: &'a mut Candidates<'b>, roots: &[Id], options: Options) -> Self {
-        let scope = |index: usize| if options.one_graph { 0 } else { index };
-        let open =
-            roots.iter().enumerate().map(|(i, &id)| ((scope(i), i), Ask::Request(id))).collect();
+    pub fn new(
+        candidates: &'a mut Candidates<'b>,
+        roots: &[Id],
+        options: Options,
+        hints: Option<Hints>,
+    ) -> Self {
+        let open = roots
+            .iter()
+            .enumerate()
+            .map(|(i, &id)| ((options.graph_of_request(i), i), Ask::Request(id)))
+            .collect();
         let (choices, holders, edges, first_chosen, missing) = Default::default();
         Self {
             candidates,
@@ -117,35 +150,46 @@ impl<'a, 'b> Search<'a, 'b> {
             edges,
             first_chosen,
             missing,
+            hints,
+            wasted: 0,
         }
     }
 
-    /// The outer error is a fault in a recipe; the inner one says why there is no solution.
-    pub fn run(mut self) -> Result<std::result::Result<Solution, Problems>> {
+    /// `None` if it gives up. An error is a fault in a recipe.
+    pub fn run(mut self) -> Result<Option<Verdict>> {
         let mut conflict = None;
         for _ in 0..MAX_STEPS {
+            if self.hints.is_none() && self.wasted > PATIENCE {
+                break;
+            }
             conflict = match conflict {
                 Some(Conflict { levels, mut problems }) if levels.is_empty() => {
                     problems.absorb(self.missing);
-                    return Ok(Err(problems));
+                    return Ok(Some(Err(problems)));
                 }
                 Some(conflict) => self.jump_back(conflict)?,
                 None => match self.open.pop_first() {
                     Some((key, ask)) => self.answer(key, ask)?,
                     None => match self.solution() {
-                        Ok(solution) if self.missing.is_empty() => return Ok(Ok(solution)),
-                        Ok(_) => return Ok(Err(self.missing)),
+                        Ok(solution) if self.missing.is_empty() => return Ok(Some(Ok(solution))),
+                        Ok(_) => return Ok(Some(Err(self.missing))),
                         Err(cycle) => Some(cycle),
                     },
                 },
             };
         }
-        Err(Error::request(format!("no solution was found within {MAX_STEPS} steps"))
-            .help("narrow the widest version ranges"))
+        Ok(None)
     }
 
     fn answer(&mut self, key: AskKey, ask: Ask) -> Result<Option<Conflict>> {
         let mut conflict = Conflict::default();
+        let scope = match &ask {
+            Ask::Request(_) => Scope::Request(key.0),
+            Ask::Dependency { by, wants, index } => match wants[*index].need {
+                Need::Run => self.choices[*by].scope,
+                Need::Build => Scope::Tool(self.chosen(*by), *index),
+            },
+        };
         let options = match &ask {
             Ask::Request(id) => vec![*id],
             Ask::Dependency { by, wants, index } => {
@@ -166,11 +210,12 @@ impl<'a, 'b> Search<'a, 'b> {
                     vec![self.chosen(earlier)]
                 } else {
                     // What is in the graph already goes first; for a tool, in its user's graph.
-                    let scope = self.choices[*by].key.0;
-                    let holder = self.holders.get(&(scope, want.requirement.name.clone()));
+                    let name = &want.requirement.name;
+                    let holder = self.holders.get(&(self.choices[*by].key.0, name.clone()));
+                    let hint = self.hints.as_ref().and_then(|all| all.get(&(scope, name.clone())));
                     let present = holder.map(|&level| self.chosen(level));
                     let mut options = want.options.clone();
-                    options.sort_by_key(|&id| Some(id) != present);
+                    options.sort_by_key(|id| (Some(id) != hint, Some(*id) != present));
                     options
                 }
             }
@@ -178,6 +223,7 @@ impl<'a, 'b> Search<'a, 'b> {
         let is_skipped = options.is_empty() && self.options.skip_missing;
         self.choices.push(Choice {
             key,
+            scope,
             ask,
             options,
             tried: 0,
@@ -195,6 +241,7 @@ impl<'a, 'b> Search<'a, 'b> {
             let Some(clash) = self.clash(level, id) else {
                 return self.take(level, id).map(|()| None);
             };
+            self.wasted += 1;
             self.choices[level].conflict.absorb(clash);
             self.choices[level].tried += 1;
         }
@@ -265,6 +312,7 @@ impl<'a, 'b> Search<'a, 'b> {
     /// Reopens the ask of the last choice, and returns why its options failed.
     fn withdraw(&mut self) -> Option<Conflict> {
         let choice = self.choices.pop()?;
+        self.wasted += 1;
         self.open.insert(choice.key, choice.ask);
         Some(choice.conflict)
     }

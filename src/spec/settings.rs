@@ -60,6 +60,12 @@ pub enum Skipped {
     Check,
 }
 
+impl BuildSettings {
+    pub fn max_jobs(&self) -> usize {
+        self.max_parallel.map_or(usize::MAX, |most| most.get() as usize)
+    }
+}
+
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct TimeLimits {

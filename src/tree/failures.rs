@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CheckResult, StepTime, Tree, stored};
+use super::{CheckResult, RunMark, StepTime, Tree, stored};
 use crate::error::Result;
 use crate::files;
 use crate::host::Machine;
@@ -20,6 +20,8 @@ pub struct Failure {
     pub checks: Vec<CheckResult>,
     pub flaky_tests: Vec<String>,
     pub steps: Vec<StepTime>,
+    #[serde(default)]
+    pub run: Option<RunMark>,
     pub dependencies: Vec<String>,
 }
 

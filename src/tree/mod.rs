@@ -31,7 +31,9 @@ pub use lock::{Lock, OnWait};
 pub use manifest::Manifest;
 pub use modulefile::Content;
 pub use proof::{CheckResult, CheckStatus, Hardware, Ladder, Rung, RungResult, Verification};
-pub use receipt::{Inputs, Link, Receipt, Restored, StepTime, Target, UsedSource};
+pub use receipt::{
+    Inputs, Link, Receipt, Restored, RestoredFrom, RunMark, StepTime, Target, UsedSource,
+};
 pub use search_paths::Install;
 pub use sharing::Sharing;
 pub use transaction::Transaction;

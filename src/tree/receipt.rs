@@ -11,6 +11,7 @@ use crate::environment::Edit;
 use crate::error::Result;
 use crate::files;
 use crate::host::{External, Machine};
+use crate::process::Usage;
 use crate::spec::{ModuleName, Name, Requirement, Spec};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -53,6 +54,8 @@ pub struct Receipt {
     pub compile_variables: BTreeMap<String, String>,
     #[serde(default)]
     pub steps: Vec<StepTime>,
+    #[serde(default)]
+    pub run: Option<RunMark>,
     /// The latest check by a batch job on each host group.
     #[serde(default)]
     pub verifications: Vec<Verification>,
@@ -65,20 +68,50 @@ pub struct StepTime {
     pub step: String,
     /// In seconds since 1970. A step lasts until the next one, and the last is `end`.
     pub at: f64,
+    /// What the package had used by then.
+    #[serde(default)]
+    pub cpu: Usage,
+}
+
+/// The same for all packages that were built together.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct RunMark {
+    /// In seconds since 1970.
+    pub started: f64,
+    pub jobs: usize,
 }
 
 /// Where an install that was not built here came from.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Restored {
-    pub cache: String,
-    pub key: String,
+    #[serde(flatten)]
+    pub from: RestoredFrom,
     /// Whether binary files still hold an old prefix, so that the module has to name the new one.
     pub keeps_old_prefix: bool,
 }
 
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum RestoredFrom {
+    Cache { cache: String, key: String },
+    Twin { host_group: Name },
+}
+
+/// Whole milliseconds, which JSON gives back exactly.
+fn seconds_since_1970() -> f64 {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as f64 / 1000.0
+}
+
 impl StepTime {
+    /// On the package's own thread.
     pub fn now(step: impl ToString) -> Self {
-        Self { step: step.to_string(), at: UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64() }
+        Self { step: step.to_string(), at: seconds_since_1970(), cpu: Usage::of_thread() }
+    }
+}
+
+impl RunMark {
+    pub fn now(jobs: usize) -> Self {
+        Self { started: seconds_since_1970(), jobs }
     }
 }
 
@@ -142,7 +175,7 @@ impl Receipt {
         prefix.join(RECORDS).join("receipt.json")
     }
 
-    pub(super) fn read(prefix: &Path) -> Result<Option<Self>> {
+    pub fn read(prefix: &Path) -> Result<Option<Self>> {
         stored::read(&Self::path(prefix))
     }
 

@@ -31,6 +31,7 @@ mod server;
 mod settings;
 mod site;
 mod solver;
+mod speed;
 mod stacks;
 mod unpacking;
 mod variants;

@@ -226,3 +226,42 @@ proptest! {
         }
     }
 }
+
+/// Each package needs the next, and a `base` that is no older than itself. Only what the last one
+/// needs puts a limit on that.
+fn ladder_of_ranges(last_needs: &str) -> Site {
+    let site = Site::new();
+    for package in 0..30 {
+        for version in 1..=8 {
+            let next = if package < 29 {
+                format!("p{} = '>={}'", package + 1, version - 1)
+            } else {
+                last_needs.into()
+            };
+            site.bundle(
+                &format!("p{package}/{version}"),
+                &format!("[dependencies]\n{next}\nbase = '>={version}'"),
+            );
+        }
+    }
+    (1..=8).for_each(|version| site.bundle(&format!("base/{version}"), ""));
+    site
+}
+
+#[test]
+fn ranges_on_which_backjumping_thrashes_are_solved_or_refuted() {
+    let site = ladder_of_ranges("old = '1'");
+    site.bundle("old/1", "dependencies.base = '<=3'\nbuild-dependencies.tool = '1'");
+    site.bundle("tool/1", "dependencies.base = '*'");
+    site.bundle("mpi/1", "provides = ['MPI']\ndependencies.base = '<=2'");
+    site.bundle("app/1", "dependencies = { p0 = '*', MPI = '1' }");
+    site.bundle("app/2", "dependencies.p0 = '*'");
+    let planned = site.plan("app-2.toml");
+    let with = |ending| planned.iter().filter(|module| module.ends_with(ending)).count();
+    assert_eq!((with("/3"), with("/8"), planned.len()), (31, 1, 35), "{planned:?}");
+    assert!(site.plan("app-1.toml").contains(&"p29/2".into()));
+
+    site.bundle("old/1", "dependencies = { base = '<=3', p30 = '1' }");
+    site.bundle("p30/1", "dependencies.base = '>=4'");
+    site.rbuild("app-2.toml").exits(2).says("p30/1 needs base >=4").says("old/1 needs base <=3");
+}

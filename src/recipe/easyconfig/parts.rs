@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::defaults::dict;
 use super::parameters::{Parameters, lists};
 use super::templates::{Output, Templates};
-use super::translate::{Translator, block, tidy};
+use super::translate::{Translator, block, table, tidy};
 use crate::error::Result;
 use crate::recipe::python::Data;
 use crate::spec::{EASYBUILD, Name, Version, specific_block};
@@ -68,17 +68,18 @@ impl<'a> Translator<'a> {
             part.templates.variables.borrow_mut().extend(values);
         }
         let easyblock = block(given, given.text("easyblock")?)?;
-        let mut tree = json!({
-            "name": tidy_name,
+        let mut tree = table!({
+            "name": &*tidy_name,
             "known-as": (tidy_name != name).then(|| part.templates.literal(name)),
             "version": version,
-            "easyblock": easyblock,
-            "unsupported": [],
-            "variables": {},
+            "easyblock": &*easyblock,
+            "unsupported": (),
+            "variables": (),
             "options": part.options(&easyblock, name),
         });
-        let own = own_keys(&part)?;
-        own.as_object().into_iter().flatten().for_each(|(key, value)| tree[key] = value.clone());
+        if let (Value::Object(tree), Value::Object(own)) = (&mut tree, own_keys(&part)?) {
+            tree.extend(own);
+        }
         self.templates.expanded.set(part.templates.expanded.get());
         part.finish(tree)
     }
@@ -110,7 +111,7 @@ impl<'a> Translator<'a> {
             let is_checked = bundle.is_on("sanity_check_all_components")
                 || bundle.texts("sanity_check_components")?.contains(&&*name);
             self.part(&given.with_defaults_of_block(), (versions, output), |part| {
-                Ok(json!({
+                Ok(table!({
                     "sources": part.sources(Some(self))?,
                     "patches": part.patches(Some(self))?,
                     "build": part.part_build(is_checked, false)?,
@@ -165,7 +166,7 @@ impl<'a> Translator<'a> {
             }
             name_source(&mut given);
             let own_keys = |part: &Translator| {
-                Ok(json!({
+                Ok(table!({
                     "sources": part.sources(None)?,
                     "patches": part.patches(None)?,
                     "build": part.part_build(true, true)?,

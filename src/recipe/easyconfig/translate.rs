@@ -12,6 +12,14 @@ use crate::error::{Result, nearest};
 use crate::recipe::python::Data;
 use crate::spec::{EASYBUILD, specific_block};
 
+/// As `json!` for an object, but it moves its values.
+macro_rules! table {
+    ({ $($key:literal: $value:expr),* $(,)? }) => {
+        serde_json::Value::from_iter([$(($key, serde_json::Value::from($value))),*])
+    };
+}
+pub(super) use table;
+
 /// One package, component or extension under translation.
 pub struct Translator<'a> {
     pub given: &'a Parameters<'a>,
@@ -45,13 +53,13 @@ pub fn recipe(given: &Parameters, easyblocks: &Registry, output: Output) -> Resu
     options.retain(|key, _| {
         extensions.is_empty() || !key.starts_with("exts_") || key == "exts_filter"
     });
-    let tree = json!({
+    let tree = table!({
         "name": name,
         "version": own.templates.plain(version),
         "versionprefix": own.templates.plain(text("versionprefix")?),
         "versionsuffix": rendered_suffix,
         "toolchain": own.toolchain("toolchain", toolchain)?,
-        "easyblock": easyblock,
+        "easyblock": &*easyblock,
         "description": own.templates.prose(text("description")?),
         "homepage": own.templates.prose(&given.texts("homepage")?.join(" ")),
         "moduleclass": given.text("moduleclass")?,
@@ -59,8 +67,8 @@ pub fn recipe(given: &Parameters, easyblocks: &Registry, output: Output) -> Resu
         "cuda-compute-capabilities": given.texts("cuda_compute_capabilities")?,
         "os-dependencies": groups.collect::<Result<Vec<_>>>()?,
         "notes": notes.iter().map(|note| own.templates.late(note)).collect::<Vec<_>>(),
-        "unsupported": [],
-        "variables": {},
+        "unsupported": (),
+        "variables": (),
         "sources": own.sources(None)?,
         "patches": own.patches(None)?,
         "dependencies": own.dependencies("dependencies", &listed.run)?,
@@ -87,8 +95,12 @@ pub fn block(given: &Parameters, name: Option<&str>) -> Result<String> {
 
 /// Leaves out the keys that say nothing. An empty value that the easyconfig gave stays.
 pub fn tidy(mut table: Value) -> Value {
-    let is_empty = |value: &Value| {
-        [json!(null), json!(false), json!(""), json!([]), json!({})].contains(value)
+    let is_empty = |value: &Value| match value {
+        Value::Null | Value::Bool(false) => true,
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(entries) => entries.is_empty(),
+        _ => false,
     };
     if let Some(entries) = table.as_object_mut() {
         entries.retain(|_, value| !is_empty(value));

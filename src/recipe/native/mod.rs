@@ -6,6 +6,7 @@ mod template;
 use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
+use toml::de::{DeTable, DeValue};
 
 pub use schema::schema;
 pub use template::built_in_variables;
@@ -22,14 +23,17 @@ const DEPENDENCY_TABLES: [&str; 2] = ["dependencies", "build-dependencies"];
 
 /// `None` for a file that is not TOML, or is not a recipe.
 pub fn header(document: &Document) -> Option<Header> {
-    let tree = document.parse().ok()?;
+    // Every file on the robot path comes here, so nothing is copied out of the text.
+    let tree = DeValue::Table(DeTable::parse(&document.text).ok()?.into_inner());
+    let text = |key: &str| tree.get(key)?.get_ref().as_str();
     tree.get("easyblock").or(tree.get("sources"))?;
-    let mut names: Vec<Name> = vec![tree["name"].as_str()?.parse().ok()?];
-    let variants = tree["variants"].as_object().into_iter().flat_map(Map::values);
-    let provided =
-        [&tree].into_iter().chain(variants).filter_map(|layer| layer["provides"].as_array());
-    names.extend(provided.flatten().filter_map(|name| name.as_str()?.parse().ok()));
-    Some(Header { names, version: tree["version"].as_str().and_then(|text| text.parse().ok()) })
+    let mut names: Vec<Name> = vec![text("name")?.parse().ok()?];
+    let variants = tree.get("variants").and_then(|all| all.get_ref().as_table());
+    let layers =
+        [&tree].into_iter().chain(variants.into_iter().flatten().map(|(_, layer)| layer.get_ref()));
+    let provided = layers.filter_map(|layer| layer.get("provides")?.get_ref().as_array());
+    names.extend(provided.flatten().filter_map(|name| name.get_ref().as_str()?.parse().ok()));
+    Some(Header { names, version: text("version").and_then(|text| text.parse().ok()) })
 }
 
 pub fn load(origin: Origin, document: Document, site: &Site, tweak: &Tweak) -> Result<Recipe> {

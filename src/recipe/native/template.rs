@@ -1,7 +1,7 @@
 //! Tera templates in a recipe's strings.
 
 use std::collections::BTreeMap;
-use std::io::Cursor;
+use std::io::{self, Write};
 use std::sync::LazyLock;
 
 use serde_json::Value;
@@ -74,6 +74,22 @@ fn check_simple(template: &str) -> Result<()> {
         ));
     }
     Ok(())
+}
+
+/// Takes no more than `most` bytes, and no memory ahead of them.
+struct Limited {
+    text: Vec<u8>,
+    most: usize,
+}
+
+impl Write for Limited {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.text.write(&bytes[..bytes.len().min(self.most - self.text.len())])
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// The variables for one recipe under one variant.
@@ -166,13 +182,12 @@ impl<'a> Renderer<'a> {
         }
         check_simple(text)?;
         let (context, names) = self.context(path);
-        let mut output = Cursor::new(vec![0; self.budget].into_boxed_slice());
+        let mut output = Limited { text: Vec::new(), most: self.budget };
         if let Err(cause) = TERA.render_str_to(text, &context, false, &mut output) {
             return Err(explain(&cause, text, &names));
         }
-        let length = output.position() as usize;
-        self.budget -= length;
-        *text = String::from_utf8_lossy(&output.get_ref()[..length]).into();
+        self.budget -= output.text.len();
+        *text = String::from_utf8_lossy(&output.text).into();
         Ok(())
     }
 

@@ -1,13 +1,24 @@
 //! Which package starts next: a state machine, with no threads or processes in it.
 
+mod cost;
+mod forecast;
+mod replay;
+
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::time::Duration;
+
+pub use cost::Cost;
+pub use forecast::{Forecast, TimeLeft};
+pub use replay::{Simulated, critical_path, replay};
 
 /// One package. It may only come after jobs with lower numbers.
 #[derive(Debug, Clone)]
 pub struct Job {
     pub after: Vec<usize>,
     pub needs_sources: bool,
+    /// How long it is expected to take.
+    pub seconds: f64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -21,9 +32,9 @@ enum State {
 pub struct Schedule {
     states: Vec<State>,
     dependents: Vec<Vec<usize>>,
-    /// The length of the longest chain that waits for each job.
-    chain: Vec<usize>,
-    ready: BinaryHeap<(usize, Reverse<usize>)>,
+    /// The time of each job and of the longest chain that waits for it.
+    chain: Vec<Duration>,
+    ready: BinaryHeap<(Duration, Reverse<usize>)>,
     waiting: usize,
     running: usize,
     limit: usize,
@@ -33,11 +44,14 @@ pub struct Schedule {
 
 impl Schedule {
     pub fn new(jobs: Vec<Job>, limit: usize, keep_going: bool) -> Self {
-        let (mut dependents, mut chain) = (vec![Vec::new(); jobs.len()], vec![1; jobs.len()]);
+        let (mut dependents, mut chain) =
+            (vec![Vec::new(); jobs.len()], vec![Duration::ZERO; jobs.len()]);
         for (index, job) in jobs.iter().enumerate().rev() {
+            let own = Duration::try_from_secs_f64(job.seconds).unwrap_or_default();
+            chain[index] = chain[index].saturating_add(own);
             for &earlier in &job.after {
                 dependents[earlier].push(index);
-                chain[earlier] = chain[earlier].max(chain[index] + 1);
+                chain[earlier] = chain[earlier].max(chain[index]);
             }
         }
         let states: Vec<State> = jobs
@@ -57,6 +71,10 @@ impl Schedule {
             keep_going,
             stopped: false,
         }
+    }
+
+    fn longest_path(&self) -> Duration {
+        self.chain.iter().copied().max().unwrap_or_default()
     }
 
     pub fn start_next(&mut self) -> Option<usize> {
@@ -122,7 +140,10 @@ mod tests {
     use super::*;
 
     fn jobs(after: &[&[usize]]) -> Vec<Job> {
-        after.iter().map(|after| Job { after: after.to_vec(), needs_sources: false }).collect()
+        after
+            .iter()
+            .map(|after| Job { after: after.to_vec(), needs_sources: false, seconds: 1.0 })
+            .collect()
     }
 
     #[test]
@@ -130,6 +151,13 @@ mod tests {
         let mut schedule = Schedule::new(jobs(&[&[], &[], &[1], &[2]]), 1, false);
         assert_eq!(schedule.start_next(), Some(1));
         assert_eq!(schedule.start_next(), None);
+    }
+
+    #[test]
+    fn one_long_job_goes_before_a_chain_of_short_ones() {
+        let mut jobs = jobs(&[&[], &[0], &[1], &[]]);
+        jobs[3].seconds = 3.5;
+        assert_eq!(Schedule::new(jobs, 1, false).start_next(), Some(3));
     }
 
     #[test]
@@ -150,7 +178,7 @@ mod tests {
             picks in prop::collection::vec(any::<usize>(), 24),
         ) {
             let after = |index: usize| (0..index).filter(|bit| rows[index].0 >> bit & 1 == 1).collect::<Vec<_>>();
-            let jobs = (0..rows.len()).map(|index| Job { after: after(index), needs_sources: true });
+            let jobs = (0..rows.len()).map(|index| Job { after: after(index), needs_sources: true, seconds: 1.0 });
             let mut schedule = Schedule::new(jobs.collect(), limit, true);
             // Each pending event is a job's sources arriving (false) or the job ending (true).
             let mut pending: Vec<(usize, bool)> = (0..rows.len()).map(|index| (index, false)).collect();

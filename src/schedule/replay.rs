@@ -1,0 +1,100 @@
+//! Costs through the real [`Schedule`], on simulated cores.
+
+use super::{Cost, Job, Schedule};
+
+/// A package that may only come after those with lower numbers.
+#[derive(Debug, Clone)]
+pub struct Simulated {
+    pub after: Vec<usize>,
+    pub cost: Cost,
+}
+
+fn schedule(packages: &[Simulated], cores: usize, at_once: usize) -> Schedule {
+    let jobs = packages.iter().map(|package| Job {
+        after: package.after.clone(),
+        needs_sources: false,
+        seconds: package.cost.seconds(cores),
+    });
+    Schedule::new(jobs.collect(), at_once, false)
+}
+
+/// The seconds of the longest path, which no schedule can beat.
+pub fn critical_path(packages: &[Simulated], cores: usize) -> f64 {
+    schedule(packages, cores, 1).longest_path().as_secs_f64()
+}
+
+/// The seconds until all have ended, with up to `at_once` of them at work.
+pub fn replay(packages: &[Simulated], cores: usize, at_once: usize) -> f64 {
+    let mut schedule = schedule(packages, cores, at_once);
+    let (mut running, mut clock) = (Vec::<(usize, Cost)>::new(), 0.0);
+    loop {
+        while let Some(index) = schedule.start_next() {
+            match packages[index].cost.clone() {
+                cost if cost.0.is_empty() => schedule.finish(index, true),
+                cost => running.push((index, cost)),
+            }
+        }
+        if running.is_empty() {
+            return clock;
+        }
+        let width = |cost: &Cost| cost.0[0].width(cores);
+        running.sort_by(|a, b| width(&a.1).total_cmp(&width(&b.1)));
+        let speeds = even_shares(running.iter().map(|(_, cost)| width(cost)), cores);
+        let lengths: Vec<f64> =
+            running.iter().zip(&speeds).map(|((_, cost), speed)| cost.0[0].work / speed).collect();
+        let step = lengths.iter().copied().fold(f64::INFINITY, f64::min);
+        clock += step;
+        for (((_, cost), speed), length) in running.iter_mut().zip(speeds).zip(lengths) {
+            if length > step {
+                cost.0[0].work -= speed * step;
+            } else {
+                cost.0.pop_front();
+            }
+        }
+        for (index, _) in running.extract_if(.., |(_, cost)| cost.0.is_empty()) {
+            schedule.finish(index, true);
+        }
+    }
+}
+
+/// As the jobserver gives them out: the same to all, but for those that want less. `wanted` rises.
+fn even_shares(wanted: impl ExactSizeIterator<Item = f64>, cores: usize) -> Vec<f64> {
+    let (count, mut free) = (wanted.len(), cores as f64);
+    let share = |(served, wanted): (usize, f64)| {
+        let share = wanted.min(free / (count - served) as f64);
+        free -= share;
+        share
+    };
+    wanted.enumerate().map(share).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::cost::Phase;
+    use super::*;
+
+    fn package(after: &[usize], configure: f64, compile: f64) -> Simulated {
+        let phases = [Phase { work: configure, share: 0.0 }, Phase { work: compile, share: 1.0 }];
+        Simulated { after: after.to_vec(), cost: Cost(phases.into()) }
+    }
+
+    #[test]
+    fn others_compile_while_one_configures() {
+        let packages =
+            [package(&[], 10.0, 8.0), package(&[], 0.0, 30.0), package(&[0, 1], 1.0, 4.0)];
+        assert_eq!(replay(&packages, 4, 1), 12.0 + 7.5 + 2.0);
+        assert_eq!(replay(&packages, 4, 4), 12.0 + 2.0);
+        assert_eq!(critical_path(&packages, 4), 12.0 + 2.0);
+    }
+
+    #[test]
+    fn cores_are_not_given_out_twice() {
+        let packages = [package(&[], 0.0, 40.0), package(&[], 0.0, 40.0)];
+        assert_eq!((replay(&packages, 4, 4), critical_path(&packages, 4)), (20.0, 10.0));
+    }
+
+    #[test]
+    fn a_running_package_has_less_left() {
+        assert_eq!(package(&[], 10.0, 8.0).cost.after(11.0, 4).seconds(4), 1.0);
+    }
+}
