@@ -35,6 +35,10 @@ use crate::spec::{Name, Spec, Toolchain};
 use crate::toolchain::Anatomy;
 use crate::tree::{Address, Inputs, Link, Receipt, Tree};
 
+/// Whether these can build a package does not depend on its dependencies.
+const GENERIC_BLOCKS: [&str; 7] =
+    ["Bundle", "CMakeMake", "Commands", "ConfigureMake", "MakeCp", "MesonNinja", "Tarball"];
+
 /// What the user asked for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Goal {
@@ -146,6 +150,13 @@ impl<'a> Plan<'a> {
             anatomies: solution.anatomies.clone(),
             system_compiler: OnceLock::new(),
         };
+        // With no install to compare with, and no CPU target to choose, nothing shown depends on it.
+        if purpose == Purpose::Show
+            && settings.host_group.is_none()
+            && plan.items.iter().all(|item| item.package.receipt().is_none())
+        {
+            plan.system_compiler = String::new().into();
+        }
         let mut is_hidden: Vec<bool> =
             plan.items.iter().map(|item| item.requested && settings.hides_requests).collect();
         for (dependency, at) in plan.items.iter().flat_map(|item| &item.dependencies) {
@@ -266,7 +277,7 @@ impl<'a> Plan<'a> {
         {
             let Some((spec, recipe)) = item.package.recipe() else { continue };
             // An easyconfig can be planned whatever it needs for a build.
-            if !spec.follows_easybuild() {
+            if !spec.follows_easybuild() && !self.has_steps_in_any_graph(spec) {
                 self.check_steps(index).map_err(|error| error.about(&recipe.origin))?;
             }
             if !self.may_replace(index)
@@ -280,6 +291,18 @@ impl<'a> Plan<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Spares the work on its whole closure, with which a plan's time would grow quadratically.
+    fn has_steps_in_any_graph(&self, spec: &Spec) -> bool {
+        let (cx, block) =
+            (&Default::default(), instructions::block(self, spec, &Default::default()));
+        GENERIC_BLOCKS.contains(&&*spec.easyblock)
+            && block.is_ok_and(|block| {
+                [block.configure(cx), block.build(cx), block.test(cx), block.install(cx)]
+                    .iter()
+                    .all(std::result::Result::is_ok)
+            })
     }
 
     fn check_steps(&self, index: usize) -> Result<()> {

@@ -113,11 +113,6 @@ impl Package {
         alias.flatten().map_or_else(|| self.names().into_iter().cloned().collect(), |own| vec![own])
     }
 
-    /// Whether `name` is among its claims.
-    pub fn holds(&self, name: &Name) -> bool {
-        !self.is_alias() && (self.name() == name || self.names().contains(&name))
-    }
-
     /// The name of its module.
     pub fn label(&self) -> String {
         self.facts().map_or_else(External::label, |spec| spec.module_name().to_string())

@@ -32,11 +32,17 @@ pub struct Options {
 }
 
 /// One run-time graph.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Scope {
     Request(usize),
-    /// That of a package's want at this position.
-    Tool(Id, usize),
+    /// All wants of a tool that have these options pose the same problem.
+    Tool(Rc<[Id]>),
+}
+
+impl Scope {
+    pub fn of_tool(want: &Want) -> Self {
+        Self::Tool(want.options.as_slice().into())
+    }
 }
 
 impl Options {
@@ -186,8 +192,8 @@ impl<'a, 'b> Search<'a, 'b> {
         let scope = match &ask {
             Ask::Request(_) => Scope::Request(key.0),
             Ask::Dependency { by, wants, index } => match wants[*index].need {
-                Need::Run => self.choices[*by].scope,
-                Need::Build => Scope::Tool(self.chosen(*by), *index),
+                Need::Run => self.choices[*by].scope.clone(),
+                Need::Build => Scope::of_tool(&wants[*index]),
             },
         };
         let options = match &ask {
@@ -212,7 +218,8 @@ impl<'a, 'b> Search<'a, 'b> {
                     // What is in the graph already goes first; for a tool, in its user's graph.
                     let name = &want.requirement.name;
                     let holder = self.holders.get(&(self.choices[*by].key.0, name.clone()));
-                    let hint = self.hints.as_ref().and_then(|all| all.get(&(scope, name.clone())));
+                    let hint =
+                        self.hints.as_ref().and_then(|all| all.get(&(scope.clone(), name.clone())));
                     let present = holder.map(|&level| self.chosen(level));
                     let mut options = want.options.clone();
                     options.sort_by_key(|id| (Some(id) != hint, Some(*id) != present));

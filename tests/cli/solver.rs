@@ -196,7 +196,7 @@ proptest! {
     fn agrees_with_brute_force(universe in {
         let want = prop::option::weighted(0.7, (0..VERSIONS, 0..VERSIONS));
         prop::collection::vec(prop::collection::vec(prop::collection::vec(want, PACKAGES), VERSIONS), PACKAGES)
-    }) {
+    }, is_hard in prop::bool::weighted(0.15)) {
         let site = Site::new();
         for (package, versions) in universe.iter().enumerate() {
             for (version, wants) in versions.iter().enumerate() {
@@ -207,6 +207,10 @@ proptest! {
                 site.bundle(&format!("p{package}/{version}"), &lines.collect::<String>());
             }
         }
+        if is_hard {
+            add_ladder_of_ranges(&site);
+            site.edit("p0-0.toml", "'Bundle'\n", "'Bundle'\ndependencies.q0 = '*'\n");
+        }
         let digits = |code: usize| (0..PACKAGES as u32).map(|at| code / VERSIONS.pow(at) % VERSIONS).collect::<Vec<_>>();
         let all = (0..VERSIONS.pow(PACKAGES as u32)).map(digits);
         let valid: Vec<_> = all.filter(|picks| picks[0] == 0 && holds(&universe, picks, 0)).collect();
@@ -214,13 +218,13 @@ proptest! {
         let ran = site.rbuild("p0-0.toml -D --json").exits(if valid.is_empty() { 2 } else { 0 });
         if !valid.is_empty() {
             let mut picks = vec![usize::MAX; PACKAGES];
-            for (name, version) in ran.column("name").iter().zip(ran.column("version")) {
+            for (name, version) in ran.column("name").iter().zip(ran.column("version")).filter(|(name, _)| name.starts_with('p')) {
                 let slot = &mut picks[name[1..].parse::<usize>().unwrap()];
                 prop_assert_eq!(std::mem::replace(slot, version.parse().unwrap()), usize::MAX);
             }
             prop_assert!(holds(&universe, &picks, 0));
             // The first dependency is decided first, so it gets the newest version of any solution.
-            if let Some(first) = (1..PACKAGES).find(|&to| universe[0][0][to].is_some()) {
+            if let Some(first) = (1..PACKAGES).find(|&to| !is_hard && universe[0][0][to].is_some()) {
                 prop_assert_eq!(Some(picks[first]), valid.iter().map(|picks| picks[first]).max());
             }
         }
@@ -229,39 +233,38 @@ proptest! {
 
 /// Each package needs the next, and a `base` that is no older than itself. Only what the last one
 /// needs puts a limit on that.
-fn ladder_of_ranges(last_needs: &str) -> Site {
-    let site = Site::new();
+fn add_ladder_of_ranges(site: &Site) {
     for package in 0..30 {
         for version in 1..=8 {
             let next = if package < 29 {
-                format!("p{} = '>={}'", package + 1, version - 1)
+                format!("q{} = '>={}'", package + 1, version - 1)
             } else {
-                last_needs.into()
+                "old = '1'".into()
             };
             site.bundle(
-                &format!("p{package}/{version}"),
+                &format!("q{package}/{version}"),
                 &format!("[dependencies]\n{next}\nbase = '>={version}'"),
             );
         }
     }
     (1..=8).for_each(|version| site.bundle(&format!("base/{version}"), ""));
-    site
+    site.bundle("old/1", "dependencies.base = '<=3'\nbuild-dependencies.tool = '1'");
+    site.bundle("tool/1", "dependencies.base = '*'");
 }
 
 #[test]
 fn ranges_on_which_backjumping_thrashes_are_solved_or_refuted() {
-    let site = ladder_of_ranges("old = '1'");
-    site.bundle("old/1", "dependencies.base = '<=3'\nbuild-dependencies.tool = '1'");
-    site.bundle("tool/1", "dependencies.base = '*'");
+    let site = Site::new();
+    add_ladder_of_ranges(&site);
     site.bundle("mpi/1", "provides = ['MPI']\ndependencies.base = '<=2'");
-    site.bundle("app/1", "dependencies = { p0 = '*', MPI = '1' }");
-    site.bundle("app/2", "dependencies.p0 = '*'");
+    site.bundle("app/1", "dependencies = { q0 = '*', MPI = '1' }");
+    site.bundle("app/2", "dependencies.q0 = '*'");
     let planned = site.plan("app-2.toml");
     let with = |ending| planned.iter().filter(|module| module.ends_with(ending)).count();
     assert_eq!((with("/3"), with("/8"), planned.len()), (31, 1, 35), "{planned:?}");
-    assert!(site.plan("app-1.toml").contains(&"p29/2".into()));
+    assert!(site.plan("app-1.toml").contains(&"q29/2".into()));
 
-    site.bundle("old/1", "dependencies = { base = '<=3', p30 = '1' }");
-    site.bundle("p30/1", "dependencies.base = '>=4'");
-    site.rbuild("app-2.toml").exits(2).says("p30/1 needs base >=4").says("old/1 needs base <=3");
+    site.bundle("old/1", "dependencies = { base = '<=3', q30 = '1' }");
+    site.bundle("q30/1", "dependencies.base = '>=4'");
+    site.rbuild("app-2.toml").exits(2).says("q30/1 needs base >=4").says("old/1 needs base <=3").says("no choice of versions");
 }
