@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
 # For other scripts to source.
 
+mirror=
+
 # usage: from_debian PATH FILE [SHA256:SUM]
 from_debian() {
-  local mirror
   # shellcheck disable=SC2016 # apt fills in the field
-  mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE)' |
+  [ -n "$mirror" ] || mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE)' |
     awk '$2 ~ /^(bookworm|trixie|stable|oldstable)$/ && !found++ { print $1 }')
   [ -n "$mirror" ] || { echo "apt knows no Debian mirror; run apt-get update" >&2; return 1; }
   echo "Downloading ${1##*/}" >&2

@@ -2,12 +2,15 @@
 //!
 //! A slot is a byte in a pipe that children inherit: the one form that every GNU make obeys. A
 //! package at work holds one slot, which is the one that its top-level make takes for granted.
+//!
+//! A busy make takes a returned byte back before any other process can. So the slot of a package
+//! that ends stays out of the pipe, until the scheduler has seen whether another can start.
 
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::OFlags;
@@ -24,9 +27,19 @@ pub struct Jobserver {
     /// The same pipe, opened again so that not blocking is rbuild's own affair.
     reader: File,
     size: usize,
-    /// How many packages hold slots.
-    holders: Mutex<usize>,
+    held: Mutex<Held>,
 }
+
+#[derive(Default)]
+struct Held {
+    /// How many [`Slots`] there are.
+    holders: usize,
+    /// Slots that wait for the next packages.
+    reserved: usize,
+}
+
+/// The slot of a package at work.
+pub struct OwnSlot<'a>(Slots<'a>);
 
 pub struct Slots<'a> {
     jobserver: &'a Jobserver,
@@ -46,7 +59,7 @@ impl Jobserver {
                 inherited: (read, write),
                 reader,
                 size: size.min(MAX_SLOTS),
-                holders: Mutex::new(0),
+                held: Mutex::default(),
             })
         };
         let jobserver = create()
@@ -71,28 +84,39 @@ impl Jobserver {
     }
 
     /// Waits for one slot.
-    pub fn acquire(&self) -> Result<Slots<'_>> {
+    pub fn acquire(&self) -> Result<OwnSlot<'_>> {
         let pause = Timespec { tv_sec: 0, tv_nsec: process::POLL.subsec_nanos().into() };
         loop {
             process::check_signal()?;
-            let slot = self.take(1);
-            if slot.count == 1 {
-                return Ok(slot);
+            let mut held = self.held();
+            let is_reserved = held.reserved > 0;
+            if is_reserved || self.read(1) == 1 {
+                (held.holders, held.reserved) =
+                    (held.holders + 1, held.reserved - usize::from(is_reserved));
+                return Ok(OwnSlot(Slots { jobserver: self, count: 1 }));
             }
-            drop(slot);
+            drop(held);
             let _ = poll(&mut [PollFd::new(&self.reader, PollFlags::IN)], Some(&pause));
         }
     }
 
-    /// Up to `most` of the slots that are free now, for a program that cannot draw from the pool.
-    pub fn take_free(&self, most: usize) -> Slots<'_> {
-        self.take(self.size.min(most))
+    /// Returns all but `most` of the reserved slots to the pool.
+    pub fn keep_reserved(&self, most: usize) {
+        let mut held = self.held();
+        let spare = held.reserved.saturating_sub(most);
+        held.reserved -= spare;
+        self.put(spare);
     }
 
-    fn take(&self, most: usize) -> Slots<'_> {
-        let mut holders = self.holders.lock().unwrap_or_else(PoisonError::into_inner);
-        *holders += 1;
-        Slots { jobserver: self, count: self.read(most) }
+    fn held(&self) -> MutexGuard<'_, Held> {
+        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Up to `most` of the slots that are free now, for a program that cannot draw from the pool.
+    pub fn take_free(&self, most: usize) -> Slots<'_> {
+        let mut held = self.held();
+        held.holders += 1;
+        Slots { jobserver: self, count: self.read(self.size.min(most)) }
     }
 
     fn read(&self, most: usize) -> usize {
@@ -111,13 +135,39 @@ impl Slots<'_> {
     }
 }
 
+impl Drop for OwnSlot<'_> {
+    fn drop(&mut self) {
+        self.0.jobserver.held().reserved += std::mem::take(&mut self.0.count);
+    }
+}
+
 impl Drop for Slots<'_> {
     fn drop(&mut self) {
         let pool = self.jobserver;
-        let mut holders = pool.holders.lock().unwrap_or_else(PoisonError::into_inner);
-        *holders -= 1;
+        let mut held = pool.held();
+        held.holders -= 1;
         // With nothing at work, the slots that killed children took along can be made good.
-        let free = if *holders == 0 { rustix::io::ioctl_fionread(&pool.reader).ok() } else { None };
-        pool.put(free.map_or(self.count, |free| pool.size.saturating_sub(free as usize)));
+        let free =
+            (held.holders == 0).then(|| rustix::io::ioctl_fionread(&pool.reader).ok()).flatten();
+        pool.put(
+            free.map_or(self.count, |free| pool.size.saturating_sub(free as usize + held.reserved)),
+        );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_slot_of_a_package_goes_to_the_next_one_before_any_make() {
+        let pool = Jobserver::new(2).unwrap();
+        let (first, _second) = (pool.acquire().unwrap(), pool.acquire().unwrap());
+        drop(first);
+        pool.keep_reserved(1);
+        assert_eq!(pool.read(2), 0);
+        drop(pool.acquire().unwrap());
+        pool.keep_reserved(0);
+        assert_eq!(pool.read(2), 1);
     }
 }

@@ -45,6 +45,8 @@ use jobserver::Jobserver;
 use surroundings::host_serves;
 
 const DOWNLOADS_AT_ONCE: usize = 4;
+/// How long a free job slot is kept for a package that is starting. It may be waiting for a lock.
+const SLOT_IS_KEPT: Duration = Duration::from_millis(500);
 const FORECAST_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Copy)]
@@ -221,7 +223,7 @@ impl Run<'_> {
         let mut outcomes: Vec<Outcome> = items.iter().map(|item| initial(item.task)).collect();
         let mut sources: Vec<Vec<Fetched>> = vec![Vec::new(); items.len()];
         let (mut forecast, mut next_forecast) = (Forecast::new(self.plan), Instant::now());
-        let mut schedule = self.schedule(&forecast);
+        let (mut schedule, mut starts) = (self.schedule(&forecast), Vec::<Instant>::new());
         loop {
             if Instant::now() >= next_forecast && !self.options.fetch_only {
                 self.observer.time_left(forecast.time_left());
@@ -238,12 +240,15 @@ impl Run<'_> {
                     schedule.finish(index, true);
                 } else {
                     forecast.start(index);
+                    starts.push(Instant::now());
                     let (events, sources) = (events.clone(), std::mem::take(&mut sources[index]));
                     scope.spawn(move || {
                         events.send(Event::Finished(index, self.work(index, &sources).into()))
                     });
                 }
             }
+            starts.retain(|start| start.elapsed() < SLOT_IS_KEPT);
+            self.jobserver.keep_reserved(starts.len());
             if schedule.is_over() {
                 self.observer.time_left(None);
                 return outcomes;

@@ -266,5 +266,9 @@ fn ranges_on_which_backjumping_thrashes_are_solved_or_refuted() {
 
     site.bundle("old/1", "dependencies = { base = '<=3', q30 = '1' }");
     site.bundle("q30/1", "dependencies.base = '>=4'");
-    site.rbuild("app-2.toml").exits(2).says("q30/1 needs base >=4").says("old/1 needs base <=3").says("no choice of versions");
+    site.rbuild("app-2.toml")
+        .exits(2)
+        .says("q30/1 needs base >=4")
+        .says("old/1 needs base <=3")
+        .says("no choice of versions");
 }
