@@ -167,16 +167,25 @@ fn extended_time(entry: &mut tar::Entry<impl Read>) -> Option<SystemTime> {
 
 fn untar(stream: Box<dyn Read>, into: &Path, limits: Limits) -> io::Result<()> {
     let mut archive = tar::Archive::new(stream.take(limits.bytes + 2048 * limits.entries));
-    let mut bytes = 0;
+    let (mut bytes, mut last_file) = (0, None::<PathBuf>);
     for (count, entry) in archive.entries()?.enumerate() {
         let mut entry = entry?;
         let path = entry.path()?.into_owned();
         bytes += u128::from(entry.size());
         check_member(&path)?;
         limits.check(count, bytes)?;
-        let time = extended_time(&mut entry).filter(|_| entry.header().entry_type().is_file());
-        // This also refuses a member whose way leads out through a link.
-        entry.unpack_in(into).map_err(|cause| match std::error::Error::source(&cause) {
+        let is_file = entry.header().entry_type().is_file();
+        let time = extended_time(&mut entry).filter(|_| is_file);
+        // `unpack_in` refuses a way that leads out through a link, by looking at each folder on it.
+        // The way to the file just before needs no second look.
+        let unpacked = match last_file.take() {
+            Some(last) if is_file && last.parent() == path.parent() => {
+                entry.unpack(into.join(&path)).map(drop)
+            }
+            _ => entry.unpack_in(into).map(drop),
+        };
+        last_file = (is_file && path.file_name().is_some()).then(|| path.clone());
+        unpacked.map_err(|cause| match std::error::Error::source(&cause) {
             Some(inner) => io::Error::other(format!("{}: {inner}", path.display())),
             None => cause,
         })?;

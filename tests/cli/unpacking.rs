@@ -48,6 +48,8 @@ tar("dots.tar", ("../" * 20 + out[1:] + "/x", plain, ""))
 tar("absolute.tar", (out + "/x", plain, ""))
 tar("link.tar", ("door", soft, out), ("door/x", plain, ""))
 tar("hard.tar", ("x", hard, os.path.abspath("secret")))
+tar("beside.tar", ("door", soft, out), ("first", plain, ""), ("door/x", plain, ""))
+tar("over.tar", ("x", soft, os.path.abspath("secret")), ("first", plain, ""), ("x", plain, ""))
 tar("door.tar", ("door", soft, out))
 tar("through.tar", ("door/x", plain, ""), ("other", plain, ""))
 with zipfile.ZipFile("dots.zip", "w") as archive:
@@ -60,7 +62,7 @@ with zipfile.ZipFile("link.zip", "w") as archive:
 "#;
     site.write("make.py", script);
     site.shell("python3 make.py").ok();
-    for file in ["dots.tar", "absolute.tar", "link.tar", "hard.tar", "dots.zip", "link.zip"] {
+    for file in "dots.tar absolute.tar link.tar beside.tar hard.tar dots.zip link.zip".split(' ') {
         site.bundle("toy/1", &format!("sources = [{{ file = '{file}' }}]"));
         site.rbuild("toy-1.toml").exits(1).says("cannot unpack");
     }
@@ -71,6 +73,8 @@ with zipfile.ZipFile("link.zip", "w") as archive:
     site.rbuild("toy-1.toml").exits(1).says("cannot unpack through the link");
     site.bundle("toy/1", "sources = [{ file = 'door.tar' }, { file = 'through.tar' }]");
     site.rbuild("toy-1.toml").ok();
+    site.bundle("toy/2", "sources = [{ file = 'over.tar' }]");
+    site.rbuild("toy-2.toml").ok();
     assert_eq!(site.shell("ls -A outside; cat secret").stdout, "kept");
 }
 
