@@ -17,6 +17,8 @@ use crate::error::{Error, Kind, Location, OnPath, Result};
 
 /// Far above any real recipe or settings file.
 const MAX_BYTES: u64 = 1 << 20;
+/// So that one call reads most files.
+const USUAL_BYTES: usize = 8 << 10;
 
 #[derive(Debug, Clone)]
 pub struct Document {
@@ -33,14 +35,16 @@ pub fn key_path(keys: &[&str]) -> KeyPath {
 
 impl Document {
     pub fn new(name: String, text: &str) -> Self {
-        Self {
-            name,
-            text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"),
-        }
+        let text = text.trim_start_matches('\u{feff}');
+        let text = match text.contains('\r') {
+            true => text.replace("\r\n", "\n").replace('\r', "\n"),
+            false => text.into(),
+        };
+        Self { name, text }
     }
 
     pub fn read(path: &Path) -> Result<Self> {
-        let mut bytes = Vec::new();
+        let mut bytes = Vec::with_capacity(USUAL_BYTES);
         let read =
             File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
         read.on("read", path).map_err(|error| Error { kind: Kind::Request, ..error })?;

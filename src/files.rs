@@ -1,5 +1,6 @@
 //! File operations that several stages share.
 
+use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io::{ErrorKind, Read, Write};
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -204,6 +205,12 @@ fn copy_walk(walk: WalkDir, from: &Path, to: &Path) -> Result<()> {
 pub fn matches(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
     if is_present(&folder.join(pattern)) {
         return Ok(vec![folder.join(pattern)]);
+    }
+    // glob would look at each folder from the root down, only to find nothing.
+    let is_plain = |part: &&OsStr| !part.to_string_lossy().contains(['*', '?', '[']);
+    let start: PathBuf = Path::new(pattern).iter().take_while(is_plain).collect();
+    if !is_present(&folder.join(start)) {
+        return Ok(Vec::new());
     }
     let anchored = Path::new(&glob::Pattern::escape(&folder.to_string_lossy())).join(pattern);
     let options =

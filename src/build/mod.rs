@@ -23,7 +23,7 @@ mod twins;
 mod unpack;
 
 use std::sync::mpsc::{self, Sender};
-use std::sync::{Mutex, Once, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -39,14 +39,14 @@ use crate::fetch::{self, Fetched, Locator};
 use crate::plan::{Goal, Plan, Provided, Task};
 use crate::process;
 use crate::schedule::{Forecast, Job, Schedule, TimeLeft};
-use crate::tree::{CheckResult, Ladder, RunMark, StepTime, Transaction};
+use crate::tree::{CheckResult, Hold, Ladder, RunMark, StepTime, Transaction};
 use crate::verify::mpi::{self, Climb};
 use jobserver::Jobserver;
 use surroundings::host_serves;
 
 const DOWNLOADS_AT_ONCE: usize = 4;
-/// How long a free job slot is kept for a package that is starting. It may be waiting for a lock.
-const SLOT_IS_KEPT: Duration = Duration::from_millis(500);
+/// How long a finished package's job slot and holds are kept for the next. That may be waiting for a lock.
+const HAND_OVER: Duration = Duration::from_millis(500);
 const FORECAST_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Copy)]
@@ -123,7 +123,11 @@ struct Run<'a> {
     jobserver: Jobserver,
     mark: RunMark,
     provided: Vec<OnceLock<Result<Provided>>>,
+    handed_on: Mutex<HandedOn>,
 }
+
+/// When each recent package ended, and what it held.
+type HandedOn = Vec<(Instant, Vec<Arc<Hold>>)>;
 
 enum Event {
     Fetched(usize, Result<Vec<Fetched>>),
@@ -159,6 +163,7 @@ pub fn execute(plan: &Plan, options: Options, observer: &dyn Observer) -> Result
         jobserver: Jobserver::new(plan.settings.parallel)?,
         mark: RunMark::now(plan.settings.parallel),
         provided,
+        handed_on: Mutex::default(),
     };
     let to_build = (0..plan.items.len()).filter(|&index| plan.items[index].task == Task::Build);
     let to_fetch = Mutex::new(to_build.collect::<std::collections::VecDeque<_>>());
@@ -247,7 +252,8 @@ impl Run<'_> {
                     });
                 }
             }
-            starts.retain(|start| start.elapsed() < SLOT_IS_KEPT);
+            starts.retain(|start| start.elapsed() < HAND_OVER);
+            self.handed_on().retain(|(end, _)| end.elapsed() < HAND_OVER);
             self.jobserver.keep_reserved(starts.len());
             if schedule.is_over() {
                 self.observer.time_left(None);
@@ -320,6 +326,10 @@ impl Run<'_> {
             run: Some(self.mark),
             ..outcome
         }
+    }
+
+    fn handed_on(&self) -> MutexGuard<'_, HandedOn> {
+        self.handed_on.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn provided(&self, index: usize) -> Result<Provided> {

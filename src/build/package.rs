@@ -100,16 +100,10 @@ fn carry_out_from(
         }
         _ => {}
     }
-    let used = installs_in_use(plan, index);
-    let _in_use = plan
-        .tree
-        .use_all(&used.iter().map(|(_, module)| module.clone()).collect::<Vec<_>>(), &on_wait)?;
-    for (at, dependency) in used {
-        if plan
-            .tree
-            .receipt(&dependency)?
-            .is_none_or(|receipt| receipt.inputs != plan.items[at].inputs)
-        {
+    let (places, used): (Vec<_>, Vec<_>) = installs_in_use(plan, index).into_iter().unzip();
+    let holds = plan.tree.use_all(&used, &on_wait)?;
+    for ((at, dependency), hold) in places.into_iter().zip(&used).zip(&holds) {
+        if hold.inputs(plan.tree)? != Some(&plan.items[at].inputs) {
             return Err(changed_meanwhile(&format!("its dependency {dependency}")));
         }
     }
@@ -123,7 +117,9 @@ fn carry_out_from(
             let resolved = super::resolve(plan, index, sources, &on_download)?;
             prepare()?.build(transaction, &[sources, resolved.as_slice()].concat(), outcome)
         }
-    }
+    }?;
+    run.handed_on().push((Instant::now(), holds));
+    Ok(())
 }
 
 /// All that the package's build or checks load, each with its place in the plan.

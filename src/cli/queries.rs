@@ -22,8 +22,7 @@ impl Session<'_> {
                 .details([cause.to_string()])
         })?;
         let catalog = Catalog::new(self.settings, self.easyblocks)?;
-        let named =
-            catalog.origins().into_iter().filter(|origin| regex.is_match(&origin.file_name()));
+        let named = catalog.matching(&|name| regex.is_match(name)).into_iter();
         let found: Vec<_> = named.filter(Catalog::is_recipe).collect();
         if self.args.wants_json() {
             let entries = found.iter().map(|origin| {

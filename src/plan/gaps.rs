@@ -43,6 +43,7 @@ pub fn gaps(spec: &Spec, easyblocks: &Registry) -> Vec<Gap> {
             continue;
         }
         let options = Bindings::default().value(&part.options);
+        let block = easyblocks.create(&name, &options).and_then(std::result::Result::ok);
         // `exts_list` speaks for the other parameters about extensions.
         for (key, value) in options
             .as_object()
@@ -56,7 +57,9 @@ pub fn gaps(spec: &Spec, easyblocks: &Registry) -> Vec<Gap> {
                 gaps.insert(Gap::Easyblock(block.into()));
                 continue;
             }
-            if let Some(Err(cause)) = easyblocks.create(&name, &json!({ key: value })) {
+            if block.is_none()
+                && let Some(Err(cause)) = easyblocks.create(&name, &json!({ key: value }))
+            {
                 let is_unknown = cause.inner().to_string().starts_with("unknown field");
                 gaps.insert(if is_unknown {
                     Gap::Parameter(key.clone())
@@ -65,7 +68,7 @@ pub fn gaps(spec: &Spec, easyblocks: &Registry) -> Vec<Gap> {
                 });
             }
         }
-        if let Some(Ok(block)) = easyblocks.create(&name, &options) {
+        if let Some(block) = block {
             let mut cx = Context::default();
             (cx.name, cx.version) = (part.true_name().into(), part.version.to_string());
             let steps =

@@ -1,14 +1,14 @@
 //! All the recipes within reach, read no earlier than they are needed.
 
-use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use rbuild_easyblocks::Registry;
 
-use super::index::{Index, header};
-use super::shelf::{Shelf, list_folder};
+use super::index::{Entry, Index, header};
+use super::listing::{self, ALL, Depth, Filter};
+use super::shelf::Shelf;
 use super::{Origin, Recipe, Site, Tweak};
 use crate::error::{Error, Result};
 use crate::parallel;
@@ -19,14 +19,16 @@ pub struct Catalog<'a> {
     pub site: Site<'a>,
     /// The folders of the recipes on the command line, then the current one.
     near: Vec<PathBuf>,
-    near_shelves: OnceCell<Vec<Shelf>>,
+    near_shelves: OnceLock<Vec<Shelf>>,
     /// The robot paths, then the built-in recipes.
-    far_shelves: OnceCell<Vec<Shelf>>,
-    index: OnceCell<RefCell<Index>>,
-    /// The names whose own folders are in the index.
-    sought: RefCell<HashSet<Name>>,
+    far_shelves: OnceLock<Vec<Shelf>>,
+    index: OnceLock<Mutex<Index>>,
     /// With each tweak that has been asked for.
-    loaded: RefCell<HashMap<Origin, Vec<Arc<Recipe>>>>,
+    loaded: Mutex<HashMap<Origin, Vec<Arc<Recipe>>>>,
+}
+
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl<'a> Catalog<'a> {
@@ -37,21 +39,20 @@ impl<'a> Catalog<'a> {
         }
         Ok(Self {
             near: vec![".".into()],
-            far_shelves: OnceCell::new(),
+            far_shelves: OnceLock::new(),
             ..Self::without_recipes(settings, easyblocks)
         })
     }
 
     /// For looking at installs as their receipts describe them.
     pub fn without_recipes(settings: &'a Settings, easyblocks: &'a Registry) -> Self {
-        let (near, near_shelves, index, sought, loaded) = Default::default();
+        let (near, near_shelves, index, loaded) = Default::default();
         Self {
             site: Site { settings, easyblocks, needs_checksums: true },
             near,
             near_shelves,
             far_shelves: Vec::new().into(),
             index,
-            sought,
             loaded,
         }
     }
@@ -77,9 +78,8 @@ impl<'a> Catalog<'a> {
         let folders =
             origins.iter().filter_map(Origin::folder).filter(|f| !f.as_os_str().is_empty());
         self.near.splice(0..0, folders);
-        (self.near_shelves, self.index, self.sought) = Default::default();
-        self.load_ahead(origins.clone(), tweak);
-        origins.iter().map(|origin| self.load(origin, tweak)).collect()
+        (self.near_shelves, self.index) = Default::default();
+        self.load_all(&origins, tweak)
     }
 
     /// Strongest first.
@@ -113,21 +113,21 @@ impl<'a> Catalog<'a> {
                 .cloned()
                 .or_else(|| filed.find(is_named))
         });
-        in_its_place.or_else(|| self.origins().into_iter().find(is_named))
+        in_its_place.or_else(|| self.matching(&|name| name == file).into_iter().next())
     }
 
     fn not_found(&self, argument: &Path) -> Error {
         let error = Error::request(format!("there is no recipe `{}`", argument.display()))
             .help("`rbuild -S PATTERN` searches the recipes; `--robot-paths` adds folders");
-        let beside = list_folder(crate::files::parent(argument), 1);
+        let beside = listing::list(crate::files::parent(argument), Depth::Flat, ALL);
         let mut known: Vec<String> = beside.iter().map(|origin| origin.to_string()).collect();
-        known.extend(self.origins().iter().map(Origin::file_name));
+        known.extend(self.matching(ALL).iter().map(Origin::file_name));
         error.suggest(&argument.to_string_lossy(), known.iter().map(String::as_str))
     }
 
-    /// Every recipe file, strongest first.
-    pub fn origins(&self) -> Vec<Origin> {
-        self.shelves().flat_map(Shelf::all).collect()
+    /// Strongest first. This lists every folder.
+    pub fn matching(&self, filter: Filter) -> Vec<Origin> {
+        self.shelves().flat_map(|shelf| shelf.matching(filter)).collect()
     }
 
     /// Whether the file is a recipe, and not some other TOML file that lies in a searched folder.
@@ -135,33 +135,39 @@ impl<'a> Catalog<'a> {
         origin.is_easyconfig() || header(origin).is_some()
     }
 
-    fn index(&self) -> &RefCell<Index> {
-        self.index.get_or_init(|| {
-            let mut index = Index::default();
-            for (place, shelf) in self.shelves().enumerate() {
-                index.extend(place, shelf.origins.clone());
-            }
-            index.into()
+    /// What `pick` takes from each shelf. Other threads may work meanwhile, so no lock may be held.
+    fn entries(&self, pick: impl Fn(&Shelf) -> Vec<Origin>) -> Vec<Entry> {
+        self.shelves().enumerate().flat_map(|(at, shelf)| Entry::read(at, pick(shelf))).collect()
+    }
+
+    fn index(&self) -> &Mutex<Index> {
+        self.index.get().unwrap_or_else(|| {
+            let first = Index::new(self.entries(|shelf| shelf.origins.clone()));
+            self.index.get_or_init(|| first.into())
         })
     }
 
+    /// For several threads to use, which would otherwise each start the index.
+    pub fn indexed(&self) -> &Self {
+        self.index();
+        self
+    }
+
     /// The index, with all that it can have for this name.
-    fn index_for(&self, name: &Name) -> std::cell::Ref<'_, Index> {
-        if self.sought.borrow_mut().insert(name.clone()) {
-            let mut index = self.index().borrow_mut();
-            for (place, shelf) in self.shelves().enumerate() {
-                index.extend(place, shelf.filed_under(name));
-            }
+    fn index_for(&self, name: &Name) -> MutexGuard<'_, Index> {
+        let index = self.index();
+        if !lock(index).has_folders_of(name) {
+            let filed = self.entries(|shelf| shelf.filed_under(name));
+            lock(index).add_folders_of(name, filed);
         }
-        self.index().borrow()
+        lock(index)
     }
 
     /// The recipes that have or provide `name` at a version in `range`, strongest first. A fault
     /// in any other recipe does not get in the way.
     pub fn providers(&self, name: &Name, range: &Range) -> Result<Vec<Arc<Recipe>>> {
         let origins = self.index_for(name).providers(name, range);
-        self.load_ahead(origins.clone(), &Tweak::default());
-        origins.iter().map(|origin| self.load(origin, &Tweak::default())).collect()
+        self.load_all(&origins, &Tweak::default())
     }
 
     /// The recipes that may give `module`, strongest first.
@@ -183,32 +189,27 @@ impl<'a> Catalog<'a> {
 
     /// For a suggestion. This lists every folder.
     pub fn names(&self) -> Vec<String> {
-        let mut all = Index::default();
-        all.extend(0, self.origins());
-        all.names().map(String::from).collect()
+        Index::new(self.entries(|shelf| shelf.matching(ALL))).names().map(String::from).collect()
     }
 
-    /// Loads several at once, and returns the new ones. A fault in one shows when that one is asked for.
-    pub fn load_ahead(&self, mut origins: Vec<Origin>, tweak: &Tweak) -> Vec<Arc<Recipe>> {
-        origins.retain(|origin| self.known(origin, tweak).is_none());
-        let site = &self.site;
-        let new = parallel::map(&origins, |origin| origin.load(site, tweak).ok());
-        new.into_iter().flatten().map(|recipe| self.remember(recipe)).collect()
+    fn load_all(&self, origins: &[Origin], tweak: &Tweak) -> Result<Vec<Arc<Recipe>>> {
+        match origins.iter().map(|origin| self.known(origin, tweak)).collect() {
+            Some(all) => Ok(all),
+            None => parallel::map(origins, |origin| self.load(origin, tweak)).into_iter().collect(),
+        }
     }
 
     fn known(&self, origin: &Origin, tweak: &Tweak) -> Option<Arc<Recipe>> {
-        self.loaded.borrow().get(origin)?.iter().find(|recipe| recipe.tweak == *tweak).cloned()
-    }
-
-    fn remember(&self, recipe: Recipe) -> Arc<Recipe> {
-        let recipe = Arc::new(recipe);
-        self.loaded.borrow_mut().entry(recipe.origin.clone()).or_default().push(recipe.clone());
-        recipe
+        lock(&self.loaded).get(origin)?.iter().find(|recipe| recipe.tweak == *tweak).cloned()
     }
 
     pub fn load(&self, origin: &Origin, tweak: &Tweak) -> Result<Arc<Recipe>> {
-        self.known(origin, tweak)
-            .map_or_else(|| Ok(self.remember(origin.load(&self.site, tweak)?)), Ok)
+        if let Some(known) = self.known(origin, tweak) {
+            return Ok(known);
+        }
+        let recipe = Arc::new(origin.load(&self.site, tweak)?);
+        lock(&self.loaded).entry(origin.clone()).or_default().push(recipe.clone());
+        Ok(recipe)
     }
 
     /// The recipe's spec with those of its own variants that `is_wanted` picks.
@@ -228,6 +229,6 @@ impl<'a> Catalog<'a> {
 
     /// The recipes under a folder, or the one file.
     pub fn list(path: &Path) -> Vec<Origin> {
-        list_folder(path, usize::MAX).into_iter().filter(Self::is_recipe).collect()
+        listing::list(path, Depth::Deep, ALL).into_iter().filter(Self::is_recipe).collect()
     }
 }

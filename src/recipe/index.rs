@@ -1,6 +1,6 @@
 //! Recipes by what they give, as far as that shows without loading them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
 use super::{Header, Origin, native};
@@ -9,26 +9,55 @@ use crate::spec::{ModuleName, Name, Range, Version};
 /// The position of a recipe's folder on the search path, then when it was added. The lowest is strongest.
 type Rank = (usize, usize);
 
+/// A recipe, with the position of its folder on the search path.
+pub struct Entry {
+    shelf: usize,
+    origin: Origin,
+    /// That of a TOML recipe.
+    header: Option<Header>,
+}
+
 #[derive(Default)]
 pub struct Index {
-    origins: BTreeMap<Rank, Origin>,
+    origins: Vec<Origin>,
     /// TOML recipes, by the names and the version in them.
     native: HashMap<Name, Vec<(Rank, Option<Version>)>>,
     /// Easyconfigs, by their file names without `.eb`. As for EasyBuild, that is their module's.
     easyconfigs: BTreeMap<String, Rank>,
+    /// The names whose own folders have been added.
+    filed: HashSet<Name>,
+}
+
+impl Entry {
+    pub fn read(shelf: usize, origins: Vec<Origin>) -> impl Iterator<Item = Self> {
+        let native = Vec::from_iter(origins.iter().filter(|origin| !origin.is_easyconfig()));
+        let mut headers = crate::parallel::map(&native, |origin| header(origin)).into_iter();
+        origins.into_iter().map(move |origin| {
+            let header = if origin.is_easyconfig() { None } else { headers.next().flatten() };
+            Self { shelf, origin, header }
+        })
+    }
 }
 
 impl Index {
-    pub fn extend(&mut self, shelf: usize, origins: Vec<Origin>) {
-        let native = Vec::from_iter(origins.iter().filter(|origin| !origin.is_easyconfig()));
-        let mut headers = crate::parallel::map(&native, |origin| header(origin)).into_iter();
-        for origin in origins {
-            let header = if origin.is_easyconfig() { None } else { headers.next().flatten() };
-            self.append(shelf, origin, header);
+    pub fn new(entries: Vec<Entry>) -> Self {
+        let mut index = Self::default();
+        entries.into_iter().for_each(|entry| index.append(entry));
+        index
+    }
+
+    pub fn has_folders_of(&self, name: &Name) -> bool {
+        self.filed.contains(name)
+    }
+
+    /// Only the first call for a name counts.
+    pub fn add_folders_of(&mut self, name: &Name, entries: Vec<Entry>) {
+        if self.filed.insert(name.clone()) {
+            entries.into_iter().for_each(|entry| self.append(entry));
         }
     }
 
-    fn append(&mut self, shelf: usize, origin: Origin, header: Option<Header>) {
+    fn append(&mut self, Entry { shelf, origin, header }: Entry) {
         let rank = (shelf, self.origins.len());
         if let (true, Origin::File(path)) = (origin.is_easyconfig(), &origin) {
             let known = self.easyconfigs.entry(easyconfig_stem(path)).or_insert(rank);
@@ -38,13 +67,13 @@ impl Index {
                 self.native.entry(name).or_default().push((rank, version.clone()));
             }
         }
-        self.origins.insert(rank, origin);
+        self.origins.push(origin);
     }
 
     fn strongest_first(&self, ranks: impl Iterator<Item = Rank>) -> Vec<Origin> {
         let mut ranks: Vec<Rank> = ranks.collect();
         ranks.sort_unstable();
-        ranks.iter().filter_map(|rank| self.origins.get(rank).cloned()).collect()
+        ranks.iter().map(|&(_, at)| self.origins[at].clone()).collect()
     }
 
     fn native(&self, name: &Name, fits: impl Fn(&Version) -> bool) -> impl Iterator<Item = Rank> {

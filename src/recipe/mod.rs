@@ -8,6 +8,7 @@ mod concrete;
 pub mod easyconfig;
 mod file;
 mod index;
+mod listing;
 mod native;
 mod overrides;
 mod python;

@@ -1,10 +1,8 @@
 //! One folder of the search path, and the recipe files in it.
 
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use walkdir::WalkDir;
-
+use super::listing::{ALL, Depth, Filter, is_searched, list};
 use super::{BUILT_IN, Origin, has_recipe_extension};
 use crate::{files, parallel};
 
@@ -23,31 +21,9 @@ pub fn letter_of(name: &str) -> String {
     name.get(..1).unwrap_or_default().to_lowercase().replace(|c: char| c.is_ascii_digit(), "0")
 }
 
-fn is_searched(name: &OsStr) -> bool {
-    !name.as_encoded_bytes().starts_with(b".") && name != "__archive__"
-}
-
-pub fn list_folder(folder: &Path, depth: usize) -> Vec<Origin> {
-    // Within one folder, whole paths sort as their names do, and need not be taken apart.
-    let walk = WalkDir::new(folder).max_depth(depth).follow_links(true);
-    let walk = walk.sort_by(|a, b| a.path().as_os_str().cmp(b.path().as_os_str()));
-    let found =
-        walk.into_iter().filter_entry(|entry| entry.depth() == 0 || is_searched(entry.file_name()));
-    let recipes = found.flatten().filter(|entry| {
-        entry.file_type().is_file() && has_recipe_extension(&entry.path().to_string_lossy())
-    });
-    let is_here = folder.starts_with(".");
-    recipes
-        .map(|entry| match is_here {
-            true => Origin::File(entry.path().strip_prefix(".").unwrap_or(entry.path()).into()),
-            false => Origin::File(entry.into_path()),
-        })
-        .collect()
-}
-
 impl Shelf {
     pub fn flat(folder: &Path) -> Self {
-        Self { origins: list_folder(folder, 1), letters: Vec::new() }
+        Self { origins: list(folder, Depth::Flat, ALL), letters: Vec::new() }
     }
 
     pub fn deep(folder: &Path) -> Self {
@@ -56,10 +32,10 @@ impl Shelf {
         entries.retain(|path| path.file_name().is_some_and(is_searched));
         let (letters, others): (Vec<_>, Vec<_>) = entries.into_iter().partition(is_letter);
         if letters.len() < MIN_LETTERS {
-            return Self { origins: list_folder(folder, usize::MAX), letters: Vec::new() };
+            return Self { origins: list(folder, Depth::Deep, ALL), letters: Vec::new() };
         }
         Self {
-            origins: others.iter().flat_map(|path| list_folder(path, usize::MAX)).collect(),
+            origins: others.iter().flat_map(|path| list(path, Depth::Deep, ALL)).collect(),
             letters,
         }
     }
@@ -75,11 +51,12 @@ impl Shelf {
     pub fn filed_under(&self, name: &str) -> Vec<Origin> {
         let letter = letter_of(name);
         let folder = self.letters.iter().find(|folder| folder.ends_with(&letter));
-        folder.map(|folder| list_folder(&folder.join(name), usize::MAX)).unwrap_or_default()
+        folder.map(|folder| list(&folder.join(name), Depth::Deep, ALL)).unwrap_or_default()
     }
 
-    pub fn all(&self) -> Vec<Origin> {
-        let filed = parallel::map(&self.letters, |folder| list_folder(folder, usize::MAX));
-        self.origins.iter().cloned().chain(filed.into_iter().flatten()).collect()
+    pub fn matching(&self, filter: Filter) -> Vec<Origin> {
+        let filed = parallel::map(&self.letters, |folder| list(folder, Depth::Deep, filter));
+        let loose = self.origins.iter().filter(|origin| filter(&origin.file_name()));
+        loose.cloned().chain(filed.into_iter().flatten()).collect()
     }
 }

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::{action, print, print_aside};
 use crate::error::{Result, count};
+use crate::parallel;
 use crate::plan::{Item, Plan, Task, is_extension_input};
 use crate::solve::Package;
 use crate::spec::ModuleName;
@@ -31,6 +32,7 @@ fn source_of(item: &Item) -> String {
 /// The table of `-D`, `-M` and `-x`.
 pub fn plan(plan: &Plan, missing_only: bool, with_commands: bool) -> Result<()> {
     let width = label_width(plan);
+    let gaps = parallel::map(&Vec::from_iter(0..plan.items.len()), |&index| plan.gaps(index));
     for (index, item) in plan.items.iter().enumerate() {
         if missing_only && item.task.is_idle() {
             continue;
@@ -44,7 +46,7 @@ pub fn plan(plan: &Plan, missing_only: bool, with_commands: bool) -> Result<()> 
             source_of(item)
         ));
         if with_commands {
-            plan.gaps(index).iter().for_each(|gap| print(format!("  rbuild lacks {gap}")));
+            gaps[index].iter().for_each(|gap| print(format!("  rbuild lacks {gap}")));
             for (step, commands) in super::commands::steps(plan, index)? {
                 print(format!("  {step}:"));
                 commands.iter().for_each(|command| {
@@ -57,7 +59,7 @@ pub fn plan(plan: &Plan, missing_only: bool, with_commands: bool) -> Result<()> 
         .map(|task| plan.items.iter().filter(|item| item.task == task).count());
     let restores = if restores > 0 { format!(", {restores} to restore") } else { String::new() };
     print_aside(format!("{builds} of {} to build{restores}", count(plan.items.len(), "package")));
-    let lacking = (0..plan.items.len()).filter(|&index| !plan.gaps(index).is_empty()).count();
+    let lacking = gaps.iter().filter(|own| !own.is_empty()).count();
     if lacking > 0 {
         print_aside(format!(
             "warning: rbuild lacks an easyblock or a parameter for {lacking} of them; -x says which"

@@ -2,19 +2,18 @@
 
 use std::sync::Arc;
 
-use super::Package;
 use super::candidates::{Candidates, Id};
 use super::toolchains::split_version;
 use crate::error::Result;
 use crate::host::{Adopted, External};
-use crate::recipe::{Origin, Recipe, Tweak};
+use crate::recipe::{Recipe, Tweak};
 use crate::spec::{ModuleName, Name, Provider, Range, Requirement, Spec, Toolchain, Version};
 use crate::toolchain::{CORE, Kind};
 
 /// Toolchains from the first to try to the last. `None` is the system's.
-type Chain = Vec<Option<Toolchain>>;
+pub type Chain = Vec<Option<Toolchain>>;
 
-fn module_of(wanted: &Requirement, toolchain: Option<&Toolchain>) -> Option<ModuleName> {
+pub fn module_of(wanted: &Requirement, toolchain: Option<&Toolchain>) -> Option<ModuleName> {
     let suffix = wanted.versionsuffix.as_deref().unwrap_or_default();
     Some(ModuleName::new(&wanted.name, wanted.version.exact()?, toolchain, suffix))
 }
@@ -42,7 +41,7 @@ impl Candidates<'_> {
         self.catalog.load(&recipe.origin, &Tweak { toolchain: Some(level), ..recipe.tweak.clone() })
     }
 
-    fn chain(&mut self, top: Option<&Toolchain>) -> Result<Chain> {
+    pub fn chain(&mut self, top: Option<&Toolchain>) -> Result<Chain> {
         let below = self.anatomy(top)?.chain.iter().cloned().map(Some).collect();
         Ok(if top.is_some() { below } else { vec![None] })
     }
@@ -62,44 +61,6 @@ impl Candidates<'_> {
             return self.retargeted(wanted, asker, recipe, &chain);
         }
         self.first_along(wanted, &chain)
-    }
-
-    /// Has the recipes under an easyconfig read at once, level by level, down to what is installed.
-    pub fn load_dependencies_ahead(&mut self, spec: &Arc<Spec>) {
-        let mut level = vec![spec.clone()];
-        while !level.is_empty() {
-            let mut origins = indexmap::IndexSet::new();
-            for spec in std::mem::take(&mut level) {
-                if spec.follows_easybuild() && self.looked_ahead.insert(spec.module_name()) {
-                    // A fault shows when the search gets there.
-                    origins.extend(self.likely_origins(&spec).unwrap_or_default());
-                }
-            }
-            for recipe in self.catalog.load_ahead(Vec::from_iter(origins), &Tweak::default()) {
-                let is_strongest = self.catalog.may_give(&recipe.plain.module_name()).first()
-                    == Some(&recipe.origin);
-                if is_strongest
-                    && let Ok(id) = self.add_spec(&recipe.plain, &recipe)
-                    && let Package::New { spec, .. } = &self.packages[id]
-                {
-                    level.push(spec.clone());
-                }
-            }
-        }
-    }
-
-    fn likely_origins(&mut self, spec: &Spec) -> Result<Vec<Origin>> {
-        let chain = self.chain(spec.toolchain.as_ref())?;
-        let first_for = |(_, wanted): &(_, Requirement)| {
-            let levels = match &wanted.provider {
-                Provider::Toolchain(only) => std::slice::from_ref(only),
-                Provider::Nearest => &chain,
-                _ => &[],
-            };
-            let mut modules = levels.iter().filter_map(|level| module_of(wanted, level.as_ref()));
-            modules.find_map(|module| self.catalog.may_give(&module).into_iter().next())
-        };
-        Ok(self.requirements(spec).iter().filter_map(first_for).collect())
     }
 
     fn first_along(
@@ -222,7 +183,7 @@ impl Candidates<'_> {
         asker: Option<&Toolchain>,
     ) -> Result<Vec<Id>> {
         let (scheme, mut found) = (self.settings.module_scheme, Vec::new());
-        if scheme == Default::default() && self.tree.module_versions("", name).is_empty() {
+        if scheme == Default::default() && !self.has_flat_modules(name) {
             return Ok(found);
         }
         let mut chain = self.chain(asker)?;

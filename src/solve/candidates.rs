@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::reading_ahead::ReadAhead;
 use super::{Gone, Need, Package, Policy, Request, Stance};
 use crate::error::{Error, Kind, Result};
 use crate::host::{self, External};
@@ -38,8 +39,9 @@ pub struct Candidates<'a> {
     pub anatomies: HashMap<Toolchain, Arc<Anatomy>>,
     /// Whether a requirement can be met with a variant.
     pub reached: HashMap<(String, Name), bool>,
-    /// Those whose dependencies' recipes have been read ahead.
-    pub looked_ahead: HashSet<ModuleName>,
+    pub read: ReadAhead,
+    /// Whether anyone has a module of this name, in the flat scheme.
+    has_modules: HashMap<Name, bool>,
     /// The versions of each name that have a trace in the tree.
     traces: HashMap<Name, Rc<BTreeSet<ModuleName>>>,
     /// What each recipe gives when no variant is asked for.
@@ -47,6 +49,23 @@ pub struct Candidates<'a> {
     declared: HashMap<Name, Vec<Id>>,
     detected: HashMap<Name, Option<Id>>,
     wants: HashMap<Id, Rc<[Want]>>,
+}
+
+/// Its toolchain first, and without what the settings leave to the host.
+pub fn requirements(spec: &Spec, settings: &Settings) -> Vec<(Need, Requirement)> {
+    let toolchain = (spec.toolchain.clone()).map(|Toolchain { name, version }| {
+        let mut requirement = Requirement::new(name, Range::exactly(version));
+        if spec.follows_easybuild() {
+            (requirement.provider, requirement.versionsuffix) =
+                (Provider::Toolchain(None), Some(Default::default()));
+        }
+        (Need::Run, requirement)
+    });
+    let run = spec.dependencies.iter().map(|requirement| (Need::Run, requirement.clone()));
+    let build =
+        spec.build_dependencies.iter().map(|requirement| (Need::Build, requirement.clone()));
+    let kept = run.chain(build).filter(|(_, wanted)| !settings.filter_deps.contains(&wanted.name));
+    toolchain.into_iter().chain(kept).collect()
 }
 
 impl<'a> Candidates<'a> {
@@ -68,7 +87,8 @@ impl<'a> Candidates<'a> {
             is_tried_above_core: false,
             anatomies,
             reached,
-            looked_ahead: HashSet::new(),
+            read: ReadAhead::default(),
+            has_modules: HashMap::new(),
             traces: HashMap::new(),
             of_recipe: HashMap::new(),
             declared,
@@ -154,7 +174,9 @@ impl<'a> Candidates<'a> {
     /// rbuild's install, or else someone else's, or else one to build.
     fn package_for(&mut self, spec: &Arc<Spec>, recipe: &Arc<Recipe>) -> Result<Package> {
         let (module, spec, recipe) = (spec.module_name(), spec.clone(), recipe.clone());
-        if let Some(receipt) = self.tree.receipt(&module)?.filter(|_| !self.policy.ignores_installs)
+        if self.traces.get(&module.name).is_none_or(|traces| traces.contains(&module))
+            && let Some(receipt) =
+                self.tree.receipt(&module)?.filter(|_| !self.policy.ignores_installs)
         {
             return Ok(Package::Installed {
                 receipt: receipt.into(),
@@ -220,6 +242,8 @@ impl<'a> Candidates<'a> {
     /// The recipes and installs that have or provide the name, in the order of the search path.
     pub fn providers(&mut self, wanted: &Requirement) -> Result<Vec<Id>> {
         let (name, range, mut found) = (&wanted.name, &wanted.version, Vec::new());
+        let traces = self.traces.entry(name.clone());
+        let traces = traces.or_insert_with(|| self.tree.traces(name).into()).clone();
         for recipe in self.catalog.providers(name, range)? {
             let is_plain = wanted.variants.is_empty() && wanted.features.is_empty();
             if let Some(known) = self.of_recipe.get(&Arc::as_ptr(&recipe)).filter(|_| is_plain) {
@@ -234,9 +258,7 @@ impl<'a> Candidates<'a> {
             self.of_recipe
                 .extend(is_plain.then(|| (Arc::as_ptr(&recipe), found[first..].to_vec())));
         }
-        let traces =
-            self.traces.entry(name.clone()).or_insert_with(|| self.tree.traces(name).into());
-        for module in traces.clone().iter() {
+        for module in traces.iter() {
             // The recipe of another version is loaded when that version is asked for.
             if let Ok(Some(receipt)) = self.tree.receipt(module)
                 && range.contains(&receipt.spec.version)
@@ -258,8 +280,8 @@ impl<'a> Candidates<'a> {
         match self.packages[id].clone() {
             Package::External(_) | Package::Foreign { .. } => {}
             Package::New { spec, recipe } => {
-                self.load_dependencies_ahead(&spec);
-                for (need, mut requirement) in self.requirements(&spec) {
+                self.read_ahead(&spec);
+                for (need, mut requirement) in requirements(&spec, self.settings) {
                     if need == Need::Run && spec.dependencies.contains(&requirement) {
                         requirement = self.passed_down(&spec, requirement)?;
                     }
@@ -302,22 +324,9 @@ impl<'a> Candidates<'a> {
         Some(pinned.collect::<Vec<_>>()).filter(|pinned| !pinned.is_empty())
     }
 
-    pub fn requirements(&self, spec: &Spec) -> Vec<(Need, Requirement)> {
-        let toolchain = (spec.toolchain.clone()).map(|Toolchain { name, version }| {
-            let mut requirement = Requirement::new(name, Range::exactly(version));
-            if spec.follows_easybuild() {
-                (requirement.provider, requirement.versionsuffix) =
-                    (Provider::Toolchain(None), Some(Default::default()));
-            }
-            (Need::Run, requirement)
-        });
-        let run = spec.dependencies.iter().map(|requirement| (Need::Run, requirement.clone()));
-        let build =
-            spec.build_dependencies.iter().map(|requirement| (Need::Build, requirement.clone()));
-        let kept = run
-            .chain(build)
-            .filter(|(_, wanted)| !self.settings.filter_deps.contains(&wanted.name));
-        toolchain.into_iter().chain(kept).collect()
+    pub fn has_flat_modules(&mut self, name: &Name) -> bool {
+        let look = || !self.tree.module_versions("", name).is_empty();
+        *self.has_modules.entry(name.clone()).or_insert_with(look)
     }
 
     /// With its recipe, if one is within reach.

@@ -10,6 +10,7 @@ mod explain;
 mod hard;
 mod package;
 mod ranking;
+mod reading_ahead;
 mod search;
 mod survey;
 mod toolchains;

@@ -282,6 +282,11 @@ impl<'a, 'b> Search<'a, 'b> {
         self.choices[level].claimed = claimed;
 
         let is_first = *self.first_chosen.entry(id).or_insert(level) == level;
+        let is_tool = self.choices[level].ask.want().is_some_and(|(_, by)| by.need == Need::Build);
+        // All under it has fitted together in an earlier scope, and nothing else is in this one.
+        if is_tool && !is_first {
+            return Ok(());
+        }
         let wants = self.candidates.wants(id)?;
         for (index, want) in wants.iter().enumerate() {
             self.asks_made += 1;

@@ -29,35 +29,39 @@ impl Version {
         Self("unknown".into())
     }
 
-    fn parts(&self) -> Vec<Part<'_>> {
-        let mut parts = Vec::new();
-        let mut rest = self.0.as_str();
-        loop {
-            rest = rest.trim_start_matches(|c: char| !c.is_ascii_alphanumeric());
+    /// Each number and word, and then the end.
+    fn tokens(&self) -> impl Iterator<Item = Part<'_>> + Clone {
+        let mut left = Some(self.0.as_str());
+        std::iter::from_fn(move || {
+            let rest = left?.trim_start_matches(|c: char| !c.is_ascii_alphanumeric());
             let numeric = rest.starts_with(|c: char| c.is_ascii_digit());
             let end =
                 rest.find(|c: char| !c.is_ascii_alphanumeric() || c.is_ascii_digit() != numeric);
             let (token, after) = rest.split_at(end.unwrap_or(rest.len()));
-            rest = after;
-            let part = if numeric {
-                let digits = token.trim_start_matches('0');
-                Part::Number(digits.len(), digits)
+            left = (!token.is_empty()).then_some(after);
+            let digits = token.trim_start_matches('0');
+            Some(if numeric { Part::Number(digits.len(), digits) } else { word_part(token, after) })
+        })
+    }
+
+    /// Zeros before the end or a word say nothing: 1.2.0 is 1.2, and 1.0rc1 is 1rc1.
+    fn parts(&self) -> impl Iterator<Item = Part<'_>> {
+        let is_zero = |part: &Part| matches!(part, Part::Number(0, _));
+        let mut tokens = self.tokens();
+        std::iter::from_fn(move || {
+            let part = tokens.next()?;
+            let goes_on =
+                || matches!(tokens.clone().find(|next| !is_zero(next)), Some(Part::Number(..)));
+            if is_zero(&part) && !goes_on() {
+                tokens.find(|next| !is_zero(next))
             } else {
-                word_part(token, after)
-            };
-            // Zeros before the end or a word say nothing: 1.2.0 is 1.2, and 1.0rc1 is 1rc1.
-            while !numeric && parts.last() == Some(&Part::Number(0, "")) {
-                parts.pop();
+                Some(part)
             }
-            parts.push(part);
-            if token.is_empty() {
-                return parts;
-            }
-        }
+        })
     }
 
     fn compare_value(&self, other: &Self) -> Ordering {
-        self.parts().cmp(&other.parts())
+        self.parts().cmp(other.parts())
     }
 }
 

@@ -1,19 +1,15 @@
-//! One writer per package, and none while a build uses it. Only `mkdir` and `rename` decide, which
-//! NFS and Lustre both have.
+//! One writer per package. Only `mkdir` and `rename` decide, which NFS and Lustre both have.
 //!
 //! A lock is a folder with its holder's [`Presence`] in it. A folder is only renamed onto an absent
 //! or empty one, and only one process can rename a dead holder's file to its own name.
-//!
-//! A user first adds its presence and then looks for a journal; a writer first writes its journal
-//! and then looks for users. So at least one of the two sees the other.
 
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::thread;
 
+use super::Tree;
 use super::presence::{self, Presence, Watcher};
-use super::{Transaction, Tree};
 use crate::error::{Error, OnPath, Result};
 use crate::spec::{ModuleName, Name};
 use crate::{files, process};
@@ -22,9 +18,6 @@ use crate::{files, process};
 pub type OnWait<'a> = &'a dyn Fn(&str) -> Result<()>;
 
 pub struct Lock(Presence);
-
-/// Holds some installs in place.
-pub struct InUse(#[allow(dead_code, reason = "held for its drop")] Vec<Presence>);
 
 impl Lock {
     pub fn acquire(tree: &Tree, module: &ModuleName, on_wait: OnWait) -> Result<Self> {
@@ -102,63 +95,11 @@ fn claim(tree: &Tree, module: &ModuleName, lock: &Path, name: &str) -> Result<bo
 }
 
 impl Tree {
-    fn users(&self, module: &ModuleName) -> PathBuf {
-        self.beside(module, "users")
-    }
-
     /// Whether a process may be working on the package.
     pub fn is_locked(&self, module: &ModuleName) -> bool {
         let may_be_alive = |holder: &PathBuf| {
             presence::owner(holder).and_then(|owner| owner.is_alive()) != Some(false)
         };
         files::entries(&self.beside(module, "lock")).iter().any(may_be_alive)
-    }
-
-    /// Keeps `modules` from being replaced or removed, after waiting for any that is.
-    pub fn use_all(&self, modules: &[ModuleName], on_wait: OnWait) -> Result<InUse> {
-        loop {
-            let presences =
-                modules.iter().map(|module| self.add_user(module)).collect::<Result<Vec<_>>>()?;
-            let Some(changing) = modules.iter().find(|module| self.journal(module).exists()) else {
-                return Ok(InUse(presences));
-            };
-            // Holding some while waiting for another could close a circle of waiters.
-            drop(presences);
-            Transaction::begin(self, changing, on_wait)?;
-        }
-    }
-
-    fn add_user(&self, module: &ModuleName) -> Result<Presence> {
-        let (folder, mut tries_left) = (self.users(module), 100);
-        let path = folder.join(Presence::new_name());
-        loop {
-            self.sharing.create_folder(&folder)?;
-            match File::create(&path) {
-                // The last user has just removed the folder.
-                Err(cause) if cause.kind() == ErrorKind::NotFound && tries_left > 0 => {
-                    tries_left -= 1
-                }
-                created => return created.map(|_| Presence::adopt(path)).on("write in", &folder),
-            }
-        }
-    }
-
-    pub(super) fn wait_until_unused(&self, module: &ModuleName, on_wait: OnWait) -> Result<()> {
-        let (mut watcher, mut announced) = (Watcher::new(self.lock_timeout), false);
-        loop {
-            let (dead, alive): (Vec<_>, Vec<_>) = files::entries(&self.users(module))
-                .into_iter()
-                .partition(|user| watcher.is_dead(user));
-            dead.iter().try_for_each(|user| files::remove(user))?;
-            let Some(user) = alive.first() else {
-                let _ = fs::remove_dir(self.users(module));
-                return Ok(());
-            };
-            if !std::mem::replace(&mut announced, true) {
-                on_wait(&format!("{}, which builds with it", presence::describe(user)))?;
-            }
-            process::check_signal()?;
-            thread::sleep(process::POLL);
-        }
     }
 }

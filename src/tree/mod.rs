@@ -17,6 +17,7 @@ mod sharing;
 mod spider;
 pub mod stored;
 mod transaction;
+mod users;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -37,6 +38,7 @@ pub use receipt::{
 pub use search_paths::Install;
 pub use sharing::Sharing;
 pub use transaction::Transaction;
+pub use users::Hold;
 
 use crate::error::Result;
 use crate::files;

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::dependencies::for_architecture;
-use super::translate::{Translator, tidy};
+use super::translate::{Translator, tidy, tidy_table};
 use crate::error::Result;
 use crate::recipe::python::Data;
 use crate::spec::{InnerPath, Name};
@@ -31,7 +31,7 @@ impl Translator<'_> {
             shebangs[interpreter] = late(&format!("fix_{interpreter}_shebang_for"))?.into();
         }
         let options = Data::Dict(given.dict("toolchainopts")?.into());
-        Ok(tidy(json!({
+        Ok(tidy_table!({
             "toolchain-options": self.data(&options, &|text| templates.late(text)),
             "unpack-options": late("unpack_options")?.pop(),
             "in-prefix": given.is_on("buildininstalldir"),
@@ -42,7 +42,7 @@ impl Translator<'_> {
             "env": env,
             "post-install": late("postinstallcmds")?,
             "fix-shebangs": tidy(shebangs),
-        })))
+        }))
     }
 
     /// A component inherits `postinstallcmds`, which run once for the whole bundle.
@@ -51,12 +51,12 @@ impl Translator<'_> {
         skipped.extend((!is_checked).then_some("check"));
         let late = |text: &str| self.templates.late(text);
         let ending = self.given.texts("postinstallcmds")?.into_iter().filter(|_| has_own_ending);
-        Ok(tidy(json!({
+        Ok(tidy_table!({
             "start-dir": self.given.text("start_dir")?.map(late),
             "max-parallel": self.max_parallel()?,
             "skip": skipped,
             "post-install": ending.map(late).collect::<Vec<_>>(),
-        })))
+        }))
     }
 
     fn max_parallel(&self) -> Result<Option<u32>> {
@@ -125,14 +125,14 @@ impl Translator<'_> {
             }
             commands.push(test.into());
         }
-        Ok(tidy(json!({
+        Ok(tidy_table!({
             "files": files,
             "dirs": dirs,
             "any-file": any_file,
             "any-dir": any_dir,
             "commands": commands.iter().map(|command| self.templates.late(command)).collect::<Vec<_>>(),
             "enhance": given.is_on("enhance_sanity_check"),
-        })))
+        }))
     }
 
     /// The plain paths, and the groups of which one will do.

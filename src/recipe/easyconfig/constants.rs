@@ -1,6 +1,7 @@
 //! The names that an easyconfig may use without assigning them.
 
 use std::fs;
+use std::sync::LazyLock;
 
 use crate::recipe::python::Data;
 
@@ -70,8 +71,10 @@ pub fn toolchain(name: &str, version: &str) -> Data {
 }
 
 /// As `uname -m` prints it.
-pub fn architecture() -> String {
-    rustix::system::uname().machine().to_string_lossy().into()
+pub fn architecture() -> &'static str {
+    static OWN: LazyLock<String> =
+        LazyLock::new(|| rustix::system::uname().machine().to_string_lossy().into());
+    &OWN
 }
 
 pub fn lookup(name: &str) -> Option<Data> {
@@ -81,7 +84,7 @@ pub fn lookup(name: &str) -> Option<Data> {
         "EXTERNAL_MODULE" => EXTERNAL_MODULE.into(),
         "MODULE_LOAD_ENV_HEADERS" => HEADER_PATHS.into(),
         "SHLIB_EXT" => "so".into(),
-        "ARCH" => Data::Text(architecture()),
+        "ARCH" => architecture().into(),
         "HOME" => Data::Text(std::env::home_dir()?.display().to_string()),
         "OS_TYPE" => "Linux".into(),
         "OS_NAME" => Data::Text(os_release("NAME")),

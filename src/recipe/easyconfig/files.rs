@@ -1,9 +1,9 @@
 //! Sources, patches and their checksums.
 
 use rbuild_easyblocks::VENDORED_CRATES;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::translate::{Translator, tidy};
+use super::translate::{Translator, tidy_table};
 use crate::error::Result;
 use crate::recipe::file::last_segment;
 use crate::recipe::python::Data;
@@ -46,14 +46,14 @@ impl Translator<'_> {
         let (name, version) = (self.templates.plain(name), self.templates.plain(version));
         let file = format!("{name}-{version}.tar.gz");
         let (sha256, checksums) = self.checksums(at, &file, bundle)?;
-        Ok(Some(tidy(json!({
+        Ok(Some(tidy_table!({
             "url": self.templates.literal(&format!("https://static.crates.io/crates/{name}/{version}/download")),
             "file": self.templates.literal(&file),
             "sha256": sha256,
             "checksums": checksums,
             "into": VENDORED_CRATES,
             "filed-under": "crates.io",
-        }))))
+        })))
     }
 
     fn source(&self, at: usize, source: &Data, bundle: Option<&Self>) -> Result<Value> {
@@ -105,7 +105,7 @@ impl Translator<'_> {
             .is_some_and(|last| *last == *name);
         let mut urls = urls.iter().map(|url| templates.early(url));
         let (sha256, checksums) = self.checksums(at, &name, bundle)?;
-        Ok(tidy(json!({
+        Ok(tidy_table!({
             "url": urls.next(),
             "mirrors": urls.collect::<Vec<_>>(),
             "file": (!is_implied).then(|| templates.early(file)),
@@ -115,7 +115,7 @@ impl Translator<'_> {
             "filed-under": key("alt_location")?.map(|name| templates.early(name)),
             "checkout": checkout,
             "instructions": given.text("download_instructions")?.map(|text| templates.prose(text)),
-        })))
+        }))
     }
 
     fn checkout(&self, git: &Data) -> Result<Value> {
@@ -137,7 +137,7 @@ impl Translator<'_> {
         let early = |texts: Vec<&str>| {
             texts.iter().map(|text| self.templates.early(text)).collect::<Vec<_>>()
         };
-        Ok(tidy(json!({
+        Ok(tidy_table!({
             "repository": self.templates.early(&format!("{}/{name}.git", url.trim_end_matches('/'))),
             "revision": self.templates.early(&revision),
             "folder": self.templates.early(text("clone_into").unwrap_or(name)),
@@ -145,7 +145,7 @@ impl Translator<'_> {
             "submodules": early(list("recurse_submodules")?),
             "keep-git-dir": git.get("keep_git_dir").is_some_and(Data::is_true),
             "config": early(list("extra_config_params")?),
-        })))
+        }))
     }
 
     pub fn patches(&self, bundle: Option<&Self>) -> Result<Vec<Value>> {
@@ -185,7 +185,7 @@ impl Translator<'_> {
         };
         let late = |text: Option<&str>| text.map(|text| self.templates.late(text));
         let (sha256, checksums) = self.checksums(at, &self.templates.plain(file), bundle)?;
-        Ok(tidy(json!({
+        Ok(tidy_table!({
             "file": self.templates.early(file),
             "sha256": sha256,
             "checksums": checksums,
@@ -195,7 +195,7 @@ impl Translator<'_> {
             "options": late(key("opts")),
             "filed-under": key("alt_location").map(|name| self.templates.early(name)),
             "after-install": list == "postinstallpatches",
-        })))
+        }))
     }
 
     /// The SHA-256 if that is all there is, or else each way for the file to be right.

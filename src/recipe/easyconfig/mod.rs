@@ -10,6 +10,7 @@ mod files;
 mod module;
 mod parameters;
 mod parts;
+mod template_values;
 mod templates;
 mod translate;
 
@@ -33,8 +34,11 @@ pub fn load(origin: Origin, document: Document, site: &Site, tweak: &Tweak) -> R
         // The place would be one in TOML.
         return loaded.map_err(|error| Error { location: None, ..error.about(origin) });
     }
-    let file =
-        serde_path_to_error::deserialize(&tree).map_err(|cause| parameters.type_error(&cause))?;
+    // Moving the values is much faster, but loses the path to a bad one.
+    let file = serde_json::from_value(tree).or_else(|_| {
+        let tree = translate::recipe(&parameters, site.easyblocks, Output::Values)?;
+        serde_path_to_error::deserialize(&tree).map_err(|cause| parameters.type_error(&cause))
+    })?;
     let plain = Arc::new(concrete::spec(file, Vec::new(), None));
     Ok(Recipe { origin, document, plain, variants: Vec::new(), tweak: tweak.clone() })
 }

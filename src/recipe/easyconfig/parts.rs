@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::defaults::dict;
 use super::parameters::{Parameters, lists};
 use super::templates::{Output, Templates};
-use super::translate::{Translator, block, table, tidy};
+use super::translate::{Translator, block, table, tidy_table};
 use crate::error::Result;
 use crate::recipe::python::Data;
 use crate::spec::{EASYBUILD, Name, Version, specific_block};
@@ -116,7 +116,7 @@ impl<'a> Translator<'a> {
                     "patches": part.patches(Some(self))?,
                     "build": part.part_build(is_checked, false)?,
                     "sanity": if is_checked { part.sanity()? } else { json!({}) },
-                    "module": tidy(json!({ "search-paths": part.search_paths()? })),
+                    "module": tidy_table!({ "search-paths": part.search_paths()? }),
                 }))
             })
         };

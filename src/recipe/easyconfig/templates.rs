@@ -3,8 +3,8 @@
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::constants;
 use super::parameters::Parameters;
+use super::template_values::{self, Values};
 use crate::recipe::native::built_in_variables;
 use crate::spec::late;
 
@@ -13,26 +13,16 @@ const MAX_DEPTH: usize = 4;
 /// For all the templates of one package together.
 pub const MAX_EXPANSION: usize = 8 << 20;
 
-/// The dependencies whose versions have templates, each with the start of their names.
-const VERSIONED: [(&str, &str); 6] = [
-    ("cuda", "cuda"),
-    ("cudacore", "cuda"),
-    ("java", "java"),
-    ("perl", "perl"),
-    ("python", "py"),
-    ("r", "r"),
-];
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Output {
     Values,
     Tera,
 }
 
-pub struct Templates {
+pub struct Templates<'a> {
     output: Output,
     /// As written.
-    values: BTreeMap<String, String>,
+    values: Values<'a>,
     /// What a TOML recipe would know without `[variables]`.
     pub built_in: BTreeMap<String, String>,
     /// The `[variables]` that the Tera templates made so far need.
@@ -82,76 +72,20 @@ fn escape(text: &str) -> String {
     escaped
 }
 
-impl Templates {
+impl<'a> Templates<'a> {
     /// `dependencies` holds names and versions as written.
-    pub fn new(given: &Parameters, dependencies: &[(&str, &str)], output: Output) -> Self {
-        let text = |name: &str| given.get(name).and_then(|value| value.text());
-        let (name, version) =
-            (text("name").unwrap_or_default(), text("version").unwrap_or_default());
-        let letter: String = name.chars().take(1).collect();
-        let mut values: BTreeMap<String, String> = BTreeMap::new();
-        let mut set = |key: &str, value: &str| values.insert(key.into(), value.into());
-        set("name", name);
-        set("namelower", &name.to_lowercase());
-        set("nameletter", &letter);
-        set("nameletterlower", &letter.to_lowercase());
-        set("version", version);
-        set("arch", &constants::architecture());
-        set("rpath_enabled", "true");
-        for key in ["versionprefix", "versionsuffix", "sysroot", "software_commit"] {
-            set(key, text(key).unwrap_or_default());
-        }
-        for key in ["github_account", "bitbucket_account"] {
-            set(key, text(key).unwrap_or("%(namelower)s"));
-        }
-        let part =
-            |key| given.get("toolchain").and_then(|all| all.get(key)?.text()).unwrap_or("system");
-        set("toolchain_name", part("name"));
-        set("toolchain_version", part("version"));
-        let toolchain =
-            if part("name") == "system" { "" } else { "-%(toolchain_name)s-%(toolchain_version)s" };
-        set(
-            "module_name",
-            &format!("%(name)s/%(versionprefix)s%(version)s{toolchain}%(versionsuffix)s"),
-        );
-
-        let numbers: Vec<&str> = version.split('.').collect();
-        let spans = [
-            ("major", 0..1),
-            ("minor", 1..2),
-            ("patch", 2..3),
-            ("major_minor", 0..2),
-            ("minor_patch", 1..3),
-            ("major_minor_patch", 0..3),
-        ];
-        for (key, span) in spans {
-            numbers.get(span).map(|parts| set(&format!("version_{key}"), &parts.join(".")));
-        }
-        // A toolchain that brings CUDA says so in its version.
-        let of_toolchain =
-            part("version").split_once("-CUDA-").map(|(_, version)| ("CUDA", version));
-        for (dependency, version) in of_toolchain.iter().chain(dependencies) {
-            let known = VERSIONED.iter().find(|(known, _)| known.eq_ignore_ascii_case(dependency));
-            let Some((_, start)) = known else { continue };
-            let numbers: Vec<&str> = version.split('.').collect();
-            set(&format!("{start}ver"), version);
-            set(&format!("{start}majver"), numbers[0]);
-            numbers.get(1).map(|minor| set(&format!("{start}minver"), minor));
-            set(&format!("{start}shortver"), &numbers[..numbers.len().min(2)].join("."));
-        }
+    pub fn new(given: &'a Parameters, dependencies: &[(&'a str, &'a str)], output: Output) -> Self {
+        let values = template_values::of(given, dependencies);
+        let built_in = match output {
+            Output::Tera => built_in_variables(&values["name"], &values["version"]),
+            Output::Values => BTreeMap::new(),
+        };
         let (variables, unknown, expanded) = Default::default();
-        Self {
-            output,
-            values,
-            built_in: built_in_variables(name, version),
-            variables,
-            unknown,
-            expanded,
-        }
+        Self { output, values, built_in, variables, unknown, expanded }
     }
 
     /// The name under which the template has a value here, given any of its spellings.
-    fn usual_name<'a>(&'a self, name: &'a str) -> &'a str {
+    fn usual_name<'b>(&self, name: &'b str) -> &'b str {
         let plain = |name: &str| {
             name.replace("version", "ver")
                 .replace("major", "maj")
@@ -180,14 +114,15 @@ impl Templates {
         allows_late: bool,
         depth: usize,
     ) -> Result<String, String> {
-        let (mut done, mut literal) = (String::new(), String::new());
-        let flush =
-            |literal: &str| if output == Output::Tera { escape(literal) } else { literal.into() };
+        if output == Output::Values && !text.contains('%') {
+            return Ok(text.into());
+        }
+        let (mut done, mut literal) = (String::with_capacity(text.len()), String::new());
         for piece in pieces(text) {
             let name = match piece {
                 Piece::Template(name) => self.usual_name(name),
                 Piece::Literal(text) => {
-                    literal += text;
+                    *if output == Output::Tera { &mut literal } else { &mut done } += text;
                     continue;
                 }
             };
@@ -200,17 +135,16 @@ impl Templates {
                 _ => return Err(name.into()),
             };
             self.expanded.set(self.expanded.get() + 16 + value.len());
-            done += &flush(&std::mem::take(&mut literal));
             if output == Output::Values {
                 done += &value;
                 continue;
             }
-            done += &format!("{{{{ {name} }}}}");
+            done += &format!("{}{{{{ {name} }}}}", escape(&std::mem::take(&mut literal)));
             if self.values.contains_key(name) && self.built_in.get(name) != Some(&value) {
                 self.variables.borrow_mut().insert(name.into(), value);
             }
         }
-        Ok(done + &flush(&literal))
+        Ok(done + &escape(&literal))
     }
 
     /// Text that is no template, ready for the tree.

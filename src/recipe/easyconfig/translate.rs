@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use rbuild_easyblocks::Registry;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::dependencies;
 use super::parameters::{self, Parameters};
@@ -20,10 +20,22 @@ macro_rules! table {
 }
 pub(super) use table;
 
+/// The same, without the keys that say nothing.
+macro_rules! tidy_table {
+    ({ $($key:literal: $value:expr),* $(,)? }) => {
+        serde_json::Value::from_iter(
+            [$(($key, serde_json::Value::from($value))),*]
+                .into_iter()
+                .filter(|(_, value)| !$crate::recipe::easyconfig::translate::says_nothing(value)),
+        )
+    };
+}
+pub(super) use tidy_table;
+
 /// One package, component or extension under translation.
 pub struct Translator<'a> {
     pub given: &'a Parameters<'a>,
-    pub templates: Templates,
+    pub templates: Templates<'a>,
     pub easyblocks: &'a Registry,
     unsupported: RefCell<Vec<String>>,
 }
@@ -93,23 +105,39 @@ pub fn block(given: &Parameters, name: Option<&str>) -> Result<String> {
     Ok(format!("{EASYBUILD}.{name}"))
 }
 
-/// Leaves out the keys that say nothing. An empty value that the easyconfig gave stays.
-pub fn tidy(mut table: Value) -> Value {
-    let is_empty = |value: &Value| match value {
+fn is_slip(written: &str, meant: &str) -> bool {
+    const MOST_EDITS: usize = 2;
+    let foreign_letters = written.chars().filter(|&letter| !meant.contains(letter));
+    // The first two tests only spare most of the names the third.
+    written.len().abs_diff(meant.len()) <= MOST_EDITS
+        && foreign_letters.count() <= MOST_EDITS
+        && strsim::damerau_levenshtein(written, meant) <= MOST_EDITS
+}
+
+pub fn says_nothing(value: &Value) -> bool {
+    match value {
         Value::Null | Value::Bool(false) => true,
         Value::String(text) => text.is_empty(),
         Value::Array(items) => items.is_empty(),
         Value::Object(entries) => entries.is_empty(),
         _ => false,
-    };
+    }
+}
+
+/// Leaves out the keys that say nothing. An empty value that the easyconfig gave stays.
+pub fn tidy(mut table: Value) -> Value {
     if let Some(entries) = table.as_object_mut() {
-        entries.retain(|_, value| !is_empty(value));
+        entries.retain(|_, value| !says_nothing(value));
     }
     table
 }
 
 impl<'a> Translator<'a> {
-    pub fn new(given: &'a Parameters<'a>, templates: Templates, easyblocks: &'a Registry) -> Self {
+    pub fn new(
+        given: &'a Parameters<'a>,
+        templates: Templates<'a>,
+        easyblocks: &'a Registry,
+    ) -> Self {
         Self { given, templates, easyblocks, unsupported: RefCell::default() }
     }
 
@@ -131,7 +159,7 @@ impl<'a> Translator<'a> {
             .map(|name| format!("the template %({name})s"));
         let lacking = self.unsupported.take().into_iter().chain(unknown);
         tree["unsupported"] = lacking.map(|what| self.templates.literal(&what)).collect();
-        tree["variables"] = json!(self.templates.variables.take());
+        tree["variables"] = self.templates.variables.take().into_iter().collect();
         Ok(tidy(tree))
     }
 
@@ -146,8 +174,8 @@ impl<'a> Translator<'a> {
         let mut options = Map::new();
         for (key, value) in self.given.options(is_known) {
             if !is_known(key)
-                && let Some(meant) = nearest(key, parameters::names())
-                    .filter(|meant| strsim::damerau_levenshtein(key, meant) < 3)
+                && let Some(meant) =
+                    nearest(key, parameters::names().filter(|own| is_slip(key, own)))
             {
                 self.lacks(format!("the parameter `{key}`; did you mean `{meant}`?"));
                 continue;

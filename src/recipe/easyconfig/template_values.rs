@@ -1,0 +1,88 @@
+//! What each `%(name)s` stands for in one package. A bundle has this table for each of its extensions.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::constants;
+use super::parameters::Parameters;
+
+/// As written, so a value may hold templates.
+pub type Values<'a> = BTreeMap<&'static str, Cow<'a, str>>;
+
+/// The dependencies whose versions have templates: for all of it, its major and minor numbers, and those two.
+const VERSIONED: [(&[&str], [&str; 4]); 5] = [
+    (&["cuda", "cudacore"], ["cudaver", "cudamajver", "cudaminver", "cudashortver"]),
+    (&["java"], ["javaver", "javamajver", "javaminver", "javashortver"]),
+    (&["perl"], ["perlver", "perlmajver", "perlminver", "perlshortver"]),
+    (&["python"], ["pyver", "pymajver", "pyminver", "pyshortver"]),
+    (&["r"], ["rver", "rmajver", "rminver", "rshortver"]),
+];
+
+/// Some of a version's numbers, if it has them all.
+fn numbers(version: &str, wanted: Range<usize>) -> Option<&str> {
+    let end_of = |count: usize| {
+        let dots = version.match_indices('.').map(|(at, _)| at);
+        dots.chain([version.len()]).nth(count - 1)
+    };
+    let start = if wanted.start == 0 { 0 } else { end_of(wanted.start)? + 1 };
+    version.get(start..end_of(wanted.end)?)
+}
+
+/// `dependencies` holds names and versions as written.
+pub fn of<'a>(given: &'a Parameters, dependencies: &[(&'a str, &'a str)]) -> Values<'a> {
+    let text = |name: &str| given.get(name).and_then(|value| value.text());
+    let (name, version) = (text("name").unwrap_or_default(), text("version").unwrap_or_default());
+    let letter = &name[..name.chars().next().map_or(0, char::len_utf8)];
+    let mut values = Values::from([
+        ("namelower", name.to_lowercase().into()),
+        ("nameletterlower", letter.to_lowercase().into()),
+    ]);
+    let mut set = |key, value: &'a str| drop(values.insert(key, value.into()));
+    set("name", name);
+    set("nameletter", letter);
+    set("version", version);
+    set("arch", constants::architecture());
+    set("rpath_enabled", "true");
+    for key in ["versionprefix", "versionsuffix", "sysroot", "software_commit"] {
+        set(key, text(key).unwrap_or_default());
+    }
+    for key in ["github_account", "bitbucket_account"] {
+        set(key, text(key).unwrap_or("%(namelower)s"));
+    }
+    let part =
+        |key| given.get("toolchain").and_then(|all| all.get(key)?.text()).unwrap_or("system");
+    set("toolchain_name", part("name"));
+    set("toolchain_version", part("version"));
+    let module_name = match part("name") {
+        "system" => "%(name)s/%(versionprefix)s%(version)s%(versionsuffix)s",
+        _ => {
+            "%(name)s/%(versionprefix)s%(version)s-%(toolchain_name)s-%(toolchain_version)s%(versionsuffix)s"
+        }
+    };
+    set("module_name", module_name);
+
+    let spans = [
+        ("version_major", 0..1),
+        ("version_minor", 1..2),
+        ("version_patch", 2..3),
+        ("version_major_minor", 0..2),
+        ("version_minor_patch", 1..3),
+        ("version_major_minor_patch", 0..3),
+    ];
+    for (key, span) in spans {
+        numbers(version, span).into_iter().for_each(|value| set(key, value));
+    }
+    // A toolchain that brings CUDA says so in its version.
+    let of_toolchain = part("version").split_once("-CUDA-").map(|(_, version)| ("CUDA", version));
+    for &(dependency, version) in of_toolchain.iter().chain(dependencies) {
+        let is_it = |names: &[&str]| names.iter().any(|name| name.eq_ignore_ascii_case(dependency));
+        let known = VERSIONED.iter().find(|(names, _)| is_it(names));
+        let Some(&(_, [whole, major, minor, short])) = known else { continue };
+        set(whole, version);
+        set(major, numbers(version, 0..1).unwrap_or(version));
+        numbers(version, 1..2).into_iter().for_each(|value| set(minor, value));
+        set(short, numbers(version, 0..2).unwrap_or(version));
+    }
+    values
+}
