@@ -101,7 +101,8 @@ fn open_mpi_4_gets_its_own_flags_and_the_recipe_has_the_last_word() {
 fn a_rocm_under_usr_cannot_bring_the_hosts_open_mpi_into_the_link() {
     let site = Site::new();
     site.configure("[externals.ROCm]\nprefix = '/usr'");
-    site.rbuild("OpenMPI-5.0.7.toml --variant rocm -x").ok().says("make opal_rocm_LDFLAGS=\n");
+    let plan = site.rbuild("OpenMPI-5.0.7.toml --variant rocm -x");
+    plan.ok().says("make SHELL=/bin/sh opal_rocm_LDFLAGS=\n");
 }
 
 #[test]
