@@ -95,6 +95,14 @@ impl Environment {
         variables
     }
 
+    /// Build tools ask git for a version and for the files to leave out. A checkout that the tree
+    /// happens to lie in must not answer.
+    pub fn hide_repositories_above(&mut self, folders: &[&Path]) {
+        for parent in folders.iter().filter_map(|folder| folder.parent()) {
+            self.append("GIT_CEILING_DIRECTORIES", &parent.to_string_lossy());
+        }
+    }
+
     /// Puts a folder at the end of a search path, unless it is there.
     pub fn append(&mut self, name: &str, folder: &str) {
         if !folder.is_empty() && self.entries(name).all(|entry| entry != folder) {

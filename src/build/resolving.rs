@@ -130,6 +130,7 @@ impl<'a> Resolving<'a> {
             .retain(|name, _| starts().any(|start| name.to_uppercase().starts_with(start)));
         environment.0.extend(Environment::clean(plan.settings).0);
         environment.set("TMPDIR", scratch.to_string_lossy());
+        environment.hide_repositories_above(&[scratch]);
         instructions.prepare(&mut environment);
         Ok(Some(Self { plan, stage, resolver, environment, scratch }))
     }

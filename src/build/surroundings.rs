@@ -83,9 +83,10 @@ impl Steps<'_> {
     }
 
     pub(super) fn prepare_environment(&mut self) -> Result<()> {
-        let Instructions { spec, dependencies, folder, compilers, .. } = self.instructions;
+        let Instructions { spec, dependencies, folder, prefix, compilers, .. } = self.instructions;
         let (settings, environment) = (self.run.plan.settings, &mut self.environment);
         environment.set("HOME", folder.join("home").to_string_lossy());
+        environment.hide_repositories_above(&[folder, prefix]);
         let callers = std::env::var("TMPDIR").ok().filter(|dir| Path::new(dir).is_dir());
         if let Some(temporary) =
             settings.sandbox.then(|| folder.join("tmp").display().to_string()).or(callers)

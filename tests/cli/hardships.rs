@@ -121,6 +121,17 @@ fn builds_that_misbehave_do_not_hold_up_the_others() {
 }
 
 #[test]
+fn a_build_sees_its_own_git_repository_and_none_around_the_tree() {
+    let site = Site::new();
+    site.shell("git init -q .").ok();
+    let script =
+        "for place in . {{ stagedir }}; do if git -C $place rev-parse; then exit 1; fi; done
+        git init -q .; mkdir inner; git -C inner rev-parse";
+    site.scripted("toy/1", script, "");
+    site.rbuild("toy-1.toml").ok();
+}
+
+#[test]
 fn a_sandboxed_build_has_no_network_and_writes_only_to_its_own_folders() {
     let site = Site::new();
     let server = Server::start(|_, _| Reply::Status(404));
