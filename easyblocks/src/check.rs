@@ -35,6 +35,8 @@ pub enum Evidence {
     /// DT_RPATH finds each library of the install and its dependencies, so that nothing on
     /// `LD_LIBRARY_PATH` can take its place.
     Bound,
+    /// This ELF file holds kernels for a GPU.
+    DeviceCode(String),
     /// No library in the install is an MPI.
     BringsNoMpi,
     /// The install is an MPI, and climbs the ladder of rbuild's probe as far as the host allows.

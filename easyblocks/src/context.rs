@@ -29,6 +29,8 @@ pub struct Context {
     pub amdgcn_capabilities: Vec<String>,
     /// NVIDIA targets such as `9.0`.
     pub cuda_compute_capabilities: Vec<String>,
+    /// The fast network that the build host has, or that the settings declare.
+    pub fabric: Option<Fabric>,
     /// The build's environment. A plan has only what is known without loading a module.
     pub variables: BTreeMap<String, String>,
     /// False where the host's compilers build it.
@@ -45,6 +47,16 @@ pub struct Context {
     pub unpacked: Vec<String>,
     /// Which of [`crate::Easyblock::rounds`] this is, from zero.
     pub round: usize,
+}
+
+/// A network that is faster than TCP, by the interface that programs reach it through.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fabric {
+    /// InfiniBand, Omni-Path and RoCE.
+    Verbs,
+    /// HPE Slingshot.
+    Cxi,
 }
 
 /// A package or external in the run-time graph.
@@ -90,6 +102,10 @@ impl Context {
     /// Empty for one that is not set.
     pub(crate) fn variable(&self, name: &str) -> &str {
         self.variables.get(name).map_or("", String::as_str)
+    }
+
+    pub(crate) fn has_feature(&self, name: &str) -> bool {
+        self.features.iter().any(|feature| feature == name)
     }
 
     pub(crate) fn has_build_dependency(&self, name: &str) -> bool {

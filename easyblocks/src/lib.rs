@@ -15,11 +15,12 @@ mod specific;
 
 pub use action::{Action, Jobs, Requirement, Resolver, Run, Transfer};
 pub use check::{Check, Evidence};
-pub use context::{Context, Dependency};
+pub use context::{Context, Dependency, Fabric};
 pub use easybuild::VENDORED_CRATES;
 pub use generic::ConfigureMake;
 pub use module::ModuleEdit;
 pub use registry::{OptionsError, Registry};
+pub use specific::{Gpu, checks_by_name};
 
 /// The actions of one step, or why the recipe cannot be built as it stands.
 pub type Actions = Result<Vec<Action>, String>;
@@ -73,6 +74,12 @@ pub trait Easyblock: Send + Sync {
 
     /// Puts the files in [`Context::staged_prefix`].
     fn install(&self, context: &Context) -> Actions;
+
+    /// The settings that the install step stores as the package's own defaults. They are an input
+    /// of the install, and an MPI has to select what they name.
+    fn run_time_defaults(&self, _: &Context) -> Vec<(String, String)> {
+        Vec::new()
+    }
 
     /// What must hold before the module is published.
     fn sanity(&self, _: &Context) -> Vec<Check> {

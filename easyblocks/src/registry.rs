@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::Easyblock;
 use crate::generic::{Bundle, CMakeMake, Commands, ConfigureMake, MakeCp, MesonNinja, Tarball};
-use crate::specific::{OpenMpi, Ucc, Ucx};
+use crate::specific::{Libfabric, OpenMpi, Ucc, Ucx};
 
 /// Options that do not fit their block, with the path to the offending value.
 pub type OptionsError = serde_path_to_error::Error<serde_json::Error>;
@@ -36,6 +36,7 @@ impl Registry {
             .with::<MesonNinja>("MesonNinja")
             .with::<crate::pip::Pip>("Pip")
             .with::<Tarball>("Tarball")
+            .with::<Libfabric>("libfabric")
             .with::<OpenMpi>("OpenMPI")
             .with::<Ucc>("UCC")
             .with::<Ucx>("UCX")

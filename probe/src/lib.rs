@@ -6,6 +6,7 @@
 #![doc(hidden)]
 
 pub mod device;
+pub mod hardware;
 pub mod kernels;
 pub mod measurement;
 pub mod protocol;

@@ -1,12 +1,14 @@
-//! The host in words, for receipts, reports and benchmark results. Nothing is run to learn it.
+//! The host in words, for receipts, reports and benchmark results.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use rbuild_probe::protocol::Vendor;
 use serde::{Deserialize, Serialize};
 
 use super::Cpu;
+use crate::environment::Environment;
 use crate::files;
 use crate::process::Identity;
 
@@ -87,6 +89,20 @@ impl std::fmt::Display for Machine {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let gpus = if self.gpus.is_empty() { "no GPU".into() } else { self.gpus.join(", ") };
         write!(f, "{}: {} ({}); {gpus}; {}", self.host, self.cpu, self.cpu_target, self.os)
+    }
+}
+
+/// The architectures of this host's devices, such as `gfx90a` or `9.0`. NVIDIA's kernel module
+/// does not tell, and the program that comes with it does.
+pub fn gpu_targets(vendor: Vendor, environment: &Environment) -> Vec<String> {
+    match vendor {
+        Vendor::Rocm => Machine::this().gpus.iter().filter(|gpu| gpu.starts_with("gfx")).cloned().collect(),
+        Vendor::Cuda => {
+            let mut ask = environment.command("timeout");
+            ask.args(["60", "nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]);
+            let answer = ask.output().map(|output| output.stdout).unwrap_or_default();
+            String::from_utf8_lossy(&answer).lines().map(|line| line.trim().into()).collect()
+        }
     }
 }
 

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 pub use compilers::{Compiler, Family, system_compiler};
 pub use cpu::Cpu;
 pub use loader::{is_system_prefix, system_library_folders};
-pub use machine::{Machine, network_mounts};
+pub use machine::{Machine, gpu_targets, network_mounts};
 pub use os_packages::has_os_package;
 pub use resources::{out_of_memory_kills, usable_jobs};
 pub use site_module::{lmod, load_site_module};

@@ -3,7 +3,8 @@
 use rbuild_easyblocks::{Context, Registry};
 use serde_json::json;
 
-use super::{Plan, Task, variables};
+use super::gpu_targets::{GpuTargets, gpu_targets, mentions_targets};
+use super::{Plan, Task};
 use crate::environment::Environment;
 use crate::error::{Error, Result, count};
 use crate::spec::Spec;
@@ -115,11 +116,11 @@ impl Plan<'_> {
                 ));
             }
         }
-        let (amd, nvidia) = variables::gpu_targets(self, spec);
+        let GpuTargets { amd, nvidia } = gpu_targets(self, index, spec);
         for (targets, of_nvidia, flag) in
             [(amd, false, "--amdgcn-capabilities"), (nvidia, true, "--cuda-compute-capabilities")]
         {
-            if targets.is_empty() && variables::mentions_targets(spec, of_nvidia) {
+            if targets.is_empty() && mentions_targets(spec, of_nvidia) {
                 needs.push(format!("it needs GPU targets; pass {flag}"));
             }
         }

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::Plan;
-use super::variables::gpu_targets;
+use super::gpu_targets::gpu_targets;
+use super::{GENERIC_BLOCKS, Instructions, Plan};
 use crate::error::Result;
 use crate::fetch::Locator;
 use crate::files;
@@ -17,7 +17,7 @@ use crate::spec::{Archive, Patch, Source, Spec};
 use crate::tree::{Inputs, Receipt};
 
 /// Inputs that an install has only if they say something.
-const OPTIONAL: [&str; 3] = ["components", "hooks", "overrides"];
+const OPTIONAL: [&str; 4] = ["components", "hooks", "overrides", "run-time defaults"];
 
 /// The inputs of the item at `index`, and for an install the names of those that have changed.
 /// `hashes` are those of the earlier items' inputs.
@@ -173,7 +173,6 @@ fn current(
     // These decide whether a build is accepted, not what it gives.
     let mut build = json!(spec.build);
     ["flaky-tests", "time-limits"].iter().for_each(|key| build[key] = json!(null));
-    let (amd, nvidia) = gpu_targets(plan, spec);
     let cpu = format!("{} {}", std::env::consts::ARCH, plan.cpu_flag(index).unwrap_or_default());
     let components = spec.components.iter().map(|part| {
         json!([part.name, part.version, part.easyblock, digest(&part.options), digest(&part.build)])
@@ -183,6 +182,7 @@ fn current(
         components.collect(),
         hooks.collect::<Result<Vec<_>>>()?,
         spec.overrides.iter().map(|hash| json!(hash)).collect(),
+        run_time_defaults(plan, index, spec)?,
     ];
     let optional = OPTIONAL
         .iter()
@@ -200,7 +200,7 @@ fn current(
         ("requirements".into(), digest(&requirements)),
         ("features".into(), digest(&[&spec.provides, &spec.features])),
         ("CPU target".into(), cpu.trim_end().into()),
-        ("GPU targets".into(), [amd, nvidia].concat().join(",")),
+        ("GPU targets".into(), gpu_targets(plan, index, spec).joined()),
     ];
     Ok(Inputs(
         inputs
@@ -210,6 +210,15 @@ fn current(
             .chain(surroundings(plan, index, spec, hashes))
             .collect(),
     ))
+}
+
+/// Only a block for one package has any, and the others are spared the work on their graph.
+fn run_time_defaults(plan: &Plan, index: usize, spec: &Spec) -> Result<Vec<Value>> {
+    if spec.follows_easybuild() || GENERIC_BLOCKS.contains(&&*spec.easyblock) {
+        return Ok(Vec::new());
+    }
+    let Instructions { block, context, .. } = plan.planned_instructions(index)?;
+    Ok(block.run_time_defaults(&context).iter().map(|setting| json!(setting)).collect())
 }
 
 /// The inputs that can be known without the recipe.

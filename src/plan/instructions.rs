@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use rbuild_easyblocks::{Actions, Check, Context, Dependency, Easyblock, Evidence, Nature};
-
+use rbuild_easyblocks::{Actions, Check, Context, Dependency, Easyblock, Evidence, Fabric, Gpu, Nature};
+use rbuild_probe::hardware::Network;
 use rbuild_probe::protocol::Vendor;
 
-use super::{Plan, Provided, Stage, variables};
+use super::gpu_targets::{GpuTargets, gpu_targets};
+use super::{Plan, Provided, Stage};
 use crate::environment::Environment;
 use crate::error::{Error, Result};
 use crate::host::Family;
@@ -128,8 +129,13 @@ impl<'a> Instructions<'a> {
         context.build_dependencies =
             spec.build_dependencies.iter().map(|needed| needed.name.to_string()).collect();
         context.filtered = plan.filtered(index).iter().map(ToString::to_string).collect();
-        (context.amdgcn_capabilities, context.cuda_compute_capabilities) =
-            variables::gpu_targets(plan, spec);
+        GpuTargets { amd: context.amdgcn_capabilities, nvidia: context.cuda_compute_capabilities } =
+            gpu_targets(plan, index, spec);
+        context.fabric = match plan.settings.fabric() {
+            Network::InfiniBand | Network::Roce => Some(Fabric::Verbs),
+            Network::Slingshot => Some(Fabric::Cxi),
+            Network::Ethernet => None,
+        };
         let options = spec
             .build
             .toolchain_options
@@ -226,9 +232,9 @@ impl<'a> Instructions<'a> {
 
     /// The vendor that the package has as a feature or as a dependency of its own.
     pub fn claimed_gpu(&self) -> Option<Vendor> {
-        Vendor::ALL.into_iter().find(|vendor| {
-            self.context.features.iter().any(|feature| feature == vendor.feature())
-                || self.context.dependency(&vendor.to_string()).is_some_and(|found| found.direct)
+        Gpu::of(&self.context).next().map(|gpu| match gpu {
+            Gpu::Rocm => Vendor::Rocm,
+            Gpu::Cuda => Vendor::Cuda,
         })
     }
 

@@ -3,6 +3,7 @@
 pub mod coverage;
 mod frozen;
 mod gaps;
+mod gpu_targets;
 mod inputs;
 mod instructions;
 mod module;
@@ -207,8 +208,7 @@ impl<'a> Plan<'a> {
     pub fn gpu_targets(&self, index: usize) -> String {
         let item = &self.items[index];
         let planned = || {
-            item.spec()
-                .map(|spec| <[_; 2]>::from(variables::gpu_targets(self, spec)).concat().join(","))
+            item.spec().map(|spec| gpu_targets::gpu_targets(self, index, spec).joined())
         };
         item.inputs.0.get("GPU targets").cloned().or_else(planned).unwrap_or_default()
     }

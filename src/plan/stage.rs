@@ -206,6 +206,9 @@ impl Stage<'_> {
             Evidence::Unavailable(_) | Evidence::Mpi | Evidence::Bound => true,
             _ => paths.is_empty(),
         });
+        if as_easybuild && !self.context.is_extension {
+            of_block.extend(rbuild_easyblocks::checks_by_name(&self.context));
+        }
         of_block
             .into_iter()
             .chain(paths)

@@ -4,57 +4,20 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::instructions::text;
-use super::{Instructions, Plan, Provided};
+use super::{Instructions, Provided};
 use crate::environment::{Edit, Environment};
 use crate::host::Family;
-use crate::spec::{Spec, late};
 use crate::toolchain;
-
-/// The AMD and NVIDIA targets. The settings' apply to packages that depend on that toolkit, or
-/// that use the targets in a template.
-pub fn gpu_targets(plan: &Plan, spec: &Spec) -> (Vec<String>, Vec<String>) {
-    fn choose<T: ToString>(
-        is_used: impl Fn() -> bool,
-        settings: &[T],
-        recipe: &[T],
-    ) -> Vec<String> {
-        let chosen = if !settings.is_empty() && is_used() { settings } else { recipe };
-        chosen.iter().map(T::to_string).collect()
-    }
-    let uses = |toolkit: &str| {
-        spec.dependencies.iter().chain(&spec.build_dependencies).any(|r| *r.name == *toolkit)
-            || mentions_targets(spec, toolkit == "CUDA")
-    };
-    let settings = plan.settings;
-    // An easyconfig gets CUDA through its dependencies too, and its block then sets the targets.
-    let has_cuda = || {
-        plan.items.iter().any(|item| &**item.package.name() == "CUDA")
-            && spec.versionsuffix.contains("CUDA")
-    };
-    (
-        choose(|| uses("ROCm"), &settings.amdgcn_capabilities, &spec.amdgcn_capabilities),
-        choose(
-            || uses("CUDA") || (spec.follows_easybuild() && has_cuda()),
-            &settings.cuda_compute_capabilities,
-            &spec.cuda_compute_capabilities,
-        ),
-    )
-}
-
-pub fn mentions_targets(spec: &Spec, of_nvidia: bool) -> bool {
-    spec.parts().any(|part| {
-        late::mentions_gpu_list(&part.options, of_nvidia)
-            || late::mentions_gpu_list(
-                &serde_json::json!([part.build, part.sanity, part.module]),
-                of_nvidia,
-            )
-    })
-}
 
 impl Instructions<'_> {
     /// The packages whose modules a build loads, in that order.
     pub fn loaded(&self) -> impl DoubleEndedIterator<Item = &Provided> {
         self.tools.indirect.iter().chain(&self.dependencies).chain(&self.tools.direct)
+    }
+
+    /// Whether its files get run paths.
+    pub fn binds(&self) -> bool {
+        self.spec.build.toolchain_options.get("rpath").is_none_or(|wanted| *wanted != false)
     }
 
     /// The folders that the install's programs and libraries are bound to.
@@ -104,8 +67,7 @@ impl Instructions<'_> {
         );
 
         // DT_RPATH outranks LD_LIBRARY_PATH; the linker's default, DT_RUNPATH, does not.
-        let binds =
-            self.spec.build.toolchain_options.get("rpath").is_none_or(|wanted| *wanted != false);
+        let binds = self.binds();
         let run_paths = if binds { self.run_paths() } else { Vec::new() };
         let link_flags = (binds.then(|| "-Wl,--disable-new-dtags".into()).into_iter())
             .chain(run_paths.iter().map(|folder| format!("-Wl,-rpath,{folder}")))

@@ -126,7 +126,7 @@ const ADVICE: &[(&str, &str)] = &[
     ),
     ("use-ccache", "use `--compiler-cache ccache`; CCACHE_DIR names its folder"),
     (
-        "container* package* *regtest* unit* testoutput only-blocks use-entrypoints dump-autopep8 fail-on-mod-files-gcccore ignore-pip-* max-fail-ratio-* sysroot use-f90cache accept-eula-for cuda-cache-* cuda-sanity-check-* env-for-shebang subdir-user-modules envvars-user-modules module-search-path-headers search-path-* prefer-python-search-path module-extensions module-cache-suffix *-data include-toolchains include-job-backends allow-unresolved-templates backup-patched-files filter-ecs show-system-info show-default-moduleclasses install-latest-eb-release check-eb-deps sequential",
+        "container* package* *regtest* unit* testoutput only-blocks use-entrypoints dump-autopep8 fail-on-mod-files-gcccore ignore-pip-* max-fail-ratio-* sysroot use-f90cache accept-eula-for cuda-cache-* env-for-shebang subdir-user-modules envvars-user-modules module-search-path-headers search-path-* prefer-python-search-path module-extensions module-cache-suffix *-data include-toolchains include-job-backends allow-unresolved-templates backup-patched-files filter-ecs show-system-info show-default-moduleclasses install-latest-eb-release check-eb-deps sequential",
         "rbuild has nothing for that; use `eb` where you need it, and rbuild builds on its modules",
     ),
 ];

@@ -5,6 +5,7 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
 use clap::builder::{BoolishValueParser, OsStringValueParser, TypedValueParser};
+use rbuild_probe::hardware::Network;
 use serde::{Deserialize, Serialize};
 
 use super::{HostGroup, Override, SchedulerSettings};
@@ -209,6 +210,34 @@ pub struct Layer {
     #[arg(value_delimiter = ',')]
     pub cuda_compute_capabilities: Option<Vec<CudaTarget>>,
 
+    /// The network between the nodes: infiniband, roce, slingshot or ethernet [default: this host's]
+    #[arg(long, global = true, env = "RBUILD_FABRIC", value_name = "NAME", help_heading = "Cluster")]
+    pub fabric: Option<Network>,
+
+    /// Fail on faulty device code, where the default is to warn
+    #[arg(long, global = true, env = "RBUILD_CUDA_SANITY_CHECK_ERROR_ON_FAILED_CHECKS", value_name = "BOOL", help_heading = "Device code of easyconfigs")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub cuda_sanity_check_error_on_failed_checks: Option<bool>,
+
+    /// Accept PTX in place of machine code for a target
+    #[arg(long, global = true, env = "RBUILD_CUDA_SANITY_CHECK_ACCEPT_PTX_AS_DEVCODE", value_name = "BOOL", help_heading = "Device code of easyconfigs")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub cuda_sanity_check_accept_ptx_as_devcode: Option<bool>,
+
+    /// Ask for no PTX for the newest target
+    #[arg(long, global = true, env = "RBUILD_CUDA_SANITY_CHECK_ACCEPT_MISSING_PTX", value_name = "BOOL", help_heading = "Device code of easyconfigs")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub cuda_sanity_check_accept_missing_ptx: Option<bool>,
+
+    /// Refuse code for targets that were not asked for
+    #[arg(long, global = true, env = "RBUILD_CUDA_SANITY_CHECK_STRICT", value_name = "BOOL", help_heading = "Device code of easyconfigs")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub cuda_sanity_check_strict: Option<bool>,
+
     /// Folders of source files to try before each recipe's own URLs
     #[arg(
         long,
@@ -268,7 +297,7 @@ pub struct Layer {
     #[arg(long, global = true, env = "RBUILD_LOCK_TIMEOUT", value_name = "SECONDS")]
     pub lock_timeout: Option<u32>,
 
-    /// The number of ranks for an MPI's checks [default: 2, or one for each host]
+    /// The number of ranks for an MPI's checks [default: 2, or one for each host, or two for a GPU MPI]
     #[arg(
         long,
         global = true,
@@ -309,7 +338,7 @@ pub struct Layer {
     )]
     pub check_timeout: Option<NonZeroU32>,
 
-    /// Checks of the probe to leave out, and report as not run
+    /// Checks of an MPI or of device code to leave out, and report as not run
     #[arg(
         long,
         global = true,

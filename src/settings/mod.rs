@@ -11,7 +11,10 @@ use std::collections::BTreeMap;
 use std::env;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::Duration;
+
+use rbuild_probe::hardware::Network;
 
 pub use advice::advice_for;
 pub use layer::{DeclaredExternal, Layer};
@@ -128,6 +131,16 @@ impl Settings {
 
     pub fn group(&self) -> Option<&HostGroup> {
         self.layer.host_groups.get(self.host_group.as_ref()?)
+    }
+
+    /// The declared one, or else this host's.
+    pub fn fabric(&self) -> Network {
+        static OF_HOST: LazyLock<Network> = LazyLock::new(Network::of_host);
+        self.layer.fabric.unwrap_or_else(|| *OF_HOST)
+    }
+
+    pub fn skips_check(&self, name: &str) -> bool {
+        self.skip_checks.iter().any(|pattern| pattern.matches(name))
     }
 
     /// The site's launcher with its blanks filled, if it has one.

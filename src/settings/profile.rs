@@ -5,6 +5,7 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
 use indexmap::IndexMap;
+use rbuild_probe::hardware::Network;
 use rbuild_probe::protocol::Vendor;
 use serde::{Deserialize, Serialize};
 
@@ -56,6 +57,7 @@ pub struct HostGroup {
     /// Flags in place of those that `cpu` gives.
     pub optarch: Option<Optarch>,
     pub gpu: Option<Gpu>,
+    pub fabric: Option<Network>,
     /// Those of one node.
     pub cores: Option<NonZeroUsize>,
     pub memory: Option<Memory>,
@@ -173,6 +175,7 @@ impl HostGroup {
     pub(super) fn layer(&self) -> Layer {
         let mut layer = Layer {
             launcher: self.launcher.clone(),
+            fabric: self.fabric,
             externals: self.externals.clone(),
             ..Layer::default()
         };

@@ -97,6 +97,9 @@ pub struct Sanity {
     pub mpi: bool,
     /// Patterns for files of the install that change or appear in normal use.
     pub volatile: Vec<String>,
+    /// Patterns for files whose GPU code may lack a target, such as one library for each target.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ignore_device_code: Vec<String>,
 }
 
 /// Additions to the module.

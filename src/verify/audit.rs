@@ -40,7 +40,6 @@ const RUNTIMES: &[&str] = &[
 /// These come with the GPU driver, so a build host may lack them.
 const DRIVERS: &[&str] = &["libcuda.so.1", "libnvidia-ml.so.1"];
 const OWN: &str = "the install";
-const SHOWN_FAULTS: usize = 10;
 
 #[derive(Default)]
 pub struct Audit {
@@ -120,9 +119,7 @@ impl Audit {
         if faults.is_empty() {
             return Ok(crate::error::count(self.files, "ELF file") + summary);
         }
-        let more = (faults.len() > SHOWN_FAULTS)
-            .then(|| format!("and {} more", faults.len() - SHOWN_FAULTS));
-        Err(faults.iter().take(SHOWN_FAULTS).cloned().chain(more).collect::<Vec<_>>().join("\n"))
+        Err(super::list_faults(faults))
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod audit;
 mod command;
+mod device_code;
 mod drift;
 mod elf;
 pub mod mpi;
@@ -50,6 +51,13 @@ fn result(name: &str, finding: Finding) -> CheckResult {
         Err(detail) => (CheckStatus::Fail, detail),
     };
     CheckResult { name: name.into(), status, detail }
+}
+
+/// The first few, one on each line.
+fn list_faults(faults: &[String]) -> String {
+    const SHOWN: usize = 10;
+    let more = (faults.len() > SHOWN).then(|| format!("and {} more", faults.len() - SHOWN));
+    faults.iter().take(SHOWN).cloned().chain(more).collect::<Vec<_>>().join("\n")
 }
 
 fn no_driver(library: &str) -> String {
@@ -164,7 +172,11 @@ impl Subject<'_> {
                         .map(|name| format!("{path} needs {name}"))
                         .ok_or(format!("{path} does not need {library}"))
                 }),
+                Evidence::Bound if !self.is_meant_to_be_bound() => continue,
                 Evidence::Bound => audit.bound(),
+                Evidence::DeviceCode(path) => {
+                    file(path).and_then(|found| device_code::held_by(&found, path))
+                }
                 Evidence::BringsNoMpi => self.brings_no_mpi(),
                 other => exists(other),
             };
@@ -182,7 +194,13 @@ impl Subject<'_> {
             }
             results.extend([needed, result("link.runpath", audit.run_paths())]);
         }
+        results.extend(self.audit_device_code());
         results
+    }
+
+    /// An easyconfig may turn run paths off, and so may the site whose install rbuild has adopted.
+    fn is_meant_to_be_bound(&self) -> bool {
+        self.instructions.binds() && self.plan.items[self.index].package.adopted().is_none()
     }
 
     /// By its symbols, because a wheel renames the libraries that it bundles.

@@ -1,10 +1,11 @@
 //! What the GPU-aware blocks share.
 
-use super::{require_define, with};
-use crate::{Action, Context};
+use super::require_define;
+use crate::{Action, Context, Dependency};
 
+/// A vendor's GPU platform.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Gpu {
+pub enum Gpu {
     Rocm,
     Cuda,
 }
@@ -13,13 +14,27 @@ impl Gpu {
     const ALL: [Self; 2] = [Self::Rocm, Self::Cuda];
 
     /// The vendors that a package claims as a feature or depends on itself.
-    pub(super) fn of(cx: &Context) -> impl Iterator<Item = Self> {
+    pub fn of(cx: &Context) -> impl Iterator<Item = Self> {
         Self::ALL.into_iter().filter(|gpu| gpu.is_wanted(cx))
     }
 
     pub(super) fn is_wanted(self, cx: &Context) -> bool {
-        cx.features.iter().any(|feature| feature == self.feature())
-            || cx.dependency(self.package()).is_some_and(|toolkit| toolkit.direct)
+        let is_direct = |name: &&str| cx.dependency(name).is_some_and(|toolkit| toolkit.direct);
+        cx.has_feature(self.feature())
+            || self.toolkit_names().iter().any(is_direct)
+    }
+
+    /// The packages that bring its headers and runtime. Easyconfigs get ROCm by way of HIP.
+    pub fn toolkit_names(self) -> &'static [&'static str] {
+        match self {
+            Self::Rocm => &["ROCm", "HIP"],
+            Self::Cuda => &["CUDA"],
+        }
+    }
+
+    /// The one of those that is in the run-time graph.
+    pub fn toolkit(self, cx: &Context) -> Option<&Dependency> {
+        self.toolkit_names().iter().find_map(|name| cx.dependency(name))
     }
 
     /// The name in features, configure flags and components.
@@ -60,13 +75,16 @@ impl Gpu {
 
     /// `--with-` or `--without-` for this vendor, so that configure never guesses.
     pub(super) fn flag(self, cx: &Context) -> Result<String, String> {
+        self.flag_named(cx, self.feature())
+    }
+
+    pub(super) fn flag_named(self, cx: &Context, flag: &str) -> Result<String, String> {
         let (feature, package) = (self.feature(), self.package());
-        if !self.is_wanted(cx) {
-            Ok(format!("--without-{feature}"))
-        } else if cx.dependency(package).is_some() || cx.is_filtered(package) {
-            Ok(with(cx, feature, package))
-        } else {
-            Err(format!("the feature `{feature}` needs {package} under [dependencies]"))
+        match self.toolkit(cx) {
+            _ if !self.is_wanted(cx) => Ok(format!("--without-{flag}")),
+            Some(toolkit) => Ok(format!("--with-{flag}={}", toolkit.root)),
+            None if cx.is_filtered(package) => Ok(format!("--with-{flag}")),
+            None => Err(format!("the feature `{feature}` needs {package} under [dependencies]")),
         }
     }
 

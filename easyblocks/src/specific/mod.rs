@@ -1,15 +1,18 @@
 //! Blocks for single packages: each is `ConfigureMake` plus its differences.
 
 mod gpu;
-mod openmpi;
+mod libfabric;
+pub(crate) mod openmpi;
 mod ucc;
 mod ucx;
 
+pub use gpu::Gpu;
+pub(crate) use libfabric::Libfabric;
 pub(crate) use openmpi::OpenMpi;
 pub(crate) use ucc::Ucc;
 pub(crate) use ucx::Ucx;
 
-use crate::{Action, Context, Requirement};
+use crate::{Action, Check, Context, Requirement};
 
 /// The user-space half of the host's InfiniBand drivers.
 const FABRIC_LIBRARIES: &[&str] = &[
@@ -21,6 +24,23 @@ const FABRIC_LIBRARIES: &[&str] = &[
     "libefa.so*",
     "libnl-*",
 ];
+
+/// The checks of UCX and UCC, for the easyconfigs that build them with a generic block. Those with
+/// a vendor in their name are plug-ins over a plain install.
+pub fn checks_by_name(cx: &Context) -> Vec<Check> {
+    let (package, vendor) = cx.name.split_once('-').unwrap_or((&cx.name, ""));
+    let named = [Gpu::Rocm, Gpu::Cuda].into_iter().find(|gpu| gpu.package() == vendor);
+    match (package, named) {
+        ("UCX", Some(gpu)) => ucx::gpu_checks(gpu),
+        ("UCC", Some(gpu)) => vec![ucc::component_check(gpu, "mc")],
+        ("UCX", None) if vendor.is_empty() => ucx::checks(cx),
+        ("UCC", None) if vendor.is_empty() => ucc::checks(cx),
+        _ => Vec::new(),
+    }
+}
+
+/// How to build for a host whose fabric is not the one of the nodes.
+const WITHOUT_FABRIC: &str = "or pass `--fabric ethernet` if the nodes are to use only TCP";
 
 /// Forwards the named steps to `ConfigureMake`.
 macro_rules! make_steps {

@@ -2,8 +2,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::gpu::Gpu;
-use super::{make_steps, strings, with};
-use crate::{Action, Actions, Check, ConfigureMake, Context, Easyblock, Evidence, Run};
+use super::{WITHOUT_FABRIC, make_steps, strings, with};
+use crate::{Action, Actions, Check, ConfigureMake, Context, Easyblock, Evidence, Fabric, Run};
 
 /// Open MPI 4.1 or 5.0, on exactly the packages in its graph.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -30,9 +30,23 @@ const OPTIONAL: &[(&str, &str)] = &[
     ("lsf", "LSF"),
 ];
 
-/// The components that show that Open MPI uses a package.
-const COMPONENTS: &[(&str, &str)] =
-    &[("UCX", "pml:ucx"), ("UCC", "coll:ucc"), ("libfabric", "mtl:ofi")];
+/// Each package with its configure flag, and the component that shows that Open MPI has it.
+const COMPONENTS: [(&str, &str, &str); 3] =
+    [("UCX", "ucx", "pml:ucx"), ("UCC", "ucc", "coll:ucc"), ("libfabric", "ofi", "mtl:ofi")];
+
+/// Left alone, Open MPI takes UCX only on Mellanox hardware. `sm` serves only shared windows.
+const UCX_FOR_GPUS: [(&str, &str); 4] = [
+    ("pml", "ucx"),
+    ("osc", "ucx,sm"),
+    ("opal_common_ucx_tls", "any"),
+    ("opal_common_ucx_devices", "any"),
+];
+/// UCC is off until asked for, and would then rank below the components that reduce on the CPU.
+const UCC_FOR_GPUS: [(&str, &str); 2] = [("coll_ucc_enable", "1"), ("coll_ucc_priority", "100")];
+
+fn has(cx: &Context, package: &str) -> bool {
+    cx.dependency(package).is_some() || cx.is_filtered(package)
+}
 
 fn is_5(cx: &Context) -> bool {
     cx.release() >= (5, 0)
@@ -67,7 +81,7 @@ fn flags(cx: &Context) -> Result<Vec<String>, String> {
     flags.extend([with_bundled(cx, "prrte", "PRRTE"), Gpu::Rocm.flag(cx)?]);
     flags.extend(strings(&["--disable-sphinx", "--without-zlibng"]));
     for gpu in Gpu::of(cx) {
-        let Some(toolkit) = cx.dependency(gpu.package()) else { continue };
+        let Some(toolkit) = gpu.toolkit(cx) else { continue };
         flags.push(match gpu {
             // Configure calls this flag unrecognized, and still needs it for a multiarch libdir.
             Gpu::Rocm => format!("--with-rocm-libdir={}", toolkit.libdir),
@@ -92,26 +106,43 @@ fn gpu_macro(gpu: Gpu) -> Check {
     Check::new(format!("files.{feature}.macro"), aware)
 }
 
-/// The probe may be cached or absent, so this shows that the wrapper compiles a program that runs.
-/// Without a fabric, Open MPI takes UCX only when it may use any transport.
-fn ranks_check(cx: &Context) -> Check {
-    let transport = match cx.dependency("UCX") {
-        Some(_) => "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any",
-        None => "",
-    };
+/// The probe may be cached, so this shows that the wrapper compiles a program that runs.
+fn ranks_check() -> Check {
     let shell = format!(
         "mpicc -x c -o ranks - <<'END'\n{}END\n\
          OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 \
-         mpirun -n 2 --oversubscribe --bind-to none {transport} ./ranks",
+         mpirun -n 2 --oversubscribe --bind-to none ./ranks",
         include_str!("ranks.c")
     );
     Check::prints("command.mpicc", &shell, "2 ranks sum to 3")
 }
 
+/// For a recipe's Open MPI and an easyconfig's alike. `is_configured` tells whether configure got
+/// a flag such as `ucx` for a package that is in the graph.
+pub(crate) fn checks(cx: &Context, is_configured: impl Fn(&str) -> bool) -> Vec<Check> {
+    let files = ["bin/mpicc", "bin/mpirun", "bin/ompi_info", "include/mpi.h", "lib/libmpi.so"];
+    let mut checks = Vec::from(files.map(Check::file));
+    checks.push(Check::bound());
+    for (package, flag, name) in COMPONENTS {
+        if cx.dependency(package).is_some() && is_configured(flag) {
+            checks.push(component(&format!("command.{}", name.replace(':', ".")), name));
+        }
+    }
+    // Older releases have no such header.
+    checks.extend(Gpu::of(cx).filter(|_| cx.release() >= (4, 0)).map(gpu_macro));
+    checks.extend([ranks_check(), Check::mpi()]);
+    checks
+}
+
 impl Easyblock for OpenMpi {
-    make_steps!(test, install);
+    make_steps!(test);
 
     fn configure(&self, cx: &Context) -> Actions {
+        if cx.fabric == Some(Fabric::Cxi) && !has(cx, "libfabric") {
+            return Err(format!(
+                "only libfabric reaches this cluster's Slingshot; add `--variant cxi`, {WITHOUT_FABRIC}"
+            ));
+        }
         let mut actions = self.0.configure_with(cx, Run::new("./autogen.pl"), flags(cx)?);
         actions.extend(Gpu::of(cx).map(|gpu| {
             let symbol = format!("OPAL_{}_SUPPORT", gpu.feature().to_uppercase());
@@ -131,18 +162,29 @@ impl Easyblock for OpenMpi {
         Ok(self.0.build(cx)?.into_iter().map(without_system_folder).collect())
     }
 
-    fn sanity(&self, cx: &Context) -> Vec<Check> {
-        let files = ["bin/mpicc", "bin/mpirun", "bin/ompi_info", "include/mpi.h", "lib/libmpi.so"];
-        let mut checks = Vec::from(files.map(Check::file));
-        checks.push(Check::bound());
-        for (package, name) in COMPONENTS {
-            if cx.dependency(package).is_some() {
-                checks.push(component(&format!("command.{}", name.replace(':', ".")), name));
-            }
+    /// Open MPI reads this file under any launcher and without a module. Variables, `--mca` and a
+    /// user's own file all outrank it.
+    fn install(&self, cx: &Context) -> Actions {
+        let (mut actions, defaults) = (self.0.install(cx)?, self.run_time_defaults(cx));
+        if !defaults.is_empty() {
+            let lines = defaults.iter().map(|(name, value)| format!("{name} = {value}\n"));
+            actions.push(Action::Write {
+                path: format!("{}/etc/openmpi-mca-params.conf", cx.staged_prefix()),
+                text: format!("# What GPU buffers need, from rbuild.\n{}", String::from_iter(lines)),
+            });
         }
-        checks.extend(Gpu::of(cx).map(gpu_macro));
-        checks.extend([ranks_check(cx), Check::mpi()]);
-        checks
+        Ok(actions)
+    }
+
+    fn run_time_defaults(&self, cx: &Context) -> Vec<(String, String)> {
+        let is_for_gpus = Gpu::of(cx).next().is_some() && !cx.has_feature("cxi");
+        let ucx = UCX_FOR_GPUS.iter().filter(|_| is_for_gpus && has(cx, "UCX"));
+        let ucc = UCC_FOR_GPUS.iter().filter(|_| is_for_gpus && has(cx, "UCC"));
+        ucx.chain(ucc).map(|&(name, value)| (name.into(), value.into())).collect()
+    }
+
+    fn sanity(&self, cx: &Context) -> Vec<Check> {
+        checks(cx, |_| true)
     }
 
     fn system_libraries(&self) -> Vec<String> {

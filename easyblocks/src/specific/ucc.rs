@@ -3,7 +3,9 @@ use serde::Deserialize;
 
 use super::gpu::Gpu;
 use super::{make_steps, require_define, strings, with};
-use crate::{Actions, Check, ConfigureMake, Context, Easyblock, Run};
+use crate::action::word;
+use crate::context::numbers;
+use crate::{Actions, Check, ConfigureMake, Context, Easyblock, Evidence, Run};
 
 /// A complete UCC on the graph's UCX, with ROCm or CUDA kernels for the given GPU targets.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -19,16 +21,31 @@ fn target_flag(cx: &Context, gpu: Gpu) -> Result<String, String> {
     if targets.is_empty() {
         return Err(format!("no GPU target; pass --{setting}, or set `{setting}` in the recipe"));
     }
-    let compiler_flag = |target: &String| match gpu {
-        Gpu::Rocm => format!("--offload-arch={target}"),
-        Gpu::Cuda => format!("-gencode=arch=compute_{0},code=sm_{0}", target.replace('.', "")),
+    let flags = match gpu {
+        Gpu::Rocm => targets.iter().map(|target| format!("--offload-arch={target}")).collect(),
+        Gpu::Cuda => nvcc_flags(targets),
     };
-    let flags: Vec<String> = targets.iter().map(compiler_flag).collect();
     Ok(format!("--with-{option}={}", flags.join(" ")))
 }
 
+/// Machine code for each target, and the newest one's PTX, which a later card compiles for itself.
+fn nvcc_flags(targets: &[String]) -> Vec<String> {
+    let gencode = |kind: &str, target: &str| {
+        format!("-gencode=arch=compute_{0},code={kind}_{0}", target.replace('.', ""))
+    };
+    let newest = targets.iter().max_by_key(|target| numbers(target));
+    let portable = newest.map(|target| gencode("compute", target.trim_end_matches(['a', 'f'])));
+    targets.iter().map(|target| gencode("sm", target)).chain(portable).collect()
+}
+
 impl Easyblock for Ucc {
-    make_steps!(build, test, install);
+    make_steps!(build, test);
+
+    /// Before ROCm 6, UCC discards `--with-rocm-arch`, and hipcc would compile for gfx803.
+    fn environment(&self, cx: &Context) -> Vec<(String, String)> {
+        let targets = ("HCC_AMDGPU_TARGET".into(), cx.amdgcn_capabilities.join(","));
+        Vec::from_iter(Gpu::Rocm.is_wanted(cx).then_some(targets))
+    }
 
     fn configure(&self, cx: &Context) -> Actions {
         if cx.dependency("UCX").is_none() && !cx.is_filtered("UCX") {
@@ -48,24 +65,62 @@ impl Easyblock for Ucc {
         Ok(actions)
     }
 
+    fn install(&self, cx: &Context) -> Actions {
+        let mut actions = self.0.install(cx)?;
+        let folder = word(&format!("{}/share", cx.staged_prefix()));
+        // At the top, because the rest of UCC's own file is in sections for certain hardware.
+        actions.extend(self.run_time_defaults(cx).into_iter().map(|(name, value)| {
+            let line = word(&format!("{name}={value}"));
+            Run::shell(format!(
+                "mkdir -p {folder}; cd {folder}; touch ucc.conf; \
+                 echo {line} | cat - ucc.conf > ucc.new; mv ucc.new ucc.conf"
+            ))
+            .into()
+        }));
+        Ok(actions)
+    }
+
+    /// The CUDA transport's Alltoall races when successive calls use different buffers.
+    fn run_time_defaults(&self, cx: &Context) -> Vec<(String, String)> {
+        let has_race = Gpu::Cuda.is_wanted(cx) && cx.release() <= (1, 7);
+        Vec::from_iter(has_race.then(|| ("UCC_TLS".into(), "^cuda".into())))
+    }
+
     fn sanity(&self, cx: &Context) -> Vec<Check> {
-        let files = ["bin/ucc_info", "include/ucc/api/ucc.h", "lib/libucc.so"];
-        let mut checks = Vec::from(files.map(Check::file));
-        checks.push(Check::bound());
-        checks.push(Check::needs("link.ucx", "lib/ucc/libucc_tl_ucp.so", "libucp.so"));
-        // ucc_info exits with 0 when it fails, so only its output counts.
-        checks.push(Check::prints("command.ucc_info", "ucc_info -c", "UCC_TL_UCP_"));
-        for gpu in Gpu::of(cx) {
-            let feature = gpu.feature();
-            checks.extend(["mc", "ec"].map(|part| {
-                let component = format!("lib/ucc/libucc_{part}_{feature}.so");
-                Check::needs(&format!("link.{feature}.{part}"), &component, gpu.kernel_api())
-            }));
-        }
+        let mut checks = checks(cx);
+        // ucc_info shows such a setting only in the layers that inherit it.
+        checks.extend(self.run_time_defaults(cx).into_iter().map(|(name, value)| {
+            let inherited = name.replacen("UCC_", "UCC_CL_BASIC_", 1);
+            Check::prints(&format!("command.{name}"), "ucc_info -c", &format!("{inherited}={value}"))
+        }));
         checks
     }
 
     fn system_libraries(&self) -> Vec<String> {
         strings(super::FABRIC_LIBRARIES)
     }
+}
+
+pub(super) fn checks(cx: &Context) -> Vec<Check> {
+    let files = ["bin/ucc_info", "include/ucc/api/ucc.h", "lib/libucc.so"];
+    let mut checks = Vec::from(files.map(Check::file));
+    checks.push(Check::bound());
+    checks.push(Check::needs("link.ucx", "lib/ucc/libucc_tl_ucp.so", "libucp.so"));
+    // ucc_info exits with 0 when it fails, so only its output counts.
+    checks.push(Check::prints("command.ucc_info", "ucc_info -c", "UCC_TL_UCP_"));
+    for gpu in Gpu::of(cx) {
+        checks.extend(["mc", "ec"].map(|part| component_check(gpu, part)));
+        let kernels = Evidence::DeviceCode(component_file(gpu, "ec"));
+        checks.push(Check::new(format!("files.{}.kernels", gpu.feature()), kernels));
+    }
+    checks
+}
+
+fn component_file(gpu: Gpu, part: &str) -> String {
+    format!("lib/ucc/libucc_{part}_{}.so", gpu.feature())
+}
+
+pub(super) fn component_check(gpu: Gpu, part: &str) -> Check {
+    let name = format!("link.{}.{part}", gpu.feature());
+    Check::needs(&name, &component_file(gpu, part), gpu.kernel_api())
 }

@@ -2,8 +2,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::gpu::Gpu;
-use super::{make_steps, require_define, strings, with};
-use crate::{Actions, Check, ConfigureMake, Context, Easyblock, Run};
+use super::{WITHOUT_FABRIC, make_steps, require_define, strings, with};
+use crate::{Actions, Check, ConfigureMake, Context, Easyblock, Fabric, Run};
 
 /// A complete UCX, with ROCm or CUDA built in where the recipe has that feature.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -29,6 +29,12 @@ const RELEASE: &[&str] = &[
 impl Easyblock for Ucx {
     make_steps!(build, test, install);
 
+    /// UCX 1.13 defines only the older name of this macro, which HIP 6 no longer accepts.
+    fn environment(&self, cx: &Context) -> Vec<(String, String)> {
+        let flags = format!("{} -D__HIP_PLATFORM_AMD__", cx.variable("CPPFLAGS"));
+        Vec::from_iter(Gpu::Rocm.is_wanted(cx).then(|| ("CPPFLAGS".into(), flags.trim().into())))
+    }
+
     fn configure(&self, cx: &Context) -> Actions {
         let mut flags = strings(RELEASE);
         flags.extend([Gpu::Rocm.flag(cx)?, Gpu::Cuda.flag(cx)?]);
@@ -53,29 +59,47 @@ impl Easyblock for Ucx {
             let problem = "configure dropped NUMA support; it needs numa.h and libnuma";
             actions.push(require_define("config.h", "HAVE_NUMA", problem, &["numa"]));
         }
+        if cx.fabric == Some(Fabric::Verbs) {
+            let problem = format!(
+                "configure dropped InfiniBand support, which this cluster's fabric needs; install \
+                 libibverbs-dev or rdma-core-devel, {WITHOUT_FABRIC}"
+            );
+            actions.push(require_define("config.h", "HAVE_IB", &problem, &["verbs"]));
+        }
         actions.extend(Gpu::of(cx).flat_map(Gpu::require_in_config_header));
         Ok(actions)
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
-        let files = ["bin/ucx_info", "include/ucp/api/ucp.h", "lib/libucp.so", "lib/libuct.so"];
-        let mut checks = Vec::from(files.map(Check::file));
-        checks.push(Check::bound());
-        checks.push(Check::prints("command.ucx_info", "ucx_info -d", "Transport: self"));
-        for gpu in Gpu::of(cx) {
-            let feature = gpu.feature();
-            let module = format!("lib/ucx/libuct_{feature}.so");
-            checks.push(Check::needs(&format!("link.{feature}.uct"), &module, gpu.low_level_api()));
-            // A module's settings are listed only once the module has been loaded.
-            let settings = format!("\nUCX_{}_", feature.to_uppercase());
-            let loads =
-                Check::prints(&format!("command.{feature}.loads"), "ucx_info -c", &settings);
-            checks.push(loads.with_driver(gpu.driver()));
-        }
-        checks
+        checks(cx)
     }
 
     fn system_libraries(&self) -> Vec<String> {
         strings(super::FABRIC_LIBRARIES)
     }
+}
+
+pub(super) fn checks(cx: &Context) -> Vec<Check> {
+    let files = ["bin/ucx_info", "include/ucp/api/ucp.h", "lib/libucp.so", "lib/libuct.so"];
+    let mut checks = Vec::from(files.map(Check::file));
+    checks.push(Check::bound());
+    checks.push(Check::prints("command.ucx_info", "ucx_info -d", "Transport: self"));
+    // Before 1.6 the transports are parts of libuct.
+    if cx.fabric == Some(Fabric::Verbs) && cx.release() >= (1, 6) {
+        checks.push(Check::needs("link.fabric", "lib/ucx/libuct_ib.so", "libibverbs.so"));
+    }
+    checks.extend(Gpu::of(cx).flat_map(gpu_checks));
+    checks
+}
+
+pub(super) fn gpu_checks(gpu: Gpu) -> Vec<Check> {
+    let feature = gpu.feature();
+    let module = format!("lib/ucx/libuct_{feature}.so");
+    // A module's settings are listed only once the module has been loaded.
+    let settings = format!("\nUCX_{}_", feature.to_uppercase());
+    let loads = Check::prints(&format!("command.{feature}.loads"), "ucx_info -c", &settings);
+    vec![
+        Check::needs(&format!("link.{feature}.uct"), &module, gpu.low_level_api()),
+        loads.with_driver(gpu.driver()),
+    ]
 }

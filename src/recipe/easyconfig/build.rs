@@ -132,6 +132,7 @@ impl Translator<'_> {
             "any-dir": any_dir,
             "commands": commands.iter().map(|command| self.templates.late(command)).collect::<Vec<_>>(),
             "enhance": given.is_on("enhance_sanity_check"),
+            "ignore-device-code": given.texts("cuda_sanity_ignore_files")?.iter().map(|file| self.templates.early(file)).collect::<Vec<_>>(),
         }))
     }
 

@@ -1,8 +1,10 @@
-//! Open MPI with an easyconfig's dependencies. It climbs the same ladder as a native recipe's.
+//! Open MPI with an easyconfig's dependencies. It gets the checks of a native recipe's, and none
+//! of its settings.
 
 use crate::context::Numbers;
 use crate::easybuild::parameters::Parameters;
 use crate::easybuild::{after, block, files, make, steps};
+use crate::specific::openmpi;
 use crate::{Actions, Check, Context, Easyblock};
 
 /// Each dependency's variable name and option, the first version that has it, and the option's
@@ -27,12 +29,17 @@ impl Easyblock for OpenMpi {
         make::test_by_default(&self.given, cx, "check")
     }
 
-    fn sanity(&self, _: &Context) -> Vec<Check> {
-        let mut checks = files(
-            "bin/mpicc bin/mpicxx bin/mpifort bin/mpirun bin/ompi_info include/mpi.h include/mpif.h lib/libmpi.so lib/libmpi_mpifh.so",
-        );
+    fn sanity(&self, cx: &Context) -> Vec<Check> {
+        let own = self.given.configopts.now(cx);
+        let is_configured = |flag: &str| {
+            let refusals = [format!("--without-{flag}"), format!("--with-{flag}=no")];
+            OPTIONAL.iter().any(|(_, option, since, _)| *option == flag && cx.patch_release() >= *since)
+                && !refusals.iter().any(|refusal| own.contains(refusal))
+        };
+        let mut checks = files("bin/mpicxx bin/mpifort include/mpif.h lib/libmpi_mpifh.so");
         let fortran = "# mpifort links a program\necho 'use mpi; call mpi_init(i); end' > a.f90 && mpifort a.f90";
-        checks.extend([Check::command(fortran), Check::mpi()]);
+        checks.push(Check::command(fortran));
+        checks.extend(openmpi::checks(cx, is_configured).into_iter().map(Check::essential));
         checks
     }
 }
