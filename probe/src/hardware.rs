@@ -30,10 +30,13 @@ impl Network {
         let says = |port: &Path, file: &str, word: &str| {
             fs::read_to_string(port.join(file)).is_ok_and(|text| text.contains(word))
         };
-        let mut ports = entries("/sys/class/infiniband").flat_map(|card| entries(card.join("ports")));
+        let mut ports =
+            entries("/sys/class/infiniband").flat_map(|card| entries(card.join("ports")));
         if entries("/sys/class/cxi").next().is_some() {
             Self::Slingshot
-        } else if ports.any(|port| says(&port, "state", "ACTIVE") && says(&port, "link_layer", "InfiniBand")) {
+        } else if ports
+            .any(|port| says(&port, "state", "ACTIVE") && says(&port, "link_layer", "InfiniBand"))
+        {
             Self::InfiniBand
         } else {
             Self::Ethernet
@@ -81,7 +84,9 @@ pub fn gpu_count(vendor: Vendor) -> usize {
         Vendor::Cuda => entries("/proc/driver/nvidia/gpus").count(),
         // A CPU's node has the number 0, and the node of another job's GPU cannot be read.
         Vendor::Rocm => entries("/sys/class/kfd/kfd/topology/nodes")
-            .filter(|node| !fs::read_to_string(node.join("gpu_id")).is_ok_and(|id| id.trim() == "0"))
+            .filter(|node| {
+                !fs::read_to_string(node.join("gpu_id")).is_ok_and(|id| id.trim() == "0")
+            })
             .count(),
     }
 }

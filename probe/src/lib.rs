@@ -15,6 +15,9 @@ pub mod workload;
 /// Errors here are sentences for the user; no caller handles one kind apart from another.
 pub type Result<T> = std::result::Result<T, String>;
 
+/// The oldest Rust that compiles the probe.
+pub const RUST_VERSION: &str = env!("CARGO_PKG_RUST_VERSION");
+
 /// The files of a crate that builds the probe program, by their path from its `src`.
 #[cfg(feature = "source")]
 pub fn source_files() -> Vec<(&'static str, &'static [u8])> {

@@ -1,8 +1,9 @@
-//! One workload's bandwidth over all ranks. Its size does not grow with their number.
+//! What the probe measures: a workload's bandwidth over all ranks, and the link between two.
 
 use serde::{Deserialize, Serialize};
 
-/// Bandwidths are in MB/s: a rank's bytes over its fastest run, over 10⁶.
+/// Bandwidths are in MB/s: a rank's bytes over its time in the best run, over 10⁶. The size of
+/// this does not grow with the number of ranks.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Measurement {
     pub name: String,
@@ -27,6 +28,58 @@ pub struct Measurement {
     pub oversubscribed: bool,
 }
 
+/// The way between two ranks.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Link {
+    /// As in [`Measurement::place`].
+    pub place: String,
+    pub between: Between,
+    /// What carried a large message: UCX's lanes, libfabric's provider, or `tcp`. Empty where
+    /// none of them did, as when the MPI used its own shared memory.
+    pub transports: Vec<String>,
+    /// Whether that message arrived through TCP sockets, whatever lay above them.
+    pub over_tcp: bool,
+    /// Half the round trip of 8 bytes.
+    pub latency_us: f64,
+    /// In MB/s, one way, for messages of 4 MiB.
+    pub bandwidth: f64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Between {
+    /// Of one host, and on the same device if on any.
+    Ranks,
+    /// Of one host.
+    Devices,
+    Hosts,
+}
+
+impl Link {
+    pub fn route(&self) -> String {
+        match &self.transports[..] {
+            [] => "a transport of the MPI's own".into(),
+            named => named.join(", "),
+        }
+    }
+}
+
+impl std::fmt::Display for Link {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { place, latency_us, bandwidth, .. } = self;
+        let ends = match self.between {
+            Between::Ranks => "within a host",
+            Between::Devices => "between two devices",
+            Between::Hosts => "between two hosts",
+        };
+        let route = self.route();
+        write!(
+            f,
+            "{place} buffers {ends}: {latency_us:.2} µs and {bandwidth:.0} MB/s, over {route}"
+        )
+    }
+}
+
 /// What was measured.
 pub struct Subject {
     pub name: String,
@@ -37,12 +90,18 @@ pub struct Subject {
 }
 
 impl Measurement {
-    /// From each rank's fastest run, and each rank's host. `None` without ranks.
-    pub fn reduce(subject: Subject, seconds: &[f64], hosts: &[String]) -> Option<Self> {
+    /// From the seconds of each rank's runs, and each rank's host. `None` without ranks.
+    ///
+    /// As in Spatter, the run with the least time over all ranks counts for each of them. Their
+    /// own best runs would add up to a total that the hosts never gave at once.
+    pub fn reduce(subject: Subject, runs: &[Vec<f64>], hosts: &[String]) -> Option<Self> {
         let Subject { name, kernel, place, bytes, oversubscribed } = subject;
+        let of_all = |run: usize| runs.iter().map(move |seconds| seconds[run]);
+        let best = (0..runs.iter().map(Vec::len).min()?)
+            .min_by(|&a, &b| of_all(a).sum::<f64>().total_cmp(&of_all(b).sum()))?;
         // A run can be shorter than one tick of the clock.
         let rates: Vec<f64> =
-            seconds.iter().map(|time| bytes as f64 / time.max(1e-9) / 1e6).collect();
+            of_all(best).map(|time| bytes as f64 / time.max(1e-9) / 1e6).collect();
         let (slowest_rank, _) = rates.iter().enumerate().min_by(|a, b| a.1.total_cmp(b.1))?;
         let mut sorted = rates.clone();
         sorted.sort_by(f64::total_cmp);
@@ -94,7 +153,9 @@ mod tests {
         };
         let hosts = ["a", "b", "c", "d"].map(String::from);
         // 4, 1, 8 and 2 MB/s. Their reciprocals have the mean 15/32 and the variance 115/768.
-        let found = Measurement::reduce(subject, &[2.0, 8.0, 1.0, 4.0], &hosts).unwrap();
+        // Two ranks are faster in the first run, and all together in the second.
+        let runs = [[1.0, 2.0], [1.0, 8.0], [9.0, 1.0], [9.0, 4.0]].map(Vec::from);
+        let found = Measurement::reduce(subject, &runs, &hosts).unwrap();
         assert_eq!(
             [found.min, found.q1, found.median, found.q3, found.max, found.total],
             [1.0, 1.75, 3.0, 5.0, 8.0, 15.0]

@@ -4,10 +4,12 @@
 //! every launcher carries back from other hosts.
 
 use std::fmt;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::measurement::Measurement;
+use crate::hardware::Network;
+use crate::measurement::{Link, Measurement};
 use crate::workload::{Kernel, Selection};
 
 const MARK: &str = "@rbuild-probe ";
@@ -24,6 +26,8 @@ pub struct Request {
     pub ranks: usize,
     /// With a vendor, the work is on its devices, and otherwise on the host.
     pub device: Option<Vendor>,
+    /// Where the MPI's own run paths find the vendor's runtime.
+    pub runtime_folders: Vec<PathBuf>,
     pub work: Vec<Work>,
     pub selection: Selection,
     /// A rank that makes no progress for longer than this ends itself.
@@ -35,8 +39,14 @@ pub struct Request {
 #[serde(rename_all = "lowercase")]
 pub enum Work {
     Message(Message),
+    /// A message and two collectives, on buffers that are out of the ordinary.
+    Buffers(Unusual),
     /// Collectives that have to go through UCC.
     Ucc,
+    /// Whether the MPI tells programs that it takes device buffers.
+    Query,
+    /// The transport, latency and bandwidth between two ranks of one host, and of two hosts.
+    Transport,
     Kernel(Kernel),
     /// A gather kernel, a message and a scatter kernel, chained.
     Halo,
@@ -48,20 +58,47 @@ pub enum Work {
 pub enum Message {
     SendRecv,
     Isend,
+    /// Many messages are under way at once.
+    InFlight,
     Bcast,
     Reduce,
     Allreduce,
     Iallreduce,
+    /// These five are other forms of `Allreduce`.
+    InPlace,
+    Float,
+    Double,
+    Minloc,
+    UserOp,
+    ReduceScatter,
+    ReduceScatterBlock,
+    Scan,
     Gather,
+    Gatherv,
     Scatter,
+    Scatterv,
     Allgather,
+    Allgatherv,
     Alltoall,
+    Alltoallv,
     Strided,
     /// In these two, neighbours take turns.
     Put,
     Get,
     /// All ranks read at once.
     CrossGet,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Unusual {
+    /// Allocated anew for each call.
+    Fresh,
+    /// Managed memory on one side, and device memory on the other.
+    Mixed,
+    Pinned,
+    /// From the stream-ordered allocator.
+    Async,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -75,6 +112,11 @@ pub enum Event {
     Started(Work),
     /// Where the work has got to, should it end there.
     At(String),
+    /// A rank is in a long computation of its own, and does not hang.
+    Busy,
+    /// The components of Open MPI that completed the calls of a check.
+    Components(Work, Vec<String>),
+    Linked(Link),
     Measured(Measurement),
     Finished(Verdict),
     /// A rank cannot go on, and takes the others along.
@@ -92,6 +134,8 @@ pub enum Verdict {
     Pass(String),
     Fail(String),
     NotRun(String),
+    /// There is nothing of the kind to check, so no rung waits for it.
+    Inapplicable(String),
 }
 
 /// What one rank finds around it once MPI is up.
@@ -106,6 +150,12 @@ pub struct Rank {
     pub libmpi: String,
     /// The mapped libraries of UCX, UCC and the GPU vendors.
     pub libraries: Vec<String>,
+    /// The point-to-point layer that Open MPI has selected.
+    pub pml: Option<String>,
+    /// The libfabric provider that MPI has opened.
+    pub provider: Option<String>,
+    /// That of its host, if it is faster than TCP.
+    pub fabric: Option<Network>,
     pub device: Option<DeviceState>,
 }
 
@@ -121,7 +171,10 @@ pub enum DeviceState {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DeviceFacts {
     pub name: String,
-    pub index: usize,
+    /// Its PCI address. A batch system may give each rank another device under the index 0.
+    pub address: String,
+    /// How many the host has, whether or not this rank can see them.
+    pub on_host: usize,
     /// The release of HIP, or the newest CUDA that the driver supports.
     pub runtime: (u32, u32),
     /// The runtime says that it is a test's stand-in. Nothing from it is a GPU result.
@@ -154,16 +207,47 @@ impl Work {
     pub fn checks() -> impl Iterator<Item = Self> {
         use Message::*;
         let messages = [
-            SendRecv, Isend, Bcast, Reduce, Allreduce, Iallreduce, Gather, Scatter, Allgather,
-            Alltoall, Strided, Put, Get, CrossGet,
+            SendRecv,
+            Isend,
+            InFlight,
+            Bcast,
+            Reduce,
+            Allreduce,
+            Iallreduce,
+            InPlace,
+            Float,
+            Double,
+            Minloc,
+            UserOp,
+            ReduceScatter,
+            ReduceScatterBlock,
+            Scan,
+            Gather,
+            Gatherv,
+            Scatter,
+            Scatterv,
+            Allgather,
+            Allgatherv,
+            Alltoall,
+            Alltoallv,
+            Strided,
+            Put,
+            Get,
+            CrossGet,
         ];
-        let kernels = Kernel::ALL.map(Self::Kernel);
-        messages
-            .map(Self::Message)
-            .into_iter()
-            .chain([Self::Ucc])
-            .chain(kernels)
+        let buffers = [Unusual::Fresh, Unusual::Mixed, Unusual::Pinned, Unusual::Async];
+        (messages.map(Self::Message).into_iter())
+            .chain(buffers.map(Self::Buffers))
+            .chain([Self::Ucc, Self::Query, Self::Transport])
+            .chain(Kernel::ALL.map(Self::Kernel))
             .chain([Self::Halo])
+    }
+
+    pub fn needs_device(self) -> bool {
+        matches!(
+            self,
+            Self::Query | Self::Buffers(Unusual::Mixed | Unusual::Pinned | Unusual::Async)
+        )
     }
 
     /// A check that hunts for a race would make the ladder's answer a matter of luck, so it runs
@@ -177,7 +261,10 @@ impl Work {
         let (messages, kernels) = if on_device { ("gpu", "gpu.kernel") } else { ("mpi", "kernel") };
         match self {
             Self::Message(message) => format!("{messages}.{message:?}").to_lowercase(),
-            Self::Ucc => format!("{messages}.ucc"),
+            Self::Buffers(unusual) => format!("{messages}.{unusual:?}").to_lowercase(),
+            Self::Ucc | Self::Query | Self::Transport => {
+                format!("{messages}.{self:?}").to_lowercase()
+            }
             Self::Kernel(kernel) => format!("{kernels}.{kernel}"),
             Self::Halo => format!("{kernels}.halo"),
             Self::Benchmark => format!("{kernels}.benchmark"),

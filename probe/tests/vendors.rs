@@ -65,7 +65,7 @@ fn the_real_compilers_take_the_kernels() {
     for (vendor, target, sign) in [
         (Vendor::Rocm, "gfx90a", "amdgcn-amd-amdhsa--gfx90a"),
         (Vendor::Cuda, "sm_90", ".nv.info"),
-        (Vendor::Cuda, "compute_70", ".target sm_70"),
+        (Vendor::Cuda, "compute_75", ".target sm_75"),
     ] {
         let code = compile(vendor, Some(target)).unwrap().unwrap();
         let text = String::from_utf8_lossy(&code);

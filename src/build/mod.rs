@@ -143,6 +143,9 @@ pub fn execute(plan: &Plan, options: Options, observer: &dyn Observer) -> Result
     {
         process::sandbox::check_support()?;
     }
+    if !options.fetch_only {
+        crate::verify::mpi::require_probe(plan)?;
+    }
     // A killed rebuild may have left someone else's install set aside.
     for (index, adopted) in
         plan.items.iter().enumerate().filter_map(|(at, item)| Some((at, item.package.adopted()?)))

@@ -114,11 +114,7 @@ impl<'a> Session<'a> {
 
     /// A host that only downloads may have no cargo, and the probe may be shipped or cached.
     pub(super) fn fetch_for_probe(&self, plan: &Plan) {
-        let builds_mpi = |at: usize| {
-            plan.items[at].task == Task::Build
-                && plan.planned_instructions(at).is_ok_and(|i| i.is_mpi())
-        };
-        if (0..plan.items.len()).any(builds_mpi)
+        if plan.mpis_to_build().next().is_some()
             && let Err(error) = mpi::fetch_crates(self.settings)
         {
             print_aside(format!("warning: {}: {}", error.message, error.details.join("\n")));
@@ -164,7 +160,7 @@ impl<'a> Session<'a> {
         }
         let packages =
             if args.wants_json() { json::packages(&plan, &outcomes) } else { Vec::new() };
-        Ok((verify::exit_code(&outcomes, false), packages))
+        Ok((verify::exit_code(&outcomes), packages))
     }
 
     fn set_defaults(&self, plan: &Plan, outcomes: &[Outcome]) -> Result<()> {

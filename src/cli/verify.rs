@@ -16,7 +16,6 @@ use crate::plan::{Goal, Plan, Purpose};
 use crate::report::{self, Verbosity, print, print_aside};
 use crate::solve::{self, Request};
 use crate::spec::ModuleName;
-use crate::tree::CheckStatus;
 use crate::verify::mpi::{self, Climber, Installation, Repeat, Target};
 use crate::{host, process, verify};
 
@@ -194,32 +193,42 @@ impl Session<'_> {
         } else {
             self.print_outcomes(&plan, &outcomes);
         }
-        Ok(exit_code(&outcomes, true))
+        Ok(exit_code(&outcomes))
     }
 
     fn site_module(&self, module: &str, options: &mpi::Options) -> Result<Target> {
-        let edits = host::load_site_module(module, &[], self.settings).map_err(|cause| {
-            let name = module.split('/').next().and_then(|name| name.parse().ok());
-            let known: Vec<String> = name
-                .iter()
-                .flat_map(|name| self.tree.traces(name))
-                .map(|m| m.to_string())
-                .collect();
-            let error = Error::request(format!(
-                "{module} is not in {}, and Lmod cannot load it",
-                self.tree.modules().display()
-            ));
-            error
-                .details(cause.details)
-                .help("check --prefix and MODULEPATH")
-                .suggest(module, known.iter().map(String::as_str))
-        })?;
+        let mut declared = self.settings.externals.values();
+        let declared = declared.find(|external| external.module.as_deref() == Some(module));
+        let before = declared.map_or(&[][..], |external| &external.load_first);
+        let edits =
+            host::load_site_modules(before, module, &[], self.settings).map_err(|cause| {
+                let name = module.split('/').next().and_then(|name| name.parse().ok());
+                let known: Vec<String> = name
+                    .iter()
+                    .flat_map(|name| self.tree.traces(name))
+                    .map(|m| m.to_string())
+                    .collect();
+                let error = Error::request(format!(
+                    "{module} is not in {}, and Lmod cannot load it",
+                    self.tree.modules().display()
+                ));
+                error
+                    .details(cause.details)
+                    .help("check --prefix and MODULEPATH")
+                    .suggest(module, known.iter().map(String::as_str))
+            })?;
         let mut environment = Environment::clean(self.settings);
         // Only the module's own folders: the system's mpicc is not what the user asked about.
         let mut own = Environment(Default::default());
         [&mut environment, &mut own].into_iter().for_each(|environment| environment.apply(&edits));
         let of_cray = || Some(Path::new(own.0.get("CRAY_MPICH_DIR")?).to_owned());
-        let place = own.which("mpicc").or_else(of_cray);
+        let place = of_cray().or_else(|| own.which("mpicc"));
+        environment.0.extend(
+            declared
+                .iter()
+                .flat_map(|external| &external.env)
+                .map(|(name, value)| (name.to_string(), value.clone())),
+        );
         let place = place.ok_or_else(|| {
             Error::request(format!("the module {module} puts no mpicc on PATH"))
                 .help("try --mpi PREFIX")
@@ -260,7 +269,7 @@ impl Session<'_> {
             _ if verbosity == Verbosity::Quiet => {}
             _ => report::outcome::print_foreign(label, &outcome, verbosity),
         }
-        Ok(exit_code(&[outcome], true))
+        Ok(exit_code(&[outcome]))
     }
 }
 
@@ -279,32 +288,13 @@ fn foreign_target(
         toolkit: None,
         ucx: None,
         ucc: None,
+        defaults: Default::default(),
         repeat,
     };
     target.gpu = options.gpu.unwrap_or_else(|| mpi::detect_gpu(&target));
     Ok(target)
 }
 
-/// A build may go without the probe. A request to verify that started no rank has not been met.
-pub(super) fn exit_code(outcomes: &[Outcome], needs_probe: bool) -> u8 {
-    let lacks_probe = |outcome: &Outcome| {
-        let unrun = outcome
-            .checks
-            .iter()
-            .find(|check| check.name == "mpi.launch" && check.status == CheckStatus::NotRun);
-        unrun
-            .inspect(|check| {
-                print_aside(format!(
-                    "{}: {}",
-                    if needs_probe { "error" } else { "warning" },
-                    check.detail
-                ))
-            })
-            .is_some()
-    };
-    let lacking = outcomes.iter().filter(|outcome| lacks_probe(outcome)).count();
-    u8::from(
-        (needs_probe && lacking > 0)
-            || outcomes.iter().any(|outcome| matches!(outcome.status, Status::Failed(_))),
-    )
+pub(super) fn exit_code(outcomes: &[Outcome]) -> u8 {
+    u8::from(outcomes.iter().any(|outcome| matches!(outcome.status, Status::Failed(_))))
 }

@@ -96,7 +96,9 @@ impl std::fmt::Display for Machine {
 /// does not tell, and the program that comes with it does.
 pub fn gpu_targets(vendor: Vendor, environment: &Environment) -> Vec<String> {
     match vendor {
-        Vendor::Rocm => Machine::this().gpus.iter().filter(|gpu| gpu.starts_with("gfx")).cloned().collect(),
+        Vendor::Rocm => {
+            Machine::this().gpus.iter().filter(|gpu| gpu.starts_with("gfx")).cloned().collect()
+        }
         Vendor::Cuda => {
             let mut ask = environment.command("timeout");
             ask.args(["60", "nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]);

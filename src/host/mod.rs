@@ -20,7 +20,7 @@ pub use loader::{is_system_prefix, system_library_folders};
 pub use machine::{Machine, gpu_targets, network_mounts};
 pub use os_packages::has_os_package;
 pub use resources::{out_of_memory_kills, usable_jobs};
-pub use site_module::{lmod, load_site_module};
+pub use site_module::{lmod, load_site_module, load_site_modules};
 
 use crate::error::{Error, Result};
 use crate::settings::{DeclaredExternal, Settings, check_plain};
@@ -35,6 +35,8 @@ pub struct External {
     pub version: Version,
     pub prefix: Option<PathBuf>,
     pub module: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub load_first: Vec<String>,
     pub provides: BTreeSet<Name>,
     pub features: BTreeSet<Name>,
     /// Patterns for its libraries, in a prefix such as `/usr` that also holds others.
@@ -84,6 +86,7 @@ impl External {
             version,
             prefix: Some(prefix),
             module: None,
+            load_first: Vec::new(),
             provides,
             features,
             libraries,
@@ -156,6 +159,7 @@ fn complete(name: &Name, declared: &DeclaredExternal, may_be_elsewhere: bool) ->
             .ok_or_else(|| Error::request("its version is unknown").help("add `version`"))?,
         prefix: found.and_then(|found| found.prefix).or(declared.prefix.clone()),
         module: declared.module.clone(),
+        load_first: declared.load_first.clone(),
         provides: declared.provides.clone(),
         features: declared.features.clone(),
         libraries: [default_libraries, declared.libraries.clone()].concat(),

@@ -12,7 +12,7 @@ const DEBIAN_MODULES: &str = "/usr/bin/modulecmd";
 /// What Lmod or Environment Modules needs from the caller in order to find the site's modules.
 const SETUP: [&str; 6] =
     ["MODULEPATH", "HOME", "LMOD_RC", "LMOD_PACKAGE_PATH", "LMOD_MODULERCFILE", "MODULERCFILE"];
-const SCRIPT: &str = r#"code=$("$0" bash load "$1") && eval "$code" >&2 && env -0"#;
+const SCRIPT: &str = r#"code=$("$0" bash load "$@") && eval "$code" >&2 && env -0"#;
 
 pub fn lmod() -> PathBuf {
     path_variable("LMOD_CMD").unwrap_or(DEBIAN_LMOD.into())
@@ -28,6 +28,16 @@ fn module_tool() -> PathBuf {
 
 /// The edits that loading `module` makes to a clean environment, with `first` in front of `MODULEPATH`.
 pub fn load_site_module(module: &str, first: &[PathBuf], settings: &Settings) -> Result<Vec<Edit>> {
+    load_site_modules(&[], module, first, settings)
+}
+
+/// The same, together with those of the modules that have to be loaded `earlier`.
+pub fn load_site_modules(
+    earlier: &[String],
+    module: &str,
+    first: &[PathBuf],
+    settings: &Settings,
+) -> Result<Vec<Edit>> {
     let mut before = Environment::clean(settings);
     for name in SETUP {
         env::var(name).into_iter().for_each(|value| before.set(name, value));
@@ -40,8 +50,13 @@ pub fn load_site_module(module: &str, first: &[PathBuf], settings: &Settings) ->
             .details(cause.lines().filter(|line| !line.trim().is_empty()).take(6).map(Into::into))
             .help("run rbuild in a shell where `module load` finds it")
     };
-    let output =
-        before.command("bash").args(["-c", SCRIPT]).arg(module_tool()).arg(module).output();
+    let output = before
+        .command("bash")
+        .args(["-c", SCRIPT])
+        .arg(module_tool())
+        .args(earlier)
+        .arg(module)
+        .output();
     let output = output.map_err(|cause| failure(cause.to_string()))?;
     if !output.status.success() {
         return Err(failure(String::from_utf8_lossy(&output.stderr).into()));

@@ -44,6 +44,14 @@ fn gpu_line(words: &[String]) -> Option<String> {
     ))
 }
 
+/// From Slurm's resources, such as `gpu:a100:4(S:0-1)`. A check takes two where a node has them.
+fn gpu_count(resources: &str) -> usize {
+    let entries = resources.split(',').filter(|entry| entry.starts_with("gpu"));
+    entries
+        .filter_map(|entry| entry.split('(').next()?.rsplit(':').next()?.parse::<usize>().ok())
+        .sum()
+}
+
 fn externals(settings: &Settings) -> Vec<String> {
     let found = ["GCC", "LLVM", "ROCm", "CUDA"]
         .into_iter()
@@ -120,7 +128,9 @@ fn group(
                 Value::from(nodes.iter().map(|node| &*node.name).collect::<Vec<_>>())
             )
         }),
-        (has_gpus && kind == SchedulerKind::Slurm).then(|| "options = [\"--gres=gpu:1\"]".into()),
+        (has_gpus && kind == SchedulerKind::Slurm).then(|| {
+            format!("options = [\"--gres=gpu:{}\"]", gpu_count(&first.resources).clamp(1, 2))
+        }),
         (has_gpus || gpu_line(&words).is_some())
             .then(|| "# build-on = \"a group without GPUs\"".into()),
         (nodes.len() > 1).then(|| "max-nodes = 2".into()),

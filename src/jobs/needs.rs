@@ -48,15 +48,20 @@ pub fn verification(
     } else {
         item.requested && is_built_elsewhere
     };
-    let (nodes, tasks) = if is_mpi { (place.nodes.min(2), plan.settings.ranks) } else { (1, 1) };
+    let needs_gpu =
+        is_mpi && (requires_gpu || (vendor.is_some() && vendor == instructions.claimed_gpu()));
+    let nodes = if is_mpi { place.nodes.min(2) } else { 1 };
+    let tasks = match (is_mpi, needs_gpu) {
+        // Two on each node, so that data goes between a node's devices too.
+        (_, true) => plan.settings.ranks.max(2 * nodes),
+        (true, false) => plan.settings.ranks,
+        (false, false) => 1,
+    };
     let size = Size {
         nodes,
         tasks: tasks.min(nodes * place.cores),
         cores_per_task: 1,
         is_exclusive: false,
     };
-    Ok((is_asked || shows_more).then_some((
-        size,
-        is_mpi && (requires_gpu || (vendor.is_some() && vendor == instructions.claimed_gpu())),
-    )))
+    Ok((is_asked || shows_more).then_some((size, needs_gpu)))
 }

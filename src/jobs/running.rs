@@ -12,7 +12,7 @@ use crate::host::Machine;
 use crate::plan::{Frozen, Plan, Task};
 use crate::report::{self, Progress, Verbosity, print, print_aside};
 use crate::settings::Settings;
-use crate::tree::{CheckStatus, Tree, stored};
+use crate::tree::{Tree, stored};
 use crate::verify::mpi;
 use crate::{bench, files, process};
 
@@ -87,6 +87,10 @@ fn work(job: &Job, easyblocks: &Registry) -> Result<State> {
     } else {
         Vec::new()
     };
+    if matches!(job.work, Work::Check) {
+        settings.ranks = settings.ranks.max(job.size.tasks);
+        settings.layer.ranks = u32::try_from(settings.ranks).ok();
+    }
     if matches!(job.work, Work::Install) {
         // The site's launcher would refuse several ranks in a job of one task.
         settings.launcher = None;
@@ -136,18 +140,10 @@ fn carry_out(
     if matches!(job.work, Work::Install) {
         report::text::note_spider_cache(tree.keep_spider_cache(settings, true));
     }
-    let (item, mut outcome) =
+    let (item, outcome) =
         plan.items.last().zip(outcomes.pop()).ok_or_else(|| Error::failure("its plan is empty"))?;
     if let Some(receipt) = item.package.receipt().filter(|_| matches!(job.work, Work::Check)) {
         process::check_signal()?;
-        if let Some(unrun) = outcome
-            .checks
-            .iter()
-            .find(|check| check.name == "mpi.launch" && check.status == CheckStatus::NotRun)
-        {
-            outcome.status =
-                Status::Failed(Error::failure(unrun.detail.lines().next().unwrap_or_default()));
-        }
         build::record_verification(&plan, receipt, &outcome)?;
     }
     Ok(match (&outcome.status, outcome.ladder.as_ref().and_then(|ladder| ladder.rung)) {

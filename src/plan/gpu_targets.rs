@@ -67,8 +67,16 @@ pub fn gpu_targets(plan: &Plan, index: usize, spec: &Spec) -> GpuTargets {
     };
     let settings = plan.settings;
     GpuTargets {
-        amd: choose(Gpu::Rocm, texts(&settings.amdgcn_capabilities), texts(&spec.amdgcn_capabilities)),
-        nvidia: choose(Gpu::Cuda, texts(&settings.cuda_compute_capabilities), texts(&spec.cuda_compute_capabilities)),
+        amd: choose(
+            Gpu::Rocm,
+            texts(&settings.amdgcn_capabilities),
+            texts(&spec.amdgcn_capabilities),
+        ),
+        nvidia: choose(
+            Gpu::Cuda,
+            texts(&settings.cuda_compute_capabilities),
+            texts(&spec.cuda_compute_capabilities),
+        ),
     }
 }
 

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::gpu_targets::gpu_targets;
-use super::{GENERIC_BLOCKS, Instructions, Plan};
+use super::{Instructions, Plan, has_specific_block};
 use crate::error::Result;
 use crate::fetch::Locator;
 use crate::files;
@@ -214,7 +214,7 @@ fn current(
 
 /// Only a block for one package has any, and the others are spared the work on their graph.
 fn run_time_defaults(plan: &Plan, index: usize, spec: &Spec) -> Result<Vec<Value>> {
-    if spec.follows_easybuild() || GENERIC_BLOCKS.contains(&&*spec.easyblock) {
+    if !has_specific_block(spec) {
         return Ok(Vec::new());
     }
     let Instructions { block, context, .. } = plan.planned_instructions(index)?;

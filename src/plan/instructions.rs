@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use rbuild_easyblocks::{Actions, Check, Context, Dependency, Easyblock, Evidence, Fabric, Gpu, Nature};
+use rbuild_easyblocks::{
+    Actions, Check, Context, Dependency, Easyblock, Evidence, Fabric, Gpu, Nature,
+};
 use rbuild_probe::hardware::Network;
 use rbuild_probe::protocol::Vendor;
 
@@ -129,8 +131,10 @@ impl<'a> Instructions<'a> {
         context.build_dependencies =
             spec.build_dependencies.iter().map(|needed| needed.name.to_string()).collect();
         context.filtered = plan.filtered(index).iter().map(ToString::to_string).collect();
-        GpuTargets { amd: context.amdgcn_capabilities, nvidia: context.cuda_compute_capabilities } =
-            gpu_targets(plan, index, spec);
+        GpuTargets {
+            amd: context.amdgcn_capabilities,
+            nvidia: context.cuda_compute_capabilities,
+        } = gpu_targets(plan, index, spec);
         context.fabric = match plan.settings.fabric() {
             Network::InfiniBand | Network::Roce => Some(Fabric::Verbs),
             Network::Slingshot => Some(Fabric::Cxi),

@@ -40,6 +40,11 @@ use crate::tree::{Address, Inputs, Link, Receipt, Tree};
 const GENERIC_BLOCKS: [&str; 7] =
     ["Bundle", "CMakeMake", "Commands", "ConfigureMake", "MakeCp", "MesonNinja", "Tarball"];
 
+/// Whether a recipe has a native block that looks at its graph.
+fn has_specific_block(spec: &Spec) -> bool {
+    !spec.follows_easybuild() && !GENERIC_BLOCKS.contains(&&*spec.easyblock)
+}
+
 /// What the user asked for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Goal {
@@ -207,9 +212,8 @@ impl<'a> Plan<'a> {
     /// Joined by commas. For an install, those that it was built for.
     pub fn gpu_targets(&self, index: usize) -> String {
         let item = &self.items[index];
-        let planned = || {
-            item.spec().map(|spec| gpu_targets::gpu_targets(self, index, spec).joined())
-        };
+        let planned =
+            || item.spec().map(|spec| gpu_targets::gpu_targets(self, index, spec).joined());
         item.inputs.0.get("GPU targets").cloned().or_else(planned).unwrap_or_default()
     }
 
@@ -320,6 +324,19 @@ impl<'a> Plan<'a> {
                 item.task = Task::Check;
             }
         }
+    }
+
+    /// The items whose build ends with the ladder.
+    pub fn mpis_to_build(&self) -> impl Iterator<Item = usize> {
+        // This spares most packages the work on their whole graph.
+        let may_be_mpi = |spec: &Spec| {
+            spec.sanity.mpi || spec.block().contains("MPI") || has_specific_block(spec)
+        };
+        (0..self.items.len()).filter(move |&at| {
+            self.items[at].task == Task::Build
+                && self.items[at].spec().is_some_and(may_be_mpi)
+                && self.planned_instructions(at).is_ok_and(|instructions| instructions.is_mpi())
+        })
     }
 
     pub fn may_replace(&self, index: usize) -> bool {

@@ -88,7 +88,8 @@ impl Provided {
         self.environment.clear();
         if let Some(module) = &external.module {
             let first = external.adopted.as_ref().map_or(&[][..], |adopted| &adopted.module_path);
-            self.environment = host::load_site_module(module, first, plan.settings)?;
+            self.environment =
+                host::load_site_modules(&external.load_first, module, first, plan.settings)?;
             self.root = self.root.take().or_else(|| self.root_of_module());
             let library_path = self.environment.iter().rev().filter_map(|edit| match edit {
                 Edit::Prepend { name, value } if name == "LD_LIBRARY_PATH" => Some(value.into()),

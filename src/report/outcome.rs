@@ -1,10 +1,12 @@
 //! The result of a run, for people: each package, what its checks showed, and its ladder.
 
+use std::collections::BTreeMap;
+
 use super::{Verbosity, achievement, benchmark, print};
 use crate::build::{Outcome, Status};
 use crate::error::count;
 use crate::plan::{Goal, Plan, Task};
-use crate::tree::{CheckStatus, Ladder, Verification};
+use crate::tree::{CheckStatus, Ladder, Selected, Verification};
 use crate::verify::alike;
 
 pub fn summary(plan: &Plan, outcomes: &[Outcome], verbosity: Verbosity) {
@@ -21,6 +23,7 @@ pub fn summary(plan: &Plan, outcomes: &[Outcome], verbosity: Verbosity) {
                 .iter()
                 .for_each(|ladder| print(format!("  when installed, {}", reached(ladder))));
             receipt.verifications.iter().for_each(|later| print(format!("  {}", verified(later))));
+            receipt.latest_ladder().into_iter().for_each(warn_of_calls);
         }
     }
     outcomes.iter().for_each(|outcome| benchmark::table(&outcome.measurements));
@@ -74,6 +77,40 @@ fn details(outcome: &Outcome, lists_passes: bool) {
         for result in &ladder.rungs {
             print(format!("    {:<12}  {:<7}  {}", result.rung, result.status, result.detail));
         }
+        selected(&ladder.selected).into_iter().for_each(|line| print(format!("  {line}")));
+        ladder.links.iter().for_each(|link| print(format!("  {link}")));
+        warn_of_calls(ladder);
+    }
+}
+
+/// One line for the layers, and one for each component with the checks whose calls it completed.
+fn selected(selected: &Selected) -> Vec<String> {
+    let layers = [("the PML", &selected.pml), ("the libfabric provider", &selected.provider)];
+    let layers =
+        layers.iter().filter_map(|(what, name)| Some(format!("{what} {}", name.as_ref()?)));
+    let layers = layers.reduce(|first, second| format!("{first} and {second}"));
+    let mut calls: BTreeMap<_, Vec<&str>> = BTreeMap::new();
+    for (check, components) in &selected.components {
+        let (place, call) = check.split_once('.').unwrap_or_default();
+        calls.entry((place == "gpu", components.join(" and "))).or_default().push(call);
+    }
+    let mut groups = Vec::from_iter(calls);
+    groups.sort_by_key(|((on_device, _), calls)| (*on_device, calls.len()));
+    let lines = groups.iter().enumerate().map(|(at, ((on_device, components), calls))| {
+        let place = if *on_device { "device" } else { "host" };
+        let is_largest = groups.get(at + 1).is_none_or(|((next, _), _)| next != on_device);
+        let calls = match calls.len() {
+            many @ 9.. if is_largest => format!("the other {many} collectives"),
+            _ => calls.join(", "),
+        };
+        format!("  {place} buffers: {calls} by {components}")
+    });
+    layers.map(|layers| format!("it selected {layers}")).into_iter().chain(lines).collect()
+}
+
+fn warn_of_calls(ladder: &Ladder) {
+    if !ladder.avoid.is_empty() {
+        print(format!("  users must avoid on device buffers: {}", ladder.avoid.join(", ")));
     }
 }
 

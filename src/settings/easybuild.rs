@@ -28,7 +28,14 @@ const SAME: [&str; 9] = [
 ];
 const LISTS: [&str; 4] =
     ["filter-deps", "hide-deps", "cuda-compute-capabilities", "amdgcn-capabilities"];
-const SWITCHES: [&str; 6] = ["cuda-sanity-check-error-on-failed-checks", "cuda-sanity-check-accept-ptx-as-devcode", "cuda-sanity-check-accept-missing-ptx", "cuda-sanity-check-strict", "ignore-osdeps", "update-modules-tool-cache"];
+const SWITCHES: [&str; 6] = [
+    "cuda-sanity-check-error-on-failed-checks",
+    "cuda-sanity-check-accept-ptx-as-devcode",
+    "cuda-sanity-check-accept-missing-ptx",
+    "cuda-sanity-check-strict",
+    "ignore-osdeps",
+    "update-modules-tool-cache",
+];
 
 /// Weakest first, as EasyBuild reads them.
 fn usual_files() -> Vec<PathBuf> {

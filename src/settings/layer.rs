@@ -211,29 +211,59 @@ pub struct Layer {
     pub cuda_compute_capabilities: Option<Vec<CudaTarget>>,
 
     /// The network between the nodes: infiniband, roce, slingshot or ethernet [default: this host's]
-    #[arg(long, global = true, env = "RBUILD_FABRIC", value_name = "NAME", help_heading = "Cluster")]
+    #[arg(
+        long,
+        global = true,
+        env = "RBUILD_FABRIC",
+        value_name = "NAME",
+        help_heading = "Cluster"
+    )]
     pub fabric: Option<Network>,
 
     /// Fail on faulty device code, where the default is to warn
-    #[arg(long, global = true, env = "RBUILD_CUDA_SANITY_CHECK_ERROR_ON_FAILED_CHECKS", value_name = "BOOL", help_heading = "Device code of easyconfigs")]
+    #[arg(
+        long,
+        global = true,
+        env = "RBUILD_CUDA_SANITY_CHECK_ERROR_ON_FAILED_CHECKS",
+        value_name = "BOOL",
+        help_heading = "Device code of easyconfigs"
+    )]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     pub cuda_sanity_check_error_on_failed_checks: Option<bool>,
 
     /// Accept PTX in place of machine code for a target
-    #[arg(long, global = true, env = "RBUILD_CUDA_SANITY_CHECK_ACCEPT_PTX_AS_DEVCODE", value_name = "BOOL", help_heading = "Device code of easyconfigs")]
+    #[arg(
+        long,
+        global = true,
+        env = "RBUILD_CUDA_SANITY_CHECK_ACCEPT_PTX_AS_DEVCODE",
+        value_name = "BOOL",
+        help_heading = "Device code of easyconfigs"
+    )]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     pub cuda_sanity_check_accept_ptx_as_devcode: Option<bool>,
 
     /// Ask for no PTX for the newest target
-    #[arg(long, global = true, env = "RBUILD_CUDA_SANITY_CHECK_ACCEPT_MISSING_PTX", value_name = "BOOL", help_heading = "Device code of easyconfigs")]
+    #[arg(
+        long,
+        global = true,
+        env = "RBUILD_CUDA_SANITY_CHECK_ACCEPT_MISSING_PTX",
+        value_name = "BOOL",
+        help_heading = "Device code of easyconfigs"
+    )]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     pub cuda_sanity_check_accept_missing_ptx: Option<bool>,
 
     /// Refuse code for targets that were not asked for
-    #[arg(long, global = true, env = "RBUILD_CUDA_SANITY_CHECK_STRICT", value_name = "BOOL", help_heading = "Device code of easyconfigs")]
+    #[arg(
+        long,
+        global = true,
+        env = "RBUILD_CUDA_SANITY_CHECK_STRICT",
+        value_name = "BOOL",
+        help_heading = "Device code of easyconfigs"
+    )]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     pub cuda_sanity_check_strict: Option<bool>,
@@ -371,6 +401,9 @@ pub struct DeclaredExternal {
     pub version: Option<Version>,
     pub prefix: Option<PathBuf>,
     pub module: Option<String>,
+    /// Modules that builds and checks load before that one, such as a vendor's compiler wrappers.
+    #[serde(rename = "load-first", skip_serializing_if = "Vec::is_empty")]
+    pub load_first: Vec<String>,
     pub provides: BTreeSet<Name>,
     pub features: BTreeSet<Name>,
     pub libraries: Vec<String>,

@@ -31,7 +31,9 @@ pub use layout::{Address, CORE, ModuleFile, Scheme, Syntax};
 pub use lock::{Lock, OnWait};
 pub use manifest::Manifest;
 pub use modulefile::Content;
-pub use proof::{CheckResult, CheckStatus, Hardware, Ladder, Rung, RungResult, Verification};
+pub use proof::{
+    CheckResult, CheckStatus, Hardware, Ladder, Rung, RungResult, Selected, Verification,
+};
 pub use receipt::{
     Inputs, Link, Receipt, Restored, RestoredFrom, RunMark, StepTime, Target, UsedSource,
 };

@@ -1,7 +1,9 @@
 //! What has been shown about an install. Receipts store these, and the JSON output prints them.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
+use rbuild_probe::measurement::Link;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -42,6 +44,24 @@ pub struct Ladder {
     pub mpi: String,
     pub hardware: Hardware,
     pub rungs: Vec<RungResult>,
+    #[serde(default)]
+    pub selected: Selected,
+    #[serde(default)]
+    pub links: Vec<Link>,
+    /// The calls that do not work on device buffers, and that the MPI's manual excludes.
+    #[serde(default)]
+    pub avoid: Vec<String>,
+}
+
+/// What the MPI chose by itself.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Selected {
+    /// Open MPI's point-to-point layer.
+    pub pml: Option<String>,
+    /// libfabric's.
+    pub provider: Option<String>,
+    /// For each check, the components of Open MPI that completed its calls.
+    pub components: BTreeMap<String, Vec<String>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -94,6 +94,14 @@ pub fn expand(run_path: &[String], path: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
+/// The folder in which the run path of `file` finds the library whose name starts with `library`.
+pub fn bound_folder(file: &Path, library: &str) -> Option<PathBuf> {
+    let dynamic = read(file).ok()??;
+    let name = dynamic.needed.iter().find(|name| name.starts_with(library))?;
+    let folders = expand(&[&dynamic.rpath[..], &dynamic.runpath].concat(), file);
+    folders.into_iter().find(|folder| folder.join(name).exists())
+}
+
 /// Each ELF file under `top`, or why it could not be read.
 pub fn files_under(top: &Path) -> impl Iterator<Item = (PathBuf, io::Result<Dynamic>)> {
     WalkDir::new(top).sort_by_file_name().into_iter().filter_map(|entry| match entry {

@@ -11,7 +11,7 @@ mod view;
 use std::fs;
 use std::path::Path;
 
-use rbuild_easyblocks::{Check, Evidence};
+use rbuild_easyblocks::{Check, Evidence, Gpu};
 use rbuild_probe::protocol::Vendor;
 
 pub use command::capture_within;
@@ -284,7 +284,10 @@ impl Subject<'_> {
         let installation = mpi::Installation::find(prefix, &environment);
         let installation =
             installation.map_err(|error| Error { kind: Kind::Failure, help: None, ..error })?;
-        let toolkit = |vendor: Vendor| context.dependency(&vendor.to_string());
+        let toolkit = |vendor: Vendor| match vendor {
+            Vendor::Rocm => Gpu::Rocm.toolkit(context),
+            Vendor::Cuda => Gpu::Cuda.toolkit(context),
+        };
         let gpu = options.gpu.unwrap_or_else(|| self.instructions.claimed_gpu());
         let release = |version: &str| {
             let mut numbers = version.split('.').map(str::parse);
@@ -303,6 +306,7 @@ impl Subject<'_> {
             toolkit: gpu.and_then(toolkit).and_then(|found| release(&found.version)),
             ucx: libdir("UCX"),
             ucc: libdir("UCC"),
+            defaults: self.instructions.block.run_time_defaults(context).into_iter().collect(),
             repeat: if task.installs() { mpi::Repeat::Build } else { mpi::Repeat::Verify(subject) },
         };
         // A mere check writes nothing to the tree.

@@ -20,8 +20,7 @@ impl Gpu {
 
     pub(super) fn is_wanted(self, cx: &Context) -> bool {
         let is_direct = |name: &&str| cx.dependency(name).is_some_and(|toolkit| toolkit.direct);
-        cx.has_feature(self.feature())
-            || self.toolkit_names().iter().any(is_direct)
+        cx.has_feature(self.feature()) || self.toolkit_names().iter().any(is_direct)
     }
 
     /// The packages that bring its headers and runtime. Easyconfigs get ROCm by way of HIP.

@@ -35,7 +35,9 @@ impl Easyblock for Libfabric {
 
     fn configure(&self, cx: &Context) -> Actions {
         if cx.fabric == Some(Fabric::Cxi) && !cx.has_feature("cxi") {
-            return Err(format!("this cluster's Slingshot needs `--variant cxi`, {WITHOUT_FABRIC}"));
+            return Err(format!(
+                "this cluster's Slingshot needs `--variant cxi`, {WITHOUT_FABRIC}"
+            ));
         }
         let mut flags: Vec<String> = FLAGS.split_whitespace().map(String::from).collect();
         flags.extend(fast_providers(cx).map(|(provider, _)| format!("--enable-{provider}")));
@@ -58,9 +60,11 @@ impl Easyblock for Libfabric {
         let library = "lib/libfabric.so";
         let mut checks = Vec::from(["include/rdma/fabric.h", library].map(Check::file));
         checks.push(Check::command("fi_info --provider tcp"));
-        checks.extend(fast_providers(cx).map(|(provider, needed)| {
-            Check::needs(&format!("link.{provider}"), library, needed)
-        }));
+        checks.extend(
+            fast_providers(cx).map(|(provider, needed)| {
+                Check::needs(&format!("link.{provider}"), library, needed)
+            }),
+        );
         if Gpu::Rocm.is_wanted(cx) {
             checks.push(Check::needs("link.rocm.hmem", library, Gpu::Rocm.low_level_api()));
         }

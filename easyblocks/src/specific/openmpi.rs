@@ -170,7 +170,10 @@ impl Easyblock for OpenMpi {
             let lines = defaults.iter().map(|(name, value)| format!("{name} = {value}\n"));
             actions.push(Action::Write {
                 path: format!("{}/etc/openmpi-mca-params.conf", cx.staged_prefix()),
-                text: format!("# What GPU buffers need, from rbuild.\n{}", String::from_iter(lines)),
+                text: format!(
+                    "# What GPU buffers need, from rbuild.\n{}",
+                    String::from_iter(lines)
+                ),
             });
         }
         Ok(actions)

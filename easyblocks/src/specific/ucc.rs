@@ -91,7 +91,11 @@ impl Easyblock for Ucc {
         // ucc_info shows such a setting only in the layers that inherit it.
         checks.extend(self.run_time_defaults(cx).into_iter().map(|(name, value)| {
             let inherited = name.replacen("UCC_", "UCC_CL_BASIC_", 1);
-            Check::prints(&format!("command.{name}"), "ucc_info -c", &format!("{inherited}={value}"))
+            Check::prints(
+                &format!("command.{name}"),
+                "ucc_info -c",
+                &format!("{inherited}={value}"),
+            )
         }));
         checks
     }

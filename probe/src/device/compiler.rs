@@ -125,7 +125,7 @@ impl Compiler {
     }
 }
 
-/// The kernels' code with a NUL after it, for a target such as `gfx90a`, `sm_90`, or `compute_70`
+/// The kernels' code with a NUL after it, for a target such as `gfx90a`, `sm_90`, or `compute_75`
 /// for PTX. With none, HIP compiles for the current device and CUDA gives PTX. `Ok(Err)`: this
 /// host has no such compiler.
 pub fn compile(vendor: Vendor, target: Option<&str>) -> Result<Result<Vec<u8>>> {

@@ -5,9 +5,9 @@ use std::ffi::{CString, c_char, c_int, c_uint, c_void};
 use std::ptr::{null, null_mut};
 
 use super::foreign::{self, Header, function_table};
-use super::{Device, Kind, Launch, OpenError, compile};
-use crate::Result;
+use super::{Device, Kind, Launch, Memory, OpenError, compile};
 use crate::protocol::{DeviceFacts, Vendor};
+use crate::{Result, hardware};
 
 type Handle = *mut c_void;
 
@@ -29,6 +29,12 @@ function_table!(Api {
     select = "CUresult" "cuCtxSetCurrent" ("CUcontext": Handle) -> c_int;
     allocate = "CUresult" "cuMemAlloc_v2" ("CUdeviceptr *": *mut u64, "size_t": usize) -> c_int;
     allocate_managed = "CUresult" "cuMemAllocManaged" ("CUdeviceptr *": *mut u64, "size_t": usize, "unsigned": c_uint) -> c_int;
+    allocate_pinned = "CUresult" "cuMemAllocHost_v2" ("void **": *mut u64, "size_t": usize) -> c_int;
+    free_pinned = "CUresult" "cuMemFreeHost" ("void *": Handle) -> c_int;
+    address = "CUresult" "cuDeviceGetPCIBusId" ("char *": *mut c_char, "int": c_int, "CUdevice": c_int) -> c_int;
+    create_event = "CUresult" "cuEventCreate" ("CUevent *": *mut Handle, "unsigned": c_uint) -> c_int;
+    record = "CUresult" "cuEventRecord" ("CUevent": Handle, "CUstream": Handle) -> c_int;
+    elapsed = "CUresult" "cuEventElapsedTime" ("float *": *mut f32, "CUevent": Handle, "CUevent": Handle) -> c_int;
     free = "CUresult" "cuMemFree_v2" ("CUdeviceptr": u64) -> c_int;
     copy = "CUresult" "cuMemcpy" ("CUdeviceptr": u64, "CUdeviceptr": u64, "size_t": usize) -> c_int;
     synchronize = "CUresult" "cuCtxSynchronize" () -> c_int;
@@ -39,6 +45,13 @@ function_table!(Api {
         "void **": *mut Handle, "void **": *mut Handle) -> c_int;
 });
 
+// Drivers before CUDA 11.2 lack these.
+function_table!(Pool {
+    allocate = "CUresult" "cuMemAllocAsync" ("CUdeviceptr *": *mut u64, "size_t": usize, "CUstream": Handle) -> c_int;
+    free = "CUresult" "cuMemFreeAsync" ("CUdeviceptr": u64, "CUstream": Handle) -> c_int;
+});
+
+pub const POOL_HEADER: Header = Header { functions: Pool::FUNCTIONS, constants: &[], ..HEADER };
 pub const HEADER: Header = Header {
     file: "cuda.h",
     functions: Api::FUNCTIONS,
@@ -52,6 +65,8 @@ pub const HEADER: Header = Header {
 
 pub struct Cuda {
     api: Api,
+    pool: Option<Pool>,
+    events: [Handle; 2],
     facts: DeviceFacts,
     /// Such as `sm_90`.
     target: String,
@@ -86,8 +101,9 @@ impl Cuda {
         let api = Api::load(library)?;
         let [mut count, mut version, mut device, mut major, mut minor] = [0; 5];
         let (mut context, mut name) = (null_mut(), [0_u8; 256]);
+        let (mut address, mut events) = ([0_u8; 64], [null_mut(); 2]);
         // SAFETY: each pointer is to a local of the type and size that the call writes.
-        let index = unsafe {
+        unsafe {
             api.check("start", (api.init)(0)).map_err(OpenError::NoneSeen)?;
             api.check("count devices", (api.count)(&mut count))?;
             let index = (local_rank as c_int)
@@ -107,16 +123,40 @@ impl Cuda {
                 (api.attribute)(&mut minor, CAPABILITY_MINOR, device),
             )?;
             api.check("give its version", (api.version)(&mut version))?;
-            index as usize
-        };
+            api.check("locate the device", (api.address)(address.as_mut_ptr().cast(), 63, device))?;
+            for event in &mut events {
+                api.check("create an event", (api.create_event)(event, 0))?;
+            }
+        }
         let runtime = (version as u32 / 1000, version as u32 % 1000 / 10);
         let facts = DeviceFacts {
             name: foreign::text_in(&name),
-            index,
+            address: foreign::text_in(&address),
+            on_host: hardware::gpu_count(Vendor::Cuda).max(count as usize),
             runtime,
             stand_in: foreign::is_stand_in(library),
         };
-        Ok(Self { api, facts, target: format!("sm_{major}{minor}"), module: OnceCell::new() })
+        Ok(Self {
+            api,
+            pool: Pool::load(library).ok(),
+            events,
+            facts,
+            target: format!("sm_{major}{minor}"),
+            module: OnceCell::new(),
+        })
+    }
+
+    /// Waits for the work that `start` queues, and returns its seconds on the device.
+    fn timed(&self, action: &str, start: impl FnOnce() -> c_int) -> Result<f64> {
+        let (api, [before, after], mut milliseconds) = (&self.api, self.events, 0.0);
+        // SAFETY: both events are live, and the last call writes one float.
+        unsafe {
+            api.check(action, (api.record)(before, null_mut()))?;
+            api.check(action, start())?;
+            api.finish(action, (api.record)(after, null_mut()))?;
+            api.check(action, (api.elapsed)(&mut milliseconds, before, after))?;
+        }
+        Ok(f64::from(milliseconds) / 1e3)
     }
 
     fn code(&self) -> Result<Result<Vec<u8>>> {
@@ -137,28 +177,40 @@ impl Device for Cuda {
         &self.facts
     }
 
+    fn has_pool(&self) -> bool {
+        Memory::new(Some((self, Kind::Async)), 8).is_ok()
+    }
+
     fn allocate(&self, kind: Kind, bytes: usize) -> Result<*mut c_void> {
-        let mut address = 0;
+        let (api, mut address) = (&self.api, 0);
         // SAFETY: the call writes one address.
         let status = unsafe {
-            match kind {
-                Kind::Device => (self.api.allocate)(&mut address, bytes),
-                Kind::Managed => (self.api.allocate_managed)(&mut address, bytes, ATTACH_GLOBAL),
+            match (kind, &self.pool) {
+                (Kind::Device, _) => (api.allocate)(&mut address, bytes),
+                (Kind::Managed, _) => (api.allocate_managed)(&mut address, bytes, ATTACH_GLOBAL),
+                (Kind::Pinned, _) => (api.allocate_pinned)(&mut address, bytes),
+                (Kind::Async, Some(pool)) => (pool.allocate)(&mut address, bytes, null_mut()),
+                (Kind::Async, None) => return Err("this driver has no cuMemAllocAsync".into()),
             }
         };
-        self.api
-            .check(&format!("allocate {bytes} B of {kind} memory"), status)
+        api.finish(&format!("allocate {bytes} B of {kind} memory"), status)
             .map(|()| address as *mut c_void)
     }
 
-    unsafe fn free(&self, pointer: *mut c_void) {
+    unsafe fn free(&self, kind: Kind, pointer: *mut c_void) {
         // SAFETY: the caller's promise.
-        unsafe { (self.api.free)(pointer as u64) };
+        unsafe {
+            match (kind, &self.pool) {
+                (Kind::Pinned, _) => (self.api.free_pinned)(pointer),
+                (Kind::Async, Some(pool)) => (pool.free)(pointer as u64, null_mut()),
+                _ => (self.api.free)(pointer as u64),
+            }
+        };
     }
 
-    unsafe fn copy(&self, to: *mut c_void, from: *const c_void, bytes: usize) -> Result<()> {
+    unsafe fn copy(&self, to: *mut c_void, from: *const c_void, bytes: usize) -> Result<f64> {
         // SAFETY: the caller's promise. Host and device share one address space.
-        self.api.finish("copy", unsafe { (self.api.copy)(to as u64, from as u64, bytes) })
+        self.timed("copy", || unsafe { (self.api.copy)(to as u64, from as u64, bytes) })
     }
 
     fn load_kernels(&self) -> Result<Result<()>> {
@@ -178,32 +230,34 @@ impl Device for Cuda {
         Ok(Ok(()))
     }
 
-    fn launch(&self, launch: &Launch) -> Result<()> {
+    fn launch(&self, launch: &Launch) -> Result<f64> {
         let module = *self.module.get().ok_or("the kernels are not loaded")?;
         let name = CString::new(launch.kernel.to_string()).unwrap_or_default();
         let (mut function, mut parameters) = (null_mut(), launch.parameters());
         let Launch { grid: [grid_x, grid_y], block: [block_x, block_y], .. } = *launch;
-        // SAFETY: a `Launch` has the kernel's ten arguments, for arrays that are long enough.
+        // SAFETY: a `Launch` has the kernel's arguments, for arrays that are long enough.
         unsafe {
             self.api.check(
                 "find a kernel",
                 (self.api.function)(&mut function, module, name.as_ptr()),
             )?;
             let (stream, extra) = (null_mut(), null_mut());
-            let status = (self.api.launch)(
-                function,
-                grid_x,
-                grid_y,
-                1,
-                block_x,
-                block_y,
-                1,
-                0,
-                stream,
-                parameters.as_mut_ptr(),
-                extra,
-            );
-            self.api.finish("run a kernel", status)
+            let start = || {
+                (self.api.launch)(
+                    function,
+                    grid_x,
+                    grid_y,
+                    1,
+                    block_x,
+                    block_y,
+                    1,
+                    0,
+                    stream,
+                    parameters.as_mut_ptr(),
+                    extra,
+                )
+            };
+            self.timed("run a kernel", start)
         }
     }
 }

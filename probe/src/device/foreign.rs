@@ -1,6 +1,8 @@
 //! Tables of C functions that are looked up at run time.
 
 use std::ffi::{CStr, c_char};
+use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use libloading::Library;
 
@@ -49,13 +51,23 @@ pub(super) fn describe(cause: &libloading::Error) -> String {
     std::error::Error::source(cause).map_or_else(|| cause.to_string(), ToString::to_string)
 }
 
+static FOLDERS: OnceLock<Vec<PathBuf>> = OnceLock::new();
+
+/// A runtime that the MPI finds by its run path may be on no search path of the probe's.
+pub fn search_first(folders: &[PathBuf]) {
+    FOLDERS.get_or_init(|| folders.into());
+}
+
 /// The first of `names` that loads. It stays loaded, because GPU runtimes start threads.
 pub(super) fn open(names: &[&str]) -> Result<&'static Library> {
-    let replacement = std::env::var(OVERRIDE).ok();
+    let in_folders = FOLDERS.get().into_iter().flatten();
+    let bound = in_folders.flat_map(|folder| names.iter().map(|name| folder.join(name)));
+    let usual = bound.filter(|path| path.exists()).chain(names.iter().map(PathBuf::from));
     let mut first_error = None;
-    for name in replacement.as_deref().map_or(names.to_vec(), |name| vec![name]) {
+    for name in std::env::var_os(OVERRIDE).map_or_else(|| usual.collect(), |name| vec![name.into()])
+    {
         // SAFETY: loading runs the library's initializers, which is what a GPU program does too.
-        match unsafe { Library::new(name) } {
+        match unsafe { Library::new(&name) } {
             Ok(library) => return Ok(Box::leak(Box::new(library))),
             Err(cause) => first_error = first_error.or(Some(describe(&cause))),
         }

@@ -5,9 +5,9 @@ use std::ffi::{CString, c_char, c_int, c_uint, c_void};
 use std::ptr::null_mut;
 
 use super::foreign::{self, Header, function_table};
-use super::{Device, Kind, Launch, OpenError, compile};
-use crate::Result;
+use super::{Device, Kind, Launch, Memory, OpenError, compile};
 use crate::protocol::{DeviceFacts, Vendor};
+use crate::{Result, hardware};
 
 type Handle = *mut c_void;
 
@@ -24,6 +24,12 @@ function_table!(Api {
     name = "hipError_t" "hipDeviceGetName" ("char *": *mut c_char, "int": c_int, "hipDevice_t": c_int) -> c_int;
     allocate = "hipError_t" "hipMalloc" ("void **": *mut Handle, "size_t": usize) -> c_int;
     allocate_managed = "hipError_t" "hipMallocManaged" ("void **": *mut Handle, "size_t": usize, "unsigned": c_uint) -> c_int;
+    allocate_pinned = "hipError_t" "hipHostMalloc" ("void **": *mut Handle, "size_t": usize, "unsigned": c_uint) -> c_int;
+    free_pinned = "hipError_t" "hipHostFree" ("void *": Handle) -> c_int;
+    address = "hipError_t" "hipDeviceGetPCIBusId" ("char *": *mut c_char, "int": c_int, "int": c_int) -> c_int;
+    create_event = "hipError_t" "hipEventCreate" ("hipEvent_t *": *mut Handle) -> c_int;
+    record = "hipError_t" "hipEventRecord" ("hipEvent_t": Handle, "hipStream_t": Handle) -> c_int;
+    elapsed = "hipError_t" "hipEventElapsedTime" ("float *": *mut f32, "hipEvent_t": Handle, "hipEvent_t": Handle) -> c_int;
     free = "hipError_t" "hipFree" ("void *": Handle) -> c_int;
     copy = "hipError_t" "hipMemcpy" ("void *": Handle, "const void *": *const c_void, "size_t": usize, "hipMemcpyKind": c_int) -> c_int;
     synchronize = "hipError_t" "hipDeviceSynchronize" () -> c_int;
@@ -34,6 +40,13 @@ function_table!(Api {
         "void **": *mut Handle, "void **": *mut Handle) -> c_int;
 });
 
+// Runtimes before ROCm 5.2 lack these.
+function_table!(Pool {
+    allocate = "hipError_t" "hipMallocAsync" ("void **": *mut Handle, "size_t": usize, "hipStream_t": Handle) -> c_int;
+    free = "hipError_t" "hipFreeAsync" ("void *": Handle, "hipStream_t": Handle) -> c_int;
+});
+
+pub const POOL_HEADER: Header = Header { functions: Pool::FUNCTIONS, constants: &[], ..HEADER };
 pub const HEADER: Header = Header {
     file: "hip/hip_runtime_api.h",
     functions: Api::FUNCTIONS,
@@ -46,6 +59,8 @@ pub const HEADER: Header = Header {
 
 pub struct Hip {
     api: Api,
+    pool: Option<Pool>,
+    events: [Handle; 2],
     facts: DeviceFacts,
     /// The module, and the code that HIP may go on reading.
     kernels: OnceCell<(Handle, Vec<u8>)>,
@@ -75,8 +90,9 @@ impl Hip {
         let library = foreign::open(LIBRARIES).map_err(OpenError::NoneSeen)?;
         let api = Api::load(library)?;
         let (mut count, mut version, mut name) = (0, 0, [0_u8; 256]);
+        let (mut address, mut events) = ([0_u8; 64], [null_mut(); 2]);
         // SAFETY: each pointer is to a local of the type and size that the call writes.
-        let index = unsafe {
+        unsafe {
             api.check("count devices", (api.count)(&mut count)).map_err(OpenError::NoneSeen)?;
             let index = (local_rank as c_int)
                 .checked_rem(count)
@@ -84,16 +100,33 @@ impl Hip {
             api.check("select a device", (api.select)(index))?;
             api.check("name the device", (api.name)(name.as_mut_ptr().cast(), 255, index))?;
             api.check("give its version", (api.version)(&mut version))?;
-            index as usize
-        };
+            api.check("locate the device", (api.address)(address.as_mut_ptr().cast(), 63, index))?;
+            for event in &mut events {
+                api.check("create an event", (api.create_event)(event))?;
+            }
+        }
         let runtime = (version as u32 / 10_000_000, version as u32 / 100_000 % 100);
         let facts = DeviceFacts {
             name: foreign::text_in(&name),
-            index,
+            address: foreign::text_in(&address),
+            on_host: hardware::gpu_count(Vendor::Rocm).max(count as usize),
             runtime,
             stand_in: foreign::is_stand_in(library),
         };
-        Ok(Self { api, facts, kernels: OnceCell::new() })
+        Ok(Self { api, pool: Pool::load(library).ok(), events, facts, kernels: OnceCell::new() })
+    }
+
+    /// Waits for the work that `start` queues, and returns its seconds on the device.
+    fn timed(&self, action: &str, start: impl FnOnce() -> c_int) -> Result<f64> {
+        let (api, [before, after], mut milliseconds) = (&self.api, self.events, 0.0);
+        // SAFETY: both events are live, and the last call writes one float.
+        unsafe {
+            api.check(action, (api.record)(before, null_mut()))?;
+            api.check(action, start())?;
+            api.finish(action, (api.record)(after, null_mut()))?;
+            api.check(action, (api.elapsed)(&mut milliseconds, before, after))?;
+        }
+        Ok(f64::from(milliseconds) / 1e3)
     }
 }
 
@@ -102,26 +135,39 @@ impl Device for Hip {
         &self.facts
     }
 
+    fn has_pool(&self) -> bool {
+        Memory::new(Some((self, Kind::Async)), 8).is_ok()
+    }
+
     fn allocate(&self, kind: Kind, bytes: usize) -> Result<*mut c_void> {
-        let mut pointer = null_mut();
+        let (api, mut pointer) = (&self.api, null_mut());
         // SAFETY: the call writes one pointer.
         let status = unsafe {
-            match kind {
-                Kind::Device => (self.api.allocate)(&mut pointer, bytes),
-                Kind::Managed => (self.api.allocate_managed)(&mut pointer, bytes, ATTACH_GLOBAL),
+            match (kind, &self.pool) {
+                (Kind::Device, _) => (api.allocate)(&mut pointer, bytes),
+                (Kind::Managed, _) => (api.allocate_managed)(&mut pointer, bytes, ATTACH_GLOBAL),
+                (Kind::Pinned, _) => (api.allocate_pinned)(&mut pointer, bytes, 0),
+                (Kind::Async, Some(pool)) => (pool.allocate)(&mut pointer, bytes, null_mut()),
+                (Kind::Async, None) => return Err("this HIP has no hipMallocAsync".into()),
             }
         };
-        self.api.check(&format!("allocate {bytes} B of {kind} memory"), status).map(|()| pointer)
+        api.finish(&format!("allocate {bytes} B of {kind} memory"), status).map(|()| pointer)
     }
 
-    unsafe fn free(&self, pointer: *mut c_void) {
+    unsafe fn free(&self, kind: Kind, pointer: *mut c_void) {
         // SAFETY: the caller's promise.
-        unsafe { (self.api.free)(pointer) };
+        unsafe {
+            match (kind, &self.pool) {
+                (Kind::Pinned, _) => (self.api.free_pinned)(pointer),
+                (Kind::Async, Some(pool)) => (pool.free)(pointer, null_mut()),
+                _ => (self.api.free)(pointer),
+            }
+        };
     }
 
-    unsafe fn copy(&self, to: *mut c_void, from: *const c_void, bytes: usize) -> Result<()> {
+    unsafe fn copy(&self, to: *mut c_void, from: *const c_void, bytes: usize) -> Result<f64> {
         // SAFETY: the caller's promise.
-        self.api.finish("copy", unsafe { (self.api.copy)(to, from, bytes, COPY_ANY_WAY) })
+        self.timed("copy", || unsafe { (self.api.copy)(to, from, bytes, COPY_ANY_WAY) })
     }
 
     fn load_kernels(&self) -> Result<Result<()>> {
@@ -141,32 +187,34 @@ impl Device for Hip {
         Ok(Ok(()))
     }
 
-    fn launch(&self, launch: &Launch) -> Result<()> {
+    fn launch(&self, launch: &Launch) -> Result<f64> {
         let (module, _) = self.kernels.get().ok_or("the kernels are not loaded")?;
         let name = CString::new(launch.kernel.to_string()).unwrap_or_default();
         let (mut function, mut parameters) = (null_mut(), launch.parameters());
         let Launch { grid: [grid_x, grid_y], block: [block_x, block_y], .. } = *launch;
-        // SAFETY: a `Launch` has the kernel's ten arguments, for arrays that are long enough.
+        // SAFETY: a `Launch` has the kernel's arguments, for arrays that are long enough.
         unsafe {
             self.api.check(
                 "find a kernel",
                 (self.api.function)(&mut function, *module, name.as_ptr()),
             )?;
             let (stream, extra) = (null_mut(), null_mut());
-            let status = (self.api.launch)(
-                function,
-                grid_x,
-                grid_y,
-                1,
-                block_x,
-                block_y,
-                1,
-                0,
-                stream,
-                parameters.as_mut_ptr(),
-                extra,
-            );
-            self.api.finish("run a kernel", status)
+            let start = || {
+                (self.api.launch)(
+                    function,
+                    grid_x,
+                    grid_y,
+                    1,
+                    block_x,
+                    block_y,
+                    1,
+                    0,
+                    stream,
+                    parameters.as_mut_ptr(),
+                    extra,
+                )
+            };
+            self.timed("run a kernel", start)
         }
     }
 }

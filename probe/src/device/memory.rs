@@ -12,6 +12,10 @@ use crate::Result;
 pub enum Kind {
     Device,
     Managed,
+    /// Host memory that the device can reach.
+    Pinned,
+    /// Device memory from the stream-ordered allocator.
+    Async,
 }
 
 pub enum Memory<'a> {
@@ -21,6 +25,7 @@ pub enum Memory<'a> {
 
 pub struct Allocation<'a> {
     device: &'a dyn Device,
+    kind: Kind,
     pointer: *mut c_void,
     bytes: usize,
 }
@@ -30,6 +35,8 @@ impl fmt::Display for Kind {
         f.write_str(match self {
             Self::Device => "device",
             Self::Managed => "managed",
+            Self::Pinned => "pinned",
+            Self::Async => "stream-ordered",
         })
     }
 }
@@ -47,7 +54,7 @@ impl Allocation<'_> {
 impl Drop for Allocation<'_> {
     fn drop(&mut self) {
         // SAFETY: the pointer came from this device, and ends here.
-        unsafe { self.device.free(self.pointer) }
+        unsafe { self.device.free(self.kind, self.pointer) }
     }
 }
 
@@ -60,6 +67,7 @@ impl<'a> Memory<'a> {
             None => Ok(Self::Host(vec![0.0; bytes / 8])),
             Some((device, kind)) => Ok(Self::Device(Allocation {
                 device,
+                kind,
                 pointer: device.allocate(kind, bytes)?,
                 bytes,
             })),
@@ -100,7 +108,7 @@ impl<'a> Memory<'a> {
             Self::Device(_) if bytes.is_empty() => {}
             // SAFETY: both sides hold that many bytes.
             Self::Device(to) => unsafe {
-                to.device.copy(to.pointer, bytes.as_ptr().cast(), bytes.len())?
+                to.device.copy(to.pointer, bytes.as_ptr().cast(), bytes.len())?;
             },
         }
         Ok(())
@@ -113,22 +121,18 @@ impl<'a> Memory<'a> {
             Self::Host(values) => bytes.copy_from_slice(&cast_slice(values)[..bytes.len()]),
             // SAFETY: both sides hold that many bytes.
             Self::Device(from) => unsafe {
-                from.device.copy(bytes.as_mut_ptr().cast(), from.pointer, bytes.len())?
+                from.device.copy(bytes.as_mut_ptr().cast(), from.pointer, bytes.len())?;
             },
         }
         Ok(())
     }
 
-    /// The platform's own copy of a whole buffer, which is the baseline for the kernels.
-    pub fn copy_from(&mut self, other: &Self) -> Result<()> {
+    /// The seconds that the vendor's own copy of a whole buffer takes: the kernels' baseline.
+    pub fn time_copy_from(&mut self, other: &Self) -> Result<f64> {
         self.check_holds(other.bytes())?;
-        match other {
-            Self::Host(values) => self.write(cast_slice(values)),
-            // SAFETY: both sides hold that many bytes.
-            Self::Device(from) => unsafe {
-                from.device.copy(self.pointer_mut().cast(), from.pointer, from.bytes)
-            },
-        }
+        let Self::Device(from) = other else { return Err("only a device times a copy".into()) };
+        // SAFETY: both sides hold that many bytes.
+        unsafe { from.device.copy(self.pointer_mut().cast(), from.pointer, from.bytes) }
     }
 
     pub fn doubles(&self) -> Result<Vec<f64>> {

@@ -13,6 +13,7 @@ mod presence;
 use std::ffi::c_void;
 
 pub use compiler::compile;
+pub use foreign::search_first;
 pub use memory::{Kind, Memory};
 
 use crate::Result;
@@ -22,27 +23,33 @@ use crate::workload::{Kernel, Workload};
 /// As `DEPTH` in the kernels' source.
 const ITERATIONS_PER_THREAD: usize = 4;
 const MAX_GRID_Y: usize = 65535;
+/// HIP counts the threads of one dimension in 32 bits.
+const MAX_THREADS_X: usize = u32::MAX as usize;
 
 /// One device, current on the calling thread. Each call returns once the device has finished.
+/// A copy and a launch return their seconds, between two events on the device.
 pub trait Device {
     fn facts(&self) -> &DeviceFacts;
+
+    /// Whether the runtime and the device have [`Kind::Async`].
+    fn has_pool(&self) -> bool;
 
     fn allocate(&self, kind: Kind, bytes: usize) -> Result<*mut c_void>;
 
     /// # Safety
-    /// `pointer` came from `allocate`, and is not used again.
-    unsafe fn free(&self, pointer: *mut c_void);
+    /// `pointer` came from `allocate` with this kind, and is not used again.
+    unsafe fn free(&self, kind: Kind, pointer: *mut c_void);
 
     /// Between any two kinds of memory.
     ///
     /// # Safety
     /// Both pointers are valid for `bytes`.
-    unsafe fn copy(&self, to: *mut c_void, from: *const c_void, bytes: usize) -> Result<()>;
+    unsafe fn copy(&self, to: *mut c_void, from: *const c_void, bytes: usize) -> Result<f64>;
 
     /// Compiles and loads the kernels, once. `Ok(Err)`: this host has no compiler for them.
     fn load_kernels(&self) -> Result<Result<()>>;
 
-    fn launch(&self, launch: &Launch) -> Result<()>;
+    fn launch(&self, launch: &Launch) -> Result<f64>;
 }
 
 /// One call of a kernel. Only this crate makes one, for arrays that it has found long enough.
@@ -54,11 +61,11 @@ pub struct Launch {
 }
 
 impl Launch {
-    pub(crate) fn new(workload: &Workload, arrays: [u64; 5], sizes: [u64; 5]) -> Self {
+    pub(crate) fn new(workload: &Workload, arrays: [u64; 5], scalars: [u64; 6]) -> Self {
         let across = workload.length().min(workload.block);
         let down = workload.block / across;
         let grid = [
-            workload.count().div_ceil(down * ITERATIONS_PER_THREAD),
+            workload.count().div_ceil(down * ITERATIONS_PER_THREAD).min(MAX_THREADS_X / across),
             workload.length().div_ceil(across).min(MAX_GRID_Y),
         ];
         let narrow = |pair: [usize; 2]| pair.map(|size| size as u32);
@@ -66,7 +73,7 @@ impl Launch {
             kernel: workload.kernel,
             grid: narrow(grid),
             block: narrow([across, down]),
-            arguments: [arrays, sizes].concat(),
+            arguments: [&arrays[..], &scalars].concat(),
         }
     }
 
@@ -112,9 +119,9 @@ pub fn open(
 }
 
 /// What the probe assumes of a vendor's headers: each header, with its functions and constants.
-pub fn declarations(vendor: Vendor) -> [foreign::Header; 2] {
+pub fn declarations(vendor: Vendor) -> [foreign::Header; 3] {
     match vendor {
-        Vendor::Rocm => [hip::HEADER, compiler::HIPRTC_HEADER],
-        Vendor::Cuda => [cuda::HEADER, compiler::NVRTC_HEADER],
+        Vendor::Rocm => [hip::HEADER, hip::POOL_HEADER, compiler::HIPRTC_HEADER],
+        Vendor::Cuda => [cuda::HEADER, cuda::POOL_HEADER, compiler::NVRTC_HEADER],
     }
 }

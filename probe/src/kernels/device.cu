@@ -18,19 +18,23 @@ static __device__ inline u64 element(Side side, unsigned i) {
     return side.offset + side.delta * (i < side.rows ? i : i % side.rows);
 }
 
+// Only values from `least` up are stored. At infinity a kernel just loads, as Spatter's gathers do.
 static __device__ inline void move(double *__restrict__ out, Side to,
-                                   const double *__restrict__ in, Side from, unsigned count) {
-    unsigned first = blockIdx.x * blockDim.y * DEPTH + threadIdx.y;
-    double values[DEPTH];
+                                   const double *__restrict__ in, Side from, unsigned count,
+                                   double least) {
+    u64 step = (u64)gridDim.x * blockDim.y * DEPTH;
+    for (u64 first = (u64)blockIdx.x * blockDim.y * DEPTH + threadIdx.y; first < count; first += step) {
+        double values[DEPTH];
 #pragma unroll
-    for (int k = 0; k < DEPTH; k++) {
-        unsigned i = first + k * blockDim.y;
-        if (i < count) values[k] = in[element(from, i)];
-    }
+        for (int k = 0; k < DEPTH; k++) {
+            unsigned i = (unsigned)first + k * blockDim.y;
+            if (i < count) values[k] = in[element(from, i)];
+        }
 #pragma unroll
-    for (int k = 0; k < DEPTH; k++) {
-        unsigned i = first + k * blockDim.y;
-        if (i < count) out[element(to, i)] = values[k];
+        for (int k = 0; k < DEPTH; k++) {
+            unsigned i = (unsigned)first + k * blockDim.y;
+            if (i < count && values[k] >= least) out[element(to, i)] = values[k];
+        }
     }
 }
 
@@ -40,11 +44,11 @@ static __device__ inline void move(double *__restrict__ out, Side to,
 #define KERNEL(name, FROM, TO)                                                                   \
     extern "C" __global__ void name(double *out, const double *in, const u64 *P, const u64 *G,   \
                                     const u64 *S, u64 length, u64 count, u64 wrap, u64 delta_in, \
-                                    u64 delta_out) {                                             \
+                                    u64 delta_out, double least) {                               \
         u64 step = (u64)gridDim.y * blockDim.x;                                                  \
         for (u64 j = (u64)blockIdx.y * blockDim.x + threadIdx.x; j < length; j += step) {        \
             Side from = FROM, to = TO;                                                           \
-            move(out, to, in, from, (unsigned)count);                                            \
+            move(out, to, in, from, (unsigned)count, least);                                     \
         }                                                                                        \
     }
 

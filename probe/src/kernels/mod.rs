@@ -4,6 +4,7 @@ pub mod host;
 mod reference;
 
 use std::sync::Barrier;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::Instant;
 
@@ -21,12 +22,26 @@ const UNTOUCHED: f64 = -1.0;
 /// Elements after an output that must stay untouched.
 const GUARD: usize = 8;
 
+static COMPUTING: AtomicUsize = AtomicUsize::new(0);
+
+/// Whether a thread is in a loop over host memory. That may take minutes, and cannot hang.
+pub fn is_computing() -> bool {
+    COMPUTING.load(Ordering::Relaxed) > 0
+}
+
+fn compute<T>(work: impl FnOnce() -> T) -> T {
+    COMPUTING.fetch_add(1, Ordering::Relaxed);
+    let result = work();
+    COMPUTING.fetch_sub(1, Ordering::Relaxed);
+    result
+}
+
 fn filled(length: usize, value: impl FnMut(usize) -> f64) -> Result<Vec<f64>> {
     let mut values = Vec::new();
     values
         .try_reserve_exact(length)
         .map_err(|_| format!("there is no memory for {length} doubles"))?;
-    values.extend((0..length).map(value));
+    compute(|| values.extend((0..length).map(value)));
     Ok(values)
 }
 
@@ -77,10 +92,16 @@ impl<'a> Prepared<'a> {
     }
 
     pub fn run(&self, input: &Memory, output: &mut Memory) -> Result<()> {
+        self.run_storing(0.0, input, output).map(drop)
+    }
+
+    /// A device stores only the values from `least` up. Returns the seconds.
+    fn run_storing(&self, least: f64, input: &Memory, output: &mut Memory) -> Result<f64> {
         match (self, input, output) {
             (Self::Host(plan), Memory::Host(input), Memory::Host(output)) => {
+                let started = Instant::now();
                 plan.run(input, output);
-                Ok(())
+                Ok(started.elapsed().as_secs_f64())
             }
             (
                 Self::Device { device, workload, patterns, elements },
@@ -93,45 +114,44 @@ impl<'a> Prepared<'a> {
                     Kernel::Gs => [workload.delta_gather, workload.delta_scatter],
                     _ => [workload.delta; 2],
                 };
-                let sizes = [
-                    workload.length(),
-                    workload.count,
-                    workload.wrap.min(workload.count),
-                    deltas[0],
-                    deltas[1],
+                let scalars = [
+                    workload.length() as u64,
+                    workload.count as u64,
+                    workload.wrap.min(workload.count) as u64,
+                    deltas[0] as u64,
+                    deltas[1] as u64,
+                    least.to_bits(),
                 ];
                 let arrays = [output.address(), input.address(), pattern, gather, scatter];
-                device.launch(&Launch::new(workload, arrays, sizes.map(|size| size as u64)))
+                device.launch(&Launch::new(workload, arrays, scalars))
             }
             _ => Err("the arrays do not fit the kernel".into()),
         }
     }
 }
 
-/// The seconds of the fastest run, once its result has been checked. Every run starts with
-/// `before_run`, in which ranks wait for each other.
+/// The seconds of each run, once the result has been checked. Every run starts with `before_run`,
+/// in which ranks wait for each other.
+///
+/// Spatter's gathers on a device store nothing. So here they store in one run for the check, and
+/// the same code only loads in the timed ones.
 pub fn time_on_device(
     workload: &Workload,
     device: &dyn Device,
     seed: u64,
     before_run: &mut dyn FnMut(),
-) -> Result<Result<f64>> {
+) -> Result<Result<Vec<f64>>> {
     let (prepared, values) = (Prepared::new(workload, Some(device))?, input(workload, seed)?);
     let (input, mut output) = (prepared.place(&values)?, prepared.place(&blank_output(workload)?)?);
-    let seconds = fastest(workload.runs, before_run, &mut || prepared.run(&input, &mut output))?;
-    Ok(check(workload, &values, &output.doubles()?, Order::Any).map(|()| seconds))
-}
-
-pub fn fastest(
-    runs: usize,
-    before_run: &mut dyn FnMut(),
-    run: &mut dyn FnMut() -> Result<()>,
-) -> Result<f64> {
-    (0..runs).try_fold(f64::INFINITY, |best, _| {
+    prepared.run(&input, &mut output)?;
+    let only_loads = matches!(workload.kernel, Kernel::Gather | Kernel::MultiGather);
+    let least = if only_loads { f64::INFINITY } else { 0.0 };
+    let run = |_| {
         before_run();
-        let started = Instant::now();
-        run().map(|()| best.min(started.elapsed().as_secs_f64()))
-    })
+        prepared.run_storing(least, &input, &mut output)
+    };
+    let seconds = (0..workload.runs).map(run).collect::<Result<_>>()?;
+    Ok(check(workload, &values, &output.doubles()?, Order::Any).map(|()| seconds))
 }
 
 /// As [`time_on_device`], on the host. Each thread takes a share of the iterations, with arrays of
@@ -141,7 +161,7 @@ pub fn time_on_host(
     threads: usize,
     seed: u64,
     before_run: &mut dyn FnMut(),
-) -> Result<Result<f64>> {
+) -> Result<Result<Vec<f64>>> {
     let shares = workload.shares(threads);
     let (start, end) = (Barrier::new(shares.len()), Barrier::new(shares.len()));
     let work = |share: &Workload, before_run: &mut dyn FnMut()| {
@@ -151,9 +171,11 @@ pub fn time_on_host(
         let mut run_once = || {
             before_run();
             start.wait();
-            let started = Instant::now();
-            arrays.iter_mut().for_each(|(input, output)| plan.run(input, output));
-            let span = (started, Instant::now());
+            let span = compute(|| {
+                let started = Instant::now();
+                arrays.iter_mut().for_each(|(input, output)| plan.run(input, output));
+                (started, Instant::now())
+            });
             end.wait();
             span
         };
@@ -177,6 +199,6 @@ pub fn time_on_host(
                 .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
                 .map_or(0.0, |(from, to)| (to - from).as_secs_f64())
         };
-        (0..workload.runs).map(whole_run).fold(f64::INFINITY, f64::min)
+        (0..workload.runs).map(whole_run).collect()
     }))
 }

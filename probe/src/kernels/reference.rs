@@ -1,6 +1,6 @@
 //! The kernels' definitions, written as plainly as they can be and apart from the fast ones.
 
-use super::UNTOUCHED;
+use super::{UNTOUCHED, compute};
 use crate::Result;
 use crate::workload::{Kernel, Workload};
 
@@ -14,7 +14,10 @@ pub enum Order {
 /// Calls `assign(to, from)` for each `output[to] = input[from]`, in order.
 fn for_each_assignment(w: &Workload, mut assign: impl FnMut(usize, usize)) {
     let length = w.length();
-    for i in 0..w.count {
+    // With no delta, the last `wrap` iterations make every assignment that the earlier ones do.
+    let repeats = [w.delta, w.delta_gather, w.delta_scatter] == [0; 3];
+    let first = if repeats { w.count.saturating_sub(w.wrap) } else { 0 };
+    for i in first..w.count {
         let row = length * (i % w.wrap);
         for j in 0..length {
             match w.kernel {
@@ -34,13 +37,14 @@ fn for_each_assignment(w: &Workload, mut assign: impl FnMut(usize, usize)) {
 /// wrong element.
 pub fn check(workload: &Workload, input: &[f64], output: &[f64], order: Order) -> Result<()> {
     let mut expected = vec![UNTOUCHED; output.len()];
-    for_each_assignment(workload, |to, from| {
+    let assign = |to: usize, from: usize| {
         let has_matched =
             order == Order::Any && expected[to] != UNTOUCHED && expected[to] == output[to];
         if !has_matched {
             expected[to] = input[from];
         }
-    });
+    };
+    compute(|| for_each_assignment(workload, assign));
     match output.iter().zip(&expected).position(|(found, expected)| found != expected) {
         None => Ok(()),
         Some(at) => Err(format!(

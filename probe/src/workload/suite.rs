@@ -65,9 +65,7 @@ fn standard(on_device: bool) -> Vec<Value> {
     let doubles: usize = if on_device { 1 << 27 } else { 1 << 25 };
     let strided = |kernel: &str, stride: usize| {
         let count = doubles / 8 / stride;
-        // A device's threads would all fight over one dense row.
-        let wrap = if on_device { count } else { 1 };
-        json!({ "kernel": kernel, "pattern": format!("UNIFORM:8:{stride}:NR"), "count": count, "wrap": wrap })
+        json!({ "kernel": kernel, "pattern": format!("UNIFORM:8:{stride}:NR"), "count": count })
     };
     ["gather", "scatter"]
         .into_iter()

@@ -40,7 +40,8 @@ pub fn held_by(file: &Path, name: &str) -> Finding {
 impl Subject<'_> {
     /// An install without device code gets none of these checks.
     pub(super) fn audit_device_code(&self) -> Vec<CheckResult> {
-        let patterns = self.instructions.spec.parts().flat_map(|part| &part.sanity.ignore_device_code);
+        let patterns =
+            self.instructions.spec.parts().flat_map(|part| &part.sanity.ignore_device_code);
         let ignored: Vec<glob::Pattern> = patterns.flat_map(|pattern| pattern.parse()).collect();
         let (mut all, mut unreadable) = (Files::new(), Vec::new());
         let entries = WalkDir::new(self.files_at).into_iter().flatten();
@@ -109,13 +110,18 @@ impl Subject<'_> {
         let present = host::gpu_targets(vendor, &self.environment());
         let devices = of_vendor(vendor, present.iter().map(String::as_str));
         let faults = |device: &Target| -> Vec<String> {
-            let unfit = files.iter().filter(|(_, code)| !code.iter().any(|code| code.runs_on(device)));
+            let unfit =
+                files.iter().filter(|(_, code)| !code.iter().any(|code| code.runs_on(device)));
             unfit
-                .map(|(file, code)| format!("{file} cannot run on this host's {device}; it holds {}", list(code)))
+                .map(|(file, code)| {
+                    format!("{file} cannot run on this host's {device}; it holds {}", list(code))
+                })
                 .collect()
         };
-        let (device, faults) =
-            devices.iter().map(|device| (device, faults(device))).min_by_key(|(_, faults)| faults.len())?;
+        let (device, faults) = devices
+            .iter()
+            .map(|device| (device, faults(device)))
+            .min_by_key(|(_, faults)| faults.len())?;
         let setting = match vendor {
             Vendor::Rocm => "--amdgcn-capabilities",
             Vendor::Cuda => "--cuda-compute-capabilities",
@@ -140,17 +146,25 @@ impl Subject<'_> {
             Err(fault) if instructions.spec.follows_easybuild() && !is_fatal => {
                 ("only a warning for an easyconfig", fault)
             }
-            Err(fault) if !instructions.spec.follows_easybuild() && instructions.has_prebuilt_part() => {
+            Err(fault)
+                if !instructions.spec.follows_easybuild() && instructions.has_prebuilt_part() =>
+            {
                 ("not judged for prebuilt files", fault)
             }
             _ => return result(name, finding),
         };
-        CheckResult { name: name.into(), status: CheckStatus::NotRun, detail: format!("{excuse}: {fault}") }
+        CheckResult {
+            name: name.into(),
+            status: CheckStatus::NotRun,
+            detail: format!("{excuse}: {fault}"),
+        }
     }
 }
 
 fn lack<'a>(missing: impl Iterator<Item = &'a Target>) -> Option<String> {
-    Some(list(missing)).filter(|list| !list.is_empty()).map(|list| format!("has no code for {list}"))
+    Some(list(missing))
+        .filter(|list| !list.is_empty())
+        .map(|list| format!("has no code for {list}"))
 }
 
 /// EasyBuild asks for the very targets, and for the newest one's PTX, until its options relax that.
@@ -175,5 +189,7 @@ fn fault_by_easybuilds_rules(
         }
         _ => None,
     };
-    lack(wanted.difference(code).filter(|wanted| !ptx_serves(wanted))).or_else(unasked).or_else(without_ptx)
+    lack(wanted.difference(code).filter(|wanted| !ptx_serves(wanted)))
+        .or_else(unasked)
+        .or_else(without_ptx)
 }

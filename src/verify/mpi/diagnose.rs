@@ -33,6 +33,21 @@ impl Symptoms<'_> {
             _ if says("in its world") => {
                 "the launcher belongs to another MPI, or lacks this one's PMI; use the MPI's own, or give srun the right --mpi"
             }
+            _ if says("GTL library is not linked") => {
+                "MPICH_GPU_SUPPORT_ENABLED is set, and Cray's GTL library was not found; load a craype-accel module, or pass --gpu"
+            }
+            _ if says("is meant to select") => {
+                "the install's etc/openmpi-mca-params.conf lacks its settings, which --rebuild brings back, or ~/.openmpi overrides them"
+            }
+            "mpi.pml" => {
+                "its parameter files or your variables keep UCX out; see `ompi_info --param pml all`"
+            }
+            "mpi.fabric" => {
+                "UCX or libfabric was built without the fabric's headers, or UCX_TLS, UCX_NET_DEVICES or FI_PROVIDER leaves it out"
+            }
+            "gpu.ipc" => {
+                "UCX_TLS leaves the IPC transport out, or the batch system hides each rank's device from the others"
+            }
             "mpi.launch" if says("could not start") => {
                 "the launcher is missing; name the site's with --launcher"
             }
@@ -68,11 +83,14 @@ impl Symptoms<'_> {
             .iter()
             .chain(self.failed)
             .any(|check| check.starts_with("link.") && is_about_gpu(check));
+        let is_reduction = ["reduce", "inplace", "float", "double", "minloc", "userop", "scan"]
+            .iter()
+            .any(|call| self.check.contains(call));
         Some(match older {
             _ if self.is_cray && lacks_gtl => {
-                "Cray MPICH needs its GTL library for GPU buffers; put libmpi_gtl_hsa.so or libmpi_gtl_cuda.so in LD_PRELOAD".into()
+                "Cray MPICH needs its GTL library for GPU buffers; load a craype-accel module, or put the library in LD_PRELOAD".into()
             }
-            _ if self.is_cray && !self.has_cray_gpu_switch => "Cray MPICH needs MPICH_GPU_SUPPORT_ENABLED=1".into(),
+            _ if self.is_cray && !self.has_cray_gpu_switch => "Cray MPICH needs MPICH_GPU_SUPPORT_ENABLED=1; for a module, set it in the host group or name it in --keep-env".into(),
             _ if lacks_component => format!("this MPI or its UCX was built without {vendor} support, or has lost a component"),
             _ if self.failed.contains(&"mpi.ucx") => "the UCX that shadows this MPI's own has no GPU support".into(),
             Some(((major, minor), (built_major, built_minor))) => {
@@ -81,6 +99,9 @@ impl Symptoms<'_> {
             None if has_old_sign => format!("the host's {vendor} driver or runtime is older than the one that this MPI was built with"),
             None if self.check == "gpu.device" => format!("the {vendor} runtime is missing, or does not match the driver"),
             None if !self.check.starts_with("gpu.") => format!("the component cannot find or load the {vendor} runtime"),
+            None if vendor == Vendor::Rocm && is_reduction && self.detail.contains("the launcher") => {
+                "the CPU does each reduction that UCC does not, and on this host it cannot read device memory".into()
+            }
             None if self.detail.contains("the launcher") && !self.detail.contains("silent") => {
                 "MPI took the device pointer for host memory; check that UCX_TLS leaves the GPU transports on".into()
             }
@@ -95,7 +116,7 @@ impl Symptoms<'_> {
                 "a library of the MPI is missing, or another one shadows it on LD_LIBRARY_PATH"
             }
             "mpi.launch" if says("pml") || says("PML") => {
-                "Open MPI could not start UCX, and was not allowed to fall back"
+                "Open MPI could not start the transport that its settings name"
             }
             "mpi.launch" => return None,
             _ if says("fell back from UCC") => {
@@ -126,7 +147,8 @@ mod tests {
         let cause = |runtime| {
             let facts = rbuild_probe::protocol::DeviceFacts {
                 name: String::new(),
-                index: 0,
+                address: String::new(),
+                on_host: 1,
                 runtime,
                 stand_in: false,
             };

@@ -28,6 +28,7 @@ pub struct Installation {
     pub soname: String,
     /// The accelerator framework came with Open MPI 5.
     pub(super) has_accelerators: bool,
+    pub(super) is_cray: bool,
     needed: Vec<String>,
     /// These two may not exist, as on a node without compilers or a system that only has srun.
     pub mpicc: PathBuf,
@@ -78,6 +79,7 @@ impl Installation {
         Ok(Self {
             flavour: if is_open_mpi { Flavour::OpenMpi } else { Flavour::Mpich },
             has_accelerators: opal_abi.is_some_and(|abi| abi >= OPAL_OF_OPEN_MPI_5),
+            is_cray: !is_open_mpi && names_cray(&libmpi),
             soname: dynamic.soname.unwrap_or_else(|| "libmpi".into()),
             needed: dynamic.needed,
             mpiexec: sibling("mpiexec"),
@@ -89,6 +91,11 @@ impl Installation {
 
     fn info(&self, key: &str) -> Option<&str> {
         self.info.lines().find_map(|line| line.strip_prefix(key))
+    }
+
+    /// The value in effect of a parameter of a component, such as `coll:ucc`.
+    pub(super) fn parameter(&self, component: &str, name: &str) -> Option<&str> {
+        self.info(&format!("mca:{component}:param:{name}:value:"))
     }
 
     /// Whether `ompi_info` could load a component, such as `pml:ucx`.
@@ -119,13 +126,13 @@ impl Installation {
     pub(super) fn bound_folder(&self, library: &str) -> Option<PathBuf> {
         [self.libmpi.clone(), self.component_file("pml_ucx"), self.component_file("coll_ucc")]
             .iter()
-            .find_map(|file| {
-                let dynamic = elf::read(file).ok()??;
-                let name = dynamic.needed.iter().find(|name| name.starts_with(library))?;
-                let folders = elf::expand(&[&dynamic.rpath[..], &dynamic.runpath].concat(), file);
-                folders.into_iter().find(|folder| folder.join(name).exists())
-            })
+            .find_map(|file| elf::bound_folder(file, library))
     }
+}
+
+/// By the text that `MPI_Get_library_version` would give.
+fn names_cray(libmpi: &Path) -> bool {
+    std::fs::read(libmpi).is_ok_and(|bytes| memchr::memmem::find(&bytes, b"CRAY MPICH").is_some())
 }
 
 /// The MPI library on the wrapper's own link line.

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
 use std::process::Command;
 
-use rbuild_probe::measurement::Measurement;
+use rbuild_probe::measurement::{Link, Measurement};
 use rbuild_probe::protocol::{Event, Rank, Request, Vendor, Verdict, Work};
 
 use super::installation::Flavour;
-use super::{Options, Target};
+use super::{Options, Target, cray, linked};
 use crate::environment::Environment;
 use crate::error::Result;
 use crate::host;
@@ -51,15 +51,12 @@ const FOR_RANKS: [&str; 12] = [
     "HSA_",
     "RBUILD_PROBE_",
 ];
-/// Open MPI would fall back from UCX and UCC in silence, and takes UCX only on some fabrics.
-const FORCE_UCX: [(&str, &str); 4] =
-    [("pml", "ucx"), ("osc", "ucx"), ("pml_ucx_tls", "any"), ("pml_ucx_devices", "any")];
-const FORCE_UCC: [(&str, &str); 2] = [("coll_ucc_enable", "1"), ("coll_ucc_priority", "100")];
 
 pub struct Launcher<'a> {
     target: &'a Target,
     settings: &'a Settings,
     program: PathBuf,
+    ranks: usize,
 }
 
 /// All that the launches for one place, host or device, have shown.
@@ -67,6 +64,8 @@ pub struct Launcher<'a> {
 pub struct Session {
     pub ranks: Vec<Rank>,
     pub verdicts: Vec<(Work, Verdict)>,
+    pub components: Vec<(Work, Vec<String>)>,
+    pub links: Vec<Link>,
     pub measurements: Vec<Measurement>,
     pub start_failure: Option<String>,
     /// All work was done, and then MPI did not shut down cleanly.
@@ -78,6 +77,8 @@ pub struct Session {
 struct Transcript {
     ranks: Vec<Rank>,
     verdicts: Vec<Verdict>,
+    components: Vec<(Work, Vec<String>)>,
+    links: Vec<Link>,
     measurements: Vec<Measurement>,
     place: Option<String>,
     cause: Option<String>,
@@ -100,6 +101,9 @@ impl Transcript {
                 Event::Rank(rank) => read.ranks.push(rank),
                 Event::Started(_) => read.place = None,
                 Event::At(place) => read.place = Some(place),
+                Event::Busy => {}
+                Event::Components(work, names) => read.components.push((work, names)),
+                Event::Linked(link) => read.links.push(link),
                 Event::Measured(measurement) => read.measurements.push(measurement),
                 Event::Finished(verdict) => read.verdicts.push(verdict),
                 Event::Ended => read.has_ended = true,
@@ -150,7 +154,10 @@ pub fn prepare_for_launch(environment: &mut Environment) {
 
 impl<'a> Launcher<'a> {
     pub fn new(target: &'a Target, settings: &'a Settings, program: PathBuf) -> Self {
-        Self { target, settings, program }
+        // With two on each host, data goes both between a host's devices and between hosts.
+        let is_doubled = target.gpu.is_some() && settings.layer.ranks.is_none();
+        let ranks = settings.ranks.max(if is_doubled { 2 * settings.hosts.len() } else { 0 });
+        Self { target, settings, program, ranks }
     }
 
     pub fn run(
@@ -162,8 +169,9 @@ impl<'a> Launcher<'a> {
         let (mut session, mut queue) = (Session::default(), VecDeque::from(work));
         loop {
             let request = Request {
-                ranks: self.settings.ranks,
+                ranks: self.ranks,
                 device,
+                runtime_folders: linked::runtime_folders(self.target),
                 work: queue.iter().copied().collect(),
                 selection: options.benchmark.clone().unwrap_or_default(),
                 limit_seconds: self.settings.check_timeout.as_secs(),
@@ -180,6 +188,8 @@ impl<'a> Launcher<'a> {
                 }
                 session.ranks = std::mem::take(&mut transcript.ranks);
             }
+            session.components.append(&mut transcript.components);
+            session.links.append(&mut transcript.links);
             session.measurements.append(&mut transcript.measurements);
             let finished = transcript.verdicts.len().min(queue.len());
             session.verdicts.extend(queue.drain(..finished).zip(transcript.verdicts.drain(..)));
@@ -228,21 +238,18 @@ impl<'a> Launcher<'a> {
         if !host::system_library_folders().iter().any(|folder| folder == libdir) {
             environment.append("LD_LIBRARY_PATH", &libdir.to_string_lossy());
         }
-        if installation.flavour == Flavour::OpenMpi {
-            let ucx = FORCE_UCX.iter().filter(|_| self.target.uses_ucx());
-            let ucc = FORCE_UCC.iter().filter(|_| self.target.uses_ucc());
-            for (name, value) in ucx.chain(ucc).chain(&[("mpi_yield_when_idle", "1")]) {
-                environment.set(&format!("OMPI_MCA_{name}"), *value);
-            }
+        let vendor = self.target.gpu.filter(|_| installation.is_cray);
+        if let Some(gtl) = vendor.and_then(|vendor| cray::gtl(self.target, vendor).ok()) {
+            environment.append("LD_PRELOAD", &gtl.to_string_lossy());
         }
         environment.0.retain(|name, _| FOR_RANKS.iter().any(|start| name.starts_with(start)));
         environment.0
     }
 
-    /// Neighbouring ranks go on different hosts, so that the ring crosses between them.
+    /// The ranks go to the hosts in turn.
     fn launcher_words(&self) -> Vec<String> {
-        let (ranks, hosts) = (self.settings.ranks.to_string(), self.settings.hosts.join(","));
-        if let Some(words) = self.settings.launcher_for(self.settings.ranks) {
+        let (ranks, hosts) = (self.ranks.to_string(), self.settings.hosts.join(","));
+        if let Some(words) = self.settings.launcher_for(self.ranks) {
             return words;
         }
         let (placement, host_flag): (&[&str], _) = match self.target.installation.flavour {

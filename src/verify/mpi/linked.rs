@@ -1,16 +1,16 @@
 //! The first rung: the GPU components exist, and need the right vendor's runtime.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use rbuild_probe::protocol::{Vendor, Verdict};
+use rbuild_probe::hardware::gpu_count;
+use rbuild_probe::protocol::{Rank, Vendor, Verdict};
 
-use super::Target;
 use super::installation::Flavour;
 use super::rungs::Findings;
-use crate::files;
+use super::{Target, cray};
 use crate::tree::Rung;
 use crate::verify::{Finding, elf};
+use crate::{files, host};
 
 fn runtimes(vendor: Vendor) -> [&'static str; 2] {
     match vendor {
@@ -31,104 +31,120 @@ fn needs_runtime(file: &Path, vendor: Vendor) -> Finding {
         .ok_or_else(|| format!("{name} needs no {vendor} library"))
 }
 
-/// A plug-in of UCX or UCC, which distributions ship only with a version in its name.
-fn plug_in(folder: &Path, name: &str) -> PathBuf {
-    let versioned = folder.join(format!("{name}.so.0"));
-    if versioned.exists() { versioned } else { folder.join(format!("{name}.so")) }
+/// A plug-in of UCX or UCC. Another tool may have laid it over a plain install, in a folder that
+/// `variable` names. Distributions ship it only with a version in its name.
+fn plug_in(target: &Target, own_folder: PathBuf, variable: &str, name: &str) -> PathBuf {
+    let folders =
+        target.environment.entries(variable).map(PathBuf::from).chain([own_folder.clone()]);
+    let mut files =
+        folders.flat_map(|folder| [".so.0", ".so"].map(|end| folder.join(format!("{name}{end}"))));
+    files.find(|file| file.exists()).unwrap_or_else(|| own_folder.join(format!("{name}.so")))
 }
 
-/// Each check's name and what it found, for one vendor.
-fn evidence(target: &Target, vendor: Vendor) -> Vec<(String, Finding)> {
-    let (installation, feature) = (&target.installation, vendor.feature());
-    let mut found = Vec::new();
-    let mut add = |part: &str, finding| found.push((format!("link.{feature}.{part}"), finding));
-    let loaders_choice = |library: &str| {
-        target.environment.find_library(library).map(|path| files::parent(&path).to_owned())
-    };
+fn loaders_folder(target: &Target, library: &str) -> PathBuf {
+    let found = target.environment.find_library(library);
+    found.map(|path| files::parent(&path).to_owned()).unwrap_or_default()
+}
 
+fn ucx_module(target: &Target, vendor: Vendor) -> PathBuf {
+    let folder = target.intended_ucx().unwrap_or_else(|| loaders_folder(target, "libucp.so.0"));
+    plug_in(target, folder.join("ucx"), "UCX_MODULE_DIR", &format!("libuct_{}", vendor.feature()))
+}
+
+fn ucc_component(target: &Target, vendor: Vendor, part: &str) -> PathBuf {
+    let bound = target.ucc.clone().or_else(|| target.installation.bound_folder("libucc.so"));
+    let folder = bound.unwrap_or_else(|| loaders_folder(target, "libucc.so.1")).join("ucc");
+    plug_in(
+        target,
+        folder,
+        "EB_UCC_EXTRA_COMPONENT_PATH",
+        &format!("libucc_{part}_{}", vendor.feature()),
+    )
+}
+
+/// The MPI's own file for the vendor's GPUs, with the last part of its check's name. Open MPI 4
+/// has none that needs a runtime.
+fn own_file(target: &Target, vendor: Vendor) -> Option<(&'static str, Result<PathBuf, String>)> {
+    let installation = &target.installation;
     match installation.flavour {
         Flavour::OpenMpi if installation.has_accelerators => {
-            let component = needs_runtime(
-                &installation.component_file(&format!("accelerator_{feature}")),
-                vendor,
-            );
             // A site may have built its components into the library.
-            let built_in = || needs_runtime(&installation.libdir().join("libopen-pal.so"), vendor);
-            add("accelerator", component.or_else(|absent| built_in().map_err(|_| absent)));
+            let built_in = Some(installation.libdir().join("libopen-pal.so"));
+            let built_in = built_in.filter(|library| needs_runtime(library, vendor).is_ok());
+            let component =
+                installation.component_file(&format!("accelerator_{}", vendor.feature()));
+            Some(("accelerator", Ok(built_in.unwrap_or(component))))
         }
-        // Open MPI 4 opens libcuda at run time, and reaches ROCm only through UCX.
-        Flavour::OpenMpi if target.uses_ucx() => {}
-        Flavour::OpenMpi if vendor == Vendor::Cuda => {
-            add("component", mentions_libcuda(installation.libdir()))
-        }
-        Flavour::OpenMpi => {
-            add("uct", Err("Open MPI 4 needs UCX for ROCm, and this one does not use UCX".into()))
-        }
-        Flavour::Mpich => {
-            // Cray MPICH keeps its GPU code in a library that programs add.
-            let preloads = target
-                .environment
-                .0
-                .get("LD_PRELOAD")
-                .into_iter()
-                .flat_map(|list| list.split([':', ' ']));
-            let transport = preloads.into_iter().find(|path| path.contains("libmpi_gtl_"));
-            add("mpi", needs_runtime(transport.map_or(&installation.libmpi, Path::new), vendor));
-        }
+        Flavour::OpenMpi => None,
+        Flavour::Mpich if installation.is_cray => Some(("mpi", cray::gtl(target, vendor))),
+        Flavour::Mpich => Some(("mpi", Ok(installation.libmpi.clone()))),
     }
-    if target.uses_ucx() {
-        let module = format!("libuct_{feature}");
-        let own = target
-            .intended_ucx()
-            .or_else(|| loaders_choice("libucp.so.0"))
-            .unwrap_or_default()
-            .join("ucx");
-        // Another tool may have laid the GPU modules over a plain UCX.
-        let laid_over = target
-            .environment
-            .entries("UCX_MODULE_DIR")
-            .map(|folder| plug_in(Path::new(folder), &module));
-        let file = laid_over
-            .into_iter()
-            .find(|file| file.exists())
-            .unwrap_or_else(|| plug_in(&own, &module));
-        add("uct", needs_runtime(&file, vendor));
-    }
-    if target.uses_ucc() {
-        let bound = target.ucc.clone().or_else(|| installation.bound_folder("libucc.so"));
-        let folder =
-            bound.or_else(|| loaders_choice("libucc.so.1")).unwrap_or_default().join("ucc");
-        for part in ["mc", "ec"] {
-            add(
-                part,
-                needs_runtime(&plug_in(&folder, &format!("libucc_{part}_{feature}")), vendor),
-            );
-        }
-    }
-    found
 }
 
-fn mentions_libcuda(libdir: &Path) -> Finding {
-    let file = libdir.join("libmca_common_cuda.so");
-    let bytes = fs::read(&file).map_err(|_| format!("there is no {}", file.display()))?;
-    let opens_driver = bytes.windows(12).any(|window| window == b"libcuda.so.1");
-    opens_driver
-        .then(|| format!("{} opens libcuda.so.1", file.display()))
-        .ok_or(format!("{} names no libcuda", file.display()))
+/// What the MPI itself has for the vendor. Open MPI 4 opens libcuda at run time.
+fn own_support(target: &Target, vendor: Vendor) -> Option<(&'static str, Finding)> {
+    let of_file = own_file(target, vendor);
+    let of_file =
+        of_file.map(|(part, file)| (part, file.and_then(|file| needs_runtime(&file, vendor))));
+    of_file.or_else(|| {
+        let finding =
+            match target.installation.parameter("opal:base", "opal_built_with_cuda_support") {
+                Some("true") => Ok("ompi_info says that it was built with CUDA".into()),
+                _ => Err("ompi_info says that it was built without CUDA".into()),
+            };
+        (vendor == Vendor::Cuda).then_some(("component", finding))
+    })
 }
 
-/// The vendor that an MPI has any component for.
+/// The vendor that someone else's MPI is meant for.
 pub fn detect_gpu(target: &Target) -> Option<Vendor> {
-    Vendor::ALL
-        .into_iter()
-        .find(|&vendor| evidence(target, vendor).iter().any(|(_, finding)| finding.is_ok()))
+    if target.installation.is_cray {
+        return cray::vendor(target);
+    }
+    let uses_ucx = target.uses_ucx(&[]);
+    // The system's UCX has its plug-ins for whichever program wants them.
+    let has_own_ucx = target
+        .intended_ucx()
+        .is_some_and(|folder| !host::system_library_folders().contains(&folder));
+    Vendor::ALL.into_iter().find(|&vendor| {
+        let ucx_has_it = needs_runtime(&ucx_module(target, vendor), vendor).is_ok();
+        match own_support(target, vendor) {
+            // Sites build one MPI for all nodes, and add UCX's plug-ins only where there are GPUs.
+            Some((_, own)) => own.is_ok() && (!uses_ucx || ucx_has_it || gpu_count(vendor) > 0),
+            None => uses_ucx && has_own_ucx && ucx_has_it,
+        }
+    })
 }
 
-pub(super) fn check(target: &Target, findings: &mut Findings) {
+/// Where the MPI's run paths find HIP, or the ROCm that HIP lies beside.
+pub(super) fn runtime_folders(target: &Target) -> Vec<PathBuf> {
+    let Some(vendor @ Vendor::Rocm) = target.gpu else { return Vec::new() };
+    let own = own_file(target, vendor).and_then(|(_, file)| file.ok());
+    let files = own.into_iter().chain([ucx_module(target, vendor)]);
+    files
+        .flat_map(|file| runtimes(vendor).map(|runtime| elf::bound_folder(&file, runtime)))
+        .flatten()
+        .collect()
+}
+
+pub(super) fn check(target: &Target, ranks: &[Rank], findings: &mut Findings) {
     let installation = &target.installation;
     let library = format!("{} is {}", installation.libmpi.display(), installation.soname);
     findings.add(Rung::Linked, "link.mpi", Verdict::Pass(library));
-    for (name, finding) in target.gpu.into_iter().flat_map(|vendor| evidence(target, vendor)) {
-        findings.conclude(Rung::Linked, &name, finding, &[]);
+    let Some(vendor) = target.gpu else { return };
+
+    let mut evidence = Vec::from_iter(own_support(target, vendor));
+    // A UCX in the graph counts although this host passes it over, because one with a fabric will not.
+    if target.ucx.is_some() || target.uses_ucx(ranks) || evidence.is_empty() {
+        evidence.push(("uct", needs_runtime(&ucx_module(target, vendor), vendor)));
+    }
+    if target.prefers_ucc() {
+        evidence.extend(
+            ["mc", "ec"]
+                .map(|part| (part, needs_runtime(&ucc_component(target, vendor, part), vendor))),
+        );
+    }
+    for (part, finding) in evidence {
+        findings.conclude(Rung::Linked, &format!("link.{}.{part}", vendor.feature()), finding, &[]);
     }
 }

@@ -5,9 +5,8 @@ use std::path::Path;
 
 use rbuild_probe::protocol::{Rank, Verdict};
 
-use super::Target;
-use super::installation::Flavour;
 use super::rungs::Findings;
+use super::{Target, selection};
 use crate::error::count;
 use crate::files;
 use crate::settings::Settings;
@@ -50,7 +49,8 @@ pub fn check_ranks(target: &Target, settings: &Settings, ranks: &[Rank], finding
         all_map(ranks, "libmpi", |rank| Some(&rank.libmpi), |path| path == libmpi, libmpi);
     findings.conclude(Rung::Loaded, "mpi.library", finding, ranks);
 
-    if target.uses_ucx() {
+    selection::check_pml(target, ranks, findings);
+    if target.uses_ucx(ranks) {
         let intended = target.intended_ucx().and_then(|folder| folder.canonicalize().ok());
         let is_intended =
             |path: &Path| intended.as_ref().is_none_or(|folder| path.starts_with(folder));
@@ -64,12 +64,7 @@ pub fn check_ranks(target: &Target, settings: &Settings, ranks: &[Rank], finding
                 intended.as_deref().unwrap_or(Path::new("")),
             )
         };
-        let how = if target.installation.flavour == Flavour::OpenMpi {
-            ", and may use no other transport"
-        } else {
-            ""
-        };
-        let finding = mapped("libucp").and_then(|found| mapped("libucs").map(|_| found + how));
+        let finding = mapped("libucp").and_then(|found| mapped("libucs").map(|_| found));
         findings.conclude(Rung::Loaded, "mpi.ucx", finding, ranks);
 
         if let Some(vendor) = target.gpu {

@@ -1,8 +1,10 @@
 //! The ladder: how far an MPI can be shown to work on this host.
 //!
 //! rbuild never links MPI. It reads the files (`linked`), then has the MPI start the probe, first
-//! on host buffers (`loaded`, `runs`) and then on device buffers (`on device`).
+//! on host buffers (`loaded`, `runs`) and then on device buffers (`on device`). The probe gets no
+//! setting that a user's program would not.
 
+mod cray;
 mod diagnose;
 mod installation;
 mod launch;
@@ -10,23 +12,24 @@ mod linked;
 mod loaded;
 mod probe;
 mod rungs;
+mod selection;
+mod target;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rbuild_probe::measurement::Measurement;
-use rbuild_probe::protocol::{DeviceState, Message, Rank, Vendor, Verdict, Work};
+use rbuild_probe::protocol::{DeviceState, Rank, Vendor, Verdict, Work};
 use rbuild_probe::workload::Selection;
 
 pub use installation::Installation;
 pub use launch::prepare_for_launch;
 pub use linked::detect_gpu;
-pub use probe::{fetch_crates, keep_probes};
+pub use probe::{fetch_crates, keep_probes, require_probe};
+pub use target::{Repeat, Target};
 
-use crate::environment::Environment;
 use crate::error::Result;
 use crate::settings::Settings;
 use crate::tree::{CheckResult, Ladder, Rung};
-use installation::Flavour;
 use launch::{Launcher, Session};
 use rungs::Findings;
 
@@ -39,27 +42,6 @@ pub struct Options {
     /// Patterns for the probe's checks to run. None: all.
     pub only: Vec<glob::Pattern>,
     pub benchmark: Option<Selection>,
-}
-
-/// An MPI, and what it is supposed to be.
-pub struct Target {
-    pub installation: Installation,
-    pub environment: Environment,
-    pub gpu: Option<Vendor>,
-    /// The release of ROCm or CUDA that it was built with.
-    pub toolkit: Option<(u32, u32)>,
-    /// The library folders of the UCX and UCC in its graph.
-    pub ucx: Option<PathBuf>,
-    pub ucc: Option<PathBuf>,
-    pub repeat: Repeat,
-}
-
-/// How a user can run a failed check again.
-pub enum Repeat {
-    /// With `rbuild verify` and these arguments.
-    Verify(Vec<String>),
-    /// The install is rolled back, so only with the command that is running.
-    Build,
 }
 
 #[derive(Debug, Clone)]
@@ -76,77 +58,14 @@ pub struct Climber<'a> {
     pub on_activity: &'a dyn Fn(&str),
 }
 
-/// The names that `--check` and `skip-checks` can select.
+/// The names that `--check` can select.
 pub fn check_names() -> Vec<String> {
-    [false, true]
-        .into_iter()
-        .flat_map(|on_device| Work::checks().map(move |work| work.name(on_device)))
-        .collect()
+    let at = |on_device| checks_at(on_device).map(move |work| work.name(on_device));
+    at(false).chain(at(true)).collect()
 }
 
-impl Target {
-    fn uses_ucx(&self) -> bool {
-        // Someone else's MPI may be set up for another transport on purpose.
-        let chooses_another =
-            self.environment.0.get("OMPI_MCA_pml").is_some_and(|pml| pml != "ucx");
-        self.ucx.is_some()
-            || (self.installation.is_built_with("pml:ucx", "libucp.") && !chooses_another)
-    }
-
-    fn uses_ucc(&self) -> bool {
-        self.installation.flavour == Flavour::OpenMpi
-            && (self.ucc.is_some() || self.installation.is_built_with("coll:ucc", "libucc."))
-    }
-
-    /// The folder of the UCX that the ranks have to use, if anything says which.
-    fn intended_ucx(&self) -> Option<PathBuf> {
-        self.ucx.clone().or_else(|| self.installation.bound_folder("libucp.so"))
-    }
-
-    fn has_other_ucx(&self) -> bool {
-        let preloads = self
-            .environment
-            .0
-            .get("LD_PRELOAD")
-            .into_iter()
-            .flat_map(|list| list.split([':', ' ']));
-        let preloaded =
-            preloads.map(PathBuf::from).find(|path| path.to_string_lossy().contains("libucp."));
-        let on_path = || {
-            self.environment
-                .entries("LD_LIBRARY_PATH")
-                .map(|folder| Path::new(folder).join("libucp.so.0"))
-                .find(|path| path.exists())
-        };
-        let (offered, intended) = (preloaded.or_else(on_path), self.intended_ucx());
-        offered.zip(intended).is_some_and(|(offered, folder)| {
-            offered.canonicalize().ok() != folder.join("libucp.so.0").canonicalize().ok()
-        })
-    }
-
-    /// Whether the host lacks the driver without which the vendor's components cannot load.
-    fn lacks_driver(&self) -> Option<&'static str> {
-        Some("libcuda.so.1").filter(|driver| {
-            self.gpu == Some(Vendor::Cuda) && self.environment.find_library(driver).is_none()
-        })
-    }
-
-    /// Why Open MPI's own manual says that this cannot be expected to work on device buffers.
-    fn documented_gap(&self, work: Work) -> Option<&'static str> {
-        let Work::Message(message) = work else { return None };
-        let (has_ucc, is_rocm) = (self.uses_ucc(), self.gpu == Some(Vendor::Rocm));
-        let gap = match message {
-            Message::Iallreduce if !has_ucc => "non-blocking reductions need UCC",
-            Message::Reduce | Message::Allreduce if !has_ucc && is_rocm => {
-                "reductions on ROCm need UCC"
-            }
-            Message::Put | Message::Get | Message::CrossGet if self.uses_ucx() => {
-                "one-sided calls over UCX are unsupported"
-            }
-            _ => return None,
-        };
-        (self.installation.flavour == Flavour::OpenMpi).then_some(gap)
-    }
+fn checks_at(on_device: bool) -> impl Iterator<Item = Work> {
+    Work::checks().filter(move |work| on_device || !work.needs_device())
 }
 
 impl Climber<'_> {
@@ -154,23 +73,29 @@ impl Climber<'_> {
     /// `shared_cache`, for other users, if there is one.
     pub fn climb(&self, audit: &[CheckResult], shared_cache: Option<&Path>) -> Result<Climb> {
         let mut findings = Findings::new(self, audit);
-        linked::check(self.target, &mut findings);
-        loaded::check_components(self.target, &mut findings);
         match probe::obtain(self.target, self.settings, shared_cache, self.on_activity)? {
             Ok(program) => {
                 self.run_probe(&Launcher::new(self.target, self.settings, program), &mut findings)?
             }
             Err(reason) => {
-                findings.add(Rung::Loaded, "mpi.launch", Verdict::NotRun(reason));
+                self.check_files(&[], &mut findings);
+                findings.add(Rung::Loaded, "mpi.launch", Verdict::Fail(reason));
                 self.leave_out(&[false, true], "there is no probe", &mut findings);
             }
         }
         Ok(findings.finish())
     }
 
+    /// Which files matter depends on what the ranks have selected.
+    fn check_files(&self, ranks: &[Rank], findings: &mut Findings) {
+        linked::check(self.target, ranks, findings);
+        loaded::check_components(self.target, findings);
+    }
+
     fn run_probe(&self, launcher: &Launcher, findings: &mut Findings) -> Result<()> {
         (self.on_activity)("check on host buffers");
         let host = launcher.run(None, self.work_to_run(false), self.options)?;
+        self.check_files(&host.ranks, findings);
         if let Some(failure) = &host.start_failure {
             findings.fail(Rung::Loaded, "mpi.launch", failure, &[]);
             self.leave_out(&[false, true], "the ranks did not start", findings);
@@ -178,7 +103,13 @@ impl Climber<'_> {
         }
         loaded::check_ranks(self.target, self.settings, &host.ranks, findings);
         self.record(&host, false, findings);
+        selection::check_osc(self.target, &host, findings);
+        self.run_on_device(launcher, findings)?;
+        selection::check_fabric(self.settings, &host.ranks, findings);
+        Ok(())
+    }
 
+    fn run_on_device(&self, launcher: &Launcher, findings: &mut Findings) -> Result<()> {
         let Some(vendor) = self.target.gpu else {
             self.leave_out(&[true], "", findings);
             return Ok(());
@@ -197,9 +128,14 @@ impl Climber<'_> {
             other => findings.add(Rung::OnDevice, "gpu.device", other.clone()),
         }
         match verdict {
-            Verdict::Pass(_) => self.record(&device, true, findings),
+            Verdict::Pass(_) => {
+                self.record(&device, true, findings);
+                selection::check_ipc(&device, findings);
+            }
             Verdict::Fail(_) => self.leave_out(&[true], "the device cannot be used", findings),
-            Verdict::NotRun(reason) => self.leave_out(&[true], &reason, findings),
+            Verdict::NotRun(reason) | Verdict::Inapplicable(reason) => {
+                self.leave_out(&[true], &reason, findings)
+            }
         }
         Ok(())
     }
@@ -211,31 +147,28 @@ impl Climber<'_> {
             (only.is_empty() && work.is_standard())
                 || only.iter().any(|pattern| pattern.matches(&work.name(on_device)))
         };
-        let checks = Work::checks()
-            .filter(|&work| work != Work::Ucc || self.target.uses_ucc())
+        let checks = checks_at(on_device)
+            .filter(|&work| work != Work::Ucc || self.target.prefers_ucc())
             .filter(is_selected);
         checks.chain(self.options.benchmark.as_ref().map(|_| Work::Benchmark)).collect()
-    }
-
-    fn is_skipped(&self, name: &str) -> bool {
-        self.settings.skip_checks.iter().any(|pattern| pattern.matches(name))
     }
 
     fn work_to_run(&self, on_device: bool) -> Vec<Work> {
         self.selected_work(on_device)
             .into_iter()
-            .filter(|work| !self.is_skipped(&work.name(on_device)))
+            .filter(|work| !self.settings.skips_check(&work.name(on_device)))
             .collect()
     }
 
     fn leave_out(&self, places: &[bool], reason: &str, findings: &mut Findings) {
         for &on_device in places {
             if on_device && self.target.gpu.is_none() {
-                findings.add(
-                    Rung::OnDevice,
-                    "gpu.device",
-                    Verdict::NotRun("this MPI claims no GPU support".into()),
-                );
+                let reason = if self.target.installation.is_cray {
+                    "Cray MPICH has no GTL library for GPU buffers that loads here; load a craype-accel module and the GPU's runtime"
+                } else {
+                    "this MPI claims no GPU support"
+                };
+                findings.add(Rung::OnDevice, "gpu.device", Verdict::NotRun(reason.into()));
                 continue;
             }
             for work in self.selected_work(on_device) {
@@ -254,13 +187,13 @@ impl Climber<'_> {
             let name = work.name(on_device);
             let verdict =
                 session.verdicts.iter().find(|(done, _)| *done == work).map(|(_, verdict)| verdict);
-            match (verdict, self.target.documented_gap(work).filter(|_| on_device)) {
+            match (verdict, self.target.excluded_call(work, &session.ranks).filter(|_| on_device)) {
                 (None, _) => findings.add(
                     rung,
                     &name,
                     Verdict::NotRun("the setting skip-checks leaves it out".into()),
                 ),
-                (Some(Verdict::Fail(failure)), Some(gap)) => findings.excuse(&name, gap, failure),
+                (Some(Verdict::Fail(failure)), Some(call)) => findings.excuse(&name, call, failure),
                 (Some(Verdict::Fail(failure)), None) => {
                     findings.fail(rung, &name, failure, &session.ranks)
                 }
@@ -275,7 +208,7 @@ impl Climber<'_> {
                 &session.ranks,
             );
         }
-        findings.measurements.extend(session.measurements.iter().cloned());
+        findings.note_session(session, on_device);
     }
 }
 
@@ -289,7 +222,7 @@ fn judge_devices(ranks: &[Rank]) -> Verdict {
                 return Verdict::Fail(format!("rank {} on {}: {cause}", rank.number, rank.host));
             }
             DeviceState::Absent(reason) => absent = absent.or(Some((rank, reason))),
-            DeviceState::Ready(facts) => drop(devices.insert((&rank.host, facts.index))),
+            DeviceState::Ready(facts) => drop(devices.insert((&rank.host, &facts.address))),
         }
     }
     match absent {

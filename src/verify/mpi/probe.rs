@@ -4,11 +4,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use rbuild_probe::RUST_VERSION;
 use tempfile::TempDir;
 
 use super::Target;
 use crate::error::{Error, OnPath, Result};
+use crate::plan::Plan;
 use crate::settings::Settings;
+use crate::spec::Version;
 use crate::tree::Sharing;
 use crate::verify::{Output, capture_within};
 use crate::{files, process};
@@ -42,6 +45,79 @@ fn cache_entry(soname: &str) -> PathBuf {
         .collect()
 }
 
+fn cached(entry: &Path, settings: &Settings) -> Option<PathBuf> {
+    let shipped = std::env::current_exe().ok().map(|program| program.with_file_name("probes"));
+    let folders = shipped
+        .into_iter()
+        .chain([settings.installpath.join("probes")])
+        .chain(settings.probe_cache.clone());
+    folders.map(|folder| folder.join(entry)).find(|program| program.is_file())
+}
+
+/// Stops a run whose MPI could not be checked, before it spends an hour on building it.
+pub fn require_probe(plan: &Plan) -> Result<()> {
+    let settings = plan.settings;
+    if settings.skips_check("mpi.launch") {
+        return Ok(());
+    }
+    let is_without_probe = |&index: &usize| {
+        // The ABI is known for certain only once the MPI is built.
+        let name = plan.items[index].package.name().to_lowercase();
+        let sonames: &[&str] = match (name.contains("openmpi"), name.contains("mpich")) {
+            (true, _) => &["libmpi.so.40"],
+            (_, true) => &["libmpi.so.12"],
+            _ => &["libmpi.so.40", "libmpi.so.12", "libmpich.so.12"],
+        };
+        sonames.iter().all(|soname| cached(&cache_entry(soname), settings).is_none())
+    };
+    let Some(index) = plan.mpis_to_build().find(is_without_probe) else { return Ok(()) };
+    let lacking = lacking_tools(settings)?;
+    if lacking.is_empty() {
+        return Ok(());
+    }
+    let label = plan.items[index].package.label();
+    Err(Error::failure(format!(
+        "{label} could not be checked, because this host cannot compile the MPI probe"
+    ))
+    .details(lacking)
+    .help("install what is missing, or install the MPI unproved with --skip-checks mpi.launch"))
+}
+
+/// What a compilation would miss, each with how to get it.
+fn lacking_tools(settings: &Settings) -> Result<Vec<String>> {
+    let answer = |program: &str, flag: &str| {
+        let output = capture_within(Command::new(program).arg(flag), Default::default());
+        output.ended.ok().map(|()| output.text)
+    };
+    let about_rust = answer("cargo", "-vV").unwrap_or_default();
+    let field = |name| about_rust.lines().find_map(|line| line.strip_prefix(name));
+    let release = field("release: ").and_then(|text| text.parse::<Version>().ok());
+
+    let mut lacking = Vec::new();
+    match field("host: ").filter(|_| release >= RUST_VERSION.parse().ok()) {
+        None => lacking
+            .push(format!("it needs cargo {RUST_VERSION} or later on PATH, which rustup installs")),
+        Some(host) => {
+            let folder = unpack_source()?;
+            let fetched =
+                run_cargo(cargo(folder.path(), "fetch", settings).args(["--target", host]));
+            lacking.extend(fetched.err().map(|cause| {
+                format!("it needs the probe's crates, which --fetch gets on a host with a network: {cause}")
+            }));
+        }
+    }
+    if answer("cc", "--version").is_none() {
+        lacking.push("it needs a C compiler as `cc`: the package gcc".into());
+    }
+    // This is how the `mpi` crate's build looks for it.
+    if clang_sys::load_manually().is_err() {
+        lacking.push(
+            "it needs libclang: the package libclang-dev or clang-devel, or LIBCLANG_PATH".into(),
+        );
+    }
+    Ok(lacking)
+}
+
 /// The program, or why this host cannot have it.
 pub fn obtain(
     target: &Target,
@@ -50,13 +126,7 @@ pub fn obtain(
     on_activity: &dyn Fn(&str),
 ) -> Result<std::result::Result<PathBuf, String>> {
     let entry = cache_entry(&target.installation.soname);
-    let shipped = std::env::current_exe().ok().map(|program| program.with_file_name("probes"));
-    let folders = shipped
-        .into_iter()
-        .chain([settings.installpath.join("probes")])
-        .chain(settings.probe_cache.clone());
-    let cached = folders.map(|folder| folder.join(&entry)).find(|program| program.is_file());
-
+    let cached = cached(&entry, settings);
     let home = shared_cache.or(settings.probe_cache.as_deref()).map(|folder| folder.join(&entry));
     match (cached, home) {
         (Some(cached), Some(home)) if shared_cache.is_some() && !home.exists() => {

@@ -3,26 +3,30 @@
 use std::collections::BTreeSet;
 
 use rbuild_easyblocks::Run;
-use rbuild_probe::measurement::Measurement;
+use rbuild_probe::measurement::{Link, Measurement};
 use rbuild_probe::protocol::{DeviceState, Rank, Verdict};
 
 use super::diagnose::Symptoms;
+use super::launch::Session;
 use super::{Climb, Climber, Repeat, check_names};
 use crate::error::count;
-use crate::tree::{CheckResult, CheckStatus, Hardware, Ladder, Rung, RungResult};
+use crate::tree::{CheckResult, CheckStatus, Hardware, Ladder, Rung, RungResult, Selected};
 use crate::verify::Finding;
 
 const STAND_IN: &str = "a stand-in for the GPU runtime, which is no GPU result";
 
 pub struct Findings<'a> {
     climber: &'a Climber<'a>,
-    /// A check without a rung is one that the MPI's own manual excuses.
+    /// A check without a rung is one that does not apply, or that the MPI's own manual excuses.
     checks: Vec<(Option<Rung>, CheckResult)>,
     has_failed_audit: bool,
     has_stand_in: bool,
     hardware: Hardware,
     mpi_version: String,
-    pub measurements: Vec<Measurement>,
+    selected: Selected,
+    calls_to_avoid: BTreeSet<&'static str>,
+    pub links: Vec<Link>,
+    measurements: Vec<Measurement>,
 }
 
 fn distinct<'a>(items: impl Iterator<Item = &'a String>) -> Vec<String> {
@@ -34,7 +38,8 @@ impl<'a> Findings<'a> {
         let has_failed_audit = audit
             .iter()
             .any(|check| check.status == CheckStatus::Fail && check.name.starts_with("link."));
-        let (checks, hardware, mpi_version, measurements) = Default::default();
+        let (checks, hardware, mpi_version, selected, calls_to_avoid, links, measurements) =
+            Default::default();
         Self {
             climber,
             checks,
@@ -42,6 +47,9 @@ impl<'a> Findings<'a> {
             has_stand_in: false,
             hardware,
             mpi_version,
+            selected,
+            calls_to_avoid,
+            links,
             measurements,
         }
     }
@@ -50,6 +58,17 @@ impl<'a> Findings<'a> {
         self.hardware.hosts = distinct(ranks.iter().map(|rank| &rank.host));
         self.hardware.cpus = distinct(ranks.iter().map(|rank| &rank.cpu));
         self.mpi_version = distinct(ranks.iter().map(|rank| &rank.mpi_version)).join(", ");
+        self.selected.pml = ranks.first().and_then(|rank| rank.pml.clone());
+        self.selected.provider = ranks.first().and_then(|rank| rank.provider.clone());
+    }
+
+    pub fn note_session(&mut self, session: &Session, on_device: bool) {
+        let named =
+            session.components.iter().map(|(work, names)| (work.name(on_device), names.clone()));
+        // What a stand-in's buffers get says nothing about a device's.
+        self.selected.components.extend(named.filter(|_| !self.has_stand_in));
+        self.links.extend_from_slice(&session.links);
+        self.measurements.extend_from_slice(&session.measurements);
     }
 
     pub fn note_devices(&mut self, ranks: &[Rank]) {
@@ -70,6 +89,15 @@ impl<'a> Findings<'a> {
                     rung,
                     name,
                     Verdict::NotRun(format!("right only on {STAND_IN}: {detail}")),
+                );
+            }
+            Verdict::Inapplicable(reason) => return self.set_aside(name, reason),
+            Verdict::Fail(detail) if self.climber.settings.skips_check(name) => {
+                let fault = detail.lines().next().unwrap_or_default();
+                return self.add(
+                    rung,
+                    name,
+                    Verdict::NotRun(format!("skip-checks leaves it out: {fault}")),
                 );
             }
             Verdict::NotRun(reason) if is_gpu && self.climber.options.require_gpu => {
@@ -105,8 +133,7 @@ impl<'a> Findings<'a> {
             gpu: target.gpu,
             toolkit: target.toolkit,
             has_other_ucx: target.has_other_ucx(),
-            is_cray: self.mpi_version.contains("CRAY")
-                || target.installation.libmpi.starts_with("/opt/cray"),
+            is_cray: target.installation.is_cray,
             has_cray_gpu_switch: target
                 .environment
                 .0
@@ -125,11 +152,15 @@ impl<'a> Findings<'a> {
     }
 
     /// A device check that failed where the MPI never promised more. It proves nothing either way.
-    pub fn excuse(&mut self, name: &str, gap: &str, failure: &str) {
+    pub fn excuse(&mut self, name: &str, call: &'static str, failure: &str) {
         let attempt = failure.lines().next().unwrap_or_default();
-        let detail = format!(
-            "by Open MPI's manual, {gap} on device buffers; it was tried, and did not work: {attempt}"
-        );
+        self.calls_to_avoid.insert(call);
+        self.set_aside(name, format!(
+            "Open MPI's manual excludes {call} on CUDA buffers; it was tried, and did not work: {attempt}"
+        ));
+    }
+
+    fn set_aside(&mut self, name: &str, detail: String) {
         self.checks
             .push((None, CheckResult { name: name.into(), status: CheckStatus::NotRun, detail }));
     }
@@ -146,7 +177,8 @@ impl<'a> Findings<'a> {
             .and_then(|words| shlex::try_join(words.iter().map(String::as_str)).ok());
         let flags = [
             ("--gpu", options.gpu.map(|gpu| gpu.map_or("none", |vendor| vendor.feature()).into())),
-            ("--ranks", (settings.ranks != 2).then(|| settings.ranks.to_string())),
+            ("--ranks", settings.layer.ranks.map(|ranks| ranks.to_string())),
+            ("--fabric", settings.layer.fabric.map(String::from)),
             ("--hosts", (!settings.hosts.is_empty()).then(|| settings.hosts.join(","))),
             ("--launcher", launcher),
             ("--check", check_names().into_iter().find(|name| name == check)),
@@ -165,8 +197,8 @@ impl<'a> Findings<'a> {
             .collect();
         let with = |status| own.iter().filter(move |check| check.status == status);
         let failed: Vec<&str> = with(CheckStatus::Fail).map(|check| &*check.name).collect();
-        let excused = self.checks.iter().filter(|(of, _)| of.is_none() && rung == Rung::OnDevice);
-        let excused: Vec<&str> = excused.map(|(_, check)| &*check.name).collect();
+        let excused =
+            Vec::from_iter(self.calls_to_avoid.iter().copied().filter(|_| rung == Rung::OnDevice));
         let is_partial =
             !self.climber.options.only.is_empty() && matches!(rung, Rung::Runs | Rung::OnDevice);
         let (status, detail) = match with(CheckStatus::NotRun).next() {
@@ -221,6 +253,9 @@ impl<'a> Findings<'a> {
             mpi: self.mpi_version,
             hardware: self.hardware,
             rungs,
+            selected: self.selected,
+            links: self.links,
+            avoid: self.calls_to_avoid.into_iter().map(String::from).collect(),
         };
         Climb {
             checks: self.checks.into_iter().map(|(_, check)| check).collect(),

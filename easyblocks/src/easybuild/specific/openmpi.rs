@@ -33,7 +33,9 @@ impl Easyblock for OpenMpi {
         let own = self.given.configopts.now(cx);
         let is_configured = |flag: &str| {
             let refusals = [format!("--without-{flag}"), format!("--with-{flag}=no")];
-            OPTIONAL.iter().any(|(_, option, since, _)| *option == flag && cx.patch_release() >= *since)
+            OPTIONAL
+                .iter()
+                .any(|(_, option, since, _)| *option == flag && cx.patch_release() >= *since)
                 && !refusals.iter().any(|refusal| own.contains(refusal))
         };
         let mut checks = files("bin/mpicxx bin/mpifort include/mpif.h lib/libmpi_mpifh.so");

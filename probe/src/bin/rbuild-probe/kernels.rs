@@ -10,9 +10,9 @@ use rbuild_probe::protocol::{Event, Verdict};
 use rbuild_probe::workload::{Kernel, Selection, Workload};
 use serde_json::json;
 
-use crate::messages::pass_on;
+use crate::messages::calls::pass_on;
 use crate::surroundings;
-use crate::team::Team;
+use crate::team::{Team, place_of};
 
 /// Runs, strides, gaps, a stencil, repeats, and more indices than a block has threads. Each has
 /// inner patterns of its own length for the kernels that take two.
@@ -26,13 +26,14 @@ const PATTERNS: [(&str, &str); 7] = [
     ("UNIFORM:300:2:NR", "UNIFORM:300:1:NR"),
 ];
 const COUNT: usize = 1031;
+const LARGEST_COPY: u64 = 1 << 30;
 
 fn time(
     team: &Team,
     workload: &Workload,
     device: Option<&dyn Device>,
     threads: usize,
-) -> Result<Result<f64>> {
+) -> Result<Result<Vec<f64>>> {
     let (seed, mut before_run) = (team.rank as u64, || in_step(team, &workload.name));
     match device {
         Some(device) => kernels::time_on_device(workload, device, seed, &mut before_run),
@@ -111,12 +112,8 @@ pub fn benchmark(
     let threads = selection.threads.unwrap_or(cores / team.local_size);
     let busy_threads = team.local_size * if device.is_some() { 1 } else { threads.max(1) };
     let oversubscribed = !team.all(busy_threads <= surroundings::cpu_count());
-    let place = match device {
-        None => "host",
-        Some(device) if device.facts().stand_in => "stand-in",
-        Some(_) => "device",
-    };
-    let report = |name: &str, kernel: String, bytes: u64, seconds: f64| {
+    let place = place_of(device);
+    let report = |name: &str, kernel: String, bytes: u64, seconds: Vec<f64>| {
         let subject =
             Subject { name: name.into(), kernel, place: place.into(), bytes, oversubscribed };
         let measurement = Measurement::reduce(subject, &team.collect(&seconds), &team.hosts);
@@ -125,14 +122,16 @@ pub fn benchmark(
 
     if let Some((device, first)) = device.zip(workloads.first()) {
         // As many bytes as the first kernel moves, by the vendor's own copy.
-        let bytes = 8 * first.length() * first.sides().0.rows.min(first.sides().1.rows);
+        let bytes = first.bytes().min(LARGEST_COPY) as usize;
         let (from, mut to) = (
             Memory::new(Some((device, Kind::Device)), bytes)?,
             Memory::new(Some((device, Kind::Device)), bytes)?,
         );
-        let seconds = kernels::fastest(first.runs, &mut || in_step(team, "copy"), &mut || {
-            to.copy_from(&from)
-        })?;
+        let run = |_| {
+            in_step(team, "copy");
+            to.time_copy_from(&from)
+        };
+        let seconds = (0..first.runs).map(run).collect::<Result<_>>()?;
         report("device to device", "copy".into(), bytes as u64, seconds);
     }
     let mut fault = None;

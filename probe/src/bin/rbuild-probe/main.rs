@@ -5,12 +5,12 @@
 
 #![allow(unsafe_code, reason = "MPI takes device pointers, which cannot be slices")]
 
-mod buffers;
 mod kernels;
+mod links;
 mod messages;
 mod surroundings;
 mod team;
-mod ucc;
+mod watch;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -42,7 +42,8 @@ fn print_code(vendor: &str, target: &str) -> Result<()> {
 }
 
 fn run(request: Request) -> Result<()> {
-    team::start_watchdog(request.limit_seconds);
+    team::start_watchdog(request.limit_seconds, request.work.contains(&Work::Benchmark));
+    device::search_first(&request.runtime_folders);
     // UCX looks for a current device while MPI starts, so choose one before that where possible.
     let open = |local_rank| request.device.map(|vendor| device::open(vendor, local_rank));
     let early = surroundings::local_rank_from_launcher().and_then(open);
@@ -98,7 +99,18 @@ fn perform(
     }
     match work {
         Work::Message(message) => messages::check(team, message, device),
-        Work::Ucc => ucc::check(team, device),
+        Work::Buffers(unusual) => messages::check_buffers(team, unusual, device),
+        Work::Ucc => messages::check_ucc(team, device),
+        Work::Query => Ok(match request.device.and_then(surroundings::gpu_query) {
+            Some((name, answer)) => team.judge(
+                (!answer).then(|| format!("{name}() returns 0")),
+                format!("{name}() returns 1"),
+            ),
+            None => {
+                Verdict::Inapplicable("this MPI has no function that programs could ask".into())
+            }
+        }),
+        Work::Transport => links::check(team, device),
         Work::Kernel(kernel) => kernels::check(team, kernel, device),
         Work::Halo => kernels::check_halo(team, device),
         Work::Benchmark => kernels::benchmark(team, &request.selection, device),

@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use libloading::os::unix::Library;
-use rbuild_probe::protocol::{DeviceState, Rank};
+use rbuild_probe::hardware::Network;
+use rbuild_probe::protocol::{DeviceState, Rank, Vendor};
+
+use crate::watch::{components, lanes};
 
 /// How Open MPI, MPICH, MVAPICH, Cray's launchers and Slurm number the ranks of a host.
 const LOCAL_RANK_VARIABLES: [&str; 6] = [
@@ -40,6 +43,25 @@ pub fn cpu_count() -> usize {
         .count()
 }
 
+/// Of a symbol in any library of the process.
+pub fn address_of(name: &str) -> Option<usize> {
+    // SAFETY: only the symbol's address is used.
+    unsafe { Library::this().get::<*const u8>(name) }.ok().map(|symbol| *symbol as usize)
+}
+
+/// The MPI's function that says whether it takes the vendor's buffers, with its answer.
+pub fn gpu_query(vendor: Vendor) -> Option<(&'static str, bool)> {
+    let names: &[&str] = match vendor {
+        Vendor::Rocm => &["MPIX_Query_rocm_support", "MPIX_Query_hip_support"],
+        Vendor::Cuda => &["MPIX_Query_cuda_support"],
+    };
+    // SAFETY: in both ABIs these take nothing and return an int.
+    names.iter().find_map(|&name| unsafe {
+        let query = *Library::this().get::<unsafe extern "C" fn() -> i32>(name).ok()?;
+        Some((name, query() != 0))
+    })
+}
+
 pub fn describe(number: usize, device: Option<DeviceState>) -> Rank {
     let maps = fs::read_to_string("/proc/self/maps").unwrap_or_default();
     let mapped = || maps.lines().filter_map(|line| Some((line, &line[line.find('/')?..])));
@@ -51,9 +73,7 @@ pub fn describe(number: usize, device: Option<DeviceState>) -> Rank {
     let libraries: BTreeSet<&str> = mapped().map(|(_, path)| path).filter(is_of_note).collect();
 
     // A profiling layer may replace MPI_Init, but not PMPI_Init.
-    // SAFETY: only the symbol's address is used.
-    let init = unsafe { Library::this().get::<*const u8>("PMPI_Init") }
-        .map_or(0, |symbol| *symbol as usize);
+    let init = address_of("PMPI_Init").unwrap_or(0);
     let holds_init = |line: &str| {
         let mut bounds = line.split([' ', '-']).map(|bound| usize::from_str_radix(bound, 16).ok());
         Some((bounds.next()??..bounds.next()??).contains(&init))
@@ -64,6 +84,7 @@ pub fn describe(number: usize, device: Option<DeviceState>) -> Rank {
     let cpu = cpuinfo.lines().find_map(|line| line.strip_prefix("model name")?.split_once(':'));
     let version = mpi::environment::library_version().unwrap_or_default();
     let version = version.split(['\n', ',', '\0']).next().unwrap_or_default();
+    let pml = components::pml();
     Rank {
         number,
         host: fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().into(),
@@ -71,6 +92,10 @@ pub fn describe(number: usize, device: Option<DeviceState>) -> Rank {
         mpi_version: version.split_whitespace().collect::<Vec<_>>().join(" "),
         libmpi: libmpi.unwrap_or_default().into(),
         libraries: libraries.into_iter().map(String::from).collect(),
+        provider: lanes::libfabric_provider()
+            .filter(|_| pml.as_ref().is_none_or(|pml| pml == "cm")),
+        pml,
+        fabric: Some(Network::of_host()).filter(|&network| network != Network::Ethernet),
         device,
     }
 }

@@ -9,12 +9,14 @@ use std::time::Duration;
 use mpi::collective::SystemOperation;
 use mpi::datatype::PartitionMut;
 use mpi::topology::SimpleCommunicator;
-use mpi::traits::{Communicator, CommunicatorCollectives, Root};
-use rbuild_probe::protocol::{Event, Rank, Verdict};
+use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Root, Source};
+use rbuild_probe::device::Device;
+use rbuild_probe::kernels;
+use rbuild_probe::protocol::{DeviceState, Event, Rank, Verdict};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::buffers::Images;
+use crate::messages::buffers::Images;
 
 /// rbuild gets this long to stop a stuck run itself, and to say where it stuck.
 const WATCHDOG_GRACE_SECONDS: u64 = 15;
@@ -27,22 +29,43 @@ pub struct Team {
     pub size: usize,
     pub local_rank: usize,
     pub local_size: usize,
-    /// Known to rank 0.
+    /// Each rank's host, and the address of its device.
     pub hosts: Vec<String>,
+    pub devices: Vec<String>,
+    /// The ranks by host, so that a message round the ring both stays within hosts and crosses
+    /// between them, wherever the launcher has put the ranks.
+    pub ring: Vec<usize>,
+    /// This rank's place in the ring.
+    pub seat: usize,
     pub images: RefCell<Images>,
 }
 
-/// Ends a stuck rank, also on a host that rbuild cannot reach.
-pub fn start_watchdog(limit_seconds: u64) {
+/// Ends a stuck rank, also on a host that rbuild cannot reach, and speaks up for a busy one.
+pub fn start_watchdog(limit_seconds: u64, waits_for_others: bool) {
+    // One rank's share of a large benchmark can take minutes longer than another's.
+    let patience = if waits_for_others { 10 * limit_seconds } else { limit_seconds };
     thread::spawn(move || {
-        while SECONDS_WITHOUT_PROGRESS.fetch_add(1, Ordering::Relaxed)
-            < limit_seconds + WATCHDOG_GRACE_SECONDS
-        {
+        loop {
+            let silent = SECONDS_WITHOUT_PROGRESS.fetch_add(1, Ordering::Relaxed);
+            if silent >= limit_seconds / 4 && kernels::is_computing() {
+                SECONDS_WITHOUT_PROGRESS.store(0, Ordering::Relaxed);
+                emit(&Event::Busy);
+            } else if silent >= patience + WATCHDOG_GRACE_SECONDS {
+                // Unlike exit, this runs no handler that could wait for MPI.
+                std::process::abort();
+            }
             thread::sleep(Duration::from_secs(1));
         }
-        // Unlike exit, this runs no handler that could wait for MPI.
-        std::process::abort();
     });
+}
+
+/// Where work runs, as measurements name it.
+pub fn place_of(device: Option<&dyn Device>) -> &'static str {
+    match device {
+        None => "host",
+        Some(device) if device.facts().stand_in => "stand-in",
+        Some(_) => "device",
+    }
 }
 
 pub fn emit(event: &Event) {
@@ -61,16 +84,19 @@ impl Team {
             local_rank: local.rank() as usize,
             local_size: local.size() as usize,
             hosts: Vec::new(),
+            devices: Vec::new(),
+            ring: (0..size).collect(),
+            seat: rank,
             images: RefCell::default(),
         }
     }
 
     pub fn next(&self) -> usize {
-        (self.rank + 1) % self.size
+        self.ring[(self.seat + 1) % self.size]
     }
 
     pub fn previous(&self) -> usize {
-        (self.rank + self.size - 1) % self.size
+        self.ring[(self.seat + self.size - 1) % self.size]
     }
 
     pub fn tell(&self, event: &Event) {
@@ -123,10 +149,27 @@ impl Team {
     }
 
     pub fn introduce(&mut self, own: Rank) {
+        // Gathers and sends only: a faulty broadcast is for its own check to find.
+        let mut places: Vec<(String, String)> = Vec::new();
         for rank in self.collect(&own) {
-            self.hosts.push(rank.host.clone());
+            let address = match &rank.device {
+                Some(DeviceState::Ready(facts)) => facts.address.clone(),
+                _ => String::new(),
+            };
+            places.push((rank.host.clone(), address));
             self.tell(&Event::Rank(rank));
         }
+        if self.rank == 0 {
+            let text = serde_json::json!(places).to_string().into_bytes();
+            (1..self.size).for_each(|rank| self.world.process_at_rank(rank as i32).send(&text[..]));
+        } else {
+            let (text, _) = self.world.process_at_rank(0).receive_vec::<u8>();
+            places = serde_json::from_slice(&text)
+                .unwrap_or_else(|_| self.abort("MPI_Send damaged the list of hosts".into()));
+        }
+        (self.hosts, self.devices) = places.into_iter().unzip();
+        self.ring.sort_by_key(|&rank| &self.hosts[rank]);
+        self.seat = self.ring.iter().position(|&rank| rank == self.rank).unwrap_or(0);
     }
 
     /// A pass with `summary` unless a rank has a fault. Only rank 0's verdict counts.

@@ -1,4 +1,4 @@
-//! The two buffers of a message check, and the values that go through them.
+//! The two buffers of a message check, and what they must hold before and after a call.
 
 use std::ops::Range;
 
@@ -22,6 +22,8 @@ pub struct Images {
     expected: Vec<u8>,
     /// The parts of `expected` that MPI has to write.
     written: Vec<Range<usize>>,
+    /// Whether what this rank sends starts out in the buffer that it receives into.
+    pub is_in_place: bool,
 }
 
 impl<'a> Buffers<'a> {
@@ -41,15 +43,17 @@ impl<'a> Buffers<'a> {
         images: &mut Images,
         exchange: impl FnOnce(*mut u8, *mut u8),
     ) -> Result<Option<String>> {
-        let Images { sent: scratch, expected, written } = images;
+        let Images { sent: scratch, expected, written, is_in_place } = images;
         scratch.extend([GUARD_BYTE; GUARD]);
         expected.extend([GUARD_BYTE; GUARD]);
         self.send.write(scratch)?;
-        // Every byte that MPI leaves alone is then wrong.
-        scratch.clone_from(expected);
-        written
-            .iter()
-            .for_each(|part| scratch[part.clone()].iter_mut().for_each(|byte| *byte = !*byte));
+        if !*is_in_place {
+            // Every byte that MPI leaves alone is then wrong.
+            scratch.clone_from(expected);
+            for part in &*written {
+                scratch[part.clone()].iter_mut().for_each(|byte| *byte = !*byte);
+            }
+        }
         self.receive.write(scratch)?;
 
         exchange(
@@ -87,6 +91,7 @@ impl Images {
             image.resize(GUARD, GUARD_BYTE);
         }
         self.written.clear();
+        self.is_in_place = false;
     }
 
     /// Appends to what this rank sends.
@@ -100,9 +105,13 @@ impl Images {
         append(&mut self.expected, bytes, word);
     }
 
-    /// Appends bytes to both buffers that are no part of the message.
-    pub fn gap(&mut self, bytes: usize) {
+    /// Appends bytes to the sending buffer that are no part of the message.
+    pub fn withhold(&mut self, bytes: usize) {
         self.sent.resize(self.sent.len() + bytes, !GUARD_BYTE);
+    }
+
+    /// Appends bytes to the receiving buffer that must not change.
+    pub fn keep(&mut self, bytes: usize) {
         self.expected.resize(self.expected.len() + bytes, GUARD_BYTE);
     }
 }
@@ -113,30 +122,4 @@ fn append(image: &mut Vec<u8>, bytes: usize, word: impl Fn(u64) -> u64) {
     let (words, rest) = image[start..].as_chunks_mut::<8>();
     words.iter_mut().zip(0..).for_each(|(bytes, position)| *bytes = word(position).to_ne_bytes());
     rest.copy_from_slice(&word(words.len() as u64).to_ne_bytes()[..rest.len()]);
-}
-
-/// The words that `sender` has for `part` in a round, by position.
-pub fn stream(sender: usize, part: usize, round: usize) -> impl Fn(u64) -> u64 + Copy {
-    let mix = |seed: u64, value: usize| {
-        let product = (seed ^ value as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        product ^ (product >> 29)
-    };
-    let seed = [sender, part, round].into_iter().fold(0x5bd1_e995, mix);
-    move |position| {
-        let value = seed.wrapping_add(position.wrapping_mul(0xd6e8_feb8_6659_fd93));
-        value ^ (value >> 32)
-    }
-}
-
-/// Pairs of 32-bit terms, summed over the ranks `first..end`. A rank's term is `a + rank * b`, so
-/// the sum over thousands of ranks costs no more than one term.
-pub fn terms(ranks: Range<usize>, round: usize) -> impl Fn(u64) -> u64 {
-    let (count, rank_sum, source) =
-        (ranks.len() as u32, ranks.sum::<usize>() as u32, stream(0, 0, round));
-    move |position| {
-        let word = source(position);
-        let sum =
-            |half: u32| count.wrapping_mul(half >> 4).wrapping_add(rank_sum.wrapping_mul(half | 1));
-        u64::from(sum(word as u32)) | u64::from(sum((word >> 32) as u32)) << 32
-    }
 }

@@ -1,0 +1,262 @@
+//! The MPI calls themselves. They take raw pointers, because device memory cannot be a slice.
+
+use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
+
+use mpi::datatype::{DynBuffer, DynBufferMut, Equivalence, UserDatatype};
+use mpi::ffi::{self, MPI_Datatype, MPI_Op};
+use mpi::traits::{AsRaw, Communicator, Destination, Source};
+use rbuild_probe::device::Memory;
+use rbuild_probe::protocol::Message::*;
+
+use super::buffers::GUARD;
+use super::exchange::{Exchange, GAP, IN_FLIGHT};
+use crate::surroundings::address_of;
+use crate::team::Team;
+
+/// `MPI_IN_PLACE`, `MPI_2INT` and `MPI_MINLOC` are macros that the `mpi` crate lacks. These are
+/// their values in Open MPI's ABI, or else in MPICH's.
+fn predefined() -> (*mut c_void, MPI_Datatype, MPI_Op) {
+    let (in_place, pair, minloc) =
+        match address_of("ompi_mpi_2int").zip(address_of("ompi_mpi_op_minloc")) {
+            Some((pair, minloc)) => (1, pair, minloc),
+            None => (usize::MAX, 0x4c00_0816, 0x5800_000b),
+        };
+    (in_place as _, MPI_Datatype(pair as _), MPI_Op(minloc as _))
+}
+
+unsafe extern "C" fn add(
+    from: *mut c_void,
+    to: *mut c_void,
+    count: *mut c_int,
+    _: *mut MPI_Datatype,
+) {
+    // SAFETY: MPI passes two arrays of that many terms.
+    unsafe {
+        for at in 0..*count as usize {
+            let (term, sum) = (from.cast::<u32>().add(at), to.cast::<u32>().add(at));
+            sum.write_unaligned(sum.read_unaligned().wrapping_add(term.read_unaligned()));
+        }
+    }
+}
+
+/// Sends `count` blocks of `size` bytes to one rank and receives as many from another, all at once.
+///
+/// # Safety
+/// Each buffer that is given holds those blocks, `stride` bytes apart.
+pub unsafe fn all_at_once(
+    team: &Team,
+    [send, receive]: [Option<(*mut u8, usize)>; 2],
+    [count, size, stride]: [usize; 3],
+) {
+    let (world, byte) = (team.world.as_raw(), u8::equivalent_datatype().as_raw());
+    // SAFETY: the caller's promise, and every request has ended before this returns.
+    unsafe {
+        let mut requests = vec![ffi::RSMPI_REQUEST_NULL; 2 * count];
+        for (tag, pair) in requests.chunks_mut(2).enumerate() {
+            if let Some((buffer, peer)) = receive {
+                let block = buffer.add(tag * stride).cast();
+                ffi::MPI_Irecv(
+                    block,
+                    size as i32,
+                    byte,
+                    peer as i32,
+                    tag as i32,
+                    world,
+                    &mut pair[0],
+                );
+            }
+            // Backwards, so that messages arrive both before and after their receive.
+            if let Some((buffer, peer)) = send {
+                let tag = count - 1 - tag;
+                let block = buffer.add(tag * stride).cast();
+                ffi::MPI_Isend(
+                    block,
+                    size as i32,
+                    byte,
+                    peer as i32,
+                    tag as i32,
+                    world,
+                    &mut pair[1],
+                );
+            }
+        }
+        ffi::MPI_Waitall(requests.len() as i32, requests.as_mut_ptr(), ffi::RSMPI_STATUSES_IGNORE);
+    }
+}
+
+/// Blocking calls round the ring. Every other rank receives first, so that it cannot lock.
+pub fn pass_on(team: &Team, source: &DynBuffer, target: &mut DynBufferMut) {
+    let [next, previous] =
+        [team.next(), team.previous()].map(|rank| team.world.process_at_rank(rank as i32));
+    if team.seat.is_multiple_of(2) {
+        next.send(source);
+        previous.receive_into(target);
+    } else {
+        previous.receive_into(target);
+        next.send(source);
+    }
+}
+
+impl Exchange<'_> {
+    /// # Safety
+    /// The pointers lead to buffers that are laid out as `describe` says, and a window lies over
+    /// such a buffer on every rank.
+    pub unsafe fn perform(&self, send: *mut u8, receive: *mut u8, window: Option<&Window>) {
+        let Self { team, size, .. } = *self;
+        let (byte, ring) = (
+            u8::equivalent_datatype(),
+            [Some((send, team.next())), Some((receive, team.previous()))],
+        );
+        // SAFETY: the caller's promise.
+        unsafe {
+            let pass = |count, datatype| {
+                let mut target = DynBufferMut::from_raw(receive, count, datatype);
+                pass_on(team, &DynBuffer::from_raw(send, count, datatype), &mut target);
+            };
+            match (self.message, window) {
+                (SendRecv, _) => pass(size as i32, byte),
+                (Isend, _) => all_at_once(team, ring, [1, size, size]),
+                (InFlight, _) => all_at_once(team, ring, [IN_FLIGHT, size, size]),
+                (Strided, _) => {
+                    let (count, length) = self.strided_blocks();
+                    let vector = UserDatatype::vector(
+                        count as i32,
+                        length as i32,
+                        (length + GAP) as i32,
+                        &byte,
+                    );
+                    let mut target = DynBufferMut::from_raw(receive, 1, vector.as_ref());
+                    pass_on(team, &DynBuffer::from_raw(send, 1, vector.as_ref()), &mut target);
+                }
+                (_, Some(window)) => self.access(send.cast(), receive.cast(), window),
+                _ => drop(self.collective(send.cast(), receive.cast())),
+            }
+        }
+    }
+
+    /// An error ends the program, so the status that this returns says nothing.
+    unsafe fn collective(&self, send: *mut c_void, receive: *mut c_void) -> c_int {
+        let Self { team, size, .. } = *self;
+        let (world, me, root) = (team.world.as_raw(), team.rank, self.root as i32);
+        let (byte, term) =
+            (u8::equivalent_datatype().as_raw(), u32::equivalent_datatype().as_raw());
+        let (bytes, terms, own) = (size as i32, size as i32 / 4, self.share(me) as i32);
+        let each = |value: &dyn Fn(usize) -> usize| {
+            Vec::from_iter((0..team.size).map(|rank| value(rank) as i32))
+        };
+        let (shares, starts) = (each(&|rank| self.share(rank)), each(&|rank| rank * self.stride()));
+        let (counts, places) = (shares.as_ptr(), starts.as_ptr());
+        // SAFETY: the promise of `perform`'s caller. Each array outlives its call.
+        unsafe {
+            let sum = ffi::RSMPI_SUM;
+            let allreduce =
+                |count, datatype, op| ffi::MPI_Allreduce(send, receive, count, datatype, op, world);
+            match self.message {
+                Bcast => ffi::MPI_Bcast(
+                    if me == self.root { send } else { receive },
+                    bytes,
+                    byte,
+                    root,
+                    world,
+                ),
+                Reduce => ffi::MPI_Reduce(send, receive, terms, term, sum, root, world),
+                Allreduce => allreduce(terms, term, sum),
+                Iallreduce => {
+                    let mut request = ffi::RSMPI_REQUEST_NULL;
+                    ffi::MPI_Iallreduce(send, receive, terms, term, sum, world, &mut request);
+                    ffi::MPI_Wait(&mut request, ffi::RSMPI_STATUS_IGNORE)
+                }
+                InPlace => ffi::MPI_Allreduce(predefined().0, receive, terms, term, sum, world),
+                Float => allreduce(terms, ffi::RSMPI_FLOAT, sum),
+                Double => allreduce(terms / 2, ffi::RSMPI_DOUBLE, sum),
+                Minloc => allreduce(terms / 2, predefined().1, predefined().2),
+                UserOp => {
+                    let mut op = sum;
+                    ffi::MPI_Op_create(Some(add), 1, &mut op);
+                    allreduce(terms, term, op);
+                    ffi::MPI_Op_free(&mut op)
+                }
+                ReduceScatter => {
+                    let counts = each(&|rank| self.share(rank) / 4);
+                    ffi::MPI_Reduce_scatter(send, receive, counts.as_ptr(), term, sum, world)
+                }
+                ReduceScatterBlock => {
+                    ffi::MPI_Reduce_scatter_block(send, receive, terms, term, sum, world)
+                }
+                Scan => ffi::MPI_Scan(send, receive, terms, term, sum, world),
+                Gather => ffi::MPI_Gather(send, bytes, byte, receive, bytes, byte, root, world),
+                Gatherv => {
+                    ffi::MPI_Gatherv(send, own, byte, receive, counts, places, byte, root, world)
+                }
+                Scatter => ffi::MPI_Scatter(send, bytes, byte, receive, bytes, byte, root, world),
+                Scatterv => {
+                    ffi::MPI_Scatterv(send, counts, places, byte, receive, own, byte, root, world)
+                }
+                Allgather => ffi::MPI_Allgather(send, bytes, byte, receive, bytes, byte, world),
+                Allgatherv => {
+                    ffi::MPI_Allgatherv(send, own, byte, receive, counts, places, byte, world)
+                }
+                Alltoall => ffi::MPI_Alltoall(send, bytes, byte, receive, bytes, byte, world),
+                Alltoallv => {
+                    let sent = each(&|other| self.share(me + 2 * other));
+                    let received = each(&|other| self.share(other + 2 * me));
+                    ffi::MPI_Alltoallv(
+                        send,
+                        sent.as_ptr(),
+                        places,
+                        byte,
+                        receive,
+                        received.as_ptr(),
+                        places,
+                        byte,
+                        world,
+                    )
+                }
+                SendRecv | Isend | InFlight | Strided | Put | Get | CrossGet => 0,
+            }
+        }
+    }
+
+    unsafe fn access(&self, send: *mut c_void, receive: *mut c_void, &Window(window): &Window) {
+        let (team, byte) = (self.team, u8::equivalent_datatype().as_raw());
+        let (count, offset) = (self.size as i32, GUARD as ffi::MPI_Aint);
+        let [next, previous] = [team.next(), team.previous()].map(|rank| rank as i32);
+        let turns = if self.message == CrossGet { 1 } else { 2 };
+        // SAFETY: the promise of `perform`'s caller.
+        unsafe {
+            ffi::MPI_Win_fence(0, window);
+            for turn in 0..turns {
+                let has_turn = team.seat % turns == turn;
+                if has_turn && self.message == Put {
+                    ffi::MPI_Put(send, count, byte, next, offset, count, byte, window);
+                } else if has_turn {
+                    ffi::MPI_Get(receive, count, byte, previous, offset, count, byte, window);
+                }
+                ffi::MPI_Win_fence(0, window);
+            }
+        }
+    }
+}
+
+/// The `mpi` crate has no one-sided calls. A window has to be dropped before its memory.
+pub struct Window(ffi::MPI_Win);
+
+impl Window {
+    pub fn new(team: &Team, memory: &mut Memory) -> Self {
+        let (mut window, bytes) = (MaybeUninit::uninit(), memory.bytes() as ffi::MPI_Aint);
+        let (base, world) = (memory.pointer_mut().cast(), team.world.as_raw());
+        // SAFETY: the memory has that size. MPI aborts on an error, so the handle is set.
+        unsafe {
+            ffi::MPI_Win_create(base, bytes, 1, ffi::RSMPI_INFO_NULL, world, window.as_mut_ptr());
+            Self(window.assume_init())
+        }
+    }
+}
+
+impl Drop for Window {
+    fn drop(&mut self) {
+        // SAFETY: the handle is live, and its last epoch has ended.
+        unsafe { ffi::MPI_Win_free(&mut self.0) };
+    }
+}

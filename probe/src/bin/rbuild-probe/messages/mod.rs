@@ -1,0 +1,199 @@
+//! Each kind of message, at each size, between each pair of kinds of memory.
+
+pub mod buffers;
+pub mod calls;
+mod exchange;
+pub mod values;
+
+use std::collections::BTreeSet;
+
+use rbuild_probe::Result;
+use rbuild_probe::device::{Device, Kind};
+use rbuild_probe::protocol::Message::{self, *};
+use rbuild_probe::protocol::{Event, Unusual, Verdict, Work};
+
+use crate::team::Team;
+use crate::watch::{components, lanes, ucc};
+use buffers::Buffers;
+use calls::Window;
+use exchange::{Exchange, LARGEST};
+
+/// Up to here each size is sent twice from the same address, which shows stale caches.
+const LARGEST_REPEATED: usize = 1 << 20;
+/// One size for each protocol, for the checks that vary a call which gets all sizes.
+const FEW_SIZES: [usize; 7] = [0, 8, 257, 4099, 65537, 1 << 18, (4 << 20) + 3];
+
+/// The kinds of memory to send from and to receive into. `None` is the host's.
+type Route = [Option<Kind>; 2];
+
+fn sizes(message: Message) -> Vec<usize> {
+    match message {
+        InFlight => FEW_SIZES[..6].into(),
+        InPlace | Float | Double | Minloc | UserOp | ReduceScatter | ReduceScatterBlock | Scan
+        | Gatherv | Scatterv | Allgatherv | Alltoallv => FEW_SIZES.into(),
+        // Every power of two with its odd neighbours brackets any eager or rendezvous threshold.
+        _ => {
+            let around =
+                (3..=20).flat_map(|power| [(1 << power) - 1, 1 << power, (1 << power) + 1]);
+            [0, 1, 3].into_iter().chain(around).chain([(4 << 20) + 3, LARGEST]).collect()
+        }
+    }
+}
+
+fn routes(message: Message, on_device: bool) -> Vec<Route> {
+    let (device, managed) = (Some(Kind::Device), Some(Kind::Managed));
+    match message {
+        _ if !on_device => vec![[None, None]],
+        SendRecv | Isend | InFlight | Strided | Put | Get | CrossGet => {
+            vec![[None, device], [device, None], [device, device], [managed, managed]]
+        }
+        // A collective's algorithm goes by the kind of memory, so the ranks have to agree on it.
+        _ => vec![[device, device], [managed, managed]],
+    }
+}
+
+fn name(route: Route) -> String {
+    let [from, to] = route.map(|kind| kind.map_or("host".into(), |kind| kind.to_string()));
+    format!("{from} to {to}")
+}
+
+fn names(routes: &[Route]) -> String {
+    routes.iter().copied().map(name).collect::<Vec<_>>().join(", ")
+}
+
+pub fn check(team: &Team, message: Message, device: Option<&dyn Device>) -> Result<Verdict> {
+    let (routes, mut sizes) = (routes(message, device.is_some()), sizes(message));
+    let largest = match sizes.last().copied().unwrap_or(0) >> 10 {
+        kib @ ..1024 => format!("{kib} KiB"),
+        kib => format!("{} MiB", kib >> 10),
+    };
+    let mut summary = format!("{} sizes from 0 B to {largest}; {}", sizes.len(), names(&routes));
+    if message == CrossGet {
+        // Replies have to fill a queue before the race can show, and then it takes some tries.
+        sizes.extend([4 << 20; 200]);
+    }
+    let mut sweep = Sweep::new(team, device);
+    routes.iter().try_for_each(|&route| sweep.run(message, route, &sizes))?;
+    if !sweep.components.is_empty() {
+        let components = Vec::from_iter(sweep.components);
+        summary += &format!("; by {}", components.join(" and "));
+        team.tell(&Event::Components(Work::Message(message), components));
+    }
+    Ok(team.judge(sweep.fault, summary))
+}
+
+pub fn check_buffers(
+    team: &Team,
+    unusual: Unusual,
+    device: Option<&dyn Device>,
+) -> Result<Verdict> {
+    let [plain, managed, pinned, pooled] =
+        [Kind::Device, Kind::Managed, Kind::Pinned, Kind::Async].map(|kind| device.map(|_| kind));
+    let routes: &[Route] = match unusual {
+        Unusual::Fresh => &[[plain, plain]],
+        Unusual::Mixed => &[[managed, plain], [plain, managed]],
+        Unusual::Pinned => &[[pinned, pinned], [pinned, plain], [plain, pinned]],
+        Unusual::Async if team.all(device.is_some_and(Device::has_pool)) => {
+            &[[pooled, pooled], [pooled, plain], [plain, pooled]]
+        }
+        Unusual::Async => {
+            return Ok(Verdict::Inapplicable("the device has no stream-ordered allocator".into()));
+        }
+    };
+    let mut sweep = Sweep { renews_buffers: unusual == Unusual::Fresh, ..Sweep::new(team, device) };
+    for &route in routes {
+        sweep.run(Isend, route, &FEW_SIZES)?;
+        for collective in [Allreduce, Alltoall].into_iter().filter(|_| route[0] == route[1]) {
+            sweep.run(collective, route, &FEW_SIZES)?;
+        }
+    }
+    let renewed = if sweep.renews_buffers { ", with new buffers for each call" } else { "" };
+    Ok(team.judge(sweep.fault, format!("{}{renewed}", names(routes))))
+}
+
+/// Open MPI falls back from UCC without a word.
+pub fn check_ucc(team: &Team, device: Option<&dyn Device>) -> Result<Verdict> {
+    let (kind, mut fault) = (device.map(|_| Kind::Device), None);
+    for message in [Allreduce, Iallreduce, Bcast, Alltoall] {
+        for size in [8, 1 << 18] {
+            let mut sweep = Sweep::new(team, device);
+            sweep.run(message, [kind, kind], &[size])?;
+            let other = sweep.components.iter().find(|name| *name != "ucc");
+            let fell_back =
+                other.map(|other| format!("{size} B: {message:?} fell back from UCC to {other}"));
+            fault = fault.or(sweep.fault).or(fell_back);
+        }
+    }
+    let summary = "UCC completed Allreduce, Iallreduce, Bcast and Alltoall on every rank";
+    Ok(team.judge(fault, summary.into()))
+}
+
+/// A series of calls, as this rank has seen it.
+struct Sweep<'a> {
+    team: &'a Team,
+    device: Option<&'a dyn Device>,
+    renews_buffers: bool,
+    /// The first one. A rank goes on to the end all the same, to keep step with the others.
+    fault: Option<String>,
+    /// Those of Open MPI that completed the calls.
+    components: BTreeSet<String>,
+}
+
+impl<'a> Sweep<'a> {
+    fn new(team: &'a Team, device: Option<&'a dyn Device>) -> Self {
+        Self { team, device, renews_buffers: false, fault: None, components: BTreeSet::new() }
+    }
+
+    fn run(&mut self, message: Message, route: Route, sizes: &[usize]) -> Result<()> {
+        let team = self.team;
+        team.progress(&name(route));
+        let largest = Exchange::new(team, message, sizes.iter().copied().max().unwrap_or(0), 0);
+        let mut buffers = Buffers::new(self.device, route, largest.capacity())?;
+        let mappings = lanes::ucx_mappings();
+        let window = match message {
+            Put => Some(Window::new(team, &mut buffers.receive)),
+            Get | CrossGet => Some(Window::new(team, &mut buffers.send)),
+            _ => None,
+        };
+        if window.is_some() && components::pml().is_some() {
+            let is_ucx = lanes::ucx_mappings() > mappings;
+            self.components
+                .insert(if is_ucx { "ucx" } else { "a component other than ucx" }.into());
+        }
+
+        let (mut images, mut has_bypassed_ucc) = (team.images.borrow_mut(), false);
+        let repeats =
+            |&size: &usize| std::iter::repeat_n(size, if size <= LARGEST_REPEATED { 2 } else { 1 });
+        for (round, size) in sizes.iter().flat_map(repeats).enumerate() {
+            let exchange = Exchange::new(team, message, size, round);
+            let place = format!("{} B, {}", exchange.size, name(route));
+            team.progress(&place);
+            if self.renews_buffers {
+                // The old ones go only now, so that addresses both change and come back.
+                buffers = Buffers::new(self.device, route, exchange.capacity())?;
+            }
+            images.clear();
+            exchange.describe(&mut images);
+            ucc::take_ending();
+            // SAFETY: the buffers hold what `describe` laid out, and nothing else uses them meanwhile.
+            let mut wrong = buffers.trial(&mut images, |send, receive| unsafe {
+                exchange.perform(send, receive, window.as_ref())
+            })?;
+            // A fence has a barrier in it, which is not the call under test.
+            match ucc::take_ending().filter(|_| window.is_none()) {
+                Some(Ok(())) => drop(self.components.insert("ucc".into())),
+                Some(Err(status)) if message == Iallreduce => {
+                    wrong = Some(format!(
+                        "UCC ended the call with error {status}, and Open MPI reported success"
+                    ));
+                }
+                // MPI returns from an empty call before any component sees it.
+                _ => has_bypassed_ucc |= size > 0,
+            }
+            self.fault = self.fault.take().or(wrong.map(|wrong| format!("{place}: {wrong}")));
+        }
+        self.components
+            .extend(has_bypassed_ucc.then(|| components::besides_ucc(message)).flatten());
+        Ok(())
+    }
+}

@@ -1,0 +1,98 @@
+//! What the MPI chose with nothing forced, held against what its install promises and what the
+//! hosts offer.
+
+use rbuild_probe::hardware::Network;
+use rbuild_probe::measurement::{Between, Link};
+use rbuild_probe::protocol::{DeviceState, Message, Rank, Vendor, Verdict, Work};
+
+use super::Target;
+use super::launch::Session;
+use super::rungs::Findings;
+use crate::settings::Settings;
+use crate::tree::Rung;
+
+pub fn check_pml(target: &Target, ranks: &[Rank], findings: &mut Findings) {
+    let Some(pml) = ranks.first().and_then(|rank| rank.pml.as_deref()) else { return };
+    let needs_ucx = target.gpu == Some(Vendor::Rocm) && !target.installation.has_accelerators;
+    let finding = match target.promise("pml") {
+        Some(promised) if promised != pml => {
+            Err(format!("Open MPI selects {pml}, and this install is meant to select {promised}"))
+        }
+        _ if needs_ucx && pml != "ucx" => {
+            Err(format!("Open MPI selects {pml}, and before version 5 only ucx takes ROCm buffers"))
+        }
+        _ if pml != "ucx" && target.installation.is_built_with("pml:ucx", "libucp.") => {
+            Ok(format!("Open MPI selects {pml}; it has UCX too, and does not use it here"))
+        }
+        _ => Ok(format!("Open MPI selects {pml}")),
+    };
+    findings.conclude(Rung::Loaded, "mpi.pml", finding, ranks);
+}
+
+pub fn check_osc(target: &Target, session: &Session, findings: &mut Findings) {
+    let of_put = session.components.iter().find(|(work, _)| *work == Work::Message(Message::Put));
+    let Some((_, components)) = of_put.filter(|_| target.promise("osc").is_some()) else { return };
+    let finding = match &*components.join(" and ") {
+        "ucx" => Ok("one-sided calls go through ucx".into()),
+        other => Err(format!(
+            "one-sided calls go through {other}, and this install is meant to select ucx"
+        )),
+    };
+    findings.conclude(Rung::Runs, "mpi.osc", finding, &session.ranks);
+}
+
+/// Right bytes prove little between two devices: they can go through the host, and on AMD the CPU
+/// can even read them where they are.
+pub fn check_ipc(session: &Session, findings: &mut Findings) {
+    let on_host = session.ranks.iter().filter_map(|rank| match &rank.device {
+        Some(DeviceState::Ready(facts)) => Some(facts.on_host),
+        _ => None,
+    });
+    let link = session.links.iter().find(|link| link.between == Between::Devices);
+    let has = |link: &Link, is_it: fn(&str) -> bool| link.transports.iter().any(|name| is_it(name));
+    let verdict = match (link, on_host.max()) {
+        _ if session.links.is_empty() => return,
+        (Some(link), _) if has(link, |name| name.contains("_ipc")) => {
+            Verdict::Pass(format!("between two devices, data goes over {}", link.route()))
+        }
+        (Some(link), _) if has(link, |name| !name.starts_with("libfabric/")) => {
+            let fault = format!(
+                "between two devices of one host, data goes over {}, and over no GPU transport",
+                link.route()
+            );
+            return findings.fail(Rung::OnDevice, "gpu.ipc", &fault, &session.ranks);
+        }
+        (Some(link), _) => Verdict::NotRun(format!(
+            "between two devices, data goes over {}, with no sign of GPU IPC",
+            link.route()
+        )),
+        (None, Some(devices @ 2..)) => Verdict::NotRun(format!(
+            "a host has {devices} devices, and no two of its ranks got different ones; give each host two ranks and two GPUs"
+        )),
+        (None, _) => return,
+    };
+    findings.add(Rung::OnDevice, "gpu.ipc", verdict);
+}
+
+/// UCX and libfabric fall back to TCP in silence.
+pub fn check_fabric(settings: &Settings, ranks: &[Rank], findings: &mut Findings) {
+    let of_all_hosts = || ranks.iter().map(|rank| rank.fabric).reduce(Option::and).flatten();
+    let fabric =
+        settings.layer.fabric.or_else(of_all_hosts).filter(|&fabric| fabric != Network::Ethernet);
+    let links = findings.links.iter().filter(|link| link.between == Between::Hosts);
+    let Some((fabric, first)) = fabric.map(Network::name).zip(links.clone().next()) else { return };
+    let is_slow = |link: &&Link| {
+        link.over_tcp || link.transports.iter().any(|name| name.starts_with("libfabric/udp"))
+    };
+    let finding = match links.clone().find(is_slow) {
+        Some(link) => Err(format!(
+            "{} buffers cross between hosts over {}, although the hosts have {fabric}",
+            link.place,
+            link.route()
+        )),
+        None => {
+            Ok(format!("the hosts have {fabric}, and data crosses over {}, not TCP", first.route()))
+        }
+    };
+    findings.conclude(Rung::AcrossNodes, "mpi.fabric", finding, ranks);
+}
