@@ -1,12 +1,19 @@
 //! The device rung with no GPU: both back ends on a stand-in, and hosts whose device is unusable.
 
-use crate::mpi_site::{OPEN_MPI, RBUILD, gpu_stand_in, site_with_probes, verify};
+use crate::mpi_site::{
+    OPEN_MPI, OVER_UCX, RBUILD, gpu_stand_in, site_with_probes, verify, with_devices,
+};
 use crate::site::{Ran, Site};
 
 /// Debian's Open MPI has no GPU support, so its `link.` checks fail whatever else happens.
 fn on_stand_in(site: &Site, vendor: &str, fault: &str, args: &str) -> Ran {
     let variables = [("RBUILD_PROBE_GPU_LIBRARY", &*gpu_stand_in(site)), ("STAND_IN_FAULT", fault)];
-    verify(site, &format!("--mpi {OPEN_MPI} --gpu {vendor} {args}"), &variables).exits(1)
+    verify(
+        site,
+        &format!("--mpi {OPEN_MPI} --gpu {vendor} {args}"),
+        &[&OVER_UCX[..], &variables].concat(),
+    )
+    .exits(1)
 }
 
 fn gpu_checks(ran: &Ran, status: &str) -> Vec<String> {
@@ -16,9 +23,10 @@ fn gpu_checks(ran: &Ran, status: &str) -> Vec<String> {
 #[test]
 fn both_back_ends_give_the_right_bytes_on_a_stand_in_that_never_counts_as_a_gpu() {
     let site = site_with_probes();
-    for (vendor, checks, expected) in
-        [("rocm", "gpu.[!c]*", 21), ("cuda", "gpu.sendrecv,gpu.kernel.*", 9)]
-    {
+    for (vendor, checks, expected) in [
+        ("rocm", "gpu.[!cqt]*", 38),
+        ("cuda", "gpu.sendrecv,gpu.pinned,gpu.async,gpu.kernel.*", 11),
+    ] {
         let ran =
             on_stand_in(&site, vendor, "", &format!("--check {checks} --pattern UNIFORM:8:1:NR"));
         assert_eq!((gpu_checks(&ran, "pass"), gpu_checks(&ran, "fail")), (vec![], vec![]));
@@ -47,22 +55,116 @@ fn both_back_ends_give_the_right_bytes_on_a_stand_in_that_never_counts_as_a_gpu(
 }
 
 #[test]
-fn device_memory_that_mpi_cannot_read_fails_the_messages_and_not_the_kernels() {
+fn a_crash_on_device_memory_fails_unless_the_manual_excludes_the_call_for_that_vendor() {
+    let site = site_with_probes();
+    let checks =
+        "--check gpu.sendrecv,gpu.allreduce,gpu.iallreduce,gpu.put,gpu.pinned,gpu.kernel.gs";
+    let rocm = on_stand_in(&site, "rocm", "opaque", checks);
+    let all = ["gpu.sendrecv", "gpu.allreduce", "gpu.iallreduce", "gpu.put", "gpu.pinned"];
+    assert_eq!(gpu_checks(&rocm, "fail"), all);
+    assert!(rocm.detail("gpu.sendrecv").contains("1 B, host to device"));
+    assert!(rocm.detail("gpu.sendrecv").contains("built without ROCm support"));
+    assert!(rocm.detail("gpu.kernel.gs").starts_with("right only on a stand-in"));
+    assert_eq!(rocm.mpi()["ladder"]["avoid"], serde_json::json!([]));
+
+    let mut cuda = site.rbuild_command(&format!("verify --mpi {OPEN_MPI} --gpu cuda {checks}"));
+    cuda.envs(OVER_UCX)
+        .env("RBUILD_PROBE_GPU_LIBRARY", site.path("gpu.so"))
+        .env("STAND_IN_FAULT", "opaque");
+    Ran::of(&mut cuda)
+        .exits(1)
+        .says("fail     gpu.allreduce")
+        .says("not-run  gpu.put: Open MPI's manual excludes MPI_Put")
+        .says("users must avoid on device buffers: MPI_Iallreduce, MPI_Put");
+}
+
+#[test]
+fn two_devices_of_a_host_need_a_gpu_transport() {
+    let site = site_with_probes();
+    let check = |fault| on_stand_in(&site, "rocm", fault, "--check gpu.transport");
+    // Devices are told apart by their address, also where each has the index 0.
+    for fault in ["", "hidden"] {
+        let ran = check(fault);
+        assert!(ran.detail("gpu.device").ends_with("2 ranks on 2 devices"));
+        assert_eq!(gpu_checks(&ran.says("and over no GPU transport"), "fail"), ["gpu.ipc"]);
+    }
+    let alone = check("one").never_says("gpu.ipc");
+    assert_eq!(alone.mpi()["ladder"]["links"][0]["place"], "stand-in");
+
+    // The kernel lists two devices, of which the job has one.
+    ["1", "2"]
+        .iter()
+        .for_each(|node| site.write(&format!("class/kfd/kfd/topology/nodes/{node}/gpu_id"), node));
+    let verify =
+        format!("{RBUILD} verify --json --mpi {OPEN_MPI} --gpu rocm --check gpu.transport");
+    let stand_in = "RBUILD_PROBE_GPU_LIBRARY=$PWD/gpu.so";
+    let ran = with_devices(&site, &format!("{stand_in} STAND_IN_FAULT=one {verify}"));
+    assert!(ran.detail("gpu.ipc").contains("give each host two ranks and two GPUs"));
+
+    // Without UCX, only the mapping of a peer's memory tells. A stand-in for HSA does that.
+    assert!(
+        with_devices(&site, &format!("{stand_in} {verify}"))
+            .detail("gpu.ipc")
+            .contains("no sign of GPU IPC")
+    );
+    site.write(
+        "hsa.c",
+        "int hsa_amd_ipc_memory_attach() { return 0; }\n\
+        __attribute__((constructor)) void map() { hsa_amd_ipc_memory_attach(); }",
+    );
+    site.shell("gcc -shared -fPIC hsa.c -Wl,-soname,libhsa-runtime64.so.1 -o hsa.so").ok();
+    let ran = with_devices(&site, &format!("{stand_in} LD_PRELOAD=$PWD/hsa.so {verify}"));
+    assert!(ran.detail("gpu.ipc").ends_with("data goes over hsa_ipc"), "{}", ran.detail("gpu.ipc"));
+}
+
+#[test]
+fn an_mpi_that_denies_gpu_support_fails_and_a_missing_allocator_does_not() {
     let ran = on_stand_in(
         &site_with_probes(),
         "cuda",
-        "opaque",
-        "--check gpu.sendrecv,gpu.put,gpu.kernel.gs",
+        "no-pool",
+        "--check gpu.query,gpu.async --require-gpu",
     );
-    assert_eq!(gpu_checks(&ran, "fail"), ["gpu.sendrecv"]);
+    assert!(ran.detail("gpu.query").contains("MPIX_Query_cuda_support() returns 0"));
+    assert_eq!(gpu_checks(&ran, "not-run"), ["gpu.async"]);
+}
+
+/// The stand-in's clock counts a microsecond for a launch, and one for each element that it stores.
+#[test]
+fn a_devices_runs_are_timed_by_its_events_and_its_gathers_store_nothing() {
+    let site = site_with_probes();
+    site.write(
+        "suite.json",
+        r#"[
+        {"kernel": "gather", "pattern": "UNIFORM:8:1:NR", "count": 1000},
+        {"kernel": "scatter", "pattern": "UNIFORM:8:1:NR", "count": 1000}]"#,
+    );
+    for vendor in ["rocm", "cuda"] {
+        let rows = on_stand_in(&site, vendor, "", "--check gpu.kernel.gs --suite suite.json").mpi()
+            ["benchmarks"]
+            .clone();
+        let microseconds = |row: usize| (64_000.0 / rows[row]["median"].as_f64().unwrap()).round();
+        assert_eq!([2, 3, 4].map(microseconds), [1.0, 1.0, 65.0]);
+    }
+}
+
+/// The MPI is Debian's MPICH, with a run path to a stand-in that is on no search path.
+#[test]
+fn a_rocm_that_only_a_run_path_leads_to_is_found() {
+    let site = site_with_probes();
+    site.shell(&format!(
+        "mkdir -p rocm mpi/lib; mv {} rocm/libamdhip64.so.6; cd mpi/lib; cp /usr/lib/*/libmpich.so.12 .
+         ln -s libmpich.so.12 libmpich.so; patchelf --add-needed libamdhip64.so.6 libmpich.so.12
+         patchelf --set-rpath '$ORIGIN/../../rocm' libmpich.so.12",
+        gpu_stand_in(&site)
+    ))
+    .ok();
+    let ran = verify(&site, "--mpi mpi --launcher mpiexec.mpich --check gpu.bcast", &[]);
     assert!(
-        ran.detail("gpu.sendrecv").contains("1 B, host to device"),
+        ran.detail("gpu.device").ends_with("2 ranks on 2 devices"),
         "{}",
-        ran.detail("gpu.sendrecv")
+        ran.detail("gpu.device")
     );
-    assert!(ran.detail("gpu.sendrecv").contains("built without CUDA support"));
-    assert!(ran.detail("gpu.put").starts_with("by Open MPI's manual"));
-    assert!(ran.detail("gpu.kernel.gs").starts_with("right only on a stand-in"));
 }
 
 #[test]

@@ -264,9 +264,12 @@ fn an_mpi_is_built_on_one_group_and_verified_on_two_nodes_of_its_own() {
 
     // No node has a GPU.
     configure("srun --mpi=pmi2 -n {ranks}");
-    cluster.login(&format!("{submit} --require-gpu --skip-checks 'mpi.*a*'")).ok();
+    cluster.login(&format!("{submit} --require-gpu --skip-checks 'mpi.[a-s]*a*'")).ok();
     assert_eq!(cluster.login(WAIT).exits(1).jobs(), ["build mpi/1 done", "verify mpi/1 failed"]);
     assert_eq!(installed()["state"], "broken");
+    // A job that is to use GPUs has two ranks on each node.
+    let links = installed()["verifications"][0]["ladder"]["links"].clone();
+    assert_eq!([0, 1].map(|at| links[at]["between"].clone()), ["ranks", "hosts"]);
 
     assert_eq!(cluster.login(submit).ok().jobs(), ["verify mpi/1 submitted"]);
     cluster.login(WAIT).ok();

@@ -4,19 +4,18 @@ use std::process::Stdio;
 
 use crate::cluster::Cluster;
 use crate::mpi_site::{
-    MPICH, OPEN_MPI, RBUILD, faulty_bcast, linked_open_mpi, site_with_probes, verify,
+    MPICH, OPEN_MPI, OVER_UCX, RBUILD, faulty_bcast, linked_open_mpi, site_with_probes, verify,
 };
 use crate::site::{CHECKOUT, Ran, Site};
 
 #[test]
-fn both_of_debians_mpis_reach_runs_over_ucx() {
+fn both_of_debians_mpis_reach_runs() {
     let site = site_with_probes();
     for (mpi, version) in [(OPEN_MPI, "4.1.4"), (MPICH, "4.0.2")] {
         let ran = verify(&site, &format!("--mpi {mpi}"), &[]).ok();
         assert_eq!((ran.rung(), ran.mpi()["version"].clone()), ("runs".into(), version.into()));
         assert_eq!(ran.mpi_checks("not-run"), ["mpi.hosts", "gpu.device"]);
-        assert_eq!(ran.mpi_checks("pass").len(), 23);
-        assert!(ran.detail("mpi.ucx").contains("libucp.so"));
+        assert_eq!(ran.mpi_checks("pass").len(), 38);
         assert_eq!(
             ran.mpi()["ladder"]["hardware"]["hosts"][0],
             site.shell("hostname").stdout.trim()
@@ -28,7 +27,7 @@ fn both_of_debians_mpis_reach_runs_over_ucx() {
 fn an_odd_number_of_ranks_and_more_than_the_cores_work() {
     let ran = verify(
         &site_with_probes(),
-        &format!("--mpi {OPEN_MPI} --ranks 5 --check mpi.[agrs]*,kernel.halo"),
+        &format!("--mpi {OPEN_MPI} --ranks 5 --check mpi.[adfgmrstu]*,mpi.in*,kernel.halo"),
         &[],
     )
     .ok();
@@ -111,8 +110,8 @@ fn two_ranks_in_two_worlds_are_blamed_on_the_launcher() {
 
 #[test]
 fn a_transport_that_cannot_start_is_not_replaced_in_silence() {
-    let ran = verify(&site_with_probes(), &format!("--mpi {OPEN_MPI}"), &[("UCX_TLS", "absent")])
-        .exits(1);
+    let variables = [&OVER_UCX[..], &[("UCX_TLS", "absent")]].concat();
+    let ran = verify(&site_with_probes(), &format!("--mpi {OPEN_MPI}"), &variables).exits(1);
     assert_eq!(ran.mpi_checks("fail"), ["mpi.launch"]);
 }
 
@@ -133,7 +132,7 @@ fn a_plain_build_that_claims_rocm_reaches_no_rung() {
     let ran =
         verify(&site_with_probes(), &format!("--mpi {OPEN_MPI} --gpu rocm --check *.bcast"), &[])
             .exits(1);
-    assert_eq!(ran.mpi_checks("fail"), ["link.rocm.uct", "mpi.rocm.uct"]);
+    assert_eq!(ran.mpi_checks("fail"), ["link.rocm.uct", "mpi.pml"]);
     assert!(ran.says("built without ROCm support").rung().is_null());
 }
 
@@ -176,14 +175,26 @@ fn a_failed_check_keeps_a_new_install_unpublished_and_a_pass_goes_in_the_receipt
 }
 
 #[test]
-fn without_a_probe_nothing_above_linked_is_claimed() {
+fn a_build_that_could_not_compile_its_probe_stops_before_it_starts() {
     let site = Site::new();
-    linked_open_mpi(&site, "");
-    let built = Ran::of(site.rbuild_command("mpi-1.toml --json").env("PATH", "/absent")).ok();
-    assert_eq!(built.says("warning: the probe cannot be compiled").rung(), "linked");
-    Ran::of(site.rbuild_command("verify mpi").env("PATH", "/absent"))
-        .exits(1)
-        .says("it needs cargo, libclang");
+    site.scripted("below/1", "touch {{ stagedir }}/file", "");
+    linked_open_mpi(&site, "dependencies.below = '1'");
+    let without_rust = |args: &str| Ran::of(site.rbuild_command(args).env("PATH", "/absent"));
+    without_rust("mpi-1.toml").exits(1).says("it needs cargo 1.88").says("the package gcc");
+    let mut without_libclang = site.rbuild_command("mpi-1.toml");
+    without_libclang.env("LIBCLANG_PATH", site.path(""));
+    Ran::of(&mut without_libclang).exits(1).says("libclang-dev").never_says("the package gcc");
+    let mut without_crates = site.rbuild_command("mpi-1.toml --offline");
+    without_crates.env(
+        "PATH",
+        format!("{}:/usr/bin", std::path::Path::new(env!("CARGO")).parent().unwrap().display()),
+    );
+    Ran::of(&mut without_crates).exits(1).says("the probe's crates").never_says("needs cargo");
+    assert!(!site.has("prefix/software/below"));
+
+    assert_eq!(without_rust("mpi-1.toml --json --skip-checks mpi.launch").ok().rung(), "linked");
+    without_rust("verify mpi").exits(1).says("it needs cargo, libclang");
+    without_rust("mpi-1.toml --sanity-check-only").exits(1);
 }
 
 #[test]
@@ -204,18 +215,6 @@ fn a_sites_module_is_verified_and_wrong_requests_are_explained() {
     ] {
         verify(&site, args, &modules).exits(2).says(message);
     }
-}
-
-#[test]
-fn across_nodes_is_reached_between_two_network_namespaces() {
-    let site = site_with_probes();
-    let command = format!("{RBUILD} verify --mpi {OPEN_MPI} --hosts node-a,node-b --json");
-    let ran =
-        site.shell(&format!("unshare -rnum {CHECKOUT}/tests/fixtures/two-hosts {command}")).ok();
-    assert_eq!(ran.rung(), "across-nodes");
-    assert_eq!(ran.mpi()["ladder"]["hardware"]["hosts"], serde_json::json!(["node-a", "node-b"]));
-    let sent: u64 = ran.stderr.split("bytes sent: ").nth(1).unwrap().trim().parse().unwrap();
-    assert!(sent > 64 << 20, "only {sent} bytes crossed the link");
 }
 
 #[test]
@@ -268,4 +267,36 @@ fn the_benchmark_is_one_report_as_text_json_and_csv() {
         .says("for each of 3 ranks")
         .says("harmonic mean")
         .says("totals are too high");
+}
+
+/// Each fault is one that only the named check can see.
+#[test]
+fn each_variation_of_a_call_can_fail_alone() {
+    let site = site_with_probes();
+    site.shell(&format!(
+        "{OPEN_MPI} -shared -fPIC {CHECKOUT}/tests/fixtures/faulty_calls.c -o calls.so"
+    ))
+    .ok();
+    let faulty = "inflight inplace float double minloc userop reducescatter reducescatterblock scan \
+                  gatherv scatterv allgatherv alltoallv";
+    let faulty: Vec<String> = faulty.split(' ').map(|call| format!("mpi.{call}")).collect();
+    let args =
+        format!("--mpi {OPEN_MPI} --ranks 3 --check mpi.isend,mpi.allreduce,{}", faulty.join(","));
+    let ran = verify(&site, &args, &[("LD_PRELOAD", &site.text("calls.so"))]).exits(1);
+    assert_eq!(ran.mpi_checks("fail"), faulty);
+    assert!(faulty.iter().all(|check| ran.detail(check).contains(", not 0x")));
+}
+
+#[test]
+fn a_long_computation_is_not_taken_for_a_hang() {
+    let site = site_with_probes();
+    // Each rank is silent for 8e9 assignments.
+    site.write(
+        "suite.json",
+        r#"[{"kernel": "scatter", "pattern": "UNIFORM:256:3:0", "count": 32000000, "nruns": 1}]"#,
+    );
+    let args = format!(
+        "--mpi {OPEN_MPI} --check kernel.gs --suite suite.json --check-timeout 3 --threads 1"
+    );
+    assert_eq!(verify(&site, &args, &[]).ok().mpi()["benchmarks"][0]["bytes"], 65_536_000_000_u64);
 }

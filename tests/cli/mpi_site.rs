@@ -10,6 +10,13 @@ use crate::site::{CHECKOUT, Ran, Site};
 pub const OPEN_MPI: &str = "/usr/bin/mpicc.openmpi";
 pub const MPICH: &str = "/usr/bin/mpicc.mpich";
 pub const RBUILD: &str = env!("CARGO_BIN_EXE_rbuild");
+/// Debian's parameter file keeps its Open MPI off UCX, and these put it on.
+pub const OVER_UCX: [(&str, &str); 4] = [
+    ("OMPI_MCA_pml", "ucx"),
+    ("OMPI_MCA_osc", "ucx"),
+    ("OMPI_MCA_pml_ucx_tls", "any"),
+    ("OMPI_MCA_pml_ucx_devices", "any"),
+];
 const CACHE: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/cache");
 
 /// A site whose user has both probes cached. The first call compiles them, as a first use would.
@@ -57,6 +64,18 @@ pub fn linked_open_mpi(site: &Site, rest: &str) {
     let script = "mkdir {{ stagedir }}/bin; cd {{ stagedir }}/bin; ln -s /usr/bin/ompi_info .
         for name in mpicc mpiexec; do ln -s /usr/bin/$name.openmpi $name; done";
     site.scripted("mpi/1", script, &format!("sanity.mpi = true\n{rest}"));
+}
+
+/// Runs `script` where `/sys/class` holds what `class` holds in the site, and nothing else.
+pub fn with_devices(site: &Site, script: &str) -> Ran {
+    let script = format!("mount --bind class /sys/class && {script}");
+    Ran::of(site.command("unshare").args(["-rm", "bash", "-c", &script]))
+}
+
+/// The kernel's files for an active InfiniBand port, for [`with_devices`].
+pub fn add_infiniband(site: &Site) {
+    site.write("class/infiniband/mlx5_0/ports/1/state", "4: ACTIVE\n");
+    site.write("class/infiniband/mlx5_0/ports/1/link_layer", "InfiniBand\n");
 }
 
 impl Ran {

@@ -45,7 +45,7 @@ fn the_headline_has_one_ucx_and_one_ucc_in_each_variant() {
         let args = format!("OpenMPI-5.0.10.toml {variant}");
         let mut plan = site.plan(&args);
         plan.retain(|module| module.starts_with("UC"));
-        assert_eq!(plan, [format!("UCX{suffix}/1.20.0"), format!("UCC{suffix}/1.7.0")]);
+        assert_eq!(plan, [format!("UCX{suffix}/1.20.1"), format!("UCC{suffix}/1.7.0")]);
         let (ucx, ucc) = (format!("--with-ucx={}", plan[0]), format!("--with-ucc={}", plan[1]));
         assert_has(&configure_line(&site, &args, &plan[1]), &[&ucx]);
         let line = configure_line(&site, &args, &format!("OpenMPI/5.0.10{suffix}"));
@@ -68,10 +68,28 @@ fn gpu_targets_come_from_the_settings_or_the_recipe_and_are_never_native() {
     assert_has(&rocm("--amdgcn-capabilities gfx942"), &["--with-rocm-arch=--offload-arch=gfx942"]);
     let cuda = configure_line(
         &site,
-        "UCC-CUDA-1.7.0.toml --cuda-compute-capabilities 9.0",
+        "UCC-CUDA-1.7.0.toml --cuda-compute-capabilities 9.0a,8.0",
         "UCC-CUDA/1.7.0",
     );
-    assert_has(&cuda, &["--with-nvcc-gencode=-gencode=arch=compute_90,code=sm_90"]);
+    let code = ["90a,code=sm_90a", "80,code=sm_80", "90,code=compute_90"]
+        .map(|rest| format!("-gencode=arch=compute_{rest}"));
+    assert_has(&cuda, &[&format!("'--with-nvcc-gencode={}'", code.join(" "))]);
+
+    for (toolkit, version, targets) in [
+        ("ROCm", "6.2.4", "gfx908,gfx90a,gfx942"),
+        ("ROCm", "7.0.1", "gfx908,gfx90a,gfx942,gfx950"),
+        ("CUDA", "12.6", "8.0,9.0"),
+        ("CUDA", "13.0", "8.0,9.0,10.0"),
+    ] {
+        let other = Site::new();
+        other.configure(&format!(
+            "externals.{toolkit} = {{ prefix = '/opt', version = '{version}' }}"
+        ));
+        other
+            .rbuild(&format!("UCC-{toolkit}-1.7.0.toml -D"))
+            .ok()
+            .says(&format!("for {targets}\n"));
+    }
 
     site.rbuild("UCC-ROCm-1.7.0.toml -D --amdgcn-capabilities native")
         .exits(2)

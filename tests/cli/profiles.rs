@@ -60,14 +60,14 @@ fn the_example_profiles_give_job_scripts() {
         )
         .ok()
     };
-    site.bundle("app/1", "dependencies = { MPI = { features = ['rocm'] } }");
+    site.bundle("app/1", "dependencies.MPI = '*'");
     dry("amd-cray", "app-1.toml")
         .says("external  cray-mpich/8.1.28")
         .says("--cpus-per-task=16 --mem=28672M --time=4:00:00 --partition=standard")
-        .says("export MPICH_GPU_SUPPORT_ENABLED=1");
+        .never_says("OpenMPI");
     dry("nvidia", "OpenMPI-5.0.10.toml --variant cuda --toolchain GCC/14.2.0")
         .says("for 9.0")
-        .says("--nodes=2 --ntasks=2")
+        .says("--nodes=2 --ntasks=4")
         .says("gcc/14.2.0");
     dry("grid-engine", "OpenMPI-5.0.7.toml")
         .says("-pe mpi 256")

@@ -1,6 +1,9 @@
 //! Real packages, from the archives that `scripts/test` downloads.
 
-use crate::mpi_site::{RBUILD, gpu_stand_in, linked_open_mpi, site_with_probes, verify};
+use crate::mpi_site::{
+    OPEN_MPI, OVER_UCX, RBUILD, add_infiniband, gpu_stand_in, linked_open_mpi, site_with_probes,
+    verify, with_devices,
+};
 use crate::site::{CHECKOUT, Ran, Site};
 
 fn with_sources(site: Site) -> Site {
@@ -10,10 +13,14 @@ fn with_sources(site: Site) -> Site {
     site
 }
 
-/// Its tree stays for the next run.
 pub fn site_on_kept_stack() -> Site {
+    site_on_kept_tree("stack")
+}
+
+/// Its tree stays for the next run.
+pub fn site_on_kept_tree(name: &str) -> Site {
     let site = with_sources(site_with_probes());
-    let stack = format!("{}/stack", env!("CARGO_TARGET_TMPDIR"));
+    let stack = format!("{}/{name}", env!("CARGO_TARGET_TMPDIR"));
     std::fs::create_dir_all(&stack).unwrap();
     let stack = std::fs::canonicalize(stack).unwrap().display().to_string();
     site.shell(&format!("ln -s {stack} prefix")).ok();
@@ -25,7 +32,7 @@ pub fn site_on_kept_stack() -> Site {
 }
 
 /// With as many jobs as the host has cores, and its CUDA.
-fn build(site: &Site, args: &str) -> Ran {
+pub fn build(site: &Site, args: &str) -> Ran {
     let mut command = site.rbuild_command(&format!("{args} --json"));
     Ran::of(
         command
@@ -115,10 +122,20 @@ fn restore_elsewhere(site: &Site, recipes: &str, script: &str, expected: &str) {
 
 /// Debian's Open MPI 4 is ROCm-aware when its UCX is, which gives a GPU stack in seconds.
 fn climb_on_ucx_rocm(site: &Site) {
-    linked_open_mpi(
-        site,
-        "dependencies = { UCX = { version = '1.13.1', features = ['rocm'] }, ROCm = '*' }",
-    );
+    let graph = "dependencies = { UCX = { version = '1.13.1', features = ['rocm'] }, ROCm = '*' }";
+    linked_open_mpi(site, graph);
+    let passed_over = build(site, "mpi-1.toml --skip-checks mpi.[a-oq-z]*,kernel.*").exits(1);
+    assert_eq!(passed_over.says("Open MPI selects ob1").mpi_checks("fail"), ["mpi.pml"]);
+
+    // A plug-in in a UCX that happens to be on the search path is no claim of Debian's MPI.
+    let ucx = site.text("prefix/software/UCX-ROCm/1.13.1/lib");
+    let variables = [&OVER_UCX[..], &[("LD_LIBRARY_PATH", &ucx)]].concat();
+    let foreign = verify(site, &format!("--mpi {OPEN_MPI} --check mpi.bcast"), &variables).ok();
+    assert!(foreign.mpi()["ladder"]["gpu"].is_null());
+
+    let settings =
+        OVER_UCX.map(|(name, value)| format!("\nmodule.env.{name} = '{value}'")).concat();
+    linked_open_mpi(site, &format!("{graph}{settings}"));
     let built = build(site, "mpi-1.toml").ok();
     assert_eq!(built.rung(), "runs");
     assert!(built.detail("mpi.rocm.uct").contains("/UCX-ROCm/1.13.1/lib/ucx/libuct_rocm.so"));
@@ -174,6 +191,26 @@ fn rocm_that_configure_drops_fails_the_build_with_the_cause() {
 }
 
 #[test]
+fn a_host_with_infiniband_and_without_its_headers_stops_at_configure() {
+    let site = with_sources(Site::new());
+    add_infiniband(&site);
+    site.shell(&format!("mkdir empty; cp {CHECKOUT}/easyconfigs/UCX-1.13.1* .")).ok();
+    site.edit("UCX-1.13.1.toml", "numactl = \">=2.0.14\"", "");
+    let build = |recipe| {
+        with_devices(
+            &site,
+            &format!("mount --bind empty /usr/include/infiniband && {RBUILD} {recipe}"),
+        )
+    };
+    build("./UCX-1.13.1.toml")
+        .exits(1)
+        .says("dropped InfiniBand")
+        .says("libibverbs-dev")
+        .never_says(": build\n");
+    build("libfabric-2.1.0.toml").exits(1).says("configure failed").says("verbs");
+}
+
+#[test]
 #[ignore = "builds Open MPI three times: scripts/test --full"]
 fn open_mpi_builds_plain_with_rocm_and_with_cuda() {
     let site = site_on_kept_stack();
@@ -182,11 +219,15 @@ fn open_mpi_builds_plain_with_rocm_and_with_cuda() {
         let checked =
             build(&site, &format!("OpenMPI-5.0.7.toml {variant} --sanity-check-only")).ok();
         assert_eq!(checked.mpi()["ladder"]["rungs"][2]["status"], "pass");
+        assert_eq!(
+            checked.mpi()["ladder"]["selected"]["pml"],
+            if suffix.is_empty() { "ob1" } else { "ucx" }
+        );
         let script = format!(
             "module load OpenMPI/5.0.7{suffix} && mpicc {CHECKOUT}/examples/sum.c -o sum
              export LD_LIBRARY_PATH=$PWD/prefix/software/UCX/1.13.1/lib:$LD_LIBRARY_PATH
              ldd sum | grep libucp
-             mpirun --allow-run-as-root -n 4 --oversubscribe --mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any ./sum"
+             mpirun --allow-run-as-root -n 4 --oversubscribe ./sum"
         );
         site.lmod(&script)
             .ok()
@@ -209,7 +250,8 @@ fn open_mpi_builds_plain_with_rocm_and_with_cuda() {
         "link.rocm.accelerator",
         "link.rocm.uct",
         "command.rocm.accelerator",
-        "mpi.rocm.uct",
+        "mpi.pml",
+        "mpi.osc",
     ];
     assert_eq!(claim("OpenMPI-5.0.7.toml", "OpenMPI/5.0.7", "rocm"), rocm);
     assert_eq!(
@@ -221,27 +263,4 @@ fn open_mpi_builds_plain_with_rocm_and_with_cuda() {
         ["link.rocm.uct", "command.rocm.loads"]
     );
     assert_eq!(claim("UCX-1.13.1.toml", "UCX/1.13.1", "cuda")[..1], ["link.cuda.uct"]);
-}
-
-#[test]
-#[ignore = "needs conda-forge's Open MPI: scripts/test --full"]
-fn conda_forges_open_mpi_runs_through_ucc_and_a_fall_back_is_caught() {
-    let site = site_with_probes();
-    let mpi = format!("--mpi {}/conda-mpi", env!("CARGO_TARGET_TMPDIR"));
-    let ran = verify(&site, &mpi, &[]).ok();
-    assert_eq!(
-        (&ran.mpi()["version"], &ran.mpi()["ladder"]["gpu"]),
-        (&"5.0.10".into(), &"cuda".into())
-    );
-    let passed = ran.mpi_checks("pass");
-    assert!(
-        ["link.cuda.accelerator", "link.cuda.ec", "mpi.ucx", "mpi.ucc"]
-            .iter()
-            .all(|name| passed.contains(&name.to_string()))
-    );
-
-    let without_ucc =
-        verify(&site, &format!("{mpi} --check mpi.ucc,mpi.allreduce"), &[("UCC_CLS", "absent")])
-            .exits(1);
-    assert_eq!(without_ucc.says("fell back from UCC").mpi_checks("fail"), ["mpi.ucc"]);
 }

@@ -101,7 +101,7 @@ pub fn detect_gpu(target: &Target) -> Option<Vendor> {
     if target.installation.is_cray {
         return cray::vendor(target);
     }
-    let uses_ucx = target.uses_ucx(&[]);
+    let uses_ucx = target.needs_ucx_plug_in(&[]);
     // The system's UCX has its plug-ins for whichever program wants them.
     let has_own_ucx = target
         .intended_ucx()
@@ -134,8 +134,7 @@ pub(super) fn check(target: &Target, ranks: &[Rank], findings: &mut Findings) {
     let Some(vendor) = target.gpu else { return };
 
     let mut evidence = Vec::from_iter(own_support(target, vendor));
-    // A UCX in the graph counts although this host passes it over, because one with a fabric will not.
-    if target.ucx.is_some() || target.uses_ucx(ranks) || evidence.is_empty() {
+    if target.needs_ucx_plug_in(ranks) || evidence.is_empty() {
         evidence.push(("uct", needs_runtime(&ucx_module(target, vendor), vendor)));
     }
     if target.prefers_ucc() {

@@ -67,7 +67,7 @@ pub fn check_ranks(target: &Target, settings: &Settings, ranks: &[Rank], finding
         let finding = mapped("libucp").and_then(|found| mapped("libucs").map(|_| found));
         findings.conclude(Rung::Loaded, "mpi.ucx", finding, ranks);
 
-        if let Some(vendor) = target.gpu {
+        if let Some(vendor) = target.gpu.filter(|_| target.needs_ucx_plug_in(ranks)) {
             let (name, module) =
                 (format!("mpi.{}.uct", vendor.feature()), format!("libuct_{}", vendor.feature()));
             let finding =

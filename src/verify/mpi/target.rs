@@ -55,6 +55,13 @@ impl Target {
         }
     }
 
+    /// Whether GPU buffers depend on UCX's plug-in. MPICH copies them itself where that is missing.
+    /// A UCX in the graph counts although this host passes it over, because one with a fabric will not.
+    pub(super) fn needs_ucx_plug_in(&self, ranks: &[Rank]) -> bool {
+        self.ucx.is_some()
+            || (self.installation.flavour == Flavour::OpenMpi && self.uses_ucx(ranks))
+    }
+
     /// Whether its settings put UCC ahead of its other collectives.
     pub(super) fn prefers_ucc(&self) -> bool {
         let value = |name| self.installation.parameter("coll:ucc", name);
