@@ -32,6 +32,12 @@ fn the_gtl_library_is_found_and_used_or_said_to_be_missing() {
     let missing = verify(&site, &args, &[("CRAY_ACCEL_TARGET", "amd_gfx90a")]).exits(1);
     assert_eq!(missing.says("needs libmpi_gtl_hsa.so").mpi_checks("fail"), ["link.rocm.mpi"]);
 
+    site.write("abort", "#!/bin/sh\necho 'MPIDI_CRAY_init: GPU_SUPPORT_ENABLED is requested, but GTL library is not linked'; exit 1");
+    site.shell("chmod +x abort").ok();
+    verify(&site, &format!("{args} --launcher ./abort"), &[])
+        .exits(1)
+        .says("load a craype-accel module");
+
     add_gtl(&site);
     let found = verify(&site, &args, &[]).ok();
     assert_eq!(found.mpi()["ladder"]["gpu"], "rocm");

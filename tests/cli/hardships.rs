@@ -142,9 +142,6 @@ fn a_sandboxed_build_has_no_network_and_writes_only_to_its_own_folders() {
     {
         site.scripted("toy/1", script, "");
         let ran = site.rbuild("toy-1.toml --rebuild --sandbox");
-        if ran.stderr.contains("this kernel cannot sandbox") {
-            return eprintln!("not run: {}", ran.exits(2).stderr);
-        }
         ran.exits(code);
         assert!(!site.has("outside"));
         site.rbuild("toy-1.toml --rebuild").ok();

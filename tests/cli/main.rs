@@ -34,6 +34,7 @@ mod selection;
 mod server;
 mod settings;
 mod site;
+mod snapshots;
 mod solver;
 mod speed;
 mod stacks;
