@@ -39,6 +39,7 @@ use crate::fetch::{self, Fetched, Locator};
 use crate::plan::{Goal, Plan, Provided, Task};
 use crate::process;
 use crate::schedule::{Forecast, Job, Schedule, TimeLeft};
+use crate::spec::conventions::Files;
 use crate::tree::{CheckResult, Hold, Ladder, RunMark, StepTime, Transaction};
 use crate::verify::mpi::{self, Climb};
 use jobserver::Jobserver;
@@ -304,8 +305,10 @@ impl Run<'_> {
                     )
                 })
                 .collect::<Result<_>>()?;
-            for patch in
-                spec.parts().flat_map(|part| &part.patches).filter(|_| spec.follows_easybuild())
+            for patch in spec
+                .parts()
+                .flat_map(|part| &part.patches)
+                .filter(|_| spec.conventions().files == Files::Fetched)
             {
                 fetch::fetch_file(&locator, &locator.patch_as_download(patch), &on_download)?;
             }

@@ -12,6 +12,7 @@ use crate::fetch::{Fetched, Locator};
 use crate::files;
 use crate::plan::{Instructions, Stage, Step, Unpacked};
 use crate::recipe::Recipe;
+use crate::spec::conventions::Unpacking;
 use crate::spec::{Skipped, Source, Spec};
 
 impl<'a> Steps<'a> {
@@ -53,7 +54,8 @@ impl<'a> Steps<'a> {
     /// Returns the folder that the first source has filled.
     fn unpack_all(&mut self, round: usize) -> Result<PathBuf> {
         let Instructions { spec, context, .. } = self.instructions;
-        let folder = if spec.follows_easybuild() {
+        let keeps_top_folder = spec.conventions().unpacking == Unpacking::AsArchived;
+        let folder = if keeps_top_folder {
             context.build_dir.clone().into()
         } else {
             self.instructions.sources()
@@ -76,7 +78,7 @@ impl<'a> Steps<'a> {
             self.log.note(&format!("$ unpack {}", fetched.path.display()))?;
             self.unpack_one(&*self.instructions.block, source, fetched, &folder)
                 .map_err(|error| error.about("unpack failed"))?;
-            top = top.or_else(|| spec.follows_easybuild().then(|| innermost(&folder)));
+            top = top.or_else(|| keeps_top_folder.then(|| innermost(&folder)));
         }
         if let Some(resolved) =
             self.sources.get(spec.parts().map(|part| part.sources.len()).sum::<usize>())
@@ -109,7 +111,7 @@ impl<'a> Steps<'a> {
             if let Source::Archive(archive) = source { archive.extract.as_deref() } else { None };
         match own
             .or_else(|| unpack::command_for(&file, more.is_some()))
-            .filter(|_| spec.follows_easybuild())
+            .filter(|_| spec.conventions().unpacking == Unpacking::AsArchived)
         {
             _ if !block.unpacks(&file) => {
                 let copy = target.join(fetched.path.file_name().unwrap_or_default());
@@ -130,7 +132,7 @@ impl<'a> Steps<'a> {
                 &self.instructions.folder.join("unpacking"),
                 folder,
                 inner,
-                spec.follows_easybuild(),
+                spec.conventions().unpacking == Unpacking::AsArchived,
             )?,
         }
         fetched
@@ -150,8 +152,9 @@ impl<'a> Steps<'a> {
         let Instructions { context, bindings, .. } = self.instructions;
         let inner = bindings.text(part.build.start_dir.as_deref().unwrap_or_default());
         // An easyconfig may name the very folder that was found without its help.
-        let is_found =
-            part.follows_easybuild() && top.ends_with(&inner) && !top.join(&inner).exists();
+        let is_found = part.conventions().unpacking == Unpacking::AsArchived
+            && top.ends_with(&inner)
+            && !top.join(&inner).exists();
         let start: PathBuf =
             if is_found { top.clone() } else { top.join(&inner).components().collect() };
         let files = self.fetched_for(part).iter().map(|fetched| fetched.path.display().to_string());

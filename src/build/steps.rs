@@ -17,6 +17,7 @@ use crate::files;
 use crate::plan::{Instructions, Stage, Step};
 use crate::process::{Identity, Mark};
 use crate::recipe::Recipe;
+use crate::spec::conventions::Installing;
 use crate::spec::late;
 use crate::tree::{StepTime, Transaction};
 
@@ -177,7 +178,7 @@ impl<'a> Steps<'a> {
             ["preconfigopts", "prebuildopts", "buildopts", "build_cmd", "pretestopts", "cmds_map"]
                 .map(|key| &spec.options[key]);
         let marker = serde_json::json!(late::marker(late::INSTALL_DIR)).to_string();
-        spec.follows_easybuild()
+        spec.conventions().installing == Installing::InPrefix
             && serde_json::json!([early, spec.sources])
                 .to_string()
                 .contains(marker.trim_matches('"'))
@@ -187,7 +188,7 @@ impl<'a> Steps<'a> {
         let context = &stage.context;
         self.state.folder = context.source_dir.clone().into();
         if !self.state.folder.is_dir() {
-            let key = if stage.spec.follows_easybuild() { "start_dir" } else { "start-dir" };
+            let key = stage.spec.conventions().start_dir_key;
             return Err(Error::failure(format!("the sources have no {}", context.source_dir))
                 .help(format!("correct `{key}`")));
         }
@@ -222,7 +223,7 @@ impl<'a> Steps<'a> {
             self.enter(Step::Install)?;
         }
         self.state.step = Step::Install.to_string();
-        if stage.spec.follows_easybuild() {
+        if stage.spec.conventions().installing == Installing::InPrefix {
             finishing::link_library_folders(Path::new(&staged))?;
         }
         self.perform(Step::Install, &commands, 0)?;

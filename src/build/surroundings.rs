@@ -12,6 +12,7 @@ use crate::error::{Error, Result};
 use crate::plan::{Instructions, Plan, Stage, Step};
 use crate::process::Limits;
 use crate::spec::Spec;
+use crate::spec::conventions::Variables;
 use crate::spec::late::Bindings;
 use crate::verify::capture_within;
 
@@ -102,8 +103,10 @@ impl Steps<'_> {
             .run_closure(self.index)
             .into_iter()
             .any(|at| plan.items[at].package.adopted().is_some());
-        if let Some(toolchain) =
-            spec.toolchain.as_ref().filter(|_| !is_adopted && !spec.follows_easybuild())
+        if let Some(toolchain) = spec
+            .toolchain
+            .as_ref()
+            .filter(|_| !is_adopted && spec.conventions().variables == Variables::Defaults)
             && environment.0.get("CC").is_some_and(|name| name == compilers.c)
             && let Some(compiler) = environment.which(compilers.c)
             && dependencies

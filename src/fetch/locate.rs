@@ -7,6 +7,7 @@ use crate::error::{Error, Kind, OnPath, Result};
 use crate::files;
 use crate::recipe::{Origin, letter_of};
 use crate::settings::Settings;
+use crate::spec::conventions::Files;
 use crate::spec::{Archive, Patch, Source, Spec};
 
 pub struct Locator<'a> {
@@ -26,7 +27,11 @@ impl<'a> Locator<'a> {
 
     /// Each copy of the file: beside the recipe, for an easyconfig on the robot path, then on the source path.
     pub fn copies(&self, archive: &Archive) -> impl Iterator<Item = PathBuf> + use<> {
-        let robot = self.settings.robot_paths.iter().filter(|_| self.spec.follows_easybuild());
+        let robot = self
+            .settings
+            .robot_paths
+            .iter()
+            .filter(|_| self.spec.conventions().files == Files::Fetched);
         let names = || {
             archive.filed_under.as_deref().into_iter().chain(self.spec.names().map(|name| &**name))
         };
@@ -84,7 +89,8 @@ impl<'a> Locator<'a> {
 
     /// An easyconfig's patch may also lie where its first source does.
     pub fn patch_as_download(&self, patch: &Patch) -> Archive {
-        let first = self.spec.sources.first().filter(|_| self.spec.follows_easybuild());
+        let first =
+            self.spec.sources.first().filter(|_| self.spec.conventions().files == Files::Fetched);
         let urls = if let Some(Source::Archive(first)) = first { &first.urls[..] } else { &[] };
         let beside = urls
             .iter()

@@ -10,6 +10,7 @@ use crate::fetch::{self, Fetched, Locator};
 use crate::files;
 use crate::plan::{Frozen, Plan, Task};
 use crate::recipe::Recipe;
+use crate::spec::conventions::Files;
 use crate::spec::{Source, Spec};
 use crate::tree::stored;
 
@@ -92,12 +93,12 @@ fn copy_sources(
     }
     for patch in spec.parts().flat_map(|part| &part.patches) {
         let target = folder.join(patch.as_archive().local_name());
-        match spec.follows_easybuild() {
-            true => copy(
+        match spec.conventions().files {
+            Files::Fetched => copy(
                 &fetch::fetch_file(&locator, &locator.patch_as_download(patch), &|_| {})?.path,
                 &target,
             )?,
-            false => files::write_atomically(&target, locator.patch(patch)?)?,
+            Files::BesideRecipe => files::write_atomically(&target, locator.patch(patch)?)?,
         }
     }
     Ok(())

@@ -8,6 +8,7 @@ use super::{Plan, Task};
 use crate::environment::Environment;
 use crate::error::{Error, Result, count};
 use crate::spec::Spec;
+use crate::spec::conventions::Variables;
 use crate::spec::late::Bindings;
 use crate::{host, toolchain};
 
@@ -40,7 +41,7 @@ pub fn gaps(spec: &Spec, easyblocks: &Registry) -> Vec<Gap> {
             continue;
         }
         gaps.extend(part.unsupported.iter().cloned().map(Gap::Other));
-        if !part.follows_easybuild() {
+        if !part.conventions().may_have_gaps {
             continue;
         }
         let options = Bindings::default().value(&part.options);
@@ -88,7 +89,7 @@ pub fn gaps(spec: &Spec, easyblocks: &Registry) -> Vec<Gap> {
             spec.name
         )));
     }
-    if spec.follows_easybuild() {
+    if spec.conventions().variables == Variables::OfToolchain {
         gaps.extend(toolchain::gaps(spec).into_iter().map(Gap::Other));
     }
     gaps.into_iter().collect()
@@ -124,7 +125,7 @@ impl Plan<'_> {
                 needs.push(format!("it needs GPU targets; pass {flag}"));
             }
         }
-        if needs.is_empty() && self.gaps(index).is_empty() && spec.follows_easybuild() {
+        if needs.is_empty() && self.gaps(index).is_empty() && spec.conventions().may_have_gaps {
             needs.extend(self.check_steps(index).err().map(|error| error.message));
         }
         needs

@@ -43,7 +43,7 @@ pub fn gpu_targets(plan: &Plan, index: usize, spec: &Spec) -> GpuTargets {
     let is_toolkit = |gpu: Gpu, name: &str| gpu.toolkit_names().contains(&name);
     // An easyconfig gets CUDA through its dependencies too, and its block then sets the targets.
     let has_cuda_below = || {
-        spec.follows_easybuild()
+        spec.conventions().gpu_targets.follow_suffix
             && spec.versionsuffix.contains("CUDA")
             && plan.items.iter().any(|item| &**item.package.name() == "CUDA")
     };
@@ -59,7 +59,7 @@ pub fn gpu_targets(plan: &Plan, index: usize, spec: &Spec) -> GpuTargets {
         }
         let mut chosen = plan.items[index].dependencies.iter();
         match chosen.find(|(edge, _)| is_toolkit(gpu, &edge.requirement.name)) {
-            Some(&(_, at)) if !spec.follows_easybuild() => {
+            Some(&(_, at)) if spec.conventions().gpu_targets.are_defaults => {
                 known_to(plan.items[at].package.version(), of_recipe)
             }
             _ => of_recipe,

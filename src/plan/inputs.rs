@@ -12,6 +12,7 @@ use crate::fetch::Locator;
 use crate::files;
 use crate::recipe::Recipe;
 use crate::solve::Need;
+use crate::spec::conventions::Files;
 use crate::spec::late::Bindings;
 use crate::spec::{Archive, Patch, Source, Spec};
 use crate::tree::{Inputs, Receipt};
@@ -54,7 +55,9 @@ pub fn assess(plan: &Plan, index: usize, hashes: &[String]) -> Result<(Inputs, V
 /// A plan cannot wait for a download, so one without a checksum goes by its name until it is there.
 fn goes_by_name(spec: &Spec, archive: &Archive) -> bool {
     archive.accepted().is_empty()
-        && (spec.follows_easybuild() || !archive.urls.is_empty() || archive.checkout.is_some())
+        && (spec.conventions().files == Files::Fetched
+            || !archive.urls.is_empty()
+            || archive.checkout.is_some())
 }
 
 fn has_other_source(plan: &Plan, spec: &Spec, recipe: &Recipe, receipt: &Receipt) -> bool {
@@ -93,18 +96,18 @@ fn source_identity(locator: &Locator, spec: &Spec, source: &Source) -> Result<Va
 
 fn patch_identity(locator: &Locator, spec: &Spec, patch: &Patch) -> Result<Value> {
     let content = || locator.patch(patch).map(files::sha256);
-    if !spec.follows_easybuild()
+    if spec.conventions().files == Files::BesideRecipe
         && (&patch.folder, &patch.copy_to, &patch.options, patch.after_install)
             == (&None, &None, &None, false)
     {
         return Ok(json!([content()?, patch.strip]));
     }
     // An easyconfig can be planned without its patches.
-    let is_vouched_for = spec.follows_easybuild() && !patch.as_archive().accepted().is_empty();
-    let content = (!is_vouched_for)
-        .then(content)
-        .transpose()
-        .or_else(|error| if spec.follows_easybuild() { Ok(None) } else { Err(error) })?;
+    let is_vouched_for =
+        spec.conventions().files == Files::Fetched && !patch.as_archive().accepted().is_empty();
+    let content = (!is_vouched_for).then(content).transpose().or_else(|error| {
+        if spec.conventions().files == Files::Fetched { Ok(None) } else { Err(error) }
+    })?;
     Ok(json!([content, patch]))
 }
 

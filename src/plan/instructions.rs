@@ -14,6 +14,7 @@ use crate::environment::Environment;
 use crate::error::{Error, Result};
 use crate::host::Family;
 use crate::solve::Need;
+use crate::spec::conventions::Installing;
 use crate::spec::late::{self, Bindings};
 use crate::spec::{ModuleName, Skipped, Spec};
 
@@ -64,7 +65,7 @@ pub(super) fn block(plan: &Plan, spec: &Spec, bindings: &Bindings) -> Result<Box
         Some(Err(cause)) => format!("[options]: {cause}"),
         None => format!("this rbuild has no easyblock `{}`", name.trim_start_matches("eb.")),
     };
-    if !spec.follows_easybuild() {
+    if !spec.conventions().may_have_gaps {
         return Err(Error::request(problem));
     }
     let plain =
@@ -104,14 +105,14 @@ impl<'a> Instructions<'a> {
         };
 
         // An easyconfig's commands write to the prefix itself, where the old install still serves.
-        let is_mounted = spec.follows_easybuild()
+        let is_mounted = spec.conventions().installing == Installing::InPrefix
             && spec.build.in_prefix != Some(true)
             && plan.may_replace(index)
             && prefix.is_dir()
             && crate::process::sandbox::can_mount();
         // An installer that ignored DESTDIR last time would write over the old install.
         let was_staged = || plan.tree.receipt(&module).ok().flatten().is_none_or(|old| old.staged);
-        let is_staged = if spec.follows_easybuild() {
+        let is_staged = if spec.conventions().installing == Installing::InPrefix {
             is_mounted
         } else {
             spec.build.destdir.unwrap_or_else(was_staged)

@@ -32,6 +32,7 @@ use crate::cache::Found;
 use crate::error::{Error, Result};
 use crate::settings::Settings;
 use crate::solve::{Dependency, Gone, Need, Package, Solution, Stance};
+use crate::spec::conventions::Files;
 use crate::spec::{Name, Spec, Toolchain};
 use crate::toolchain::Anatomy;
 use crate::tree::{Address, Inputs, Link, Receipt, Tree};
@@ -42,7 +43,7 @@ const GENERIC_BLOCKS: [&str; 7] =
 
 /// Whether a recipe has a native block that looks at its graph.
 fn has_specific_block(spec: &Spec) -> bool {
-    !spec.follows_easybuild() && !GENERIC_BLOCKS.contains(&&*spec.easyblock)
+    !spec.conventions().may_have_gaps && !GENERIC_BLOCKS.contains(&&*spec.easyblock)
 }
 
 /// What the user asked for.
@@ -198,7 +199,7 @@ impl<'a> Plan<'a> {
         let own = |item: &Item| {
             purpose == Purpose::Act
                 || item.package.receipt().is_some()
-                || !item.spec().is_some_and(Spec::follows_easybuild)
+                || item.spec().is_none_or(|spec| spec.conventions().files == Files::BesideRecipe)
         };
         let mut needed: Vec<bool> = self.items.iter().map(own).collect();
         for (index, item) in self.items.iter().enumerate().rev() {
@@ -281,7 +282,7 @@ impl<'a> Plan<'a> {
         {
             let Some((spec, recipe)) = item.package.recipe() else { continue };
             // An easyconfig can be planned whatever it needs for a build.
-            if !spec.follows_easybuild() && !self.has_steps_in_any_graph(spec) {
+            if !spec.conventions().may_have_gaps && !self.has_steps_in_any_graph(spec) {
                 self.check_steps(index).map_err(|error| error.about(&recipe.origin))?;
             }
             if !self.may_replace(index)

@@ -10,6 +10,7 @@ use crate::environment::{Edit, Environment};
 use crate::error::{Error, OnPath, Result};
 use crate::files;
 use crate::solve::Need;
+use crate::spec::conventions::SearchPaths;
 use crate::spec::{Name, Spec, Toolchain};
 use crate::toolchain::{Anatomy, Kind};
 use crate::tree::{Address, Content, Install, ModuleFile, Scheme};
@@ -180,10 +181,9 @@ impl Instructions<'_> {
 
     pub fn search_paths(&self, spec: &Spec, files_at: &Path) -> Vec<Edit> {
         let install = Install { prefix: &self.prefix, files_at };
-        let (mut edits, mut rules) = if spec.follows_easybuild() {
-            (Vec::new(), install.easybuild_rules())
-        } else {
-            (install.usual_paths(), Default::default())
+        let (mut edits, mut rules) = match spec.conventions().module.search_paths {
+            SearchPaths::Usual => (install.usual_paths(), Default::default()),
+            SearchPaths::Ruled => (Vec::new(), install.easybuild_rules()),
         };
         let parts = || spec.components.iter().chain([spec]);
         let is_there =

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Instructions;
 use super::instructions::{block, text};
 use crate::error::{Error, Result};
+use crate::spec::conventions::Unpacking;
 use crate::spec::late::Bindings;
 use crate::spec::{Patch, Skipped, Source, Spec};
 
@@ -68,15 +69,19 @@ impl<'a> Instructions<'a> {
     /// An easyconfig's archive is taken to hold `NAME-VERSION`; only unpacking it can tell.
     pub fn expected_sources(&self, part: &Spec) -> Unpacked {
         let usual = format!("{}-{}", part.name, part.version);
-        let top = match (part.follows_easybuild(), Path::new(&self.context.build_dir)) {
-            (false, _) => self.sources(),
-            (true, folder) if self.is_extension(part) && !part.sources.is_empty() => {
+        let top = match (part.conventions().unpacking, Path::new(&self.context.build_dir)) {
+            (Unpacking::WithoutTopFolder, _) => self.sources(),
+            (Unpacking::AsArchived, folder)
+                if self.is_extension(part) && !part.sources.is_empty() =>
+            {
                 folder.join(extension_folder(part)).join(&usual)
             }
-            (true, folder) if part.sources.is_empty() || !std::ptr::eq(part, self.spec) => {
+            (Unpacking::AsArchived, folder)
+                if part.sources.is_empty() || !std::ptr::eq(part, self.spec) =>
+            {
                 folder.into()
             }
-            (true, folder) => folder.join(&usual),
+            (Unpacking::AsArchived, folder) => folder.join(&usual),
         };
         let start = part
             .build
@@ -123,7 +128,8 @@ impl Stage<'_> {
     }
 
     fn shell(&self, commands: &[String]) -> Vec<Action> {
-        let run = if self.spec.follows_easybuild() { Run::script } else { Run::shell };
+        let run =
+            if self.spec.conventions().shell_stops_at_failure { Run::shell } else { Run::script };
         commands.iter().map(|command| run(self.bindings.text(command)).into()).collect()
     }
 
@@ -179,7 +185,7 @@ impl Stage<'_> {
     }
 
     pub(super) fn checks(&self) -> Vec<Check> {
-        let (sanity, as_easybuild) = (&self.spec.sanity, self.spec.follows_easybuild());
+        let (sanity, conventions) = (&self.spec.sanity, self.spec.conventions());
         let any_of = |kind, paths: &Vec<String>| {
             Check::any_of(
                 kind,
@@ -193,7 +199,9 @@ impl Stage<'_> {
             .collect();
         let command = |command: &String| {
             let mut check = Check::command(&self.bindings.text(command));
-            if let (Evidence::Command { shell, .. }, true) = (&mut check.evidence, as_easybuild) {
+            if let Evidence::Command { shell, .. } = &mut check.evidence
+                && !conventions.shell_stops_at_failure
+            {
                 shell.insert_str(0, "set +e\n");
             }
             check
@@ -201,12 +209,14 @@ impl Stage<'_> {
         let mut of_block = self.block.sanity(&self.context);
         // An easyconfig's own paths take the place of its block's, and so do its own commands.
         of_block.retain(|check| match check.evidence {
-            _ if !as_easybuild || sanity.enhance || check.is_essential => true,
+            _ if !conventions.checks.replace_the_blocks || sanity.enhance || check.is_essential => {
+                true
+            }
             Evidence::Command { .. } => sanity.commands.is_empty(),
             Evidence::Unavailable(_) | Evidence::Mpi | Evidence::Bound => true,
             _ => paths.is_empty(),
         });
-        if as_easybuild && !self.context.is_extension {
+        if conventions.checks.go_by_name && !self.context.is_extension {
             of_block.extend(rbuild_easyblocks::checks_by_name(&self.context));
         }
         of_block

@@ -7,6 +7,7 @@ use super::instructions::text;
 use super::{Instructions, Provided};
 use crate::environment::{Edit, Environment};
 use crate::host::Family;
+use crate::spec::conventions::Variables;
 use crate::toolchain;
 
 impl Instructions<'_> {
@@ -33,7 +34,7 @@ impl Instructions<'_> {
             .direct
             .iter()
             .chain(&self.tools.indirect)
-            .filter(|_| self.spec.follows_easybuild());
+            .filter(|_| self.spec.conventions().variables == Variables::OfToolchain);
         let folders = self.dependencies.iter().rev().chain(tools).flat_map(Provided::run_paths);
         folders.map(|folder| text(folder)).collect::<indexmap::IndexSet<_>>().into_iter().collect()
     }
@@ -43,13 +44,13 @@ impl Instructions<'_> {
         let optarch = &self.plan.optarch(self.index);
         let mut own = Environment(BTreeMap::new());
         // A native toolchain's module may name its own compilers.
-        if !self.spec.follows_easybuild() {
+        if self.spec.conventions().variables == Variables::Defaults {
             own.apply(&self.native_defaults());
             environment.0.extend(own.0.clone());
         }
         environment.apply(self.loaded().flat_map(|provided| &provided.environment));
         own.0.retain(|name, value| environment.0.get(name) == Some(value));
-        if self.spec.follows_easybuild() {
+        if self.spec.conventions().variables == Variables::OfToolchain {
             own.apply(&toolchain::variables(self.spec, optarch, environment));
             own.0.extend(
                 self.spec

@@ -66,7 +66,7 @@ pub fn steps(plan: &Plan, index: usize) -> Result<Vec<(String, Vec<String>)>> {
             stage.patches(false).map(|each| patch(&stage, each)).collect(),
         ));
         let actions = stage.steps().or_else(|error| {
-            if part.follows_easybuild() {
+            if part.conventions().may_have_gaps {
                 Ok(vec![(
                     Step::Configure,
                     vec![Run::script(format!("# {}", error.message)).into()],

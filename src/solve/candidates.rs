@@ -10,6 +10,7 @@ use crate::error::{Error, Kind, Result};
 use crate::host::{self, External};
 use crate::recipe::{Catalog, Recipe};
 use crate::settings::Settings;
+use crate::spec::conventions::Dependencies;
 use crate::spec::{ModuleName, Name, Provider, Range, Requirement, Spec, Toolchain};
 use crate::toolchain::{Anatomy, CORE};
 use crate::tree::{Link, Target, Tree};
@@ -55,7 +56,7 @@ pub struct Candidates<'a> {
 pub fn requirements(spec: &Spec, settings: &Settings) -> Vec<(Need, Requirement)> {
     let toolchain = (spec.toolchain.clone()).map(|Toolchain { name, version }| {
         let mut requirement = Requirement::new(name, Range::exactly(version));
-        if spec.follows_easybuild() {
+        if spec.conventions().dependencies == Dependencies::Named {
             (requirement.provider, requirement.versionsuffix) =
                 (Provider::Toolchain(None), Some(Default::default()));
         }

@@ -9,6 +9,7 @@ use super::variants::is_among;
 use crate::error::Result;
 use crate::host::External;
 use crate::recipe::Recipe;
+use crate::spec::conventions::Dependencies;
 use crate::spec::{Name, Provider, Range, Requirement, Spec, Toolchain};
 use crate::toolchain::Kind;
 
@@ -108,8 +109,9 @@ impl Candidates<'_> {
             (None, Some(_)) => return Ok(Some(usize::MAX)),
             // A robot path holds each easyconfig for many toolchains, and none is to be built by chance.
             (Some(_), None) => {
-                let is_easyconfig = self.packages[id].facts().map_or(true, Spec::follows_easybuild);
-                return Ok((!is_easyconfig).then_some(usize::MAX));
+                let is_solved =
+                    |spec: &Spec| spec.conventions().dependencies == Dependencies::Solved;
+                return Ok(self.packages[id].facts().is_ok_and(is_solved).then_some(usize::MAX));
             }
             (Some(own), Some(asker)) => (own, asker.clone()),
         };

@@ -9,6 +9,7 @@ use super::by_module::{Chain, module_of};
 use super::candidates::{Candidates, requirements};
 use crate::parallel;
 use crate::recipe::{Catalog, Tweak};
+use crate::spec::conventions::Dependencies;
 use crate::spec::{ModuleName, Provider, Requirement, Spec, Toolchain};
 use crate::tree::{Address, Tree};
 
@@ -40,7 +41,7 @@ impl Candidates<'_> {
     /// Goes down to what is installed, within the toolchain of `spec` and those below it.
     pub fn read_ahead(&mut self, spec: &Spec) {
         let is_done = |askers: &mut HashSet<_>| askers.contains(&spec.module_name());
-        if !spec.follows_easybuild()
+        if spec.conventions().dependencies == Dependencies::Solved
             || requirements(spec, self.settings).is_empty()
             || self.read.askers.get_mut().is_ok_and(is_done)
         {
@@ -62,7 +63,9 @@ impl Candidates<'_> {
 impl Reader<'_> {
     fn sought_by(&self, spec: &Spec) -> Vec<Sought> {
         let Some(chain) = self.chains.get(&spec.toolchain) else { return Vec::new() };
-        if !spec.follows_easybuild() || !is_new(&self.done.askers, &spec.module_name()) {
+        if spec.conventions().dependencies == Dependencies::Solved
+            || !is_new(&self.done.askers, &spec.module_name())
+        {
             return Vec::new();
         }
         let sought = |(_, wanted): &(_, Requirement)| {

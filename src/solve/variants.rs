@@ -10,6 +10,7 @@ use super::Package;
 use super::candidates::Candidates;
 use crate::error::{Error, Result};
 use crate::recipe::Recipe;
+use crate::spec::conventions::Dependencies;
 use crate::spec::{Name, Provider, Range, Requirement, Spec};
 
 /// Those that are not spelt as the variant is.
@@ -52,7 +53,11 @@ impl Candidates<'_> {
 
     /// UCC on UCX-ROCm is not UCC-ROCm, and must not get a name that says so.
     fn can_carry(&mut self, spec: &Spec, variant: &Name) -> Result<bool> {
-        for wanted in spec.dependencies.iter().filter(|_| !spec.follows_easybuild()) {
+        for wanted in spec
+            .dependencies
+            .iter()
+            .filter(|_| spec.conventions().dependencies == Dependencies::Solved)
+        {
             if self.reaches(variant, wanted)? {
                 return Ok(self.specialist(spec, variant)?.is_none());
             }

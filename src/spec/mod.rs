@@ -5,6 +5,7 @@
 
 mod benchmark;
 mod checksum;
+pub mod conventions;
 pub mod late;
 mod settings;
 mod source;
@@ -163,9 +164,13 @@ impl Spec {
         self.all_variants().map(Name::to_string).reduce(|list, name| format!("{list},{name}"))
     }
 
-    /// Whether it is unpacked, built, checked and loaded as EasyBuild would.
-    pub fn follows_easybuild(&self) -> bool {
-        follows_easybuild(&self.easyblock)
+    /// They go by the block's family, which every stored spec has.
+    pub fn conventions(&self) -> &'static conventions::Conventions {
+        if follows_easybuild(&self.easyblock) {
+            &conventions::EASYBUILD
+        } else {
+            &conventions::NATIVE
+        }
     }
 
     /// The block's name in the registry.

@@ -15,6 +15,7 @@ use crate::files;
 use crate::plan::Plan;
 use crate::settings::Settings;
 use crate::solve::{Need, Package, Pins, Solution};
+use crate::spec::conventions::Files;
 use crate::spec::{Archive, Source};
 
 const FORMAT: u32 = 1;
@@ -104,9 +105,9 @@ fn files_of(package: &Package, settings: &Settings) -> Result<Vec<String>> {
         Source::Git(git) => Ok(format!("git {}", git.commit)),
     });
     let patches =
-        spec.parts().flat_map(|part| &part.patches).map(|patch| match spec.follows_easybuild() {
-            true => pin(&locator.patch_as_download(patch)),
-            false => locator
+        spec.parts().flat_map(|part| &part.patches).map(|patch| match spec.conventions().files {
+            Files::Fetched => pin(&locator.patch_as_download(patch)),
+            Files::BesideRecipe => locator
                 .patch(patch)
                 .map(|bytes| format!("{} sha256:{}", patch.file, files::sha256(bytes))),
         });

@@ -8,6 +8,7 @@ pub use flags::Optarch;
 
 use crate::environment::{Edit, Environment};
 use crate::host::Compiler;
+use crate::spec::conventions::Variables;
 use crate::spec::{Name, Spec, Toolchain};
 use {Compiler::*, Maths::*, Mpi::*};
 
@@ -149,7 +150,7 @@ pub fn variables(spec: &Spec, optarch: &Optarch, loaded: &Environment) -> Vec<Ed
 /// The flag for the CPU that a build gets, if any. `native` is the compiler of a native recipe.
 pub fn cpu_flag(spec: &Spec, native: Compiler, optarch: &Optarch) -> Option<String> {
     let kind = spec.toolchain.as_ref().and_then(Kind::of);
-    if !spec.follows_easybuild() {
+    if spec.conventions().variables == Variables::Defaults {
         return optarch.flag(native);
     }
     flags::Build::new(kind?, spec, &Environment(Default::default())).cpu_flag(optarch)

@@ -65,7 +65,7 @@ impl Content<'_> {
         });
         let spec = self.spec;
         // Others find a package under its own name by `conflict`, and EasyBuild's modules set no more.
-        let names = spec.names().map(|name| json!({ "name": name, "variable": name.in_variable(), "is_noted": *name != spec.name || !spec.follows_easybuild() }));
+        let names = spec.names().map(|name| json!({ "name": name, "variable": name.in_variable(), "is_noted": *name != spec.name || spec.conventions().module.notes_own_name }));
         let edits = self.edits.iter().map(|edit| match edit {
             Edit::Expand { name, value } => {
                 let value = value.replace('\n', " ");

@@ -145,8 +145,7 @@ impl<'a> Auditor<'a> {
             .into_iter()
             .chain([index])
             .any(|at| !plan.filtered(at).is_empty());
-        // An easyconfig has no way to list the host's libraries.
-        let as_easybuild = instructions.spec.follows_easybuild();
+        let allows_any = instructions.spec.conventions().checks.allow_host_libraries;
         let lists = [
             &instructions.block.system_libraries(),
             &instructions.spec.sanity.system_libraries,
@@ -156,7 +155,7 @@ impl<'a> Auditor<'a> {
         let listed = lists.into_iter().flatten().map(String::as_str);
         let allowed = listed
             .chain(RUNTIMES.iter().copied())
-            .chain((has_filtered || as_easybuild).then_some("*"));
+            .chain((has_filtered || allows_any).then_some("*"));
         Self {
             view,
             dependencies: instructions

@@ -227,7 +227,7 @@ impl Subject<'_> {
     /// A native recipe's commands can also compile a program, and start it on two ranks.
     fn command_environment(&self) -> Environment {
         let mut environment = self.environment();
-        if self.instructions.spec.follows_easybuild() {
+        if !self.instructions.spec.conventions().checks.get_build_tools {
             return environment;
         }
         let mut defaults = Environment(Default::default());

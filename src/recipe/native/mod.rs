@@ -230,7 +230,7 @@ impl Loader<'_> {
         {
             return refuse(&[&["benchmarks", name], &keys[..]].concat(), problem);
         }
-        if !spec.follows_easybuild() {
+        if !spec::follows_easybuild(&spec.easyblock) {
             if let Some(key) = easybuild_key(&spec) {
                 return refuse(
                     key,
@@ -253,7 +253,8 @@ impl Loader<'_> {
             }
         }
         for (key, parts) in [("components", &spec.components), ("extensions", &spec.extensions)] {
-            let is_unfit = |part: &Spec| !part.follows_easybuild() || part.parts().count() > 1;
+            let is_unfit =
+                |part: &Spec| !spec::follows_easybuild(&part.easyblock) || part.parts().count() > 1;
             if let Some(at) = parts.iter().position(is_unfit) {
                 let problem = format!(
                     "each of the {key} needs an `eb.` block, and has no components or extensions"

@@ -14,6 +14,7 @@ use super::{Finding, Subject, list_faults, result};
 use crate::error::count;
 use crate::host;
 use crate::settings::Layer;
+use crate::spec::conventions::DeviceCode;
 use crate::tree::{CheckResult, CheckStatus};
 use target::Target;
 
@@ -84,9 +85,11 @@ impl Subject<'_> {
             let detail = format!("no GPU target was asked for; the install has {summary}");
             return CheckResult { name, status: CheckStatus::NotRun, detail };
         }
-        let as_easybuild = self.instructions.spec.follows_easybuild() && vendor == Vendor::Cuda;
+        let is_configured = self.instructions.spec.conventions().checks.device_code
+            == DeviceCode::AsConfigured
+            && vendor == Vendor::Cuda;
         let fault = |(file, code): (&String, &BTreeSet<Target>)| {
-            let lack = if as_easybuild {
+            let lack = if is_configured {
                 fault_by_easybuilds_rules(code, &wanted, &self.plan.settings.layer)
             } else {
                 lack(wanted.iter().filter(|wanted| !code.iter().any(|code| code.runs_on(wanted))))
@@ -143,11 +146,16 @@ impl Subject<'_> {
         let is_fatal = settings.layer.cuda_sanity_check_error_on_failed_checks == Some(true);
         let (excuse, fault) = match &finding {
             Err(fault) if settings.skips_check(name) => ("skip-checks leaves it out", fault),
-            Err(fault) if instructions.spec.follows_easybuild() && !is_fatal => {
+            Err(fault)
+                if instructions.spec.conventions().checks.device_code
+                    == DeviceCode::AsConfigured
+                    && !is_fatal =>
+            {
                 ("only a warning for an easyconfig", fault)
             }
             Err(fault)
-                if !instructions.spec.follows_easybuild() && instructions.has_prebuilt_part() =>
+                if instructions.spec.conventions().checks.device_code == DeviceCode::Runnable
+                    && instructions.has_prebuilt_part() =>
             {
                 ("not judged for prebuilt files", fault)
             }

@@ -1,0 +1,147 @@
+//! What a recipe's format leaves unsaid. The stages after the loader read these, and never ask for
+//! the format, so a further one is a further entry here.
+
+/// They are the same for every recipe whose easyblock is of one family.
+#[derive(Debug)]
+pub struct Conventions {
+    pub dependencies: Dependencies,
+    pub files: Files,
+    pub unpacking: Unpacking,
+    pub variables: Variables,
+    pub installing: Installing,
+    pub checks: Checks,
+    pub module: Module,
+    pub gpu_targets: GpuTargets,
+    /// Whether it is planned although rbuild lacks its block, an option or a step. A corpus holds
+    /// many such recipes, whose installs may exist. Otherwise each is a fault of the recipe.
+    pub may_have_gaps: bool,
+    /// Whether a shell command of the recipe stops at its first part that fails.
+    pub shell_stops_at_failure: bool,
+    /// For messages.
+    pub start_dir_key: &'static str,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Dependencies {
+    /// Ranges and features, met by any package whose toolchain fits. Variants reach through them.
+    Solved,
+    /// Each names one module, and no recipe is taken but by such a name.
+    Named,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Files {
+    /// Patches and sources without a URL lie beside the recipe, and a plan reads them.
+    BesideRecipe,
+    /// Patches are fetched like sources, also from the robot path, and only a build needs either.
+    Fetched,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Unpacking {
+    /// An archive's top folder becomes the source folder.
+    WithoutTopFolder,
+    /// Archives go into the build folder as they are, perhaps by a command of the recipe's.
+    AsArchived,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Variables {
+    /// The compilers and `-O2`, below what the modules set.
+    Defaults,
+    /// What the toolchain and its options give, above what the modules set. The libraries of build
+    /// tools are linked too.
+    OfToolchain,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Installing {
+    /// Under `DESTDIR`.
+    Staged,
+    /// Commands write to the prefix itself, and `lib` and `lib64` then lead to each other.
+    InPrefix,
+}
+
+#[derive(Debug)]
+pub struct Checks {
+    /// Whether the recipe's paths and commands take the place of its block's, or add to them.
+    pub replace_the_blocks: bool,
+    /// Whether a package such as UCX gets its checks by its name, because its block is a generic one.
+    pub go_by_name: bool,
+    /// Whether commands get the compilers, and a launcher for ranks.
+    pub get_build_tools: bool,
+    /// A format that cannot list the host's libraries may take any.
+    pub allow_host_libraries: bool,
+    pub device_code: DeviceCode,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DeviceCode {
+    /// Each target needs some code that runs on it.
+    Runnable,
+    /// The settings `cuda-sanity-check-*` say what is a fault, and whether it fails the install.
+    AsConfigured,
+}
+
+#[derive(Debug)]
+pub struct Module {
+    pub search_paths: SearchPaths,
+    /// Whether it notes itself as the provider of its own name, and not only of others.
+    pub notes_own_name: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SearchPaths {
+    /// The usual folders that the install has.
+    Usual,
+    /// Rules that blocks and recipes can extend and drop.
+    Ruled,
+}
+
+#[derive(Debug)]
+pub struct GpuTargets {
+    /// Whether those of the recipe give way to a toolkit that is too old for them.
+    pub are_defaults: bool,
+    /// Whether a CUDA suffix stands for a dependency on CUDA, which may be an indirect one.
+    pub follow_suffix: bool,
+}
+
+pub const NATIVE: Conventions = Conventions {
+    dependencies: Dependencies::Solved,
+    files: Files::BesideRecipe,
+    unpacking: Unpacking::WithoutTopFolder,
+    variables: Variables::Defaults,
+    installing: Installing::Staged,
+    checks: Checks {
+        replace_the_blocks: false,
+        go_by_name: false,
+        get_build_tools: true,
+        allow_host_libraries: false,
+        device_code: DeviceCode::Runnable,
+    },
+    module: Module { search_paths: SearchPaths::Usual, notes_own_name: true },
+    gpu_targets: GpuTargets { are_defaults: true, follow_suffix: false },
+    may_have_gaps: false,
+    shell_stops_at_failure: true,
+    start_dir_key: "start-dir",
+};
+
+pub const EASYBUILD: Conventions = Conventions {
+    dependencies: Dependencies::Named,
+    files: Files::Fetched,
+    unpacking: Unpacking::AsArchived,
+    variables: Variables::OfToolchain,
+    installing: Installing::InPrefix,
+    checks: Checks {
+        replace_the_blocks: true,
+        go_by_name: true,
+        get_build_tools: false,
+        allow_host_libraries: true,
+        device_code: DeviceCode::AsConfigured,
+    },
+    module: Module { search_paths: SearchPaths::Ruled, notes_own_name: false },
+    gpu_targets: GpuTargets { are_defaults: false, follow_suffix: true },
+    may_have_gaps: true,
+    shell_stops_at_failure: false,
+    start_dir_key: "start_dir",
+};
