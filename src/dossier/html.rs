@@ -52,7 +52,6 @@ pub fn render(dossier: &Dossier) -> Result<String> {
         "time": dossier.spending().map(|spending| json!({
             "summary": spending.summary(),
             "path": spending.path().iter().map(|(module, times)| format!("{module}: {times}")).collect::<Vec<_>>(),
-            "simulations": spending.simulations(),
         })),
         "plots": drawings::plots(&dossier.benchmarks),
     });

@@ -83,7 +83,7 @@ pub fn render(dossier: &Dossier) -> String {
             .into_iter()
             .map(|(module, times)| format!("\n1. {}: {times}", code(module)));
         let path = format!("The critical path:\n{}", path.collect::<String>());
-        [vec![spending.summary(), path], spending.simulations()].concat()
+        vec![spending.summary(), path]
     });
     section("Where the time went", time.unwrap_or_default(), "\n\n");
     section(

@@ -1,4 +1,4 @@
-//! Where the time of the latest run went, and what more cores would make of it.
+//! Where the time of the latest run went.
 
 use std::collections::HashMap;
 
@@ -9,9 +9,6 @@ use super::Row;
 use crate::error::count;
 use crate::process::Usage;
 use crate::report::seconds;
-use crate::schedule::{Cost, Simulated, critical_path, replay};
-
-const SIMULATED_CORES: [usize; 2] = [64, 128];
 
 /// All times are in seconds.
 #[derive(Debug, Serialize)]
@@ -26,21 +23,12 @@ pub struct Spending {
     idle_core_seconds: f64,
     /// Each package waited for the one before it.
     critical_path: Vec<Stretch>,
-    simulated: Vec<Simulation>,
 }
 
 #[derive(Debug, Serialize)]
 struct Stretch {
     module: String,
     steps: IndexMap<String, f64>,
-}
-
-#[derive(Debug, Serialize)]
-struct Simulation {
-    cores: usize,
-    seconds: f64,
-    one_at_a_time_seconds: f64,
-    critical_path_seconds: f64,
 }
 
 fn start(row: &Row) -> f64 {
@@ -93,17 +81,6 @@ impl Spending {
             .collect();
         path.reverse();
 
-        let packages: Vec<Simulated> = rows
-            .iter()
-            .zip(after)
-            .map(|(row, after)| Simulated { after, cost: Cost::of(&row.steps, run.jobs) })
-            .collect();
-        let simulate = |cores| Simulation {
-            cores,
-            seconds: replay(&packages, cores, cores),
-            one_at_a_time_seconds: replay(&packages, cores, 1),
-            critical_path_seconds: critical_path(&packages, cores),
-        };
         let cpu = rows
             .iter()
             .filter_map(|row| row.steps.last())
@@ -118,7 +95,6 @@ impl Spending {
             own_cpu_seconds: cpu.own,
             idle_core_seconds: (seconds * run.jobs as f64 - cpu.total()).max(0.0),
             critical_path: path,
-            simulated: SIMULATED_CORES.map(simulate).into(),
         })
     }
 
@@ -147,18 +123,5 @@ impl Spending {
             )
         };
         self.critical_path.iter().map(|stretch| (&*stretch.module, times(stretch))).collect()
-    }
-
-    pub fn simulations(&self) -> Vec<String> {
-        let line = |one: &Simulation| {
-            format!(
-                "Simulated on {} cores: {}, against {} for one package at a time and {} for the critical path alone.",
-                one.cores,
-                seconds(one.seconds),
-                seconds(one.one_at_a_time_seconds),
-                seconds(one.critical_path_seconds),
-            )
-        };
-        self.simulated.iter().map(line).collect()
     }
 }

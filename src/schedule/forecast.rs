@@ -96,8 +96,7 @@ impl Forecast {
                 _ => Cost::default(),
             },
         };
-        let seconds =
-            replay(&self.builds.iter().map(rest).collect::<Vec<_>>(), self.cores, self.cores);
+        let seconds = replay(&self.builds.iter().map(rest).collect::<Vec<_>>(), self.cores);
         let left = Duration::try_from_secs_f64(seconds).ok().filter(|left| left.as_secs() > 0)?;
         let is_whole =
             self.builds.iter().all(|build| build.cost.is_some() || build.stage == Stage::Over);

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 pub use cost::Cost;
 pub use forecast::{Forecast, TimeLeft};
-pub use replay::{Simulated, critical_path, replay};
+use replay::{Simulated, replay};
 
 /// One package. It may only come after jobs with lower numbers.
 #[derive(Debug, Clone)]
@@ -71,10 +71,6 @@ impl Schedule {
             keep_going,
             stopped: false,
         }
-    }
-
-    fn longest_path(&self) -> Duration {
-        self.chain.iter().copied().max().unwrap_or_default()
     }
 
     pub fn start_next(&mut self) -> Option<usize> {

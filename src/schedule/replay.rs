@@ -1,4 +1,4 @@
-//! Costs through the real [`Schedule`], on simulated cores.
+//! Costs through the real [`Schedule`], which gives the estimate of the time that a run has left.
 
 use super::{Cost, Job, Schedule};
 
@@ -9,23 +9,14 @@ pub struct Simulated {
     pub cost: Cost,
 }
 
-fn schedule(packages: &[Simulated], cores: usize, at_once: usize) -> Schedule {
+/// The seconds until all have ended.
+pub fn replay(packages: &[Simulated], cores: usize) -> f64 {
     let jobs = packages.iter().map(|package| Job {
         after: package.after.clone(),
         needs_sources: false,
         seconds: package.cost.seconds(cores),
     });
-    Schedule::new(jobs.collect(), at_once, false)
-}
-
-/// The seconds of the longest path, which no schedule can beat.
-pub fn critical_path(packages: &[Simulated], cores: usize) -> f64 {
-    schedule(packages, cores, 1).longest_path().as_secs_f64()
-}
-
-/// The seconds until all have ended, with up to `at_once` of them at work.
-pub fn replay(packages: &[Simulated], cores: usize, at_once: usize) -> f64 {
-    let mut schedule = schedule(packages, cores, at_once);
+    let mut schedule = Schedule::new(jobs.collect(), cores, false);
     let (mut running, mut clock) = (Vec::<(usize, Cost)>::new(), 0.0);
     loop {
         while let Some(index) = schedule.start_next() {
@@ -82,15 +73,13 @@ mod tests {
     fn others_compile_while_one_configures() {
         let packages =
             [package(&[], 10.0, 8.0), package(&[], 0.0, 30.0), package(&[0, 1], 1.0, 4.0)];
-        assert_eq!(replay(&packages, 4, 1), 12.0 + 7.5 + 2.0);
-        assert_eq!(replay(&packages, 4, 4), 12.0 + 2.0);
-        assert_eq!(critical_path(&packages, 4), 12.0 + 2.0);
+        assert_eq!(replay(&packages, 4), 12.0 + 2.0);
     }
 
     #[test]
     fn cores_are_not_given_out_twice() {
         let packages = [package(&[], 0.0, 40.0), package(&[], 0.0, 40.0)];
-        assert_eq!((replay(&packages, 4, 4), critical_path(&packages, 4)), (20.0, 10.0));
+        assert_eq!(replay(&packages, 4), 20.0);
     }
 
     #[test]

@@ -46,8 +46,7 @@ fn the_report_shows_the_critical_path_and_the_idle_cores_of_the_latest_run() {
     let number = |key: &str| time[key].as_f64().unwrap();
     assert!(number("cpu_seconds") - number("own_cpu_seconds") >= 0.5, "{time}");
     assert!(number("own_cpu_seconds") > 0.0 && number("idle_core_seconds") >= 1.0, "{time}");
-    assert!(time["simulated"][0]["seconds"].as_f64().unwrap() >= 1.5, "{time}");
-    site.rbuild("report").ok().says("1. `last/1`: ").says("Simulated on 128 cores");
+    site.rbuild("report").ok().says("1. `last/1`: ");
     site.rbuild("report --format html").ok().says("<ol id=\"critical-path\">");
 }
 
