@@ -103,6 +103,10 @@ impl Easyblock for Ucc {
     fn system_libraries(&self) -> Vec<String> {
         strings(super::FABRIC_LIBRARIES)
     }
+
+    fn revision(&self) -> u32 {
+        2
+    }
 }
 
 pub(super) fn checks(cx: &Context) -> Vec<Check> {

@@ -144,7 +144,6 @@ interpose!(
     }
 );
 
-#[expect(clippy::too_many_arguments, reason = "it stands for any of UCX's operations")]
 unsafe extern "C" fn noting<const SLOT: usize>(
     endpoint: *const usize,
     a: usize,
