@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use crate::mpi_site::{site_with_probes, verify};
+use crate::cluster::Cluster;
+use crate::mpi_site::{RBUILD, site_with_probes, verify};
 use crate::real_stack::{build, site_on_kept_tree};
 use crate::site::{CHECKOUT, Ran, Site};
 
@@ -19,13 +20,28 @@ fn run_sum(site: &Site, module: &str, flags: &str) -> Ran {
     .says("rank 3 of 4: the sum is 6")
 }
 
-#[test]
-#[ignore = "builds Open MPI: scripts/test --full"]
-fn the_rocm_stack_builds_on_rocm_6() {
+fn site_on_rocm_6() -> Site {
     let site = site_on_kept_tree("stack-rocm-6");
     let settings = site.read("home/.config/rbuild/config.toml");
     site.configure(&format!("{settings}\nexternals.ROCm.prefix = '{KEPT}/rocm-6'"));
     build(&site, "OpenMPI-5.0.7.toml libfabric-2.1.0.toml --variant rocm --skip-test-step").ok();
+    site
+}
+
+#[test]
+#[ignore = "builds Open MPI: scripts/test --full"]
+fn srun_gets_ucx_without_the_module_in_jobs() {
+    let cluster = Cluster::start(site_on_rocm_6(), "slurm");
+    let mpicc = cluster.text("prefix/software/OpenMPI/5.0.7-ROCm/bin/mpicc");
+    let run = "OMPI_MCA_pml_base_verbose=10 srun --mpi=pmix --nodes 1 --ntasks 2 ./sum";
+    let ran = cluster.login(&format!("{mpicc} {CHECKOUT}/examples/sum.c -o sum; {run}")).ok();
+    ran.says("select: component ucx selected").says("rank 1 of 2: the sum is 1");
+}
+
+#[test]
+#[ignore = "builds Open MPI: scripts/test --full"]
+fn the_rocm_stack_builds_on_rocm_6() {
+    let site = site_on_rocm_6();
     let checked = build(&site, "OpenMPI-5.0.7.toml --variant rocm --sanity-check-only").ok();
     assert_eq!(checked.rung(), "runs");
     assert!(checked.detail("link.rocm.accelerator").ends_with("needs libamdhip64.so.6"));
@@ -91,9 +107,8 @@ fn an_open_mpi_with_ucc_uses_it_unasked_and_each_way_of_losing_it_is_caught() {
 
     // The file of settings is hidden, and stays as it is.
     let file = format!("prefix/software/{MODULE}/etc/openmpi-mca-params.conf");
-    let rbuild = crate::mpi_site::RBUILD;
     let script = format!(
-        "mount --bind empty {file} && {rbuild} verify {MODULE} --json --check mpi.ucc,mpi.put"
+        "mount --bind empty {file} && {RBUILD} verify {MODULE} --json --check mpi.ucc,mpi.put"
     );
     site.write("empty", "");
     let bare = Ran::of(site.command("unshare").args(["-rm", "sh", "-c", &script])).exits(1);
