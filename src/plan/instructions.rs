@@ -244,7 +244,7 @@ impl<'a> Instructions<'a> {
     }
 
     pub fn is_mpi(&self) -> bool {
-        self.checks().contains(&Check::mpi())
+        self.checks().iter().any(|check| check.evidence == Evidence::Mpi)
     }
 }
 

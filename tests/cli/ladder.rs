@@ -198,6 +198,18 @@ fn a_build_that_could_not_compile_its_probe_stops_before_it_starts() {
 }
 
 #[test]
+fn an_easyconfigs_open_mpi_has_to_climb_the_ladder_too() {
+    let site = Site::new();
+    site.write(
+        "OpenMPI-5.0.7.eb",
+        "name = 'OpenMPI'\nversion = '5.0.7'\nhomepage = 'h'\ndescription = 'd'\ntoolchain = SYSTEM\n",
+    );
+    Ran::of(site.rbuild_command("OpenMPI-5.0.7.eb").env("PATH", "/absent"))
+        .exits(1)
+        .says("it needs cargo");
+}
+
+#[test]
 fn a_sites_module_is_verified_and_wrong_requests_are_explained() {
     let site = site_with_probes();
     site.shell("mkdir -p opt/bin; for name in mpicc mpiexec; do printf '#!/bin/sh\\nexec %s.mpich \"$@\"' $name > opt/bin/$name; done; chmod +x opt/bin/*").ok();
