@@ -207,7 +207,7 @@ fn a_host_with_infiniband_and_without_its_headers_stops_at_configure() {
         .says("dropped InfiniBand")
         .says("libibverbs-dev")
         .never_says(": build\n");
-    build("libfabric-2.1.0.toml").exits(1).says("configure failed").says("verbs");
+    build("libfabric-2.1.0.toml").exits(1).says("dropped the verbs provider").says("librdmacm-dev");
 }
 
 #[test]

@@ -109,7 +109,7 @@ fn a_gpu_stack_stores_its_settings_and_a_plain_one_does_not() {
     site.rbuild("OpenMPI-5.0.10.toml -x").ok().never_says(file).never_says("--mca");
     let slingshot =
         site.rbuild("OpenMPI-5.0.10.toml --variant rocm,cxi -x --fabric slingshot").ok();
-    slingshot.says("--enable-cxi --with-rocr=/usr").says("--without-ucx").never_says(file);
+    slingshot.says("--enable-cxi=auto --with-rocr=/usr").says("--without-ucx").never_says(file);
 }
 
 #[test]

@@ -15,11 +15,27 @@ const FLAGS: &str = "--disable-static --disable-dependency-tracking --enable-onl
     --enable-udp --enable-sockets --enable-shm --enable-rxm --enable-coll --without-ze \
     --without-neuron --without-synapseai --without-uring --without-lttng";
 
-/// The providers for a fast network, each with the library that it needs. Configure stops when it
-/// cannot build one that was asked for.
-fn fast_providers(cx: &Context) -> impl Iterator<Item = (&'static str, &'static str)> {
-    let verbs = (cx.fabric == Some(Fabric::Verbs)).then_some(("verbs", "libibverbs.so"));
-    verbs.into_iter().chain(cx.has_feature("cxi").then_some(("cxi", "libcxi.so")))
+/// libfabric's way to a fast network.
+struct Provider {
+    name: &'static str,
+    library: &'static str,
+    packages: &'static str,
+}
+
+const VERBS: Provider = Provider {
+    name: "verbs",
+    library: "libibverbs.so",
+    packages: "libibverbs-dev and librdmacm-dev, or rdma-core-devel",
+};
+const CXI: Provider = Provider {
+    name: "cxi",
+    library: "libcxi.so",
+    packages: "the development files of libcxi, the Cassini driver, libcurl and json-c",
+};
+
+fn fast_providers(cx: &Context) -> impl Iterator<Item = Provider> {
+    let verbs = (cx.fabric == Some(Fabric::Verbs)).then_some(VERBS);
+    verbs.into_iter().chain(cx.has_feature("cxi").then_some(CXI))
 }
 
 /// libfabric's name for a vendor's runtime.
@@ -40,7 +56,8 @@ impl Easyblock for Libfabric {
             ));
         }
         let mut flags: Vec<String> = FLAGS.split_whitespace().map(String::from).collect();
-        flags.extend(fast_providers(cx).map(|(provider, _)| format!("--enable-{provider}")));
+        // Configure's own refusal does not say what is missing.
+        flags.extend(fast_providers(cx).map(|provider| format!("--enable-{}=auto", provider.name)));
         for gpu in [Gpu::Rocm, Gpu::Cuda] {
             flags.push(gpu.flag_named(cx, runtime(gpu))?);
         }
@@ -48,6 +65,15 @@ impl Easyblock for Libfabric {
         flags.extend(Gpu::Cuda.is_wanted(cx).then(|| "--enable-cuda-dlopen".into()));
 
         let mut actions = self.0.configure_with(cx, Run::new("./autogen.sh"), flags);
+        actions.extend(fast_providers(cx).map(|Provider { name, packages, .. }| {
+            let problem = format!("configure dropped the {name} provider; install {packages}");
+            require_define(
+                "config.h",
+                &format!("HAVE_{}", name.to_uppercase()),
+                &problem,
+                &[name, "rdma"],
+            )
+        }));
         actions.extend(Gpu::of(cx).map(|gpu| {
             let symbol = format!("HAVE_{}", runtime(gpu).to_uppercase());
             let problem = format!("configure dropped {} support", gpu.package());
@@ -60,11 +86,9 @@ impl Easyblock for Libfabric {
         let library = "lib/libfabric.so";
         let mut checks = Vec::from(["include/rdma/fabric.h", library].map(Check::file));
         checks.push(Check::command("fi_info --provider tcp"));
-        checks.extend(
-            fast_providers(cx).map(|(provider, needed)| {
-                Check::needs(&format!("link.{provider}"), library, needed)
-            }),
-        );
+        checks.extend(fast_providers(cx).map(|provider| {
+            Check::needs(&format!("link.{}", provider.name), library, provider.library)
+        }));
         if Gpu::Rocm.is_wanted(cx) {
             checks.push(Check::needs("link.rocm.hmem", library, Gpu::Rocm.low_level_api()));
         }
