@@ -20,6 +20,13 @@ pub fn is_among<'a>(name: &Name, others: impl IntoIterator<Item = &'a Name>) -> 
     others.into_iter().any(|other| other.eq_ignore_ascii_case(name))
 }
 
+/// UCX recognises a device buffer, but libfabric has to be told. An MPI gains nothing from
+/// libfabric's GPU support without its own, and must not get a name that says otherwise.
+fn needs_own_support(variant: &Name, wanted: &Requirement) -> bool {
+    wanted.name.eq_ignore_ascii_case("libfabric")
+        && ["rocm", "cuda"].iter().any(|gpu| variant.eq_ignore_ascii_case(gpu))
+}
+
 impl Candidates<'_> {
     /// The recipe's spec with each of `variants` that it has or can carry, and with the variants
     /// of its own that `features` name.
@@ -58,7 +65,7 @@ impl Candidates<'_> {
             .iter()
             .filter(|_| spec.conventions().dependencies == Dependencies::Solved)
         {
-            if self.reaches(variant, wanted)? {
+            if !needs_own_support(variant, wanted) && self.reaches(variant, wanted)? {
                 return Ok(self.specialist(spec, variant)?.is_none());
             }
         }

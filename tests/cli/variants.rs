@@ -96,3 +96,14 @@ fn adios2_gets_the_hdf5_that_matches_it() {
     assert!(has(&serial, "HDF5/1.10.8-serial") && !has(&serial, "OpenMPI/"));
     site.rbuild("UCC-1.7.0.toml --variant rocm").exits(2).says("build UCC-ROCm-1.7.0.toml");
 }
+
+#[test]
+fn an_mpi_without_gpu_support_gets_no_gpu_name_from_libfabric() {
+    let site = Site::new();
+    for recipe in ["MPICH-4.0.2.toml", "OpenMPI-4.1.4.toml"] {
+        for gpu in ["rocm", "cuda"] {
+            site.rbuild(&format!("{recipe} -D --variant {gpu}")).exits(2).says("no variant");
+        }
+    }
+    assert!(site.plan("MPICH-4.0.2.toml --variant cxi").contains(&"MPICH/4.0.2-cxi".into()));
+}
