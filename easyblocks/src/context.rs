@@ -104,6 +104,11 @@ impl Context {
         self.variables.get(name).map_or("", String::as_str)
     }
 
+    /// Whether it is in the run-time graph, or left to the host by `filter-deps`.
+    pub(crate) fn can_use(&self, package: &str) -> bool {
+        self.dependency(package).is_some() || self.is_filtered(package)
+    }
+
     pub(crate) fn has_feature(&self, name: &str) -> bool {
         self.features.iter().any(|feature| feature == name)
     }

@@ -11,7 +11,7 @@ pub enum Gpu {
 }
 
 impl Gpu {
-    const ALL: [Self; 2] = [Self::Rocm, Self::Cuda];
+    pub(super) const ALL: [Self; 2] = [Self::Rocm, Self::Cuda];
 
     /// The vendors that a package claims as a feature or depends on itself.
     pub fn of(cx: &Context) -> impl Iterator<Item = Self> {

@@ -58,7 +58,7 @@ impl Easyblock for Libfabric {
         let mut flags: Vec<String> = FLAGS.split_whitespace().map(String::from).collect();
         // Configure's own refusal does not say what is missing.
         flags.extend(fast_providers(cx).map(|provider| format!("--enable-{}=auto", provider.name)));
-        for gpu in [Gpu::Rocm, Gpu::Cuda] {
+        for gpu in Gpu::ALL {
             flags.push(gpu.flag_named(cx, runtime(gpu))?);
         }
         // Or no program would start on a host without NVIDIA's driver.

@@ -29,7 +29,7 @@ const FABRIC_LIBRARIES: &[&str] = &[
 /// a vendor in their name are plug-ins over a plain install.
 pub fn checks_by_name(cx: &Context) -> Vec<Check> {
     let (package, vendor) = cx.name.split_once('-').unwrap_or((&cx.name, ""));
-    let named = [Gpu::Rocm, Gpu::Cuda].into_iter().find(|gpu| gpu.package() == vendor);
+    let named = Gpu::ALL.into_iter().find(|gpu| gpu.package() == vendor);
     match (package, named) {
         ("UCX", Some(gpu)) => ucx::gpu_checks(gpu),
         ("UCC", Some(gpu)) => vec![ucc::component_check(gpu, "mc")],

@@ -44,10 +44,6 @@ const UCX_FOR_GPUS: [(&str, &str); 4] = [
 /// UCC is off until asked for, and would then rank below the components that reduce on the CPU.
 const UCC_FOR_GPUS: [(&str, &str); 2] = [("coll_ucc_enable", "1"), ("coll_ucc_priority", "100")];
 
-fn has(cx: &Context, package: &str) -> bool {
-    cx.dependency(package).is_some() || cx.is_filtered(package)
-}
-
 fn is_5(cx: &Context) -> bool {
     cx.release() >= (5, 0)
 }
@@ -138,7 +134,7 @@ impl Easyblock for OpenMpi {
     make_steps!(test);
 
     fn configure(&self, cx: &Context) -> Actions {
-        if cx.fabric == Some(Fabric::Cxi) && !has(cx, "libfabric") {
+        if cx.fabric == Some(Fabric::Cxi) && !cx.can_use("libfabric") {
             return Err(format!(
                 "only libfabric reaches this cluster's Slingshot; add `--variant cxi`, {WITHOUT_FABRIC}"
             ));
@@ -181,8 +177,8 @@ impl Easyblock for OpenMpi {
 
     fn run_time_defaults(&self, cx: &Context) -> Vec<(String, String)> {
         let is_for_gpus = Gpu::of(cx).next().is_some() && !cx.has_feature("cxi");
-        let ucx = UCX_FOR_GPUS.iter().filter(|_| is_for_gpus && has(cx, "UCX"));
-        let ucc = UCC_FOR_GPUS.iter().filter(|_| is_for_gpus && has(cx, "UCC"));
+        let ucx = UCX_FOR_GPUS.iter().filter(|_| is_for_gpus && cx.can_use("UCX"));
+        let ucc = UCC_FOR_GPUS.iter().filter(|_| is_for_gpus && cx.can_use("UCC"));
         ucx.chain(ucc).map(|&(name, value)| (name.into(), value.into())).collect()
     }
 

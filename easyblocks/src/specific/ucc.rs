@@ -48,7 +48,7 @@ impl Easyblock for Ucc {
     }
 
     fn configure(&self, cx: &Context) -> Actions {
-        if cx.dependency("UCX").is_none() && !cx.is_filtered("UCX") {
+        if !cx.can_use("UCX") {
             return Err("UCC needs UCX under [dependencies]".into());
         }
         let mut flags = strings(&["--disable-static", "--disable-dependency-tracking"]);

@@ -49,7 +49,7 @@ impl Easyblock for Ucx {
         }
         // Later releases have no use for libnuma.
         let can_use_numa = cx.release() < (1, 15);
-        let has_numa = cx.dependency("numactl").is_some() || cx.is_filtered("numactl");
+        let has_numa = cx.can_use("numactl");
         if can_use_numa && !has_numa {
             flags.push("--disable-numa".into());
         }
