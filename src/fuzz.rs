@@ -5,12 +5,13 @@ use std::process::Command;
 
 use proptest::prelude::*;
 use rbuild_easyblocks::{Registry, Run};
+use rbuild_model::spec::{Range, Version};
+use rbuild_plan::recipe;
+use rbuild_plan::settings::{Layer, Settings};
 use rbuild_probe::workload::Workload;
 
 use crate::process::Identity;
-use crate::settings::{Layer, Settings};
-use crate::spec::{Range, Version};
-use crate::{recipe, secrets};
+use crate::secrets;
 
 const RECIPE: &str = include_str!("../easyconfigs/OpenMPI-5.0.7.toml");
 
@@ -18,20 +19,16 @@ const EASYCONFIG: &str =
     include_str!("../tests/fixtures/easyconfigs/everything-1.2.3-GCCcore-12.2.0.eb");
 
 /// An easyconfig that loads also has to convert.
-fn load(file: &str, text: &str) -> crate::error::Result<()> {
+fn load(file: &str, text: &str) -> rbuild_model::error::Result<()> {
     let settings =
         Settings::from_layer(Layer { prefix: Some("/apps".into()), ..Layer::default() })?;
     let site = recipe::Site {
         settings: &settings,
-        easyblocks: &Registry::builtin(),
+        abilities: crate::abilities(Registry::builtin()),
         needs_checksums: true,
     };
     let loaded = recipe::load_text(recipe::Origin::File(file.into()), text, &site)?;
-    if loaded.origin.is_easyconfig() {
-        recipe::easyconfig::convert(&loaded, &site).map(drop)
-    } else {
-        Ok(())
-    }
+    if file.ends_with(".eb") { rbuild_easybuild::convert(&loaded, &site).map(drop) } else { Ok(()) }
 }
 
 #[test]

@@ -140,9 +140,23 @@ impl Run {
         self
     }
 
+    pub fn input(self, text: String) -> Self {
+        Self { input: Some(text), ..self }
+    }
+
+    pub fn forbidding(self, line: Option<&str>) -> Self {
+        Self { forbidden_line: line.map(Into::into), ..self }
+    }
+
     pub fn unless_exists(mut self, path: impl Into<String>) -> Self {
         self.unless_exists = Some(path.into());
         self
+    }
+}
+
+impl Transfer {
+    pub fn new(pattern: &str, within: Vec<String>, into: String) -> Self {
+        Self { pattern: pattern.into(), within, into, ..Self::default() }
     }
 }
 
@@ -165,7 +179,7 @@ impl From<Run> for Action {
 }
 
 /// One shell word. shlex would also quote `=` and `,`, which makes configure lines hard to read.
-pub(crate) fn word(text: &str) -> String {
+pub fn word(text: &str) -> String {
     let plain = |c: char| c.is_ascii_alphanumeric() || "-_=+,./:@%".contains(c);
     if !text.is_empty() && text.chars().all(plain) {
         return text.into();

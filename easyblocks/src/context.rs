@@ -95,51 +95,51 @@ impl Context {
     }
 
     /// `allow_system_deps` gives a root that is no path.
-    pub(crate) fn python_root(&self) -> Option<&str> {
+    pub fn python_root(&self) -> Option<&str> {
         self.root_of("PYTHON").filter(|root| root.starts_with('/') && *root != "/usr")
     }
 
     /// Empty for one that is not set.
-    pub(crate) fn variable(&self, name: &str) -> &str {
+    pub fn variable(&self, name: &str) -> &str {
         self.variables.get(name).map_or("", String::as_str)
     }
 
     /// Whether it is in the run-time graph, or left to the host by `filter-deps`.
-    pub(crate) fn can_use(&self, package: &str) -> bool {
+    pub fn can_use(&self, package: &str) -> bool {
         self.dependency(package).is_some() || self.is_filtered(package)
     }
 
-    pub(crate) fn has_feature(&self, name: &str) -> bool {
+    pub fn has_feature(&self, name: &str) -> bool {
         self.features.iter().any(|feature| feature == name)
     }
 
-    pub(crate) fn has_build_dependency(&self, name: &str) -> bool {
+    pub fn has_build_dependency(&self, name: &str) -> bool {
         self.build_dependencies.iter().any(|own| own == name)
     }
 
-    pub(crate) fn has_toolchain_option(&self, name: &str) -> bool {
+    pub fn has_toolchain_option(&self, name: &str) -> bool {
         self.toolchain_options.iter().any(|option| option == name)
     }
 
-    pub(crate) fn is_filtered(&self, name: &str) -> bool {
+    pub fn is_filtered(&self, name: &str) -> bool {
         self.filtered.iter().any(|filtered| filtered == name)
     }
 
     /// The first two numbers of the version.
-    pub(crate) fn release(&self) -> (u32, u32) {
+    pub fn release(&self) -> (u32, u32) {
         let (major, minor, _) = numbers(&self.version);
         (major, minor)
     }
 
-    pub(crate) fn patch_release(&self) -> Numbers {
+    pub fn patch_release(&self) -> Numbers {
         numbers(&self.version)
     }
 }
 
 /// The first three numbers of a version.
-pub(crate) type Numbers = (u32, u32, u32);
+pub type Numbers = (u32, u32, u32);
 
-pub(crate) fn numbers(version: &str) -> Numbers {
+pub fn numbers(version: &str) -> Numbers {
     let mut numbers = version.split(|c: char| !c.is_ascii_digit());
     let mut next = || numbers.next().and_then(|number| number.parse().ok()).unwrap_or(0);
     (next(), next(), next())

@@ -2,25 +2,27 @@
 //!
 //! A block does no I/O. It turns a [`Context`] into [`Action`]s and [`Check`]s, which rbuild
 //! prints (`-x`) or carries out. A block's own fields are the `[options]` of its recipes.
+//!
+//! `generic` has a block for each build system, `specific` those for single packages, and [`steps`]
+//! the commands that they share with the blocks of other recipe formats.
 
 mod action;
 mod check;
 mod context;
-mod easybuild;
 mod generic;
 mod module;
 mod pip;
 mod registry;
 mod specific;
+pub mod steps;
 
-pub use action::{Action, Jobs, Requirement, Resolver, Run, Transfer};
+pub use action::{Action, Jobs, Requirement, Resolver, Run, Transfer, word};
 pub use check::{Check, Evidence};
-pub use context::{Context, Dependency, Fabric};
-pub use easybuild::VENDORED_CRATES;
-pub use generic::ConfigureMake;
+pub use context::{Context, Dependency, Fabric, Numbers, numbers};
+pub use generic::{Commands, ConfigureMake};
 pub use module::ModuleEdit;
 pub use registry::{OptionsError, Registry};
-pub use specific::{Gpu, checks_by_name};
+pub use specific::{Gpu, OpenMpi, checks_by_name};
 
 /// The actions of one step, or why the recipe cannot be built as it stands.
 pub type Actions = Result<Vec<Action>, String>;

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rbuild_model::error::{Error, Result};
+use rbuild_model::spec::Better;
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 use statrs::statistics::Statistics;
 
 use super::{Measured, Series};
-use crate::error::{Error, Result};
-use crate::spec::Better;
 
 /// The chance that noise alone makes any figure of a comparison count as changed.
 const FALSE_ALARMS: f64 = 0.01;

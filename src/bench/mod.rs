@@ -3,17 +3,20 @@
 pub mod compare;
 mod running;
 mod store;
+mod table;
 
-use serde::{Deserialize, Serialize};
+pub use table::print_results;
 
 pub use running::{Allocation, run};
 pub use store::{Measured, Series, read_all};
 
-use crate::error::{Error, Result};
+use rbuild_model::error::{Error, Result};
+use rbuild_model::spec::{Benchmark, GitCommit, Source, Spec};
+use rbuild_plan::plan::Plan;
+use rbuild_plan::settings::Glob;
+use serde::{Deserialize, Serialize};
+
 use crate::fetch;
-use crate::plan::Plan;
-use crate::settings::Glob;
-use crate::spec::{Benchmark, GitCommit, Source, Spec};
 
 /// The probe's kernels, which every MPI has as a benchmark.
 const BUILT_IN: &str = "gather-scatter";

@@ -5,15 +5,17 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use rbuild_easyblocks::Run;
+use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::files;
+use rbuild_model::receipt::Machine;
+use rbuild_model::spec::{Benchmark, Better, Source};
+use rbuild_plan::host::this_machine;
+use rbuild_plan::plan::{Instructions, Plan, Provided};
 use walkdir::WalkDir;
 
 use super::{Measured, Order, Series, declared, extent};
-use crate::error::{Error, OnPath, Result};
-use crate::files;
-use crate::host::Machine;
-use crate::plan::{Instructions, Plan, Provided};
 use crate::process::{self, Limits};
-use crate::spec::{Benchmark, Better, Source};
+use crate::publish;
 use crate::verify::{self, Subject, mpi};
 
 const USUAL_REPEATS: u16 = 5;
@@ -38,7 +40,7 @@ pub fn run(
         .package
         .receipt()
         .ok_or_else(|| Error::failure("rbuild has not installed it"))?;
-    let _held = plan.tree.use_all(&[receipt.spec.module_name()], &|_| Ok(()))?;
+    let _held = publish::use_all(plan.tree, &[receipt.spec.module_name()], &|_| Ok(()))?;
     let instructions = &Instructions::new(plan, index, &|at| Provided::actual(plan, at))?;
     let subject = Subject { plan, index, instructions, receipt, files_at: &instructions.prefix };
     let available = allocation.map_or(plan.settings.hosts.len().max(1), |given| given.nodes);
@@ -106,13 +108,13 @@ fn describe(
             .or(toolchain)
             .unwrap_or_default(),
         compile_variables: receipt.compile_variables.clone(),
-        options: crate::spec::late::Bindings::default().value(&spec.options),
+        options: rbuild_model::spec::late::Bindings::default().value(&spec.options),
         dependencies: plan
             .run_closure(*index)
             .into_iter()
             .map(|at| plan.items[at].package.label())
             .collect(),
-        machine: Machine::this().clone(),
+        machine: this_machine().clone(),
         nodes,
         ranks,
         whole_nodes,

@@ -4,14 +4,13 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use rbuild_model::error::{Error, Result};
+use rbuild_model::receipt::Machine;
+use rbuild_model::spec::Better;
+use rbuild_model::stored;
+use rbuild_plan::settings::Settings;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
-
-use crate::error::{Error, Result};
-use crate::host::Machine;
-use crate::settings::Settings;
-use crate::spec::Better;
-use crate::tree::stored;
 
 const FILE: &str = "result.json";
 
@@ -63,7 +62,7 @@ fn top(settings: &Settings) -> PathBuf {
 impl Measured {
     /// A folder that no other result has.
     pub(super) fn new_folder(&self, settings: &Settings) -> PathBuf {
-        let unique = crate::files::sha256(format!(
+        let unique = rbuild_model::files::sha256(format!(
             "{} {} {:?}",
             crate::process::Identity::own(),
             self.module,
@@ -95,7 +94,7 @@ impl Measured {
     }
 
     pub fn is_commit(&self) -> bool {
-        self.revision.parse::<crate::spec::Commit>().is_ok()
+        self.revision.parse::<rbuild_model::spec::Commit>().is_ok()
     }
 
     pub fn short_revision(&self) -> &str {

@@ -7,13 +7,15 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use rbuild_easyblocks::{Action, Jobs, Requirement, Run, Transfer};
+use rbuild_model::environment::Environment;
+use rbuild_model::error::{Error, OnPath, Result, disk_advice};
+use rbuild_model::files;
+use rbuild_plan::host;
+use rbuild_plan::resources::out_of_memory_kills;
 
 use super::flaky::only_flaky_failures;
 use super::log::{self, Log};
-use crate::environment::Environment;
-use crate::error::{Error, OnPath, Result, disk_advice};
-use crate::process::Limits;
-use crate::{files, host, process};
+use crate::process::{self, Limits};
 
 const SHOWN_CAUSES: usize = 6;
 
@@ -102,7 +104,7 @@ impl Executor<'_> {
             silence: None,
             bytes: Some(self.run.plan.settings.log_limit),
         };
-        let kills_before = host::out_of_memory_kills();
+        let kills_before = out_of_memory_kills();
         let Err(how) = process::run_on(&mut command, &self.log.file, limits) else {
             let forbidden = run.forbidden_line.as_ref().and_then(|start| {
                 log::lines(&self.log.path, offset).find(|line| line.starts_with(start))
@@ -125,7 +127,7 @@ impl Executor<'_> {
         };
         let error = Error::failure(format!("{program} {how}")).details([format!("$ {run}")]);
         let error = error.details(self.log.excerpt(offset));
-        if host::out_of_memory_kills() > kills_before {
+        if out_of_memory_kills() > kills_before {
             let message = format!(
                 "{}, after the kernel killed a process for being out of memory",
                 error.message

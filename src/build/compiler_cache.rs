@@ -4,11 +4,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use rbuild_easyblocks::Run;
+use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::files;
 use walkdir::WalkDir;
 
 use super::steps::Steps;
-use crate::error::{Error, OnPath, Result};
-use crate::files;
 
 const USUAL_COMPILERS: [&str; 6] = ["cc", "c++", "gcc", "g++", "clang", "clang++"];
 /// No script or CMake file that names a compiler is larger.
@@ -29,7 +29,7 @@ impl Steps<'_> {
                 .help("install it, or give its whole path in `compiler-cache`")
         })?;
         let scripts = folder.join("compilers");
-        for name in USUAL_COMPILERS.into_iter().chain([family.c, family.cxx]) {
+        for name in USUAL_COMPILERS.into_iter().chain([family.commands[0], family.commands[1]]) {
             let Some(compiler) = self.environment.which(name) else { continue };
             let (script, command) = (
                 scripts.join(name),
@@ -40,7 +40,7 @@ impl Steps<'_> {
             self.wrappers.push(Wrapper { script, compiler });
         }
         files::create_folder(&cache.folder)?;
-        self.environment.apply([&crate::environment::Edit::prepend("PATH", &scripts)]);
+        self.environment.apply([&rbuild_model::environment::Edit::prepend("PATH", &scripts)]);
         self.environment.set("CCACHE_DIR", cache.folder.to_string_lossy());
         // Each variant and host group has a build folder of its own, which must not count.
         self.environment.set("CCACHE_BASEDIR", folder.to_string_lossy());

@@ -5,24 +5,26 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::thread;
 
+use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::receipt::Usage;
+use rbuild_model::spec::Spec;
+use rbuild_model::{environment, files};
+use rbuild_plan::plan::{Instructions, Pass, Step, extension_folder, extension_inputs};
+use rbuild_plan::recipe::Recipe;
+
 use super::hooks::Moment;
 use super::log::Log;
 use super::ordering::{Mentions, Order};
 use super::sources::innermost;
-use super::state::State;
+use super::state::ResumePoint;
 use super::steps::Steps;
-use crate::error::{Error, OnPath, Result};
-use crate::plan::{Instructions, Stage, Step, extension_folder, extension_inputs};
-use crate::process::Usage;
-use crate::recipe::Recipe;
-use crate::spec::Spec;
-use crate::{files, process};
+use crate::process;
 
 /// One that is unpacked and patched.
 struct Extension<'a> {
     input: String,
     folder: PathBuf,
-    stage: Stage<'a>,
+    pass: Pass<'a>,
 }
 
 fn label(spec: &Spec) -> String {
@@ -31,7 +33,7 @@ fn label(spec: &Spec) -> String {
 
 impl Extension<'_> {
     fn mentions(&self) -> Mentions {
-        let Stage { spec, block, context, .. } = &self.stage;
+        let Pass { spec, block, context, .. } = &self.pass;
         let patterns = block.metadata_files(context).iter().filter(|_| !spec.sources.is_empty());
         let found = patterns.flat_map(|pattern| {
             files::matches(Path::new(&context.source_dir), pattern).unwrap_or_default()
@@ -54,7 +56,7 @@ impl<'a> Steps<'a> {
             if !self.installed.contains(&input) {
                 let folder = self.unused_folder(part)?;
                 missing.push(Extension {
-                    stage: self.lay_out(part, &folder, recipe)?,
+                    pass: self.lay_out(part, &folder, recipe)?,
                     input,
                     folder,
                 });
@@ -75,20 +77,20 @@ impl<'a> Steps<'a> {
     }
 
     /// One without a source works where the package was built.
-    fn lay_out(&self, part: &'a Spec, folder: &Path, recipe: &Recipe) -> Result<Stage<'a>> {
+    fn lay_out(&self, part: &'a Spec, folder: &Path, recipe: &Recipe) -> Result<Pass<'a>> {
         let instructions = self.instructions;
         let lay_out = || {
             process::check_signal()?;
             files::remove(folder).and_then(|()| files::create_folder(folder))?;
-            let block = instructions.stage(part, 0, &instructions.expected_sources(part))?.block;
+            let block = instructions.pass(part, 0, &instructions.expected_sources(part))?.block;
             for (source, fetched) in part.sources.iter().zip(self.fetched_for(part)) {
                 self.log.note(&format!("$ unpack {}", fetched.path.display()))?;
                 self.unpack_one(&*block, source, fetched, folder)?;
             }
             let built_in = self.state.unpacked.as_ref().filter(|_| part.sources.is_empty());
             let top = built_in.map_or_else(|| innermost(folder), |package| package.start.clone());
-            let stage = instructions.stage(part, 0, &self.survey(part, top.clone(), true))?;
-            self.apply_patches(&stage, false, &top, recipe).map(|()| stage)
+            let pass = instructions.pass(part, 0, &self.survey(part, top.clone(), true))?;
+            self.apply_patches(&pass, false, &top, recipe).map(|()| pass)
         };
         lay_out().map_err(|error: Error| error.about(format!("cannot prepare {}", label(part))))
     }
@@ -112,12 +114,12 @@ impl<'a> Steps<'a> {
                         }
                     }
                     let (mut own, sender) =
-                        (self.for_extension(at, &all[at].stage, &bare)?, sender.clone());
+                        (self.for_extension(at, &all[at].pass, &bare)?, sender.clone());
                     order.start(at);
                     scope.spawn(move || {
                         let result =
-                            super::without_panic(|| own.install_extension(&all[at].stage, recipe));
-                        let _ = sender.send((at, own, Usage::of_thread(), result));
+                            super::without_panic(|| own.install_extension(&all[at].pass, recipe));
+                        let _ = sender.send((at, own, process::thread_usage(), result));
                     });
                 }
                 if order.running() == 0 {
@@ -127,9 +129,9 @@ impl<'a> Steps<'a> {
                 let Ok((at, own, used, result)) = finished.recv_timeout(process::POLL) else {
                     continue;
                 };
-                used.charge();
+                process::charge(used);
                 self.take_log_of(&own)?;
-                let Extension { input, folder, stage } = &all[at];
+                let Extension { input, folder, pass } = &all[at];
                 match result {
                     Ok(()) => {
                         order.finish(at);
@@ -140,13 +142,13 @@ impl<'a> Steps<'a> {
                     Err(_) if order.fail(at) && process::caught_signal().is_none() => {
                         self.notify(&format!(
                             "{} failed beside other extensions, and is tried again alone",
-                            label(stage.spec)
+                            label(pass.spec)
                         ))?;
-                        self.lay_out(stage.spec, folder, recipe)?;
+                        self.lay_out(pass.spec, folder, recipe)?;
                     }
                     Err(error) => {
                         self.state.environment =
-                            own.environment.without_kept(self.run.plan.settings);
+                            self.run.plan.settings.without_kept(&own.environment);
                         self.state.folder = own.state.folder;
                         return Err(error);
                     }
@@ -156,12 +158,12 @@ impl<'a> Steps<'a> {
     }
 
     /// With a log of its own, so that the output of two does not mix.
-    fn for_extension(&self, at: usize, stage: &Stage, bare: &Spec) -> Result<Self> {
+    fn for_extension(&self, at: usize, pass: &Pass, bare: &Spec) -> Result<Self> {
         let Instructions { spec, context, folder, .. } = self.instructions;
         let progress = format!("{} of {} done", self.installed.len(), spec.extensions.len());
         self.run
             .observer
-            .activity(self.index, &format!("extension {}, {progress}", label(stage.spec)));
+            .activity(self.index, &format!("extension {}, {progress}", label(pass.spec)));
         let (log, mut environment) =
             (folder.join(format!("extension-{at}.log")), self.environment.clone());
         files::remove(&log)?;
@@ -171,11 +173,11 @@ impl<'a> Steps<'a> {
         Ok(Self {
             environment,
             wrappers: Vec::new(),
-            pass: format!(" of {}", label(stage.spec)),
-            max_jobs: stage.spec.build.max_jobs(),
+            pass: format!(" of {}", label(pass.spec)),
+            max_jobs: pass.spec.build.max_jobs(),
             installed: Default::default(),
             log: Log::create(log)?,
-            state: State { step: Step::Extensions.to_string(), ..State::default() },
+            state: ResumePoint { step: Step::Extensions.to_string(), ..ResumePoint::default() },
             times: Vec::new(),
             ..*self
         })
@@ -188,17 +190,17 @@ impl<'a> Steps<'a> {
         copied.on("write", &self.log.path).and_then(|_| files::remove(path))
     }
 
-    fn install_extension(&mut self, stage: &Stage, recipe: &Recipe) -> Result<()> {
-        self.log.note(&format!("== extension {}", label(stage.spec)))?;
-        self.add_environment_of(stage)?;
-        self.go_to_start(stage)?;
+    fn install_extension(&mut self, pass: &Pass, recipe: &Recipe) -> Result<()> {
+        self.log.note(&format!("== extension {}", label(pass.spec)))?;
+        self.add_environment_of(pass)?;
+        self.go_to_start(pass)?;
         for (step, actions) in
-            stage.steps()?.into_iter().chain([(Step::Install, stage.post_install())])
+            pass.steps()?.into_iter().chain([(Step::Install, pass.post_install())])
         {
-            if step != Step::Test || !self.run.options.skip_tests {
+            if step != Step::Test || !self.run.options.switches.skip_tests {
                 self.perform_step(step, &actions, 0)?;
             }
         }
-        self.apply_patches(stage, true, Path::new(&stage.context.staged_prefix()), recipe)
+        self.apply_patches(pass, true, Path::new(&pass.context.staged_prefix()), recipe)
     }
 }

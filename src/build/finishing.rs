@@ -5,16 +5,17 @@ use std::io::{BufRead, BufReader, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use rbuild_model::environment::Edit;
+use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::files;
+use rbuild_model::receipt::RECORDS;
+use rbuild_model::spec::Skipped;
+use rbuild_plan::plan::{Instructions, Pass};
+use rbuild_plan::recipe::Recipe;
 use walkdir::WalkDir;
 
-use super::unpack;
-use crate::environment::Edit;
-use crate::error::{Error, OnPath, Result};
-use crate::plan::{Instructions, Stage};
-use crate::recipe::Recipe;
-use crate::spec::Skipped;
-use crate::tree::RECORDS;
-use crate::{files, secrets};
+use crate::fetch::unpack;
+use crate::secrets;
 
 /// Kernels before Linux 5.1, as in RHEL 8, read this much of a `#!` line; later ones twice that.
 const PORTABLE_SHEBANG: usize = 127;
@@ -42,7 +43,7 @@ pub fn link_library_folders(files_at: &Path) -> Result<()> {
 }
 
 /// Has the scripts that the recipe lists find their interpreters on `PATH`.
-pub fn fix_shebangs(stage: &Stage, files_at: &Path) -> Result<()> {
+pub fn fix_shebangs(stage: &Pass, files_at: &Path) -> Result<()> {
     let wanted =
         stage.spec.build.fix_shebangs.iter().filter(|_| !stage.skips(Skipped::PostInstall));
     for (interpreter, pattern) in

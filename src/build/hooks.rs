@@ -1,12 +1,12 @@
 //! A site's programs, which hear of each step before and after it.
 
 use rbuild_easyblocks::Run;
+use rbuild_model::error::Result;
+use rbuild_model::spec::late::Bindings;
+use rbuild_plan::plan::{Instructions, Step};
 use serde_json::json;
 
 use super::steps::Steps;
-use crate::error::Result;
-use crate::plan::{Instructions, Step};
-use crate::spec::late::Bindings;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Moment {

@@ -2,15 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
+use rbuild_model::error::Result;
+use rbuild_model::files;
+use rbuild_model::receipt::{Inputs, RECORDS};
+use rbuild_model::spec::Spec;
+use rbuild_plan::plan::{Instructions, Step, extension_inputs, is_extension_input};
 use serde::{Deserialize, Serialize};
 
 use super::steps::Steps;
-use crate::error::Result;
 use crate::fetch::Fetched;
-use crate::files;
-use crate::plan::{Instructions, Step, extension_inputs, is_extension_input};
-use crate::spec::Spec;
-use crate::tree::{Inputs, RECORDS, Transaction};
+use crate::publish::Transaction;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Kept {

@@ -7,9 +7,9 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use rbuild_model::error::{OnPath, Result};
 use regex::RegexSet;
 
-use crate::error::{OnPath, Result};
 use crate::process::quoted;
 use crate::secrets;
 

@@ -1,4 +1,8 @@
 //! Carrying out a plan: one thread per package at work, and a few that fetch ahead of them.
+//!
+//! For each package, `package` takes the lock, `sources` unpacks and patches, and `steps` has `actions`
+//! run what the easyblock asks for. The install is then checked by [`crate::verify`] and handed to
+//! [`crate::publish`]. `restoring` takes the files from a cache instead.
 
 mod actions;
 mod compiler_cache;
@@ -19,28 +23,28 @@ mod sources;
 mod state;
 mod steps;
 mod surroundings;
-mod twins;
-mod unpack;
+
+pub use log::{Log, lines as log_lines};
+pub use recording::{note_failures, record_verification, step_time};
+pub use resolving::resolve;
+pub use state::ResumePoint;
 
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use rbuild_model::error::{Error, Result};
+use rbuild_model::receipt::{CheckResult, Ladder, RunMark, StepTime};
+use rbuild_model::spec::conventions::Files;
+use rbuild_plan::plan::{Goal, Plan, Provided, Task};
+use rbuild_plan::sources::Locator;
 use rbuild_probe::measurement::Measurement;
 
-pub use log::{Log, lines as log_lines};
-pub use recording::{note_failures, record_verification};
-pub use resolving::resolve;
-pub use state::State;
-
-use crate::error::{Error, Result};
-use crate::fetch::{self, Fetched, Locator};
-use crate::plan::{Goal, Plan, Provided, Task};
+use crate::fetch::{self, Fetched};
 use crate::process;
+use crate::publish::{Hold, Transaction};
 use crate::schedule::{Forecast, Job, Schedule, TimeLeft};
-use crate::spec::conventions::Files;
-use crate::tree::{CheckResult, Hold, Ladder, RunMark, StepTime, Transaction};
 use crate::verify::mpi::{self, Climb};
 use jobserver::Jobserver;
 use surroundings::host_serves;
@@ -52,7 +56,14 @@ const FORECAST_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Copy)]
 pub struct Options<'a> {
+    pub switches: Switches,
     pub mpi: &'a mpi::Options,
+    /// A batch job's own log, which outlasts its scratch folder.
+    pub log: Option<&'a std::path::Path>,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Switches {
     pub keep_going: bool,
     pub fetch_only: bool,
     pub skip_tests: bool,
@@ -61,8 +72,6 @@ pub struct Options<'a> {
     pub fresh: bool,
     /// Whether a rebuild starts from the old install, where that lacks only extensions.
     pub extends_install: bool,
-    /// A batch job's own log, which outlasts its scratch folder.
-    pub log: Option<&'a std::path::Path>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -139,12 +148,12 @@ enum Event {
 pub fn execute(plan: &Plan, options: Options, observer: &dyn Observer) -> Result<Vec<Outcome>> {
     process::catch_signals()?;
     if plan.settings.sandbox
-        && !options.fetch_only
+        && !options.switches.fetch_only
         && plan.items.iter().any(|item| item.task == Task::Build)
     {
         process::sandbox::check_support()?;
     }
-    if !options.fetch_only {
+    if !options.switches.fetch_only {
         crate::verify::mpi::require_probe(plan)?;
     }
     // A killed rebuild may have left someone else's install set aside.
@@ -200,7 +209,7 @@ impl Run<'_> {
     fn schedule(&self, forecast: &Forecast) -> Schedule {
         let plan = self.plan;
         // A check changes nothing, so it neither waits for others nor stops them.
-        let is_independent = plan.goal == Goal::SanityCheckOnly || self.options.fetch_only;
+        let is_independent = plan.goal == Goal::SanityCheckOnly || self.options.switches.fetch_only;
         let jobs = plan.items.iter().zip(forecast.seconds()).map(|(item, seconds)| Job {
             seconds,
             after: item
@@ -214,7 +223,7 @@ impl Run<'_> {
         Schedule::new(
             jobs.collect(),
             plan.settings.parallel,
-            self.options.keep_going || is_independent,
+            self.options.switches.keep_going || is_independent,
         )
     }
 
@@ -234,7 +243,7 @@ impl Run<'_> {
         let (mut forecast, mut next_forecast) = (Forecast::new(self.plan), Instant::now());
         let (mut schedule, mut starts) = (self.schedule(&forecast), Vec::<Instant>::new());
         loop {
-            if Instant::now() >= next_forecast && !self.options.fetch_only {
+            if Instant::now() >= next_forecast && !self.options.switches.fetch_only {
                 self.observer.time_left(forecast.time_left());
                 next_forecast = Instant::now() + FORECAST_EVERY;
             }
@@ -244,7 +253,7 @@ impl Run<'_> {
             while let Some(index) = schedule.start_next() {
                 if items[index].task.is_idle() {
                     schedule.finish(index, true);
-                } else if self.options.fetch_only {
+                } else if self.options.switches.fetch_only {
                     outcomes[index].status = Status::Planned;
                     schedule.finish(index, true);
                 } else {
@@ -313,7 +322,7 @@ impl Run<'_> {
                 fetch::fetch_file(&locator, &locator.patch_as_download(patch), &on_download)?;
             }
             // A build resolves later, when its dependencies are there to be seen.
-            if self.options.fetch_only {
+            if self.options.switches.fetch_only {
                 resolve(self.plan, index, &fetched, &on_download)?;
             }
             Ok(fetched)

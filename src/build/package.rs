@@ -4,18 +4,21 @@ use std::fs;
 use std::path::Path;
 use std::time::Instant;
 
+use rbuild_model::error::{Error, Result};
+use rbuild_model::files;
+use rbuild_model::receipt::{CheckResult, CheckStatus, RECORDS, Receipt, StepTime};
+use rbuild_model::spec::ModuleName;
+use rbuild_plan::plan::{Goal, Instructions, Plan, Step, Task};
+use rbuild_plan::solve::Need;
+
 use super::hooks::Moment;
 use super::steps::Steps;
-use super::twins::Twin;
-use super::{Outcome, Run, finishing};
-use crate::error::{Error, Result};
+use super::{Outcome, Run, Switches, finishing, step_time};
+use crate::cache::{SameBuild, Source};
 use crate::fetch::Fetched;
-use crate::plan::{Goal, Instructions, Plan, Step, Task};
-use crate::solve::Need;
-use crate::spec::ModuleName;
-use crate::tree::{CheckResult, CheckStatus, Manifest, RECORDS, Receipt, StepTime, Transaction};
+use crate::publish::{self, Manifest, Transaction};
+use crate::secrets;
 use crate::verify::{self, Subject};
-use crate::{files, secrets};
 
 const COMPILE_VARIABLES: [&str; 6] = ["CC", "CXX", "FC", "CFLAGS", "CXXFLAGS", "FCFLAGS"];
 
@@ -38,21 +41,29 @@ pub(super) fn carry_out(
     sources: &[Fetched],
     outcome: &mut Outcome,
 ) -> Result<()> {
-    if let Some(twin) = run.twin(index) {
-        let Err(error) = carry_out_from(run, index, (sources, Some(&twin)), outcome) else {
+    let Switches { fresh, skip_tests, .. } = run.options.switches;
+    if let Some(same) = (!fresh).then(|| SameBuild::find(run.plan, index, !skip_tests)).flatten() {
+        let group = &same.host_group;
+        run.observer.notice(index, &format!("copying the same build from the host group {group}"));
+        let Err(error) =
+            carry_out_from(run, index, sources, Some(Source::HostGroup(&same)), outcome)
+        else {
             return Ok(());
         };
         crate::process::check_signal()?;
         run.observer.notice(index, &format!("building it after all, because {}", error.message));
         *outcome = Outcome::default();
     }
-    carry_out_from(run, index, (sources, None), outcome)
+    let item = &run.plan.items[index];
+    let cached = item.cached.as_deref().filter(|_| item.task == Task::Restore);
+    carry_out_from(run, index, sources, cached.map(Source::Archive), outcome)
 }
 
 fn carry_out_from(
     run: &Run,
     index: usize,
-    (sources, twin): (&[Fetched], Option<&Twin>),
+    sources: &[Fetched],
+    cached: Option<Source>,
     outcome: &mut Outcome,
 ) -> Result<()> {
     let (plan, item) = (run.plan, &run.plan.items[index]);
@@ -101,17 +112,16 @@ fn carry_out_from(
         _ => {}
     }
     let (places, used): (Vec<_>, Vec<_>) = installs_in_use(plan, index).into_iter().unzip();
-    let holds = plan.tree.use_all(&used, &on_wait)?;
+    let holds = publish::use_all(plan.tree, &used, &on_wait)?;
     for ((at, dependency), hold) in places.into_iter().zip(&used).zip(&holds) {
         if hold.inputs(plan.tree)? != Some(&plan.items[at].inputs) {
             return Err(changed_meanwhile(&format!("its dependency {dependency}")));
         }
     }
     let _slot = run.jobserver.acquire()?;
-    match (installed, item.cached.as_deref().filter(|_| item.task == Task::Restore)) {
+    match (installed, cached) {
         (Some(receipt), _) => prepare()?.write_module(transaction, receipt, outcome),
         (None, Some(found)) => prepare()?.restore(transaction, found, outcome),
-        (None, None) if let Some(twin) = twin => prepare()?.copy_twin(transaction, twin, outcome),
         (None, None) => {
             let on_download = |_: &str| run.observer.activity(index, "resolve");
             let resolved = super::resolve(plan, index, sources, &on_download)?;
@@ -208,7 +218,8 @@ impl Work<'_> {
         outcome: &Outcome,
     ) -> Result<()> {
         let provided = |at| self.run.provided(at);
-        receipt.modules = self.instructions.modules(
+        receipt.modules = publish::modules_of(
+            &self.instructions,
             &receipt.spec,
             &receipt.environment,
             &receipt.modules,
@@ -237,7 +248,7 @@ impl Work<'_> {
             .unwrap_or_default();
         let mut steps = Steps::open(self.run, self.index, &self.instructions, sources)?;
         let built = self.build_checked(&mut transaction, &mut steps, sources, outcome);
-        outcome.steps = [std::mem::take(&mut steps.times), vec![StepTime::now("end")]].concat();
+        outcome.steps = [std::mem::take(&mut steps.times), vec![step_time("end")]].concat();
         let receipt = built.map_err(|error| {
             // Without this, the next run only loses the resume.
             let _ = steps.give_up(&error);
@@ -252,7 +263,8 @@ impl Work<'_> {
         })?;
         self.mark_as_dependency(is_first)?;
         // The folder goes while the lock is held, so that it cannot be another rbuild's by then.
-        if files::remove(&super::State::path(folder)).is_ok() && !self.instructions.spec.keeps_build
+        if files::remove(&super::ResumePoint::path(folder)).is_ok()
+            && !self.instructions.spec.keeps_build
         {
             let _ = files::remove(folder).map(|()| fs::remove_dir(files::parent(folder)));
         }
@@ -323,7 +335,7 @@ impl Work<'_> {
         receipt.compile_variables = steps.state.environment.clone();
         receipt.compile_variables.retain(|name, _| COMPILE_VARIABLES.contains(&&**name));
         receipt.tests_skipped =
-            self.run.options.skip_tests && !steps.state.has_finished(Step::Test);
+            self.run.options.switches.skip_tests && !steps.state.has_finished(Step::Test);
 
         // What can be checked before the old install moves, is.
         outcome.checks = self.subject(&receipt, &files_at).inspect();

@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use rbuild_easyblocks::Action;
+use rbuild_model::error::Result;
+use rbuild_plan::plan::{Instructions, Pass, Step};
+use rbuild_plan::recipe::Recipe;
 
 use super::hooks::Moment;
 use super::steps::Steps;
-use crate::error::Result;
-use crate::plan::{Instructions, Stage, Step};
-use crate::recipe::Recipe;
-use crate::tree::Transaction;
+use crate::publish::Transaction;
 
 impl Steps<'_> {
     pub(super) fn run_passes(
@@ -43,26 +43,26 @@ impl Steps<'_> {
                     instructions.search_paths(spec, Path::new(&context.staged_prefix()));
                 self.environment.apply(&installed);
             }
-            let stage = self.prepare_sources(part, round, recipe)?;
+            let pass = self.prepare_sources(part, round, recipe)?;
             self.state.finished.extend(
                 (is_resumable && !self.state.has_finished(Step::Patch))
                     .then(|| Step::Patch.to_string()),
             );
-            self.add_environment_of(&stage)?;
-            self.compile_and_install(&stage, is_resumable, transaction)?;
+            self.add_environment_of(&pass)?;
+            self.compile_and_install(&pass, is_resumable, transaction)?;
         }
         Ok(())
     }
 
     fn compile_and_install(
         &mut self,
-        stage: &Stage,
+        pass: &Pass,
         is_resumable: bool,
         transaction: &mut Transaction,
     ) -> Result<()> {
-        let context = &stage.context;
-        self.go_to_start(stage)?;
-        for (step, actions) in stage.steps()? {
+        let context = &pass.context;
+        self.go_to_start(pass)?;
+        for (step, actions) in pass.steps()? {
             transaction.check_lock()?;
             if step == Step::Install {
                 if context.destdir.is_empty() {
@@ -77,7 +77,7 @@ impl Steps<'_> {
                     .for_each(|action| self.follow(action));
                 continue;
             }
-            if (step == Step::Test && self.run.options.skip_tests)
+            if (step == Step::Test && self.run.options.switches.skip_tests)
                 || (actions.is_empty() && self.run.plan.settings.hooks.is_empty())
             {
                 continue;
@@ -85,8 +85,8 @@ impl Steps<'_> {
             self.enter(step)?;
             // The staged files do not outlast a run, so the install step is never finished.
             let once = match step {
-                Step::Configure if is_resumable => stage.spec.build.pre_configure.len(),
-                Step::Build if is_resumable => stage.spec.build.pre_build.len(),
+                Step::Configure if is_resumable => pass.spec.build.pre_configure.len(),
+                Step::Build if is_resumable => pass.spec.build.pre_build.len(),
                 _ => 0,
             };
             self.call_hooks(Moment::Before, step)?;

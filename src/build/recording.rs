@@ -2,17 +2,22 @@
 
 use std::path::Path;
 
+use rbuild_model::environment::Edit;
+use rbuild_model::error::{Error, Result};
+use rbuild_model::files;
+use rbuild_model::receipt::{
+    Machine, Receipt, StepTime, UsedSource, Verification, seconds_since_1970,
+};
+use rbuild_model::spec::Spec;
+use rbuild_plan::host::this_machine;
+use rbuild_plan::plan::{Instructions, Plan};
+use rbuild_plan::solve::Need;
+
 use super::package::Work;
 use super::{Outcome, Status};
-use crate::environment::Edit;
-use crate::error::{Error, Result};
 use crate::fetch::Fetched;
-use crate::host::Machine;
-use crate::plan::{Instructions, Plan};
-use crate::solve::Need;
-use crate::spec::Spec;
-use crate::tree::{Failure, Receipt, Transaction, UsedSource, Verification};
-use crate::{files, secrets};
+use crate::publish::{self, Failure, Transaction};
+use crate::{process, secrets};
 
 impl Work<'_> {
     pub(super) fn receipt(
@@ -54,7 +59,7 @@ impl Work<'_> {
             flaky_tests: Vec::new(),
             tests_skipped: false,
             tests_failed: false,
-            built_on: Some(Machine::this().clone()),
+            built_on: Some(this_machine().clone()),
             cpu: Some(self.plan.required_cpu(self.index).to_string()),
             compile_variables: Default::default(),
             steps: Vec::new(),
@@ -71,22 +76,28 @@ pub fn note_failures(plan: &Plan, outcomes: &[Outcome]) {
     {
         let Some(module) = item.package.module_name() else { continue };
         let _ = match outcome.status {
-            Status::Done | Status::Planned => plan.tree.forget_failure(&module),
-            Status::Failed(_) | Status::Skipped => plan.tree.note_failure(&Failure {
-                module,
-                machine: Machine::this().clone(),
-                message: outcome.failure().map(|error| error.message.clone()),
-                details: outcome.failure().map(|error| error.details.clone()).unwrap_or_default(),
-                checks: outcome.checks.clone(),
-                flaky_tests: outcome.flaky_tests.clone(),
-                steps: outcome.steps.clone(),
-                run: outcome.run,
-                dependencies: item
-                    .dependencies
-                    .iter()
-                    .map(|&(_, at)| plan.items[at].package.label())
-                    .collect(),
-            }),
+            Status::Done | Status::Planned => publish::forget_failure(plan.tree, &module),
+            Status::Failed(_) | Status::Skipped => publish::note_failure(
+                plan.tree,
+                &Failure {
+                    module,
+                    machine: this_machine().clone(),
+                    message: outcome.failure().map(|error| error.message.clone()),
+                    details: outcome
+                        .failure()
+                        .map(|error| error.details.clone())
+                        .unwrap_or_default(),
+                    checks: outcome.checks.clone(),
+                    flaky_tests: outcome.flaky_tests.clone(),
+                    steps: outcome.steps.clone(),
+                    run: outcome.run,
+                    dependencies: item
+                        .dependencies
+                        .iter()
+                        .map(|&(_, at)| plan.items[at].package.label())
+                        .collect(),
+                },
+            ),
         };
     }
 }
@@ -108,10 +119,15 @@ pub fn record_verification(plan: &Plan, checked: &Receipt, outcome: &Outcome) ->
     receipt.verifications.push(Verification {
         host_group,
         at: files::timestamp(),
-        machine: Machine::this().clone(),
+        machine: this_machine().clone(),
         failure: outcome.failure().map(|error| error.message.clone()),
         checks: secrets::hide_in(&outcome.checks),
         ladder: outcome.ladder.clone(),
     });
     transaction.commit(&receipt)
+}
+
+/// Notes that a step starts. To be called on the package's own thread.
+pub fn step_time(step: impl ToString) -> StepTime {
+    StepTime { step: step.to_string(), at: seconds_since_1970(), cpu: process::thread_usage() }
 }

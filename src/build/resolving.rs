@@ -4,16 +4,16 @@ use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 
 use rbuild_easyblocks::{Resolver, Run};
+use rbuild_model::environment::Environment;
+use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::files;
+use rbuild_model::spec::Archive;
+use rbuild_model::spec::late::Bindings;
+use rbuild_plan::plan::{Instructions, Pass, Plan, Provided, Unpacked};
+use rbuild_plan::sources::{Locator, pack};
 
-use super::unpack;
-use crate::environment::Environment;
-use crate::error::{Error, OnPath, Result};
-use crate::fetch::{self, Fetched, Locator};
-use crate::files;
-use crate::plan::{Instructions, Plan, Provided, Stage, Unpacked};
+use crate::fetch::{self, Fetched, unpack};
 use crate::process::{self, Limits};
-use crate::spec::Archive;
-use crate::spec::late::Bindings;
 use crate::verify::capture_within;
 
 /// What any program needs from the caller in order to reach the network as the site does.
@@ -31,7 +31,8 @@ const FOR_NETWORK: [&str; 9] = [
 
 fn has_resolver(plan: &Plan, index: usize) -> bool {
     let Some(spec) = plan.items[index].spec() else { return false };
-    let block = plan.easyblocks.create(&spec.block(), &Bindings::default().value(&spec.options));
+    let block =
+        plan.abilities.easyblocks.create(&spec.block(), &Bindings::default().value(&spec.options));
     block
         .and_then(std::result::Result::ok)
         .is_some_and(|block| block.resolver(&Default::default()).is_some())
@@ -39,7 +40,7 @@ fn has_resolver(plan: &Plan, index: usize) -> bool {
 
 struct Resolving<'a> {
     plan: &'a Plan<'a>,
-    stage: Stage<'a>,
+    pass: Pass<'a>,
     resolver: Resolver,
     environment: Environment,
     scratch: &'a Path,
@@ -101,9 +102,9 @@ pub fn resolve(
     on_download(&name);
     let start = work.unpack(sources, &patches)?;
     work.run(&work.resolver.download, &start)?;
-    let (path, resolved) = (locator.cached(&name), Path::new(&work.stage.context.resolved_dir));
+    let (path, resolved) = (locator.cached(&name), Path::new(&work.pass.context.resolved_dir));
     let draft = files::draft(&path)?;
-    fetch::pack(resolved, |_| true, BufWriter::new(draft.as_file())).on("write", &path)?;
+    pack(resolved, |_| true, BufWriter::new(draft.as_file())).on("write", &path)?;
     fetch::keep_download(draft, &path)?;
     Fetched::at(path).map(Some)
 }
@@ -116,28 +117,28 @@ impl<'a> Resolving<'a> {
     ) -> Result<Option<Self>> {
         let (spec, top) = (instructions.spec, scratch.join("source"));
         let start = top.join(spec.build.start_dir.as_deref().unwrap_or_default());
-        let stage = instructions.stage(
+        let pass = instructions.pass(
             spec,
             0,
             &Unpacked { top, start, ..instructions.expected_sources(spec) },
         )?;
-        let Some(resolver) = stage.block.resolver(&stage.context) else { return Ok(None) };
+        let Some(resolver) = pass.block.resolver(&pass.context) else { return Ok(None) };
         let starts =
             || FOR_NETWORK.into_iter().chain(resolver.caller_variables.iter().map(String::as_str));
         let mut environment = Environment::of_caller();
         environment
             .0
             .retain(|name, _| starts().any(|start| name.to_uppercase().starts_with(start)));
-        environment.0.extend(Environment::clean(plan.settings).0);
+        environment.0.extend(plan.settings.clean_environment().0);
         environment.set("TMPDIR", scratch.to_string_lossy());
         environment.hide_repositories_above(&[scratch]);
         instructions.prepare(&mut environment);
-        Ok(Some(Self { plan, stage, resolver, environment, scratch }))
+        Ok(Some(Self { plan, pass, resolver, environment, scratch }))
     }
 
     /// Returns the folder where commands start.
     fn unpack(&self, sources: &[Fetched], patches: &[Vec<u8>]) -> Result<PathBuf> {
-        let (spec, top) = (self.stage.spec, Path::new(&self.stage.context.source_top));
+        let (spec, top) = (self.pass.spec, Path::new(&self.pass.context.source_top));
         files::create_folder(top)?;
         for (source, fetched) in spec.sources.iter().zip(sources) {
             let inner = source.target_folder().map(AsRef::as_ref);
@@ -154,10 +155,10 @@ impl<'a> Resolving<'a> {
         {
             let file = self.scratch.join("patch");
             files::write_atomically(&file, bytes)?;
-            let run = self.stage.patch_command(patch, &file, patch.strip.unwrap_or(1));
+            let run = self.pass.patch_command(patch, &file, patch.strip.unwrap_or(1));
             self.run(&run, &top.join(patch.folder.as_deref().unwrap_or_default()))?;
         }
-        Ok(self.stage.context.source_dir.clone().into())
+        Ok(self.pass.context.source_dir.clone().into())
     }
 
     fn run(&self, run: &Run, folder: &Path) -> Result<String> {

@@ -1,72 +1,48 @@
-//! One package, from a binary cache to its module, through the same transaction and checks as a build.
+//! One package, from a cache to its module, through the same transaction and checks as a build.
 
 use std::path::Path;
 
+use rbuild_model::cache_entry::UsableEntry;
+use rbuild_model::environment::Edit;
+use rbuild_model::error::Result;
+use rbuild_model::files;
+use rbuild_model::receipt::{Receipt, Restored, RestoredFrom, StepTime};
+use rbuild_plan::plan::{Instructions, Step};
+use rbuild_plan::solve::Need;
+
 use super::package::Work;
-use super::{Outcome, finishing, unpack};
-use crate::cache::{self, Found};
-use crate::environment::Edit;
-use crate::error::Result;
-use crate::plan::{Instructions, Step};
-use crate::solve::Need;
-use crate::tree::{Manifest, Receipt, Restored, RestoredFrom, StepTime, Transaction};
-use crate::{fetch, files, verify};
+use super::{Outcome, finishing, step_time};
+use crate::fetch::{self, unpack};
+use crate::publish::{Manifest, Transaction};
+use crate::{cache, verify};
 
 impl Work<'_> {
     pub(super) fn restore(
         &self,
-        transaction: Transaction,
-        found: &Found,
-        outcome: &mut Outcome,
-    ) -> Result<()> {
-        let Instructions { spec, module, prefix, .. } = &self.instructions;
-        let (settings, tree) = (self.plan.settings, self.plan.tree);
-        let stage = tree.destdir(module);
-        self.run.observer.activity(self.index, "restore");
-        outcome.steps.push(StepTime::now("restore"));
-        tree.sharing.create_folder(&stage)?;
-        let (archive, unpacked) = (stage.join("entry.tar.zst"), stage.join("entry"));
-        found.download(&archive, settings)?;
-        unpack::unpack(&archive, &stage.join("unpacking"), &unpacked, None, true)?;
-
-        let files_at = unpacked.join(cache::INSTALL);
-        let moved = cache::Move {
-            from: &found.entry.roots,
-            to: &settings.software,
-            prefix,
-            harmless: &spec.relocation.harmless,
-        };
-        let built = &found.entry.receipt;
-        let keeps_old_prefix = moved.apply(&files_at)?
-            || built.restored.as_ref().is_some_and(|earlier| earlier.keeps_old_prefix);
-        verify::mpi::keep_probes(&unpacked.join(cache::PROBES), settings)?;
-        let from = RestoredFrom::Cache {
-            cache: fetch::without_secrets(&found.cache),
-            key: found.key.to_string(),
-        };
-        self.take_over(
-            transaction,
-            &files_at,
-            (built, Restored { from, keeps_old_prefix }),
-            outcome,
-        )
-    }
-
-    /// Checks and publishes files that were built elsewhere, and have been relocated.
-    pub(super) fn take_over(
-        &self,
         mut transaction: Transaction,
-        files_at: &Path,
-        (built, restored): (&Receipt, Restored),
+        source: cache::Source,
         outcome: &mut Outcome,
     ) -> Result<()> {
-        let Instructions { prefix, dependencies, .. } = &self.instructions;
-        let (tree, is_first) = (self.plan.tree, !files::is_present(prefix));
+        let Instructions { spec, module, prefix, dependencies, .. } = &self.instructions;
+        let (settings, tree) = (self.plan.settings, self.plan.tree);
+        let (is_first, fetched) = (!files::is_present(prefix), tree.destdir(module).join("entry"));
+        self.run.observer.activity(self.index, "restore");
+        outcome.steps.push(step_time("restore"));
+        tree.sharing.create_folder(files::parent(&fetched))?;
+        let cache::Taken { receipt: built, roots, from } = source.take(&fetched, settings)?;
+        let files_at = &fetched.join(cache::INSTALL);
+        // Where a copy would keep the other group's path, this group can build its own.
+        let is_archive = matches!(source, cache::Source::Archive(_));
+        let harmless = if is_archive { &spec.relocation.harmless[..] } else { &[] };
+        let moved = cache::Move { from: &roots, to: &settings.software, prefix, harmless };
+        let keeps_old_prefix = moved.apply(files_at)?
+            || built.restored.as_ref().is_some_and(|earlier| earlier.keeps_old_prefix);
+        verify::mpi::keep_probes(&fetched.join(cache::PROBES), settings)?;
         let mut receipt = Receipt {
             installed_at: files::timestamp(),
             spec: self.receipt(&[], Vec::new(), files_at).spec,
             dependencies: self.plan.links(self.index, Need::Run),
-            restored: Some(restored),
+            restored: Some(Restored { from, keeps_old_prefix }),
             run: Some(self.run.mark),
             modules: Vec::new(),
             verifications: Vec::new(),
@@ -81,13 +57,13 @@ impl Work<'_> {
         receipt.bytes = bytes;
 
         self.run.observer.activity(self.index, &Step::Check.to_string());
-        outcome.steps.push(StepTime::now(Step::Check));
+        outcome.steps.push(step_time(Step::Check));
         outcome.checks = self.subject(&receipt, files_at).inspect();
         verify::verdict(&outcome.checks)?;
         files::sync_file_system(files_at)?;
         transaction.move_in(files_at)?;
         self.exercise(&self.subject(&receipt, prefix), outcome)?;
-        outcome.steps.push(StepTime::now("end"));
+        outcome.steps.push(step_time("end"));
         outcome.tests_failed = receipt.tests_failed;
         self.mark_as_dependency(is_first)?;
         self.publish(transaction, Receipt { steps: outcome.steps.clone(), ..receipt }, outcome)

@@ -3,17 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use rbuild_easyblocks::{Easyblock, Run};
+use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::files;
+use rbuild_model::spec::conventions::Unpacking;
+use rbuild_model::spec::{Skipped, Source, Spec};
+use rbuild_plan::plan::{Instructions, Pass, Step, Unpacked};
+use rbuild_plan::recipe::Recipe;
+use rbuild_plan::sources::Locator;
 
 use super::hooks::Moment;
 use super::steps::Steps;
-use super::unpack;
-use crate::error::{Error, OnPath, Result};
-use crate::fetch::{Fetched, Locator};
-use crate::files;
-use crate::plan::{Instructions, Stage, Step, Unpacked};
-use crate::recipe::Recipe;
-use crate::spec::conventions::Unpacking;
-use crate::spec::{Skipped, Source, Spec};
+use crate::fetch::{Fetched, unpack};
 
 impl<'a> Steps<'a> {
     /// Unpacks and patches what the pass needs, unless an earlier run has.
@@ -22,10 +22,10 @@ impl<'a> Steps<'a> {
         part: &'a Spec,
         round: usize,
         recipe: &Recipe,
-    ) -> Result<Stage<'a>> {
+    ) -> Result<Pass<'a>> {
         let instructions = self.instructions;
         if self.state.has_finished(Step::Patch) {
-            return instructions.stage(
+            return instructions.pass(
                 part,
                 round,
                 &self.state.unpacked.clone().unwrap_or(instructions.expected_sources(part)),
@@ -38,17 +38,17 @@ impl<'a> Steps<'a> {
             instructions.context.build_dir.clone().into()
         };
         let unpacked = self.survey(part, top, is_whole);
-        let stage = instructions.stage(part, round, &unpacked)?;
+        let pass = instructions.pass(part, round, &unpacked)?;
         self.state.folder.clone_from(&unpacked.top);
-        if stage.patches(false).next().is_some() {
+        if pass.patches(false).next().is_some() {
             self.enter(Step::Patch)?;
         }
         self.call_hooks(Moment::Before, Step::Patch)?;
-        self.apply_patches(&stage, false, &unpacked.top, recipe)
+        self.apply_patches(&pass, false, &unpacked.top, recipe)
             .map_err(|error| error.about("patch failed"))?;
         self.call_hooks(Moment::After, Step::Patch)?;
         self.state.unpacked = Some(unpacked);
-        Ok(stage)
+        Ok(pass)
     }
 
     /// Returns the folder that the first source has filled.
@@ -173,21 +173,21 @@ impl<'a> Steps<'a> {
 
     pub(super) fn apply_patches(
         &self,
-        stage: &Stage,
+        pass: &Pass,
         after_install: bool,
         top: &Path,
         recipe: &Recipe,
     ) -> Result<()> {
         let locator = Locator::new(self.run.plan.settings, self.instructions.spec, &recipe.origin);
         let place = |inner: &str| {
-            let inner = stage.bindings.text(inner);
+            let inner = pass.bindings.text(inner);
             // While the old install serves, the new one is not yet at the prefix.
             let staged = inner
-                .strip_prefix(&stage.context.prefix)
-                .map(|rest| stage.context.staged_prefix() + rest);
+                .strip_prefix(&pass.context.prefix)
+                .map(|rest| pass.context.staged_prefix() + rest);
             weld(top, &staged.unwrap_or(inner))
         };
-        for patch in stage.patches(after_install) {
+        for patch in pass.patches(after_install) {
             let (mut copy, bytes) = (
                 self.instructions.patch_folder().join(patch.as_archive().local_name()),
                 locator.patch(patch)?,
@@ -213,7 +213,7 @@ impl<'a> Steps<'a> {
                 .strip
                 .map_or_else(|| fitting_level(&copy, &folder), |strip| Ok(strip.into()))?;
             self.executor(self.deadline(Step::Patch))
-                .perform(&stage.patch_command(patch, &copy, strip).into(), &folder)?;
+                .perform(&pass.patch_command(patch, &copy, strip).into(), &folder)?;
         }
         Ok(())
     }

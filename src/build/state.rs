@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use rbuild_model::error::{Kind, Result};
+use rbuild_model::stored;
+use rbuild_plan::plan::Unpacked;
 use serde::{Deserialize, Serialize};
 
 use super::kept::Kept;
-use crate::error::{Kind, Result};
-use crate::plan::Unpacked;
 use crate::process::Identity;
-use crate::tree::stored;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct State {
+pub struct ResumePoint {
     /// A hash of all that the finished work depends on.
     pub inputs: String,
     /// Steps, and the recipe's commands before a step, which may not bear being run twice.
@@ -37,7 +37,7 @@ pub struct State {
     pub running_in: Option<String>,
 }
 
-impl State {
+impl ResumePoint {
     pub fn path(build_folder: &Path) -> PathBuf {
         build_folder.join("rbuild-state.json")
     }

@@ -4,22 +4,23 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use rbuild_easyblocks::Action;
+use rbuild_model::environment::Environment;
+use rbuild_model::error::{Error, Result};
+use rbuild_model::files;
+use rbuild_model::receipt::StepTime;
+use rbuild_model::spec::conventions::Installing;
+use rbuild_model::spec::late;
+use rbuild_plan::plan::{Instructions, Pass, Step};
+use rbuild_plan::recipe::Recipe;
 
 use super::compiler_cache::Wrapper;
 use super::hooks::Moment;
 use super::log::Log;
-use super::state::State;
-use super::{Run, finishing};
-use crate::environment::Environment;
-use crate::error::{Error, Result};
+use super::state::ResumePoint;
+use super::{Run, finishing, step_time};
 use crate::fetch::Fetched;
-use crate::files;
-use crate::plan::{Instructions, Stage, Step};
 use crate::process::{Identity, Mark};
-use crate::recipe::Recipe;
-use crate::spec::conventions::Installing;
-use crate::spec::late;
-use crate::tree::{StepTime, Transaction};
+use crate::publish::Transaction;
 
 pub struct Steps<'a> {
     pub(super) run: &'a Run<'a>,
@@ -35,7 +36,7 @@ pub struct Steps<'a> {
     pub(super) installed: BTreeSet<String>,
     pub(super) wrappers: Vec<Wrapper>,
     pub log: Log,
-    pub state: State,
+    pub state: ResumePoint,
     pub times: Vec<StepTime>,
 }
 
@@ -54,8 +55,8 @@ impl<'a> Steps<'a> {
             item.inputs.hash(),
             instructions.context.destdir
         ));
-        let had_state = State::path(folder).exists();
-        let mut earlier = State::read(folder)?.filter(|_| !run.options.fresh);
+        let had_state = ResumePoint::path(folder).exists();
+        let mut earlier = ResumePoint::read(folder)?.filter(|_| !run.options.switches.fresh);
         if let Some(state) = &mut earlier {
             state
                 .kept
@@ -68,12 +69,12 @@ impl<'a> Steps<'a> {
         let resumes = earlier.is_some();
         if !resumes {
             // First, so that a half-removed folder is never taken up.
-            files::remove(&State::path(folder))?;
+            files::remove(&ResumePoint::path(folder))?;
             files::remove(folder)?;
         }
-        let mut state = State {
+        let mut state = ResumePoint {
             inputs,
-            ..earlier.unwrap_or(State { folder: folder.clone(), ..State::default() })
+            ..earlier.unwrap_or(ResumePoint { folder: folder.clone(), ..ResumePoint::default() })
         };
         state.running_in = Some(Identity::own().realm.clone());
         if had_state { state.save_for_good(folder) } else { state.save(folder) }?;
@@ -90,7 +91,7 @@ impl<'a> Steps<'a> {
             log.note(&format!("== {notice}"))?;
             run.observer.notice(index, &notice);
         }
-        let environment = Environment::clean(run.plan.settings);
+        let environment = run.plan.settings.clean_environment();
         Ok(Self {
             run,
             index,
@@ -111,7 +112,7 @@ impl<'a> Steps<'a> {
         self.run.observer.activity(self.index, &format!("{step}{}", self.pass));
         self.log.note(&format!("== {step}{}", self.pass))?;
         self.state.step = step.to_string();
-        self.times.push(StepTime::now(step));
+        self.times.push(step_time(step));
         self.state.save(&self.instructions.folder)
     }
 
@@ -140,7 +141,7 @@ impl<'a> Steps<'a> {
         self.environment.set(Mark::VARIABLE, mark.value());
         let in_prefix = spec.build.in_prefix == Some(true);
         let is_resumed = self.state.kept.is_some();
-        if self.run.options.extends_install && !is_resumed {
+        if self.run.options.switches.extends_install && !is_resumed {
             self.keep_old_install()?;
         }
         if in_prefix || (context.destdir.is_empty() && self.may_write_prefix_early()) {
@@ -150,7 +151,7 @@ impl<'a> Steps<'a> {
             self.run.plan.tree.sharing.create_folder(Path::new(&context.staged_prefix()))?;
         }
 
-        let whole = instructions.stage(spec, 0, &instructions.expected_sources(spec))?;
+        let whole = instructions.pass(spec, 0, &instructions.expected_sources(spec))?;
         // A bundle's own steps only lay out what its extensions need.
         let is_bundle =
             spec.components.is_empty() && whole.block.install(context) == Ok(Vec::new());
@@ -160,7 +161,7 @@ impl<'a> Steps<'a> {
         self.pass.clear();
         let unpacked = self.state.unpacked.as_ref().filter(|_| spec.components.is_empty());
         let whole = unpacked.map_or(Ok(whole), |unpacked| {
-            instructions.stage(spec, self.instructions.block.rounds() - 1, unpacked)
+            instructions.pass(spec, self.instructions.block.rounds() - 1, unpacked)
         })?;
         if !spec.extensions.is_empty() {
             self.restore_kept(transaction)?;
@@ -184,11 +185,11 @@ impl<'a> Steps<'a> {
                 .contains(marker.trim_matches('"'))
     }
 
-    pub(super) fn go_to_start(&mut self, stage: &Stage) -> Result<()> {
-        let context = &stage.context;
+    pub(super) fn go_to_start(&mut self, pass: &Pass) -> Result<()> {
+        let context = &pass.context;
         self.state.folder = context.source_dir.clone().into();
         if !self.state.folder.is_dir() {
-            let key = stage.spec.conventions().start_dir_key;
+            let key = pass.spec.conventions().start_dir_key;
             return Err(Error::failure(format!("the sources have no {}", context.source_dir))
                 .help(format!("correct `{key}`")));
         }
@@ -204,7 +205,7 @@ impl<'a> Steps<'a> {
         match self.perform(step, actions, once) {
             Err(error)
                 if step == Step::Test
-                    && self.run.options.ignore_test_failure
+                    && self.run.options.switches.ignore_test_failure
                     && crate::process::caught_signal().is_none() =>
             {
                 self.state.tests_failed = true;
@@ -217,18 +218,18 @@ impl<'a> Steps<'a> {
         }
     }
 
-    fn finish_install(&mut self, stage: &Stage, recipe: &Recipe) -> Result<()> {
-        let (staged, commands) = (stage.context.staged_prefix(), stage.post_install());
+    fn finish_install(&mut self, pass: &Pass, recipe: &Recipe) -> Result<()> {
+        let (staged, commands) = (pass.context.staged_prefix(), pass.post_install());
         if !commands.is_empty() && self.state.step != Step::Install.to_string() {
             self.enter(Step::Install)?;
         }
         self.state.step = Step::Install.to_string();
-        if stage.spec.conventions().installing == Installing::InPrefix {
+        if pass.spec.conventions().installing == Installing::InPrefix {
             finishing::link_library_folders(Path::new(&staged))?;
         }
         self.perform(Step::Install, &commands, 0)?;
-        self.apply_patches(stage, true, Path::new(&staged), recipe)?;
-        finishing::fix_shebangs(stage, Path::new(&staged))?;
+        self.apply_patches(pass, true, Path::new(&staged), recipe)?;
+        finishing::fix_shebangs(pass, Path::new(&staged))?;
         self.call_hooks(Moment::After, Step::Install)
     }
 

@@ -4,25 +4,26 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use rbuild_easyblocks::Context;
+use rbuild_model::environment::Environment;
+use rbuild_model::error::{Error, Result};
+use rbuild_model::spec::Spec;
+use rbuild_model::spec::conventions::Variables;
+use rbuild_model::spec::late::Bindings;
+use rbuild_plan::plan::{Instructions, Pass, Plan, Step};
 
 use super::actions::Executor;
 use super::steps::Steps;
-use crate::environment::Environment;
-use crate::error::{Error, Result};
-use crate::plan::{Instructions, Plan, Stage, Step};
 use crate::process::Limits;
-use crate::spec::Spec;
-use crate::spec::conventions::Variables;
-use crate::spec::late::Bindings;
 use crate::verify::capture_within;
 
 /// Whether the host has what the package's components would build.
 pub(super) fn host_serves(plan: &Plan, spec: &Spec) -> bool {
     let mut context = Context::default();
     (context.name, context.version) = (spec.name.to_string(), spec.version.to_string());
-    let block = plan.easyblocks.create(&spec.block(), &Bindings::default().value(&spec.options));
+    let block =
+        plan.abilities.easyblocks.create(&spec.block(), &Bindings::default().value(&spec.options));
     block.and_then(|block| block.ok()?.host_test(&context)).is_some_and(|test| {
-        let mut command = Environment::clean(plan.settings).command(&test.program);
+        let mut command = plan.settings.clean_environment().command(&test.program);
         command.args(&test.args).envs(test.env);
         capture_within(&mut command, Limits::default()).ended.is_ok()
     })
@@ -74,8 +75,8 @@ impl Steps<'_> {
         }
     }
 
-    pub(super) fn add_environment_of(&mut self, stage: &Stage) -> Result<()> {
-        for (name, value) in stage.block.environment(&stage.context) {
+    pub(super) fn add_environment_of(&mut self, pass: &Pass) -> Result<()> {
+        for (name, value) in pass.block.environment(&pass.context) {
             self.log.note(&format!("{name}={value}"))?;
             self.state.environment.insert(name.clone(), value.clone());
             self.environment.set(&name, value);
@@ -107,18 +108,19 @@ impl Steps<'_> {
             .toolchain
             .as_ref()
             .filter(|_| !is_adopted && spec.conventions().variables == Variables::Defaults)
-            && environment.0.get("CC").is_some_and(|name| name == compilers.c)
-            && let Some(compiler) = environment.which(compilers.c)
+            && environment.0.get("CC").is_some_and(|name| name == compilers.commands[0])
+            && let Some(compiler) = environment.which(compilers.commands[0])
             && dependencies
                 .iter()
                 .all(|part| part.root.as_ref().is_some_and(|root| !compiler.starts_with(root)))
         {
-            let message = format!("the toolchain {toolchain} brings no `{}`", compilers.c);
+            let message =
+                format!("the toolchain {toolchain} brings no `{}`", compilers.commands[0]);
             return Err(Error::failure(message)
                 .help("add a compiler to its dependencies, or set CC in its module"));
         }
         self.wrap_compilers()?;
-        self.state.environment = self.environment.without_kept(settings);
+        self.state.environment = settings.without_kept(&self.environment);
         self.state
             .environment
             .iter()

@@ -1,43 +1,39 @@
-//! The binary cache: installs as signed archives, found by the hash of their inputs.
+//! Installs that were built elsewhere, for a build to take in place of compiling.
 //!
-//! A cache is a folder, perhaps behind a web server, with `INPUTHASH.json` for each install and
-//! `SHA256.tar.zst` for its files. The first is signed, and names the second.
+//! Each [`Source`] is found by the hash of an install's inputs. A binary cache is a folder, perhaps
+//! behind a web server, with `INPUTHASH.json` for each install and `SHA256.tar.zst` for its files. The
+//! first is signed, and names the second. [`Move`] then relocates the files.
 
+mod host_groups;
 mod keys;
 mod push;
 mod relocate;
 mod run_paths;
 
-use std::fs;
-use std::path::{Path, PathBuf};
-
-use serde::{Deserialize, Serialize};
-
-pub use keys::{PrivateKey, PublicKey};
+pub use host_groups::SameBuild;
+pub use keys::PrivateKey;
 pub use push::push;
 pub use relocate::{Move, names_of};
 
-use crate::error::{Error, OnPath, Result};
-use crate::host::Cpu;
-use crate::settings::{HostGroup, Settings};
-use crate::spec::Sha256;
-use crate::tree::{Inputs, Receipt, stored};
-use crate::{fetch, files};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rbuild_model::cache_entry::{Entry, PublicKey, UsableEntry};
+use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::receipt::{Inputs, Receipt, RestoredFrom};
+use rbuild_model::spec::Sha256;
+use rbuild_model::{files, stored};
+use rbuild_plan::settings::{HostGroup, Settings};
+use rbuild_plan::toolchain::Cpu;
+use serde::{Deserialize, Serialize};
+
+use crate::fetch;
 
 /// The two folders of an archive.
 pub const INSTALL: &str = "install";
 pub const PROBES: &str = "probes";
 /// A receipt with a thousand extensions has about 1 MiB.
 const MAX_ENTRY: u64 = 32 << 20;
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Entry {
-    pub archive: Sha256,
-    pub bytes: u64,
-    /// The `software` folder that it came from, by each of its names.
-    pub roots: Vec<PathBuf>,
-    pub receipt: Receipt,
-}
 
 /// What is stored. The entry is kept as text, because the signature is over its very bytes.
 #[derive(Serialize, Deserialize)]
@@ -47,27 +43,11 @@ struct Envelope {
     entry: String,
 }
 
-/// An entry that may be restored here.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Found {
-    pub cache: String,
-    pub key: PublicKey,
-    pub entry: Entry,
-    /// The URL of its archive.
-    pub url: String,
-}
-
 pub struct Caches<'a> {
     settings: &'a Settings,
     /// Those that have answered so far.
     urls: Vec<&'a str>,
     pub refusals: Vec<Error>,
-}
-
-impl Entry {
-    fn archive_name(&self) -> String {
-        format!("{}.tar.zst", self.archive)
-    }
 }
 
 fn entry_name(inputs: &Inputs) -> String {
@@ -85,7 +65,7 @@ impl<'a> Caches<'a> {
     }
 
     /// From the first cache whose entry is not refused.
-    pub fn find(&mut self, module: &str, inputs: &Inputs) -> Option<Found> {
+    pub fn find(&mut self, module: &str, inputs: &Inputs) -> Option<UsableEntry> {
         for cache in self.urls.clone() {
             let (shown, name) = (fetch::without_secrets(cache), entry_name(inputs));
             let is_gone =
@@ -114,7 +94,7 @@ impl<'a> Caches<'a> {
         None
     }
 
-    fn accept(&self, cache: &str, file: &Path, inputs: &Inputs) -> Result<Found> {
+    fn accept(&self, cache: &str, file: &Path, inputs: &Inputs) -> Result<UsableEntry> {
         let unreadable =
             |error: Error| Error::failure(error.message.replace(&*file.to_string_lossy(), "it"));
         let envelope: Option<Envelope> = stored::read(file).map_err(unreadable)?;
@@ -126,7 +106,7 @@ impl<'a> Caches<'a> {
                 "it names the key {key}, which is not in `trusted-keys`"
             )));
         }
-        if !key.has_signed(&entry, &signature) {
+        if !keys::has_signed(&key, &entry, &signature) {
             return Err(Error::failure("it was altered after it was signed"));
         }
         let entry: Entry =
@@ -146,7 +126,7 @@ impl<'a> Caches<'a> {
                 "it was built for {needed}, and the CPU here is {here}"
             )));
         }
-        Ok(Found {
+        Ok(UsableEntry {
             cache: cache.into(),
             key,
             url: format!("{cache}/{}", entry.archive_name()),
@@ -155,17 +135,45 @@ impl<'a> Caches<'a> {
     }
 }
 
-impl Found {
-    /// Nothing is at `target` unless it is the archive that was signed for.
-    pub fn download(&self, target: &Path, settings: &Settings) -> Result<()> {
-        let shown = fetch::without_secrets(&self.url);
-        let draft = fetch::download_if_there(&self.url, target, self.entry.bytes, settings)?;
-        let draft = draft.ok_or_else(|| Error::failure(format!("the cache has lost {shown}")))?;
-        if files::sha256_of_file(draft.path())? != *self.entry.archive {
-            return Err(Error::failure(format!(
-                "{shown} was altered after it was signed, and is not unpacked"
-            )));
-        }
-        fs::rename(draft.path(), target).on("write", target)
+#[derive(Clone, Copy)]
+pub enum Source<'a> {
+    Archive(&'a UsableEntry),
+    HostGroup(&'a SameBuild),
+}
+
+/// What is known of an install whose files have been fetched.
+pub struct Taken<'a> {
+    pub receipt: &'a Receipt,
+    /// The `software` folder that it came from, by each of its names.
+    pub roots: Vec<PathBuf>,
+    pub from: RestoredFrom,
+}
+
+impl<'a> Source<'a> {
+    /// Puts the files in [`INSTALL`] and [`PROBES`] under `into`, and uses the names beside that.
+    pub fn take(self, into: &Path, settings: &Settings) -> Result<Taken<'a>> {
+        let found = match self {
+            Self::Archive(found) => found,
+            Self::HostGroup(same) => return same.take(into),
+        };
+        let target = into.with_extension("tar.zst");
+        download(found, &target, settings)?;
+        fetch::unpack::unpack(&target, &into.with_extension("unpacking"), into, None, true)?;
+        let (cache, key) = (fetch::without_secrets(&found.cache), found.key.to_string());
+        let from = RestoredFrom::Cache { cache, key };
+        Ok(Taken { receipt: &found.entry.receipt, roots: found.entry.roots.clone(), from })
     }
+}
+
+/// Nothing is at `target` unless it is the archive that was signed for.
+pub fn download(found: &UsableEntry, target: &Path, settings: &Settings) -> Result<()> {
+    let shown = fetch::without_secrets(&found.url);
+    let draft = fetch::download_if_there(&found.url, target, found.entry.bytes, settings)?;
+    let draft = draft.ok_or_else(|| Error::failure(format!("the cache has lost {shown}")))?;
+    if files::sha256_of_file(draft.path())? != *found.entry.archive {
+        return Err(Error::failure(format!(
+            "{shown} was altered after it was signed, and is not unpacked"
+        )));
+    }
+    files::rename(draft.path(), target)
 }

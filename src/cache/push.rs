@@ -3,14 +3,18 @@
 use std::fs::File;
 use std::path::Path;
 
+use rbuild_model::cache_entry::Entry;
+use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::receipt::Receipt;
+use rbuild_model::spec::ModuleName;
+use rbuild_model::{files, stored};
+use rbuild_plan::settings::Settings;
+use rbuild_plan::tree::Tree;
 use walkdir::WalkDir;
 
-use super::{Entry, Envelope, INSTALL, PROBES, PrivateKey, entry_name};
-use crate::error::{Error, OnPath, Result};
-use crate::settings::Settings;
-use crate::spec::ModuleName;
-use crate::tree::{Manifest, Receipt, Tree, stored};
-use crate::{files, process};
+use super::{Envelope, INSTALL, PROBES, PrivateKey, entry_name};
+use crate::process;
+use crate::publish::{self, Manifest};
 
 /// Returns the archive's size, or `None` if the cache has the install and is not to replace it.
 pub fn push(
@@ -21,7 +25,7 @@ pub fn push(
     tree: &Tree,
     settings: &Settings,
 ) -> Result<Option<u64>> {
-    let _held = tree.use_all(std::slice::from_ref(module), &|_| Ok(()))?;
+    let _held = publish::use_all(tree, std::slice::from_ref(module), &|_| Ok(()))?;
     let receipt =
         tree.receipt(module)?.ok_or_else(|| Error::failure("it is no longer installed"))?;
     let (prefix, entry_path) = (tree.prefix(module), folder.join(entry_name(&receipt.inputs)));

@@ -8,12 +8,13 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use memchr::memmem;
+use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::files;
+use rbuild_model::receipt::RECORDS;
 use walkdir::WalkDir;
 
 use super::run_paths::Layout;
-use crate::error::{Error, OnPath, Result};
-use crate::tree::RECORDS;
-use crate::{files, process};
+use crate::process;
 
 const SHOWN_FILES: usize = 6;
 

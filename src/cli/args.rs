@@ -3,15 +3,17 @@
 use std::path::PathBuf;
 
 use clap::Parser;
+use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::spec::{Toolchain, Version};
+use rbuild_plan::plan::Goal;
+use rbuild_plan::recipe::{Abilities, Tweak};
+use rbuild_plan::settings::{Glob, Layer};
 
 use super::commands::Command;
 use super::verify::Format;
-use crate::error::{Error, Result};
-use crate::plan::Goal;
-use crate::recipe::Tweak;
-use crate::report::Verbosity;
-use crate::settings::{Glob, Layer};
-use crate::spec::{Toolchain, Version};
+use crate::build::Switches;
+use crate::ops::Invocation;
+use crate::output::{PlanView, Printer, Verbosity};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -180,7 +182,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn goal(&self) -> Goal {
+    fn goal(&self) -> Goal {
         let flags = [
             (self.module_only, Goal::ModuleOnly),
             (self.sanity_check_only, Goal::SanityCheckOnly),
@@ -189,25 +191,63 @@ impl Args {
         flags.into_iter().find(|(given, _)| *given).map_or(Goal::Install, |(_, goal)| goal)
     }
 
-    pub fn tweak(&self) -> Result<Tweak> {
+    fn tweak(&self) -> Result<Tweak> {
         let toolchain =
             self.try_toolchain.as_ref().map(|text| Toolchain::parse(&text.replace(',', "/")));
         let toolchain = toolchain
             .transpose()
             .map_err(|problem| Error::request(problem).about("--try-toolchain"))?;
-        Ok(Tweak { version: self.try_software_version.clone(), toolchain, variants: Vec::new() })
+        Ok(Tweak { version: self.try_software_version.clone(), toolchain })
     }
 
-    pub fn wants_json(&self) -> bool {
-        self.json
-            || matches!(&self.command, Some(Command::Verify(verify)) if verify.format == Format::Json)
-    }
-
-    pub fn verbosity(&self) -> Verbosity {
-        match (self.quiet, self.verbose) {
+    pub fn printer(&self) -> Printer {
+        let is_asked =
+            matches!(&self.command, Some(Command::Verify(own)) if own.format == Format::Json);
+        let verbosity = match (self.quiet, self.verbose) {
             (true, _) => Verbosity::Quiet,
             (_, true) => Verbosity::Verbose,
             _ => Verbosity::Normal,
-        }
+        };
+        Printer { is_json: self.json || is_asked, verbosity }
+    }
+
+    pub fn invocation(&self, abilities: &'static Abilities) -> Result<Invocation> {
+        let variants = self.variant.iter().flat_map(|list| list.split(','));
+        let variants =
+            variants.map(|name| name.trim().to_lowercase().parse().map_err(Error::request));
+        let robot = self.robot.iter().flatten().flat_map(std::env::split_paths);
+        let robot = robot.filter(|path| !path.as_os_str().is_empty());
+        let view =
+            PlanView { missing_only: self.missing_modules, with_commands: self.extended_dry_run };
+        Ok(Invocation {
+            abilities,
+            printer: self.printer(),
+            layer: self.settings.clone(),
+            first_robot_paths: robot
+                .map(|own| std::path::absolute(&own).on("find", &own))
+                .collect::<Result<_>>()?,
+            recipes: self.recipes.clone(),
+            variants: variants.collect::<Result<_>>().map_err(|error| error.about("--variant"))?,
+            tweak: self.tweak()?,
+            host_groups: self.host_group.clone(),
+            stack: self.stack.clone(),
+            locked: self.locked,
+            goal: self.goal(),
+            view: (self.dry_run || view.missing_only || view.with_commands).then_some(view),
+            dry_run: self.dry_run,
+            switches: Switches {
+                keep_going: self.keep_going,
+                fetch_only: self.fetch,
+                skip_tests: self.skip_test_step,
+                ignore_test_failure: self.ignore_test_failure,
+                fresh: self.fresh,
+                extends_install: self.skip,
+            },
+            in_jobs: self.job,
+            force: self.force,
+            require_gpu: self.require_gpu,
+            hides_requests: self.hidden,
+            sets_default_module: self.set_default_module,
+        })
     }
 }

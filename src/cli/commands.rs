@@ -3,14 +3,12 @@
 use std::path::PathBuf;
 
 use clap::{Subcommand, ValueEnum};
+use rbuild_plan::settings::Glob;
 
-use super::benchmarks::BenchArgs;
-use super::caching::CacheCommand;
-use super::config::ConfigArgs;
-use super::jobs::JobCommand;
-use super::lifecycle::CleanArgs;
-use super::reporting::ReportArgs;
 use super::verify::VerifyArgs;
+use crate::bench::Revision;
+use crate::lifecycle::Selection;
+use crate::report;
 
 #[derive(Debug, Clone, Subcommand)]
 pub enum Command {
@@ -110,4 +108,198 @@ pub enum Command {
 pub enum GraphFormat {
     Text,
     Dot,
+}
+
+#[derive(Debug, Clone, clap::Subcommand)]
+pub enum JobCommand {
+    /// Show the latest job for each package
+    Status(JobNames),
+    /// Wait for the jobs in the queue and those of the last submission; fail unless all succeed
+    Wait(JobNames),
+    /// Print a job's log, which holds its build's output
+    Log {
+        /// A package's name, its module, or a job's number
+        #[arg(value_name = "JOB")]
+        which: String,
+        /// Go on printing until the job ends
+        #[arg(short, long)]
+        follow: bool,
+    },
+    /// Cancel jobs, and those that wait for them
+    Cancel(JobNames),
+    /// Remove the records, logs and copies of the submissions that have ended
+    Clean,
+    /// What a job's script runs
+    #[command(hide = true)]
+    Run { record: PathBuf },
+}
+
+#[derive(Debug, Clone, clap::Args)]
+pub struct JobNames {
+    /// Packages' names, their modules, or jobs' numbers [default: all]
+    #[arg(value_name = "JOB")]
+    pub jobs: Vec<String>,
+}
+
+#[derive(Debug, Clone, clap::Args)]
+pub struct ConfigArgs {
+    /// Print EasyBuild's configuration as a config.toml, from FILE or its usual files, and EASYBUILD_* variables
+    #[arg(long, value_name = "FILE", num_args = 0..)]
+    pub import_easybuild: Option<Vec<PathBuf>>,
+
+    /// Print a first profile of this cluster, from the host and its scheduler
+    #[arg(long, conflicts_with = "import_easybuild")]
+    pub draft_profile: bool,
+
+    /// Save the import as your config.toml
+    #[arg(long, requires = "import_easybuild")]
+    pub write: bool,
+}
+
+#[derive(Debug, Clone, clap::Args)]
+pub struct CleanArgs {
+    /// The folders of failed builds, which is the default
+    #[arg(long)]
+    builds: bool,
+    /// The previous installs that rollback would go back to
+    #[arg(long)]
+    generations: bool,
+    /// Packages that came only as dependencies, and that nothing requested loads any more
+    #[arg(long)]
+    unused: bool,
+    /// The sources that rbuild downloaded
+    #[arg(long)]
+    downloads: bool,
+    /// All of these
+    #[arg(long)]
+    all: bool,
+}
+
+impl CleanArgs {
+    pub fn selection(&self) -> Selection {
+        let [generations, unused, downloads] =
+            [self.generations, self.unused, self.downloads].map(|flag| flag || self.all);
+        let builds = self.builds || self.all || !(generations || unused || downloads);
+        Selection { builds, generations, unused, downloads }
+    }
+}
+
+#[derive(Debug, Clone, clap::Args)]
+pub struct ReportArgs {
+    /// Only these and what they need [default: those of the --stack, or else every package]
+    #[arg(value_name = "RECIPE")]
+    pub recipes: Vec<PathBuf>,
+
+    /// [default: by the ending of --output (.md, .xml, .json, .html), or else markdown]
+    #[arg(long, value_enum, ignore_case = true)]
+    pub format: Option<report::Format>,
+
+    /// The file to write [default: print the report]
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+}
+
+impl ReportArgs {
+    pub fn format(&self) -> report::Format {
+        let ending = self.output.as_deref().and_then(|file| file.extension()?.to_str());
+        let by_ending = match &*ending.unwrap_or_default().to_lowercase() {
+            "xml" => report::Format::Junit,
+            "json" => report::Format::Sbom,
+            "htm" => report::Format::Html,
+            other => ValueEnum::from_str(other, true).unwrap_or(report::Format::Markdown),
+        };
+        self.format.unwrap_or(by_ending)
+    }
+}
+
+#[derive(Debug, Clone, clap::Subcommand)]
+pub enum CacheCommand {
+    /// Write a new private key to FILE, and print its public key
+    Keygen { file: PathBuf },
+    /// Sign installs with all that they load, and put them in a folder
+    Push {
+        /// Modules or recipes [default: those of the --stack, or else every install]
+        #[arg(value_name = "MODULE")]
+        modules: Vec<String>,
+        /// [default: the first folder in --binary-caches]
+        #[arg(long, value_name = "DIR")]
+        to: Option<PathBuf>,
+        /// Replace entries that are there
+        #[arg(short, long)]
+        force: bool,
+    },
+    /// Install recipes from the caches, and build nothing
+    Restore {
+        #[arg(value_name = "RECIPE")]
+        recipes: Vec<PathBuf>,
+        /// A folder or URL, in place of --binary-caches
+        #[arg(long, value_name = "CACHE")]
+        from: Option<String>,
+    },
+}
+
+#[derive(Debug, Clone, clap::Args)]
+pub struct BenchArgs {
+    #[command(subcommand)]
+    pub command: Option<BenchCommand>,
+
+    #[arg(value_name = "RECIPE")]
+    pub recipes: Vec<PathBuf>,
+
+    /// Build these commits, tags or branches of the recipes' git source
+    #[arg(long, value_name = "REVISION,...", value_delimiter = ',')]
+    pub commit: Vec<String>,
+
+    /// Take the commits from this repository, in place of the recipes' sources
+    #[arg(long, value_name = "URL", requires = "commit")]
+    pub repository: Option<String>,
+
+    /// Only the benchmarks with these names
+    #[arg(long, global = true, value_name = "PATTERN,...", value_delimiter = ',')]
+    pub only: Vec<Glob>,
+
+    /// How often to run each [default: the recipe's, or 5]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    pub repeats: Option<u16>,
+
+    /// Build the recipes again first
+    #[arg(long)]
+    pub rebuild: bool,
+}
+
+#[derive(Debug, Clone, clap::Subcommand)]
+pub enum BenchCommand {
+    /// Show the stored results
+    List,
+    /// Compare two commits, versions or compilers; fail if the second is worse beyond the noise
+    Compare {
+        base: String,
+        new: String,
+        /// The least change that counts, in percent
+        #[arg(long, value_name = "PERCENT", default_value = "2", value_parser = percentage)]
+        threshold: f64,
+    },
+}
+
+fn percentage(text: &str) -> std::result::Result<f64, &'static str> {
+    text.trim_end_matches('%')
+        .parse()
+        .ok()
+        .filter(|value| (0.0..=1000.0).contains(value))
+        .ok_or("give a number from 0 to 1000")
+}
+
+impl BenchArgs {
+    pub fn revisions(&self) -> Vec<Revision> {
+        // git runs in another folder.
+        let anchored = |path: &String| {
+            std::fs::canonicalize(path).map_or(path.clone(), |found| found.display().to_string())
+        };
+        let repository = self.repository.as_ref().map(anchored);
+        let each = self.commit.iter().map(|reference| Revision {
+            reference: Some(reference.clone()),
+            repository: repository.clone(),
+        });
+        if self.commit.is_empty() { vec![Revision::default()] } else { each.collect() }
+    }
 }

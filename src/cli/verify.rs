@@ -1,33 +1,34 @@
-//! `rbuild verify`: the checks of an installed module, or the ladder for any MPI.
+//! The flags of `rbuild verify`.
 
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use clap::ValueEnum;
+use rbuild_model::environment::Environment;
+use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::spec::ModuleName;
+use rbuild_plan::host;
+use rbuild_plan::plan::{Goal, Plan, Purpose};
+use rbuild_plan::solve::{self, Request};
 use rbuild_probe::protocol::Vendor;
 use rbuild_probe::workload::Selection;
 use serde_json::json;
 
-use super::Session;
 use crate::build::{Outcome, Status};
-use crate::environment::Environment;
-use crate::error::{Error, OnPath, Result};
-use crate::plan::{Goal, Plan, Purpose};
-use crate::report::{self, Verbosity, print, print_aside};
-use crate::solve::{self, Request};
-use crate::spec::ModuleName;
-use crate::verify::mpi::{self, Climber, Installation, Repeat, Target};
-use crate::{host, process, verify};
+use crate::output::{self, Verbosity, print, print_aside};
+use crate::process;
+use crate::verify;
+use crate::verify::mpi::{self, Installation, LadderRun, Repeat, Target};
 
 #[derive(Debug, Clone, clap::Args)]
 pub struct VerifyArgs {
     /// A module of rbuild's tree, or one on MODULEPATH that loads an MPI
     #[arg(required_unless_present = "mpi", conflicts_with = "mpi")]
-    module: Option<String>,
+    pub module: Option<String>,
 
     /// The prefix of an MPI, or its mpicc; it is tested in your own environment
     #[arg(long, value_name = "PREFIX")]
-    mpi: Option<PathBuf>,
+    pub mpi: Option<PathBuf>,
 
     /// The GPU support to test [default: what the MPI has components for]
     #[arg(long, value_enum, ignore_case = true)]
@@ -89,7 +90,7 @@ pub enum Format {
 }
 
 impl VerifyArgs {
-    fn options(&self, require_gpu: bool) -> Result<mpi::Options> {
+    pub fn options(&self, require_gpu: bool) -> Result<mpi::Options> {
         let names = mpi::check_names();
         if let Some(pattern) =
             self.check.iter().find(|pattern| !names.iter().any(|name| pattern.matches(name)))
@@ -138,163 +139,4 @@ impl VerifyArgs {
         Ok((self.benchmark || self.format == Format::Csv || !selection.is_standard())
             .then_some(selection))
     }
-}
-
-impl Session<'_> {
-    pub(super) fn verify(&self, args: &VerifyArgs) -> Result<u8> {
-        let options = args.options(self.args.require_gpu)?;
-        let module = args.module.as_deref().unwrap_or_default();
-        let (label, target) = match &args.mpi {
-            Some(place) => {
-                let place = std::path::absolute(place).on("find", place)?;
-                let label = place.display().to_string();
-                (
-                    label.clone(),
-                    foreign_target(
-                        &place,
-                        Environment::of_caller(),
-                        vec!["--mpi".into(), label],
-                        &options,
-                    )?,
-                )
-            }
-            None => match self.installed_module(module)? {
-                Some(module) => return self.verify_install(module, &options, args.format),
-                None => (module.into(), self.site_module(module, &options)?),
-            },
-        };
-        self.verify_foreign(&label, &target, &options, args.format)
-    }
-
-    fn verify_install(
-        &self,
-        module: ModuleName,
-        options: &mpi::Options,
-        format: Format,
-    ) -> Result<u8> {
-        let catalog = crate::recipe::Catalog::without_recipes(self.settings, self.easyblocks);
-        let solution = solve::solve(
-            &[Request::Install(module)],
-            &catalog,
-            self.settings,
-            self.tree,
-            solve::Gone::Ignored,
-        )?;
-        let plan = Plan::new(
-            &solution,
-            (Goal::SanityCheckOnly, Purpose::Act),
-            self.settings,
-            self.easyblocks,
-            self.tree,
-        )?;
-        let outcomes = self.execute(&plan, options)?;
-        if format == Format::Csv {
-            report::benchmark::csv(outcomes.iter().flat_map(|outcome| &outcome.measurements))?;
-        } else {
-            self.print_outcomes(&plan, &outcomes);
-        }
-        Ok(exit_code(&outcomes))
-    }
-
-    fn site_module(&self, module: &str, options: &mpi::Options) -> Result<Target> {
-        let mut declared = self.settings.externals.values();
-        let declared = declared.find(|external| external.module.as_deref() == Some(module));
-        let before = declared.map_or(&[][..], |external| &external.load_first);
-        let edits =
-            host::load_site_modules(before, module, &[], self.settings).map_err(|cause| {
-                let name = module.split('/').next().and_then(|name| name.parse().ok());
-                let known: Vec<String> = name
-                    .iter()
-                    .flat_map(|name| self.tree.traces(name))
-                    .map(|m| m.to_string())
-                    .collect();
-                let error = Error::request(format!(
-                    "{module} is not in {}, and Lmod cannot load it",
-                    self.tree.modules().display()
-                ));
-                error
-                    .details(cause.details)
-                    .help("check --prefix and MODULEPATH")
-                    .suggest(module, known.iter().map(String::as_str))
-            })?;
-        let mut environment = Environment::clean(self.settings);
-        // Only the module's own folders: the system's mpicc is not what the user asked about.
-        let mut own = Environment(Default::default());
-        [&mut environment, &mut own].into_iter().for_each(|environment| environment.apply(&edits));
-        let of_cray = || Some(Path::new(own.0.get("CRAY_MPICH_DIR")?).to_owned());
-        let place = of_cray().or_else(|| own.which("mpicc"));
-        environment.0.extend(
-            declared
-                .iter()
-                .flat_map(|external| &external.env)
-                .map(|(name, value)| (name.to_string(), value.clone())),
-        );
-        let place = place.ok_or_else(|| {
-            Error::request(format!("the module {module} puts no mpicc on PATH"))
-                .help("try --mpi PREFIX")
-        })?;
-        foreign_target(&place, environment, vec![module.into()], options)
-    }
-
-    fn verify_foreign(
-        &self,
-        label: &str,
-        target: &Target,
-        options: &mpi::Options,
-        format: Format,
-    ) -> Result<u8> {
-        process::catch_signals()?;
-        let (started, verbosity) = (Instant::now(), self.args.verbosity());
-        let on_activity = |what: &str| {
-            if verbosity > Verbosity::Quiet {
-                print_aside(format!("{label}: {what}"));
-            }
-        };
-        let mut outcome = Outcome::default();
-        outcome.absorb(
-            Climber { target, settings: self.settings, options, on_activity: &on_activity }
-                .climb(&[], None)?,
-        );
-        outcome.time = started.elapsed();
-        outcome.status =
-            verify::verdict(&outcome.checks).map_or_else(Status::Failed, |()| Status::Done);
-        if let Status::Failed(error) = &outcome.status {
-            print_aside(error.clone().about(label));
-        }
-        match format {
-            _ if self.args.wants_json() => {
-                print(report::json::document(vec![report::json::foreign(label, &outcome)]))
-            }
-            Format::Csv => report::benchmark::csv(&outcome.measurements)?,
-            _ if verbosity == Verbosity::Quiet => {}
-            _ => report::outcome::print_foreign(label, &outcome, verbosity),
-        }
-        Ok(exit_code(&[outcome]))
-    }
-}
-
-fn foreign_target(
-    place: &Path,
-    environment: Environment,
-    subject: Vec<String>,
-    options: &mpi::Options,
-) -> Result<Target> {
-    let installation = Installation::find(place, &environment)?;
-    let repeat = Repeat::Verify(subject);
-    let mut target = Target {
-        installation,
-        environment,
-        gpu: None,
-        toolkit: None,
-        ucx: None,
-        ucc: None,
-        defaults: Default::default(),
-        repeat,
-    };
-    target.gpu = options.gpu.unwrap_or_else(|| mpi::detect_gpu(&target));
-    Ok(target)
-}
-
-pub(super) fn exit_code(outcomes: &[Outcome]) -> u8 {
-    u8::from(outcomes.iter().any(|outcome| matches!(outcome.status, Status::Failed(_))))
 }

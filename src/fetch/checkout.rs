@@ -7,13 +7,13 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::files;
+use rbuild_model::spec::{Checkout, InnerPath};
 use tempfile::NamedTempFile;
 use walkdir::WalkDir;
 
 use super::git::Workspace;
-use crate::error::{Error, OnPath, Result};
-use crate::files;
-use crate::spec::{Checkout, InnerPath};
 
 const BLOCK: usize = 512;
 /// Python's tarfile fills its last record.

@@ -7,12 +7,13 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
+use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::files;
+use rbuild_plan::settings::Settings;
 use tempfile::NamedTempFile;
 use ureq::tls::{RootCerts, TlsConfig};
 
-use crate::error::{Error, OnPath, Result};
-use crate::settings::Settings;
-use crate::{files, process};
+use crate::process;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);

@@ -6,12 +6,13 @@ use std::process::Command;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::files;
+use rbuild_model::spec::{Commit, GitCommit};
 use walkdir::WalkDir;
 
 use super::download::without_secrets;
-use crate::error::{Error, OnPath, Result};
-use crate::spec::{Commit, GitCommit};
-use crate::{files, process};
+use crate::process;
 
 /// Variables that would point git at the caller's own repository.
 const REPOSITORY_VARIABLES: [&str; 4] =

@@ -1,23 +1,23 @@
 //! Getting each source onto the source path, checked.
+//!
+//! A build calls this ahead of each package. `rbuild_plan::sources` says where files are looked for.
 
 mod checkout;
-mod checksum;
 mod download;
-mod folder;
 mod git;
-mod locate;
 mod pypi;
-
-use std::path::{Path, PathBuf};
+pub mod unpack;
 
 pub use download::{download_if_there, is_local, without_secrets};
-pub use folder::pack;
 pub use git::resolve as resolve_commit;
-pub use locate::Locator;
 
-use crate::error::{Error, Result};
-use crate::files;
-use crate::spec::{Archive, Source};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use rbuild_model::error::{Error, Result};
+use rbuild_model::files;
+use rbuild_model::spec::{Archive, Folder, Source};
+use rbuild_plan::sources::{Locator, mismatch, wrong_checksum};
 
 /// A source whose content is known to be right.
 #[derive(Debug, Clone)]
@@ -38,7 +38,7 @@ impl Fetched {
 pub fn fetch(locator: &Locator, source: &Source, on_download: &dyn Fn(&str)) -> Result<Fetched> {
     let commit = match source {
         Source::Archive(archive) => return fetch_file(locator, archive, on_download),
-        Source::Folder(folder) => return folder::fetch(locator, folder),
+        Source::Folder(folder) => return pack_folder(locator, folder),
         Source::Git(commit) => commit,
     };
     let export = Archive::named(source.file_name().parse().map_err(Error::request)?);
@@ -74,11 +74,13 @@ pub fn fetch_file(
     for (form, prepare) in [(archive.clone(), &[][..])].into_iter().chain(repacks) {
         for path in locator.copies(&form) {
             let actual = files::sha256_of_file(&path)?;
-            match checksum::mismatch(&path, &actual, &form.accepted())? {
+            match mismatch(&path, &actual, &form.accepted())? {
                 None => return Ok(Fetched { path, sha256: actual, prepare: prepare.into() }),
-                Some(lines) => {
-                    wrong_copies.push((mismatch(&path.to_string_lossy(), lines), path, actual))
-                }
+                Some(lines) => wrong_copies.push((
+                    wrong_checksum(&path.to_string_lossy(), lines),
+                    path,
+                    actual,
+                )),
             }
         }
     }
@@ -125,11 +127,11 @@ pub fn fetch_file(
             }
         };
         let actual = files::sha256_of_file(draft.path())?;
-        if let Some(lines) = checksum::mismatch(draft.path(), &actual, &archive.accepted())? {
+        if let Some(lines) = mismatch(draft.path(), &actual, &archive.accepted())? {
             let aside = aside(&target, &actual);
             keep_download(draft, &aside)?;
             faults.push(
-                mismatch(&download::without_secrets(url), lines)
+                wrong_checksum(&download::without_secrets(url), lines)
                     .details([format!("kept as  {}", aside.display())]),
             );
             continue;
@@ -153,10 +155,6 @@ pub fn fetch_file(
     Err(Error::failure(format!("cannot get {name}"))
         .details(lines.chain(archive.instructions.clone()))
         .help(help))
-}
-
-fn mismatch(what: &str, lines: Vec<String>) -> Error {
-    Error::failure(format!("{what} has the wrong checksum")).details(lines)
 }
 
 fn aside(path: &Path, sha256: &str) -> PathBuf {
@@ -185,4 +183,15 @@ pub fn was_downloaded(path: &Path) -> bool {
 
 pub fn forget_download(path: &Path) -> Result<()> {
     files::remove(path).and_then(|()| files::remove(&download_note(path)))
+}
+
+fn pack_folder(locator: &Locator, folder: &Folder) -> Result<Fetched> {
+    if let Some(path) = locator.packed(folder) {
+        return Fetched::at(path);
+    }
+    let draft = files::draft(&locator.cached(&folder.file_name()))?;
+    locator.pack_folder(folder, io::BufWriter::new(draft.as_file()))?;
+    let sha256 = files::sha256_of_file(draft.path())?;
+    let path = locator.cached(&format!("{}/{}", &sha256[..16], folder.file_name()));
+    keep_download(draft, &path).map(|()| Fetched { path, sha256, prepare: Vec::new() })
 }

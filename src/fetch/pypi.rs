@@ -3,10 +3,10 @@
 
 use std::path::Path;
 
+use rbuild_plan::settings::Settings;
 use regex::Regex;
 
 use super::download::download_if_there;
-use crate::settings::Settings;
 
 const MAX_PAGE: u64 = 64 << 20;
 

@@ -2,13 +2,15 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use rbuild_model::error::Result;
+use rbuild_model::receipt::{External, Machine};
+use rbuild_model::spec::{AmdTarget, Name};
+use rbuild_plan::host::{self, this_machine};
+use rbuild_plan::settings::{SchedulerKind, Settings};
+use rbuild_plan::toolchain::Cpu;
 use toml::Value;
 
 use super::scheduler::{self, Node};
-use crate::error::Result;
-use crate::host::{self, Cpu, Machine};
-use crate::settings::{SchedulerKind, Settings};
-use crate::spec::{AmdTarget, Name};
 
 /// Words in the names of GPUs, each with its architecture. A word comes before any that it holds.
 const MODELS: [(&str, &str); 14] = [
@@ -56,7 +58,7 @@ fn externals(settings: &Settings) -> Vec<String> {
     let found = ["GCC", "LLVM", "ROCm", "CUDA"]
         .into_iter()
         .filter_map(|name| host::detect(settings, &Name::builtin(name)));
-    let table = |found: host::External| {
+    let table = |found: External| {
         let prefix = Value::from(found.prefix?.to_str()?);
         Some(format!(
             "\n[externals.{}]\nprefix = {prefix}\nversion = \"{}\"",
@@ -75,7 +77,7 @@ fn group(
 ) -> Vec<String> {
     let first = nodes[0];
     let words = [&first.features[..], std::slice::from_ref(&first.resources)].concat();
-    let own = (nodes.iter().any(|node| node.name == Machine::this().host)).then(Cpu::of_host);
+    let own = (nodes.iter().any(|node| node.name == this_machine().host)).then(Cpu::of_host);
     let cpu = first.features.iter().find_map(|feature| feature.parse::<Cpu>().ok()).or(own);
     let stem =
         if first.features.is_empty() { first.partition.clone() } else { first.features.join("-") };
@@ -153,7 +155,7 @@ pub fn draft_profile(settings: &Settings) -> Result<String> {
             "\n# No scheduler was found.\n[host-groups.local]\ncpu = \"{}\"",
             Cpu::of_host()
         ));
-        lines.extend(gpu_line(&Machine::this().gpus));
+        lines.extend(gpu_line(&this_machine().gpus));
         return Ok(lines.join("\n"));
     };
     lines.push(match kind {
@@ -171,7 +173,7 @@ pub fn draft_profile(settings: &Settings) -> Result<String> {
             .or_default()
             .push(node);
     }
-    let mut taken = crate::settings::TAKEN_NAMES.map(String::from).into();
+    let mut taken = rbuild_plan::settings::TAKEN_NAMES.map(String::from).into();
     for (key, alike) in &kinds {
         let others: Vec<&Node> = kinds
             .iter()

@@ -4,15 +4,17 @@ use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use rbuild_model::error::{OnPath, Result};
+use rbuild_model::spec::conventions::Files;
+use rbuild_model::spec::{Source, Spec};
+use rbuild_model::{files, stored};
+use rbuild_plan::plan::{Frozen, Plan, Task};
+use rbuild_plan::recipe::Recipe;
+use rbuild_plan::sources::Locator;
+
 use super::reach::Reach;
-use crate::error::{OnPath, Result};
-use crate::fetch::{self, Fetched, Locator};
-use crate::files;
-use crate::plan::{Frozen, Plan, Task};
-use crate::recipe::Recipe;
-use crate::spec::conventions::Files;
-use crate::spec::{Source, Spec};
-use crate::tree::stored;
+use crate::cache;
+use crate::fetch::{self, Fetched};
 
 pub fn program_in(submission: &Path) -> PathBuf {
     submission.join("rbuild")
@@ -43,7 +45,7 @@ pub fn freeze(plan: &Plan, indexes: impl Iterator<Item = usize>, path: &Path) ->
         if let Some(found) = frozen.items[index].cached.as_mut() {
             // A job that cannot restore builds, and it then needs the sources.
             let archive = top.join(format!("{index}.tar.zst"));
-            if found.download(&archive, plan.settings).is_ok() {
+            if cache::download(found, &archive, plan.settings).is_ok() {
                 found.url = format!("file://{}", archive.display());
                 let _ = copy_sources(plan, index, spec, recipe, &folder);
                 continue;

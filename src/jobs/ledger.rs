@@ -3,15 +3,16 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use rbuild_model::error::Result;
+use rbuild_model::files;
+use rbuild_plan::settings::Settings;
+
 use super::scheduler::{self, Scheduler};
-use super::{Job, Key, Report, Stage, State};
-use crate::error::Result;
-use crate::files;
-use crate::settings::Settings;
+use super::{Job, JobPhase, JobState, Key, Report};
 
 /// In the order of submission, so each job comes after those that it waits for.
 pub struct Ledger {
-    pub jobs: Vec<(Job, State)>,
+    pub jobs: Vec<(Job, JobState)>,
     /// Jobs that are still in the queue, and can no longer do their work.
     doomed: Vec<usize>,
 }
@@ -71,12 +72,12 @@ impl Ledger {
                 job.after.iter().filter_map(|path| Some(&ledger.jobs[*positions.get(path)?]));
             let broken = earlier.find(|(_, state)| !state.stage.is_promising());
             let skipped = broken.map(|(earlier, state)| {
-                Stage::Skipped
+                JobPhase::Skipped
                     .because(format!("{} {}: {}", earlier.work, earlier.module, state.stage))
             });
             let is_waiting = listed
                 .as_ref()
-                .is_some_and(|state| matches!(state.stage, Stage::Queued | Stage::Stuck));
+                .is_some_and(|state| matches!(state.stage, JobPhase::Queued | JobPhase::Stuck));
             let state = judge(&job, listed, skipped);
             if is_waiting && !state.stage.is_promising() {
                 ledger.doomed.push(ledger.jobs.len());
@@ -88,7 +89,7 @@ impl Ledger {
     }
 
     /// The newest job for each package and kind of work.
-    pub fn latest(&self) -> Vec<&(Job, State)> {
+    pub fn latest(&self) -> Vec<&(Job, JobState)> {
         let mut seen: HashSet<Key> = HashSet::new();
         let mut latest: Vec<_> =
             self.jobs.iter().rev().filter(|(job, _)| seen.insert(job.key())).collect();
@@ -105,8 +106,8 @@ impl Ledger {
             .filter(|&at| is_own(&self.jobs[at].0))
             .collect();
         self.withdraw(&doomed, |state| match state.stage {
-            Stage::Stuck => {
-                Stage::Failed.because(format!("it could never start: {}", state.detail))
+            JobPhase::Stuck => {
+                JobPhase::Failed.because(format!("it could never start: {}", state.detail))
             }
             _ => state.clone(),
         })?;
@@ -115,7 +116,7 @@ impl Ledger {
         {
             if matches!(
                 state.stage,
-                Stage::Cancelled | Stage::TimedOut | Stage::PreEmpted | Stage::Skipped
+                JobPhase::Cancelled | JobPhase::TimedOut | JobPhase::PreEmpted | JobPhase::Skipped
             ) {
                 job.ending = Some(state.clone());
                 job.save()?;
@@ -132,11 +133,15 @@ impl Ledger {
             .enumerate()
             .filter(|(_, (job, state))| state.stage.is_in_queue() && is_selected(job));
         let chosen: Vec<usize> = chosen.map(|(at, _)| at).collect();
-        self.withdraw(&chosen, |_| Stage::Cancelled.because("")).map(|()| chosen.len())
+        self.withdraw(&chosen, |_| JobPhase::Cancelled.because("")).map(|()| chosen.len())
     }
 
     /// Dependents go first, because Grid Engine releases them when what they wait for is deleted.
-    fn withdraw(&mut self, positions: &[usize], ending: impl Fn(&State) -> State) -> Result<()> {
+    fn withdraw(
+        &mut self,
+        positions: &[usize],
+        ending: impl Fn(&JobState) -> JobState,
+    ) -> Result<()> {
         let jobs: Vec<&Job> = positions.iter().rev().map(|&at| &self.jobs[at].0).collect();
         for batch in jobs.chunk_by(|a, b| a.scheduler == b.scheduler) {
             scheduler_of(batch[0])
@@ -166,7 +171,7 @@ impl Ledger {
 }
 
 /// `listed` is what the queue says, and `skipped` is the state that an earlier job's fate calls for.
-fn judge(job: &Job, listed: Option<State>, skipped: Option<State>) -> State {
+fn judge(job: &Job, listed: Option<JobState>, skipped: Option<JobState>) -> JobState {
     let report = job.report();
     let signal = report.as_ref().and_then(|report| report.signal);
     if let Some(Report { state, signal: None }) = report {
@@ -176,12 +181,12 @@ fn judge(job: &Job, listed: Option<State>, skipped: Option<State>) -> State {
         return known;
     }
     let stopped =
-        signal.map(|signal| Stage::Failed.because(format!("it was stopped by signal {signal}")));
+        signal.map(|signal| JobPhase::Failed.because(format!("it was stopped by signal {signal}")));
     let explained = listed.or_else(|| scheduler_of(job).ending(job, signal));
     match explained {
-        Some(state) if state.stage != Stage::Vanished => state,
+        Some(state) if state.stage != JobPhase::Vanished => state,
         explained => stopped.or(explained).unwrap_or(
-            Stage::Vanished.because("the scheduler no longer knows it, and it left no result"),
+            JobPhase::Vanished.because("the scheduler no longer knows it, and it left no result"),
         ),
     }
 }

@@ -13,22 +13,22 @@ mod running;
 mod scheduler;
 mod submission;
 
-use std::fmt;
-use std::path::{Path, PathBuf};
-
-use serde::{Deserialize, Serialize};
-
 pub use draft::draft_profile;
 pub use ledger::Ledger;
 pub use places::Cluster;
 pub use running::run;
 pub use submission::{Submission, Wishes};
 
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use rbuild_model::error::{Error, Result};
+use rbuild_model::spec::Name;
+use rbuild_model::stored;
+use rbuild_plan::settings::SchedulerKind;
+use serde::{Deserialize, Serialize};
+
 use crate::bench;
-use crate::error::{Error, Result};
-use crate::settings::SchedulerKind;
-use crate::spec::Name;
-use crate::tree::stored;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -63,7 +63,7 @@ pub struct Job {
     pub flags: Flags,
     pub submitted_at: String,
     /// How it ended without a result of its own, once that is known.
-    pub ending: Option<State>,
+    pub ending: Option<JobState>,
     #[serde(skip)]
     pub path: PathBuf,
 }
@@ -84,14 +84,14 @@ pub struct Flags {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct State {
-    pub stage: Stage,
+pub struct JobState {
+    pub stage: JobPhase,
     pub detail: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Stage {
+pub enum JobPhase {
     Queued,
     Running,
     /// Pre-empted, and waiting to go on.
@@ -105,19 +105,19 @@ pub enum Stage {
     Cancelled,
     TimedOut,
     PreEmpted,
-    /// Gone from the queue, with no word of why.
+    /// LostDependencies from the queue, with no word of why.
     Vanished,
 }
 
 /// What a job writes as it ends.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Report {
-    state: State,
+    state: JobState,
     /// Then only the scheduler knows the reason.
     signal: Option<i32>,
 }
 
-impl Stage {
+impl JobPhase {
     pub fn is_in_queue(self) -> bool {
         matches!(self, Self::Queued | Self::Running | Self::Suspended | Self::Stuck)
     }
@@ -127,12 +127,12 @@ impl Stage {
         matches!(self, Self::Queued | Self::Running | Self::Suspended | Self::Done)
     }
 
-    fn because(self, detail: impl Into<String>) -> State {
-        State { stage: self, detail: detail.into() }
+    fn because(self, detail: impl Into<String>) -> JobState {
+        JobState { stage: self, detail: detail.into() }
     }
 }
 
-impl fmt::Display for Stage {
+impl fmt::Display for JobPhase {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(serde_json::json!(self).as_str().unwrap_or_default())
     }

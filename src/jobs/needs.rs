@@ -1,9 +1,10 @@
 //! Which jobs an item of a plan still needs.
 
+use rbuild_model::error::Result;
+use rbuild_plan::plan::{Goal, Plan, Task};
+
 use super::Size;
 use super::places::Place;
-use crate::error::Result;
-use crate::plan::{Goal, Plan, Task};
 
 /// A job may have installed it since the plan was made.
 pub fn needs_install(plan: &Plan, index: usize) -> Result<bool> {

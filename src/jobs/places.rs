@@ -3,11 +3,12 @@
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
+use rbuild_model::error::{Error, Result};
+use rbuild_model::spec::Name;
+use rbuild_plan::settings::{HostGroup, SchedulerKind, SchedulerSettings, Settings};
+use rbuild_plan::toolchain::Cpu;
+
 use super::scheduler::{self, Scheduler};
-use crate::error::{Error, Result};
-use crate::host::Cpu;
-use crate::settings::{HostGroup, SchedulerKind, SchedulerSettings, Settings};
-use crate::spec::Name;
 
 pub struct Cluster<'a> {
     pub(super) kind: SchedulerKind,

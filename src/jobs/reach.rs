@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::error::{Error, Result};
-use crate::host;
-use crate::plan::Plan;
-use crate::settings::Settings;
+use rbuild_model::error::{Error, Result};
+use rbuild_plan::host;
+use rbuild_plan::plan::Plan;
+use rbuild_plan::settings::Settings;
 
 /// Each node is taken to have its own of these, and a job checks what it needs there.
 const OF_THE_SYSTEM: [&str; 7] = ["/usr", "/opt", "/etc", "/bin", "/sbin", "/lib", "/lib64"];

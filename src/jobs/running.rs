@@ -3,36 +3,39 @@
 use std::path::Path;
 
 use rbuild_easyblocks::Registry;
+use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::receipt::Machine;
+use rbuild_model::{files, stored};
+use rbuild_plan::host::this_machine;
+use rbuild_plan::plan::{Frozen, Plan, Task};
+use rbuild_plan::recipe::Abilities;
+use rbuild_plan::settings::Settings;
+use rbuild_plan::tree::Tree;
 use signal_hook::consts::SIGUSR1;
 
-use super::{Job, Report, Stage, State, Work, scheduler};
-use crate::build::{self, Outcome, Status};
-use crate::error::{Error, OnPath, Result};
-use crate::host::Machine;
-use crate::plan::{Frozen, Plan, Task};
-use crate::report::{self, Progress, Verbosity, print, print_aside};
-use crate::settings::Settings;
-use crate::tree::{Tree, stored};
+use super::{Flags, Job, JobPhase, JobState, Report, Work, scheduler};
+use crate::build::{self, Outcome, Status, Switches};
+use crate::output::{self, Answer, Listing, Progress, Verbosity, notes, print, print_aside};
 use crate::verify::mpi;
-use crate::{bench, files, process};
+use crate::{bench, process, publish};
 
 /// Returns the exit status. Grid Engine gives 99 and 100 meanings of its own, and neither is used.
-pub fn run(record: &Path, easyblocks: &Registry) -> Result<u8> {
+pub fn run(record: &Path, abilities: &'static Abilities) -> Result<u8> {
     let job = Job::read(record)?;
     process::catch_signals()?;
     // Grid Engine's warning at the time limit.
     process::catch([SIGUSR1])?;
     files::remove(&job.report_path())?;
-    print(format!("== {} {} on {}", job.work, job.module, Machine::this()));
+    print(format!("== {} {} on {}", job.work, job.module, this_machine()));
     let state = match unmet_dependency(&job) {
-        Some(why) => Stage::Skipped.because(why),
-        None => work(&job, easyblocks).unwrap_or_else(|error| {
+        Some(why) => JobPhase::Skipped.because(why),
+        None => work(&job, abilities).unwrap_or_else(|error| {
             print_aside(&error);
-            Stage::Failed.because(error.message)
+            JobPhase::Failed.because(error.message)
         }),
     };
     print(format!("== {} {}", state.stage, state.detail).trim_end());
-    let is_done = state.stage == Stage::Done;
+    let is_done = state.stage == JobPhase::Done;
     stored::write(
         &job.report_path(),
         &crate::secrets::hide_in(&Report {
@@ -53,7 +56,7 @@ fn unmet_dependency(job: &Job) -> Option<String> {
             Err(error) => return Some(error.message),
         };
         let stage = earlier.report().map(|report| report.state.stage);
-        (stage != Some(Stage::Done)).then(|| {
+        (stage != Some(JobPhase::Done)).then(|| {
             format!(
                 "{} {}: {}",
                 earlier.work,
@@ -64,7 +67,7 @@ fn unmet_dependency(job: &Job) -> Option<String> {
     })
 }
 
-fn work(job: &Job, easyblocks: &Registry) -> Result<State> {
+fn work(job: &Job, abilities: &'static Abilities) -> Result<JobState> {
     let frozen: Frozen = stored::read(&job.plan)?
         .ok_or_else(|| Error::failure(format!("{} is gone", job.plan.display())))?;
     let mut settings = frozen.settings()?;
@@ -96,7 +99,7 @@ fn work(job: &Job, easyblocks: &Registry) -> Result<State> {
         settings.launcher = None;
     }
     settings.apply_umask();
-    let done = carry_out(job, &frozen, &settings, easyblocks);
+    let done = carry_out(job, &frozen, &settings, abilities);
     files::remove(scratch.path()).and(done)
 }
 
@@ -104,10 +107,10 @@ fn carry_out(
     job: &Job,
     frozen: &Frozen,
     settings: &Settings,
-    easyblocks: &Registry,
-) -> Result<State> {
+    abilities: &'static Abilities,
+) -> Result<JobState> {
     let tree = &Tree::new(settings);
-    let thaw = |task| frozen.thaw(job.item, task, settings, easyblocks, tree);
+    let thaw = |task| frozen.thaw(job.item, task, settings, abilities, tree);
     let planned =
         frozen.items.get(job.item).ok_or_else(|| Error::failure("its plan is damaged"))?.task;
     let mut plan = thaw(if matches!(job.work, Work::Install) { planned } else { Task::Check })?;
@@ -122,8 +125,8 @@ fn carry_out(
             }),
             &|what| print(what),
         )?;
-        report::bench::results(&[result]);
-        return Ok(Stage::Done.because(""));
+        bench::print_results(&[result]);
+        return Ok(JobPhase::Done.because(""));
     }
     let mut outcomes = execute(job, &plan)?;
     if planned == Task::Restore
@@ -135,10 +138,10 @@ fn carry_out(
         plan = thaw(Task::Build)?;
         outcomes = execute(job, &plan)?;
     }
-    report::outcome::summary(&plan, &outcomes, Verbosity::Normal);
+    Listing::done(&plan, outcomes.clone()).print_text(Verbosity::Normal);
     build::note_failures(&plan, &outcomes);
     if matches!(job.work, Work::Install) {
-        report::text::note_spider_cache(tree.keep_spider_cache(settings, true));
+        notes::note_spider_cache(publish::keep_spider_cache(tree, settings, true));
     }
     let (item, outcome) =
         plan.items.last().zip(outcomes.pop()).ok_or_else(|| Error::failure("its plan is empty"))?;
@@ -147,24 +150,19 @@ fn carry_out(
         build::record_verification(&plan, receipt, &outcome)?;
     }
     Ok(match (&outcome.status, outcome.ladder.as_ref().and_then(|ladder| ladder.rung)) {
-        (Status::Done, rung) => {
-            Stage::Done.because(rung.map(|rung| format!("reached \"{rung}\"")).unwrap_or_default())
-        }
-        _ => Stage::Failed
+        (Status::Done, rung) => JobPhase::Done
+            .because(rung.map(|rung| format!("reached \"{rung}\"")).unwrap_or_default()),
+        _ => JobPhase::Failed
             .because(outcome.failure().map_or("it did not start", |error| &error.message)),
     })
 }
 
 /// The build's output goes straight to the job's log, where it can be followed from any host.
 fn execute(job: &Job, plan: &Plan) -> Result<Vec<Outcome>> {
+    let Flags { skip_tests, ignore_test_failure, require_gpu } = job.flags;
     let options = build::Options {
-        mpi: &mpi::Options { require_gpu: job.flags.require_gpu, ..Default::default() },
-        keep_going: false,
-        fetch_only: false,
-        skip_tests: job.flags.skip_tests,
-        ignore_test_failure: job.flags.ignore_test_failure,
-        fresh: true,
-        extends_install: false,
+        mpi: &mpi::Options { require_gpu, ..Default::default() },
+        switches: Switches { skip_tests, ignore_test_failure, fresh: true, ..Switches::default() },
         log: Some(&job.log()),
     };
     let shown = if plan.items.iter().any(|item| item.task == Task::Build) {

@@ -5,17 +5,17 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use rbuild_easyblocks::Run;
+use rbuild_model::error::{Error, Result, count};
+use rbuild_model::files;
+use rbuild_plan::plan::Plan;
+use rbuild_plan::solve::Need;
 
 use super::needs::{needs_install, verification};
 use super::places::{Cluster, Place};
 use super::reach::Reach;
 use super::{Flags, Job, Key, Ledger, Size, Work, freezing, scheduler};
-use crate::bench::Order;
-use crate::error::{Error, Result, count};
-use crate::plan::Plan;
+use crate::bench::{self, Order};
 use crate::process::{self, Identity};
-use crate::solve::Need;
-use crate::{bench, files};
 
 /// Few builds can use more, and a smaller job starts sooner.
 const USUAL_CORES: usize = 16;

@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rbuild_model::error::{Error, Result};
+use rbuild_model::files;
+use rbuild_model::spec::ModuleName;
+use rbuild_plan::settings::Settings;
+use rbuild_plan::tree::{Inventory, Tree};
 use walkdir::WalkDir;
 
-use crate::error::{Error, Result};
-use crate::settings::Settings;
-use crate::spec::ModuleName;
-use crate::tree::{Inventory, Transaction, Tree};
-use crate::{fetch, files};
+use crate::fetch;
+use crate::publish::{self, Transaction};
 
 /// No download stays silent for this long.
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
@@ -42,8 +44,8 @@ pub fn find_clutter(
     selection: Selection,
 ) -> Result<Vec<Clutter>> {
     let (inventory, mut found) = (Inventory::read(tree)?, Vec::new());
-    for module in tree.all_traces().into_iter().filter(|module| !tree.is_locked(module)) {
-        if tree.is_interrupted(&module) || !tree.trash(&module).is_empty() {
+    for module in tree.all_traces().into_iter().filter(|module| !publish::is_locked(tree, module)) {
+        if tree.is_interrupted(&module) || !publish::trash(tree, &module).is_empty() {
             found.push(Clutter::Leftovers(module.clone()));
         }
         if selection.generations && tree.previous_receipt(&module)?.is_some() {
@@ -55,10 +57,11 @@ pub fn find_clutter(
             .into_iter()
             .filter_map(|folder| folder.file_name()?.to_str()?.parse().ok());
         let modules = names.flat_map(|name| tree.unfinished_builds(&name));
-        found.extend(modules.filter(|module| !tree.is_locked(module)).map(Clutter::Build));
+        found
+            .extend(modules.filter(|module| !publish::is_locked(tree, module)).map(Clutter::Build));
         let has_no_build = |module: &ModuleName| !tree.build_folder(module).exists();
         found.extend(
-            tree.failures()?
+            publish::failures(tree)?
                 .into_iter()
                 .map(|failure| failure.module)
                 .filter(has_no_build)
@@ -104,7 +107,9 @@ impl Clutter {
     /// Its kind, its name, and the paths that it takes up.
     pub fn describe(&self, tree: &Tree) -> (&'static str, String, Vec<PathBuf>) {
         match self {
-            Self::Leftovers(module) => ("leftovers", module.to_string(), tree.trash(module)),
+            Self::Leftovers(module) => {
+                ("leftovers", module.to_string(), publish::trash(tree, module))
+            }
             Self::Build(module) => ("build", module.to_string(), vec![tree.build_folder(module)]),
             Self::Failure(module) => ("failure", module.to_string(), Vec::new()),
             Self::Generation(module) => {
@@ -120,19 +125,19 @@ impl Clutter {
         let on_wait = |holder: &str| Err(Error::failure(format!("it is in use by {holder}")));
         match self {
             Self::Download(path) => fetch::forget_download(path),
-            Self::Failure(module) => tree.forget_failure(module),
+            Self::Failure(module) => publish::forget_failure(tree, module),
             Self::Unused(module) => super::uninstall(tree, module, &on_wait).map(drop),
             Self::Generation(module) => {
                 Transaction::begin(tree, module, &on_wait)?.discard_previous()
             }
             Self::Leftovers(module) => Transaction::begin(tree, module, &on_wait)
-                .and_then(|_locked| tree.empty_trash(module)),
+                .and_then(|_locked| publish::empty_trash(tree, module)),
             Self::Build(module) => Transaction::begin(tree, module, &on_wait).and_then(|_locked| {
                 let folder = tree.build_folder(module);
                 // This refuses a newer rbuild's folder.
-                crate::build::State::read(&folder)?;
-                tree.forget_failure(module)?;
-                files::remove(&crate::build::State::path(&folder))?;
+                crate::build::ResumePoint::read(&folder)?;
+                publish::forget_failure(tree, module)?;
+                files::remove(&crate::build::ResumePoint::path(&folder))?;
                 files::remove(&folder).map(|()| drop(std::fs::remove_dir(files::parent(&folder))))
             }),
         }

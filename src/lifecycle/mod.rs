@@ -4,14 +4,17 @@
 
 mod clean;
 
+pub use clean::{Selection, find_clutter};
+
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-pub use clean::{Selection, find_clutter};
+use rbuild_model::error::{Error, Result};
+use rbuild_model::receipt::Receipt;
+use rbuild_model::spec::ModuleName;
+use rbuild_plan::tree::{Inventory, Tree};
 
-use crate::error::{Error, Result};
-use crate::spec::ModuleName;
-use crate::tree::{Inventory, Manifest, OnWait, Receipt, Transaction, Tree};
+use crate::publish::{self, Manifest, OnWait, Transaction};
 
 fn names(modules: impl IntoIterator<Item = ModuleName>) -> String {
     modules.into_iter().map(|module| module.to_string()).collect::<Vec<_>>().join(", ")
@@ -60,7 +63,8 @@ pub fn previous_install(tree: &Tree, module: &ModuleName) -> Result<Receipt> {
     let receipt = tree.previous_receipt(module)?.ok_or_else(none)?;
     let mut faults = Manifest::drift(&tree.previous(module), &receipt.spec.sanity.volatile)?;
     faults.extend(
-        receipt.gone(tree).map(|dependency| format!("its dependency {dependency} is gone")),
+        tree.lost_dependencies(&receipt)
+            .map(|dependency| format!("its dependency {dependency} is gone")),
     );
     faults.truncate(10);
     if faults.is_empty() {
@@ -76,7 +80,7 @@ pub fn roll_back(tree: &Tree, module: &ModuleName, on_wait: OnWait) -> Result<Re
     let mut needed: Vec<ModuleName> =
         previous_install(tree, module)?.run_modules().cloned().collect();
     needed.retain(|dependency| matches!(tree.receipt(dependency), Ok(Some(_))));
-    let _in_use = tree.use_all(&needed, on_wait)?;
+    let _in_use = publish::use_all(tree, &needed, on_wait)?;
     let receipt = previous_install(tree, module)?;
     transaction.roll_back().map(|()| receipt)
 }

@@ -3,9 +3,8 @@
 use std::sync::LazyLock;
 use std::{fmt, fs};
 
+use rbuild_model::files;
 use rustix::process::{Pid, test_kill_process};
-
-use crate::files;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Identity {

@@ -8,23 +8,21 @@ mod identity;
 pub mod sandbox;
 mod usage;
 
+pub use descendants::{Mark, stop_survivors};
+pub use identity::Identity;
+pub use usage::{charge, thread_usage};
+
 use std::fs::{self, File};
-use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
+use rbuild_model::error::{Error, Result};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-
-pub use descendants::{Mark, stop_survivors};
-pub use identity::Identity;
-pub use usage::Usage;
-
-use crate::error::{Error, Result};
 
 /// How often a waiting thread looks for a signal.
 pub const POLL: Duration = Duration::from_millis(100);

@@ -15,9 +15,8 @@ use landlock::{
     ABI, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr,
     path_beneath_rules,
 };
+use rbuild_model::error::{Error, Result};
 use rustix::fs::{Mode, OFlags};
-
-use crate::error::{Error, Result};
 
 const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/ptmx", "/dev/pts"];
 

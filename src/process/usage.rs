@@ -1,45 +1,25 @@
 //! The CPU time that a thread has used, itself and through the commands that it ran.
 
+thread_local! {
+    static CHARGED: Cell<Usage> = Cell::default();
+}
+
 use std::cell::Cell;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ExitStatus};
 
+use rbuild_model::receipt::Usage;
 use serde::{Deserialize, Serialize};
 
-/// In seconds.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Usage {
-    pub own: f64,
-    pub commands: f64,
+pub fn thread_usage() -> Usage {
+    let charged = CHARGED.get();
+    Usage { own: charged.own + own_seconds(), ..charged }
 }
 
-thread_local! {
-    static CHARGED: Cell<Usage> = Cell::default();
-}
-
-impl Usage {
-    pub fn of_thread() -> Self {
-        let charged = CHARGED.get();
-        Self { own: charged.own + own_seconds(), ..charged }
-    }
-
-    /// Counts it as this thread's, as for a helper that has ended.
-    pub fn charge(self) {
-        CHARGED.set(CHARGED.get() + self);
-    }
-
-    pub fn total(self) -> f64 {
-        self.own + self.commands
-    }
-}
-
-impl std::ops::Add for Usage {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self { own: self.own + other.own, commands: self.commands + other.commands }
-    }
+/// Counts it as this thread's, as for a helper that has ended.
+pub fn charge(usage: Usage) {
+    CHARGED.set(CHARGED.get() + usage);
 }
 
 fn seconds(used: &libc::rusage) -> f64 {
@@ -67,6 +47,6 @@ pub fn reap(child: Child) -> io::Result<ExitStatus> {
     if reaped < 0 {
         return Err(io::Error::last_os_error());
     }
-    Usage { own: 0.0, commands: seconds(&used) }.charge();
+    charge(Usage { own: 0.0, commands: seconds(&used) });
     Ok(ExitStatus::from_raw(status))
 }

@@ -1,104 +1,169 @@
-//! What rbuild prints: results on standard output, progress and errors on standard error.
+//! `rbuild report`: what the trees, the jobs and the benchmarks have on record, as documents.
+//!
+//! It describes the state that is there now, so builds by jobs and by hand need no merging.
 
-pub mod bench;
-pub mod benchmark;
-pub mod commands;
-pub mod coverage;
-pub mod graph;
-pub mod jobs;
-pub mod json;
-pub mod outcome;
-mod progress;
-pub mod text;
+mod drawings;
+mod html;
+mod junit;
+mod markdown;
+mod row;
+mod sbom;
+mod spending;
 
-use std::fmt::Display;
-use std::io::{self, Write};
-use std::time::Duration;
+use indexmap::IndexMap;
+use rbuild_model::error::Result;
+use rbuild_plan::plan::Plan;
+use rbuild_plan::settings::Settings;
+use rbuild_plan::tree::{Inventory, Tree};
+use serde::Serialize;
 
-pub use progress::Progress;
+use crate::bench::Measured;
+use crate::jobs::{Job, JobPhase, JobState};
+use crate::publish;
+use row::{Row, Verdict};
+use spending::Spending;
 
-use crate::build::Outcome;
-use crate::error::count;
-use crate::plan::Task;
-use crate::secrets;
-use crate::tree::CheckStatus;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Verbosity {
-    Quiet,
-    Normal,
-    Verbose,
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[value(alias = "md")]
+    Markdown,
+    Junit,
+    #[value(alias = "cyclonedx")]
+    Sbom,
+    Html,
 }
 
-/// A reader that has gone, as after `| head`, is no reason to stop a build or to panic.
-pub fn print(line: impl Display) {
-    let _ = writeln!(io::stdout(), "{}", secrets::hide(&line.to_string()));
+#[derive(Debug, Default, Serialize)]
+pub struct Report {
+    #[serde(rename = "packages")]
+    pub rows: Vec<Row>,
+    /// Each with the reason.
+    pub skipped_host_groups: IndexMap<String, String>,
+    pub benchmarks: Vec<Measured>,
 }
 
-pub fn print_aside(line: impl Display) {
-    let _ = io::stderr().write_all(secrets::hide(&format!("{line}\n")).as_bytes());
-}
+impl Report {
+    /// Adds what one tree has: all of it, or the packages of a plan. `jobs` are the latest of each kind.
+    pub fn add(
+        &mut self,
+        settings: &Settings,
+        tree: &Tree,
+        plan: Option<&Plan>,
+        jobs: &[&(Job, JobState)],
+    ) -> Result<()> {
+        let group = settings.host_group.as_ref().map(ToString::to_string);
+        let mut rows: IndexMap<String, Row> = IndexMap::new();
+        let blank = |module: &String| Row {
+            module: module.clone(),
+            host_group: group.clone(),
+            ..Row::default()
+        };
+        let items = plan
+            .iter()
+            .flat_map(|plan| plan.items.iter().map(move |item| (plan, item)))
+            .filter(|(_, item)| item.package.facts().is_ok());
+        for (plan, item) in items {
+            let row = rows.entry(item.package.label()).or_insert_with_key(blank);
+            row.dependencies =
+                item.dependencies.iter().map(|&(_, at)| plan.items[at].package.label()).collect();
+            row.notes.extend((!item.stale.is_empty()).then(|| {
+                format!("stale; changed since it was installed: {}", item.stale.join(", "))
+            }));
+            item.package
+                .receipt()
+                .into_iter()
+                .for_each(|receipt| row.take_install(receipt.clone(), tree));
+        }
+        let planned = rows.len();
+        if plan.is_none() {
+            for (module, receipt) in Inventory::read(tree)?.into_receipts() {
+                rows.entry(module.to_string())
+                    .or_insert_with_key(blank)
+                    .take_install(receipt, tree);
+            }
+        }
+        for failure in publish::failures(tree)? {
+            rows.entry(failure.module.to_string()).or_insert_with_key(blank).take_failure(failure);
+        }
+        for (job, state) in jobs.iter().filter(|(job, state)| {
+            job.host_group == settings.host_group && state.stage != JobPhase::Done
+        }) {
+            rows.entry(job.module.clone()).or_insert_with_key(blank).take_job(job, state);
+        }
+        if plan.is_some() {
+            rows.truncate(planned);
+        }
+        // The cells of a stack share packages.
+        self.rows
+            .iter()
+            .filter(|known| known.host_group == group)
+            .for_each(|known| drop(rows.shift_remove(&known.module)));
+        self.rows.extend(rows.into_values());
+        Ok(())
+    }
 
-/// The columns in `numbers` are aligned to the right.
-fn table(rows: &[Vec<String>], numbers: std::ops::Range<usize>) {
-    let width =
-        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
-    for row in rows {
-        let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| match cell
-            .replace(char::is_control, " ")
-        {
-            cell if numbers.contains(&column) => format!("{cell:>width$}"),
-            cell => format!("{cell:<width$}"),
+    pub fn spending(&self) -> Option<Spending> {
+        Spending::of_latest_run(&self.rows)
+    }
+
+    /// `7 passed, 1 FAILED`.
+    pub fn summary(&self) -> String {
+        let kinds = [
+            Verdict::Passed,
+            Verdict::Failed,
+            Verdict::Skipped,
+            Verdict::Pending,
+            Verdict::NotBuilt,
+        ];
+        let counts = kinds.map(|verdict| {
+            (self.rows.iter().filter(|row| row.verdict == verdict).count(), verdict)
         });
-        print(cells.collect::<Vec<_>>().join("  ").trim_end());
+        tally(&counts)
+    }
+
+    fn machines(&self) -> indexmap::IndexSet<String> {
+        let later = self
+            .rows
+            .iter()
+            .flat_map(|row| &row.receipt)
+            .flat_map(|receipt| &receipt.verifications)
+            .map(|later| &later.machine);
+        self.rows
+            .iter()
+            .flat_map(|row| &row.machine)
+            .chain(later)
+            .map(ToString::to_string)
+            .collect()
+    }
+
+    pub fn render(&self, format: Format) -> Result<String> {
+        let text = match format {
+            Format::Markdown => markdown::render(self),
+            Format::Junit => junit::render(self)?,
+            Format::Sbom => format!("{:#}\n", sbom::document(self)),
+            Format::Html => html::render(self)?,
+        };
+        // A log may hold characters that XML forbids, or that a terminal obeys.
+        Ok(text.replace(
+            |c: char| {
+                (c.is_control() && c != '\n' && c != '\t') || c == '\u{fffe}' || c == '\u{ffff}'
+            },
+            " ",
+        ))
     }
 }
 
-/// With four significant digits, or all of those before the point.
-pub fn figure(value: f64) -> String {
-    let before_point = if value == 0.0 { 1.0 } else { value.abs().log10().floor() + 1.0 };
-    format!("{value:.*}", (4.0 - before_point).clamp(0.0, 15.0) as usize)
+/// Each count that is not zero, with its word.
+fn tally(counts: &[(usize, impl std::fmt::Display)]) -> String {
+    let present = counts.iter().filter(|(number, _)| *number > 0);
+    present.map(|(number, word)| format!("{number} {word}")).collect::<Vec<_>>().join(", ")
 }
 
-/// The contract's word for a task.
-fn action(task: Task) -> &'static str {
-    match task {
-        Task::External => "external",
-        Task::Keep => "keep",
-        Task::Build => "build",
-        Task::Restore => "restore",
-        Task::Module | Task::Check => "check",
-    }
-}
-
-pub fn duration(time: Duration) -> String {
-    match time.as_secs() {
-        0..60 => format!("{:.1} s", time.as_secs_f64()),
-        seconds => format!("{} min {:02} s", seconds / 60, seconds % 60),
-    }
-}
-
-/// The same for a time that was read from a file.
-pub fn seconds(seconds: f64) -> String {
-    duration(Duration::try_from_secs_f64(seconds).unwrap_or_default())
-}
-
-/// What was done to a package that ended well, in a few words.
-fn achievement(task: Task, outcome: &Outcome) -> String {
-    let with = |status| outcome.checks.iter().filter(|check| check.status == status).count();
-    let mut parts = vec![match task {
-        Task::External => return "external".into(),
-        _ if outcome.was_found_installed => return "already installed, by another run".into(),
-        Task::Keep => return "already installed".into(),
-        Task::Build => format!("installed in {}", duration(outcome.time)),
-        Task::Restore => format!("restored in {}", duration(outcome.time)),
-        Task::Module => "module written".into(),
-        Task::Check => "checked".into(),
-    }];
-    parts.push(format!("{} passed", count(with(CheckStatus::Pass), "check")));
-    parts
-        .extend(Some(with(CheckStatus::NotRun)).filter(|&n| n > 0).map(|n| format!("{n} not run")));
-    parts.extend(outcome.tests_failed.then(|| "its own tests FAILED".into()));
-    parts.join(", ")
+/// Fills a template, and escapes each value for HTML and XML.
+fn fill(template: &str, values: &serde_json::Value) -> Result<String> {
+    let filled = tera::Context::from_serialize(values)
+        .and_then(|context| tera::Tera::one_off(template, &context, true));
+    filled.map_err(|cause| {
+        rbuild_model::error::Error::failure(format!("cannot write the report: {cause}"))
+    })
 }

@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-use crate::plan::Step;
-use crate::tree::StepTime;
+use rbuild_model::receipt::StepTime;
+use rbuild_plan::plan::Step;
 
 #[derive(Debug, Clone, Default)]
 pub struct Cost(pub(super) VecDeque<Phase>);

@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use rbuild_model::spec::ModuleName;
+use rbuild_plan::plan::{Item, Plan, Task};
+use rbuild_plan::tree::Tree;
+
 use super::{Cost, Simulated, replay};
-use crate::plan::{Item, Plan, Task};
-use crate::spec::ModuleName;
-use crate::tree::Tree;
 
 pub struct Forecast {
     cores: usize,
@@ -16,11 +17,11 @@ pub struct Forecast {
 struct Build {
     after: Vec<usize>,
     cost: Option<Cost>,
-    stage: Stage,
+    stage: Progress,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Stage {
+enum Progress {
     Waiting,
     Running(Instant),
     Over,
@@ -55,7 +56,7 @@ impl Forecast {
             let mut trees = [plan.tree].into_iter().chain(&of_groups);
             Build {
                 after: item.dependencies.iter().map(|&(_, at)| at).collect(),
-                stage: if module.is_some() { Stage::Waiting } else { Stage::Over },
+                stage: if module.is_some() { Progress::Waiting } else { Progress::Over },
                 cost: module.and_then(|module| trees.find_map(|tree| earlier_cost(&module, tree))),
             }
         };
@@ -69,19 +70,19 @@ impl Forecast {
         known.sort_by(f64::total_cmp);
         let usual = known.get(known.len() / 2).copied().unwrap_or(1.0);
         let seconds = |build: &Build| {
-            own(build).unwrap_or(if build.stage == Stage::Over { 0.0 } else { usual })
+            own(build).unwrap_or(if build.stage == Progress::Over { 0.0 } else { usual })
         };
         self.builds.iter().map(seconds).collect()
     }
 
     pub fn start(&mut self, index: usize) {
-        if self.builds[index].stage == Stage::Waiting {
-            self.builds[index].stage = Stage::Running(Instant::now());
+        if self.builds[index].stage == Progress::Waiting {
+            self.builds[index].stage = Progress::Running(Instant::now());
         }
     }
 
     pub fn end(&mut self, index: usize) {
-        self.builds[index].stage = Stage::Over;
+        self.builds[index].stage = Progress::Over;
     }
 
     /// `None` when the records leave less than a second.
@@ -89,8 +90,8 @@ impl Forecast {
         let rest = |build: &Build| Simulated {
             after: build.after.clone(),
             cost: match (&build.cost, build.stage) {
-                (Some(cost), Stage::Waiting) => cost.clone(),
-                (Some(cost), Stage::Running(since)) => {
+                (Some(cost), Progress::Waiting) => cost.clone(),
+                (Some(cost), Progress::Running(since)) => {
                     cost.after(since.elapsed().as_secs_f64(), self.cores)
                 }
                 _ => Cost::default(),
@@ -99,7 +100,7 @@ impl Forecast {
         let seconds = replay(&self.builds.iter().map(rest).collect::<Vec<_>>(), self.cores);
         let left = Duration::try_from_secs_f64(seconds).ok().filter(|left| left.as_secs() > 0)?;
         let is_whole =
-            self.builds.iter().all(|build| build.cost.is_some() || build.stage == Stage::Over);
+            self.builds.iter().all(|build| build.cost.is_some() || build.stage == Progress::Over);
         Some(if is_whole { TimeLeft::About(left) } else { TimeLeft::AtLeast(left) })
     }
 }

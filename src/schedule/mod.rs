@@ -4,12 +4,13 @@ mod cost;
 mod forecast;
 mod replay;
 
+pub use cost::Cost;
+pub use forecast::{Forecast, TimeLeft};
+
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::time::Duration;
 
-pub use cost::Cost;
-pub use forecast::{Forecast, TimeLeft};
 use replay::{Simulated, replay};
 
 /// One package. It may only come after jobs with lower numbers.
@@ -22,7 +23,7 @@ pub struct Job {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum State {
+enum Turn {
     /// For this many dependencies and sources.
     Waiting(usize),
     Running,
@@ -30,7 +31,7 @@ enum State {
 }
 
 pub struct Schedule {
-    states: Vec<State>,
+    states: Vec<Turn>,
     dependents: Vec<Vec<usize>>,
     /// The time of each job and of the longest chain that waits for it.
     chain: Vec<Duration>,
@@ -54,11 +55,11 @@ impl Schedule {
                 chain[earlier] = chain[earlier].max(chain[index]);
             }
         }
-        let states: Vec<State> = jobs
+        let states: Vec<Turn> = jobs
             .iter()
-            .map(|job| State::Waiting(job.after.len() + usize::from(job.needs_sources)))
+            .map(|job| Turn::Waiting(job.after.len() + usize::from(job.needs_sources)))
             .collect();
-        let free = (0..jobs.len()).filter(|&index| states[index] == State::Waiting(0));
+        let free = (0..jobs.len()).filter(|&index| states[index] == Turn::Waiting(0));
         let ready = free.map(|index| (chain[index], Reverse(index))).collect();
         Self {
             states,
@@ -78,7 +79,7 @@ impl Schedule {
             return None;
         }
         let (_, Reverse(index)) = self.ready.pop()?;
-        self.states[index] = State::Running;
+        self.states[index] = Turn::Running;
         self.waiting -= 1;
         self.running += 1;
         Some(index)
@@ -112,7 +113,7 @@ impl Schedule {
     }
 
     fn release(&mut self, index: usize) {
-        if let State::Waiting(count) = &mut self.states[index] {
+        if let Turn::Waiting(count) = &mut self.states[index] {
             *count -= 1;
             if *count == 0 {
                 self.ready.push((self.chain[index], Reverse(index)));
@@ -121,10 +122,10 @@ impl Schedule {
     }
 
     fn end(&mut self, index: usize) {
-        match std::mem::replace(&mut self.states[index], State::Ended) {
-            State::Waiting(_) => self.waiting -= 1,
-            State::Running => self.running -= 1,
-            State::Ended => {}
+        match std::mem::replace(&mut self.states[index], Turn::Ended) {
+            Turn::Waiting(_) => self.waiting -= 1,
+            Turn::Running => self.running -= 1,
+            Turn::Ended => {}
         }
     }
 }

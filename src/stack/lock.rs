@@ -4,19 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use petgraph::visit::EdgeRef;
+use rbuild_model::document::Document;
+use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::files;
+use rbuild_model::spec::conventions::Files;
+use rbuild_model::spec::{Archive, Source};
+use rbuild_plan::plan::Plan;
+use rbuild_plan::settings::Settings;
+use rbuild_plan::solve::{Need, Package, Pins, Solution};
+use rbuild_plan::sources::Locator;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Cell;
-use crate::document::Document;
-use crate::error::{Error, OnPath, Result};
-use crate::fetch::{self, Locator};
-use crate::files;
-use crate::plan::Plan;
-use crate::settings::Settings;
-use crate::solve::{Need, Package, Pins, Solution};
-use crate::spec::conventions::Files;
-use crate::spec::{Archive, Source};
+use crate::fetch;
 
 const FORMAT: u32 = 1;
 

@@ -5,13 +5,13 @@ pub mod lock;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use rbuild_model::document::{Document, key_path};
+use rbuild_model::error::{Error, Result};
+use rbuild_model::files;
+use rbuild_model::spec::{Name, Toolchain};
+use rbuild_plan::host;
+use rbuild_plan::settings::{Glob, Settings};
 use serde::{Deserialize, Serialize};
-
-use crate::document::{Document, key_path};
-use crate::error::{Error, Result};
-use crate::settings::{Glob, Settings};
-use crate::spec::{Name, Toolchain};
-use crate::{files, host};
 
 /// Stands for no variant.
 const PLAIN: &str = "plain";

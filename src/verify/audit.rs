@@ -4,15 +4,14 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use glob::Pattern;
+use rbuild_model::environment::{Environment, system_library_folders};
+use rbuild_model::files;
+use rbuild_plan::plan::Provided;
+use rbuild_plan::{host, tree};
 
 use super::elf::{self, Dynamic};
 use super::view::View;
 use super::{Finding, Subject};
-use crate::environment::Environment;
-use crate::files;
-use crate::host;
-use crate::plan::Provided;
-use crate::tree;
 
 /// glibc and the compilers' runtimes.
 const RUNTIMES: &[&str] = &[
@@ -117,7 +116,7 @@ impl Audit {
 
     fn finding(&self, faults: &[String], summary: &str) -> Finding {
         if faults.is_empty() {
-            return Ok(crate::error::count(self.files, "ELF file") + summary);
+            return Ok(rbuild_model::error::count(self.files, "ELF file") + summary);
         }
         Err(super::list_faults(faults))
     }
@@ -189,7 +188,7 @@ impl<'a> Auditor<'a> {
 
         // The loader ignores DT_RPATH in a file that has DT_RUNPATH.
         let rpath = if runpath.is_empty() { rpath } else { Vec::new() };
-        let later = [&self.library_path[..], &runpath, host::system_library_folders()].concat();
+        let later = [&self.library_path[..], &runpath, system_library_folders()].concat();
         for library in &dynamic.needed {
             let bound = self.search(library, &rpath);
             let found = bound.clone().or_else(|| self.search(library, &later));

@@ -6,9 +6,9 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use rbuild_easyblocks::Run;
+use rbuild_model::environment::Environment;
 
 use super::Finding;
-use crate::environment::Environment;
 use crate::process::{self, Failure, Limits, Mark};
 
 const TIME_LIMIT: Duration = Duration::from_secs(300);

@@ -2,9 +2,11 @@
 
 use std::fs;
 
+use rbuild_model::error::count;
+use rbuild_model::receipt::{self, CheckResult};
+
 use super::{Finding, Subject, result};
-use crate::error::count;
-use crate::tree::{CheckResult, Manifest};
+use crate::publish::Manifest;
 
 const SHOWN_CHANGES: usize = 10;
 
@@ -67,7 +69,9 @@ impl Subject<'_> {
                 })
             })
         };
-        let gone = self.receipt.gone(tree).chain(self.receipt.run_modules().filter(has_no_module));
+        let gone = tree
+            .lost_dependencies(self.receipt)
+            .chain(self.receipt.run_modules().filter(has_no_module));
         let gone: Vec<String> = gone.map(|module| format!("{module} is gone")).collect();
         if gone.is_empty() {
             Ok(format!("{} installed", count(self.receipt.run_modules().count(), "module")))

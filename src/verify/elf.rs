@@ -8,10 +8,9 @@ use std::path::{Path, PathBuf};
 use object::elf::{self, Dyn64, FileHeader64};
 use object::read::elf::{FileHeader, SectionHeader, Sym};
 use object::{NativeEndian, ReadCache};
+use rbuild_model::error::{OnPath, Result};
+use rbuild_model::files;
 use walkdir::WalkDir;
-
-use crate::error::{OnPath, Result};
-use crate::files;
 
 const MACHINE: elf::Machine = if cfg!(target_arch = "aarch64") {
     elf::EM_AARCH64

@@ -8,20 +8,21 @@ mod elf;
 pub mod mpi;
 mod view;
 
+pub use command::capture_within;
+pub use elf::pin_run_paths;
+
 use std::fs;
 use std::path::Path;
 
 use rbuild_easyblocks::{Check, Evidence, Gpu};
+use rbuild_model::environment::Environment;
+use rbuild_model::error::{Error, Kind, Result};
+use rbuild_model::files;
+use rbuild_model::receipt::{CheckResult, CheckStatus, RECORDS, Receipt};
+use rbuild_plan::plan::{Instructions, Plan, Task};
 use rbuild_probe::protocol::Vendor;
 
-pub use command::capture_within;
-pub use elf::pin_run_paths;
-
-use crate::environment::Environment;
-use crate::error::{Error, Kind, Result};
-use crate::plan::{Instructions, Plan, Task};
-use crate::tree::{CheckResult, CheckStatus, RECORDS, Receipt};
-use crate::{files, process};
+use crate::process;
 use audit::Audit;
 use command::{Output, capture};
 use view::View;
@@ -95,7 +96,7 @@ pub fn verdict(checks: &[CheckResult]) -> Result<()> {
 impl Subject<'_> {
     /// What loading the module gives, and nothing of the caller's.
     pub fn environment(&self) -> Environment {
-        let mut environment = Environment::clean(self.plan.settings);
+        let mut environment = self.plan.settings.clean_environment();
         environment.apply(
             self.instructions.dependencies.iter().flat_map(|provided| &provided.environment),
         );
@@ -230,7 +231,7 @@ impl Subject<'_> {
         if !self.instructions.spec.conventions().checks.get_build_tools {
             return environment;
         }
-        let mut defaults = Environment(Default::default());
+        let mut defaults = Environment::default();
         defaults.apply(&self.instructions.compiler_commands());
         if self.instructions.context.dependency("MPI").is_some() {
             mpi::prepare_for_launch(&mut environment);
@@ -311,7 +312,7 @@ impl Subject<'_> {
         };
         // A mere check writes nothing to the tree.
         let shared_cache = (task != Task::Check).then(|| settings.installpath.join("probes"));
-        mpi::Climber { target, settings, options, on_activity }
+        mpi::LadderRun { target, settings, options, on_activity }
             .climb(audit, shared_cache.as_deref())
             .map(Some)
     }

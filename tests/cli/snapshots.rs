@@ -171,7 +171,8 @@ fn every_easyblock_has_a_toy() {
     let native = NATIVE.map(|(block, ..)| block.to_owned());
     let mut pinned = [&native[..], &OF_EASYBUILD.map(|(block, ..)| format!("eb.{block}"))].concat();
     pinned.sort();
-    assert_eq!(pinned, Vec::from_iter(rbuild_easyblocks::Registry::builtin().names()));
+    let schema = Site::new().rbuild("schema").ok().json();
+    assert_eq!(schema["properties"]["easyblock"]["anyOf"][0]["enum"], serde_json::json!(pinned));
 }
 
 #[test]

@@ -1,7 +1,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{make, make_tests};
+use crate::steps::Given::Words;
+use crate::steps::{cmake, make};
 use crate::{Action, Actions, Context, Easyblock, Run};
 
 /// CMake with Makefiles, out of tree.
@@ -22,23 +23,26 @@ pub(crate) struct CMakeMake {
 
 impl Easyblock for CMakeMake {
     fn configure(&self, cx: &Context) -> Actions {
-        let cmake = Run::new("cmake")
-            .args(["-S", &cx.source_dir, "-B", &cx.build_dir, "-G", "Unix Makefiles"])
-            .arg(format!("-DCMAKE_INSTALL_PREFIX={}", cx.prefix))
-            .arg(format!("-DCMAKE_BUILD_TYPE={}", self.build_type.as_deref().unwrap_or("Release")));
+        let definitions = [
+            ("CMAKE_INSTALL_PREFIX", cx.prefix.clone()),
+            ("CMAKE_BUILD_TYPE", self.build_type.clone().unwrap_or("Release".into())),
+        ];
+        let places = ["-S", &cx.source_dir, "-B", &cx.build_dir];
+        let call =
+            cmake::configure(Words(&self.configure), &places, "Unix Makefiles", &definitions);
         // Projects such as HDF5 look in the build folder for what their test programs wrote.
         let (there, back) =
             (Action::Enter(cx.build_dir.clone()), Action::Enter(cx.source_dir.clone()));
-        Ok(vec![there, cmake.args(&self.configure).into(), back])
+        Ok(vec![there, call.run().into(), back])
     }
 
     fn build(&self, cx: &Context) -> Actions {
-        Ok(vec![make().args(["-C", &cx.build_dir]).args(&self.build).into()])
+        Ok(vec![make::build(Words(&self.build), &["-C", &cx.build_dir]).run().into()])
     }
 
     fn test(&self, cx: &Context) -> Actions {
-        let make = make().args(["-C", &cx.build_dir]).env("CTEST_OUTPUT_ON_FAILURE", "1");
-        Ok(make_tests(make, &self.test))
+        let tests = make::test(Words(&self.test), &["-C", &cx.build_dir]);
+        Ok(Vec::from_iter(tests.map(|run| run.env("CTEST_OUTPUT_ON_FAILURE", "1").into())))
     }
 
     fn install(&self, cx: &Context) -> Actions {

@@ -6,7 +6,7 @@ use crate::{Actions, Context, Easyblock, Jobs, Run};
 /// The recipe gives the shell commands of each step.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Commands {
+pub struct Commands {
     configure: Vec<String>,
     /// A `make` in these draws from the jobserver.
     build: Vec<String>,

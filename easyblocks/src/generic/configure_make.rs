@@ -1,7 +1,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{make, make_tests};
+use crate::steps::Given::{self, Words};
+use crate::steps::make;
 use crate::{Action, Actions, Context, Easyblock, Run};
 
 /// `./configure`, `make`, `make install`.
@@ -54,16 +55,26 @@ impl Easyblock for ConfigureMake {
     }
 
     fn build(&self, _: &Context) -> Actions {
-        Ok(vec![make().args(&self.build).into()])
+        Ok(vec![make::build(Words(&self.build), &[]).run().into()])
     }
 
     fn test(&self, _: &Context) -> Actions {
-        Ok(make_tests(make(), &self.test))
+        Ok(Vec::from_iter(make::test(Words(&self.test), &[]).map(Action::Run)))
     }
 
-    // One job: many install rules race when libtool relinks.
     fn install(&self, cx: &Context) -> Actions {
-        let destdir = format!("DESTDIR={}", cx.destdir);
-        Ok(vec![Run::new("make").arg("install").arg(destdir).args(&self.install).into()])
+        Ok(vec![make::install(Words(&self.install), Some(&cx.destdir)).run().into()])
+    }
+}
+
+impl make::Autotools for ConfigureMake {
+    const FOLLOWS_EASYBUILD: bool = false;
+
+    fn given_to_configure(&self, _: &Context) -> Given<'_> {
+        Words(&self.configure)
+    }
+
+    fn configure_using(&self, cx: &Context, generate: Run, flags: Vec<String>) -> Actions {
+        Ok(self.configure_with(cx, generate, flags))
     }
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{make, make_tests};
+use crate::steps::Given::Words;
+use crate::steps::make;
 use crate::{Action, Actions, Check, Context, Easyblock};
 
 /// `make`, then a list of files to copy.
@@ -42,11 +43,11 @@ fn copy(cx: &Context, pattern: &str, folder: &str) -> Result<Action, String> {
 
 impl Easyblock for MakeCp {
     fn build(&self, _: &Context) -> Actions {
-        Ok(vec![make().args(&self.build).into()])
+        Ok(vec![make::build(Words(&self.build), &[]).run().into()])
     }
 
     fn test(&self, _: &Context) -> Actions {
-        Ok(make_tests(make(), &self.test))
+        Ok(Vec::from_iter(make::test(Words(&self.test), &[]).map(Action::Run)))
     }
 
     fn install(&self, cx: &Context) -> Actions {

@@ -1,7 +1,9 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{Actions, Context, Easyblock, Jobs, Run};
+use crate::steps::Given::Words;
+use crate::steps::meson;
+use crate::{Actions, Context, Easyblock, Run};
 
 /// Meson with Ninja, out of tree.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -19,27 +21,22 @@ pub(crate) struct MesonNinja {
     install: Vec<String>,
 }
 
-fn ninja(cx: &Context) -> Run {
-    Run::new("ninja").args(["-C", &cx.build_dir]).jobs(Jobs::Flag)
-}
-
 impl Easyblock for MesonNinja {
     fn configure(&self, cx: &Context) -> Actions {
-        // Meson would otherwise choose a multiarch libdir, and download subprojects unchecked.
-        let setup = Run::new("meson")
-            .args(["setup", &cx.build_dir, &cx.source_dir])
-            .arg(format!("--prefix={}", cx.prefix))
-            .arg(format!("--buildtype={}", self.build_type.as_deref().unwrap_or("release")))
-            .args(["--libdir=lib", "--wrap-mode=nodownload"]);
-        Ok(vec![setup.args(&self.configure).into()])
+        let kind = format!("--buildtype={}", self.build_type.as_deref().unwrap_or("release"));
+        // Meson would otherwise download subprojects unchecked.
+        let flags = [&cx.build_dir, &cx.source_dir, &kind, "--wrap-mode=nodownload"];
+        Ok(vec![meson::setup(Words(&self.configure), cx, &flags).run().into()])
     }
 
     fn build(&self, cx: &Context) -> Actions {
-        Ok(vec![ninja(cx).args(&self.build).into()])
+        Ok(vec![meson::ninja(Words(&self.build), &["-C", &cx.build_dir]).run().into()])
     }
 
     fn test(&self, cx: &Context) -> Actions {
-        let tests = ninja(cx).args(&self.test).env("MESON_TESTTHREADS", "1");
+        let tests = meson::ninja(Words(&self.test), &["-C", &cx.build_dir])
+            .run()
+            .env("MESON_TESTTHREADS", "1");
         Ok(if self.test.is_empty() { Vec::new() } else { vec![tests.into()] })
     }
 

@@ -1,4 +1,4 @@
-//! One block per build system.
+//! The blocks of TOML recipes for each build system.
 
 mod cmake;
 mod commands;
@@ -6,19 +6,19 @@ mod configure_make;
 mod copying;
 mod meson;
 
-pub(crate) use cmake::CMakeMake;
-pub(crate) use commands::Commands;
+pub use commands::Commands;
 pub use configure_make::ConfigureMake;
-pub(crate) use copying::{Bundle, MakeCp, Tarball};
-pub(crate) use meson::MesonNinja;
 
-use crate::{Action, Jobs, Run};
+use crate::Registry;
 
-fn make() -> Run {
-    Run::new("make").jobs(Jobs::Jobserver)
-}
-
-/// `make -k`, so that a flaky test does not hide the tests after it.
-fn make_tests(make: Run, args: &[String]) -> Vec<Action> {
-    if args.is_empty() { Vec::new() } else { vec![make.arg("-k").args(args).into()] }
+pub(crate) fn register(registry: Registry) -> Registry {
+    registry
+        .with::<copying::Bundle>("Bundle")
+        .with::<cmake::CMakeMake>("CMakeMake")
+        .with::<Commands>("Commands")
+        .with::<ConfigureMake>("ConfigureMake")
+        .with::<copying::MakeCp>("MakeCp")
+        .with::<meson::MesonNinja>("MesonNinja")
+        .with::<crate::pip::Pip>("Pip")
+        .with::<copying::Tarball>("Tarball")
 }

@@ -2,17 +2,22 @@
 
 mod gpu;
 mod libfabric;
-pub(crate) mod openmpi;
+mod openmpi;
 mod ucc;
 mod ucx;
 
 pub use gpu::Gpu;
-pub(crate) use libfabric::Libfabric;
-pub(crate) use openmpi::OpenMpi;
-pub(crate) use ucc::Ucc;
-pub(crate) use ucx::Ucx;
+pub use openmpi::OpenMpi;
 
-use crate::{Action, Check, Context, Requirement};
+use crate::{Action, Check, ConfigureMake, Context, Registry, Requirement};
+
+pub(crate) fn register(registry: Registry) -> Registry {
+    registry
+        .with::<libfabric::Libfabric>("libfabric")
+        .with::<OpenMpi<ConfigureMake>>("OpenMPI")
+        .with::<ucc::Ucc>("UCC")
+        .with::<ucx::Ucx>("UCX")
+}
 
 /// The user-space half of the host's InfiniBand drivers.
 const FABRIC_LIBRARIES: &[&str] = &[

@@ -2,37 +2,70 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::gpu::Gpu;
-use super::{WITHOUT_FABRIC, make_steps, strings, with};
-use crate::{Action, Actions, Check, ConfigureMake, Context, Easyblock, Evidence, Fabric, Run};
+use super::{WITHOUT_FABRIC, strings, with};
+use crate::steps::make::Autotools;
+use crate::steps::{Given, after};
+use crate::{Action, Actions, Check, Context, Easyblock, Evidence, Fabric, Numbers, Run};
 
-/// Open MPI 4.1 or 5.0, on exactly the packages in its graph.
+/// Open MPI, on exactly the packages in its graph. An easyconfig's is configured as EasyBuild does.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(transparent)]
-pub(crate) struct OpenMpi(ConfigureMake);
+pub struct OpenMpi<Options>(Options);
 
-/// Configure flags and the packages that they are about. Configure would otherwise look for each
-/// of these on the host.
-const OPTIONAL: &[(&str, &str)] = &[
-    ("zlib", "zlib"),
-    ("ofi", "libfabric"),
-    ("ucx", "UCX"),
-    ("hcoll", "hcoll"),
-    ("knem", "knem"),
-    ("xpmem", "xpmem"),
-    ("psm2", "PSM2"),
-    ("portals4", "Portals4"),
-    ("lustre", "Lustre"),
-    ("gpfs", "GPFS"),
-    ("ime", "IME"),
-    ("pvfs2", "OrangeFS"),
-    ("munge", "MUNGE"),
-    ("tm", "PBS"),
-    ("lsf", "LSF"),
+/// A package that Open MPI can be built on.
+struct Package {
+    name: &'static str,
+    flag: &'static str,
+    /// Whether Open MPI carries a copy of it.
+    is_bundled: bool,
+    /// The first release in which EasyBuild passes the flag.
+    for_easybuild: Option<Numbers>,
+    /// The component that shows that Open MPI has it.
+    component: Option<&'static str>,
+}
+
+const fn optional(name: &'static str, flag: &'static str) -> Package {
+    Package { name, flag, is_bundled: false, for_easybuild: None, component: None }
+}
+
+const fn bundled(name: &'static str, flag: &'static str, since: Numbers) -> Package {
+    Package { is_bundled: true, for_easybuild: Some(since), ..optional(name, flag) }
+}
+
+const fn transport(
+    name: &'static str,
+    flag: &'static str,
+    since: Numbers,
+    component: &'static str,
+) -> Package {
+    Package { for_easybuild: Some(since), component: Some(component), ..optional(name, flag) }
+}
+
+const ALWAYS: Numbers = (0, 0, 0);
+
+/// Configure would otherwise look for each of these on the host.
+const PACKAGES: &[Package] = &[
+    bundled("hwloc", "hwloc", ALWAYS),
+    bundled("libevent", "libevent", ALWAYS),
+    transport("libfabric", "ofi", (3, 1, 0), "mtl:ofi"),
+    bundled("PMIx", "pmix", ALWAYS),
+    transport("UCX", "ucx", ALWAYS, "pml:ucx"),
+    transport("UCC", "ucc", (4, 1, 4), "coll:ucc"),
+    bundled("PRRTE", "prrte", (5, 0, 0)),
+    optional("zlib", "zlib"),
+    optional("hcoll", "hcoll"),
+    optional("knem", "knem"),
+    optional("xpmem", "xpmem"),
+    optional("PSM2", "psm2"),
+    optional("Portals4", "portals4"),
+    optional("Lustre", "lustre"),
+    optional("GPFS", "gpfs"),
+    optional("IME", "ime"),
+    optional("OrangeFS", "pvfs2"),
+    optional("MUNGE", "munge"),
+    optional("PBS", "tm"),
+    optional("LSF", "lsf"),
 ];
-
-/// Each package with its configure flag, and the component that shows that Open MPI has it.
-const COMPONENTS: [(&str, &str, &str); 3] =
-    [("UCX", "ucx", "pml:ucx"), ("UCC", "ucc", "coll:ucc"), ("libfabric", "ofi", "mtl:ofi")];
 
 /// Left alone, Open MPI takes UCX only on Mellanox hardware. `sm` serves only shared windows.
 const UCX_FOR_GPUS: [(&str, &str); 4] = [
@@ -48,23 +81,31 @@ fn is_5(cx: &Context) -> bool {
     cx.release() >= (5, 0)
 }
 
-/// The flag for a package that Open MPI carries a copy of.
-fn with_bundled(cx: &Context, flag: &str, package: &str) -> String {
-    let source = match cx.dependency(package) {
-        Some(dependency) => &dependency.root,
-        None if cx.is_filtered(package) => "external",
-        None => "internal",
-    };
-    format!("--with-{flag}={source}")
+impl Package {
+    fn flag(&self, cx: &Context) -> String {
+        match cx.dependency(self.name) {
+            None if self.is_bundled && cx.is_filtered(self.name) => {
+                format!("--with-{}=external", self.flag)
+            }
+            None if self.is_bundled => format!("--with-{}=internal", self.flag),
+            _ => with(cx, self.flag, self.name),
+        }
+    }
+
+    fn is_passed_by_easybuild(&self, cx: &Context) -> bool {
+        self.for_easybuild.is_some_and(|since| cx.patch_release() >= since)
+    }
 }
 
 fn flags(cx: &Context) -> Result<Vec<String>, String> {
+    if cx.fabric == Some(Fabric::Cxi) && !cx.can_use("libfabric") {
+        return Err(format!(
+            "only libfabric reaches this cluster's Slingshot; add `--variant cxi`, {WITHOUT_FABRIC}"
+        ));
+    }
     let mut flags = strings(&["--disable-static", "--disable-dependency-tracking"]);
-    let bundled = [("hwloc", "hwloc"), ("libevent", "libevent"), ("pmix", "PMIx")];
-    flags.extend(bundled.map(|(flag, package)| with_bundled(cx, flag, package)));
-    flags.extend(OPTIONAL.iter().map(|(flag, package)| with(cx, flag, package)));
-    flags.extend([with(cx, "ucc", "UCC"), Gpu::Cuda.flag(cx)?]);
-
+    let known = PACKAGES.iter().filter(|package| is_5(cx) || package.name != "PRRTE");
+    flags.extend(known.map(|package| package.flag(cx)).chain([Gpu::Cuda.flag(cx)?]));
     if !is_5(cx) {
         if Gpu::Rocm.is_wanted(cx) || cx.dependency("PRRTE").is_some() {
             return Err("ROCm and PRRTE need Open MPI 5.0 or later".into());
@@ -74,7 +115,7 @@ fn flags(cx: &Context) -> Result<Vec<String>, String> {
         return Ok(flags);
     }
 
-    flags.extend([with_bundled(cx, "prrte", "PRRTE"), Gpu::Rocm.flag(cx)?]);
+    flags.push(Gpu::Rocm.flag(cx)?);
     flags.extend(strings(&["--disable-sphinx", "--without-zlibng"]));
     for gpu in Gpu::of(cx) {
         let Some(toolkit) = gpu.toolkit(cx) else { continue };
@@ -88,8 +129,32 @@ fn flags(cx: &Context) -> Result<Vec<String>, String> {
     Ok(flags)
 }
 
-fn component(name: &str, component: &str) -> Check {
-    Check::prints(name, "ompi_info --parsable", &format!("mca:{component}:"))
+fn easybuild_flags(cx: &Context, given: Given) -> Result<Vec<String>, String> {
+    if cx.root_of("PMIX").is_some() != cx.root_of("LIBEVENT").is_some() {
+        return Err("Open MPI takes both PMIx and libevent as dependencies, or neither".into());
+    }
+    let is_open = |verbs: [&str; 2], option: &str| {
+        !verbs.iter().any(|verb| given.mentions(&format!("--{verb}-{option}")))
+    };
+    let mut switches = vec!["mpirun-prefix-by-default", "shared"];
+    switches.retain(|option| is_open(["enable", "disable"], option));
+    let mut flags: Vec<String> = switches.iter().map(|own| format!("--enable-{own}")).collect();
+    let cuda = Package { for_easybuild: Some(ALWAYS), ..optional("CUDA", "cuda") };
+    let rocm = cx.root_of("ROCMMINLLVM").map(|_| (5, 0, 0));
+    let rocm = Package { for_easybuild: rocm, ..optional("HIP", "rocm") };
+    for package @ Package { name, flag, .. } in [&cuda].into_iter().chain(PACKAGES).chain([&rocm]) {
+        let names = [flag, &*name.to_lowercase()].map(|own| is_open(["with", "without"], own));
+        if package.is_passed_by_easybuild(cx) && names == [true; 2] {
+            let absent = if package.is_bundled { "internal" } else { "no" };
+            let root = cx.root_of(&name.to_uppercase()).unwrap_or(absent);
+            flags.push(format!("--with-{flag}={root}"));
+        }
+    }
+    // With UCX, the older way to InfiniBand only gets in its way. Without, configure finds it.
+    if !is_5(cx) && cx.root_of("UCX").is_some() && is_open(["with", "without"], "verbs") {
+        flags.push("--without-verbs".into());
+    }
+    Ok(flags)
 }
 
 /// The word `rocm` is in every build's `ompi_info`; this macro is 1 only in a real one.
@@ -113,33 +178,25 @@ fn ranks_check() -> Check {
     Check::prints("command.mpicc", &shell, "2 ranks sum to 3")
 }
 
-/// For a recipe's Open MPI and an easyconfig's alike. `is_configured` tells whether configure got
-/// a flag such as `ucx` for a package that is in the graph.
-pub(crate) fn checks(cx: &Context, is_configured: impl Fn(&str) -> bool) -> Vec<Check> {
-    let files = ["bin/mpicc", "bin/mpirun", "bin/ompi_info", "include/mpi.h", "lib/libmpi.so"];
-    let mut checks = Vec::from(files.map(Check::file));
-    checks.push(Check::bound());
-    for (package, flag, name) in COMPONENTS {
-        if cx.dependency(package).is_some() && is_configured(flag) {
-            checks.push(component(&format!("command.{}", name.replace(':', ".")), name));
-        }
-    }
-    // Older releases have no such header.
-    checks.extend(Gpu::of(cx).filter(|_| cx.release() >= (4, 0)).map(gpu_macro));
-    checks.extend([ranks_check(), Check::mpi()]);
-    checks
+fn fortran_checks() -> Vec<Check> {
+    let files = ["bin/mpicxx", "bin/mpifort", "include/mpif.h", "lib/libmpi_mpifh.so"];
+    let links =
+        "# mpifort links a program\necho 'use mpi; call mpi_init(i); end' > a.f90 && mpifort a.f90";
+    files.map(Check::file).into_iter().chain([Check::command(links)]).collect()
 }
 
-impl Easyblock for OpenMpi {
-    make_steps!(test);
+impl<Options: Autotools> Easyblock for OpenMpi<Options> {
+    fn rounds(&self) -> usize {
+        self.0.rounds()
+    }
 
     fn configure(&self, cx: &Context) -> Actions {
-        if cx.fabric == Some(Fabric::Cxi) && !cx.can_use("libfabric") {
-            return Err(format!(
-                "only libfabric reaches this cluster's Slingshot; add `--variant cxi`, {WITHOUT_FABRIC}"
-            ));
+        let generate = Run::new("./autogen.pl");
+        if Options::FOLLOWS_EASYBUILD {
+            let flags = easybuild_flags(cx, self.0.given_to_configure(cx))?;
+            return after("unset ${!PMIX_*};", self.0.configure_using(cx, generate, flags));
         }
-        let mut actions = self.0.configure_with(cx, Run::new("./autogen.pl"), flags(cx)?);
+        let mut actions = self.0.configure_using(cx, generate, flags(cx)?)?;
         actions.extend(Gpu::of(cx).map(|gpu| {
             let symbol = format!("OPAL_{}_SUPPORT", gpu.feature().to_uppercase());
             gpu.require("opal/include/opal_config.h", &symbol)
@@ -152,10 +209,16 @@ impl Easyblock for OpenMpi {
         // relinks it for the install, that folder's libopen-pal would win over the new one.
         let has_system_rocm = cx.dependency("ROCm").is_some_and(|rocm| rocm.root == "/usr");
         let without_system_folder = |action| match action {
-            Action::Run(make) if has_system_rocm => make.arg("opal_rocm_LDFLAGS=").into(),
+            Action::Run(make) if has_system_rocm && make.program == "make" => {
+                make.arg("opal_rocm_LDFLAGS=").into()
+            }
             other => other,
         };
         Ok(self.0.build(cx)?.into_iter().map(without_system_folder).collect())
+    }
+
+    fn test(&self, cx: &Context) -> Actions {
+        self.0.test_using(cx, "check")
     }
 
     /// Open MPI reads this file under any launcher and without a module. Variables, `--mca` and a
@@ -176,14 +239,39 @@ impl Easyblock for OpenMpi {
     }
 
     fn run_time_defaults(&self, cx: &Context) -> Vec<(String, String)> {
-        let is_for_gpus = Gpu::of(cx).next().is_some() && !cx.has_feature("cxi");
+        let is_for_gpus =
+            Gpu::of(cx).next().is_some() && !cx.has_feature("cxi") && !Options::FOLLOWS_EASYBUILD;
         let ucx = UCX_FOR_GPUS.iter().filter(|_| is_for_gpus && cx.can_use("UCX"));
         let ucc = UCC_FOR_GPUS.iter().filter(|_| is_for_gpus && cx.can_use("UCC"));
         ucx.chain(ucc).map(|&(name, value)| (name.into(), value.into())).collect()
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
-        checks(cx, |_| true)
+        let files = ["bin/mpicc", "bin/mpirun", "bin/ompi_info", "include/mpi.h", "lib/libmpi.so"];
+        let mut checks = Vec::from(files.map(Check::file));
+        checks.push(Check::bound());
+        let given = self.0.given_to_configure(cx);
+        for package @ Package { flag, .. } in PACKAGES {
+            let refusals = [format!("--without-{flag}"), format!("--with-{flag}=no")];
+            if let Some(component) = package.component
+                && cx.dependency(package.name).is_some()
+                && package.is_passed_by_easybuild(cx)
+                && !refusals.iter().any(|refusal| given.mentions(refusal))
+            {
+                let name = format!("command.{}", component.replace(':', "."));
+                checks.push(Check::prints(
+                    &name,
+                    "ompi_info --parsable",
+                    &format!("mca:{component}:"),
+                ));
+            }
+        }
+        // Older releases have no such header.
+        checks.extend(Gpu::of(cx).filter(|_| cx.release() >= (4, 0)).map(gpu_macro));
+        checks.extend([ranks_check(), Check::mpi()]);
+        // A TOML recipe's toolchain may have no Fortran.
+        let fortran = if Options::FOLLOWS_EASYBUILD { fortran_checks() } else { Vec::new() };
+        fortran.into_iter().chain(checks.into_iter().map(Check::essential)).collect()
     }
 
     fn system_libraries(&self) -> Vec<String> {

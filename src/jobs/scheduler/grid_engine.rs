@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use rbuild_model::error::{OnPath, Result};
+use rbuild_plan::settings::{HostGroup, Memory, SchedulerSettings};
 use signal_hook::consts::SIGUSR1;
 
 use super::{Node, Scheduler, ask, clock};
-use crate::error::{OnPath, Result};
 use crate::jobs::places::Place;
-use crate::jobs::{Job, Size, Stage, State};
-use crate::settings::{HostGroup, Memory, SchedulerSettings};
+use crate::jobs::{Job, JobPhase, JobState, Size};
 
 /// Between the warning at a job's time limit and its death, in which it rolls back.
 const GRACE_SECONDS: u64 = 60;
@@ -43,14 +43,14 @@ fn selection(group: &HostGroup) -> Vec<String> {
     options.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten().collect()
 }
 
-fn state_of(letters: &str) -> State {
+fn state_of(letters: &str) -> JobState {
     match letters {
-        _ if letters.contains('E') => Stage::Stuck.because("Grid Engine could not start it"),
-        _ if letters.contains(['s', 'S', 'T']) => Stage::Suspended.because("pre-empted for now"),
-        _ if letters.contains(['r', 't']) => Stage::Running.because(""),
-        _ if letters.contains('R') => Stage::Queued.because("pre-empted, and to start again"),
-        _ if letters.contains('h') => Stage::Queued.because("Dependency"),
-        _ => Stage::Queued.because(""),
+        _ if letters.contains('E') => JobPhase::Stuck.because("Grid Engine could not start it"),
+        _ if letters.contains(['s', 'S', 'T']) => JobPhase::Suspended.because("pre-empted for now"),
+        _ if letters.contains(['r', 't']) => JobPhase::Running.because(""),
+        _ if letters.contains('R') => JobPhase::Queued.because("pre-empted, and to start again"),
+        _ if letters.contains('h') => JobPhase::Queued.because("Dependency"),
+        _ => JobPhase::Queued.because(""),
     }
 }
 
@@ -104,7 +104,7 @@ impl Scheduler for GridEngine {
         };
         let (log, folder, slots) = (
             job.log().display().to_string(),
-            crate::files::parent(&job.path).display().to_string(),
+            rbuild_model::files::parent(&job.path).display().to_string(),
             slots.to_string(),
         );
         // With `-C ""`, no line of the script is read as an option. `-w e` refuses a job that could never start.
@@ -144,7 +144,7 @@ impl Scheduler for GridEngine {
             .collect()
     }
 
-    fn queue(&self, _: &[&Job]) -> Result<HashMap<String, (String, State)>> {
+    fn queue(&self, _: &[&Job]) -> Result<HashMap<String, (String, JobState)>> {
         let entry = |mut fields: HashMap<String, String>| {
             Some((
                 fields.remove("JB_name")?,
@@ -154,8 +154,8 @@ impl Scheduler for GridEngine {
         Ok(qstat(&["-u".into(), "*".into()], "job_list")?.into_iter().filter_map(entry).collect())
     }
 
-    fn ending(&self, job: &Job, signal: Option<i32>) -> Option<State> {
-        let timed_out = Stage::TimedOut.because("Grid Engine stopped it at its time limit");
+    fn ending(&self, job: &Job, signal: Option<i32>) -> Option<JobState> {
+        let timed_out = JobPhase::TimedOut.because("Grid Engine stopped it at its time limit");
         if signal == Some(SIGUSR1) {
             return Some(timed_out);
         }
@@ -164,11 +164,11 @@ impl Scheduler for GridEngine {
         match cause.split_whitespace().next()? {
             "37" => Some(timed_out),
             "24" | "25" => {
-                Some(Stage::PreEmpted.because(format!("Grid Engine's accounts say: {cause}")))
+                Some(JobPhase::PreEmpted.because(format!("Grid Engine's accounts say: {cause}")))
             }
             "0" => None,
-            "100" => Some(Stage::Vanished.because("it was killed, as qdel does")),
-            _ => Some(Stage::Failed.because(format!("Grid Engine's accounts say: {cause}"))),
+            "100" => Some(JobPhase::Vanished.because("it was killed, as qdel does")),
+            _ => Some(JobPhase::Failed.because(format!("Grid Engine's accounts say: {cause}"))),
         }
     }
 

@@ -6,11 +6,12 @@ mod slurm;
 use std::collections::HashMap;
 use std::process::{Command, Stdio};
 
+use rbuild_model::environment::Environment;
+use rbuild_model::error::{Error, Result};
+use rbuild_plan::settings::{HostGroup, SchedulerKind, SchedulerSettings};
+
 use super::places::Place;
-use super::{Job, State};
-use crate::environment::Environment;
-use crate::error::{Error, Result};
-use crate::settings::{HostGroup, SchedulerKind, SchedulerSettings};
+use super::{Job, JobState};
 
 /// One host in one partition or queue.
 #[derive(Debug, Clone, Default)]
@@ -39,10 +40,10 @@ pub trait Scheduler {
     fn submit_command(&self, job: &Job, place: &Place, after: &[String]) -> Vec<String>;
 
     /// The number and state of those jobs that it still knows, by name.
-    fn queue(&self, jobs: &[&Job]) -> Result<HashMap<String, (String, State)>>;
+    fn queue(&self, jobs: &[&Job]) -> Result<HashMap<String, (String, JobState)>>;
 
     /// Why a job that has left the queue ended, if that can be found. It may have caught a `signal`.
-    fn ending(&self, job: &Job, signal: Option<i32>) -> Option<State>;
+    fn ending(&self, job: &Job, signal: Option<i32>) -> Option<JobState>;
 
     fn cancel(&self, ids: &[&str]) -> Result<()>;
 

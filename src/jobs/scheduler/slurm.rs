@@ -3,12 +3,13 @@
 use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashMap};
 
+use rbuild_model::error::Result;
+use rbuild_plan::settings::HostGroup;
+
 use super::{Node, Scheduler, ask, clock};
 use crate::build::log_lines;
-use crate::error::Result;
 use crate::jobs::places::Place;
-use crate::jobs::{Job, Size, Stage, State};
-use crate::settings::HostGroup;
+use crate::jobs::{Job, JobPhase, JobState, Size};
 
 /// Reasons for which a job stays pending until an administrator steps in.
 const FOR_EVER: [&str; 6] = [
@@ -27,21 +28,21 @@ pub struct Slurm {
     nodes: OnceCell<Result<Vec<Node>>>,
 }
 
-fn state_of(word: &str, reason: &str) -> State {
+fn state_of(word: &str, reason: &str) -> JobState {
     let reason = if reason == "None" { "" } else { reason };
     match word.split([' ', '+']).next().unwrap_or_default() {
         "PENDING" if FOR_EVER.iter().any(|start| reason.starts_with(start)) => {
-            Stage::Stuck.because(reason)
+            JobPhase::Stuck.because(reason)
         }
-        "PENDING" | "REQUEUED" | "REQUEUE_HOLD" => Stage::Queued.because(reason),
-        "SUSPENDED" | "STOPPED" => Stage::Suspended.because("pre-empted for now"),
-        "CANCELLED" => Stage::Cancelled.because(""),
-        "TIMEOUT" | "DEADLINE" => Stage::TimedOut.because("Slurm stopped it at its time limit"),
-        "PREEMPTED" => Stage::PreEmpted.because("Slurm gave its node to another job"),
-        "OUT_OF_MEMORY" => Stage::Failed.because("it ran out of memory"),
-        "NODE_FAIL" | "BOOT_FAIL" => Stage::Vanished.because("its node failed"),
-        "COMPLETED" | "FAILED" => Stage::Vanished.because("it ended, and left no result"),
-        _ => Stage::Running.because(""),
+        "PENDING" | "REQUEUED" | "REQUEUE_HOLD" => JobPhase::Queued.because(reason),
+        "SUSPENDED" | "STOPPED" => JobPhase::Suspended.because("pre-empted for now"),
+        "CANCELLED" => JobPhase::Cancelled.because(""),
+        "TIMEOUT" | "DEADLINE" => JobPhase::TimedOut.because("Slurm stopped it at its time limit"),
+        "PREEMPTED" => JobPhase::PreEmpted.because("Slurm gave its node to another job"),
+        "OUT_OF_MEMORY" => JobPhase::Failed.because("it ran out of memory"),
+        "NODE_FAIL" | "BOOT_FAIL" => JobPhase::Vanished.because("its node failed"),
+        "COMPLETED" | "FAILED" => JobPhase::Vanished.because("it ended, and left no result"),
+        _ => JobPhase::Running.because(""),
     }
 }
 
@@ -142,7 +143,7 @@ impl Scheduler for Slurm {
         let options = [
             Some(format!("--job-name={}", job.name)),
             Some(format!("--output={}", job.log().display())),
-            Some(format!("--chdir={}", crate::files::parent(&job.path).display())),
+            Some(format!("--chdir={}", rbuild_model::files::parent(&job.path).display())),
             Some(format!("--nodes={nodes}")),
             Some(format!("--ntasks={tasks}")),
             Some(format!("--cpus-per-task={cores_per_task}")),
@@ -164,7 +165,7 @@ impl Scheduler for Slurm {
             .collect()
     }
 
-    fn queue(&self, jobs: &[&Job]) -> Result<HashMap<String, (String, State)>> {
+    fn queue(&self, jobs: &[&Job]) -> Result<HashMap<String, (String, JobState)>> {
         let users =
             Vec::from_iter(jobs.iter().map(|job| job.user.to_string()).collect::<BTreeSet<_>>())
                 .join(",");
@@ -186,7 +187,7 @@ impl Scheduler for Slurm {
     }
 
     /// Not every site keeps accounts, and then the job's own log may still tell.
-    fn ending(&self, job: &Job, _: Option<i32>) -> Option<State> {
+    fn ending(&self, job: &Job, _: Option<i32>) -> Option<JobState> {
         let accounts = |source: &str| {
             let listed = ask(&[
                 "sacct",
@@ -203,8 +204,10 @@ impl Scheduler for Slurm {
                 .find_map(|line| line.strip_prefix(&job.name)?.strip_prefix('|'))?;
             Some(state_of(state, "")).filter(|state| !state.stage.is_in_queue())
         };
-        let mut lines =
-            log_lines(&job.log(), crate::files::size(&job.log()).saturating_sub(SEARCHED_BYTES));
+        let mut lines = log_lines(
+            &job.log(),
+            rbuild_model::files::size(&job.log()).saturating_sub(SEARCHED_BYTES),
+        );
         let last_words = lines.find(|line| {
             line.contains(&format!("*** JOB {} ON", job.id.as_deref().unwrap_or_default()))
         });

@@ -7,15 +7,15 @@ mod target;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use rbuild_model::error::count;
+use rbuild_model::receipt::{CheckResult, CheckStatus};
+use rbuild_model::spec::conventions::DeviceCode;
+use rbuild_plan::host;
+use rbuild_plan::settings::Layer;
 use rbuild_probe::protocol::Vendor;
 use walkdir::WalkDir;
 
 use super::{Finding, Subject, list_faults, result};
-use crate::error::count;
-use crate::host;
-use crate::settings::Layer;
-use crate::spec::conventions::DeviceCode;
-use crate::tree::{CheckResult, CheckStatus};
 use target::Target;
 
 /// Each file that has code for one vendor, by its path in the install.

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::environment::Environment;
-use crate::error::{Error, Result};
-use crate::files;
-use crate::host;
+use rbuild_model::environment::{Environment, system_library_folders};
+use rbuild_model::error::{Error, Result};
+use rbuild_model::files;
+use rbuild_plan::host;
+
 use crate::verify::{capture, elf};
 
 const LIBRARY_FOLDERS: [&str; 3] = ["lib", "lib64", "lib/release"];
@@ -140,7 +141,7 @@ fn linked_by(mpicc: &Path, environment: &Environment) -> Vec<PathBuf> {
     let words =
         shlex::split(&capture(environment.command(mpicc).arg("-show")).text).unwrap_or_default();
     let named = words.iter().filter_map(|word| word.strip_prefix("-L")).map(PathBuf::from);
-    let folders = named.chain(host::system_library_folders().iter().cloned());
+    let folders = named.chain(system_library_folders().iter().cloned());
     let library = words.iter().find_map(|word| word.strip_prefix("-lmpi"));
     library
         .map(|rest| folders.map(|folder| folder.join(format!("libmpi{rest}.so"))).collect())

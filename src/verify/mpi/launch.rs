@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
 use std::process::Command;
 
+use rbuild_model::environment::{Environment, system_library_folders};
+use rbuild_model::error::Result;
+use rbuild_plan::host;
+use rbuild_plan::settings::Settings;
 use rbuild_probe::measurement::{Link, Measurement};
 use rbuild_probe::protocol::{Event, Rank, Request, Vendor, Verdict, Work};
 
 use super::installation::Flavour;
 use super::{Options, Target, cray, linked};
-use crate::environment::Environment;
-use crate::error::Result;
-use crate::host;
 use crate::process::{self, Limits};
-use crate::settings::Settings;
 use crate::verify::{Output, capture_within};
 
 /// What places a launcher in its batch job, lets it reach other hosts, and picks its devices.
@@ -235,7 +235,7 @@ impl<'a> Launcher<'a> {
         // The probe has no run path. This goes last, so that whatever would shadow the MPI for a
         // user's program does so for the probe.
         let libdir = installation.libdir();
-        if !host::system_library_folders().iter().any(|folder| folder == libdir) {
+        if !system_library_folders().iter().any(|folder| folder == libdir) {
             environment.append("LD_LIBRARY_PATH", &libdir.to_string_lossy());
         }
         let vendor = self.target.gpu.filter(|_| installation.is_cray);

@@ -2,15 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
+use rbuild_model::environment::system_library_folders;
+use rbuild_model::files;
+use rbuild_model::receipt::Rung;
+use rbuild_plan::host;
 use rbuild_probe::hardware::gpu_count;
 use rbuild_probe::protocol::{Rank, Vendor, Verdict};
 
 use super::installation::Flavour;
 use super::rungs::Findings;
 use super::{Target, cray};
-use crate::tree::Rung;
 use crate::verify::{Finding, elf};
-use crate::{files, host};
 
 fn runtimes(vendor: Vendor) -> [&'static str; 2] {
     match vendor {
@@ -103,9 +105,8 @@ pub fn detect_gpu(target: &Target) -> Option<Vendor> {
     }
     let uses_ucx = target.needs_ucx_plug_in(&[]);
     // The system's UCX has its plug-ins for whichever program wants them.
-    let has_own_ucx = target
-        .intended_ucx()
-        .is_some_and(|folder| !host::system_library_folders().contains(&folder));
+    let has_own_ucx =
+        target.intended_ucx().is_some_and(|folder| !system_library_folders().contains(&folder));
     Vendor::ALL.into_iter().find(|&vendor| {
         let ucx_has_it = needs_runtime(&ucx_module(target, vendor), vendor).is_ok();
         match own_support(target, vendor) {

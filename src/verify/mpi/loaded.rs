@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use rbuild_model::error::count;
+use rbuild_model::files;
+use rbuild_model::receipt::Rung;
+use rbuild_plan::settings::Settings;
 use rbuild_probe::protocol::{Rank, Verdict};
 
 use super::rungs::Findings;
 use super::{Target, selection};
-use crate::error::count;
-use crate::files;
-use crate::settings::Settings;
-use crate::tree::Rung;
 use crate::verify::{Finding, no_driver};
 
 /// Open MPI unloads an accelerator that has no device, so only `ompi_info` can show that it loads.

@@ -15,21 +15,21 @@ mod rungs;
 mod selection;
 mod target;
 
-use std::path::Path;
-
-use rbuild_probe::measurement::Measurement;
-use rbuild_probe::protocol::{DeviceState, Rank, Vendor, Verdict, Work};
-use rbuild_probe::workload::Selection;
-
 pub use installation::Installation;
 pub use launch::prepare_for_launch;
 pub use linked::detect_gpu;
 pub use probe::{fetch_crates, keep_probes, require_probe};
 pub use target::{Repeat, Target};
 
-use crate::error::Result;
-use crate::settings::Settings;
-use crate::tree::{CheckResult, Ladder, Rung};
+use std::path::Path;
+
+use rbuild_model::error::Result;
+use rbuild_model::receipt::{CheckResult, Ladder, Rung};
+use rbuild_plan::settings::Settings;
+use rbuild_probe::measurement::Measurement;
+use rbuild_probe::protocol::{DeviceState, Rank, Vendor, Verdict, Work};
+use rbuild_probe::workload::Selection;
+
 use launch::{Launcher, Session};
 use rungs::Findings;
 
@@ -51,7 +51,7 @@ pub struct Climb {
     pub measurements: Vec<Measurement>,
 }
 
-pub struct Climber<'a> {
+pub struct LadderRun<'a> {
     pub target: &'a Target,
     pub settings: &'a Settings,
     pub options: &'a Options,
@@ -68,7 +68,7 @@ fn checks_at(on_device: bool) -> impl Iterator<Item = Work> {
     Work::checks().filter(move |work| on_device || !work.needs_device())
 }
 
-impl Climber<'_> {
+impl LadderRun<'_> {
     /// `audit` holds the checks that rbuild has made of its own install. A new probe is kept in
     /// `shared_cache`, for other users, if there is one.
     pub fn climb(&self, audit: &[CheckResult], shared_cache: Option<&Path>) -> Result<Climb> {
@@ -229,7 +229,7 @@ fn judge_devices(ranks: &[Rank]) -> Verdict {
         None => Verdict::Pass(format!(
             "{} ranks on {}",
             ranks.len(),
-            crate::error::count(devices.len(), "device")
+            rbuild_model::error::count(devices.len(), "device")
         )),
         Some((_, reason)) if devices.is_empty() => Verdict::NotRun(reason.clone()),
         Some((rank, reason)) => {

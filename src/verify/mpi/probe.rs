@@ -4,17 +4,18 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::files;
+use rbuild_model::sharing::Sharing;
+use rbuild_model::spec::Version;
+use rbuild_plan::plan::Plan;
+use rbuild_plan::settings::Settings;
 use rbuild_probe::RUST_VERSION;
 use tempfile::TempDir;
 
 use super::Target;
-use crate::error::{Error, OnPath, Result};
-use crate::plan::Plan;
-use crate::settings::Settings;
-use crate::spec::Version;
-use crate::tree::Sharing;
+use crate::process;
 use crate::verify::{Output, capture_within};
-use crate::{files, process};
 
 const PROGRAM: &str = "rbuild-probe";
 /// The `mpi` crate prefers the first two to `MPICC`, and the others would tie the probe to one

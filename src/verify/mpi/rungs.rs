@@ -3,20 +3,22 @@
 use std::collections::BTreeSet;
 
 use rbuild_easyblocks::Run;
+use rbuild_model::error::count;
+use rbuild_model::receipt::{
+    CheckResult, CheckStatus, Hardware, Ladder, Rung, RungResult, Selected,
+};
 use rbuild_probe::measurement::{Link, Measurement};
 use rbuild_probe::protocol::{DeviceState, Rank, Verdict};
 
 use super::diagnose::Symptoms;
 use super::launch::Session;
-use super::{Climb, Climber, Repeat, check_names};
-use crate::error::count;
-use crate::tree::{CheckResult, CheckStatus, Hardware, Ladder, Rung, RungResult, Selected};
+use super::{Climb, LadderRun, Repeat, check_names};
 use crate::verify::Finding;
 
 const STAND_IN: &str = "a stand-in for the GPU runtime, which is no GPU result";
 
 pub struct Findings<'a> {
-    climber: &'a Climber<'a>,
+    climber: &'a LadderRun<'a>,
     /// A check without a rung is one that does not apply, or that the MPI's own manual excuses.
     checks: Vec<(Option<Rung>, CheckResult)>,
     has_failed_audit: bool,
@@ -34,7 +36,7 @@ fn distinct<'a>(items: impl Iterator<Item = &'a String>) -> Vec<String> {
 }
 
 impl<'a> Findings<'a> {
-    pub fn new(climber: &'a Climber, audit: &[CheckResult]) -> Self {
+    pub fn new(climber: &'a LadderRun, audit: &[CheckResult]) -> Self {
         let has_failed_audit = audit
             .iter()
             .any(|check| check.status == CheckStatus::Fail && check.name.starts_with("link."));
@@ -166,7 +168,7 @@ impl<'a> Findings<'a> {
     }
 
     fn repeat_command(&self, check: &str) -> Run {
-        let Climber { target, settings, options, .. } = self.climber;
+        let LadderRun { target, settings, options, .. } = self.climber;
         let Repeat::Verify(subject) = &target.repeat else {
             return Run::new("rbuild")
                 .args(std::env::args_os().skip(1).map(|arg| arg.to_string_lossy().into_owned()));

@@ -1,6 +1,8 @@
 //! What the MPI chose with nothing forced, held against what its install promises and what the
 //! hosts offer.
 
+use rbuild_model::receipt::Rung;
+use rbuild_plan::settings::Settings;
 use rbuild_probe::hardware::Network;
 use rbuild_probe::measurement::{Between, Link};
 use rbuild_probe::protocol::{DeviceState, Message, Rank, Vendor, Verdict, Work};
@@ -8,8 +10,6 @@ use rbuild_probe::protocol::{DeviceState, Message, Rank, Vendor, Verdict, Work};
 use super::Target;
 use super::launch::Session;
 use super::rungs::Findings;
-use crate::settings::Settings;
-use crate::tree::Rung;
 
 pub fn check_pml(target: &Target, ranks: &[Rank], findings: &mut Findings) {
     let Some(pml) = ranks.first().and_then(|rank| rank.pml.as_deref()) else { return };

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use rbuild_model::environment::Environment;
 use rbuild_probe::protocol::{Message, Rank, Vendor, Work};
 
 use super::installation::{Flavour, Installation};
-use crate::environment::Environment;
 
 /// That of `han`, the highest of the components that Open MPI selects by itself.
 const USUAL_PRIORITY: u32 = 35;

@@ -1,0 +1,15 @@
+//! Meson, and the Ninja steps that CMake shares.
+
+use super::{Call, Given};
+use crate::{Context, Jobs};
+
+/// The caller adds the folders. Meson would by itself choose a multiarch libdir.
+pub fn setup<'a>(given: Given<'a>, cx: &Context, flags: &[&str]) -> Call<'a> {
+    let has_libdir = given.mentions("-Dlibdir") || given.mentions("--libdir");
+    let call = Call::new(given, &["meson", "setup"]).words(["--prefix", &cx.prefix]).words(flags);
+    call.own().words((!has_libdir).then_some("-Dlibdir=lib"))
+}
+
+pub fn ninja<'a>(given: Given<'a>, first: &[&str]) -> Call<'a> {
+    Call::new(given, &["ninja"]).words(first).jobs(Jobs::Flag, Jobs::Variable).own()
+}

@@ -1,0 +1,136 @@
+//! Rust crates, built offline from those that the easyconfig lists.
+
+use rbuild_easyblocks::{Action, Actions, Check, Context, Easyblock, Jobs, ModuleEdit, Run};
+use rbuild_model::spec::VENDORED_CRATES;
+
+use super::parameters::Parameters;
+use super::python::{self, as_python_package};
+use super::{bin_and_lib, block, command, nothing, only, steps, then, variables, when};
+
+/// Cargo holds each vendored crate against the lock file, by the sum of its archive.
+const RECORD_SUMS: &str = r#"xargs -rd '\n' sha256sum | while read -r sum file; do
+  crate=$VENDOR/$(basename "$file" .tar.gz)
+  [ ! -d "$crate" ] || echo "{\"files\": {}, \"package\": \"$sum\"}" > "$crate/.cargo-checksum.json"
+done"#;
+
+block!(Cargo);
+block!(CargoPythonPackage);
+block!(CargoPythonBundle);
+
+impl Easyblock for Cargo {
+    steps!(configure = vendor, build = build, test = test, install = install; sanity = bin_and_lib);
+
+    fn environment(&self, cx: &Context) -> Vec<(String, String)> {
+        environment(&self.given, cx)
+    }
+}
+
+impl Easyblock for CargoPythonPackage {
+    steps!(
+        configure = configure_for_python,
+        build = python::build,
+        test = python::test,
+        install = python::install
+    );
+    as_python_package!();
+
+    fn environment(&self, cx: &Context) -> Vec<(String, String)> {
+        [environment(&self.given, cx), python::environment(&self.given, cx)].concat()
+    }
+
+    fn sanity(&self, cx: &Context) -> Vec<Check> {
+        python::package_checks(&self.given, cx)
+    }
+
+    fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
+        python::module(cx)
+    }
+}
+
+impl Easyblock for CargoPythonBundle {
+    steps!(configure = configure_for_python, install = nothing);
+
+    fn environment(&self, cx: &Context) -> Vec<(String, String)> {
+        environment(&self.given, cx)
+    }
+
+    fn sanity(&self, cx: &Context) -> Vec<Check> {
+        python::install_checks(&self.given, cx)
+    }
+
+    fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
+        python::module(cx)
+    }
+}
+
+fn environment(given: &Parameters, cx: &Context) -> Vec<(String, String)> {
+    let mut flags = cx.variable("CFLAGS").split(' ');
+    let cpu = flags.find_map(|flag| flag.strip_prefix("-march=").or(flag.strip_prefix("-mcpu=")));
+    // Other names of GCC's are not all rustc's.
+    let cpu =
+        cpu.filter(|cpu| *cpu == "native" || cpu.starts_with("x86-64") || cpu.starts_with("znver"));
+    let cpu = cpu.map(|cpu| format!("-C target-cpu={cpu} ")).unwrap_or_default();
+    let binding = cx.variable("LDFLAGS").split(' ').filter(|flag| flag.starts_with("-Wl,"));
+    let binding: String = binding.map(|flag| format!(" -C link-arg={flag}")).collect();
+    variables([
+        ("CARGO_HOME", &format!("{}/.cargo", cx.build_dir)),
+        ("CARGO_NET_OFFLINE", when(given.offline != Some(false), "true")),
+        ("RUSTFLAGS", &format!("{cpu}-C linker=gcc{binding}")),
+        ("RUST_BACKTRACE", "1"),
+    ])
+}
+
+/// An extension finds the crates as its bundle has left them.
+fn vendor(given: &Parameters, cx: &Context) -> Actions {
+    if cx.is_extension || given.offline == Some(false) {
+        return Ok(Vec::new());
+    }
+    let folder = format!("{}/{VENDORED_CRATES}", cx.build_dir);
+    let text = format!(
+        "[source.crates-io]\nreplace-with = \"vendored\"\n\n[source.vendored]\ndirectory = {folder:?}\n"
+    );
+    let record = Run::script(RECORD_SUMS).input(cx.sources.join("\n"));
+    Ok(vec![
+        Run::new("mkdir").args(["-p", &folder]).into(),
+        record.env("VENDOR", folder).into(),
+        Action::Write { path: format!("{}/.cargo/config.toml", cx.build_dir), text },
+    ])
+}
+
+fn configure_for_python(given: &Parameters, cx: &Context) -> Actions {
+    then(vendor(given, cx), python::configure(given, cx)?)
+}
+
+fn profile(cx: &Context) -> &str {
+    if cx.has_toolchain_option("debug") { "dev" } else { "release" }
+}
+
+fn build(given: &Parameters, cx: &Context) -> Actions {
+    let lto =
+        given.lto.iter().map(|kind| format!(r#"--config 'profile.{}.lto="{kind}"'"#, profile(cx)));
+    let run = command(&[
+        given.prebuildopts.now(cx),
+        &format!("cargo build --profile={}", profile(cx)),
+        &lto.collect::<String>(),
+        when(given.enable_tests != Some(false), "--tests"),
+        "$RBUILD_JOBS",
+        given.buildopts.now(cx),
+    ]);
+    only(run.jobs(Jobs::Variable))
+}
+
+fn test(given: &Parameters, cx: &Context) -> Actions {
+    let program = format!("cargo test --profile={} $RBUILD_JOBS", profile(cx));
+    let run = command(&[&given.pretestopts, &program, &given.testopts]).jobs(Jobs::Variable);
+    if given.enable_tests == Some(false) { Ok(Vec::new()) } else { only(run) }
+}
+
+fn install(given: &Parameters, cx: &Context) -> Actions {
+    let program = format!(
+        "cargo install --profile={} --root={} --path=. $RBUILD_JOBS",
+        profile(cx),
+        cx.prefix
+    );
+    let run = command(&[given.preinstallopts.now(cx), &program, given.installopts.now(cx)]);
+    only(run.jobs(Jobs::Variable))
+}

@@ -1,0 +1,150 @@
+//! The blocks that easyconfigs name, with EasyBuild's parameters and commands.
+//!
+//! Their parameters are pieces of shell commands, and they install straight into the prefix.
+//! [`Context::build_dir`] is the folder that the archives unpack into.
+
+mod cargo;
+mod cmake;
+mod copying;
+mod imports;
+mod make;
+mod meson;
+mod modules;
+mod own_parameters;
+mod parameters;
+mod perl;
+mod python;
+mod specific;
+
+use rbuild_easyblocks::{Action, Actions, Check, Commands, Context, Evidence, Registry, Run};
+
+pub(crate) fn register(registry: Registry) -> Registry {
+    specific::register(registry)
+        .with::<copying::Binary>("eb.Binary")
+        .with::<modules::Bundle>("eb.Bundle")
+        .with::<cargo::Cargo>("eb.Cargo")
+        .with::<cargo::CargoPythonBundle>("eb.CargoPythonBundle")
+        .with::<cargo::CargoPythonPackage>("eb.CargoPythonPackage")
+        .with::<cmake::CMakeMake>("eb.CMakeMake")
+        .with::<cmake::CMakeMakeCp>("eb.CMakeMakeCp")
+        .with::<cmake::CMakeNinja>("eb.CMakeNinja")
+        .with::<make::CmdCp>("eb.CmdCp")
+        .with::<Commands>("eb.Commands")
+        .with::<make::ConfigureMake>("eb.ConfigureMake")
+        .with::<make::MakeCp>("eb.MakeCp")
+        .with::<meson::MesonNinja>("eb.MesonNinja")
+        .with::<modules::ModuleRc>("eb.ModuleRC")
+        .with::<copying::PackedBinary>("eb.PackedBinary")
+        .with::<perl::PerlBundle>("eb.PerlBundle")
+        .with::<perl::PerlModule>("eb.PerlModule")
+        .with::<python::PythonBundle>("eb.PythonBundle")
+        .with::<python::PythonPackage>("eb.PythonPackage")
+        .with::<modules::SystemCompiler>("eb.SystemCompiler")
+        .with::<modules::SystemCompiler>("eb.SystemCompilerGCC")
+        .with::<modules::SystemMpi>("eb.SystemMPI")
+        .with::<copying::Tarball>("eb.Tarball")
+        .with::<modules::Bundle>("eb.Toolchain")
+}
+
+/// Defines a block whose options are the shared [`parameters::Parameters`], and perhaps its own.
+macro_rules! block {
+    ($(#[$meta:meta])* $name:ident) => {
+        $(#[$meta])*
+        #[derive(Debug, serde::Deserialize, schemars::JsonSchema)]
+        #[serde(transparent)]
+        #[schemars(inline)]
+        pub(crate) struct $name {
+            given: crate::blocks::parameters::Parameters,
+        }
+    };
+    ($name:ident { $($(#[$meta:meta])* $field:ident: $type:ty = $default:expr),* $(,)? }) => {
+        #[derive(Debug, schemars::JsonSchema)]
+        #[schemars(inline)]
+        pub(crate) struct $name {
+            #[schemars(skip)]
+            given: crate::blocks::parameters::Parameters,
+            $($(#[$meta])* #[schemars(default)] $field: $type),*
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(options: D) -> Result<Self, D::Error> {
+                let names = &[$(stringify!($field)),*];
+                let (given, own) = crate::blocks::own_parameters::split(options, names)?;
+                Ok(Self { given, $($field: own.get(stringify!($field))?.unwrap_or($default)),* })
+            }
+        }
+    };
+}
+use block;
+
+/// Defines methods of `Easyblock` as functions of the parameters. Rounds and checks follow suit.
+macro_rules! steps {
+    ($($step:ident = $function:path),* $(; sanity = $sanity:path)?) => {
+        $(fn $step(&self, cx: &rbuild_easyblocks::Context) -> rbuild_easyblocks::Actions {
+            $function(&self.given, cx)
+        })*
+
+        fn rounds(&self) -> usize {
+            self.given.rounds()
+        }
+
+        $(fn sanity(&self, _: &rbuild_easyblocks::Context) -> Vec<rbuild_easyblocks::Check> {
+            $sanity()
+        })?
+    };
+}
+use steps;
+
+/// One shell command from its pieces.
+fn command(pieces: &[&str]) -> Run {
+    let given: Vec<&str> = pieces.iter().copied().filter(|piece| !piece.is_empty()).collect();
+    Run::script(given.join(" "))
+}
+
+/// Some actions, then more.
+fn then(first: Actions, more: impl IntoIterator<Item = Action>) -> Actions {
+    Ok(first?.into_iter().chain(more).collect())
+}
+
+fn only(run: Run) -> Actions {
+    Ok(vec![Action::Run(run)])
+}
+
+fn nothing(_: &parameters::Parameters, _: &Context) -> Actions {
+    Ok(Vec::new())
+}
+
+/// The piece of a command, or none.
+fn when(is_wanted: bool, piece: &str) -> &str {
+    if is_wanted { piece } else { "" }
+}
+
+/// Links `name` in a folder of the install to `target`, unless it is there.
+fn alias(cx: &Context, folder: &str, name: &str, target: &str) -> Action {
+    let path = format!("{}/{folder}/{name}", cx.prefix);
+    let link = Run::new("ln").args(["-s", target, &path]);
+    link.unless_exists(format!("{}{path}", cx.destdir)).into()
+}
+
+fn variables<const N: usize>(pairs: [(&str, &str); N]) -> Vec<(String, String)> {
+    let given = pairs.into_iter().filter(|(_, value)| !value.is_empty());
+    given.map(|(name, value)| (name.into(), value.into())).collect()
+}
+
+/// A check for each of the paths, which spaces part.
+fn files(paths: &str) -> Vec<Check> {
+    paths.split_whitespace().map(Check::file).collect()
+}
+
+/// For an easyconfig that lists no paths of its own.
+fn bin_and_lib() -> Vec<Check> {
+    vec![Check::folder("bin"), Check::any_of(Evidence::Folder, &["lib".into(), "lib64".into()])]
+}
+
+/// The folder for an out-of-tree build. Easyconfigs refer to it by this name.
+fn object_folder(cx: &Context) -> String {
+    let names = (0..).map(|n| if n == 0 { String::new() } else { format!("_{}", n - 1) });
+    let mut names = names.map(|suffix| format!("easybuild_obj{suffix}/"));
+    let unused = names.find(|name| !cx.unpacked.contains(name)).unwrap_or_default();
+    format!("{}/{}", cx.build_dir, unused.trim_end_matches('/'))
+}

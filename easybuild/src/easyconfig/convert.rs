@@ -1,0 +1,95 @@
+//! An easyconfig as a TOML recipe.
+
+use rbuild_model::error::{Error, Result};
+use rbuild_plan::recipe::{Format, Origin, Recipe, Site, load_text};
+use serde_json::{Map, Value};
+use toml_edit::{Array, DocumentMut, InlineTable, Item, Table};
+
+use super::parameters::Parameters;
+use super::templates::Output;
+use super::{Easyconfigs, translate};
+
+/// A list that is longer than this gets a line for each entry.
+const WIDTH: usize = 80;
+
+/// The text has been read back, and gives the spec that the easyconfig gives.
+pub fn convert(recipe: &Recipe, site: &Site) -> Result<String> {
+    if site.abilities.format_of(&recipe.origin).extension() != Easyconfigs.extension() {
+        return Err(Error::request(format!("{} is no easyconfig", recipe.origin))
+            .help("name a file that ends in .eb"));
+    }
+    let parameters = Parameters::read(&recipe.origin, &recipe.document, &recipe.tweak)?;
+    let tree = translate::recipe(&parameters, &site.abilities.easyblocks, Output::Tera)?;
+    // The first comments say who wrote the file, and under which licence.
+    let head = recipe
+        .document
+        .text
+        .lines()
+        .take_while(|line| line.starts_with('#') || line.trim().is_empty());
+    let head = head
+        .map(|line| line.trim_end().replace(|c: char| c.is_control(), " "))
+        .collect::<Vec<_>>()
+        .join("\n");
+    let body = DocumentMut::from(table(tree.as_object().unwrap_or(&Map::new()), true));
+    let text = format!("{}\n\n{body}", head.trim_end()).trim_start().to_owned();
+
+    let again = load_text(Origin::File((recipe.origin.file_name() + ".toml").into()), &text, site);
+    let differs =
+        || Error::failure(format!("{} has no TOML form that gives the same spec", recipe.origin));
+    let again = again.map_err(|cause| differs().details([cause.to_string()]))?;
+    if serde_json::json!(*again.plain) == serde_json::json!(*recipe.plain) {
+        Ok(text)
+    } else {
+        Err(differs())
+    }
+}
+
+/// A recipe's own tables get headers, and so do those in `[build]` and `[module]`.
+fn table(entries: &Map<String, Value>, has_sections: bool) -> Table {
+    let mut made = Table::new();
+    made.set_implicit(true);
+    for (key, entry) in entries {
+        let nests = ["build", "module", "components", "extensions"].contains(&&**key);
+        made[key] = match entry {
+            Value::Object(inner) if has_sections && key != "toolchain-options" => {
+                Item::Table(table(inner, nests))
+            }
+            Value::Array(items)
+                if has_sections
+                    && ["sources", "patches", "components", "extensions"].contains(&&**key) =>
+            {
+                Item::ArrayOfTables(
+                    items
+                        .iter()
+                        .filter_map(Value::as_object)
+                        .map(|inner| table(inner, nests))
+                        .collect(),
+                )
+            }
+            _ => Item::Value(value(entry, true)),
+        };
+    }
+    made
+}
+
+fn value(entry: &Value, may_break: bool) -> toml_edit::Value {
+    match entry {
+        Value::String(text) => text.into(),
+        Value::Number(number) => number.as_i64().unwrap_or_default().into(),
+        Value::Object(entries) => entries
+            .iter()
+            .map(|(key, entry)| (key, value(entry, false)))
+            .collect::<InlineTable>()
+            .into(),
+        Value::Array(items) => {
+            let mut list: Array = items.iter().map(|item| value(item, false)).collect();
+            if may_break && list.to_string().len() > WIDTH {
+                list.iter_mut().for_each(|item| item.decor_mut().set_prefix("\n  "));
+                list.set_trailing_comma(true);
+                list.set_trailing("\n");
+            }
+            list.into()
+        }
+        other => other.as_bool().unwrap_or_default().into(),
+    }
+}

@@ -1,0 +1,305 @@
+//! Sources, patches and their checksums.
+
+use rbuild_model::error::Result;
+use rbuild_model::recipe_file::last_segment;
+use rbuild_model::spec::{Checksum, Sha256, Url, VENDORED_CRATES};
+use serde_json::Value;
+
+use super::translate::{Translator, tidy_table};
+use crate::python::Data;
+
+/// Ways for one file to be right.
+const MAX_ALTERNATIVES: usize = 64;
+
+const SOURCE_KEYS: [&str; 6] =
+    ["filename", "download_filename", "source_urls", "extract_cmd", "git_config", "alt_location"];
+const GIT_KEYS: [&str; 9] = [
+    "url",
+    "repo_name",
+    "tag",
+    "commit",
+    "recursive",
+    "recurse_submodules",
+    "clone_into",
+    "keep_git_dir",
+    "extra_config_params",
+];
+const PATCH_KEYS: [&str; 6] = ["name", "level", "sourcepath", "copy", "opts", "alt_location"];
+
+impl Translator<'_> {
+    /// `bundle` is given for a component, whose checksums it may hold.
+    pub fn sources(&self, bundle: Option<&Self>) -> Result<Vec<Value>> {
+        let sources = self.given.list("sources")?.iter().enumerate();
+        let own = sources.map(|(at, source)| self.source(at, source, bundle));
+        let first_crate = self.given.list("sources")?.len();
+        let crates = self.given.list("crates")?.iter().zip(first_crate..);
+        own.chain(crates.filter_map(|(entry, at)| self.vendored(at, entry, bundle).transpose()))
+            .collect()
+    }
+
+    fn vendored(&self, at: usize, entry: &Data, bundle: Option<&Self>) -> Result<Option<Value>> {
+        let [name, version] = self.given.as_texts("crates", entry)?[..] else {
+            self.lacks("`crates` that come from git");
+            return Ok(None);
+        };
+        let (name, version) = (self.templates.plain(name), self.templates.plain(version));
+        let file = format!("{name}-{version}.tar.gz");
+        let (sha256, checksums) = self.checksums(at, &file, bundle)?;
+        Ok(Some(tidy_table!({
+            "url": self.templates.literal(&format!("https://static.crates.io/crates/{name}/{version}/download")),
+            "file": self.templates.literal(&file),
+            "sha256": sha256,
+            "checksums": checksums,
+            "into": VENDORED_CRATES,
+            "filed-under": "crates.io",
+        })))
+    }
+
+    fn source(&self, at: usize, source: &Data, bundle: Option<&Self>) -> Result<Value> {
+        let (given, templates) = (self.given, &self.templates);
+        given.check_keys("sources", source, &SOURCE_KEYS)?;
+        let key =
+            |key: &str| source.get(key).map(|value| given.as_text("sources", value)).transpose();
+        let file = source.text().or(key("filename")?).filter(|name| !name.is_empty());
+        let file = file.ok_or_else(|| {
+            given.expected("sources", "a file name, or a dict with `filename`", source)
+        })?;
+        let download = key("download_filename")?.unwrap_or(file);
+
+        let own = source
+            .get("source_urls")
+            .map(|urls| urls.items().unwrap_or(std::slice::from_ref(urls)));
+        let mut urls = Vec::new();
+        for base in own.into_iter().flatten().chain(given.list("source_urls")?) {
+            let url = match given.as_texts("source_urls", base)?[..] {
+                [folder] => format!("{}/{download}", folder.trim().trim_end_matches('/')),
+                [folder, tail] => {
+                    format!("{}/{download}/{tail}", folder.trim().trim_end_matches('/'))
+                }
+                _ => {
+                    return Err(given.expected(
+                        "source_urls",
+                        "a URL, or a URL and an ending",
+                        base,
+                    ));
+                }
+            };
+            urls.extend((!urls.contains(&url)).then_some(url));
+        }
+        let (mut file, checkout) =
+            (file, source.get("git_config").map(|git| self.checkout(git)).transpose()?);
+        if file.contains("://") {
+            urls = vec![file.into()];
+        } else if templates.plain(file).starts_with('/') {
+            urls = vec![format!("file://{file}")];
+            file = file.rsplit('/').next().unwrap_or(file);
+        }
+        // EasyBuild could not fetch any other either.
+        urls.retain(|url| checkout.is_none() && (templates.plain(url).parse::<Url>().is_ok()));
+
+        let name = templates.plain(file);
+        let is_implied = urls
+            .first()
+            .and_then(|url| last_segment(&templates.plain(url)).ok())
+            .is_some_and(|last| *last == *name);
+        let mut urls = urls.iter().map(|url| templates.early(url));
+        let (sha256, checksums) = self.checksums(at, &name, bundle)?;
+        Ok(tidy_table!({
+            "url": urls.next(),
+            "mirrors": urls.collect::<Vec<_>>(),
+            "file": (!is_implied).then(|| templates.early(file)),
+            "sha256": sha256,
+            "checksums": checksums,
+            "extract": key("extract_cmd")?.map(|command| templates.late(command)),
+            "filed-under": key("alt_location")?.map(|name| templates.early(name)),
+            "checkout": checkout,
+            "instructions": given.text("download_instructions")?.map(|text| templates.prose(text)),
+        }))
+    }
+
+    fn checkout(&self, git: &Data) -> Result<Value> {
+        self.given.check_keys("sources", git, &GIT_KEYS)?;
+        let text = |key: &str| git.get(key).and_then(Data::text).filter(|text| !text.is_empty());
+        let list = |key: &str| {
+            git.get(key).map_or(Ok(Vec::new()), |list| self.given.as_texts("sources", list))
+        };
+        let revision =
+            text("commit").map(String::from).xor(text("tag").map(|tag| format!("refs/tags/{tag}")));
+        let (Some(url), Some(name), Some(revision)) = (text("url"), text("repo_name"), revision)
+        else {
+            return Err(self.given.expected(
+                "sources",
+                "`url`, `repo_name`, and `tag` or `commit`",
+                git,
+            ));
+        };
+        let early = |texts: Vec<&str>| {
+            texts.iter().map(|text| self.templates.early(text)).collect::<Vec<_>>()
+        };
+        Ok(tidy_table!({
+            "repository": self.templates.early(&format!("{}/{name}.git", url.trim_end_matches('/'))),
+            "revision": self.templates.early(&revision),
+            "folder": self.templates.early(text("clone_into").unwrap_or(name)),
+            "recursive": git.get("recursive").is_some_and(Data::is_true),
+            "submodules": early(list("recurse_submodules")?),
+            "keep-git-dir": git.get("keep_git_dir").is_some_and(Data::is_true),
+            "config": early(list("extra_config_params")?),
+        }))
+    }
+
+    pub fn patches(&self, bundle: Option<&Self>) -> Result<Vec<Value>> {
+        let mut patches = Vec::new();
+        for list in ["patches", "postinstallpatches"] {
+            for patch in self.given.list(list)? {
+                let at = self.given.list("sources")?.len()
+                    + self.given.list("crates")?.len()
+                    + patches.len();
+                patches.push(self.patch(list, at, patch, bundle)?);
+            }
+        }
+        Ok(patches)
+    }
+
+    fn patch(&self, list: &str, at: usize, patch: &Data, bundle: Option<&Self>) -> Result<Value> {
+        self.given.check_keys(list, patch, &PATCH_KEYS)?;
+        let key = |key: &str| patch.get(key).and_then(Data::text);
+        let (file, level, folder, copy) = match (patch.text().or(key("name")), patch.items()) {
+            (Some(file), _) => (file, patch.get("level"), key("sourcepath"), key("copy")),
+            (_, Some([Data::Text(file), level @ Data::Int(_)])) => {
+                (&**file, Some(level), None, None)
+            }
+            (_, Some([Data::Text(file), Data::Text(place)])) if file.ends_with(".patch") => {
+                (&**file, None, Some(&**place), None)
+            }
+            (_, Some([Data::Text(file), Data::Text(place)])) => {
+                (&**file, None, None, Some(if place.is_empty() { "." } else { place }))
+            }
+            _ => {
+                return Err(self.given.expected(
+                    list,
+                    "a file name, perhaps with a level or a folder",
+                    patch,
+                ));
+            }
+        };
+        let late = |text: Option<&str>| text.map(|text| self.templates.late(text));
+        let (sha256, checksums) = self.checksums(at, &self.templates.plain(file), bundle)?;
+        Ok(tidy_table!({
+            "file": self.templates.early(file),
+            "sha256": sha256,
+            "checksums": checksums,
+            "strip": level.map(|level| self.data(level, &str::to_owned)),
+            "folder": late(folder),
+            "copy-to": late(copy),
+            "options": late(key("opts")),
+            "filed-under": key("alt_location").map(|name| self.templates.early(name)),
+            "after-install": list == "postinstallpatches",
+        }))
+    }
+
+    /// The SHA-256 if that is all there is, or else each way for the file to be right.
+    fn checksums(
+        &self,
+        at: usize,
+        file: &str,
+        bundle: Option<&Self>,
+    ) -> Result<(Option<String>, Vec<String>)> {
+        let file = file.rsplit('/').next().filter(|_| file.contains("://")).unwrap_or(file);
+        let own = match self.given.get("checksums") {
+            Some(by_name @ Data::Dict(_)) => Some(by_name),
+            _ => self.given.list("checksums")?.get(at),
+        };
+        let of_bundle = bundle.map_or(Ok(&[][..]), |bundle| bundle.given.list("checksums"))?;
+        let mut ways = match own
+            .or_else(|| of_bundle.iter().find(|entry| self.entry_for(entry, file).is_some()))
+        {
+            Some(entry) => self.ways(entry, file)?,
+            None => vec![Vec::new()],
+        };
+        if ways.iter().any(Vec::is_empty) {
+            ways = self
+                .listed_beside(file)
+                .map(|sum| vec![format!("sha256:{sum}")])
+                .into_iter()
+                .collect();
+        }
+        let ways: Vec<String> = ways.iter().map(|terms| terms.join(" ")).collect();
+        let only =
+            ways.first().filter(|_| ways.len() == 1).and_then(|only| only.strip_prefix("sha256:"));
+        Ok(match only.filter(|sum| sum.parse::<Sha256>().is_ok()) {
+            Some(sum) => (Some(sum.into()), Vec::new()),
+            None => (None, ways),
+        })
+    }
+
+    fn entry_for<'b>(&self, dict: &'b Data, file: &str) -> Option<&'b Data> {
+        let is_named = |key: &Data| {
+            let key = self.templates.plain(&key.to_string());
+            key == file || Some(&*key) == file.rsplit('/').next()
+        };
+        dict.entries()?.iter().find(|(key, _)| is_named(key)).map(|(_, sum)| sum)
+    }
+
+    /// A tuple offers alternatives, and a list demands all of its entries.
+    fn ways(&self, entry: &Data, file: &str) -> Result<Vec<Vec<String>>> {
+        let term = |kind: &str, value: &Data| {
+            Ok(vec![vec![format!("{kind}:{}", value.to_string().trim())]])
+        };
+        let ways = match entry {
+            Data::None => vec![Vec::new()],
+            Data::Text(sum) if sum.len() == 64 => term("sha256", entry)?,
+            Data::Text(sum) if sum.len() == 32 => term("md5", entry)?,
+            Data::Int(_) => term("size", entry)?,
+            Data::Tuple(pair)
+                if pair.len() == 2 && pair[0].text().is_some_and(Checksum::is_kind) =>
+            {
+                term(&pair[0].to_string(), &pair[1])?
+            }
+            Data::Tuple(any) => {
+                any.iter().map(|one| self.ways(one, file)).collect::<Result<Vec<_>>>()?.concat()
+            }
+            Data::List(all) => {
+                let mut ways = vec![Vec::new()];
+                for one in all {
+                    let more = self.ways(one, file)?;
+                    let both = ways
+                        .iter()
+                        .flat_map(|way| more.iter().map(|more| [&way[..], more].concat()));
+                    ways = both.take(MAX_ALTERNATIVES + 1).collect();
+                }
+                ways
+            }
+            Data::Dict(_) => match self.entry_for(entry, file) {
+                Some(sum) => self.ways(sum, file)?,
+                None => {
+                    // A file whose name waits for an easyblock is reported for that.
+                    if self.templates.is_early(file) {
+                        self.lacks(format!("`checksums` has no entry for {file} at its position"));
+                    }
+                    vec![Vec::new()]
+                }
+            },
+            _ => {
+                return Err(self.given.expected(
+                    "checksums",
+                    "a SHA-256 or MD5 sum, or a kind and a value",
+                    entry,
+                ));
+            }
+        };
+        if ways.len() > MAX_ALTERNATIVES {
+            return Err(self.given.fault(
+                "checksums",
+                format!("the limit is {MAX_ALTERNATIVES} checksums for a file"),
+            ));
+        }
+        Ok(ways)
+    }
+
+    /// From the `checksums.json` beside the easyconfig.
+    fn listed_beside(&self, file: &str) -> Option<String> {
+        let listed: Value =
+            serde_json::from_slice(&self.given.origin.sibling("checksums.json")?).ok()?;
+        listed[file].as_str().map(String::from)
+    }
+}

@@ -1,0 +1,43 @@
+//! The parameters and steps of an easyconfig that its block lacks.
+
+use rbuild_easyblocks::{Context, Registry};
+use rbuild_model::spec::late::Bindings;
+use rbuild_model::spec::{EASYBUILD, Spec, follows_easybuild};
+use rbuild_plan::recipe::Gap;
+use serde_json::json;
+
+pub fn of_part(spec: &Spec, part: &Spec, easyblocks: &Registry) -> Vec<Gap> {
+    if !follows_easybuild(&part.easyblock) {
+        return Vec::new();
+    }
+    let (name, options) = (part.block(), Bindings::default().value(&part.options));
+    let block = easyblocks.create(&name, &options).and_then(Result::ok);
+    let mut gaps = Vec::new();
+    for (key, value) in options.as_object().into_iter().flatten() {
+        match (&**key, options["exts_defaultclass"].as_str()) {
+            ("exts_list", Some(default)) if !easyblocks.has(&format!("{EASYBUILD}.{default}")) => {
+                gaps.push(Gap::Easyblock(default.into()));
+            }
+            // `exts_list` speaks for the other parameters about extensions.
+            _ if block.is_some() || (key.starts_with("exts_") && key != "exts_list") => {}
+            _ if !easyblocks.may_take(&name, key) => gaps.push(Gap::Parameter(key.clone())),
+            _ => {
+                let fault = easyblocks.create(&name, &json!({ key: value })).and_then(Result::err);
+                gaps.extend(
+                    fault.map(|own| Gap::Other(format!("the value of `{key}`: {}", own.inner()))),
+                );
+            }
+        }
+    }
+    let Some(block) = block else { return gaps };
+    let mut cx = Context::default();
+    (cx.name, cx.version) = (part.true_name().into(), part.version.to_string());
+    let steps = [block.configure(&cx), block.build(&cx), block.test(&cx), block.install(&cx)];
+    gaps.extend(steps.into_iter().filter_map(Result::err).map(Gap::Other));
+    if block.rounds() > 1 && (!spec.components.is_empty() || !std::ptr::eq(part, spec)) {
+        let what =
+            "a list of options for each round, together with `components` or in an extension";
+        gaps.push(Gap::Other(what.into()));
+    }
+    gaps
+}

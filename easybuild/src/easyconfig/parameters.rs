@@ -1,0 +1,290 @@
+//! What an easyconfig sets, under each parameter's usual name.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use indexmap::IndexMap;
+use rbuild_model::document::Document;
+use rbuild_model::error::{Error, Result};
+use rbuild_plan::recipe::{Origin, Tweak};
+
+use super::constants;
+use crate::python::{self, Data, Variable};
+
+/// Parameters that become keys of the recipe. The rest are the block's options.
+const TRANSLATED: &str = "allow_system_deps altroot altversion amdgcn_capabilities \
+    bitbucket_account build_info_msg builddependencies buildininstalldir checksums citing \
+    components crates cuda_compute_capabilities default_component_specs default_easyblock dependencies \
+    deprecated description docpaths docurls download_instructions easyblock enhance_sanity_check \
+    examples fix_bash_shebang_for fix_perl_shebang_for fix_python_shebang_for github_account hidden \
+    hiddendependencies homepage maxparallel modaliases modextrapaths modextravars modloadmsg \
+    modluafooter modtclfooter moduleclass modunloadmsg name osdependencies parallel patches \
+    postinstallcmds postinstallmsgs postinstallpatches sanity_check_all_components \
+    sanity_check_commands sanity_check_components sanity_check_paths site_contacts skipsteps \
+    software_license software_license_urls source_urls sources start_dir tests toolchain \
+    toolchainopts unpack_options unwanted_env_vars upstream_contacts usage version versionprefix \
+    versionsuffix whatis cuda_sanity_ignore_files";
+
+/// These keep records, relax checks that rbuild does not make, or serve settings that it lacks.
+const WITHOUT_EFFECT: &str = "allow_append_abs_path allow_prepend_abs_path bin_lib_subdirs block \
+    buildstats check_readelf_rpath cleanupoldbuild easybuild_version \
+    module_depends_on multi_deps_load_default patch_ctypes_ld_library_path skip_mod_files_sanity_check";
+
+/// EasyBuild's other parameters for every block. Each that is on stops a build.
+const UNSUPPORTED: &str = "accept_eula banned_linked_shared_libs data_sources dontcreateinstalldir \
+    exts_list group keeppreviousinstall key license_file license_server license_server_port \
+    modaltsoftname moddependpaths modextrapaths_append module_only module_search_path_headers \
+    moduleforceunload moduleloadnoconflict multi_deps onlytcmod recursive_module_unload \
+    required_linked_shared_libs set_env_external_modules skip source_deps staged_install stop";
+
+/// Each second spelling, then the usual one.
+const SPELLINGS: &str = "build_deps builddependencies build_in_install_dir buildininstalldir \
+    build_opts buildopts build_stats buildstats clean_up_old_build cleanupoldbuild \
+    clean_up_old_install cleanupoldinstall configure_opts configopts deps dependencies \
+    do_not_create_install_dir dontcreateinstalldir doc_paths docpaths doc_urls docurls \
+    env_mod_aliases modaliases env_mod_alt_soft_name modaltsoftname env_mod_category moduleclass \
+    env_mod_depends_on module_depends_on env_mod_extra_paths modextrapaths \
+    env_mod_extra_vars modextravars env_mod_force_unload moduleforceunload \
+    env_mod_load_msg modloadmsg env_mod_load_no_conflict moduleloadnoconflict \
+    env_mod_lua_footer modluafooter env_mod_tcl_footer modtclfooter env_mod_unload_msg modunloadmsg \
+    hidden_deps hiddendependencies install_opts installopts keep_previous_install keeppreviousinstall \
+    keep_symlinks keepsymlinks max_parallel maxparallel modulepath_prepend_paths moddependpaths \
+    only_toolchain_env_mod onlytcmod os_deps osdependencies post_install_cmds postinstallcmds \
+    post_install_msgs postinstallmsgs post_install_patches postinstallpatches \
+    pre_build_opts prebuildopts pre_configure_opts preconfigopts pre_install_opts preinstallopts \
+    pre_test_opts pretestopts recursive_env_mod_unload recursive_module_unload run_test runtest \
+    sanity_check_cmds sanity_check_commands \
+    skip_fortran_mod_files_sanity_check skip_mod_files_sanity_check skip_steps skipsteps \
+    test_opts testopts toolchain_opts toolchainopts unpack_opts unpack_options \
+    version_prefix versionprefix version_suffix versionsuffix";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Listed {
+    Handled,
+    Unsupported,
+}
+
+#[derive(Clone)]
+pub struct Parameters<'a> {
+    pub origin: &'a Origin,
+    pub document: &'a Document,
+    all: IndexMap<String, Variable>,
+}
+
+pub fn lists(words: &str, name: &str) -> bool {
+    words.split(' ').any(|word| word == name)
+}
+
+fn usual_name(name: &str) -> &str {
+    static USUAL: LazyLock<HashMap<&str, &str>> = LazyLock::new(|| {
+        let mut words = SPELLINGS.split(' ');
+        std::iter::from_fn(|| words.next().zip(words.next())).collect()
+    });
+    USUAL.get(name).unwrap_or(&name)
+}
+
+/// Which of the lists above has the parameter.
+fn list_with(name: &str) -> Option<Listed> {
+    static ALL: LazyLock<HashMap<&str, Listed>> = LazyLock::new(|| {
+        let lists = [
+            (TRANSLATED, Listed::Handled),
+            (WITHOUT_EFFECT, Listed::Handled),
+            (UNSUPPORTED, Listed::Unsupported),
+        ];
+        lists
+            .iter()
+            .flat_map(|&(words, kind)| words.split(' ').map(move |word| (word, kind)))
+            .collect()
+    });
+    ALL.get(name).copied()
+}
+
+impl<'a> Parameters<'a> {
+    pub fn read(origin: &'a Origin, document: &'a Document, tweak: &Tweak) -> Result<Self> {
+        let version = tweak.version.iter().map(|version| ("version", Data::from(&**version)));
+        let toolchain = tweak.toolchain.iter().map(|toolchain| match toolchain {
+            Some(named) => ("toolchain", constants::toolchain(&named.name, &named.version)),
+            None => ("toolchain", constants::toolchain("system", "system")),
+        });
+        let pinned: Vec<_> = version.chain(toolchain).collect();
+        let is_parameter =
+            |name: &str| name.len() > 1 && !name.starts_with('_') && !name.starts_with("local_");
+        let variables = python::evaluate(document, &constants::lookup, &pinned, is_parameter)?;
+        let mut all: IndexMap<_, _> = variables
+            .into_iter()
+            .map(|(name, variable)| (usual_name(&name).to_owned(), variable))
+            .collect();
+        if let (Some(_), Some(Variable { value: Data::List(checksums), .. })) =
+            (&tweak.version, all.get_mut("checksums"))
+        {
+            checksums.clear();
+        }
+        Ok(Self { origin, document, all }.with_defaults_of_block())
+    }
+
+    /// What its parts take over. One that a part's block does not know is passed over.
+    pub fn heritage(&self, inherits: impl Fn(&str) -> bool) -> Self {
+        let inherited = self.all.iter().filter(|(name, _)| inherits(name));
+        let all =
+            inherited.map(|(name, own)| (name.clone(), Variable { is_read: true, ..own.clone() }));
+        Self { all: all.collect(), ..*self }
+    }
+
+    /// With `layers` of dicts on top, which are written at `span`.
+    pub fn with_layers(&self, span: &Range<usize>, layers: &[&Data]) -> Self {
+        let mut own = self.clone();
+        for (name, value) in layers.iter().flat_map(|layer| layer.entries().unwrap_or_default()) {
+            let variable = Variable { value: value.clone(), span: span.clone(), is_read: false };
+            own.all.insert(usual_name(&name.to_string()).into(), variable);
+        }
+        own
+    }
+
+    pub fn set_default(&mut self, name: &str, value: Data) {
+        let variable = Variable { value, span: 0..0, is_read: false };
+        self.all.entry(name.into()).or_insert(variable);
+    }
+
+    pub fn take(&mut self, name: &str) -> Option<Data> {
+        self.all.shift_remove(name).map(|variable| variable.value)
+    }
+
+    /// `None` for one that is absent or `None`.
+    pub fn get(&self, name: &str) -> Option<&Data> {
+        self.all.get(name).map(|variable| &variable.value).filter(|value| **value != Data::None)
+    }
+
+    pub fn span(&self, name: &str) -> Option<Range<usize>> {
+        self.all.get(name).map(|variable| variable.span.clone())
+    }
+
+    pub fn is_on(&self, name: &str) -> bool {
+        self.get(name).is_some_and(Data::is_true)
+    }
+
+    pub fn text(&self, name: &str) -> Result<Option<&str>> {
+        let given = self.get(name).filter(|value| value.is_true());
+        given
+            .map(|value| value.text().ok_or_else(|| self.expected(name, "a string", value)))
+            .transpose()
+    }
+
+    pub fn required(&self, name: &str) -> Result<&str> {
+        self.text(name)?.ok_or_else(|| self.missing(name))
+    }
+
+    pub fn missing(&self, name: &str) -> Error {
+        self.fault(name, format!("`{name}` is not set")).help(format!("add `{name} = ...`"))
+    }
+
+    /// A string alone counts as a list of one.
+    pub fn list(&self, name: &str) -> Result<&[Data]> {
+        match self.get(name).filter(|value| value.is_true()) {
+            None => Ok(&[]),
+            Some(text @ Data::Text(_)) => Ok(std::slice::from_ref(text)),
+            Some(value) => value.items().ok_or_else(|| self.expected(name, "a list", value)),
+        }
+    }
+
+    /// Some specific blocks give `components` and `tests` meanings of their own.
+    fn is_for_block(&self, name: &str) -> bool {
+        let first = self.get(name).and_then(Data::items).and_then(<[_]>::first);
+        matches!(
+            (name, first),
+            ("components", Some(Data::Text(_))) | ("tests", Some(Data::Tuple(_)))
+        )
+    }
+
+    /// Empty if the list is for the block.
+    pub fn usual_list(&self, name: &str) -> Result<&[Data]> {
+        if self.is_for_block(name) { Ok(&[]) } else { self.list(name) }
+    }
+
+    pub fn texts(&self, name: &str) -> Result<Vec<&str>> {
+        self.list(name)?.iter().map(|item| self.as_text(name, item)).collect()
+    }
+
+    pub fn dict(&self, name: &str) -> Result<&[(Data, Data)]> {
+        let given = self.get(name).filter(|value| value.is_true());
+        given.map_or(Ok(&[]), |value| {
+            value.entries().ok_or_else(|| self.expected(name, "a dict", value))
+        })
+    }
+
+    /// A part of the parameter `name`.
+    pub fn as_text<'b>(&self, name: &str, part: &'b Data) -> Result<&'b str> {
+        part.text().ok_or_else(|| self.expected(name, "a string", part))
+    }
+
+    /// The same for a string, or for several.
+    pub fn as_texts<'b>(&self, name: &str, part: &'b Data) -> Result<Vec<&'b str>> {
+        part.items()
+            .unwrap_or(std::slice::from_ref(part))
+            .iter()
+            .map(|item| self.as_text(name, item))
+            .collect()
+    }
+
+    /// Refuses a dict within `name` that has a key other than `known`.
+    pub fn check_keys(&self, name: &str, dict: &Data, known: &[&str]) -> Result<()> {
+        let mut keys = dict.entries().into_iter().flatten().map(|(key, _)| key.to_string());
+        keys.find(|key| !known.contains(&&**key)).map_or(Ok(()), |key| {
+            let error = self.fault(name, format!("unknown key `{key}` in `{name}`"));
+            Err(error
+                .help(format!("the keys here are: {}", known.join(", ")))
+                .suggest(&key, known.iter().copied()))
+        })
+    }
+
+    /// What is left for the block. `is_known` says which names are its own.
+    pub fn options(&self, is_known: impl Fn(&str) -> bool) -> impl Iterator<Item = (&str, &Data)> {
+        let has_extensions = self.is_on("exts_list");
+        let counts = move |name: &str, Variable { value, is_read, .. }: &Variable| match name {
+            _ if list_with(name) == Some(Listed::Handled) => self.is_for_block(name),
+            "exts_filter" => true,
+            _ if list_with(name) == Some(Listed::Unsupported) => value.is_true(),
+            _ if name.starts_with("exts_") => has_extensions,
+            "cleanupoldinstall" | "include_modpath_extensions" => !value.is_true(),
+            // A name that nobody knows and that the file goes on to use is the file's own.
+            _ => !is_read || is_known(name),
+        };
+        self.all
+            .iter()
+            .filter(move |(name, variable)| counts(name, variable))
+            .map(|(name, variable)| (&**name, &variable.value))
+    }
+
+    pub fn fault(&self, name: &str, problem: impl Into<String>) -> Error {
+        self.document.located(Error::request(problem), self.span(name).unwrap_or_default())
+    }
+
+    pub fn expected(&self, name: &str, what: &str, found: &Data) -> Error {
+        let found: String = found.repr().chars().take(80).collect();
+        self.fault(name, format!("`{name}` has {found} where {what} belongs"))
+    }
+
+    /// Points a fault in the translated tree at the parameter that it came from.
+    pub fn type_error(&self, cause: &serde_path_to_error::Error<serde_json::Error>) -> Error {
+        let renamed = [
+            ("module.search-paths", "modextrapaths"),
+            ("module.aliases", "modaliases"),
+            ("module.env", "modextravars"),
+            ("module.expanded-env", "modextravars"),
+            ("build.skip", "skipsteps"),
+            ("build.unset", "unwanted_env_vars"),
+            ("build-dependencies", "builddependencies"),
+            ("sanity", "sanity_check_paths"),
+        ];
+        let path = cause.path().to_string();
+        let first = path.split(['.', '[']).next().unwrap_or_default().replace('-', "_");
+        let name =
+            renamed.iter().find(|(key, _)| path.starts_with(key)).map_or(&*first, |(_, name)| name);
+        self.fault(name, cause.inner().to_string())
+    }
+}
+
+/// For suggesting what a misspelt name was meant to be.
+pub fn names() -> impl Iterator<Item = &'static str> {
+    TRANSLATED.split(' ').chain(SPELLINGS.split(' ').skip(1).step_by(2))
+}

@@ -1,0 +1,197 @@
+//! `components` and `exts_list`: packages within a package.
+
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use rbuild_model::error::Result;
+use rbuild_model::spec::{EASYBUILD, Name, Version, specific_block};
+use serde_json::{Value, json};
+
+use super::defaults::dict;
+use super::parameters::{Parameters, lists};
+use super::templates::{Output, Templates};
+use super::translate::{Translator, block, table, tidy_table};
+use crate::python::Data;
+
+const SPECIFIC_BLOCKS: &str = include_str!("specific-blocks.txt");
+const MAX_PARTS: usize = 5000;
+
+/// What no part takes over from its package.
+const NOT_INHERITED: &str = "builddependencies checksums components crates dependencies description \
+    easyblock exts_classmap exts_default_options exts_list homepage moduleclass modextrapaths \
+    modextravars patches postinstallpatches sanity_check_commands sanity_check_paths source_urls \
+    sources toolchainopts";
+const NOT_FOR_EXTENSIONS: &str = "options postinstallcmds skipsteps start_dir";
+
+type Versions<'a> = [(&'a str, &'a str)];
+
+/// A block for this very package goes before a default one.
+fn has_specific_block(name: &str) -> bool {
+    static ALL: LazyLock<HashSet<&str>> = LazyLock::new(|| {
+        SPECIFIC_BLOCKS.lines().skip(1).flat_map(|line| line.split(' ')).collect()
+    });
+    ALL.contains(&specific_block(name)[3..])
+}
+
+impl<'a> Translator<'a> {
+    /// Each entry's name and version as a dict, and its own dict.
+    fn entries(&self, list: &str, listed: &'a [Data]) -> Result<Vec<(Data, &'a Data)>> {
+        if listed.len() > MAX_PARTS {
+            return Err(self
+                .given
+                .fault(list, format!("the limit for `{list}` is {MAX_PARTS} entries")));
+        }
+        let plain = |written: &str| Data::Text(self.templates.plain(written));
+        let split = |entry: &'a Data| match entry.items() {
+            Some([Data::Text(name), Data::Text(version), own @ ..]) if own.len() < 2 => Ok((
+                dict([("name", plain(name)), ("version", plain(version))]),
+                own.first().unwrap_or(&Data::None),
+            )),
+            _ => Err(self.given.expected(list, "a name, a version and a dict", entry)),
+        };
+        listed.iter().map(split).collect()
+    }
+
+    fn part(
+        &self,
+        given: &Parameters,
+        (versions, output): (&Versions, Output),
+        own_keys: impl Fn(&Translator) -> Result<Value>,
+    ) -> Result<Value> {
+        let part = Translator::new(given, Templates::new(given, versions, output), self.easyblocks);
+        part.templates.expanded.set(self.templates.expanded.get());
+        let (name, version) = (given.required("name")?, given.required("version")?);
+        let tidy_name =
+            name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.+".contains(c), "_");
+        if tidy_name != name {
+            let values = [("name".into(), name.into()), ("namelower".into(), name.to_lowercase())];
+            part.templates.variables.borrow_mut().extend(values);
+        }
+        let easyblock = block(given, given.text("easyblock")?)?;
+        let mut tree = table!({
+            "name": &*tidy_name,
+            "known-as": (tidy_name != name).then(|| part.templates.literal(name)),
+            "version": version,
+            "easyblock": &*easyblock,
+            "unsupported": (),
+            "variables": (),
+            "options": part.options(&easyblock, name),
+        });
+        if let (Value::Object(tree), Value::Object(own)) = (&mut tree, own_keys(&part)?) {
+            tree.extend(own);
+        }
+        self.templates.expanded.set(part.templates.expanded.get());
+        part.finish(tree)
+    }
+
+    pub fn components(&self, versions: &Versions, output: Output) -> Result<Vec<Value>> {
+        let bundle = self.given;
+        let listed = self.entries("components", bundle.usual_list("components")?)?;
+        if !listed.is_empty()
+            && bundle.list("checksums")?.iter().any(|sum| sum.entries().is_none())
+            && bundle.list("crates")?.is_empty()
+        {
+            self.lacks("`checksums` without file names beside `components`");
+        }
+        if listed.is_empty() {
+            return Ok(Vec::new());
+        }
+        let inherits = |name: &str| !lists(NOT_INHERITED, name) && name != "runtest";
+        let (heritage, span) =
+            (bundle.heritage(inherits), bundle.span("components").unwrap_or_default());
+        let defaults = bundle.get("default_component_specs").unwrap_or(&Data::None);
+        let component = |(identity, own): &(Data, &Data)| {
+            let mut given = heritage.with_layers(&span, &[identity, defaults, own]);
+            let name = given.required("name")?.to_owned();
+            if let Some(default) =
+                bundle.get("default_easyblock").filter(|_| !has_specific_block(&name))
+            {
+                given.set_default("easyblock", default.clone());
+            }
+            let is_checked = bundle.is_on("sanity_check_all_components")
+                || bundle.texts("sanity_check_components")?.contains(&&*name);
+            self.part(&given.with_defaults_of_block(), (versions, output), |part| {
+                Ok(table!({
+                    "sources": part.sources(Some(self))?,
+                    "patches": part.patches(Some(self))?,
+                    "build": part.part_build(is_checked, false)?,
+                    "sanity": if is_checked { part.sanity()? } else { json!({}) },
+                    "module": tidy_table!({ "search-paths": part.search_paths()? }),
+                }))
+            })
+        };
+        listed.iter().map(component).collect()
+    }
+
+    /// Empty where rbuild lacks their block. `exts_list` then stays among the options.
+    pub fn extensions(&self, versions: &Versions, output: Output) -> Result<Vec<Value>> {
+        let (package, usual) = (self.given, self.given.for_extensions());
+        let listed = package.list("exts_list")?;
+        if listed.is_empty() {
+            return Ok(Vec::new());
+        }
+        let is_known = |block: &String| self.easyblocks.has(&format!("{EASYBUILD}.{block}"));
+        let names_block =
+            |entry: &Data| entry.items().and_then(|parts| parts.get(2)?.get("easyblock")).is_some();
+        let defaults = package.get("exts_default_options").unwrap_or(&Data::None);
+        let has_blocks = || listed.iter().all(names_block);
+        if !usual.easyblock.as_ref().map_or_else(has_blocks, is_known)
+            || listed.iter().any(|entry| entry.items().is_none_or(|parts| parts.len() < 2))
+        {
+            return Ok(Vec::new());
+        }
+        let inherits = |name: &str| {
+            ![NOT_INHERITED, NOT_FOR_EXTENSIONS, usual.not_inherited]
+                .iter()
+                .any(|list| lists(list, name))
+        };
+        let (heritage, span) =
+            (package.heritage(inherits), package.span("exts_list").unwrap_or_default());
+        let extension = |(identity, own): &(Data, &Data)| {
+            let mut given =
+                heritage.with_layers(&span, &[&usual.parameters, defaults, own, identity]);
+            let (name, version) = (given.required("name")?.to_owned(), given.required("version")?);
+            if version.parse::<Version>().is_err()
+                || name.replace(':', "_").parse::<Name>().is_err()
+            {
+                self.lacks(format!("an extension with the name and version {name} {version}"));
+                return Ok(None);
+            }
+            let mapped = package.get("exts_classmap").and_then(|map| map.get(&name)).cloned();
+            let default = mapped.or(usual.easyblock.as_deref().map(Data::from));
+            if let Some(default) = default.filter(|_| !has_specific_block(&name)) {
+                given.set_default("easyblock", default);
+            }
+            name_source(&mut given);
+            let own_keys = |part: &Translator| {
+                Ok(table!({
+                    "sources": part.sources(None)?,
+                    "patches": part.patches(None)?,
+                    "build": part.part_build(true, true)?,
+                    "sanity": part.sanity()?,
+                }))
+            };
+            self.part(&given.with_defaults_of_block(), (versions, output), own_keys).map(Some)
+        };
+        self.entries("exts_list", listed)?
+            .iter()
+            .map(extension)
+            .filter_map(Result::transpose)
+            .collect()
+    }
+}
+
+/// Turns an extension's ways of naming its one source into `sources`.
+fn name_source(given: &mut Parameters) {
+    let (own, template) = (given.take("sources").filter(Data::is_true), given.take("source_tmpl"));
+    // EasyBuild reads this only within `sources`.
+    given.take("extract_cmd");
+    if given.take("nosource").is_some_and(|is_on| is_on.is_true()) || given.is_on("dummy_package") {
+        return;
+    }
+    let source = own.or(template).unwrap_or("%(name)s-%(version)s.tar.gz".into());
+    given.set_default(
+        "sources",
+        if source.items().is_some() { source } else { Data::List(vec![source]) },
+    );
+}

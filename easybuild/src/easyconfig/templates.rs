@@ -1,0 +1,188 @@
+//! `%(name)s` in an easyconfig's strings, turned into its value or into a Tera template.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+
+use rbuild_model::spec::late;
+use rbuild_plan::recipe::native::built_in_variables;
+
+use super::parameters::Parameters;
+use super::template_values::{self, Values};
+
+/// A template's value may hold templates, as a dependency's version does.
+const MAX_DEPTH: usize = 4;
+/// For all the templates of one package together.
+pub const MAX_EXPANSION: usize = 8 << 20;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Output {
+    Values,
+    Tera,
+}
+
+pub struct Templates<'a> {
+    output: Output,
+    /// As written.
+    values: Values<'a>,
+    /// What a TOML recipe would know without `[variables]`.
+    pub built_in: BTreeMap<String, String>,
+    /// The `[variables]` that the Tera templates made so far need.
+    pub variables: RefCell<BTreeMap<String, String>>,
+    /// Templates that only some easyblock could fill, met where that matters.
+    pub unknown: RefCell<BTreeSet<String>>,
+    pub expanded: Cell<usize>,
+}
+
+enum Piece<'a> {
+    Literal(&'a str),
+    Template(&'a str),
+}
+
+/// Before `(name)s`, each `%%` is a percent sign and a last `%` starts a template. Any other
+/// percent sign stands for itself.
+fn pieces(text: &str) -> Vec<Piece<'_>> {
+    let (mut pieces, mut rest) = (Vec::new(), text);
+    while let Some(start) = rest.find('%') {
+        let after = rest[start..].trim_start_matches('%');
+        let signs = rest.len() - start - after.len();
+        let name = after.strip_prefix('(').and_then(|inner| {
+            let end = inner.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')?;
+            (end > 0 && inner[end..].starts_with(")s")).then(|| &inner[..end])
+        });
+        pieces
+            .push(Piece::Literal(&rest[..start + if name.is_some() { signs / 2 } else { signs }]));
+        rest = after;
+        if let Some(name) = name.filter(|_| signs % 2 == 1) {
+            pieces.push(Piece::Template(name));
+            rest = &after[name.len() + 3..];
+        }
+    }
+    pieces.push(Piece::Literal(rest));
+    pieces
+}
+
+/// Text that Tera passes through, also where a template follows.
+fn escape(text: &str) -> String {
+    let mut escaped = String::new();
+    for (at, c) in text.char_indices() {
+        match (c, text[at + c.len_utf8()..].chars().next()) {
+            ('{', None | Some('{' | '%')) => escaped += "{{ '{' }}",
+            _ => escaped.push(c),
+        }
+    }
+    escaped
+}
+
+impl<'a> Templates<'a> {
+    /// `dependencies` holds names and versions as written.
+    pub fn new(given: &'a Parameters, dependencies: &[(&'a str, &'a str)], output: Output) -> Self {
+        let values = template_values::of(given, dependencies);
+        let built_in = match output {
+            Output::Tera => built_in_variables(&values["name"], &values["version"]),
+            Output::Values => BTreeMap::new(),
+        };
+        let (variables, unknown, expanded) = Default::default();
+        Self { output, values, built_in, variables, unknown, expanded }
+    }
+
+    /// The name under which the template has a value here, given any of its spellings.
+    fn usual_name<'b>(&self, name: &'b str) -> &'b str {
+        let plain = |name: &str| {
+            name.replace("version", "ver")
+                .replace("major", "maj")
+                .replace("minor", "min")
+                .replace('_', "")
+        };
+        match name {
+            "start_dir" => late::SOURCE_DIR,
+            "build_dir" => late::BUILD_DIR,
+            "install_dir" => late::INSTALL_DIR,
+            "cuda_cc_comma_sep" => "cuda_compute_capabilities",
+            _ if self.values.contains_key(name) || !name.contains('_') => name,
+            _ => self
+                .values
+                .keys()
+                .find(|known| plain(known) == plain(name))
+                .map_or(name, |known| known),
+        }
+    }
+
+    /// The error is the first template that has no value.
+    fn expand(
+        &self,
+        text: &str,
+        output: Output,
+        allows_late: bool,
+        depth: usize,
+    ) -> Result<String, String> {
+        if output == Output::Values && !text.contains('%') {
+            return Ok(text.into());
+        }
+        let (mut done, mut literal) = (String::with_capacity(text.len()), String::new());
+        for piece in pieces(text) {
+            let name = match piece {
+                Piece::Template(name) => self.usual_name(name),
+                Piece::Literal(text) => {
+                    *if output == Output::Tera { &mut literal } else { &mut done } += text;
+                    continue;
+                }
+            };
+            let value = match self.values.get(name) {
+                Some(_) if self.expanded.get() > MAX_EXPANSION => return Err(name.into()),
+                Some(written) if depth < MAX_DEPTH => {
+                    self.expand(written, Output::Values, false, depth + 1)?
+                }
+                None if allows_late && late::names().any(|late| late == name) => late::marker(name),
+                _ => return Err(name.into()),
+            };
+            self.expanded.set(self.expanded.get() + 16 + value.len());
+            if output == Output::Values {
+                done += &value;
+                continue;
+            }
+            done += &format!("{}{{{{ {name} }}}}", escape(&std::mem::take(&mut literal)));
+            if self.values.contains_key(name) && self.built_in.get(name) != Some(&value) {
+                self.variables.borrow_mut().insert(name.into(), value);
+            }
+        }
+        Ok(done + &escape(&literal))
+    }
+
+    /// Text that is no template, ready for the tree.
+    pub fn literal(&self, text: &str) -> String {
+        if self.output == Output::Tera { escape(text) } else { text.into() }
+    }
+
+    /// As in EasyBuild, text with a template that has no value stays wholly as written.
+    fn or_as_written(&self, text: &str, allows_late: bool) -> String {
+        self.expand(text, self.output, allows_late, 0).unwrap_or_else(|name| {
+            self.unknown.borrow_mut().insert(name);
+            self.literal(text)
+        })
+    }
+
+    /// For a key that is used during the build, and so may name its folders.
+    pub fn late(&self, text: &str) -> String {
+        self.or_as_written(text, true)
+    }
+
+    /// For a key that is used before.
+    pub fn early(&self, text: &str) -> String {
+        self.or_as_written(text, false)
+    }
+
+    /// For text that is only shown.
+    pub fn prose(&self, text: &str) -> String {
+        self.expand(text, self.output, false, 0).unwrap_or_else(|_| self.literal(text))
+    }
+
+    /// The value whatever the output is, for decisions and for keys of tables.
+    pub fn plain(&self, text: &str) -> String {
+        self.expand(text, Output::Values, false, 0).unwrap_or_else(|_| text.into())
+    }
+
+    /// Whether the text needs nothing that is unknown before a build.
+    pub fn is_early(&self, text: &str) -> bool {
+        self.expand(text, Output::Values, false, 0).is_ok()
+    }
+}

@@ -1,0 +1,214 @@
+//! From parameters to the tree of a recipe.
+
+use std::cell::RefCell;
+
+use rbuild_easyblocks::Registry;
+use rbuild_model::error::{Result, nearest};
+use rbuild_model::spec::{EASYBUILD, specific_block};
+use serde_json::{Map, Value};
+
+use super::dependencies;
+use super::parameters::{self, Parameters};
+use super::templates::{MAX_EXPANSION, Output, Templates};
+use crate::python::Data;
+
+/// As `json!` for an object, but it moves its values.
+macro_rules! table {
+    ({ $($key:literal: $value:expr),* $(,)? }) => {
+        serde_json::Value::from_iter([$(($key, serde_json::Value::from($value))),*])
+    };
+}
+pub(super) use table;
+
+/// The same, without the keys that say nothing.
+macro_rules! tidy_table {
+    ({ $($key:literal: $value:expr),* $(,)? }) => {
+        serde_json::Value::from_iter(
+            [$(($key, serde_json::Value::from($value))),*]
+                .into_iter()
+                .filter(|(_, value)| !$crate::easyconfig::translate::says_nothing(value)),
+        )
+    };
+}
+pub(super) use tidy_table;
+
+/// One package, component or extension under translation.
+pub struct Translator<'a> {
+    pub given: &'a Parameters<'a>,
+    pub templates: Templates<'a>,
+    pub easyblocks: &'a Registry,
+    unsupported: RefCell<Vec<String>>,
+}
+
+pub fn recipe(given: &Parameters, easyblocks: &Registry, output: Output) -> Result<Value> {
+    let (name, version) = (given.required("name")?, given.required("version")?);
+    let listed = dependencies::Listed::read(given)?;
+    let versions = listed.versions();
+    let templates = Templates::new(given, &versions, output);
+    let mut own = Translator::new(given, templates, easyblocks);
+    let text = |name: &str| Ok(given.text(name)?.unwrap_or_default());
+    let suffix = text("versionsuffix")?;
+    let (rendered_suffix, plain_suffix) =
+        (own.templates.early(suffix), own.templates.plain(suffix));
+    own.templates.built_in.insert("versionsuffix".into(), plain_suffix);
+
+    let toolchain = given.get("toolchain").ok_or_else(|| given.missing("toolchain"))?;
+    let easyblock = block(given, given.text("easyblock")?)?;
+    let groups =
+        given.list("osdependencies")?.iter().map(|group| given.as_texts("osdependencies", group));
+    let mut notes = [given.texts("postinstallmsgs")?, given.texts("build_info_msg")?].concat();
+    let deprecation =
+        given.text("deprecated")?.map(|why| format!("this easyconfig is deprecated: {why}"));
+    notes.extend(deprecation.as_deref());
+    let extensions = own.extensions(&versions, output)?;
+    let mut options = own.options(&easyblock, name);
+    options.retain(|key, _| {
+        extensions.is_empty() || !key.starts_with("exts_") || key == "exts_filter"
+    });
+    let tree = table!({
+        "name": name,
+        "version": own.templates.plain(version),
+        "versionprefix": own.templates.plain(text("versionprefix")?),
+        "versionsuffix": rendered_suffix,
+        "toolchain": own.toolchain("toolchain", toolchain)?,
+        "easyblock": &*easyblock,
+        "description": own.templates.prose(text("description")?),
+        "homepage": own.templates.prose(&given.texts("homepage")?.join(" ")),
+        "moduleclass": given.text("moduleclass")?,
+        "amdgcn-capabilities": given.texts("amdgcn_capabilities")?,
+        "cuda-compute-capabilities": given.texts("cuda_compute_capabilities")?,
+        "os-dependencies": groups.collect::<Result<Vec<_>>>()?,
+        "notes": notes.iter().map(|note| own.templates.late(note)).collect::<Vec<_>>(),
+        "unsupported": (),
+        "variables": (),
+        "sources": own.sources(None)?,
+        "patches": own.patches(None)?,
+        "dependencies": own.dependencies("dependencies", &listed.run)?,
+        "build-dependencies": own.dependencies("builddependencies", &listed.build)?,
+        "options": options,
+        "build": own.build()?,
+        "sanity": own.sanity()?,
+        "module": own.module(&extensions)?,
+        "components": own.components(&versions, output)?,
+        "extensions": extensions,
+    });
+    if listed.is_iterated {
+        own.lacks("a list of `builddependencies` for each round");
+    }
+    own.finish(tree)
+}
+
+pub fn block(given: &Parameters, name: Option<&str>) -> Result<String> {
+    let Some(name) = name else { return Ok(EASYBUILD.into()) };
+    let name: rbuild_model::spec::Name =
+        name.parse().map_err(|problem| given.fault("easyblock", problem))?;
+    Ok(format!("{EASYBUILD}.{name}"))
+}
+
+fn is_slip(written: &str, meant: &str) -> bool {
+    const MOST_EDITS: usize = 2;
+    let foreign_letters = written.chars().filter(|&letter| !meant.contains(letter));
+    // The first two tests only spare most of the names the third.
+    written.len().abs_diff(meant.len()) <= MOST_EDITS
+        && foreign_letters.count() <= MOST_EDITS
+        && strsim::damerau_levenshtein(written, meant) <= MOST_EDITS
+}
+
+pub fn says_nothing(value: &Value) -> bool {
+    match value {
+        Value::Null | Value::Bool(false) => true,
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(entries) => entries.is_empty(),
+        _ => false,
+    }
+}
+
+/// Leaves out the keys that say nothing. An empty value that the easyconfig gave stays.
+pub fn tidy(mut table: Value) -> Value {
+    if let Some(entries) = table.as_object_mut() {
+        entries.retain(|_, value| !says_nothing(value));
+    }
+    table
+}
+
+impl<'a> Translator<'a> {
+    pub fn new(
+        given: &'a Parameters<'a>,
+        templates: Templates<'a>,
+        easyblocks: &'a Registry,
+    ) -> Self {
+        Self { given, templates, easyblocks, unsupported: RefCell::default() }
+    }
+
+    pub fn lacks(&self, what: impl Into<String>) {
+        self.unsupported.borrow_mut().push(what.into());
+    }
+
+    pub fn finish(self, mut tree: Value) -> Result<Value> {
+        if self.templates.expanded.get() > MAX_EXPANSION {
+            return Err(self
+                .given
+                .fault("", "the templates expand to more than the limit of 8 MiB"));
+        }
+        let unknown = self
+            .templates
+            .unknown
+            .take()
+            .into_iter()
+            .map(|name| format!("the template %({name})s"));
+        let lacking = self.unsupported.take().into_iter().chain(unknown);
+        tree["unsupported"] = lacking.map(|what| self.templates.literal(&what)).collect();
+        tree["variables"] = self.templates.variables.take().into_iter().collect();
+        Ok(tidy(tree))
+    }
+
+    /// The parameters that are left for the block, whether or not rbuild has it.
+    pub fn options(&self, easyblock: &str, name: &str) -> Map<String, Value> {
+        let named = if easyblock == EASYBUILD {
+            format!("{EASYBUILD}.{}", specific_block(name))
+        } else {
+            easyblock.into()
+        };
+        let is_known = |key: &str| self.easyblocks.may_take(&named, key);
+        let mut options = Map::new();
+        for (key, value) in self.given.options(is_known) {
+            if !is_known(key)
+                && let Some(meant) =
+                    nearest(key, parameters::names().filter(|own| is_slip(key, own)))
+            {
+                self.lacks(format!("the parameter `{key}`; did you mean `{meant}`?"));
+                continue;
+            }
+            let value = match (key, value) {
+                ("install_libdir", Data::None) => false.into(),
+                (_, Data::None) => continue,
+                // An extension's templates are about the extension.
+                _ if key.starts_with("exts_") => {
+                    self.data(value, &|text| self.templates.literal(text))
+                }
+                _ => self.data(value, &|text| self.templates.late(text)),
+            };
+            options.insert(key.into(), value);
+        }
+        options
+    }
+
+    /// TOML has no `None`: a dict loses that key, and a list gets `false`.
+    pub fn data(&self, data: &Data, text: &dyn Fn(&str) -> String) -> Value {
+        match data {
+            Data::None => false.into(),
+            Data::Bool(truth) => (*truth).into(),
+            Data::Int(number) => (*number).into(),
+            Data::Float(number) => number.clone().into(),
+            Data::Text(written) => text(written).into(),
+            Data::List(items) | Data::Tuple(items) => {
+                items.iter().map(|item| self.data(item, text)).collect()
+            }
+            Data::Dict(entries) => {
+                let given = entries.iter().filter(|(_, value)| *value != Data::None);
+                given.map(|(key, value)| (key.to_string(), self.data(value, text))).collect()
+            }
+        }
+    }
+}

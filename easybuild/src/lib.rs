@@ -1,0 +1,16 @@
+//! EasyBuild as a front end of rbuild. The planner sees it only as a [`rbuild_plan::recipe::Format`].
+//!
+//! `python` evaluates an easyconfig without running any code, and `easyconfig` translates the result
+//! into the keys of a TOML recipe. `blocks` has the easyblocks that easyconfigs name. For a site that
+//! moves over, [`import`] turns its configuration into settings, and [`convert`] a file into TOML.
+
+mod advice;
+mod blocks;
+mod easyconfig;
+pub mod easystack;
+mod import;
+mod python;
+
+pub use advice::advice_for;
+pub use easyconfig::{Easyconfigs, convert};
+pub use import::import;

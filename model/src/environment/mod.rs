@@ -1,0 +1,159 @@
+//! Edits to variables. One list of them feeds a package's module, its checks and its dependents'
+//! builds, so that the three cannot disagree.
+
+mod loader;
+
+use std::collections::BTreeMap;
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde::{Deserialize, Serialize};
+
+pub use loader::{is_system_prefix, system_library_folders};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "edit", rename_all = "snake_case")]
+pub enum Edit {
+    Set {
+        name: String,
+        value: String,
+    },
+    Prepend {
+        name: String,
+        value: String,
+    },
+    /// Like `Prepend`, for a list with another separator or at its other end.
+    Extend {
+        name: String,
+        value: String,
+        separator: String,
+        at_end: bool,
+    },
+    /// Like `Set`, with each `$NAME` replaced first.
+    Expand {
+        name: String,
+        value: String,
+    },
+}
+
+/// Text and the names of variables, in turn, starting and ending with text.
+pub fn expandable(text: &str) -> Vec<&str> {
+    let (mut pieces, mut done) = (Vec::new(), 0);
+    for (at, _) in text.match_indices('$') {
+        let rest = &text[at + 1..];
+        let name = rest
+            .split(|c: char| !c.is_ascii_uppercase() && !c.is_ascii_digit() && c != '_')
+            .next()
+            .unwrap_or_default();
+        if name.len() > 1 && !name.starts_with(|c: char| c.is_ascii_digit()) {
+            pieces.extend([&text[done..at], name]);
+            done = at + 1 + name.len();
+        }
+    }
+    pieces.push(&text[done..]);
+    pieces
+}
+
+impl Edit {
+    pub fn set(name: impl Into<String>, value: impl Into<String>) -> Self {
+        Self::Set { name: name.into(), value: value.into() }
+    }
+
+    pub fn prepend(name: &str, folder: &Path) -> Self {
+        Self::Prepend { name: name.into(), value: folder.display().to_string() }
+    }
+}
+
+/// All the variables of a child process.
+#[derive(Debug, Clone, Default)]
+pub struct Environment(pub BTreeMap<String, String>);
+
+impl Environment {
+    /// For testing someone else's software as the user would meet it.
+    pub fn of_caller() -> Self {
+        Self(
+            env::vars_os()
+                .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+                .collect(),
+        )
+    }
+
+    /// Build tools ask git for a version and for the files to leave out. A checkout that the tree
+    /// happens to lie in must not answer.
+    pub fn hide_repositories_above(&mut self, folders: &[&Path]) {
+        for parent in folders.iter().filter_map(|folder| folder.parent()) {
+            self.append("GIT_CEILING_DIRECTORIES", &parent.to_string_lossy());
+        }
+    }
+
+    /// Puts a folder at the end of a search path, unless it is there.
+    pub fn append(&mut self, name: &str, folder: &str) {
+        if !folder.is_empty() && self.entries(name).all(|entry| entry != folder) {
+            let joined = self.entries(name).chain([folder]).collect::<Vec<_>>().join(":");
+            self.set(name, joined);
+        }
+    }
+
+    pub fn set(&mut self, name: &str, value: impl Into<String>) {
+        self.0.insert(name.into(), value.into());
+    }
+
+    pub fn apply<'a>(&mut self, edits: impl IntoIterator<Item = &'a Edit>) {
+        for edit in edits {
+            match edit {
+                Edit::Set { name, value } => self.set(name, value),
+                Edit::Prepend { name, value } => {
+                    let others = self.entries(name).filter(|entry| entry != value);
+                    let joined =
+                        [value.as_str()].into_iter().chain(others).collect::<Vec<_>>().join(":");
+                    self.set(name, joined);
+                }
+                Edit::Extend { name, value, separator, at_end } => {
+                    let old =
+                        self.0.get(name).into_iter().flat_map(|list| list.split(&**separator));
+                    let mut entries: Vec<&str> = old.filter(|entry| entry != value).collect();
+                    entries.insert(if *at_end { entries.len() } else { 0 }, value);
+                    self.set(name, entries.join(separator));
+                }
+                Edit::Expand { name, value } => {
+                    let known = |name| self.0.get(name).map_or("", String::as_str);
+                    let pieces = expandable(value).into_iter().enumerate();
+                    let text: String = pieces
+                        .map(|(at, piece)| if at % 2 == 0 { piece } else { known(piece) })
+                        .collect();
+                    self.set(name, text);
+                }
+            }
+        }
+    }
+
+    /// The entries of a search path.
+    pub fn entries(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.0
+            .get(name)
+            .into_iter()
+            .flat_map(|path| path.split(':'))
+            .filter(|entry| !entry.is_empty())
+    }
+
+    pub fn which(&self, program: &str) -> Option<PathBuf> {
+        self.entries("PATH").map(|dir| Path::new(dir).join(program)).find(|path| path.is_file())
+    }
+
+    /// The file that the loader would take for a library, given no run path.
+    pub fn find_library(&self, name: &str) -> Option<PathBuf> {
+        let system = system_library_folders().iter().map(PathBuf::as_path);
+        self.entries("LD_LIBRARY_PATH")
+            .map(Path::new)
+            .chain(system)
+            .map(|folder| folder.join(name))
+            .find(|path| path.exists())
+    }
+
+    pub fn command(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command.env_clear().envs(&self.0);
+        command
+    }
+}

@@ -1,0 +1,273 @@
+//! The spec: one concrete package, with no templates or variants left.
+//!
+//! Every recipe format loads into this, and no later stage knows the format. Receipts store a
+//! spec, so a new field needs a default.
+
+mod benchmark;
+mod checksum;
+pub mod conventions;
+pub mod late;
+mod plain_keys;
+mod settings;
+mod source;
+mod text;
+mod version;
+
+pub use benchmark::{Benchmark, Better};
+pub use checksum::Checksum;
+pub(crate) use plain_keys::with_plain_keys;
+pub use settings::{BuildSettings, ModuleSettings, Relocation, Sanity, SearchPath, Skipped};
+pub use source::{
+    Alternative, Archive, Checkout, Folder, GitCommit, Patch, Source, VENDORED_CRATES,
+};
+pub use text::{
+    AmdTarget, Commit, CudaTarget, FileName, InnerPath, Name, Sha256, Suffix, Url, VariableName,
+};
+pub use version::{Range, Version};
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// In front of the name of a block that follows EasyBuild. Alone, it is the block that EasyBuild
+/// names after the package.
+pub const EASYBUILD: &str = "eb";
+
+with_plain_keys! {
+    #[derive(Debug, Clone, Serialize, Deserialize)]
+    pub struct Spec {
+        pub name: Name,
+        pub version: Version,
+        #[serde(default)]
+        pub versionprefix: Suffix,
+        pub versionsuffix: Suffix,
+        /// `None` is the host's compilers.
+        pub toolchain: Option<Toolchain>,
+        /// The recipe's own variants that are laid over it.
+        #[serde(default)]
+        pub variants: Vec<Name>,
+        /// Variants that it has only through its dependencies.
+        #[serde(default)]
+        pub carried: BTreeSet<Name>,
+        pub easyblock: String,
+        pub description: String,
+        pub homepage: String,
+        pub moduleclass: Name,
+        pub features: BTreeSet<Name>,
+        pub sources: Vec<Source>,
+        pub patches: Vec<Patch>,
+        pub dependencies: Vec<Requirement>,
+        pub build_dependencies: Vec<Requirement>,
+        pub options: serde_json::Value,
+        /// Built in turn into this package's prefix, with its toolchain and dependencies.
+        #[serde(default)]
+        pub components: Vec<Spec>,
+        /// Installed into its prefix after that, with its own module loaded.
+        #[serde(default)]
+        pub extensions: Vec<Spec>,
+        /// An extension's name in its language, where that is no [`Name`].
+        #[serde(default)]
+        pub known_as: Option<String>,
+        /// What the recipe asks for and rbuild cannot do. It can be planned, but not built.
+        #[serde(default)]
+        pub unsupported: Vec<String>,
+        /// The hashes of the site's overrides that have changed it.
+        #[serde(default)]
+        pub overrides: Vec<String>,
+        /// Whether its build folder stays beside the install, for CTest.
+        #[serde(default)]
+        pub keeps_build: bool,
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Toolchain {
+    pub name: Name,
+    pub version: Version,
+}
+
+/// What a package asks of one dependency.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Requirement {
+    pub name: Name,
+    pub version: Range,
+    pub features: BTreeSet<Name>,
+    /// The asker's variants that reach this far. The solver fills them in.
+    #[serde(default)]
+    pub variants: BTreeSet<Name>,
+    pub versionsuffix: Option<Suffix>,
+    #[serde(default)]
+    pub provider: Provider,
+    /// Whether its module is to be a hidden one.
+    #[serde(default)]
+    pub hidden: bool,
+}
+
+/// Which of the packages with the right name and version may meet a requirement.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Provider {
+    /// Any whose toolchain goes with the asker's.
+    #[default]
+    Compatible,
+    /// The first from the asker's toolchain down, as in EasyBuild.
+    Nearest,
+    /// The one with this toolchain.
+    Toolchain(Option<Toolchain>),
+    /// This module of the site.
+    Module(String),
+}
+
+/// `NAME/VERSION[-TOOLCHAIN][SUFFIX]`: the identity of a package in a tree.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ModuleName {
+    pub name: Name,
+    pub version: FileName,
+}
+
+impl fmt::Display for ModuleName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{}/{}", self.name, self.version))
+    }
+}
+
+impl ModuleName {
+    pub fn new(name: &Name, version: &str, toolchain: Option<&Toolchain>, suffix: &str) -> Self {
+        Self { name: name.clone(), version: FileName::of_module(version, toolchain, suffix) }
+    }
+}
+
+impl Spec {
+    pub fn module_name(&self) -> ModuleName {
+        let version = format!("{}{}", self.versionprefix, self.version);
+        ModuleName::new(&self.name, &version, self.toolchain.as_ref(), &self.versionsuffix)
+    }
+
+    /// Its own, then those that it carries.
+    pub fn all_variants(&self) -> impl Iterator<Item = &Name> {
+        self.variants.iter().chain(&self.carried)
+    }
+
+    /// What `--variant` takes to give this spec.
+    pub fn variant_list(&self) -> Option<String> {
+        self.all_variants().map(Name::to_string).reduce(|list, name| format!("{list},{name}"))
+    }
+
+    /// They go by the block's family, which every stored spec has.
+    pub fn conventions(&self) -> &'static conventions::Conventions {
+        if follows_easybuild(&self.easyblock) {
+            &conventions::EASYBUILD
+        } else {
+            &conventions::NATIVE
+        }
+    }
+
+    /// The block's name in the registry.
+    pub fn block(&self) -> String {
+        if self.easyblock != EASYBUILD {
+            return self.easyblock.clone();
+        }
+        format!("{EASYBUILD}.{}", specific_block(self.true_name()))
+    }
+
+    /// That name as the recipe's own format spells it.
+    pub fn block_label(&self) -> String {
+        self.block().trim_start_matches("eb.").into()
+    }
+
+    /// Whether its module is only another name for that of its dependency.
+    pub fn is_alias(&self) -> bool {
+        self.easyblock == "eb.ModuleRC"
+    }
+
+    /// Itself, then its components.
+    pub fn base_parts(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(&self.components)
+    }
+
+    /// Those, then its extensions.
+    pub fn parts(&self) -> impl Iterator<Item = &Self> {
+        self.base_parts().chain(&self.extensions)
+    }
+
+    pub fn true_name(&self) -> &str {
+        self.known_as.as_deref().unwrap_or(&self.name)
+    }
+
+    /// Its own name, then the names that it provides.
+    pub fn names(&self) -> impl Iterator<Item = &Name> {
+        [&self.name].into_iter().chain(self.provides.iter().filter(|name| **name != self.name))
+    }
+}
+
+pub fn follows_easybuild(easyblock: &str) -> bool {
+    easyblock.split('.').next() == Some(EASYBUILD)
+}
+
+/// What EasyBuild calls the block for one package.
+pub fn specific_block(name: &str) -> String {
+    let spelled = [
+        ("_", "_underscore_"),
+        ("-", "_minus_"),
+        ("+", "_plus_"),
+        (".", "_period_"),
+        (":", "_colon_"),
+    ];
+    spelled
+        .iter()
+        .fold("EB ".to_owned() + name, |text, (c, word)| text.replace(c, word))
+        .replacen(' ', "_", 1)
+}
+
+impl fmt::Display for Toolchain {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.name, self.version)
+    }
+}
+
+impl Toolchain {
+    pub fn module_name(&self) -> ModuleName {
+        ModuleName::new(&self.name, &self.version, None, "")
+    }
+
+    /// Reads `NAME/VERSION`, or `system` for the host's compilers.
+    pub fn parse(text: &str) -> Result<Option<Self>, String> {
+        match text.split_once('/') {
+            None if text.eq_ignore_ascii_case("system") => Ok(None),
+            Some((name, _)) if name.eq_ignore_ascii_case("system") => Ok(None),
+            Some((name, version)) => {
+                Ok(Some(Self { name: name.parse()?, version: version.parse()? }))
+            }
+            None => Err(format!("`{text}` is no toolchain; write NAME/VERSION, or `system`")),
+        }
+    }
+}
+
+impl Requirement {
+    pub fn new(name: Name, version: Range) -> Self {
+        let (features, variants, versionsuffix, provider, hidden) = Default::default();
+        Self { name, version, features, variants, versionsuffix, provider, hidden }
+    }
+}
+
+impl fmt::Display for Requirement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.name)?;
+        if !self.version.is_any() {
+            write!(f, " {}", self.version)?;
+        }
+        let is_plain =
+            |suffix: &&Suffix| suffix.is_empty() && self.provider != Provider::Compatible;
+        if let Some(suffix) = self.versionsuffix.as_ref().filter(|suffix| !is_plain(suffix)) {
+            write!(f, " with suffix \"{suffix}\"")?;
+        }
+        match &self.provider {
+            Provider::Compatible | Provider::Nearest => {}
+            Provider::Toolchain(Some(toolchain)) => write!(f, " on {toolchain}")?,
+            Provider::Toolchain(None) => write!(f, " on the system toolchain")?,
+            Provider::Module(module) => write!(f, " as the module {module}")?,
+        }
+        self.features.union(&self.variants).try_for_each(|feature| write!(f, " +{feature}"))
+    }
+}

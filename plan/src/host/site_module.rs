@@ -1,0 +1,87 @@
+//! What loading one of the site's modules does, learnt from the module tool itself.
+
+use std::env;
+use std::path::PathBuf;
+
+use rbuild_model::environment::{Edit, Environment};
+use rbuild_model::error::{Error, Result};
+
+use crate::settings::{Settings, path_variable};
+
+const DEBIAN_LMOD: &str = "/usr/share/lmod/lmod/libexec/lmod";
+const DEBIAN_MODULES: &str = "/usr/bin/modulecmd";
+/// What Lmod or Environment Modules needs from the caller in order to find the site's modules.
+const SETUP: [&str; 6] =
+    ["MODULEPATH", "HOME", "LMOD_RC", "LMOD_PACKAGE_PATH", "LMOD_MODULERCFILE", "MODULERCFILE"];
+const SCRIPT: &str = r#"code=$("$0" bash load "$@") && eval "$code" >&2 && env -0"#;
+
+pub fn lmod() -> PathBuf {
+    path_variable("LMOD_CMD").unwrap_or(DEBIAN_LMOD.into())
+}
+
+/// The one that the caller's shell uses, or else the host's.
+fn module_tool() -> PathBuf {
+    let of_shell = path_variable("LMOD_CMD").or_else(|| path_variable("MODULES_CMD"));
+    of_shell.unwrap_or_else(|| {
+        Some(lmod()).filter(|lmod| lmod.exists()).unwrap_or(DEBIAN_MODULES.into())
+    })
+}
+
+/// The edits that loading `module` makes to a clean environment, with `first` in front of `MODULEPATH`.
+pub fn load_site_module(module: &str, first: &[PathBuf], settings: &Settings) -> Result<Vec<Edit>> {
+    load_site_modules(&[], module, first, settings)
+}
+
+/// The same, together with those of the modules that have to be loaded `earlier`.
+pub fn load_site_modules(
+    earlier: &[String],
+    module: &str,
+    first: &[PathBuf],
+    settings: &Settings,
+) -> Result<Vec<Edit>> {
+    let mut before = settings.clean_environment();
+    for name in SETUP {
+        env::var(name).into_iter().for_each(|value| before.set(name, value));
+    }
+    before.apply(
+        &first.iter().rev().map(|folder| Edit::prepend("MODULEPATH", folder)).collect::<Vec<_>>(),
+    );
+    let failure = |cause: String| {
+        Error::failure(format!("cannot load the site's module {module}"))
+            .details(cause.lines().filter(|line| !line.trim().is_empty()).take(6).map(Into::into))
+            .help("run rbuild in a shell where `module load` finds it")
+    };
+    let output = before
+        .command("bash")
+        .args(["-c", SCRIPT])
+        .arg(module_tool())
+        .args(earlier)
+        .arg(module)
+        .output();
+    let output = output.map_err(|cause| failure(cause.to_string()))?;
+    if !output.status.success() {
+        return Err(failure(String::from_utf8_lossy(&output.stderr).into()));
+    }
+    let after = String::from_utf8_lossy(&output.stdout);
+    let variables = after.split('\0').filter_map(|entry| entry.split_once('='));
+    let changed = variables.filter(|(name, value)| {
+        !is_bookkeeping(name) && before.0.get(*name).is_none_or(|old| old != value)
+    });
+    Ok(changed.flat_map(|(name, value)| edits(name, value, &before)).collect())
+}
+
+fn is_bookkeeping(name: &str) -> bool {
+    ["_", "PWD", "SHLVL", "LOADEDMODULES", "_LMFILES_", "MODULEPATH"].contains(&name)
+        || ["_ModuleTable", "__LMOD_", "LMOD_", "__MODULES_", "MODULES_", "BASH_FUNC_"]
+            .iter()
+            .any(|start| name.starts_with(start))
+}
+
+fn edits(name: &str, value: &str, before: &Environment) -> Vec<Edit> {
+    // A variable such as ROCM_PATH names one folder; prepending to nothing sets it all the same.
+    if !["PATH", "_DIRS", "EBPYTHONPREFIXES"].iter().any(|end| name.ends_with(end)) {
+        return vec![Edit::set(name, value)];
+    }
+    let is_new = |entry: &&str| !entry.is_empty() && before.entries(name).all(|old| old != *entry);
+    value.rsplit(':').filter(is_new).map(|entry| Edit::prepend(name, entry.as_ref())).collect()
+}

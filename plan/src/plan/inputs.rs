@@ -1,0 +1,253 @@
+//! A package's identity. The job count and all folders stay out of it.
+
+use std::collections::BTreeSet;
+
+use rbuild_model::error::Result;
+use rbuild_model::files;
+use rbuild_model::receipt::{Inputs, Receipt};
+use rbuild_model::spec::conventions::Files;
+use rbuild_model::spec::late::Bindings;
+use rbuild_model::spec::{Archive, Patch, Source, Spec};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::gpu_targets::gpu_targets;
+use super::{Instructions, Plan, has_specific_block};
+use crate::recipe::Recipe;
+use crate::solve::Need;
+use crate::sources::Locator;
+
+/// Inputs that an install has only if they say something.
+const OPTIONAL: [&str; 4] = ["components", "hooks", "overrides", "run-time defaults"];
+
+/// The inputs of the item at `index`, and for an install the names of those that have changed.
+/// `hashes` are those of the earlier items' inputs.
+pub fn assess(plan: &Plan, index: usize, hashes: &[String]) -> Result<(Inputs, Vec<String>)> {
+    let package = &plan.items[index].package;
+    let current =
+        package.recipe().map(|(spec, recipe)| current(plan, index, (spec, recipe), hashes));
+    let Some(receipt) = package.receipt() else {
+        return Ok((current.transpose()?.unwrap_or_default(), Vec::new()));
+    };
+    // An install stays usable when, say, one of its patches can no longer be found.
+    let without_recipe =
+        || Inputs(surroundings(plan, index, &receipt.spec, hashes).into_iter().collect());
+    let current = current.and_then(Result::ok);
+    let is_dropped = |name: &&String| {
+        (OPTIONAL.contains(&name.as_str()) || is_extension_input(name))
+            && current.as_ref().is_some_and(|now| !now.0.contains_key(*name))
+    };
+    let mut changed: BTreeSet<String> =
+        receipt.inputs.0.keys().filter(is_dropped).cloned().collect();
+    let current = current.unwrap_or_else(without_recipe).0.into_iter();
+    changed.extend(
+        current
+            .filter(|(name, value)| receipt.inputs.0.get(name) != Some(value))
+            .map(|(name, _)| name),
+    );
+    if package.recipe().is_some_and(|(spec, recipe)| has_other_source(plan, spec, recipe, receipt))
+    {
+        changed.insert("sources".into());
+    }
+    Ok((receipt.inputs.clone(), changed.into_iter().collect()))
+}
+
+/// A plan cannot wait for a download, so one without a checksum goes by its name until it is there.
+fn goes_by_name(spec: &Spec, archive: &Archive) -> bool {
+    archive.accepted().is_empty()
+        && (spec.conventions().files == Files::Fetched
+            || !archive.urls.is_empty()
+            || archive.checkout.is_some())
+}
+
+fn has_other_source(plan: &Plan, spec: &Spec, recipe: &Recipe, receipt: &Receipt) -> bool {
+    let locator = Locator::new(plan.settings, spec, &recipe.origin);
+    let is_other = |archive: &Archive| {
+        let mut used = receipt
+            .sources
+            .iter()
+            .filter(|used| archive.local_name().rsplit('/').next() == Some(&used.file));
+        let now = || locator.unchecked_file(archive).and_then(|path| files::sha256_of_file(&path));
+        used.next().is_some_and(|used| now().is_ok_and(|sum| sum != used.sha256))
+    };
+    let mut sources = spec.parts().flat_map(|part| &part.sources);
+    sources.any(|source| matches!(source, Source::Archive(archive) if goes_by_name(spec, archive) && is_other(archive)))
+}
+
+fn source_identity(locator: &Locator, spec: &Spec, source: &Source) -> Result<Value> {
+    let archive = match source {
+        Source::Git(git) => return Ok(json!([git.commit, git.into])),
+        Source::Folder(folder) => return Ok(json!([locator.folder_sha256(folder)?, folder.into])),
+        Source::Archive(archive) => archive,
+    };
+    let content = match &archive.sha256 {
+        Some(sum) => json!(sum),
+        None if goes_by_name(spec, archive) => json!([archive.file, archive.checkout]),
+        None if archive.checksums.is_empty() => {
+            json!(files::sha256_of_file(&locator.unchecked_file(archive)?)?)
+        }
+        None => json!(archive.checksums),
+    };
+    Ok([content, json!(archive.into)]
+        .into_iter()
+        .chain(archive.extract.iter().map(|command| json!(command)))
+        .collect())
+}
+
+fn patch_identity(locator: &Locator, spec: &Spec, patch: &Patch) -> Result<Value> {
+    let content = || locator.patch(patch).map(files::sha256);
+    if spec.conventions().files == Files::BesideRecipe
+        && (&patch.folder, &patch.copy_to, &patch.options, patch.after_install)
+            == (&None, &None, &None, false)
+    {
+        return Ok(json!([content()?, patch.strip]));
+    }
+    // An easyconfig can be planned without its patches.
+    let is_vouched_for =
+        spec.conventions().files == Files::Fetched && !patch.as_archive().accepted().is_empty();
+    let content = (!is_vouched_for).then(content).transpose().or_else(|error| {
+        if spec.conventions().files == Files::Fetched { Ok(None) } else { Err(error) }
+    })?;
+    Ok(json!([content, patch]))
+}
+
+/// Empty values are left out, so that a key added to recipes later changes no identity.
+fn digest(value: &impl Serialize) -> String {
+    let mut value = json!(value);
+    if let Some(table) = value.as_object_mut() {
+        table.retain(|_, entry| ![json!(null), json!([]), json!({})].contains(entry));
+    }
+    value.sort_all_objects();
+    files::sha256(value.to_string())
+}
+
+/// The sources and the patches of some parts of `spec`.
+fn files_identity<'a>(
+    locator: &Locator,
+    spec: &Spec,
+    parts: impl Iterator<Item = &'a Spec>,
+) -> Result<(Vec<Value>, Vec<Value>)> {
+    let (mut sources, mut patches) = (Vec::new(), Vec::new());
+    for part in parts {
+        for source in &part.sources {
+            sources.push(source_identity(locator, spec, source)?);
+        }
+        for patch in &part.patches {
+            patches.push(patch_identity(locator, spec, patch)?);
+        }
+    }
+    Ok((sources, patches))
+}
+
+/// Each extension is an input of its own, under this name.
+pub fn extension_inputs(spec: &Spec) -> Vec<String> {
+    let mut names = indexmap::IndexSet::new();
+    for part in &spec.extensions {
+        let mut name = format!("extension {} {}", part.true_name(), part.version);
+        while !names.insert(name.clone()) {
+            name += " again";
+        }
+    }
+    names.into_iter().collect()
+}
+
+pub fn is_extension_input(name: &str) -> bool {
+    name.starts_with("extension ")
+}
+
+fn current(
+    plan: &Plan,
+    index: usize,
+    (spec, recipe): (&Spec, &Recipe),
+    hashes: &[String],
+) -> Result<Inputs> {
+    let locator = Locator::new(plan.settings, spec, &recipe.origin);
+    let block =
+        plan.abilities.easyblocks.create(&spec.block(), &Bindings::default().value(&spec.options));
+    let revision = block.and_then(std::result::Result::ok).map_or(0, |block| block.revision());
+    let (sources, patches) = files_identity(&locator, spec, spec.base_parts())?;
+    let mut extensions = Vec::new();
+    for (name, part) in extension_inputs(spec).into_iter().zip(&spec.extensions) {
+        let files = files_identity(&locator, spec, [part].into_iter())?;
+        let all = json!([part.easyblock, files, digest(&part.options), digest(&part.build)]);
+        extensions.push((name, digest(&all)));
+    }
+    let requirements = [&spec.dependencies, &spec.build_dependencies]
+        .map(|list| list.iter().map(ToString::to_string).collect::<Vec<_>>());
+    // These decide whether a build is accepted, not what it gives.
+    let mut build = json!(spec.build);
+    ["flaky-tests", "time-limits"].iter().for_each(|key| build[key] = json!(null));
+    let cpu = format!("{} {}", std::env::consts::ARCH, plan.cpu_flag(index).unwrap_or_default());
+    let components = spec.components.iter().map(|part| {
+        json!([part.name, part.version, part.easyblock, digest(&part.options), digest(&part.build)])
+    });
+    let hooks = plan.settings.hooks.iter().map(|hook| files::sha256_of_file(hook).map(Value::from));
+    let optional = [
+        components.collect(),
+        hooks.collect::<Result<Vec<_>>>()?,
+        spec.overrides.iter().map(|hash| json!(hash)).collect(),
+        run_time_defaults(plan, index, spec)?,
+    ];
+    let optional = OPTIONAL
+        .iter()
+        .zip(optional)
+        .filter(|(_, parts)| !parts.is_empty())
+        .map(|(&name, parts)| (name.into(), digest(&parts)));
+
+    let inputs = [
+        ("module".into(), spec.module_name().to_string()),
+        ("easyblock".into(), format!("{} revision {revision}", spec.easyblock)),
+        ("sources".into(), digest(&sources)),
+        ("patches".into(), digest(&patches)),
+        ("options".into(), digest(&spec.options)),
+        ("build settings".into(), digest(&build)),
+        ("requirements".into(), digest(&requirements)),
+        ("features".into(), digest(&[&spec.provides, &spec.features])),
+        ("CPU target".into(), cpu.trim_end().into()),
+        ("GPU targets".into(), gpu_targets(plan, index, spec).joined()),
+    ];
+    Ok(Inputs(
+        inputs
+            .into_iter()
+            .chain(optional)
+            .chain(extensions)
+            .chain(surroundings(plan, index, spec, hashes))
+            .collect(),
+    ))
+}
+
+/// Only a block for one package has any, and the others are spared the work on their graph.
+fn run_time_defaults(plan: &Plan, index: usize, spec: &Spec) -> Result<Vec<Value>> {
+    if !has_specific_block(spec) {
+        return Ok(Vec::new());
+    }
+    let Instructions { block, context, .. } = plan.planned_instructions(index)?;
+    Ok(block.run_time_defaults(&context).iter().map(|setting| json!(setting)).collect())
+}
+
+/// The inputs that can be known without the recipe.
+fn surroundings(
+    plan: &Plan,
+    index: usize,
+    spec: &Spec,
+    hashes: &[String],
+) -> Vec<(String, String)> {
+    let mut inputs = Vec::new();
+    if spec.toolchain.is_none() {
+        let gcc = plan.system_gcc().map_or("none".into(), |version| format!("gcc {version}"));
+        inputs.push(("compiler".into(), gcc));
+    }
+    for (dependency, at) in &plan.items[index].dependencies {
+        let item = &plan.items[*at];
+        let identity = match item.package.facts() {
+            Err(external) if external.adopted.is_some() => {
+                format!("{} (adopted)", external.label())
+            }
+            Err(external) => format!("{} {} (external)", external.name, external.version),
+            Ok(_) => format!("{} {}", item.package.label(), hashes[*at]),
+        };
+        let kind = if dependency.need == Need::Run { "dependency" } else { "build dependency" };
+        inputs.push((format!("{kind} {}", dependency.requirement.name), identity));
+    }
+    inputs
+}

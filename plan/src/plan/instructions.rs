@@ -1,0 +1,282 @@
+//! One package's place, surroundings and checks. `-x` prints these, and a build carries them out.
+
+use std::path::{Path, PathBuf};
+
+use rbuild_easyblocks::{
+    Actions, Check, Context, Dependency, Easyblock, Evidence, Fabric, Gpu, Nature,
+};
+use rbuild_model::environment::Environment;
+use rbuild_model::error::{Error, Result};
+use rbuild_model::spec::conventions::Installing;
+use rbuild_model::spec::late::{self, Bindings};
+use rbuild_model::spec::{ModuleName, Skipped, Spec};
+use rbuild_probe::hardware::Network;
+use rbuild_probe::protocol::Vendor;
+
+use super::gpu_targets::{GpuTargets, gpu_targets};
+use super::{Pass, Plan, Provided};
+use crate::solve::Need;
+use crate::toolchain::Family;
+
+pub struct Instructions<'a> {
+    pub plan: &'a Plan<'a>,
+    pub index: usize,
+    pub spec: &'a Spec,
+    pub module: ModuleName,
+    pub prefix: PathBuf,
+    /// Holds the sources, the out-of-tree build and the log.
+    pub folder: PathBuf,
+    /// The run-time graph, dependencies first.
+    pub dependencies: Vec<Provided>,
+    /// The build tools, and before them what they need that the run-time graph lacks.
+    pub tools: Tools,
+    pub compilers: &'static Family,
+    /// Whether commands see the staged files at the prefix, through a mount of their own.
+    pub is_mounted: bool,
+    /// As far as they are known before the sources are unpacked.
+    pub context: Context,
+    pub bindings: Bindings,
+    pub block: Box<dyn Easyblock>,
+}
+
+#[derive(Default)]
+pub struct Tools {
+    pub indirect: Vec<Provided>,
+    pub direct: Vec<Provided>,
+}
+
+/// Stands for an EasyBuild block that rbuild lacks, so that its package can be planned and checked.
+struct Lacking(String);
+
+impl Easyblock for Lacking {
+    fn install(&self, _: &Context) -> Actions {
+        Err(self.0.clone())
+    }
+
+    fn sanity(&self, _: &Context) -> Vec<Check> {
+        vec![Check::new("files.easyblock", Evidence::Unavailable(self.0.clone()))]
+    }
+}
+
+pub(super) fn block(plan: &Plan, spec: &Spec, bindings: &Bindings) -> Result<Box<dyn Easyblock>> {
+    let name = spec.block();
+    let problem = match plan.abilities.easyblocks.create(&name, &bindings.value(&spec.options)) {
+        Some(Ok(block)) => return Ok(block),
+        Some(Err(cause)) => format!("[options]: {cause}"),
+        None => format!("this rbuild has no easyblock `{}`", spec.block_label()),
+    };
+    if !spec.conventions().may_have_gaps {
+        return Err(Error::request(problem));
+    }
+    let plain = plan
+        .abilities
+        .easyblocks
+        .create(&name, &serde_json::json!({}))
+        .and_then(std::result::Result::ok);
+    Ok(plain.unwrap_or(Box::new(Lacking(problem))))
+}
+
+pub(super) fn text(path: &Path) -> String {
+    path.display().to_string()
+}
+
+impl<'a> Instructions<'a> {
+    pub fn new(
+        plan: &'a Plan,
+        index: usize,
+        provided: &dyn Fn(usize) -> Result<Provided>,
+    ) -> Result<Self> {
+        let item = &plan.items[index];
+        let spec = item.spec().ok_or_else(|| Error::failure("an external has no build"))?;
+        let module = spec.module_name();
+        let mut prefix = plan.tree.prefix(&module);
+        let folder = if spec.keeps_build {
+            plan.tree.kept_build(&module)
+        } else {
+            plan.tree.build_folder(&module)
+        };
+        if item.package.adopted().is_some() && !prefix.exists() {
+            prefix = provided(index)?.root.unwrap_or(prefix);
+        }
+
+        let mut closure = plan.run_closure(index);
+        closure.retain(|&at| !plan.items[at].package.facts().is_ok_and(Spec::is_alias));
+        let dependencies = closure.iter().map(|&at| provided(at)).collect::<Result<Vec<_>>>()?;
+        let tools = match item.package.receipt() {
+            Some(_) => Tools::default(),
+            None => Tools::new(plan, index, &dependencies, provided)?,
+        };
+
+        // An easyconfig's commands write to the prefix itself, where the old install still serves.
+        let is_mounted = spec.conventions().installing == Installing::InPrefix
+            && spec.build.in_prefix != Some(true)
+            && plan.may_replace(index)
+            && prefix.is_dir()
+            && (plan.abilities.can_mount)();
+        // An installer that ignored DESTDIR last time would write over the old install.
+        let was_staged = || plan.tree.receipt(&module).ok().flatten().is_none_or(|old| old.staged);
+        let is_staged = if spec.conventions().installing == Installing::InPrefix {
+            is_mounted
+        } else {
+            spec.build.destdir.unwrap_or_else(was_staged)
+        };
+
+        let mut context = Context::default();
+        context.features = spec.features.iter().map(ToString::to_string).collect();
+        context.prefix = text(&prefix);
+        context.destdir = if is_staged { text(&plan.tree.destdir(&module)) } else { String::new() };
+        context.build_dir = text(&if spec.build.in_prefix == Some(true) {
+            prefix.clone()
+        } else {
+            folder.join("build")
+        });
+        context.resolved_dir = text(&folder.join("resolved"));
+        context.has_toolchain = spec.toolchain.is_some();
+        context.build_dependencies =
+            spec.build_dependencies.iter().map(|needed| needed.name.to_string()).collect();
+        context.filtered = plan.filtered(index).iter().map(ToString::to_string).collect();
+        GpuTargets {
+            amd: context.amdgcn_capabilities,
+            nvidia: context.cuda_compute_capabilities,
+        } = gpu_targets(plan, index, spec);
+        context.fabric = match plan.settings.fabric() {
+            Network::InfiniBand | Network::Roce => Some(Fabric::Verbs),
+            Network::Slingshot => Some(Fabric::Cxi),
+            Network::Ethernet => None,
+        };
+        let options = spec
+            .build
+            .toolchain_options
+            .iter()
+            .filter(|(_, value)| **value == true && spec.toolchain.is_some());
+        context.toolchain_options = options.map(|(name, _)| name.clone()).collect();
+        for (at, dependency) in closure.iter().zip(&dependencies) {
+            context
+                .dependencies
+                .push(describe(dependency, item.needs(Need::Run).any(|direct| direct == *at)));
+        }
+
+        let block = Box::new(Lacking(String::new()));
+        let bindings = Bindings::default();
+        let mut made = Self {
+            plan,
+            index,
+            spec,
+            module,
+            prefix,
+            folder,
+            dependencies,
+            tools,
+            compilers: plan.compiler(index).0,
+            is_mounted,
+            context,
+            bindings,
+            block,
+        };
+        let mut loaded = Environment::default();
+        loaded.apply(made.loaded().flat_map(|provided| &provided.environment));
+        made.context.variables = loaded.0;
+        let Pass { context, bindings, block, .. } =
+            made.pass(spec, 0, &made.expected_sources(spec))?;
+        (made.context, made.bindings, made.block) = (context, bindings, block);
+        let mut environment = Environment::default();
+        made.prepare(&mut environment);
+        made.context.variables = environment.0;
+        Ok(made)
+    }
+
+    /// The late values for a package or one of its parts.
+    pub(super) fn bind(&self, part: &Spec, context: &Context) -> Bindings {
+        let limit = part.build.max_jobs();
+        let places = [
+            (late::INSTALL_DIR, context.prefix.clone()),
+            (late::STAGE_DIR, context.staged_prefix()),
+            (late::SOURCE_DIR, context.source_dir.clone()),
+            (late::BUILD_DIR, context.build_dir.clone()),
+            (late::PARALLEL, self.plan.settings.parallel.min(limit).to_string()),
+            (late::MPI_PREFIX, "mpirun -n 1".into()),
+            (late::PYTHON, context.python().into()),
+        ];
+        let gpus = late::GPU_LISTS.iter().map(|list| match list.vendor {
+            Vendor::Rocm => (list.name, list.spell(&context.amdgcn_capabilities)),
+            Vendor::Cuda => (list.name, list.spell(&context.cuda_compute_capabilities)),
+        });
+        let on_host = context.filtered.iter().map(|name| (late::root_of(name), "/usr".into()));
+        let found = self.dependencies.iter().chain(&self.tools.direct);
+        let roots = found.flat_map(|found| {
+            found.names.iter().map(|name| (late::root_of(name), root_text(found)))
+        });
+        let named = places.into_iter().chain(gpus).map(|(name, value)| (name.into(), value));
+        Bindings(named.chain(on_host).chain(roots).collect())
+    }
+
+    /// The block's checks, then the recipe's, for the package and then for its other parts.
+    pub fn checks(&self) -> Vec<Check> {
+        let mut checks = Vec::new();
+        for part in self.spec.parts().filter(|part| !part.build.skip.contains(&Skipped::Check)) {
+            let Ok(pass) = self.pass(part, 0, &self.expected_sources(part)) else { continue };
+            for check in pass.checks() {
+                if !checks.contains(&check) {
+                    checks.push(check);
+                }
+            }
+        }
+        checks
+    }
+
+    pub fn has_prebuilt_part(&self) -> bool {
+        self.spec.parts().any(|part| {
+            block(self.plan, part, &self.bindings)
+                .is_ok_and(|block| block.nature() == Nature::Prebuilt)
+        })
+    }
+
+    /// The vendor that the package has as a feature or as a dependency of its own.
+    pub fn claimed_gpu(&self) -> Option<Vendor> {
+        Gpu::of(&self.context).next().map(super::gpu_targets::vendor_of)
+    }
+
+    pub fn is_mpi(&self) -> bool {
+        self.checks().iter().any(|check| check.evidence == Evidence::Mpi)
+    }
+}
+
+impl Tools {
+    fn new(
+        plan: &Plan,
+        index: usize,
+        run_time: &[Provided],
+        provided: &dyn Fn(usize) -> Result<Provided>,
+    ) -> Result<Self> {
+        let mut tools = Self::default();
+        for tool in plan.items[index].needs(Need::Build) {
+            for at in plan.run_closure(tool) {
+                let needed = provided(at)?;
+                let mut present =
+                    run_time.iter().chain(&tools.indirect).flat_map(|other| &other.names);
+                if !present.any(|name| needed.names.contains(name)) {
+                    tools.indirect.push(needed);
+                }
+            }
+            if !plan.items[tool].package.facts().is_ok_and(Spec::is_alias) {
+                tools.direct.push(provided(tool)?);
+            }
+        }
+        Ok(tools)
+    }
+}
+
+fn root_text(provided: &Provided) -> String {
+    provided.root.as_deref().map_or_else(|| format!("<root of {}>", provided.label), text)
+}
+
+fn describe(provided: &Provided, direct: bool) -> Dependency {
+    let mut dependency = Dependency::default();
+    dependency.names = provided.names.iter().map(ToString::to_string).collect();
+    dependency.version = provided.version.to_string();
+    dependency.root = root_text(provided);
+    dependency.libdir =
+        provided.libdirs.first().map_or_else(|| format!("{}/lib", dependency.root), |d| text(d));
+    dependency.direct = direct;
+    dependency
+}

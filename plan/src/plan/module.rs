@@ -1,0 +1,233 @@
+//! What a package's module does, where it goes, and what it loads.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rbuild_easyblocks::{ModuleEdit, Nature};
+use rbuild_model::environment::{Edit, Environment};
+use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::files;
+use rbuild_model::receipt::{Address, ModuleFile};
+use rbuild_model::spec::conventions::SearchPaths;
+use rbuild_model::spec::{Name, Spec, Toolchain};
+
+use super::{Instructions, Plan, Provided};
+use crate::naming::Scheme;
+use crate::solve::Need;
+use crate::toolchain::{Composition, Kind};
+use crate::tree::Install;
+
+impl Plan<'_> {
+    /// Empty for the system's toolchain, and in the flat scheme.
+    pub fn composition(&self, index: usize) -> &Composition {
+        static NONE: Composition =
+            Composition { chain: Vec::new(), parts: Vec::new(), compiler: None, mpi: None };
+        let toolchain = self.items[index]
+            .package
+            .toolchain()
+            .filter(|_| self.settings.module_scheme == Scheme::Hierarchical);
+        toolchain
+            .and_then(|toolchain| self.compositions.get(toolchain))
+            .map_or(&NONE, |composition| composition)
+    }
+
+    /// `is_asked_hidden` is what the command line or a dependent says. `None` for a bare prefix.
+    pub(super) fn address(&self, index: usize, is_asked_hidden: bool) -> Option<Address> {
+        let item = &self.items[index];
+        let spec = match item.package.facts() {
+            Ok(spec) => item.spec().unwrap_or(spec),
+            Err(external) => {
+                let adopted =
+                    external.adopted.as_ref().map(|adopted| adopted.foreign.address.clone());
+                return adopted.or(external
+                    .module
+                    .clone()
+                    .map(|name| Address { folder: String::new(), name }));
+            }
+        };
+        let is_listed = !item.requested && self.settings.hide_deps.contains(&spec.name);
+        let plain =
+            self.settings.module_scheme.address(&spec.module_name(), self.composition(index));
+        let wanted = plain.hidden(is_asked_hidden || is_listed || spec.module.hidden);
+        // A dependency serves as it is, hidden or not.
+        let has = |address: &Address| {
+            item.package.receipt().is_some_and(|receipt| {
+                receipt.module_at(address, self.settings.module_syntax).is_some()
+            })
+        };
+        let other = wanted.hidden(!wanted.is_hidden());
+        Some(if !item.requested && !has(&wanted) && has(&other) { other } else { wanted })
+    }
+
+    /// The name by which the item's dependents load a part of their toolchain.
+    fn load_name(&self, index: usize, part: &Toolchain) -> String {
+        let mut known =
+            self.run_closure(index).into_iter().filter_map(|at| self.items[at].address.as_ref());
+        known
+            .find(|address| address.hidden(false).name == part.to_string())
+            .map_or(part.to_string(), |address| address.name.clone())
+    }
+
+    /// The folder for `module use`.
+    pub fn start_of_modules(&self) -> PathBuf {
+        let is_flat = self.settings.module_scheme == Scheme::Flat;
+        if is_flat { self.tree.modules() } else { self.tree.modules().join(crate::naming::CORE) }
+    }
+
+    /// What has to be loaded before the item's module can be seen.
+    pub fn way_to(&self, index: usize) -> Vec<String> {
+        let Composition { compiler, mpi, .. } = self.composition(index);
+        compiler.iter().chain(mpi).map(|part| self.load_name(index, part)).collect()
+    }
+
+    /// In a hierarchy, a module must not load those that lead to it, or `module swap` would undo itself.
+    pub fn loads(&self, index: usize) -> Vec<String> {
+        let composition = self.composition(index);
+        let leads_here = |name: &Name| {
+            let mut openers = composition
+                .chain
+                .iter()
+                .filter(|level| Kind::of(level).is_some_and(Kind::is_compiler));
+            openers.any(|level| level.name == *name)
+                || composition
+                    .compiler
+                    .iter()
+                    .chain(&composition.mpi)
+                    .any(|part| part.name == *name)
+        };
+        let mut loads = indexmap::IndexSet::new();
+        for item in self.items[index]
+            .needs(Need::Run)
+            .map(|at| &self.items[at])
+            .filter(|item| !leads_here(item.package.name()))
+        {
+            if composition.chain.first().is_some_and(|own| own.name == *item.package.name()) {
+                loads.extend(
+                    composition
+                        .parts
+                        .iter()
+                        .filter(|part| !leads_here(&part.name))
+                        .map(|part| self.load_name(index, part)),
+                );
+            } else {
+                loads.extend(item.address.as_ref().map(|address| address.name.clone()));
+            }
+        }
+        loads.into_iter().collect()
+    }
+}
+
+impl Instructions<'_> {
+    /// All that the module does, besides loading its dependencies.
+    pub fn module_edits(&self, spec: &Spec, files_at: &Path) -> Result<Vec<Edit>> {
+        let (mut root, mut version) = (self.prefix.display().to_string(), spec.version.to_string());
+        let mut edits = self.search_paths(spec, files_at);
+        if self.block.nature() == Nature::Wrapper {
+            let read = |name: &str| {
+                fs::read_to_string(files_at.join(name))
+                    .map(|text| text.trim().to_owned())
+                    .on("read", &files_at.join(name))
+            };
+            (root, version) = (read(Nature::HOST_PREFIX)?, read(Nature::HOST_VERSION)?);
+            // The system's folders are on every path already, and in front they would shadow other modules.
+            let host = Some(Path::new(&root)).filter(|host| {
+                !rbuild_model::environment::is_system_prefix(host)
+                    && *host != Path::new("/usr/local")
+            });
+            edits = host
+                .map(|host| Install { prefix: host, files_at: host }.usual_paths())
+                .unwrap_or_default();
+        }
+        let loaded = self.set_by_dependencies();
+        for (start, other, value) in [
+            ("EBROOT", &spec.module.root_of, &mut root),
+            ("EBVERSION", &spec.module.version_of, &mut version),
+        ] {
+            other
+                .iter()
+                .filter_map(|name| loaded.0.get(&format!("{start}{}", name.in_variable())))
+                .for_each(|found| value.clone_from(found));
+        }
+        for name in spec.names().filter(|_| !spec.is_alias()).map(Name::in_variable) {
+            edits.extend([
+                Edit::set(format!("EBROOT{name}"), &root),
+                Edit::set(format!("EBVERSION{name}"), &version),
+            ]);
+        }
+        edits.extend(
+            spec.module
+                .env
+                .iter()
+                .map(|(name, value)| Edit::set(&**name, self.bindings.text(value))),
+        );
+        let expanded = spec.module.expanded_env.iter();
+        edits.extend(expanded.map(|(name, value)| Edit::Expand {
+            name: name.to_string(),
+            value: self.bindings.text(value),
+        }));
+        Ok(edits)
+    }
+
+    pub fn set_by_dependencies(&self) -> Environment {
+        let mut loaded = Environment::default();
+        loaded.apply(self.dependencies.iter().flat_map(|provided| &provided.environment));
+        loaded
+    }
+
+    fn edits_of_blocks(&self, spec: &Spec) -> Vec<ModuleEdit> {
+        let mut context = self.context.clone();
+        let base = spec.components.iter().chain([spec]).map(|part| (part, false));
+        let mut edits = Vec::new();
+        for (part, is_extension) in base.chain(spec.extensions.iter().map(|part| (part, true))) {
+            (context.name, context.version) = (part.true_name().into(), part.version.to_string());
+            context.is_extension = is_extension;
+            let block = super::instructions::block(self.plan, part, &self.bindings);
+            edits.extend(block.iter().flat_map(|block| block.module(&context)));
+        }
+        // No block drops what another adds.
+        edits.sort_by_key(|edit| !matches!(edit, ModuleEdit::Omit { .. }));
+        edits
+    }
+
+    pub fn search_paths(&self, spec: &Spec, files_at: &Path) -> Vec<Edit> {
+        let install = Install { prefix: &self.prefix, files_at };
+        let (mut edits, mut rules) = match spec.conventions().module.search_paths {
+            SearchPaths::Usual => (install.usual_paths(), Default::default()),
+            SearchPaths::Ruled => (Vec::new(), install.first_rules()),
+        };
+        let parts = || spec.components.iter().chain([spec]);
+        let is_there =
+            |pattern: &str| files::matches(files_at, pattern).is_ok_and(|found| !found.is_empty());
+        for edit in self.edits_of_blocks(spec) {
+            match edit {
+                ModuleEdit::Set { variable, value } => edits.push(Edit::set(variable, value)),
+                ModuleEdit::Search { variable, pattern, when }
+                    if when.as_deref().is_none_or(is_there) =>
+                {
+                    rules.entry(variable).or_default().paths.push(pattern);
+                }
+                ModuleEdit::Omit { variable } => drop(rules.remove(&variable)),
+                _ => {}
+            }
+        }
+        for (name, own) in parts().flat_map(|part| &part.module.search_paths) {
+            let rule = rules.entry(name.to_string()).or_default();
+            let paths = rule
+                .paths
+                .drain(..)
+                .chain(own.paths.iter().map(|path| self.bindings.text(path)))
+                .collect();
+            *rule = rbuild_model::spec::SearchPath { paths, ..own.clone() };
+        }
+        edits.extend(install.paths_by(&rules, |name| {
+            parts().any(|part| part.module.search_paths.keys().any(|own| **own == *name))
+        }));
+        for (name, folders) in &spec.module.paths {
+            let present = folders.iter().rev().filter(|folder| files_at.join(folder).exists());
+            edits.extend(present.map(|folder| {
+                Edit::prepend(name, &self.prefix.join(folder).components().collect::<PathBuf>())
+            }));
+        }
+        edits
+    }
+}

@@ -1,0 +1,148 @@
+//! What a package offers to the builds and checks of its dependents.
+
+use std::path::PathBuf;
+
+use rbuild_model::environment::{Edit, is_system_prefix};
+use rbuild_model::error::{Error, Result};
+use rbuild_model::receipt::External;
+use rbuild_model::spec::{Name, Version};
+
+use super::Plan;
+use crate::host;
+use crate::tree::{self, Install};
+
+#[derive(Debug, Clone)]
+pub struct Provided {
+    pub label: String,
+    /// Its own name, then the names that it provides.
+    pub names: Vec<Name>,
+    pub version: Version,
+    /// Unknown only for a site's module that does not tell.
+    pub root: Option<PathBuf>,
+    pub libdirs: Vec<PathBuf>,
+    /// For an external, the patterns that tell its libraries from the system's.
+    pub libraries: Vec<String>,
+    /// What loading it does.
+    pub environment: Vec<Edit>,
+}
+
+impl Provided {
+    /// What the item will offer, without looking at an install or loading a module.
+    pub fn expected(plan: &Plan, index: usize) -> Self {
+        let package = &plan.items[index].package;
+        let (root, libdir, libraries) = match package.facts() {
+            Ok(spec) => {
+                let root = plan.tree.prefix(&spec.module_name());
+                (Some(root.clone()), Some(root.join("lib")), Vec::new())
+            }
+            Err(external) => {
+                let libdir = external.prefix.as_ref().map(|root| host::libdir(external, root));
+                (external.prefix.clone(), libdir, external.libraries.clone())
+            }
+        };
+        let mut environment = Vec::new();
+        for name in package.names().into_iter().map(Name::in_variable) {
+            environment.extend(
+                root.iter().map(|root| Edit::set(format!("EBROOT{name}"), root.to_string_lossy())),
+            );
+            environment.push(Edit::set(format!("EBVERSION{name}"), &**package.version()));
+        }
+        Self {
+            label: package.label(),
+            names: package.names().into_iter().cloned().collect(),
+            version: package.version().clone(),
+            root,
+            libdirs: libdir.into_iter().collect(),
+            libraries,
+            environment,
+        }
+    }
+
+    /// What the item offers now. It has to be installed.
+    pub fn actual(plan: &Plan, index: usize) -> Result<Self> {
+        let expected = Self::expected(plan, index);
+        let module = match plan.items[index].package.facts() {
+            Ok(spec) => spec.module_name(),
+            Err(external) => return expected.of_external(plan, external),
+        };
+        let missing = || Error::failure(format!("its dependency {module} is not installed"));
+        let receipt = plan.tree.receipt(&module)?.ok_or_else(missing)?;
+        let root = plan.tree.prefix(&module);
+        let libdirs = tree::library_folders(&root).map(|folder| root.join(folder)).collect();
+        let mut actual = Self { libdirs, environment: receipt.environment, ..expected };
+        // A footer is code, and only the module tool can tell what it does.
+        let has_footer = !receipt.spec.module.lua_footer.is_empty()
+            || !receipt.spec.module.tcl_footer.is_empty();
+        if let Some(address) = plan.items[index].address.as_ref().filter(|_| has_footer) {
+            let levels = plan
+                .run_closure(index)
+                .into_iter()
+                .chain([index])
+                .filter_map(|at| plan.items[at].address.as_ref());
+            let folders: Vec<PathBuf> =
+                levels.rev().map(|level| plan.tree.modules().join(&level.folder)).collect();
+            actual.environment = host::load_site_module(&address.name, &folders, plan.settings)?;
+        }
+        Ok(Self { root: actual.root_of_module().or(actual.root), ..actual })
+    }
+
+    fn of_external(mut self, plan: &Plan, external: &External) -> Result<Self> {
+        self.environment.clear();
+        if let Some(module) = &external.module {
+            let first = external.adopted.as_ref().map_or(&[][..], |adopted| &adopted.module_path);
+            self.environment =
+                host::load_site_modules(&external.load_first, module, first, plan.settings)?;
+            self.root = self.root.take().or_else(|| self.root_of_module());
+            let library_path = self.environment.iter().rev().filter_map(|edit| match edit {
+                Edit::Prepend { name, value } if name == "LD_LIBRARY_PATH" => Some(value.into()),
+                _ => None,
+            });
+            let own = self
+                .root
+                .iter()
+                .map(|root| host::libdir(external, root))
+                .filter(|folder| folder.is_dir());
+            self.libdirs = own.chain(library_path).collect();
+        } else if let Some(root) = self.root.as_ref().filter(|_| !self.is_in_system_prefix()) {
+            self.environment = Install { prefix: root, files_at: root }.usual_paths();
+        }
+        let of_module = std::mem::take(&mut self.environment);
+        for name in external.names().map(Name::in_variable) {
+            let root = self
+                .root
+                .iter()
+                .map(|root| Edit::set(format!("EBROOT{name}"), root.to_string_lossy()));
+            self.environment
+                .extend(root.chain([Edit::set(format!("EBVERSION{name}"), &*self.version)]));
+        }
+        // An adopted module knows best. For a declared one, the settings do.
+        let at = if external.adopted.is_some() { self.environment.len() } else { 0 };
+        self.environment.splice(at..at, of_module);
+        self.environment.extend(external.env.iter().map(|(name, value)| Edit::set(&**name, value)));
+        Ok(self)
+    }
+
+    /// From the variables that EasyBuild's, Spack's and vendors' modules set.
+    fn root_of_module(&self) -> Option<PathBuf> {
+        let name = self.names.first()?;
+        let upper = name.to_uppercase().replace('-', "_");
+        let suffixed = ["ROOT", "HOME", "DIR", "PATH"].map(|suffix| format!("{upper}_{suffix}"));
+        [format!("EBROOT{}", name.in_variable())].iter().chain(&suffixed).find_map(|wanted| {
+            self.environment.iter().find_map(|edit| match edit {
+                Edit::Set { name, value } | Edit::Prepend { name, value } if name == wanted => {
+                    Some(value.into())
+                }
+                _ => None,
+            })
+        })
+    }
+
+    pub fn is_in_system_prefix(&self) -> bool {
+        self.root.as_deref().is_some_and(is_system_prefix)
+    }
+
+    /// The folders to put in run paths. The system's own would shadow later dependencies.
+    pub fn run_paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.libdirs.iter().filter(|_| !self.is_in_system_prefix())
+    }
+}

@@ -1,0 +1,41 @@
+//! Which builds of a plan a binary cache makes needless.
+
+use std::collections::BTreeSet;
+
+use rbuild_model::cache_entry::UsableEntry;
+use rbuild_model::error::Error;
+
+use super::{Item, Plan, Task};
+use crate::solve::Need;
+
+impl Plan<'_> {
+    /// Turns each build for which `find` has an entry into a restore.
+    pub fn restore_where(&mut self, mut find: impl FnMut(&Item) -> Option<UsableEntry>) {
+        for index in 0..self.items.len() {
+            let item = &self.items[index];
+            let is_whole = item.spec().is_some_and(|spec| !spec.keeps_build);
+            if item.task == Task::Build
+                && is_whole
+                && !self.may_replace(index)
+                && let Some(found) = find(item)
+            {
+                (self.items[index].task, self.items[index].cached) =
+                    (Task::Restore, Some(found.into()));
+            }
+        }
+    }
+
+    /// A package that is restored needs no tools.
+    pub fn drop_tools_of_restores(&mut self) {
+        let mut is_needed: Vec<bool> = self.items.iter().map(|item| item.requested).collect();
+        for (index, item) in self.items.iter_mut().enumerate().rev() {
+            if item.task == Task::Restore {
+                item.dependencies.retain(|(dependency, _)| dependency.need == Need::Run);
+            }
+            if is_needed[index] {
+                item.dependencies.iter().for_each(|&(_, at)| is_needed[at] = true);
+            }
+        }
+        self.retain(|index, _| is_needed[index]);
+    }
+}

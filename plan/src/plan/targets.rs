@@ -1,0 +1,75 @@
+//! The compiler that builds a package, and the CPU that it builds for.
+
+use rbuild_model::environment::Environment;
+use rbuild_model::spec::{Spec, Version};
+
+use super::Plan;
+use crate::host;
+use crate::settings::HostGroup;
+use crate::toolchain::{self, Compilers, Cpu, Family, GCC, Optarch};
+
+impl Plan<'_> {
+    /// The version of the compiler of packages without a toolchain.
+    pub(super) fn system_gcc(&self) -> Option<&Version> {
+        self.system_gcc.get_or_init(|| host::system_gcc(self.settings)).as_ref()
+    }
+
+    /// The topmost compiler in the toolchain, with its version if the graph shows it.
+    pub(super) fn compiler(&self, index: usize) -> (&'static Family, Option<&Version>) {
+        let item = &self.items[index];
+        let own = item.spec().and_then(|spec| spec.toolchain.as_ref());
+        let toolchain = item
+            .dependencies
+            .iter()
+            .find(|(dependency, _)| own.is_some_and(|own| own.name == dependency.requirement.name));
+        let parts = toolchain
+            .into_iter()
+            .flat_map(|&(_, at)| self.run_closure(at).into_iter().chain([at]).rev());
+        let mut compilers = parts.map(|at| &self.items[at].package).filter_map(|package| {
+            Some((
+                package.names().into_iter().find_map(|name| Family::named(name))?,
+                Some(package.version()),
+            ))
+        });
+        compilers.next().unwrap_or((&GCC, None))
+    }
+
+    /// Their CPU target is the setting, or else what the host group's CPU calls for.
+    pub(super) fn compilers<'e>(
+        &self,
+        index: usize,
+        spec: &'e Spec,
+        loaded: &'e Environment,
+    ) -> Compilers<'e> {
+        let (family, version) = self.compiler(index);
+        let of_system = || spec.toolchain.is_none().then(|| self.system_gcc()).flatten();
+        let optarch = match self.settings.group().filter(|_| !self.settings.optarch.is_set()) {
+            Some(group) => {
+                Optarch::for_cpu(&group.cpu(), version.or_else(of_system).map(|own| &**own))
+            }
+            None => self.settings.optarch.clone(),
+        };
+        Compilers::new(spec, family, optarch, loaded)
+    }
+
+    pub(super) fn cpu_flag(&self, index: usize) -> Option<String> {
+        self.compilers(index, self.items[index].spec()?, &Environment::default()).cpu_flag()
+    }
+
+    /// The oldest CPU that is known to run what a build on this host gives. Without a target, a
+    /// build may tune itself to the host.
+    pub fn required_cpu(&self, index: usize) -> Cpu {
+        let follows_host = self
+            .cpu_flag(index)
+            .is_some_and(|flag| ["native", "Host", "host"].iter().any(|word| flag.contains(word)));
+        let of_group = self
+            .settings
+            .group()
+            .filter(|group| group.optarch.is_some() || !self.settings.optarch.is_set());
+        match of_group.map(HostGroup::cpu) {
+            _ if follows_host => Cpu::of_host(),
+            _ if self.settings.optarch.is_generic() => Cpu::of_host().family(),
+            of_group => of_group.unwrap_or_else(Cpu::of_host),
+        }
+    }
+}

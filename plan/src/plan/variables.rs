@@ -1,0 +1,114 @@
+//! The environment of a build.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use rbuild_model::environment::{Edit, Environment};
+use rbuild_model::spec::conventions::Variables;
+
+use super::instructions::text;
+use super::{Instructions, Provided};
+use crate::toolchain::{self, Compilers, Family};
+
+impl Instructions<'_> {
+    /// The packages whose modules a build loads, in that order.
+    pub fn loaded(&self) -> impl DoubleEndedIterator<Item = &Provided> {
+        self.tools.indirect.iter().chain(&self.dependencies).chain(&self.tools.direct)
+    }
+
+    /// Whether its files get run paths.
+    pub fn binds(&self) -> bool {
+        self.spec.build.toolchain_options.get("rpath").is_none_or(|wanted| *wanted != false)
+    }
+
+    /// The folders that the install's programs and libraries are bound to.
+    pub fn run_paths(&self) -> Vec<String> {
+        let own = ["lib", "lib64"].map(|folder| text(&self.prefix.join(folder)));
+        own.into_iter().chain(self.dependency_libdirs()).collect()
+    }
+
+    /// EasyBuild binds to the libraries of build tools too, and easyconfigs rely on it.
+    fn dependency_libdirs(&self) -> Vec<String> {
+        let tools = self
+            .tools
+            .direct
+            .iter()
+            .chain(&self.tools.indirect)
+            .filter(|_| self.spec.conventions().variables == Variables::OfToolchain);
+        let folders = self.dependencies.iter().rev().chain(tools).flat_map(Provided::run_paths);
+        folders.map(|folder| text(folder)).collect::<indexmap::IndexSet<_>>().into_iter().collect()
+    }
+
+    /// Turns `environment` into the build's. Returns what rbuild itself has set, apart from the modules.
+    pub fn prepare(&self, environment: &mut Environment) -> BTreeMap<String, String> {
+        let mut own = Environment::default();
+        // A native toolchain's module may name its own compilers.
+        if self.spec.conventions().variables == Variables::Defaults {
+            own.apply(&self.of_compilers(environment, Compilers::variables));
+            environment.0.extend(own.0.clone());
+        }
+        environment.apply(self.loaded().flat_map(|provided| &provided.environment));
+        own.0.retain(|name, value| environment.0.get(name) == Some(value));
+        if self.spec.conventions().variables == Variables::OfToolchain {
+            own.apply(&self.of_compilers(environment, Compilers::variables));
+            own.0.extend(
+                self.spec
+                    .toolchain
+                    .as_ref()
+                    .map(|_| ("CPPFLAGS".into(), self.include_flags(environment))),
+            );
+        }
+        own.0.extend(
+            self.spec
+                .build
+                .env
+                .iter()
+                .map(|(name, value)| (name.to_string(), self.bindings.text(value))),
+        );
+
+        // DT_RPATH outranks LD_LIBRARY_PATH; the linker's default, DT_RUNPATH, does not.
+        let binds = self.binds();
+        let run_paths = if binds { self.run_paths() } else { Vec::new() };
+        let link_flags = (binds.then(|| "-Wl,--disable-new-dtags".into()).into_iter())
+            .chain(run_paths.iter().map(|folder| format!("-Wl,-rpath,{folder}")))
+            .chain(
+                self.dependency_libdirs()
+                    .iter()
+                    .map(|folder| format!("-L{folder}"))
+                    .collect::<Vec<_>>(),
+            )
+            .chain(own.0.remove("LDFLAGS"));
+        own.set("LDFLAGS", link_flags.collect::<Vec<_>>().join(" "));
+        // For Makefiles that ignore LDFLAGS.
+        if binds {
+            own.0.entry("LD_RUN_PATH".into()).or_insert(run_paths.join(":"));
+        }
+        environment.0.extend(own.0.clone());
+        for name in &self.spec.build.unset {
+            environment.0.remove(&**name);
+            own.0.remove(&**name);
+        }
+        own.0
+    }
+
+    /// The compilers, and an MPI's wrappers for them. A module may name others.
+    pub fn compiler_commands(&self) -> Vec<Edit> {
+        self.of_compilers(&Environment::default(), Compilers::commands)
+    }
+
+    fn of_compilers<'e>(
+        &'e self,
+        loaded: &'e Environment,
+        pick: fn(&Compilers<'e>, bool) -> Vec<Edit>,
+    ) -> Vec<Edit> {
+        let compilers = self.plan.compilers(self.index, self.spec, loaded);
+        pick(&compilers, self.context.dependency("MPI").is_some())
+    }
+
+    /// For the tools that read `CPPFLAGS` and not `CPATH`.
+    fn include_flags(&self, loaded: &Environment) -> String {
+        let folders =
+            loaded.entries("CPATH").filter(|folder| Path::new(folder) != Path::new("/usr/include"));
+        folders.map(|folder| format!("-I{folder}")).collect::<Vec<_>>().join(" ")
+    }
+}

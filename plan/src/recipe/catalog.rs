@@ -1,0 +1,248 @@
+//! All the recipes within reach, read no earlier than they are needed.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use rbuild_easyblocks::Registry;
+use rbuild_model::error::{Error, Result};
+use rbuild_model::spec::{ModuleName, Name, Range, Spec};
+
+use super::index::{Entry, Index, is_recipe};
+use super::listing::{self, Depth, Filter};
+use super::search_folder::SearchFolder;
+use super::{Abilities, Origin, Recipe, Site, Tweak, native};
+use crate::parallel;
+use crate::settings::Settings;
+
+pub struct Catalog<'a> {
+    pub site: Site<'a>,
+    /// The folders of the recipes on the command line, then the current one.
+    near: Vec<PathBuf>,
+    near_folders: OnceLock<Vec<SearchFolder>>,
+    /// The robot paths, then the built-in recipes.
+    far_folders: OnceLock<Vec<SearchFolder>>,
+    index: OnceLock<Mutex<Index>>,
+    /// With each tweak that has been asked for.
+    loaded: Mutex<HashMap<Origin, Vec<Arc<Recipe>>>>,
+}
+
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl<'a> Catalog<'a> {
+    pub fn new(settings: &'a Settings, abilities: &'static Abilities) -> Result<Self> {
+        if let Some(missing) = settings.robot_paths.iter().find(|path| !path.is_dir()) {
+            let message = format!("the robot path {} is not a folder", missing.display());
+            return Err(Error::request(message).help("correct `--robot-paths` or its setting"));
+        }
+        Ok(Self {
+            near: vec![".".into()],
+            far_folders: OnceLock::new(),
+            ..Self::without_recipes(settings, abilities)
+        })
+    }
+
+    /// For looking at installs as their receipts describe them.
+    pub fn without_recipes(settings: &'a Settings, abilities: &'static Abilities) -> Self {
+        let (near, near_folders, index, loaded) = Default::default();
+        Self {
+            site: Site { settings, abilities, needs_checksums: true },
+            near,
+            near_folders,
+            far_folders: Vec::new().into(),
+            index,
+            loaded,
+        }
+    }
+
+    /// Loads the recipes on the command line. Dependencies are then looked up beside them first.
+    pub fn open(&mut self, arguments: &[PathBuf], tweak: &Tweak) -> Result<Vec<Arc<Recipe>>> {
+        let (mut origins, mut missing) = (Vec::new(), Vec::new());
+        for argument in arguments {
+            match self.locate(argument) {
+                Some(origin) => origins.push(origin),
+                None => missing.push(self.not_found(argument)),
+            }
+        }
+        if missing.len() > 1 {
+            let lines = missing.iter().map(|e| [Some(&e.message), e.help.as_ref()]);
+            let lines = lines.map(|parts| parts.into_iter().flatten().cloned().collect::<Vec<_>>());
+            let error = Error::request(format!("{} recipes are missing", missing.len()));
+            return Err(error.details(lines.map(|parts| parts.join("; "))));
+        }
+        if let Some(error) = missing.pop() {
+            return Err(error);
+        }
+        let folders =
+            origins.iter().filter_map(Origin::folder).filter(|f| !f.as_os_str().is_empty());
+        self.near.splice(0..0, folders);
+        (self.near_folders, self.index) = Default::default();
+        self.load_all(&origins, tweak)
+    }
+
+    /// Strongest first.
+    fn folders(&self) -> impl Iterator<Item = &SearchFolder> {
+        let near = self.near_folders.get_or_init(|| {
+            let mut seen = HashSet::new();
+            let distinct =
+                self.near.iter().filter(|folder| seen.insert(folder.canonicalize().ok()));
+            distinct.map(|folder| SearchFolder::flat(folder, self.site.abilities)).collect()
+        });
+        let far = self.far_folders.get_or_init(|| {
+            let robot = self
+                .site
+                .settings
+                .robot_paths
+                .iter()
+                .map(|folder| SearchFolder::deep(folder, self.site.abilities));
+            robot.chain([SearchFolder::built_in(self.site.abilities)]).collect()
+        });
+        near.iter().chain(far)
+    }
+
+    fn locate(&self, argument: &Path) -> Option<Origin> {
+        if argument.exists() && !argument.is_dir() {
+            return Some(Origin::File(argument.into()));
+        }
+        let file = argument.to_string_lossy();
+        let is_named = |origin: &Origin| origin.file_name() == file;
+        let in_its_place = self.folders().find_map(|searched| {
+            let mut filed =
+                file.match_indices('-').flat_map(|(end, _)| searched.filed_under(&file[..end]));
+            searched
+                .origins
+                .iter()
+                .find(|origin| is_named(origin))
+                .cloned()
+                .or_else(|| filed.find(is_named))
+        });
+        in_its_place.or_else(|| self.matching(&|name| name == file).into_iter().next())
+    }
+
+    fn not_found(&self, argument: &Path) -> Error {
+        let error = Error::request(format!("there is no recipe `{}`", argument.display()))
+            .help("`rbuild -S PATTERN` searches the recipes; `--robot-paths` adds folders");
+        let beside =
+            SearchFolder::flat(rbuild_model::files::parent(argument), self.site.abilities).origins;
+        let mut known: Vec<String> = beside.iter().map(|origin| origin.to_string()).collect();
+        known.extend(self.matching(&|_| true).iter().map(Origin::file_name));
+        error.suggest(&argument.to_string_lossy(), known.iter().map(String::as_str))
+    }
+
+    /// Strongest first. This lists every folder.
+    fn matching(&self, filter: Filter) -> Vec<Origin> {
+        self.folders().flat_map(|searched| searched.matching(filter)).collect()
+    }
+
+    /// What `pick` takes from each folder. Other threads may work meanwhile, so no lock may be held.
+    fn entries(&self, pick: impl Fn(&SearchFolder) -> Vec<Origin>) -> Vec<Entry> {
+        self.folders()
+            .enumerate()
+            .flat_map(|(at, searched)| Entry::read(at, pick(searched), self.site.abilities))
+            .collect()
+    }
+
+    fn index(&self) -> &Mutex<Index> {
+        self.index.get().unwrap_or_else(|| {
+            let first = Index::new(self.entries(|searched| searched.origins.clone()));
+            self.index.get_or_init(|| first.into())
+        })
+    }
+
+    /// For several threads to use, which would otherwise each start the index.
+    pub fn indexed(&self) -> &Self {
+        self.index();
+        self
+    }
+
+    /// The index, with all that it can have for this name.
+    fn index_for(&self, name: &Name) -> MutexGuard<'_, Index> {
+        let index = self.index();
+        if !lock(index).has_folders_of(name) {
+            let filed = self.entries(|searched| searched.filed_under(name));
+            lock(index).add_folders_of(name, filed);
+        }
+        lock(index)
+    }
+
+    /// The recipes that have or provide `name` at a version in `range`, strongest first. A fault
+    /// in any other recipe does not get in the way.
+    pub fn providers(&self, name: &Name, range: &Range) -> Result<Vec<Arc<Recipe>>> {
+        let origins = self.index_for(name).providers(name, range);
+        self.load_all(&origins, &Tweak::default())
+    }
+
+    /// The recipes that may give `module`, strongest first.
+    pub fn may_give(&self, module: &ModuleName) -> Vec<Origin> {
+        self.index_for(&module.name).giving(module)
+    }
+
+    /// The strongest recipe that gives `module`.
+    pub fn giving(&self, module: &ModuleName) -> Result<Option<(Arc<Spec>, Arc<Recipe>)>> {
+        for origin in self.may_give(module) {
+            let recipe = self.load(&origin, &Tweak::default())?;
+            let spec = recipe.specs().find(|spec| spec.module_name() == *module).cloned();
+            if let Some(spec) = spec {
+                return Ok(Some((spec, recipe)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// For a suggestion. This lists every folder.
+    pub fn names(&self) -> Vec<String> {
+        Index::new(self.entries(|searched| searched.matching(&|_| true)))
+            .names()
+            .map(String::from)
+            .collect()
+    }
+
+    fn load_all(&self, origins: &[Origin], tweak: &Tweak) -> Result<Vec<Arc<Recipe>>> {
+        match origins.iter().map(|origin| self.known(origin, tweak)).collect() {
+            Some(all) => Ok(all),
+            None => parallel::map(origins, |origin| self.load(origin, tweak)).into_iter().collect(),
+        }
+    }
+
+    fn known(&self, origin: &Origin, tweak: &Tweak) -> Option<Arc<Recipe>> {
+        lock(&self.loaded).get(origin)?.iter().find(|recipe| recipe.tweak == *tweak).cloned()
+    }
+
+    pub fn load(&self, origin: &Origin, tweak: &Tweak) -> Result<Arc<Recipe>> {
+        if let Some(known) = self.known(origin, tweak) {
+            return Ok(known);
+        }
+        let recipe = Arc::new(origin.load(&self.site, tweak)?);
+        lock(&self.loaded).entry(origin.clone()).or_default().push(recipe.clone());
+        Ok(recipe)
+    }
+
+    /// The recipe's spec with those of its own variants that `is_wanted` picks.
+    pub fn with_variants(
+        &self,
+        recipe: &Recipe,
+        is_wanted: impl Fn(&Name) -> bool,
+    ) -> Result<Arc<Spec>> {
+        let variants: Vec<Name> =
+            recipe.variant_names().filter(|name| is_wanted(name)).cloned().collect();
+        if let Some(spec) = recipe.specs().find(|spec| spec.variants == variants) {
+            return Ok(spec.clone());
+        }
+        let combine = |all: &native::Combinations| all.spec(&recipe.document, &self.site, variants);
+        recipe.combinations.as_ref().map_or(Ok(recipe.plain.clone()), combine)
+    }
+
+    /// The recipes whose file names pass the filter, strongest first.
+    pub fn search(&self, filter: Filter) -> Vec<Origin> {
+        let named = self.matching(filter).into_iter();
+        named.filter(|origin| is_recipe(origin, self.site.abilities)).collect()
+    }
+
+    /// The recipes under a folder, or the one file.
+    pub fn list(path: &Path, abilities: &Abilities) -> Vec<Origin> {
+        let named = listing::list(path, Depth::Deep, &|name| abilities.has_recipe_extension(name));
+        named.into_iter().filter(|origin| is_recipe(origin, abilities)).collect()
+    }
+}

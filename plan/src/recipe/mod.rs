@@ -1,0 +1,170 @@
+//! Recipes: finding them, and loading each into specs for the solver.
+//!
+//! The [`Catalog`] lists the search path and indexes it. A [`Format`] loads a file when the solver
+//! asks for it. [`native`] is the TOML format, and other crates bring the others.
+
+mod catalog;
+mod format;
+mod index;
+mod listing;
+pub mod native;
+pub mod overrides;
+mod search_folder;
+
+pub use catalog::Catalog;
+pub use format::{Abilities, FileSum, Format, Gap};
+pub use search_folder::letter_of;
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use include_dir::Dir;
+use rbuild_easyblocks::Registry;
+use rbuild_model::document::Document;
+use rbuild_model::error::Result;
+use rbuild_model::files;
+use rbuild_model::spec::{Name, Spec, Toolchain, Version};
+
+use crate::settings::Settings;
+
+/// Where a recipe is.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Origin {
+    File(PathBuf),
+    BuiltIn(Embedded),
+}
+
+/// A file in a folder that is part of the program.
+#[derive(Debug, Clone)]
+pub struct Embedded {
+    folder: &'static Dir<'static>,
+    name: String,
+}
+
+impl PartialEq for Embedded {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Embedded {}
+
+impl std::hash::Hash for Embedded {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+/// One recipe file: its plain spec, and one more for each variant.
+#[derive(Debug)]
+pub struct Recipe {
+    pub origin: Origin,
+    pub document: Document,
+    pub plain: Arc<Spec>,
+    pub variants: Vec<Arc<Spec>>,
+    pub tweak: Tweak,
+    /// Only where it has several variants.
+    combinations: Option<native::Combinations>,
+}
+
+/// What `--try-software-version` and `--try-toolchain` put in place of a recipe's own.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Tweak {
+    pub version: Option<Version>,
+    /// The inner `None` is the system toolchain.
+    pub toolchain: Option<Option<Toolchain>>,
+}
+
+/// What a recipe is read against.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    pub settings: &'a Settings,
+    pub abilities: &'static Abilities,
+    /// False while the checksums are what is being found out.
+    pub needs_checksums: bool,
+}
+
+/// What decides whether a recipe is worth loading.
+#[derive(Debug)]
+pub struct Header {
+    /// Its own name, then the names that it provides.
+    pub names: Vec<Name>,
+    /// `None` when only loading can tell.
+    pub version: Option<Version>,
+}
+
+impl Origin {
+    pub fn file_name(&self) -> String {
+        match self {
+            Self::File(path) => path.file_name().unwrap_or_default().to_string_lossy().into(),
+            Self::BuiltIn(file) => file.name.clone(),
+        }
+    }
+
+    pub fn folder(&self) -> Option<PathBuf> {
+        match self {
+            Self::File(path) => Some(files::parent(path).into()),
+            Self::BuiltIn(_) => None,
+        }
+    }
+
+    /// The bytes of a file beside the recipe.
+    pub fn sibling(&self, name: &str) -> Option<Vec<u8>> {
+        match self {
+            Self::File(path) => fs::read(files::parent(path).join(name)).ok(),
+            Self::BuiltIn(own) => own.folder.get_file(name).map(|file| file.contents().to_vec()),
+        }
+    }
+
+    fn load(&self, site: &Site, tweak: &Tweak) -> Result<Recipe> {
+        site.abilities.format_of(self).load(self.clone(), self.read()?, site, tweak)
+    }
+
+    fn read(&self) -> Result<Document> {
+        match self {
+            Self::File(path) => Document::read(path),
+            Self::BuiltIn(Embedded { folder, name }) => {
+                let text = folder.get_file(name).and_then(|file| file.contents_utf8());
+                Ok(Document::new(self.to_string(), text.unwrap_or_default()))
+            }
+        }
+    }
+}
+
+impl std::fmt::Display for Origin {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::File(path) => write!(f, "{}", path.display()),
+            Self::BuiltIn(file) => write!(f, "{} (built in)", file.name),
+        }
+    }
+}
+
+impl Recipe {
+    /// One without variants.
+    pub fn new(origin: Origin, document: Document, spec: Spec, tweak: Tweak) -> Self {
+        Self {
+            origin,
+            document,
+            plain: spec.into(),
+            variants: Vec::new(),
+            tweak,
+            combinations: None,
+        }
+    }
+
+    pub fn specs(&self) -> impl Iterator<Item = &Arc<Spec>> {
+        [&self.plain].into_iter().chain(&self.variants)
+    }
+
+    pub fn variant_names(&self) -> impl Iterator<Item = &Name> {
+        self.variants.iter().flat_map(|spec| &spec.variants)
+    }
+}
+
+/// Loads text as the file at `origin` would be.
+pub fn load_text(origin: Origin, text: &str, site: &Site) -> Result<Recipe> {
+    let document = Document::new(origin.to_string(), text);
+    site.abilities.format_of(&origin).load(origin, document, site, &Tweak::default())
+}

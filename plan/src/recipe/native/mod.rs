@@ -1,0 +1,361 @@
+//! The TOML format: text, then a rendered tree, then a typed file, then specs.
+//!
+//! Another format's tree comes here too when one of the site's overrides has to be applied to it.
+
+mod checksums;
+mod schema;
+mod template;
+
+pub use schema::schema;
+pub use template::built_in_variables;
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rbuild_model::document::{Document, key_path};
+use rbuild_model::error::{Error, Result};
+use rbuild_model::recipe_file::{self, RecipeFile, into_spec};
+use rbuild_model::spec::{self, InnerPath, Name, Source, Spec};
+use serde_json::{Map, Value, json};
+use toml::de::{DeTable, DeValue};
+
+use super::{FileSum, Format, Header, Origin, Recipe, Site, Tweak, overrides};
+use template::Renderer;
+
+const MAX_VARIANTS: usize = 64;
+const DEPENDENCY_TABLES: [&str; 2] = ["dependencies", "build-dependencies"];
+
+pub struct Toml;
+
+impl Format for Toml {
+    fn extension(&self) -> &'static str {
+        "toml"
+    }
+
+    fn header(&self, document: &Document) -> Option<Header> {
+        header(document)
+    }
+
+    fn load(
+        &self,
+        origin: Origin,
+        document: Document,
+        site: &Site,
+        tweak: &Tweak,
+    ) -> Result<Recipe> {
+        load(origin, document, site, tweak)
+    }
+
+    fn with_checksums(&self, recipe: &Recipe, sums: &[FileSum]) -> Result<String> {
+        checksums::with_keys(recipe, sums)
+    }
+}
+
+/// A recipe as it was read, from which each combination of its variants is made once.
+#[derive(Debug)]
+pub struct Combinations {
+    read: Unrendered,
+    made: Mutex<Vec<Arc<Spec>>>,
+}
+
+#[derive(Debug)]
+struct Unrendered {
+    tree: Value,
+    /// The hashes of the overrides that have changed the tree.
+    overrides: Vec<String>,
+    needs_checksums: bool,
+}
+
+impl Combinations {
+    pub(super) fn spec(
+        &self,
+        document: &Document,
+        site: &Site,
+        variants: Vec<Name>,
+    ) -> Result<Arc<Spec>> {
+        let mut made = self.made.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = made.iter().find(|spec| spec.variants == variants) {
+            return Ok(known.clone());
+        }
+        let names: Vec<&str> = variants.iter().map(|name| &**name).collect();
+        let spec = Arc::new(Loader { document, read: &self.read, site }.spec(&names)?);
+        made.push(spec.clone());
+        Ok(spec)
+    }
+}
+
+/// `None` for a file that is not TOML, or is not a recipe.
+fn header(document: &Document) -> Option<Header> {
+    // Every file on the robot path comes here, so nothing is copied out of the text.
+    let tree = DeValue::Table(DeTable::parse(&document.text).ok()?.into_inner());
+    let text = |key: &str| tree.get(key)?.get_ref().as_str();
+    tree.get("easyblock").or(tree.get("sources"))?;
+    let mut names: Vec<Name> = vec![text("name")?.parse().ok()?];
+    let variants = tree.get("variants").and_then(|all| all.get_ref().as_table());
+    let layers =
+        [&tree].into_iter().chain(variants.into_iter().flatten().map(|(_, layer)| layer.get_ref()));
+    let provided = layers.filter_map(|layer| layer.get("provides")?.get_ref().as_array());
+    names.extend(provided.flatten().filter_map(|name| name.get_ref().as_str()?.parse().ok()));
+    Some(Header { names, version: text("version").and_then(|text| text.parse().ok()) })
+}
+
+fn load(origin: Origin, document: Document, site: &Site, tweak: &Tweak) -> Result<Recipe> {
+    let mut tree = document.parse()?;
+    if tree.get("recipes").is_some() && tree.get("name").is_none() {
+        return Err(Error::request(format!("{origin} is a stack, and no recipe"))
+            .help(format!("pass it as `--stack {origin}`")));
+    }
+    if let Some(version) = &tweak.version {
+        tree["version"] = version.to_string().into();
+        // They belong to the files of the version that the recipe was written for.
+        for source in tree
+            .get_mut("sources")
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_object_mut)
+        {
+            source.retain(|key, _| !["sha256", "checksums", "alternatives"].contains(&&**key));
+        }
+    }
+    if let Some(toolchain) = &tweak.toolchain {
+        tree["toolchain"] = toolchain.as_ref().map_or("system".into(), ToString::to_string).into();
+    }
+    load_tree(origin, document, tree, site, tweak)
+}
+
+/// From a tree whose templates are not yet rendered.
+pub fn load_tree(
+    origin: Origin,
+    document: Document,
+    mut tree: Value,
+    site: &Site,
+    tweak: &Tweak,
+) -> Result<Recipe> {
+    let applied = overrides::apply(site, &mut tree);
+    let overrides = applied.iter().map(|applied| applied.hash()).collect();
+    let read = Unrendered { tree, overrides, needs_checksums: tweak.version.is_none() };
+    let (plain, variants) =
+        specs(&Loader { document: &document, read: &read, site }).map_err(|error| {
+            error.details(
+                applied
+                    .iter()
+                    .map(|applied| format!("after the override for {}", applied.subject())),
+            )
+        })?;
+    let combinations = (variants.len() > 1).then(|| Combinations { read, made: Mutex::default() });
+    Ok(Recipe { origin, document, plain, variants, tweak: tweak.clone(), combinations })
+}
+
+fn specs(loader: &Loader) -> Result<(Arc<Spec>, Vec<Arc<Spec>>)> {
+    let document = loader.document;
+    let names: Vec<&String> =
+        loader.read.tree["variants"].as_object().into_iter().flat_map(Map::keys).collect();
+    if names.len() > MAX_VARIANTS {
+        let error = Error::request(format!("a recipe can have up to {MAX_VARIANTS} variants"));
+        return Err(document.at_key(&key_path(&["variants"]), error));
+    }
+    let plain = Arc::new(loader.spec(&[])?);
+    let mut variants: Vec<Arc<Spec>> = Vec::new();
+    for name in names {
+        let spec = loader.spec(&[name])?;
+        if variants.iter().chain([&plain]).any(|other| other.versionsuffix == spec.versionsuffix) {
+            let error =
+                Error::request(format!("two builds would share the module {}", spec.module_name()));
+            let error = error.help("give each variant a `versionsuffix` of its own");
+            return Err(document.at(&key_path(&["variants", name, "versionsuffix"]), error));
+        }
+        variants.push(Arc::new(spec));
+    }
+    Ok((plain, variants))
+}
+
+struct Loader<'a> {
+    document: &'a Document,
+    read: &'a Unrendered,
+    site: &'a Site<'a>,
+}
+
+impl Loader<'_> {
+    fn spec(&self, variants: &[&str]) -> Result<Spec> {
+        let mut tree = self.render(variants)?;
+        // Typed before the merge, so that an error points into the part that has the fault.
+        let mut file: RecipeFile = self.document.typed(&tree)?;
+        self.check_options(&file.easyblock, &file.options, &["options"])?;
+        if variants.is_empty() {
+            return self.concrete(file, Vec::new());
+        }
+        let (mut overlays, mut names) = (tree["variants"].take(), Vec::new());
+        tree["variants"] = json!({});
+        spell_out_dependencies(&mut tree);
+        let base = tree.clone();
+        for wanted in variants {
+            let Some((name, layer)) =
+                file.variants.extract_if(.., |name, _| **name == **wanted).next()
+            else {
+                continue;
+            };
+            self.check_options(&file.easyblock, &layer.options, &["variants", &name, "options"])?;
+            for (at, path) in layer.remove.iter().enumerate() {
+                if !overrides::remove(&mut base.clone(), path) {
+                    let error = Error::request(format!("the recipe has no `{path}` to remove"));
+                    return Err(self
+                        .document
+                        .at(&key_path(&["variants", &name, "remove", &at.to_string()]), error));
+                }
+                overrides::remove(&mut tree, path);
+            }
+            let mut overlay = overlays[&*name].take();
+            overrides::remove(&mut overlay, "remove");
+            spell_out_dependencies(&mut overlay);
+            lay_over(&mut tree, overlay);
+            names.push(name);
+        }
+        self.concrete(self.document.typed(&tree)?, names)
+    }
+
+    /// The tree with its templates rendered, and no variants but these. The last has the whole suffix.
+    fn render(&self, variants: &[&str]) -> Result<Value> {
+        let mut tree = self.read.tree.clone();
+        if let Some(Value::Object(all)) = tree.get_mut("variants") {
+            all.retain(|name, _| variants.contains(&name.as_str()));
+        }
+        let mut renderer = Renderer::new(self.document, &self.read.tree, &variants.join(","));
+
+        let mut plain = self.read.tree["versionsuffix"].clone();
+        renderer.render(&mut plain, &mut key_path(&["versionsuffix"]))?;
+        let plain = plain.as_str().unwrap_or_default();
+        renderer.fixed.insert("versionsuffix".into(), plain.into());
+        let mut suffix: Option<String> = None;
+        for name in variants {
+            let Value::Object(layer) = &mut tree["variants"][name] else { continue };
+            let own = layer.entry("versionsuffix").or_insert(format!("{plain}-{name}").into());
+            renderer.render(own, &mut key_path(&["variants", name, "versionsuffix"]))?;
+            if let Value::String(own) = own {
+                if let Some(earlier) = suffix {
+                    *own = earlier + own.strip_prefix(plain).unwrap_or(own);
+                }
+                suffix = Some(own.clone());
+            }
+        }
+        renderer.fixed.insert("versionsuffix".into(), suffix.unwrap_or(plain.into()));
+
+        for layer in
+            variants.iter().map(|name| &self.read.tree["variants"][name]).chain([&self.read.tree])
+        {
+            let tables = DEPENDENCY_TABLES.iter().filter_map(|key| layer[key].as_object());
+            renderer.dependencies.extend(tables.flat_map(Map::keys).cloned());
+        }
+        renderer.render(&mut tree, &mut Vec::new())?;
+        Ok(tree)
+    }
+
+    fn check_options(
+        &self,
+        easyblock: &str,
+        options: &Map<String, Value>,
+        path: &[&str],
+    ) -> Result<()> {
+        // What an EasyBuild block lacks stops a build, and no plan.
+        if spec::follows_easybuild(easyblock) {
+            return Ok(());
+        }
+        match self.site.abilities.easyblocks.create(easyblock, &options.clone().into()) {
+            Some(Ok(_)) => Ok(()),
+            Some(Err(cause)) => Err(self.document.type_error(key_path(path), &cause)),
+            None => {
+                let known: Vec<&str> = self
+                    .site
+                    .abilities
+                    .easyblocks
+                    .names()
+                    .filter(|name| !spec::follows_easybuild(name))
+                    .collect();
+                let error = Error::request(format!("there is no easyblock `{easyblock}`"))
+                    .help(format!("the easyblocks are: {}", known.join(", ")));
+                Err(self.document.at(&key_path(&["easyblock"]), error.suggest(easyblock, known)))
+            }
+        }
+    }
+
+    fn concrete(&self, file: RecipeFile, variants: Vec<Name>) -> Result<Spec> {
+        let spec = into_spec(file, variants, self.site.settings.toolchain.as_ref());
+        let refuse = |keys: &[&str], problem: String| {
+            Err(self.document.at(&key_path(keys), Error::request(problem)))
+        };
+        if let Some((name, (keys, problem))) =
+            spec.benchmarks.iter().find_map(|(name, benchmark)| Some((name, benchmark.fault()?)))
+        {
+            return refuse(&[&["benchmarks", name], &keys[..]].concat(), problem);
+        }
+        if !spec::follows_easybuild(&spec.easyblock) {
+            if let Some(key) = easybuild_key(&spec) {
+                return refuse(
+                    key,
+                    format!("`{}` needs an easyblock whose name starts with `eb.`", key.join(".")),
+                );
+            }
+            if let Some(Err(problem)) = spec.build.start_dir.as_deref().map(str::parse::<InnerPath>)
+            {
+                return refuse(&["build", "start-dir"], problem);
+            }
+            let is_unchecked = |source: &Source| matches!(source, Source::Archive(file) if !file.urls.is_empty() && file.accepted().is_empty());
+            if let Some(at) = spec
+                .sources
+                .iter()
+                .position(is_unchecked)
+                .filter(|_| self.site.needs_checksums && self.read.needs_checksums)
+            {
+                let problem = "a download needs its `sha256`; take it from the project's release notes, or from --inject-checksums";
+                return refuse(&["sources", &at.to_string()], problem.into());
+            }
+        }
+        for (key, parts) in [("components", &spec.components), ("extensions", &spec.extensions)] {
+            let is_unfit =
+                |part: &Spec| !spec::follows_easybuild(&part.easyblock) || part.parts().count() > 1;
+            if let Some(at) = parts.iter().position(is_unfit) {
+                let problem = format!(
+                    "each of the {key} needs an `eb.` block, and has no components or extensions"
+                );
+                return refuse(&[key, &at.to_string()], problem);
+            }
+        }
+        Ok(Spec { overrides: self.read.overrides.clone(), ..spec })
+    }
+}
+
+/// The first key that has a meaning only under EasyBuild's conventions.
+fn easybuild_key(spec: &Spec) -> Option<&'static [&'static str]> {
+    let extracts =
+        |source: &Source| matches!(source, Source::Archive(file) if file.extract.is_some());
+    let keys: [(&[&str], bool); 6] = [
+        (&["extensions"], !spec.extensions.is_empty()),
+        (&["components"], !spec.components.is_empty()),
+        (&["build", "toolchain-options"], !spec.build.toolchain_options.is_empty()),
+        (&["build", "unpack-options"], spec.build.unpack_options.is_some()),
+        (&["build", "in-prefix"], spec.build.in_prefix.is_some()),
+        (&["sources", "extract"], spec.sources.iter().any(extracts)),
+    ];
+    keys.into_iter().find_map(|(key, is_set)| is_set.then_some(key))
+}
+
+/// Turns `UCX = "1.13.1"` into a table, so that a variant can add features and keep the version.
+pub(super) fn spell_out_dependencies(layer: &mut Value) {
+    for key in DEPENDENCY_TABLES {
+        let Some(Value::Object(table)) = layer.get_mut(key) else { continue };
+        for entry in table.values_mut().filter(|entry| entry.is_string()) {
+            *entry = json!({ "version": entry.take() });
+        }
+    }
+}
+
+fn lay_over(base: &mut Value, overlay: Value) {
+    match (base, overlay) {
+        (Value::Object(base), Value::Object(overlay)) => {
+            for (key, value) in overlay {
+                lay_over(base.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (Value::Array(base), Value::Array(more)) => base.extend(more),
+        (base, overlay) => *base = overlay,
+    }
+}

@@ -1,0 +1,162 @@
+//! The files that give settings, and how layers add up.
+
+use std::env;
+use std::path::{Component, Path, PathBuf};
+
+use rbuild_model::document::{Document, key_path};
+use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::files;
+use rbuild_model::spec::Toolchain;
+
+use super::{DeclaredExternal, Layer, Override, path_variable, user_file};
+
+const SITE_FILE: &str = "/etc/rbuild/config.toml";
+
+/// Strongest first, each with its file: `given`, the profile, the user's file, and the site's.
+pub fn layers(given: Layer) -> Result<Vec<(Option<PathBuf>, Layer)>> {
+    let here = env::current_dir().on("find", Path::new("the current folder"))?;
+    let site_file = match path_variable("RBUILD_SITE_CONFIG") {
+        Some(named) => Some(named),
+        None => Some(PathBuf::from(SITE_FILE)).filter(|file| file.exists()),
+    };
+    let mut layers = vec![(None, given.with_paths(|path| absolute(path, &here)))];
+    for file in user_file().filter(|file| file.exists()).into_iter().chain(site_file) {
+        let file = absolute(&file, &here);
+        layers.push((Some(file.clone()), read_file(&file)?));
+    }
+    if let Some(profile) = layers.iter().find_map(|(_, layer)| layer.profile.clone()) {
+        layers.insert(1, (Some(profile.clone()), read_file(&profile)?));
+    }
+    Ok(layers)
+}
+
+impl Layer {
+    /// Each setting from this layer, or else from the weaker one.
+    pub fn over(self, weaker: Self) -> Self {
+        macro_rules! strongest_of {
+            ($($setting:ident)*) => {
+                Self {
+                    $($setting: self.$setting.or(weaker.$setting),)*
+                    externals: weaker.externals.into_iter().chain(self.externals).collect(),
+                    host_groups: weaker.host_groups.into_iter().chain(self.host_groups).collect(),
+                    overrides: [weaker.overrides, self.overrides].concat(),
+                }
+            };
+        }
+        strongest_of!(
+            prefix installpath installpath_software installpath_modules buildpath sourcepath
+            robot_paths profile shared_paths parallel offline filter_deps toolchain optarch hooks
+            fabric cuda_sanity_check_error_on_failed_checks cuda_sanity_check_strict
+            cuda_sanity_check_accept_ptx_as_devcode cuda_sanity_check_accept_missing_ptx
+            ignore_osdeps module_syntax module_naming_scheme hide_deps update_modules_tool_cache
+            amdgcn_capabilities cuda_compute_capabilities mirrors download_timeout
+            download_retries binary_caches trusted_keys signing_key system_path system_libraries
+            keep_env group umask sandbox step_timeout log_limit lock_timeout ranks hosts launcher
+            check_timeout skip_checks scheduler compiler_cache
+        )
+    }
+
+    /// The same layer with each of its paths passed through `change`.
+    fn with_paths(mut self, change: impl Fn(&Path) -> PathBuf) -> Self {
+        let lists = [
+            &mut self.sourcepath,
+            &mut self.robot_paths,
+            &mut self.system_path,
+            &mut self.hooks,
+            &mut self.shared_paths,
+        ];
+        let listed = lists.into_iter().flatten().flat_map(|list| {
+            list.retain(|path| !path.as_os_str().is_empty());
+            list
+        });
+        let single = [
+            &mut self.prefix,
+            &mut self.installpath,
+            &mut self.installpath_software,
+            &mut self.installpath_modules,
+            &mut self.buildpath,
+            &mut self.profile,
+            &mut self.signing_key,
+        ];
+        let of_groups =
+            self.host_groups.values_mut().flat_map(|group| group.externals.values_mut());
+        let externals =
+            self.externals.values_mut().chain(of_groups).map(|external| &mut external.prefix);
+        for path in single.into_iter().chain(externals).flatten().chain(listed) {
+            *path = change(path);
+        }
+        for caches in &mut self.binary_caches.iter_mut() {
+            caches.retain(|cache| !cache.is_empty());
+            for folder in caches.iter_mut().filter(|cache| !cache.contains("://")) {
+                *folder = format!("file://{}", change(Path::new(folder)).display());
+            }
+        }
+        self
+    }
+}
+
+fn read_file(path: &Path) -> Result<Layer> {
+    let document = Document::read(path)?;
+    let layer: Layer = document.typed(&document.parse()?)?;
+    if let Some(Err(problem)) = layer.toolchain.as_deref().map(Toolchain::parse) {
+        return Err(document.at(&key_path(&["toolchain"]), Error::request(problem)));
+    }
+    let check_external = |keys: &[&str], external: &DeclaredExternal| {
+        if external.prefix.is_some() || external.module.is_some() {
+            return Ok(());
+        }
+        let error = Error::request(format!("the external {} has no place", keys[keys.len() - 1]));
+        Err(document.at_key(
+            &key_path(keys),
+            error.help("give its `prefix`, or the `module` that loads it"),
+        ))
+    };
+    layer
+        .externals
+        .iter()
+        .try_for_each(|(name, external)| check_external(&["externals", name], external))?;
+    for (name, group) in &layer.host_groups {
+        if let Some((key, problem)) = group.fault(name, &layer.host_groups) {
+            return Err(
+                document.at_key(&key_path(&["host-groups", name, key]), Error::request(problem))
+            );
+        }
+        group.externals.iter().try_for_each(|(key, external)| {
+            check_external(&["host-groups", name, "externals", key], external)
+        })?;
+    }
+    for (at, rule) in layer.overrides.iter().enumerate() {
+        let is_changed = |key: &&&str| {
+            rule.set.contains_key(**key)
+                || rule.append.contains_key(**key)
+                || rule.remove.iter().any(|path| path == **key)
+        };
+        if let Some(key) = Override::FIXED_KEYS.iter().find(is_changed) {
+            let error = Error::request(format!(
+                "an override cannot change `{key}`, by which the recipe is found"
+            ));
+            let error =
+                error.help("use --try-software-version or --try-toolchain, or copy the recipe");
+            return Err(document.at(&key_path(&["overrides", &at.to_string(), "set", key]), error));
+        }
+    }
+    Ok(layer.with_paths(|given| absolute(given, files::parent(path))))
+}
+
+/// Expands `~`, anchors at `base` and resolves `..`. Other symbolic links stay, because a site's
+/// stable name for its tree is often one.
+fn absolute(path: &Path, base: &Path) -> PathBuf {
+    let anchored = match (path.strip_prefix("~"), env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => base.join(path),
+    };
+    anchored.components().fold(PathBuf::new(), |mut done, part| {
+        if part == Component::ParentDir {
+            done = if done.is_symlink() { done.canonicalize().unwrap_or(done) } else { done };
+            done.pop();
+        } else {
+            done.push(part);
+        }
+        done
+    })
+}

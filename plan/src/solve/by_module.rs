@@ -1,0 +1,226 @@
+//! Requirements that name a module, as EasyBuild's do, and modules that are simply there.
+
+use std::sync::Arc;
+
+use rbuild_model::error::Result;
+use rbuild_model::receipt::{Adopted, External};
+use rbuild_model::spec::conventions::Dependencies;
+use rbuild_model::spec::{
+    ModuleName, Name, Provider, Range, Requirement, Spec, Toolchain, Version,
+};
+
+use super::candidates::{Id, Solver};
+use super::toolchains::split_version;
+use crate::recipe::{Recipe, Tweak};
+use crate::toolchain::{CORE, Kind};
+
+/// Toolchains from the first to try to the last. `None` is the system's.
+pub type Chain = Vec<Option<Toolchain>>;
+
+pub fn module_of(wanted: &Requirement, toolchain: Option<&Toolchain>) -> Option<ModuleName> {
+    let suffix = wanted.versionsuffix.as_deref().unwrap_or_default();
+    Some(ModuleName::new(&wanted.name, wanted.version.exact()?, toolchain, suffix))
+}
+
+/// The lowest level of `new` that has all that `level` has.
+fn counterpart(level: Option<&Toolchain>, new: &Chain) -> Option<Toolchain> {
+    let covers = |own: &&Option<Toolchain>| {
+        let kinds = own.as_ref().and_then(Kind::of).zip(level.and_then(Kind::of));
+        kinds.is_some_and(|(own, kind)| own.covers(kind))
+    };
+    new.iter().rfind(covers).or(new.first()).cloned().flatten()
+}
+
+impl Solver<'_> {
+    /// Under `--try-toolchain`, an easyconfig stays at its level: one for GCCcore moves to the new
+    /// toolchain's GCCcore.
+    pub fn at_own_level(&mut self, recipe: Arc<Recipe>) -> Result<Arc<Recipe>> {
+        let Some(Some(target)) = recipe
+            .tweak
+            .toolchain
+            .as_ref()
+            .filter(|_| recipe.plain.conventions().dependencies == Dependencies::Named)
+        else {
+            return Ok(recipe);
+        };
+        let original = self.catalog.load(&recipe.origin, &Tweak::default())?;
+        let level = counterpart(original.plain.toolchain.as_ref(), &self.chain(Some(target))?);
+        self.catalog.load(&recipe.origin, &Tweak { toolchain: Some(level), ..recipe.tweak.clone() })
+    }
+
+    pub fn chain(&mut self, top: Option<&Toolchain>) -> Result<Chain> {
+        let below = self.composition(top)?.chain.iter().cloned().map(Some).collect();
+        Ok(if top.is_some() { below } else { vec![None] })
+    }
+
+    /// As in EasyBuild, a recipe at any level goes before a module that has none.
+    pub fn by_module(
+        &mut self,
+        wanted: &Requirement,
+        asker: &Spec,
+        recipe: &Recipe,
+    ) -> Result<Option<Id>> {
+        let chain = match &wanted.provider {
+            Provider::Toolchain(only) => vec![only.clone()],
+            _ => self.chain(asker.toolchain.as_ref())?,
+        };
+        if recipe.tweak.toolchain.is_some() && wanted.provider != Provider::Toolchain(None) {
+            return self.retargeted(wanted, asker, recipe, &chain);
+        }
+        self.first_along(wanted, &chain)
+    }
+
+    fn first_along(
+        &mut self,
+        wanted: &Requirement,
+        chain: &[Option<Toolchain>],
+    ) -> Result<Option<Id>> {
+        let modules: Vec<_> = chain
+            .iter()
+            .filter_map(|level| Some((module_of(wanted, level.as_ref())?, level)))
+            .collect();
+        for (module, _) in &modules {
+            if let Some(&id) =
+                self.by_module.get(module).filter(|&&id| self.packages[id].recipe().is_some())
+            {
+                return Ok(Some(id));
+            }
+            if let Some((spec, recipe)) = self.catalog.giving(module)? {
+                return self.add_spec(&spec, &recipe).map(Some);
+            }
+        }
+        for (module, level) in modules {
+            if let Some(id) = self.add_install(&module)? {
+                return Ok(Some(id));
+            }
+            let Some(version) = wanted.version.exact() else { continue };
+            if let Some(external) = self.adopt(&module, version, level.as_ref())? {
+                return Ok(Some(self.add_external(external)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Under `--try-toolchain`: what the new toolchain has, or else the old one's recipe moved over.
+    fn retargeted(
+        &mut self,
+        wanted: &Requirement,
+        asker: &Spec,
+        recipe: &Recipe,
+        given: &Chain,
+    ) -> Result<Option<Id>> {
+        let original =
+            self.catalog.load(&recipe.origin, &Tweak::default())?.plain.toolchain.clone();
+        let (old, new) = (self.chain(original.as_ref())?, self.chain(asker.toolchain.as_ref())?);
+        let counterpart = |level: &Option<Toolchain>| counterpart(level.as_ref(), &new);
+        let (from, to) = match (&wanted.provider, &given[..]) {
+            (Provider::Toolchain(_), [pinned]) if old.contains(pinned) => {
+                (given.clone(), vec![counterpart(pinned)])
+            }
+            (Provider::Toolchain(_), _) => return self.first_along(wanted, given),
+            _ => (old, new.clone()),
+        };
+        let wanted = &self.with_own_binutils(wanted, &new)?;
+        if let Some(id) = self.first_along(wanted, &to)? {
+            return Ok(Some(id));
+        }
+        for level in &from {
+            let Some(module) = module_of(wanted, level.as_ref()) else { continue };
+            if let Some((_, found)) = self.catalog.giving(&module)? {
+                let moved = self.catalog.load(
+                    &found.origin,
+                    &Tweak { toolchain: Some(counterpart(level)), ..Tweak::default() },
+                )?;
+                return self.add_spec(&moved.plain, &moved).map(Some);
+            }
+        }
+        Ok(None)
+    }
+
+    /// Each GCCcore goes with the binutils that it was built with. EasyBuild follows that only
+    /// when the requested recipe's own toolchain is above GCCcore.
+    fn with_own_binutils(&mut self, wanted: &Requirement, chain: &Chain) -> Result<Requirement> {
+        let core = chain
+            .iter()
+            .flatten()
+            .find(|level| &*level.name == CORE)
+            .filter(|_| &*wanted.name == "binutils" && self.is_tried_above_core);
+        let recipe =
+            core.map(|core| self.catalog.giving(&core.module_name())).transpose()?.flatten();
+        let own = recipe.and_then(|(spec, _)| {
+            spec.build_dependencies.iter().find(|tool| tool.name == wanted.name).cloned()
+        });
+        Ok(Requirement {
+            version: own.map_or(wanted.version.clone(), |own| own.version),
+            ..wanted.clone()
+        })
+    }
+
+    /// The module of that name, if someone else has installed it.
+    pub fn adopt(
+        &mut self,
+        module: &ModuleName,
+        version: &Version,
+        toolchain: Option<&Toolchain>,
+    ) -> Result<Option<External>> {
+        let scheme = self.settings.module_scheme;
+        let composition = self.composition(toolchain.filter(|_| scheme != Default::default()))?;
+        let Some(foreign) = self.tree.foreign_module(&scheme.address(module, &composition)) else {
+            return Ok(None);
+        };
+        let mut levels = vec![scheme.folder(&Default::default())];
+        for level in composition.chain.iter().rev() {
+            levels.push(scheme.folder(&*self.composition(Some(level))?));
+        }
+        let module_path = levels
+            .iter()
+            .rev()
+            .map(|level| foreign.top.join(level).components().collect())
+            .collect();
+        let adopted =
+            Adopted { module: module.clone(), toolchain: toolchain.cloned(), module_path, foreign };
+        Ok(Some(External::adopted(adopted, version.clone())))
+    }
+
+    /// Those of `name` within `range`, on the asker's toolchain, one below it, or the system's.
+    pub fn adoptable(
+        &mut self,
+        name: &Name,
+        range: &Range,
+        asker: Option<&Toolchain>,
+    ) -> Result<Vec<Id>> {
+        let (scheme, mut found) = (self.settings.module_scheme, Vec::new());
+        if scheme == Default::default() && !self.has_flat_modules(name) {
+            return Ok(found);
+        }
+        let mut chain = self.chain(asker)?;
+        chain.extend(asker.map(|_| None));
+        for level in chain {
+            let folder = scheme.folder(&*self.composition(level.as_ref())?);
+            let infix = level
+                .as_ref()
+                .filter(|_| folder.is_empty())
+                .map(|level| format!("-{}-{}", level.name, level.version));
+            for listed in self.tree.module_versions(&folder, name) {
+                let (version, suffix) = match &infix {
+                    Some(infix) => listed.split_once(infix).unwrap_or_default(),
+                    None if split_version(&listed).1.is_some() => continue,
+                    None => listed.split_at(listed.find('-').unwrap_or(listed.len())),
+                };
+                let Some(version) = version.parse().ok().filter(|version| range.contains(version))
+                else {
+                    continue;
+                };
+                let module = ModuleName::new(name, &version, level.as_ref(), suffix);
+                if let Some(&known) = self.by_module.get(&module) {
+                    found.push(known);
+                } else if self.tree.receipt(&module).is_ok_and(|receipt| receipt.is_none())
+                    && let Some(external) = self.adopt(&module, &version, level.as_ref())?
+                {
+                    found.push(self.add_external(external));
+                }
+            }
+        }
+        Ok(found)
+    }
+}

@@ -1,0 +1,374 @@
+//! Every package that the search has come across, and what each depends on.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use rbuild_model::error::{Error, Kind, Result};
+use rbuild_model::receipt::{External, Link, Target};
+use rbuild_model::spec::conventions::Dependencies;
+use rbuild_model::spec::{ModuleName, Name, Provider, Range, Requirement, Spec, Toolchain};
+
+use super::reading_ahead::ReadAhead;
+use super::{IfInstalled, LostDependencies, Need, Package, Policy, Request};
+use crate::host;
+use crate::recipe::{Catalog, Recipe};
+use crate::settings::Settings;
+use crate::toolchain::{CORE, Composition};
+use crate::tree::Tree;
+
+/// An index into [`Solver::packages`].
+pub type Id = usize;
+
+/// One dependency of one package, with what could satisfy it.
+pub struct Want {
+    pub need: Need,
+    pub requirement: Requirement,
+    /// What an installed package was built with.
+    pub built_with: Option<Target>,
+    pub options: Vec<Id>,
+}
+
+pub struct Solver<'a> {
+    pub catalog: &'a Catalog<'a>,
+    pub settings: &'a Settings,
+    pub tree: &'a Tree,
+    policy: Policy<'a>,
+    pub packages: Vec<Package>,
+    /// The first recipe that gives a module's name is that package.
+    pub by_module: HashMap<ModuleName, Id>,
+    /// Whether `--try-toolchain` moves a request from a toolchain other than GCCcore.
+    pub is_tried_above_core: bool,
+    pub compositions: HashMap<Toolchain, Arc<Composition>>,
+    /// Whether a requirement can be met with a variant.
+    pub reached: HashMap<(String, Name), bool>,
+    pub read: ReadAhead,
+    /// Whether anyone has a module of this name, in the flat scheme.
+    has_modules: HashMap<Name, bool>,
+    /// The versions of each name that have a trace in the tree.
+    traces: HashMap<Name, Rc<BTreeSet<ModuleName>>>,
+    /// What each recipe gives when no variant is asked for.
+    of_recipe: HashMap<*const Recipe, Vec<Id>>,
+    declared: HashMap<Name, Vec<Id>>,
+    detected: HashMap<Name, Option<Id>>,
+    wants: HashMap<Id, Rc<[Want]>>,
+}
+
+/// Its toolchain first, and without what the settings leave to the host.
+pub fn requirements(spec: &Spec, settings: &Settings) -> Vec<(Need, Requirement)> {
+    let toolchain = (spec.toolchain.clone()).map(|Toolchain { name, version }| {
+        let mut requirement = Requirement::new(name, Range::exactly(version));
+        if spec.conventions().dependencies == Dependencies::Named {
+            (requirement.provider, requirement.versionsuffix) =
+                (Provider::Toolchain(None), Some(Default::default()));
+        }
+        (Need::Run, requirement)
+    });
+    let run = spec.dependencies.iter().map(|requirement| (Need::Run, requirement.clone()));
+    let build =
+        spec.build_dependencies.iter().map(|requirement| (Need::Build, requirement.clone()));
+    let kept = run.chain(build).filter(|(_, wanted)| !settings.filter_deps.contains(&wanted.name));
+    toolchain.into_iter().chain(kept).collect()
+}
+
+impl<'a> Solver<'a> {
+    pub fn new(catalog: &'a Catalog<'a>, tree: &'a Tree, policy: impl Into<Policy<'a>>) -> Self {
+        let (settings, policy) = (catalog.site.settings, policy.into());
+        let (packages, by_module, compositions, reached, declared, detected, wants) =
+            Default::default();
+        Self {
+            catalog,
+            settings,
+            tree,
+            policy,
+            packages,
+            by_module,
+            is_tried_above_core: false,
+            compositions,
+            reached,
+            read: ReadAhead::default(),
+            has_modules: HashMap::new(),
+            traces: HashMap::new(),
+            of_recipe: HashMap::new(),
+            declared,
+            detected,
+            wants,
+        }
+    }
+
+    pub fn add_requests(&mut self, requests: &[Request]) -> Result<Vec<Id>> {
+        let mut roots = Vec::new();
+        for request in requests {
+            let (recipe, spec, if_installed) = match request {
+                Request::Recipe { recipe, spec, if_installed } => (recipe, spec, *if_installed),
+                Request::Install(module) => {
+                    let moved = || {
+                        Error::request(format!(
+                            "the receipt of {module} is that of another install"
+                        ))
+                    };
+                    self.tree.receipt(module)?.ok_or_else(moved)?;
+                    roots.push(self.as_it_is_now(module)?.ok_or_else(moved)?);
+                    continue;
+                }
+            };
+            if recipe.tweak.toolchain.is_some() {
+                let original = self.catalog.load(&recipe.origin, &Default::default())?;
+                self.is_tried_above_core |=
+                    original.plain.toolchain.as_ref().is_some_and(|own| &*own.name != CORE);
+            }
+            let module = spec.module_name();
+            if let Some(&known) = self.by_module.get(&module) {
+                let other = self.packages[known].recipe().map(|(_, other)| other);
+                if let Some(other) =
+                    other.filter(|other| other.document.text != recipe.document.text)
+                {
+                    let message =
+                        format!("{} and {} both give {module}", other.origin, recipe.origin);
+                    return Err(Error::request(message).help("give one a `versionsuffix`"));
+                }
+            } else if if_installed == IfInstalled::Replace {
+                // A damaged receipt is a reason to rebuild; one from a newer rbuild is not ours to replace.
+                self.tree
+                    .receipt(&module)
+                    .err()
+                    .filter(|e| e.kind == Kind::Request)
+                    .map_or(Ok(()), Err)?;
+                roots.push(self.add(Package::New { spec: spec.clone(), recipe: recipe.clone() }));
+            } else {
+                let package = match self.package_for(spec, recipe)? {
+                    Package::External(external) if if_installed == IfInstalled::Inspect => {
+                        Package::Foreign { external, spec: spec.clone(), recipe: recipe.clone() }
+                    }
+                    // Asked for by name, it is wanted in this tree.
+                    elsewhere
+                        if elsewhere
+                            .adopted()
+                            .is_some_and(|adopted| !adopted.foreign.is_in_tree) =>
+                    {
+                        Package::New { spec: spec.clone(), recipe: recipe.clone() }
+                    }
+                    package => package,
+                };
+                roots.push(self.add(package));
+            }
+        }
+        Ok(roots)
+    }
+
+    fn add(&mut self, package: Package) -> Id {
+        let id = self.packages.len();
+        self.by_module.extend(package.module_name().map(|module| (module, id)));
+        self.packages.push(package);
+        id
+    }
+
+    pub fn add_spec(&mut self, spec: &Arc<Spec>, recipe: &Arc<Recipe>) -> Result<Id> {
+        match self.by_module.get(&spec.module_name()) {
+            Some(&known) => Ok(known),
+            None => self.package_for(spec, recipe).map(|package| self.add(package)),
+        }
+    }
+
+    /// rbuild's install, or else someone else's, or else one to build.
+    fn package_for(&mut self, spec: &Arc<Spec>, recipe: &Arc<Recipe>) -> Result<Package> {
+        let (module, spec, recipe) = (spec.module_name(), spec.clone(), recipe.clone());
+        if self.traces.get(&module.name).is_none_or(|traces| traces.contains(&module))
+            && let Some(receipt) =
+                self.tree.receipt(&module)?.filter(|_| !self.policy.ignores_installs)
+        {
+            return Ok(Package::Installed {
+                receipt: receipt.into(),
+                current: Some((spec, recipe)),
+            });
+        }
+        Ok(match self.adopt(&module, &spec.version, spec.toolchain.as_ref())? {
+            Some(found) => Package::External(
+                External {
+                    provides: spec.provides.clone(),
+                    features: &spec.features | &spec.carried,
+                    ..found
+                }
+                .into(),
+            ),
+            None => Package::New { spec, recipe },
+        })
+    }
+
+    /// An install that may have no recipe within reach.
+    pub fn add_install(&mut self, module: &ModuleName) -> Result<Option<Id>> {
+        if let Some(&known) = self.by_module.get(module) {
+            return Ok(Some(known));
+        }
+        // A folder that was copied or renamed by hand is not the install that its receipt describes.
+        let receipt = self.tree.receipt(module)?.filter(|r| r.spec.module_name() == *module);
+        let Some(receipt) = receipt else { return Ok(None) };
+        match self.vary_like(&receipt.spec)? {
+            Some((spec, recipe)) => self.add_spec(&spec, &recipe).map(Some),
+            None => {
+                Ok(Some(self.add(Package::Installed { receipt: receipt.into(), current: None })))
+            }
+        }
+    }
+
+    pub fn add_external(&mut self, external: External) -> Id {
+        let known = match &external.adopted {
+            Some(adopted) => self.by_module.get(&adopted.module).copied(),
+            None => {
+                self.packages.iter().position(|package| package.facts().err() == Some(&external))
+            }
+        };
+        known.unwrap_or_else(|| self.add(Package::External(external.into())))
+    }
+
+    pub fn declared(&mut self, name: &Name) -> Result<Vec<Id>> {
+        if !self.declared.contains_key(name) {
+            let found = host::declared(self.settings, name)?;
+            let ids = found.into_iter().map(|external| self.add_external(external)).collect();
+            self.declared.insert(name.clone(), ids);
+        }
+        Ok(self.declared[name].clone())
+    }
+
+    pub fn detected(&mut self, name: &Name) -> Option<Id> {
+        if !self.detected.contains_key(name) {
+            let id = host::detect(self.settings, name).map(|external| self.add_external(external));
+            self.detected.insert(name.clone(), id);
+        }
+        self.detected[name]
+    }
+
+    /// The recipes and installs that have or provide the name, in the order of the search path.
+    pub fn providers(&mut self, wanted: &Requirement) -> Result<Vec<Id>> {
+        let (name, range, mut found) = (&wanted.name, &wanted.version, Vec::new());
+        let traces = self.traces.entry(name.clone());
+        let traces = traces.or_insert_with(|| self.tree.traces(name).into()).clone();
+        for recipe in self.catalog.providers(name, range)? {
+            let is_plain = wanted.variants.is_empty() && wanted.features.is_empty();
+            if let Some(known) = self.of_recipe.get(&Arc::as_ptr(&recipe)).filter(|_| is_plain) {
+                found.extend(known);
+                continue;
+            }
+            let (varied, first) =
+                (self.vary(&recipe, &wanted.variants, &wanted.features)?, found.len());
+            for spec in recipe.specs().chain([&varied]) {
+                found.push(self.add_spec(spec, &recipe)?);
+            }
+            self.of_recipe
+                .extend(is_plain.then(|| (Arc::as_ptr(&recipe), found[first..].to_vec())));
+        }
+        for module in traces.iter() {
+            // The recipe of another version is loaded when that version is asked for.
+            if let Ok(Some(receipt)) = self.tree.receipt(module)
+                && range.contains(&receipt.spec.version)
+            {
+                found.extend(self.add_install(module)?);
+            }
+        }
+        let mut seen = HashSet::new();
+        found.retain(|&id| seen.insert(id) && self.packages[id].names().contains(&name));
+        Ok(found)
+    }
+
+    /// What `id` depends on: from its recipe, or for an install from its receipt.
+    pub fn wants(&mut self, id: Id) -> Result<Rc<[Want]>> {
+        if let Some(wants) = self.wants.get(&id) {
+            return Ok(wants.clone());
+        }
+        let mut wants = Vec::new();
+        match self.packages[id].clone() {
+            Package::External(_) | Package::Foreign { .. } => {}
+            Package::New { spec, recipe } => {
+                self.read_ahead(&spec);
+                for (need, mut requirement) in requirements(&spec, self.settings) {
+                    if need == Need::Run && spec.dependencies.contains(&requirement) {
+                        requirement = self.passed_down(&spec, requirement)?;
+                    }
+                    let options = self.options(&requirement, &spec, &recipe)?;
+                    let options = self.pinned(&spec, &options).unwrap_or(options);
+                    wants.push(Want { need, requirement, built_with: None, options });
+                }
+            }
+            Package::Installed { receipt, .. } => {
+                for link in &receipt.dependencies {
+                    if self.policy.lost_dependencies == LostDependencies::Rebuild
+                        || self.tree.has(&link.target)
+                    {
+                        wants.push(self.built_with(Need::Run, link)?);
+                    }
+                }
+                // Its build tools are shown while they are installed, and never built for its sake.
+                for link in &receipt.build_dependencies {
+                    if let Target::Module(module) = &link.target
+                        && self.tree.receipt(module).is_ok_and(|tool| {
+                            tool.is_some_and(|tool| self.tree.is_published(&tool))
+                        })
+                    {
+                        let want = self.built_with(Need::Build, link)?;
+                        let is_installed = |&id: &Id| self.packages[id].receipt().is_some();
+                        wants.extend(want.options.iter().any(is_installed).then_some(want));
+                    }
+                }
+            }
+        }
+        Ok(self.wants.entry(id).or_insert(wants.into()).clone())
+    }
+
+    pub fn has_unmet_want(&self) -> bool {
+        self.wants.values().any(|wants| wants.iter().any(|want| want.options.is_empty()))
+    }
+
+    fn pinned(&self, asker: &Spec, options: &[Id]) -> Option<Vec<Id>> {
+        let pins = self.policy.pins?.get(&asker.module_name().to_string())?;
+        let pinned =
+            options.iter().copied().filter(|&id| pins.contains(&self.packages[id].label()));
+        Some(pinned.collect::<Vec<_>>()).filter(|pinned| !pinned.is_empty())
+    }
+
+    pub fn has_flat_modules(&mut self, name: &Name) -> bool {
+        let look = || !self.tree.module_versions("", name).is_empty();
+        *self.has_modules.entry(name.clone()).or_insert_with(look)
+    }
+
+    /// With its recipe, if one is within reach.
+    fn as_it_is_now(&mut self, module: &ModuleName) -> Result<Option<Id>> {
+        match self.catalog.giving(module)? {
+            Some((spec, recipe)) => self.add_spec(&spec, &recipe).map(Some),
+            None => self.add_install(module),
+        }
+    }
+
+    fn built_with(&mut self, need: Need, link: &Link) -> Result<Want> {
+        let options = match &link.target {
+            Target::Module(module) => self.as_it_is_now(module)?.into_iter().collect(),
+            Target::External(recorded @ External { adopted: Some(adopted), .. }) => {
+                let is_rbuilds = self.tree.receipt(&adopted.module)?.is_some();
+                let id = if adopted.foreign.file.exists() && !is_rbuilds {
+                    Some(self.add_external(recorded.clone()))
+                } else {
+                    self.as_it_is_now(&adopted.module)?
+                };
+                id.into_iter().collect()
+            }
+            Target::External(recorded)
+                if matches!(link.requirement.provider, Provider::Module(_)) =>
+            {
+                vec![self.add_external(recorded.clone())]
+            }
+            // The host may have upgraded it, or not show it in this shell. Neither unbuilds anything.
+            Target::External(recorded) => {
+                let (declared, detected) =
+                    (self.declared(&recorded.name)?, self.detected(&recorded.name));
+                let mut same_name = declared.into_iter().chain(detected);
+                let current = same_name.find(|&id| *self.packages[id].name() == recorded.name);
+                vec![current.unwrap_or_else(|| self.add_external(recorded.clone()))]
+            }
+        };
+        Ok(Want {
+            need,
+            requirement: link.requirement.clone(),
+            built_with: Some(link.target.clone()),
+            options,
+        })
+    }
+}

@@ -1,0 +1,159 @@
+//! From the requested specs to a graph of packages, which a plan then puts in order.
+//!
+//! A run-time graph holds one provider and one version of each name. Each build tool has a
+//! run-time graph of its own, so tools may differ between packages. An installed package keeps
+//! the dependencies that it was built with, because its module loads those.
+//!
+//! The [`Solver`] collects the `candidates` for each requirement, and `ranking` sorts them. `search`
+//! picks among them. Where it thrashes, `learning` guides it, and where it fails, `explain` says why.
+
+mod by_module;
+mod candidates;
+mod explain;
+mod learning;
+mod package;
+mod ranking;
+mod reading_ahead;
+mod requests;
+mod search;
+mod toolchains;
+mod variants;
+
+pub use candidates::Solver;
+pub use package::Package;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use petgraph::graph::{DiGraph, NodeIndex};
+use rbuild_model::error::{Error, Result};
+use rbuild_model::spec::{ModuleName, Requirement, Spec, Toolchain};
+use serde::{Deserialize, Serialize};
+
+use crate::naming::Scheme;
+use crate::recipe::{Catalog, Recipe};
+use crate::settings::Settings;
+use crate::toolchain::Composition;
+use crate::tree::Tree;
+use search::{Options, Search, Verdict};
+
+/// One package on the command line.
+pub enum Request {
+    Recipe { recipe: Arc<Recipe>, spec: Arc<Spec>, if_installed: IfInstalled },
+    Install(ModuleName),
+}
+
+/// What to make of an install that is already in a requested package's place.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum IfInstalled {
+    Keep,
+    Replace,
+    Inspect,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Need {
+    Run,
+    Build,
+}
+
+/// What to make of an install's dependency that is no longer installed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum LostDependencies {
+    Rebuild,
+    Ignore,
+}
+
+/// For each module, those that it is to depend on where they are among the choices.
+pub type Pins = HashMap<String, Vec<String>>;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Policy<'a> {
+    pub lost_dependencies: LostDependencies,
+    pub pins: Option<&'a Pins>,
+    /// Solve as for an empty tree, so that every build tool shows.
+    pub ignores_installs: bool,
+}
+
+impl From<LostDependencies> for Policy<'_> {
+    fn from(lost_dependencies: LostDependencies) -> Self {
+        Self { lost_dependencies, pins: None, ignores_installs: false }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Dependency {
+    pub need: Need,
+    pub requirement: Requirement,
+}
+
+/// Edges lead from a package to what it needs. There is no cycle.
+pub struct Solution {
+    pub graph: DiGraph<Package, Dependency>,
+    pub requested: Vec<NodeIndex>,
+    /// Those of the graph's toolchains, where modules are hierarchical.
+    pub compositions: HashMap<Toolchain, Arc<Composition>>,
+}
+
+impl Solver<'_> {
+    pub fn solve(mut self, requests: &[Request]) -> Result<Solution> {
+        let roots = self.add_requests(requests)?;
+        let solution = search(&mut self, &roots)?;
+        if self.settings.module_scheme == Scheme::Hierarchical {
+            for package in solution.graph.node_weights() {
+                self.composition(package.toolchain())?;
+            }
+        }
+        Ok(Solution { compositions: self.compositions, ..solution })
+    }
+}
+
+fn search(solver: &mut Solver, roots: &[candidates::Id]) -> Result<Solution> {
+    // Requests share their dependencies where they can. Two versions of one package cannot.
+    if roots.len() > 1 {
+        let together = Options { one_graph: true, skip_missing: false };
+        if let Ok(solution) = attempt(solver, roots, together)? {
+            return Ok(solution);
+        }
+    }
+    let apart = Options { one_graph: false, skip_missing: false };
+    match attempt(solver, roots, apart)? {
+        Ok(solution) => Ok(solution),
+        Err(first) if first.is_contradiction() && !solver.has_unmet_want() => {
+            Err(first.into_error(solver))
+        }
+        Err(first) => {
+            // Going on past each missing recipe finds all of them, and any clash behind them.
+            let all = attempt(solver, roots, Options { skip_missing: true, ..apart })?;
+            Err(all.err().unwrap_or(first).into_error(solver))
+        }
+    }
+}
+
+fn attempt(solver: &mut Solver, roots: &[candidates::Id], options: Options) -> Result<Verdict> {
+    if let Some(verdict) = Search::new(solver, roots, options, None).run()? {
+        return Ok(verdict);
+    }
+    match learning::solve(solver, roots, options)? {
+        Ok(hints) => Search::new(solver, roots, options, Some(hints)).run()?.ok_or_else(too_hard),
+        Err(problems) => Ok(Err(problems)),
+    }
+}
+
+fn too_hard() -> Error {
+    Error::request("no solution was found within the limit of steps")
+        .help("narrow the widest version ranges")
+}
+
+impl Solution {
+    /// What the first request gets for one of its own requirements.
+    pub fn chosen_for_request(&self, need: Need, wanted: &Requirement) -> Option<&Package> {
+        let mut edges = self.graph.edges(*self.requested.first()?);
+        let as_written =
+            |asked: &Requirement| Requirement { variants: Default::default(), ..asked.clone() };
+        let edge = edges.find(|edge| {
+            edge.weight().need == need && as_written(&edge.weight().requirement) == *wanted
+        })?;
+        Some(&self.graph[petgraph::visit::EdgeRef::target(&edge)])
+    }
+}

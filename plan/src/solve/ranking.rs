@@ -1,0 +1,188 @@
+//! The packages that could meet a requirement, best first.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
+use rbuild_model::error::Result;
+use rbuild_model::receipt::External;
+use rbuild_model::spec::conventions::Dependencies;
+use rbuild_model::spec::{Name, Provider, Range, Requirement, Spec, Toolchain};
+
+use super::Package;
+use super::candidates::{Id, Solver};
+use super::variants::is_among;
+use crate::recipe::Recipe;
+use crate::toolchain::Kind;
+
+/// An error lists the newest ones.
+const SHOWN_OFFERS: usize = 12;
+
+impl Solver<'_> {
+    pub fn options(
+        &mut self,
+        wanted: &Requirement,
+        asker: &Spec,
+        recipe: &Recipe,
+    ) -> Result<Vec<Id>> {
+        let names_module = wanted.version.exact().is_some()
+            && wanted.versionsuffix.is_some()
+            && wanted.features.is_empty();
+        match &wanted.provider {
+            Provider::Module(module) => {
+                Ok(vec![self.add_external(External::of_module(wanted.name.clone(), module))])
+            }
+            Provider::Nearest | Provider::Toolchain(_) if names_module => {
+                let fits = |this: &Self, id: &Id| this.packages[*id].satisfies(wanted);
+                let declared = self.declared(&wanted.name)?.into_iter().find(|id| fits(self, id));
+                let found = if declared.is_some() {
+                    declared
+                } else {
+                    self.by_module(wanted, asker, recipe)?
+                };
+                Ok(found
+                    .or_else(|| self.detected(&wanted.name).filter(|id| fits(self, id)))
+                    .into_iter()
+                    .collect())
+            }
+            Provider::Toolchain(toolchain) => self.ranked(wanted, toolchain.as_ref()),
+            _ => self.ranked(wanted, asker.toolchain.as_ref()),
+        }
+    }
+
+    fn ranked(
+        &mut self,
+        requirement: &Requirement,
+        toolchain: Option<&Toolchain>,
+    ) -> Result<Vec<Id>> {
+        let (declared, detected) =
+            (self.declared(&requirement.name)?, self.detected(&requirement.name));
+        let mut known = self.providers(requirement)?;
+        for id in self.adoptable(&requirement.name, &requirement.version, toolchain)? {
+            known.extend((!known.contains(&id)).then_some(id));
+        }
+        let mut ranked = Vec::new();
+        for id in known {
+            let Some(distance) = self.toolchain_distance(id, toolchain)? else { continue };
+            let package = &self.packages[id];
+            // Asking for plain UCX gives plain UCX, whatever else happens to be installed.
+            let is_variant = package.facts().is_ok_and(|spec| spec.all_variants().next().is_some());
+            let is_stand_in = *package.name() != requirement.name;
+            let extras = package.features().iter().chain(package.carried()).filter(|name| {
+                !is_among(name, requirement.features.iter().chain(&requirement.variants))
+            });
+            let extras = extras.count();
+            let plainness =
+                (is_stand_in, if is_variant || is_stand_in { extras } else { 0 }, is_variant);
+            let is_new = matches!(package, Package::New { .. });
+            let has_suffix = !package.suffix().is_empty();
+            // The versions of two providers say nothing about each other, and the site's own goes first.
+            let is_fallback = is_stand_in && package.is_unbuilt_built_in();
+            ranked.push((
+                (
+                    plainness,
+                    is_new,
+                    is_fallback,
+                    distance,
+                    Reverse(package.version().clone()),
+                    has_suffix,
+                ),
+                id,
+            ));
+        }
+        ranked.sort_by(|a, b| a.0.cmp(&b.0));
+        let mut ranked: Vec<Id> = ranked.into_iter().map(|(_, id)| id).collect();
+        // Nobody wants to wait for a compiler that the host has, unless they bring its recipe.
+        let at = ranked
+            .iter()
+            .position(|&id| self.packages[id].is_unbuilt_built_in())
+            .unwrap_or(ranked.len());
+        ranked.splice(at..at, detected);
+        let all = declared.into_iter().chain(ranked);
+        Ok(all.filter(|&id| self.packages[id].satisfies(requirement)).collect())
+    }
+
+    /// How far below the asker's toolchain a candidate's is, or `None` if they do not mix.
+    fn toolchain_distance(&mut self, id: Id, asker: Option<&Toolchain>) -> Result<Option<usize>> {
+        let own = self.packages[id].toolchain().cloned();
+        let (own, asker) = match (own, asker) {
+            (None, None) => return Ok(Some(0)),
+            // The host's compilers go with any other.
+            (None, Some(_)) => return Ok(Some(usize::MAX)),
+            // A robot path holds each easyconfig for many toolchains, and none is to be built by chance.
+            (Some(_), None) => {
+                let is_solved =
+                    |spec: &Spec| spec.conventions().dependencies == Dependencies::Solved;
+                return Ok(self.packages[id].facts().is_ok_and(is_solved).then_some(usize::MAX));
+            }
+            (Some(own), Some(asker)) => (own, asker.clone()),
+        };
+        if Kind::of(&asker).is_some()
+            && let Some(distance) =
+                self.composition(Some(&asker))?.chain.iter().position(|level| *level == own)
+        {
+            return Ok(Some(distance));
+        }
+        let mut level = vec![Requirement::new(asker.name, Range::exactly(asker.version))];
+        let mut seen = HashSet::new();
+        for distance in 0.. {
+            if level.is_empty() {
+                break;
+            }
+            if level.iter().any(|part| part.name == own.name && part.version.contains(&own.version))
+            {
+                return Ok(Some(distance));
+            }
+            for part in std::mem::take(&mut level) {
+                let parts = self.providers(&part)?;
+                let unseen = parts.into_iter().filter(|&id| seen.insert(id));
+                let specs = unseen.filter_map(|id| self.packages[id].facts().ok());
+                let parts = specs.flat_map(|spec| &spec.dependencies);
+                level.extend(
+                    parts
+                        .filter(|part| {
+                            part.provider == Provider::Compatible
+                                || Kind::named(&part.name).is_some()
+                        })
+                        .cloned(),
+                );
+            }
+        }
+        Ok(None)
+    }
+
+    /// For each recipe of a fitting version, the features that it cannot have.
+    pub fn lacks(&self, wanted: &Requirement) -> Vec<String> {
+        let recipes = self.catalog.providers(&wanted.name, &wanted.version).unwrap_or_default();
+        let lack = |recipe: &Recipe| {
+            let lacking = wanted
+                .features
+                .iter()
+                .filter(|feature| recipe.specs().all(|spec| !spec.features.contains(*feature)));
+            let list = lacking
+                .map(|feature| format!("`{feature}`"))
+                .reduce(|list, next| format!("{list} or {next}"))?;
+            Some(format!("{} has no variant or feature {list}", recipe.origin))
+        };
+        recipes.iter().filter_map(|recipe| lack(recipe)).take(SHOWN_OFFERS).collect()
+    }
+
+    /// All that goes by `name`, for an error message.
+    pub fn offers(&self, name: &Name) -> Vec<String> {
+        let recipes = self.catalog.providers(name, &Range::default()).unwrap_or_default();
+        let specs = recipes.iter().flat_map(|recipe| {
+            recipe.specs().map(|spec| Package::New { spec: spec.clone(), recipe: recipe.clone() })
+        });
+        let known = self.packages.iter().cloned();
+        let mut offers: Vec<Package> =
+            specs.chain(known).filter(|p| p.names().contains(&name)).collect();
+        offers.sort_by_cached_key(|package| (package.version().clone(), package.label()));
+        offers.dedup_by_key(|package| package.label());
+        let describe = |package: &Package| {
+            package
+                .features()
+                .iter()
+                .fold(package.label(), |text, feature| format!("{text} +{feature}"))
+        };
+        offers[offers.len().saturating_sub(SHOWN_OFFERS)..].iter().map(describe).collect()
+    }
+}

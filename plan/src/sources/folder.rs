@@ -1,0 +1,94 @@
+//! A folder as an archive whose bytes depend only on the files' names, content and modes.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::files;
+use rbuild_model::spec::Folder;
+use sha2::{Digest, Sha256};
+use walkdir::{DirEntry, WalkDir};
+
+use super::Locator;
+
+const MAX_ENTRIES: usize = 200_000;
+/// A folder that holds one of these is a build tree, a virtual environment or a cache.
+const MARKS: [&str; 3] = ["CMakeCache.txt", "pyvenv.cfg", "CACHEDIR.TAG"];
+
+/// All of `top` that `is_kept`, under one top folder.
+pub fn pack(top: &Path, is_kept: impl Fn(&DirEntry) -> bool, to: impl Write) -> io::Result<()> {
+    let mut archive = tar::Builder::new(to);
+    archive.mode(tar::HeaderMode::Deterministic);
+    archive.follow_symlinks(false);
+    archive.sparse(false);
+    let walk = WalkDir::new(top).min_depth(1).sort_by_file_name().into_iter();
+    for (count, entry) in walk.filter_entry(is_kept).enumerate() {
+        if count == MAX_ENTRIES {
+            return Err(io::Error::other(format!("the limit is {MAX_ENTRIES} files")));
+        }
+        let path = entry?.into_path();
+        archive.append_path_with_name(
+            &path,
+            Path::new("top").join(path.strip_prefix(top).unwrap_or(&path)),
+        )?;
+    }
+    archive.into_inner()?.flush()
+}
+
+struct Hashing(Sha256);
+
+impl Write for Hashing {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Locator<'_> {
+    fn beside_recipe(&self, name: &str) -> PathBuf {
+        self.origin.folder().unwrap_or_default().join(name)
+    }
+
+    /// A batch job has the archive in place of the folder.
+    pub fn packed(&self, folder: &Folder) -> Option<PathBuf> {
+        Some(self.beside_recipe(&folder.file_name())).filter(|path| path.is_file())
+    }
+
+    pub fn pack_folder(&self, folder: &Folder, to: impl Write) -> Result<()> {
+        let named = self.beside_recipe(&folder.path);
+        let top = named.canonicalize().ok().filter(|top| top.is_dir()).ok_or_else(|| {
+            Error::request(format!("{} is not a folder", named.display()))
+                .about(self.origin)
+                .help("give `folder` from the recipe's own folder")
+        })?;
+        // What rbuild writes there would make each build stale, and so would a mere comment in the recipe.
+        let (settings, recipe) = (self.settings, self.beside_recipe(&self.origin.file_name()));
+        let own = [&settings.installpath, &settings.buildpath, &settings.source_cache, &recipe];
+        let own: Vec<PathBuf> = own.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        let is_kept = |entry: &DirEntry| {
+            let name = entry.file_name().to_string_lossy();
+            let is_made = || {
+                name.starts_with('.')
+                    || name == "__pycache__"
+                    || name.ends_with(".egg-info")
+                    || MARKS.iter().any(|mark| entry.path().join(mark).exists())
+            };
+            !(own.iter().any(|path| path == entry.path())
+                || (entry.file_type().is_dir() && is_made()))
+        };
+        pack(&top, is_kept, to).on("pack", &top)
+    }
+
+    /// That of the archive which a build would get now.
+    pub fn folder_sha256(&self, folder: &Folder) -> Result<String> {
+        if let Some(path) = self.packed(folder) {
+            return files::sha256_of_file(&path);
+        }
+        let mut hashing = Hashing(Sha256::new());
+        self.pack_folder(folder, &mut hashing).map(|()| hex::encode(hashing.0.finalize()))
+    }
+}

@@ -1,0 +1,71 @@
+//! CPU targets, by the names that archspec, Spack and EESSI use.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::{Arc, LazyLock};
+
+use archspec::cpu::Microarchitecture;
+use rbuild_model::error::nearest;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Cpu(Arc<Microarchitecture>);
+
+impl Cpu {
+    pub fn of_host() -> Self {
+        static HOST: LazyLock<Cpu> = LazyLock::new(|| {
+            let unknown = |_| Microarchitecture::generic(std::env::consts::ARCH).into();
+            Cpu(archspec::cpu::host().unwrap_or_else(unknown))
+        });
+        HOST.clone()
+    }
+
+    /// What every CPU with this one's instruction set can run.
+    pub fn family(&self) -> Self {
+        self.0.family().name().parse().unwrap_or_else(|_| self.clone())
+    }
+
+    /// Whether it can run code that was compiled for the target of that name.
+    pub fn runs(&self, target: &str) -> bool {
+        self.0.name() == target || self.0.ancestors().iter().any(|older| older.name() == target)
+    }
+}
+
+impl FromStr for Cpu {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let known = Microarchitecture::known_targets();
+        let name = text
+            .trim()
+            .to_lowercase()
+            .replace('-', "_")
+            .replace("znver1", "zen")
+            .replace("znver", "zen");
+        known.get(&name).cloned().map(Self).ok_or_else(|| match nearest(&name, known.keys().map(String::as_str)) {
+            Some(near) => format!("`{text}` is no CPU target; did you mean `{near}`?"),
+            None => format!("`{text}` is no CPU target; name one such as x86_64_v3, zen3, icelake or neoverse_v2"),
+        })
+    }
+}
+
+impl TryFrom<String> for Cpu {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Cpu> for String {
+    fn from(cpu: Cpu) -> Self {
+        cpu.to_string()
+    }
+}
+
+impl fmt::Display for Cpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.0.name())
+    }
+}

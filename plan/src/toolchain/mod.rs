@@ -1,0 +1,191 @@
+//! What toolchains are made of, and the variables that they give a build.
+//!
+//! The solver follows a toolchain's [`Kind`] down to those below it. A plan then asks
+//! [`Compilers`] for the commands and flags, which come from the entry of a [`Family`].
+
+mod cpu;
+mod families;
+mod libraries;
+mod optarch;
+mod targets;
+mod variables;
+
+use rbuild_model::spec::{Name, Spec, Toolchain};
+
+use families::{INTEL, LLVM, NVIDIA, ROCM};
+use {Maths::*, Mpi::*};
+
+pub use cpu::Cpu;
+pub use families::{Family, GCC};
+pub use optarch::Optarch;
+pub use variables::Compilers;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(clippy::enum_variant_names, reason = "they are the products' names")]
+pub enum Mpi {
+    OpenMpi,
+    Mpich,
+    IntelMpi,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Maths {
+    /// FlexiBLAS or OpenBLAS, with FFTW, and on an MPI with ScaLAPACK.
+    Open,
+    /// A vendor's own, for which rbuild sets no variables.
+    Vendor,
+}
+
+#[derive(Debug)]
+pub struct Kind {
+    name: &'static str,
+    /// The toolchains right below it.
+    below: &'static [&'static str],
+    family: &'static Family,
+    mpi: Option<Mpi>,
+    maths: Option<Maths>,
+}
+
+const fn kind(name: &'static str, below: &'static [&'static str], family: &'static Family) -> Kind {
+    Kind { name, below, family, mpi: None, maths: None }
+}
+
+pub const CORE: &str = "GCCcore";
+
+#[rustfmt::skip]
+const KINDS: &[Kind] = &[
+    kind(CORE, &[], &GCC),
+    kind("GCC", &[CORE], &GCC),
+    kind("gompi", &["GCC"], &GCC).mpi(OpenMpi),
+    kind("gmpich", &["GCC"], &GCC).mpi(Mpich),
+    kind("gpsmpi", &["GCC"], &GCC).mpi(Mpich),
+    kind("gmvapich2", &["GCC"], &GCC).mpi(Mpich),
+    kind("gimpi", &["GCC"], &GCC).mpi(IntelMpi),
+    kind("gfbf", &["GCC"], &GCC).maths(Open),
+    kind("golf", &["GCC"], &GCC).maths(Open),
+    kind("gmkl", &["GCC"], &GCC).maths(Vendor),
+    kind("foss", &["gompi", "golf", "gfbf"], &GCC).mpi(OpenMpi).maths(Open),
+    kind("gofbf", &["gompi"], &GCC).mpi(OpenMpi).maths(Open),
+    kind("gmpflf", &["gmpich", "gfbf"], &GCC).mpi(Mpich).maths(Open),
+    kind("gmpolf", &["gmpich", "golf"], &GCC).mpi(Mpich).maths(Open),
+    kind("gomkl", &["gompi", "gmkl"], &GCC).mpi(OpenMpi).maths(Vendor),
+    kind("gimkl", &["gimpi", "gmkl"], &GCC).mpi(IntelMpi).maths(Vendor),
+    kind("llvm-compilers", &[CORE], &LLVM),
+    kind("lompi", &["llvm-compilers"], &LLVM).mpi(OpenMpi),
+    kind("lmpich", &["llvm-compilers"], &LLVM).mpi(Mpich),
+    kind("lpsmpi", &["llvm-compilers"], &LLVM).mpi(Mpich),
+    kind("lfbf", &["llvm-compilers"], &LLVM).maths(Open),
+    kind("lfoss", &["lompi", "lfbf"], &LLVM).mpi(OpenMpi).maths(Open),
+    kind("lmpflf", &["lmpich", "lfbf"], &LLVM).mpi(Mpich).maths(Open),
+    kind("lpsflf", &["lpsmpi", "lfbf"], &LLVM).mpi(Mpich).maths(Open),
+    kind("rocm-compilers", &[CORE], &ROCM),
+    kind("rompi", &["rocm-compilers"], &ROCM).mpi(OpenMpi),
+    kind("rfbf", &["rocm-compilers"], &ROCM).maths(Open),
+    kind("rfoss", &["rompi", "rfbf"], &ROCM).mpi(OpenMpi).maths(Open),
+    kind("intel-compilers", &[CORE], &INTEL),
+    kind("iccifort", &[CORE], &INTEL),
+    kind("iimpi", &["intel-compilers", "iccifort"], &INTEL).mpi(IntelMpi),
+    kind("iompi", &["intel-compilers", "iccifort"], &INTEL).mpi(OpenMpi),
+    kind("iimkl", &["intel-compilers", "iccifort"], &INTEL).maths(Vendor),
+    kind("ifbf", &["intel-compilers"], &INTEL).maths(Open),
+    kind("intel", &["iimpi", "iimkl"], &INTEL).mpi(IntelMpi).maths(Vendor),
+    kind("iomkl", &["iompi", "iimkl"], &INTEL).mpi(OpenMpi).maths(Vendor),
+    kind("iofbf", &["iompi", "ifbf"], &INTEL).mpi(OpenMpi).maths(Open),
+    kind("nvidia-compilers", &[CORE], &NVIDIA),
+    kind("NVHPC", &["nvidia-compilers"], &NVIDIA).mpi(OpenMpi).maths(Vendor),
+    kind("nvompi", &["NVHPC", "nvidia-compilers"], &NVIDIA).mpi(OpenMpi),
+    kind("nvpsmpi", &["nvidia-compilers"], &NVIDIA).mpi(Mpich),
+    kind("nvofbf", &["nvompi"], &NVIDIA).mpi(OpenMpi).maths(Open),
+];
+/// Before release 25, the name stood for the compilers alone.
+const OLD_NVHPC: Kind = kind("NVHPC", &[CORE], &NVIDIA);
+
+pub const MPI_PACKAGES: [&str; 7] =
+    ["OpenMPI", "MPICH", "impi", "psmpi", "MVAPICH2", "MVAPICH", "NVHPC"];
+
+/// One toolchain, as its recipe or its module shows it to be.
+#[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
+pub struct Composition {
+    /// Itself, then those below it in the order in which dependencies are sought.
+    pub chain: Vec<Toolchain>,
+    /// What its module loads, each with its version and suffix.
+    pub parts: Vec<Toolchain>,
+    pub compiler: Option<Toolchain>,
+    pub mpi: Option<Toolchain>,
+}
+
+/// The major and minor number at the start of a version.
+fn release(version: &str) -> (u32, u32) {
+    let mut numbers = version.split(|c: char| !c.is_ascii_digit());
+    let mut next = || numbers.next().and_then(|number| number.parse().ok()).unwrap_or(0);
+    (next(), next())
+}
+
+impl Mpi {
+    /// The starts of the variables that tell its wrappers which compilers to call.
+    fn choosers(self) -> &'static [&'static str] {
+        match self {
+            OpenMpi => &["OMPI"],
+            Mpich => &["MPICH"],
+            IntelMpi => &["MPICH", "I_MPI"],
+        }
+    }
+}
+
+impl Kind {
+    const fn mpi(self, mpi: Mpi) -> Self {
+        Self { mpi: Some(mpi), ..self }
+    }
+
+    const fn maths(self, maths: Maths) -> Self {
+        Self { maths: Some(maths), ..self }
+    }
+
+    pub fn of(toolchain: &Toolchain) -> Option<&'static Self> {
+        let is_old = &*toolchain.name == "NVHPC" && release(&toolchain.version).0 < 25;
+        if is_old { Some(&OLD_NVHPC) } else { Self::named(&toolchain.name) }
+    }
+
+    pub fn named(name: &str) -> Option<&'static Self> {
+        KINDS.iter().find(|kind| kind.name == name)
+    }
+
+    pub fn below(&self) -> impl Iterator<Item = Name> {
+        self.below.iter().map(|name| Name::builtin(name))
+    }
+
+    pub fn is_compiler(&self) -> bool {
+        self.mpi.is_none() && self.maths.is_none()
+    }
+
+    pub fn has_mpi(&self) -> bool {
+        self.mpi.is_some()
+    }
+
+    /// Whether what builds on `other` has all that it needs on this one.
+    pub fn covers(&self, other: &Self) -> bool {
+        (self.has_mpi() || !other.has_mpi())
+            && (self.maths.is_some() || other.maths.is_none())
+            && (self.name != CORE || other.name == CORE)
+    }
+}
+
+/// What the recipe asks of its toolchain that rbuild cannot give.
+pub fn gaps(spec: &Spec) -> Vec<String> {
+    // EasyBuild passes over the options too where there is no toolchain.
+    let Some(toolchain) = &spec.toolchain else { return Vec::new() };
+    let Some(kind) = Kind::of(toolchain) else {
+        return vec![format!("the toolchain {}", toolchain.name)];
+    };
+    let unknown =
+        spec.build.toolchain_options.keys().filter(|option| !variables::knows(kind.family, option));
+    let mut gaps: Vec<String> =
+        unknown.map(|option| format!("the toolchain option `{option}`")).collect();
+    let text = || {
+        serde_json::json!([spec.options, spec.build, spec.components, spec.extensions]).to_string()
+    };
+    if kind.maths == Some(Vendor) && libraries::is_mentioned(&text()) {
+        gaps.push(format!("the BLAS, LAPACK and FFT variables of {}", toolchain.name));
+    }
+    gaps
+}

@@ -1,0 +1,60 @@
+//! The setting `optarch`.
+
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::Family;
+
+/// `--optarch`: `GENERIC`, flags, or `FAMILY:FLAGS` for each of several, parted by `;`.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Optarch(pub(super) Option<String>);
+
+impl FromStr for Optarch {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.contains(';') && !text.split(';').all(|part| part.contains(':')) {
+            return Err(format!(
+                "`{text}` is no optarch; write GENERIC, -march=znver3, or GCC:FLAGS;Intel:FLAGS"
+            ));
+        }
+        Ok(Self(Some(text.trim().into())))
+    }
+}
+
+impl TryFrom<String> for Optarch {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl Optarch {
+    pub fn is_set(&self) -> bool {
+        self.0.is_some()
+    }
+
+    pub fn is_generic(&self) -> bool {
+        self.0.as_deref() == Some("GENERIC")
+    }
+
+    /// `None` when the setting says nothing about this compiler.
+    pub(super) fn flag(&self, family: &Family) -> Option<String> {
+        let text = self.0.as_deref()?;
+        let mut by_family = text.split(';').filter_map(|part| part.split_once(':'));
+        let own = by_family.find(|(name, _)| family.answers_to(name.trim()));
+        let flags = if text.contains(':') { own?.1.trim() } else { text };
+        Some(spelled_out(flags, family))
+    }
+}
+
+pub(super) fn spelled_out(flags: &str, family: &Family) -> String {
+    match flags {
+        _ if flags.is_empty() || flags.starts_with('-') => flags.into(),
+        _ if flags.eq_ignore_ascii_case("generic") => family.any_cpu.into(),
+        _ => format!("-{flags}"),
+    }
+}

@@ -1,0 +1,113 @@
+//! Modules that rbuild did not install in this tree: there, or anywhere on `MODULEPATH`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use rbuild_model::files;
+use rbuild_model::receipt::{Address, ForeignModule, Syntax, is_rbuilds};
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use super::Tree;
+use crate::naming::CORE;
+
+static LOAD: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
+    Regex::new(
+        r#"(?m)^\s*(?:(?:load|depends_on|always_load)\s*\(\s*|(?:module\s+load|depends-on|need)\s+)["']?([^"'\s)]+)"#,
+    )
+});
+
+/// The modules that its text loads by name.
+pub fn loads_of(module: &ForeignModule) -> Vec<String> {
+    let text = fs::read(&module.file).unwrap_or_default();
+    let text = String::from_utf8_lossy(&text);
+    LOAD.iter().flat_map(|load| load.captures_iter(&text)).map(|found| found[1].into()).collect()
+}
+
+/// Whether a line of a `.modulerc` file makes `address` another name for a module.
+pub fn defines_alias(line: &str, address: &Address) -> bool {
+    let code =
+        line.split(['#', ';']).next().and_then(|code| code.split(" --").next()).unwrap_or_default();
+    let words: Vec<&str> =
+        code.split([' ', '\t', '(', ')', ',', '"', '\'']).filter(|word| !word.is_empty()).collect();
+    match &words[..] {
+        ["module_version" | "module-version", _, names @ ..] => names.contains(&address.parts().1),
+        ["module_alias" | "module-alias", name, _] => *name == address.name,
+        _ => false,
+    }
+}
+
+impl Tree {
+    /// The tree's own folder of modules, then those on `MODULEPATH`, each with whether it is the first.
+    fn module_tops(&self) -> impl Iterator<Item = (&Path, bool)> {
+        let others = self.other_modules.get_or_init(|| {
+            let own = self.modules.join("all").canonicalize().ok();
+            let listed = std::env::var_os("MODULEPATH").unwrap_or_default();
+            let listed = std::env::split_paths(&listed).filter(|folder| folder.is_absolute());
+            let tops = listed.flat_map(|folder| {
+                [folder.ends_with(CORE).then(|| files::parent(&folder).into()), Some(folder)]
+            });
+            tops.flatten()
+                .filter(|top: &PathBuf| top.canonicalize().is_ok_and(|real| Some(real) != own))
+                .collect()
+        });
+        [(&*self.all_modules, true)].into_iter().chain(others.iter().map(|top| (&**top, false)))
+    }
+
+    /// The module at this address, visible or hidden, in either syntax.
+    pub fn foreign_module(&self, address: &Address) -> Option<ForeignModule> {
+        let folder = Path::new(&address.folder).join(address.parts().0);
+        let forms = [false, true].map(|hidden| {
+            [Syntax::Lua, Syntax::Tcl].map(|syntax| (address.hidden(hidden), syntax))
+        });
+        self.module_tops().filter(|(top, _)| top.join(&folder).is_dir()).find_map(
+            |(top, is_in_tree)| {
+                let found = |address: &Address, file, is_alias| ForeignModule {
+                    address: address.clone(),
+                    top: top.into(),
+                    file,
+                    is_alias,
+                    is_in_tree,
+                };
+                forms.iter().flatten().find_map(|(address, syntax)| {
+                    let (file, aliases) =
+                        (top.join(address.path(*syntax)), top.join(address.alias_path(*syntax)));
+                    // One of this tree's own without a receipt has lost its install.
+                    let is_module = |text: &Vec<u8>| {
+                        (*syntax == Syntax::Lua || text.starts_with(b"#%Module"))
+                            && !(is_in_tree && is_rbuilds(text))
+                    };
+                    if fs::read(&file).is_ok_and(|text| is_module(&text)) {
+                        return Some(found(address, file, false));
+                    }
+                    let text = fs::read_to_string(&aliases).ok()?;
+                    let mut others =
+                        text.lines().filter(|line| !(is_in_tree && is_rbuilds(line.as_bytes())));
+                    others
+                        .any(|line| defines_alias(line, address))
+                        .then(|| found(address, aliases, true))
+                })
+            },
+        )
+    }
+
+    /// What stands after `NAME/` in the names of the modules at one level, whoever wrote them.
+    pub fn module_versions(&self, folder: &str, name: &str) -> Vec<String> {
+        let listed =
+            self.module_tops().flat_map(|(top, _)| files::entries(&top.join(folder).join(name)));
+        let version = |file: PathBuf| {
+            Some(
+                file.file_name()?
+                    .to_str()?
+                    .trim_start_matches('.')
+                    .trim_end_matches(".lua")
+                    .to_owned(),
+            )
+        };
+        listed
+            .filter_map(version)
+            .filter(|version| version.starts_with(|c: char| c.is_ascii_digit()))
+            .collect()
+    }
+}

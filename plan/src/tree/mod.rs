@@ -1,0 +1,238 @@
+//! The install tree as a plan sees it: where things are, and what is installed.
+//!
+//! This only reads. The `publish` module of the `rbuild` crate makes every change.
+
+mod foreign;
+mod inventory;
+mod search_paths;
+
+pub use foreign::{defines_alias, loads_of};
+pub use inventory::Inventory;
+pub use search_paths::Install;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use rbuild_model::error::Result;
+use rbuild_model::receipt::{ModuleFile, Receipt, Target};
+use rbuild_model::sharing::Sharing;
+use rbuild_model::spec::{ModuleName, Name};
+use rbuild_model::{files, stored};
+use serde::{Deserialize, Serialize};
+
+use crate::settings::Settings;
+
+/// The change that an open transaction is making.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "change", rename_all = "kebab-case")]
+pub enum Journal {
+    FirstInstall,
+    /// A rebuild, a rollback or a new module.
+    Replacement,
+    Removal,
+}
+
+#[derive(Debug, Clone)]
+pub struct Tree {
+    pub software: PathBuf,
+    pub modules: PathBuf,
+    all_modules: PathBuf,
+    /// The folders on `MODULEPATH` that are not this tree's.
+    other_modules: OnceLock<Vec<PathBuf>>,
+    builds: PathBuf,
+    pub failures: PathBuf,
+    pub sharing: Sharing,
+    pub lock_timeout: Duration,
+}
+
+impl Tree {
+    pub fn new(settings: &Settings) -> Self {
+        Self {
+            software: settings.software.clone(),
+            modules: settings.modules.clone(),
+            all_modules: settings.modules.join("all"),
+            other_modules: OnceLock::new(),
+            builds: settings.buildpath.clone(),
+            failures: settings.installpath.join("failures"),
+            sharing: settings.sharing,
+            lock_timeout: settings.lock_timeout,
+        }
+    }
+
+    fn software(&self, name: &Name) -> PathBuf {
+        self.software.join(name)
+    }
+
+    pub fn prefix(&self, module: &ModuleName) -> PathBuf {
+        self.software(&module.name).join(&module.version)
+    }
+
+    /// The folder for `module use`.
+    pub fn modules(&self) -> PathBuf {
+        self.all_modules.clone()
+    }
+
+    /// A hidden sibling of the prefix: on the same file system, so that renames work.
+    pub fn beside(&self, module: &ModuleName, purpose: &str) -> PathBuf {
+        self.software(&module.name).join(format!(".{}.{purpose}", module.version))
+    }
+
+    pub fn work(&self, module: &ModuleName) -> PathBuf {
+        self.beside(module, "work")
+    }
+
+    pub fn journal(&self, module: &ModuleName) -> PathBuf {
+        self.work(module).join("journal.json")
+    }
+
+    pub fn set_aside(&self, module: &ModuleName) -> PathBuf {
+        self.work(module).join("old")
+    }
+
+    pub fn journal_entry(&self, module: &ModuleName) -> Result<Option<Journal>> {
+        stored::read(&self.journal(module))
+    }
+
+    /// The siblings whose purpose starts with `kind`.
+    pub fn siblings(&self, module: &ModuleName, kind: &str) -> Vec<PathBuf> {
+        let start = self.beside(module, kind).into_os_string();
+        let mut paths = files::entries(&self.software(&module.name));
+        paths.retain(|path| {
+            path.as_os_str()
+                .as_encoded_bytes()
+                .strip_prefix(start.as_encoded_bytes())
+                .is_some_and(|rest| !rest.contains(&b'.'))
+        });
+        paths
+    }
+
+    /// Where the install before the last rebuild is kept.
+    pub fn previous(&self, module: &ModuleName) -> PathBuf {
+        self.beside(module, "previous")
+    }
+
+    pub fn previous_receipt(&self, module: &ModuleName) -> Result<Option<Receipt>> {
+        Receipt::read(&self.previous(module))
+    }
+
+    /// A file that is there while nobody has asked for the package itself.
+    pub fn dependency_mark(&self, module: &ModuleName) -> PathBuf {
+        self.beside(module, "dependency")
+    }
+
+    /// The hash lets two trees share a build path.
+    pub fn build_folder(&self, module: &ModuleName) -> PathBuf {
+        let unique = files::sha256(self.prefix(module).as_os_str().as_encoded_bytes());
+        self.builds.join(&module.name).join(format!("{}-{}", module.version, &unique[..8]))
+    }
+
+    /// The build folder of an install that was made for CTest's benchmarks.
+    pub fn kept_build(&self, module: &ModuleName) -> PathBuf {
+        self.beside(module, "build")
+    }
+
+    /// The versions of `name` that have a build folder for this tree.
+    pub fn unfinished_builds(&self, name: &Name) -> Vec<ModuleName> {
+        let module_of = |folder: PathBuf| {
+            let version = folder.file_name()?.to_str()?.rsplit_once('-')?.0.parse().ok()?;
+            Some(ModuleName { name: name.clone(), version })
+                .filter(|module| self.build_folder(module) == folder)
+        };
+        files::entries(&self.builds.join(name)).into_iter().filter_map(module_of).collect()
+    }
+
+    /// Whether a run has left its work folder or its lock. It may also still be running.
+    pub fn is_interrupted(&self, module: &ModuleName) -> bool {
+        self.work(module).exists() || self.beside(module, "lock").exists()
+    }
+
+    /// The `DESTDIR` of an install.
+    pub fn destdir(&self, module: &ModuleName) -> PathBuf {
+        self.work(module).join("stage")
+    }
+
+    /// The receipt of the install, also while a transaction has it set aside.
+    pub fn receipt(&self, module: &ModuleName) -> Result<Option<Receipt>> {
+        if self.journal_entry(module)? == Some(Journal::Removal) {
+            return Ok(None);
+        }
+        match Receipt::read(&self.prefix(module))? {
+            None => Receipt::read(&self.set_aside(module)),
+            found => Ok(found),
+        }
+    }
+
+    /// Whether an install has all its modules, and no transaction on it is open.
+    pub fn is_published(&self, receipt: &Receipt) -> bool {
+        receipt.modules.iter().all(|module| self.module_path(module).exists())
+            && !self.has_journal(&receipt.spec.module_name())
+    }
+
+    pub fn has_journal(&self, module: &ModuleName) -> bool {
+        self.journal(module).exists()
+    }
+
+    /// Whether an install's dependency is still there, be it a package of the tree or an adopted module.
+    pub fn has(&self, target: &Target) -> bool {
+        let has_receipt = |module| matches!(self.receipt(module), Ok(Some(_)));
+        match target {
+            Target::Module(module) => has_receipt(module),
+            Target::External(external) => external.adopted.as_ref().is_none_or(|adopted| {
+                adopted.foreign.file.exists() || has_receipt(&adopted.module)
+            }),
+        }
+    }
+
+    /// The packages that an install's module loads, and that are no longer there.
+    pub fn lost_dependencies<'a>(
+        &'a self,
+        of: &'a Receipt,
+    ) -> impl Iterator<Item = &'a ModuleName> {
+        let lost = of.dependencies.iter().filter(|link| !self.has(&link.target));
+        lost.filter_map(|link| link.target.module())
+    }
+
+    /// The same tree with its installs in `folder`, for locks on other things than packages.
+    pub fn with_software(&self, folder: &Path) -> Self {
+        Self { software: folder.into(), ..self.clone() }
+    }
+
+    pub fn module_path(&self, module: &ModuleFile) -> PathBuf {
+        self.modules().join(module.path())
+    }
+
+    /// Files in the prefix of a package that are not rbuild's own.
+    pub fn foreign_files(&self, module: &ModuleName) -> Option<PathBuf> {
+        let prefix = self.prefix(module);
+        let is_ours = || self.has_journal(module) || Receipt::path(&prefix).exists();
+        (files::has_entries(&prefix) && !is_ours()).then_some(prefix)
+    }
+
+    /// Each version of `name` that has a prefix or a hidden sibling. Those with a receipt are installs.
+    pub fn traces(&self, name: &Name) -> BTreeSet<ModuleName> {
+        let module_of = |path: PathBuf| {
+            let file = path.file_name()?.to_str()?;
+            let version = file
+                .strip_prefix('.')
+                .map_or(Some(file), |hidden| Some(hidden.rsplit_once('.')?.0))?;
+            Some(ModuleName { name: name.clone(), version: version.parse().ok()? })
+        };
+        files::entries(&self.software(name)).into_iter().filter_map(module_of).collect()
+    }
+
+    pub fn all_traces(&self) -> Vec<ModuleName> {
+        let names = files::entries(&self.software)
+            .into_iter()
+            .filter_map(|path| path.file_name()?.to_str()?.parse().ok());
+        names.flat_map(|name| self.traces(&name)).collect()
+    }
+}
+
+/// The folders of an install that hold libraries. One that links to the other does not count.
+pub fn library_folders(files_at: &Path) -> impl Iterator<Item = &'static str> {
+    let is_real =
+        |name: &&str| files_at.join(name).symlink_metadata().is_ok_and(|found| found.is_dir());
+    ["lib", "lib64"].into_iter().filter(is_real)
+}

@@ -1,0 +1,210 @@
+//! The main job: carrying out the plan of each cell.
+
+use std::collections::{BTreeSet, HashMap};
+
+use rbuild_easyblocks::Registry;
+use rbuild_model::error::{Error, Result};
+use rbuild_model::files;
+use rbuild_model::receipt::Receipt;
+use rbuild_model::spec::Spec;
+use rbuild_plan::plan::{Goal, Item, Plan, Task};
+use rbuild_plan::toolchain::Cpu;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::submitting::{Submitted, submit};
+use super::{Invocation, Matrix, Workspace};
+use crate::build::{self, Outcome, Status};
+use crate::output::{Answer, Listing, Packages, Progress, Verbosity, notes, print_aside};
+use crate::stack::Cell;
+use crate::verify::mpi;
+use crate::{process, publish};
+
+/// What a run has done, or has left to batch jobs.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Built {
+    Here(Packages),
+    InJobs(Submitted),
+}
+
+impl Answer for Built {
+    fn print_text(&self, verbosity: Verbosity) {
+        if let Self::InJobs(submitted) = self {
+            submitted.print_text(verbosity);
+        }
+    }
+
+    fn exit_code(&self) -> u8 {
+        match self {
+            Self::Here(packages) => packages.exit_code(),
+            Self::InJobs(submitted) => submitted.exit_code(),
+        }
+    }
+}
+
+pub fn build(asked: &Invocation, matrix: Matrix) -> Result<Built> {
+    if asked.in_jobs && !asked.switches.fetch_only {
+        return submit(asked, matrix, &|_, _| Ok(Vec::new())).map(Built::InJobs);
+    }
+    build_here(&matrix).map(Built::Here)
+}
+
+/// Runs each cell in turn. All are planned first, so that a wrong one stops the first.
+pub fn build_here(matrix: &Matrix) -> Result<Packages> {
+    for ws in matrix.workspaces.iter().filter(|_| matrix.workspaces.len() > 1) {
+        ws.checked_plan(&BTreeSet::new()).map_err(|error| ws.about_cell(error))?;
+    }
+    let mut packages = Packages::new(matrix.skipped.clone());
+    for ws in &matrix.workspaces {
+        ws.settings.apply_umask();
+        ws.announce_cell();
+        let listing = build_cell(ws)?;
+        let stops = listing.exit_code() != 0 && !ws.asked.switches.keep_going;
+        packages.add(listing);
+        if stops || process::caught_signal().is_some() {
+            break;
+        }
+    }
+    Ok(packages)
+}
+
+/// The plan, after what there is to say about it.
+pub fn announced_plan(ws: &Workspace) -> Result<Plan<'_>> {
+    let (plan, refusals) = ws.checked_plan(&BTreeSet::new())?;
+    refusals.iter().for_each(|refusal| print_aside(format!("warning: {}", refusal.message)));
+    notes::warn_of_stale(&plan);
+    Ok(plan)
+}
+
+fn build_cell(ws: &Workspace) -> Result<Listing> {
+    let (asked, is_fetch, mut plan) =
+        (&ws.asked, ws.asked.switches.fetch_only, announced_plan(ws)?);
+    if asked.require_gpu {
+        plan.recheck_mpi();
+    }
+    if let Some(view) = asked.view {
+        return Listing::planned(&plan, view).inspect(|listing| asked.printer.show(listing));
+    }
+    let target = ws.settings.group().map(|group| group.cpu().to_string());
+    if let Some(target) = target.filter(|target| !is_fetch && !Cpu::of_host().runs(target)) {
+        print_aside(format!(
+            "warning: this {} host may not run what is compiled for {target}; --job builds on the group's own",
+            Cpu::of_host()
+        ));
+    }
+    if asked.tweak.version.is_some() {
+        print_aside(
+            "warning: the recipes' checksums are for other versions, so the sources are not checked",
+        );
+    }
+    let outcomes = execute_or_build_instead(ws, &mut plan)?;
+    if is_fetch {
+        fetch_for_probe(&plan);
+    }
+    let listing = Listing::done(&plan, outcomes.clone());
+    asked.printer.show(&listing);
+    if !is_fetch && plan.goal != Goal::SanityCheckOnly {
+        build::note_failures(&plan, &outcomes);
+        note_requests(&plan, &outcomes);
+        if asked.sets_default_module {
+            done_requests(&plan, &outcomes).try_for_each(|item| set_default(&plan, item))?;
+        }
+        let has_changed =
+            plan.items.iter().any(|item| item.task.installs() || item.task == Task::Module);
+        refresh_spider_cache(ws, has_changed || asked.sets_default_module);
+    }
+    Ok(listing)
+}
+
+/// A package that cannot be restored is built, under a new plan that has its tools.
+fn execute_or_build_instead<'a>(ws: &'a Workspace, plan: &mut Plan<'a>) -> Result<Vec<Outcome>> {
+    let options = mpi::Options { require_gpu: ws.asked.require_gpu, ..Default::default() };
+    let (mut refused, mut finished) = (BTreeSet::new(), HashMap::new());
+    loop {
+        let mut outcomes = execute(ws, plan, &options)?;
+        let failed = |task| {
+            let all = plan.items.iter().zip(&outcomes);
+            all.filter(move |(item, outcome)| item.task == task && outcome.failure().is_some())
+        };
+        let unrestored =
+            Vec::from_iter(failed(Task::Restore).map(|(item, _)| item.package.label()));
+        let may_go_on = ws.may_build
+            && process::caught_signal().is_none()
+            && (ws.asked.switches.keep_going || failed(Task::Build).count() == 0);
+        for (item, outcome) in plan.items.iter_mut().zip(&mut outcomes) {
+            if let Some(earlier) = finished.get(&item.package.label()).cloned() {
+                (item.task, *outcome) = earlier;
+            } else if !item.task.is_idle() && matches!(outcome.status, Status::Done) {
+                finished.insert(item.package.label(), (item.task, outcome.clone()));
+            }
+        }
+        if unrestored.is_empty() || !may_go_on {
+            return Ok(outcomes);
+        }
+        print_aside(format!(
+            "warning: {} cannot be restored, and will be built",
+            unrestored.join(", ")
+        ));
+        refused.extend(unrestored);
+        *plan = ws.checked_plan(&refused)?.0;
+    }
+}
+
+pub fn execute(ws: &Workspace, plan: &Plan, mpi: &mpi::Options) -> Result<Vec<Outcome>> {
+    let mut options = build::Options { switches: ws.asked.switches, mpi, log: None };
+    // Jobs run offline, so their submitter only fetches.
+    options.switches.fetch_only |= ws.asked.in_jobs;
+    let outcomes = build::execute(plan, options, &Progress::new(plan, ws.asked.printer.verbosity))?;
+    let is_no_mpi = |own: &Outcome| matches!(own.status, Status::Done) && own.ladder.is_none();
+    if mpi.require_gpu && outcomes.iter().all(is_no_mpi) {
+        print_aside("warning: --require-gpu had no effect, because no package here is an MPI");
+    }
+    Ok(outcomes)
+}
+
+/// A host that only downloads may have no cargo, and the probe may be shipped or cached.
+pub fn fetch_for_probe(plan: &Plan) {
+    if plan.mpis_to_build().next().is_some()
+        && let Err(error) = mpi::fetch_crates(plan.settings)
+    {
+        print_aside(format!("warning: {}: {}", error.message, error.details.join("\n")));
+    }
+}
+
+fn done_requests<'a>(plan: &'a Plan, outcomes: &'a [Outcome]) -> impl Iterator<Item = &'a Item> {
+    let done =
+        plan.items.iter().zip(outcomes).filter(|(_, own)| matches!(own.status, Status::Done));
+    done.map(|(item, _)| item).filter(|item| item.requested)
+}
+
+fn set_default(plan: &Plan, item: &Item) -> Result<()> {
+    let receipt =
+        item.package.module_name().map_or(Ok(None), |module| plan.tree.receipt(&module))?;
+    let found = receipt.as_ref().zip(item.address.as_ref());
+    let module =
+        found.and_then(|(own, address)| own.module_at(address, plan.settings.module_syntax));
+    let label = item.package.label();
+    let foreign =
+        || Error::request(format!("rbuild did not install {label}, and leaves its module alone"));
+    publish::set_default(plan.tree, module.ok_or_else(foreign)?)
+}
+
+pub fn refresh_spider_cache(ws: &Workspace, has_changed: bool) {
+    if !ws.asked.dry_run {
+        notes::note_spider_cache(publish::keep_spider_cache(&ws.tree, &ws.settings, has_changed));
+    }
+}
+
+/// What was asked for by name is no longer a mere dependency, and its dependents may be stale.
+pub fn note_requests(plan: &Plan, outcomes: &[Outcome]) {
+    for item in done_requests(plan, outcomes) {
+        let Some(module) = item.spec().map(Spec::module_name) else { continue };
+        // A user who may only read the tree changes nothing.
+        let _ = files::remove(&plan.tree.dependency_mark(&module));
+        let is_other = |old: Option<Receipt>| old.is_some_and(|old| old.inputs != item.inputs);
+        if plan.goal == Goal::Rebuild && plan.tree.previous_receipt(&module).is_ok_and(is_other) {
+            notes::note_dependents(plan.tree, &module);
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! `--inject-checksums`: fetches a recipe's files, and writes their SHA-256 sums into it.
+
+use std::fs;
+use std::path::Path;
+
+use indexmap::IndexMap;
+use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::files;
+use rbuild_model::spec::{Archive, Source};
+use rbuild_plan::recipe::{Catalog, FileSum, Origin, Recipe, Tweak, load_text};
+use rbuild_plan::sources::Locator;
+use serde::Serialize;
+use serde_json::json;
+use toml_edit::{DocumentMut, Item, TableLike};
+
+use super::Workspace;
+use crate::fetch;
+use crate::output::{Answer, Verbosity, print, print_aside};
+
+#[derive(Serialize)]
+pub struct Injected {
+    recipes: Vec<RecipeSums>,
+}
+
+#[derive(Serialize)]
+struct RecipeSums {
+    file: String,
+    checksums: IndexMap<String, String>,
+}
+
+impl Answer for Injected {}
+
+impl Answer for RecipeSums {
+    fn print_text(&self, _: Verbosity) {
+        self.checksums.iter().for_each(|(file, sum)| print(format!("{sum}  {file}")));
+    }
+}
+
+pub fn inject_checksums(ws: &Workspace) -> Result<Injected> {
+    if ws.asked.tweak != Tweak::default() {
+        return Err(Error::request("checksums go into a file, and --try-* makes none")
+            .help("change the version in a copy of the recipe"));
+    }
+    let (mut catalog, mut recipes) = (ws.catalog()?, Vec::new());
+    catalog.site.needs_checksums = false;
+    for recipe in catalog.open(&ws.asked.recipes, &Tweak::default())? {
+        let Origin::File(path) = &recipe.origin else {
+            return Err(Error::request(format!("{} cannot be changed", recipe.origin)));
+        };
+        let sums = sums(ws, &recipe)?;
+        let text = ws.asked.abilities.format_of(&recipe.origin).with_checksums(&recipe, &sums)?;
+        load_text(recipe.origin.clone(), &text, &catalog.site)?;
+        if !ws.asked.dry_run && !sums.is_empty() {
+            replace(path, &text)?;
+        }
+        let checksums = sums.into_iter().map(|sum| (sum.file, sum.sha256)).collect();
+        let done = RecipeSums { file: path.display().to_string(), checksums };
+        ws.asked.printer.show(&done);
+        recipes.push(done);
+    }
+    Ok(Injected { recipes })
+}
+
+/// Of the sources, then of the patches.
+fn sums(ws: &Workspace, recipe: &Recipe) -> Result<Vec<FileSum>> {
+    let (spec, locator) =
+        (&recipe.plain, Locator::new(&ws.settings, &recipe.plain, &recipe.origin));
+    let sources = spec.sources.iter().filter_map(|source| {
+        if let Source::Archive(file) = source { Some(file.clone()) } else { None }
+    });
+    let all: Vec<Archive> =
+        sources.chain(spec.patches.iter().map(|patch| locator.patch_as_download(patch))).collect();
+    if spec.parts().count() > 1
+        || spec.sources.iter().any(Source::is_vendored_crate)
+        || !spec.options["exts_list"].is_null()
+        || !spec.overrides.is_empty()
+    {
+        return Err(Error::request(format!(
+            "{}: rbuild cannot inject checksums where there are components, extensions, crates or overrides",
+            recipe.origin
+        )));
+    }
+    let mut sums = Vec::new();
+    for archive in all {
+        // Without --force, a checksum that is there has to hold, and stays true.
+        let archive = if ws.asked.force {
+            Archive { sha256: None, checksums: Vec::new(), ..archive }
+        } else {
+            archive
+        };
+        let fetched = fetch::fetch_file(
+            &locator,
+            &Archive { alternatives: Vec::new(), ..archive.clone() },
+            &|file| print_aside(format!("download {file}")),
+        );
+        let advice = |error: Error| {
+            if archive.accepted().is_empty() {
+                error
+            } else {
+                error.help("if the file is right, --force replaces its checksum")
+            }
+        };
+        sums.push(FileSum {
+            file: archive.local_name().into(),
+            sha256: fetched.map_err(advice)?.sha256,
+        });
+    }
+    Ok(sums)
+}
+
+/// Keeps the file's line ends and permissions, and its old text beside it.
+fn replace(path: &Path, text: &str) -> Result<()> {
+    let (path, old) = (path.canonicalize().on("find", path)?, fs::read(path).on("read", path)?);
+    let text = if old.windows(2).any(|pair| pair == b"\r\n") {
+        text.replace('\n', "\r\n")
+    } else {
+        text.into()
+    };
+    if old == text.as_bytes() {
+        return Ok(());
+    }
+    let (backup, permissions) = (
+        path.with_added_extension(format!("bak_{}", &files::sha256(&old)[..8])),
+        path.metadata().on("read", &path)?.permissions(),
+    );
+    files::write_atomically(&backup, old)?;
+    files::write_atomically(&path, text)?;
+    print_aside(format!("wrote {}; the old text is in {}", path.display(), backup.display()));
+    fs::set_permissions(&path, permissions).on("change", &path)
+}

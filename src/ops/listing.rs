@@ -1,0 +1,124 @@
+//! `rbuild list`.
+
+use std::path::PathBuf;
+
+use indicatif::HumanBytes;
+use rbuild_model::error::{Error, Result};
+use rbuild_model::receipt::{Ladder, Receipt, Verification};
+use rbuild_model::spec::{ModuleName, Name, Version};
+use rbuild_plan::recipe::Catalog;
+use rbuild_plan::tree::Tree;
+use serde::Serialize;
+
+use super::Workspace;
+use crate::output::{Answer, Verbosity, outcome, print, print_aside};
+use crate::publish;
+
+#[derive(Serialize)]
+pub struct Installs {
+    installs: Vec<Install>,
+    #[serde(skip)]
+    tree: PathBuf,
+}
+
+#[derive(Serialize)]
+struct Install {
+    module: String,
+    state: &'static str,
+    detail: String,
+    /// `None` where the receipt cannot be read.
+    #[serde(flatten)]
+    facts: Option<Facts>,
+}
+
+#[derive(Serialize)]
+struct Facts {
+    name: Name,
+    version: Version,
+    stale: Vec<String>,
+    bytes: u64,
+    installed_at: String,
+    ladder: Option<Ladder>,
+    verifications: Vec<Verification>,
+    requested: bool,
+    has_previous: bool,
+}
+
+impl Answer for Installs {
+    fn print_text(&self, _: Verbosity) {
+        let width = self.installs.iter().map(|install| install.module.len()).max().unwrap_or(0);
+        for Install { module, state, detail, facts } in &self.installs {
+            let size =
+                facts.as_ref().map(|own| HumanBytes(own.bytes).to_string()).unwrap_or_default();
+            let rung = facts.as_ref().and_then(|own| own.ladder.as_ref()?.rung);
+            let mut notes = Vec::from_iter(rung.map(|rung| format!("reached \"{rung}\"")));
+            notes.extend((!detail.is_empty()).then(|| detail.clone()));
+            print(
+                format!("{module:<width$}  {size:>10}  {state:<11}  {}", notes.join("; "))
+                    .trim_end(),
+            );
+        }
+        if self.installs.is_empty() {
+            print_aside(format!("no such install is in {}", self.tree.display()));
+        }
+    }
+}
+
+pub fn list(ws: &Workspace, pattern: Option<&str>) -> Result<Installs> {
+    let (mut readable, mut installs) = (Vec::new(), Vec::new());
+    let pattern = pattern.unwrap_or_default().to_lowercase();
+    let is_listed = |module: &ModuleName| module.to_string().to_lowercase().contains(&pattern);
+    for module in ws.tree.all_traces().into_iter().filter(is_listed) {
+        match ws.tree.receipt(&module) {
+            Ok(Some(receipt)) if receipt.spec.module_name() == module => readable.push(module),
+            Ok(_) => {}
+            Err(Error { message: detail, .. }) => {
+                installs.push(Install {
+                    module: module.to_string(),
+                    state: "unreadable",
+                    detail,
+                    facts: None,
+                });
+            }
+        }
+    }
+    // A recipe that is broken today hides only whether its install is stale.
+    let plan = ws.plan_checks(&readable, &ws.catalog()?).or_else(|_| {
+        ws.plan_checks(&readable, &Catalog::without_recipes(&ws.settings, ws.asked.abilities))
+    })?;
+    for item in plan.items.iter().filter(|item| item.requested) {
+        installs
+            .extend(item.package.receipt().map(|receipt| describe(&ws.tree, receipt, &item.stale)));
+    }
+    installs.sort_by_cached_key(|install| install.module.to_lowercase());
+    Ok(Installs { installs, tree: ws.settings.installpath.clone() })
+}
+
+fn describe(tree: &Tree, receipt: &Receipt, stale: &[String]) -> Install {
+    let module = receipt.spec.module_name();
+    let failed = receipt.verifications.iter().find(|later| later.failure.is_some());
+    let (state, detail) = match (tree.lost_dependencies(receipt).next(), failed) {
+        _ if publish::is_locked(tree, &module) => {
+            ("busy", "another rbuild is working on it".into())
+        }
+        (Some(dependency), _) => ("broken", format!("its dependency {dependency} is gone")),
+        _ if !tree.is_published(receipt) => {
+            ("interrupted", "build it again, or run `rbuild clean`".into())
+        }
+        (_, Some(failed)) => ("broken", outcome::verified(failed)),
+        _ if !stale.is_empty() => ("stale", format!("changed: {}", stale.join(", "))),
+        _ => ("ok", String::new()),
+    };
+    let facts = Facts {
+        name: module.name.clone(),
+        version: receipt.spec.version.clone(),
+        stale: stale.into(),
+        bytes: receipt.bytes,
+        installed_at: receipt.installed_at.clone(),
+        ladder: receipt.latest_ladder().cloned(),
+        verifications: receipt.verifications.clone(),
+        requested: !tree.dependency_mark(&module).exists(),
+        has_previous: tree.previous(&module).exists(),
+    };
+    Install { module: module.to_string(), state, detail, facts: Some(facts) }
+}

@@ -1,0 +1,74 @@
+//! One function for each command. Each returns an [`crate::output::Answer`], and `cli` prints that.
+//!
+//! An [`Invocation`] is what the user asked for. A [`Workspace`] adds the settings and the tree of
+//! one cell, and makes its plans. A [`Matrix`] has a workspace for each cell that a command covers.
+
+pub mod benchmarks;
+pub mod building;
+pub mod caching;
+pub mod checksums;
+pub mod config;
+pub mod debugging;
+pub mod graph;
+pub mod jobs;
+pub mod lifecycle;
+pub mod listing;
+pub mod locking;
+mod matrix;
+pub mod migration;
+mod naming;
+pub mod recipes;
+pub mod reporting;
+pub mod results;
+mod submitting;
+pub mod verify;
+mod workspace;
+
+pub use matrix::Matrix;
+pub use workspace::Workspace;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use rbuild_model::error::Result;
+use rbuild_model::spec::Name;
+use rbuild_plan::plan::Goal;
+use rbuild_plan::recipe::{Abilities, Tweak};
+use rbuild_plan::settings::{Glob, Layer, Settings};
+
+use crate::build::Switches;
+use crate::output::{PlanView, Printer};
+
+#[derive(Clone)]
+pub struct Invocation {
+    pub abilities: &'static Abilities,
+    pub printer: Printer,
+    /// The settings among the flags and variables.
+    pub layer: Layer,
+    /// These go in front of the robot path.
+    pub first_robot_paths: Vec<PathBuf>,
+    pub recipes: Vec<PathBuf>,
+    pub variants: BTreeSet<Name>,
+    pub tweak: Tweak,
+    pub host_groups: Vec<Glob>,
+    pub stack: Option<PathBuf>,
+    pub locked: bool,
+    pub goal: Goal,
+    /// How to show the plan, if that is all there is to do.
+    pub view: Option<PlanView>,
+    pub dry_run: bool,
+    pub switches: Switches,
+    pub in_jobs: bool,
+    pub force: bool,
+    pub require_gpu: bool,
+    pub hides_requests: bool,
+    pub sets_default_module: bool,
+}
+
+impl Invocation {
+    pub fn settings(&self, group: Option<&Name>) -> Result<Settings> {
+        let mut settings = Settings::load(self.layer.clone(), group)?;
+        settings.robot_paths.splice(0..0, self.first_robot_paths.iter().cloned());
+        Ok(Settings { hides_requests: self.hides_requests, ..settings })
+    }
+}

@@ -1,0 +1,106 @@
+//! `rbuild verify`: the checks of an installed module, or the ladder for any MPI.
+
+use std::path::Path;
+use std::time::Instant;
+
+use rbuild_model::environment::Environment;
+use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_plan::host;
+use rbuild_plan::recipe::Catalog;
+
+use super::{Workspace, building, naming};
+use crate::build::{Outcome, Status};
+use crate::output::{Listing, print_aside};
+use crate::process;
+use crate::verify;
+use crate::verify::mpi::{self, Installation, LadderRun, Repeat, Target};
+
+/// `place` is the MPI's prefix or its `mpicc`.
+pub fn mpi_at(ws: &Workspace, place: &Path, options: &mpi::Options) -> Result<Listing> {
+    let place = std::path::absolute(place).on("find", place)?;
+    let label = place.display().to_string();
+    let subject = vec!["--mpi".into(), label.clone()];
+    climb(ws, &label, &foreign_target(&place, Environment::of_caller(), subject, options)?, options)
+}
+
+/// One of rbuild's tree, or else one of the site's.
+pub fn module(ws: &Workspace, name: &str, options: &mpi::Options) -> Result<Listing> {
+    let Some(module) = naming::installed_module(ws, name)? else {
+        return climb(ws, name, &site_module(ws, name, options)?, options);
+    };
+    let plan =
+        ws.plan_checks(&[module], &Catalog::without_recipes(&ws.settings, ws.asked.abilities))?;
+    Ok(Listing::done(&plan, building::execute(ws, &plan, options)?))
+}
+
+fn site_module(ws: &Workspace, module: &str, options: &mpi::Options) -> Result<Target> {
+    let mut declared = ws.settings.externals.values();
+    let declared = declared.find(|external| external.module.as_deref() == Some(module));
+    let before = declared.map_or(&[][..], |external| &external.load_first);
+    let edits = host::load_site_modules(before, module, &[], &ws.settings).map_err(|cause| {
+        let name = module.split('/').next().and_then(|name| name.parse().ok());
+        let known: Vec<String> =
+            name.iter().flat_map(|name| ws.tree.traces(name)).map(|m| m.to_string()).collect();
+        let error = Error::request(format!(
+            "{module} is not in {}, and Lmod cannot load it",
+            ws.tree.modules().display()
+        ));
+        error
+            .details(cause.details)
+            .help("check --prefix and MODULEPATH")
+            .suggest(module, known.iter().map(String::as_str))
+    })?;
+    let mut environment = ws.settings.clean_environment();
+    // Only the module's own folders: the system's mpicc is not what the user asked about.
+    let mut own = Environment::default();
+    [&mut environment, &mut own].into_iter().for_each(|environment| environment.apply(&edits));
+    let of_cray = || Some(Path::new(own.0.get("CRAY_MPICH_DIR")?).to_owned());
+    let place = of_cray().or_else(|| own.which("mpicc"));
+    environment.0.extend(
+        declared
+            .iter()
+            .flat_map(|external| &external.env)
+            .map(|(name, value)| (name.to_string(), value.clone())),
+    );
+    let place = place.ok_or_else(|| {
+        Error::request(format!("the module {module} puts no mpicc on PATH"))
+            .help("try --mpi PREFIX")
+    })?;
+    foreign_target(&place, environment, vec![module.into()], options)
+}
+
+fn climb(ws: &Workspace, label: &str, target: &Target, options: &mpi::Options) -> Result<Listing> {
+    process::catch_signals()?;
+    let (started, mut outcome) = (Instant::now(), Outcome::default());
+    let on_activity = &|what: &str| ws.asked.printer.remark(format!("{label}: {what}"));
+    outcome.absorb(
+        LadderRun { target, settings: &ws.settings, options, on_activity }.climb(&[], None)?,
+    );
+    outcome.time = started.elapsed();
+    outcome.status =
+        verify::verdict(&outcome.checks).map_or_else(Status::Failed, |()| Status::Done);
+    outcome.failure().into_iter().for_each(|error| print_aside(error.clone().about(label)));
+    Ok(Listing::foreign(label, outcome))
+}
+
+fn foreign_target(
+    place: &Path,
+    environment: Environment,
+    subject: Vec<String>,
+    options: &mpi::Options,
+) -> Result<Target> {
+    let installation = Installation::find(place, &environment)?;
+    let repeat = Repeat::Verify(subject);
+    let mut target = Target {
+        installation,
+        environment,
+        gpu: None,
+        toolkit: None,
+        ucx: None,
+        ucc: None,
+        defaults: Default::default(),
+        repeat,
+    };
+    target.gpu = options.gpu.unwrap_or_else(|| mpi::detect_gpu(&target));
+    Ok(target)
+}

@@ -1,0 +1,191 @@
+//! One cell's settings and tree, and the way from its recipes to a plan.
+
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rbuild_model::error::{Error, Result};
+use rbuild_model::spec::{ModuleName, Spec};
+use rbuild_plan::plan::{Goal, Plan, Purpose, Task};
+use rbuild_plan::recipe::{Catalog, Recipe};
+use rbuild_plan::settings::Settings;
+use rbuild_plan::solve::{Pins, Policy, Request, Solution, Solver};
+use rbuild_plan::tree::Tree;
+
+use super::Invocation;
+use crate::bench::Revision;
+use crate::cache::Caches;
+use crate::stack::lock::{self, Locked};
+use crate::stack::{self, Cell};
+
+#[derive(Clone)]
+pub struct Workspace {
+    pub asked: Invocation,
+    pub cell: Cell,
+    pub settings: Settings,
+    pub tree: Tree,
+    /// The commit to build in place of the recipe's own, for a benchmark.
+    pub revision: Option<Revision>,
+    /// False where every package has to come from a cache.
+    pub may_build: bool,
+    locked: Option<Locked>,
+    /// The choices of a lock file, or of a stack's first plan.
+    pins: OnceCell<Pins>,
+}
+
+/// A recipe on the command line, with its spec under `--variant` and the `--try` flags.
+pub struct Chosen {
+    pub recipe: Arc<Recipe>,
+    pub spec: Arc<Spec>,
+}
+
+impl Workspace {
+    pub fn new(asked: Invocation, cell: Cell, locked: Option<Locked>) -> Result<Self> {
+        let settings = asked.settings(cell.host_group.as_ref())?;
+        let pins = locked.as_ref().map_or(OnceCell::new(), |locked| locked.pins().into());
+        let tree = Tree::new(&settings);
+        Ok(Self { asked, cell, settings, tree, revision: None, may_build: true, locked, pins })
+    }
+
+    /// For a command that works on one tree.
+    pub fn only(asked: Invocation) -> Result<Self> {
+        let plain = Self::new(asked, Cell::default(), None)?;
+        if plain.asked.host_groups.is_empty() {
+            return Ok(plain);
+        }
+        match &stack::select_groups(&plain.asked.host_groups, &plain.settings)?[..] {
+            [one] => Self::new(
+                plain.asked,
+                Cell { host_group: Some(one.clone()), ..Cell::default() },
+                None,
+            ),
+            several => {
+                let names: Vec<&str> = several.iter().map(|name| &**name).collect();
+                Err(Error::request("this command works on one host group")
+                    .help(format!("name one of: {}", names.join(", "))))
+            }
+        }
+    }
+
+    pub fn about_cell(&self, error: Error) -> Error {
+        error
+            .details((self.cell != Cell::default()).then(|| format!("in the cell `{}`", self.cell)))
+    }
+
+    pub fn announce_cell(&self) {
+        if self.cell != Cell::default() {
+            self.asked.printer.tell(format!("== {}", self.cell));
+        }
+    }
+
+    pub fn catalog(&self) -> Result<Catalog<'_>> {
+        Catalog::new(&self.settings, self.asked.abilities)
+    }
+
+    /// Opens the recipes, and hands them on with the solver that has seen them.
+    pub fn with_chosen<T>(
+        &self,
+        recipes: &[PathBuf],
+        policy: Policy,
+        work: impl FnOnce(Solver, Vec<Chosen>) -> Result<T>,
+    ) -> Result<T> {
+        let mut catalog = self.catalog()?;
+        let opened = catalog.open(recipes, &self.asked.tweak)?;
+        let mut solver = Solver::new(&catalog, &self.tree, policy);
+        let opened = opened.into_iter().map(|recipe| solver.at_own_level(recipe));
+        let opened = opened.collect::<Result<Vec<_>>>()?;
+        let specs = solver.vary_requests(&opened, &self.asked.variants)?;
+        work(
+            solver,
+            opened.into_iter().zip(specs).map(|(recipe, spec)| Chosen { recipe, spec }).collect(),
+        )
+    }
+
+    fn solve(&self, goal: Goal, ignores_installs: bool) -> Result<Solution> {
+        let policy =
+            Policy { pins: self.pins.get(), ignores_installs, ..goal.lost_dependencies().into() };
+        let request = |Chosen { recipe, spec }| {
+            let revised = self.revision.as_ref().map(|revision| revision.of(&spec).map(Arc::new));
+            let spec = revised.unwrap_or(Ok(spec))?;
+            Ok(Request::Recipe { recipe, spec, if_installed: goal.if_installed() })
+        };
+        self.with_chosen(&self.asked.recipes, policy, |solver, chosen| {
+            solver.solve(&chosen.into_iter().map(request).collect::<Result<Vec<_>>>()?)
+        })
+    }
+
+    pub fn plan(&self, goal: Goal) -> Result<Plan<'_>> {
+        self.plan_for(goal, Purpose::Act)
+    }
+
+    fn plan_for(&self, goal: Goal, purpose: Purpose) -> Result<Plan<'_>> {
+        let solution = self.solve(goal, false)?;
+        let plan = Plan::new(
+            &solution,
+            (goal, purpose),
+            &self.settings,
+            self.asked.abilities,
+            &self.tree,
+        )?;
+        // What earlier cells install must not change what this one gets.
+        if self.asked.stack.is_some() {
+            self.pins.get_or_init(|| lock::pins_of(&plan));
+        }
+        Ok(plan)
+    }
+
+    /// A plan that checks these installs.
+    pub fn plan_checks(&self, installs: &[ModuleName], catalog: &Catalog) -> Result<Plan<'_>> {
+        let (goal, requests) =
+            (Goal::SanityCheckOnly, installs.iter().cloned().map(Request::Install));
+        let solver = Solver::new(catalog, &self.tree, goal.lost_dependencies());
+        let solution = solver.solve(&Vec::from_iter(requests))?;
+        Plan::new(&solution, (goal, Purpose::Act), &self.settings, self.asked.abilities, &self.tree)
+    }
+
+    pub fn as_locked(&self) -> Result<Locked> {
+        Locked::new(self.cell.clone(), &self.solve(Goal::Install, true)?, &self.settings)
+    }
+
+    /// The plan of a run, with the reasons why entries of the caches cannot be used. The packages
+    /// in `unrestorable` are not looked for there.
+    pub fn checked_plan(&self, unrestorable: &BTreeSet<String>) -> Result<(Plan<'_>, Vec<Error>)> {
+        let (asked, is_fetch) = (&self.asked, self.asked.switches.fetch_only);
+        self.settings.check_places()?;
+        self.settings.check_hooks()?;
+        let is_only_shown = asked.view.is_some()
+            && !asked.in_jobs
+            && asked.stack.is_none()
+            && self.settings.binary_caches.is_empty();
+        let mut plan =
+            self.plan_for(asked.goal, if is_only_shown { Purpose::Show } else { Purpose::Act })?;
+        if let Some(locked) = &self.locked {
+            locked.check(&self.as_locked()?, &plan)?;
+        }
+        let mut caches = Caches::new(&self.settings);
+        plan.restore_where(|item| {
+            let label = item.package.label();
+            (!is_fetch && !unrestorable.contains(&label))
+                .then(|| caches.find(&label, &item.inputs))?
+        });
+        // A job cannot plan again, so it keeps what it would need to build after all.
+        if !asked.in_jobs && plan.items.iter().any(|item| item.task == Task::Restore) {
+            plan.drop_tools_of_restores();
+        }
+        let unmet = plan.items.iter().filter(|item| item.task == Task::Build && !self.may_build);
+        let unmet: Vec<String> = unmet.map(|item| item.package.label()).collect();
+        if !unmet.is_empty() {
+            let error =
+                Error::failure(format!("no cache has a usable entry for {}", unmet.join(", ")));
+            let help = "an entry fits only the same recipes, dependencies, compiler and targets; a plain `rbuild RECIPE` builds what is lacking";
+            return Err(error
+                .details(caches.refusals.into_iter().map(|own| own.message))
+                .help(help));
+        }
+        if asked.view.is_none() && !is_fetch {
+            plan.check_buildable()?;
+        }
+        Ok((plan, caches.refusals))
+    }
+}

@@ -1,0 +1,67 @@
+//! The kernels' bandwidths, as a table and as CSV. One row a pattern, at any number of ranks.
+
+use std::path::Path;
+
+use rbuild_model::error::{OnPath, Result, count};
+use rbuild_probe::measurement::Measurement;
+
+use super::print;
+
+pub fn table(measurements: &[Measurement]) {
+    let Some(first) = measurements.first() else { return };
+    print(format!("\nBandwidth in MB/s for each of {}:", count(first.ranks, "rank")));
+    let header = [
+        "place",
+        "kernel",
+        "pattern",
+        "min",
+        "q1",
+        "median",
+        "q3",
+        "max",
+        "harmonic mean",
+        "total",
+        "slowest",
+    ];
+    let mut rows = Vec::new();
+    for found in measurements {
+        let mut row = vec![found.place.clone(), found.kernel.clone(), found.name.clone()];
+        row.extend(
+            [found.min, found.q1, found.median, found.q3, found.max]
+                .map(|rate| format!("{rate:.0}")),
+        );
+        row.push(format!("{:.0} ± {:.0}", found.harmonic_mean, found.harmonic_mean_error));
+        row.extend([
+            format!("{:.0}", found.total),
+            format!("rank {} on {}", found.slowest_rank, found.slowest_host),
+        ]);
+        rows.push(row);
+    }
+    super::table(&header, rows.into_iter(), 3..10);
+    if measurements.iter().any(|found| found.oversubscribed) {
+        print(
+            "A host ran more threads than it has CPUs, so the ranks took turns and the totals are too high.",
+        );
+    }
+}
+
+pub fn csv<'a>(measurements: impl IntoIterator<Item = &'a Measurement>) {
+    // A spreadsheet would take these for the start of a formula.
+    let as_text = |cell: &str| {
+        if cell.starts_with(['=', '+', '-', '@', '\t', '\r']) {
+            format!("'{cell}")
+        } else {
+            cell.into()
+        }
+    };
+    let mut writer = csv::Writer::from_writer(std::io::stdout());
+    for found in measurements {
+        let row = Measurement {
+            name: as_text(&found.name),
+            slowest_host: as_text(&found.slowest_host),
+            ..found.clone()
+        };
+        // As for `print`, a reader that has gone is no fault.
+        let _ = writer.serialize(row);
+    }
+}

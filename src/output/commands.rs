@@ -1,0 +1,147 @@
+//! What a build would do: for `-x`, and as a script that sets its environment up.
+
+use std::path::Path;
+
+use rbuild_easyblocks::{Evidence, Run};
+use rbuild_model::environment::Environment;
+use rbuild_model::error::Result;
+use rbuild_model::spec::{Patch, Source};
+use rbuild_plan::plan::{Instructions, Pass, Plan, Provided, Step, Task};
+use rbuild_plan::solve::Need;
+use serde::Serialize;
+
+fn export((name, value): (String, String)) -> String {
+    Run::new("export").arg(format!("{name}={value}")).to_string()
+}
+
+fn exports(instructions: &Instructions) -> impl Iterator<Item = String> {
+    instructions.prepare(&mut Environment::default()).into_iter().map(export)
+}
+
+#[derive(Serialize)]
+pub struct StepCommands {
+    pub step: String,
+    pub commands: Vec<String>,
+}
+
+/// Step by step. Nothing for a package that is not built, or that cannot be.
+pub fn steps(plan: &Plan, index: usize) -> Result<Vec<StepCommands>> {
+    if plan.items[index].task != Task::Build || !plan.gaps(index).is_empty() {
+        return Ok(Vec::new());
+    }
+    let instructions = plan.planned_instructions(index)?;
+    let loaded = instructions.dependencies.iter().chain(&instructions.tools.direct);
+    let setup =
+        loaded.map(|provided| format!("load {}", provided.label)).chain(exports(&instructions));
+    let mut steps: Vec<(String, Vec<String>)> = vec![(
+        "environment".into(),
+        setup
+            .filter(|line| !line.contains("EBVAR"))
+            .chain([format!("cd {}", instructions.context.source_dir)])
+            .collect(),
+    )];
+    let patch = |pass: &Pass, patch: &Patch| match &patch.copy_to {
+        Some(place) => format!("copy {} to {}", patch.file, pass.bindings.text(place)),
+        None => {
+            let strip = patch.strip.map_or("N".into(), |strip| strip.to_string());
+            pass.patch_command(
+                patch,
+                &instructions.patch_folder().join(Path::new(&*patch.file)),
+                strip,
+            )
+            .to_string()
+        }
+    };
+    let extensions = instructions.spec.extensions.iter().map(|part| (part, 0));
+    for (part, round) in instructions.passes().into_iter().chain(extensions) {
+        let pass = instructions.pass(part, round, &instructions.expected_sources(part))?;
+        let mut setup =
+            Vec::from_iter(pass.block.environment(&pass.context).into_iter().map(export));
+        if pass.context.is_extension {
+            setup.insert(0, format!("# {} {}", part.true_name(), part.version));
+            setup.push(format!("cd {}", pass.context.source_dir));
+            steps.push((Step::Extensions.to_string(), setup));
+        } else if let Some((_, first)) = steps.first_mut().filter(|_| round == 0) {
+            first.extend(setup);
+        }
+        steps
+            .push((Step::Unpack.to_string(), part.sources.iter().map(Source::file_name).collect()));
+        steps.push((
+            Step::Patch.to_string(),
+            pass.patches(false).map(|each| patch(&pass, each)).collect(),
+        ));
+        let actions = pass.steps().or_else(|error| {
+            if part.conventions().may_have_gaps {
+                Ok(vec![(
+                    Step::Configure,
+                    vec![Run::script(format!("# {}", error.message)).into()],
+                )])
+            } else {
+                Err(error)
+            }
+        })?;
+        steps.extend(actions.iter().map(|(step, actions)| {
+            (step.to_string(), actions.iter().map(ToString::to_string).collect())
+        }));
+        if let Some((_, last)) = steps.last_mut().filter(|_| pass.context.is_extension) {
+            last.extend(pass.post_install().iter().map(ToString::to_string));
+        }
+    }
+    let whole = instructions.pass(
+        instructions.spec,
+        0,
+        &instructions.expected_sources(instructions.spec),
+    )?;
+    if let Some((_, last)) = steps.last_mut() {
+        last.extend(
+            whole
+                .post_install()
+                .iter()
+                .map(ToString::to_string)
+                .chain(whole.patches(true).map(|each| patch(&whole, each))),
+        );
+    }
+    let checks = instructions.checks().into_iter().map(|check| match check.evidence {
+        Evidence::Command { shell, prints } if !prints.is_empty() => {
+            format!(
+                "{}: `{}` prints `{}`",
+                check.name,
+                shell.lines().last().unwrap_or_default(),
+                prints.trim()
+            )
+        }
+        _ => check.name,
+    });
+    steps.push((
+        Step::Check.to_string(),
+        checks.chain(["link.needed".into(), "link.runpath".into()]).collect(),
+    ));
+    steps.retain(|(_, commands)| !commands.is_empty());
+    Ok(steps.into_iter().map(|(step, commands)| StepCommands { step, commands }).collect())
+}
+
+/// A bash script to source. Dependencies that are not yet installed are taken to be in their places.
+pub fn environment_script(plan: &Plan, index: usize) -> Result<String> {
+    let provided = |at: usize| {
+        if plan.items[at].task == Task::Build {
+            Ok(Provided::expected(plan, at))
+        } else {
+            Provided::actual(plan, at)
+        }
+    };
+    let (instructions, item) = (Instructions::new(plan, index, &provided)?, &plan.items[index]);
+    let mut lines = vec![format!(
+        "# The environment in which rbuild builds {}. Source this in bash.",
+        item.package.label()
+    )];
+    lines.push(
+        Run::new("module").arg("use").arg(plan.start_of_modules().to_string_lossy()).to_string(),
+    );
+    let direct = item
+        .needs(Need::Run)
+        .chain(item.needs(Need::Build))
+        .filter_map(|at| plan.items[at].address.as_ref());
+    lines
+        .extend(direct.map(|address| Run::new("module").args(["load", &address.name]).to_string()));
+    Ok(lines.into_iter().chain(exports(&instructions)).map(|line| line + "\n").collect())
+}

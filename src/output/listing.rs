@@ -1,0 +1,187 @@
+//! The packages of a plan or of a whole run, as a table, a summary or JSON.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use rbuild_model::error::{Result, count};
+use rbuild_plan::parallel;
+use rbuild_plan::plan::{Goal, Plan, Task};
+use serde::Serialize;
+
+use super::commands::{self, StepCommands};
+use super::package::{Ending, PackageEntry, Place};
+use super::{Answer, Verbosity, bandwidths, outcome, print, print_aside};
+use crate::build::{Outcome, Status};
+
+/// What `-M` and `-x` change in the table of `-D`.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct PlanView {
+    pub missing_only: bool,
+    pub with_commands: bool,
+}
+
+/// The packages of one plan.
+#[derive(Serialize)]
+pub struct Listing {
+    pub packages: Vec<PackageEntry>,
+    #[serde(skip)]
+    form: Form,
+}
+
+enum Form {
+    /// `packages` and `width` count those that are left out too.
+    Plan {
+        packages: usize,
+        width: usize,
+    },
+    /// With the folder for `module use`, unless the run only checked.
+    Summary(Option<PathBuf>),
+    Csv,
+}
+
+fn width(packages: &[PackageEntry]) -> usize {
+    packages.iter().map(|entry| entry.module.len()).max().unwrap_or(0)
+}
+
+impl Listing {
+    pub fn planned(plan: &Plan, view: PlanView) -> Result<Self> {
+        let indexes = Vec::from_iter(0..plan.items.len());
+        parallel::map(&indexes, |&index| plan.gaps(index).len());
+        let mut packages = PackageEntry::of(plan, vec![Outcome::default(); indexes.len()]);
+        for (index, entry) in packages.iter_mut().enumerate().filter(|_| view.with_commands) {
+            entry.steps = Some(commands::steps(plan, index)?);
+        }
+        let form = Form::Plan { packages: packages.len(), width: width(&packages) };
+        packages.retain(|entry| !(view.missing_only && entry.task.is_idle()));
+        Ok(Self { packages, form })
+    }
+
+    pub fn done(plan: &Plan, outcomes: Vec<Outcome>) -> Self {
+        let modules = (plan.goal != Goal::SanityCheckOnly).then(|| plan.start_of_modules());
+        Self { packages: PackageEntry::of(plan, outcomes), form: Form::Summary(modules) }
+    }
+
+    pub fn foreign(label: &str, outcome: Outcome) -> Self {
+        Self { packages: vec![PackageEntry::foreign(label, outcome)], form: Form::Summary(None) }
+    }
+
+    /// As text, it then gives only its benchmarks.
+    pub fn into_csv(self) -> Self {
+        Self { form: Form::Csv, ..self }
+    }
+
+    fn outcomes(&self) -> impl Iterator<Item = &Outcome> {
+        self.packages.iter().map(|entry| &entry.ending.outcome)
+    }
+
+    fn placed(&self) -> impl Iterator<Item = (&PackageEntry, &Place)> {
+        self.packages.iter().filter_map(|entry| Some((entry, entry.place.as_ref()?)))
+    }
+
+    fn print_plan(&self, packages: usize, width: usize) {
+        let mut lines = Vec::new();
+        for (PackageEntry { action, module, steps, .. }, place) in self.placed() {
+            lines.push(format!("{action:<8}  {module:<width$}  {}", place.source));
+            let Some(steps) = steps else { continue };
+            lines.extend(place.unsupported.iter().map(|gap| format!("  rbuild lacks {gap}")));
+            for StepCommands { step, commands } in steps {
+                lines.push(format!("  {step}:"));
+                lines.extend(
+                    commands.iter().map(|own| format!("    {}", own.replace('\n', "\n      "))),
+                );
+            }
+        }
+        if !lines.is_empty() {
+            print(lines.join("\n"));
+        }
+        let [builds, restores] = [Task::Build, Task::Restore]
+            .map(|task| self.packages.iter().filter(|entry| entry.task == task).count());
+        let restores =
+            if restores > 0 { format!(", {restores} to restore") } else { String::new() };
+        print_aside(format!("{builds} of {} to build{restores}", count(packages, "package")));
+        let lacking = self.placed().filter(|(_, place)| !place.unsupported.is_empty()).count();
+        if lacking > 0 {
+            print_aside(format!(
+                "warning: rbuild lacks an easyblock or a parameter for {lacking} of them; -x says which"
+            ));
+        }
+    }
+
+    fn print_summary(&self, modules: Option<&Path>, verbosity: Verbosity) {
+        let width = width(&self.packages);
+        for PackageEntry { module, place, task, ending: Ending { outcome, kept }, .. } in
+            &self.packages
+        {
+            print(format!("{module:<width$}  {}", outcome::result(*task, outcome)));
+            let is_requested = place.as_ref().is_some_and(|place| place.is_requested);
+            // A ladder sums its checks up.
+            let is_subject = modules.is_none() && is_requested && outcome.ladder.is_none();
+            outcome::details(outcome, is_subject || verbosity == Verbosity::Verbose);
+            kept.iter().for_each(|receipt| outcome::earlier_checks(receipt));
+        }
+        self.outcomes().for_each(|outcome| bandwidths::table(&outcome.measurements));
+        let is_done = self.outcomes().all(|outcome| matches!(outcome.status, Status::Done));
+        if let Some(folder) = modules.filter(|_| is_done) {
+            print(format!("\nmodule use {}", folder.display()));
+            for (_, place) in self.placed().filter(|(_, place)| place.is_requested) {
+                print(format!(
+                    "module load {}",
+                    place.load.as_deref().unwrap_or_default().join(" ")
+                ));
+            }
+        }
+    }
+}
+
+impl Answer for Listing {
+    fn print_text(&self, verbosity: Verbosity) {
+        match &self.form {
+            Form::Plan { packages, width } => self.print_plan(*packages, *width),
+            Form::Summary(_) if verbosity == Verbosity::Quiet => {}
+            Form::Summary(modules) => self.print_summary(modules.as_deref(), verbosity),
+            Form::Csv => bandwidths::csv(self.outcomes().flat_map(|outcome| &outcome.measurements)),
+        }
+    }
+
+    fn exit_code(&self) -> u8 {
+        self.outcomes().any(|outcome| outcome.failure().is_some()).into()
+    }
+}
+
+/// The packages of all cells. Their text was shown cell by cell.
+#[derive(Serialize)]
+pub struct Packages {
+    packages: Vec<PackageEntry>,
+    /// Each with the reason.
+    skipped_host_groups: IndexMap<String, String>,
+    #[serde(skip)]
+    exit_code: u8,
+}
+
+impl Packages {
+    pub fn new(skipped_host_groups: IndexMap<String, String>) -> Self {
+        Self { packages: Vec::new(), skipped_host_groups, exit_code: 0 }
+    }
+
+    /// One that several cells share is listed once.
+    pub fn add(&mut self, mut cell: Listing) {
+        self.exit_code = self.exit_code.max(cell.exit_code());
+        let key = |entry: &PackageEntry| {
+            let place =
+                entry.place.as_ref().map(|own| (own.prefix.clone(), own.host_group.clone()));
+            (entry.module.clone(), place)
+        };
+        let known: HashSet<_> = self.packages.iter().map(key).collect();
+        cell.packages.retain(|entry| {
+            known.is_empty() || entry.action == "check" || !known.contains(&key(entry))
+        });
+        self.packages.extend(cell.packages);
+    }
+}
+
+impl Answer for Packages {
+    fn exit_code(&self) -> u8 {
+        self.exit_code
+    }
+}

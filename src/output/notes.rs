@@ -1,0 +1,75 @@
+//! Warnings about the state of the tree.
+
+use rbuild_model::error::Result;
+use rbuild_model::spec::ModuleName;
+use rbuild_plan::plan::{Plan, Task, is_extension_input};
+use rbuild_plan::tree::{Inventory, Tree};
+
+use super::print_aside;
+
+/// rbuild never rebuilds by surprise, so it has to say what is out of date.
+pub fn warn_of_stale(plan: &Plan) {
+    let inventory = std::cell::OnceCell::new();
+    for item in &plan.items {
+        let Some(((spec, recipe), receipt)) = item.package.recipe().zip(item.package.receipt())
+        else {
+            continue;
+        };
+        let variant =
+            spec.variant_list().map(|name| format!(" --variant {name}")).unwrap_or_default();
+        let path =
+            recipe.origin.folder().map_or(recipe.origin.file_name(), |_| recipe.origin.to_string());
+        let module_part = |spec: &rbuild_model::spec::Spec| {
+            serde_json::json!([spec.description, spec.homepage, spec.moduleclass, spec.module])
+        };
+        let (changed, flag) = match item.task {
+            _ if !item.stale.is_empty() => {
+                let is_added = |name: &String| {
+                    is_extension_input(name) && !receipt.inputs.0.contains_key(name)
+                };
+                (
+                    item.stale.join(", "),
+                    if item.stale.iter().all(is_added) { "--skip" } else { "--rebuild" },
+                )
+            }
+            Task::Keep if module_part(spec) != module_part(&receipt.spec) => {
+                ("module settings".into(), "--module-only")
+            }
+            _ => continue,
+        };
+        print_aside(format!(
+            "warning: {} is stale; changed since it was installed: {changed}",
+            item.package.label()
+        ));
+        if !item.stale.is_empty() {
+            let inventory = inventory.get_or_init(|| Inventory::read(plan.tree).ok());
+            inventory.iter().for_each(|inventory| print_dependents(inventory, &spec.module_name()));
+        }
+        print_aside(format!("help: rbuild {path}{variant} {flag}"));
+    }
+}
+
+/// After an install has changed, names those that were built on the other one.
+pub fn note_dependents(tree: &Tree, module: &ModuleName) {
+    Inventory::read(tree).iter().for_each(|inventory| print_dependents(inventory, module));
+}
+
+fn print_dependents(inventory: &Inventory, module: &ModuleName) {
+    let names: Vec<String> = inventory.dependents(module).iter().map(ToString::to_string).collect();
+    if !names.is_empty() {
+        print_aside(format!("note: these depend on {module}: {}", names.join(", ")));
+    }
+}
+
+/// A cache that cannot be written takes nothing away from the installs.
+pub fn note_spider_cache(kept: Result<Option<std::path::PathBuf>>) {
+    match kept {
+        Ok(new) => new.iter().for_each(|rc| {
+            print_aside(format!(
+                "note: Lmod uses the new spider cache with LMOD_RC={}",
+                rc.display()
+            ))
+        }),
+        Err(error) => print_aside(format!("warning: the spider cache is out of date\n{error}")),
+    }
+}

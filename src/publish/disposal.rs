@@ -1,0 +1,92 @@
+//! Deleting from the tree. A folder is first renamed to `trash`, in one step. What cannot be
+//! deleted yet stays there for `clean`, and files that rbuild did not install end up as `kept`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rbuild_model::error::{OnPath, Result};
+use rbuild_model::files;
+use rbuild_model::receipt::RECORDS;
+use rbuild_model::spec::ModuleName;
+use rbuild_plan::tree::Tree;
+use walkdir::WalkDir;
+
+use super::manifest::{Manifest, appears_in_use};
+use super::presence::Presence;
+
+/// Nothing but rbuild's own work files.
+const SCRAP: &str = "scrap-";
+/// An install, to be deleted by its manifest.
+const TRASH: &str = "trash-";
+const KEPT: &str = "kept-";
+
+fn fresh_name(tree: &Tree, module: &ModuleName, kind: &str) -> PathBuf {
+    tree.beside(module, &format!("{kind}{}", &files::sha256(Presence::new_name())[..8]))
+}
+
+/// Deletes a work folder.
+pub fn throw_away(tree: &Tree, module: &ModuleName, folder: &Path) -> Result<()> {
+    // NFS keeps a file that a running program has open.
+    files::remove(folder).or_else(|_| files::rename(folder, &fresh_name(tree, module, SCRAP)))
+}
+
+/// Deletes an install that is no longer wanted, if it is there.
+pub fn discard(tree: &Tree, module: &ModuleName, install: &Path) -> Result<()> {
+    if !files::is_present(install) {
+        return Ok(());
+    }
+    let trash = fresh_name(tree, module, TRASH);
+    files::rename(install, &trash)?;
+    let _ = empty(tree, module, &trash);
+    Ok(())
+}
+
+fn empty(tree: &Tree, module: &ModuleName, trash: &Path) -> Result<()> {
+    if !trash.symlink_metadata().on("read", trash)?.is_dir() {
+        return files::rename(trash, &fresh_name(tree, module, KEPT));
+    }
+    // Without a manifest, no file is known to be rbuild's.
+    if let Some(manifest) = Manifest::read(trash)? {
+        for entry in
+            WalkDir::new(trash).into_iter().flatten().filter(|entry| entry.file_type().is_dir())
+        {
+            files::grant_owner(entry.path(), 0o700)?;
+        }
+        for entry in WalkDir::new(trash).min_depth(1).contents_first(true) {
+            let entry = entry.on("read", trash)?;
+            let inner = entry.path().strip_prefix(trash).on("read", trash)?;
+            if inner.starts_with(RECORDS) {
+                continue;
+            } else if entry.file_type().is_dir() {
+                if !files::has_entries(entry.path()) {
+                    fs::remove_dir(entry.path()).on("remove", entry.path())?;
+                }
+            } else if manifest.lists(inner) || appears_in_use(inner) {
+                files::remove(entry.path())?;
+            }
+        }
+    }
+    files::remove(&trash.join(RECORDS))?;
+    if files::has_entries(trash) {
+        return files::rename(trash, &fresh_name(tree, module, KEPT));
+    }
+    files::remove(trash)
+}
+
+/// Folders that an earlier run could not delete.
+pub fn trash(tree: &Tree, module: &ModuleName) -> Vec<PathBuf> {
+    [SCRAP, TRASH, "claim-"].into_iter().flat_map(|kind| tree.siblings(module, kind)).collect()
+}
+
+/// Those, and the folders with other people's files.
+pub(super) fn leftovers(tree: &Tree, module: &ModuleName) -> Vec<PathBuf> {
+    [TRASH, KEPT].into_iter().flat_map(|kind| tree.siblings(module, kind)).collect()
+}
+
+/// The caller holds the package's lock.
+pub fn empty_trash(tree: &Tree, module: &ModuleName) -> Result<()> {
+    let installs = tree.siblings(module, TRASH);
+    super::disposal::trash(tree, module).iter().try_for_each(|folder| {
+        if installs.contains(folder) { empty(tree, module, folder) } else { files::remove(folder) }
+    })
+}

@@ -1,0 +1,108 @@
+//! Each file of an install with its hash. It lies beside the receipt, which planning reads often.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use rbuild_model::error::{OnPath, Result};
+use rbuild_model::receipt::RECORDS;
+use rbuild_model::{files, stored};
+use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
+
+use crate::process;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Manifest {
+    files: BTreeMap<String, Entry>,
+}
+
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Entry {
+    File(String),
+    Program(String),
+    Link(String),
+    Special,
+}
+
+/// Python's byte code, and the names that NFS gives to deleted files that are still open.
+pub(super) fn appears_in_use(inner: &Path) -> bool {
+    let is_nfs = inner.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".nfs"));
+    is_nfs || inner.extension().is_some_and(|extension| extension == "pyc" || extension == "pyo")
+}
+
+impl Manifest {
+    fn path(install: &Path) -> PathBuf {
+        install.join(RECORDS).join("files.json")
+    }
+
+    /// The files in `install` now, and their total size.
+    pub fn of(install: &Path) -> Result<(Self, u64)> {
+        let (mut manifest, mut bytes) = (Self::default(), 0);
+        let entries = WalkDir::new(install)
+            .into_iter()
+            .filter_entry(|entry| entry.depth() != 1 || entry.file_name() != RECORDS);
+        for entry in entries {
+            process::check_signal()?;
+            let entry = entry.on("read", install)?;
+            let (path, found) =
+                (entry.path(), entry.path().symlink_metadata().on("read", entry.path())?);
+            let recorded = match entry.file_type() {
+                kind if kind.is_dir() => continue,
+                kind if kind.is_symlink() => {
+                    Entry::Link(fs::read_link(path).on("read", path)?.display().to_string())
+                }
+                kind if !kind.is_file() => Entry::Special,
+                _ if found.permissions().mode() & 0o100 != 0 => {
+                    Entry::Program(files::sha256_of_file(path)?)
+                }
+                _ => Entry::File(files::sha256_of_file(path)?),
+            };
+            bytes += found.len();
+            manifest.files.insert(
+                path.strip_prefix(install).on("read", path)?.display().to_string(),
+                recorded,
+            );
+        }
+        Ok((manifest, bytes))
+    }
+
+    pub fn read(install: &Path) -> Result<Option<Self>> {
+        stored::read(&Self::path(install))
+    }
+
+    /// The caller syncs the whole install afterwards.
+    pub fn write(&self, install: &Path) -> Result<()> {
+        stored::write_unsynced(&Self::path(install), self)
+    }
+
+    pub(super) fn lists(&self, inner: &Path) -> bool {
+        self.files.contains_key(&*inner.to_string_lossy())
+    }
+
+    /// How the files in `install` differ from its manifest, apart from those that match `volatile`.
+    pub fn drift(install: &Path, volatile: &[String]) -> Result<Vec<String>> {
+        let Some(recorded) = Self::read(install)? else {
+            return Ok(vec![format!("missing: {}", Self::path(Path::new("")).display())]);
+        };
+        let (found, _) = Self::of(install)?;
+        let volatile: Vec<glob::Pattern> =
+            volatile.iter().filter_map(|pattern| pattern.parse().ok()).collect();
+        let lost = recorded.files.iter().filter_map(|(path, entry)| match found.files.get(path) {
+            None => Some(("missing", path)),
+            // Python rewrites its own cache, while byte code outside of it is the program itself.
+            Some(now) => {
+                (now != entry && !path.contains("__pycache__/")).then_some(("changed", path))
+            }
+        });
+        let is_new = |path: &&String| {
+            !recorded.files.contains_key(*path) && !appears_in_use(Path::new(path))
+        };
+        let changes = lost.chain(found.files.keys().filter(is_new).map(|path| ("added", path)));
+        let alarming =
+            changes.filter(|(_, path)| !volatile.iter().any(|pattern| pattern.matches(path)));
+        Ok(alarming.map(|(change, path)| format!("{change}: {path}")).collect())
+    }
+}

@@ -1,0 +1,189 @@
+//! The text of a module.
+
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use rbuild_model::environment::{Edit, Environment, expandable};
+use rbuild_model::error::{Error, Result};
+use rbuild_model::receipt::{Address, ModuleFile, SIGNATURE, Syntax};
+use rbuild_model::spec::Spec;
+use rbuild_model::spec::late::Bindings;
+use rbuild_plan::plan::{Instructions, Provided};
+use rbuild_plan::solve::Need;
+use serde_json::json;
+use tera::{Context, Kwargs, State, Tera};
+
+const LUA: &str = include_str!("../../modulefiles/module.lua.tera");
+const TCL: &str = include_str!("../../modulefiles/module.tcl.tera");
+
+/// All that goes into a module but its syntax and its place.
+struct Content<'a> {
+    spec: &'a Spec,
+    bindings: &'a Bindings,
+    loads: Vec<String>,
+    edits: Vec<Edit>,
+    /// What its dependencies set.
+    loaded: &'a Environment,
+    /// The level of a hierarchy that it adds to `MODULEPATH`.
+    opens: Option<PathBuf>,
+}
+
+impl Content<'_> {
+    fn render(&self, address: Address, syntax: Syntax) -> Result<ModuleFile> {
+        let (is_alias, version) = (self.spec.is_alias(), address.parts().1);
+        let text = match (self.loads.last().filter(|_| is_alias), syntax) {
+            (Some(target), Syntax::Lua) => format!(
+                "module_version({}, {}) -- {SIGNATURE}",
+                lua_string(target),
+                lua_string(version)
+            ),
+            (Some(target), Syntax::Tcl) => format!(
+                "module-version {} {} ;# {SIGNATURE}",
+                tcl_string(target),
+                tcl_string(version)
+            ),
+            (None, Syntax::Lua) => self.fill(LUA)?,
+            (None, Syntax::Tcl) => self.fill(TCL)?,
+        };
+        Ok(ModuleFile { address, syntax, text, is_alias })
+    }
+
+    fn fill(&self, template: &str) -> Result<String> {
+        static TERA: LazyLock<Tera> = LazyLock::new(|| {
+            let mut tera = Tera::default();
+            tera.register_filter("lua", |text: &str, _: Kwargs, _: &State| lua_string(text));
+            tera.register_filter("tcl", |text: &str, _: Kwargs, _: &State| tcl_string(text));
+            tera.register_filter("printf", |text: &str, _: Kwargs, _: &State| printf_format(text));
+            tera
+        });
+        let spec = self.spec;
+        // Others find a package under its own name by `conflict`, and EasyBuild's modules set no more.
+        let names = spec.names().map(|name| json!({ "name": name, "variable": name.in_variable(), "is_noted": *name != spec.name || spec.conventions().module.notes_own_name }));
+        let edits = self.edits.iter().map(|edit| match edit {
+            Edit::Expand { name, value } => {
+                let value = value.replace('\n', " ");
+                let piece = |text: &str| json!({ "text": text, "known": self.loaded.0.get(text).map_or("", String::as_str) });
+                json!({ "edit": "expand", "name": name, "pieces": expandable(&value).into_iter().map(piece).collect::<Vec<_>>() })
+            }
+            other => json!(other),
+        });
+        let homepage = (!spec.homepage.is_empty()).then(|| format!("Homepage: {}", spec.homepage));
+        let help = [
+            Some(spec.description.clone()),
+            Some(spec.module.help.clone()).filter(|help| !help.is_empty()),
+            homepage,
+        ];
+        let facts = [
+            ("Name", &*spec.name),
+            ("Version", &spec.version),
+            ("Description", &spec.description),
+            ("URL", &spec.homepage),
+        ];
+        let facts = facts
+            .iter()
+            .filter(|(_, value)| !value.is_empty())
+            .map(|(key, value)| format!("{key}: {value}"));
+        let values = json!({
+            "help": help.into_iter().flatten().collect::<Vec<_>>().join("\n\n"),
+            "whatis": facts.chain(spec.module.whatis.clone()).collect::<Vec<_>>(),
+            "names": names.collect::<Vec<_>>(),
+            "extensions": spec.extensions.iter().map(|part| format!("{}/{}", part.true_name(), part.version)).collect::<Vec<_>>().join(","),
+            "dependencies": self.loads,
+            "edits": edits.collect::<Vec<_>>(),
+            "opens": self.opens,
+            "aliases": spec.module.aliases.iter().map(|(name, command)| json!({ "name": name, "command": command.replace('\n', " ") })).collect::<Vec<_>>(),
+            "load_message": spec.module.load_message.trim_end(),
+            "unload_message": spec.module.unload_message.trim_end(),
+            "lua_footer": spec.module.lua_footer,
+            "tcl_footer": spec.module.tcl_footer,
+        });
+        Context::from_serialize(&self.bindings.value(&values))
+            .and_then(|context| TERA.render_str(template, &context, false))
+            .map_err(|cause| Error::failure(format!("cannot render the module: {cause}")))
+    }
+}
+
+/// A Lua 5.1 literal that stays on one line.
+fn lua_string(text: &str) -> String {
+    let escape = |c: char| match c {
+        '"' | '\\' => format!("\\{c}"),
+        '\n' => "\\n".into(),
+        c if c.is_ascii_control() => format!("\\{:03}", c as u32),
+        c => c.into(),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+}
+
+/// A Tcl word that stays on one line, also within braces.
+fn tcl_string(text: &str) -> String {
+    let escape = |c: char| match c {
+        '"' | '\\' | '$' | '[' | ']' | '{' | '}' => format!("\\{c}"),
+        '\n' => "\\n".into(),
+        // Lmod reads a Tcl module as Latin-1.
+        c if c.is_ascii_control() || ('\u{80}'..='\u{ffff}').contains(&c) => {
+            format!("\\u{:04x}", c as u32)
+        }
+        c => c.into(),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+}
+
+/// A format that makes `printf` print `text`, with nothing in it that a shell would act on.
+fn printf_format(text: &str) -> String {
+    let escape = |byte: u8| match byte {
+        _ if byte.is_ascii_alphabetic() => char::from(byte).into(),
+        _ => format!("\\{byte:03o}"),
+    };
+    text.bytes().map(escape).collect()
+}
+
+/// The module at the item's address, and the `earlier` ones. Those of another scheme stay as they are.
+pub fn modules_of(
+    instructions: &Instructions,
+    spec: &Spec,
+    own: &[Edit],
+    earlier: &[ModuleFile],
+    provided: &dyn Fn(usize) -> Result<Provided>,
+) -> Result<Vec<ModuleFile>> {
+    let (plan, item) = (instructions.plan, &instructions.plan.items[instructions.index]);
+    let mut edits = Vec::new();
+    // An external without a module has its search paths written into this one.
+    for at in item.needs(Need::Run).filter(|&at| plan.items[at].address.is_none()) {
+        edits.extend(
+            provided(at)?
+                .environment
+                .into_iter()
+                .filter(|edit| matches!(edit, Edit::Prepend { .. })),
+        );
+    }
+    edits.extend_from_slice(own);
+    let opens = plan
+        .settings
+        .module_scheme
+        .opened_by(spec, plan.composition(instructions.index))
+        .map(|level| plan.tree.modules().join(level));
+    let content = Content {
+        spec,
+        bindings: &instructions.bindings,
+        loads: plan.loads(instructions.index),
+        edits,
+        loaded: &instructions.set_by_dependencies(),
+        opens,
+    };
+
+    let address =
+        item.address.clone().ok_or_else(|| Error::failure("an external has no module"))?;
+    let current = content.render(address, plan.settings.module_syntax)?;
+    let others = earlier
+        .iter()
+        .filter(|old| (&old.address, old.syntax) != (&current.address, current.syntax));
+    let again = |old: &ModuleFile| {
+        if old.address.folder == current.address.folder {
+            content.render(old.address.clone(), old.syntax)
+        } else {
+            Ok(old.clone())
+        }
+    };
+    let others = others.map(again).collect::<Result<Vec<_>>>()?;
+    Ok([vec![current], others].concat())
+}

@@ -1,0 +1,156 @@
+//! Making the module files of a package match its receipt. The caller holds the package's lock.
+
+pub(super) fn draft_module(tree: &Tree, path: &Path, text: &str) -> Result<NamedTempFile> {
+    tree.sharing.create_folder(files::parent(path))?;
+    let mut draft = files::draft(path)?;
+    draft.write_all(text.as_bytes()).on("write", path)?;
+    tree.sharing.apply(draft.path()).map(|()| draft)
+}
+
+/// Gives the package the modules in `receipt`, each listed under its class only.
+pub(super) fn publish(tree: &Tree, receipt: &Receipt, on_wait: OnWait) -> Result<()> {
+    for module in &receipt.modules {
+        let path = tree.module_path(module);
+        if !fs::read(&path).is_ok_and(|content| module.is_in(&content)) {
+            if module.is_alias {
+                super::modules::edit_aliases(tree, &receipt.spec.name, module, true, on_wait)?;
+            } else {
+                files::commit(super::modules::draft_module(tree, &path, &module.text)?, &path)?;
+            }
+        }
+        super::modules::list_under(tree, module, Some(&receipt.spec.moduleclass))?;
+    }
+    Ok(())
+}
+
+/// Removes those of `modules` that are still rbuild's, and the plain one that it may have lost track of.
+pub(super) fn withdraw(
+    tree: &Tree,
+    name: &ModuleName,
+    modules: &[ModuleFile],
+    on_wait: OnWait,
+) -> Result<()> {
+    let plain = ModuleFile {
+        address: Address::flat(name),
+        syntax: Syntax::Lua,
+        text: String::new(),
+        is_alias: false,
+    };
+    for module in modules.iter().chain([&plain]) {
+        let path = tree.module_path(module);
+        match fs::read(&path) {
+            Ok(content) if module.is_alias && module.is_in(&content) => {
+                super::modules::edit_aliases(tree, &name.name, module, false, on_wait)?
+            }
+            Ok(content) if !module.is_alias && is_rbuilds(&content) => {
+                if let Some((marker, _)) = super::modules::default_marker(tree, module)
+                    .filter(|_| super::modules::is_default(tree, module))
+                {
+                    files::remove(&marker)?;
+                }
+                files::remove(&path)?;
+            }
+            Err(cause) if cause.kind() == ErrorKind::NotFound => {}
+            // Someone else's module stays, with its links.
+            _ => continue,
+        }
+        super::modules::list_under(tree, module, None)?;
+    }
+    Ok(())
+}
+
+/// Several packages share the file, so it has a lock of its own.
+fn edit_aliases(
+    tree: &Tree,
+    name: &Name,
+    module: &ModuleFile,
+    adds: bool,
+    on_wait: OnWait,
+) -> Result<()> {
+    let _lock = Lock::acquire(tree, &ModuleName::new(name, "modulerc", None, ""), on_wait)?;
+    let path = tree.module_path(module);
+    let old = match fs::read_to_string(&path) {
+        Err(cause) if cause.kind() == ErrorKind::NotFound && module.syntax == Syntax::Tcl => {
+            "#%Module".into()
+        }
+        Err(cause) if cause.kind() == ErrorKind::NotFound => String::new(),
+        read => read.on("read", &path)?,
+    };
+    let kept = old.lines().filter(|line| !defines_alias(line, &module.address));
+    let text: String =
+        kept.chain(adds.then_some(&*module.text)).map(|line| format!("{line}\n")).collect();
+    if ["", "#%Module\n"].contains(&&*text) {
+        files::remove(&path)
+    } else {
+        files::commit(super::modules::draft_module(tree, &path, &text)?, &path)
+    }
+}
+
+/// Only the flat scheme has folders for classes.
+fn list_under(tree: &Tree, module: &ModuleFile, class: Option<&Name>) -> Result<()> {
+    if module.is_alias || !module.address.folder.is_empty() {
+        return Ok(());
+    }
+    let target = Path::new("../../all").join(module.path());
+    let wanted = class
+        .filter(|class| &***class != "all")
+        .map(|class| tree.modules.join(class).join(module.path()));
+    for link in files::entries(&tree.modules).iter().map(|class| class.join(module.path())) {
+        if Some(&link) != wanted.as_ref() && fs::read_link(&link).is_ok_and(|found| found == target)
+        {
+            files::remove(&link)?;
+        }
+    }
+    let Some(link) = wanted else { return Ok(()) };
+    tree.sharing.create_folder(files::parent(&link))?;
+    files::link(&link, &target)
+}
+
+/// The link or file that makes a module its package's default, and what that holds.
+fn default_marker(tree: &Tree, module: &ModuleFile) -> Option<(PathBuf, String)> {
+    let path = tree.module_path(module);
+    let file = path.file_name()?.to_str().filter(|_| !module.is_alias)?;
+    Some(match module.syntax {
+        Syntax::Lua => (path.with_file_name("default"), file.into()),
+        Syntax::Tcl => {
+            (path.with_file_name(".version"), format!("#%Module\nset ModulesVersion {file}\n"))
+        }
+    })
+}
+
+fn is_default(tree: &Tree, module: &ModuleFile) -> bool {
+    super::modules::default_marker(tree, module).is_some_and(
+        |(marker, content)| match fs::read_link(&marker) {
+            Ok(target) => target == Path::new(&content),
+            Err(_) => fs::read_to_string(marker).is_ok_and(|text| text == content),
+        },
+    )
+}
+
+/// Makes `module load NAME` give this module.
+pub fn set_default(tree: &Tree, module: &ModuleFile) -> Result<()> {
+    let (marker, content) = super::modules::default_marker(tree, module).ok_or_else(|| {
+        Error::request(format!("{} is an alias", module.address.name))
+            .help("make the module that it stands for the default")
+    })?;
+    let draft = super::modules::draft_module(tree, &marker, &content)?;
+    if module.syntax == Syntax::Tcl {
+        return files::commit(draft, &marker);
+    }
+    files::link(draft.path(), Path::new(&content))?;
+    files::rename(draft.path(), &marker)
+}
+
+use std::fs;
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::files;
+use rbuild_model::receipt::{Address, ModuleFile, Receipt, Syntax, is_rbuilds};
+use rbuild_model::spec::{ModuleName, Name};
+use rbuild_plan::tree::{Tree, defines_alias};
+use tempfile::NamedTempFile;
+
+use super::lock::{Lock, OnWait};
+use super::modulefile;

@@ -1,0 +1,104 @@
+//! Holding an install in place while something builds with it.
+//!
+//! A user first adds its presence and then looks for a journal; a writer first writes its journal
+//! and then looks for users. So at least one of the two sees the other.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::thread;
+
+use rbuild_model::error::{OnPath, Result};
+use rbuild_model::files;
+use rbuild_model::receipt::Inputs;
+use rbuild_model::spec::ModuleName;
+use rbuild_plan::tree::Tree;
+
+use super::presence::{self, Presence, Watcher};
+use super::{OnWait, Transaction};
+use crate::process;
+
+/// This process's hold on one install. Its packages share it, since most have the same dependencies.
+pub struct Hold {
+    module: ModuleName,
+    presence: Presence,
+    inputs: OnceLock<Result<Option<Inputs>>>,
+}
+
+/// By the folder of the install's users.
+fn holds() -> MutexGuard<'static, BTreeMap<PathBuf, Weak<Hold>>> {
+    static ALL: Mutex<BTreeMap<PathBuf, Weak<Hold>>> = Mutex::new(BTreeMap::new());
+    ALL.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Hold {
+    /// What the install was built from, which cannot change while it is held. `None` if it is gone.
+    pub fn inputs(&self, tree: &Tree) -> Result<Option<&Inputs>> {
+        let read = || Ok(tree.receipt(&self.module)?.map(|receipt| receipt.inputs));
+        self.inputs.get_or_init(read).as_ref().map(Option::as_ref).map_err(Clone::clone)
+    }
+}
+
+fn users(tree: &Tree, module: &ModuleName) -> PathBuf {
+    tree.beside(module, "users")
+}
+
+/// Keeps `modules` from being replaced or removed, after waiting for any that is.
+pub fn use_all(tree: &Tree, modules: &[ModuleName], on_wait: OnWait) -> Result<Vec<Arc<Hold>>> {
+    loop {
+        let held =
+            modules.iter().map(|module| super::users::hold(tree, module)).collect::<Result<_>>()?;
+        let Some(changing) = modules.iter().find(|module| tree.has_journal(module)) else {
+            return Ok(held);
+        };
+        // Holding some while waiting for another could close a circle of waiters.
+        drop(held);
+        Transaction::begin(tree, changing, on_wait)?;
+    }
+}
+
+fn hold(tree: &Tree, module: &ModuleName) -> Result<Arc<Hold>> {
+    let folder = super::users::users(tree, module);
+    let shared = holds().get(&folder).and_then(Weak::upgrade);
+    if let Some(hold) = shared.filter(|hold| hold.presence.is_present()) {
+        return Ok(hold);
+    }
+    let (module, presence) = (module.clone(), super::users::add_user(tree, module)?);
+    let hold = Arc::new(Hold { module, presence, inputs: OnceLock::new() });
+    holds().insert(folder, Arc::downgrade(&hold));
+    Ok(hold)
+}
+
+fn add_user(tree: &Tree, module: &ModuleName) -> Result<Presence> {
+    let (folder, mut tries_left) = (super::users::users(tree, module), 100);
+    let path = folder.join(Presence::new_name());
+    loop {
+        tree.sharing.create_folder(&folder)?;
+        match File::create(&path) {
+            // The last user has just removed the folder.
+            Err(cause) if cause.kind() == ErrorKind::NotFound && tries_left > 0 => tries_left -= 1,
+            created => return created.map(|_| Presence::adopt(path)).on("write in", &folder),
+        }
+    }
+}
+
+pub(super) fn wait_until_unused(tree: &Tree, module: &ModuleName, on_wait: OnWait) -> Result<()> {
+    let (mut watcher, mut announced) = (Watcher::new(tree.lock_timeout), false);
+    loop {
+        let (dead, alive): (Vec<_>, Vec<_>) = files::entries(&users(tree, module))
+            .into_iter()
+            .partition(|user| watcher.is_dead(user));
+        dead.iter().try_for_each(|user| files::remove(user))?;
+        let Some(user) = alive.first() else {
+            let _ = fs::remove_dir(super::users::users(tree, module));
+            return Ok(());
+        };
+        if !std::mem::replace(&mut announced, true) {
+            on_wait(&format!("{}, which builds with it", presence::describe(user)))?;
+        }
+        process::check_signal()?;
+        thread::sleep(process::POLL);
+    }
+}

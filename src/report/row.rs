@@ -1,0 +1,205 @@
+//! The result of one package, from its receipt, its last failure and its jobs.
+
+use rbuild_model::receipt::{
+    CheckResult, CheckStatus, Machine, Receipt, RestoredFrom, RunMark, Rung, StepTime, Target,
+};
+use rbuild_plan::tree::Tree;
+use serde::Serialize;
+
+use crate::jobs::{Job, JobPhase, JobState, Work};
+use crate::output::outcome::{reached, verified};
+use crate::publish::Failure;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Passed,
+    Failed,
+    Skipped,
+    /// A job for it is in the queue.
+    Pending,
+    #[default]
+    NotBuilt,
+}
+
+/// One package in one tree.
+#[derive(Debug, Default, Serialize)]
+pub struct Row {
+    pub module: String,
+    pub host_group: Option<String>,
+    #[serde(rename = "result")]
+    pub verdict: Verdict,
+    /// What went wrong, and the lines that show it.
+    pub message: Option<String>,
+    pub details: Vec<String>,
+    pub notes: Vec<String>,
+    pub seconds: Option<f64>,
+    pub machine: Option<Machine>,
+    pub rung: Option<Rung>,
+    pub checks: Vec<CheckResult>,
+    pub flaky_tests: Vec<String>,
+    pub dependencies: Vec<String>,
+    pub steps: Vec<StepTime>,
+    #[serde(skip)]
+    pub run: Option<RunMark>,
+    /// That of what is installed, which after a failed rebuild is the old install.
+    #[serde(skip)]
+    pub receipt: Option<Receipt>,
+}
+
+impl std::fmt::Display for Verdict {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::Passed => "passed",
+            Self::Failed => "FAILED",
+            Self::Skipped => "skipped",
+            Self::Pending => "pending",
+            Self::NotBuilt => "not built",
+        })
+    }
+}
+
+fn span(steps: &[StepTime]) -> Option<f64> {
+    Some(steps.last()?.at - steps.first()?.at)
+}
+
+impl Row {
+    pub fn take_install(&mut self, receipt: Receipt, tree: &Tree) {
+        let label = |target: &Target| match target {
+            Target::Module(module) => module.to_string(),
+            Target::External(external) => external.label(),
+        };
+        self.dependencies = receipt
+            .dependencies
+            .iter()
+            .chain(&receipt.build_dependencies)
+            .map(|link| label(&link.target))
+            .collect();
+        (self.verdict, self.seconds) =
+            (Verdict::Passed, span(&receipt.steps).or(Some(receipt.build_seconds)));
+        (self.machine, self.steps, self.run) =
+            (receipt.built_on.clone(), receipt.steps.clone(), receipt.run);
+        (self.checks, self.flaky_tests) = (receipt.checks.clone(), receipt.flaky_tests.clone());
+        self.rung = receipt.latest_ladder().and_then(|ladder| ladder.rung);
+        self.notes.extend(receipt.restored.as_ref().map(|restored| match &restored.from {
+            RestoredFrom::Cache { .. } => "restored from a binary cache".into(),
+            RestoredFrom::HostGroup { host_group } => {
+                format!("copied from the host group {host_group}")
+            }
+        }));
+        self.notes.extend(receipt.tests_skipped.then(|| "its own tests were skipped".into()));
+        self.notes.extend(
+            receipt.ladder.as_ref().filter(|_| receipt.verifications.is_empty()).map(reached),
+        );
+        for later in &receipt.verifications {
+            self.checks.clone_from(&later.checks);
+            match &later.failure {
+                Some(_) => self.fail(verified(later), failed_checks(&later.checks)),
+                None => self.notes.push(verified(later)),
+            }
+        }
+        if receipt.tests_failed {
+            self.fail(
+                "its own tests failed, and --ignore-test-failure installed it".into(),
+                Vec::new(),
+            );
+        }
+        if let Some(gone) = tree.lost_dependencies(&receipt).next() {
+            self.fail(format!("its dependency {gone} is gone"), Vec::new());
+        }
+        self.receipt = Some(receipt);
+    }
+
+    pub fn take_failure(&mut self, failure: Failure) {
+        let Some(message) = failure.message else {
+            if self.receipt.is_none() {
+                (self.verdict, self.dependencies) = (Verdict::Skipped, failure.dependencies);
+            }
+            return;
+        };
+        self.fail(message, failure.details);
+        self.run = failure.run;
+        self.notes = self
+            .receipt
+            .iter()
+            .map(|_| "the install before this attempt still serves".into())
+            .collect();
+        (self.seconds, self.machine, self.rung) =
+            (span(&failure.steps), Some(failure.machine), None);
+        (self.checks, self.flaky_tests, self.steps, self.dependencies) =
+            (failure.checks, failure.flaky_tests, failure.steps, failure.dependencies);
+    }
+
+    /// A job that was killed leaves nothing in the tree, and one from before the install is history.
+    pub fn take_job(&mut self, job: &Job, state: &JobState) {
+        if self.dependencies.is_empty() {
+            self.dependencies.clone_from(&job.dependencies);
+        }
+        let is_outdated = self.receipt.as_ref().is_some_and(|receipt| match job.work {
+            Work::Install => receipt.installed_at > job.submitted_at,
+            _ => receipt.inputs.hash() != job.inputs,
+        });
+        let told = format!(
+            "its job to {} is {}{}{}",
+            job.work,
+            state.stage,
+            if state.detail.is_empty() { "" } else { ": " },
+            state.detail
+        );
+        match state.stage {
+            stage if stage.is_in_queue() => {
+                self.notes.push(told);
+                self.verdict = if matches!(job.work, Work::Bench(_)) {
+                    self.verdict
+                } else {
+                    Verdict::Pending
+                };
+            }
+            _ if is_outdated => {}
+            JobPhase::Done => {}
+            JobPhase::Failed if self.verdict == Verdict::Failed => {}
+            JobPhase::Skipped | JobPhase::Cancelled => {
+                self.notes.push(told);
+                self.verdict =
+                    if self.verdict == Verdict::NotBuilt { Verdict::Skipped } else { self.verdict };
+            }
+            _ => self.fail(told, vec![format!("log: {}", job.log().display())]),
+        }
+    }
+
+    fn fail(&mut self, message: String, details: Vec<String>) {
+        (self.verdict, self.message, self.details) = (Verdict::Failed, Some(message), details);
+    }
+
+    pub fn title(&self) -> String {
+        self.host_group
+            .iter()
+            .fold(self.module.clone(), |title, group| format!("{title} on {group}"))
+    }
+
+    pub fn time(&self) -> String {
+        self.seconds.map(crate::output::seconds).unwrap_or_default()
+    }
+
+    pub fn check_counts(&self) -> String {
+        let kinds = [
+            (CheckStatus::Pass, "passed"),
+            (CheckStatus::Fail, "failed"),
+            (CheckStatus::NotRun, "not run"),
+        ];
+        let counts = kinds.map(|(status, word)| {
+            (self.checks.iter().filter(|check| check.status == status).count(), word)
+        });
+        super::tally(&counts)
+    }
+
+    pub fn failure_text(&self) -> Option<String> {
+        Some(
+            self.details.iter().fold(self.message.clone()?, |text, line| format!("{text}\n{line}")),
+        )
+    }
+}
+
+fn failed_checks(checks: &[CheckResult]) -> Vec<String> {
+    crate::verify::verdict(checks).err().map(|error| error.details).unwrap_or_default()
+}

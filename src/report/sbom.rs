@@ -1,0 +1,130 @@
+//! A CycloneDX 1.6 bill of materials: each install with its sources, and the externals that it uses.
+
+use std::collections::BTreeSet;
+
+use indexmap::IndexMap;
+use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
+use rbuild_model::receipt::{Receipt, Target};
+use rbuild_model::spec::Source;
+use serde_json::{Value, json};
+
+use super::Report;
+use crate::fetch::without_secrets;
+
+const IN_PURL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+const IN_URL: &AsciiSet = &CONTROLS
+    .add(b' ')
+    .add(b'"')
+    .add(b'<')
+    .add(b'>')
+    .add(b'\\')
+    .add(b'^')
+    .add(b'`')
+    .add(b'{')
+    .add(b'|')
+    .add(b'}')
+    .add(b'[')
+    .add(b']');
+
+fn link(kind: &str, url: &str) -> Value {
+    json!({ "type": kind, "url": utf8_percent_encode(&without_secrets(url.trim()), IN_URL).to_string() })
+}
+
+fn component(
+    reference: &str,
+    name: &str,
+    version: &str,
+    properties: &[(&str, Option<String>)],
+) -> Value {
+    let properties = properties.iter().filter_map(|(name, value)| {
+        Some(json!({ "name": format!("rbuild:{name}"), "value": value.as_ref()? }))
+    });
+    json!({
+        "type": "library",
+        "bom-ref": reference,
+        "name": name,
+        "version": version,
+        "purl": format!("pkg:generic/{}@{}", utf8_percent_encode(name, IN_PURL), utf8_percent_encode(version, IN_PURL)),
+        "properties": properties.collect::<Vec<_>>(),
+    })
+}
+
+/// The hash is that of the file that was built, so a repack is named in place of the release's URL.
+fn sources(receipt: &Receipt) -> impl Iterator<Item = Value> {
+    receipt.spec.parts().flat_map(|part| &part.sources).zip(&receipt.sources).map(|(source, used)| match source {
+        Source::Git(git) => json!({ "type": "vcs", "url": link("", &git.repository)["url"], "comment": format!("commit {}", git.commit) }),
+        Source::Folder(folder) => json!({ "type": "source-distribution", "url": link("", &folder.path)["url"], "comment": "a folder beside the recipe" }),
+        Source::Archive(archive) => {
+            let url = archive.urls.first().filter(|_| archive.local_name().ends_with(&used.file));
+            let mut reference = link("source-distribution", url.map_or(&used.file, |url| url));
+            reference["hashes"] = json!([{ "alg": "SHA-256", "content": used.sha256 }]);
+            reference
+        }
+    })
+}
+
+pub fn document(report: &Report) -> Value {
+    let (mut components, mut graph) = (IndexMap::new(), Vec::new());
+    for (row, receipt) in report.rows.iter().filter_map(|row| Some((row, row.receipt.as_ref()?))) {
+        let reference = |module: &str| {
+            row.host_group
+                .iter()
+                .fold(module.to_owned(), |module, group| format!("{group}:{module}"))
+        };
+        let (spec, own, mut needs) = (&receipt.spec, reference(&row.module), BTreeSet::new());
+        let patches = spec
+            .parts()
+            .flat_map(|part| &part.patches)
+            .map(|patch| ("patch", Some(patch.file.to_string())));
+        let facts = [
+            ("module", Some(row.module.clone())),
+            ("host-group", row.host_group.clone()),
+            ("inputs", Some(receipt.inputs.hash())),
+        ];
+        let mut entry = component(
+            &own,
+            &spec.name,
+            &spec.version,
+            &facts.into_iter().chain(patches).collect::<Vec<_>>(),
+        );
+        let homepage = spec
+            .homepage
+            .split_whitespace()
+            .next()
+            .filter(|url| url.starts_with("http"))
+            .map(|url| link("website", url));
+        entry["description"] = spec.description.trim().into();
+        entry["externalReferences"] = homepage.into_iter().chain(sources(receipt)).collect();
+        components.insert(own.clone(), entry);
+        for dependency in &receipt.dependencies {
+            needs.insert(match &dependency.target {
+                Target::Module(module) => reference(&module.to_string()),
+                Target::External(external) => {
+                    let (name, place) = (
+                        reference(&external.label()),
+                        external.prefix.as_ref().map(|prefix| prefix.display().to_string()),
+                    );
+                    let facts = [("external", place.or(external.module.clone()))];
+                    components.entry(name.clone()).or_insert_with(|| {
+                        component(&name, &external.name, &external.version, &facts)
+                    });
+                    name
+                }
+            });
+        }
+        graph.push((own, needs));
+    }
+    let edges = graph.iter().map(|(own, needs)| {
+        json!({ "ref": own, "dependsOn": needs.iter().filter(|name| components.contains_key(*name)).collect::<Vec<_>>() })
+    });
+    let tool =
+        json!({ "type": "application", "name": "rbuild", "version": env!("CARGO_PKG_VERSION") });
+    json!({
+        "bomFormat": "CycloneDX",
+        "specVersion": "1.6",
+        "version": 1,
+        "metadata": { "timestamp": rbuild_model::files::timestamp(), "tools": { "components": [tool] } },
+        "components": components.values().collect::<Vec<_>>(),
+        "dependencies": edges.collect::<Vec<_>>(),
+    })
+}
