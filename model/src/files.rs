@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
-use std::io::{ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
@@ -17,13 +17,33 @@ pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
 }
 
 pub fn sha256_of_file(path: &Path) -> Result<String> {
-    let mut file = File::open(path).on("open", path)?;
-    let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 1 << 16]);
-    loop {
-        match file.read(&mut buffer).on("read", path)? {
-            0 => return Ok(hex::encode(hasher.finalize())),
-            length => hasher.update(&buffer[..length]),
-        }
+    let mut hashing = Hashing::default();
+    io::copy(
+        &mut io::BufReader::with_capacity(1 << 16, File::open(path).on("open", path)?),
+        &mut hashing,
+    )
+    .on("read", path)?;
+    Ok(hashing.sha256())
+}
+
+/// Takes bytes only for their SHA-256 sum.
+#[derive(Default)]
+pub struct Hashing(Sha256);
+
+impl Hashing {
+    pub fn sha256(self) -> String {
+        hex::encode(self.0.finalize())
+    }
+}
+
+impl Write for Hashing {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

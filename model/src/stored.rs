@@ -35,7 +35,11 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
         Error::failure(format!("{} is damaged: {cause}", path.display()))
             .help("name the package's recipe with --rebuild to install it again")
     };
-    let Header { format } = serde_json::from_slice(&bytes).map_err(damaged)?;
+    // Each file that this rbuild has written starts so, and is then parsed only once.
+    let format = match bytes.starts_with(format!("{{\n  \"format\": {FORMAT},").as_bytes()) {
+        true => FORMAT,
+        false => serde_json::from_slice::<Header>(&bytes).map_err(damaged)?.format,
+    };
     if format != FORMAT {
         let message =
             format!("{} has format {format}, and this rbuild reads {FORMAT}", path.display());

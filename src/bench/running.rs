@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use rbuild_easyblocks::Run;
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
-use rbuild_model::receipt::Machine;
 use rbuild_model::spec::{Benchmark, Better, Source};
 use rbuild_plan::host::this_machine;
 use rbuild_plan::plan::{Instructions, Plan, Provided};

@@ -10,7 +10,6 @@ use rbuild_easyblocks::{Action, Jobs, Requirement, Run, Transfer};
 use rbuild_model::environment::Environment;
 use rbuild_model::error::{Error, OnPath, Result, disk_advice};
 use rbuild_model::files;
-use rbuild_plan::host;
 use rbuild_plan::resources::out_of_memory_kills;
 
 use super::flaky::only_flaky_failures;

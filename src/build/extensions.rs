@@ -6,9 +6,8 @@ use std::sync::mpsc;
 use std::thread;
 
 use rbuild_model::error::{Error, OnPath, Result};
-use rbuild_model::receipt::Usage;
+use rbuild_model::files;
 use rbuild_model::spec::Spec;
-use rbuild_model::{environment, files};
 use rbuild_plan::plan::{Instructions, Pass, Step, extension_folder, extension_inputs};
 use rbuild_plan::recipe::Recipe;
 

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use rbuild_model::error::{Error, Result};
 use rbuild_model::files;
-use rbuild_model::receipt::{CheckResult, CheckStatus, RECORDS, Receipt, StepTime};
+use rbuild_model::receipt::{CheckResult, CheckStatus, RECORDS, Receipt};
 use rbuild_model::spec::ModuleName;
 use rbuild_plan::plan::{Goal, Instructions, Plan, Step, Task};
 use rbuild_plan::solve::Need;

@@ -5,9 +5,7 @@ use std::path::Path;
 use rbuild_model::environment::Edit;
 use rbuild_model::error::{Error, Result};
 use rbuild_model::files;
-use rbuild_model::receipt::{
-    Machine, Receipt, StepTime, UsedSource, Verification, seconds_since_1970,
-};
+use rbuild_model::receipt::{Receipt, StepTime, UsedSource, Verification, seconds_since_1970};
 use rbuild_model::spec::Spec;
 use rbuild_plan::host::this_machine;
 use rbuild_plan::plan::{Instructions, Plan};

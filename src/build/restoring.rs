@@ -2,17 +2,15 @@
 
 use std::path::Path;
 
-use rbuild_model::cache_entry::UsableEntry;
 use rbuild_model::environment::Edit;
 use rbuild_model::error::Result;
 use rbuild_model::files;
-use rbuild_model::receipt::{Receipt, Restored, RestoredFrom, StepTime};
+use rbuild_model::receipt::{Receipt, Restored};
 use rbuild_plan::plan::{Instructions, Step};
 use rbuild_plan::solve::Need;
 
 use super::package::Work;
 use super::{Outcome, finishing, step_time};
-use crate::fetch::{self, unpack};
 use crate::publish::{Manifest, Transaction};
 use crate::{cache, verify};
 

@@ -4,7 +4,6 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use rbuild_easyblocks::Context;
-use rbuild_model::environment::Environment;
 use rbuild_model::error::{Error, Result};
 use rbuild_model::spec::Spec;
 use rbuild_model::spec::conventions::Variables;

@@ -4,15 +4,12 @@ use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
-use std::str::FromStr;
 
-use hex::FromHex;
 use rbuild_model::cache_entry::{PublicKey, bytes_after};
 use rbuild_model::document::Document;
 use rbuild_model::error::{Error, OnPath, Result};
 use ring::rand::{SecureRandom, SystemRandom};
 use ring::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
-use serde::{Deserialize, Serialize};
 
 const PRIVATE: &str = "rbuild-private-key-1:";
 /// In front of all that is signed, so that a signature means nothing anywhere else.

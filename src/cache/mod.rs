@@ -15,13 +15,11 @@ pub use keys::PrivateKey;
 pub use push::push;
 pub use relocate::{Move, names_of};
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use rbuild_model::cache_entry::{Entry, PublicKey, UsableEntry};
-use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::error::{Error, Result};
 use rbuild_model::receipt::{Inputs, Receipt, RestoredFrom};
-use rbuild_model::spec::Sha256;
 use rbuild_model::{files, stored};
 use rbuild_plan::settings::{HostGroup, Settings};
 use rbuild_plan::toolchain::Cpu;

@@ -6,20 +6,14 @@ mod commands;
 mod dispatch;
 mod verify;
 
-use std::cell::OnceCell;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
-use rbuild_easyblocks::Registry;
 use rbuild_easybuild::advice_for;
-use rbuild_model::error::{Error, OnPath, Result};
-use rbuild_model::spec::Name;
-use rbuild_plan::recipe::{self, Abilities};
-use rbuild_plan::settings::Settings;
-use rbuild_plan::solve::Pins;
-use rbuild_plan::tree::Tree;
+use rbuild_model::error::Error;
+use rbuild_plan::recipe::Abilities;
 
 use crate::output::{Printer, Verbosity};
 use crate::process;

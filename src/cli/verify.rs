@@ -1,24 +1,14 @@
 //! The flags of `rbuild verify`.
 
-use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::path::PathBuf;
 
 use clap::ValueEnum;
-use rbuild_model::environment::Environment;
 use rbuild_model::error::{Error, OnPath, Result};
-use rbuild_model::spec::ModuleName;
-use rbuild_plan::host;
-use rbuild_plan::plan::{Goal, Plan, Purpose};
-use rbuild_plan::solve::{self, Request};
 use rbuild_probe::protocol::Vendor;
 use rbuild_probe::workload::Selection;
 use serde_json::json;
 
-use crate::build::{Outcome, Status};
-use crate::output::{self, Verbosity, print, print_aside};
-use crate::process;
-use crate::verify;
-use crate::verify::mpi::{self, Installation, LadderRun, Repeat, Target};
+use crate::verify::mpi;
 
 #[derive(Debug, Clone, clap::Args)]
 pub struct VerifyArgs {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use rbuild_model::error::Result;
-use rbuild_model::receipt::{External, Machine};
+use rbuild_model::receipt::External;
 use rbuild_model::spec::{AmdTarget, Name};
 use rbuild_plan::host::{self, this_machine};
 use rbuild_plan::settings::{SchedulerKind, Settings};

@@ -2,9 +2,7 @@
 
 use std::path::Path;
 
-use rbuild_easyblocks::Registry;
 use rbuild_model::error::{Error, OnPath, Result};
-use rbuild_model::receipt::Machine;
 use rbuild_model::{files, stored};
 use rbuild_plan::host::this_machine;
 use rbuild_plan::plan::{Frozen, Plan, Task};
@@ -15,7 +13,7 @@ use signal_hook::consts::SIGUSR1;
 
 use super::{Flags, Job, JobPhase, JobState, Report, Work, scheduler};
 use crate::build::{self, Outcome, Status, Switches};
-use crate::output::{self, Answer, Listing, Progress, Verbosity, notes, print, print_aside};
+use crate::output::{Answer, Listing, Progress, Verbosity, notes, print, print_aside};
 use crate::verify::mpi;
 use crate::{bench, process, publish};
 

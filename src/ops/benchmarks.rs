@@ -1,18 +1,13 @@
 //! `rbuild bench`: building recipes, and running their benchmarks.
 
-use std::path::PathBuf;
-
-use rbuild_easyblocks::Registry;
 use rbuild_model::error::{Error, Result};
 use rbuild_plan::plan::{Goal, Plan};
 use rbuild_plan::settings::Glob;
 use serde::Serialize;
-use serde_json::json;
 
 use super::building::{Built, build_here};
 use super::submitting::submit;
 use super::{Invocation, Matrix, Workspace};
-use crate::bench::compare::{self, Verdict};
 use crate::bench::{self, Measured, Order, Revision};
 use crate::output::{Answer, Verbosity, print, print_aside};
 use crate::process;

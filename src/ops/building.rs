@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use rbuild_easyblocks::Registry;
 use rbuild_model::error::{Error, Result};
 use rbuild_model::files;
 use rbuild_model::receipt::Receipt;
@@ -10,13 +9,11 @@ use rbuild_model::spec::Spec;
 use rbuild_plan::plan::{Goal, Item, Plan, Task};
 use rbuild_plan::toolchain::Cpu;
 use serde::Serialize;
-use serde_json::Value;
 
 use super::submitting::{Submitted, submit};
 use super::{Invocation, Matrix, Workspace};
 use crate::build::{self, Outcome, Status};
 use crate::output::{Answer, Listing, Packages, Progress, Verbosity, notes, print_aside};
-use crate::stack::Cell;
 use crate::verify::mpi;
 use crate::{process, publish};
 

@@ -1,17 +1,15 @@
 //! `rbuild cache`: keys, pushing and restoring.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use indexmap::IndexSet;
 use indicatif::HumanBytes;
-use rbuild_easyblocks::Registry;
 use rbuild_model::cache_entry::PublicKey;
 use rbuild_model::error::{Error, Result};
 use rbuild_model::spec::{ModuleName, Name};
 use rbuild_plan::plan::Goal;
 use rbuild_plan::tree::Inventory;
 use serde::Serialize;
-use serde_json::{Value, json};
 
 use super::naming::installed;
 use super::{Invocation, Matrix, Workspace};

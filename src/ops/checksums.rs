@@ -7,11 +7,9 @@ use indexmap::IndexMap;
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
 use rbuild_model::spec::{Archive, Source};
-use rbuild_plan::recipe::{Catalog, FileSum, Origin, Recipe, Tweak, load_text};
+use rbuild_plan::recipe::{FileSum, Origin, Recipe, Tweak, load_text};
 use rbuild_plan::sources::Locator;
 use serde::Serialize;
-use serde_json::json;
-use toml_edit::{DocumentMut, Item, TableLike};
 
 use super::Workspace;
 use crate::fetch;

@@ -1,5 +1,22 @@
 //! `log`, `shell` and `--dump-env-script`: looking into a build.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+
+use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::files;
+use rbuild_model::receipt::RECORDS;
+use rbuild_model::spec::ModuleName;
+use rbuild_plan::plan::Goal;
+use serde::Serialize;
+
+use super::{Workspace, naming};
+use crate::build::{Log, ResumePoint};
+use crate::output::{self, Answer, print, print_aside};
+use crate::{process, publish};
+
 fn built_or_building(ws: &Workspace, name: &str) -> Result<ModuleName> {
     naming::module_named(ws, name, &|module| {
         ws.tree.build_folder(module).exists() || ws.tree.prefix(module).join(RECORDS).exists()
@@ -11,25 +28,6 @@ fn built_or_building(ws: &Workspace, name: &str) -> Result<ModuleName> {
         ))
     })
 }
-
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
-use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
-
-use rbuild_model::environment::Environment;
-use rbuild_model::error::{Error, OnPath, Result};
-use rbuild_model::files;
-use rbuild_model::receipt::RECORDS;
-use rbuild_model::spec::ModuleName;
-use rbuild_plan::plan::Goal;
-use serde::Serialize;
-use serde_json::json;
-
-use super::{Workspace, naming};
-use crate::build::{Log, ResumePoint};
-use crate::output::{self, Answer, print, print_aside};
-use crate::{process, publish};
 
 #[derive(Serialize)]
 pub struct LogFile {

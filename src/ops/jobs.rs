@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use rbuild_easyblocks::Registry;
 use rbuild_model::error::{Error, Result, count};
 use rbuild_model::files;
 use rbuild_model::spec::Name;
@@ -15,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::Invocation;
 use super::debugging::{LogFile, print_log};
-use crate::jobs::{self, Job, JobPhase, JobState, Ledger};
+use crate::jobs::{Job, JobPhase, JobState, Ledger};
 use crate::output::{Answer, Verbosity, print_aside, table};
 use crate::publish::Lock;
 use crate::stack;

@@ -1,18 +1,11 @@
 //! `uninstall`, `rollback` and `clean`.
 
-use std::path::PathBuf;
-
 use indicatif::HumanBytes;
 use rbuild_model::error::{Error, Result};
 use rbuild_model::files;
 use rbuild_model::receipt::Receipt;
-use rbuild_model::spec::ModuleName;
-use rbuild_plan::plan::{Goal, Item, Plan, Purpose};
-use rbuild_plan::recipe::Catalog;
-use rbuild_plan::solve::{self, Request};
 use rbuild_plan::tree::Inventory;
 use serde::Serialize;
-use serde_json::{Value, json};
 
 use super::Workspace;
 use super::building::refresh_spider_cache;

@@ -7,10 +7,8 @@ use rbuild_model::files;
 use rbuild_model::spec::ModuleName;
 use rbuild_plan::plan::coverage::{self, Coverage, Unreadable};
 use rbuild_plan::recipe::Catalog;
-use rbuild_plan::settings::Settings;
 use rbuild_plan::solve::LostDependencies;
 use serde::Serialize;
-use serde_json::json;
 
 use super::Workspace;
 use super::workspace::Chosen;

@@ -1,5 +1,12 @@
 //! From what a user typed to the module that they mean.
 
+use rbuild_model::error::{Error, Result};
+use rbuild_model::spec::ModuleName;
+use rbuild_plan::solve::{LostDependencies, Solver};
+
+use super::Workspace;
+use super::workspace::Chosen;
+
 /// A recipe, `NAME/VERSION`, or `NAME` when only one version of it `fits`.
 pub fn module_named(
     ws: &Workspace,
@@ -51,11 +58,3 @@ pub fn installed(ws: &Workspace, text: &str) -> Result<ModuleName> {
             .suggest(text, known.iter().map(String::as_str))
     })
 }
-
-use rbuild_model::error::{Error, Result};
-use rbuild_model::spec::ModuleName;
-use rbuild_plan::recipe::Catalog;
-use rbuild_plan::solve::{LostDependencies, Solver};
-
-use super::Workspace;
-use super::workspace::Chosen;

@@ -1,8 +1,7 @@
 //! `rbuild report`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use rbuild_easyblocks::Registry;
 use rbuild_model::error::{Error, Result};
 use rbuild_model::files;
 use rbuild_plan::plan::Goal;

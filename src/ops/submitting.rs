@@ -1,17 +1,16 @@
 //! `--job`: plan every cell, fetch, and submit what is neither done nor queued.
 
-use rbuild_easyblocks::{Registry, Run};
+use rbuild_easyblocks::Run;
 use rbuild_model::error::{Error, Result, count};
 use rbuild_plan::plan::{Item, Plan, Task};
 use serde::Serialize;
-use serde_json::{Value, json};
 
 use super::building::{announced_plan, execute, fetch_for_probe, note_requests};
 use super::jobs::{JobEntry, Sent, hosts};
 use super::{Invocation, Matrix, Workspace};
 use crate::bench::Order;
 use crate::build::{Outcome, Status, Switches};
-use crate::jobs::{Cluster, Flags, Job, JobPhase, JobState, Ledger, Submission, Wishes};
+use crate::jobs::{Cluster, Flags, Job, Ledger, Submission, Wishes};
 use crate::output::{Answer, Listing, Packages, Verbosity, print, print_aside};
 use crate::process;
 use crate::publish::Lock;

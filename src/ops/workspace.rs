@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use rbuild_model::error::{Error, Result};
 use rbuild_model::spec::{ModuleName, Spec};
+use rbuild_plan::host;
 use rbuild_plan::plan::{Goal, Plan, Purpose, Task};
 use rbuild_plan::recipe::{Catalog, Recipe};
 use rbuild_plan::settings::Settings;
@@ -120,7 +121,12 @@ impl Workspace {
     }
 
     fn plan_for(&self, goal: Goal, purpose: Purpose) -> Result<Plan<'_>> {
-        let solution = self.solve(goal, false)?;
+        let settings = &self.settings;
+        let solution = std::thread::scope(|scope| {
+            // gcc takes as long to tell its version as a small graph takes to solve.
+            (purpose == Purpose::Act).then(|| scope.spawn(|| host::system_gcc(settings)));
+            self.solve(goal, false)
+        })?;
         let plan = Plan::new(
             &solution,
             (goal, purpose),

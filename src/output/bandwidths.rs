@@ -1,8 +1,6 @@
 //! The kernels' bandwidths, as a table and as CSV. One row a pattern, at any number of ranks.
 
-use std::path::Path;
-
-use rbuild_model::error::{OnPath, Result, count};
+use rbuild_model::error::count;
 use rbuild_probe::measurement::Measurement;
 
 use super::print;

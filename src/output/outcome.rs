@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use rbuild_model::error::count;
 use rbuild_model::receipt::{CheckStatus, Ladder, Receipt, Selected, Verification};
-use rbuild_plan::plan::{Goal, Plan, Task};
+use rbuild_plan::plan::Task;
 
-use super::{Verbosity, achievement, print};
+use super::{achievement, print};
 use crate::build::{Outcome, Status};
 use crate::verify::alike;
 

@@ -10,7 +10,7 @@ use rbuild_plan::solve::{Need, Package};
 use rbuild_probe::measurement::Measurement;
 use serde::Serialize;
 
-use super::commands::{self, StepCommands};
+use super::commands::StepCommands;
 use crate::build::{Outcome, Status};
 use crate::fetch;
 

@@ -10,7 +10,6 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ExitStatus};
 
 use rbuild_model::receipt::Usage;
-use serde::{Deserialize, Serialize};
 
 pub fn thread_usage() -> Usage {
     let charged = CHARGED.get();

@@ -1,5 +1,18 @@
 //! Making the module files of a package match its receipt. The caller holds the package's lock.
 
+use std::fs;
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::files;
+use rbuild_model::receipt::{Address, ModuleFile, Receipt, Syntax, is_rbuilds};
+use rbuild_model::spec::{ModuleName, Name};
+use rbuild_plan::tree::{Tree, defines_alias};
+use tempfile::NamedTempFile;
+
+use super::lock::{Lock, OnWait};
+
 pub(super) fn draft_module(tree: &Tree, path: &Path, text: &str) -> Result<NamedTempFile> {
     tree.sharing.create_folder(files::parent(path))?;
     let mut draft = files::draft(path)?;
@@ -140,17 +153,3 @@ pub fn set_default(tree: &Tree, module: &ModuleFile) -> Result<()> {
     files::link(draft.path(), Path::new(&content))?;
     files::rename(draft.path(), &marker)
 }
-
-use std::fs;
-use std::io::{ErrorKind, Write};
-use std::path::{Path, PathBuf};
-
-use rbuild_model::error::{Error, OnPath, Result};
-use rbuild_model::files;
-use rbuild_model::receipt::{Address, ModuleFile, Receipt, Syntax, is_rbuilds};
-use rbuild_model::spec::{ModuleName, Name};
-use rbuild_plan::tree::{Tree, defines_alias};
-use tempfile::NamedTempFile;
-
-use super::lock::{Lock, OnWait};
-use super::modulefile;

@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use rbuild_model::environment::Environment;
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
 use rbuild_plan::host;

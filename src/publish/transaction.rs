@@ -11,7 +11,6 @@ use rbuild_model::receipt::Receipt;
 use rbuild_model::spec::ModuleName;
 use rbuild_model::{files, stored};
 use rbuild_plan::tree::{Journal, Tree};
-use serde::{Deserialize, Serialize};
 
 use super::disposal;
 use super::lock::{Lock, OnWait};

@@ -7,7 +7,7 @@ use glob::Pattern;
 use rbuild_model::environment::{Environment, system_library_folders};
 use rbuild_model::files;
 use rbuild_plan::plan::Provided;
-use rbuild_plan::{host, tree};
+use rbuild_plan::tree;
 
 use super::elf::{self, Dynamic};
 use super::view::View;

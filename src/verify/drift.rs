@@ -3,7 +3,7 @@
 use std::fs;
 
 use rbuild_model::error::count;
-use rbuild_model::receipt::{self, CheckResult};
+use rbuild_model::receipt::CheckResult;
 
 use super::{Finding, Subject, result};
 use crate::publish::Manifest;

@@ -6,7 +6,7 @@ use rbuild_easyblocks::steps::{after, cmake};
 use rbuild_easyblocks::{Action, Actions, Context, Easyblock, word};
 
 use super::parameters::{Parameters, Switch, or};
-use super::{bin_and_lib, block, command, make, meson, object_folder, only, steps, then};
+use super::{bin_and_lib, block, make, meson, object_folder, only, steps, then};
 
 /// CMake's `find_path` and `find_library` read neither `CPATH` nor `LD_LIBRARY_PATH`.
 const SEARCH_PATHS: &str =

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use rbuild_easyblocks::steps::{Given, make};
-use rbuild_easyblocks::{Action, Actions, Context, Easyblock, Jobs, Run, Transfer, word};
+use rbuild_easyblocks::{Action, Actions, Context, Easyblock, Run, Transfer, word};
 use regex::Regex;
 
 use super::parameters::{FileToCopy, FilesToCopy, Parameters, Strictness, Switch, or};

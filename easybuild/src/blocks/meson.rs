@@ -1,7 +1,7 @@
 //! Meson, and the Ninja steps that CMake shares.
 
 use rbuild_easyblocks::steps::meson;
-use rbuild_easyblocks::{Action, Actions, Context, Easyblock, Jobs, word};
+use rbuild_easyblocks::{Action, Actions, Context, Easyblock, word};
 
 use super::parameters::{Parameters, Switch, or};
 use super::{bin_and_lib, block, command, object_folder, only, steps};

@@ -10,8 +10,8 @@ pub fn of_part(spec: &Spec, part: &Spec, easyblocks: &Registry) -> Vec<Gap> {
     if !follows_easybuild(&part.easyblock) {
         return Vec::new();
     }
-    let (name, options) = (part.block(), Bindings::default().value(&part.options));
-    let block = easyblocks.create(&name, &options).and_then(Result::ok);
+    let (name, options) = (part.block(), &part.options);
+    let block = easyblocks.create(&name, options).and_then(Result::ok);
     let mut gaps = Vec::new();
     for (key, value) in options.as_object().into_iter().flatten() {
         match (&**key, options["exts_defaultclass"].as_str()) {
@@ -22,6 +22,7 @@ pub fn of_part(spec: &Spec, part: &Spec, easyblocks: &Registry) -> Vec<Gap> {
             _ if block.is_some() || (key.starts_with("exts_") && key != "exts_list") => {}
             _ if !easyblocks.may_take(&name, key) => gaps.push(Gap::Parameter(key.clone())),
             _ => {
+                let value = Bindings::default().value(value);
                 let fault = easyblocks.create(&name, &json!({ key: value })).and_then(Result::err);
                 gaps.extend(
                     fault.map(|own| Gap::Other(format!("the value of `{key}`: {}", own.inner()))),
@@ -33,7 +34,12 @@ pub fn of_part(spec: &Spec, part: &Spec, easyblocks: &Registry) -> Vec<Gap> {
     let mut cx = Context::default();
     (cx.name, cx.version) = (part.true_name().into(), part.version.to_string());
     let steps = [block.configure(&cx), block.build(&cx), block.test(&cx), block.install(&cx)];
-    gaps.extend(steps.into_iter().filter_map(Result::err).map(Gap::Other));
+    gaps.extend(
+        steps
+            .into_iter()
+            .filter_map(Result::err)
+            .map(|own| Gap::Other(Bindings::default().text(&own))),
+    );
     if block.rounds() > 1 && (!spec.components.is_empty() || !std::ptr::eq(part, spec)) {
         let what =
             "a list of options for each round, together with `components` or in an extension";

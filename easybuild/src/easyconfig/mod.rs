@@ -18,9 +18,7 @@ mod translate;
 
 pub use convert::convert;
 
-use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
 
 use rbuild_easyblocks::Registry;
 use rbuild_model::document::Document;

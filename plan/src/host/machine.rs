@@ -8,7 +8,6 @@ use rbuild_model::environment::Environment;
 use rbuild_model::files;
 use rbuild_model::receipt::Machine;
 use rbuild_probe::protocol::Vendor;
-use serde::{Deserialize, Serialize};
 
 use crate::toolchain::Cpu;
 

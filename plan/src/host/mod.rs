@@ -13,13 +13,11 @@ pub use machine::{gpu_targets, network_mounts, this_machine};
 pub use os_packages::has_os_package;
 pub use site_module::{lmod, load_site_module, load_site_modules};
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use rbuild_model::error::{Error, Result};
-use rbuild_model::receipt::{External, ForeignModule};
-use rbuild_model::spec::{ModuleName, Name, Toolchain, VariableName, Version};
-use serde::{Deserialize, Serialize};
+use rbuild_model::receipt::External;
+use rbuild_model::spec::Name;
 
 use crate::settings::{DeclaredExternal, Settings, check_plain};
 use crate::toolchain::Family;

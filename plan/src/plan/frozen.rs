@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use rbuild_easyblocks::Registry;
 use rbuild_model::cache_entry::UsableEntry;
 use rbuild_model::document::Document;
 use rbuild_model::error::{Error, Result};

@@ -29,7 +29,6 @@ use std::sync::{Arc, OnceLock};
 
 use petgraph::graph::NodeIndex;
 use petgraph::visit::{DfsPostOrder, EdgeRef};
-use rbuild_easyblocks::Registry;
 use rbuild_model::cache_entry::UsableEntry;
 use rbuild_model::error::{Error, Result};
 use rbuild_model::receipt::{Address, Inputs, Link, Receipt};

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 
 use rbuild_easyblocks::{ModuleEdit, Nature};
 use rbuild_model::environment::{Edit, Environment};
-use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::error::{OnPath, Result};
 use rbuild_model::files;
-use rbuild_model::receipt::{Address, ModuleFile};
+use rbuild_model::receipt::Address;
 use rbuild_model::spec::conventions::SearchPaths;
 use rbuild_model::spec::{Name, Spec, Toolchain};
 
-use super::{Instructions, Plan, Provided};
+use super::{Instructions, Plan};
 use crate::naming::Scheme;
 use crate::solve::Need;
 use crate::toolchain::{Composition, Kind};

@@ -1,9 +1,6 @@
 //! Which builds of a plan a binary cache makes needless.
 
-use std::collections::BTreeSet;
-
 use rbuild_model::cache_entry::UsableEntry;
-use rbuild_model::error::Error;
 
 use super::{Item, Plan, Task};
 use crate::solve::Need;

@@ -6,7 +6,7 @@ use rbuild_model::spec::{Spec, Version};
 use super::Plan;
 use crate::host;
 use crate::settings::HostGroup;
-use crate::toolchain::{self, Compilers, Cpu, Family, GCC, Optarch};
+use crate::toolchain::{Compilers, Cpu, Family, GCC, Optarch};
 
 impl Plan<'_> {
     /// The version of the compiler of packages without a toolchain.

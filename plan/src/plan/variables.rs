@@ -8,7 +8,7 @@ use rbuild_model::spec::conventions::Variables;
 
 use super::instructions::text;
 use super::{Instructions, Provided};
-use crate::toolchain::{self, Compilers, Family};
+use crate::toolchain::Compilers;
 
 impl Instructions<'_> {
     /// The packages whose modules a build loads, in that order.

@@ -4,7 +4,6 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use rbuild_easyblocks::Registry;
 use rbuild_model::error::{Error, Result};
 use rbuild_model::spec::{ModuleName, Name, Range, Spec};
 
@@ -20,9 +19,12 @@ pub struct Catalog<'a> {
     /// The folders of the recipes on the command line, then the current one.
     near: Vec<PathBuf>,
     near_folders: OnceLock<Vec<SearchFolder>>,
-    /// The robot paths, then the built-in recipes.
+    /// The robot paths.
     far_folders: OnceLock<Vec<SearchFolder>>,
     index: OnceLock<Mutex<Index>>,
+    /// These are the weakest, and so are read only where the others do not answer.
+    built_in: Option<SearchFolder>,
+    built_in_index: OnceLock<Index>,
     /// With each tweak that has been asked for.
     loaded: Mutex<HashMap<Origin, Vec<Arc<Recipe>>>>,
 }
@@ -40,6 +42,7 @@ impl<'a> Catalog<'a> {
         Ok(Self {
             near: vec![".".into()],
             far_folders: OnceLock::new(),
+            built_in: Some(SearchFolder::built_in(abilities)),
             ..Self::without_recipes(settings, abilities)
         })
     }
@@ -53,6 +56,8 @@ impl<'a> Catalog<'a> {
             near_folders,
             far_folders: Vec::new().into(),
             index,
+            built_in: None,
+            built_in_index: OnceLock::new(),
             loaded,
         }
     }
@@ -91,15 +96,10 @@ impl<'a> Catalog<'a> {
             distinct.map(|folder| SearchFolder::flat(folder, self.site.abilities)).collect()
         });
         let far = self.far_folders.get_or_init(|| {
-            let robot = self
-                .site
-                .settings
-                .robot_paths
-                .iter()
-                .map(|folder| SearchFolder::deep(folder, self.site.abilities));
-            robot.chain([SearchFolder::built_in(self.site.abilities)]).collect()
+            let robot = self.site.settings.robot_paths.iter();
+            robot.map(|folder| SearchFolder::deep(folder, self.site.abilities)).collect()
         });
-        near.iter().chain(far)
+        near.iter().chain(far).chain(&self.built_in)
     }
 
     fn locate(&self, argument: &Path) -> Option<Origin> {
@@ -108,10 +108,10 @@ impl<'a> Catalog<'a> {
         }
         let file = argument.to_string_lossy();
         let is_named = |origin: &Origin| origin.file_name() == file;
-        let in_its_place = self.folders().find_map(|searched| {
+        let in_its_place = self.folders().find_map(|folder| {
             let mut filed =
-                file.match_indices('-').flat_map(|(end, _)| searched.filed_under(&file[..end]));
-            searched
+                file.match_indices('-').flat_map(|(end, _)| folder.filed_under(&file[..end]));
+            folder
                 .origins
                 .iter()
                 .find(|origin| is_named(origin))
@@ -133,27 +133,36 @@ impl<'a> Catalog<'a> {
 
     /// Strongest first. This lists every folder.
     fn matching(&self, filter: Filter) -> Vec<Origin> {
-        self.folders().flat_map(|searched| searched.matching(filter)).collect()
+        self.folders().flat_map(|folder| folder.matching(filter)).collect()
     }
 
     /// What `pick` takes from each folder. Other threads may work meanwhile, so no lock may be held.
     fn entries(&self, pick: impl Fn(&SearchFolder) -> Vec<Origin>) -> Vec<Entry> {
         self.folders()
             .enumerate()
-            .flat_map(|(at, searched)| Entry::read(at, pick(searched), self.site.abilities))
+            .flat_map(|(at, folder)| Entry::read(at, pick(folder), self.site.abilities))
             .collect()
     }
 
     fn index(&self) -> &Mutex<Index> {
         self.index.get().unwrap_or_else(|| {
-            let first = Index::new(self.entries(|searched| searched.origins.clone()));
+            let first = Index::new(self.entries(SearchFolder::on_disk));
             self.index.get_or_init(|| first.into())
+        })
+    }
+
+    fn built_in_index(&self) -> &Index {
+        self.built_in_index.get().unwrap_or_else(|| {
+            let origins = self.built_in.iter().flat_map(|folder| folder.origins.clone()).collect();
+            let index = Index::new(Entry::read(0, origins, self.site.abilities));
+            self.built_in_index.get_or_init(|| index)
         })
     }
 
     /// For several threads to use, which would otherwise each start the index.
     pub fn indexed(&self) -> &Self {
         self.index();
+        self.built_in_index();
         self
     }
 
@@ -161,7 +170,7 @@ impl<'a> Catalog<'a> {
     fn index_for(&self, name: &Name) -> MutexGuard<'_, Index> {
         let index = self.index();
         if !lock(index).has_folders_of(name) {
-            let filed = self.entries(|searched| searched.filed_under(name));
+            let filed = self.entries(|folder| folder.filed_under(name));
             lock(index).add_folders_of(name, filed);
         }
         lock(index)
@@ -170,13 +179,17 @@ impl<'a> Catalog<'a> {
     /// The recipes that have or provide `name` at a version in `range`, strongest first. A fault
     /// in any other recipe does not get in the way.
     pub fn providers(&self, name: &Name, range: &Range) -> Result<Vec<Arc<Recipe>>> {
-        let origins = self.index_for(name).providers(name, range);
+        let mut origins = self.index_for(name).providers(name, range);
+        origins.extend(self.built_in_index().providers(name, range));
         self.load_all(&origins, &Tweak::default())
     }
 
     /// The recipes that may give `module`, strongest first.
-    pub fn may_give(&self, module: &ModuleName) -> Vec<Origin> {
-        self.index_for(&module.name).giving(module)
+    pub fn may_give(&self, module: &ModuleName) -> impl Iterator<Item = Origin> {
+        let on_disk = self.index_for(&module.name).giving(module);
+        on_disk
+            .into_iter()
+            .chain([module].into_iter().flat_map(|own| self.built_in_index().giving(own)))
     }
 
     /// The strongest recipe that gives `module`.
@@ -193,7 +206,7 @@ impl<'a> Catalog<'a> {
 
     /// For a suggestion. This lists every folder.
     pub fn names(&self) -> Vec<String> {
-        Index::new(self.entries(|searched| searched.matching(&|_| true)))
+        Index::new(self.entries(|folder| folder.matching(&|_| true)))
             .names()
             .map(String::from)
             .collect()

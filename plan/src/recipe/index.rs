@@ -1,7 +1,6 @@
 //! Recipes by what they give, as far as that shows without loading them.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::Path;
 
 use rbuild_model::spec::{ModuleName, Name, Range, Version};
 

@@ -20,7 +20,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use include_dir::Dir;
-use rbuild_easyblocks::Registry;
 use rbuild_model::document::Document;
 use rbuild_model::error::Result;
 use rbuild_model::files;

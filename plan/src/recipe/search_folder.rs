@@ -58,6 +58,10 @@ impl SearchFolder {
         Self { origins, ..Self::new(abilities) }
     }
 
+    pub fn on_disk(&self) -> Vec<Origin> {
+        self.origins.iter().filter(|origin| matches!(origin, Origin::File(_))).cloned().collect()
+    }
+
     /// Those in the folder for this name.
     pub fn filed_under(&self, name: &str) -> Vec<Origin> {
         let letter = letter_of(name);

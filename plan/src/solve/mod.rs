@@ -31,10 +31,8 @@ use rbuild_model::spec::{ModuleName, Requirement, Spec, Toolchain};
 use serde::{Deserialize, Serialize};
 
 use crate::naming::Scheme;
-use crate::recipe::{Catalog, Recipe};
-use crate::settings::Settings;
+use crate::recipe::Recipe;
 use crate::toolchain::Composition;
-use crate::tree::Tree;
 use search::{Options, Search, Verdict};
 
 /// One package on the command line.

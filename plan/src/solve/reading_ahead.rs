@@ -85,8 +85,7 @@ impl Reader<'_> {
 
     /// The spec of the first one that has a recipe, unless it is installed.
     fn read(&self, sought: &[ModuleName]) -> Option<Arc<Spec>> {
-        let with_recipe =
-            |module| Some((module, self.catalog.may_give(module).into_iter().next()?));
+        let with_recipe = |module| Some((module, self.catalog.may_give(module).next()?));
         let (module, origin) = sought.iter().find_map(with_recipe)?;
         if !is_new(&self.done.recipes, module) {
             return None;

@@ -6,11 +6,10 @@ use std::sync::Arc;
 use rbuild_model::error::{Error, Result};
 use rbuild_model::spec::{Name, Requirement, Spec};
 
+use super::Package;
 use super::candidates::{Id, Solver};
 use super::variants::is_among;
-use super::{LostDependencies, Package};
-use crate::recipe::{Catalog, Recipe};
-use crate::tree::Tree;
+use crate::recipe::Recipe;
 
 impl Solver<'_> {
     /// Each recipe's spec with those of `variants` that it can have. Each has to fit some recipe.

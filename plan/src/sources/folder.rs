@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
 use rbuild_model::spec::Folder;
-use sha2::{Digest, Sha256};
 use walkdir::{DirEntry, WalkDir};
 
 use super::Locator;
@@ -33,19 +32,6 @@ pub fn pack(top: &Path, is_kept: impl Fn(&DirEntry) -> bool, to: impl Write) -> 
         )?;
     }
     archive.into_inner()?.flush()
-}
-
-struct Hashing(Sha256);
-
-impl Write for Hashing {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.update(bytes);
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }
 
 impl Locator<'_> {
@@ -88,7 +74,7 @@ impl Locator<'_> {
         if let Some(path) = self.packed(folder) {
             return files::sha256_of_file(&path);
         }
-        let mut hashing = Hashing(Sha256::new());
-        self.pack_folder(folder, &mut hashing).map(|()| hex::encode(hashing.0.finalize()))
+        let mut hashing = files::Hashing::default();
+        self.pack_folder(folder, &mut hashing).map(|()| hashing.sha256())
     }
 }

@@ -7,7 +7,6 @@ use std::sync::LazyLock;
 use rbuild_model::files;
 use rbuild_model::receipt::{Address, ForeignModule, Syntax, is_rbuilds};
 use regex::Regex;
-use serde::{Deserialize, Serialize};
 
 use super::Tree;
 use crate::naming::CORE;

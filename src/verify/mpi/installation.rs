@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use rbuild_model::environment::{Environment, system_library_folders};
 use rbuild_model::error::{Error, Result};
 use rbuild_model::files;
-use rbuild_plan::host;
 
 use crate::verify::{capture, elf};
 

@@ -6,7 +6,6 @@ use std::process::Command;
 
 use rbuild_model::environment::{Environment, system_library_folders};
 use rbuild_model::error::Result;
-use rbuild_plan::host;
 use rbuild_plan::settings::Settings;
 use rbuild_probe::measurement::{Link, Measurement};
 use rbuild_probe::protocol::{Event, Rank, Request, Vendor, Verdict, Work};

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use rbuild_model::environment::system_library_folders;
 use rbuild_model::files;
 use rbuild_model::receipt::Rung;
-use rbuild_plan::host;
 use rbuild_probe::hardware::gpu_count;
 use rbuild_probe::protocol::{Rank, Vendor, Verdict};
 

@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use rbuild_model::document::{Document, key_path};
 use rbuild_model::error::{Error, Result};
-use rbuild_model::recipe_file::{self, RecipeFile, into_spec};
+use rbuild_model::recipe_file::{RecipeFile, into_spec};
 use rbuild_model::spec::{self, InnerPath, Name, Source, Spec};
 use serde_json::{Map, Value, json};
 use toml::de::{DeTable, DeValue};
