@@ -22,7 +22,12 @@ use args::Args;
 fn parse(
     words: impl Iterator<Item = OsString>,
 ) -> std::result::Result<(Args, ArgMatches), clap::Error> {
-    let matches = Args::command().try_get_matches_from(words)?;
+    let (words, mut command) = (Vec::from_iter(words), Args::command());
+    // Copying every setting into every command would be a sixth of a run that finds nothing to do.
+    if words.iter().all(|word| word != "help" && command.find_subcommand(word).is_none()) {
+        command = command.mut_args(|flag| flag.global(false));
+    }
+    let matches = command.try_get_matches_from(words)?;
     Ok((Args::from_arg_matches(&matches)?, matches))
 }
 

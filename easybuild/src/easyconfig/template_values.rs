@@ -1,14 +1,19 @@
 //! What each `%(name)s` stands for in one package. A bundle has this table for each of its extensions.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::constants;
 use super::parameters::Parameters;
 
-/// As written, so a value may hold templates.
-pub type Values<'a> = BTreeMap<&'static str, Cow<'a, str>>;
+/// As written, so a value may hold templates. Of two for one name, the later counts.
+pub struct Values<'a>(pub Vec<(&'static str, Cow<'a, str>)>);
+
+impl Values<'_> {
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.iter().rfind(|(own, _)| *own == name).map(|(_, value)| &**value)
+    }
+}
 
 /// The dependencies whose versions have templates: for all of it, its major and minor numbers, and those two.
 const VERSIONED: [(&[&str], [&str; 4]); 5] = [
@@ -34,11 +39,12 @@ pub fn of<'a>(given: &'a Parameters, dependencies: &[(&'a str, &'a str)]) -> Val
     let text = |name: &str| given.get(name).and_then(|value| value.text());
     let (name, version) = (text("name").unwrap_or_default(), text("version").unwrap_or_default());
     let letter = &name[..name.chars().next().map_or(0, char::len_utf8)];
-    let mut values = Values::from([
+    let mut values = Vec::with_capacity(32);
+    values.extend([
         ("namelower", name.to_lowercase().into()),
         ("nameletterlower", letter.to_lowercase().into()),
     ]);
-    let mut set = |key, value: &'a str| drop(values.insert(key, value.into()));
+    let mut set = |key, value: &'a str| values.push((key, Cow::from(value)));
     set("name", name);
     set("nameletter", letter);
     set("version", version);
@@ -84,5 +90,5 @@ pub fn of<'a>(given: &'a Parameters, dependencies: &[(&'a str, &'a str)]) -> Val
         numbers(version, 1..2).into_iter().for_each(|value| set(minor, value));
         set(short, numbers(version, 0..2).unwrap_or(version));
     }
-    values
+    Values(values)
 }

@@ -78,7 +78,10 @@ impl<'a> Templates<'a> {
     pub fn new(given: &'a Parameters, dependencies: &[(&'a str, &'a str)], output: Output) -> Self {
         let values = template_values::of(given, dependencies);
         let built_in = match output {
-            Output::Tera => built_in_variables(&values["name"], &values["version"]),
+            Output::Tera => built_in_variables(
+                values.get("name").unwrap_or_default(),
+                values.get("version").unwrap_or_default(),
+            ),
             Output::Values => BTreeMap::new(),
         };
         let (variables, unknown, expanded) = Default::default();
@@ -98,12 +101,14 @@ impl<'a> Templates<'a> {
             "build_dir" => late::BUILD_DIR,
             "install_dir" => late::INSTALL_DIR,
             "cuda_cc_comma_sep" => "cuda_compute_capabilities",
-            _ if self.values.contains_key(name) || !name.contains('_') => name,
+            _ if self.values.get(name).is_some() || !name.contains('_') => name,
             _ => self
                 .values
-                .keys()
+                .0
+                .iter()
+                .map(|(known, _)| *known)
                 .find(|known| plain(known) == plain(name))
-                .map_or(name, |known| known),
+                .unwrap_or(name),
         }
     }
 
@@ -141,7 +146,7 @@ impl<'a> Templates<'a> {
                 continue;
             }
             done += &format!("{}{{{{ {name} }}}}", escape(&std::mem::take(&mut literal)));
-            if self.values.contains_key(name) && self.built_in.get(name) != Some(&value) {
+            if self.values.get(name).is_some() && self.built_in.get(name) != Some(&value) {
                 self.variables.borrow_mut().insert(name.into(), value);
             }
         }

@@ -322,7 +322,8 @@ impl TryFrom<SourceKeys> for SourceEntry {
 }
 
 pub fn last_segment(url: &str) -> Result<InnerPath, String> {
-    let path = url.split(['?', '#']).next().unwrap_or(url);
+    let path =
+        &url[..url.bytes().position(|byte| byte == b'?' || byte == b'#').unwrap_or(url.len())];
     let segment = path.split('/').skip(3).last().filter(|segment| !segment.is_empty());
     segment.ok_or("the URL does not end in a file name; add `file = \"NAME\"`")?.parse()
 }

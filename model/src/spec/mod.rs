@@ -140,7 +140,7 @@ impl ModuleName {
 
 impl Spec {
     pub fn module_name(&self) -> ModuleName {
-        let version = format!("{}{}", self.versionprefix, self.version);
+        let version = [&*self.versionprefix, &self.version].concat();
         ModuleName::new(&self.name, &version, self.toolchain.as_ref(), &self.versionsuffix)
     }
 

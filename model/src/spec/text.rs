@@ -68,9 +68,11 @@ pub(super) fn accept(text: &str, valid: bool, what: &str, rule: &str) -> Result<
 }
 
 fn hexadecimal(text: &str, digits: usize, what: &str) -> Result<String, String> {
-    let text = text.trim().to_lowercase();
-    let valid = text.len() == digits && text.chars().all(|c| c.is_ascii_hexdigit());
-    accept(&text, valid, what, &format!("give all {digits} hexadecimal digits"))
+    let text = text.trim().to_ascii_lowercase();
+    if text.len() == digits && text.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        return Ok(text);
+    }
+    accept(&text, false, what, &format!("give all {digits} hexadecimal digits"))
 }
 
 checked_text!(
@@ -160,10 +162,8 @@ impl Name {
 impl FileName {
     pub(super) fn of_module(version: &str, toolchain: Option<&Toolchain>, suffix: &str) -> Self {
         Self(match toolchain {
-            Some(toolchain) => {
-                format!("{version}-{}-{}{suffix}", toolchain.name, toolchain.version)
-            }
-            None => format!("{version}{suffix}"),
+            Some(own) => [version, "-", &own.name, "-", &own.version, suffix].concat(),
+            None => [version, suffix].concat(),
         })
     }
 }
