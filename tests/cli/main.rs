@@ -19,6 +19,7 @@ mod gpu_stacks;
 mod hardships;
 mod jobs;
 mod ladder;
+mod layers;
 mod lifecycle;
 mod modules;
 mod mpi_site;
