@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 
 use glob::Pattern;
 use rbuild_model::environment::{Environment, system_library_folders};
+use rbuild_model::error::count;
 use rbuild_model::files;
 use rbuild_plan::plan::Provided;
 use rbuild_plan::tree;
 
 use super::elf::{self, Dynamic};
 use super::view::View;
-use super::{Finding, Subject};
+use super::{Finding, Subject, unless_faulty};
 
 /// glibc and the compilers' runtimes.
 const RUNTIMES: &[&str] = &[
@@ -65,8 +66,10 @@ struct Auditor<'a> {
     audit: Audit,
 }
 
-fn matches(patterns: &[String], name: &str) -> bool {
-    patterns.iter().any(|pattern| Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(name)))
+/// Whether a dependency in a prefix such as `/usr` names the library as one of its own.
+fn claims(provided: &Provided, library: &str) -> bool {
+    let mut patterns = provided.libraries.iter().flat_map(|pattern| Pattern::new(pattern));
+    provided.is_in_system_prefix() && patterns.any(|pattern| pattern.matches(library))
 }
 
 fn is_stub(path: &Path) -> bool {
@@ -80,10 +83,10 @@ impl Audit {
             let name = path.strip_prefix(subject.files_at).unwrap_or(&path);
             match dynamic {
                 Ok(dynamic) => auditor.file(name, &dynamic),
-                Err(cause) => auditor
-                    .audit
-                    .wrong_libraries
-                    .push(format!("{} cannot be read: {cause}", name.display())),
+                Err(cause) => {
+                    let fault = format!("{} cannot be read: {cause}", name.display());
+                    auditor.audit.wrong_libraries.push(fault);
+                }
             }
         }
         auditor.audit
@@ -115,10 +118,7 @@ impl Audit {
     }
 
     fn finding(&self, faults: &[String], summary: &str) -> Finding {
-        if faults.is_empty() {
-            return Ok(rbuild_model::error::count(self.files, "ELF file") + summary);
-        }
-        Err(super::list_faults(faults))
+        unless_faulty(faults, count(self.files, "ELF file") + summary)
     }
 }
 
@@ -130,20 +130,13 @@ impl<'a> Auditor<'a> {
         let theirs = instructions.dependencies.iter().flat_map(|provided| {
             provided.run_paths().map(|folder| (provided.label.clone(), folder.clone()))
         });
-        let places = |provided: &Provided| {
-            provided
-                .root
-                .iter()
-                .chain(&provided.libdirs)
-                .filter_map(|folder| view.resolve(folder))
-                .collect()
-        };
+        let dependencies = instructions.dependencies.iter().map(|provided| {
+            let places = provided.root.iter().chain(&provided.libdirs);
+            (provided, places.filter_map(|folder| view.resolve(folder)).collect())
+        });
         // Which libraries a filtered dependency has cannot be known, so any of the host's may be one.
-        let has_filtered = plan
-            .run_closure(index)
-            .into_iter()
-            .chain([index])
-            .any(|at| !plan.filtered(at).is_empty());
+        let mut loaded = plan.run_closure(index).into_iter().chain([index]);
+        let has_filtered = loaded.any(|at| !plan.filtered(at).is_empty());
         let allows_any = instructions.spec.conventions().checks.allow_host_libraries;
         let lists = [
             &instructions.block.system_libraries(),
@@ -157,11 +150,7 @@ impl<'a> Auditor<'a> {
             .chain((has_filtered || allows_any).then_some("*"));
         Self {
             view,
-            dependencies: instructions
-                .dependencies
-                .iter()
-                .map(|provided| (provided, places(provided)))
-                .collect(),
+            dependencies: dependencies.collect(),
             offered: own.chain(theirs).collect(),
             library_path: environment.entries("LD_LIBRARY_PATH").map(PathBuf::from).collect(),
             allowed: allowed.filter_map(|pattern| Pattern::new(pattern).ok()).collect(),
@@ -174,15 +163,13 @@ impl<'a> Auditor<'a> {
     fn file(&mut self, name: &Path, dynamic: &Dynamic) {
         self.audit.files += 1;
         let path = self.view.prefix().join(name);
+        let name = name.display();
         let (rpath, runpath) =
             (elf::expand(&dynamic.rpath, &path), elf::expand(&dynamic.runpath, &path));
         for folder in rpath.iter().chain(&runpath) {
             if let Some(fault) = self.run_path_fault(folder) {
-                self.audit.wrong_run_paths.push(format!(
-                    "{} has the run path {}, {fault}",
-                    name.display(),
-                    folder.display()
-                ));
+                let fault = format!("{name} has the run path {}, {fault}", folder.display());
+                self.audit.wrong_run_paths.push(fault);
             }
         }
 
@@ -194,15 +181,12 @@ impl<'a> Auditor<'a> {
             let found = bound.clone().or_else(|| self.search(library, &later));
             match self.classify(library, found.as_deref()) {
                 Ok(Origin::Stack) if bound.is_none() => {
-                    self.audit
-                        .unbound
-                        .push(format!("{} has no DT_RPATH to {library}", name.display()));
+                    self.audit.unbound.push(format!("{name} has no DT_RPATH to {library}"));
                 }
                 Ok(_) => {}
-                Err(fault) => self
-                    .audit
-                    .wrong_libraries
-                    .push(format!("{} needs {library}, {fault}", name.display())),
+                Err(fault) => {
+                    self.audit.wrong_libraries.push(format!("{name} needs {library}, {fault}"))
+                }
             }
         }
     }
@@ -265,10 +249,7 @@ impl<'a> Auditor<'a> {
         if self.allowed.iter().any(|pattern| pattern.matches(library)) {
             return Ok(self.note_host_library(library));
         }
-        let claims = |provided: &Provided| {
-            provided.is_in_system_prefix() && matches(&provided.libraries, library)
-        };
-        match self.dependencies.iter().find(|(provided, _)| claims(provided)) {
+        match self.dependencies.iter().find(|(provided, _)| claims(provided, library)) {
             Some((provided, _)) => {
                 self.audit.providers.insert(provided.label.clone());
                 Ok(Origin::Host)

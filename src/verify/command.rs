@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use rbuild_easyblocks::Run;
 use rbuild_model::environment::Environment;
+use tempfile::TempDir;
 
 use super::Finding;
 use crate::process::{self, Failure, Limits, Mark};
@@ -25,18 +26,14 @@ impl Output {
     /// Each on a new line, ready to follow a message.
     pub fn last_lines(&self) -> String {
         let lines: Vec<&str> = self.text.lines().filter(|line| !line.trim().is_empty()).collect();
-        lines[lines.len().saturating_sub(SHOWN_LINES)..]
-            .iter()
-            .map(|line| format!("\n{}", process::quoted(line)))
-            .collect()
+        let last = &lines[lines.len().saturating_sub(SHOWN_LINES)..];
+        last.iter().map(|line| format!("\n{}", process::quoted(line))).collect()
     }
 }
 
 pub fn capture(command: &mut Command) -> Output {
-    capture_within(
-        command,
-        Limits { time: Some((Instant::now(), TIME_LIMIT)), ..Limits::default() },
-    )
+    let time = Some((Instant::now(), TIME_LIMIT));
+    capture_within(command, Limits { time, ..Limits::default() })
 }
 
 /// All that the command started is stopped when it ends: ranks, for one, lead process groups of
@@ -65,26 +62,20 @@ pub fn check(
     under: Option<&Path>,
 ) -> Finding {
     process::check_signal().map_err(|error| error.message)?;
-    let scratch = tempfile::Builder::new()
-        .prefix("rbuild-")
-        .tempdir_in(under.map_or_else(std::env::temp_dir, Into::into));
+    let scratch =
+        TempDir::with_prefix_in("rbuild-", under.map_or_else(std::env::temp_dir, Into::into));
     let scratch = scratch.map_err(|cause| format!("cannot use the temporary folder: {cause}"))?;
     let run = Run::shell(shell);
     let mut command = environment.command(&run.program);
-    command
-        .args(&run.args)
-        .current_dir(&scratch)
-        .env("HOME", scratch.path())
-        .env("TMPDIR", scratch.path());
-    let output = capture(&mut command);
+    command.env("HOME", scratch.path()).env("TMPDIR", scratch.path());
+    let output = capture(command.args(&run.args).current_dir(&scratch));
     match &output.ended {
         Ok(()) if prints.is_empty() => Ok("exited with status 0".into()),
         Ok(()) if output.text.contains(prints) => Ok(format!("printed `{}`", prints.trim())),
-        Ok(()) => Err(format!(
-            "`{}` did not print `{}`",
-            shell.lines().last().unwrap_or_default(),
-            prints.trim()
-        )),
+        Ok(()) => {
+            let last = shell.lines().last().unwrap_or_default();
+            Err(format!("`{last}` did not print `{}`", prints.trim()))
+        }
         Err(how) => Err(format!("{how}{}", output.last_lines())),
     }
 }

@@ -5,10 +5,8 @@ use std::fs;
 use rbuild_model::error::count;
 use rbuild_model::receipt::CheckResult;
 
-use super::{Finding, Subject, result};
+use super::{Finding, Subject, result, unless_faulty};
 use crate::publish::Manifest;
-
-const SHOWN_CHANGES: usize = 10;
 
 impl Subject<'_> {
     pub fn drift(&self) -> Vec<CheckResult> {
@@ -16,12 +14,9 @@ impl Subject<'_> {
             result("files.module", self.module_file()),
             result("files.manifest", self.manifest()),
         ];
-        checks.extend(
-            self.receipt
-                .run_modules()
-                .next()
-                .map(|_| result("files.dependencies", self.dependencies())),
-        );
+        if self.receipt.run_modules().next().is_some() {
+            checks.push(result("files.dependencies", self.dependencies()));
+        }
         checks
     }
 
@@ -29,45 +24,27 @@ impl Subject<'_> {
     fn module_file(&self) -> Finding {
         for module in &self.receipt.modules {
             let path = self.plan.tree.module_path(module);
-            match fs::read(&path) {
-                Ok(content) if module.is_in(&content) => {}
-                Ok(_) => {
-                    return Err(format!(
-                        "{} has been changed; --module-only writes it again",
-                        path.display()
-                    ));
-                }
-                Err(cause) => {
-                    return Err(format!(
-                        "{}: {cause}; --module-only writes it again",
-                        path.display()
-                    ));
-                }
-            }
+            let fault = match fs::read(&path) {
+                Ok(content) if module.is_in(&content) => continue,
+                Ok(_) => format!("{} has been changed", path.display()),
+                Err(cause) => format!("{}: {cause}", path.display()),
+            };
+            return Err(format!("{fault}; --module-only writes it again"));
         }
         Ok("as written".into())
     }
 
     fn manifest(&self) -> Finding {
-        let mut changes = Manifest::drift(self.files_at, &self.instructions.spec.sanity.volatile)
+        let changes = Manifest::drift(self.files_at, &self.instructions.spec.sanity.volatile)
             .map_err(|error| error.message)?;
-        let more = changes.split_off(changes.len().min(SHOWN_CHANGES)).len();
-        changes.extend((more > 0).then(|| format!("and {more} more")));
-        if changes.is_empty() {
-            Ok("no file is changed, missing or added".into())
-        } else {
-            Err(changes.join("\n"))
-        }
+        unless_faulty(&changes, "no file is changed, missing or added".into())
     }
 
     fn dependencies(&self) -> Finding {
         let tree = self.plan.tree;
         let has_no_module = |module: &&_| {
-            tree.receipt(module).is_ok_and(|receipt| {
-                receipt.is_some_and(|receipt| {
-                    !receipt.modules.iter().all(|module| tree.module_path(module).exists())
-                })
-            })
+            let Ok(Some(receipt)) = tree.receipt(module) else { return false };
+            !receipt.modules.iter().all(|module| tree.module_path(module).exists())
         };
         let gone = tree
             .lost_dependencies(self.receipt)

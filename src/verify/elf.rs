@@ -73,6 +73,11 @@ pub fn read(path: &Path) -> io::Result<Option<Dynamic>> {
     parse().map(Some).map_err(io::Error::other)
 }
 
+/// The libraries that a file names. One that cannot be loaded or read has none.
+pub fn needed(path: &Path) -> Vec<String> {
+    read(path).ok().flatten().unwrap_or_default().needed
+}
+
 /// Whether the file defines a dynamic symbol.
 pub fn exports(path: &Path, name: &str) -> bool {
     let search = |data: &ReadCache<File>| -> object::Result<bool> {

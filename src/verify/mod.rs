@@ -1,4 +1,8 @@
-//! Checking an install: its files and linkage in process, then its commands.
+//! Checking an install: [`crate::build`] does so before it publishes one, and `rbuild verify` later.
+//!
+//! A [`Subject`] is the install under test. [`Subject::inspect`] runs nothing: it reads the files,
+//! their links (`audit`) and their GPU code (`device_code`). [`Subject::exercise`] runs the commands,
+//! and [`Subject::climb`] takes an MPI up the ladder in [`mpi`]. `drift` finds what has changed since.
 
 mod audit;
 mod command;
@@ -54,6 +58,10 @@ fn result(name: &str, finding: Finding) -> CheckResult {
     CheckResult { name: name.into(), status, detail }
 }
 
+fn not_run(name: &str, reason: String) -> CheckResult {
+    CheckResult { name: name.into(), status: CheckStatus::NotRun, detail: reason }
+}
+
 /// The first few, one on each line.
 fn list_faults(faults: &[String]) -> String {
     const SHOWN: usize = 10;
@@ -61,8 +69,22 @@ fn list_faults(faults: &[String]) -> String {
     faults.iter().take(SHOWN).cloned().chain(more).collect::<Vec<_>>().join("\n")
 }
 
+fn unless_faulty(faults: &[String], summary: String) -> Finding {
+    if faults.is_empty() { Ok(summary) } else { Err(list_faults(faults)) }
+}
+
 fn no_driver(library: &str) -> String {
     format!("this host has no {library}, which comes with the GPU driver")
+}
+
+fn has_text(file: &Path, name: &str, text: &str) -> Finding {
+    let bytes = fs::read(file).map_err(|cause| format!("{name}: {cause}"))?;
+    let is_there = String::from_utf8_lossy(&bytes).contains(text);
+    if is_there {
+        Ok(format!("{name} has `{text}`"))
+    } else {
+        Err(format!("{name} lacks `{text}`"))
+    }
 }
 
 /// The checks, with each run of those that did not pass for one reason told once.
@@ -84,22 +106,20 @@ pub fn verdict(checks: &[CheckResult]) -> Result<()> {
     let failures = alike(checks).filter(|(_, check)| has_failed(check));
     let lines =
         failures.map(|(names, check)| format!("{names}: {}", check.detail.replace('\n', "\n  ")));
-    match checks.iter().filter(|check| has_failed(check)).count() {
-        0 => Ok(()),
-        failed => {
-            Err(Error::failure(format!("{failed} of {} checks failed", checks.len()))
-                .details(lines))
-        }
+    let failed = checks.iter().filter(|check| has_failed(check)).count();
+    if failed == 0 {
+        return Ok(());
     }
+    Err(Error::failure(format!("{failed} of {} checks failed", checks.len())).details(lines))
 }
 
 impl Subject<'_> {
     /// What loading the module gives, and nothing of the caller's.
     pub fn environment(&self) -> Environment {
         let mut environment = self.plan.settings.clean_environment();
-        environment.apply(
-            self.instructions.dependencies.iter().flat_map(|provided| &provided.environment),
-        );
+        for provided in &self.instructions.dependencies {
+            environment.apply(&provided.environment);
+        }
         environment.apply(&self.receipt.environment);
         environment
     }
@@ -115,12 +135,10 @@ impl Subject<'_> {
 
         let exists = |evidence: &Evidence| match evidence {
             Evidence::File(path) => file(path).map(|_| "exists".into()),
-            Evidence::Folder(path)
-                if at(path).is_some_and(|folder| files::has_entries(&folder)) =>
-            {
-                Ok("exists".into())
-            }
-            Evidence::Folder(path) => Err(format!("the folder {path} is missing or empty")),
+            Evidence::Folder(path) => match at(path) {
+                Some(folder) if files::has_entries(&folder) => Ok("exists".into()),
+                _ => Err(format!("the folder {path} is missing or empty")),
+            },
             Evidence::Match(pattern) => match files::matches(self.files_at, pattern) {
                 Ok(found) if !found.is_empty() => Ok("exists".into()),
                 _ => Err(format!("nothing matches {pattern}")),
@@ -133,45 +151,22 @@ impl Subject<'_> {
             let finding = match &evidence {
                 Evidence::Command { .. } | Evidence::Mpi => continue,
                 Evidence::Unavailable(why) => {
-                    results.push(CheckResult {
-                        name,
-                        status: CheckStatus::NotRun,
-                        detail: why.clone(),
-                    });
+                    results.push(not_run(&name, why.clone()));
                     continue;
                 }
                 Evidence::AnyOf(any) => {
-                    let findings: Vec<Finding> = any.iter().map(exists).collect();
-                    let faults = || {
-                        findings
-                            .iter()
-                            .filter_map(|finding| finding.clone().err())
-                            .collect::<Vec<_>>()
-                            .join(", and ")
-                    };
-                    findings
-                        .iter()
-                        .find(|finding| finding.is_ok())
-                        .cloned()
-                        .unwrap_or_else(|| Err(faults()))
+                    let faults: Option<Vec<_>> = any.iter().map(|one| exists(one).err()).collect();
+                    faults.map_or(Ok("exists".into()), |all| Err(all.join(", and ")))
                 }
                 Evidence::NotEmpty => self.has_files(),
                 Evidence::Text { file: path, text } => {
-                    file(path).and_then(|found| match fs::read(found) {
-                        Ok(bytes) if String::from_utf8_lossy(&bytes).contains(text) => {
-                            Ok(format!("{path} has `{text}`"))
-                        }
-                        Ok(_) => Err(format!("{path} lacks `{text}`")),
-                        Err(cause) => Err(format!("{path}: {cause}")),
-                    })
+                    file(path).and_then(|found| has_text(&found, path, text))
                 }
                 Evidence::Needs { file: path, library } => file(path).and_then(|found| {
-                    let needed =
-                        elf::read(&found).ok().flatten().map(|elf| elf.needed).unwrap_or_default();
-                    let named = needed.iter().find(|name| name.starts_with(library));
-                    named
-                        .map(|name| format!("{path} needs {name}"))
-                        .ok_or(format!("{path} does not need {library}"))
+                    match elf::needed(&found).iter().find(|name| name.starts_with(library)) {
+                        Some(name) => Ok(format!("{path} needs {name}")),
+                        None => Err(format!("{path} does not need {library}")),
+                    }
                 }),
                 Evidence::Bound if !self.is_meant_to_be_bound() => continue,
                 Evidence::Bound => audit.bound(),
@@ -185,15 +180,14 @@ impl Subject<'_> {
         }
         // With no ELF file there is nothing that these two could show.
         if audit.has_subjects() {
-            let mut needed = result("link.needed", audit.needed());
-            // Vendors ship parts that load only with a program's own library path, or not at all.
-            if needed.status == CheckStatus::Fail && self.instructions.has_prebuilt_part() {
-                (needed.status, needed.detail) = (
-                    CheckStatus::NotRun,
-                    format!("not judged for prebuilt files: {}", needed.detail),
-                );
-            }
-            results.extend([needed, result("link.runpath", audit.run_paths())]);
+            results.push(match audit.needed() {
+                // Vendors ship parts that load only with a program's own library path, or not at all.
+                Err(fault) if self.instructions.has_prebuilt_part() => {
+                    not_run("link.needed", format!("not judged for prebuilt files: {fault}"))
+                }
+                finding => result("link.needed", finding),
+            });
+            results.push(result("link.runpath", audit.run_paths()));
         }
         results.extend(self.audit_device_code());
         results
@@ -257,11 +251,7 @@ impl Subject<'_> {
             let Evidence::Command { shell, prints } = evidence else { continue };
             results.push(
                 match driver.filter(|library| environment.find_library(library).is_none()) {
-                    Some(library) => CheckResult {
-                        name,
-                        status: CheckStatus::NotRun,
-                        detail: no_driver(&library),
-                    },
+                    Some(library) => not_run(&name, no_driver(&library)),
                     None => result(&name, command::check(&shell, &prints, &environment, shared)),
                 },
             );
@@ -295,11 +285,8 @@ impl Subject<'_> {
             Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
         };
         let libdir = |name| context.dependency(name).map(|found| found.libdir.clone().into());
-        let subject = vec![
-            module.to_string(),
-            "--installpath".into(),
-            settings.installpath.display().to_string(),
-        ];
+        let installpath = settings.installpath.display().to_string();
+        let subject = vec![module.to_string(), "--installpath".into(), installpath];
         let target = &mpi::Target {
             installation,
             environment,
@@ -311,9 +298,8 @@ impl Subject<'_> {
             repeat: if task.installs() { mpi::Repeat::Build } else { mpi::Repeat::Verify(subject) },
         };
         // A mere check writes nothing to the tree.
-        let shared_cache = (task != Task::Check).then(|| settings.installpath.join("probes"));
-        mpi::LadderRun { target, settings, options, on_activity }
-            .climb(audit, shared_cache.as_deref())
-            .map(Some)
+        let shared_cache = (task != Task::Check).then(|| mpi::probes_of_tree(settings));
+        let run = mpi::LadderRun { target, settings, options, on_activity };
+        run.climb(audit, shared_cache.as_deref()).map(Some)
     }
 }

@@ -8,14 +8,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use rbuild_model::error::count;
-use rbuild_model::receipt::{CheckResult, CheckStatus};
+use rbuild_model::receipt::CheckResult;
 use rbuild_model::spec::conventions::DeviceCode;
 use rbuild_plan::host;
 use rbuild_plan::settings::Layer;
 use rbuild_probe::protocol::Vendor;
 use walkdir::WalkDir;
 
-use super::{Finding, Subject, list_faults, result};
+use super::{Finding, Subject, list_faults, not_run, result};
 use target::Target;
 
 /// Each file that has code for one vendor, by its path in the install.
@@ -27,6 +27,10 @@ fn list<'a>(targets: impl IntoIterator<Item = &'a Target>) -> String {
 
 fn of_vendor<'a>(vendor: Vendor, names: impl Iterator<Item = &'a str>) -> BTreeSet<Target> {
     names.filter_map(Target::parse).filter(|target| target.vendor() == vendor).collect()
+}
+
+fn serves(code: &BTreeSet<Target>, device: &Target) -> bool {
+    code.iter().any(|code| code.runs_on(device))
 }
 
 /// For a file that has to hold kernels.
@@ -83,7 +87,7 @@ impl Subject<'_> {
         let summary = format!("{} with code for {held}", count(files.len(), "file"));
         if wanted.is_empty() {
             let detail = format!("no GPU target was asked for; the install has {summary}");
-            return CheckResult { name, status: CheckStatus::NotRun, detail };
+            return not_run(&name, detail);
         }
         let is_configured = self.instructions.spec.conventions().checks.device_code
             == DeviceCode::AsConfigured
@@ -92,7 +96,7 @@ impl Subject<'_> {
             let lack = if is_configured {
                 fault_by_easybuilds_rules(code, &wanted, &self.plan.settings.layer)
             } else {
-                lack(wanted.iter().filter(|wanted| !code.iter().any(|code| code.runs_on(wanted))))
+                lack(wanted.iter().filter(|wanted| !serves(code, wanted)))
             };
             lack.map(|lack| format!("{file} {lack}; it holds {}", list(code)))
         };
@@ -113,13 +117,11 @@ impl Subject<'_> {
         let present = host::gpu_targets(vendor, &self.environment());
         let devices = of_vendor(vendor, present.iter().map(String::as_str));
         let faults = |device: &Target| -> Vec<String> {
-            let unfit =
-                files.iter().filter(|(_, code)| !code.iter().any(|code| code.runs_on(device)));
-            unfit
-                .map(|(file, code)| {
-                    format!("{file} cannot run on this host's {device}; it holds {}", list(code))
-                })
-                .collect()
+            let unfit = files.iter().filter(|(_, code)| !serves(code, device));
+            let faults = unfit.map(|(file, code)| {
+                format!("{file} cannot run on this host's {device}; it holds {}", list(code))
+            });
+            faults.collect()
         };
         let (device, faults) = devices
             .iter()
@@ -144,35 +146,22 @@ impl Subject<'_> {
     fn weigh(&self, name: &str, finding: Finding) -> CheckResult {
         let (settings, instructions) = (self.plan.settings, self.instructions);
         let is_fatal = settings.layer.cuda_sanity_check_error_on_failed_checks == Some(true);
-        let (excuse, fault) = match &finding {
-            Err(fault) if settings.skips_check(name) => ("skip-checks leaves it out", fault),
-            Err(fault)
-                if instructions.spec.conventions().checks.device_code
-                    == DeviceCode::AsConfigured
-                    && !is_fatal =>
-            {
-                ("only a warning for an easyconfig", fault)
-            }
-            Err(fault)
-                if instructions.spec.conventions().checks.device_code == DeviceCode::Runnable
-                    && instructions.has_prebuilt_part() =>
-            {
-                ("not judged for prebuilt files", fault)
+        let Err(fault) = &finding else { return result(name, finding) };
+        let excuse = match instructions.spec.conventions().checks.device_code {
+            _ if settings.skips_check(name) => "skip-checks leaves it out",
+            DeviceCode::AsConfigured if !is_fatal => "only a warning for an easyconfig",
+            DeviceCode::Runnable if instructions.has_prebuilt_part() => {
+                "not judged for prebuilt files"
             }
             _ => return result(name, finding),
         };
-        CheckResult {
-            name: name.into(),
-            status: CheckStatus::NotRun,
-            detail: format!("{excuse}: {fault}"),
-        }
+        not_run(name, format!("{excuse}: {fault}"))
     }
 }
 
 fn lack<'a>(missing: impl Iterator<Item = &'a Target>) -> Option<String> {
-    Some(list(missing))
-        .filter(|list| !list.is_empty())
-        .map(|list| format!("has no code for {list}"))
+    let missing = list(missing);
+    (!missing.is_empty()).then(|| format!("has no code for {missing}"))
 }
 
 /// EasyBuild asks for the very targets, and for the newest one's PTX, until its options relax that.

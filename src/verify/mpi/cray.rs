@@ -39,20 +39,16 @@ pub(super) fn gtl(target: &Target, vendor: Vendor) -> Result<PathBuf, String> {
 /// A Cray system has the GTLs of both vendors, whichever GPUs it has. So the loaded target module
 /// tells first, then the host's devices, and then which GTL finds its runtime.
 pub(super) fn vendor(target: &Target) -> Option<Vendor> {
-    let accelerator = target.environment.0.get("CRAY_ACCEL_TARGET").map_or("", String::as_str);
+    let accelerator = target.variable("CRAY_ACCEL_TARGET").unwrap_or_default();
     let is_named = |&vendor: &Vendor| {
         accelerator.starts_with(if vendor == Vendor::Rocm { "amd" } else { "nvidia" })
             || target.preloads().any(|path| path.contains(library_name(vendor)))
     };
     let can_load = |&vendor: &Vendor| {
         let Ok(file) = gtl(target, vendor) else { return false };
-        let needed = elf::read(&file).ok().flatten().map(|dynamic| dynamic.needed);
-        needed.unwrap_or_default().iter().all(|library| {
-            target
-                .environment
-                .find_library(library)
-                .or_else(|| elf::bound_folder(&file, library))
-                .is_some()
+        elf::needed(&file).iter().all(|library| {
+            target.environment.find_library(library).is_some()
+                || elf::bound_folder(&file, library).is_some()
         })
     };
     let all = || Vendor::ALL.into_iter();

@@ -1,8 +1,11 @@
 //! The likely cause of a failed check, from what the check and the ranks have shown.
 
-use rbuild_probe::protocol::{DeviceState, Rank, Vendor};
+use rbuild_probe::protocol::{Rank, Vendor};
+
+use super::ready_devices;
 
 /// What is known when a check fails.
+#[derive(Default)]
 pub struct Symptoms<'a> {
     pub check: &'a str,
     pub detail: &'a str,
@@ -74,10 +77,7 @@ impl Symptoms<'_> {
         }
         let lacks_gtl = self.ranks.is_empty()
             || self.ranks.iter().any(|rank| rank.library("libmpi_gtl_").is_none());
-        let runtimes = self.ranks.iter().filter_map(|rank| match &rank.device {
-            Some(DeviceState::Ready(facts)) => Some(facts.runtime),
-            _ => None,
-        });
+        let runtimes = ready_devices(self.ranks).map(|facts| facts.runtime);
         let older = runtimes.min().zip(self.toolkit).filter(|(runtime, built)| runtime < built);
         let lacks_component = [self.check]
             .iter()
@@ -140,12 +140,14 @@ impl Symptoms<'_> {
 
 #[cfg(test)]
 mod tests {
+    use rbuild_probe::protocol::{DeviceFacts, DeviceState};
+
     use super::*;
 
     #[test]
     fn a_runtime_is_blamed_only_when_it_is_older_than_the_builds() {
         let cause = |runtime| {
-            let facts = rbuild_probe::protocol::DeviceFacts {
+            let facts = DeviceFacts {
                 name: String::new(),
                 address: String::new(),
                 on_host: 1,
@@ -153,18 +155,13 @@ mod tests {
                 stand_in: false,
             };
             let ranks = [Rank { device: Some(DeviceState::Ready(facts)), ..Rank::default() }];
-            let (check, detail, gpu) =
-                ("gpu.bcast", "the launcher exited with status 1", Some(Vendor::Cuda));
             let symptoms = Symptoms {
-                check,
-                detail,
+                check: "gpu.bcast",
+                detail: "the launcher exited with status 1",
                 ranks: &ranks,
-                failed: &[],
-                gpu,
+                gpu: Some(Vendor::Cuda),
                 toolkit: Some((12, 9)),
-                has_other_ucx: false,
-                is_cray: false,
-                has_cray_gpu_switch: false,
+                ..Symptoms::default()
             };
             symptoms.likely_cause().unwrap()
         };
@@ -179,18 +176,14 @@ mod tests {
                 libraries: libraries.iter().map(|&path| path.into()).collect(),
                 ..Rank::default()
             }];
-            let (check, detail, gpu) =
-                ("gpu.sendrecv", "the launcher exited with status 139", Some(Vendor::Rocm));
             let symptoms = Symptoms {
-                check,
-                detail,
+                check: "gpu.sendrecv",
+                detail: "the launcher exited with status 139",
                 ranks: &ranks,
-                failed: &[],
-                gpu,
-                toolkit: None,
-                has_other_ucx: false,
+                gpu: Some(Vendor::Rocm),
                 is_cray: true,
                 has_cray_gpu_switch,
+                ..Symptoms::default()
             };
             symptoms.likely_cause().unwrap()
         };

@@ -48,13 +48,8 @@ impl Installation {
             usual => of_debian().unwrap_or(usual),
         };
         let prefix = if place.is_file() { files::parent(files::parent(place)) } else { place };
-        let sibling = |program: &str| {
-            let name = mpicc.file_name().unwrap_or_default().to_string_lossy();
-            mpicc.with_file_name(
-                name.strip_prefix("mpicc")
-                    .map_or(program.into(), |suffix| format!("{program}{suffix}")),
-            )
-        };
+        let name = mpicc.file_name().unwrap_or_default().to_string_lossy();
+        let suffix = name.strip_prefix("mpicc").unwrap_or_default();
 
         let in_prefix = LIBRARY_FOLDERS
             .iter()
@@ -82,7 +77,7 @@ impl Installation {
             is_cray: !is_open_mpi && names_cray(&libmpi),
             soname: dynamic.soname.unwrap_or_else(|| "libmpi".into()),
             needed: dynamic.needed,
-            mpiexec: sibling("mpiexec"),
+            mpiexec: mpicc.with_file_name(format!("mpiexec{suffix}")),
             info: ompi_info.map(|output| output.text).unwrap_or_default(),
             libmpi,
             mpicc,
@@ -141,8 +136,8 @@ fn linked_by(mpicc: &Path, environment: &Environment) -> Vec<PathBuf> {
         shlex::split(&capture(environment.command(mpicc).arg("-show")).text).unwrap_or_default();
     let named = words.iter().filter_map(|word| word.strip_prefix("-L")).map(PathBuf::from);
     let folders = named.chain(system_library_folders().iter().cloned());
-    let library = words.iter().find_map(|word| word.strip_prefix("-lmpi"));
-    library
-        .map(|rest| folders.map(|folder| folder.join(format!("libmpi{rest}.so"))).collect())
-        .unwrap_or_default()
+    let Some(rest) = words.iter().find_map(|word| word.strip_prefix("-lmpi")) else {
+        return Vec::new();
+    };
+    folders.map(|folder| folder.join(format!("libmpi{rest}.so"))).collect()
 }

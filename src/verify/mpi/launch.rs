@@ -71,21 +71,19 @@ pub struct Session {
     pub end_failure: Option<String>,
 }
 
-/// One launch, read from its output.
+/// What one launch says of how far it came.
 #[derive(Default)]
 struct Transcript {
     ranks: Vec<Rank>,
     verdicts: Vec<Verdict>,
-    components: Vec<(Work, Vec<String>)>,
-    links: Vec<Link>,
-    measurements: Vec<Measurement>,
     place: Option<String>,
     cause: Option<String>,
     has_ended: bool,
 }
 
 impl Transcript {
-    fn read(output: &Output, ranks: usize) -> Self {
+    /// What the ranks selected and measured goes straight to `session`.
+    fn read(output: &Output, ranks: usize, session: &mut Session) -> Self {
         let mut read = Self::default();
         for event in output.text.lines().filter_map(Event::from_line) {
             match event {
@@ -101,9 +99,9 @@ impl Transcript {
                 Event::Started(_) => read.place = None,
                 Event::At(place) => read.place = Some(place),
                 Event::Busy => {}
-                Event::Components(work, names) => read.components.push((work, names)),
-                Event::Linked(link) => read.links.push(link),
-                Event::Measured(measurement) => read.measurements.push(measurement),
+                Event::Components(work, names) => session.components.push((work, names)),
+                Event::Linked(link) => session.links.push(link),
+                Event::Measured(measurement) => session.measurements.push(measurement),
                 Event::Finished(verdict) => read.verdicts.push(verdict),
                 Event::Ended => read.has_ended = true,
             }
@@ -166,6 +164,7 @@ impl<'a> Launcher<'a> {
         options: &Options,
     ) -> Result<Session> {
         let (mut session, mut queue) = (Session::default(), VecDeque::from(work));
+        let limits = Limits { silence: Some(self.settings.check_timeout), ..Limits::default() };
         loop {
             let request = Request {
                 ranks: self.ranks,
@@ -175,44 +174,32 @@ impl<'a> Launcher<'a> {
                 selection: options.benchmark.clone().unwrap_or_default(),
                 limit_seconds: self.settings.check_timeout.as_secs(),
             };
-            let output = self.launch(&request);
+            let output = capture_within(&mut self.command(&request), limits);
             process::check_signal()?;
-            let mut transcript = Transcript::read(&output, request.ranks);
+            let mut transcript = Transcript::read(&output, request.ranks, &mut session);
             if session.ranks.is_empty() {
                 if transcript.ranks.len() != request.ranks {
-                    return Ok(Session {
-                        start_failure: Some(transcript.failure(&output)),
-                        ..session
-                    });
+                    session.start_failure = Some(transcript.failure(&output));
+                    return Ok(session);
                 }
                 session.ranks = std::mem::take(&mut transcript.ranks);
             }
-            session.components.append(&mut transcript.components);
-            session.links.append(&mut transcript.links);
-            session.measurements.append(&mut transcript.measurements);
+
             let finished = transcript.verdicts.len().min(queue.len());
             session.verdicts.extend(queue.drain(..finished).zip(transcript.verdicts.drain(..)));
             if transcript.has_ended && output.ended.is_ok() {
                 return Ok(session);
             }
-            match queue.pop_front() {
-                Some(fatal) => {
-                    session.verdicts.push((fatal, Verdict::Fail(transcript.failure(&output))))
-                }
-                None => {
-                    session.end_failure =
-                        Some(Transcript { place: None, ..transcript }.failure(&output))
-                }
-            }
+            let Some(fatal) = queue.pop_front() else {
+                transcript.place = None;
+                session.end_failure = Some(transcript.failure(&output));
+                return Ok(session);
+            };
+            session.verdicts.push((fatal, Verdict::Fail(transcript.failure(&output))));
             if queue.is_empty() {
                 return Ok(session);
             }
         }
-    }
-
-    fn launch(&self, request: &Request) -> Output {
-        let limits = Limits { silence: Some(self.settings.check_timeout), ..Limits::default() };
-        capture_within(&mut self.command(request), limits)
     }
 
     fn command(&self, request: &Request) -> Command {
@@ -258,12 +245,10 @@ impl<'a> Launcher<'a> {
             Flavour::Mpich => (&["-ppn", "1"], "-hosts"),
         };
         let mpiexec = self.target.installation.mpiexec.to_string_lossy();
-        let named = [host_flag, &hosts].into_iter().filter(|_| !hosts.is_empty());
-        [&*mpiexec, "-n", &ranks]
-            .into_iter()
-            .chain(placement.iter().copied())
-            .chain(named)
-            .map(String::from)
-            .collect()
+        let mut words = [&[&*mpiexec, "-n", &ranks], placement].concat();
+        if !hosts.is_empty() {
+            words.extend([host_flag, &hosts]);
+        }
+        words.into_iter().map(String::from).collect()
     }
 }

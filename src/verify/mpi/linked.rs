@@ -6,7 +6,7 @@ use rbuild_model::environment::system_library_folders;
 use rbuild_model::files;
 use rbuild_model::receipt::Rung;
 use rbuild_probe::hardware::gpu_count;
-use rbuild_probe::protocol::{Rank, Vendor, Verdict};
+use rbuild_probe::protocol::{Rank, Vendor};
 
 use super::installation::Flavour;
 use super::rungs::Findings;
@@ -23,13 +23,11 @@ fn runtimes(vendor: Vendor) -> [&'static str; 2] {
 fn needs_runtime(file: &Path, vendor: Vendor) -> Finding {
     let name = file.display();
     let dynamic = elf::read(file).ok().flatten().ok_or_else(|| format!("there is no {name}"))?;
-    let runtime = dynamic
-        .needed
-        .iter()
-        .find(|needed| runtimes(vendor).iter().any(|runtime| needed.starts_with(runtime)));
-    runtime
-        .map(|runtime| format!("{name} needs {runtime}"))
-        .ok_or_else(|| format!("{name} needs no {vendor} library"))
+    let is_runtime = |needed: &&String| runtimes(vendor).iter().any(|own| needed.starts_with(own));
+    match dynamic.needed.iter().find(is_runtime) {
+        Some(runtime) => Ok(format!("{name} needs {runtime}")),
+        None => Err(format!("{name} needs no {vendor} library")),
+    }
 }
 
 /// A plug-in of UCX or UCC. Another tool may have laid it over a plain install, in a folder that
@@ -55,12 +53,8 @@ fn ucx_module(target: &Target, vendor: Vendor) -> PathBuf {
 fn ucc_component(target: &Target, vendor: Vendor, part: &str) -> PathBuf {
     let bound = target.ucc.clone().or_else(|| target.installation.bound_folder("libucc.so"));
     let folder = bound.unwrap_or_else(|| loaders_folder(target, "libucc.so.1")).join("ucc");
-    plug_in(
-        target,
-        folder,
-        "EB_UCC_EXTRA_COMPONENT_PATH",
-        &format!("libucc_{part}_{}", vendor.feature()),
-    )
+    let name = format!("libucc_{part}_{}", vendor.feature());
+    plug_in(target, folder, "EB_UCC_EXTRA_COMPONENT_PATH", &name)
 }
 
 /// The MPI's own file for the vendor's GPUs, with the last part of its check's name. Open MPI 4
@@ -84,17 +78,14 @@ fn own_file(target: &Target, vendor: Vendor) -> Option<(&'static str, Result<Pat
 
 /// What the MPI itself has for the vendor. Open MPI 4 opens libcuda at run time.
 fn own_support(target: &Target, vendor: Vendor) -> Option<(&'static str, Finding)> {
-    let of_file = own_file(target, vendor);
-    let of_file =
-        of_file.map(|(part, file)| (part, file.and_then(|file| needs_runtime(&file, vendor))));
-    of_file.or_else(|| {
-        let finding =
-            match target.installation.parameter("opal:base", "opal_built_with_cuda_support") {
-                Some("true") => Ok("ompi_info says that it was built with CUDA".into()),
-                _ => Err("ompi_info says that it was built without CUDA".into()),
-            };
-        (vendor == Vendor::Cuda).then_some(("component", finding))
-    })
+    if let Some((part, file)) = own_file(target, vendor) {
+        return Some((part, file.and_then(|file| needs_runtime(&file, vendor))));
+    }
+    let finding = match target.installation.parameter("opal:base", "opal_built_with_cuda_support") {
+        Some("true") => Ok("ompi_info says that it was built with CUDA".into()),
+        _ => Err("ompi_info says that it was built without CUDA".into()),
+    };
+    (vendor == Vendor::Cuda).then_some(("component", finding))
 }
 
 /// The vendor that someone else's MPI is meant for.
@@ -130,7 +121,7 @@ pub(super) fn runtime_folders(target: &Target) -> Vec<PathBuf> {
 pub(super) fn check(target: &Target, ranks: &[Rank], findings: &mut Findings) {
     let installation = &target.installation;
     let library = format!("{} is {}", installation.libmpi.display(), installation.soname);
-    findings.add(Rung::Linked, "link.mpi", Verdict::Pass(library));
+    findings.pass(Rung::Linked, "link.mpi", library);
     let Some(vendor) = target.gpu else { return };
 
     let mut evidence = Vec::from_iter(own_support(target, vendor));
@@ -138,10 +129,9 @@ pub(super) fn check(target: &Target, ranks: &[Rank], findings: &mut Findings) {
         evidence.push(("uct", needs_runtime(&ucx_module(target, vendor), vendor)));
     }
     if target.prefers_ucc() {
-        evidence.extend(
-            ["mc", "ec"]
-                .map(|part| (part, needs_runtime(&ucc_component(target, vendor, part), vendor))),
-        );
+        for part in ["mc", "ec"] {
+            evidence.push((part, needs_runtime(&ucc_component(target, vendor, part), vendor)));
+        }
     }
     for (part, finding) in evidence {
         findings.conclude(Rung::Linked, &format!("link.{}.{part}", vendor.feature()), finding, &[]);

@@ -10,7 +10,7 @@ use rbuild_plan::settings::Settings;
 use rbuild_probe::protocol::{Rank, Verdict};
 
 use super::rungs::Findings;
-use super::{Target, selection};
+use super::{Target, selection, who};
 use crate::verify::{Finding, no_driver};
 
 /// Open MPI unloads an accelerator that has no device, so only `ompi_info` can show that it loads.
@@ -20,49 +20,31 @@ pub fn check_components(target: &Target, findings: &mut Findings) {
     };
     let name = format!("command.{}.accelerator", vendor.feature());
     let component = format!("accelerator:{}", vendor.feature());
-    match target.lacks_driver() {
-        _ if target.installation.has_component(&component) => {
-            findings.add(
-                Rung::Loaded,
-                &name,
-                Verdict::Pass(format!("ompi_info loads {component}")),
-            );
-        }
-        Some(driver) => findings.add(Rung::Loaded, &name, Verdict::NotRun(no_driver(driver))),
-        None => {
-            findings.fail(Rung::Loaded, &name, &format!("ompi_info cannot load {component}"), &[])
-        }
+    if target.installation.has_component(&component) {
+        findings.pass(Rung::Loaded, &name, format!("ompi_info loads {component}"));
+    } else if let Some(driver) = target.lacks_driver() {
+        findings.skip(Rung::Loaded, &name, &no_driver(driver));
+    } else {
+        findings.fail(Rung::Loaded, &name, &format!("ompi_info cannot load {component}"), &[]);
     }
 }
 
 pub fn check_ranks(target: &Target, settings: &Settings, ranks: &[Rank], findings: &mut Findings) {
     findings.note_ranks(ranks);
     let version = ranks.first().map_or("", |rank| &rank.mpi_version);
-    findings.add(
-        Rung::Loaded,
-        "mpi.launch",
-        Verdict::Pass(format!("{} of {version} in one world", count(ranks.len(), "rank"))),
-    );
+    let world = format!("{} of {version} in one world", count(ranks.len(), "rank"));
+    findings.pass(Rung::Loaded, "mpi.launch", world);
 
-    let libmpi = &target.installation.libmpi;
-    let finding =
-        all_map(ranks, "libmpi", |rank| Some(&rank.libmpi), |path| path == libmpi, libmpi);
+    let libmpi = Some(&*target.installation.libmpi);
+    let finding = all_map(ranks, "libmpi", |rank| Some(&rank.libmpi), libmpi);
     findings.conclude(Rung::Loaded, "mpi.library", finding, ranks);
 
     selection::check_pml(target, ranks, findings);
     if target.uses_ucx(ranks) {
         let intended = target.intended_ucx().and_then(|folder| folder.canonicalize().ok());
-        let is_intended =
-            |path: &Path| intended.as_ref().is_none_or(|folder| path.starts_with(folder));
         let mapped = |library: &str| {
             let name = format!("{library}.");
-            all_map(
-                ranks,
-                library,
-                |rank| rank.library(&name),
-                is_intended,
-                intended.as_deref().unwrap_or(Path::new("")),
-            )
+            all_map(ranks, library, |rank| rank.library(&name), intended.as_deref())
         };
         let finding = mapped("libucp").and_then(|found| mapped("libucs").map(|_| found));
         findings.conclude(Rung::Loaded, "mpi.ucx", finding, ranks);
@@ -70,12 +52,9 @@ pub fn check_ranks(target: &Target, settings: &Settings, ranks: &[Rank], finding
         if let Some(vendor) = target.gpu.filter(|_| target.needs_ucx_plug_in(ranks)) {
             let (name, module) =
                 (format!("mpi.{}.uct", vendor.feature()), format!("libuct_{}", vendor.feature()));
-            let finding =
-                all_map(ranks, &module, |rank| rank.library(&module), |_| true, Path::new(""));
+            let finding = all_map(ranks, &module, |rank| rank.library(&module), None);
             match target.lacks_driver().filter(|_| finding.is_err()) {
-                Some(driver) => {
-                    findings.add(Rung::Loaded, &name, Verdict::NotRun(no_driver(driver)))
-                }
+                Some(driver) => findings.skip(Rung::Loaded, &name, &no_driver(driver)),
                 None => findings.conclude(Rung::Loaded, &name, finding, ranks),
             }
         }
@@ -93,19 +72,18 @@ pub fn check_ranks(target: &Target, settings: &Settings, ranks: &[Rank], finding
     findings.add(Rung::AcrossNodes, "mpi.hosts", verdict);
 }
 
-/// Whether every rank has mapped a library, and the right one.
+/// Whether every rank has mapped a library, and the right one: the file `right`, or one in that folder.
 fn all_map<'a>(
     ranks: &'a [Rank],
     library: &str,
     mapped: impl Fn(&'a Rank) -> Option<&'a str>,
-    is_right: impl Fn(&Path) -> bool,
-    right: &Path,
+    right: Option<&Path>,
 ) -> Finding {
     let mut paths = BTreeSet::new();
     for rank in ranks {
-        let who = format!("rank {} on {}", rank.number, rank.host);
+        let who = who(rank);
         let path = mapped(rank).ok_or_else(|| format!("{who} has not loaded {library}"))?;
-        if !is_right(Path::new(path)) {
+        if let Some(right) = right.filter(|right| !Path::new(path).starts_with(right)) {
             let folder = if right.is_dir() { right } else { files::parent(right) };
             return Err(format!("{who} uses {path}, not the {library} in {}", folder.display()));
         }

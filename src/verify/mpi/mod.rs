@@ -1,8 +1,8 @@
-//! The ladder: how far an MPI can be shown to work on this host.
+//! The ladder: how far an MPI can be shown to work on this host, as the last check of its install.
 //!
-//! rbuild never links MPI. It reads the files (`linked`), then has the MPI start the probe, first
-//! on host buffers (`loaded`, `runs`) and then on device buffers (`on device`). The probe gets no
-//! setting that a user's program would not.
+//! rbuild never links MPI. A [`LadderRun`] reads the files (`linked`), then has the MPI start the
+//! probe (`launch`), first on host buffers and then on device buffers. `rungs` turns the checks into
+//! the rung that they prove. The probe gets no setting that a user's program would not.
 
 mod cray;
 mod diagnose;
@@ -18,16 +18,17 @@ mod target;
 pub use installation::Installation;
 pub use launch::prepare_for_launch;
 pub use linked::detect_gpu;
-pub use probe::{fetch_crates, keep_probes, require_probe};
+pub use probe::{fetch_crates, keep_probes, probes_of_tree, require_probe, shipped_probes};
 pub use target::{Repeat, Target};
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use rbuild_model::error::Result;
+use rbuild_model::error::{Result, count};
 use rbuild_model::receipt::{CheckResult, Ladder, Rung};
 use rbuild_plan::settings::Settings;
 use rbuild_probe::measurement::Measurement;
-use rbuild_probe::protocol::{DeviceState, Rank, Vendor, Verdict, Work};
+use rbuild_probe::protocol::{DeviceFacts, DeviceState, Rank, Vendor, Verdict, Work};
 use rbuild_probe::workload::Selection;
 
 use launch::{Launcher, Session};
@@ -68,6 +69,18 @@ fn checks_at(on_device: bool) -> impl Iterator<Item = Work> {
     Work::checks().filter(move |work| on_device || !work.needs_device())
 }
 
+fn ready_devices(ranks: &[Rank]) -> impl Iterator<Item = &DeviceFacts> {
+    ranks.iter().filter_map(|rank| match &rank.device {
+        Some(DeviceState::Ready(facts)) => Some(facts),
+        _ => None,
+    })
+}
+
+/// How a message names a rank.
+fn who(rank: &Rank) -> String {
+    format!("rank {} on {}", rank.number, rank.host)
+}
+
 impl LadderRun<'_> {
     /// `audit` holds the checks that rbuild has made of its own install. A new probe is kept in
     /// `shared_cache`, for other users, if there is one.
@@ -80,7 +93,7 @@ impl LadderRun<'_> {
             Err(reason) => {
                 self.check_files(&[], &mut findings);
                 findings.add(Rung::Loaded, "mpi.launch", Verdict::Fail(reason));
-                self.leave_out(&[false, true], "there is no probe", &mut findings);
+                self.leave_out_all("there is no probe", &mut findings);
             }
         }
         Ok(findings.finish())
@@ -98,7 +111,7 @@ impl LadderRun<'_> {
         self.check_files(&host.ranks, findings);
         if let Some(failure) = &host.start_failure {
             findings.fail(Rung::Loaded, "mpi.launch", failure, &[]);
-            self.leave_out(&[false, true], "the ranks did not start", findings);
+            self.leave_out_all("the ranks did not start", findings);
             return Ok(());
         }
         loaded::check_ranks(self.target, self.settings, &host.ranks, findings);
@@ -111,30 +124,26 @@ impl LadderRun<'_> {
 
     fn run_on_device(&self, launcher: &Launcher, findings: &mut Findings) -> Result<()> {
         let Some(vendor) = self.target.gpu else {
-            self.leave_out(&[true], "", findings);
+            self.leave_out(true, "", findings);
             return Ok(());
         };
         (self.on_activity)("check on device buffers");
         let device = launcher.run(Some(vendor), self.work_to_run(true), self.options)?;
-        let verdict = device
-            .start_failure
-            .clone()
-            .map_or_else(|| judge_devices(&device.ranks), Verdict::Fail);
         findings.note_devices(&device.ranks);
-        match &verdict {
-            Verdict::Fail(failure) => {
-                findings.fail(Rung::OnDevice, "gpu.device", failure, &device.ranks)
-            }
-            other => findings.add(Rung::OnDevice, "gpu.device", other.clone()),
-        }
-        match verdict {
-            Verdict::Pass(_) => {
+        let failed_start = device.start_failure.clone().map(Verdict::Fail);
+        match failed_start.unwrap_or_else(|| judge_devices(&device.ranks)) {
+            Verdict::Pass(detail) => {
+                findings.pass(Rung::OnDevice, "gpu.device", detail);
                 self.record(&device, true, findings);
                 selection::check_ipc(&device, findings);
             }
-            Verdict::Fail(_) => self.leave_out(&[true], "the device cannot be used", findings),
+            Verdict::Fail(failure) => {
+                findings.fail(Rung::OnDevice, "gpu.device", &failure, &device.ranks);
+                self.leave_out(true, "the device cannot be used", findings);
+            }
             Verdict::NotRun(reason) | Verdict::Inapplicable(reason) => {
-                self.leave_out(&[true], &reason, findings)
+                findings.skip(Rung::OnDevice, "gpu.device", &reason);
+                self.leave_out(true, &reason, findings);
             }
         }
         Ok(())
@@ -154,30 +163,27 @@ impl LadderRun<'_> {
     }
 
     fn work_to_run(&self, on_device: bool) -> Vec<Work> {
-        self.selected_work(on_device)
-            .into_iter()
-            .filter(|work| !self.settings.skips_check(&work.name(on_device)))
-            .collect()
+        let mut work = self.selected_work(on_device);
+        work.retain(|work| !self.settings.skips_check(&work.name(on_device)));
+        work
     }
 
-    fn leave_out(&self, places: &[bool], reason: &str, findings: &mut Findings) {
-        for &on_device in places {
-            if on_device && self.target.gpu.is_none() {
-                let reason = if self.target.installation.is_cray {
-                    "Cray MPICH has no GTL library for GPU buffers that loads here; load a craype-accel module and the GPU's runtime"
-                } else {
-                    "this MPI claims no GPU support"
-                };
-                findings.add(Rung::OnDevice, "gpu.device", Verdict::NotRun(reason.into()));
-                continue;
-            }
-            for work in self.selected_work(on_device) {
-                findings.add(
-                    Rung::of_place(on_device),
-                    &work.name(on_device),
-                    Verdict::NotRun(reason.into()),
-                );
-            }
+    fn leave_out_all(&self, reason: &str, findings: &mut Findings) {
+        self.leave_out(false, reason, findings);
+        self.leave_out(true, reason, findings);
+    }
+
+    fn leave_out(&self, on_device: bool, reason: &str, findings: &mut Findings) {
+        if on_device && self.target.gpu.is_none() {
+            let reason = if self.target.installation.is_cray {
+                "Cray MPICH has no GTL library for GPU buffers that loads here; load a craype-accel module and the GPU's runtime"
+            } else {
+                "this MPI claims no GPU support"
+            };
+            return findings.skip(Rung::OnDevice, "gpu.device", reason);
+        }
+        for work in self.selected_work(on_device) {
+            findings.skip(Rung::of_place(on_device), &work.name(on_device), reason);
         }
     }
 
@@ -188,11 +194,7 @@ impl LadderRun<'_> {
             let verdict =
                 session.verdicts.iter().find(|(done, _)| *done == work).map(|(_, verdict)| verdict);
             match (verdict, self.target.excluded_call(work, &session.ranks).filter(|_| on_device)) {
-                (None, _) => findings.add(
-                    rung,
-                    &name,
-                    Verdict::NotRun("the setting skip-checks leaves it out".into()),
-                ),
+                (None, _) => findings.skip(rung, &name, "the setting skip-checks leaves it out"),
                 (Some(Verdict::Fail(failure)), Some(call)) => findings.excuse(&name, call, failure),
                 (Some(Verdict::Fail(failure)), None) => {
                     findings.fail(rung, &name, failure, &session.ranks)
@@ -201,12 +203,8 @@ impl LadderRun<'_> {
             }
         }
         if let Some(failure) = &session.end_failure {
-            findings.fail(
-                rung,
-                if on_device { "gpu.finalize" } else { "mpi.finalize" },
-                failure,
-                &session.ranks,
-            );
+            let name = if on_device { "gpu.finalize" } else { "mpi.finalize" };
+            findings.fail(rung, name, failure, &session.ranks);
         }
         findings.note_session(session, on_device);
     }
@@ -214,26 +212,22 @@ impl LadderRun<'_> {
 
 /// Every rank needs a device. One that is there and cannot be used is a failure.
 fn judge_devices(ranks: &[Rank]) -> Verdict {
-    let states = || ranks.iter().filter_map(|rank| Some((rank, rank.device.as_ref()?)));
-    let (mut devices, mut absent) = (std::collections::BTreeSet::new(), None);
-    for (rank, state) in states() {
-        match state {
-            DeviceState::Unusable(cause) => {
-                return Verdict::Fail(format!("rank {} on {}: {cause}", rank.number, rank.host));
+    let (mut devices, mut absent) = (BTreeSet::new(), None);
+    for rank in ranks {
+        match &rank.device {
+            Some(DeviceState::Unusable(cause)) => {
+                return Verdict::Fail(format!("{}: {cause}", who(rank)));
             }
-            DeviceState::Absent(reason) => absent = absent.or(Some((rank, reason))),
-            DeviceState::Ready(facts) => drop(devices.insert((&rank.host, &facts.address))),
+            Some(DeviceState::Absent(reason)) => absent = absent.or(Some((rank, reason))),
+            Some(DeviceState::Ready(facts)) => drop(devices.insert((&rank.host, &facts.address))),
+            None => {}
         }
     }
     match absent {
-        None => Verdict::Pass(format!(
-            "{} ranks on {}",
-            ranks.len(),
-            rbuild_model::error::count(devices.len(), "device")
-        )),
-        Some((_, reason)) if devices.is_empty() => Verdict::NotRun(reason.clone()),
-        Some((rank, reason)) => {
-            Verdict::NotRun(format!("rank {} on {}: {reason}", rank.number, rank.host))
+        None => {
+            Verdict::Pass(format!("{} ranks on {}", ranks.len(), count(devices.len(), "device")))
         }
+        Some((_, reason)) if devices.is_empty() => Verdict::NotRun(reason.clone()),
+        Some((rank, reason)) => Verdict::NotRun(format!("{}: {reason}", who(rank))),
     }
 }

@@ -41,18 +41,22 @@ fn cache_entry(soname: &str) -> PathBuf {
     let digests: String =
         files.iter().map(|(path, bytes)| format!("{path} {}\n", files::sha256(bytes))).collect();
     let abi = soname.replace('/', "_");
-    [format!("{abi}-{}-{}", std::env::consts::ARCH, &files::sha256(digests)[..12]), PROGRAM.into()]
-        .iter()
-        .collect()
+    let folder = format!("{abi}-{}-{}", std::env::consts::ARCH, &files::sha256(digests)[..12]);
+    Path::new(&folder).join(PROGRAM)
+}
+
+/// Where a release keeps the probes that come with it.
+pub fn shipped_probes() -> Option<PathBuf> {
+    std::env::current_exe().ok().map(|program| program.with_file_name("probes"))
+}
+
+pub fn probes_of_tree(settings: &Settings) -> PathBuf {
+    settings.installpath.join("probes")
 }
 
 fn cached(entry: &Path, settings: &Settings) -> Option<PathBuf> {
-    let shipped = std::env::current_exe().ok().map(|program| program.with_file_name("probes"));
-    let folders = shipped
-        .into_iter()
-        .chain([settings.installpath.join("probes")])
-        .chain(settings.probe_cache.clone());
-    folders.map(|folder| folder.join(entry)).find(|program| program.is_file())
+    let folders = [shipped_probes(), Some(probes_of_tree(settings)), settings.probe_cache.clone()];
+    folders.iter().flatten().map(|folder| folder.join(entry)).find(|program| program.is_file())
 }
 
 /// Stops a run whose MPI could not be checked, before it spends an hour on building it.
@@ -142,10 +146,10 @@ pub fn obtain(
             let folder = unpack_source()?;
             let compiled = compile(folder.path(), target, settings);
             process::check_signal()?;
-            compiled.map_or_else(
-                |reason| Ok(Err(reason)),
-                |program| store(&program, &home, settings.sharing).map(Ok),
-            )
+            match compiled {
+                Ok(program) => store(&program, &home, settings.sharing).map(Ok),
+                Err(reason) => Ok(Err(reason)),
+            }
         }
     }
 }
@@ -153,11 +157,8 @@ pub fn obtain(
 /// Adds the probes in `folder`, which came with a restored MPI, to those of the tree.
 pub fn keep_probes(folder: &Path, settings: &Settings) -> Result<()> {
     for entry in files::entries(folder) {
-        let home = settings
-            .installpath
-            .join("probes")
-            .join(entry.file_name().unwrap_or_default())
-            .join(PROGRAM);
+        let abi = entry.file_name().unwrap_or_default();
+        let home = probes_of_tree(settings).join(abi).join(PROGRAM);
         if !home.exists() && entry.join(PROGRAM).is_file() {
             store(&entry.join(PROGRAM), &home, settings.sharing)?;
         }
@@ -174,13 +175,10 @@ fn store(program: &Path, home: &Path, sharing: Sharing) -> Result<PathBuf> {
 }
 
 fn unpack_source() -> Result<TempDir> {
-    let folder = tempfile::Builder::new()
-        .prefix("rbuild-")
-        .tempdir()
-        .on("write in", &std::env::temp_dir())?;
+    let folder = TempDir::with_prefix("rbuild-").on("write in", &std::env::temp_dir())?;
+    files::create_folder(&folder.path().join("src"))?;
     for (path, bytes) in rbuild_probe::source_files() {
         let path = folder.path().join("src").join(path);
-        files::create_folder(&folder.path().join("src"))?;
         files::create_folder(files::parent(&path))?;
         fs::write(&path, bytes).on("write", &path)?;
     }
@@ -190,10 +188,8 @@ fn unpack_source() -> Result<TempDir> {
 /// With the caller's environment, which is where their Rust toolchain and registry are.
 fn cargo(folder: &Path, subcommand: &str, settings: &Settings) -> Command {
     let mut command = Command::new("cargo");
-    command
-        .args([subcommand, "--locked", "--quiet"])
-        .args(settings.offline.then_some("--offline"))
-        .current_dir(folder);
+    command.args([subcommand, "--locked", "--quiet"]).current_dir(folder);
+    command.args(settings.offline.then_some("--offline"));
     for name in UNWANTED_VARIABLES {
         command.env_remove(name);
     }
@@ -215,20 +211,16 @@ fn compile(
     let mpicc = &target.installation.mpicc;
     // Without it, the `mpi` crate would settle for any MPI that pkg-config knows.
     if !mpicc.is_file() {
-        return Err(format!(
-            "the probe is not cached, and there is no {} to compile it",
-            mpicc.display()
-        ));
+        let mpicc = mpicc.display();
+        return Err(format!("the probe is not cached, and there is no {mpicc} to compile it"));
     }
     let mut command = cargo(folder, "build", settings);
     command.args(["--release", "--jobs", &settings.parallel.to_string()]).env("MPICC", mpicc);
     let of_mpi =
         |(name, _): &(&String, &String)| name.starts_with("OPAL_") || *name == "LD_LIBRARY_PATH";
+    command.envs(target.environment.0.iter().filter(of_mpi));
     // The wrapper's own compiler may be absent, as conda's usually is. Only a small C shim needs one.
-    command
-        .envs(target.environment.0.iter().filter(of_mpi))
-        .env("OMPI_CC", "cc")
-        .env("MPICH_CC", "cc");
+    command.env("OMPI_CC", "cc").env("MPICH_CC", "cc");
     run_cargo(&mut command).map_err(|cause| {
         format!("the probe cannot be compiled; it needs cargo, libclang, and its crates (see --fetch)\n{cause}")
     })?;

@@ -8,17 +8,17 @@ use rbuild_model::receipt::{
     CheckResult, CheckStatus, Hardware, Ladder, Rung, RungResult, Selected,
 };
 use rbuild_probe::measurement::{Link, Measurement};
-use rbuild_probe::protocol::{DeviceState, Rank, Verdict};
+use rbuild_probe::protocol::{Rank, Verdict};
 
 use super::diagnose::Symptoms;
 use super::launch::Session;
-use super::{Climb, LadderRun, Repeat, check_names};
-use crate::verify::Finding;
+use super::{Climb, LadderRun, Repeat, check_names, ready_devices};
+use crate::verify::{Finding, not_run};
 
 const STAND_IN: &str = "a stand-in for the GPU runtime, which is no GPU result";
 
 pub struct Findings<'a> {
-    climber: &'a LadderRun<'a>,
+    run: &'a LadderRun<'a>,
     /// A check without a rung is one that does not apply, or that the MPI's own manual excuses.
     checks: Vec<(Option<Rung>, CheckResult)>,
     has_failed_audit: bool,
@@ -36,23 +36,21 @@ fn distinct<'a>(items: impl Iterator<Item = &'a String>) -> Vec<String> {
 }
 
 impl<'a> Findings<'a> {
-    pub fn new(climber: &'a LadderRun, audit: &[CheckResult]) -> Self {
+    pub fn new(run: &'a LadderRun, audit: &[CheckResult]) -> Self {
         let has_failed_audit = audit
             .iter()
             .any(|check| check.status == CheckStatus::Fail && check.name.starts_with("link."));
-        let (checks, hardware, mpi_version, selected, calls_to_avoid, links, measurements) =
-            Default::default();
         Self {
-            climber,
-            checks,
+            run,
+            checks: Vec::new(),
             has_failed_audit,
             has_stand_in: false,
-            hardware,
-            mpi_version,
-            selected,
-            calls_to_avoid,
-            links,
-            measurements,
+            hardware: Hardware::default(),
+            mpi_version: String::new(),
+            selected: Selected::default(),
+            calls_to_avoid: BTreeSet::new(),
+            links: Vec::new(),
+            measurements: Vec::new(),
         }
     }
 
@@ -74,35 +72,23 @@ impl<'a> Findings<'a> {
     }
 
     pub fn note_devices(&mut self, ranks: &[Rank]) {
-        let ready = ranks.iter().filter_map(|rank| match &rank.device {
-            Some(DeviceState::Ready(facts)) => Some(facts),
-            _ => None,
-        });
-        self.has_stand_in = ready.clone().any(|facts| facts.stand_in);
-        self.hardware.devices =
-            distinct(ready.filter(|facts| !facts.stand_in).map(|facts| &facts.name));
+        self.has_stand_in = ready_devices(ranks).any(|facts| facts.stand_in);
+        let real = ready_devices(ranks).filter(|facts| !facts.stand_in);
+        self.hardware.devices = distinct(real.map(|facts| &facts.name));
     }
 
     pub fn add(&mut self, rung: Rung, name: &str, verdict: Verdict) {
         let is_gpu = rung == Rung::OnDevice;
         let (status, detail) = match verdict {
             Verdict::Pass(detail) if is_gpu && self.has_stand_in => {
-                return self.add(
-                    rung,
-                    name,
-                    Verdict::NotRun(format!("right only on {STAND_IN}: {detail}")),
-                );
+                return self.skip(rung, name, &format!("right only on {STAND_IN}: {detail}"));
             }
             Verdict::Inapplicable(reason) => return self.set_aside(name, reason),
-            Verdict::Fail(detail) if self.climber.settings.skips_check(name) => {
+            Verdict::Fail(detail) if self.run.settings.skips_check(name) => {
                 let fault = detail.lines().next().unwrap_or_default();
-                return self.add(
-                    rung,
-                    name,
-                    Verdict::NotRun(format!("skip-checks leaves it out: {fault}")),
-                );
+                return self.skip(rung, name, &format!("skip-checks leaves it out: {fault}"));
             }
-            Verdict::NotRun(reason) if is_gpu && self.climber.options.require_gpu => {
+            Verdict::NotRun(reason) if is_gpu && self.run.options.require_gpu => {
                 (CheckStatus::Fail, format!("--require-gpu: {reason}"))
             }
             Verdict::NotRun(reason) => (CheckStatus::NotRun, reason),
@@ -115,16 +101,24 @@ impl<'a> Findings<'a> {
         self.checks.push((Some(rung), CheckResult { name: name.into(), status, detail }));
     }
 
+    pub fn pass(&mut self, rung: Rung, name: &str, detail: String) {
+        self.add(rung, name, Verdict::Pass(detail));
+    }
+
+    pub fn skip(&mut self, rung: Rung, name: &str, reason: &str) {
+        self.add(rung, name, Verdict::NotRun(reason.into()));
+    }
+
     pub fn conclude(&mut self, rung: Rung, name: &str, finding: Finding, ranks: &[Rank]) {
         match finding {
-            Ok(detail) => self.add(rung, name, Verdict::Pass(detail)),
+            Ok(detail) => self.pass(rung, name, detail),
             Err(detail) => self.fail(rung, name, &detail, ranks),
         }
     }
 
     /// A failure, with its likely cause and a command that repeats it.
     pub fn fail(&mut self, rung: Rung, name: &str, detail: &str, ranks: &[Rank]) {
-        let target = self.climber.target;
+        let target = self.run.target;
         let failures = self.checks.iter().filter(|(_, check)| check.status == CheckStatus::Fail);
         let failed: Vec<&str> = failures.map(|(_, check)| &*check.name).collect();
         let symptoms = Symptoms {
@@ -136,21 +130,11 @@ impl<'a> Findings<'a> {
             toolkit: target.toolkit,
             has_other_ucx: target.has_other_ucx(),
             is_cray: target.installation.is_cray,
-            has_cray_gpu_switch: target
-                .environment
-                .0
-                .get("MPICH_GPU_SUPPORT_ENABLED")
-                .is_some_and(|value| value == "1"),
+            has_cray_gpu_switch: target.variable("MPICH_GPU_SUPPORT_ENABLED") == Some("1"),
         };
-        let cause = symptoms
-            .likely_cause()
-            .map(|cause| format!("\nlikely cause: {cause}"))
-            .unwrap_or_default();
-        self.add(
-            rung,
-            name,
-            Verdict::Fail(format!("{detail}{cause}\nrepeat: {}", self.repeat_command(name))),
-        );
+        let cause = symptoms.likely_cause().map(|cause| format!("\nlikely cause: {cause}"));
+        let (cause, repeat) = (cause.unwrap_or_default(), self.repeat_command(name));
+        self.add(rung, name, Verdict::Fail(format!("{detail}{cause}\nrepeat: {repeat}")));
     }
 
     /// A device check that failed where the MPI never promised more. It proves nothing either way.
@@ -163,26 +147,22 @@ impl<'a> Findings<'a> {
     }
 
     fn set_aside(&mut self, name: &str, detail: String) {
-        self.checks
-            .push((None, CheckResult { name: name.into(), status: CheckStatus::NotRun, detail }));
+        self.checks.push((None, not_run(name, detail)));
     }
 
     fn repeat_command(&self, check: &str) -> Run {
-        let LadderRun { target, settings, options, .. } = self.climber;
+        let LadderRun { target, settings, options, .. } = self.run;
         let Repeat::Verify(subject) = &target.repeat else {
             return Run::new("rbuild")
                 .args(std::env::args_os().skip(1).map(|arg| arg.to_string_lossy().into_owned()));
         };
-        let launcher = settings
-            .launcher
-            .as_ref()
-            .and_then(|words| shlex::try_join(words.iter().map(String::as_str)).ok());
+        let quote = |words: &Vec<String>| shlex::try_join(words.iter().map(String::as_str)).ok();
         let flags = [
             ("--gpu", options.gpu.map(|gpu| gpu.map_or("none", |vendor| vendor.feature()).into())),
             ("--ranks", settings.layer.ranks.map(|ranks| ranks.to_string())),
             ("--fabric", settings.layer.fabric.map(String::from)),
             ("--hosts", (!settings.hosts.is_empty()).then(|| settings.hosts.join(","))),
-            ("--launcher", launcher),
+            ("--launcher", settings.launcher.as_ref().and_then(quote)),
             ("--check", check_names().into_iter().find(|name| name == check)),
         ];
         let given = flags.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?]));
@@ -191,18 +171,15 @@ impl<'a> Findings<'a> {
 
     /// What a rung's own checks show.
     fn judge(&self, rung: Rung) -> RungResult {
-        let own: Vec<&CheckResult> = self
-            .checks
-            .iter()
-            .filter(|(of, _)| *of == Some(rung))
-            .map(|(_, check)| check)
-            .collect();
+        let own = self.checks.iter().filter(|(of, _)| *of == Some(rung));
+        let own: Vec<&CheckResult> = own.map(|(_, check)| check).collect();
         let with = |status| own.iter().filter(move |check| check.status == status);
         let failed: Vec<&str> = with(CheckStatus::Fail).map(|check| &*check.name).collect();
         let excused =
             Vec::from_iter(self.calls_to_avoid.iter().copied().filter(|_| rung == Rung::OnDevice));
+        let passed = count(own.len(), "check");
         let is_partial =
-            !self.climber.options.only.is_empty() && matches!(rung, Rung::Runs | Rung::OnDevice);
+            !self.run.options.only.is_empty() && matches!(rung, Rung::Runs | Rung::OnDevice);
         let (status, detail) = match with(CheckStatus::NotRun).next() {
             _ if rung == Rung::Linked && self.has_failed_audit => {
                 (CheckStatus::Fail, "the ELF audit failed".into())
@@ -216,33 +193,27 @@ impl<'a> Findings<'a> {
             }
             None if is_partial => (CheckStatus::NotRun, "--check selected only a part".into()),
             None if own.is_empty() => (CheckStatus::NotRun, "no ranks ran".into()),
-            None if excused.is_empty() => (CheckStatus::Pass, count(own.len(), "check")),
-            None => (
-                CheckStatus::Pass,
-                format!("{}, without {}", count(own.len(), "check"), excused.join(", ")),
-            ),
+            None if excused.is_empty() => (CheckStatus::Pass, passed),
+            None => (CheckStatus::Pass, format!("{passed}, without {}", excused.join(", "))),
         };
         RungResult { rung, status, detail }
     }
 
     pub fn finish(self) -> Climb {
-        let gpu = self.climber.target.gpu;
+        let gpu = self.run.target.gpu;
         let [linked, loaded, runs, on_device, mut across] = Rung::ALL.map(|rung| self.judge(rung));
         let passes = |result: &RungResult| result.status == CheckStatus::Pass;
         // Two hosts prove only what passed between them.
         if passes(&across) {
             let hosts = count(self.hardware.hosts.len(), "host");
-            (across.status, across.detail) = match (passes(&runs), passes(&on_device), gpu) {
-                (false, ..) => (runs.status, format!("the ranks were on {hosts}; see `runs`")),
-                (true, true, _) => {
-                    (CheckStatus::Pass, format!("host and device buffers, between {hosts}"))
-                }
-                (true, false, None) => {
-                    (CheckStatus::Pass, format!("host buffers, between {hosts}"))
-                }
-                (true, false, Some(_)) => {
-                    (on_device.status, format!("only host buffers passed between {hosts}"))
-                }
+            (across.status, across.detail) = if !passes(&runs) {
+                (runs.status, format!("the ranks were on {hosts}; see `runs`"))
+            } else if passes(&on_device) {
+                (CheckStatus::Pass, format!("host and device buffers, between {hosts}"))
+            } else if gpu.is_none() {
+                (CheckStatus::Pass, format!("host buffers, between {hosts}"))
+            } else {
+                (on_device.status, format!("only host buffers passed between {hosts}"))
             };
         }
         let rungs = vec![linked, loaded, runs, on_device, across];
@@ -259,10 +230,7 @@ impl<'a> Findings<'a> {
             links: self.links,
             avoid: self.calls_to_avoid.into_iter().map(String::from).collect(),
         };
-        Climb {
-            checks: self.checks.into_iter().map(|(_, check)| check).collect(),
-            ladder,
-            measurements: self.measurements,
-        }
+        let checks = self.checks.into_iter().map(|(_, check)| check).collect();
+        Climb { checks, ladder, measurements: self.measurements }
     }
 }

@@ -5,11 +5,11 @@ use rbuild_model::receipt::Rung;
 use rbuild_plan::settings::Settings;
 use rbuild_probe::hardware::Network;
 use rbuild_probe::measurement::{Between, Link};
-use rbuild_probe::protocol::{DeviceState, Message, Rank, Vendor, Verdict, Work};
+use rbuild_probe::protocol::{Message, Rank, Vendor, Verdict, Work};
 
-use super::Target;
 use super::launch::Session;
 use super::rungs::Findings;
+use super::{Target, ready_devices};
 
 pub fn check_pml(target: &Target, ranks: &[Rank], findings: &mut Findings) {
     let Some(pml) = ranks.first().and_then(|rank| rank.pml.as_deref()) else { return };
@@ -44,10 +44,7 @@ pub fn check_osc(target: &Target, session: &Session, findings: &mut Findings) {
 /// Right bytes prove little between two devices: they can go through the host, and on AMD the CPU
 /// can even read them where they are.
 pub fn check_ipc(session: &Session, findings: &mut Findings) {
-    let on_host = session.ranks.iter().filter_map(|rank| match &rank.device {
-        Some(DeviceState::Ready(facts)) => Some(facts.on_host),
-        _ => None,
-    });
+    let on_host = ready_devices(&session.ranks).map(|facts| facts.on_host);
     let link = session.links.iter().find(|link| link.between == Between::Devices);
     let has = |link: &Link, is_it: fn(&str) -> bool| link.transports.iter().any(|name| is_it(name));
     let verdict = match (link, on_host.max()) {

@@ -34,9 +34,13 @@ pub enum Repeat {
 }
 
 impl Target {
+    pub(super) fn variable(&self, name: &str) -> Option<&str> {
+        self.environment.0.get(name).map(String::as_str)
+    }
+
     /// A default of the install that no variable overrides, as a site's module may.
     pub(super) fn promise(&self, parameter: &str) -> Option<&str> {
-        let is_overridden = self.environment.0.contains_key(&format!("OMPI_MCA_{parameter}"));
+        let is_overridden = self.variable(&format!("OMPI_MCA_{parameter}")).is_some();
         self.defaults.get(parameter).filter(|_| !is_overridden).map(String::as_str)
     }
 
@@ -77,17 +81,14 @@ impl Target {
     }
 
     pub(super) fn preloads(&self) -> impl Iterator<Item = &str> {
-        self.environment.0.get("LD_PRELOAD").into_iter().flat_map(|list| list.split([':', ' ']))
+        self.variable("LD_PRELOAD").into_iter().flat_map(|list| list.split([':', ' ']))
     }
 
     pub(super) fn has_other_ucx(&self) -> bool {
         let preloaded = self.preloads().find(|path| path.contains("libucp.")).map(PathBuf::from);
-        let on_path = || {
-            self.environment
-                .entries("LD_LIBRARY_PATH")
-                .map(|folder| Path::new(folder).join("libucp.so.0"))
-                .find(|path| path.exists())
-        };
+        let folders = self.environment.entries("LD_LIBRARY_PATH").map(Path::new);
+        let on_path =
+            || folders.map(|folder| folder.join("libucp.so.0")).find(|path| path.exists());
         let (offered, intended) = (preloaded.or_else(on_path), self.intended_ucx());
         offered.zip(intended).is_some_and(|(offered, folder)| {
             offered.canonicalize().ok() != folder.join("libucp.so.0").canonicalize().ok()
