@@ -31,19 +31,15 @@ const MODELS: [(&str, &str); 14] = [
 ];
 
 fn gpu_line(words: &[String]) -> Option<String> {
-    let of_model = |word: &String| {
-        MODELS
-            .iter()
-            .find(|(model, _)| word.to_lowercase().contains(model))
-            .map(|(_, arch)| arch.to_string())
+    let of_model = |word: &str| {
+        let (_, arch) = MODELS.iter().find(|(model, _)| word.to_lowercase().contains(model))?;
+        Some(arch.to_string())
     };
     let arch = words.iter().find_map(|word| {
         word.parse::<AmdTarget>().map(|arch| arch.to_string()).ok().or_else(|| of_model(word))
     })?;
-    Some(format!(
-        "gpu = {{ vendor = \"{}\", arch = \"{arch}\" }}",
-        if arch.starts_with("gfx") { "amd" } else { "nvidia" }
-    ))
+    let vendor = if arch.starts_with("gfx") { "amd" } else { "nvidia" };
+    Some(format!("gpu = {{ vendor = \"{vendor}\", arch = \"{arch}\" }}"))
 }
 
 /// From Slurm's resources, such as `gpu:a100:4(S:0-1)`. A check takes two where a node has them.
@@ -58,83 +54,51 @@ fn externals(settings: &Settings) -> Vec<String> {
     let found = ["GCC", "LLVM", "ROCm", "CUDA"]
         .into_iter()
         .filter_map(|name| host::detect(settings, &Name::builtin(name)));
-    let table = |found: External| {
-        let prefix = Value::from(found.prefix?.to_str()?);
-        Some(format!(
-            "\n[externals.{}]\nprefix = {prefix}\nversion = \"{}\"",
-            found.name, found.version
-        ))
+    let table = |External { name, version, prefix, .. }| {
+        let prefix = Value::from(prefix?.to_str()?);
+        Some(format!("\n[externals.{name}]\nprefix = {prefix}\nversion = \"{version}\""))
     };
     found.filter_map(table).collect()
 }
 
-/// `nodes` are alike, and `others` are the rest of their partition.
-fn group(
-    nodes: &[&Node],
-    others: &[&Node],
-    kind: SchedulerKind,
-    taken: &mut HashSet<String>,
-) -> Vec<String> {
-    let first = nodes[0];
-    let words = [&first.features[..], std::slice::from_ref(&first.resources)].concat();
-    let own = (nodes.iter().any(|node| node.name == this_machine().host)).then(Cpu::of_host);
-    let cpu = first.features.iter().find_map(|feature| feature.parse::<Cpu>().ok()).or(own);
-    let stem =
-        if first.features.is_empty() { first.partition.clone() } else { first.features.join("-") };
-    let stem: String = stem
-        .replace(|c: char| !c.is_ascii_alphanumeric(), "-")
-        .trim_matches('-')
-        .chars()
-        .take(40)
-        .collect();
-    let names = (1..).map(|number| {
-        if number == 1 {
-            stem.clone()
-        } else {
-            format!("{stem}{}{number}", if stem.is_empty() { "" } else { "-" })
-        }
-    });
-    let name = names
-        .into_iter()
-        .find(|name| !name.is_empty() && taken.insert(name.clone()))
-        .unwrap_or_default();
+/// After a node's features, or else its partition, with a number where that name is taken.
+fn group_name(node: &Node, taken: &mut HashSet<String>) -> String {
+    let stem = if node.features.is_empty() { &node.partition } else { &node.features.join("-") };
+    let stem = stem.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    let stem: String = stem.trim_matches('-').chars().take(40).collect();
+    let dash = if stem.is_empty() { "" } else { "-" };
+    let numbered = (2..).map(|number| format!("{stem}{dash}{number}"));
+    let mut names = [stem.clone()].into_iter().chain(numbered);
+    names.find(|name| !name.is_empty() && taken.insert(name.clone())).unwrap_or_default()
+}
 
-    let has_gpus = first.resources.contains("gpu");
-    let is_told_apart = others
-        .iter()
-        .all(|other| !first.features.iter().all(|feature| other.features.contains(feature)));
+/// The keys of a host group. `nodes` are alike, and `others` are the rest of their partition.
+fn group(nodes: &[&Node], others: &[&Node], kind: SchedulerKind) -> Vec<String> {
+    let Node { features, resources, partition, cores, mebibytes, .. } = nodes[0];
+    let own = (nodes.iter().any(|node| node.name == this_machine().host)).then(Cpu::of_host);
+    let cpu = match features.iter().find_map(|feature| feature.parse::<Cpu>().ok()).or(own) {
+        Some(cpu) => format!("cpu = \"{cpu}\""),
+        None => format!(
+            "cpu = \"{}\" # correct this: zen3, icelake, neoverse_v2, ...",
+            Cpu::of_host().family()
+        ),
+    };
+    let gpu = gpu_line(&[features, std::slice::from_ref(resources)].concat());
+    let has_gpus = resources.contains("gpu");
+    let memory = nodes.iter().map(|node| node.mebibytes).min().unwrap_or_default();
+    let hosts: Vec<&str> = nodes.iter().map(|node| &*node.name).collect();
+    let has_features = |other: &&Node| features.iter().all(|own| other.features.contains(own));
     let lines = [
-        Some(format!("\n[host-groups.{name}]")),
-        Some(cpu.map_or(
-            format!(
-                "cpu = \"{}\" # correct this: zen3, icelake, neoverse_v2, ...",
-                Cpu::of_host().family()
-            ),
-            |cpu| format!("cpu = \"{cpu}\""),
-        )),
-        gpu_line(&words)
-            .or(has_gpus.then(|| "# gpu = { vendor = \"nvidia\", arch = \"9.0\" }".into())),
-        Some(format!("cores = {}", first.cores)),
-        (first.mebibytes >= 1024).then(|| {
-            format!(
-                "memory = \"{}M\"",
-                nodes.iter().map(|node| node.mebibytes).min().unwrap_or_default()
-            )
-        }),
-        Some(format!("partition = {}", Value::from(&*first.partition))),
-        (!first.features.is_empty())
-            .then(|| format!("constraint = {}", Value::from(first.features.join("&")))),
-        (!is_told_apart).then(|| {
-            format!(
-                "hosts = {}",
-                Value::from(nodes.iter().map(|node| &*node.name).collect::<Vec<_>>())
-            )
-        }),
-        (has_gpus && kind == SchedulerKind::Slurm).then(|| {
-            format!("options = [\"--gres=gpu:{}\"]", gpu_count(&first.resources).clamp(1, 2))
-        }),
-        (has_gpus || gpu_line(&words).is_some())
-            .then(|| "# build-on = \"a group without GPUs\"".into()),
+        Some(cpu),
+        gpu.clone().or(has_gpus.then(|| "# gpu = { vendor = \"nvidia\", arch = \"9.0\" }".into())),
+        Some(format!("cores = {cores}")),
+        (*mebibytes >= 1024).then(|| format!("memory = \"{memory}M\"")),
+        Some(format!("partition = {}", Value::from(&**partition))),
+        (!features.is_empty()).then(|| format!("constraint = {}", Value::from(features.join("&")))),
+        others.iter().any(has_features).then(|| format!("hosts = {}", Value::from(hosts))),
+        (has_gpus && kind == SchedulerKind::Slurm)
+            .then(|| format!("options = [\"--gres=gpu:{}\"]", gpu_count(resources).clamp(1, 2))),
+        (has_gpus || gpu.is_some()).then(|| "# build-on = \"a group without GPUs\"".into()),
         (nodes.len() > 1).then(|| "max-nodes = 2".into()),
     ];
     lines.into_iter().flatten().collect()
@@ -151,10 +115,8 @@ pub fn draft_profile(settings: &Settings) -> Result<String> {
     let own = settings.layer.scheduler.clone().unwrap_or_default();
     let Some(kind) = own.kind.or_else(scheduler::detect) else {
         lines.extend(externals(settings));
-        lines.push(format!(
-            "\n# No scheduler was found.\n[host-groups.local]\ncpu = \"{}\"",
-            Cpu::of_host()
-        ));
+        let cpu = Cpu::of_host();
+        lines.push(format!("\n# No scheduler was found.\n[host-groups.local]\ncpu = \"{cpu}\""));
         lines.extend(gpu_line(&this_machine().gpus));
         return Ok(lines.join("\n"));
     };
@@ -168,19 +130,17 @@ pub fn draft_profile(settings: &Settings) -> Result<String> {
     let nodes = scheduler::of_kind(kind, &own).all_nodes()?;
     let mut kinds: BTreeMap<_, Vec<&Node>> = BTreeMap::new();
     for node in &nodes {
-        kinds
-            .entry((&node.partition, &node.features, node.cores, node.resources.split('(').next()))
-            .or_default()
-            .push(node);
+        let key = (&node.partition, &node.features, node.cores, node.resources.split('(').next());
+        kinds.entry(key).or_default().push(node);
     }
     let mut taken = rbuild_plan::settings::TAKEN_NAMES.map(String::from).into();
-    for (key, alike) in &kinds {
-        let others: Vec<&Node> = kinds
-            .iter()
-            .filter(|(other, _)| other.0 == key.0 && *other != key)
-            .map(|(_, nodes)| nodes[0])
-            .collect();
-        lines.extend(group(alike, &others, kind, &mut taken));
+    for alike in kinds.values() {
+        let first = alike[0];
+        let is_other =
+            |node: &&Node| node.partition == first.partition && !std::ptr::eq(*node, first);
+        let others: Vec<&Node> = kinds.values().map(|nodes| nodes[0]).filter(is_other).collect();
+        lines.push(format!("\n[host-groups.{}]", group_name(first, &mut taken)));
+        lines.extend(group(alike, &others, kind));
     }
     Ok(lines.join("\n"))
 }

@@ -15,6 +15,7 @@ use rbuild_plan::sources::Locator;
 use super::reach::Reach;
 use crate::cache;
 use crate::fetch::{self, Fetched};
+use crate::verify::mpi;
 
 pub fn program_in(submission: &Path) -> PathBuf {
     submission.join("rbuild")
@@ -23,10 +24,7 @@ pub fn program_in(submission: &Path) -> PathBuf {
 pub fn copy_program(submission: &Path) -> Result<()> {
     let running = Path::new("/proc/self/exe");
     std::fs::copy(running, program_in(submission)).on("copy rbuild to", submission)?;
-    let shipped = std::env::current_exe()
-        .map(|program| program.with_file_name("probes"))
-        .ok()
-        .filter(|probes| probes.is_dir());
+    let shipped = mpi::shipped_probes().filter(|probes| probes.is_dir());
     shipped.map_or(Ok(()), |probes| files::copy_content(&probes, &submission.join("probes"), true))
 }
 
@@ -86,11 +84,11 @@ fn copy_sources(
             archive.map(|archive| archive.local_name()).filter(|name| path.ends_with(name));
         let target =
             folder.join(own_name.map(AsRef::as_ref).or(path.file_name()).unwrap_or_default());
-        match archive.is_some_and(|archive| !archive.accepted().is_empty())
-            && reach.is_shared(&path)
-        {
-            true => files::link(&target, &path)?,
-            false => copy(&path, &target)?,
+        let has_checksum = archive.is_some_and(|archive| !archive.accepted().is_empty());
+        if has_checksum && reach.is_shared(&path) {
+            files::link(&target, &path)?;
+        } else {
+            copy(&path, &target)?;
         }
     }
     for patch in spec.parts().flat_map(|part| &part.patches) {

@@ -8,17 +8,21 @@ use rbuild_model::files;
 use rbuild_plan::settings::Settings;
 
 use super::scheduler::{self, Scheduler};
-use super::{Job, JobPhase, JobState, Key, Report};
+use super::{Job, JobPhase, JobResult, JobState};
 
 /// In the order of submission, so each job comes after those that it waits for.
 pub struct Ledger {
     pub jobs: Vec<(Job, JobState)>,
-    /// Jobs that are still in the queue, and can no longer do their work.
+    /// The user's own jobs that are still in the queue, and can no longer do their work.
     doomed: Vec<usize>,
 }
 
 fn scheduler_of(job: &Job) -> Box<dyn Scheduler> {
     scheduler::of_kind(job.scheduler, &Default::default())
+}
+
+fn is_own(job: &Job) -> bool {
+    job.user == rustix::process::getuid().as_raw()
 }
 
 fn numbered(folder: &Path, extension: Option<&str>) -> BTreeMap<u64, PathBuf> {
@@ -47,12 +51,12 @@ impl Ledger {
             .filter_map(|path| Some(Job::read(&path)).filter(|_| path.exists()))
             .collect::<Result<Vec<_>>>()?;
         let is_open = |job: &&Job| {
-            job.ending.is_none() && job.report().is_none_or(|report| report.signal.is_some())
+            job.ending.is_none() && job.result().is_none_or(|result| result.signal.is_some())
         };
         let mut open: BTreeMap<_, Vec<&Job>> = BTreeMap::new();
-        jobs.iter()
-            .filter(is_open)
-            .for_each(|job| open.entry(job.scheduler).or_default().push(job));
+        for job in jobs.iter().filter(is_open) {
+            open.entry(job.scheduler).or_default().push(job);
+        }
         let mut queue = HashMap::new();
         for jobs in open.values() {
             queue.extend(scheduler_of(jobs[0]).queue(jobs)?);
@@ -65,7 +69,7 @@ impl Ledger {
         for mut job in jobs {
             let (id, listed) = queue.remove(&job.name).unzip();
             job.id = job.id.or(id);
-            if job.id.is_none() && job.report().is_none() {
+            if job.id.is_none() && job.result().is_none() {
                 continue;
             }
             let mut earlier =
@@ -79,7 +83,7 @@ impl Ledger {
                 .as_ref()
                 .is_some_and(|state| matches!(state.stage, JobPhase::Queued | JobPhase::Stuck));
             let state = judge(&job, listed, skipped);
-            if is_waiting && !state.stage.is_promising() {
+            if is_waiting && !state.stage.is_promising() && is_own(&job) {
                 ledger.doomed.push(ledger.jobs.len());
             }
             positions.insert(job.path.clone(), ledger.jobs.len());
@@ -90,7 +94,7 @@ impl Ledger {
 
     /// The newest job for each package and kind of work.
     pub fn latest(&self) -> Vec<&(Job, JobState)> {
-        let mut seen: HashSet<Key> = HashSet::new();
+        let mut seen = HashSet::new();
         let mut latest: Vec<_> =
             self.jobs.iter().rev().filter(|(job, _)| seen.insert(job.key())).collect();
         latest.reverse();
@@ -100,24 +104,17 @@ impl Ledger {
     /// Takes the jobs that would wait for ever out of the queue, and keeps the endings that the
     /// scheduler will forget. Other users' jobs are left to them.
     pub fn tidy(&mut self) -> Result<()> {
-        let is_own = |job: &Job| job.user == rustix::process::getuid().as_raw();
-        let doomed: Vec<usize> = std::mem::take(&mut self.doomed)
-            .into_iter()
-            .filter(|&at| is_own(&self.jobs[at].0))
-            .collect();
+        let doomed = std::mem::take(&mut self.doomed);
         self.withdraw(&doomed, |state| match state.stage {
             JobPhase::Stuck => {
                 JobPhase::Failed.because(format!("it could never start: {}", state.detail))
             }
             _ => state.clone(),
         })?;
-        for (job, state) in
-            self.jobs.iter_mut().filter(|(job, _)| job.ending.is_none() && is_own(job))
-        {
-            if matches!(
-                state.stage,
-                JobPhase::Cancelled | JobPhase::TimedOut | JobPhase::PreEmpted | JobPhase::Skipped
-            ) {
+        for (job, state) in &mut self.jobs {
+            use JobPhase::{Cancelled, PreEmpted, Skipped, TimedOut};
+            let is_forgettable = matches!(state.stage, Cancelled | TimedOut | PreEmpted | Skipped);
+            if is_forgettable && job.ending.is_none() && is_own(job) {
                 job.ending = Some(state.clone());
                 job.save()?;
             }
@@ -127,12 +124,9 @@ impl Ledger {
 
     /// Returns how many were in the queue.
     pub fn cancel(&mut self, is_selected: impl Fn(&Job) -> bool) -> Result<usize> {
-        let chosen = self
-            .jobs
-            .iter()
-            .enumerate()
-            .filter(|(_, (job, state))| state.stage.is_in_queue() && is_selected(job));
-        let chosen: Vec<usize> = chosen.map(|(at, _)| at).collect();
+        let is_chosen =
+            |(job, state): &(Job, JobState)| state.stage.is_in_queue() && is_selected(job);
+        let chosen = Vec::from_iter((0..self.jobs.len()).filter(|&at| is_chosen(&self.jobs[at])));
         self.withdraw(&chosen, |_| JobPhase::Cancelled.because("")).map(|()| chosen.len())
     }
 
@@ -142,10 +136,11 @@ impl Ledger {
         positions: &[usize],
         ending: impl Fn(&JobState) -> JobState,
     ) -> Result<()> {
-        let jobs: Vec<&Job> = positions.iter().rev().map(|&at| &self.jobs[at].0).collect();
+        let jobs: Vec<&Job> =
+            positions.iter().rev().map(|&at| &self.jobs[at]).map(|(job, _)| job).collect();
         for batch in jobs.chunk_by(|a, b| a.scheduler == b.scheduler) {
-            scheduler_of(batch[0])
-                .cancel(&batch.iter().filter_map(|job| job.id.as_deref()).collect::<Vec<_>>())?;
+            let ids: Vec<&str> = batch.iter().filter_map(|job| job.id.as_deref()).collect();
+            scheduler_of(batch[0]).cancel(&ids)?;
         }
         for &at in positions {
             let (job, state) = &mut self.jobs[at];
@@ -163,20 +158,17 @@ impl Ledger {
             .flat_map(|(job, _)| job.after.iter().chain([&job.path]))
             .map(|path| files::parent(path))
             .collect();
-        Self::submissions(settings)
-            .into_values()
-            .filter(|folder| !needed.contains(&**folder))
-            .collect()
+        let submissions = Self::submissions(settings).into_values();
+        submissions.filter(|folder| !needed.contains(&**folder)).collect()
     }
 }
 
 /// `listed` is what the queue says, and `skipped` is the state that an earlier job's fate calls for.
 fn judge(job: &Job, listed: Option<JobState>, skipped: Option<JobState>) -> JobState {
-    let report = job.report();
-    let signal = report.as_ref().and_then(|report| report.signal);
-    if let Some(Report { state, signal: None }) = report {
-        return state;
-    }
+    let signal = match job.result() {
+        Some(JobResult { state, signal: None }) => return state,
+        result => result.and_then(|result| result.signal),
+    };
     if let Some(known) = job.ending.clone().or(skipped) {
         return known;
     }

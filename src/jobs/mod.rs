@@ -1,7 +1,8 @@
 //! Plans as batch jobs. The site's scheduler is the engine, and no rbuild has to stay behind.
 //!
-//! A submission is a folder under `jobs/` with a copy of rbuild, the frozen plans, and for each job
-//! a record, a script, a log and at last a result. The [`Ledger`] joins those with the queue.
+//! A [`Submission`] is a folder under `jobs/` with a copy of rbuild, the frozen plans, and for each
+//! job a record, a script, a log and at last a result. On the node, [`run`] hands the work to
+//! [`crate::build`] or [`crate::bench`]. The [`Ledger`] joins the records with the queue.
 
 mod draft;
 mod freezing;
@@ -24,7 +25,7 @@ use std::path::{Path, PathBuf};
 
 use rbuild_model::error::{Error, Result};
 use rbuild_model::spec::Name;
-use rbuild_model::stored;
+use rbuild_model::{files, stored};
 use rbuild_plan::settings::SchedulerKind;
 use serde::{Deserialize, Serialize};
 
@@ -105,13 +106,13 @@ pub enum JobPhase {
     Cancelled,
     TimedOut,
     PreEmpted,
-    /// LostDependencies from the queue, with no word of why.
+    /// Gone from the queue, with no word of why.
     Vanished,
 }
 
 /// What a job writes as it ends.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-struct Report {
+struct JobResult {
     state: JobState,
     /// Then only the scheduler knows the reason.
     signal: Option<i32>,
@@ -168,6 +169,11 @@ impl Job {
         (self.host_group.clone(), self.module.clone(), self.work.to_string())
     }
 
+    /// That of its submission.
+    fn folder(&self) -> &Path {
+        files::parent(&self.path)
+    }
+
     pub fn log(&self) -> PathBuf {
         self.path.with_extension("log")
     }
@@ -176,11 +182,11 @@ impl Job {
         self.path.with_extension("sh")
     }
 
-    fn report_path(&self) -> PathBuf {
+    fn result_path(&self) -> PathBuf {
         self.path.with_extension("result")
     }
 
-    fn report(&self) -> Option<Report> {
-        stored::read(&self.report_path()).ok().flatten()
+    fn result(&self) -> Option<JobResult> {
+        stored::read(&self.result_path()).ok().flatten()
     }
 }

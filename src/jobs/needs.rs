@@ -1,6 +1,7 @@
 //! Which jobs an item of a plan still needs.
 
 use rbuild_model::error::Result;
+use rbuild_model::receipt::Receipt;
 use rbuild_plan::plan::{Goal, Plan, Task};
 
 use super::Size;
@@ -14,10 +15,9 @@ pub fn needs_install(plan: &Plan, index: usize) -> Result<bool> {
     else {
         return Ok(item.task.installs() || item.task == Task::Module);
     };
-    Ok(plan
-        .tree
-        .receipt(&module)?
-        .is_none_or(|receipt| receipt.inputs != item.inputs || !plan.is_published(index, &receipt)))
+    let is_current =
+        |receipt: Receipt| receipt.inputs == item.inputs && plan.is_published(index, &receipt);
+    Ok(!plan.tree.receipt(&module)?.is_some_and(is_current))
 }
 
 /// The size of the job that checks an item on its own hosts, and whether that needs a GPU. `None`
@@ -30,12 +30,9 @@ pub fn verification(
 ) -> Result<Option<(Size, bool)>> {
     let item = &plan.items[index];
     let is_asked = plan.goal == Goal::SanityCheckOnly && item.task == Task::Check;
-    let has_passed = item.package.receipt().is_some_and(|receipt| {
-        let mut here = receipt
-            .verifications
-            .iter()
-            .filter(|check| check.host_group.as_deref() == place.name.as_deref());
-        here.any(|check| check.failure.is_none())
+    let mut earlier = item.package.receipt().into_iter().flat_map(|receipt| &receipt.verifications);
+    let has_passed = earlier.any(|check| {
+        check.host_group.as_deref() == place.name.as_deref() && check.failure.is_none()
     });
     if !is_asked
         && (has_passed || item.package.facts().is_err() || plan.goal == Goal::SanityCheckOnly)
@@ -58,11 +55,7 @@ pub fn verification(
         (true, false) => plan.settings.ranks,
         (false, false) => 1,
     };
-    let size = Size {
-        nodes,
-        tasks: tasks.min(nodes * place.cores),
-        cores_per_task: 1,
-        is_exclusive: false,
-    };
+    let tasks = tasks.min(nodes * place.cores);
+    let size = Size { nodes, tasks, cores_per_task: 1, is_exclusive: false };
     Ok((is_asked || shows_more).then_some((size, needs_gpu)))
 }

@@ -40,15 +40,9 @@ impl<'a> Cluster<'a> {
             Error::request("neither Slurm's nor Grid Engine's commands are on PATH")
                 .help("run this on a host that can submit jobs")
         })?;
-        Ok(Self {
-            kind,
-            scheduler: scheduler::of_kind(kind, &own),
-            settings,
-            own,
-            is_dry,
-            known: HashMap::new(),
-            warnings: BTreeSet::new(),
-        })
+        let scheduler = scheduler::of_kind(kind, &own);
+        let (known, warnings) = (HashMap::new(), BTreeSet::new());
+        Ok(Self { kind, scheduler, settings, own, is_dry, known, warnings })
     }
 
     /// Why the group's tree cannot be worked on, if it cannot.
@@ -56,11 +50,9 @@ impl<'a> Cluster<'a> {
         let Some(place) = self.find(name)? else {
             return Ok(Some("none of its hosts is there and up".into()));
         };
-        let builder = place.group.build_on.as_ref();
-        let is_lacking = builder.is_some() && self.find(builder)?.is_none();
-        Ok(builder
-            .filter(|_| is_lacking)
-            .map(|builder| format!("it is built on {builder}, which has no host that is up")))
+        let Some(builder) = &place.group.build_on else { return Ok(None) };
+        let is_lacking = self.find(Some(builder))?.is_none();
+        Ok(is_lacking.then(|| format!("it is built on {builder}, which has no host that is up")))
     }
 
     pub(super) fn place(&mut self, name: Option<&Name>) -> Result<Rc<Place>> {
@@ -71,31 +63,23 @@ impl<'a> Cluster<'a> {
         if let Some(known) = self.known.get(&name.cloned()) {
             return Ok(known.clone());
         }
-        let group = name
-            .and_then(|name| self.settings.layer.host_groups.get(name))
-            .cloned()
-            .unwrap_or_default();
-        if let Some(name) = name.filter(|_| group.cpu().family() != Cpu::of_host().family()) {
-            let error = Error::request(format!(
-                "the {} hosts of {name} cannot run this rbuild",
-                group.cpu().family()
-            ));
-            return Err(error.help(
+        let group = name.and_then(|name| self.settings.layer.host_groups.get(name));
+        let group = group.cloned().unwrap_or_default();
+        let cpu = group.cpu();
+        if let Some(name) = name.filter(|_| cpu.family() != Cpu::of_host().family()) {
+            let message = format!("the {} hosts of {name} cannot run this rbuild", cpu.family());
+            return Err(Error::request(message).help(
                 "submit from a host of that kind, and leave the group out here with --host-group",
             ));
         }
-        let allowed = group
-            .max_nodes
-            .filter(|_| self.scheduler.can_span_nodes())
-            .map_or(1, |most| most.get());
+        let max_nodes = group.max_nodes.filter(|_| self.scheduler.can_span_nodes());
+        let allowed = max_nodes.map_or(1, |most| most.get());
         let (hosts, cores) = match self.scheduler.nodes_of(&group) {
             _ if group.hosts.as_ref().is_some_and(Vec::is_empty) => (0, None),
             Ok(nodes) => {
                 let up = || nodes.iter().filter(|node| node.is_up);
-                (
-                    up().map(|node| &node.name).collect::<BTreeSet<_>>().len(),
-                    up().map(|node| node.cores).min(),
-                )
+                let names: BTreeSet<_> = up().map(|node| &node.name).collect();
+                (names.len(), up().map(|node| node.cores).min())
             }
             Err(error) if self.is_dry => {
                 self.warnings.insert(format!("the hosts are taken on trust: {}", error.message));
@@ -103,17 +87,11 @@ impl<'a> Cluster<'a> {
             }
             Err(error) => return Err(error),
         };
+        let cores = group.cores.map(|cores| cores.get()).into_iter().chain(cores).min();
         let place = (hosts > 0).then(|| Place {
             name: name.cloned(),
             nodes: hosts.min(allowed),
-            cores: group
-                .cores
-                .map(|cores| cores.get())
-                .into_iter()
-                .chain(cores)
-                .min()
-                .unwrap_or(1)
-                .max(1),
+            cores: cores.unwrap_or(1).max(1),
             time_limit: group.time_limit.or(self.own.time_limit).map(|limit| limit.0.get().into()),
             options: [&self.own.options[..], &group.options].concat(),
             group,

@@ -11,7 +11,9 @@ use rbuild_plan::settings::Settings;
 /// Each node is taken to have its own of these, and a job checks what it needs there.
 const OF_THE_SYSTEM: [&str; 7] = ["/usr", "/opt", "/etc", "/bin", "/sbin", "/lib", "/lib64"];
 
-pub struct Reach(Vec<PathBuf>);
+pub struct Reach {
+    shared: Vec<PathBuf>,
+}
 
 /// With every link resolved, in as much of the path as exists.
 fn real(path: &Path) -> PathBuf {
@@ -24,24 +26,21 @@ fn real(path: &Path) -> PathBuf {
 impl Reach {
     pub fn new(settings: &Settings) -> Self {
         let shared = settings.layer.shared_paths.clone().unwrap_or_else(host::network_mounts);
-        Self(shared.iter().flat_map(|path| [path.clone(), real(path)]).collect())
+        Self { shared: shared.iter().flat_map(|path| [path.clone(), real(path)]).collect() }
     }
 
     /// A link that leads out of the shared folders is as bad as a path outside of them.
     pub fn is_shared(&self, path: &Path) -> bool {
-        [path, &real(path)].iter().all(|path| self.0.iter().any(|shared| path.starts_with(shared)))
+        [path, &real(path)].iter().all(|path| self.shared.iter().any(|top| path.starts_with(top)))
     }
 
     /// Recipes and sources need no check, because the jobs get copies.
     pub fn check(&self, plan: &Plan) -> Result<()> {
         let settings = plan.settings;
         let places = [&settings.base, &settings.installpath, &settings.software, &settings.modules];
-        let mut unreachable: BTreeMap<&Path, String> = places
-            .into_iter()
-            .filter(|path| !self.is_shared(path))
-            .take(1)
-            .map(|path| (&**path, "the install path".into()))
-            .collect();
+        let outside = places.into_iter().find(|path| !self.is_shared(path));
+        let mut unreachable =
+            BTreeMap::from_iter(outside.map(|path| (path, "the install path".into())));
         let hooks = settings.hooks.iter().map(|hook| (hook, "a hook".into()));
         let search_path =
             settings.system_path.iter().map(|folder| (folder, "in `system-path`".into()));
@@ -53,18 +52,13 @@ impl Reach {
         let is_there = |path: &Path| {
             self.is_shared(path) || OF_THE_SYSTEM.iter().any(|top| path.starts_with(top))
         };
-        unreachable.extend(
-            hooks
-                .chain(search_path)
-                .chain(externals)
-                .filter(|(path, _)| !is_there(path))
-                .map(|(path, what)| (&**path, what)),
-        );
+        let needed = hooks.chain(search_path).chain(externals);
+        unreachable.extend(needed.filter(|(path, _)| !is_there(path)));
         if unreachable.is_empty() {
             return Ok(());
         }
-        let describe = |(path, what): (&Path, String)| match real(path) {
-            same if same == path => format!("{} ({what})", path.display()),
+        let describe = |(path, what): (&PathBuf, String)| match real(path) {
+            same if same == *path => format!("{} ({what})", path.display()),
             other => format!("{}, which leads to {} ({what})", path.display(), other.display()),
         };
         Err(Error::request("the nodes cannot reach these paths, so nothing was submitted")

@@ -10,12 +10,13 @@ use rbuild_plan::recipe::Abilities;
 use rbuild_plan::settings::Settings;
 use rbuild_plan::tree::Tree;
 use signal_hook::consts::SIGUSR1;
+use tempfile::TempDir;
 
-use super::{Flags, Job, JobPhase, JobState, Report, Work, scheduler};
+use super::{Flags, Job, JobPhase, JobResult, JobState, Size, Work, scheduler};
 use crate::build::{self, Outcome, Status, Switches};
 use crate::output::{Answer, Listing, Progress, Verbosity, notes, print, print_aside};
 use crate::verify::mpi;
-use crate::{bench, process, publish};
+use crate::{bench, process, publish, secrets};
 
 /// Returns the exit status. Grid Engine gives 99 and 100 meanings of its own, and neither is used.
 pub fn run(record: &Path, abilities: &'static Abilities) -> Result<u8> {
@@ -23,7 +24,7 @@ pub fn run(record: &Path, abilities: &'static Abilities) -> Result<u8> {
     process::catch_signals()?;
     // Grid Engine's warning at the time limit.
     process::catch([SIGUSR1])?;
-    files::remove(&job.report_path())?;
+    files::remove(&job.result_path())?;
     print(format!("== {} {} on {}", job.work, job.module, this_machine()));
     let state = match unmet_dependency(&job) {
         Some(why) => JobPhase::Skipped.because(why),
@@ -34,13 +35,8 @@ pub fn run(record: &Path, abilities: &'static Abilities) -> Result<u8> {
     };
     print(format!("== {} {}", state.stage, state.detail).trim_end());
     let is_done = state.stage == JobPhase::Done;
-    stored::write(
-        &job.report_path(),
-        &crate::secrets::hide_in(&Report {
-            state,
-            signal: process::caught_signal().filter(|_| !is_done),
-        }),
-    )?;
+    let signal = process::caught_signal().filter(|_| !is_done);
+    stored::write(&job.result_path(), &secrets::hide_in(&JobResult { state, signal }))?;
     Ok(u8::from(!is_done))
 }
 
@@ -53,15 +49,12 @@ fn unmet_dependency(job: &Job) -> Option<String> {
             Ok(earlier) => earlier,
             Err(error) => return Some(error.message),
         };
-        let stage = earlier.report().map(|report| report.state.stage);
-        (stage != Some(JobPhase::Done)).then(|| {
-            format!(
-                "{} {}: {}",
-                earlier.work,
-                earlier.module,
-                stage.map_or("no result".into(), |stage| stage.to_string())
-            )
-        })
+        let phase = match earlier.result().map(|result| result.state.stage) {
+            Some(JobPhase::Done) => return None,
+            Some(phase) => phase.to_string(),
+            None => "no result".into(),
+        };
+        Some(format!("{} {}: {phase}", earlier.work, earlier.module))
     })
 }
 
@@ -72,17 +65,12 @@ fn work(job: &Job, abilities: &'static Abilities) -> Result<JobState> {
     let own = settings.layer.scheduler.clone().unwrap_or_default();
     let local = own.scratch.clone().unwrap_or_else(std::env::temp_dir);
     files::create_folder(&local)?;
-    let scratch =
-        tempfile::Builder::new().prefix("rbuild-").tempdir_in(&local).on("write in", &local)?;
+    let scratch = TempDir::with_prefix_in("rbuild-", &local).on("write in", &local)?;
     settings.buildpath = scratch.path().into();
     settings.check_places()?;
     settings.parallel = settings.parallel.min(job.size.tasks * job.size.cores_per_task);
-    settings.env = job
-        .runs_on
-        .as_ref()
-        .and_then(|name| settings.layer.host_groups.get(name))
-        .map(|group| group.env.clone())
-        .unwrap_or_default();
+    let group = job.runs_on.as_ref().and_then(|name| settings.layer.host_groups.get(name));
+    settings.env = group.map(|group| group.env.clone()).unwrap_or_default();
     settings.hosts = if job.size.nodes > 1 {
         scheduler::of_kind(job.scheduler, &own).hosts_of_this_job()
     } else {
@@ -111,26 +99,19 @@ fn carry_out(
     let thaw = |task| frozen.thaw(job.item, task, settings, abilities, tree);
     let planned =
         frozen.items.get(job.item).ok_or_else(|| Error::failure("its plan is damaged"))?.task;
-    let mut plan = thaw(if matches!(job.work, Work::Install) { planned } else { Task::Check })?;
+    let installs = matches!(job.work, Work::Install);
+    let mut plan = thaw(if installs { planned } else { Task::Check })?;
     if let Work::Bench(order) = &job.work {
-        let result = bench::run(
-            &plan,
-            plan.items.len() - 1,
-            order,
-            Some(bench::Allocation {
-                nodes: job.size.nodes,
-                cores_per_rank: job.size.cores_per_task,
-            }),
-            &|what| print(what),
-        )?;
+        let Size { nodes, cores_per_task, .. } = job.size;
+        let allocation = Some(bench::Allocation { nodes, cores_per_rank: cores_per_task });
+        let result =
+            bench::run(&plan, plan.items.len() - 1, order, allocation, &|what| print(what))?;
         bench::print_results(&[result]);
         return Ok(JobPhase::Done.because(""));
     }
     let mut outcomes = execute(job, &plan)?;
-    if planned == Task::Restore
-        && matches!(job.work, Work::Install)
-        && outcomes.iter().any(|outcome| outcome.failure().is_some())
-    {
+    let has_failed = outcomes.iter().any(|outcome| outcome.failure().is_some());
+    if installs && planned == Task::Restore && has_failed {
         process::check_signal()?;
         print(format!("{} cannot be restored, and is built instead", job.module));
         plan = thaw(Task::Build)?;
@@ -138,12 +119,12 @@ fn carry_out(
     }
     Listing::done(&plan, outcomes.clone()).print_text(Verbosity::Normal);
     build::note_failures(&plan, &outcomes);
-    if matches!(job.work, Work::Install) {
+    if installs {
         notes::note_spider_cache(publish::keep_spider_cache(tree, settings, true));
     }
     let (item, outcome) =
         plan.items.last().zip(outcomes.pop()).ok_or_else(|| Error::failure("its plan is empty"))?;
-    if let Some(receipt) = item.package.receipt().filter(|_| matches!(job.work, Work::Check)) {
+    if let Some(receipt) = item.package.receipt().filter(|_| !installs) {
         process::check_signal()?;
         build::record_verification(&plan, receipt, &outcome)?;
     }
@@ -163,10 +144,7 @@ fn execute(job: &Job, plan: &Plan) -> Result<Vec<Outcome>> {
         switches: Switches { skip_tests, ignore_test_failure, fresh: true, ..Switches::default() },
         log: Some(&job.log()),
     };
-    let shown = if plan.items.iter().any(|item| item.task == Task::Build) {
-        Verbosity::Quiet
-    } else {
-        Verbosity::Normal
-    };
+    let builds = plan.items.iter().any(|item| item.task == Task::Build);
+    let shown = if builds { Verbosity::Quiet } else { Verbosity::Normal };
     build::execute(plan, options, &Progress::new(plan, shown))
 }

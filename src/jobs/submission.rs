@@ -48,11 +48,9 @@ impl<'a> Submission<'a> {
 
     /// `folder` does not exist yet.
     pub fn new(cluster: Cluster<'a>, ledger: &Ledger, folder: PathBuf) -> Self {
-        let active = ledger
-            .latest()
-            .into_iter()
-            .filter(|(_, state)| state.stage.is_in_queue() && state.stage.is_promising());
-        let active = active.map(|(job, _)| (job.key(), job.clone())).collect();
+        let mut active = ledger.latest();
+        active.retain(|(_, state)| state.stage.is_in_queue() && state.stage.is_promising());
+        let active = active.into_iter().map(|(job, _)| (job.key(), job.clone())).collect();
         Self {
             warnings: cluster.warnings.iter().cloned().collect(),
             cluster,
@@ -80,14 +78,8 @@ impl<'a> Submission<'a> {
             let key = (own.name.clone(), item.package.label(), Work::Install.to_string());
             if needs_install(plan, index)? {
                 let size = Size { nodes: 1, tasks: 1, cores_per_task: cores, is_exclusive: false };
-                self.want(
-                    index,
-                    Work::Install,
-                    &builder,
-                    size,
-                    Flags { require_gpu: false, ..wishes.flags },
-                    &gate,
-                )?;
+                let flags = Flags { require_gpu: false, ..wishes.flags };
+                self.want(index, Work::Install, &builder, size, flags, &gate)?;
             }
             if let Some(job) = self.active.get(&key) {
                 gate = [job.path.clone()].into();
@@ -95,14 +87,8 @@ impl<'a> Submission<'a> {
             if let Some((size, require_gpu)) =
                 verification(plan, index, &own, wishes.flags.require_gpu)?
             {
-                self.want(
-                    index,
-                    Work::Check,
-                    &own,
-                    size,
-                    Flags { require_gpu, ..wishes.flags },
-                    &gate,
-                )?;
+                let flags = Flags { require_gpu, ..wishes.flags };
+                self.want(index, Work::Check, &own, size, flags, &gate)?;
             }
             gates.push(gate);
         }
@@ -113,20 +99,10 @@ impl<'a> Submission<'a> {
                 self.warnings.push(format!("the benchmark {} is skipped: it needs {nodes} nodes, and {place} gives a job {}", order.benchmark, own.nodes));
                 continue;
             }
-            let size = Size {
-                nodes,
-                tasks,
-                cores_per_task: (own.cores / tasks.div_ceil(nodes)).max(1),
-                is_exclusive: true,
-            };
-            self.want(
-                *index,
-                Work::Bench(order.clone()),
-                &own,
-                size,
-                wishes.flags,
-                &gates[*index],
-            )?;
+            let cores_per_task = (own.cores / tasks.div_ceil(nodes)).max(1);
+            let size = Size { nodes, tasks, cores_per_task, is_exclusive: true };
+            let work = Work::Bench(order.clone());
+            self.want(*index, work, &own, size, wishes.flags, &gates[*index])?;
         }
         Ok(())
     }
@@ -143,18 +119,12 @@ impl<'a> Submission<'a> {
     ) -> Result<()> {
         let (plan, number) = (self.plans[self.plans.len() - 1], self.new.len() + 1);
         let (item, submitted_at) = (&plan.items[index], files::timestamp());
-        let unique = files::sha256(format!(
-            "{} {submitted_at} {} {number}",
-            Identity::own(),
-            self.folder.display()
-        ));
+        let (submitter, folder) = (Identity::own(), self.folder.display());
+        let unique = files::sha256(format!("{submitter} {submitted_at} {folder} {number}"));
+        let label = |at: usize| plan.items[at].package.label();
         let job = Job {
-            module: item.package.label(),
-            dependencies: item
-                .dependencies
-                .iter()
-                .map(|&(_, at)| plan.items[at].package.label())
-                .collect(),
+            module: label(index),
+            dependencies: item.dependencies.iter().map(|&(_, at)| label(at)).collect(),
             work,
             host_group: plan.settings.host_group.clone(),
             runs_on: place.name.clone(),
@@ -179,14 +149,13 @@ impl<'a> Submission<'a> {
         };
         match self.active.get(&job.key()).filter(serves) {
             Some(other) if other.inputs != job.inputs => {
+                let module = &job.module;
                 let error = Error::request(format!(
-                    "{} is already in the queue or in this submission, with other inputs",
-                    job.module
+                    "{module} is already in the queue or in this submission, with other inputs"
                 ));
-                return Err(error.help(format!(
-                    "wait for that job, or run `rbuild job cancel {}`",
-                    job.module
-                )));
+                return Err(
+                    error.help(format!("wait for that job, or run `rbuild job cancel {module}`"))
+                );
             }
             Some(other)
                 if other.id.is_none()
@@ -211,11 +180,9 @@ impl<'a> Submission<'a> {
         let earlier = job.after.iter().filter_map(|path| known().find(|other| other.path == *path));
         let after: Vec<String> =
             earlier.map(|other| other.id.clone().unwrap_or(other.name.clone())).collect();
-        [
-            self.cluster.scheduler.submit_command(job, place, &after),
-            vec![job.script().display().to_string()],
-        ]
-        .concat()
+        let mut words = self.cluster.scheduler.submit_command(job, place, &after);
+        words.push(job.script().display().to_string());
+        words
     }
 
     /// The scheduler's options are arguments, so no text in here can become one.
@@ -224,17 +191,11 @@ impl<'a> Submission<'a> {
         let exports = place.group.env.iter().map(|(name, value)| {
             format!("{}\n", Run::new("export").arg(format!("{name}={value}")))
         });
-        let run = Run::new(freezing::program_in(&self.folder).to_string_lossy()).args([
-            "job",
-            "run",
-            &job.path.to_string_lossy(),
-        ]);
-        format!(
-            "#!/bin/bash\n# rbuild's job to {} {}\n{}exec {run}\n",
-            job.work,
-            job.module,
-            exports.collect::<String>()
-        )
+        let exports: String = exports.collect();
+        let program = freezing::program_in(&self.folder);
+        let run =
+            Run::new(program.to_string_lossy()).args(["job", "run", &job.path.to_string_lossy()]);
+        format!("#!/bin/bash\n# rbuild's job to {} {}\n{exports}exec {run}\n", job.work, job.module)
     }
 
     /// The jobs that got into the queue stay there when a later one is refused.
@@ -243,15 +204,11 @@ impl<'a> Submission<'a> {
             return Ok(());
         }
         let sent = self.freeze().and_then(|()| {
-            (0..self.new.len())
-                .try_for_each(|at| self.submit(at).map(|()| on_submitted(&self.new[at].0)))
+            (0..self.new.len()).try_for_each(|at| self.submit(at).map(on_submitted))
         });
         let submitted = self.new.iter().filter(|(job, _)| job.id.is_some()).count();
-        if submitted == 0
-            && files::entries(&self.folder)
-                .iter()
-                .all(|path| path.extension().is_none_or(|kind| kind != "json"))
-        {
+        let is_record = |path: &PathBuf| path.extension().is_some_and(|kind| kind == "json");
+        if submitted == 0 && !files::entries(&self.folder).iter().any(is_record) {
             let _ = files::remove(&self.folder);
         }
         let sofar = format!(
@@ -266,12 +223,8 @@ impl<'a> Submission<'a> {
         freezing::copy_program(&self.folder)?;
         for (number, plan) in (1..).zip(&self.plans) {
             let path = self.plan_path(number);
-            let indexes: BTreeSet<usize> = self
-                .new
-                .iter()
-                .filter(|(job, _)| job.plan == path)
-                .map(|(job, _)| job.item)
-                .collect();
+            let jobs = self.new.iter().filter(|(job, _)| job.plan == path);
+            let indexes: BTreeSet<usize> = jobs.map(|(job, _)| job.item).collect();
             if !indexes.is_empty() {
                 freezing::freeze(plan, indexes.into_iter(), &path)?;
             }
@@ -280,29 +233,23 @@ impl<'a> Submission<'a> {
     }
 
     /// The record comes first: after a kill, the job is then found in the queue by its name.
-    fn submit(&mut self, position: usize) -> Result<()> {
+    fn submit(&mut self, position: usize) -> Result<&Job> {
         process::check_signal()?;
         let (command, script) = (self.command(position), self.script(position));
-        let job = &mut self.new[position].0;
+        let (job, _) = &mut self.new[position];
         files::write_atomically(&job.script(), script)?;
         job.save()?;
         let printed = scheduler::ask(&command).map_err(|error| {
             let _ = files::remove(&job.path);
             error.about(format!("the job to {} {} was refused", job.work, job.module))
         })?;
-        let number = printed
-            .lines()
-            .rev()
-            .filter_map(|line| line.trim().split(';').next())
-            .find(|word| word.parse::<u64>().is_ok());
-        job.id = Some(
-            number
-                .ok_or_else(|| {
-                    Error::failure(format!("{} printed no job number", command[0]))
-                        .details([printed.clone()])
-                })?
-                .into(),
-        );
-        job.save()
+        let mut words = printed.lines().rev().filter_map(|line| line.trim().split(';').next());
+        let Some(number) = words.find(|word| word.parse::<u64>().is_ok()) else {
+            let error = Error::failure(format!("{} printed no job number", command[0]));
+            return Err(error.details([printed]));
+        };
+        job.id = Some(number.into());
+        job.save()?;
+        Ok(job)
     }
 }

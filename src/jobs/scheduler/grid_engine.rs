@@ -14,7 +14,9 @@ use crate::jobs::{Job, JobPhase, JobState, Size};
 /// Between the warning at a job's time limit and its death, in which it rolls back.
 const GRACE_SECONDS: u64 = 60;
 
-pub struct GridEngine(pub SchedulerSettings);
+pub struct GridEngine {
+    pub settings: SchedulerSettings,
+}
 
 /// For each element called `tag` in what `qstat -xml` prints, the texts of its children.
 fn qstat(arguments: &[String], tag: &str) -> Result<Vec<HashMap<String, String>>> {
@@ -32,13 +34,9 @@ fn qstat(arguments: &[String], tag: &str) -> Result<Vec<HashMap<String, String>>
 
 fn selection(group: &HostGroup) -> Vec<String> {
     let queue = group.partition.as_deref();
-    let on_hosts = group.hosts.as_ref().map(|hosts| {
-        hosts
-            .iter()
-            .map(|host| format!("{}@{host}", queue.unwrap_or("*")))
-            .collect::<Vec<_>>()
-            .join(",")
-    });
+    let on_host = |host| format!("{}@{host}", queue.unwrap_or("*"));
+    let on_hosts =
+        group.hosts.as_ref().map(|hosts| Vec::from_iter(hosts.iter().map(on_host)).join(","));
     let options = [("-q", on_hosts.or(queue.map(String::from))), ("-l", group.constraint.clone())];
     options.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten().collect()
 }
@@ -72,17 +70,15 @@ impl Scheduler for GridEngine {
         };
         let node = |fields: HashMap<String, String>| {
             let (queue, host) = fields.get("name")?.split_once('@')?;
+            let memory =
+                fields.get("resource").and_then(|size| Memory::try_from(size.clone()).ok());
+            let state = fields.get("state").map_or("", String::as_str);
             Some(Node {
                 name: host.into(),
                 partition: queue.into(),
                 cores: fields.get("slots_total")?.parse().ok().filter(|&slots| slots > 0)?,
-                mebibytes: fields
-                    .get("resource")
-                    .and_then(|size| Memory::try_from(size.clone()).ok())
-                    .map_or(0, |size| size.0.get().into()),
-                is_up: !fields
-                    .get("state")
-                    .is_some_and(|letters| letters.contains(['d', 'u', 'E', 'c', 'o'])),
+                mebibytes: memory.map_or(0, |size| size.0.get().into()),
+                is_up: !state.contains(['d', 'u', 'E', 'c', 'o']),
                 ..Node::default()
             })
         };
@@ -90,66 +86,37 @@ impl Scheduler for GridEngine {
     }
 
     fn can_span_nodes(&self) -> bool {
-        self.0.mpi_environment.is_some()
+        self.settings.mpi_environment.is_some()
     }
 
     fn submit_command(&self, job: &Job, place: &Place, after: &[String]) -> Vec<String> {
         let Size { nodes, tasks, cores_per_task, is_exclusive } = job.size;
-        let (environment, slots) = match &self.0.mpi_environment {
+        let (environment, slots) = match &self.settings.mpi_environment {
             Some(whole_hosts) if nodes > 1 => (&**whole_hosts, nodes * place.cores),
             _ => (
-                self.0.parallel_environment.as_deref().unwrap_or("smp"),
+                self.settings.parallel_environment.as_deref().unwrap_or("smp"),
                 if is_exclusive { place.cores } else { (tasks * cores_per_task).min(place.cores) },
             ),
         };
-        let (log, folder, slots) = (
-            job.log().display().to_string(),
-            rbuild_model::files::parent(&job.path).display().to_string(),
-            slots.to_string(),
-        );
+        let (log, folder) = (job.log().display().to_string(), job.folder().display().to_string());
+        let (slots, after) = (slots.to_string(), after.join(","));
+        let limit = place.time_limit.map(|seconds| {
+            format!("s_rt={},h_rt={}", clock(seconds), clock(seconds + GRACE_SECONDS))
+        });
         // With `-C ""`, no line of the script is read as an option. `-w e` refuses a job that could never start.
-        let mut words = vec![
-            "qsub",
-            "-terse",
-            "-V",
-            "-S",
-            "/bin/bash",
-            "-C",
-            "",
-            "-w",
-            "e",
-            "-N",
-            &job.name,
-            "-j",
-            "y",
-            "-o",
-            &log,
-            "-wd",
-            &folder,
-        ];
-        let (limit, after) = (
-            place.time_limit.map(|seconds| {
-                format!("s_rt={},h_rt={}", clock(seconds), clock(seconds + GRACE_SECONDS))
-            }),
-            after.join(","),
-        );
+        let mut words = vec!["qsub", "-terse", "-V", "-S", "/bin/bash", "-C", "", "-w", "e"];
+        words.extend(["-N", &job.name, "-j", "y", "-o", &log, "-wd", &folder]);
         words.extend(["-pe", environment, &slots].into_iter().filter(|_| slots != "1"));
         words.extend(limit.iter().flat_map(|limit| ["-l", limit]));
         words.extend(["-hold_jid", &after].into_iter().filter(|_| !after.is_empty()));
-        words
-            .into_iter()
-            .map(String::from)
-            .chain(selection(&place.group))
-            .chain(place.options.clone())
-            .collect()
+        let words = words.into_iter().map(String::from);
+        words.chain(selection(&place.group)).chain(place.options.clone()).collect()
     }
 
     fn queue(&self, _: &[&Job]) -> Result<HashMap<String, (String, JobState)>> {
         let entry = |mut fields: HashMap<String, String>| {
-            Some((
-                fields.remove("JB_name")?,
-                (fields.remove("JB_job_number")?, state_of(fields.get("state")?)),
-            ))
+            let state = state_of(fields.get("state")?);
+            Some((fields.remove("JB_name")?, (fields.remove("JB_job_number")?, state)))
         };
         Ok(qstat(&["-u".into(), "*".into()], "job_list")?.into_iter().filter_map(entry).collect())
     }
@@ -173,15 +140,10 @@ impl Scheduler for GridEngine {
     }
 
     fn cancel(&self, ids: &[&str]) -> Result<()> {
+        let has_ended = |line: &String| line.contains("does not exist") || line.contains("delet");
         match ask(&[&["qdel"], ids].concat()) {
             // One may have ended meanwhile.
-            Err(error)
-                if !error.details.is_empty()
-                    && error
-                        .details
-                        .iter()
-                        .all(|line| line.contains("does not exist") || line.contains("delet")) =>
-            {
+            Err(error) if !error.details.is_empty() && error.details.iter().all(has_ended) => {
                 Ok(())
             }
             asked => asked.map(drop),

@@ -4,7 +4,7 @@ mod grid_engine;
 mod slurm;
 
 use std::collections::HashMap;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use rbuild_model::environment::Environment;
 use rbuild_model::error::{Error, Result};
@@ -54,7 +54,9 @@ pub trait Scheduler {
 pub fn of_kind(kind: SchedulerKind, settings: &SchedulerSettings) -> Box<dyn Scheduler> {
     match kind {
         SchedulerKind::Slurm => Box::new(slurm::Slurm::default()),
-        SchedulerKind::GridEngine => Box::new(grid_engine::GridEngine(settings.clone())),
+        SchedulerKind::GridEngine => {
+            Box::new(grid_engine::GridEngine { settings: settings.clone() })
+        }
     }
 }
 
@@ -85,7 +87,7 @@ pub fn ask(words: &[impl AsRef<str>]) -> Result<String> {
     let (mut environment, program) =
         (Environment::of_caller(), words.first().map_or("", AsRef::as_ref));
     environment.0.retain(|name, value| !is_withheld(name, value));
-    let mut command: Command = environment.command(program);
+    let mut command = environment.command(program);
     let output =
         command.args(words.iter().skip(1).map(AsRef::as_ref)).stdin(Stdio::null()).output();
     let output = output.map_err(|cause| {

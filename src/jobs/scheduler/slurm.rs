@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashMap};
 
 use rbuild_model::error::Result;
+use rbuild_model::files;
 use rbuild_plan::settings::HostGroup;
 
 use super::{Node, Scheduler, ask, clock};
@@ -20,6 +21,9 @@ const FOR_EVER: [&str; 6] = [
     "BadConstraints",
     "launch failed",
 ];
+const NODE_FORMAT: &str = "--format=%N|%P|%f|%c|%m|%G|%T|%a";
+/// How the states of a node that takes no jobs begin.
+const OUT_OF_SERVICE: [&str; 5] = ["down", "drain", "fail", "future", "inval"];
 /// slurmstepd's last words are near the end of a log.
 const SEARCHED_BYTES: u64 = 1 << 16;
 
@@ -46,6 +50,23 @@ fn state_of(word: &str, reason: &str) -> JobState {
     }
 }
 
+/// From a line in [`NODE_FORMAT`].
+fn parse_node(line: &str) -> Option<Node> {
+    let fields: Vec<&str> = line.split('|').collect();
+    let [name, partition, features, cores, memory, resources, state, available] =
+        fields.try_into().ok()?;
+    Some(Node {
+        name: name.into(),
+        partition: partition.trim_end_matches('*').into(),
+        is_in_default_partition: partition.ends_with('*'),
+        features: features.split(',').filter(|word| *word != "(null)").map(String::from).collect(),
+        cores: cores.parse().ok()?,
+        mebibytes: memory.parse().ok()?,
+        resources: resources.into(),
+        is_up: available == "up" && !OUT_OF_SERVICE.iter().any(|start| state.starts_with(start)),
+    })
+}
+
 /// Only `a&b` and `a|b` are understood. Any other form may fit, as far as rbuild can tell.
 fn has_features(node: &Node, constraint: &str) -> bool {
     let has = |feature: &str| node.features.iter().any(|own| own == feature.trim());
@@ -67,52 +88,16 @@ impl Slurm {
         let Some(hosts) = &group.hosts else { return Ok(BTreeSet::new()) };
         let listed = ask(&["scontrol", "show", "hostnames", &hosts.join(",")])?;
         let listed: BTreeSet<&str> = listed.lines().collect();
-        Ok(self
-            .in_partition(group)?
-            .into_iter()
-            .map(|node| node.name)
-            .filter(|name| !listed.contains(&**name))
-            .collect())
+        let names = self.in_partition(group)?.into_iter().map(|node| node.name);
+        Ok(names.filter(|name| !listed.contains(&**name)).collect())
     }
 }
 
 impl Scheduler for Slurm {
     fn all_nodes(&self) -> Result<Vec<Node>> {
-        let node = |line: &str| {
-            let [name, partition, features, cores, memory, resources, state, available] =
-                line.split('|').collect::<Vec<_>>()[..]
-            else {
-                return None;
-            };
-            Some(Node {
-                name: name.into(),
-                partition: partition.trim_end_matches('*').into(),
-                is_in_default_partition: partition.ends_with('*'),
-                features: features
-                    .split(',')
-                    .filter(|feature| *feature != "(null)")
-                    .map(String::from)
-                    .collect(),
-                cores: cores.parse().ok()?,
-                mebibytes: memory.parse().ok()?,
-                resources: resources.into(),
-                is_up: available == "up"
-                    && !["down", "drain", "fail", "future", "inval"]
-                        .iter()
-                        .any(|start| state.starts_with(start)),
-            })
-        };
         let list = || {
-            Ok(ask(&[
-                "sinfo",
-                "--all",
-                "--Node",
-                "--noheader",
-                "--format=%N|%P|%f|%c|%m|%G|%T|%a",
-            ])?
-            .lines()
-            .filter_map(node)
-            .collect())
+            let listed = ask(&["sinfo", "--all", "--Node", "--noheader", NODE_FORMAT])?;
+            Ok(listed.lines().filter_map(parse_node).collect())
         };
         self.nodes.get_or_init(list).clone()
     }
@@ -143,7 +128,7 @@ impl Scheduler for Slurm {
         let options = [
             Some(format!("--job-name={}", job.name)),
             Some(format!("--output={}", job.log().display())),
-            Some(format!("--chdir={}", rbuild_model::files::parent(&job.path).display())),
+            Some(format!("--chdir={}", job.folder().display())),
             Some(format!("--nodes={nodes}")),
             Some(format!("--ntasks={tasks}")),
             Some(format!("--cpus-per-task={cores_per_task}")),
@@ -158,25 +143,15 @@ impl Scheduler for Slurm {
         ];
         let fixed =
             ["sbatch", "--parsable", "--export=ALL", "--open-mode=append"].map(String::from);
-        fixed
-            .into_iter()
-            .chain(options.into_iter().flatten())
-            .chain(place.options.clone())
-            .collect()
+        let words = fixed.into_iter().chain(options.into_iter().flatten());
+        words.chain(place.options.clone()).collect()
     }
 
     fn queue(&self, jobs: &[&Job]) -> Result<HashMap<String, (String, JobState)>> {
-        let users =
-            Vec::from_iter(jobs.iter().map(|job| job.user.to_string()).collect::<BTreeSet<_>>())
-                .join(",");
-        let listed = ask(&[
-            "squeue",
-            "--all",
-            "--noheader",
-            "--states=all",
-            &format!("--user={users}"),
-            "--format=%i|%T|%r|%j",
-        ])?;
+        let users: BTreeSet<String> = jobs.iter().map(|job| job.user.to_string()).collect();
+        let users = format!("--user={}", Vec::from_iter(users).join(","));
+        let format = "--format=%i|%T|%r|%j";
+        let listed = ask(&["squeue", "--all", "--noheader", "--states=all", &users, format])?;
         let entry = |line: &str| match line.splitn(4, '|').collect::<Vec<_>>()[..] {
             [id, state, reason, name] => {
                 Some((name.to_owned(), (id.to_owned(), state_of(state, reason))))
@@ -189,28 +164,17 @@ impl Scheduler for Slurm {
     /// Not every site keeps accounts, and then the job's own log may still tell.
     fn ending(&self, job: &Job, _: Option<i32>) -> Option<JobState> {
         let accounts = |source: &str| {
-            let listed = ask(&[
-                "sacct",
-                source,
-                "--noheader",
-                "--parsable2",
-                "--format=JobName,State",
-                &format!("--jobs={}", job.id.as_ref()?),
-            ])
-            .ok()?;
-            let state = listed
-                .lines()
-                .rev()
-                .find_map(|line| line.strip_prefix(&job.name)?.strip_prefix('|'))?;
+            let (format, jobs) = ("--format=JobName,State", format!("--jobs={}", job.id.as_ref()?));
+            let listed =
+                ask(&["sacct", source, "--noheader", "--parsable2", format, &jobs]).ok()?;
+            let mut lines = listed.lines().rev();
+            let state = lines.find_map(|line| line.strip_prefix(&job.name)?.strip_prefix('|'))?;
             Some(state_of(state, "")).filter(|state| !state.stage.is_in_queue())
         };
-        let mut lines = log_lines(
-            &job.log(),
-            rbuild_model::files::size(&job.log()).saturating_sub(SEARCHED_BYTES),
-        );
-        let last_words = lines.find(|line| {
-            line.contains(&format!("*** JOB {} ON", job.id.as_deref().unwrap_or_default()))
-        });
+        let mut lines =
+            log_lines(&job.log(), files::size(&job.log()).saturating_sub(SEARCHED_BYTES));
+        let mark = format!("*** JOB {} ON", job.id.as_deref().unwrap_or_default());
+        let last_words = lines.find(|line| line.contains(&mark));
         let causes = [
             ("TIME LIMIT", "TIMEOUT"),
             ("PREEMPTION", "PREEMPTED"),
