@@ -8,7 +8,7 @@ use serde::de::value::MapDeserializer;
 use serde::de::{self, DeserializeOwned};
 use serde_json::Value;
 
-use crate::{Easyblock, generic, specific};
+use crate::{ConfigureMake, Easyblock, generic, pip, specific};
 
 /// Options that do not fit their block, with the path to the offending value.
 pub type OptionsError = serde_path_to_error::Error<serde_json::Error>;
@@ -51,7 +51,19 @@ impl Display for Objection {
 impl Registry {
     /// The blocks for TOML recipes that ship with rbuild. `rbuild::run` adds those for easyconfigs.
     pub fn builtin() -> Self {
-        specific::register(generic::register(Self::default()))
+        Self::default()
+            .with::<generic::Bundle>("Bundle")
+            .with::<generic::CMakeMake>("CMakeMake")
+            .with::<generic::Commands>("Commands")
+            .with::<generic::ConfigureMake>("ConfigureMake")
+            .with::<generic::MakeCp>("MakeCp")
+            .with::<generic::MesonNinja>("MesonNinja")
+            .with::<generic::Tarball>("Tarball")
+            .with::<pip::Pip>("Pip")
+            .with::<specific::Libfabric>("libfabric")
+            .with::<specific::OpenMpi<ConfigureMake>>("OpenMPI")
+            .with::<specific::Ucc>("UCC")
+            .with::<specific::Ucx>("UCX")
     }
 
     /// Adds or replaces a block. One whose name starts with `eb.` serves easyconfigs.

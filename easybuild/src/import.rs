@@ -11,8 +11,13 @@ use rbuild_model::files;
 use rbuild_plan::settings::{path_variable, xdg};
 use toml_edit::{Array, DocumentMut, Value, value};
 
-/// Each option with where it was found.
-type Options = BTreeMap<String, (String, String)>;
+type Options = BTreeMap<String, Given>;
+
+/// The value of an option, and where it was found.
+struct Given {
+    text: String,
+    origin: String,
+}
 
 const SAME: [&str; 9] = [
     "prefix",
@@ -63,10 +68,8 @@ fn read(file: &Path, options: &mut Options) -> Result<()> {
         let lines = text.iter().flat_map(|text| text.lines());
         let text: String =
             lines.filter_map(|line| line.split(" #").next()).map(str::trim).collect();
-        options.insert(
-            name.replace('_', "-"),
-            (text.trim_matches(['"', '\'']).into(), file.display().to_string()),
-        );
+        let text = text.trim_matches(['"', '\'']).into();
+        options.insert(name.replace('_', "-"), Given { text, origin: file.display().to_string() });
     }
     Ok(())
 }
@@ -95,7 +98,7 @@ pub fn import(named: &[PathBuf]) -> Result<String> {
         if let Some(option) =
             name.strip_prefix("EASYBUILD_").filter(|option| *option != "CONFIGFILES")
         {
-            options.insert(option.to_lowercase().replace('_', "-"), (text, name));
+            options.insert(option.to_lowercase().replace('_', "-"), Given { text, origin: name });
         }
     }
     let home = env::home_dir().unwrap_or_default().display().to_string();
@@ -104,18 +107,17 @@ pub fn import(named: &[PathBuf]) -> Result<String> {
         ("USER", env::var("USER").unwrap_or_default()),
         ("DEFAULT_ROBOT_PATHS", shipped_easyconfigs().unwrap_or_default()),
     ];
-    for (text, _) in options.values_mut() {
+    for Given { text, .. } in options.values_mut() {
         constants
             .iter()
             .for_each(|(name, constant)| *text = text.replace(&format!("%({name})s"), constant));
     }
-    options
-        .entry("prefix".into())
-        .or_insert(("~/.local/easybuild".into(), "EasyBuild's default".into()));
+    let usual = Given { text: "~/.local/easybuild".into(), origin: "EasyBuild's default".into() };
+    options.entry("prefix".into()).or_insert(usual);
 
     let (mut settings, mut notes) = (DocumentMut::new(), String::new());
     let robot = robot_paths(&mut options);
-    for (name, (text, origin)) in &options {
+    for (name, Given { text, origin }) in &options {
         match counterpart(name, text, &options).filter(|_| !text.contains("%(")) {
             Some((key, setting)) => settings[key] = value(setting),
             None => {
@@ -137,7 +139,7 @@ pub fn import(named: &[PathBuf]) -> Result<String> {
 
 /// `robot` goes in front, and an empty entry of `robot-paths` stands for EasyBuild's own.
 fn robot_paths(options: &mut Options) -> Vec<String> {
-    let mut take = |name: &str| options.remove(name).map(|(text, _)| text).unwrap_or_default();
+    let mut take = |name: &str| options.remove(name).map(|given| given.text).unwrap_or_default();
     let (first, rest) = (take("robot"), take("robot-paths"));
     let first = first.split(':').filter(|entry| entry.contains('/')).map(String::from);
     let rest = rest.split(':').filter_map(|entry| {
@@ -153,7 +155,7 @@ fn counterpart<'a>(name: &'a str, text: &str, all: &Options) -> Option<(&'a str,
     };
     let is_on = ["1", "true", "yes", "on"].contains(&&*text.to_lowercase());
     let under_installpath =
-        || Some(format!("{}/{text}", all.get("installpath").or(all.get("prefix"))?.0).into());
+        || Some(format!("{}/{text}", all.get("installpath").or(all.get("prefix"))?.text).into());
     Some(match name {
         _ if SAME.contains(&name) => (name, text.into()),
         // rbuild filters by name alone.

@@ -26,6 +26,11 @@ pub struct Document {
     pub text: String,
 }
 
+struct Spans {
+    key: Range<usize>,
+    value: Range<usize>,
+}
+
 /// The keys and indexes that lead to a value.
 pub type KeyPath = Vec<String>;
 
@@ -68,7 +73,8 @@ impl Document {
             };
             self.located(error, span)
         })?;
-        serde_json::to_value(table).map_err(|cause| self.at(&[], Error::request(cause.to_string())))
+        serde_json::to_value(table)
+            .map_err(|cause| self.located(Error::request(cause.to_string()), 0..0))
     }
 
     /// Text from a web page or a chat brings characters that are hard to see in an error.
@@ -128,13 +134,13 @@ impl Document {
     }
 
     /// Points `error` at the value under `path`.
-    pub fn at(&self, path: &[String], error: Error) -> Error {
-        self.located(error, self.spans(path).1)
+    pub fn at(&self, path: &[impl AsRef<str>], error: Error) -> Error {
+        self.located(error, self.spans(path).value)
     }
 
     /// Points `error` at the last key of `path`.
-    pub fn at_key(&self, path: &[String], error: Error) -> Error {
-        self.located(error, self.spans(path).0)
+    pub fn at_key(&self, path: &[impl AsRef<str>], error: Error) -> Error {
+        self.located(error, self.spans(path).key)
     }
 
     pub fn located(&self, error: Error, span: Range<usize>) -> Error {
@@ -143,12 +149,12 @@ impl Document {
     }
 
     /// The key and the value at the longest part of `path` that exists.
-    fn spans(&self, path: &[String]) -> (Range<usize>, Range<usize>) {
-        let mut spans = (0..0, 0..0);
+    fn spans(&self, path: &[impl AsRef<str>]) -> Spans {
+        let mut spans = Spans { key: 0..0, value: 0..0 };
         let Ok(table) = DeTable::parse(&self.text) else { return spans };
         let root = DeValue::Table(table.into_inner());
         let mut current = &root;
-        for step in path {
+        for step in path.iter().map(AsRef::as_ref) {
             let found = match current {
                 DeValue::Table(table) => table
                     .iter()
@@ -162,7 +168,7 @@ impl Document {
                 _ => None,
             };
             let Some((key, value)) = found else { break };
-            spans = (key, value.span());
+            spans = Spans { key, value: value.span() };
             current = value.get_ref();
         }
         spans

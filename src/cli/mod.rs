@@ -1,5 +1,5 @@
 //! The command line. It turns arguments into an [`crate::ops::Invocation`], has `dispatch` call the
-//! operation, and gives the exit status.
+//! operation, and gives the exit status. `args`, `commands` and `verify` declare the flags.
 
 mod args;
 mod commands;

@@ -1,4 +1,6 @@
 //! The blocks of TOML recipes for each build system.
+//!
+//! Each hands a recipe's `[options]` to the commands in [`crate::steps`]. The registry names them.
 
 mod cmake;
 mod commands;
@@ -6,19 +8,8 @@ mod configure_make;
 mod copying;
 mod meson;
 
+pub(crate) use cmake::CMakeMake;
 pub use commands::Commands;
 pub use configure_make::ConfigureMake;
-
-use crate::Registry;
-
-pub(crate) fn register(registry: Registry) -> Registry {
-    registry
-        .with::<copying::Bundle>("Bundle")
-        .with::<cmake::CMakeMake>("CMakeMake")
-        .with::<Commands>("Commands")
-        .with::<ConfigureMake>("ConfigureMake")
-        .with::<copying::MakeCp>("MakeCp")
-        .with::<meson::MesonNinja>("MesonNinja")
-        .with::<crate::pip::Pip>("Pip")
-        .with::<copying::Tarball>("Tarball")
-}
+pub(crate) use copying::{Bundle, MakeCp, Tarball};
+pub(crate) use meson::MesonNinja;

@@ -1,4 +1,6 @@
 //! One Python environment over the native stack. `layer.py` drives pip.
+//!
+//! Its resolver downloads the files while there is a network, and the build then installs from those.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -110,11 +112,8 @@ impl Easyblock for Pip {
 
     fn sanity(&self, _: &Context) -> Vec<Check> {
         let import = |module: &String| {
-            let run = Run::new("python3").args([
-                "-c",
-                "import importlib, sys; importlib.import_module(sys.argv[1])",
-                module,
-            ]);
+            let script = "import importlib, sys; importlib.import_module(sys.argv[1])";
+            let run = Run::new("python3").args(["-c", script, module]);
             Check::prints(&format!("command.import.{module}"), &run.to_string(), "")
         };
         let always = [
@@ -127,20 +126,8 @@ impl Easyblock for Pip {
 
     /// What the manylinux policy lets a wheel take from the host.
     fn system_libraries(&self) -> Vec<String> {
-        let names = [
-            "z",
-            "expat",
-            "X11",
-            "Xext",
-            "Xrender",
-            "ICE",
-            "SM",
-            "GL",
-            "glib-2.0",
-            "gobject-2.0",
-            "gthread-2.0",
-        ];
-        names.map(|name| format!("lib{name}.so*")).into()
+        let names = "z expat X11 Xext Xrender ICE SM GL glib-2.0 gobject-2.0 gthread-2.0";
+        names.split(' ').map(|name| format!("lib{name}.so*")).collect()
     }
 
     fn nature(&self) -> Nature {

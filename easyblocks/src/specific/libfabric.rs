@@ -67,12 +67,8 @@ impl Easyblock for Libfabric {
         let mut actions = self.0.configure_with(cx, Run::new("./autogen.sh"), flags);
         actions.extend(fast_providers(cx).map(|Provider { name, packages, .. }| {
             let problem = format!("configure dropped the {name} provider; install {packages}");
-            require_define(
-                "config.h",
-                &format!("HAVE_{}", name.to_uppercase()),
-                &problem,
-                &[name, "rdma"],
-            )
+            let symbol = format!("HAVE_{}", name.to_uppercase());
+            require_define("config.h", &symbol, &problem, &[name, "rdma"])
         }));
         actions.extend(Gpu::of(cx).map(|gpu| {
             let symbol = format!("HAVE_{}", runtime(gpu).to_uppercase());

@@ -1,4 +1,7 @@
 //! Blocks for single packages: each is `ConfigureMake` plus its differences.
+//!
+//! They derive configure's flags from the graph, fail the build where configure drops a feature, and
+//! name the checks that show the install to have it.
 
 mod gpu;
 mod libfabric;
@@ -7,17 +10,12 @@ mod ucc;
 mod ucx;
 
 pub use gpu::Gpu;
+pub(crate) use libfabric::Libfabric;
 pub use openmpi::OpenMpi;
+pub(crate) use ucc::Ucc;
+pub(crate) use ucx::Ucx;
 
-use crate::{Action, Check, ConfigureMake, Context, Registry, Requirement};
-
-pub(crate) fn register(registry: Registry) -> Registry {
-    registry
-        .with::<libfabric::Libfabric>("libfabric")
-        .with::<OpenMpi<ConfigureMake>>("OpenMPI")
-        .with::<ucc::Ucc>("UCC")
-        .with::<ucx::Ucx>("UCX")
-}
+use crate::{Action, Check, Context, Requirement};
 
 /// The user-space half of the host's InfiniBand drivers.
 const FABRIC_LIBRARIES: &[&str] = &[

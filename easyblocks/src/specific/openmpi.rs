@@ -259,11 +259,8 @@ impl<Options: Autotools> Easyblock for OpenMpi<Options> {
                 && !refusals.iter().any(|refusal| given.mentions(refusal))
             {
                 let name = format!("command.{}", component.replace(':', "."));
-                checks.push(Check::prints(
-                    &name,
-                    "ompi_info --parsable",
-                    &format!("mca:{component}:"),
-                ));
+                let line = format!("mca:{component}:");
+                checks.push(Check::prints(&name, "ompi_info --parsable", &line));
             }
         }
         // Older releases have no such header.

@@ -1,11 +1,11 @@
 //! Rust crates, built offline from those that the easyconfig lists.
 
-use rbuild_easyblocks::{Action, Actions, Check, Context, Easyblock, Jobs, ModuleEdit, Run};
+use rbuild_easyblocks::{Action, Actions, Context, Easyblock, Jobs, Run};
 use rbuild_model::spec::VENDORED_CRATES;
 
 use super::parameters::Parameters;
 use super::python::{self, as_python_package};
-use super::{bin_and_lib, block, command, nothing, only, steps, then, variables, when};
+use super::{bin_and_lib, block, command, forward, nothing, only, steps, then, variables, when};
 
 /// Cargo holds each vendored crate against the lock file, by the sum of its archive.
 const RECORD_SUMS: &str = r#"xargs -rd '\n' sha256sum | while read -r sum file; do
@@ -18,49 +18,22 @@ block!(CargoPythonPackage);
 block!(CargoPythonBundle);
 
 impl Easyblock for Cargo {
-    steps!(configure = vendor, build = build, test = test, install = install; sanity = bin_and_lib);
-
-    fn environment(&self, cx: &Context) -> Vec<(String, String)> {
-        environment(&self.given, cx)
-    }
+    steps!(self::{build, test, install, environment}, configure = vendor, sanity = bin_and_lib);
 }
 
 impl Easyblock for CargoPythonPackage {
-    steps!(
-        configure = configure_for_python,
-        build = python::build,
-        test = python::test,
-        install = python::install
-    );
+    steps!(python::{build, test, install, module}, configure = configure_for_python);
+    forward!(sanity = python::package_checks);
     as_python_package!();
 
     fn environment(&self, cx: &Context) -> Vec<(String, String)> {
         [environment(&self.given, cx), python::environment(&self.given, cx)].concat()
     }
-
-    fn sanity(&self, cx: &Context) -> Vec<Check> {
-        python::package_checks(&self.given, cx)
-    }
-
-    fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
-        python::module(cx)
-    }
 }
 
 impl Easyblock for CargoPythonBundle {
-    steps!(configure = configure_for_python, install = nothing);
-
-    fn environment(&self, cx: &Context) -> Vec<(String, String)> {
-        environment(&self.given, cx)
-    }
-
-    fn sanity(&self, cx: &Context) -> Vec<Check> {
-        python::install_checks(&self.given, cx)
-    }
-
-    fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
-        python::module(cx)
-    }
+    steps!(configure = configure_for_python, install = nothing, environment = environment);
+    forward!(module = python::module, sanity = python::install_checks);
 }
 
 fn environment(given: &Parameters, cx: &Context) -> Vec<(String, String)> {

@@ -17,23 +17,27 @@ block!(CMakeNinja);
 block!(CMakeMakeCp);
 
 impl Easyblock for CMakeMake {
-    steps!(configure = configure, build = make::build, test = test, install = make::install; sanity = bin_and_lib);
+    steps!(make::{build, install}, configure = configure, test = test, sanity = bin_and_lib);
 }
 
 impl Easyblock for CMakeNinja {
-    steps!(configure = configure_for_ninja, build = meson::build, test = test_with_ninja, install = meson::install; sanity = bin_and_lib);
+    steps!(meson::{build, install}, sanity = bin_and_lib);
+
+    fn configure(&self, cx: &Context) -> Actions {
+        configure_with(&self.given, cx, "Ninja", "")
+    }
+
+    fn test(&self, _: &Context) -> Actions {
+        make::test_with(&self.given, "ninja")
+    }
 }
 
 impl Easyblock for CMakeMakeCp {
-    steps!(configure = configure, build = make::build, test = test, install = copy; sanity = bin_and_lib);
+    steps!(self::{configure, test}, build = make::build, install = copy, sanity = bin_and_lib);
 }
 
-fn configure(given: &Parameters, cx: &Context) -> Actions {
+pub(super) fn configure(given: &Parameters, cx: &Context) -> Actions {
     configure_with(given, cx, "", "")
-}
-
-fn configure_for_ninja(given: &Parameters, cx: &Context) -> Actions {
-    configure_with(given, cx, "Ninja", "")
 }
 
 pub(super) fn build_folder(given: &Parameters, cx: &Context) -> Option<String> {
@@ -147,15 +151,8 @@ fn definitions(given: &Parameters, cx: &Context) -> Result<Vec<(&'static str, St
 }
 
 pub(super) fn test(given: &Parameters, _: &Context) -> Actions {
-    let is_ctest = matches!(given.runtest, Some(Switch::Flag(true)));
-    make::test_with(
-        given,
-        if is_ctest && given.test_cmd.is_none() { "ctest --no-tests=error" } else { "make" },
-    )
-}
-
-fn test_with_ninja(given: &Parameters, _: &Context) -> Actions {
-    make::test_with(given, "ninja")
+    let is_ctest = matches!(given.runtest, Some(Switch::Flag(true))) && given.test_cmd.is_none();
+    make::test_with(given, if is_ctest { "ctest --no-tests=error" } else { "make" })
 }
 
 fn copy(given: &Parameters, cx: &Context) -> Actions {

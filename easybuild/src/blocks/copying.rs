@@ -10,7 +10,7 @@ block!(Binary);
 block!(PackedBinary);
 
 impl Easyblock for Tarball {
-    steps!(install = install_tarball; sanity = bin_and_lib);
+    steps!(install = install_tarball, sanity = bin_and_lib);
 
     fn nature(&self) -> Nature {
         Nature::Prebuilt
@@ -18,7 +18,7 @@ impl Easyblock for Tarball {
 }
 
 impl Easyblock for Binary {
-    steps!(install = install_binary; sanity = bin_and_lib);
+    steps!(install = install_binary, sanity = bin_and_lib, module = program_folders);
 
     fn unpacks(&self, _: &str) -> bool {
         self.given.extract_sources
@@ -27,25 +27,17 @@ impl Easyblock for Binary {
     fn nature(&self) -> Nature {
         Nature::Prebuilt
     }
-
-    fn module(&self, _: &Context) -> Vec<ModuleEdit> {
-        program_folders(&self.given)
-    }
 }
 
 impl Easyblock for PackedBinary {
-    steps!(install = install_each_folder; sanity = bin_and_lib);
+    steps!(install = install_each_folder, sanity = bin_and_lib, module = program_folders);
 
     fn nature(&self) -> Nature {
         Nature::Prebuilt
     }
-
-    fn module(&self, _: &Context) -> Vec<ModuleEdit> {
-        program_folders(&self.given)
-    }
 }
 
-fn program_folders(given: &Parameters) -> Vec<ModuleEdit> {
+fn program_folders(given: &Parameters, _: &Context) -> Vec<ModuleEdit> {
     let top = [String::new()];
     let folders = given.prepend_to_path.as_ref().map_or(&top[..], |folders| folders.all());
     folders.iter().map(|folder| ModuleEdit::search("PATH", folder)).collect()

@@ -7,7 +7,7 @@ use rbuild_easyblocks::{Action, Actions, Context, Easyblock, Run, Transfer, word
 use regex::Regex;
 
 use super::parameters::{FileToCopy, FilesToCopy, Parameters, Strictness, Switch, or};
-use super::{bin_and_lib, block, command, only, steps};
+use super::{bin_and_lib, block, command, forward, only, steps};
 
 /// Keeps old Automake from probing `tar`, which hangs for large user numbers.
 const NO_TAR_PROBE: &str =
@@ -18,7 +18,7 @@ block!(MakeCp);
 block!(CmdCp);
 
 impl Easyblock for ConfigureMake {
-    steps!(configure = configure, build = build, test = test, install = install; sanity = bin_and_lib);
+    steps!(self::{configure, build, test, install}, sanity = bin_and_lib);
 }
 
 impl make::Autotools for ConfigureMake {
@@ -38,11 +38,12 @@ impl make::Autotools for ConfigureMake {
 }
 
 impl Easyblock for MakeCp {
-    steps!(configure = configure_if_asked, build = build, test = test, install = copy; sanity = bin_and_lib);
+    steps!(self::{build, test}, configure = configure_if_asked, install = copy, sanity = bin_and_lib);
 }
 
 impl Easyblock for CmdCp {
-    steps!(configure = configure_if_asked, build = compile_each, test = test, install = copy; sanity = bin_and_lib);
+    steps!(configure = configure_if_asked, build = compile_each, test = test);
+    forward!(install = copy, sanity = bin_and_lib);
 }
 
 pub(super) fn configure(given: &Parameters, cx: &Context) -> Actions {

@@ -9,7 +9,7 @@ use super::{bin_and_lib, block, command, object_folder, only, steps};
 block!(MesonNinja);
 
 impl Easyblock for MesonNinja {
-    steps!(configure = configure, build = build, test = test, install = install; sanity = bin_and_lib);
+    steps!(self::{configure, build, test, install}, sanity = bin_and_lib);
 }
 
 fn configure(given: &Parameters, cx: &Context) -> Actions {

@@ -18,6 +18,8 @@ mod specific;
 
 use rbuild_easyblocks::{Action, Actions, Check, Commands, Context, Evidence, Registry, Run};
 
+use parameters::Parameters;
+
 pub(crate) fn register(registry: Registry) -> Registry {
     specific::register(registry)
         .with::<copying::Binary>("eb.Binary")
@@ -77,28 +79,55 @@ macro_rules! block {
 }
 use block;
 
-/// Defines methods of `Easyblock` as functions of the parameters. Rounds and checks follow suit.
-macro_rules! steps {
-    ($($step:ident = $function:path),* $(; sanity = $sanity:path)?) => {
-        $(fn $step(&self, cx: &rbuild_easyblocks::Context) -> rbuild_easyblocks::Actions {
+/// Defines methods of `Easyblock` as functions of the parameters and the context. Write
+/// `test = function` for one, and `make::{build, test}` for those that a module has by these names.
+macro_rules! forward {
+    ($from:ident::{$($same:ident),*} $(, $method:ident = $function:path)*) => {
+        crate::blocks::forward!($($same = $from::$same),* $(, $method = $function)*);
+    };
+    ($($method:ident = $function:path),*) => {
+        $(crate::blocks::forward!(@$method $function);)*
+    };
+    (@environment $function:path) => {
+        crate::blocks::forward!(@environment $function => Vec<(String, String)>);
+    };
+    (@sanity $function:path) => {
+        crate::blocks::forward!(@sanity $function => Vec<rbuild_easyblocks::Check>);
+    };
+    (@module $function:path) => {
+        crate::blocks::forward!(@module $function => Vec<rbuild_easyblocks::ModuleEdit>);
+    };
+    (@$step:ident $function:path) => {
+        crate::blocks::forward!(@$step $function => rbuild_easyblocks::Actions);
+    };
+    (@$method:ident $function:path => $result:ty) => {
+        fn $method(&self, cx: &rbuild_easyblocks::Context) -> $result {
             $function(&self.given, cx)
-        })*
+        }
+    };
+}
+use forward;
+
+/// The same, for a block that has a round for each entry in a list such as `configopts`.
+macro_rules! steps {
+    ($($methods:tt)*) => {
+        crate::blocks::forward!($($methods)*);
 
         fn rounds(&self) -> usize {
             self.given.rounds()
         }
-
-        $(fn sanity(&self, _: &rbuild_easyblocks::Context) -> Vec<rbuild_easyblocks::Check> {
-            $sanity()
-        })?
     };
 }
 use steps;
 
+/// Shell text from those of the pieces that are not empty.
+fn joined(pieces: &[&str]) -> String {
+    pieces.iter().copied().filter(|piece| !piece.is_empty()).collect::<Vec<_>>().join(" ")
+}
+
 /// One shell command from its pieces.
 fn command(pieces: &[&str]) -> Run {
-    let given: Vec<&str> = pieces.iter().copied().filter(|piece| !piece.is_empty()).collect();
-    Run::script(given.join(" "))
+    Run::script(joined(pieces))
 }
 
 /// Some actions, then more.
@@ -110,8 +139,12 @@ fn only(run: Run) -> Actions {
     Ok(vec![Action::Run(run)])
 }
 
-fn nothing(_: &parameters::Parameters, _: &Context) -> Actions {
+fn nothing(_: &Parameters, _: &Context) -> Actions {
     Ok(Vec::new())
+}
+
+fn no_checks(_: &Parameters, _: &Context) -> Vec<Check> {
+    Vec::new()
 }
 
 /// The piece of a command, or none.
@@ -137,7 +170,7 @@ fn files(paths: &str) -> Vec<Check> {
 }
 
 /// For an easyconfig that lists no paths of its own.
-fn bin_and_lib() -> Vec<Check> {
+fn bin_and_lib(_: &Parameters, _: &Context) -> Vec<Check> {
     vec![Check::folder("bin"), Check::any_of(Evidence::Folder, &["lib".into(), "lib64".into()])]
 }
 

@@ -3,7 +3,7 @@
 use rbuild_easyblocks::{Actions, Check, Context, Easyblock, Nature, Run};
 
 use super::parameters::Parameters;
-use super::{block, nothing, only, steps};
+use super::{block, no_checks, nothing, only, steps};
 
 block!(
     /// rbuild itself builds the components.
@@ -14,11 +14,11 @@ block!(SystemCompiler);
 block!(SystemMpi);
 
 impl Easyblock for Bundle {
-    steps!(install = nothing; sanity = Vec::new);
+    steps!(install = nothing, sanity = no_checks);
 }
 
 impl Easyblock for ModuleRc {
-    steps!(install = check_alias; sanity = Vec::new);
+    steps!(install = check_alias, sanity = no_checks);
 
     fn nature(&self) -> Nature {
         Nature::Alias
@@ -29,8 +29,7 @@ impl Easyblock for SystemCompiler {
     steps!(install = find_compiler);
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
-        let root = format!("$EBROOT{}", cx.name.to_uppercase());
-        vec![Check::prints("command.gcc", &format!(r#""{root}/bin/gcc" --version"#), "")]
+        vec![tells_version(cx, "gcc")]
     }
 
     fn nature(&self) -> Nature {
@@ -42,17 +41,17 @@ impl Easyblock for SystemMpi {
     steps!(install = find_mpi);
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
-        let root = format!("$EBROOT{}", cx.name.to_uppercase());
-        vec![Check::prints(
-            "command.ompi_info",
-            &format!(r#""{root}/bin/ompi_info" --version"#),
-            "",
-        )]
+        vec![tells_version(cx, "ompi_info")]
     }
 
     fn nature(&self) -> Nature {
         Nature::Wrapper
     }
+}
+
+fn tells_version(cx: &Context, program: &str) -> Check {
+    let shell = format!(r#""$EBROOT{}/bin/{program}" --version"#, cx.name.to_uppercase());
+    Check::prints(&format!("command.{program}"), &shell, "")
 }
 
 fn check_alias(given: &Parameters, cx: &Context) -> Actions {

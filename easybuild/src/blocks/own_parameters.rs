@@ -17,7 +17,10 @@ pub(crate) struct Own {
 }
 
 /// The options without the block's own, which it sets aside.
-struct Shared<'a, A>(A, &'a mut Own);
+struct Shared<'a, A> {
+    options: A,
+    own: &'a mut Own,
+}
 
 pub(crate) fn split<'de, D: Deserializer<'de>>(
     options: D,
@@ -40,7 +43,7 @@ impl<'de> Visitor<'de> for Own {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, options: A) -> Result<Self::Value, A::Error> {
-        let shared = MapAccessDeserializer::new(Shared(options, &mut self));
+        let shared = MapAccessDeserializer::new(Shared { options, own: &mut self });
         Ok((Parameters::deserialize(shared)?, self))
     }
 }
@@ -52,16 +55,16 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Shared<'_, A> {
         &mut self,
         seed: K,
     ) -> Result<Option<K::Value>, A::Error> {
-        while let Some(name) = self.0.next_key::<String>()? {
-            if !self.1.names.contains(&&*name) {
+        while let Some(name) = self.options.next_key::<String>()? {
+            if !self.own.names.contains(&&*name) {
                 return seed.deserialize(StringDeserializer::new(name)).map(Some);
             }
-            self.1.values.insert(name, self.0.next_value()?);
+            self.own.values.insert(name, self.options.next_value()?);
         }
         Ok(None)
     }
 
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, A::Error> {
-        self.0.next_value_seed(seed)
+        self.options.next_value_seed(seed)
     }
 }

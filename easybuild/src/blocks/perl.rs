@@ -3,7 +3,7 @@
 use rbuild_easyblocks::{Action, Actions, Check, Context, Easyblock, ModuleEdit, Run};
 
 use super::parameters::{Parameters, Switch};
-use super::{block, command, imports, make, nothing, only, steps};
+use super::{block, command, imports, joined, make, nothing, only, steps};
 
 /// Where a Perl that was built from source puts modules under a prefix.
 const SITE: &str = "lib/perl5/site_perl/[0-9]*";
@@ -12,15 +12,7 @@ block!(PerlModule);
 block!(PerlBundle);
 
 impl Easyblock for PerlModule {
-    steps!(configure = configure, build = build, test = test, install = install);
-
-    fn sanity(&self, cx: &Context) -> Vec<Check> {
-        checks(&self.given, cx)
-    }
-
-    fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
-        module(cx)
-    }
+    steps!(self::{configure, build, test, install, sanity, module});
 
     fn metadata_files(&self, cx: &Context) -> &[&str] {
         // The others build and test with these, whether or not they say so.
@@ -46,11 +38,11 @@ impl Easyblock for PerlBundle {
     }
 }
 
-pub(super) fn checks(given: &Parameters, cx: &Context) -> Vec<Check> {
+pub(super) fn sanity(given: &Parameters, cx: &Context) -> Vec<Check> {
     imports::checks(given, cx, cx.name.clone(), "perldoc -lm %(ext_name)s")
 }
 
-pub(super) fn module(cx: &Context) -> Vec<ModuleEdit> {
+pub(super) fn module(_: &Parameters, cx: &Context) -> Vec<ModuleEdit> {
     if cx.is_extension {
         return Vec::new();
     }
@@ -78,8 +70,7 @@ fn configure(given: &Parameters, cx: &Context) -> Actions {
 }
 
 pub(super) fn configure_with(given: &Parameters, cx: &Context, more: &str) -> Actions {
-    let (before, own) =
-        (given.preconfigopts.now(cx), &*command(&[given.configopts.now(cx), more]).to_string());
+    let (before, own) = (given.preconfigopts.now(cx), &*joined(&[given.configopts.now(cx), more]));
     let flag = |usual| given.prefix_opt.as_deref().unwrap_or(usual);
     either(
         only(command(&[

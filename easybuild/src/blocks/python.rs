@@ -6,7 +6,7 @@ use rbuild_easyblocks::{
 };
 
 use super::parameters::{Parameters, Switch, or};
-use super::{block, command, imports, nothing, only, steps, then, variables, when};
+use super::{block, command, imports, joined, nothing, only, steps, then, variables, when};
 
 pub(super) const SITE_PACKAGES: &str = "lib/python[0-9]*.[0-9]*/site-packages";
 
@@ -31,32 +31,12 @@ macro_rules! as_python_package {
 pub(super) use as_python_package;
 
 impl Easyblock for PythonPackage {
-    steps!(configure = configure, build = build, test = test, install = install);
+    steps!(self::{configure, build, test, install, environment, module}, sanity = package_checks);
     as_python_package!();
-
-    fn environment(&self, cx: &Context) -> Vec<(String, String)> {
-        environment(&self.given, cx)
-    }
-
-    fn sanity(&self, cx: &Context) -> Vec<Check> {
-        package_checks(&self.given, cx)
-    }
-
-    fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
-        module(cx)
-    }
 }
 
 impl Easyblock for PythonBundle {
-    steps!(configure = configure, install = nothing);
-
-    fn sanity(&self, cx: &Context) -> Vec<Check> {
-        install_checks(&self.given, cx)
-    }
-
-    fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
-        module(cx)
-    }
+    steps!(self::{configure, module}, install = nothing, sanity = install_checks);
 }
 
 pub(super) fn unpacks(given: &Parameters, file: &str) -> bool {
@@ -112,7 +92,7 @@ pub(super) fn using(given: &Parameters, cx: &Context, prefix: &str) -> String {
             r#"export PYTHONPATH="$packages${{PYTHONPATH:+:$PYTHONPATH}}" PATH="{prefix}/bin:$PATH";"#
         ),
     ];
-    command(&pieces).to_string()
+    joined(&pieces)
 }
 
 /// A module's Python is the easyconfig's own choice. The host's has to meet its limits.
@@ -251,7 +231,7 @@ pub(super) fn install_checks(given: &Parameters, cx: &Context) -> Vec<Check> {
     checks
 }
 
-pub(super) fn module(cx: &Context) -> Vec<ModuleEdit> {
+pub(super) fn module(_: &Parameters, cx: &Context) -> Vec<ModuleEdit> {
     // Mostly `lib` has only Python's own folder.
     let mut edits = vec![ModuleEdit::omit("LIBRARY_PATH")];
     edits.extend(

@@ -5,8 +5,12 @@ use rbuild_model::spec::{InnerPath, Name};
 use serde_json::{Map, Value, json};
 
 use super::dependencies::for_architecture;
+use super::parameters::lists;
 use super::translate::{Translator, tidy, tidy_table};
 use crate::python::Data;
+
+/// EasyBuild cannot skip these steps either, or rbuild has nothing like them.
+const NEVER_SKIPPED: &str = "fetch ready prepare extensions cleanup module package testcases";
 
 impl Translator<'_> {
     pub fn build(&self) -> Result<Value> {
@@ -77,20 +81,7 @@ impl Translator<'_> {
 
     fn skipped(&self) -> Result<Vec<&str>> {
         let mut steps = self.given.texts("skipsteps")?;
-        // EasyBuild cannot skip these either, or rbuild has nothing like them.
-        steps.retain(|step| {
-            ![
-                "fetch",
-                "ready",
-                "prepare",
-                "extensions",
-                "cleanup",
-                "module",
-                "package",
-                "testcases",
-            ]
-            .contains(step)
-        });
+        steps.retain(|step| !lists(NEVER_SKIPPED, step));
         if steps.contains(&"permissions") {
             self.lacks("skipping the `permissions` step");
             steps.retain(|step| *step != "permissions");

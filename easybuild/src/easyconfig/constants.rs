@@ -5,7 +5,10 @@ use std::sync::LazyLock;
 
 use crate::python::Data;
 
+pub const PYPI: &str = "https://pypi.python.org/packages/source/%(nameletter)s/%(name)s";
+
 /// Where a site keeps a package's files, by the constant's name without `_SOURCE` or `_URL`.
+#[rustfmt::skip]
 const SITES: [(&str, &str); 25] = [
     ("APACHE", "https://archive.apache.org/dist/%(namelower)s"),
     ("BITBUCKET", "https://bitbucket.org/%(bitbucket_account)s/%(namelower)s/get"),
@@ -14,23 +17,14 @@ const SITES: [(&str, &str); 25] = [
     ("FTPGNOME", "https://ftp.gnome.org/pub/GNOME/sources/%(namelower)s/%(version_major_minor)s"),
     ("GITHUB", "https://github.com/%(github_account)s/%(name)s/archive"),
     ("GITHUB_LOWER", "https://github.com/%(github_account)s/%(namelower)s/archive"),
-    (
-        "GITHUB_RELEASE",
-        "https://github.com/%(github_account)s/%(name)s/releases/download/v%(version)s",
-    ),
-    (
-        "GITHUB_LOWER_RELEASE",
-        "https://github.com/%(github_account)s/%(namelower)s/releases/download/v%(version)s",
-    ),
+    ("GITHUB_RELEASE", "https://github.com/%(github_account)s/%(name)s/releases/download/v%(version)s"),
+    ("GITHUB_LOWER_RELEASE", "https://github.com/%(github_account)s/%(namelower)s/releases/download/v%(version)s"),
     ("GNU", "https://ftpmirror.gnu.org/gnu/%(namelower)s"),
     ("GNU_FTP", "https://ftp.gnu.org/gnu/%(namelower)s"),
     ("GNU_SAVANNAH", "https://download-mirror.savannah.gnu.org/releases/%(namelower)s"),
     ("GOOGLECODE", "http://%(namelower)s.googlecode.com/files"),
-    (
-        "LAUNCHPAD",
-        "https://launchpad.net/%(namelower)s/%(version_major_minor)s.x/%(version)s/+download/",
-    ),
-    ("PYPI", "https://pypi.python.org/packages/source/%(nameletter)s/%(name)s"),
+    ("LAUNCHPAD", "https://launchpad.net/%(namelower)s/%(version_major_minor)s.x/%(version)s/+download/"),
+    ("PYPI", PYPI),
     ("PYPI_LOWER", "https://pypi.python.org/packages/source/%(nameletterlower)s/%(namelower)s"),
     ("R", "https://cran.r-project.org/src/base/R-%(version_major)s"),
     ("SOURCEFORGE", "https://download.sourceforge.net/%(namelower)s"),

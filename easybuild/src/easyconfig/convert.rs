@@ -21,15 +21,10 @@ pub fn convert(recipe: &Recipe, site: &Site) -> Result<String> {
     let parameters = Parameters::read(&recipe.origin, &recipe.document, &recipe.tweak)?;
     let tree = translate::recipe(&parameters, &site.abilities.easyblocks, Output::Tera)?;
     // The first comments say who wrote the file, and under which licence.
-    let head = recipe
-        .document
-        .text
-        .lines()
-        .take_while(|line| line.starts_with('#') || line.trim().is_empty());
-    let head = head
-        .map(|line| line.trim_end().replace(|c: char| c.is_control(), " "))
-        .collect::<Vec<_>>()
-        .join("\n");
+    let is_comment = |line: &&str| line.starts_with('#') || line.trim().is_empty();
+    let head = recipe.document.text.lines().take_while(is_comment);
+    let head =
+        Vec::from_iter(head.map(|line| line.trim_end().replace(char::is_control, " "))).join("\n");
     let body = DocumentMut::from(table(tree.as_object().unwrap_or(&Map::new()), true));
     let text = format!("{}\n\n{body}", head.trim_end()).trim_start().to_owned();
 
@@ -58,13 +53,8 @@ fn table(entries: &Map<String, Value>, has_sections: bool) -> Table {
                 if has_sections
                     && ["sources", "patches", "components", "extensions"].contains(&&**key) =>
             {
-                Item::ArrayOfTables(
-                    items
-                        .iter()
-                        .filter_map(Value::as_object)
-                        .map(|inner| table(inner, nests))
-                        .collect(),
-                )
+                let tables = items.iter().filter_map(Value::as_object);
+                Item::ArrayOfTables(tables.map(|inner| table(inner, nests)).collect())
             }
             _ => Item::Value(value(entry, true)),
         };

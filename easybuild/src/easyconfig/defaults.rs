@@ -2,10 +2,9 @@
 
 use rbuild_model::spec::specific_block;
 
+use super::constants;
 use super::parameters::{Parameters, lists};
 use crate::python::Data;
-
-const PYPI: &str = "https://pypi.python.org/packages/source/%(nameletter)s/%(name)s";
 
 const FOR_PYTHON_PACKAGES: &str = "CargoPythonBundle CargoPythonPackage EB_cryptography EB_numexpr \
     EB_numpy EB_pybind11 EB_scipy PythonBundle PythonPackage";
@@ -38,7 +37,7 @@ impl Parameters<'_> {
     pub fn with_defaults_of_block(mut self) -> Self {
         let block = self.block_name();
         if lists(FOR_PYTHON_PACKAGES, &block) {
-            self.set_default("source_urls", PYPI.into());
+            self.set_default("source_urls", constants::PYPI.into());
         }
         if self.is_python() {
             self.set_default("fix_python_shebang_for", "bin/*".into());

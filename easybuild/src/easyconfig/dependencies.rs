@@ -45,37 +45,25 @@ impl<'a> Listed<'a> {
             let spread = |entry: &'a Data| {
                 entry.items().filter(|_| is_round(entry)).unwrap_or(std::slice::from_ref(entry))
             };
-            given
-                .list(name)?
-                .iter()
-                .flat_map(spread)
-                .filter_map(|entry| read(given, name, entry).transpose())
-                .collect()
+            let entries = given.list(name)?.iter().flat_map(spread);
+            entries.filter_map(|entry| read(given, name, entry).transpose()).collect()
         };
         let (mut run, mut build) = (all("dependencies")?, all("builddependencies")?);
         for hidden in all("hiddendependencies")? {
-            let mut same = run
-                .iter_mut()
-                .chain(&mut build)
-                .filter(|listed| listed.name == hidden.name)
-                .peekable();
-            if same.peek().is_none() {
-                return Err(given.fault(
-                    "hiddendependencies",
-                    format!("{} is hidden, but is no dependency", hidden.name),
-                ));
+            if !run.iter().chain(&build).any(|listed| listed.name == hidden.name) {
+                let problem = format!("{} is hidden, but is no dependency", hidden.name);
+                return Err(given.fault("hiddendependencies", problem));
             }
-            same.for_each(|listed| listed.hidden = true);
+            for listed in run.iter_mut().chain(&mut build) {
+                listed.hidden |= listed.name == hidden.name;
+            }
         }
         Ok(Self { run, build, is_iterated: given.list("builddependencies")?.iter().any(is_round) })
     }
 
     pub fn versions(&self) -> Vec<(&'a str, &'a str)> {
-        self.run
-            .iter()
-            .chain(&self.build)
-            .filter_map(|entry| Some((entry.name, entry.version?)))
-            .collect()
+        let all = self.run.iter().chain(&self.build);
+        all.filter_map(|entry| Some((entry.name, entry.version?))).collect()
     }
 }
 
@@ -124,11 +112,10 @@ impl Translator<'_> {
                 Ok(self.templates.plain(&format!("{name}/{version}")))
             }
             Some((name, version)) => Ok(self.templates.early(&format!("{name}/{version}"))),
-            None => Err(self.given.expected(
-                parameter,
-                "SYSTEM, or a toolchain's name and version",
-                written,
-            )),
+            None => {
+                let what = "SYSTEM, or a toolchain's name and version";
+                Err(self.given.expected(parameter, what, written))
+            }
         }
     }
 
@@ -143,10 +130,8 @@ impl Translator<'_> {
             let Some(version) = version else {
                 let word = name.split('/').next().unwrap_or_default();
                 let key = word.parse::<Name>().map_or("module".into(), |name| name.to_string());
-                tables
-                    .entry(key)
-                    .or_default()
-                    .push(json!({ "module": self.templates.literal(&name) }));
+                let table = json!({ "module": self.templates.literal(&name) });
+                tables.entry(key).or_default().push(table);
                 continue;
             };
             // Otherwise it might be taken for a range.

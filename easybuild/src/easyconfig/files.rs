@@ -77,11 +77,8 @@ impl Translator<'_> {
                     format!("{}/{download}/{tail}", folder.trim().trim_end_matches('/'))
                 }
                 _ => {
-                    return Err(given.expected(
-                        "source_urls",
-                        "a URL, or a URL and an ending",
-                        base,
-                    ));
+                    let what = "a URL, or a URL and an ending";
+                    return Err(given.expected("source_urls", what, base));
                 }
             };
             urls.extend((!urls.contains(&url)).then_some(url));
@@ -127,11 +124,8 @@ impl Translator<'_> {
             text("commit").map(String::from).xor(text("tag").map(|tag| format!("refs/tags/{tag}")));
         let (Some(url), Some(name), Some(revision)) = (text("url"), text("repo_name"), revision)
         else {
-            return Err(self.given.expected(
-                "sources",
-                "`url`, `repo_name`, and `tag` or `commit`",
-                git,
-            ));
+            let what = "`url`, `repo_name`, and `tag` or `commit`";
+            return Err(self.given.expected("sources", what, git));
         };
         let early = |texts: Vec<&str>| {
             texts.iter().map(|text| self.templates.early(text)).collect::<Vec<_>>()
@@ -151,10 +145,8 @@ impl Translator<'_> {
         let mut patches = Vec::new();
         for list in ["patches", "postinstallpatches"] {
             for patch in self.given.list(list)? {
-                let at = self.given.list("sources")?.len()
-                    + self.given.list("crates")?.len()
-                    + patches.len();
-                patches.push(self.patch(list, at, patch, bundle)?);
+                let first = self.given.list("sources")?.len() + self.given.list("crates")?.len();
+                patches.push(self.patch(list, first + patches.len(), patch, bundle)?);
             }
         }
         Ok(patches)
@@ -163,23 +155,21 @@ impl Translator<'_> {
     fn patch(&self, list: &str, at: usize, patch: &Data, bundle: Option<&Self>) -> Result<Value> {
         self.given.check_keys(list, patch, &PATCH_KEYS)?;
         let key = |key: &str| patch.get(key).and_then(Data::text);
-        let (file, level, folder, copy) = match (patch.text().or(key("name")), patch.items()) {
-            (Some(file), _) => (file, patch.get("level"), key("sourcepath"), key("copy")),
-            (_, Some([Data::Text(file), level @ Data::Int(_)])) => {
-                (&**file, Some(level), None, None)
-            }
-            (_, Some([Data::Text(file), Data::Text(place)])) if file.ends_with(".patch") => {
-                (&**file, None, Some(&**place), None)
-            }
-            (_, Some([Data::Text(file), Data::Text(place)])) => {
-                (&**file, None, None, Some(if place.is_empty() { "." } else { place }))
+        let (mut level, mut folder, mut copy) =
+            (patch.get("level"), key("sourcepath"), key("copy"));
+        let file = match (patch.text().or(key("name")), patch.items()) {
+            (Some(file), _) => file,
+            (_, Some([Data::Text(file), second @ (Data::Int(_) | Data::Text(_))])) => {
+                match second.text() {
+                    None => level = Some(second),
+                    Some(place) if file.ends_with(".patch") => folder = Some(place),
+                    Some(place) => copy = Some(if place.is_empty() { "." } else { place }),
+                }
+                file
             }
             _ => {
-                return Err(self.given.expected(
-                    list,
-                    "a file name, perhaps with a level or a folder",
-                    patch,
-                ));
+                let what = "a file name, perhaps with a level or a folder";
+                return Err(self.given.expected(list, what, patch));
             }
         };
         let late = |text: Option<&str>| text.map(|text| self.templates.late(text));
@@ -217,11 +207,8 @@ impl Translator<'_> {
             None => vec![Vec::new()],
         };
         if ways.iter().any(Vec::is_empty) {
-            ways = self
-                .listed_beside(file)
-                .map(|sum| vec![format!("sha256:{sum}")])
-                .into_iter()
-                .collect();
+            ways =
+                Vec::from_iter(self.listed_beside(file).map(|sum| vec![format!("sha256:{sum}")]));
         }
         let ways: Vec<String> = ways.iter().map(|terms| terms.join(" ")).collect();
         let only =
@@ -242,18 +229,17 @@ impl Translator<'_> {
 
     /// A tuple offers alternatives, and a list demands all of its entries.
     fn ways(&self, entry: &Data, file: &str) -> Result<Vec<Vec<String>>> {
-        let term = |kind: &str, value: &Data| {
-            Ok(vec![vec![format!("{kind}:{}", value.to_string().trim())]])
-        };
+        let term =
+            |kind: &str, sum: &Data| vec![vec![format!("{kind}:{}", sum.to_string().trim())]];
         let ways = match entry {
             Data::None => vec![Vec::new()],
-            Data::Text(sum) if sum.len() == 64 => term("sha256", entry)?,
-            Data::Text(sum) if sum.len() == 32 => term("md5", entry)?,
-            Data::Int(_) => term("size", entry)?,
+            Data::Text(sum) if sum.len() == 64 => term("sha256", entry),
+            Data::Text(sum) if sum.len() == 32 => term("md5", entry),
+            Data::Int(_) => term("size", entry),
             Data::Tuple(pair)
                 if pair.len() == 2 && pair[0].text().is_some_and(Checksum::is_kind) =>
             {
-                term(&pair[0].to_string(), &pair[1])?
+                term(&pair[0].to_string(), &pair[1])
             }
             Data::Tuple(any) => {
                 any.iter().map(|one| self.ways(one, file)).collect::<Result<Vec<_>>>()?.concat()
@@ -280,18 +266,13 @@ impl Translator<'_> {
                 }
             },
             _ => {
-                return Err(self.given.expected(
-                    "checksums",
-                    "a SHA-256 or MD5 sum, or a kind and a value",
-                    entry,
-                ));
+                let what = "a SHA-256 or MD5 sum, or a kind and a value";
+                return Err(self.given.expected("checksums", what, entry));
             }
         };
         if ways.len() > MAX_ALTERNATIVES {
-            return Err(self.given.fault(
-                "checksums",
-                format!("the limit is {MAX_ALTERNATIVES} checksums for a file"),
-            ));
+            let problem = format!("the limit is {MAX_ALTERNATIVES} checksums for a file");
+            return Err(self.given.fault("checksums", problem));
         }
         Ok(ways)
     }

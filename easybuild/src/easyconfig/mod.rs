@@ -23,6 +23,7 @@ use std::path::Path;
 use rbuild_easyblocks::Registry;
 use rbuild_model::document::Document;
 use rbuild_model::error::{Error, Result};
+use rbuild_model::files::parent;
 use rbuild_model::recipe_file::into_spec;
 use rbuild_model::spec::Spec;
 use rbuild_plan::recipe::{FileSum, Format, Gap, Origin, Recipe, Site, Tweak, native, overrides};
@@ -37,8 +38,18 @@ impl Format for Easyconfigs {
         "eb"
     }
 
+    /// `NAME-VERSION`, also for `NAME/VERSION.eb`.
     fn module_by_path(&self, path: &Path) -> Option<String> {
-        Some(easyconfig_stem(path))
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        let folder = parent(path).file_name().unwrap_or_default().to_string_lossy();
+        let is_version = stem.split('-').next().is_some_and(|first| {
+            first.starts_with(|c: char| c.is_ascii_digit()) && first.contains('.')
+        });
+        Some(if is_version && !stem.starts_with(&*folder) {
+            format!("{folder}-{stem}")
+        } else {
+            stem.into()
+        })
     }
 
     fn load(
@@ -48,7 +59,22 @@ impl Format for Easyconfigs {
         site: &Site,
         tweak: &Tweak,
     ) -> Result<Recipe> {
-        load(origin, document, site, tweak)
+        let parameters = Parameters::read(&origin, &document, tweak)?;
+        let translated =
+            |output| translate::recipe(&parameters, &site.abilities.easyblocks, output);
+        let tree = translated(Output::Values)?;
+        if !overrides::matching(site, &tree).is_empty() {
+            let tree = translated(Output::Tera)?;
+            let loaded = native::load_tree(origin.clone(), document.clone(), tree, site, tweak);
+            // The place would be one in TOML.
+            return loaded.map_err(|error| Error { location: None, ..error.about(origin) });
+        }
+        // Moving the values is much faster, but loses the path to a bad one.
+        let file = serde_json::from_value(tree).or_else(|_| {
+            let tree = translated(Output::Values)?;
+            serde_path_to_error::deserialize(&tree).map_err(|cause| parameters.type_error(&cause))
+        })?;
+        Ok(Recipe::new(origin, document, into_spec(file, Vec::new(), None), tweak.clone()))
     }
 
     fn with_checksums(&self, recipe: &Recipe, sums: &[FileSum]) -> Result<String> {
@@ -62,32 +88,4 @@ impl Format for Easyconfigs {
     fn gaps(&self, spec: &Spec, part: &Spec, easyblocks: &Registry) -> Vec<Gap> {
         gaps::of_part(spec, part, easyblocks)
     }
-}
-
-/// `NAME-VERSION`, also for `NAME/VERSION.eb`.
-fn easyconfig_stem(path: &Path) -> String {
-    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-    let folder =
-        rbuild_model::files::parent(path).file_name().unwrap_or_default().to_string_lossy();
-    let is_version = stem.split('-').next().is_some_and(|first| {
-        first.starts_with(|c: char| c.is_ascii_digit()) && first.contains('.')
-    });
-    if is_version && !stem.starts_with(&*folder) { format!("{folder}-{stem}") } else { stem.into() }
-}
-
-fn load(origin: Origin, document: Document, site: &Site, tweak: &Tweak) -> Result<Recipe> {
-    let parameters = Parameters::read(&origin, &document, tweak)?;
-    let tree = translate::recipe(&parameters, &site.abilities.easyblocks, Output::Values)?;
-    if !overrides::matching(site, &tree).is_empty() {
-        let tree = translate::recipe(&parameters, &site.abilities.easyblocks, Output::Tera)?;
-        let loaded = native::load_tree(origin.clone(), document.clone(), tree, site, tweak);
-        // The place would be one in TOML.
-        return loaded.map_err(|error| Error { location: None, ..error.about(origin) });
-    }
-    // Moving the values is much faster, but loses the path to a bad one.
-    let file = serde_json::from_value(tree).or_else(|_| {
-        let tree = translate::recipe(&parameters, &site.abilities.easyblocks, Output::Values)?;
-        serde_path_to_error::deserialize(&tree).map_err(|cause| parameters.type_error(&cause))
-    })?;
-    Ok(Recipe::new(origin, document, into_spec(file, Vec::new(), None), tweak.clone()))
 }

@@ -6,7 +6,7 @@ use rbuild_model::spec::Name;
 use serde_json::{Map, Value, json};
 
 use super::constants::HEADER_PATHS;
-use super::translate::{Translator, tidy};
+use super::translate::{Translator, tidy_table};
 use crate::python::Data;
 
 /// The parameters that `module help` shows, each under its heading.
@@ -21,6 +21,8 @@ const HELP: [(&str, &str); 9] = [
     ("upstream_contacts", "Upstream contact"),
     ("site_contacts", "Site contact"),
 ];
+
+const PATH_KEYS: [&str; 4] = ["paths", "delimiter", "prepend", "var_type"];
 
 impl Translator<'_> {
     pub fn module(&self, extensions: &[Value]) -> Result<Value> {
@@ -55,7 +57,7 @@ impl Translator<'_> {
                 templates.prose(given.texts(name)?.join("\n").trim())
             ));
         }
-        Ok(tidy(json!({
+        Ok(tidy_table!({
             "hidden": given.is_on("hidden"),
             "root-of": given.text("altroot")?.map(|name| templates.early(name)),
             "version-of": given.text("altversion")?.map(|name| templates.early(name)),
@@ -69,7 +71,7 @@ impl Translator<'_> {
             "expanded-env": expanded,
             "search-paths": self.search_paths()?,
             "aliases": given.dict("modaliases")?.iter().map(alias).collect::<Map<_, _>>(),
-        })))
+        }))
     }
 
     /// `NAME-VERSION`, with a Python package's name as pip prints it.
@@ -87,11 +89,7 @@ impl Translator<'_> {
     pub fn search_paths(&self) -> Result<Map<String, Value>> {
         let mut all = Map::new();
         for (name, value) in self.given.dict("modextrapaths")? {
-            self.given.check_keys(
-                "modextrapaths",
-                value,
-                &["paths", "delimiter", "prepend", "var_type"],
-            )?;
+            self.given.check_keys("modextrapaths", value, &PATH_KEYS)?;
             let paths =
                 self.given.as_texts("modextrapaths", value.get("paths").unwrap_or(value))?;
             let kind = value.get("var_type").map(Data::to_string);
@@ -101,12 +99,12 @@ impl Translator<'_> {
                 self.lacks(format!("the `var_type` {kind} in `modextrapaths`"));
             }
             let name = self.templates.plain(&name.to_string());
-            let table = tidy(json!({
+            let table = tidy_table!({
                 "paths": paths.iter().map(|path| self.templates.late(path)).collect::<Vec<_>>(),
                 "append": value.get("prepend").is_some_and(|prepend| !prepend.is_true()),
                 "separator": value.get("delimiter").map(Data::to_string).filter(|own| own != ":"),
                 "allow-empty": kind.as_deref() == Some("PATH"),
-            }));
+            });
             all.insert(if name == HEADER_PATHS { "CPATH".into() } else { name }, table);
         }
         Ok(all)

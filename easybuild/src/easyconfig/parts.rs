@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 
 use super::defaults::dict;
 use super::parameters::{Parameters, lists};
-use super::templates::{Output, Templates};
 use super::translate::{Translator, block, table, tidy_table};
 use crate::python::Data;
 
@@ -23,8 +22,6 @@ const NOT_INHERITED: &str = "builddependencies checksums components crates depen
     sources toolchainopts";
 const NOT_FOR_EXTENSIONS: &str = "options postinstallcmds skipsteps start_dir";
 
-type Versions<'a> = [(&'a str, &'a str)];
-
 /// A block for this very package goes before a default one.
 fn has_specific_block(name: &str) -> bool {
     static ALL: LazyLock<HashSet<&str>> = LazyLock::new(|| {
@@ -37,9 +34,8 @@ impl<'a> Translator<'a> {
     /// Each entry's name and version as a dict, and its own dict.
     fn entries(&self, list: &str, listed: &'a [Data]) -> Result<Vec<(Data, &'a Data)>> {
         if listed.len() > MAX_PARTS {
-            return Err(self
-                .given
-                .fault(list, format!("the limit for `{list}` is {MAX_PARTS} entries")));
+            let problem = format!("the limit for `{list}` is {MAX_PARTS} entries");
+            return Err(self.given.fault(list, problem));
         }
         let plain = |written: &str| Data::Text(self.templates.plain(written));
         let split = |entry: &'a Data| match entry.items() {
@@ -55,10 +51,10 @@ impl<'a> Translator<'a> {
     fn part(
         &self,
         given: &Parameters,
-        (versions, output): (&Versions, Output),
+
         own_keys: impl Fn(&Translator) -> Result<Value>,
     ) -> Result<Value> {
-        let part = Translator::new(given, Templates::new(given, versions, output), self.easyblocks);
+        let part = Translator::new(given, self.versions, self.templates.output, self.easyblocks);
         part.templates.expanded.set(self.templates.expanded.get());
         let (name, version) = (given.required("name")?, given.required("version")?);
         let tidy_name =
@@ -84,17 +80,15 @@ impl<'a> Translator<'a> {
         part.finish(tree)
     }
 
-    pub fn components(&self, versions: &Versions, output: Output) -> Result<Vec<Value>> {
+    pub fn components(&self) -> Result<Vec<Value>> {
         let bundle = self.given;
         let listed = self.entries("components", bundle.usual_list("components")?)?;
-        if !listed.is_empty()
-            && bundle.list("checksums")?.iter().any(|sum| sum.entries().is_none())
-            && bundle.list("crates")?.is_empty()
-        {
-            self.lacks("`checksums` without file names beside `components`");
-        }
         if listed.is_empty() {
             return Ok(Vec::new());
+        }
+        let has_unnamed_sum = bundle.list("checksums")?.iter().any(|sum| sum.entries().is_none());
+        if has_unnamed_sum && bundle.list("crates")?.is_empty() {
+            self.lacks("`checksums` without file names beside `components`");
         }
         let inherits = |name: &str| !lists(NOT_INHERITED, name) && name != "runtest";
         let (heritage, span) =
@@ -110,7 +104,7 @@ impl<'a> Translator<'a> {
             }
             let is_checked = bundle.is_on("sanity_check_all_components")
                 || bundle.texts("sanity_check_components")?.contains(&&*name);
-            self.part(&given.with_defaults_of_block(), (versions, output), |part| {
+            self.part(&given.with_defaults_of_block(), |part| {
                 Ok(table!({
                     "sources": part.sources(Some(self))?,
                     "patches": part.patches(Some(self))?,
@@ -124,7 +118,7 @@ impl<'a> Translator<'a> {
     }
 
     /// Empty where rbuild lacks their block. `exts_list` then stays among the options.
-    pub fn extensions(&self, versions: &Versions, output: Output) -> Result<Vec<Value>> {
+    pub fn extensions(&self) -> Result<Vec<Value>> {
         let (package, usual) = (self.given, self.given.for_extensions());
         let listed = package.list("exts_list")?;
         if listed.is_empty() {
@@ -171,13 +165,10 @@ impl<'a> Translator<'a> {
                     "sanity": part.sanity()?,
                 }))
             };
-            self.part(&given.with_defaults_of_block(), (versions, output), own_keys).map(Some)
+            self.part(&given.with_defaults_of_block(), own_keys).map(Some)
         };
-        self.entries("exts_list", listed)?
-            .iter()
-            .map(extension)
-            .filter_map(Result::transpose)
-            .collect()
+        let entries = self.entries("exts_list", listed)?;
+        entries.iter().map(extension).filter_map(Result::transpose).collect()
     }
 }
 
@@ -190,8 +181,6 @@ fn name_source(given: &mut Parameters) {
         return;
     }
     let source = own.or(template).unwrap_or("%(name)s-%(version)s.tar.gz".into());
-    given.set_default(
-        "sources",
-        if source.items().is_some() { source } else { Data::List(vec![source]) },
-    );
+    let sources = if source.items().is_some() { source } else { Data::List(vec![source]) };
+    given.set_default("sources", sources);
 }

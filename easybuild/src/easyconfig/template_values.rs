@@ -7,9 +7,13 @@ use super::constants;
 use super::parameters::Parameters;
 
 /// As written, so a value may hold templates. Of two for one name, the later counts.
-pub struct Values<'a>(pub Vec<(&'static str, Cow<'a, str>)>);
+pub struct Values<'a>(Vec<(&'static str, Cow<'a, str>)>);
 
 impl Values<'_> {
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        self.0.iter().map(|(name, _)| *name)
+    }
+
     pub fn get(&self, name: &str) -> Option<&str> {
         self.0.iter().rfind(|(own, _)| *own == name).map(|(_, value)| &**value)
     }

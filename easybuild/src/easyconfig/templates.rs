@@ -20,8 +20,11 @@ pub enum Output {
     Tera,
 }
 
+/// The names and versions of dependencies, as written.
+pub type Versions<'a> = [(&'a str, &'a str)];
+
 pub struct Templates<'a> {
-    output: Output,
+    pub output: Output,
     /// As written.
     values: Values<'a>,
     /// What a TOML recipe would know without `[variables]`.
@@ -74,8 +77,7 @@ fn escape(text: &str) -> String {
 }
 
 impl<'a> Templates<'a> {
-    /// `dependencies` holds names and versions as written.
-    pub fn new(given: &'a Parameters, dependencies: &[(&'a str, &'a str)], output: Output) -> Self {
+    pub fn new(given: &'a Parameters, dependencies: &Versions<'a>, output: Output) -> Self {
         let values = template_values::of(given, dependencies);
         let built_in = match output {
             Output::Tera => built_in_variables(
@@ -102,13 +104,7 @@ impl<'a> Templates<'a> {
             "install_dir" => late::INSTALL_DIR,
             "cuda_cc_comma_sep" => "cuda_compute_capabilities",
             _ if self.values.get(name).is_some() || !name.contains('_') => name,
-            _ => self
-                .values
-                .0
-                .iter()
-                .map(|(known, _)| *known)
-                .find(|known| plain(known) == plain(name))
-                .unwrap_or(name),
+            _ => self.values.names().find(|known| plain(known) == plain(name)).unwrap_or(name),
         }
     }
 

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::dependencies;
 use super::parameters::{self, Parameters};
-use super::templates::{MAX_EXPANSION, Output, Templates};
+use super::templates::{MAX_EXPANSION, Output, Templates, Versions};
 use crate::python::Data;
 
 /// As `json!` for an object, but it moves its values.
@@ -36,6 +36,8 @@ pub(super) use tidy_table;
 pub struct Translator<'a> {
     pub given: &'a Parameters<'a>,
     pub templates: Templates<'a>,
+    /// Those of the package's dependencies, which its parts share.
+    pub versions: &'a Versions<'a>,
     pub easyblocks: &'a Registry,
     unsupported: RefCell<Vec<String>>,
 }
@@ -44,8 +46,7 @@ pub fn recipe(given: &Parameters, easyblocks: &Registry, output: Output) -> Resu
     let (name, version) = (given.required("name")?, given.required("version")?);
     let listed = dependencies::Listed::read(given)?;
     let versions = listed.versions();
-    let templates = Templates::new(given, &versions, output);
-    let mut own = Translator::new(given, templates, easyblocks);
+    let mut own = Translator::new(given, &versions, output, easyblocks);
     let text = |name: &str| Ok(given.text(name)?.unwrap_or_default());
     let suffix = text("versionsuffix")?;
     let (rendered_suffix, plain_suffix) =
@@ -60,7 +61,7 @@ pub fn recipe(given: &Parameters, easyblocks: &Registry, output: Output) -> Resu
     let deprecation =
         given.text("deprecated")?.map(|why| format!("this easyconfig is deprecated: {why}"));
     notes.extend(deprecation.as_deref());
-    let extensions = own.extensions(&versions, output)?;
+    let extensions = own.extensions()?;
     let mut options = own.options(&easyblock, name);
     options.retain(|key, _| {
         extensions.is_empty() || !key.starts_with("exts_") || key == "exts_filter"
@@ -89,7 +90,7 @@ pub fn recipe(given: &Parameters, easyblocks: &Registry, output: Output) -> Resu
         "build": own.build()?,
         "sanity": own.sanity()?,
         "module": own.module(&extensions)?,
-        "components": own.components(&versions, output)?,
+        "components": own.components()?,
         "extensions": extensions,
     });
     if listed.is_iterated {
@@ -135,10 +136,12 @@ pub fn tidy(mut table: Value) -> Value {
 impl<'a> Translator<'a> {
     pub fn new(
         given: &'a Parameters<'a>,
-        templates: Templates<'a>,
+        versions: &'a Versions<'a>,
+        output: Output,
         easyblocks: &'a Registry,
     ) -> Self {
-        Self { given, templates, easyblocks, unsupported: RefCell::default() }
+        let templates = Templates::new(given, versions, output);
+        Self { given, templates, versions, easyblocks, unsupported: RefCell::default() }
     }
 
     pub fn lacks(&self, what: impl Into<String>) {
@@ -147,16 +150,11 @@ impl<'a> Translator<'a> {
 
     pub fn finish(self, mut tree: Value) -> Result<Value> {
         if self.templates.expanded.get() > MAX_EXPANSION {
-            return Err(self
-                .given
-                .fault("", "the templates expand to more than the limit of 8 MiB"));
+            let problem = "the templates expand to more than the limit of 8 MiB";
+            return Err(self.given.fault("", problem));
         }
-        let unknown = self
-            .templates
-            .unknown
-            .take()
-            .into_iter()
-            .map(|name| format!("the template %({name})s"));
+        let unknown = self.templates.unknown.take();
+        let unknown = unknown.into_iter().map(|name| format!("the template %({name})s"));
         let lacking = self.unsupported.take().into_iter().chain(unknown);
         tree["unsupported"] = lacking.map(|what| self.templates.literal(&what)).collect();
         tree["variables"] = self.templates.variables.take().into_iter().collect();

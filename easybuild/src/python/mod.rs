@@ -1,7 +1,8 @@
 //! The part of Python that easyconfigs use: assignments, `if`, `for`, and expressions on plain data.
 //!
 //! Nothing here can import, define or call anything but a fixed set of pure functions. All work
-//! and memory are charged to one budget.
+//! and memory are charged to one budget. The variables that [`evaluate`] leaves are what `easyconfig`
+//! translates.
 
 mod calls;
 mod expressions;

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::{DependencyTable, RecipeFile, TextOr, Wanted};
+use super::{DependencyTable, RecipeFile, TextOr, ToolchainTable, Wanted};
 use crate::spec::{self, Name, Patch, Provider, Requirement, Spec, Toolchain, with_plain_keys};
 
 pub fn into_spec(
@@ -12,7 +12,7 @@ pub fn into_spec(
 ) -> Spec {
     let as_easybuild = spec::follows_easybuild(&file.easyblock);
     let toolchain = match file.toolchain {
-        Some(TextOr(named)) => named.0,
+        Some(TextOr(ToolchainTable(named))) => named,
         // The default toolchain cannot be built with itself.
         None => default_toolchain.filter(|default| default.name != file.name).cloned(),
     };
@@ -60,7 +60,7 @@ fn requirements(mut table: IndexMap<Name, TextOr<Wanted>>, as_easybuild: bool) -
         let names_module = as_easybuild && version.exact().is_some() && features.is_empty();
         let provider = match (module, toolchain) {
             (Some(module), _) => Provider::Module(module),
-            (None, Some(TextOr(toolchain))) => Provider::Toolchain(toolchain.0),
+            (None, Some(TextOr(ToolchainTable(named)))) => Provider::Toolchain(named),
             (None, None) if names_module => Provider::Nearest,
             (None, None) => Provider::Compatible,
         };

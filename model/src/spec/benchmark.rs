@@ -51,10 +51,8 @@ impl Figure {
     pub fn regex(&self) -> Result<Regex, String> {
         let regex = RegexBuilder::new(&self.pattern).multi_line(true).crlf(true).build();
         let regex = regex.map_err(|cause| {
-            format!(
-                "this is no regular expression: {}",
-                cause.to_string().lines().last().unwrap_or_default()
-            )
+            let cause = cause.to_string();
+            format!("this is no regular expression: {}", cause.lines().last().unwrap_or_default())
         })?;
         if regex.captures_len() == 2 {
             Ok(regex)
@@ -68,10 +66,8 @@ impl Benchmark {
     /// The keys that lead to what is wrong with it, and what that is.
     pub fn fault(&self) -> Option<(Vec<&str>, String)> {
         if self.command.is_some() == self.ctest_label.is_some() {
-            return Some((
-                Vec::new(),
-                "a benchmark has either a `command` or a `ctest-label`".into(),
-            ));
+            let problem = "a benchmark has either a `command` or a `ctest-label`";
+            return Some((Vec::new(), problem.into()));
         }
         if self.ranks.is_some() && self.ranks < self.nodes {
             return Some((vec!["ranks"], "each node needs a rank".into()));

@@ -17,7 +17,7 @@ pub enum Source {
 }
 
 /// A file that is on the source path, or that can be downloaded to it.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Archive {
     pub file: InnerPath,
     /// Empty for a file that the user provides.
@@ -81,7 +81,7 @@ pub struct GitCommit {
     pub into: Option<InnerPath>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Patch {
     /// Beside the recipe, or on the source path.
@@ -108,20 +108,7 @@ pub struct Patch {
 
 impl Archive {
     pub fn named(file: InnerPath) -> Self {
-        let (urls, sha256, checksums, alternatives, into) = Default::default();
-        let (extract, filed_under, checkout, instructions) = Default::default();
-        Self {
-            file,
-            urls,
-            sha256,
-            checksums,
-            alternatives,
-            into,
-            extract,
-            filed_under,
-            checkout,
-            instructions,
-        }
+        Self { file, ..Self::default() }
     }
 
     /// Its name on the source path. An easyconfig may name a file by its URL.
@@ -137,18 +124,7 @@ impl Archive {
 
 impl Patch {
     pub fn named(file: InnerPath) -> Self {
-        let (sha256, checksums, strip, folder, copy_to, options, filed_under) = Default::default();
-        Self {
-            file,
-            sha256,
-            checksums,
-            strip,
-            folder,
-            copy_to,
-            options,
-            filed_under,
-            after_install: false,
-        }
+        Self { file, ..Self::default() }
     }
 
     /// The patch as a file to find and check.

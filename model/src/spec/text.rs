@@ -2,6 +2,29 @@
 
 use super::Toolchain;
 
+/// Gives serde's `try_from = "String"` the type's `FromStr`, and its `into = "String"` the type's
+/// `Display`. With `read`, it gives only the first.
+#[macro_export]
+macro_rules! text_form {
+    (read $name:ident) => {
+        impl TryFrom<String> for $name {
+            type Error = String;
+            fn try_from(text: String) -> std::result::Result<Self, String> {
+                text.parse()
+            }
+        }
+    };
+    ($name:ident) => {
+        $crate::text_form!(read $name);
+
+        impl From<$name> for String {
+            fn from(value: $name) -> Self {
+                value.to_string()
+            }
+        }
+    };
+}
+
 /// Defines a string type that only `$check` lets in.
 macro_rules! checked_text {
     ($(#[$meta:meta])* $name:ident, $check:expr) => {
@@ -20,12 +43,7 @@ macro_rules! checked_text {
             }
         }
 
-        impl TryFrom<String> for $name {
-            type Error = String;
-            fn try_from(text: String) -> Result<Self, String> {
-                text.parse()
-            }
-        }
+        $crate::text_form!(read $name);
 
         impl std::ops::Deref for $name {
             type Target = str;
@@ -96,15 +114,15 @@ checked_text!(
     }
 );
 
-checked_text!(InnerPath, |text| {
-    let escapes = text.starts_with('/') || text.split('/').any(|part| part == "..");
-    accept(
-        text,
-        !escapes && !text.contains('\0'),
-        "a path inside its folder",
-        "give a relative path without `..`",
-    )
-});
+checked_text!(
+    #[derive(Default)]
+    InnerPath,
+    |text| {
+        let escapes = text.starts_with('/') || text.split('/').any(|part| part == "..");
+        let valid = !escapes && !text.contains('\0');
+        accept(text, valid, "a path inside its folder", "give a relative path without `..`")
+    }
+);
 
 checked_text!(
     #[derive(PartialOrd, Ord)]
@@ -124,12 +142,8 @@ checked_text!(Url, |text| {
     let text = text.trim();
     let scheme = text.split_once("://").map(|(scheme, _)| scheme.to_lowercase());
     let valid = matches!(scheme.as_deref(), Some("http" | "https" | "ftp" | "file"));
-    accept(
-        text,
-        valid,
-        "a URL that rbuild can read",
-        "start it with https://, http://, ftp:// or file://",
-    )
+    let rule = "start it with https://, http://, ftp:// or file://";
+    accept(text, valid, "a URL that rbuild can read", rule)
 });
 
 checked_text!(AmdTarget, |text| {

@@ -141,6 +141,8 @@ impl Range {
     }
 }
 
+crate::text_form!(Range);
+
 impl FromStr for Range {
     type Err = String;
 
@@ -169,20 +171,6 @@ impl fmt::Display for Range {
         let bounds: Vec<String> =
             self.0.iter().map(|b| format!("{}{}", b.operator, b.version)).collect();
         f.write_str(&if bounds.is_empty() { "*".into() } else { bounds.join(", ") })
-    }
-}
-
-impl TryFrom<String> for Range {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl From<Range> for String {
-    fn from(range: Range) -> Self {
-        range.to_string()
     }
 }
 

@@ -72,10 +72,11 @@ impl<'a> Catalog<'a> {
             }
         }
         if missing.len() > 1 {
-            let lines = missing.iter().map(|e| [Some(&e.message), e.help.as_ref()]);
-            let lines = lines.map(|parts| parts.into_iter().flatten().cloned().collect::<Vec<_>>());
+            let line = |one: &Error| {
+                one.help.iter().fold(one.message.clone(), |text, help| text + "; " + help)
+            };
             let error = Error::request(format!("{} recipes are missing", missing.len()));
-            return Err(error.details(lines.map(|parts| parts.join("; "))));
+            return Err(error.details(missing.iter().map(line)));
         }
         if let Some(error) = missing.pop() {
             return Err(error);
@@ -111,12 +112,8 @@ impl<'a> Catalog<'a> {
         let in_its_place = self.folders().find_map(|folder| {
             let mut filed =
                 file.match_indices('-').flat_map(|(end, _)| folder.filed_under(&file[..end]));
-            folder
-                .origins
-                .iter()
-                .find(|origin| is_named(origin))
-                .cloned()
-                .or_else(|| filed.find(is_named))
+            let loose = folder.origins.iter().find(|origin| is_named(origin));
+            loose.cloned().or_else(|| filed.find(is_named))
         });
         in_its_place.or_else(|| self.matching(&|name| name == file).into_iter().next())
     }

@@ -3,8 +3,17 @@
 use serde_json::{Value, json};
 
 use super::Site;
-use super::native::spell_out_dependencies;
 use crate::settings::Override;
+
+pub(super) const DEPENDENCY_TABLES: [&str; 2] = ["dependencies", "build-dependencies"];
+
+/// What becomes of a value that both trees have. Tables are always merged key by key.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Merge {
+    Replace,
+    AppendLists,
+    AppendListsAndText,
+}
 
 /// The overrides that select the recipe, in the order in which they apply.
 pub fn matching<'a>(site: &Site<'a>, tree: &Value) -> Vec<&'a Override> {
@@ -19,11 +28,8 @@ pub fn matching<'a>(site: &Site<'a>, tree: &Value) -> Vec<&'a Override> {
         written => text(written),
     };
     let (name, version) = (text(&tree["name"]), text(&tree["version"]));
-    site.settings
-        .overrides
-        .iter()
-        .filter(|rule| rule.selects(&name, &version, &toolchain))
-        .collect()
+    let all = site.settings.overrides.iter();
+    all.filter(|rule| rule.selects(&name, &version, &toolchain)).collect()
 }
 
 /// Returns those that were applied.
@@ -33,10 +39,11 @@ pub fn apply<'a>(site: &Site<'a>, tree: &mut Value) -> Vec<&'a Override> {
         for path in &rule.remove {
             remove(tree, path);
         }
-        for (table, appends) in [(&rule.set, false), (&rule.append, true)] {
+        for (table, how) in [(&rule.set, Merge::Replace), (&rule.append, Merge::AppendListsAndText)]
+        {
             let mut layer = json!(table);
             [&mut *tree, &mut layer].into_iter().for_each(spell_out_dependencies);
-            merge(tree, layer, appends);
+            merge(tree, layer, how);
         }
     }
     selected
@@ -59,19 +66,32 @@ pub fn remove(tree: &mut Value, path: &str) -> bool {
     }
 }
 
-fn merge(base: &mut Value, layer: Value, appends: bool) {
+/// Turns `UCX = "1.13.1"` into a table, so that a variant can add features and keep the version.
+pub(super) fn spell_out_dependencies(layer: &mut Value) {
+    for key in DEPENDENCY_TABLES {
+        let Some(Value::Object(table)) = layer.get_mut(key) else { continue };
+        for entry in table.values_mut().filter(|entry| entry.is_string()) {
+            *entry = json!({ "version": entry.take() });
+        }
+    }
+}
+
+pub(super) fn merge(base: &mut Value, layer: Value, how: Merge) {
+    let appends_text = how == Merge::AppendListsAndText;
     match (base, layer) {
         (Value::Object(base), Value::Object(layer)) => {
             for (key, value) in layer {
-                merge(base.entry(key).or_insert(Value::Null), value, appends);
+                merge(base.entry(key).or_insert(Value::Null), value, how);
             }
         }
-        (Value::Array(base), Value::Array(more)) if appends => base.extend(more),
+        (Value::Array(base), Value::Array(more)) if how != Merge::Replace => base.extend(more),
         // An easyconfig's options may be given once for each round of its build.
-        (Value::Array(rounds), more @ Value::String(_)) if appends => {
-            rounds.iter_mut().for_each(|round| merge(round, more.clone(), true));
+        (Value::Array(rounds), more @ Value::String(_)) if appends_text => {
+            rounds.iter_mut().for_each(|round| merge(round, more.clone(), how));
         }
-        (Value::String(base), Value::String(more)) if appends => *base = format!("{base} {more}"),
+        (Value::String(base), Value::String(more)) if appends_text => {
+            *base = format!("{base} {more}")
+        }
         (base, layer) => *base = layer,
     }
 }

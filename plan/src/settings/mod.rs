@@ -15,7 +15,7 @@ pub use stacking::layers;
 
 use std::collections::BTreeMap;
 use std::env;
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -203,6 +203,11 @@ impl Settings {
                 .map_err(|cause| Error::request(format!("`{text}` in `skip-checks`: {cause}")))
         });
         let installpath = layer.installpath.unwrap_or(prefix.clone());
+        let seconds = |count: NonZeroU32| Duration::from_secs(count.get().into());
+        let compiler_cache = |program| {
+            let own = path_variable("CCACHE_DIR").filter(|own| own.is_absolute());
+            CompilerCache { program, folder: own.unwrap_or(prefix.join("compiler-cache")) }
+        };
         Ok(Self {
             layer: Layer { prefix: Some(prefix.clone()), ..whole },
             base: installpath.clone(),
@@ -226,15 +231,13 @@ impl Settings {
                 umask: umask(layer.umask.as_deref().unwrap_or("022"))?,
             },
             sandbox: layer.sandbox.unwrap_or(false),
-            step_timeout: layer
-                .step_timeout
-                .map(|seconds| Duration::from_secs(seconds.get().into())),
+            step_timeout: layer.step_timeout.map(seconds),
             log_limit: layer.log_limit.map_or(4096, |size| u64::from(size.get())) << 20,
             lock_timeout: Duration::from_secs(layer.lock_timeout.unwrap_or(120).max(5).into()),
             ranks,
             hosts,
             launcher: launcher.transpose()?,
-            check_timeout: Duration::from_secs(layer.check_timeout.map_or(60, |s| s.get().into())),
+            check_timeout: layer.check_timeout.map_or(Duration::from_secs(60), seconds),
             skip_checks: skip_checks.collect::<Result<_>>()?,
             probe_cache: xdg("XDG_CACHE_HOME", ".cache").map(|folder| folder.join("rbuild/probes")),
             buildpath: layer.buildpath.unwrap_or_else(|| prefix.join("build")),
@@ -243,23 +246,17 @@ impl Settings {
             source_cache,
             robot_paths: layer.robot_paths.unwrap_or_default(),
             parallel: layer.parallel.map_or_else(crate::resources::usable_jobs, NonZeroUsize::get),
-            compiler_cache: layer.compiler_cache.filter(|program| !program.is_empty()).map(
-                |program| CompilerCache {
-                    program,
-                    folder: path_variable("CCACHE_DIR")
-                        .filter(|own| own.is_absolute())
-                        .unwrap_or(prefix.join("compiler-cache")),
-                },
-            ),
+            compiler_cache: layer
+                .compiler_cache
+                .filter(|program| !program.is_empty())
+                .map(compiler_cache),
             offline: layer.offline.unwrap_or(false),
             filter_deps: layer.filter_deps.unwrap_or_default(),
             toolchain: toolchain.map_err(Error::request)?,
             amdgcn_capabilities: layer.amdgcn_capabilities.unwrap_or_default(),
             cuda_compute_capabilities: layer.cuda_compute_capabilities.unwrap_or_default(),
             mirrors: layer.mirrors.unwrap_or_default(),
-            download_timeout: Duration::from_secs(
-                layer.download_timeout.map_or(30, |s| s.get().into()),
-            ),
+            download_timeout: layer.download_timeout.map_or(Duration::from_secs(30), seconds),
             download_retries: layer.download_retries.unwrap_or(3),
             system_path: layer
                 .system_path

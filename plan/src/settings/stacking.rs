@@ -3,7 +3,7 @@
 use std::env;
 use std::path::{Component, Path, PathBuf};
 
-use rbuild_model::document::{Document, key_path};
+use rbuild_model::document::Document;
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
 use rbuild_model::spec::Toolchain;
@@ -99,31 +99,25 @@ fn read_file(path: &Path) -> Result<Layer> {
     let document = Document::read(path)?;
     let layer: Layer = document.typed(&document.parse()?)?;
     if let Some(Err(problem)) = layer.toolchain.as_deref().map(Toolchain::parse) {
-        return Err(document.at(&key_path(&["toolchain"]), Error::request(problem)));
+        return Err(document.at(&["toolchain"], Error::request(problem)));
     }
     let check_external = |keys: &[&str], external: &DeclaredExternal| {
         if external.prefix.is_some() || external.module.is_some() {
             return Ok(());
         }
         let error = Error::request(format!("the external {} has no place", keys[keys.len() - 1]));
-        Err(document.at_key(
-            &key_path(keys),
-            error.help("give its `prefix`, or the `module` that loads it"),
-        ))
+        Err(document.at_key(keys, error.help("give its `prefix`, or the `module` that loads it")))
     };
-    layer
-        .externals
-        .iter()
-        .try_for_each(|(name, external)| check_external(&["externals", name], external))?;
+    for (name, external) in &layer.externals {
+        check_external(&["externals", name], external)?;
+    }
     for (name, group) in &layer.host_groups {
         if let Some((key, problem)) = group.fault(name, &layer.host_groups) {
-            return Err(
-                document.at_key(&key_path(&["host-groups", name, key]), Error::request(problem))
-            );
+            return Err(document.at_key(&["host-groups", name, key], Error::request(problem)));
         }
-        group.externals.iter().try_for_each(|(key, external)| {
-            check_external(&["host-groups", name, "externals", key], external)
-        })?;
+        for (key, external) in &group.externals {
+            check_external(&["host-groups", name, "externals", key], external)?;
+        }
     }
     for (at, rule) in layer.overrides.iter().enumerate() {
         let is_changed = |key: &&&str| {
@@ -137,7 +131,7 @@ fn read_file(path: &Path) -> Result<Layer> {
             ));
             let error =
                 error.help("use --try-software-version or --try-toolchain, or copy the recipe");
-            return Err(document.at(&key_path(&["overrides", &at.to_string(), "set", key]), error));
+            return Err(document.at(&["overrides", &at.to_string(), "set", key], error));
         }
     }
     Ok(layer.with_paths(|given| absolute(given, files::parent(path))))

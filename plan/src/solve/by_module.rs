@@ -35,14 +35,10 @@ impl Solver<'_> {
     /// Under `--try-toolchain`, an easyconfig stays at its level: one for GCCcore moves to the new
     /// toolchain's GCCcore.
     pub fn at_own_level(&mut self, recipe: Arc<Recipe>) -> Result<Arc<Recipe>> {
-        let Some(Some(target)) = recipe
-            .tweak
-            .toolchain
-            .as_ref()
-            .filter(|_| recipe.plain.conventions().dependencies == Dependencies::Named)
-        else {
+        let Some(Some(target)) = &recipe.tweak.toolchain else { return Ok(recipe) };
+        if recipe.plain.conventions().dependencies != Dependencies::Named {
             return Ok(recipe);
-        };
+        }
         let original = self.catalog.load(&recipe.origin, &Tweak::default())?;
         let level = counterpart(original.plain.toolchain.as_ref(), &self.chain(Some(target))?);
         self.catalog.load(&recipe.origin, &Tweak { toolchain: Some(level), ..recipe.tweak.clone() })
@@ -127,10 +123,8 @@ impl Solver<'_> {
         for level in &from {
             let Some(module) = module_of(wanted, level.as_ref()) else { continue };
             if let Some((_, found)) = self.catalog.giving(&module)? {
-                let moved = self.catalog.load(
-                    &found.origin,
-                    &Tweak { toolchain: Some(counterpart(level)), ..Tweak::default() },
-                )?;
+                let tweak = Tweak { toolchain: Some(counterpart(level)), ..Tweak::default() };
+                let moved = self.catalog.load(&found.origin, &tweak)?;
                 return self.add_spec(&moved.plain, &moved).map(Some);
             }
         }

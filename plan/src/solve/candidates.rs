@@ -43,6 +43,12 @@ pub struct Solver<'a> {
     /// Whether a requirement can be met with a variant.
     pub reached: HashMap<(String, Name), bool>,
     pub read: ReadAhead,
+    known: Known,
+}
+
+/// Answers that are worked out only once.
+#[derive(Default)]
+struct Known {
     /// Whether anyone has a module of this name, in the flat scheme.
     has_modules: HashMap<Name, bool>,
     /// The versions of each name that have a trace in the tree.
@@ -74,25 +80,18 @@ pub fn requirements(spec: &Spec, settings: &Settings) -> Vec<(Need, Requirement)
 impl<'a> Solver<'a> {
     pub fn new(catalog: &'a Catalog<'a>, tree: &'a Tree, policy: impl Into<Policy<'a>>) -> Self {
         let (settings, policy) = (catalog.site.settings, policy.into());
-        let (packages, by_module, compositions, reached, declared, detected, wants) =
-            Default::default();
         Self {
             catalog,
             settings,
             tree,
             policy,
-            packages,
-            by_module,
+            packages: Vec::new(),
+            by_module: HashMap::new(),
             is_tried_above_core: false,
-            compositions,
-            reached,
+            compositions: HashMap::new(),
+            reached: HashMap::new(),
             read: ReadAhead::default(),
-            has_modules: HashMap::new(),
-            traces: HashMap::new(),
-            of_recipe: HashMap::new(),
-            declared,
-            detected,
-            wants,
+            known: Known::default(),
         }
     }
 
@@ -129,11 +128,11 @@ impl<'a> Solver<'a> {
                 }
             } else if if_installed == IfInstalled::Replace {
                 // A damaged receipt is a reason to rebuild; one from a newer rbuild is not ours to replace.
-                self.tree
-                    .receipt(&module)
-                    .err()
-                    .filter(|e| e.kind == Kind::Request)
-                    .map_or(Ok(()), Err)?;
+                if let Err(error) = self.tree.receipt(&module)
+                    && error.kind == Kind::Request
+                {
+                    return Err(error);
+                }
                 roots.push(self.add(Package::New { spec: spec.clone(), recipe: recipe.clone() }));
             } else {
                 let package = match self.package_for(spec, recipe)? {
@@ -173,7 +172,7 @@ impl<'a> Solver<'a> {
     /// rbuild's install, or else someone else's, or else one to build.
     fn package_for(&mut self, spec: &Arc<Spec>, recipe: &Arc<Recipe>) -> Result<Package> {
         let (module, spec, recipe) = (spec.module_name(), spec.clone(), recipe.clone());
-        if self.traces.get(&module.name).is_none_or(|traces| traces.contains(&module))
+        if self.known.traces.get(&module.name).is_none_or(|traces| traces.contains(&module))
             && let Some(receipt) =
                 self.tree.receipt(&module)?.filter(|_| !self.policy.ignores_installs)
         {
@@ -183,14 +182,10 @@ impl<'a> Solver<'a> {
             });
         }
         Ok(match self.adopt(&module, &spec.version, spec.toolchain.as_ref())? {
-            Some(found) => Package::External(
-                External {
-                    provides: spec.provides.clone(),
-                    features: &spec.features | &spec.carried,
-                    ..found
-                }
-                .into(),
-            ),
+            Some(found) => {
+                let (provides, features) = (spec.provides.clone(), &spec.features | &spec.carried);
+                Package::External(External { provides, features, ..found }.into())
+            }
             None => Package::New { spec, recipe },
         })
     }
@@ -222,30 +217,32 @@ impl<'a> Solver<'a> {
     }
 
     pub fn declared(&mut self, name: &Name) -> Result<Vec<Id>> {
-        if !self.declared.contains_key(name) {
+        if !self.known.declared.contains_key(name) {
             let found = host::declared(self.settings, name)?;
             let ids = found.into_iter().map(|external| self.add_external(external)).collect();
-            self.declared.insert(name.clone(), ids);
+            self.known.declared.insert(name.clone(), ids);
         }
-        Ok(self.declared[name].clone())
+        Ok(self.known.declared[name].clone())
     }
 
     pub fn detected(&mut self, name: &Name) -> Option<Id> {
-        if !self.detected.contains_key(name) {
+        if !self.known.detected.contains_key(name) {
             let id = host::detect(self.settings, name).map(|external| self.add_external(external));
-            self.detected.insert(name.clone(), id);
+            self.known.detected.insert(name.clone(), id);
         }
-        self.detected[name]
+        self.known.detected[name]
     }
 
     /// The recipes and installs that have or provide the name, in the order of the search path.
     pub fn providers(&mut self, wanted: &Requirement) -> Result<Vec<Id>> {
         let (name, range, mut found) = (&wanted.name, &wanted.version, Vec::new());
-        let traces = self.traces.entry(name.clone());
+        let traces = self.known.traces.entry(name.clone());
         let traces = traces.or_insert_with(|| self.tree.traces(name).into()).clone();
         for recipe in self.catalog.providers(name, range)? {
             let is_plain = wanted.variants.is_empty() && wanted.features.is_empty();
-            if let Some(known) = self.of_recipe.get(&Arc::as_ptr(&recipe)).filter(|_| is_plain) {
+            if let Some(known) =
+                self.known.of_recipe.get(&Arc::as_ptr(&recipe)).filter(|_| is_plain)
+            {
                 found.extend(known);
                 continue;
             }
@@ -254,8 +251,9 @@ impl<'a> Solver<'a> {
             for spec in recipe.specs().chain([&varied]) {
                 found.push(self.add_spec(spec, &recipe)?);
             }
-            self.of_recipe
-                .extend(is_plain.then(|| (Arc::as_ptr(&recipe), found[first..].to_vec())));
+            if is_plain {
+                self.known.of_recipe.insert(Arc::as_ptr(&recipe), found[first..].to_vec());
+            }
         }
         for module in traces.iter() {
             // The recipe of another version is loaded when that version is asked for.
@@ -272,7 +270,7 @@ impl<'a> Solver<'a> {
 
     /// What `id` depends on: from its recipe, or for an install from its receipt.
     pub fn wants(&mut self, id: Id) -> Result<Rc<[Want]>> {
-        if let Some(wants) = self.wants.get(&id) {
+        if let Some(wants) = self.known.wants.get(&id) {
             return Ok(wants.clone());
         }
         let mut wants = Vec::new();
@@ -311,11 +309,11 @@ impl<'a> Solver<'a> {
                 }
             }
         }
-        Ok(self.wants.entry(id).or_insert(wants.into()).clone())
+        Ok(self.known.wants.entry(id).or_insert(wants.into()).clone())
     }
 
     pub fn has_unmet_want(&self) -> bool {
-        self.wants.values().any(|wants| wants.iter().any(|want| want.options.is_empty()))
+        self.known.wants.values().any(|wants| wants.iter().any(|want| want.options.is_empty()))
     }
 
     fn pinned(&self, asker: &Spec, options: &[Id]) -> Option<Vec<Id>> {
@@ -327,7 +325,7 @@ impl<'a> Solver<'a> {
 
     pub fn has_flat_modules(&mut self, name: &Name) -> bool {
         let look = || !self.tree.module_versions("", name).is_empty();
-        *self.has_modules.entry(name.clone()).or_insert_with(look)
+        *self.known.has_modules.entry(name.clone()).or_insert_with(look)
     }
 
     /// With its recipe, if one is within reach.

@@ -155,13 +155,8 @@ impl Problems {
             lines.push("no choice of versions meets all of these:".into());
             lines.extend(self.contradiction_lines(solver));
         }
-        if self
-            .clashes
-            .values()
-            .flatten()
-            .chain(self.contradiction.iter().flatten())
-            .any(|asker| matches!(asker.asks, Asks::AsInstalled(_)))
-        {
+        let mut askers = self.clashes.values().flatten().chain(self.contradiction.iter().flatten());
+        if askers.any(|asker| matches!(asker.asks, Asks::AsInstalled(_))) {
             helps
                 .push("to give an install other dependencies, name its recipe too, with --rebuild");
         } else if !self.clashes.is_empty() || self.is_contradiction() {

@@ -1,9 +1,7 @@
 //! From the requested specs to a graph of packages, which a plan then puts in order.
 //!
-//! A run-time graph holds one provider and one version of each name. Each build tool has a
-//! run-time graph of its own, so tools may differ between packages. An installed package keeps
-//! the dependencies that it was built with, because its module loads those.
-//!
+//! A run-time graph holds one provider and one version of each name; each build tool has its own. An
+//! install keeps the dependencies that it was built with, because its module loads those.
 //! The [`Solver`] collects the `candidates` for each requirement, and `ranking` sorts them. `search`
 //! picks among them. Where it thrashes, `learning` guides it, and where it fails, `explain` says why.
 

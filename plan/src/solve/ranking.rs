@@ -33,16 +33,12 @@ impl Solver<'_> {
             }
             Provider::Nearest | Provider::Toolchain(_) if names_module => {
                 let fits = |this: &Self, id: &Id| this.packages[*id].satisfies(wanted);
-                let declared = self.declared(&wanted.name)?.into_iter().find(|id| fits(self, id));
-                let found = if declared.is_some() {
-                    declared
-                } else {
-                    self.by_module(wanted, asker, recipe)?
-                };
-                Ok(found
-                    .or_else(|| self.detected(&wanted.name).filter(|id| fits(self, id)))
-                    .into_iter()
-                    .collect())
+                let mut found = self.declared(&wanted.name)?.into_iter().find(|id| fits(self, id));
+                if found.is_none() {
+                    found = self.by_module(wanted, asker, recipe)?;
+                }
+                let detected = || self.detected(&wanted.name).filter(|id| fits(self, id));
+                Ok(Vec::from_iter(found.or_else(detected)))
             }
             Provider::Toolchain(toolchain) => self.ranked(wanted, toolchain.as_ref()),
             _ => self.ranked(wanted, asker.toolchain.as_ref()),
@@ -77,25 +73,14 @@ impl Solver<'_> {
             let has_suffix = !package.suffix().is_empty();
             // The versions of two providers say nothing about each other, and the site's own goes first.
             let is_fallback = is_stand_in && package.is_unbuilt_built_in();
-            ranked.push((
-                (
-                    plainness,
-                    is_new,
-                    is_fallback,
-                    distance,
-                    Reverse(package.version().clone()),
-                    has_suffix,
-                ),
-                id,
-            ));
+            let newest = Reverse(package.version().clone());
+            ranked.push(((plainness, is_new, is_fallback, distance, newest, has_suffix), id));
         }
-        ranked.sort_by(|a, b| a.0.cmp(&b.0));
+        ranked.sort_by(|(a, _), (b, _)| a.cmp(b));
         let mut ranked: Vec<Id> = ranked.into_iter().map(|(_, id)| id).collect();
         // Nobody wants to wait for a compiler that the host has, unless they bring its recipe.
-        let at = ranked
-            .iter()
-            .position(|&id| self.packages[id].is_unbuilt_built_in())
-            .unwrap_or(ranked.len());
+        let at = ranked.iter().position(|&id| self.packages[id].is_unbuilt_built_in());
+        let at = at.unwrap_or(ranked.len());
         ranked.splice(at..at, detected);
         let all = declared.into_iter().chain(ranked);
         Ok(all.filter(|&id| self.packages[id].satisfies(requirement)).collect())
@@ -137,14 +122,10 @@ impl Solver<'_> {
                 let unseen = parts.into_iter().filter(|&id| seen.insert(id));
                 let specs = unseen.filter_map(|id| self.packages[id].facts().ok());
                 let parts = specs.flat_map(|spec| &spec.dependencies);
-                level.extend(
-                    parts
-                        .filter(|part| {
-                            part.provider == Provider::Compatible
-                                || Kind::named(&part.name).is_some()
-                        })
-                        .cloned(),
-                );
+                let is_followed = |part: &&Requirement| {
+                    part.provider == Provider::Compatible || Kind::named(&part.name).is_some()
+                };
+                level.extend(parts.filter(is_followed).cloned());
             }
         }
         Ok(None)

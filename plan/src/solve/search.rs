@@ -15,7 +15,6 @@ use rbuild_model::spec::Name;
 
 use super::candidates::{Id, Solver, Want};
 use super::explain::{Asker, Problems};
-use super::learning::Hints;
 use super::{Dependency, Need, Solution};
 
 /// Real graphs take a few steps for each edge.
@@ -55,12 +54,20 @@ impl Options {
     }
 }
 
+/// The package to try first for each name in each run-time graph.
+pub type Hints = HashMap<(Scope, Name), Id>;
+
 pub type Verdict = std::result::Result<Solution, Problems>;
 
 /// The position of a choice in [`Search::choices`].
 type Level = usize;
-/// The scope, then the order of asking.
-type AskKey = (usize, usize);
+
+/// Asks are answered in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct AskKey {
+    scope: usize,
+    turn: usize,
+}
 
 #[derive(Clone)]
 enum Ask {
@@ -140,11 +147,8 @@ impl<'a, 'b> Search<'a, 'b> {
         options: Options,
         hints: Option<Hints>,
     ) -> Self {
-        let open = roots
-            .iter()
-            .enumerate()
-            .map(|(i, &id)| ((options.graph_of_request(i), i), Ask::Request(id)))
-            .collect();
+        let key = |turn| AskKey { scope: options.graph_of_request(turn), turn };
+        let open = roots.iter().enumerate().map(|(at, &id)| (key(at), Ask::Request(id))).collect();
         let (choices, holders, edges, first_chosen, missing) = Default::default();
         Self {
             solver,
@@ -189,12 +193,10 @@ impl<'a, 'b> Search<'a, 'b> {
 
     fn answer(&mut self, key: AskKey, ask: Ask) -> Result<Option<Conflict>> {
         let mut conflict = Conflict::default();
-        let scope = match &ask {
-            Ask::Request(_) => Scope::Request(key.0),
-            Ask::Dependency { by, wants, index } => match wants[*index].need {
-                Need::Run => self.choices[*by].scope.clone(),
-                Need::Build => Scope::of_tool(&wants[*index]),
-            },
+        let scope = match ask.want() {
+            None => Scope::Request(key.scope),
+            Some((by, want)) if want.need == Need::Run => self.choices[by].scope.clone(),
+            Some((_, tool)) => Scope::of_tool(tool),
         };
         let options = match &ask {
             Ask::Request(id) => vec![*id],
@@ -217,7 +219,7 @@ impl<'a, 'b> Search<'a, 'b> {
                 } else {
                     // What is in the graph already goes first; for a tool, in its user's graph.
                     let name = &want.requirement.name;
-                    let holder = self.holders.get(&(self.choices[*by].key.0, name.clone()));
+                    let holder = self.holders.get(&(self.choices[*by].key.scope, name.clone()));
                     let hint =
                         self.hints.as_ref().and_then(|all| all.get(&(scope.clone(), name.clone())));
                     let present = holder.map(|&level| self.chosen(level));
@@ -259,7 +261,7 @@ impl<'a, 'b> Search<'a, 'b> {
     fn clash(&self, level: Level, id: Id) -> Option<Conflict> {
         let choice = &self.choices[level];
         let (name, holder) = self.solver.packages[id].claims().into_iter().find_map(|name| {
-            let holder = *self.holders.get(&(choice.key.0, name.clone()))?;
+            let holder = *self.holders.get(&(choice.key.scope, name.clone()))?;
             (self.chosen(holder) != id).then_some((name, holder))
         })?;
         let mut problems = Problems::default();
@@ -272,7 +274,7 @@ impl<'a, 'b> Search<'a, 'b> {
         if let Some(edge) = self.edge_key(&self.choices[level].ask) {
             self.edges.entry(edge).or_insert(level);
         }
-        let scope = self.choices[level].key.0;
+        let scope = self.choices[level].key.scope;
         let claimed = self.solver.packages[id].claims();
         if claimed.first().is_some_and(|own| self.holders.contains_key(&(scope, own.clone()))) {
             return Ok(());
@@ -289,9 +291,10 @@ impl<'a, 'b> Search<'a, 'b> {
         let wants = self.solver.wants(id)?;
         for (index, want) in wants.iter().enumerate() {
             self.asks_made += 1;
+            let turn = self.asks_made;
             let key = match want.need {
-                Need::Run => (scope, self.asks_made),
-                Need::Build if is_first => (self.asks_made, self.asks_made),
+                Need::Run => AskKey { scope, turn },
+                Need::Build if is_first => AskKey { scope: turn, turn },
                 Need::Build => continue,
             };
             self.open.insert(key, Ask::Dependency { by: level, wants: wants.clone(), index });
@@ -313,7 +316,7 @@ impl<'a, 'b> Search<'a, 'b> {
             self.first_chosen.remove(&id);
         }
         for name in choice.claimed.drain(..) {
-            self.holders.remove(&(choice.key.0, name));
+            self.holders.remove(&(choice.key.scope, name));
         }
         for key in choice.asked.drain(..) {
             self.open.remove(&key);
@@ -379,7 +382,8 @@ impl<'a, 'b> Search<'a, 'b> {
             let edges = path.windows(2).filter_map(|pair| graph.find_edge(pair[0], pair[1]));
             let mut problems = Problems::default();
             problems.add_cycle(path.iter().map(|&node| graph[node]).collect());
-            return Err(Conflict { levels: edges.map(|edge| graph[edge].0).collect(), problems });
+            let levels = edges.map(|edge| graph[edge]).map(|(level, _)| level).collect();
+            return Err(Conflict { levels, problems });
         }
         let graph = graph.map(
             |_, &id| self.solver.packages[id].clone(),

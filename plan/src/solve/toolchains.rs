@@ -76,11 +76,8 @@ impl Solver<'_> {
                     Kind::named(&name).is_some_and(|kind| !kind.is_compiler()) && &*name != "NVHPC";
                 let same = shares_version
                     .then(|| Toolchain { name: name.clone(), version: current.version.clone() });
-                if let Some(next) = named
-                    .cloned()
-                    .or(same)
-                    .filter(|_| composition.chain.iter().all(|known| known.name != name))
-                {
+                let is_new = composition.chain.iter().all(|known| known.name != name);
+                if is_new && let Some(next) = named.cloned().or(same) {
                     composition.chain.push(next.clone());
                     open.push_back(next);
                 }
@@ -89,15 +86,8 @@ impl Solver<'_> {
         let is_compiler = |part: &&Toolchain| {
             Kind::of(part).map_or(Family::named(&part.name).is_some(), Kind::is_compiler)
         };
-        composition.compiler = Some(
-            composition
-                .chain
-                .iter()
-                .chain(&seen.parts)
-                .find(is_compiler)
-                .unwrap_or(toolchain)
-                .clone(),
-        );
+        let compiler = composition.chain.iter().chain(&seen.parts).find(is_compiler);
+        composition.compiler = Some(compiler.unwrap_or(toolchain).clone());
         let has_mpi = Kind::of(toolchain).is_none_or(Kind::has_mpi);
         let mut mpis = seen
             .parts
@@ -137,12 +127,9 @@ impl Solver<'_> {
         for loaded in self.tree.foreign_module(&address).iter().flat_map(loads_of) {
             let Some((name, version)) = loaded.split_once('/') else { continue };
             let (version, built_with) = split_version(version.trim_start_matches('.'));
-            contents.parts.extend(
-                name.parse()
-                    .ok()
-                    .zip(version.parse().ok())
-                    .map(|(name, version)| Toolchain { name, version }),
-            );
+            if let (Ok(name), Ok(version)) = (name.parse(), version.parse()) {
+                contents.parts.push(Toolchain { name, version });
+            }
             contents.built_with.extend(built_with);
         }
         Ok(contents)

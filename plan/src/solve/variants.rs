@@ -61,11 +61,10 @@ impl Solver<'_> {
 
     /// UCC on UCX-ROCm is not UCC-ROCm, and must not get a name that says so.
     fn can_carry(&mut self, spec: &Spec, variant: &Name) -> Result<bool> {
-        for wanted in spec
-            .dependencies
-            .iter()
-            .filter(|_| spec.conventions().dependencies == Dependencies::Solved)
-        {
+        if spec.conventions().dependencies != Dependencies::Solved {
+            return Ok(false);
+        }
+        for wanted in &spec.dependencies {
             if !needs_own_support(variant, wanted) && self.reaches(variant, wanted)? {
                 return Ok(self.specialist(spec, variant)?.is_none());
             }
@@ -111,15 +110,11 @@ impl Solver<'_> {
                     recipe,
                 });
             }
-            let receipts = self
-                .tree
-                .traces(&wanted.name)
-                .into_iter()
-                .filter_map(|module| self.tree.receipt(&module).ok()?);
-            offers.extend(
-                receipts
-                    .map(|receipt| Package::Installed { receipt: receipt.into(), current: None }),
-            );
+            for module in self.tree.traces(&wanted.name) {
+                if let Ok(Some(receipt)) = self.tree.receipt(&module) {
+                    offers.push(Package::Installed { receipt: receipt.into(), current: None });
+                }
+            }
         }
         let is_reached = offers
             .iter()

@@ -32,6 +32,8 @@ impl Cpu {
     }
 }
 
+rbuild_model::text_form!(Cpu);
+
 impl FromStr for Cpu {
     type Err = String;
 
@@ -47,20 +49,6 @@ impl FromStr for Cpu {
             Some(near) => format!("`{text}` is no CPU target; did you mean `{near}`?"),
             None => format!("`{text}` is no CPU target; name one such as x86_64_v3, zen3, icelake or neoverse_v2"),
         })
-    }
-}
-
-impl TryFrom<String> for Cpu {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl From<Cpu> for String {
-    fn from(cpu: Cpu) -> Self {
-        cpu.to_string()
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use rbuild_model::environment::Edit;
+
 use super::{Compilers, Kind, MPI_PACKAGES, Maths};
 
 const MATHS: [&str; 4] = ["BLAS", "LAPACK", "SCALAPACK", "FFT"];
@@ -14,15 +16,13 @@ pub fn is_mentioned(text: &str) -> bool {
         .any(|name| MATHS.iter().any(|start| name.starts_with(start)))
 }
 
-pub fn variables(kind: &Kind, build: &Compilers) -> Vec<(String, String)> {
+pub fn variables(kind: &Kind, build: &Compilers) -> Vec<Edit> {
     let root = |name: &str| build.loaded.0.get(&format!("EBROOT{}", name.to_uppercase()));
     let mut all = Vec::new();
     let mut places = |starts: &[&str], root: Option<&String>, include: &str| {
         for (start, root) in starts.iter().filter_map(|start| Some((start, root?))) {
-            all.extend([
-                (format!("{start}_LIB_DIR"), format!("{root}/lib")),
-                (format!("{start}_INC_DIR"), format!("{root}/{include}")),
-            ]);
+            all.push(Edit::set(format!("{start}_LIB_DIR"), format!("{root}/lib")));
+            all.push(Edit::set(format!("{start}_INC_DIR"), format!("{root}/{include}")));
         }
     };
     let mpi = MPI_PACKAGES.into_iter().find_map(root).filter(|_| kind.has_mpi());
@@ -40,9 +40,9 @@ pub fn variables(kind: &Kind, build: &Compilers) -> Vec<(String, String)> {
     }
     for (name, extension) in [("MPI_LIB_SHARED", "so"), ("MPI_LIB_STATIC", "a")] {
         let file = mpi.map(|root| format!("{root}/lib/libmpi.{extension}"));
-        all.extend(file.map(|file| {
-            (name.into(), if Path::new(&file).exists() { file } else { String::new() })
-        }));
+        all.extend(
+            file.map(|file| Edit::set(name, if Path::new(&file).exists() { &file } else { "" })),
+        );
     }
     if !is_open {
         return all;
@@ -55,11 +55,10 @@ pub fn variables(kind: &Kind, build: &Compilers) -> Vec<(String, String)> {
     };
     let mut link = |flags: &[String], lists: &[String], libraries: &[&str]| {
         let linked = libraries.iter().map(|name| format!("-l{name}")).collect::<Vec<_>>().join(" ");
-        all.extend(flags.iter().map(|name| (name.clone(), linked.clone())));
+        all.extend(flags.iter().map(|name| Edit::set(name, &linked)));
         for (form, extension) in [("SHARED", "so"), ("STATIC", "a")] {
-            all.extend(
-                lists.iter().map(|name| (name.replace('*', form), files(libraries, extension))),
-            );
+            let files = files(libraries, extension);
+            all.extend(lists.iter().map(|name| Edit::set(name.replace('*', form), &files)));
         }
     };
     for (mt, threads) in [("", &[][..]), ("_MT", &["pthread"][..])] {

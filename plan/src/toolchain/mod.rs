@@ -116,9 +116,8 @@ pub struct Composition {
 
 /// The major and minor number at the start of a version.
 fn release(version: &str) -> (u32, u32) {
-    let mut numbers = version.split(|c: char| !c.is_ascii_digit());
-    let mut next = || numbers.next().and_then(|number| number.parse().ok()).unwrap_or(0);
-    (next(), next())
+    let (major, minor, _) = rbuild_easyblocks::numbers(version);
+    (major, minor)
 }
 
 impl Mpi {
@@ -142,7 +141,7 @@ impl Kind {
     }
 
     pub fn of(toolchain: &Toolchain) -> Option<&'static Self> {
-        let is_old = &*toolchain.name == "NVHPC" && release(&toolchain.version).0 < 25;
+        let is_old = &*toolchain.name == "NVHPC" && release(&toolchain.version) < (25, 0);
         if is_old { Some(&OLD_NVHPC) } else { Self::named(&toolchain.name) }
     }
 

@@ -11,6 +11,8 @@ use super::Family;
 #[serde(try_from = "String")]
 pub struct Optarch(pub(super) Option<String>);
 
+rbuild_model::text_form!(read Optarch);
+
 impl FromStr for Optarch {
     type Err = String;
 
@@ -21,14 +23,6 @@ impl FromStr for Optarch {
             ));
         }
         Ok(Self(Some(text.trim().into())))
-    }
-}
-
-impl TryFrom<String> for Optarch {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
     }
 }
 
@@ -45,8 +39,9 @@ impl Optarch {
     pub(super) fn flag(&self, family: &Family) -> Option<String> {
         let text = self.0.as_deref()?;
         let mut by_family = text.split(';').filter_map(|part| part.split_once(':'));
-        let own = by_family.find(|(name, _)| family.answers_to(name.trim()));
-        let flags = if text.contains(':') { own?.1.trim() } else { text };
+        let own =
+            by_family.find_map(|(name, flags)| family.answers_to(name.trim()).then_some(flags));
+        let flags = if text.contains(':') { own?.trim() } else { text };
         Some(spelled_out(flags, family))
     }
 }

@@ -140,11 +140,7 @@ impl<'a> Compilers<'a> {
             let names = choosers.chain(self.is_on("usempi").then(|| format!("{name}_SEQ")));
             edits.extend(names.map(|name| Edit::set(name, self.compiler(language))));
         }
-        edits.extend(
-            libraries::variables(kind, self)
-                .into_iter()
-                .map(|(name, value)| Edit::set(name, value)),
-        );
+        edits.extend(libraries::variables(kind, self));
         // Makefiles that set CFLAGS themselves can still reach the toolchain's by this name.
         let copy = |edit: &Edit| match edit {
             Edit::Set { name, value } => Some(Edit::set(format!("EBVAR{name}"), value)),

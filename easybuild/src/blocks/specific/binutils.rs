@@ -3,7 +3,7 @@
 use rbuild_easyblocks::steps::after;
 use rbuild_easyblocks::{Action, Actions, Check, Context, Easyblock, Run};
 
-use crate::blocks::{alias, block, command, files, make, steps, then, when};
+use crate::blocks::{alias, block, files, joined, make, steps, then, when};
 
 const PROGRAMS: &str = "addr2line ar as c++filt elfedit gprof ld ld.bfd nm objcopy objdump ranlib readelf size strings strip";
 
@@ -41,7 +41,7 @@ impl Easyblock for Binutils {
             (true, false) => format!("--without-{option}"),
         };
         let uses = |name| cx.dependency(name).is_some() || cx.has_build_dependency(name);
-        let flags = command(&[
+        let flags = joined(&[
             when(cx.root_of("ZLIB").is_some(), "--with-system-zlib"),
             &with((2, 39), "msgpack", uses("msgpack-c")),
             &with((2, 40), "zstd", uses("zstd")),
@@ -59,7 +59,7 @@ impl Easyblock for Binutils {
                 ))
             },
         );
-        then(Ok(edits.collect()), make::configure_with(&self.given, cx, &flags.to_string())?)
+        then(Ok(edits.collect()), make::configure_with(&self.given, cx, &flags)?)
     }
 
     fn build(&self, cx: &Context) -> Actions {

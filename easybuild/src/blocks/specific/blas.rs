@@ -2,17 +2,26 @@
 
 use rbuild_easyblocks::{Action, Actions, Check, Context, Easyblock, ModuleEdit, word};
 
-use crate::blocks::parameters::Parameters;
-use crate::blocks::{block, cmake, command, files, make, only, steps, then, when};
+use crate::blocks::{block, cmake, command, files, joined, make, only, steps, then, when};
 
-/// What FlexiBLAS can switch between: the package, its name there, and its libraries.
-const BACKENDS: [(&str, &str, &str); 6] = [
-    ("AOCL-BLAS", "AOCL_mt", "blis-mt"),
-    ("BLIS", "BLIS", "blis"),
-    ("NETLIB", "NETLIB", "netlib"),
-    ("NVPL", "NVPL", "nvpl_blas_lp64_gomp;nvpl_blas_core"),
-    ("OpenBLAS", "OpenBLAS", "openblas"),
-    ("imkl", "imkl", "mkl_gf_lp64;mkl_gnu_thread;mkl_core;gomp;pthread;m;dl"),
+/// A BLAS that FlexiBLAS can switch to, and its `name` there.
+struct Backend {
+    package: &'static str,
+    name: &'static str,
+    libraries: &'static str,
+}
+
+const BACKENDS: [Backend; 6] = [
+    Backend { package: "AOCL-BLAS", name: "AOCL_mt", libraries: "blis-mt" },
+    Backend { package: "BLIS", name: "BLIS", libraries: "blis" },
+    Backend { package: "NETLIB", name: "NETLIB", libraries: "netlib" },
+    Backend { package: "NVPL", name: "NVPL", libraries: "nvpl_blas_lp64_gomp;nvpl_blas_core" },
+    Backend { package: "OpenBLAS", name: "OpenBLAS", libraries: "openblas" },
+    Backend {
+        package: "imkl",
+        name: "imkl",
+        libraries: "mkl_gf_lp64;mkl_gnu_thread;mkl_core;gomp;pthread;m;dl",
+    },
 ];
 
 block!(Blis {
@@ -30,16 +39,16 @@ block!(FlexiBlas {
 block!(ScaLapack);
 
 impl Easyblock for Blis {
-    steps!(build = make::build, test = make::test, install = make::install);
+    steps!(make::{build, test, install});
 
     fn configure(&self, cx: &Context) -> Actions {
-        let flags = command(&[
+        let flags = joined(&[
             when(self.enable_cblas, "--enable-cblas"),
             when(self.enable_shared, "--enable-shared"),
             &format!(r#"--enable-threading={} CC="${{CC:-gcc}}""#, self.threading_implementation),
             &self.cpu_architecture,
         ]);
-        make::configure_with(&self.given, cx, &flags.to_string())
+        make::configure_with(&self.given, cx, &flags)
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
@@ -52,26 +61,21 @@ impl Easyblock for Blis {
     }
 }
 
+fn backend_of(package: &str) -> Option<&'static Backend> {
+    BACKENDS.iter().find(|known| known.package == package)
+}
+
 impl FlexiBlas {
-    /// The name and libraries of each that is built. MKL's is built only beside an MKL.
-    fn built_backends(&self, cx: &Context) -> Vec<(&'static str, &'static str)> {
-        let is_built = |package: &str| match self.backends.is_empty() {
-            true => cx.dependency(package).is_some_and(|found| found.direct),
-            false => {
-                !cx.is_filtered(package) && (package != "imkl" || cx.root_of("IMKL").is_some())
-            }
+    /// MKL's is built only beside an MKL.
+    fn built_backends(&self, cx: &Context) -> Vec<&'static Backend> {
+        if self.backends.is_empty() {
+            let is_direct = |own: &&Backend| cx.dependency(own.package).is_some_and(|it| it.direct);
+            return BACKENDS.iter().filter(is_direct).collect();
+        }
+        let is_built = |name: &&String| {
+            !cx.is_filtered(name) && (*name != "imkl" || cx.root_of("IMKL").is_some())
         };
-        let known = |package: &String| BACKENDS.into_iter().find(|(known, ..)| known == package);
-        let listed: Vec<_> = if self.backends.is_empty() {
-            BACKENDS.into()
-        } else {
-            self.backends.iter().filter_map(known).collect()
-        };
-        listed
-            .into_iter()
-            .filter(|(package, ..)| is_built(package))
-            .map(|(_, name, libraries)| (name, libraries))
-            .collect()
+        self.backends.iter().filter(is_built).filter_map(|name| backend_of(name)).collect()
     }
 }
 
@@ -79,13 +83,11 @@ impl Easyblock for FlexiBlas {
     steps!(build = make::build);
 
     fn configure(&self, cx: &Context) -> Actions {
-        if let Some(unknown) =
-            self.backends.iter().find(|own| BACKENDS.iter().all(|(known, ..)| known != own))
-        {
+        if let Some(unknown) = self.backends.iter().find(|own| backend_of(own).is_none()) {
             return Err(format!("{unknown} as a backend of FlexiBLAS"));
         }
         let built = self.built_backends(cx);
-        let names: Vec<&str> = built.iter().map(|(name, _)| *name).collect();
+        let names: Vec<&str> = built.iter().map(|backend| backend.name).collect();
         let default =
             self.flexiblas_default.as_deref().or(names.first().copied()).unwrap_or("NETLIB");
         let switch = |is_on| if is_on { "ON" } else { "OFF" }.to_owned();
@@ -95,11 +97,9 @@ impl Easyblock for FlexiBlas {
             ("FLEXIBLAS_DEFAULT".into(), default.replace("AOCL-BLAS", "AOCL_mt")),
             ("EXTRA".into(), names.join(";")),
         ];
-        let all = usual.into_iter().chain(
-            built
-                .iter()
-                .map(|(name, libraries)| (format!("{name}_LIBRARY"), libraries.to_string())),
-        );
+        let libraries =
+            built.iter().map(|own| (format!("{}_LIBRARY", own.name), own.libraries.into()));
+        let all = usual.into_iter().chain(libraries);
         let lacking = all.filter(|(name, _): &(String, _)| {
             !self.given.configopts.now(cx).contains(&format!("-D{name}="))
         });
@@ -126,12 +126,9 @@ impl Easyblock for FlexiBlas {
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
-        let listed = self.built_backends(cx).into_iter().map(|(name, _)| {
-            Check::prints(
-                &format!("command.backend {name}"),
-                "flexiblas list",
-                &name.to_uppercase(),
-            )
+        let listed = self.built_backends(cx).into_iter().map(|Backend { name, .. }| {
+            let check = format!("command.backend {name}");
+            Check::prints(&check, "flexiblas list", &name.to_uppercase())
         });
         files("bin/flexiblas etc/flexiblasrc include/flexiblas/cblas.h lib/libflexiblas.so")
             .into_iter()
@@ -145,21 +142,16 @@ impl Easyblock for FlexiBlas {
 }
 
 impl Easyblock for ScaLapack {
-    steps!(
-        configure = configure_scalapack,
-        build = make::build,
-        test = cmake::test,
-        install = make::install
-    );
+    steps!(make::{build, install}, test = cmake::test);
+
+    fn configure(&self, cx: &Context) -> Actions {
+        if cx.release() < (2, 1) {
+            return Err("ScaLAPACK before 2.1, which is not built with CMake".into());
+        }
+        cmake::configure_with(&self.given, cx, "", "")
+    }
 
     fn sanity(&self, _: &Context) -> Vec<Check> {
         files("lib/libscalapack.a")
     }
-}
-
-fn configure_scalapack(given: &Parameters, cx: &Context) -> Actions {
-    if cx.release() < (2, 1) {
-        return Err("ScaLAPACK before 2.1, which is not built with CMake".into());
-    }
-    cmake::configure_with(given, cx, "", "")
 }

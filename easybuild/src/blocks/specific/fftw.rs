@@ -4,7 +4,7 @@ use rbuild_easyblocks::steps::after;
 use rbuild_easyblocks::{Actions, Check, Context, Easyblock, Run};
 use serde::Deserialize;
 
-use crate::blocks::{block, command, files, make, then, when};
+use crate::blocks::{block, files, forward, joined, make, then, when};
 
 /// Its tests start more ranks than a small host has cores.
 const OVERSUBSCRIBE: &str = "export PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe \
@@ -122,6 +122,8 @@ impl Fftw {
 }
 
 impl Easyblock for Fftw {
+    forward!(make::{build, install});
+
     fn rounds(&self) -> usize {
         self.precisions().len().max(1)
     }
@@ -130,26 +132,18 @@ impl Easyblock for Fftw {
         let precision = *self.precisions().get(cx.round).ok_or("FFTW with no precision at all")?;
         let extras: Vec<String> =
             self.extras(cx, precision).map(|(option, _)| format!("--enable-{option}")).collect();
-        let flags = command(&[
+        let flags = joined(&[
             precision.flag,
             &extras.join(" "),
             when(cx.has_toolchain_option("pic"), "--with-pic"),
             when(self.with_shared, "--enable-shared"),
             when(["f", ""].contains(&precision.letter), &self.vector_flags()),
         ]);
-        make::configure_with(&self.given, cx, &flags.to_string())
-    }
-
-    fn build(&self, cx: &Context) -> Actions {
-        make::build(&self.given, cx)
+        make::configure_with(&self.given, cx, &flags)
     }
 
     fn test(&self, cx: &Context) -> Actions {
         after(when(!cx.variable("MPICC").is_empty(), OVERSUBSCRIBE), make::test(&self.given, cx))
-    }
-
-    fn install(&self, cx: &Context) -> Actions {
-        make::install(&self.given, cx)
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {

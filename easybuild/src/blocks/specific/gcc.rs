@@ -3,7 +3,7 @@
 use rbuild_easyblocks::steps::after;
 use rbuild_easyblocks::{Action, Actions, Check, Context, Easyblock, ModuleEdit, Run};
 
-use crate::blocks::{alias, block, command, files, make, then, when};
+use crate::blocks::{alias, block, files, joined, make, then, when};
 
 /// GCC's own headers have to come before any other.
 const NO_HEADER_PATHS: &str = "unset CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH OBJC_INCLUDE_PATH;";
@@ -73,7 +73,7 @@ impl Gcc {
             true => "--enable-gold=default --enable-ld --with-plugin-ld=ld.gold",
             false => "--enable-ld=default",
         };
-        let flags = command(&[
+        joined(&[
             when(self.withnvptx, "--without-cuda-driver --enable-offload-targets=nvptx-none"),
             when(self.withlibiberty, "--enable-install-libiberty"),
             if self.withlto { "--enable-lto" } else { "--disable-lto" },
@@ -87,8 +87,7 @@ impl Gcc {
             linker,
             when(self.bootstraps(cx), "--enable-bootstrap"),
             &format!("--with-local-prefix={}", cx.prefix),
-        ]);
-        flags.to_string()
+        ])
     }
 
     fn bootstraps(&self, cx: &Context) -> bool {
@@ -107,7 +106,7 @@ fn setup(cx: &Context) -> String {
     let own = format!(
         "export PATH={prefix}/bin:$PATH LD_LIBRARY_PATH={prefix}/lib64:{prefix}/lib${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}};"
     );
-    command(&[NO_HEADER_PATHS, when(cx.round > 0, &own)]).to_string()
+    joined(&[NO_HEADER_PATHS, when(cx.round > 0, &own)])
 }
 
 impl Easyblock for Gcc {

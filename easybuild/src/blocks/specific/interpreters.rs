@@ -1,10 +1,12 @@
 //! Perl and Python themselves, and the one Perl module that needs help.
 
 use rbuild_easyblocks::steps::after;
-use rbuild_easyblocks::{Action, Actions, Check, Context, Easyblock, Jobs, ModuleEdit, numbers};
+use rbuild_easyblocks::{Action, Actions, Check, Context, Easyblock, Jobs, numbers};
 
 use crate::blocks::parameters::{Parameters, Switch};
-use crate::blocks::{alias, block, command, files, make, only, perl, python, steps, then, when};
+use crate::blocks::{
+    alias, block, command, files, joined, make, only, perl, python, steps, then, when,
+};
 
 block!(Perl { use_perl_threads: bool = true });
 block!(ReadLine);
@@ -17,7 +19,7 @@ block!(Python {
 });
 
 impl Easyblock for Perl {
-    steps!(build = make::build, test = test_perl, install = make::install);
+    steps!(make::{build, install}, test = test_perl);
 
     fn configure(&self, cx: &Context) -> Actions {
         let (own, prefix) = (self.given.configopts.now(cx), &cx.prefix);
@@ -55,21 +57,13 @@ fn test_perl(given: &Parameters, _: &Context) -> Actions {
 }
 
 impl Easyblock for ReadLine {
-    steps!(build = perl::build, test = perl::test, install = perl::install);
+    steps!(perl::{build, test, install, sanity, module});
 
     /// It seeks readline and ncurses under these prefixes, and reads no variable.
     fn configure(&self, cx: &Context) -> Actions {
         let roots = ["LIBREADLINE", "NCURSES"].iter().filter_map(|name| cx.root_of(name));
         let roots = roots.collect::<Vec<_>>().join(":");
         perl::configure_with(&self.given, cx, when(!roots.is_empty(), &format!("--prefix={roots}")))
-    }
-
-    fn sanity(&self, cx: &Context) -> Vec<Check> {
-        perl::checks(&self.given, cx)
-    }
-
-    fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
-        perl::module(cx)
     }
 }
 
@@ -103,7 +97,7 @@ impl Easyblock for Python {
     fn configure(&self, cx: &Context) -> Actions {
         let is_gcc = cx.variable("CC") == "gcc" && numbers(cx.variable("EBVERSIONGCCCORE")).0 >= 8;
         let (exports, for_tk) = tk_settings(cx);
-        let flags = command(&[
+        let flags = joined(&[
             "--enable-shared",
             when(cx.release() < (3, 7), "--with-threads"),
             when(cx.release() < (3, 0), "--enable-unicode=ucs4"),
@@ -112,7 +106,7 @@ impl Easyblock for Python {
             if self.install_pip { "--with-ensurepip=upgrade" } else { "--with-ensurepip=no" },
             &for_tk,
         ]);
-        after(&exports, make::configure_with(&self.given, cx, &flags.to_string()))
+        after(&exports, make::configure_with(&self.given, cx, &flags))
     }
 
     fn build(&self, cx: &Context) -> Actions {

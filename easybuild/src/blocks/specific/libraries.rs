@@ -4,7 +4,7 @@ use rbuild_easyblocks::steps::after;
 use rbuild_easyblocks::{Action, Actions, Check, Context, Easyblock, ModuleEdit, Run};
 
 use crate::blocks::parameters::Parameters;
-use crate::blocks::{block, cmake, command, files, make, python, steps, then, when};
+use crate::blocks::{block, cmake, command, files, joined, make, python, steps, then, when};
 
 block!(Bzip2 { with_shared_libs: bool = true });
 block!(Db);
@@ -14,20 +14,41 @@ block!(Hdf5);
 block!(Libxml2);
 
 impl Easyblock for Bzip2 {
-    steps!(build = build_bzip2, test = make::test);
+    steps!(test = make::test);
+
+    fn build(&self, cx: &Context) -> Actions {
+        make::build_with(&self.given, cx, &compiler_settings(&self.given, cx))
+    }
 
     fn install(&self, cx: &Context) -> Actions {
-        install_bzip2(&self.given, cx, self.with_shared_libs)
+        let given = &self.given;
+        let (before, own) = (given.preinstallopts.now(cx), given.installopts.now(cx));
+        let install = command(&[before, "make install", own, &format!("PREFIX={}", cx.prefix)]);
+        let mut actions = vec![install.into()];
+        if self.with_shared_libs {
+            let (before, own) = (given.prebuildopts.now(cx), given.buildopts.now(cx));
+            let settings = compiler_settings(given, cx);
+            let shared = command(&[before, "make -f Makefile-libbz2_so", own, &settings]);
+            let lib = format!("{}/lib", cx.staged_prefix());
+            actions.extend([
+                shared.into(),
+                Action::Copy { pattern: "libbz2.so.*".into(), into: lib.clone() },
+            ]);
+            for name in ["libbz2.so".into(), format!("libbz2.so.{}", cx.release().0)] {
+                actions.push(Action::Link {
+                    path: format!("{lib}/{name}"),
+                    target: format!("libbz2.so.{}", cx.version),
+                });
+            }
+        }
+        Ok(actions)
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
-        let programs = ["bzip2", "bunzip2", "bzcat", "bzdiff", "bzgrep", "bzmore", "bzip2recover"];
-        let mut files = Vec::from(programs.map(|name| format!("bin/{name}")));
-        files.extend(["include/bzlib.h".into(), "lib/libbz2.a".into()]);
-        if self.with_shared_libs {
-            files.extend(["lib/libbz2.so".into(), format!("lib/libbz2.so.{}", cx.version)]);
-        }
-        files.iter().map(|file| Check::file(file)).collect()
+        let usual = "bin/bzip2 bin/bunzip2 bin/bzcat bin/bzdiff bin/bzgrep bin/bzmore \
+            bin/bzip2recover include/bzlib.h lib/libbz2.a";
+        let shared = format!("lib/libbz2.so lib/libbz2.so.{}", cx.version);
+        [files(usual), files(when(self.with_shared_libs, &shared))].concat()
     }
 }
 
@@ -39,91 +60,45 @@ fn compiler_settings(given: &Parameters, cx: &Context) -> String {
     lacking.map(|(name, value)| format!("{name}{value}")).collect::<Vec<_>>().join(" ")
 }
 
-fn build_bzip2(given: &Parameters, cx: &Context) -> Actions {
-    make::build_with(given, cx, &compiler_settings(given, cx))
-}
-
-fn install_bzip2(given: &Parameters, cx: &Context, is_shared: bool) -> Actions {
-    let (before, after) = (given.preinstallopts.now(cx), given.installopts.now(cx));
-    let mut actions =
-        vec![command(&[before, "make install", after, &format!("PREFIX={}", cx.prefix)]).into()];
-    if is_shared {
-        let (before, after) = (given.prebuildopts.now(cx), given.buildopts.now(cx));
-        let shared =
-            command(&[before, "make -f Makefile-libbz2_so", after, &compiler_settings(given, cx)]);
-        let lib = format!("{}/lib", cx.staged_prefix());
-        actions.extend([
-            shared.into(),
-            Action::Copy { pattern: "libbz2.so.*".into(), into: lib.clone() },
-        ]);
-        for name in ["libbz2.so".into(), format!("libbz2.so.{}", cx.release().0)] {
-            actions.push(Action::Link {
-                path: format!("{lib}/{name}"),
-                target: format!("libbz2.so.{}", cx.version),
-            });
-        }
-    }
-    Ok(actions)
-}
-
 impl Easyblock for Eigen {
-    steps!(
-        configure = configure_eigen,
-        build = make::build,
-        test = cmake::test,
-        install = make::install
-    );
+    steps!(make::{build, install}, test = cmake::test);
+
+    fn configure(&self, cx: &Context) -> Actions {
+        if cx.release() < (3, 3) {
+            return Err("Eigen before 3.3, which is not installed with CMake".into());
+        }
+        // As a PATH, CMake would anchor the relative include folder in the build folder.
+        let retype = Run::new("sed")
+            .args(["-i", r#"s/CACHE PATH \("The directory relative to CMAKE\)/CACHE STRING \1/"#]);
+        let configure =
+            cmake::configure_with(&self.given, cx, "", "-DINCLUDE_INSTALL_DIR=include")?;
+        Ok([vec![retype.arg("CMakeLists.txt").into()], configure].concat())
+    }
 
     fn sanity(&self, _: &Context) -> Vec<Check> {
-        let headers =
-            ["Core", "Dense", "Eigen", "Sparse"].map(|name| format!("include/Eigen/{name}"));
-        let others = [
-            "include/signature_of_eigen3_matrix_library",
-            "share/pkgconfig/eigen3.pc",
-            "share/eigen3/cmake/Eigen3Config.cmake",
-        ];
-        headers.iter().map(String::as_str).chain(others).map(Check::file).collect()
+        files(
+            "include/Eigen/Core include/Eigen/Dense include/Eigen/Eigen include/Eigen/Sparse \
+            include/signature_of_eigen3_matrix_library share/pkgconfig/eigen3.pc \
+            share/eigen3/cmake/Eigen3Config.cmake",
+        )
     }
-}
-
-fn configure_eigen(given: &Parameters, cx: &Context) -> Actions {
-    if cx.release() < (3, 3) {
-        return Err("Eigen before 3.3, which is not installed with CMake".into());
-    }
-    // As a PATH, CMake would anchor the relative include folder in the build folder.
-    let retype = Run::new("sed")
-        .args(["-i", r#"s/CACHE PATH \("The directory relative to CMAKE\)/CACHE STRING \1/"#]);
-    let configure = cmake::configure_with(given, cx, "", "-DINCLUDE_INSTALL_DIR=include")?;
-    Ok([vec![retype.arg("CMakeLists.txt").into()], configure].concat())
 }
 
 impl Easyblock for Db {
-    steps!(
-        configure = configure_db,
-        build = make::build,
-        test = make::test,
-        install = make::install
-    );
+    steps!(make::{build, test, install});
+
+    fn configure(&self, cx: &Context) -> Actions {
+        let configure = make::configure_by(&self.given, cx, "../dist/configure", "")?;
+        then(Ok(vec![Action::Enter("build_unix".into())]), configure)
+    }
 
     fn sanity(&self, _: &Context) -> Vec<Check> {
         files("include/db.h lib/libdb.so")
     }
 }
 
-fn configure_db(given: &Parameters, cx: &Context) -> Actions {
-    then(
-        Ok(vec![Action::Enter("build_unix".into())]),
-        make::configure_by(given, cx, "../dist/configure", "")?,
-    )
-}
-
 impl Easyblock for Freetype {
-    steps!(
-        configure = make::configure,
-        build = make::build,
-        test = make::test,
-        install = make::install
-    );
+    steps!(make::{configure, build, test, install});
 
     fn sanity(&self, _: &Context) -> Vec<Check> {
         files(
@@ -140,12 +115,41 @@ impl Easyblock for Freetype {
 const FILTERS: [(&str, &str, &str); 2] = [("SZIP", "szlib", "sz"), ("ZLIB", "zlib", "z")];
 
 impl Easyblock for Hdf5 {
-    steps!(
-        configure = configure_hdf5,
-        build = build_hdf5,
-        test = make::test,
-        install = install_hdf5
-    );
+    steps!(test = make::test);
+
+    fn configure(&self, cx: &Context) -> Actions {
+        let is_parallel = cx.has_toolchain_option("usempi");
+        let filters = FILTERS.iter().filter_map(|(name, option, _)| {
+            Some(format!("--with-{option}={} ", cx.root_of(name)?))
+        });
+        let flags = format!(
+            r#"{}--with-pic --with-pthread --enable-shared --enable-cxx --enable-fortran FC="${{F90:-gfortran}}" --enable-threadsafe --enable-unsupported --{}-parallel"#,
+            filters.collect::<String>(),
+            if is_parallel { "enable" } else { "disable" }
+        );
+        let launcher = when(is_parallel, "export RUNPARALLEL='mpirun -np $${NPROCS:=3}';");
+        after(launcher, make::configure_with(&self.given, cx, &flags))
+    }
+
+    fn build(&self, cx: &Context) -> Actions {
+        let without_cxx_bindings =
+            r#"CXXFLAGS="$CXXFLAGS -DOMPI_SKIP_MPICXX -DMPICH_IGNORE_CXX_SEEK""#;
+        let flags = when(cx.has_toolchain_option("usempi"), without_cxx_bindings);
+        make::build_with(&self.given, cx, flags)
+    }
+
+    /// Its Autotools build has no file for pkg-config.
+    fn install(&self, cx: &Context) -> Actions {
+        let Context { prefix, version, .. } = cx;
+        let filters = FILTERS.iter().filter(|(name, ..)| cx.root_of(name).is_some());
+        let filters: String = filters.map(|(.., library)| format!(" -l{library}")).collect();
+        let text = format!(
+            "Name: HDF5\nDescription: The HDF5 library\nVersion: {version}\n\
+             Cflags: -I{prefix}/include\nLibs: -L{prefix}/lib -lhdf5{filters}\n"
+        );
+        let path = format!("{}/lib/pkgconfig/hdf5.pc", cx.staged_prefix());
+        then(make::install(&self.given, cx), [Action::Write { path, text }])
+    }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
         let own = if cx.has_toolchain_option("usempi") {
@@ -163,40 +167,30 @@ impl Easyblock for Hdf5 {
     }
 }
 
-fn configure_hdf5(given: &Parameters, cx: &Context) -> Actions {
-    let is_parallel = cx.has_toolchain_option("usempi");
-    let filters = FILTERS
-        .iter()
-        .filter_map(|(name, option, _)| Some(format!("--with-{option}={} ", cx.root_of(name)?)));
-    let flags = format!(
-        r#"{}--with-pic --with-pthread --enable-shared --enable-cxx --enable-fortran FC="${{F90:-gfortran}}" --enable-threadsafe --enable-unsupported --{}-parallel"#,
-        filters.collect::<String>(),
-        if is_parallel { "enable" } else { "disable" }
-    );
-    let launcher = when(is_parallel, "export RUNPARALLEL='mpirun -np $${NPROCS:=3}';");
-    after(launcher, make::configure_with(given, cx, &flags))
-}
-
-fn build_hdf5(given: &Parameters, cx: &Context) -> Actions {
-    let without_cxx_bindings = r#"CXXFLAGS="$CXXFLAGS -DOMPI_SKIP_MPICXX -DMPICH_IGNORE_CXX_SEEK""#;
-    make::build_with(given, cx, when(cx.has_toolchain_option("usempi"), without_cxx_bindings))
-}
-
-/// Its Autotools build has no file for pkg-config.
-fn install_hdf5(given: &Parameters, cx: &Context) -> Actions {
-    let Context { prefix, version, .. } = cx;
-    let filters = FILTERS.iter().filter(|(name, ..)| cx.root_of(name).is_some());
-    let filters: String = filters.map(|(.., library)| format!(" -l{library}")).collect();
-    let text = format!(
-        "Name: HDF5\nDescription: The HDF5 library\nVersion: {version}\n\
-         Cflags: -I{prefix}/include\nLibs: -L{prefix}/lib -lhdf5{filters}\n"
-    );
-    let path = format!("{}/lib/pkgconfig/hdf5.pc", cx.staged_prefix());
-    then(make::install(given, cx), [Action::Write { path, text }])
-}
-
 impl Easyblock for Libxml2 {
-    steps!(configure = configure_libxml2, build = make::build, install = make::install);
+    steps!(make::{build, install});
+
+    fn configure(&self, cx: &Context) -> Actions {
+        let with = |option, name| {
+            cx.root_of(name).map(|root| format!("--with-{option}={root}")).unwrap_or_default()
+        };
+        let bindings = cx.python_root().map_or("--without-python".into(), |root| {
+            let packages = python::site_packages(&self.given, cx);
+            format!(
+                "--with-python={root}/bin/python --with-python-install-dir={}/{packages}",
+                cx.prefix
+            )
+        });
+        let flags = joined(&[
+            when(cx.has_toolchain, r#"CC="$CC" CXX="$CXX""#),
+            when(cx.has_toolchain_option("pic"), "--with-pic"),
+            &with("zlib", "ZLIB"),
+            &with("lzma", "XZ"),
+            &bindings,
+            when(cx.release() >= (2, 10), "--enable-static"),
+        ]);
+        make::configure_with(&self.given, cx, &flags)
+    }
 
     fn test(&self, cx: &Context) -> Actions {
         make::test_by_default(&self.given, cx, "check")
@@ -213,26 +207,4 @@ impl Easyblock for Libxml2 {
     fn module(&self, _: &Context) -> Vec<ModuleEdit> {
         vec![ModuleEdit::search("CPATH", "include/libxml2")]
     }
-}
-
-fn configure_libxml2(given: &Parameters, cx: &Context) -> Actions {
-    let with = |option, name| {
-        cx.root_of(name).map(|root| format!("--with-{option}={root}")).unwrap_or_default()
-    };
-    let bindings = cx.python_root().map_or("--without-python".into(), |root| {
-        let packages = python::site_packages(given, cx);
-        format!(
-            "--with-python={root}/bin/python --with-python-install-dir={}/{packages}",
-            cx.prefix
-        )
-    });
-    let flags = command(&[
-        when(cx.has_toolchain, r#"CC="$CC" CXX="$CXX""#),
-        when(cx.has_toolchain_option("pic"), "--with-pic"),
-        &with("zlib", "ZLIB"),
-        &with("lzma", "XZ"),
-        &bindings,
-        when(cx.release() >= (2, 10), "--enable-static"),
-    ]);
-    make::configure_with(given, cx, &flags.to_string())
 }

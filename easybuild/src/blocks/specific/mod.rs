@@ -1,4 +1,6 @@
 //! Blocks for single packages: each is a generic one plus its differences.
+//!
+//! An easyconfig that names no block gets the one here that EasyBuild names after its package.
 
 mod binutils;
 mod blas;

@@ -5,10 +5,7 @@ use rbuild_easyblocks::{Action, Actions, Check, Context, Easyblock, Jobs, Module
 
 use crate::blocks::parameters::{Parameters, Switch};
 use crate::blocks::python::{self, SITE_PACKAGES, as_python_package};
-use crate::blocks::{block, cmake, command, make, only, steps, then, when};
-
-/// numpy.distutils lets `LDFLAGS` replace its own flags for a Fortran link, unless it is told to add them.
-const ADD_FLAGS: (&str, &str) = ("NPY_DISTUTILS_APPEND_FLAGS", "1");
+use crate::blocks::{block, cmake, command, forward, make, only, steps, then, variables, when};
 
 block!(Numpy { ignore_test_result: bool = false });
 block!(Scipy { enable_slow_tests: bool = false, ignore_test_result: Option<bool> = None });
@@ -31,8 +28,9 @@ fn folders(cx: &Context) -> String {
     )
 }
 
+/// numpy.distutils lets `LDFLAGS` replace its own flags for a Fortran link, unless it is told to add them.
 fn with_fortran(given: &Parameters, cx: &Context) -> Vec<(String, String)> {
-    [python::environment(given, cx), vec![(ADD_FLAGS.0.into(), ADD_FLAGS.1.into())]].concat()
+    [python::environment(given, cx), variables([("NPY_DISTUTILS_APPEND_FLAGS", "1")])].concat()
 }
 
 fn build_with_distutils(given: &Parameters, cx: &Context) -> Actions {
@@ -69,11 +67,8 @@ fn meson_settings(cx: &Context) -> String {
 }
 
 impl Easyblock for Numpy {
+    forward!(environment = with_fortran);
     as_python_package!();
-
-    fn environment(&self, cx: &Context) -> Vec<(String, String)> {
-        with_fortran(&self.given, cx)
-    }
 
     fn configure(&self, cx: &Context) -> Actions {
         let section = match blas(cx).filter(|_| cx.release() < (2, 0)) {
@@ -119,7 +114,7 @@ impl Easyblock for Numpy {
         let own = places.map(|(variable, folder)| {
             ModuleEdit::search(variable, &format!("{SITE_PACKAGES}/numpy/core/{folder}"))
         });
-        [python::module(cx), own.into()].concat()
+        [python::module(&self.given, cx), own.into()].concat()
     }
 }
 
@@ -129,14 +124,8 @@ impl Scipy {
         let (before, own) = (self.given.preinstallopts.now(cx), self.given.installopts.now(cx));
         let using = python::using(&self.given, cx, &format!("{destdir}{}", cx.prefix));
         let describe = format!(r#"&& cp PKG-INFO "$packages/scipy-{}.egg-info""#, cx.version);
-        command(&[
-            &using,
-            before,
-            &format!("DESTDIR={destdir} ninja -C objects"),
-            own,
-            "install",
-            &describe,
-        ])
+        let ninja = format!("DESTDIR={destdir} ninja -C objects");
+        command(&[&using, before, &ninja, own, "install", &describe])
     }
 }
 
@@ -145,30 +134,20 @@ fn uses_meson(cx: &Context) -> bool {
 }
 
 impl Easyblock for Scipy {
+    forward!(module = python::module, environment = with_fortran);
     as_python_package!();
-
-    fn environment(&self, cx: &Context) -> Vec<(String, String)> {
-        with_fortran(&self.given, cx)
-    }
 
     fn configure(&self, cx: &Context) -> Actions {
         if !uses_meson(cx) {
             return Ok(Vec::new());
         }
+        let levels = [("noopt", 0), ("lowopt", 1)];
+        let level = levels.into_iter().find(|(option, _)| cx.has_toolchain_option(option));
         let library = blas(cx).map(|name| name.replace("mkl", "mkl-dynamic-lp64-seq"));
         only(command(&[
             self.given.preconfigopts.now(cx),
             &format!("meson setup objects --prefix {} -Dlibdir=lib -Db_ndebug=true", cx.prefix),
-            &format!(
-                "--optimization={}",
-                if cx.has_toolchain_option("noopt") {
-                    0
-                } else if cx.has_toolchain_option("lowopt") {
-                    1
-                } else {
-                    2
-                }
-            ),
+            &format!("--optimization={}", level.map_or(2, |(_, level)| level)),
             self.given.configopts.now(cx),
             &library.map(|name| format!("-Dblas={name} -Dlapack={name}")).unwrap_or_default(),
         ]))
@@ -214,25 +193,14 @@ impl Easyblock for Scipy {
             "{} -c 'from scipy import linalg; assert linalg.solve([[2, 0], [0, 4]], [2, 8])[1] == 2'",
             cx.python()
         );
-        [
-            python::package_checks(&self.given, cx),
-            vec![Check::prints("command.scipy solves", &solves, "")],
-        ]
-        .concat()
-    }
-
-    fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
-        python::module(cx)
+        let solves = Check::prints("command.scipy solves", &solves, "");
+        [python::package_checks(&self.given, cx), vec![solves]].concat()
     }
 }
 
 impl Easyblock for Numexpr {
-    steps!(build = python::build, test = python::test, install = python::install);
+    steps!(python::{build, test, install, environment, module});
     as_python_package!();
-
-    fn environment(&self, cx: &Context) -> Vec<(String, String)> {
-        python::environment(&self.given, cx)
-    }
 
     fn configure(&self, cx: &Context) -> Actions {
         let key = if cx.release() >= (2, 8) { "libraries" } else { "mkl_libs" };
@@ -248,22 +216,10 @@ impl Easyblock for Numexpr {
             .chain(cx.root_of("IMKL").map(|_| uses_mkl))
             .collect()
     }
-
-    fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
-        python::module(cx)
-    }
 }
 
 impl Easyblock for Pybind11 {
-    steps!(build = make::build);
-
-    fn environment(&self, cx: &Context) -> Vec<(String, String)> {
-        python::environment(&self.given, cx)
-    }
-
-    fn configure(&self, cx: &Context) -> Actions {
-        cmake::configure_with(&self.given, cx, "", "")
-    }
+    steps!(python::{environment, module}, build = make::build, configure = cmake::configure);
 
     fn test(&self, cx: &Context) -> Actions {
         make::test_by_default(&self.given, cx, "check")
@@ -279,9 +235,5 @@ impl Easyblock for Pybind11 {
         let own = ["include/pybind11/pybind11.h", "share/cmake/pybind11/pybind11Config.cmake"]
             .map(Check::file);
         [python::package_checks(&self.given, cx), own.into()].concat()
-    }
-
-    fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
-        python::module(cx)
     }
 }

@@ -1,6 +1,6 @@
 //! OpenSSL from source or from the host, and the Python package over it.
 
-use rbuild_easyblocks::{Actions, Check, Context, Easyblock, ModuleEdit, Run};
+use rbuild_easyblocks::{Actions, Check, Context, Easyblock, Run};
 
 use crate::blocks::parameters::Parameters;
 use crate::blocks::python::{self, as_python_package};
@@ -12,26 +12,26 @@ block!(OpenSsl { ssl_certificates: Option<String> = None });
 block!(Wrapper { wrap_system_openssl: bool = true, minimum_openssl_version: Option<String> = None });
 block!(Cryptography);
 
-fn checks(version: &str) -> Vec<Check> {
-    let mut checks = files(
+fn checks(_: &Parameters, cx: &Context) -> Vec<Check> {
+    let present = files(
         "bin/openssl include/openssl/ssl.h lib/libcrypto.so lib/libssl.so lib/pkgconfig/openssl.pc",
     );
-    checks.push(Check::prints(
-        "command.openssl version",
-        "openssl version",
-        &format!("OpenSSL {version}"),
-    ));
-    // The start of the sum in FIPS 180-2, appendix B.1.
-    checks.push(Check::prints(
-        "command.openssl sha256",
-        "printf abc | openssl sha256",
-        "ba7816bf8f01cfea",
-    ));
-    checks
+    let version = format!("OpenSSL {}", cx.version);
+    let commands = vec![
+        Check::prints("command.openssl version", "openssl version", &version),
+        // The start of the sum in FIPS 180-2, appendix B.1.
+        Check::prints("command.openssl sha256", "printf abc | openssl sha256", "ba7816bf8f01cfea"),
+    ];
+    [present, commands].concat()
 }
 
 impl Easyblock for OpenSsl {
-    steps!(configure = configure, build = make::build, test = make::test);
+    steps!(make::{build, test}, sanity = checks);
+
+    fn configure(&self, cx: &Context) -> Actions {
+        let script = format!("./config --prefix={} threads shared", cx.prefix);
+        only(command(&[self.given.preconfigopts.now(cx), &script, self.given.configopts.now(cx)]))
+    }
 
     /// It trusts the certificates that the host trusts.
     fn install(&self, cx: &Context) -> Actions {
@@ -46,15 +46,6 @@ mkdir -p "$SSL" && rm -rf "$SSL/certs" && ln -s "$CERTS" "$SSL/certs"
             [link.env("CERTS", self.ssl_certificates.as_deref().unwrap_or_default()).into()],
         )
     }
-
-    fn sanity(&self, cx: &Context) -> Vec<Check> {
-        checks(&cx.version)
-    }
-}
-
-fn configure(given: &Parameters, cx: &Context) -> Actions {
-    let script = format!("./config --prefix={} threads shared", cx.prefix);
-    only(command(&[given.preconfigopts.now(cx), &script, given.configopts.now(cx)]))
 }
 
 impl Wrapper {
@@ -65,7 +56,7 @@ impl Wrapper {
 }
 
 impl Easyblock for Wrapper {
-    steps!();
+    steps!(sanity = checks);
 
     fn host_test(&self, cx: &Context) -> Option<Run> {
         self.with_versions(cx, Run::script(USE_HOST))
@@ -79,19 +70,10 @@ impl Easyblock for Wrapper {
         let link = self.with_versions(cx, link.input(USE_HOST.into()));
         Ok(link.into_iter().map(Into::into).collect())
     }
-
-    fn sanity(&self, cx: &Context) -> Vec<Check> {
-        checks(&cx.version)
-    }
 }
 
 impl Easyblock for Cryptography {
-    steps!(
-        configure = python::configure,
-        build = python::build,
-        test = python::test,
-        install = python::install
-    );
+    steps!(python::{configure, build, test, install, module});
     as_python_package!();
 
     fn environment(&self, cx: &Context) -> Vec<(String, String)> {
@@ -105,9 +87,5 @@ impl Easyblock for Cryptography {
             cx.python()
         );
         [python::package_checks(&self.given, cx), vec![Check::command(&binds).essential()]].concat()
-    }
-
-    fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
-        python::module(cx)
     }
 }

@@ -1,10 +1,10 @@
 //! Build tools.
 
-use rbuild_easyblocks::steps::after;
 use rbuild_easyblocks::{Actions, Check, Context, Easyblock, Jobs};
 
-use crate::blocks::parameters::Parameters;
-use crate::blocks::{alias, block, command, files, make, only, steps, then, variables, when};
+use crate::blocks::{
+    alias, block, command, files, joined, make, only, steps, then, variables, when,
+};
 
 /// CMake has copies of these, which give way to a dependency.
 const BUNDLED_IN_CMAKE: [&str; 5] = ["bzip2", "cURL", "expat", "libarchive", "zlib"];
@@ -15,7 +15,12 @@ block!(Flex);
 block!(Rust { channel: String = "stable".into() });
 
 impl Easyblock for CMake {
-    steps!(build = make::build, test = make::test, install = install_cmake);
+    steps!(make::{build, test});
+
+    fn install(&self, cx: &Context) -> Actions {
+        let versioned = |name| alias(cx, "bin", &format!("{name}{}", cx.release().0), name);
+        then(make::install(&self.given, cx), CMAKE_PROGRAMS.map(versioned))
+    }
 
     /// What follows `--` in `configopts` is for the CMake that the bootstrap makes.
     fn configure(&self, cx: &Context) -> Actions {
@@ -47,30 +52,21 @@ impl Easyblock for CMake {
     }
 }
 
-fn install_cmake(given: &Parameters, cx: &Context) -> Actions {
-    let versioned = |name| alias(cx, "bin", &format!("{name}{}", cx.release().0), name);
-    then(make::install(given, cx), CMAKE_PROGRAMS.map(versioned))
-}
-
 impl Easyblock for Flex {
-    steps!(
-        configure = make::configure,
-        build = make::build,
-        test = make::test,
-        install = install_flex
-    );
+    steps!(make::{configure, build, test});
+
+    fn install(&self, cx: &Context) -> Actions {
+        let links = ["lex", "lex++"].map(|name| alias(cx, "bin", name, "flex"));
+        then(make::install(&self.given, cx), links)
+    }
 
     fn sanity(&self, _: &Context) -> Vec<Check> {
         files("bin/flex bin/lex bin/lex++ include/FlexLexer.h lib/libfl.a")
     }
 }
 
-fn install_flex(given: &Parameters, cx: &Context) -> Actions {
-    then(make::install(given, cx), ["lex", "lex++"].map(|name| alias(cx, "bin", name, "flex")))
-}
-
 impl Easyblock for Rust {
-    steps!(build = build_rust, test = make::test, install = install_rust);
+    steps!(test = make::test);
 
     /// rustc links without `LDFLAGS`.
     fn environment(&self, cx: &Context) -> Vec<(String, String)> {
@@ -84,12 +80,22 @@ impl Easyblock for Rust {
     }
 
     fn configure(&self, cx: &Context) -> Actions {
-        let flags = command(&[
+        let flags = joined(&[
             &format!("--enable-extended --sysconfdir={}/etc --disable-docs", cx.prefix),
             &format!("--set=llvm.download-ci-llvm=false --set=rust.channel={}", self.channel),
             when(!cx.has_build_dependency("Ninja"), "--set=llvm.ninja=false"),
         ]);
-        make::configure_with(&self.given, cx, &flags.to_string())
+        make::configure_with(&self.given, cx, &flags)
+    }
+
+    fn build(&self, cx: &Context) -> Actions {
+        let (before, own) = (self.given.prebuildopts.now(cx), self.given.buildopts.now(cx));
+        only(command(&[before, "./x.py build $RBUILD_JOBS", own]).jobs(Jobs::Variable))
+    }
+
+    fn install(&self, cx: &Context) -> Actions {
+        let (before, own) = (self.given.preinstallopts.now(cx), self.given.installopts.now(cx));
+        only(command(&[before, "./x.py install $RBUILD_JOBS", own]).jobs(Jobs::Variable))
     }
 
     fn sanity(&self, _: &Context) -> Vec<Check> {
@@ -103,14 +109,4 @@ impl Easyblock for Rust {
         ]
         .concat()
     }
-}
-
-fn build_rust(given: &Parameters, cx: &Context) -> Actions {
-    let run = command(&["./x.py build $RBUILD_JOBS", given.buildopts.now(cx)]);
-    after(given.prebuildopts.now(cx), only(run.jobs(Jobs::Variable)))
-}
-
-fn install_rust(given: &Parameters, cx: &Context) -> Actions {
-    let run = command(&["./x.py install $RBUILD_JOBS", given.installopts.now(cx)]);
-    after(given.preinstallopts.now(cx), only(run.jobs(Jobs::Variable)))
 }

@@ -18,11 +18,11 @@ use rbuild_model::spec::{self, InnerPath, Name, Source, Spec};
 use serde_json::{Map, Value, json};
 use toml::de::{DeTable, DeValue};
 
+use super::overrides::{DEPENDENCY_TABLES, Merge, spell_out_dependencies};
 use super::{FileSum, Format, Header, Origin, Recipe, Site, Tweak, overrides};
 use template::Renderer;
 
 const MAX_VARIANTS: usize = 64;
-const DEPENDENCY_TABLES: [&str; 2] = ["dependencies", "build-dependencies"];
 
 pub struct Toml;
 
@@ -32,7 +32,18 @@ impl Format for Toml {
     }
 
     fn header(&self, document: &Document) -> Option<Header> {
-        header(document)
+        // Every file on the robot path comes here, so nothing is copied out of the text.
+        let tree = DeValue::Table(DeTable::parse(&document.text).ok()?.into_inner());
+        let text = |key: &str| tree.get(key)?.get_ref().as_str();
+        tree.get("easyblock").or(tree.get("sources"))?;
+        let mut names: Vec<Name> = vec![text("name")?.parse().ok()?];
+        let variants = tree.get("variants").and_then(|all| all.get_ref().as_table());
+        let layers = [&tree]
+            .into_iter()
+            .chain(variants.into_iter().flatten().map(|(_, layer)| layer.get_ref()));
+        let provided = layers.filter_map(|layer| layer.get("provides")?.get_ref().as_array());
+        names.extend(provided.flatten().filter_map(|name| name.get_ref().as_str()?.parse().ok()));
+        Some(Header { names, version: text("version").and_then(|text| text.parse().ok()) })
     }
 
     fn load(
@@ -42,7 +53,24 @@ impl Format for Toml {
         site: &Site,
         tweak: &Tweak,
     ) -> Result<Recipe> {
-        load(origin, document, site, tweak)
+        let mut tree = document.parse()?;
+        if tree.get("recipes").is_some() && tree.get("name").is_none() {
+            return Err(Error::request(format!("{origin} is a stack, and no recipe"))
+                .help(format!("pass it as `--stack {origin}`")));
+        }
+        if let Some(version) = &tweak.version {
+            tree["version"] = version.to_string().into();
+            // They belong to the files of the version that the recipe was written for.
+            let sources = tree.get_mut("sources").and_then(Value::as_array_mut);
+            for source in sources.into_iter().flatten().filter_map(Value::as_object_mut) {
+                source.retain(|key, _| !["sha256", "checksums", "alternatives"].contains(&&**key));
+            }
+        }
+        if let Some(toolchain) = &tweak.toolchain {
+            tree["toolchain"] =
+                toolchain.as_ref().map_or("system".into(), ToString::to_string).into();
+        }
+        load_tree(origin, document, tree, site, tweak)
     }
 
     fn with_checksums(&self, recipe: &Recipe, sums: &[FileSum]) -> Result<String> {
@@ -83,46 +111,6 @@ impl Combinations {
     }
 }
 
-/// `None` for a file that is not TOML, or is not a recipe.
-fn header(document: &Document) -> Option<Header> {
-    // Every file on the robot path comes here, so nothing is copied out of the text.
-    let tree = DeValue::Table(DeTable::parse(&document.text).ok()?.into_inner());
-    let text = |key: &str| tree.get(key)?.get_ref().as_str();
-    tree.get("easyblock").or(tree.get("sources"))?;
-    let mut names: Vec<Name> = vec![text("name")?.parse().ok()?];
-    let variants = tree.get("variants").and_then(|all| all.get_ref().as_table());
-    let layers =
-        [&tree].into_iter().chain(variants.into_iter().flatten().map(|(_, layer)| layer.get_ref()));
-    let provided = layers.filter_map(|layer| layer.get("provides")?.get_ref().as_array());
-    names.extend(provided.flatten().filter_map(|name| name.get_ref().as_str()?.parse().ok()));
-    Some(Header { names, version: text("version").and_then(|text| text.parse().ok()) })
-}
-
-fn load(origin: Origin, document: Document, site: &Site, tweak: &Tweak) -> Result<Recipe> {
-    let mut tree = document.parse()?;
-    if tree.get("recipes").is_some() && tree.get("name").is_none() {
-        return Err(Error::request(format!("{origin} is a stack, and no recipe"))
-            .help(format!("pass it as `--stack {origin}`")));
-    }
-    if let Some(version) = &tweak.version {
-        tree["version"] = version.to_string().into();
-        // They belong to the files of the version that the recipe was written for.
-        for source in tree
-            .get_mut("sources")
-            .and_then(Value::as_array_mut)
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_object_mut)
-        {
-            source.retain(|key, _| !["sha256", "checksums", "alternatives"].contains(&&**key));
-        }
-    }
-    if let Some(toolchain) = &tweak.toolchain {
-        tree["toolchain"] = toolchain.as_ref().map_or("system".into(), ToString::to_string).into();
-    }
-    load_tree(origin, document, tree, site, tweak)
-}
-
 /// From a tree whose templates are not yet rendered.
 pub fn load_tree(
     origin: Origin,
@@ -134,14 +122,9 @@ pub fn load_tree(
     let applied = overrides::apply(site, &mut tree);
     let overrides = applied.iter().map(|applied| applied.hash()).collect();
     let read = Unrendered { tree, overrides, needs_checksums: tweak.version.is_none() };
-    let (plain, variants) =
-        specs(&Loader { document: &document, read: &read, site }).map_err(|error| {
-            error.details(
-                applied
-                    .iter()
-                    .map(|applied| format!("after the override for {}", applied.subject())),
-            )
-        })?;
+    let after = applied.iter().map(|rule| format!("after the override for {}", rule.subject()));
+    let loader = Loader { document: &document, read: &read, site };
+    let (plain, variants) = specs(&loader).map_err(|error| error.details(after))?;
     let combinations = (variants.len() > 1).then(|| Combinations { read, made: Mutex::default() });
     Ok(Recipe { origin, document, plain, variants, tweak: tweak.clone(), combinations })
 }
@@ -152,7 +135,7 @@ fn specs(loader: &Loader) -> Result<(Arc<Spec>, Vec<Arc<Spec>>)> {
         loader.read.tree["variants"].as_object().into_iter().flat_map(Map::keys).collect();
     if names.len() > MAX_VARIANTS {
         let error = Error::request(format!("a recipe can have up to {MAX_VARIANTS} variants"));
-        return Err(document.at_key(&key_path(&["variants"]), error));
+        return Err(document.at_key(&["variants"], error));
     }
     let plain = Arc::new(loader.spec(&[])?);
     let mut variants: Vec<Arc<Spec>> = Vec::new();
@@ -162,7 +145,7 @@ fn specs(loader: &Loader) -> Result<(Arc<Spec>, Vec<Arc<Spec>>)> {
             let error =
                 Error::request(format!("two builds would share the module {}", spec.module_name()));
             let error = error.help("give each variant a `versionsuffix` of its own");
-            return Err(document.at(&key_path(&["variants", name, "versionsuffix"]), error));
+            return Err(document.at(&["variants", name, "versionsuffix"], error));
         }
         variants.push(Arc::new(spec));
     }
@@ -198,16 +181,15 @@ impl Loader<'_> {
             for (at, path) in layer.remove.iter().enumerate() {
                 if !overrides::remove(&mut base.clone(), path) {
                     let error = Error::request(format!("the recipe has no `{path}` to remove"));
-                    return Err(self
-                        .document
-                        .at(&key_path(&["variants", &name, "remove", &at.to_string()]), error));
+                    let keys = ["variants", &name, "remove", &at.to_string()];
+                    return Err(self.document.at(&keys, error));
                 }
                 overrides::remove(&mut tree, path);
             }
             let mut overlay = overlays[&*name].take();
             overrides::remove(&mut overlay, "remove");
             spell_out_dependencies(&mut overlay);
-            lay_over(&mut tree, overlay);
+            overrides::merge(&mut tree, overlay, Merge::AppendLists);
             names.push(name);
         }
         self.concrete(self.document.typed(&tree)?, names)
@@ -259,29 +241,24 @@ impl Loader<'_> {
         if spec::follows_easybuild(easyblock) {
             return Ok(());
         }
-        match self.site.abilities.easyblocks.create(easyblock, &options.clone().into()) {
+        let easyblocks = &self.site.abilities.easyblocks;
+        match easyblocks.create(easyblock, &options.clone().into()) {
             Some(Ok(_)) => Ok(()),
             Some(Err(cause)) => Err(self.document.type_error(key_path(path), &cause)),
             None => {
-                let known: Vec<&str> = self
-                    .site
-                    .abilities
-                    .easyblocks
-                    .names()
-                    .filter(|name| !spec::follows_easybuild(name))
-                    .collect();
+                let known: Vec<&str> =
+                    easyblocks.names().filter(|name| !spec::follows_easybuild(name)).collect();
                 let error = Error::request(format!("there is no easyblock `{easyblock}`"))
                     .help(format!("the easyblocks are: {}", known.join(", ")));
-                Err(self.document.at(&key_path(&["easyblock"]), error.suggest(easyblock, known)))
+                Err(self.document.at(&["easyblock"], error.suggest(easyblock, known)))
             }
         }
     }
 
     fn concrete(&self, file: RecipeFile, variants: Vec<Name>) -> Result<Spec> {
         let spec = into_spec(file, variants, self.site.settings.toolchain.as_ref());
-        let refuse = |keys: &[&str], problem: String| {
-            Err(self.document.at(&key_path(keys), Error::request(problem)))
-        };
+        let refuse =
+            |keys: &[&str], problem: String| Err(self.document.at(keys, Error::request(problem)));
         if let Some((name, (keys, problem))) =
             spec.benchmarks.iter().find_map(|(name, benchmark)| Some((name, benchmark.fault()?)))
         {
@@ -299,12 +276,8 @@ impl Loader<'_> {
                 return refuse(&["build", "start-dir"], problem);
             }
             let is_unchecked = |source: &Source| matches!(source, Source::Archive(file) if !file.urls.is_empty() && file.accepted().is_empty());
-            if let Some(at) = spec
-                .sources
-                .iter()
-                .position(is_unchecked)
-                .filter(|_| self.site.needs_checksums && self.read.needs_checksums)
-            {
+            let needs_checksums = self.site.needs_checksums && self.read.needs_checksums;
+            if needs_checksums && let Some(at) = spec.sources.iter().position(is_unchecked) {
                 let problem = "a download needs its `sha256`; take it from the project's release notes, or from --inject-checksums";
                 return refuse(&["sources", &at.to_string()], problem.into());
             }
@@ -336,26 +309,4 @@ fn easybuild_key(spec: &Spec) -> Option<&'static [&'static str]> {
         (&["sources", "extract"], spec.sources.iter().any(extracts)),
     ];
     keys.into_iter().find_map(|(key, is_set)| is_set.then_some(key))
-}
-
-/// Turns `UCX = "1.13.1"` into a table, so that a variant can add features and keep the version.
-pub(super) fn spell_out_dependencies(layer: &mut Value) {
-    for key in DEPENDENCY_TABLES {
-        let Some(Value::Object(table)) = layer.get_mut(key) else { continue };
-        for entry in table.values_mut().filter(|entry| entry.is_string()) {
-            *entry = json!({ "version": entry.take() });
-        }
-    }
-}
-
-fn lay_over(base: &mut Value, overlay: Value) {
-    match (base, overlay) {
-        (Value::Object(base), Value::Object(overlay)) => {
-            for (key, value) in overlay {
-                lay_over(base.entry(key).or_insert(Value::Null), value);
-            }
-        }
-        (Value::Array(base), Value::Array(more)) => base.extend(more),
-        (base, overlay) => *base = overlay,
-    }
 }

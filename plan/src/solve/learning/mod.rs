@@ -6,22 +6,18 @@
 mod provider;
 mod universe;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use petgraph::visit::EdgeRef;
 use rbuild_model::error::Result;
-use rbuild_model::spec::Name;
 use resolvo::conflict::{ConflictEdge, ConflictGraph, ConflictNode};
-use resolvo::{DenseIndex, Problem, Requirement, UnsolvableOrCancelled};
+use resolvo::{DenseIndex, Problem, Requirement, SolvableId, UnsolvableOrCancelled};
 
 use super::candidates::{Id, Solver};
 use super::explain::Problems;
-use super::search::{Options, Scope};
+use super::search::{Hints, Options};
 use provider::Provider;
-use universe::Universe;
-
-/// The package to try first for each name in each run-time graph.
-pub type Hints = HashMap<(Scope, Name), Id>;
+use universe::{Filling, Universe};
 
 /// The inner error says why there is no solution.
 pub fn solve(
@@ -33,15 +29,12 @@ pub fn solve(
     let mut learner = resolvo::Solver::new(Provider::new(&universe));
     match learner.solve(Problem::new().requirements(provider::requirements(&universe.requested))) {
         Ok(chosen) => {
-            let hint = |(slot, id): (usize, Id)| {
+            let hint = |one: &SolvableId| {
+                let Filling { slot, id } = universe.filling(one.to_index());
                 let slot = universe.slot(slot).filter(|slot| slot.only_for.is_none())?;
                 Some(((slot.scope.clone(), slot.name.clone()), id))
             };
-            Ok(Ok(chosen
-                .iter()
-                .map(|one| universe.filling(one.to_index()))
-                .filter_map(hint)
-                .collect()))
+            Ok(Ok(chosen.iter().filter_map(hint).collect()))
         }
         Err(UnsolvableOrCancelled::Unsolvable(conflict)) => {
             explain(&conflict.graph(&learner), &universe, solver).map(Err)
@@ -57,8 +50,8 @@ fn explain(proof: &ConflictGraph, universe: &Universe, solver: &mut Solver) -> R
         if let ConflictNode::Solvable(asker) = proof.graph[edge.source()]
             && let ConflictEdge::Requires(Requirement::Single(need)) = edge.weight()
         {
-            let (slot, id) = universe.filling(asker.to_index());
-            used.entry((slot, universe.needs[need.to_index()].0)).or_default().insert(id);
+            let Filling { slot, id } = universe.filling(asker.to_index());
+            used.entry((slot, universe.needs[need.to_index()].slot)).or_default().insert(id);
         }
     }
     let mut problems = Problems::default();

@@ -47,7 +47,7 @@ impl Interner for Provider<'_> {
     }
 
     fn display_version_set(&self, need: VersionSetId) -> impl Display + '_ {
-        need.0
+        need.to_index()
     }
 
     fn display_string(&self, text: StringId) -> impl Display + '_ {
@@ -55,11 +55,11 @@ impl Interner for Provider<'_> {
     }
 
     fn version_set_name(&self, need: VersionSetId) -> NameId {
-        NameId::from_index(self.universe.needs[need.to_index()].0)
+        NameId::from_index(self.universe.needs[need.to_index()].slot)
     }
 
     fn solvable_name(&self, filling: SolvableId) -> NameId {
-        NameId::from_index(self.universe.filling(filling.to_index()).0)
+        NameId::from_index(self.universe.filling(filling.to_index()).slot)
     }
 
     fn version_sets_in_union(&self, _: VersionSetUnionId) -> impl Iterator<Item = VersionSetId> {
@@ -78,7 +78,7 @@ impl DependencyProvider for Provider<'_> {
         need: VersionSetId,
         inverse: bool,
     ) -> Vec<SolvableId> {
-        let fitting = solvables(&self.universe.needs[need.to_index()].1);
+        let fitting = solvables(&self.universe.needs[need.to_index()].fillings);
         if inverse {
             all.iter().copied().filter(|one| !fitting.contains(one)).collect()
         } else {

@@ -15,15 +15,28 @@ pub struct Slot {
     pub only_for: Option<Id>,
 }
 
+/// A slot with a package in it.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Filling {
+    pub slot: usize,
+    pub id: Id,
+}
+
+/// A slot, and the fillings that will do, best first.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Choice {
+    pub slot: usize,
+    pub fillings: Vec<usize>,
+}
+
 /// Each `usize` is a position in one of these tables.
 #[derive(Default)]
 pub struct Universe {
     /// Each with its fillings.
     pub slots: IndexMap<Slot, Vec<usize>>,
-    /// A slot with a package in it, and what that needs.
-    pub fillings: IndexMap<(usize, Id), Vec<usize>>,
-    /// A slot, and the fillings that will do, best first.
-    pub needs: IndexSet<(usize, Vec<usize>)>,
+    /// Each with what its package needs.
+    pub fillings: IndexMap<Filling, Vec<usize>>,
+    pub needs: IndexSet<Choice>,
     /// The needs of the requests.
     pub requested: Vec<usize>,
 }
@@ -36,8 +49,8 @@ impl Universe {
             universe.requested.extend(claims);
         }
         let mut next = 0;
-        while let Some((&(slot, id), _)) = universe.fillings.get_index(next) {
-            universe.fillings[next] = universe.needs_of(solver, slot, id, options);
+        while let Some((&filling, _)) = universe.fillings.get_index(next) {
+            universe.fillings[next] = universe.needs_of(solver, filling, options);
             next += 1;
         }
         universe
@@ -47,7 +60,7 @@ impl Universe {
         self.slots.get_index(slot).map(|(slot, _)| slot)
     }
 
-    pub fn filling(&self, filling: usize) -> (usize, Id) {
+    pub fn filling(&self, filling: usize) -> Filling {
         self.fillings.get_index(filling).map(|(key, _)| *key).unwrap_or_default()
     }
 
@@ -55,7 +68,7 @@ impl Universe {
         let entry = self.slots.entry(slot);
         let (slot, known) = (entry.index(), entry.or_default());
         let filling = |&id: &Id| {
-            let entry = self.fillings.entry((slot, id));
+            let entry = self.fillings.entry(Filling { slot, id });
             let at = entry.index();
             entry.or_insert_with(|| {
                 known.push(at);
@@ -63,7 +76,9 @@ impl Universe {
             });
             at
         };
-        self.needs.insert_full((slot, options.iter().map(filling).collect())).0
+        let fillings = options.iter().map(filling).collect();
+        let (need, _) = self.needs.insert_full(Choice { slot, fillings });
+        need
     }
 
     /// The package holds each of its names. The first is its own.
@@ -74,17 +89,12 @@ impl Universe {
             .collect()
     }
 
-    fn needs_of(
-        &mut self,
-        solver: &mut Solver,
-        slot: usize,
-        id: Id,
-        options: Options,
-    ) -> Vec<usize> {
+    fn needs_of(&mut self, solver: &mut Solver, filling: Filling, options: Options) -> Vec<usize> {
+        let Filling { slot, id } = filling;
         let Some(scope) = self.slot(slot).map(|slot| slot.scope.clone()) else { return Vec::new() };
         let mut needs = self.claims(solver, &scope, id);
-        let is_own_slot = needs.first().is_some_and(|&own| self.needs[own].0 == slot);
-        needs.retain(|&need| self.needs[need].0 != slot);
+        let is_own_slot = needs.first().is_some_and(|&own| self.needs[own].slot == slot);
+        needs.retain(|&need| self.needs[need].slot != slot);
         // A fault in a recipe shows if the search comes to it.
         let Some(wants) = is_own_slot.then(|| solver.wants(id).ok()).flatten() else {
             return needs;
