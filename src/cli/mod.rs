@@ -25,7 +25,11 @@ fn parse(
     let (words, mut command) = (Vec::from_iter(words), Args::command());
     // Copying every setting into every command would be a sixth of a run that finds nothing to do.
     if words.iter().all(|word| word != "help" && command.find_subcommand(word).is_none()) {
-        command = command.mut_args(|flag| flag.global(false));
+        // `verify --format` names `--json`, and clap builds each command to word an error.
+        command = command.mut_args(|flag| {
+            let is_named = flag.get_id() == "json";
+            flag.global(is_named)
+        });
     }
     let matches = command.try_get_matches_from(words)?;
     Ok((Args::from_arg_matches(&matches)?, matches))
