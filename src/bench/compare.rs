@@ -53,10 +53,17 @@ enum Axis {
     Compiler,
 }
 
+/// One of the two things that are compared.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Side<'a> {
+    axis: Axis,
+    value: &'a str,
+}
+
 /// The one revision or compiler that a word stands for. A branch is its commit in the latest result.
-fn identify<'a>(word: &str, results: &'a [Measured]) -> Result<(Axis, &'a str)> {
+fn identify<'a>(word: &str, results: &'a [Measured]) -> Result<Side<'a>> {
     if let Some(latest) = results.iter().rfind(|result| result.reference.as_deref() == Some(word)) {
-        return Ok((Axis::Revision, &latest.revision));
+        return Ok(Side { axis: Axis::Revision, value: &latest.revision });
     }
     let lower = word.to_lowercase();
     let meanings = |is_loose: bool| {
@@ -70,23 +77,23 @@ fn identify<'a>(word: &str, results: &'a [Measured]) -> Result<(Axis, &'a str)> 
             let is_name = names.into_iter().flatten().any(|name| name.eq_ignore_ascii_case(word));
             [
                 (result.revision == word || (is_loose && is_start))
-                    .then_some((Axis::Revision, &*result.revision)),
+                    .then_some(Side { axis: Axis::Revision, value: &result.revision }),
                 (result.compiler.eq_ignore_ascii_case(word) || (is_loose && is_name))
-                    .then_some((Axis::Compiler, &*result.compiler)),
+                    .then_some(Side { axis: Axis::Compiler, value: &result.compiler }),
             ]
         });
         Vec::from_iter(each.flatten().collect::<BTreeSet<_>>())
     };
-    match &Some(meanings(false)).filter(|exact| !exact.is_empty()).unwrap_or_else(|| meanings(true))
-        [..]
-    {
+    let exact = meanings(false);
+    let found = if exact.is_empty() { meanings(true) } else { exact };
+    match &found[..] {
         [only] => Ok(*only),
         [] => Err(Error::request(format!(
             "no result is that of a commit, version or compiler `{word}`"
         ))
         .help("`rbuild bench list` shows them")),
         several => {
-            let names: Vec<&str> = several.iter().map(|(_, name)| *name).collect();
+            let names: Vec<&str> = several.iter().map(|side| side.value).collect();
             Err(Error::request(format!("`{word}` could be {}", names.join(" or ")))
                 .help("name one of them"))
         }
@@ -94,7 +101,7 @@ fn identify<'a>(word: &str, results: &'a [Measured]) -> Result<(Axis, &'a str)> 
 }
 
 /// The samples of all runs of the latest build, so that noise between jobs counts too.
-fn pooled(results: &[Measured], (axis, value): (Axis, &str)) -> BTreeMap<Subject, Series> {
+fn pooled(results: &[Measured], Side { axis, value }: Side) -> BTreeMap<Subject, Series> {
     let mut pools: BTreeMap<Subject, (_, Series)> = BTreeMap::new();
     for result in results.iter().rev() {
         let (own, with) = match axis {
@@ -133,7 +140,7 @@ fn margin(base: &[f64], new: &[f64], risk: f64) -> f64 {
 /// A change counts when it is beyond both the noise and `threshold` percent.
 pub fn compare(results: &[Measured], base: &str, new: &str, threshold: f64) -> Result<Vec<Change>> {
     let (first, second) = (identify(base, results)?, identify(new, results)?);
-    if first.0 != second.0 || first == second {
+    if first.axis != second.axis || first == second {
         return Err(Error::request(format!(
             "`{base}` and `{new}` are not two commits, and not two compilers"
         )));

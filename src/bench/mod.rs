@@ -1,14 +1,17 @@
-//! Benchmarks: which a package has, running them, storing their results, and comparing those.
+//! Benchmarks of an installed package, run by `rbuild bench` on this host or by a batch job.
+//!
+//! [`names`] lists those that a package has, and [`run`] carries out one [`Order`]. Its result, a
+//! [`Measured`], is kept by `store`, where [`compare`] and the reports read it. A [`Revision`] first
+//! points a recipe at the commit to measure.
 
 pub mod compare;
 mod running;
 mod store;
 mod table;
 
-pub use table::print_results;
-
 pub use running::{Allocation, run};
 pub use store::{Measured, Series, read_all};
+pub use table::print_results;
 
 use rbuild_model::error::{Error, Result};
 use rbuild_model::spec::{Benchmark, GitCommit, Source, Spec};
@@ -49,14 +52,11 @@ impl Revision {
                 .sources
                 .iter_mut()
                 .find_map(|source| if let Source::Git(git) = source { Some(git) } else { None });
-            let repository = self
-                .repository
-                .clone()
-                .or(own.as_ref().map(|git| git.repository.clone()))
-                .ok_or_else(|| {
-                    Error::request(format!("{} has no git source to take a commit from", spec.name))
-                        .help("name one with --repository")
-                })?;
+            let of_recipe = own.as_ref().map(|git| git.repository.clone());
+            let repository = self.repository.clone().or(of_recipe).ok_or_else(|| {
+                Error::request(format!("{} has no git source to take a commit from", spec.name))
+                    .help("name one with --repository")
+            })?;
             let commit = fetch::resolve_commit(&repository, reference)?;
             suffix = format!("-bench-g{}", &commit[..10]);
             match own {
@@ -74,12 +74,8 @@ impl Revision {
 }
 
 fn declared<'a>(plan: &'a Plan, index: usize, name: &str) -> Option<&'a Benchmark> {
-    plan.items[index]
-        .spec()?
-        .benchmarks
-        .iter()
-        .find(|(own, _)| ***own == *name)
-        .map(|(_, benchmark)| benchmark)
+    let mut benchmarks = plan.items[index].spec()?.benchmarks.iter();
+    benchmarks.find(|(own, _)| ***own == *name).map(|(_, benchmark)| benchmark)
 }
 
 /// Those of the item's benchmarks that a pattern selects; all of them if there is none.
@@ -87,10 +83,9 @@ pub fn names(plan: &Plan, index: usize, only: &[Glob]) -> Result<Vec<String>> {
     let Ok(instructions) = plan.planned_instructions(index) else { return Ok(Vec::new()) };
     let mut names: Vec<String> =
         instructions.spec.benchmarks.keys().map(ToString::to_string).collect();
-    names.extend(
-        (instructions.is_mpi() && declared(plan, index, BUILT_IN).is_none())
-            .then(|| BUILT_IN.into()),
-    );
+    if instructions.is_mpi() && declared(plan, index, BUILT_IN).is_none() {
+        names.push(BUILT_IN.into());
+    }
     names.retain(|name| only.is_empty() || only.iter().any(|pattern| pattern.selects(name)));
     let item = &plan.items[index];
     if !names.is_empty() && !item.stale.is_empty() {

@@ -35,10 +35,8 @@ pub fn run(
     on_activity: &dyn Fn(&str),
 ) -> Result<Measured> {
     process::catch_signals()?;
-    let receipt = plan.items[index]
-        .package
-        .receipt()
-        .ok_or_else(|| Error::failure("rbuild has not installed it"))?;
+    let receipt = plan.items[index].package.receipt();
+    let receipt = receipt.ok_or_else(|| Error::failure("rbuild has not installed it"))?;
     let _held = publish::use_all(plan.tree, &[receipt.spec.module_name()], &|_| Ok(()))?;
     let instructions = &Instructions::new(plan, index, &|at| Provided::actual(plan, at))?;
     let subject = Subject { plan, index, instructions, receipt, files_at: &instructions.prefix };
@@ -87,6 +85,8 @@ fn describe(
         if let Source::Git(git) = source { Some(git.commit.to_string()) } else { None }
     });
     let toolchain = spec.toolchain.as_ref().map(ToString::to_string);
+    let compiler = receipt.inputs.0.get("compiler").cloned();
+    let loaded = plan.run_closure(*index).into_iter().map(|at| plan.items[at].package.label());
     Measured {
         name: spec.name.to_string(),
         variant: spec.variant_list(),
@@ -99,20 +99,10 @@ fn describe(
         figures: Vec::new(),
         at: files::timestamp(),
         inputs: receipt.inputs.hash(),
-        compiler_version: receipt
-            .inputs
-            .0
-            .get("compiler")
-            .cloned()
-            .or(toolchain)
-            .unwrap_or_default(),
+        compiler_version: compiler.or(toolchain).unwrap_or_default(),
         compile_variables: receipt.compile_variables.clone(),
         options: rbuild_model::spec::late::Bindings::default().value(&spec.options),
-        dependencies: plan
-            .run_closure(*index)
-            .into_iter()
-            .map(|at| plan.items[at].package.label())
-            .collect(),
+        dependencies: loaded.collect(),
         machine: this_machine().clone(),
         nodes,
         ranks,
@@ -125,11 +115,8 @@ fn describe(
 /// Each pattern's bandwidth for the median rank.
 fn run_kernels(subject: &Subject) -> Result<Vec<Series>> {
     let only = glob::Pattern::new("*.kernel.*").into_iter().collect();
-    let climb = subject.climb(
-        &mpi::Options { only, benchmark: Some(Default::default()), ..Default::default() },
-        &[],
-        &|_| {},
-    )?;
+    let options = mpi::Options { only, benchmark: Some(Default::default()), ..Default::default() };
+    let climb = subject.climb(&options, &[], &|_| {})?;
     let (checks, measurements) =
         climb.map(|climb| (climb.checks, climb.measurements)).unwrap_or_default();
     verify::verdict(&checks)?;
@@ -138,42 +125,27 @@ fn run_kernels(subject: &Subject) -> Result<Vec<Series>> {
             checks.into_iter().filter(|check| check.name == "mpi.launch").map(|check| check.detail);
         return Err(Error::failure("the probe measured nothing").details(why));
     }
-    let series = measurements.into_iter().map(|found| Series {
-        name: format!("{} {} {}", found.place, found.kernel, found.name),
-        unit: "MB/s".into(),
-        better: Better::Higher,
-        samples: vec![found.median],
+    let series = measurements.into_iter().map(|found| {
+        let name = format!("{} {} {}", found.place, found.kernel, found.name);
+        Series::single(&name, "MB/s", Better::Higher, found.median)
     });
     Ok(series.collect())
 }
 
 /// By the CTest that belongs to the CMake which configured it.
 fn ctest(instructions: &Instructions, label: &str) -> Result<Run> {
-    let found = WalkDir::new(&instructions.folder)
-        .max_depth(4)
-        .into_iter()
-        .flatten()
-        .filter(|entry| entry.file_name() == "CMakeCache.txt");
+    let entries = WalkDir::new(&instructions.folder).max_depth(4).into_iter().flatten();
+    let found = entries.filter(|entry| entry.file_name() == "CMakeCache.txt");
     let cache = found.min_by_key(walkdir::DirEntry::depth).ok_or_else(|| {
         Error::failure(format!("{} holds no CMake build", instructions.folder.display()))
             .help("add --rebuild, and give it a CMake easyblock")
     })?;
     let text = fs::read_to_string(cache.path()).on("read", cache.path())?;
-    let program = text
-        .lines()
-        .find_map(|line| line.strip_prefix("CMAKE_CTEST_COMMAND:INTERNAL="))
-        .unwrap_or("ctest");
-    let (folder, label) =
-        (files::parent(cache.path()).to_string_lossy(), format!("^{}$", regex::escape(label)));
-    Ok(Run::new("env").args([
-        "-C",
-        &folder,
-        program,
-        "--verbose",
-        "--no-tests=error",
-        "--label-regex",
-        &label,
-    ]))
+    let program = text.lines().find_map(|line| line.strip_prefix("CMAKE_CTEST_COMMAND:INTERNAL="));
+    let folder = files::parent(cache.path()).to_string_lossy();
+    let label = format!("^{}$", regex::escape(label));
+    let ctest = Run::new("env").args(["-C", &folder, program.unwrap_or("ctest")]);
+    Ok(ctest.args(["--verbose", "--no-tests=error", "--label-regex", &label]))
 }
 
 fn run_declared(
@@ -190,33 +162,23 @@ fn run_declared(
     };
     let mut environment = subject.environment();
     mpi::prepare_for_launch(&mut environment);
-    let hosts = (!settings.hosts.is_empty()).then(|| ["-host".into(), settings.hosts.join(",")]);
-    let own = ["mpiexec".into(), "-n".into(), result.ranks.to_string()]
-        .into_iter()
-        .chain(hosts.into_iter().flatten());
-    environment.set(
-        "BENCH_LAUNCHER",
-        settings.launcher_for(result.ranks).unwrap_or_else(|| own.collect()).join(" "),
-    );
-    environment.set("BENCH_FOLDER", folder.to_string_lossy());
-    for (name, value) in
-        [("BENCH_NODES", result.nodes), ("BENCH_RANKS", result.ranks), ("BENCH_THREADS", threads)]
-    {
-        environment.set(name, value.to_string());
+    let mut launcher = format!("mpiexec -n {}", result.ranks);
+    if !settings.hosts.is_empty() {
+        launcher += &format!(" -host {}", settings.hosts.join(","));
     }
+    let of_site = settings.launcher_for(result.ranks).map(|words| words.join(" "));
+    environment.set("BENCH_LAUNCHER", of_site.unwrap_or(launcher));
+    environment.set("BENCH_FOLDER", folder.to_string_lossy());
+    environment.set("BENCH_NODES", result.nodes.to_string());
+    environment.set("BENCH_RANKS", result.ranks.to_string());
+    environment.set("BENCH_THREADS", threads.to_string());
     files::create_folder(&folder)?;
 
     let started = Instant::now();
-    let limits = Limits {
-        time: benchmark
-            .time_limit
-            .map(|seconds| (started, Duration::from_secs(seconds.get().into()))),
-        ..Limits::default()
-    };
-    let output = verify::capture_within(
-        environment.command(&run.program).args(&run.args).current_dir(&folder),
-        limits,
-    );
+    let limit = benchmark.time_limit.map(|seconds| Duration::from_secs(seconds.get().into()));
+    let limits = Limits { time: limit.map(|limit| (started, limit)), ..Limits::default() };
+    let mut command = environment.command(&run.program);
+    let output = verify::capture_within(command.args(&run.args).current_dir(&folder), limits);
     let (seconds, log) = (started.elapsed().as_secs_f64(), folder.with_extension("log"));
     files::write_atomically(&log, crate::secrets::hide(&output.text).as_bytes())?;
     let failure = |problem: String| {
@@ -227,12 +189,7 @@ fn run_declared(
     result.profiles.extend(keep_profiles(&folder, benchmark.profile.as_deref())?);
 
     if benchmark.figures.is_empty() {
-        return Ok(vec![Series {
-            name: "time".into(),
-            unit: "s".into(),
-            better: Better::Lower,
-            samples: vec![seconds],
-        }]);
+        return Ok(vec![Series::single("time", "s", Better::Lower, seconds)]);
     }
     let text = if benchmark.ctest_label.is_some() {
         without_test_numbers(&output.text)
@@ -241,27 +198,16 @@ fn run_declared(
     };
     let mut figures = Vec::new();
     for (name, figure) in &benchmark.figures {
-        let last = figure
-            .regex()
-            .map_err(Error::request)?
-            .captures_iter(&text)
-            .last()
-            .and_then(|found| found.get(1));
-        let written = last
-            .ok_or_else(|| {
-                failure(format!("run {number} printed nothing that matches the figure `{name}`"))
-            })?
-            .as_str();
+        let regex = figure.regex().map_err(Error::request)?;
+        let last = regex.captures_iter(&text).last().and_then(|found| found.get(1));
+        let written = last.map(|found| found.as_str()).ok_or_else(|| {
+            failure(format!("run {number} printed nothing that matches the figure `{name}`"))
+        })?;
         let value = written.trim().parse().ok().filter(|value: &f64| value.is_finite());
         let value = value.ok_or_else(|| {
             failure(format!("the figure `{name}` is {written:?}, which is no number"))
         })?;
-        figures.push(Series {
-            name: name.to_string(),
-            unit: figure.unit.clone(),
-            better: figure.better,
-            samples: vec![value],
-        });
+        figures.push(Series::single(name, &figure.unit, figure.better, value));
     }
     Ok(figures)
 }
@@ -278,15 +224,12 @@ fn without_test_numbers(output: &str) -> String {
 fn keep_profiles(folder: &Path, pattern: Option<&str>) -> Result<Vec<PathBuf>> {
     let kept =
         pattern.map(|pattern| files::matches(folder, pattern)).transpose()?.unwrap_or_default();
-    for entry in files::entries(folder)
-        .iter()
-        .filter(|entry| !kept.iter().any(|profile| profile.starts_with(entry)))
-    {
-        files::remove(entry)?;
+    for entry in files::entries(folder) {
+        if !kept.iter().any(|profile| profile.starts_with(&entry)) {
+            files::remove(&entry)?;
+        }
     }
     let _ = fs::remove_dir(folder);
-    Ok(kept
-        .iter()
-        .filter_map(|profile| Some(profile.strip_prefix(files::parent(folder)).ok()?.into()))
-        .collect())
+    let within = kept.iter().filter_map(|profile| profile.strip_prefix(files::parent(folder)).ok());
+    Ok(within.map(PathBuf::from).collect())
 }

@@ -3,14 +3,17 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use rbuild_model::error::{Error, Result};
 use rbuild_model::receipt::Machine;
 use rbuild_model::spec::Better;
-use rbuild_model::stored;
+use rbuild_model::{files, stored};
 use rbuild_plan::settings::Settings;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
+
+use crate::process::Identity;
 
 const FILE: &str = "result.json";
 
@@ -62,26 +65,12 @@ fn top(settings: &Settings) -> PathBuf {
 impl Measured {
     /// A folder that no other result has.
     pub(super) fn new_folder(&self, settings: &Settings) -> PathBuf {
-        let unique = rbuild_model::files::sha256(format!(
-            "{} {} {:?}",
-            crate::process::Identity::own(),
-            self.module,
-            std::time::SystemTime::now()
-        ));
-        let (compiler, time) = (
-            self.compiler.replace('/', "-"),
-            format!("{}-{}", self.at.replace([':', '-'], ""), &unique[..6]),
-        );
-        [
-            &self.name,
-            &self.revision,
-            &self.benchmark,
-            self.host_group.as_deref().unwrap_or("no-group"),
-            &compiler,
-            &time,
-        ]
-        .iter()
-        .fold(top(settings), |path, part| path.join(part))
+        let unique =
+            files::sha256(format!("{} {} {:?}", Identity::own(), self.module, SystemTime::now()));
+        let time = format!("{}-{}", self.at.replace([':', '-'], ""), &unique[..6]);
+        let group = self.host_group.as_deref().unwrap_or("no-group");
+        let benchmark = top(settings).join(&self.name).join(&self.revision).join(&self.benchmark);
+        benchmark.join(group).join(self.compiler.replace('/', "-")).join(time)
     }
 
     pub(super) fn save(&self) -> Result<()> {
@@ -91,6 +80,11 @@ impl Measured {
     /// The package, with its variant.
     pub fn package(&self) -> String {
         self.variant.iter().fold(self.name.clone(), |name, variant| format!("{name} +{variant}"))
+    }
+
+    /// The host group, or else the host.
+    pub fn hosts(&self) -> &str {
+        self.host_group.as_ref().unwrap_or(&self.machine.host)
     }
 
     pub fn is_commit(&self) -> bool {
@@ -103,27 +97,28 @@ impl Measured {
 }
 
 impl Series {
+    pub(super) fn single(name: &str, unit: &str, better: Better, sample: f64) -> Self {
+        Self { name: name.into(), unit: unit.into(), better, samples: vec![sample] }
+    }
+
     pub fn mean(&self) -> f64 {
         statrs::statistics::Statistics::mean(&self.samples)
     }
 
-    pub fn range(&self) -> (f64, f64) {
-        self.samples.iter().fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), &sample| {
-            (low.min(sample), high.max(sample))
-        })
+    pub fn lowest(&self) -> f64 {
+        self.samples.iter().copied().fold(f64::INFINITY, f64::min)
+    }
+
+    pub fn highest(&self) -> f64 {
+        self.samples.iter().copied().fold(f64::NEG_INFINITY, f64::max)
     }
 }
 
 /// Oldest first.
 pub fn read_all(settings: &Settings) -> Result<Vec<Measured>> {
     let mut results = Vec::new();
-    for folder in WalkDir::new(top(settings))
-        .min_depth(6)
-        .max_depth(6)
-        .sort_by_file_name()
-        .into_iter()
-        .flatten()
-    {
+    let folders = WalkDir::new(top(settings)).min_depth(6).max_depth(6).sort_by_file_name();
+    for folder in folders.into_iter().flatten() {
         let found: Option<Measured> = stored::read(&folder.path().join(FILE))
             .map_err(|error| Error { help: None, ..error })?;
         results.extend(found.map(|found| Measured { folder: folder.into_path(), ..found }));

@@ -19,32 +19,21 @@ pub fn print_results(results: &[Measured]) {
         "unit",
     ];
     for result in results {
-        let hosts = format!(
-            "{}{}",
-            result.host_group.as_ref().unwrap_or(&result.machine.host),
-            if result.whole_nodes { "" } else { "*" }
-        );
+        let mark = if result.whole_nodes { "" } else { "*" };
         for series in &result.figures {
-            let (subject, (low, high)) = (
-                [
-                    &*result.package(),
-                    result.short_revision(),
-                    &hosts,
-                    &result.compiler,
-                    &result.benchmark,
-                    &series.name,
-                ]
-                .map(String::from),
-                series.range(),
-            );
-            let numbers = [
+            rows.push(vec![
+                result.package(),
+                result.short_revision().into(),
+                format!("{}{mark}", result.hosts()),
+                result.compiler.clone(),
+                result.benchmark.clone(),
+                series.name.clone(),
                 series.samples.len().to_string(),
                 figure(series.mean()),
-                figure(low),
-                figure(high),
+                figure(series.lowest()),
+                figure(series.highest()),
                 series.unit.clone(),
-            ];
-            rows.push(subject.into_iter().chain(numbers).collect());
+            ]);
         }
     }
     table(&header, rows.into_iter(), 6..10);

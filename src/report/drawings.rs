@@ -16,7 +16,14 @@ const GAP: usize = 56;
 const LONGEST_PAUSE: f64 = 60.0;
 
 fn percent(part: f64, whole: f64) -> String {
-    format!("{:.2}", if whole > 0.0 { 100.0 * part / whole } else { 0.0 })
+    format!("{:.2}", super::percent(part, whole))
+}
+
+/// Where a package's box is in the graph.
+#[derive(Clone, Copy)]
+struct Place {
+    column: usize,
+    line: usize,
 }
 
 /// Each package stands to the right of all that it needs, with its worst result over the groups.
@@ -28,20 +35,19 @@ pub fn graph(rows: &[Row]) -> Value {
         if *worst == Verdict::Passed || row.verdict == Verdict::Failed {
             *worst = row.verdict;
         }
-        row.dependencies
-            .iter()
-            .for_each(|dependency| _ = graph.add_edge(dependency, &row.module, ()));
+        for dependency in &row.dependencies {
+            graph.add_edge(dependency, &row.module, ());
+        }
     }
     // Tools can have been built with each other, one after the other, so this is no plain sort.
-    let (mut places, mut columns) =
-        (IndexMap::<&str, (usize, usize)>::new(), Vec::<Vec<&str>>::new());
+    let (mut places, mut columns) = (IndexMap::<&str, Place>::new(), Vec::<Vec<&str>>::new());
     for name in petgraph::algo::kosaraju_scc(&graph).into_iter().rev().flatten() {
         let needs = graph
             .neighbors_directed(name, petgraph::Incoming)
             .filter_map(|dependency| places.get(dependency));
-        let column = needs.map(|(column, _)| column + 1).max().unwrap_or(0);
+        let column = needs.map(|place| place.column + 1).max().unwrap_or(0);
         columns.resize(columns.len().max(column + 1), Vec::new());
-        places.insert(name, (column, columns[column].len()));
+        places.insert(name, Place { column, line: columns[column].len() });
         columns[column].push(name);
     }
     let widths: Vec<usize> = columns
@@ -54,15 +60,15 @@ pub fn graph(rows: &[Row]) -> Value {
         .collect();
     let tallest = columns.iter().map(Vec::len).max().unwrap_or(0);
     // Every other column is half a line lower, so that a long edge does not hide behind a box.
-    let middle = |(column, line): (usize, usize)| line * LINE + LINE / 2 + column % 2 * LINE / 2;
+    let middle = |Place { column, line }| line * LINE + LINE / 2 + column % 2 * LINE / 2;
     let boxes = places.iter().map(|(name, &place)| {
         let class = results.get(name).map_or(json!("external"), |verdict| json!(verdict));
-        json!({ "name": name, "class": class, "x": lefts[place.0], "y": middle(place), "width": widths[place.0] })
+        json!({ "name": name, "class": class, "x": lefts[place.column], "y": middle(place), "width": widths[place.column] })
     });
     let edges = graph.all_edges().map(|(from, to, ())| {
         let (from, to) = (places[from], places[to]);
-        let ((x, y), (end_x, end_y)) =
-            ((lefts[from.0] + widths[from.0], middle(from)), (lefts[to.0], middle(to)));
+        let (x, y) = (lefts[from.column] + widths[from.column], middle(from));
+        let (end_x, end_y) = (lefts[to.column], middle(to));
         format!("M{x} {y}C{} {y} {} {end_y} {end_x} {end_y}", x + GAP, end_x.saturating_sub(GAP))
     });
     let width = widths.iter().sum::<usize>() + GAP * widths.len().saturating_sub(1) + 2;
@@ -70,34 +76,27 @@ pub fn graph(rows: &[Row]) -> Value {
 }
 
 pub fn timeline(rows: &[Row]) -> Value {
-    let mut timed: Vec<(f64, f64, &Row)> = rows
-        .iter()
-        .filter_map(|row| Some((row.steps.first()?.at, row.steps.last()?.at, row)))
-        .collect();
-    timed.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let mut timed: Vec<&Row> = rows.iter().filter(|row| !row.steps.is_empty()).collect();
+    timed.sort_by(|a, b| a.start().total_cmp(&b.start()));
     // The time at which the axis would start, had there been no pauses before each row.
     let (mut origins, mut origin, mut end) = (Vec::new(), 0.0, f64::NEG_INFINITY);
-    for &(first, last, _) in &timed {
-        if first - end > LONGEST_PAUSE {
-            origin = first - (end - origin).max(0.0);
+    for row in &timed {
+        if row.start() - end > LONGEST_PAUSE {
+            origin = row.start() - (end - origin).max(0.0);
         }
-        end = end.max(last);
+        end = end.max(row.end());
         origins.push(origin);
     }
     let whole = end - origin;
-    let bars = timed.iter().zip(&origins).map(|((_, _, row), origin)| {
+    let bars = timed.iter().zip(&origins).map(|(row, origin)| {
         let steps = row.steps.windows(2).map(|pair| {
             let seconds = pair[1].at - pair[0].at;
             json!({ "step": pair[0].step, "time": time(seconds), "left": percent(pair[0].at - origin, whole), "width": percent(seconds, whole) })
         });
         json!({ "title": row.title(), "time": row.time(), "steps": steps.collect::<Vec<_>>() })
     });
-    let steps: IndexSet<&str> = timed
-        .iter()
-        .flat_map(|(_, _, row)| &row.steps)
-        .map(|step| &*step.step)
-        .filter(|step| *step != "end")
-        .collect();
+    let steps = timed.iter().flat_map(|row| &row.steps).map(|step| &*step.step);
+    let steps: IndexSet<&str> = steps.filter(|step| *step != "end").collect();
     json!({ "bars": bars.collect::<Vec<_>>(), "steps": steps, "length": time(whole), "is_cut": origins.first() != origins.last() })
 }
 
@@ -105,13 +104,9 @@ pub fn timeline(rows: &[Row]) -> Value {
 pub fn plots(results: &[Measured]) -> Vec<Value> {
     let mut plots: IndexMap<String, IndexMap<(&str, String), &Series>> = IndexMap::new();
     for result in results {
-        let hosts = result.host_group.as_ref().unwrap_or(&result.machine.host);
-        let build = format!(
-            "{hosts} · {} · {}{}",
-            result.compiler,
-            result.short_revision(),
-            if result.whole_nodes { "" } else { " · shared host" }
-        );
+        let sharing = if result.whole_nodes { "" } else { " · shared host" };
+        let (hosts, revision) = (result.hosts(), result.short_revision());
+        let build = format!("{hosts} · {} · {revision}{sharing}", result.compiler);
         for series in &result.figures {
             let better = if series.better == Better::Higher { "higher" } else { "lower" };
             let unit =
@@ -123,9 +118,9 @@ pub fn plots(results: &[Measured]) -> Vec<Value> {
     }
     let plot = |(title, mut series): (String, IndexMap<(&str, String), &Series>)| {
         series.sort_keys();
-        let most = series.values().map(|series| series.range().1).fold(0.0, f64::max);
+        let most = series.values().map(|series| series.highest()).fold(0.0, f64::max);
         let bars = series.iter().map(|((name, build), series)| {
-            let (low, high) = series.range();
+            let (low, high) = (series.lowest(), series.highest());
             let [mean, low, spread] = [series.mean(), low, high - low].map(|value| percent(value.max(0.0), most));
             json!({ "figure": name, "build": build, "value": figure(series.mean()), "width": mean, "low": low, "spread": spread })
         });

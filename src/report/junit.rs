@@ -33,14 +33,9 @@ fn cases(row: &Row) -> Vec<Value> {
         };
         case(&check.name, outcome, &check.detail, 0.0)
     });
-    let flaky = row.flaky_tests.iter().map(|test| {
-        case(
-            &format!("flaky.{test}"),
-            "skipped",
-            "it failed, and the recipe lists it as flaky",
-            0.0,
-        )
-    });
+    let why = "it failed, and the recipe lists it as flaky";
+    let flaky =
+        row.flaky_tests.iter().map(|test| case(&format!("flaky.{test}"), "skipped", why, 0.0));
     [install].into_iter().chain(checks).chain(flaky).collect()
 }
 

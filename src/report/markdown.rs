@@ -1,6 +1,6 @@
 //! A test report for a pull request. Free text goes in code, where no markup or mention works.
 
-use super::Report;
+use super::{Report, Row};
 
 /// More backquotes than any run of them in `text`, and at least `least`.
 fn fence(text: &str, least: usize) -> String {
@@ -46,55 +46,31 @@ pub fn render(report: &Report) -> String {
     parts.push(head.into_iter().chain(body).collect::<Vec<_>>().join("\n"));
 
     let mut section = |title: &str, entries: Vec<String>, between: &str| {
-        parts.extend(
-            (!entries.is_empty()).then(|| format!("### {title}\n\n{}", entries.join(between))),
-        );
+        if !entries.is_empty() {
+            parts.push(format!("### {title}\n\n{}", entries.join(between)));
+        }
     };
-    section(
-        "Failures",
-        rows.iter()
-            .filter_map(|row| {
-                Some(format!("{}\n\n{}", code(&row.title()), block(&row.failure_text()?)))
-            })
-            .collect(),
-        "\n\n",
-    );
-    let listed = |texts: fn(&super::Row) -> &Vec<String>| {
-        rows.iter()
-            .flat_map(|row| {
-                texts(row).iter().map(|text| format!("- {}: {}", code(&row.title()), code(text)))
-            })
-            .collect()
+    let failure =
+        |row: &Row| Some(format!("{}\n\n{}", code(&row.title()), block(&row.failure_text()?)));
+    section("Failures", rows.iter().filter_map(failure).collect(), "\n\n");
+    let listed = |texts: fn(&Row) -> &Vec<String>| {
+        let all = rows.iter().flat_map(|row| texts(row).iter().map(move |text| (row, text)));
+        all.map(|(row, text)| format!("- {}: {}", code(&row.title()), code(text))).collect()
     };
     section("Flaky tests that failed, and do not count", listed(|row| &row.flaky_tests), "\n");
     section("Notes", listed(|row| &row.notes), "\n");
-    section(
-        "Skipped host groups",
-        report
-            .skipped_host_groups
-            .iter()
-            .map(|(name, why)| format!("- {}: {why}", code(name)))
-            .collect(),
-        "\n",
-    );
-    let time = report.spending().map(|spending| {
-        let path = spending
-            .path()
-            .into_iter()
-            .map(|(module, times)| format!("\n1. {}: {times}", code(module)));
+    let skipped =
+        report.skipped_host_groups.iter().map(|(name, why)| format!("- {}: {why}", code(name)));
+    section("Skipped host groups", skipped.collect(), "\n");
+    if let Some(spending) = report.spending() {
+        let path = spending.path().into_iter();
+        let path = path.map(|(module, times)| format!("\n1. {}: {times}", code(module)));
         let path = format!("The critical path:\n{}", path.collect::<String>());
-        vec![spending.summary(), path]
-    });
-    section("Where the time went", time.unwrap_or_default(), "\n\n");
-    section(
-        "Hosts",
-        report.machines().iter().map(|machine| format!("- {}", code(machine))).collect(),
-        "\n",
-    );
-    parts.push(format!(
-        "Written by rbuild {} at {}.\n",
-        env!("CARGO_PKG_VERSION"),
-        rbuild_model::files::timestamp()
-    ));
+        section("Where the time went", vec![spending.summary(), path], "\n\n");
+    }
+    let hosts = report.machines().into_iter().map(|machine| format!("- {}", code(&machine)));
+    section("Hosts", hosts.collect(), "\n");
+    let (version, now) = (env!("CARGO_PKG_VERSION"), rbuild_model::files::timestamp());
+    parts.push(format!("Written by rbuild {version} at {now}.\n"));
     parts.join("\n\n")
 }

@@ -1,6 +1,8 @@
 //! `rbuild report`: what the trees, the jobs and the benchmarks have on record, as documents.
 //!
-//! It describes the state that is there now, so builds by jobs and by hand need no merging.
+//! [`Report::add`] makes a `row` of each package in a tree, and [`Report::render`] hands the rows to
+//! `markdown`, `junit`, `sbom` or `html`. It comes last in the flow and only reads. It describes the
+//! state that is there now, so builds by jobs and by hand need no merging.
 
 mod drawings;
 mod html;
@@ -10,8 +12,8 @@ mod row;
 mod sbom;
 mod spending;
 
-use indexmap::IndexMap;
-use rbuild_model::error::Result;
+use indexmap::{IndexMap, IndexSet};
+use rbuild_model::error::{Error, Result};
 use rbuild_plan::plan::Plan;
 use rbuild_plan::settings::Settings;
 use rbuild_plan::tree::{Inventory, Tree};
@@ -58,21 +60,12 @@ impl Report {
             host_group: group.clone(),
             ..Row::default()
         };
-        let items = plan
-            .iter()
-            .flat_map(|plan| plan.items.iter().map(move |item| (plan, item)))
-            .filter(|(_, item)| item.package.facts().is_ok());
-        for (plan, item) in items {
-            let row = rows.entry(item.package.label()).or_insert_with_key(blank);
-            row.dependencies =
-                item.dependencies.iter().map(|&(_, at)| plan.items[at].package.label()).collect();
-            row.notes.extend((!item.stale.is_empty()).then(|| {
-                format!("stale; changed since it was installed: {}", item.stale.join(", "))
-            }));
-            item.package
-                .receipt()
-                .into_iter()
-                .for_each(|receipt| row.take_install(receipt.clone(), tree));
+        if let Some(plan) = plan {
+            for item in plan.items.iter().filter(|item| item.package.facts().is_ok()) {
+                rows.entry(item.package.label())
+                    .or_insert_with_key(blank)
+                    .take_item(item, plan, tree);
+            }
         }
         let planned = rows.len();
         if plan.is_none() {
@@ -85,19 +78,18 @@ impl Report {
         for failure in publish::failures(tree)? {
             rows.entry(failure.module.to_string()).or_insert_with_key(blank).take_failure(failure);
         }
-        for (job, state) in jobs.iter().filter(|(job, state)| {
-            job.host_group == settings.host_group && state.stage != JobPhase::Done
-        }) {
-            rows.entry(job.module.clone()).or_insert_with_key(blank).take_job(job, state);
+        for (job, state) in jobs {
+            if job.host_group == settings.host_group && state.stage != JobPhase::Done {
+                rows.entry(job.module.clone()).or_insert_with_key(blank).take_job(job, state);
+            }
         }
         if plan.is_some() {
             rows.truncate(planned);
         }
         // The cells of a stack share packages.
-        self.rows
-            .iter()
-            .filter(|known| known.host_group == group)
-            .for_each(|known| drop(rows.shift_remove(&known.module)));
+        for known in self.rows.iter().filter(|known| known.host_group == group) {
+            rows.shift_remove(&known.module);
+        }
         self.rows.extend(rows.into_values());
         Ok(())
     }
@@ -108,32 +100,16 @@ impl Report {
 
     /// `7 passed, 1 FAILED`.
     pub fn summary(&self) -> String {
-        let kinds = [
-            Verdict::Passed,
-            Verdict::Failed,
-            Verdict::Skipped,
-            Verdict::Pending,
-            Verdict::NotBuilt,
-        ];
-        let counts = kinds.map(|verdict| {
-            (self.rows.iter().filter(|row| row.verdict == verdict).count(), verdict)
-        });
-        tally(&counts)
+        use Verdict::{Failed, NotBuilt, Passed, Pending, Skipped};
+        let with = |verdict| self.rows.iter().filter(|row| row.verdict == verdict).count();
+        tally(&[Passed, Failed, Skipped, Pending, NotBuilt].map(|verdict| (with(verdict), verdict)))
     }
 
-    fn machines(&self) -> indexmap::IndexSet<String> {
-        let later = self
-            .rows
-            .iter()
-            .flat_map(|row| &row.receipt)
-            .flat_map(|receipt| &receipt.verifications)
-            .map(|later| &later.machine);
-        self.rows
-            .iter()
-            .flat_map(|row| &row.machine)
-            .chain(later)
-            .map(ToString::to_string)
-            .collect()
+    fn machines(&self) -> IndexSet<String> {
+        let builders = self.rows.iter().flat_map(|row| &row.machine);
+        let receipts = self.rows.iter().flat_map(|row| &row.receipt);
+        let later = receipts.flat_map(|receipt| &receipt.verifications).map(|later| &later.machine);
+        builders.chain(later).map(ToString::to_string).collect()
     }
 
     pub fn render(&self, format: Format) -> Result<String> {
@@ -144,12 +120,10 @@ impl Report {
             Format::Html => html::render(self)?,
         };
         // A log may hold characters that XML forbids, or that a terminal obeys.
-        Ok(text.replace(
-            |c: char| {
-                (c.is_control() && c != '\n' && c != '\t') || c == '\u{fffe}' || c == '\u{ffff}'
-            },
-            " ",
-        ))
+        let is_unsafe = |c: char| {
+            (c.is_control() && c != '\n' && c != '\t') || c == '\u{fffe}' || c == '\u{ffff}'
+        };
+        Ok(text.replace(is_unsafe, " "))
     }
 }
 
@@ -159,11 +133,13 @@ fn tally(counts: &[(usize, impl std::fmt::Display)]) -> String {
     present.map(|(number, word)| format!("{number} {word}")).collect::<Vec<_>>().join(", ")
 }
 
+fn percent(part: f64, whole: f64) -> f64 {
+    if whole > 0.0 { 100.0 * part / whole } else { 0.0 }
+}
+
 /// Fills a template, and escapes each value for HTML and XML.
 fn fill(template: &str, values: &serde_json::Value) -> Result<String> {
     let filled = tera::Context::from_serialize(values)
         .and_then(|context| tera::Tera::one_off(template, &context, true));
-    filled.map_err(|cause| {
-        rbuild_model::error::Error::failure(format!("cannot write the report: {cause}"))
-    })
+    filled.map_err(|cause| Error::failure(format!("cannot write the report: {cause}")))
 }

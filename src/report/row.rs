@@ -3,6 +3,7 @@
 use rbuild_model::receipt::{
     CheckResult, CheckStatus, Machine, Receipt, RestoredFrom, RunMark, Rung, StepTime, Target,
 };
+use rbuild_plan::plan::{Item, Plan};
 use rbuild_plan::tree::Tree;
 use serde::Serialize;
 
@@ -64,21 +65,29 @@ fn span(steps: &[StepTime]) -> Option<f64> {
 }
 
 impl Row {
+    pub fn take_item(&mut self, item: &Item, plan: &Plan, tree: &Tree) {
+        self.dependencies =
+            item.dependencies.iter().map(|&(_, at)| plan.items[at].package.label()).collect();
+        if !item.stale.is_empty() {
+            let changed = item.stale.join(", ");
+            self.notes.push(format!("stale; changed since it was installed: {changed}"));
+        }
+        if let Some(receipt) = item.package.receipt() {
+            self.take_install(receipt.clone(), tree);
+        }
+    }
+
     pub fn take_install(&mut self, receipt: Receipt, tree: &Tree) {
         let label = |target: &Target| match target {
             Target::Module(module) => module.to_string(),
             Target::External(external) => external.label(),
         };
-        self.dependencies = receipt
-            .dependencies
-            .iter()
-            .chain(&receipt.build_dependencies)
-            .map(|link| label(&link.target))
-            .collect();
-        (self.verdict, self.seconds) =
-            (Verdict::Passed, span(&receipt.steps).or(Some(receipt.build_seconds)));
-        (self.machine, self.steps, self.run) =
-            (receipt.built_on.clone(), receipt.steps.clone(), receipt.run);
+        let links = receipt.dependencies.iter().chain(&receipt.build_dependencies);
+        self.dependencies = links.map(|link| label(&link.target)).collect();
+        self.verdict = Verdict::Passed;
+        self.seconds = span(&receipt.steps).or(Some(receipt.build_seconds));
+        self.machine = receipt.built_on.clone();
+        (self.steps, self.run) = (receipt.steps.clone(), receipt.run);
         (self.checks, self.flaky_tests) = (receipt.checks.clone(), receipt.flaky_tests.clone());
         self.rung = receipt.latest_ladder().and_then(|ladder| ladder.rung);
         self.notes.extend(receipt.restored.as_ref().map(|restored| match &restored.from {
@@ -99,10 +108,8 @@ impl Row {
             }
         }
         if receipt.tests_failed {
-            self.fail(
-                "its own tests failed, and --ignore-test-failure installed it".into(),
-                Vec::new(),
-            );
+            let message = "its own tests failed, and --ignore-test-failure installed it";
+            self.fail(message.into(), Vec::new());
         }
         if let Some(gone) = tree.lost_dependencies(&receipt).next() {
             self.fail(format!("its dependency {gone} is gone"), Vec::new());
@@ -119,11 +126,10 @@ impl Row {
         };
         self.fail(message, failure.details);
         self.run = failure.run;
-        self.notes = self
-            .receipt
-            .iter()
-            .map(|_| "the install before this attempt still serves".into())
-            .collect();
+        self.notes.clear();
+        if self.receipt.is_some() {
+            self.notes.push("the install before this attempt still serves".into());
+        }
         (self.seconds, self.machine, self.rung) =
             (span(&failure.steps), Some(failure.machine), None);
         (self.checks, self.flaky_tests, self.steps, self.dependencies) =
@@ -139,29 +145,23 @@ impl Row {
             Work::Install => receipt.installed_at > job.submitted_at,
             _ => receipt.inputs.hash() != job.inputs,
         });
-        let told = format!(
-            "its job to {} is {}{}{}",
-            job.work,
-            state.stage,
-            if state.detail.is_empty() { "" } else { ": " },
-            state.detail
-        );
+        let colon = if state.detail.is_empty() { "" } else { ": " };
+        let told = format!("its job to {} is {}{colon}{}", job.work, state.stage, state.detail);
         match state.stage {
-            stage if stage.is_in_queue() => {
+            phase if phase.is_in_queue() => {
                 self.notes.push(told);
-                self.verdict = if matches!(job.work, Work::Bench(_)) {
-                    self.verdict
-                } else {
-                    Verdict::Pending
-                };
+                if !matches!(job.work, Work::Bench(_)) {
+                    self.verdict = Verdict::Pending;
+                }
             }
             _ if is_outdated => {}
             JobPhase::Done => {}
             JobPhase::Failed if self.verdict == Verdict::Failed => {}
             JobPhase::Skipped | JobPhase::Cancelled => {
                 self.notes.push(told);
-                self.verdict =
-                    if self.verdict == Verdict::NotBuilt { Verdict::Skipped } else { self.verdict };
+                if self.verdict == Verdict::NotBuilt {
+                    self.verdict = Verdict::Skipped;
+                }
             }
             _ => self.fail(told, vec![format!("log: {}", job.log().display())]),
         }
@@ -177,26 +177,31 @@ impl Row {
             .fold(self.module.clone(), |title, group| format!("{title} on {group}"))
     }
 
+    /// When its first step began, in seconds since 1970.
+    pub fn start(&self) -> f64 {
+        self.steps.first().map_or(0.0, |step| step.at)
+    }
+
+    pub fn end(&self) -> f64 {
+        self.steps.last().map_or(0.0, |step| step.at)
+    }
+
     pub fn time(&self) -> String {
         self.seconds.map(crate::output::seconds).unwrap_or_default()
     }
 
     pub fn check_counts(&self) -> String {
-        let kinds = [
-            (CheckStatus::Pass, "passed"),
-            (CheckStatus::Fail, "failed"),
-            (CheckStatus::NotRun, "not run"),
-        ];
-        let counts = kinds.map(|(status, word)| {
-            (self.checks.iter().filter(|check| check.status == status).count(), word)
-        });
-        super::tally(&counts)
+        let with = |status| self.checks.iter().filter(|check| check.status == status).count();
+        super::tally(&[
+            (with(CheckStatus::Pass), "passed"),
+            (with(CheckStatus::Fail), "failed"),
+            (with(CheckStatus::NotRun), "not run"),
+        ])
     }
 
     pub fn failure_text(&self) -> Option<String> {
-        Some(
-            self.details.iter().fold(self.message.clone()?, |text, line| format!("{text}\n{line}")),
-        )
+        let message = self.message.clone()?;
+        Some(self.details.iter().fold(message, |text, line| format!("{text}\n{line}")))
     }
 }
 

@@ -26,8 +26,12 @@ const IN_URL: &AsciiSet = &CONTROLS
     .add(b'[')
     .add(b']');
 
+fn public_url(url: &str) -> String {
+    utf8_percent_encode(&without_secrets(url.trim()), IN_URL).to_string()
+}
+
 fn link(kind: &str, url: &str) -> Value {
-    json!({ "type": kind, "url": utf8_percent_encode(&without_secrets(url.trim()), IN_URL).to_string() })
+    json!({ "type": kind, "url": public_url(url) })
 }
 
 fn component(
@@ -52,8 +56,8 @@ fn component(
 /// The hash is that of the file that was built, so a repack is named in place of the release's URL.
 fn sources(receipt: &Receipt) -> impl Iterator<Item = Value> {
     receipt.spec.parts().flat_map(|part| &part.sources).zip(&receipt.sources).map(|(source, used)| match source {
-        Source::Git(git) => json!({ "type": "vcs", "url": link("", &git.repository)["url"], "comment": format!("commit {}", git.commit) }),
-        Source::Folder(folder) => json!({ "type": "source-distribution", "url": link("", &folder.path)["url"], "comment": "a folder beside the recipe" }),
+        Source::Git(git) => json!({ "type": "vcs", "url": public_url(&git.repository), "comment": format!("commit {}", git.commit) }),
+        Source::Folder(folder) => json!({ "type": "source-distribution", "url": public_url(&folder.path), "comment": "a folder beside the recipe" }),
         Source::Archive(archive) => {
             let url = archive.urls.first().filter(|_| archive.local_name().ends_with(&used.file));
             let mut reference = link("source-distribution", url.map_or(&used.file, |url| url));
@@ -66,33 +70,20 @@ fn sources(receipt: &Receipt) -> impl Iterator<Item = Value> {
 pub fn document(report: &Report) -> Value {
     let (mut components, mut graph) = (IndexMap::new(), Vec::new());
     for (row, receipt) in report.rows.iter().filter_map(|row| Some((row, row.receipt.as_ref()?))) {
-        let reference = |module: &str| {
-            row.host_group
-                .iter()
-                .fold(module.to_owned(), |module, group| format!("{group}:{module}"))
-        };
+        let group = row.host_group.as_ref().map(|name| format!("{name}:")).unwrap_or_default();
+        let reference = |module: &str| format!("{group}{module}");
         let (spec, own, mut needs) = (&receipt.spec, reference(&row.module), BTreeSet::new());
-        let patches = spec
-            .parts()
-            .flat_map(|part| &part.patches)
-            .map(|patch| ("patch", Some(patch.file.to_string())));
-        let facts = [
+        let mut facts = vec![
             ("module", Some(row.module.clone())),
             ("host-group", row.host_group.clone()),
             ("inputs", Some(receipt.inputs.hash())),
         ];
-        let mut entry = component(
-            &own,
-            &spec.name,
-            &spec.version,
-            &facts.into_iter().chain(patches).collect::<Vec<_>>(),
-        );
-        let homepage = spec
-            .homepage
-            .split_whitespace()
-            .next()
-            .filter(|url| url.starts_with("http"))
-            .map(|url| link("website", url));
+        let patches = spec.parts().flat_map(|part| &part.patches);
+        facts.extend(patches.map(|patch| ("patch", Some(patch.file.to_string()))));
+        let mut entry = component(&own, &spec.name, &spec.version, &facts);
+        let homepage = spec.homepage.split_whitespace().next();
+        let homepage =
+            homepage.filter(|url| url.starts_with("http")).map(|url| link("website", url));
         entry["description"] = spec.description.trim().into();
         entry["externalReferences"] = homepage.into_iter().chain(sources(receipt)).collect();
         components.insert(own.clone(), entry);
@@ -100,10 +91,8 @@ pub fn document(report: &Report) -> Value {
             needs.insert(match &dependency.target {
                 Target::Module(module) => reference(&module.to_string()),
                 Target::External(external) => {
-                    let (name, place) = (
-                        reference(&external.label()),
-                        external.prefix.as_ref().map(|prefix| prefix.display().to_string()),
-                    );
+                    let name = reference(&external.label());
+                    let place = external.prefix.as_ref().map(|prefix| prefix.display().to_string());
                     let facts = [("external", place.or(external.module.clone()))];
                     components.entry(name.clone()).or_insert_with(|| {
                         component(&name, &external.name, &external.version, &facts)

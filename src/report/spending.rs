@@ -1,13 +1,11 @@
 //! Where the time of the latest run went.
 
-use std::collections::HashMap;
-
 use indexmap::IndexMap;
 use rbuild_model::error::count;
 use rbuild_model::receipt::Usage;
 use serde::Serialize;
 
-use super::Row;
+use super::{Row, percent};
 use crate::output::seconds;
 
 /// All times are in seconds.
@@ -31,14 +29,6 @@ struct Stretch {
     steps: IndexMap<String, f64>,
 }
 
-fn start(row: &Row) -> f64 {
-    row.steps.first().map_or(0.0, |step| step.at)
-}
-
-fn end(row: &Row) -> f64 {
-    row.steps.last().map_or(0.0, |step| step.at)
-}
-
 fn stretch(row: &Row) -> Stretch {
     let mut steps = IndexMap::new();
     for pair in row.steps.windows(2) {
@@ -47,45 +37,30 @@ fn stretch(row: &Row) -> Stretch {
     Stretch { module: row.module.clone(), steps }
 }
 
-/// For each row, the positions of the earlier ones that it depends on.
-fn dependencies(rows: &[&Row]) -> Vec<Vec<usize>> {
-    let mut places = HashMap::new();
-    let mut all = Vec::new();
-    for (at, row) in rows.iter().enumerate() {
-        all.push(
-            row.dependencies.iter().filter_map(|module| places.get(module).copied()).collect(),
-        );
-        places.insert(&row.module, at);
-    }
-    all
-}
-
 impl Spending {
     pub fn of_latest_run(rows: &[Row]) -> Option<Self> {
         let latest = rows
             .iter()
             .filter(|row| !row.steps.is_empty() && row.run.is_some())
-            .max_by(|a, b| end(a).total_cmp(&end(b)))?;
+            .max_by(|a, b| a.end().total_cmp(&b.end()))?;
         let run = latest.run?;
         let mut rows: Vec<&Row> =
             rows.iter().filter(|row| row.run == latest.run && !row.steps.is_empty()).collect();
-        rows.sort_by(|a, b| start(a).total_cmp(&start(b)));
-        let after = dependencies(&rows);
+        rows.sort_by(|a, b| a.start().total_cmp(&b.start()));
 
-        let last_of = |some: &[usize]| {
-            some.iter().copied().max_by(|&a, &b| end(rows[a]).total_cmp(&end(rows[b])))
+        let by_end = |&a: &usize, &b: &usize| rows[a].end().total_cmp(&rows[b].end());
+        // Each step back stays among the rows that started earlier, so the path has an end.
+        let awaited = |&at: &usize| {
+            let place = |module: &String| rows[..at].iter().rposition(|row| row.module == *module);
+            rows[at].dependencies.iter().filter_map(place).max_by(by_end)
         };
-        let last = last_of(&Vec::from_iter(0..rows.len()));
-        let mut path: Vec<Stretch> = std::iter::successors(last, |&at| last_of(&after[at]))
-            .map(|at| stretch(rows[at]))
-            .collect();
+        let path = std::iter::successors((0..rows.len()).max_by(by_end), awaited);
+        let mut path: Vec<Stretch> = path.map(|at| stretch(rows[at])).collect();
         path.reverse();
 
-        let cpu = rows
-            .iter()
-            .filter_map(|row| row.steps.last())
-            .fold(Usage::default(), |sum, step| sum + step.cpu);
-        let seconds = end(latest) - run.started;
+        let totals = rows.iter().filter_map(|row| row.steps.last());
+        let cpu = totals.fold(Usage::default(), |sum, step| sum + step.cpu);
+        let seconds = latest.end() - run.started;
         Some(Self {
             host_group: latest.host_group.clone(),
             packages: rows.len(),
@@ -99,7 +74,6 @@ impl Spending {
     }
 
     pub fn summary(&self) -> String {
-        let percent = |part: f64, whole: f64| if whole > 0.0 { 100.0 * part / whole } else { 0.0 };
         format!(
             "The latest run took {} for {} on {}. The cores were idle for {:.0}% of that. Of {} of CPU time, {:.1}% was rbuild's own.",
             seconds(self.seconds),
@@ -116,11 +90,8 @@ impl Spending {
         let times = |stretch: &Stretch| {
             let steps =
                 stretch.steps.iter().map(|(step, time)| format!("{step} {}", seconds(*time)));
-            format!(
-                "{} ({})",
-                seconds(stretch.steps.values().sum()),
-                steps.collect::<Vec<_>>().join(", ")
-            )
+            let steps = steps.collect::<Vec<_>>().join(", ");
+            format!("{} ({steps})", seconds(stretch.steps.values().sum()))
         };
         self.critical_path.iter().map(|stretch| (&*stretch.module, times(stretch))).collect()
     }

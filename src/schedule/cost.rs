@@ -6,10 +6,12 @@ use rbuild_model::receipt::StepTime;
 use rbuild_plan::plan::Step;
 
 #[derive(Debug, Clone, Default)]
-pub struct Cost(pub(super) VecDeque<Phase>);
+pub struct Cost {
+    pub phases: VecDeque<Phase>,
+}
 
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Phase {
+pub struct Phase {
     /// In seconds of one core.
     pub work: f64,
     /// The part of all cores that it can keep busy. It always has one.
@@ -36,12 +38,12 @@ impl Cost {
             let work = (pair[1].cpu.total() - pair[0].cpu.total()).max(wall);
             Phase { work, share: (work / wall / cores.max(1) as f64).min(1.0) }
         };
-        Self(steps.windows(2).map(phase).collect())
+        Self { phases: steps.windows(2).map(phase).collect() }
     }
 
     /// With all the cores to itself.
     pub fn seconds(&self, cores: usize) -> f64 {
-        self.0.iter().map(|phase| phase.work / phase.width(cores)).sum()
+        self.phases.iter().map(|phase| phase.work / phase.width(cores)).sum()
     }
 
     /// What is left after so many seconds.
@@ -51,6 +53,6 @@ impl Cost {
             seconds = (seconds - done / phase.width(cores)).max(0.0);
             Phase { work: phase.work - done, ..phase }
         };
-        Self(self.0.iter().map(rest).collect())
+        Self { phases: self.phases.iter().map(rest).collect() }
     }
 }

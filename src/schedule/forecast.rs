@@ -6,7 +6,8 @@ use rbuild_model::spec::ModuleName;
 use rbuild_plan::plan::{Item, Plan, Task};
 use rbuild_plan::tree::Tree;
 
-use super::{Cost, Simulated, replay};
+use super::cost::Cost;
+use super::replay::{Simulated, replay};
 
 pub struct Forecast {
     cores: usize,
@@ -17,7 +18,7 @@ pub struct Forecast {
 struct Build {
     after: Vec<usize>,
     cost: Option<Cost>,
-    stage: Progress,
+    progress: Progress,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,7 +57,7 @@ impl Forecast {
             let mut trees = [plan.tree].into_iter().chain(&of_groups);
             Build {
                 after: item.dependencies.iter().map(|&(_, at)| at).collect(),
-                stage: if module.is_some() { Progress::Waiting } else { Progress::Over },
+                progress: if module.is_some() { Progress::Waiting } else { Progress::Over },
                 cost: module.and_then(|module| trees.find_map(|tree| earlier_cost(&module, tree))),
             }
         };
@@ -70,26 +71,26 @@ impl Forecast {
         known.sort_by(f64::total_cmp);
         let usual = known.get(known.len() / 2).copied().unwrap_or(1.0);
         let seconds = |build: &Build| {
-            own(build).unwrap_or(if build.stage == Progress::Over { 0.0 } else { usual })
+            own(build).unwrap_or(if build.progress == Progress::Over { 0.0 } else { usual })
         };
         self.builds.iter().map(seconds).collect()
     }
 
     pub fn start(&mut self, index: usize) {
-        if self.builds[index].stage == Progress::Waiting {
-            self.builds[index].stage = Progress::Running(Instant::now());
+        if self.builds[index].progress == Progress::Waiting {
+            self.builds[index].progress = Progress::Running(Instant::now());
         }
     }
 
     pub fn end(&mut self, index: usize) {
-        self.builds[index].stage = Progress::Over;
+        self.builds[index].progress = Progress::Over;
     }
 
     /// `None` when the records leave less than a second.
     pub fn time_left(&self) -> Option<TimeLeft> {
         let rest = |build: &Build| Simulated {
             after: build.after.clone(),
-            cost: match (&build.cost, build.stage) {
+            cost: match (&build.cost, build.progress) {
                 (Some(cost), Progress::Waiting) => cost.clone(),
                 (Some(cost), Progress::Running(since)) => {
                     cost.after(since.elapsed().as_secs_f64(), self.cores)
@@ -99,8 +100,8 @@ impl Forecast {
         };
         let seconds = replay(&self.builds.iter().map(rest).collect::<Vec<_>>(), self.cores);
         let left = Duration::try_from_secs_f64(seconds).ok().filter(|left| left.as_secs() > 0)?;
-        let is_whole =
-            self.builds.iter().all(|build| build.cost.is_some() || build.stage == Progress::Over);
+        let is_known = |build: &Build| build.cost.is_some() || build.progress == Progress::Over;
+        let is_whole = self.builds.iter().all(is_known);
         Some(if is_whole { TimeLeft::About(left) } else { TimeLeft::AtLeast(left) })
     }
 }

@@ -1,17 +1,18 @@
 //! Which package starts next: a state machine, with no threads or processes in it.
+//!
+//! [`crate::build`] asks a [`Schedule`] for work, and tells it what has ended. The longest chain goes
+//! first, by the times in a [`Forecast`]. That takes each `cost` from earlier receipts, and `replay`
+//! runs them through the same machine to estimate the time left.
 
 mod cost;
 mod forecast;
 mod replay;
 
-pub use cost::Cost;
 pub use forecast::{Forecast, TimeLeft};
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::time::Duration;
-
-use replay::{Simulated, replay};
 
 /// One package. It may only come after jobs with lower numbers.
 #[derive(Debug, Clone)]
@@ -31,7 +32,7 @@ enum Turn {
 }
 
 pub struct Schedule {
-    states: Vec<Turn>,
+    turns: Vec<Turn>,
     dependents: Vec<Vec<usize>>,
     /// The time of each job and of the longest chain that waits for it.
     chain: Vec<Duration>,
@@ -55,14 +56,14 @@ impl Schedule {
                 chain[earlier] = chain[earlier].max(chain[index]);
             }
         }
-        let states: Vec<Turn> = jobs
+        let turns: Vec<Turn> = jobs
             .iter()
             .map(|job| Turn::Waiting(job.after.len() + usize::from(job.needs_sources)))
             .collect();
-        let free = (0..jobs.len()).filter(|&index| states[index] == Turn::Waiting(0));
+        let free = (0..jobs.len()).filter(|&index| turns[index] == Turn::Waiting(0));
         let ready = free.map(|index| (chain[index], Reverse(index))).collect();
         Self {
-            states,
+            turns,
             dependents,
             chain,
             ready,
@@ -79,7 +80,7 @@ impl Schedule {
             return None;
         }
         let (_, Reverse(index)) = self.ready.pop()?;
-        self.states[index] = Turn::Running;
+        self.turns[index] = Turn::Running;
         self.waiting -= 1;
         self.running += 1;
         Some(index)
@@ -113,7 +114,7 @@ impl Schedule {
     }
 
     fn release(&mut self, index: usize) {
-        if let Turn::Waiting(count) = &mut self.states[index] {
+        if let Turn::Waiting(count) = &mut self.turns[index] {
             *count -= 1;
             if *count == 0 {
                 self.ready.push((self.chain[index], Reverse(index)));
@@ -122,7 +123,7 @@ impl Schedule {
     }
 
     fn end(&mut self, index: usize) {
-        match std::mem::replace(&mut self.states[index], Turn::Ended) {
+        match std::mem::replace(&mut self.turns[index], Turn::Ended) {
             Turn::Waiting(_) => self.waiting -= 1,
             Turn::Running => self.running -= 1,
             Turn::Ended => {}

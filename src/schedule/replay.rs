@@ -1,6 +1,7 @@
 //! Costs through the real [`Schedule`], which gives the estimate of the time that a run has left.
 
-use super::{Cost, Job, Schedule};
+use super::cost::Cost;
+use super::{Job, Schedule};
 
 /// A package that may only come after those with lower numbers.
 #[derive(Debug, Clone)]
@@ -21,28 +22,28 @@ pub fn replay(packages: &[Simulated], cores: usize) -> f64 {
     loop {
         while let Some(index) = schedule.start_next() {
             match packages[index].cost.clone() {
-                cost if cost.0.is_empty() => schedule.finish(index, true),
+                cost if cost.phases.is_empty() => schedule.finish(index, true),
                 cost => running.push((index, cost)),
             }
         }
         if running.is_empty() {
             return clock;
         }
-        let width = |cost: &Cost| cost.0[0].width(cores);
-        running.sort_by(|a, b| width(&a.1).total_cmp(&width(&b.1)));
+        let width = |cost: &Cost| cost.phases[0].width(cores);
+        running.sort_by(|(_, a), (_, b)| width(a).total_cmp(&width(b)));
         let speeds = even_shares(running.iter().map(|(_, cost)| width(cost)), cores);
-        let lengths: Vec<f64> =
-            running.iter().zip(&speeds).map(|((_, cost), speed)| cost.0[0].work / speed).collect();
+        let works = running.iter().map(|(_, cost)| cost.phases[0].work);
+        let lengths: Vec<f64> = works.zip(&speeds).map(|(work, speed)| work / speed).collect();
         let step = lengths.iter().copied().fold(f64::INFINITY, f64::min);
         clock += step;
         for (((_, cost), speed), length) in running.iter_mut().zip(speeds).zip(lengths) {
             if length > step {
-                cost.0[0].work -= speed * step;
+                cost.phases[0].work -= speed * step;
             } else {
-                cost.0.pop_front();
+                cost.phases.pop_front();
             }
         }
-        for (index, _) in running.extract_if(.., |(_, cost)| cost.0.is_empty()) {
+        for (index, _) in running.extract_if(.., |(_, cost)| cost.phases.is_empty()) {
             schedule.finish(index, true);
         }
     }
@@ -66,7 +67,7 @@ mod tests {
 
     fn package(after: &[usize], configure: f64, compile: f64) -> Simulated {
         let phases = [Phase { work: configure, share: 0.0 }, Phase { work: compile, share: 1.0 }];
-        Simulated { after: after.to_vec(), cost: Cost(phases.into()) }
+        Simulated { after: after.to_vec(), cost: Cost { phases: phases.into() } }
     }
 
     #[test]

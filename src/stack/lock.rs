@@ -62,22 +62,17 @@ pub fn path_for(stack: &Path) -> PathBuf {
 
 pub fn write(path: &Path, cells: Vec<Locked>) -> Result<()> {
     let text = toml::to_string_pretty(&LockFile { format: FORMAT, cells }).on("write", path)?;
-    files::write_atomically(
-        &Path::new(".").join(path),
-        format!("# Written by `rbuild lock`.\n{text}"),
-    )
+    let text = format!("# Written by `rbuild lock`.\n{text}");
+    files::write_atomically(&Path::new(".").join(path), text)
 }
 
 pub fn read(path: &Path) -> Result<Vec<Locked>> {
     let document =
         Document::read(path).map_err(|error| error.help("`rbuild lock STACK` writes it"))?;
     let tree = document.parse()?;
-    if tree["format"].as_u64().is_some_and(|format| format > FORMAT.into()) {
-        let message = format!(
-            "{} has format {}, and this rbuild reads {FORMAT}",
-            path.display(),
-            tree["format"]
-        );
+    if let Some(format) = tree["format"].as_u64().filter(|&format| format > FORMAT.into()) {
+        let message =
+            format!("{} has format {format}, and this rbuild reads {FORMAT}", path.display());
         return Err(Error::request(message).help("use the newer rbuild that wrote it"));
     }
     document.typed(&tree).map(|file: LockFile| file.cells)
@@ -124,6 +119,19 @@ pub fn pins_of(plan: &Plan) -> Pins {
     pins.collect()
 }
 
+impl Pinned {
+    /// A line for each key of the lock file that has another value `now`.
+    fn changes(&self, now: &Self, module: &str) -> Vec<String> {
+        let (then, now) = (json!(self), json!(now));
+        let tables = [&then, &now].into_iter().filter_map(|table| table.as_object());
+        let keys: BTreeSet<&String> = tables.flat_map(|table| table.keys()).collect();
+        let changed = keys.into_iter().filter(|&key| then[key] != now[key]);
+        let tell =
+            |key| format!("{module}: {key} is {}, and was locked as {}", now[key], then[key]);
+        changed.map(tell).collect()
+    }
+}
+
 impl Locked {
     /// `solution` is that for an empty tree.
     pub fn new(
@@ -135,20 +143,15 @@ impl Locked {
         for node in graph.node_indices() {
             let package = &graph[node];
             let needs = |need| {
-                graph
-                    .edges(node)
-                    .filter(|edge| edge.weight().need == need)
-                    .map(|edge| graph[edge.target()].label())
-                    .collect()
+                let edges = graph.edges(node).filter(|edge| edge.weight().need == need);
+                edges.map(|edge| graph[edge.target()].label()).collect()
             };
+            let (spec, recipe) = package.recipe().unzip();
             let pinned = Pinned {
                 version: package.version().to_string(),
                 requested: requested.contains(&node),
-                recipe: package.recipe().map(|(_, recipe)| files::sha256(&recipe.document.text)),
-                overrides: package
-                    .recipe()
-                    .map(|(spec, _)| spec.overrides.clone())
-                    .unwrap_or_default(),
+                recipe: recipe.map(|recipe| files::sha256(&recipe.document.text)),
+                overrides: spec.map(|spec| spec.overrides.clone()).unwrap_or_default(),
                 files: files_of(package, settings).map_err(|error| error.about(package.label()))?,
                 dependencies: needs(Need::Run),
                 build_dependencies: needs(Need::Build),
@@ -169,40 +172,20 @@ impl Locked {
     pub fn check(&self, now: &Self, plan: &Plan) -> Result<()> {
         let mut differences = Vec::new();
         for module in self.packages.keys().chain(now.packages.keys()).collect::<BTreeSet<_>>() {
-            match (self.packages.get(module), now.packages.get(module)) {
-                (Some(then), Some(now)) => {
-                    let (then, now) = (json!(then), json!(now));
-                    let keys: BTreeSet<_> = [&then, &now]
-                        .into_iter()
-                        .filter_map(|table| table.as_object())
-                        .flat_map(|table| table.keys())
-                        .collect();
-                    let changed = keys.into_iter().filter(|&key| then[key] != now[key]);
-                    differences.extend(changed.map(|key| {
-                        format!("{module}: {key} is {}, and was locked as {}", now[key], then[key])
-                    }));
-                }
-                (Some(_), None) => {
-                    differences.push(format!("{module} is locked, and is not in the plan"))
-                }
-                (None, _) => {
-                    differences.push(format!("{module} is in the plan, and is not locked"))
-                }
-            }
+            let changes = match (self.packages.get(module), now.packages.get(module)) {
+                (Some(then), Some(now)) => then.changes(now, module),
+                (Some(_), None) => vec![format!("{module} is locked, and is not in the plan")],
+                (None, _) => vec![format!("{module} is in the plan, and is not locked")],
+            };
+            differences.extend(changes);
         }
         for item in plan.items.iter().filter(|item| item.package.receipt().is_some()) {
-            let (module, loads) = (
-                item.package.label(),
-                item.needs(Need::Run).map(|at| plan.items[at].package.label()).collect(),
-            );
-            let has_others =
-                self.packages.get(&module).is_some_and(|pinned| pinned.dependencies != loads);
-            let changed: Vec<&str> = item
-                .stale
-                .iter()
-                .map(String::as_str)
-                .chain(has_others.then_some("dependencies"))
-                .collect();
+            let module = item.package.label();
+            let loads = item.needs(Need::Run).map(|at| plan.items[at].package.label()).collect();
+            let mut changed = item.stale.clone();
+            if self.packages.get(&module).is_some_and(|pinned| pinned.dependencies != loads) {
+                changed.push("dependencies".into());
+            }
             if !changed.is_empty() {
                 differences.push(format!(
                     "{module} is installed with other inputs ({}), and needs --rebuild",

@@ -1,4 +1,8 @@
 //! Stack files: recipes, and a matrix of toolchains, variants and host groups to build them for.
+//!
+//! This comes before planning. [`Stack::read`] expands the matrix into cells, and each [`Cell`] then
+//! gets settings and a plan of its own. [`lock`] records what those plans chose, and holds later
+//! ones to it.
 
 pub mod lock;
 
@@ -77,11 +81,9 @@ pub fn select_groups(patterns: &[Glob], settings: &Settings) -> Result<Vec<Name>
         };
         return Err(Error::request(format!("no host group matches `{idle}`")).help(help));
     }
-    Ok(all
-        .keys()
-        .filter(|name| patterns.is_empty() || patterns.iter().any(|pattern| pattern.selects(name)))
-        .cloned()
-        .collect())
+    let is_selected =
+        |name: &&Name| patterns.is_empty() || patterns.iter().any(|glob| glob.selects(name));
+    Ok(all.keys().filter(is_selected).cloned().collect())
 }
 
 /// A compiler's name alone stands for the version that the site declares or the host has.
@@ -130,15 +132,12 @@ impl Stack {
             (each_or_none(&groups), each_or_none(&matrix.toolchain), each_or_none(&matrix.variant));
         if groups.len().saturating_mul(toolchains.len()).saturating_mul(variants.len()) > MAX_CELLS
         {
-            return Err(document.at_key(
-                &key_path(&["matrix"]),
-                Error::request(format!("the limit for a matrix is {MAX_CELLS} cells")),
-            ));
+            let error = Error::request(format!("the limit for a matrix is {MAX_CELLS} cells"));
+            return Err(document.at_key(&key_path(&["matrix"]), error));
         }
         let beside = |recipe: &PathBuf| {
-            Some(files::parent(path).join(recipe))
-                .filter(|file| file.is_file())
-                .unwrap_or(recipe.clone())
+            let file = files::parent(path).join(recipe);
+            if file.is_file() { file } else { recipe.clone() }
         };
         let recipes: Vec<PathBuf> = recipes.iter().map(beside).collect();
 
@@ -149,10 +148,9 @@ impl Stack {
                 .flat_map(|toolchain| variants.iter().map(move |variant| (toolchain, variant)))
             {
                 let variant = variant.clone().filter(|name| !name.eq_ignore_ascii_case(PLAIN));
-                let (cell, mut kept) = (
-                    Cell { host_group: host_group.clone(), toolchain: toolchain.clone(), variant },
-                    recipes.clone(),
-                );
+                let cell =
+                    Cell { host_group: host_group.clone(), toolchain: toolchain.clone(), variant };
+                let mut kept = recipes.clone();
                 for (rule, is_used) in exclude.iter().zip(&mut is_used) {
                     *is_used |= recipes.iter().any(|recipe| rule.covers(&cell, recipe));
                     kept.retain(|recipe| !rule.covers(&cell, recipe));
@@ -166,14 +164,9 @@ impl Stack {
             return Err(document.at(&key_path(&["recipes"]), error));
         }
         let idle = (1..).zip(is_used).filter(|(_, is_used)| !is_used);
-        Ok(Self {
-            cells,
-            warnings: idle
-                .map(|(number, _)| {
-                    format!("exclusion {number} of {} matches nothing", path.display())
-                })
-                .collect(),
-        })
+        let warn =
+            |(number, _)| format!("exclusion {number} of {} matches nothing", path.display());
+        Ok(Self { cells, warnings: idle.map(warn).collect() })
     }
 }
 
