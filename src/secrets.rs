@@ -1,43 +1,112 @@
-//! Keeping the credentials in URLs out of all that rbuild writes.
+//! Keeping credentials out of all that rbuild writes: those in URLs, and those in kept variables.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, PoisonError, RwLock};
 
+use memchr::memmem;
+use rbuild_plan::settings::Settings;
 use regex::bytes::Regex;
 
-/// A URL's `user:password`, and the value of a query parameter that is named like a secret.
-static SECRETS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
-    let patterns = [
-        r#"(?-u)://([^/\s"'\\]+)@"#,
-        r#"(?i-u)[?&][\w.-]*(?:token|key|secret|sig|signature|password|credential|auth)=([^&\s"'\\]+)"#,
-    ];
-    patterns.iter().filter_map(|pattern| Regex::new(pattern).ok()).collect()
-});
+/// A variable or a query parameter with one of these in its name holds a secret.
+const WORDS: &str = "token key secret sig pass pwd credential auth jwt cookie session";
+/// A shorter value would be found in all kinds of text.
+const MIN_LENGTH: usize = 4;
+
+static KEPT_VALUES: RwLock<BTreeSet<String>> = RwLock::new(BTreeSet::new());
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Audience {
+    /// The user's own terminal, where a harmless query has to stay readable.
+    User,
+    /// Logs, records and caches, which get no value of any query.
+    Anyone,
+}
+
+fn is_named_like_a_secret(name: &str) -> bool {
+    let name = name.to_lowercase();
+    WORDS.split(' ').any(|word| name.contains(word))
+}
+
+/// From now on, also hides the values of those `keep-env` variables that look like secrets.
+pub fn hide_kept_variables(settings: &Settings) {
+    let names = settings.keep_env.iter().filter(|name| is_named_like_a_secret(name));
+    let values = names.filter_map(|name| std::env::var(&**name).ok());
+    let mut known = KEPT_VALUES.write().unwrap_or_else(PoisonError::into_inner);
+    // Logs are read line by line, and output may be JSON.
+    for line in values.flat_map(|value| Vec::from_iter(value.lines().map(String::from))) {
+        let quoted = serde_json::json!(line).to_string();
+        let forms = [quoted[1..quoted.len() - 1].to_owned(), line];
+        known.extend(forms.into_iter().filter(|form| form.len() >= MIN_LENGTH));
+    }
+}
+
+fn find_for(audience: Audience, bytes: &[u8]) -> Vec<Range<usize>> {
+    type Compiled = LazyLock<Result<Regex, regex::Error>>;
+    static URL: Compiled = LazyLock::new(|| {
+        Regex::new(r#"(?-u)://(?:([^/\s"'\\]+)@)?[^\s"'\\?:]*(?::[^\s"'\\?/:][^\s"'\\?:]*)*"#)
+    });
+    static PARAMETER: Compiled =
+        LazyLock::new(|| Regex::new(r#"(?-u)^[?&]([^=&\s"'\\]*)(?:=([^&\s"'\\]*))?"#));
+
+    let mut found = Vec::new();
+    for value in KEPT_VALUES.read().unwrap_or_else(PoisonError::into_inner).iter() {
+        found.extend(memmem::find_iter(bytes, value).map(|at| at..at + value.len()));
+    }
+    // Most text has no URL, and then the patterns need not even be compiled.
+    let patterns =
+        memmem::find(bytes, b"://").and_then(|_| URL.as_ref().ok().zip(PARAMETER.as_ref().ok()));
+    let Some((url, parameter)) = patterns else { return found };
+    for own in url.captures_iter(bytes) {
+        // `ssh://git@host` names an account, and holds no secret.
+        found.extend(own.get(1).filter(|user| user.as_bytes() != b"git").map(|user| user.range()));
+        let mut at = own.get_match().end();
+        while let Some(pair) = parameter.captures(&bytes[at..]) {
+            let is_hidden = audience == Audience::Anyone
+                || is_named_like_a_secret(&String::from_utf8_lossy(&pair[1]));
+            found.extend(
+                pair.get(2).filter(|_| is_hidden).map(|value| at + value.start()..at + value.end()),
+            );
+            at += pair.get_match().end();
+        }
+    }
+    found
+}
 
 /// Where the secrets in `bytes` are.
 pub fn find(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
-    // Most text has no URL, and then the patterns need not even be compiled.
-    let patterns = bytes.windows(3).any(|window| window == b"://").then(|| SECRETS.iter());
-    let found = patterns.into_iter().flatten().flat_map(|pattern| pattern.captures_iter(bytes));
-    // `ssh://git@host` names an account, and holds no secret.
-    found
-        .filter_map(|captures| captures.get(1))
-        .filter(|secret| secret.as_bytes() != b"git")
-        .map(|secret| secret.range())
+    find_for(Audience::Anyone, bytes).into_iter()
 }
 
-/// The text with a star for each byte of a secret.
-pub fn hide(text: &str) -> Cow<'_, str> {
+fn hide_from(audience: Audience, text: &str) -> Cow<'_, str> {
     let mut hidden = Cow::Borrowed(text);
-    for secret in find(text.as_bytes()) {
+    for secret in find_for(audience, text.as_bytes()) {
         hidden.to_mut().replace_range(secret.clone(), &"*".repeat(secret.len()));
     }
     hidden
 }
 
+/// The text for a file, with a star for each byte of a secret.
+pub fn hide(text: &str) -> Cow<'_, str> {
+    hide_from(Audience::Anyone, text)
+}
+
+pub fn hide_on_terminal(text: &str) -> Cow<'_, str> {
+    hide_from(Audience::User, text)
+}
+
 /// The same for each string in a value.
 pub fn hide_in<T: Clone + serde::Serialize + serde::de::DeserializeOwned>(value: &T) -> T {
-    serde_json::from_str(&hide(&serde_json::json!(value).to_string()))
-        .unwrap_or_else(|_| value.clone())
+    fn hide_all(value: &mut serde_json::Value) {
+        match value {
+            serde_json::Value::String(text) => *text = hide(text).into(),
+            serde_json::Value::Array(items) => items.iter_mut().for_each(hide_all),
+            serde_json::Value::Object(table) => table.values_mut().for_each(hide_all),
+            _ => {}
+        }
+    }
+    let mut tree = serde_json::json!(value);
+    hide_all(&mut tree);
+    serde_json::from_value(tree).unwrap_or_else(|_| value.clone())
 }

@@ -7,7 +7,12 @@ use rbuild_model::document::Document;
 use rbuild_model::error::{Error, Result};
 use rbuild_model::files;
 use rbuild_plan::recipe::Abilities;
-use yaml_serde::Value;
+use serde_json::Value;
+
+const MAX_DEPTH: usize = 16;
+/// An alias counts as all that it stands for.
+const MAX_VALUES: usize = 200_000;
+const MAX_MIB: usize = 16;
 
 /// A run of entries that have the same options.
 pub struct Group {
@@ -18,18 +23,31 @@ pub struct Group {
 pub fn read(path: &Path, abilities: &Abilities) -> Result<Vec<Group>> {
     let document = Document::read(path)?;
     let fault = |problem: String| Error::request(problem).about(path.display());
-    let tree: Value = yaml_serde::from_str(&document.text).map_err(|cause| {
-        let at = cause
-            .location()
-            .map_or(0, |location| document.text.floor_char_boundary(location.index()));
-        document.located(
-            Error { help: document.pasting_hint(at), ..Error::request(cause.to_string()) },
-            at..at,
-        )
-    })?;
-    let is_only_key = tree.as_mapping().is_some_and(|table| table.len() == 1);
+    let options = serde_saphyr::options! {
+        strict_booleans: true,
+        with_snippet: false,
+        budget: serde_saphyr::budget! {
+            max_depth: MAX_DEPTH,
+            max_nodes: MAX_VALUES,
+            max_total_scalar_bytes: MAX_MIB << 20,
+            enforce_alias_anchor_ratio: false,
+        },
+    };
+    let tree: Value =
+        serde_saphyr::from_str_with_options(&document.text, options).map_err(|cause| {
+            let offset = cause.location().and_then(|location| location.span().byte_offset());
+            let at = document.text.floor_char_boundary(offset.unwrap_or(0) as usize);
+            let error = match is_past_limit(&cause) {
+ true => Error::request(format!(
+                    "an easystack can have {MAX_DEPTH} levels, {MAX_VALUES} values and {MAX_MIB} MiB, with its aliases written out"
+                )),
+                false => Error { help: document.pasting_hint(at), ..Error::request(cause.to_string()) },
+            };
+            document.located(error, at..at)
+        })?;
+    let is_only_key = tree.as_object().is_some_and(|table| table.len() == 1);
     let entries =
-        tree["easyconfigs"].as_sequence().filter(|entries| is_only_key && !entries.is_empty());
+        tree["easyconfigs"].as_array().filter(|entries| is_only_key && !entries.is_empty());
     let entries = entries
         .ok_or_else(|| fault("an easystack has the one key `easyconfigs`, with a list".into()))?;
 
@@ -53,27 +71,35 @@ pub fn read(path: &Path, abilities: &Abilities) -> Result<Vec<Group>> {
     Ok(groups)
 }
 
+fn is_past_limit(error: &serde_saphyr::Error) -> bool {
+    match error {
+        serde_saphyr::Error::AliasError { error, .. } => is_past_limit(error),
+        other => matches!(other, serde_saphyr::Error::Budget { .. }),
+    }
+}
+
 fn read_entry(entry: &Value) -> std::result::Result<(&str, Vec<OsString>), String> {
     let only =
-        entry.as_mapping().filter(|table| table.len() == 1).and_then(|table| table.iter().next());
-    let (name, details) = only.unwrap_or((entry, &Value::Null));
-    let name = name.as_str().ok_or("give a recipe's name; `options` goes under it, indented")?;
+        entry.as_object().filter(|table| table.len() == 1).and_then(|table| table.iter().next());
+    let (name, details) =
+        only.map_or((entry.as_str(), &Value::Null), |(name, details)| (Some(name), details));
+    let name = name.ok_or("give a recipe's name; `options` goes under it, indented")?;
     let options = match details
-        .as_mapping()
+        .as_object()
         .filter(|table| table.len() == 1)
-        .and_then(|table| table.get("options")?.as_mapping())
+        .and_then(|table| table.get("options")?.as_object())
     {
         None if details.is_null() => return Ok((name, Vec::new())),
         options => options.ok_or(format!("only `options`, with a table, can follow {name}"))?,
     };
     let mut flags = Vec::new();
     for (key, value) in options {
-        let key = scalar(key)?.trim_start_matches('-').replace('_', "-");
+        let key = key.trim_start_matches('-').replace('_', "-");
         let dashes = if key.len() == 1 { "-" } else { "--" };
         flags.extend(match value {
             Value::Bool(false) => None,
             Value::Bool(true) | Value::Null => Some(format!("{dashes}{key}")),
-            Value::Sequence(items) => Some(format!(
+            Value::Array(items) => Some(format!(
                 "--{key}={}",
                 items.iter().map(scalar).collect::<std::result::Result<Vec<_>, _>>()?.join(",")
             )),

@@ -19,6 +19,11 @@ impl Sharing {
     /// Everyone gets what the owner has, less the umask. With a group, folders pass it on.
     pub fn apply(&self, path: &Path) -> Result<()> {
         let found = path.symlink_metadata().on("read", path)?;
+        // Another group or more permissions would let more users act as its owner.
+        if found.is_file() && found.mode() & 0o6000 != 0 {
+            let narrowed = Permissions::from_mode(found.mode() & !self.umask);
+            return fs::set_permissions(path, narrowed).on("set the permissions of", path);
+        }
         if self.group.is_some_and(|group| group != found.gid()) {
             lchown(path, None, self.group).on("set the group of", path)?;
         }

@@ -16,6 +16,7 @@ use super::flaky::only_flaky_failures;
 use super::log::{self, Log};
 use crate::process::{self, Limits};
 
+pub const OUT_OF_MEMORY: &str = "after the kernel killed a process for being out of memory";
 const SHOWN_CAUSES: usize = 6;
 
 pub struct Executor<'a> {
@@ -30,6 +31,8 @@ pub struct Executor<'a> {
     /// A folder, and the place where commands find it.
     pub mount: Option<(PathBuf, PathBuf)>,
     pub max_jobs: usize,
+    /// Whether make has to remove the target of a rule that fails, so that a resume makes it again.
+    pub drops_failed_targets: bool,
 }
 
 impl Executor<'_> {
@@ -70,6 +73,10 @@ impl Executor<'_> {
             .envs(run.env.iter().cloned())
             .current_dir(folder)
             .env("PWD", folder);
+        if self.drops_failed_targets {
+            let own = self.environment.0.get("GNUMAKEFLAGS").map_or("", String::as_str);
+            command.env("GNUMAKEFLAGS", format!("{own} --eval=.DELETE_ON_ERROR:"));
+        }
         let jobserver = &self.run.jobserver;
         let is_limited = self.max_jobs < self.run.plan.settings.parallel;
         let draws = matches!(run.jobs, Jobs::Jobserver | Jobs::MakeVariable) && !is_limited;
@@ -127,10 +134,7 @@ impl Executor<'_> {
         let error = Error::failure(format!("{program} {how}")).details([format!("$ {run}")]);
         let error = error.details(self.log.excerpt(offset));
         if out_of_memory_kills() > kills_before {
-            let message = format!(
-                "{}, after the kernel killed a process for being out of memory",
-                error.message
-            );
+            let message = format!("{}, {OUT_OF_MEMORY}", error.message);
             return Err(
                 Error { message, ..error }.help("lower --parallel, or give the job more memory")
             );

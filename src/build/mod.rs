@@ -36,16 +36,17 @@ use std::time::{Duration, Instant};
 
 use rbuild_model::error::{Error, Result};
 use rbuild_model::receipt::{CheckResult, Ladder, RunMark, StepTime};
+use rbuild_model::spec::Source;
 use rbuild_model::spec::conventions::Files;
 use rbuild_plan::plan::{Goal, Plan, Provided, Task};
 use rbuild_plan::sources::Locator;
 use rbuild_probe::measurement::Measurement;
 
 use crate::fetch::{self, Fetched};
-use crate::process;
 use crate::publish::{Hold, Transaction};
 use crate::schedule::{Forecast, Job, Schedule, TimeLeft};
 use crate::verify::mpi::{self, Climb};
+use crate::{process, secrets};
 use jobserver::Jobserver;
 use surroundings::host_serves;
 
@@ -118,6 +119,8 @@ pub trait Observer: Sync {
     fn activity(&self, index: usize, what: &str);
     /// Something that the user should still see when the step has passed.
     fn notice(&self, index: usize, what: &str);
+    /// The same, even under `--quiet`.
+    fn warning(&self, index: usize, what: &str);
     fn command(&self, index: usize, command: &str);
     /// The item has nothing to do until its dependencies are built.
     fn idle(&self, index: usize);
@@ -147,6 +150,7 @@ enum Event {
 /// The outcomes are in the order of the plan's items.
 pub fn execute(plan: &Plan, options: Options, observer: &dyn Observer) -> Result<Vec<Outcome>> {
     process::catch_signals()?;
+    secrets::hide_kept_variables(plan.settings);
     if plan.settings.sandbox
         && !options.switches.fetch_only
         && plan.items.iter().any(|item| item.task == Task::Build)
@@ -314,6 +318,14 @@ impl Run<'_> {
                     )
                 })
                 .collect::<Result<_>>()?;
+            for (source, file) in spec.parts().flat_map(|part| &part.sources).zip(&fetched) {
+                if matches!(source, Source::Archive(own) if own.accepted().is_empty() && !own.urls.is_empty())
+                {
+                    let (name, sum) = (source.file_name(), &file.sha256);
+                    self.observer
+                        .warning(index, &format!("{name} has no checksum; its SHA-256 is {sum}"));
+                }
+            }
             for patch in spec
                 .parts()
                 .flat_map(|part| &part.patches)

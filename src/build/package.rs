@@ -20,6 +20,7 @@ use crate::publish::{self, Manifest, Transaction};
 use crate::secrets;
 use crate::verify::{self, Subject};
 
+const SHOWN_FILES: usize = 20;
 const COMPILE_VARIABLES: [&str; 6] = ["CC", "CXX", "FC", "CFLAGS", "CXXFLAGS", "FCFLAGS"];
 
 /// One package at work.
@@ -227,6 +228,11 @@ impl Work<'_> {
         )?;
         receipt.checks = secrets::hide_in(&outcome.checks);
         receipt.ladder.clone_from(&outcome.ladder);
+        for copy in transaction.keep_edited_modules(&receipt.modules)? {
+            let what =
+                format!("its module was not as rbuild wrote it, and is kept as {}", copy.display());
+            self.run.observer.warning(self.index, &what);
+        }
         transaction.commit(&receipt)
     }
 
@@ -277,6 +283,26 @@ impl Work<'_> {
             self.run.observer.notice(self.index, self.instructions.bindings.text(note).trim());
         }
         Ok(())
+    }
+
+    /// They are not carried over, because the new install may be meant to differ there too.
+    fn name_sites_files(&self) {
+        let Instructions { module, prefix, .. } = &self.instructions;
+        let drift = Receipt::path(prefix)
+            .exists()
+            .then(|| Manifest::drift(prefix, &[]).unwrap_or_default());
+        let own =
+            Vec::from_iter(drift.into_iter().flatten().filter(|line| !line.starts_with("missing")));
+        if !own.is_empty() {
+            let more =
+                (own.len() > SHOWN_FILES).then(|| format!("and {} more", own.len() - SHOWN_FILES));
+            let shown = Vec::from_iter(own.into_iter().take(SHOWN_FILES).chain(more)).join("\n  ");
+            let place = self.plan.tree.previous(module).display().to_string();
+            let what = format!(
+                "the old install has files of the site's own, which stay in {place}:\n  {shown}"
+            );
+            self.run.observer.warning(self.index, &what);
+        }
     }
 
     pub(super) fn mark_as_dependency(&self, is_first_install: bool) -> Result<()> {
@@ -342,6 +368,8 @@ impl Work<'_> {
         verify::verdict(&outcome.checks)?;
         files::sync_file_system(&files_at)?;
         if files_at != *prefix {
+            verify::dependents::check_replacement(self.plan.tree, &instructions.module, &files_at)?;
+            self.name_sites_files();
             transaction.move_in(&files_at)?;
         }
         self.exercise(&self.subject(&receipt, prefix), outcome)?;

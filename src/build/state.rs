@@ -9,7 +9,6 @@ use rbuild_plan::plan::Unpacked;
 use serde::{Deserialize, Serialize};
 
 use super::kept::Kept;
-use crate::process::Identity;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct ResumePoint {
@@ -33,7 +32,7 @@ pub struct ResumePoint {
     pub folder: PathBuf,
     /// Without the variables that `keep-env` takes from the caller.
     pub environment: BTreeMap<String, String>,
-    /// Set while the build runs. After a crash of the host, its files may never have been written.
+    /// Set while the build runs, and left set when it ends in a way that can leave files half written.
     pub running_in: Option<String>,
 }
 
@@ -50,7 +49,7 @@ impl ResumePoint {
         }
     }
 
-    /// No sync, because a build that was running when its host went down is not resumed.
+    /// No sync, because a build that never reached its end is not resumed.
     pub fn save(&self, build_folder: &Path) -> Result<()> {
         stored::write_unsynced(&Self::path(build_folder), self)
     }
@@ -65,10 +64,10 @@ impl ResumePoint {
     }
 
     pub fn is_whole(&self) -> bool {
-        self.running_in.as_ref().is_none_or(|realm| *realm == Identity::own().realm)
+        self.running_in.is_none()
     }
 
     pub fn can_resume(&self, inputs: &str) -> bool {
-        self.inputs == inputs && self.is_whole() && !self.finished.is_empty()
+        self.inputs == inputs && !self.finished.is_empty()
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use rbuild_easyblocks::Action;
 use rbuild_model::environment::Environment;
-use rbuild_model::error::{Error, Result};
+use rbuild_model::error::{Error, Result, disk_advice};
 use rbuild_model::files;
 use rbuild_model::receipt::StepTime;
 use rbuild_model::spec::conventions::Installing;
@@ -13,13 +13,14 @@ use rbuild_model::spec::late;
 use rbuild_plan::plan::{Instructions, Pass, Step};
 use rbuild_plan::recipe::Recipe;
 
+use super::actions::OUT_OF_MEMORY;
 use super::compiler_cache::Wrapper;
 use super::hooks::Moment;
 use super::log::Log;
 use super::state::ResumePoint;
 use super::{Run, finishing, step_time};
 use crate::fetch::Fetched;
-use crate::process::{Identity, Mark};
+use crate::process::{self, Identity, Mark};
 use crate::publish::Transaction;
 
 pub struct Steps<'a> {
@@ -40,6 +41,20 @@ pub struct Steps<'a> {
     pub times: Vec<StepTime>,
 }
 
+/// Whether a failure may have left files that look finished and are not.
+fn may_have_cut_files(error: &Error, folder: &Path) -> bool {
+    let texts = || [&error.message].into_iter().chain(&error.details);
+    // The message about a full disk may have found no room in the log.
+    let is_full =
+        rustix::fs::statvfs(folder).is_ok_and(|disk| disk.f_bavail * disk.f_frsize < 1 << 20);
+    is_full
+        || texts().any(|text| {
+            disk_advice(text).is_some()
+                || text.contains(process::KILLED)
+                || text.contains(OUT_OF_MEMORY)
+        })
+}
+
 impl<'a> Steps<'a> {
     /// Takes up an earlier build of the same inputs, or starts in an empty folder.
     pub(super) fn open(
@@ -57,15 +72,16 @@ impl<'a> Steps<'a> {
         ));
         let had_state = ResumePoint::path(folder).exists();
         let mut earlier = ResumePoint::read(folder)?.filter(|_| !run.options.switches.fresh);
+        if earlier.take_if(|state| !state.is_whole()).is_some() {
+            let why = "the earlier build was killed or ran out of space, so it starts over";
+            run.observer.notice(index, why);
+        }
         if let Some(state) = &mut earlier {
             state
                 .kept
                 .take_if(|kept| kept.obstacle(instructions.spec, &item.inputs, sources).is_some());
         }
-        let earlier = earlier.filter(|state| match state.kept {
-            Some(_) => state.is_whole(),
-            None => state.can_resume(&inputs),
-        });
+        let earlier = earlier.filter(|state| state.kept.is_some() || state.can_resume(&inputs));
         let resumes = earlier.is_some();
         if !resumes {
             // First, so that a half-removed folder is never taken up.
@@ -123,7 +139,7 @@ impl<'a> Steps<'a> {
         let _ = self.keep_extensions();
         self.log.hide_secrets()?;
         files::sync_file_system(&self.instructions.folder)?;
-        self.state.running_in = None;
+        self.state.running_in.take_if(|_| !may_have_cut_files(error, &self.instructions.folder));
         self.state.save_for_good(&self.instructions.folder)
     }
 

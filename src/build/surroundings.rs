@@ -68,6 +68,7 @@ impl Steps<'_> {
             log: &self.log,
             deadline,
             max_jobs: self.max_jobs,
+            drops_failed_targets: self.state.step == Step::Build.to_string(),
             sandbox: self.run.plan.settings.sandbox.then_some(writable),
             mount: (*is_mounted && is_staged)
                 .then(|| (context.staged_prefix().into(), prefix.clone())),

@@ -1,6 +1,8 @@
 //! An install into a cache's folder.
 
+use std::collections::HashMap;
 use std::fs::File;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use rbuild_model::cache_entry::Entry;
@@ -74,13 +76,29 @@ fn pack<'a>(
         zstd::Encoder::new(file, zstd::DEFAULT_COMPRESSION_LEVEL).on("write", subject)?,
     );
     archive.follow_symlinks(false);
+    let mut first_names = HashMap::new();
     for (name, top) in parts {
         for entry in WalkDir::new(top).sort_by_file_name() {
             process::check_signal()?;
             let path = entry.on("read", top)?.into_path();
             if path != receipt && !files::is_draft(&path) {
                 let inner = Path::new(name).join(path.strip_prefix(top).on("read", &path)?);
-                archive.append_path_with_name(&path, inner).on("pack", &path)?;
+                let found = path.symlink_metadata().on("read", &path)?;
+                let is_shared = found.is_file() && found.nlink() > 1;
+                let first = is_shared.then(|| {
+                    first_names.entry((found.dev(), found.ino())).or_insert(inner.clone())
+                });
+                match first.filter(|first| **first != inner) {
+                    None => archive.append_path_with_name(&path, inner),
+                    Some(first) => {
+                        let mut header = tar::Header::new_gnu();
+                        header.set_metadata(&found);
+                        header.set_entry_type(tar::EntryType::Link);
+                        header.set_size(0);
+                        archive.append_link(&mut header, inner, first)
+                    }
+                }
+                .on("pack", &path)?;
             }
         }
     }

@@ -3,8 +3,10 @@
 //! Text and links simply get the new path. In a binary file nothing can move: a shorter path is
 //! padded with slashes, and a longer one fits only into run paths, by way of `$ORIGIN`.
 
+use std::collections::HashSet;
 use std::fs;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use memchr::memmem;
@@ -16,6 +18,8 @@ use walkdir::WalkDir;
 use super::run_paths::Layout;
 use crate::process;
 
+/// ELF files and static libraries. Any other binary file may have checksums of its own.
+const PADDABLE: [&[u8]; 2] = [b"\x7fELF", b"!<arch>\n"];
 const SHOWN_FILES: usize = 6;
 
 pub struct Move<'a> {
@@ -46,7 +50,7 @@ impl Move<'_> {
         if self.from.iter().any(|old| old == self.to) {
             return Ok(false);
         }
-        let mut unchanged = Vec::new();
+        let (mut unchanged, mut seen) = (Vec::new(), HashSet::new());
         for entry in WalkDir::new(files_at)
             .sort_by_file_name()
             .into_iter()
@@ -60,7 +64,11 @@ impl Move<'_> {
                 let target = self
                     .replaced(fs::read_link(path).on("read", path)?.as_os_str().as_bytes(), false);
                 files::link(path, Path::new(std::ffi::OsStr::from_bytes(&target)))?;
-            } else if entry.file_type().is_file() && !self.move_file(path, inner)? {
+            } else if entry.file_type().is_file()
+ // Each hard link to a file has the same bytes.
+ && seen.insert(path.symlink_metadata().on("read", path)?.ino())
+ && !self.move_file(path, inner)?
+            {
                 unchanged.push(inner.to_owned());
             }
         }
@@ -81,9 +89,9 @@ impl Move<'_> {
             return Ok(!unchanged.is_empty());
         }
         let old = self.from.first().map(|old| old.display().to_string()).unwrap_or_default();
-        Err(Error::failure(format!("it cannot move from {old} to the longer {}, which does not fit into its binary files", self.to.display()))
+        Err(Error::failure(format!("it cannot move from {old} to {}, which cannot be written into these binary files", self.to.display()))
             .details(stuck)
-            .help("fill the cache from a tree with a long path, or list these files under [relocation] if they work so"))
+            .help("programs need a cache that was filled from a tree with a long path; or list these files under [relocation] if they work so"))
     }
 
     /// The places of the old paths that `bytes` holds, in order, each with its length.
@@ -124,6 +132,9 @@ impl Move<'_> {
         }
         if !bytes.contains(&0) {
             return files::rewrite(path, &self.replaced(&bytes, false)).map(|()| true);
+        }
+        if !PADDABLE.iter().any(|start| bytes.starts_with(start)) {
+            return Ok(false);
         }
         let layout = Layout::of(&bytes);
         for run_path in layout.iter().flat_map(|layout| &layout.run_paths) {

@@ -136,6 +136,15 @@ pub fn fetch_file(
             );
             continue;
         }
+        if archive.accepted().is_empty()
+            && let Err(cause) = unpack::check_whole(draft.path(), name)
+        {
+            let shown = download::without_secrets(url);
+            faults.push(Error::failure(format!(
+                "{shown} is cut off, or is no such archive: {cause}"
+            )));
+            continue;
+        }
         if let Some((_, _, sum)) = wrong_copies.iter().find(|(_, path, _)| *path == target) {
             files::rename(&target, &aside(&target, sum))?;
         }

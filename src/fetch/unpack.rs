@@ -81,6 +81,27 @@ pub fn decompress(source: &Path, folder: &Path) -> Result<Option<PathBuf>> {
     write().on("unpack", source).map(|()| Some(plain))
 }
 
+/// Fails for a file called `name` that ends before its archive does. A server that gives no length
+/// does not show that otherwise.
+pub fn check_whole(path: &Path, name: &str) -> io::Result<()> {
+    let (name, file) = (name.to_lowercase(), BufReader::new(File::open(path)?));
+    let limit = Limits::for_size(path.metadata()?.len()).bytes;
+    let is_tar = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
+    match FORMATS.iter().find(|(plain, endings, _)| is_tar(endings) || name.ends_with(plain)) {
+        Some((".tar", ..)) => {
+            let mut archive = tar::Archive::new(file);
+            archive.entries()?.try_for_each(|entry| entry.map(drop))?;
+            // The reader stops at the first of two empty blocks, and as well where the file does.
+            archive.into_inner().read_exact(&mut [0; 512])
+        }
+        Some((.., decode)) => io::copy(&mut decode(file)?.take(limit), &mut io::sink()).map(drop),
+        None if name.ends_with(".zip") || name.ends_with(".whl") => {
+            Ok(zip::ZipArchive::new(file).map(drop)?)
+        }
+        None => Ok(()),
+    }
+}
+
 /// Unpacks `source` into `top`, or into its folder `inner`. A file that is no archive is copied.
 /// An archive's single top folder is dropped, except `as_easybuild`, which also decompresses a file.
 pub fn unpack(

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use rbuild_model::error::{Error, Result};
 use rbuild_model::files;
+use rbuild_model::receipt::Receipt;
 use rbuild_model::spec::ModuleName;
 use rbuild_plan::settings::Settings;
 use rbuild_plan::tree::{Inventory, Tree};
@@ -34,7 +35,6 @@ pub enum Clutter {
     /// The note of a failure, which reports show.
     Failure(ModuleName),
     Generation(ModuleName),
-    Unused(ModuleName),
     Download(PathBuf),
 }
 
@@ -43,7 +43,9 @@ pub fn find_clutter(
     settings: &Settings,
     selection: Selection,
 ) -> Result<Vec<Clutter>> {
-    let (inventory, mut found) = (Inventory::read(tree)?, Vec::new());
+    // This refuses a tree of a newer rbuild.
+    Inventory::read(tree)?;
+    let mut found = Vec::new();
     for module in tree.all_traces().into_iter().filter(|module| !publish::is_locked(tree, module)) {
         if tree.is_interrupted(&module) || !publish::trash(tree, &module).is_empty() {
             found.push(Clutter::Leftovers(module.clone()));
@@ -68,18 +70,6 @@ pub fn find_clutter(
                 .map(Clutter::Failure),
         );
     }
-    if selection.unused {
-        let is_wanted = |module: &ModuleName| !tree.dependency_mark(module).exists();
-        let unused: BTreeSet<&ModuleName> = inventory
-            .modules()
-            .filter(|module| {
-                !is_wanted(module) && !inventory.dependents(module).iter().any(is_wanted)
-            })
-            .collect();
-        let order =
-            super::removal_order(&inventory, &Vec::from_iter(unused.into_iter().cloned()), false)?;
-        found.extend(order.into_iter().map(Clutter::Unused));
-    }
     if selection.downloads {
         let is_abandoned = |path: &Path| {
             let age = path
@@ -103,6 +93,31 @@ pub fn find_clutter(
     Ok(found)
 }
 
+/// What was never asked for, and what nothing that stays needs. Each comes before what it loads.
+pub fn find_unused(tree: &Tree) -> Result<Vec<ModuleName>> {
+    let inventory = Inventory::read(tree)?;
+    let users = super::Users::new(tree, &inventory);
+    let (mut open, unused): (Vec<_>, Vec<_>) =
+        inventory.modules().cloned().partition(|own| !tree.dependency_mark(own).exists());
+    let mut unused = BTreeSet::from_iter(unused);
+    loop {
+        while let Some(staying) = open.pop() {
+            let loaded = inventory.receipt(&staying).into_iter().flat_map(Receipt::run_modules);
+            open.extend(loaded.filter_map(|module| unused.take(module)));
+        }
+        open.extend(unused.iter().filter(|own| !users.fixed(own, &unused).is_empty()).cloned());
+        if open.is_empty() {
+            return Ok(inventory.with_dependents(&Vec::from_iter(unused)));
+        }
+        open.iter().for_each(|module| _ = unused.remove(module));
+    }
+}
+
+/// What another process is using is no clutter.
+pub fn refuse_to_wait(holder: &str) -> Result<()> {
+    Err(Error::failure(format!("it is in use by {holder}")))
+}
+
 impl Clutter {
     /// Its kind, its name, and the paths that it takes up.
     pub fn describe(&self, tree: &Tree) -> (&'static str, String, Vec<PathBuf>) {
@@ -115,18 +130,15 @@ impl Clutter {
             Self::Generation(module) => {
                 ("generation", module.to_string(), vec![tree.previous(module)])
             }
-            Self::Unused(module) => ("unused", module.to_string(), vec![tree.prefix(module)]),
             Self::Download(path) => ("download", path.display().to_string(), vec![path.clone()]),
         }
     }
 
-    /// Never waits: what another process is using is no clutter.
     pub fn remove(&self, tree: &Tree) -> Result<()> {
-        let on_wait = |holder: &str| Err(Error::failure(format!("it is in use by {holder}")));
+        let on_wait = refuse_to_wait;
         match self {
             Self::Download(path) => fetch::forget_download(path),
             Self::Failure(module) => publish::forget_failure(tree, module),
-            Self::Unused(module) => super::uninstall(tree, module, &on_wait).map(drop),
             Self::Generation(module) => {
                 Transaction::begin(tree, module, &on_wait)?.discard_previous()
             }

@@ -4,9 +4,9 @@
 
 mod clean;
 
-pub use clean::{Selection, find_clutter};
+pub use clean::{Selection, find_clutter, find_unused, refuse_to_wait};
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use rbuild_model::error::{Error, Result};
@@ -14,44 +14,95 @@ use rbuild_model::receipt::Receipt;
 use rbuild_model::spec::ModuleName;
 use rbuild_plan::tree::{Inventory, Tree};
 
+use crate::process;
 use crate::publish::{self, Manifest, OnWait, Transaction};
+use crate::verify::dependents::{bound_to_tool, check_replacement};
 
-fn names(modules: impl IntoIterator<Item = ModuleName>) -> String {
-    modules.into_iter().map(|module| module.to_string()).collect::<Vec<_>>().join(", ")
+/// What keeps installs from being removed.
+struct Users<'a> {
+    tree: &'a Tree,
+    inventory: &'a Inventory,
+    foreign: BTreeMap<&'a ModuleName, Vec<String>>,
+}
+
+impl<'a> Users<'a> {
+    fn new(tree: &'a Tree, inventory: &'a Inventory) -> Self {
+        Self { tree, inventory, foreign: inventory.foreign_dependents(tree) }
+    }
+
+    /// Those that `--dependents` does not take along: other tools' modules, and installs that were
+    /// built with it and still need its files.
+    fn fixed(&self, module: &ModuleName, going: &BTreeSet<ModuleName>) -> Vec<String> {
+        let bound = bound_to_tool(self.tree, self.inventory, module, |user| going.contains(user));
+        self.foreign.get(module).into_iter().flatten().cloned().chain(bound).collect()
+    }
+
+    fn check_unneeded(&self, module: &ModuleName, going: &BTreeSet<ModuleName>) -> Result<()> {
+        let needed_by = |names: Vec<String>| {
+            Error::request(format!("{module} is needed by {}", names.join(", ")))
+        };
+        if self.inventory.direct_dependents(module).iter().any(|own| !going.contains(own)) {
+            let staying =
+                self.inventory.dependents(module).into_iter().filter(|own| !going.contains(own));
+            let error = needed_by(staying.map(|own| own.to_string()).collect());
+            return Err(error.help("uninstall those first, or take them along with --dependents"));
+        }
+        match self.fixed(module, going) {
+            none if none.is_empty() => Ok(()),
+            users => {
+                Err(needed_by(users).help("remove those first, or build them again without it"))
+            }
+        }
+    }
 }
 
 /// What to uninstall, each before what it depends on.
 pub fn removal_order(
-    inventory: &Inventory,
+    tree: &Tree,
     asked: &[ModuleName],
     with_dependents: bool,
 ) -> Result<Vec<ModuleName>> {
-    let mut all: BTreeSet<ModuleName> = asked.iter().cloned().collect();
-    for module in asked {
-        let mut dependents = inventory.dependents(module);
-        dependents.retain(|dependent| !asked.contains(dependent));
-        if !dependents.is_empty() && !with_dependents {
-            let error = Error::request(format!("{module} is needed by {}", names(dependents)));
-            return Err(error.help("uninstall those first, or take them along with --dependents"));
-        }
-        all.extend(dependents);
-    }
-    let mut order = Vec::from_iter(all);
-    // A package has more dependents than any of its dependents has.
-    order.sort_by_cached_key(|module| inventory.dependents(module).len());
-    Ok(order)
+    let inventory = Inventory::read(tree)?;
+    let (order, users) = (inventory.with_dependents(asked), Users::new(tree, &inventory));
+    let going = if with_dependents { &order[..] } else { asked };
+    let all = going.iter().cloned().collect();
+    going.iter().try_for_each(|module| users.check_unneeded(module, &all)).map(|()| order)
 }
 
-/// Returns the folders that had to stay.
-pub fn uninstall(tree: &Tree, module: &ModuleName, on_wait: OnWait) -> Result<Vec<PathBuf>> {
-    let transaction = Transaction::begin(tree, module, on_wait)?;
-    if tree.receipt(module)?.is_none() {
-        return Ok(Vec::new());
+/// Removes each in turn, and has `hear` told which folders had to stay, or why it could not go.
+/// What a package that stays needs stays too.
+pub fn uninstall(
+    tree: &Tree,
+    order: &[ModuleName],
+    on_wait: OnWait,
+    mut hear: impl FnMut(&ModuleName, Result<Vec<PathBuf>>),
+) -> Result<()> {
+    let mut taken = Vec::new();
+    for module in order {
+        let take = || {
+            let transaction = Transaction::begin(tree, module, on_wait)?;
+            let is_there = tree.receipt(module)?.is_some();
+            is_there.then(|| transaction.exclude_users().map(|()| transaction)).transpose()
+        };
+        match take() {
+            Ok(Some(transaction)) => taken.push((module, transaction)),
+            ended => hear(module, ended.map(|_| Vec::new())),
+        }
+        process::check_signal()?;
     }
-    transaction.exclude_users()?;
-    // A build that used it until now has become a dependent.
-    removal_order(&Inventory::read(tree)?, std::slice::from_ref(module), false)?;
-    transaction.remove()
+    // A build that used one until now has become a dependent, and no further one can.
+    let inventory = Inventory::read(tree)?;
+    let (users, mut going) = (Users::new(tree, &inventory), BTreeSet::new());
+    going.extend(taken.iter().map(|(module, _)| (*module).clone()));
+    for (module, transaction) in taken {
+        process::check_signal()?;
+        let removed = users.check_unneeded(module, &going).and_then(|()| transaction.remove());
+        if removed.is_err() {
+            going.remove(module);
+        }
+        hear(module, removed);
+    }
+    Ok(())
 }
 
 /// The receipt of the previous install, if that is whole and has what it needs.
@@ -68,19 +119,24 @@ pub fn previous_install(tree: &Tree, module: &ModuleName) -> Result<Receipt> {
     );
     faults.truncate(10);
     if faults.is_empty() {
-        Ok(receipt)
+        check_replacement(tree, module, &tree.previous(module)).map(|()| receipt)
     } else {
         Err(Error::failure(format!("the previous install of {module} cannot be used"))
             .details(faults))
     }
 }
 
-pub fn roll_back(tree: &Tree, module: &ModuleName, on_wait: OnWait) -> Result<Receipt> {
+/// Also returns the copies of edited modules.
+pub fn roll_back(
+    tree: &Tree,
+    module: &ModuleName,
+    on_wait: OnWait,
+) -> Result<(Receipt, Vec<PathBuf>)> {
     let transaction = Transaction::begin(tree, module, on_wait)?;
     let mut needed: Vec<ModuleName> =
         previous_install(tree, module)?.run_modules().cloned().collect();
     needed.retain(|dependency| matches!(tree.receipt(dependency), Ok(Some(_))));
     let _in_use = publish::use_all(tree, &needed, on_wait)?;
     let receipt = previous_install(tree, module)?;
-    transaction.roll_back().map(|()| receipt)
+    transaction.roll_back().map(|kept| (receipt, kept))
 }

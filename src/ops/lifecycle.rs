@@ -1,10 +1,13 @@
 //! `uninstall`, `rollback` and `clean`.
 
+use std::collections::HashMap;
+use std::path::PathBuf;
+
 use indicatif::HumanBytes;
 use rbuild_model::error::{Error, Result};
 use rbuild_model::files;
 use rbuild_model::receipt::Receipt;
-use rbuild_plan::tree::Inventory;
+use rbuild_model::spec::ModuleName;
 use serde::Serialize;
 
 use super::Workspace;
@@ -13,6 +16,7 @@ use super::naming::installed;
 use crate::lifecycle::{self, Selection};
 use crate::output::{Answer, notes, print_aside};
 use crate::process;
+use crate::publish::OnWait;
 
 fn announce_wait(holder: &str) -> Result<()> {
     print_aside(format!("waiting for {holder}"));
@@ -92,39 +96,52 @@ fn changing_modules(
 pub fn uninstall(ws: &Workspace, names: &[String], with_dependents: bool) -> Result<Changes> {
     changing_modules(ws, |changes| {
         let asked = names.iter().map(|name| installed(ws, name)).collect::<Result<Vec<_>>>()?;
-        for module in
-            lifecycle::removal_order(&Inventory::read(&ws.tree)?, &asked, with_dependents)?
-        {
-            let kept = (!ws.asked.dry_run)
-                .then(|| lifecycle::uninstall(&ws.tree, &module, &announce_wait));
-            let kept: Vec<String> = match kept.transpose() {
-                Ok(folders) => {
-                    folders.iter().flatten().map(|own| own.display().to_string()).collect()
-                }
-                Err(error) => {
-                    changes.fail(error);
-                    break;
-                }
-            };
-            changes.add(ws, Action::Uninstall { module: module.to_string(), kept: kept.clone() });
+        let order = lifecycle::removal_order(&ws.tree, &asked, with_dependents)?;
+        remove_all(ws, &order, &announce_wait, changes, |module, kept| Action::Uninstall {
+            module: module.to_string(),
+            kept,
+        });
+        Ok(())
+    })
+}
+
+fn remove_all(
+    ws: &Workspace,
+    order: &[ModuleName],
+    on_wait: OnWait,
+    changes: &mut Changes,
+    action: impl Fn(&ModuleName, Vec<String>) -> Action,
+) {
+    let mut hear = |module: &ModuleName, removed: Result<Vec<PathBuf>>| match removed {
+        Err(error) => changes.fail(error.about(module)),
+        Ok(kept) => {
+            let kept = Vec::from_iter(kept.iter().map(|folder| folder.display().to_string()));
+            changes.add(ws, action(module, kept.clone()));
             for folder in kept {
                 print_aside(format!(
-                    "warning: {folder} has files that rbuild did not install, or that are still in use"
+                    "warning: {folder} has files that rbuild did not install, that were edited, or that are still in use"
                 ));
             }
         }
-        Ok(())
-    })
+    };
+    if ws.asked.dry_run {
+        order.iter().for_each(|module| hear(module, Ok(Vec::new())));
+    } else if let Err(error) = lifecycle::uninstall(&ws.tree, order, on_wait, hear) {
+        changes.fail(error);
+    }
 }
 
 pub fn roll_back(ws: &Workspace, name: &str) -> Result<Changes> {
     changing_modules(ws, |changes| {
         let module = installed(ws, name)?;
-        let Receipt { installed_at, .. } = match ws.asked.dry_run {
-            true => lifecycle::previous_install(&ws.tree, &module)?,
+        let (Receipt { installed_at, .. }, kept) = match ws.asked.dry_run {
+            true => (lifecycle::previous_install(&ws.tree, &module)?, Vec::new()),
             false => lifecycle::roll_back(&ws.tree, &module, &announce_wait)?,
         };
         changes.add(ws, Action::Rollback { module: module.to_string(), installed_at });
+        for copy in kept {
+            print_aside(format!("warning: the edited module is kept as {}", copy.display()));
+        }
         notes::note_dependents(&ws.tree, &module);
         Ok(())
     })
@@ -134,7 +151,8 @@ pub fn clean(ws: &Workspace, selection: Selection) -> Result<Changes> {
     let takes_all = selection.generations && selection.unused && selection.downloads;
     changing_modules(ws, |changes| {
         let all = lifecycle::find_clutter(&ws.tree, &ws.settings, selection)?;
-        if all.is_empty() {
+        let unused = if selection.unused { lifecycle::find_unused(&ws.tree)? } else { Vec::new() };
+        if all.is_empty() && unused.is_empty() {
             ws.asked.printer.remark(match takes_all {
                 true => "nothing to clean",
                 false => {
@@ -151,6 +169,14 @@ pub fn clean(ws: &Workspace, selection: Selection) -> Result<Changes> {
                 _ => changes.add(ws, Action::Remove { kind, name, bytes }),
             }
         }
+        let sizes = HashMap::<_, _>::from_iter(
+            unused.iter().map(|own| (own, files::size(&ws.tree.prefix(own)))),
+        );
+        remove_all(ws, &unused, &lifecycle::refuse_to_wait, changes, |module, _| Action::Remove {
+            kind: "unused",
+            name: module.to_string(),
+            bytes: sizes[module],
+        });
         Ok(())
     })
 }

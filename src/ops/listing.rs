@@ -82,16 +82,40 @@ pub fn list(ws: &Workspace, pattern: Option<&str>) -> Result<Installs> {
             }
         }
     }
-    // A recipe that is broken today hides only whether its install is stale.
-    let plan = ws.plan_checks(&readable, &ws.catalog()?).or_else(|_| {
-        ws.plan_checks(&readable, &Catalog::without_recipes(&ws.settings, ws.asked.abilities))
-    })?;
-    for item in plan.items.iter().filter(|item| item.requested) {
-        installs
-            .extend(item.package.receipt().map(|receipt| describe(&ws.tree, receipt, &item.stale)));
-    }
+    add_installs(ws, &readable, &ws.catalog()?, &mut installs);
     installs.sort_by_cached_key(|install| install.module.to_lowercase());
     Ok(Installs { installs, tree: ws.settings.installpath.clone() })
+}
+
+/// Halves a set that cannot be planned, until each install that is at fault stands alone.
+fn add_installs(ws: &Workspace, modules: &[ModuleName], catalog: &Catalog, all: &mut Vec<Install>) {
+    let without_recipes = || Catalog::without_recipes(&ws.settings, ws.asked.abilities);
+    let planned = match (ws.plan_checks(modules, catalog), modules) {
+        // A recipe that is broken today hides only whether its install is stale.
+        (Err(_), [_]) => ws.plan_checks(modules, &without_recipes()),
+        (planned, _) => planned,
+    };
+    match (planned, modules) {
+        (Ok(plan), _) => {
+            let requested = plan.items.iter().filter(|item| item.requested);
+            all.extend(
+                requested.filter_map(|item| {
+                    Some(describe(&ws.tree, item.package.receipt()?, &item.stale))
+                }),
+            );
+        }
+        (Err(error), [only]) => {
+            let detail =
+                error.details.first().unwrap_or(&error.message).trim_end_matches([':', ' ']);
+            let receipt = ws.tree.receipt(only).ok().flatten();
+            let facts = receipt.and_then(|own| describe(&ws.tree, &own, &[]).facts);
+            let detail = format!("{detail}; see `rbuild verify {only}`");
+            all.push(Install { module: only.to_string(), state: "broken", detail, facts });
+        }
+        (Err(_), _) => modules
+            .chunks(modules.len().div_ceil(2).max(1))
+            .for_each(|half| add_installs(ws, half, catalog, all)),
+    }
 }
 
 fn describe(tree: &Tree, receipt: &Receipt, stale: &[String]) -> Install {

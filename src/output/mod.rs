@@ -111,11 +111,11 @@ impl Printer {
 
 /// A reader that has gone, as after `| head`, is no reason to stop a build or to panic.
 pub fn print(line: impl Display) {
-    let _ = writeln!(io::stdout(), "{}", secrets::hide(&line.to_string()));
+    let _ = writeln!(io::stdout(), "{}", secrets::hide_on_terminal(&line.to_string()));
 }
 
 pub fn print_aside(line: impl Display) {
-    let _ = io::stderr().write_all(secrets::hide(&format!("{line}\n")).as_bytes());
+    let _ = io::stderr().write_all(secrets::hide_on_terminal(&format!("{line}\n")).as_bytes());
 }
 
 /// The columns in `numbers` are aligned to the right.

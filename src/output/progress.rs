@@ -94,6 +94,10 @@ impl Observer for Progress<'_> {
         }
     }
 
+    fn warning(&self, index: usize, what: &str) {
+        self.say(format!("warning: {}: {what}", self.label(index)));
+    }
+
     fn command(&self, index: usize, command: &str) {
         if self.verbosity == Verbosity::Verbose {
             self.say(format!("{}: $ {command}", self.label(index)));

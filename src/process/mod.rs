@@ -28,6 +28,8 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 pub const POLL: Duration = Duration::from_millis(100);
 /// The time between asking a child to stop and killing it.
 const GRACE: Duration = Duration::from_secs(3);
+/// In the message about a command that had no chance to clear up.
+pub const KILLED: &str = "was killed by signal";
 const SHOWN_WIDTH: usize = 240;
 
 static SIGNAL: AtomicI32 = AtomicI32::new(0);
@@ -140,10 +142,9 @@ pub fn run_on(
         (Some(reason), _) => Err(Failure::Other(reason)),
         (None, Some(0)) => Ok(()),
         (None, Some(code)) => Err(Failure::Status(code)),
-        (None, None) => Err(Failure::Other(format!(
-            "was killed by signal {}",
-            status.signal().unwrap_or_default()
-        ))),
+        (None, None) => {
+            Err(Failure::Other(format!("{KILLED} {}", status.signal().unwrap_or_default())))
+        }
     }
 }
 

@@ -24,6 +24,11 @@ fn fresh_name(tree: &Tree, module: &ModuleName, kind: &str) -> PathBuf {
     tree.beside(module, &format!("{kind}{}", &files::sha256(Presence::new_name())[..8]))
 }
 
+/// A new name for a folder of other people's files.
+pub fn kept_folder(tree: &Tree, module: &ModuleName) -> PathBuf {
+    fresh_name(tree, module, KEPT)
+}
+
 /// Deletes a work folder.
 pub fn throw_away(tree: &Tree, module: &ModuleName, folder: &Path) -> Result<()> {
     // NFS keeps a file that a running program has open.
@@ -43,7 +48,7 @@ pub fn discard(tree: &Tree, module: &ModuleName, install: &Path) -> Result<()> {
 
 fn empty(tree: &Tree, module: &ModuleName, trash: &Path) -> Result<()> {
     if !trash.symlink_metadata().on("read", trash)?.is_dir() {
-        return files::rename(trash, &fresh_name(tree, module, KEPT));
+        return files::rename(trash, &kept_folder(tree, module));
     }
     // Without a manifest, no file is known to be rbuild's.
     if let Some(manifest) = Manifest::read(trash)? {
@@ -61,14 +66,14 @@ fn empty(tree: &Tree, module: &ModuleName, trash: &Path) -> Result<()> {
                 if !files::has_entries(entry.path()) {
                     fs::remove_dir(entry.path()).on("remove", entry.path())?;
                 }
-            } else if manifest.lists(inner) || appears_in_use(inner) {
+            } else if appears_in_use(inner) || manifest.is_as_installed(trash, inner) {
                 files::remove(entry.path())?;
             }
         }
     }
     files::remove(&trash.join(RECORDS))?;
     if files::has_entries(trash) {
-        return files::rename(trash, &fresh_name(tree, module, KEPT));
+        return files::rename(trash, &kept_folder(tree, module));
     }
     files::remove(trash)
 }
@@ -86,7 +91,7 @@ pub(super) fn leftovers(tree: &Tree, module: &ModuleName) -> Vec<PathBuf> {
 /// The caller holds the package's lock.
 pub fn empty_trash(tree: &Tree, module: &ModuleName) -> Result<()> {
     let installs = tree.siblings(module, TRASH);
-    super::disposal::trash(tree, module).iter().try_for_each(|folder| {
+    trash(tree, module).iter().try_for_each(|folder| {
         if installs.contains(folder) { empty(tree, module, folder) } else { files::remove(folder) }
     })
 }

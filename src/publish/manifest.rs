@@ -33,6 +33,21 @@ pub(super) fn appears_in_use(inner: &Path) -> bool {
     is_nfs || inner.extension().is_some_and(|extension| extension == "pyc" || extension == "pyo")
 }
 
+impl Entry {
+    fn of(path: &Path, found: &fs::Metadata) -> Result<Self> {
+        Ok(match found.file_type() {
+            kind if kind.is_symlink() => {
+                Self::Link(fs::read_link(path).on("read", path)?.display().to_string())
+            }
+            kind if !kind.is_file() => Self::Special,
+            _ if found.permissions().mode() & 0o100 != 0 => {
+                Self::Program(files::sha256_of_file(path)?)
+            }
+            _ => Self::File(files::sha256_of_file(path)?),
+        })
+    }
+}
+
 impl Manifest {
     fn path(install: &Path) -> PathBuf {
         install.join(RECORDS).join("files.json")
@@ -47,19 +62,12 @@ impl Manifest {
         for entry in entries {
             process::check_signal()?;
             let entry = entry.on("read", install)?;
-            let (path, found) =
-                (entry.path(), entry.path().symlink_metadata().on("read", entry.path())?);
-            let recorded = match entry.file_type() {
-                kind if kind.is_dir() => continue,
-                kind if kind.is_symlink() => {
-                    Entry::Link(fs::read_link(path).on("read", path)?.display().to_string())
-                }
-                kind if !kind.is_file() => Entry::Special,
-                _ if found.permissions().mode() & 0o100 != 0 => {
-                    Entry::Program(files::sha256_of_file(path)?)
-                }
-                _ => Entry::File(files::sha256_of_file(path)?),
-            };
+            let path = entry.path();
+            let found = path.symlink_metadata().on("read", path)?;
+            if found.is_dir() {
+                continue;
+            }
+            let recorded = Entry::of(path, &found)?;
             bytes += found.len();
             manifest.files.insert(
                 path.strip_prefix(install).on("read", path)?.display().to_string(),
@@ -78,8 +86,11 @@ impl Manifest {
         stored::write_unsynced(&Self::path(install), self)
     }
 
-    pub(super) fn lists(&self, inner: &Path) -> bool {
-        self.files.contains_key(&*inner.to_string_lossy())
+    /// False for a file that someone has added or edited.
+    pub(super) fn is_as_installed(&self, install: &Path, inner: &Path) -> bool {
+        let path = install.join(inner);
+        let now = || Entry::of(&path, &path.symlink_metadata().ok()?).ok();
+        self.files.get(&*inner.to_string_lossy()).is_some_and(|own| now().as_ref() == Some(own))
     }
 
     /// How the files in `install` differ from its manifest, apart from those that match `volatile`.

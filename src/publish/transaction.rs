@@ -4,10 +4,12 @@
 //! is the commit. Whoever finds a journal, on drop or on taking the lock, settles it: a removal is
 //! finished, a prefix without a receipt is undone, and the module is made to match the receipt.
 
+use std::collections::BTreeSet;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use rbuild_model::error::Result;
-use rbuild_model::receipt::Receipt;
+use rbuild_model::receipt::{ModuleFile, Receipt};
 use rbuild_model::spec::ModuleName;
 use rbuild_model::{files, stored};
 use rbuild_plan::tree::{Journal, Tree};
@@ -76,6 +78,25 @@ impl<'a> Transaction<'a> {
         files::sync(files::parent(&self.prefix))
     }
 
+    /// Copies each module file that this change would overwrite or remove, and that someone else
+    /// wrote or edited. `coming` are the modules to be written. Returns the copies.
+    pub fn keep_edited_modules(&self, coming: &[ModuleFile]) -> Result<Vec<PathBuf>> {
+        let old = self.tree.receipt(self.module).ok().flatten().map(|receipt| receipt.modules);
+        let known = Vec::from_iter(old.iter().flatten().chain(coming).filter(|own| !own.is_alias));
+        let mut copies = Vec::new();
+        for inner in BTreeSet::from_iter(known.iter().map(|own| own.path())) {
+            let Ok(content) = fs::read(self.tree.modules().join(&inner)) else { continue };
+            if !known.iter().any(|own| own.is_in(&content)) {
+                let copy =
+                    disposal::kept_folder(self.tree, self.module).join("modules").join(inner);
+                self.tree.sharing.create_folder(files::parent(&copy))?;
+                files::write_atomically(&copy, content)?;
+                copies.push(copy);
+            }
+        }
+        Ok(copies)
+    }
+
     /// Records the install in the prefix, and publishes its module.
     pub fn commit(self, receipt: &Receipt) -> Result<()> {
         if !self.vacated {
@@ -94,13 +115,17 @@ impl<'a> Transaction<'a> {
     }
 
     /// Makes the previous install the current one, and the other way round.
-    pub fn roll_back(mut self) -> Result<()> {
+    /// Returns the copies of edited modules.
+    pub fn roll_back(mut self) -> Result<Vec<PathBuf>> {
+        let coming = self.tree.previous_receipt(self.module)?.map(|receipt| receipt.modules);
+        let kept = self.keep_edited_modules(&coming.unwrap_or_default())?;
         self.move_in(&self.tree.previous(self.module))?;
-        self.settle()
+        self.settle().map(|()| kept)
     }
 
     /// Returns the folders that hold files which rbuild did not install, or could not remove yet.
     pub fn remove(self) -> Result<Vec<PathBuf>> {
+        self.keep_edited_modules(&[])?;
         self.write_journal(Journal::Removal)?;
         self.settle()?;
         Ok(super::disposal::leftovers(self.tree, self.module))

@@ -12,7 +12,7 @@ use rbuild_model::spec::{Archive, Source};
 use rbuild_plan::plan::Plan;
 use rbuild_plan::settings::Settings;
 use rbuild_plan::solve::{Need, Package, Pins, Solution};
-use rbuild_plan::sources::Locator;
+use rbuild_plan::sources::{LOCK_HEADER, Locator};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -62,8 +62,7 @@ pub fn path_for(stack: &Path) -> PathBuf {
 
 pub fn write(path: &Path, cells: Vec<Locked>) -> Result<()> {
     let text = toml::to_string_pretty(&LockFile { format: FORMAT, cells }).on("write", path)?;
-    let text = format!("# Written by `rbuild lock`.\n{text}");
-    files::write_atomically(&Path::new(".").join(path), text)
+    files::write_atomically(&Path::new(".").join(path), format!("{LOCK_HEADER}\n{text}"))
 }
 
 pub fn read(path: &Path) -> Result<Vec<Locked>> {

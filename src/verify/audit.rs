@@ -59,10 +59,14 @@ struct Auditor<'a> {
     offered: Vec<(String, PathBuf)>,
     library_path: Vec<PathBuf>,
     allowed: Vec<Pattern>,
+    /// Whether any other library may come from the host too, unless the stack has one of its name.
+    allows_unlisted: bool,
     /// Folders that are gone once the build is over.
     transient: [PathBuf; 2],
     /// The library that the loader would find at each path.
     found: HashMap<PathBuf, Option<PathBuf>>,
+    /// The symbol versions that each of those defines.
+    versions: HashMap<PathBuf, Vec<String>>,
     audit: Audit,
 }
 
@@ -145,9 +149,7 @@ impl<'a> Auditor<'a> {
             &receipt.system_libraries,
         ];
         let listed = lists.into_iter().flatten().map(String::as_str);
-        let allowed = listed
-            .chain(RUNTIMES.iter().copied())
-            .chain((has_filtered || allows_any).then_some("*"));
+        let allowed = listed.chain(RUNTIMES.iter().copied());
         Self {
             view,
             dependencies: dependencies.collect(),
@@ -155,7 +157,9 @@ impl<'a> Auditor<'a> {
             library_path: environment.entries("LD_LIBRARY_PATH").map(PathBuf::from).collect(),
             allowed: allowed.filter_map(|pattern| Pattern::new(pattern).ok()).collect(),
             transient: [receipt.build_folder.clone(), plan.tree.destdir(&instructions.module)],
+            allows_unlisted: has_filtered || allows_any,
             found: HashMap::new(),
+            versions: HashMap::new(),
             audit: Audit::default(),
         }
     }
@@ -179,7 +183,12 @@ impl<'a> Auditor<'a> {
         for library in &dynamic.needed {
             let bound = self.search(library, &rpath);
             let found = bound.clone().or_else(|| self.search(library, &later));
-            match self.classify(library, found.as_deref()) {
+            let origin = self.classify(library, found.as_deref()).and_then(|origin| {
+                let needed = dynamic.needed_versions.get(library).zip(found);
+                needed.map_or(Ok(()), |(needed, path)| self.check_versions(needed, path))?;
+                Ok(origin)
+            });
+            match origin {
                 Ok(Origin::Stack) if bound.is_none() => {
                     self.audit.unbound.push(format!("{name} has no DT_RPATH to {library}"));
                 }
@@ -189,6 +198,25 @@ impl<'a> Auditor<'a> {
                 }
             }
         }
+    }
+
+    fn check_versions(&mut self, needed: &[String], library: PathBuf) -> Result<(), String> {
+        let read = |path: &PathBuf| elf::read(&self.view.on_disk(path)).ok().flatten();
+        let known = self.versions.entry(library.clone());
+        let defined = known.or_insert_with_key(|path| read(path).unwrap_or_default().versions);
+        // The loader takes a library that has no versions at all.
+        match needed.iter().find(|version| !defined.is_empty() && !defined.contains(version)) {
+            Some(version) => Err(format!("and gets {}, which lacks {version}", library.display())),
+            None => Ok(()),
+        }
+    }
+
+    /// The first library of this file name in the stack, and its owner's label.
+    fn offer(&self, name: &str) -> Option<(String, PathBuf)> {
+        let mut folders = self.offered.iter();
+        folders.find_map(|(label, folder)| {
+            Some((label.clone(), self.view.resolve(&folder.join(name))?))
+        })
     }
 
     fn run_path_fault(&self, folder: &Path) -> Option<&'static str> {
@@ -231,22 +259,21 @@ impl<'a> Auditor<'a> {
             self.audit.providers.insert(provided.label.clone());
             return Ok(Origin::Stack);
         }
-        let mut offers = self
-            .offered
-            .iter()
-            .filter_map(|(label, folder)| Some((label, self.view.resolve(&folder.join(library))?)));
-        match offers.next() {
+        let is_listed = self.allowed.iter().any(|pattern| pattern.matches(library));
+        // The host's may be of another release, which shares only the name that the linker looks for.
+        let for_linker = library.split_once(".so.").filter(|_| !is_listed);
+        match self.offer(library).or_else(|| self.offer(&format!("{}.so", for_linker?.0))) {
             Some((label, own)) if own != path => {
                 return Err(format!("and gets {} in place of the one in {label}", path.display()));
             }
             // A wrapper, such as OpenSSL's, is made of links to the host's libraries.
             Some((label, _)) if label != OWN => {
-                self.audit.providers.insert(label.clone());
+                self.audit.providers.insert(label);
                 return Ok(Origin::Host);
             }
             _ => {}
         }
-        if self.allowed.iter().any(|pattern| pattern.matches(library)) {
+        if is_listed || self.allows_unlisted {
             return Ok(self.note_host_library(library));
         }
         match self.dependencies.iter().find(|(provided, _)| claims(provided, library)) {

@@ -1,5 +1,6 @@
 //! The dynamic section of an ELF file.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
@@ -28,8 +29,16 @@ pub struct Dynamic {
     pub needed: Vec<String>,
     pub rpath: Vec<String>,
     pub runpath: Vec<String>,
+    /// The symbol versions that it defines, such as `GLIBC_2.34`.
+    pub versions: Vec<String>,
+    /// Those that it cannot start without, for each library.
+    pub needed_versions: BTreeMap<String, Vec<String>>,
     /// Where in the file the DT_RUNPATH entry is.
     runpath_entry: Option<u64>,
+}
+
+fn lossy(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
 }
 
 /// `None` for a file that this host's loader would not take: no ELF, GPU code, another CPU's.
@@ -52,8 +61,7 @@ pub fn read(path: &Path) -> io::Result<Option<Dynamic>> {
             sections.iter().find(|section| section.sh_type(NativeEndian) == elf::SHT_DYNAMIC);
         let mut dynamic = Dynamic::default();
         for (position, entry) in table.iter().enumerate() {
-            let text =
-                || table.string(entry).map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+            let text = || table.string(entry).map(lossy);
             let folders = || text().map(|list| list.split(':').map(String::from).collect());
             match entry.tag {
                 elf::DT_SONAME => dynamic.soname = Some(text()?),
@@ -66,6 +74,27 @@ pub fn read(path: &Path) -> io::Result<Option<Dynamic>> {
                         section.map(|section| section.sh_offset(NativeEndian) + within);
                 }
                 _ => {}
+            }
+        }
+        if let Some((definitions, names)) = sections.gnu_verdef(NativeEndian, data)? {
+            let names = sections.strings(NativeEndian, data, names)?;
+            for definition in definitions {
+                if let Some(own) = definition?.1.next()? {
+                    dynamic.versions.push(lossy(own.name(NativeEndian, names)?));
+                }
+            }
+        }
+        if let Some((needs, names)) = sections.gnu_verneed(NativeEndian, data)? {
+            let names = sections.strings(NativeEndian, data, names)?;
+            for need in needs {
+                let (library, mut versions) = need?;
+                let library = lossy(library.file(NativeEndian, names)?);
+                let needed = dynamic.needed_versions.entry(library).or_default();
+                while let Some(version) = versions.next()? {
+                    if version.vna_flags.get(NativeEndian).0 & elf::VER_FLG_WEAK.0 == 0 {
+                        needed.push(lossy(version.name(NativeEndian, names)?));
+                    }
+                }
             }
         }
         Ok(dynamic)

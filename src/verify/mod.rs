@@ -6,6 +6,7 @@
 
 mod audit;
 mod command;
+pub mod dependents;
 mod device_code;
 mod drift;
 mod elf;

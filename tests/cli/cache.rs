@@ -89,7 +89,7 @@ fn a_path_in_a_binary_is_padded_or_vouched_for_or_built_anew() {
     works_in("p");
     site.rbuild(&format!("cache restore toy-1.toml --from cache --prefix {LONG}"))
         .exits(1)
-        .says("does not fit into its binary files\n  bin/toy");
+        .says("cannot be written into these binary files\n  bin/toy");
     assert_eq!(
         site.rbuild(&format!("toy-1.toml --binary-caches cache --prefix {LONG} --json"))
             .ok()
@@ -192,4 +192,40 @@ fn what_cannot_be_restored_is_built_in_jobs() {
         .ok();
     cluster.login("rbuild job log lib").ok().says("restored in");
     cluster.login("rbuild job log app").ok().says("cannot be restored, and is built instead");
+}
+
+#[test]
+fn an_entry_from_other_bytes_of_a_source_without_a_checksum_is_not_restored() {
+    let site = filled("");
+    let head =
+        "easyblock = 'Binary'\nname = 'toy'\nversion = '1'\ntoolchain = SYSTEM\nsources = ['data']";
+    site.write(
+        "toy-1.eb",
+        format!("{head}\nsanity_check_paths = {{'files': ['data'], 'dirs': []}}"),
+    );
+    site.write("data", "old");
+    site.rbuild("toy-1.eb").ok();
+    site.rbuild("cache push toy --to cache").ok();
+    let action = || {
+        site.rbuild("toy-1.eb --prefix other --binary-caches cache -D --json").ok().column("action")
+    };
+    assert_eq!(action(), ["restore"]);
+    site.write("data", "fixed");
+    assert_eq!(action(), ["build"]);
+}
+
+#[test]
+fn a_restore_keeps_hard_links_and_never_rewrites_a_file_with_checksums_of_its_own() {
+    let site = filled("");
+    let note = "cd {{ stagedir }}; echo {{ installdir }}/ > one";
+    site.scripted("linked/1", &format!("{note}; ln one two"), "");
+    site.scripted("zipped/1", &format!("{note}; zip -0 data.zip one"), "");
+    site.rbuild("linked-1.toml zipped-1.toml").ok();
+    site.rbuild("cache push --to cache").ok();
+    let restored =
+        site.rbuild("linked-1.toml zipped-1.toml --prefix p --binary-caches cache --json").ok();
+    assert_eq!(restored.says("data.zip").column("action"), ["restore", "build"]);
+    site.shell("cd p/software; test linked/1/one -ef linked/1/two && unzip -t zipped/1/data.zip")
+        .ok();
+    assert_eq!(site.read("p/software/linked/1/two"), site.text("p/software/linked/1") + "/\n");
 }

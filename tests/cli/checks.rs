@@ -112,3 +112,31 @@ fn sanity_check_only_needs_no_sources_and_notices_damage() {
         ["files.manifest", "files.installed", "files.lib64/libnet.so", "files.lib"]
     );
 }
+
+#[test]
+fn another_release_of_a_dependencys_library_cannot_come_from_the_host() {
+    let site = Site::new();
+    let build = "$(CC) -shared -fPIC z.c -Wl,-soname,libz.so.9 -o libz.so.9";
+    let install = "install -D -t $(D)/lib libz.so.9; ln -s libz.so.9 $(D)/lib/libz.so";
+    site.made("zlib/9", &[("z.c", "int zlibVersion;")], build, install, "");
+    let needs = "dependencies = { zlib = '9', other = '1' }";
+    site.program("app/1", "zlibVersion", "-l:libz.so.1 -o app #", needs);
+    site.rbuild("app-1.toml --filter-deps other")
+        .exits(1)
+        .says("bin/app needs libz.so.1")
+        .says("in place of the one in zlib/9");
+}
+
+#[test]
+fn a_symbol_version_that_the_library_lacks_fails_the_audit() {
+    let site = Site::new();
+    let files = [
+        ("m.c", "int later(void) { return 0; }"),
+        ("m.map", "GLIBC_2.99 { later; };"),
+        ("app.c", "int later(void); int main() { return later(); }"),
+    ];
+    let build = "$(CC) -shared -fPIC m.c -Wl,-soname,libm.so.6,--version-script=m.map -o later.so \
+                 && $(CC) app.c later.so -o app";
+    site.made("app/1", &files, build, "install -D -t $(D)/bin app", "");
+    site.rbuild("app-1.toml").exits(1).says("bin/app needs libm.so.6").says("lacks GLIBC_2.99");
+}

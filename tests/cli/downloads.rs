@@ -215,3 +215,28 @@ fn a_git_commit_is_fetched_once_and_then_builds_offline() {
     site.rbuild("toy-1.toml --offline").ok();
     assert_eq!(site.shell("cd prefix/software/toy/1; ls -A; cat f").stdout, ".rbuild\nf\nfirst\n");
 }
+
+#[test]
+fn a_download_without_a_checksum_is_named_and_kept_only_if_it_is_whole() {
+    for (file, cut_at) in [("toy.tar", 2048), ("toy.tar.gz", 100), ("toy.zip", 200)] {
+        let site = Site::new();
+        let pack = "mkdir d; for f in a b c; do seq 130 > d/$f; done; tar -cf toy.tar d/*; gzip -k toy.tar; zip -q toy.zip d/*";
+        site.shell(&format!("mkdir www; cd www; {pack}")).ok();
+        let whole = std::fs::read(site.path(&format!("www/{file}"))).unwrap();
+        let server = Server::start(move |_, earlier| {
+            Reply::Body(whole[..if earlier == 0 { cut_at } else { whole.len() }].into())
+        });
+        let head = "easyblock = 'Tarball'\nname = 'toy'\nversion = '1'\ntoolchain = SYSTEM";
+        let rest = "sanity_check_paths = {'files': ['a'], 'dirs': []}";
+        site.write(
+            "toy-1.eb",
+            format!("{head}\nsource_urls = ['{}']\nsources = ['{file}']\n{rest}", server.url),
+        );
+        site.rbuild("toy-1.eb").exits(1).says("is cut off");
+        site.rbuild("toy-1.eb -q")
+            .ok()
+            .says("has no checksum")
+            .says(&site.sha256(&format!("www/{file}")));
+        assert!(site.has("prefix/software/toy/1/c"));
+    }
+}

@@ -147,7 +147,7 @@ fn files_that_cannot_be_removed_yet_are_left_for_clean() {
     site.rbuild("toy-1.toml").ok();
     // A mount point cannot be unlinked, much like a file that an NFS client has open.
     let script = format!(
-        "mount --bind toy-1.toml prefix/software/toy/1/busy; {} uninstall toy",
+        "mount --bind src/toy-1/busy prefix/software/toy/1/busy; {} uninstall toy",
         crate::mpi_site::RBUILD
     );
     site.shell(&format!("unshare -rm sh -c '{script}'")).ok().says("still in use");

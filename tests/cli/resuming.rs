@@ -55,7 +55,7 @@ fn shell_and_log_open_the_failed_step() {
 }
 
 #[test]
-fn an_interrupted_build_resumes_and_its_log_can_be_followed() {
+fn an_interrupted_build_resumes_unless_it_was_killed_and_its_log_can_be_followed() {
     for signal in ["INT", "KILL"] {
         let site = Site::new();
         let build = format!("echo x >> {}; {}; echo the end", site.text("starts"), site.gate("go"));
@@ -73,9 +73,35 @@ fn an_interrupted_build_resumes_and_its_log_can_be_followed() {
         let follow =
             format!("{RBUILD} log -f toy | while read -r line; do echo \"$line\"; touch go; done");
         site.shell(&follow).ok().says("\nthe end\n");
-        Ran::from(second.wait_with_output().unwrap())
-            .ok()
-            .says("resuming")
-            .never_says(": configure");
+        let second = Ran::from(second.wait_with_output().unwrap()).ok();
+        match signal {
+            "INT" => second.says("resuming").never_says(": configure"),
+            _ => second.says("starts over").says(": configure"),
+        };
+    }
+}
+
+#[test]
+fn a_resume_makes_again_what_a_failed_rule_had_begun() {
+    for (complaint, second_run) in
+        [("it broke", "resuming"), ("No space left on device", "starts over")]
+    {
+        let site = Site::new();
+        let rule = format!(
+            "(echo first; test -e {} || {{ echo {complaint} >&2; exit 1; }}; echo last) > table",
+            site.text("fixed")
+        );
+        let inner = format!("table:\n\t{rule}\n");
+        site.made(
+            "toy/1",
+            &[("inner.mk", &inner)],
+            "$(MAKE) -f inner.mk",
+            "install -D -t $(D) table",
+            "",
+        );
+        site.rbuild("toy-1.toml").exits(1);
+        site.write("fixed", "");
+        site.rbuild("toy-1.toml").ok().says(second_run);
+        assert_eq!(site.read("prefix/software/toy/1/table"), "first\nlast\n");
     }
 }

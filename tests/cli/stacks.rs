@@ -113,3 +113,18 @@ fn a_lock_file_a_cache_and_records_of_format_1_open() {
         );
     }
 }
+
+#[test]
+fn a_lock_file_may_lie_in_the_folder_that_it_pins() {
+    let site = Site::new();
+    site.write("project/Cargo.lock", "one");
+    site.write(
+        "project/toy-1.toml",
+        "name = 'toy'\nversion = '1'\neasyblock = 'Tarball'\nsources = [{ folder = '.' }]",
+    );
+    site.write("project/env.toml", "recipes = ['toy-1.toml']");
+    site.rbuild("lock project/env.toml").ok();
+    site.rbuild("--stack project/env.toml --locked -D").ok();
+    site.write("project/Cargo.lock", "two");
+    site.rbuild("--stack project/env.toml --locked -D").exits(2);
+}

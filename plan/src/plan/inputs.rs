@@ -45,8 +45,9 @@ pub fn assess(plan: &Plan, index: usize, hashes: &[String]) -> Result<(Inputs, V
             .filter(|(name, value)| receipt.inputs.0.get(name) != Some(value))
             .map(|(name, _)| name),
     );
-    if package.recipe().is_some_and(|(spec, recipe)| has_other_source(plan, spec, recipe, receipt))
-    {
+    if package.recipe().is_some_and(|(spec, recipe)| {
+        same_sources(plan, spec, recipe, receipt).contains(&Some(false))
+    }) {
         changed.insert("sources".into());
     }
     Ok((receipt.inputs.clone(), changed.into_iter().collect()))
@@ -60,18 +61,26 @@ fn goes_by_name(spec: &Spec, archive: &Archive) -> bool {
             || archive.checkout.is_some())
 }
 
-fn has_other_source(plan: &Plan, spec: &Spec, recipe: &Recipe, receipt: &Receipt) -> bool {
+/// For each source that goes by its name: whether it is the file that the install was built from.
+/// `None` where that cannot be told.
+pub(super) fn same_sources(
+    plan: &Plan,
+    spec: &Spec,
+    recipe: &Recipe,
+    receipt: &Receipt,
+) -> Vec<Option<bool>> {
     let locator = Locator::new(plan.settings, spec, &recipe.origin);
-    let is_other = |archive: &Archive| {
-        let mut used = receipt
-            .sources
-            .iter()
-            .filter(|used| archive.local_name().rsplit('/').next() == Some(&used.file));
-        let now = || locator.unchecked_file(archive).and_then(|path| files::sha256_of_file(&path));
-        used.next().is_some_and(|used| now().is_ok_and(|sum| sum != used.sha256))
+    let is_same = |archive: &Archive| {
+        let name = archive.local_name().rsplit('/').next()?;
+        let used = receipt.sources.iter().find(|used| used.file == name)?;
+        Some(files::sha256_of_file(&locator.unchecked_file(archive).ok()?).ok()? == used.sha256)
     };
-    let mut sources = spec.parts().flat_map(|part| &part.sources);
-    sources.any(|source| matches!(source, Source::Archive(archive) if goes_by_name(spec, archive) && is_other(archive)))
+    let sources = spec.parts().flat_map(|part| &part.sources);
+    let answers = sources.filter_map(|source| match source {
+        Source::Archive(archive) if goes_by_name(spec, archive) => Some(is_same(archive)),
+        _ => None,
+    });
+    answers.collect()
 }
 
 fn source_identity(locator: &Locator, spec: &Spec, source: &Source) -> Result<Value> {

@@ -1,6 +1,7 @@
 //! Which builds of a plan a binary cache makes needless.
 
 use rbuild_model::cache_entry::UsableEntry;
+use rbuild_model::receipt::Receipt;
 
 use super::{Item, Plan, Task};
 use crate::solve::Need;
@@ -15,11 +16,22 @@ impl Plan<'_> {
                 && is_whole
                 && !self.may_replace(index)
                 && let Some(found) = find(item)
+                && self.has_sources_of(index, &found.entry.receipt)
             {
                 (self.items[index].task, self.items[index].cached) =
                     (Task::Restore, Some(found.into()));
             }
         }
+    }
+
+    /// The inputs hold only the name of a source without a checksum. So another build of the same
+    /// inputs will do only if those files are here, and are the ones that it used.
+    pub fn has_sources_of(&self, index: usize, built: &Receipt) -> bool {
+        self.items[index].package.recipe().is_some_and(|(spec, recipe)| {
+            super::inputs::same_sources(self, spec, recipe, built)
+                .iter()
+                .all(|same| *same == Some(true))
+        })
     }
 
     /// A package that is restored needs no tools.

@@ -1,5 +1,6 @@
 //! A folder as an archive whose bytes depend only on the files' names, content and modes.
 
+use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -10,6 +11,8 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::Locator;
 
+/// The first line of a lock file, which cannot be among the sources that it pins.
+pub const LOCK_HEADER: &str = "# Written by `rbuild lock`.";
 const MAX_ENTRIES: usize = 200_000;
 /// A folder that holds one of these is a build tree, a virtual environment or a cache.
 const MARKS: [&str; 3] = ["CMakeCache.txt", "pyvenv.cfg", "CACHEDIR.TAG"];
@@ -63,7 +66,11 @@ impl Locator<'_> {
                     || name.ends_with(".egg-info")
                     || MARKS.iter().any(|mark| entry.path().join(mark).exists())
             };
-            !(own.iter().any(|path| path == entry.path())
+            let is_lock = || {
+                fs::read(entry.path()).is_ok_and(|text| text.starts_with(LOCK_HEADER.as_bytes()))
+            };
+            !((name.ends_with(".lock") && entry.file_type().is_file() && is_lock())
+                || own.iter().any(|path| path == entry.path())
                 || (entry.file_type().is_dir() && is_made()))
         };
         pack(&top, is_kept, to).on("pack", &top)

@@ -18,7 +18,7 @@ use crate::recipe::{Origin, letter_of};
 use crate::settings::Settings;
 
 pub use checksum::mismatch;
-pub use folder::pack;
+pub use folder::{LOCK_HEADER, pack};
 
 pub struct Locator<'a> {
     pub settings: &'a Settings,

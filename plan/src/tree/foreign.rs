@@ -17,9 +17,13 @@ static LOAD: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
     )
 });
 
-/// The modules that its text loads by name.
 pub fn loads_of(module: &ForeignModule) -> Vec<String> {
-    let text = fs::read(&module.file).unwrap_or_default();
+    loads_in(&module.file)
+}
+
+/// The modules that a module file loads by name.
+pub(super) fn loads_in(module: &Path) -> Vec<String> {
+    let text = fs::read(module).unwrap_or_default();
     let text = String::from_utf8_lossy(&text);
     LOAD.iter().flat_map(|load| load.captures_iter(&text)).map(|found| found[1].into()).collect()
 }

@@ -137,6 +137,26 @@ fn an_easystack_gives_each_entry_its_options() {
 }
 
 #[test]
+fn an_easystack_may_share_options_but_not_grow_without_end() {
+    let site = Site::new();
+    site.shell_easyconfig("a-1", "true", "");
+    let shared = "- a-1.eb: {options: *same}\n".repeat(200);
+    site.write(
+        "s.yaml",
+        format!("easyconfigs:\n- a-1.eb: {{options: &same {{hidden: True}}}}\n{shared}"),
+    );
+    site.rbuild("--easystack s.yaml -D").ok().says("a/");
+    let aliases = "- *a\n".repeat(20_000);
+    let deep = format!(" {}{}", "[".repeat(100), "]".repeat(100));
+    let wide = format!("\n- &a [{}]\n{aliases}", "x,".repeat(100_000));
+    let long = format!("\n- &a {}\n{aliases}", "x".repeat(500_000));
+    for entries in [deep, wide, long] {
+        site.write("s.yaml", format!("easyconfigs:{entries}"));
+        site.rbuild("--easystack s.yaml -D").exits(2).says("with its aliases written out");
+    }
+}
+
+#[test]
 fn each_flag_of_eb_is_taken_or_answered() {
     let site = Site::new();
     let help = site.eb("--help").ok().stdout;

@@ -1,0 +1,110 @@
+//! Whether other installs would lose a library or an interpreter when one is replaced or removed.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use rbuild_model::error::{Error, Result, count};
+use rbuild_model::files;
+use rbuild_model::receipt::RECORDS;
+use rbuild_model::spec::ModuleName;
+use rbuild_plan::tree::{Inventory, Tree};
+use walkdir::WalkDir;
+
+use super::elf;
+
+/// The loss of the install at `prefix`, or of those of its files that `replacement` lacks.
+struct Loss<'a> {
+    prefix: PathBuf,
+    replacement: Option<&'a Path>,
+}
+
+impl Loss<'_> {
+    fn takes(&self, path: &Path) -> bool {
+        let Ok(inner) = path.strip_prefix(&self.prefix) else { return false };
+        !self.replacement.is_some_and(|new| files::is_present(&new.join(inner))) && path.exists()
+    }
+
+    /// The first file of the install at `top` that needs something lost. With `is_loaded`, the
+    /// module puts the libraries on that one's search path too.
+    fn first_casualty(&self, top: &Path, is_loaded: bool) -> Option<String> {
+        let usual = ["lib", "lib64"].map(|folder| self.prefix.join(folder));
+        let lost_library = |path: &Path| {
+            let dynamic = elf::read(path).ok()??;
+            let mut folders = elf::expand(&[dynamic.rpath, dynamic.runpath].concat(), path);
+            folders.extend(usual.iter().filter(|_| is_loaded).cloned());
+            dynamic.needed.into_iter().find(|name| {
+                let mut places = folders
+                    .iter()
+                    .map(|folder| folder.join(name))
+                    .filter(|own| own.exists())
+                    .peekable();
+                places.peek().is_some() && places.all(|place| self.takes(&place))
+            })
+        };
+        let lost_interpreter = |path: &Path| {
+            let mut start = Vec::new();
+            File::open(path).ok()?.take(256).read_to_end(&mut start).ok()?;
+            let line = String::from_utf8_lossy(start.strip_prefix(b"#!")?).into_owned();
+            line.split_whitespace()
+                .next()
+                .filter(|own| self.takes(Path::new(own)))
+                .map(String::from)
+        };
+        let entries = WalkDir::new(top).sort_by_file_name().into_iter().flatten();
+        entries.filter(|entry| entry.file_type().is_file()).find_map(|entry| {
+            let lost = lost_library(entry.path()).or_else(|| lost_interpreter(entry.path()))?;
+            Some(format!("{} needs {lost}", entry.path().strip_prefix(top).ok()?.display()))
+        })
+    }
+}
+
+/// Each install that was only built with `tool` and still needs its files, with the reason.
+pub fn bound_to_tool(
+    tree: &Tree,
+    inventory: &Inventory,
+    tool: &ModuleName,
+    is_going: impl Fn(&ModuleName) -> bool,
+) -> Vec<String> {
+    let loss = Loss { prefix: tree.prefix(tool), replacement: None };
+    let staying = inventory.built_with(tool).iter().filter(|user| !is_going(user));
+    let reason =
+        |user| Some(format!("{user} ({})", loss.first_casualty(&tree.prefix(user), false)?));
+    staying.filter_map(reason).collect()
+}
+
+/// Refuses to put the files in `new` in the place of an install, if its dependents would break.
+pub fn check_replacement(tree: &Tree, module: &ModuleName, new: &Path) -> Result<()> {
+    let loss = Loss { prefix: tree.prefix(module), replacement: Some(new) };
+    let old = WalkDir::new(&loss.prefix).into_iter().filter_entry(|own| own.file_name() != RECORDS);
+    if !old.flatten().any(|entry| loss.takes(entry.path())) {
+        return Ok(());
+    }
+    let inventory = Inventory::read_leniently(tree);
+    let (mut loading, foreign) = (inventory.dependents(module), inventory.foreign_dependents(tree));
+    let named = |label: &String| {
+        let (name, version) = label.split_once('/')?;
+        Some(ModuleName { name: name.parse().ok()?, version: version.parse().ok()? })
+    };
+    let over = [module].into_iter().chain(&loading).filter_map(|own| foreign.get(own));
+    let others = BTreeSet::from_iter(over.flatten().filter_map(named));
+    loading.extend(others);
+    let tool_users = inventory.built_with(module).iter().filter(|user| !loading.contains(user));
+    let users = loading.iter().map(|user| (user, true)).chain(tool_users.map(|user| (user, false)));
+    let broken: Vec<String> = users
+        .filter_map(|(user, is_loaded)| {
+            Some(format!("{user}: {}", loss.first_casualty(&tree.prefix(user), is_loaded)?))
+        })
+        .collect();
+    if broken.is_empty() {
+        return Ok(());
+    }
+    let error = Error::failure(format!(
+        "it would break {}, so the install stays as it is",
+        count(broken.len(), "other install")
+    ));
+    Err(error.details(broken).help(format!(
+        "install it beside the old one, under another `versionsuffix`; or run `rbuild uninstall {module} --dependents`, and build them again"
+    )))
+}

@@ -1,0 +1,89 @@
+//! Nothing is changed or removed from under a dependent, and a site's own files are never lost.
+
+use crate::site::Site;
+
+#[test]
+fn a_rebuild_or_rollback_that_takes_a_library_from_a_dependent_is_refused() {
+    let site = Site::new();
+    site.library("lib/1", "old", "lib", "");
+    site.rbuild("lib-1.toml").ok();
+    site.library("lib/1", "low", "lib", "");
+    site.rbuild("lib-1.toml --rebuild").ok();
+    site.program("app/1", "low", "$(LDFLAGS)", "dependencies.lib = '1'");
+    site.rbuild("app-1.toml").ok();
+    site.rbuild("rollback lib").exits(1).says("app/1: bin/app needs liblow.so");
+    site.library("lib/1", "other", "lib", "");
+    site.rbuild("lib-1.toml --rebuild")
+        .exits(1)
+        .says("app/1: bin/app needs liblow.so")
+        .says("uninstall lib/1 --dependents");
+    site.lmod("module load app/1; app").ok().says("lib/1");
+}
+
+#[test]
+fn a_build_dependency_that_a_script_names_stays() {
+    let site = Site::new();
+    site.scripted("tool/1", "install -D /bin/sh {{ stagedir }}/bin/toolsh", "");
+    site.bundle("idle/1", "");
+    let script = "echo '#!{{ root.tool }}/bin/toolsh' > {{ stagedir }}/run";
+    site.scripted("app/1", script, "build-dependencies = { tool = '1', idle = '1' }");
+    site.rbuild("app-1.toml").ok();
+    site.rbuild("uninstall tool").exits(2).says("needed by app/1 (run needs");
+    site.rbuild("clean --unused").ok().says("idle/1").never_says("tool/1");
+    site.rbuild("uninstall tool app").ok();
+}
+
+#[test]
+fn what_another_tools_module_loads_stays() {
+    for (file, text) in [("1.lua", "depends_on(\"mid/1\")"), ("1", "#%Module\nmodule load mid/1")] {
+        let site = Site::new();
+        site.bundle("low/1", "");
+        site.bundle("mid/1", "dependencies.low = '1'");
+        site.bundle("top/1", "dependencies.mid = '1'");
+        site.rbuild("top-1.toml").ok();
+        site.write(&format!("prefix/modules/all/theirs/{file}"), text);
+        site.rbuild("uninstall top").ok();
+        site.rbuild("clean --unused").ok().says("nothing to clean");
+        site.rbuild("uninstall low --dependents").exits(2).says("mid/1 is needed by theirs/1");
+        site.lmod("module load theirs/1").ok();
+    }
+}
+
+#[test]
+fn an_install_whose_dependencies_clash_is_listed_with_the_others() {
+    let site = Site::new();
+    ["z/1", "z/2", "other/1"].iter().for_each(|module| site.bundle(module, ""));
+    site.bundle("lib/1", "dependencies.z = '1'");
+    site.bundle("app/1", "dependencies = { lib = '1', z = '1' }");
+    site.rbuild("app-1.toml other-1.toml").ok();
+    site.bundle("lib/1", "dependencies.z = '2'");
+    site.rbuild("lib-1.toml --rebuild").ok();
+    let listed = site.rbuild("list --json").ok().json();
+    let states =
+        listed["installs"].as_array().unwrap().iter().map(|own| own["state"].as_str().unwrap());
+    assert_eq!(Vec::from_iter(states), ["broken", "ok", "ok", "ok", "ok"]);
+}
+
+#[test]
+fn edited_files_and_an_edited_module_are_named_and_outlive_the_install() {
+    let site = Site::new();
+    site.scripted(
+        "toy/1",
+        "cd {{ stagedir }}; echo usual | tee conf db > same",
+        "sanity.volatile = ['db']",
+    );
+    site.rbuild("toy-1.toml").ok();
+    site.shell("cd prefix/software/toy/1; for f in conf db licence; do echo MY-$f > $f; done").ok();
+    site.shell("echo '-- MY-module' >> prefix/modules/all/toy/1.lua").ok();
+    site.rbuild("toy-1.toml --rebuild -q")
+        .ok()
+        .says("changed: conf")
+        .says("changed: db")
+        .says("added: licence")
+        .says("is kept as");
+    site.rbuild("toy-1.toml --rebuild").ok().never_says("warning");
+    site.rbuild("uninstall toy").ok().says(".1.kept-");
+    let left =
+        site.shell("find prefix/software -type f | xargs grep -ho 'MY-.*\\|usual' | sort | xargs");
+    assert_eq!(left.stdout, "MY-conf MY-db MY-licence MY-module\n");
+}
