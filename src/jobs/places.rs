@@ -24,6 +24,7 @@ pub struct Cluster<'a> {
 pub struct Place {
     pub name: Option<Name>,
     pub group: HostGroup,
+    pub excluded: Vec<String>,
     /// The most that one job can get.
     pub nodes: usize,
     /// Those of its smallest node.
@@ -88,7 +89,12 @@ impl<'a> Cluster<'a> {
             Err(error) => return Err(error),
         };
         let cores = group.cores.map(|cores| cores.get()).into_iter().chain(cores).min();
+        let excluded = match self.scheduler.hosts_outside(&group) {
+            Err(error) if hosts > 0 && !self.is_dry => return Err(error),
+            found => Vec::from_iter(found.unwrap_or_default()),
+        };
         let place = (hosts > 0).then(|| Place {
+            excluded,
             name: name.cloned(),
             nodes: hosts.min(allowed),
             cores: cores.unwrap_or(1).max(1),

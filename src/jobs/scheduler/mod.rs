@@ -3,7 +3,7 @@
 mod grid_engine;
 mod slurm;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::process::Stdio;
 
 use rbuild_model::environment::Environment;
@@ -32,6 +32,11 @@ pub trait Scheduler {
     fn all_nodes(&self) -> Result<Vec<Node>>;
 
     fn nodes_of(&self, group: &HostGroup) -> Result<Vec<Node>>;
+
+    /// The hosts that a job has to be kept from, if the scheduler cannot be given the group's own.
+    fn hosts_outside(&self, _: &HostGroup) -> Result<BTreeSet<String>> {
+        Ok(BTreeSet::new())
+    }
 
     /// Whether the settings let one job take several nodes.
     fn can_span_nodes(&self) -> bool;

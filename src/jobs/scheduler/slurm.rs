@@ -82,15 +82,6 @@ impl Slurm {
         };
         Ok(self.all_nodes()?.into_iter().filter(is_in).collect())
     }
-
-    /// `--nodelist` would ask for all of the group's hosts at once, so the others are excluded.
-    fn other_hosts(&self, group: &HostGroup) -> Result<BTreeSet<String>> {
-        let Some(hosts) = &group.hosts else { return Ok(BTreeSet::new()) };
-        let listed = ask(&["scontrol", "show", "hostnames", &hosts.join(",")])?;
-        let listed: BTreeSet<&str> = listed.lines().collect();
-        let names = self.in_partition(group)?.into_iter().map(|node| node.name);
-        Ok(names.filter(|name| !listed.contains(&**name)).collect())
-    }
 }
 
 impl Scheduler for Slurm {
@@ -103,12 +94,21 @@ impl Scheduler for Slurm {
     }
 
     fn nodes_of(&self, group: &HostGroup) -> Result<Vec<Node>> {
-        let (mut nodes, others) = (self.in_partition(group)?, self.other_hosts(group)?);
+        let (mut nodes, others) = (self.in_partition(group)?, self.hosts_outside(group)?);
         nodes.retain(|node| {
             !others.contains(&node.name)
                 && group.constraint.iter().all(|constraint| has_features(node, constraint))
         });
         Ok(nodes)
+    }
+
+    /// `--nodelist` would ask for all of the group's hosts at once, so the others are excluded.
+    fn hosts_outside(&self, group: &HostGroup) -> Result<BTreeSet<String>> {
+        let Some(hosts) = &group.hosts else { return Ok(BTreeSet::new()) };
+        let listed = ask(&["scontrol", "show", "hostnames", &hosts.join(",")])?;
+        let listed: BTreeSet<&str> = listed.lines().collect();
+        let names = self.in_partition(group)?.into_iter().map(|node| node.name);
+        Ok(names.filter(|name| !listed.contains(&**name)).collect())
     }
 
     fn can_span_nodes(&self) -> bool {
@@ -124,7 +124,7 @@ impl Scheduler for Slurm {
         };
         let memory =
             group.memory.map(|memory| (memory.0.get() as usize * cores / place.cores).max(1));
-        let others = Vec::from_iter(self.other_hosts(group).unwrap_or_default()).join(",");
+        let others = place.excluded.join(",");
         let options = [
             Some(format!("--job-name={}", job.name)),
             Some(format!("--output={}", job.log().display())),

@@ -136,12 +136,11 @@ fn telling_lines(text: &str) -> String {
 /// Adds what a launcher needs from the caller.
 pub fn prepare_for_launch(environment: &mut Environment) {
     for (name, value) in Environment::of_caller().0 {
+        let is_named = |own: &&str| name == *own || (own.ends_with('_') && name.starts_with(own));
         match &*name {
             "PATH" => value.split(':').for_each(|folder| environment.append("PATH", folder)),
             "HOME" => environment.set(&name, value),
-            _ if FROM_CALLER.iter().any(|start| name.starts_with(start)) => {
-                environment.set(&name, value)
-            }
+            _ if FROM_CALLER.iter().any(is_named) => environment.set(&name, value),
             _ => {}
         }
     }
