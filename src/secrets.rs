@@ -6,11 +6,10 @@ use std::ops::Range;
 use std::sync::{LazyLock, PoisonError, RwLock};
 
 use memchr::memmem;
+use rbuild_model::environment::is_named_like_a_secret;
 use rbuild_plan::settings::Settings;
 use regex::bytes::Regex;
 
-/// A variable or a query parameter with one of these in its name holds a secret.
-const WORDS: &str = "token key secret sig pass pwd credential auth jwt cookie session";
 /// A shorter value would be found in all kinds of text.
 const MIN_LENGTH: usize = 4;
 
@@ -22,11 +21,6 @@ enum Audience {
     User,
     /// Logs, records and caches, which get no value of any query.
     Anyone,
-}
-
-fn is_named_like_a_secret(name: &str) -> bool {
-    let name = name.to_lowercase();
-    WORDS.split(' ').any(|word| name.contains(word))
 }
 
 /// From now on, also hides the values of those `keep-env` variables that look like secrets.

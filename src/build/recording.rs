@@ -29,6 +29,7 @@ impl Work<'_> {
             file: fetched.path.file_name().unwrap_or_default().to_string_lossy().into(),
             sha256: fetched.sha256.clone(),
         };
+        let sums = Vec::from_iter(sources.iter().map(|source| &*source.sha256));
         Receipt {
             rbuild_version: env!("CARGO_PKG_VERSION").into(),
             installed_at: files::timestamp(),
@@ -43,6 +44,7 @@ impl Work<'_> {
                 ..(*spec).clone()
             },
             inputs: self.plan.items[self.index].inputs.clone(),
+            circumstances: Some(self.plan.circumstances(self.index, &sums)),
             sources: sources.iter().map(used).collect(),
             dependencies: self.plan.links(self.index, Need::Run),
             build_dependencies: self.plan.links(self.index, Need::Build),

@@ -66,8 +66,9 @@ impl<'a> Steps<'a> {
         let (folder, item) = (&instructions.folder, &run.plan.items[index]);
         let used: Vec<_> = sources.iter().map(|source| (&source.sha256, &source.prepare)).collect();
         let inputs = files::sha256(format!(
-            "{} {used:?} {}",
+            "{} {} {used:?} {}",
             item.inputs.hash(),
+            run.plan.circumstances(index, &[]).hash(),
             instructions.context.destdir
         ));
         let had_state = ResumePoint::path(folder).exists();

@@ -31,7 +31,7 @@ impl SameBuild {
         let targets = |links: &[Link]| Vec::from_iter(links.iter().map(|link| link.target.clone()));
         let is_same = |receipt: &Receipt| {
             receipt.inputs == item.inputs
-                && plan.has_sources_of(index, receipt)
+                && plan.is_same_build(index, receipt)
                 && receipt.cpu == Some(plan.required_cpu(index).to_string())
                 && targets(&receipt.dependencies) == targets(&plan.links(index, Need::Run))
                 && !(receipt.tests_failed || (needs_tests && receipt.tests_skipped))

@@ -18,6 +18,7 @@ mod easybuild;
 mod faults;
 mod gpu_stacks;
 mod hardships;
+mod identity;
 mod jobs;
 mod ladder;
 mod layers;

@@ -157,3 +157,11 @@ impl Environment {
         command
     }
 }
+
+/// A variable or a query parameter with one of these in its name holds a secret.
+const SECRET_WORDS: &str = "token key secret sig pass pwd credential auth jwt cookie session";
+
+pub fn is_named_like_a_secret(name: &str) -> bool {
+    let name = name.to_lowercase();
+    SECRET_WORDS.split(' ').any(|word| name.contains(word))
+}

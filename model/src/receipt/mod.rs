@@ -36,6 +36,9 @@ pub struct Receipt {
     pub bytes: u64,
     pub spec: Spec,
     pub inputs: Inputs,
+    /// What else went into the build, and is no part of the inputs' hash. Unknown in older receipts.
+    #[serde(default)]
+    pub circumstances: Option<Inputs>,
     pub sources: Vec<UsedSource>,
     pub dependencies: Vec<Link>,
     pub build_dependencies: Vec<Link>,

@@ -30,8 +30,11 @@ pub fn assess(plan: &Plan, index: usize, hashes: &[String]) -> Result<(Inputs, V
         return Ok((current.transpose()?.unwrap_or_default(), Vec::new()));
     };
     // An install stays usable when, say, one of its patches can no longer be found.
-    let without_recipe =
-        || Inputs(surroundings(plan, index, &receipt.spec, hashes).into_iter().collect());
+    let without_files = || {
+        let stated = package.recipe().map(|(spec, _)| stated(plan, index, spec));
+        let rest = surroundings(plan, index, &receipt.spec, hashes);
+        Inputs(stated.into_iter().flatten().chain(rest).collect())
+    };
     let current = current.and_then(Result::ok);
     let is_dropped = |name: &&String| {
         (OPTIONAL.contains(&name.as_str()) || is_extension_input(name))
@@ -39,7 +42,12 @@ pub fn assess(plan: &Plan, index: usize, hashes: &[String]) -> Result<(Inputs, V
     };
     let mut changed: BTreeSet<String> =
         receipt.inputs.0.keys().filter(is_dropped).cloned().collect();
-    let current = current.unwrap_or_else(without_recipe).0.into_iter();
+    let is_patched_otherwise = |spec: &Spec| json!(spec.patches) != json!(receipt.spec.patches);
+    if current.is_none() && package.recipe().is_some_and(|(spec, _)| is_patched_otherwise(spec)) {
+        changed.insert("patches".into());
+    }
+    changed.extend(plan.changed_circumstances(index, receipt));
+    let current = current.unwrap_or_else(without_files).0.into_iter();
     changed.extend(
         current
             .filter(|(name, value)| receipt.inputs.0.get(name) != Some(value))
@@ -171,9 +179,6 @@ fn current(
     hashes: &[String],
 ) -> Result<Inputs> {
     let locator = Locator::new(plan.settings, spec, &recipe.origin);
-    let block =
-        plan.abilities.easyblocks.create(&spec.block(), &Bindings::default().value(&spec.options));
-    let revision = block.and_then(std::result::Result::ok).map_or(0, |block| block.revision());
     let (sources, patches) = files_identity(&locator, spec, spec.base_parts())?;
     let mut extensions = Vec::new();
     for (name, part) in extension_inputs(spec).into_iter().zip(&spec.extensions) {
@@ -181,12 +186,6 @@ fn current(
         let all = json!([part.easyblock, files, digest(&part.options), digest(&part.build)]);
         extensions.push((name, digest(&all)));
     }
-    let requirements = [&spec.dependencies, &spec.build_dependencies]
-        .map(|list| list.iter().map(ToString::to_string).collect::<Vec<_>>());
-    // These decide whether a build is accepted, not what it gives.
-    let mut build = json!(spec.build);
-    ["flaky-tests", "time-limits"].iter().for_each(|key| build[key] = json!(null));
-    let cpu = format!("{} {}", std::env::consts::ARCH, plan.cpu_flag(index).unwrap_or_default());
     let components = spec.components.iter().map(|part| {
         json!([part.name, part.version, part.easyblock, digest(&part.options), digest(&part.build)])
     });
@@ -203,26 +202,39 @@ fn current(
         .filter(|(_, parts)| !parts.is_empty())
         .map(|(&name, parts)| (name.into(), digest(&parts)));
 
-    let inputs = [
+    let files = [("sources".into(), digest(&sources)), ("patches".into(), digest(&patches))];
+    Ok(Inputs(
+        stated(plan, index, spec)
+            .into_iter()
+            .chain(files)
+            .chain(optional)
+            .chain(extensions)
+            .chain(surroundings(plan, index, spec, hashes))
+            .collect(),
+    ))
+}
+
+/// The inputs for which no file has to be read.
+fn stated(plan: &Plan, index: usize, spec: &Spec) -> Vec<(String, String)> {
+    let block =
+        plan.abilities.easyblocks.create(&spec.block(), &Bindings::default().value(&spec.options));
+    let revision = block.and_then(std::result::Result::ok).map_or(0, |block| block.revision());
+    let requirements = [&spec.dependencies, &spec.build_dependencies]
+        .map(|list| list.iter().map(ToString::to_string).collect::<Vec<_>>());
+    // These decide whether a build is accepted, not what it gives.
+    let mut build = json!(spec.build);
+    ["flaky-tests", "time-limits"].iter().for_each(|key| build[key] = json!(null));
+    let cpu = format!("{} {}", std::env::consts::ARCH, plan.cpu_flag(index).unwrap_or_default());
+    vec![
         ("module".into(), spec.module_name().to_string()),
         ("easyblock".into(), format!("{} revision {revision}", spec.easyblock)),
-        ("sources".into(), digest(&sources)),
-        ("patches".into(), digest(&patches)),
         ("options".into(), digest(&spec.options)),
         ("build settings".into(), digest(&build)),
         ("requirements".into(), digest(&requirements)),
         ("features".into(), digest(&[&spec.provides, &spec.features])),
         ("CPU target".into(), cpu.trim_end().into()),
         ("GPU targets".into(), gpu_targets(plan, index, spec).joined()),
-    ];
-    Ok(Inputs(
-        inputs
-            .into_iter()
-            .chain(optional)
-            .chain(extensions)
-            .chain(surroundings(plan, index, spec, hashes))
-            .collect(),
-    ))
+    ]
 }
 
 /// Only a block for one package has any, and the others are spared the work on their graph.

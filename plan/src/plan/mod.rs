@@ -4,6 +4,7 @@
 //! [`Instructions`] then has the places, variables, commands, checks and module. `-x` prints them and a
 //! build carries them out, so the two cannot differ. [`Frozen`] is a plan as a batch job reads it.
 
+mod circumstances;
 pub mod coverage;
 mod frozen;
 mod gaps;

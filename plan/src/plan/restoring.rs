@@ -16,7 +16,7 @@ impl Plan<'_> {
                 && is_whole
                 && !self.may_replace(index)
                 && let Some(found) = find(item)
-                && self.has_sources_of(index, &found.entry.receipt)
+                && self.is_same_build(index, &found.entry.receipt)
             {
                 (self.items[index].task, self.items[index].cached) =
                     (Task::Restore, Some(found.into()));
@@ -24,14 +24,15 @@ impl Plan<'_> {
         }
     }
 
-    /// The inputs hold only the name of a source without a checksum. So another build of the same
-    /// inputs will do only if those files are here, and are the ones that it used.
-    pub fn has_sources_of(&self, index: usize, built: &Receipt) -> bool {
-        self.items[index].package.recipe().is_some_and(|(spec, recipe)| {
-            super::inputs::same_sources(self, spec, recipe, built)
-                .iter()
-                .all(|same| *same == Some(true))
-        })
+    /// Whether a build of the same inputs will do. They hold only the name of a source without a
+    /// checksum, so those files must be here, and be the ones that it used.
+    pub fn is_same_build(&self, index: usize, built: &Receipt) -> bool {
+        self.changed_circumstances(index, built).is_empty()
+            && self.items[index].package.recipe().is_some_and(|(spec, recipe)| {
+                super::inputs::same_sources(self, spec, recipe, built)
+                    .iter()
+                    .all(|same| *same == Some(true))
+            })
     }
 
     /// A package that is restored needs no tools.

@@ -1,0 +1,73 @@
+//! What changes a build besides its hashed inputs: where the externals are, the variables that it
+//! is given, and how the source that it happened to find is prepared.
+
+use std::collections::BTreeSet;
+
+use rbuild_model::environment::is_named_like_a_secret;
+use rbuild_model::files;
+use rbuild_model::receipt::{Inputs, Receipt, Target};
+use rbuild_model::spec::{Source, Spec};
+use serde_json::json;
+
+use super::Plan;
+
+const EXTERNAL: &str = "external";
+/// These say who builds, where, and by which way out. `*` is any text, and letter case is ignored.
+const INCIDENTAL: &str = "user logname home tmpdir term display *_proxy ssl_cert_* *_ca_bundle \
+                          slurm_* *licen[cs]e* *_visible_devices";
+
+fn is_incidental(variable: &str) -> bool {
+    let mut patterns = INCIDENTAL.split(' ').flat_map(glob::Pattern::new);
+    is_named_like_a_secret(variable) || patterns.any(|own| own.matches(&variable.to_lowercase()))
+}
+
+impl Plan<'_> {
+    /// Those of a build now. `used` are the SHA-256 sums of its source files.
+    pub fn circumstances(&self, index: usize, used: &[&str]) -> Inputs {
+        let (item, mut all) = (&self.items[index], Vec::new());
+        for (_, at) in &item.dependencies {
+            if let Target::External(own) = self.items[*at].package.target()
+                && own.adopted.is_none()
+            {
+                all.push((
+                    format!("{EXTERNAL} {}", own.name),
+                    json!([own.prefix, own.module, own.env]),
+                ));
+            }
+        }
+        let environment = self.settings.clean_environment().0;
+        let passed = self.settings.keep_env.iter().chain(self.settings.env.keys());
+        for name in passed.filter(|name| !is_incidental(name)) {
+            all.extend(
+                environment.get(&**name).map(|value| (format!("variable {name}"), json!(value))),
+            );
+        }
+        let commands = item.spec().map(|spec| prepare_commands(spec, used)).unwrap_or_default();
+        all.extend((!commands.is_empty()).then(|| ("prepare commands".into(), json!(commands))));
+        Inputs(
+            all.into_iter().map(|(name, value)| (name, files::sha256(value.to_string()))).collect(),
+        )
+    }
+
+    /// The names of those that are no longer as they were for `built`.
+    pub(super) fn changed_circumstances(&self, index: usize, built: &Receipt) -> BTreeSet<String> {
+        let Some(Inputs(then)) = &built.circumstances else { return BTreeSet::new() };
+        let used = Vec::from_iter(built.sources.iter().map(|source| &*source.sha256));
+        let Inputs(now) = self.circumstances(index, &used);
+        // A plan leaves out the build tools of an install, and a new dependency is a changed input.
+        let is_known = |name: &&String| {
+            !name.starts_with(EXTERNAL) || (then.contains_key(*name) && now.contains_key(*name))
+        };
+        let names = then.keys().chain(now.keys()).filter(is_known);
+        names.filter(|name| then.get(*name) != now.get(*name)).cloned().collect()
+    }
+}
+
+fn prepare_commands<'a>(spec: &'a Spec, used: &[&str]) -> Vec<&'a String> {
+    let alternatives =
+        spec.parts().flat_map(|part| &part.sources).flat_map(|source| match source {
+            Source::Archive(archive) => &archive.alternatives[..],
+            _ => &[],
+        });
+    alternatives.filter(|own| used.contains(&&*own.sha256)).flat_map(|own| &own.prepare).collect()
+}
