@@ -35,8 +35,8 @@ pub fn read(path: &Path, abilities: &Abilities) -> Result<Vec<Group>> {
     };
     let tree: Value =
         serde_saphyr::from_str_with_options(&document.text, options).map_err(|cause| {
-            let offset = cause.location().and_then(|location| location.span().byte_offset());
-            let at = document.text.floor_char_boundary(offset.unwrap_or(0) as usize);
+            let place = cause.location().map_or(0, |location| location.span().offset() as usize);
+ let at = document.text.char_indices().nth(place).map_or(document.text.len(), |(at, _)| at);
             let error = match is_past_limit(&cause) {
  true => Error::request(format!(
                     "an easystack can have {MAX_DEPTH} levels, {MAX_VALUES} values and {MAX_MIB} MiB, with its aliases written out"

@@ -113,6 +113,8 @@ pub fn previous_install(tree: &Tree, module: &ModuleName) -> Result<Receipt> {
     };
     let receipt = tree.previous_receipt(module)?.ok_or_else(none)?;
     let mut faults = Manifest::drift(&tree.previous(module), &receipt.spec.sanity.volatile)?;
+    // What the site added, such as a licence file, comes back with it.
+    faults.retain(|line| !line.starts_with("added"));
     faults.extend(
         tree.lost_dependencies(&receipt)
             .map(|dependency| format!("its dependency {dependency} is gone")),

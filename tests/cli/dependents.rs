@@ -87,3 +87,14 @@ fn edited_files_and_an_edited_module_are_named_and_outlive_the_install() {
         site.shell("find prefix/software -type f | xargs grep -ho 'MY-.*\\|usual' | sort | xargs");
     assert_eq!(left.stdout, "MY-conf MY-db MY-licence MY-module\n");
 }
+
+#[test]
+fn a_rollback_brings_back_the_files_that_the_site_added() {
+    let site = Site::new();
+    site.scripted("toy/1", "touch {{ stagedir }}/file", "");
+    site.rbuild("toy-1.toml").ok();
+    site.write("prefix/software/toy/1/licence", "ours");
+    site.rbuild("toy-1.toml --rebuild").ok();
+    site.rbuild("rollback toy").ok();
+    assert_eq!(site.read("prefix/software/toy/1/licence"), "ours");
+}

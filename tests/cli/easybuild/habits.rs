@@ -146,6 +146,8 @@ fn an_easystack_may_share_options_but_not_grow_without_end() {
         format!("easyconfigs:\n- a-1.eb: {{options: &same {{hidden: True}}}}\n{shared}"),
     );
     site.rbuild("--easystack s.yaml -D").ok().says("a/");
+    site.write("s.yaml", "# é\neasyconfigs:\n  - a\n b: c\n");
+    site.rbuild("--easystack s.yaml -D").exits(2).says("s.yaml:4:2");
     let aliases = "- *a\n".repeat(20_000);
     let deep = format!(" {}{}", "[".repeat(100), "]".repeat(100));
     let wide = format!("\n- &a [{}]\n{aliases}", "x,".repeat(100_000));
