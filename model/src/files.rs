@@ -143,6 +143,16 @@ pub fn rename(from: &Path, to: &Path) -> Result<()> {
     fs::rename(from, to).on("move", from)
 }
 
+/// Swaps two folders in one step. False where the file system cannot, as NFS and Lustre cannot.
+pub fn exchange(one: &Path, other: &Path) -> Result<bool> {
+    use rustix::fs::{CWD, RenameFlags, renameat_with};
+    use rustix::io::Errno;
+    match renameat_with(CWD, one, CWD, other, RenameFlags::EXCHANGE) {
+        Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => Ok(false),
+        swapped => swapped.map(|()| true).map_err(std::io::Error::from).on("move", one),
+    }
+}
+
 /// Lets the owner change `path`, which archives and installers may have made read-only.
 pub fn grant_owner(path: &Path, bits: u32) -> Result<()> {
     let mode = path.metadata().on("read", path)?.permissions().mode();

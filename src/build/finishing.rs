@@ -33,6 +33,18 @@ pub fn gather(instructions: &Instructions, is_vacated: bool) -> Result<PathBuf> 
     link_library_folders(&files_at).map(|()| files_at)
 }
 
+/// The files that the installer staged for other places than the prefix, by their real paths.
+pub fn strays(instructions: &Instructions) -> Vec<PathBuf> {
+    let context = &instructions.context;
+    let (top, own) = (Path::new(&context.destdir), PathBuf::from(context.staged_prefix()));
+    let entries = WalkDir::new(top).sort_by_file_name().into_iter();
+    let others = entries.filter_entry(|entry| entry.path() != own).flatten();
+    let files = others.filter(|entry| !entry.file_type().is_dir());
+    files
+        .filter_map(|entry| Some(Path::new("/").join(entry.path().strip_prefix(top).ok()?)))
+        .collect()
+}
+
 pub fn link_library_folders(files_at: &Path) -> Result<()> {
     for (present, alias) in [("lib", "lib64"), ("lib64", "lib")] {
         if files_at.join(present).is_dir() && !files::is_present(&files_at.join(alias)) {

@@ -291,17 +291,18 @@ impl Work<'_> {
         let drift = Receipt::path(prefix)
             .exists()
             .then(|| Manifest::drift(prefix, &[]).unwrap_or_default());
-        let own =
-            Vec::from_iter(drift.into_iter().flatten().filter(|line| !line.starts_with("missing")));
-        if !own.is_empty() {
+        let own = drift.into_iter().flatten().filter(|line| !line.starts_with("missing"));
+        let place = self.plan.tree.previous(module).display().to_string();
+        let heading = format!("the old install has files of the site's own, which stay in {place}");
+        self.warn_of_files(&heading, own.collect());
+    }
+
+    fn warn_of_files(&self, heading: &str, all: Vec<String>) {
+        if !all.is_empty() {
             let more =
-                (own.len() > SHOWN_FILES).then(|| format!("and {} more", own.len() - SHOWN_FILES));
-            let shown = Vec::from_iter(own.into_iter().take(SHOWN_FILES).chain(more)).join("\n  ");
-            let place = self.plan.tree.previous(module).display().to_string();
-            let what = format!(
-                "the old install has files of the site's own, which stay in {place}:\n  {shown}"
-            );
-            self.run.observer.warning(self.index, &what);
+                (all.len() > SHOWN_FILES).then(|| format!("and {} more", all.len() - SHOWN_FILES));
+            let shown = Vec::from_iter(all.into_iter().take(SHOWN_FILES).chain(more)).join("\n  ");
+            self.run.observer.warning(self.index, &format!("{heading}:\n  {shown}"));
         }
     }
 
@@ -342,6 +343,11 @@ impl Work<'_> {
         steps.call_hooks(Moment::Before, Step::Check)?;
         steps.enter(Step::Check)?;
         let files_at = finishing::gather(instructions, transaction.is_vacated())?;
+        let strays = finishing::strays(instructions);
+        self.warn_of_files(
+            "these files are meant for other places than its prefix, and are not installed",
+            strays.iter().map(|path| path.display().to_string()).collect(),
+        );
         steps.unwrap_compilers(&files_at)?;
         let environment = instructions.module_edits(spec, &files_at)?;
         let of_dependencies =

@@ -70,9 +70,20 @@ impl<'a> Transaction<'a> {
         Ok(())
     }
 
-    /// Puts the files in `folder` in the prefix. Nothing comes between the two renames.
+    /// Puts the files in `folder` in the prefix: in one step, or else by two renames in a row.
     pub fn move_in(&mut self, folder: &Path) -> Result<()> {
         self.lock.check()?;
+        let aside = self.tree.set_aside(self.module);
+        // Only its receipt tells the old install from the new one while they change places.
+        if !self.vacated && files::must_exist(&Receipt::path(&self.prefix))? {
+            self.exclude_users()?;
+            files::rename(folder, &aside)?;
+            if files::exchange(&aside, &self.prefix)? {
+                self.vacated = true;
+                return files::sync(files::parent(&self.prefix));
+            }
+            files::rename(&aside, folder)?;
+        }
         self.vacate()?;
         files::rename(folder, &self.prefix)?;
         files::sync(files::parent(&self.prefix))
@@ -187,6 +198,9 @@ impl<'a> Transaction<'a> {
         if (has_old || entry == Journal::FirstInstall) && files::is_present(&self.prefix) {
             let rejected = self.tree.work(self.module).join("rejected");
             files::remove(&rejected)?;
+            if files::must_exist(&Receipt::path(&old))? && files::exchange(&old, &self.prefix)? {
+                return files::rename(&old, &rejected);
+            }
             files::rename(&self.prefix, &rejected)?;
         }
         if has_old { files::rename(&old, &self.prefix) } else { Ok(()) }

@@ -13,6 +13,7 @@ use crate::site::{CHECKOUT, Ran, Site};
 struct Scenario {
     command: &'static str,
     install_to: &'static str,
+    can_exchange: bool,
     /// The words of the installs that are built first, in order.
     history: &'static [&'static str],
     before: &'static str,
@@ -27,6 +28,7 @@ fn scenarios() -> Vec<Scenario> {
             Scenario {
                 command: "toy-1.toml",
                 install_to,
+                can_exchange: true,
                 history: &[],
                 before: NO_MODULE,
                 after: "new new new",
@@ -34,6 +36,7 @@ fn scenarios() -> Vec<Scenario> {
             Scenario {
                 command: "toy-1.toml --rebuild",
                 install_to,
+                can_exchange: true,
                 history: &["older", "old"],
                 before: "old old old",
                 after: "new new new",
@@ -45,6 +48,7 @@ fn scenarios() -> Vec<Scenario> {
         Scenario {
             command: "toy-1.toml --module-only",
             install_to,
+            can_exchange: true,
             history: &["old"],
             before: "old old old",
             after: "new old old",
@@ -52,6 +56,7 @@ fn scenarios() -> Vec<Scenario> {
         Scenario {
             command: "uninstall toy/1",
             install_to,
+            can_exchange: true,
             history: &["older", "old"],
             before: "old old old",
             after: NO_MODULE,
@@ -59,12 +64,15 @@ fn scenarios() -> Vec<Scenario> {
         Scenario {
             command: "rollback toy/1",
             install_to,
+            can_exchange: true,
             history: &["older", "old"],
             before: "old old old",
             after: "older older older",
         },
     ];
-    [&changes("$(D)")[..], &changes("$(PREFIX)"), &others].concat()
+    let as_on_nfs =
+        [changes("$(D)")[1], others[2]].map(|own| Scenario { can_exchange: false, ..own });
+    [&changes("$(D)")[..], &changes("$(PREFIX)"), &others, &as_on_nfs].concat()
 }
 
 fn runs_all() -> bool {
@@ -109,6 +117,7 @@ impl Bench {
 
     fn injected(&self, variables: &[(&str, &str)]) -> Ran {
         let mut command = self.site.rbuild_command(self.scenario.command);
+        command.env("EXCHANGE", self.scenario.can_exchange.to_string());
         Ran::of(
             command.env("LD_PRELOAD", self.site.path("inject.so")).envs(variables.iter().copied()),
         )
@@ -134,7 +143,8 @@ impl Bench {
             // The new files are whole, and their module is one rename behind.
             let lags = before.split(' ').next() == seen.split(' ').next()
                 && after.split_once(' ').map(|a| a.1) == seen.split_once(' ').map(|s| s.1);
-            let is_between_renames = !self.site.has("prefix/software/toy/1");
+            let is_between_renames =
+                !self.scenario.can_exchange && !self.site.has("prefix/software/toy/1");
             let is_set_aside = self.site.has(&format!("{work}/old"))
                 && (is_between_renames || install_to == "$(PREFIX)");
             assert!(lags || is_set_aside, "{context}: {seen}");
@@ -236,6 +246,17 @@ fn a_kill_at_random_moments_of_real_builds() {
         }
     }
     println!("random kills: {} moments, {in_window} in a stated window", 4 * moments);
+}
+
+#[test]
+fn the_prefix_is_renamed_into_only_where_it_cannot_be_exchanged() {
+    for can_exchange in [true, false] {
+        let bench = Bench::new(Scenario { can_exchange, ..scenarios()[1] });
+        bench.injected(&[("FAULT_LOG", "calls")]).ok();
+        let refill = format!("rename {}\n", bench.site.text("prefix/software/toy/1"));
+        assert_eq!(bench.site.read("calls").contains(&refill), !can_exchange);
+        assert_eq!(bench.seen(), "new new new");
+    }
 }
 
 #[test]

@@ -169,3 +169,14 @@ fn the_other_files_of_format_1_open_and_newer_ones_are_left_alone() {
     site.rbuild("toy-1.toml").says("has format 2");
     site.shell("grep '\"format\": 2' prefix/build/toy/*/rbuild-state.json").ok();
 }
+
+#[test]
+fn a_file_that_is_staged_outside_the_prefix_is_named() {
+    let site = Site::new();
+    let install = "install -D Makefile $(D)/own; install -D Makefile $(DESTDIR)/etc/toy.conf";
+    site.made("toy/1", &[], "true", install, "");
+    site.rbuild("toy-1.toml -q")
+        .ok()
+        .says("are not installed:\n  /etc/toy.conf")
+        .never_says("/own");
+}
