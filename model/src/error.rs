@@ -163,3 +163,9 @@ pub fn disk_advice(message: &str) -> Option<&'static str> {
     }
     message.contains("Read-only file system").then_some("run this on a host that can write there")
 }
+
+/// At most `most` of the lines, and then one that counts the rest.
+pub fn first_few(lines: &[String], most: usize) -> Vec<String> {
+    let more = (lines.len() > most).then(|| format!("and {} more", lines.len() - most));
+    lines.iter().take(most).cloned().chain(more).collect()
+}

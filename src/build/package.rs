@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::Instant;
 
-use rbuild_model::error::{Error, Result};
+use rbuild_model::error::{Error, Result, first_few};
 use rbuild_model::files;
 use rbuild_model::receipt::{CheckResult, CheckStatus, RECORDS, Receipt};
 use rbuild_model::spec::ModuleName;
@@ -16,7 +16,7 @@ use super::steps::Steps;
 use super::{Outcome, Run, Switches, finishing, step_time};
 use crate::cache::{SameBuild, Source};
 use crate::fetch::Fetched;
-use crate::publish::{self, Manifest, Transaction};
+use crate::publish::{self, Drift, Manifest, Transaction};
 use crate::secrets;
 use crate::verify::{self, Subject};
 
@@ -291,17 +291,15 @@ impl Work<'_> {
         let drift = Receipt::path(prefix)
             .exists()
             .then(|| Manifest::drift(prefix, &[]).unwrap_or_default());
-        let own = drift.into_iter().flatten().filter(|line| !line.starts_with("missing"));
+        let own = drift.into_iter().flatten().filter(|change| !matches!(change, Drift::Missing(_)));
         let place = self.plan.tree.previous(module).display().to_string();
         let heading = format!("the old install has files of the site's own, which stay in {place}");
-        self.warn_of_files(&heading, own.collect());
+        self.warn_of_files(&heading, own.map(|change| change.to_string()).collect());
     }
 
     fn warn_of_files(&self, heading: &str, all: Vec<String>) {
         if !all.is_empty() {
-            let more =
-                (all.len() > SHOWN_FILES).then(|| format!("and {} more", all.len() - SHOWN_FILES));
-            let shown = Vec::from_iter(all.into_iter().take(SHOWN_FILES).chain(more)).join("\n  ");
+            let shown = first_few(&all, SHOWN_FILES).join("\n  ");
             self.run.observer.warning(self.index, &format!("{heading}:\n  {shown}"));
         }
     }

@@ -37,7 +37,7 @@ pub fn push(
     let drift = Manifest::drift(&prefix, &receipt.spec.sanity.volatile)?;
     if !drift.is_empty() {
         let error = Error::failure("its files have changed since it was installed")
-            .details(drift.into_iter().take(10));
+            .details(drift.iter().take(10).map(ToString::to_string));
         return Err(error.help("build it again with --rebuild"));
     }
 

@@ -64,12 +64,12 @@ impl Move<'_> {
                 let target = self
                     .replaced(fs::read_link(path).on("read", path)?.as_os_str().as_bytes(), false);
                 files::link(path, Path::new(std::ffi::OsStr::from_bytes(&target)))?;
-            } else if entry.file_type().is_file()
- // Each hard link to a file has the same bytes.
- && seen.insert(path.symlink_metadata().on("read", path)?.ino())
- && !self.move_file(path, inner)?
-            {
-                unchanged.push(inner.to_owned());
+            } else if entry.file_type().is_file() {
+                // Each hard link to a file has the same bytes.
+                let is_first_name = seen.insert(path.symlink_metadata().on("read", path)?.ino());
+                if is_first_name && !self.move_file(path, inner)? {
+                    unchanged.push(inner.to_owned());
+                }
             }
         }
         // Python corrects the path in its byte code when it loads that.

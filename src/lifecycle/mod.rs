@@ -15,7 +15,7 @@ use rbuild_model::spec::ModuleName;
 use rbuild_plan::tree::{Inventory, Tree};
 
 use crate::process;
-use crate::publish::{self, Manifest, OnWait, Transaction};
+use crate::publish::{self, Drift, Manifest, OnWait, Transaction};
 use crate::verify::dependents::{bound_to_tool, check_replacement};
 
 /// What keeps installs from being removed.
@@ -112,9 +112,10 @@ pub fn previous_install(tree: &Tree, module: &ModuleName) -> Result<Receipt> {
             .help("--rebuild keeps one, until `rbuild clean --generations`")
     };
     let receipt = tree.previous_receipt(module)?.ok_or_else(none)?;
-    let mut faults = Manifest::drift(&tree.previous(module), &receipt.spec.sanity.volatile)?;
+    let drift = Manifest::drift(&tree.previous(module), &receipt.spec.sanity.volatile)?;
     // What the site added, such as a licence file, comes back with it.
-    faults.retain(|line| !line.starts_with("added"));
+    let damage = drift.iter().filter(|change| !matches!(change, Drift::Added(_)));
+    let mut faults = Vec::from_iter(damage.map(ToString::to_string));
     faults.extend(
         tree.lost_dependencies(&receipt)
             .map(|dependency| format!("its dependency {dependency} is gone")),

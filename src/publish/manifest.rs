@@ -1,6 +1,7 @@
 //! Each file of an install with its hash. It lies beside the receipt, which planning reads often.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -31,6 +32,30 @@ enum Entry {
 pub(super) fn appears_in_use(inner: &Path) -> bool {
     let is_nfs = inner.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".nfs"));
     is_nfs || inner.extension().is_some_and(|extension| extension == "pyc" || extension == "pyo")
+}
+
+/// How a file differs from what was installed, by its path in the install.
+pub enum Drift {
+    Missing(String),
+    Changed(String),
+    Added(String),
+}
+
+impl Drift {
+    fn path(&self) -> &str {
+        let (Self::Missing(path) | Self::Changed(path) | Self::Added(path)) = self;
+        path
+    }
+}
+
+impl fmt::Display for Drift {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Missing(path) => write!(to, "missing: {path}"),
+            Self::Changed(path) => write!(to, "changed: {path}"),
+            Self::Added(path) => write!(to, "added: {path}"),
+        }
+    }
 }
 
 impl Entry {
@@ -94,26 +119,25 @@ impl Manifest {
     }
 
     /// How the files in `install` differ from its manifest, apart from those that match `volatile`.
-    pub fn drift(install: &Path, volatile: &[String]) -> Result<Vec<String>> {
+    pub fn drift(install: &Path, volatile: &[String]) -> Result<Vec<Drift>> {
         let Some(recorded) = Self::read(install)? else {
-            return Ok(vec![format!("missing: {}", Self::path(Path::new("")).display())]);
+            return Ok(vec![Drift::Missing(Self::path(Path::new("")).display().to_string())]);
         };
         let (found, _) = Self::of(install)?;
         let volatile: Vec<glob::Pattern> =
             volatile.iter().filter_map(|pattern| pattern.parse().ok()).collect();
         let lost = recorded.files.iter().filter_map(|(path, entry)| match found.files.get(path) {
-            None => Some(("missing", path)),
+            None => Some(Drift::Missing(path.clone())),
             // Python rewrites its own cache, while byte code outside of it is the program itself.
-            Some(now) => {
-                (now != entry && !path.contains("__pycache__/")).then_some(("changed", path))
-            }
+            Some(now) => (now != entry && !path.contains("__pycache__/"))
+                .then(|| Drift::Changed(path.clone())),
         });
         let is_new = |path: &&String| {
             !recorded.files.contains_key(*path) && !appears_in_use(Path::new(path))
         };
-        let changes = lost.chain(found.files.keys().filter(is_new).map(|path| ("added", path)));
+        let changes = lost.chain(found.files.keys().filter(is_new).cloned().map(Drift::Added));
         let alarming =
-            changes.filter(|(_, path)| !volatile.iter().any(|pattern| pattern.matches(path)));
-        Ok(alarming.map(|(change, path)| format!("{change}: {path}")).collect())
+            changes.filter(|change| !volatile.iter().any(|pattern| pattern.matches(change.path())));
+        Ok(alarming.collect())
     }
 }

@@ -17,7 +17,7 @@ mod users;
 pub use disposal::{empty_trash, trash};
 pub use failures::{Failure, failures, forget_failure, note_failure};
 pub use lock::{Lock, OnWait, is_locked};
-pub use manifest::Manifest;
+pub use manifest::{Drift, Manifest};
 pub use modulefile::modules_of;
 pub use modules::set_default;
 pub use spider::keep_spider_cache;

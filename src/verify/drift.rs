@@ -37,6 +37,7 @@ impl Subject<'_> {
     fn manifest(&self) -> Finding {
         let changes = Manifest::drift(self.files_at, &self.instructions.spec.sanity.volatile)
             .map_err(|error| error.message)?;
+        let changes = Vec::from_iter(changes.iter().map(ToString::to_string));
         unless_faulty(&changes, "no file is changed, missing or added".into())
     }
 

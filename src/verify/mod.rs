@@ -21,7 +21,7 @@ use std::path::Path;
 
 use rbuild_easyblocks::{Check, Evidence, Gpu};
 use rbuild_model::environment::Environment;
-use rbuild_model::error::{Error, Kind, Result};
+use rbuild_model::error::{Error, Kind, Result, first_few};
 use rbuild_model::files;
 use rbuild_model::receipt::{CheckResult, CheckStatus, RECORDS, Receipt};
 use rbuild_plan::plan::{Instructions, Plan, Task};
@@ -66,8 +66,7 @@ fn not_run(name: &str, reason: String) -> CheckResult {
 /// The first few, one on each line.
 fn list_faults(faults: &[String]) -> String {
     const SHOWN: usize = 10;
-    let more = (faults.len() > SHOWN).then(|| format!("and {} more", faults.len() - SHOWN));
-    faults.iter().take(SHOWN).cloned().chain(more).collect::<Vec<_>>().join("\n")
+    first_few(faults, SHOWN).join("\n")
 }
 
 fn unless_faulty(faults: &[String], summary: String) -> Finding {
