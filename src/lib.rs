@@ -49,6 +49,5 @@ fn abilities(own: easyblocks::Registry) -> &'static Abilities {
         easyblocks: FORMATS.iter().fold(own, |all, format| all.over(format.easyblocks())),
         formats: FORMATS,
         built_in_recipes: &RECIPES,
-        can_mount: process::sandbox::can_mount,
     }))
 }

@@ -9,9 +9,9 @@ pub struct Context {
     pub name: String,
     pub version: String,
     pub features: Vec<String>,
-    /// Where the install will live, which is the path to compile in.
+    /// The path to compile in and to install to. A rebuild has one of its own.
     pub prefix: String,
-    /// The `DESTDIR` to install under; empty when the files go straight to the prefix.
+    /// The `DESTDIR` to install under, which is always empty.
     pub destdir: String,
     /// Where commands start.
     pub source_dir: String,
@@ -79,9 +79,9 @@ impl Context {
         self.dependencies.iter().find(|dependency| dependency.names.iter().any(|n| n == name))
     }
 
-    /// Where the install step must put its files.
+    /// The same as [`Self::prefix`].
     pub fn staged_prefix(&self) -> String {
-        format!("{}{}", self.destdir, self.prefix)
+        self.prefix.clone()
     }
 
     /// The prefix of a package whose module the build loads, by its name in `EBROOT` variables.

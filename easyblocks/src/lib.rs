@@ -74,7 +74,7 @@ pub trait Easyblock: Send + Sync {
         Ok(Vec::new())
     }
 
-    /// Puts the files in [`Context::staged_prefix`].
+    /// Puts the files in [`Context::prefix`].
     fn install(&self, context: &Context) -> Actions;
 
     /// The settings that the install step stores as the package's own defaults. They are an input

@@ -25,17 +25,17 @@ impl Easyblock for Scripts {
     }
 
     fn install(&self, cx: &Context) -> Actions {
-        let staged = cx.staged_prefix();
+        let prefix = &cx.prefix;
         let mut actions =
-            vec![Action::Write { path: format!("{staged}/VERSION"), text: cx.version.clone() }];
+            vec![Action::Write { path: format!("{prefix}/VERSION"), text: cx.version.clone() }];
         for name in &self.commands {
             let script = format!("{name}.sh");
             actions.push(Run::new("chmod").args(["+x", &script]).into());
             actions.push(Action::Link {
-                path: format!("{staged}/bin/{name}"),
+                path: format!("{prefix}/bin/{name}"),
                 target: format!("../libexec/{script}"),
             });
-            actions.push(Action::Copy { pattern: script, into: format!("{staged}/libexec") });
+            actions.push(Action::Copy { pattern: script, into: format!("{prefix}/libexec") });
         }
         Ok(actions)
     }

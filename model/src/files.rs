@@ -52,6 +52,11 @@ pub fn is_present(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
 }
 
+/// Whether `path` is a folder, and not a link to one.
+pub fn is_real_folder(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|found| found.is_dir())
+}
+
 pub fn has_entries(folder: &Path) -> bool {
     fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some())
 }
@@ -85,12 +90,16 @@ pub fn create_folder(path: &Path) -> Result<()> {
     fs::create_dir_all(path).on("create", path)
 }
 
+fn drafts() -> tempfile::Builder<'static, 'static> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".rbuild-").suffix(".part").permissions(Permissions::from_mode(0o666));
+    builder
+}
+
 /// A hidden file beside `path`, for [`commit`]. It is removed when dropped.
 pub fn draft(path: &Path) -> Result<NamedTempFile> {
     create_folder(parent(path))?;
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(".rbuild-").suffix(".part").permissions(Permissions::from_mode(0o666));
-    builder.tempfile_in(parent(path)).on("write in", parent(path))
+    drafts().tempfile_in(parent(path)).on("write in", parent(path))
 }
 
 /// Gives a draft its name, so that readers see all of it or nothing.
@@ -99,7 +108,7 @@ pub fn commit(draft: NamedTempFile, path: &Path) -> Result<()> {
     name(draft, path).and_then(|()| sync(parent(path)))
 }
 
-fn name(draft: NamedTempFile, path: &Path) -> Result<()> {
+fn name<F>(draft: NamedTempFile<F>, path: &Path) -> Result<()> {
     let draft = draft.into_temp_path();
     fs::rename(&draft, path).on("write", path)?;
     let _ = draft.keep();
@@ -143,14 +152,12 @@ pub fn rename(from: &Path, to: &Path) -> Result<()> {
     fs::rename(from, to).on("move", from)
 }
 
-/// Swaps two folders in one step. False where the file system cannot, as NFS and Lustre cannot.
-pub fn exchange(one: &Path, other: &Path) -> Result<bool> {
+/// Swaps two folders in one step, which NFS and Lustre cannot.
+pub fn exchange(one: &Path, other: &Path) -> Result<()> {
     use rustix::fs::{CWD, RenameFlags, renameat_with};
-    use rustix::io::Errno;
-    match renameat_with(CWD, one, CWD, other, RenameFlags::EXCHANGE) {
-        Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => Ok(false),
-        swapped => swapped.map(|()| true).map_err(std::io::Error::from).on("move", one),
-    }
+    renameat_with(CWD, one, CWD, other, RenameFlags::EXCHANGE)
+        .map_err(io::Error::from)
+        .on("move", one)
 }
 
 /// Lets the owner change `path`, which archives and installers may have made read-only.
@@ -190,6 +197,13 @@ pub fn link(path: &Path, target: &Path) -> Result<()> {
         fs::remove_file(path).on("replace", path)?;
     }
     symlink(target, path).on("create", path)
+}
+
+/// The same, so that readers find the old file or the new link at every moment.
+pub fn link_atomically(path: &Path, target: &Path) -> Result<()> {
+    create_folder(parent(path))?;
+    let draft = drafts().make_in(parent(path), |draft| symlink(target, draft));
+    name(draft.on("write in", parent(path))?, path).and_then(|()| sync(parent(path)))
 }
 
 /// Copies a file or folder to `to`. Links stay links, and files keep their times.

@@ -39,7 +39,7 @@ pub fn run(
     let receipt = receipt.ok_or_else(|| Error::failure("rbuild has not installed it"))?;
     let _held = publish::use_all(plan.tree, &[receipt.spec.module_name()], &|_| Ok(()))?;
     let instructions = &Instructions::new(plan, index, &|at| Provided::actual(plan, at))?;
-    let subject = Subject { plan, index, instructions, receipt, files_at: &instructions.prefix };
+    let subject = Subject { plan, index, instructions, receipt, fence: None };
     let available = allocation.map_or(plan.settings.hosts.len().max(1), |given| given.nodes);
     let (nodes, ranks) = extent(plan, index, order, available);
     if nodes > available {

@@ -12,11 +12,15 @@ use rbuild_model::error::{Error, OnPath, Result, disk_advice};
 use rbuild_model::files;
 use rbuild_plan::resources::out_of_memory_kills;
 
+use super::confinement::Confinement;
 use super::flaky::only_flaky_failures;
 use super::log::{self, Log};
+use crate::process::sandbox::Fence;
 use crate::process::{self, Limits};
 
 pub const OUT_OF_MEMORY: &str = "after the kernel killed a process for being out of memory";
+const REFUSALS: [&str; 2] = ["Permission denied", "Read-only file system"];
+const CONFINED: &str = "a build can write only to its own folders; if it has to write elsewhere, list that folder in `writable-paths`";
 const SHOWN_CAUSES: usize = 6;
 
 pub struct Executor<'a> {
@@ -26,10 +30,9 @@ pub struct Executor<'a> {
     pub log: &'a Log,
     /// When the step started, and how long it may take.
     pub deadline: Option<(Instant, Duration)>,
-    /// The only folders that commands may write to.
-    pub sandbox: Option<Vec<PathBuf>>,
-    /// A folder, and the place where commands find it.
-    pub mount: Option<(PathBuf, PathBuf)>,
+    /// `None` for the site's own programs.
+    pub confinement: Option<&'a Confinement<'a>>,
+    pub prefix: &'a Path,
     pub max_jobs: usize,
     /// Whether make has to remove the target of a rule that fails, so that a resume makes it again.
     pub drops_failed_targets: bool,
@@ -51,7 +54,7 @@ impl Executor<'_> {
         self.run.observer.command(self.index, &action.to_string());
         let offset = self.log.note(&format!("$ {action}"))?;
         let done = match action {
-            Action::Run(run) => return self.run(run, folder, offset, flaky),
+            Action::Run(run) => return self.run_confined(run, folder, offset, flaky),
             Action::Write { path, text } => files::write_unsynced(&folder.join(path), text),
             Action::Copy { pattern, into } => copy(folder, pattern, &folder.join(into)),
             Action::Link { path, target } => files::link(&folder.join(path), Path::new(target)),
@@ -63,7 +66,40 @@ impl Executor<'_> {
         done.map(|()| Vec::new())
     }
 
-    fn run(&self, run: &Run, folder: &Path, offset: u64, flaky: &[String]) -> Result<Vec<String>> {
+    fn run_confined(
+        &self,
+        run: &Run,
+        folder: &Path,
+        offset: u64,
+        flaky: &[String],
+    ) -> Result<Vec<String>> {
+        let (tree, is_strict) = (self.run.plan.tree, self.run.plan.settings.sandbox);
+        let fence = self.confinement.map(|own| if is_strict { own.strict() } else { own.usual() });
+        let ran = self.run(run, folder, offset, flaky, fence.as_ref());
+        if files::is_present(self.prefix) {
+            return ran;
+        }
+        tree.sharing.create_folder(self.prefix)?;
+        match self.confinement {
+            Some(own) if ran.is_err() && fence.is_some_and(|fence| fence.parent.is_some()) => {
+                let offset = self
+                    .log
+                    .note("== it has removed its prefix, and runs again with leave to make that")?;
+                let again = self.run(run, folder, offset, flaky, Some(&own.wider()));
+                tree.sharing.create_folder(self.prefix).and(again)
+            }
+            _ => ran,
+        }
+    }
+
+    fn run(
+        &self,
+        run: &Run,
+        folder: &Path,
+        offset: u64,
+        flaky: &[String],
+        fence: Option<&Fence>,
+    ) -> Result<Vec<String>> {
         if run.unless_exists.as_ref().is_some_and(|path| folder.join(path).exists()) {
             return Ok(Vec::new());
         }
@@ -99,11 +135,9 @@ impl Executor<'_> {
         });
         command.stdin(input.unwrap_or(Ok(Stdio::null())).on("write in", &std::env::temp_dir())?);
 
-        if let Some((staged, prefix)) = &self.mount {
-            process::sandbox::mount(&mut command, staged, prefix)?;
-        }
-        if let Some(writable) = &self.sandbox {
-            process::sandbox::confine(&mut command, writable)?;
+        if let Some(fence) = fence {
+            // `/dev/stderr` leads to the log.
+            fence.enclose(&mut command, &[&self.log.path]).on("confine a command in", folder)?;
         }
         let limits = Limits {
             time: self.deadline,
@@ -140,6 +174,12 @@ impl Executor<'_> {
             );
         }
         let advice = error.details.iter().find_map(|line| disk_advice(line));
+        let was_stopped =
+            |line: &String| REFUSALS.iter().any(|own| line.contains(own)) && line.contains('/');
+        let advice = match fence.is_some() && error.details.iter().skip(1).any(was_stopped) {
+            true => Some(CONFINED),
+            false => advice,
+        };
         Err(Error { help: advice.map(String::from), ..error })
     }
 

@@ -49,7 +49,7 @@ impl Steps<'_> {
     }
 
     /// Puts the real compilers into the text files that have recorded a script's path.
-    pub(super) fn unwrap_compilers(&mut self, files_at: &Path) -> Result<()> {
+    pub(super) fn unwrap_compilers(&mut self, prefix: &Path) -> Result<()> {
         let Some(scripts) =
             self.wrappers.first().map(|one| files::parent(&one.script).display().to_string())
         else {
@@ -57,7 +57,7 @@ impl Steps<'_> {
         };
         // `clang++` before `clang`.
         self.wrappers.sort_by(|a, b| b.script.cmp(&a.script));
-        for entry in WalkDir::new(files_at).into_iter().flatten() {
+        for entry in WalkDir::new(prefix).into_iter().flatten() {
             if !entry.metadata().is_ok_and(|found| found.is_file() && found.len() <= MAX_TEXT) {
                 continue;
             }

@@ -167,8 +167,7 @@ impl<'a> Steps<'a> {
             (folder.join(format!("extension-{at}.log")), self.environment.clone());
         files::remove(&log)?;
         // The module's search paths grow with each extension.
-        environment
-            .apply(&self.instructions.module_edits(bare, Path::new(&context.staged_prefix()))?);
+        environment.apply(&self.instructions.module_edits(bare, Path::new(&context.prefix))?);
         Ok(Self {
             environment,
             wrappers: Vec::new(),
@@ -200,6 +199,6 @@ impl<'a> Steps<'a> {
                 self.perform_step(step, &actions, 0)?;
             }
         }
-        self.apply_patches(pass, true, Path::new(&pass.context.staged_prefix()), recipe)
+        self.apply_patches(pass, true, Path::new(&pass.context.prefix), recipe)
     }
 }

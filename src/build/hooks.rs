@@ -19,8 +19,7 @@ impl Steps<'_> {
     pub(super) fn call_hooks(&self, moment: Moment, step: Step) -> Result<()> {
         let Instructions { spec, module, context, .. } = self.instructions;
         let when = format!("{moment:?}").to_lowercase();
-        for hook in &self.run.plan.settings.hooks {
-            let is_final = step == Step::Check && matches!(moment, Moment::After);
+        for hook in self.run.plan.settings.all_hooks() {
             let event = json!({
                 "format": 1,
                 "when": when,
@@ -33,7 +32,7 @@ impl Steps<'_> {
                 "easyblock": spec.block(),
                 "options": Bindings::value(&self.instructions.bindings, &spec.options),
                 "prefix": context.prefix,
-                "staged_prefix": if is_final { context.prefix.clone() } else { context.staged_prefix() },
+                "staged_prefix": context.prefix,
                 "build_dir": context.build_dir,
                 "folder": self.state.folder,
             });
@@ -43,7 +42,9 @@ impl Steps<'_> {
             let folder = Some(&self.state.folder)
                 .filter(|folder| folder.is_dir())
                 .unwrap_or(&self.instructions.folder);
-            let called = self.executor(self.deadline(step)).perform(&run.into(), folder);
+            let mut executor = self.executor(self.deadline(step));
+            executor.confinement.take_if(|_| !self.run.plan.settings.sandbox);
+            let called = executor.perform(&run.into(), folder);
             called
                 .map_err(|error| error.about(format!("the hook {when} the {step} step failed")))?;
         }

@@ -10,11 +10,14 @@ use rbuild_plan::plan::{Instructions, Step, extension_inputs, is_extension_input
 use serde::{Deserialize, Serialize};
 
 use super::steps::Steps;
+use crate::cache::{Move, names_of};
 use crate::fetch::Fetched;
-use crate::publish::Transaction;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Kept {
+    /// The one that its files name.
+    #[serde(default)]
+    pub prefix: PathBuf,
     /// Those of the package, and of the extensions that the copy has.
     inputs: Inputs,
     /// The sums of their sources.
@@ -67,22 +70,45 @@ impl Steps<'_> {
         let Instructions { spec, module, prefix, .. } = self.instructions;
         let Some(receipt) = self.run.plan.tree.receipt(module)? else { return Ok(()) };
         let sources = receipt.sources.into_iter().map(|source| source.sha256).collect();
-        let kept = Kept { inputs: receipt.inputs, sources, failed: None, is_finished: true };
+        let kept = Kept {
+            prefix: prefix.clone(),
+            inputs: receipt.inputs,
+            sources,
+            failed: None,
+            is_finished: true,
+        };
         let mut missing = (extension_inputs(spec).into_iter().zip(&spec.extensions))
             .filter(|(name, _)| !kept.inputs.0.contains_key(name));
         let needs_build = missing.find(|(_, part)| part.sources.is_empty());
         let obstacle = kept
             .obstacle(spec, &self.run.plan.items[self.index].inputs, self.sources)
             .or(needs_build.map(|(name, _)| format!("the {name} has no source of its own")));
-        match obstacle {
-            Some(reason) => self.notify(&format!("--skip builds all of it, because {reason}")),
-            None => self.keep(prefix, kept),
-        }
+        let tree = self.run.plan.tree;
+        let reason = match obstacle {
+            Some(reason) => reason,
+            None => {
+                self.keep(&tree.folder(module)?, kept)?;
+                // The copy must not lead its programs to the old install.
+                let from =
+                    Vec::from_iter(tree.paths(module).iter().flat_map(|path| names_of(path)));
+                let Err(error) = (Move { from: &from, to: prefix, prefix, harmless: &[] })
+                    .apply(&self.kept_copy())
+                else {
+                    return Ok(());
+                };
+                crate::process::check_signal()?;
+                self.state.kept = None;
+                error.details.first().map_or(error.message.clone(), |file| {
+                    format!("the old prefix is compiled into {file}")
+                })
+            }
+        };
+        self.notify(&format!("--skip builds all of it, because {reason}"))
     }
 
     /// After a failure among the extensions, or of the checks.
     pub(super) fn keep_extensions(&mut self) -> Result<()> {
-        let Instructions { spec, context, prefix, .. } = self.instructions;
+        let Instructions { spec, prefix, .. } = self.instructions;
         let is_finished = self.state.step == Step::Check.to_string();
         if spec.extensions.is_empty()
             || spec.build.in_prefix == Some(true)
@@ -99,21 +125,21 @@ impl Steps<'_> {
         let sources =
             parts.flat_map(|part| self.fetched_for(part)).map(|source| source.sha256.clone());
         let failed = missing.first().map(|(_, part)| part.true_name().into());
-        let kept = Kept { inputs, sources: sources.collect(), failed, is_finished };
-        // The last checks run after the files have moved to the prefix.
-        let staged = PathBuf::from(context.staged_prefix());
-        self.keep(if staged.is_dir() { &staged } else { prefix }, kept)
+        self.keep(
+            prefix,
+            Kept {
+                prefix: prefix.clone(),
+                inputs,
+                sources: sources.collect(),
+                failed,
+                is_finished,
+            },
+        )
     }
 
-    pub(super) fn restore_kept(&mut self, transaction: &mut Transaction) -> Result<()> {
-        let context = &self.instructions.context;
-        if context.destdir.is_empty() {
-            transaction.vacate()?;
-        }
-        let staged = PathBuf::from(context.staged_prefix());
-        self.run.plan.tree.sharing.create_folder(&staged)?;
+    pub(super) fn restore_kept(&mut self) -> Result<()> {
         let Some(kept) = &self.state.kept else { return Ok(()) };
-        files::copy(&self.kept_copy(), &staged)?;
+        files::copy(&self.kept_copy(), &self.instructions.prefix)?;
         self.installed =
             kept.inputs.0.keys().filter(|name| is_extension_input(name)).cloned().collect();
         let (there, all) = (self.installed.len(), self.instructions.spec.extensions.len());

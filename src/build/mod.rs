@@ -1,11 +1,15 @@
 //! Carrying out a plan: one thread per package at work, and a few that fetch ahead of them.
 //!
-//! For each package, `package` takes the lock, `sources` unpacks and patches, and `steps` has `actions`
-//! run what the easyblock asks for. The install is then checked by [`crate::verify`] and handed to
-//! [`crate::publish`]. `restoring` takes the files from a cache instead.
+//! For each package, `package` takes the lock, and `compiling` makes the install: `sources` unpacks and
+//! patches, and `steps` has `actions` run what the easyblock asks for, within its `confinement`. It is then
+//! checked by [`crate::verify`], and `publishing` hands it to [`crate::publish`].
+//! `restoring` takes the files from a cache instead.
 
 mod actions;
+mod changes;
 mod compiler_cache;
+mod compiling;
+mod confinement;
 mod extensions;
 mod finishing;
 mod flaky;
@@ -16,6 +20,7 @@ mod log;
 mod ordering;
 mod package;
 mod passes;
+mod publishing;
 mod recording;
 mod resolving;
 mod restoring;
@@ -73,6 +78,8 @@ pub struct Switches {
     pub fresh: bool,
     /// Whether a rebuild starts from the old install, where that lacks only extensions.
     pub extends_install: bool,
+    /// Whether a new install stays unpublished, for a later job to check on its own hosts.
+    pub holds_back: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -160,7 +167,7 @@ pub fn execute(plan: &Plan, options: Options, observer: &dyn Observer) -> Result
     if !options.switches.fetch_only {
         crate::verify::mpi::require_probe(plan)?;
     }
-    // A killed rebuild may have left someone else's install set aside.
+    // A killed run may have left a journal beside someone else's install.
     for (index, adopted) in
         plan.items.iter().enumerate().filter_map(|(at, item)| Some((at, item.package.adopted()?)))
     {

@@ -12,11 +12,7 @@ use super::steps::Steps;
 use crate::publish::Transaction;
 
 impl Steps<'_> {
-    pub(super) fn run_passes(
-        &mut self,
-        recipe: &Recipe,
-        transaction: &mut Transaction,
-    ) -> Result<()> {
+    pub(super) fn run_passes(&mut self, recipe: &Recipe, transaction: &Transaction) -> Result<()> {
         let instructions = self.instructions;
         let Instructions { spec, context, block, .. } = instructions;
         let in_prefix = spec.build.in_prefix == Some(true);
@@ -39,12 +35,11 @@ impl Steps<'_> {
             };
             self.max_jobs = part.build.max_jobs();
             if is_component {
-                let installed =
-                    instructions.search_paths(spec, Path::new(&context.staged_prefix()));
+                let installed = instructions.search_paths(spec, Path::new(&context.prefix));
                 self.environment.apply(&installed);
             }
             let pass = self.prepare_sources(part, round, recipe)?;
-            self.state.finished.extend(
+            self.note_finished(
                 (is_resumable && !self.state.has_finished(Step::Patch))
                     .then(|| Step::Patch.to_string()),
             );
@@ -58,18 +53,11 @@ impl Steps<'_> {
         &mut self,
         pass: &Pass,
         is_resumable: bool,
-        transaction: &mut Transaction,
+        transaction: &Transaction,
     ) -> Result<()> {
-        let context = &pass.context;
         self.go_to_start(pass)?;
         for (step, actions) in pass.steps()? {
             transaction.check_lock()?;
-            if step == Step::Install {
-                if context.destdir.is_empty() {
-                    transaction.vacate()?;
-                }
-                self.run.plan.tree.sharing.create_folder(Path::new(&context.staged_prefix()))?;
-            }
             if self.state.has_finished(step) {
                 actions
                     .iter()
@@ -78,12 +66,12 @@ impl Steps<'_> {
                 continue;
             }
             if (step == Step::Test && self.run.options.switches.skip_tests)
-                || (actions.is_empty() && self.run.plan.settings.hooks.is_empty())
+                || (actions.is_empty() && self.run.plan.settings.all_hooks().next().is_none())
             {
                 continue;
             }
             self.enter(step)?;
-            // The staged files do not outlast a run, so the install step is never finished.
+            // The prefix does not outlast a run, so the install step is never finished.
             let once = match step {
                 Step::Configure if is_resumable => pass.spec.build.pre_configure.len(),
                 Step::Build if is_resumable => pass.spec.build.pre_build.len(),
@@ -93,7 +81,7 @@ impl Steps<'_> {
             self.perform_step(step, &actions, once)?;
             if step != Step::Install {
                 self.call_hooks(Moment::After, step)?;
-                self.state.finished.extend(is_resumable.then(|| step.to_string()));
+                self.note_finished(is_resumable.then(|| step.to_string()));
             }
         }
         Ok(())

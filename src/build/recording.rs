@@ -1,7 +1,5 @@
 //! What a run leaves on record: receipts, later checks, and failures.
 
-use std::path::Path;
-
 use rbuild_model::environment::Edit;
 use rbuild_model::error::{Error, Result};
 use rbuild_model::files;
@@ -18,13 +16,8 @@ use crate::publish::{self, Failure, Transaction};
 use crate::{process, secrets};
 
 impl Work<'_> {
-    pub(super) fn receipt(
-        &self,
-        sources: &[Fetched],
-        environment: Vec<Edit>,
-        files_at: &Path,
-    ) -> Receipt {
-        let Instructions { spec, prefix, folder, .. } = &self.instructions;
+    pub(super) fn receipt(&self, sources: &[Fetched], environment: Vec<Edit>) -> Receipt {
+        let Instructions { spec, folder, .. } = &self.instructions;
         let used = |fetched: &Fetched| UsedSource {
             file: fetched.path.file_name().unwrap_or_default().to_string_lossy().into(),
             sha256: fetched.sha256.clone(),
@@ -46,12 +39,12 @@ impl Work<'_> {
             inputs: self.plan.items[self.index].inputs.clone(),
             circumstances: Some(self.plan.circumstances(self.index, &sums)),
             sources: sources.iter().map(used).collect(),
+            edited_sources: Default::default(),
             dependencies: self.plan.links(self.index, Need::Run),
             build_dependencies: self.plan.links(self.index, Need::Build),
             filtered: self.plan.filtered(self.index),
             system_libraries: self.plan.settings.system_libraries.clone(),
             build_folder: folder.clone(),
-            staged: files_at != prefix,
             environment,
             modules: Vec::new(),
             checks: Vec::new(),
@@ -114,6 +107,11 @@ pub fn record_verification(plan: &Plan, checked: &Receipt, outcome: &Outcome) ->
         .receipt(&module)?
         .filter(is_same)
         .ok_or_else(|| Error::failure(format!("{module} was replaced during its check")))?;
+    add_verification(plan, &mut receipt, outcome);
+    transaction.amend(&receipt)
+}
+
+pub(super) fn add_verification(plan: &Plan, receipt: &mut Receipt, outcome: &Outcome) {
     let host_group = plan.settings.host_group.as_ref().map(ToString::to_string);
     receipt.verifications.retain(|earlier| earlier.host_group != host_group);
     receipt.verifications.push(Verification {
@@ -124,7 +122,6 @@ pub fn record_verification(plan: &Plan, checked: &Receipt, outcome: &Outcome) ->
         checks: secrets::hide_in(&outcome.checks),
         ladder: outcome.ladder.clone(),
     });
-    transaction.commit(&receipt)
 }
 
 /// Notes that a step starts. To be called on the package's own thread.

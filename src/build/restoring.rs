@@ -9,36 +9,42 @@ use rbuild_model::receipt::{Receipt, Restored};
 use rbuild_plan::plan::{Instructions, Step};
 use rbuild_plan::solve::Need;
 
-use super::package::Work;
+use super::confinement::Confinement;
+use super::package::{Work, installs_in_use};
 use super::{Outcome, finishing, step_time};
-use crate::publish::{Manifest, Transaction};
-use crate::{cache, verify};
+use crate::cache;
+use crate::publish::{self, Manifest, Transaction};
+use crate::verify::{self, Subject};
 
 impl Work<'_> {
     pub(super) fn restore(
         &self,
-        mut transaction: Transaction,
+        transaction: Transaction,
         source: cache::Source,
         outcome: &mut Outcome,
     ) -> Result<()> {
         let Instructions { spec, module, prefix, dependencies, .. } = &self.instructions;
         let (settings, tree) = (self.plan.settings, self.plan.tree);
-        let (is_first, fetched) = (!files::is_present(prefix), tree.destdir(module).join("entry"));
+        let fetched = tree.work(module).join("entry");
         self.run.observer.activity(self.index, "restore");
         outcome.steps.push(step_time("restore"));
-        tree.sharing.create_folder(files::parent(&fetched))?;
         let cache::Taken { receipt: built, roots, from } = source.take(&fetched, settings)?;
-        let files_at = &fetched.join(cache::INSTALL);
+        files::grant_owner(&fetched.join(cache::INSTALL), 0o700)?;
+        files::rename(&fetched.join(cache::INSTALL), prefix)?;
         // Where a copy would keep the other group's path, this group can build its own.
         let is_archive = matches!(source, cache::Source::Archive(_));
         let harmless = if is_archive { &spec.relocation.harmless[..] } else { &[] };
         let moved = cache::Move { from: &roots, to: &settings.software, prefix, harmless };
-        let keeps_old_prefix = moved.apply(files_at)?
+        let keeps_old_prefix = moved.apply(prefix)?
             || built.restored.as_ref().is_some_and(|earlier| earlier.keeps_old_prefix);
+        let used = installs_in_use(self.plan, self.index).into_iter().map(|(_, own)| own);
+        for (own, purpose) in cache::build_paths_in(prefix, module, &Vec::from_iter(used))? {
+            publish::add_path(tree, &own, &purpose)?;
+        }
         verify::mpi::keep_probes(&fetched.join(cache::PROBES), settings)?;
         let mut receipt = Receipt {
             installed_at: files::timestamp(),
-            spec: self.receipt(&[], Vec::new(), files_at).spec,
+            spec: self.receipt(&[], Vec::new()).spec,
             dependencies: self.plan.links(self.index, Need::Run),
             restored: Some(Restored { from, keeps_old_prefix }),
             run: Some(self.run.mark),
@@ -46,25 +52,26 @@ impl Work<'_> {
             verifications: Vec::new(),
             ..built.clone()
         };
-        receipt.environment = self.module_edits(&receipt, files_at)?;
-        tree.sharing.apply_under(files_at)?;
+        receipt.environment = self.module_edits(&receipt, prefix)?;
+        tree.sharing.apply_under(prefix)?;
         let of_dependencies = dependencies.iter().flat_map(|provided| &provided.environment);
-        finishing::repair_shebangs(files_at, of_dependencies.chain(&receipt.environment))?;
-        let (manifest, bytes) = Manifest::of(files_at)?;
-        manifest.write(files_at)?;
+        finishing::repair_shebangs(prefix, of_dependencies.chain(&receipt.environment))?;
+        let (manifest, bytes) = Manifest::of(prefix)?;
+        manifest.write(prefix)?;
         receipt.bytes = bytes;
 
         self.run.observer.activity(self.index, &Step::Check.to_string());
         outcome.steps.push(step_time(Step::Check));
-        outcome.checks = self.subject(&receipt, files_at).inspect();
+        let fence = Confinement::new(&self.instructions)?.usual();
+        let subject = Subject { fence: Some(&fence), ..self.subject(&receipt) };
+        outcome.checks = subject.inspect();
         verify::verdict(&outcome.checks)?;
-        files::sync_file_system(files_at)?;
-        transaction.move_in(files_at)?;
-        self.exercise(&self.subject(&receipt, prefix), outcome)?;
+        self.exercise(&subject, outcome)?;
+        self.check_modules(&mut receipt, outcome)?;
+        files::sync_file_system(prefix)?;
         outcome.steps.push(step_time("end"));
         outcome.tests_failed = receipt.tests_failed;
-        self.mark_as_dependency(is_first)?;
-        self.publish(transaction, Receipt { steps: outcome.steps.clone(), ..receipt }, outcome)
+        self.hand_over(transaction, Receipt { steps: outcome.steps.clone(), ..receipt })
     }
 
     /// With the variables that tell a moved install where it is.

@@ -179,14 +179,7 @@ impl<'a> Steps<'a> {
         recipe: &Recipe,
     ) -> Result<()> {
         let locator = Locator::new(self.run.plan.settings, self.instructions.spec, &recipe.origin);
-        let place = |inner: &str| {
-            let inner = pass.bindings.text(inner);
-            // While the old install serves, the new one is not yet at the prefix.
-            let staged = inner
-                .strip_prefix(&pass.context.prefix)
-                .map(|rest| pass.context.staged_prefix() + rest);
-            weld(top, &staged.unwrap_or(inner))
-        };
+        let place = |inner: &str| weld(top, &pass.bindings.text(inner));
         for patch in pass.patches(after_install) {
             let (mut copy, bytes) = (
                 self.instructions.patch_folder().join(patch.as_archive().local_name()),

@@ -1,13 +1,14 @@
 //! How far a build has got, kept in its folder for a resume and for `rbuild shell`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use rbuild_model::error::{Kind, Result};
+use rbuild_model::error::{Kind, OnPath, Result};
 use rbuild_model::stored;
-use rbuild_plan::plan::Unpacked;
+use rbuild_plan::plan::{Step, Unpacked};
 use serde::{Deserialize, Serialize};
 
+use super::changes::{change_time, changed_since};
 use super::kept::Kept;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -27,6 +28,9 @@ pub struct ResumePoint {
     /// Where extensions were unpacked that are not yet installed.
     #[serde(default)]
     pub extension_folders: Vec<PathBuf>,
+    /// What someone has changed in the folder between two runs.
+    #[serde(default)]
+    pub edited: BTreeSet<String>,
     /// The step that is running or that failed, and where its commands start.
     pub step: String,
     pub folder: PathBuf,
@@ -57,6 +61,33 @@ impl ResumePoint {
     /// For a change of [`Self::running_in`].
     pub fn save_for_good(&self, build_folder: &Path) -> Result<()> {
         stored::write(&Self::path(build_folder), self)
+    }
+
+    /// The last thing that a run writes in its folder is this file, so all later changes are a person's.
+    pub fn note_edits(&mut self, build_folder: &Path) -> Result<()> {
+        let path = Self::path(build_folder);
+        let changed =
+            changed_since(build_folder, change_time(&path.metadata().on("read", &path)?), &[]);
+        // A shell leaves its history in the first. A changed folder says nothing beside its changed files.
+        let is_edit = |own: &&PathBuf| {
+            let is_above_another = changed
+                .range::<PathBuf, _>(*own..)
+                .nth(1)
+                .is_some_and(|next| next.starts_with(own));
+            own.parent().is_some()
+                && !own.starts_with("home")
+                && !own.starts_with("tmp")
+                && !is_above_another
+        };
+        let edits =
+            Vec::from_iter(changed.iter().filter(is_edit).map(|own| own.display().to_string()));
+        if !edits.is_empty() {
+            self.finished.retain(|done| {
+                [Step::Build, Step::Test].iter().all(|step| *done != step.to_string())
+            });
+        }
+        self.edited.extend(edits);
+        Ok(())
     }
 
     pub fn has_finished(&self, what: impl ToString) -> bool {

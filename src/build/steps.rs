@@ -8,13 +8,12 @@ use rbuild_model::environment::Environment;
 use rbuild_model::error::{Error, Result, disk_advice};
 use rbuild_model::files;
 use rbuild_model::receipt::StepTime;
-use rbuild_model::spec::conventions::Installing;
-use rbuild_model::spec::late;
 use rbuild_plan::plan::{Instructions, Pass, Step};
 use rbuild_plan::recipe::Recipe;
 
 use super::actions::OUT_OF_MEMORY;
 use super::compiler_cache::Wrapper;
+use super::confinement::Confinement;
 use super::hooks::Moment;
 use super::log::Log;
 use super::state::ResumePoint;
@@ -29,6 +28,7 @@ pub struct Steps<'a> {
     pub(super) instructions: &'a Instructions<'a>,
     /// The package's, then its other parts', then its resolver's.
     pub(super) sources: &'a [Fetched],
+    pub(super) confinement: &'a Confinement<'a>,
     pub(super) environment: Environment,
     /// Which round or component is at work, for people.
     pub(super) pass: String,
@@ -62,6 +62,7 @@ impl<'a> Steps<'a> {
         index: usize,
         instructions: &'a Instructions,
         sources: &'a [Fetched],
+        confinement: &'a Confinement<'a>,
     ) -> Result<Self> {
         let (folder, item) = (&instructions.folder, &run.plan.items[index]);
         let used: Vec<_> = sources.iter().map(|source| (&source.sha256, &source.prepare)).collect();
@@ -69,7 +70,7 @@ impl<'a> Steps<'a> {
             "{} {} {used:?} {}",
             item.inputs.hash(),
             run.plan.circumstances(index, &[]).hash(),
-            instructions.context.destdir
+            instructions.context.prefix
         ));
         let had_state = ResumePoint::path(folder).exists();
         let mut earlier = ResumePoint::read(folder)?.filter(|_| !run.options.switches.fresh);
@@ -78,9 +79,10 @@ impl<'a> Steps<'a> {
             run.observer.notice(index, why);
         }
         if let Some(state) = &mut earlier {
-            state
-                .kept
-                .take_if(|kept| kept.obstacle(instructions.spec, &item.inputs, sources).is_some());
+            state.kept.take_if(|kept| {
+                kept.prefix != instructions.prefix
+                    || kept.obstacle(instructions.spec, &item.inputs, sources).is_some()
+            });
         }
         let earlier = earlier.filter(|state| state.kept.is_some() || state.can_resume(&inputs));
         let resumes = earlier.is_some();
@@ -93,12 +95,20 @@ impl<'a> Steps<'a> {
             inputs,
             ..earlier.unwrap_or(ResumePoint { folder: folder.clone(), ..ResumePoint::default() })
         };
+        if resumes {
+            state.note_edits(folder)?;
+        }
         state.running_in = Some(Identity::own().realm.clone());
         if had_state { state.save_for_good(folder) } else { state.save(folder) }?;
         ["home", "tmp"].iter().try_for_each(|inner| files::create_folder(&folder.join(inner)))?;
         let log = Log::create(run.options.log.map_or(Log::path_in(folder), Into::into))?;
         if resumes {
             let step = match &*state.step {
+                "test" | "install" | "check"
+                    if !state.has_finished(Step::Build) && !state.edited.is_empty() =>
+                {
+                    "build"
+                }
                 _ if state.kept.is_some() => "extensions",
                 "check" | "extensions" => "install",
                 other => other,
@@ -114,6 +124,7 @@ impl<'a> Steps<'a> {
             index,
             instructions,
             sources,
+            confinement,
             environment,
             pass: String::new(),
             max_jobs: usize::MAX,
@@ -150,22 +161,15 @@ impl<'a> Steps<'a> {
         self.log.note(&format!("== {text}")).map(drop)
     }
 
-    pub fn carry_out(&mut self, recipe: &Recipe, transaction: &mut Transaction) -> Result<()> {
+    pub fn carry_out(&mut self, recipe: &Recipe, transaction: &Transaction) -> Result<()> {
         let instructions = self.instructions;
         let Instructions { spec, context, .. } = instructions;
         let mark = Mark::new();
         self.prepare_environment()?;
         self.environment.set(Mark::VARIABLE, mark.value());
-        let in_prefix = spec.build.in_prefix == Some(true);
         let is_resumed = self.state.kept.is_some();
         if self.run.options.switches.extends_install && !is_resumed {
             self.keep_old_install()?;
-        }
-        if in_prefix || (context.destdir.is_empty() && self.may_write_prefix_early()) {
-            transaction.vacate()?;
-        }
-        if in_prefix || instructions.is_mounted {
-            self.run.plan.tree.sharing.create_folder(Path::new(&context.staged_prefix()))?;
         }
 
         let whole = instructions.pass(spec, 0, &instructions.expected_sources(spec))?;
@@ -181,25 +185,12 @@ impl<'a> Steps<'a> {
             instructions.pass(spec, self.instructions.block.rounds() - 1, unpacked)
         })?;
         if !spec.extensions.is_empty() {
-            self.restore_kept(transaction)?;
+            self.restore_kept()?;
             self.add_environment_of(&whole)?;
             self.install_extensions(recipe)?;
             transaction.check_lock()?;
         }
         self.finish_install(&whole, recipe).map_err(|error| error.about("install failed"))
-    }
-
-    /// Whether an easyconfig's own text may write there before the install step.
-    fn may_write_prefix_early(&self) -> bool {
-        let spec = self.instructions.spec;
-        let early =
-            ["preconfigopts", "prebuildopts", "buildopts", "build_cmd", "pretestopts", "cmds_map"]
-                .map(|key| &spec.options[key]);
-        let marker = serde_json::json!(late::marker(late::INSTALL_DIR)).to_string();
-        spec.conventions().installing == Installing::InPrefix
-            && serde_json::json!([early, spec.sources])
-                .to_string()
-                .contains(marker.trim_matches('"'))
     }
 
     pub(super) fn go_to_start(&mut self, pass: &Pass) -> Result<()> {
@@ -236,18 +227,27 @@ impl<'a> Steps<'a> {
     }
 
     fn finish_install(&mut self, pass: &Pass, recipe: &Recipe) -> Result<()> {
-        let (staged, commands) = (pass.context.staged_prefix(), pass.post_install());
+        let (prefix, commands) = (&self.instructions.prefix, pass.post_install());
         if !commands.is_empty() && self.state.step != Step::Install.to_string() {
             self.enter(Step::Install)?;
         }
         self.state.step = Step::Install.to_string();
-        if pass.spec.conventions().installing == Installing::InPrefix {
-            finishing::link_library_folders(Path::new(&staged))?;
+        if pass.spec.conventions().links_lib_early {
+            finishing::link_library_folders(prefix)?;
         }
         self.perform(Step::Install, &commands, 0)?;
-        self.apply_patches(pass, true, Path::new(&staged), recipe)?;
-        finishing::fix_shebangs(pass, Path::new(&staged))?;
+        self.apply_patches(pass, true, prefix, recipe)?;
+        finishing::fix_shebangs(pass, prefix)?;
         self.call_hooks(Moment::After, Step::Install)
+    }
+
+    /// Work that has put files in the prefix is not resumed, because those do not outlast a run.
+    pub(super) fn note_finished(&mut self, work: Option<String>) {
+        if files::has_entries(&self.instructions.prefix) {
+            self.state.finished.clear();
+        } else {
+            self.state.finished.extend(work);
+        }
     }
 
     pub(super) fn follow(&mut self, action: &Action) {
@@ -271,7 +271,7 @@ impl<'a> Steps<'a> {
             self.state.flaky_tests.extend(failed);
             self.follow(action);
             if position < once {
-                self.state.finished.push(name);
+                self.note_finished(Some(name));
                 self.state.save(&self.instructions.folder)?;
             }
         }

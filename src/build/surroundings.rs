@@ -47,20 +47,6 @@ impl Steps<'_> {
     }
 
     pub(super) fn executor(&self, deadline: Option<(Instant, Duration)>) -> Executor<'_> {
-        let Instructions { spec, folder, context, prefix, is_mounted, .. } = self.instructions;
-        let installs_to = match &*context.destdir {
-            destdir if destdir.is_empty() || *is_mounted => context.staged_prefix(),
-            destdir => destdir.into(),
-        };
-        // The prefix holds the old install until the install step.
-        let may_install = [Step::Install, Step::Extensions]
-            .iter()
-            .any(|step| self.state.step == step.to_string())
-            || spec.build.in_prefix == Some(true);
-        let cache = self.run.plan.settings.compiler_cache.iter().map(|cache| cache.folder.clone());
-        let writable =
-            cache.chain([folder.clone()]).chain(may_install.then(|| installs_to.into())).collect();
-        let is_staged = self.state.step != Step::Check.to_string();
         Executor {
             run: self.run,
             index: self.index,
@@ -69,9 +55,8 @@ impl Steps<'_> {
             deadline,
             max_jobs: self.max_jobs,
             drops_failed_targets: self.state.step == Step::Build.to_string(),
-            sandbox: self.run.plan.settings.sandbox.then_some(writable),
-            mount: (*is_mounted && is_staged)
-                .then(|| (context.staged_prefix().into(), prefix.clone())),
+            confinement: Some(self.confinement),
+            prefix: &self.instructions.prefix,
         }
     }
 
@@ -90,8 +75,9 @@ impl Steps<'_> {
         environment.set("HOME", folder.join("home").to_string_lossy());
         environment.hide_repositories_above(&[folder, prefix]);
         let callers = std::env::var("TMPDIR").ok().filter(|dir| Path::new(dir).is_dir());
+        let needs_own = settings.sandbox || !self.confinement.allows_temporary_folder();
         if let Some(temporary) =
-            settings.sandbox.then(|| folder.join("tmp").display().to_string()).or(callers)
+            needs_own.then(|| folder.join("tmp").display().to_string()).or(callers)
         {
             environment.set("TMPDIR", temporary);
         }

@@ -31,6 +31,7 @@ impl SameBuild {
         let targets = |links: &[Link]| Vec::from_iter(links.iter().map(|link| link.target.clone()));
         let is_same = |receipt: &Receipt| {
             receipt.inputs == item.inputs
+                && receipt.edited_sources.is_empty()
                 && plan.is_same_build(index, receipt)
                 && receipt.cpu == Some(plan.required_cpu(index).to_string())
                 && targets(&receipt.dependencies) == targets(&plan.links(index, Need::Run))
@@ -51,7 +52,7 @@ impl SameBuild {
     /// The copy is what is checked, so the other tree needs no lock.
     pub fn take(&self, into: &Path) -> Result<Taken<'_>> {
         let (receipt, copy) = (&self.receipt, into.join(INSTALL));
-        files::copy(&self.tree.prefix(&receipt.spec.module_name()), &copy)?;
+        files::copy(&self.tree.folder(&receipt.spec.module_name())?, &copy)?;
         let is_planned_one = Receipt::read(&copy)?.is_some_and(|own| own.inputs == receipt.inputs);
         if !is_planned_one || !Manifest::drift(&copy, &receipt.spec.sanity.volatile)?.is_empty() {
             return Err(Error::failure("its files have changed since it was installed"));

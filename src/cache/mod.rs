@@ -4,12 +4,14 @@
 //! behind a web server, with `INPUTHASH.json` for each install and `SHA256.tar.zst` for its files. The
 //! first is signed, and names the second. [`Move`] then relocates the files.
 
+mod build_paths;
 mod host_groups;
 mod keys;
 mod push;
 mod relocate;
 mod run_paths;
 
+pub use build_paths::build_paths_in;
 pub use host_groups::SameBuild;
 pub use keys::PrivateKey;
 pub use push::push;

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use rbuild_model::cache_entry::Entry;
-use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::error::{Error, OnPath, Result, first_few};
 use rbuild_model::receipt::Receipt;
 use rbuild_model::spec::ModuleName;
 use rbuild_model::{files, stored};
@@ -30,9 +30,15 @@ pub fn push(
     let _held = publish::use_all(tree, std::slice::from_ref(module), &|_| Ok(()))?;
     let receipt =
         tree.receipt(module)?.ok_or_else(|| Error::failure("it is no longer installed"))?;
-    let (prefix, entry_path) = (tree.prefix(module), folder.join(entry_name(&receipt.inputs)));
+    let (prefix, entry_path) = (tree.folder(module)?, folder.join(entry_name(&receipt.inputs)));
     if entry_path.exists() && !replaces {
         return Ok(None);
+    }
+    if !receipt.edited_sources.is_empty() {
+        let error = Error::failure("it was built from sources that were edited by hand");
+        return Err(error
+            .details(first_few(&Vec::from_iter(receipt.edited_sources), 10))
+            .help("make the edits a patch of the recipe, and build it again with --rebuild"));
     }
     let drift = Manifest::drift(&prefix, &receipt.spec.sanity.volatile)?;
     if !drift.is_empty() {

@@ -23,7 +23,7 @@ const PADDABLE: [&[u8]; 2] = [b"\x7fELF", b"!<arch>\n"];
 const SHOWN_FILES: usize = 6;
 
 pub struct Move<'a> {
-    /// The old `software` folder, by each of its names.
+    /// The old `software` folder or prefix, by each of its names.
     pub from: &'a [PathBuf],
     pub to: &'a Path,
     /// Where the install will be.
@@ -39,9 +39,15 @@ pub fn names_of(folder: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-/// The path with a slash at its end, so that a sibling with a longer name is not taken for it.
-fn as_folder(path: &Path) -> Vec<u8> {
-    path.join("").into_os_string().into_vec()
+fn as_bytes(path: &Path) -> Vec<u8> {
+    path.components().collect::<PathBuf>().into_os_string().into_vec()
+}
+
+/// Whether the text that follows a path makes it that of a sibling with a longer name.
+fn goes_on(rest: &[u8]) -> bool {
+    rest.first().is_some_and(|next| {
+        next.is_ascii_alphanumeric() || !next.is_ascii() || b"._+-~@".contains(next)
+    })
 }
 
 impl Move<'_> {
@@ -97,9 +103,11 @@ impl Move<'_> {
     /// The places of the old paths that `bytes` holds, in order, each with its length.
     fn mentions(&self, bytes: &[u8]) -> Vec<(usize, usize)> {
         let places = |old: Vec<u8>| {
-            memmem::find_iter(bytes, &old).map(|at| (at, old.len())).collect::<Vec<_>>()
+            let whole =
+                memmem::find_iter(bytes, &old).filter(|at| !goes_on(&bytes[at + old.len()..]));
+            whole.map(|at| (at, old.len())).collect::<Vec<_>>()
         };
-        let mut all: Vec<_> = self.from.iter().flat_map(|old| places(as_folder(old))).collect();
+        let mut all: Vec<_> = self.from.iter().flat_map(|old| places(as_bytes(old))).collect();
         all.sort_unstable();
         // One name may be the end of another.
         all.dedup_by(|later, earlier| later.0 < earlier.0 + earlier.1);
@@ -107,7 +115,7 @@ impl Move<'_> {
     }
 
     fn replaced(&self, bytes: &[u8], keeps_length: bool) -> Vec<u8> {
-        let (new, mut changed, mut done) = (as_folder(self.to), Vec::with_capacity(bytes.len()), 0);
+        let (new, mut changed, mut done) = (as_bytes(self.to), Vec::with_capacity(bytes.len()), 0);
         for (at, length) in self
             .mentions(bytes)
             .into_iter()
@@ -157,7 +165,7 @@ impl Move<'_> {
         let is_whole = self
             .mentions(&bytes)
             .into_iter()
-            .all(|(at, length)| as_folder(self.to).len() <= length || !is_used(at));
+            .all(|(at, length)| as_bytes(self.to).len() <= length || !is_used(at));
         files::rewrite(path, &self.replaced(&bytes, true)).map(|()| is_whole)
     }
 }

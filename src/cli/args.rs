@@ -236,6 +236,7 @@ impl Args {
             view: (self.dry_run || view.missing_only || view.with_commands).then_some(view),
             dry_run: self.dry_run,
             switches: Switches {
+                holds_back: false,
                 keep_going: self.keep_going,
                 fetch_only: self.fetch,
                 skip_tests: self.skip_test_step,

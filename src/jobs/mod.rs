@@ -82,6 +82,9 @@ pub struct Flags {
     pub skip_tests: bool,
     pub ignore_test_failure: bool,
     pub require_gpu: bool,
+    /// Whether a later job checks the install on its own hosts, and publishes it.
+    #[serde(default)]
+    pub holds_back: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

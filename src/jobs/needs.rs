@@ -7,8 +7,9 @@ use rbuild_plan::plan::{Goal, Plan, Task};
 use super::Size;
 use super::places::Place;
 
-/// A job may have installed it since the plan was made.
-pub fn needs_install(plan: &Plan, index: usize) -> Result<bool> {
+/// A job may have installed it since the plan was made. With `holds_back`, a build that only lacks
+/// its check will do.
+pub fn needs_install(plan: &Plan, index: usize, holds_back: bool) -> Result<bool> {
     let item = &plan.items[index];
     let Some(module) =
         item.package.module_name().filter(|_| item.task.installs() && !plan.may_replace(index))
@@ -17,7 +18,11 @@ pub fn needs_install(plan: &Plan, index: usize) -> Result<bool> {
     };
     let is_current =
         |receipt: Receipt| receipt.inputs == item.inputs && plan.is_published(index, &receipt);
-    Ok(!plan.tree.receipt(&module)?.is_some_and(is_current))
+    let is_waiting = holds_back
+        && plan.tree.candidate(&module)?.is_some_and(|own| {
+            own.receipt.inputs == item.inputs && plan.is_same_build(index, &own.receipt)
+        });
+    Ok(!is_waiting && !plan.tree.receipt(&module)?.is_some_and(is_current))
 }
 
 /// The size of the job that checks an item on its own hosts, and whether that needs a GPU. `None`

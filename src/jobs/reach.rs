@@ -41,7 +41,7 @@ impl Reach {
         let outside = places.into_iter().find(|path| !self.is_shared(path));
         let mut unreachable =
             BTreeMap::from_iter(outside.map(|path| (path, "the install path".into())));
-        let hooks = settings.hooks.iter().map(|hook| (hook, "a hook".into()));
+        let hooks = settings.all_hooks().map(|hook| (hook, "a hook".into()));
         let search_path =
             settings.system_path.iter().map(|folder| (folder, "in `system-path`".into()));
         let externals =

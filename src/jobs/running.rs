@@ -97,10 +97,11 @@ fn carry_out(
 ) -> Result<JobState> {
     let tree = &Tree::new(settings);
     let thaw = |task| frozen.thaw(job.item, task, settings, abilities, tree);
-    let planned =
-        frozen.items.get(job.item).ok_or_else(|| Error::failure("its plan is damaged"))?.task;
-    let installs = matches!(job.work, Work::Install);
-    let mut plan = thaw(if installs { planned } else { Task::Check })?;
+    let item = frozen.items.get(job.item).ok_or_else(|| Error::failure("its plan is damaged"))?;
+    let (planned, installs) = (item.task, matches!(job.work, Work::Install));
+    let accepts = matches!(job.work, Work::Check) && item.is_held_back(tree)?;
+    let check = if accepts { Task::Accept } else { Task::Check };
+    let mut plan = thaw(if installs { planned } else { check })?;
     if let Work::Bench(order) = &job.work {
         let Size { nodes, cores_per_task, .. } = job.size;
         let allocation = Some(bench::Allocation { nodes, cores_per_rank: cores_per_task });
@@ -119,16 +120,19 @@ fn carry_out(
     }
     Listing::done(&plan, outcomes.clone()).print_text(Verbosity::Normal);
     build::note_failures(&plan, &outcomes);
-    if installs {
+    if installs || accepts {
         notes::note_spider_cache(publish::keep_spider_cache(tree, settings, true));
     }
     let (item, outcome) =
         plan.items.last().zip(outcomes.pop()).ok_or_else(|| Error::failure("its plan is empty"))?;
-    if let Some(receipt) = item.package.receipt().filter(|_| !installs) {
+    if let Some(receipt) = item.package.receipt().filter(|_| !installs && !accepts) {
         process::check_signal()?;
         build::record_verification(&plan, receipt, &outcome)?;
     }
     Ok(match (&outcome.status, outcome.ladder.as_ref().and_then(|ladder| ladder.rung)) {
+        (Status::Done, _) if job.flags.holds_back => {
+            JobPhase::Done.because("its module comes after its check")
+        }
         (Status::Done, rung) => JobPhase::Done
             .because(rung.map(|rung| format!("reached \"{rung}\"")).unwrap_or_default()),
         _ => JobPhase::Failed
@@ -138,10 +142,16 @@ fn carry_out(
 
 /// The build's output goes straight to the job's log, where it can be followed from any host.
 fn execute(job: &Job, plan: &Plan) -> Result<Vec<Outcome>> {
-    let Flags { skip_tests, ignore_test_failure, require_gpu } = job.flags;
+    let Flags { skip_tests, ignore_test_failure, require_gpu, holds_back } = job.flags;
     let options = build::Options {
         mpi: &mpi::Options { require_gpu, ..Default::default() },
-        switches: Switches { skip_tests, ignore_test_failure, fresh: true, ..Switches::default() },
+        switches: Switches {
+            skip_tests,
+            ignore_test_failure,
+            holds_back,
+            fresh: true,
+            ..Switches::default()
+        },
         log: Some(&job.log()),
     };
     let builds = plan.items.iter().any(|item| item.task == Task::Build);

@@ -75,20 +75,23 @@ impl<'a> Submission<'a> {
             let needed = item.dependencies.iter().filter(|(edge, _)| is_awaited(edge.need));
             let mut gate: BTreeSet<PathBuf> =
                 needed.flat_map(|&(_, at)| gates[at].clone()).collect();
-            let key = (own.name.clone(), item.package.label(), Work::Install.to_string());
-            if needs_install(plan, index)? {
+            let key = |work: Work| (own.name.clone(), item.package.label(), work.to_string());
+            let check = verification(plan, index, &own, wishes.flags.require_gpu)?;
+            let holds_back = check.is_some() && item.task.installs();
+            if needs_install(plan, index, holds_back)? {
                 let size = Size { nodes: 1, tasks: 1, cores_per_task: cores, is_exclusive: false };
-                let flags = Flags { require_gpu: false, ..wishes.flags };
+                let flags = Flags { require_gpu: false, holds_back, ..wishes.flags };
                 self.want(index, Work::Install, &builder, size, flags, &gate)?;
             }
-            if let Some(job) = self.active.get(&key) {
+            if let Some(job) = self.active.get(&key(Work::Install)) {
                 gate = [job.path.clone()].into();
             }
-            if let Some((size, require_gpu)) =
-                verification(plan, index, &own, wishes.flags.require_gpu)?
-            {
+            if let Some((size, require_gpu)) = check {
                 let flags = Flags { require_gpu, ..wishes.flags };
                 self.want(index, Work::Check, &own, size, flags, &gate)?;
+            }
+            if let Some(job) = self.active.get(&key(Work::Check)).filter(|_| holds_back) {
+                gate = [job.path.clone()].into();
             }
             gates.push(gate);
         }

@@ -35,6 +35,8 @@ pub enum Clutter {
     /// The note of a failure, which reports show.
     Failure(ModuleName),
     Generation(ModuleName),
+    /// A build that waits for its check on the real hosts, or has failed that.
+    Candidate(ModuleName),
     Download(PathBuf),
 }
 
@@ -49,6 +51,9 @@ pub fn find_clutter(
     for module in tree.all_traces().into_iter().filter(|module| !publish::is_locked(tree, module)) {
         if tree.is_interrupted(&module) || !publish::trash(tree, &module).is_empty() {
             found.push(Clutter::Leftovers(module.clone()));
+        }
+        if selection.generations && tree.candidate(&module)?.is_some() {
+            found.push(Clutter::Candidate(module.clone()));
         }
         if selection.generations && tree.previous_receipt(&module)?.is_some() {
             found.push(Clutter::Generation(module));
@@ -130,6 +135,10 @@ impl Clutter {
             Self::Generation(module) => {
                 ("generation", module.to_string(), vec![tree.previous(module)])
             }
+            Self::Candidate(module) => {
+                let folder = tree.candidate(module).ok().flatten().map(|own| own.prefix);
+                ("candidate", module.to_string(), Vec::from_iter(folder))
+            }
             Self::Download(path) => ("download", path.display().to_string(), vec![path.clone()]),
         }
     }
@@ -141,6 +150,9 @@ impl Clutter {
             Self::Failure(module) => publish::forget_failure(tree, module),
             Self::Generation(module) => {
                 Transaction::begin(tree, module, &on_wait)?.discard_previous()
+            }
+            Self::Candidate(module) => {
+                Transaction::begin(tree, module, &on_wait)?.discard_candidate()
             }
             Self::Leftovers(module) => Transaction::begin(tree, module, &on_wait)
                 .and_then(|_locked| publish::empty_trash(tree, module)),

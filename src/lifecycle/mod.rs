@@ -105,28 +105,32 @@ pub fn uninstall(
     Ok(())
 }
 
-/// The receipt of the previous install, if that is whole and has what it needs.
-pub fn previous_install(tree: &Tree, module: &ModuleName) -> Result<Receipt> {
-    let none = || {
-        Error::request(format!("{module} has no previous install"))
-            .help("--rebuild keeps one, until `rbuild clean --generations`")
+/// The receipt of the previous install, if that is whole and has what it needs. `None` if it is
+/// another tool's.
+pub fn previous_install(tree: &Tree, module: &ModuleName) -> Result<Option<Receipt>> {
+    let (folder, receipt) = (tree.previous(module), tree.previous_receipt(module)?);
+    let Some(own) = &receipt else {
+        if !publish::has_kept_modules(&folder) {
+            return Err(Error::request(format!("{module} has no previous install"))
+                .help("--rebuild keeps one, until `rbuild clean --generations`"));
+        }
+        return check_replacement(tree, module, &folder, &[]).map(|()| None);
     };
-    let receipt = tree.previous_receipt(module)?.ok_or_else(none)?;
-    let drift = Manifest::drift(&tree.previous(module), &receipt.spec.sanity.volatile)?;
-    // What the site added, such as a licence file, comes back with it.
+    let drift = Manifest::drift(&folder, &own.spec.sanity.volatile)?;
+    // What the site added or edited, such as a licence file, comes back with it.
     let damage = drift.iter().filter(|change| !matches!(change, Drift::Added(_)));
     let mut faults = Vec::from_iter(damage.map(ToString::to_string));
     faults.extend(
-        tree.lost_dependencies(&receipt)
+        tree.lost_dependencies(own)
             .map(|dependency| format!("its dependency {dependency} is gone")),
     );
     faults.truncate(10);
-    if faults.is_empty() {
-        check_replacement(tree, module, &tree.previous(module)).map(|()| receipt)
-    } else {
-        Err(Error::failure(format!("the previous install of {module} cannot be used"))
-            .details(faults))
+    if !faults.is_empty() {
+        return Err(Error::failure(format!("the previous install of {module} cannot be used"))
+            .details(faults));
     }
+    check_replacement(tree, module, &folder, &Vec::from_iter(own.run_modules().cloned()))
+        .map(|()| receipt)
 }
 
 /// Also returns the copies of edited modules.
@@ -134,12 +138,13 @@ pub fn roll_back(
     tree: &Tree,
     module: &ModuleName,
     on_wait: OnWait,
-) -> Result<(Receipt, Vec<PathBuf>)> {
+) -> Result<(Option<Receipt>, Vec<PathBuf>)> {
     let transaction = Transaction::begin(tree, module, on_wait)?;
-    let mut needed: Vec<ModuleName> =
-        previous_install(tree, module)?.run_modules().cloned().collect();
+    let previous = tree.previous_receipt(module)?;
+    let mut needed = Vec::from_iter(previous.iter().flat_map(Receipt::run_modules).cloned());
     needed.retain(|dependency| matches!(tree.receipt(dependency), Ok(Some(_))));
     let _in_use = publish::use_all(tree, &needed, on_wait)?;
+    transaction.exclude_users()?;
     let receipt = previous_install(tree, module)?;
     transaction.roll_back().map(|kept| (receipt, kept))
 }

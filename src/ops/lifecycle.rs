@@ -6,13 +6,12 @@ use std::path::PathBuf;
 use indicatif::HumanBytes;
 use rbuild_model::error::{Error, Result};
 use rbuild_model::files;
-use rbuild_model::receipt::Receipt;
 use rbuild_model::spec::ModuleName;
 use serde::Serialize;
 
 use super::Workspace;
 use super::building::refresh_spider_cache;
-use super::naming::installed;
+use super::naming::{installed, module_named};
 use crate::lifecycle::{self, Selection};
 use crate::output::{Answer, notes, print_aside};
 use crate::process;
@@ -43,9 +42,20 @@ struct Change {
 #[derive(Serialize)]
 #[serde(tag = "action", rename_all = "lowercase")]
 enum Action {
-    Uninstall { module: String, kept: Vec<String> },
-    Rollback { module: String, installed_at: String },
-    Remove { kind: &'static str, name: String, bytes: u64 },
+    Uninstall {
+        module: String,
+        kept: Vec<String>,
+    },
+    /// No time is known for another tool's install.
+    Rollback {
+        module: String,
+        installed_at: Option<String>,
+    },
+    Remove {
+        kind: &'static str,
+        name: String,
+        bytes: u64,
+    },
 }
 
 impl Answer for Changes {
@@ -60,7 +70,8 @@ impl Changes {
         let (verb, past, subject) = match &action {
             Action::Uninstall { module, .. } => ("uninstall", "uninstalled", module.clone()),
             Action::Rollback { module, installed_at } => {
-                ("rollback", "rolled back", format!("{module} to the install of {installed_at}"))
+                let target = installed_at.as_deref().unwrap_or("another tool");
+                ("rollback", "rolled back", format!("{module} to the install of {target}"))
             }
             Action::Remove { kind, name, bytes } => {
                 ("remove", "removed", format!("{kind} {name} ({})", HumanBytes(*bytes)))
@@ -133,12 +144,22 @@ fn remove_all(
 
 pub fn roll_back(ws: &Workspace, name: &str) -> Result<Changes> {
     changing_modules(ws, |changes| {
-        let module = installed(ws, name)?;
-        let (Receipt { installed_at, .. }, kept) = match ws.asked.dry_run {
+        let has_previous = |module: &ModuleName| {
+            ws.tree.previous(module).exists() && ws.tree.foreign_files(module).is_some()
+        };
+        let module = installed(ws, name)
+            .or_else(|error| module_named(ws, name, &has_previous)?.ok_or(error))?;
+        let (receipt, kept) = match ws.asked.dry_run {
             true => (lifecycle::previous_install(&ws.tree, &module)?, Vec::new()),
             false => lifecycle::roll_back(&ws.tree, &module, &announce_wait)?,
         };
-        changes.add(ws, Action::Rollback { module: module.to_string(), installed_at });
+        changes.add(
+            ws,
+            Action::Rollback {
+                module: module.to_string(),
+                installed_at: receipt.map(|own| own.installed_at),
+            },
+        );
         for copy in kept {
             print_aside(format!("warning: the edited module is kept as {}", copy.display()));
         }

@@ -70,7 +70,12 @@ pub fn submit(asked: &Invocation, mut matrix: Matrix, orders: Orders) -> Result<
     plans.iter().try_for_each(Submission::check_reach)?;
     let wishes = matrix.workspaces.iter().zip(&plans).map(|(ws, plan)| {
         let Switches { skip_tests, ignore_test_failure, .. } = ws.asked.switches;
-        let flags = Flags { skip_tests, ignore_test_failure, require_gpu: ws.asked.require_gpu };
+        let flags = Flags {
+            skip_tests,
+            ignore_test_failure,
+            require_gpu: ws.asked.require_gpu,
+            holds_back: false,
+        };
         Ok(Wishes { flags, benchmarks: orders(ws, plan)? })
     });
     let wishes = wishes.collect::<Result<Vec<_>>>()?;

@@ -29,7 +29,14 @@ pub fn steps(plan: &Plan, index: usize) -> Result<Vec<StepCommands>> {
     if plan.items[index].task != Task::Build || !plan.gaps(index).is_empty() {
         return Ok(Vec::new());
     }
-    let instructions = plan.planned_instructions(index)?;
+    let item = &plan.items[index];
+    let prefix = item
+        .package
+        .module_name()
+        .filter(|_| item.task.installs())
+        .map(|own| plan.tree.fresh_prefix(&own));
+    let instructions =
+        Instructions::with_prefix(plan, index, prefix, &|at| Ok(Provided::expected(plan, at)))?;
     let loaded = instructions.dependencies.iter().chain(&instructions.tools.direct);
     let setup =
         loaded.map(|provided| format!("load {}", provided.label)).chain(exports(&instructions));

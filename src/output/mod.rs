@@ -168,7 +168,7 @@ fn achievement(task: Task, outcome: &Outcome) -> String {
         Task::Build => format!("installed in {}", duration(outcome.time)),
         Task::Restore => format!("restored in {}", duration(outcome.time)),
         Task::Module => "module written".into(),
-        Task::Check => "checked".into(),
+        Task::Check | Task::Accept => "checked".into(),
     }];
     parts.push(format!("{} passed", count(with(CheckStatus::Pass), "check")));
     parts

@@ -150,7 +150,7 @@ impl PackageEntry {
                     Task::Keep => "keep",
                     Task::Build => "build",
                     Task::Restore => "restore",
-                    Task::Module | Task::Check => "check",
+                    Task::Module | Task::Check | Task::Accept => "check",
                 },
                 place: Some(place),
                 ending: Ending { outcome, kept },

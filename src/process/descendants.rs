@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
-use std::process::{ChildStdin, Command, Stdio};
+use std::path::Path;
+use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Instant;
 
+use rbuild_model::error::{OnPath, Result};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::{GRACE, Identity, POLL};
@@ -18,15 +20,21 @@ use super::{GRACE, Identity, POLL};
 const GUARDIAN: &str = r#"while read -r line; do groups=$line; done
 [ -z "$groups" ] || { kill -TERM $groups && sleep 3 && kill -KILL $groups; }"#;
 
-static GUARDED: LazyLock<Mutex<(Option<ChildStdin>, BTreeSet<i32>)>> = LazyLock::new(|| {
+/// In a group of its own, which the signals for rbuild's do not reach.
+fn shell(script: &str) -> Command {
     let mut shell = Command::new("/bin/sh");
     shell
-        .args(["-c", GUARDIAN])
+        .args(["-c", script])
         .env_clear()
         .env("PATH", "/usr/bin:/bin")
         .current_dir("/")
         .process_group(0);
-    let guardian = shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+    shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    shell
+}
+
+static GUARDED: LazyLock<Mutex<(Option<ChildStdin>, BTreeSet<i32>)>> = LazyLock::new(|| {
+    let guardian = shell(GUARDIAN).spawn();
     Mutex::new((guardian.ok().and_then(|mut child| child.stdin.take()), BTreeSet::new()))
 });
 
@@ -38,6 +46,22 @@ pub(super) fn guard(group: Pid, is_running: bool) {
     let line: Vec<String> = groups.iter().map(|group| format!("-{group}")).collect();
     // Without the guardian, the next run on this host finds the survivors by their mark.
     let _ = pipe.as_mut().map(|pipe| pipe.write_all((line.join(" ") + "\n").as_bytes()));
+}
+
+/// A process that waits until this is dropped or rbuild is killed, and then makes a link.
+pub struct StandBy(Child);
+
+/// Has `path` made a link to `target` if nothing is there by then.
+pub fn link_if_missing(path: &Path, target: &Path) -> Result<StandBy> {
+    let mut command = shell(r#"read -r _; [ -e "$2" ] || [ -h "$2" ] || ln -sT -- "$1" "$2""#);
+    command.arg("sh").args([target, path]).spawn().map(StandBy).on("start", Path::new("/bin/sh"))
+}
+
+impl Drop for StandBy {
+    fn drop(&mut self) {
+        // This closes its input first.
+        let _ = self.0.wait();
+    }
 }
 
 /// A variable that a command's descendants inherit, whichever process group they move to. They

@@ -1,5 +1,5 @@
-//! A command with no network, by a namespace, and nothing writable but its own folders, by Landlock.
-//! Also a command that sees one folder in the place of another.
+//! Limits on where a command can write, and on its network. Landlock lists what is writable. It cannot
+//! take a folder out of such a place again, and old kernels lack it; there a read-only mount serves.
 
 #![allow(unsafe_code, reason = "sets a child up between fork and exec")]
 
@@ -9,16 +9,31 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::ptr::null;
 use std::sync::LazyLock;
 
 use landlock::{
-    ABI, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr,
+    ABI, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError,
     path_beneath_rules,
 };
 use rbuild_model::error::{Error, Result};
 use rustix::fs::{Mode, OFlags};
 
 const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/ptmx", "/dev/pts"];
+
+#[derive(Debug, Clone, Default)]
+pub struct Fence {
+    /// All that can be written, with Landlock.
+    pub writable: Vec<PathBuf>,
+    /// A folder in which the command may remove a writable one.
+    pub parent: Option<PathBuf>,
+    /// Each is made read-only, apart from the writable places within it. Inner ones come first.
+    pub read_only: Vec<PathBuf>,
+    pub is_offline: bool,
+}
+
+/// A folder that is mounted onto itself, with the flags that then make it read-only.
+struct Mount(CString, Option<libc::c_ulong>);
 
 fn succeeds(status: i64) -> io::Result<i64> {
     if status < 0 { Err(io::Error::last_os_error()) } else { Ok(status) }
@@ -58,60 +73,86 @@ impl Namespaces {
 /// Whether this host lets a command have mounts of its own.
 pub fn can_mount() -> bool {
     static WORKS: LazyLock<bool> = LazyLock::new(|| {
-        let (mut command, any) = (Command::new("/bin/true"), Path::new("/etc"));
-        mount(&mut command, any, any).is_ok()
-            && command.status().is_ok_and(|status| status.success())
+        Fence { read_only: vec!["/etc".into()], ..Fence::default() }.try_out().is_ok()
     });
     *WORKS
 }
 
-/// The command, and nobody else, finds `folder` at `place`. Call this before [`confine`].
-pub fn mount(command: &mut Command, folder: &Path, place: &Path) -> Result<()> {
-    let text = |path: &Path| {
-        CString::new(path.as_os_str().as_encoded_bytes())
-            .map_err(|cause| Error::failure(cause.to_string()))
-    };
-    let (folder, place, namespaces, none) =
-        (text(folder)?, text(place)?, Namespaces::new(), 0_usize);
-    // SAFETY: the closure makes only system calls, on data that was made before the fork.
-    unsafe {
-        command.pre_exec(move || {
-            namespaces.enter(libc::CLONE_NEWNS)?;
-            // Or the mount would spread to the host's namespace.
-            succeeds(
-                libc::mount(
-                    none as _,
-                    c"/".as_ptr(),
-                    none as _,
-                    libc::MS_REC | libc::MS_SLAVE,
-                    none as _,
-                )
-                .into(),
-            )?;
-            succeeds(
-                libc::mount(folder.as_ptr(), place.as_ptr(), none as _, libc::MS_BIND, none as _)
-                    .into(),
-            )
-            .map(drop)
-        });
-    }
-    Ok(())
+pub fn has_landlock() -> bool {
+    static WORKS: LazyLock<bool> =
+        LazyLock::new(|| matches!(Fence::default().ruleset(&[]), Ok(Some(_))));
+    *WORKS
 }
 
-fn lacks(what: &str, cause: impl std::fmt::Display) -> Error {
-    Error::request(format!("this kernel cannot sandbox a build, for lack of {what}: {cause}"))
-        .help("build without --sandbox")
-}
-
-/// Tries the sandbox out, so that a kernel without it is found before any build.
+/// Tries `--sandbox` out, so that a kernel without it is found before any build.
 pub fn check_support() -> Result<()> {
-    let mut command = Command::new("/bin/true");
-    confine(&mut command, &[])?;
-    command.status().map(drop).map_err(|cause| lacks("user and network namespaces", cause))
+    let lacks = |what: String| {
+        Error::request(format!("this kernel cannot sandbox a build, for lack of {what}"))
+            .help("build without --sandbox")
+    };
+    if !has_landlock() {
+        return Err(lacks("Landlock (Linux 5.19)".into()));
+    }
+    let tried = Fence { is_offline: true, ..Fence::default() }.try_out();
+    tried.map_err(|cause| lacks(format!("user and network namespaces: {cause}")))
 }
 
-pub fn confine(command: &mut Command, writable: &[PathBuf]) -> Result<()> {
-    let rules = || {
+impl Mount {
+    fn new(path: &Path, is_read_only: bool) -> io::Result<Self> {
+        // A user namespace may not drop these.
+        let locked = [
+            (libc::ST_NOSUID, libc::MS_NOSUID),
+            (libc::ST_NODEV, libc::MS_NODEV),
+            (libc::ST_NOEXEC, libc::MS_NOEXEC),
+        ];
+        let now = rustix::fs::statvfs(path)?.f_flag.bits();
+        let kept = locked.into_iter().filter(|(shown, _)| now & shown != 0);
+        let flags = kept
+            .fold(libc::MS_REMOUNT | libc::MS_BIND | libc::MS_RDONLY, |all, (_, flag)| all | flag);
+        Ok(Self(CString::new(path.as_os_str().as_encoded_bytes())?, is_read_only.then_some(flags)))
+    }
+
+    fn make(&self) -> io::Result<()> {
+        mount(&self.0, libc::MS_BIND | libc::MS_REC)?;
+        self.1.map_or(Ok(()), |flags| mount(&self.0, flags))
+    }
+}
+
+fn mount(path: &CStr, flags: libc::c_ulong) -> io::Result<()> {
+    // SAFETY: the path outlives the call, and these kinds of mount take no type and no data.
+    succeeds(unsafe { libc::mount(path.as_ptr(), path.as_ptr(), null(), flags, null()) }.into())
+        .map(drop)
+}
+
+/// Test suites talk to themselves over it.
+fn start_loopback() -> io::Result<()> {
+    // SAFETY: all zeros are a valid request, and it outlives the call.
+    unsafe {
+        let socket =
+            succeeds(libc::socket(libc::AF_INET, libc::SOCK_DGRAM | libc::SOCK_CLOEXEC, 0).into())?;
+        let mut request: libc::ifreq = std::mem::zeroed();
+        (request.ifr_name[0], request.ifr_name[1]) = (b'l' as _, b'o' as _);
+        request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
+        succeeds(libc::ioctl(socket as _, libc::SIOCSIFFLAGS, &request).into()).map(drop)
+    }
+}
+
+fn restrict(ruleset: &OwnedFd) -> io::Result<()> {
+    // SAFETY: neither call takes a pointer.
+    unsafe {
+        succeeds(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0).into())?;
+        succeeds(libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0)).map(drop)
+    }
+}
+
+impl Fence {
+    fn try_out(&self) -> io::Result<()> {
+        let mut command = Command::new("/bin/true");
+        self.enclose(&mut command, &[])?;
+        command.status().map(drop)
+    }
+
+    fn ruleset(&self, also: &[&Path]) -> std::result::Result<Option<OwnedFd>, RulesetError> {
         // The second version is the first that lets files move between folders, as builds need.
         let ruleset = Ruleset::default()
             .set_compatibility(CompatLevel::HardRequirement)
@@ -119,32 +160,51 @@ pub fn confine(command: &mut Command, writable: &[PathBuf]) -> Result<()> {
         let all = AccessFs::from_write(ABI::V3);
         let ruleset =
             ruleset.set_compatibility(CompatLevel::BestEffort).handle_access(all)?.create()?;
+        let places = self.writable.iter().map(PathBuf::as_path).chain(DEVICES.map(Path::new));
         ruleset
-            .add_rules(path_beneath_rules(writable, all))?
-            .add_rules(path_beneath_rules(DEVICES, all))
-    };
-    let ruleset: Option<OwnedFd> =
-        rules().map_err(|cause| lacks("Landlock (Linux 5.19)", cause))?.into();
-    let ruleset = ruleset.ok_or_else(|| lacks("Landlock (Linux 5.19)", "it is turned off"))?;
-    let namespaces = Namespaces::new();
-
-    // SAFETY: the closure makes only system calls, on data that was made before the fork.
-    unsafe {
-        command.pre_exec(move || {
-            namespaces.enter(libc::CLONE_NEWNET)?;
-            // Test suites talk to themselves over loopback.
-            let socket = succeeds(
-                libc::socket(libc::AF_INET, libc::SOCK_DGRAM | libc::SOCK_CLOEXEC, 0).into(),
-            )?;
-            let mut request: libc::ifreq = std::mem::zeroed();
-            (request.ifr_name[0], request.ifr_name[1]) = (b'l' as _, b'o' as _);
-            request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
-            succeeds(libc::ioctl(socket as _, libc::SIOCSIFFLAGS, &request).into())?;
-
-            succeeds(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0).into())?;
-            succeeds(libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0))
-                .map(drop)
-        });
+            .add_rules(path_beneath_rules(places.chain(also.iter().copied()), all))?
+            .add_rules(path_beneath_rules(&self.parent, AccessFs::RemoveDir))
+            .map(Into::into)
     }
-    Ok(())
+
+    /// `also` is writable for this command alone. Its folder has to be set already.
+    pub fn enclose(&self, command: &mut Command, also: &[&Path]) -> io::Result<()> {
+        let ruleset = has_landlock()
+            .then(|| self.ruleset(also))
+            .transpose()
+            .map_err(io::Error::other)?
+            .flatten();
+        let places = self.writable.iter().map(PathBuf::as_path).chain(also.iter().copied());
+        let inner = places.filter(|own| self.read_only.iter().any(|outer| own.starts_with(outer)));
+        let wanted =
+            inner.map(|own| (own, false)).chain(self.read_only.iter().map(|own| (&**own, true)));
+        let mounts = wanted
+            .filter(|(path, _)| path.exists())
+            .map(|(path, is_read_only)| Mount::new(path, is_read_only));
+        let mounts = mounts.collect::<io::Result<Vec<_>>>()?;
+        let folder =
+            command.get_current_dir().map(|own| CString::new(own.as_os_str().as_encoded_bytes()));
+        let (folder, namespaces, is_offline) =
+            (folder.transpose()?, Namespaces::new(), self.is_offline);
+
+        // SAFETY: the closure makes only system calls, on data that was made before the fork.
+        unsafe {
+            command.pre_exec(move || {
+                if !mounts.is_empty() {
+                    namespaces.enter(libc::CLONE_NEWNS)?;
+                    // Or the mounts would spread to the host's namespace.
+                    mount(c"/", libc::MS_REC | libc::MS_SLAVE)?;
+                    mounts.iter().try_for_each(Mount::make)?;
+                    // The current folder is still on the mount below.
+                    folder.iter().try_for_each(|folder| rustix::process::chdir(&**folder))?;
+                }
+                if is_offline {
+                    namespaces.enter(libc::CLONE_NEWNET)?;
+                    start_loopback()?;
+                }
+                ruleset.iter().try_for_each(restrict)
+            });
+        }
+        Ok(())
+    }
 }

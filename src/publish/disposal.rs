@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 
 use rbuild_model::error::{OnPath, Result};
 use rbuild_model::files;
-use rbuild_model::receipt::RECORDS;
+use rbuild_model::receipt::{RECORDS, Receipt};
 use rbuild_model::spec::ModuleName;
 use rbuild_plan::tree::Tree;
 use walkdir::WalkDir;
 
 use super::manifest::{Manifest, appears_in_use};
-use super::presence::Presence;
+use super::presence::unique_name;
 
 /// Nothing but rbuild's own work files.
 const SCRAP: &str = "scrap-";
@@ -21,7 +21,7 @@ const TRASH: &str = "trash-";
 const KEPT: &str = "kept-";
 
 fn fresh_name(tree: &Tree, module: &ModuleName, kind: &str) -> PathBuf {
-    tree.beside(module, &format!("{kind}{}", &files::sha256(Presence::new_name())[..8]))
+    tree.beside(module, &format!("{kind}{}", &files::sha256(unique_name())[..8]))
 }
 
 /// A new name for a folder of other people's files.
@@ -43,6 +43,25 @@ pub fn discard(tree: &Tree, module: &ModuleName, install: &Path) -> Result<()> {
     let trash = fresh_name(tree, module, TRASH);
     files::rename(install, &trash)?;
     let _ = empty(tree, module, &trash);
+    Ok(())
+}
+
+/// Deletes the builds that are neither live nor held back, and the links of a package that has gone.
+pub(super) fn discard_abandoned_builds(tree: &Tree, module: &ModuleName) -> Result<()> {
+    let paths = tree.build_paths(module);
+    if paths.is_empty() {
+        return Ok(());
+    }
+    let wanted = [Some(tree.folder(module)?), tree.candidate(module)?.map(|own| own.prefix)];
+    let is_installed = files::must_exist(&tree.prefix(module))?;
+    for path in paths.into_iter().filter(|path| !wanted.iter().flatten().any(|own| own == path)) {
+        match (path.is_symlink(), is_installed) {
+            (true, true) => {}
+            (true, false) => files::remove(&path)?,
+            _ if files::must_exist(&Receipt::path(&path))? => discard(tree, module, &path)?,
+            _ => throw_away(tree, module, &path)?,
+        }
+    }
     Ok(())
 }
 
@@ -71,6 +90,7 @@ fn empty(tree: &Tree, module: &ModuleName, trash: &Path) -> Result<()> {
             }
         }
     }
+    files::grant_owner(trash, 0o700)?;
     files::remove(&trash.join(RECORDS))?;
     if files::has_entries(trash) {
         return files::rename(trash, &kept_folder(tree, module));

@@ -23,11 +23,11 @@ pub struct Lock(Presence);
 
 impl Lock {
     pub fn acquire(tree: &Tree, module: &ModuleName, on_wait: OnWait) -> Result<Self> {
-        let (folder, name) = (tree.beside(module, "lock"), Presence::new_name());
-        let (mut watcher, mut announced) = (Watcher::new(tree.lock_timeout), false);
+        let (folder, name) = (tree.beside(module, "lock"), Presence::new_name(tree));
+        let (mut watcher, mut announced) = (Watcher::new(tree), false);
         loop {
             process::check_signal()?;
-            let own = || Self(Presence::adopt(folder.join(&name)));
+            let own = || Self(Presence::adopt(tree, folder.join(&name)));
             match files::entries(&folder).first() {
                 None if claim(tree, module, &folder, &name)? => return Ok(own()),
                 None => {}

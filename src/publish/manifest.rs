@@ -42,7 +42,7 @@ pub enum Drift {
 }
 
 impl Drift {
-    fn path(&self) -> &str {
+    pub fn path(&self) -> &str {
         let (Self::Missing(path) | Self::Changed(path) | Self::Added(path)) = self;
         path
     }
@@ -82,6 +82,7 @@ impl Manifest {
     pub fn of(install: &Path) -> Result<(Self, u64)> {
         let (mut manifest, mut bytes) = (Self::default(), 0);
         let entries = WalkDir::new(install)
+            .min_depth(1)
             .into_iter()
             .filter_entry(|entry| entry.depth() != 1 || entry.file_name() != RECORDS);
         for entry in entries {

@@ -1,21 +1,28 @@
 //! Every change to the install tree. A build hands a checked install over, and users get its module.
 //!
-//! A [`Transaction`] takes the package's [`Lock`], waits for each [`Hold`] on the old install, moves
-//! the new one in, and writes its receipt and modules. `rbuild_plan::tree` says where things are.
+//! A [`Transaction`] takes the package's [`Lock`], and gives the build a prefix. For a rebuild it then waits
+//! for each [`Hold`] on the old install, and `swap` changes the files and, by `bridge`, the modules in one
+//! step. `rbuild_plan::tree` says where things are.
 
+mod bridge;
 mod disposal;
 mod failures;
+mod heartbeat;
+mod links;
 mod lock;
 mod manifest;
 mod modulefile;
 mod modules;
 mod presence;
 mod spider;
+mod swap;
 mod transaction;
 mod users;
 
+pub use bridge::has_kept_modules;
 pub use disposal::{empty_trash, trash};
 pub use failures::{Failure, failures, forget_failure, note_failure};
+pub use links::add_path;
 pub use lock::{Lock, OnWait, is_locked};
 pub use manifest::{Drift, Manifest};
 pub use modulefile::modules_of;

@@ -13,10 +13,14 @@ use tempfile::NamedTempFile;
 
 use super::lock::{Lock, OnWait};
 
-pub(super) fn draft_module(tree: &Tree, path: &Path, text: &str) -> Result<NamedTempFile> {
+pub(super) fn draft_module(
+    tree: &Tree,
+    path: &Path,
+    text: impl AsRef<[u8]>,
+) -> Result<NamedTempFile> {
     tree.sharing.create_folder(files::parent(path))?;
     let mut draft = files::draft(path)?;
-    draft.write_all(text.as_bytes()).on("write", path)?;
+    draft.write_all(text.as_ref()).on("write", path)?;
     tree.sharing.apply(draft.path()).map(|()| draft)
 }
 
@@ -26,12 +30,12 @@ pub(super) fn publish(tree: &Tree, receipt: &Receipt, on_wait: OnWait) -> Result
         let path = tree.module_path(module);
         if !fs::read(&path).is_ok_and(|content| module.is_in(&content)) {
             if module.is_alias {
-                super::modules::edit_aliases(tree, &receipt.spec.name, module, true, on_wait)?;
+                edit_aliases(tree, &receipt.spec.name, module, true, on_wait)?;
             } else {
-                files::commit(super::modules::draft_module(tree, &path, &module.text)?, &path)?;
+                files::commit(draft_module(tree, &path, &module.text)?, &path)?;
             }
         }
-        super::modules::list_under(tree, module, Some(&receipt.spec.moduleclass))?;
+        list_under(tree, module, Some(&receipt.spec.moduleclass))?;
     }
     Ok(())
 }
@@ -53,11 +57,11 @@ pub(super) fn withdraw(
         let path = tree.module_path(module);
         match fs::read(&path) {
             Ok(content) if module.is_alias && module.is_in(&content) => {
-                super::modules::edit_aliases(tree, &name.name, module, false, on_wait)?
+                edit_aliases(tree, &name.name, module, false, on_wait)?
             }
             Ok(content) if !module.is_alias && is_rbuilds(&content) => {
-                if let Some((marker, _)) = super::modules::default_marker(tree, module)
-                    .filter(|_| super::modules::is_default(tree, module))
+                if let Some((marker, _)) =
+                    default_marker(tree, module).filter(|_| is_default(tree, module))
                 {
                     files::remove(&marker)?;
                 }
@@ -67,7 +71,7 @@ pub(super) fn withdraw(
             // Someone else's module stays, with its links.
             _ => continue,
         }
-        super::modules::list_under(tree, module, None)?;
+        list_under(tree, module, None)?;
     }
     Ok(())
 }
@@ -95,12 +99,12 @@ fn edit_aliases(
     if ["", "#%Module\n"].contains(&&*text) {
         files::remove(&path)
     } else {
-        files::commit(super::modules::draft_module(tree, &path, &text)?, &path)
+        files::commit(draft_module(tree, &path, &text)?, &path)
     }
 }
 
 /// Only the flat scheme has folders for classes.
-fn list_under(tree: &Tree, module: &ModuleFile, class: Option<&Name>) -> Result<()> {
+pub(super) fn list_under(tree: &Tree, module: &ModuleFile, class: Option<&Name>) -> Result<()> {
     if module.is_alias || !module.address.folder.is_empty() {
         return Ok(());
     }
@@ -132,24 +136,20 @@ fn default_marker(tree: &Tree, module: &ModuleFile) -> Option<(PathBuf, String)>
 }
 
 fn is_default(tree: &Tree, module: &ModuleFile) -> bool {
-    super::modules::default_marker(tree, module).is_some_and(
-        |(marker, content)| match fs::read_link(&marker) {
-            Ok(target) => target == Path::new(&content),
-            Err(_) => fs::read_to_string(marker).is_ok_and(|text| text == content),
-        },
-    )
+    default_marker(tree, module).is_some_and(|(marker, content)| match fs::read_link(&marker) {
+        Ok(target) => target == Path::new(&content),
+        Err(_) => fs::read_to_string(marker).is_ok_and(|text| text == content),
+    })
 }
 
 /// Makes `module load NAME` give this module.
 pub fn set_default(tree: &Tree, module: &ModuleFile) -> Result<()> {
-    let (marker, content) = super::modules::default_marker(tree, module).ok_or_else(|| {
+    let (marker, content) = default_marker(tree, module).ok_or_else(|| {
         Error::request(format!("{} is an alias", module.address.name))
             .help("make the module that it stands for the default")
     })?;
-    let draft = super::modules::draft_module(tree, &marker, &content)?;
-    if module.syntax == Syntax::Tcl {
-        return files::commit(draft, &marker);
+    match module.syntax {
+        Syntax::Tcl => files::commit(draft_module(tree, &marker, &content)?, &marker),
+        Syntax::Lua => files::link_atomically(&marker, Path::new(&content)),
     }
-    files::link(draft.path(), Path::new(&content))?;
-    files::rename(draft.path(), &marker)
 }

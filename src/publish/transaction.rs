@@ -1,8 +1,8 @@
 //! Changing an install so that its module always gives the whole old one or the whole new one.
 //!
-//! Under the package's lock, a journal is written before anything moves. The receipt in the prefix
-//! is the commit. Whoever finds a journal, on drop or on taking the lock, settles it: a removal is
-//! finished, a prefix without a receipt is undone, and the module is made to match the receipt.
+//! Under the package's lock, a journal is written before anything moves. Whoever finds one, on drop
+//! or on taking the lock, settles it: a removal is finished, a first install without a receipt is
+//! undone, and after a swap the leftovers go. Users need none of that to have happened.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -12,17 +12,17 @@ use rbuild_model::error::Result;
 use rbuild_model::receipt::{ModuleFile, Receipt};
 use rbuild_model::spec::ModuleName;
 use rbuild_model::{files, stored};
-use rbuild_plan::tree::{Journal, Tree};
+use rbuild_plan::tree::{Candidate, Journal, Tree};
 
-use super::disposal;
 use super::lock::{Lock, OnWait};
+use super::presence::unique_name;
+use super::{bridge, disposal, links};
 
 pub struct Transaction<'a> {
-    tree: &'a Tree,
-    module: &'a ModuleName,
-    prefix: PathBuf,
+    pub(super) tree: &'a Tree,
+    pub(super) module: &'a ModuleName,
+    pub(super) prefix: PathBuf,
     on_wait: OnWait<'a>,
-    vacated: bool,
     lock: Lock,
 }
 
@@ -30,8 +30,7 @@ impl<'a> Transaction<'a> {
     /// Takes the lock, and clears up after a run that was killed.
     pub fn begin(tree: &'a Tree, module: &'a ModuleName, on_wait: OnWait<'a>) -> Result<Self> {
         let lock = Lock::acquire(tree, module, on_wait)?;
-        let transaction =
-            Self { tree, module, prefix: tree.prefix(module), on_wait, vacated: false, lock };
+        let transaction = Self { tree, module, prefix: tree.prefix(module), on_wait, lock };
         transaction.settle()?;
         Ok(transaction)
     }
@@ -40,53 +39,49 @@ impl<'a> Transaction<'a> {
         self.lock.check()
     }
 
-    /// Whether the prefix belongs to the new install.
-    pub fn is_vacated(&self) -> bool {
-        self.vacated
-    }
-
-    fn write_journal(&self, entry: Journal) -> Result<()> {
+    pub(super) fn write_journal(&self, entry: &Journal) -> Result<()> {
         self.lock.check()?;
         self.tree.sharing.create_folder(&self.tree.work(self.module))?;
-        stored::write(&self.tree.journal(self.module), &entry)
+        stored::write(&self.tree.journal(self.module), entry)
     }
 
-    /// Announces that the install will move, and waits for the builds that use it.
+    /// Announces that the install will change, and waits for the builds that use it.
     pub fn exclude_users(&self) -> Result<()> {
-        self.write_journal(Journal::Replacement)?;
+        self.write_journal(&Journal::Pause)?;
         super::users::wait_until_unused(self.tree, self.module, self.on_wait)?;
         self.lock.check()
     }
 
-    /// Frees the prefix for a build that writes to it.
-    pub fn vacate(&mut self) -> Result<()> {
-        if !self.vacated && files::is_present(&self.prefix) {
-            self.exclude_users()?;
-            files::rename(&self.prefix, &self.tree.set_aside(self.module))?;
-        } else if !self.vacated {
-            self.write_journal(Journal::FirstInstall)?;
+    /// An empty folder for a new build, which goes again unless the build is committed or held back.
+    pub fn open_prefix(&self) -> Result<PathBuf> {
+        self.discard_candidate()?;
+        let prefix = self.tree.fresh_prefix(self.module);
+        if prefix == self.prefix {
+            self.write_journal(&Journal::FirstInstall)?;
+            if prefix.is_symlink() && !prefix.exists() {
+                files::remove(&prefix)?;
+            }
         }
-        self.vacated = true;
-        Ok(())
+        self.tree.sharing.create_folder(&prefix).map(|()| prefix)
     }
 
-    /// Puts the files in `folder` in the prefix: in one step, or else by two renames in a row.
-    pub fn move_in(&mut self, folder: &Path) -> Result<()> {
+    /// Keeps a finished build for a later [`Self::commit`].
+    pub fn hold_back(self, candidate: &Candidate) -> Result<()> {
         self.lock.check()?;
-        let aside = self.tree.set_aside(self.module);
-        // Only its receipt tells the old install from the new one while they change places.
-        if !self.vacated && files::must_exist(&Receipt::path(&self.prefix))? {
-            self.exclude_users()?;
-            files::rename(folder, &aside)?;
-            if files::exchange(&aside, &self.prefix)? {
-                self.vacated = true;
-                return files::sync(files::parent(&self.prefix));
-            }
-            files::rename(&aside, folder)?;
+        stored::write(&self.tree.candidate_record(self.module), candidate)
+    }
+
+    pub fn discard_candidate(&self) -> Result<()> {
+        let Some(candidate) = self.tree.candidate(self.module)? else { return Ok(()) };
+        self.release(&candidate.prefix).and_then(|()| self.settle())
+    }
+
+    /// From here on, the build in `built` is removed unless it gets published.
+    fn release(&self, built: &Path) -> Result<()> {
+        if built == self.prefix && self.tree.journal_entry(self.module)?.is_none() {
+            self.write_journal(&Journal::FirstInstall)?;
         }
-        self.vacate()?;
-        files::rename(folder, &self.prefix)?;
-        files::sync(files::parent(&self.prefix))
+        files::remove(&self.tree.candidate_record(self.module))
     }
 
     /// Copies each module file that this change would overwrite or remove, and that someone else
@@ -108,11 +103,30 @@ impl<'a> Transaction<'a> {
         Ok(copies)
     }
 
-    /// Records the install in the prefix, and publishes its module.
-    pub fn commit(self, receipt: &Receipt) -> Result<()> {
-        if !self.vacated {
-            self.write_journal(Journal::Replacement)?;
+    /// Publishes the build in `built`. A rebuild comes after [`Self::exclude_users`], and with
+    /// `detours`: its modules as they would be for its own prefix.
+    pub fn commit(self, built: &Path, receipt: &Receipt, detours: &[ModuleFile]) -> Result<()> {
+        self.release(built)?;
+        if built != self.prefix {
+            receipt.write(built)?;
+            return self.swap(built, detours).and_then(|()| self.settle());
         }
+        // A link can be replaced in one step anywhere, and nobody uses the path yet.
+        if files::is_real_folder(built) && !links::can_exchange(self.tree, self.module)? {
+            let folder = self.tree.beside(self.module, &Tree::build_name(&unique_name()));
+            files::rename(built, &folder)?;
+            files::link_atomically(built, links::sibling(&folder))?;
+        }
+        self.record(receipt)
+    }
+
+    /// Gives the install another receipt, and the modules in that.
+    pub fn amend(self, receipt: &Receipt) -> Result<()> {
+        self.write_journal(&Journal::Replacement)?;
+        self.record(receipt)
+    }
+
+    fn record(self, receipt: &Receipt) -> Result<()> {
         // Written first, so that a full disk stops the change before its commit.
         let mut drafts = Vec::new();
         for module in receipt.modules.iter().filter(|module| !module.is_alias) {
@@ -125,19 +139,19 @@ impl<'a> Transaction<'a> {
         self.settle()
     }
 
-    /// Makes the previous install the current one, and the other way round.
-    /// Returns the copies of edited modules.
-    pub fn roll_back(mut self) -> Result<Vec<PathBuf>> {
+    /// Makes the previous install the current one, and the other way round. It comes after
+    /// [`Self::exclude_users`], and returns the copies of edited modules.
+    pub fn roll_back(self) -> Result<Vec<PathBuf>> {
         let coming = self.tree.previous_receipt(self.module)?.map(|receipt| receipt.modules);
         let kept = self.keep_edited_modules(&coming.unwrap_or_default())?;
-        self.move_in(&self.tree.previous(self.module))?;
+        self.swap(&self.tree.previous(self.module), &[])?;
         self.settle().map(|()| kept)
     }
 
     /// Returns the folders that hold files which rbuild did not install, or could not remove yet.
     pub fn remove(self) -> Result<Vec<PathBuf>> {
         self.keep_edited_modules(&[])?;
-        self.write_journal(Journal::Removal)?;
+        self.write_journal(&Journal::Removal)?;
         self.settle()?;
         Ok(super::disposal::leftovers(self.tree, self.module))
     }
@@ -150,30 +164,21 @@ impl<'a> Transaction<'a> {
         let (tree, module) = (self.tree, self.module);
         self.lock.check()?;
         if let Some(entry) = tree.journal_entry(module)? {
-            if entry == Journal::Removal {
-                let receipts = [&self.prefix, &tree.previous(module)]
-                    .map(|folder| Receipt::read(folder).ok().flatten());
-                let modules: Vec<_> =
-                    receipts.into_iter().flatten().flat_map(|receipt| receipt.modules).collect();
-                super::modules::withdraw(tree, module, &modules, self.on_wait)?;
-                for folder in [&self.prefix, &tree.previous(module)] {
-                    disposal::discard(tree, module, folder)?;
-                }
-                files::remove(&tree.dependency_mark(module))?;
-                files::remove(&tree.kept_build(module))?;
-                super::failures::forget_failure(tree, module)?;
-            } else {
-                self.settle_files(entry)?;
-                // A damaged receipt says nothing about its module, which then stays as it is.
-                match Receipt::read(&self.prefix) {
-                    Ok(Some(receipt)) => super::modules::publish(tree, &receipt, self.on_wait)?,
-                    Ok(None) => super::modules::withdraw(tree, module, &[], self.on_wait)?,
-                    Err(_) => {}
+            match &entry {
+                Journal::Pause => {}
+                Journal::Removal => self.finish_removal()?,
+                Journal::Swap(swap) if self.settle_swap(swap)? => self.match_modules()?,
+                Journal::Swap(_) => {}
+                Journal::FirstInstall | Journal::Replacement => {
+                    self.settle_prefix(entry == Journal::FirstInstall)?;
+                    self.match_modules()?;
                 }
             }
             files::sync(files::parent(&self.prefix))?;
             files::remove(&tree.journal(module))?;
         }
+        bridge::clear(&self.prefix)?;
+        disposal::discard_abandoned_builds(tree, module)?;
         for claim in tree.siblings(module, "claim-") {
             let is_abandoned = |file: &PathBuf| {
                 super::presence::owner(file).and_then(|owner| owner.is_alive()) == Some(false)
@@ -185,7 +190,31 @@ impl<'a> Transaction<'a> {
         disposal::throw_away(tree, module, &tree.work(module))
     }
 
-    fn settle_files(&self, entry: Journal) -> Result<()> {
+    fn finish_removal(&self) -> Result<()> {
+        let (tree, module) = (self.tree, self.module);
+        let folders = [tree.folder(module)?, tree.previous(module)];
+        let receipts = folders.iter().filter_map(|folder| Receipt::read(folder).ok().flatten());
+        let modules: Vec<_> = receipts.flat_map(|receipt| receipt.modules).collect();
+        super::modules::withdraw(tree, module, &modules, self.on_wait)?;
+        folders.iter().try_for_each(|folder| disposal::discard(tree, module, folder))?;
+        let link = tree.linked_build(module)?.map(|_| self.prefix.clone());
+        let records =
+            [tree.candidate_record(module), tree.dependency_mark(module), tree.kept_build(module)];
+        link.iter().chain(&records).try_for_each(|path| files::remove(path))?;
+        super::failures::forget_failure(tree, module)
+    }
+
+    fn match_modules(&self) -> Result<()> {
+        match Receipt::read(&self.prefix) {
+            Ok(Some(receipt)) => super::modules::publish(self.tree, &receipt, self.on_wait),
+            Ok(None) => super::modules::withdraw(self.tree, self.module, &[], self.on_wait),
+            // A damaged receipt says nothing about its module, which then stays as it is.
+            Err(_) => Ok(()),
+        }
+    }
+
+    /// Undoes what has no receipt. An install that was set aside comes back, or becomes the previous one.
+    fn settle_prefix(&self, is_first_install: bool) -> Result<()> {
         let (old, previous) = (self.tree.set_aside(self.module), self.tree.previous(self.module));
         let has_old = files::is_present(&old);
         if files::must_exist(&Receipt::path(&self.prefix))? {
@@ -195,13 +224,9 @@ impl<'a> Transaction<'a> {
             }
             return disposal::discard(self.tree, self.module, &old);
         }
-        if (has_old || entry == Journal::FirstInstall) && files::is_present(&self.prefix) {
-            let rejected = self.tree.work(self.module).join("rejected");
-            files::remove(&rejected)?;
-            if files::must_exist(&Receipt::path(&old))? && files::exchange(&old, &self.prefix)? {
-                return files::rename(&old, &rejected);
-            }
-            files::rename(&self.prefix, &rejected)?;
+        let is_held_back = self.tree.candidate(self.module)?.is_some();
+        if (has_old || (is_first_install && !is_held_back)) && files::is_present(&self.prefix) {
+            disposal::throw_away(self.tree, self.module, &self.prefix)?;
         }
         if has_old { files::rename(&old, &self.prefix) } else { Ok(()) }
     }

@@ -48,8 +48,7 @@ fn users(tree: &Tree, module: &ModuleName) -> PathBuf {
 /// Keeps `modules` from being replaced or removed, after waiting for any that is.
 pub fn use_all(tree: &Tree, modules: &[ModuleName], on_wait: OnWait) -> Result<Vec<Arc<Hold>>> {
     loop {
-        let held =
-            modules.iter().map(|module| super::users::hold(tree, module)).collect::<Result<_>>()?;
+        let held = modules.iter().map(|module| hold(tree, module)).collect::<Result<_>>()?;
         let Some(changing) = modules.iter().find(|module| tree.has_journal(module)) else {
             return Ok(held);
         };
@@ -60,39 +59,39 @@ pub fn use_all(tree: &Tree, modules: &[ModuleName], on_wait: OnWait) -> Result<V
 }
 
 fn hold(tree: &Tree, module: &ModuleName) -> Result<Arc<Hold>> {
-    let folder = super::users::users(tree, module);
+    let folder = users(tree, module);
     let shared = holds().get(&folder).and_then(Weak::upgrade);
     if let Some(hold) = shared.filter(|hold| hold.presence.is_present()) {
         return Ok(hold);
     }
-    let (module, presence) = (module.clone(), super::users::add_user(tree, module)?);
+    let (module, presence) = (module.clone(), add_user(tree, module)?);
     let hold = Arc::new(Hold { module, presence, inputs: OnceLock::new() });
     holds().insert(folder, Arc::downgrade(&hold));
     Ok(hold)
 }
 
 fn add_user(tree: &Tree, module: &ModuleName) -> Result<Presence> {
-    let (folder, mut tries_left) = (super::users::users(tree, module), 100);
-    let path = folder.join(Presence::new_name());
+    let (folder, mut tries_left) = (users(tree, module), 100);
+    let path = folder.join(Presence::new_name(tree));
     loop {
         tree.sharing.create_folder(&folder)?;
         match File::create(&path) {
             // The last user has just removed the folder.
             Err(cause) if cause.kind() == ErrorKind::NotFound && tries_left > 0 => tries_left -= 1,
-            created => return created.map(|_| Presence::adopt(path)).on("write in", &folder),
+            created => return created.map(|_| Presence::adopt(tree, path)).on("write in", &folder),
         }
     }
 }
 
 pub(super) fn wait_until_unused(tree: &Tree, module: &ModuleName, on_wait: OnWait) -> Result<()> {
-    let (mut watcher, mut announced) = (Watcher::new(tree.lock_timeout), false);
+    let (mut watcher, mut announced) = (Watcher::new(tree), false);
     loop {
         let (dead, alive): (Vec<_>, Vec<_>) = files::entries(&users(tree, module))
             .into_iter()
             .partition(|user| watcher.is_dead(user));
         dead.iter().try_for_each(|user| files::remove(user))?;
         let Some(user) = alive.first() else {
-            let _ = fs::remove_dir(super::users::users(tree, module));
+            let _ = fs::remove_dir(users(tree, module));
             return Ok(());
         };
         if !std::mem::replace(&mut announced, true) {

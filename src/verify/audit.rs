@@ -11,7 +11,6 @@ use rbuild_plan::plan::Provided;
 use rbuild_plan::tree;
 
 use super::elf::{self, Dynamic};
-use super::view::View;
 use super::{Finding, Subject, unless_faulty};
 
 /// glibc and the compilers' runtimes.
@@ -53,7 +52,8 @@ pub struct Audit {
 }
 
 struct Auditor<'a> {
-    view: &'a View,
+    /// With its links resolved.
+    prefix: PathBuf,
     dependencies: Vec<(&'a Provided, Vec<PathBuf>)>,
     /// The library folders of the install and its dependencies, each with its owner's label.
     offered: Vec<(String, PathBuf)>,
@@ -61,8 +61,7 @@ struct Auditor<'a> {
     allowed: Vec<Pattern>,
     /// Whether any other library may come from the host too, unless the stack has one of its name.
     allows_unlisted: bool,
-    /// Folders that are gone once the build is over.
-    transient: [PathBuf; 2],
+    build_folder: &'a Path,
     /// The library that the loader would find at each path.
     found: HashMap<PathBuf, Option<PathBuf>>,
     /// The symbol versions that each of those defines.
@@ -81,10 +80,10 @@ fn is_stub(path: &Path) -> bool {
 }
 
 impl Audit {
-    pub fn run(subject: &Subject, view: &View, environment: &Environment) -> Self {
-        let mut auditor = Auditor::new(subject, view, environment);
-        for (path, dynamic) in elf::files_under(subject.files_at) {
-            let name = path.strip_prefix(subject.files_at).unwrap_or(&path);
+    pub fn run(subject: &Subject, environment: &Environment) -> Self {
+        let mut auditor = Auditor::new(subject, environment);
+        for (path, dynamic) in elf::files_under(subject.prefix()) {
+            let name = path.strip_prefix(subject.prefix()).unwrap_or(&path);
             match dynamic {
                 Ok(dynamic) => auditor.file(name, &dynamic),
                 Err(cause) => {
@@ -127,16 +126,16 @@ impl Audit {
 }
 
 impl<'a> Auditor<'a> {
-    fn new(subject: &'a Subject, view: &'a View, environment: &Environment) -> Self {
-        let Subject { plan, index, instructions, receipt, files_at } = *subject;
-        let own =
-            tree::library_folders(files_at).map(|folder| (OWN.into(), view.prefix().join(folder)));
+    fn new(subject: &'a Subject, environment: &Environment) -> Self {
+        let Subject { plan, index, instructions, receipt, .. } = *subject;
+        let prefix = subject.prefix().canonicalize().unwrap_or(subject.prefix().into());
+        let own = tree::library_folders(&prefix).map(|folder| (OWN.into(), prefix.join(folder)));
         let theirs = instructions.dependencies.iter().flat_map(|provided| {
             provided.run_paths().map(|folder| (provided.label.clone(), folder.clone()))
         });
         let dependencies = instructions.dependencies.iter().map(|provided| {
             let places = provided.root.iter().chain(&provided.libdirs);
-            (provided, places.filter_map(|folder| view.resolve(folder)).collect())
+            (provided, places.filter_map(|folder| folder.canonicalize().ok()).collect())
         });
         // Which libraries a filtered dependency has cannot be known, so any of the host's may be one.
         let mut loaded = plan.run_closure(index).into_iter().chain([index]);
@@ -151,12 +150,12 @@ impl<'a> Auditor<'a> {
         let listed = lists.into_iter().flatten().map(String::as_str);
         let allowed = listed.chain(RUNTIMES.iter().copied());
         Self {
-            view,
+            prefix: prefix.clone(),
             dependencies: dependencies.collect(),
             offered: own.chain(theirs).collect(),
             library_path: environment.entries("LD_LIBRARY_PATH").map(PathBuf::from).collect(),
             allowed: allowed.filter_map(|pattern| Pattern::new(pattern).ok()).collect(),
-            transient: [receipt.build_folder.clone(), plan.tree.destdir(&instructions.module)],
+            build_folder: &receipt.build_folder,
             allows_unlisted: has_filtered || allows_any,
             found: HashMap::new(),
             versions: HashMap::new(),
@@ -166,7 +165,7 @@ impl<'a> Auditor<'a> {
 
     fn file(&mut self, name: &Path, dynamic: &Dynamic) {
         self.audit.files += 1;
-        let path = self.view.prefix().join(name);
+        let path = self.prefix.join(name);
         let name = name.display();
         let (rpath, runpath) =
             (elf::expand(&dynamic.rpath, &path), elf::expand(&dynamic.runpath, &path));
@@ -201,7 +200,7 @@ impl<'a> Auditor<'a> {
     }
 
     fn check_versions(&mut self, needed: &[String], library: PathBuf) -> Result<(), String> {
-        let read = |path: &PathBuf| elf::read(&self.view.on_disk(path)).ok().flatten();
+        let read = |path: &PathBuf| elf::read(path).ok().flatten();
         let known = self.versions.entry(library.clone());
         let defined = known.or_insert_with_key(|path| read(path).unwrap_or_default().versions);
         // The loader takes a library that has no versions at all.
@@ -215,17 +214,15 @@ impl<'a> Auditor<'a> {
     fn offer(&self, name: &str) -> Option<(String, PathBuf)> {
         let mut folders = self.offered.iter();
         folders.find_map(|(label, folder)| {
-            Some((label.clone(), self.view.resolve(&folder.join(name))?))
+            Some((label.clone(), folder.join(name).canonicalize().ok()?))
         })
     }
 
     fn run_path_fault(&self, folder: &Path) -> Option<&'static str> {
-        let real = self.view.resolve(folder).unwrap_or(folder.into());
-        let is_under = |top: &PathBuf| {
-            folder.starts_with(top)
-                || self.view.resolve(top).is_some_and(|top| real.starts_with(top))
-        };
-        if self.transient.iter().any(is_under) {
+        let real = folder.canonicalize().unwrap_or(folder.into());
+        if folder.starts_with(self.build_folder)
+            || self.build_folder.canonicalize().is_ok_and(|top| real.starts_with(top))
+        {
             return Some("which is in the build folder");
         }
         (folder.ends_with("stubs") || real.ends_with("stubs"))
@@ -233,12 +230,10 @@ impl<'a> Auditor<'a> {
     }
 
     fn search(&mut self, library: &str, folders: &[PathBuf]) -> Option<PathBuf> {
-        let view = self.view;
-        let is_loadable =
-            |real: &PathBuf| elf::read(&view.on_disk(real)).is_ok_and(|elf| elf.is_some());
+        let is_loadable = |real: &PathBuf| elf::read(real).is_ok_and(|elf| elf.is_some());
         folders.iter().filter(|folder| folder.is_absolute()).find_map(|folder| {
             let known = self.found.entry(folder.join(library));
-            known.or_insert_with_key(|path| view.resolve(path).filter(is_loadable)).clone()
+            known.or_insert_with_key(|path| path.canonicalize().ok().filter(is_loadable)).clone()
         })
     }
 
@@ -248,7 +243,7 @@ impl<'a> Auditor<'a> {
                 return Err(format!("and gets the stub {}", path.display()));
             }
             _ if DRIVERS.contains(&library) => return Ok(self.note_host_library(library)),
-            Some(path) if path.starts_with(self.view.prefix()) => return Ok(Origin::Stack),
+            Some(path) if path.starts_with(&self.prefix) => return Ok(Origin::Stack),
             Some(path) => path,
             None => return Err("which is not found; is a run-time dependency missing?".into()),
         };

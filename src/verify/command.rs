@@ -10,6 +10,7 @@ use rbuild_model::environment::Environment;
 use tempfile::TempDir;
 
 use super::Finding;
+use crate::process::sandbox::Fence;
 use crate::process::{self, Failure, Limits, Mark};
 
 const TIME_LIMIT: Duration = Duration::from_secs(300);
@@ -60,6 +61,7 @@ pub fn check(
     prints: &str,
     environment: &Environment,
     under: Option<&Path>,
+    fence: Option<&Fence>,
 ) -> Finding {
     process::check_signal().map_err(|error| error.message)?;
     let scratch =
@@ -68,7 +70,10 @@ pub fn check(
     let run = Run::shell(shell);
     let mut command = environment.command(&run.program);
     command.env("HOME", scratch.path()).env("TMPDIR", scratch.path());
-    let output = capture(command.args(&run.args).current_dir(&scratch));
+    command.args(&run.args).current_dir(&scratch);
+    let enclosed = fence.map_or(Ok(()), |fence| fence.enclose(&mut command, &[scratch.path()]));
+    enclosed.map_err(|cause| format!("cannot be confined: {cause}"))?;
+    let output = capture(&mut command);
     match &output.ended {
         Ok(()) if prints.is_empty() => Ok("exited with status 0".into()),
         Ok(()) if output.text.contains(prints) => Ok(format!("printed `{}`", prints.trim())),

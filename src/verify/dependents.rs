@@ -14,15 +14,35 @@ use walkdir::WalkDir;
 
 use super::elf;
 
-/// The loss of the install at `prefix`, or of those of its files that `replacement` lacks.
+/// The loss of an install, or of those of its files that `replacement` lacks.
 struct Loss<'a> {
     prefix: PathBuf,
+    /// All that lead to it.
+    paths: Vec<PathBuf>,
     replacement: Option<&'a Path>,
 }
 
-impl Loss<'_> {
+/// The program that a script's `#!` line names.
+pub(super) fn interpreter(script: &Path) -> Option<PathBuf> {
+    let mut start = Vec::new();
+    File::open(script).ok()?.take(256).read_to_end(&mut start).ok()?;
+    String::from_utf8_lossy(start.strip_prefix(b"#!")?).split_whitespace().next().map(Into::into)
+}
+
+impl<'a> Loss<'a> {
+    fn new(tree: &Tree, module: &ModuleName, replacement: Option<&'a Path>) -> Self {
+        let (prefix, mut paths) = (tree.prefix(module), tree.paths(module));
+        paths.extend(prefix.canonicalize());
+        Self { prefix, paths, replacement }
+    }
+
     fn takes(&self, path: &Path) -> bool {
-        let Ok(inner) = path.strip_prefix(&self.prefix) else { return false };
+        let within = |path: &Path| {
+            self.paths.iter().find_map(|own| Some(path.strip_prefix(own).ok()?.to_owned()))
+        };
+        // A run path from `$ORIGIN` goes by way of `..`.
+        let direct = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
+        let Some(inner) = within(path).or_else(|| within(&direct()?)) else { return false };
         !self.replacement.is_some_and(|new| files::is_present(&new.join(inner))) && path.exists()
     }
 
@@ -44,13 +64,7 @@ impl Loss<'_> {
             })
         };
         let lost_interpreter = |path: &Path| {
-            let mut start = Vec::new();
-            File::open(path).ok()?.take(256).read_to_end(&mut start).ok()?;
-            let line = String::from_utf8_lossy(start.strip_prefix(b"#!")?).into_owned();
-            line.split_whitespace()
-                .next()
-                .filter(|own| self.takes(Path::new(own)))
-                .map(String::from)
+            Some(interpreter(path).filter(|own| self.takes(own))?.display().to_string())
         };
         let entries = WalkDir::new(top).sort_by_file_name().into_iter().flatten();
         entries.filter(|entry| entry.file_type().is_file()).find_map(|entry| {
@@ -67,7 +81,7 @@ pub fn bound_to_tool(
     tool: &ModuleName,
     is_going: impl Fn(&ModuleName) -> bool,
 ) -> Vec<String> {
-    let loss = Loss { prefix: tree.prefix(tool), replacement: None };
+    let loss = Loss::new(tree, tool, None);
     let staying = inventory.built_with(tool).iter().filter(|user| !is_going(user));
     let reason =
         |user| Some(format!("{user} ({})", loss.first_casualty(&tree.prefix(user), false)?));
@@ -75,9 +89,16 @@ pub fn bound_to_tool(
 }
 
 /// Refuses to put the files in `new` in the place of an install, if its dependents would break.
-pub fn check_replacement(tree: &Tree, module: &ModuleName, new: &Path) -> Result<()> {
-    let loss = Loss { prefix: tree.prefix(module), replacement: Some(new) };
+/// `loaded` is all that the new one's module loads.
+pub fn check_replacement(
+    tree: &Tree,
+    module: &ModuleName,
+    new: &Path,
+    loaded: &[ModuleName],
+) -> Result<()> {
+    let loss = Loss::new(tree, module, Some(new));
     let old = WalkDir::new(&loss.prefix).into_iter().filter_entry(|own| own.file_name() != RECORDS);
+    let _ = loaded;
     if !old.flatten().any(|entry| loss.takes(entry.path())) {
         return Ok(());
     }

@@ -10,10 +10,7 @@ use crate::publish::Manifest;
 
 impl Subject<'_> {
     pub fn drift(&self) -> Vec<CheckResult> {
-        let mut checks = vec![
-            result("files.module", self.module_file()),
-            result("files.manifest", self.manifest()),
-        ];
+        let mut checks = vec![result("files.module", self.module_file()), self.files_as_built()];
         if self.receipt.run_modules().next().is_some() {
             checks.push(result("files.dependencies", self.dependencies()));
         }
@@ -34,8 +31,12 @@ impl Subject<'_> {
         Ok("as written".into())
     }
 
+    pub fn files_as_built(&self) -> CheckResult {
+        result("files.manifest", self.manifest())
+    }
+
     fn manifest(&self) -> Finding {
-        let changes = Manifest::drift(self.files_at, &self.instructions.spec.sanity.volatile)
+        let changes = Manifest::drift(self.prefix(), &self.instructions.spec.sanity.volatile)
             .map_err(|error| error.message)?;
         let changes = Vec::from_iter(changes.iter().map(ToString::to_string));
         unless_faulty(&changes, "no file is changed, missing or added".into())

@@ -10,8 +10,8 @@ pub mod dependents;
 mod device_code;
 mod drift;
 mod elf;
+mod loading;
 pub mod mpi;
-mod view;
 
 pub use command::capture_within;
 pub use elf::pin_run_paths;
@@ -27,10 +27,9 @@ use rbuild_model::receipt::{CheckResult, CheckStatus, RECORDS, Receipt};
 use rbuild_plan::plan::{Instructions, Plan, Task};
 use rbuild_probe::protocol::Vendor;
 
-use crate::process;
+use crate::process::{self, sandbox::Fence};
 use audit::Audit;
 use command::{Output, capture};
-use view::View;
 
 /// What was seen, for a check that passed or for one that failed.
 type Finding = std::result::Result<String, String>;
@@ -47,8 +46,8 @@ pub struct Subject<'a> {
     pub index: usize,
     pub instructions: &'a Instructions<'a>,
     pub receipt: &'a Receipt,
-    /// The prefix, or the folder that will be renamed to it.
-    pub files_at: &'a Path,
+    /// For the commands of a new install.
+    pub fence: Option<&'a Fence>,
 }
 
 fn result(name: &str, finding: Finding) -> CheckResult {
@@ -124,11 +123,14 @@ impl Subject<'_> {
         environment
     }
 
-    /// The checks that run nothing, and so work on a staged install too.
+    fn prefix(&self) -> &Path {
+        &self.instructions.prefix
+    }
+
+    /// The checks that run nothing.
     pub fn inspect(&self) -> Vec<CheckResult> {
-        let view = View::new(&self.instructions.prefix, self.files_at);
-        let audit = Audit::run(self, &view, &self.environment());
-        let at = |path: &str| view.find(&self.instructions.prefix.join(path));
+        let audit = Audit::run(self, &self.environment());
+        let at = |path: &str| self.prefix().join(path).canonicalize().ok();
         let file = |path: &str| {
             at(path).filter(|found| found.is_file()).ok_or(format!("there is no file {path}"))
         };
@@ -139,7 +141,7 @@ impl Subject<'_> {
                 Some(folder) if files::has_entries(&folder) => Ok("exists".into()),
                 _ => Err(format!("the folder {path} is missing or empty")),
             },
-            Evidence::Match(pattern) => match files::matches(self.files_at, pattern) {
+            Evidence::Match(pattern) => match files::matches(self.prefix(), pattern) {
                 Ok(found) if !found.is_empty() => Ok("exists".into()),
                 _ => Err(format!("nothing matches {pattern}")),
             },
@@ -189,6 +191,7 @@ impl Subject<'_> {
             });
             results.push(result("link.runpath", audit.run_paths()));
         }
+        results.extend(self.paths_into_build_folder());
         results.extend(self.audit_device_code());
         results
     }
@@ -198,25 +201,55 @@ impl Subject<'_> {
         self.instructions.binds() && self.plan.items[self.index].package.adopted().is_none()
     }
 
+    /// Links and `#!` lines that would work during the checks, and never again.
+    fn paths_into_build_folder(&self) -> Option<CheckResult> {
+        let folder = self
+            .instructions
+            .folder
+            .canonicalize()
+            .ok()
+            .filter(|_| !self.instructions.spec.keeps_build)?;
+        let entries =
+            walkdir::WalkDir::new(self.prefix()).sort_by_file_name().into_iter().flatten();
+        let faults = Vec::from_iter(entries.filter_map(|entry| {
+            let target = match entry.file_type() {
+                kind if kind.is_symlink() => entry.path().into(),
+                kind if kind.is_file() => dependents::interpreter(entry.path())?,
+                _ => return None,
+            };
+            let real = target
+                .canonicalize()
+                .ok()
+                .filter(|real| real.starts_with(&folder) && !real.starts_with(self.prefix()))?;
+            let inner = entry.path().strip_prefix(self.prefix()).ok()?;
+            Some(format!(
+                "{} needs {}, which is in the build folder",
+                inner.display(),
+                real.display()
+            ))
+        }));
+        (!faults.is_empty()).then(|| result("files.links", Err(list_faults(&faults))))
+    }
+
     /// By its symbols, because a wheel renames the libraries that it bundles.
     fn brings_no_mpi(&self) -> Finding {
-        let mut libraries = elf::files_under(self.files_at).map(|(path, _)| path);
+        let mut libraries = elf::files_under(self.prefix()).map(|(path, _)| path);
         match libraries.find(|path| elf::exports(path, "PMPI_Init")) {
             None => Ok("no library in the install is an MPI".into()),
             Some(path) => Err(format!(
                 "{} is an MPI of its own; depend on MPI, and list its package under `from-source`",
-                path.strip_prefix(self.files_at).unwrap_or(&path).display()
+                path.strip_prefix(self.prefix()).unwrap_or(&path).display()
             )),
         }
     }
 
     fn has_files(&self) -> Finding {
-        let entries = walkdir::WalkDir::new(self.files_at).into_iter();
+        let entries = walkdir::WalkDir::new(self.prefix()).into_iter();
         let mut installed = entries.filter_entry(|entry| entry.file_name() != RECORDS).flatten();
         if installed.any(|entry| entry.file_type().is_file()) {
             return Ok("the install is not empty".into());
         }
-        Err("nothing was installed; if the installer cannot use DESTDIR, set `destdir = false` under [build]".into())
+        Err("nothing was installed".into())
     }
 
     /// A native recipe's commands can also compile a program, and start it on two ranks.
@@ -237,7 +270,7 @@ impl Subject<'_> {
         defaults
     }
 
-    /// The checks that run a command. The install has to be in its prefix.
+    /// The checks that run a command.
     pub fn exercise(&self) -> Vec<CheckResult> {
         let environment = self.command_environment();
         // A site's launcher may start the ranks on other hosts, which have their own /tmp.
@@ -252,7 +285,10 @@ impl Subject<'_> {
             results.push(
                 match driver.filter(|library| environment.find_library(library).is_none()) {
                     Some(library) => not_run(&name, no_driver(&library)),
-                    None => result(&name, command::check(&shell, &prints, &environment, shared)),
+                    None => result(
+                        &name,
+                        command::check(&shell, &prints, &environment, shared, self.fence),
+                    ),
                 },
             );
         }
@@ -295,7 +331,11 @@ impl Subject<'_> {
             ucx: libdir("UCX"),
             ucc: libdir("UCC"),
             defaults: self.instructions.block.run_time_defaults(context).into_iter().collect(),
-            repeat: if task.installs() { mpi::Repeat::Build } else { mpi::Repeat::Verify(subject) },
+            repeat: if task.installs() || task == Task::Accept {
+                mpi::Repeat::Build
+            } else {
+                mpi::Repeat::Verify(subject)
+            },
         };
         // A mere check writes nothing to the tree.
         let shared_cache = (task != Task::Check).then(|| mpi::probes_of_tree(settings));

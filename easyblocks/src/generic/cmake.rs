@@ -47,6 +47,6 @@ impl Easyblock for CMakeMake {
 
     fn install(&self, cx: &Context) -> Actions {
         let install = Run::new("cmake").args(["--install", &cx.build_dir]).args(&self.install);
-        Ok(vec![install.env("DESTDIR", &cx.destdir).into()])
+        Ok(vec![install.into()])
     }
 }

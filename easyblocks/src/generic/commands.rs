@@ -11,7 +11,7 @@ pub struct Commands {
     /// A `make` in these draws from the jobserver.
     build: Vec<String>,
     test: Vec<String>,
-    /// These put the files in `{{ stagedir }}`. `DESTDIR` is set.
+    /// These put the files in `{{ installdir }}`. `DESTDIR` is empty.
     install: Vec<String>,
 }
 

@@ -62,8 +62,8 @@ impl Easyblock for ConfigureMake {
         Ok(Vec::from_iter(make::test(Words(&self.test), &[]).map(Action::Run)))
     }
 
-    fn install(&self, cx: &Context) -> Actions {
-        Ok(vec![make::install(Words(&self.install), Some(&cx.destdir)).run().into()])
+    fn install(&self, _: &Context) -> Actions {
+        Ok(vec![make::install(Words(&self.install)).run().into()])
     }
 }
 

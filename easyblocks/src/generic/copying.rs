@@ -38,7 +38,7 @@ fn copy(cx: &Context, pattern: &str, folder: &str) -> Result<Action, String> {
     if folder.starts_with('/') || folder.split('/').any(|part| part == "..") {
         return Err(format!("`{folder}` is outside the install; name a folder such as `bin`"));
     }
-    Ok(Action::Copy { pattern: pattern.into(), into: format!("{}/{folder}", cx.staged_prefix()) })
+    Ok(Action::Copy { pattern: pattern.into(), into: format!("{}/{folder}", cx.prefix) })
 }
 
 impl Easyblock for MakeCp {

@@ -42,6 +42,6 @@ impl Easyblock for MesonNinja {
 
     fn install(&self, cx: &Context) -> Actions {
         let install = Run::new("meson").args(["install", "--no-rebuild", "-C", &cx.build_dir]);
-        Ok(vec![install.args(&self.install).env("DESTDIR", &cx.destdir).into()])
+        Ok(vec![install.args(&self.install).into()])
     }
 }

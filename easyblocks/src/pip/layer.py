@@ -253,22 +253,13 @@ class Layer:
             shutil.copy(wheel.file, folder)
 
     def install(self) -> None:
-        staged, prefix = Path(self.order["staged"]), self.order["prefix"]
-        target = self.environment(staged)
+        prefix = Path(self.order["prefix"])
+        target = self.environment(prefix)
         target.install(
             [identify(file) for file in Path(self.order["wheels"]).iterdir()]
         )
         self.check_native_versions(target)
-        shutil.copy(self.resolved / LOCK, staged)
-        for file in [staged / "pyvenv.cfg", *(staged / "bin").iterdir()]:
-            if (
-                file.is_file()
-                and not file.is_symlink()
-                and b"\0" not in file.read_bytes()
-            ):
-                file.write_bytes(
-                    file.read_bytes().replace(bytes(staged), os.fsencode(prefix))
-                )
+        shutil.copy(self.resolved / LOCK, prefix)
 
     def check_native_versions(self, target: Environment) -> None:
         """`pip check` knows what packages require, and not what the recipe does."""

@@ -69,7 +69,6 @@ impl Pip {
             "roots": roots,
             "resolved": cx.resolved_dir,
             "wheels": format!("{}/wheels", cx.build_dir),
-            "staged": cx.staged_prefix(),
             "prefix": cx.prefix,
         });
         order.to_string()

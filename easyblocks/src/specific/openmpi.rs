@@ -228,7 +228,7 @@ impl<Options: Autotools> Easyblock for OpenMpi<Options> {
         if !defaults.is_empty() {
             let lines = defaults.iter().map(|(name, value)| format!("{name} = {value}\n"));
             actions.push(Action::Write {
-                path: format!("{}/etc/openmpi-mca-params.conf", cx.staged_prefix()),
+                path: format!("{}/etc/openmpi-mca-params.conf", cx.prefix),
                 text: format!(
                     "# What GPU buffers need, from rbuild.\n{}",
                     String::from_iter(lines)

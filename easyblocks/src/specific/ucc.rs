@@ -67,7 +67,7 @@ impl Easyblock for Ucc {
 
     fn install(&self, cx: &Context) -> Actions {
         let mut actions = self.0.install(cx)?;
-        let folder = word(&format!("{}/share", cx.staged_prefix()));
+        let folder = word(&format!("{}/share", cx.prefix));
         // At the top, because the rest of UCC's own file is in sections for certain hardware.
         actions.extend(self.run_time_defaults(cx).into_iter().map(|(name, value)| {
             let line = word(&format!("{name}={value}"));

@@ -40,7 +40,6 @@ pub fn test(given: Given, first: &[&str]) -> Option<Run> {
 }
 
 /// One job, because many install rules race when libtool relinks.
-pub fn install<'a>(given: Given<'a>, destdir: Option<&str>) -> Call<'a> {
-    let staging = destdir.map(|folder| format!("DESTDIR={folder}"));
-    Call::new(given, &["make", "install"]).words(staging).own()
+pub fn install(given: Given<'_>) -> Call<'_> {
+    Call::new(given, &["make", "install"]).own()
 }

@@ -56,7 +56,7 @@ fn install_tarball(given: &Parameters, cx: &Context) -> Actions {
     let before = (!parts.is_empty()).then(|| command(&[&parts.join("&&")]).into());
     let is_inner = given.install_type == Some(InstallType::Subdir);
     let name = if is_inner { cx.name.to_lowercase() } else { String::new() };
-    Ok(before.into_iter().chain([copy(given, &cx.source_dir, cx.staged_prefix(), &name)]).collect())
+    Ok(before.into_iter().chain([copy(given, &cx.source_dir, cx.prefix.clone(), &name)]).collect())
 }
 
 fn install_binary(given: &Parameters, cx: &Context) -> Actions {
@@ -65,7 +65,7 @@ fn install_binary(given: &Parameters, cx: &Context) -> Actions {
 
 fn install_from(given: &Parameters, cx: &Context, folder: &str) -> Actions {
     let commands = match (&given.install_cmd, &given.install_cmds) {
-        (None, None) => return Ok(vec![copy(given, folder, cx.staged_prefix(), "")]),
+        (None, None) => return Ok(vec![copy(given, folder, cx.prefix.clone(), "")]),
         (Some(_), Some(_)) => return Err("both install_cmd and install_cmds; keep one".into()),
         (Some(one), None) => std::slice::from_ref(one),
         (None, Some(several)) => several,
@@ -81,7 +81,7 @@ fn install_each_folder(given: &Parameters, cx: &Context) -> Actions {
         if name.ends_with('/') {
             actions.extend(install_from(given, cx, &path)?);
         } else {
-            actions.push(copy(given, &path, cx.staged_prefix(), name));
+            actions.push(copy(given, &path, cx.prefix.clone(), name));
         }
     }
     Ok(actions)

@@ -117,7 +117,7 @@ pub(super) fn install(given: &Parameters, cx: &Context) -> Actions {
 }
 
 pub(super) fn install_with(given: &Parameters, cx: &Context, more: &str) -> Actions {
-    only(make::install(given.to_install(cx), None).text(more).run())
+    only(make::install(given.to_install(cx)).text(more).run())
 }
 
 fn copy(given: &Parameters, cx: &Context) -> Actions {
@@ -127,8 +127,7 @@ fn copy(given: &Parameters, cx: &Context) -> Actions {
 pub(super) fn copy_from(given: &Parameters, cx: &Context, folder: &str) -> Actions {
     let transfer = |pattern: &String, name: Option<&String>, into: &str| {
         // A folder may be given with `%(installdir)s` in front.
-        let into =
-            format!("{}/{}", cx.staged_prefix(), into.strip_prefix(&cx.prefix).unwrap_or(into));
+        let into = format!("{}/{}", cx.prefix, into.strip_prefix(&cx.prefix).unwrap_or(into));
         let mut files = Transfer::new(pattern, vec![folder.into(), cx.source_top.clone()], into);
         (files.name, files.follows_links) = (name.cloned(), given.follows_links());
         Action::Transfer(files)

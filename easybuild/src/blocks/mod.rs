@@ -156,7 +156,7 @@ fn when(is_wanted: bool, piece: &str) -> &str {
 fn alias(cx: &Context, folder: &str, name: &str, target: &str) -> Action {
     let path = format!("{}/{folder}/{name}", cx.prefix);
     let link = Run::new("ln").args(["-s", target, &path]);
-    link.unless_exists(format!("{}{path}", cx.destdir)).into()
+    link.unless_exists(path).into()
 }
 
 fn variables<const N: usize>(pairs: [(&str, &str); N]) -> Vec<(String, String)> {

@@ -7,7 +7,7 @@ mod external;
 mod module;
 mod proof;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
@@ -40,6 +40,9 @@ pub struct Receipt {
     #[serde(default)]
     pub circumstances: Option<Inputs>,
     pub sources: Vec<UsedSource>,
+    /// What someone changed in the build folder before the build was resumed.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub edited_sources: BTreeSet<String>,
     pub dependencies: Vec<Link>,
     pub build_dependencies: Vec<Link>,
     /// Run-time dependencies that were left to the host.
@@ -47,8 +50,6 @@ pub struct Receipt {
     /// Patterns that the settings added to the libraries allowed from the host.
     pub system_libraries: Vec<String>,
     pub build_folder: PathBuf,
-    /// Whether the installer kept to `DESTDIR`.
-    pub staged: bool,
     /// What the module does, besides loading the dependencies.
     pub environment: Vec<Edit>,
     /// One for each naming scheme and syntax that it has been published in.

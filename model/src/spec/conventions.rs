@@ -8,7 +8,8 @@ pub struct Conventions {
     pub files: Files,
     pub unpacking: Unpacking,
     pub variables: Variables,
-    pub installing: Installing,
+    /// Whether `lib` and `lib64` lead to each other already when the post-install commands run.
+    pub links_lib_early: bool,
     pub checks: Checks,
     pub module: Module,
     pub gpu_targets: GpuTargets,
@@ -52,14 +53,6 @@ pub enum Variables {
     /// What the toolchain and its options give, above what the modules set. The libraries of build
     /// tools are linked too.
     OfToolchain,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Installing {
-    /// Under `DESTDIR`.
-    Staged,
-    /// Commands write to the prefix itself, and `lib` and `lib64` then lead to each other.
-    InPrefix,
 }
 
 #[derive(Debug)]
@@ -111,7 +104,7 @@ pub const NATIVE: Conventions = Conventions {
     files: Files::BesideRecipe,
     unpacking: Unpacking::WithoutTopFolder,
     variables: Variables::Defaults,
-    installing: Installing::Staged,
+    links_lib_early: false,
     checks: Checks {
         replace_the_blocks: false,
         go_by_name: false,
@@ -131,7 +124,7 @@ pub const EASYBUILD: Conventions = Conventions {
     files: Files::Fetched,
     unpacking: Unpacking::AsArchived,
     variables: Variables::OfToolchain,
-    installing: Installing::InPrefix,
+    links_lib_early: true,
     checks: Checks {
         replace_the_blocks: true,
         go_by_name: true,

@@ -22,11 +22,11 @@ pub struct BuildSettings {
     pub pre_build: Vec<String>,
     /// Shell commands to run before the install step.
     pub pre_install: Vec<String>,
-    /// Shell commands to run after the install step. The files are in `{{ stagedir }}`.
+    /// Shell commands to run after the install step. The files are in `{{ installdir }}`.
     pub post_install: Vec<String>,
     /// Upstream tests whose failure is reported, and does not fail the build.
     pub flaky_tests: Vec<String>,
-    /// Set this to false for an installer that cannot use `DESTDIR`.
+    /// This has no effect, because every build installs into a prefix of its own.
     pub destdir: Option<bool>,
     /// The seconds that each step may take, in place of the setting `step-timeout`.
     pub time_limits: TimeLimits,

@@ -11,7 +11,7 @@ mod toolkits;
 pub use compilers::system_gcc;
 pub use machine::{gpu_targets, network_mounts, this_machine};
 pub use os_packages::has_os_package;
-pub use site_module::{lmod, load_site_module, load_site_modules};
+pub use site_module::{lmod, load_site_module, load_site_modules, module_tool_for, trial_load};
 
 use std::path::{Path, PathBuf};
 

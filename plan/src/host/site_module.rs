@@ -1,10 +1,12 @@
 //! What loading one of the site's modules does, learnt from the module tool itself.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use rbuild_model::environment::{Edit, Environment};
 use rbuild_model::error::{Error, Result};
+use rbuild_model::receipt::Syntax;
 
 use crate::settings::{Settings, path_variable};
 
@@ -25,6 +27,24 @@ fn module_tool() -> PathBuf {
     of_shell.unwrap_or_else(|| {
         Some(lmod()).filter(|lmod| lmod.exists()).unwrap_or(DEBIAN_MODULES.into())
     })
+}
+
+/// One that reads this syntax, if the host has any.
+pub fn module_tool_for(syntax: Syntax) -> Option<PathBuf> {
+    Some(if syntax == Syntax::Lua { lmod() } else { module_tool() }).filter(|tool| tool.exists())
+}
+
+/// A command that fails unless the caller could load `module` from `first`, with no other loaded.
+pub fn trial_load(tool: &Path, module: &str, first: Vec<PathBuf>) -> Command {
+    let mut environment = Environment::of_caller();
+    environment.0.retain(|name, _| SETUP.contains(&&**name) || !is_bookkeeping(name));
+    environment.apply(&Vec::from_iter(
+        first.iter().rev().map(|folder| Edit::prepend("MODULEPATH", folder)),
+    ));
+    environment.set("LMOD_IGNORE_CACHE", "1");
+    let mut command = environment.command("bash");
+    command.args(["-c", &format!("{SCRIPT} >/dev/null")]).arg(tool).arg(module);
+    command
 }
 
 /// The edits that loading `module` makes to a clean environment, with `first` in front of `MODULEPATH`.

@@ -126,7 +126,11 @@ impl Frozen {
             settings,
             abilities,
             tree,
-            goal: if task == Task::Check { Goal::SanityCheckOnly } else { self.goal },
+            goal: if matches!(task, Task::Check | Task::Accept) {
+                Goal::SanityCheckOnly
+            } else {
+                self.goal
+            },
             items,
             compositions: self
                 .compositions
@@ -150,6 +154,13 @@ impl Frozen {
 }
 
 impl FrozenItem {
+    /// Whether the tree holds its build back.
+    pub fn is_held_back(&self, tree: &Tree) -> Result<bool> {
+        let Target::Module(module) = &self.target else { return Ok(false) };
+        Ok(self.task.installs()
+            && tree.candidate(module)?.is_some_and(|own| own.receipt.inputs == self.inputs))
+    }
+
     fn package(&self, task: Task, tree: &Tree) -> Result<Package> {
         let load = |(spec, file): &(Spec, PathBuf)| -> Result<_> {
             let origin = Origin::File(file.clone());
@@ -174,6 +185,11 @@ impl FrozenItem {
             }
             (Target::Module(_), Some((spec, recipe))) if task.installs() => {
                 Ok(Package::New { spec, recipe })
+            }
+            (Target::Module(module), current) if task == Task::Accept => {
+                let found = tree.candidate(module)?.filter(|own| own.receipt.inputs == self.inputs);
+                let gone = || Error::failure(format!("the build of {module} is gone"));
+                Ok(Package::Installed { receipt: found.ok_or_else(gone)?.receipt.into(), current })
             }
             (Target::Module(module), current) => match tree.receipt(module)? {
                 Some(receipt) if receipt.inputs == self.inputs => {

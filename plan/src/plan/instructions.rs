@@ -7,7 +7,6 @@ use rbuild_easyblocks::{
 };
 use rbuild_model::environment::Environment;
 use rbuild_model::error::{Error, Result};
-use rbuild_model::spec::conventions::Installing;
 use rbuild_model::spec::late::{self, Bindings};
 use rbuild_model::spec::{ModuleName, Skipped, Spec};
 use rbuild_probe::hardware::Network;
@@ -23,6 +22,7 @@ pub struct Instructions<'a> {
     pub index: usize,
     pub spec: &'a Spec,
     pub module: ModuleName,
+    /// The install's path, or the one that a rebuild has to itself.
     pub prefix: PathBuf,
     /// Holds the sources, the out-of-tree build and the log.
     pub folder: PathBuf,
@@ -31,8 +31,6 @@ pub struct Instructions<'a> {
     /// The build tools, and before them what they need that the run-time graph lacks.
     pub tools: Tools,
     pub compilers: &'static Family,
-    /// Whether commands see the staged files at the prefix, through a mount of their own.
-    pub is_mounted: bool,
     /// As far as they are known before the sources are unpacked.
     pub context: Context,
     pub bindings: Bindings,
@@ -86,10 +84,20 @@ impl<'a> Instructions<'a> {
         index: usize,
         provided: &dyn Fn(usize) -> Result<Provided>,
     ) -> Result<Self> {
+        Self::with_prefix(plan, index, None, provided)
+    }
+
+    /// For a build in `prefix`, or else at the install's path.
+    pub fn with_prefix(
+        plan: &'a Plan,
+        index: usize,
+        prefix: Option<PathBuf>,
+        provided: &dyn Fn(usize) -> Result<Provided>,
+    ) -> Result<Self> {
         let item = &plan.items[index];
         let spec = item.spec().ok_or_else(|| Error::failure("an external has no build"))?;
         let module = spec.module_name();
-        let mut prefix = plan.tree.prefix(&module);
+        let mut prefix = prefix.unwrap_or_else(|| plan.tree.prefix(&module));
         let folder = if spec.keeps_build {
             plan.tree.kept_build(&module)
         } else {
@@ -107,24 +115,9 @@ impl<'a> Instructions<'a> {
             None => Tools::new(plan, index, &dependencies, provided)?,
         };
 
-        // An easyconfig's commands write to the prefix itself, where the old install still serves.
-        let is_mounted = spec.conventions().installing == Installing::InPrefix
-            && spec.build.in_prefix != Some(true)
-            && plan.may_replace(index)
-            && prefix.is_dir()
-            && (plan.abilities.can_mount)();
-        // An installer that ignored DESTDIR last time would write over the old install.
-        let was_staged = || plan.tree.receipt(&module).ok().flatten().is_none_or(|old| old.staged);
-        let is_staged = if spec.conventions().installing == Installing::InPrefix {
-            is_mounted
-        } else {
-            spec.build.destdir.unwrap_or_else(was_staged)
-        };
-
         let mut context = Context::default();
         context.features = spec.features.iter().map(ToString::to_string).collect();
         context.prefix = text(&prefix);
-        context.destdir = if is_staged { text(&plan.tree.destdir(&module)) } else { String::new() };
         context.build_dir = text(&if spec.build.in_prefix == Some(true) {
             prefix.clone()
         } else {
@@ -168,7 +161,6 @@ impl<'a> Instructions<'a> {
             dependencies,
             tools,
             compilers: plan.compiler(index).0,
-            is_mounted,
             context,
             bindings,
             block,
@@ -190,7 +182,7 @@ impl<'a> Instructions<'a> {
         let limit = part.build.max_jobs();
         let places = [
             (late::INSTALL_DIR, context.prefix.clone()),
-            (late::STAGE_DIR, context.staged_prefix()),
+            (late::STAGE_DIR, context.prefix.clone()),
             (late::SOURCE_DIR, context.source_dir.clone()),
             (late::BUILD_DIR, context.build_dir.clone()),
             (late::PARALLEL, self.plan.settings.parallel.min(limit).to_string()),

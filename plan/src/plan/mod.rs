@@ -78,6 +78,8 @@ pub enum Task {
     /// Check the install, then write its module.
     Module,
     Check,
+    /// Check a build that was held back, then publish it.
+    Accept,
 }
 
 pub struct Item {

@@ -74,6 +74,13 @@ impl Plan<'_> {
         if is_flat { self.tree.modules() } else { self.tree.modules().join(crate::naming::CORE) }
     }
 
+    /// Those with the item's module and with all that it loads, its own first.
+    pub fn module_folders(&self, index: usize) -> Vec<PathBuf> {
+        let all = self.run_closure(index).into_iter().chain([index]);
+        let levels = all.filter_map(|at| self.items[at].address.as_ref()).rev();
+        levels.map(|level| self.tree.modules().join(&level.folder)).collect()
+    }
+
     /// What has to be loaded before the item's module can be seen.
     pub fn way_to(&self, index: usize) -> Vec<String> {
         let Composition { compiler, mpi, .. } = self.composition(index);

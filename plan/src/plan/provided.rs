@@ -74,14 +74,8 @@ impl Provided {
         let has_footer = !receipt.spec.module.lua_footer.is_empty()
             || !receipt.spec.module.tcl_footer.is_empty();
         if let Some(address) = plan.items[index].address.as_ref().filter(|_| has_footer) {
-            let levels = plan
-                .run_closure(index)
-                .into_iter()
-                .chain([index])
-                .filter_map(|at| plan.items[at].address.as_ref());
-            let folders: Vec<PathBuf> =
-                levels.rev().map(|level| plan.tree.modules().join(&level.folder)).collect();
-            actual.environment = host::load_site_module(&address.name, &folders, plan.settings)?;
+            actual.environment =
+                host::load_site_module(&address.name, &plan.module_folders(index), plan.settings)?;
         }
         Ok(Self { root: actual.root_of_module().or(actual.root), ..actual })
     }

@@ -77,8 +77,6 @@ pub struct Abilities {
     /// Those beside TOML.
     pub formats: &'static [&'static dyn Format],
     pub built_in_recipes: &'static Dir<'static>,
-    /// Whether a command can get a mount of its own on this host.
-    pub can_mount: fn() -> bool,
 }
 
 impl Abilities {

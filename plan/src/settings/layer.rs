@@ -129,6 +129,10 @@ pub struct Layer {
     #[arg(long, paths())]
     pub hooks: Option<Vec<PathBuf>>,
 
+    /// Hooks that only watch a build, and so make no install stale
+    #[arg(long, paths())]
+    pub log_hooks: Option<Vec<PathBuf>>,
+
     /// Build without looking for the host's packages that a recipe lists
     #[arg(long, switch())]
     pub ignore_osdeps: Option<bool>,
@@ -208,6 +212,10 @@ pub struct Layer {
     /// The permissions that installs do not get, in octal [default: 022]
     #[arg(long, setting = "MASK")]
     pub umask: Option<String>,
+
+    /// Folders that builds may write to, besides their own and the temporary ones
+    #[arg(long, paths())]
+    pub writable_paths: Option<Vec<PathBuf>>,
 
     /// Build with no network, and with nothing writable but the build's own folders
     #[arg(long, switch())]

@@ -31,7 +31,7 @@ use rbuild_probe::hardware::Network;
 use crate::naming::Scheme;
 use crate::toolchain::Optarch;
 
-/// A staged path holds the install path twice, and has to stay within PATH_MAX.
+/// This leaves room within PATH_MAX for the paths of a build below it.
 const MAX_PLACE: usize = 1000;
 pub const HOOKS_ADVICE: &str =
     "rbuild's hooks are programs that read JSON; most changes to easyconfigs fit [[overrides]]";
@@ -61,6 +61,8 @@ pub struct Settings {
     pub makes_spider_cache: bool,
     pub optarch: Optarch,
     pub hooks: Vec<PathBuf>,
+    /// Those that only watch, and are no input of a build.
+    pub log_hooks: Vec<PathBuf>,
     pub ignore_osdeps: bool,
     pub overrides: Vec<Override>,
     pub buildpath: PathBuf,
@@ -82,6 +84,7 @@ pub struct Settings {
     pub system_libraries: Vec<String>,
     pub keep_env: Vec<VariableName>,
     pub sharing: Sharing,
+    pub writable_paths: Vec<PathBuf>,
     pub sandbox: bool,
     pub step_timeout: Option<Duration>,
     pub log_limit: u64,
@@ -224,6 +227,8 @@ impl Settings {
             makes_spider_cache: layer.update_modules_tool_cache.unwrap_or(false),
             optarch: layer.optarch.unwrap_or_default(),
             hooks: layer.hooks.unwrap_or_default(),
+            log_hooks: layer.log_hooks.unwrap_or_default(),
+            writable_paths: layer.writable_paths.unwrap_or_default(),
             ignore_osdeps: layer.ignore_osdeps.unwrap_or(false),
             overrides: layer.overrides,
             sharing: Sharing {
@@ -272,11 +277,15 @@ impl Settings {
         rustix::process::umask(rustix::fs::Mode::from_raw_mode(self.sharing.umask));
     }
 
+    pub fn all_hooks(&self) -> impl Iterator<Item = &PathBuf> {
+        self.hooks.iter().chain(&self.log_hooks)
+    }
+
     pub fn check_hooks(&self) -> Result<()> {
         let is_program = |hook: &Path| {
             hook.is_file() && rustix::fs::access(hook, rustix::fs::Access::EXEC_OK).is_ok()
         };
-        self.hooks.iter().find(|hook| !is_program(hook)).map_or(Ok(()), |hook| {
+        self.all_hooks().find(|hook| !is_program(hook)).map_or(Ok(()), |hook| {
             let error =
                 Error::request(format!("the hook {} is no executable file", hook.display()));
             Err(error.help(HOOKS_ADVICE))

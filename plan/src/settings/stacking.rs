@@ -51,7 +51,7 @@ impl Layer {
             ignore_osdeps module_syntax module_naming_scheme hide_deps update_modules_tool_cache
             amdgcn_capabilities cuda_compute_capabilities mirrors download_timeout
             download_retries binary_caches trusted_keys signing_key system_path system_libraries
-            keep_env group umask sandbox step_timeout log_limit lock_timeout ranks hosts launcher
+            keep_env writable_paths log_hooks group umask sandbox step_timeout log_limit lock_timeout ranks hosts launcher
             check_timeout skip_checks scheduler compiler_cache
         )
     }
@@ -63,6 +63,8 @@ impl Layer {
             &mut self.robot_paths,
             &mut self.system_path,
             &mut self.hooks,
+            &mut self.log_hooks,
+            &mut self.writable_paths,
             &mut self.shared_paths,
         ];
         let listed = lists.into_iter().flatten().flat_map(|list| {

@@ -2,12 +2,16 @@
 //!
 //! This only reads. The `publish` module of the `rbuild` crate makes every change.
 
+mod builds;
 mod foreign;
 mod inventory;
+mod journal;
 mod search_paths;
 
+pub use builds::Candidate;
 pub use foreign::{defines_alias, loads_of};
 pub use inventory::Inventory;
+pub use journal::{Journal, Swap, Way};
 pub use search_paths::Install;
 
 use std::collections::BTreeSet;
@@ -20,19 +24,8 @@ use rbuild_model::receipt::{ModuleFile, Receipt, Target};
 use rbuild_model::sharing::Sharing;
 use rbuild_model::spec::{ModuleName, Name};
 use rbuild_model::{files, stored};
-use serde::{Deserialize, Serialize};
 
 use crate::settings::Settings;
-
-/// The change that an open transaction is making.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "change", rename_all = "kebab-case")]
-pub enum Journal {
-    FirstInstall,
-    /// A rebuild, a rollback or a new module.
-    Replacement,
-    Removal,
-}
 
 #[derive(Debug, Clone)]
 pub struct Tree {
@@ -87,6 +80,7 @@ impl Tree {
         self.work(module).join("journal.json")
     }
 
+    /// Where rbuild of commit a13cefc kept the old install during a rebuild, and left it if killed.
     pub fn set_aside(&self, module: &ModuleName) -> PathBuf {
         self.work(module).join("old")
     }
@@ -148,11 +142,6 @@ impl Tree {
         self.work(module).exists() || self.beside(module, "lock").exists()
     }
 
-    /// The `DESTDIR` of an install.
-    pub fn destdir(&self, module: &ModuleName) -> PathBuf {
-        self.work(module).join("stage")
-    }
-
     /// The receipt of the install, also while a transaction has it set aside.
     pub fn receipt(&self, module: &ModuleName) -> Result<Option<Receipt>> {
         if self.journal_entry(module)? == Some(Journal::Removal) {
@@ -206,7 +195,16 @@ impl Tree {
     /// Files in the prefix of a package that are not rbuild's own.
     pub fn foreign_files(&self, module: &ModuleName) -> Option<PathBuf> {
         let prefix = self.prefix(module);
-        let is_ours = || self.has_journal(module) || Receipt::path(&prefix).exists();
+        let is_ours = || {
+            Receipt::path(&prefix).exists()
+                || self
+                    .journal_entry(module)
+                    .is_ok_and(|entry| entry.is_some_and(|own| own.owns_prefix()))
+                || self.set_aside(module).exists()
+                || self
+                    .candidate(module)
+                    .is_ok_and(|found| found.is_some_and(|own| own.prefix == prefix))
+        };
         (files::has_entries(&prefix) && !is_ours()).then_some(prefix)
     }
 

@@ -49,9 +49,9 @@ impl Subject<'_> {
             self.instructions.spec.parts().flat_map(|part| &part.sanity.ignore_device_code);
         let ignored: Vec<glob::Pattern> = patterns.flat_map(|pattern| pattern.parse()).collect();
         let (mut all, mut unreadable) = (Files::new(), Vec::new());
-        let entries = WalkDir::new(self.files_at).into_iter().flatten();
+        let entries = WalkDir::new(self.prefix()).into_iter().flatten();
         for entry in entries.filter(|entry| entry.file_type().is_file()) {
-            let name = entry.path().strip_prefix(self.files_at).unwrap_or(entry.path());
+            let name = entry.path().strip_prefix(self.prefix()).unwrap_or(entry.path());
             if ignored.iter().any(|pattern| pattern.matches_path(name)) {
                 continue;
             }

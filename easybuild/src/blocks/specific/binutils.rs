@@ -76,7 +76,7 @@ impl Easyblock for Binutils {
             .map(|name| alias(cx, "include", name, &format!("libiberty/{name}")));
         let manual = Action::Copy {
             pattern: "libiberty/libiberty.texi".into(),
-            into: format!("{}/info", cx.staged_prefix()),
+            into: format!("{}/info", cx.prefix),
         };
         // Alone in lib64, it would keep that from being a link to lib.
         let one_folder = format!(

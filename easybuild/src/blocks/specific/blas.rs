@@ -117,7 +117,7 @@ impl Easyblock for FlexiBlas {
     /// MKL's own module brings the plug-ins that this file names.
     fn install(&self, cx: &Context) -> Actions {
         let for_mkl = Action::Write {
-            path: format!("{}/etc/flexiblasrc.d/imkl.conf", cx.staged_prefix()),
+            path: format!("{}/etc/flexiblasrc.d/imkl.conf", cx.prefix),
             text: "[IMKL]\nlibrary = libflexiblas_imkl_gnu_thread.so\n[IMKL_SEQ]\nlibrary = libflexiblas_imkl_sequential.so\n".into(),
         };
         let awaits_mkl =

@@ -121,7 +121,7 @@ impl Easyblock for Python {
         ];
         more.extend(self.install_pip.then(|| alias(cx, "bin", "pip", &versioned(cx, "pip"))));
         more.extend(self.ebpythonprefixes.then(|| Action::Write {
-            path: format!("{}/lib/{name}/site-packages/sitecustomize.py", cx.staged_prefix()),
+            path: format!("{}/lib/{name}/site-packages/sitecustomize.py", cx.prefix),
             text: include_str!("sitecustomize.py").into(),
         }));
         then(make::install(&self.given, cx), more)

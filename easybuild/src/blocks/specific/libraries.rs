@@ -29,7 +29,7 @@ impl Easyblock for Bzip2 {
             let (before, own) = (given.prebuildopts.now(cx), given.buildopts.now(cx));
             let settings = compiler_settings(given, cx);
             let shared = command(&[before, "make -f Makefile-libbz2_so", own, &settings]);
-            let lib = format!("{}/lib", cx.staged_prefix());
+            let lib = format!("{}/lib", cx.prefix);
             actions.extend([
                 shared.into(),
                 Action::Copy { pattern: "libbz2.so.*".into(), into: lib.clone() },
@@ -147,7 +147,7 @@ impl Easyblock for Hdf5 {
             "Name: HDF5\nDescription: The HDF5 library\nVersion: {version}\n\
              Cflags: -I{prefix}/include\nLibs: -L{prefix}/lib -lhdf5{filters}\n"
         );
-        let path = format!("{}/lib/pkgconfig/hdf5.pc", cx.staged_prefix());
+        let path = format!("{}/lib/pkgconfig/hdf5.pc", cx.prefix);
         then(make::install(&self.given, cx), [Action::Write { path, text }])
     }
 

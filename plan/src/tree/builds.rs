@@ -1,0 +1,92 @@
+//! The paths that the builds of one package were made for, and where their files are.
+//!
+//! A first install is made for `VERSION`, and each rebuild for a `.VERSION.rb-TAG` of its own. Once
+//! that is published, its path is a link to `VERSION` for as long as the package is installed.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use rbuild_model::error::{OnPath, Result};
+use rbuild_model::receipt::Receipt;
+use rbuild_model::spec::ModuleName;
+use rbuild_model::{files, stored};
+use serde::{Deserialize, Serialize};
+
+use super::Tree;
+
+/// A finished build that stays unpublished until a job has checked it on its own hosts.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Candidate {
+    pub prefix: PathBuf,
+    pub receipt: Receipt,
+}
+
+impl Tree {
+    pub const BUILD: &str = "rb-";
+    pub const TAG_LENGTH: usize = 8;
+
+    /// A purpose for [`Self::beside`].
+    pub fn build_name(unique: &str) -> String {
+        format!("{}{}", Self::BUILD, &files::sha256(unique)[..Self::TAG_LENGTH])
+    }
+
+    /// Links, and the folders of builds that are running, waiting or live.
+    pub fn build_paths(&self, module: &ModuleName) -> Vec<PathBuf> {
+        self.siblings(module, Self::BUILD)
+    }
+
+    /// Each path that leads to the install.
+    pub fn paths(&self, module: &ModuleName) -> Vec<PathBuf> {
+        let (prefix, mut all) = (self.prefix(module), self.build_paths(module));
+        let real = prefix.canonicalize().ok();
+        all.retain(|path| path.canonicalize().ok() == real);
+        [vec![prefix], all].concat()
+    }
+
+    /// What a build that starts now is made for. It stays the same until one is published, so that
+    /// a failed one can be resumed.
+    pub fn fresh_prefix(&self, module: &ModuleName) -> PathBuf {
+        let prefix = self.prefix(module);
+        if !Receipt::path(&prefix).exists() && self.foreign_files(module).is_none() {
+            return prefix;
+        }
+        let since = self.receipt(module).ok().flatten().map(|receipt| receipt.installed_at);
+        self.beside(module, &Self::build_name(&format!("{since:?} {:?}", self.paths(module))))
+    }
+
+    /// The purpose of the folder that holds the install, if `VERSION` is rbuild's link to one.
+    pub fn linked_build(&self, module: &ModuleName) -> Result<Option<String>> {
+        let prefix = self.prefix(module);
+        match fs::read_link(&prefix) {
+            Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::InvalidInput) => {
+                Ok(None)
+            }
+            target => Ok(Self::purpose_of(module, &target.on("read", &prefix)?)),
+        }
+    }
+
+    /// The reverse of [`Self::beside`], for the path of a build.
+    pub fn purpose_of(module: &ModuleName, path: &Path) -> Option<String> {
+        let purpose = path.file_name()?.to_str()?.strip_prefix(&format!(".{}.", module.version))?;
+        purpose.starts_with(Self::BUILD).then(|| purpose.into())
+    }
+
+    /// The folder that holds the install's files.
+    pub fn folder(&self, module: &ModuleName) -> Result<PathBuf> {
+        let linked = self.linked_build(module)?;
+        Ok(linked.map_or_else(|| self.prefix(module), |purpose| self.beside(module, &purpose)))
+    }
+
+    pub fn candidate_record(&self, module: &ModuleName) -> PathBuf {
+        self.beside(module, "candidate")
+    }
+
+    pub fn candidate(&self, module: &ModuleName) -> Result<Option<Candidate>> {
+        let found: Option<Candidate> = stored::read(&self.candidate_record(module))?;
+        // Another host may know the tree by another path.
+        let here =
+            |path: &Path| self.prefix(module).with_file_name(path.file_name().unwrap_or_default());
+        Ok(found.map(|own| Candidate { prefix: here(&own.prefix), ..own }))
+    }
+}

@@ -1,0 +1,48 @@
+//! What a transaction writes down before it changes an install, for whoever has to finish after it.
+
+use rbuild_model::receipt::ModuleFile;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "change", rename_all = "kebab-case")]
+pub enum Journal {
+    /// Nothing changes yet, and no further build may start to use the install.
+    Pause,
+    FirstInstall,
+    /// A new module or receipt for the same files.
+    Replacement,
+    /// A rebuild or a rollback.
+    Swap(Swap),
+    Removal,
+}
+
+/// Its folders go by the purposes that [`super::Tree::beside`] takes.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Swap {
+    /// The prefix of the rebuild. `None` for a rollback.
+    pub built_in: Option<String>,
+    /// Where the new files wait for the commit.
+    pub incoming: String,
+    pub way: Way,
+    /// The modules that change with the files.
+    pub modules: Vec<ModuleFile>,
+}
+
+/// How the install's path comes to lead to other files.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Way {
+    /// The two folders change places.
+    Exchange,
+    /// The path is a link to `outgoing`, and gets another target.
+    Relink { outgoing: String },
+    /// The path is a folder that cannot be exchanged. It moves to `outgoing`, and a link follows.
+    MoveAndLink { outgoing: String },
+}
+
+impl Journal {
+    /// Whether all that is in the prefix is rbuild's, with a receipt or without.
+    pub(super) fn owns_prefix(&self) -> bool {
+        matches!(self, Self::FirstInstall | Self::Removal)
+    }
+}

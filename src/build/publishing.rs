@@ -1,0 +1,99 @@
+//! From a checked install to its module.
+
+use rbuild_model::error::Result;
+use rbuild_model::files;
+use rbuild_model::receipt::Receipt;
+use rbuild_plan::tree::Candidate;
+
+use super::Outcome;
+use super::package::Work;
+use crate::publish::{self, Drift, Manifest, Transaction};
+use crate::{secrets, verify};
+
+impl Work<'_> {
+    fn is_rebuild(&self) -> bool {
+        self.instructions.prefix != self.plan.tree.prefix(&self.instructions.module)
+    }
+
+    fn render_modules(&self, receipt: &mut Receipt) -> Result<()> {
+        let (Receipt { spec, environment, modules, .. }, provided) =
+            (&*receipt, |at| self.run.provided(at));
+        receipt.modules =
+            publish::modules_of(&self.instructions, spec, environment, modules, &provided)?;
+        Ok(())
+    }
+
+    /// The last check. The receipt gets its modules, and the results of all checks.
+    pub(super) fn check_modules(&self, receipt: &mut Receipt, outcome: &mut Outcome) -> Result<()> {
+        self.render_modules(receipt)?;
+        outcome.checks.extend(self.subject(receipt).load_modules());
+        receipt.checks = secrets::hide_in(&outcome.checks);
+        receipt.ladder.clone_from(&outcome.ladder);
+        verify::verdict(&outcome.checks)
+    }
+
+    /// Refuses a rebuild that would break another install. No build can start to use the old one after this.
+    pub(super) fn clear_the_way(&self, transaction: &Transaction) -> Result<()> {
+        if !self.is_rebuild() {
+            return Ok(());
+        }
+        transaction.exclude_users()?;
+        let loaded = self.plan.run_closure(self.index).into_iter();
+        let loaded =
+            Vec::from_iter(loaded.filter_map(|at| self.plan.items[at].package.module_name()));
+        let own = &self.instructions;
+        verify::dependents::check_replacement(self.plan.tree, &own.module, &own.prefix, &loaded)
+    }
+
+    /// Publishes a new install, or leaves that to the job that checks it on its own hosts.
+    pub(super) fn hand_over(&self, transaction: Transaction, receipt: Receipt) -> Result<()> {
+        if !self.is_rebuild() && !self.plan.items[self.index].requested {
+            let mark = self.plan.tree.dependency_mark(&self.instructions.module);
+            files::write_unsynced(&mark, "format 1\n")?;
+        }
+        if self.run.options.switches.holds_back {
+            return transaction
+                .hold_back(&Candidate { prefix: self.instructions.prefix.clone(), receipt });
+        }
+        self.commit(transaction, receipt)
+    }
+
+    /// The receipt of a rebuild names its own prefix until now, and from now on the install's path.
+    pub(super) fn commit(&self, transaction: Transaction, mut receipt: Receipt) -> Result<()> {
+        let (built, mut detours) = (&self.instructions.prefix, Vec::new());
+        if self.is_rebuild() {
+            let published = Self::new(self.run, self.index, None)?;
+            detours.clone_from(&receipt.modules);
+            receipt.environment = published.module_edits(&receipt, built)?;
+            published.render_modules(&mut receipt)?;
+            self.name_sites_files();
+        }
+        self.keep_edited_modules(&transaction, &receipt)?;
+        transaction.commit(built, &receipt, &detours)
+    }
+
+    pub(super) fn keep_edited_modules(
+        &self,
+        transaction: &Transaction,
+        receipt: &Receipt,
+    ) -> Result<()> {
+        for copy in transaction.keep_edited_modules(&receipt.modules)? {
+            let what =
+                format!("its module was not as rbuild wrote it, and is kept as {}", copy.display());
+            self.run.observer.warning(self.index, &what);
+        }
+        Ok(())
+    }
+
+    /// They are not carried over, because the new install may be meant to differ there too.
+    fn name_sites_files(&self) {
+        let (tree, module) = (self.plan.tree, &self.instructions.module);
+        let old = tree.prefix(module);
+        let drift =
+            Receipt::path(&old).exists().then(|| Manifest::drift(&old, &[]).unwrap_or_default());
+        let own = drift.into_iter().flatten().filter(|change| !matches!(change, Drift::Missing(_)));
+        let place = tree.previous(module).display().to_string();
+        let heading = format!("the old install has files of the site's own, which stay in {place}");
+        self.warn_of_files(&heading, &Vec::from_iter(own.map(|change| change.to_string())));
+    }
+}

@@ -1,0 +1,130 @@
+//! Putting one install in the place of another, so that one step commits and all others change
+//! nothing for users.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rbuild_model::error::Result;
+use rbuild_model::files;
+use rbuild_model::receipt::{ModuleFile, Receipt};
+use rbuild_plan::tree::{Journal, Swap, Tree, Way};
+
+use super::links::{can_exchange, move_and_link, sibling};
+use super::modules::draft_module;
+use super::presence::unique_name;
+use super::{Transaction, bridge, disposal};
+
+impl Transaction<'_> {
+    fn at(&self, purpose: &str) -> PathBuf {
+        self.tree.beside(self.module, purpose)
+    }
+
+    /// `coming` is a rebuild's prefix or the previous install. `detours` are a rebuild's modules with
+    /// its own prefix in place of the install's path.
+    pub(super) fn swap(&self, coming: &Path, detours: &[ModuleFile]) -> Result<()> {
+        let (tree, module, prefix) = (self.tree, self.module, &self.prefix);
+        let fresh_name = || Tree::build_name(&unique_name());
+        let way = match tree.linked_build(module)? {
+            Some(outgoing) => Way::Relink { outgoing },
+            None if prefix.exists() && can_exchange(tree, module)? => Way::Exchange,
+            None => Way::MoveAndLink { outgoing: fresh_name() },
+        };
+        let modules = self.hand_over_modules(coming)?;
+        let swap = Swap {
+            built_in: Tree::purpose_of(module, coming),
+            incoming: fresh_name(),
+            way,
+            modules,
+        };
+        let incoming = self.at(&swap.incoming);
+        bridge::mark(tree, coming, &swap.incoming)?;
+        self.write_journal(&Journal::Swap(swap.clone()))?;
+        files::rename(coming, &incoming)?;
+
+        match (&swap.way, &swap.built_in) {
+            // The install's path will be missing for a moment, so the modules first do without it.
+            (Way::MoveAndLink { .. }, Some(_)) => {
+                files::link_atomically(coming, sibling(&incoming))?;
+                for detour in detours.iter().filter(|own| !own.is_alias) {
+                    let path = tree.module_path(detour);
+                    files::commit(draft_module(tree, &path, &detour.text)?, &path)?;
+                }
+            }
+            (_, built_in) => {
+                if built_in.is_some() {
+                    files::link_atomically(coming, sibling(prefix))?;
+                }
+                bridge::open(tree, prefix, &swap.modules)?;
+            }
+        }
+        self.check_lock()?;
+        match &swap.way {
+            Way::Exchange => {
+                files::exchange(&incoming, prefix).and_then(|()| files::sync(files::parent(prefix)))
+            }
+            Way::Relink { .. } => files::link_atomically(prefix, sibling(&incoming)),
+            Way::MoveAndLink { outgoing } => move_and_link(prefix, &self.at(outgoing), &incoming),
+        }
+    }
+
+    /// Gives each install the texts of the modules that differ between them, and returns those modules.
+    fn hand_over_modules(&self, coming: &Path) -> Result<Vec<ModuleFile>> {
+        let (tree, receipt) = (self.tree, Receipt::read(coming)?);
+        let is_foreign = receipt.is_none();
+        let known = if is_foreign { tree.receipt(self.module)? } else { receipt };
+        let mut modules = known.map(|receipt| receipt.modules).unwrap_or_default();
+        let is_there =
+            |own: &ModuleFile| fs::read(tree.module_path(own)).is_ok_and(|text| own.is_in(&text));
+        modules.retain(|own| !own.is_alias && (is_foreign || !is_there(own)));
+        // Another tool's install has had its texts since it was replaced.
+        if !is_foreign {
+            let texts = Vec::from_iter(modules.iter().map(|own| (own, own.text.clone().into())));
+            bridge::keep(tree, coming, &texts)?;
+        }
+        if self.prefix.exists() {
+            bridge::keep_current(tree, &self.prefix, &modules)?;
+        }
+        Ok(modules)
+    }
+
+    /// Tidies up around whichever install is live. Returns whether that is the new one.
+    pub(super) fn settle_swap(&self, swap: &Swap) -> Result<bool> {
+        let (tree, module, prefix) = (self.tree, self.module, &self.prefix);
+        let (incoming, previous) = (self.at(&swap.incoming), tree.previous(module));
+        let built_in = swap.built_in.as_deref().map(|purpose| self.at(purpose));
+        let has_detour = built_in.as_ref().is_some_and(|path| path.is_symlink());
+        if let Way::MoveAndLink { outgoing } = &swap.way
+            && files::must_exist(&incoming)?
+            && (has_detour || !files::must_exist(prefix)?)
+        {
+            move_and_link(prefix, &self.at(outgoing), &incoming)?;
+        }
+        if let Some(path) = built_in.as_ref().filter(|_| has_detour) {
+            files::link_atomically(path, sibling(prefix))?;
+        }
+        bridge::close(tree, prefix, &swap.modules)?;
+
+        if !bridge::has_mark(prefix, &swap.incoming)? {
+            if built_in.is_none() && files::must_exist(&incoming)? {
+                files::rename(&incoming, &previous)?;
+            }
+            return Ok(false);
+        }
+        let outgoing = match &swap.way {
+            Way::Exchange => incoming,
+            Way::Relink { outgoing } | Way::MoveAndLink { outgoing } => self.at(outgoing),
+        };
+        let is_retired = outgoing.read_link().is_ok_and(|target| target == sibling(prefix));
+        let has_files = !is_retired && files::must_exist(&outgoing)?;
+        if has_files {
+            disposal::discard(tree, module, &previous)?;
+        }
+        match swap.way {
+            // Programs that resolve links have learnt that folder's name.
+            Way::Relink { .. } => move_and_link(&outgoing, &previous, prefix)?,
+            _ if has_files => files::rename(&outgoing, &previous)?,
+            _ => {}
+        }
+        Ok(true)
+    }
+}
