@@ -89,7 +89,8 @@ pub struct Requirement {
 pub struct Resolver {
     /// Prints what the choice of files depends on, besides the recipe and its graph.
     pub platform: Run,
-    /// Fills [`crate::Context::resolved_dir`].
+    /// Fills [`crate::Context::resolved_dir`], and lists its choices there in files that end in `.lock`.
+    /// Where a stack's lock file has pinned those lists, it finds them in `pinned`, beside that folder.
     pub download: Run,
     /// The starts of the names of the caller's variables that they get.
     pub caller_variables: Vec<String>,

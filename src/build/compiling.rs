@@ -8,6 +8,7 @@ use rbuild_model::files;
 use rbuild_model::receipt::{RECORDS, Receipt};
 use rbuild_plan::plan::{Instructions, Step};
 use rbuild_plan::recipe::Recipe;
+use rbuild_plan::sources::resolution_in;
 
 use super::confinement::Confinement;
 use super::hooks::Moment;
@@ -120,11 +121,14 @@ impl Work<'_> {
         manifest.write(prefix)?;
 
         let (state, old) = (&steps.state, self.plan.tree.receipt(module).ok().flatten());
+        let resolved =
+            steps.sources.get(spec.parts().map(|part| part.sources.len()).sum::<usize>());
         let mut compile_variables = state.environment.clone();
         compile_variables.retain(|name, _| COMPILE_VARIABLES.contains(&&**name));
         Ok(Receipt {
             bytes,
             compile_variables,
+            resolution: resolved.map(|archive| resolution_in(&archive.path)).transpose()?,
             edited_sources: state.edited.clone(),
             modules: old.map(|old| old.modules).unwrap_or_default(),
             flaky_tests: state.flaky_tests.clone(),

@@ -31,7 +31,7 @@ mod surroundings;
 
 pub use log::{Log, lines as log_lines};
 pub use recording::{note_failures, record_verification, step_time};
-pub use resolving::resolve;
+pub use resolving::{has_resolver, resolution, resolve};
 pub use state::ResumePoint;
 
 use std::sync::mpsc::{self, Sender};

@@ -3,6 +3,7 @@
 use rbuild_model::error::Result;
 use rbuild_model::files;
 use rbuild_model::receipt::Receipt;
+use rbuild_plan::solve::Need;
 use rbuild_plan::tree::Candidate;
 
 use super::Outcome;
@@ -38,11 +39,10 @@ impl Work<'_> {
             return Ok(());
         }
         transaction.exclude_users()?;
-        let loaded = self.plan.run_closure(self.index).into_iter();
-        let loaded =
-            Vec::from_iter(loaded.filter_map(|at| self.plan.items[at].package.module_name()));
+        let links = self.plan.links(self.index, Need::Run);
+        let loads = links.iter().filter_map(|link| link.target.module().cloned()).collect();
         let own = &self.instructions;
-        verify::dependents::check_replacement(self.plan.tree, &own.module, &own.prefix, &loaded)
+        verify::dependents::check_replacement(self.plan.tree, &own.module, &own.prefix, &loads)
     }
 
     /// Publishes a new install, or leaves that to the job that checks it on its own hosts.

@@ -39,6 +39,7 @@ impl Work<'_> {
             inputs: self.plan.items[self.index].inputs.clone(),
             circumstances: Some(self.plan.circumstances(self.index, &sums)),
             sources: sources.iter().map(used).collect(),
+            resolution: None,
             edited_sources: Default::default(),
             dependencies: self.plan.links(self.index, Need::Run),
             build_dependencies: self.plan.links(self.index, Need::Build),

@@ -1,5 +1,6 @@
 //! The source that a block's resolver makes: one archive, found again by all that it came from.
 
+use std::ffi::OsStr;
 use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 
@@ -7,10 +8,11 @@ use rbuild_easyblocks::{Resolver, Run};
 use rbuild_model::environment::Environment;
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
+use rbuild_model::receipt::Resolution;
 use rbuild_model::spec::Archive;
 use rbuild_model::spec::late::Bindings;
 use rbuild_plan::plan::{Instructions, Pass, Plan, Provided, Unpacked};
-use rbuild_plan::sources::{Locator, pack};
+use rbuild_plan::sources::{Locator, RESOLVED, pack, resolution_in};
 
 use crate::fetch::{self, Fetched, unpack};
 use crate::process::{self, Limits};
@@ -29,7 +31,7 @@ const FOR_NETWORK: [&str; 9] = [
     "SSH_AUTH_SOCK",
 ];
 
-fn has_resolver(plan: &Plan, index: usize) -> bool {
+pub fn has_resolver(plan: &Plan, index: usize) -> bool {
     let Some(spec) = plan.items[index].spec() else { return false };
     let block =
         plan.abilities.easyblocks.create(&spec.block(), &Bindings::default().value(&spec.options));
@@ -85,28 +87,73 @@ pub fn resolve(
         patches.iter().map(files::sha256).collect::<Vec<_>>(),
         graph,
     ]);
-    let name = format!(
-        "{}-{}-resolved-{}.tar",
-        spec.name,
-        spec.version,
-        &files::sha256(origins.to_string())[..16]
-    );
-    let archive = Archive::named(name.parse().map_err(Error::request)?);
+    let pinned = plan.items[index].pinned.as_ref();
+    let unpinned = |path: &Path| {
+        pinned
+            .map_or(Ok(Vec::new()), |own| resolution_in(path).map(|found| found.lines_beyond(own)))
+    };
+    let named = |origins: String| {
+        let name = format!(
+            "{}-{}{RESOLVED}{}.tar",
+            spec.name,
+            spec.version,
+            &files::sha256(origins)[..16]
+        );
+        name.parse().map(Archive::named).map_err(Error::request)
+    };
+    let mut archive = named(origins.to_string())?;
     if let Some(path) = locator.copies(&archive).next() {
-        return Fetched::at(path).map(Some);
+        if unpinned(&path)?.is_empty() {
+            return Fetched::at(path).map(Some);
+        }
+        archive = named(format!("{origins} {pinned:?}"))?;
+        if let Some(path) = locator.copies(&archive).next() {
+            return Fetched::at(path).map(Some);
+        }
     }
     if plan.settings.offline {
         return Err(locator.absent(&archive).help(fetch::OFFLINE_HELP));
     }
 
-    on_download(&name);
+    on_download(archive.local_name());
+    for (list, lines) in pinned.iter().flat_map(|own| &own.0) {
+        let inner =
+            Path::new(list).iter().filter(|part| !["/", ".."].map(OsStr::new).contains(part));
+        files::write_unsynced(
+            &scratch.path().join("pinned").join(PathBuf::from_iter(inner)),
+            lines.join("\n"),
+        )?;
+    }
     let start = work.unpack(sources, &patches)?;
     work.run(&work.resolver.download, &start)?;
-    let (path, resolved) = (locator.cached(&name), Path::new(&work.pass.context.resolved_dir));
+    let (path, resolved) =
+        (locator.cached(archive.local_name()), Path::new(&work.pass.context.resolved_dir));
     let draft = files::draft(&path)?;
     pack(resolved, |_| true, BufWriter::new(draft.as_file())).on("write", &path)?;
+    let others = unpinned(draft.path())?;
+    if !others.is_empty() {
+        return Err(Error::request("it resolves to packages that the lock file lacks")
+            .details(others)
+            .help("run `rbuild lock` again"));
+    }
     fetch::keep_download(draft, &path)?;
     Fetched::at(path).map(Some)
+}
+
+/// What a build would be made of now. `None` for a block without a resolver.
+pub fn resolution(plan: &Plan, index: usize) -> Result<Option<Resolution>> {
+    let Some((spec, recipe)) =
+        plan.items[index].package.recipe().filter(|_| has_resolver(plan, index))
+    else {
+        return Ok(None);
+    };
+    let locator = Locator::new(plan.settings, spec, &recipe.origin);
+    let sources = spec
+        .parts()
+        .flat_map(|part| &part.sources)
+        .map(|source| fetch::fetch(&locator, source, &|_| {}));
+    let archive = resolve(plan, index, &sources.collect::<Result<Vec<_>>>()?, &|_| {})?;
+    archive.map(|own| resolution_in(&own.path)).transpose()
 }
 
 impl<'a> Resolving<'a> {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use rbuild_model::environment::Edit;
-use rbuild_model::error::Result;
+use rbuild_model::error::{Error, Result};
 use rbuild_model::files;
 use rbuild_model::receipt::{Receipt, Restored};
 use rbuild_plan::plan::{Instructions, Step};
@@ -29,6 +29,7 @@ impl Work<'_> {
         self.run.observer.activity(self.index, "restore");
         outcome.steps.push(step_time("restore"));
         let cache::Taken { receipt: built, roots, from } = source.take(&fetched, settings)?;
+        self.check_resolution(built)?;
         files::grant_owner(&fetched.join(cache::INSTALL), 0o700)?;
         files::rename(&fetched.join(cache::INSTALL), prefix)?;
         // Where a copy would keep the other group's path, this group can build its own.
@@ -72,6 +73,22 @@ impl Work<'_> {
         outcome.steps.push(step_time("end"));
         outcome.tests_failed = receipt.tests_failed;
         self.hand_over(transaction, Receipt { steps: outcome.steps.clone(), ..receipt })
+    }
+
+    /// Where no index answers, a build could not give anything newer than the entry either.
+    fn check_resolution(&self, built: &Receipt) -> Result<()> {
+        let Some(then) =
+            built.resolution.as_ref().filter(|_| self.plan.items[self.index].pinned.is_none())
+        else {
+            return Ok(());
+        };
+        match super::resolution(self.plan, self.index) {
+            Ok(Some(now)) if !then.lines_beyond(&now).is_empty() => {
+                Err(Error::failure("it was built from other packages than it resolves to here")
+                    .details(then.lines_beyond(&now)))
+            }
+            _ => crate::process::check_signal(),
+        }
     }
 
     /// With the variables that tell a moved install where it is.

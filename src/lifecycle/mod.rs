@@ -114,10 +114,12 @@ pub fn previous_install(tree: &Tree, module: &ModuleName) -> Result<Option<Recei
             return Err(Error::request(format!("{module} has no previous install"))
                 .help("--rebuild keeps one, until `rbuild clean --generations`"));
         }
-        return check_replacement(tree, module, &folder, &[]).map(|()| None);
+        let current = tree.receipt(module)?;
+        let loads = current.iter().flat_map(Receipt::run_modules).cloned().collect();
+        return check_replacement(tree, module, &folder, &loads).map(|()| None);
     };
     let drift = Manifest::drift(&folder, &own.spec.sanity.volatile)?;
-    // What the site added or edited, such as a licence file, comes back with it.
+    // What the site added, such as a licence file, comes back with it.
     let damage = drift.iter().filter(|change| !matches!(change, Drift::Added(_)));
     let mut faults = Vec::from_iter(damage.map(ToString::to_string));
     faults.extend(
@@ -129,7 +131,7 @@ pub fn previous_install(tree: &Tree, module: &ModuleName) -> Result<Option<Recei
         return Err(Error::failure(format!("the previous install of {module} cannot be used"))
             .details(faults));
     }
-    check_replacement(tree, module, &folder, &Vec::from_iter(own.run_modules().cloned()))
+    check_replacement(tree, module, &folder, &own.run_modules().cloned().collect())
         .map(|()| receipt)
 }
 

@@ -26,7 +26,7 @@ struct Install {
     module: String,
     state: &'static str,
     detail: String,
-    /// `None` where the receipt cannot be read.
+    /// `None` where there is no receipt to read.
     #[serde(flatten)]
     facts: Option<Facts>,
 }
@@ -71,6 +71,17 @@ pub fn list(ws: &Workspace, pattern: Option<&str>) -> Result<Installs> {
     for module in ws.tree.all_traces().into_iter().filter(is_listed) {
         match ws.tree.receipt(&module) {
             Ok(Some(receipt)) if receipt.spec.module_name() == module => readable.push(module),
+            Ok(None) if ws.tree.candidate_record(&module).exists() => {
+                let detail =
+                    "it gets its module once it passes on its own hosts; see `rbuild job status`"
+                        .into();
+                installs.push(Install {
+                    module: module.to_string(),
+                    state: "held",
+                    detail,
+                    facts: None,
+                });
+            }
             Ok(_) => {}
             Err(Error { message: detail, .. }) => {
                 installs.push(Install {

@@ -8,8 +8,9 @@ use rbuild_plan::plan::Goal;
 use serde::Serialize;
 
 use super::{Invocation, Matrix, Workspace};
+use crate::build;
 use crate::output::{Answer, print_aside};
-use crate::stack::lock;
+use crate::stack::lock::{self, Locked};
 
 #[derive(Serialize)]
 pub struct LockFile {
@@ -18,13 +19,37 @@ pub struct LockFile {
 
 impl Answer for LockFile {}
 
+fn lock_cell(ws: &Workspace) -> Result<Locked> {
+    let plan = ws.plan(Goal::Install)?;
+    let mut locked = ws.as_locked()?;
+    for (index, item) in
+        plan.items.iter().enumerate().filter(|(at, _)| build::has_resolver(&plan, *at))
+    {
+        let module = item.package.label();
+        let lacks_python = |at: usize| {
+            plan.items[at].task.installs() && **plan.items[at].package.name() == *"Python"
+        };
+        let resolved = match item.package.receipt().and_then(|own| own.resolution.clone()) {
+            Some(own) if item.stale.is_empty() => Some(own),
+            _ if plan.run_closure(index).into_iter().any(lacks_python) => {
+                print_aside(format!(
+                    "warning: the packages of {module} cannot be pinned before its Python is installed; lock again then"
+                ));
+                None
+            }
+            _ => build::resolution(&plan, index).map_err(|error| error.about(&module))?,
+        };
+        locked.packages.entry(module).and_modify(|pinned| pinned.resolved = resolved);
+    }
+    Ok(locked)
+}
+
 pub fn lock(asked: Invocation, stack: &Path) -> Result<LockFile> {
     if !asked.host_groups.is_empty() || asked.locked {
         return Err(Error::request("a lock file is written anew, for every cell")
             .help("leave out --host-group and --locked"));
     }
     let asked = Invocation { stack: Some(stack.into()), ..asked };
-    let lock_cell = |ws: &Workspace| ws.plan(Goal::Install).and_then(|_| ws.as_locked());
     let cells = Matrix::of(&asked)?.workspaces.iter().map(lock_cell).collect::<Result<Vec<_>>>()?;
     let modules: BTreeSet<&String> = cells.iter().flat_map(|cell| cell.packages.keys()).collect();
     let content = format!("{} in {}", count(modules.len(), "package"), count(cells.len(), "cell"));

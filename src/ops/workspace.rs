@@ -151,7 +151,15 @@ impl Workspace {
     }
 
     pub fn as_locked(&self) -> Result<Locked> {
-        Locked::new(self.cell.clone(), &self.solve(Goal::Install, true)?, &self.settings)
+        let solution = self.solve(Goal::Install, true)?;
+        let plan = Plan::new(
+            &solution,
+            (Goal::Rebuild, Purpose::Act),
+            &self.settings,
+            self.asked.abilities,
+            &self.tree,
+        )?;
+        Locked::new(self.cell.clone(), &solution, &plan)
     }
 
     /// The plan of a run, with the reasons why entries of the caches cannot be used. The packages
@@ -167,6 +175,7 @@ impl Workspace {
         let mut plan =
             self.plan_for(asked.goal, if is_only_shown { Purpose::Show } else { Purpose::Act })?;
         if let Some(locked) = &self.locked {
+            locked.pin_resolutions(&mut plan);
             locked.check(&self.as_locked()?, &plan)?;
         }
         let mut caches = Caches::new(&self.settings);

@@ -22,30 +22,24 @@ pub fn warn_of_stale(plan: &Plan) {
         let module_part = |spec: &rbuild_model::spec::Spec| {
             serde_json::json!([spec.description, spec.homepage, spec.moduleclass, spec.module])
         };
-        let (changed, flag) = match item.task {
-            _ if !item.stale.is_empty() => {
-                let is_added = |name: &String| {
-                    is_extension_input(name) && !receipt.inputs.0.contains_key(name)
-                };
-                (
-                    item.stale.join(", "),
-                    if item.stale.iter().all(is_added) { "--skip" } else { "--rebuild" },
-                )
-            }
-            Task::Keep if module_part(spec) != module_part(&receipt.spec) => {
-                ("module settings".into(), "--module-only")
-            }
-            _ => continue,
-        };
-        print_aside(format!(
-            "warning: {} is stale; changed since it was installed: {changed}",
-            item.package.label()
-        ));
+        let label = item.package.label();
         if !item.stale.is_empty() {
+            let changed = item.stale.join(", ");
+            print_aside(format!(
+                "warning: {label} is stale; changed since it was installed: {changed}"
+            ));
             let inventory = inventory.get_or_init(|| Inventory::read(plan.tree).ok());
             inventory.iter().for_each(|inventory| print_dependents(inventory, &spec.module_name()));
+            let is_added =
+                |name: &String| is_extension_input(name) && !receipt.inputs.0.contains_key(name);
+            let flag = if item.stale.iter().all(is_added) { "--skip" } else { "--rebuild" };
+            print_aside(format!("help: rbuild {path}{variant} {flag}"));
+        } else if item.task == Task::Keep && module_part(spec) != module_part(&receipt.spec) {
+            print_aside(format!(
+                "note: {label} has new module settings, and needs no rebuild for them"
+            ));
+            print_aside(format!("help: rbuild {path}{variant} --module-only"));
         }
-        print_aside(format!("help: rbuild {path}{variant} {flag}"));
     }
 }
 

@@ -1,5 +1,6 @@
 //! The links that make every path of a package lead to its live build.
 
+use std::io::ErrorKind;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
@@ -8,45 +9,56 @@ use rbuild_model::files;
 use rbuild_model::spec::ModuleName;
 use rbuild_plan::tree::Tree;
 
+use super::Transaction;
 use crate::process;
 
 /// How a link names its sibling.
-pub(super) fn sibling(path: &Path) -> &Path {
+fn sibling(path: &Path) -> &Path {
     Path::new(path.file_name().unwrap_or_default())
 }
 
-/// Tries it out in the package's work folder.
-pub(super) fn can_exchange(tree: &Tree, module: &ModuleName) -> Result<bool> {
-    let [one, other] = ["one", "other"].map(|name| tree.work(module).join(name));
-    files::create_folder(&one).and_then(|()| files::create_folder(&other))?;
-    Ok(files::exchange(&one, &other).is_ok())
+pub(super) fn is_link_to(link: &Path, target: &Path) -> bool {
+    link.read_link().is_ok_and(|own| own == sibling(target))
 }
 
 /// Makes the path of a build that was made in another tree lead to the install.
 pub fn add_path(tree: &Tree, module: &ModuleName, purpose: &str) -> Result<()> {
     let path = tree.beside(module, purpose);
-    if files::is_present(&path) {
-        return Ok(());
+    match symlink(sibling(&tree.prefix(module)), &path) {
+        Err(cause) if cause.kind() == ErrorKind::AlreadyExists => Ok(()),
+        made => made.on("create", &path),
     }
-    files::link_atomically(&path, sibling(&tree.prefix(module)))
 }
 
-/// Moves `folder` to `to`, if it is still there, and leaves a link to its sibling `target`.
-/// No single call can do both.
-pub(super) fn move_and_link(folder: &Path, to: &Path, target: &Path) -> Result<()> {
-    let target = sibling(target);
-    if folder.is_symlink() {
-        if folder.read_link().on("read", folder)? != target {
-            files::copy(folder, to)?;
-            files::link_atomically(folder, target)?;
+impl Transaction<'_> {
+    /// Tries it out.
+    pub(super) fn can_exchange(&self) -> Result<bool> {
+        let [one, other] = ["one", "other"].map(|name| self.tree.work(self.module).join(name));
+        files::create_folder(&one).and_then(|()| files::create_folder(&other))?;
+        Ok(files::exchange(&one, &other).is_ok())
+    }
+
+    /// Makes `path` lead to its sibling `target`, in one step.
+    pub(super) fn link(&self, path: &Path, target: &Path) -> Result<()> {
+        let draft = self.tree.work(self.module).join("link");
+        files::link(&draft, sibling(target))?;
+        files::rename(&draft, path).and_then(|()| files::sync(files::parent(path)))
+    }
+
+    /// Moves `folder` to `to`, if it is still there, and leaves a link to its sibling `target`.
+    /// No single call can do both.
+    pub(super) fn move_and_link(&self, folder: &Path, to: &Path, target: &Path) -> Result<()> {
+        if is_link_to(folder, target) {
+            return Ok(());
+        } else if folder.is_symlink() {
+            return files::copy(folder, to).and_then(|()| self.link(folder, target));
         }
-        return Ok(());
+        let stand_by = process::link_if_missing(folder, sibling(target))?;
+        if files::is_present(folder) {
+            files::rename(folder, to)?;
+        }
+        let linked = symlink(sibling(target), folder).on("create", folder);
+        drop(stand_by);
+        if folder.is_symlink() { files::sync(files::parent(folder)) } else { linked }
     }
-    let stand_by = process::link_if_missing(folder, target)?;
-    if files::is_present(folder) {
-        files::rename(folder, to)?;
-    }
-    let linked = symlink(target, folder).on("create", folder);
-    drop(stand_by);
-    if folder.is_symlink() { files::sync(files::parent(folder)) } else { linked }
 }

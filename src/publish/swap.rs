@@ -9,7 +9,7 @@ use rbuild_model::files;
 use rbuild_model::receipt::{ModuleFile, Receipt};
 use rbuild_plan::tree::{Journal, Swap, Tree, Way};
 
-use super::links::{can_exchange, move_and_link, sibling};
+use super::links::is_link_to;
 use super::modules::draft_module;
 use super::presence::unique_name;
 use super::{Transaction, bridge, disposal};
@@ -26,7 +26,7 @@ impl Transaction<'_> {
         let fresh_name = || Tree::build_name(&unique_name());
         let way = match tree.linked_build(module)? {
             Some(outgoing) => Way::Relink { outgoing },
-            None if prefix.exists() && can_exchange(tree, module)? => Way::Exchange,
+            None if prefix.exists() && self.can_exchange()? => Way::Exchange,
             None => Way::MoveAndLink { outgoing: fresh_name() },
         };
         let modules = self.hand_over_modules(coming)?;
@@ -44,7 +44,7 @@ impl Transaction<'_> {
         match (&swap.way, &swap.built_in) {
             // The install's path will be missing for a moment, so the modules first do without it.
             (Way::MoveAndLink { .. }, Some(_)) => {
-                files::link_atomically(coming, sibling(&incoming))?;
+                self.link(coming, &incoming)?;
                 for detour in detours.iter().filter(|own| !own.is_alias) {
                     let path = tree.module_path(detour);
                     files::commit(draft_module(tree, &path, &detour.text)?, &path)?;
@@ -52,7 +52,7 @@ impl Transaction<'_> {
             }
             (_, built_in) => {
                 if built_in.is_some() {
-                    files::link_atomically(coming, sibling(prefix))?;
+                    self.link(coming, prefix)?;
                 }
                 bridge::open(tree, prefix, &swap.modules)?;
             }
@@ -62,8 +62,10 @@ impl Transaction<'_> {
             Way::Exchange => {
                 files::exchange(&incoming, prefix).and_then(|()| files::sync(files::parent(prefix)))
             }
-            Way::Relink { .. } => files::link_atomically(prefix, sibling(&incoming)),
-            Way::MoveAndLink { outgoing } => move_and_link(prefix, &self.at(outgoing), &incoming),
+            Way::Relink { .. } => self.link(prefix, &incoming),
+            Way::MoveAndLink { outgoing } => {
+                self.move_and_link(prefix, &self.at(outgoing), &incoming)
+            }
         }
     }
 
@@ -97,10 +99,10 @@ impl Transaction<'_> {
             && files::must_exist(&incoming)?
             && (has_detour || !files::must_exist(prefix)?)
         {
-            move_and_link(prefix, &self.at(outgoing), &incoming)?;
+            self.move_and_link(prefix, &self.at(outgoing), &incoming)?;
         }
         if let Some(path) = built_in.as_ref().filter(|_| has_detour) {
-            files::link_atomically(path, sibling(prefix))?;
+            self.link(path, prefix)?;
         }
         bridge::close(tree, prefix, &swap.modules)?;
 
@@ -114,14 +116,13 @@ impl Transaction<'_> {
             Way::Exchange => incoming,
             Way::Relink { outgoing } | Way::MoveAndLink { outgoing } => self.at(outgoing),
         };
-        let is_retired = outgoing.read_link().is_ok_and(|target| target == sibling(prefix));
-        let has_files = !is_retired && files::must_exist(&outgoing)?;
+        let has_files = !is_link_to(&outgoing, prefix) && files::must_exist(&outgoing)?;
         if has_files {
             disposal::discard(tree, module, &previous)?;
         }
         match swap.way {
             // Programs that resolve links have learnt that folder's name.
-            Way::Relink { .. } => move_and_link(&outgoing, &previous, prefix)?,
+            Way::Relink { .. } => self.move_and_link(&outgoing, &previous, prefix)?,
             _ if has_files => files::rename(&outgoing, &previous)?,
             _ => {}
         }

@@ -16,7 +16,7 @@ use rbuild_plan::tree::{Candidate, Journal, Tree};
 
 use super::lock::{Lock, OnWait};
 use super::presence::unique_name;
-use super::{bridge, disposal, links};
+use super::{bridge, disposal};
 
 pub struct Transaction<'a> {
     pub(super) tree: &'a Tree,
@@ -112,10 +112,10 @@ impl<'a> Transaction<'a> {
             return self.swap(built, detours).and_then(|()| self.settle());
         }
         // A link can be replaced in one step anywhere, and nobody uses the path yet.
-        if files::is_real_folder(built) && !links::can_exchange(self.tree, self.module)? {
+        if files::is_real_folder(built) && !self.can_exchange()? {
             let folder = self.tree.beside(self.module, &Tree::build_name(&unique_name()));
             files::rename(built, &folder)?;
-            files::link_atomically(built, links::sibling(&folder))?;
+            self.link(built, &folder)?;
         }
         self.record(receipt)
     }

@@ -7,6 +7,7 @@ use petgraph::visit::EdgeRef;
 use rbuild_model::document::Document;
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
+use rbuild_model::receipt::Resolution;
 use rbuild_model::spec::conventions::Files;
 use rbuild_model::spec::{Archive, Source};
 use rbuild_plan::plan::Plan;
@@ -33,6 +34,9 @@ struct LockFile {
 pub struct Locked {
     #[serde(rename = "for")]
     pub cell: Cell,
+    /// A digest of each external's place, of each variable that builds get, and of the hooks.
+    /// Older lock files have none.
+    circumstances: Option<BTreeMap<String, String>>,
     /// By module.
     pub packages: BTreeMap<String, Pinned>,
 }
@@ -54,6 +58,8 @@ pub struct Pinned {
     dependencies: BTreeSet<String>,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     build_dependencies: BTreeSet<String>,
+    /// What its block's resolver chose.
+    pub resolved: Option<Resolution>,
 }
 
 pub fn path_for(stack: &Path) -> PathBuf {
@@ -121,7 +127,7 @@ pub fn pins_of(plan: &Plan) -> Pins {
 impl Pinned {
     /// A line for each key of the lock file that has another value `now`.
     fn changes(&self, now: &Self, module: &str) -> Vec<String> {
-        let (then, now) = (json!(self), json!(now));
+        let (then, now) = (json!(Self { resolved: None, ..self.clone() }), json!(now));
         let tables = [&then, &now].into_iter().filter_map(|table| table.as_object());
         let keys: BTreeSet<&String> = tables.flat_map(|table| table.keys()).collect();
         let changed = keys.into_iter().filter(|&key| then[key] != now[key]);
@@ -132,13 +138,13 @@ impl Pinned {
 }
 
 impl Locked {
-    /// `solution` is that for an empty tree.
+    /// `plan` is that of `solution`, which is for an empty tree.
     pub fn new(
         cell: Cell,
         Solution { graph, requested, .. }: &Solution,
-        settings: &Settings,
+        plan: &Plan,
     ) -> Result<Self> {
-        let mut packages = BTreeMap::new();
+        let (settings, mut packages) = (plan.settings, BTreeMap::new());
         for node in graph.node_indices() {
             let package = &graph[node];
             let needs = |need| {
@@ -154,10 +160,22 @@ impl Locked {
                 files: files_of(package, settings).map_err(|error| error.about(package.label()))?,
                 dependencies: needs(Need::Run),
                 build_dependencies: needs(Need::Build),
+                resolved: None,
             };
             packages.insert(package.label(), pinned);
         }
-        Ok(Self { cell, packages })
+        let each = (0..plan.items.len()).flat_map(|index| plan.circumstances(index, &[]).0);
+        let hooks = plan.items.iter().find_map(|item| item.inputs.0.get_key_value("hooks"));
+        let all = each.chain(hooks.map(|(name, digest)| (name.clone(), digest.clone())));
+        Ok(Self { cell, circumstances: Some(all.collect()), packages })
+    }
+
+    /// Tells each resolver what to choose.
+    pub fn pin_resolutions(&self, plan: &mut Plan) {
+        for item in &mut plan.items {
+            item.pinned =
+                self.packages.get(&item.package.label()).and_then(|own| own.resolved.clone());
+        }
     }
 
     pub fn pins(&self) -> Pins {
@@ -170,6 +188,11 @@ impl Locked {
     /// Fails unless the recipes give `now` what they gave then, and what `plan` keeps is that too.
     pub fn check(&self, now: &Self, plan: &Plan) -> Result<()> {
         let mut differences = Vec::new();
+        if let Some((then, now)) = self.circumstances.as_ref().zip(now.circumstances.as_ref()) {
+            let names = BTreeSet::from_iter(then.keys().chain(now.keys()));
+            let changed = names.into_iter().filter(|name| then.get(*name) != now.get(*name));
+            differences.extend(changed.map(|name| format!("{name}: this is not as it was locked")));
+        }
         for module in self.packages.keys().chain(now.packages.keys()).collect::<BTreeSet<_>>() {
             let changes = match (self.packages.get(module), now.packages.get(module)) {
                 (Some(then), Some(now)) => then.changes(now, module),
@@ -185,6 +208,14 @@ impl Locked {
             if self.packages.get(&module).is_some_and(|pinned| pinned.dependencies != loads) {
                 changed.push("dependencies".into());
             }
+            let resolved = item.package.receipt().and_then(|own| own.resolution.as_ref());
+            if resolved
+                .zip(item.pinned.as_ref())
+                .is_some_and(|(own, pinned)| !own.lines_beyond(pinned).is_empty())
+            {
+                changed.push("resolved packages".into());
+            }
+            changed.dedup();
             if !changed.is_empty() {
                 differences.push(format!(
                     "{module} is installed with other inputs ({}), and needs --rebuild",

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use rbuild_model::error::{Error, Result, count};
 use rbuild_model::files;
-use rbuild_model::receipt::RECORDS;
+use rbuild_model::receipt::{RECORDS, Receipt};
 use rbuild_model::spec::ModuleName;
 use rbuild_plan::tree::{Inventory, Tree};
 use walkdir::WalkDir;
@@ -88,18 +88,65 @@ pub fn bound_to_tool(
     staying.filter_map(reason).collect()
 }
 
+/// All that loading `top` loads, with other dependencies for the package in `change`.
+fn loaded_by<'a>(
+    inventory: &'a Inventory,
+    top: &'a ModuleName,
+    change: Option<Change<'a>>,
+) -> BTreeSet<&'a ModuleName> {
+    let (mut open, mut all) = (vec![top], BTreeSet::new());
+    while let Some(module) = open.pop() {
+        let needed: Vec<_> = match change.filter(|(changed, _)| *changed == module) {
+            Some((_, loads)) => loads.iter().collect(),
+            None => inventory.receipt(module).into_iter().flat_map(Receipt::run_modules).collect(),
+        };
+        open.extend(needed.into_iter().filter(|own| all.insert(*own)));
+    }
+    all
+}
+
+/// A package, and what it is to load.
+type Change<'a> = (&'a ModuleName, &'a BTreeSet<ModuleName>);
+
+/// Why `user` could not do with the change: two versions of a package, or one less that it links.
+fn upset_by_loads(
+    tree: &Tree,
+    inventory: &Inventory,
+    user: &ModuleName,
+    change: Change,
+) -> Option<String> {
+    let (before, after) =
+        (loaded_by(inventory, user, None), loaded_by(inventory, user, Some(change)));
+    let clash = after.difference(&before).find_map(|new| {
+        let other = after.iter().find(|other| other.name == new.name && *other != new)?;
+        Some(format!("it would load both {other} and {new}"))
+    });
+    clash.or_else(|| {
+        before.difference(&after).find_map(|dropped| {
+            let need = Loss::new(tree, dropped, None).first_casualty(&tree.prefix(user), true)?;
+            Some(format!("{need} from {dropped}, which it would no longer load"))
+        })
+    })
+}
+
 /// Refuses to put the files in `new` in the place of an install, if its dependents would break.
-/// `loaded` is all that the new one's module loads.
+/// `loads` is what the new one's module loads.
 pub fn check_replacement(
     tree: &Tree,
     module: &ModuleName,
     new: &Path,
-    loaded: &[ModuleName],
+    loads: &BTreeSet<ModuleName>,
 ) -> Result<()> {
     let loss = Loss::new(tree, module, Some(new));
     let old = WalkDir::new(&loss.prefix).into_iter().filter_entry(|own| own.file_name() != RECORDS);
-    let _ = loaded;
-    if !old.flatten().any(|entry| loss.takes(entry.path())) {
+    let loses_files = old.flatten().any(|entry| loss.takes(entry.path()));
+    let old_loads = tree
+        .receipt(module)
+        .ok()
+        .flatten()
+        .map(|own| BTreeSet::from_iter(own.run_modules().cloned()));
+    let loads_others = old_loads.is_some_and(|old| old != *loads);
+    if !loses_files && !loads_others {
         return Ok(());
     }
     let inventory = Inventory::read_leniently(tree);
@@ -115,7 +162,13 @@ pub fn check_replacement(
     let users = loading.iter().map(|user| (user, true)).chain(tool_users.map(|user| (user, false)));
     let broken: Vec<String> = users
         .filter_map(|(user, is_loaded)| {
-            Some(format!("{user}: {}", loss.first_casualty(&tree.prefix(user), is_loaded)?))
+            let lost =
+                loses_files.then(|| loss.first_casualty(&tree.prefix(user), is_loaded)).flatten();
+            let other = || {
+                (is_loaded && loads_others)
+                    .then(|| upset_by_loads(tree, &inventory, user, (module, loads)))?
+            };
+            Some(format!("{user}: {}", lost.or_else(other)?))
         })
         .collect();
     if broken.is_empty() {

@@ -229,3 +229,26 @@ fn a_restore_keeps_hard_links_and_never_rewrites_a_file_with_checksums_of_its_ow
         .ok();
     assert_eq!(site.read("p/software/linked/1/two"), site.text("p/software/linked/1") + "/\n");
 }
+
+#[test]
+fn rebuilds_and_what_names_their_paths_are_restored_in_another_tree() {
+    let site = filled("");
+    site.scripted("base/1", "cd {{ installdir }}; echo found > word; echo $PWD > path", "");
+    let script =
+        "cd {{ installdir }}; ln -s $(cat $EBROOTBASE/path)/word theirs; ln -s $PWD/theirs own";
+    site.scripted(
+        "top/1",
+        script,
+        "dependencies.base = '1'\nsanity.commands = ['cat $EBROOTTOP/own']",
+    );
+    for args in
+        ["top-1.toml", "base-1.toml --rebuild", "top-1.toml --rebuild", "cache push top --to cache"]
+    {
+        site.rbuild(args).ok();
+    }
+    site.shell("rm -r prefix").ok();
+    let restored = site.rbuild("top-1.toml --prefix p --binary-caches cache --json").ok();
+    assert_eq!(restored.column("action"), ["restore", "restore"]);
+    site.shell("readlink p/software/top/1/{own,theirs} | grep -c .rb-").ok().says("2");
+    assert_eq!(site.read("p/software/top/1/own"), "found\n");
+}

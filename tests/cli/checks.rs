@@ -56,21 +56,17 @@ fn the_audit_refuses_run_paths_into_the_build_folder_or_stubs() {
     site.library("net/1", "net", "lib", "");
     for (folder, fault) in [
         ("$(CURDIR)/.libs", "which is in the build folder"),
-        ("$(STAGED)/lib", "which is in the build folder"),
         ("/opt/cuda/lib64/stubs/", "which holds stubs"),
     ] {
-        let ran = audit_of(
-            &site,
-            &format!("$(LDFLAGS) -Wl,-rpath,{folder}"),
-            "dependencies.net = '1'\nbuild.env.STAGED = '{{ stagedir }}'",
-        )
-        .exits(1);
+        let ran =
+            audit_of(&site, &format!("$(LDFLAGS) -Wl,-rpath,{folder}"), "dependencies.net = '1'")
+                .exits(1);
         assert_eq!(ran.says(fault).checks("app/1", "fail"), ["link.runpath"]);
     }
 }
 
 #[test]
-fn a_link_to_the_final_prefix_counts_while_the_install_is_staged() {
+fn an_absolute_link_counts_in_a_tree_that_is_reached_by_a_link() {
     let site = Site::new();
     site.shell("mkdir real && ln -s real prefix").ok();
     let script = "cd {{ stagedir }}; touch real; ln -s {{ installdir }}/real alias";
@@ -139,4 +135,15 @@ fn a_symbol_version_that_the_library_lacks_fails_the_audit() {
                  && $(CC) app.c later.so -o app";
     site.made("app/1", &files, build, "install -D -t $(D)/bin app", "");
     site.rbuild("app-1.toml").exits(1).says("bin/app needs libm.so.6").says("lacks GLIBC_2.99");
+}
+
+#[test]
+fn a_link_or_an_interpreter_in_the_build_folder_is_refused() {
+    for install in ["ln -s $(CURDIR)/configure $(D)/run", "echo '#!$(CURDIR)/configure' > $(D)/run"]
+    {
+        let site = Site::new();
+        site.made("toy/1", &[], "true", &format!("cp Makefile $(D); {install}"), "");
+        let ran = site.rbuild("toy-1.toml --json").exits(1);
+        assert_eq!(ran.says("run needs").checks("toy/1", "fail"), ["files.links"]);
+    }
 }

@@ -50,14 +50,17 @@ fn what_another_tools_module_loads_stays() {
 }
 
 #[test]
-fn an_install_whose_dependencies_clash_is_listed_with_the_others() {
+fn a_clash_of_dependencies_is_refused_and_one_that_is_there_does_not_stop_list() {
     let site = Site::new();
     ["z/1", "z/2", "other/1"].iter().for_each(|module| site.bundle(module, ""));
     site.bundle("lib/1", "dependencies.z = '1'");
     site.bundle("app/1", "dependencies = { lib = '1', z = '1' }");
     site.rbuild("app-1.toml other-1.toml").ok();
     site.bundle("lib/1", "dependencies.z = '2'");
+    site.rbuild("lib-1.toml --rebuild").exits(1).says("app/1: it would load both z/1 and z/2");
+    site.shell("mv prefix/software/app hidden").ok();
     site.rbuild("lib-1.toml --rebuild").ok();
+    site.shell("mv hidden prefix/software/app").ok();
     let listed = site.rbuild("list --json").ok().json();
     let states =
         listed["installs"].as_array().unwrap().iter().map(|own| own["state"].as_str().unwrap());
@@ -97,4 +100,48 @@ fn a_rollback_brings_back_the_files_that_the_site_added() {
     site.rbuild("toy-1.toml --rebuild").ok();
     site.rbuild("rollback toy").ok();
     assert_eq!(site.read("prefix/software/toy/1/licence"), "ours");
+}
+
+#[test]
+fn a_rebuild_cannot_drop_a_dependency_that_is_linked_from_above() {
+    let site = Site::new();
+    site.library("low/1", "low", "lib", "");
+    site.bundle("mid/1", "dependencies.low = '1'");
+    site.program("app/1", "low", "$(LDFLAGS)", "dependencies.mid = '1'");
+    site.rbuild("app-1.toml").ok();
+    site.bundle("mid/1", "");
+    site.rbuild("mid-1.toml --rebuild").exits(1).says("app/1: bin/app needs liblow.so from low/1");
+}
+
+#[test]
+fn a_dependent_that_names_the_path_of_a_rebuild_is_protected_too() {
+    let site = Site::new();
+    let tool = |name: &str| {
+        let script =
+            format!("cd {{{{ installdir }}}}; cp /bin/sh {name}; echo \"#!$PWD/{name}\" > header");
+        site.scripted("tool/1", &script, "");
+        site.rbuild("tool-1.toml --rebuild")
+    };
+    tool("sh").ok();
+    tool("sh").ok();
+    site.scripted(
+        "app/1",
+        "cp $EBROOTTOOL/header {{ installdir }}/run",
+        "build-dependencies.tool = '1'",
+    );
+    site.rbuild("app-1.toml").ok();
+    tool("other").exits(1).says("app/1: run needs").says("/.1.rb-");
+    site.rbuild("uninstall tool").exits(2).says("needed by app/1");
+}
+
+#[test]
+fn a_refused_change_leaves_an_edited_module_alone() {
+    let site = Site::new();
+    site.library("lib/1", "low", "lib", "");
+    site.program("app/1", "low", "$(LDFLAGS)", "dependencies.lib = '1'");
+    site.rbuild("app-1.toml").ok();
+    site.shell("echo '-- ours' >> prefix/modules/all/lib/1.lua").ok();
+    site.library("lib/1", "other", "lib", "");
+    site.rbuild("lib-1.toml --rebuild").exits(1);
+    assert!(site.read("prefix/modules/all/lib/1.lua").ends_with("-- ours\n"));
 }

@@ -87,3 +87,22 @@ fn a_patch_that_is_missing_hides_no_change_of_the_recipe() {
     write("patches = ['fix.patch', 'new.patch']\nbuild.post-install = ['true']");
     assert_eq!(stale(site.rbuild("app-1.toml -D --json")), ["build settings", "patches"]);
 }
+
+#[test]
+fn what_changes_only_the_module_or_a_log_makes_nothing_stale() {
+    let site = Site::new();
+    site.bundle("lib/1", "");
+    site.bundle("app/1", "dependencies.lib = '1'");
+    site.rbuild("app-1.toml").ok();
+    site.write("hook", format!("#!/bin/sh\necho $@ >> {}", site.text("log")));
+    site.shell("chmod +x hook").ok();
+    let footer = "[[overrides]]\nname = '*'\nset.module.env.SITE = 'ours'";
+    site.configure(&format!("log-hooks = ['{}']\n{footer}", site.text("hook")));
+    site.rbuild("app-1.toml").ok().never_says("stale");
+    site.rbuild("lib-1.toml --rebuild").ok();
+    site.rbuild("list").ok().never_says("stale");
+    assert!(site.read("log").contains("after check"));
+    site.lmod("module load lib; echo $SITE").ok().says("ours");
+    site.configure("[[overrides]]\nname = 'app'\nset.build.env.CFLAGS = '-O1'");
+    site.rbuild("app-1.toml").ok().says("app/1 is stale");
+}

@@ -266,13 +266,20 @@ fn an_mpi_is_built_on_one_group_and_verified_on_two_nodes_of_its_own() {
     configure("srun --mpi=pmi2 -n {ranks}");
     cluster.login(&format!("{submit} --require-gpu --skip-checks 'mpi.[a-s]*a*'")).ok();
     assert_eq!(cluster.login(WAIT).exits(1).jobs(), ["build mpi/1 done", "verify mpi/1 failed"]);
-    assert_eq!(installed()["state"], "broken");
+    assert!(installed()["state"] == "held" && !cluster.has("prefix/gpu/modules/all/mpi"));
     // A job that is to use GPUs has two ranks on each node.
-    let links = installed()["verifications"][0]["ladder"]["links"].clone();
-    assert_eq!([0, 1].map(|at| links[at]["between"].clone()), ["ranks", "hosts"]);
+    assert!(cluster.read("prefix/jobs/1/2.json").contains(r#""tasks": 4"#));
 
-    assert_eq!(cluster.login(submit).ok().jobs(), ["verify mpi/1 submitted"]);
+    // The build is kept, and what depends on it waits for its check.
+    cluster.bundle("app/1", "dependencies.mpi = '1'");
+    let with_app = cluster.login(&submit.replace("mpi-1", "app-1")).ok().jobs();
+    assert_eq!(
+        with_app,
+        ["verify mpi/1 submitted", "build app/1 submitted", "verify app/1 submitted"]
+    );
     cluster.login(WAIT).ok();
+    cluster.lmod("module use prefix/gpu/modules/all; module load app").ok();
+    cluster.rbuild("uninstall app --host-group gpu").ok();
     let verified = installed();
     assert_eq!(
         (&verified["state"], &verified["ladder"]["rung"]),
@@ -286,4 +293,21 @@ fn an_mpi_is_built_on_one_group_and_verified_on_two_nodes_of_its_own() {
         cluster.read("prefix/gpu/software/mpi/1/.rbuild/receipt.json").contains(r#""host": "c1""#)
     );
     assert_eq!(cluster.login(submit).ok().jobs(), [""; 0]);
+
+    // A rebuild that fails on its own hosts never reaches users.
+    let rebuild = |word: &str, check: &str| {
+        let script = format!("{links}; echo {word} > {{{{ installdir }}}}/word");
+        cluster.scripted(
+            "mpi/1",
+            &script,
+            &format!("sanity.mpi = true\nsanity.commands = ['{check}']"),
+        );
+        cluster.login(&format!("{submit} --rebuild")).ok();
+        cluster.login(WAIT).jobs()
+    };
+    assert!(rebuild("bad", "test $(hostname) = c1").contains(&"verify mpi/1 failed".into()));
+    assert!(!cluster.has("prefix/gpu/software/mpi/1/word"));
+    cluster.rbuild("clean --generations --host-group gpu").ok().says("removed candidate mpi/1");
+    assert!(rebuild("good", "true").contains(&"verify mpi/1 done".into()));
+    assert_eq!(cluster.read("prefix/gpu/software/mpi/1/word"), "good\n");
 }

@@ -9,6 +9,7 @@ mod cache;
 mod checks;
 mod cluster;
 mod compilers;
+mod confinement;
 mod cray;
 mod dependents;
 mod device_code;

@@ -137,3 +137,27 @@ fn module_only_rewrites_the_module_and_builds_nothing() {
     assert!(site.has_module("toy/1"));
     assert_eq!(site.read("builds"), "built\n");
 }
+
+#[test]
+fn a_module_whose_footer_does_not_load_is_not_published() {
+    for (syntax, good, bad) in
+        [("lua", "setenv(\"A\", \"b\")", "setenv("), ("tcl", "setenv A b", "if {")]
+    {
+        let site = Site::new();
+        site.bundle("lib/1", "");
+        let run = |footer: &str, args: &str| {
+            site.bundle(
+                "toy/1",
+                &format!("dependencies.lib = '1'\nmodule.{syntax}-footer = '{footer}'"),
+            );
+            site.rbuild(&format!("toy-1.toml --module-syntax {syntax} {args}"))
+        };
+        run(bad, "").exits(1).says("does not load");
+        site.lmod("module load toy").exits(1);
+        assert_eq!(run(good, "--json").ok().checks("toy/1", "pass"), ["module.load"]);
+        for args in ["--rebuild", "--module-only"] {
+            run(bad, args).exits(1).says("does not load");
+            assert_eq!(site.lmod("module load toy; echo $A").ok().stdout, "b\n");
+        }
+    }
+}

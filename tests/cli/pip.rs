@@ -122,3 +122,37 @@ fn a_layer_that_carries_a_variant_builds_in_jobs() {
         .ok()
         .says("from source");
 }
+
+#[test]
+fn the_resolved_set_is_an_input_of_the_install_the_lock_file_and_the_cache() {
+    let site = site_with_index();
+    let key = site.rbuild("cache keygen key").ok().stdout;
+    site.configure(&format!(
+        "signing-key = '{}'\ntrusted-keys = ['{}']",
+        site.text("key"),
+        key.trim()
+    ));
+    layer(&site, "app/1", "options.requirements = ['base']");
+    site.write("stack.toml", "recipes = ['app-1.toml']");
+    site.edit("index/base/index.html", "base-2-", "unlisted-");
+    for args in ["lock stack.toml", "app-1.toml", "cache push app --to cache"] {
+        site.rbuild(args).ok();
+    }
+    site.edit("index/base/index.html", "unlisted-", "base-2-");
+    let install = |tree: &str, args: &str| {
+        let ran = site.rbuild(&format!("--stack stack.toml --prefix {tree} --json {args}")).ok();
+        format!(
+            "{} {}",
+            ran.column("action")[0],
+            &site.read(&format!("{tree}/software/app/1/requirements.lock"))[..7]
+        )
+    };
+    assert_eq!(install("a", "--locked"), "build base==1");
+    assert_eq!(install("b", "--locked --binary-caches cache"), "restore base==1");
+    assert_eq!(install("c", "--binary-caches cache"), "build base==2");
+    site.rbuild("--stack stack.toml --prefix c --locked").exits(2).says("resolved packages");
+
+    site.rbuild("app-1.toml").ok().never_says("stale");
+    site.shell("cp c/sources/a/app/*.tar prefix/sources/a/app").ok();
+    site.rbuild("app-1.toml").ok().says("changed since it was installed: resolved packages");
+}

@@ -1,5 +1,6 @@
 use std::process::{Child, Stdio};
 
+use crate::mpi_site::RBUILD;
 use crate::site::{CHECKOUT, Ran, Site};
 
 /// A package whose module gives the command `word`, which prints `word`.
@@ -46,8 +47,8 @@ fn a_failed_rebuild_leaves_the_old_install_with_or_without_destdir() {
         site.rbuild("toy-1.toml --rebuild").ok();
         assert_eq!(word(&site), "new");
         assert_eq!(
-            site.shell("ls -A prefix/software/toy prefix/build").stdout,
-            "prefix/build:\n\nprefix/software/toy:\n.1.previous\n1\n"
+            site.shell("ls -A prefix/software/toy prefix/build | sed s/rb-.*/rb-/").stdout,
+            "prefix/build:\n\nprefix/software/toy:\n.1.previous\n.1.rb-\n1\n"
         );
     }
 }
@@ -65,13 +66,12 @@ fn a_signal_during_the_checks_of_a_rebuild_loses_nothing() {
         site.shell(&format!("kill -{signal} {}", run.id())).ok();
         let ran = Ran::from(run.wait_with_output().unwrap()).exits(code);
         site.shell("timeout 60 sh -c \"while grep -qs 'State:.[^Z]' /proc/$(cat pid)/status; do sleep 0.05; done\"").ok();
+        assert_eq!(word(&site), "old");
         if signal == "KILL" {
-            toy(&site, "old", "$(D)", "");
-            site.rbuild("toy-1.toml").ok();
+            site.rbuild("clean").ok();
         } else {
             assert_eq!(ran.column("status"), ["failed"]);
         }
-        assert_eq!(word(&site), "old");
         assert_eq!(site.shell("ls -A prefix/software/toy").stdout, "1\n");
     }
 }
@@ -171,12 +171,124 @@ fn the_other_files_of_format_1_open_and_newer_ones_are_left_alone() {
 }
 
 #[test]
-fn a_file_that_is_staged_outside_the_prefix_is_named() {
+fn a_rebuild_never_sees_the_old_install() {
     let site = Site::new();
-    let install = "install -D Makefile $(D)/own; install -D Makefile $(DESTDIR)/etc/toy.conf";
-    site.made("toy/1", &[], "true", install, "");
-    site.rbuild("toy-1.toml -q")
-        .ok()
-        .says("are not installed:\n  /etc/toy.conf")
-        .never_says("/own");
+    let build = |word: &str| {
+        let source = format!("const char *word(void) {{ return \"{word}\"; }}");
+        let main = "#include <stdio.h>\nconst char *word(void);\nint main() { puts(word()); }";
+        let make = format!(
+            "$(CC) -shared -fPIC lib.c -o libword.so; $(CC) main.c $(LDFLAGS) -L. -lword -o word\n\
+             check:\n\ttest $$(LD_LIBRARY_PATH=. ./word) = {word}"
+        );
+        let install = "test -z \"$$(ls $(PREFIX))\"; install -D -t $(D)/bin word; install -D -t $(D)/lib libword.so";
+        let rest = format!("options.test = ['check']\nsanity.commands = ['test $(word) = {word}']");
+        site.made("toy/1", &[("lib.c", &source), ("main.c", main)], &make, install, &rest);
+        site.rbuild("toy-1.toml --rebuild").ok().says("toy/1: test");
+    };
+    ["old", "new"].into_iter().for_each(build);
+    assert_eq!(word(&site), "new");
+    assert!(!site.read("prefix/modules/all/toy/1.lua").contains(".rb-"));
+}
+
+#[test]
+fn every_path_that_a_build_had_leads_to_the_live_one_until_it_is_uninstalled() {
+    for lacks in ["", "exchange"] {
+        let (site, mut paths) = (Site::new(), Vec::new());
+        let run = |args: &str| Ran::of(&mut site.rbuild_on(lacks, args)).ok();
+        let all_say = |paths: &[String], word: &str| {
+            paths
+                .iter()
+                .for_each(|path| assert_eq!(site.read(&format!("{path}/word")), word, "{path}"));
+        };
+        for word in ["a", "b", "c"] {
+            let script =
+                format!("cd {{{{ installdir }}}}; printf {word} > word; printf $PWD > path");
+            site.scripted("toy/1", &script, "");
+            run("toy-1.toml --rebuild");
+            paths.push(site.read("prefix/software/toy/1/path"));
+            paths.push(
+                site.path("prefix/software/toy/1").canonicalize().unwrap().display().to_string(),
+            );
+            all_say(&paths, word);
+        }
+        run("rollback toy");
+        run("clean --generations");
+        all_say(&paths, "b");
+        run("uninstall toy");
+        assert_eq!(site.shell("ls -A prefix/software/toy").stdout, "");
+    }
+}
+
+#[test]
+fn a_failed_rebuild_is_resumed_for_the_same_prefix() {
+    let site = Site::new();
+    toy(&site, "old", "$(D)", "");
+    site.rbuild("toy-1.toml").ok();
+    toy(&site, "new", "$(D)", &format!("sanity.commands = ['test -e {}']", site.text("fixed")));
+    site.rbuild("toy-1.toml --rebuild").exits(1);
+    site.write("fixed", "");
+    site.rbuild("toy-1.toml --rebuild").ok().says("resuming");
+    assert_eq!(word(&site), "new");
+}
+
+#[test]
+fn a_read_only_install_of_another_tool_comes_back_with_its_module() {
+    for (lacks, file) in [("", "1.lua"), ("exchange", "1.lua"), ("", "1")] {
+        let site = Site::new();
+        let (module, bin) =
+            (format!("prefix/modules/all/toy/{file}"), site.text("prefix/software/toy/1/bin"));
+        let text = match file {
+            "1" => format!("#%Module\nprepend-path PATH {bin}\n"),
+            _ => format!("prepend_path('PATH', '{bin}')\n"),
+        };
+        site.write(&module, &text);
+        site.write("prefix/software/toy/1/bin/word", "#!/bin/sh\necho theirs");
+        site.shell("chmod -R a=rx prefix/software/toy/1").ok();
+        let listing = || site.shell("find prefix/software/toy/1/ -printf '%P %m\\n'").stdout;
+        let before = listing();
+        toy(&site, "ours", "$(D)", "");
+        // Without its capabilities, root has to respect permissions too.
+        let run = |args: &str| {
+            let (own, mut plain) = (site.rbuild_on(lacks, args), site.command("unshare"));
+            plain
+                .args(["-r", "setpriv", "--bounding-set=-all", "--inh-caps=-all"])
+                .arg(own.get_program());
+            Ran::of(
+                plain
+                    .args(own.get_args())
+                    .envs(own.get_envs().filter_map(|(name, value)| Some((name, value?)))),
+            )
+            .ok()
+        };
+        run("toy-1.toml --rebuild");
+        assert_eq!(word(&site), "ours");
+        run("rollback toy").says("to the install of another tool");
+        assert_eq!((word(&site), site.read(&module), listing()), ("theirs".into(), text, before));
+        run("rollback toy");
+        assert_eq!(word(&site), "ours");
+        run("uninstall toy").says(".1.kept-");
+        site.shell("grep -q theirs prefix/software/toy/.1.kept-*/bin/word && chmod -R u+w prefix")
+            .ok();
+    }
+}
+
+#[test]
+fn a_rebuild_and_a_rollback_work_on_a_real_fuse_mount() {
+    let site = Site::new();
+    let mut script =
+        "set -e; mkdir disk prefix; bindfs disk prefix; trap 'umount prefix' EXIT\n".to_owned();
+    for word in ["old", "new"] {
+        site.scripted(
+            &format!("{word}/1"),
+            &format!("echo {word} > {{{{ installdir }}}}/word"),
+            "",
+        );
+        site.edit(&format!("{word}-1.toml"), &format!("'{word}'"), "'toy'");
+        script += &format!("{RBUILD} {word}-1.toml --rebuild -q; cat prefix/software/toy/1/word\n");
+    }
+    script += &format!(
+        "{RBUILD} rollback toy -q; cat prefix/software/toy/1/word; test -h prefix/software/toy/1"
+    );
+    let ran = Ran::of(site.command("unshare").args(["-m", "bash", "-c", &script]));
+    assert_eq!(ran.ok().stdout, "old\nnew\nold\n");
 }

@@ -105,3 +105,43 @@ fn a_resume_makes_again_what_a_failed_rule_had_begun() {
         assert_eq!(site.read("prefix/software/toy/1/table"), "first\nlast\n");
     }
 }
+
+#[test]
+fn sources_that_were_edited_by_hand_are_built_and_named_and_stay_out_of_the_cache() {
+    let site = Site::new();
+    let files = [("word", "broken"), ("doc/spare", "")];
+    site.made(
+        "toy/1",
+        &files,
+        "cp word made",
+        "grep -q mended made && install -D -t $(D) made",
+        "",
+    );
+    site.rbuild("toy-1.toml").exits(1);
+    site.rbuild("toy-1.toml").exits(1).says("resuming").never_says("by hand");
+    site.shell(&format!(
+        "echo 'sed -i s/broken/mended/ word; rm doc/spare; touch ~/history' | {RBUILD} shell toy"
+    ))
+    .ok();
+    site.rbuild("toy-1.toml -q")
+        .ok()
+        .says("edited by hand")
+        .says("source/word")
+        .never_says("history");
+    let receipt: serde_json::Value =
+        serde_json::from_str(&site.read("prefix/software/toy/1/.rbuild/receipt.json")).unwrap();
+    assert_eq!(receipt["edited_sources"], serde_json::json!(["source/doc", "source/word"]));
+    site.rbuild("cache keygen key").ok();
+    site.rbuild("cache push toy --to cache --signing-key key").exits(1).says("edited by hand");
+}
+
+#[test]
+fn a_step_that_wrote_to_the_prefix_runs_again() {
+    let site = Site::new();
+    let install = format!("test -e {}", site.text("fixed"));
+    site.made("toy/1", &[], "echo early > $(PREFIX)/file", &install, "");
+    site.rbuild("toy-1.toml").exits(1);
+    site.write("fixed", "");
+    site.rbuild("toy-1.toml").ok();
+    assert_eq!(site.read("prefix/software/toy/1/file"), "early\n");
+}

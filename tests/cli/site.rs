@@ -26,6 +26,11 @@ impl Site {
         Self { folder: tempfile::tempdir().unwrap() }
     }
 
+    /// One that is not under a temporary folder, to which every build may write.
+    pub fn lasting() -> Self {
+        Self { folder: tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap() }
+    }
+
     pub fn path(&self, inner: &str) -> PathBuf {
         self.folder.path().join(inner)
     }
@@ -137,6 +142,19 @@ impl Site {
 
     pub fn rbuild(&self, args: &str) -> Ran {
         Ran::of(&mut self.rbuild_command(args))
+    }
+
+    /// With the fault injector, on a host that `lacks` what that can take away.
+    pub fn rbuild_on(&self, lacks: &str, args: &str) -> Command {
+        if !self.has("inject.so") {
+            self.shell(&format!(
+                "gcc -shared -fPIC {CHECKOUT}/tests/fixtures/fault_injector.c -o inject.so"
+            ))
+            .ok();
+        }
+        let mut command = self.rbuild_command(args);
+        command.env("LD_PRELOAD", self.path("inject.so")).env("HOST_LACKS", lacks);
+        command
     }
 
     /// The modules of a plan, in order.

@@ -128,3 +128,25 @@ fn a_lock_file_may_lie_in_the_folder_that_it_pins() {
     site.write("project/Cargo.lock", "two");
     site.rbuild("--stack project/env.toml --locked -D").exits(2);
 }
+
+#[test]
+fn a_lock_file_pins_externals_variables_and_hooks_unless_it_is_older() {
+    let site = Site::new();
+    site.shell("mkdir one two; echo '#!/bin/sh' > hook; chmod +x hook").ok();
+    site.bundle("app/1", "dependencies.X = '1'");
+    site.write("stack.toml", "recipes = ['app-1.toml']");
+    let run = |place: &str, flags: &str, args: &str| {
+        let external =
+            format!("externals.X = {{ prefix = '{}', version = '1' }}", site.text(place));
+        site.configure(&format!("keep-env = ['CPPFLAGS']\n{external}"));
+        crate::site::Ran::of(site.rbuild_command(args).env("CPPFLAGS", flags))
+    };
+    let locked = "--stack stack.toml --locked -D";
+    run("one", "-DA", "lock stack.toml").ok();
+    run("one", "-DA", locked).ok();
+    run("two", "-DA", locked).exits(2).says("external X: this is not as it was locked");
+    run("one", "-DB", locked).exits(2).says("variable CPPFLAGS");
+    run("one", "-DA", &format!("{locked} --hooks hook")).exits(2).says("hooks: this");
+    site.shell("sed -i '/circumstances/,/^$/d' stack.lock").ok();
+    run("two", "-DB", locked).ok();
+}

@@ -140,3 +140,18 @@ fn survivors_of_a_killed_run_are_stopped_before_the_next_one_builds() {
     site.rbuild("toy-1.toml").ok();
     assert!(!site.has("prefix/software/toy/1/junk"));
 }
+
+#[test]
+fn a_process_has_one_heartbeat_however_much_it_holds() {
+    let site = Site::new();
+    ["a/1", "b/1", "c/1"].iter().for_each(|module| site.bundle(module, ""));
+    gated(&site, "toy/1", "dependencies = { a = '1', b = '1', c = '1' }");
+    let run = start(&site, "log", "", "toy-1.toml");
+    site.wait_for("builds");
+    site.wait_for("prefix/software/.heartbeats");
+    let written = "timeout 60 sh -c 'until test -s prefix/software/.heartbeats/*; do sleep 0.05; done'; \
+        find prefix/software -name '*@*' -type f -printf '%s\\n' | sort -n | xargs; touch go";
+    assert_eq!(site.shell(written).stdout, "0 0 0 0 20\n");
+    finish(run).ok();
+    assert!(!site.has("prefix/software/.heartbeats"));
+}

@@ -150,7 +150,7 @@ class Layer:
             wanted = ["--", *(str(pin.file) for pin in hashed)]
         wanted += self.order["requirements"]
         wanted += [str(self.project)] if self.project else []
-        pins = self.download(wanted, self.order["from_source"])
+        pins = self.download([*self.pinned(LOCK), *wanted], self.order["from_source"])
         self.write_lock(LOCK, pins)
         if self.project:
             self.lock_build(PROJECT, self.project)
@@ -170,8 +170,19 @@ class Layer:
         (folder / "native-layer.txt").write_text("".join(lines))
         return folder / "native-layer.txt"
 
+    def pinned(self, name: str) -> list[str]:
+        """The flags that hold pip to the versions in a stack's lock file."""
+        file = self.resolved.parent / "pinned" / name
+        if not file.exists():
+            return []
+        versions = [line.split()[0] for line in file.read_text().splitlines()]
+        own = [pin for pin in versions if pin.split("==")[0] not in self.native]
+        constraints = Path(tempfile.mkdtemp(), "pinned.txt")
+        constraints.write_text("\n".join(own))
+        return ["-c", str(constraints)]
+
     def download(self, wanted: list[str], from_source: list[str]) -> list[Pin]:
-        if wanted == ["--"]:
+        if wanted[-1] == "--" and "-r" not in wanted:
             return []
         folder = Path(tempfile.mkdtemp())
         flags = [*self.order["index_flags"], "--progress-bar=off", f"--dest={folder}"]
@@ -192,11 +203,12 @@ class Layer:
     def lock_build(self, name: str, tree: Path) -> None:
         table = self.resolver.ask(tree, READ_BUILD_SYSTEM)
         declared = table.get("requires", ["setuptools>=40.8", "wheel"])
-        pins = self.download(["--", *declared], [])
+        flags = [*self.pinned(f"build/{name}.lock"), "--"]
+        pins = self.download([*flags, *declared], [])
         backend = self.environment()
         backend.install([self.wheel_of(pin) for pin in pins], "--force-reinstall")
         if more := backend.ask(tree, ASK_BACKEND, json.dumps(table)):
-            pins = self.download(["--", *declared, *more], [])
+            pins = self.download([*flags, *declared, *more], [])
         self.write_lock(f"build/{name}.lock", pins)
 
     def write_lock(self, name: str, pins: list[Pin]) -> None:

@@ -3,7 +3,7 @@
 
 mod loader;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -99,16 +99,30 @@ impl Environment {
         self.0.insert(name.into(), value.into());
     }
 
+    /// `added` is in the order of the edits, so the last comes first.
+    fn prepend_all(&mut self, name: &str, added: &[&str]) {
+        let mut seen = HashSet::new();
+        let mut all =
+            Vec::from_iter(added.iter().rev().copied().filter(|entry| seen.insert(*entry)));
+        all.extend(self.entries(name).filter(|entry| !seen.contains(entry)));
+        self.set(name, all.join(":"));
+    }
+
     pub fn apply<'a>(&mut self, edits: impl IntoIterator<Item = &'a Edit>) {
+        // A search path is joined once, and not again for each of a thousand packages.
+        let mut added = BTreeMap::<&str, Vec<&str>>::new();
         for edit in edits {
+            let needed = match edit {
+                Edit::Prepend { .. } => Vec::new(),
+                Edit::Set { name, .. } | Edit::Extend { name, .. } => {
+                    Vec::from_iter(added.remove_entry(&**name))
+                }
+                Edit::Expand { .. } => Vec::from_iter(std::mem::take(&mut added)),
+            };
+            needed.into_iter().for_each(|(name, values)| self.prepend_all(name, &values));
             match edit {
                 Edit::Set { name, value } => self.set(name, value),
-                Edit::Prepend { name, value } => {
-                    let others = self.entries(name).filter(|entry| entry != value);
-                    let joined =
-                        [value.as_str()].into_iter().chain(others).collect::<Vec<_>>().join(":");
-                    self.set(name, joined);
-                }
+                Edit::Prepend { name, value } => added.entry(name).or_default().push(value),
                 Edit::Extend { name, value, separator, at_end } => {
                     let old =
                         self.0.get(name).into_iter().flat_map(|list| list.split(&**separator));
@@ -126,6 +140,7 @@ impl Environment {
                 }
             }
         }
+        added.into_iter().for_each(|(name, values)| self.prepend_all(name, &values));
     }
 
     /// The entries of a search path.

@@ -40,6 +40,9 @@ pub struct Receipt {
     #[serde(default)]
     pub circumstances: Option<Inputs>,
     pub sources: Vec<UsedSource>,
+    /// Unknown in older receipts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resolution: Option<Resolution>,
     /// What someone changed in the build folder before the build was resumed.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub edited_sources: BTreeSet<String>,
@@ -154,6 +157,21 @@ pub struct Inputs(pub BTreeMap<String, String>);
 pub struct UsedSource {
     pub file: String,
     pub sha256: String,
+}
+
+/// The packages that a block's resolver has chosen: the lines of each of its lists.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resolution(pub BTreeMap<String, Vec<String>>);
+
+impl Resolution {
+    /// It may lack some of the `pinned`, which a dependency was found to have.
+    pub fn lines_beyond(&self, pinned: &Self) -> Vec<String> {
+        let all =
+            self.0.iter().flat_map(|(list, lines)| lines.iter().map(move |line| (list, line)));
+        let other =
+            all.filter(|(list, line)| !pinned.0.get(*list).is_some_and(|own| own.contains(line)));
+        other.map(|(list, line)| format!("{list}: {line}")).collect()
+    }
 }
 
 /// A requirement, and what satisfied it.

@@ -10,6 +10,7 @@ use rbuild_model::spec::{Source, Spec};
 use serde_json::json;
 
 use super::Plan;
+use crate::sources::Locator;
 
 const EXTERNAL: &str = "external";
 /// These say who builds, where, and by which way out. `*` is any text, and letter case is ignored.
@@ -59,7 +60,21 @@ impl Plan<'_> {
             !name.starts_with(EXTERNAL) || (then.contains_key(*name) && now.contains_key(*name))
         };
         let names = then.keys().chain(now.keys()).filter(is_known);
-        names.filter(|name| then.get(*name) != now.get(*name)).cloned().collect()
+        let changed = names.filter(|name| then.get(*name) != now.get(*name)).cloned();
+        changed
+            .chain(self.is_resolved_otherwise(index, built).then(|| "resolved packages".into()))
+            .collect()
+    }
+
+    fn is_resolved_otherwise(&self, index: usize, built: &Receipt) -> bool {
+        let item = &self.items[index];
+        match (&item.pinned, &built.resolution, item.package.recipe()) {
+            (Some(pinned), Some(then), _) => !then.lines_beyond(pinned).is_empty(),
+            (_, Some(_), Some((spec, recipe))) => {
+                Locator::new(self.settings, spec, &recipe.origin).is_resolved_otherwise(built)
+            }
+            _ => false,
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use rbuild_model::cache_entry::UsableEntry;
 use rbuild_model::document::Document;
 use rbuild_model::error::{Error, Result};
-use rbuild_model::receipt::{Address, Inputs, Target};
+use rbuild_model::receipt::{Address, Inputs, Resolution, Target};
 use rbuild_model::spec::{Name, Spec, Toolchain};
 use serde::{Deserialize, Serialize};
 
@@ -39,6 +39,8 @@ pub struct FrozenItem {
     address: Option<Address>,
     dependencies: Vec<(Dependency, usize)>,
     inputs: Inputs,
+    #[serde(default)]
+    pinned: Option<Resolution>,
 }
 
 impl Frozen {
@@ -53,6 +55,7 @@ impl Frozen {
             address: item.address.clone(),
             dependencies: item.dependencies.clone(),
             inputs: item.inputs.clone(),
+            pinned: item.pinned.clone(),
         };
         let offline = Layer {
             offline: Some(true),
@@ -117,6 +120,7 @@ impl Frozen {
                     .map(|(edge, at)| (edge.clone(), positions[at]))
                     .collect(),
                 inputs: frozen.inputs.clone(),
+                pinned: frozen.pinned.clone(),
                 stale: Vec::new(),
                 cached: frozen.cached.clone(),
                 gaps: OnceLock::new(),

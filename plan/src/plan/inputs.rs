@@ -17,8 +17,10 @@ use crate::recipe::Recipe;
 use crate::solve::Need;
 use crate::sources::Locator;
 
+/// What an override does to a build shows in the other inputs, so this one alone makes nothing stale.
+const OVERRIDES: &str = "overrides";
 /// Inputs that an install has only if they say something.
-const OPTIONAL: [&str; 4] = ["components", "hooks", "overrides", "run-time defaults"];
+const OPTIONAL: [&str; 4] = ["components", "hooks", OVERRIDES, "run-time defaults"];
 
 /// The inputs of the item at `index`, and for an install the names of those that have changed.
 /// `hashes` are those of the earlier items' inputs.
@@ -27,7 +29,16 @@ pub fn assess(plan: &Plan, index: usize, hashes: &[String]) -> Result<(Inputs, V
     let current =
         package.recipe().map(|(spec, recipe)| current(plan, index, (spec, recipe), hashes));
     let Some(receipt) = package.receipt() else {
-        return Ok((current.transpose()?.unwrap_or_default(), Vec::new()));
+        let inputs = current.transpose()?.unwrap_or_default();
+        // A rebuild that gives the same files keeps its identity, so that no dependent turns stale.
+        let module = package.module_name().filter(|_| plan.may_replace(index));
+        let old = module.and_then(|own| plan.tree.receipt(&own).ok()?).map(|own| own.inputs);
+        let is_same = |old: &Inputs| {
+            let [then, now] =
+                [old, &inputs].map(|own| own.0.iter().filter(|(name, _)| *name != OVERRIDES));
+            then.eq(now)
+        };
+        return Ok((old.filter(is_same).unwrap_or(inputs), Vec::new()));
     };
     // An install stays usable when, say, one of its patches can no longer be found.
     let without_files = || {
@@ -58,6 +69,7 @@ pub fn assess(plan: &Plan, index: usize, hashes: &[String]) -> Result<(Inputs, V
     }) {
         changed.insert("sources".into());
     }
+    changed.remove(OVERRIDES);
     Ok((receipt.inputs.clone(), changed.into_iter().collect()))
 }
 

@@ -32,7 +32,7 @@ use petgraph::graph::NodeIndex;
 use petgraph::visit::{DfsPostOrder, EdgeRef};
 use rbuild_model::cache_entry::UsableEntry;
 use rbuild_model::error::{Error, Result};
-use rbuild_model::receipt::{Address, Inputs, Link, Receipt};
+use rbuild_model::receipt::{Address, Inputs, Link, Receipt, Resolution};
 use rbuild_model::spec::conventions::Files;
 use rbuild_model::spec::{Name, Spec, Toolchain, Version};
 use serde::{Deserialize, Serialize};
@@ -96,6 +96,8 @@ pub struct Item {
     pub stale: Vec<String>,
     /// What a binary cache has for it.
     pub cached: Option<Box<UsableEntry>>,
+    /// What a lock file wants its resolver to choose.
+    pub pinned: Option<Resolution>,
     gaps: OnceLock<Vec<Gap>>,
 }
 
@@ -419,6 +421,7 @@ fn ordered_items(Solution { graph, requested, .. }: &Solution) -> Vec<Item> {
                 inputs: Inputs::default(),
                 stale: Vec::new(),
                 cached: None,
+                pinned: None,
                 gaps: OnceLock::new(),
             });
         }

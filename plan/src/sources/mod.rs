@@ -5,6 +5,7 @@
 
 mod checksum;
 mod folder;
+mod resolved;
 
 use std::fs;
 use std::path::PathBuf;
@@ -19,6 +20,7 @@ use crate::settings::Settings;
 
 pub use checksum::mismatch;
 pub use folder::{LOCK_HEADER, pack};
+pub use resolved::{RESOLVED, resolution_in};
 
 pub struct Locator<'a> {
     pub settings: &'a Settings,
