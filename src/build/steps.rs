@@ -172,18 +172,17 @@ impl<'a> Steps<'a> {
             self.keep_old_install()?;
         }
 
-        let whole = instructions.pass(spec, 0, &instructions.expected_sources(spec))?;
         // A bundle's own steps only lay out what its extensions need.
-        let is_bundle =
-            spec.components.is_empty() && whole.block.install(context) == Ok(Vec::new());
+        let is_bundle = spec.components.is_empty() && instructions.block.install(context) == Ok(Vec::new());
         if self.state.kept.is_none() || (is_bundle && !is_resumed) {
             self.run_passes(recipe, transaction)?;
         }
         self.pass.clear();
         let unpacked = self.state.unpacked.as_ref().filter(|_| spec.components.is_empty());
-        let whole = unpacked.map_or(Ok(whole), |unpacked| {
-            instructions.pass(spec, self.instructions.block.rounds() - 1, unpacked)
-        })?;
+        let whole = match unpacked {
+            Some(unpacked) => instructions.pass(spec, instructions.block.rounds() - 1, unpacked),
+            None => instructions.pass(spec, 0, &instructions.expected_sources(spec)),
+        }?;
         if !spec.extensions.is_empty() {
             self.restore_kept()?;
             self.add_environment_of(&whole)?;

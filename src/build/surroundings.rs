@@ -107,9 +107,7 @@ impl Steps<'_> {
         }
         self.wrap_compilers()?;
         self.state.environment = settings.without_kept(&self.environment);
-        self.state
-            .environment
-            .iter()
-            .try_for_each(|(name, value)| self.log.note(&format!("{name}={value}")).map(drop))
+        let lines = self.state.environment.iter().map(|(name, value)| format!("{name}={value}"));
+        self.log.note(&Vec::from_iter(lines).join("\n")).map(drop)
     }
 }

@@ -108,7 +108,7 @@ pub fn steps(plan: &Plan, index: usize) -> Result<Vec<StepCommands>> {
                 .chain(whole.patches(true).map(|each| patch(&whole, each))),
         );
     }
-    let checks = instructions.checks().into_iter().map(|check| match check.evidence {
+    let checks = instructions.checks().iter().cloned().map(|check| match check.evidence {
         Evidence::Command { shell, prints } if !prints.is_empty() => {
             format!(
                 "{}: `{}` prints `{}`",

@@ -167,7 +167,7 @@ pub fn modules_of(
         bindings: &instructions.bindings,
         loads: plan.loads(instructions.index),
         edits,
-        loaded: &instructions.set_by_dependencies(),
+        loaded: instructions.set_by_dependencies(),
         opens,
     };
 

@@ -4,11 +4,13 @@
 //! and then looks for users. So at least one of the two sees the other.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use rbuild_model::error::{OnPath, Result};
 use rbuild_model::files;
@@ -20,20 +22,33 @@ use super::presence::{self, Presence, Watcher};
 use super::{OnWait, Transaction};
 use crate::process;
 
+/// A writer that comes later waits for a hold anyway, and looking only lets it go first.
+const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(1);
+
 /// This process's hold on one install. Its packages share it, since most have the same dependencies.
 pub struct Hold {
     module: ModuleName,
     presence: Presence,
+    /// When it was last seen to stand, with no writer waiting.
+    confirmed: Mutex<Option<Instant>>,
     inputs: OnceLock<Result<Option<Inputs>>>,
 }
 
 /// By the folder of the install's users.
-fn holds() -> MutexGuard<'static, BTreeMap<PathBuf, Weak<Hold>>> {
-    static ALL: Mutex<BTreeMap<PathBuf, Weak<Hold>>> = Mutex::new(BTreeMap::new());
+fn holds() -> MutexGuard<'static, BTreeMap<OsString, Weak<Hold>>> {
+    static ALL: Mutex<BTreeMap<OsString, Weak<Hold>>> = Mutex::new(BTreeMap::new());
     ALL.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Hold {
+    fn confirmed(&self) -> MutexGuard<'_, Option<Instant>> {
+        self.confirmed.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn is_fresh(&self) -> bool {
+        self.confirmed().is_some_and(|since| since.elapsed() < LOOK_AGAIN_AFTER)
+    }
+
     /// What the install was built from, which cannot change while it is held. `None` if it is gone.
     pub fn inputs(&self, tree: &Tree) -> Result<Option<&Inputs>> {
         let read = || Ok(tree.receipt(&self.module)?.map(|receipt| receipt.inputs));
@@ -48,24 +63,29 @@ fn users(tree: &Tree, module: &ModuleName) -> PathBuf {
 /// Keeps `modules` from being replaced or removed, after waiting for any that is.
 pub fn use_all(tree: &Tree, modules: &[ModuleName], on_wait: OnWait) -> Result<Vec<Arc<Hold>>> {
     loop {
-        let held = modules.iter().map(|module| hold(tree, module)).collect::<Result<_>>()?;
-        let Some(changing) = modules.iter().find(|module| tree.has_journal(module)) else {
+        let held: Vec<_> = modules.iter().map(|module| hold(tree, module)).collect::<Result<_>>()?;
+        let is_changing = |own: &Hold| {
+            let has_journal = tree.has_journal(&own.module);
+            *own.confirmed() = (!has_journal).then(Instant::now);
+            has_journal
+        };
+        let Some(changing) = held.iter().position(|own| !own.is_fresh() && is_changing(own)) else {
             return Ok(held);
         };
         // Holding some while waiting for another could close a circle of waiters.
         drop(held);
-        Transaction::begin(tree, changing, on_wait)?;
+        Transaction::begin(tree, &modules[changing], on_wait)?;
     }
 }
 
 fn hold(tree: &Tree, module: &ModuleName) -> Result<Arc<Hold>> {
-    let folder = users(tree, module);
+    let folder = users(tree, module).into_os_string();
     let shared = holds().get(&folder).and_then(Weak::upgrade);
-    if let Some(hold) = shared.filter(|hold| hold.presence.is_present()) {
+    if let Some(hold) = shared.filter(|hold| hold.is_fresh() || hold.presence.is_present()) {
         return Ok(hold);
     }
     let (module, presence) = (module.clone(), add_user(tree, module)?);
-    let hold = Arc::new(Hold { module, presence, inputs: OnceLock::new() });
+    let hold = Arc::new(Hold { module, presence, confirmed: Mutex::default(), inputs: OnceLock::new() });
     holds().insert(folder, Arc::downgrade(&hold));
     Ok(hold)
 }

@@ -80,9 +80,13 @@ fn is_stub(path: &Path) -> bool {
 }
 
 impl Audit {
-    pub fn run(subject: &Subject, environment: &Environment) -> Self {
-        let mut auditor = Auditor::new(subject, environment);
-        for (path, dynamic) in elf::files_under(subject.prefix()) {
+    pub fn run(subject: &Subject) -> Self {
+        let mut all = elf::files_under(subject.prefix()).peekable();
+        if all.peek().is_none() {
+            return Self::default();
+        }
+        let mut auditor = Auditor::new(subject, &subject.environment());
+        for (path, dynamic) in all {
             let name = path.strip_prefix(subject.prefix()).unwrap_or(&path);
             match dynamic {
                 Ok(dynamic) => auditor.file(name, &dynamic),

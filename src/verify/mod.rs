@@ -116,10 +116,8 @@ impl Subject<'_> {
     /// What loading the module gives, and nothing of the caller's.
     pub fn environment(&self) -> Environment {
         let mut environment = self.plan.settings.clean_environment();
-        for provided in &self.instructions.dependencies {
-            environment.apply(&provided.environment);
-        }
-        environment.apply(&self.receipt.environment);
+        let of_dependencies = self.instructions.dependencies.iter().flat_map(|provided| &provided.environment);
+        environment.apply(of_dependencies.chain(&self.receipt.environment));
         environment
     }
 
@@ -129,7 +127,7 @@ impl Subject<'_> {
 
     /// The checks that run nothing.
     pub fn inspect(&self) -> Vec<CheckResult> {
-        let audit = Audit::run(self, &self.environment());
+        let audit = Audit::run(self);
         let at = |path: &str| self.prefix().join(path).canonicalize().ok();
         let file = |path: &str| {
             at(path).filter(|found| found.is_file()).ok_or(format!("there is no file {path}"))
@@ -149,7 +147,7 @@ impl Subject<'_> {
         };
 
         let mut results = Vec::new();
-        for Check { name, evidence, .. } in self.instructions.checks() {
+        for Check { name, evidence, .. } in self.instructions.checks().iter().cloned() {
             let finding = match &evidence {
                 Evidence::Command { .. } | Evidence::Mpi => continue,
                 Evidence::Unavailable(why) => {
@@ -272,6 +270,10 @@ impl Subject<'_> {
 
     /// The checks that run a command.
     pub fn exercise(&self) -> Vec<CheckResult> {
+        let checks = self.instructions.checks();
+        if !checks.iter().any(|check| matches!(check.evidence, Evidence::Command { .. })) {
+            return Vec::new();
+        }
         let environment = self.command_environment();
         // A site's launcher may start the ranks on other hosts, which have their own /tmp.
         let is_remote =
@@ -280,7 +282,7 @@ impl Subject<'_> {
             is_remote && rustix::fs::access(*tree, rustix::fs::Access::WRITE_OK).is_ok()
         });
         let mut results = Vec::new();
-        for Check { name, evidence, driver, .. } in self.instructions.checks() {
+        for Check { name, evidence, driver, .. } in checks.iter().cloned() {
             let Evidence::Command { shell, prints } = evidence else { continue };
             results.push(
                 match driver.filter(|library| environment.find_library(library).is_none()) {

@@ -1,6 +1,7 @@
 //! One package's place, surroundings and checks. `-x` prints these, and a build carries them out.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use rbuild_easyblocks::{
     Actions, Check, Context, Dependency, Easyblock, Evidence, Fabric, Gpu, Nature,
@@ -35,6 +36,9 @@ pub struct Instructions<'a> {
     pub context: Context,
     pub bindings: Bindings,
     pub block: Box<dyn Easyblock>,
+    /// Each of these costs as much as the graph is large.
+    checks: OnceLock<Vec<Check>>,
+    pub(super) of_dependencies: OnceLock<Environment>,
 }
 
 #[derive(Default)]
@@ -75,7 +79,7 @@ pub(super) fn block(plan: &Plan, spec: &Spec, bindings: &Bindings) -> Result<Box
 }
 
 pub(super) fn text(path: &Path) -> String {
-    path.display().to_string()
+    path.to_string_lossy().into()
 }
 
 impl<'a> Instructions<'a> {
@@ -164,6 +168,7 @@ impl<'a> Instructions<'a> {
             context,
             bindings,
             block,
+checks: OnceLock::new(), of_dependencies: OnceLock::new(),
         };
         let mut loaded = Environment::default();
         loaded.apply(made.loaded().flat_map(|provided| &provided.environment));
@@ -203,7 +208,11 @@ impl<'a> Instructions<'a> {
     }
 
     /// The block's checks, then the recipe's, for the package and then for its other parts.
-    pub fn checks(&self) -> Vec<Check> {
+    pub fn checks(&self) -> &[Check] {
+        self.checks.get_or_init(|| self.gather_checks())
+    }
+
+    fn gather_checks(&self) -> Vec<Check> {
         let mut checks = Vec::new();
         for part in self.spec.parts().filter(|part| !part.build.skip.contains(&Skipped::Check)) {
             let Ok(pass) = self.pass(part, 0, &self.expected_sources(part)) else { continue };

@@ -175,10 +175,12 @@ impl Instructions<'_> {
         Ok(edits)
     }
 
-    pub fn set_by_dependencies(&self) -> Environment {
-        let mut loaded = Environment::default();
-        loaded.apply(self.dependencies.iter().flat_map(|provided| &provided.environment));
-        loaded
+    pub fn set_by_dependencies(&self) -> &Environment {
+        self.of_dependencies.get_or_init(|| {
+            let mut loaded = Environment::default();
+            loaded.apply(self.dependencies.iter().flat_map(|provided| &provided.environment));
+            loaded
+        })
     }
 
     fn edits_of_blocks(&self, spec: &Spec) -> Vec<ModuleEdit> {
