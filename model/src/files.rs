@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
@@ -75,6 +75,14 @@ pub fn entries(folder: &Path) -> Vec<PathBuf> {
         fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     paths.sort();
     paths
+}
+
+/// Seconds and nanoseconds.
+pub type FileTime = (i64, i64);
+
+/// Unlike the time of modification, no program can set it back.
+pub fn change_time(found: &fs::Metadata) -> FileTime {
+    (found.ctime(), found.ctime_nsec())
 }
 
 pub fn size(path: &Path) -> u64 {

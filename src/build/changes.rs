@@ -1,19 +1,10 @@
 //! Which files have been touched since some moment, without reading any.
 
 use std::collections::BTreeSet;
-use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use rbuild_model::files::{FileTime, change_time};
 use walkdir::WalkDir;
-
-/// Seconds and nanoseconds.
-pub type FileTime = (i64, i64);
-
-/// Unlike the time of modification, no program can set it back.
-pub fn change_time(found: &Metadata) -> FileTime {
-    (found.ctime(), found.ctime_nsec())
-}
 
 /// The files under `top`, and the folders that have gained or lost one, by their inner paths. What
 /// has one of the `ignored` names does not count, and neither does a folder that has only gained one.

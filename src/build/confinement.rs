@@ -8,7 +8,7 @@ use rbuild_model::files;
 use rbuild_model::receipt::{RECORDS, Receipt};
 use rbuild_plan::plan::Instructions;
 
-use super::changes::{FileTime, change_time, changed_since};
+use super::changes::changed_since;
 use crate::process::sandbox::{Fence, can_mount, has_landlock};
 use crate::publish::{Drift, Manifest};
 
@@ -26,7 +26,7 @@ pub struct Confinement<'a> {
     mounts: bool,
     has_been_open: AtomicBool,
     /// On the clock of the tree's file system.
-    started: FileTime,
+    started: files::FileTime,
 }
 
 fn real(path: &Path) -> PathBuf {
@@ -34,7 +34,7 @@ fn real(path: &Path) -> PathBuf {
 }
 
 impl<'a> Confinement<'a> {
-    /// The prefix has just been made.
+    /// Damage counts from the last change of the prefix, which has just been made.
     pub fn new(instructions: &'a Instructions<'a>) -> Result<Self> {
         let (settings, tree) = (instructions.plan.settings, instructions.plan.tree);
         let others = instructions.loaded().filter(|provided| !provided.is_in_system_prefix());
@@ -55,7 +55,8 @@ impl<'a> Confinement<'a> {
         common.retain(|place| mounts || !holds_guarded(place));
 
         let made = instructions.prefix.metadata().on("read", &instructions.prefix)?;
-        let (started, has_been_open) = (change_time(&made), (!has_landlock() && !mounts).into());
+        let (started, has_been_open) =
+            (files::change_time(&made), (!has_landlock() && !mounts).into());
         Ok(Self { instructions, guarded, common, mounts, has_been_open, started })
     }
 

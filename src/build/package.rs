@@ -10,6 +10,7 @@ use rbuild_plan::plan::{Goal, Instructions, Plan, Step, Task};
 use rbuild_plan::solve::Need;
 use rbuild_plan::tree::Candidate;
 
+use super::confinement::Confinement;
 use super::recording::add_verification;
 use super::{Outcome, Run, Switches};
 use crate::cache::{SameBuild, Source};
@@ -212,7 +213,8 @@ impl<'a> Work<'a> {
         outcome: &mut Outcome,
     ) -> Result<()> {
         self.run.observer.activity(self.index, &Step::Check.to_string());
-        let subject = self.subject(&receipt);
+        let fence = Confinement::new(&self.instructions)?.usual();
+        let subject = Subject { fence: Some(&fence), ..self.subject(&receipt) };
         outcome.checks = [vec![subject.files_as_built()], subject.inspect()].concat();
         self.exercise(&subject, outcome)?;
         add_verification(self.plan, &mut receipt, outcome);

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use rbuild_model::error::{Kind, OnPath, Result};
-use rbuild_model::stored;
+use rbuild_model::{files, stored};
 use rbuild_plan::plan::{Step, Unpacked};
 use serde::{Deserialize, Serialize};
 
-use super::changes::{change_time, changed_since};
+use super::changes::changed_since;
 use super::kept::Kept;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -66,8 +66,11 @@ impl ResumePoint {
     /// The last thing that a run writes in its folder is this file, so all later changes are a person's.
     pub fn note_edits(&mut self, build_folder: &Path) -> Result<()> {
         let path = Self::path(build_folder);
-        let changed =
-            changed_since(build_folder, change_time(&path.metadata().on("read", &path)?), &[]);
+        let changed = changed_since(
+            build_folder,
+            files::change_time(&path.metadata().on("read", &path)?),
+            &[],
+        );
         // A shell leaves its history in the first. A changed folder says nothing beside its changed files.
         let is_edit = |own: &&PathBuf| {
             let is_above_another = changed

@@ -173,7 +173,8 @@ impl<'a> Steps<'a> {
         }
 
         // A bundle's own steps only lay out what its extensions need.
-        let is_bundle = spec.components.is_empty() && instructions.block.install(context) == Ok(Vec::new());
+        let is_bundle =
+            spec.components.is_empty() && instructions.block.install(context) == Ok(Vec::new());
         if self.state.kept.is_none() || (is_bundle && !is_resumed) {
             self.run_passes(recipe, transaction)?;
         }

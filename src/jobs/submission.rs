@@ -90,7 +90,9 @@ impl<'a> Submission<'a> {
                 let flags = Flags { require_gpu, ..wishes.flags };
                 self.want(index, Work::Check, &own, size, flags, &gate)?;
             }
-            if let Some(job) = self.active.get(&key(Work::Check)).filter(|_| holds_back) {
+            let is_held = holds_back
+                || self.active.get(&key(Work::Install)).is_some_and(|job| job.flags.holds_back);
+            if let Some(job) = self.active.get(&key(Work::Check)).filter(|_| is_held) {
                 gate = [job.path.clone()].into();
             }
             gates.push(gate);

@@ -119,8 +119,13 @@ pub fn previous_install(tree: &Tree, module: &ModuleName) -> Result<Option<Recei
         return check_replacement(tree, module, &folder, &loads).map(|()| None);
     };
     let drift = Manifest::drift(&folder, &own.spec.sanity.volatile)?;
-    // What the site added, such as a licence file, comes back with it.
-    let damage = drift.iter().filter(|change| !matches!(change, Drift::Added(_)));
+    // What the site added, or edited while it was live, comes back with it.
+    let is_damage = |change: &&Drift| match change {
+        Drift::Added(_) => false,
+        Drift::Changed(path) => publish::has_changed_since_swap(&folder, path),
+        Drift::Missing(_) => true,
+    };
+    let damage = drift.iter().filter(is_damage);
     let mut faults = Vec::from_iter(damage.map(ToString::to_string));
     faults.extend(
         tree.lost_dependencies(own)

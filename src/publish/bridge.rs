@@ -28,6 +28,12 @@ pub fn has_kept_modules(install: &Path) -> bool {
     store(install).is_dir()
 }
 
+/// Whether a file of a previous install may have been touched since that was replaced.
+pub fn has_changed_since_swap(install: &Path, inner: &str) -> bool {
+    let time = |path: PathBuf| path.symlink_metadata().ok().map(|found| files::change_time(&found));
+    time(install.join(inner)).zip(time(store(install))).is_none_or(|(file, swap)| file >= swap)
+}
+
 fn read_if_there(path: &Path) -> Result<Option<Vec<u8>>> {
     match fs::read(path) {
         Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),

@@ -65,6 +65,27 @@ pub(super) fn discard_abandoned_builds(tree: &Tree, module: &ModuleName) -> Resu
     Ok(())
 }
 
+/// Those that were kept for benchmarks, and whose installs have gone.
+pub(super) fn discard_unused_build_folders(tree: &Tree, module: &ModuleName) -> Result<()> {
+    let folders = tree.kept_builds(module);
+    if folders.is_empty() {
+        return Ok(());
+    }
+    let candidate = tree.candidate(module).map(|found| found.map(|own| own.receipt));
+    // An install whose receipt cannot be read may have any of them.
+    let (Ok(live), Ok(previous), Ok(held)) =
+        (tree.receipt(module), tree.previous_receipt(module), candidate)
+    else {
+        return Ok(());
+    };
+    let used =
+        Vec::from_iter([live, previous, held].iter().flatten().map(|own| tree.kept_build_of(own)));
+    folders
+        .iter()
+        .filter(|own| !used.contains(own))
+        .try_for_each(|own| throw_away(tree, module, own))
+}
+
 fn empty(tree: &Tree, module: &ModuleName, trash: &Path) -> Result<()> {
     if !trash.symlink_metadata().on("read", trash)?.is_dir() {
         return files::rename(trash, &kept_folder(tree, module));

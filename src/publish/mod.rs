@@ -19,7 +19,7 @@ mod swap;
 mod transaction;
 mod users;
 
-pub use bridge::has_kept_modules;
+pub use bridge::{has_changed_since_swap, has_kept_modules};
 pub use disposal::{empty_trash, trash};
 pub use failures::{Failure, failures, forget_failure, note_failure};
 pub use links::add_path;

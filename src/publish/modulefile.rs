@@ -53,6 +53,10 @@ impl Content<'_> {
             let mut tera = Tera::default();
             tera.register_filter("lua", |text: &str, _: Kwargs, _: &State| lua_string(text));
             tera.register_filter("tcl", |text: &str, _: Kwargs, _: &State| tcl_string(text));
+            // Both module tools would hand a line break in Tcl to the shell unquoted, and Lmod cannot read the others.
+            tera.register_filter("spaced", |text: &str, _: Kwargs, _: &State| {
+                text.replace(['\n', '\r', '\t'], " ")
+            });
             tera.register_filter("printf", |text: &str, _: Kwargs, _: &State| printf_format(text));
             tera
         });

@@ -157,7 +157,8 @@ impl<'a> Transaction<'a> {
     }
 
     pub fn discard_previous(&self) -> Result<()> {
-        disposal::discard(self.tree, self.module, &self.tree.previous(self.module))
+        disposal::discard(self.tree, self.module, &self.tree.previous(self.module))?;
+        disposal::discard_unused_build_folders(self.tree, self.module)
     }
 
     fn settle(&self) -> Result<()> {
@@ -167,7 +168,10 @@ impl<'a> Transaction<'a> {
             match &entry {
                 Journal::Pause => {}
                 Journal::Removal => self.finish_removal()?,
-                Journal::Swap(swap) if self.settle_swap(swap)? => self.match_modules()?,
+                Journal::Swap(swap) if self.settle_swap(swap)? => {
+                    self.match_modules()?;
+                    disposal::discard_unused_build_folders(tree, module)?;
+                }
                 Journal::Swap(_) => {}
                 Journal::FirstInstall | Journal::Replacement => {
                     self.settle_prefix(entry == Journal::FirstInstall)?;
@@ -198,9 +202,11 @@ impl<'a> Transaction<'a> {
         super::modules::withdraw(tree, module, &modules, self.on_wait)?;
         folders.iter().try_for_each(|folder| disposal::discard(tree, module, folder))?;
         let link = tree.linked_build(module)?.map(|_| self.prefix.clone());
-        let records =
-            [tree.candidate_record(module), tree.dependency_mark(module), tree.kept_build(module)];
-        link.iter().chain(&records).try_for_each(|path| files::remove(path))?;
+        let records = [tree.candidate_record(module), tree.dependency_mark(module)];
+        link.iter()
+            .chain(&records)
+            .chain(&tree.kept_builds(module))
+            .try_for_each(|path| files::remove(path))?;
         super::failures::forget_failure(tree, module)
     }
 

@@ -63,7 +63,8 @@ fn users(tree: &Tree, module: &ModuleName) -> PathBuf {
 /// Keeps `modules` from being replaced or removed, after waiting for any that is.
 pub fn use_all(tree: &Tree, modules: &[ModuleName], on_wait: OnWait) -> Result<Vec<Arc<Hold>>> {
     loop {
-        let held: Vec<_> = modules.iter().map(|module| hold(tree, module)).collect::<Result<_>>()?;
+        let held: Vec<_> =
+            modules.iter().map(|module| hold(tree, module)).collect::<Result<_>>()?;
         let is_changing = |own: &Hold| {
             let has_journal = tree.has_journal(&own.module);
             *own.confirmed() = (!has_journal).then(Instant::now);
@@ -85,7 +86,8 @@ fn hold(tree: &Tree, module: &ModuleName) -> Result<Arc<Hold>> {
         return Ok(hold);
     }
     let (module, presence) = (module.clone(), add_user(tree, module)?);
-    let hold = Arc::new(Hold { module, presence, confirmed: Mutex::default(), inputs: OnceLock::new() });
+    let hold =
+        Arc::new(Hold { module, presence, confirmed: Mutex::default(), inputs: OnceLock::new() });
     holds().insert(folder, Arc::downgrade(&hold));
     Ok(hold)
 }

@@ -1,4 +1,5 @@
-//! Whether a module with the recipe's own code in it loads. rbuild's own lines hold only quoted text.
+//! Whether a module loads. That takes a module tool a while, so it is tried only where the recipe has put in
+//! more than text that rbuild can quote.
 
 use std::path::Path;
 
@@ -16,13 +17,15 @@ impl Subject<'_> {
     pub fn load_modules(&self) -> Vec<CheckResult> {
         let (settings, own) =
             (&self.receipt.spec.module, self.plan.items[self.index].address.as_ref());
-        let has_code = |module: &&ModuleFile| {
+        let is_at_risk = |module: &&ModuleFile| {
             let footer = if module.syntax == Syntax::Lua {
                 &settings.lua_footer
             } else {
                 &settings.tcl_footer
             };
-            !footer.is_empty()
+            // Lmod turns Tcl into Lua with little care for separators, and for its own long brackets.
+            let has_separator = settings.search_paths.values().any(|own| own.separator.is_some());
+            (!footer.is_empty() || has_separator || module.text.contains("]=="))
                 && !module.is_alias
                 && own.is_some_and(|own| own.folder == module.address.folder)
         };
@@ -32,7 +35,7 @@ impl Subject<'_> {
             }
             None => not_run(NAME, "this host has no module tool that could load it".into()),
         };
-        self.receipt.modules.iter().filter(has_code).map(check).collect()
+        self.receipt.modules.iter().filter(is_at_risk).map(check).collect()
     }
 
     fn load(&self, module: &ModuleFile, tool: &Path) -> Result<Finding> {
@@ -47,7 +50,7 @@ impl Subject<'_> {
         Ok(match output.ended {
             Ok(()) => Ok(format!("{} loads", module.path().display())),
             Err(_) => Err(format!(
-                "{} does not load; correct its footer{}",
+                "{} does not load; correct the recipe's module settings{}",
                 module.path().display(),
                 output.last_lines()
             )),

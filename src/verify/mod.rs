@@ -116,7 +116,8 @@ impl Subject<'_> {
     /// What loading the module gives, and nothing of the caller's.
     pub fn environment(&self) -> Environment {
         let mut environment = self.plan.settings.clean_environment();
-        let of_dependencies = self.instructions.dependencies.iter().flat_map(|provided| &provided.environment);
+        let of_dependencies =
+            self.instructions.dependencies.iter().flat_map(|provided| &provided.environment);
         environment.apply(of_dependencies.chain(&self.receipt.environment));
         environment
     }

@@ -147,3 +147,27 @@ fn every_mpi_has_the_gather_scatter_suite_and_launches_its_users_benchmarks() {
         (&2.0.into(), &"mpi/1".into())
     );
 }
+
+#[test]
+fn each_build_for_ctest_has_a_folder_of_its_own_for_as_long_as_it_is_kept() {
+    let site = Site::new();
+    let run = |rate: &str, args: &str| {
+        let lists = format!(
+            "project(app NONE)\nenable_testing()\ninstall(FILES CMakeLists.txt DESTINATION .)\n\
+             add_test(NAME one COMMAND echo rate {rate})\nset_tests_properties(one PROPERTIES LABELS speed)"
+        );
+        let rest = "[benchmarks.one]\nctest-label = 'speed'\nfigures.rate = { pattern = 'rate (\\d+)$', better = 'higher' }";
+        site.package("app/1", "CMakeMake", &[("CMakeLists.txt", &lists)], rest);
+        site.rbuild(&format!("bench app-1.toml --repeats 1 {args}"))
+    };
+    let kept = || {
+        site.shell("cat prefix/software/app/.1-bench.build*/source/CMakeLists.txt | grep -o 'rate [0-9]*' | sort | xargs").stdout
+    };
+    run("111", "").ok().says("111");
+    run("222", "--rebuild").ok().says("222");
+    run("333", "--rebuild").ok().says("333");
+    run(")", "--rebuild").exits(1);
+    assert_eq!(kept(), "rate rate 222 rate 333\n");
+    site.rbuild("clean --generations").ok();
+    assert_eq!(kept(), "rate 333\n");
+}

@@ -92,14 +92,16 @@ fn edited_files_and_an_edited_module_are_named_and_outlive_the_install() {
 }
 
 #[test]
-fn a_rollback_brings_back_the_files_that_the_site_added() {
+fn a_rollback_brings_back_the_files_that_the_site_added_or_edited() {
     let site = Site::new();
     site.scripted("toy/1", "touch {{ stagedir }}/file", "");
     site.rbuild("toy-1.toml").ok();
     site.write("prefix/software/toy/1/licence", "ours");
+    site.write("prefix/software/toy/1/file", "edited");
     site.rbuild("toy-1.toml --rebuild").ok();
     site.rbuild("rollback toy").ok();
     assert_eq!(site.read("prefix/software/toy/1/licence"), "ours");
+    assert_eq!(site.read("prefix/software/toy/1/file"), "edited");
 }
 
 #[test]

@@ -43,7 +43,7 @@ pub fn trial_load(tool: &Path, module: &str, first: Vec<PathBuf>) -> Command {
     ));
     environment.set("LMOD_IGNORE_CACHE", "1");
     let mut command = environment.command("bash");
-    command.args(["-c", &format!("{SCRIPT} >/dev/null")]).arg(tool).arg(module);
+    command.args(["-c", r#"code=$("$0" bash load "$1") && eval "$code""#]).arg(tool).arg(module);
     command
 }
 

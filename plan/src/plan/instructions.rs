@@ -101,11 +101,12 @@ impl<'a> Instructions<'a> {
         let item = &plan.items[index];
         let spec = item.spec().ok_or_else(|| Error::failure("an external has no build"))?;
         let module = spec.module_name();
+        let built = item.package.receipt().filter(|own| own.spec.keeps_build);
         let mut prefix = prefix.unwrap_or_else(|| plan.tree.prefix(&module));
-        let folder = if spec.keeps_build {
-            plan.tree.kept_build(&module)
-        } else {
-            plan.tree.build_folder(&module)
+        let folder = match built {
+            _ if !spec.keeps_build => plan.tree.build_folder(&module),
+            Some(receipt) => plan.tree.kept_build_of(receipt),
+            None => plan.tree.kept_build(&module, &prefix),
         };
         if item.package.adopted().is_some() && !prefix.exists() {
             prefix = provided(index)?.root.unwrap_or(prefix);
@@ -168,7 +169,8 @@ impl<'a> Instructions<'a> {
             context,
             bindings,
             block,
-checks: OnceLock::new(), of_dependencies: OnceLock::new(),
+            checks: OnceLock::new(),
+            of_dependencies: OnceLock::new(),
         };
         let mut loaded = Environment::default();
         loaded.apply(made.loaded().flat_map(|provided| &provided.environment));

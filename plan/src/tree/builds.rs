@@ -15,6 +15,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Tree;
 
+const KEPT_BUILD: &str = "build";
+
 /// A finished build that stays unpublished until a job has checked it on its own hosts.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Candidate {
@@ -76,6 +78,22 @@ impl Tree {
     pub fn folder(&self, module: &ModuleName) -> Result<PathBuf> {
         let linked = self.linked_build(module)?;
         Ok(linked.map_or_else(|| self.prefix(module), |purpose| self.beside(module, &purpose)))
+    }
+
+    /// The build folder of an install that was made in `prefix` for CTest's benchmarks.
+    pub fn kept_build(&self, module: &ModuleName, prefix: &Path) -> PathBuf {
+        let own = Self::purpose_of(module, prefix).map(|purpose| format!("-{purpose}"));
+        self.beside(module, &format!("{KEPT_BUILD}{}", own.unwrap_or_default()))
+    }
+
+    pub fn kept_builds(&self, module: &ModuleName) -> Vec<PathBuf> {
+        self.siblings(module, KEPT_BUILD)
+    }
+
+    /// The one among those that `built` came from.
+    pub fn kept_build_of(&self, built: &Receipt) -> PathBuf {
+        let name = built.build_folder.file_name().unwrap_or_default();
+        self.prefix(&built.spec.module_name()).with_file_name(name)
     }
 
     pub fn candidate_record(&self, module: &ModuleName) -> PathBuf {

@@ -122,11 +122,6 @@ impl Tree {
         self.builds.join(&module.name).join(format!("{}-{}", module.version, &unique[..8]))
     }
 
-    /// The build folder of an install that was made for CTest's benchmarks.
-    pub fn kept_build(&self, module: &ModuleName) -> PathBuf {
-        self.beside(module, "build")
-    }
-
     /// The versions of `name` that have a build folder for this tree.
     pub fn unfinished_builds(&self, name: &Name) -> Vec<ModuleName> {
         let module_of = |folder: PathBuf| {
