@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use rbuild_model::environment::is_system_prefix;
 use rbuild_model::error::{Error, OnPath, Result, first_few};
 use rbuild_model::files;
 use rbuild_model::receipt::{RECORDS, Receipt};
@@ -46,7 +47,9 @@ impl<'a> Confinement<'a> {
         // A site keeps such a variable for the sake of a cache or a scratch folder.
         let passed = settings.clean_environment().0.into_values().chain(std::env::var("TMPDIR"));
         let named = passed.map(PathBuf::from).filter(|path| path.is_absolute() && path.is_dir());
-        let named = named.filter(|path| !settings.system_path.contains(path)).map(|own| real(&own));
+        let named = named
+            .filter(|path| !settings.system_path.contains(path) && !is_system_prefix(path))
+            .map(|own| real(&own));
         let named = named.filter(|path| !guarded.iter().any(|own| path.starts_with(own)));
         let mut common =
             Vec::from_iter(COMMON_PLACES.map(|own| real(Path::new(own))).into_iter().chain(named));

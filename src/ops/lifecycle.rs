@@ -161,7 +161,10 @@ pub fn roll_back(ws: &Workspace, name: &str) -> Result<Changes> {
             },
         );
         for copy in kept {
-            print_aside(format!("warning: the edited module is kept as {}", copy.display()));
+            print_aside(format!(
+                "warning: its module was not as rbuild wrote it, and is kept as {}",
+                copy.display()
+            ));
         }
         notes::note_dependents(&ws.tree, &module);
         Ok(())

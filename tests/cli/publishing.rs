@@ -262,7 +262,11 @@ fn a_read_only_install_of_another_tool_comes_back_with_its_module() {
         };
         run("toy-1.toml --rebuild");
         assert_eq!(word(&site), "ours");
+        site.bundle("app/1", "dependencies.toy = '1'");
+        run("app-1.toml");
         run("rollback toy").says("to the install of another tool");
+        run("verify app");
+        run("uninstall app");
         assert_eq!((word(&site), site.read(&module), listing()), ("theirs".into(), text, before));
         run("rollback toy");
         assert_eq!(word(&site), "ours");

@@ -292,7 +292,7 @@ impl<'a> Solver<'a> {
                     if self.policy.lost_dependencies == LostDependencies::Rebuild
                         || self.tree.has(&link.target)
                     {
-                        wants.push(self.built_with(Need::Run, link)?);
+                        wants.push(self.built_with(Need::Run, link, &receipt.spec)?);
                     }
                 }
                 // Its build tools are shown while they are installed, and never built for its sake.
@@ -302,7 +302,7 @@ impl<'a> Solver<'a> {
                             tool.is_some_and(|tool| self.tree.is_published(&tool))
                         })
                     {
-                        let want = self.built_with(Need::Build, link)?;
+                        let want = self.built_with(Need::Build, link, &receipt.spec)?;
                         let is_installed = |&id: &Id| self.packages[id].receipt().is_some();
                         wants.extend(want.options.iter().any(is_installed).then_some(want));
                     }
@@ -336,9 +336,20 @@ impl<'a> Solver<'a> {
         }
     }
 
-    fn built_with(&mut self, need: Need, link: &Link) -> Result<Want> {
+    fn built_with(&mut self, need: Need, link: &Link, asker: &Spec) -> Result<Want> {
         let options = match &link.target {
-            Target::Module(module) => self.as_it_is_now(module)?.into_iter().collect(),
+            Target::Module(module) => match self.as_it_is_now(module)? {
+                Some(id) => vec![id],
+                None => {
+                    let mut foreign = self.adoptable(
+                        &module.name,
+                        &link.requirement.version,
+                        asker.toolchain.as_ref(),
+                    )?;
+                    foreign.retain(|&id| self.packages[id].module_name().as_ref() == Some(module));
+                    foreign
+                }
+            },
             Target::External(recorded @ External { adopted: Some(adopted), .. }) => {
                 let is_rbuilds = self.tree.receipt(&adopted.module)?.is_some();
                 let id = if adopted.foreign.file.exists() && !is_rbuilds {

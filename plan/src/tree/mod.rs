@@ -20,7 +20,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use rbuild_model::error::Result;
-use rbuild_model::receipt::{ModuleFile, Receipt, Target};
+use rbuild_model::receipt::{ModuleFile, RECORDS, Receipt, Target};
 use rbuild_model::sharing::Sharing;
 use rbuild_model::spec::{ModuleName, Name};
 use rbuild_model::{files, stored};
@@ -162,7 +162,11 @@ impl Tree {
     pub fn has(&self, target: &Target) -> bool {
         let has_receipt = |module| matches!(self.receipt(module), Ok(Some(_)));
         match target {
-            Target::Module(module) => has_receipt(module),
+            // Another tool may have rebuilt it, or its install may have been rolled back to.
+            Target::Module(module) => {
+                has_receipt(module)
+                    || self.foreign_files(module).is_some_and(|own| !own.join(RECORDS).exists())
+            }
             Target::External(external) => external.adopted.as_ref().is_none_or(|adopted| {
                 adopted.foreign.file.exists() || has_receipt(&adopted.module)
             }),
