@@ -19,7 +19,6 @@ use crate::process::sandbox::Fence;
 use crate::process::{self, Limits};
 
 pub const OUT_OF_MEMORY: &str = "after the kernel killed a process for being out of memory";
-const REFUSALS: [&str; 2] = ["Permission denied", "Read-only file system"];
 const CONFINED: &str = "a build can write only to its own folders; if it has to write elsewhere, list that folder in `writable-paths`";
 const SHOWN_CAUSES: usize = 6;
 
@@ -76,20 +75,32 @@ impl Executor<'_> {
         let (tree, is_strict) = (self.run.plan.tree, self.run.plan.settings.sandbox);
         let fence = self.confinement.map(|own| if is_strict { own.strict() } else { own.usual() });
         let ran = self.run(run, folder, offset, flaky, fence.as_ref());
-        if files::is_present(self.prefix) {
-            return ran;
-        }
+        let is_gone = !files::is_present(self.prefix);
         tree.sharing.create_folder(self.prefix)?;
-        match self.confinement {
-            Some(own) if ran.is_err() && fence.is_some_and(|fence| fence.parent.is_some()) => {
-                let offset = self
-                    .log
-                    .note("== it has removed its prefix, and runs again with leave to make that")?;
-                let again = self.run(run, folder, offset, flaky, Some(&own.wider()));
-                tree.sharing.create_folder(self.prefix).and(again)
-            }
-            _ => ran,
-        }
+        // A script that goes on after a failure leaves the prefix gone or empty, and only its log tells.
+        let has_mounts = fence.as_ref().is_some_and(|fence| !fence.read_only.is_empty());
+        let is_suspect =
+            ran.is_err() || is_gone || (has_mounts && !files::has_entries(self.prefix));
+        let was_refused =
+            || log::lines(&self.log.path, offset).any(|line| self.was_refused_the_prefix(&line));
+        let is_narrow = fence.is_some_and(|fence| fence.parent.is_some());
+        let wants_parent =
+            is_narrow && ((is_gone && ran.is_err()) || (is_suspect && was_refused()));
+        let Some(own) = self.confinement.filter(|_| wants_parent) else { return ran };
+        process::check_signal()?;
+        let offset =
+            self.log.note("== it replaces its prefix, and runs again with the right to")?;
+        let again = self.run(run, folder, offset, flaky, Some(&own.wider()));
+        tree.sharing.create_folder(self.prefix).and(again)
+    }
+
+    /// The folder itself, and not a file in it.
+    fn was_refused_the_prefix(&self, line: &str) -> bool {
+        is_refusal(line)
+            && line
+                .split(&*self.prefix.to_string_lossy())
+                .skip(1)
+                .any(|rest| rest.trim_start_matches('/').starts_with(['\'', '"', '’', ':']))
     }
 
     fn run(
@@ -174,12 +185,11 @@ impl Executor<'_> {
             );
         }
         let advice = error.details.iter().find_map(|line| disk_advice(line));
-        let was_stopped =
-            |line: &String| REFUSALS.iter().any(|own| line.contains(own)) && line.contains('/');
-        let advice = match fence.is_some() && error.details.iter().skip(1).any(was_stopped) {
-            true => Some(CONFINED),
-            false => advice,
-        };
+        let advice =
+            match fence.is_some() && error.details.iter().skip(1).any(|line| is_refusal(line)) {
+                true => Some(CONFINED),
+                false => advice,
+            };
         Err(Error { help: advice.map(String::from), ..error })
     }
 
@@ -198,6 +208,11 @@ impl Executor<'_> {
                 .help("install it, add it to [build-dependencies], or extend --system-path")
         })
     }
+}
+
+fn is_refusal(line: &str) -> bool {
+    let reasons = ["Permission denied", "Read-only file system", "Device or resource busy"];
+    line.contains('/') && reasons.iter().any(|own| line.contains(own))
 }
 
 fn copy(folder: &Path, pattern: &str, into: &Path) -> Result<()> {

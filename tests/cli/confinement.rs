@@ -59,11 +59,15 @@ fn a_site_can_open_a_folder_to_builds() {
 
 #[test]
 fn an_installer_may_remove_its_prefix_and_make_it_again() {
-    for lacks in ["", "namespaces"] {
-        for site in [Site::new(), Site::lasting()].map(with_installs) {
-            let script = "mkdir -p new; echo new > new/file; rm -rf {{ installdir }}; cp -r new {{ installdir }}";
-            rebuild(&site, lacks, script, "").ok();
-            assert_eq!(site.read("prefix/software/toy/1/file"), "new\n");
+    for lacks in ["", "namespaces", "exchange landlock"] {
+        for site in [Site::new(), Site::lasting()] {
+            site.bundle("dep/1", "");
+            // A first install, a rebuild, and a script that goes on after a failure.
+            for shell in ["", "", "set +e"] {
+                let replace = "mkdir -p new; echo new > new/file; rm -rf {{ installdir }} && cp -r new {{ installdir }}";
+                rebuild(&site, lacks, &format!("{shell}\n{replace}\n{shell}"), "").ok();
+                assert_eq!(site.read("prefix/software/toy/1/file"), "new\n", "without {lacks}");
+            }
         }
     }
 }
