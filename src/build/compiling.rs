@@ -17,7 +17,7 @@ use super::steps::Steps;
 use super::{Outcome, ResumePoint, finishing, step_time};
 use crate::fetch::Fetched;
 use crate::publish::{Manifest, Transaction};
-use crate::verify::{self, Subject};
+use crate::verify;
 
 const COMPILE_VARIABLES: [&str; 6] = ["CC", "CXX", "FC", "CFLAGS", "CXXFLAGS", "FCFLAGS"];
 
@@ -92,11 +92,7 @@ impl Work<'_> {
         steps.enter(Step::Check)?;
         let mut receipt = self.finish(steps, recipe)?;
         receipt.build_seconds = started.elapsed().as_secs_f64();
-        let fence = steps.confinement.usual();
-        let subject = Subject { fence: Some(&fence), ..self.subject(&receipt) };
-        outcome.checks = subject.inspect();
-        verify::verdict(&outcome.checks)?;
-        self.exercise(&subject, outcome)?;
+        self.check_new(&receipt, steps.confinement, outcome)?;
         self.check_modules(&mut receipt, outcome)?;
         steps.call_hooks(Moment::After, Step::Check)?;
         files::sync_file_system(&self.instructions.prefix).map(|()| receipt)

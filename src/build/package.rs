@@ -197,12 +197,26 @@ impl<'a> Work<'a> {
     }
 
     /// Adds the checks that run commands, and judges them all.
-    pub(super) fn exercise(&self, subject: &Subject, outcome: &mut Outcome) -> Result<()> {
+    fn exercise(&self, subject: &Subject, outcome: &mut Outcome) -> Result<()> {
         outcome.checks.extend(subject.exercise());
         let on_activity = |what: &str| self.run.observer.activity(self.index, what);
         let climb = subject.climb(self.run.options.mpi, &outcome.checks, &on_activity);
         climb.iter().flatten().for_each(|climb| outcome.absorb(climb.clone()));
         verify::verdict(&outcome.checks).and(climb.map(drop))
+    }
+
+    /// The commands of an install that is not yet published run only if its files are sound.
+    pub(super) fn check_new(
+        &self,
+        receipt: &Receipt,
+        confinement: &Confinement,
+        outcome: &mut Outcome,
+    ) -> Result<()> {
+        let fence = confinement.usual();
+        let subject = Subject { fence: Some(&fence), ..self.subject(receipt) };
+        outcome.checks.extend(subject.inspect());
+        verify::verdict(&outcome.checks)?;
+        self.exercise(&subject, outcome)
     }
 
     /// Publishes a build that was held back, if it passes its checks on this host too.
@@ -213,10 +227,8 @@ impl<'a> Work<'a> {
         outcome: &mut Outcome,
     ) -> Result<()> {
         self.run.observer.activity(self.index, &Step::Check.to_string());
-        let fence = Confinement::new(&self.instructions)?.usual();
-        let subject = Subject { fence: Some(&fence), ..self.subject(&receipt) };
-        outcome.checks = [vec![subject.files_as_built()], subject.inspect()].concat();
-        self.exercise(&subject, outcome)?;
+        outcome.checks = vec![self.subject(&receipt).files_as_built()];
+        self.check_new(&receipt, &Confinement::new(&self.instructions)?, outcome)?;
         add_verification(self.plan, &mut receipt, outcome);
         self.clear_the_way(&transaction)?;
         self.commit(transaction, receipt)

@@ -14,7 +14,7 @@ use super::package::{Work, installs_in_use};
 use super::{Outcome, finishing, step_time};
 use crate::cache;
 use crate::publish::{self, Manifest, Transaction};
-use crate::verify::{self, Subject};
+use crate::verify;
 
 impl Work<'_> {
     pub(super) fn restore(
@@ -63,11 +63,7 @@ impl Work<'_> {
 
         self.run.observer.activity(self.index, &Step::Check.to_string());
         outcome.steps.push(step_time(Step::Check));
-        let fence = Confinement::new(&self.instructions)?.usual();
-        let subject = Subject { fence: Some(&fence), ..self.subject(&receipt) };
-        outcome.checks = subject.inspect();
-        verify::verdict(&outcome.checks)?;
-        self.exercise(&subject, outcome)?;
+        self.check_new(&receipt, &Confinement::new(&self.instructions)?, outcome)?;
         self.check_modules(&mut receipt, outcome)?;
         files::sync_file_system(prefix)?;
         outcome.steps.push(step_time("end"));

@@ -188,8 +188,8 @@ impl<'a> Steps<'a> {
             self.restore_kept()?;
             self.add_environment_of(&whole)?;
             self.install_extensions(recipe)?;
-            transaction.check_lock()?;
         }
+        transaction.check_lock()?;
         self.finish_install(&whole, recipe).map_err(|error| error.about("install failed"))
     }
 

@@ -148,11 +148,11 @@ impl Subject<'_> {
         };
 
         let mut results = Vec::new();
-        for Check { name, evidence, .. } in self.instructions.checks().iter().cloned() {
-            let finding = match &evidence {
+        for Check { name, evidence, .. } in self.instructions.checks() {
+            let finding = match evidence {
                 Evidence::Command { .. } | Evidence::Mpi => continue,
                 Evidence::Unavailable(why) => {
-                    results.push(not_run(&name, why.clone()));
+                    results.push(not_run(name, why.clone()));
                     continue;
                 }
                 Evidence::AnyOf(any) => {
@@ -177,7 +177,7 @@ impl Subject<'_> {
                 Evidence::BringsNoMpi => self.brings_no_mpi(),
                 other => exists(other),
             };
-            results.push(result(&name, finding));
+            results.push(result(name, finding));
         }
         // With no ELF file there is nothing that these two could show.
         if audit.has_subjects() {
