@@ -48,13 +48,14 @@ pub(super) fn guard(group: Pid, is_running: bool) {
     let _ = pipe.as_mut().map(|pipe| pipe.write_all((line.join(" ") + "\n").as_bytes()));
 }
 
-/// A process that waits until this is dropped or rbuild is killed, and then makes a link.
+/// A process that waits until this is dropped or rbuild is killed, and then finishes a change.
 pub struct StandBy(Child);
 
-/// Has `path` made a link to `target` if nothing is there by then.
-pub fn link_if_missing(path: &Path, target: &Path) -> Result<StandBy> {
-    let mut command = shell(r#"read -r _; [ -e "$2" ] || [ -h "$2" ] || ln -sT -- "$1" "$2""#);
-    command.arg("sh").args([target, path]).spawn().map(StandBy).on("start", Path::new("/bin/sh"))
+/// Has `folder` moved to `to` and a link to `target` left in its place, unless that is done by then.
+pub fn stand_by_to_link(folder: &Path, to: &Path, target: &Path) -> Result<StandBy> {
+    let script = r#"read -r _; [ -h "$1" ] || { [ ! -e "$1" ] || mv -T -- "$1" "$2"; ln -sT -- "$3" "$1"; }"#;
+    let started = shell(script).arg("sh").args([folder, to, target]).spawn();
+    started.map(StandBy).on("start", Path::new("/bin/sh"))
 }
 
 impl Drop for StandBy {

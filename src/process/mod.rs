@@ -8,7 +8,7 @@ mod identity;
 pub mod sandbox;
 mod usage;
 
-pub use descendants::{Mark, link_if_missing, stop_survivors};
+pub use descendants::{Mark, stand_by_to_link, stop_survivors};
 pub use identity::Identity;
 pub use usage::{charge, thread_usage};
 

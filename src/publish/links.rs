@@ -45,15 +45,22 @@ impl Transaction<'_> {
         files::rename(&draft, path).and_then(|()| files::sync(files::parent(path)))
     }
 
-    /// Moves `folder` to `to`, if it is still there, and leaves a link to its sibling `target`.
-    /// No single call can do both.
-    pub(super) fn move_and_link(&self, folder: &Path, to: &Path, target: &Path) -> Result<()> {
+    /// Moves `folder` to `to`, if it is still there, and leaves a link to its sibling `target`. No
+    /// single call can do both. From the start of `first` on, a kill does not stop it.
+    pub(super) fn move_and_link(
+        &self,
+        folder: &Path,
+        to: &Path,
+        target: &Path,
+        first: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         if is_link_to(folder, target) {
             return Ok(());
         } else if folder.is_symlink() {
             return files::copy(folder, to).and_then(|()| self.link(folder, target));
         }
-        let stand_by = process::link_if_missing(folder, sibling(target))?;
+        let stand_by = process::stand_by_to_link(folder, to, sibling(target))?;
+        first()?;
         if files::is_present(folder) {
             files::rename(folder, to)?;
         }

@@ -41,22 +41,11 @@ impl Transaction<'_> {
         self.write_journal(&Journal::Swap(swap.clone()))?;
         files::rename(coming, &incoming)?;
 
-        match (&swap.way, &swap.built_in) {
-            // The install's path will be missing for a moment, so the modules first do without it.
-            (Way::MoveAndLink { .. }, Some(_)) => {
-                self.link(coming, &incoming)?;
-                for detour in detours.iter().filter(|own| !own.is_alias) {
-                    let path = tree.module_path(detour);
-                    files::commit(draft_module(tree, &path, &detour.text)?, &path)?;
-                }
-            }
-            (_, built_in) => {
-                if built_in.is_some() {
-                    self.link(coming, prefix)?;
-                }
-                bridge::open(tree, prefix, &swap.modules)?;
-            }
+        if swap.built_in.is_some() {
+            let has_detour = matches!(swap.way, Way::MoveAndLink { .. });
+            self.link(coming, if has_detour { &incoming } else { prefix })?;
         }
+        bridge::open(tree, prefix, &swap.modules)?;
         self.check_lock()?;
         match &swap.way {
             Way::Exchange => {
@@ -64,7 +53,13 @@ impl Transaction<'_> {
             }
             Way::Relink { .. } => self.link(prefix, &incoming),
             Way::MoveAndLink { outgoing } => {
-                self.move_and_link(prefix, &self.at(outgoing), &incoming)
+                self.move_and_link(prefix, &self.at(outgoing), &incoming, || {
+                    // The install's path will be missing for a moment, so the modules first do without it.
+                    detours.iter().filter(|own| !own.is_alias).try_for_each(|detour| {
+                        let path = tree.module_path(detour);
+                        files::commit(draft_module(tree, &path, &detour.text)?, &path)
+                    })
+                })
             }
         }
     }
@@ -99,7 +94,7 @@ impl Transaction<'_> {
             && files::must_exist(&incoming)?
             && (has_detour || !files::must_exist(prefix)?)
         {
-            self.move_and_link(prefix, &self.at(outgoing), &incoming)?;
+            self.move_and_link(prefix, &self.at(outgoing), &incoming, || Ok(()))?;
         }
         if let Some(path) = built_in.as_ref().filter(|_| has_detour) {
             self.link(path, prefix)?;
@@ -122,7 +117,7 @@ impl Transaction<'_> {
         }
         match swap.way {
             // Programs that resolve links have learnt that folder's name.
-            Way::Relink { .. } => self.move_and_link(&outgoing, &previous, prefix)?,
+            Way::Relink { .. } => self.move_and_link(&outgoing, &previous, prefix, || Ok(()))?,
             _ if has_files => files::rename(&outgoing, &previous)?,
             _ => {}
         }

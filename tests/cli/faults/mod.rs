@@ -74,6 +74,9 @@ impl Bench {
                     || printed == NO_MODULE
             };
             assert!(runs.bad.iter().all(is_absence), "{context}: {:?}", runs.bad);
+            // The process that stands by for a kill takes a moment.
+            let stand_by = site.text("prefix/software/to[y]/1 ");
+            site.shell(&format!("while pgrep -f '{stand_by}'; do sleep 0.01; done")).ok();
             tally.runs_over_a_folder += runs.count;
             tally.failed_over_a_folder += runs.bad.len();
         } else {
