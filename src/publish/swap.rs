@@ -41,11 +41,11 @@ impl Transaction<'_> {
         self.write_journal(&Journal::Swap(swap.clone()))?;
         files::rename(coming, &incoming)?;
 
+        bridge::open(tree, prefix, &swap.modules)?;
         if swap.built_in.is_some() {
             let has_detour = matches!(swap.way, Way::MoveAndLink { .. });
             self.link(coming, if has_detour { &incoming } else { prefix })?;
         }
-        bridge::open(tree, prefix, &swap.modules)?;
         self.check_lock()?;
         match &swap.way {
             Way::Exchange => {
