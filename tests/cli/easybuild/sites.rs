@@ -20,7 +20,7 @@ fn overrides_change_the_recipes_that_they_select_and_their_identity() {
     );
 
     site.configure("");
-    site.rbuild("native-2.toml").ok().says("changed since it was installed: overrides");
+    site.rbuild("native-2.toml").ok().says("has new module settings").never_says("stale");
     site.configure("[[overrides]]\nname = 'app'\nset.sanity.fils = []");
     site.rbuild("app-1.0-GCCcore-12.3.0.eb")
         .exits(2)
