@@ -1,7 +1,7 @@
 //! GCC. With `withnvptx`, two more rounds add the tools and the compiler for NVIDIA's GPUs.
 
 use rbuild_easyblocks::steps::after;
-use rbuild_easyblocks::{Action, Actions, Check, Context, Easyblock, ModuleEdit, Run};
+use rbuild_easyblocks::{Action, Actions, Check, Context, Easyblock, Jobs, ModuleEdit, Run};
 
 use crate::blocks::{alias, block, files, joined, make, then, when};
 
@@ -52,13 +52,28 @@ impl Gcc {
         self.languages.is_empty() || self.languages.iter().any(|own| own == name)
     }
 
-    /// GCC builds the libraries that it finds in its own tree, in each stage of the bootstrap.
+    /// GCC builds the libraries that it finds in its own tree, in each stage of the bootstrap. isl
+    /// cannot be among them: the first stage asks for C++11, in which isl's tests do not compile.
     fn libraries(&self, cx: &Context) -> (Vec<Action>, String) {
+        let has_isl = self.withisl && cx.round == 0;
+        let builds_isl = has_isl && cx.root_of("ISL").is_none();
+        let ahead = format!("{}/libraries", cx.build_dir);
+        let gmp = cx.root_of("GMP").unwrap_or(&ahead);
         let (mut links, mut flags) = (Vec::new(), Vec::new());
-        for name in ["gmp", "mpfr", "mpc"].into_iter().chain(self.withisl.then_some("isl")) {
-            match cx.root_of(&name.to_uppercase()) {
-                Some(root) => flags.push(format!("--with-{name}={root}")),
-                None => links.push(link(&unpacked(cx, name), name)),
+        for name in ["gmp", "mpfr", "mpc"].into_iter().chain(has_isl.then_some("isl")) {
+            // GCC has to run on every node, so neither may be tuned for this one.
+            let options = match name {
+                "gmp" if builds_isl => Some("--disable-assembly".into()),
+                "isl" => Some(format!("--without-gcc-arch --with-gmp-prefix={gmp}")),
+                _ => None,
+            };
+            match (cx.root_of(&name.to_uppercase()), options) {
+                (Some(root), _) => flags.push(format!("--with-{name}={root}")),
+                (None, Some(options)) => {
+                    links.push(build_ahead(&unpacked(cx, name), &ahead, &options));
+                    flags.push(format!("--with-{name}={ahead}"));
+                }
+                (None, None) => links.push(link(&unpacked(cx, name), name)),
             }
         }
         flags.extend(
@@ -93,6 +108,15 @@ impl Gcc {
     fn bootstraps(&self, cx: &Context) -> bool {
         !self.given.configopts.now(cx).contains("--disable-bootstrap")
     }
+}
+
+/// Installs a static library for the compiler to link.
+fn build_ahead(sources: &str, into: &str, options: &str) -> Action {
+    let script = format!(
+        "cd {sources} && ./configure --prefix={into} --libdir={into}/lib --with-pic --disable-shared \
+         {options} CFLAGS='-O2 -std=gnu99' && make $RBUILD_JOBS && make install"
+    );
+    Run::script(script).jobs(Jobs::MakeVariable).into()
 }
 
 /// Fails where the pattern has no match.
@@ -138,10 +162,10 @@ impl Easyblock for Gcc {
 
     fn build(&self, cx: &Context) -> Actions {
         let target = if self.profiled { "profiledbootstrap" } else { "bootstrap" };
-        after(
-            &setup(cx),
-            make::build_with(&self.given, cx, when(cx.round == 0 && self.bootstraps(cx), target)),
-        )
+        // An unoptimized first stage takes several times as long to compile the second.
+        let target = joined(&[when(cx.release() >= (7, 0), "STAGE1_CFLAGS=-O1"), target]);
+        let target = when(cx.round == 0 && self.bootstraps(cx), &target);
+        after(&setup(cx), make::build_with(&self.given, cx, target))
     }
 
     fn test(&self, cx: &Context) -> Actions {
