@@ -51,6 +51,8 @@ pub struct Run {
     pub forbidden_line: Option<String>,
     /// What it reads from standard input.
     pub input: Option<String>,
+    /// Variables that it gets from rbuild's caller, such as a licence key. No log shows their values.
+    pub caller_variables: Vec<String>,
 }
 
 /// How a program learns how many jobs it may run.
@@ -62,12 +64,16 @@ pub enum Jobs {
     One,
     /// It draws from the jobserver in `MAKEFLAGS`.
     Jobserver,
-    /// It gets `-jN`, for the slots that are free when it starts.
+    /// It gets `-jN`, for its fair part of the slots or for all that are free when it starts.
     Flag,
     /// A shell command finds that `-jN` in `$RBUILD_JOBS`.
     Variable,
     /// A shell command finds in `$RBUILD_JOBS` the flag that makes GNU make join the jobserver.
     MakeVariable,
+    /// It is cargo, which draws from the jobserver in `CARGO_MAKEFLAGS`.
+    Cargo,
+    /// Each ninja or cargo that it starts gets a part of the slots for as long as that runs.
+    OnDemand,
 }
 
 /// Text that a generated file must hold: the guard against features that configure drops.
@@ -143,6 +149,10 @@ impl Run {
 
     pub fn input(self, text: String) -> Self {
         Self { input: Some(text), ..self }
+    }
+
+    pub fn with_caller_variables(self, names: &[&str]) -> Self {
+        Self { caller_variables: names.iter().map(|&name| name.into()).collect(), ..self }
     }
 
     pub fn forbidding(self, line: Option<&str>) -> Self {

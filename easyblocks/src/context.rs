@@ -47,6 +47,8 @@ pub struct Context {
     pub unpacked: Vec<String>,
     /// Which of [`crate::Easyblock::rounds`] this is, from zero.
     pub round: usize,
+    /// The site's command for starting `{ranks}` ranks, as shell text. See [`Self::launch`].
+    pub launcher: Option<String>,
 }
 
 /// A network that is faster than TCP, by the interface that programs reach it through.
@@ -71,6 +73,8 @@ pub struct Dependency {
     pub libdir: String,
     /// Whether the recipe names it, rather than one of its dependencies.
     pub direct: bool,
+    /// Whether it is the recipe's toolchain.
+    pub is_toolchain: bool,
 }
 
 impl Context {
@@ -97,6 +101,22 @@ impl Context {
     /// `allow_system_deps` gives a root that is no path.
     pub fn python_root(&self) -> Option<&str> {
         self.root_of("PYTHON").filter(|root| root.starts_with('/') && *root != "/usr")
+    }
+
+    /// Whether the build loads that package's module.
+    pub fn loads(&self, variable_name: &str) -> bool {
+        self.root_of(variable_name).is_some()
+    }
+
+    /// The version of such a package, or zeros.
+    pub fn version_of(&self, variable_name: &str) -> Numbers {
+        numbers(self.variable(&format!("EBVERSION{variable_name}")))
+    }
+
+    /// Shell text that starts the program after it on this many ranks.
+    pub fn launch(&self, ranks: usize) -> String {
+        let launcher = self.launcher.as_deref().unwrap_or("mpirun -n {ranks}");
+        launcher.replace("{ranks}", &ranks.to_string())
     }
 
     /// Empty for one that is not set.

@@ -47,6 +47,14 @@ impl Nature {
     pub const HOST_VERSION: &str = "host-version";
 }
 
+/// Terms that a site has to accept before the package is fetched or installed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Agreement {
+    /// What the setting `accept-eula-for` calls it.
+    pub name: &'static str,
+    pub url: &'static str,
+}
+
 /// How to build and check one kind of package.
 pub trait Easyblock: Send + Sync {
     /// How to get the files that only a package manager can name.
@@ -96,6 +104,21 @@ pub trait Easyblock: Send + Sync {
     /// How often to go from unpack to install, each time from fresh sources into the same prefix.
     fn rounds(&self) -> usize {
         1
+    }
+
+    /// The same for one package, where its toolchain or its dependencies add variants.
+    fn rounds_for(&self, _: &Context) -> usize {
+        self.rounds()
+    }
+
+    /// The licence agreement that its vendor asks for.
+    fn agreement(&self) -> Option<Agreement> {
+        None
+    }
+
+    /// The shell command that unpacks the source `%s`, where that is no usual archive.
+    fn unpack_command(&self) -> Option<&'static str> {
+        None
     }
 
     /// Whether this source is unpacked, rather than copied as it is.

@@ -77,7 +77,7 @@ const ADVICE: &[(&str, &str)] = &[
     ("from-pr from-commit *-pr *-prs *-pr-* pr-* *github* check-contrib check-style upload-test-report test-report-env-filter cleanup-easyconfigs fix-deprecated-easyconfigs git-working-dirs-path sync-*",
         "use `eb` for that; its --copy-ec gives files that rbuild builds"),
     ("use-ccache", "use `--compiler-cache ccache`; CCACHE_DIR names its folder"),
-    ("container* package* *regtest* unit* testoutput only-blocks use-entrypoints dump-autopep8 fail-on-mod-files-gcccore ignore-pip-* max-fail-ratio-* sysroot use-f90cache accept-eula-for cuda-cache-* env-for-shebang subdir-user-modules envvars-user-modules module-search-path-headers search-path-* prefer-python-search-path module-extensions module-cache-suffix *-data include-toolchains include-job-backends allow-unresolved-templates backup-patched-files filter-ecs show-system-info show-default-moduleclasses install-latest-eb-release check-eb-deps sequential",
+    ("container* package* *regtest* unit* testoutput only-blocks use-entrypoints dump-autopep8 fail-on-mod-files-gcccore ignore-pip-* max-fail-ratio-* sysroot use-f90cache cuda-cache-* env-for-shebang subdir-user-modules envvars-user-modules module-search-path-headers search-path-* prefer-python-search-path module-extensions module-cache-suffix *-data include-toolchains include-job-backends allow-unresolved-templates backup-patched-files filter-ecs show-system-info show-default-moduleclasses install-latest-eb-release check-eb-deps sequential",
         "rbuild has nothing for that; use `eb` where you need it, and rbuild builds on its modules"),
 ];
 

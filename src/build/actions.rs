@@ -118,6 +118,7 @@ impl Executor<'_> {
         command
             .args(&run.args)
             .envs(run.env.iter().cloned())
+            .envs(run.caller_variables.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
             .current_dir(folder)
             .env("PWD", folder);
         if self.drops_failed_targets {

@@ -1,4 +1,4 @@
-//! A copy of an install that lacks only extensions, so that a later run adds just those.
+//! A copy of an install that lacks only extensions or its last rounds, so that a later run adds just those.
 
 use std::path::{Path, PathBuf};
 
@@ -28,6 +28,10 @@ pub struct Kept {
     is_finished: bool,
 }
 
+fn has_ending(spec: &Spec) -> bool {
+    !spec.build.post_install.is_empty() || spec.patches.iter().any(|patch| patch.after_install)
+}
+
 impl Kept {
     /// Why more extensions cannot make of it what a whole build of `spec` would give.
     pub fn obstacle(&self, spec: &Spec, inputs: &Inputs, sources: &[Fetched]) -> Option<String> {
@@ -36,14 +40,12 @@ impl Kept {
             .filter(|name| self.inputs.0.get(*name) != inputs.0.get(*name));
         let is_fetched = |sum: &String| sources.iter().any(|source| source.sha256 == *sum);
         let is_listed = |name: &String| spec.extensions.iter().any(|part| part.true_name() == name);
-        let has_ending = !spec.build.post_install.is_empty()
-            || spec.patches.iter().any(|patch| patch.after_install);
         let others = [
             (spec.extensions.is_empty(), "it has no extensions"),
             (spec.build.in_prefix == Some(true), "it is built in its prefix"),
             (!self.sources.iter().all(is_fetched), "a source has changed"),
             (!self.failed.iter().all(is_listed), "an extension that failed is no longer listed"),
-            (self.is_finished && has_ending, "its post-install step has to see all extensions"),
+            (self.is_finished && has_ending(spec), "its post-install step has to see all extensions"),
         ];
         let other = others.into_iter().find_map(|(holds, reason)| holds.then(|| reason.into()));
         changed.next().map(|name| format!("this input has changed: {name}")).or(other)
@@ -55,14 +57,39 @@ impl Steps<'_> {
         self.instructions.folder.join("kept")
     }
 
-    fn keep(&mut self, files_at: &Path, kept: Kept) -> Result<()> {
-        self.state.kept = None;
+    fn copy_aside(&mut self, files_at: &Path) -> Result<()> {
+        (self.state.kept, self.state.kept_rounds) = (None, 0);
         self.state.save(&self.instructions.folder)?;
         files::remove(&self.kept_copy())?;
         files::copy(files_at, &self.kept_copy())?;
-        files::remove(&self.kept_copy().join(RECORDS))?;
+        files::remove(&self.kept_copy().join(RECORDS))
+    }
+
+    fn keep(&mut self, files_at: &Path, kept: Kept) -> Result<()> {
+        self.copy_aside(files_at)?;
         self.state.kept = Some(kept);
         Ok(())
+    }
+
+    /// After a failure in a later round. What a post-install command has changed is no good start.
+    pub(super) fn keep_rounds(&mut self) -> Result<()> {
+        let Instructions { spec, prefix, .. } = self.instructions;
+        let is_late = [Step::Install, Step::Check].iter().any(|step| self.state.step == step.to_string());
+        let is_spoiled = is_late && has_ending(spec) && self.rounds_done + 1 == self.instructions.rounds();
+        let is_wanted = self.state.kept.is_none() && spec.build.in_prefix != Some(true);
+        if self.rounds_done > self.state.kept_rounds && is_wanted && !is_spoiled {
+            self.copy_aside(prefix)?;
+            self.state.kept_rounds = self.rounds_done;
+        }
+        Ok(())
+    }
+
+    /// Returns how many rounds need not run again.
+    pub(super) fn restore_rounds(&self) -> Result<usize> {
+        if self.state.kept_rounds > 0 {
+            files::copy(&self.kept_copy(), &self.instructions.prefix)?;
+        }
+        Ok(self.state.kept_rounds)
     }
 
     /// For `--skip`.

@@ -19,16 +19,18 @@ impl Steps<'_> {
         let mut passes = instructions.passes();
         // Nothing was fetched for the components, because the host has what they would build.
         if self.sources.is_empty() && block.host_test(context).is_some() {
-            passes.truncate(block.rounds());
+            passes.truncate(instructions.rounds());
         }
-        for (position, (part, round)) in passes.into_iter().enumerate() {
-            // What a pass has installed does not outlast a run, so only the first can be resumed.
+        let kept = self.restore_rounds()?;
+        for (position, (part, round)) in passes.into_iter().enumerate().skip(kept) {
+            self.rounds_done = round;
+            // A later pass needs what the earlier ones have installed, so it starts over.
             if position > 0 {
                 self.state.finished.clear();
             }
             let is_resumable = position == 0 && !in_prefix;
             let is_component = !std::ptr::eq(part, *spec);
-            self.pass = match (is_component, instructions.block.rounds()) {
+            self.pass = match (is_component, instructions.rounds()) {
                 (true, _) => format!(" of {} {}", part.name, part.version),
                 (_, 1) => String::new(),
                 (_, rounds) => format!(", round {} of {rounds}", round + 1),

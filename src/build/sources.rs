@@ -110,6 +110,7 @@ impl<'a> Steps<'a> {
         let own =
             if let Source::Archive(archive) = source { archive.extract.as_deref() } else { None };
         match own
+            .or(block.unpack_command())
             .or_else(|| unpack::command_for(&file, more.is_some()))
             .filter(|_| spec.conventions().unpacking == Unpacking::AsArchived)
         {

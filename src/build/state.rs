@@ -25,6 +25,9 @@ pub struct ResumePoint {
     /// The install as far as its extensions had got.
     #[serde(default)]
     pub kept: Option<Kept>,
+    /// How many rounds the kept copy of the install has been through.
+    #[serde(default)]
+    pub kept_rounds: usize,
     /// Where extensions were unpacked that are not yet installed.
     #[serde(default)]
     pub extension_folders: Vec<PathBuf>,
@@ -102,6 +105,6 @@ impl ResumePoint {
     }
 
     pub fn can_resume(&self, inputs: &str) -> bool {
-        self.inputs == inputs && !self.finished.is_empty()
+        self.inputs == inputs && (!self.finished.is_empty() || self.kept_rounds > 0)
     }
 }

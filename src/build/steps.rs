@@ -33,6 +33,8 @@ pub struct Steps<'a> {
     /// Which round or component is at work, for people.
     pub(super) pass: String,
     pub(super) max_jobs: usize,
+    /// Those before the round that is at work, or that was the last.
+    pub(super) rounds_done: usize,
     /// The inputs of the extensions that are in the new install.
     pub(super) installed: BTreeSet<String>,
     pub(super) wrappers: Vec<Wrapper>,
@@ -113,8 +115,11 @@ impl<'a> Steps<'a> {
                 "check" | "extensions" => "install",
                 other => other,
             };
-            let notice =
-                format!("resuming an earlier build at its {step} step; --fresh starts over");
+            let place = match state.kept_rounds {
+                0 => format!("its {step} step"),
+                kept => format!("round {}", kept + 1),
+            };
+            let notice = format!("resuming an earlier build at {place}; --fresh starts over");
             log.note(&format!("== {notice}"))?;
             run.observer.notice(index, &notice);
         }
@@ -128,6 +133,7 @@ impl<'a> Steps<'a> {
             environment,
             pass: String::new(),
             max_jobs: usize::MAX,
+            rounds_done: 0,
             installed: BTreeSet::new(),
             wrappers: Vec::new(),
             log,
@@ -148,7 +154,7 @@ impl<'a> Steps<'a> {
     pub fn give_up(&mut self, error: &Error) -> Result<()> {
         let _ = self.log.note(&error.to_string());
         // Without it, the next run only has more to do.
-        let _ = self.keep_extensions();
+        let _ = self.keep_extensions().and_then(|()| self.keep_rounds());
         self.log.hide_secrets()?;
         files::sync_file_system(&self.instructions.folder)?;
         self.state.running_in.take_if(|_| !may_have_cut_files(error, &self.instructions.folder));
@@ -181,7 +187,7 @@ impl<'a> Steps<'a> {
         self.pass.clear();
         let unpacked = self.state.unpacked.as_ref().filter(|_| spec.components.is_empty());
         let whole = match unpacked {
-            Some(unpacked) => instructions.pass(spec, instructions.block.rounds() - 1, unpacked),
+            Some(unpacked) => instructions.pass(spec, instructions.rounds() - 1, unpacked),
             None => instructions.pass(spec, 0, &instructions.expected_sources(spec)),
         }?;
         if !spec.extensions.is_empty() {

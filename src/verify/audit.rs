@@ -7,6 +7,7 @@ use glob::Pattern;
 use rbuild_model::environment::{Environment, system_library_folders};
 use rbuild_model::error::count;
 use rbuild_model::files;
+use rbuild_model::spec::Spec;
 use rbuild_plan::plan::Provided;
 use rbuild_plan::tree;
 
@@ -36,8 +37,8 @@ const RUNTIMES: &[&str] = &[
     "libatomic.so*",
     "libomp.so*",
 ];
-/// These come with the GPU driver, so a build host may lack them.
-const DRIVERS: &[&str] = &["libcuda.so.1", "libnvidia-ml.so.1"];
+/// These come with the GPU driver, so a build host may lack them. A stub without a soname gives the short names.
+const DRIVERS: &[&str] = &["libcuda.so.1", "libcuda.so", "libnvidia-ml.so.1", "libnvidia-ml.so"];
 const OWN: &str = "the install";
 
 #[derive(Default)]
@@ -49,6 +50,9 @@ pub struct Audit {
     wrong_libraries: Vec<String>,
     wrong_run_paths: Vec<String>,
     unbound: Vec<String>,
+    /// What a lenient audit reports without failing.
+    excused_libraries: Vec<String>,
+    excused_run_paths: Vec<String>,
 }
 
 struct Auditor<'a> {
@@ -62,6 +66,8 @@ struct Auditor<'a> {
     /// Whether any other library may come from the host too, unless the stack has one of its name.
     allows_unlisted: bool,
     build_folder: &'a Path,
+    /// For a lenient audit, the folders whose files it judges.
+    judged: Option<Vec<PathBuf>>,
     /// The library that the loader would find at each path.
     found: HashMap<PathBuf, Option<PathBuf>>,
     /// The symbol versions that each of those defines.
@@ -79,6 +85,22 @@ fn is_stub(path: &Path) -> bool {
     path.ends_with("stubs") || files::parent(path).ends_with("stubs")
 }
 
+fn holds_stubs(folder: &Path) -> bool {
+    folder.ends_with("stubs") || folder.canonicalize().is_ok_and(|real| real.ends_with("stubs"))
+}
+
+fn first_of(remarks: &[String], title: &str) -> Option<String> {
+    let more = if remarks.len() > 1 { format!(", and {} more", remarks.len() - 1) } else { String::new() };
+    remarks.first().map(|first| format!("; {title}: {first}{more}"))
+}
+
+/// With their links resolved.
+fn judged_folders(spec: &Spec, prefix: &Path) -> Vec<PathBuf> {
+    let usual = ["bin", "lib", "lib64"].map(String::from);
+    let listed = if spec.sanity.linked_dirs.is_empty() { &usual[..] } else { &spec.sanity.linked_dirs };
+    listed.iter().filter_map(|folder| prefix.join(folder).canonicalize().ok()).collect()
+}
+
 impl Audit {
     pub fn run(subject: &Subject) -> Self {
         let mut all = elf::files_under(subject.prefix()).peekable();
@@ -92,7 +114,7 @@ impl Audit {
                 Ok(dynamic) => auditor.file(name, &dynamic),
                 Err(cause) => {
                     let fault = format!("{} cannot be read: {cause}", name.display());
-                    auditor.audit.wrong_libraries.push(fault);
+                    auditor.faults_of(name).push(fault);
                 }
             }
         }
@@ -110,11 +132,14 @@ impl Audit {
         };
         let lists =
             [list("from dependencies", &self.providers), list("from the host", &self.from_host)];
-        self.finding(&self.wrong_libraries, &lists.into_iter().flatten().collect::<String>())
+        let excused = first_of(&self.excused_libraries, "not judged outside bin and lib");
+        self.finding(&self.wrong_libraries, &lists.into_iter().flatten().chain(excused).collect::<String>())
     }
 
     pub fn run_paths(&self) -> Finding {
-        self.finding(&self.wrong_run_paths, "; no run path leads to a build folder or to stubs")
+        let excused = first_of(&self.excused_run_paths, "not judged");
+        let clean = "; no run path leads to a build folder or to stubs";
+        self.finding(&self.wrong_run_paths, excused.as_deref().unwrap_or(clean))
     }
 
     pub fn bound(&self) -> Finding {
@@ -160,6 +185,8 @@ impl<'a> Auditor<'a> {
             library_path: environment.entries("LD_LIBRARY_PATH").map(PathBuf::from).collect(),
             allowed: allowed.filter_map(|pattern| Pattern::new(pattern).ok()).collect(),
             build_folder: &receipt.build_folder,
+            judged: (instructions.spec.conventions().checks.audit_is_lenient)
+                .then(|| judged_folders(instructions.spec, &prefix)),
             allows_unlisted: has_filtered || allows_any,
             found: HashMap::new(),
             versions: HashMap::new(),
@@ -167,21 +194,43 @@ impl<'a> Auditor<'a> {
         }
     }
 
-    fn file(&mut self, name: &Path, dynamic: &Dynamic) {
-        self.audit.files += 1;
-        let path = self.prefix.join(name);
-        let name = name.display();
-        let (rpath, runpath) =
-            (elf::expand(&dynamic.rpath, &path), elf::expand(&dynamic.runpath, &path));
-        for folder in rpath.iter().chain(&runpath) {
-            if let Some(fault) = self.run_path_fault(folder) {
-                let fault = format!("{name} has the run path {}, {fault}", folder.display());
+    fn judges(&self, file: &Path) -> bool {
+        let folder = self.prefix.join(files::parent(file));
+        self.judged.as_ref().is_none_or(|judged| judged.contains(&folder))
+    }
+
+    fn faults_of(&mut self, file: &Path) -> &mut Vec<String> {
+        match self.judges(file) {
+            true => &mut self.audit.wrong_libraries,
+            false => &mut self.audit.excused_libraries,
+        }
+    }
+
+    /// Without those in the build folder, which is gone by the time that users come.
+    fn lasting_run_paths(&mut self, file: &Path, mut folders: Vec<PathBuf>) -> Vec<PathBuf> {
+        let is_lenient = self.judged.is_some();
+        folders.retain(|folder| {
+            let (is_passing, has_stubs) = (self.is_in_build_folder(folder), holds_stubs(folder));
+            let why = if is_passing { "is in the build folder" } else { "holds stubs of driver libraries" };
+            let fault = format!("{} has the run path {}, which {why}", file.display(), folder.display());
+            if (is_passing && is_lenient) || (has_stubs && !self.judges(file)) {
+                self.audit.excused_run_paths.push(fault);
+            } else if is_passing || has_stubs {
                 self.audit.wrong_run_paths.push(fault);
             }
-        }
+            !(is_passing && is_lenient)
+        });
+        folders
+    }
+
+    fn file(&mut self, file: &Path, dynamic: &Dynamic) {
+        self.audit.files += 1;
+        let (path, name) = (self.prefix.join(file), file.display());
+        let [rpath, runpath] = [&dynamic.rpath, &dynamic.runpath]
+            .map(|own| self.lasting_run_paths(file, elf::expand(own, &path)));
 
         // The loader ignores DT_RPATH in a file that has DT_RUNPATH.
-        let rpath = if runpath.is_empty() { rpath } else { Vec::new() };
+        let rpath = if dynamic.runpath.is_empty() { rpath } else { Vec::new() };
         let later = [&self.library_path[..], &runpath, system_library_folders()].concat();
         for library in &dynamic.needed {
             let bound = self.search(library, &rpath);
@@ -197,7 +246,7 @@ impl<'a> Auditor<'a> {
                 }
                 Ok(_) => {}
                 Err(fault) => {
-                    self.audit.wrong_libraries.push(format!("{name} needs {library}, {fault}"))
+                    self.faults_of(file).push(format!("{name} needs {library}, {fault}"))
                 }
             }
         }
@@ -222,15 +271,10 @@ impl<'a> Auditor<'a> {
         })
     }
 
-    fn run_path_fault(&self, folder: &Path) -> Option<&'static str> {
+    fn is_in_build_folder(&self, folder: &Path) -> bool {
         let real = folder.canonicalize().unwrap_or(folder.into());
-        if folder.starts_with(self.build_folder)
+        folder.starts_with(self.build_folder)
             || self.build_folder.canonicalize().is_ok_and(|top| real.starts_with(top))
-        {
-            return Some("which is in the build folder");
-        }
-        (folder.ends_with("stubs") || real.ends_with("stubs"))
-            .then_some("which holds stubs of driver libraries")
     }
 
     fn search(&mut self, library: &str, folders: &[PathBuf]) -> Option<PathBuf> {

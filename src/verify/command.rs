@@ -55,13 +55,15 @@ pub fn capture_within(command: &mut Command, limits: Limits) -> Output {
     })
 }
 
-/// Runs a recipe's or a block's shell command in an empty folder, which is also its home.
+/// Runs a recipe's or a block's shell command in an empty folder, which is also its home. It may
+/// be a whole test suite, so it has no time limit but the site's for a step.
 pub fn check(
     shell: &str,
     prints: &str,
     environment: &Environment,
     under: Option<&Path>,
     fence: Option<&Fence>,
+    time_limit: Option<Duration>,
 ) -> Finding {
     process::check_signal().map_err(|error| error.message)?;
     let scratch =
@@ -73,7 +75,8 @@ pub fn check(
     command.args(&run.args).current_dir(&scratch);
     let enclosed = fence.map_or(Ok(()), |fence| fence.enclose(&mut command, &[scratch.path()]));
     enclosed.map_err(|cause| format!("cannot be confined: {cause}"))?;
-    let output = capture(&mut command);
+    let time = time_limit.map(|limit| (Instant::now(), limit));
+    let output = capture_within(&mut command, Limits { time, ..Limits::default() });
     match &output.ended {
         Ok(()) if prints.is_empty() => Ok("exited with status 0".into()),
         Ok(()) if output.text.contains(prints) => Ok(format!("printed `{}`", prints.trim())),

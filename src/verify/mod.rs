@@ -290,7 +290,7 @@ impl Subject<'_> {
                     Some(library) => not_run(&name, no_driver(&library)),
                     None => result(
                         &name,
-                        command::check(&shell, &prints, &environment, shared, self.fence),
+                        command::check(&shell, &prints, &environment, shared, self.fence, self.plan.settings.step_timeout),
                     ),
                 },
             );

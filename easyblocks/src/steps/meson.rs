@@ -11,5 +11,11 @@ pub fn setup<'a>(given: Given<'a>, cx: &Context, flags: &[&str]) -> Call<'a> {
 }
 
 pub fn ninja<'a>(given: Given<'a>, first: &[&str]) -> Call<'a> {
-    Call::new(given, &["ninja"]).words(first).jobs(Jobs::Flag, Jobs::Variable).own()
+    let call = Call::new(given, &["ninja"]).words(first);
+    match given {
+        Given::Text { program, .. } if !program.is_empty() && program != "ninja" => {
+            call.jobs(Jobs::Flag, Jobs::Variable).own()
+        }
+        _ => Call { jobs: Jobs::OnDemand, ..call }.own(),
+    }
 }

@@ -13,6 +13,9 @@ const RECORD_SUMS: &str = r#"xargs -rd '\n' sha256sum | while read -r sum file; 
   [ ! -d "$crate" ] || echo "{\"files\": {}, \"package\": \"$sum\"}" > "$crate/.cargo-checksum.json"
 done"#;
 
+/// Among the vendored crates, which cargo passes over for its dot. It has a folder for each commit.
+pub(crate) const GIT_CRATES: &str = ".git-crates";
+
 block!(Cargo);
 block!(CargoPythonPackage);
 block!(CargoPythonBundle);
@@ -55,10 +58,22 @@ fn environment(given: &Parameters, cx: &Context) -> Vec<(String, String)> {
 
 /// An extension finds the crates as its bundle has left them.
 fn vendor(given: &Parameters, cx: &Context) -> Actions {
-    if cx.is_extension || given.offline == Some(false) {
+    if given.offline == Some(false) {
         return Ok(Vec::new());
     }
     let folder = format!("{}/{VENDORED_CRATES}", cx.build_dir);
+    // Extensions build side by side, so each gets a configuration of its own.
+    let (sources, home) = match cx.is_extension {
+        true => (&cx.source_top, format!("{}/..", cx.source_top)),
+        false => (&cx.build_dir, cx.build_dir.clone()),
+    };
+    let from_git = Run::shell(include_str!("git-crates.sh"))
+        .env("CHECKOUTS", format!("{folder}/{GIT_CRATES}"))
+        .env("SOURCES", sources)
+        .env("CONFIG", format!("{home}/.cargo/config.toml"));
+    if cx.is_extension {
+        return only(from_git);
+    }
     let text = format!(
         "[source.crates-io]\nreplace-with = \"vendored\"\n\n[source.vendored]\ndirectory = {folder:?}\n"
     );
@@ -67,6 +82,7 @@ fn vendor(given: &Parameters, cx: &Context) -> Actions {
         Run::new("mkdir").args(["-p", &folder]).into(),
         record.env("VENDOR", folder).into(),
         Action::Write { path: format!("{}/.cargo/config.toml", cx.build_dir), text },
+        from_git.into(),
     ])
 }
 
@@ -86,24 +102,23 @@ fn build(given: &Parameters, cx: &Context) -> Actions {
         &format!("cargo build --profile={}", profile(cx)),
         &lto.collect::<String>(),
         when(given.enable_tests != Some(false), "--tests"),
-        "$RBUILD_JOBS",
         given.buildopts.now(cx),
     ]);
-    only(run.jobs(Jobs::Variable))
+    only(run.jobs(Jobs::Cargo))
 }
 
 fn test(given: &Parameters, cx: &Context) -> Actions {
-    let program = format!("cargo test --profile={} $RBUILD_JOBS", profile(cx));
-    let run = command(&[&given.pretestopts, &program, &given.testopts]).jobs(Jobs::Variable);
+    let program = format!("cargo test --profile={}", profile(cx));
+    let run = command(&[&given.pretestopts, &program, &given.testopts]).jobs(Jobs::Cargo);
     if given.enable_tests == Some(false) { Ok(Vec::new()) } else { only(run) }
 }
 
 fn install(given: &Parameters, cx: &Context) -> Actions {
     let program = format!(
-        "cargo install --profile={} --root={} --path=. $RBUILD_JOBS",
+        "cargo install --profile={} --root={} --path=.",
         profile(cx),
         cx.prefix
     );
     let run = command(&[given.preinstallopts.now(cx), &program, given.installopts.now(cx)]);
-    only(run.jobs(Jobs::Variable))
+    only(run.jobs(Jobs::Cargo))
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use rbuild_easyblocks::steps::{after, cmake};
-use rbuild_easyblocks::{Action, Actions, Context, Easyblock, word};
+use rbuild_easyblocks::{Action, Actions, Context, Easyblock, Run, word};
 
 use super::parameters::{Parameters, Switch, or};
 use super::{bin_and_lib, block, make, meson, object_folder, only, steps, then};
@@ -11,6 +11,9 @@ use super::{bin_and_lib, block, make, meson, object_folder, only, steps, then};
 /// CMake's `find_path` and `find_library` read neither `CPATH` nor `LD_LIBRARY_PATH`.
 const SEARCH_PATHS: &str =
     r#"export CMAKE_INCLUDE_PATH="$CPATH" CMAKE_LIBRARY_PATH="$LD_LIBRARY_PATH";"#;
+
+/// A project may search in its own way, and then find the headers or the library of the host's Python.
+const SAME_PYTHON: &str = r#"[ ! -e CMakeCache.txt ] || ! sed -nE 's/^_?(Python[23]?|PYTHON)_(EXECUTABLE|INCLUDE_DIR|LIBRARY|LIBRARY_RELEASE)(:[A-Z]+)?=(\/[^;]*).*/\4/p' CMakeCache.txt | xargs -rd '\n' realpath -m | grep -vF -e "$(realpath "$MODULE_PYTHON")/" -e "$(realpath -m "$(realpath "$MODULE_PYTHON/bin/python")/../..")/" | sed 's/^/error: CMake found another Python than that of the module: /' | grep ."#;
 
 block!(CMakeMake);
 block!(CMakeNinja);
@@ -54,7 +57,17 @@ pub(super) fn configure_with(
     generator: &str,
     more: &str,
 ) -> Actions {
-    let folder = build_folder(given, cx);
+    configure_in(given, cx, build_folder(given, cx), generator, more)
+}
+
+/// Without a folder, in the sources themselves.
+pub(super) fn configure_in(
+    given: &Parameters,
+    cx: &Context,
+    folder: Option<String>,
+    generator: &str,
+    more: &str,
+) -> Actions {
     let shared = match given.build_shared_libs {
         Some(true) => "-DBUILD_SHARED_LIBS=ON",
         Some(false) => "-DBUILD_SHARED_LIBS=OFF",
@@ -78,7 +91,17 @@ pub(super) fn configure_with(
             cmake::configure(given.to_configure(cx, program), &[], "", &[]).text(more).text(shared)
         }
     };
-    then(Ok(Vec::from_iter(folder.map(Action::Enter))), after(SEARCH_PATHS, only(call.run()))?)
+    let mut actions = Vec::from_iter(folder.map(Action::Enter));
+    actions.extend(after(SEARCH_PATHS, only(call.run()))?);
+    let check = |root| Run::script(SAME_PYTHON).env("MODULE_PYTHON", root).into();
+    then(Ok(actions), cx.python_root().map(check))
+}
+
+/// The context for a package whose `CMakeLists.txt` is in a folder of its sources.
+pub(super) fn inside(cx: &Context, folder: &str) -> Context {
+    let mut inner = cx.clone();
+    inner.source_dir = format!("{}/{folder}", cx.source_dir);
+    inner
 }
 
 /// What CMake is told unless `configopts` says otherwise. Each value is a shell word.

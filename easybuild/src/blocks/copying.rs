@@ -50,7 +50,7 @@ fn copy(given: &Parameters, path: &str, into: String, name: &str) -> Action {
     Action::Transfer(files)
 }
 
-fn install_tarball(given: &Parameters, cx: &Context) -> Actions {
+pub(super) fn install_tarball(given: &Parameters, cx: &Context) -> Actions {
     let parts = given.preinstallopts.now(cx).split("&&").chain(given.preinstall_cmd.as_deref());
     let parts: Vec<&str> = parts.filter(|part| !part.trim().is_empty()).collect();
     let before = (!parts.is_empty()).then(|| command(&[&parts.join("&&")]).into());
@@ -74,7 +74,7 @@ fn install_from(given: &Parameters, cx: &Context, folder: &str) -> Actions {
     Ok(commands.iter().map(|each| command(&[before, each, after]).into()).collect())
 }
 
-fn install_each_folder(given: &Parameters, cx: &Context) -> Actions {
+pub(super) fn install_each_folder(given: &Parameters, cx: &Context) -> Actions {
     let mut actions = vec![Action::Enter(cx.build_dir.clone())];
     for name in &cx.unpacked {
         let path = format!("{}/{}", cx.build_dir, name.trim_end_matches('/'));

@@ -2,7 +2,7 @@
 
 use rbuild_easyblocks::{Check, Context, word};
 
-use super::parameters::{ModuleNames, Parameters, Switch};
+use super::parameters::{Parameters, Switch};
 
 /// `usual_name` and `usual_command` hold where the easyconfig gives no `modulename` or `exts_filter`.
 pub(super) fn checks(
@@ -12,11 +12,7 @@ pub(super) fn checks(
     usual_command: &str,
 ) -> Vec<Check> {
     let usual = [usual_name];
-    let names = match given.modulename.as_ref().or(given.options.modulename.as_ref()) {
-        Some(ModuleNames::Named(names)) => names.all(),
-        Some(ModuleNames::Flag(false)) => &[],
-        _ => &usual,
-    };
+    let names = given.module_names().unwrap_or(&usual);
     let template = match &given.exts_filter {
         None => usual_command.into(),
         Some((command, input)) => match input.as_ref().and_then(Switch::text) {

@@ -91,6 +91,13 @@ pub(super) fn build_with(given: &Parameters, cx: &Context, more: &str) -> Action
     Ok(targets.unwrap_or(&none).iter().map(make).collect())
 }
 
+/// Arguments for a Makefile that sets these variables itself, but for those that `buildopts` has.
+pub(super) fn from_environment(given: &Parameters, cx: &Context, names: &str) -> String {
+    let own = format!(" {}", given.buildopts.now(cx));
+    let lacking = names.split(' ').filter(|name| !own.contains(&format!(" {name}=")));
+    Vec::from_iter(lacking.map(|name| format!(r#"{name}="${name}""#))).join(" ")
+}
+
 pub(super) fn test(given: &Parameters, _: &Context) -> Actions {
     test_with(given, "make")
 }

@@ -13,6 +13,10 @@ impl Easyblock for MesonNinja {
 }
 
 fn configure(given: &Parameters, cx: &Context) -> Actions {
+    configure_with(given, cx, "")
+}
+
+pub(super) fn configure_with(given: &Parameters, cx: &Context, more: &str) -> Actions {
     let levels = [("noopt", 0), ("lowopt", 1), ("opt", 3)];
     let level = levels.into_iter().find(|(option, _)| cx.has_toolchain_option(option));
     let (kind, is_debug) = match &given.build_type {
@@ -29,6 +33,7 @@ fn configure(given: &Parameters, cx: &Context) -> Actions {
     };
     let program = given.configure_cmd.as_deref().filter(|own| *own != "meson").unwrap_or_default();
     let run = meson::setup(given.to_configure(cx, program), cx, &flags)
+        .text(more)
         .text(&format!("-Db_ndebug={ndebug}"))
         .text(or(&given.build_dir, &word(&cx.source_dir)))
         .run();
@@ -44,7 +49,7 @@ pub(super) fn build(given: &Parameters, cx: &Context) -> Actions {
     only(meson::ninja(given.to_build(cx), &["-v"]).run())
 }
 
-fn test(given: &Parameters, _: &Context) -> Actions {
+pub(super) fn test(given: &Parameters, _: &Context) -> Actions {
     let tests = given.runtest.as_ref().and_then(Switch::text);
     Ok(tests
         .iter()

@@ -6,6 +6,8 @@
 mod cargo;
 mod cmake;
 mod copying;
+mod flags;
+mod go;
 mod imports;
 mod make;
 mod meson;
@@ -14,10 +16,16 @@ mod own_parameters;
 mod parameters;
 mod perl;
 mod python;
+mod python_hybrids;
+mod r_package;
+mod scons;
 mod specific;
+mod tolerance;
+mod toolchain;
 
-use rbuild_easyblocks::{Action, Actions, Check, Commands, Context, Evidence, Registry, Run};
+use rbuild_easyblocks::{Action, Actions, Check, Commands, Context, Evidence, ModuleEdit, Registry, Run};
 
+pub(crate) use cargo::GIT_CRATES;
 use parameters::Parameters;
 
 pub(crate) fn register(registry: Registry) -> Registry {
@@ -30,9 +38,12 @@ pub(crate) fn register(registry: Registry) -> Registry {
         .with::<cmake::CMakeMake>("eb.CMakeMake")
         .with::<cmake::CMakeMakeCp>("eb.CMakeMakeCp")
         .with::<cmake::CMakeNinja>("eb.CMakeNinja")
+        .with::<python_hybrids::CMakePythonPackage>("eb.CMakePythonPackage")
         .with::<make::CmdCp>("eb.CmdCp")
         .with::<Commands>("eb.Commands")
         .with::<make::ConfigureMake>("eb.ConfigureMake")
+        .with::<python_hybrids::ConfigureMakePythonPackage>("eb.ConfigureMakePythonPackage")
+        .with::<go::GoPackage>("eb.GoPackage")
         .with::<make::MakeCp>("eb.MakeCp")
         .with::<meson::MesonNinja>("eb.MesonNinja")
         .with::<modules::ModuleRc>("eb.ModuleRC")
@@ -41,6 +52,8 @@ pub(crate) fn register(registry: Registry) -> Registry {
         .with::<perl::PerlModule>("eb.PerlModule")
         .with::<python::PythonBundle>("eb.PythonBundle")
         .with::<python::PythonPackage>("eb.PythonPackage")
+        .with::<r_package::RPackage>("eb.RPackage")
+        .with::<scons::SCons>("eb.SCons")
         .with::<modules::SystemCompiler>("eb.SystemCompiler")
         .with::<modules::SystemCompiler>("eb.SystemCompilerGCC")
         .with::<modules::SystemMpi>("eb.SystemMPI")
@@ -70,8 +83,8 @@ macro_rules! block {
 
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(options: D) -> Result<Self, D::Error> {
-                let names = &[$(stringify!($field)),*];
-                let (given, own) = crate::blocks::own_parameters::split(options, names)?;
+                const NAMES: &[&str] = &[$(crate::blocks::own_parameters::unescaped(stringify!($field))),*];
+                let (given, own) = crate::blocks::own_parameters::split(options, NAMES)?;
                 Ok(Self { given, $($field: own.get(stringify!($field))?.unwrap_or($default)),* })
             }
         }
@@ -157,6 +170,45 @@ fn alias(cx: &Context, folder: &str, name: &str, target: &str) -> Action {
     let path = format!("{}/{folder}/{name}", cx.prefix);
     let link = Run::new("ln").args(["-s", target, &path]);
     link.unless_exists(path).into()
+}
+
+/// Shell commands, which stop at the first failure.
+fn script(text: impl Into<String>) -> Action {
+    Run::shell(text).into()
+}
+
+/// Changes a file with `sed` and extended regular expressions.
+fn edit(file: &str, commands: &str) -> Action {
+    Run::new("sed").args(["-i", "-E", commands, file]).into()
+}
+
+/// Copies what matches each of the patterns, which spaces part, into a folder of the install.
+fn copies(cx: &Context, patterns: &str, folder: &str) -> Vec<Action> {
+    let into = format!("{}/{folder}", cx.prefix);
+    let copy = |pattern: &str| Action::Copy { pattern: pattern.into(), into: into.clone() };
+    patterns.split_whitespace().map(copy).collect()
+}
+
+/// Puts folders of the install on each of the search paths. Spaces part the names in both lists.
+fn searched(variables: &str, folders: &str) -> Vec<ModuleEdit> {
+    let on = |variable| folders.split_whitespace().map(move |own| ModuleEdit::search(variable, own));
+    variables.split_whitespace().flat_map(on).collect()
+}
+
+/// The same, in place of the usual folders.
+fn searched_instead(variables: &str, folders: &str) -> Vec<ModuleEdit> {
+    variables.split_whitespace().map(ModuleEdit::omit).chain(searched(variables, folders)).collect()
+}
+
+/// Each of the names, which spaces part, between two texts.
+fn each(before: &str, names: &str, after: &str) -> String {
+    Vec::from_iter(names.split_whitespace().map(|name| format!("{before}{name}{after}"))).join(" ")
+}
+
+/// Refuses a release that is built in another way.
+fn since(cx: &Context, oldest: (u32, u32)) -> Result<(), String> {
+    let (major, minor) = oldest;
+    if cx.release() < oldest { Err(format!("{} before {major}.{minor}", cx.name)) } else { Ok(()) }
 }
 
 fn variables<const N: usize>(pairs: [(&str, &str); N]) -> Vec<(String, String)> {

@@ -29,9 +29,14 @@ pub(crate) fn split<'de, D: Deserializer<'de>>(
     options.deserialize_map(Own { names, values: Map::new() })
 }
 
+/// A field's name, without the `r#` that a keyword of Rust needs.
+pub(crate) const fn unescaped(name: &str) -> &str {
+    if let [b'r', b'#', ..] = name.as_bytes() { name.split_at(2).1 } else { name }
+}
+
 impl Own {
     pub fn get<T: DeserializeOwned, E: Error>(&self, name: &str) -> Result<Option<T>, E> {
-        self.values.get(name).map(T::deserialize).transpose().map_err(E::custom)
+        self.values.get(unescaped(name)).map(T::deserialize).transpose().map_err(E::custom)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The parameters of EasyBuild's generic blocks. As there, a block passes over those of another.
 
-use rbuild_easyblocks::Context;
+use rbuild_easyblocks::{Agreement, Context};
 use rbuild_easyblocks::steps::Given;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -55,6 +55,8 @@ pub(crate) struct Parameters {
     pub extract_sources: bool,
     pub install_cmds: Option<Vec<String>>,
     pub prepend_to_path: Option<Texts>,
+
+    pub accept_eula: bool,
 
     pub check_version: Option<bool>,
     pub generate_standalone_module: bool,
@@ -231,6 +233,20 @@ impl Parameters {
     /// Whether the easyconfig turns off tests that run by default.
     pub fn declines_tests(&self) -> bool {
         self.runtest.as_ref().is_some_and(|tests| !tests.is_on())
+    }
+
+    /// What `modulename` says, if the easyconfig sets it.
+    pub fn module_names(&self) -> Option<&[String]> {
+        match self.modulename.as_ref().or(self.options.modulename.as_ref())? {
+            ModuleNames::Named(names) => Some(names.all()),
+            ModuleNames::Flag(false) => Some(&[]),
+            ModuleNames::Flag(true) => None,
+        }
+    }
+
+    /// Unless the easyconfig accepts it.
+    pub fn agreement(&self, name: &'static str, url: &'static str) -> Option<Agreement> {
+        (!self.accept_eula).then_some(Agreement { name, url })
     }
 
     pub fn follows_links(&self) -> bool {

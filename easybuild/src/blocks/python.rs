@@ -2,7 +2,7 @@
 
 use rbuild_easyblocks::steps::after;
 use rbuild_easyblocks::{
-    Action, Actions, Check, Context, Easyblock, Evidence, ModuleEdit, Run, numbers, word,
+    Action, Actions, Check, Context, Easyblock, Evidence, Jobs, ModuleEdit, Run, numbers, word,
 };
 
 use super::parameters::{Parameters, Switch, or};
@@ -12,6 +12,9 @@ pub(super) const SITE_PACKAGES: &str = "lib/python[0-9]*.[0-9]*/site-packages";
 
 /// The others build with these, whether or not they say so.
 const INSTALLERS: [&str; 3] = ["pip", "setuptools", "wheel"];
+
+/// Tests of deep recursion would fill the memory under the unlimited stack that many clusters set.
+pub(super) const USUAL_STACK: &str = r#"[ "$(ulimit -s)" != unlimited ] || ulimit -Ss 8192;"#;
 
 block!(PythonPackage);
 block!(PythonBundle);
@@ -122,21 +125,21 @@ pub(super) fn build(given: &Parameters, cx: &Context) -> Actions {
     if program.is_empty() || given.dummy_package {
         return Ok(Vec::new());
     }
-    only(command(&[given.prebuildopts.now(cx), &program, given.buildopts.now(cx)]))
+    only(command(&[given.prebuildopts.now(cx), &program, given.buildopts.now(cx)]).jobs(Jobs::OnDemand))
 }
 
 pub(super) fn test(given: &Parameters, cx: &Context) -> Actions {
     let Some(tests) = given.runtest.as_ref().and_then(Switch::text) else { return Ok(Vec::new()) };
     match given.testinstall {
         true => test_installed(given, cx, tests, ""),
-        false => only(command(&[&given.pretestopts, tests, &given.testopts])),
+        false => only(command(&[USUAL_STACK, &given.pretestopts, tests, &given.testopts])),
     }
 }
 
 /// Installs the package aside, with `more` for the installer, and runs the tests on that.
 pub(super) fn test_installed(given: &Parameters, cx: &Context, tests: &str, more: &str) -> Actions {
     let aside = test_prefix(cx);
-    let run = command(&[&using(given, cx, &aside), &given.pretestopts, tests, &given.testopts]);
+    let run = command(&[USUAL_STACK, &using(given, cx, &aside), &given.pretestopts, tests, &given.testopts]);
     let run = run.env("EBPYTHONPREFIXES", format!("{aside}:{}", cx.variable("EBPYTHONPREFIXES")));
     then(
         install_in(given, cx, &aside, more),
@@ -187,7 +190,7 @@ pub(super) fn install_in(given: &Parameters, cx: &Context, prefix: &str, more: &
         let run = command(&[before, python, "setup.py", target, &to, own, more, source]);
         run.forbidding((!may_download).then_some("Downloading http"))
     };
-    after(&using(given, cx, prefix), only(run))
+    after(&using(given, cx, prefix), only(run.jobs(Jobs::OnDemand)))
 }
 
 fn location(given: &Parameters, cx: &Context) -> String {
@@ -197,10 +200,15 @@ fn location(given: &Parameters, cx: &Context) -> String {
 }
 
 pub(super) fn package_checks(given: &Parameters, cx: &Context) -> Vec<Check> {
+    checks_importing(given, cx, &cx.name.to_lowercase().replace('-', "_"))
+}
+
+/// For a package that Python imports by another name than its own.
+pub(super) fn checks_importing(given: &Parameters, cx: &Context, module: &str) -> Vec<Check> {
     let python = interpreter(given, cx);
     let (name, command) = match given.dummy_package {
         true => (cx.name.clone(), "-m pip show -q '%(ext_name)s'"),
-        false => (cx.name.to_lowercase().replace('-', "_"), r#"-c "import %(ext_name)s""#),
+        false => (module.into(), r#"-c "import %(ext_name)s""#),
     };
     let mut checks = imports::checks(given, cx, name, &format!("{python} {command}"));
     if !cx.is_extension {

@@ -1,5 +1,6 @@
 //! The parameters that become `[build]` and `[sanity]`.
 
+use rbuild_easyblocks::word;
 use rbuild_model::error::Result;
 use rbuild_model::spec::{InnerPath, Name};
 use serde_json::{Map, Value, json};
@@ -108,20 +109,28 @@ impl Translator<'_> {
                 || format!("{} {}", part(0).unwrap_or("%(namelower)s"), part(1).unwrap_or("-h"));
             commands.push(command.text().map_or_else(help, String::from));
         }
+        let loads = |name: &str| format!("R -q --no-save <<< {}", word(&format!("library({name})")));
+        commands.extend(given.bare_extensions().map(loads));
+        let mut scripts = Vec::new();
         for test in given.usual_list("tests")?.iter().filter_map(Data::text) {
-            if !test.starts_with(['/', '%']) {
-                self.lacks(format!(
-                    "the script {test} of `tests`, which is not given by its full path"
-                ));
+            if test.starts_with(['/', '%']) {
+                commands.push(test.into());
+            } else if let Some(script) = given.origin.sibling(test) {
+                // With its text in the check, it also runs where the easyconfig's folder is not.
+                let (name, text) = (word(test), word(&String::from_utf8_lossy(&script)));
+                let run = format!("# {name}\nprintf %s {text} > script && chmod +x script && ./script");
+                scripts.push(self.templates.literal(&run));
+            } else {
+                self.lacks(format!("the script {test} of `tests`, which is not beside the easyconfig"));
             }
-            commands.push(test.into());
         }
         Ok(tidy_table!({
             "files": files,
             "dirs": dirs,
             "any-file": any_file,
             "any-dir": any_dir,
-            "commands": commands.iter().map(|command| self.templates.late(command)).collect::<Vec<_>>(),
+            "commands": commands.iter().map(|command| self.templates.late(command)).chain(scripts).collect::<Vec<_>>(),
+            "linked-dirs": given.texts("bin_lib_subdirs")?.iter().map(|folder| self.templates.early(folder)).collect::<Vec<_>>(),
             "enhance": given.is_on("enhance_sanity_check"),
             "ignore-device-code": given.texts("cuda_sanity_ignore_files")?.iter().map(|file| self.templates.early(file)).collect::<Vec<_>>(),
         }))

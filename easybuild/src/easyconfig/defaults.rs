@@ -7,7 +7,8 @@ use super::parameters::{Parameters, lists};
 use crate::python::Data;
 
 const FOR_PYTHON_PACKAGES: &str = "CargoPythonBundle CargoPythonPackage EB_cryptography EB_numexpr \
-    EB_numpy EB_pybind11 EB_scipy PythonBundle PythonPackage";
+    EB_numpy EB_pybind11 EB_scipy PythonBundle PythonPackage CMakePythonPackage \
+    ConfigureMakePythonPackage EB_netcdf4_minus_python EB_PyTorch EB_sympy EB_torchvision";
 
 pub fn dict<const N: usize>(entries: [(&str, Data); N]) -> Data {
     Data::Dict(entries.into_iter().map(|(key, value)| (key.into(), value)).collect())
@@ -47,9 +48,17 @@ impl Parameters<'_> {
             "CargoPythonBundle" => {
                 self.set_default("default_easyblock", "CargoPythonPackage".into())
             }
+            "EB_OpenFOAM" | "EB_WRF" => self.set_default("buildininstalldir", Data::Bool(true)),
             _ => {}
         }
         self
+    }
+
+    /// R's own packages, which an easyconfig lists by name alone so that they are checked.
+    pub fn bare_extensions(&self) -> impl Iterator<Item = &str> {
+        let is_for_r = || self.for_extensions().easyblock.as_deref() == Some("RPackage");
+        let listed = self.get("exts_list").and_then(Data::items).filter(|_| is_for_r());
+        listed.into_iter().flatten().filter_map(Data::text)
     }
 
     pub fn for_extensions(&self) -> ForExtensions {
@@ -63,6 +72,7 @@ impl Parameters<'_> {
             "CargoPythonBundle" => (Some("CargoPythonPackage"), "exts_filter", urls()),
             "PerlBundle" => (Some("PerlModule"), "", dict([("exts_filter", loads)])),
             "EB_Perl" => (Some("PerlModule"), "exts_filter", dict([tests])),
+            "EB_R" => (Some("RPackage"), "exts_filter", dict([tests])),
             "EB_Python" => (
                 Some("PythonPackage"),
                 "buildopts exts_filter installopts",

@@ -5,6 +5,8 @@ use rbuild_model::recipe_file::last_segment;
 use rbuild_model::spec::{Checksum, Sha256, Url, VENDORED_CRATES};
 use serde_json::Value;
 
+use super::defaults::dict;
+use crate::blocks::GIT_CRATES;
 use super::translate::{Translator, tidy_table};
 use crate::python::Data;
 
@@ -30,29 +32,45 @@ impl Translator<'_> {
     /// `bundle` is given for a component, whose checksums it may hold.
     pub fn sources(&self, bundle: Option<&Self>) -> Result<Vec<Value>> {
         let sources = self.given.list("sources")?.iter().enumerate();
-        let own = sources.map(|(at, source)| self.source(at, source, bundle));
         let first_crate = self.given.list("sources")?.len();
+        let own = sources.map(|(at, source)| self.source(at, source, bundle));
         let crates = self.given.list("crates")?.iter().zip(first_crate..);
-        own.chain(crates.filter_map(|(entry, at)| self.vendored(at, entry, bundle).transpose()))
-            .collect()
+        own.chain(crates.map(|(entry, at)| self.vendored(at, entry, bundle))).collect()
     }
 
-    fn vendored(&self, at: usize, entry: &Data, bundle: Option<&Self>) -> Result<Option<Value>> {
-        let [name, version] = self.given.as_texts("crates", entry)?[..] else {
-            self.lacks("`crates` that come from git");
-            return Ok(None);
+    fn vendored(&self, at: usize, entry: &Data, bundle: Option<&Self>) -> Result<Value> {
+        let (name, version) = match self.given.as_texts("crates", entry)?[..] {
+            [name, version] => (name, version),
+            [name, version, repository, commit] if commit.chars().all(|c| c.is_ascii_hexdigit()) => {
+                let (url, folder) = repository.rsplit_once('/').unwrap_or_default();
+                let git = dict([
+                    ("url", url.into()),
+                    ("repo_name", folder.trim_end_matches(".git").into()),
+                    ("commit", commit.into()),
+                    ("recursive", Data::Bool(true)),
+                ]);
+                let file = format!("{name}-{version}-{commit:.8}.tar.xz");
+                let source = dict([("filename", Data::Text(file)), ("git_config", git)]);
+                let mut tree = self.source(at, &source, bundle)?;
+                tree["into"] = format!("{VENDORED_CRATES}/{GIT_CRATES}/{commit}").into();
+                return Ok(tree);
+            }
+            _ => {
+                let what = "a name, a version, and perhaps a repository and a commit";
+                return Err(self.given.expected("crates", what, entry));
+            }
         };
         let (name, version) = (self.templates.plain(name), self.templates.plain(version));
         let file = format!("{name}-{version}.tar.gz");
         let (sha256, checksums) = self.checksums(at, &file, bundle)?;
-        Ok(Some(tidy_table!({
+        Ok(tidy_table!({
             "url": self.templates.literal(&format!("https://static.crates.io/crates/{name}/{version}/download")),
             "file": self.templates.literal(&file),
             "sha256": sha256,
             "checksums": checksums,
             "into": VENDORED_CRATES,
             "filed-under": "crates.io",
-        })))
+        }))
     }
 
     fn source(&self, at: usize, source: &Data, bundle: Option<&Self>) -> Result<Value> {

@@ -32,7 +32,7 @@ fn has_specific_block(name: &str) -> bool {
 
 impl<'a> Translator<'a> {
     /// Each entry's name and version as a dict, and its own dict.
-    fn entries(&self, list: &str, listed: &'a [Data]) -> Result<Vec<(Data, &'a Data)>> {
+    fn entries(&self, list: &str, listed: &[&'a Data]) -> Result<Vec<(Data, &'a Data)>> {
         if listed.len() > MAX_PARTS {
             let problem = format!("the limit for `{list}` is {MAX_PARTS} entries");
             return Err(self.given.fault(list, problem));
@@ -45,7 +45,7 @@ impl<'a> Translator<'a> {
             )),
             _ => Err(self.given.expected(list, "a name, a version and a dict", entry)),
         };
-        listed.iter().map(split).collect()
+        listed.iter().copied().map(split).collect()
     }
 
     fn part(
@@ -82,7 +82,7 @@ impl<'a> Translator<'a> {
 
     pub fn components(&self) -> Result<Vec<Value>> {
         let bundle = self.given;
-        let listed = self.entries("components", bundle.usual_list("components")?)?;
+        let listed = self.entries("components", &Vec::from_iter(bundle.usual_list("components")?))?;
         if listed.is_empty() {
             return Ok(Vec::new());
         }
@@ -120,7 +120,10 @@ impl<'a> Translator<'a> {
     /// Empty where rbuild lacks their block. `exts_list` then stays among the options.
     pub fn extensions(&self) -> Result<Vec<Value>> {
         let (package, usual) = (self.given, self.given.for_extensions());
-        let listed = package.list("exts_list")?;
+        let mut listed = Vec::from_iter(package.list("exts_list")?);
+        if package.bare_extensions().next().is_some() {
+            listed.retain(|entry| entry.text().is_none());
+        }
         if listed.is_empty() {
             return Ok(Vec::new());
         }
@@ -128,7 +131,7 @@ impl<'a> Translator<'a> {
         let names_block =
             |entry: &Data| entry.items().and_then(|parts| parts.get(2)?.get("easyblock")).is_some();
         let defaults = package.get("exts_default_options").unwrap_or(&Data::None);
-        let has_blocks = || listed.iter().all(names_block);
+        let has_blocks = || listed.iter().copied().all(names_block);
         if !usual.easyblock.as_ref().map_or_else(has_blocks, is_known)
             || listed.iter().any(|entry| entry.items().is_none_or(|parts| parts.len() < 2))
         {
@@ -167,7 +170,7 @@ impl<'a> Translator<'a> {
             };
             self.part(&given.with_defaults_of_block(), own_keys).map(Some)
         };
-        let entries = self.entries("exts_list", listed)?;
+        let entries = self.entries("exts_list", &listed)?;
         entries.iter().map(extension).filter_map(Result::transpose).collect()
     }
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::constants;
 use super::parameters::Parameters;
+use crate::python::Data;
 
 /// As written, so a value may hold templates. Of two for one name, the later counts.
 pub struct Values<'a>(Vec<(&'static str, Cow<'a, str>)>);
@@ -38,6 +39,34 @@ fn numbers(version: &str, wanted: Range<usize>) -> Option<&str> {
     version.get(start..end_of(wanted.end)?)
 }
 
+/// The template for this host's architecture in the names of a vendor's files, and its value.
+fn vendor_architecture(name: &str, version: &str) -> Option<(&'static str, &'static str)> {
+    let (key, [x86, arm, power]) = match name {
+        "Java" => ("jdkarch", ["x64", "aarch64", "ppc64le"]),
+        "CUDA" | "CUDAcore" => ("cudaarch", ["", "_sbsa", "_ppc64le"]),
+        "cuDNN" if rbuild_easyblocks::numbers(version) < (8, 3, 3) => {
+            ("cudnnarch", ["x64", "aarch64sbsa", "ppc64le"])
+        }
+        "cuDNN" => ("cudnnarch", ["x86_64", "sbsa", "ppc64le"]),
+        _ => return None,
+    };
+    match constants::architecture() {
+        "x86_64" => Some((key, x86)),
+        "aarch64" => Some((key, arm)),
+        "ppc64le" => Some((key, power)),
+        other => Some((key, other)),
+    }
+}
+
+/// PyTorch's suites to leave out, which are listed for any architecture and for single ones.
+fn exclusions(listed: &Data) -> String {
+    let own = if cfg!(target_arch = "powerpc64") { "POWER" } else { constants::architecture() };
+    let applies = |key: &str| key.is_empty() || key.eq_ignore_ascii_case(own);
+    let lists = listed.entries().into_iter().flatten().filter(|(key, _)| key.text().is_some_and(applies));
+    let suites = Vec::from_iter(lists.flat_map(|(_, list)| list.items().unwrap_or_default()).filter_map(Data::text));
+    if suites.is_empty() { String::new() } else { format!("-x {}", suites.join(" ")) }
+}
+
 /// `dependencies` holds names and versions as written.
 pub fn of<'a>(given: &'a Parameters, dependencies: &[(&'a str, &'a str)]) -> Values<'a> {
     let text = |name: &str| given.get(name).and_then(|value| value.text());
@@ -48,11 +77,13 @@ pub fn of<'a>(given: &'a Parameters, dependencies: &[(&'a str, &'a str)]) -> Val
         ("namelower", name.to_lowercase().into()),
         ("nameletterlower", letter.to_lowercase().into()),
     ]);
+    values.extend(given.get("excluded_tests").map(|all| ("excluded_tests", exclusions(all).into())));
     let mut set = |key, value: &'a str| values.push((key, Cow::from(value)));
     set("name", name);
     set("nameletter", letter);
     set("version", version);
     set("arch", constants::architecture());
+    vendor_architecture(name, version).into_iter().for_each(|(key, value)| set(key, value));
     set("rpath_enabled", "true");
     for key in ["versionprefix", "versionsuffix", "sysroot", "software_commit"] {
         set(key, text(key).unwrap_or_default());

@@ -63,9 +63,8 @@ pub fn recipe(given: &Parameters, easyblocks: &Registry, output: Output) -> Resu
     notes.extend(deprecation.as_deref());
     let extensions = own.extensions()?;
     let mut options = own.options(&easyblock, name);
-    options.retain(|key, _| {
-        extensions.is_empty() || !key.starts_with("exts_") || key == "exts_filter"
-    });
+    let has_extensions = !extensions.is_empty() || given.bare_extensions().next().is_some();
+    options.retain(|key, _| !has_extensions || !key.starts_with("exts_") || key == "exts_filter");
     let tree = table!({
         "name": name,
         "version": own.templates.plain(version),
@@ -169,6 +168,16 @@ impl<'a> Translator<'a> {
             easyblock.into()
         };
         let is_known = |key: &str| self.easyblocks.may_take(&named, key);
+        // EasyBuild goes by Python's truth of a value such as 1 or 'True'.
+        let is_loose_switch = |key: &str, value: &Data| {
+            let takes = |value: Value| {
+                let block = self.easyblocks.create(&named, &serde_json::json!({ key: value }));
+                block.is_some_and(|block| block.is_ok())
+            };
+            (matches!(value, Data::Int(0 | 1)) || matches!(value.text(), Some("True" | "False")))
+                && !takes(self.data(value, &str::to_owned))
+                && takes(true.into())
+        };
         let mut options = Map::new();
         for (key, value) in self.given.options(is_known) {
             if !is_known(key)
@@ -181,6 +190,7 @@ impl<'a> Translator<'a> {
             let value = match (key, value) {
                 ("install_libdir", Data::None) => false.into(),
                 (_, Data::None) => continue,
+                _ if is_loose_switch(key, value) => value.is_true().into(),
                 // An extension's templates are about the extension.
                 _ if key.starts_with("exts_") => {
                     self.data(value, &|text| self.templates.literal(text))

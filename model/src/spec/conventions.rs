@@ -65,6 +65,9 @@ pub struct Checks {
     pub get_build_tools: bool,
     /// A format that cannot list the host's libraries may take any.
     pub allow_host_libraries: bool,
+    /// Whether only the files right in `bin`, `lib` and `lib64` have to find their libraries, and a run
+    /// path into the build folder is a fault only if one needs it. The audit still reports the rest.
+    pub audit_is_lenient: bool,
     pub device_code: DeviceCode,
 }
 
@@ -110,6 +113,7 @@ pub const NATIVE: Conventions = Conventions {
         go_by_name: false,
         get_build_tools: true,
         allow_host_libraries: false,
+        audit_is_lenient: false,
         device_code: DeviceCode::Runnable,
     },
     module: Module { search_paths: SearchPaths::Usual, notes_own_name: true },
@@ -130,6 +134,7 @@ pub const EASYBUILD: Conventions = Conventions {
         go_by_name: true,
         get_build_tools: false,
         allow_host_libraries: true,
+        audit_is_lenient: true,
         device_code: DeviceCode::AsConfigured,
     },
     module: Module { search_paths: SearchPaths::Ruled, notes_own_name: false },

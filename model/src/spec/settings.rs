@@ -100,6 +100,9 @@ pub struct Sanity {
     /// Patterns for files whose GPU code may lack a target, such as one library for each target.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ignore_device_code: Vec<String>,
+    /// With an `eb.` block: the folders whose files have to find their libraries, in place of `bin`, `lib` and `lib64`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub linked_dirs: Vec<String>,
 }
 
 /// Additions to the module.

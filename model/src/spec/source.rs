@@ -151,7 +151,7 @@ impl Source {
     }
 
     pub fn is_vendored_crate(&self) -> bool {
-        self.target_folder().is_some_and(|folder| &**folder == VENDORED_CRATES)
+        self.target_folder().is_some_and(|folder| folder.split('/').next() == Some(VENDORED_CRATES))
     }
 
     pub fn target_folder(&self) -> Option<&InnerPath> {

@@ -1,5 +1,8 @@
 //! What keeps a package from being built. It is all found, and told, before the first build.
 
+use rbuild_easyblocks::Agreement;
+use rbuild_model::spec::late::Bindings;
+use super::instructions::block;
 use rbuild_model::error::{Error, Result, count};
 use rbuild_model::spec::Spec;
 use rbuild_model::spec::conventions::Variables;
@@ -53,6 +56,14 @@ impl Plan<'_> {
                 needs.push(format!(
                     "it needs the host's package {}; install it, or pass --ignore-osdeps",
                     names.join(" or ")
+                ));
+            }
+        }
+        let blocks = spec.parts().filter_map(|part| block(self, part, &Bindings::default()).ok());
+        for Agreement { name, url } in blocks.filter_map(|block| block.agreement()) {
+            if !self.settings.accept_eula_for.iter().any(|accepted| accepted.is_match(name)) {
+                needs.push(format!(
+                    "it has a licence agreement; read {url}, and pass --accept-eula-for={name} if you agree"
                 ));
             }
         }

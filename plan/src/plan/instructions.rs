@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use rbuild_easyblocks::{
-    Actions, Check, Context, Dependency, Easyblock, Evidence, Fabric, Gpu, Nature,
+    Actions, Check, Context, Dependency, Easyblock, Evidence, Fabric, Gpu, Nature, word,
 };
 use rbuild_model::environment::Environment;
 use rbuild_model::error::{Error, Result};
@@ -129,6 +129,8 @@ impl<'a> Instructions<'a> {
             folder.join("build")
         });
         context.resolved_dir = text(&folder.join("resolved"));
+        context.launcher = (plan.settings.launcher_for("{ranks}"))
+            .map(|words| Vec::from_iter(words.iter().map(|own| word(own))).join(" "));
         context.has_toolchain = spec.toolchain.is_some();
         context.build_dependencies =
             spec.build_dependencies.iter().map(|needed| needed.name.to_string()).collect();
@@ -149,9 +151,9 @@ impl<'a> Instructions<'a> {
             .filter(|(_, value)| **value == true && spec.toolchain.is_some());
         context.toolchain_options = options.map(|(name, _)| name.clone()).collect();
         for (at, dependency) in closure.iter().zip(&dependencies) {
-            context
-                .dependencies
-                .push(describe(dependency, item.needs(Need::Run).any(|direct| direct == *at)));
+            let mut described = describe(dependency, item.needs(Need::Run).any(|own| own == *at));
+            described.is_toolchain = spec.toolchain.iter().any(|own| dependency.names.contains(&own.name));
+            context.dependencies.push(described);
         }
 
         let block = Box::new(Lacking(String::new()));
@@ -193,7 +195,7 @@ impl<'a> Instructions<'a> {
             (late::SOURCE_DIR, context.source_dir.clone()),
             (late::BUILD_DIR, context.build_dir.clone()),
             (late::PARALLEL, self.plan.settings.parallel.min(limit).to_string()),
-            (late::MPI_PREFIX, "mpirun -n 1".into()),
+            (late::MPI_PREFIX, context.launch(1)),
             (late::PYTHON, context.python().into()),
         ];
         let gpus = late::GPU_LISTS.iter().map(|list| match list.vendor {

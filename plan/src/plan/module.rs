@@ -15,7 +15,7 @@ use super::{Instructions, Plan};
 use crate::naming::Scheme;
 use crate::solve::Need;
 use crate::toolchain::{Composition, Kind};
-use crate::tree::Install;
+use crate::tree::{Install, Rules};
 
 impl Plan<'_> {
     /// Empty for the system's toolchain, and in the flat scheme.
@@ -207,8 +207,22 @@ impl Instructions<'_> {
         let parts = || spec.components.iter().chain([spec]);
         let is_there =
             |pattern: &str| files::matches(files_at, pattern).is_ok_and(|found| !found.is_empty());
+        let mut at_end = Rules::new();
         for edit in self.edits_of_blocks(spec) {
             match edit {
+                ModuleEdit::Append { variable, pattern } => {
+                    let rule = at_end.entry(variable).or_default();
+                    rule.append = true;
+                    rule.paths.push(pattern);
+                }
+                ModuleEdit::Locate { variable, path } if files_at.join(&path).exists() => {
+                    let found = install.final_path(&files_at.join(path));
+                    edits.push(Edit::set(variable, found.to_string_lossy()));
+                }
+                ModuleEdit::Read { variable, file } => {
+                    let text = fs::read_to_string(files_at.join(file));
+                    edits.extend(text.map(|text| Edit::set(variable, text.trim())));
+                }
                 ModuleEdit::Set { variable, value } => edits.push(Edit::set(variable, value)),
                 ModuleEdit::Search { variable, pattern, when }
                     if when.as_deref().is_none_or(is_there) =>
@@ -231,6 +245,7 @@ impl Instructions<'_> {
         edits.extend(install.paths_by(&rules, |name| {
             parts().any(|part| part.module.search_paths.keys().any(|own| **own == *name))
         }));
+        edits.extend(install.paths_by(&at_end, |_| true));
         for (name, folders) in &spec.module.paths {
             let present = folders.iter().rev().filter(|folder| files_at.join(folder).exists());
             edits.extend(present.map(|folder| {

@@ -51,9 +51,13 @@ pub struct Pass<'a> {
 }
 
 impl<'a> Instructions<'a> {
+    pub fn rounds(&self) -> usize {
+        self.block.rounds_for(&self.context).max(1)
+    }
+
     /// Each round of the package, then each component, with the round's number.
     pub fn passes(&self) -> Vec<(&'a Spec, usize)> {
-        let rounds = (0..self.block.rounds()).map(|round| (self.spec, round));
+        let rounds = (0..self.rounds()).map(|round| (self.spec, round));
         rounds.chain(self.spec.components.iter().map(|component| (component, 0))).collect()
     }
 

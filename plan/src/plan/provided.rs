@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use rbuild_model::environment::{Edit, is_system_prefix};
+use rbuild_model::environment::{Edit, is_system_prefix, system_library_folders};
 use rbuild_model::error::{Error, Result};
 use rbuild_model::receipt::External;
 use rbuild_model::spec::{Name, Version};
@@ -77,6 +77,7 @@ impl Provided {
             actual.environment =
                 host::load_site_module(&address.name, &plan.module_folders(index), plan.settings)?;
         }
+        actual.add_linker_folders();
         Ok(Self { root: actual.root_of_module().or(actual.root), ..actual })
     }
 
@@ -97,6 +98,7 @@ impl Provided {
                 .map(|root| host::libdir(external, root))
                 .filter(|folder| folder.is_dir());
             self.libdirs = own.chain(library_path).collect();
+            self.add_linker_folders();
         } else if let Some(root) = self.root.as_ref().filter(|_| !self.is_in_system_prefix()) {
             self.environment = Install { prefix: root, files_at: root }.usual_paths();
         }
@@ -114,6 +116,19 @@ impl Provided {
         self.environment.splice(at..at, of_module);
         self.environment.extend(external.env.iter().map(|(name, value)| Edit::set(&**name, value)));
         Ok(self)
+    }
+
+    /// What programs link through its module, they have to find without it. Stubs are only for linking.
+    fn add_linker_folders(&mut self) {
+        for edit in self.environment.iter().rev() {
+            let Edit::Prepend { name, value } = edit else { continue };
+            let folder = PathBuf::from(value);
+            let is_of_host = system_library_folders().contains(&folder);
+            let has_stubs = folder.iter().rev().take(2).any(|part| part == "stubs");
+            if name == "LIBRARY_PATH" && !is_of_host && !has_stubs && !self.libdirs.contains(&folder) {
+                self.libdirs.push(folder);
+            }
+        }
     }
 
     /// From the variables that EasyBuild's, Spack's and vendors' modules set.

@@ -81,7 +81,12 @@ impl Instructions<'_> {
         own.set("LDFLAGS", link_flags.collect::<Vec<_>>().join(" "));
         // For Makefiles that ignore LDFLAGS.
         if binds {
-            own.0.entry("LD_RUN_PATH".into()).or_insert(run_paths.join(":"));
+            // `$ORIGIN` would not survive make and the shell in LDFLAGS.
+            let beside = match self.spec.conventions().variables {
+                Variables::OfToolchain => ":$ORIGIN:$ORIGIN/../lib:$ORIGIN/../lib64",
+                Variables::Defaults => "",
+            };
+            own.0.entry("LD_RUN_PATH".into()).or_insert(run_paths.join(":") + beside);
         }
         environment.0.extend(own.0.clone());
         for name in &self.spec.build.unset {

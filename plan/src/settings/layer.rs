@@ -117,6 +117,10 @@ pub struct Layer {
     #[arg(long, list = "A,B")]
     pub filter_deps: Option<Vec<Name>>,
 
+    /// Accept the licence agreements with these names, such as CUDA or Intel-oneAPI
+    #[arg(long, list = "A,B")]
+    pub accept_eula_for: Option<Vec<String>>,
+
     /// The toolchain of recipes that name none [default: system]
     #[arg(long, setting = "NAME/VERSION")]
     pub toolchain: Option<String>,

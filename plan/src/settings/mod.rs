@@ -22,6 +22,7 @@ use std::time::Duration;
 
 use rbuild_model::cache_entry::PublicKey;
 use rbuild_model::environment::Environment;
+use regex::Regex;
 use rbuild_model::error::{Error, Result};
 use rbuild_model::receipt::Syntax;
 use rbuild_model::sharing::Sharing;
@@ -74,6 +75,8 @@ pub struct Settings {
     pub compiler_cache: Option<CompilerCache>,
     pub offline: bool,
     pub filter_deps: Vec<Name>,
+    /// Regular expressions for the names of licence agreements.
+    pub accept_eula_for: Vec<Regex>,
     pub toolchain: Option<Toolchain>,
     pub amdgcn_capabilities: Vec<AmdTarget>,
     pub cuda_compute_capabilities: Vec<CudaTarget>,
@@ -104,6 +107,13 @@ pub struct Settings {
 pub struct CompilerCache {
     pub program: String,
     pub folder: PathBuf,
+}
+
+fn whole_name(pattern: &str) -> Result<Regex> {
+    Regex::new(&format!("(?i)^(?:{})$", pattern.trim())).map_err(|_| {
+        Error::request(format!("`{pattern}` in accept-eula-for is no regular expression"))
+            .help("write a name such as CUDA, or `.*` for all")
+    })
 }
 
 impl Settings {
@@ -169,7 +179,7 @@ impl Settings {
     }
 
     /// The site's launcher with its blanks filled, if it has one.
-    pub fn launcher_for(&self, ranks: usize) -> Option<Vec<String>> {
+    pub fn launcher_for(&self, ranks: impl std::fmt::Display) -> Option<Vec<String>> {
         let (words, ranks, hosts) =
             (self.launcher.as_ref()?, ranks.to_string(), self.hosts.join(","));
         let count = (!words.iter().any(|word| word.contains("{ranks}")))
@@ -256,6 +266,9 @@ impl Settings {
                 .filter(|program| !program.is_empty())
                 .map(compiler_cache),
             offline: layer.offline.unwrap_or(false),
+            accept_eula_for: (layer.accept_eula_for.iter().flatten())
+                .map(|pattern| whole_name(pattern))
+                .collect::<Result<_>>()?,
             filter_deps: layer.filter_deps.unwrap_or_default(),
             toolchain: toolchain.map_err(Error::request)?,
             amdgcn_capabilities: layer.amdgcn_capabilities.unwrap_or_default(),

@@ -48,7 +48,7 @@ impl Layer {
             robot_paths profile shared_paths parallel offline filter_deps toolchain optarch hooks
             fabric cuda_sanity_check_error_on_failed_checks cuda_sanity_check_strict
             cuda_sanity_check_accept_ptx_as_devcode cuda_sanity_check_accept_missing_ptx
-            ignore_osdeps module_syntax module_naming_scheme hide_deps update_modules_tool_cache
+            accept_eula_for ignore_osdeps module_syntax module_naming_scheme hide_deps update_modules_tool_cache
             amdgcn_capabilities cuda_compute_capabilities mirrors download_timeout
             download_retries binary_caches trusted_keys signing_key system_path system_libraries
             keep_env writable_paths log_hooks group umask sandbox step_timeout log_limit lock_timeout ranks hosts launcher

@@ -6,6 +6,7 @@
 mod cpu;
 mod families;
 mod libraries;
+mod mkl;
 mod optarch;
 mod targets;
 mod variables;
@@ -32,8 +33,9 @@ pub enum Mpi {
 pub enum Maths {
     /// FlexiBLAS or OpenBLAS, with FFTW, and on an MPI with ScaLAPACK.
     Open,
-    /// A vendor's own, for which rbuild sets no variables.
-    Vendor,
+    Mkl,
+    /// The BLAS, LAPACK and ScaLAPACK that come with NVIDIA's compilers.
+    Nvidia,
 }
 
 #[derive(Debug)]
@@ -63,13 +65,13 @@ const KINDS: &[Kind] = &[
     kind("gimpi", &["GCC"], &GCC).mpi(IntelMpi),
     kind("gfbf", &["GCC"], &GCC).maths(Open),
     kind("golf", &["GCC"], &GCC).maths(Open),
-    kind("gmkl", &["GCC"], &GCC).maths(Vendor),
+    kind("gmkl", &["GCC"], &GCC).maths(Mkl),
     kind("foss", &["gompi", "golf", "gfbf"], &GCC).mpi(OpenMpi).maths(Open),
     kind("gofbf", &["gompi"], &GCC).mpi(OpenMpi).maths(Open),
     kind("gmpflf", &["gmpich", "gfbf"], &GCC).mpi(Mpich).maths(Open),
     kind("gmpolf", &["gmpich", "golf"], &GCC).mpi(Mpich).maths(Open),
-    kind("gomkl", &["gompi", "gmkl"], &GCC).mpi(OpenMpi).maths(Vendor),
-    kind("gimkl", &["gimpi", "gmkl"], &GCC).mpi(IntelMpi).maths(Vendor),
+    kind("gomkl", &["gompi", "gmkl"], &GCC).mpi(OpenMpi).maths(Mkl),
+    kind("gimkl", &["gimpi", "gmkl"], &GCC).mpi(IntelMpi).maths(Mkl),
     kind("llvm-compilers", &[CORE], &LLVM),
     kind("lompi", &["llvm-compilers"], &LLVM).mpi(OpenMpi),
     kind("lmpich", &["llvm-compilers"], &LLVM).mpi(Mpich),
@@ -86,13 +88,13 @@ const KINDS: &[Kind] = &[
     kind("iccifort", &[CORE], &INTEL),
     kind("iimpi", &["intel-compilers", "iccifort"], &INTEL).mpi(IntelMpi),
     kind("iompi", &["intel-compilers", "iccifort"], &INTEL).mpi(OpenMpi),
-    kind("iimkl", &["intel-compilers", "iccifort"], &INTEL).maths(Vendor),
+    kind("iimkl", &["intel-compilers", "iccifort"], &INTEL).maths(Mkl),
     kind("ifbf", &["intel-compilers"], &INTEL).maths(Open),
-    kind("intel", &["iimpi", "iimkl"], &INTEL).mpi(IntelMpi).maths(Vendor),
-    kind("iomkl", &["iompi", "iimkl"], &INTEL).mpi(OpenMpi).maths(Vendor),
+    kind("intel", &["iimpi", "iimkl"], &INTEL).mpi(IntelMpi).maths(Mkl),
+    kind("iomkl", &["iompi", "iimkl"], &INTEL).mpi(OpenMpi).maths(Mkl),
     kind("iofbf", &["iompi", "ifbf"], &INTEL).mpi(OpenMpi).maths(Open),
     kind("nvidia-compilers", &[CORE], &NVIDIA),
-    kind("NVHPC", &["nvidia-compilers"], &NVIDIA).mpi(OpenMpi).maths(Vendor),
+    kind("NVHPC", &["nvidia-compilers"], &NVIDIA).mpi(OpenMpi).maths(Nvidia),
     kind("nvompi", &["NVHPC", "nvidia-compilers"], &NVIDIA).mpi(OpenMpi),
     kind("nvpsmpi", &["nvidia-compilers"], &NVIDIA).mpi(Mpich),
     kind("nvofbf", &["nvompi"], &NVIDIA).mpi(OpenMpi).maths(Open),
@@ -178,13 +180,5 @@ pub fn gaps(spec: &Spec) -> Vec<String> {
     };
     let unknown =
         spec.build.toolchain_options.keys().filter(|option| !variables::knows(kind.family, option));
-    let mut gaps: Vec<String> =
-        unknown.map(|option| format!("the toolchain option `{option}`")).collect();
-    let text = || {
-        serde_json::json!([spec.options, spec.build, spec.components, spec.extensions]).to_string()
-    };
-    if kind.maths == Some(Vendor) && libraries::is_mentioned(&text()) {
-        gaps.push(format!("the BLAS, LAPACK and FFT variables of {}", toolchain.name));
-    }
-    gaps
+    unknown.map(|option| format!("the toolchain option `{option}`")).collect()
 }

@@ -12,7 +12,7 @@ pub use builds::Candidate;
 pub use foreign::{defines_alias, loads_of};
 pub use inventory::Inventory;
 pub use journal::{Journal, Swap, Way};
-pub use search_paths::Install;
+pub use search_paths::{Install, Rules};
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

@@ -127,7 +127,7 @@ impl Install<'_> {
     }
 
     /// Links within the install are followed, so that `lib64` and `lib` count once.
-    fn final_path(self, path: &Path) -> PathBuf {
+    pub fn final_path(self, path: &Path) -> PathBuf {
         let real = path.canonicalize().ok().zip(self.files_at.canonicalize().ok());
         let followed = real.as_ref().and_then(|(real, top)| real.strip_prefix(top).ok());
         let inner = followed.or(path.strip_prefix(self.files_at).ok());

@@ -4,11 +4,8 @@ use rbuild_easyblocks::steps::after;
 use rbuild_easyblocks::{Actions, Check, Context, Easyblock, Run};
 use serde::Deserialize;
 
+use crate::blocks::toolchain::OVERSUBSCRIBE;
 use crate::blocks::{block, files, forward, joined, make, then, when};
-
-/// Its tests start more ranks than a small host has cores.
-const OVERSUBSCRIBE: &str = "export PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe \
-    OMPI_MCA_rmaps_base_oversubscribe=true OMPI_MCA_hwloc_base_binding_policy=none;";
 
 block!(Fftw {
     auto_detect_cpu_features: bool = true,
@@ -19,6 +16,7 @@ block!(Fftw {
     use_sse2: Option<bool> = None,
     use_vsx: Option<bool> = None,
     use_asimd: Option<bool> = None,
+    use_sve: Option<bool> = None,
     with_mpi: bool = true,
     with_openmp: Option<bool> = None,
     with_threads: Option<bool> = None,
@@ -90,6 +88,7 @@ impl Fftw {
             (self.use_fma4, "avx-128-fma", "__FMA4__"),
             (self.use_vsx, "vsx", "__VSX__"),
             (self.use_asimd, "neon", "__ARM_NEON"),
+            (self.use_sve.or(Some(false)), "sve", ""),
         ];
         let (mut flags, mut rules) = (String::new(), String::new());
         for (choice, option, symbol) in all {

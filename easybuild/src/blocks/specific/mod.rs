@@ -2,13 +2,21 @@
 //!
 //! An easyconfig that names no block gets the one here that EasyBuild names after its package.
 
+mod applications;
+mod boost;
+mod graphics;
+mod languages;
+mod llvm;
+mod mpich;
+mod netcdf;
+mod score_p;
+mod solvers;
+mod vendors;
 mod binutils;
 mod blas;
 mod fftw;
 mod gcc;
-mod interpreters;
 mod libraries;
-mod numerics;
 mod openblas;
 mod openssl;
 mod tools;
@@ -16,7 +24,17 @@ mod tools;
 use rbuild_easyblocks::Registry;
 
 pub(super) fn register(registry: Registry) -> Registry {
-    registry
+    let groups = [applications::register, graphics::register, languages::register, solvers::register, vendors::register];
+    groups
+        .into_iter()
+        .fold(registry, |registry, register| register(registry))
+        .with::<boost::Boost>("eb.EB_Boost")
+        .with::<llvm::Llvm>("eb.EB_LLVM")
+        .with::<llvm::Llvm>("eb.EB_ROCm_minus_LLVM")
+        .with::<mpich::Mpich>("eb.EB_MPICH")
+        .with::<netcdf::NetCdf>("eb.EB_netCDF")
+        .with::<netcdf::NetCdfFortran>("eb.EB_netCDF_minus_Fortran")
+        .with::<score_p::ScoreP>("eb.EB_Score_minus_P")
         .with::<binutils::Binutils>("eb.EB_binutils")
         .with::<blas::Blis>("eb.EB_BLIS")
         .with::<blas::FlexiBlas>("eb.EB_FlexiBLAS")
@@ -25,19 +43,12 @@ pub(super) fn register(registry: Registry) -> Registry {
         .with::<fftw::Fftw>("eb.EB_FFTW")
         .with::<fftw::FftwMpi>("eb.EB_FFTW_period_MPI")
         .with::<gcc::Gcc>("eb.EB_GCC")
-        .with::<interpreters::Perl>("eb.EB_Perl")
-        .with::<interpreters::Python>("eb.EB_Python")
-        .with::<interpreters::ReadLine>("eb.EB_Term_colon__colon_ReadLine_colon__colon_Gnu")
         .with::<libraries::Bzip2>("eb.EB_bzip2")
         .with::<libraries::Db>("eb.EB_DB")
         .with::<libraries::Eigen>("eb.EB_Eigen")
         .with::<libraries::Freetype>("eb.EB_freetype")
         .with::<libraries::Hdf5>("eb.EB_HDF5")
         .with::<libraries::Libxml2>("eb.EB_libxml2")
-        .with::<numerics::Numexpr>("eb.EB_numexpr")
-        .with::<numerics::Numpy>("eb.EB_numpy")
-        .with::<numerics::Pybind11>("eb.EB_pybind11")
-        .with::<numerics::Scipy>("eb.EB_scipy")
         .with::<rbuild_easyblocks::OpenMpi<super::make::ConfigureMake>>("eb.EB_OpenMPI")
         .with::<openssl::Cryptography>("eb.EB_cryptography")
         .with::<openssl::OpenSsl>("eb.EB_OpenSSL")

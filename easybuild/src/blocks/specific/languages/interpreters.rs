@@ -91,8 +91,19 @@ fn tk_settings(cx: &Context) -> (String, String) {
     }
 }
 
+impl Python {
+    /// For a build that is thrown away but for one module.
+    pub(super) fn unoptimized(self) -> Self {
+        Self { optimized: false, use_lto: Some(false), install_pip: false, ebpythonprefixes: false, ..self }
+    }
+}
+
 impl Easyblock for Python {
-    steps!(test = make::test);
+    steps!();
+
+    fn test(&self, cx: &Context) -> Actions {
+        after(python::USUAL_STACK, make::test(&self.given, cx))
+    }
 
     fn configure(&self, cx: &Context) -> Actions {
         let is_gcc = cx.variable("CC") == "gcc" && numbers(cx.variable("EBVERSIONGCCCORE")).0 >= 8;
@@ -110,7 +121,9 @@ impl Easyblock for Python {
     }
 
     fn build(&self, cx: &Context) -> Actions {
-        after(when(self.ulimit_unlimited, "ulimit -s hard &&"), make::build(&self.given, cx))
+        // Its profile for the optimizer comes from its own tests.
+        let stack = if self.ulimit_unlimited { "ulimit -s hard &&" } else { python::USUAL_STACK };
+        after(stack, make::build(&self.given, cx))
     }
 
     fn install(&self, cx: &Context) -> Actions {

@@ -5,19 +5,13 @@ use rbuild_easyblocks::{Action, Actions, Check, Context, Easyblock, Jobs, Module
 
 use crate::blocks::parameters::{Parameters, Switch};
 use crate::blocks::python::{self, SITE_PACKAGES, as_python_package};
+use crate::blocks::toolchain::blas;
 use crate::blocks::{block, cmake, command, forward, make, only, steps, then, variables, when};
 
 block!(Numpy { ignore_test_result: bool = false });
 block!(Scipy { enable_slow_tests: bool = false, ignore_test_result: Option<bool> = None });
 block!(Numexpr);
 block!(Pybind11);
-
-/// The BLAS that the build loads, as pkg-config and the linker name it.
-fn blas(cx: &Context) -> Option<&'static str> {
-    let known =
-        [("FLEXIBLAS", "flexiblas"), ("IMKL", "mkl"), ("OPENBLAS", "openblas"), ("BLIS", "blis")];
-    known.into_iter().find(|(name, _)| cx.root_of(name).is_some()).map(|(_, library)| library)
-}
 
 /// The lines of a section of `site.cfg` that say where to search.
 fn folders(cx: &Context) -> String {
@@ -158,7 +152,7 @@ impl Easyblock for Scipy {
             return build_with_distutils(&self.given, cx);
         }
         let (before, own) = (self.given.prebuildopts.now(cx), self.given.buildopts.now(cx));
-        only(command(&[before, "ninja -C objects -v $RBUILD_JOBS", own]).jobs(Jobs::Variable))
+        only(command(&[before, "ninja -C objects -v", own]).jobs(Jobs::OnDemand))
     }
 
     fn test(&self, cx: &Context) -> Actions {
@@ -176,7 +170,7 @@ impl Easyblock for Scipy {
         }
         let aside = python::test_prefix(cx);
         let using = python::using(&self.given, cx, &format!("{aside}{}", cx.prefix));
-        let run = command(&[&using, &self.given.pretestopts, &tests, &self.given.testopts]);
+        let run = command(&[python::USUAL_STACK, &using, &self.given.pretestopts, &tests, &self.given.testopts]);
         Ok(vec![self.install_by_meson(cx, &aside).into(), run.into()])
     }
 

@@ -1,0 +1,34 @@
+//! SCons.
+
+use rbuild_easyblocks::{Actions, Context, Easyblock, Jobs};
+
+use super::parameters::Switch;
+use super::{bin_and_lib, block, command, only, steps};
+
+block!(SCons { prefix_arg: String = "PREFIX=".into() });
+
+impl SCons {
+    fn prefix(&self, cx: &Context) -> String {
+        if self.prefix_arg.is_empty() { String::new() } else { format!("{}{}", self.prefix_arg, cx.prefix) }
+    }
+}
+
+impl Easyblock for SCons {
+    steps!(sanity = bin_and_lib);
+
+    fn build(&self, cx: &Context) -> Actions {
+        let (before, own) = (self.given.prebuildopts.now(cx), self.given.buildopts.now(cx));
+        only(command(&[before, "scons $RBUILD_JOBS", own, &self.prefix(cx)]).jobs(Jobs::Variable))
+    }
+
+    fn test(&self, _: &Context) -> Actions {
+        let given = &self.given;
+        let run = |target| command(&[&given.pretestopts, "scons", target, &given.testopts]).into();
+        Ok(Vec::from_iter(given.runtest.as_ref().and_then(Switch::text).map(run)))
+    }
+
+    fn install(&self, cx: &Context) -> Actions {
+        let (before, own) = (self.given.preinstallopts.now(cx), self.given.installopts.now(cx));
+        only(command(&[before, "scons", &self.prefix(cx), "install", own]))
+    }
+}

@@ -1,0 +1,79 @@
+"""The cases of the comparison, as `skeletons.toml` and `real.toml` give them."""
+
+import tomllib
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).resolve().parent
+USUAL_INSTALL = "bin/tool! include/own.h lib/libown.so lib/pkgconfig/own.pc share/man/man1/tool.1"
+
+
+@dataclass
+class Excuse:
+    """Differences that are meant. Each line of `lines` is a pattern with `*` and `?`."""
+
+    why: str
+    lines: str
+
+    def patterns(self) -> list[str]:
+        return [line.strip() for line in self.lines.strip().splitlines()]
+
+
+def matches(difference: str, pattern: str) -> bool:
+    return fnmatchcase(difference, pattern.replace("[", "[[]"))
+
+
+@dataclass
+class Case:
+    """One of EasyBuild's easyconfigs, with what it takes to build it here."""
+
+    # The first word is the block that it proves.
+    name: str
+    easyconfig: str
+    # More lines for the easyconfig.
+    lines: str = ""
+    flags: str = ""
+    # Lua for the modules that stand in for dependencies. `root` is a module's prefix.
+    modules: dict[str, str] = field(default_factory=dict)
+    differences: list[Excuse] = field(default_factory=list)
+
+    # The skeleton's paths. A `!` at the end marks a recorder, a `/` a folder, and `@` a link's target.
+    files: str = "configure! Makefile"
+    texts: dict[str, str] = field(default_factory=dict)
+    # The folder in its archive, or else the name of the only file, which is a recorder.
+    top: str = "%(name)s-%(version)s"
+    installer: str = ""
+    # Paths to make in the prefix on each call that installs, and in the folder of the stand-ins.
+    installs: str = USUAL_INSTALL
+    stand_ins: str = ""
+    # Files whose lines count as a call's arguments, and shell commands that follow each call.
+    reads: str = ""
+    effects: str = ""
+
+    # For a real build: Debian's source with its checksum, the packages that stand in for the
+    # dependencies, and a command that has to succeed with the module loaded.
+    sources: list[dict[str, str]] = field(default_factory=list)
+    packages: str = ""
+    run: str = ""
+
+    @property
+    def block(self) -> str:
+        return self.name.split()[0]
+
+
+def excuses(entries: list[dict[str, str]]) -> list[Excuse]:
+    return [Excuse(**entry) for entry in entries]
+
+
+def read(file: str) -> list[Case]:
+    tables: dict[str, Any] = tomllib.loads((HERE / file).read_text())
+    return [
+        Case(name, **own | {"differences": excuses(own.get("differences", []))})
+        for name, own in tables.items()
+    ]
+
+
+def common_excuses() -> list[Excuse]:
+    return excuses(tomllib.loads((HERE / "common.toml").read_text())["differences"])
