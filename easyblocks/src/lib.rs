@@ -111,6 +111,11 @@ pub trait Easyblock: Send + Sync {
         self.rounds()
     }
 
+    /// Whether the site's GPU targets apply to it even without a dependency on a toolkit.
+    fn takes_gpu_targets(&self) -> bool {
+        false
+    }
+
     /// The licence agreement that its vendor asks for.
     fn agreement(&self) -> Option<Agreement> {
         None

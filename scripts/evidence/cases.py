@@ -35,7 +35,8 @@ class Case:
     # More lines for the easyconfig.
     lines: str = ""
     flags: str = ""
-    # Lua for the modules that stand in for dependencies. `root` is a module's prefix.
+    # Lua for the modules that stand in for dependencies. `root` is a module's prefix, and
+    # `EASYBUILD` the folder of EasyBuild's Python.
     modules: dict[str, str] = field(default_factory=dict)
     differences: list[Excuse] = field(default_factory=list)
 

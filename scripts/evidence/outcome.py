@@ -32,7 +32,7 @@ class Failure(Exception):
     pass
 
 
-def shell(ws: Workspace, script: str, *words: str, log: Path) -> str:
+def shell(ws: Workspace, script: str, *words: str, log: Path) -> None:
     """With Lmod, and without a network."""
     environment = {
         "PATH": f"{ws.tools}:/usr/bin:/bin",
@@ -53,7 +53,6 @@ def shell(ws: Workspace, script: str, *words: str, log: Path) -> str:
         )
     if ended.returncode:
         raise Failure(f"see {log}")
-    return log.read_text(errors="replace")
 
 
 def plain(ws: Workspace, text: str) -> str:
@@ -63,12 +62,15 @@ def plain(ws: Workspace, text: str) -> str:
         (re.escape(str(ws.prefix)), "PREFIX"),
         (re.escape(f"{ws.top}/build/") + r"[^/\s:]+/[^/\s:]+/[^/\s;:'\"]+", "BUILD"),
         (re.escape(f"{ws.top}/tmp/") + r"eb-\w+(/tmp\w+)?", "TMP"),
+        (r"BUILD/test-install/[^/:\s]+", "TMP"),
         (re.escape(f"{ws.roots}/"), "ROOT/"),
         (re.escape(str(ws.top)), "TOP"),
         (r"(?<=\w)/+(?=/|$|[\s:;])", ""),
+        (r"ROOT/[^/\s]+/\.\./", "ROOT/"),
         (r"(ROOT/[^/\s]+/lib)64\b", r"\1"),
         # The folders of all dependencies, which each tool lists in its own way.
-        (r"(-Wl,--disable-new-dtags|-Wl,-rpath,\S+)( -LROOT/\S+)*|(-[LI]ROOT/[^/\s]+/(lib|include)( |$)){2,}", ""),
+        (r" ?-C ?link-arg=-Wl,\S+", ""),
+        (r"(-Wl,--disable-new-dtags|-Wl,-rpath,\S+)( -LROOT/\S+)*|(-LROOT/\S+/(lib|intel64)( |$)){2,}|(-IROOT/\S+/(include|flexiblas)( |$)){2,}", ""),
         (r"\s+", " "),
         (r"(?<==) ", ""),
     ]
@@ -95,12 +97,16 @@ def variables(ws: Workspace, entries: list[str]) -> dict[str, str]:
 
 
 def of_command(environment: dict[str, str]) -> dict[str, str]:
-    """The tools load the same modules in another order. An empty variable counts as none."""
-    return {
-        name: ":".join(sorted(set(value.split(":")) - {""})) if name.endswith("PATH") else value
-        for name, value in environment.items()
-        if value.strip(":")
-    }
+    """The tools list the same folders and flags in another order. An empty variable counts as none."""
+    ordered = {}
+    for name, value in environment.items():
+        if name.endswith("PATH"):
+            value = ":".join(sorted(set(value.split(":")) - {""}))
+        elif name.endswith(("CFLAGS", "CXXFLAGS")):
+            value = " ".join(sorted(value.split()))
+        if value:
+            ordered[name] = value
+    return ordered
 
 
 def recorded_calls(ws: Workspace) -> dict[str, list[Call]]:
@@ -149,7 +155,8 @@ def build(ws: Workspace, tool: str) -> Outcome:
     load = f"module use {ws.tree}/modules/all && module load {ws.module} && "
     if ws.case.run:
         shell(ws, load + 'bash -ec "$1"', ws.case.run, log=ws.top / f"{tool}-run.log")
-    loaded = shell(ws, load + "env -0", log=ws.top / "module.log")
+    shell(ws, load + "env -0 > ../loaded", log=ws.top / "module.log")
+    loaded = (ws.top / "loaded").read_text()
     return {
         "calls": calls,
         "files": files,

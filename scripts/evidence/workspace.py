@@ -61,6 +61,9 @@ class Workspace:
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True)
         original = originals()[self.case.easyconfig].read_text()
+        # EasyBuild goes by the first line that names a block.
+        if self.case.lines.startswith("easyblock = "):
+            original = re.sub(r"(?m)^easyblock = .*", "", original)
         self.easyconfig.write_text("\n".join([original, self.own_sources(), self.case.lines, ""]))
         own = facts(self.easyconfig)
         self.module: str = own["module"]
@@ -91,6 +94,8 @@ class Workspace:
             (root / folder).mkdir(parents=True, exist_ok=True)
         (root / "lib/libother.so").touch()
         (root / "include/other.h").touch()
+        if name == "FlexiBLAS":
+            self.lay_out(root, "include/flexiblas/cblas.h")
         if not (root / "lib64").exists():
             (root / "lib64").symlink_to("lib")
         parts = parts_of(module) if has_parts else []
@@ -101,12 +106,14 @@ class Workspace:
         number = "3.11.2" if name == "Python" else version.split("-")[0]
         lines = [f'load("{part}")' for part in parts] + [
             f'local root = "{root}"',
-            self.case.modules.get(name, ""),
+            self.case.modules.get(name, "").replace("EASYBUILD", str(EASYBUILD)),
             f'setenv("EBROOT{variable}", root)',
             f'setenv("EBVERSION{variable}", "{number}")',
         ]
         if not self.case.sources:
             lines += [f'prepend_path("{name}", root .. "/{folder}")' for name, folder in SEARCHED]
+        if name == "FlexiBLAS":
+            lines.append('prepend_path("CPATH", root .. "/include/flexiblas")')
         file = self.top / f"modules/{module}.lua"
         file.parent.mkdir(exist_ok=True)
         if has_parts or not file.exists():
@@ -121,7 +128,7 @@ class Workspace:
                 script = 'source "$0" && from_debian "pool/main/$1" "$2" "SHA256:$3"'
                 words = [str(HERE.parent / "debian.sh"), source["debian"], str(file)]
                 subprocess.run(["bash", "-ec", script, *words, source["sha256"]], check=True)
-        self.lay_out(self.roots, self.case.stand_ins)
+        self.lay_out(self.roots, self.case.stand_ins.replace("EASYBUILD", str(EASYBUILD)))
 
     def lay_out(self, folder: Path, paths: str) -> None:
         for entry in paths.split():
@@ -141,6 +148,7 @@ class Workspace:
     def make_skeleton(self, own: dict[str, Any]) -> None:
         case, recorder = self.case, self.top / "record"
         settings = {
+            "PYTHON": str(EASYBUILD / "bin/python"),
             "RECORDER": str(recorder),
             "RECORDS": str(self.top / "tmp/records"),
             "PREFIX": str(self.prefix),

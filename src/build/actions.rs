@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use rbuild_easyblocks::{Action, Jobs, Requirement, Run, Transfer};
+use rbuild_easyblocks::{Action, Requirement, Run, Transfer};
 use rbuild_model::environment::Environment;
 use rbuild_model::error::{Error, OnPath, Result, disk_advice};
 use rbuild_model::files;
@@ -15,6 +15,7 @@ use rbuild_plan::resources::out_of_memory_kills;
 use super::confinement::Confinement;
 use super::flaky::only_flaky_failures;
 use super::log::{self, Log};
+use super::slots::Request;
 use crate::process::sandbox::Fence;
 use crate::process::{self, Limits};
 
@@ -32,6 +33,7 @@ pub struct Executor<'a> {
     /// `None` for the site's own programs.
     pub confinement: Option<&'a Confinement<'a>>,
     pub prefix: &'a Path,
+    pub build_folder: &'a Path,
     pub max_jobs: usize,
     /// Whether make has to remove the target of a rule that fails, so that a resume makes it again.
     pub drops_failed_targets: bool,
@@ -114,7 +116,10 @@ impl Executor<'_> {
         if run.unless_exists.as_ref().is_some_and(|path| folder.join(path).exists()) {
             return Ok(Vec::new());
         }
-        let mut command = self.environment.command(self.program(&run.program, folder)?);
+        let Self { environment, build_folder, max_jobs: most, .. } = *self;
+        let request = Request { jobs: run.jobs, most, environment, build_folder };
+        let program = self.program(&run.program, folder)?;
+        let mut command = environment.command(request.stand_in_for(&run.program).unwrap_or(program));
         command
             .args(&run.args)
             .envs(run.env.iter().cloned())
@@ -125,22 +130,7 @@ impl Executor<'_> {
             let own = self.environment.0.get("GNUMAKEFLAGS").map_or("", String::as_str);
             command.env("GNUMAKEFLAGS", format!("{own} --eval=.DELETE_ON_ERROR:"));
         }
-        let jobserver = &self.run.jobserver;
-        let is_limited = self.max_jobs < self.run.plan.settings.parallel;
-        let draws = matches!(run.jobs, Jobs::Jobserver | Jobs::MakeVariable) && !is_limited;
-        let extra_slots =
-            (run.jobs != Jobs::One && !draws).then(|| jobserver.take_free(self.max_jobs - 1));
-        let flag = extra_slots.as_ref().map(|slots| format!("-j{}", slots.count() + 1));
-        match run.jobs {
-            Jobs::Flag => command.args(flag),
-            Jobs::Jobserver => {
-                command.env("MAKEFLAGS", flag.unwrap_or_else(|| jobserver.makeflags()))
-            }
-            Jobs::Variable | Jobs::MakeVariable => {
-                command.env("RBUILD_JOBS", flag.unwrap_or_else(|| jobserver.make_argument()))
-            }
-            _ => &mut command,
-        };
+        let _slots = self.run.jobserver.grant(&mut command, &request)?;
         let input = run.input.as_ref().map(|text| {
             let mut file = tempfile::tempfile()?;
             file.write_all(text.as_bytes()).and_then(|()| file.rewind()).map(|()| Stdio::from(file))

@@ -107,9 +107,9 @@ impl<'a> Steps<'a> {
                     order.next().filter(|_| order.running() < spec.build.max_jobs())
                 {
                     if slots.len() < order.running() {
-                        match self.run.jobserver.take_free(1) {
-                            slot if slot.count() == 1 => slots.push(slot),
-                            _ => break,
+                        match self.run.jobserver.spare_slot() {
+                            Some(slot) => slots.push(slot),
+                            None => break,
                         }
                     }
                     let (mut own, sender) =

@@ -14,7 +14,7 @@ mod extensions;
 mod finishing;
 mod flaky;
 mod hooks;
-mod jobserver;
+mod slots;
 mod kept;
 mod log;
 mod ordering;
@@ -52,7 +52,7 @@ use crate::publish::{Hold, Transaction};
 use crate::schedule::{Forecast, Job, Schedule, TimeLeft};
 use crate::verify::mpi::{self, Climb};
 use crate::{process, secrets};
-use jobserver::Jobserver;
+use slots::Jobserver;
 use surroundings::host_serves;
 
 const DOWNLOADS_AT_ONCE: usize = 4;

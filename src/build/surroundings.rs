@@ -57,6 +57,7 @@ impl Steps<'_> {
             drops_failed_targets: self.state.step == Step::Build.to_string(),
             confinement: Some(self.confinement),
             prefix: &self.instructions.prefix,
+            build_folder: &self.instructions.folder,
         }
     }
 

@@ -75,10 +75,12 @@ impl<'a> Cluster<'a> {
         }
         let max_nodes = group.max_nodes.filter(|_| self.scheduler.can_span_nodes());
         let allowed = max_nodes.map_or(1, |most| most.get());
+        let mut time_to_ask = None;
         let (hosts, cores) = match self.scheduler.nodes_of(&group) {
             _ if group.hosts.as_ref().is_some_and(Vec::is_empty) => (0, None),
             Ok(nodes) => {
                 let up = || nodes.iter().filter(|node| node.is_up);
+                time_to_ask = up().filter_map(|node| node.time_to_ask).min();
                 let names: BTreeSet<_> = up().map(|node| &node.name).collect();
                 (names.len(), up().map(|node| node.cores).min())
             }
@@ -98,7 +100,9 @@ impl<'a> Cluster<'a> {
             name: name.cloned(),
             nodes: hosts.min(allowed),
             cores: cores.unwrap_or(1).max(1),
-            time_limit: group.time_limit.or(self.own.time_limit).map(|limit| limit.0.get().into()),
+            time_limit: (group.time_limit.or(self.own.time_limit))
+                .map(|limit| limit.0.get().into())
+                .or(time_to_ask.filter(|_| std::env::var_os("SBATCH_TIMELIMIT").is_none())),
             options: [&self.own.options[..], &group.options].concat(),
             group,
         });

@@ -57,14 +57,14 @@ pub(super) fn configure_with(
     generator: &str,
     more: &str,
 ) -> Actions {
-    configure_in(given, cx, build_folder(given, cx), generator, more)
+    configure_in(given, cx, (given.srcdir.as_deref(), build_folder(given, cx)), generator, more)
 }
 
-/// Without a folder, in the sources themselves.
+/// `inner` has the `CMakeLists.txt`. Without a `folder`, the build is among the sources.
 pub(super) fn configure_in(
     given: &Parameters,
     cx: &Context,
-    folder: Option<String>,
+    (inner, folder): (Option<&str>, Option<String>),
     generator: &str,
     more: &str,
 ) -> Actions {
@@ -75,7 +75,7 @@ pub(super) fn configure_in(
     };
     let top = Path::new(if folder.is_some() { &*cx.source_dir } else { "." });
     // An easyconfig's own `srcdir` may use the shell's variables.
-    let sources = match &given.srcdir {
+    let sources = match inner {
         Some(inner) => top.join(inner).display().to_string(),
         None => word(&top.to_string_lossy()),
     };
@@ -97,11 +97,9 @@ pub(super) fn configure_in(
     then(Ok(actions), cx.python_root().map(check))
 }
 
-/// The context for a package whose `CMakeLists.txt` is in a folder of its sources.
-pub(super) fn inside(cx: &Context, folder: &str) -> Context {
-    let mut inner = cx.clone();
-    inner.source_dir = format!("{}/{folder}", cx.source_dir);
-    inner
+/// For a package whose `CMakeLists.txt` is in a folder of its sources.
+pub(super) fn configure_from(given: &Parameters, cx: &Context, inner: &str, more: &str) -> Actions {
+    configure_in(given, cx, (Some(inner), build_folder(given, cx)), "", more)
 }
 
 /// What CMake is told unless `configopts` says otherwise. Each value is a shell word.

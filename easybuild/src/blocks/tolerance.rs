@@ -3,7 +3,7 @@
 use rbuild_easyblocks::Run;
 
 /// A suite that stops early, or whose failures cannot be told from its output, never passes.
-const JUDGE: &str = r#"log=$(mktemp); set -o pipefail
+const JUDGE: &str = r#"export -n SUITE FINISHED FAILURE CRASH EXCUSED MOST; log=$(mktemp); set -o pipefail
 bash -c "$SUITE" 2>&1 | tee "$log" && exit
 grep -Eq "$FINISHED" "$log" && grep -Eq "$FAILURE" "$log" || { echo "error: the tests did not run to their end"; exit 1; }
 ! grep -E "$CRASH" "$log" || { echo "error: a suite crashed, so its failures cannot be counted"; exit 1; }

@@ -5,6 +5,7 @@ use rbuild_model::spec::{Spec, Version, late};
 use rbuild_probe::protocol::Vendor;
 
 use super::Plan;
+use super::instructions::block;
 
 /// Targets that came late, each with the first release of its toolkit that compiles for it.
 const KNOWN_SINCE: [(&str, &str); 12] = [
@@ -38,21 +39,25 @@ fn texts(targets: &[impl ToString]) -> Vec<String> {
     targets.iter().map(ToString::to_string).collect()
 }
 
-/// The settings' targets apply to packages that depend on that toolkit, or that use the targets in
-/// a template.
+/// The settings' targets apply to packages that depend on that toolkit, that use the targets in
+/// a template, or whose block asks for them.
 pub fn gpu_targets(plan: &Plan, index: usize, spec: &Spec) -> GpuTargets {
     let is_toolkit = |gpu: Gpu, name: &str| gpu.toolkit_names().contains(&name);
     // An easyconfig gets CUDA through its dependencies too, and its block then sets the targets.
     let has_cuda_below = || {
         spec.conventions().gpu_targets.follow_suffix
-            && spec.versionsuffix.contains("CUDA")
-            && plan.items.iter().any(|item| &**item.package.name() == "CUDA")
+            && (spec.versionsuffix.contains("CUDA")
+                || spec.toolchain.iter().any(|own| own.version.contains("-CUDA-")))
+    };
+    let is_taken_by = |part| {
+        block(plan, part, &late::Bindings::default()).is_ok_and(|own| own.takes_gpu_targets())
     };
     let uses = |gpu| {
         let mut needed = spec.dependencies.iter().chain(&spec.build_dependencies);
         needed.any(|requirement| is_toolkit(gpu, &requirement.name))
             || mentions_targets(spec, vendor_of(gpu))
             || (gpu == Gpu::Cuda && has_cuda_below())
+            || spec.base_parts().any(is_taken_by)
     };
     let choose = |gpu, of_settings: Vec<String>, of_recipe: Vec<String>| {
         if !of_settings.is_empty() && uses(gpu) {

@@ -218,7 +218,9 @@ impl<'a> Instructions<'a> {
 
     fn gather_checks(&self) -> Vec<Check> {
         let mut checks = Vec::new();
-        for part in self.spec.parts().filter(|part| !part.build.skip.contains(&Skipped::Check)) {
+        let is_checked = |part: &&Spec| !part.build.skip.contains(&Skipped::Check);
+        let extensions = self.spec.extensions.iter().filter(|_| is_checked(&self.spec));
+        for part in self.spec.base_parts().chain(extensions).filter(is_checked) {
             let Ok(pass) = self.pass(part, 0, &self.expected_sources(part)) else { continue };
             for check in pass.checks() {
                 if !checks.contains(&check) {

@@ -191,7 +191,10 @@ impl Instructions<'_> {
             (context.name, context.version) = (part.true_name().into(), part.version.to_string());
             context.is_extension = is_extension;
             let block = super::instructions::block(self.plan, part, &self.bindings);
-            edits.extend(block.iter().flat_map(|block| block.module(&context)));
+            // The usual folders of a bundle hold the files of its other components too.
+            let is_component = !is_extension && !std::ptr::eq(part, spec);
+            let own = block.iter().flat_map(|block| block.module(&context));
+            edits.extend(own.filter(|edit| !(is_component && matches!(edit, ModuleEdit::Omit { .. }))));
         }
         // No block drops what another adds.
         edits.sort_by_key(|edit| !matches!(edit, ModuleEdit::Omit { .. }));

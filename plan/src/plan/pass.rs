@@ -123,7 +123,7 @@ impl<'a> Instructions<'a> {
 
 /// What an extension unpacks into, under the build folder. Easyconfigs refer to it by this name.
 pub fn extension_folder(extension: &Spec) -> String {
-    extension.name.replace(|c: char| !c.is_ascii_alphanumeric(), "")
+    extension.name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "")
 }
 
 impl Pass<'_> {

@@ -101,7 +101,7 @@ fn open_places(build: &Compilers) -> Vec<Place> {
     let (blas, headers) = open_blas(build);
     let all = [
         place(ALGEBRA, root(build, blas), headers),
-        place(&["FFT", "FFTW"], root(build, "FFTWMPI").or(root(build, "FFTW")), "include"),
+        place(&["FFT", "FFTW"], root(build, "FFTWMPI").filter(|_| build.is_on("usempi")).or(root(build, "FFTW")), "include"),
         place(&["SCALAPACK"], root(build, "ScaLAPACK"), "include"),
     ];
     all.into_iter().flatten().collect()

@@ -36,8 +36,8 @@ pub(super) fn links(kind: &Kind, build: &Compilers, has_threads: bool) -> Links 
     let core = [format!("mkl_{interface}_{width}"), threads, "mkl_core".into()];
     let runtime = (!is_intel).then_some("gfortran");
     let for_threads = [is_intel.then_some("iomp5"), Some("pthread")].map(|own| own.filter(|_| has_threads));
-    let grouped = |group: &[&[String]], has_core: bool| {
-        let plain = [runtime].into_iter().chain(for_threads.into_iter().filter(|_| has_core));
+    let grouped = |group: &[&[String]]| {
+        let plain = [runtime].into_iter().chain(for_threads);
         Link { group: group.concat(), plain: plain.flatten().map(Into::into).collect() }
     };
 
@@ -53,14 +53,14 @@ pub(super) fn links(kind: &Kind, build: &Compilers, has_threads: bool) -> Links 
         fft.extend(has_wrappers.then(|| format!("fftw3x_cdft_{width}{pic}")));
         fft.extend(["mkl_cdft_core".into(), blacs[0].clone()]);
     }
-    let algebra = grouped(&[&core], true);
+    let algebra = grouped(&[&core]);
     Links {
         blas: algebra.clone(),
         lapack: algebra.clone(),
         lapack_alone: algebra,
         scalapack: (kind.has_mpi())
-            .then(|| (grouped(&[&scalapack, &blacs, &core], true), grouped(&[&scalapack], false))),
+            .then(|| (grouped(&[&scalapack, &blacs, &core]), grouped(&[&scalapack]))),
         blacs: kind.has_mpi().then(|| Link { group: blacs.to_vec(), plain: Vec::new() }),
-        fft: Some(grouped(&[&fft, &core], true)),
+        fft: Some(grouped(&[&fft, &core])),
     }
 }

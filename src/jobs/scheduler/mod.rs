@@ -26,6 +26,8 @@ pub struct Node {
     pub resources: String,
     /// Whether it takes jobs, now or once it is free.
     pub is_up: bool,
+    /// The seconds that a job has to ask for, because the partition's default is too short for a build.
+    pub time_to_ask: Option<u64>,
 }
 
 pub trait Scheduler {
@@ -78,8 +80,8 @@ pub fn detect() -> Option<SchedulerKind> {
 /// Jobs inherit the caller's variables, for its modules and its Rust toolchain. These would change
 /// what a job does, or what a command prints.
 fn is_withheld(name: &str, value: &str) -> bool {
-    let is_of_outer_job =
-        name.starts_with("SLURM_") && !name.starts_with("SLURM_CONF") && name != "SLURM_JWT";
+    let names_cluster = ["SLURM_CONF", "SLURM_CLUSTERS", "SLURM_JWT"].iter().any(|own| name.starts_with(own));
+    let is_of_outer_job = name.starts_with("SLURM_") && !names_cluster;
     is_of_outer_job
         || ["RBUILD_", "SQUEUE_", "SINFO_", "SCANCEL_", "BASH_FUNC_"].iter().any(|start| name.starts_with(start))
         || ["TMPDIR", "NSLOTS", "PE_HOSTFILE"].contains(&name)

@@ -21,7 +21,9 @@ const FOR_EVER: [&str; 6] = [
     "BadConstraints",
     "launch failed",
 ];
-const NODE_FORMAT: &str = "--format=%N|%P|%f|%c|%m|%G|%T|%a";
+const NODE_FORMAT: &str = "--format=%N|%P|%f|%c|%m|%G|%T|%a|%L|%l";
+/// A job asks for a day, or for as much of one as its partition allows.
+const USUAL_TIME: u64 = 24 * 3600;
 /// How the states of a node that takes no jobs begin.
 const OUT_OF_SERVICE: [&str; 5] = ["down", "drain", "fail", "future", "inval"];
 /// slurmstepd's last words are near the end of a log.
@@ -50,10 +52,16 @@ fn state_of(word: &str, reason: &str) -> JobState {
     }
 }
 
+/// From `[DAYS-][HOURS:]MINUTES:SECONDS`. A word, such as `infinite`, gives `None`.
+fn seconds(time: &str) -> Option<u64> {
+    let parts = time.rsplit([':', '-']).zip([1, 60, 3600, 24 * 3600]);
+    parts.map(|(number, unit)| number.parse::<u64>().ok()?.checked_mul(unit)).sum()
+}
+
 /// From a line in [`NODE_FORMAT`].
 fn parse_node(line: &str) -> Option<Node> {
     let fields: Vec<&str> = line.split('|').collect();
-    let [name, partition, features, cores, memory, resources, state, available] =
+    let [name, partition, features, cores, memory, resources, state, available, default, most] =
         fields.try_into().ok()?;
     Some(Node {
         name: name.into(),
@@ -63,6 +71,8 @@ fn parse_node(line: &str) -> Option<Node> {
         cores: cores.parse().ok()?,
         mebibytes: memory.parse().ok()?,
         resources: resources.into(),
+        time_to_ask: Some(seconds(most).map_or(USUAL_TIME, |most| most.min(USUAL_TIME)))
+            .filter(|wanted| seconds(default).is_some_and(|default| default < *wanted)),
         is_up: available == "up" && !OUT_OF_SERVICE.iter().any(|start| state.starts_with(start)),
     })
 }
@@ -76,7 +86,8 @@ fn has_features(node: &Node, constraint: &str) -> bool {
 
 impl Slurm {
     fn in_partition(&self, group: &HostGroup) -> Result<Vec<Node>> {
-        let is_in = |node: &Node| match &group.partition {
+        let named = group.partition.clone().or(std::env::var("SBATCH_PARTITION").ok());
+        let is_in = |node: &Node| match named.as_ref().filter(|names| !names.is_empty()) {
             Some(names) => names.split(',').any(|name| name == node.partition),
             None => node.is_in_default_partition,
         };
@@ -194,5 +205,21 @@ impl Scheduler for Slurm {
 
     fn hosts_of_this_job(&self) -> Vec<String> {
         Vec::new()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_job_asks_for_a_day_or_all_it_can_get_where_the_default_is_less() {
+        let asked = |times| {
+            let line = format!("n1|main*|(null)|8|1000|(null)|idle|up|{times}");
+            super::parse_node(&line).unwrap().time_to_ask
+        };
+        assert_eq!(asked("30:00|7-00:00:00"), Some(86400));
+        assert_eq!(asked("1:00:00|infinite"), Some(86400));
+        assert_eq!(asked("15:00|4:00:00"), Some(14400));
+        assert_eq!(asked("2-00:00:00|infinite"), None);
+        assert_eq!(asked("n/a|4:00:00"), None);
     }
 }

@@ -1,8 +1,9 @@
 //! The linear algebra beside and over OpenBLAS.
 
+use rbuild_easyblocks::steps::after;
 use rbuild_easyblocks::{Action, Actions, Check, Context, Easyblock, ModuleEdit, word};
 
-use crate::blocks::{block, cmake, command, files, joined, make, only, steps, then, when};
+use crate::blocks::{block, cmake, command, files, joined, make, only, script, steps, then, when};
 
 /// A BLAS that FlexiBLAS can switch to, and its `name` there.
 struct Backend {
@@ -23,6 +24,12 @@ const BACKENDS: [Backend; 6] = [
         libraries: "mkl_gf_lp64;mkl_gnu_thread;mkl_core;gomp;pthread;m;dl",
     },
 ];
+
+/// Where it does not know the CPU, it would build slow kernels and say so only in passing.
+const KNOWS_THE_CPU: &str = r#"! grep -sE '^CONFIG_NAME\s*:?= *generic$' config.mk || { echo "error: this BLIS does not know the host's CPU; name a configuration in cpu_architecture, such as zen3 or generic"; exit 1; }"#;
+
+/// Its kernels for Fujitsu's CPU otherwise write to a register that Linux does not let them have.
+const ON_A64FX: &str = r#"! grep -q '^CPU implementer.*0x46' /proc/cpuinfo || export CFLAGS="$CFLAGS -DCACHE_SECTOR_SIZE_READONLY";"#;
 
 block!(Blis {
     cpu_architecture: String = "auto".into(),
@@ -48,7 +55,9 @@ impl Easyblock for Blis {
             &format!(r#"--enable-threading={} CC="${{CC:-gcc}}""#, self.threading_implementation),
             &self.cpu_architecture,
         ]);
-        make::configure_with(&self.given, cx, &flags)
+        let configure = make::configure_with(&self.given, cx, &flags);
+        let configure = after(when(cfg!(target_arch = "aarch64"), ON_A64FX), configure);
+        then(configure, (self.cpu_architecture == "auto").then(|| script(KNOWS_THE_CPU)))
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
@@ -105,7 +114,10 @@ impl Easyblock for FlexiBlas {
         });
         let flags: Vec<String> =
             lacking.map(|(name, value)| format!("-D{name}={}", word(&value))).collect();
-        cmake::configure_with(&self.given, cx, "", &flags.join(" "))
+        let compilers = [("C", "CC"), ("CXX", "CXX"), ("Fortran", "FC")]
+            .map(|(language, name)| format!(r#"-DCMAKE_{language}_COMPILER="$(command -v "${name}")""#));
+        let compilers = compilers.into_iter().filter(|_| cx.has_toolchain && !self.given.abs_path_compilers);
+        cmake::configure_with(&self.given, cx, "", &Vec::from_iter(flags.into_iter().chain(compilers)).join(" "))
     }
 
     fn test(&self, _: &Context) -> Actions {

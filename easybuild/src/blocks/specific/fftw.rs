@@ -88,7 +88,8 @@ impl Fftw {
             (self.use_fma4, "avx-128-fma", "__FMA4__"),
             (self.use_vsx, "vsx", "__VSX__"),
             (self.use_asimd, "neon", "__ARM_NEON"),
-            (self.use_sve.or(Some(false)), "sve", ""),
+            // It has no code for SVE, but those CPUs have a cycle counter for its planner.
+            (self.use_sve, "fma --enable-armv8-cntvct-el0", "__ARM_FEATURE_SVE"),
         ];
         let (mut flags, mut rules) = (String::new(), String::new());
         for (choice, option, symbol) in all {

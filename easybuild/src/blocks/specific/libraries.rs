@@ -34,9 +34,10 @@ impl Easyblock for Bzip2 {
                 shared.into(),
                 Action::Copy { pattern: "libbz2.so.*".into(), into: lib.clone() },
             ]);
-            for name in ["libbz2.so".into(), format!("libbz2.so.{}", cx.release().0)] {
+            let (major, minor) = cx.release();
+            for ending in [String::new(), format!(".{major}"), format!(".{major}.{minor}")] {
                 actions.push(Action::Link {
-                    path: format!("{lib}/{name}"),
+                    path: format!("{lib}/libbz2.so{ending}"),
                     target: format!("libbz2.so.{}", cx.version),
                 });
             }

@@ -1,5 +1,6 @@
 //! OpenBLAS, with further rounds for 64-bit integers.
 
+use rbuild_easyblocks::steps::after;
 use rbuild_easyblocks::{Action, Actions, Check, Context, Easyblock, Jobs, Run, word};
 
 use crate::blocks::parameters::{Parameters, Switch};
@@ -45,7 +46,10 @@ impl OpenBlas {
         let usual = r#"BINARY=64 CC="${CC:-gcc}" FC="${FC:-gfortran}" MAKE_NB_JOBS=-1 USE_OPENMP=1 USE_THREAD=1"#;
         let target =
             self.given.buildopts.now(cx).split(' ').filter(|word| word.starts_with("TARGET="));
-        let all = [usual, wide, when(is_for_others, "DYNAMIC_ARCH=1")]
+        // On Arm, the code around the kernels would still be for this host.
+        let is_targeted = self.given.buildopts.now(cx).contains("TARGET=");
+        let baseline = when(is_for_others && !is_targeted && cfg!(target_arch = "aarch64"), "TARGET=ARMV8");
+        let all = [usual, wide, when(is_for_others, "DYNAMIC_ARCH=1"), baseline]
             .into_iter()
             .flat_map(str::split_whitespace)
             .chain(target);
@@ -64,7 +68,7 @@ impl Easyblock for OpenBlas {
     fn build(&self, cx: &Context) -> Actions {
         let own = self.given.buildopts.now(cx);
         let run = command(&[
-            r#"flags=$CFLAGS; unset CFLAGS;"#,
+            r#"flags=${CFLAGS/-mcpu=generic/-mtune=generic}; unset CFLAGS;"#,
             self.given.prebuildopts.now(cx),
             "make $RBUILD_JOBS",
             when(cx.patch_release() < (0, 3, 23), "libs netlib"),
@@ -80,7 +84,7 @@ impl Easyblock for OpenBlas {
         let Parameters { pretestopts, testopts, runtest, .. } = &self.given;
         let make = |target: &str, judge: &str| {
             let log = format!("2>&1 | tee {}.log && {judge}", word(target));
-            let threads = "set -o pipefail; unset CFLAGS; export OMP_NUM_THREADS=${RBUILD_JOBS#-j} OPENBLAS_NUM_THREADS=${RBUILD_JOBS#-j};";
+            let threads = "set -o pipefail; export -n NUMERICAL OTHER; unset CFLAGS; export OMP_NUM_THREADS=${RBUILD_JOBS#-j} OPENBLAS_NUM_THREADS=${RBUILD_JOBS#-j};";
             command(&[
                 threads,
                 pretestopts,
@@ -115,7 +119,7 @@ impl Easyblock for OpenBlas {
         let rename = format!(
             "[ ! -e {file} ] || sed -i 's/^libsuffix=.*/libsuffix={suffix}/; s/^Name: openblas$/&64/' {file}"
         );
-        then(installed, (cx.round > 0 && !suffix.is_empty()).then(|| Run::script(rename).into()))
+        then(after("unset CFLAGS;", installed), (cx.round > 0 && !suffix.is_empty()).then(|| Run::script(rename).into()))
     }
 
     fn sanity(&self, _: &Context) -> Vec<Check> {

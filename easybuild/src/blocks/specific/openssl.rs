@@ -39,7 +39,7 @@ impl Easyblock for OpenSsl {
 [ -d "$CERTS" ] || CERTS=/etc/ssl/certs
 [ -d "$CERTS" ] || exit 0
 mkdir -p "$SSL" && rm -rf "$SSL/certs" && ln -s "$CERTS" "$SSL/certs"
-[ ! -f "$CERTS/../cert.pem" ] || ln -sf "$(dirname "$CERTS")/cert.pem" "$SSL""#;
+[ ! -f "$(dirname "$CERTS")/cert.pem" ] || ln -sf "$(dirname "$CERTS")/cert.pem" "$SSL""#;
         let link = Run::shell(link).env("SSL", format!("{}/ssl", cx.prefix));
         then(
             make::install(&self.given, cx),

@@ -98,7 +98,7 @@ impl Easyblock for Cp2k {
         let text = settings.map(|(name, value)| format!("{name}={}\n", word(value))).concat();
         let threads = self.omp_num_threads.map(|count| format!("OMP_NUM_THREADS={count}")).unwrap_or_default();
         let suite = format!(
-            "{OVERSUBSCRIBE} set -o pipefail; cd {above}; CP2K_DATA_DIR={top}/data {threads} {top}/tools/regtesting/do_regtest -nobuild -config regtest.cfg | tee regtest.log\n{JUDGE}"
+            "{OVERSUBSCRIBE} export -n IGNORED; set -o pipefail; cd {above}; CP2K_DATA_DIR={top}/data {threads} {top}/tools/regtesting/do_regtest -nobuild -config regtest.cfg | tee regtest.log\n{JUDGE}"
         );
         let run = Run::shell(suite).env("IGNORED", u8::from(self.ignore_regtest_fails).to_string());
         let actions = [Action::Write { path: format!("{above}/regtest.cfg"), text }, run.into()];

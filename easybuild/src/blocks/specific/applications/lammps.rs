@@ -67,10 +67,6 @@ impl Lammps {
 impl Easyblock for Lammps {
     forward!(build = make::build);
 
-    fn environment(&self, cx: &Context) -> Vec<(String, String)> {
-        python::environment(&self.given, cx)
-    }
-
     fn configure(&self, cx: &Context) -> Actions {
         if date(cx) < (2021, 9) {
             return Err("LAMMPS before 29Sep2021".into());
@@ -102,7 +98,7 @@ impl Easyblock for Lammps {
         }
         let flags = self.accelerators(flags, cx, fft)?;
         // nvcc would get the host's libraries.
-        after(when(cx.loads("CUDA"), "unset LIBS;"), cmake::configure_with(&self.given, &cmake::inside(cx, "cmake"), "", &flags))
+        after(when(cx.loads("CUDA"), "unset LIBS;"), cmake::configure_from(&self.given, cx, "cmake", &flags))
     }
 
     fn test(&self, cx: &Context) -> Actions {

@@ -23,7 +23,7 @@ impl Easyblock for Libint {
         let flags = Flags::new(&self.given, cx)
             .enable("ENABLE_FORTRAN", self.with_fortran)
             .switch("LIBINT2_BUILD_SHARED_AND_STATIC_LIBS", true);
-        then(Ok(generate), cmake::configure_with(&self.given, &cmake::inside(cx, &library), "", &flags)?)
+        then(Ok(generate), cmake::configure_from(&self.given, cx, &library, &flags)?)
     }
 
     fn test(&self, cx: &Context) -> Actions {

@@ -8,15 +8,16 @@ use crate::blocks::toolchain::{Compilers, OVERSUBSCRIBE};
 use crate::blocks::{block, command, each, files, forward, joined, nothing, only, script, searched, since, then, variables};
 
 /// Its configure asks for the number of an entry in its menu, and for the nesting, where the default serves.
-const CHOOSE: &str = r#"number=$(echo -1 | bash -c "$CONFIGURE" | grep -F "$COMPILERS" | grep -oE "[0-9]+\. +\(${KIND/+/[+]}\)" | sed -n '1s/\..*//p')
+const CHOOSE: &str = r#"export -n CONFIGURE COMPILERS KIND
+number=$(echo -1 | bash -c "$CONFIGURE" | grep -F "$COMPILERS" | grep -oE "[0-9]+\. +\(${KIND/+/[+]}\)" | sed -n '1s/\..*//p')
 [ -n "$number" ] || { echo "error: the menu of configure has no $KIND for $COMPILERS"; exit 1; }
 printf '%s\n\n' "$number" | bash -c "$CONFIGURE"
-sed -i -E "s|^((SCC|CCOMP)\s*=).*|\1 $CC|; s|^(SFC\s*=).*|\1 $F90|; s|^(DM_FC\s*=).*|\1 $MPIF90|; s|^(DM_CC\s*=).*|\1 $MPICC -DMPI2_SUPPORT|; s|/lib/cpp|cpp|" configure.wrf"#;
+sed -i -E "s#^((SCC|CCOMP)\s*=).*#\1 $CC#; s|^(SFC\s*=).*|\1 $F90|; s|^(DM_FC\s*=).*|\1 $MPIF90|; s|^(DM_CC\s*=).*|\1 $MPICC -DMPI2_SUPPORT|; s|/lib/cpp|cpp|" configure.wrf"#;
 
 const USE_TOOLCHAIN_FLAGS: &str = r#"sed -i -E "/^FCOPTIM/s|\s-O3(\s.*)?$| $FFLAGS\1|; /^CFLAGS_LOCAL/s|\s-O3(\s.*)?$| $CFLAGS\1|" configure.wrf"#;
 
 /// The idealized cases that need no input from elsewhere.
-const RUN_CASES: &str = r#"ulimit -s unlimited
+const RUN_CASES: &str = r#"export -n SIMULATE SKIPPED; ulimit -s unlimited
 for case in test/em_*; do
   case ${case#*/} in *_real | em_esmf_exp | em_scm_xy | em_fire | $SKIPPED) continue ;; esac
   tcsh ./compile -j "${RBUILD_JOBS#-j}" "${case#*/}"

@@ -83,7 +83,7 @@ impl Llvm {
 
     fn configure_stage(&self, cx: &Context, stage: usize) -> Actions {
         let (folder, flags) = (stage_folder(cx, stage), self.definitions(cx, stage)?);
-        let configure = cmake::configure_in(&self.given, &cmake::inside(cx, "llvm"), Some(folder.clone()), "", &flags);
+        let configure = cmake::configure_in(&self.given, cx, (Some("llvm"), Some(folder.clone())), "", &flags);
         then(after(&self.setup(cx, stage), configure), name_gcc(cx, &folder).filter(|_| !self.minimal))
     }
 
@@ -102,6 +102,10 @@ impl Llvm {
 }
 
 impl Easyblock for Llvm {
+    fn takes_gpu_targets(&self) -> bool {
+        true
+    }
+
     /// CMake would otherwise build on a CUDA of the host.
     fn environment(&self, cx: &Context) -> Vec<(String, String)> {
         let binds = cx.variable("LDFLAGS").contains("-rpath") && !self.minimal;

@@ -30,10 +30,11 @@ pub(super) fn build(cx: &Context, mkl: &str, into: &str) -> Vec<Action> {
         let widths: &[&str] = if is_distributed { &["interface=lp64", "interface=ilp64"] } else { &[""] };
         let precisions: &[&str] =
             if name.starts_with("fftw2") { &["PRECISION=MKL_DOUBLE", "PRECISION=MKL_SINGLE"] } else { &[""] };
-        for (width, precision) in widths.iter().flat_map(|width| precisions.iter().map(move |own| (width, own))) {
+        let kinds = Vec::from_iter(widths.iter().flat_map(|width| precisions.iter().map(move |own| (width, own))));
+        for (flags, (width, precision)) in ["''", "-fPIC"].iter().flat_map(|flags| kinds.iter().map(move |own| (flags, own))) {
             let place = when(name.starts_with("fftw3") && !is_distributed, "install_to=$INSTALL_DIR");
             let settings = joined(&[place, when(is_distributed, mpi), width, precision]);
-            runs.push(format!("build {name} compiler={} {settings}", compilers(cx)));
+            runs.push(format!("build {name} {flags} compiler={} {settings}", compilers(cx)));
         }
     }
     let version = if cx.name == "imkl" { cx.release().0 } else { cx.version_of("IMKL").0 };
@@ -43,12 +44,10 @@ pub(super) fn build(cx: &Context, mkl: &str, into: &str) -> Vec<Action> {
 mkdir -p {into} mirror{inner}; cp -RL "$MKLROOT{inner}/interfaces" mirror{inner}; chmod -R u+w mirror
 ln -sfn "$MKLROOT/include" "$MKLROOT/lib" mirror
 build() {{
-  for flags in '' -fPIC; do
-    mkdir -p made
-    (cd "mirror{inner}/interfaces/$1" && SPEC_OPT=$flags COPTS=$flags CFLAGS=$flags make -f makefile libintel64 "${{@:2}}")
-    for file in made/*.a; do mv "$file" "{into}/$(basename "$file" .a)${{flags:+_pic}}.a"; done
-    rm -r made
-  done
+  mkdir made
+  (cd "mirror{inner}/interfaces/$1" && SPEC_OPT=$2 COPTS=$2 CFLAGS=$2 make -f makefile libintel64 "${{@:3}}")
+  for file in made/*.a; do mv "$file" "{into}/$(basename "$file" .a)${{2:+_pic}}.a"; done
+  rm -r made
 }}
 {}"#,
         runs.join("\n")

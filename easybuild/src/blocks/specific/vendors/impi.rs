@@ -6,7 +6,7 @@ use super::oneapi::{self, as_oneapi_product};
 use crate::blocks::{block, each, files, searched, searched_instead, then, when};
 
 /// Fortran modules fit only the compiler that made them, so Intel ships their sources.
-const F08_BINDINGS: &str = r#"mkdir bindings && cd bindings
+const F08_BINDINGS: &str = r#"export -n MPI; mkdir bindings && cd bindings
 tar -xzf "$MPI/opt/mpi/binding/intel-mpi-binding-kit.tar.gz"
 compiler=${F90:-gfortran}
 cd f08 && make MPI_INST="$MPI" F90="$compiler" NAME="$compiler"

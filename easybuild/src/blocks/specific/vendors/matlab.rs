@@ -8,7 +8,8 @@ use crate::blocks::{block, files, joined, script, since};
 const FROM_CALLER: [&str; 3] = ["EB_MATLAB_KEY", "EB_MATLAB_LICENSE_SERVER", "EB_MATLAB_LICENSE_SERVER_PORT"];
 
 /// The installer ends with status 0 also when it has failed. The keys stay out of the log.
-const INSTALL: &str = r#"keys=${KEYS:-${EB_MATLAB_KEY:?set it, or the parameter key, to your file installation key}}
+const INSTALL: &str = r#"export -n INSTALLER INSTALL KEYS LICENCE SERVER PORT
+keys=${KEYS:-${EB_MATLAB_KEY:?set it, or the parameter key, to your file installation key}}
 if [ -z "$LICENCE" ]; then
   LICENCE=$PWD/matlab.lic
   server=${SERVER:-${EB_MATLAB_LICENSE_SERVER:?set it, or the parameter license_server or license_file}}

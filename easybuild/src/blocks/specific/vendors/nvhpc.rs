@@ -6,7 +6,7 @@ use crate::blocks::toolchain::{cuda_targets};
 use crate::blocks::{block, each, edit, files, joined, script, searched, searched_instead, since, then, when};
 
 /// The folders of HPC-X, NVIDIA's Open MPI, each with the variables that name it.
-const HPCX: [(&str, &str); 10] = [
+const HPCX: [(&str, &str); 11] = [
     ("", "HPCX_DIR HPCX_HOME"),
     ("ucx", "HPCX_UCX_DIR"),
     ("ucc", "HPCX_UCC_DIR"),
@@ -17,6 +17,7 @@ const HPCX: [(&str, &str); 10] = [
     ("ompi", "HPCX_MPI_DIR HPCX_OSHMEM_DIR OPAL_PREFIX OMPI_HOME MPI_HOME OSHMEM_HOME SHMEM_HOME"),
     ("ompi/tests", "HPCX_MPI_TESTS_DIR"),
     ("ompi/tests/osu-micro-benchmarks", "HPCX_OSU_DIR"),
+    ("ompi/tests/osu-micro-benchmarks-cuda", "HPCX_OSU_CUDA_DIR"),
 ];
 const FOR_LINKING: &str = "LD_LIBRARY_PATH LIBRARY_PATH";
 
@@ -99,6 +100,10 @@ impl Nvhpc {
 impl Easyblock for Nvhpc {
     fn agreement(&self) -> Option<Agreement> {
         self.given.agreement("NVHPC", "https://docs.nvidia.com/hpc-sdk/eula/index.html")
+    }
+
+    fn takes_gpu_targets(&self) -> bool {
+        true
     }
 
     fn nature(&self) -> Nature {

@@ -34,6 +34,10 @@ block!(RocmComponent {
 impl Easyblock for RocmComponent {
     steps!(make::{build, install}, test = cmake::test, sanity = bin_and_lib);
 
+    fn takes_gpu_targets(&self) -> bool {
+        true
+    }
+
     fn configure(&self, cx: &Context) -> Actions {
         let mut flags = Flags::new(&self.given, cx);
         let compilers = match self.compiler_toolchain {
