@@ -30,8 +30,13 @@ const SAME: [&str; 9] = [
     "umask",
     "module-syntax",
 ];
-const LISTS: [&str; 5] =
-    ["accept-eula-for", "filter-deps", "hide-deps", "cuda-compute-capabilities", "amdgcn-capabilities"];
+const LISTS: [&str; 5] = [
+    "accept-eula-for",
+    "filter-deps",
+    "hide-deps",
+    "cuda-compute-capabilities",
+    "amdgcn-capabilities",
+];
 const SWITCHES: [&str; 6] = [
     "cuda-sanity-check-error-on-failed-checks",
     "cuda-sanity-check-accept-ptx-as-devcode",

@@ -12,5 +12,6 @@ mod import;
 mod python;
 
 pub use advice::advice_for;
+pub use blocks::proofs::{Proof, proofs};
 pub use easyconfig::{Easyconfigs, convert};
 pub use import::import;

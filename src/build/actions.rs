@@ -119,11 +119,16 @@ impl Executor<'_> {
         let Self { environment, build_folder, max_jobs: most, .. } = *self;
         let request = Request { jobs: run.jobs, most, environment, build_folder };
         let program = self.program(&run.program, folder)?;
-        let mut command = environment.command(request.stand_in_for(&run.program).unwrap_or(program));
+        let mut command =
+            environment.command(request.stand_in_for(&run.program).unwrap_or(program));
         command
             .args(&run.args)
             .envs(run.env.iter().cloned())
-            .envs(run.caller_variables.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
+            .envs(
+                run.caller_variables
+                    .iter()
+                    .filter_map(|name| Some((name, std::env::var_os(name)?))),
+            )
             .current_dir(folder)
             .env("PWD", folder);
         if self.drops_failed_targets {

@@ -32,6 +32,10 @@ fn has_ending(spec: &Spec) -> bool {
     !spec.build.post_install.is_empty() || spec.patches.iter().any(|patch| patch.after_install)
 }
 
+fn can_be_kept(spec: &Spec) -> bool {
+    spec.build.in_prefix != Some(true) && spec.build.dependency_sets.is_empty()
+}
+
 impl Kept {
     /// Why more extensions cannot make of it what a whole build of `spec` would give.
     pub fn obstacle(&self, spec: &Spec, inputs: &Inputs, sources: &[Fetched]) -> Option<String> {
@@ -43,9 +47,16 @@ impl Kept {
         let others = [
             (spec.extensions.is_empty(), "it has no extensions"),
             (spec.build.in_prefix == Some(true), "it is built in its prefix"),
+            (
+                !spec.build.dependency_sets.is_empty(),
+                "it is built with several sets of dependencies",
+            ),
             (!self.sources.iter().all(is_fetched), "a source has changed"),
             (!self.failed.iter().all(is_listed), "an extension that failed is no longer listed"),
-            (self.is_finished && has_ending(spec), "its post-install step has to see all extensions"),
+            (
+                self.is_finished && has_ending(spec),
+                "its post-install step has to see all extensions",
+            ),
         ];
         let other = others.into_iter().find_map(|(holds, reason)| holds.then(|| reason.into()));
         changed.next().map(|name| format!("this input has changed: {name}")).or(other)
@@ -74,9 +85,11 @@ impl Steps<'_> {
     /// After a failure in a later round. What a post-install command has changed is no good start.
     pub(super) fn keep_rounds(&mut self) -> Result<()> {
         let Instructions { spec, prefix, .. } = self.instructions;
-        let is_late = [Step::Install, Step::Check].iter().any(|step| self.state.step == step.to_string());
-        let is_spoiled = is_late && has_ending(spec) && self.rounds_done + 1 == self.instructions.rounds();
-        let is_wanted = self.state.kept.is_none() && spec.build.in_prefix != Some(true);
+        let is_late =
+            [Step::Install, Step::Check].iter().any(|step| self.state.step == step.to_string());
+        let is_spoiled =
+            is_late && has_ending(spec) && self.rounds_done + 1 == self.instructions.rounds();
+        let is_wanted = self.state.kept.is_none() && can_be_kept(spec);
         if self.rounds_done > self.state.kept_rounds && is_wanted && !is_spoiled {
             self.copy_aside(prefix)?;
             self.state.kept_rounds = self.rounds_done;
@@ -138,7 +151,7 @@ impl Steps<'_> {
         let Instructions { spec, prefix, .. } = self.instructions;
         let is_finished = self.state.step == Step::Check.to_string();
         if spec.extensions.is_empty()
-            || spec.build.in_prefix == Some(true)
+            || !can_be_kept(spec)
             || !(is_finished || self.state.step == Step::Extensions.to_string())
         {
             return Ok(());

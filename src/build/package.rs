@@ -199,6 +199,7 @@ impl<'a> Work<'a> {
     /// Adds the checks that run commands, and judges them all.
     fn exercise(&self, subject: &Subject, outcome: &mut Outcome) -> Result<()> {
         outcome.checks.extend(subject.exercise());
+        outcome.checks.extend(subject.check_later_sets());
         let on_activity = |what: &str| self.run.observer.activity(self.index, what);
         let climb = subject.climb(self.run.options.mpi, &outcome.checks, &on_activity);
         climb.iter().flatten().for_each(|climb| outcome.absorb(climb.clone()));

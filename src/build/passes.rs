@@ -25,16 +25,17 @@ impl Steps<'_> {
         for (position, (part, round)) in passes.into_iter().enumerate().skip(kept) {
             self.rounds_done = round;
             // A later pass needs what the earlier ones have installed, so it starts over.
-            if position > 0 {
+            let is_first = position == 0 && instructions.set == 0;
+            if !is_first {
                 self.state.finished.clear();
             }
-            let is_resumable = position == 0 && !in_prefix;
+            let is_resumable = is_first && !in_prefix;
             let is_component = !std::ptr::eq(part, *spec);
             self.pass = match (is_component, instructions.rounds()) {
                 (true, _) => format!(" of {} {}", part.name, part.version),
                 (_, 1) => String::new(),
                 (_, rounds) => format!(", round {} of {rounds}", round + 1),
-            };
+            } + &instructions.set_label();
             self.max_jobs = part.build.max_jobs();
             if is_component {
                 let installed = instructions.search_paths(spec, Path::new(&context.prefix));

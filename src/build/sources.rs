@@ -60,7 +60,7 @@ impl<'a> Steps<'a> {
         } else {
             self.instructions.sources()
         };
-        if round > 0 && spec.build.in_prefix != Some(true) {
+        if (round > 0 || self.instructions.set > 0) && spec.build.in_prefix != Some(true) {
             files::remove(&folder)?;
         }
         files::create_folder(&folder)?;

@@ -168,13 +168,31 @@ impl<'a> Steps<'a> {
     }
 
     pub fn carry_out(&mut self, recipe: &Recipe, transaction: &Transaction) -> Result<()> {
+        let (first, mark) = (self.instructions, Mark::new());
+        let mut whole = self.build_with_set(&mark, recipe, transaction)?;
+        for later in &first.later_sets {
+            self.instructions = later;
+            (self.environment, self.installed) =
+                (self.run.plan.settings.clean_environment(), BTreeSet::new());
+            whole = self.build_with_set(&mark, recipe, transaction)?;
+        }
+        transaction.check_lock()?;
+        self.finish_install(&whole, recipe).map_err(|error| error.about("install failed"))
+    }
+
+    /// Returns the pass that stands for the package as a whole.
+    fn build_with_set(
+        &mut self,
+        mark: &Mark,
+        recipe: &Recipe,
+        transaction: &Transaction,
+    ) -> Result<Pass<'a>> {
         let instructions = self.instructions;
         let Instructions { spec, context, .. } = instructions;
-        let mark = Mark::new();
         self.prepare_environment()?;
         self.environment.set(Mark::VARIABLE, mark.value());
         let is_resumed = self.state.kept.is_some();
-        if self.run.options.switches.extends_install && !is_resumed {
+        if self.run.options.switches.extends_install && !is_resumed && instructions.set == 0 {
             self.keep_old_install()?;
         }
 
@@ -195,8 +213,7 @@ impl<'a> Steps<'a> {
             self.add_environment_of(&whole)?;
             self.install_extensions(recipe)?;
         }
-        transaction.check_lock()?;
-        self.finish_install(&whole, recipe).map_err(|error| error.about("install failed"))
+        Ok(whole)
     }
 
     pub(super) fn go_to_start(&mut self, pass: &Pass) -> Result<()> {

@@ -1,7 +1,9 @@
 //! `convert` and `coverage`: the commands for a site's easyconfigs.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use rbuild_easybuild::{Proof, proofs};
 use rbuild_model::error::{Error, Result};
 use rbuild_model::files;
 use rbuild_model::spec::ModuleName;
@@ -15,6 +17,7 @@ use super::workspace::Chosen;
 use crate::output::{Answer, Verbosity, print};
 
 /// Of each list, unless `-v` asks for all.
+const NAMES_IN_A_LINE: usize = 5;
 const SHOWN: usize = 20;
 
 #[derive(Serialize)]
@@ -79,7 +82,14 @@ pub fn convert(mut ws: Workspace, output: Option<&Path>) -> Result<Converted> {
     Ok(Converted { recipes, is_written: output.is_some() && !ws.asked.dry_run })
 }
 
-pub fn coverage(mut ws: Workspace, folders: &[PathBuf]) -> Result<Coverage> {
+#[derive(Serialize)]
+pub struct Covered {
+    #[serde(flatten)]
+    coverage: Coverage,
+    proofs: BTreeMap<String, Proof>,
+}
+
+pub fn coverage(mut ws: Workspace, folders: &[PathBuf]) -> Result<Covered> {
     ws.settings.robot_paths.splice(0..0, folders.iter().filter(|path| path.is_dir()).cloned());
     let folders = if folders.is_empty() { &ws.settings.robot_paths } else { folders };
     let origins: Vec<_> =
@@ -91,11 +101,15 @@ pub fn coverage(mut ws: Workspace, folders: &[PathBuf]) -> Result<Coverage> {
             Error::request("there is no recipe to look at").help("name a folder of easyconfigs")
         );
     }
-    Ok(coverage::measure(&origins, &ws.catalog()?, &ws.tree))
+    Ok(Covered {
+        coverage: coverage::measure(&origins, &ws.catalog()?, &ws.tree),
+        proofs: proofs(),
+    })
 }
 
-impl Answer for Coverage {
+impl Answer for Covered {
     fn print_text(&self, verbosity: Verbosity) {
+        let Self { coverage, proofs } = self;
         let most = if verbosity == Verbosity::Verbose { usize::MAX } else { SHOWN };
         let list = |title: &str, lines: Vec<String>| {
             if !lines.is_empty() {
@@ -106,16 +120,19 @@ impl Answer for Coverage {
                 print(format!("and {} more; -v lists all", lines.len() - most));
             }
         };
-        print(format!("{:>7}  recipes", self.files));
-        print(format!("{:>7}  load", self.loaded));
-        print(format!("{:>7}  use only easyblocks and parameters that rbuild has", self.supported));
+        print(format!("{:>7}  recipes", coverage.files));
+        print(format!("{:>7}  load", coverage.loaded));
+        print(format!(
+            "{:>7}  use only easyblocks and parameters that rbuild has",
+            coverage.supported
+        ));
         print(format!(
             "{:>7}  are buildable with their whole closure, given the modules that are there",
-            self.buildable
+            coverage.buildable
         ));
         print("         (that says nothing of whether they have been built)");
 
-        let unreadable = self.unreadable.iter().map(|Unreadable { file, error }| {
+        let unreadable = coverage.unreadable.iter().map(|Unreadable { file, error }| {
             let line = error
                 .location
                 .as_ref()
@@ -124,18 +141,29 @@ impl Answer for Coverage {
             format!("  {file}{line}: {}", error.message)
         });
         list("These do not load:", unreadable.collect());
-        let mut unresolved = Vec::from_iter(&self.unresolved);
+        let mut unresolved = Vec::from_iter(&coverage.unresolved);
         unresolved.sort_by_key(|(_, recipes)| std::cmp::Reverse(**recipes));
         list(
             "holds up  no recipe or module for (see --robot-paths)",
             unresolved.iter().map(|(what, recipes)| format!("{recipes:>8}  {what}")).collect(),
         );
-        let unlocks = self.unlocks.iter().map(|unlock| {
+        let unlocks = coverage.unlocks.iter().map(|unlock| {
             format!(
                 "{:>7}  {:>8}  {:>14}  {}",
                 unlock.used_by, unlock.holds_up, unlock.buildable_after, unlock.lacks
             )
         });
         list("used by  holds up  then buildable  rbuild lacks", unlocks.collect());
+
+        for (proof, how) in [
+            (Proof::Built, "built a real package, and were compared with EasyBuild's"),
+            (Proof::Compared, "were only compared with EasyBuild's, on skeleton sources"),
+        ] {
+            let names = Vec::from_iter(
+                proofs.iter().filter(|(_, own)| **own == proof).map(|(name, _)| &**name),
+            );
+            print(format!("\n{} easyblocks {how}:", names.len()));
+            names.chunks(NAMES_IN_A_LINE).for_each(|line| print(format!("  {}", line.join(" "))));
+        }
     }
 }

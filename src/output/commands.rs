@@ -37,63 +37,7 @@ pub fn steps(plan: &Plan, index: usize) -> Result<Vec<StepCommands>> {
         .map(|own| plan.tree.fresh_prefix(&own));
     let instructions =
         Instructions::with_prefix(plan, index, prefix, &|at| Ok(Provided::expected(plan, at)))?;
-    let loaded = instructions.dependencies.iter().chain(&instructions.tools.direct);
-    let setup =
-        loaded.map(|provided| format!("load {}", provided.label)).chain(exports(&instructions));
-    let mut steps: Vec<(String, Vec<String>)> = vec![(
-        "environment".into(),
-        setup
-            .filter(|line| !line.contains("EBVAR"))
-            .chain([format!("cd {}", instructions.context.source_dir)])
-            .collect(),
-    )];
-    let patch = |pass: &Pass, patch: &Patch| match &patch.copy_to {
-        Some(place) => format!("copy {} to {}", patch.file, pass.bindings.text(place)),
-        None => {
-            let strip = patch.strip.map_or("N".into(), |strip| strip.to_string());
-            pass.patch_command(
-                patch,
-                &instructions.patch_folder().join(Path::new(&*patch.file)),
-                strip,
-            )
-            .to_string()
-        }
-    };
-    let extensions = instructions.spec.extensions.iter().map(|part| (part, 0));
-    for (part, round) in instructions.passes().into_iter().chain(extensions) {
-        let pass = instructions.pass(part, round, &instructions.expected_sources(part))?;
-        let mut setup =
-            Vec::from_iter(pass.block.environment(&pass.context).into_iter().map(export));
-        if pass.context.is_extension {
-            setup.insert(0, format!("# {} {}", part.true_name(), part.version));
-            setup.push(format!("cd {}", pass.context.source_dir));
-            steps.push((Step::Extensions.to_string(), setup));
-        } else if let Some((_, first)) = steps.first_mut().filter(|_| round == 0) {
-            first.extend(setup);
-        }
-        steps
-            .push((Step::Unpack.to_string(), part.sources.iter().map(Source::file_name).collect()));
-        steps.push((
-            Step::Patch.to_string(),
-            pass.patches(false).map(|each| patch(&pass, each)).collect(),
-        ));
-        let actions = pass.steps().or_else(|error| {
-            if part.conventions().may_have_gaps {
-                Ok(vec![(
-                    Step::Configure,
-                    vec![Run::script(format!("# {}", error.message)).into()],
-                )])
-            } else {
-                Err(error)
-            }
-        })?;
-        steps.extend(actions.iter().map(|(step, actions)| {
-            (step.to_string(), actions.iter().map(ToString::to_string).collect())
-        }));
-        if let Some((_, last)) = steps.last_mut().filter(|_| pass.context.is_extension) {
-            last.extend(pass.post_install().iter().map(ToString::to_string));
-        }
-    }
+    let mut steps = instructions.sets().map(steps_of_set).collect::<Result<Vec<_>>>()?.concat();
     let whole = instructions.pass(
         instructions.spec,
         0,
@@ -105,7 +49,7 @@ pub fn steps(plan: &Plan, index: usize) -> Result<Vec<StepCommands>> {
                 .post_install()
                 .iter()
                 .map(ToString::to_string)
-                .chain(whole.patches(true).map(|each| patch(&whole, each))),
+                .chain(whole.patches(true).map(|each| patch_command(&instructions, &whole, each))),
         );
     }
     let checks = instructions.checks().iter().cloned().map(|check| match check.evidence {
@@ -125,6 +69,69 @@ pub fn steps(plan: &Plan, index: usize) -> Result<Vec<StepCommands>> {
     ));
     steps.retain(|(_, commands)| !commands.is_empty());
     Ok(steps.into_iter().map(|(step, commands)| StepCommands { step, commands }).collect())
+}
+
+/// From the environment to the last extension.
+fn steps_of_set(instructions: &Instructions) -> Result<Vec<(String, Vec<String>)>> {
+    let loaded = instructions.dependencies.iter().chain(&instructions.tools.direct);
+    let setup =
+        loaded.map(|provided| format!("load {}", provided.label)).chain(exports(instructions));
+    let mut steps: Vec<(String, Vec<String>)> = vec![(
+        "environment".into(),
+        setup
+            .filter(|line| !line.contains("EBVAR"))
+            .chain([format!("cd {}", instructions.context.source_dir)])
+            .collect(),
+    )];
+    let extensions = instructions.spec.extensions.iter().map(|part| (part, 0));
+    for (part, round) in instructions.passes().into_iter().chain(extensions) {
+        let pass = instructions.pass(part, round, &instructions.expected_sources(part))?;
+        let mut setup =
+            Vec::from_iter(pass.block.environment(&pass.context).into_iter().map(export));
+        if pass.context.is_extension {
+            setup.insert(0, format!("# {} {}", part.true_name(), part.version));
+            setup.push(format!("cd {}", pass.context.source_dir));
+            steps.push((Step::Extensions.to_string(), setup));
+        } else if let Some((_, first)) =
+            steps.first_mut().filter(|_| round == 0 || round == instructions.set)
+        {
+            first.extend(setup);
+        }
+        steps
+            .push((Step::Unpack.to_string(), part.sources.iter().map(Source::file_name).collect()));
+        steps.push((
+            Step::Patch.to_string(),
+            pass.patches(false).map(|each| patch_command(instructions, &pass, each)).collect(),
+        ));
+        let actions = pass.steps().or_else(|error| {
+            if part.conventions().may_have_gaps {
+                Ok(vec![(
+                    Step::Configure,
+                    vec![Run::script(format!("# {}", error.message)).into()],
+                )])
+            } else {
+                Err(error)
+            }
+        })?;
+        steps.extend(actions.iter().map(|(step, actions)| {
+            (step.to_string(), actions.iter().map(ToString::to_string).collect())
+        }));
+        if let Some((_, last)) = steps.last_mut().filter(|_| pass.context.is_extension) {
+            last.extend(pass.post_install().iter().map(ToString::to_string));
+        }
+    }
+    Ok(steps)
+}
+
+fn patch_command(instructions: &Instructions, pass: &Pass, patch: &Patch) -> String {
+    match &patch.copy_to {
+        Some(place) => format!("copy {} to {}", patch.file, pass.bindings.text(place)),
+        None => {
+            let strip = patch.strip.map_or("N".into(), |strip| strip.to_string());
+            let copy = instructions.patch_folder().join(Path::new(&*patch.file));
+            pass.patch_command(patch, &copy, strip).to_string()
+        }
+    }
 }
 
 /// A bash script to source. Dependencies that are not yet installed are taken to be in their places.

@@ -21,6 +21,8 @@ struct Content<'a> {
     spec: &'a Spec,
     bindings: &'a Bindings,
     loads: Vec<String>,
+    /// Groups of modules, of each of which the first is loaded unless another is.
+    defaults: Vec<Vec<String>>,
     edits: Vec<Edit>,
     /// What its dependencies set.
     loaded: &'a Environment,
@@ -93,6 +95,7 @@ impl Content<'_> {
             "names": names.collect::<Vec<_>>(),
             "extensions": spec.extensions.iter().map(|part| format!("{}/{}", part.true_name(), part.version)).collect::<Vec<_>>().join(","),
             "dependencies": self.loads,
+            "defaults": self.defaults,
             "edits": edits.collect::<Vec<_>>(),
             "opens": self.opens,
             "aliases": spec.module.aliases.iter().map(|(name, command)| json!({ "name": name, "command": command.replace('\n', " ") })).collect::<Vec<_>>(),
@@ -170,6 +173,7 @@ pub fn modules_of(
         spec,
         bindings: &instructions.bindings,
         loads: plan.loads(instructions.index),
+        defaults: plan.default_loads(instructions.index),
         edits,
         loaded: instructions.set_by_dependencies(),
         opens,

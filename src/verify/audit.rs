@@ -90,14 +90,16 @@ fn holds_stubs(folder: &Path) -> bool {
 }
 
 fn first_of(remarks: &[String], title: &str) -> Option<String> {
-    let more = if remarks.len() > 1 { format!(", and {} more", remarks.len() - 1) } else { String::new() };
+    let more =
+        if remarks.len() > 1 { format!(", and {} more", remarks.len() - 1) } else { String::new() };
     remarks.first().map(|first| format!("; {title}: {first}{more}"))
 }
 
 /// With their links resolved.
 fn judged_folders(spec: &Spec, prefix: &Path) -> Vec<PathBuf> {
     let usual = ["bin", "lib", "lib64"].map(String::from);
-    let listed = if spec.sanity.linked_dirs.is_empty() { &usual[..] } else { &spec.sanity.linked_dirs };
+    let listed =
+        if spec.sanity.linked_dirs.is_empty() { &usual[..] } else { &spec.sanity.linked_dirs };
     listed.iter().filter_map(|folder| prefix.join(folder).canonicalize().ok()).collect()
 }
 
@@ -133,7 +135,10 @@ impl Audit {
         let lists =
             [list("from dependencies", &self.providers), list("from the host", &self.from_host)];
         let excused = first_of(&self.excused_libraries, "not judged outside bin and lib");
-        self.finding(&self.wrong_libraries, &lists.into_iter().flatten().chain(excused).collect::<String>())
+        self.finding(
+            &self.wrong_libraries,
+            &lists.into_iter().flatten().chain(excused).collect::<String>(),
+        )
     }
 
     pub fn run_paths(&self) -> Finding {
@@ -211,8 +216,13 @@ impl<'a> Auditor<'a> {
         let is_lenient = self.judged.is_some();
         folders.retain(|folder| {
             let (is_passing, has_stubs) = (self.is_in_build_folder(folder), holds_stubs(folder));
-            let why = if is_passing { "is in the build folder" } else { "holds stubs of driver libraries" };
-            let fault = format!("{} has the run path {}, which {why}", file.display(), folder.display());
+            let why = if is_passing {
+                "is in the build folder"
+            } else {
+                "holds stubs of driver libraries"
+            };
+            let fault =
+                format!("{} has the run path {}, which {why}", file.display(), folder.display());
             if (is_passing && is_lenient) || (has_stubs && !self.judges(file)) {
                 self.audit.excused_run_paths.push(fault);
             } else if is_passing || has_stubs {
@@ -245,9 +255,7 @@ impl<'a> Auditor<'a> {
                     self.audit.unbound.push(format!("{name} has no DT_RPATH to {library}"));
                 }
                 Ok(_) => {}
-                Err(fault) => {
-                    self.faults_of(file).push(format!("{name} needs {library}, {fault}"))
-                }
+                Err(fault) => self.faults_of(file).push(format!("{name} needs {library}, {fault}")),
             }
         }
     }

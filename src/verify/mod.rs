@@ -290,12 +290,33 @@ impl Subject<'_> {
                     Some(library) => not_run(&name, no_driver(&library)),
                     None => result(
                         &name,
-                        command::check(&shell, &prints, &environment, shared, self.fence, self.plan.settings.step_timeout),
+                        command::check(
+                            &shell,
+                            &prints,
+                            &environment,
+                            shared,
+                            self.fence,
+                            self.plan.settings.step_timeout,
+                        ),
                     ),
                 },
             );
         }
         results
+    }
+
+    /// All the checks again, with each of the other dependency sets that the install runs with.
+    pub fn check_later_sets(&self) -> Vec<CheckResult> {
+        let Instructions { spec, later_sets, .. } = self.instructions;
+        let with = |instructions: &Instructions| {
+            let (subject, label) = (Subject { instructions, ..*self }, instructions.set_label());
+            let all = subject.inspect().into_iter().chain(subject.exercise());
+            Vec::from_iter(all.map(|check| CheckResult { name: check.name + &label, ..check }))
+        };
+        // The label is empty for a set that has been uninstalled since.
+        let is_there =
+            |set: &&Instructions| spec.build.runs_with.is_some() && !set.set_label().is_empty();
+        later_sets.iter().filter(is_there).flat_map(with).collect()
     }
 
     /// The ladder, if the install is an MPI. `audit` holds its other checks.

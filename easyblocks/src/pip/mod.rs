@@ -87,7 +87,10 @@ impl Pip {
         let path = format!("{}/layer.py", cx.build_dir);
         let run =
             python(cx).args([&path, name]).arg(self.order(cx)).env("PIP_CONFIG_FILE", "/dev/null");
-        Ok(vec![Action::Write { path, text: SCRIPT.into() }, run.jobs(crate::Jobs::OnDemand).into()])
+        Ok(vec![
+            Action::Write { path, text: SCRIPT.into() },
+            run.jobs(crate::Jobs::OnDemand).into(),
+        ])
     }
 }
 

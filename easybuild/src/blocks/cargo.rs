@@ -114,11 +114,7 @@ fn test(given: &Parameters, cx: &Context) -> Actions {
 }
 
 fn install(given: &Parameters, cx: &Context) -> Actions {
-    let program = format!(
-        "cargo install --profile={} --root={} --path=.",
-        profile(cx),
-        cx.prefix
-    );
+    let program = format!("cargo install --profile={} --root={} --path=.", profile(cx), cx.prefix);
     let run = command(&[given.preinstallopts.now(cx), &program, given.installopts.now(cx)]);
     only(run.jobs(Jobs::Cargo))
 }

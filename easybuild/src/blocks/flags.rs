@@ -39,7 +39,8 @@ impl<'a> Flags<'a> {
     }
 
     pub fn with_root_or(self, package: &str, piece: &str, otherwise: &str) -> Self {
-        let piece = self.cx.root_of(package).map_or(otherwise.into(), |root| piece.replace("{}", root));
+        let piece =
+            self.cx.root_of(package).map_or(otherwise.into(), |root| piece.replace("{}", root));
         self.and(piece)
     }
 

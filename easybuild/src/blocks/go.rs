@@ -7,8 +7,16 @@ use super::{block, command, only, variables, when};
 
 /// Where Go downloads from, and through which proxy.
 const FOR_DOWNLOADS: [&str; 10] = [
-    "GOPROXY", "GONOSUMDB", "GOSUMDB", "GOPRIVATE", "HTTPS_PROXY", "https_proxy", "NO_PROXY",
-    "no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR",
+    "GOPROXY",
+    "GONOSUMDB",
+    "GOSUMDB",
+    "GOPRIVATE",
+    "HTTPS_PROXY",
+    "https_proxy",
+    "NO_PROXY",
+    "no_proxy",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
 ];
 
 block!(GoPackage { forced_deps: Vec<(String, String)> = Vec::new() });
@@ -26,15 +34,23 @@ impl Easyblock for GoPackage {
 
     /// Sources from before Go's modules get a `go.mod`.
     fn build(&self, _: &Context) -> Actions {
-        let Some(name) = self.given.module_names().and_then(<[_]>::first) else { return Ok(Vec::new()) };
+        let Some(name) = self.given.module_names().and_then(<[_]>::first) else {
+            return Ok(Vec::new());
+        };
         let forced = self.forced_deps.iter();
-        let forced = forced.map(|(path, version)| format!("go get {}; ", word(&format!("{path}@{version}"))));
-        let init = format!("go mod init {}; {}go mod tidy; go test ./...", word(name), forced.collect::<String>());
+        let forced = forced
+            .map(|(path, version)| format!("go get {}; ", word(&format!("{path}@{version}"))));
+        let init = format!(
+            "go mod init {}; {}go mod tidy; go test ./...",
+            word(name),
+            forced.collect::<String>()
+        );
         only(Run::shell(init).unless_exists("go.mod").with_caller_variables(&FOR_DOWNLOADS))
     }
 
     fn install(&self, cx: &Context) -> Actions {
-        let level = by_cpu(&[("__AVX512VL__", "v4"), ("__AVX2__", "v3"), ("__SSE4_2__", "v2")], "v1");
+        let level =
+            by_cpu(&[("__AVX512VL__", "v4"), ("__AVX2__", "v3"), ("__SSE4_2__", "v2")], "v1");
         let run = command(&[
             when(cfg!(target_arch = "x86_64"), &format!("export GOAMD64={level};")),
             "export GOMAXPROCS=${RBUILD_JOBS#-j};",

@@ -15,6 +15,7 @@ mod modules;
 mod own_parameters;
 mod parameters;
 mod perl;
+pub mod proofs;
 mod python;
 mod python_hybrids;
 mod r_package;
@@ -23,7 +24,9 @@ mod specific;
 mod tolerance;
 mod toolchain;
 
-use rbuild_easyblocks::{Action, Actions, Check, Commands, Context, Evidence, ModuleEdit, Registry, Run};
+use rbuild_easyblocks::{
+    Action, Actions, Check, Commands, Context, Evidence, ModuleEdit, Registry, Run,
+};
 
 pub(crate) use cargo::GIT_CRATES;
 use parameters::Parameters;
@@ -191,7 +194,8 @@ fn copies(cx: &Context, patterns: &str, folder: &str) -> Vec<Action> {
 
 /// Puts folders of the install on each of the search paths. Spaces part the names in both lists.
 fn searched(variables: &str, folders: &str) -> Vec<ModuleEdit> {
-    let on = |variable| folders.split_whitespace().map(move |own| ModuleEdit::search(variable, own));
+    let on =
+        |variable| folders.split_whitespace().map(move |own| ModuleEdit::search(variable, own));
     variables.split_whitespace().flat_map(on).collect()
 }
 

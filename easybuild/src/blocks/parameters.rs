@@ -1,7 +1,7 @@
 //! The parameters of EasyBuild's generic blocks. As there, a block passes over those of another.
 
-use rbuild_easyblocks::{Agreement, Context};
 use rbuild_easyblocks::steps::Given;
+use rbuild_easyblocks::{Agreement, Context};
 use schemars::JsonSchema;
 use serde::Deserialize;
 

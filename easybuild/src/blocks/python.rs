@@ -125,7 +125,10 @@ pub(super) fn build(given: &Parameters, cx: &Context) -> Actions {
     if program.is_empty() || given.dummy_package {
         return Ok(Vec::new());
     }
-    only(command(&[given.prebuildopts.now(cx), &program, given.buildopts.now(cx)]).jobs(Jobs::OnDemand))
+    only(
+        command(&[given.prebuildopts.now(cx), &program, given.buildopts.now(cx)])
+            .jobs(Jobs::OnDemand),
+    )
 }
 
 pub(super) fn test(given: &Parameters, cx: &Context) -> Actions {
@@ -139,7 +142,13 @@ pub(super) fn test(given: &Parameters, cx: &Context) -> Actions {
 /// Installs the package aside, with `more` for the installer, and runs the tests on that.
 pub(super) fn test_installed(given: &Parameters, cx: &Context, tests: &str, more: &str) -> Actions {
     let aside = test_prefix(cx);
-    let run = command(&[USUAL_STACK, &using(given, cx, &aside), &given.pretestopts, tests, &given.testopts]);
+    let run = command(&[
+        USUAL_STACK,
+        &using(given, cx, &aside),
+        &given.pretestopts,
+        tests,
+        &given.testopts,
+    ]);
     let run = run.env("EBPYTHONPREFIXES", format!("{aside}:{}", cx.variable("EBPYTHONPREFIXES")));
     then(
         install_in(given, cx, &aside, more),

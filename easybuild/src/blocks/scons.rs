@@ -9,7 +9,11 @@ block!(SCons { prefix_arg: String = "PREFIX=".into() });
 
 impl SCons {
     fn prefix(&self, cx: &Context) -> String {
-        if self.prefix_arg.is_empty() { String::new() } else { format!("{}{}", self.prefix_arg, cx.prefix) }
+        if self.prefix_arg.is_empty() {
+            String::new()
+        } else {
+            format!("{}{}", self.prefix_arg, cx.prefix)
+        }
     }
 }
 

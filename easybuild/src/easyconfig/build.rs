@@ -5,7 +5,7 @@ use rbuild_model::error::Result;
 use rbuild_model::spec::{InnerPath, Name};
 use serde_json::{Map, Value, json};
 
-use super::dependencies::for_architecture;
+use super::dependencies::{Listed, for_architecture};
 use super::parameters::lists;
 use super::translate::{Translator, tidy, tidy_table};
 use crate::python::Data;
@@ -14,7 +14,7 @@ use crate::python::Data;
 const NEVER_SKIPPED: &str = "fetch ready prepare extensions cleanup module package testcases";
 
 impl Translator<'_> {
-    pub fn build(&self) -> Result<Value> {
+    pub fn build(&self, listed: &Listed) -> Result<Value> {
         let (given, templates) = (self.given, &self.templates);
         let late = |name: &str| {
             Ok(given.texts(name)?.iter().map(|text| templates.late(text)).collect::<Vec<_>>())
@@ -35,6 +35,7 @@ impl Translator<'_> {
         for interpreter in ["bash", "perl", "python"] {
             shebangs[interpreter] = late(&format!("fix_{interpreter}_shebang_for"))?.into();
         }
+        let loads_default = given.get("multi_deps_load_default").is_none_or(Data::is_true);
         let options = Data::Dict(given.dict("toolchainopts")?.into());
         Ok(tidy_table!({
             "toolchain-options": self.data(&options, &|text| templates.late(text)),
@@ -47,6 +48,8 @@ impl Translator<'_> {
             "env": env,
             "post-install": late("postinstallcmds")?,
             "fix-shebangs": tidy(shebangs),
+            "dependency-sets": self.dependency_sets(listed),
+            "runs-with": given.is_on("multi_deps").then_some(if loads_default { "first-set" } else { "any-set" }),
         }))
     }
 
@@ -109,7 +112,8 @@ impl Translator<'_> {
                 || format!("{} {}", part(0).unwrap_or("%(namelower)s"), part(1).unwrap_or("-h"));
             commands.push(command.text().map_or_else(help, String::from));
         }
-        let loads = |name: &str| format!("R -q --no-save <<< {}", word(&format!("library({name})")));
+        let loads =
+            |name: &str| format!("R -q --no-save <<< {}", word(&format!("library({name})")));
         commands.extend(given.bare_extensions().map(loads));
         let mut scripts = Vec::new();
         for test in given.usual_list("tests")?.iter().filter_map(Data::text) {
@@ -118,10 +122,13 @@ impl Translator<'_> {
             } else if let Some(script) = given.origin.sibling(test) {
                 // With its text in the check, it also runs where the easyconfig's folder is not.
                 let (name, text) = (word(test), word(&String::from_utf8_lossy(&script)));
-                let run = format!("# {name}\nprintf %s {text} > script && chmod +x script && ./script");
+                let run =
+                    format!("# {name}\nprintf %s {text} > script && chmod +x script && ./script");
                 scripts.push(self.templates.literal(&run));
             } else {
-                self.lacks(format!("the script {test} of `tests`, which is not beside the easyconfig"));
+                self.lacks(format!(
+                    "the script {test} of `tests`, which is not beside the easyconfig"
+                ));
             }
         }
         Ok(tidy_table!({

@@ -1,15 +1,19 @@
 //! The lists of dependencies, and toolchains.
 
 use rbuild_model::error::Result;
-use rbuild_model::spec::{Name, Version};
+use rbuild_model::spec::{Name, Version, version_templates};
 use serde_json::{Map, Value, json};
 
 use super::constants::{self, EXTERNAL_MODULE};
 use super::parameters::Parameters;
+use super::templates::Versions;
 use super::translate::{Translator, tidy};
 use crate::python::Data;
 
+const MAX_SETS: usize = 64;
+
 /// One entry, as written.
+#[derive(Clone, PartialEq)]
 pub struct Dependency<'a> {
     name: &'a str,
     /// `None` for a module of the site, which `name` then names.
@@ -21,9 +25,10 @@ pub struct Dependency<'a> {
 
 pub struct Listed<'a> {
     pub run: Vec<Dependency<'a>>,
+    /// Those of all the sets.
     pub build: Vec<Dependency<'a>>,
-    /// Whether each round of the build has tools of its own.
-    pub is_iterated: bool,
+    /// What is particular to each of several builds: from `multi_deps`, or a list of lists of tools.
+    pub sets: Vec<Vec<Dependency<'a>>>,
 }
 
 /// The value for this host, where a dict gives one for each architecture.
@@ -38,17 +43,8 @@ pub fn for_architecture(value: &Data) -> Option<&Data> {
 
 impl<'a> Listed<'a> {
     pub fn read(given: &'a Parameters) -> Result<Self> {
-        let is_round = |entry: &Data| {
-            entry.items().and_then(<[_]>::first).is_some_and(|first| first.items().is_some())
-        };
-        let all = |name: &str| -> Result<Vec<Dependency<'a>>> {
-            let spread = |entry: &'a Data| {
-                entry.items().filter(|_| is_round(entry)).unwrap_or(std::slice::from_ref(entry))
-            };
-            let entries = given.list(name)?.iter().flat_map(spread);
-            entries.filter_map(|entry| read(given, name, entry).transpose()).collect()
-        };
-        let (mut run, mut build) = (all("dependencies")?, all("builddependencies")?);
+        let all = |name: &str| read_all(given, name, given.list(name)?);
+        let (mut run, (mut build, sets)) = (all("dependencies")?, tools_and_sets(given)?);
         for hidden in all("hiddendependencies")? {
             if !run.iter().chain(&build).any(|listed| listed.name == hidden.name) {
                 let problem = format!("{} is hidden, but is no dependency", hidden.name);
@@ -58,13 +54,92 @@ impl<'a> Listed<'a> {
                 listed.hidden |= listed.name == hidden.name;
             }
         }
-        Ok(Self { run, build, is_iterated: given.list("builddependencies")?.iter().any(is_round) })
+        Ok(Self { run, build, sets })
     }
 
-    pub fn versions(&self) -> Vec<(&'a str, &'a str)> {
-        let all = self.run.iter().chain(&self.build);
-        all.filter_map(|entry| Some((entry.name, entry.version?))).collect()
+    pub fn versions(&self) -> Versions<'a> {
+        let of = |entry: &Dependency<'a>| Some((entry.name, entry.version?));
+        // The last value holds, and before a build that is the first set's.
+        let all = self.run.iter().chain(&self.build).chain(self.sets.first().into_iter().flatten());
+        let varying = self.sets.iter().flatten().filter_map(of);
+        let templates = varying.flat_map(|(name, version)| version_templates::of(name, version));
+        Versions {
+            all: all.filter_map(of).collect(),
+            varying: templates.map(|(key, _)| key).collect(),
+        }
     }
+}
+
+fn read_all<'a>(
+    given: &Parameters,
+    list: &str,
+    entries: &'a [Data],
+) -> Result<Vec<Dependency<'a>>> {
+    entries.iter().filter_map(|entry| read(given, list, entry).transpose()).collect()
+}
+
+/// All the build dependencies, and for each set those that not every set has.
+fn tools_and_sets<'a>(
+    given: &'a Parameters,
+) -> Result<(Vec<Dependency<'a>>, Vec<Vec<Dependency<'a>>>)> {
+    const TOOLS: &str = "builddependencies";
+    let entries = given.list(TOOLS)?;
+    let as_round = |entry: &'a Data| {
+        entry.items().filter(|items| items.first().is_none_or(|first| first.items().is_some()))
+    };
+    let rounds: Option<Vec<_>> = entries.iter().map(as_round).collect();
+    let mut sets = versions_side_by_side(given)?;
+    let mut tools = match rounds.filter(|rounds| !rounds.is_empty()) {
+        None => read_all(given, TOOLS, entries)?,
+        Some(_) if !sets.is_empty() => {
+            return Err(given
+                .fault("multi_deps", "it cannot go with a list of lists in `builddependencies`"));
+        }
+        Some(rounds) => {
+            sets =
+                rounds.iter().map(|round| read_all(given, TOOLS, round)).collect::<Result<_>>()?;
+            let mut shared = sets[0].clone();
+            shared.retain(|tool| sets.iter().all(|set| set.contains(tool)));
+            sets.iter_mut().for_each(|set| set.retain(|tool| !shared.contains(tool)));
+            shared
+        }
+    };
+    if sets.len() > MAX_SETS {
+        return Err(given
+            .fault("", format!("it has more than the limit of {MAX_SETS} sets of dependencies")));
+    }
+    for member in sets.iter().flatten() {
+        if !tools.contains(member) {
+            tools.push(member.clone());
+        }
+    }
+    Ok((tools, sets))
+}
+
+/// `multi_deps`: the first version of each name makes the first set, and so on.
+fn versions_side_by_side<'a>(given: &'a Parameters) -> Result<Vec<Vec<Dependency<'a>>>> {
+    let mut sets: Vec<Vec<Dependency>> = Vec::new();
+    for (name, versions) in given.dict("multi_deps")? {
+        let name = name.text().ok_or_else(|| given.expected("multi_deps", "a name", name))?;
+        let versions = given.as_texts("multi_deps", versions)?;
+        if versions.is_empty() || ![0, versions.len()].contains(&sets.len()) {
+            return Err(given.fault(
+                "multi_deps",
+                "each name needs the same number of versions, and at least one",
+            ));
+        }
+        sets.resize(versions.len(), Vec::new());
+        for (set, version) in sets.iter_mut().zip(versions) {
+            set.push(Dependency {
+                name,
+                version: Some(version),
+                suffix: "",
+                toolchain: None,
+                hidden: false,
+            });
+        }
+    }
+    Ok(sets)
 }
 
 /// `None` for one that this architecture does without.
@@ -117,6 +192,23 @@ impl Translator<'_> {
                 Err(self.given.expected(parameter, what, written))
             }
         }
+    }
+
+    pub fn dependency_sets(&self, listed: &Listed) -> Vec<Map<String, Value>> {
+        let members = || listed.sets.iter().flatten();
+        let is_ambiguous = |own: &Dependency| {
+            let is_twin = |other: &Dependency| {
+                (other.name, other.version) == (own.name, own.version) && other != own
+            };
+            own.version.is_none() || members().any(is_twin)
+        };
+        if members().any(is_ambiguous) {
+            self.lacks("rounds whose `builddependencies` differ in more than names and versions");
+        }
+        let entry = |own: &Dependency| {
+            Some((self.templates.plain(own.name), self.templates.early(own.version?).into()))
+        };
+        listed.sets.iter().map(|set| set.iter().filter_map(entry).collect()).collect()
     }
 
     pub fn dependencies(

@@ -6,8 +6,8 @@ use rbuild_model::spec::{Checksum, Sha256, Url, VENDORED_CRATES};
 use serde_json::Value;
 
 use super::defaults::dict;
-use crate::blocks::GIT_CRATES;
 use super::translate::{Translator, tidy_table};
+use crate::blocks::GIT_CRATES;
 use crate::python::Data;
 
 /// Ways for one file to be right.
@@ -41,7 +41,9 @@ impl Translator<'_> {
     fn vendored(&self, at: usize, entry: &Data, bundle: Option<&Self>) -> Result<Value> {
         let (name, version) = match self.given.as_texts("crates", entry)?[..] {
             [name, version] => (name, version),
-            [name, version, repository, commit] if commit.chars().all(|c| c.is_ascii_hexdigit()) => {
+            [name, version, repository, commit]
+                if commit.chars().all(|c| c.is_ascii_hexdigit()) =>
+            {
                 let (url, folder) = repository.rsplit_once('/').unwrap_or_default();
                 let git = dict([
                     ("url", url.into()),

@@ -43,7 +43,8 @@ impl Translator<'_> {
         let mut whatis: Vec<String> =
             given.texts("whatis")?.iter().map(|line| templates.prose(line)).collect();
         let versioned = extensions.iter().map(|tree| self.listing(tree));
-        let listed: Vec<String> = given.bare_extensions().map(String::from).chain(versioned).collect();
+        let listed: Vec<String> =
+            given.bare_extensions().map(String::from).chain(versioned).collect();
         if let (Ok(name), false) = (given.required("name")?.parse::<Name>(), listed.is_empty()) {
             env.insert(format!("EBEXTSLIST{}", name.in_variable()), listed.join(",").into());
             whatis.push(format!("Extensions: {}", listed.join(", ")));

@@ -24,19 +24,19 @@ const TRANSLATED: &str = "allow_system_deps altroot altversion amdgcn_capabiliti
     sanity_check_commands sanity_check_components sanity_check_paths site_contacts skipsteps \
     software_license software_license_urls source_urls sources start_dir tests toolchain \
     toolchainopts unpack_options unwanted_env_vars upstream_contacts usage version versionprefix \
-    versionsuffix whatis cuda_sanity_ignore_files bin_lib_subdirs";
+    versionsuffix whatis cuda_sanity_ignore_files bin_lib_subdirs multi_deps multi_deps_load_default";
 
 /// These keep records, relax checks that rbuild does not make, or serve settings that it lacks.
 const WITHOUT_EFFECT: &str = "allow_append_abs_path allow_prepend_abs_path block \
     buildstats check_readelf_rpath cleanupoldbuild easybuild_version \
-    module_depends_on multi_deps_load_default patch_ctypes_ld_library_path skip_mod_files_sanity_check \
+    module_depends_on patch_ctypes_ld_library_path skip_mod_files_sanity_check \
     sanity_check_pip_list";
 
 /// EasyBuild's other parameters for every block. Each that is on stops a build.
 const UNSUPPORTED: &str = "banned_linked_shared_libs data_sources dontcreateinstalldir \
     exts_list group keeppreviousinstall key license_file license_server license_server_port \
     modaltsoftname moddependpaths modextrapaths_append module_only module_search_path_headers \
-    moduleforceunload moduleloadnoconflict multi_deps onlytcmod recursive_module_unload \
+    moduleforceunload moduleloadnoconflict onlytcmod recursive_module_unload \
     required_linked_shared_libs set_env_external_modules skip source_deps staged_install stop";
 
 /// Each second spelling, then the usual one.

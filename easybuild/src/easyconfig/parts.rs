@@ -82,7 +82,8 @@ impl<'a> Translator<'a> {
 
     pub fn components(&self) -> Result<Vec<Value>> {
         let bundle = self.given;
-        let listed = self.entries("components", &Vec::from_iter(bundle.usual_list("components")?))?;
+        let listed =
+            self.entries("components", &Vec::from_iter(bundle.usual_list("components")?))?;
         if listed.is_empty() {
             return Ok(Vec::new());
         }

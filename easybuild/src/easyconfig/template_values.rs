@@ -1,7 +1,8 @@
 //! What each `%(name)s` stands for in one package. A bundle has this table for each of its extensions.
 
 use std::borrow::Cow;
-use std::ops::Range;
+
+use rbuild_model::spec::version_templates::{self, numbers};
 
 use super::constants;
 use super::parameters::Parameters;
@@ -18,25 +19,6 @@ impl Values<'_> {
     pub fn get(&self, name: &str) -> Option<&str> {
         self.0.iter().rfind(|(own, _)| *own == name).map(|(_, value)| &**value)
     }
-}
-
-/// The dependencies whose versions have templates: for all of it, its major and minor numbers, and those two.
-const VERSIONED: [(&[&str], [&str; 4]); 5] = [
-    (&["cuda", "cudacore"], ["cudaver", "cudamajver", "cudaminver", "cudashortver"]),
-    (&["java"], ["javaver", "javamajver", "javaminver", "javashortver"]),
-    (&["perl"], ["perlver", "perlmajver", "perlminver", "perlshortver"]),
-    (&["python"], ["pyver", "pymajver", "pyminver", "pyshortver"]),
-    (&["r"], ["rver", "rmajver", "rminver", "rshortver"]),
-];
-
-/// Some of a version's numbers, if it has them all.
-fn numbers(version: &str, wanted: Range<usize>) -> Option<&str> {
-    let end_of = |count: usize| {
-        let dots = version.match_indices('.').map(|(at, _)| at);
-        dots.chain([version.len()]).nth(count - 1)
-    };
-    let start = if wanted.start == 0 { 0 } else { end_of(wanted.start)? + 1 };
-    version.get(start..end_of(wanted.end)?)
 }
 
 /// The template for this host's architecture in the names of a vendor's files, and its value.
@@ -62,8 +44,11 @@ fn vendor_architecture(name: &str, version: &str) -> Option<(&'static str, &'sta
 fn exclusions(listed: &Data) -> String {
     let own = if cfg!(target_arch = "powerpc64") { "POWER" } else { constants::architecture() };
     let applies = |key: &str| key.is_empty() || key.eq_ignore_ascii_case(own);
-    let lists = listed.entries().into_iter().flatten().filter(|(key, _)| key.text().is_some_and(applies));
-    let suites = Vec::from_iter(lists.flat_map(|(_, list)| list.items().unwrap_or_default()).filter_map(Data::text));
+    let lists =
+        listed.entries().into_iter().flatten().filter(|(key, _)| key.text().is_some_and(applies));
+    let suites = Vec::from_iter(
+        lists.flat_map(|(_, list)| list.items().unwrap_or_default()).filter_map(Data::text),
+    );
     if suites.is_empty() { String::new() } else { format!("-x {}", suites.join(" ")) }
 }
 
@@ -77,7 +62,8 @@ pub fn of<'a>(given: &'a Parameters, dependencies: &[(&'a str, &'a str)]) -> Val
         ("namelower", name.to_lowercase().into()),
         ("nameletterlower", letter.to_lowercase().into()),
     ]);
-    values.extend(given.get("excluded_tests").map(|all| ("excluded_tests", exclusions(all).into())));
+    values
+        .extend(given.get("excluded_tests").map(|all| ("excluded_tests", exclusions(all).into())));
     let mut set = |key, value: &'a str| values.push((key, Cow::from(value)));
     set("name", name);
     set("nameletter", letter);
@@ -117,13 +103,7 @@ pub fn of<'a>(given: &'a Parameters, dependencies: &[(&'a str, &'a str)]) -> Val
     // A toolchain that brings CUDA says so in its version.
     let of_toolchain = part("version").split_once("-CUDA-").map(|(_, version)| ("CUDA", version));
     for &(dependency, version) in of_toolchain.iter().chain(dependencies) {
-        let is_it = |names: &[&str]| names.iter().any(|name| name.eq_ignore_ascii_case(dependency));
-        let known = VERSIONED.iter().find(|(names, _)| is_it(names));
-        let Some(&(_, [whole, major, minor, short])) = known else { continue };
-        set(whole, version);
-        set(major, numbers(version, 0..1).unwrap_or(version));
-        numbers(version, 1..2).into_iter().for_each(|value| set(minor, value));
-        set(short, numbers(version, 0..2).unwrap_or(version));
+        version_templates::of(dependency, version).for_each(|(key, value)| set(key, value));
     }
     Values(values)
 }

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 
-use rbuild_model::spec::late;
+use rbuild_model::spec::{late, version_templates};
 use rbuild_plan::recipe::native::built_in_variables;
 
 use super::parameters::Parameters;
@@ -21,12 +21,17 @@ pub enum Output {
 }
 
 /// The names and versions of dependencies, as written.
-pub type Versions<'a> = [(&'a str, &'a str)];
+pub struct Versions<'a> {
+    pub all: Vec<(&'a str, &'a str)>,
+    /// The templates whose values differ between the dependency sets.
+    pub varying: Vec<&'static str>,
+}
 
 pub struct Templates<'a> {
     pub output: Output,
     /// As written.
     values: Values<'a>,
+    varying: Vec<&'static str>,
     /// What a TOML recipe would know without `[variables]`.
     pub built_in: BTreeMap<String, String>,
     /// The `[variables]` that the Tera templates made so far need.
@@ -78,7 +83,7 @@ fn escape(text: &str) -> String {
 
 impl<'a> Templates<'a> {
     pub fn new(given: &'a Parameters, dependencies: &Versions<'a>, output: Output) -> Self {
-        let values = template_values::of(given, dependencies);
+        let values = template_values::of(given, &dependencies.all);
         let built_in = match output {
             Output::Tera => built_in_variables(
                 values.get("name").unwrap_or_default(),
@@ -87,7 +92,15 @@ impl<'a> Templates<'a> {
             Output::Values => BTreeMap::new(),
         };
         let (variables, unknown, expanded) = Default::default();
-        Self { output, values, built_in, variables, unknown, expanded }
+        Self {
+            output,
+            values,
+            varying: dependencies.varying.clone(),
+            built_in,
+            variables,
+            unknown,
+            expanded,
+        }
     }
 
     /// The name under which the template has a value here, given any of its spellings.
@@ -128,7 +141,11 @@ impl<'a> Templates<'a> {
                     continue;
                 }
             };
+            let of_set = (allows_late && self.varying.contains(&name))
+                .then(|| version_templates::of_set(name));
+            let name = of_set.as_deref().unwrap_or(name);
             let value = match self.values.get(name) {
+                None if of_set.is_some() => late::marker(name),
                 Some(_) if self.expanded.get() > MAX_EXPANSION => return Err(name.into()),
                 Some(written) if depth < MAX_DEPTH => {
                     self.expand(written, Output::Values, false, depth + 1)?
@@ -184,6 +201,6 @@ impl<'a> Templates<'a> {
 
     /// Whether the text needs nothing that is unknown before a build.
     pub fn is_early(&self, text: &str) -> bool {
-        self.expand(text, Output::Values, false, 0).is_ok()
+        self.expand(text, Output::Values, true, 0).is_ok_and(|value| !value.contains('\0'))
     }
 }

@@ -86,15 +86,12 @@ pub fn recipe(given: &Parameters, easyblocks: &Registry, output: Output) -> Resu
         "dependencies": own.dependencies("dependencies", &listed.run)?,
         "build-dependencies": own.dependencies("builddependencies", &listed.build)?,
         "options": options,
-        "build": own.build()?,
+        "build": own.build(&listed)?,
         "sanity": own.sanity()?,
         "module": own.module(&extensions)?,
         "components": own.components()?,
         "extensions": extensions,
     });
-    if listed.is_iterated {
-        own.lacks("a list of `builddependencies` for each round");
-    }
     own.finish(tree)
 }
 

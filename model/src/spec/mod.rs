@@ -12,11 +12,14 @@ mod settings;
 mod source;
 mod text;
 mod version;
+pub mod version_templates;
 
 pub use benchmark::{Benchmark, Better};
 pub use checksum::Checksum;
 pub(crate) use plain_keys::with_plain_keys;
-pub use settings::{BuildSettings, ModuleSettings, Relocation, Sanity, SearchPath, Skipped};
+pub use settings::{
+    BuildSettings, ModuleSettings, Relocation, RunsWith, Sanity, SearchPath, Skipped,
+};
 pub use source::{
     Alternative, Archive, Checkout, Folder, GitCommit, Patch, Source, VENDORED_CRATES,
 };

@@ -44,6 +44,22 @@ pub struct BuildSettings {
     pub unpack_options: Option<String>,
     /// With an `eb.` block: unpack and build in the prefix itself.
     pub in_prefix: Option<bool>,
+    /// With an `eb.` block: build once for each of these into the one prefix. A build dependency
+    /// that any of them names is loaded only where it is named, in that version.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub dependency_sets: Vec<BTreeMap<Name, String>>,
+    /// Whether the install also needs one of those sets to run, and how its module sees to that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runs_with: Option<RunsWith>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum RunsWith {
+    /// The module loads the first set, unless another is loaded.
+    FirstSet,
+    /// The user loads one.
+    AnySet,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -1,11 +1,11 @@
 //! What keeps a package from being built. It is all found, and told, before the first build.
 
-use rbuild_easyblocks::Agreement;
-use rbuild_model::spec::late::Bindings;
 use super::instructions::block;
+use rbuild_easyblocks::Agreement;
 use rbuild_model::error::{Error, Result, count};
 use rbuild_model::spec::Spec;
 use rbuild_model::spec::conventions::Variables;
+use rbuild_model::spec::late::Bindings;
 use rbuild_probe::protocol::Vendor;
 
 use super::gpu_targets::{GpuTargets, gpu_targets, mentions_targets};

@@ -7,7 +7,7 @@ use rbuild_model::files;
 use rbuild_model::receipt::{Inputs, Receipt};
 use rbuild_model::spec::conventions::Files;
 use rbuild_model::spec::late::Bindings;
-use rbuild_model::spec::{Archive, Patch, Source, Spec};
+use rbuild_model::spec::{Archive, Patch, Requirement, Source, Spec};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -280,7 +280,10 @@ fn surroundings(
             Ok(_) => format!("{} {}", item.package.label(), hashes[*at]),
         };
         let kind = if dependency.need == Need::Run { "dependency" } else { "build dependency" };
-        inputs.push((format!("{kind} {}", dependency.requirement.name), identity));
+        let Requirement { name, version, .. } = &dependency.requirement;
+        let is_in_sets = spec.build.dependency_sets.iter().any(|set| set.contains_key(name));
+        let version = if is_in_sets { format!(" {version}") } else { String::new() };
+        inputs.push((format!("{kind} {name}{version}"), identity));
     }
     inputs
 }

@@ -9,7 +9,7 @@ use rbuild_easyblocks::{
 use rbuild_model::environment::Environment;
 use rbuild_model::error::{Error, Result};
 use rbuild_model::spec::late::{self, Bindings};
-use rbuild_model::spec::{ModuleName, Skipped, Spec};
+use rbuild_model::spec::{ModuleName, Skipped, Spec, version_templates};
 use rbuild_probe::hardware::Network;
 use rbuild_probe::protocol::Vendor;
 
@@ -36,6 +36,10 @@ pub struct Instructions<'a> {
     pub context: Context,
     pub bindings: Bindings,
     pub block: Box<dyn Easyblock>,
+    /// The number of the dependency set that all this is for.
+    pub set: usize,
+    /// With the first set: the same for each of the others.
+    pub later_sets: Vec<Self>,
     /// Each of these costs as much as the graph is large.
     checks: OnceLock<Vec<Check>>,
     pub(super) of_dependencies: OnceLock<Environment>,
@@ -98,6 +102,31 @@ impl<'a> Instructions<'a> {
         prefix: Option<PathBuf>,
         provided: &dyn Fn(usize) -> Result<Provided>,
     ) -> Result<Self> {
+        let for_set = |set| Self::for_set(plan, index, set, prefix.clone(), provided);
+        let first = for_set(0)?;
+        let later_sets =
+            (1..first.spec.build.dependency_sets.len()).map(for_set).collect::<Result<_>>()?;
+        Ok(Self { later_sets, ..first })
+    }
+
+    pub fn sets(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(&self.later_sets)
+    }
+
+    /// What tells its set from the others, for people. Empty where there is only one.
+    pub fn set_label(&self) -> String {
+        let members = self.plan.members(self.index, self.set);
+        let labels = Vec::from_iter(members.map(|at| self.plan.items[at].package.label()));
+        if labels.is_empty() { String::new() } else { format!(" with {}", labels.join(" and ")) }
+    }
+
+    fn for_set(
+        plan: &'a Plan,
+        index: usize,
+        set: usize,
+        prefix: Option<PathBuf>,
+        provided: &dyn Fn(usize) -> Result<Provided>,
+    ) -> Result<Self> {
         let item = &plan.items[index];
         let spec = item.spec().ok_or_else(|| Error::failure("an external has no build"))?;
         let module = spec.module_name();
@@ -112,12 +141,12 @@ impl<'a> Instructions<'a> {
             prefix = provided(index)?.root.unwrap_or(prefix);
         }
 
-        let mut closure = plan.run_closure(index);
+        let mut closure = plan.loaded_with(index, set);
         closure.retain(|&at| !plan.items[at].package.facts().is_ok_and(Spec::is_alias));
         let dependencies = closure.iter().map(|&at| provided(at)).collect::<Result<Vec<_>>>()?;
         let tools = match item.package.receipt() {
             Some(_) => Tools::default(),
-            None => Tools::new(plan, index, &dependencies, provided)?,
+            None => Tools::new(plan, plan.tools(index, set), &dependencies, provided)?,
         };
 
         let mut context = Context::default();
@@ -150,9 +179,11 @@ impl<'a> Instructions<'a> {
             .iter()
             .filter(|(_, value)| **value == true && spec.toolchain.is_some());
         context.toolchain_options = options.map(|(name, _)| name.clone()).collect();
+        let direct = Vec::from_iter(item.needs(Need::Run).chain(plan.companions(index, set)));
         for (at, dependency) in closure.iter().zip(&dependencies) {
-            let mut described = describe(dependency, item.needs(Need::Run).any(|own| own == *at));
-            described.is_toolchain = spec.toolchain.iter().any(|own| dependency.names.contains(&own.name));
+            let mut described = describe(dependency, direct.contains(at));
+            described.is_toolchain =
+                spec.toolchain.iter().any(|own| dependency.names.contains(&own.name));
             context.dependencies.push(described);
         }
 
@@ -171,6 +202,8 @@ impl<'a> Instructions<'a> {
             context,
             bindings,
             block,
+            set,
+            later_sets: Vec::new(),
             checks: OnceLock::new(),
             of_dependencies: OnceLock::new(),
         };
@@ -208,7 +241,10 @@ impl<'a> Instructions<'a> {
             found.names.iter().map(|name| (late::root_of(name), root_text(found)))
         });
         let named = places.into_iter().chain(gpus).map(|(name, value)| (name.into(), value));
-        Bindings(named.chain(on_host).chain(roots).collect())
+        let members = self.spec.build.dependency_sets.get(self.set).into_iter().flatten();
+        let versions = members.flat_map(|(name, version)| version_templates::of(name, version));
+        let versions = versions.map(|(key, value)| (version_templates::of_set(key), value.into()));
+        Bindings(named.chain(on_host).chain(roots).chain(versions).collect())
     }
 
     /// The block's checks, then the recipe's, for the package and then for its other parts.
@@ -251,12 +287,12 @@ impl<'a> Instructions<'a> {
 impl Tools {
     fn new(
         plan: &Plan,
-        index: usize,
+        direct: impl Iterator<Item = usize>,
         run_time: &[Provided],
         provided: &dyn Fn(usize) -> Result<Provided>,
     ) -> Result<Self> {
         let mut tools = Self::default();
-        for tool in plan.items[index].needs(Need::Build) {
+        for tool in direct {
             for at in plan.run_closure(tool) {
                 let needed = provided(at)?;
                 let mut present =

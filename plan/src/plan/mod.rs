@@ -15,6 +15,7 @@ mod module;
 mod pass;
 mod provided;
 mod restoring;
+mod sets;
 mod targets;
 mod variables;
 

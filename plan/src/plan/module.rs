@@ -194,7 +194,9 @@ impl Instructions<'_> {
             // The usual folders of a bundle hold the files of its other components too.
             let is_component = !is_extension && !std::ptr::eq(part, spec);
             let own = block.iter().flat_map(|block| block.module(&context));
-            edits.extend(own.filter(|edit| !(is_component && matches!(edit, ModuleEdit::Omit { .. }))));
+            edits.extend(
+                own.filter(|edit| !(is_component && matches!(edit, ModuleEdit::Omit { .. }))),
+            );
         }
         // No block drops what another adds.
         edits.sort_by_key(|edit| !matches!(edit, ModuleEdit::Omit { .. }));
@@ -235,6 +237,13 @@ impl Instructions<'_> {
                 ModuleEdit::Omit { variable } => drop(rules.remove(&variable)),
                 _ => {}
             }
+        }
+        // Each Python finds its own folder under such a prefix.
+        if spec.build.runs_with.is_some()
+            && spec.build.dependency_sets.iter().flatten().any(|(name, _)| **name == *"Python")
+        {
+            rules.remove("PYTHONPATH");
+            rules.entry("EBPYTHONPREFIXES".into()).or_default().paths = vec![String::new()];
         }
         for (name, own) in parts().flat_map(|part| &part.module.search_paths) {
             let rule = rules.entry(name.to_string()).or_default();

@@ -57,7 +57,10 @@ impl<'a> Instructions<'a> {
 
     /// Each round of the package, then each component, with the round's number.
     pub fn passes(&self) -> Vec<(&'a Spec, usize)> {
-        let rounds = (0..self.rounds()).map(|round| (self.spec, round));
+        // As many rounds as sets go in pairs.
+        let is_paired = self.rounds() == self.spec.build.dependency_sets.len();
+        let rounds = (0..self.rounds()).filter(|&round| !is_paired || round == self.set);
+        let rounds = rounds.map(|round| (self.spec, round));
         rounds.chain(self.spec.components.iter().map(|component| (component, 0))).collect()
     }
 
@@ -123,7 +126,7 @@ impl<'a> Instructions<'a> {
 
 /// What an extension unpacks into, under the build folder. Easyconfigs refer to it by this name.
 pub fn extension_folder(extension: &Spec) -> String {
-    extension.name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "")
+    extension.true_name().replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "")
 }
 
 impl Pass<'_> {

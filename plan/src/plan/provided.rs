@@ -125,7 +125,11 @@ impl Provided {
             let folder = PathBuf::from(value);
             let is_of_host = system_library_folders().contains(&folder);
             let has_stubs = folder.iter().rev().take(2).any(|part| part == "stubs");
-            if name == "LIBRARY_PATH" && !is_of_host && !has_stubs && !self.libdirs.contains(&folder) {
+            if name == "LIBRARY_PATH"
+                && !is_of_host
+                && !has_stubs
+                && !self.libdirs.contains(&folder)
+            {
                 self.libdirs.push(folder);
             }
         }

@@ -22,12 +22,12 @@ use std::time::Duration;
 
 use rbuild_model::cache_entry::PublicKey;
 use rbuild_model::environment::Environment;
-use regex::Regex;
 use rbuild_model::error::{Error, Result};
 use rbuild_model::receipt::Syntax;
 use rbuild_model::sharing::Sharing;
 use rbuild_model::spec::{AmdTarget, CudaTarget, Name, Toolchain, Url, VariableName};
 use rbuild_probe::hardware::Network;
+use regex::Regex;
 
 use crate::naming::Scheme;
 use crate::toolchain::Optarch;

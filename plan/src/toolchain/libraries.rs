@@ -50,7 +50,8 @@ impl Link {
         let mut edits = Vec::new();
         for (form, extension) in [("SHARED", "so"), ("STATIC", "a")] {
             let names = self.group.iter().chain(&self.plain);
-            let files = Vec::from_iter(names.map(|name| format!("lib{name}.{extension}"))).join(",");
+            let files =
+                Vec::from_iter(names.map(|name| format!("lib{name}.{extension}"))).join(",");
             edits.extend(lists.iter().map(|name| Edit::set(name.replace('*', form), &files)));
         }
         edits
@@ -101,7 +102,11 @@ fn open_places(build: &Compilers) -> Vec<Place> {
     let (blas, headers) = open_blas(build);
     let all = [
         place(ALGEBRA, root(build, blas), headers),
-        place(&["FFT", "FFTW"], root(build, "FFTWMPI").filter(|_| build.is_on("usempi")).or(root(build, "FFTW")), "include"),
+        place(
+            &["FFT", "FFTW"],
+            root(build, "FFTWMPI").filter(|_| build.is_on("usempi")).or(root(build, "FFTW")),
+            "include",
+        ),
         place(&["SCALAPACK"], root(build, "ScaLAPACK"), "include"),
     ];
     all.into_iter().flatten().collect()
@@ -150,7 +155,8 @@ fn mpi_root<'a>(build: &Compilers<'a>) -> Option<&'a String> {
 
 pub fn variables(kind: &Kind, build: &Compilers) -> Vec<Edit> {
     let mut edits = Vec::new();
-    let mut places = Vec::from_iter(place(&["MPI"], mpi_root(build).filter(|_| kind.has_mpi()), "include"));
+    let mut places =
+        Vec::from_iter(place(&["MPI"], mpi_root(build).filter(|_| kind.has_mpi()), "include"));
     if let Some((_, folder, _)) = places.first_mut() {
         if Path::new(folder).join("release/libmpi.so").exists() {
             *folder += "/release";

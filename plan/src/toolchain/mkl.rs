@@ -32,17 +32,20 @@ pub(super) fn links(kind: &Kind, build: &Compilers, has_threads: bool) -> Links 
     let is_intel = kind.family.label == INTEL.label;
     let (interface, vendor) = if is_intel { ("intel", "intel") } else { ("gf", "gnu") };
     let width = if build.is_on("i8") { "ilp64" } else { "lp64" };
-    let threads = if has_threads { format!("mkl_{vendor}_thread") } else { "mkl_sequential".into() };
+    let threads =
+        if has_threads { format!("mkl_{vendor}_thread") } else { "mkl_sequential".into() };
     let core = [format!("mkl_{interface}_{width}"), threads, "mkl_core".into()];
     let runtime = (!is_intel).then_some("gfortran");
-    let for_threads = [is_intel.then_some("iomp5"), Some("pthread")].map(|own| own.filter(|_| has_threads));
+    let for_threads =
+        [is_intel.then_some("iomp5"), Some("pthread")].map(|own| own.filter(|_| has_threads));
     let grouped = |group: &[&[String]]| {
         let plain = [runtime].into_iter().chain(for_threads);
         Link { group: group.concat(), plain: plain.flatten().map(Into::into).collect() }
     };
 
     let mpi = if kind.mpi == Some(Mpi::OpenMpi) { "openmpi" } else { "intelmpi" };
-    let (blacs, scalapack) = ([format!("mkl_blacs_{mpi}_{width}")], [format!("mkl_scalapack_{width}")]);
+    let (blacs, scalapack) =
+        ([format!("mkl_blacs_{mpi}_{width}")], [format!("mkl_scalapack_{width}")]);
     let pic = if build.is_on("pic") { "_pic" } else { "" };
     let is_there = |name: &String| {
         top(build).is_some_and(|top| Path::new(&format!("{top}/lib/intel64/lib{name}.a")).exists())

@@ -138,8 +138,7 @@ impl Install<'_> {
 /// A file counts as holding itself. Where the depth is open, so does a link to a folder count.
 fn holds_file(path: &Path, depth: usize) -> bool {
     let entries = WalkDir::new(path).max_depth(depth).into_iter();
-    entries
-        .filter_entry(|entry| entry.file_name() != RECORDS)
-        .flatten()
-        .any(|entry| !entry.path().is_dir() || (depth > 1 && entry.depth() > 0 && entry.path_is_symlink()))
+    entries.filter_entry(|entry| entry.file_name() != RECORDS).flatten().any(|entry| {
+        !entry.path().is_dir() || (depth > 1 && entry.depth() > 0 && entry.path_is_symlink())
+    })
 }

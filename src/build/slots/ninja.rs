@@ -32,12 +32,20 @@ pub(super) enum Change {
 impl Ninja {
     pub fn new(pid: i32, jobs: usize) -> Self {
         let now = Instant::now();
-        Self { pid, jobs, started: now, last_look: now, running: BTreeMap::new(), misspent: Duration::ZERO }
+        Self {
+            pid,
+            jobs,
+            started: now,
+            last_look: now,
+            running: BTreeMap::new(),
+            misspent: Duration::ZERO,
+        }
     }
 
     fn look_at_children(&mut self) {
         let listed = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.pid));
-        let since = |child: &str| (child.into(), *self.running.get(child).unwrap_or(&self.last_look));
+        let since =
+            |child: &str| (child.into(), *self.running.get(child).unwrap_or(&self.last_look));
         self.running = listed.unwrap_or_default().split_whitespace().map(since).collect();
     }
 
@@ -52,10 +60,13 @@ impl Ninja {
         }
         share.gather();
         let (change, slots, patience) = match share.is_in_the_way() {
-            true => (Change::Shrink, self.jobs.saturating_sub(share.fair_part()), PATIENCE_WITH_SURPLUS),
+            true => {
+                (Change::Shrink, self.jobs.saturating_sub(share.fair_part()), PATIENCE_WITH_SURPLUS)
+            }
             false => (Change::Grow, share.within_reach().saturating_sub(self.jobs), 1),
         };
-        self.misspent = if slots == 0 { Duration::ZERO } else { self.misspent + passed * slots as u32 };
+        self.misspent =
+            if slots == 0 { Duration::ZERO } else { self.misspent + passed * slots as u32 };
         let at_stake: Duration = self.running.values().map(Instant::elapsed).sum();
         let is_due = slots > 0 && self.misspent >= at_stake * patience;
         (is_due && self.started.elapsed() >= SHORTEST_RUN).then_some(change)

@@ -19,10 +19,10 @@ use rustix::fs::{CWD, Mode, mkfifoat};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
+use super::Request;
 use super::jobserver::{Jobserver, pause};
 use super::ninja::{Change, Ninja};
 use super::share::{LONG_WAIT, Share};
-use super::Request;
 
 pub(super) const TOOLS: [&str; 3] = ["ninja", "cargo", "cmake"];
 /// For a ninja, which can get the rest of its part later.
@@ -79,12 +79,19 @@ fn open_pipe(path: &Path) -> std::io::Result<File> {
 }
 
 impl OnDemand {
-    pub(super) fn serve(jobserver: &Jobserver, command: &mut Command, request: &Request) -> Result<Self> {
+    pub(super) fn serve(
+        jobserver: &Jobserver,
+        command: &mut Command,
+        request: &Request,
+    ) -> Result<Self> {
         let scripts = write_scripts(request)?;
         let pipes = TempDir::new_in(&scripts).on("write in", &scripts)?;
         let path = pipes.path().join("requests");
-        mkfifoat(CWD, &path, Mode::RUSR | Mode::WUSR).map_err(std::io::Error::from).on("make", &path)?;
-        let (requests, incoming) = (open_pipe(&path).on("open", &path)?, open_pipe(&path).on("open", &path)?);
+        mkfifoat(CWD, &path, Mode::RUSR | Mode::WUSR)
+            .map_err(std::io::Error::from)
+            .on("make", &path)?;
+        let (requests, incoming) =
+            (open_pipe(&path).on("open", &path)?, open_pipe(&path).on("open", &path)?);
         let usual = request.environment.0.get("PATH").map_or("", String::as_str);
         command.env("PATH", format!("{}:{usual}", scripts.display())).env("RBUILD_SLOTS", &path);
         let (jobserver, most) = (jobserver.clone(), request.most);
@@ -106,7 +113,8 @@ fn answer(jobserver: &Jobserver, most: usize, path: &Path, incoming: File) {
     loop {
         let patience = (!clients.is_empty()).then(pause);
         let has_line = !incoming.buffer().is_empty()
-            || poll(&mut [PollFd::new(incoming.get_ref(), PollFlags::IN)], patience.as_ref()).is_ok_and(|ready| ready > 0);
+            || poll(&mut [PollFd::new(incoming.get_ref(), PollFlags::IN)], patience.as_ref())
+                .is_ok_and(|ready| ready > 0);
         let mut line = String::new();
         if has_line && (incoming.read_line(&mut line).is_err() || line.trim() == END) {
             return;
@@ -118,7 +126,10 @@ fn answer(jobserver: &Jobserver, most: usize, path: &Path, incoming: File) {
                 if let Some(client) = clients.get_mut(script) {
                     client.resume(tool);
                 } else if let Ok(answers) = open_pipe(&path.with_extension(script)) {
-                    let (share, state) = (Share::new(jobserver, most, can_restart), State::Asking { tool, since: Instant::now() });
+                    let (share, state) = (
+                        Share::new(jobserver, most, can_restart),
+                        State::Asking { tool, since: Instant::now() },
+                    );
                     clients.insert(script.into(), Client { share, answers, can_restart, state });
                 }
             }
@@ -135,7 +146,8 @@ impl Client<'_> {
 
     fn start(&mut self, tool: i32, jobs: usize) {
         self.say(jobs);
-        self.state = if self.can_restart { State::Running(Ninja::new(tool, jobs)) } else { State::Fixed };
+        self.state =
+            if self.can_restart { State::Running(Ninja::new(tool, jobs)) } else { State::Fixed };
     }
 
     fn resume(&mut self, tool: i32) {
@@ -155,7 +167,8 @@ impl Client<'_> {
                 }
             }
             State::Running(ninja) => {
-                if let Some((change, pid)) = ninja.review(&self.share).zip(Pid::from_raw(ninja.pid)) {
+                if let Some((change, pid)) = ninja.review(&self.share).zip(Pid::from_raw(ninja.pid))
+                {
                     self.say("again");
                     let _ = kill_process(pid, Signal::TERM);
                     self.state = State::Interrupted(change);

@@ -86,7 +86,8 @@ impl<'a> Share<'a> {
 
     /// Whether it has far more than its part while others go short.
     pub(super) fn is_in_the_way(&self) -> bool {
-        let (has_surplus, ledger) = (is_surplus(self.jobs(), self.fair_part()), self.jobserver.ledger());
+        let (has_surplus, ledger) =
+            (is_surplus(self.jobs(), self.fair_part()), self.jobserver.ledger());
         let is_short = |claim: &Claim| claim.wanted > claim.held;
         let may_want = ledger.waiting + ledger.drawing > 0 && self.jobserver.free() == 0;
         has_surplus && (may_want || ledger.claims.values().any(is_short))

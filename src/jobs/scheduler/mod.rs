@@ -80,7 +80,8 @@ pub fn detect() -> Option<SchedulerKind> {
 /// Jobs inherit the caller's variables, for its modules and its Rust toolchain. These would change
 /// what a job does, or what a command prints.
 fn is_withheld(name: &str, value: &str) -> bool {
-    let names_cluster = ["SLURM_CONF", "SLURM_CLUSTERS", "SLURM_JWT"].iter().any(|own| name.starts_with(own));
+    let names_cluster =
+        ["SLURM_CONF", "SLURM_CLUSTERS", "SLURM_JWT"].iter().any(|own| name.starts_with(own));
     let is_of_outer_job = name.starts_with("SLURM_") && !names_cluster;
     is_of_outer_job
         || ["RBUILD_", "SQUEUE_", "SINFO_", "SCANCEL_", "BASH_FUNC_"].iter().any(|start| name.starts_with(start))

@@ -346,3 +346,18 @@ fn the_old_install_serves_while_an_easyconfig_is_rebuilt_into_its_prefix() {
     site.rbuild("rollback live/1").ok();
     assert_eq!(site.read("prefix/software/live/1/word"), "old\n");
 }
+
+#[test]
+fn a_later_round_resumes_with_what_the_earlier_ones_have_installed() {
+    let site = Site::with_toys();
+    let (runs, go) = (site.text("runs"), site.text("go"));
+    let rest = format!(
+        "sources = ['toy-1.0.tar.gz']\nprebuildopts = ['echo 1 >> {runs} && ', 'echo 2 >> {runs} && test -e {go} && ']\n\
+         installopts = ['&& touch %(installdir)s/first', '&& test -e %(installdir)s/first']"
+    );
+    site.easyconfig("twice-1", "ConfigureMake", &rest);
+    site.rbuild("twice-1.eb").exits(1);
+    site.write("go", "");
+    site.rbuild("twice-1.eb").ok().says("resuming an earlier build at round 2");
+    assert_eq!(site.read("runs"), "1\n2\n2\n");
+}

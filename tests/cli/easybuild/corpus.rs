@@ -1,5 +1,8 @@
 //! The easyconfigs that come with EasyBuild.
 
+use std::collections::BTreeSet;
+
+use rbuild_model::spec::specific_block;
 use serde_json::Value;
 
 use super::corpus;
@@ -8,6 +11,9 @@ use crate::site::{CHECKOUT, Ran, Site};
 /// Files that each show a rare form.
 const ODD: [&str; 6] =
     ["Molpro-mpp", "OpenMPI-4.1.4-NVHPC", "Qt6-6.9.3", "imkl-2020", "WIEN2k", "Geneformer"];
+
+/// The newest easyconfigs of the packages that sites ask for first.
+const ASKED_FOR: &str = include_str!("../../fixtures/easyconfigs/asked-for.txt");
 
 fn sample(step: usize) -> Vec<String> {
     let all = glob::glob(&format!("{}/*/*/*.eb", corpus()))
@@ -75,8 +81,15 @@ fn every_easyconfig_loads_and_finds_its_dependencies() {
     );
     assert_eq!(coverage["unresolved"], serde_json::json!({}));
     let unlocks = coverage["unlocks"].as_array().unwrap();
-    assert!(coverage["buildable"].as_u64().unwrap() * 2 >= 11_896);
-    assert!(unlocks[..3].iter().any(|unlock| unlock["easyblock"] == "EB_Boost"));
+    assert!(
+        coverage["buildable"].as_u64().unwrap() * 10 >= 11_896 * 9,
+        "{}",
+        coverage["buildable"]
+    );
+    let buildable = coverage["buildable_files"].as_array().unwrap();
+    let lacking =
+        Vec::from_iter(ASKED_FOR.lines().filter(|file| !buildable.contains(&(*file).into())));
+    assert!(lacking.is_empty(), "{lacking:?}");
     assert_eq!(unlocks.last().unwrap()["buildable_after"], 11_896);
 }
 
@@ -117,4 +130,35 @@ fn each_package_under_open_mpi_has_its_commands() {
     for (module, text) in expected {
         assert!(steps(module).contains(text), "{module}: {text}");
     }
+}
+
+#[test]
+fn coverage_and_the_docs_give_each_block_the_proof_that_it_has() {
+    let site = Site::new();
+    site.easyconfig("toy-1", "Bundle", "");
+    let proofs = site.rbuild("coverage --json .").ok().json()["proofs"].take();
+    let with = |wanted: &[&str]| -> BTreeSet<String> {
+        let all = proofs.as_object().unwrap().iter();
+        all.filter(|(_, proof)| wanted.iter().any(|own| proof == own))
+            .map(|(name, _)| name.clone())
+            .collect()
+    };
+    let read = |file: &str| std::fs::read_to_string(format!("{CHECKOUT}/{file}")).unwrap();
+    let cases = |file: &str| -> BTreeSet<String> {
+        let tables: toml::Table = read(file).parse().unwrap();
+        tables.keys().map(|case| case.split(' ').next().unwrap().into()).collect()
+    };
+    assert_eq!(with(&["built", "compared"]), cases("scripts/evidence/skeletons.toml"));
+    assert!(with(&["built"]).is_superset(&cases("scripts/evidence/real.toml")));
+
+    let docs = read("docs/easyblocks.md");
+    for proof in ["built", "compared"] {
+        let rows =
+            docs.lines().filter_map(|line| Some(line.split_once(&format!(" | {proof} | "))?.0));
+        let names = rows.flat_map(|row| row.trim_start_matches("| ").split(", "));
+        let spelled =
+            |name: &str| if proofs[name].is_string() { name.into() } else { specific_block(name) };
+        assert_eq!(names.map(spelled).collect::<BTreeSet<_>>(), with(&[proof]));
+    }
+    site.rbuild("coverage .").ok().says("were only compared").says("EB_MATLAB");
 }

@@ -86,6 +86,44 @@ fn cargo_builds_offline_from_the_listed_crates() {
 }
 
 #[test]
+fn cargo_takes_a_member_of_a_git_workspace_from_its_listed_commit() {
+    let site = Site::with_language_toys();
+    let rust = Ran::of(Command::new("rustc").args(["--print", "sysroot"])).ok().stdout;
+    let bin = format!("{}/bin", rust.trim());
+    site.stand_in("prefix", "Rust/1", &format!("prepend_path('PATH', '{bin}')"));
+    site.write(
+        "parts.git/Cargo.toml",
+        "[workspace]\nmembers = ['inner']\n[workspace.package]\nversion = '1.0.0'\n",
+    );
+    site.write(
+        "parts.git/inner/Cargo.toml",
+        "[package]\nname = 'half'\nversion.workspace = true\n",
+    );
+    site.write("parts.git/inner/src/lib.rs", "pub const HALF: u8 = 4;");
+    let commit = "git init -q -b main && git add . && git -c user.name=t -c user.email=t@t commit -qm t && git rev-parse HEAD";
+    let commit = site.shell(&format!("cd parts.git && {commit}")).ok().stdout;
+    let url = format!("file://{}", site.text("parts.git"));
+    site.shell("tar xzf whole-1.0.0.tar.gz").ok();
+    site.edit(
+        "whole-1.0.0/Cargo.toml",
+        "half = \"1\"",
+        &format!("half = {{ git = '{url}', branch = 'main' }}"),
+    );
+    let lock =
+        format!("(cd whole-1.0.0 && PATH={bin}:$PATH CARGO_HOME=../cargo cargo generate-lockfile)");
+    site.shell(&format!("{lock} && tar czf whole-1.0.0.tar.gz whole-1.0.0")).ok();
+
+    let rest = "builddependencies = [('Rust', '1')]\nsanity_check_paths = {'files': ['bin/whole'], 'dirs': []}";
+    let crates =
+        format!("crates = [('whole', '1.0.0'), ('half', '1.0.0', '{url}', '{}')]", commit.trim());
+    site.easyconfig("whole-1", "Cargo", &format!("{rest}\n{crates}"));
+    site.rbuild("whole-1.eb --fetch").ok();
+    site.shell("rm -rf parts.git").ok();
+    site.rbuild("whole-1.eb --offline").ok();
+    assert_eq!(site.lmod("module load whole && whole").stdout, "8\n");
+}
+
+#[test]
 fn the_openssl_wrapper_builds_its_component_only_where_the_host_is_too_old() {
     let site = Site::new();
     let component =

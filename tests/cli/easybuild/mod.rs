@@ -8,7 +8,10 @@ mod habits;
 mod languages;
 mod layouts;
 mod reading;
+mod sets;
 mod sites;
+mod slots;
+mod vendors;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;

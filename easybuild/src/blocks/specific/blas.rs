@@ -114,10 +114,17 @@ impl Easyblock for FlexiBlas {
         });
         let flags: Vec<String> =
             lacking.map(|(name, value)| format!("-D{name}={}", word(&value))).collect();
-        let compilers = [("C", "CC"), ("CXX", "CXX"), ("Fortran", "FC")]
-            .map(|(language, name)| format!(r#"-DCMAKE_{language}_COMPILER="$(command -v "${name}")""#));
-        let compilers = compilers.into_iter().filter(|_| cx.has_toolchain && !self.given.abs_path_compilers);
-        cmake::configure_with(&self.given, cx, "", &Vec::from_iter(flags.into_iter().chain(compilers)).join(" "))
+        let compilers = [("C", "CC"), ("CXX", "CXX"), ("Fortran", "FC")].map(|(language, name)| {
+            format!(r#"-DCMAKE_{language}_COMPILER="$(command -v "${name}")""#)
+        });
+        let compilers =
+            compilers.into_iter().filter(|_| cx.has_toolchain && !self.given.abs_path_compilers);
+        cmake::configure_with(
+            &self.given,
+            cx,
+            "",
+            &Vec::from_iter(flags.into_iter().chain(compilers)).join(" "),
+        )
     }
 
     fn test(&self, _: &Context) -> Actions {

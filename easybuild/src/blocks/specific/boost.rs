@@ -2,8 +2,8 @@
 
 use rbuild_easyblocks::{Actions, Check, Context, Easyblock, Jobs, ModuleEdit, Run};
 
-use crate::blocks::flags::{Flags};
-use crate::blocks::toolchain::{Compilers};
+use crate::blocks::flags::Flags;
+use crate::blocks::toolchain::Compilers;
 use crate::blocks::{block, command, edit, only, script, since, then, when};
 
 /// With the tagged layout, the libraries for threads also get the plain names.
@@ -36,11 +36,16 @@ impl Boost {
     }
 
     fn b2(&self, cx: &Context, before: &str, target: &str, own: &str) -> Run {
-        let abi = self.use_glibcxx11_abi.map(|is_new| format!(" -D_GLIBCXX_USE_CXX11_ABI={}", u8::from(is_new)));
+        let abi = self
+            .use_glibcxx11_abi
+            .map(|is_new| format!(" -D_GLIBCXX_USE_CXX11_ABI={}", u8::from(is_new)));
         let has_single = self.single_threaded.unwrap_or(self.is_tagged());
         let flags = Flags::new(&self.given, cx)
             .and(format!("./b2 --prefix={} --user-config=user-config.jam", cx.prefix))
-            .when(!self.given.buildopts.now(cx).contains("toolset="), format!("toolset={}", self.toolsets(cx).1))
+            .when(
+                !self.given.buildopts.now(cx).contains("toolset="),
+                format!("toolset={}", self.toolsets(cx).1),
+            )
             .and(format!(r#"cxxflags="$CXXFLAGS{}" linkflags="$LDFLAGS""#, abi.unwrap_or_default()))
             .with_root("BZIP2", "-sBZIP2_INCLUDE={}/include -sBZIP2_LIBPATH={}/lib")
             .with_root("ZLIB", "-sZLIB_INCLUDE={}/include -sZLIB_LIBPATH={}/lib")
@@ -58,12 +63,16 @@ impl Easyblock for Boost {
     fn configure(&self, cx: &Context) -> Actions {
         since(cx, (1, 71))?;
         let (for_bootstrap, for_b2) = self.toolsets(cx);
-        let bootstrap = format!("./bootstrap.sh --with-toolset={for_bootstrap} --prefix={}", cx.prefix);
+        let bootstrap =
+            format!("./bootstrap.sh --with-toolset={for_bootstrap} --prefix={}", cx.prefix);
         let mpi = when(self.boost_mpi, r#"echo "using mpi : $MPICXX ;";"#);
         Ok(vec![
-            command(&[self.given.preconfigopts.now(cx), &bootstrap, self.given.configopts.now(cx)]).into(),
+            command(&[self.given.preconfigopts.now(cx), &bootstrap, self.given.configopts.now(cx)])
+                .into(),
             edit("project-config.jam", &format!("s/using {for_bootstrap} ;//")),
-            script(format!(r#"{{ echo "using {for_b2} : : $(command -v "${{CXX:-g++}}") ;"; {mpi} }} >> user-config.jam"#)),
+            script(format!(
+                r#"{{ echo "using {for_b2} : : $(command -v "${{CXX:-g++}}") ;"; {mpi} }} >> user-config.jam"#
+            )),
         ])
     }
 
@@ -72,8 +81,16 @@ impl Easyblock for Boost {
     }
 
     fn install(&self, cx: &Context) -> Actions {
-        let install = self.b2(cx, self.given.preinstallopts.now(cx), "install", self.given.installopts.now(cx));
-        then(only(install), self.is_tagged().then(|| script(format!("cd {}/lib; {PLAIN_NAMES}", cx.prefix))))
+        let install = self.b2(
+            cx,
+            self.given.preinstallopts.now(cx),
+            "install",
+            self.given.installopts.now(cx),
+        );
+        then(
+            only(install),
+            self.is_tagged().then(|| script(format!("cd {}/lib; {PLAIN_NAMES}", cx.prefix))),
+        )
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
@@ -87,6 +104,8 @@ impl Easyblock for Boost {
     }
 
     fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
-        Vec::from_iter((!self.only_python_bindings).then(|| ModuleEdit::set("BOOST_ROOT", &cx.prefix)))
+        Vec::from_iter(
+            (!self.only_python_bindings).then(|| ModuleEdit::set("BOOST_ROOT", &cx.prefix)),
+        )
     }
 }

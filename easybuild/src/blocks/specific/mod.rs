@@ -3,28 +3,34 @@
 //! An easyconfig that names no block gets the one here that EasyBuild names after its package.
 
 mod applications;
+mod binutils;
+mod blas;
 mod boost;
+mod fftw;
+mod gcc;
 mod graphics;
 mod languages;
+mod libraries;
 mod llvm;
 mod mpich;
 mod netcdf;
-mod score_p;
-mod solvers;
-mod vendors;
-mod binutils;
-mod blas;
-mod fftw;
-mod gcc;
-mod libraries;
 mod openblas;
 mod openssl;
+mod score_p;
+mod solvers;
 mod tools;
+mod vendors;
 
 use rbuild_easyblocks::Registry;
 
 pub(super) fn register(registry: Registry) -> Registry {
-    let groups = [applications::register, graphics::register, languages::register, solvers::register, vendors::register];
+    let groups = [
+        applications::register,
+        graphics::register,
+        languages::register,
+        solvers::register,
+        vendors::register,
+    ];
     groups
         .into_iter()
         .fold(registry, |registry, register| register(registry))

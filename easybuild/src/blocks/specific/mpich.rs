@@ -1,9 +1,9 @@
 //! MPICH.
 
+use rbuild_easyblocks::steps::after;
 use rbuild_easyblocks::{Actions, Check, Context, Easyblock};
-use rbuild_easyblocks::steps::{after};
 
-use crate::blocks::flags::{Flags};
+use crate::blocks::flags::Flags;
 use crate::blocks::{block, files, make, since, when};
 
 /// Its compiler wrappers would pass these on to every program. Under `MPICHLIB_` they are its own.
@@ -25,7 +25,11 @@ impl Easyblock for Mpich {
             .with_root("CUDA", "--with-cuda={}")
             .when(self.mpi_abi, "--enable-mpi-abi")
             .and("--enable-shared --enable-static --enable-fortran=all --enable-cxx")
-            .and(format!("--with-device={}{}", self.device, when(cx.loads("UCX") && !self.device.contains(':'), ":ucx")));
+            .and(format!(
+                "--with-device={}{}",
+                self.device,
+                when(cx.loads("UCX") && !self.device.contains(':'), ":ucx")
+            ));
         after(OWN_FLAGS, make::configure_with(&self.given, cx, &flags))
     }
 

@@ -48,7 +48,8 @@ impl OpenBlas {
             self.given.buildopts.now(cx).split(' ').filter(|word| word.starts_with("TARGET="));
         // On Arm, the code around the kernels would still be for this host.
         let is_targeted = self.given.buildopts.now(cx).contains("TARGET=");
-        let baseline = when(is_for_others && !is_targeted && cfg!(target_arch = "aarch64"), "TARGET=ARMV8");
+        let baseline =
+            when(is_for_others && !is_targeted && cfg!(target_arch = "aarch64"), "TARGET=ARMV8");
         let all = [usual, wide, when(is_for_others, "DYNAMIC_ARCH=1"), baseline]
             .into_iter()
             .flat_map(str::split_whitespace)
@@ -119,7 +120,10 @@ impl Easyblock for OpenBlas {
         let rename = format!(
             "[ ! -e {file} ] || sed -i 's/^libsuffix=.*/libsuffix={suffix}/; s/^Name: openblas$/&64/' {file}"
         );
-        then(after("unset CFLAGS;", installed), (cx.round > 0 && !suffix.is_empty()).then(|| Run::script(rename).into()))
+        then(
+            after("unset CFLAGS;", installed),
+            (cx.round > 0 && !suffix.is_empty()).then(|| Run::script(rename).into()),
+        )
     }
 
     fn sanity(&self, _: &Context) -> Vec<Check> {

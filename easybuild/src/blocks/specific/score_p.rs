@@ -1,11 +1,11 @@
 //! Score-P, and the tools that share its build system: Scalasca, OTF2 and Cube.
 
+use rbuild_easyblocks::steps::after;
 use rbuild_easyblocks::{Actions, Context, Easyblock};
-use rbuild_easyblocks::steps::{after};
 
-use crate::blocks::flags::{Flags};
+use crate::blocks::flags::Flags;
 use crate::blocks::parameters::{Parameters, Switch};
-use crate::blocks::toolchain::{Compilers};
+use crate::blocks::toolchain::Compilers;
 use crate::blocks::{bin_and_lib, block, command, edit, forward, joined, make, then, when};
 
 /// Its configure builds for the front end and the back end, and cannot tell whom these are for.
@@ -22,7 +22,9 @@ block!(ScoreP {
 
 /// Each dependency by its name in `EBROOT` variables, with the flags for it and for its absence.
 fn dependencies(cx: &Context) -> Vec<(&'static str, String, String)> {
-    let at = |name, option: &str, folder: &str| (name, format!("--with-{option}={{}}{folder}"), format!("--without-{option}"));
+    let at = |name, option: &str, folder: &str| {
+        (name, format!("--with-{option}={{}}{folder}"), format!("--without-{option}"))
+    };
     let either = |name, with: &str, without: &str| (name, with.into(), without.into());
     let formats = [at("CUBEWRITER", "cubew", "/bin"), at("OTF2", "otf2", "/bin")];
     match &*cx.name {
@@ -33,7 +35,11 @@ fn dependencies(cx: &Context) -> Vec<(&'static str, String, String)> {
         "Scalasca" => formats.into(),
         _ => {
             let mut all = vec![
-                either("BINUTILS", "--with-libbfd-include={}/include --with-libbfd-lib={}/lib", "--without-libbfd"),
+                either(
+                    "BINUTILS",
+                    "--with-libbfd-include={}/include --with-libbfd-lib={}/lib",
+                    "--without-libbfd",
+                ),
                 either("CUDA", "--enable-cuda --with-libcudart={}", "--disable-cuda"),
                 at("LIBUNWIND", "libunwind", ""),
                 at("CUBELIB", "cubelib", "/bin"),
@@ -41,13 +47,26 @@ fn dependencies(cx: &Context) -> Vec<(&'static str, String, String)> {
                 at("HIP", "libamdhip64", ""),
                 at("ROCMMINSMI", "librocm_smi64", ""),
                 at("ROCTRACER", "libroctracer64", ""),
-                if cx.release() < (9, 0) { at("PDT", "pdt", "/bin") } else { at("GOTCHA", "libgotcha", "") },
+                if cx.release() < (9, 0) {
+                    at("PDT", "pdt", "/bin")
+                } else {
+                    at("GOTCHA", "libgotcha", "")
+                },
             ];
             if cx.release() < (10, 0) {
-                all.push(either("PAPI", "--with-papi-header={}/include --with-papi-lib={}/lib", "--without-papi"));
+                all.push(either(
+                    "PAPI",
+                    "--with-papi-header={}/include --with-papi-lib={}/lib",
+                    "--without-papi",
+                ));
             } else {
-                all.push(either("PAPI", "--with-libpapi-include={}/include --with-libpapi-lib={}/lib", "--without-libpapi"));
-                let adapter = "--enable-rocm-adapter --disable-hip-adapter --with-librocprofiler-sdk={}";
+                all.push(either(
+                    "PAPI",
+                    "--with-libpapi-include={}/include --with-libpapi-lib={}/lib",
+                    "--without-libpapi",
+                ));
+                let adapter =
+                    "--enable-rocm-adapter --disable-hip-adapter --with-librocprofiler-sdk={}";
                 all.push(either("ROCPROFILERMINSDK", adapter, "--disable-rocm-adapter"));
             }
             [all, formats.into()].concat()
@@ -71,10 +90,27 @@ impl ScoreP {
         let is_clang = [Compilers::Llvm, Compilers::Rocm].contains(&Compilers::of(cx));
         let has_f08 = self.enable_mpi_f08 && !cx.variable("MPICC").is_empty();
         flags
-            .with_root_or("OPENMPI", "$([ -x {}/bin/oshcc ] && echo --with-shmem=openmpi3 || echo --without-shmem)", "--without-shmem")
-            .when(cx.release() >= (10, 0), joined(&["--disable-download-externals", &switch(self.enable_fortran, "fortran"), &switch(has_f08, "mpif08")]))
-            .when(is_clang && cx.release() >= (9, 0), switch(self.enable_compiler_plugin, "llvm-plugin"))
-            .when(Compilers::of(cx) == Compilers::Gcc, switch(self.enable_compiler_plugin, "gcc-plugin"))
+            .with_root_or(
+                "OPENMPI",
+                "$([ -x {}/bin/oshcc ] && echo --with-shmem=openmpi3 || echo --without-shmem)",
+                "--without-shmem",
+            )
+            .when(
+                cx.release() >= (10, 0),
+                joined(&[
+                    "--disable-download-externals",
+                    &switch(self.enable_fortran, "fortran"),
+                    &switch(has_f08, "mpif08"),
+                ]),
+            )
+            .when(
+                is_clang && cx.release() >= (9, 0),
+                switch(self.enable_compiler_plugin, "llvm-plugin"),
+            )
+            .when(
+                Compilers::of(cx) == Compilers::Gcc,
+                switch(self.enable_compiler_plugin, "gcc-plugin"),
+            )
             .with_root(if cx.loads("LLVM") { "LLVM" } else { "ROCMMINLLVM" }, "--with-llvm={}/bin")
     }
 }
@@ -97,15 +133,19 @@ impl Easyblock for ScoreP {
             .when(self.enable_debug, "--enable-debug")
             .when(self.enable_detailed_tests, "--enable-backend-test-runs");
         for (name, with, without) in dependencies(cx) {
-            let is_left_to_host = cx.filtered.iter().any(|own| own.to_uppercase().replace('-', "MIN") == name);
+            let is_left_to_host =
+                cx.filtered.iter().any(|own| own.to_uppercase().replace('-', "MIN") == name);
             flags = flags.with_root_or(name, &with, when(!is_left_to_host, &without));
         }
         let mut actions = Vec::new();
         if cx.name == "Score-P" {
             flags = self.features(flags, cx);
             // These releases take any path with `yes` or `no` in it for that answer.
-            let exact = r"s/\*yes\*\|\*no\*/yes,*|no,*|*,yes|*,no/; s/_lib\}\$\{with_/_lib},${with_/";
-            let parts = ["backend", "mpi", "shmem"].into_iter().filter(|_| ((8, 0)..(8, 5)).contains(&cx.release()));
+            let exact =
+                r"s/\*yes\*\|\*no\*/yes,*|no,*|*,yes|*,no/; s/_lib\}\$\{with_/_lib},${with_/";
+            let parts = ["backend", "mpi", "shmem"]
+                .into_iter()
+                .filter(|_| ((8, 0)..(8, 5)).contains(&cx.release()));
             actions.extend(parts.map(|part| edit(&format!("build-{part}/configure"), exact)));
         }
         then(Ok(actions), after(NO_LINK_FLAGS, make::configure_with(&self.given, cx, &flags))?)
@@ -117,8 +157,12 @@ impl Easyblock for ScoreP {
 
     fn test(&self, _: &Context) -> Actions {
         let Parameters { pretestopts, testopts, runtest, .. } = &self.given;
-        let is_asked = runtest.as_ref().is_some_and(Switch::is_on) || self.enable_detailed_tests || self.enable_post_install_tests;
-        Ok(Vec::from_iter(is_asked.then(|| command(&[NO_LINK_FLAGS, pretestopts, "make check", testopts]).into())))
+        let is_asked = runtest.as_ref().is_some_and(Switch::is_on)
+            || self.enable_detailed_tests
+            || self.enable_post_install_tests;
+        Ok(Vec::from_iter(
+            is_asked.then(|| command(&[NO_LINK_FLAGS, pretestopts, "make check", testopts]).into()),
+        ))
     }
 
     fn install(&self, cx: &Context) -> Actions {

@@ -192,10 +192,15 @@ impl<'a> Renderer<'a> {
 
     /// Folders are offered only to the keys that are used while they exist.
     fn context(&self, path: &[String]) -> (Context, Vec<&str>) {
+        static OF_SETS: std::sync::LazyLock<Vec<String>> = std::sync::LazyLock::new(|| {
+            rbuild_model::spec::version_templates::late_names().collect()
+        });
         let in_variant = path.first().is_some_and(|key| key == "variants");
         let late_names: Vec<&str> =
             match path.get(if in_variant { 2 } else { 0 }).map(String::as_str) {
-                _ if self.is_late_everywhere => late::names().collect(),
+                _ if self.is_late_everywhere => {
+                    late::names().chain(OF_SETS.iter().map(String::as_str)).collect()
+                }
                 Some("options" | "build") => late::names().collect(),
                 Some("sanity" | "module" | "benchmarks") => vec![late::INSTALL_DIR],
                 _ => Vec::new(),

@@ -7,7 +7,8 @@ use crate::blocks::{block, copies, each, files, make, since, steps};
 block!(Bowtie2);
 
 fn programs() -> String {
-    let variants = each("bowtie2-", "align-l align-s build build-l build-s inspect inspect-l inspect-s", "");
+    let variants =
+        each("bowtie2-", "align-l align-s build build-l build-s inspect inspect-l inspect-s", "");
     format!("bowtie2 {variants}")
 }
 
@@ -16,11 +17,16 @@ impl Easyblock for Bowtie2 {
 
     fn build(&self, cx: &Context) -> Actions {
         since(cx, (2, 2))?;
-        make::build_with(&self.given, cx, r#"CC="$CC" CPP="$CXX" CXX="$CXX" RELEASE_FLAGS="$CXXFLAGS""#)
+        make::build_with(
+            &self.given,
+            cx,
+            r#"CC="$CC" CPP="$CXX" CXX="$CXX" RELEASE_FLAGS="$CXXFLAGS""#,
+        )
     }
 
     fn install(&self, cx: &Context) -> Actions {
-        let beside = copies(cx, &format!("{} LICENSE MANUAL MANUAL.markdown NEWS", programs()), "bin");
+        let beside =
+            copies(cx, &format!("{} LICENSE MANUAL MANUAL.markdown NEWS", programs()), "bin");
         Ok([beside, copies(cx, "doc example scripts", "")].concat())
     }
 

@@ -15,7 +15,12 @@ impl Easyblock for Bwa {
     }
 
     fn install(&self, cx: &Context) -> Actions {
-        let places = [("bwa qualfa2fq.pl xa2multi.pl", "bin"), ("*.h", "include/bwa"), ("libbwa.a", "lib"), ("bwa.1", "man/man1")];
+        let places = [
+            ("bwa qualfa2fq.pl xa2multi.pl", "bin"),
+            ("*.h", "include/bwa"),
+            ("libbwa.a", "lib"),
+            ("bwa.1", "man/man1"),
+        ];
         Ok(places.map(|(patterns, folder)| copies(cx, patterns, folder)).concat())
     }
 

@@ -36,10 +36,15 @@ block!(Cp2k {
 impl Cp2k {
     fn arch_file(&self, cx: &Context) -> String {
         let has_threads = self.r#type == "psmp";
-        let mut macros = vec![format!("-D__parallel -D__BLACS -D__SCALAPACK -D__FFTW3 -D__GFORTRAN {}", self.extradflags)];
+        let mut macros = vec![format!(
+            "-D__parallel -D__BLACS -D__SCALAPACK -D__FFTW3 -D__GFORTRAN {}",
+            self.extradflags
+        )];
         let (mut libraries, mut headers) = (Vec::new(), cx.variable("CPPFLAGS").to_owned());
         for (name, symbol, linked) in LIBRARIES {
-            if let Some(root) = cx.root_of(name).filter(|_| name != "PLUMED" || self.plumed != Some(false)) {
+            if let Some(root) =
+                cx.root_of(name).filter(|_| name != "PLUMED" || self.plumed != Some(false))
+            {
                 macros.push(format!("-D{symbol}"));
                 libraries.push(linked.replace("{}", root));
             }
@@ -47,10 +52,21 @@ impl Cp2k {
         if let Some(root) = cx.root_of("ELPA") {
             macros.push("-D__ELPA".into());
             libraries.push("-lelpa".into());
-            headers += &each(&format!(" -I{root}/include/elpa-{}/", cx.variable("EBVERSIONELPA")), "modules elpa", "");
+            headers += &each(
+                &format!(" -I{root}/include/elpa-{}/", cx.variable("EBVERSIONELPA")),
+                "modules elpa",
+                "",
+            );
         }
-        let of_toolchain = [if has_threads { "LIBFFT_MT" } else { "LIBFFT" }, "LIBSCALAPACK", "LIBLAPACK_MT", "LIBS"];
-        libraries.extend(of_toolchain.map(|name| cx.variable(name).replace("-Wl,--start-group", "").replace("-Wl,--end-group", "")));
+        let of_toolchain = [
+            if has_threads { "LIBFFT_MT" } else { "LIBFFT" },
+            "LIBSCALAPACK",
+            "LIBLAPACK_MT",
+            "LIBS",
+        ];
+        libraries.extend(of_toolchain.map(|name| {
+            cx.variable(name).replace("-Wl,--start-group", "").replace("-Wl,--end-group", "")
+        }));
         let fortran = joined(&[cx.variable("MPIF90"), when(has_threads, "-fopenmp")]);
         let lines = [
             ("CC", cx.variable("MPICC").into()),
@@ -60,7 +76,15 @@ impl Cp2k {
             ("DATA_DIR", format!("{}/data", cx.prefix)),
             ("DFLAGS", macros.join(" ")),
             ("CFLAGS", joined(&[cx.variable("CFLAGS"), &headers, &self.extracflags, "$(DFLAGS)"])),
-            ("FCFLAGS", joined(&[cx.variable("FFLAGS"), &headers, &self.extracflags, "-ffree-form -ffree-line-length-none -fmax-stack-var-size=32768 $(DFLAGS)"])),
+            (
+                "FCFLAGS",
+                joined(&[
+                    cx.variable("FFLAGS"),
+                    &headers,
+                    &self.extracflags,
+                    "-ffree-form -ffree-line-length-none -fmax-stack-var-size=32768 $(DFLAGS)",
+                ]),
+            ),
             ("LDFLAGS", format!("$(FCFLAGS) {}", cx.variable("LDFLAGS"))),
             ("LIBS", format!("-Wl,--start-group {} -Wl,--end-group", libraries.join(" "))),
         ];
@@ -74,11 +98,18 @@ impl Easyblock for Cp2k {
         if Compilers::of(cx) != Compilers::Gcc || cx.loads("CUDA") {
             return Err("CP2K with CUDA, or with other compilers than GCC".into());
         }
-        Ok(vec![Action::Write { path: format!("arch/{ARCH}.{}", self.r#type), text: self.arch_file(cx) }])
+        Ok(vec![Action::Write {
+            path: format!("arch/{ARCH}.{}", self.r#type),
+            text: self.arch_file(cx),
+        }])
     }
 
     fn build(&self, cx: &Context) -> Actions {
-        let targets = format!("ARCH={ARCH} VERSION={} all {}", word(&self.r#type), when(self.library, "libcp2k"));
+        let targets = format!(
+            "ARCH={ARCH} VERSION={} all {}",
+            word(&self.r#type),
+            when(self.library, "libcp2k")
+        );
         make::build_with(&self.given, cx, targets.trim_end())
     }
 
@@ -96,7 +127,10 @@ impl Easyblock for Cp2k {
             ("cp2k_run_prefix", &cx.launch(2)),
         ];
         let text = settings.map(|(name, value)| format!("{name}={}\n", word(value))).concat();
-        let threads = self.omp_num_threads.map(|count| format!("OMP_NUM_THREADS={count}")).unwrap_or_default();
+        let threads = self
+            .omp_num_threads
+            .map(|count| format!("OMP_NUM_THREADS={count}"))
+            .unwrap_or_default();
         let suite = format!(
             "{OVERSUBSCRIBE} export -n IGNORED; set -o pipefail; cd {above}; CP2K_DATA_DIR={top}/data {threads} {top}/tools/regtesting/do_regtest -nobuild -config regtest.cfg | tee regtest.log\n{JUDGE}"
         );
@@ -111,7 +145,11 @@ impl Easyblock for Cp2k {
             copies(cx, &format!("exe/{ARCH}/*"), "bin"),
             copies(cx, "data tests", ""),
             copies(cx, when(self.library, &format!("lib/{built}/*")), "lib"),
-            copies(cx, when(self.library, &format!("src/start/libcp2k.h obj/{built}/*.mod")), "include"),
+            copies(
+                cx,
+                when(self.library, &format!("src/start/libcp2k.h obj/{built}/*.mod")),
+                "include",
+            ),
         ]
         .concat())
     }

@@ -1,12 +1,12 @@
 //! Quantum ESPRESSO.
 
-use rbuild_easyblocks::{Check, Jobs, Actions, Context, Easyblock, Run, word};
-use rbuild_easyblocks::steps::{after};
+use rbuild_easyblocks::steps::after;
+use rbuild_easyblocks::{Actions, Check, Context, Easyblock, Jobs, Run, word};
 
-use crate::blocks::flags::{Flags};
-use crate::blocks::tolerance::{Tolerance};
+use crate::blocks::flags::Flags;
+use crate::blocks::tolerance::Tolerance;
 use crate::blocks::toolchain::{blas, blas_vendor};
-use crate::blocks::{each, files, block, cmake, joined, make, only, steps, then, when};
+use crate::blocks::{block, cmake, each, files, joined, make, only, steps, then, when};
 
 /// Further sources stand for git submodules, which CMake would download unless it sees a `.git`.
 const PLACE_SUBMODULES: &str = r#"for name in lapack mbd devxlib fox d3q qe-gipaw pw2qmcpack wannier90; do
@@ -33,7 +33,8 @@ block!(Espresso {
 impl Espresso {
     /// Each adds a program of its name.
     fn plugins(&self) -> impl Iterator<Item = &'static str> {
-        let all = [(self.with_gipaw, "gipaw"), (self.with_d3q, "d3q"), (self.with_qmcpack, "pw2qmcpack")];
+        let all =
+            [(self.with_gipaw, "gipaw"), (self.with_d3q, "d3q"), (self.with_qmcpack, "pw2qmcpack")];
         all.into_iter().filter_map(|(is_on, name)| is_on.then_some(name))
     }
 }
@@ -56,9 +57,12 @@ impl Easyblock for Espresso {
             .when(!plugins.is_empty(), format!("-DQE_ENABLE_PLUGINS={}", word(&plugins)))
             .switches("QE_ENABLE_TEST QE_CLOCK_SECONDS", true)
             .define("TESTCODE_NPROCS", self.test_suite_nprocs);
-        let flags = ["HDF5", "LIBXC", "ELPA"].iter().fold(flags, |flags, name| flags.switch(&format!("QE_ENABLE_{name}"), cx.loads(name)));
+        let flags = ["HDF5", "LIBXC", "ELPA"]
+            .iter()
+            .fold(flags, |flags, name| flags.switch(&format!("QE_ENABLE_{name}"), cx.loads(name)));
         let is_underlinked = cx.release() < (7, 4) && self.given.build_shared_libs == Some(true);
-        let linking = when(is_underlinked, r#"export LDFLAGS="$LDFLAGS -Wl,--copy-dt-needed-entries";"#);
+        let linking =
+            when(is_underlinked, r#"export LDFLAGS="$LDFLAGS -Wl,--copy-dt-needed-entries";"#);
         let submodules = Run::shell(PLACE_SUBMODULES).env("UNPACKED", &cx.build_dir);
         then(only(submodules), after(linking, cmake::configure_with(&self.given, cx, "", &flags))?)
     }
@@ -66,12 +70,18 @@ impl Easyblock for Espresso {
     fn test(&self, cx: &Context) -> Actions {
         let by_socket = "export PRTE_MCA_rmaps_default_mapping_policy=package OMPI_MCA_hwloc_base_bind_to_socket=1;";
         // Each test takes up to four threads for each of its ranks.
-        let at_once = format!("$((n = ${{RBUILD_JOBS#-j}} / {}, n > 0 ? n : 1))", 4 * self.test_suite_nprocs.max(1));
+        let at_once = format!(
+            "$((n = ${{RBUILD_JOBS#-j}} / {}, n > 0 ? n : 1))",
+            4 * self.test_suite_nprocs.max(1)
+        );
         let suite = joined(&[
             when(self.test_mpi_socket_binding && cx.loads("OPENMPI"), by_socket),
             "set -o pipefail;",
             &self.given.pretestopts,
-            &format!("ctest -j{} --output-on-failure | tee ctest.log", if self.with_cuda { "1" } else { &at_once }),
+            &format!(
+                "ctest -j{} --output-on-failure | tee ctest.log",
+                if self.with_cuda { "1" } else { &at_once }
+            ),
         ]);
         let tolerance = Tolerance {
             finished: "tests failed out of",
@@ -81,7 +91,10 @@ impl Easyblock for Espresso {
             most: self.test_suite_max_failed,
         };
         let least = self.test_suite_threshold.to_string().replace('"', "");
-        Ok(vec![tolerance.run(&suite).jobs(Jobs::Variable).into(), Run::script(ENOUGH_PASSED).env("LEAST", least).into()])
+        Ok(vec![
+            tolerance.run(&suite).jobs(Jobs::Variable).into(),
+            Run::script(ENOUGH_PASSED).env("LEAST", least).into(),
+        ])
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {

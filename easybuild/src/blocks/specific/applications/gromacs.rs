@@ -2,10 +2,14 @@
 
 use rbuild_easyblocks::{Action, Actions, Check, Context, Easyblock, Jobs, word};
 
-use crate::blocks::flags::{Flags};
+use crate::blocks::flags::Flags;
 use crate::blocks::parameters::{Parameters, Switch};
-use crate::blocks::toolchain::{OVERSUBSCRIBE, blas, by_cpu, is_for_this_cpu, library_files, needed_cuda_targets};
-use crate::blocks::{block, cmake, command, files, forward, joined, make, only, script, since, then, when};
+use crate::blocks::toolchain::{
+    OVERSUBSCRIBE, blas, by_cpu, is_for_this_cpu, library_files, needed_cuda_targets,
+};
+use crate::blocks::{
+    block, cmake, command, files, forward, joined, make, only, script, since, then, when,
+};
 
 block!(Gromacs {
     double_precision: Option<bool> = None,
@@ -45,7 +49,11 @@ impl Gromacs {
         let precisions = [(self.single_precision, false), (has_double, true)];
         let ranks = &[false, true][..1 + usize::from(cx.has_toolchain_option("usempi"))];
         let wanted = precisions.into_iter().filter(|(is_wanted, _)| *is_wanted);
-        wanted.flat_map(|(_, is_double)| ranks.iter().map(move |&has_mpi| Variant { is_double, has_mpi })).collect()
+        wanted
+            .flat_map(|(_, is_double)| {
+                ranks.iter().map(move |&has_mpi| Variant { is_double, has_mpi })
+            })
+            .collect()
     }
 
     fn plumed(&self, cx: &Context) -> Plumed {
@@ -60,8 +68,13 @@ impl Gromacs {
 
     fn patch_for_plumed(&self, cx: &Context) -> Action {
         let engine = format!("gromacs-{}", cx.version);
-        let known = format!("plumed-patch -l | grep -F {engine} || {{ echo 'error: this PLUMED has no patch for {engine}'; exit 1; }};");
-        script(joined(&[when(!self.ignore_plumed_version_check, &known), &format!("plumed-patch -p -e {engine} -m shared")]))
+        let known = format!(
+            "plumed-patch -l | grep -F {engine} || {{ echo 'error: this PLUMED has no patch for {engine}'; exit 1; }};"
+        );
+        script(joined(&[
+            when(!self.ignore_plumed_version_check, &known),
+            &format!("plumed-patch -p -e {engine} -m shared"),
+        ]))
     }
 }
 
@@ -83,7 +96,8 @@ fn for_maths<'a>(flags: Flags<'a>, cx: &Context) -> Flags<'a> {
         return flags.define("GMX_FFT_LIBRARY", "mkl");
     }
     let own = ["BLAS", "LAPACK"].map(|name| (name, library_files(cx, name, "SHARED").join(";")));
-    own.into_iter().fold(flags, |flags, (name, files)| flags.define(&format!("GMX_{name}_USER"), word(&files)))
+    own.into_iter()
+        .fold(flags, |flags, (name, files)| flags.define(&format!("GMX_{name}_USER"), word(&files)))
 }
 
 impl Easyblock for Gromacs {
@@ -95,9 +109,11 @@ impl Easyblock for Gromacs {
 
     fn configure(&self, cx: &Context) -> Actions {
         since(cx, (2021, 0))?;
-        let Variant { is_double, has_mpi } = *self.variants(cx).get(cx.round).ok_or("GROMACS with no precision at all")?;
+        let Variant { is_double, has_mpi } =
+            *self.variants(cx).get(cx.round).ok_or("GROMACS with no precision at all")?;
         let plumed = self.plumed(cx);
-        let fork = if plumed == Plumed::Patched { "rbuild-PLUMED-$EBVERSIONPLUMED" } else { "rbuild" };
+        let fork =
+            if plumed == Plumed::Patched { "rbuild-PLUMED-$EBVERSIONPLUMED" } else { "rbuild" };
         let mut flags = Flags::new(&self.given, cx)
             .switch("GMX_DOUBLE", is_double)
             .switch("GMX_MPI", has_mpi)
@@ -109,7 +125,9 @@ impl Easyblock for Gromacs {
             .enable("GMX_USE_PLUMED", plumed == Plumed::Native)
             .with_root("HWLOC", "-DGMX_HWLOC=ON -DHWLOC_DIR={}");
         if cx.loads("PYTHON") {
-            flags = flags.switch("GMX_PYTHON_PACKAGE", self.python_pkg != Some(false)).define("Python3_FIND_VIRTUALENV", "STANDARD");
+            flags = flags
+                .switch("GMX_PYTHON_PACKAGE", self.python_pkg != Some(false))
+                .define("Python3_FIND_VIRTUALENV", "STANDARD");
         }
         if has_mpi {
             flags = flags
@@ -119,24 +137,45 @@ impl Easyblock for Gromacs {
         }
         // Left alone, it takes the instructions of the host that builds it.
         if cx.has_toolchain && !is_for_this_cpu(cx) {
-            let sets = [("__AVX512F__", "AVX_512"), ("__AVX2__", "AVX2_256"), ("__AVX__", "AVX_256"), ("__SSE4_1__", "SSE4.1"), ("__SSE2__", "SSE2"), ("__ARM_NEON", "ARM_NEON_ASIMD")];
+            let sets = [
+                ("__AVX512F__", "AVX_512"),
+                ("__AVX2__", "AVX2_256"),
+                ("__AVX__", "AVX_256"),
+                ("__SSE4_1__", "SSE4.1"),
+                ("__SSE2__", "SSE2"),
+                ("__ARM_NEON", "ARM_NEON_ASIMD"),
+            ];
             flags = flags.define("GMX_SIMD", by_cpu(&sets, "None"));
         }
         if let Some(tests) = cx.unpacked.iter().find(|name| name.starts_with("regressiontests")) {
-            flags = flags.define("REGRESSIONTEST_PATH", word(&format!("{}/{}", cx.build_dir, tests.trim_end_matches('/'))));
+            flags = flags.define(
+                "REGRESSIONTEST_PATH",
+                word(&format!("{}/{}", cx.build_dir, tests.trim_end_matches('/'))),
+            );
         }
-        let mut actions = Vec::from_iter((plumed == Plumed::Patched).then(|| self.patch_for_plumed(cx)));
+        let mut actions =
+            Vec::from_iter((plumed == Plumed::Patched).then(|| self.patch_for_plumed(cx)));
         // cuFFTMp has a header of the name that CUDA's cuFFT has.
-        actions.extend(cx.root_of("CUFFTMP").map(|root| script(format!("ln -sf {root}/include/cufft.h src/include"))));
-        then(Ok(actions), cmake::configure_with(&self.given, cx, "", &for_maths(for_gpus(flags, cx)?, cx))?)
+        actions.extend(
+            cx.root_of("CUFFTMP")
+                .map(|root| script(format!("ln -sf {root}/include/cufft.h src/include"))),
+        );
+        then(
+            Ok(actions),
+            cmake::configure_with(&self.given, cx, "", &for_maths(for_gpus(flags, cx)?, cx))?,
+        )
     }
 
     /// The tests' run paths start with the prefix, where an earlier round has left its libraries.
     fn test(&self, cx: &Context) -> Actions {
         let Parameters { pretestopts, testopts, runtest, .. } = &self.given;
         let target = runtest.as_ref().and_then(Switch::text).unwrap_or("check");
-        let aside = format!("lib={}/lib; [ ! -d $lib ] || {{ mv $lib $lib.aside && trap 'mv $lib.aside $lib' EXIT; }};", cx.prefix);
-        let run = command(&[&aside, OVERSUBSCRIBE, pretestopts, "make $RBUILD_JOBS", target, testopts]);
+        let aside = format!(
+            "lib={}/lib; [ ! -d $lib ] || {{ mv $lib $lib.aside && trap 'mv $lib.aside $lib' EXIT; }};",
+            cx.prefix
+        );
+        let run =
+            command(&[&aside, OVERSUBSCRIBE, pretestopts, "make $RBUILD_JOBS", target, testopts]);
         let run = run.env("OMP_NUM_THREADS", "1").jobs(Jobs::MakeVariable);
         if self.given.declines_tests() { Ok(Vec::new()) } else { only(run) }
     }
@@ -145,9 +184,15 @@ impl Easyblock for Gromacs {
         let of = |variant: Variant| {
             let ending = variant.ending();
             let mut checks = files(&format!("bin/gmx{ending} lib/libgromacs{ending}.so"));
-            checks.extend((!variant.has_mpi).then(|| Check::command(&format!("gmx{ending} --version"))));
+            checks.extend(
+                (!variant.has_mpi).then(|| Check::command(&format!("gmx{ending} --version"))),
+            );
             checks
         };
-        self.variants(cx).into_iter().flat_map(of).chain([Check::folder("include/gromacs")]).collect()
+        self.variants(cx)
+            .into_iter()
+            .flat_map(of)
+            .chain([Check::folder("include/gromacs")])
+            .collect()
     }
 }

@@ -2,8 +2,10 @@
 
 use rbuild_easyblocks::{Actions, Check, Context, Easyblock, Jobs, ModuleEdit, Run};
 
-use crate::blocks::flags::{Flags};
-use crate::blocks::{block, cmake, command, files, joined, make, searched, since, steps, then, when};
+use crate::blocks::flags::Flags;
+use crate::blocks::{
+    block, cmake, command, files, joined, make, searched, since, steps, then, when,
+};
 
 block!(Libint { libint_compiler_configopts: String = String::new(), with_fortran: bool = false });
 
@@ -31,7 +33,10 @@ impl Easyblock for Libint {
     }
 
     fn sanity(&self, _: &Context) -> Vec<Check> {
-        files(&joined(&["include/libint2.h lib/libint2.a lib/libint2.so", when(self.with_fortran, "include/libint_f.mod")]))
+        files(&joined(&[
+            "include/libint2.h lib/libint2.a lib/libint2.so",
+            when(self.with_fortran, "include/libint_f.mod"),
+        ]))
     }
 
     fn module(&self, _: &Context) -> Vec<ModuleEdit> {

@@ -1,6 +1,8 @@
 //! OpenFOAM, of the foundation (releases such as 12) or of ESI (such as v2406). It is built in its prefix.
 
-use rbuild_easyblocks::{Action, Actions, Check, Context, Easyblock, Jobs, ModuleEdit, Run, numbers};
+use rbuild_easyblocks::{
+    Action, Actions, Check, Context, Easyblock, Jobs, ModuleEdit, Run, numbers,
+};
 
 use crate::blocks::toolchain::{Compilers, OVERSUBSCRIBE};
 use crate::blocks::{block, command, each, files, joined, only, script, variables, when};
@@ -66,7 +68,8 @@ fn wrapper(cx: &Context, name: &str) -> String {
 impl Easyblock for OpenFoam {
     fn environment(&self, cx: &Context) -> Vec<(String, String)> {
         let roots = ["SCOTCH", "METIS", "CGAL", "PARAVIEW", "BOOST"].into_iter();
-        let roots = roots.filter_map(|name| Some((format!("{name}_ROOT"), cx.root_of(name)?.into())));
+        let roots =
+            roots.filter_map(|name| Some((format!("{name}_ROOT"), cx.root_of(name)?.into())));
         settings(cx).into_iter().chain(roots).collect()
     }
 
@@ -102,24 +105,41 @@ impl Easyblock for OpenFoam {
 
     /// Its programs have run paths to the folder above that of the libraries for MPI.
     fn install(&self, cx: &Context) -> Actions {
-        Ok(vec![script(format!(r#"shopt -s nullglob; for file in platforms/linux*/lib/{}/*.so; do ln -rsf "$file" "${{file%/*}}/.."; done"#, mpi_folder(cx)))])
+        Ok(vec![script(format!(
+            r#"shopt -s nullglob; for file in platforms/linux*/lib/{}/*.so; do ln -rsf "$file" "${{file%/*}}/.."; done"#,
+            mpi_folder(cx)
+        ))])
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
         let built = format!("{}/platforms/linux*", top(cx));
-        let programs = each(&format!("{built}/bin/"), "blockMesh checkMesh refineMesh surfaceAdd", "");
-        let libraries = each(&format!("{built}/lib/{}/lib", mpi_folder(cx)), "Pstream ptscotchDecomp", ".so");
-        let mut checks = files(&each(&format!("{}/", top(cx)), "etc/bashrc etc/cshrc bin/paraFoam", ""));
+        let programs =
+            each(&format!("{built}/bin/"), "blockMesh checkMesh refineMesh surfaceAdd", "");
+        let libraries =
+            each(&format!("{built}/lib/{}/lib", mpi_folder(cx)), "Pstream ptscotchDecomp", ".so");
+        let mut checks =
+            files(&each(&format!("{}/", top(cx)), "etc/bashrc etc/cshrc bin/paraFoam", ""));
         checks.extend(joined(&[&programs, &libraries]).split(' ').map(Check::matching));
         let launch = format!("{} checkMesh -parallel", cx.launch(2));
-        let shell = joined(&[RUNS_IN_PARALLEL, when(self.sanity_check_oversubscribe, OVERSUBSCRIBE), &launch]);
-        checks.extend(self.sanity_check_motorbike.then(|| Check::prints("command.a case on two ranks", &shell, "Mesh OK")));
+        let shell = joined(&[
+            RUNS_IN_PARALLEL,
+            when(self.sanity_check_oversubscribe, OVERSUBSCRIBE),
+            &launch,
+        ]);
+        checks.extend(
+            self.sanity_check_motorbike
+                .then(|| Check::prints("command.a case on two ranks", &shell, "Mesh OK")),
+        );
         checks
     }
 
     fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
         let file = |name| format!("{}/{}/etc/{name}", cx.prefix, top(cx));
-        let own = variables([("WM_PROJECT_VERSION", &cx.version), ("FOAM_BASH", &file("bashrc")), ("FOAM_CSH", &file("cshrc"))]);
+        let own = variables([
+            ("WM_PROJECT_VERSION", &cx.version),
+            ("FOAM_BASH", &file("bashrc")),
+            ("FOAM_CSH", &file("cshrc")),
+        ]);
         settings(cx).iter().chain(&own).map(|(name, value)| ModuleEdit::set(name, value)).collect()
     }
 }

@@ -22,20 +22,32 @@ impl Easyblock for SamTools {
     }
 
     fn build(&self, cx: &Context) -> Actions {
-        make::build_with(&self.given, cx, &make::from_environment(&self.given, cx, "CC CXX CFLAGS CXXFLAGS"))
+        make::build_with(
+            &self.given,
+            cx,
+            &make::from_environment(&self.given, cx, "CC CXX CFLAGS CXXFLAGS"),
+        )
     }
 
     fn install(&self, cx: &Context) -> Actions {
         let has_library = cx.release() < (1, 14);
         let more = [
             vec![Run::shell(THE_REST).env("INSTALL", &cx.prefix).into()],
-            copies(cx, &joined(&["bam.h bam2bcf.h sample.h", when(has_library, "bam_endian.h sam.h")]), "include/bam"),
+            copies(
+                cx,
+                &joined(&["bam.h bam2bcf.h sample.h", when(has_library, "bam_endian.h sam.h")]),
+                "include/bam",
+            ),
             copies(cx, when(has_library, "libbam.a"), "lib"),
         ];
         then(make::install(&self.given, cx), more.concat())
     }
 
     fn sanity(&self, _: &Context) -> Vec<Check> {
-        [files("bin/samtools bin/wgsim include/bam/bam.h"), vec![Check::command("samtools --version")]].concat()
+        [
+            files("bin/samtools bin/wgsim include/bam/bam.h"),
+            vec![Check::command("samtools --version")],
+        ]
+        .concat()
     }
 }

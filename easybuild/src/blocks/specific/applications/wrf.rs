@@ -2,10 +2,13 @@
 
 use rbuild_easyblocks::{Action, Actions, Check, Context, Easyblock, Jobs, ModuleEdit, Run};
 
+use crate::blocks::toolchain::{Compilers, OVERSUBSCRIBE};
+use crate::blocks::{
+    block, command, each, files, forward, joined, nothing, only, script, searched, since, then,
+    variables,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use crate::blocks::toolchain::{Compilers, OVERSUBSCRIBE};
-use crate::blocks::{block, command, each, files, forward, joined, nothing, only, script, searched, since, then, variables};
 
 /// Its configure asks for the number of an entry in its menu, and for the nesting, where the default serves.
 const CHOOSE: &str = r#"export -n CONFIGURE COMPILERS KIND
@@ -42,7 +45,8 @@ fn top(cx: &Context) -> String {
 }
 
 fn netcdf(cx: &Context) -> Vec<(String, String)> {
-    let [c, fortran] = ["NETCDF", "NETCDFMINFORTRAN"].map(|name| cx.root_of(name).unwrap_or_default());
+    let [c, fortran] =
+        ["NETCDF", "NETCDFMINFORTRAN"].map(|name| cx.root_of(name).unwrap_or_default());
     match cx.patch_release() >= (4, 5, 2) {
         true => variables([("NETCDF", fortran), ("NETCDF_C", c), ("NETCDFF", fortran)]),
         false => variables([("NETCDF", c), ("NETCDFF", fortran)]),
@@ -58,7 +62,9 @@ impl Easyblock for Wrf {
     forward!(install = nothing);
 
     fn environment(&self, cx: &Context) -> Vec<(String, String)> {
-        let inside = |name, folder| cx.root_of(name).map(|root| format!("{root}{folder}")).unwrap_or_default();
+        let inside = |name, folder| {
+            cx.root_of(name).map(|root| format!("{root}{folder}")).unwrap_or_default()
+        };
         let own = variables([
             ("HDF5", &inside("HDF5", "")),
             ("PNETCDF", &inside("PNETCDF", "")),
@@ -89,35 +95,55 @@ impl Easyblock for Wrf {
             "./configure",
             self.given.configopts.now(cx),
         ]);
-        let choose = Run::shell(CHOOSE).env("CONFIGURE", configure).env("COMPILERS", compilers).env("KIND", kind);
+        let choose = Run::shell(CHOOSE)
+            .env("CONFIGURE", configure)
+            .env("COMPILERS", compilers)
+            .env("KIND", kind);
         then(only(choose), self.rewriteopts.then(|| script(USE_TOOLCHAIN_FLAGS)))
     }
 
     fn build(&self, cx: &Context) -> Actions {
-        let compile = |target| command(&[&format!("{}./compile -j ${{RBUILD_JOBS#-j}}", shell(cx)), target]).jobs(Jobs::Variable);
+        let compile = |target| {
+            command(&[&format!("{}./compile -j ${{RBUILD_JOBS#-j}}", shell(cx)), target])
+                .jobs(Jobs::Variable)
+        };
         Ok(["wrf", "em_real", "em_b_wave"].map(compile).map(Action::Run).into())
     }
 
     fn test(&self, cx: &Context) -> Actions {
         let before = &self.given.pretestopts;
         let (simulate, skipped) = match self.buildtype {
-            Some(Parallelism::Dmpar | Parallelism::Both) => {
-                (format!("{OVERSUBSCRIBE} {before} {} ./ideal.exe && {before} {} ./wrf.exe", cx.launch(1), cx.launch(2)), "*2d_*")
-            }
+            Some(Parallelism::Dmpar | Parallelism::Both) => (
+                format!(
+                    "{OVERSUBSCRIBE} {before} {} ./ideal.exe && {before} {} ./wrf.exe",
+                    cx.launch(1),
+                    cx.launch(2)
+                ),
+                "*2d_*",
+            ),
             _ => (format!("{before} ./ideal.exe && {before} ./wrf.exe > rsl.error.0000 2>&1"), ""),
         };
-        let run = Run::shell(RUN_CASES.replace("tcsh ", shell(cx))).env("SIMULATE", simulate).env("SKIPPED", skipped);
+        let run = Run::shell(RUN_CASES.replace("tcsh ", shell(cx)))
+            .env("SIMULATE", simulate)
+            .env("SKIPPED", skipped);
         if self.given.declines_tests() { Ok(Vec::new()) } else { only(run.jobs(Jobs::Variable)) }
     }
 
     /// `compile` ends with status 0 whatever has failed.
     fn sanity(&self, cx: &Context) -> Vec<Check> {
-        let built = each(&format!("{}/main/", top(cx)), "libwrflib.a wrf.exe ideal.exe real.exe ndown.exe tc.exe", "");
+        let built = each(
+            &format!("{}/main/", top(cx)),
+            "libwrflib.a wrf.exe ideal.exe real.exe ndown.exe tc.exe",
+            "",
+        );
         files(&built).into_iter().map(Check::essential).collect()
     }
 
     fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
         let own = netcdf(cx).into_iter().map(|(name, value)| ModuleEdit::set(&name, &value));
-        searched("PATH LD_LIBRARY_PATH", &format!("{}/main", top(cx))).into_iter().chain(own).collect()
+        searched("PATH LD_LIBRARY_PATH", &format!("{}/main", top(cx)))
+            .into_iter()
+            .chain(own)
+            .collect()
     }
 }

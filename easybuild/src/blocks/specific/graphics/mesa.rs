@@ -2,7 +2,7 @@
 
 use rbuild_easyblocks::{Actions, Check, Context, Easyblock, ModuleEdit, Run};
 
-use crate::blocks::flags::{Flags};
+use crate::blocks::flags::Flags;
 use crate::blocks::{block, files, meson, since, steps, then, when};
 
 block!(Mesa);
@@ -13,13 +13,19 @@ impl Easyblock for Mesa {
     fn configure(&self, cx: &Context) -> Actions {
         since(cx, (22, 0))?;
         let renderer = if cx.release() >= (25, 0) { "llvmpipe" } else { "swrast" };
-        meson::configure_with(&self.given, cx, &Flags::new(&self.given, cx).define("gallium-drivers", renderer))
+        meson::configure_with(
+            &self.given,
+            cx,
+            &Flags::new(&self.given, cx).define("gallium-drivers", renderer),
+        )
     }
 
     /// X servers build against a header that not every configuration installs.
     fn install(&self, cx: &Context) -> Actions {
-        let (from, into) = (format!("{}/include/GL/internal", cx.source_dir), format!("{}/include/GL", cx.prefix));
-        let headers = Run::shell(format!("mkdir -p {into}; cp -R {from} {into}")).unless_exists(format!("{into}/internal"));
+        let (from, into) =
+            (format!("{}/include/GL/internal", cx.source_dir), format!("{}/include/GL", cx.prefix));
+        let headers = Run::shell(format!("mkdir -p {into}; cp -R {from} {into}"))
+            .unless_exists(format!("{into}/internal"));
         then(meson::install(&self.given, cx), [headers.into()])
     }
 

@@ -2,7 +2,7 @@
 
 use rbuild_easyblocks::{Actions, Check, Context, Easyblock, Jobs};
 
-use crate::blocks::toolchain::{Compilers};
+use crate::blocks::toolchain::Compilers;
 use crate::blocks::{block, command, files, make, only, since, steps, when};
 
 block!(Qt {
@@ -27,14 +27,19 @@ impl Easyblock for Qt {
             self.given.configopts.now(cx),
             &format!("-opensource -confirm-license -release -platform {platform}"),
             r#"QMAKE_CC="$CC" QMAKE_CXX="$CXX" QMAKE_CFLAGS+="$CFLAGS" QMAKE_CXXFLAGS+="$CXXFLAGS" QMAKE_LFLAGS+="$LDFLAGS""#,
-            when(self.disable_advanced_kernel_features, "-no-feature-renameat2 -no-feature-getentropy"),
+            when(
+                self.disable_advanced_kernel_features,
+                "-no-feature-renameat2 -no-feature-getentropy",
+            ),
         ]))
     }
 
     /// It runs tools that it has just built, and its web engine starts a ninja of its own.
     fn build(&self, cx: &Context) -> Actions {
         let top = &cx.source_dir;
-        let setup = format!("export LD_LIBRARY_PATH={top}/qtbase/lib:{top}/qtdeclarative/lib:$LD_LIBRARY_PATH NINJAFLAGS=$RBUILD_JOBS;");
+        let setup = format!(
+            "export LD_LIBRARY_PATH={top}/qtbase/lib:{top}/qtdeclarative/lib:$LD_LIBRARY_PATH NINJAFLAGS=$RBUILD_JOBS;"
+        );
         let (before, own) = (self.given.prebuildopts.now(cx), self.given.buildopts.now(cx));
         only(command(&[&setup, before, "make $RBUILD_JOBS", own]).jobs(Jobs::Variable))
     }

@@ -94,7 +94,13 @@ fn tk_settings(cx: &Context) -> (String, String) {
 impl Python {
     /// For a build that is thrown away but for one module.
     pub(super) fn unoptimized(self) -> Self {
-        Self { optimized: false, use_lto: Some(false), install_pip: false, ebpythonprefixes: false, ..self }
+        Self {
+            optimized: false,
+            use_lto: Some(false),
+            install_pip: false,
+            ebpythonprefixes: false,
+            ..self
+        }
     }
 }
 

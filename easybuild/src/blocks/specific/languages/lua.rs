@@ -25,7 +25,14 @@ impl Easyblock for Lua {
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
-        vec![Check::file("bin/lua"), Check::prints("command.lua seeks in its prefix", "lua -e 'print(package.path)'", &cx.prefix)]
+        vec![
+            Check::file("bin/lua"),
+            Check::prints(
+                "command.lua seeks in its prefix",
+                "lua -e 'print(package.path)'",
+                &cx.prefix,
+            ),
+        ]
     }
 
     fn module(&self, cx: &Context) -> Vec<ModuleEdit> {

@@ -6,11 +6,13 @@ mod netcdf4_python;
 mod numerics;
 mod pytorch;
 mod r;
+mod r_extensions;
 mod swig;
 mod sympy;
 mod tkinter;
 mod torchvision;
 
+use r_extensions::{Hinted, Reticulate, Rmpi, Rserve, Xml};
 use rbuild_easyblocks::Registry;
 
 pub(super) fn register(registry: Registry) -> Registry {
@@ -19,6 +21,10 @@ pub(super) fn register(registry: Registry) -> Registry {
         .with::<netcdf4_python::NetCdf4Python>("eb.EB_netcdf4_minus_python")
         .with::<pytorch::PyTorch>("eb.EB_PyTorch")
         .with::<r::R>("eb.EB_R")
+        .with::<Hinted<Reticulate>>("eb.EB_reticulate")
+        .with::<Hinted<Rmpi>>("eb.EB_Rmpi")
+        .with::<Hinted<Rserve>>("eb.EB_Rserve")
+        .with::<Hinted<Xml>>("eb.EB_XML")
         .with::<swig::Swig>("eb.EB_SWIG")
         .with::<sympy::Sympy>("eb.EB_sympy")
         .with::<tkinter::Tkinter>("eb.EB_Tkinter")

@@ -1,14 +1,18 @@
 //! netCDF's binding for Python.
 
+use rbuild_easyblocks::steps::after;
 use rbuild_easyblocks::{Actions, Check, Context, Easyblock};
-use rbuild_easyblocks::steps::{after};
 
-use crate::blocks::parameters::{Switch};
-use crate::blocks::python::{as_python_package};
+use crate::blocks::parameters::Switch;
+use crate::blocks::python::as_python_package;
 use crate::blocks::{block, files, forward, joined, python, variables};
 
 const LIBRARIES: [(&str, &str); 5] = [
-    ("HDF5_DIR", "HDF5"), ("SZIP_DIR", "SZIP"), ("NETCDF4_DIR", "NETCDF"), ("JPEG_DIR", "LIBJPEGMINTURBO"), ("CURL_DIR", "CURL"),
+    ("HDF5_DIR", "HDF5"),
+    ("SZIP_DIR", "SZIP"),
+    ("NETCDF4_DIR", "NETCDF"),
+    ("JPEG_DIR", "LIBJPEGMINTURBO"),
+    ("CURL_DIR", "CURL"),
 ];
 
 block!(NetCdf4Python);
@@ -23,7 +27,9 @@ impl Easyblock for NetCdf4Python {
     as_python_package!();
 
     fn environment(&self, cx: &Context) -> Vec<(String, String)> {
-        let folders = variables(LIBRARIES.map(|(variable, name)| (variable, cx.root_of(name).unwrap_or_default())));
+        let folders = variables(
+            LIBRARIES.map(|(variable, name)| (variable, cx.root_of(name).unwrap_or_default())),
+        );
         [python::environment(&self.given, cx), folders].concat()
     }
 
@@ -37,7 +43,11 @@ impl Easyblock for NetCdf4Python {
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
-        let mut checks = [python::checks_importing(&self.given, cx, "netCDF4"), files("bin/ncinfo bin/nc3tonc4")].concat();
+        let mut checks = [
+            python::checks_importing(&self.given, cx, "netCDF4"),
+            files("bin/ncinfo bin/nc3tonc4"),
+        ]
+        .concat();
         checks.push(Check::command(&joined(&[&launcher(cx), "ncinfo --help"])));
         checks
     }

@@ -170,7 +170,13 @@ impl Easyblock for Scipy {
         }
         let aside = python::test_prefix(cx);
         let using = python::using(&self.given, cx, &format!("{aside}{}", cx.prefix));
-        let run = command(&[python::USUAL_STACK, &using, &self.given.pretestopts, &tests, &self.given.testopts]);
+        let run = command(&[
+            python::USUAL_STACK,
+            &using,
+            &self.given.pretestopts,
+            &tests,
+            &self.given.testopts,
+        ]);
         Ok(vec![self.install_by_meson(cx, &aside).into(), run.into()])
     }
 

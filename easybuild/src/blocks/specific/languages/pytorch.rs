@@ -1,15 +1,15 @@
 //! PyTorch, which takes its settings from the environment.
 
+use rbuild_easyblocks::steps::after;
 use rbuild_easyblocks::{Action, Actions, Check, Context, Easyblock, Jobs, ModuleEdit, word};
-use rbuild_easyblocks::steps::{after};
 
-use std::ops::Range;
-use crate::blocks::flags::{Flags};
-use crate::blocks::tolerance::{Tolerance};
+use crate::blocks::flags::Flags;
 use crate::blocks::parameters::{Parameters, Switch};
 use crate::blocks::python::{SITE_PACKAGES, as_python_package};
+use crate::blocks::tolerance::Tolerance;
 use crate::blocks::toolchain::{blas, needed_cuda_targets};
 use crate::blocks::{block, forward, joined, python, searched, searched_instead, since, then};
+use std::ops::Range;
 
 /// Each setting that a dependency turns on, the dependency, and the releases that have the setting.
 const FOR_DEPENDENCIES: [(&str, &str, Range<(u32, u32)>); 9] = [
@@ -24,7 +24,6 @@ const FOR_DEPENDENCIES: [(&str, &str, Range<(u32, u32)>); 9] = [
     ("USE_SYSTEM_PYBIND11", "PYBIND11", (1, 10)..LATEST),
 ];
 const LATEST: (u32, u32) = (u32::MAX, 0);
-
 
 block!(PyTorch {
     custom_opts: Vec<String> = Vec::new(),
@@ -44,7 +43,11 @@ impl PyTorch {
             _ => "BLAS=FlexiBLAS WITH_BLAS=flexi",
         };
         needed_cuda_targets(cx)?;
-        let kind = self.given.build_type.as_deref().unwrap_or(if cx.has_toolchain_option("debug") { "Debug" } else { "Release" });
+        let kind = self
+            .given
+            .build_type
+            .as_deref()
+            .unwrap_or(if cx.has_toolchain_option("debug") { "Debug" } else { "Release" });
         let mut flags = Flags::new(&self.given, cx)
             .and(format!("export PYTORCH_BUILD_VERSION={} PYTORCH_BUILD_NUMBER=1 CMAKE_BUILD_TYPE={kind} {maths}", cx.version))
             .and(format!("USE_IBVERBS=1 USE_CUDA={} USE_ROCM={}", u8::from(cx.loads("CUDA")), u8::from(cx.loads("ROCM"))))
@@ -54,7 +57,9 @@ impl PyTorch {
             .with_root("PROTOBUF", "BUILD_CUSTOM_PROTOBUF=0")
             .with_root("ARMCOMPUTELIBRARY", "USE_MKLDNN=ON USE_MKLDNN_ACL=ON ACL_ROOT_DIR={}")
             .when(cx.release() < (2, 4), "USE_METAL=0");
-        for (setting, package, _) in FOR_DEPENDENCIES.iter().filter(|(.., releases)| releases.contains(&cx.release())) {
+        for (setting, package, _) in
+            FOR_DEPENDENCIES.iter().filter(|(.., releases)| releases.contains(&cx.release()))
+        {
             flags = flags.and(format!("{setting}={}", u8::from(cx.loads(package))));
         }
         // Without ninja, its make has no other way to learn the number of jobs.
@@ -96,7 +101,11 @@ impl Easyblock for PyTorch {
             testopts,
         ]);
         // Later releases run a failed test again, and say which kept failing.
-        let failure = if cx.release() >= (2, 3) { "^FAILED CONSISTENTLY: " } else { "^(FAILED |ERROR |FAIL: |ERROR: ).*test" };
+        let failure = if cx.release() >= (2, 3) {
+            "^FAILED CONSISTENTLY: "
+        } else {
+            "^(FAILED |ERROR |FAIL: |ERROR: ).*test"
+        };
         let tolerance = Tolerance {
             finished: " failed!",
             failure,

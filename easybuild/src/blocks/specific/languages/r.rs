@@ -2,8 +2,8 @@
 
 use rbuild_easyblocks::{Actions, Check, Context, Easyblock, ModuleEdit};
 
-use crate::blocks::flags::{Flags};
-use crate::blocks::toolchain::{blas};
+use crate::blocks::flags::Flags;
+use crate::blocks::toolchain::blas;
 use crate::blocks::{block, files, make, searched, steps, variables};
 
 block!(R);
@@ -30,10 +30,18 @@ impl Easyblock for R {
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
-        let mut checks = files("bin/R bin/Rscript lib/R/include/R.h lib/R/lib/libR.so lib/R/modules/lapack.so");
-        checks.push(Check::prints("command.R solves", "Rscript -e 'cat(solve(diag(2) / 21, c(1, 2)))'", "21 42"));
+        let mut checks =
+            files("bin/R bin/Rscript lib/R/include/R.h lib/R/lib/libR.so lib/R/modules/lapack.so");
+        checks.push(Check::prints(
+            "command.R solves",
+            "Rscript -e 'cat(solve(diag(2) / 21, c(1, 2)))'",
+            "21 42",
+        ));
         // It falls back on a slow BLAS of its own, and says so only in passing.
-        let own_blas = format!("# R uses the BLAS of the toolchain\ntest ! -e {}/lib/R/lib/libRblas.so", cx.prefix);
+        let own_blas = format!(
+            "# R uses the BLAS of the toolchain\ntest ! -e {}/lib/R/lib/libRblas.so",
+            cx.prefix
+        );
         checks.extend(blas(cx).map(|_| Check::command(&own_blas).essential()));
         checks
     }

@@ -2,10 +2,11 @@
 
 use rbuild_easyblocks::{Actions, Check, Context, Easyblock};
 
-use crate::blocks::flags::{Flags};
+use crate::blocks::flags::Flags;
 use crate::blocks::{block, each, files, make, steps};
 
-const LANGUAGES: &str = "r lua csharp go ocaml php ruby mzscheme guile java octave perl5 python3 tcl";
+const LANGUAGES: &str =
+    "r lua csharp go ocaml php ruby mzscheme guile java octave perl5 python3 tcl";
 
 block!(Swig);
 

@@ -2,7 +2,7 @@
 
 use rbuild_easyblocks::{Actions, Check, Context, Easyblock};
 
-use crate::blocks::python::{as_python_package};
+use crate::blocks::python::as_python_package;
 use crate::blocks::{block, forward, python};
 
 block!(Sympy);
@@ -14,7 +14,9 @@ impl Easyblock for Sympy {
     fn test(&self, cx: &Context) -> Actions {
         let suite = match cx.release() >= (1, 13) {
             true => "python -s -m pytest -ra --tb=short sympy",
-            false => "python -s -c 'import sys, sympy.testing.runtests as own; sys.exit(not own.test())'",
+            false => {
+                "python -s -c 'import sys, sympy.testing.runtests as own; sys.exit(not own.test())'"
+            }
         };
         if self.given.declines_tests() {
             return Ok(Vec::new());
@@ -23,6 +25,10 @@ impl Easyblock for Sympy {
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
-        [python::package_checks(&self.given, cx), vec![Check::file("bin/isympy"), Check::command("isympy --help")]].concat()
+        [
+            python::package_checks(&self.given, cx),
+            vec![Check::file("bin/isympy"), Check::command("isympy --help")],
+        ]
+        .concat()
     }
 }

@@ -3,7 +3,7 @@
 use rbuild_easyblocks::{Actions, Check, Context, Easyblock};
 
 use super::interpreters::Python;
-use crate::blocks::python::{SITE_PACKAGES};
+use crate::blocks::python::SITE_PACKAGES;
 use crate::blocks::{copies, each, then};
 
 #[derive(Debug, serde::Deserialize, schemars::JsonSchema)]
@@ -40,7 +40,11 @@ impl Easyblock for Tkinter {
     fn install(&self, cx: &Context) -> Actions {
         let (whole, (major, minor)) = (aside(cx), cx.release());
         let library = format!("lib/python{major}.{minor}");
-        let wanted = each(&format!("{}/{library}/", whole.prefix), &format!("{} lib-dynload/_tkinter*.so", names(cx).0), "");
+        let wanted = each(
+            &format!("{}/{library}/", whole.prefix),
+            &format!("{} lib-dynload/_tkinter*.so", names(cx).0),
+            "",
+        );
         then(self.0.install(&whole), copies(cx, &wanted, &format!("{library}/site-packages")))
     }
 

@@ -28,13 +28,23 @@ impl Llvm {
         let openmp = if cx.release().0 < 19 { "lib" } else { &runtimes };
         checks.extend(files(&joined(&[
             when(self.build_shared_libs, "lib/libLLVM.so"),
-            when(self.build_runtimes, &each(&format!("{runtimes}/"), "libc++.a libc++abi.a libunwind.a", "")),
+            when(
+                self.build_runtimes,
+                &each(&format!("{runtimes}/"), "libc++.a libc++abi.a libunwind.a", ""),
+            ),
             when(self.build_openmp, &format!("{openmp}/libomp.so")),
             when(self.offloads(), &format!("{openmp}/libomptarget.so")),
         ])));
-        checks.extend([Check::folder("include/llvm"), Check::command("llvm-config --system-libs all")]);
-        checks.extend((!self.minimal).then(|| Check::prints("command.clang++ builds a program", CXX_PROGRAM, "42")));
-        checks.extend(self.python_bindings.then(|| Check::command("python -c 'import clang, mlir'")));
+        checks.extend([
+            Check::folder("include/llvm"),
+            Check::command("llvm-config --system-libs all"),
+        ]);
+        checks.extend(
+            (!self.minimal)
+                .then(|| Check::prints("command.clang++ builds a program", CXX_PROGRAM, "42")),
+        );
+        checks
+            .extend(self.python_bindings.then(|| Check::command("python -c 'import clang, mlir'")));
         checks
     }
 }

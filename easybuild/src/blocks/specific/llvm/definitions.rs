@@ -3,8 +3,8 @@
 use rbuild_easyblocks::{Context, word};
 
 use super::{GCC_FOLDER, Llvm, is_rocm, stage_folder};
-use crate::blocks::flags::{Flags};
-use crate::blocks::toolchain::{cuda_targets};
+use crate::blocks::flags::Flags;
+use crate::blocks::toolchain::cuda_targets;
 use crate::blocks::{each, joined, when};
 
 const RUNTIMES: &str = "compiler-rt libunwind libcxx libcxxabi";
@@ -24,7 +24,8 @@ impl Llvm {
             _ => "X86",
         };
         let has_nvidia = cx.loads("CUDA") || !cx.cuda_compute_capabilities.is_empty();
-        let has_amd = is_rocm(cx) || cx.loads("ROCRMINRUNTIME") || !cx.amdgcn_capabilities.is_empty();
+        let has_amd =
+            is_rocm(cx) || cx.loads("ROCRMINRUNTIME") || !cx.amdgcn_capabilities.is_empty();
         match &self.build_targets[..] {
             [] => joined(&[host, when(has_nvidia, "NVPTX"), when(has_amd, "AMDGPU")]),
             listed => listed.join(" "),
@@ -52,13 +53,15 @@ impl Llvm {
     }
 
     fn for_openmp<'a>(&self, flags: Flags<'a>, cx: &Context) -> Flags<'a> {
-        let (nvidia, amd, release) = (self.has_target(cx, "NVPTX"), self.has_target(cx, "AMDGPU"), cx.release().0);
+        let (nvidia, amd, release) =
+            (self.has_target(cx, "NVPTX"), self.has_target(cx, "AMDGPU"), cx.release().0);
         let mut flags = flags
             .switch("OPENMP_ENABLE_LIBOMPTARGET", true)
             .switch("LIBOMP_INSTALL_ALIASES", self.build_openmp_library_aliases)
             .switches("LIBOMP_OMPT_SUPPORT OPENMP_ENABLE_OMPT_TOOLS", self.build_openmp_tools);
         if release >= 22 {
-            let devices = joined(&[when(amd, "amdgcn-amd-amdhsa"), when(nvidia, "nvptx64-nvidia-cuda")]);
+            let devices =
+                joined(&[when(amd, "amdgcn-amd-amdhsa"), when(nvidia, "nvptx64-nvidia-cuda")]);
             for device in devices.split_whitespace() {
                 flags = flags.and(format!("-DRUNTIMES_{device}_LLVM_ENABLE_RUNTIMES=openmp -DRUNTIMES_{device}_CMAKE_CXX_FLAGS="));
             }
@@ -68,21 +71,40 @@ impl Llvm {
             return flags;
         }
         let plugins = joined(&[when(nvidia, "cuda"), when(amd, "amdgpu")]);
-        let devices = joined(&[&each("sm_", &cuda_targets(cx).join(" "), ""), &cx.amdgcn_capabilities.join(" ")]);
+        let devices = joined(&[
+            &each("sm_", &cuda_targets(cx).join(" "), ""),
+            &cx.amdgcn_capabilities.join(" "),
+        ]);
         flags
             .switch("LIBOMPTARGET_OMPT_SUPPORT", self.build_openmp_tools)
-            .when(release >= 19, format!("-DLIBOMPTARGET_PLUGINS_TO_BUILD={}", list(&format!("host {plugins}"))))
+            .when(
+                release >= 19,
+                format!("-DLIBOMPTARGET_PLUGINS_TO_BUILD={}", list(&format!("host {plugins}"))),
+            )
             // The drivers are loaded at run time, so that it also runs without them.
-            .when(release >= 19 && !plugins.is_empty(), format!("-DLIBOMPTARGET_DLOPEN_PLUGINS={}", list(&plugins)))
+            .when(
+                release >= 19 && !plugins.is_empty(),
+                format!("-DLIBOMPTARGET_DLOPEN_PLUGINS={}", list(&plugins)),
+            )
             .enable("LIBOMPTARGET_FORCE_DLOPEN_LIBCUDA", release < 19 && nvidia)
             .enable("LIBOMPTARGET_FORCE_DLOPEN_LIBHSA", release < 19 && amd)
-            .when(release < 20 && !devices.is_empty(), format!("-DLIBOMPTARGET_DEVICE_ARCHITECTURES={}", list(&devices)))
+            .when(
+                release < 20 && !devices.is_empty(),
+                format!("-DLIBOMPTARGET_DEVICE_ARCHITECTURES={}", list(&devices)),
+            )
     }
 
     fn for_last_stage<'a>(&self, flags: Flags<'a>, cx: &Context) -> Flags<'a> {
         let offload = when(self.offloads() && cx.release().0 >= 19, "offload");
-        let runtimes = joined(&[when(self.build_runtimes, RUNTIMES), when(self.build_openmp, "openmp"), offload]);
-        let timeout = self.test_suite_timeout_single.map(|seconds| format!(" --timeout {seconds}")).unwrap_or_default();
+        let runtimes = joined(&[
+            when(self.build_runtimes, RUNTIMES),
+            when(self.build_openmp, "openmp"),
+            offload,
+        ]);
+        let timeout = self
+            .test_suite_timeout_single
+            .map(|seconds| format!(" --timeout {seconds}"))
+            .unwrap_or_default();
         let mut flags = flags
             .define("LLVM_ENABLE_PROJECTS", list(&self.projects()))
             .define("LLVM_ENABLE_RUNTIMES", list(&runtimes))
@@ -91,7 +113,9 @@ impl Llvm {
             .enable("LLVM_POLLY_LINK_INTO_TOOLS", self.use_polly)
             .enable("LLVM_INCLUDE_TESTS LLVM_BUILD_TESTS", !self.skip_all_tests);
         if let Some(hwloc) = cx.dependency("hwloc").filter(|own| own.direct) {
-            flags = flags.switch("LIBOMP_USE_HWLOC", true).define("LIBOMP_HWLOC_INSTALL_DIR", &hwloc.root);
+            flags = flags
+                .switch("LIBOMP_USE_HWLOC", true)
+                .define("LIBOMP_HWLOC_INSTALL_DIR", &hwloc.root);
         }
         if let Some(is_wanted) = self.install_libcxx_modules {
             flags = flags.switch("LIBCXX_INSTALL_MODULES", is_wanted);
@@ -103,15 +127,25 @@ impl Llvm {
     fn for_dependencies<'a>(&self, mut flags: Flags<'a>, cx: &Context) -> Flags<'a> {
         let listed = |name| cx.dependency(name).filter(|own| own.direct);
         let optional = [
-            ("libxml2", "LLVM_ENABLE_LIBXML2"), ("libffi", "LLVM_ENABLE_FFI"), ("zlib", "LLVM_ENABLE_ZLIB"),
-            ("zstd", "LLVM_ENABLE_ZSTD"), ("Z3", "LLVM_ENABLE_Z3_SOLVER"), ("SWIG", "LLDB_ENABLE_SWIG"),
+            ("libxml2", "LLVM_ENABLE_LIBXML2"),
+            ("libffi", "LLVM_ENABLE_FFI"),
+            ("zlib", "LLVM_ENABLE_ZLIB"),
+            ("zstd", "LLVM_ENABLE_ZSTD"),
+            ("Z3", "LLVM_ENABLE_Z3_SOLVER"),
+            ("SWIG", "LLDB_ENABLE_SWIG"),
             ("GDB", "LIBOMP_OMPD_GDB_SUPPORT"),
         ];
         for (package, switch) in optional {
             flags = flags.switch(switch, listed(package).is_some() || cx.is_filtered(package));
         }
         flags
-            .with_root("LIBFFI", when(listed("libffi").is_some(), "-DFFI_INCLUDE_DIR={}/include -DFFI_LIBRARY_DIR={}/lib64"))
+            .with_root(
+                "LIBFFI",
+                when(
+                    listed("libffi").is_some(),
+                    "-DFFI_INCLUDE_DIR={}/include -DFFI_LIBRARY_DIR={}/lib64",
+                ),
+            )
             .with_root("Z3", when(listed("Z3").is_some(), "-DLLVM_Z3_INSTALL_DIR={}"))
     }
 
@@ -121,15 +155,25 @@ impl Llvm {
         }
         Ok(flags
             .define("LLVM_EXTERNAL_PROJECTS", "device-libs")
-            .define("LLVM_EXTERNAL_DEVICE_LIBS_SOURCE_DIR", format!("{}/amd/device-libs", cx.source_dir))
-            .switches("LLVM_ENABLE_PER_TARGET_RUNTIME_DIR CLANG_ENABLE_AMDCLANG LIBOMP_OMPD_SUPPORT", true)
+            .define(
+                "LLVM_EXTERNAL_DEVICE_LIBS_SOURCE_DIR",
+                format!("{}/amd/device-libs", cx.source_dir),
+            )
+            .switches(
+                "LLVM_ENABLE_PER_TARGET_RUNTIME_DIR CLANG_ENABLE_AMDCLANG LIBOMP_OMPD_SUPPORT",
+                true,
+            )
             .switches("LIBOMP_COPY_EXPORTS LIBOMPTARGET_FORCE_DLOPEN_LIBHSA", false)
             .and("-DCLANG_DEFAULT_RTLIB=compiler-rt -DCLANG_DEFAULT_UNWINDLIB=libgcc")
             .define("DEFAULT_ROCM_PATH", &cx.prefix)
             .define("LIBOMPTARGET_AMDGCN_GFXLIST", list(&cx.amdgcn_capabilities.join(" "))))
     }
 
-    pub(super) fn definitions<'a>(&'a self, cx: &'a Context, stage: usize) -> Result<Flags<'a>, String> {
+    pub(super) fn definitions<'a>(
+        &'a self,
+        cx: &'a Context,
+        stage: usize,
+    ) -> Result<Flags<'a>, String> {
         let is_shared = self.build_shared_libs;
         let mut flags = Flags::new(&self.given, cx)
             .define("LLVM_TARGETS_TO_BUILD", list(&self.targets(cx)))
@@ -142,21 +186,35 @@ impl Llvm {
             .when(!is_shared, "-DLIBCXX_ENABLE_ABI_LINKER_SCRIPT=OFF")
             .enable("LLVM_ENABLE_RTTI LLVM_REQUIRES_RTTI", self.enable_rtti)
             .enable("CMAKE_POSITION_INDEPENDENT_CODE", self.use_pic)
-            .switches(when(self.disable_werror, &each("", WARNING_SWITCHES, "_ENABLE_WERROR")), false)
+            .switches(
+                when(self.disable_werror, &each("", WARNING_SWITCHES, "_ENABLE_WERROR")),
+                false,
+            )
             .when(self.build_lld, "-DCLANG_DEFAULT_LINKER=lld -DFLANG_DEFAULT_LINKER=lld")
             .when(cx.release().0 < 16, "-DLLVM_INCLUDE_GO_TESTS=OFF")
-            .when(self.skip_sanitizer_tests && cx.release().0 >= 20, "-DOPENMP_TEST_ENABLE_TSAN=OFF")
+            .when(
+                self.skip_sanitizer_tests && cx.release().0 >= 20,
+                "-DOPENMP_TEST_ENABLE_TSAN=OFF",
+            )
             .with_root("GCCCORE", when(cx.release().0 < 19, "-DGCC_INSTALL_PREFIX={}"));
-        let mut for_runtimes = Vec::from_iter(cx.python_root().map(|root| format!("-DPython3_EXECUTABLE={root}/bin/python")));
+        let mut for_runtimes = Vec::from_iter(
+            cx.python_root().map(|root| format!("-DPython3_EXECUTABLE={root}/bin/python")),
+        );
         if cx.release().0 >= 19 {
-            for_runtimes.extend(["C", "CXX"].map(|language| format!("-DCMAKE_{language}_FLAGS=--gcc-install-dir={GCC_FOLDER}")));
+            for_runtimes.extend(["C", "CXX"].map(|language| {
+                format!("-DCMAKE_{language}_FLAGS=--gcc-install-dir={GCC_FOLDER}")
+            }));
         }
         if is_rocm(cx) {
             let earlier = stage_folder(cx, self.stages().min(2));
-            for_runtimes.push(format!("-DAMDDeviceLibs_DIR={earlier}/tools/device-libs/lib64/cmake/AMDDeviceLibs"));
+            for_runtimes.push(format!(
+                "-DAMDDeviceLibs_DIR={earlier}/tools/device-libs/lib64/cmake/AMDDeviceLibs"
+            ));
             flags = self.for_rocm(flags, cx)?;
         }
-        flags = self.for_dependencies(flags, cx).define("RUNTIMES_CMAKE_ARGS", format!(r#""{}""#, for_runtimes.join(";")));
+        flags = self
+            .for_dependencies(flags, cx)
+            .define("RUNTIMES_CMAKE_ARGS", format!(r#""{}""#, for_runtimes.join(";")));
         if stage > 1 {
             let clang = format!("{}/bin/clang", stage_folder(cx, stage - 1));
             flags = flags.and(format!("-DCMAKE_C_COMPILER={clang} -DCMAKE_CXX_COMPILER={clang}++ -DCMAKE_ASM_COMPILER={clang} -DCMAKE_ASM_COMPILER_ID=Clang"));
@@ -165,6 +223,8 @@ impl Llvm {
             return Ok(self.for_last_stage(flags, cx));
         }
         let projects = joined(&["llvm clang", when(self.build_lld, "lld")]);
-        Ok(flags.define("LLVM_ENABLE_PROJECTS", list(&projects)).define("LLVM_ENABLE_RUNTIMES", list(RUNTIMES)))
+        Ok(flags
+            .define("LLVM_ENABLE_PROJECTS", list(&projects))
+            .define("LLVM_ENABLE_RUNTIMES", list(RUNTIMES)))
     }
 }

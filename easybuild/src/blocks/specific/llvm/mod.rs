@@ -1,18 +1,23 @@
 //! LLVM with Clang and Flang, and AMD's fork of it. With `bootstrap`, each of three stages builds the next.
 
+use rbuild_easyblocks::steps::after;
 use rbuild_easyblocks::{Action, Actions, Check, Context, Easyblock, Jobs, ModuleEdit};
-use rbuild_easyblocks::steps::{after};
 
-use crate::blocks::tolerance::{Tolerance};
-use crate::blocks::{block, cmake, copies, edit, joined, make, only, script, searched, since, then, variables, when};
+use crate::blocks::tolerance::Tolerance;
+use crate::blocks::{
+    block, cmake, copies, edit, joined, make, only, script, searched, since, then, variables, when,
+};
 
 mod checks;
 mod definitions;
 
 /// Tests that depend on the host, or that need a GPU.
 const UNRELIABLE_TESTS: [&str; 5] = [
-    "std/time/time.zone/", "Flang :: Driver/missing-input.f90", "failed_to_discover_tests_from_gtest",
-    "nvptx64-nvidia-cuda", "amdgcn-amd-amdhsa",
+    "std/time/time.zone/",
+    "Flang :: Driver/missing-input.f90",
+    "failed_to_discover_tests_from_gtest",
+    "nvptx64-nvidia-cuda",
+    "amdgcn-amd-amdhsa",
 ];
 
 /// Shell text for the folder by which Clang knows the GCC whose C++ library it is to use.
@@ -77,27 +82,53 @@ impl Llvm {
     /// Each stage runs with its own libraries, or with those of the stage before.
     fn setup(&self, cx: &Context, stage: usize) -> String {
         let own = |stage| format!("{}/lib/{}", stage_folder(cx, stage), triple());
-        let earlier = format!("export PATH={}/bin:$PATH LD_LIBRARY_PATH={}:$LD_LIBRARY_PATH;", stage_folder(cx, stage - 1), own(stage - 1));
-        joined(&[when(stage > 1, &earlier), &format!("export LD_LIBRARY_PATH={}:$LD_LIBRARY_PATH;", own(stage))])
+        let earlier = format!(
+            "export PATH={}/bin:$PATH LD_LIBRARY_PATH={}:$LD_LIBRARY_PATH;",
+            stage_folder(cx, stage - 1),
+            own(stage - 1)
+        );
+        joined(&[
+            when(stage > 1, &earlier),
+            &format!("export LD_LIBRARY_PATH={}:$LD_LIBRARY_PATH;", own(stage)),
+        ])
     }
 
     fn configure_stage(&self, cx: &Context, stage: usize) -> Actions {
         let (folder, flags) = (stage_folder(cx, stage), self.definitions(cx, stage)?);
-        let configure = cmake::configure_in(&self.given, cx, (Some("llvm"), Some(folder.clone())), "", &flags);
-        then(after(&self.setup(cx, stage), configure), name_gcc(cx, &folder).filter(|_| !self.minimal))
+        let configure =
+            cmake::configure_in(&self.given, cx, (Some("llvm"), Some(folder.clone())), "", &flags);
+        then(
+            after(&self.setup(cx, stage), configure),
+            name_gcc(cx, &folder).filter(|_| !self.minimal),
+        )
     }
 
     fn adapt_sources(&self, cx: &Context) -> Vec<Action> {
         let mut edits = vec![
             ("clang/CMakeLists.txt", r"/add_subdirectory\(bindings\/python\/tests\)/d"),
             // Its tests have to read the file that names GCC.
-            ("compiler-rt/test/lit.common.cfg.py", r#"s/(environment\["CLANG_NO_DEFAULT_CONFIG"\] = )"1"/\1""/"#),
+            (
+                "compiler-rt/test/lit.common.cfg.py",
+                r#"s/(environment\["CLANG_NO_DEFAULT_CONFIG"\] = )"1"/\1""/"#,
+            ),
         ];
-        edits.extend(self.skip_sanitizer_tests.then_some(("compiler-rt/test/CMakeLists.txt", "s/compiler_rt_test_runtime.*san.*//")));
+        edits.extend(
+            self.skip_sanitizer_tests.then_some((
+                "compiler-rt/test/CMakeLists.txt",
+                "s/compiler_rt_test_runtime.*san.*//",
+            )),
+        );
         // Under the old policy, a parallel make builds the run-time libraries twice at once.
         let has_old_policy = (16..20).contains(&cx.release().0);
-        edits.extend(has_old_policy.then_some(("cmake/Modules/CMakePolicy.cmake", "s/CMP0114 OLD/CMP0114 NEW/")));
-        edits.into_iter().filter(|_| !self.minimal).map(|(file, commands)| edit(file, commands)).collect()
+        edits.extend(
+            has_old_policy
+                .then_some(("cmake/Modules/CMakePolicy.cmake", "s/CMP0114 OLD/CMP0114 NEW/")),
+        );
+        edits
+            .into_iter()
+            .filter(|_| !self.minimal)
+            .map(|(file, commands)| edit(file, commands))
+            .collect()
     }
 }
 
@@ -109,9 +140,14 @@ impl Easyblock for Llvm {
     /// CMake would otherwise build on a CUDA of the host.
     fn environment(&self, cx: &Context) -> Vec<(String, String)> {
         let binds = cx.variable("LDFLAGS").contains("-rpath") && !self.minimal;
-        let linking = format!("{} -Wl,-rpath,{}/lib/{}", cx.variable("LDFLAGS"), cx.prefix, triple());
+        let linking =
+            format!("{} -Wl,-rpath,{}/lib/{}", cx.variable("LDFLAGS"), cx.prefix, triple());
         // Flang 21 and 22 refuse these.
-        let for_flang = |name| cx.variable(name).replace("-fno-math-errno", "").replace("-fno-unsafe-math-optimizations", "");
+        let for_flang = |name| {
+            cx.variable(name)
+                .replace("-fno-math-errno", "")
+                .replace("-fno-unsafe-math-optimizations", "")
+        };
         let has_flang_flags = (21..23).contains(&cx.release().0);
         variables([
             ("CUDA_NVCC_EXECUTABLE", when(!cx.loads("CUDA"), "IGNORE")),
@@ -153,15 +189,31 @@ impl Easyblock for Llvm {
             finished: "^ +Passed +:",
             failure: "^(FAIL|TIMEOUT): ",
             crash: None,
-            excused: self.test_suite_ignore_patterns.iter().map(String::as_str).chain(UNRELIABLE_TESTS).collect(),
+            excused: self
+                .test_suite_ignore_patterns
+                .iter()
+                .map(String::as_str)
+                .chain(UNRELIABLE_TESTS)
+                .collect(),
             most: self.test_suite_max_failed,
         };
-        if self.skip_all_tests { Ok(Vec::new()) } else { only(tolerance.run(&suite).jobs(Jobs::Variable)) }
+        if self.skip_all_tests {
+            Ok(Vec::new())
+        } else {
+            only(tolerance.run(&suite).jobs(Jobs::Variable))
+        }
     }
 
     fn install(&self, cx: &Context) -> Actions {
         let (top, triple) = (&cx.source_dir, triple());
-        let mut more = copies(cx, when(self.python_bindings, &format!("{top}/clang/bindings/python/* {top}/mlir/python/*")), "lib/python");
+        let mut more = copies(
+            cx,
+            when(
+                self.python_bindings,
+                &format!("{top}/clang/bindings/python/* {top}/mlir/python/*"),
+            ),
+            "lib/python",
+        );
         more.extend(name_gcc(cx, &cx.prefix).filter(|_| !self.minimal));
         // Build systems name the same target in other ways.
         more.push(script(format!(
@@ -177,10 +229,14 @@ impl Easyblock for Llvm {
 
     /// Its headers would hide those of other compilers.
     fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
-        let symbolizer = ModuleEdit::set("ASAN_SYMBOLIZER_PATH", &format!("{}/bin/llvm-symbolizer", cx.prefix));
+        let symbolizer =
+            ModuleEdit::set("ASAN_SYMBOLIZER_PATH", &format!("{}/bin/llvm-symbolizer", cx.prefix));
         [
             vec![ModuleEdit::omit("CPATH"), symbolizer],
-            searched("LD_LIBRARY_PATH LIBRARY_PATH", when(self.build_runtimes, &format!("lib/{}", triple()))),
+            searched(
+                "LD_LIBRARY_PATH LIBRARY_PATH",
+                when(self.build_runtimes, &format!("lib/{}", triple())),
+            ),
             searched("PYTHONPATH", when(self.python_bindings, "lib/python")),
         ]
         .concat()

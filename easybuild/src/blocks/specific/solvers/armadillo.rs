@@ -2,7 +2,7 @@
 
 use rbuild_easyblocks::{Actions, Check, Context, Easyblock};
 
-use crate::blocks::flags::{Flags};
+use crate::blocks::flags::Flags;
 use crate::blocks::{block, cmake, files, make, steps};
 
 block!(Armadillo);

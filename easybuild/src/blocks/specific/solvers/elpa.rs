@@ -2,7 +2,7 @@
 
 use rbuild_easyblocks::{Actions, Check, Context, Easyblock};
 
-use crate::blocks::flags::{Flags};
+use crate::blocks::flags::Flags;
 use crate::blocks::toolchain::{Compilers, by_cpu, needed_cuda_targets};
 use crate::blocks::{block, each, files, forward, make, script, then, variables, when};
 
@@ -47,7 +47,9 @@ fn for_gpus(cx: &Context) -> Result<String, String> {
             "--enable-nvidia-gpu --with-NVIDIA-GPU-compute-capability=sm_{target} {}",
             when(target == "80", "--enable-nvidia-sm80-gpu")
         )),
-        _ => Err("ELPA is built for one GPU target; pass one to --cuda-compute-capabilities".into()),
+        _ => {
+            Err("ELPA is built for one GPU target; pass one to --cuda-compute-capabilities".into())
+        }
     }
 }
 
@@ -82,7 +84,9 @@ impl Easyblock for Elpa {
             .and(ranks)
             .with_root("CUDA", "--with-cuda-path={} --with-cuda-sdk-path={}")
             .and(for_gpus(cx)?);
-        let any_python = script("[ ! -e manual_cpp ] || sed -i '1s|^#!/usr/bin/python$|#!/usr/bin/env python|' manual_cpp");
+        let any_python = script(
+            "[ ! -e manual_cpp ] || sed -i '1s|^#!/usr/bin/python$|#!/usr/bin/env python|' manual_cpp",
+        );
         then(Ok(vec![any_python]), make::configure_with(&self.given, cx, &flags)?)
     }
 
@@ -94,7 +98,11 @@ impl Easyblock for Elpa {
         let stem = if cx.has_toolchain_option("usempi") { "elpa" } else { "elpa_onenode" };
         let of = |ending: &&str| {
             let shared = format!("lib/lib{stem}{ending}.so");
-            let headers = each(&format!("include/{stem}{ending}-{}/", cx.version), "elpa/elpa.h modules/elpa.mod", "");
+            let headers = each(
+                &format!("include/{stem}{ending}-{}/", cx.version),
+                "elpa/elpa.h modules/elpa.mod",
+                "",
+            );
             files(&format!("lib/lib{stem}{ending}.a {} {headers}", when(self.with_shared, &shared)))
         };
         ["", "_openmp"][..self.rounds_for(cx)].iter().flat_map(of).collect()

@@ -2,8 +2,8 @@
 
 use rbuild_easyblocks::{Actions, Check, Context, Easyblock, word};
 
-use crate::blocks::flags::{Flags};
-use crate::blocks::toolchain::{needed_cuda_targets};
+use crate::blocks::flags::Flags;
+use crate::blocks::toolchain::needed_cuda_targets;
 use crate::blocks::{block, files, make, steps};
 
 block!(Hypre);
@@ -22,8 +22,13 @@ impl Easyblock for Hypre {
         for (option, start) in [("blas", "BLAS"), ("lapack", "LAPACK")] {
             // It puts `-l` in front of each name.
             let files = cx.variable(&format!("{start}_STATIC_LIBS")).split(',');
-            let names = Vec::from_iter(files.filter_map(|file| file.strip_prefix("lib")?.strip_suffix(".a")));
-            flags = flags.and(format!(r#"--with-{option}-libs={} --with-{option}-lib-dirs="${start}_LIB_DIR""#, word(&names.join(" "))));
+            let names = Vec::from_iter(
+                files.filter_map(|file| file.strip_prefix("lib")?.strip_suffix(".a")),
+            );
+            flags = flags.and(format!(
+                r#"--with-{option}-libs={} --with-{option}-lib-dirs="${start}_LIB_DIR""#,
+                word(&names.join(" "))
+            ));
         }
         let targets = word(&needed_cuda_targets(cx)?.join(" "));
         let flags = flags

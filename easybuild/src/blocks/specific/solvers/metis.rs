@@ -20,7 +20,8 @@ impl Easyblock for Metis {
     }
 
     fn sanity(&self, _: &Context) -> Vec<Check> {
-        let library = Check::any_of(Evidence::File, &["lib/libmetis.a".into(), "lib/libmetis.so".into()]);
+        let library =
+            Check::any_of(Evidence::File, &["lib/libmetis.a".into(), "lib/libmetis.so".into()]);
         [files("bin/gpmetis bin/mpmetis bin/ndmetis include/metis.h"), vec![library]].concat()
     }
 }

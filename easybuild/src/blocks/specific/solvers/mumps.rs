@@ -2,7 +2,7 @@
 
 use rbuild_easyblocks::{Actions, Check, Context, Easyblock, Run};
 
-use crate::blocks::toolchain::{Compilers};
+use crate::blocks::toolchain::Compilers;
 use crate::blocks::{block, copies, each, files, joined, make, only, since, steps, when};
 
 block!(Mumps);
@@ -21,7 +21,9 @@ fn settings(cx: &Context) -> Vec<(&'static str, String)> {
     let is_intel = compilers == Compilers::Intel;
     let threads = when(cx.has_toolchain_option("openmp"), compilers.openmp_flag());
     let own_mpi = format!("-L$LAPACK_LIB_DIR $LIBLAPACK -L{}/libseq -lmpiseq", cx.source_dir);
-    let either = |parallel: &str, serial: &str| String::from(if is_parallel(cx) { parallel } else { serial });
+    let either = |parallel: &str, serial: &str| {
+        String::from(if is_parallel(cx) { parallel } else { serial })
+    };
     let distributed = either("-L$SCALAPACK_LIB_DIR $LIBSCALAPACK", "");
     let scotch = either("-lptesmumps -lptscotch -lptscotcherr ", "");
     vec![
@@ -44,7 +46,10 @@ fn settings(cx: &Context) -> Vec<(&'static str, String)> {
         ("LIBOTHERS", "$LIBS".into()),
         ("OPTC", "$CFLAGS".into()),
         ("OPTF", joined(&["$FFLAGS -DALLOW_NON_INIT", when(is_intel, "-Dintel_ -nofor-main")])),
-        ("OPTL", joined(&["$LDFLAGS", threads, when(is_intel, "-nofor-main"), &either("", &own_mpi)])),
+        (
+            "OPTL",
+            joined(&["$LDFLAGS", threads, when(is_intel, "-nofor-main"), &either("", &own_mpi)]),
+        ),
     ]
 }
 
@@ -64,11 +69,16 @@ impl Easyblock for Mumps {
     }
 
     fn install(&self, cx: &Context) -> Actions {
-        Ok([copies(cx, "include lib doc", ""), copies(cx, when(!is_parallel(cx), "libseq/libmpiseq.a"), "lib")].concat())
+        Ok([
+            copies(cx, "include lib doc", ""),
+            copies(cx, when(!is_parallel(cx), "libseq/libmpiseq.a"), "lib"),
+        ]
+        .concat())
     }
 
     fn sanity(&self, _: &Context) -> Vec<Check> {
-        let (headers, libraries) = (each("include/", "c d s z", "mumps_c.h"), each("lib/lib", "c d s z", "mumps.a"));
+        let (headers, libraries) =
+            (each("include/", "c d s z", "mumps_c.h"), each("lib/lib", "c d s z", "mumps.a"));
         files(&format!("{headers} {libraries} lib/libmumps_common.a lib/libpord.a"))
     }
 }

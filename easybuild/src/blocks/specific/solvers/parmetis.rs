@@ -2,8 +2,8 @@
 
 use rbuild_easyblocks::{Action, Actions, Check, Context, Easyblock, Evidence};
 
-use crate::blocks::flags::{Flags};
-use crate::blocks::toolchain::{Compilers};
+use crate::blocks::flags::Flags;
+use crate::blocks::toolchain::Compilers;
 use crate::blocks::{alias, block, command, copies, files, make, since, steps, then};
 
 block!(ParMetis);
@@ -25,14 +25,24 @@ impl Easyblock for ParMetis {
 
     /// Its users seek the libraries and the headers in `Lib`, as in its source tree.
     fn install(&self, cx: &Context) -> Actions {
-        let mut more = [copies(cx, "libmetis/libmetis.a", "lib"), copies(cx, "metis/include/metis.h", "include")].concat();
+        let mut more = [
+            copies(cx, "libmetis/libmetis.a", "lib"),
+            copies(cx, "metis/include/metis.h", "include"),
+        ]
+        .concat();
         more.push(alias(cx, "", "Lib", "lib"));
-        more.extend(["metis.h", "parmetis.h"].map(|name| alias(cx, "lib", name, &format!("../include/{name}"))));
+        more.extend(
+            ["metis.h", "parmetis.h"]
+                .map(|name| alias(cx, "lib", name, &format!("../include/{name}"))),
+        );
         then(make::install(&self.given, cx), more)
     }
 
     fn sanity(&self, _: &Context) -> Vec<Check> {
-        let library = Check::any_of(Evidence::File, &["lib/libparmetis.a".into(), "lib/libparmetis.so".into()]);
+        let library = Check::any_of(
+            Evidence::File,
+            &["lib/libparmetis.a".into(), "lib/libparmetis.so".into()],
+        );
         [files("include/metis.h include/parmetis.h lib/libmetis.a"), vec![library]].concat()
     }
 }

@@ -2,16 +2,20 @@
 
 use rbuild_easyblocks::{Actions, Check, Context, Easyblock, Jobs, ModuleEdit, word};
 
-use crate::blocks::flags::{Flags};
+use crate::blocks::flags::Flags;
 use crate::blocks::parameters::{Parameters, Switch};
-use crate::blocks::toolchain::{Compilers};
-use crate::blocks::{block, command, each, edit, files, joined, make, only, searched, searched_instead, since, then, variables, when};
+use crate::blocks::toolchain::Compilers;
+use crate::blocks::{
+    block, command, each, edit, files, joined, make, only, searched, searched_instead, since, then,
+    variables, when,
+};
 
 /// Its own C++ must not need the C++ bindings of an MPI. That is no affair of its users.
 const NO_CXX_BINDINGS: &str = "-DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX";
 
 /// Dependencies that configure is told about in another way, or not at all.
-const NOT_BY_FOLDER: &str = "BLACS BLAS CMake FFTW LAPACK numpy mpi4py papi ScaLAPACK SciPy-bundle SCOTCH SuiteSparse";
+const NOT_BY_FOLDER: &str =
+    "BLACS BLAS CMake FFTW LAPACK numpy mpi4py papi ScaLAPACK SciPy-bundle SCOTCH SuiteSparse";
 
 block!(Petsc {
     download_deps: Vec<String> = Vec::new(),
@@ -27,7 +31,8 @@ pub(super) fn external_packages(cx: &Context, except: &str) -> String {
     let listed = cx.dependencies.iter().filter(|own| own.direct && !own.is_toolchain);
     let named = listed.filter_map(|own| Some((own.names.first()?, &own.root)));
     let wanted = named.filter(|(name, _)| !except.split(' ').any(|other| other == *name));
-    let flags = wanted.map(|(name, root)| format!("--with-{0}=1 --with-{0}-dir={root}", name.to_lowercase()));
+    let flags = wanted
+        .map(|(name, root)| format!("--with-{0}=1 --with-{0}-dir={root}", name.to_lowercase()));
     Vec::from_iter(flags).join(" ")
 }
 
@@ -41,16 +46,25 @@ fn of_toolchain(cx: &Context) -> String {
     let list = |start: &str| format!("[${start}_LIB_DIR/${start}_STATIC_LIBS]");
     let mut flags = vec![format!("--with-blas-lapack-lib={}", list("BLAS_LAPACK"))];
     for (name, start) in [("fftw", "FFTW"), ("scalapack", "SCALAPACK")] {
-        let is_there = ["LIB_DIR", "STATIC_LIBS"].iter().all(|end| !cx.variable(&format!("{start}_{end}")).is_empty());
-        flags.extend(is_there.then(|| format!("--with-{name}=1 --with-{name}-lib={} --with-{name}-include=${start}_INC_DIR", list(start))));
+        let is_there = ["LIB_DIR", "STATIC_LIBS"]
+            .iter()
+            .all(|end| !cx.variable(&format!("{start}_{end}")).is_empty());
+        flags.extend(is_there.then(|| {
+            format!(
+                "--with-{name}=1 --with-{name}-lib={} --with-{name}-include=${start}_INC_DIR",
+                list(start)
+            )
+        }));
     }
     flags.join(" ")
 }
 
 impl Petsc {
     fn for_python(&self, cx: &Context) -> String {
-        let if_found = |name| format!("$(python -c 'import {name}' 2> /dev/null && echo --with-{name}=1)");
-        let takes_mpi4py = self.shared_libs && !self.given.configopts.now(cx).contains("--with-mpi4py");
+        let if_found =
+            |name| format!("$(python -c 'import {name}' 2> /dev/null && echo --with-{name}=1)");
+        let takes_mpi4py =
+            self.shared_libs && !self.given.configopts.now(cx).contains("--with-mpi4py");
         joined(&[&if_found("numpy"), when(takes_mpi4py, &if_found("mpi4py"))])
     }
 }
@@ -73,7 +87,9 @@ impl Easyblock for Petsc {
             (6, ..) | (7, ..4, _) => ("spex", "{}/include"),
             _ => ("spex", "{}/include,{}/include/suitesparse"),
         };
-        let sparse = format!("umfpack klu spqr cholmod btf ccolamd colamd cxsparse ldl rbio {exact} camd amd");
+        let sparse = format!(
+            "umfpack klu spqr cholmod btf ccolamd colamd cxsparse ldl rbio {exact} camd amd"
+        );
         let flags = Flags::new(&self.given, cx)
             .and(each("--download-", &self.download_deps.join(" "), "=1"))
             .and(r#"--with-cc="$CC" --with-cxx="$CXX" --with-c++-support --with-fc="$F90""#)
@@ -116,7 +132,8 @@ impl Easyblock for Petsc {
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
         let library = if self.shared_libs { "lib/libpetsc.so" } else { "lib/libpetsc.a" };
-        let mut checks = files(&format!("{library} lib/petsc/bin/petscmpiexec lib/petsc/conf/petscvariables"));
+        let mut checks =
+            files(&format!("{library} lib/petsc/bin/petscmpiexec lib/petsc/conf/petscvariables"));
         checks.extend(has_python(cx).then(|| Check::command("python -m PetscBinaryIO --help")));
         checks
     }

@@ -2,7 +2,7 @@
 
 use rbuild_easyblocks::{Action, Actions, Check, Context, Easyblock};
 
-use crate::blocks::toolchain::{Compilers};
+use crate::blocks::toolchain::Compilers;
 use crate::blocks::{block, command, copies, each, edit, files, joined, script, since, then, when};
 
 block!(Scotch { threadedmpi: bool = false });
@@ -21,13 +21,19 @@ impl Easyblock for Scotch {
     fn build(&self, cx: &Context) -> Actions {
         let flags = joined(&[
             "-fPIC -O3 -DCOMMON_FILE_COMPRESS_GZ -DCOMMON_PTHREAD -DCOMMON_RANDOM_FIXED_SEED -DSCOTCH_RENAME",
-            if Compilers::of(cx) == Compilers::Intel { "-restrict -DIDXSIZE64" } else { "-Drestrict=__restrict" },
+            if Compilers::of(cx) == Compilers::Intel {
+                "-restrict -DIDXSIZE64"
+            } else {
+                "-Drestrict=__restrict"
+            },
             when(cx.has_toolchain_option("i8"), "-DINTSIZE64"),
             when(self.threadedmpi, "-DSCOTCH_PTHREAD"),
         ]);
         let (before, own) = (self.given.prebuildopts.now(cx), self.given.buildopts.now(cx));
         let make = format!(r#"make CCS="$CC" CCP="$MPICC" CCD="$MPICC" CFLAGS='{flags}'"#);
-        Ok(["scotch", "ptscotch", "esmumps", "ptesmumps"].map(|target| command(&[before, &make, target, own]).into()).into())
+        Ok(["scotch", "ptscotch", "esmumps", "ptesmumps"]
+            .map(|target| command(&[before, &make, target, own]).into())
+            .into())
     }
 
     /// Its headers under METIS's names would hide the real ones.
@@ -40,8 +46,10 @@ impl Easyblock for Scotch {
     }
 
     fn sanity(&self, _: &Context) -> Vec<Check> {
-        let libraries = each("lib/lib", "esmumps ptesmumps ptscotch ptscotcherr scotch scotcherr", ".a");
-        let own = files(&format!("bin/gpart bin/dgpart include/scotch.h include/ptscotch.h {libraries}"));
+        let libraries =
+            each("lib/lib", "esmumps ptesmumps ptscotch ptscotcherr scotch scotcherr", ".a");
+        let own =
+            files(&format!("bin/gpart bin/dgpart include/scotch.h include/ptscotch.h {libraries}"));
         [own, vec![Check::command("acpl -V")]].concat()
     }
 }

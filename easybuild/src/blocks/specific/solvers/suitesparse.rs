@@ -2,8 +2,8 @@
 
 use rbuild_easyblocks::{Actions, Check, Context, Easyblock, Jobs};
 
-use crate::blocks::flags::{Flags};
-use crate::blocks::toolchain::{blas_vendor};
+use crate::blocks::flags::Flags;
+use crate::blocks::toolchain::blas_vendor;
 use crate::blocks::{block, command, each, files, joined, make, only, since, steps, when};
 
 block!(SuiteSparse { cmake_options: String = String::new() });
@@ -29,23 +29,39 @@ impl Easyblock for SuiteSparse {
         since(cx, (5, 2))?;
         let vendor = format!("-DBLA_VENDOR={}", blas_vendor(cx));
         let vendor = when(!self.cmake_options.contains("-DBLA_VENDOR="), &vendor);
-        let options = joined(&[&format!("-DCMAKE_INSTALL_PREFIX={}", cx.prefix), vendor, &self.cmake_options]);
+        let options = joined(&[
+            &format!("-DCMAKE_INSTALL_PREFIX={}", cx.prefix),
+            vendor,
+            &self.cmake_options,
+        ]);
         let setup = match uses_cmake(cx) {
             true => format!(r#"export CMAKE_OPTIONS="{options}" JOBS=${{RBUILD_JOBS#-j}};"#),
             false => "export AUTOCC=no JOBS=${RBUILD_JOBS#-j};".into(),
         };
         let (before, own) = (self.given.prebuildopts.now(cx), self.given.buildopts.now(cx));
-        only(command(&[&setup, before, "make $RBUILD_JOBS", own, &self.settings(cx)]).jobs(Jobs::Variable))
+        only(
+            command(&[&setup, before, "make $RBUILD_JOBS", own, &self.settings(cx)])
+                .jobs(Jobs::Variable),
+        )
     }
 
     fn install(&self, cx: &Context) -> Actions {
         let place = format!("INSTALL={0} CMAKE_OPTIONS=-DCMAKE_INSTALL_PREFIX={0}", cx.prefix);
-        make::install_with(&self.given, cx, &joined(&[when(!uses_cmake(cx), &place), &self.settings(cx)]))
+        make::install_with(
+            &self.given,
+            cx,
+            &joined(&[when(!uses_cmake(cx), &place), &self.settings(cx)]),
+        )
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
-        let no_metis = format!("# it brings no METIS of its own\ntest ! -e {}/lib/libmetis.so", cx.prefix);
-        let libraries = each("lib/lib", "amd btf camd ccolamd cholmod colamd cxsparse klu ldl rbio spqr umfpack", ".so");
+        let no_metis =
+            format!("# it brings no METIS of its own\ntest ! -e {}/lib/libmetis.so", cx.prefix);
+        let libraries = each(
+            "lib/lib",
+            "amd btf camd ccolamd cholmod colamd cxsparse klu ldl rbio spqr umfpack",
+            ".so",
+        );
         [files(&libraries), vec![Check::command(&no_metis)]].concat()
     }
 }

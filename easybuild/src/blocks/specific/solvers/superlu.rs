@@ -1,9 +1,9 @@
 //! SuperLU and SuperLU_DIST, on the toolchain's BLAS.
 
+use rbuild_easyblocks::steps::after;
 use rbuild_easyblocks::{Actions, Check, Context, Easyblock};
-use rbuild_easyblocks::steps::{after};
 
-use crate::blocks::flags::{Flags};
+use crate::blocks::flags::Flags;
 use crate::blocks::toolchain::{OVERSUBSCRIBE, blas_vendor};
 use crate::blocks::{block, cmake, files, make, script, since, steps, then, when};
 
@@ -26,12 +26,18 @@ impl Easyblock for SuperLu {
             .when(self.given.build_shared_libs.is_none(), "-DBUILD_SHARED_LIBS=OFF")
             .switch("TPL_ENABLE_PARMETISLIB", cx.loads("PARMETIS"))
             .with_root("PARMETIS", "-DTPL_PARMETIS_INCLUDE_DIRS={}/include")
-            .with_root("PARMETIS", "-DTPL_PARMETIS_LIBRARIES='{}/lib/libparmetis.a;{}/lib/libmetis.a'");
+            .with_root(
+                "PARMETIS",
+                "-DTPL_PARMETIS_LIBRARIES='{}/lib/libparmetis.a;{}/lib/libmetis.a'",
+            );
         cmake::configure_with(&self.given, cx, "", &flags)
     }
 
     fn test(&self, cx: &Context) -> Actions {
-        after(when(cx.loads("OPENMPI"), OVERSUBSCRIBE), make::test_by_default(&self.given, cx, "test"))
+        after(
+            when(cx.loads("OPENMPI"), OVERSUBSCRIBE),
+            make::test_by_default(&self.given, cx, "test"),
+        )
     }
 
     /// Its users link either library by the same name.

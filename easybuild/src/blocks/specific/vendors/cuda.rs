@@ -1,6 +1,8 @@
 //! NVIDIA's CUDA toolkit, from its self-extracting installer.
 
-use rbuild_easyblocks::{Action, Actions, Agreement, Check, Context, Easyblock, ModuleEdit, Nature, Run, word};
+use rbuild_easyblocks::{
+    Action, Actions, Agreement, Check, Context, Easyblock, ModuleEdit, Nature, Run, word,
+};
 
 use crate::blocks::{block, command, each, files, script, searched, searched_instead, since};
 
@@ -45,13 +47,19 @@ impl Easyblock for Cuda {
             self.given.preinstallopts.now(cx),
             "./cuda-installer",
             self.given.installopts.now(cx),
-            &format!("--silent --samples --samplespath={build_dir} --toolkit --toolkitpath={prefix} --defaultroot={prefix} --override"),
+            &format!(
+                "--silent --samples --samplespath={build_dir} --toolkit --toolkitpath={prefix} --defaultroot={prefix} --override"
+            ),
         ]);
-        let mut actions = vec![installer.into(), script(FRESH_LOG), script(format!("cd {prefix}\n{FINISH}"))];
+        let mut actions =
+            vec![installer.into(), script(FRESH_LOG), script(format!("cd {prefix}\n{FINISH}"))];
         for compiler in &self.host_compilers {
             let path = format!("{prefix}/bin/nvcc_{compiler}");
             let text = format!("#!/bin/sh\nexec nvcc -ccbin={} \"$@\"\n", word(compiler));
-            actions.extend([Action::Write { path: path.clone(), text }, Run::new("chmod").args(["+x", &path]).into()]);
+            actions.extend([
+                Action::Write { path: path.clone(), text },
+                Run::new("chmod").args(["+x", &path]).into(),
+            ]);
         }
         Ok(actions)
     }
@@ -65,7 +73,8 @@ impl Easyblock for Cuda {
     }
 
     fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
-        let homes = ["CUDA_HOME", "CUDA_ROOT", "CUDA_PATH"].map(|name| ModuleEdit::set(name, &cx.prefix));
+        let homes =
+            ["CUDA_HOME", "CUDA_ROOT", "CUDA_PATH"].map(|name| ModuleEdit::set(name, &cx.prefix));
         [
             searched_instead("PATH", "bin nvvm/bin"),
             searched_instead("CPATH", "include extras/CUPTI/include nvvm/include"),

@@ -10,7 +10,10 @@ impl Easyblock for CuDnn {
     steps!(install = copying::install_tarball, sanity = bin_and_lib);
 
     fn agreement(&self) -> Option<Agreement> {
-        self.given.agreement("cuDNN", "https://docs.nvidia.com/deeplearning/cudnn/latest/reference/eula.html")
+        self.given.agreement(
+            "cuDNN",
+            "https://docs.nvidia.com/deeplearning/cudnn/latest/reference/eula.html",
+        )
     }
 
     fn nature(&self) -> Nature {

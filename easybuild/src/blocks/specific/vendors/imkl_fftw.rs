@@ -2,8 +2,8 @@
 
 use rbuild_easyblocks::{Action, Actions, Check, Context, Easyblock};
 
-use crate::blocks::toolchain::{Compilers};
-use crate::blocks::{steps, block, each, files, joined, script, when};
+use crate::blocks::toolchain::Compilers;
+use crate::blocks::{block, each, files, joined, script, steps, when};
 
 block!(MklFftw);
 
@@ -27,12 +27,21 @@ pub(super) fn build(cx: &Context, mkl: &str, into: &str) -> Vec<Action> {
     let mut runs = Vec::new();
     for name in ["fftw2xc", "fftw2xf", "fftw3xc", "fftw3xf"].into_iter().chain(distributed) {
         let is_distributed = name.ends_with("cdft");
-        let widths: &[&str] = if is_distributed { &["interface=lp64", "interface=ilp64"] } else { &[""] };
-        let precisions: &[&str] =
-            if name.starts_with("fftw2") { &["PRECISION=MKL_DOUBLE", "PRECISION=MKL_SINGLE"] } else { &[""] };
-        let kinds = Vec::from_iter(widths.iter().flat_map(|width| precisions.iter().map(move |own| (width, own))));
-        for (flags, (width, precision)) in ["''", "-fPIC"].iter().flat_map(|flags| kinds.iter().map(move |own| (flags, own))) {
-            let place = when(name.starts_with("fftw3") && !is_distributed, "install_to=$INSTALL_DIR");
+        let widths: &[&str] =
+            if is_distributed { &["interface=lp64", "interface=ilp64"] } else { &[""] };
+        let precisions: &[&str] = if name.starts_with("fftw2") {
+            &["PRECISION=MKL_DOUBLE", "PRECISION=MKL_SINGLE"]
+        } else {
+            &[""]
+        };
+        let kinds = Vec::from_iter(
+            widths.iter().flat_map(|width| precisions.iter().map(move |own| (width, own))),
+        );
+        for (flags, (width, precision)) in
+            ["''", "-fPIC"].iter().flat_map(|flags| kinds.iter().map(move |own| (flags, own)))
+        {
+            let place =
+                when(name.starts_with("fftw3") && !is_distributed, "install_to=$INSTALL_DIR");
             let settings = joined(&[place, when(is_distributed, mpi), width, precision]);
             runs.push(format!("build {name} {flags} compiler={} {settings}", compilers(cx)));
         }

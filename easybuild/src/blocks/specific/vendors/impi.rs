@@ -37,7 +37,8 @@ impl Easyblock for IntelMpi {
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
         let folder = libraries(cx).rsplit(' ').next().unwrap_or_default();
-        let own = format!("bin/mpiicc bin/mpiifort include/mpi.h include/mpif.h {folder}/libmpi.so");
+        let own =
+            format!("bin/mpiicc bin/mpiifort include/mpi.h include/mpif.h {folder}/libmpi.so");
         [files(&inside(&own)), vec![Check::mpi()]].concat()
     }
 
@@ -45,7 +46,10 @@ impl Easyblock for IntelMpi {
         let manuals = if cx.release() < (2021, 11) { "man" } else { "share/man" };
         let mut edits = [
             searched_instead("PATH", &inside("bin libfabric/bin")),
-            searched_instead("LD_LIBRARY_PATH LIBRARY_PATH", &inside(&format!("{} libfabric/lib", libraries(cx)))),
+            searched_instead(
+                "LD_LIBRARY_PATH LIBRARY_PATH",
+                &inside(&format!("{} libfabric/lib", libraries(cx))),
+            ),
             searched_instead("CPATH", &inside("include")),
             searched_instead("MANPATH", &inside(manuals)),
             searched("FI_PROVIDER_PATH", &inside(when(self.ofi_internal, "libfabric/lib/prov"))),
@@ -54,8 +58,12 @@ impl Easyblock for IntelMpi {
         .concat();
         // Its provider for UCX would otherwise ask for transports that only some networks have.
         edits.extend(cx.loads("UCX").then(|| ModuleEdit::set("UCX_TLS", "all")));
-        let compilers = ["CC", "CXX", "F77", "F90", "FC"].into_iter().filter(|_| self.set_mpi_wrappers_compiler);
-        edits.extend(compilers.map(|name| ModuleEdit::set(&format!("I_MPI_{name}"), cx.variable(name))));
+        let compilers = ["CC", "CXX", "F77", "F90", "FC"]
+            .into_iter()
+            .filter(|_| self.set_mpi_wrappers_compiler);
+        edits.extend(
+            compilers.map(|name| ModuleEdit::set(&format!("I_MPI_{name}"), cx.variable(name))),
+        );
         edits
     }
 }

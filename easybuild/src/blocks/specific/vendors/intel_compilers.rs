@@ -23,21 +23,31 @@ impl Easyblock for IntelCompilers {
         };
         let programs = ["icx", "icpx", "ifx"].into_iter().chain(classic.split_whitespace());
         let runs = programs.map(|program| Check::command(&format!("{program} --version")));
-        files(&each(&format!("{}/bin/", top(cx)), "icx icpx ifx", "")).into_iter().chain(runs).collect()
+        files(&each(&format!("{}/bin/", top(cx)), "icx icpx ifx", ""))
+            .into_iter()
+            .chain(runs)
+            .collect()
     }
 
     fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
         let inside = |folders| each(&format!("{}/", top(cx)), folders, "");
-        let libraries = inside("lib lib/x64 compiler/lib/intel64_lin") + " tbb/latest/lib/intel64/gcc4.8";
+        let libraries =
+            inside("lib lib/x64 compiler/lib/intel64_lin") + " tbb/latest/lib/intel64/gcc4.8";
         [
             searched_instead("PATH", &inside("bin bin/intel64")),
             searched_instead("LD_LIBRARY_PATH LIBRARY_PATH", &libraries),
-            searched_instead("MANPATH", &("compiler/latest/documentation/en/man/common ".to_owned() + &inside("share/man"))),
+            searched_instead(
+                "MANPATH",
+                &("compiler/latest/documentation/en/man/common ".to_owned() + &inside("share/man")),
+            ),
             searched("OCL_ICD_FILENAMES", &inside("lib/x64/libintelocl.so lib/libintelocl.so")),
             searched("TBBROOT", "tbb/latest"),
             searched_instead("CPATH", "tbb/latest/include"),
             // They do not know where Debian keeps the C library's headers.
-            vec![ModuleEdit::append("CPATH", &format!("/usr/include/{}-linux-gnu", std::env::consts::ARCH))],
+            vec![ModuleEdit::append(
+                "CPATH",
+                &format!("/usr/include/{}-linux-gnu", std::env::consts::ARCH),
+            )],
         ]
         .concat()
     }

@@ -18,7 +18,8 @@ impl Easyblock for Java {
     }
 
     fn sanity(&self, _: &Context) -> Vec<Check> {
-        [files("bin/java bin/javac"), ["java -help", "javac -help"].map(Check::command).into()].concat()
+        [files("bin/java bin/javac"), ["java -help", "javac -help"].map(Check::command).into()]
+            .concat()
     }
 
     /// The JVM uses signals that UCX would take for crashes.

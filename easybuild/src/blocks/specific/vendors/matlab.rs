@@ -1,11 +1,14 @@
 //! MATLAB, through its installer, once for each file installation key.
 
-use rbuild_easyblocks::{Action, Actions, Check, Context, Easyblock, ModuleEdit, Nature, Run, word};
+use rbuild_easyblocks::{
+    Action, Actions, Check, Context, Easyblock, ModuleEdit, Nature, Run, word,
+};
 
-use crate::blocks::parameters::{Texts};
+use crate::blocks::parameters::Texts;
 use crate::blocks::{block, files, joined, script, since};
 
-const FROM_CALLER: [&str; 3] = ["EB_MATLAB_KEY", "EB_MATLAB_LICENSE_SERVER", "EB_MATLAB_LICENSE_SERVER_PORT"];
+const FROM_CALLER: [&str; 3] =
+    ["EB_MATLAB_KEY", "EB_MATLAB_LICENSE_SERVER", "EB_MATLAB_LICENSE_SERVER_PORT"];
 
 /// The installer ends with status 0 also when it has failed. The keys stay out of the log.
 const INSTALL: &str = r#"export -n INSTALLER INSTALL KEYS LICENCE SERVER PORT
@@ -41,9 +44,14 @@ impl Easyblock for Matlab {
     fn install(&self, cx: &Context) -> Actions {
         since(cx, (2020, 0))?;
         let (top, before) = (word(&cx.source_dir), self.given.preinstallopts.now(cx));
-        let installer = joined(&[before, &format!(r#"{top}/install -inputFile "$PWD/answers.txt""#), self.given.installopts.now(cx)]);
+        let installer = joined(&[
+            before,
+            &format!(r#"{top}/install -inputFile "$PWD/answers.txt""#),
+            self.given.installopts.now(cx),
+        ]);
         let port = &self.license_server_port;
-        let port = port.as_str().map(String::from).or(port.as_u64().map(|number| number.to_string()));
+        let port =
+            port.as_str().map(String::from).or(port.as_u64().map(|number| number.to_string()));
         let run = Run::shell(INSTALL)
             .env("INSTALLER", installer)
             .env("INSTALL", &cx.prefix)
@@ -53,7 +61,9 @@ impl Easyblock for Matlab {
             .env("PORT", port.unwrap_or_default())
             .env("_JAVA_OPTIONS", &self.java_options);
         Ok(vec![
-            script(format!("chmod -R u+x {top}/install {top}/bin/glnxa64; [ ! -d {top}/sys/java ] || chmod -R u+x {top}/sys/java")),
+            script(format!(
+                "chmod -R u+x {top}/install {top}/bin/glnxa64; [ ! -d {top}/sys/java ] || chmod -R u+x {top}/sys/java"
+            )),
             Action::Enter(format!("{}/installing", cx.build_dir)),
             run.with_caller_variables(&FROM_CALLER).into(),
         ])
@@ -64,7 +74,8 @@ impl Easyblock for Matlab {
     }
 
     fn module(&self, _: &Context) -> Vec<ModuleEdit> {
-        let options = (!self.java_options.is_empty()).then(|| ModuleEdit::set("_JAVA_OPTIONS", &self.java_options));
+        let options = (!self.java_options.is_empty())
+            .then(|| ModuleEdit::set("_JAVA_OPTIONS", &self.java_options));
         [ModuleEdit::search("PATH", "")].into_iter().chain(options).collect()
     }
 }

@@ -2,8 +2,8 @@
 
 use rbuild_easyblocks::{Actions, Check, Context, Easyblock, ModuleEdit, word};
 
-use crate::blocks::flags::{Flags};
-use crate::blocks::toolchain::{cuda_targets};
+use crate::blocks::flags::Flags;
+use crate::blocks::toolchain::cuda_targets;
 use crate::blocks::{block, copies, files, make, steps, then};
 
 block!(Nccl);
@@ -14,7 +14,8 @@ impl Easyblock for Nccl {
     /// Without targets, it builds for all that its CUDA knows.
     fn build(&self, cx: &Context) -> Actions {
         let targets = cuda_targets(cx).into_iter();
-        let code = Vec::from_iter(targets.map(|own| format!("-gencode=arch=compute_{own},code=sm_{own}")));
+        let code =
+            Vec::from_iter(targets.map(|own| format!("-gencode=arch=compute_{own},code=sm_{own}")));
         let settings = Flags::new(&self.given, cx)
             .when(!code.is_empty(), format!("NVCC_GENCODE={}", word(&code.join(" "))))
             .and(format!("PREFIX={}", cx.prefix));

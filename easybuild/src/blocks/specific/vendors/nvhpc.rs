@@ -1,9 +1,13 @@
 //! NVIDIA's HPC SDK. `nvidia-compilers` is its compilers alone, and an NVHPC over those is the rest.
 
-use rbuild_easyblocks::{Action, Actions, Agreement, Check, Context, Easyblock, ModuleEdit, Nature, Run};
+use rbuild_easyblocks::{
+    Action, Actions, Agreement, Check, Context, Easyblock, ModuleEdit, Nature, Run,
+};
 
-use crate::blocks::toolchain::{cuda_targets};
-use crate::blocks::{block, each, edit, files, joined, script, searched, searched_instead, since, then, when};
+use crate::blocks::toolchain::cuda_targets;
+use crate::blocks::{
+    block, each, edit, files, joined, script, searched, searched_instead, since, then, when,
+};
 
 /// The folders of HPC-X, NVIDIA's Open MPI, each with the variables that name it.
 const HPCX: [(&str, &str); 11] = [
@@ -51,7 +55,11 @@ fn has_compilers_below(cx: &Context) -> bool {
 impl Nvhpc {
     /// The major and minor number of the CUDA that the compilers use unasked.
     fn cuda(&self, cx: &Context) -> String {
-        let known = [cx.variable("EBNVHPCCUDAVER"), cx.variable("EBVERSIONCUDA"), &self.default_cuda_version];
+        let known = [
+            cx.variable("EBNVHPCCUDAVER"),
+            cx.variable("EBVERSIONCUDA"),
+            &self.default_cuda_version,
+        ];
         let version = known.into_iter().find(|version| !version.is_empty()).unwrap_or_default();
         Vec::from_iter(version.split('.').take(2)).join(".")
     }
@@ -71,8 +79,16 @@ impl Nvhpc {
             part(self.has_mpi(cx), "comm_libs/{,[0-9]*/}{openmpi,hpcx}* comm_libs/mpi", None),
             part(self.module_add_math_libs || is_whole, "math_libs", Some(("math_libs", "lib64"))),
             part(self.module_add_profilers, "profilers", None),
-            part(self.module_add_nccl || is_whole, "comm_libs/{,[0-9]*/}nccl", Some(("comm_libs/nccl", "lib"))),
-            part(self.module_add_nvshmem || is_whole, "comm_libs/{,[0-9]*/}nvshmem", Some(("comm_libs/nvshmem", "lib"))),
+            part(
+                self.module_add_nccl || is_whole,
+                "comm_libs/{,[0-9]*/}nccl",
+                Some(("comm_libs/nccl", "lib")),
+            ),
+            part(
+                self.module_add_nvshmem || is_whole,
+                "comm_libs/{,[0-9]*/}nvshmem",
+                Some(("comm_libs/nvshmem", "lib")),
+            ),
             part(self.has_cuda(cx), "cuda/[0-9]*/* cuda/[a-z]*", Some(("cuda", "lib64"))),
         ]
     }
@@ -82,7 +98,10 @@ impl Nvhpc {
         let inside = |folders, end| each(&format!("{hpcx}/"), folders, end);
         let mut edits = [
             searched("PATH", &format!("{}/comm_libs/mpi/bin", top(cx))),
-            searched("PATH", &inside("ucx/bin ucc/bin hcoll/bin sharp/bin ompi/tests/imb clusterkit/bin", "")),
+            searched(
+                "PATH",
+                &inside("ucx/bin ucc/bin hcoll/bin sharp/bin ompi/tests/imb clusterkit/bin", ""),
+            ),
             searched(FOR_LINKING, &inside("ompi/lib ucx/lib ucx/lib/ucx ucc/lib ucc/lib/ucc", "")),
             searched(FOR_LINKING, &inside("hcoll sharp nccl_rdma_sharp_plugin", "/lib")),
             searched("CPATH", &inside("ompi hcoll sharp ucx ucc", "/include")),
@@ -91,7 +110,9 @@ impl Nvhpc {
         .concat();
         for (folder, names) in HPCX {
             let path = format!("{}/{hpcx}/{folder}", cx.prefix);
-            edits.extend(names.split(' ').map(|name| ModuleEdit::set(name, path.trim_end_matches('/'))));
+            edits.extend(
+                names.split(' ').map(|name| ModuleEdit::set(name, path.trim_end_matches('/'))),
+            );
         }
         edits
     }
@@ -114,7 +135,9 @@ impl Easyblock for Nvhpc {
         since(cx, (22, 0))?;
         let (top, cuda) = (format!("{}/{}", cx.prefix, top(cx)), self.cuda(cx));
         if cuda.is_empty() && !cx.prefix.is_empty() && !has_compilers_below(cx) {
-            return Err("it needs a CUDA version; set default_cuda_version, or depend on CUDA".into());
+            return Err(
+                "it needs a CUDA version; set default_cuda_version, or depend on CUDA".into()
+            );
         }
         let mut installer = Run::new("./install")
             .env("NVHPC_INSTALL_DIR", &cx.prefix)
@@ -134,10 +157,18 @@ impl Easyblock for Nvhpc {
             // The compilers are to use the module's GCC, and not the host's.
             edit("compilers/bin/makelocalrc", "s|^PATH=/|#&|"),
             script(format!("{top}/compilers/bin/makelocalrc -x {top}/compilers{place}")),
-            script(format!("rm -rf {}", Vec::from_iter(unwanted.map(|part| part.folders)).join(" "))),
+            script(format!(
+                "rm -rf {}",
+                Vec::from_iter(unwanted.map(|part| part.folders)).join(" ")
+            )),
         ];
-        actions.extend(cx.loads("NUMACTL").then(|| script("find compilers/lib -maxdepth 1 -name 'libnuma.so*' -type l -delete")));
-        let shared = |root| script(format!("rm -r compilers; ln -s {root}/{}/compilers .", self::top(cx)));
+        actions.extend(
+            cx.loads("NUMACTL").then(|| {
+                script("find compilers/lib -maxdepth 1 -name 'libnuma.so*' -type l -delete")
+            }),
+        );
+        let shared =
+            |root| script(format!("rm -r compilers; ln -s {root}/{}/compilers .", self::top(cx)));
         then(Ok(actions), cx.dependency("nvidia-compilers").map(|below| shared(&below.root)))
     }
 
@@ -147,38 +178,60 @@ impl Easyblock for Nvhpc {
         let mut checks = files(&each(&format!("{}/", top(cx)), &own, ""));
         let compiles = "# nvc++ finds the C++20 library\nprintf '#include <ranges>\\nint main() {}\\n' > a.cpp; nvc++ -std=c++20 a.cpp";
         let commands = ["nvc --version", "nvfortran --version", compiles];
-        checks.extend(commands.into_iter().filter(|_| !self.module_byo_compilers).map(Check::command));
+        checks.extend(
+            commands.into_iter().filter(|_| !self.module_byo_compilers).map(Check::command),
+        );
         checks.extend(self.has_mpi(cx).then(Check::mpi));
         checks
     }
 
     fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
-        let (inside, cuda) = (|folders: &str| each(&format!("{}/", top(cx)), folders, ""), self.cuda(cx));
+        let (inside, cuda) =
+            (|folders: &str| each(&format!("{}/", top(cx)), folders, ""), self.cuda(cx));
         let absolute = |folder: &str| format!("{}/{}", cx.prefix, inside(folder));
-        let mut edits = vec![ModuleEdit::set("NVHPC", &cx.prefix), ModuleEdit::set("EBNVHPCCUDAVER", &cuda)];
+        let mut edits =
+            vec![ModuleEdit::set("NVHPC", &cx.prefix), ModuleEdit::set("EBNVHPCCUDAVER", &cuda)];
         edits.extend(searched("CMAKE_MODULE_PATH", &inside("cmake")));
         if !cx.cuda_compute_capabilities.is_empty() {
             edits.push(ModuleEdit::set("EBNVHPCCUDACC", &cx.cuda_compute_capabilities.join(",")));
         }
         if !self.module_byo_compilers && !has_compilers_below(cx) {
-            let places = [("PATH", "/bin"), (FOR_LINKING, "/lib"), ("CMAKE_PREFIX_PATH", ""), ("MANPATH", "/man"), ("XDG_DATA_DIRS", "/share")];
-            edits.extend(places.iter().flat_map(|(names, folder)| searched_instead(names, &inside(&format!("compilers{folder}")))));
+            let places = [
+                ("PATH", "/bin"),
+                (FOR_LINKING, "/lib"),
+                ("CMAKE_PREFIX_PATH", ""),
+                ("MANPATH", "/man"),
+                ("XDG_DATA_DIRS", "/share"),
+            ];
+            edits.extend(places.iter().flat_map(|(names, folder)| {
+                searched_instead(names, &inside(&format!("compilers{folder}")))
+            }));
         }
         edits.extend(self.mpi_module(cx).into_iter().filter(|_| self.has_mpi(cx)));
-        let mut searched_parts = Vec::from_iter(self.parts(cx).into_iter().filter(|part| part.is_kept).filter_map(|part| part.searched));
+        let mut searched_parts = Vec::from_iter(
+            self.parts(cx).into_iter().filter(|part| part.is_kept).filter_map(|part| part.searched),
+        );
         let profiling = format!("cuda/{cuda}/extras/CUPTI");
         searched_parts.extend(self.has_cuda(cx).then_some((&*profiling, "lib64")));
         for (folder, libraries) in searched_parts {
             edits.extend(searched(FOR_LINKING, &inside(&format!("{folder}/{libraries}"))));
             edits.extend(searched("CPATH", &inside(&format!("{folder}/include"))));
         }
-        edits.extend(searched("PATH", &inside("profilers/Nsight_Compute profilers/Nsight_Systems/bin cuda/bin")));
+        edits.extend(searched(
+            "PATH",
+            &inside("profilers/Nsight_Compute profilers/Nsight_Systems/bin cuda/bin"),
+        ));
         if self.has_cuda(cx) {
-            edits.extend(["CUDA_HOME", "CUDA_ROOT", "CUDA_PATH"].map(|name| ModuleEdit::set(name, &absolute("cuda"))));
+            edits.extend(
+                ["CUDA_HOME", "CUDA_ROOT", "CUDA_PATH"]
+                    .map(|name| ModuleEdit::set(name, &absolute("cuda"))),
+            );
         } else if let Some(root) = cx.root_of("CUDA") {
             edits.push(ModuleEdit::set("NVHPC_CUDA_HOME", root));
             let own = absolute(&format!("comm_libs/{cuda}"));
-            edits.extend(self.has_mpi(cx).then(|| ModuleEdit::set("NVCOMPILER_COMM_LIBS_HOME", &own)));
+            edits.extend(
+                self.has_mpi(cx).then(|| ModuleEdit::set("NVCOMPILER_COMM_LIBS_HOME", &own)),
+            );
         }
         edits
     }

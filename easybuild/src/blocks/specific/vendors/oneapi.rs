@@ -2,7 +2,7 @@
 
 use rbuild_easyblocks::{Action, Actions, Context, word};
 
-use crate::blocks::parameters::{Parameters};
+use crate::blocks::parameters::Parameters;
 use crate::blocks::{command, since};
 
 /// The methods of `Easyblock` in which no product differs from another.
@@ -23,8 +23,7 @@ macro_rules! as_oneapi_product {
 }
 pub(super) use as_oneapi_product;
 
-pub(super) const TERMS: &str =
-    "https://www.intel.com/content/www/us/en/developer/articles/license/end-user-license-agreement.html";
+pub(super) const TERMS: &str = "https://www.intel.com/content/www/us/en/developer/articles/license/end-user-license-agreement.html";
 
 /// Each source is an installer of its own.
 pub(super) fn install(given: &Parameters, cx: &Context) -> Actions {

@@ -2,10 +2,10 @@
 
 use rbuild_easyblocks::{Actions, Context, Easyblock, word};
 
+use crate::blocks::flags::Flags;
+use crate::blocks::{bin_and_lib, block, cmake, make, steps};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use crate::blocks::flags::{Flags};
-use crate::blocks::{bin_and_lib, block, cmake, make, steps};
 
 #[derive(Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -47,9 +47,13 @@ impl Easyblock for RocmComponent {
             HipCompilers::Hipcc => &["hipcc", "hipcc", "hipcc", "amdflang"],
         };
         for (language, program) in ["C", "CXX", "HIP", "Fortran"].into_iter().zip(compilers) {
-            flags = flags.define(&format!("CMAKE_{language}_COMPILER"), format!(r#""$(command -v {program})""#));
+            flags = flags.define(
+                &format!("CMAKE_{language}_COMPILER"),
+                format!(r#""$(command -v {program})""#),
+            );
         }
-        let (is_amd, targets) = (self.hip_platform == HipPlatform::Amd, word(&cx.amdgcn_capabilities.join(";")));
+        let (is_amd, targets) =
+            (self.hip_platform == HipPlatform::Amd, word(&cx.amdgcn_capabilities.join(";")));
         flags = flags.define("HIP_PLATFORM", if is_amd { "amd" } else { "nvidia" });
         if is_amd && !cx.amdgcn_capabilities.is_empty() {
             flags = flags.define("AMDGPU_TARGETS", &targets).define("GPU_TARGETS", &targets);
