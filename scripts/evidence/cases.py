@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
-USUAL_INSTALL = "bin/tool! include/own.h lib/libown.so lib/pkgconfig/own.pc share/man/man1/tool.1"
+USUAL_INSTALL = (
+    "bin/tool! include/own.h lib/libown.so lib/pkgconfig/own.pc share/man/man1/tool.1"
+)
 
 
 @dataclass

@@ -12,7 +12,14 @@ from typing import TypedDict
 from workspace import EASYBUILD, ORIGINALS, RBUILD, Workspace
 
 VERBS = ("install", "check", "test", "clean")
-SWITCHES = {"on": "ON", "yes": "ON", "true": "ON", "off": "OFF", "no": "OFF", "false": "OFF"}
+SWITCHES = {
+    "on": "ON",
+    "yes": "ON",
+    "true": "ON",
+    "off": "OFF",
+    "no": "OFF",
+    "false": "OFF",
+}
 
 
 class Call(TypedDict):
@@ -46,10 +53,24 @@ def shell(ws: Workspace, script: str, *words: str, log: Path) -> None:
         "TAR_OPTIONS": "--no-same-owner",
     }
     start = f"ip link set lo up; source /usr/share/lmod/lmod/init/bash; export MODULEPATH={ws.top}/modules; "
-    command = ["unshare", "--net", "--map-root-user", "bash", "-c", start + script, "-", *words]
+    command = [
+        "unshare",
+        "--net",
+        "--map-root-user",
+        "bash",
+        "-c",
+        start + script,
+        "-",
+        *words,
+    ]
     with log.open("w") as output:
         ended = subprocess.run(
-            command, env=environment, cwd=ws.top / "tmp", stdout=output, stderr=output, check=False
+            command,
+            env=environment,
+            cwd=ws.top / "tmp",
+            stdout=output,
+            stderr=output,
+            check=False,
         )
     if ended.returncode:
         raise Failure(f"see {log}")
@@ -58,7 +79,10 @@ def shell(ws: Workspace, script: str, *words: str, log: Path) -> None:
 def plain(ws: Workspace, text: str) -> str:
     """Without what says only which tool has run."""
     rules = [
-        (r"[^\s=;:]*/rpath_wrappers/\w[^/]*/|/usr/bin/|" + re.escape(f"{ws.tools}/"), ""),
+        (
+            r"[^\s=;:]*/rpath_wrappers/\w[^/]*/|/usr/bin/|" + re.escape(f"{ws.tools}/"),
+            "",
+        ),
         (re.escape(str(ws.prefix)), "PREFIX"),
         (re.escape(f"{ws.top}/build/") + r"[^/\s:]+/[^/\s:]+/[^/\s;:'\"]+", "BUILD"),
         (re.escape(f"{ws.top}/tmp/") + r"eb-\w+(/tmp\w+)?", "TMP"),
@@ -70,7 +94,10 @@ def plain(ws: Workspace, text: str) -> str:
         (r"(ROOT/[^/\s]+/lib)64\b", r"\1"),
         # The folders of all dependencies, which each tool lists in its own way.
         (r" ?-C ?link-arg=-Wl,\S+", ""),
-        (r"(-Wl,--disable-new-dtags|-Wl,-rpath,\S+)( -LROOT/\S+)*|(-LROOT/\S+/(lib|intel64)( |$)){2,}|(-IROOT/\S+/(include|flexiblas)( |$)){2,}", ""),
+        (
+            r"(-Wl,--disable-new-dtags|-Wl,-rpath,\S+)( -LROOT/\S+)*|(-LROOT/\S+/(lib|intel64)( |$)){2,}|(-IROOT/\S+/(include|flexiblas)( |$)){2,}",
+            "",
+        ),
         (r"\s+", " "),
         (r"(?<==) ", ""),
     ]
@@ -87,7 +114,9 @@ def plain_words(ws: Workspace, arguments: list[str]) -> list[str]:
             continue
         word = re.sub(r"^(-D\w+):[A-Z]+=", r"\1=", plain(ws, word))
         name, _, value = word.partition("=")
-        words.append(f"{name}={SWITCHES.get(value.lower(), value)}" if word[:2] == "-D" else word)
+        words.append(
+            f"{name}={SWITCHES.get(value.lower(), value)}" if word[:2] == "-D" else word
+        )
     return words
 
 
@@ -119,7 +148,10 @@ def recorded_calls(ws: Workspace) -> dict[str, list[Call]]:
             calls[tool] = [{"words": words, "environment": {}}]
             continue
         kind = " ".join([tool, *(verb for verb in VERBS if verb in words)])
-        call: Call = {"words": [f"in {plain(ws, folder)}", *words], "environment": environment}
+        call: Call = {
+            "words": [f"in {plain(ws, folder)}", *words],
+            "environment": environment,
+        }
         calls.setdefault(kind, []).append(call)
     return calls
 
@@ -127,11 +159,17 @@ def recorded_calls(ws: Workspace) -> dict[str, list[Call]]:
 def installed_files(ws: Workspace) -> list[str]:
     found = []
     for folder, inner, names in os.walk(ws.prefix):
-        inner[:] = [name for name in inner if name not in ("easybuild", ".rbuild", "__pycache__")]
+        inner[:] = [
+            name
+            for name in inner
+            if name not in ("easybuild", ".rbuild", "__pycache__")
+        ]
         for path in (Path(folder, name) for name in inner + names):
             name = str(path.relative_to(ws.prefix))
             if path.is_symlink():
-                found.append(f"{name} -> {plain(ws, os.path.normpath(path.parent / path.readlink()))}")
+                found.append(
+                    f"{name} -> {plain(ws, os.path.normpath(path.parent / path.readlink()))}"
+                )
             elif path.is_file():
                 found.append(name + ("*" if os.access(path, os.X_OK) else ""))
     return found
@@ -141,7 +179,9 @@ def build(ws: Workspace, tool: str) -> Outcome:
     for name in ("tree", "build", "home", "tmp", "tmp/records"):
         shutil.rmtree(ws.top / name, ignore_errors=True)
         (ws.top / name).mkdir()
-    places = f"--installpath={ws.tree} --buildpath={ws.top}/build --sourcepath={ws.sources}"
+    places = (
+        f"--installpath={ws.tree} --buildpath={ws.top}/build --sourcepath={ws.sources}"
+    )
     words = f"{ws.easyconfig} {places} --robot-paths={ORIGINALS} --parallel=2 {ws.case.flags}"
     program = {
         "eb": f"{EASYBUILD}/bin/eb --prefix={ws.top}/home --disable-trace",
@@ -150,7 +190,10 @@ def build(ws: Workspace, tool: str) -> Outcome:
     started, before = time.monotonic(), resource.getrusage(resource.RUSAGE_CHILDREN)
     both = [*program.split(), *words.split(), "--accept-eula-for=.*", "--ignore-osdeps"]
     shell(ws, 'exec "$@"', *both, log=ws.top / f"{tool}.log")
-    seconds, after = time.monotonic() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
+    seconds, after = (
+        time.monotonic() - started,
+        resource.getrusage(resource.RUSAGE_CHILDREN),
+    )
     calls, files = recorded_calls(ws), installed_files(ws)
     load = f"module use {ws.tree}/modules/all && module load {ws.module} && "
     if ws.case.run:
@@ -173,7 +216,10 @@ def of_lists(title: str, ours: list[str], theirs: list[str]) -> list[str]:
 
 
 def of_tables(title: str, ours: dict[str, str], theirs: dict[str, str]) -> list[str]:
-    return of_lists(title, *([f"{name}={value}" for name, value in own.items()] for own in (ours, theirs)))
+    return of_lists(
+        title,
+        *([f"{name}={value}" for name, value in own.items()] for own in (ours, theirs)),
+    )
 
 
 def differences(ours: Outcome, theirs: Outcome) -> list[str]:
@@ -185,6 +231,10 @@ def differences(ours: Outcome, theirs: Outcome) -> list[str]:
             found.append(f"{kind}: {len(own)} calls, not {len(other)}")
         for one, two in zip(own, other, strict=False):
             found += of_lists(kind, one["words"], two["words"])
-            found += of_tables("environment", *(of_command(own["environment"]) for own in (one, two)))
+            found += of_tables(
+                "environment", *(of_command(own["environment"]) for own in (one, two))
+            )
     found += of_lists("files", ours["files"], theirs["files"])
-    return list(dict.fromkeys(found + of_tables("module", ours["module"], theirs["module"])))
+    return list(
+        dict.fromkeys(found + of_tables("module", ours["module"], theirs["module"]))
+    )

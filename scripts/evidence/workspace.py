@@ -52,19 +52,28 @@ class Workspace:
         self.case = case
         kind = "real" if case.sources else "skeletons"
         self.top = TARGET / "tmp/evidence" / kind / case.name.replace(" ", "-")
-        self.tree, self.tools, self.roots = (self.top / own for own in ("tree", "tools", "roots"))
+        self.tree, self.tools, self.roots = (
+            self.top / own for own in ("tree", "tools", "roots")
+        )
         self.easyconfig = self.top / case.easyconfig
         self.sources = self.top.parent / "sources" if case.sources else self.top
 
     def prepare(self) -> None:
-        for folder in (self.tools, self.roots, self.top / "modules", self.top / "skeleton"):
+        for folder in (
+            self.tools,
+            self.roots,
+            self.top / "modules",
+            self.top / "skeleton",
+        ):
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True)
         original = originals()[self.case.easyconfig].read_text()
         # EasyBuild goes by the first line that names a block.
         if self.case.lines.startswith("easyblock = "):
             original = re.sub(r"(?m)^easyblock = .*", "", original)
-        self.easyconfig.write_text("\n".join([original, self.own_sources(), self.case.lines, ""]))
+        self.easyconfig.write_text(
+            "\n".join([original, self.own_sources(), self.case.lines, ""])
+        )
         own = facts(self.easyconfig)
         self.module: str = own["module"]
         self.prefix = self.tree / "software" / self.module
@@ -79,13 +88,17 @@ class Workspace:
 
     def own_sources(self) -> str:
         if self.case.sources:
-            names = [source["debian"].rpartition("/")[2] for source in self.case.sources]
+            names = [
+                source["debian"].rpartition("/")[2] for source in self.case.sources
+            ]
             sums = [source["sha256"] for source in self.case.sources]
             return f"sources = {names[:1]}\nchecksums = {sums[:1]}\npatches = []"
         emptied = "checksums crates exts_list patches postinstallcmds postinstallpatches tests"
         lines = [f"{name} = []" for name in emptied.split()]
         source = self.case.installer or "skeleton.tar.gz"
-        return "\n".join([*lines, f"sources = [{source!r}]", "skipsteps = ['sanitycheck']"])
+        return "\n".join(
+            [*lines, f"sources = [{source!r}]", "skipsteps = ['sanitycheck']"]
+        )
 
     def stand_in(self, module: str, has_parts: bool) -> None:
         name, version = module.split("/")
@@ -101,7 +114,9 @@ class Workspace:
         parts = parts_of(module) if has_parts else []
         for part in parts:
             self.stand_in(part, has_parts=part.split("/")[0] in COMPOUND)
-        variable = re.sub(r"\.", "", name.upper().replace("-", "MIN").replace("+", "PLUS"))
+        variable = re.sub(
+            r"\.", "", name.upper().replace("-", "MIN").replace("+", "PLUS")
+        )
         # The host's Python answers for the module's.
         number = "3.11.2" if name == "Python" else version.split("-")[0]
         lines = [f'load("{part}")' for part in parts] + [
@@ -111,7 +126,10 @@ class Workspace:
             f'setenv("EBVERSION{variable}", "{number}")',
         ]
         if not self.case.sources:
-            lines += [f'prepend_path("{name}", root .. "/{folder}")' for name, folder in SEARCHED]
+            lines += [
+                f'prepend_path("{name}", root .. "/{folder}")'
+                for name, folder in SEARCHED
+            ]
         if name == "FlexiBLAS":
             lines.append('prepend_path("CPATH", root .. "/include/flexiblas")')
         file = self.top / f"modules/{module}.lua"
@@ -127,8 +145,12 @@ class Workspace:
             if not file.exists():
                 script = 'source "$0" && from_debian "pool/main/$1" "$2" "SHA256:$3"'
                 words = [str(HERE.parent / "debian.sh"), source["debian"], str(file)]
-                subprocess.run(["bash", "-ec", script, *words, source["sha256"]], check=True)
-        self.lay_out(self.roots, self.case.stand_ins.replace("EASYBUILD", str(EASYBUILD)))
+                subprocess.run(
+                    ["bash", "-ec", script, *words, source["sha256"]], check=True
+                )
+        self.lay_out(
+            self.roots, self.case.stand_ins.replace("EASYBUILD", str(EASYBUILD))
+        )
 
     def lay_out(self, folder: Path, paths: str) -> None:
         for entry in paths.split():
@@ -157,11 +179,15 @@ class Workspace:
             "EFFECTS": case.effects,
         }
         lines = (HERE / "record").read_text().splitlines()
-        lines[3:3] = [f"{name}={shlex.quote(value)}" for name, value in settings.items()]
+        lines[3:3] = [
+            f"{name}={shlex.quote(value)}" for name, value in settings.items()
+        ]
         recorder.write_text("\n".join(lines) + "\n")
         recorder.chmod(0o755)
         self.lay_out(self.tools, " ".join(name + "!" for name in RECORDED.split()))
-        self.lay_out(self.tools, " ".join(name + "@/usr/bin/gcc" for name in COMPILERS.split()))
+        self.lay_out(
+            self.tools, " ".join(name + "@/usr/bin/gcc" for name in COMPILERS.split())
+        )
         self.lay_out(self.roots, "Python/bin/python! " + case.stand_ins)
         if case.installer:
             shutil.copy(recorder, self.top / case.installer)

@@ -1,11 +1,13 @@
 //! Rust crates, built offline from those that the easyconfig lists.
 
-use rbuild_easyblocks::{Action, Actions, Context, Easyblock, Jobs, Run};
+use rbuild_easyblocks::{Action, Actions, Context, Easyblock, Jobs, Run, word};
 use rbuild_model::spec::VENDORED_CRATES;
 
 use super::parameters::Parameters;
 use super::python::{self, as_python_package};
-use super::{bin_and_lib, block, command, forward, nothing, only, steps, then, variables, when};
+use super::{
+    bin_and_lib, block, command, forward, joined, nothing, only, steps, then, variables, when,
+};
 
 /// Cargo holds each vendored crate against the lock file, by the sum of its archive.
 const RECORD_SUMS: &str = r#"xargs -rd '\n' sha256sum | while read -r sum file; do
@@ -115,6 +117,11 @@ fn test(given: &Parameters, cx: &Context) -> Actions {
 
 fn install(given: &Parameters, cx: &Context) -> Actions {
     let program = format!("cargo install --profile={} --root={} --path=.", profile(cx), cx.prefix);
+    // It would ignore the lock file, without which a crate from git cannot be replaced.
+    let has_git_crates = cx.sources.iter().any(|file| file.ends_with(".tar.xz"));
+    let checkouts = word(&format!("{}/{VENDORED_CRATES}/{GIT_CRATES}", cx.build_dir));
+    let locked = format!("$([ ! -d {checkouts} ] || echo --locked)");
+    let program = joined(&[&program, when(has_git_crates, &locked)]);
     let run = command(&[given.preinstallopts.now(cx), &program, given.installopts.now(cx)]);
     only(run.jobs(Jobs::Cargo))
 }

@@ -3,7 +3,8 @@
 # The links to the crates lie in the checkout, so that a crate still finds its workspace.
 [ -d "$CHECKOUTS" ] || exit 0
 mkdir -p "$(dirname "$CONFIG")"
-find "$SOURCES" -path "$(dirname "$CHECKOUTS")" -prune -o -name Cargo.lock -exec \
+# The package's own sources may lie among the vendored crates, whose other lock files do not count.
+find "$SOURCES" "$PWD/." -path "$(dirname "$CHECKOUTS")" -prune -o -name Cargo.lock -exec \
   awk -F '"' '/^name = / { name = $2 } /^source = "git\+/ { print name, substr($2, 5) }' {} + | sort -u |
   while read -r name source; do
     commit=${source##*#} place=${source%#*}

@@ -117,10 +117,10 @@ fn a_python_package_for_two_pythons_gets_the_module_that_easybuild_writes() {
         );
         site.write(&format!("{tree}/modules/all/Python/{version}.lua"), module);
     }
-    let rest = "multi_deps = {'Python': ['3.11.3', '3.11.2']}\nsanity_pip_check = False\nexts_list = [('eel', '1')]";
-    site.easyconfig("zoo-1", "PythonBundle", rest);
-    site.rbuild("zoo-1.eb").ok();
-    site.eb(&format!("zoo-1.eb --prefix {}", site.text("peer"))).ok();
-    site.assert_same_install("zoo/1");
-    site.lmod("module load zoo && eel && echo $EBVERSIONPYTHON").says("I am eel").says("3.11.3");
+    let rest = "multi_deps = {'Python': ['3.11.3', '3.11.2']}\nsanity_pip_check = False\nsources = ['eel-1.tar.gz']";
+    site.easyconfig("eel-1", "PythonPackage", rest);
+    site.rbuild("eel-1.eb").ok();
+    site.eb(&format!("eel-1.eb --prefix {}", site.text("peer"))).ok();
+    site.assert_same_install("eel/1");
+    site.lmod("module load eel && eel && echo $EBVERSIONPYTHON").says("I am eel").says("3.11.3");
 }

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use rbuild_easyblocks::{Actions, Check, Context, Easyblock, ModuleEdit, word};
+use rbuild_easyblocks::{Actions, Check, Context, Easyblock, ModuleEdit};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -10,9 +10,7 @@ use crate::blocks::r_package::RPackage;
 
 pub(super) trait Hint: Send + Sync {
     /// For `R CMD INSTALL`.
-    fn flags(_: &Context) -> Result<String, String> {
-        Ok(String::new())
-    }
+    const FLAGS: &str = "";
 
     fn variable(_: &Context) -> Option<(String, String)> {
         None
@@ -42,7 +40,7 @@ impl<H: Hint> Easyblock for Hinted<H> {
     }
 
     fn install(&self, cx: &Context) -> Actions {
-        self.package.install_with(cx, &H::flags(cx)?)
+        self.package.install_with(cx, H::FLAGS)
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
@@ -59,16 +57,14 @@ pub(super) struct Xml;
 impl Hint for Xml {
     /// Its configure looks for zlib with `LIBS` alone.
     fn variable(cx: &Context) -> Option<(String, String)> {
-        Some(("LIBS".into(), format!("{} -L{}/lib", cx.variable("LIBS"), cx.root_of("zlib")?)))
+        Some(("LIBS".into(), format!("{} -L{}/lib", cx.variable("LIBS"), cx.root_of("ZLIB")?)))
     }
 }
 
 pub(super) struct Rserve;
 
 impl Hint for Rserve {
-    fn flags(_: &Context) -> Result<String, String> {
-        Ok(r#"--configure-vars='LIBS="$LIBS -lpthread"'"#.into())
-    }
+    const FLAGS: &str = r#"--configure-vars='LIBS="$LIBS -lpthread"'"#;
 }
 
 pub(super) struct Reticulate;
@@ -76,7 +72,7 @@ pub(super) struct Reticulate;
 impl Hint for Reticulate {
     /// Otherwise it offers to download a Python of its own.
     fn module_edit(cx: &Context) -> Option<ModuleEdit> {
-        let value = format!("{}/bin/python", cx.root_of("Python")?);
+        let value = format!("{}/bin/python", cx.root_of("PYTHON")?);
         Some(ModuleEdit::Set { variable: "RETICULATE_PYTHON".into(), value })
     }
 }
@@ -84,20 +80,10 @@ impl Hint for Reticulate {
 pub(super) struct Rmpi;
 
 impl Hint for Rmpi {
-    fn flags(cx: &Context) -> Result<String, String> {
-        let kinds = [
-            ("OpenMPI", "OPENMPI"),
-            ("impi", "INTELMPI"),
-            ("MPICH", "MPICH"),
-            ("MVAPICH2", "MPICH"),
-        ];
-        let found = kinds.into_iter().find_map(|(name, kind)| Some((cx.root_of(name)?, kind)));
-        let (root, kind) =
-            found.ok_or("Rmpi needs a toolchain with Open MPI, Intel MPI or MPICH")?;
-        let (headers, libraries) = (cx.variable("MPI_INC_DIR"), cx.variable("MPI_LIB_DIR"));
-        let places = format!(
-            "--with-Rmpi-include={headers} --with-Rmpi-libpath={libraries} --with-mpi={root}"
-        );
-        Ok(word(&format!("--configure-args={places} --with-Rmpi-type={kind}")))
-    }
+    /// A plan does not know what a site's toolchain module loads, so the shell decides.
+    const FLAGS: &str = concat!(
+        r#"--configure-args="--with-Rmpi-include=$MPI_INC_DIR --with-Rmpi-libpath=$MPI_LIB_DIR "#,
+        "--with-mpi=${EBROOTOPENMPI:-${EBROOTIMPI:-${EBROOTMPICH:-$EBROOTMVAPICH2}}} --with-Rmpi-type=",
+        r#"$(if [ "$EBROOTOPENMPI" ]; then echo OPENMPI; elif [ "$EBROOTIMPI" ]; then echo INTELMPI; else echo MPICH; fi)""#,
+    );
 }
