@@ -234,10 +234,10 @@ fn what_rbuild_lacks_is_all_told_before_the_first_build() {
     site.easyconfig(
         "zlib-9",
         "Bundle",
-        "default_easyblock = 'ConfigureMake'\ncomponents = [('Boost', '1', {'sources': ['toy.c']})]",
+        "default_easyblock = 'ConfigureMake'\ncomponents = [('Bazel', '1', {'sources': ['toy.c']})]",
     );
     site.write("own-1.eb", "name = 'own'\nversion = '1'\ntoolchain = SYSTEM");
-    let wishes = "sources = ['%(jdkarch)s.tgz']\nexts_list = [('a', '1')]\nfrobnicate = True\nconfigoptz = '-x'\nosdependencies = [('no-such-package', 'nor-this'), 'make']\n\
+    let wishes = "sources = ['%(platform)s.tgz']\nexts_list = [('a', '1')]\nfrobnicate = True\nconfigoptz = '-x'\nosdependencies = [('no-such-package', 'nor-this'), 'make']\n\
         buildopts = '%(cuda_cc_cmake)s'\ntoolchainopts = {'warp': True}\nshort = '1'\n";
     let needs = "dependencies = [(name, version, '', SYSTEM) for name, version in [('made', '1.0'), ('wheel', short), ('zlib', '9'), ('own', '1')]]";
     site.easyconfig(
@@ -258,9 +258,9 @@ fn what_rbuild_lacks_is_all_told_before_the_first_build() {
         .never_says("`short`");
     let reasons = [
         "JuliaPackage",
-        "EB_Boost",
+        "EB_Bazel",
         "EB_own",
-        "%(jdkarch)s",
+        "%(platform)s",
         "`exts_list`",
         "`frobnicate`",
         "did you mean `configopts`",

@@ -11,8 +11,10 @@ use crate::blocks::toolchain::{blas, needed_cuda_targets};
 use crate::blocks::{block, forward, joined, python, searched, searched_instead, since, then};
 use std::ops::Range;
 
+type Releases = Range<(u32, u32)>;
+
 /// Each setting that a dependency turns on, the dependency, and the releases that have the setting.
-const FOR_DEPENDENCIES: [(&str, &str, Range<(u32, u32)>); 9] = [
+const FOR_DEPENDENCIES: [(&str, &str, Releases); 9] = [
     ("USE_FFMPEG", "FFMPEG", (1, 0)..(2, 4)),
     ("USE_GFLAGS", "GFLAGS", (1, 0)..LATEST),
     ("USE_GLOG", "GLOG", (1, 0)..LATEST),
