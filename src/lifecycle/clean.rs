@@ -107,7 +107,7 @@ pub fn find_unused(tree: &Tree) -> Result<Vec<ModuleName>> {
     let mut unused = BTreeSet::from_iter(unused);
     loop {
         while let Some(staying) = open.pop() {
-            let loaded = inventory.receipt(&staying).into_iter().flat_map(Receipt::run_modules);
+            let loaded = inventory.receipt(&staying).into_iter().flat_map(Receipt::needed_modules);
             open.extend(loaded.filter_map(|module| unused.take(module)));
         }
         open.extend(unused.iter().filter(|own| !users.fixed(own, &unused).is_empty()).cloned());

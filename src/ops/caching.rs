@@ -85,7 +85,7 @@ fn installs_to_push(ws: &Workspace, names: &[String]) -> Result<IndexSet<ModuleN
             .tree
             .receipt(module)?
             .iter()
-            .flat_map(|receipt| receipt.run_modules())
+            .flat_map(|receipt| receipt.needed_modules())
             .cloned()
             .collect();
         modules.extend(

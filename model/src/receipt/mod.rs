@@ -245,6 +245,20 @@ impl Receipt {
         self.modules.iter().find(|module| module.address == *address && module.syntax == syntax)
     }
 
+    /// The members of the dependency sets that it runs with.
+    pub fn companions(&self) -> impl Iterator<Item = &Link> {
+        let build = &self.spec.build;
+        let is_member = |link: &&Link| {
+            build.dependency_sets.iter().any(|set| set.contains_key(&link.requirement.name))
+        };
+        self.build_dependencies.iter().filter(is_member).filter(|_| build.runs_with.is_some())
+    }
+
+    /// The packages that it needs to run, with any of its sets.
+    pub fn needed_modules(&self) -> impl Iterator<Item = &ModuleName> {
+        self.run_modules().chain(self.companions().filter_map(|link| link.target.module()))
+    }
+
     /// The packages that its module loads.
     pub fn run_modules(&self) -> impl Iterator<Item = &ModuleName> {
         self.dependencies.iter().filter_map(|link| link.target.module())

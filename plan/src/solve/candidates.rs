@@ -297,12 +297,9 @@ impl<'a> Solver<'a> {
                 }
                 // Its build tools are shown while they are installed, and never built for its sake.
                 for link in &receipt.build_dependencies {
-                    let build = &receipt.spec.build;
-                    let is_in_sets = build
-                        .dependency_sets
-                        .iter()
-                        .any(|set| set.contains_key(&link.requirement.name));
-                    if is_in_sets && build.runs_with.is_some() && self.tree.has(&link.target) {
+                    let is_companion =
+                        receipt.companions().any(|own| own.requirement == link.requirement);
+                    if is_companion && self.tree.has(&link.target) {
                         wants.push(self.built_with(Need::Build, link, &receipt.spec)?);
                     } else if let Target::Module(module) = &link.target
                         && self.tree.receipt(module).is_ok_and(|tool| {

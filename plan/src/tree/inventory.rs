@@ -38,7 +38,7 @@ impl Inventory {
             else {
                 continue;
             };
-            for dependency in receipt.run_modules() {
+            for dependency in receipt.needed_modules() {
                 inventory
                     .direct_dependents
                     .entry(dependency.clone())

@@ -50,9 +50,17 @@ fn agrees_and_converts(step: usize) {
         let (ours, theirs) = (lines(&rbuild("show")), lines(&theirs));
         assert_eq!([ours.len(), theirs.len()], [files.len(); 2]);
         for (ours, theirs) in ours.iter().zip(&theirs) {
-            theirs.as_object().unwrap().iter().for_each(|(key, value)| {
-                assert_eq!(&ours[key], value, "{key} of {}", ours["file"])
-            });
+            // EasyBuild's parser leaves the templates that only a block fills.
+            let is_filled = |value: &Value| {
+                !["%(jdkarch)s", "%(cudaarch)s", "%(cudnnarch)s"]
+                    .iter()
+                    .any(|own| value.to_string().contains(own))
+            };
+            for (key, value) in
+                theirs.as_object().unwrap().iter().filter(|(_, value)| is_filled(value))
+            {
+                assert_eq!(&ours[key], value, "{key} of {}", ours["file"]);
+            }
         }
         // It fails unless each text, read back, gives the same spec.
         assert_eq!(rbuild("convert").json()["recipes"].as_array().unwrap().len(), files.len());

@@ -125,7 +125,7 @@ fn coverage_counts_closures_and_ranks_what_is_lacking() {
     let site = Site::new();
     site.easyconfig("ec/fine-1", "Bundle", "");
     site.easyconfig("ec/base-1", "Waf", "");
-    site.easyconfig("ec/rare-1", "SCons", "dependencies = [('base', '1')]");
+    site.easyconfig("ec/rare-1", "OCamlPackage", "dependencies = [('base', '1')]");
     site.easyconfig("ec/user-1", "Bundle", "builddependencies = [('base', '1'), ('fine', '1')]");
     site.easyconfig("ec/lost-1", "Bundle", "dependencies = [('absent', '1')]");
     site.write("ec/broken-1.eb", "name = \n");
@@ -143,7 +143,7 @@ fn coverage_counts_closures_and_ranks_what_is_lacking() {
         .ok()
         .says("ec/broken-1.eb:1")
         .says("absent 1")
-        .says("the easyblock SCons");
+        .says("the easyblock OCamlPackage");
 
     site.stand_in("prefix", "base/1", "");
     assert_eq!(counts(&site.rbuild("coverage ec --json").ok().json()), [6, 5, 3, 3]);

@@ -39,6 +39,8 @@ fn each_set_is_built_and_checked_and_the_module_loads_the_first_unless_another_i
         site.lmod("module load toy && module unload toy && ! command -v own-perl").ok();
         site.lmod("module load Perl/5.38.2 toy && module unload toy && own-perl").says("5.38.2");
 
+        site.rbuild("uninstall Perl/5.38.2").exits(2).says("toy/1");
+
         let check = format!("toy-1.eb --sanity-check-only --module-syntax {syntax}");
         site.rbuild(&check).ok().never_says("stale");
         site.write("prefix/software/toy/1/lib/5.38", "other\n");
