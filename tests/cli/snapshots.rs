@@ -167,10 +167,13 @@ fn pin_block(site: &Site, name: &str, recipe: &str, settings: &str, for_install:
 }
 
 #[test]
-fn every_easyblock_has_a_toy() {
+fn every_easyblock_has_a_toy_or_a_case_in_the_comparison() {
     let native = NATIVE.map(|(block, ..)| block.to_owned());
     let mut pinned = [&native[..], &OF_EASYBUILD.map(|(block, ..)| format!("eb.{block}"))].concat();
+    let cases: toml::Table = include_str!("../../scripts/evidence/skeletons.toml").parse().unwrap();
+    pinned.extend(cases.keys().map(|case| format!("eb.{}", case.split(' ').next().unwrap())));
     pinned.sort();
+    pinned.dedup();
     let schema = Site::new().rbuild("schema").ok().json();
     assert_eq!(schema["properties"]["easyblock"]["anyOf"][0]["enum"], serde_json::json!(pinned));
 }

@@ -58,6 +58,11 @@ fn environment(given: &Parameters, cx: &Context) -> Vec<(String, String)> {
     ])
 }
 
+/// A checkout is kept as such an archive. An extension does not know its bundle's sources.
+fn may_have_git_crates(cx: &Context) -> bool {
+    cx.is_extension || cx.sources.iter().any(|file| file.ends_with(".tar.xz"))
+}
+
 /// An extension finds the crates as its bundle has left them.
 fn vendor(given: &Parameters, cx: &Context) -> Actions {
     if given.offline == Some(false) {
@@ -80,12 +85,12 @@ fn vendor(given: &Parameters, cx: &Context) -> Actions {
         "[source.crates-io]\nreplace-with = \"vendored\"\n\n[source.vendored]\ndirectory = {folder:?}\n"
     );
     let record = Run::script(RECORD_SUMS).input(cx.sources.join("\n"));
-    Ok(vec![
+    let vendored = vec![
         Run::new("mkdir").args(["-p", &folder]).into(),
         record.env("VENDOR", folder).into(),
         Action::Write { path: format!("{}/.cargo/config.toml", cx.build_dir), text },
-        from_git.into(),
-    ])
+    ];
+    then(Ok(vendored), may_have_git_crates(cx).then(|| from_git.into()))
 }
 
 fn configure_for_python(given: &Parameters, cx: &Context) -> Actions {
@@ -118,10 +123,9 @@ fn test(given: &Parameters, cx: &Context) -> Actions {
 fn install(given: &Parameters, cx: &Context) -> Actions {
     let program = format!("cargo install --profile={} --root={} --path=.", profile(cx), cx.prefix);
     // It would ignore the lock file, without which a crate from git cannot be replaced.
-    let has_git_crates = cx.sources.iter().any(|file| file.ends_with(".tar.xz"));
     let checkouts = word(&format!("{}/{VENDORED_CRATES}/{GIT_CRATES}", cx.build_dir));
     let locked = format!("$([ ! -d {checkouts} ] || echo --locked)");
-    let program = joined(&[&program, when(has_git_crates, &locked)]);
+    let program = joined(&[&program, when(may_have_git_crates(cx), &locked)]);
     let run = command(&[given.preinstallopts.now(cx), &program, given.installopts.now(cx)]);
     only(run.jobs(Jobs::Cargo))
 }
