@@ -248,9 +248,7 @@ impl Receipt {
     /// The members of the dependency sets that it runs with.
     pub fn companions(&self) -> impl Iterator<Item = &Link> {
         let build = &self.spec.build;
-        let is_member = |link: &&Link| {
-            build.dependency_sets.iter().any(|set| set.contains_key(&link.requirement.name))
-        };
+        let is_member = |link: &&Link| build.has_in_sets(&link.requirement.name);
         self.build_dependencies.iter().filter(is_member).filter(|_| build.runs_with.is_some())
     }
 

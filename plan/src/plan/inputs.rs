@@ -281,8 +281,8 @@ fn surroundings(
         };
         let kind = if dependency.need == Need::Run { "dependency" } else { "build dependency" };
         let Requirement { name, version, .. } = &dependency.requirement;
-        let is_in_sets = spec.build.dependency_sets.iter().any(|set| set.contains_key(name));
-        let version = if is_in_sets { format!(" {version}") } else { String::new() };
+        let version =
+            if spec.build.has_in_sets(name) { format!(" {version}") } else { String::new() };
         inputs.push((format!("{kind} {name}{version}"), identity));
     }
     inputs

@@ -239,9 +239,7 @@ impl Instructions<'_> {
             }
         }
         // Each Python finds its own folder under such a prefix.
-        if spec.build.runs_with.is_some()
-            && spec.build.dependency_sets.iter().flatten().any(|(name, _)| **name == *"Python")
-        {
+        if spec.build.runs_with.is_some() && spec.build.has_in_sets("Python") {
             rules.remove("PYTHONPATH");
             rules.entry("EBPYTHONPREFIXES".into()).or_default().paths = vec![String::new()];
         }
