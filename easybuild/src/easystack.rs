@@ -95,16 +95,24 @@ fn read_entry(entry: &Value) -> std::result::Result<(&str, Vec<OsString>), Strin
     let mut flags = Vec::new();
     for (key, value) in options {
         let key = key.trim_start_matches('-').replace('_', "-");
-        let dashes = if key.len() == 1 { "-" } else { "--" };
-        flags.extend(match value {
-            Value::Bool(false) => None,
-            Value::Bool(true) | Value::Null => Some(format!("{dashes}{key}")),
-            Value::Array(items) => Some(format!(
-                "--{key}={}",
-                items.iter().map(scalar).collect::<std::result::Result<Vec<_>, _>>()?.join(",")
-            )),
-            one => Some(format!("--{key}={}", scalar(one)?)),
-        });
+        let value = match value {
+            Value::Bool(is_on) => is_on.to_string(),
+            Value::Null => "true".into(),
+            Value::Array(items) => {
+                let items = items.iter().map(scalar).collect::<std::result::Result<Vec<_>, _>>()?;
+                if key == "try-amend" {
+                    flags.extend(items.iter().map(|item| format!("--try-amend={item}")));
+                    continue;
+                }
+                items.join(if ["robot", "robot-paths", "sourcepath"].contains(&&*key) {
+                    ":"
+                } else {
+                    ","
+                })
+            }
+            one => scalar(one)?,
+        };
+        flags.extend(crate::flags::of_easystack(&key, &value));
     }
     Ok((name, flags.into_iter().map(Into::into).collect()))
 }

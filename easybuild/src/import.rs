@@ -8,8 +8,10 @@ use configparser::ini::Ini;
 use rbuild_model::document::Document;
 use rbuild_model::error::{Error, Result};
 use rbuild_model::files;
-use rbuild_plan::settings::{path_variable, xdg};
+use rbuild_plan::settings::{CODE_OPTIONS, SCHEME_OPTION, path_variable, xdg};
 use toml_edit::{Array, DocumentMut, Value, value};
+
+use crate::options::{self, Form, Treatment};
 
 type Options = BTreeMap<String, Given>;
 
@@ -19,32 +21,9 @@ struct Given {
     origin: String,
 }
 
-const SAME: [&str; 9] = [
-    "prefix",
-    "installpath",
-    "installpath-software",
-    "installpath-modules",
-    "buildpath",
-    "optarch",
-    "group",
-    "umask",
-    "module-syntax",
-];
-const LISTS: [&str; 5] = [
-    "accept-eula-for",
-    "filter-deps",
-    "hide-deps",
-    "cuda-compute-capabilities",
-    "amdgcn-capabilities",
-];
-const SWITCHES: [&str; 6] = [
-    "cuda-sanity-check-error-on-failed-checks",
-    "cuda-sanity-check-accept-ptx-as-devcode",
-    "cuda-sanity-check-accept-missing-ptx",
-    "cuda-sanity-check-strict",
-    "ignore-osdeps",
-    "update-modules-tool-cache",
-];
+/// As in Python, whose `configparser` reads these files for EasyBuild.
+const MAX_REFERENCES: usize = 10;
+const MAX_VALUE: usize = 1 << 20;
 
 /// Weakest first, as EasyBuild reads them.
 fn usual_files() -> Vec<PathBuf> {
@@ -69,30 +48,94 @@ fn read(file: &Path, options: &mut Options) -> Result<()> {
     let sections = ini
         .read(Document::read(file)?.text)
         .map_err(|cause| Error::request(format!("{}: {cause}", file.display())))?;
-    for (name, text) in sections.into_values().flatten() {
-        let lines = text.iter().flat_map(|text| text.lines());
-        let text: String =
-            lines.filter_map(|line| line.split(" #").next()).map(str::trim).collect();
-        let text = text.trim_matches(['"', '\'']).into();
-        options.insert(name.replace('_', "-"), Given { text, origin: file.display().to_string() });
+    let usual = sections.get("default").cloned().unwrap_or_default();
+    for (section, own) in &sections {
+        let written = |name: &str| {
+            let text = own.get(name).or(usual.get(name)).cloned().flatten()?;
+            let text: String =
+                text.lines().filter_map(|line| line.split(" #").next()).map(str::trim).collect();
+            Some(text.trim_matches(['"', '\'']).to_owned())
+        };
+        // EasyBuild takes nothing but values for references from `[DEFAULT]`.
+        for name in own
+            .keys()
+            .filter(|name| section != "default" || options::is_known(&name.replace('_', "-")))
+        {
+            let text = interpolate(&written(name).unwrap_or_default(), &written, MAX_REFERENCES);
+            let text = text.map_err(|problem| {
+                Error::request(format!("{}: `{name}` {problem}", file.display()))
+            })?;
+            set(options, &name.replace('_', "-"), text, file.display().to_string());
+        }
     }
     Ok(())
 }
 
-/// Where the `eb` on `PATH` keeps the easyconfigs that come with it.
-fn shipped_easyconfigs() -> Option<String> {
-    let programs =
-        env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join("eb")).collect::<Vec<_>>();
-    let programs = path_variable("EB_SCRIPT_PATH")
-        .into_iter()
-        .chain(programs)
-        .filter_map(|program| program.canonicalize().ok());
-    let mut folders = programs
-        .map(|program| files::parent(files::parent(&program)).join("easybuild/easyconfigs"));
-    folders.find(|folder| folder.is_dir()).map(|folder| folder.display().to_string())
+/// `disable-NAME` is the opposite of `NAME`.
+fn set(options: &mut Options, name: &str, text: String, origin: String) {
+    match name.strip_prefix("disable-").zip(options::truth(&text)) {
+        Some((name, is_on)) => {
+            options.insert(name.into(), Given { text: (!is_on).to_string(), origin })
+        }
+        None => options.insert(name.into(), Given { text, origin }),
+    };
 }
 
-/// The text of a `config.toml`. What has no counterpart is listed in it as comments.
+fn constant(name: &str) -> Option<String> {
+    let home = || env::home_dir().unwrap_or_default().display().to_string();
+    match name {
+        "home" => Some(home()),
+        "user" => env::var("USER").or(env::var("LOGNAME")).ok(),
+        "default_robot_paths" => Some(shipped_easyconfigs().unwrap_or_default()),
+        "default_repositorypath" => Some(home() + "/.local/easybuild/ebfiles_repo"),
+        _ => None,
+    }
+}
+
+/// Replaces each `%(name)s` by another value of the section, or by one of EasyBuild's constants.
+fn interpolate(
+    text: &str,
+    written: &dyn Fn(&str) -> Option<String>,
+    depth: usize,
+) -> std::result::Result<String, String> {
+    let (mut done, mut rest) = (String::new(), text);
+    while let Some((before, after)) = rest.split_once('%') {
+        done += before;
+        let Some((name, after)) = after.strip_prefix('(').and_then(|inner| inner.split_once(")s"))
+        else {
+            (done, rest) = (done + "%", after.strip_prefix('%').unwrap_or(after));
+            continue;
+        };
+        let depth = depth.checked_sub(1).ok_or("has references that go round in a circle")?;
+        done += &match (written(&name.to_lowercase()), constant(&name.to_lowercase())) {
+            (Some(other), _) => interpolate(&other, written, depth)?,
+            (_, Some(constant)) => constant,
+            _ => return Err(format!("refers to %({name})s, which is not in its section")),
+        };
+        if done.len() > MAX_VALUE {
+            return Err("is longer than the limit of 1 MiB".into());
+        }
+        rest = after;
+    }
+    Ok(done + rest)
+}
+
+/// A folder that comes with the `eb` on `PATH`.
+fn shipped(inner: &str) -> Option<PathBuf> {
+    let programs =
+        env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join("eb")).collect::<Vec<_>>();
+    let programs = path_variable("EB_SCRIPT_PATH").into_iter().chain(programs);
+    let programs = programs.filter_map(|program| program.canonicalize().ok());
+    programs
+        .map(|program| files::parent(files::parent(&program)).join(inner))
+        .find(|folder| folder.is_dir())
+}
+
+fn shipped_easyconfigs() -> Option<String> {
+    shipped("easybuild/easyconfigs").map(|folder| folder.display().to_string())
+}
+
+/// The text of a `config.toml`. Only what changes no install is left out, and listed as comments.
 pub fn import(named: &[PathBuf]) -> Result<String> {
     let mut options = Options::new();
     let files = if named.is_empty() { usual_files() } else { named.into() };
@@ -103,33 +146,37 @@ pub fn import(named: &[PathBuf]) -> Result<String> {
         if let Some(option) =
             name.strip_prefix("EASYBUILD_").filter(|option| *option != "CONFIGFILES")
         {
-            options.insert(option.to_lowercase().replace('_', "-"), Given { text, origin: name });
+            set(&mut options, &option.to_lowercase().replace('_', "-"), text, name);
         }
     }
-    let home = env::home_dir().unwrap_or_default().display().to_string();
-    let constants = [
-        ("HOME", home),
-        ("USER", env::var("USER").unwrap_or_default()),
-        ("DEFAULT_ROBOT_PATHS", shipped_easyconfigs().unwrap_or_default()),
-    ];
-    for Given { text, .. } in options.values_mut() {
-        constants
-            .iter()
-            .for_each(|(name, constant)| *text = text.replace(&format!("%({name})s"), constant));
+    let usual = |text: String| Given { text, origin: "EasyBuild's default".into() };
+    options.entry("prefix".into()).or_insert(usual("~/.local/easybuild".into()));
+    let metadata =
+        shipped("etc").and_then(|own| files::matches(&own, "*external_modules_metadata.cfg").ok());
+    if let Some(found) = metadata.filter(|found| !found.is_empty()) {
+        let all = Vec::from_iter(found.iter().map(|file| file.display().to_string()));
+        options.entry("external-modules-metadata".into()).or_insert(usual(all.join(",")));
     }
-    let usual = Given { text: "~/.local/easybuild".into(), origin: "EasyBuild's default".into() };
-    options.entry("prefix".into()).or_insert(usual);
 
-    let (mut settings, mut notes) = (DocumentMut::new(), String::new());
+    let (mut settings, mut kept, mut notes) = (DocumentMut::new(), Array::new(), String::new());
     let robot = robot_paths(&mut options);
     for (name, Given { text, origin }) in &options {
-        match counterpart(name, text, &options).filter(|_| !text.contains("%(")) {
-            Some((key, setting)) => settings[key] = value(setting),
-            None => {
-                let advice = crate::advice_for(name).unwrap_or("rbuild has no such setting");
-                notes += &format!("# {name} = {text} ({origin}): {advice}\n")
-                    .replace(['\r', '\u{7f}'], " ");
+        let treatment = options::treatment(name, text);
+        match counterparts(name, text, &options) {
+            Some(all) => all.into_iter().for_each(|(key, setting)| settings[key] = value(setting)),
+            None if matches!(treatment, Treatment::Setting(_)) => {
+                return Err(Error::request(format!("{origin}: `{name}` cannot be {text:?}")));
             }
+            None if treatment == Treatment::Needless => {
+                let advice =
+                    crate::advice_for(name).filter(|_| options::takes_value(name).is_none());
+                let note = format!(
+                    "# {name} = {text} ({origin}){}",
+                    advice.map(|own| format!(": {own}")).unwrap_or_default()
+                );
+                notes += &(note.replace(char::is_control, " ") + "\n");
+            }
+            None => kept.push_formatted(with_comment(name, text, treatment)),
         }
     }
     if robot.is_empty() {
@@ -138,8 +185,39 @@ pub fn import(named: &[PathBuf]) -> Result<String> {
     } else {
         settings["robot-paths"] = value(Array::from_iter(robot));
     }
-    let heading = if notes.is_empty() { "" } else { "\n# Not imported:\n" };
+    if !kept.is_empty() {
+        kept.set_trailing_comma(true);
+        kept.set_trailing("\n");
+        settings["easybuild-options"] = value(kept);
+    }
+    let heading =
+        if notes.is_empty() { "" } else { "\n# These change no install, and are left out:\n" };
     Ok(format!("{settings}{heading}{notes}"))
+}
+
+/// An entry of `easybuild-options`, under a line that says what it does.
+fn with_comment(name: &str, text: &str, treatment: Treatment) -> Value {
+    let is_code = CODE_OPTIONS.contains(&name);
+    let anchored = |path: &str| match path.trim() {
+        own if own.starts_with('~') => own.to_owned(),
+        own => std::path::absolute(own).map_or(own.into(), |whole| whole.display().to_string()),
+    };
+    let paths = Vec::from_iter(text.split(',').filter(|_| is_code).map(anchored)).join(",");
+    let entry = options::entry(name, if is_code { &paths } else { text });
+    let comment = match (name, options::why_refused(&entry)) {
+        (_, Some(why)) => {
+            format!("No easyconfig is built until this line is removed, because {why}.")
+        }
+        ("include-easyblocks" | "include-toolchains", _) => {
+            "EasyBuild builds the packages that use these.".into()
+        }
+        _ if treatment == Treatment::HandsOver || name == SCHEME_OPTION => {
+            "For the sake of this, EasyBuild builds every easyconfig.".into()
+        }
+        _ => "EasyBuild gets this with each package that it builds.".into(),
+    };
+    Value::from(entry)
+        .decorated(format!("\n  # {}\n  ", comment.replace(char::is_control, " ")), "")
 }
 
 /// `robot` goes in front, and an empty entry of `robot-paths` stands for EasyBuild's own.
@@ -153,35 +231,33 @@ fn robot_paths(options: &mut Options) -> Vec<String> {
     first.chain(rest).collect::<indexmap::IndexSet<_>>().into_iter().collect()
 }
 
-fn counterpart<'a>(name: &'a str, text: &str, all: &Options) -> Option<(&'a str, Value)> {
-    let list = |separator| {
-        Array::from_iter(text.split(separator).map(str::trim).filter(|entry| !entry.is_empty()))
-            .into()
-    };
-    let is_on = ["1", "true", "yes", "on"].contains(&&*text.to_lowercase());
+/// The settings that do the same. There are none for an option that another one outranks.
+fn counterparts<'a>(name: &'a str, text: &str, all: &Options) -> Option<Vec<(&'a str, Value)>> {
+    let is_on =
+        |name: &str| all.get(name).is_some_and(|own| options::truth(&own.text) == Some(true));
     let under_installpath =
         || Some(format!("{}/{text}", all.get("installpath").or(all.get("prefix"))?.text).into());
-    Some(match name {
-        _ if SAME.contains(&name) => (name, text.into()),
-        // rbuild filters by name alone.
-        _ if LISTS.contains(&name) && !text.contains('=') => (name, list(',')),
-        _ if SWITCHES.contains(&name) => (name, is_on.into()),
-        "sourcepath" => (name, list(':')),
-        "parallel" | "download-timeout" => (name, (text.parse::<f64>().ok()?.ceil() as i64).into()),
-        "max-parallel" if !all.contains_key("parallel") => {
-            ("parallel", text.parse::<i64>().ok()?.into())
-        }
-        "module-naming-scheme" if ["EasyBuildMNS", "HierarchicalMNS"].contains(&text) => {
-            (name, text.into())
-        }
-        "subdir-software" if !all.contains_key("installpath-software") => {
-            ("installpath-software", under_installpath()?)
-        }
-        "subdir-modules" if !all.contains_key("installpath-modules") => {
-            ("installpath-modules", under_installpath()?)
-        }
-        "group-writable-installdir" if is_on && !all.contains_key("umask") => {
-            ("umask", "002".into())
+    let unless_given = |key: &'a str, setting: Value| {
+        Vec::from_iter((!all.contains_key(key)).then_some((key, setting)))
+    };
+    let number = || Some((text.parse::<f64>().ok()?.ceil() as i64).into());
+    let for_group =
+        |mask: &str| Some(format!("{:03o}", u32::from_str_radix(mask, 8).ok()? & !0o020).into());
+    Some(match (name, options::treatment(name, text)) {
+        // EasyBuild also closes the installs to all others.
+        ("group", _) => vec![(name, text.into()), ("licence-group", text.into())],
+        ("umask", _) if is_on("group-writable-installdir") => vec![(name, for_group(text)?)],
+        ("group-writable-installdir", _) if is_on(name) => unless_given("umask", for_group("022")?),
+        ("group-writable-installdir", _) => Vec::new(),
+        ("max-parallel", _) => unless_given("parallel", number()?),
+        ("subdir-software", _) => unless_given("installpath-software", under_installpath()?),
+        ("subdir-modules", _) => unless_given("installpath-modules", under_installpath()?),
+        (_, Treatment::Setting(Form::Text)) => vec![(name, text.into())],
+        (_, Treatment::Setting(Form::Switch)) => vec![(name, options::truth(text)?.into())],
+        (_, Treatment::Setting(Form::Number)) => vec![(name, number()?)],
+        (_, Treatment::Setting(Form::List(separator))) => {
+            let entries = text.split(separator).map(str::trim).filter(|entry| !entry.is_empty());
+            vec![(name, Array::from_iter(entries).into())]
         }
         _ => return None,
     })

@@ -258,18 +258,46 @@ pub fn matches(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
     if is_present(&folder.join(pattern)) {
         return Ok(vec![folder.join(pattern)]);
     }
-    // glob would look at each folder from the root down, only to find nothing.
-    let is_plain = |part: &&OsStr| !part.to_string_lossy().contains(['*', '?', '[']);
-    let start: PathBuf = Path::new(pattern).iter().take_while(is_plain).collect();
-    if !is_present(&folder.join(start)) {
-        return Ok(Vec::new());
+    walk_pattern(folder, pattern, true)
+}
+
+/// The same, where `*` also stands for a name that starts with a dot.
+pub fn matches_with_hidden(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
+    walk_pattern(folder, pattern, false)
+}
+
+/// The glob crate's own walk passes over a name that is not UTF-8, or panics at it.
+fn walk_pattern(
+    folder: &Path,
+    pattern: &str,
+    require_literal_leading_dot: bool,
+) -> Result<Vec<PathBuf>> {
+    let options = glob::MatchOptions { require_literal_leading_dot, ..glob::MatchOptions::new() };
+    let mut found = vec![folder.to_path_buf()];
+    for part in Path::new(pattern).iter().map(OsStr::to_string_lossy) {
+        let next = found.iter();
+        found = if part == "**" {
+            let is_open = |own: &walkdir::DirEntry| {
+                let is_hidden =
+                    own.depth() > 0 && own.file_name().as_encoded_bytes().starts_with(b".");
+                own.path().is_dir() && !(is_hidden && require_literal_leading_dot)
+            };
+            let below =
+                |top| WalkDir::new(top).sort_by_file_name().into_iter().filter_entry(is_open);
+            next.flat_map(below).flatten().map(walkdir::DirEntry::into_path).collect()
+        } else if part.contains(['*', '?', '[']) {
+            let wanted = glob::Pattern::new(&part).on("match", Path::new(pattern))?;
+            let fits = |path: &PathBuf| {
+                wanted
+                    .matches_with(&path.file_name().unwrap_or_default().to_string_lossy(), options)
+            };
+            next.flat_map(|top| entries(top)).filter(fits).collect()
+        } else {
+            next.map(|top| top.join(&*part)).filter(|path| is_present(path)).collect()
+        };
     }
-    let anchored = Path::new(&glob::Pattern::escape(&folder.to_string_lossy())).join(pattern);
-    let options =
-        glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-    let found =
-        glob::glob_with(&anchored.to_string_lossy(), options).on("match", Path::new(pattern))?;
-    found.collect::<std::result::Result<_, _>>().on("read", folder)
+    found.retain(|path| !pattern.ends_with('/') || path.is_dir());
+    Ok(found)
 }
 
 /// The time in UTC, as stored files give it.

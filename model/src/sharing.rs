@@ -8,15 +8,18 @@ use std::path::Path;
 use walkdir::WalkDir;
 
 use crate::error::{OnPath, Result};
+use crate::receipt::RECORDS;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Sharing {
     pub group: Option<u32>,
     pub umask: u32,
+    /// The set-group-ID and sticky bits that folders get.
+    pub folder_bits: u32,
 }
 
 impl Sharing {
-    /// Everyone gets what the owner has, less the umask. With a group, folders pass it on.
+    /// Everyone gets what the owner has, less the umask.
     pub fn apply(&self, path: &Path) -> Result<()> {
         let found = path.symlink_metadata().on("read", path)?;
         // Another group or more permissions would let more users act as its owner.
@@ -29,12 +32,21 @@ impl Sharing {
         }
         let (mode, is_folder) = (found.mode() & 0o7777, found.is_dir());
         let owner = mode >> 6 & 7 | if is_folder { 7 } else { 4 };
-        let special = mode & 0o7000 | if is_folder && self.group.is_some() { 0o2000 } else { 0 };
+        let special = mode & 0o7000 | if is_folder { self.folder_bits } else { 0 };
         let wanted = special | (owner * 0o111) & !self.umask;
         if found.is_symlink() || (wanted == mode && special == 0) {
             return Ok(());
         }
         fs::set_permissions(path, Permissions::from_mode(wanted)).on("set the permissions of", path)
+    }
+
+    pub fn is_for_group_only(self) -> bool {
+        self.group.is_some() && self.umask & 0o044 == 0o004
+    }
+
+    /// The same, for this group and for nobody outside it.
+    pub fn only_for(self, group: u32) -> Self {
+        Self { group: Some(group), umask: self.umask | 0o007, ..self }
     }
 
     pub fn apply_under(&self, top: &Path) -> Result<()> {
@@ -55,4 +67,19 @@ impl Sharing {
             }),
         })
     }
+}
+
+/// Takes all write permissions from an install, but for those of rbuild's own records.
+pub fn make_read_only(install: &Path) -> Result<()> {
+    let is_record = |entry: &walkdir::DirEntry| entry.depth() == 1 && entry.file_name() == RECORDS;
+    for entry in WalkDir::new(install).into_iter().filter_entry(|entry| !is_record(entry)) {
+        let entry = entry.on("read", install)?;
+        let (path, mode) =
+            (entry.path(), entry.path().symlink_metadata().on("read", entry.path())?.mode());
+        if !entry.path_is_symlink() {
+            let narrowed = Permissions::from_mode(mode & 0o7555);
+            fs::set_permissions(path, narrowed).on("set the permissions of", path)?;
+        }
+    }
+    Ok(())
 }

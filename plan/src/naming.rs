@@ -19,6 +19,10 @@ pub enum Scheme {
     #[serde(alias = "HierarchicalMNS")]
     #[value(alias = "HierarchicalMNS")]
     Hierarchical,
+    /// One in Python, which only EasyBuild can follow. The solver asks it for each module's place.
+    #[serde(skip)]
+    #[value(skip)]
+    OfSite,
 }
 
 fn level(top: &str, parts: &[&Toolchain]) -> String {
@@ -33,7 +37,7 @@ impl Scheme {
     /// The level that holds what is built on a toolchain. The system's has an empty composition.
     pub fn folder(self, toolchain: &Composition) -> String {
         match (self, &toolchain.compiler, &toolchain.mpi) {
-            (Self::Flat, ..) => String::new(),
+            (Self::Flat | Self::OfSite, ..) => String::new(),
             (_, None, _) => CORE.into(),
             (_, Some(compiler), None) => level("Compiler", &[compiler]),
             (_, Some(compiler), Some(mpi)) => level("MPI", &[compiler, mpi]),
@@ -53,7 +57,7 @@ impl Scheme {
         let version = format!("{}{}{}", spec.versionprefix, spec.version, spec.versionsuffix);
         let own = Toolchain { name: spec.name.clone(), version: version.parse().ok()? };
         match (self, &*spec.moduleclass, &toolchain.compiler) {
-            (Self::Flat, ..) => None,
+            (Self::Flat | Self::OfSite, ..) => None,
             (_, "compiler", _) => Some(level("Compiler", &[&own])),
             (_, "mpi", Some(compiler)) => Some(level("MPI", &[compiler, &own])),
             (_, "toolchain", None) if &*spec.name == "NVHPC" => {

@@ -212,9 +212,7 @@ fn is_refusal(line: &str) -> bool {
 }
 
 fn copy(folder: &Path, pattern: &str, into: &Path) -> Result<()> {
-    let anchored = Path::new(&glob::Pattern::escape(&folder.to_string_lossy())).join(pattern);
-    let matches = glob::glob(&anchored.to_string_lossy()).on("match", Path::new(pattern))?;
-    let matches = matches.collect::<std::result::Result<Vec<_>, _>>().on("read", folder)?;
+    let matches = files::matches_with_hidden(folder, pattern)?;
     if matches.is_empty() {
         return Err(Error::failure(format!("nothing in {} matches `{pattern}`", folder.display())));
     }

@@ -1,24 +1,12 @@
 //! Compilers behind ccache, by small scripts of their names at the front of `PATH`.
 
-use std::fs;
-use std::path::{Path, PathBuf};
-
 use rbuild_easyblocks::Run;
-use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::error::{Error, Result};
 use rbuild_model::files;
-use walkdir::WalkDir;
 
 use super::steps::Steps;
 
 const USUAL_COMPILERS: [&str; 6] = ["cc", "c++", "gcc", "g++", "clang", "clang++"];
-/// No script or CMake file that names a compiler is larger.
-const MAX_TEXT: u64 = 4 << 20;
-
-/// A script, and the compiler that it stands for.
-pub struct Wrapper {
-    script: PathBuf,
-    compiler: PathBuf,
-}
 
 impl Steps<'_> {
     pub(super) fn wrap_compilers(&mut self) -> Result<()> {
@@ -35,9 +23,7 @@ impl Steps<'_> {
                 scripts.join(name),
                 Run::new(program.to_string_lossy()).arg(compiler.to_string_lossy()),
             );
-            files::write_unsynced(&script, format!("#!/bin/sh\nexec {command} \"$@\"\n"))?;
-            files::grant_owner(&script, 0o700)?;
-            self.wrappers.push(Wrapper { script, compiler });
+            self.add_wrapper(script, compiler, &format!("#!/bin/sh\nexec {command} \"$@\"\n"))?;
         }
         files::create_folder(&cache.folder)?;
         self.environment.apply([&rbuild_model::environment::Edit::prepend("PATH", &scripts)]);
@@ -45,33 +31,6 @@ impl Steps<'_> {
         // Each variant and host group has a build folder of its own, which must not count.
         self.environment.set("CCACHE_BASEDIR", folder.to_string_lossy());
         self.environment.set("CCACHE_NOHASHDIR", "true");
-        Ok(())
-    }
-
-    /// Puts the real compilers into the text files that have recorded a script's path.
-    pub(super) fn unwrap_compilers(&mut self, prefix: &Path) -> Result<()> {
-        let Some(scripts) =
-            self.wrappers.first().map(|one| files::parent(&one.script).display().to_string())
-        else {
-            return Ok(());
-        };
-        // `clang++` before `clang`.
-        self.wrappers.sort_by(|a, b| b.script.cmp(&a.script));
-        for entry in WalkDir::new(prefix).into_iter().flatten() {
-            if !entry.metadata().is_ok_and(|found| found.is_file() && found.len() <= MAX_TEXT) {
-                continue;
-            }
-            let bytes = fs::read(entry.path()).on("read", entry.path())?;
-            if let Ok(text) = String::from_utf8(bytes)
-                && text.contains(&scripts)
-                && !text.contains('\0')
-            {
-                let real = self.wrappers.iter().fold(text, |text, Wrapper { script, compiler }| {
-                    text.replace(&*script.to_string_lossy(), &compiler.to_string_lossy())
-                });
-                files::rewrite(entry.path(), real.as_bytes())?;
-            }
-        }
         Ok(())
     }
 }

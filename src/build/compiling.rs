@@ -16,7 +16,7 @@ use super::package::Work;
 use super::steps::Steps;
 use super::{Outcome, ResumePoint, finishing, step_time};
 use crate::fetch::Fetched;
-use crate::publish::{Manifest, Transaction};
+use crate::publish::Transaction;
 use crate::verify;
 
 const COMPILE_VARIABLES: [&str; 6] = ["CC", "CXX", "FC", "CFLAGS", "CXXFLAGS", "FCFLAGS"];
@@ -49,7 +49,8 @@ impl Work<'_> {
         let receipt = built.map_err(|error| {
             // Without this, the next run only loses the resume.
             let _ = steps.give_up(&error);
-            let can_resume = self.run.options.log.is_none() && !spec.keeps_build;
+            let can_resume =
+                self.run.options.log.is_none() && !spec.keeps_build && spec.hand_over.is_none();
             let usual = can_resume.then(|| {
                 format!(
                     "`rbuild shell {module}` opens the step's folder; the next run resumes there"
@@ -79,6 +80,23 @@ impl Work<'_> {
         steps: &mut Steps,
         outcome: &mut Outcome,
     ) -> Result<Receipt> {
+        let mut receipt = match &self.instructions.spec.hand_over {
+            Some(by) => self.build_by_other(by, steps, outcome)?,
+            None => self.build_by_steps(transaction, steps, outcome)?,
+        };
+        transaction.check_lock()?;
+        self.check_new(&receipt, steps.confinement, outcome)?;
+        self.check_modules(&mut receipt, outcome)?;
+        steps.call_hooks(Moment::After, Step::Check)?;
+        self.seal().map(|()| receipt)
+    }
+
+    fn build_by_steps(
+        &self,
+        transaction: &Transaction,
+        steps: &mut Steps,
+        outcome: &mut Outcome,
+    ) -> Result<Receipt> {
         let started = Instant::now();
         let found = self.plan.items[self.index].package.recipe();
         let (_, recipe) = found.ok_or_else(|| Error::failure("it has no recipe"))?;
@@ -87,15 +105,10 @@ impl Work<'_> {
         outcome.tests_failed = steps.state.tests_failed;
         transaction.check_lock()?;
         built?;
-
         steps.call_hooks(Moment::Before, Step::Check)?;
         steps.enter(Step::Check)?;
-        let mut receipt = self.finish(steps, recipe)?;
-        receipt.build_seconds = started.elapsed().as_secs_f64();
-        self.check_new(&receipt, steps.confinement, outcome)?;
-        self.check_modules(&mut receipt, outcome)?;
-        steps.call_hooks(Moment::After, Step::Check)?;
-        files::sync_file_system(&self.instructions.prefix).map(|()| receipt)
+        let receipt = self.finish(steps, recipe)?;
+        Ok(Receipt { build_seconds: started.elapsed().as_secs_f64(), ..receipt })
     }
 
     /// Makes the files what they will be for good, and records them.
@@ -104,17 +117,16 @@ impl Work<'_> {
             &self.instructions;
         files::grant_owner(prefix, 0o700)?;
         finishing::link_library_folders(prefix)?;
-        steps.unwrap_compilers(prefix)?;
+        steps.unwrap_programs(prefix)?;
         let environment = instructions.module_edits(spec, prefix)?;
         let of_dependencies = dependencies.iter().flat_map(|provided| &provided.environment);
         finishing::add_records(instructions, recipe)?;
         steps.log.hide_secrets()?;
         files::copy(&steps.log.path, &prefix.join(RECORDS).join("build.log"))?;
-        self.plan.tree.sharing.apply_under(prefix)?;
+        self.share_files()?;
         finishing::repair_shebangs(prefix, of_dependencies.chain(&environment))?;
         verify::pin_run_paths(prefix, &instructions.run_paths())?;
-        let (manifest, bytes) = Manifest::of(prefix)?;
-        manifest.write(prefix)?;
+        let bytes = self.record_files()?;
 
         let (state, old) = (&steps.state, self.plan.tree.receipt(module).ok().flatten());
         let resolved =

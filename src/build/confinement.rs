@@ -73,12 +73,28 @@ impl<'a> Confinement<'a> {
         let (Instructions { folder, prefix, .. }, settings) =
             (self.instructions, self.instructions.plan.settings);
         let cache = settings.compiler_cache.iter().map(|cache| &cache.folder);
+        let downloads = self.instructions.spec.hand_over.as_ref().filter(|_| !settings.sandbox);
         [folder, prefix]
             .into_iter()
+            .chain(
+                downloads
+                    .map(|_| &settings.source_cache)
+                    .filter(|own| files::create_folder(own).is_ok()),
+            )
             .chain(cache)
             .chain(&settings.writable_paths)
             .map(|own| real(own))
             .collect()
+    }
+
+    /// A site's hooks in another tool may write anywhere, as its hooks in rbuild may.
+    pub fn lets_site_code_out(&self) -> bool {
+        let settings = self.instructions.plan.settings;
+        let has_hooks =
+            settings.layer.easybuild_options.iter().flatten().any(|own| own.starts_with("hooks="));
+        let is_open = has_hooks && !settings.sandbox;
+        self.has_been_open.fetch_or(is_open, Ordering::Relaxed);
+        is_open
     }
 
     /// That of `--sandbox`.

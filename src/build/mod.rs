@@ -3,19 +3,23 @@
 //! For each package, `package` takes the lock, and `compiling` makes the install: `sources` unpacks and
 //! patches, and `steps` has `actions` run what the easyblock asks for, within its `confinement`. It is then
 //! checked by [`crate::verify`], and `publishing` hands it to [`crate::publish`].
-//! `restoring` takes the files from a cache instead.
+//! `restoring` takes the files from a cache instead, and `handing_over` has another tool make them.
 
 mod actions;
 mod changes;
 mod compiler_cache;
 mod compiling;
 mod confinement;
+mod errands;
 mod extensions;
 mod finishing;
 mod flaky;
+mod handing_over;
 mod hooks;
 mod kept;
+mod linkers;
 mod log;
+mod module_only;
 mod ordering;
 mod package;
 mod passes;
@@ -23,12 +27,15 @@ mod publishing;
 mod recording;
 mod resolving;
 mod restoring;
+mod sealing;
 mod slots;
 mod sources;
 mod state;
 mod steps;
 mod surroundings;
+mod wrappers;
 
+pub use errands::fetch_handed_over;
 pub use log::{Log, lines as log_lines};
 pub use recording::{note_failures, record_verification, step_time};
 pub use resolving::{has_resolver, resolution, resolve};
@@ -306,6 +313,19 @@ impl Run<'_> {
         let Some((spec, recipe)) = self.plan.items[index].package.recipe() else {
             return Ok(Vec::new());
         };
+        let Switches { keep_going, fetch_only, .. } = self.options.switches;
+        if keep_going && !fetch_only {
+            self.plan.check_one_buildable(index)?;
+        }
+        // The tool downloads in the course of its build, unless that has no network.
+        if spec.hand_over.is_some() {
+            let is_ahead = fetch_only || self.plan.settings.sandbox;
+            return if is_ahead {
+                fetch_handed_over(self.plan, index, spec)
+            } else {
+                Ok(Vec::new())
+            };
+        }
         let locator = Locator::new(self.plan.settings, spec, &recipe.origin);
         let on_download = |file: &str| self.observer.activity(index, &format!("download {file}"));
         let fetch_all = || {
@@ -364,6 +384,18 @@ impl Run<'_> {
 
     fn handed_on(&self) -> MutexGuard<'_, HandedOn> {
         self.handed_on.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn provided_for(&self, user: usize, index: usize) -> Result<Provided> {
+        let needs_it =
+            |at: &usize| self.plan.items[*at].dependencies.iter().any(|&(_, own)| own == index);
+        match self.provided(index) {
+            Ok(alone) if !self.plan.is_on_cray(user) => Ok(alone),
+            alone => match self.plan.run_closure(user).into_iter().chain([user]).rfind(needs_it) {
+                Some(nearest) => Provided::in_turn(self.plan, index, nearest),
+                None => alone,
+            },
+        }
     }
 
     fn provided(&self, index: usize) -> Result<Provided> {

@@ -88,6 +88,14 @@ fn carry_out_from(
         run.observer.notice(index, &format!("waiting for {holder}"));
         Ok(())
     };
+    if let Some(receipt) = item
+        .package
+        .receipt()
+        .filter(|_| item.task == Task::Module && !plan.tree.is_writable(&module))
+    {
+        let _slot = run.jobserver.acquire()?;
+        return prepare()?.write_module_only(receipt.clone(), outcome);
+    }
     let transaction = Transaction::begin(plan.tree, &module, &on_wait)?;
     // Read again: another rbuild may have held the lock since the plan was made.
     let installed = if plan.may_replace(index) { None } else { plan.tree.receipt(&module)? };
@@ -152,7 +160,7 @@ impl<'a> Work<'a> {
     /// In `prefix`, or else at the install's path.
     pub(super) fn new(run: &'a Run<'a>, index: usize, prefix: Option<PathBuf>) -> Result<Self> {
         let instructions =
-            Instructions::with_prefix(run.plan, index, prefix, &|at| run.provided(at))?;
+            Instructions::with_prefix(run.plan, index, prefix, &|at| run.provided_for(index, at))?;
         Ok(Self { run, plan: run.plan, index, instructions })
     }
 
@@ -177,6 +185,7 @@ impl<'a> Work<'a> {
         self.run.observer.activity(self.index, &Step::Check.to_string());
         let subject = self.subject(receipt);
         outcome.checks = [subject.drift(), subject.inspect()].concat();
+        outcome.checks.extend(receipt.spec.hand_over.iter().map(|by| self.check_by_other(by)));
         self.exercise(&subject, outcome)
     }
 
@@ -197,7 +206,7 @@ impl<'a> Work<'a> {
     }
 
     /// Adds the checks that run commands, and judges them all.
-    fn exercise(&self, subject: &Subject, outcome: &mut Outcome) -> Result<()> {
+    pub(super) fn exercise(&self, subject: &Subject, outcome: &mut Outcome) -> Result<()> {
         outcome.checks.extend(subject.exercise());
         outcome.checks.extend(subject.check_later_sets());
         let on_activity = |what: &str| self.run.observer.activity(self.index, what);
@@ -233,28 +242,5 @@ impl<'a> Work<'a> {
         add_verification(self.plan, &mut receipt, outcome);
         self.clear_the_way(&transaction)?;
         self.commit(transaction, receipt)
-    }
-
-    fn write_module(
-        &self,
-        transaction: Transaction,
-        mut receipt: Receipt,
-        outcome: &mut Outcome,
-    ) -> Result<()> {
-        self.run.observer.activity(self.index, &Step::Check.to_string());
-        let (current, prefix) = (self.instructions.spec, &self.instructions.prefix);
-        // Only what no build depends on. The rest stays as it was built.
-        receipt.spec.description.clone_from(&current.description);
-        receipt.spec.homepage.clone_from(&current.homepage);
-        receipt.spec.moduleclass.clone_from(&current.moduleclass);
-        receipt.spec.module.clone_from(&current.module);
-        receipt.spec.sanity.clone_from(&current.sanity);
-        receipt.environment = self.module_edits(&receipt, prefix)?;
-        let subject = self.subject(&receipt);
-        outcome.checks = subject.inspect();
-        self.exercise(&subject, outcome)?;
-        self.check_modules(&mut receipt, outcome)?;
-        self.keep_edited_modules(&transaction, &receipt)?;
-        transaction.amend(&receipt)
     }
 }

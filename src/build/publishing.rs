@@ -7,12 +7,13 @@ use rbuild_plan::solve::Need;
 use rbuild_plan::tree::Candidate;
 
 use super::Outcome;
+use super::handing_over::move_modules;
 use super::package::Work;
 use crate::publish::{self, Drift, Manifest, Transaction};
 use crate::{secrets, verify};
 
 impl Work<'_> {
-    fn is_rebuild(&self) -> bool {
+    pub(super) fn is_rebuild(&self) -> bool {
         self.instructions.prefix != self.plan.tree.prefix(&self.instructions.module)
     }
 
@@ -26,8 +27,10 @@ impl Work<'_> {
 
     /// The last check. The receipt gets its modules, and the results of all checks.
     pub(super) fn check_modules(&self, receipt: &mut Receipt, outcome: &mut Outcome) -> Result<()> {
-        self.render_modules(receipt)?;
-        outcome.checks.extend(self.subject(receipt).load_modules());
+        if receipt.spec.hand_over.is_none() {
+            self.render_modules(receipt)?;
+            outcome.checks.extend(self.subject(receipt).load_modules());
+        }
         receipt.checks = secrets::hide_in(&outcome.checks);
         receipt.ladder.clone_from(&outcome.ladder);
         verify::verdict(&outcome.checks)
@@ -64,8 +67,12 @@ impl Work<'_> {
         if self.is_rebuild() {
             let published = Self::new(self.run, self.index, None)?;
             detours.clone_from(&receipt.modules);
-            receipt.environment = published.module_edits(&receipt, built)?;
-            published.render_modules(&mut receipt)?;
+            if receipt.spec.hand_over.is_some() {
+                move_modules(&mut receipt, built, &published.instructions.prefix);
+            } else {
+                receipt.environment = published.module_edits(&receipt, built)?;
+                published.render_modules(&mut receipt)?;
+            }
             self.name_sites_files();
         }
         self.keep_edited_modules(&transaction, &receipt)?;

@@ -13,7 +13,7 @@ use super::confinement::Confinement;
 use super::package::{Work, installs_in_use};
 use super::{Outcome, finishing, step_time};
 use crate::cache;
-use crate::publish::{self, Manifest, Transaction};
+use crate::publish::{self, Transaction};
 use crate::verify;
 
 impl Work<'_> {
@@ -54,18 +54,15 @@ impl Work<'_> {
             ..built.clone()
         };
         receipt.environment = self.module_edits(&receipt, prefix)?;
-        tree.sharing.apply_under(prefix)?;
+        self.share_files()?;
         let of_dependencies = dependencies.iter().flat_map(|provided| &provided.environment);
         finishing::repair_shebangs(prefix, of_dependencies.chain(&receipt.environment))?;
-        let (manifest, bytes) = Manifest::of(prefix)?;
-        manifest.write(prefix)?;
-        receipt.bytes = bytes;
-
+        receipt.bytes = self.record_files()?;
         self.run.observer.activity(self.index, &Step::Check.to_string());
         outcome.steps.push(step_time(Step::Check));
         self.check_new(&receipt, &Confinement::new(&self.instructions)?, outcome)?;
         self.check_modules(&mut receipt, outcome)?;
-        files::sync_file_system(prefix)?;
+        self.seal()?;
         outcome.steps.push(step_time("end"));
         outcome.tests_failed = receipt.tests_failed;
         self.hand_over(transaction, Receipt { steps: outcome.steps.clone(), ..receipt })

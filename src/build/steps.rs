@@ -12,11 +12,11 @@ use rbuild_plan::plan::{Instructions, Pass, Step};
 use rbuild_plan::recipe::Recipe;
 
 use super::actions::OUT_OF_MEMORY;
-use super::compiler_cache::Wrapper;
 use super::confinement::Confinement;
 use super::hooks::Moment;
 use super::log::Log;
 use super::state::ResumePoint;
+use super::wrappers::Wrapper;
 use super::{Run, finishing, step_time};
 use crate::fetch::Fetched;
 use crate::process::{self, Identity, Mark};

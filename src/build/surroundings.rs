@@ -77,11 +77,12 @@ impl Steps<'_> {
         environment.hide_repositories_above(&[folder, prefix]);
         let callers = std::env::var("TMPDIR").ok().filter(|dir| Path::new(dir).is_dir());
         let needs_own = settings.sandbox || !self.confinement.allows_temporary_folder();
-        if let Some(temporary) =
-            needs_own.then(|| folder.join("tmp").display().to_string()).or(callers)
-        {
-            environment.set("TMPDIR", temporary);
-        }
+        // The host's own is short enough for sockets, and cleared by the host.
+        let usual = callers.unwrap_or("/tmp".into());
+        environment.set(
+            "TMPDIR",
+            if needs_own { folder.join("tmp").display().to_string() } else { usual },
+        );
         self.instructions.prepare(environment);
 
         // A module named after a toolchain must not come from whichever compiler the host has.
@@ -107,8 +108,15 @@ impl Steps<'_> {
                 .help("add a compiler to its dependencies, or set CC in its module"));
         }
         self.wrap_compilers()?;
+        self.wrap_linkers()?;
         self.state.environment = settings.without_kept(&self.environment);
         let lines = self.state.environment.iter().map(|(name, value)| format!("{name}={value}"));
-        self.log.note(&Vec::from_iter(lines).join("\n")).map(drop)
+        self.log.note(&Vec::from_iter(lines).join("\n"))?;
+        for (name, value) in settings.network_variables() {
+            if !spec.build.unset.iter().any(|own| **own == *name) {
+                self.environment.0.entry(name).or_insert(value);
+            }
+        }
+        Ok(())
     }
 }

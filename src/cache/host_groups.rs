@@ -26,7 +26,9 @@ impl SameBuild {
     pub fn find(plan: &Plan, index: usize, needs_tests: bool) -> Option<Self> {
         let item = &plan.items[index];
         let is_wanted = item.task == Task::Build && !plan.may_replace(index);
-        let spec = item.spec().filter(|spec| is_wanted && !spec.keeps_build)?;
+        let spec = item
+            .spec()
+            .filter(|spec| is_wanted && !spec.keeps_build && spec.hand_over.is_none())?;
         // The inputs name an external, and do not say where it is.
         let targets = |links: &[Link]| Vec::from_iter(links.iter().map(|link| link.target.clone()));
         let is_same = |receipt: &Receipt| {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Parser;
 use rbuild_model::error::{Error, OnPath, Result};
-use rbuild_model::spec::{Toolchain, Version};
+use rbuild_model::spec::{Toolchain, VariableName, Version};
 use rbuild_plan::plan::Goal;
 use rbuild_plan::recipe::{Abilities, Tweak};
 use rbuild_plan::settings::{Glob, Layer};
@@ -66,15 +66,15 @@ pub struct Args {
     pub variant: Option<String>,
 
     /// Only get the sources, for a later build with --offline
-    #[arg(long, conflicts_with_all = ["module_only", "sanity_check_only"], help_heading = "Build")]
+    #[arg(long, help_heading = "Build")]
     pub fetch: bool,
 
     /// Build the named recipes again; each old install stays until its new one works
-    #[arg(long, group = "goal", help_heading = "Build")]
+    #[arg(long, help_heading = "Build")]
     pub rebuild: bool,
 
     /// Add the missing extensions to a copy of each named install, which then takes its place
-    #[arg(short = 'k', long, conflicts_with_all = ["fresh", "job", "module_only", "sanity_check_only"], help_heading = "Build")]
+    #[arg(short = 'k', long, conflicts_with = "fresh", help_heading = "Build")]
     pub skip: bool,
 
     /// The same as --rebuild; with --inject-checksums or --dump-env-script, replace what is there
@@ -93,6 +93,9 @@ pub struct Args {
     #[arg(long, global = true, value_name = "NAME,VERSION", help_heading = "Build")]
     pub try_toolchain: Option<String>,
 
+    /// Give a parameter of the named easyconfigs another value; commas make a list
+    #[arg(long, global = true, value_name = "NAME=VALUE", value_parser = amendment, help_heading = "Build")]
+    pub try_amend: Vec<(String, String)>,
     /// After a failure, build all that does not depend on it
     #[arg(long, help_heading = "Build")]
     pub keep_going: bool,
@@ -123,7 +126,7 @@ pub struct Args {
     pub hidden: bool,
 
     /// Make the named recipes' modules the default versions
-    #[arg(long, conflicts_with_all = ["hidden", "sanity_check_only"], help_heading = "Modules")]
+    #[arg(long, help_heading = "Modules")]
     pub set_default_module: bool,
 
     /// Build dependencies too, which is the default; PATHS go in front of the robot path
@@ -132,11 +135,11 @@ pub struct Args {
     pub robot: Option<Option<std::ffi::OsString>>,
 
     /// Check the named installs, and write their modules again
-    #[arg(long, group = "goal", help_heading = "After a build")]
+    #[arg(long, help_heading = "After a build")]
     pub module_only: bool,
 
     /// Repeat the checks of the named installs and all that they load
-    #[arg(long, group = "goal", help_heading = "After a build")]
+    #[arg(long, help_heading = "After a build")]
     pub sanity_check_only: bool,
 
     /// Fail, instead of reporting not-run, when an MPI's checks cannot run on a GPU
@@ -181,11 +184,19 @@ pub struct Args {
     pub settings: Layer,
 }
 
+fn amendment(text: &str) -> std::result::Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write it like versionsuffix=-test")?;
+    let name: VariableName = name.trim().parse().map_err(|_| "that is no parameter's name")?;
+    Ok((name.to_string(), value.into()))
+}
+
 impl Args {
     fn goal(&self) -> Goal {
+        // As in EasyBuild, the flag that does the least wins.
         let flags = [
-            (self.module_only, Goal::ModuleOnly),
+            (self.fetch && (self.module_only || self.sanity_check_only), Goal::Rebuild),
             (self.sanity_check_only, Goal::SanityCheckOnly),
+            (self.module_only, Goal::ModuleOnly),
             (self.rebuild || self.skip || self.force || self.dump_env_script, Goal::Rebuild),
         ];
         flags.into_iter().find(|(given, _)| *given).map_or(Goal::Install, |(_, goal)| goal)
@@ -197,7 +208,11 @@ impl Args {
         let toolchain = toolchain
             .transpose()
             .map_err(|problem| Error::request(problem).about("--try-toolchain"))?;
-        Ok(Tweak { version: self.try_software_version.clone(), toolchain })
+        Ok(Tweak {
+            version: self.try_software_version.clone(),
+            toolchain,
+            amendments: self.try_amend.clone(),
+        })
     }
 
     pub fn printer(&self) -> Printer {

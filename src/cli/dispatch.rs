@@ -123,10 +123,11 @@ fn one_tree(asked: Invocation) -> Result<Workspace> {
 }
 
 fn without_command(args: &Args, asked: Invocation) -> Result<u8> {
+    let asked = if args.easystack.is_none() { asked.with_proposed_recipes()? } else { asked };
     let (out, is_build) = (asked.printer, args.inject_checksums.is_none() && !args.dump_env_script);
     Ok(match (&args.easystack, &args.search) {
         (Some(file), _) => out.conclude(&building::build(&asked, easystack(file, &asked)?)?),
-        _ if is_build && (!args.recipes.is_empty() || args.stack.is_some()) => {
+        _ if is_build && (!asked.recipes.is_empty() || args.stack.is_some()) => {
             out.conclude(&building::build(&asked, Matrix::of(&asked)?)?)
         }
         (_, Some(pattern)) => out.conclude(&recipes::search(&one_tree(asked)?, pattern)?),
@@ -137,7 +138,7 @@ fn without_command(args: &Args, asked: Invocation) -> Result<u8> {
         _ if args.dump_env_script => {
             out.conclude(&debugging::dump_environments(&one_tree(asked)?)?)
         }
-        _ => out.conclude(&checksums::inject_checksums(&one_tree(asked)?)?),
+        _ => out.conclude(&checksums::inject_checksums(one_tree(asked)?)?),
     })
 }
 
@@ -148,7 +149,8 @@ fn easystack(file: &Path, whole: &Invocation) -> Result<Matrix> {
         let subject = format!("{}: the options of {}", file.display(), recipes[0].display());
         let parsed = super::parse(std::env::args_os().chain(flags));
         let (args, _) = parsed.map_err(|usage| super::usage_error(&usage).about(subject))?;
-        matrix.add(&Invocation { recipes, ..args.invocation(whole.abilities)? }, whole.in_jobs)?;
+        let own = Invocation { recipes, ..args.invocation(whole.abilities)? };
+        matrix.add(&own.with_proposed_recipes()?, whole.in_jobs)?;
     }
     Ok(matrix)
 }

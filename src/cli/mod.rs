@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
-use rbuild_easybuild::advice_for;
+use rbuild_easybuild::{advice_for, translate_flags};
 use rbuild_model::error::Error;
 use rbuild_plan::recipe::Abilities;
 
@@ -22,7 +22,7 @@ use args::Args;
 fn parse(
     words: impl Iterator<Item = OsString>,
 ) -> std::result::Result<(Args, ArgMatches), clap::Error> {
-    let (words, mut command) = (Vec::from_iter(words), Args::command());
+    let (words, mut command) = (translate_flags(words), Args::command());
     // Copying every setting into every command would be a sixth of a run that finds nothing to do.
     if words.iter().all(|word| word != "help" && command.find_subcommand(word).is_none()) {
         // `verify --format` names `--json`, and clap builds each command to word an error.

@@ -1,7 +1,7 @@
 //! Archives into the build folder, and nowhere else.
 
 use std::fs::{self, File};
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -53,6 +53,20 @@ const FORMATS: [(&str, &[&str], Decoder); 5] = [
     (".zst", &[".tar.zst", ".tzst"], |file| Ok(Box::new(zstd::Decoder::with_buffer(file)?))),
 ];
 
+/// How each compression's files start.
+const SIGNATURES: [(&str, &[u8]); 4] =
+    [(".gz", b"\x1f\x8b"), (".bz2", b"BZh"), (".xz", b"\xfd7zXZ\0"), (".zst", b"\x28\xb5\x2f\xfd")];
+
+/// As tar does, this goes by the content: servers compress a `.tar`, and browsers undo a `.gz`.
+fn tar_stream(mut file: BufReader<File>) -> io::Result<Box<dyn Read>> {
+    let start = file.fill_buf()?;
+    let found = SIGNATURES.iter().find(|(_, signature)| start.starts_with(signature));
+    let is_plain = start.get(257..262) == Some(b"ustar");
+    let ending = found.filter(|_| !is_plain).map_or(".tar", |(ending, _)| ending);
+    let (.., decode) = FORMATS.iter().find(|(own, ..)| *own == ending).unwrap_or(&FORMATS[0]);
+    decode(file)
+}
+
 /// The shell command for a file that rbuild does not unpack itself, or that `takes_options`.
 pub fn command_for(file: &str, takes_options: bool) -> Option<&'static str> {
     let name = file.to_lowercase();
@@ -88,11 +102,17 @@ pub fn check_whole(path: &Path, name: &str) -> io::Result<()> {
     let limit = Limits::for_size(path.metadata()?.len()).bytes;
     let is_tar = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
     match FORMATS.iter().find(|(plain, endings, _)| is_tar(endings) || name.ends_with(plain)) {
-        Some((".tar", ..)) => {
-            let mut archive = tar::Archive::new(file);
+        Some((_, endings, _)) if is_tar(endings) => {
+            let mut archive = tar::Archive::new(tar_stream(file)?.take(limit));
             archive.entries()?.try_for_each(|entry| entry.map(drop))?;
             // The reader stops at the first of two empty blocks, and as well where the file does.
-            archive.into_inner().read_exact(&mut [0; 512])
+            let mut rest = archive.into_inner();
+            rest.read_exact(&mut [0; 512])?;
+            // Only an end that comes too soon is a fault. tar passes over what follows the stream.
+            match io::copy(&mut rest, &mut io::sink()) {
+                Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => Err(cause),
+                _ => Ok(()),
+            }
         }
         Some((.., decode)) => io::copy(&mut decode(file)?.take(limit), &mut io::sink()).map(drop),
         None if name.ends_with(".zip") || name.ends_with(".whl") => {
@@ -127,7 +147,7 @@ pub fn unpack(
         .iter()
         .find(|(_, endings, _)| endings.iter().any(|ending| name.ends_with(ending)))
     {
-        Some((.., decode)) => decode(file).and_then(|tar| untar(tar, &scratch, limits)),
+        Some(_) => tar_stream(file).and_then(|tar| untar(tar, &scratch, limits)),
         None if name.ends_with(".zip") => unzip(file, &scratch, limits),
         None if as_easybuild && decompress(source, &scratch)?.is_some() => Ok(()),
         None => fs::copy(source, scratch.join(file_name)).map(drop),
@@ -188,15 +208,44 @@ fn extended_time(entry: &mut tar::Entry<impl Read>) -> Option<SystemTime> {
     SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(seconds))
 }
 
+fn relative(path: &Path) -> PathBuf {
+    path.components()
+        .filter(|part| !matches!(part, Component::RootDir | Component::CurDir))
+        .collect()
+}
+
+/// A file that was given to tar twice is a link to itself, and a later member replaces an earlier one.
+fn hard_link(top: &Path, target: &Path, path: &Path) -> io::Result<()> {
+    let mut way = [target, path].into_iter().flat_map(|own| own.ancestors().skip(1));
+    if way.any(|folder| !folder.as_os_str().is_empty() && top.join(folder).is_symlink()) {
+        let problem = format!("its member {} would land outside the build folder", path.display());
+        return Err(io::Error::other(problem));
+    }
+    if target == path {
+        return Ok(());
+    }
+    let _ = fs::remove_file(top.join(path));
+    fs::create_dir_all(files::parent(&top.join(path)))?;
+    fs::hard_link(top.join(target), top.join(path))
+}
+
 fn untar(stream: Box<dyn Read>, into: &Path, limits: Limits) -> io::Result<()> {
     let mut archive = tar::Archive::new(stream.take(limits.bytes + 2048 * limits.entries));
     let (mut bytes, mut last_file) = (0, None::<PathBuf>);
     for (count, entry) in archive.entries()?.enumerate() {
         let mut entry = entry?;
-        let path = entry.path()?.into_owned();
+        // tar drops a leading `/`, and so does `unpack_in`.
+        let path = relative(&entry.path()?);
         bytes += u128::from(entry.size());
         check_member(&path)?;
         limits.check(count, bytes)?;
+        if entry.header().entry_type().is_hard_link() {
+            let target = relative(&entry.link_name()?.unwrap_or_default());
+            check_member(&target)?;
+            hard_link(into, &target, &path)?;
+            last_file = None;
+            continue;
+        }
         let is_file = entry.header().entry_type().is_file();
         let time = extended_time(&mut entry).filter(|_| is_file);
         // `unpack_in` refuses a way that leads out through a link, by looking at each folder on it.

@@ -38,7 +38,11 @@ pub fn freeze(plan: &Plan, indexes: impl Iterator<Item = usize>, path: &Path) ->
         let (item, folder) = (&plan.items[index], top.join(index.to_string()));
         let Some((spec, recipe)) = item.package.recipe() else { continue };
         let file = folder.join(recipe.origin.file_name());
-        files::write_atomically(&file, &recipe.document.text)?;
+        // A job knows nothing of the `--try` flags, so another tool's recipe has them in its text.
+        let tool = plan.abilities.builder().filter(|_| spec.hand_over.is_some());
+        if tool.map(|tool| tool.recipe_file(recipe, &folder)).transpose()?.as_ref() != Some(&file) {
+            files::write_atomically(&file, &recipe.document.text)?;
+        }
         frozen.items[index].recipe = Some((spec.clone(), file));
         if let Some(found) = frozen.items[index].cached.as_mut() {
             // A job that cannot restore builds, and it then needs the sources.
@@ -71,6 +75,11 @@ fn copy_sources(
     let copy = |from: &Path, to: &Path| {
         files::create_folder(files::parent(to)).and_then(|()| files::copy_content(from, to, true))
     };
+    if spec.hand_over.is_some() {
+        return crate::build::fetch_handed_over(plan, index, spec)?.iter().try_for_each(
+            |Fetched { path, .. }| copy(path, &folder.join(path.file_name().unwrap_or_default())),
+        );
+    }
     let sources = || spec.parts().flat_map(|part| &part.sources);
     let fetched = sources()
         .map(|source| fetch::fetch(&locator, source, &|_| {}))

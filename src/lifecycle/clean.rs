@@ -105,10 +105,13 @@ pub fn find_unused(tree: &Tree) -> Result<Vec<ModuleName>> {
     let (mut open, unused): (Vec<_>, Vec<_>) =
         inventory.modules().cloned().partition(|own| !tree.dependency_mark(own).exists());
     let mut unused = BTreeSet::from_iter(unused);
+    open.extend(inventory.others().keys().cloned());
     loop {
         while let Some(staying) = open.pop() {
             let loaded = inventory.receipt(&staying).into_iter().flat_map(Receipt::needed_modules);
-            open.extend(loaded.filter_map(|module| unused.take(module)));
+            open.extend(
+                loaded.chain(inventory.loads(&staying)).filter_map(|module| unused.take(module)),
+            );
         }
         open.extend(unused.iter().filter(|own| !users.fixed(own, &unused).is_empty()).cloned());
         if open.is_empty() {

@@ -6,13 +6,13 @@ mod clean;
 
 pub use clean::{Selection, find_clutter, find_unused, refuse_to_wait};
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use rbuild_model::error::{Error, Result};
 use rbuild_model::receipt::Receipt;
 use rbuild_model::spec::ModuleName;
-use rbuild_plan::tree::{Inventory, Tree};
+use rbuild_plan::tree::{Inventory, Linked, Tree};
 
 use crate::process;
 use crate::publish::{self, Drift, Manifest, OnWait, Transaction};
@@ -22,19 +22,16 @@ use crate::verify::dependents::{bound_to_tool, check_replacement};
 struct Users<'a> {
     tree: &'a Tree,
     inventory: &'a Inventory,
-    foreign: BTreeMap<&'a ModuleName, Vec<String>>,
 }
 
 impl<'a> Users<'a> {
     fn new(tree: &'a Tree, inventory: &'a Inventory) -> Self {
-        Self { tree, inventory, foreign: inventory.foreign_dependents(tree) }
+        Self { tree, inventory }
     }
 
-    /// Those that `--dependents` does not take along: other tools' modules, and installs that were
-    /// built with it and still need its files.
+    /// Those that `--dependents` does not take along: installs that were built with it and still need its files.
     fn fixed(&self, module: &ModuleName, going: &BTreeSet<ModuleName>) -> Vec<String> {
-        let bound = bound_to_tool(self.tree, self.inventory, module, |user| going.contains(user));
-        self.foreign.get(module).into_iter().flatten().cloned().chain(bound).collect()
+        bound_to_tool(self.tree, self.inventory, module, |user| going.contains(user))
     }
 
     fn check_unneeded(&self, module: &ModuleName, going: &BTreeSet<ModuleName>) -> Result<()> {
@@ -65,6 +62,25 @@ pub fn removal_order(
     let inventory = Inventory::read(tree)?;
     let (order, users) = (inventory.with_dependents(asked), Users::new(tree, &inventory));
     let going = if with_dependents { &order[..] } else { asked };
+    if let Some(module) = asked
+        .iter()
+        .find(|own| tree.foreign_files(own).is_some() && !inventory.others().contains_key(own))
+    {
+        return Err(Error::request(format!("{module} has no receipt and no module"))
+            .help(format!("remove {} yourself", tree.prefix(module).display())));
+    }
+    for module in going {
+        let all = inventory.others().get(module).into_iter().flatten();
+        if let Some(Linked { text, .. }) =
+            all.into_iter().find(|own| !publish::can_remove(tree, &own.text))
+        {
+            let role = if asked.contains(module) { "" } else { ", which needs what is to go," };
+            return Err(Error::request(format!(
+                "{module}{role} is no install of rbuild's or EasyBuild's in this tree"
+            ))
+            .help(format!("remove {} yourself", text.file.display())));
+        }
+    }
     let all = going.iter().cloned().collect();
     going.iter().try_for_each(|module| users.check_unneeded(module, &all)).map(|()| order)
 }
@@ -81,7 +97,7 @@ pub fn uninstall(
     for module in order {
         let take = || {
             let transaction = Transaction::begin(tree, module, on_wait)?;
-            let is_there = tree.receipt(module)?.is_some();
+            let is_there = tree.receipt(module)?.is_some() || tree.foreign_files(module).is_some();
             is_there.then(|| transaction.exclude_users().map(|()| transaction)).transpose()
         };
         match take() {
@@ -96,7 +112,13 @@ pub fn uninstall(
     going.extend(taken.iter().map(|(module, _)| (*module).clone()));
     for (module, transaction) in taken {
         process::check_signal()?;
-        let removed = users.check_unneeded(module, &going).and_then(|()| transaction.remove());
+        let removed = users.check_unneeded(module, &going).and_then(|()| {
+            match inventory.others().get(module) {
+                Some(modules) => transaction.remove_easybuilds(modules).map(|()| Vec::new()),
+                None if inventory.receipt(module).is_none() => Ok(Vec::new()),
+                None => transaction.remove(),
+            }
+        });
         if removed.is_err() {
             going.remove(module);
         }

@@ -70,6 +70,7 @@ pub fn build_here(matrix: &Matrix) -> Result<Packages> {
 pub fn announced_plan(ws: &Workspace) -> Result<Plan<'_>> {
     let (plan, refusals) = ws.checked_plan(&BTreeSet::new())?;
     refusals.iter().for_each(|refusal| print_aside(format!("warning: {}", refusal.message)));
+    notes::warn_of_recipes(&plan);
     notes::warn_of_stale(&plan);
     Ok(plan)
 }

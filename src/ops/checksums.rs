@@ -34,7 +34,11 @@ impl Answer for RecipeSums {
     }
 }
 
-pub fn inject_checksums(ws: &Workspace) -> Result<Injected> {
+pub fn inject_checksums(mut ws: Workspace) -> Result<Injected> {
+    // The sums are for the files that the recipe itself names.
+    ws.settings.overrides.clear();
+    ws.settings.may_hand_over = false;
+    let ws = &ws;
     if ws.asked.tweak != Tweak::default() {
         return Err(Error::request("checksums go into a file, and --try-* makes none")
             .help("change the version in a copy of the recipe"));
@@ -59,27 +63,27 @@ pub fn inject_checksums(ws: &Workspace) -> Result<Injected> {
     Ok(Injected { recipes })
 }
 
-/// Of the sources, then of the patches.
+/// For each part, those of the sources and then of the patches.
 fn sums(ws: &Workspace, recipe: &Recipe) -> Result<Vec<FileSum>> {
     let (spec, locator) =
         (&recipe.plain, Locator::new(&ws.settings, &recipe.plain, &recipe.origin));
-    let sources = spec.sources.iter().filter_map(|source| {
-        if let Source::Archive(file) = source { Some(file.clone()) } else { None }
-    });
-    let all: Vec<Archive> =
-        sources.chain(spec.patches.iter().map(|patch| locator.patch_as_download(patch))).collect();
-    if spec.parts().count() > 1
-        || spec.sources.iter().any(Source::is_vendored_crate)
-        || !spec.options["exts_list"].is_null()
-        || !spec.overrides.is_empty()
-    {
-        return Err(Error::request(format!(
-            "{}: rbuild cannot inject checksums where there are components, extensions, crates or overrides",
+    if !spec.options["exts_list"].is_null() {
+        let error = Error::request(format!(
+            "{}: rbuild lacks the easyblock of its extensions",
             recipe.origin
-        )));
+        ));
+        return Err(error.help("use `eb --inject-checksums`"));
+    }
+    let mut all = Vec::new();
+    for (at, part) in spec.parts().enumerate() {
+        let sources = part.sources.iter().filter_map(|source| {
+            if let Source::Archive(file) = source { Some(file.clone()) } else { None }
+        });
+        let patches = part.patches.iter().map(|patch| locator.patch_as_download(patch));
+        all.extend(sources.chain(patches).map(|archive| (at, archive)));
     }
     let mut sums = Vec::new();
-    for archive in all {
+    for (part, archive) in all {
         // Without --force, a checksum that is there has to hold, and stays true.
         let archive = if ws.asked.force {
             Archive { sha256: None, checksums: Vec::new(), ..archive }
@@ -99,6 +103,7 @@ fn sums(ws: &Workspace, recipe: &Recipe) -> Result<Vec<FileSum>> {
             }
         };
         sums.push(FileSum {
+            part,
             file: archive.local_name().into(),
             sha256: fetched.map_err(advice)?.sha256,
         });

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
+use indexmap::IndexMap;
 use rbuild_model::error::{Error, Result};
 use rbuild_plan::plan::{Goal, Plan, Task};
 use rbuild_plan::solve::Need;
@@ -10,52 +11,105 @@ use serde::Serialize;
 use super::Workspace;
 use crate::output::{Answer, Listing, PlanView, Verbosity, print};
 
+#[derive(Default)]
+struct Node {
+    names: Vec<String>,
+    is_requested: bool,
+    is_external: bool,
+    edges: Vec<Edge>,
+}
+
+struct Edge {
+    to: String,
+    need: Need,
+    requirement: String,
+}
+
+/// By their modules' names.
+type Nodes = IndexMap<String, Node>;
+
+/// A plan ends at another tool's module, and this goes on with what that loads.
+fn nodes(plan: &Plan) -> Nodes {
+    let mut nodes = Nodes::new();
+    for item in &plan.items {
+        let edges = item.dependencies.iter().map(|(dependency, at)| Edge {
+            to: plan.items[*at].package.label(),
+            need: dependency.need,
+            requirement: dependency.requirement.to_string(),
+        });
+        let names = item.package.names().iter().map(ToString::to_string).collect();
+        let node = Node {
+            names,
+            is_requested: item.requested,
+            is_external: item.task == Task::External,
+            edges: edges.collect(),
+        };
+        nodes.insert(item.package.label(), node);
+    }
+    let adopted = plan.items.iter().filter_map(|item| item.package.adopted());
+    for (module, linked) in adopted.flat_map(|own| plan.tree.behind(own)) {
+        let is_external = !linked.text.file.starts_with(plan.tree.modules());
+        let new = || Node { names: vec![module.name.to_string()], is_external, ..Node::default() };
+        let node = nodes.entry(module.to_string()).or_insert_with(new);
+        if node.edges.is_empty() {
+            let edge = |own: String| Edge { requirement: own.clone(), to: own, need: Need::Run };
+            node.edges = linked.needs.iter().map(ToString::to_string).map(edge).collect();
+        }
+    }
+    nodes
+}
+
 #[derive(Serialize)]
-pub struct Graph<'a> {
+pub struct Graph {
     #[serde(flatten)]
     listing: Listing,
+    /// What each module loads, also those that are only behind another tool's.
+    loads: IndexMap<String, Vec<String>>,
     #[serde(skip)]
-    plan: Plan<'a>,
+    nodes: Nodes,
     #[serde(skip)]
     as_dot: bool,
 }
 
-impl Answer for Graph<'_> {
+impl Answer for Graph {
     fn print_text(&self, _: Verbosity) {
-        if self.as_dot { dot(&self.plan) } else { tree(&self.plan) }
+        if self.as_dot { dot(&self.nodes) } else { tree(&self.nodes) }
     }
 }
 
-pub fn graph(ws: &Workspace, as_dot: bool) -> Result<Graph<'_>> {
+pub fn graph(ws: &Workspace, as_dot: bool) -> Result<Graph> {
     let plan = ws.plan(Goal::Install)?;
-    Ok(Graph { listing: Listing::planned(&plan, PlanView::default())?, plan, as_dot })
+    let nodes = nodes(&plan);
+    let loaded = |node: &Node| {
+        node.edges.iter().filter(|own| own.need == Need::Run).map(|own| own.to.clone()).collect()
+    };
+    let loads = nodes.iter().map(|(module, node)| (module.clone(), loaded(node))).collect();
+    Ok(Graph { listing: Listing::planned(&plan, PlanView::default())?, loads, nodes, as_dot })
 }
 
-fn tree(plan: &Plan) {
+fn tree(nodes: &Nodes) {
     let mut expanded = HashSet::new();
-    let roots = plan.items.iter().enumerate().filter(|(_, item)| item.requested);
-    // Each entry: the item, how it is needed, the text before its name, and before its children's.
+    let roots = nodes.iter().filter(|(_, node)| node.is_requested);
+    // Each entry: the module, how it is needed, the text before its name, and before its children's.
     let mut stack: Vec<_> =
-        roots.rev().map(|(at, _)| (at, Need::Run, String::new(), String::new())).collect();
-    while let Some((at, need, lead, indent)) = stack.pop() {
-        let item = &plan.items[at];
-        let is_repeat = !expanded.insert(at) && !item.dependencies.is_empty();
+        roots.rev().map(|(module, _)| (module, Need::Run, String::new(), String::new())).collect();
+    while let Some((module, need, lead, indent)) = stack.pop() {
+        let Some(node) = nodes.get(module) else { continue };
+        let is_repeat = !expanded.insert(module) && !node.edges.is_empty();
         let notes = [
             (need == Need::Build, " (build)"),
-            (item.task == Task::External, " (external)"),
+            (node.is_external, " (external)"),
             (is_repeat, " ..."),
         ];
         let notes: String =
             notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note).collect();
-        print(format!("{lead}{}{notes}", item.package.label()));
-        for (from_last, (dependency, child)) in
-            item.dependencies.iter().rev().enumerate().filter(|_| !is_repeat)
-        {
+        print(format!("{lead}{module}{notes}"));
+        for (from_last, edge) in node.edges.iter().rev().enumerate().filter(|_| !is_repeat) {
             let (branch, below) =
                 if from_last == 0 { ("└── ", "    ") } else { ("├── ", "│   ") };
             stack.push((
-                *child,
-                dependency.need,
+                &edge.to,
+                edge.need,
                 format!("{indent}{branch}"),
                 format!("{indent}{below}"),
             ));
@@ -64,18 +118,14 @@ fn tree(plan: &Plan) {
 }
 
 /// Build dependencies are dashed, and externals are boxes.
-fn dot(plan: &Plan) {
-    let id = |at: usize| serde_json::json!(plan.items[at].package.label());
+fn dot(nodes: &Nodes) {
+    let id = |module: &str| serde_json::json!(module);
     print("digraph rbuild {");
-    for (at, item) in plan.items.iter().enumerate() {
-        print(format!(
-            "    {}{};",
-            id(at),
-            if item.task == Task::External { " [shape=box]" } else { "" }
-        ));
-        for (dependency, child) in &item.dependencies {
-            let style = if dependency.need == Need::Build { " [style=dashed]" } else { "" };
-            print(format!("    {} -> {}{style};", id(at), id(*child)));
+    for (module, node) in nodes {
+        print(format!("    {}{};", id(module), if node.is_external { " [shape=box]" } else { "" }));
+        for edge in &node.edges {
+            let style = if edge.need == Need::Build { " [style=dashed]" } else { "" };
+            print(format!("    {} -> {}{style};", id(module), id(&edge.to)));
         }
     }
     print("}");
@@ -114,39 +164,47 @@ impl Answer for Reasons {
 }
 
 pub fn why(ws: &Workspace, name: &str) -> Result<Reasons> {
-    let (plan, mut why) = (ws.plan(Goal::Install)?, Vec::new());
-    for (at, item) in plan.items.iter().enumerate() {
-        let module = item.package.label();
-        if module == name || item.package.names().iter().any(|own| own.eq_ignore_ascii_case(name)) {
-            why.push(Wanted { module, requested: item.requested, askers: askers(&plan, at) });
+    let (nodes, mut why) = (nodes(&ws.plan(Goal::Install)?), Vec::new());
+    for (module, node) in &nodes {
+        if module == name || node.names.iter().any(|own| own.eq_ignore_ascii_case(name)) {
+            why.push(Wanted {
+                module: module.clone(),
+                requested: node.is_requested,
+                askers: askers(&nodes, module),
+            });
         }
     }
     if why.is_empty() {
-        let known = plan.items.iter().flat_map(|item| item.package.names()).map(|own| &**own);
+        let known = nodes.values().flat_map(|node| &node.names).map(String::as_str);
         let error = Error::request(format!("`{name}` is not in this graph"));
         return Err(error.help("`rbuild graph` lists it all").suggest(name, known));
     }
     Ok(Reasons { why })
 }
 
-fn askers(plan: &Plan, target: usize) -> Vec<Asker> {
-    let mut queue: VecDeque<usize> =
-        (0..plan.items.len()).filter(|&at| plan.items[at].requested).collect();
-    let mut reached_from: HashMap<usize, Option<usize>> =
-        queue.iter().map(|&at| (at, None)).collect();
+fn askers(nodes: &Nodes, target: &str) -> Vec<Asker> {
+    let mut queue = VecDeque::from_iter(
+        nodes.iter().filter(|(_, own)| own.is_requested).map(|(module, _)| module),
+    );
+    let mut reached_from: HashMap<&String, Option<&String>> =
+        queue.iter().map(|&own| (own, None)).collect();
     let mut reasons = Vec::new();
     while let Some(asker) = queue.pop_front() {
-        for (dependency, at) in &plan.items[asker].dependencies {
-            if *at == target {
+        for Edge { to, need, requirement } in
+            nodes.get(asker).into_iter().flat_map(|own| &own.edges)
+        {
+            if to == target {
                 let way_back = std::iter::successors(Some(asker), |step| reached_from[step]);
-                let mut chain: Vec<String> =
-                    way_back.map(|step| plan.items[step].package.label()).collect();
+                let mut chain: Vec<String> = way_back.cloned().collect();
                 chain.reverse();
-                let requirement = dependency.requirement.to_string();
-                reasons.push(Asker { chain, requirement, build: dependency.need == Need::Build });
+                reasons.push(Asker {
+                    chain,
+                    requirement: requirement.clone(),
+                    build: *need == Need::Build,
+                });
             }
-            reached_from.entry(*at).or_insert_with(|| {
-                queue.push_back(*at);
+            reached_from.entry(to).or_insert_with(|| {
+                queue.push_back(to);
                 Some(asker)
             });
         }

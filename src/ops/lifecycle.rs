@@ -106,7 +106,11 @@ fn changing_modules(
 
 pub fn uninstall(ws: &Workspace, names: &[String], with_dependents: bool) -> Result<Changes> {
     changing_modules(ws, |changes| {
-        let asked = names.iter().map(|name| installed(ws, name)).collect::<Result<Vec<_>>>()?;
+        let is_others = |module: &ModuleName| ws.tree.foreign_files(module).is_some();
+        let named = |name: &String| {
+            installed(ws, name).or_else(|error| module_named(ws, name, &is_others)?.ok_or(error))
+        };
+        let asked = names.iter().map(named).collect::<Result<Vec<_>>>()?;
         let order = lifecycle::removal_order(&ws.tree, &asked, with_dependents)?;
         remove_all(ws, &order, &announce_wait, changes, |module, kept| Action::Uninstall {
             module: module.to_string(),

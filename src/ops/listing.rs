@@ -1,5 +1,6 @@
 //! `rbuild list`.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use indicatif::HumanBytes;
@@ -7,7 +8,7 @@ use rbuild_model::error::{Error, Result};
 use rbuild_model::receipt::{Ladder, Receipt, Verification};
 use rbuild_model::spec::{ModuleName, Name, Version};
 use rbuild_plan::recipe::Catalog;
-use rbuild_plan::tree::Tree;
+use rbuild_plan::tree::{Linked, Tree};
 use serde::Serialize;
 
 use super::Workspace;
@@ -26,6 +27,9 @@ struct Install {
     module: String,
     state: &'static str,
     detail: String,
+    built_by: String,
+    /// The packages that its module loads.
+    loads: Vec<String>,
     /// `None` where there is no receipt to read.
     #[serde(flatten)]
     facts: Option<Facts>,
@@ -47,11 +51,12 @@ struct Facts {
 impl Answer for Installs {
     fn print_text(&self, _: Verbosity) {
         let width = self.installs.iter().map(|install| install.module.len()).max().unwrap_or(0);
-        for Install { module, state, detail, facts } in &self.installs {
+        for Install { module, state, detail, built_by, facts, .. } in &self.installs {
             let size =
                 facts.as_ref().map(|own| HumanBytes(own.bytes).to_string()).unwrap_or_default();
             let rung = facts.as_ref().and_then(|own| own.ladder.as_ref()?.rung);
             let mut notes = Vec::from_iter(rung.map(|rung| format!("reached \"{rung}\"")));
+            notes.extend((built_by != "rbuild").then(|| format!("built by {built_by}")));
             notes.extend((!detail.is_empty()).then(|| detail.clone()));
             print(
                 format!("{module:<width$}  {size:>10}  {state:<11}  {}", notes.join("; "))
@@ -79,6 +84,8 @@ pub fn list(ws: &Workspace, pattern: Option<&str>) -> Result<Installs> {
                     module: module.to_string(),
                     state: "held",
                     detail,
+                    built_by: "rbuild".into(),
+                    loads: Vec::new(),
                     facts: None,
                 });
             }
@@ -88,12 +95,20 @@ pub fn list(ws: &Workspace, pattern: Option<&str>) -> Result<Installs> {
                     module: module.to_string(),
                     state: "unreadable",
                     detail,
+                    built_by: "rbuild".into(),
+                    loads: Vec::new(),
                     facts: None,
                 });
             }
         }
     }
     add_installs(ws, &readable, &ws.catalog()?, &mut installs);
+    let listed = HashSet::<_>::from_iter(installs.iter().map(|own| own.module.clone()));
+    for (module, all) in ws.tree.all_modules() {
+        let other = all.iter().find(|own| own.text.writer != "rbuild");
+        let is_new = is_listed(&module) && !listed.contains(&module.to_string());
+        installs.extend(other.filter(|_| is_new).map(|own| describe_other(&module, own)));
+    }
     installs.sort_by_cached_key(|install| install.module.to_lowercase());
     Ok(Installs { installs, tree: ws.settings.installpath.clone() })
 }
@@ -119,9 +134,12 @@ fn add_installs(ws: &Workspace, modules: &[ModuleName], catalog: &Catalog, all: 
             let detail =
                 error.details.first().unwrap_or(&error.message).trim_end_matches([':', ' ']);
             let receipt = ws.tree.receipt(only).ok().flatten();
-            let facts = receipt.and_then(|own| describe(&ws.tree, &own, &[]).facts);
             let detail = format!("{detail}; see `rbuild verify {only}`");
-            all.push(Install { module: only.to_string(), state: "broken", detail, facts });
+            all.extend(receipt.map(|own| Install {
+                state: "broken",
+                detail,
+                ..describe(&ws.tree, &own, &[])
+            }));
         }
         (Err(_), _) => modules
             .chunks(modules.len().div_ceil(2).max(1))
@@ -155,5 +173,28 @@ fn describe(tree: &Tree, receipt: &Receipt, stale: &[String]) -> Install {
         requested: !tree.dependency_mark(&module).exists(),
         has_previous: tree.previous(&module).exists(),
     };
-    Install { module: module.to_string(), state, detail, facts: Some(facts) }
+    let built_by = receipt
+        .spec
+        .hand_over
+        .as_ref()
+        .map_or("rbuild".into(), |own| format!("{}, for rbuild", own.tool));
+    let loads = receipt.run_modules().map(ToString::to_string).collect();
+    Install { module: module.to_string(), state, detail, built_by, loads, facts: Some(facts) }
+}
+
+/// With no receipt, only its module and its folder can be looked at.
+fn describe_other(module: &ModuleName, Linked { text, needs }: &Linked) -> Install {
+    let (state, detail) = match text.root.as_ref().filter(|root| !root.exists()) {
+        Some(root) => ("broken", format!("{} is gone", root.display())),
+        None => ("unchecked", String::new()),
+    };
+    let loads = needs.iter().map(ToString::to_string).collect();
+    Install {
+        module: module.to_string(),
+        state,
+        detail,
+        built_by: text.writer.into(),
+        loads,
+        facts: None,
+    }
 }

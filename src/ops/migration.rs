@@ -47,6 +47,7 @@ pub fn convert(mut ws: Workspace, output: Option<&Path>) -> Result<Converted> {
     }
     // The site's overrides go on applying to the converted recipe.
     ws.settings.overrides.clear();
+    ws.settings.may_hand_over = false;
     ws.asked.variants.clear();
     let converted =
         ws.with_chosen(&ws.asked.recipes, LostDependencies::Rebuild.into(), |solver, chosen| {
@@ -90,6 +91,7 @@ pub struct Covered {
 }
 
 pub fn coverage(mut ws: Workspace, folders: &[PathBuf]) -> Result<Covered> {
+    ws.settings.may_hand_over = false;
     ws.settings.robot_paths.splice(0..0, folders.iter().filter(|path| path.is_dir()).cloned());
     let folders = if folders.is_empty() { &ws.settings.robot_paths } else { folders };
     let origins: Vec<_> =
@@ -127,8 +129,12 @@ impl Answer for Covered {
             coverage.supported
         ));
         print(format!(
-            "{:>7}  are buildable with their whole closure, given the modules that are there",
+            "{:>7}  are buildable natively with their whole closure, given the modules that are there",
             coverage.buildable
+        ));
+        print(format!(
+            "{:>7}  more need EasyBuild for at least one package, which rbuild then hands over",
+            coverage.need_hand_over
         ));
         print("         (that says nothing of whether they have been built)");
 

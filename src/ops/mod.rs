@@ -31,6 +31,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use rbuild_model::error::Result;
+use rbuild_model::files;
 use rbuild_model::spec::Name;
 use rbuild_plan::plan::Goal;
 use rbuild_plan::recipe::{Abilities, Tweak};
@@ -66,6 +67,27 @@ pub struct Invocation {
 }
 
 impl Invocation {
+    /// Under `--from-pr` or `--from-commit`, those easyconfigs go before all others. With no recipe
+    /// named, they are all built.
+    pub fn with_proposed_recipes(mut self) -> Result<Self> {
+        let settings =
+            self.layer.easybuild_options.as_ref().map(|_| self.settings(None)).transpose()?;
+        let Some(folder) =
+            settings.as_ref().map(rbuild_easybuild::fetch_proposed).transpose()?.flatten()
+        else {
+            return Ok(self);
+        };
+        if self.recipes.is_empty() {
+            self.recipes = files::matches(&folder, "*.eb")?;
+        }
+        for recipe in &mut self.recipes {
+            let proposed = folder.join(recipe.file_name().unwrap_or_default());
+            *recipe = if proposed.is_file() { proposed } else { recipe.clone() };
+        }
+        self.first_robot_paths.insert(0, folder);
+        Ok(self)
+    }
+
     pub fn settings(&self, group: Option<&Name>) -> Result<Settings> {
         let mut settings = Settings::load(self.layer.clone(), group)?;
         settings.robot_paths.splice(0..0, self.first_robot_paths.iter().cloned());

@@ -122,7 +122,11 @@ impl Answer for Shown {
 
 pub fn show(ws: &Workspace) -> Result<Vec<Shown>> {
     ws.with_chosen(&ws.asked.recipes, LostDependencies::Rebuild.into(), |mut solver, all| {
-        Ok(all.iter().map(|chosen| describe(&mut solver, chosen)).collect())
+        let show = |Chosen { recipe, spec }| {
+            let spec = solver.to_build(&spec, &recipe);
+            describe(&mut solver, &Chosen { recipe, spec })
+        };
+        Ok(all.into_iter().map(show).collect())
     })
 }
 

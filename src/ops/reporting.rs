@@ -51,7 +51,7 @@ pub fn report(asked: &Invocation, format: Format, output: Option<&Path>) -> Resu
             (!is_whole).then(|| ws.plan(Goal::Install).map_err(|error| ws.about_cell(error)));
         report.add(&ws.settings, &ws.tree, plan.transpose()?.as_ref(), &jobs)?;
     }
-    if report.rows.is_empty() {
+    if report.rows.is_empty() && (format != Format::Sbom || report.others.is_empty()) {
         return Err(Error::request(format!("nothing has been built in {}", site.base.display()))
             .help("check --prefix and --profile"));
     }

@@ -198,7 +198,8 @@ impl Workspace {
                 .details(caches.refusals.into_iter().map(|own| own.message))
                 .help(help));
         }
-        if asked.view.is_none() && !is_fetch {
+        // Under --keep-going, each such package fails in its turn.
+        if asked.view.is_none() && !is_fetch && (!asked.switches.keep_going || asked.in_jobs) {
             plan.check_buildable()?;
         }
         Ok((plan, caches.refusals))

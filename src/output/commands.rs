@@ -4,7 +4,7 @@ use std::path::Path;
 
 use rbuild_easyblocks::{Evidence, Run};
 use rbuild_model::environment::Environment;
-use rbuild_model::error::Result;
+use rbuild_model::error::{Error, Result};
 use rbuild_model::spec::{Patch, Source};
 use rbuild_plan::plan::{Instructions, Pass, Plan, Provided, Step, Task};
 use rbuild_plan::solve::Need;
@@ -30,6 +30,13 @@ pub fn steps(plan: &Plan, index: usize) -> Result<Vec<StepCommands>> {
         return Ok(Vec::new());
     }
     let item = &plan.items[index];
+    if let Some(by) = item.spec().and_then(|spec| spec.hand_over.as_ref()) {
+        let commands = vec![format!(
+            "# {} runs the easyblock {}; `eb -x` shows its commands",
+            by.tool, by.easyblock
+        )];
+        return Ok(vec![StepCommands { step: Step::Build.to_string(), commands }]);
+    }
     let prefix = item
         .package
         .module_name()
@@ -136,6 +143,11 @@ fn patch_command(instructions: &Instructions, pass: &Pass, patch: &Patch) -> Str
 
 /// A bash script to source. Dependencies that are not yet installed are taken to be in their places.
 pub fn environment_script(plan: &Plan, index: usize) -> Result<String> {
+    if let Some(by) = plan.items[index].spec().and_then(|spec| spec.hand_over.as_ref()) {
+        let message =
+            format!("{} is built by {}", plan.items[index].package.label(), by.who_and_why());
+        return Err(Error::request(message).help("use `eb --dump-env-script`"));
+    }
     let provided = |at: usize| {
         if plan.items[at].task == Task::Build {
             Ok(Provided::expected(plan, at))
@@ -148,9 +160,10 @@ pub fn environment_script(plan: &Plan, index: usize) -> Result<String> {
         "# The environment in which rbuild builds {}. Source this in bash.",
         item.package.label()
     )];
-    lines.push(
-        Run::new("module").arg("use").arg(plan.start_of_modules().to_string_lossy()).to_string(),
-    );
+    let using = |folder: std::path::PathBuf| {
+        Run::new("module").args(["use", &folder.to_string_lossy()]).to_string()
+    };
+    lines.extend(plan.start_of_modules(index).into_iter().map(using));
     let direct = item
         .needs(Need::Run)
         .chain(item.needs(Need::Build))

@@ -1,7 +1,6 @@
 //! The packages of a plan or of a whole run, as a table, a summary or JSON.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use rbuild_model::error::{Result, count};
@@ -35,8 +34,9 @@ enum Form {
         packages: usize,
         width: usize,
     },
-    /// With the folder for `module use`, unless the run only checked.
-    Summary(Option<PathBuf>),
+    Summary {
+        only_checked: bool,
+    },
     Csv,
 }
 
@@ -58,12 +58,15 @@ impl Listing {
     }
 
     pub fn done(plan: &Plan, outcomes: Vec<Outcome>) -> Self {
-        let modules = (plan.goal != Goal::SanityCheckOnly).then(|| plan.start_of_modules());
-        Self { packages: PackageEntry::of(plan, outcomes), form: Form::Summary(modules) }
+        let only_checked = plan.goal == Goal::SanityCheckOnly;
+        Self { packages: PackageEntry::of(plan, outcomes), form: Form::Summary { only_checked } }
     }
 
     pub fn foreign(label: &str, outcome: Outcome) -> Self {
-        Self { packages: vec![PackageEntry::foreign(label, outcome)], form: Form::Summary(None) }
+        Self {
+            packages: vec![PackageEntry::foreign(label, outcome)],
+            form: Form::Summary { only_checked: true },
+        }
     }
 
     /// As text, it then gives only its benchmarks.
@@ -83,6 +86,12 @@ impl Listing {
         let mut lines = Vec::new();
         for (PackageEntry { action, module, steps, .. }, place) in self.placed() {
             lines.push(format!("{action:<8}  {module:<width$}  {}", place.source));
+            lines.extend(
+                place
+                    .who_and_why()
+                    .filter(|_| *action == "build")
+                    .map(|own| format!("{:<8}  {own}", "")),
+            );
             let Some(steps) = steps else { continue };
             lines.extend(place.unsupported.iter().map(|gap| format!("  rbuild lacks {gap}")));
             for StepCommands { step, commands } in steps {
@@ -103,33 +112,36 @@ impl Listing {
         let lacking = self.placed().filter(|(_, place)| !place.unsupported.is_empty()).count();
         if lacking > 0 {
             print_aside(format!(
-                "warning: rbuild lacks an easyblock or a parameter for {lacking} of them; -x says which"
+                "warning: rbuild lacks something that {lacking} of them need; -x says what"
             ));
         }
     }
 
-    fn print_summary(&self, modules: Option<&Path>, verbosity: Verbosity) {
+    fn print_summary(&self, only_checked: bool, verbosity: Verbosity) {
         let width = width(&self.packages);
         for PackageEntry { module, place, task, ending: Ending { outcome, kept }, .. } in
             &self.packages
         {
             print(format!("{module:<width$}  {}", outcome::result(*task, outcome)));
+            place
+                .iter()
+                .flat_map(Place::who_and_why)
+                .filter(|_| task.installs())
+                .for_each(|own| print(format!("  {own}")));
             let is_requested = place.as_ref().is_some_and(|place| place.is_requested);
             // A ladder sums its checks up.
-            let is_subject = modules.is_none() && is_requested && outcome.ladder.is_none();
+            let is_subject = only_checked && is_requested && outcome.ladder.is_none();
             outcome::details(outcome, is_subject || verbosity == Verbosity::Verbose);
             kept.iter().for_each(|receipt| outcome::earlier_checks(receipt));
         }
         self.outcomes().for_each(|outcome| bandwidths::table(&outcome.measurements));
         let is_done = self.outcomes().all(|outcome| matches!(outcome.status, Status::Done));
-        if let Some(folder) = modules.filter(|_| is_done) {
-            print(format!("\nmodule use {}", folder.display()));
-            for (_, place) in self.placed().filter(|(_, place)| place.is_requested) {
-                print(format!(
-                    "module load {}",
-                    place.load.as_deref().unwrap_or_default().join(" ")
-                ));
-            }
+        if is_done && !only_checked {
+            let all = self.placed().flat_map(|(_, place)| place.module_commands.iter().flatten());
+            let mut lines = Vec::from_iter(all.map(String::as_str));
+            let first = lines.first().copied().unwrap_or_default();
+            lines.retain(|line| *line != first);
+            print(format!("\n{first}\n{}", lines.join("\n")).trim_end());
         }
     }
 }
@@ -138,8 +150,8 @@ impl Answer for Listing {
     fn print_text(&self, verbosity: Verbosity) {
         match &self.form {
             Form::Plan { packages, width } => self.print_plan(*packages, *width),
-            Form::Summary(_) if verbosity == Verbosity::Quiet => {}
-            Form::Summary(modules) => self.print_summary(modules.as_deref(), verbosity),
+            Form::Summary { .. } if verbosity == Verbosity::Quiet => {}
+            Form::Summary { only_checked } => self.print_summary(*only_checked, verbosity),
             Form::Csv => bandwidths::csv(self.outcomes().flat_map(|outcome| &outcome.measurements)),
         }
     }

@@ -43,6 +43,14 @@ pub fn warn_of_stale(plan: &Plan) {
     }
 }
 
+pub fn warn_of_recipes(plan: &Plan) {
+    for (_, recipe) in plan.items.iter().filter_map(|item| item.package.recipe()) {
+        for warning in &recipe.warnings {
+            print_aside(format!("warning: {}: {warning}", recipe.origin.file_name()));
+        }
+    }
+}
+
 /// After an install has changed, names those that were built on the other one.
 pub fn note_dependents(tree: &Tree, module: &ModuleName) {
     Inventory::read(tree).iter().for_each(|inventory| print_dependents(inventory, module));

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use rbuild_model::error::Error;
 use rbuild_model::receipt::{CheckResult, Ladder, Receipt};
-use rbuild_model::spec::Name;
+use rbuild_model::spec::{HandOver, Name};
 use rbuild_plan::plan::{Item, Plan, Task};
 use rbuild_plan::solve::{Need, Package};
+use rbuild_plan::tree::ModuleText;
 use rbuild_probe::measurement::Measurement;
 use serde::Serialize;
 
@@ -38,6 +39,10 @@ pub struct Place {
     pub dependencies: Vec<String>,
     pub build_dependencies: Vec<String>,
     pub load: Option<Vec<String>>,
+    /// The lines for a shell that lead there.
+    pub module_commands: Option<Vec<String>>,
+    pub built_by: Option<String>,
+    pub handed_over_for: Vec<String>,
     pub unsupported: Vec<String>,
     pub stale: Vec<String>,
     pub host_group: Option<Name>,
@@ -93,6 +98,27 @@ impl Serialize for Ending {
     }
 }
 
+fn hand_over(item: &Item) -> Option<&HandOver> {
+    item.package.facts().ok()?.hand_over.as_deref()
+}
+
+fn built_by(item: &Item) -> Option<String> {
+    match item.package.facts() {
+        Ok(_) => Some(hand_over(item).map_or("rbuild".into(), |own| own.tool.clone())),
+        Err(external) => {
+            Some(ModuleText::read(&external.adopted.as_ref()?.foreign.file)?.writer.into())
+        }
+    }
+}
+
+impl Place {
+    /// For a package that is handed over: to whom, and why.
+    pub fn who_and_why(&self) -> Option<String> {
+        let tool = self.built_by.as_ref().filter(|_| !self.handed_over_for.is_empty())?;
+        Some(format!("by {tool}, because rbuild lacks {}", self.handed_over_for.join(" and ")))
+    }
+}
+
 fn source_of(item: &Item) -> String {
     match (&item.package, item.package.recipe()) {
         _ if let Some(found) = &item.cached => fetch::without_secrets(&found.cache),
@@ -126,6 +152,9 @@ impl PackageEntry {
                 dependencies: needed(Need::Run),
                 build_dependencies: needed(Need::Build),
                 load: own_name.map(|name| [plan.way_to(index), vec![name]].concat()),
+                module_commands: item.requested.then(|| plan.module_commands(index)),
+                built_by: built_by(item),
+                handed_over_for: hand_over(item).map(|own| own.reasons.clone()).unwrap_or_default(),
                 unsupported: plan.gaps(index).iter().map(ToString::to_string).collect(),
                 stale: item.stale.clone(),
                 host_group: plan.settings.host_group.clone(),

@@ -1,6 +1,6 @@
 //! Each file of an install with its hash. It lies beside the receipt, which planning reads often.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -17,6 +17,9 @@ use crate::process;
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Manifest {
     files: BTreeMap<String, Entry>,
+    /// What the install's own checks write, and may write otherwise the next time.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    written_by_checks: BTreeSet<String>,
 }
 
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -112,11 +115,27 @@ impl Manifest {
         stored::write_unsynced(&Self::path(install), self)
     }
 
+    /// Records the files again, after the checks have changed those at `touched`.
+    pub fn note_checks(install: &Path, touched: &BTreeSet<PathBuf>) -> Result<()> {
+        let written =
+            touched.iter().filter(|inner| !appears_in_use(inner) && !install.join(inner).is_dir());
+        let written_by_checks = written.map(|inner| inner.display().to_string()).collect();
+        Self { written_by_checks, ..Self::of(install)?.0 }.write(install)
+    }
+
+    /// When it was written, on the clock of the install's file system.
+    pub fn time(install: &Path) -> Result<files::FileTime> {
+        let path = Self::path(install);
+        path.metadata().on("read", &path).map(|found| files::change_time(&found))
+    }
+
     /// False for a file that someone has added or edited.
     pub(super) fn is_as_installed(&self, install: &Path, inner: &Path) -> bool {
         let path = install.join(inner);
         let now = || Entry::of(&path, &path.symlink_metadata().ok()?).ok();
-        self.files.get(&*inner.to_string_lossy()).is_some_and(|own| now().as_ref() == Some(own))
+        let name = inner.to_string_lossy();
+        self.written_by_checks.contains(&*name)
+            || self.files.get(&*name).is_some_and(|own| now().as_ref() == Some(own))
     }
 
     /// How the files in `install` differ from its manifest, apart from those that match `volatile`.
@@ -137,6 +156,7 @@ impl Manifest {
             !recorded.files.contains_key(*path) && !appears_in_use(Path::new(path))
         };
         let changes = lost.chain(found.files.keys().filter(is_new).cloned().map(Drift::Added));
+        let changes = changes.filter(|change| !recorded.written_by_checks.contains(change.path()));
         let alarming =
             changes.filter(|change| !volatile.iter().any(|pattern| pattern.matches(change.path())));
         Ok(alarming.collect())

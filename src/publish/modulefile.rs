@@ -9,12 +9,16 @@ use rbuild_model::receipt::{Address, ModuleFile, SIGNATURE, Syntax};
 use rbuild_model::spec::Spec;
 use rbuild_model::spec::late::Bindings;
 use rbuild_plan::plan::{Instructions, Provided};
+use rbuild_plan::settings::Policy;
 use rbuild_plan::solve::Need;
 use serde_json::json;
 use tera::{Context, Kwargs, State, Tera};
 
 const LUA: &str = include_str!("../../modulefiles/module.lua.tera");
 const TCL: &str = include_str!("../../modulefiles/module.tcl.tera");
+
+/// The comment on the lines that turn away users outside a group.
+pub(super) const GROUP_CHECK: &str = "Only one group can read this install.";
 
 /// All that goes into a module but its syntax and its place.
 struct Content<'a> {
@@ -28,6 +32,9 @@ struct Content<'a> {
     loaded: &'a Environment,
     /// The level of a hierarchy that it adds to `MODULEPATH`.
     opens: Option<PathBuf>,
+    /// The only group that may load it.
+    readers: Option<String>,
+    policy: &'a Policy,
 }
 
 impl Content<'_> {
@@ -89,7 +96,18 @@ impl Content<'_> {
             .iter()
             .filter(|(_, value)| !value.is_empty())
             .map(|(key, value)| format!("{key}: {value}"));
+        let refusal = |group: &String| match &*spec.module.group_message {
+            "" => format!(
+                "Only members of the group {group} may use {}. Ask your site's support how to join it.",
+                spec.name
+            ),
+            own => own.into(),
+        };
         let values = json!({
+            "readers": self.readers.as_ref().map(|group| json!({ "group": group, "refusal": refusal(group), "comment": GROUP_CHECK })),
+            "header": self.policy.modules_header.trim_end(),
+            "footer": self.policy.modules_footer.trim_end(),
+            "pushed": spec.module.pushed,
             "help": help.into_iter().flatten().collect::<Vec<_>>().join("\n\n"),
             "whatis": facts.chain(spec.module.whatis.clone()).collect::<Vec<_>>(),
             "names": names.collect::<Vec<_>>(),
@@ -177,6 +195,8 @@ pub fn modules_of(
         edits,
         loaded: instructions.set_by_dependencies(),
         opens,
+        readers: plan.readers(spec),
+        policy: &plan.settings.policy,
     };
 
     let address =

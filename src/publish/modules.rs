@@ -7,11 +7,17 @@ use std::path::{Path, PathBuf};
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
 use rbuild_model::receipt::{Address, ModuleFile, Receipt, Syntax, is_rbuilds};
+use rbuild_model::sharing::Sharing;
 use rbuild_model::spec::{ModuleName, Name};
 use rbuild_plan::tree::{Tree, defines_alias};
 use tempfile::NamedTempFile;
 
 use super::lock::{Lock, OnWait};
+use super::modulefile::GROUP_CHECK;
+
+fn guards_itself(text: &[u8]) -> bool {
+    memchr::memmem::find(text, GROUP_CHECK.as_bytes()).is_some()
+}
 
 pub(super) fn draft_module(
     tree: &Tree,
@@ -21,7 +27,10 @@ pub(super) fn draft_module(
     tree.sharing.create_folder(files::parent(path))?;
     let mut draft = files::draft(path)?;
     draft.write_all(text.as_ref()).on("write", path)?;
-    tree.sharing.apply(draft.path()).map(|()| draft)
+    // Such a module turns outsiders away itself, which it can do only if they may read it.
+    let is_guarded = tree.sharing.is_for_group_only() && guards_itself(text.as_ref());
+    let umask = tree.sharing.umask & if is_guarded { !0o004 } else { 0o777 };
+    Sharing { umask, ..tree.sharing }.apply(draft.path()).map(|()| draft)
 }
 
 /// Gives the package the modules in `receipt`, each listed under its class only.
@@ -40,6 +49,18 @@ pub(super) fn publish(tree: &Tree, receipt: &Receipt, on_wait: OnWait) -> Result
     Ok(())
 }
 
+/// The same without the package's lock, and so never over another's module.
+pub fn publish_unrecorded(tree: &Tree, receipt: &Receipt) -> Result<()> {
+    for path in receipt.modules.iter().filter(|own| !own.is_alias).map(|own| tree.module_path(own))
+    {
+        if fs::read(&path).is_ok_and(|text| !is_rbuilds(&text)) {
+            return Err(Error::failure(format!("rbuild did not write {}", path.display()))
+                .help("move it away"));
+        }
+    }
+    publish(tree, receipt, &|_| Ok(()))
+}
+
 /// Removes those of `modules` that are still rbuild's, and the plain one that it may have lost track of.
 pub(super) fn withdraw(
     tree: &Tree,
@@ -53,7 +74,16 @@ pub(super) fn withdraw(
         text: String::new(),
         is_alias: false,
     };
-    for module in modules.iter().chain([&plain]) {
+    withdraw_each(tree, name, &[modules, &[plain]].concat(), on_wait)
+}
+
+pub(super) fn withdraw_each(
+    tree: &Tree,
+    name: &ModuleName,
+    modules: &[ModuleFile],
+    on_wait: OnWait,
+) -> Result<()> {
+    for module in modules {
         let path = tree.module_path(module);
         match fs::read(&path) {
             Ok(content) if module.is_alias && module.is_in(&content) => {

@@ -126,6 +126,13 @@ impl<'a> Transaction<'a> {
         self.record(receipt)
     }
 
+    /// The same, and takes away the modules that the receipt no longer has.
+    pub fn amend_without(self, receipt: &Receipt, dropped: &[ModuleFile]) -> Result<()> {
+        self.write_journal(&Journal::Replacement)?;
+        super::modules::withdraw_each(self.tree, self.module, dropped, self.on_wait)?;
+        self.record(receipt)
+    }
+
     fn record(self, receipt: &Receipt) -> Result<()> {
         // Written first, so that a full disk stops the change before its commit.
         let mut drafts = Vec::new();

@@ -14,9 +14,11 @@ mod spending;
 
 use indexmap::{IndexMap, IndexSet};
 use rbuild_model::error::{Error, Result};
+use rbuild_model::receipt::Target;
+use rbuild_model::spec::ModuleName;
 use rbuild_plan::plan::Plan;
 use rbuild_plan::settings::Settings;
-use rbuild_plan::tree::{Inventory, Tree};
+use rbuild_plan::tree::{Inventory, Linked, Tree};
 use serde::Serialize;
 
 use crate::bench::Measured;
@@ -42,6 +44,9 @@ pub struct Report {
     /// Each with the reason.
     pub skipped_host_groups: IndexMap<String, String>,
     pub benchmarks: Vec<Measured>,
+    /// The packages of other tools, by host group and module.
+    #[serde(skip)]
+    pub others: IndexMap<(Option<String>, ModuleName), Linked>,
 }
 
 impl Report {
@@ -69,7 +74,12 @@ impl Report {
         }
         let planned = rows.len();
         if plan.is_none() {
-            for (module, receipt) in Inventory::read(tree)?.into_receipts() {
+            let inventory = Inventory::read(tree)?;
+            for (module, all) in inventory.others() {
+                self.others
+                    .extend(all.first().map(|own| ((group.clone(), module.clone()), own.clone())));
+            }
+            for (module, receipt) in inventory.into_receipts() {
                 rows.entry(module.to_string())
                     .or_insert_with_key(blank)
                     .take_install(receipt, tree);
@@ -85,6 +95,18 @@ impl Report {
         }
         if plan.is_some() {
             rows.truncate(planned);
+        }
+        let links = rows.values().flat_map(|row| &row.receipt).flat_map(|own| &own.dependencies);
+        let adopted = links.filter_map(|link| match &link.target {
+            Target::External(external) => external.adopted.as_deref(),
+            Target::Module(_) => None,
+        });
+        let requested =
+            plan.iter().flat_map(|plan| &plan.items).filter_map(|item| item.package.adopted());
+        let adopted =
+            IndexMap::<_, _>::from_iter(adopted.chain(requested).map(|own| (&own.module, own)));
+        for (module, linked) in adopted.values().flat_map(|own| tree.behind(own)) {
+            self.others.entry((group.clone(), module)).or_insert(linked);
         }
         // The cells of a stack share packages.
         for known in self.rows.iter().filter(|known| known.host_group == group) {

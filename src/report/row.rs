@@ -96,6 +96,9 @@ impl Row {
                 format!("copied from the host group {host_group}")
             }
         }));
+        self.notes.extend(
+            receipt.spec.hand_over.iter().map(|own| format!("built by {}", own.who_and_why())),
+        );
         self.notes.extend(receipt.tests_skipped.then(|| "its own tests were skipped".into()));
         self.notes.extend(
             receipt.ladder.as_ref().filter(|_| receipt.verifications.is_empty()).map(reached),

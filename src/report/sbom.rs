@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use indexmap::IndexMap;
 use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
 use rbuild_model::receipt::{Receipt, Target};
-use rbuild_model::spec::Source;
+use rbuild_model::spec::{ModuleName, Source};
+use rbuild_plan::tree::Linked;
 use serde_json::{Value, json};
 
 use super::Report;
@@ -76,6 +77,7 @@ pub fn document(report: &Report) -> Value {
         let mut facts = vec![
             ("module", Some(row.module.clone())),
             ("host-group", row.host_group.clone()),
+            ("built-by", spec.hand_over.as_ref().map(|own| own.tool.clone())),
             ("inputs", Some(receipt.inputs.hash())),
         ];
         let patches = spec.parts().flat_map(|part| &part.patches);
@@ -102,6 +104,21 @@ pub fn document(report: &Report) -> Value {
             });
         }
         graph.push((own, needs));
+    }
+    for ((group, module), Linked { text, needs }) in &report.others {
+        let reference = |module: &ModuleName| {
+            group.iter().fold(module.to_string(), |own, group| format!("{group}:{own}"))
+        };
+        let own = reference(module);
+        if graph.iter().all(|(known, _)| *known != own) {
+            let facts = [
+                ("module", Some(module.to_string())),
+                ("external", Some(text.file.display().to_string())),
+                ("built-by", Some(text.writer.into())),
+            ];
+            components.insert(own.clone(), component(&own, &module.name, &text.version, &facts));
+            graph.push((own, needs.iter().map(reference).collect()));
+        }
     }
     let edges = graph.iter().map(|(own, needs)| {
         json!({ "ref": own, "dependsOn": needs.iter().filter(|name| components.contains_key(*name)).collect::<Vec<_>>() })

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use glob::Pattern;
-use rbuild_model::environment::{Environment, system_library_folders};
+use rbuild_model::environment::{Environment, is_system_prefix, system_library_folders};
 use rbuild_model::error::count;
 use rbuild_model::files;
 use rbuild_model::spec::Spec;
@@ -59,6 +59,8 @@ struct Auditor<'a> {
     /// With its links resolved.
     prefix: PathBuf,
     dependencies: Vec<(&'a Provided, Vec<PathBuf>)>,
+    /// What other tools' modules load: each label, and its folder with the links resolved.
+    behind: Vec<(&'a str, PathBuf)>,
     /// The library folders of the install and its dependencies, each with its owner's label.
     offered: Vec<(String, PathBuf)>,
     library_path: Vec<PathBuf>,
@@ -186,6 +188,10 @@ impl<'a> Auditor<'a> {
         Self {
             prefix: prefix.clone(),
             dependencies: dependencies.collect(),
+            behind: (instructions.dependencies.iter().flat_map(|own| &own.behind))
+                .filter(|(_, root)| !is_system_prefix(root))
+                .filter_map(|(label, root)| Some((&**label, root.canonicalize().ok()?)))
+                .collect(),
             offered: own.chain(theirs).collect(),
             library_path: environment.entries("LD_LIBRARY_PATH").map(PathBuf::from).collect(),
             allowed: allowed.filter_map(|pattern| Pattern::new(pattern).ok()).collect(),
@@ -303,6 +309,10 @@ impl<'a> Auditor<'a> {
             Some(path) => path,
             None => return Err("which is not found; is a run-time dependency missing?".into()),
         };
+        if let Some((label, _)) = self.behind.iter().find(|(_, root)| path.starts_with(root)) {
+            self.audit.providers.insert((*label).into());
+            return Ok(Origin::Stack);
+        }
         let within = |places: &[PathBuf]| places.iter().any(|place| path.starts_with(place));
         let mut own_prefixes =
             self.dependencies.iter().filter(|(provided, _)| !provided.is_in_system_prefix());

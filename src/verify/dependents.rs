@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use rbuild_model::error::{Error, Result, count};
 use rbuild_model::files;
-use rbuild_model::receipt::{RECORDS, Receipt};
+use rbuild_model::receipt::RECORDS;
 use rbuild_model::spec::ModuleName;
 use rbuild_plan::tree::{Inventory, Tree};
 use walkdir::WalkDir;
@@ -98,7 +98,7 @@ fn loaded_by<'a>(
     while let Some(module) = open.pop() {
         let needed: Vec<_> = match change.filter(|(changed, _)| *changed == module) {
             Some((_, loads)) => loads.iter().collect(),
-            None => inventory.receipt(module).into_iter().flat_map(Receipt::run_modules).collect(),
+            None => inventory.loads(module),
         };
         open.extend(needed.into_iter().filter(|own| all.insert(*own)));
     }
@@ -150,14 +150,7 @@ pub fn check_replacement(
         return Ok(());
     }
     let inventory = Inventory::read_leniently(tree);
-    let (mut loading, foreign) = (inventory.dependents(module), inventory.foreign_dependents(tree));
-    let named = |label: &String| {
-        let (name, version) = label.split_once('/')?;
-        Some(ModuleName { name: name.parse().ok()?, version: version.parse().ok()? })
-    };
-    let over = [module].into_iter().chain(&loading).filter_map(|own| foreign.get(own));
-    let others = BTreeSet::from_iter(over.flatten().filter_map(named));
-    loading.extend(others);
+    let loading = inventory.dependents(module);
     let tool_users = inventory.built_with(module).iter().filter(|user| !loading.contains(user));
     let users = loading.iter().map(|user| (user, true)).chain(tool_users.map(|user| (user, false)));
     let broken: Vec<String> = users

@@ -25,7 +25,10 @@ impl Subject<'_> {
             };
             // Lmod turns Tcl into Lua with little care for separators, and for its own long brackets.
             let has_separator = settings.search_paths.values().any(|own| own.separator.is_some());
-            (!footer.is_empty() || has_separator || module.text.contains("]=="))
+            let policy = &self.plan.settings.policy;
+            let has_sites_code =
+                !policy.modules_header.is_empty() || !policy.modules_footer.is_empty();
+            (!footer.is_empty() || has_sites_code || has_separator || module.text.contains("]=="))
                 && !module.is_alias
                 && own.is_some_and(|own| own.folder == module.address.folder)
         };
@@ -50,7 +53,7 @@ impl Subject<'_> {
         Ok(match output.ended {
             Ok(()) => Ok(format!("{} loads", module.path().display())),
             Err(_) => Err(format!(
-                "{} does not load; correct the recipe's module settings{}",
+                "{} does not load; correct the recipe's module settings, or the site's header or footer{}",
                 module.path().display(),
                 output.last_lines()
             )),

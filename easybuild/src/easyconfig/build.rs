@@ -46,6 +46,7 @@ impl Translator<'_> {
             "skip": self.skipped()?,
             "unset": given.texts("unwanted_env_vars")?,
             "env": env,
+            "group": given.group()?.0.map(|name| templates.early(name)),
             "post-install": late("postinstallcmds")?,
             "fix-shebangs": tidy(shebangs),
             "dependency-sets": self.dependency_sets(listed),

@@ -18,7 +18,8 @@ pub fn convert(recipe: &Recipe, site: &Site) -> Result<String> {
         return Err(Error::request(format!("{} is no easyconfig", recipe.origin))
             .help("name a file that ends in .eb"));
     }
-    let parameters = Parameters::read(&recipe.origin, &recipe.document, &recipe.tweak)?;
+    let parameters = Parameters::read(&recipe.origin, &recipe.document, &recipe.tweak)?
+        .with_external_modules(site.settings);
     let tree = translate::recipe(&parameters, &site.abilities.easyblocks, Output::Tera)?;
     // The first comments say who wrote the file, and under which licence.
     let is_comment = |line: &&str| line.starts_with('#') || line.trim().is_empty();

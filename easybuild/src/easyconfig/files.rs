@@ -2,7 +2,7 @@
 
 use rbuild_model::error::Result;
 use rbuild_model::recipe_file::last_segment;
-use rbuild_model::spec::{Checksum, Sha256, Url, VENDORED_CRATES};
+use rbuild_model::spec::{Checksum, InnerPath, Sha256, Url, VENDORED_CRATES};
 use serde_json::Value;
 
 use super::defaults::dict;
@@ -110,6 +110,12 @@ impl Translator<'_> {
         } else if templates.plain(file).starts_with('/') {
             urls = vec![format!("file://{file}")];
             file = file.rsplit('/').next().unwrap_or(file);
+        } else if let Some(folder) =
+            given.origin.folder().filter(|_| file.split('/').any(|own| own == ".."))
+        {
+            let place = std::path::absolute(folder.join(file)).unwrap_or_default();
+            urls = vec![format!("file://{}", place.display())];
+            file = file.rsplit('/').next().unwrap_or(file);
         }
         // EasyBuild could not fetch any other either.
         urls.retain(|url| checkout.is_none() && (templates.plain(url).parse::<Url>().is_ok()));
@@ -194,8 +200,14 @@ impl Translator<'_> {
         };
         let late = |text: Option<&str>| text.map(|text| self.templates.late(text));
         let (sha256, checksums) = self.checksums(at, &self.templates.plain(file), bundle)?;
+        let is_elsewhere = self.templates.plain(file).parse::<InnerPath>().is_err();
+        let (found_in, file) = match file.rsplit_once('/').filter(|_| is_elsewhere) {
+            Some((folder, name)) => (Some(self.templates.early(folder) + "/"), name),
+            None => (None, file),
+        };
         Ok(tidy_table!({
             "file": self.templates.early(file),
+            "found-in": found_in,
             "sha256": sha256,
             "checksums": checksums,
             "strip": level.map(|level| self.data(level, &str::to_owned)),

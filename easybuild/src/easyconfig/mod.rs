@@ -15,6 +15,7 @@ mod parts;
 mod template_values;
 mod templates;
 mod translate;
+mod tweaks;
 
 pub use convert::convert;
 
@@ -25,11 +26,17 @@ use rbuild_model::document::Document;
 use rbuild_model::error::{Error, Result};
 use rbuild_model::files::parent;
 use rbuild_model::recipe_file::into_spec;
-use rbuild_model::spec::Spec;
-use rbuild_plan::recipe::{FileSum, Format, Gap, Origin, Recipe, Site, Tweak, native, overrides};
+use rbuild_model::spec::{EASYBUILD, Spec};
+use rbuild_plan::recipe::{
+    Builder, FileSum, Format, Gap, Origin, Recipe, Site, Tweak, native, overrides,
+};
+use serde_json::json;
 
+use crate::hand_over::EasyBuild;
 use parameters::Parameters;
 use templates::Output;
+
+static TOOL: EasyBuild = EasyBuild { tweaked_text: tweaks::text };
 
 pub struct Easyconfigs;
 
@@ -59,22 +66,23 @@ impl Format for Easyconfigs {
         site: &Site,
         tweak: &Tweak,
     ) -> Result<Recipe> {
-        let parameters = Parameters::read(&origin, &document, tweak)?;
-        let translated =
-            |output| translate::recipe(&parameters, &site.abilities.easyblocks, output);
-        let tree = translated(Output::Values)?;
-        if !overrides::matching(site, &tree).is_empty() {
-            let tree = translated(Output::Tera)?;
-            let loaded = native::load_tree(origin.clone(), document.clone(), tree, site, tweak);
-            // The place would be one in TOML.
-            return loaded.map_err(|error| Error { location: None, ..error.about(origin) });
-        }
-        // Moving the values is much faster, but loses the path to a bad one.
-        let file = serde_json::from_value(tree).or_else(|_| {
-            let tree = translated(Output::Values)?;
-            serde_path_to_error::deserialize(&tree).map_err(|cause| parameters.type_error(&cause))
-        })?;
-        Ok(Recipe::new(origin, document, into_spec(file, Vec::new(), None), tweak.clone()))
+        let error = match read(origin.clone(), document.clone(), site, tweak) {
+            Err(error) if TOOL.is_available(site.settings) => error,
+            read => return read,
+        };
+        // Only its text counts, until EasyBuild has read it.
+        let unread = json!({ "name": "unread", "version": "0", "easyblock": EASYBUILD });
+        let unread = serde_json::from_value(unread).map_err(|_| error.clone())?;
+        let mut recipe =
+            Recipe::new(origin, document, into_spec(unread, Vec::new(), None), tweak.clone());
+        let reasons = vec![format!("a way to read it ({})", error.message)];
+        let described = TOOL.describe(&recipe, reasons, &site.settings.robot_paths, site.settings);
+        recipe.plain = described.map_err(|_| error)?.spec.into();
+        Ok(recipe)
+    }
+
+    fn builder(&self) -> Option<&'static dyn Builder> {
+        Some(&TOOL)
     }
 
     fn with_checksums(&self, recipe: &Recipe, sums: &[FileSum]) -> Result<String> {
@@ -88,4 +96,24 @@ impl Format for Easyconfigs {
     fn gaps(&self, spec: &Spec, part: &Spec, easyblocks: &Registry) -> Vec<Gap> {
         gaps::of_part(spec, part, easyblocks)
     }
+}
+
+/// Without Python.
+fn read(origin: Origin, document: Document, site: &Site, tweak: &Tweak) -> Result<Recipe> {
+    let parameters =
+        Parameters::read(&origin, &document, tweak)?.with_external_modules(site.settings);
+    let translated = |output| translate::recipe(&parameters, &site.abilities.easyblocks, output);
+    let tree = translated(Output::Values)?;
+    if !overrides::matching(site, &tree).is_empty() {
+        let tree = translated(Output::Tera)?;
+        let loaded = native::load_tree(origin.clone(), document.clone(), tree, site, tweak);
+        // The place would be one in TOML.
+        return loaded.map_err(|error| Error { location: None, ..error.about(origin) });
+    }
+    // Moving the values is much faster, but loses the path to a bad one.
+    let file = serde_json::from_value(tree).or_else(|_| {
+        let tree = translated(Output::Values)?;
+        serde_path_to_error::deserialize(&tree).map_err(|cause| parameters.type_error(&cause))
+    })?;
+    Ok(Recipe::new(origin, document, into_spec(file, Vec::new(), None), tweak.clone()))
 }

@@ -28,11 +28,11 @@ impl Translator<'_> {
     pub fn module(&self, extensions: &[Value]) -> Result<Value> {
         let (given, templates) = (self.given, &self.templates);
         let late = |name: &str| Ok(given.text(name)?.map(|text| templates.late(text)));
-        let (mut env, mut expanded) = (Map::new(), Map::new());
+        let (mut env, mut expanded, mut pushed) = (Map::new(), Map::new(), Vec::new());
         for (name, value) in given.dict("modextravars")? {
             given.check_keys("modextravars", value, &["value", "pushenv", "resolve_env_vars"])?;
             if value.get("pushenv").is_some_and(Data::is_true) {
-                self.lacks("`pushenv` in `modextravars`");
+                pushed.push(templates.plain(&name.to_string()));
             }
             let text = value.get("value").unwrap_or(value).to_string();
             let is_expanded = value.get("resolve_env_vars").is_none_or(Data::is_true)
@@ -54,10 +54,13 @@ impl Translator<'_> {
         };
         let mut help = Vec::new();
         for (name, heading) in HELP.into_iter().filter(|(name, _)| given.is_on(name)) {
-            help.push(format!(
-                "{heading}:\n{}",
-                templates.prose(given.texts(name)?.join("\n").trim())
-            ));
+            let value = given.get(name).unwrap_or(&Data::None);
+            let lines = match (value.items(), value.entries()) {
+                (Some(items), _) => items.iter().map(Data::to_string).collect(),
+                (_, Some(entries)) => entries.iter().map(|(key, _)| key.to_string()).collect(),
+                _ => vec![value.to_string()],
+            };
+            help.push(format!("{heading}:\n{}", templates.prose(lines.join("\n").trim())));
         }
         Ok(tidy_table!({
             "hidden": given.is_on("hidden"),
@@ -70,6 +73,8 @@ impl Translator<'_> {
             "lua-footer": late("modluafooter")?,
             "tcl-footer": late("modtclfooter")?,
             "env": env,
+            "pushed": pushed,
+            "group-message": given.group()?.1.map(|text| templates.prose(text)),
             "expanded-env": expanded,
             "search-paths": self.search_paths()?,
             "aliases": given.dict("modaliases")?.iter().map(alias).collect::<Map<_, _>>(),

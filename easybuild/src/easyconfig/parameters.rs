@@ -7,9 +7,12 @@ use std::sync::LazyLock;
 use indexmap::IndexMap;
 use rbuild_model::document::Document;
 use rbuild_model::error::{Error, Result};
+use rbuild_model::spec::version_templates;
+use rbuild_plan::host;
 use rbuild_plan::recipe::{Origin, Tweak};
+use rbuild_plan::settings::Settings;
 
-use super::constants;
+use super::{constants, tweaks};
 use crate::python::{self, Data, Variable};
 
 /// Parameters that become keys of the recipe. The rest are the block's options.
@@ -24,7 +27,8 @@ const TRANSLATED: &str = "allow_system_deps altroot altversion amdgcn_capabiliti
     sanity_check_commands sanity_check_components sanity_check_paths site_contacts skipsteps \
     software_license software_license_urls source_urls sources start_dir tests toolchain \
     toolchainopts unpack_options unwanted_env_vars upstream_contacts usage version versionprefix \
-    versionsuffix whatis cuda_sanity_ignore_files bin_lib_subdirs multi_deps multi_deps_load_default";
+    versionsuffix whatis cuda_sanity_ignore_files bin_lib_subdirs multi_deps multi_deps_load_default \
+    group";
 
 /// These keep records, relax checks that rbuild does not make, or serve settings that it lacks.
 const WITHOUT_EFFECT: &str = "allow_append_abs_path allow_prepend_abs_path block \
@@ -34,7 +38,7 @@ const WITHOUT_EFFECT: &str = "allow_append_abs_path allow_prepend_abs_path block
 
 /// EasyBuild's other parameters for every block. Each that is on stops a build.
 const UNSUPPORTED: &str = "banned_linked_shared_libs data_sources dontcreateinstalldir \
-    exts_list group keeppreviousinstall key license_file license_server license_server_port \
+    exts_list keeppreviousinstall key license_file license_server license_server_port \
     modaltsoftname moddependpaths modextrapaths_append module_only module_search_path_headers \
     moduleforceunload moduleloadnoconflict onlytcmod recursive_module_unload \
     required_linked_shared_libs set_env_external_modules skip source_deps staged_install stop";
@@ -70,6 +74,8 @@ enum Listed {
 pub struct Parameters<'a> {
     pub origin: &'a Origin,
     pub document: &'a Document,
+    /// The software in its external modules, as far as templates tell its version.
+    pub of_external_modules: Vec<(String, String)>,
     all: IndexMap<String, Variable>,
 }
 
@@ -103,12 +109,7 @@ fn list_with(name: &str) -> Option<Listed> {
 
 impl<'a> Parameters<'a> {
     pub fn read(origin: &'a Origin, document: &'a Document, tweak: &Tweak) -> Result<Self> {
-        let version = tweak.version.iter().map(|version| ("version", Data::from(&**version)));
-        let toolchain = tweak.toolchain.iter().map(|toolchain| match toolchain {
-            Some(named) => ("toolchain", constants::toolchain(&named.name, &named.version)),
-            None => ("toolchain", constants::toolchain("system", "system")),
-        });
-        let pinned: Vec<_> = version.chain(toolchain).collect();
+        let pinned = tweaks::pinned(tweak);
         let is_parameter =
             |name: &str| name.len() > 1 && !name.starts_with('_') && !name.starts_with("local_");
         let variables = python::evaluate(document, &constants::lookup, &pinned, is_parameter)?;
@@ -121,7 +122,35 @@ impl<'a> Parameters<'a> {
         {
             checksums.clear();
         }
-        Ok(Self { origin, document, all }.with_defaults_of_block())
+        let unassigned = |value| Variable { value, span: 0..0, is_read: false };
+        for (name, value) in pinned {
+            all.entry(usual_name(name).into()).or_insert(unassigned(value));
+        }
+        for (name, written) in &tweak.amendments {
+            let Some((before, after)) = tweaks::addition(written) else { continue };
+            let own =
+                &mut all.entry(usual_name(name).into()).or_insert(unassigned(Data::None)).value;
+            *own = Data::List([&before, own.items().unwrap_or_default(), &after].concat());
+        }
+        Ok(Self { origin, document, of_external_modules: Vec::new(), all }.with_defaults_of_block())
+    }
+
+    pub fn with_external_modules(mut self, settings: &Settings) -> Self {
+        let listed =
+            ["dependencies", "builddependencies"].map(|name| self.get(name).and_then(Data::items));
+        let modules =
+            listed.into_iter().flatten().flatten().filter_map(|entry| match entry.items()? {
+                [Data::Text(module), mark, ..]
+                    if mark.text() == Some(constants::EXTERNAL_MODULE) =>
+                {
+                    Some(module)
+                }
+                _ => None,
+            });
+        let has_templates = |name: &str| version_templates::of(name, "1.0").next().is_some();
+        let found = modules.flat_map(|module| host::versions_in(module, settings, has_templates));
+        self.of_external_modules = found.collect();
+        self
     }
 
     /// What its parts take over. One that a part's block does not know is passed over.
@@ -129,7 +158,7 @@ impl<'a> Parameters<'a> {
         let inherited = self.all.iter().filter(|(name, _)| inherits(name));
         let all =
             inherited.map(|(name, own)| (name.clone(), Variable { is_read: true, ..own.clone() }));
-        Self { all: all.collect(), ..*self }
+        Self { all: all.collect(), of_external_modules: Vec::new(), ..*self }
     }
 
     /// With `layers` of dicts on top, which are written at `span`.
@@ -179,11 +208,14 @@ impl<'a> Parameters<'a> {
         self.fault(name, format!("`{name}` is not set")).help(format!("add `{name} = ...`"))
     }
 
-    /// A string alone counts as a list of one.
+    /// A string alone counts as a list of one, and so does the dict of one file.
     pub fn list(&self, name: &str) -> Result<&[Data]> {
         match self.get(name).filter(|value| value.is_true()) {
             None => Ok(&[]),
             Some(text @ Data::Text(_)) => Ok(std::slice::from_ref(text)),
+            Some(file @ Data::Dict(_)) if lists("sources patches postinstallpatches", name) => {
+                Ok(std::slice::from_ref(file))
+            }
             Some(value) => value.items().ok_or_else(|| self.expected(name, "a list", value)),
         }
     }
@@ -200,6 +232,12 @@ impl<'a> Parameters<'a> {
     /// Empty if the list is for the block.
     pub fn usual_list(&self, name: &str) -> Result<&[Data]> {
         if self.is_for_block(name) { Ok(&[]) } else { self.list(name) }
+    }
+
+    /// The group that may use the install, and what others are told.
+    pub fn group(&self) -> Result<(Option<&str>, Option<&str>)> {
+        let parts = self.texts("group")?;
+        Ok((parts.first().copied(), parts.get(1).copied()))
     }
 
     pub fn texts(&self, name: &str) -> Result<Vec<&str>> {

@@ -45,7 +45,9 @@ pub struct Translator<'a> {
 pub fn recipe(given: &Parameters, easyblocks: &Registry, output: Output) -> Result<Value> {
     let (name, version) = (given.required("name")?, given.required("version")?);
     let listed = dependencies::Listed::read(given)?;
-    let versions = listed.versions();
+    let mut versions = listed.versions();
+    let external = given.of_external_modules.iter();
+    versions.all.splice(0..0, external.map(|(name, version)| (&**name, &**version)));
     let mut own = Translator::new(given, &versions, output, easyblocks);
     let text = |name: &str| Ok(given.text(name)?.unwrap_or_default());
     let suffix = text("versionsuffix")?;
@@ -165,19 +167,25 @@ impl<'a> Translator<'a> {
             easyblock.into()
         };
         let is_known = |key: &str| self.easyblocks.may_take(&named, key);
-        // EasyBuild goes by Python's truth of a value such as 1 or 'True'.
-        let is_loose_switch = |key: &str, value: &Data| {
-            let takes = |value: Value| {
+        // EasyBuild's blocks convert what they get, as with `int('3')` or the truth of 'True'.
+        let converted = |key: &str, value: &Data| {
+            let takes = |value: &Value| {
                 let block = self.easyblocks.create(&named, &serde_json::json!({ key: value }));
                 block.is_some_and(|block| block.is_ok())
             };
-            (matches!(value, Data::Int(0 | 1)) || matches!(value.text(), Some("True" | "False")))
-                && !takes(self.data(value, &str::to_owned))
-                && takes(true.into())
+            let others: Vec<Value> = match value {
+                Data::Int(number) => vec![value.is_true().into(), number.to_string().into()],
+                Data::Text(text) if ["True", "False"].contains(&&**text) => vec![true.into()],
+                Data::Text(text) => Vec::from_iter(text.parse::<u32>().map(Value::from)),
+                _ => Vec::new(),
+            };
+            let is_needed = !others.is_empty() && !takes(&self.data(value, &str::to_owned));
+            others.into_iter().find(|other| is_needed && takes(other))
         };
         let mut options = Map::new();
         for (key, value) in self.given.options(is_known) {
             if !is_known(key)
+                && !parameters::names().any(|own| own == key)
                 && let Some(meant) =
                     nearest(key, parameters::names().filter(|own| is_slip(key, own)))
             {
@@ -187,7 +195,7 @@ impl<'a> Translator<'a> {
             let value = match (key, value) {
                 ("install_libdir", Data::None) => false.into(),
                 (_, Data::None) => continue,
-                _ if is_loose_switch(key, value) => value.is_true().into(),
+                _ if let Some(other) = converted(key, value) => other,
                 // An extension's templates are about the extension.
                 _ if key.starts_with("exts_") => {
                     self.data(value, &|text| self.templates.literal(text))

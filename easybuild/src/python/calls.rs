@@ -1,10 +1,10 @@
 //! The functions and methods that a file may call. `None` stands for any other.
 
-use super::operators::count_from;
+use super::operators::{count_from, position};
 use super::value::{Entries, Heap, Items, Outcome, Value};
 use Value::{Dict, Int, List, Text, Tuple};
 
-type Called = Outcome<Option<Value>>;
+pub(super) type Called = Outcome<Option<Value>>;
 
 impl Heap {
     pub fn call(
@@ -55,7 +55,7 @@ impl Heap {
         self.text(&parts.join(separator))
     }
 
-    fn list_of(&self, elements: impl Iterator<Item = Outcome<Value>>) -> Outcome<Value> {
+    pub(super) fn list_of(&self, elements: impl Iterator<Item = Outcome<Value>>) -> Outcome<Value> {
         let charged = elements.map(|element| self.spend(1).and(element));
         self.sequence(List, charged.collect::<Outcome<_>>()?)
     }
@@ -89,6 +89,15 @@ impl Heap {
                 keyed.sort_by(|a, b| a.0.cmp(&b.0));
                 self.list_of(keyed.into_iter().map(|(_, item)| Ok(item)))
             }
+            ("min" | "max", [_, ..]) => {
+                let all =
+                    if let [only] = arguments { self.elements(only)? } else { arguments.into() };
+                let keyed = all.into_iter().map(|item| Ok((self.freeze(&item)?, item)));
+                let keyed = keyed.collect::<Outcome<Vec<_>>>()?.into_iter();
+                let best =
+                    keyed.min_by(|a, b| if name == "min" { a.0.cmp(&b.0) } else { b.0.cmp(&a.0) });
+                best.map(|(_, item)| item).ok_or(format!("`{name}` needs at least one value"))
+            }
             ("range", [Int(end)]) => range(0, *end, 1),
             ("range", [Int(start), Int(end)]) => range(*start, *end, 1),
             ("range", [Int(start), Int(end), Int(step)]) if *step != 0 => {
@@ -105,61 +114,6 @@ impl Heap {
         result.map(Some)
     }
 
-    fn text_method(&self, text: &str, name: &str, arguments: &[Value]) -> Called {
-        self.spend_bytes(text.len())?;
-        let list = |parts: Vec<&str>| self.list_of(parts.into_iter().map(|part| self.text(part)));
-        let most = |count: i64| usize::try_from(count).unwrap_or(usize::MAX - 1);
-        let replace = |from: &str, to: &str, count: usize| {
-            self.spend_bytes(text.matches(from).count().saturating_mul(to.len()))?;
-            self.text(&text.replacen(from, to, count))
-        };
-        let result = match (name, arguments) {
-            ("lower", []) => self.text(&text.to_lowercase()),
-            ("upper", []) => self.text(&text.to_uppercase()),
-            ("capitalize", []) => {
-                let (first, rest) = text.split_at(text.chars().next().map_or(0, char::len_utf8));
-                self.text(&(first.to_uppercase() + &rest.to_lowercase()))
-            }
-            ("join", [parts]) => self.join(text, &self.elements(parts)?),
-            ("replace", [Text(from), Text(to)]) => replace(from, to, usize::MAX),
-            ("replace", [Text(from), Text(to), Int(count)]) => replace(from, to, most(*count)),
-            ("split", []) => list(text.split_whitespace().collect()),
-            ("splitlines", []) => list(text.lines().collect()),
-            ("split" | "rsplit", [Text(at), ..]) if at.is_empty() => {
-                Err("the separator is empty".into())
-            }
-            ("split" | "rsplit", [Text(at)]) => list(text.split(&**at).collect()),
-            ("split", [Text(at), Int(count)]) => {
-                list(text.splitn(most(*count) + 1, &**at).collect())
-            }
-            ("rsplit", [Text(at), Int(count)]) => {
-                let parts: Vec<&str> = text.rsplitn(most(*count) + 1, &**at).collect();
-                list(parts.into_iter().rev().collect())
-            }
-            ("strip" | "lstrip" | "rstrip", [] | [Text(_)]) => {
-                let goes = |c: char| match arguments {
-                    [Text(listed)] => listed.contains(c),
-                    _ => c.is_whitespace(),
-                };
-                let text = if name == "rstrip" { text } else { text.trim_start_matches(goes) };
-                self.text(if name == "lstrip" { text } else { text.trim_end_matches(goes) })
-            }
-            ("removeprefix", [Text(part)]) => self.text(text.strip_prefix(&**part).unwrap_or(text)),
-            ("removesuffix", [Text(part)]) => self.text(text.strip_suffix(&**part).unwrap_or(text)),
-            ("startswith" | "endswith", [wanted @ (Text(_) | Tuple(_))]) => {
-                let fits = |part: &Value| match part {
-                    Text(part) if name == "startswith" => text.starts_with(&**part),
-                    Text(part) => text.ends_with(&**part),
-                    _ => false,
-                };
-                let is_any = matches!(wanted, Tuple(_)) && self.elements(wanted)?.iter().any(fits);
-                Ok(Value::Bool(is_any || fits(wanted)))
-            }
-            _ => return Ok(None),
-        };
-        result.map(Some)
-    }
-
     fn list_method(&self, items: &Items, name: &str, arguments: &[Value]) -> Called {
         match (name, arguments) {
             ("append", [item]) => items.borrow_mut().push(item.clone()),
@@ -171,6 +125,21 @@ impl Heap {
                 self.spend_bytes(length as usize)?;
                 let at = if *index < 0 { index + length } else { *index }.clamp(0, length);
                 items.borrow_mut().insert(at as usize, item.clone());
+            }
+            ("index" | "remove", [item]) => {
+                let (wanted, all) = (self.freeze(item)?, self.freeze(&List(items.clone()))?);
+                let at = all.items().and_then(|all| all.iter().position(|own| *own == wanted));
+                let at = at.ok_or(format!("{} is not in the list", wanted.repr()))?;
+                if name == "index" {
+                    return Ok(Some(Int(at as i64)));
+                }
+                items.borrow_mut().remove(at);
+            }
+            ("pop", [] | [Int(_)]) => {
+                let length = items.borrow().len();
+                self.spend_bytes(length)?;
+                let at = position(if let [Int(index)] = arguments { *index } else { -1 }, length)?;
+                return Ok(Some(items.borrow_mut().remove(at)));
             }
             ("copy", []) => return self.sequence(List, items.borrow().clone()).map(Some),
             _ => return Ok(None),

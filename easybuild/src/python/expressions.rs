@@ -8,6 +8,8 @@ use ruff_python_ast::{
     InterpolatedStringElement, Number, UnaryOp,
 };
 
+use ruff_text_size::Ranged;
+
 use super::Evaluator;
 use super::statements::Scope;
 use super::value::{Data, Outcome, Value};
@@ -117,7 +119,7 @@ impl<'a> Evaluator<'a> {
             Expr::Compare(chain) => {
                 let mut left = self.expression(&chain.left)?;
                 for (operator, operand) in chain.ops.iter().zip(&chain.comparators) {
-                    let right = self.expression(operand)?;
+                    let right = self.readable(operand)?;
                     match self.heap.compare(*operator, &left, &right) {
                         Ok(true) => left = right,
                         other => return Ok(other.map(Value::Bool)),
@@ -126,7 +128,7 @@ impl<'a> Evaluator<'a> {
                 Ok(Value::Bool(true))
             }
             Expr::Subscript(subscript) => {
-                let container = self.expression(&subscript.value)?;
+                let container = self.readable(&subscript.value)?;
                 let Expr::Slice(slice) = &*subscript.slice else {
                     let key = self.expression(&subscript.slice)?;
                     return Ok(self.heap.item(&container, &key));
@@ -140,9 +142,23 @@ impl<'a> Evaluator<'a> {
             }
             Expr::Call(call) => self.call(call)?,
             Expr::Lambda(_) => return Err(self.unsupported(expression, "`lambda`")),
-            Expr::Attribute(_) => return Err(self.unsupported(expression, "an attribute")),
+            Expr::Attribute(attribute) => match self.expression(&attribute.value)? {
+                Value::Imported(outer) => {
+                    Ok(self.import(expression, &format!("{outer}.{}", attribute.attr))?)
+                }
+                _ => return Err(self.unsupported(expression, "an attribute")),
+            },
             _ => return Err(self.unsupported(expression, "this expression")),
         })
+    }
+
+    fn readable(&mut self, expression: &'a Expr) -> Result<Value> {
+        let value = self.expression(expression)?;
+        self.heap.readable(value).map_err(|problem| self.fault(expression, problem))
+    }
+
+    pub(super) fn import(&self, node: &impl Ranged, name: &str) -> Result<Value> {
+        super::os::lookup(name).ok_or_else(|| self.unsupported(node, &format!("`{name}`")))
     }
 
     fn lookup(&mut self, node: &'a ExprName) -> Result<Outcome<Value>> {
@@ -260,7 +276,16 @@ impl<'a> Evaluator<'a> {
                 None => keywords.extend(self.spread(&keyword.value)?),
             }
         }
-        let called = self.heap.call(receiver.as_ref(), name, &arguments, keywords).transpose();
+        let imported = match (&receiver, self.variables.get(name)) {
+            (Some(Value::Imported(outer)), _) => Some(format!("{outer}.{name}")),
+            (None, Some((Value::Imported(whole), _))) => Some((*whole).into()),
+            _ => None,
+        };
+        let called = match imported {
+            Some(name) => self.heap.call_os(&name, &arguments, &keywords),
+            None => self.heap.call(receiver.as_ref(), name, &arguments, keywords),
+        };
+        let called = called.transpose();
         called.ok_or_else(|| {
             let owner = receiver.map(|value| format!(" on {}", value.kind())).unwrap_or_default();
             self.unsupported(call, &format!("this call of `{name}`{owner}"))

@@ -1,6 +1,6 @@
 //! The part of Python that easyconfigs use: assignments, `if`, `for`, and expressions on plain data.
 //!
-//! Nothing here can import, define or call anything but a fixed set of pure functions. All work
+//! Nothing here can define a function, or call any but a fixed set that changes nothing. All work
 //! and memory are charged to one budget. The variables that [`evaluate`] leaves are what `easyconfig`
 //! translates.
 
@@ -8,7 +8,9 @@ mod calls;
 mod expressions;
 mod formatting;
 mod operators;
+mod os;
 mod statements;
+mod strings;
 mod value;
 
 pub use value::Data;
@@ -19,8 +21,10 @@ use std::ops::Range;
 use indexmap::IndexMap;
 use rbuild_model::document::Document;
 use rbuild_model::error::{Error, Result};
+use ruff_python_ast::ModModule;
 use ruff_python_ast::token::TokenKind;
-use ruff_python_parser::{Mode, lexer, parse_module};
+use ruff_python_parser::{Mode, Parsed, lexer, parse_module};
+use ruff_text_size::Ranged;
 
 use value::{Heap, Value};
 
@@ -59,18 +63,17 @@ pub fn evaluate(
     pinned: &[(&str, Data)],
     keep: impl Fn(&str) -> bool,
 ) -> Result<IndexMap<String, Variable>> {
-    check_nesting(document)?;
-    let module = parse_module(&document.text).map_err(|cause| {
-        let span: Range<usize> = cause.location.into();
-        let error = Error::request(format!("this is not Python: {}", cause.error));
-        document.located(Error { help: document.pasting_hint(span.start), ..error }, span)
-    })?;
+    let module = parse(document)?;
     let (heap, variables, read, locals) = Default::default();
     let mut evaluator = Evaluator { document, constants, pinned, heap, variables, read, locals };
     evaluator.block(module.suite())?;
 
     let mut kept = IndexMap::new();
-    for (name, (value, span)) in evaluator.variables.iter().filter(|(name, _)| keep(name)) {
+    for (name, (value, span)) in evaluator
+        .variables
+        .iter()
+        .filter(|(name, (value, _))| keep(name) && !matches!(value, Value::Imported(_)))
+    {
         let frozen = evaluator.heap.freeze(value);
         let value =
             frozen.map_err(|problem| document.located(Error::request(problem), span.clone()))?;
@@ -78,6 +81,23 @@ pub fn evaluate(
         kept.insert((*name).to_owned(), Variable { value, span: span.clone(), is_read });
     }
     Ok(kept)
+}
+
+pub fn parse(document: &Document) -> Result<Parsed<ModModule>> {
+    check_nesting(document)?;
+    parse_module(&document.text).map_err(|cause| {
+        let span: Range<usize> = cause.location.into();
+        let error = Error::request(format!("this is not Python: {}", cause.error));
+        document.located(Error { help: document.pasting_hint(span.start), ..error }, span)
+    })
+}
+
+/// Each `NAME = VALUE` outside all blocks, with the place of its value.
+pub fn assignments(document: &Document) -> Result<Vec<(String, Range<usize>)>> {
+    let module = parse(document)?;
+    let all = module.suite().iter().filter_map(|statement| statement.as_assign_stmt());
+    let named = all.filter_map(|own| Some((own.targets.first()?.as_name_expr()?, &own.value)));
+    Ok(named.map(|(name, value)| (name.id.to_string(), value.range().into())).collect())
 }
 
 /// Before parsing, because even dropping a deep syntax tree would overflow the stack.

@@ -62,6 +62,29 @@ impl<'a> Evaluator<'a> {
                 }
                 Ok(())
             }
+            Stmt::Import(import) => import.names.iter().try_for_each(|alias| {
+                let whole = self.import(alias, &alias.name)?;
+                // `import os.path` gives `os`.
+                let (name, value) = match &alias.asname {
+                    Some(name) => (name.as_str(), whole),
+                    None => ("os", Value::Imported("os")),
+                };
+                self.variables.insert(name, (value, statement.range().into()));
+                Ok(())
+            }),
+            Stmt::ImportFrom(import) => import.names.iter().try_for_each(|alias| {
+                let outer = import.module.as_deref().unwrap_or_default();
+                let value = self.import(alias, &format!("{outer}.{}", alias.name))?;
+                let name = alias.asname.as_ref().unwrap_or(&alias.name);
+                self.variables.insert(name.as_str(), (value, statement.range().into()));
+                Ok(())
+            }),
+            Stmt::Delete(delete) if delete.targets.iter().all(Expr::is_name_expr) => {
+                for target in delete.targets.iter().filter_map(Expr::as_name_expr) {
+                    self.variables.shift_remove(target.id.as_str());
+                }
+                Ok(())
+            }
             Stmt::For(each) if !each.is_async => {
                 for element in self.elements(&each.iter)? {
                     self.assign(&each.target, element, &scope)?;

@@ -40,6 +40,8 @@ pub enum Value {
     List(Items),
     Tuple(Items),
     Dict(Entries),
+    /// `os` or a part of it, by its dotted name.
+    Imported(&'static str),
 }
 
 /// Makes every value that takes memory, and keeps the budget.
@@ -113,6 +115,7 @@ impl Heap {
         };
         Ok(match value {
             Value::None => Data::None,
+            Value::Imported(name) => return Err(format!("`{name}` is no plain value")),
             Value::Bool(truth) => Data::Bool(*truth),
             Value::Int(number) => Data::Int(*number),
             Value::Float(number) => Data::Float(format!("{number:?}")),
@@ -172,6 +175,7 @@ impl Value {
             Self::List(_) => "a list",
             Self::Tuple(_) => "a tuple",
             Self::Dict(_) => "a dict",
+            Self::Imported(name) => name,
         }
     }
 
@@ -184,6 +188,7 @@ impl Value {
             Self::Text(text) => !text.is_empty(),
             Self::List(items) | Self::Tuple(items) => !items.borrow().is_empty(),
             Self::Dict(entries) => !entries.borrow().is_empty(),
+            Self::Imported(_) => true,
         }
     }
 }

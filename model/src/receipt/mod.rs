@@ -19,7 +19,7 @@ use crate::spec::{ModuleName, Name, Requirement, Spec};
 use crate::{files, stored};
 
 pub use external::{Adopted, External, ForeignModule};
-pub use module::{Address, ModuleFile, SIGNATURE, Syntax, is_rbuilds};
+pub use module::{Address, ModuleFile, SIGNATURE, Syntax, is_rbuilds, signed};
 pub use proof::{
     CheckResult, CheckStatus, Hardware, Ladder, Machine, Rung, RungResult, Selected, Verification,
 };

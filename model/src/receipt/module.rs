@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::spec::ModuleName;
+use crate::spec::{ModuleName, ModulePlace};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -40,6 +40,12 @@ impl Syntax {
     }
 }
 
+impl From<&ModulePlace> for Address {
+    fn from(place: &ModulePlace) -> Self {
+        Self { folder: place.folder.clone(), name: place.name.clone() }
+    }
+}
+
 impl Address {
     pub fn flat(module: &ModuleName) -> Self {
         Self { folder: String::new(), name: module.to_string() }
@@ -47,7 +53,7 @@ impl Address {
 
     /// The package's name, and the version without the dot that hides it.
     pub fn parts(&self) -> (&str, &str) {
-        let (name, version) = self.name.split_once('/').unwrap_or((&self.name, ""));
+        let (name, version) = self.name.rsplit_once('/').unwrap_or((&self.name, ""));
         (name, version.trim_start_matches('.'))
     }
 
@@ -57,6 +63,10 @@ impl Address {
 
     pub fn hidden(&self, is_hidden: bool) -> Self {
         let (name, version) = self.parts();
+        // A site's scheme may have names without a version.
+        if version.is_empty() {
+            return self.clone();
+        }
         Self {
             folder: self.folder.clone(),
             name: format!("{name}/{}{version}", if is_hidden { "." } else { "" }),
@@ -92,6 +102,17 @@ impl ModuleFile {
 }
 
 pub const SIGNATURE: &str = "Written by rbuild";
+
+/// Marks the text of another tool's module as one that rbuild looks after.
+pub fn signed(text: &str, syntax: Syntax, tool: &str) -> String {
+    let line = format!("{SIGNATURE}, format 1, as {tool} made it.");
+    match syntax {
+        Syntax::Lua => format!("-- {line}\n{text}"),
+        Syntax::Tcl => {
+            format!("#%Module\n# {line}\n{}", text.strip_prefix("#%Module\n").unwrap_or(text))
+        }
+    }
+}
 
 /// By the first words of a module, or the last of an alias.
 pub fn is_rbuilds(text: &[u8]) -> bool {

@@ -47,6 +47,7 @@ pub fn into_spec(
         unsupported: file.unsupported,
         overrides: Vec::new(),
         keeps_build: false,
+        hand_over: None,
     })
 }
 

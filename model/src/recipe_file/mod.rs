@@ -315,6 +315,7 @@ impl TryFrom<SourceKeys> for SourceEntry {
             into,
             extract,
             filed_under,
+            found_in: None,
             checkout,
             instructions,
         })))

@@ -68,6 +68,8 @@ pub struct Checks {
     /// Whether only the files right in `bin`, `lib` and `lib64` have to find their libraries, and a run
     /// path into the build folder is a fault only if one needs it. The audit still reports the rest.
     pub audit_is_lenient: bool,
+    /// Whether files that its commands leave in the install belong to that.
+    pub may_write: bool,
     pub device_code: DeviceCode,
 }
 
@@ -114,6 +116,7 @@ pub const NATIVE: Conventions = Conventions {
         get_build_tools: true,
         allow_host_libraries: false,
         audit_is_lenient: false,
+        may_write: false,
         device_code: DeviceCode::Runnable,
     },
     module: Module { search_paths: SearchPaths::Usual, notes_own_name: true },
@@ -135,6 +138,7 @@ pub const EASYBUILD: Conventions = Conventions {
         get_build_tools: false,
         allow_host_libraries: true,
         audit_is_lenient: true,
+        may_write: true,
         device_code: DeviceCode::AsConfigured,
     },
     module: Module { search_paths: SearchPaths::Ruled, notes_own_name: false },

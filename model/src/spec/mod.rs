@@ -6,6 +6,7 @@
 mod benchmark;
 mod checksum;
 pub mod conventions;
+mod hand_over;
 pub mod late;
 mod plain_keys;
 mod settings;
@@ -16,6 +17,7 @@ pub mod version_templates;
 
 pub use benchmark::{Benchmark, Better};
 pub use checksum::Checksum;
+pub use hand_over::{HandOver, ModulePlace};
 pub(crate) use plain_keys::with_plain_keys;
 pub use settings::{
     BuildSettings, ModuleSettings, Relocation, RunsWith, Sanity, SearchPath, Skipped,
@@ -81,6 +83,9 @@ with_plain_keys! {
         /// Whether its build folder stays beside the install, for CTest.
         #[serde(default)]
         pub keeps_build: bool,
+        /// Set where another tool builds it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub hand_over: Option<Box<HandOver>>,
     }
 }
 
@@ -176,7 +181,8 @@ impl Spec {
 
     /// That name as the recipe's own format spells it.
     pub fn block_label(&self) -> String {
-        self.block().trim_start_matches("eb.").into()
+        let own = || self.block().trim_start_matches("eb.").into();
+        self.hand_over.as_ref().map_or_else(own, |other| other.easyblock.clone())
     }
 
     /// Whether its module is only another name for that of its dependency.

@@ -51,6 +51,9 @@ pub struct BuildSettings {
     /// Whether the install also needs one of those sets to run, and how its module sees to that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub runs_with: Option<RunsWith>,
+    /// The only group that may use the install, in place of the setting `licence-group`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -154,6 +157,12 @@ pub struct ModuleSettings {
     pub root_of: Option<Name>,
     /// The same for `EBVERSION<NAME>`.
     pub version_of: Option<Name>,
+    /// Those of the variables that get their old values back when the module is unloaded.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pushed: Vec<VariableName>,
+    /// What the module tells a user who is not in the install's group.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub group_message: String,
     /// Keep the module out of `module avail`.
     pub hidden: bool,
 }

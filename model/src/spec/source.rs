@@ -32,6 +32,9 @@ pub struct Archive {
     pub extract: Option<String>,
     /// The package in whose folders it lies, if that is another.
     pub filed_under: Option<InnerPath>,
+    /// The way from each of the usual places to the folder that holds it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub found_in: Option<String>,
     /// How to make the file where it is not found.
     pub checkout: Option<Checkout>,
     /// How a person gets it.
@@ -101,6 +104,9 @@ pub struct Patch {
     pub options: Option<String>,
     /// The package in whose folders it lies, if that is another.
     pub filed_under: Option<InnerPath>,
+    /// The folder that holds it, if that is absolute or is reached by `..`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub found_in: Option<String>,
     /// Apply it to the install instead.
     #[serde(default)]
     pub after_install: bool,
@@ -129,8 +135,8 @@ impl Patch {
 
     /// The patch as a file to find and check.
     pub fn as_archive(&self) -> Archive {
-        let Self { file, sha256, checksums, filed_under, .. } = self.clone();
-        Archive { sha256, checksums, filed_under, ..Archive::named(file) }
+        let Self { file, sha256, checksums, filed_under, found_in, .. } = self.clone();
+        Archive { sha256, checksums, filed_under, found_in, ..Archive::named(file) }
     }
 }
 

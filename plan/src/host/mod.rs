@@ -3,12 +3,14 @@
 //! The solver offers them as externals, and a build loads them like any other dependency.
 
 mod compilers;
+mod external_module;
 mod machine;
 mod os_packages;
 mod site_module;
 mod toolkits;
 
 pub use compilers::system_gcc;
+pub use external_module::{software_in, versions_in};
 pub use machine::{gpu_targets, network_mounts, this_machine};
 pub use os_packages::has_os_package;
 pub use site_module::{lmod, load_site_module, load_site_modules, module_tool_for, trial_load};

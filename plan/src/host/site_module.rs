@@ -15,6 +15,9 @@ const DEBIAN_MODULES: &str = "/usr/bin/modulecmd";
 /// What Lmod or Environment Modules needs from the caller in order to find the site's modules.
 const SETUP: [&str; 6] =
     ["MODULEPATH", "HOME", "LMOD_RC", "LMOD_PACKAGE_PATH", "LMOD_MODULERCFILE", "MODULERCFILE"];
+/// How the names of lists end, for the module tools that do not tell.
+const LIST_ENDINGS: [&str; 7] =
+    ["PATH", "_DIRS", "EBPYTHONPREFIXES", "PERL5LIB", "PERLLIB", "R_LIBS", "R_LIBS_SITE"];
 const SCRIPT: &str = r#"code=$("$0" bash load "$@") && eval "$code" >&2 && env -0"#;
 
 pub fn lmod() -> PathBuf {
@@ -84,10 +87,12 @@ pub fn load_site_modules(
     }
     let after = String::from_utf8_lossy(&output.stdout);
     let variables = after.split('\0').filter_map(|entry| entry.split_once('='));
+    let after =
+        Environment(variables.clone().map(|(name, value)| (name.into(), value.into())).collect());
     let changed = variables.filter(|(name, value)| {
         !is_bookkeeping(name) && before.0.get(*name).is_none_or(|old| old != value)
     });
-    Ok(changed.flat_map(|(name, value)| edits(name, value, &before)).collect())
+    Ok(changed.flat_map(|(name, value)| edits(name, value, &before, &after)).collect())
 }
 
 fn is_bookkeeping(name: &str) -> bool {
@@ -97,9 +102,25 @@ fn is_bookkeeping(name: &str) -> bool {
             .any(|start| name.starts_with(start))
 }
 
-fn edits(name: &str, value: &str, before: &Environment) -> Vec<Edit> {
+fn edits(name: &str, value: &str, before: &Environment, after: &Environment) -> Vec<Edit> {
+    // Lmod counts the entries of each list that a module extends, as `ENTRY:COUNT;...`.
+    let counted = after.0.get(&format!("__LMOD_REF_COUNT_{name}")).map(|counts| {
+        Vec::from_iter(counts.split(';').filter_map(|entry| Some(entry.rsplit_once(':')?.0)))
+    });
+    if let Some(entries) = counted.as_ref().filter(|entries| entries.join(":") != value) {
+        let separator = entries.first().and_then(|first| value.strip_prefix(first)?.get(..1));
+        if let Some(separator) = separator.filter(|own| entries.join(own) == value) {
+            let extend = |entry: &&str| Edit::Extend {
+                name: name.into(),
+                value: (*entry).into(),
+                separator: separator.into(),
+                at_end: false,
+            };
+            return entries.iter().rev().map(extend).collect();
+        }
+    }
     // A variable such as ROCM_PATH names one folder; prepending to nothing sets it all the same.
-    if !["PATH", "_DIRS", "EBPYTHONPREFIXES"].iter().any(|end| name.ends_with(end)) {
+    if counted.is_none() && !LIST_ENDINGS.iter().any(|end| name.ends_with(end)) {
         return vec![Edit::set(name, value)];
     }
     let is_new = |entry: &&str| !entry.is_empty() && before.entries(name).all(|old| old != *entry);

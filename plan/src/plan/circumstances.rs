@@ -43,6 +43,9 @@ impl Plan<'_> {
                 environment.get(&**name).map(|value| (format!("variable {name}"), json!(value))),
             );
         }
+        let group = item.spec().filter(|spec| spec.build.group.is_none());
+        let group = group.and_then(|spec| self.licence_group(spec));
+        all.extend(group.map(|group| ("licence group".into(), json!(group))));
         let commands = item.spec().map(|spec| prepare_commands(spec, used)).unwrap_or_default();
         all.extend((!commands.is_empty()).then(|| ("prepare commands".into(), json!(commands))));
         Inputs(

@@ -6,8 +6,7 @@ use indexmap::IndexSet;
 use rbuild_model::error::Error;
 use serde::Serialize;
 
-use super::gaps;
-use crate::recipe::{Catalog, Gap, Origin, Tweak};
+use crate::recipe::{Catalog, Gap, Origin, Tweak, gaps};
 use crate::solve::{LostDependencies, Package, Solver};
 use crate::tree::Tree;
 
@@ -22,6 +21,8 @@ pub struct Coverage {
     pub supported: usize,
     /// Those for which it lacks nothing in the whole closure either. A module that is there needs nothing.
     pub buildable: usize,
+    /// The others that load and have recipes for their whole closure. EasyBuild would have to help.
+    pub need_hand_over: usize,
     pub buildable_files: Vec<String>,
     pub unreadable: Vec<Unreadable>,
     /// Each requirement that no recipe meets, with how many recipes it holds up.
@@ -84,9 +85,7 @@ impl Closures<'_> {
             }
             let (mut all, mut own) = (Obstacles::new(), Vec::new());
             if let Package::New { spec, .. } = self.solver.package(id) {
-                own.extend(
-                    gaps(spec, self.catalog.site.abilities).into_iter().map(Obstacle::Lacking),
-                );
+                own.extend(gaps(spec, &self.catalog.site).into_iter().map(Obstacle::Lacking));
             }
             for dependency in dependencies {
                 match dependency.map(|other| &self.of_package[&other]) {
@@ -123,7 +122,7 @@ pub fn measure(origins: &[Origin], catalog: &Catalog, tree: &Tree) -> Coverage {
                 continue;
             }
         };
-        let own = gaps(&recipe.plain, catalog.site.abilities);
+        let own = gaps(&recipe.plain, &catalog.site);
         coverage.supported += usize::from(own.is_empty());
         own.into_iter().for_each(|gap| *used_by.entry(gap).or_default() += 1);
         match closures.of(id) {
@@ -134,6 +133,9 @@ pub fn measure(origins: &[Origin], catalog: &Catalog, tree: &Tree) -> Coverage {
 
     coverage.loaded = coverage.files - coverage.unreadable.len();
     coverage.buildable = coverage.buildable_files.len();
+    let is_lacking = |&at: &usize| matches!(closures.obstacles[at], Obstacle::Lacking(_));
+    let only_lacking = waiting.iter().filter(|(obstacles, _)| obstacles.iter().all(is_lacking));
+    coverage.need_hand_over = only_lacking.map(|(_, recipes)| recipes).sum();
     let mut holds_up = vec![0; closures.obstacles.len()];
     waiting
         .iter()

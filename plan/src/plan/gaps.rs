@@ -3,40 +3,27 @@
 use super::instructions::block;
 use rbuild_easyblocks::Agreement;
 use rbuild_model::error::{Error, Result, count};
-use rbuild_model::spec::Spec;
-use rbuild_model::spec::conventions::Variables;
+use rbuild_model::spec::conventions::Files;
 use rbuild_model::spec::late::Bindings;
+use rbuild_model::spec::{Patch, Source, Spec};
 use rbuild_probe::protocol::Vendor;
 
 use super::gpu_targets::{GpuTargets, gpu_targets, mentions_targets};
 use super::{Plan, Task};
-use crate::recipe::{Abilities, Gap};
-use crate::{host, toolchain};
+use crate::host;
+use crate::recipe::{Gap, Site, gaps};
+use crate::toolchain::cray;
 
-/// The gaps that no setting and no host could close.
-pub fn gaps(spec: &Spec, abilities: &Abilities) -> Vec<Gap> {
-    let (mut gaps, easyblocks) = (indexmap::IndexSet::new(), &abilities.easyblocks);
-    for part in spec.parts() {
-        if !easyblocks.has(&part.block()) {
-            // Its templates and parameters are its own affair.
-            gaps.insert(Gap::Easyblock(part.block_label()));
-            continue;
-        }
-        gaps.extend(part.unsupported.iter().cloned().map(Gap::Other));
-        gaps.extend(
-            abilities.formats.iter().flat_map(|format| format.gaps(spec, part, easyblocks)),
-        );
-    }
-    if spec.is_alias() && !matches!(&spec.dependencies[..], [only] if only.name == spec.name) {
-        gaps.insert(Gap::Other(format!(
-            "ModuleRC with anything but one dependency called {}",
-            spec.name
-        )));
-    }
-    if spec.conventions().variables == Variables::OfToolchain {
-        gaps.extend(toolchain::gaps(spec).into_iter().map(Gap::Other));
-    }
-    gaps.into_iter().collect()
+/// What lies beside a TOML recipe is a part of that.
+fn unchecked_files(spec: &Spec) -> Vec<String> {
+    let is_fetched = spec.conventions().files == Files::Fetched;
+    let sources = spec.parts().flat_map(|part| &part.sources).filter_map(|source| match source {
+        Source::Archive(own) if is_fetched || !own.urls.is_empty() => Some(own.clone()),
+        _ => None,
+    });
+    let patches = spec.parts().flat_map(|part| &part.patches).filter(|_| is_fetched);
+    let all = sources.chain(patches.map(Patch::as_archive));
+    all.filter(|own| own.accepted().is_empty()).map(|own| own.local_name().into()).collect()
 }
 
 impl Plan<'_> {
@@ -44,12 +31,24 @@ impl Plan<'_> {
     pub fn gaps(&self, index: usize) -> &[Gap] {
         let item = &self.items[index];
         let spec = item.spec().filter(|_| item.task == Task::Build);
-        spec.map_or(&[], |spec| item.gaps.get_or_init(|| gaps(spec, self.abilities)))
+        let site =
+            Site { settings: self.settings, abilities: self.abilities, needs_checksums: true };
+        spec.map_or(&[], |spec| item.gaps.get_or_init(|| gaps(spec, &site)))
     }
 
     /// What this host and these settings lack for it.
     fn needs(&self, index: usize, spec: &Spec) -> Vec<String> {
-        let mut needs = Vec::new();
+        let mut needs = Vec::from_iter(self.sharing(spec).err().map(|error| error.message));
+        if spec.hand_over.is_some() {
+            return needs;
+        }
+        if spec.toolchain.as_ref().is_some_and(cray::is_cray)
+            && cray::target_module(&self.settings.optarch).is_none()
+        {
+            needs.push(
+                "Cray's compilers need a target; pass one such as --optarch=x86-milan".into(),
+            );
+        }
         let environment = self.settings.clean_environment();
         for names in spec.os_dependencies.iter().filter(|_| !self.settings.ignore_osdeps) {
             if !names.iter().any(|name| host::has_os_package(name, &environment)) {
@@ -58,6 +57,15 @@ impl Plan<'_> {
                     names.join(" or ")
                 ));
             }
+        }
+        if self.settings.policy.enforces_checksums {
+            let names = unchecked_files(spec);
+            needs.extend((!names.is_empty()).then(|| {
+                format!(
+                    "`enforce-checksums` is on, and there is none for {}; --inject-checksums adds them",
+                    names.join(", ")
+                )
+            }));
         }
         let blocks = spec.parts().filter_map(|part| block(self, part, &Bindings::default()).ok());
         for Agreement { name, url } in blocks.filter_map(|block| block.agreement()) {
@@ -82,37 +90,55 @@ impl Plan<'_> {
         needs
     }
 
-    pub fn check_buildable(&self) -> Result<()> {
-        let (mut lines, mut has_gaps) = (Vec::new(), false);
-        for (index, item) in
-            self.items.iter().enumerate().filter(|(_, item)| item.task == Task::Build)
-        {
-            let Some((spec, recipe)) = item.package.recipe() else { continue };
-            let gaps = self.gaps(index);
-            has_gaps |= !gaps.is_empty();
-            let reasons: Vec<String> = gaps
-                .iter()
-                .map(|gap| format!("rbuild lacks {gap}"))
-                .chain(self.needs(index, spec))
-                .collect();
-            if !reasons.is_empty() {
-                lines.push(format!(
-                    "{} ({})\n  {}",
-                    item.package.label(),
-                    recipe.origin.file_name(),
-                    reasons.join("\n  ")
-                ));
+    /// Why the item cannot be built. Empty for one that can, or that is not to be.
+    fn obstacles(&self, index: usize) -> Vec<String> {
+        let item = &self.items[index];
+        let Some(spec) = item.spec().filter(|_| item.task == Task::Build) else {
+            return Vec::new();
+        };
+        let gaps = self.gaps(index).iter().map(|gap| format!("rbuild lacks {gap}"));
+        gaps.chain(self.needs(index, spec)).collect()
+    }
+
+    fn advice(&self, mut items: impl Iterator<Item = usize>) -> Option<String> {
+        let is_there =
+            self.abilities.builder().is_some_and(|tool| tool.is_available(self.settings));
+        let advice = match self.settings.may_hand_over {
+            true => "with EasyBuild's `eb` on PATH, rbuild hands such easyconfigs to it",
+            false => {
+                "leave out `hand-over = false`, and rbuild hands such easyconfigs to EasyBuild"
             }
+        };
+        (!is_there && items.any(|index| !self.gaps(index).is_empty())).then(|| advice.into())
+    }
+
+    /// For a run that builds the others all the same.
+    pub fn check_one_buildable(&self, index: usize) -> Result<()> {
+        match self.obstacles(index) {
+            none if none.is_empty() => Ok(()),
+            all => Err(Error {
+                help: self.advice([index].into_iter()),
+                ..Error::failure(all.join("; "))
+            }),
         }
+    }
+
+    pub fn check_buildable(&self) -> Result<()> {
+        let line = |index: usize| {
+            let (package, reasons) = (&self.items[index].package, self.obstacles(index));
+            let file = package.recipe().filter(|_| !reasons.is_empty())?.1.origin.file_name();
+            Some(format!("{} ({file})\n  {}", package.label(), reasons.join("\n  ")))
+        };
+        let lines = Vec::from_iter((0..self.items.len()).filter_map(line));
         if lines.is_empty() {
             return Ok(());
         }
         let error = Error::request(format!(
             "{} cannot be built, so nothing was",
             count(lines.len(), "package")
-        ))
-        .details(lines);
-        let help = "install those with EasyBuild, and rbuild builds on their modules; or leave them to the host with --filter-deps";
-        Err(if has_gaps { error.help(help) } else { error })
+        ));
+        let help =
+            self.advice(0..self.items.len()).map(|own| own + "; --keep-going builds the rest");
+        Err(Error { help, ..error.details(lines) })
     }
 }

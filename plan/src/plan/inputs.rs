@@ -237,7 +237,7 @@ fn stated(plan: &Plan, index: usize, spec: &Spec) -> Vec<(String, String)> {
     let mut build = json!(spec.build);
     ["flaky-tests", "time-limits"].iter().for_each(|key| build[key] = json!(null));
     let cpu = format!("{} {}", std::env::consts::ARCH, plan.cpu_flag(index).unwrap_or_default());
-    vec![
+    let own = [
         ("module".into(), spec.module_name().to_string()),
         ("easyblock".into(), format!("{} revision {revision}", spec.easyblock)),
         ("options".into(), digest(&spec.options)),
@@ -246,7 +246,8 @@ fn stated(plan: &Plan, index: usize, spec: &Spec) -> Vec<(String, String)> {
         ("features".into(), digest(&[&spec.provides, &spec.features])),
         ("CPU target".into(), cpu.trim_end().into()),
         ("GPU targets".into(), gpu_targets(plan, index, spec).joined()),
-    ]
+    ];
+    own.into_iter().chain(spec.hand_over.iter().flat_map(|other| other.inputs.clone())).collect()
 }
 
 /// Only a block for one package has any, and the others are spared the work on their graph.

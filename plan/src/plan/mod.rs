@@ -4,6 +4,7 @@
 //! [`Instructions`] then has the places, variables, commands, checks and module. `-x` prints them and a
 //! build carries them out, so the two cannot differ. [`Frozen`] is a plan as a batch job reads it.
 
+mod access;
 mod circumstances;
 pub mod coverage;
 mod frozen;
@@ -11,6 +12,7 @@ mod gaps;
 mod gpu_targets;
 mod inputs;
 mod instructions;
+mod loading;
 mod module;
 mod pass;
 mod provided;
@@ -20,7 +22,6 @@ mod targets;
 mod variables;
 
 pub use frozen::Frozen;
-pub use gaps::gaps;
 pub use inputs::{extension_inputs, is_extension_input};
 pub use instructions::Instructions;
 pub use pass::{Pass, Step, Unpacked, extension_folder};
@@ -194,7 +195,7 @@ impl<'a> Plan<'a> {
         }
         let (needs_inputs, mut hashes) = (plan.needs_inputs(purpose), Vec::new());
         for (index, in_use) in in_use.into_iter().enumerate() {
-            plan.items[index].address = plan.address(index, is_hidden[index]);
+            plan.items[index].address = plan.address(index, is_hidden[index], &solution.places);
             plan.items[index].task = plan.task(index, in_use);
             if needs_inputs[index] {
                 (plan.items[index].inputs, plan.items[index].stale) =
@@ -383,8 +384,8 @@ impl<'a> Plan<'a> {
             Package::External(_) | Package::Foreign { .. } => Vec::new(),
             Package::Installed { receipt, .. } => receipt.filtered.clone(),
             Package::New { spec, .. } => {
-                let names = spec.dependencies.iter().map(|requirement| requirement.name.clone());
-                names.filter(|name| self.settings.filter_deps.contains(name)).collect()
+                let left = spec.dependencies.iter().filter(|wanted| self.settings.filters(wanted));
+                left.map(|wanted| wanted.name.clone()).collect()
             }
         }
     }

@@ -1,5 +1,6 @@
 //! What a package's module does, where it goes, and what it loads.
 
+use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -9,7 +10,7 @@ use rbuild_model::error::{OnPath, Result};
 use rbuild_model::files;
 use rbuild_model::receipt::Address;
 use rbuild_model::spec::conventions::SearchPaths;
-use rbuild_model::spec::{Name, Spec, Toolchain};
+use rbuild_model::spec::{ModuleName, ModulePlace, Name, Spec, Toolchain};
 
 use super::{Instructions, Plan};
 use crate::naming::Scheme;
@@ -32,7 +33,12 @@ impl Plan<'_> {
     }
 
     /// `is_asked_hidden` is what the command line or a dependent says. `None` for a bare prefix.
-    pub(super) fn address(&self, index: usize, is_asked_hidden: bool) -> Option<Address> {
+    pub(super) fn address(
+        &self,
+        index: usize,
+        is_asked_hidden: bool,
+        told: &HashMap<ModuleName, ModulePlace>,
+    ) -> Option<Address> {
         let item = &self.items[index];
         let spec = match item.package.facts() {
             Ok(spec) => item.spec().unwrap_or(spec),
@@ -46,8 +52,14 @@ impl Plan<'_> {
             }
         };
         let is_listed = !item.requested && self.settings.hide_deps.contains(&spec.name);
-        let plain =
-            self.settings.module_scheme.address(&spec.module_name(), self.composition(index));
+        let (scheme, module) = (self.settings.module_scheme, spec.module_name());
+        let place = spec.hand_over.as_ref().map(|own| &own.place).or(told.get(&module));
+        let as_installed = item.package.receipt().and_then(|own| own.modules.first());
+        let plain = match (place, as_installed) {
+            (Some(place), _) => place.into(),
+            (_, Some(own)) if scheme == Scheme::OfSite => own.address.clone(),
+            _ => scheme.address(&module, self.composition(index)),
+        };
         let wanted = plain.hidden(is_asked_hidden || is_listed || spec.module.hidden);
         // A dependency serves as it is, hidden or not.
         let has = |address: &Address| {
@@ -60,31 +72,12 @@ impl Plan<'_> {
     }
 
     /// The name by which the item's dependents load a part of their toolchain.
-    fn load_name(&self, index: usize, part: &Toolchain) -> String {
+    pub(super) fn load_name(&self, index: usize, part: &Toolchain) -> String {
         let mut known =
             self.run_closure(index).into_iter().filter_map(|at| self.items[at].address.as_ref());
         known
             .find(|address| address.hidden(false).name == part.to_string())
             .map_or(part.to_string(), |address| address.name.clone())
-    }
-
-    /// The folder for `module use`.
-    pub fn start_of_modules(&self) -> PathBuf {
-        let is_flat = self.settings.module_scheme == Scheme::Flat;
-        if is_flat { self.tree.modules() } else { self.tree.modules().join(crate::naming::CORE) }
-    }
-
-    /// Those with the item's module and with all that it loads, its own first.
-    pub fn module_folders(&self, index: usize) -> Vec<PathBuf> {
-        let all = self.run_closure(index).into_iter().chain([index]);
-        let levels = all.filter_map(|at| self.items[at].address.as_ref()).rev();
-        levels.map(|level| self.tree.modules().join(&level.folder)).collect()
-    }
-
-    /// What has to be loaded before the item's module can be seen.
-    pub fn way_to(&self, index: usize) -> Vec<String> {
-        let Composition { compiler, mpi, .. } = self.composition(index);
-        compiler.iter().chain(mpi).map(|part| self.load_name(index, part)).collect()
     }
 
     /// In a hierarchy, a module must not load those that lead to it, or `module swap` would undo itself.
@@ -145,6 +138,13 @@ impl Instructions<'_> {
                 .map(|host| Install { prefix: host, files_at: host }.usual_paths())
                 .unwrap_or_default();
         }
+        let filtered = &self.plan.settings.policy.filtered_variables;
+        edits.retain(|edit| match edit {
+            Edit::Prepend { name, .. } | Edit::Extend { name, .. } => {
+                filtered.iter().all(|own| **own != **name)
+            }
+            _ => true,
+        });
         let loaded = self.set_by_dependencies();
         for (start, other, value) in [
             ("EBROOT", &spec.module.root_of, &mut root),

@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
-use rbuild_model::environment::{Edit, is_system_prefix, system_library_folders};
+use rbuild_model::environment::{Edit, Environment, is_system_prefix, system_library_folders};
 use rbuild_model::error::{Error, Result};
 use rbuild_model::receipt::External;
 use rbuild_model::spec::{Name, Version};
 
 use super::Plan;
 use crate::host;
+use crate::toolchain::cray;
 use crate::tree::{self, Install};
 
 #[derive(Debug, Clone)]
@@ -22,6 +23,8 @@ pub struct Provided {
     pub libdirs: Vec<PathBuf>,
     /// For an external, the patterns that tell its libraries from the system's.
     pub libraries: Vec<String>,
+    /// For another tool's module, those that it loads, each with its folder.
+    pub behind: Vec<(String, PathBuf)>,
     /// What loading it does.
     pub environment: Vec<Edit>,
 }
@@ -47,13 +50,20 @@ impl Provided {
             );
             environment.push(Edit::set(format!("EBVERSION{name}"), &**package.version()));
         }
+        let mut names = Vec::from_iter(package.names().into_iter().cloned());
+        if let Some(module) = package.facts().err().and_then(|own| own.module.as_ref()) {
+            let stated = plan.settings.external_modules.about(module).names;
+            names.extend(stated.iter().filter_map(|name| name.parse().ok()));
+            names.dedup();
+        }
         Self {
             label: package.label(),
-            names: package.names().into_iter().cloned().collect(),
+            names,
             version: package.version().clone(),
             root,
             libdirs: libdir.into_iter().collect(),
             libraries,
+            behind: Vec::new(),
             environment,
         }
     }
@@ -63,7 +73,7 @@ impl Provided {
         let expected = Self::expected(plan, index);
         let module = match plan.items[index].package.facts() {
             Ok(spec) => spec.module_name(),
-            Err(external) => return expected.of_external(plan, external),
+            Err(external) => return expected.of_external(plan, external, &[], &[]),
         };
         let missing = || Error::failure(format!("its dependency {module} is not installed"));
         let receipt = plan.tree.receipt(&module)?.ok_or_else(missing)?;
@@ -81,12 +91,60 @@ impl Provided {
         Ok(Self { root: actual.root_of_module().or(actual.root), ..actual })
     }
 
-    fn of_external(mut self, plan: &Plan, external: &External) -> Result<Self> {
+    /// The same as [`Self::actual`], with the modules loaded that come before it in the build of `user`.
+    /// Some of a site's modules load only then, and Cray's give another library for each compiler and CPU.
+    pub fn in_turn(plan: &Plan, index: usize, user: usize) -> Result<Self> {
+        let (item, folders) = (&plan.items[user], plan.module_folders(user));
+        let is_before = |&at: &usize| at != index;
+        let before = item.dependencies.iter().map(|&(_, at)| at).take_while(is_before);
+        let mut earlier = Vec::from_iter(
+            before.filter_map(|at| Some(plan.items[at].address.as_ref()?.name.clone())),
+        );
+        let target = cray::target_module(&plan.settings.optarch).filter(|_| plan.is_on_cray(user));
+        match (plan.items[index].package.facts(), target, &plan.items[index].address) {
+            // The toolchain comes first, and its target right after it.
+            (_, Some(target), Some(own)) if earlier.is_empty() => {
+                let environment = host::load_site_modules(
+                    std::slice::from_ref(&own.name),
+                    &target,
+                    &folders,
+                    plan.settings,
+                )?;
+                Ok(Self { environment, ..Self::actual(plan, index)? })
+            }
+            (Err(external), target, _) => {
+                earlier.splice(earlier.len().min(1)..earlier.len().min(1), target);
+                Self::expected(plan, index).of_external(plan, external, &earlier, &folders)
+            }
+            _ => Self::actual(plan, index),
+        }
+    }
+
+    fn of_external(
+        mut self,
+        plan: &Plan,
+        external: &External,
+        earlier: &[String],
+        folders: &[PathBuf],
+    ) -> Result<Self> {
         self.environment.clear();
         if let Some(module) = &external.module {
             let first = external.adopted.as_ref().map_or(&[][..], |adopted| &adopted.module_path);
-            self.environment =
-                host::load_site_modules(&external.load_first, module, first, plan.settings)?;
+            self.environment = host::load_site_modules(
+                &[earlier, &external.load_first].concat(),
+                module,
+                &[first, folders].concat(),
+                plan.settings,
+            )?;
+            match &external.adopted {
+                None => self.add_software_in(module, plan),
+                Some(adopted) => {
+                    let loaded = plan.tree.behind(adopted).into_iter().skip(1);
+                    self.behind = loaded
+                        .filter_map(|(module, own)| Some((module.to_string(), own.text.root?)))
+                        .collect();
+                }
+            }
             self.root = self.root.take().or_else(|| self.root_of_module());
             let library_path = self.environment.iter().rev().filter_map(|edit| match edit {
                 Edit::Prepend { name, value } if name == "LD_LIBRARY_PATH" => Some(value.into()),
@@ -116,6 +174,25 @@ impl Provided {
         self.environment.splice(at..at, of_module);
         self.environment.extend(external.env.iter().map(|(name, value)| Edit::set(&**name, value)));
         Ok(self)
+    }
+
+    /// Makes an external module look like the packages that it holds.
+    fn add_software_in(&mut self, module: &str, plan: &Plan) {
+        let mut loaded = Environment::default();
+        loaded.apply(&self.environment);
+        for software in host::software_in(module, &loaded, plan.settings) {
+            let Ok(name) = software.name.parse::<Name>() else { continue };
+            for (start, value) in [("EBROOT", &software.root), ("EBVERSION", &software.version)] {
+                let variable = format!("{start}{}", name.in_variable());
+                self.environment.extend(value.iter().map(|value| Edit::set(&variable, value)));
+            }
+            self.root = self.root.take().or(software.root.map(Into::into));
+            if self.version == Version::unknown() {
+                self.version =
+                    software.version.and_then(|own| own.parse().ok()).unwrap_or(Version::unknown());
+            }
+            self.names.extend((!self.names.contains(&name)).then_some(name));
+        }
     }
 
     /// What programs link through its module, they have to find without it. Stubs are only for linking.

@@ -11,7 +11,8 @@ impl Plan<'_> {
     pub fn restore_where(&mut self, mut find: impl FnMut(&Item) -> Option<UsableEntry>) {
         for index in 0..self.items.len() {
             let item = &self.items[index];
-            let is_whole = item.spec().is_some_and(|spec| !spec.keeps_build);
+            let is_whole =
+                item.spec().is_some_and(|spec| !spec.keeps_build && spec.hand_over.is_none());
             if item.task == Task::Build
                 && is_whole
                 && !self.may_replace(index)

@@ -6,7 +6,7 @@ use rbuild_model::spec::{Spec, Version};
 use super::Plan;
 use crate::host;
 use crate::settings::HostGroup;
-use crate::toolchain::{Compilers, Cpu, Family, GCC, Optarch};
+use crate::toolchain::{Compilers, Cpu, Family, GCC, Optarch, cray};
 
 impl Plan<'_> {
     /// The version of the compiler of packages without a toolchain.
@@ -34,22 +34,26 @@ impl Plan<'_> {
         compilers.next().unwrap_or((&GCC, None))
     }
 
-    /// Their CPU target is the setting, or else what the host group's CPU calls for.
+    /// The setting, or else what the host group's CPU calls for.
+    pub fn optarch(&self, index: usize, spec: &Spec) -> Optarch {
+        let Some(group) = self.settings.group().filter(|_| !self.settings.optarch.is_set()) else {
+            return self.settings.optarch.clone();
+        };
+        let of_system = || spec.toolchain.is_none().then(|| self.system_gcc()).flatten();
+        Optarch::for_cpu(&group.cpu(), self.compiler(index).1.or_else(of_system).map(|own| &**own))
+    }
+
     pub(super) fn compilers<'e>(
         &self,
         index: usize,
         spec: &'e Spec,
         loaded: &'e Environment,
     ) -> Compilers<'e> {
-        let (family, version) = self.compiler(index);
-        let of_system = || spec.toolchain.is_none().then(|| self.system_gcc()).flatten();
-        let optarch = match self.settings.group().filter(|_| !self.settings.optarch.is_set()) {
-            Some(group) => {
-                Optarch::for_cpu(&group.cpu(), version.or_else(of_system).map(|own| &**own))
-            }
-            None => self.settings.optarch.clone(),
-        };
-        Compilers::new(spec, family, optarch, loaded)
+        Compilers::new(spec, self.compiler(index).0, self.optarch(index, spec), loaded)
+    }
+
+    pub fn is_on_cray(&self, index: usize) -> bool {
+        self.items[index].package.toolchain().is_some_and(cray::is_cray)
     }
 
     pub(super) fn cpu_flag(&self, index: usize) -> Option<String> {

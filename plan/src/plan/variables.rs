@@ -28,7 +28,7 @@ impl Instructions<'_> {
     }
 
     /// EasyBuild binds to the libraries of build tools too, and easyconfigs rely on it.
-    fn dependency_libdirs(&self) -> Vec<String> {
+    pub fn dependency_libdirs(&self) -> Vec<String> {
         let tools = self
             .tools
             .direct

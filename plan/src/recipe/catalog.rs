@@ -103,6 +103,13 @@ impl<'a> Catalog<'a> {
         near.iter().chain(far).chain(&self.built_in)
     }
 
+    /// The same folders, for another tool.
+    pub fn search_path(&self) -> Vec<PathBuf> {
+        let all = self.near.iter().chain(&self.site.settings.robot_paths);
+        let all = indexmap::IndexSet::<_>::from_iter(all.flat_map(std::path::absolute));
+        all.into_iter().collect()
+    }
+
     fn locate(&self, argument: &Path) -> Option<Origin> {
         if argument.exists() && !argument.is_dir() {
             return Some(Origin::File(argument.into()));

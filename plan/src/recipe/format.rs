@@ -9,7 +9,7 @@ use rbuild_model::error::Result;
 use rbuild_model::spec::Spec;
 
 use super::native::Toml;
-use super::{Header, Origin, Recipe, Site, Tweak};
+use super::{Builder, Header, Origin, Recipe, Site, Tweak};
 
 pub trait Format: Sync {
     /// The ending of its files' names, without the dot.
@@ -42,6 +42,10 @@ pub trait Format: Sync {
         Registry::default()
     }
 
+    fn builder(&self) -> Option<&'static dyn Builder> {
+        None
+    }
+
     /// What one of those blocks lacks for a part of `spec`. Empty for a part with any other block.
     fn gaps(&self, _spec: &Spec, _part: &Spec, _: &Registry) -> Vec<Gap> {
         Vec::new()
@@ -49,6 +53,8 @@ pub trait Format: Sync {
 }
 
 pub struct FileSum {
+    /// The position among [`Spec::parts`] of the one that has the file.
+    pub part: usize,
     pub file: String,
     pub sha256: String,
 }
@@ -93,6 +99,10 @@ impl Abilities {
             Origin::BuiltIn(file) => file.name.as_bytes(),
         };
         self.format_by_name(name).unwrap_or(&Toml)
+    }
+
+    pub fn builder(&self) -> Option<&'static dyn Builder> {
+        self.formats.iter().find_map(|format| format.builder())
     }
 
     pub fn has_recipe_extension(&self, file: &str) -> bool {

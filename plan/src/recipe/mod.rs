@@ -3,16 +3,20 @@
 //! The [`Catalog`] lists the search path and indexes it. A [`Format`] loads a file when the solver
 //! asks for it. [`native`] is the TOML format, and other crates bring the others.
 
+mod builder;
 mod catalog;
 mod format;
+mod gaps;
 mod index;
 mod listing;
 pub mod native;
 pub mod overrides;
 mod search_folder;
 
+pub use builder::{Builder, Delivery, Described, Errand, Order};
 pub use catalog::Catalog;
 pub use format::{Abilities, FileSum, Format, Gap};
+pub use gaps::gaps;
 pub use search_folder::letter_of;
 
 use std::fs;
@@ -63,16 +67,19 @@ pub struct Recipe {
     pub plain: Arc<Spec>,
     pub variants: Vec<Arc<Spec>>,
     pub tweak: Tweak,
+    pub warnings: Vec<String>,
     /// Only where it has several variants.
     combinations: Option<native::Combinations>,
 }
 
-/// What `--try-software-version` and `--try-toolchain` put in place of a recipe's own.
+/// What the `--try` flags put in place of a recipe's own.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Tweak {
     pub version: Option<Version>,
     /// The inner `None` is the system toolchain.
     pub toolchain: Option<Option<Toolchain>>,
+    /// Each `PARAMETER=VALUE` of `--try-amend`.
+    pub amendments: Vec<(String, String)>,
 }
 
 /// What a recipe is read against.
@@ -149,6 +156,7 @@ impl Recipe {
             plain: spec.into(),
             variants: Vec::new(),
             tweak,
+            warnings: Vec::new(),
             combinations: None,
         }
     }

@@ -32,12 +32,18 @@ pub fn matching<'a>(site: &Site<'a>, tree: &Value) -> Vec<&'a Override> {
     all.filter(|rule| rule.selects(&name, &version, &toolchain)).collect()
 }
 
-/// Returns those that were applied.
-pub fn apply<'a>(site: &Site<'a>, tree: &mut Value) -> Vec<&'a Override> {
-    let selected = matching(site, tree);
+/// Returns those that were applied, and a warning for each `remove` that has found nothing.
+pub fn apply<'a>(site: &Site<'a>, tree: &mut Value) -> (Vec<&'a Override>, Vec<String>) {
+    let (selected, mut warnings) = (matching(site, tree), Vec::new());
     for rule in &selected {
         for path in &rule.remove {
-            remove(tree, path);
+            // One for many packages is not meant to find something in each.
+            if !remove(tree, path) && rule.names_one_package() {
+                warnings.push(format!(
+                    "the override for {} finds no `{path}` to remove",
+                    rule.subject()
+                ));
+            }
         }
         for (table, how) in [(&rule.set, Merge::Replace), (&rule.append, Merge::AppendListsAndText)]
         {
@@ -46,7 +52,7 @@ pub fn apply<'a>(site: &Site<'a>, tree: &mut Value) -> Vec<&'a Override> {
             merge(tree, layer, how);
         }
     }
-    selected
+    (selected, warnings)
 }
 
 /// Takes out a key, or a list's entries that are, or whose `file` is, the rest of the path.

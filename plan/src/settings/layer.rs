@@ -11,10 +11,11 @@ use rbuild_model::spec::{AmdTarget, CudaTarget, Name, Url, VariableName, Version
 use rbuild_probe::hardware::Network;
 use serde::{Deserialize, Serialize};
 
-use super::{HostGroup, Override, SchedulerSettings};
+use super::{DependencyFilter, HostGroup, Override, SchedulerSettings};
 use crate::naming::Scheme;
 use crate::toolchain::Optarch;
 
+const EASYBUILD: &str = "EasyBuild";
 const DEVICE_CODE: &str = "Device code of easyconfigs";
 
 /// The kinds of flags that are settings too. Each also has a variable, such as `RBUILD_PREFIX`.
@@ -113,9 +114,27 @@ pub struct Layer {
     #[arg(long, switch())]
     pub offline: Option<bool>,
 
-    /// Dependencies to take from the host instead of building them
+    /// Dependencies to take from the host instead of building them, as NAME or NAME=[LOW:HIGH[
     #[arg(long, list = "A,B")]
-    pub filter_deps: Option<Vec<Name>>,
+    pub filter_deps: Option<Vec<DependencyFilter>>,
+    /// Refuse a source or a patch that has no checksum
+    #[arg(long, switch())]
+    pub enforce_checksums: Option<bool>,
+    /// Seek an easyconfig's dependencies from the lowest toolchain up
+    #[arg(long, switch(), help_heading = EASYBUILD)]
+    pub minimal_toolchains: Option<bool>,
+    /// Seek them on the system toolchain too
+    #[arg(long, switch(), help_heading = EASYBUILD)]
+    pub add_system_to_minimal_toolchains: Option<bool>,
+    /// Files that say which software the site's external modules hold
+    #[arg(long, list = "FILE,...", help_heading = EASYBUILD)]
+    pub external_modules_metadata: Option<Vec<PathBuf>>,
+    /// Let the `eb` on PATH build the easyconfigs that rbuild cannot [default: true]
+    #[arg(long, switch(), help_heading = EASYBUILD)]
+    pub hand_over: Option<bool>,
+    /// An option that only EasyBuild has, such as hooks=/site/hooks.py; may be repeated
+    #[arg(long, setting = "NAME=VALUE", help_heading = EASYBUILD)]
+    pub easybuild_options: Option<Vec<String>>,
 
     /// Accept the licence agreements with these names, such as CUDA or Intel-oneAPI
     #[arg(long, list = "A,B")]
@@ -153,6 +172,18 @@ pub struct Layer {
     #[arg(long, list = "A,B", help_heading = "Modules")]
     pub hide_deps: Option<Vec<Name>>,
 
+    /// Toolchains to install as hidden modules
+    #[arg(long, list = "A,B", help_heading = "Modules")]
+    pub hide_toolchains: Option<Vec<Name>>,
+    /// Search paths that modules leave alone, such as LD_LIBRARY_PATH
+    #[arg(long, list = "A,B", help_heading = "Modules")]
+    pub filter_env_vars: Option<Vec<VariableName>>,
+    /// A file with code for the start of every module
+    #[arg(long, setting = "FILE", help_heading = "Modules")]
+    pub modules_header: Option<PathBuf>,
+    /// A file with code for the end of every module
+    #[arg(long, setting = "FILE", help_heading = "Modules")]
+    pub modules_footer: Option<PathBuf>,
     /// Make Lmod's spider cache for the tree; from then on every change refreshes it
     #[arg(long, switch(), help_heading = "Modules")]
     pub update_modules_tool_cache: Option<bool>,
@@ -213,6 +244,18 @@ pub struct Layer {
     #[arg(long, setting = "NAME")]
     pub group: Option<String>,
 
+    /// The only group that may use what is built
+    #[arg(long, setting = "NAME")]
+    pub licence_group: Option<String>,
+    /// Take all write permissions from each finished install
+    #[arg(long, switch())]
+    pub read_only_installdir: Option<bool>,
+    /// Set the set-group-ID bit on new folders [default: with --group]
+    #[arg(long, switch())]
+    pub set_gid_bit: Option<bool>,
+    /// Set the sticky bit on new folders
+    #[arg(long, switch())]
+    pub sticky_bit: Option<bool>,
     /// The permissions that installs do not get, in octal [default: 022]
     #[arg(long, setting = "MASK")]
     pub umask: Option<String>,

@@ -3,13 +3,19 @@
 //! Each source gives a [`Layer`]. Strongest first, they are the flags, the `RBUILD_*` variables, a
 //! profile, the user's file and the site's. [`Settings`] is their sum, with the defaults filled in.
 
+mod external_modules;
+mod filter;
 mod layer;
 mod overrides;
+mod policy;
 mod profile;
 mod stacking;
 
+pub use external_modules::{ExternalModules, ModuleMetadata};
+pub use filter::DependencyFilter;
 pub use layer::{DeclaredExternal, Layer};
 pub use overrides::{Glob, Override};
+pub use policy::{Policy, group_name, group_number};
 pub use profile::{HostGroup, Memory, SchedulerKind, SchedulerSettings, TAKEN_NAMES};
 pub use stacking::layers;
 
@@ -25,7 +31,7 @@ use rbuild_model::environment::Environment;
 use rbuild_model::error::{Error, Result};
 use rbuild_model::receipt::Syntax;
 use rbuild_model::sharing::Sharing;
-use rbuild_model::spec::{AmdTarget, CudaTarget, Name, Toolchain, Url, VariableName};
+use rbuild_model::spec::{AmdTarget, CudaTarget, Name, Requirement, Toolchain, Url, VariableName};
 use rbuild_probe::hardware::Network;
 use regex::Regex;
 
@@ -34,8 +40,13 @@ use crate::toolchain::Optarch;
 
 /// This leaves room within PATH_MAX for the paths of a build below it.
 const MAX_PLACE: usize = 1000;
-pub const HOOKS_ADVICE: &str =
-    "rbuild's hooks are programs that read JSON; most changes to easyconfigs fit [[overrides]]";
+pub const HOOKS_ADVICE: &str = "rbuild's hooks are programs that read JSON; EasyBuild's go in `easybuild-options`, as hooks=FILE.py";
+const CERTIFICATES: &str = "ssl_cert_file ssl_cert_dir curl_ca_bundle requests_ca_bundle pip_cert \
+    git_ssl_cainfo git_ssl_capath node_extra_ca_certs cargo_http_cainfo";
+pub const SCHEME_OPTION: &str = "module-naming-scheme";
+/// EasyBuild's options that name files of Python code, parted by commas.
+pub const CODE_OPTIONS: [&str; 4] =
+    ["hooks", "include-easyblocks", "include-module-naming-schemes", "include-toolchains"];
 const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin";
 
 /// Every path is absolute.
@@ -74,7 +85,7 @@ pub struct Settings {
     pub parallel: usize,
     pub compiler_cache: Option<CompilerCache>,
     pub offline: bool,
-    pub filter_deps: Vec<Name>,
+    pub filter_deps: Vec<DependencyFilter>,
     /// Regular expressions for the names of licence agreements.
     pub accept_eula_for: Vec<Regex>,
     pub toolchain: Option<Toolchain>,
@@ -87,6 +98,9 @@ pub struct Settings {
     pub system_libraries: Vec<String>,
     pub keep_env: Vec<VariableName>,
     pub sharing: Sharing,
+    pub policy: Policy,
+    pub external_modules: ExternalModules,
+    pub may_hand_over: bool,
     pub writable_paths: Vec<PathBuf>,
     pub sandbox: bool,
     pub step_timeout: Option<Duration>,
@@ -107,6 +121,11 @@ pub struct Settings {
 pub struct CompilerCache {
     pub program: String,
     pub folder: PathBuf,
+}
+
+fn last_option<'a>(layer: &'a Layer, name: &str) -> Option<&'a str> {
+    let mut all = layer.easybuild_options.iter().flatten().rev();
+    all.find_map(|own| own.strip_prefix(name)?.strip_prefix('='))
 }
 
 fn whole_name(pattern: &str) -> Result<Regex> {
@@ -174,6 +193,30 @@ impl Settings {
         variables
     }
 
+    /// As EasyBuild calls it.
+    pub fn scheme_name(&self) -> &str {
+        match self.module_scheme {
+            Scheme::Flat => "EasyBuildMNS",
+            Scheme::Hierarchical => "HierarchicalMNS",
+            Scheme::OfSite => last_option(&self.layer, SCHEME_OPTION).unwrap_or_default(),
+        }
+    }
+
+    /// Whether the dependency is left to the host.
+    pub fn filters(&self, wanted: &Requirement) -> bool {
+        self.filter_deps.iter().any(|filter| filter.takes(wanted))
+    }
+
+    /// The caller's ways to the network, for builds that download. No file or log may hold them.
+    pub fn network_variables(&self) -> Vec<(String, String)> {
+        let is_wanted = |name: &str| {
+            let name = name.to_lowercase();
+            name.ends_with("_proxy") || CERTIFICATES.split(' ').any(|own| own == name)
+        };
+        let all = Environment::of_caller().0.into_iter();
+        all.filter(|(name, _)| !self.offline && is_wanted(name)).collect()
+    }
+
     pub fn skips_check(&self, name: &str) -> bool {
         self.skip_checks.iter().any(|pattern| pattern.matches(name))
     }
@@ -215,6 +258,9 @@ impl Settings {
             text.parse()
                 .map_err(|cause| Error::request(format!("`{text}` in `skip-checks`: {cause}")))
         });
+        let is_of_site = last_option(&whole, SCHEME_OPTION).is_some();
+        let module_scheme =
+            layer.module_naming_scheme.or(is_of_site.then_some(Scheme::OfSite)).unwrap_or_default();
         let installpath = layer.installpath.unwrap_or(prefix.clone());
         let seconds = |count: NonZeroU32| Duration::from_secs(count.get().into());
         let compiler_cache = |program| {
@@ -222,6 +268,12 @@ impl Settings {
             CompilerCache { program, folder: own.unwrap_or(prefix.join("compiler-cache")) }
         };
         Ok(Self {
+            sharing: policy::sharing(&whole)?,
+            policy: Policy::of(&whole)?,
+            external_modules: ExternalModules::read(
+                &layer.external_modules_metadata.unwrap_or_default(),
+            )?,
+            may_hand_over: layer.hand_over.unwrap_or(true),
             layer: Layer { prefix: Some(prefix.clone()), ..whole },
             base: installpath.clone(),
             host_group: None,
@@ -231,8 +283,12 @@ impl Settings {
             software: layer.installpath_software.unwrap_or(installpath.join("software")),
             modules: layer.installpath_modules.unwrap_or(installpath.join("modules")),
             module_syntax: layer.module_syntax.unwrap_or_default(),
-            module_scheme: layer.module_naming_scheme.unwrap_or_default(),
-            hide_deps: layer.hide_deps.unwrap_or_default(),
+            module_scheme,
+            hide_deps: [layer.hide_deps, layer.hide_toolchains]
+                .into_iter()
+                .flatten()
+                .flatten()
+                .collect(),
             hides_requests: false,
             makes_spider_cache: layer.update_modules_tool_cache.unwrap_or(false),
             optarch: layer.optarch.unwrap_or_default(),
@@ -241,10 +297,6 @@ impl Settings {
             writable_paths: layer.writable_paths.unwrap_or_default(),
             ignore_osdeps: layer.ignore_osdeps.unwrap_or(false),
             overrides: layer.overrides,
-            sharing: Sharing {
-                group: layer.group.as_deref().map(group_number).transpose()?,
-                umask: umask(layer.umask.as_deref().unwrap_or("022"))?,
-            },
             sandbox: layer.sandbox.unwrap_or(false),
             step_timeout: layer.step_timeout.map(seconds),
             log_limit: layer.log_limit.map_or(4096, |size| u64::from(size.get())) << 20,
@@ -312,27 +364,6 @@ impl Settings {
         }
         check_plain("the build path", &self.buildpath)
     }
-}
-
-fn umask(text: &str) -> Result<u32> {
-    let mask = u32::from_str_radix(text.trim(), 8).ok().filter(|mask| mask & !0o077 == 0);
-    mask.ok_or_else(|| {
-        Error::request(format!("`{text}` is no umask for a tree"))
-            .help("give octal digits that leave the owner everything, such as 022, 002 or 027")
-    })
-}
-
-/// Through getent, which also knows the groups in a site's directory service.
-fn group_number(name: &str) -> Result<u32> {
-    let looked_up = || {
-        let output =
-            std::process::Command::new("getent").args(["group", "--", name]).output().ok()?;
-        String::from_utf8_lossy(&output.stdout).split(':').nth(2)?.parse().ok()
-    };
-    name.parse()
-        .ok()
-        .or_else(looked_up)
-        .ok_or_else(|| Error::request(format!("there is no group `{name}`")))
 }
 
 pub fn check_plain(what: &str, path: &Path) -> Result<()> {

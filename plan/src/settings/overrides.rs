@@ -79,6 +79,10 @@ impl Override {
             && self.toolchain.as_ref().is_none_or(fits)
     }
 
+    pub fn names_one_package(&self) -> bool {
+        !self.name.0.as_str().contains(['*', '?', '['])
+    }
+
     pub fn subject(&self) -> String {
         format!("`{}` in the settings", self.name.0)
     }

@@ -8,7 +8,7 @@ use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
 use rbuild_model::spec::Toolchain;
 
-use super::{DeclaredExternal, Layer, Override, path_variable, user_file};
+use super::{CODE_OPTIONS, DeclaredExternal, Layer, Override, path_variable, user_file};
 
 const SITE_FILE: &str = "/etc/rbuild/config.toml";
 
@@ -40,6 +40,10 @@ impl Layer {
                     externals: weaker.externals.into_iter().chain(self.externals).collect(),
                     host_groups: weaker.host_groups.into_iter().chain(self.host_groups).collect(),
                     overrides: [weaker.overrides, self.overrides].concat(),
+                    easybuild_options: [weaker.easybuild_options, self.easybuild_options]
+                        .into_iter()
+                        .flatten()
+                        .reduce(|weaker, own| [weaker, own].concat()),
                 }
             };
         }
@@ -53,6 +57,9 @@ impl Layer {
             download_retries binary_caches trusted_keys signing_key system_path system_libraries
             keep_env writable_paths log_hooks group umask sandbox step_timeout log_limit lock_timeout ranks hosts launcher
             check_timeout skip_checks scheduler compiler_cache
+            enforce_checksums minimal_toolchains add_system_to_minimal_toolchains hand_over
+            external_modules_metadata hide_toolchains filter_env_vars modules_header modules_footer
+            licence_group read_only_installdir set_gid_bit sticky_bit
         )
     }
 
@@ -66,6 +73,7 @@ impl Layer {
             &mut self.log_hooks,
             &mut self.writable_paths,
             &mut self.shared_paths,
+            &mut self.external_modules_metadata,
         ];
         let listed = lists.into_iter().flatten().flat_map(|list| {
             list.retain(|path| !path.as_os_str().is_empty());
@@ -79,6 +87,8 @@ impl Layer {
             &mut self.buildpath,
             &mut self.profile,
             &mut self.signing_key,
+            &mut self.modules_header,
+            &mut self.modules_footer,
         ];
         let of_groups =
             self.host_groups.values_mut().flat_map(|group| group.externals.values_mut());
@@ -86,6 +96,17 @@ impl Layer {
             self.externals.values_mut().chain(of_groups).map(|external| &mut external.prefix);
         for path in single.into_iter().chain(externals).flatten().chain(listed) {
             *path = change(path);
+        }
+        for option in self.easybuild_options.iter_mut().flatten() {
+            *option = option.trim().trim_start_matches("--").into();
+            if let Some((name, paths)) =
+                option.split_once('=').filter(|(name, _)| CODE_OPTIONS.contains(name))
+            {
+                let paths = paths.split(',').map(str::trim).filter(|path| !path.is_empty());
+                let paths =
+                    Vec::from_iter(paths.map(|path| change(Path::new(path)).display().to_string()));
+                *option = format!("{name}={}", paths.join(","));
+            }
         }
         for caches in &mut self.binary_caches.iter_mut() {
             caches.retain(|cache| !cache.is_empty());

@@ -11,6 +11,7 @@ use rbuild_model::spec::{
 
 use super::candidates::{Id, Solver};
 use super::toolchains::split_version;
+use crate::naming::Scheme;
 use crate::recipe::{Recipe, Tweak};
 use crate::toolchain::{CORE, Kind};
 
@@ -49,6 +50,16 @@ impl Solver<'_> {
         Ok(if top.is_some() { below } else { vec![None] })
     }
 
+    /// In the order that the site's policy gives them.
+    fn levels_to_seek(&mut self, top: Option<&Toolchain>) -> Result<Chain> {
+        let (mut levels, policy) = (self.chain(top)?, &self.settings.policy);
+        levels.extend((policy.seeks_on_system && top.is_some()).then_some(None));
+        if policy.has_minimal_toolchains {
+            levels.reverse();
+        }
+        Ok(levels)
+    }
+
     /// As in EasyBuild, a recipe at any level goes before a module that has none.
     pub fn by_module(
         &mut self,
@@ -58,7 +69,7 @@ impl Solver<'_> {
     ) -> Result<Option<Id>> {
         let chain = match &wanted.provider {
             Provider::Toolchain(only) => vec![only.clone()],
-            _ => self.chain(asker.toolchain.as_ref())?,
+            _ => self.levels_to_seek(asker.toolchain.as_ref())?,
         };
         if recipe.tweak.toolchain.is_some() && wanted.provider != Provider::Toolchain(None) {
             return self.retargeted(wanted, asker, recipe, &chain);
@@ -158,19 +169,24 @@ impl Solver<'_> {
         toolchain: Option<&Toolchain>,
     ) -> Result<Option<External>> {
         let scheme = self.settings.module_scheme;
-        let composition = self.composition(toolchain.filter(|_| scheme != Default::default()))?;
-        let Some(foreign) = self.tree.foreign_module(&scheme.address(module, &composition)) else {
-            return Ok(None);
+        let (address, levels) = match self.places.get(module) {
+            Some(known) => (
+                (&known.place).into(),
+                [vec![known.place.folder.clone()], known.in_sight.clone()].concat(),
+            ),
+            None if scheme == Scheme::OfSite => return Ok(None),
+            None => {
+                let composition = self.composition(toolchain.filter(|_| scheme != Scheme::Flat))?;
+                let mut levels = Vec::new();
+                for level in composition.chain.iter().map(Some).chain([None]) {
+                    levels.push(scheme.folder(&*self.composition(level)?));
+                }
+                (scheme.address(module, &composition), levels)
+            }
         };
-        let mut levels = vec![scheme.folder(&Default::default())];
-        for level in composition.chain.iter().rev() {
-            levels.push(scheme.folder(&*self.composition(Some(level))?));
-        }
-        let module_path = levels
-            .iter()
-            .rev()
-            .map(|level| foreign.top.join(level).components().collect())
-            .collect();
+        let Some(foreign) = self.tree.foreign_module(&address) else { return Ok(None) };
+        let module_path =
+            levels.iter().map(|level| foreign.top.join(level).components().collect()).collect();
         let adopted =
             Adopted { module: module.clone(), toolchain: toolchain.cloned(), module_path, foreign };
         Ok(Some(External::adopted(adopted, version.clone())))

@@ -9,6 +9,7 @@ use rbuild_model::receipt::{External, Link, Target};
 use rbuild_model::spec::conventions::Dependencies;
 use rbuild_model::spec::{ModuleName, Name, Provider, Range, Requirement, Spec, Toolchain};
 
+use super::handing_over::KnownPlace;
 use super::reading_ahead::ReadAhead;
 use super::{IfInstalled, LostDependencies, Need, Package, Policy, Request};
 use crate::host;
@@ -40,6 +41,7 @@ pub struct Solver<'a> {
     /// Whether `--try-toolchain` moves a request from a toolchain other than GCCcore.
     pub is_tried_above_core: bool,
     pub compositions: HashMap<Toolchain, Arc<Composition>>,
+    pub places: HashMap<ModuleName, KnownPlace>,
     /// Whether a requirement can be met with a variant.
     pub reached: HashMap<(String, Name), bool>,
     pub read: ReadAhead,
@@ -73,7 +75,7 @@ pub fn requirements(spec: &Spec, settings: &Settings) -> Vec<(Need, Requirement)
     let run = spec.dependencies.iter().map(|requirement| (Need::Run, requirement.clone()));
     let build =
         spec.build_dependencies.iter().map(|requirement| (Need::Build, requirement.clone()));
-    let kept = run.chain(build).filter(|(_, wanted)| !settings.filter_deps.contains(&wanted.name));
+    let kept = run.chain(build).filter(|(_, wanted)| !settings.filters(wanted));
     toolchain.into_iter().chain(kept).collect()
 }
 
@@ -89,6 +91,7 @@ impl<'a> Solver<'a> {
             by_module: HashMap::new(),
             is_tried_above_core: false,
             compositions: HashMap::new(),
+            places: HashMap::new(),
             reached: HashMap::new(),
             read: ReadAhead::default(),
             known: Known::default(),
@@ -133,7 +136,8 @@ impl<'a> Solver<'a> {
                 {
                     return Err(error);
                 }
-                roots.push(self.add(Package::New { spec: spec.clone(), recipe: recipe.clone() }));
+                let spec = self.to_build(spec, recipe);
+                roots.push(self.add(Package::New { spec, recipe: recipe.clone() }));
             } else {
                 let package = match self.package_for(spec, recipe)? {
                     Package::External(external) if if_installed == IfInstalled::Inspect => {
@@ -145,7 +149,7 @@ impl<'a> Solver<'a> {
                             .adopted()
                             .is_some_and(|adopted| !adopted.foreign.is_in_tree) =>
                     {
-                        Package::New { spec: spec.clone(), recipe: recipe.clone() }
+                        Package::New { spec: self.to_build(spec, recipe), recipe: recipe.clone() }
                     }
                     package => package,
                 };
@@ -165,29 +169,38 @@ impl<'a> Solver<'a> {
     pub fn add_spec(&mut self, spec: &Arc<Spec>, recipe: &Arc<Recipe>) -> Result<Id> {
         match self.by_module.get(&spec.module_name()) {
             Some(&known) => Ok(known),
-            None => self.package_for(spec, recipe).map(|package| self.add(package)),
+            None => {
+                // A site's hook may give it another name than the one that it is sought by.
+                let id = self.package_for(spec, recipe).map(|package| self.add(package))?;
+                Ok(*self.by_module.entry(spec.module_name()).or_insert(id))
+            }
         }
     }
 
     /// rbuild's install, or else someone else's, or else one to build.
     fn package_for(&mut self, spec: &Arc<Spec>, recipe: &Arc<Recipe>) -> Result<Package> {
-        let (module, spec, recipe) = (spec.module_name(), spec.clone(), recipe.clone());
+        if let Some(found) = self.existing(spec, recipe)? {
+            return Ok(found);
+        }
+        let spec = self.to_build(spec, recipe);
+        let has_place = self.places.contains_key(&spec.module_name());
+        let found = if has_place { self.existing(&spec, recipe)? } else { None };
+        Ok(found.unwrap_or_else(|| Package::New { spec, recipe: recipe.clone() }))
+    }
+
+    fn existing(&mut self, spec: &Arc<Spec>, recipe: &Arc<Recipe>) -> Result<Option<Package>> {
+        let module = spec.module_name();
         if self.known.traces.get(&module.name).is_none_or(|traces| traces.contains(&module))
             && let Some(receipt) =
                 self.tree.receipt(&module)?.filter(|_| !self.policy.ignores_installs)
         {
-            return Ok(Package::Installed {
-                receipt: receipt.into(),
-                current: Some((spec, recipe)),
-            });
+            let current = Some((self.current(spec, recipe, &receipt), recipe.clone()));
+            return Ok(Some(Package::Installed { receipt: receipt.into(), current }));
         }
-        Ok(match self.adopt(&module, &spec.version, spec.toolchain.as_ref())? {
-            Some(found) => {
-                let (provides, features) = (spec.provides.clone(), &spec.features | &spec.carried);
-                Package::External(External { provides, features, ..found }.into())
-            }
-            None => Package::New { spec, recipe },
-        })
+        Ok(self.adopt(&module, &spec.version, spec.toolchain.as_ref())?.map(|found| {
+            let (provides, features) = (spec.provides.clone(), &spec.features | &spec.carried);
+            Package::External(External { provides, features, ..found }.into())
+        }))
     }
 
     /// An install that may have no recipe within reach.

@@ -8,6 +8,7 @@
 mod by_module;
 mod candidates;
 mod explain;
+mod handing_over;
 mod learning;
 mod package;
 mod ranking;
@@ -25,7 +26,7 @@ use std::sync::Arc;
 
 use petgraph::graph::{DiGraph, NodeIndex};
 use rbuild_model::error::{Error, Result};
-use rbuild_model::spec::{ModuleName, Requirement, Spec, Toolchain};
+use rbuild_model::spec::{ModuleName, ModulePlace, Requirement, Spec, Toolchain};
 use serde::{Deserialize, Serialize};
 
 use crate::naming::Scheme;
@@ -89,6 +90,8 @@ pub struct Solution {
     pub requested: Vec<NodeIndex>,
     /// Those of the graph's toolchains, where modules are hierarchical.
     pub compositions: HashMap<Toolchain, Arc<Composition>>,
+    /// Those that another tool has told.
+    pub places: HashMap<ModuleName, ModulePlace>,
 }
 
 impl Solver<'_> {
@@ -100,7 +103,8 @@ impl Solver<'_> {
                 self.composition(package.toolchain())?;
             }
         }
-        Ok(Solution { compositions: self.compositions, ..solution })
+        let places = self.places.into_iter().map(|(module, known)| (module, known.place)).collect();
+        Ok(Solution { compositions: self.compositions, places, ..solution })
     }
 }
 

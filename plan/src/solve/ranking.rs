@@ -29,6 +29,14 @@ impl Solver<'_> {
             && wanted.features.is_empty();
         match &wanted.provider {
             Provider::Module(module) => {
+                let mut declared = self.settings.externals.iter();
+                if let Some((key, own)) =
+                    declared.find(|(_, own)| own.module.as_ref() == Some(module))
+                {
+                    let mut found = self.declared(own.name.as_ref().unwrap_or(key))?;
+                    found.retain(|&id| self.packages[id].label() == *module);
+                    return Ok(found);
+                }
                 Ok(vec![self.add_external(External::of_module(wanted.name.clone(), module))])
             }
             Provider::Nearest | Provider::Toolchain(_) if names_module => {

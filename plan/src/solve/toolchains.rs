@@ -8,7 +8,7 @@ use rbuild_model::spec::{Name, Provider, Requirement, Toolchain};
 
 use super::candidates::Solver;
 use crate::toolchain::{Composition, Family, Kind, MPI_PACKAGES};
-use crate::tree::loads_of;
+use crate::tree::ModuleText;
 
 /// What a toolchain's module loads, and the toolchains that those were built with.
 #[derive(Default)]
@@ -124,7 +124,8 @@ impl Solver<'_> {
             }
             return Ok(contents);
         }
-        for loaded in self.tree.foreign_module(&address).iter().flat_map(loads_of) {
+        let text = self.tree.foreign_module(&address).and_then(|own| ModuleText::read(&own.file));
+        for loaded in text.iter().flat_map(|own| &own.loads) {
             let Some((name, version)) = loaded.split_once('/') else { continue };
             let (version, built_with) = split_version(version.trim_start_matches('.'));
             if let (Ok(name), Ok(version)) = (name.parse(), version.parse()) {

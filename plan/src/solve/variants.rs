@@ -88,7 +88,7 @@ impl Solver<'_> {
     fn reaches(&mut self, variant: &Name, wanted: &Requirement) -> Result<bool> {
         let is_open = matches!(wanted.provider, Provider::Compatible | Provider::Toolchain(_))
             && wanted.versionsuffix.is_none()
-            && !self.settings.filter_deps.contains(&wanted.name);
+            && !self.settings.filters(wanted);
         if !is_open {
             return Ok(false);
         }

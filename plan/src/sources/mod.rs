@@ -61,7 +61,11 @@ impl<'a> Locator<'a> {
             .folder()
             .into_iter()
             .chain(robot.chain(&self.settings.sourcepath).flat_map(under));
-        let paths: Vec<PathBuf> = folders.map(|folder| folder.join(archive.local_name())).collect();
+        // A job has its copy right beside the recipe.
+        let beside = self.origin.folder().filter(|_| archive.found_in.is_some());
+        let folders =
+            folders.map(|folder| folder.join(archive.found_in.as_deref().unwrap_or_default()));
+        let paths = Vec::from_iter(folders.chain(beside).map(|own| own.join(archive.local_name())));
         paths
             .into_iter()
             .filter(|path| path.is_file())

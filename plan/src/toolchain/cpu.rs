@@ -8,6 +8,8 @@ use archspec::cpu::Microarchitecture;
 use rbuild_model::error::nearest;
 use serde::{Deserialize, Serialize};
 
+const IN_EVERY_X86_64: [&str; 4] = ["mmx", "sse", "sse2", "sse3"];
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Cpu(Arc<Microarchitecture>);
@@ -28,7 +30,16 @@ impl Cpu {
 
     /// Whether it can run code that was compiled for the target of that name.
     pub fn runs(&self, target: &str) -> bool {
-        self.0.name() == target || self.0.ancestors().iter().any(|older| older.name() == target)
+        let has_all_features = |other: Self| {
+            let (own, needed) = (self.0.all_features(), other.0.all_features());
+            // The lists name only some of the oldest extensions, and each vendor's others.
+            let is_met =
+                |feature: &String| own.contains(feature) || IN_EVERY_X86_64.contains(&&**feature);
+            other.family() == self.family() && !needed.is_empty() && needed.iter().all(is_met)
+        };
+        self.0.name() == target
+            || self.0.ancestors().iter().any(|older| older.name() == target)
+            || target.parse().is_ok_and(has_all_features)
     }
 }
 
@@ -55,5 +66,21 @@ impl FromStr for Cpu {
 impl fmt::Display for Cpu {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.0.name())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Cpu;
+
+    #[test]
+    fn one_vendors_cpu_runs_code_for_anothers_if_it_has_the_instructions() {
+        let zen3: Cpu = "zen3".parse().unwrap();
+        assert!(["nehalem", "haswell", "zen2", "x86_64_v3"].iter().all(|own| zen3.runs(own)));
+        assert!(
+            !["skylake_avx512", "zen4", "neoverse_v1", "bulldozer"]
+                .iter()
+                .any(|own| zen3.runs(own))
+        );
     }
 }

@@ -1,7 +1,7 @@
 //! The compiler families. All that rbuild knows about one is its entry here.
 
 /// Toolchain options, each with its flags.
-type Options = &'static [(&'static str, &'static str)];
+pub(super) type Options = &'static [(&'static str, &'static str)];
 
 /// The commands for C, C++ and Fortran.
 pub type Commands = [&'static str; 3];

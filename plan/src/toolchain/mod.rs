@@ -4,6 +4,7 @@
 //! [`Compilers`] for the commands and flags, which come from the entry of a [`Family`].
 
 mod cpu;
+pub mod cray;
 mod families;
 mod libraries;
 mod mkl;
@@ -27,6 +28,7 @@ pub enum Mpi {
     OpenMpi,
     Mpich,
     IntelMpi,
+    Cray,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -98,6 +100,14 @@ const KINDS: &[Kind] = &[
     kind("nvompi", &["NVHPC", "nvidia-compilers"], &NVIDIA).mpi(OpenMpi),
     kind("nvpsmpi", &["nvidia-compilers"], &NVIDIA).mpi(Mpich),
     kind("nvofbf", &["nvompi"], &NVIDIA).mpi(OpenMpi).maths(Open),
+    kind("CrayGNU", &[], &cray::GNU).mpi(Cray),
+    kind("CrayCCE", &[], &cray::CCE).mpi(Cray),
+    kind("CrayIntel", &[], &cray::INTEL).mpi(Cray),
+    kind("cpeGNU", &[], &cray::GNU).mpi(Cray),
+    kind("cpeIntel", &[], &cray::INTEL).mpi(Cray),
+    kind("cpeCray", &[], &cray::CLANG).mpi(Cray),
+    kind("cpeAMD", &[], &cray::CLANG).mpi(Cray),
+    kind("cpeAOCC", &[], &cray::CLANG).mpi(Cray),
 ];
 /// Before release 25, the name stood for the compilers alone.
 const OLD_NVHPC: Kind = kind("NVHPC", &[CORE], &NVIDIA);
@@ -129,6 +139,7 @@ impl Mpi {
             OpenMpi => &["OMPI"],
             Mpich => &["MPICH"],
             IntelMpi => &["MPICH", "I_MPI"],
+            Cray => &[],
         }
     }
 }
@@ -159,6 +170,10 @@ impl Kind {
         self.mpi.is_none() && self.maths.is_none()
     }
 
+    fn is_cray(&self) -> bool {
+        self.mpi == Some(Cray)
+    }
+
     pub fn has_mpi(&self) -> bool {
         self.mpi.is_some()
     }
@@ -179,6 +194,6 @@ pub fn gaps(spec: &Spec) -> Vec<String> {
         return vec![format!("the toolchain {}", toolchain.name)];
     };
     let unknown =
-        spec.build.toolchain_options.keys().filter(|option| !variables::knows(kind.family, option));
+        spec.build.toolchain_options.keys().filter(|option| !variables::knows(kind, option));
     unknown.map(|option| format!("the toolchain option `{option}`")).collect()
 }

@@ -31,6 +31,10 @@ impl Optarch {
         self.0.is_some()
     }
 
+    pub fn text(&self) -> Option<&str> {
+        self.0.as_deref()
+    }
+
     pub fn is_generic(&self) -> bool {
         self.0.as_deref() == Some("GENERIC")
     }

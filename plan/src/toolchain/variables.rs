@@ -5,9 +5,9 @@ use rbuild_model::spec::Spec;
 use rbuild_model::spec::conventions::Variables;
 use serde_json::Value;
 
-use super::families::{COMMON_OPTIONS, Classic, Commands};
+use super::families::{COMMON_OPTIONS, Classic, Commands, Options};
 use super::optarch::spelled_out;
-use super::{Family, Kind, Mpi, Optarch, libraries, release};
+use super::{Family, Kind, Mpi, Optarch, cray, libraries, release};
 
 /// Positions in [`Commands`].
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -71,8 +71,17 @@ const RULES: &[Rule] = &[
 
 const LEVELS: [&str; 4] = ["noopt", "lowopt", "defaultopt", "opt"];
 const PRECISIONS: [&str; 5] = ["strict", "precise", "defaultprec", "loose", "veryloose"];
-const FOR_ALL: [&str; 8] =
-    ["debug", "ieee", "pic", "shared", "static", "unroll", "verbose", "lld_undefined_version"];
+const FOR_ALL: [&str; 9] = [
+    "debug",
+    "ieee",
+    "pic",
+    "shared",
+    "static",
+    "unroll",
+    "verbose",
+    "lld_undefined_version",
+    "mpich-mt",
+];
 /// These are on unless the recipe turns them off.
 const FOR_C: [&str; 2] = ["no_int_conversion_error", "no_unused_args"];
 const FOR_FORTRAN: [&str; 3] = ["i8", "r8", "f2c"];
@@ -81,12 +90,17 @@ const OTHER_OPTIONS: [&str; 8] =
 /// Stands in a family's table for `vectorize` turned off, and is no option of its own.
 const NO_VECTORS: &str = "novectorize";
 
-pub(super) fn knows(family: &Family, option: &str) -> bool {
+fn of_drivers(kind: Option<&Kind>) -> Options {
+    if kind.is_some_and(Kind::is_cray) { cray::OPTIONS } else { &[] }
+}
+
+pub(super) fn knows(kind: &Kind, option: &str) -> bool {
     let is_extra = |rule: &Rule| {
         matches!(rule.gives, Flags(_))
             && option.strip_prefix("extra_") == Some(&rule.name.to_lowercase())
     };
-    let mut with_flags = family.options.iter().chain(COMMON_OPTIONS);
+    let mut with_flags =
+        of_drivers(Some(kind)).iter().chain(kind.family.options).chain(COMMON_OPTIONS);
     OTHER_OPTIONS.contains(&option)
         || RULES.iter().any(is_extra)
         || with_flags.any(|(name, _)| *name == option && option != NO_VECTORS)
@@ -125,6 +139,10 @@ impl<'a> Compilers<'a> {
         self.kind.is_none() && self.spec.conventions().variables == Variables::OfToolchain
     }
 
+    fn is_cray(&self) -> bool {
+        self.kind.is_some_and(Kind::is_cray)
+    }
+
     /// `has_mpi` is whether an MPI is among the dependencies.
     pub fn variables(&self, has_mpi: bool) -> Vec<Edit> {
         if self.is_bare() {
@@ -140,7 +158,11 @@ impl<'a> Compilers<'a> {
             let names = choosers.chain(self.is_on("usempi").then(|| format!("{name}_SEQ")));
             edits.extend(names.map(|name| Edit::set(name, self.compiler(language))));
         }
-        edits.extend(libraries::variables(kind, self));
+        edits.extend(if kind.is_cray() {
+            cray::variables(self)
+        } else {
+            libraries::variables(kind, self)
+        });
         // Makefiles that set CFLAGS themselves can still reach the toolchain's by this name.
         let copy = |edit: &Edit| match edit {
             Edit::Set { name, value } => Some(Edit::set(format!("EBVAR{name}"), value)),
@@ -157,6 +179,7 @@ impl<'a> Compilers<'a> {
     fn by_rules(&self, has_mpi: bool, applies: impl Fn(&Rule) -> bool) -> Vec<Edit> {
         let wrappers = match self.kind.and_then(|kind| kind.mpi) {
             None => ["mpicc", "mpicxx", "mpif90"],
+            Some(Mpi::Cray) => cray::DRIVERS,
             Some(Mpi::IntelMpi) => self.family.intel_mpi_wrappers,
             Some(_) => ["mpicc", "mpicxx", "mpifort"],
         };
@@ -181,8 +204,9 @@ impl<'a> Compilers<'a> {
     }
 
     pub(super) fn is_on(&self, name: &str) -> bool {
-        self.option(name)
-            .map_or(FOR_C.contains(&name), |value| *value != false && *value != "" && *value != 0)
+        let is_usual =
+            FOR_C.contains(&name) || (self.is_cray() && cray::ON_BY_DEFAULT.contains(&name));
+        self.option(name).map_or(is_usual, |value| *value != false && *value != "" && *value != 0)
     }
 
     /// The family's earlier compilers, if this language gets them.
@@ -207,7 +231,11 @@ impl<'a> Compilers<'a> {
 
     fn flags_of(&self, option: &str) -> &'static str {
         let classic = self.classic(C).and(self.classic(Fortran)).map_or(&[][..], |own| own.options);
-        let mut all = classic.iter().chain(self.family.options).chain(COMMON_OPTIONS);
+        let mut all = classic
+            .iter()
+            .chain(of_drivers(self.kind))
+            .chain(self.family.options)
+            .chain(COMMON_OPTIONS);
         all.find(|(name, _)| *name == option).map_or("", |(_, flags)| flags)
     }
 
@@ -222,6 +250,7 @@ impl<'a> Compilers<'a> {
     pub fn cpu_flag(&self) -> Option<String> {
         match self.option("optarch") {
             _ if self.is_bare() => None,
+            _ if self.is_cray() => cray::target_module(&self.optarch),
             _ if self.kind.is_none() => self.optarch.flag(self.family),
             Some(Value::String(own)) => Some(spelled_out(own, self.family)),
             Some(_) if !self.is_on("optarch") && !self.optarch.is_generic() => None,
@@ -237,7 +266,12 @@ impl<'a> Compilers<'a> {
         if self.option("vectorize").is_some() {
             vectors = self.flags_of(if self.is_on("vectorize") { "vectorize" } else { NO_VECTORS });
         }
-        joined([level, &self.all_on(&["openmp"]), vectors, &self.cpu_flag().unwrap_or_default()])
+        joined([
+            level,
+            &self.all_on(&["openmp"]),
+            vectors,
+            &self.cpu_flag().filter(|_| !self.is_cray()).unwrap_or_default(),
+        ])
     }
 
     fn flags(&self, language: Language, variable: &str) -> String {

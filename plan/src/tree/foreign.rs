@@ -2,31 +2,12 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use rbuild_model::files;
 use rbuild_model::receipt::{Address, ForeignModule, Syntax, is_rbuilds};
-use regex::Regex;
 
 use super::Tree;
 use crate::naming::CORE;
-
-static LOAD: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
-    Regex::new(
-        r#"(?m)^\s*(?:(?:load|depends_on|always_load)\s*\(\s*|(?:module\s+load|depends-on|need)\s+)["']?([^"'\s)]+)"#,
-    )
-});
-
-pub fn loads_of(module: &ForeignModule) -> Vec<String> {
-    loads_in(&module.file)
-}
-
-/// The modules that a module file loads by name.
-pub(super) fn loads_in(module: &Path) -> Vec<String> {
-    let text = fs::read(module).unwrap_or_default();
-    let text = String::from_utf8_lossy(&text);
-    LOAD.iter().flat_map(|load| load.captures_iter(&text)).map(|found| found[1].into()).collect()
-}
 
 /// Whether a line of a `.modulerc` file makes `address` another name for a module.
 pub fn defines_alias(line: &str, address: &Address) -> bool {
@@ -43,13 +24,16 @@ pub fn defines_alias(line: &str, address: &Address) -> bool {
 
 impl Tree {
     /// The tree's own folder of modules, then those on `MODULEPATH`, each with whether it is the first.
-    fn module_tops(&self) -> impl Iterator<Item = (&Path, bool)> {
+    pub(super) fn module_tops(&self) -> impl Iterator<Item = (&Path, bool)> {
         let others = self.other_modules.get_or_init(|| {
             let own = self.modules.join("all").canonicalize().ok();
             let listed = std::env::var_os("MODULEPATH").unwrap_or_default();
             let listed = std::env::split_paths(&listed).filter(|folder| folder.is_absolute());
+            // A level of a hierarchy stands for the whole of that.
             let tops = listed.flat_map(|folder| {
-                [folder.ends_with(CORE).then(|| files::parent(&folder).into()), Some(folder)]
+                let all = folder.ancestors().skip(1).find(|above| above.ends_with("modules/all"));
+                let core = folder.ends_with(CORE).then(|| files::parent(&folder));
+                [core.or(all).map(Path::to_path_buf), Some(folder.clone())]
             });
             tops.flatten()
                 .filter(|top: &PathBuf| top.canonicalize().is_ok_and(|real| Some(real) != own))

@@ -3,17 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rbuild_model::error::Result;
-use rbuild_model::files;
 use rbuild_model::receipt::Receipt;
 use rbuild_model::spec::ModuleName;
-use walkdir::WalkDir;
 
-use super::Tree;
-use super::foreign::loads_in;
+use super::{Linked, Tree};
 
 #[derive(Default)]
 pub struct Inventory {
     receipts: BTreeMap<ModuleName, Receipt>,
+    others: BTreeMap<ModuleName, Vec<Linked>>,
     direct_dependents: BTreeMap<ModuleName, Vec<ModuleName>>,
     /// The installs that each was a build dependency of.
     built_with: BTreeMap<ModuleName, Vec<ModuleName>>,
@@ -50,9 +48,20 @@ impl Inventory {
             }
             inventory.receipts.insert(module, receipt);
         }
+        for (module, mut all) in tree.all_modules() {
+            all.retain(|own| own.text.writer != "rbuild");
+            for needed in BTreeSet::from_iter(all.iter().flat_map(|own| &own.needs)) {
+                let users = inventory.direct_dependents.entry(needed.clone()).or_default();
+                users.extend((!users.contains(&module)).then(|| module.clone()));
+            }
+            if !all.is_empty() && !inventory.receipts.contains_key(&module) {
+                inventory.others.insert(module, all);
+            }
+        }
         Ok(inventory)
     }
 
+    /// Those that rbuild has installed.
     pub fn modules(&self) -> impl Iterator<Item = &ModuleName> {
         self.receipts.keys()
     }
@@ -101,42 +110,14 @@ impl Inventory {
         order.into_iter().map(|(module, _)| module.clone()).collect()
     }
 
-    /// For each install, the tree's other modules that load it, such as those that EasyBuild wrote.
-    pub fn foreign_dependents(&self, tree: &Tree) -> BTreeMap<&ModuleName, Vec<String>> {
-        let (mut own, mut by_load_name) = (BTreeSet::new(), BTreeMap::<&str, Vec<_>>::new());
-        for (module, receipt) in &self.receipts {
-            for file in &receipt.modules {
-                own.insert(file.path());
-                by_load_name
-                    .entry(&file.address.name)
-                    .or_default()
-                    .push((module, &file.address.folder));
-            }
-        }
-        let (top, mut found) = (tree.modules(), BTreeMap::<_, Vec<String>>::new());
-        for entry in WalkDir::new(&top).sort_by_file_name().into_iter().flatten() {
-            let Ok(inner) = entry.path().strip_prefix(&top) else { continue };
-            if !entry.file_type().is_file() || own.contains(inner) || files::is_draft(inner) {
-                continue;
-            }
-            let label = inner.to_string_lossy().trim_end_matches(".lua").to_owned();
-            for name in loads_in(entry.path()) {
-                let named = by_load_name.get(&*name).into_iter().flatten();
-                for &(module, _) in named.filter(|(_, folder)| is_in_sight(folder, &label)) {
-                    found.entry(module).or_default().push(label.clone());
-                }
-            }
-        }
-        found
+    /// The packages of other tools, each with its modules.
+    pub fn others(&self) -> &BTreeMap<ModuleName, Vec<Linked>> {
+        &self.others
     }
-}
 
-/// Whether the module at `path` may mean one on this level of a hierarchy. One of another release
-/// of its own compiler is out of its sight.
-fn is_in_sight(level: &str, path: &str) -> bool {
-    let compiler = |text: &str| match text.split('/').collect::<Vec<_>>()[..] {
-        ["Compiler" | "MPI", name, version, ..] => Some((name.to_owned(), version.to_owned())),
-        _ => None,
-    };
-    compiler(level).zip(compiler(path)).is_none_or(|(one, other)| one.0 != other.0 || one == other)
+    /// What the package's module loads, whoever has built it.
+    pub fn loads<'a>(&'a self, module: &ModuleName) -> Vec<&'a ModuleName> {
+        let of_others = self.others.get(module).into_iter().flatten().flat_map(|own| &own.needs);
+        self.receipt(module).into_iter().flat_map(Receipt::run_modules).chain(of_others).collect()
+    }
 }

@@ -6,12 +6,16 @@ mod builds;
 mod foreign;
 mod inventory;
 mod journal;
+mod module_text;
+mod others;
 mod search_paths;
 
 pub use builds::Candidate;
-pub use foreign::{defines_alias, loads_of};
+pub use foreign::defines_alias;
 pub use inventory::Inventory;
 pub use journal::{Journal, Swap, Way};
+pub use module_text::ModuleText;
+pub use others::Linked;
 pub use search_paths::{Install, Rules};
 
 use std::collections::BTreeSet;
@@ -152,6 +156,11 @@ impl Tree {
     pub fn is_published(&self, receipt: &Receipt) -> bool {
         receipt.modules.iter().all(|module| self.module_path(module).exists())
             && !self.has_journal(&receipt.spec.module_name())
+    }
+
+    /// False where the installs are another user's, or on a read-only mount.
+    pub fn is_writable(&self, module: &ModuleName) -> bool {
+        rustix::fs::access(self.software(&module.name), rustix::fs::Access::WRITE_OK).is_ok()
     }
 
     pub fn has_journal(&self, module: &ModuleName) -> bool {

@@ -2,12 +2,19 @@
 
 use std::path::Path;
 
-use rbuild_model::error::{OnPath, Result};
+use rbuild_model::error::{Error, OnPath, Result};
 use toml_edit::{DocumentMut, Item, TableLike, value};
 
 use crate::recipe::{FileSum, Recipe};
 
 pub fn with_keys(recipe: &Recipe, sums: &[FileSum]) -> Result<String> {
+    if sums.iter().any(|sum| sum.part > 0) {
+        let problem =
+            "rbuild cannot inject checksums for the components or extensions of a TOML recipe";
+        return Err(Error::request(problem)
+            .about(&recipe.origin)
+            .help("inject them into the easyconfig, and convert that again"));
+    }
     let mut document: DocumentMut =
         recipe.document.text.parse().on("read", Path::new(&recipe.document.name))?;
     let mut sums = sums.iter();

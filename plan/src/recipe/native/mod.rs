@@ -58,6 +58,12 @@ impl Format for Toml {
             return Err(Error::request(format!("{origin} is a stack, and no recipe"))
                 .help(format!("pass it as `--stack {origin}`")));
         }
+        if !tweak.amendments.is_empty() {
+            return Err(Error::request(format!(
+                "--try-amend is for easyconfigs, and {origin} is none"
+            ))
+            .help("change a TOML recipe with [[overrides]] in the settings"));
+        }
         if let Some(version) = &tweak.version {
             tree["version"] = version.to_string().into();
             // They belong to the files of the version that the recipe was written for.
@@ -119,14 +125,14 @@ pub fn load_tree(
     site: &Site,
     tweak: &Tweak,
 ) -> Result<Recipe> {
-    let applied = overrides::apply(site, &mut tree);
+    let (applied, warnings) = overrides::apply(site, &mut tree);
     let overrides = applied.iter().map(|applied| applied.hash()).collect();
     let read = Unrendered { tree, overrides, needs_checksums: tweak.version.is_none() };
     let after = applied.iter().map(|rule| format!("after the override for {}", rule.subject()));
     let loader = Loader { document: &document, read: &read, site };
     let (plain, variants) = specs(&loader).map_err(|error| error.details(after))?;
     let combinations = (variants.len() > 1).then(|| Combinations { read, made: Mutex::default() });
-    Ok(Recipe { origin, document, plain, variants, tweak: tweak.clone(), combinations })
+    Ok(Recipe { origin, document, plain, variants, tweak: tweak.clone(), warnings, combinations })
 }
 
 fn specs(loader: &Loader) -> Result<(Arc<Spec>, Vec<Arc<Spec>>)> {

@@ -1,0 +1,62 @@
+//! The `--try` flags: the values that they put in, and an easyconfig's text with them.
+
+use rbuild_model::error::Result;
+use rbuild_plan::recipe::{Recipe, Tweak};
+
+use super::constants;
+use crate::python::{self, Data};
+
+/// The parameters that have these values, whatever the file assigns.
+pub fn pinned(tweak: &Tweak) -> Vec<(&str, Data)> {
+    let version = tweak.version.iter().map(|version| ("version", Data::from(&**version)));
+    let toolchain = tweak.toolchain.iter().map(|toolchain| match toolchain {
+        Some(named) => ("toolchain", constants::toolchain(&named.name, &named.version)),
+        None => ("toolchain", constants::toolchain("system", "system")),
+    });
+    let whole = tweak.amendments.iter().filter(|(_, text)| addition(text).is_none());
+    version.chain(toolchain).chain(whole.map(|(name, text)| (&**name, value(text)))).collect()
+}
+
+/// Commas make a list.
+fn value(text: &str) -> Data {
+    match text {
+        "True" | "False" => Data::Bool(text == "True"),
+        "None" => Data::None,
+        _ if text.contains(',') => Data::List(text.split(',').map(Data::from).collect()),
+        _ => text.into(),
+    }
+}
+
+/// A comma at either end stands for the list that is there. Returns what goes before and after that.
+pub fn addition(text: &str) -> Option<(Vec<Data>, Vec<Data>)> {
+    let items = text.split(',').filter(|item| !item.is_empty()).map(Data::from).collect();
+    match (text.starts_with(','), text.ends_with(',')) {
+        (true, _) => Some((Vec::new(), items)),
+        (_, true) => Some((items, Vec::new())),
+        _ => None,
+    }
+}
+
+pub fn text(recipe: &Recipe) -> Result<String> {
+    let (tweak, mut text) = (&recipe.tweak, recipe.document.text.clone());
+    if *tweak == Tweak::default() {
+        return Ok(text);
+    }
+    let (pinned, assigned) = (pinned(tweak), python::assignments(&recipe.document)?);
+    for (name, span) in assigned.iter().rev() {
+        if let Some((_, value)) = pinned.iter().find(|(own, _)| own == name) {
+            text.replace_range(span.clone(), &value.repr());
+        }
+    }
+    let is_assigned = |name: &str| assigned.iter().any(|(own, _)| own == name);
+    for (name, value) in pinned.iter().filter(|(name, _)| !is_assigned(name)) {
+        text += &format!("\n{name} = {}\n", value.repr());
+    }
+    for (name, written) in &tweak.amendments {
+        let Some((before, after)) = addition(written) else { continue };
+        let old = if is_assigned(name) { name } else { "[]" };
+        text +=
+            &format!("\n{name} = {} + list({old}) + {}\n", Data::List(before), Data::List(after));
+    }
+    Ok(text + if tweak.version.is_some() { "\nchecksums = []\n" } else { "" })
+}

@@ -1,0 +1,194 @@
+"""Runs inside the site's own `eb`, which imports it as if it were a job backend.
+
+It tells rbuild how EasyBuild reads an easyconfig, or it has EasyBuild install one package into the
+folder that rbuild names and leave the module to rbuild. It has to run on Python 3.6.
+"""
+
+import importlib
+import json
+import os
+import shutil
+import sys
+from typing import Any, Callable, Dict, List
+
+Json = Dict[str, Any]
+ANSWER = "@rbuild "
+
+
+def part(name: str) -> Any:
+    return importlib.import_module("easybuild." + name)
+
+
+def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
+    """`wrapper` gets the old function as its first argument."""
+    old = getattr(owner, name)
+    setattr(owner, name, lambda *args, **keywords: wrapper(old, *args, **keywords))
+
+
+def place(full_name: str, short_name: str, start: List[str]) -> Json:
+    return {
+        "scheme": part("tools.config").get_module_naming_scheme(),
+        "folder": full_name[: -len(short_name)].strip("/"),
+        "name": short_name,
+        "start": start,
+    }
+
+
+def dependency(entry: Json, start: List[str]) -> Json:
+    if entry["external_module"]:
+        return {"external": entry["full_mod_name"]}
+    return {
+        "name": entry["name"],
+        "version": entry["version"],
+        "suffix": entry["versionsuffix"],
+        "toolchain": "{name}/{version}".format(**entry["toolchain"]),
+        "is_inherited": bool(entry["toolchain_inherited"]),
+        "hidden": bool(entry["hidden"]),
+        "place": place(entry["full_mod_name"], entry["short_mod_name"], start),
+    }
+
+
+def file_names(entries: Any) -> List[str]:
+    def name(entry: Any) -> str:
+        if isinstance(entry, dict):
+            return str(entry.get("filename") or entry.get("name"))
+        return str(entry if isinstance(entry, str) else entry[0])
+
+    listed = entries if isinstance(entries, (list, tuple)) else [entries]
+    return [name(entry) for entry in listed if entry]
+
+
+def describe(request: Json) -> Json:
+    config, easyconfig = part("tools.config"), part("framework.easyconfig.easyconfig")
+    config.update_build_option("robot_path", request["search_path"] + request["usual"])
+    parsed = easyconfig.process_easyconfig(request["file"], validate=False)
+    if len(parsed) != 1:
+        return {"error": "it has several blocks; split it into one file for each"}
+    ec = parsed[0]["ec"]
+    start = easyconfig.ActiveMNS().det_init_modulepaths(ec)
+    with ec.disable_templating():
+        written = {key: ec[key] for key in ("sources", "patches", "description")}
+    resolve = easyconfig.resolve_template
+    early = resolve(written, ec.template_values, expect_resolved=False)
+    toolchain = None
+    if not ec.toolchain.is_system_toolchain():
+        own = dict(ec.toolchain.as_dict(), external_module=False)
+        toolchain = dependency(dict(own, toolchain_inherited=False), start)
+    tools = [own for own in ec.builddependencies() if not ec.dep_is_filtered(own)]
+    group = ec["group"] or config.build_option("group")
+    return {
+        "tool": "EasyBuild " + str(part("tools.version").VERSION),
+        "easyblock": easyconfig.get_easyblock_class(ec["easyblock"], ec.name).__name__,
+        "name": ec.name,
+        "version": ec["version"],
+        "prefix": ec["versionprefix"],
+        "suffix": ec["versionsuffix"],
+        "description": early["description"],
+        "homepage": str(ec["homepage"]),
+        "moduleclass": ec["moduleclass"],
+        "hidden": bool(ec.hidden),
+        "group": group[0] if isinstance(group, (list, tuple)) else group,
+        "sources": file_names(early["sources"]),
+        "patches": file_names(early["patches"]),
+        "toolchain": toolchain,
+        "dependencies": [
+            dependency(own, start) for own in ec.dependencies() if not own["build_only"]
+        ],
+        "tools": [dependency(own, start) for own in tools],
+        "place": place(ec.full_mod_name, ec.short_mod_name, start),
+    }
+
+
+def serve(*_: Any) -> bool:
+    """Answers one request for each line of input."""
+    usual = part("tools.config").build_option("robot_path") or []
+    for line in sys.stdin:
+        try:
+            answer = describe(dict(json.loads(line), usual=usual))
+        except Exception as error:  # An easyconfig or a hook may raise anything.
+            answer = {"error": str(getattr(error, "msg", error))}
+        print("\n" + ANSWER + json.dumps(answer), flush=True)
+    shutil.rmtree(ERRAND["folder"], ignore_errors=True)
+    os._exit(0)
+
+
+def stay_offline() -> None:
+    easyblock = part("framework.easyblock")
+
+    def refuse(*_: Any, **__: Any) -> None:
+        raise part("tools.build_log").EasyBuildError("rbuild is offline")
+
+    def download(old: Callable[..., Any], name: str, url: str, *rest: Any, **more: Any) -> Any:
+        return old(name, url, *rest, **more) if url.startswith("file:") else None
+
+    wrap(easyblock, "download_file", download)
+    easyblock.get_source_tarball_from_git = refuse
+
+
+def redirect() -> None:
+    """Leaves the tree as it is, but for the one folder."""
+
+    def install_folder(old: Callable[..., Any], block: Any) -> None:
+        old(block)
+        block.installdir = ERRAND["prefix"]
+
+    def module_folder(
+        old: Callable[..., Any], generator: Any, fake: bool = False, mod_path_suffix: Any = None
+    ) -> Any:
+        own = os.path.join(ERRAND["folder"], "modules", mod_path_suffix or "all")
+        return old(generator, fake, mod_path_suffix) if fake else own
+
+    easyblock = part("framework.easyblock")
+    wrap(easyblock.EasyBlock, "gen_installdir", install_folder)
+    wrap(part("tools.module_generator").ModuleGenerator, "get_modules_path", module_folder)
+    # rbuild has seen to the dependencies, even if the site's configuration has `robot`.
+    setattr(sys.modules["__main__"], "resolve_dependencies", lambda own, *_, **__: own)
+    if not ERRAND["installs"]:
+        part("tools.config").log_path = lambda *_, **__: os.path.join(ERRAND["folder"], "logs")
+        easyblock.EasyBlock.make_devel_module = lambda *_, **__: None
+        easyblock.EasyBlock.permissions_step = lambda *_: None
+
+
+def record() -> None:
+    """Writes down what rbuild has to know of the run."""
+    delivery: Json = {"files": [], "was_checked": False, "tests_failed": False}
+
+    def obtain(old: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
+        path = old(*args, **keywords)
+        if path and path not in delivery["files"] and os.path.isfile(path):
+            delivery["files"].append(path)
+        return path
+
+    def step(old: Callable[..., Any], block: Any, name: str, *rest: Any) -> Any:
+        result = old(block, name, *rest)
+        delivery["was_checked"] |= name == "sanitycheck"
+        return result
+
+    def test_failure(old: Callable[..., Any], *args: Any) -> Any:
+        delivery["tests_failed"] = True
+        return old(*args)
+
+    def all_steps(old: Callable[..., Any], block: Any, *args: Any, **keywords: Any) -> Any:
+        result = old(block, *args, **keywords)
+        if os.path.exists(block.mod_filepath):
+            with open(block.mod_filepath, encoding="utf-8") as module:
+                delivery["module"] = module.read()
+        with open(ERRAND["delivery"], "w") as file:
+            json.dump(delivery, file)
+        return result
+
+    block = part("framework.easyblock").EasyBlock
+    wrap(block, "obtain_file", obtain)
+    wrap(block, "run_step", step)
+    wrap(block, "report_test_failure", test_failure)
+    wrap(block, "run_all_steps", all_steps)
+
+
+ERRAND: Json = json.loads(os.environ.pop("RBUILD_ERRAND"))
+if "prefix" in ERRAND:
+    redirect()
+    record()
+    if ERRAND["offline"]:
+        stay_offline()
+else:
+    setattr(sys.modules["__main__"], "process_eb_args", serve)

@@ -1,0 +1,130 @@
+//! The command line of `eb`. It reads its own configuration as ever, and rbuild's settings go over that.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use rbuild_easyblocks::{Jobs, Run};
+use rbuild_model::environment::Environment;
+use rbuild_model::error::{Error, Result};
+use rbuild_model::files;
+use rbuild_plan::recipe::{Errand, Order};
+use rbuild_plan::settings::Settings;
+use serde_json::{Value, json};
+
+use crate::options;
+
+/// These have the same name and meaning in both tools.
+const SHARED: &str = "accept-eula-for add-system-to-minimal-toolchains amdgcn-capabilities \
+    cuda-compute-capabilities cuda-sanity-check-accept-missing-ptx cuda-sanity-check-accept-ptx-as-devcode \
+    cuda-sanity-check-error-on-failed-checks cuda-sanity-check-strict download-timeout enforce-checksums \
+    external-modules-metadata filter-deps filter-env-vars ignore-osdeps minimal-toolchains modules-footer \
+    modules-header umask";
+/// What rbuild does itself, or not at all.
+const LEFT_TO_RBUILD: &str = "job set-default-module update-modules-tool-cache read-only-installdir \
+    pre-create-installdir backup-modules show-progress-bar";
+const WITH_JOBS: &str =
+    r#"exec "$0" "$@" --parallel="${RBUILD_JOBS#-j}" --max-parallel="${RBUILD_JOBS#-j}""#;
+
+pub(super) fn program() -> Option<&'static Path> {
+    static FOUND: LazyLock<Option<PathBuf>> =
+        LazyLock::new(|| Environment::of_caller().which("eb"));
+    FOUND.as_deref()
+}
+
+pub(super) fn needed_program() -> Result<&'static Path> {
+    program().ok_or_else(|| {
+        Error::failure("there is no `eb` on PATH").help("load your EasyBuild module")
+    })
+}
+
+fn joined(parts: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
+    Vec::from_iter(parts.into_iter().map(|part| part.to_string())).join(separator)
+}
+
+fn flag(name: &str, value: &Value) -> Option<String> {
+    let text = |value: &Value| value.as_str().map_or(value.to_string(), String::from);
+    match value {
+        Value::Null => None,
+        Value::Bool(is_on) => Some(format!("--{}{name}", if *is_on { "" } else { "disable-" })),
+        Value::Array(items) if items.is_empty() => None,
+        Value::Array(items) => Some(format!("--{name}={}", joined(items.iter().map(text), ","))),
+        one => Some(format!("--{name}={}", text(one))),
+    }
+}
+
+/// Those of every run.
+pub(super) fn usual_flags(settings: &Settings) -> Vec<String> {
+    let (layer, hidden) = (json!(settings.layer), json!(settings.hide_deps));
+    let own = [
+        ("installpath", json!(settings.installpath)),
+        ("installpath-software", json!(settings.software)),
+        ("installpath-modules", json!(settings.modules)),
+        ("sourcepath", json!(joined(settings.sourcepath.iter().map(|own| own.display()), ":"))),
+        ("module-naming-scheme", json!(settings.scheme_name())),
+        ("module-syntax", json!(format!("{:?}", settings.module_syntax))),
+        ("hide-deps", hidden.clone()),
+        ("hide-toolchains", hidden),
+        ("group", json!(settings.policy.licence_group)),
+        ("color", json!("never")),
+    ];
+    let shared = SHARED.split(' ').map(|name| (name, layer[name].clone()));
+    let off = LEFT_TO_RBUILD.split(' ').map(|name| (name, false.into()));
+    let all = shared.chain(own).chain(off).filter_map(|(name, value)| flag(name, &value));
+    options::for_easybuild(settings).map(|option| format!("--{option}")).chain(all).collect()
+}
+
+/// Puts the bridge into `folder`, and returns the flag that loads it.
+pub(super) fn bridge(folder: &Path) -> Result<String> {
+    let file = folder.join("rbuild_bridge.py");
+    files::write_unsynced(&file, include_str!("bridge.py"))?;
+    Ok(format!("--include-job-backends={}", file.display()))
+}
+
+pub(super) fn for_errand(errand: &Errand, settings: &Settings) -> Result<Run> {
+    let Errand { order, spec, folder, .. } = *errand;
+    let mut switches = vec![("rebuild", true), ("hidden", errand.is_hidden)];
+    switches.extend(match order {
+        Order::Fetch => vec![("fetch", true)],
+        Order::Module => vec![("module-only", true)],
+        Order::Check => vec![("sanity-check-only", true)],
+        Order::Build { skips_tests, ignores_test_failure, extends_install } => vec![
+            ("skip-test-step", skips_tests),
+            ("ignore-test-failure", ignores_test_failure && !skips_tests),
+            ("skip", extends_install),
+        ],
+    });
+    let places = [
+        ("buildpath", "build"),
+        ("locks-dir", "locks"),
+        ("tmp-logdir", "logs"),
+        ("repositorypath", "repository"),
+    ];
+    let search_path = spec.hand_over.iter().flat_map(|own| &own.search_path);
+    let more = [
+        bridge(folder)?,
+        "--repository=FileRepository".into(),
+        // The empty entry at the end stands for EasyBuild's own.
+        format!("--robot-paths={}:", joined(search_path.map(|own| own.display()), ":")),
+    ];
+    let told = json!({
+        "folder": folder,
+        "prefix": errand.prefix,
+        "delivery": errand.delivery_file(),
+        "installs": matches!(order, Order::Build { .. }),
+        "offline": settings.offline,
+    });
+    let eb = needed_program()?.to_string_lossy();
+    let run = match order {
+        Order::Build { .. } => Run::new("sh").args(["-c", WITH_JOBS, &eb]).jobs(Jobs::Variable),
+        _ => Run::new(eb),
+    };
+    Ok(run
+        .arg(errand.recipe_file.to_string_lossy())
+        .args(usual_flags(settings))
+        .args(errand.optarch.text().map(|own| format!("--optarch={own}")))
+        .args(switches.iter().filter(|(_, is_on)| *is_on).map(|(name, _)| format!("--{name}")))
+        .args(places.map(|(name, inner)| format!("--{name}={}", folder.join(inner).display())))
+        .args(more)
+        .env("RBUILD_ERRAND", told.to_string()))
+}

@@ -1,0 +1,167 @@
+//! What EasyBuild says of an easyconfig, after the site's hooks have had it, and the spec for that.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use rbuild_model::error::{Error, Result};
+use rbuild_model::recipe_file::into_spec;
+use rbuild_model::spec::{
+    HandOver, ModuleName, ModulePlace, Name, Provider, Range, Requirement, Spec, Suffix, Toolchain,
+    Version,
+};
+use rbuild_plan::recipe::Described;
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::python::Data;
+
+/// Their installs climb the ladder, as they do where rbuild builds them.
+const MPIS: [&str; 4] = ["OpenMPI", "MPICH", "psmpi", "impi"];
+
+#[derive(Deserialize)]
+pub(super) struct Description {
+    tool: String,
+    easyblock: String,
+    name: Name,
+    version: Version,
+    prefix: Suffix,
+    suffix: Suffix,
+    description: String,
+    homepage: String,
+    moduleclass: Name,
+    hidden: bool,
+    group: Option<String>,
+    sources: Vec<String>,
+    pub patches: Vec<String>,
+    toolchain: Option<Package>,
+    dependencies: Vec<Dependency>,
+    tools: Vec<Dependency>,
+    pub place: ModulePlace,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Dependency {
+    External { external: String },
+    Package(Package),
+}
+
+#[derive(Deserialize)]
+struct Package {
+    name: Name,
+    version: Version,
+    suffix: Suffix,
+    toolchain: String,
+    /// EasyBuild has found it on no level, and so has left it on that of its dependent.
+    is_inherited: bool,
+    hidden: bool,
+    place: ModulePlace,
+}
+
+impl Package {
+    fn toolchain(&self) -> Result<Option<Toolchain>> {
+        Toolchain::parse(&self.toolchain).map_err(Error::request)
+    }
+
+    fn placed(&self) -> Result<(ModuleName, ModulePlace)> {
+        let module =
+            ModuleName::new(&self.name, &self.version, self.toolchain()?.as_ref(), &self.suffix);
+        Ok((module, self.place.clone()))
+    }
+}
+
+impl Dependency {
+    fn requirement(&self) -> Result<Requirement> {
+        Ok(match self {
+            Self::External { external } => {
+                let name = external.split('/').next().and_then(|name| name.parse().ok());
+                let any =
+                    Requirement::new(name.unwrap_or(Name::builtin("module")), Range::default());
+                Requirement { provider: Provider::Module(external.clone()), ..any }
+            }
+            Self::Package(own) => Requirement {
+                provider: if own.is_inherited {
+                    Provider::Nearest
+                } else {
+                    Provider::Toolchain(own.toolchain()?)
+                },
+                versionsuffix: Some(own.suffix.clone()),
+                hidden: own.hidden,
+                ..Requirement::new(own.name.clone(), Range::exactly(own.version.clone()))
+            },
+        })
+    }
+}
+
+fn requirements(all: &[Dependency]) -> Result<Vec<Requirement>> {
+    all.iter().map(Dependency::requirement).collect()
+}
+
+impl Description {
+    /// A bundle has no steps and no checks, and so leaves both to EasyBuild.
+    pub fn into_spec(
+        self,
+        reasons: Vec<String>,
+        inputs: BTreeMap<String, String>,
+        search_path: Vec<PathBuf>,
+    ) -> Result<Described> {
+        let sources = self.sources.iter().map(|file| json!({ "file": file.rsplit('/').next() }));
+        let keys = json!({
+            "name": self.name,
+            "version": self.version,
+            "versionprefix": self.prefix,
+            "versionsuffix": self.suffix,
+            "toolchain": self.toolchain.as_ref().map_or("system".into(), |own| format!("{}/{}", own.name, own.version)),
+            "easyblock": "eb.Bundle",
+            "description": self.description,
+            "homepage": self.homepage,
+            "moduleclass": self.moduleclass,
+            "sources": sources.collect::<Vec<_>>(),
+            "build": { "group": self.group },
+            "sanity": { "mpi": MPIS.contains(&&*self.name) && self.easyblock.starts_with("EB_") },
+            "module": { "hidden": self.hidden },
+        });
+        let file =
+            serde_json::from_value(keys).map_err(|cause| Error::request(cause.to_string()))?;
+        let packages = self.dependencies.iter().chain(&self.tools).filter_map(|own| match own {
+            Dependency::Package(package) => Some(package),
+            Dependency::External { .. } => None,
+        });
+        let places = packages.chain(&self.toolchain).map(Package::placed).collect::<Result<_>>()?;
+        let (dependencies, build_dependencies) =
+            (requirements(&self.dependencies)?, requirements(&self.tools)?);
+        let Self { tool, easyblock, patches, place, .. } = self;
+        let hand_over =
+            Some(HandOver { tool, easyblock, reasons, inputs, patches, search_path, place }.into());
+        let spec = Spec {
+            dependencies,
+            build_dependencies,
+            hand_over,
+            ..into_spec(file, Vec::new(), None)
+        };
+        Ok(Described { spec, places })
+    }
+}
+
+/// An easyconfig with as much as a naming scheme looks at.
+pub(super) fn stand_in(spec: &Spec) -> String {
+    let toolchain =
+        spec.toolchain.as_ref().map_or(["system"; 2], |own| [&*own.name, &*own.version]);
+    let parameters = [
+        ("easyblock", "Bundle"),
+        ("name", &spec.name),
+        ("version", &spec.version),
+        ("versionprefix", &spec.versionprefix),
+        ("versionsuffix", &spec.versionsuffix),
+        ("moduleclass", &spec.moduleclass),
+        ("homepage", "none"),
+        ("description", "none"),
+    ];
+    let lines = parameters.map(|(name, value)| format!("{name} = {}\n", Data::from(value).repr()));
+    format!(
+        "{}toolchain = {{'name': '{}', 'version': '{}'}}\n",
+        lines.concat(),
+        toolchain[0],
+        toolchain[1]
+    )
+}

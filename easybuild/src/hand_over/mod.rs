@@ -1,0 +1,115 @@
+//! Handing a package to the site's own `eb`.
+//!
+//! `site_code` tells, without Python, which packages the site's hooks, blocks and options concern. For
+//! such a package, and for one with a gap, the `reader` asks `eb` for the `description` that the plan uses.
+//! `command` then has `eb` build it. Both times `bridge.py` runs inside `eb`.
+
+mod command;
+mod description;
+mod pull_requests;
+mod reader;
+mod site_code;
+
+pub use pull_requests::fetch_proposed;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rbuild_easyblocks::Run;
+use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::files;
+use rbuild_model::spec::{ModulePlace, Spec};
+use rbuild_plan::recipe::{Builder, Described, Errand, Gap, Origin, Recipe, Site};
+use rbuild_plan::settings::Settings;
+
+use crate::options;
+
+pub struct EasyBuild {
+    /// Gives a recipe's text with its `--try` flags applied.
+    pub tweaked_text: fn(&Recipe) -> Result<String>,
+}
+
+fn scratch() -> Result<tempfile::TempDir> {
+    tempfile::TempDir::with_prefix("rbuild-").on("write in", &std::env::temp_dir())
+}
+
+impl Builder for EasyBuild {
+    fn site_gaps(&self, spec: &Spec, site: &Site) -> Vec<Gap> {
+        let mut gaps = site_code::concerning(spec, site);
+        gaps.extend(site_code::scheme(spec, site.settings, self.is_available(site.settings)));
+        gaps.into_iter().map(Gap::Other).collect()
+    }
+
+    fn is_available(&self, settings: &Settings) -> bool {
+        settings.may_hand_over && command::program().is_some()
+    }
+
+    fn describe(
+        &self,
+        recipe: &Recipe,
+        reasons: Vec<String>,
+        search_path: &[PathBuf],
+        settings: &Settings,
+    ) -> Result<Described> {
+        if let Some(why) = options::refusal(settings) {
+            return Err(Error::request(why));
+        } else if !recipe.plain.overrides.is_empty() {
+            return Err(Error::request("EasyBuild cannot follow the [[overrides]] that select it"));
+        }
+        let (folder, search_path) =
+            (scratch()?, [Vec::from_iter(recipe.origin.folder()), search_path.into()].concat());
+        let search_path = Vec::from_iter(
+            search_path.iter().flat_map(|own| std::path::absolute(Path::new(".").join(own))),
+        );
+        let read =
+            reader::describe(&self.recipe_file(recipe, folder.path())?, &search_path, settings)?;
+        let inputs = self.inputs(recipe, &read.patches, settings);
+        read.into_spec(reasons, inputs, search_path)
+    }
+
+    fn place(
+        &self,
+        spec: &Spec,
+        search_path: &[PathBuf],
+        settings: &Settings,
+    ) -> Result<ModulePlace> {
+        let (folder, module) = (scratch()?, spec.module_name());
+        let file = folder.path().join(format!("{}-{}.eb", module.name, module.version));
+        files::write_unsynced(&file, description::stand_in(spec))?;
+        Ok(reader::describe(&file, search_path, settings)?.place)
+    }
+
+    fn inputs(
+        &self,
+        recipe: &Recipe,
+        patches: &[String],
+        settings: &Settings,
+    ) -> BTreeMap<String, String> {
+        let text = (self.tweaked_text)(recipe).unwrap_or_default();
+        let patches =
+            patches.iter().filter_map(|name| recipe.origin.sibling(name)).map(files::sha256);
+        BTreeMap::from([
+            ("easyconfig".into(), files::sha256(patches.fold(text, |all, own| all + &own))),
+            ("EasyBuild's options and code".into(), site_code::digest(settings)),
+        ])
+    }
+
+    fn recipe_file(&self, recipe: &Recipe, folder: &Path) -> Result<PathBuf> {
+        let text = (self.tweaked_text)(recipe)?;
+        match &recipe.origin {
+            // A site's hooks may look at the path.
+            Origin::File(own) if fs::read(own).is_ok_and(|bytes| bytes == text.as_bytes()) => {
+                std::path::absolute(own).on("find", own)
+            }
+            origin => {
+                let copy = folder.join(origin.file_name());
+                files::write_unsynced(&copy, text).map(|()| copy)
+            }
+        }
+    }
+
+    fn command(&self, errand: &Errand, settings: &Settings) -> Result<Run> {
+        command::for_errand(errand, settings)
+    }
+}

@@ -1,0 +1,123 @@
+//! Which packages a site's Python and its options concern. The files are only searched, never run.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+
+use rbuild_model::files;
+use rbuild_model::spec::{EASYBUILD, Spec, follows_easybuild, specific_block};
+use rbuild_plan::naming::Scheme;
+use rbuild_plan::recipe::Site;
+use rbuild_plan::settings::{CODE_OPTIONS, Settings};
+
+use crate::options;
+
+/// Folders for the parts of toolchains, and the parts that EasyBuild's own toolchains are made of.
+const PARTS: [&str; 4] = ["compiler", "mpi", "linalg", "fft"];
+const USUAL_PARTS: &str = "gcc craype llvm_compilers rocm_compilers intel_compilers inteliccifort nvhpc \
+    nvidia_compilers openmpi mpich craympich intelmpi psmpi mvapich2 openblas flexiblas blis scalapack \
+    blacs lapack intelmkl libsci fftw intelfftw";
+
+#[derive(Default)]
+struct Code {
+    easyblocks: Vec<String>,
+    /// In lower case. The empty name stands for all of them.
+    toolchains: Vec<String>,
+    digest: String,
+}
+
+fn paths(settings: &Settings, option: &str) -> Vec<PathBuf> {
+    let listed = options::values(settings, option).flat_map(|list| list.split(','));
+    listed.flat_map(|pattern| files::matches(Path::new("/"), pattern).unwrap_or_default()).collect()
+}
+
+fn classes(file: &Path) -> Vec<String> {
+    let text = fs::read(file).unwrap_or_default();
+    let name =
+        |line: &str| Some(line.strip_prefix("class ")?.split(['(', ':']).next()?.trim().to_owned());
+    String::from_utf8_lossy(&text).lines().filter_map(name).collect()
+}
+
+fn toolchains_in(file: &Path) -> Vec<String> {
+    let stem = file.file_stem().unwrap_or_default().to_string_lossy();
+    if PARTS.iter().any(|part| files::parent(file).ends_with(part)) {
+        return Vec::from_iter(USUAL_PARTS.split(' ').any(|own| own == stem).then(String::new));
+    }
+    classes(file).iter().map(|own| own.to_lowercase()).chain([stem.replace('_', "-")]).collect()
+}
+
+/// Read once, because every package of a plan asks.
+fn code(settings: &Settings) -> Arc<Code> {
+    static KNOWN: LazyLock<Mutex<HashMap<Vec<String>, Arc<Code>>>> = LazyLock::new(Mutex::default);
+    let read = || {
+        let contents = CODE_OPTIONS.iter().flat_map(|option| paths(settings, option));
+        let contents = contents.filter_map(|file| files::sha256_of_file(&file).ok());
+        // The files count by their content, wherever they lie.
+        let changing = options::changing(settings).filter(|own| !own.starts_with("hooks="));
+        Arc::new(Code {
+            easyblocks: paths(settings, "include-easyblocks")
+                .iter()
+                .flat_map(|own| classes(own))
+                .collect(),
+            toolchains: paths(settings, "include-toolchains")
+                .iter()
+                .flat_map(|own| toolchains_in(own))
+                .collect(),
+            digest: files::sha256(
+                Vec::from_iter(changing.map(String::from).chain(contents)).join("\n"),
+            ),
+        })
+    };
+    let key = settings.layer.easybuild_options.clone().unwrap_or_default();
+    KNOWN.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_insert_with(read).clone()
+}
+
+pub(super) fn digest(settings: &Settings) -> String {
+    code(settings).digest.clone()
+}
+
+/// Each as something that rbuild lacks.
+pub(super) fn concerning(spec: &Spec, site: &Site) -> Vec<String> {
+    let settings = site.settings;
+    if settings.layer.easybuild_options.is_none()
+        || !follows_easybuild(&spec.easyblock)
+        || spec.is_alias()
+    {
+        return Vec::new();
+    }
+    let mut found =
+        Vec::from_iter(options::changing(settings).map(|option| match option.split('=').next() {
+            Some("hooks") => "the site's Python hooks".into(),
+            name => format!("EasyBuild's option {}", name.unwrap_or_default()),
+        }));
+    let code = code(settings);
+    for class in &code.easyblocks {
+        // Other blocks are derived from a generic one, and a part gets the block of its name.
+        let is_generic = !class.starts_with("EB_")
+            && site.abilities.easyblocks.has(&format!("{EASYBUILD}.{class}"));
+        let is_derived = |own: String| own == *class || own.starts_with(&format!("{class}_"));
+        let is_used = spec.parts().any(|part| is_derived(part.block_label()))
+            || spec.parts().skip(1).any(|part| specific_block(part.true_name()) == *class);
+        let is_lacking =
+            spec.block_label() == *class && !site.abilities.easyblocks.has(&spec.block());
+        found.extend(
+            ((is_generic || is_used) && !is_lacking)
+                .then(|| format!("the site's easyblock {class}")),
+        );
+    }
+    let is_sites = |own: &&rbuild_model::spec::Toolchain| {
+        code.toolchains.iter().any(|name| name.is_empty() || own.name.eq_ignore_ascii_case(name))
+    };
+    found.extend(
+        spec.toolchain.iter().filter(is_sites).map(|own| format!("the toolchain {}", own.name)),
+    );
+    found
+}
+
+/// For a TOML recipe or an alias, EasyBuild only has to tell the name.
+pub(super) fn scheme(spec: &Spec, settings: &Settings, has_easybuild: bool) -> Option<String> {
+    let needs_only_name = !follows_easybuild(&spec.easyblock) || spec.is_alias();
+    (settings.module_scheme == Scheme::OfSite && !(has_easybuild && needs_only_name))
+        .then(|| format!("the naming scheme {}", settings.scheme_name()))
+}

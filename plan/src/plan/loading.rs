@@ -1,0 +1,112 @@
+//! The `module` commands that lead to a package, also where its compiler is in another tree.
+
+use std::path::PathBuf;
+
+use indexmap::IndexSet;
+use rbuild_easyblocks::Run;
+
+use super::Plan;
+use crate::naming::{CORE, Scheme};
+use crate::toolchain::Composition;
+
+impl Plan<'_> {
+    /// The folders that users start from.
+    pub fn start_of_modules(&self, index: usize) -> Vec<PathBuf> {
+        let (item, top) = (&self.items[index], self.tree.modules());
+        let folders = match self.settings.module_scheme {
+            Scheme::Flat => return vec![top],
+            Scheme::Hierarchical => vec![CORE.into()],
+            Scheme::OfSite => match item.spec().and_then(|spec| spec.hand_over.as_ref()) {
+                Some(own) if !own.place.start.is_empty() => own.place.start.clone(),
+                _ => {
+                    let first = self.way_in_scheme_of_site(index).first().map_or(index, |at| *at);
+                    self.items[first].address.iter().map(|own| own.folder.clone()).collect()
+                }
+            },
+        };
+        folders.iter().map(|folder| top.join(folder).components().collect()).collect()
+    }
+
+    /// Those with the item's module and with all that it loads, its own first.
+    pub fn module_folders(&self, index: usize) -> Vec<PathBuf> {
+        let mut folders = IndexSet::new();
+        for item in
+            self.run_closure(index).into_iter().chain([index]).rev().map(|at| &self.items[at])
+        {
+            folders.extend(
+                item.address
+                    .iter()
+                    .map(|own| self.tree.modules().join(&own.folder).components().collect()),
+            );
+            folders
+                .extend(item.package.adopted().into_iter().flat_map(|own| own.module_path.clone()));
+        }
+        folders.into_iter().collect()
+    }
+
+    /// Whatever the scheme is, a toolchain's module opens the folder of what was built with it.
+    fn way_in_scheme_of_site(&self, index: usize) -> Vec<usize> {
+        let folder = |at: usize| self.items[at].address.as_ref().map(|own| &own.folder);
+        let toolchain_of = |&at: &usize| {
+            let (item, module) =
+                (&self.items[at], self.items[at].package.toolchain()?.module_name());
+            let mut all = item.dependencies.iter().map(|&(_, other)| other);
+            all.find(|&other| {
+                self.items[other].package.module_name().as_ref() == Some(&module)
+                    && folder(other) != folder(at)
+            })
+        };
+        let mut way = Vec::from_iter(std::iter::successors(toolchain_of(&index), toolchain_of));
+        way.reverse();
+        way
+    }
+
+    /// What has to be loaded before the item's module can be seen.
+    pub fn way_to(&self, index: usize) -> Vec<String> {
+        if self.settings.module_scheme == Scheme::OfSite {
+            let way = self.way_in_scheme_of_site(index).into_iter();
+            return way
+                .filter_map(|at| Some(self.items[at].address.as_ref()?.name.clone()))
+                .collect();
+        }
+        let Composition { compiler, mpi, .. } = self.composition(index);
+        compiler.iter().chain(mpi).map(|part| self.load_name(index, part)).collect()
+    }
+
+    /// For a shell. A compiler or an MPI of another tree opens only that tree's level, and this
+    /// tree's own has to come in front of it.
+    pub fn module_commands(&self, index: usize) -> Vec<String> {
+        let Some(address) = &self.items[index].address else { return Vec::new() };
+        let (start, way) = (self.start_of_modules(index), self.way_to(index));
+        let all = Vec::from_iter(
+            self.run_closure(index).into_iter().chain([index]).map(|at| &self.items[at]),
+        );
+        let is_elsewhere =
+            |item: &&super::Item| item.package.adopted().is_some_and(|own| !own.foreign.is_in_tree);
+        let own =
+            all.iter().filter(|item| !is_elsewhere(item) && item.package.module_name().is_some());
+        let mut levels =
+            IndexSet::<_>::from_iter(own.filter_map(|item| Some(&*item.address.as_ref()?.folder)));
+        levels.retain(|level| {
+            all.iter().any(is_elsewhere) && !start.contains(&self.tree.modules().join(level))
+        });
+
+        let module =
+            |verb: &str, words: &[String]| Run::new("module").arg(verb).args(words).to_string();
+        let using = |folder: PathBuf| module("use", &[folder.display().to_string()]);
+        let (mut lines, mut waiting) = (Vec::from_iter(start.into_iter().map(using)), Vec::new());
+        for (step, opener) in way.iter().enumerate() {
+            waiting.push(opener.clone());
+            let is_opened = |level: &&str| step + 1 == way.len() || level.starts_with("Compiler/");
+            let opened = Vec::from_iter(levels.iter().copied().filter(is_opened));
+            if !opened.is_empty() {
+                lines.push(module("load", &std::mem::take(&mut waiting)));
+                lines.extend(opened.iter().map(|level| using(self.tree.modules().join(level))));
+                levels.retain(|level| !opened.contains(level));
+            }
+        }
+        lines.extend(levels.iter().map(|level| using(self.tree.modules().join(level))));
+        waiting.push(address.name.clone());
+        lines.into_iter().chain([module("load", &waiting)]).collect()
+    }
+}

@@ -1,0 +1,93 @@
+//! The tool that a recipe format comes from, which builds what rbuild cannot.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use rbuild_easyblocks::Run;
+use rbuild_model::error::Result;
+use rbuild_model::spec::{ModuleName, ModulePlace, Spec};
+use serde::Deserialize;
+
+use super::{Gap, Recipe, Site};
+use crate::settings::Settings;
+use crate::toolchain::Optarch;
+
+pub trait Builder: Sync {
+    /// What the site's own code or options for the tool would do to this package. It runs nothing.
+    fn site_gaps(&self, spec: &Spec, site: &Site) -> Vec<Gap>;
+
+    /// Whether the tool is there, and the settings allow it.
+    fn is_available(&self, settings: &Settings) -> bool;
+
+    /// Asks the tool how it reads the recipe.
+    fn describe(
+        &self,
+        recipe: &Recipe,
+        reasons: Vec<String>,
+        search_path: &[PathBuf],
+        settings: &Settings,
+    ) -> Result<Described>;
+
+    /// Asks it where the site's naming scheme puts a package that rbuild builds.
+    fn place(
+        &self,
+        spec: &Spec,
+        search_path: &[PathBuf],
+        settings: &Settings,
+    ) -> Result<ModulePlace>;
+
+    /// Those of [`rbuild_model::spec::HandOver`], as they are now.
+    fn inputs(
+        &self,
+        recipe: &Recipe,
+        patches: &[String],
+        settings: &Settings,
+    ) -> BTreeMap<String, String>;
+
+    /// The file to give to the tool: the recipe's own, or a changed copy in `folder`.
+    fn recipe_file(&self, recipe: &Recipe, folder: &Path) -> Result<PathBuf>;
+
+    /// The command that runs the errand, and leaves a [`Delivery`].
+    fn command(&self, errand: &Errand, settings: &Settings) -> Result<Run>;
+}
+
+pub struct Described {
+    pub spec: Spec,
+    /// Those of its toolchain and its dependencies.
+    pub places: Vec<(ModuleName, ModulePlace)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    Fetch,
+    Build { skips_tests: bool, ignores_test_failure: bool, extends_install: bool },
+    Module,
+    Check,
+}
+
+/// One run of the tool, for one package.
+pub struct Errand<'a> {
+    pub order: Order,
+    pub spec: &'a Spec,
+    pub recipe_file: &'a Path,
+    /// For all that the tool writes besides the install and its downloads.
+    pub folder: &'a Path,
+    pub prefix: &'a Path,
+    pub is_hidden: bool,
+    pub optarch: Optarch,
+}
+
+#[derive(Deserialize)]
+pub struct Delivery {
+    /// The sources and patches that it used.
+    pub files: Vec<PathBuf>,
+    pub module: Option<String>,
+    pub was_checked: bool,
+    pub tests_failed: bool,
+}
+
+impl Errand<'_> {
+    pub fn delivery_file(&self) -> PathBuf {
+        self.folder.join("delivery.json")
+    }
+}

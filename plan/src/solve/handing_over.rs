@@ -1,0 +1,102 @@
+//! Packages that another tool has to build. Their part of the graph is as that tool reads it.
+
+use std::sync::Arc;
+
+use rbuild_model::receipt::Receipt;
+use rbuild_model::spec::{ModulePlace, Spec};
+
+use super::candidates::Solver;
+use crate::naming::Scheme;
+use crate::recipe::{Recipe, gaps};
+
+/// A module's place, and the folders in which what it loads may be.
+pub struct KnownPlace {
+    pub place: ModulePlace,
+    pub in_sight: Vec<String>,
+}
+
+fn with_gap(spec: &Spec, gap: String) -> Arc<Spec> {
+    let unsupported = [spec.unsupported.clone(), vec![gap]].concat();
+    Spec { unsupported, hand_over: None, ..spec.clone() }.into()
+}
+
+impl Solver<'_> {
+    /// The spec to build: the same one, unless the tool is needed. What the tool refuses becomes a
+    /// gap, which counts only if the package is chosen.
+    pub fn to_build(&mut self, spec: &Arc<Spec>, recipe: &Recipe) -> Arc<Spec> {
+        let (site, settings) = (self.catalog.site, self.settings);
+        let Some(tool) = site.abilities.builder().filter(|tool| tool.is_available(settings)) else {
+            return spec.clone();
+        };
+        let is_its_own =
+            site.abilities.format_of(&recipe.origin).builder().is_some() && !spec.is_alias();
+        let reasons = match &spec.hand_over {
+            Some(earlier) => earlier.reasons.clone(),
+            None if is_its_own => gaps(spec, &site).iter().map(ToString::to_string).collect(),
+            None => Vec::new(),
+        };
+        if reasons.is_empty() && settings.module_scheme != Scheme::OfSite {
+            return spec.clone();
+        }
+        let search_path = self.catalog.search_path();
+        if reasons.is_empty() {
+            return match tool.place(spec, &search_path, settings) {
+                Ok(place) => {
+                    self.note_places(vec![(spec.module_name(), place)]);
+                    spec.clone()
+                }
+                Err(error) => {
+                    with_gap(spec, format!("a name for its module, because {}", error.message))
+                }
+            };
+        }
+        match tool.describe(recipe, reasons, &search_path, settings) {
+            Ok(mut described) => {
+                let own = described.spec.hand_over.iter().map(|own| own.place.clone());
+                described.places.extend(own.map(|place| (described.spec.module_name(), place)));
+                self.note_places(described.places);
+                described.spec.into()
+            }
+            Err(error) => {
+                with_gap(spec, format!("a way to hand it over, because {}", error.message))
+            }
+        }
+    }
+
+    /// They are those of one package and its dependencies.
+    fn note_places(&mut self, places: Vec<(rbuild_model::spec::ModuleName, ModulePlace)>) {
+        let folders =
+            places.iter().flat_map(|(_, own)| [&own.folder].into_iter().chain(&own.start));
+        let in_sight = Vec::from_iter(indexmap::IndexSet::<_>::from_iter(folders.cloned()));
+        for (module, place) in places {
+            self.places.entry(module).or_insert(KnownPlace { place, in_sight: in_sight.clone() });
+        }
+    }
+
+    /// What to compare an install with. The tool is asked again only for another naming scheme.
+    pub(super) fn current(
+        &mut self,
+        spec: &Arc<Spec>,
+        recipe: &Recipe,
+        built: &Receipt,
+    ) -> Arc<Spec> {
+        let mut again = match (&built.spec.hand_over, self.catalog.site.abilities.builder()) {
+            (Some(then), Some(tool)) => {
+                let mut again = built.spec.clone();
+                let inputs = tool.inputs(recipe, &then.patches, self.settings);
+                again.hand_over.iter_mut().for_each(|now| now.inputs.clone_from(&inputs));
+                again
+            }
+            _ => return spec.clone(),
+        };
+        if again
+            .hand_over
+            .as_ref()
+            .is_some_and(|own| own.place.scheme != self.settings.scheme_name())
+        {
+            let described = self.to_build(&again.clone().into(), recipe);
+            again.hand_over = described.hand_over.clone().or(again.hand_over);
+        }
+        again.into()
+    }
+}
