@@ -49,18 +49,14 @@ fn read(file: &Path, options: &mut Options) -> Result<()> {
         .read(Document::read(file)?.text)
         .map_err(|cause| Error::request(format!("{}: {cause}", file.display())))?;
     let usual = sections.get("default").cloned().unwrap_or_default();
-    for (section, own) in &sections {
+    for own in sections.values() {
         let written = |name: &str| {
             let text = own.get(name).or(usual.get(name)).cloned().flatten()?;
             let text: String =
                 text.lines().filter_map(|line| line.split(" #").next()).map(str::trim).collect();
             Some(text.trim_matches(['"', '\'']).to_owned())
         };
-        // EasyBuild takes nothing but values for references from `[DEFAULT]`.
-        for name in own
-            .keys()
-            .filter(|name| section != "default" || options::is_known(&name.replace('_', "-")))
-        {
+        for name in own.keys() {
             let text = interpolate(&written(name).unwrap_or_default(), &written, MAX_REFERENCES);
             let text = text.map_err(|problem| {
                 Error::request(format!("{}: `{name}` {problem}", file.display()))

@@ -56,6 +56,10 @@ pub(super) fn prepare(
         folder,
         prefix,
         is_hidden: item.address.as_ref().is_some_and(|own| own.is_hidden()),
+        hidden_dependencies: (item.dependencies.iter().map(|&(_, at)| &plan.items[at]))
+            .filter(|own| own.address.as_ref().is_some_and(|own| own.is_hidden()))
+            .map(|own| own.package.name().to_string())
+            .collect(),
         optarch: plan.optarch(index, spec),
     };
     let (run, delivery_file) = (tool.command(&errand, plan.settings)?, errand.delivery_file());

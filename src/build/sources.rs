@@ -89,7 +89,11 @@ impl<'a> Steps<'a> {
             unpack::unpack(&resolved.path, &scratch, target, None, false)?;
         }
         self.call_hooks(Moment::After, Step::Unpack)?;
-        Ok(top.unwrap_or(folder))
+        // In the prefix, what an earlier round has installed now lies beside the sources.
+        let is_again =
+            (round > 0 || self.instructions.set > 0) && spec.build.in_prefix == Some(true);
+        let earlier = self.state.unpacked.as_ref().filter(|_| is_again).map(|own| own.top.clone());
+        Ok(earlier.or(top).unwrap_or(folder))
     }
 
     pub(super) fn unpack_one(

@@ -24,13 +24,22 @@ pub(super) fn draft_module(
     path: &Path,
     text: impl AsRef<[u8]>,
 ) -> Result<NamedTempFile> {
-    tree.sharing.create_folder(files::parent(path))?;
+    // Such a module turns outsiders away itself, which it can do only if they may read it. A tree
+    // whose `all` is closed to them stays so.
+    let is_guarded = tree.sharing.is_for_group_only()
+        && guards_itself(text.as_ref())
+        && path.starts_with(tree.modules());
+    if is_guarded {
+        tree.sharing.create_folder(&tree.modules())?;
+    }
+    let sharing = Sharing {
+        umask: tree.sharing.umask & if is_guarded { !0o005 } else { 0o777 },
+        ..tree.sharing
+    };
+    sharing.create_folder(files::parent(path))?;
     let mut draft = files::draft(path)?;
     draft.write_all(text.as_ref()).on("write", path)?;
-    // Such a module turns outsiders away itself, which it can do only if they may read it.
-    let is_guarded = tree.sharing.is_for_group_only() && guards_itself(text.as_ref());
-    let umask = tree.sharing.umask & if is_guarded { !0o004 } else { 0o777 };
-    Sharing { umask, ..tree.sharing }.apply(draft.path()).map(|()| draft)
+    sharing.apply(draft.path()).map(|()| draft)
 }
 
 /// Gives the package the modules in `receipt`, each listed under its class only.

@@ -21,6 +21,13 @@ pub struct Ran {
     pub stderr: String,
 }
 
+/// Read-only installs would keep the folder from being removed.
+impl Drop for Site {
+    fn drop(&mut self) {
+        let _ = rbuild_model::files::remove(self.folder.path());
+    }
+}
+
 impl Site {
     pub fn new() -> Self {
         Self { folder: tempfile::tempdir().unwrap() }

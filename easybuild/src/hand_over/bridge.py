@@ -125,6 +125,19 @@ def stay_offline() -> None:
     easyblock.get_source_tarball_from_git = refuse
 
 
+def make_no_module_folder() -> None:
+    """EasyBuild starts by making it, but a plan changes nothing, and a build may not write there."""
+
+    def use(old: Callable[..., Any], tool: Any, path: str, *rest: Any, **more: Any) -> None:
+        if os.path.isdir(path):
+            old(tool, path, *rest, **more)
+
+    modules = part("tools.modules")
+    modules.mkdir = lambda *_, **__: None
+    wrap(modules.ModulesTool, "prepend_module_path", use)
+    wrap(modules.Lmod, "prepend_module_path", use)
+
+
 def redirect() -> None:
     """Leaves the tree as it is, but for the one folder."""
 
@@ -138,7 +151,14 @@ def redirect() -> None:
         own = os.path.join(ERRAND["folder"], "modules", mod_path_suffix or "all")
         return old(generator, fake, mod_path_suffix) if fake else own
 
+    def with_hidden(old: Callable[..., Any], *args: Any) -> Any:
+        # A flag could only add to the site's own lists.
+        for option in ("hide_deps", "hide_toolchains"):
+            part("tools.config").update_build_option(option, ERRAND["hidden"])
+        return old(*args)
+
     easyblock = part("framework.easyblock")
+    wrap(sys.modules["__main__"], "process_eb_args", with_hidden)
     wrap(easyblock.EasyBlock, "gen_installdir", install_folder)
     wrap(part("tools.module_generator").ModuleGenerator, "get_modules_path", module_folder)
     # rbuild has seen to the dependencies, even if the site's configuration has `robot`.
@@ -185,6 +205,7 @@ def record() -> None:
 
 
 ERRAND: Json = json.loads(os.environ.pop("RBUILD_ERRAND"))
+make_no_module_folder()
 if "prefix" in ERRAND:
     redirect()
     record()

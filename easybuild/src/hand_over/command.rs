@@ -112,6 +112,7 @@ pub(super) fn for_errand(errand: &Errand, settings: &Settings) -> Result<Run> {
         "prefix": errand.prefix,
         "delivery": errand.delivery_file(),
         "installs": matches!(order, Order::Build { .. }),
+        "hidden": errand.hidden_dependencies,
         "offline": settings.offline,
     });
     let eb = needed_program()?.to_string_lossy();

@@ -48,6 +48,7 @@ pub fn into_spec(
         overrides: Vec::new(),
         keeps_build: false,
         hand_over: None,
+        refusal: None,
     })
 }
 

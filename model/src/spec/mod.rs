@@ -86,6 +86,9 @@ with_plain_keys! {
         /// Set where another tool builds it.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub hand_over: Option<Box<HandOver>>,
+        /// Why that tool, which it needs, would not take it.
+        #[serde(skip)]
+        pub refusal: Option<String>,
     }
 }
 

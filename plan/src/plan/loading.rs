@@ -41,6 +41,16 @@ impl Plan<'_> {
             folders
                 .extend(item.package.adopted().into_iter().flat_map(|own| own.module_path.clone()));
         }
+        // Nothing else tells which levels a site's own scheme has.
+        if self.settings.module_scheme == Scheme::OfSite {
+            let adopted = self
+                .run_closure(index)
+                .into_iter()
+                .filter_map(|at| self.items[at].package.adopted());
+            folders.extend(
+                adopted.flat_map(|own| self.tree.behind(own)).flat_map(|(_, own)| own.text.opens),
+            );
+        }
         folders.into_iter().collect()
     }
 

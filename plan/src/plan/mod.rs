@@ -304,6 +304,7 @@ impl<'a> Plan<'a> {
             }
             if !self.may_replace(index)
                 && let Some(path) = self.tree.foreign_files(&spec.module_name())
+                && self.gaps(index).is_empty()
             {
                 return Err(Error::request(format!("rbuild did not install {}", path.display()))
                     .help(format!(

@@ -74,6 +74,8 @@ pub struct Errand<'a> {
     pub folder: &'a Path,
     pub prefix: &'a Path,
     pub is_hidden: bool,
+    /// Those whose modules are hidden as it is, whatever the settings want for new ones.
+    pub hidden_dependencies: Vec<String>,
     pub optarch: Optarch,
 }
 

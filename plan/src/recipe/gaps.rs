@@ -34,5 +34,6 @@ pub fn gaps(spec: &Spec, site: &Site) -> Vec<Gap> {
         gaps.extend(toolchain::gaps(spec).into_iter().map(Gap::Other));
     }
     gaps.extend(abilities.builder().into_iter().flat_map(|tool| tool.site_gaps(spec, site)));
+    gaps.extend(spec.refusal.clone().map(Gap::Other));
     gaps.into_iter().collect()
 }

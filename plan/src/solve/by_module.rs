@@ -169,21 +169,18 @@ impl Solver<'_> {
         toolchain: Option<&Toolchain>,
     ) -> Result<Option<External>> {
         let scheme = self.settings.module_scheme;
-        let (address, levels) = match self.places.get(module) {
+        let composition = self.composition(toolchain.filter(|_| scheme == Scheme::Hierarchical))?;
+        let (address, mut levels) = match self.places.get(module) {
             Some(known) => (
                 (&known.place).into(),
                 [vec![known.place.folder.clone()], known.in_sight.clone()].concat(),
             ),
             None if scheme == Scheme::OfSite => return Ok(None),
-            None => {
-                let composition = self.composition(toolchain.filter(|_| scheme != Scheme::Flat))?;
-                let mut levels = Vec::new();
-                for level in composition.chain.iter().map(Some).chain([None]) {
-                    levels.push(scheme.folder(&*self.composition(level)?));
-                }
-                (scheme.address(module, &composition), levels)
-            }
+            None => (scheme.address(module, &composition), Vec::new()),
         };
+        for level in composition.chain.iter().map(Some).chain([None]) {
+            levels.push(scheme.folder(&*self.composition(level)?));
+        }
         let Some(foreign) = self.tree.foreign_module(&address) else { return Ok(None) };
         let module_path =
             levels.iter().map(|level| foreign.top.join(level).components().collect()).collect();

@@ -16,8 +16,7 @@ pub struct KnownPlace {
 }
 
 fn with_gap(spec: &Spec, gap: String) -> Arc<Spec> {
-    let unsupported = [spec.unsupported.clone(), vec![gap]].concat();
-    Spec { unsupported, hand_over: None, ..spec.clone() }.into()
+    Spec { refusal: Some(gap), hand_over: None, ..spec.clone() }.into()
 }
 
 impl Solver<'_> {

@@ -7,11 +7,14 @@ mod extensions;
 mod habits;
 mod languages;
 mod layouts;
+mod policy;
 mod reading;
 mod sets;
 mod sites;
 mod slots;
+mod switching;
 mod vendors;
+mod writing;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
