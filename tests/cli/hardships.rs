@@ -19,9 +19,10 @@ fn the_tree_gets_the_configured_group_and_permissions_whatever_the_umask() {
     } else {
         site.shell("id -G | xargs -n1 | tail -1").stdout.trim().to_owned()
     };
+    // Anyone may read a module, so that it can tell an outsider why it does not load.
     assert_eq!(
         modes(&format!("--umask 007 --group {other}")),
-        format!("d2770:{other} f660:{other} f770:{other}\n")
+        format!("d2770:{other} d2775:{other} f660:{other} f664:{other} f770:{other}\n")
     );
     site.rbuild("toy-1.toml --group no-such-group").exits(2);
     site.rbuild("toy-1.toml --umask 822").exits(2);

@@ -82,7 +82,7 @@ fn uninstall_names_dependents_and_spares_other_peoples_files() {
     site.write("prefix/software/alien/1/file", "theirs");
     let before = snapshot(&site);
     site.rbuild("uninstall net").exits(2).says("net/1 is needed by app/1, top/1");
-    site.rbuild("uninstall alien/1").exits(2).says("rbuild has not installed alien/1");
+    site.rbuild("uninstall alien/1").exits(2).says("alien/1 has no receipt and no module");
     let planned = site.rbuild("uninstall net --dependents -D").ok();
     assert_eq!(
         planned.stdout,

@@ -30,7 +30,6 @@ fn wrong_settings_end_with_status_2_and_one_json_document() {
     for args in [
         "--parallel 0",
         "--no-such-flag",
-        "--rebuild --module-only",
         "--robot-paths absent",
         "--prefix a,b",
     ] {

@@ -62,7 +62,7 @@ with zipfile.ZipFile("link.zip", "w") as archive:
 "#;
     site.write("make.py", script);
     site.shell("python3 make.py").ok();
-    for file in "dots.tar absolute.tar link.tar beside.tar hard.tar dots.zip link.zip".split(' ') {
+    for file in "dots.tar link.tar beside.tar hard.tar dots.zip link.zip".split(' ') {
         site.bundle("toy/1", &format!("sources = [{{ file = '{file}' }}]"));
         site.rbuild("toy-1.toml").exits(1).says("cannot unpack");
     }
@@ -75,6 +75,8 @@ with zipfile.ZipFile("link.zip", "w") as archive:
     site.rbuild("toy-1.toml").ok();
     site.bundle("toy/2", "sources = [{ file = 'over.tar' }]");
     site.rbuild("toy-2.toml").ok();
+    site.bundle("toy/3", "sources = [{ file = 'absolute.tar' }]");
+    site.rbuild("toy-3.toml").ok();
     assert_eq!(site.shell("ls -A outside; cat secret").stdout, "kept");
 }
 

@@ -122,10 +122,7 @@ fn an_easystack_gives_each_entry_its_options() {
         "stack/all.yaml",
         format!("{entries}  - a-1.eb:\n      options: {{from-pr: 123}}\n"),
     );
-    site.rbuild("--easystack stack/all.yaml")
-        .exits(2)
-        .says("the options of a-1.eb")
-        .says("--copy-ec");
+    site.rbuild("--easystack stack/all.yaml").exits(1).says("--from-pr=123: there is no `eb`");
     assert!(!site.has("prefix/software"));
 
     site.write("stack/all.yaml", entries);

@@ -7,7 +7,7 @@ use crate::site::{CHECKOUT, Site};
 fn a_fault_is_shown_at_its_line_and_nothing_runs() {
     let site = Site::new();
     for (line, message) in [
-        ("import os; os.system('touch ran')", "starts with `import`"),
+        ("import os; os.system('touch ran')", "this call of `system`"),
         ("x = open('ran', 'w')", "call of `open`"),
         ("sources = [SOURCE_TAR_GZZ]", "`SOURCE_TAR_GZZ` has no value"),
         ("sources = [{'filname': 'a'}]", "did you mean `filename`"),
