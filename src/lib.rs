@@ -5,7 +5,8 @@
 //! those on later lines:
 //!
 //! 1. `cli` reads the arguments, and `ops` has a function for each command.
-//! 2. `report`, `jobs`, `bench`, `lifecycle` and `stack` do the larger of those, and `output` prints.
+//! 2. `report`, `jobs`, `bench`, `lifecycle`, `stack`, `draft` and `container` do the larger of
+//!    those, and `output` prints.
 //! 3. `build` runs a plan, `verify` checks each install, and `cache` restores one instead.
 //! 4. `fetch` gets sources, `publish` changes the tree, and `schedule` orders the work.
 //! 5. `process` runs commands.
@@ -14,6 +15,8 @@ mod bench;
 mod build;
 mod cache;
 mod cli;
+mod container;
+mod draft;
 mod fetch;
 #[cfg(test)]
 mod fuzz;

@@ -42,6 +42,9 @@ pub fn of_easystack(name: &str, value: &str) -> Vec<String> {
 pub fn of_command_line(words: impl Iterator<Item = OsString>) -> Vec<OsString> {
     let (mut words, mut done) = (words.peekable(), Vec::new());
     while let Some(word) = words.next() {
+        if word == "--" {
+            return done.into_iter().chain([word]).chain(words).collect();
+        }
         let flag = word.to_str().and_then(|word| word.strip_prefix("--")).unwrap_or_default();
         let (name, mut value) = options::parts(flag);
         let is_apart = options::takes_value(name) == Some(true) && !flag.contains('=');

@@ -47,10 +47,30 @@ pub struct Subject {
     pub figure: String,
 }
 
+impl Subject {
+    /// Shows each difference as `BASE -> NEW`.
+    fn beside(self, new: Self) -> Self {
+        let both =
+            |base: String, new: String| if base == new { base } else { format!("{base} -> {new}") };
+        let hosts = [self.host_group, new.host_group];
+        let has_group = hosts.iter().any(Option::is_some);
+        let [from, to] = hosts.map(|own| own.unwrap_or("-".into()));
+        Self {
+            package: both(self.package, new.package),
+            benchmark: both(self.benchmark, new.benchmark),
+            host_group: has_group.then(|| both(from, to)),
+            with: both(self.with, new.with),
+            figure: self.figure,
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Axis {
     Revision,
     Compiler,
+    /// One stored result, which may differ from the other in anything.
+    Result,
 }
 
 /// One of the two things that are compared.
@@ -62,6 +82,9 @@ struct Side<'a> {
 
 /// The one revision or compiler that a word stands for. A branch is its commit in the latest result.
 fn identify<'a>(word: &str, results: &'a [Measured]) -> Result<Side<'a>> {
+    if let Some(one) = results.iter().find(|result| result.id.eq_ignore_ascii_case(word)) {
+        return Ok(Side { axis: Axis::Result, value: &one.id });
+    }
     if let Some(latest) = results.iter().rfind(|result| result.reference.as_deref() == Some(word)) {
         return Ok(Side { axis: Axis::Revision, value: &latest.revision });
     }
@@ -89,7 +112,7 @@ fn identify<'a>(word: &str, results: &'a [Measured]) -> Result<Side<'a>> {
     match &found[..] {
         [only] => Ok(*only),
         [] => Err(Error::request(format!(
-            "no result is that of a commit, version or compiler `{word}`"
+            "no result has the id, commit, version or compiler `{word}`"
         ))
         .help("`rbuild bench list` shows them")),
         several => {
@@ -107,6 +130,7 @@ fn pooled(results: &[Measured], Side { axis, value }: Side) -> BTreeMap<Subject,
         let (own, with) = match axis {
             Axis::Revision => (&*result.revision, &*result.compiler),
             Axis::Compiler => (&*result.compiler, result.short_revision()),
+            Axis::Result => (&*result.id, &*result.compiler),
         };
         for figure in result.figures.iter().filter(|_| own == value) {
             let subject = Subject {
@@ -142,17 +166,27 @@ pub fn compare(results: &[Measured], base: &str, new: &str, threshold: f64) -> R
     let (first, second) = (identify(base, results)?, identify(new, results)?);
     if first.axis != second.axis || first == second {
         return Err(Error::request(format!(
-            "`{base}` and `{new}` are not two commits, and not two compilers"
+            "`{base}` and `{new}` are not two ids, two commits or two compilers"
         )));
     }
     let mut news = pooled(results, second);
     let pairs: Vec<_> = pooled(results, first)
         .into_iter()
-        .filter_map(|(subject, base)| Some((news.remove(&subject)?, base, subject)))
+        .filter_map(|(subject, base)| {
+            let is_same =
+                |other: &&Subject| other.figure == subject.figure && news[*other].unit == base.unit;
+            let other = if first.axis == Axis::Result {
+                news.keys().find(is_same)?.clone()
+            } else {
+                subject.clone()
+            };
+            Some((news.remove(&other)?, base, subject.beside(other)))
+        })
         .collect();
     if pairs.is_empty() {
         return Err(Error::request(format!(
-            "`{base}` and `{new}` have no benchmark on the same hosts in common"
+            "`{base}` and `{new}` have no {} in common",
+            if first.axis == Axis::Result { "figure" } else { "benchmark on the same hosts" }
         )));
     }
     let risk = FALSE_ALARMS / pairs.len() as f64;

@@ -46,8 +46,9 @@ pub fn run(
         return Err(Error::failure(format!("it needs {nodes} nodes"))
             .help("add --job, or name them with --hosts"));
     }
-    let mut result = describe(&subject, order, nodes, ranks, allocation.is_some());
-    result.folder = result.new_folder(plan.settings);
+    let result = describe(&subject, order, nodes, ranks, allocation.is_some());
+    let folder = result.new_folder(plan.settings);
+    let mut result = result.in_folder(folder);
     plan.tree.sharing.create_folder(&result.folder)?;
 
     let benchmark = declared(plan, index, &order.benchmark);
@@ -88,6 +89,7 @@ fn describe(
     let compiler = receipt.inputs.0.get("compiler").cloned();
     let loaded = plan.run_closure(*index).into_iter().map(|at| plan.items[at].package.label());
     Measured {
+        id: String::new(),
         name: spec.name.to_string(),
         variant: spec.variant_list(),
         module: spec.module_name().to_string(),

@@ -20,6 +20,9 @@ const FILE: &str = "result.json";
 /// One benchmark's runs on one build.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Measured {
+    /// The end of its folder's name.
+    #[serde(skip_deserializing)]
+    pub id: String,
     pub name: String,
     pub variant: Option<String>,
     pub module: String,
@@ -73,6 +76,11 @@ impl Measured {
         benchmark.join(group).join(self.compiler.replace('/', "-")).join(time)
     }
 
+    pub(super) fn in_folder(self, folder: PathBuf) -> Self {
+        let id = folder.to_string_lossy().rsplit('-').next().unwrap_or_default().into();
+        Self { id, folder, ..self }
+    }
+
     pub(super) fn save(&self) -> Result<()> {
         stored::write(&self.folder.join(FILE), self)
     }
@@ -121,7 +129,7 @@ pub fn read_all(settings: &Settings) -> Result<Vec<Measured>> {
     for folder in folders.into_iter().flatten() {
         let found: Option<Measured> = stored::read(&folder.path().join(FILE))
             .map_err(|error| Error { help: None, ..error })?;
-        results.extend(found.map(|found| Measured { folder: folder.into_path(), ..found }));
+        results.extend(found.map(|found| found.in_folder(folder.into_path())));
     }
     results.sort_by(|a, b| a.at.cmp(&b.at));
     Ok(results)

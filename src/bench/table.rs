@@ -6,6 +6,8 @@ use crate::output::{figure, print, table};
 pub fn print_results(results: &[Measured]) {
     let mut rows = Vec::new();
     let header = [
+        "id",
+        "date (UTC)",
         "package",
         "revision",
         "hosts",
@@ -22,6 +24,8 @@ pub fn print_results(results: &[Measured]) {
         let mark = if result.whole_nodes { "" } else { "*" };
         for series in &result.figures {
             rows.push(vec![
+                result.id.clone(),
+                result.at.chars().take(16).collect::<String>().replace('T', " "),
                 result.package(),
                 result.short_revision().into(),
                 format!("{}{mark}", result.hosts()),
@@ -36,7 +40,7 @@ pub fn print_results(results: &[Measured]) {
             ]);
         }
     }
-    table(&header, rows.into_iter(), 6..10);
+    table(&header, rows.into_iter(), 8..12);
     if results.iter().any(|result| !result.whole_nodes) {
         print("* Run without --job, so other work may have shared the host.");
     }

@@ -41,9 +41,13 @@ impl Work<'_> {
             (Err(damage), Err(own)) => Err(damage.details([own.message])),
             (damage, built) => damage.and(built),
         };
-        let built = built.and_then(|receipt| match self.run.options.switches.holds_back {
-            true => Ok(receipt),
-            false => self.clear_the_way(&transaction).map(|()| receipt),
+        let built = built.and_then(|receipt| {
+            match self.run.options.switches.holds_back
+                || self.plan.items[self.index].joint.is_some()
+            {
+                true => Ok(receipt),
+                false => self.clear_the_way(&transaction).map(|()| receipt),
+            }
         });
         outcome.steps = [std::mem::take(&mut steps.times), vec![step_time("end")]].concat();
         let receipt = built.map_err(|error| {
@@ -60,7 +64,13 @@ impl Work<'_> {
                 .details([format!("log: {}", steps.log.path.display())])
         })?;
         // The folder goes while the lock is held, so that it cannot be another rbuild's by then.
-        if files::remove(&ResumePoint::path(folder)).is_ok() && !spec.keeps_build {
+        if !steps.state.checkouts.is_empty() {
+            steps.keep_folder()?;
+        } else if !steps.state.edited.is_empty() && steps.keep_folder().is_ok() {
+            let advice =
+                "its edited build folder is kept, so that `rbuild patch RECIPE` can save the edits";
+            self.run.observer.notice(self.index, advice);
+        } else if files::remove(&ResumePoint::path(folder)).is_ok() && !spec.keeps_build {
             let _ = files::remove(folder).map(|()| fs::remove_dir(files::parent(folder)));
         }
         self.hand_over(transaction, Receipt { steps: outcome.steps.clone(), ..receipt })?;
@@ -137,7 +147,12 @@ impl Work<'_> {
             bytes,
             compile_variables,
             resolution: resolved.map(|archive| resolution_in(&archive.path)).transpose()?,
-            edited_sources: state.edited.clone(),
+            edited_sources: state
+                .edited
+                .iter()
+                .cloned()
+                .chain(state.is_incremental.then(|| "all that `rbuild develop` has updated".into()))
+                .collect(),
             modules: old.map(|old| old.modules).unwrap_or_default(),
             flaky_tests: state.flaky_tests.clone(),
             tests_failed: state.tests_failed,

@@ -34,6 +34,11 @@ fn real(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.into())
 }
 
+/// Until its install step, the prefix of `rbuild develop` leads to the live install.
+fn is_closed(Instructions { plan, module, prefix, .. }: &Instructions) -> bool {
+    *prefix == plan.tree.develop_prefix(module) && prefix.is_symlink()
+}
+
 impl<'a> Confinement<'a> {
     /// Damage counts from the last change of the prefix, which has just been made.
     pub fn new(instructions: &'a Instructions<'a>) -> Result<Self> {
@@ -57,10 +62,20 @@ impl<'a> Confinement<'a> {
         let mounts = (!has_landlock() || common.iter().any(holds_guarded)) && can_mount();
         common.retain(|place| mounts || !holds_guarded(place));
 
-        let made = instructions.prefix.metadata().on("read", &instructions.prefix)?;
+        // The lock has just changed the folder that holds a closed prefix.
+        let newest = if is_closed(instructions) {
+            files::parent(&instructions.prefix)
+        } else {
+            &instructions.prefix
+        };
+        let made = newest.metadata().on("read", newest)?;
         let (started, has_been_open) =
             (files::change_time(&made), (!has_landlock() && !mounts).into());
         Ok(Self { instructions, guarded, common, mounts, has_been_open, started })
+    }
+
+    pub fn is_prefix_closed(&self) -> bool {
+        is_closed(self.instructions)
     }
 
     /// Whether commands can write to the usual temporary folder.
@@ -74,8 +89,9 @@ impl<'a> Confinement<'a> {
             (self.instructions, self.instructions.plan.settings);
         let cache = settings.compiler_cache.iter().map(|cache| &cache.folder);
         let downloads = self.instructions.spec.hand_over.as_ref().filter(|_| !settings.sandbox);
-        [folder, prefix]
+        [folder]
             .into_iter()
+            .chain((!self.is_prefix_closed()).then_some(prefix))
             .chain(
                 downloads
                     .map(|_| &settings.source_cache)

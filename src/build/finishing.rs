@@ -75,8 +75,9 @@ pub fn add_records(instructions: &Instructions, recipe: &Recipe) -> Result<()> {
     if patches.exists() {
         files::copy(&patches, &records)?;
     }
-    let copy = records.join(recipe.origin.file_name());
-    fs::write(&copy, secrets::hide(&recipe.document.text).as_bytes()).on("write", &copy)
+    let (name, text) = super::recipe_as_used(instructions.plan, recipe)?;
+    let copy = records.join(name);
+    fs::write(&copy, secrets::hide(&text).as_bytes()).on("write", &copy)
 }
 
 /// Has `env` find each interpreter whose path is too long. `edits` are what loading the module does.

@@ -10,12 +10,14 @@ mod changes;
 mod compiler_cache;
 mod compiling;
 mod confinement;
+mod developing;
 mod errands;
 mod extensions;
 mod finishing;
 mod flaky;
 mod handing_over;
 mod hooks;
+mod joint;
 mod kept;
 mod linkers;
 mod log;
@@ -23,10 +25,12 @@ mod module_only;
 mod ordering;
 mod package;
 mod passes;
+mod pristine;
 mod publishing;
 mod recording;
 mod resolving;
 mod restoring;
+mod saving;
 mod sealing;
 mod slots;
 mod sources;
@@ -37,8 +41,10 @@ mod wrappers;
 
 pub use errands::fetch_handed_over;
 pub use log::{Log, lines as log_lines};
+pub use pristine::pristine_sources;
 pub use recording::{note_failures, record_verification, step_time};
 pub use resolving::{has_resolver, resolution, resolve};
+pub use saving::recipe_as_used;
 pub use state::ResumePoint;
 
 use std::sync::mpsc::{self, Sender};
@@ -87,6 +93,8 @@ pub struct Switches {
     pub extends_install: bool,
     /// Whether a new install stays unpublished, for a later job to check on its own hosts.
     pub holds_back: bool,
+    /// Whether a requested package keeps its build folder, so that the next run compiles only what has changed.
+    pub develops: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -114,6 +122,8 @@ pub struct Outcome {
     pub run: Option<RunMark>,
     /// Another rbuild installed it while this one waited.
     pub was_found_installed: bool,
+    /// It is built and checked, and waits for the rest of a joint rebuild.
+    pub is_held: bool,
 }
 
 impl Outcome {
@@ -151,6 +161,8 @@ struct Run<'a> {
     mark: RunMark,
     provided: Vec<OnceLock<Result<Provided>>>,
     handed_on: Mutex<HandedOn>,
+    /// The joint builds that an earlier run has left.
+    taken_up: Mutex<std::collections::BTreeSet<usize>>,
 }
 
 /// When each recent package ended, and what it held.
@@ -186,20 +198,11 @@ pub fn execute(plan: &Plan, options: Options, observer: &dyn Observer) -> Result
             Transaction::begin(plan.tree, &adopted.module, &on_wait)?;
         }
     }
-    let provided = plan.items.iter().map(|_| OnceLock::new()).collect();
-    let run = Run {
-        plan,
-        options,
-        observer,
-        jobserver: Jobserver::new(plan.settings.parallel)?,
-        mark: RunMark::now(plan.settings.parallel),
-        provided,
-        handed_on: Mutex::default(),
-    };
+    let run = Run::new(plan, options, observer)?;
     let to_build = (0..plan.items.len()).filter(|&index| plan.items[index].task == Task::Build);
     let to_fetch = Mutex::new(to_build.collect::<std::collections::VecDeque<_>>());
 
-    Ok(thread::scope(|scope| {
+    let mut outcomes = thread::scope(|scope| {
         let (events, inbox) = mpsc::channel();
         let builds = to_fetch.lock().map_or(0, |queue| queue.len());
         for _ in 0..builds.min(DOWNLOADS_AT_ONCE) {
@@ -214,7 +217,13 @@ pub fn execute(plan: &Plan, options: Options, observer: &dyn Observer) -> Result
         let outcomes = run.supervise(scope, &events, &inbox);
         to_fetch.lock().into_iter().for_each(|mut queue| queue.clear());
         outcomes
-    }))
+    });
+    // Its holds would make the publishing wait for this very process.
+    drop(run);
+    if !options.switches.fetch_only {
+        joint::publish_groups(plan, observer, &mut outcomes);
+    }
+    Ok(outcomes)
 }
 
 /// A panic in a site's easyblock must fail its package, not leave the run waiting for it.
@@ -223,7 +232,20 @@ fn without_panic(work: impl FnOnce() -> Result<()>) -> Result<()> {
         .unwrap_or_else(|_| Err(Error::failure("its easyblock panicked")))
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
+    fn new(plan: &'a Plan<'a>, options: Options<'a>, observer: &'a dyn Observer) -> Result<Self> {
+        Ok(Self {
+            plan,
+            options,
+            observer,
+            jobserver: Jobserver::new(plan.settings.parallel)?,
+            mark: RunMark::now(plan.settings.parallel),
+            provided: plan.items.iter().map(|_| OnceLock::new()).collect(),
+            handed_on: Mutex::default(),
+            taken_up: Mutex::default(),
+        })
+    }
+
     fn schedule(&self, forecast: &Forecast) -> Schedule {
         let plan = self.plan;
         // A check changes nothing, so it neither waits for others nor stops them.
@@ -387,15 +409,7 @@ impl Run<'_> {
     }
 
     fn provided_for(&self, user: usize, index: usize) -> Result<Provided> {
-        let needs_it =
-            |at: &usize| self.plan.items[*at].dependencies.iter().any(|&(_, own)| own == index);
-        match self.provided(index) {
-            Ok(alone) if !self.plan.is_on_cray(user) => Ok(alone),
-            alone => match self.plan.run_closure(user).into_iter().chain([user]).rfind(needs_it) {
-                Some(nearest) => Provided::in_turn(self.plan, index, nearest),
-                None => alone,
-            },
-        }
+        Provided::to_user(self.plan, index, user, self.provided(index))
     }
 
     fn provided(&self, index: usize) -> Result<Provided> {

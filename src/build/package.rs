@@ -28,7 +28,7 @@ pub(super) struct Work<'a> {
     pub instructions: Instructions<'a>,
 }
 
-fn changed_meanwhile(what: &str) -> Error {
+pub(super) fn changed_meanwhile(what: &str) -> Error {
     Error::failure(format!("another rbuild has changed {what} since this run was planned"))
         .help("run this command again")
 }
@@ -39,8 +39,9 @@ pub(super) fn carry_out(
     sources: &[Fetched],
     outcome: &mut Outcome,
 ) -> Result<()> {
-    let Switches { fresh, skip_tests, .. } = run.options.switches;
-    if let Some(same) = (!fresh).then(|| SameBuild::find(run.plan, index, !skip_tests)).flatten() {
+    let Switches { fresh, skip_tests, develops, .. } = run.options.switches;
+    let may_copy = !fresh && !develops && run.plan.items[index].joint.is_none();
+    if let Some(same) = may_copy.then(|| SameBuild::find(run.plan, index, !skip_tests)).flatten() {
         let group = &same.host_group;
         run.observer.notice(index, &format!("copying the same build from the host group {group}"));
         let Err(error) =
@@ -111,7 +112,12 @@ fn carry_out_from(
         }
         _ => {}
     }
-    let (places, used): (Vec<_>, Vec<_>) = installs_in_use(plan, index).into_iter().unzip();
+    if super::joint::takes_earlier_build(run, index, &module, outcome)? {
+        return Ok(());
+    }
+    let is_published = |(at, _): &(usize, ModuleName)| plan.items[*at].joint.is_none();
+    let (places, used): (Vec<_>, Vec<_>) =
+        installs_in_use(plan, index).into_iter().filter(is_published).unzip();
     let holds = publish::use_all(plan.tree, &used, &on_wait)?;
     for ((at, dependency), hold) in places.into_iter().zip(&used).zip(&holds) {
         if hold.inputs(plan.tree)? != Some(&plan.items[at].inputs) {
@@ -121,9 +127,9 @@ fn carry_out_from(
     let _slot = run.jobserver.acquire()?;
     match (installed, cached) {
         _ if item.task == Task::Accept => {
-            let is_planned = |own: &Candidate| own.receipt.inputs == item.inputs;
+            let is_planned = |own: &Candidate| own.waits_for_check(&item.inputs);
             let found = plan.tree.candidate(&module)?.filter(is_planned);
-            let Candidate { prefix, receipt } = found.ok_or_else(|| changed_meanwhile("it"))?;
+            let Candidate { prefix, receipt, .. } = found.ok_or_else(|| changed_meanwhile("it"))?;
             Work::new(run, index, Some(prefix))?.accept(transaction, receipt, outcome)
         }
         (Some(receipt), _) => prepare()?.write_module(transaction, receipt, outcome),
@@ -134,7 +140,18 @@ fn carry_out_from(
         (None, None) => {
             let on_download = |_: &str| run.observer.activity(index, "resolve");
             let resolved = super::resolve(plan, index, sources, &on_download)?;
-            let work = Work::new(run, index, Some(transaction.open_prefix()?))?;
+            let prefix = match super::developing::keeps_folder(run, index) {
+                true => transaction.prefix_to_develop(),
+                false => transaction.open_prefix(),
+            };
+            if run.options.switches.develops
+                && item.requested
+                && let Some(why) = super::developing::obstacle(plan, index)
+            {
+                run.observer.notice(index, &format!("compiling all of it, because {why}"));
+            }
+            let work = Work::new(run, index, Some(prefix?))?;
+            outcome.is_held = item.joint.is_some();
             work.build(transaction, &[sources, resolved.as_slice()].concat(), outcome)
         }
     }?;

@@ -61,6 +61,9 @@ impl Steps<'_> {
         self.go_to_start(pass)?;
         for (step, actions) in pass.steps()? {
             transaction.check_lock()?;
+            if step == Step::Install && self.confinement.is_prefix_closed() {
+                transaction.open_develop_prefix()?;
+            }
             if self.state.has_finished(step) {
                 actions
                     .iter()

@@ -8,7 +8,7 @@ use rbuild_plan::tree::Candidate;
 
 use super::Outcome;
 use super::handing_over::move_modules;
-use super::package::Work;
+use super::package::{Work, installs_in_use};
 use crate::publish::{self, Drift, Manifest, Transaction};
 use crate::{secrets, verify};
 
@@ -45,28 +45,48 @@ impl Work<'_> {
         let links = self.plan.links(self.index, Need::Run);
         let loads = links.iter().filter_map(|link| link.target.module().cloned()).collect();
         let own = &self.instructions;
-        verify::dependents::check_replacement(self.plan.tree, &own.module, &own.prefix, &loads)
+        verify::dependents::check_replacement(
+            self.plan.tree,
+            &own.module,
+            &own.prefix,
+            &loads,
+            &Default::default(),
+        )
     }
 
-    /// Publishes a new install, or leaves that to the job that checks it on its own hosts.
+    /// Publishes a new install, or holds it back for a verification job or for the rest of its group.
     pub(super) fn hand_over(&self, transaction: Transaction, receipt: Receipt) -> Result<()> {
         if !self.is_rebuild() && !self.plan.items[self.index].requested {
             let mark = self.plan.tree.dependency_mark(&self.instructions.module);
             files::write_unsynced(&mark, "format 1\n")?;
         }
+        let prefix = self.instructions.prefix.clone();
+        if self.plan.items[self.index].joint.is_some() {
+            let mut published = self.as_published(receipt.clone())?;
+            for (at, module) in installs_in_use(self.plan, self.index) {
+                let held = self.plan.items[at].joint.and_then(|_| self.run.provided(at).ok()?.root);
+                held.iter().for_each(|own| {
+                    move_modules(&mut published, own, &self.plan.tree.prefix(&module))
+                });
+            }
+            super::joint::stage_modules(self.plan, &receipt)?;
+            return transaction.hold_back(&Candidate {
+                prefix,
+                receipt,
+                published: Some(published.into()),
+            });
+        }
         if self.run.options.switches.holds_back {
-            return transaction
-                .hold_back(&Candidate { prefix: self.instructions.prefix.clone(), receipt });
+            return transaction.hold_back(&Candidate { prefix, receipt, published: None });
         }
         self.commit(transaction, receipt)
     }
 
     /// The receipt of a rebuild names its own prefix until now, and from now on the install's path.
-    pub(super) fn commit(&self, transaction: Transaction, mut receipt: Receipt) -> Result<()> {
-        let (built, mut detours) = (&self.instructions.prefix, Vec::new());
+    fn as_published(&self, mut receipt: Receipt) -> Result<Receipt> {
         if self.is_rebuild() {
-            let published = Self::new(self.run, self.index, None)?;
-            detours.clone_from(&receipt.modules);
+            let (built, published) =
+                (&self.instructions.prefix, Self::new(self.run, self.index, None)?);
             if receipt.spec.hand_over.is_some() {
                 move_modules(&mut receipt, built, &published.instructions.prefix);
             } else {
@@ -75,8 +95,14 @@ impl Work<'_> {
             }
             self.name_sites_files();
         }
+        Ok(receipt)
+    }
+
+    pub(super) fn commit(&self, transaction: Transaction, receipt: Receipt) -> Result<()> {
+        let detours = if self.is_rebuild() { receipt.modules.clone() } else { Vec::new() };
+        let receipt = self.as_published(receipt)?;
         self.keep_edited_modules(&transaction, &receipt)?;
-        transaction.commit(built, &receipt, &detours)
+        transaction.commit(&self.instructions.prefix, &receipt, &detours)
     }
 
     pub(super) fn keep_edited_modules(

@@ -41,6 +41,12 @@ pub struct ResumePoint {
     pub environment: BTreeMap<String, String>,
     /// Set while the build runs, and left set when it ends in a way that can leave files half written.
     pub running_in: Option<String>,
+    /// What `rbuild develop` has copied into the folder.
+    #[serde(default)]
+    pub checkouts: Vec<super::developing::Checkout>,
+    /// Whether that has reused what was compiled from other sources.
+    #[serde(default)]
+    pub is_incremental: bool,
 }
 
 impl ResumePoint {

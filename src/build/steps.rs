@@ -3,11 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use super::developing;
 use rbuild_easyblocks::Action;
 use rbuild_model::environment::Environment;
+use rbuild_model::error::count;
 use rbuild_model::error::{Error, Result, disk_advice};
 use rbuild_model::files;
 use rbuild_model::receipt::StepTime;
+use rbuild_model::spec::Source;
 use rbuild_plan::plan::{Instructions, Pass, Step};
 use rbuild_plan::recipe::Recipe;
 
@@ -57,6 +60,28 @@ fn may_have_cut_files(error: &Error, folder: &Path) -> bool {
         })
 }
 
+/// A hash of all that finished steps depend on. A checkout under development is tracked file by file.
+fn identity_of_work(
+    run: &Run,
+    index: usize,
+    instructions: &Instructions,
+    sources: &[Fetched],
+) -> String {
+    let mut inputs = run.plan.items[index].inputs.clone();
+    let mut used: Vec<_> = sources.iter().map(|source| (&source.sha256, &source.prepare)).collect();
+    if developing::keeps_folder(run, index) {
+        let mut stated = instructions.spec.sources.iter();
+        used.retain(|_| !matches!(stated.next(), Some(Source::Folder(_))));
+        inputs.0.insert("sources".into(), format!("{:?}", instructions.spec.sources));
+    }
+    let circumstances = run.plan.circumstances(index, &[]).hash();
+    files::sha256(format!(
+        "{} {circumstances} {used:?} {}",
+        inputs.hash(),
+        instructions.context.prefix
+    ))
+}
+
 impl<'a> Steps<'a> {
     /// Takes up an earlier build of the same inputs, or starts in an empty folder.
     pub(super) fn open(
@@ -67,15 +92,14 @@ impl<'a> Steps<'a> {
         confinement: &'a Confinement<'a>,
     ) -> Result<Self> {
         let (folder, item) = (&instructions.folder, &run.plan.items[index]);
-        let used: Vec<_> = sources.iter().map(|source| (&source.sha256, &source.prepare)).collect();
-        let inputs = files::sha256(format!(
-            "{} {} {used:?} {}",
-            item.inputs.hash(),
-            run.plan.circumstances(index, &[]).hash(),
-            instructions.context.prefix
-        ));
+        let develops = developing::keeps_folder(run, index);
+        let inputs = identity_of_work(run, index, instructions, sources);
+        let checkouts =
+            if develops { developing::checkouts(instructions, sources)? } else { Vec::new() };
         let had_state = ResumePoint::path(folder).exists();
-        let mut earlier = ResumePoint::read(folder)?.filter(|_| !run.options.switches.fresh);
+        let mut earlier = ResumePoint::read(folder)?;
+        earlier.iter().for_each(|state| state.forget_archives_besides(&checkouts));
+        earlier.take_if(|_| run.options.switches.fresh);
         if earlier.take_if(|state| !state.is_whole()).is_some() {
             let why = "the earlier build was killed or ran out of space, so it starts over";
             run.observer.notice(index, why);
@@ -86,7 +110,14 @@ impl<'a> Steps<'a> {
                     || kept.obstacle(instructions.spec, &item.inputs, sources).is_some()
             });
         }
-        let earlier = earlier.filter(|state| state.kept.is_some() || state.can_resume(&inputs));
+        earlier.take_if(|state| state.kept.is_none() && !state.can_resume(&inputs));
+        if let Some(state) = &earlier
+            && let Some(why) =
+                developing::reason_to_start_over(instructions, &state.checkouts, &checkouts)
+        {
+            run.observer.notice(index, &format!("compiling all of it, because {why}"));
+            earlier = None;
+        }
         let resumes = earlier.is_some();
         if !resumes {
             // First, so that a half-removed folder is never taken up.
@@ -100,11 +131,17 @@ impl<'a> Steps<'a> {
         if resumes {
             state.note_edits(folder)?;
         }
+        if resumes && develops {
+            let changed = count(state.catch_up(&checkouts)?, "changed file");
+            run.observer.notice(index, &format!("updating its build folder with {changed}"));
+            files::remove(&Log::path_in(folder))?;
+        }
+        state.checkouts = checkouts;
         state.running_in = Some(Identity::own().realm.clone());
         if had_state { state.save_for_good(folder) } else { state.save(folder) }?;
         ["home", "tmp"].iter().try_for_each(|inner| files::create_folder(&folder.join(inner)))?;
         let log = Log::create(run.options.log.map_or(Log::path_in(folder), Into::into))?;
-        if resumes {
+        if resumes && !develops {
             let step = match &*state.step {
                 "test" | "install" | "check"
                     if !state.has_finished(Step::Build) && !state.edited.is_empty() =>
@@ -159,6 +196,16 @@ impl<'a> Steps<'a> {
         files::sync_file_system(&self.instructions.folder)?;
         self.state.running_in.take_if(|_| !may_have_cut_files(error, &self.instructions.folder));
         self.state.save_for_good(&self.instructions.folder)
+    }
+
+    /// Leaves the folder of a build that has succeeded, for `rbuild develop` or for `rbuild patch`.
+    pub fn keep_folder(&mut self) -> Result<()> {
+        if self.state.checkouts.is_empty() {
+            (self.state.finished, self.state.kept, self.state.kept_rounds) = Default::default();
+        }
+        self.log.hide_secrets()?;
+        self.state.running_in = None;
+        self.state.save(&self.instructions.folder)
     }
 
     /// Something that the user has to know, and that the log has to keep.
@@ -266,7 +313,8 @@ impl<'a> Steps<'a> {
 
     /// Work that has put files in the prefix is not resumed, because those do not outlast a run.
     pub(super) fn note_finished(&mut self, work: Option<String>) {
-        if files::has_entries(&self.instructions.prefix) {
+        let prefix = &self.instructions.prefix;
+        if files::is_real_folder(prefix) && files::has_entries(prefix) {
             self.state.finished.clear();
         } else {
             self.state.finished.extend(work);

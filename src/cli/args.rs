@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use crate::ops::Extent;
 use clap::Parser;
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::spec::{Toolchain, VariableName, Version};
@@ -15,23 +16,12 @@ use crate::build::Switches;
 use crate::ops::Invocation;
 use crate::output::{PlanView, Printer, Verbosity};
 
-const EXAMPLES: &str = "\
-Examples:
-  rbuild zlib-1.3.1.toml                        build a built-in recipe
-  rbuild OpenMPI-5.0.10.toml --variant rocm -D  show what a ROCm stack needs
-  rbuild lz4-1.9.4-GCCcore-13.3.0.eb            build an easyconfig from --robot-paths
-  rbuild verify --mpi /opt/mpi --gpu cuda       prove what an MPI can do here
-  rbuild --stack site.toml --job                build a stack for each host group, in batch jobs
-  rbuild -S ucx                                 search the recipes
-
-Exit status: 0 all done; 1 a build, download or check failed; 2 the request is wrong.";
-
 /// Builds HPC software from recipes, installs it as Lmod modules, and checks that it works.
 #[derive(Debug, Clone, Parser)]
-#[command(name = "rbuild", version, after_help = EXAMPLES, max_term_width = 110, args_override_self = true)]
+#[command(name = "rbuild", version, max_term_width = 100, args_override_self = true)]
 #[command(override_usage = "rbuild [OPTIONS] RECIPE...\n       rbuild [OPTIONS] COMMAND")]
 pub struct Args {
-    /// A path, or a file name to look up here, on the robot path and among the built-in recipes
+    /// A path, a file name, NAME or NAME@VERSION; it is sought here, on the robot path and built in
     #[arg(value_name = "RECIPE")]
     pub recipes: Vec<PathBuf>,
 
@@ -73,6 +63,12 @@ pub struct Args {
     #[arg(long, help_heading = "Build")]
     pub rebuild: bool,
 
+    /// With --rebuild: also all that uses them; users get the new installs together
+    #[arg(long, help_heading = "Build")]
+    pub dependents: bool,
+    /// With --rebuild: all that is stale, in the recipes' graph or else in the whole tree
+    #[arg(long, conflicts_with_all = ["dependents", "easystack"], help_heading = "Build")]
+    pub stale: bool,
     /// Add the missing extensions to a copy of each named install, which then takes its place
     #[arg(short = 'k', long, conflicts_with = "fresh", help_heading = "Build")]
     pub skip: bool,
@@ -197,7 +193,15 @@ impl Args {
             (self.fetch && (self.module_only || self.sanity_check_only), Goal::Rebuild),
             (self.sanity_check_only, Goal::SanityCheckOnly),
             (self.module_only, Goal::ModuleOnly),
-            (self.rebuild || self.skip || self.force || self.dump_env_script, Goal::Rebuild),
+            (
+                self.rebuild
+                    || self.dependents
+                    || self.stale
+                    || self.skip
+                    || self.force
+                    || self.dump_env_script,
+                Goal::Rebuild,
+            ),
         ];
         flags.into_iter().find(|(given, _)| *given).map_or(Goal::Install, |(_, goal)| goal)
     }
@@ -248,10 +252,16 @@ impl Args {
             stack: self.stack.clone(),
             locked: self.locked,
             goal: self.goal(),
+            extent: match (self.stale, self.dependents) {
+                (true, _) => Extent::Stale,
+                (_, true) => Extent::Dependents,
+                _ => Extent::Named,
+            },
             view: (self.dry_run || view.missing_only || view.with_commands).then_some(view),
             dry_run: self.dry_run,
             switches: Switches {
                 holds_back: false,
+                develops: false,
                 keep_going: self.keep_going,
                 fetch_only: self.fetch,
                 skip_tests: self.skip_test_step,

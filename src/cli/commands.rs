@@ -2,8 +2,12 @@
 
 use std::path::PathBuf;
 
+use super::authoring::{ContainerArgs, DevelopArgs, NewArgs};
+use crate::report::software;
 use clap::{Subcommand, ValueEnum};
+use rbuild_model::spec::{FileName, Version};
 use rbuild_plan::settings::Glob;
+use std::ffi::OsString;
 
 use super::verify::VerifyArgs;
 use crate::bench::Revision;
@@ -16,6 +20,43 @@ pub enum Command {
     Show {
         #[arg(value_name = "RECIPE", required = true)]
         recipes: Vec<PathBuf>,
+    },
+    /// Write a recipe for an archive, a git repository, a folder or a project on PyPI
+    New(NewArgs),
+    /// Write a recipe for another version, with fresh checksums
+    Bump {
+        recipe: PathBuf,
+        version: Version,
+        /// Replace a recipe that is there
+        #[arg(short, long)]
+        force: bool,
+    },
+    /// Save the edits in a build folder as a patch of the recipe
+    Patch {
+        recipe: PathBuf,
+        /// The patch's file name [default: NAME-VERSION-fix-1.patch]
+        #[arg(long)]
+        name: Option<FileName>,
+        /// Also take this new or deleted file, by its path in the sources; may be given again
+        #[arg(long, value_name = "FILE")]
+        add: Vec<PathBuf>,
+    },
+    /// Build a checkout and install it; the next run compiles only what has changed
+    Develop(DevelopArgs),
+    /// Open a shell, or run a command, in a recipe's build environment
+    Env {
+        recipe: PathBuf,
+        /// [default: bash]
+        #[arg(last = true)]
+        command: Vec<OsString>,
+    },
+    /// Write an Apptainer definition or a Dockerfile that builds the same stack
+    Container(ContainerArgs),
+    /// Show all in the tree that uses an install, an external or a library
+    Dependents {
+        /// A module, or a library's file name such as libssl.so.3
+        #[arg(value_name = "MODULE|LIBRARY")]
+        subject: String,
     },
     /// Turn easyconfigs into TOML recipes that give the same specs
     Convert {
@@ -38,7 +79,7 @@ pub enum Command {
     Config(ConfigArgs),
     /// Check an installed module, or prove what any MPI can do
     Verify(Box<VerifyArgs>),
-    /// Show who needs a package in the graph of some recipes
+    /// Show who needs a package, and why the other candidates lost
     Why {
         /// A package's name, a name that it provides, or its module
         name: String,
@@ -59,9 +100,13 @@ pub enum Command {
     List {
         /// Only modules whose names hold this text
         pattern: Option<String>,
+        /// Print the software list for the site's users, with descriptions and load lines
+        #[arg(long, value_enum, ignore_case = true)]
+        format: Option<ListFormat>,
     },
     /// Remove installs and their modules
     Uninstall {
+        /// NAME/VERSION, or a pattern in quotes
         #[arg(value_name = "MODULE", required = true)]
         modules: Vec<String>,
         /// Also remove the installs that load them
@@ -88,6 +133,9 @@ pub enum Command {
     Lock {
         #[arg(value_name = "STACK")]
         file: PathBuf,
+        /// Pin only what has a recipe, and let each machine bring its own compilers, MPI and GPU toolkit
+        #[arg(long)]
+        without_externals: bool,
     },
     /// Build recipes, run their benchmarks, and compare the results
     Bench(BenchArgs),
@@ -108,6 +156,24 @@ pub enum Command {
 pub enum GraphFormat {
     Text,
     Dot,
+}
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+pub enum ListFormat {
+    #[value(alias = "markdown")]
+    Md,
+    Csv,
+    Html,
+}
+
+impl From<ListFormat> for software::Format {
+    fn from(format: ListFormat) -> Self {
+        match format {
+            ListFormat::Md => Self::Markdown,
+            ListFormat::Csv => Self::Csv,
+            ListFormat::Html => Self::Html,
+        }
+    }
 }
 
 #[derive(Debug, Clone, clap::Subcommand)]
@@ -271,7 +337,7 @@ pub struct BenchArgs {
 pub enum BenchCommand {
     /// Show the stored results
     List,
-    /// Compare two commits, versions or compilers; fail if the second is worse beyond the noise
+    /// Compare two ids, commits, versions or compilers; fail if the second is worse beyond the noise
     Compare {
         base: String,
         new: String,

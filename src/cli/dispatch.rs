@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::ops::{container, dependents, developing, drafting, editing, environment, patching};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory};
 use rbuild_easybuild::easystack;
@@ -30,22 +31,50 @@ pub fn run(args: &Args, matches: &ArgMatches, abilities: &'static Abilities) -> 
         return Err(Error::request("recipes go after the command"));
     }
     let about = |recipes: &[PathBuf]| Invocation { recipes: recipes.into(), ..asked.clone() };
-    let open = |recipes: &[PathBuf]| {
+    let open_as_caller = |recipes: &[PathBuf]| {
         if args.job || args.locked || args.stack.is_some() {
             return Err(Error::request("this command takes none of --job, --stack and --locked")
                 .help("`rbuild RECIPE --sanity-check-only --job` checks an install in a job"));
         }
-        one_tree(about(recipes))
+        Workspace::only(about(recipes))
+    };
+    let open =
+        |recipes: &[PathBuf]| open_as_caller(recipes).inspect(|ws| ws.settings.apply_umask());
+    let open_one = |recipe: &PathBuf| open_as_caller(std::slice::from_ref(recipe));
+    let forced = |mut ws: Workspace, force: bool| {
+        ws.asked.force = force;
+        ws
     };
     Ok(match command {
         Command::Show { recipes } => {
             let all = recipes::show(&open(recipes)?)?;
             all.iter().map(|shown| out.conclude(shown)).max().unwrap_or(0)
         }
+        Command::New(own) => out.conclude(&drafting::new(
+            forced(open_as_caller(&[])?, own.force),
+            &own.source,
+            &own.hints(),
+        )?),
+        Command::Bump { recipe, version, force } => {
+            out.conclude(&editing::bump(forced(open_one(recipe)?, *force), version)?)
+        }
+        Command::Patch { recipe, name, add } => {
+            out.conclude(&patching::save_edits(open_one(recipe)?, name.as_ref(), add)?)
+        }
+        Command::Develop(own) => {
+            let mut ws = open_one(&own.recipe)?;
+            (ws.asked.switches.skip_tests, ws.asked.switches.fresh) = (!own.test, own.fresh);
+            out.conclude(&developing::develop(ws, own.source.as_deref())?)
+        }
+        Command::Env { recipe, command } => environment::enter(&open_one(recipe)?, command)?,
+        Command::Container(own) => {
+            out.conclude(&container::write(&forced(open(&own.recipes)?, own.force), &own.order())?)
+        }
+        Command::Dependents { subject } => {
+            out.conclude(&dependents::dependents(&open(&[])?, subject)?)
+        }
         Command::Convert { recipes, output, force } => {
-            let mut ws = open(recipes)?;
-            ws.asked.force = *force;
-            out.conclude(&migration::convert(ws, output.as_deref())?)
+            out.conclude(&migration::convert(forced(open(recipes)?, *force), output.as_deref())?)
         }
         Command::Coverage { folders } => out.conclude(&migration::coverage(open(&[])?, folders)?),
         Command::Config(own) => config(asked, own, matches)?,
@@ -68,7 +97,12 @@ pub fn run(args: &Args, matches: &ArgMatches, abilities: &'static Abilities) -> 
         Command::Graph { recipes, format, dot } => {
             out.conclude(&graph::graph(&open(recipes)?, *dot || *format == GraphFormat::Dot)?)
         }
-        Command::List { pattern } => out.conclude(&listing::list(&open(&[])?, pattern.as_deref())?),
+        Command::List { pattern, format: Some(format) } => {
+            out.conclude(&listing::for_users(&open(&[])?, pattern.as_deref(), (*format).into())?)
+        }
+        Command::List { pattern, format: None } => {
+            out.conclude(&listing::list(&open(&[])?, pattern.as_deref())?)
+        }
         Command::Uninstall { modules, dependents } => {
             out.conclude(&lifecycle::uninstall(&open(&[])?, modules, *dependents)?)
         }
@@ -79,7 +113,9 @@ pub fn run(args: &Args, matches: &ArgMatches, abilities: &'static Abilities) -> 
         }
         Command::Shell { module } => debugging::shell(&open(&[])?, module)?,
         Command::Job(own) => job(&asked, own)?,
-        Command::Lock { file } => out.conclude(&locking::lock(asked, file)?),
+        Command::Lock { file, without_externals } => {
+            out.conclude(&locking::lock(asked, file, *without_externals)?)
+        }
         Command::Bench(own) => bench(about(&own.recipes), own)?,
         Command::Cache(CacheCommand::Keygen { file }) => out.conclude(&caching::keygen(file)?),
         Command::Cache(CacheCommand::Push { modules, to, force }) => out.conclude(&caching::push(
@@ -127,13 +163,14 @@ fn without_command(args: &Args, asked: Invocation) -> Result<u8> {
     let (out, is_build) = (asked.printer, args.inject_checksums.is_none() && !args.dump_env_script);
     Ok(match (&args.easystack, &args.search) {
         (Some(file), _) => out.conclude(&building::build(&asked, easystack(file, &asked)?)?),
-        _ if is_build && (!asked.recipes.is_empty() || args.stack.is_some()) => {
+        _ if is_build && (!asked.recipes.is_empty() || args.stack.is_some() || args.stale) => {
             out.conclude(&building::build(&asked, Matrix::of(&asked)?)?)
         }
         (_, Some(pattern)) => out.conclude(&recipes::search(&one_tree(asked)?, pattern)?),
         _ if args.recipes.is_empty() => {
-            return Err(Error::request("no recipe was named")
-                .help("try `rbuild zlib-1.3.1.toml`, or `rbuild --help`"));
+            return Err(
+                Error::request("no recipe was named").help("try `rbuild zlib`, or `rbuild --help`")
+            );
         }
         _ if args.dump_env_script => {
             out.conclude(&debugging::dump_environments(&one_tree(asked)?)?)

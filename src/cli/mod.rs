@@ -1,14 +1,18 @@
 //! The command line. It turns arguments into an [`crate::ops::Invocation`], has `dispatch` call the
-//! operation, and gives the exit status. `args`, `commands` and `verify` declare the flags.
+//! operation, and gives the exit status. `help` prints the help pages, and the other
+//! files declare the flags.
 
 mod args;
+mod authoring;
 mod commands;
 mod dispatch;
+mod help;
 mod verify;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+use crate::output::{print, print_aside};
 use clap::error::{ContextKind, ErrorKind};
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
 use rbuild_easybuild::{advice_for, translate_flags};
@@ -63,7 +67,20 @@ fn usage_error(usage: &clap::Error) -> Error {
 }
 
 pub fn main(abilities: &'static Abilities) -> ExitCode {
-    let status = match parse(std::env::args_os()) {
+    let words = Vec::from_iter(std::env::args_os());
+    let status = match parse(words.iter().cloned()) {
+        Err(_) if let Some(page) = help::topic(&words) => {
+            print(page.trim_end());
+            0
+        }
+        Err(usage) if usage.kind() == ErrorKind::DisplayHelp => {
+            print(help::of_command(&words).trim_end());
+            0
+        }
+        Err(usage) if usage.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+            print_aside(help::of_command(&words).trim_end());
+            2
+        }
         Ok((args, matches)) => dispatch::run(&args, &matches, abilities)
             .unwrap_or_else(|error| args.printer().refuse(&error)),
         Err(usage) => {

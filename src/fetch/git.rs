@@ -116,7 +116,7 @@ pub fn resolve(repository: &str, revision: &str) -> Result<Commit> {
             "ls-remote",
             "--",
             repository,
-            &format!("refs/heads/{revision}"),
+            &if revision == "HEAD" { revision.into() } else { format!("refs/heads/{revision}") },
             &tag,
             &format!("{tag}^{{}}"),
         ]);
@@ -131,4 +131,18 @@ pub fn resolve(repository: &str, revision: &str) -> Result<Commit> {
             .details([String::from_utf8_lossy(&output.stderr).into()])
             .help("give a tag, a branch, or all 40 digits")
     })
+}
+
+pub fn tags(repository: &str) -> Result<Vec<String>> {
+    let mut git = Command::new("git");
+    git.args(["ls-remote", "--tags", "--refs", "--", repository]).env("GIT_TERMINAL_PROMPT", "0");
+    let output = git.output().on("run", Path::new("git"))?;
+    if !output.status.success() {
+        let shown = without_secrets(repository);
+        let cause = String::from_utf8_lossy(&output.stderr).replace(repository, &shown);
+        return Err(Error::failure(format!("{shown} is no archive, and git cannot read it"))
+            .details([cause]));
+    }
+    let listed = String::from_utf8_lossy(&output.stdout);
+    Ok(listed.lines().filter_map(|line| Some(line.split_once("refs/tags/")?.1.into())).collect())
 }

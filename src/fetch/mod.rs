@@ -8,8 +8,9 @@ mod git;
 mod pypi;
 pub mod unpack;
 
-pub use download::{download_if_there, is_local, without_secrets};
-pub use git::resolve as resolve_commit;
+pub use download::{download, download_if_there, is_local, without_secrets};
+pub use git::{export as export_commit, resolve as resolve_commit, tags};
+pub use pypi::{index_url, links_of_project};
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -44,7 +45,12 @@ pub fn fetch(locator: &Locator, source: &Source, on_download: &dyn Fn(&str)) -> 
     let export = Archive::named(source.file_name().parse().map_err(Error::request)?);
     let path = match locator.copies(&export).next() {
         Some(path) => path,
-        None if locator.settings.offline => return Err(locator.absent(&export).help(OFFLINE_HELP)),
+        None if locator.settings.offline
+            && !is_local(&commit.repository)
+            && !Path::new(&commit.repository).is_dir() =>
+        {
+            return Err(locator.absent(&export).help(OFFLINE_HELP));
+        }
         None => {
             on_download(&export.file);
             git::export(commit, &locator.cached(&export.file))?

@@ -3,6 +3,8 @@
 
 use std::path::Path;
 
+use super::without_secrets;
+use rbuild_model::error::{OnPath, Result};
 use rbuild_plan::settings::Settings;
 use regex::Regex;
 
@@ -43,21 +45,45 @@ fn resolve(page: &str, link: &str) -> String {
     segments.join("/")
 }
 
-/// Where the index says that the file of such a URL is. The page is saved beside `target` meanwhile.
+/// The page is saved beside `target` meanwhile. Files that were withdrawn come with `true`.
+fn links(page: &str, target: &Path, settings: &Settings) -> Result<Vec<(String, bool)>> {
+    let Some(saved) = download_if_there(page, target, MAX_PAGE, settings)? else {
+        return Ok(Vec::new());
+    };
+    let text = std::fs::read_to_string(saved).on("read", Path::new(&without_secrets(page)))?;
+    let anchors = Regex::new(r##"<a\s[^<]*?href="([^"#]+)[^<]*"##).on("match", target)?;
+    let all = anchors
+        .captures_iter(&text)
+        .map(|found| (resolve(page, &found[1]), found[0].contains("data-yanked")));
+    // A page from the network has no say over local files.
+    Ok(all.filter(|(url, _)| url.starts_with("http")).collect())
+}
+
+/// Where the index says that the file of such a URL is.
 pub fn listed_url(url: &str, target: &Path, settings: &Settings) -> Option<String> {
     let (page, file) = page_of(url)?;
-    let text = std::fs::read_to_string(download_if_there(&page, target, MAX_PAGE, settings).ok()??)
-        .ok()?;
-    let links = Regex::new(r##"href="([^"#]+)"##).ok()?;
-    let is_file = |link: &&str| {
+    let is_file = |link: &String| {
         link.rsplit('/')
             .next()
             .is_some_and(|name| normal(&name.replace("%2B", "+")) == normal(file))
     };
-    let link = links
-        .captures_iter(&text)
-        .filter_map(|found| Some(found.get(1)?.as_str()))
-        .find(is_file)?;
-    // A page from the network has no say over local files.
-    Some(resolve(&page, link)).filter(|url| url.starts_with("http"))
+    links(&page, target, settings).ok()?.into_iter().map(|(url, _)| url).find(is_file)
+}
+
+/// The one that the caller's pip uses.
+pub fn index_url() -> String {
+    std::env::var("PIP_INDEX_URL")
+        .ok()
+        .filter(|own| !own.is_empty())
+        .unwrap_or("https://pypi.org/simple".into())
+}
+
+/// The URLs of its files, without those that were withdrawn.
+pub fn links_of_project(name: &str, target: &Path, settings: &Settings) -> Result<Vec<String>> {
+    let page = format!("{}/{}/", index_url().trim_end_matches('/'), normal(name));
+    Ok(links(&page, target, settings)?
+        .into_iter()
+        .filter(|(_, is_yanked)| !is_yanked)
+        .map(|(url, _)| url)
+        .collect())
 }

@@ -5,11 +5,10 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use rbuild_model::error::{OnPath, Result};
+use rbuild_model::spec::Source;
 use rbuild_model::spec::conventions::Files;
-use rbuild_model::spec::{Source, Spec};
 use rbuild_model::{files, stored};
 use rbuild_plan::plan::{Frozen, Plan, Task};
-use rbuild_plan::recipe::Recipe;
 use rbuild_plan::sources::Locator;
 
 use super::reach::Reach;
@@ -33,15 +32,16 @@ pub fn freeze(plan: &Plan, indexes: impl Iterator<Item = usize>, path: &Path) ->
     // Recipes may hold passwords, and a job runs as its submitter.
     let top = files::parent(path);
     DirBuilder::new().mode(0o700).create(top).on("create", top)?;
-    let mut frozen = Frozen::of(plan);
+    let (mut frozen, reach) = (Frozen::of(plan), Reach::new(plan.settings));
+    let is_shared = |path: &Path| reach.is_shared(path);
     for index in indexes {
         let (item, folder) = (&plan.items[index], top.join(index.to_string()));
         let Some((spec, recipe)) = item.package.recipe() else { continue };
         let file = folder.join(recipe.origin.file_name());
-        // A job knows nothing of the `--try` flags, so another tool's recipe has them in its text.
+        // A job knows nothing of the `--try` flags, so the recipe has them in its text.
         let tool = plan.abilities.builder().filter(|_| spec.hand_over.is_some());
         if tool.map(|tool| tool.recipe_file(recipe, &folder)).transpose()?.as_ref() != Some(&file) {
-            files::write_atomically(&file, &recipe.document.text)?;
+            files::write_atomically(&file, crate::build::recipe_as_used(plan, recipe)?.1)?;
         }
         frozen.items[index].recipe = Some((spec.clone(), file));
         if let Some(found) = frozen.items[index].cached.as_mut() {
@@ -49,13 +49,13 @@ pub fn freeze(plan: &Plan, indexes: impl Iterator<Item = usize>, path: &Path) ->
             let archive = top.join(format!("{index}.tar.zst"));
             if cache::download(found, &archive, plan.settings).is_ok() {
                 found.url = format!("file://{}", archive.display());
-                let _ = copy_sources(plan, index, spec, recipe, &folder);
+                let _ = copy_sources(plan, index, &folder, &is_shared);
                 continue;
             }
             frozen.items[index].task = Task::Build;
         }
         if item.task.installs() {
-            copy_sources(plan, index, spec, recipe, &folder)
+            copy_sources(plan, index, &folder, &is_shared)
                 .map_err(|error| error.about(item.package.label()))?;
         }
     }
@@ -63,15 +63,14 @@ pub fn freeze(plan: &Plan, indexes: impl Iterator<Item = usize>, path: &Path) ->
 }
 
 /// A shared file with a checksum is only linked, because the job would notice a change.
-fn copy_sources(
+pub fn copy_sources(
     plan: &Plan,
     index: usize,
-    spec: &Spec,
-    recipe: &Recipe,
     folder: &Path,
+    is_shared: &dyn Fn(&Path) -> bool,
 ) -> Result<()> {
-    let (locator, reach) =
-        (Locator::new(plan.settings, spec, &recipe.origin), Reach::new(plan.settings));
+    let Some((spec, recipe)) = plan.items[index].package.recipe() else { return Ok(()) };
+    let locator = Locator::new(plan.settings, spec, &recipe.origin);
     let copy = |from: &Path, to: &Path| {
         files::create_folder(files::parent(to)).and_then(|()| files::copy_content(from, to, true))
     };
@@ -94,7 +93,7 @@ fn copy_sources(
         let target =
             folder.join(own_name.map(AsRef::as_ref).or(path.file_name()).unwrap_or_default());
         let has_checksum = archive.is_some_and(|archive| !archive.accepted().is_empty());
-        if has_checksum && reach.is_shared(&path) {
+        if has_checksum && is_shared(&path) {
             files::link(&target, &path)?;
         } else {
             copy(&path, &target)?;

@@ -5,7 +5,7 @@
 //! [`crate::build`] or [`crate::bench`]. The [`Ledger`] joins the records with the queue.
 
 mod draft;
-mod freezing;
+pub mod freezing;
 mod ledger;
 mod needs;
 mod places;

@@ -20,7 +20,7 @@ pub fn needs_install(plan: &Plan, index: usize, holds_back: bool) -> Result<bool
         |receipt: Receipt| receipt.inputs == item.inputs && plan.is_published(index, &receipt);
     let is_waiting = holds_back
         && plan.tree.candidate(&module)?.is_some_and(|own| {
-            own.receipt.inputs == item.inputs && plan.is_same_build(index, &own.receipt)
+            own.waits_for_check(&item.inputs) && plan.is_same_build(index, &own.receipt)
         });
     Ok(!is_waiting && !plan.tree.receipt(&module)?.is_some_and(is_current))
 }

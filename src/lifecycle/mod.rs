@@ -16,7 +16,7 @@ use rbuild_plan::tree::{Inventory, Linked, Tree};
 
 use crate::process;
 use crate::publish::{self, Drift, Manifest, OnWait, Transaction};
-use crate::verify::dependents::{bound_to_tool, check_replacement};
+use crate::verify::dependents::{bound_to_tool, check_replacement, renamed_library};
 
 /// What keeps installs from being removed.
 struct Users<'a> {
@@ -31,7 +31,8 @@ impl<'a> Users<'a> {
 
     /// Those that `--dependents` does not take along: installs that were built with it and still need its files.
     fn fixed(&self, module: &ModuleName, going: &BTreeSet<ModuleName>) -> Vec<String> {
-        bound_to_tool(self.tree, self.inventory, module, |user| going.contains(user))
+        let bound = bound_to_tool(self.tree, self.inventory, module, |user| going.contains(user));
+        bound.iter().map(|(user, reason)| format!("{user} ({reason})")).collect()
     }
 
     fn check_unneeded(&self, module: &ModuleName, going: &BTreeSet<ModuleName>) -> Result<()> {
@@ -138,7 +139,8 @@ pub fn previous_install(tree: &Tree, module: &ModuleName) -> Result<Option<Recei
         }
         let current = tree.receipt(module)?;
         let loads = current.iter().flat_map(Receipt::run_modules).cloned().collect();
-        return check_replacement(tree, module, &folder, &loads).map(|()| None);
+        return check_replacement(tree, module, &folder, &loads, &Default::default())
+            .map(|()| None);
     };
     let drift = Manifest::drift(&folder, &own.spec.sanity.volatile)?;
     // What the site added, or edited while it was live, comes back with it.
@@ -153,13 +155,20 @@ pub fn previous_install(tree: &Tree, module: &ModuleName) -> Result<Option<Recei
         tree.lost_dependencies(own)
             .map(|dependency| format!("its dependency {dependency} is gone")),
     );
+    faults.extend(renamed_library(tree, module, &folder));
     faults.truncate(10);
     if !faults.is_empty() {
         return Err(Error::failure(format!("the previous install of {module} cannot be used"))
             .details(faults));
     }
-    check_replacement(tree, module, &folder, &own.run_modules().cloned().collect())
-        .map(|()| receipt)
+    check_replacement(
+        tree,
+        module,
+        &folder,
+        &own.run_modules().cloned().collect(),
+        &Default::default(),
+    )
+    .map(|()| receipt)
 }
 
 /// Also returns the copies of edited modules.

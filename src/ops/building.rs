@@ -49,6 +49,12 @@ pub fn build(asked: &Invocation, matrix: Matrix) -> Result<Built> {
 
 /// Runs each cell in turn. All are planned first, so that a wrong one stops the first.
 pub fn build_here(matrix: &Matrix) -> Result<Packages> {
+    let changes_tree = |ws: &&Workspace| {
+        ws.asked.view.is_none()
+            && !ws.asked.switches.fetch_only
+            && ws.asked.goal != Goal::SanityCheckOnly
+    };
+    matrix.workspaces.iter().filter(changes_tree).try_for_each(finish_publishing)?;
     for ws in matrix.workspaces.iter().filter(|_| matrix.workspaces.len() > 1) {
         ws.checked_plan(&BTreeSet::new()).map_err(|error| ws.about_cell(error))?;
     }
@@ -66,6 +72,16 @@ pub fn build_here(matrix: &Matrix) -> Result<Packages> {
     Ok(packages)
 }
 
+/// A run that was stopped may have published only a part of a joint rebuild.
+pub fn finish_publishing(ws: &Workspace) -> Result<()> {
+    ws.settings.apply_umask();
+    let finished = publish::joint::finish(&ws.tree, &super::lifecycle::announce_wait)?;
+    finished.iter().for_each(|module| {
+        print_aside(format!("note: published {module}, which an interrupted run had left"))
+    });
+    Ok(())
+}
+
 /// The plan, after what there is to say about it.
 pub fn announced_plan(ws: &Workspace) -> Result<Plan<'_>> {
     let (plan, refusals) = ws.checked_plan(&BTreeSet::new())?;
@@ -78,6 +94,10 @@ pub fn announced_plan(ws: &Workspace) -> Result<Plan<'_>> {
 fn build_cell(ws: &Workspace) -> Result<Listing> {
     let (asked, is_fetch, mut plan) =
         (&ws.asked, ws.asked.switches.fetch_only, announced_plan(ws)?);
+    if plan.items.is_empty() {
+        asked.printer.remark("nothing is stale");
+        return Ok(Listing::done(&plan, Vec::new()));
+    }
     if asked.require_gpu {
         plan.recheck_mpi();
     }
@@ -105,6 +125,9 @@ fn build_cell(ws: &Workspace) -> Result<Listing> {
     if !is_fetch && plan.goal != Goal::SanityCheckOnly {
         build::note_failures(&plan, &outcomes);
         note_requests(&plan, &outcomes);
+        if asked.tweak != Default::default() && asked.stack.is_none() {
+            done_requests(&plan, &outcomes).for_each(|item| notes::note_saved_recipe(&plan, item));
+        }
         if asked.sets_default_module {
             done_requests(&plan, &outcomes).try_for_each(|item| set_default(&plan, item))?;
         }
@@ -201,7 +224,10 @@ pub fn note_requests(plan: &Plan, outcomes: &[Outcome]) {
         // A user who may only read the tree changes nothing.
         let _ = files::remove(&plan.tree.dependency_mark(&module));
         let is_other = |old: Option<Receipt>| old.is_some_and(|old| old.inputs != item.inputs);
-        if plan.goal == Goal::Rebuild && plan.tree.previous_receipt(&module).is_ok_and(is_other) {
+        if plan.goal == Goal::Rebuild
+            && item.joint.is_none()
+            && plan.tree.previous_receipt(&module).is_ok_and(is_other)
+        {
             notes::note_dependents(plan.tree, &module);
         }
     }

@@ -6,9 +6,10 @@ use std::path::Path;
 use indexmap::IndexMap;
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
-use rbuild_model::spec::{Archive, Source};
+use rbuild_model::spec::Archive;
 use rbuild_plan::recipe::{FileSum, Origin, Recipe, Tweak, load_text};
 use rbuild_plan::sources::Locator;
+use rbuild_plan::sources::listed_files;
 use serde::Serialize;
 
 use super::Workspace;
@@ -34,14 +35,11 @@ impl Answer for RecipeSums {
     }
 }
 
-pub fn inject_checksums(mut ws: Workspace) -> Result<Injected> {
-    // The sums are for the files that the recipe itself names.
-    ws.settings.overrides.clear();
-    ws.settings.may_hand_over = false;
-    let ws = &ws;
+pub fn inject_checksums(ws: Workspace) -> Result<Injected> {
+    let ws = &super::editing::for_editing(ws);
     if ws.asked.tweak != Tweak::default() {
         return Err(Error::request("checksums go into a file, and --try-* makes none")
-            .help("change the version in a copy of the recipe"));
+            .help("`rbuild bump RECIPE VERSION` writes a recipe for another version"));
     }
     let (mut catalog, mut recipes) = (ws.catalog()?, Vec::new());
     catalog.site.needs_checksums = false;
@@ -65,8 +63,7 @@ pub fn inject_checksums(mut ws: Workspace) -> Result<Injected> {
 
 /// For each part, those of the sources and then of the patches.
 fn sums(ws: &Workspace, recipe: &Recipe) -> Result<Vec<FileSum>> {
-    let (spec, locator) =
-        (&recipe.plain, Locator::new(&ws.settings, &recipe.plain, &recipe.origin));
+    let spec = &recipe.plain;
     if !spec.options["exts_list"].is_null() {
         let error = Error::request(format!(
             "{}: rbuild lacks the easyblock of its extensions",
@@ -74,45 +71,32 @@ fn sums(ws: &Workspace, recipe: &Recipe) -> Result<Vec<FileSum>> {
         ));
         return Err(error.help("use `eb --inject-checksums`"));
     }
-    let mut all = Vec::new();
-    for (at, part) in spec.parts().enumerate() {
-        let sources = part.sources.iter().filter_map(|source| {
-            if let Source::Archive(file) = source { Some(file.clone()) } else { None }
-        });
-        let patches = part.patches.iter().map(|patch| locator.patch_as_download(patch));
-        all.extend(sources.chain(patches).map(|archive| (at, archive)));
-    }
     let mut sums = Vec::new();
-    for (part, archive) in all {
+    for file in listed_files(recipe, &ws.settings) {
         // Without --force, a checksum that is there has to hold, and stays true.
-        let archive = if ws.asked.force {
-            Archive { sha256: None, checksums: Vec::new(), ..archive }
-        } else {
-            archive
+        let (checked, unchecked) = (&file.archive, without_sums(&file.archive));
+        let archive = if ws.asked.force { &unchecked } else { checked };
+        let advice = |error: Error| match archive.accepted().is_empty() {
+            true => error,
+            false => error.help("if the file is right, --force replaces its checksum"),
         };
-        let fetched = fetch::fetch_file(
-            &locator,
-            &Archive { alternatives: Vec::new(), ..archive.clone() },
-            &|file| print_aside(format!("download {file}")),
-        );
-        let advice = |error: Error| {
-            if archive.accepted().is_empty() {
-                error
-            } else {
-                error.help("if the file is right, --force replaces its checksum")
-            }
-        };
-        sums.push(FileSum {
-            part,
-            file: archive.local_name().into(),
-            sha256: fetched.map_err(advice)?.sha256,
-        });
+        sums.push(file.with_sum(sum_of(&file.locator, archive).map_err(advice)?));
     }
     Ok(sums)
 }
 
+pub(super) fn without_sums(archive: &Archive) -> Archive {
+    Archive { sha256: None, checksums: Vec::new(), ..archive.clone() }
+}
+
+/// That of the file itself, and never that of a repack.
+pub(super) fn sum_of(locator: &Locator, archive: &Archive) -> Result<String> {
+    let itself = Archive { alternatives: Vec::new(), ..archive.clone() };
+    Ok(fetch::fetch_file(locator, &itself, &|file| print_aside(format!("download {file}")))?.sha256)
+}
+
 /// Keeps the file's line ends and permissions, and its old text beside it.
-fn replace(path: &Path, text: &str) -> Result<()> {
+pub(super) fn replace(path: &Path, text: &str) -> Result<()> {
     let (path, old) = (path.canonicalize().on("find", path)?, fs::read(path).on("read", path)?);
     let text = if old.windows(2).any(|pair| pair == b"\r\n") {
         text.replace('\n', "\r\n")

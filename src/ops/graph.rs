@@ -3,13 +3,17 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 
 use indexmap::IndexMap;
+use rbuild_model::error::first_few;
 use rbuild_model::error::{Error, Result};
 use rbuild_plan::plan::{Goal, Plan, Task};
 use rbuild_plan::solve::Need;
+use rbuild_plan::solve::{Loser, LostDependencies};
 use serde::Serialize;
 
 use super::Workspace;
 use crate::output::{Answer, Listing, PlanView, Verbosity, print};
+
+const SHOWN_LOSERS: usize = 12;
 
 #[derive(Default)]
 struct Node {
@@ -141,6 +145,8 @@ struct Wanted {
     module: String,
     requested: bool,
     askers: Vec<Asker>,
+    /// The other candidates.
+    losers: Vec<Loser>,
 }
 
 #[derive(Serialize)]
@@ -153,24 +159,30 @@ struct Asker {
 
 impl Answer for Reasons {
     fn print_text(&self, _: Verbosity) {
-        for Wanted { module, requested, askers } in &self.why {
+        for Wanted { module, requested, askers, losers } in &self.why {
             print(format!("{module}{}", if *requested { " was requested" } else { "" }));
             for Asker { chain, requirement, build } in askers {
                 let when = if *build { " to build" } else { "" };
                 print(format!("  {} needs {requirement}{when}", chain.join(" -> ")));
             }
+            let lines = Vec::from_iter(
+                losers.iter().map(|own| format!("not {}: {}", own.module, own.reason)),
+            );
+            first_few(&lines, SHOWN_LOSERS).iter().for_each(|line| print(format!("  {line}")));
         }
     }
 }
 
 pub fn why(ws: &Workspace, name: &str) -> Result<Reasons> {
-    let (nodes, mut why) = (nodes(&ws.plan(Goal::Install)?), Vec::new());
+    let plan = ws.plan(Goal::Install)?;
+    let (nodes, mut why) = (nodes(&plan), Vec::new());
     for (module, node) in &nodes {
         if module == name || node.names.iter().any(|own| own.eq_ignore_ascii_case(name)) {
             why.push(Wanted {
                 module: module.clone(),
                 requested: node.is_requested,
                 askers: askers(&nodes, module),
+                losers: losers(ws, &plan, module)?,
             });
         }
     }
@@ -180,6 +192,19 @@ pub fn why(ws: &Workspace, name: &str) -> Result<Reasons> {
         return Err(error.help("`rbuild graph` lists it all").suggest(name, known));
     }
     Ok(Reasons { why })
+}
+
+fn losers(ws: &Workspace, plan: &Plan, module: &str) -> Result<Vec<Loser>> {
+    let Some(index) = plan.items.iter().position(|item| item.package.label() == module) else {
+        return Ok(Vec::new());
+    };
+    let asked = plan.items.iter().rev().flat_map(|item| {
+        let edges = item.dependencies.iter().filter(|(_, at)| *at == index);
+        edges.map(|(edge, _)| (&item.package, &edge.requirement))
+    });
+    ws.with_chosen(&ws.asked.recipes, LostDependencies::Rebuild.into(), |mut solver, _| {
+        solver.losers(&plan.items[index].package, &Vec::from_iter(asked))
+    })
 }
 
 fn askers(nodes: &Nodes, target: &str) -> Vec<Asker> {

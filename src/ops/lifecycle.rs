@@ -11,13 +11,13 @@ use serde::Serialize;
 
 use super::Workspace;
 use super::building::refresh_spider_cache;
-use super::naming::{installed, module_named};
+use super::naming::{installed, matching, module_named, of_any_tool};
 use crate::lifecycle::{self, Selection};
 use crate::output::{Answer, notes, print_aside};
 use crate::process;
 use crate::publish::OnWait;
 
-fn announce_wait(holder: &str) -> Result<()> {
+pub(super) fn announce_wait(holder: &str) -> Result<()> {
     print_aside(format!("waiting for {holder}"));
     Ok(())
 }
@@ -98,6 +98,9 @@ fn changing_modules(
     work: impl FnOnce(&mut Changes) -> Result<()>,
 ) -> Result<Changes> {
     process::catch_signals()?;
+    if !ws.asked.dry_run {
+        super::building::finish_publishing(ws)?;
+    }
     let mut changes = Changes::default();
     let result = work(&mut changes);
     refresh_spider_cache(ws, true);
@@ -106,11 +109,14 @@ fn changing_modules(
 
 pub fn uninstall(ws: &Workspace, names: &[String], with_dependents: bool) -> Result<Changes> {
     changing_modules(ws, |changes| {
-        let is_others = |module: &ModuleName| ws.tree.foreign_files(module).is_some();
-        let named = |name: &String| {
-            installed(ws, name).or_else(|error| module_named(ws, name, &is_others)?.ok_or(error))
-        };
-        let asked = names.iter().map(named).collect::<Result<Vec<_>>>()?;
+        let mut asked = indexmap::IndexSet::new();
+        for name in names {
+            asked.extend(match name.contains(['*', '?', '[']) {
+                true => matching(ws, name)?,
+                false => vec![of_any_tool(ws, name)?],
+            });
+        }
+        let asked = Vec::from_iter(asked);
         let order = lifecycle::removal_order(&ws.tree, &asked, with_dependents)?;
         remove_all(ws, &order, &announce_wait, changes, |module, kept| Action::Uninstall {
             module: module.to_string(),

@@ -14,6 +14,7 @@ use serde::Serialize;
 use super::Workspace;
 use crate::output::{Answer, Verbosity, outcome, print, print_aside};
 use crate::publish;
+use crate::report::software;
 
 #[derive(Serialize)]
 pub struct Installs {
@@ -111,6 +112,41 @@ pub fn list(ws: &Workspace, pattern: Option<&str>) -> Result<Installs> {
     }
     installs.sort_by_cached_key(|install| install.module.to_lowercase());
     Ok(Installs { installs, tree: ws.settings.installpath.clone() })
+}
+
+pub(super) fn stale_modules(ws: &Workspace) -> Result<Vec<ModuleName>> {
+    let is_stale = |own: &Install| own.facts.as_ref().is_some_and(|facts| !facts.stale.is_empty());
+    let stale = HashSet::<_>::from_iter(
+        list(ws, None)?.installs.into_iter().filter(is_stale).map(|own| own.module),
+    );
+    Ok(ws.tree.all_traces().into_iter().filter(|own| stale.contains(&own.to_string())).collect())
+}
+
+/// The list for a site's users, of what they can load.
+#[derive(Serialize)]
+pub struct SoftwareList {
+    software: Vec<software::Entry>,
+    #[serde(skip)]
+    text: String,
+}
+
+impl Answer for SoftwareList {
+    fn print_text(&self, _: Verbosity) {
+        print(self.text.trim_end());
+    }
+}
+
+pub fn for_users(
+    ws: &Workspace,
+    pattern: Option<&str>,
+    format: software::Format,
+) -> Result<SoftwareList> {
+    let works = |own: &Install| !["broken", "unreadable", "held"].contains(&own.state);
+    let working = HashSet::<_>::from_iter(
+        list(ws, pattern)?.installs.into_iter().filter(works).map(|own| own.module),
+    );
+    let software = software::entries(&ws.tree, |module| working.contains(&module.to_string()));
+    Ok(SoftwareList { text: software::render(&software, format)?, software })
 }
 
 /// Halves a set that cannot be planned, until each install that is at fault stands alone.

@@ -19,7 +19,7 @@ pub struct LockFile {
 
 impl Answer for LockFile {}
 
-fn lock_cell(ws: &Workspace) -> Result<Locked> {
+fn lock_cell(ws: &Workspace, without_externals: bool) -> Result<Locked> {
     let plan = ws.plan(Goal::Install)?;
     let mut locked = ws.as_locked()?;
     for (index, item) in
@@ -41,16 +41,24 @@ fn lock_cell(ws: &Workspace) -> Result<Locked> {
         };
         locked.packages.entry(module).and_modify(|pinned| pinned.resolved = resolved);
     }
-    Ok(locked)
+    Ok(if without_externals {
+        locked.without_externals(ws.settings.toolchain.as_ref())
+    } else {
+        locked
+    })
 }
 
-pub fn lock(asked: Invocation, stack: &Path) -> Result<LockFile> {
+pub fn lock(asked: Invocation, stack: &Path, without_externals: bool) -> Result<LockFile> {
     if !asked.host_groups.is_empty() || asked.locked {
         return Err(Error::request("a lock file is written anew, for every cell")
             .help("leave out --host-group and --locked"));
     }
     let asked = Invocation { stack: Some(stack.into()), ..asked };
-    let cells = Matrix::of(&asked)?.workspaces.iter().map(lock_cell).collect::<Result<Vec<_>>>()?;
+    let cells = Matrix::of(&asked)?
+        .workspaces
+        .iter()
+        .map(|ws| lock_cell(ws, without_externals))
+        .collect::<Result<Vec<_>>>()?;
     let modules: BTreeSet<&String> = cells.iter().flat_map(|cell| cell.packages.keys()).collect();
     let content = format!("{} in {}", count(modules.len(), "package"), count(cells.len(), "cell"));
     let path = lock::path_for(stack);

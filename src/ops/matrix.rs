@@ -20,7 +20,8 @@ pub struct Matrix {
 impl Matrix {
     /// For a command that needs recipes. In jobs it takes every host group unless some are named.
     pub fn of(asked: &Invocation) -> Result<Self> {
-        if asked.recipes.is_empty() && asked.stack.is_none() {
+        if asked.recipes.is_empty() && asked.stack.is_none() && asked.extent != super::Extent::Stale
+        {
             return Err(Error::request("no recipe was named").help("name one, or a --stack"));
         }
         let mut matrix = Self::default();

@@ -8,7 +8,13 @@ pub mod building;
 pub mod caching;
 pub mod checksums;
 pub mod config;
+pub mod container;
 pub mod debugging;
+pub mod dependents;
+pub mod developing;
+pub mod drafting;
+pub mod editing;
+pub mod environment;
 pub mod graph;
 pub mod jobs;
 pub mod lifecycle;
@@ -17,6 +23,8 @@ pub mod locking;
 mod matrix;
 pub mod migration;
 mod naming;
+pub mod patching;
+mod rebuilding;
 pub mod recipes;
 pub mod reporting;
 pub mod results;
@@ -25,6 +33,7 @@ pub mod verify;
 mod workspace;
 
 pub use matrix::Matrix;
+pub use rebuilding::Extent;
 pub use workspace::Workspace;
 
 use std::collections::BTreeSet;
@@ -55,6 +64,7 @@ pub struct Invocation {
     pub stack: Option<PathBuf>,
     pub locked: bool,
     pub goal: Goal,
+    pub extent: Extent,
     /// How to show the plan, if that is all there is to do.
     pub view: Option<PlanView>,
     pub dry_run: bool,

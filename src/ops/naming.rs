@@ -2,7 +2,9 @@
 
 use rbuild_model::error::{Error, Result};
 use rbuild_model::spec::ModuleName;
+use rbuild_plan::settings::Glob;
 use rbuild_plan::solve::{LostDependencies, Solver};
+use rbuild_plan::tree::Inventory;
 
 use super::Workspace;
 use super::workspace::Chosen;
@@ -20,7 +22,7 @@ pub fn module_named(
             .filter(fits));
     }
     let (name, version) =
-        text.split_once('/').map_or((text, None), |(name, version)| (name, Some(version)));
+        text.split_once(['/', '@']).map_or((text, None), |(name, version)| (name, Some(version)));
     let Ok(name) = name.parse() else { return Ok(None) };
     let known: std::collections::BTreeSet<_> =
         ws.tree.traces(&name).into_iter().chain(ws.tree.unfinished_builds(&name)).collect();
@@ -57,4 +59,28 @@ pub fn installed(ws: &Workspace, text: &str) -> Result<ModuleName> {
             .help("`rbuild list` shows what it has")
             .suggest(text, known.iter().map(String::as_str))
     })
+}
+
+/// An install of rbuild's or of another tool's.
+pub fn of_any_tool(ws: &Workspace, text: &str) -> Result<ModuleName> {
+    let is_others = |module: &ModuleName| ws.tree.foreign_files(module).is_some();
+    installed(ws, text).or_else(|error| module_named(ws, text, &is_others)?.ok_or(error))
+}
+
+/// The installs whose `NAME/VERSION` a shell pattern selects. There is at least one.
+pub fn matching(ws: &Workspace, pattern: &str) -> Result<Vec<ModuleName>> {
+    let glob: Glob = pattern
+        .parse()
+        .map_err(|cause| Error::request(format!("`{pattern}` is no pattern: {cause}")))?;
+    let inventory = Inventory::read(&ws.tree)?;
+    let all = inventory.modules().chain(inventory.others().keys());
+    let found = Vec::from_iter(all.filter(|own| glob.selects(&own.to_string())).cloned());
+    if found.is_empty() {
+        let error = Error::request(format!(
+            "no install in {} matches `{pattern}`",
+            ws.settings.installpath.display()
+        ));
+        return Err(error.help("a pattern covers all of NAME/VERSION, as in '*-GCCcore-12.3.0*'"));
+    }
+    Ok(found)
 }

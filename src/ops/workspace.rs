@@ -15,6 +15,7 @@ use rbuild_plan::solve::{Pins, Policy, Request, Solution, Solver};
 use rbuild_plan::tree::Tree;
 
 use super::Invocation;
+use super::rebuilding::{Extent, TakenAlong};
 use crate::bench::Revision;
 use crate::cache::Caches;
 use crate::stack::lock::{self, Locked};
@@ -33,9 +34,13 @@ pub struct Workspace {
     locked: Option<Locked>,
     /// The choices of a lock file, or of a stack's first plan.
     pins: OnceCell<Pins>,
+    /// The checkout to build in place of the recipe's first source.
+    pub checkout: Option<PathBuf>,
+    taken_along: OnceCell<std::rc::Rc<TakenAlong>>,
 }
 
 /// A recipe on the command line, with its spec under `--variant` and the `--try` flags.
+#[derive(Clone)]
 pub struct Chosen {
     pub recipe: Arc<Recipe>,
     pub spec: Arc<Spec>,
@@ -44,9 +49,21 @@ pub struct Chosen {
 impl Workspace {
     pub fn new(asked: Invocation, cell: Cell, locked: Option<Locked>) -> Result<Self> {
         let settings = asked.settings(cell.host_group.as_ref())?;
+        let locked = locked.map(|own| own.on_this_machine(settings.toolchain.as_ref()));
         let pins = locked.as_ref().map_or(OnceCell::new(), |locked| locked.pins().into());
         let tree = Tree::new(&settings);
-        Ok(Self { asked, cell, settings, tree, revision: None, may_build: true, locked, pins })
+        Ok(Self {
+            asked,
+            cell,
+            settings,
+            tree,
+            revision: None,
+            may_build: true,
+            locked,
+            pins,
+            checkout: None,
+            taken_along: OnceCell::new(),
+        })
     }
 
     /// For a command that works on one tree.
@@ -103,17 +120,51 @@ impl Workspace {
         )
     }
 
+    fn taken_along(&self, goal: Goal) -> Result<Option<&TakenAlong>> {
+        if goal != Goal::Rebuild || self.asked.extent == Extent::Named {
+            return Ok(None);
+        }
+        if self.taken_along.get().is_none() {
+            let _ = self.taken_along.set(TakenAlong::find(self)?.into());
+        }
+        Ok(self.taken_along.get().map(|own| &**own))
+    }
+
     fn solve(&self, goal: Goal, ignores_installs: bool) -> Result<Solution> {
-        let policy =
-            Policy { pins: self.pins.get(), ignores_installs, ..goal.lost_dependencies().into() };
-        let request = |Chosen { recipe, spec }| {
-            let revised = self.revision.as_ref().map(|revision| revision.of(&spec).map(Arc::new));
-            let spec = revised.unwrap_or(Ok(spec))?;
-            Ok(Request::Recipe { recipe, spec, if_installed: goal.if_installed() })
+        let along = self.taken_along(goal)?;
+        let mut pins = along.map(|own| own.pins.clone());
+        pins.iter_mut().for_each(|own| own.extend(self.pins.get().cloned().unwrap_or_default()));
+        let policy = Policy {
+            pins: pins.as_ref().or(self.pins.get()),
+            ignores_installs,
+            ..goal.lost_dependencies().into()
         };
-        self.with_chosen(&self.asked.recipes, policy, |solver, chosen| {
-            solver.solve(&chosen.into_iter().map(request).collect::<Result<Vec<_>>>()?)
+        let others = along.map_or(&[][..], |own| &own.recipes);
+        self.with_chosen(&self.asked.recipes, policy, |solver, mut chosen| {
+            chosen.retain(|_| along.is_none() || self.asked.extent != Extent::Stale);
+            for Chosen { spec, .. } in &mut chosen {
+                if let Some(revision) = &self.revision {
+                    *spec = revision.of(spec)?.into();
+                }
+                if let Some(folder) = &self.checkout {
+                    *spec = super::developing::of_checkout(spec, folder)?.into();
+                }
+            }
+            let request = |Chosen { recipe, spec }| Request::Recipe {
+                recipe,
+                spec,
+                if_installed: goal.if_installed(),
+            };
+            let requests =
+                Vec::from_iter(chosen.into_iter().chain(others.iter().cloned()).map(request));
+            let taken_along = others.iter().map(|own| own.spec.module_name()).collect();
+            Ok(Solution { taken_along, ..solver.solve(&requests)? })
         })
+    }
+
+    /// Has every later plan choose as this one did.
+    pub fn pin_choices_of(&self, plan: &Plan) {
+        self.pins.get_or_init(|| lock::pins_of(plan));
     }
 
     pub fn plan(&self, goal: Goal) -> Result<Plan<'_>> {
@@ -127,16 +178,21 @@ impl Workspace {
             (purpose == Purpose::Act).then(|| scope.spawn(|| host::system_gcc(settings)));
             self.solve(goal, false)
         })?;
-        let plan = Plan::new(
+        let mut plan = Plan::new(
             &solution,
             (goal, purpose),
             &self.settings,
             self.asked.abilities,
             &self.tree,
         )?;
+        // Batch jobs end one by one, and each publishes its own package.
+        if let Some(along) = self.taken_along(goal)?.filter(|_| !self.asked.in_jobs) {
+            plan.join_rebuilds();
+            plan.staged_modules = Some(along.scratch.path().join("modules"));
+        }
         // What earlier cells install must not change what this one gets.
         if self.asked.stack.is_some() {
-            self.pins.get_or_init(|| lock::pins_of(&plan));
+            self.pin_choices_of(&plan);
         }
         Ok(plan)
     }

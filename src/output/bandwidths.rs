@@ -44,19 +44,11 @@ pub fn table(measurements: &[Measurement]) {
 }
 
 pub fn csv<'a>(measurements: impl IntoIterator<Item = &'a Measurement>) {
-    // A spreadsheet would take these for the start of a formula.
-    let as_text = |cell: &str| {
-        if cell.starts_with(['=', '+', '-', '@', '\t', '\r']) {
-            format!("'{cell}")
-        } else {
-            cell.into()
-        }
-    };
     let mut writer = csv::Writer::from_writer(std::io::stdout());
     for found in measurements {
         let row = Measurement {
-            name: as_text(&found.name),
-            slowest_host: as_text(&found.slowest_host),
+            name: super::csv_text(&found.name),
+            slowest_host: super::csv_text(&found.slowest_host),
             ..found.clone()
         };
         // As for `print`, a reader that has gone is no fault.

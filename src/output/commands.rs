@@ -3,15 +3,28 @@
 use std::path::Path;
 
 use rbuild_easyblocks::{Evidence, Run};
+use rbuild_model::environment::Edit;
 use rbuild_model::environment::Environment;
 use rbuild_model::error::{Error, Result};
 use rbuild_model::spec::{Patch, Source};
+use rbuild_plan::plan::Item;
 use rbuild_plan::plan::{Instructions, Pass, Plan, Provided, Step, Task};
 use rbuild_plan::solve::Need;
 use serde::Serialize;
 
 fn export((name, value): (String, String)) -> String {
     Run::new("export").arg(format!("{name}={value}")).to_string()
+}
+
+/// An external without a module makes no other kinds of edits.
+fn as_command(edit: Edit) -> Option<String> {
+    match edit {
+        Edit::Set { name, value } => Some(export((name, value))),
+        Edit::Prepend { name, value } => {
+            Some(format!("{}\"${{{name}:+:${name}}}\"", export((name.clone(), value))))
+        }
+        Edit::Extend { .. } | Edit::Expand { .. } => None,
+    }
 }
 
 fn exports(instructions: &Instructions) -> impl Iterator<Item = String> {
@@ -163,7 +176,29 @@ pub fn environment_script(plan: &Plan, index: usize) -> Result<String> {
     let using = |folder: std::path::PathBuf| {
         Run::new("module").args(["use", &folder.to_string_lossy()]).to_string()
     };
+    let is_loaded =
+        |own: &&Item| instructions.loaded().any(|loaded| loaded.label == own.package.label());
+    for (at, own) in plan.items.iter().enumerate().filter(|(_, own)| is_loaded(own)) {
+        match own.package.facts() {
+            Err(external) if external.module.is_none() => {
+                lines.extend(provided(at)?.environment.into_iter().filter_map(as_command))
+            }
+            Err(external) => lines.extend(
+                external.env.iter().map(|(name, value)| export((name.to_string(), value.clone()))),
+            ),
+            Ok(_) => {}
+        }
+    }
     lines.extend(plan.start_of_modules(index).into_iter().map(using));
+    let of_site = plan.items.iter().filter(is_loaded).filter_map(|own| own.package.facts().err());
+    for external in of_site.filter(|own| own.adopted.is_none() && own.module.is_some()) {
+        lines.push(
+            Run::new("module")
+                .arg("load")
+                .args(external.load_first.iter().chain(&external.module))
+                .to_string(),
+        );
+    }
     let direct = item
         .needs(Need::Run)
         .chain(item.needs(Need::Build))

@@ -140,6 +140,15 @@ pub fn table(
     }
 }
 
+/// A spreadsheet would take some characters for the start of a formula.
+pub fn csv_text(cell: &str) -> String {
+    if cell.starts_with(['=', '+', '-', '@', '\t', '\r']) {
+        format!("'{cell}")
+    } else {
+        cell.into()
+    }
+}
+
 /// With four significant digits, or all of those before the point.
 pub fn figure(value: f64) -> String {
     let before_point = if value == 0.0 { 1.0 } else { value.abs().log10().floor() + 1.0 };
@@ -165,6 +174,7 @@ fn achievement(task: Task, outcome: &Outcome) -> String {
         Task::External => return "external".into(),
         _ if outcome.was_found_installed => return "already installed, by another run".into(),
         Task::Keep => return "already installed".into(),
+        Task::Build if outcome.is_held => format!("built in {}", duration(outcome.time)),
         Task::Build => format!("installed in {}", duration(outcome.time)),
         Task::Restore => format!("restored in {}", duration(outcome.time)),
         Task::Module => "module written".into(),

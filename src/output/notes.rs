@@ -34,6 +34,13 @@ pub fn warn_of_stale(plan: &Plan) {
                 |name: &String| is_extension_input(name) && !receipt.inputs.0.contains_key(name);
             let flag = if item.stale.iter().all(is_added) { "--skip" } else { "--rebuild" };
             print_aside(format!("help: rbuild {path}{variant} {flag}"));
+            let has_folder =
+                spec.sources.iter().any(|own| matches!(own, rbuild_model::spec::Source::Folder(_)));
+            if has_folder && item.stale == ["sources"] {
+                print_aside(format!(
+                    "help: to compile only what you have changed: rbuild develop {path}{variant}"
+                ));
+            }
         } else if item.task == Task::Keep && module_part(spec) != module_part(&receipt.spec) {
             print_aside(format!(
                 "note: {label} has new module settings, and needs no rebuild for them"
@@ -48,6 +55,19 @@ pub fn warn_of_recipes(plan: &Plan) {
         for warning in &recipe.warnings {
             print_aside(format!("warning: {}: {warning}", recipe.origin.file_name()));
         }
+    }
+}
+
+/// After a build under the `--try` flags.
+pub fn note_saved_recipe(plan: &Plan, item: &rbuild_plan::plan::Item) {
+    let Some(module) = item.package.module_name().filter(|_| item.task.installs()) else { return };
+    let kept = rbuild_model::files::entries(
+        &plan.tree.prefix(&module).join(rbuild_model::receipt::RECORDS),
+    );
+    for file in
+        kept.iter().filter(|own| plan.abilities.has_recipe_extension(&own.to_string_lossy()))
+    {
+        print_aside(format!("note: the recipe that was used is saved as {}", file.display()));
     }
 }
 

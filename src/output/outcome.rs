@@ -15,6 +15,7 @@ pub(super) fn result(task: Task, outcome: &Outcome) -> String {
         Status::Done => achievement(task, outcome),
         Status::Planned => "sources ready".into(),
         Status::Failed(error) => format!("FAILED: {}", error.message),
+        Status::Skipped if outcome.is_held => "built, and not published".into(),
         Status::Skipped => "skipped".into(),
     }
 }

@@ -61,6 +61,10 @@ pub(super) fn discard_abandoned_builds(tree: &Tree, module: &ModuleName) -> Resu
             _ if files::must_exist(&Receipt::path(&path))? => discard(tree, module, &path)?,
             _ => throw_away(tree, module, &path)?,
         }
+        // The live install may have been made for that path too.
+        if is_installed && path == tree.develop_prefix(module) {
+            files::link(&path, Path::new(&*module.version))?;
+        }
     }
     Ok(())
 }

@@ -45,8 +45,8 @@ impl Transaction<'_> {
         files::rename(&draft, path).and_then(|()| files::sync(files::parent(path)))
     }
 
-    /// Moves `folder` to `to`, if it is still there, and leaves a link to its sibling `target`. No
-    /// single call can do both. From the start of `first` on, a kill does not stop it.
+    /// Moves `folder` to `to`, if it is still there, and leaves a link to its sibling `target`. Without
+    /// an exchange that takes two calls. `first` then comes before them, and a kill does not stop them.
     pub(super) fn move_and_link(
         &self,
         folder: &Path,
@@ -58,6 +58,10 @@ impl Transaction<'_> {
             return Ok(());
         } else if folder.is_symlink() {
             return files::copy(folder, to).and_then(|()| self.link(folder, target));
+        }
+        if files::is_present(folder) && self.can_exchange()? {
+            files::link(to, sibling(target))?;
+            return files::exchange(folder, to).and_then(|()| files::sync(files::parent(folder)));
         }
         let stand_by = process::stand_by_to_link(folder, to, sibling(target))?;
         first()?;

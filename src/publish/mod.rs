@@ -8,6 +8,7 @@ mod bridge;
 mod disposal;
 mod failures;
 mod heartbeat;
+pub mod joint;
 mod links;
 mod lock;
 mod manifest;

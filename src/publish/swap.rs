@@ -20,22 +20,27 @@ impl Transaction<'_> {
     }
 
     /// `coming` is a rebuild's prefix or the previous install. `detours` are a rebuild's modules with
-    /// its own prefix in place of the install's path.
-    pub(super) fn swap(&self, coming: &Path, detours: &[ModuleFile]) -> Result<()> {
+    /// its own prefix in place of the install's path. One that `is_in_place` keeps its folder, and
+    /// the install's path becomes a link to that.
+    pub(super) fn swap(
+        &self,
+        coming: &Path,
+        detours: &[ModuleFile],
+        is_in_place: bool,
+    ) -> Result<()> {
         let (tree, module, prefix) = (self.tree, self.module, &self.prefix);
         let fresh_name = || Tree::build_name(&unique_name());
         let way = match tree.linked_build(module)? {
             Some(outgoing) => Way::Relink { outgoing },
-            None if prefix.exists() && self.can_exchange()? => Way::Exchange,
+            None if !is_in_place && prefix.exists() && self.can_exchange()? => Way::Exchange,
             None => Way::MoveAndLink { outgoing: fresh_name() },
         };
         let modules = self.hand_over_modules(coming)?;
-        let swap = Swap {
-            built_in: Tree::purpose_of(module, coming),
-            incoming: fresh_name(),
-            way,
-            modules,
+        let (built_in, incoming) = match Tree::purpose_of(module, coming) {
+            Some(own) if is_in_place => (None, own),
+            built_in => (built_in, fresh_name()),
         };
+        let swap = Swap { built_in, incoming, way, is_in_place, modules };
         let incoming = self.at(&swap.incoming);
         bridge::mark(tree, coming, &swap.incoming)?;
         self.write_journal(&Journal::Swap(swap.clone()))?;
@@ -102,7 +107,7 @@ impl Transaction<'_> {
         bridge::close(tree, prefix, &swap.modules)?;
 
         if !bridge::has_mark(prefix, &swap.incoming)? {
-            if built_in.is_none() && files::must_exist(&incoming)? {
+            if built_in.is_none() && !swap.is_in_place && files::must_exist(&incoming)? {
                 files::rename(&incoming, &previous)?;
             }
             return Ok(false);
@@ -112,7 +117,9 @@ impl Transaction<'_> {
             Way::Relink { outgoing } | Way::MoveAndLink { outgoing } => self.at(outgoing),
         };
         let has_files = !is_link_to(&outgoing, prefix) && files::must_exist(&outgoing)?;
-        if has_files {
+        if has_files && is_link_to(&previous, prefix) {
+            files::remove(&previous)?;
+        } else if has_files {
             disposal::discard(tree, module, &previous)?;
         }
         match swap.way {

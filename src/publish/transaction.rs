@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use rbuild_model::error::Error;
 use rbuild_model::error::Result;
 use rbuild_model::receipt::{ModuleFile, Receipt};
 use rbuild_model::spec::ModuleName;
@@ -65,6 +66,23 @@ impl<'a> Transaction<'a> {
         self.tree.sharing.create_folder(&prefix).map(|()| prefix)
     }
 
+    /// The prefix of `rbuild develop`. It stays a link for now, if the live install may need it.
+    pub fn prefix_to_develop(&self) -> Result<PathBuf> {
+        self.discard_candidate()?;
+        let prefix = self.tree.develop_prefix(self.module);
+        if !prefix.is_symlink() {
+            self.tree.sharing.create_folder(&prefix)?;
+        }
+        Ok(prefix)
+    }
+
+    /// Empties the prefix of `rbuild develop`, which has led to the live install until now.
+    pub fn open_develop_prefix(&self) -> Result<()> {
+        let prefix = self.tree.develop_prefix(self.module);
+        self.exclude_users()?;
+        files::remove(&prefix).and_then(|()| self.tree.sharing.create_folder(&prefix))
+    }
+
     /// Keeps a finished build for a later [`Self::commit`].
     pub fn hold_back(self, candidate: &Candidate) -> Result<()> {
         self.lock.check()?;
@@ -73,6 +91,12 @@ impl<'a> Transaction<'a> {
 
     pub fn discard_candidate(&self) -> Result<()> {
         let Some(candidate) = self.tree.candidate(self.module)? else { return Ok(()) };
+        if super::joint::is_promised(self.tree, self.module)? {
+            return Err(Error::failure(
+                "an interrupted run has published only a part of its rebuilds",
+            )
+            .help("`rbuild clean` publishes the rest"));
+        }
         self.release(&candidate.prefix).and_then(|()| self.settle())
     }
 
@@ -109,7 +133,7 @@ impl<'a> Transaction<'a> {
         self.release(built)?;
         if built != self.prefix {
             receipt.write(built)?;
-            return self.swap(built, detours).and_then(|()| self.settle());
+            return self.swap(built, detours, false).and_then(|()| self.settle());
         }
         // A link can be replaced in one step anywhere, and nobody uses the path yet.
         if files::is_real_folder(built) && !self.can_exchange()? {
@@ -133,7 +157,7 @@ impl<'a> Transaction<'a> {
         self.record(receipt)
     }
 
-    fn record(self, receipt: &Receipt) -> Result<()> {
+    pub(super) fn record(self, receipt: &Receipt) -> Result<()> {
         // Written first, so that a full disk stops the change before its commit.
         let mut drafts = Vec::new();
         for module in receipt.modules.iter().filter(|module| !module.is_alias) {
@@ -151,7 +175,7 @@ impl<'a> Transaction<'a> {
     pub fn roll_back(self) -> Result<Vec<PathBuf>> {
         let coming = self.tree.previous_receipt(self.module)?.map(|receipt| receipt.modules);
         let kept = self.keep_edited_modules(&coming.unwrap_or_default())?;
-        self.swap(&self.tree.previous(self.module), &[])?;
+        self.swap(&self.tree.previous(self.module), &[], false)?;
         self.settle().map(|()| kept)
     }
 
@@ -168,7 +192,7 @@ impl<'a> Transaction<'a> {
         disposal::discard_unused_build_folders(self.tree, self.module)
     }
 
-    fn settle(&self) -> Result<()> {
+    pub(super) fn settle(&self) -> Result<()> {
         let (tree, module) = (self.tree, self.module);
         self.lock.check()?;
         if let Some(entry) = tree.journal_entry(module)? {

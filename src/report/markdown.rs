@@ -11,7 +11,7 @@ fn block(text: &str) -> String {
     format!("{0}text\n{text}\n{0}", fence(text, 3))
 }
 
-fn code(text: &str) -> String {
+pub(super) fn code(text: &str) -> String {
     let (line, padding) =
         (text.replace(['\n', '\r'], " "), if text.contains('`') { " " } else { "" });
     format!("{0}{padding}{line}{padding}{0}", fence(text, 1))

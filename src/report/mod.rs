@@ -10,6 +10,7 @@ mod junit;
 mod markdown;
 mod row;
 mod sbom;
+pub mod software;
 mod spending;
 
 use indexmap::{IndexMap, IndexSet};

@@ -8,6 +8,7 @@ use rbuild_model::document::Document;
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
 use rbuild_model::receipt::Resolution;
+use rbuild_model::spec::Toolchain;
 use rbuild_model::spec::conventions::Files;
 use rbuild_model::spec::{Archive, Source};
 use rbuild_plan::plan::Plan;
@@ -37,6 +38,9 @@ pub struct Locked {
     /// A digest of each external's place, of each variable that builds get, and of the hooks.
     /// Older lock files have none.
     circumstances: Option<BTreeMap<String, String>>,
+    /// Whether each machine may bring externals of its own.
+    #[serde(rename = "without-externals", default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_without_externals: bool,
     /// By module.
     pub packages: BTreeMap<String, Pinned>,
 }
@@ -167,7 +171,48 @@ impl Locked {
         let each = (0..plan.items.len()).flat_map(|index| plan.circumstances(index, &[]).0);
         let hooks = plan.items.iter().find_map(|item| item.inputs.0.get_key_value("hooks"));
         let all = each.chain(hooks.map(|(name, digest)| (name.clone(), digest.clone())));
-        Ok(Self { cell, circumstances: Some(all.collect()), packages })
+        Ok(Self { cell, circumstances: Some(all.collect()), is_without_externals: false, packages })
+    }
+
+    fn with_names_changed(mut self, from: &str, to: &str) -> Self {
+        let changed =
+            |names: BTreeSet<String>| names.iter().map(|own| own.replace(from, to)).collect();
+        let each = self.packages.into_iter().map(|(module, own)| {
+            let (dependencies, build_dependencies) =
+                (changed(own.dependencies), changed(own.build_dependencies));
+            (module.replace(from, to), Pinned { dependencies, build_dependencies, ..own })
+        });
+        self.packages = each.collect();
+        self
+    }
+
+    /// Only what has a recipe stays pinned. An external compiler's version in the modules' names becomes `*`.
+    pub fn without_externals(mut self, toolchain: Option<&Toolchain>) -> Self {
+        let externals = BTreeSet::from_iter(
+            self.packages.extract_if(.., |_, own| own.recipe.is_none()).map(|(module, _)| module),
+        );
+        for own in self.packages.values_mut() {
+            (own.dependencies, own.build_dependencies) =
+                (&own.dependencies - &externals, &own.build_dependencies - &externals);
+        }
+        self.circumstances.iter_mut().for_each(|all| all.retain(|name, _| name == "hooks"));
+        self.is_without_externals = true;
+        match toolchain.filter(|own| externals.contains(&own.to_string())) {
+            Some(Toolchain { name, version }) => {
+                self.with_names_changed(&format!("-{name}-{version}"), &format!("-{name}-*"))
+            }
+            None => self,
+        }
+    }
+
+    /// With this machine's version of an external compiler.
+    pub fn on_this_machine(self, toolchain: Option<&Toolchain>) -> Self {
+        match toolchain {
+            Some(Toolchain { name, version }) => {
+                self.with_names_changed(&format!("-{name}-*"), &format!("-{name}-{version}"))
+            }
+            None => self,
+        }
     }
 
     /// Tells each resolver what to choose.
@@ -187,7 +232,11 @@ impl Locked {
 
     /// Fails unless the recipes give `now` what they gave then, and what `plan` keeps is that too.
     pub fn check(&self, now: &Self, plan: &Plan) -> Result<()> {
-        let mut differences = Vec::new();
+        let (mut differences, toolchain) = (Vec::new(), plan.settings.toolchain.as_ref());
+        let floating = self
+            .is_without_externals
+            .then(|| now.clone().without_externals(toolchain).on_this_machine(toolchain));
+        let now = floating.as_ref().unwrap_or(now);
         if let Some((then, now)) = self.circumstances.as_ref().zip(now.circumstances.as_ref()) {
             let names = BTreeSet::from_iter(then.keys().chain(now.keys()));
             let changed = names.into_iter().filter(|name| then.get(*name) != now.get(*name));
@@ -203,7 +252,13 @@ impl Locked {
         }
         for item in plan.items.iter().filter(|item| item.package.receipt().is_some()) {
             let module = item.package.label();
-            let loads = item.needs(Need::Run).map(|at| plan.items[at].package.label()).collect();
+            let is_pinned = |own: &&Package| !self.is_without_externals || own.facts().is_ok();
+            let loads = item
+                .needs(Need::Run)
+                .map(|at| &plan.items[at].package)
+                .filter(is_pinned)
+                .map(Package::label)
+                .collect();
             let mut changed = item.stale.clone();
             if self.packages.get(&module).is_some_and(|pinned| pinned.dependencies != loads) {
                 changed.push("dependencies".into());

@@ -1,5 +1,6 @@
 //! Whether other installs would lose a library or an interpreter when one is replaced or removed.
 
+use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
@@ -80,12 +81,37 @@ pub fn bound_to_tool(
     inventory: &Inventory,
     tool: &ModuleName,
     is_going: impl Fn(&ModuleName) -> bool,
-) -> Vec<String> {
+) -> Vec<(ModuleName, String)> {
     let loss = Loss::new(tree, tool, None);
     let staying = inventory.built_with(tool).iter().filter(|user| !is_going(user));
     let reason =
-        |user| Some(format!("{user} ({})", loss.first_casualty(&tree.prefix(user), false)?));
+        |user: &ModuleName| Some((user.clone(), loss.first_casualty(&tree.prefix(user), false)?));
     staying.filter_map(reason).collect()
+}
+
+/// A library that the files in `previous` need, and that now has another version in its name.
+pub fn renamed_library(tree: &Tree, module: &ModuleName, previous: &Path) -> Option<String> {
+    let stem = |name: &str| name.split_once(".so").map(|(stem, _)| stem.to_owned());
+    let own =
+        WalkDir::new(previous).into_iter().flatten().map(|entry| entry.file_name().to_owned());
+    let own = BTreeSet::from_iter(own);
+    let live = tree.prefix(module);
+    elf::files_under(previous).find_map(|(path, dynamic)| {
+        let (dynamic, inner) = (dynamic.ok()?, path.strip_prefix(previous).ok()?);
+        let mut folders = elf::expand(&[dynamic.rpath, dynamic.runpath].concat(), &path);
+        folders.retain(|folder| folder.starts_with(&tree.software));
+        let is_renamed = |name: &&String| {
+            let mut there = folders.iter().flat_map(|folder| files::entries(folder));
+            !own.contains(std::ffi::OsStr::new(name))
+                && folders.iter().all(|folder| !folder.join(name).exists())
+                && !elf::needed(&live.join(inner)).contains(name)
+                && there.any(|other| {
+                    stem(&other.file_name().unwrap_or_default().to_string_lossy()) == stem(name)
+                })
+        };
+        let name = dynamic.needed.iter().find(is_renamed)?;
+        Some(format!("{} needs {name}, which its dependency no longer has", inner.display()))
+    })
 }
 
 /// All that loading `top` loads, with other dependencies for the package in `change`.
@@ -130,12 +156,13 @@ fn upset_by_loads(
 }
 
 /// Refuses to put the files in `new` in the place of an install, if its dependents would break.
-/// `loads` is what the new one's module loads.
+/// `loads` is what the new one's module loads, and `joint` has the new files of those that change with it.
 pub fn check_replacement(
     tree: &Tree,
     module: &ModuleName,
     new: &Path,
     loads: &BTreeSet<ModuleName>,
+    joint: &BTreeMap<ModuleName, PathBuf>,
 ) -> Result<()> {
     let loss = Loss::new(tree, module, Some(new));
     let old = WalkDir::new(&loss.prefix).into_iter().filter_entry(|own| own.file_name() != RECORDS);
@@ -155,10 +182,10 @@ pub fn check_replacement(
     let users = loading.iter().map(|user| (user, true)).chain(tool_users.map(|user| (user, false)));
     let broken: Vec<String> = users
         .filter_map(|(user, is_loaded)| {
-            let lost =
-                loses_files.then(|| loss.first_casualty(&tree.prefix(user), is_loaded)).flatten();
+            let files_at = joint.get(user).cloned().unwrap_or_else(|| tree.prefix(user));
+            let lost = loses_files.then(|| loss.first_casualty(&files_at, is_loaded)).flatten();
             let other = || {
-                (is_loaded && loads_others)
+                (is_loaded && loads_others && !joint.contains_key(user))
                     .then(|| upset_by_loads(tree, &inventory, user, (module, loads)))?
             };
             Some(format!("{user}: {}", lost.or_else(other)?))
@@ -172,6 +199,6 @@ pub fn check_replacement(
         count(broken.len(), "other install")
     ));
     Err(error.details(broken).help(format!(
-        "install it beside the old one, under another `versionsuffix`; or run `rbuild uninstall {module} --dependents`, and build them again"
+        "build them again with it, by --rebuild --dependents; or give it another `versionsuffix`; or run `rbuild uninstall {module} --dependents`"
     )))
 }

@@ -9,7 +9,7 @@ mod command;
 pub mod dependents;
 mod device_code;
 mod drift;
-mod elf;
+pub mod elf;
 mod loading;
 pub mod mpi;
 

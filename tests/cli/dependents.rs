@@ -44,7 +44,9 @@ fn what_another_tools_module_loads_stays() {
         site.write(&format!("prefix/modules/all/theirs/{file}"), text);
         site.rbuild("uninstall top").ok();
         site.rbuild("clean --unused").ok().says("nothing to clean");
-        site.rbuild("uninstall low --dependents").exits(2).says("theirs/1, which needs what is to go");
+        site.rbuild("uninstall low --dependents")
+            .exits(2)
+            .says("theirs/1, which needs what is to go");
         site.lmod("module load theirs/1").ok();
     }
 }

@@ -3,15 +3,19 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod applications;
+mod authoring;
 mod benchmarks;
+mod browser;
 mod building;
 mod cache;
 mod checks;
 mod cluster;
 mod compilers;
 mod confinement;
+mod containers;
 mod cray;
 mod dependents;
+mod developing;
 mod device_code;
 mod devices;
 mod downloads;
@@ -19,6 +23,7 @@ mod easybuild;
 mod faults;
 mod gpu_stacks;
 mod hardships;
+mod help;
 mod identity;
 mod jobs;
 mod ladder;
@@ -44,5 +49,6 @@ mod solver;
 mod speed;
 mod stacks;
 mod unpacking;
+mod upkeep;
 mod variants;
 mod writers;

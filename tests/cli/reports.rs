@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::site::{CHECKOUT, Ran, Site};
+use crate::site::{Ran, Site};
 
 const ODD: &str =
     "</pre><script>document.title='ran'</script> ``` <img src=x> | @someone ]]> &amp;";
@@ -101,32 +101,7 @@ fn the_sbom_validates_and_holds_sources_and_externals() {
 fn the_page_shows_every_part_in_a_browser_and_text_stays_text() {
     let site = site_with_results();
     site.rbuild("report -o page.html").ok();
-    let mut chromium = site.command("unshare");
-    chromium.args([
-        "--net",
-        "--map-root-user",
-        "chromium",
-        "--headless",
-        "--no-sandbox",
-        "--disable-gpu",
-        "--disable-background-networking",
-    ]);
-    site.shell(&format!("cp {CHECKOUT}/tests/fixtures/measure-page.html .")).ok();
-    let url = format!("file://{}", site.text("measure-page.html"));
-    let shown = Ran::of(chromium.args([
-        "--allow-file-access-from-files",
-        "--virtual-time-budget=5000",
-        "--dump-dom",
-        &url,
-    ]))
-    .ok()
-    .stdout;
-    let encoded =
-        shown.split("<output>").nth(1).and_then(|rest| rest.split_once("</output>")).unwrap().0;
-    let seen: Value =
-        serde_json::from_str(&percent_encoding::percent_decode_str(encoded).decode_utf8().unwrap())
-            .unwrap();
-
+    let seen = site.seen_in_browser("measure-page.html");
     assert_eq!(seen["title"], "rbuild report: 2 passed, 2 FAILED, 2 skipped");
     assert_eq!(
         seen["visible"],

@@ -27,12 +27,7 @@ fn flags_beat_variables_beat_the_user_beats_the_site() {
 fn wrong_settings_end_with_status_2_and_one_json_document() {
     let site = Site::new();
     site.bundle("toy/1", "");
-    for args in [
-        "--parallel 0",
-        "--no-such-flag",
-        "--robot-paths absent",
-        "--prefix a,b",
-    ] {
+    for args in ["--parallel 0", "--no-such-flag", "--robot-paths absent", "--prefix a,b"] {
         let ran = site.rbuild(&format!("toy-1.toml --json {args}")).exits(2);
         assert_eq!(ran.json()["format"], 1);
         assert!(ran.json()["error"]["message"].is_string());

@@ -25,7 +25,7 @@ fn list(sums: &[&FileSum], indent: &str) -> String {
 }
 
 pub fn with_list(recipe: &Recipe, sums: &[FileSum]) -> Result<String> {
-    let of_part = |part: usize| Vec::from_iter(sums.iter().filter(|sum| sum.part == part));
+    let of_part = |part: usize| Vec::from_iter(sums.iter().filter(|sum| sum.place.part == part));
     let (spec, mut changes) = (&recipe.plain, Vec::new());
     if !of_part(0).is_empty() {
         changes.push(for_package(recipe, &of_part(0))?);

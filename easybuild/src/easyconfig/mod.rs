@@ -89,6 +89,14 @@ impl Format for Easyconfigs {
         checksums::with_list(recipe, sums)
     }
 
+    fn tweaked(&self, recipe: &Recipe) -> Result<String> {
+        tweaks::assigned(recipe)
+    }
+
+    fn with_patch(&self, recipe: &Recipe, file: &str) -> Result<String> {
+        tweaks::with_patch(recipe, file)
+    }
+
     fn easyblocks(&self) -> Registry {
         crate::blocks::register(Registry::default())
     }

@@ -37,7 +37,33 @@ pub fn addition(text: &str) -> Option<(Vec<Data>, Vec<Data>)> {
     }
 }
 
+/// For EasyBuild, which would otherwise check the new version's files against the old sums.
 pub fn text(recipe: &Recipe) -> Result<String> {
+    Ok(assigned(recipe)? + if recipe.tweak.version.is_some() { "\nchecksums = []\n" } else { "" })
+}
+
+pub fn with_patch(recipe: &Recipe, file: &str) -> Result<String> {
+    let (mut text, entry) =
+        (recipe.document.text.clone(), format!("({}, 1)", Data::from(file).repr()));
+    let assigned = python::assignments(&recipe.document)?;
+    let last = |wanted: &str| {
+        assigned.iter().rfind(|(name, _)| name == wanted).map(|(_, span)| span.clone())
+    };
+    let is_set_once =
+        text.lines().filter(|line| line.trim_start().starts_with("patches")).count() == 1;
+    match last("patches") {
+        Some(span) if is_set_once => text.insert_str(span.end, &format!(" + [{entry}]")),
+        None if recipe.plain.patches.iter().all(|patch| patch.after_install) => {
+            let end =
+                last("sources").and_then(|span| Some(span.end + text[span.end..].find('\n')?));
+            text.insert_str(end.unwrap_or(text.len()), &format!("\npatches = [{entry}]"));
+        }
+        _ => text += &format!("\npatches += [{entry}]\n"),
+    }
+    Ok(text)
+}
+
+pub fn assigned(recipe: &Recipe) -> Result<String> {
     let (tweak, mut text) = (&recipe.tweak, recipe.document.text.clone());
     if *tweak == Tweak::default() {
         return Ok(text);
@@ -58,5 +84,5 @@ pub fn text(recipe: &Recipe) -> Result<String> {
         text +=
             &format!("\n{name} = {} + list({old}) + {}\n", Data::List(before), Data::List(after));
     }
-    Ok(text + if tweak.version.is_some() { "\nchecksums = []\n" } else { "" })
+    Ok(text)
 }

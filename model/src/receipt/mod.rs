@@ -157,6 +157,9 @@ pub struct Inputs(pub BTreeMap<String, String>);
 pub struct UsedSource {
     pub file: String,
     pub sha256: String,
+    /// Where it lay, for a rebuild from the kept recipe.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
 }
 
 /// The packages that a block's resolver has chosen: the lines of each of its lists.

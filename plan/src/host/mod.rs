@@ -5,6 +5,7 @@
 mod compilers;
 mod external_module;
 mod machine;
+mod mpi;
 mod os_packages;
 mod site_module;
 mod toolkits;
@@ -17,6 +18,7 @@ pub use site_module::{lmod, load_site_module, load_site_modules, module_tool_for
 
 use std::path::{Path, PathBuf};
 
+use rbuild_model::environment::{Environment, is_system_prefix};
 use rbuild_model::error::{Error, Result};
 use rbuild_model::receipt::External;
 use rbuild_model::spec::Name;
@@ -32,13 +34,45 @@ pub fn declared(settings: &Settings, name: &Name) -> Result<Vec<External>> {
         let own = external.name.as_ref().unwrap_or(key);
         if own == name || external.provides.contains(name) {
             let may_be_elsewhere = settings.host_group.is_some() && external.version.is_some();
-            found.push(
-                complete(own, external, may_be_elsewhere)
-                    .map_err(|e| e.about(format!("[externals.{key}]")))?,
-            );
+            let whole = with_mpi_found(own, external, settings)
+                .and_then(|external| complete(own, &external, may_be_elsewhere));
+            found.push(whole.map_err(|e| e.about(format!("[externals.{key}]")))?);
         }
     }
     Ok(found)
+}
+
+/// A declared MPI needs neither its version nor its place.
+fn with_mpi_found(
+    name: &Name,
+    declared: &DeclaredExternal,
+    settings: &Settings,
+) -> Result<DeclaredExternal> {
+    let mut whole = declared.clone();
+    let found = match (&declared.prefix, &declared.module) {
+        _ if !declared.is_mpi(name) => None,
+        (None, None) => {
+            let found = mpi::find(&Environment::of_caller(), |_| true).ok_or_else(|| {
+                Error::request("no MPI was found on this host")
+                    .help("load its module, or give its `prefix` or `module`")
+            })?;
+            whole.prefix.clone_from(&found.prefix);
+            Some(found)
+        }
+        (_, module)
+            if declared.version.is_some()
+                || module.as_ref().is_some_and(|own| own.contains('/')) =>
+        {
+            None
+        }
+        (Some(prefix), _) => mpi::at(prefix),
+        (_, Some(module)) => {
+            let mut loaded = Environment::default();
+            loaded.apply(&load_site_modules(&declared.load_first, module, &[], settings)?);
+            mpi::find(&loaded, |_| true)
+        }
+    };
+    Ok(DeclaredExternal { version: whole.version.take().or(found.map(|own| own.version)), ..whole })
 }
 
 /// Fills in what the files under a declared prefix can tell. A login node may lack what a host group has.
@@ -89,6 +123,10 @@ pub fn detect(settings: &Settings, name: &Name) -> Option<External> {
         return None;
     }
     match Toolkit::named(name) {
+        // The distribution's own is rarely the one that a cluster means, so it has to be declared.
+        None if **name == *mpi::MPI => mpi::find(&Environment::of_caller(), |bin| {
+            !is_system_prefix(rbuild_model::files::parent(bin))
+        }),
         Some(toolkit) => toolkit.detect(),
         None => compilers::detect(Family::named(name)?, name, &settings.system_path),
     }

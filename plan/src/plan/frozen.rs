@@ -51,7 +51,7 @@ impl Frozen {
             recipe: None,
             cached: item.cached.clone(),
             task: item.task,
-            requested: item.requested,
+            requested: item.is_root(),
             address: item.address.clone(),
             dependencies: item.dependencies.clone(),
             inputs: item.inputs.clone(),
@@ -115,6 +115,8 @@ impl Frozen {
                 task: if matches!(package, Package::External(_)) { Task::External } else { task },
                 package,
                 requested: frozen.requested && index == root,
+                is_taken_along: false,
+                joint: None,
                 address: frozen.address.clone(),
                 dependencies: edges(index)
                     .map(|(edge, at)| (edge.clone(), positions[at]))
@@ -136,6 +138,7 @@ impl Frozen {
                 self.goal
             },
             items,
+            staged_modules: None,
             compositions: self
                 .compositions
                 .iter()
@@ -162,7 +165,7 @@ impl FrozenItem {
     pub fn is_held_back(&self, tree: &Tree) -> Result<bool> {
         let Target::Module(module) = &self.target else { return Ok(false) };
         Ok(self.task.installs()
-            && tree.candidate(module)?.is_some_and(|own| own.receipt.inputs == self.inputs))
+            && tree.candidate(module)?.is_some_and(|own| own.waits_for_check(&self.inputs)))
     }
 
     fn package(&self, task: Task, tree: &Tree) -> Result<Package> {

@@ -51,7 +51,11 @@ impl Plan<'_> {
                 adopted.flat_map(|own| self.tree.behind(own)).flat_map(|(_, own)| own.text.opens),
             );
         }
-        folders.into_iter().collect()
+        let top = self.tree.modules();
+        let staged = folders.iter().filter_map(|own: &PathBuf| {
+            Some(self.staged_modules.as_ref()?.join(own.strip_prefix(&top).ok()?))
+        });
+        Vec::from_iter(staged).into_iter().chain(folders).collect()
     }
 
     /// Whatever the scheme is, a toolchain's module opens the folder of what was built with it.

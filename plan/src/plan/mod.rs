@@ -12,6 +12,7 @@ mod gaps;
 mod gpu_targets;
 mod inputs;
 mod instructions;
+mod joint;
 mod loading;
 mod module;
 mod pass;
@@ -88,6 +89,10 @@ pub struct Item {
     pub package: Package,
     pub task: Task,
     pub requested: bool,
+    /// Whether it is built again for another's sake. It then stays as hidden or as unasked for as it is.
+    pub is_taken_along: bool,
+    /// The group of builds that it is published together with.
+    pub joint: Option<usize>,
     /// That of its module, if it has one.
     pub address: Option<Address>,
     /// Each with the position of its item, which comes earlier in the plan.
@@ -110,6 +115,8 @@ pub struct Plan<'a> {
     pub tree: &'a Tree,
     pub goal: Goal,
     pub items: Vec<Item>,
+    /// Where the modules of joint builds lie until they are published.
+    pub staged_modules: Option<std::path::PathBuf>,
     compositions: HashMap<Toolchain, Arc<Composition>>,
     system_gcc: OnceLock<Option<Version>>,
 }
@@ -144,6 +151,11 @@ impl Goal {
 }
 
 impl Item {
+    /// Whether it is in the plan for its own sake.
+    pub fn is_root(&self) -> bool {
+        self.requested || self.is_taken_along
+    }
+
     pub fn needs(&self, need: Need) -> impl DoubleEndedIterator<Item = usize> {
         self.dependencies
             .iter()
@@ -171,6 +183,7 @@ impl<'a> Plan<'a> {
             tree,
             goal,
             items: ordered_items(solution),
+            staged_modules: None,
             compositions: solution.compositions.clone(),
             system_gcc: OnceLock::new(),
         };
@@ -188,7 +201,7 @@ impl<'a> Plan<'a> {
         }
         let mut in_use = vec![false; plan.items.len()];
         for (index, item) in plan.items.iter().enumerate().rev() {
-            in_use[index] |= item.requested;
+            in_use[index] |= item.is_root();
             if in_use[index] {
                 item.needs(Need::Run).for_each(|dependency| in_use[dependency] = true);
             }
@@ -359,7 +372,7 @@ impl<'a> Plan<'a> {
     }
 
     pub fn may_replace(&self, index: usize) -> bool {
-        self.goal == Goal::Rebuild && self.items[index].requested
+        self.goal == Goal::Rebuild && self.items[index].is_root()
     }
 
     /// The instructions as far as they can be known before the dependencies exist.
@@ -402,7 +415,7 @@ impl<'a> Plan<'a> {
     }
 }
 
-fn ordered_items(Solution { graph, requested, .. }: &Solution) -> Vec<Item> {
+fn ordered_items(Solution { graph, requested, taken_along, .. }: &Solution) -> Vec<Item> {
     let mut positions: HashMap<NodeIndex, usize> = HashMap::new();
     let mut items = Vec::new();
     let mut walk = DfsPostOrder::empty(graph);
@@ -412,11 +425,15 @@ fn ordered_items(Solution { graph, requested, .. }: &Solution) -> Vec<Item> {
             let mut edges: Vec<_> = graph.edges(node).collect();
             edges.sort_by_key(EdgeRef::id);
             positions.insert(node, items.len());
+            let is_taken_along =
+                graph[node].module_name().is_some_and(|own| taken_along.contains(&own));
             items.push(Item {
                 package: graph[node].clone(),
                 task: Task::Keep,
                 address: None,
-                requested: requested.contains(&node),
+                requested: requested.contains(&node) && !is_taken_along,
+                is_taken_along,
+                joint: None,
                 dependencies: edges
                     .iter()
                     .map(|e| (e.weight().clone(), positions[&e.target()]))

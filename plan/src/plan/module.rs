@@ -62,10 +62,13 @@ impl Plan<'_> {
         };
         let wanted = plain.hidden(is_asked_hidden || is_listed || spec.module.hidden);
         // A dependency serves as it is, hidden or not.
-        let has = |address: &Address| {
-            item.package.receipt().is_some_and(|receipt| {
-                receipt.module_at(address, self.settings.module_syntax).is_some()
-            })
+        let replaced = item.is_taken_along.then(|| self.tree.receipt(&module).ok()?).flatten();
+        let has = |address: &Address| match item.package.receipt().or(replaced.as_ref()) {
+            Some(receipt) => receipt.module_at(address, self.settings.module_syntax).is_some(),
+            None => {
+                item.is_taken_along
+                    && self.tree.foreign_module(address).is_some_and(|own| own.address == *address)
+            }
         };
         let other = wanted.hidden(!wanted.is_hidden());
         Some(if !item.requested && !has(&wanted) && has(&other) { other } else { wanted })

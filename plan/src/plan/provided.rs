@@ -76,10 +76,14 @@ impl Provided {
             Err(external) => return expected.of_external(plan, external, &[], &[]),
         };
         let missing = || Error::failure(format!("its dependency {module} is not installed"));
-        let receipt = plan.tree.receipt(&module)?.ok_or_else(missing)?;
-        let root = plan.tree.prefix(&module);
+        let (root, receipt) = match plan.items[index].joint {
+            Some(_) => plan.tree.candidate(&module)?.map(|own| (own.prefix, own.receipt)),
+            None => plan.tree.receipt(&module)?.map(|own| (plan.tree.prefix(&module), own)),
+        }
+        .ok_or_else(missing)?;
         let libdirs = tree::library_folders(&root).map(|folder| root.join(folder)).collect();
-        let mut actual = Self { libdirs, environment: receipt.environment, ..expected };
+        let mut actual =
+            Self { root: Some(root), libdirs, environment: receipt.environment, ..expected };
         // A footer is code, and only the module tool can tell what it does.
         let has_footer = !receipt.spec.module.lua_footer.is_empty()
             || !receipt.spec.module.tcl_footer.is_empty();
@@ -91,9 +95,22 @@ impl Provided {
         Ok(Self { root: actual.root_of_module().or(actual.root), ..actual })
     }
 
+    /// What the item offers to the build of `user`. `alone` is its [`Self::actual`].
+    pub fn to_user(plan: &Plan, index: usize, user: usize, alone: Result<Self>) -> Result<Self> {
+        let needs_it =
+            |at: &usize| plan.items[*at].dependencies.iter().any(|&(_, own)| own == index);
+        match alone {
+            Ok(alone) if !plan.is_on_cray(user) => Ok(alone),
+            alone => match plan.run_closure(user).into_iter().chain([user]).rfind(needs_it) {
+                Some(nearest) => Self::in_turn(plan, index, nearest),
+                None => alone,
+            },
+        }
+    }
+
     /// The same as [`Self::actual`], with the modules loaded that come before it in the build of `user`.
     /// Some of a site's modules load only then, and Cray's give another library for each compiler and CPU.
-    pub fn in_turn(plan: &Plan, index: usize, user: usize) -> Result<Self> {
+    fn in_turn(plan: &Plan, index: usize, user: usize) -> Result<Self> {
         let (item, folders) = (&plan.items[user], plan.module_folders(user));
         let is_before = |&at: &usize| at != index;
         let before = item.dependencies.iter().map(|&(_, at)| at).take_while(is_before);

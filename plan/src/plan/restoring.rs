@@ -16,6 +16,7 @@ impl Plan<'_> {
             if item.task == Task::Build
                 && is_whole
                 && !self.may_replace(index)
+                && item.joint.is_none()
                 && let Some(found) = find(item)
                 && self.is_same_build(index, &found.entry.receipt)
             {
@@ -38,7 +39,7 @@ impl Plan<'_> {
 
     /// A package that is restored needs no tools.
     pub fn drop_tools_of_restores(&mut self) {
-        let mut is_needed: Vec<bool> = self.items.iter().map(|item| item.requested).collect();
+        let mut is_needed: Vec<bool> = self.items.iter().map(Item::is_root).collect();
         for (index, item) in self.items.iter_mut().enumerate().rev() {
             if item.task == Task::Restore {
                 item.dependencies.retain(|(dependency, _)| dependency.need == Need::Run);

@@ -66,7 +66,16 @@ impl<'a> Catalog<'a> {
     pub fn open(&mut self, arguments: &[PathBuf], tweak: &Tweak) -> Result<Vec<Arc<Recipe>>> {
         let (mut origins, mut missing) = (Vec::new(), Vec::new());
         for argument in arguments {
-            match self.locate(argument) {
+            let text = argument.to_string_lossy();
+            // A program in the current folder may well have its package's name.
+            let is_path = text.contains('/') && argument.is_file();
+            let is_name = !is_path && !self.site.abilities.has_recipe_extension(&text);
+            match is_name
+                .then(|| self.by_name(&text))
+                .transpose()?
+                .flatten()
+                .or_else(|| self.locate(argument))
+            {
                 Some(origin) => origins.push(origin),
                 None => missing.push(self.not_found(argument)),
             }
@@ -128,6 +137,14 @@ impl<'a> Catalog<'a> {
     fn not_found(&self, argument: &Path) -> Error {
         let error = Error::request(format!("there is no recipe `{}`", argument.display()))
             .help("`rbuild -S PATTERN` searches the recipes; `--robot-paths` adds folders");
+        let text = argument.to_string_lossy();
+        if !self.site.abilities.has_recipe_extension(&text) {
+            let names = self.names();
+            return match self.other_versions(&text) {
+                Some(advice) => error.help(advice),
+                None => error.suggest(&text, names.iter().map(String::as_str)),
+            };
+        }
         let beside =
             SearchFolder::flat(rbuild_model::files::parent(argument), self.site.abilities).origins;
         let mut known: Vec<String> = beside.iter().map(|origin| origin.to_string()).collect();

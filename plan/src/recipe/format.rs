@@ -6,6 +6,7 @@ use include_dir::Dir;
 use rbuild_easyblocks::Registry;
 use rbuild_model::document::Document;
 use rbuild_model::error::Result;
+use rbuild_model::spec::Name;
 use rbuild_model::spec::Spec;
 
 use super::native::Toml;
@@ -37,6 +38,12 @@ pub trait Format: Sync {
     /// The recipe's text with these sums, which are those of its sources and then of its patches.
     fn with_checksums(&self, recipe: &Recipe, sums: &[FileSum]) -> Result<String>;
 
+    /// The recipe's text with the values of its tweak written in. Its checksums stay as they are.
+    fn tweaked(&self, recipe: &Recipe) -> Result<String>;
+
+    /// The recipe's text with one more patch at the end, whose paths have one folder too many.
+    fn with_patch(&self, recipe: &Recipe, file: &str) -> Result<String>;
+
     /// The blocks that only its recipes name.
     fn easyblocks(&self) -> Registry {
         Registry::default()
@@ -53,10 +60,21 @@ pub trait Format: Sync {
 }
 
 pub struct FileSum {
-    /// The position among [`Spec::parts`] of the one that has the file.
-    pub part: usize,
+    pub place: FilePlace,
     pub file: String,
     pub sha256: String,
+}
+
+/// Where a recipe lists a file.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct FilePlace {
+    /// The one that adds it.
+    pub variant: Option<Name>,
+    /// The position among [`Spec::parts`] of the one that has the file.
+    pub part: usize,
+    pub is_patch: bool,
+    /// How many entries follow it in its list. A variant's come last.
+    pub from_end: usize,
 }
 
 /// Something that a recipe asks for and this rbuild does not have.

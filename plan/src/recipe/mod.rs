@@ -4,6 +4,7 @@
 //! asks for it. [`native`] is the TOML format, and other crates bring the others.
 
 mod builder;
+mod by_name;
 mod catalog;
 mod format;
 mod gaps;
@@ -15,7 +16,7 @@ mod search_folder;
 
 pub use builder::{Builder, Delivery, Described, Errand, Order};
 pub use catalog::Catalog;
-pub use format::{Abilities, FileSum, Format, Gap};
+pub use format::{Abilities, FilePlace, FileSum, Format, Gap};
 pub use gaps::gaps;
 pub use search_folder::letter_of;
 

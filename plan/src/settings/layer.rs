@@ -331,3 +331,10 @@ pub struct DeclaredExternal {
     /// Variables for the builds and checks of what depends on it.
     pub env: BTreeMap<VariableName, String>,
 }
+
+impl DeclaredExternal {
+    /// `name` is its key in the settings.
+    pub fn is_mpi(&self, name: &str) -> bool {
+        name == "MPI" || self.provides.iter().any(|own| **own == *"MPI")
+    }
+}

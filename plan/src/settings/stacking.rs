@@ -125,7 +125,10 @@ fn read_file(path: &Path) -> Result<Layer> {
         return Err(document.at(&["toolchain"], Error::request(problem)));
     }
     let check_external = |keys: &[&str], external: &DeclaredExternal| {
-        if external.prefix.is_some() || external.module.is_some() {
+        if external.prefix.is_some()
+            || external.module.is_some()
+            || external.is_mpi(keys[keys.len() - 1])
+        {
             return Ok(());
         }
         let error = Error::request(format!("the external {} has no place", keys[keys.len() - 1]));

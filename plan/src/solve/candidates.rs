@@ -383,8 +383,9 @@ impl<'a> Solver<'a> {
             }
             // The host may have upgraded it, or not show it in this shell. Neither unbuilds anything.
             Target::External(recorded) => {
-                let (declared, detected) =
-                    (self.declared(&recorded.name)?, self.detected(&recorded.name));
+                let declared = self.declared(&recorded.name)?;
+                let detected =
+                    Vec::from_iter(recorded.names().filter_map(|name| self.detected(name)));
                 let mut same_name = declared.into_iter().chain(detected);
                 let current = same_name.find(|&id| *self.packages[id].name() == recorded.name);
                 vec![current.unwrap_or_else(|| self.add_external(recorded.clone()))]

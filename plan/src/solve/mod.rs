@@ -10,6 +10,7 @@ mod candidates;
 mod explain;
 mod handing_over;
 mod learning;
+mod losers;
 mod package;
 mod ranking;
 mod reading_ahead;
@@ -19,8 +20,10 @@ mod toolchains;
 mod variants;
 
 pub use candidates::Solver;
+pub use losers::Loser;
 pub use package::Package;
 
+use std::collections::BTreeSet;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -88,6 +91,8 @@ pub struct Dependency {
 pub struct Solution {
     pub graph: DiGraph<Package, Dependency>,
     pub requested: Vec<NodeIndex>,
+    /// Those among the requested that nobody has named, and that only have to be built again.
+    pub taken_along: BTreeSet<ModuleName>,
     /// Those of the graph's toolchains, where modules are hierarchical.
     pub compositions: HashMap<Toolchain, Arc<Composition>>,
     /// Those that another tool has told.

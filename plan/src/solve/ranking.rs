@@ -5,6 +5,7 @@ use std::collections::HashSet;
 
 use rbuild_model::error::Result;
 use rbuild_model::receipt::External;
+use rbuild_model::spec::Version;
 use rbuild_model::spec::conventions::Dependencies;
 use rbuild_model::spec::{Name, Provider, Range, Requirement, Spec, Toolchain};
 
@@ -16,6 +17,65 @@ use crate::toolchain::Kind;
 
 /// An error lists the newest ones.
 const SHOWN_OFFERS: usize = 12;
+
+/// The lowest is the best, and earlier fields count more.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Rank {
+    is_stand_in: bool,
+    /// Asking for plain UCX gives plain UCX, whatever else happens to be installed.
+    extras: (usize, bool),
+    is_new: bool,
+    /// The versions of two providers say nothing about each other, and the site's own goes first.
+    is_fallback: bool,
+    distance: usize,
+    newest: Reverse<Version>,
+    has_suffix: bool,
+}
+
+impl Rank {
+    pub(super) fn of(package: &Package, requirement: &Requirement, distance: usize) -> Self {
+        let is_variant = package.facts().is_ok_and(|spec| spec.all_variants().next().is_some());
+        let is_stand_in = *package.name() != requirement.name;
+        let is_asked =
+            |name: &&Name| is_among(name, requirement.features.iter().chain(&requirement.variants));
+        let extras = package
+            .features()
+            .iter()
+            .chain(package.carried())
+            .filter(|name| !is_asked(name))
+            .count();
+        Self {
+            is_stand_in,
+            extras: (if is_variant || is_stand_in { extras } else { 0 }, is_variant),
+            is_new: matches!(package, Package::New { .. }),
+            is_fallback: is_stand_in && package.is_unbuilt_built_in(),
+            distance,
+            newest: Reverse(package.version().clone()),
+            has_suffix: !package.suffix().is_empty(),
+        }
+    }
+
+    /// What puts this one behind `other`, if it is behind.
+    pub(super) fn handicap(&self, other: &Self) -> Option<&'static str> {
+        let reasons = [
+            (self.is_stand_in != other.is_stand_in, "it only provides that name"),
+            (self.extras != other.extras, "it has features or variants that nobody asked for"),
+            (self.is_new != other.is_new, "it would have to be built, and the chosen one is there"),
+            (
+                self.is_fallback != other.is_fallback,
+                "the site's own recipes go before the built-in ones",
+            ),
+            (self.distance != other.distance, "its toolchain is further from the one that asks"),
+            (self.newest != other.newest, "its version is lower"),
+            (self.has_suffix != other.has_suffix, "it has a suffix that nobody asked for"),
+            (true, "its recipe comes later on the search path"),
+        ];
+        reasons
+            .into_iter()
+            .find_map(|(differs, reason)| differs.then_some(reason))
+            .filter(|_| self >= other)
+    }
+}
 
 impl Solver<'_> {
     pub fn options(
@@ -67,22 +127,7 @@ impl Solver<'_> {
         let mut ranked = Vec::new();
         for id in known {
             let Some(distance) = self.toolchain_distance(id, toolchain)? else { continue };
-            let package = &self.packages[id];
-            // Asking for plain UCX gives plain UCX, whatever else happens to be installed.
-            let is_variant = package.facts().is_ok_and(|spec| spec.all_variants().next().is_some());
-            let is_stand_in = *package.name() != requirement.name;
-            let extras = package.features().iter().chain(package.carried()).filter(|name| {
-                !is_among(name, requirement.features.iter().chain(&requirement.variants))
-            });
-            let extras = extras.count();
-            let plainness =
-                (is_stand_in, if is_variant || is_stand_in { extras } else { 0 }, is_variant);
-            let is_new = matches!(package, Package::New { .. });
-            let has_suffix = !package.suffix().is_empty();
-            // The versions of two providers say nothing about each other, and the site's own goes first.
-            let is_fallback = is_stand_in && package.is_unbuilt_built_in();
-            let newest = Reverse(package.version().clone());
-            ranked.push(((plainness, is_new, is_fallback, distance, newest, has_suffix), id));
+            ranked.push((Rank::of(&self.packages[id], requirement, distance), id));
         }
         ranked.sort_by(|(a, _), (b, _)| a.cmp(b));
         let mut ranked: Vec<Id> = ranked.into_iter().map(|(_, id)| id).collect();
@@ -95,7 +140,11 @@ impl Solver<'_> {
     }
 
     /// How far below the asker's toolchain a candidate's is, or `None` if they do not mix.
-    fn toolchain_distance(&mut self, id: Id, asker: Option<&Toolchain>) -> Result<Option<usize>> {
+    pub(super) fn toolchain_distance(
+        &mut self,
+        id: Id,
+        asker: Option<&Toolchain>,
+    ) -> Result<Option<usize>> {
         let own = self.packages[id].toolchain().cloned();
         let (own, asker) = match (own, asker) {
             (None, None) => return Ok(Some(0)),

@@ -389,7 +389,8 @@ impl<'a, 'b> Search<'a, 'b> {
             |_, &id| self.solver.packages[id].clone(),
             |_, (_, want)| Dependency { need: want.need, requirement: want.requirement.clone() },
         );
-        Ok(Solution { graph, requested, compositions: HashMap::new(), places: Default::default() })
+        let (taken_along, compositions, places) = Default::default();
+        Ok(Solution { graph, requested, taken_along, compositions, places })
     }
 }
 

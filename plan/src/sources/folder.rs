@@ -7,6 +7,10 @@ use std::path::{Path, PathBuf};
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
 use rbuild_model::spec::Folder;
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::process::Command;
 use walkdir::{DirEntry, WalkDir};
 
 use super::Locator;
@@ -18,7 +22,7 @@ const MAX_ENTRIES: usize = 200_000;
 const MARKS: [&str; 3] = ["CMakeCache.txt", "pyvenv.cfg", "CACHEDIR.TAG"];
 
 /// All of `top` that `is_kept`, under one top folder.
-pub fn pack(top: &Path, is_kept: impl Fn(&DirEntry) -> bool, to: impl Write) -> io::Result<()> {
+pub fn pack(top: &Path, is_kept: impl FnMut(&DirEntry) -> bool, to: impl Write) -> io::Result<()> {
     let mut archive = tar::Builder::new(to);
     archive.mode(tar::HeaderMode::Deterministic);
     archive.follow_symlinks(false);
@@ -35,6 +39,19 @@ pub fn pack(top: &Path, is_kept: impl Fn(&DirEntry) -> bool, to: impl Write) -> 
         )?;
     }
     archive.into_inner()?.flush()
+}
+
+/// Nothing for a folder outside any checkout, or for one that is ignored as a whole.
+fn ignored_by_git(folder: &Path) -> Vec<PathBuf> {
+    let mut git = Command::new("git");
+    git.args(["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]);
+    for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
+        git.env_remove(name);
+    }
+    let listed = git.current_dir(folder).output().map(|own| own.stdout).unwrap_or_default();
+    let names = listed.split(|&byte| byte == 0).filter(|name| !name.is_empty());
+    let all = Vec::from_iter(names.map(|name| folder.join(OsStr::from_bytes(name))));
+    if all.iter().any(|path| path == folder) { Vec::new() } else { all }
 }
 
 impl Locator<'_> {
@@ -58,7 +75,14 @@ impl Locator<'_> {
         let (settings, recipe) = (self.settings, self.beside_recipe(&self.origin.file_name()));
         let own = [&settings.installpath, &settings.buildpath, &settings.source_cache, &recipe];
         let own: Vec<PathBuf> = own.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        let mut ignored = HashSet::<_>::from_iter(ignored_by_git(&top));
         let is_kept = |entry: &DirEntry| {
+            if ignored.contains(entry.path()) {
+                return false;
+            }
+            if entry.file_type().is_dir() && entry.path().join(".git").exists() {
+                ignored.extend(ignored_by_git(entry.path()));
+            }
             let name = entry.file_name().to_string_lossy();
             let is_made = || {
                 name.starts_with('.')

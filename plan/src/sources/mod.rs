@@ -5,6 +5,7 @@
 
 mod checksum;
 mod folder;
+mod listed;
 mod resolved;
 
 use std::fs;
@@ -20,6 +21,7 @@ use crate::settings::Settings;
 
 pub use checksum::mismatch;
 pub use folder::{LOCK_HEADER, pack};
+pub use listed::{ListedFile, listed_files};
 pub use resolved::{RESOLVED, resolution_in};
 
 pub struct Locator<'a> {

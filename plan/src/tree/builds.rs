@@ -8,6 +8,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use rbuild_model::error::{OnPath, Result};
+use rbuild_model::receipt::Inputs;
 use rbuild_model::receipt::Receipt;
 use rbuild_model::spec::ModuleName;
 use rbuild_model::{files, stored};
@@ -17,11 +18,21 @@ use super::Tree;
 
 const KEPT_BUILD: &str = "build";
 
-/// A finished build that stays unpublished until a job has checked it on its own hosts.
+/// A finished build that is not yet published. It waits for a job to check it on its own hosts,
+/// or for the rest of a joint rebuild.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Candidate {
     pub prefix: PathBuf,
     pub receipt: Receipt,
+    /// In a joint rebuild, the receipt that it has once it is published.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub published: Option<Box<Receipt>>,
+}
+
+impl Candidate {
+    pub fn waits_for_check(&self, inputs: &Inputs) -> bool {
+        self.published.is_none() && self.receipt.inputs == *inputs
+    }
 }
 
 impl Tree {
@@ -55,6 +66,11 @@ impl Tree {
         }
         let since = self.receipt(module).ok().flatten().map(|receipt| receipt.installed_at);
         self.beside(module, &Self::build_name(&format!("{since:?} {:?}", self.paths(module))))
+    }
+
+    /// What `rbuild develop` builds for. It never changes, so that a build folder can be used again.
+    pub fn develop_prefix(&self, module: &ModuleName) -> PathBuf {
+        self.beside(module, &Self::build_name("develop"))
     }
 
     /// The purpose of the folder that holds the install, if `VERSION` is rbuild's link to one.

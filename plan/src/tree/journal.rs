@@ -24,6 +24,9 @@ pub struct Swap {
     /// Where the new files wait for the commit.
     pub incoming: String,
     pub way: Way,
+    /// Whether `incoming` is the rebuild's own prefix, which other installs already use.
+    #[serde(default)]
+    pub is_in_place: bool,
     /// The modules that change with the files.
     pub modules: Vec<ModuleFile>,
 }
@@ -36,7 +39,7 @@ pub enum Way {
     Exchange,
     /// The path is a link to `outgoing`, and gets another target.
     Relink { outgoing: String },
-    /// The path is a folder that cannot be exchanged. It moves to `outgoing`, and a link follows.
+    /// The path is a folder. It moves to `outgoing`, and a link follows.
     MoveAndLink { outgoing: String },
 }
 

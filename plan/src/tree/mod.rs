@@ -58,6 +58,11 @@ impl Tree {
         }
     }
 
+    /// The same tree, blind to the other modules on `MODULEPATH`.
+    pub fn alone(self) -> Self {
+        Self { other_modules: Vec::new().into(), ..self }
+    }
+
     fn software(&self, name: &Name) -> PathBuf {
         self.software.join(name)
     }

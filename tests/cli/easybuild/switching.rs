@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{PEERS, assert_same};
+use crate::cluster::Cluster;
 use crate::site::{CHECKOUT, Ran, Site};
 
 const APP: &str = "app-1.0-sitecc-1.eb";
@@ -293,4 +294,38 @@ fn every_command_knows_the_modules_that_easybuild_has_installed() {
     )
     .ok();
     assert_eq!(site.shell("find prefix/software prefix/modules ! -type d").ok().stdout, "");
+}
+
+#[test]
+fn a_package_is_handed_over_after_a_fetch_and_with_tcl_modules() {
+    let site = Site::with_own_python("module-syntax = Tcl");
+    site.as_user("prefix", &format!("rbuild {APP} --fetch")).ok();
+    assert!(!site.has("prefix/software/solver"));
+    let built = site
+        .as_user("prefix", &format!("rbuild {APP} --offline"))
+        .ok()
+        .says("the easyblock EB_solver");
+    assert_eq!(site.shell("find prefix/modules -name '*.lua'").ok().stdout, "");
+    assert!(site.follow("", &built, "app").starts_with("sitecc:app:plain solver:plain"));
+    site.as_user("prefix", "rbuild solver-1.0-GCC-12.eb --skip").ok();
+    assert!(site.follow("", &built, "app").starts_with("sitecc:app:plain solver:plain"));
+}
+
+#[test]
+fn a_package_is_handed_over_in_jobs() {
+    let cluster = Cluster::start(Site::with_own_python(""), "slurm");
+    let setup = format!(
+        "source /usr/share/lmod/lmod/init/bash; module use $PWD/vendor; export PATH=$PATH:{PEERS}/easybuild/bin"
+    );
+    let submit = "rbuild solver-1.0-GCC-12.eb --job --host-group cpu --easybuild-options allow-use-as-root-and-accept-consequences";
+    cluster
+        .login(&format!(
+            "{setup}; {submit}; rbuild job wait || {{ rbuild job log solver; false; }}"
+        ))
+        .ok();
+    cluster.rbuild("list --host-group cpu").ok().says("built by EasyBuild");
+    cluster
+        .lmod("module use vendor prefix/cpu/modules/all/Core; module load GCC/12 solver && solver")
+        .ok()
+        .says("solver:plain middle:plain");
 }

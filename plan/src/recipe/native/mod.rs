@@ -2,7 +2,7 @@
 //!
 //! Another format's tree comes here too when one of the site's overrides has to be applied to it.
 
-mod checksums;
+mod editing;
 mod schema;
 mod template;
 
@@ -80,7 +80,15 @@ impl Format for Toml {
     }
 
     fn with_checksums(&self, recipe: &Recipe, sums: &[FileSum]) -> Result<String> {
-        checksums::with_keys(recipe, sums)
+        editing::with_checksums(recipe, sums)
+    }
+
+    fn tweaked(&self, recipe: &Recipe) -> Result<String> {
+        editing::tweaked(recipe)
+    }
+
+    fn with_patch(&self, recipe: &Recipe, file: &str) -> Result<String> {
+        editing::with_patch(recipe, file)
     }
 }
 

@@ -1,0 +1,113 @@
+//! Changes to a TOML recipe that keep its comments and layout.
+
+use std::path::Path;
+
+use rbuild_model::error::{OnPath, Result};
+use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike, Value, value};
+
+use crate::recipe::{FilePlace, FileSum, Recipe};
+
+fn parsed(recipe: &Recipe) -> Result<DocumentMut> {
+    recipe.document.text.parse().on("read", Path::new(&recipe.document.name))
+}
+
+fn set(table: &mut dyn TableLike, key: &str, text: &str) {
+    match table.get_mut(key).and_then(Item::as_value_mut) {
+        Some(old) => replace(old, text.into()),
+        None => drop(table.insert(key, value(text))),
+    }
+}
+
+fn replace(old: &mut Value, mut new: Value) {
+    *new.decor_mut() = old.decor().clone();
+    *old = new;
+}
+
+/// An entry of a list, however that is written. A file's name becomes a table.
+fn entry(list: &mut Item, position: impl Fn(usize) -> Option<usize>) -> Option<&mut dyn TableLike> {
+    match list {
+        Item::ArrayOfTables(tables) => Some(tables.get_mut(position(tables.len())?)?),
+        Item::Value(Value::Array(entries)) => {
+            let entry = entries.get_mut(position(entries.len())?)?;
+            if let Some(file) = entry.as_str() {
+                let table = InlineTable::from_iter([("file", file)]);
+                replace(entry, table.into());
+            }
+            Some(entry.as_inline_table_mut()?)
+        }
+        _ => None,
+    }
+}
+
+fn table_at<'a>(
+    document: &'a mut DocumentMut,
+    recipe: &Recipe,
+    place: &FilePlace,
+) -> Option<&'a mut dyn TableLike> {
+    let mut table: &mut dyn TableLike = document.as_table_mut();
+    if let Some(variant) = &place.variant {
+        table = table
+            .get_mut("variants")?
+            .as_table_like_mut()?
+            .get_mut(variant)?
+            .as_table_like_mut()?;
+    }
+    if let Some(at) = place.part.checked_sub(1) {
+        let extension = at.checked_sub(recipe.plain.components.len());
+        let key = if extension.is_some() { "extensions" } else { "components" };
+        table = entry(table.get_mut(key)?, |_| extension.or(Some(at)))?;
+    }
+    let key = if place.is_patch { "patches" } else { "sources" };
+    entry(table.get_mut(key)?, |length| length.checked_sub(place.from_end + 1))
+}
+
+pub fn with_checksums(recipe: &Recipe, sums: &[FileSum]) -> Result<String> {
+    let mut document = parsed(recipe)?;
+    for sum in sums {
+        let Some(table) = table_at(&mut document, recipe, &sum.place) else { continue };
+        // They are repacks of the file that had the old sum.
+        if table
+            .get("sha256")
+            .and_then(Item::as_str)
+            .is_some_and(|old| !old.eq_ignore_ascii_case(&sum.sha256))
+        {
+            table.remove("alternatives");
+        }
+        table.remove("checksums");
+        let is_new = !table.contains_key("sha256");
+        set(table, "sha256", &sum.sha256);
+        for (_, own) in table.iter_mut().filter(|_| is_new) {
+            // The space before an inline table's brace belongs to its last value.
+            let decor = own.as_value_mut().map(Value::decor_mut);
+            decor
+                .filter(|own| own.suffix().and_then(|text| text.as_str()) == Some(" "))
+                .into_iter()
+                .for_each(|own| own.set_suffix(""));
+        }
+    }
+    Ok(document.to_string())
+}
+
+pub fn tweaked(recipe: &Recipe) -> Result<String> {
+    let mut document = parsed(recipe)?;
+    if let Some(version) = &recipe.tweak.version {
+        set(document.as_table_mut(), "version", version);
+    }
+    if let Some(toolchain) = &recipe.tweak.toolchain {
+        set(
+            document.as_table_mut(),
+            "toolchain",
+            &toolchain.as_ref().map_or("system".into(), ToString::to_string),
+        );
+    }
+    Ok(document.to_string())
+}
+
+pub fn with_patch(recipe: &Recipe, file: &str) -> Result<String> {
+    let mut document = parsed(recipe)?;
+    match document.entry("patches").or_insert(value(Array::new())) {
+        Item::ArrayOfTables(tables) => tables.push(Table::from_iter([("file", file)])),
+        other => other.as_array_mut().into_iter().for_each(|entries| entries.push(file)),
+    }
+    Ok(document.to_string())
+}

@@ -1,0 +1,197 @@
+//! Which easyblock fits a folder of sources, going by the files at its top.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use regex::Regex;
+
+use super::quoted;
+
+/// Where projects keep their build files, if not at the top.
+const FOLDERS: [&str; 7] = ["", "src", "source", "unix", "cmake", "build/cmake", "build/meson"];
+
+/// The lines for each table of the recipe.
+#[derive(Default)]
+pub struct Project {
+    pub easyblock: &'static str,
+    pub description: Option<String>,
+    pub dependencies: Vec<String>,
+    pub build: Vec<String>,
+    pub options: Vec<String>,
+    pub module: Vec<String>,
+    pub doubts: Vec<String>,
+}
+
+fn block(easyblock: &'static str, options: &[&str]) -> Project {
+    Project {
+        easyblock,
+        options: options.iter().map(|&own| own.into()).collect(),
+        ..Project::default()
+    }
+}
+
+struct Folder<'a>(&'a Path);
+
+impl Folder<'_> {
+    fn has(&self, file: &str) -> bool {
+        self.0.join(file).is_file()
+    }
+
+    fn text(&self, file: &str) -> String {
+        String::from_utf8_lossy(&std::fs::read(self.0.join(file)).unwrap_or_default()).into()
+    }
+
+    /// The pattern's first group, or else all that it matches.
+    fn find(&self, file: &str, pattern: &str) -> Option<String> {
+        let text = self.text(file);
+        let found = Regex::new(pattern).ok()?.captures(&text)?;
+        Some(found.get(1).or(found.get(0))?.as_str().into())
+    }
+
+    fn autotools(&self) -> Project {
+        let mut project = block("ConfigureMake", &[]);
+        let is_program = |file: &str| {
+            self.0.join(file).metadata().is_ok_and(|own| own.permissions().mode() & 0o100 != 0)
+        };
+        if self.has("configure") && !is_program("configure") {
+            project.build.push(r#"pre-configure = ["chmod +x configure"]"#.into());
+        }
+        // Such a script often does more than autoreconf, such as making a file that it needs.
+        if let Some(script) = ["autogen.sh", "bootstrap.sh"]
+            .into_iter()
+            .find(|own| !self.has("configure") && self.has(own))
+        {
+            project.build.push(format!(r#"pre-configure = ["NOCONFIGURE=1 bash {script}"]"#));
+        }
+        project
+    }
+
+    fn cmake(&self) -> Project {
+        let description =
+            self.find("CMakeLists.txt", r#"(?i)project\s*\([^)]*DESCRIPTION\s+"([^"$\n]+)""#);
+        let mut project = Project { description, ..block("CMakeMake", &[]) };
+        // Tests often need a framework that the sources do not bring.
+        let text = self.text("CMakeLists.txt");
+        let switches = Regex::new(r"(?i)option\s*\(\s*((?:\w+_)?TEST(?:S|ING)?)\s").into_iter();
+        let mut names = Vec::from_iter(switches.flat_map(|own| {
+            Vec::from_iter(own.captures_iter(&text).map(|found| found[1].to_owned()))
+        }));
+        names.retain(|name| {
+            !["DISABLE", "SKIP", "NO_", "WITHOUT"]
+                .iter()
+                .any(|word| name.to_uppercase().contains(word))
+        });
+        names.extend(
+            self.find("CMakeLists.txt", r"(?i)include\s*\(\s*CTest")
+                .map(|_| "BUILD_TESTING".into()),
+        );
+        let flags = indexmap::IndexSet::<_>::from_iter(
+            names.iter().map(|name| quoted(&format!("-D{name}=OFF"))),
+        );
+        project.options.extend(
+            (!flags.is_empty())
+                .then(|| format!("configure = [{}]", Vec::from_iter(flags).join(", "))),
+        );
+        let needs_mpi =
+            self.find("CMakeLists.txt", r"(?im)^find_package\s*\(\s*MPI\b[^)]*REQUIRED");
+        project.dependencies.extend(needs_mpi.map(|_| r#"MPI = "*""#.into()));
+        project
+    }
+
+    fn python(&self, name: &str) -> Project {
+        let description = self
+            .find("PKG-INFO", r"(?m)^Summary: (.+)")
+            .or_else(|| self.find("pyproject.toml", r#"(?m)^description = "([^"\n]+)""#));
+        let mut project = Project { description, ..block("Pip", &[r#"project = ".""#]) };
+        let module = name.to_lowercase().replace(['-', '.'], "_");
+        let is_there = |top: &str| {
+            self.has(&format!("{top}/{module}/__init__.py"))
+                || self.has(&format!("{top}/{module}.py"))
+        };
+        project.options.extend(
+            (is_there(".") || is_there("src")).then(|| format!("imports = [{}]", quoted(&module))),
+        );
+        project
+    }
+
+    fn make(&self, file: &str, name: &str) -> Project {
+        if self.find(file, r"(?m)^(?:[\w-]+ +)*install(?: [\w -]*)?:|^-?include ").is_none() {
+            let doubt = format!(
+                "its Makefile installs nothing, so `copy` has to name the files; bin/{name} is a guess"
+            );
+            return Project {
+                doubts: vec![doubt],
+                ..block("MakeCp", &[&format!("copy.bin = [{}]", quoted(name))])
+            };
+        }
+        let mut variables = vec!["PREFIX", "prefix"];
+        if self.find(file, r"\$[({](?:PREFIX|prefix)[)}]").is_none() {
+            let is_used = |own: &&str| self.find(file, &format!(r"\$[({{]{own}[)}}]")).is_some();
+            variables.extend(
+                ["INSTALL_TOP", "INSTALL_DIR", "INSTALLDIR", "DESTDIR"].into_iter().find(is_used),
+            );
+        }
+        let places =
+            Vec::from_iter(variables.iter().map(|own| format!("{own}={{{{ installdir }}}}")))
+                .join(" ");
+        let install =
+            format!(r#"install = ["mkdir -p {{{{ installdir }}}}/bin", "make install {places}"]"#);
+        block("Commands", &[&format!(r#"build = ["make {places}"]"#), &install])
+    }
+
+    fn perl() -> Project {
+        let steps = [
+            r#"configure = ["perl Makefile.PL INSTALL_BASE={{ installdir }}"]"#,
+            r#"build = ["make"]"#,
+            r#"install = ["make install"]"#,
+        ];
+        Project {
+            module: vec![r#"paths.PERL5LIB = ["lib/perl5"]"#.into()],
+            ..block("Commands", &steps)
+        }
+    }
+
+    fn cargo(&self) -> Project {
+        let install = r#"install = ["cargo install --path . --root {{ installdir }}"]"#;
+        let doubt = "it needs cargo, from [build-dependencies] or --system-path, and a network for its crates".into();
+        let description = self.find("Cargo.toml", r#"(?m)^description = "([^"\n]+)""#);
+        Project { description, doubts: vec![doubt], ..block("Commands", &[install]) }
+    }
+
+    fn project(&self, name: &str, prefers_python: bool) -> Option<Project> {
+        let is_python = self.has("setup.py")
+            || self.find("pyproject.toml", r"(?m)^\[(?:build-system|project)\]").is_some();
+        let makefile =
+            ["GNUmakefile", "Makefile", "makefile"].into_iter().find(|own| self.has(own));
+        Some(match () {
+            () if is_python && prefers_python => self.python(name),
+            () if self.has("configure") => self.autotools(),
+            () if self.has("CMakeLists.txt") => self.cmake(),
+            () if self.has("meson.build") && !is_python => block("MesonNinja", &[]),
+            () if self.has("configure.ac") || self.has("configure.in") => self.autotools(),
+            () if is_python => self.python(name),
+            () if self.has("Makefile.PL") => Self::perl(),
+            () if self.has("Cargo.toml") => self.cargo(),
+            () => self.make(makefile?, name),
+        })
+    }
+}
+
+pub fn survey(top: &Path, name: &str, is_from_pypi: bool) -> Project {
+    let found = FOLDERS.iter().find_map(|inner| {
+        let mut project = Folder(&top.join(inner)).project(name, is_from_pypi)?;
+        project.build.extend((!inner.is_empty()).then(|| format!("start-dir = {}", quoted(inner))));
+        Some(project)
+    });
+    let doubt =
+        "no build system was recognized, so the recipe installs the files as they are".into();
+    found.unwrap_or(Project { doubts: vec![doubt], ..block("Tarball", &[]) })
+}
+
+pub fn of_wheels(name: &str) -> Project {
+    let doubt = "this release has only wheels; `rbuild lock` pins their checksums".into();
+    Project {
+        doubts: vec![doubt],
+        ..block("Pip", &[&format!(r#"requirements = ["{name}=={{{{ version }}}}"]"#)])
+    }
+}

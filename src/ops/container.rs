@@ -1,0 +1,154 @@
+//! `rbuild container`: the definition of an image with the stack that a build would give here.
+
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexSet;
+use rbuild_easyblocks::word;
+use rbuild_model::environment::is_system_prefix;
+use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::files;
+use rbuild_plan::plan::{Goal, Plan};
+use rbuild_plan::recipe::Tweak;
+use rbuild_plan::tree::Tree;
+use serde::Serialize;
+
+use super::{Workspace, editing};
+use crate::container::{self, Definition, Format};
+use crate::output::{Answer, print_aside};
+use crate::stack::lock;
+
+pub struct Order<'a> {
+    pub format: Format,
+    pub folder: &'a Path,
+    pub base: Option<&'a str>,
+    pub packages: &'a [String],
+}
+
+#[derive(Serialize)]
+pub struct Defined {
+    definition: PathBuf,
+    base: String,
+    modules: Vec<String>,
+}
+
+impl Answer for Defined {}
+
+/// The same choices as here, for a tree in which nothing is installed and nothing can be adopted.
+fn for_empty_tree(ws: &Workspace, scratch: &Path) -> Result<Workspace> {
+    let mut empty = ws.clone();
+    let settings = &mut empty.settings;
+    (settings.installpath, settings.software, settings.modules) =
+        (scratch.into(), scratch.join("software"), scratch.join("modules"));
+    empty.tree = Tree::new(settings).alone();
+    empty.pin_choices_of(&ws.plan(Goal::Install)?);
+    Ok(empty)
+}
+
+fn base_for(plan: &Plan, given: Option<&str>) -> Result<String> {
+    let externals = plan.items.iter().filter_map(|item| item.package.facts().err());
+    let is_set_up = |own: &rbuild_model::receipt::External| {
+        *own.name == *"GCC" && own.prefix.as_deref().is_some_and(is_system_prefix)
+    };
+    let needed = Vec::from_iter(externals.filter(|own| !is_set_up(own)).map(|own| own.label()));
+    match given {
+        Some(base)
+            if base.contains(|c: char| c.is_whitespace() || c.is_control()) || base.is_empty() =>
+        {
+            Err(Error::request(format!("{base:?} is no image")).about("--base"))
+        }
+        Some(base) => Ok(base.into()),
+        None if !needed.is_empty() => {
+            Err(Error::request(format!("the stack takes {} from the host", needed.join(", ")))
+                .help("name an image that has them with --base"))
+        }
+        None => container::base_like_this_host().ok_or_else(|| {
+            Error::request("no image is known to be like this host").help("name one with --base")
+        }),
+    }
+}
+
+fn check(ws: &Workspace, plan: &Plan) -> Result<()> {
+    if ws.asked.tweak != Tweak::default() || ws.cell.host_group.is_some() {
+        let error = Error::request("a container takes neither --try-* nor --host-group");
+        return Err(
+            error.help("`rbuild bump` writes a changed recipe, and --optarch chooses the CPU")
+        );
+    }
+    if let Some((item, by)) =
+        plan.items.iter().find_map(|item| Some((item, item.spec()?.hand_over.as_ref()?)))
+    {
+        let error =
+            Error::request(format!("{} is built by {}", item.package.label(), by.who_and_why()));
+        return Err(
+            error.help("the image has no EasyBuild; `eb --containerize` makes one that does")
+        );
+    }
+    plan.check_buildable()
+}
+
+pub fn write(ws: &Workspace, order: &Order) -> Result<Defined> {
+    let scratch =
+        tempfile::TempDir::with_prefix("rbuild-").on("write in", &std::env::temp_dir())?;
+    let empty = for_empty_tree(ws, scratch.path())?;
+    let plan = empty.plan(Goal::Install)?;
+    check(ws, &plan)?;
+    let of_recipes =
+        plan.items.iter().filter_map(|item| item.spec()).flat_map(|spec| &spec.os_dependencies);
+    let packages = IndexSet::<_>::from_iter(
+        of_recipes.map(|names| names.join("|")).chain(order.packages.iter().cloned()),
+    );
+    if let Some(odd) =
+        packages.iter().find(|own| own.starts_with('-') || own.contains(char::is_control))
+    {
+        return Err(Error::request(format!("{odd:?} is no package's name")));
+    }
+    let (base, packages) = (base_for(&plan, order.base)?, Vec::from_iter(packages));
+    let definition = Definition { format: order.format, base: &base, packages: &packages };
+    let (path, context) = (order.folder.join(definition.file_name()), order.folder.join("context"));
+    editing::refuse_to_replace(ws, &path)?;
+    if files::has_entries(&context) && !context.join("stack.lock").exists() {
+        return Err(Error::request(format!("rbuild did not write {}", context.display()))
+            .help("choose another --output"));
+    }
+    editing::refuse_to_replace(ws, &context)?;
+    if !ws.asked.dry_run {
+        files::create_folder(order.folder)?;
+        let draft = tempfile::TempDir::with_prefix_in(".rbuild-", order.folder)
+            .on("write in", order.folder)?;
+        let flags = Vec::from_iter(
+            ws.asked
+                .variants
+                .iter()
+                .map(ToString::to_string)
+                .reduce(|all, own| format!("{all},{own}"))
+                .map(|own| format!("--variant={own}")),
+        );
+        container::write_context(&plan, &flags, &ws.settings, draft.path())?;
+        lock::write(
+            &draft.path().join("stack.lock"),
+            vec![empty.as_locked()?.without_externals(None)],
+        )?;
+        files::remove(&context).and_then(|()| files::rename(&draft.keep(), &context))?;
+    }
+    editing::save(ws, &path, definition.text())?;
+    if plan.mpis_to_build().next().is_some()
+        && !files::has_entries(&context.join("probes"))
+        && !ws.asked.dry_run
+    {
+        print_aside(
+            "warning: the image will need cargo and libclang to check its MPI; build an MPI here first, and rbuild adds its compiled probe",
+        );
+    }
+    ws.asked.printer.remark(format!(
+        "build it with: cd {} && {}",
+        word(&order.folder.to_string_lossy()),
+        definition.build_command()
+    ));
+    let modules = plan
+        .items
+        .iter()
+        .filter(|item| item.spec().is_some())
+        .map(|item| item.package.label())
+        .collect();
+    Ok(Defined { definition: path, base, modules })
+}

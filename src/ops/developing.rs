@@ -1,0 +1,43 @@
+//! `rbuild develop`: building and installing a checkout, again and again.
+
+use std::path::Path;
+
+use rbuild_model::error::{Error, Result};
+use rbuild_model::spec::{Folder, Source, Spec};
+use rbuild_plan::plan::Goal;
+use rbuild_plan::solve::LostDependencies;
+
+use super::{Matrix, Workspace, building};
+use crate::output::Packages;
+
+/// The checkout takes the place of the first source. The suffix keeps the release's install apart.
+pub fn of_checkout(spec: &Spec, folder: &Path) -> Result<Spec> {
+    let mut spec = spec.clone();
+    let into = spec.sources.first().and_then(Source::target_folder).cloned();
+    let checkout = Source::Folder(Folder { path: folder.display().to_string(), into });
+    spec.sources.splice(..spec.sources.len().min(1), [checkout]);
+    spec.versionsuffix = format!("{}-dev", spec.versionsuffix).parse().map_err(Error::request)?;
+    Ok(spec)
+}
+
+pub fn develop(mut ws: Workspace, source: Option<&Path>) -> Result<Packages> {
+    if let Some(folder) = source {
+        let found = folder.canonicalize().ok().filter(|own| own.is_dir());
+        let absent =
+            || Error::request(format!("{} is not a folder", folder.display())).about("--source");
+        ws.checkout = Some(found.ok_or_else(absent)?);
+    } else {
+        ws.with_chosen(&ws.asked.recipes, LostDependencies::Rebuild.into(), |_, all| {
+            let is_folder = |source: &Source| matches!(source, Source::Folder(_));
+            all.iter().find(|own| !own.spec.sources.iter().any(is_folder)).map_or(Ok(()), |own| {
+                let error = Error::request(format!(
+                    "{} has no folder among its sources",
+                    own.recipe.origin
+                ));
+                Err(error.help("name your checkout with --source DIR"))
+            })
+        })?;
+    }
+    (ws.asked.goal, ws.asked.switches.develops) = (Goal::Rebuild, true);
+    building::build_here(&Matrix { workspaces: vec![ws], ..Matrix::default() })
+}
