@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# For other scripts to source.
+# Downloads a file of Debian's. Other scripts source it, or run it with the arguments of from_debian.
 
 mirror=
 
@@ -15,3 +15,5 @@ from_debian() {
     "$mirror$1" "$2.part" "${@:3}" </dev/null
   mv "$2.part" "$2"
 }
+
+[ "${BASH_SOURCE[0]}" != "$0" ] || { set -e; from_debian "$@"; }

@@ -83,3 +83,11 @@ pub fn make_read_only(install: &Path) -> Result<()> {
     }
     Ok(())
 }
+
+/// Lets the owner change a copy of a read-only install.
+pub fn make_writable(copy: &Path) -> Result<()> {
+    let entries = WalkDir::new(copy).into_iter().flatten();
+    entries
+        .filter(|own| !own.path_is_symlink())
+        .try_for_each(|own| crate::files::grant_owner(own.path(), 0o200))
+}

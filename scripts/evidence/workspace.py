@@ -143,11 +143,9 @@ class Workspace:
         for source in self.case.sources:
             file = self.sources / source["debian"].rpartition("/")[2]
             if not file.exists():
-                script = 'source "$0" && from_debian "pool/main/$1" "$2" "SHA256:$3"'
-                words = [str(HERE.parent / "debian.sh"), source["debian"], str(file)]
-                subprocess.run(
-                    ["bash", "-ec", script, *words, source["sha256"]], check=True
-                )
+                path, known = f"pool/main/{source['debian']}", source["sha256"]
+                command = [str(HERE.parent / "debian.sh"), path, str(file)]
+                subprocess.run([*command, f"SHA256:{known}"], check=True)
         self.lay_out(
             self.roots, self.case.stand_ins.replace("EASYBUILD", str(EASYBUILD))
         )

@@ -166,9 +166,9 @@ impl ResumePoint {
     }
 
     /// Each run packs the checkout anew, and those copies would fill the source path.
-    pub(super) fn forget_archives_besides(&self, now: &[Checkout]) {
+    pub(super) fn forget_archives_besides(&self, now: &[Fetched]) {
         for Checkout { archive, .. } in &self.checkouts {
-            if now.iter().all(|own| own.archive != *archive) && fetch::was_downloaded(archive) {
+            if now.iter().all(|own| own.path != *archive) && fetch::was_downloaded(archive) {
                 let _ = fetch::forget_download(archive)
                     .map(|()| std::fs::remove_dir(files::parent(archive)));
             }

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::Instant;
 
+use crate::cache::{Move, names_of};
 use rbuild_model::environment::Edit;
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
@@ -57,11 +58,8 @@ impl Work<'_> {
         let Switches { skip_tests, ignore_test_failure, extends_install, .. } =
             self.run.options.switches;
         let old = self.plan.tree.receipt(module).ok().flatten();
-        let extends_install = extends_install && self.is_rebuild();
-        if extends_install {
-            files::copy_content(&self.plan.tree.prefix(module), prefix, false)?;
-            files::remove(&prefix.join(RECORDS))?;
-        }
+        let extends_install =
+            extends_install && self.is_rebuild() && self.start_from_old_install(steps)?;
         let order = Order::Build {
             skips_tests: skip_tests,
             ignores_test_failure: ignore_test_failure,
@@ -112,6 +110,22 @@ impl Work<'_> {
         };
         outcome.tests_failed = delivery.tests_failed;
         self.take_module(by, &delivery, &mut receipt, outcome).map(|()| receipt)
+    }
+
+    /// For `--skip`. Returns whether the prefix now has a copy that works there.
+    fn start_from_old_install(&self, steps: &Steps) -> Result<bool> {
+        let (Instructions { prefix, module, .. }, tree) = (&self.instructions, self.plan.tree);
+        files::copy_content(&tree.prefix(module), prefix, false)?;
+        files::remove(&prefix.join(RECORDS))?;
+        rbuild_model::sharing::make_writable(prefix)?;
+        let from = Vec::from_iter(tree.paths(module).iter().flat_map(|path| names_of(path)));
+        if (Move { from: &from, to: prefix, prefix, harmless: &[] }).apply(prefix).is_ok() {
+            return Ok(true);
+        }
+        files::entries(prefix).iter().try_for_each(|own| files::remove(own))?;
+        steps
+            .notify("--skip builds all of it, because the old prefix is compiled into its files")
+            .map(|()| false)
     }
 
     /// Gives the receipt the tool's module, and what loading that does.

@@ -128,6 +128,9 @@ impl Steps<'_> {
             Some(reason) => reason,
             None => {
                 self.keep(&tree.folder(module)?, kept)?;
+                if self.run.plan.settings.policy.is_read_only {
+                    rbuild_model::sharing::make_writable(&self.kept_copy())?;
+                }
                 // The copy must not lead its programs to the old install.
                 let from =
                     Vec::from_iter(tree.paths(module).iter().flat_map(|path| names_of(path)));

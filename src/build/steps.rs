@@ -98,7 +98,7 @@ impl<'a> Steps<'a> {
             if develops { developing::checkouts(instructions, sources)? } else { Vec::new() };
         let had_state = ResumePoint::path(folder).exists();
         let mut earlier = ResumePoint::read(folder)?;
-        earlier.iter().for_each(|state| state.forget_archives_besides(&checkouts));
+        earlier.iter().for_each(|state| state.forget_archives_besides(sources));
         earlier.take_if(|_| run.options.switches.fresh);
         if earlier.take_if(|state| !state.is_whole()).is_some() {
             let why = "the earlier build was killed or ran out of space, so it starts over";

@@ -39,7 +39,7 @@ pub fn draft(source: &str, hints: &Hints, scratch: &Path, settings: &Settings) -
     let found = origin::find(source, hints, scratch, settings)?;
     let (name, version) = (found.name, found.version);
     let project = match &found.top {
-        Some(top) => project::survey(top, &name, found.is_from_pypi),
+        Some(top) => project::survey(top, &name, found.kind),
         None => project::of_wheels(&name),
     };
     let mut lines =

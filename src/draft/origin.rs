@@ -14,6 +14,14 @@ use crate::fetch::{self, unpack::unpack, without_secrets};
 const ENDINGS: [&str; 10] =
     [".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst", ".tgz", ".tbz2", ".tbz", ".txz", ".tar", ".zip"];
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Archive,
+    Repository,
+    Folder,
+    Pypi,
+}
+
 pub struct Origin {
     pub name: Name,
     pub version: Version,
@@ -22,7 +30,7 @@ pub struct Origin {
     pub keys: Vec<String>,
     /// The unpacked sources. A project on PyPI may have only wheels.
     pub top: Option<PathBuf>,
-    pub is_from_pypi: bool,
+    pub kind: Kind,
 }
 
 /// A file's name without its ending, and that ending.
@@ -138,7 +146,7 @@ fn archive(
         homepage: forge.map(|own| own.0.into()),
         keys,
         top: Some(top),
-        is_from_pypi: false,
+        kind: Kind::Archive,
     })
 }
 
@@ -175,7 +183,7 @@ fn repository(url: &str, hints: &Hints, scratch: &Path) -> Result<Origin> {
     fetch::export_commit(&GitCommit { repository: url.into(), commit, into: None }, &export)?;
     unpack(&export, &scratch.join("unpacking"), &top, None, false)?;
     let homepage = url.starts_with("http").then(|| without_secrets(page));
-    Ok(Origin { name, version, homepage, keys, top: Some(top), is_from_pypi: false })
+    Ok(Origin { name, version, homepage, keys, top: Some(top), kind: Kind::Repository })
 }
 
 fn folder(path: &Path, hints: &Hints) -> Result<Origin> {
@@ -184,7 +192,7 @@ fn folder(path: &Path, hints: &Hints) -> Result<Origin> {
     let (name, version) = split_version(&own);
     let (name, version) = identity(hints, name, version.or(Some("dev".into())))?;
     let keys = vec![format!("folder = {}", quoted(&path.to_string_lossy()))];
-    Ok(Origin { name, version, homepage: None, keys, top: Some(top.clone()), is_from_pypi: false })
+    Ok(Origin { name, version, homepage: None, keys, top: Some(top.clone()), kind: Kind::Folder })
 }
 
 fn on_pypi(text: &str, hints: &Hints, scratch: &Path, settings: &Settings) -> Result<Origin> {
@@ -227,7 +235,7 @@ fn on_pypi(text: &str, hints: &Hints, scratch: &Path, settings: &Settings) -> Re
             homepage,
             keys: Vec::new(),
             top: None,
-            is_from_pypi: true,
+            kind: Kind::Pypi,
         });
     };
     let mut found = archive(
@@ -249,7 +257,7 @@ fn on_pypi(text: &str, hints: &Hints, scratch: &Path, settings: &Settings) -> Re
             )
         );
     }
-    Ok(Origin { homepage, is_from_pypi: true, ..found })
+    Ok(Origin { homepage, kind: Kind::Pypi, ..found })
 }
 
 pub fn find(source: &str, hints: &Hints, scratch: &Path, settings: &Settings) -> Result<Origin> {

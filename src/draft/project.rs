@@ -1,14 +1,18 @@
 //! Which easyblock fits a folder of sources, going by the files at its top.
 
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
+use super::origin::Kind;
 use regex::Regex;
 
 use super::quoted;
 
 /// Where projects keep their build files, if not at the top.
 const FOLDERS: [&str; 7] = ["", "src", "source", "unix", "cmake", "build/cmake", "build/meson"];
+
+/// In seconds since 1970.
+const GCC_10_RELEASED: i64 = 1_588_809_600;
 
 /// The lines for each table of the recipe.
 #[derive(Default)]
@@ -114,29 +118,46 @@ impl Folder<'_> {
         project
     }
 
-    fn make(&self, file: &str, name: &str) -> Project {
-        if self.find(file, r"(?m)^(?:[\w-]+ +)*install(?: [\w -]*)?:|^-?include ").is_none() {
-            let doubt = format!(
-                "its Makefile installs nothing, so `copy` has to name the files; bin/{name} is a guess"
+    /// A Makefile that knows no prefix would install into the host's own folders.
+    fn make(&self, file: &str) -> Project {
+        let has_rule =
+            self.find(file, r"(?m)^(?:[\w-]+ +)*install(?: [\w -]*)?:|^-?include ").is_some();
+        if has_rule && self.find(file, r"\b(?:PREFIX|prefix)\b\s*[?:)}=]").is_some() {
+            let places = "PREFIX={{ installdir }} prefix={{ installdir }}";
+            let install = format!(
+                r#"install = ["mkdir -p {{{{ installdir }}}}/bin", "make install {places}"]"#
             );
-            return Project {
-                doubts: vec![doubt],
-                ..block("MakeCp", &[&format!("copy.bin = [{}]", quoted(name))])
-            };
+            return block("Commands", &[&format!(r#"build = ["make {places}"]"#), &install]);
         }
-        let mut variables = vec!["PREFIX", "prefix"];
-        if self.find(file, r"\$[({](?:PREFIX|prefix)[)}]").is_none() {
-            let is_used = |own: &&str| self.find(file, &format!(r"\$[({{]{own}[)}}]")).is_some();
-            variables.extend(
-                ["INSTALL_TOP", "INSTALL_DIR", "INSTALLDIR", "DESTDIR"].into_iter().find(is_used),
-            );
+        let copy = |tests: &str, folder: &str| {
+            format!(
+                r#"  "find . -type f {tests} -exec install -D -t {{{{ installdir }}}}/{folder} {{}} +","#
+            )
+        };
+        let mut lines = vec![
+            r#"build = ["test -e .started || touch .started", "make"]"#.to_owned(),
+            "install = [".into(),
+        ];
+        lines.push(copy("-newer .started -executable ! -name '*.so*'", "bin"));
+        if self.find(file, r"\blib\S*\.(?:a|so)\b").is_some() {
+            lines.extend([
+                copy("-regex '.*/lib[^/]*[.][as][o.0-9]*'", "lib"),
+                copy("-name '*.h'", "include"),
+            ]);
         }
-        let places =
-            Vec::from_iter(variables.iter().map(|own| format!("{own}={{{{ installdir }}}}")))
-                .join(" ");
-        let install =
-            format!(r#"install = ["mkdir -p {{{{ installdir }}}}/bin", "make install {places}"]"#);
-        block("Commands", &[&format!(r#"build = ["make {places}"]"#), &install])
+        lines.push("]".into());
+        let doubt = "its Makefile cannot install into a prefix, so the recipe copies all that make has built".into();
+        Project { options: lines, doubts: vec![doubt], ..block("Commands", &[]) }
+    }
+
+    /// Whether it is C from before GCC 10, which refuses a variable that several files define.
+    fn is_old_c(&self) -> bool {
+        let all = walkdir::WalkDir::new(self.0).into_iter().flatten();
+        let sources = all.filter(|own| own.path().extension().is_some_and(|ending| ending == "c"));
+        sources
+            .filter_map(|own| Some(own.path().metadata().ok()?.mtime()))
+            .max()
+            .is_some_and(|time| (1..GCC_10_RELEASED).contains(&time))
     }
 
     fn perl() -> Project {
@@ -172,14 +193,20 @@ impl Folder<'_> {
             () if is_python => self.python(name),
             () if self.has("Makefile.PL") => Self::perl(),
             () if self.has("Cargo.toml") => self.cargo(),
-            () => self.make(makefile?, name),
+            () => self.make(makefile?),
         })
     }
 }
 
-pub fn survey(top: &Path, name: &str, is_from_pypi: bool) -> Project {
+pub fn survey(top: &Path, name: &str, kind: Kind) -> Project {
     let found = FOLDERS.iter().find_map(|inner| {
-        let mut project = Folder(&top.join(inner)).project(name, is_from_pypi)?;
+        let mut project = Folder(&top.join(inner)).project(name, kind == Kind::Pypi)?;
+        // Only an archive tells the true times of its files.
+        if kind == Kind::Archive && Folder(top).is_old_c() {
+            project.build.push(
+                r#"env.CFLAGS = "-O2 -fcommon" # these sources are older than GCC 10"#.into(),
+            );
+        }
         project.build.extend((!inner.is_empty()).then(|| format!("start-dir = {}", quoted(inner))));
         Some(project)
     });

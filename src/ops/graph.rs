@@ -13,7 +13,8 @@ use serde::Serialize;
 use super::Workspace;
 use crate::output::{Answer, Listing, PlanView, Verbosity, print};
 
-const SHOWN_LOSERS: usize = 12;
+/// For each reason.
+const SHOWN_LOSERS: usize = 3;
 
 #[derive(Default)]
 struct Node {
@@ -165,10 +166,13 @@ impl Answer for Reasons {
                 let when = if *build { " to build" } else { "" };
                 print(format!("  {} needs {requirement}{when}", chain.join(" -> ")));
             }
-            let lines = Vec::from_iter(
-                losers.iter().map(|own| format!("not {}: {}", own.module, own.reason)),
-            );
-            first_few(&lines, SHOWN_LOSERS).iter().for_each(|line| print(format!("  {line}")));
+            let mut by_reason = IndexMap::<&str, Vec<String>>::new();
+            losers
+                .iter()
+                .for_each(|own| by_reason.entry(&own.reason).or_default().push(own.module.clone()));
+            for (reason, modules) in by_reason {
+                print(format!("  not {}: {reason}", first_few(&modules, SHOWN_LOSERS).join(", ")));
+            }
         }
     }
 }

@@ -50,7 +50,10 @@ pub fn installed(ws: &Workspace, text: &str) -> Result<ModuleName> {
     };
     module_named(ws, text, &fits)?.ok_or_else(|| {
         let traces = ws.tree.all_traces().into_iter().filter(fits);
-        let known: Vec<String> = traces.map(|module| module.to_string()).collect();
+        let known: Vec<String> = traces
+            .flat_map(|module| [module.name.to_string(), module.to_string()])
+            .filter(|own| own.contains('/') == text.contains('/'))
+            .collect();
         let error = Error::request(format!(
             "rbuild has not installed {text} in {}",
             ws.settings.installpath.display()

@@ -62,6 +62,11 @@ impl Content<'_> {
             let mut tera = Tera::default();
             tera.register_filter("lua", |text: &str, _: Kwargs, _: &State| lua_string(text));
             tera.register_filter("tcl", |text: &str, _: Kwargs, _: &State| tcl_string(text));
+            tera.register_filter("tcl_name", |text: &str, _: Kwargs, _: &State| {
+                let is_plain =
+                    text.chars().all(|c| c.is_ascii_alphanumeric() || "/._+-".contains(c));
+                if is_plain { text.into() } else { tcl_string(text) }
+            });
             // Both module tools would hand a line break in Tcl to the shell unquoted, and Lmod cannot read the others.
             tera.register_filter("spaced", |text: &str, _: Kwargs, _: &State| {
                 text.replace(['\n', '\r', '\t'], " ")

@@ -66,7 +66,13 @@ fn a_new_recipe_builds_unchanged_with_each_build_system() {
     let cmake = "cmake_minimum_required(VERSION 3.10)\nproject(x DESCRIPTION \"Says {{ hello }}\" LANGUAGES C)\n\
                  add_executable(hello ../hello.c)\ninstall(TARGETS hello)\n";
     let meson = "project('x', 'c')\nexecutable('hello', 'hello.c', install: true)\n";
-    let cases: [(_, _, _, &[_]); 4] = [
+    let cases: [(_, _, _, &[_]); 5] = [
+        (
+            "bare-5.0",
+            "bare-5.0.tar",
+            "Commands",
+            &[("makefile", "hello:\ninstall:\n\tcp hello /usr/bin\n")],
+        ),
         ("auto-1.0", "auto_1.0+dfsg.orig.tar.xz", "ConfigureMake", &automake),
         (
             "cm-2.1",
@@ -89,7 +95,7 @@ fn a_new_recipe_builds_unchanged_with_each_build_system() {
         site.rbuild(top).ok();
         site.lmod(&format!("module load {} && hello", top.replace('-', "/"))).ok().says(top);
     }
-    assert_eq!(server.requests().len(), 4);
+    assert_eq!(server.requests().len(), 5);
     site.rbuild("show cm").ok().says("Says {{ hello }}");
     site.rbuild("new www/plain-4.0.tgz").exits(2).says("plain-4.0.toml exists");
     site.rbuild(&format!("new {}/absent-1.0.tgz", server.url)).exits(1).says("404");

@@ -22,6 +22,7 @@ mod downloads;
 mod easybuild;
 mod faults;
 mod gpu_stacks;
+mod guides;
 mod hardships;
 mod help;
 mod identity;

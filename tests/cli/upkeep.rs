@@ -64,7 +64,7 @@ fn dependents_are_found_by_module_and_by_library() {
     );
     assert!(lines("libc.so.6").contains("app/1 links it in bin/app"));
     site.rbuild("dependents other").ok().says("nothing in this tree uses other/1");
-    site.rbuild("dependents bsae").exits(2).says("did you mean `base/1`");
+    site.rbuild("dependents bsae").exits(2).says("did you mean `base`");
 }
 
 #[test]
@@ -143,7 +143,7 @@ fn what_is_stale_is_rebuilt_from_kept_recipes_where_need_be() {
 fn a_pattern_retires_a_generation() {
     let site = Site::new();
     for generation in ["2023", "2024"] {
-        site.bundle(&format!("tc/{generation}"), "");
+        site.bundle(&format!("tc/{generation}"), "module.env.CC = 'cc'");
         site.bundle(&format!("lib/{generation}"), &format!("toolchain = 'tc/{generation}'"));
         site.rbuild(&format!("lib@{generation}")).ok();
     }

@@ -299,6 +299,7 @@ fn every_command_knows_the_modules_that_easybuild_has_installed() {
 #[test]
 fn a_package_is_handed_over_after_a_fetch_and_with_tcl_modules() {
     let site = Site::with_own_python("module-syntax = Tcl");
+    site.write("footer.lua", "setenv SITE testing");
     site.as_user("prefix", &format!("rbuild {APP} --fetch")).ok();
     assert!(!site.has("prefix/software/solver"));
     let built = site
@@ -313,7 +314,16 @@ fn a_package_is_handed_over_after_a_fetch_and_with_tcl_modules() {
 
 #[test]
 fn a_package_is_handed_over_in_jobs() {
-    let cluster = Cluster::start(Site::with_own_python(""), "slurm");
+    let (site, settings) = (Site::with_own_python(""), "home/.config/rbuild/config.toml");
+    let imported = site.read(settings);
+    let cluster = Cluster::start(site, "slurm");
+    cluster.configure(&format!("{imported}\n{}", cluster.read(settings)));
+    // A job has copies of the recipes and the sources, and of nothing else.
+    cluster.edit(
+        settings,
+        "shared-paths = [",
+        &format!("shared-paths = ['{}', ", cluster.text("vendor")),
+    );
     let setup = format!(
         "source /usr/share/lmod/lmod/init/bash; module use $PWD/vendor; export PATH=$PATH:{PEERS}/easybuild/bin"
     );
@@ -328,4 +338,12 @@ fn a_package_is_handed_over_in_jobs() {
         .lmod("module use vendor prefix/cpu/modules/all/Core; module load GCC/12 solver && solver")
         .ok()
         .says("solver:plain middle:plain");
+}
+
+#[test]
+fn the_guide_for_coming_from_easybuild_can_be_followed() {
+    let (site, guide) = (Site::with_own_python(""), crate::guides::Guide::read("from-easybuild"));
+    site.as_user("prefix", "rm home/.config/rbuild/config.toml; eb --robot base-1.0-GCCcore-12.eb")
+        .ok();
+    guide.check(&site, &site.as_user("prefix", &format!("set +e\n{}", guide.script)), "/site");
 }
