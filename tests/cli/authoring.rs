@@ -302,5 +302,5 @@ fn why_tells_what_each_other_candidate_lost_by() {
     let sorted = |text: &str| std::collections::BTreeSet::from_iter(text.lines().map(String::from));
     assert_eq!(sorted(&told), sorted(expected));
     site.rbuild("lib@1").ok();
-    site.rbuild("why lib app").ok().says("not lib/2: it would have to be built");
+    site.rbuild("why lib app").ok().says("not lib/2.5, lib/2: it would have to be built");
 }

@@ -159,7 +159,7 @@ fn coverage_and_the_docs_give_each_block_the_proof_that_it_has() {
     assert_eq!(with(&["built", "compared"]), cases("scripts/evidence/skeletons.toml"));
     assert!(with(&["built"]).is_superset(&cases("scripts/evidence/real.toml")));
 
-    let docs = read("docs/easyblocks.md");
+    let docs = read("docs/evidence/easybuild.md");
     for proof in ["built", "compared"] {
         let rows =
             docs.lines().filter_map(|line| Some(line.split_once(&format!(" | {proof} | "))?.0));
