@@ -142,7 +142,7 @@ impl Folder<'_> {
         if self.find(file, r"\blib\S*\.(?:a|so)\b").is_some() {
             lines.extend([
                 copy("-regex '.*/lib[^/]*[.][as][o.0-9]*'", "lib"),
-                copy("-name '*.h'", "include"),
+                copy("-name '*.h' -exec test -d {{ installdir }}/lib ';'", "include"),
             ]);
         }
         lines.push("]".into());
