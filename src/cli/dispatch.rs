@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::ops::{container, dependents, developing, drafting, editing, environment, patching};
+use crate::ops::{bumping, container, dependents, developing, drafting, environment, patching};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory};
 use rbuild_easybuild::easystack;
@@ -56,7 +56,7 @@ pub fn run(args: &Args, matches: &ArgMatches, abilities: &'static Abilities) -> 
             &own.hints(),
         )?),
         Command::Bump { recipe, version, force } => {
-            out.conclude(&editing::bump(forced(open_one(recipe)?, *force), version)?)
+            out.conclude(&bumping::bump(forced(open_one(recipe)?, *force), version)?)
         }
         Command::Patch { recipe, name, add } => {
             out.conclude(&patching::save_edits(open_one(recipe)?, name.as_ref(), add)?)

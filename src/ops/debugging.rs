@@ -69,11 +69,7 @@ pub fn dump_environments(ws: &Workspace) -> Result<Scripts> {
     {
         let module = spec.module_name();
         let path = PathBuf::from(format!("{}-{}.env", module.name, module.version));
-        if files::is_present(&path) && !ws.asked.force {
-            return Err(
-                Error::request(format!("{} exists", path.display())).help("--force replaces it")
-            );
-        }
+        super::editing::refuse_to_replace(ws, &path)?;
         files::write_atomically(
             &PathBuf::from(".").join(&path),
             output::commands::environment_script(&plan, index)?,

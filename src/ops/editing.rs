@@ -1,18 +1,14 @@
-//! `rbuild bump`: a recipe for another version, with fresh checksums and its comments kept.
+//! What the commands that write recipes share.
 
 use std::path::{Path, PathBuf};
 
-use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::error::{Error, Result};
 use rbuild_model::files;
-use rbuild_model::spec::{Archive, Source, Spec, Version};
-use rbuild_plan::recipe::{FileSum, Origin, Recipe, Tweak, load_text};
+use rbuild_plan::recipe::{Origin, Recipe};
 use rbuild_plan::sources::{ListedFile, listed_files};
-use regex::{Captures, Regex};
 use serde::Serialize;
 
 use super::Workspace;
-use super::checksums::{sum_of, without_sums};
-use crate::fetch;
 use crate::output::{Answer, print_aside};
 
 /// The files that a command has written.
@@ -89,131 +85,4 @@ pub(super) fn carry_patches(
         );
     }
     copies
-}
-
-/// All that tells where a source comes from.
-fn addresses(spec: &Spec) -> Vec<String> {
-    let each = spec.sources.iter().flat_map(|source| match source {
-        Source::Archive(own) => {
-            let urls = own.urls.iter().map(ToString::to_string);
-            urls.chain(own.checkout.iter().map(|git| git.revision.clone()))
-                .chain([own.file.to_string()])
-                .collect()
-        }
-        Source::Git(git) => vec![git.commit.to_string()],
-        Source::Folder(_) => Vec::new(),
-    });
-    each.collect()
-}
-
-/// Also changes the version where the recipe spells it out in a source's address.
-fn with_new_addresses(text: &str, old: &Spec, version: &Version) -> Result<String> {
-    let (addresses, then) = (addresses(old), &*old.version);
-    let regex = |pattern: &str| Regex::new(pattern).on("match", Path::new(pattern));
-    let whole = regex(&format!(r"(^|[^\d.]){}($|[^\d.]|\.\D)", regex::escape(then)))?;
-    let changed = regex(r#""([^"\n]*)"|'([^'\n]*)'"#)?.replace_all(text, |found: &Captures| {
-        let inner = &found[0][1..found[0].len() - 1];
-        match inner != then
-            && (inner.contains("://") || addresses.iter().any(|own| own.contains(inner)))
-        {
-            true => whole.replace_all(&found[0], format!("${{1}}{version}${{2}}")).into_owned(),
-            false => found[0].into(),
-        }
-    });
-    let Some(Source::Git(git)) = old.sources.first() else { return Ok(changed.into()) };
-    let tags = [format!("v{version}"), version.to_string(), format!("{}-{version}", old.name)];
-    let commit = tags
-        .iter()
-        .find_map(|tag| fetch::resolve_commit(&git.repository, tag).ok())
-        .ok_or_else(|| {
-            Error::request(format!(
-                "{} has none of the tags {}",
-                fetch::without_secrets(&git.repository),
-                tags.join(", ")
-            ))
-            .help("copy the recipe, and change its `version` and `commit`")
-        })?;
-    Ok(changed.replace(&*git.commit, &commit))
-}
-
-/// A file that is the same as before keeps its sum, and any other is downloaded.
-fn fresh_sum(file: &ListedFile, then: &[ListedFile]) -> Result<String> {
-    let Archive { urls, checkout, .. } = &file.archive;
-    let origin =
-        |own: &Archive| (own.urls.clone(), own.checkout.as_ref().map(|git| git.revision.clone()));
-    match then.iter().find(|own| own.archive.local_name() == file.archive.local_name()) {
-        Some(same) if file.place.is_patch || origin(&same.archive) == origin(&file.archive) => same
-            .archive
-            .sha256
-            .as_ref()
-            .map_or_else(|| sum_of(&same.locator, &same.archive), |sum| Ok(sum.to_string())),
-        // The source path has the old version under this very name.
-        Some(_) if !urls.is_empty() || checkout.is_some() => {
-            let name = format!(
-                "{}-{}",
-                &files::sha256(format!("{:?}", origin(&file.archive)))[..8],
-                file.archive.local_name()
-            );
-            let apart = Archive {
-                file: name.parse().map_err(Error::request)?,
-                ..without_sums(&file.archive)
-            };
-            sum_of(&file.locator, &apart)
-        }
-        _ => sum_of(&file.locator, &without_sums(&file.archive)),
-    }
-}
-
-pub fn bump(ws: Workspace, version: &Version) -> Result<Written> {
-    let ws = &for_editing(ws);
-    let mut catalog = ws.catalog()?;
-    catalog.site.needs_checksums = false;
-    let old = catalog.open(&ws.asked.recipes, &Tweak::default())?.remove(0);
-    if old.plain.version == *version {
-        return Err(Error::request(format!("{} has the version {version} already", old.origin)));
-    }
-    let tweaked = catalog
-        .load(&old.origin, &Tweak { version: Some(version.clone()), ..ws.asked.tweak.clone() })?;
-    let (format, folder, module) = (
-        ws.asked.abilities.format_of(&old.origin),
-        folder_for(ws, &old),
-        tweaked.plain.module_name(),
-    );
-    let has_toolchain_in_name = tweaked.tweak.toolchain.is_some()
-        || old.origin.file_name().contains(&*old.plain.module_name().version);
-    let rest = if has_toolchain_in_name {
-        module.version.to_string()
-    } else {
-        format!("{version}{}", tweaked.plain.versionsuffix)
-    };
-    let path = folder.join(format!("{}-{rest}.{}", module.name, format.extension()));
-    refuse_to_replace(ws, &path)?;
-
-    let text = with_new_addresses(&format.tweaked(&tweaked)?, &old.plain, version)?;
-    let new = load_text(Origin::File(path.clone()), &text, &catalog.site)?;
-    if addresses(&new.plain) == addresses(&old.plain) && !addresses(&new.plain).is_empty() {
-        let error =
-            Error::request(format!("the sources of {} do not depend on its version", old.origin));
-        return Err(error.help("copy the recipe, change its version and sources, and run `rbuild RECIPE --inject-checksums --force`"));
-    }
-    let (then, copies) = (listed_files(&old, &ws.settings), carry_patches(ws, &old, &new, &folder));
-    let sum = |file: &ListedFile| -> Result<FileSum> {
-        let copy = copies.iter().find(|(path, _)| path.ends_with(file.archive.local_name()));
-        Ok(file.with_sum(
-            copy.map_or_else(|| fresh_sum(file, &then), |(_, bytes)| Ok(files::sha256(bytes)))?,
-        ))
-    };
-    let sums = listed_files(&new, &ws.settings)
-        .iter()
-        .filter(|file| !file.is_own_patch())
-        .map(sum)
-        .collect::<Result<Vec<_>>>()?;
-    let text = format.with_checksums(&new, &sums)?;
-    load_text(Origin::File(path.clone()), &text, &catalog.site)?;
-    copies.iter().try_for_each(|(path, bytes)| save(ws, path, bytes))?;
-    save(ws, &path, text)?;
-    if !new.plain.patches.is_empty() {
-        print_aside("note: it has the old version's patches, which may no longer fit");
-    }
-    Ok(Written { recipe: path, patches: copies.into_iter().map(|(path, _)| path).collect() })
 }

@@ -32,6 +32,12 @@ pub fn enter(ws: &Workspace, command: &[OsString]) -> Result<u8> {
             .help("use `eb --dump-env-script`"));
     }
     plan.items[index].task = Task::Keep;
+    if let Some(view) = ws.asked.view {
+        return Listing::planned(&plan, view).map(|listing| {
+            ws.asked.printer.show(&listing);
+            0
+        });
+    }
     if plan.items.iter().any(|item| !item.task.is_idle()) {
         plan.check_buildable()?;
         let callers = umask(Mode::from_raw_mode(ws.settings.sharing.umask));

@@ -5,6 +5,7 @@
 
 pub mod benchmarks;
 pub mod building;
+pub mod bumping;
 pub mod caching;
 pub mod checksums;
 pub mod config;
@@ -13,7 +14,7 @@ pub mod debugging;
 pub mod dependents;
 pub mod developing;
 pub mod drafting;
-pub mod editing;
+mod editing;
 pub mod environment;
 pub mod graph;
 pub mod jobs;

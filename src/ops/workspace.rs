@@ -98,7 +98,14 @@ impl Workspace {
     }
 
     pub fn catalog(&self) -> Result<Catalog<'_>> {
-        Catalog::new(&self.settings, self.asked.abilities)
+        let catalog = Catalog::new(&self.settings, self.asked.abilities)?;
+        let is_name =
+            |own: &PathBuf| !self.asked.abilities.has_recipe_extension(&own.to_string_lossy());
+        // What a name in a stack means must not depend on the current folder.
+        Ok(match self.asked.stack.as_ref().filter(|_| self.asked.recipes.iter().any(is_name)) {
+            Some(stack) => catalog.starting_in(rbuild_model::files::parent(stack)),
+            None => catalog,
+        })
     }
 
     /// Opens the recipes, and hands them on with the solver that has seen them.

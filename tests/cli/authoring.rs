@@ -39,6 +39,9 @@ fn a_name_finds_its_recipe() {
     site.bundle("my-lib/1.10", "");
     site.write("my-lib", "a program that was built here");
     assert_eq!([site.plan("my-lib"), site.plan("my-lib-1.9")], [["my-lib/1.10"], ["my-lib/1.9"]]);
+    site.write("site/stack.toml", "recipes = ['my-lib']");
+    site.shell("cp my-lib-1.9.toml site").ok();
+    assert_eq!(site.plan("--stack site/stack.toml"), ["my-lib/1.9"]);
     site.rbuild("zlib@9").exits(2).says("there are recipes for 1.3.1; `rbuild bump zlib 9`");
     site.rbuild("zlbi").exits(2).says("there is no recipe `zlbi`").says("did you mean `zlib`");
     for toolchain in ["a", "b"] {

@@ -161,6 +161,8 @@ fn the_build_environment_has_the_externals_and_the_dependencies() {
     site.write("main.c", "int puts(); char *base(); int main() { puts(base()); }");
     site.write("steps", "set -e; $MPICC main.c $LDFLAGS -lbase -o main; echo \"$(env -i ./main) $VENDOR $OWN $(command -v mpicc)\"");
     let expected = format!("base/1 yes a $b {}\n", site.text("mpi/bin/mpicc"));
+    site.rbuild("env code -D").ok().says("base/1");
+    assert!(!site.has_module("base/1"));
     assert_eq!(site.rbuild("env code -- bash steps").ok().stdout, expected);
     assert_eq!(
         site.shell(&format!("{} env code < steps", env!("CARGO_BIN_EXE_rbuild"))).ok().stdout,

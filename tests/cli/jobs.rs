@@ -311,3 +311,18 @@ fn an_mpi_is_built_on_one_group_and_verified_on_two_nodes_of_its_own() {
     assert!(rebuild("good", "true").contains(&"verify mpi/1 done".into()));
     assert_eq!(cluster.read("prefix/gpu/software/mpi/1/word"), "good\n");
 }
+
+#[test]
+fn slurms_own_variables_are_respected() {
+    let cluster = Cluster::start(Site::new(), "slurm");
+    cluster.scripted("toy/1", &cluster.gate("go"), "");
+    let submit = "rbuild toy --job --host-group cpu";
+    cluster.login(&format!("export SLURM_CLUSTERS=elsewhere; {submit}")).exits(1).says("elsewhere");
+    assert_eq!(cluster.login("squeue -h").ok().stdout, "");
+    let limit = cluster
+        .login(&format!("export SBATCH_TIMELIMIT=7; {submit} -q >&2; squeue -h -o %l"))
+        .ok()
+        .stdout;
+    assert_eq!(limit, "7:00\n");
+    cluster.write("go", "");
+}

@@ -115,6 +115,7 @@ fn a_kill_while_a_group_is_published_leaves_its_programs_working() {
     let calls = Vec::from_iter(calls.lines());
     let first = calls.iter().position(|call| call.ends_with(".publishing")).unwrap();
     let step = if std::env::var("FAULTS").is_ok() { 1 } else { (calls.len() - first) / 8 };
+    println!("{} calls", calls.len() - first);
     for at in (first..calls.len()).step_by(step) {
         site.shell("rm -rf prefix; cp -a start prefix").ok();
         Ran::of(command().env("FAULT", "kill").env("FAULT_AT", (at + 1).to_string()));

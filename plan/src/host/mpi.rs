@@ -72,10 +72,10 @@ pub fn find(environment: &Environment, counts: impl Fn(&Path) -> bool) -> Option
     let wrapper = environment.which("mpicc").filter(|own| counts(files::parent(own)));
     let places = named.chain(wrapper.map(|own| files::parent(files::parent(&own)).into()));
     let is_built = |prefix: &Path| {
-        prefix
-            .ancestors()
-            .take(3)
-            .any(|own| own.join(RECORDS).exists() || own.join("easybuild").exists())
+        prefix.ancestors().take(3).any(|own| {
+            own.join(RECORDS).exists()
+                || files::matches(own, "easybuild/*.eb").is_ok_and(|found| !found.is_empty())
+        })
     };
     places.filter(|prefix| prefix.is_absolute() && !is_built(prefix)).find_map(|prefix| at(&prefix))
 }

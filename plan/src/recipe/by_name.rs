@@ -58,9 +58,7 @@ impl Catalog<'_> {
                 }
             }
         }
-        prefer(&mut all, |own| {
-            own.origin.folder().is_some_and(|folder| folder.as_os_str().is_empty())
-        });
+        prefer(&mut all, |own| self.is_in_first_folder(&own.origin));
         prefer(&mut all, |own| own.plain.toolchain == self.site.settings.toolchain);
         let newest = all.iter().map(|own| own.plain.version.clone()).max();
         all.retain(|own| Some(&own.plain.version) == newest.as_ref());

@@ -62,6 +62,17 @@ impl<'a> Catalog<'a> {
         }
     }
 
+    /// Has names looked up in `folder` before the current one.
+    pub fn starting_in(mut self, folder: &Path) -> Self {
+        self.near.insert(0, Path::new(".").join(folder));
+        self
+    }
+
+    pub(super) fn is_in_first_folder(&self, origin: &Origin) -> bool {
+        let real = |folder: &Path| Path::new(".").join(folder).canonicalize().ok();
+        origin.folder().zip(self.near.first()).is_some_and(|(own, first)| real(&own) == real(first))
+    }
+
     /// Loads the recipes on the command line. Dependencies are then looked up beside them first.
     pub fn open(&mut self, arguments: &[PathBuf], tweak: &Tweak) -> Result<Vec<Arc<Recipe>>> {
         let (mut origins, mut missing) = (Vec::new(), Vec::new());
