@@ -118,7 +118,9 @@ def stay_offline() -> None:
     def refuse(*_: Any, **__: Any) -> None:
         raise part("tools.build_log").EasyBuildError("rbuild is offline")
 
-    def download(old: Callable[..., Any], name: str, url: str, *rest: Any, **more: Any) -> Any:
+    def download(
+        old: Callable[..., Any], name: str, url: str, *rest: Any, **more: Any
+    ) -> Any:
         return old(name, url, *rest, **more) if url.startswith("file:") else None
 
     wrap(easyblock, "download_file", download)
@@ -128,7 +130,9 @@ def stay_offline() -> None:
 def make_no_module_folder() -> None:
     """EasyBuild starts by making it, but a plan changes nothing, and a build may not write there."""
 
-    def use(old: Callable[..., Any], tool: Any, path: str, *rest: Any, **more: Any) -> None:
+    def use(
+        old: Callable[..., Any], tool: Any, path: str, *rest: Any, **more: Any
+    ) -> None:
         if os.path.isdir(path):
             old(tool, path, *rest, **more)
 
@@ -146,7 +150,10 @@ def redirect() -> None:
         block.installdir = ERRAND["prefix"]
 
     def module_folder(
-        old: Callable[..., Any], generator: Any, fake: bool = False, mod_path_suffix: Any = None
+        old: Callable[..., Any],
+        generator: Any,
+        fake: bool = False,
+        mod_path_suffix: Any = None,
     ) -> Any:
         own = os.path.join(ERRAND["folder"], "modules", mod_path_suffix or "all")
         return old(generator, fake, mod_path_suffix) if fake else own
@@ -160,11 +167,17 @@ def redirect() -> None:
     easyblock = part("framework.easyblock")
     wrap(sys.modules["__main__"], "process_eb_args", with_hidden)
     wrap(easyblock.EasyBlock, "gen_installdir", install_folder)
-    wrap(part("tools.module_generator").ModuleGenerator, "get_modules_path", module_folder)
+    wrap(
+        part("tools.module_generator").ModuleGenerator,
+        "get_modules_path",
+        module_folder,
+    )
     # rbuild has seen to the dependencies, even if the site's configuration has `robot`.
     setattr(sys.modules["__main__"], "resolve_dependencies", lambda own, *_, **__: own)
     if not ERRAND["installs"]:
-        part("tools.config").log_path = lambda *_, **__: os.path.join(ERRAND["folder"], "logs")
+        part("tools.config").log_path = lambda *_, **__: os.path.join(
+            ERRAND["folder"], "logs"
+        )
         easyblock.EasyBlock.make_devel_module = lambda *_, **__: None
         easyblock.EasyBlock.permissions_step = lambda *_: None
 
@@ -188,7 +201,9 @@ def record() -> None:
         delivery["tests_failed"] = True
         return old(*args)
 
-    def all_steps(old: Callable[..., Any], block: Any, *args: Any, **keywords: Any) -> Any:
+    def all_steps(
+        old: Callable[..., Any], block: Any, *args: Any, **keywords: Any
+    ) -> Any:
         result = old(block, *args, **keywords)
         if os.path.exists(block.mod_filepath):
             with open(block.mod_filepath, encoding="utf-8") as module:
