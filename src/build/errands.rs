@@ -49,7 +49,11 @@ pub(super) fn prepare(
             found.ok_or_else(|| Error::failure("its recipe is gone"))?
         }
     };
+    let is_staged = |own: &PathBuf| {
+        plan.staged_modules.as_ref().is_some_and(|top| own.starts_with(top)) && own.is_dir()
+    };
     let errand = Errand {
+        staged_modules: plan.module_folders(index).into_iter().filter(is_staged).collect(),
         order,
         spec,
         recipe_file: &recipe_file,

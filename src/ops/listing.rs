@@ -77,7 +77,13 @@ pub fn list(ws: &Workspace, pattern: Option<&str>) -> Result<Installs> {
     for module in ws.tree.all_traces().into_iter().filter(is_listed) {
         match ws.tree.receipt(&module) {
             Ok(Some(receipt)) if receipt.spec.module_name() == module => readable.push(module),
-            Ok(None) if ws.tree.candidate_record(&module).exists() => {
+            // A joint rebuild of another tool's install waits for no job, and that install is still live.
+            Ok(None)
+                if ws
+                    .tree
+                    .candidate(&module)
+                    .is_ok_and(|own| own.is_some_and(|own| own.published.is_none())) =>
+            {
                 let detail =
                     "it gets its module once it passes on its own hosts; see `rbuild job status`"
                         .into();

@@ -88,7 +88,7 @@ fn commits_are_built_apart_and_only_a_change_beyond_the_noise_is_flagged() {
     site.rbuild("bench compare HEAD base").ok().says("improvement");
     site.rbuild("bench compare base noisy").ok().says("within the noise");
     site.rbuild("bench compare base HEAD --threshold 40").ok().says("within the noise");
-    site.rbuild("bench compare base system").exits(2).says("not two commits");
+    site.rbuild("bench compare base system").exits(2).says("two commits or two compilers");
 
     site.rbuild("bench app-1.toml --repository repo --commit absent")
         .exits(2)

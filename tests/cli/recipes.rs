@@ -49,7 +49,7 @@ fn misspelt_names_get_the_nearest_match() {
         .says("did you mean `ConfigureMake`?");
     site.rbuild("openmpi-5.0.10.toml").exits(2).says("did you mean `OpenMPI-5.0.10.toml`?");
     site.rbuild("OpenMPI-5.0.10.toml --variant rcom").exits(2).says("did you mean `rocm`?");
-    site.rbuild("zlib-1.3.1 hwloc.toml")
+    site.rbuild("zlib-1.3.toml hwloc.toml")
         .exits(2)
         .says("`zlib-1.3.1.toml`")
         .says("no recipe `hwloc.toml`");

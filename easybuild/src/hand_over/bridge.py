@@ -142,6 +142,18 @@ def make_no_module_folder() -> None:
     wrap(modules.Lmod, "prepend_module_path", use)
 
 
+def prefer_staged_modules() -> None:
+    """EasyBuild and a hierarchy's compilers put the tree's own folders in front, with the old modules."""
+
+    def run(old: Callable[..., Any], tool: Any, *words: Any, **more: Any) -> Any:
+        if "load" in (words[0] if isinstance(words[0], list) else words):
+            for folder in reversed(ERRAND["staged"]):
+                tool.use(folder, priority=100)
+        return old(tool, *words, **more)
+
+    wrap(part("tools.modules").ModulesTool, "run_module", run)
+
+
 def redirect() -> None:
     """Leaves the tree as it is, but for the one folder."""
 
@@ -224,6 +236,7 @@ make_no_module_folder()
 if "prefix" in ERRAND:
     redirect()
     record()
+    prefer_staged_modules()
     if ERRAND["offline"]:
         stay_offline()
 else:

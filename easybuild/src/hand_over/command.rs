@@ -113,6 +113,7 @@ pub(super) fn for_errand(errand: &Errand, settings: &Settings) -> Result<Run> {
         "delivery": errand.delivery_file(),
         "installs": matches!(order, Order::Build { .. }),
         "hidden": errand.hidden_dependencies,
+        "staged": errand.staged_modules,
         "offline": settings.offline,
     });
     let eb = needed_program()?.to_string_lossy();

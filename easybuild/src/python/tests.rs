@@ -41,7 +41,7 @@ fn programs_give_what_python_gives() {
 #[test]
 fn code_and_excess_are_refused_at_their_line() {
     for (line, message) in [
-        ("import os".into(), "starts with `import`"),
+        ("import sys".into(), "`sys` is outside"),
         ("def f(): pass".into(), "starts with `def`"),
         ("while True: pass".into(), "starts with `while`"),
         ("x = open('/etc/passwd')".into(), "call of `open`"),

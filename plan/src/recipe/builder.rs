@@ -76,6 +76,8 @@ pub struct Errand<'a> {
     pub is_hidden: bool,
     /// Those whose modules are hidden as it is, whatever the settings want for new ones.
     pub hidden_dependencies: Vec<String>,
+    /// The folders with the modules of dependencies that are rebuilt, and not yet published.
+    pub staged_modules: Vec<PathBuf>,
     pub optarch: Optarch,
 }
 

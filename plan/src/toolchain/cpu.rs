@@ -9,6 +9,8 @@ use rbuild_model::error::nearest;
 use serde::{Deserialize, Serialize};
 
 const IN_EVERY_X86_64: [&str; 4] = ["mmx", "sse", "sse2", "sse3"];
+/// Extensions that the lists for AMD's CPUs leave out, each with one that no CPU has without it.
+const IMPLIED: [(&str, &str); 2] = [("rdrand", "avx2"), ("adx", "rdseed")];
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -33,8 +35,11 @@ impl Cpu {
         let has_all_features = |other: Self| {
             let (own, needed) = (self.0.all_features(), other.0.all_features());
             // The lists name only some of the oldest extensions, and each vendor's others.
-            let is_met =
-                |feature: &String| own.contains(feature) || IN_EVERY_X86_64.contains(&&**feature);
+            let is_met = |feature: &String| {
+                let is_implied =
+                    IMPLIED.iter().any(|(unlisted, by)| feature == unlisted && own.contains(*by));
+                own.contains(feature) || is_implied || IN_EVERY_X86_64.contains(&&**feature)
+            };
             other.family() == self.family() && !needed.is_empty() && needed.iter().all(is_met)
         };
         self.0.name() == target

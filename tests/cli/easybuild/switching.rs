@@ -347,3 +347,30 @@ fn the_guide_for_coming_from_easybuild_can_be_followed() {
         .ok();
     guide.check(&site, &site.as_user("prefix", &format!("set +e\n{}", guide.script)), "/site");
 }
+
+#[test]
+fn a_rebuild_takes_along_what_easybuild_has_installed_and_what_it_has_to_build() {
+    let site = Site::with_own_python("");
+    site.as_user("prefix", "eb --robot later-1.0-GCC-12.eb").ok();
+    let built = site.as_user("prefix", &format!("rbuild {APP}")).ok();
+    site.edit(
+        "recipes/base-1.0-GCCcore-12.eb",
+        "sources =",
+        "configopts = '--says=new'\nsources =",
+    );
+    site.edit("recipes/later-1.0-GCC-12.eb", "sources =", "buildopts = '&& false'\nsources =");
+    site.as_user("prefix", "rbuild base --rebuild --dependents --keep-going").exits(1);
+    assert!(site.follow("", &built, "app").ends_with("base:plain "));
+    site.as_user("prefix", "rbuild list --format md").ok().says("middle/1.0");
+
+    site.edit("recipes/later-1.0-GCC-12.eb", "&& false", "");
+    site.as_user("prefix", "rbuild base --rebuild --dependents").ok();
+    let said = site.follow(
+        "",
+        &built,
+        "app; module load later; later; echo ${SOLVER_HOME##*/}; echo $MODULEPATH",
+    );
+    assert_eq!(said.matches("base:new").count(), 2, "{said}");
+    assert!(said.contains(" 1.0-GCC-12\n") && !said.contains("rbuild-"), "{said}");
+    site.as_user("prefix", &format!("rbuild {APP} --sanity-check-only")).ok().never_says("stale");
+}
