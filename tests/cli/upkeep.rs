@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use crate::cluster::Cluster;
 use serde_json::json;
 
 use crate::site::{Ran, Site};
@@ -189,4 +190,22 @@ fn the_list_for_users_has_load_lines_that_work_and_can_be_searched() {
     let expected =
         json!({ "foreign": 0, "": [fftw, odd], "FOURIER fast": [fftw], "load": [], "img": [odd] });
     assert_eq!(site.seen_in_browser("search-page.html"), expected);
+}
+
+#[test]
+fn dependents_are_rebuilt_in_jobs() {
+    let cluster = Cluster::start(Site::new(), "slurm");
+    write_base(&cluster, 1);
+    cluster.program("app/1", "base", "$(LDFLAGS)", "dependencies.base = '1'");
+    let submit = |words: &str| {
+        cluster.login(&format!("rbuild {words} --job --host-group cpu && rbuild job wait"))
+    };
+    submit("app").ok();
+    cluster.edit("base-1.toml", "easyblock", "build.env.NEW = '1'\neasyblock");
+    cluster.shell("rm app-1.toml").ok();
+    submit("base --rebuild --dependents").ok().says("build app/1");
+    cluster.rbuild("list --host-group cpu").ok().says("app/1").never_says("stale");
+    write_base(&cluster, 2);
+    submit("base --rebuild --dependents").exits(1);
+    assert_eq!(cluster.shell("prefix/cpu/software/app/1/bin/app").ok().stdout, "1\n");
 }
