@@ -325,7 +325,7 @@ fn a_package_is_handed_over_in_jobs() {
         &format!("shared-paths = ['{}', ", cluster.text("vendor")),
     );
     let setup = format!(
-        "source /usr/share/lmod/lmod/init/bash; module use $PWD/vendor; export PATH=$PATH:{PEERS}/easybuild/bin"
+        "source /usr/share/lmod/lmod/init/bash; module use $PWD/vendor; export PATH={PEERS}/easybuild/bin:$PATH"
     );
     let submit = "rbuild solver-1.0-GCC-12.eb --job --host-group cpu --easybuild-options allow-use-as-root-and-accept-consequences";
     cluster
