@@ -7,7 +7,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempDir};
 use walkdir::WalkDir;
 
 use crate::error::{OnPath, Result};
@@ -108,6 +108,11 @@ fn drafts() -> tempfile::Builder<'static, 'static> {
 pub fn draft(path: &Path) -> Result<NamedTempFile> {
     create_folder(parent(path))?;
     drafts().tempfile_in(parent(path)).on("write in", parent(path))
+}
+
+/// A temporary folder, which is removed when the value is dropped.
+pub fn scratch() -> Result<TempDir> {
+    TempDir::with_prefix("rbuild-").on("write in", &std::env::temp_dir())
 }
 
 /// Gives a draft its name, so that readers see all of it or nothing.

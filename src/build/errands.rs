@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use rbuild_easyblocks::Run;
 use rbuild_model::environment::{Edit, Environment};
 use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::files;
 use rbuild_model::receipt::RECORDS;
 use rbuild_model::spec::Spec;
 use rbuild_plan::plan::Plan;
@@ -96,7 +97,7 @@ impl Prepared {
 
 /// For an order that installs nothing, and so needs no log and no share of the cores.
 pub(super) fn run_aside(plan: &Plan, index: usize, spec: &Spec, order: Order) -> Result<Delivery> {
-    let folder = tempfile::TempDir::with_prefix("rbuild-").on("write in", &std::env::temp_dir())?;
+    let folder = files::scratch()?;
     let prefix = plan.tree.prefix(&spec.module_name());
     let prepared = prepare(plan, index, spec, order, (folder.path(), &prefix))?;
     let mut command = prepared.environment.command(&prepared.run.program);

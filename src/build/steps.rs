@@ -66,10 +66,11 @@ fn identity_of_work(
     index: usize,
     instructions: &Instructions,
     sources: &[Fetched],
+    develops: bool,
 ) -> String {
     let mut inputs = run.plan.items[index].inputs.clone();
     let mut used: Vec<_> = sources.iter().map(|source| (&source.sha256, &source.prepare)).collect();
-    if developing::keeps_folder(run, index) {
+    if develops {
         let mut stated = instructions.spec.sources.iter();
         used.retain(|_| !matches!(stated.next(), Some(Source::Folder(_))));
         inputs.0.insert("sources".into(), format!("{:?}", instructions.spec.sources));
@@ -93,7 +94,7 @@ impl<'a> Steps<'a> {
     ) -> Result<Self> {
         let (folder, item) = (&instructions.folder, &run.plan.items[index]);
         let develops = developing::keeps_folder(run, index);
-        let inputs = identity_of_work(run, index, instructions, sources);
+        let inputs = identity_of_work(run, index, instructions, sources, develops);
         let checkouts =
             if develops { developing::checkouts(instructions, sources)? } else { Vec::new() };
         let had_state = ResumePoint::path(folder).exists();
@@ -111,7 +112,8 @@ impl<'a> Steps<'a> {
             });
         }
         earlier.take_if(|state| state.kept.is_none() && !state.can_resume(&inputs));
-        if let Some(state) = &earlier
+        if develops
+            && let Some(state) = &earlier
             && let Some(why) =
                 developing::reason_to_start_over(instructions, &state.checkouts, &checkouts)
         {

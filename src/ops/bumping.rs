@@ -10,7 +10,7 @@ use rbuild_plan::sources::{ListedFile, listed_files};
 use regex::{Captures, Regex};
 
 use super::Workspace;
-use super::checksums::{sum_of, without_sums};
+use super::checksums::{known_sum, sum_of, without_sums};
 use super::editing::{Written, carry_patches, folder_for, for_editing, refuse_to_replace, save};
 use crate::fetch;
 use crate::output::print_aside;
@@ -66,11 +66,9 @@ fn fresh_sum(file: &ListedFile, then: &[ListedFile]) -> Result<String> {
     let origin =
         |own: &Archive| (own.urls.clone(), own.checkout.as_ref().map(|git| git.revision.clone()));
     match then.iter().find(|own| own.archive.local_name() == file.archive.local_name()) {
-        Some(same) if file.place.is_patch || origin(&same.archive) == origin(&file.archive) => same
-            .archive
-            .sha256
-            .as_ref()
-            .map_or_else(|| sum_of(&same.locator, &same.archive), |sum| Ok(sum.to_string())),
+        Some(same) if file.place.is_patch || origin(&same.archive) == origin(&file.archive) => {
+            known_sum(same)
+        }
         // The source path has the old version under this very name.
         Some(_) if !urls.is_empty() || checkout.is_some() => {
             let name = format!(

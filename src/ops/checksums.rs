@@ -8,8 +8,7 @@ use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
 use rbuild_model::spec::Archive;
 use rbuild_plan::recipe::{FileSum, Origin, Recipe, Tweak, load_text};
-use rbuild_plan::sources::Locator;
-use rbuild_plan::sources::listed_files;
+use rbuild_plan::sources::{ListedFile, Locator, listed_files};
 use serde::Serialize;
 
 use super::Workspace;
@@ -93,6 +92,11 @@ pub(super) fn without_sums(archive: &Archive) -> Archive {
 pub(super) fn sum_of(locator: &Locator, archive: &Archive) -> Result<String> {
     let itself = Archive { alternatives: Vec::new(), ..archive.clone() };
     Ok(fetch::fetch_file(locator, &itself, &|file| print_aside(format!("download {file}")))?.sha256)
+}
+
+/// The sum that the recipe states, or else that of the file.
+pub(super) fn known_sum(ListedFile { locator, archive, .. }: &ListedFile) -> Result<String> {
+    archive.sha256.as_ref().map_or_else(|| sum_of(locator, archive), |sum| Ok(sum.to_string()))
 }
 
 /// Keeps the file's line ends and permissions, and its old text beside it.

@@ -87,8 +87,7 @@ fn check(ws: &Workspace, plan: &Plan) -> Result<()> {
 }
 
 pub fn write(ws: &Workspace, order: &Order) -> Result<Defined> {
-    let scratch =
-        tempfile::TempDir::with_prefix("rbuild-").on("write in", &std::env::temp_dir())?;
+    let scratch = files::scratch()?;
     let empty = for_empty_tree(ws, scratch.path())?;
     let plan = empty.plan(Goal::Install)?;
     check(ws, &plan)?;

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use rbuild_model::error::{OnPath, Result};
+use rbuild_model::error::Result;
+use rbuild_model::files;
 use rbuild_plan::recipe::{Origin, load_text};
 
 use super::Workspace;
@@ -12,8 +13,7 @@ use crate::output::{print, print_aside};
 
 pub fn new(ws: Workspace, source: &str, hints: &Hints) -> Result<Written> {
     let ws = &editing::for_editing(ws);
-    let scratch =
-        tempfile::TempDir::with_prefix("rbuild-").on("write in", &std::env::temp_dir())?;
+    let scratch = files::scratch()?;
     let Draft { name, version, text, doubts } =
         draft::draft(source, hints, scratch.path(), &ws.settings)?;
     let path = PathBuf::from(format!("{name}-{version}.toml"));

@@ -13,7 +13,7 @@ use rbuild_plan::sources::{ListedFile, listed_files};
 use rbuild_plan::tree::Tree;
 
 use super::Workspace;
-use super::checksums::{self, sum_of};
+use super::checksums::{self, known_sum};
 use super::editing::{self, Written};
 use crate::build::{self, ResumePoint};
 use crate::output::{Progress, Verbosity, print_aside};
@@ -82,8 +82,7 @@ impl Sides {
 }
 
 fn edits(ws: &Workspace, named: &[PathBuf]) -> Result<Vec<u8>> {
-    let scratch =
-        tempfile::TempDir::with_prefix("rbuild-").on("write in", &std::env::temp_dir())?;
+    let scratch = files::scratch()?;
     let mut apart = ws.clone();
     apart.settings.buildpath = scratch.path().into();
     apart.tree = Tree::new(&apart.settings);
@@ -142,18 +141,12 @@ fn with_patch(
     let then = listed_files(old, &ws.settings);
     let sum =
         |file: &ListedFile| match then.iter().find(|own| own.archive.file == file.archive.file) {
-            Some(own) => own
-                .archive
-                .sha256
-                .as_ref()
-                .map_or_else(|| sum_of(&own.locator, &own.archive), |sum| Ok(sum.to_string())),
+            Some(own) => known_sum(own),
             None => Ok(files::sha256(patch)),
         };
     let mut all = listed_files(new, &ws.settings);
     if all.iter().any(ListedFile::is_own_patch) {
-        all.retain(|file| {
-            ws.settings.layer.enforce_checksums == Some(true) && *file.archive.file == *name
-        });
+        all.retain(|file| ws.settings.policy.enforces_checksums && *file.archive.file == *name);
     }
     let sums = all.iter().map(|file| Ok(file.with_sum(sum(file)?))).collect::<Result<Vec<_>>>()?;
     ws.asked.abilities.format_of(&old.origin).with_checksums(new, &sums)

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::error::{Error, Result};
 use rbuild_model::files;
 use rbuild_model::receipt::{RECORDS, Receipt};
 use rbuild_model::spec::{ModuleName, Source};
@@ -78,7 +78,7 @@ fn above(ws: &Workspace, inventory: &Inventory, start: Vec<ModuleName>) -> BTree
 impl TakenAlong {
     pub fn find(ws: &Workspace) -> Result<Self> {
         let inventory = Inventory::read(&ws.tree)?;
-        let scratch = TempDir::with_prefix("rbuild-").on("write in", &std::env::temp_dir())?;
+        let scratch = files::scratch()?;
         let is_stale_only = ws.asked.extent == Extent::Stale;
         let stale = if is_stale_only { stale(ws)? } else { Vec::new() };
         ws.with_chosen(&ws.asked.recipes, LostDependencies::Rebuild.into(), |mut solver, named| {

@@ -30,10 +30,6 @@ pub struct EasyBuild {
     pub tweaked_text: fn(&Recipe) -> Result<String>,
 }
 
-fn scratch() -> Result<tempfile::TempDir> {
-    tempfile::TempDir::with_prefix("rbuild-").on("write in", &std::env::temp_dir())
-}
-
 impl Builder for EasyBuild {
     fn site_gaps(&self, spec: &Spec, site: &Site) -> Vec<Gap> {
         let mut gaps = site_code::concerning(spec, site);
@@ -57,8 +53,10 @@ impl Builder for EasyBuild {
         } else if !recipe.plain.overrides.is_empty() {
             return Err(Error::request("EasyBuild cannot follow the [[overrides]] that select it"));
         }
-        let (folder, search_path) =
-            (scratch()?, [Vec::from_iter(recipe.origin.folder()), search_path.into()].concat());
+        let (folder, search_path) = (
+            files::scratch()?,
+            [Vec::from_iter(recipe.origin.folder()), search_path.into()].concat(),
+        );
         let search_path = Vec::from_iter(
             search_path.iter().flat_map(|own| std::path::absolute(Path::new(".").join(own))),
         );
@@ -74,7 +72,7 @@ impl Builder for EasyBuild {
         search_path: &[PathBuf],
         settings: &Settings,
     ) -> Result<ModulePlace> {
-        let (folder, module) = (scratch()?, spec.module_name());
+        let (folder, module) = (files::scratch()?, spec.module_name());
         let file = folder.path().join(format!("{}-{}.eb", module.name, module.version));
         files::write_unsynced(&file, description::stand_in(spec))?;
         Ok(reader::describe(&file, search_path, settings)?.place)

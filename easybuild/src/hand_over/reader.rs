@@ -26,7 +26,7 @@ struct Reader {
 
 impl Reader {
     fn start(flags: &[String], settings: &Settings) -> Result<Self> {
-        let (program, folder) = (command::needed_program()?, super::scratch()?.keep());
+        let (program, folder) = (command::needed_program()?, files::scratch()?.keep());
         let complaints = File::create(folder.join(COMPLAINTS)).on("write in", &folder)?;
         let mut child = Command::new(program)
             .args(flags)

@@ -175,7 +175,7 @@ fn store(program: &Path, home: &Path, sharing: Sharing) -> Result<PathBuf> {
 }
 
 fn unpack_source() -> Result<TempDir> {
-    let folder = TempDir::with_prefix("rbuild-").on("write in", &std::env::temp_dir())?;
+    let folder = files::scratch()?;
     files::create_folder(&folder.path().join("src"))?;
     for (path, bytes) in rbuild_probe::source_files() {
         let path = folder.path().join("src").join(path);
