@@ -112,6 +112,17 @@ pub fn verdict(checks: &[CheckResult]) -> Result<()> {
     Err(Error::failure(format!("{failed} of {} checks failed", checks.len())).details(lines))
 }
 
+/// The compiler decides which of the two gets the libraries, and an install may have both.
+fn in_either_library_folder(path: &str) -> impl Iterator<Item = String> {
+    let (top, rest) = path.split_at(path.find('/').unwrap_or(path.len()));
+    let other = match top {
+        "lib" => Some("lib64"),
+        "lib64" => Some("lib"),
+        _ => None,
+    };
+    [Some(path.to_owned()), other.map(|top| format!("{top}{rest}"))].into_iter().flatten()
+}
+
 impl Subject<'_> {
     /// What loading the module gives, and nothing of the caller's.
     pub fn environment(&self) -> Environment {
@@ -129,21 +140,21 @@ impl Subject<'_> {
     /// The checks that run nothing.
     pub fn inspect(&self) -> Vec<CheckResult> {
         let audit = Audit::run(self);
-        let at = |path: &str| self.prefix().join(path).canonicalize().ok();
-        let file = |path: &str| {
-            at(path).filter(|found| found.is_file()).ok_or(format!("there is no file {path}"))
+        let find = |path: &str, fits: fn(&Path) -> bool| {
+            let places = in_either_library_folder(path).map(|own| self.prefix().join(own));
+            places.filter_map(|place| place.canonicalize().ok()).find(|found| fits(found))
         };
+        let file = |path: &str| find(path, Path::is_file).ok_or(format!("there is no file {path}"));
 
         let exists = |evidence: &Evidence| match evidence {
             Evidence::File(path) => file(path).map(|_| "exists".into()),
-            Evidence::Folder(path) => match at(path) {
-                Some(folder) if files::has_entries(&folder) => Ok("exists".into()),
-                _ => Err(format!("the folder {path} is missing or empty")),
-            },
-            Evidence::Match(pattern) => match files::matches(self.prefix(), pattern) {
-                Ok(found) if !found.is_empty() => Ok("exists".into()),
-                _ => Err(format!("nothing matches {pattern}")),
-            },
+            Evidence::Folder(path) => find(path, files::has_entries)
+                .map(|_| "exists".into())
+                .ok_or(format!("the folder {path} is missing or empty")),
+            Evidence::Match(pattern) => in_either_library_folder(pattern)
+                .find(|own| files::matches(self.prefix(), own).is_ok_and(|all| !all.is_empty()))
+                .map(|_| "exists".into())
+                .ok_or(format!("nothing matches {pattern}")),
             other => Err(format!("this rbuild cannot check {other:?}")),
         };
 

@@ -361,3 +361,22 @@ fn a_later_round_resumes_with_what_the_earlier_ones_have_installed() {
     site.rbuild("twice-1.eb").ok().says("resuming an earlier build at round 2");
     assert_eq!(site.read("runs"), "1\n2\n2\n");
 }
+
+/// libffi asks GCC for its library folder, and leaves its pkg-config file in `lib`.
+#[test]
+fn a_checked_path_may_be_in_the_other_library_folder() {
+    let site = Site::with_toys();
+    let fill =
+        "cd %(installdir)s && mkdir -p lib/pkgconfig lib64/own && touch lib/one lib64/own/two";
+    for (name, paths, status) in [
+        ("swapped", "'files': ['lib64/one', ('lib/none', 'lib/own/two')], 'dirs': ['lib/own']", 0),
+        ("empty", "'files': [], 'dirs': ['lib64/pkgconfig']", 1),
+        ("elsewhere", "'files': ['libexec/one'], 'dirs': []", 1),
+    ] {
+        let rest = format!(
+            "sources = ['toy-1.0.tar.gz']\ninstall_cmd = '{fill}'\nsanity_check_paths = {{{paths}}}"
+        );
+        site.easyconfig(&format!("{name}-1"), "ConfigureMake", &rest);
+        site.rbuild(&format!("{name}-1.eb")).exits(status);
+    }
+}
