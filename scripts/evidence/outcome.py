@@ -185,7 +185,7 @@ def build(ws: Workspace, tool: str) -> Outcome:
     words = f"{ws.easyconfig} {places} --robot-paths={ORIGINALS} --parallel=2 {ws.case.flags}"
     program = {
         "eb": f"{EASYBUILD}/bin/eb --prefix={ws.top}/home --disable-trace",
-        "rbuild": f"{RBUILD} --system-path={ws.tools}:/usr/bin:/bin --keep-env=OMPI_ALLOW_RUN_AS_ROOT,OMPI_ALLOW_RUN_AS_ROOT_CONFIRM",
+        "rbuild": f"{RBUILD} --system-path={ws.tools}:/usr/bin:/bin",
     }[tool]
     started, before = time.monotonic(), resource.getrusage(resource.RUSAGE_CHILDREN)
     both = [*program.split(), *words.split(), "--accept-eula-for=.*", "--ignore-osdeps"]

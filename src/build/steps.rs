@@ -240,6 +240,7 @@ impl<'a> Steps<'a> {
         let Instructions { spec, context, .. } = instructions;
         self.prepare_environment()?;
         self.environment.set(Mark::VARIABLE, mark.value());
+        process::allow_ranks_as_root(&mut self.environment);
         let is_resumed = self.state.kept.is_some();
         if self.run.options.switches.extends_install && !is_resumed && instructions.set == 0 {
             self.keep_old_install()?;

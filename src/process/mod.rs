@@ -20,6 +20,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
+use rbuild_model::environment::Environment;
 use rbuild_model::error::{Error, Result};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -33,6 +34,14 @@ pub const KILLED: &str = "was killed by signal";
 const SHOWN_WIDTH: usize = 240;
 
 static SIGNAL: AtomicI32 = AtomicI32::new(0);
+
+/// Open MPI starts no ranks for root without these, and a container's build runs as root.
+pub fn allow_ranks_as_root(environment: &mut Environment) {
+    if rustix::process::geteuid().is_root() {
+        environment.set("OMPI_ALLOW_RUN_AS_ROOT", "1");
+        environment.set("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1");
+    }
+}
 
 /// From here on a signal stops the children and lets each build roll back.
 pub fn catch_signals() -> Result<()> {

@@ -286,7 +286,8 @@ impl Subject<'_> {
         if !checks.iter().any(|check| matches!(check.evidence, Evidence::Command { .. })) {
             return Vec::new();
         }
-        let environment = self.command_environment();
+        let mut environment = self.command_environment();
+        process::allow_ranks_as_root(&mut environment);
         // A site's launcher may start the ranks on other hosts, which have their own /tmp.
         let is_remote =
             environment.0.contains_key("MPIRUN") && self.plan.settings.launcher_for(2).is_some();

@@ -144,8 +144,7 @@ pub fn prepare_for_launch(environment: &mut Environment) {
             _ => {}
         }
     }
-    environment.set("OMPI_ALLOW_RUN_AS_ROOT", "1");
-    environment.set("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1");
+    process::allow_ranks_as_root(environment);
 }
 
 impl<'a> Launcher<'a> {

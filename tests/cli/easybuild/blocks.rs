@@ -380,3 +380,15 @@ fn a_checked_path_may_be_in_the_other_library_folder() {
         site.rbuild(&format!("{name}-1.eb")).exits(status);
     }
 }
+
+/// Run as root, this shows that a container's build needs no setting for it.
+#[test]
+fn tests_and_sanity_commands_can_start_ranks() {
+    let site = Site::with_toys();
+    let ranks = "mpirun.openmpi -n 1 true";
+    let rest = format!(
+        "sources = ['toy-1.0.tar.gz']\npreinstallopts = '{ranks} && '\nsanity_check_commands = ['{ranks}']"
+    );
+    site.easyconfig("parallel-1", "ConfigureMake", &rest);
+    site.rbuild("parallel-1.eb").ok();
+}
