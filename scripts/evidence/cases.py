@@ -28,6 +28,18 @@ def matches(difference: str, pattern: str) -> bool:
 
 
 @dataclass
+class Source:
+    """A URL, or a path on Debian's mirror."""
+
+    address: str
+    sha256: str
+
+    @property
+    def name(self) -> str:
+        return self.address.rpartition("/")[2]
+
+
+@dataclass
 class Case:
     """One of EasyBuild's easyconfigs, with what it takes to build it here."""
 
@@ -55,9 +67,9 @@ class Case:
     reads: str = ""
     effects: str = ""
 
-    # For a real build: Debian's source with its checksum, the packages that stand in for the
+    # For a real build: its sources, Debian's packages that stand in for the
     # dependencies, and a command that has to succeed with the module loaded.
-    sources: list[dict[str, str]] = field(default_factory=list)
+    sources: list[Source] = field(default_factory=list)
     packages: str = ""
     run: str = ""
 
@@ -72,10 +84,10 @@ def excuses(entries: list[dict[str, str]]) -> list[Excuse]:
 
 def read(file: str) -> list[Case]:
     tables: dict[str, Any] = tomllib.loads((HERE / file).read_text())
-    return [
-        Case(name, **own | {"differences": excuses(own.get("differences", []))})
-        for name, own in tables.items()
-    ]
+    for own in tables.values():
+        own["differences"] = excuses(own.get("differences", []))
+        own["sources"] = [Source(**entry) for entry in own.get("sources", [])]
+    return [Case(name, **own) for name, own in tables.items()]
 
 
 def common_excuses() -> list[Excuse]:

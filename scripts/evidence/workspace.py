@@ -88,11 +88,8 @@ class Workspace:
 
     def own_sources(self) -> str:
         if self.case.sources:
-            names = [
-                source["debian"].rpartition("/")[2] for source in self.case.sources
-            ]
-            sums = [source["sha256"] for source in self.case.sources]
-            return f"sources = {names[:1]}\nchecksums = {sums[:1]}\npatches = []"
+            first = self.case.sources[0]
+            return f"sources = {[first.name]}\nchecksums = {[first.sha256]}\npatches = []"
         emptied = "checksums crates exts_list patches postinstallcmds postinstallpatches tests"
         lines = [f"{name} = []" for name in emptied.split()]
         source = self.case.installer or "skeleton.tar.gz"
@@ -141,11 +138,10 @@ class Workspace:
         self.sources.mkdir(exist_ok=True)
         subprocess.run([HERE.parent / "setup", *self.case.packages.split()], check=True)
         for source in self.case.sources:
-            file = self.sources / source["debian"].rpartition("/")[2]
+            file = self.sources / source.name
             if not file.exists():
-                path, known = f"pool/main/{source['debian']}", source["sha256"]
-                command = [str(HERE.parent / "debian.sh"), path, str(file)]
-                subprocess.run([*command, f"SHA256:{known}"], check=True)
+                command = [str(HERE.parent / "debian.sh"), source.address, str(file)]
+                subprocess.run([*command, f"SHA256:{source.sha256}"], check=True)
         self.lay_out(
             self.roots, self.case.stand_ins.replace("EASYBUILD", str(EASYBUILD))
         )

@@ -5,11 +5,11 @@ use rbuild_easyblocks::{Actions, Check, Context, Easyblock, Run};
 use crate::blocks::{block, copies, files, joined, make, since, steps, then, when};
 
 /// `make install` leaves out the older scripts, and a repack has no HTSlib.
-const THE_REST: &str = r#"shopt -s nullglob; mkdir -p "$INSTALL"/{bin,lib,include/bam}
+const THE_REST: &str = r#"shopt -s nullglob; mkdir -p "$INSTALL"/{bin,include/bam}
 for file in misc/*.lua misc/*.pl misc/{ace2sam,md5fa,md5sum-lite,wgsim}; do
   [ ! -e "$file" ] || [ -e "$INSTALL/bin/${file##*/}" ] || install "$file" "$INSTALL/bin"
 done
-for folder in htslib-*; do cp "$folder/libhts.a" "$INSTALL/lib"; cp -R "$folder/htslib" "$INSTALL/include"; done"#;
+for folder in htslib-*; do install -D -m 644 -t "$INSTALL/lib" "$folder/libhts.a"; cp -R "$folder/htslib" "$INSTALL/include"; done"#;
 
 block!(SamTools);
 
