@@ -89,7 +89,9 @@ class Workspace:
     def own_sources(self) -> str:
         if self.case.sources:
             first = self.case.sources[0]
-            return f"sources = {[first.name]}\nchecksums = {[first.sha256]}\npatches = []"
+            return (
+                f"sources = {[first.name]}\nchecksums = {[first.sha256]}\npatches = []"
+            )
         emptied = "checksums crates exts_list patches postinstallcmds postinstallpatches tests"
         lines = [f"{name} = []" for name in emptied.split()]
         source = self.case.installer or "skeleton.tar.gz"
