@@ -241,6 +241,7 @@ impl<'a> Steps<'a> {
         self.prepare_environment()?;
         self.environment.set(Mark::VARIABLE, mark.value());
         process::allow_ranks_as_root(&mut self.environment);
+        process::unpack_as_own_files(&mut self.environment);
         let is_resumed = self.state.kept.is_some();
         if self.run.options.switches.extends_install && !is_resumed && instructions.set == 0 {
             self.keep_old_install()?;

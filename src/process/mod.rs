@@ -43,6 +43,14 @@ pub fn allow_ranks_as_root(environment: &mut Environment) {
     }
 }
 
+/// For root, tar gives each file to the user that its archive names. In a container there may be
+/// no such user, and elsewhere it is a stranger.
+pub fn unpack_as_own_files(environment: &mut Environment) {
+    if rustix::process::geteuid().is_root() {
+        environment.set("TAR_OPTIONS", "--no-same-owner");
+    }
+}
+
 /// From here on a signal stops the children and lets each build roll back.
 pub fn catch_signals() -> Result<()> {
     let hangup = (!is_ignored(SIGHUP)).then_some(SIGHUP);

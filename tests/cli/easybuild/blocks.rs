@@ -392,3 +392,16 @@ fn tests_and_sanity_commands_can_start_ranks() {
     site.easyconfig("parallel-1", "ConfigureMake", &rest);
     site.rbuild("parallel-1.eb").ok();
 }
+
+/// Run as root, this shows that the archive's owner gets none of the files.
+#[test]
+fn a_command_of_its_own_unpacks_files_that_belong_to_the_builder() {
+    let site = Site::with_toys();
+    let repack = "tar xf %s && tar cf theirs.tar --owner=4321 toy-1.0 && rm -r toy-1.0";
+    let rest = format!(
+        "sources = [{{'filename': 'toy-1.0.tar.gz', 'extract_cmd': '{repack} && tar xf theirs.tar && rm theirs.tar'}}]\n\
+         preconfigopts = 'test -O configure && '"
+    );
+    site.easyconfig("foreign-1", "ConfigureMake", &rest);
+    site.rbuild("foreign-1.eb").ok();
+}
