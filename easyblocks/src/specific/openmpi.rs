@@ -171,7 +171,6 @@ fn gpu_macro(gpu: Gpu) -> Check {
 fn ranks_check() -> Check {
     let shell = format!(
         "mpicc -x c -o ranks - <<'END'\n{}END\n\
-         OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 \
          mpirun -n 2 --oversubscribe --bind-to none ./ranks",
         include_str!("ranks.c")
     );
