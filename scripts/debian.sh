@@ -5,12 +5,14 @@ mirror=
 
 # usage: from_debian PATH_OR_URL FILE [SHA256:SUM]
 from_debian() {
-  # shellcheck disable=SC2016 # apt fills in the field
-  [ -n "$mirror" ] || mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE)' |
-    awk '$2 ~ /^(bookworm|trixie|stable|oldstable)$/ && !found++ { print $1 }')
-  [ -n "$mirror" ] || { echo "apt knows no Debian mirror; run apt-get update" >&2; return 1; }
-  local url=$mirror$1
-  [[ $1 != *://* ]] || url=$1
+  local url=$1
+  if [[ $url != *://* ]]; then
+    # shellcheck disable=SC2016 # apt fills in the field
+    [ -n "$mirror" ] || mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE)' |
+      awk '$2 ~ /^(bookworm|trixie|stable|oldstable)$/ && !found++ { print $1 }')
+    [ -n "$mirror" ] || { echo "apt knows no Debian mirror; run apt-get update" >&2; return 1; }
+    url=$mirror$url
+  fi
   echo "Downloading ${1##*/}" >&2
   # apt's own downloader, for its proxy settings and its checksum test.
   /usr/lib/apt/apt-helper -qq -o APT::Sandbox::User="$(id -un)" download-file \
