@@ -29,12 +29,12 @@ const FABRIC_LIBRARIES: &[&str] = &[
 ];
 
 /// The checks of UCX and UCC, for the easyconfigs that build them with a generic block. Those with
-/// a vendor in their name are plug-ins over a plain install.
-pub fn checks_by_name(cx: &Context) -> Vec<Check> {
+/// a vendor in their name are plug-ins over a plain install. `other` are its remaining checks.
+pub fn checks_by_name(cx: &Context, other: &[Check]) -> Vec<Check> {
     let (package, vendor) = cx.name.split_once('-').unwrap_or((&cx.name, ""));
     let named = Gpu::ALL.into_iter().find(|gpu| gpu.package() == vendor);
     match (package, named) {
-        ("UCX", Some(gpu)) => ucx::gpu_checks(gpu),
+        ("UCX", Some(gpu)) => ucx::gpu_checks(gpu, other),
         ("UCC", Some(gpu)) => vec![ucc::component_check(gpu, "mc")],
         ("UCX", None) if vendor.is_empty() => ucx::checks(cx),
         ("UCC", None) if vendor.is_empty() => ucc::checks(cx),

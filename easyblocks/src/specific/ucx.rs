@@ -3,7 +3,7 @@ use serde::Deserialize;
 
 use super::gpu::Gpu;
 use super::{WITHOUT_FABRIC, make_steps, require_define, strings, with};
-use crate::{Actions, Check, ConfigureMake, Context, Easyblock, Fabric, Run};
+use crate::{Actions, Check, ConfigureMake, Context, Easyblock, Evidence, Fabric, Run};
 
 /// A complete UCX, with ROCm or CUDA built in where the recipe has that feature.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -88,13 +88,19 @@ pub(super) fn checks(cx: &Context) -> Vec<Check> {
     if cx.fabric == Some(Fabric::Verbs) && cx.release() >= (1, 6) {
         checks.push(Check::needs("link.fabric", "lib/ucx/libuct_ib.so", "libibverbs.so"));
     }
-    checks.extend(Gpu::of(cx).flat_map(gpu_checks));
+    checks.extend(Gpu::of(cx).flat_map(|gpu| gpu_checks(gpu, &[])));
     checks
 }
 
-pub(super) fn gpu_checks(gpu: Gpu) -> Vec<Check> {
+/// The transport is in `lib/ucx`, unless one of the `other` checks looks for it elsewhere.
+pub(super) fn gpu_checks(gpu: Gpu, other: &[Check]) -> Vec<Check> {
     let feature = gpu.feature();
-    let module = format!("lib/ucx/libuct_{feature}.so");
+    let name = format!("/libuct_{feature}.so");
+    let named = other.iter().find_map(|check| match &check.evidence {
+        Evidence::File(path) if path.ends_with(&name) => Some(path.clone()),
+        _ => None,
+    });
+    let module = named.unwrap_or(format!("lib/ucx{name}"));
     // A module's settings are listed only once the module has been loaded.
     let settings = format!("\nUCX_{}_", feature.to_uppercase());
     let loads = Check::prints(&format!("command.{feature}.loads"), "ucx_info -c", &settings);

@@ -214,6 +214,9 @@ impl Pass<'_> {
             check
         };
         let mut of_block = self.block.sanity(&self.context);
+        let by_name = (conventions.checks.go_by_name && !self.context.is_extension).then(|| {
+            rbuild_easyblocks::checks_by_name(&self.context, &[&paths[..], &of_block].concat())
+        });
         // An easyconfig's own paths take the place of its block's, and so do its own commands.
         of_block.retain(|check| match check.evidence {
             _ if !conventions.checks.replace_the_blocks || sanity.enhance || check.is_essential => {
@@ -223,11 +226,9 @@ impl Pass<'_> {
             Evidence::Unavailable(_) | Evidence::Mpi | Evidence::Bound => true,
             _ => paths.is_empty(),
         });
-        if conventions.checks.go_by_name && !self.context.is_extension {
-            of_block.extend(rbuild_easyblocks::checks_by_name(&self.context));
-        }
         of_block
             .into_iter()
+            .chain(by_name.into_iter().flatten())
             .chain(paths)
             .chain(sanity.commands.iter().map(command))
             .chain(sanity.mpi.then(Check::mpi))

@@ -405,3 +405,28 @@ fn a_command_of_its_own_unpacks_files_that_belong_to_the_builder() {
     site.easyconfig("foreign-1", "ConfigureMake", &rest);
     site.rbuild("foreign-1.eb").ok();
 }
+
+/// EasyBuild's block for UCX's plug-ins installs them in `ucx`, and a plain configure in `lib/ucx`.
+#[test]
+fn a_plug_in_of_ucx_is_checked_in_the_folder_that_its_other_checks_name() {
+    let site = Site::new();
+    for (version, folder, driver, status) in
+        [(1, "ucx", "-lcuda", 0), (2, "lib/ucx", "-lcuda", 0), (3, "ucx", "", 1)]
+    {
+        let plug_in = format!("{folder}/libuct_cuda.so");
+        let empty = "gcc -shared -x c /dev/null";
+        site.write(
+            &format!("UCX-CUDA-{version}.eb"),
+            &format!(
+                "easyblock = 'Bundle'\nname = 'UCX-CUDA'\nversion = '{version}'\n\
+                 homepage = description = 'none'\ntoolchain = SYSTEM\n\
+                 postinstallcmds = ['cd %(builddir)s && {empty} -Wl,-soname,libcuda.so.1 -o libcuda.so && \
+                 {empty} -L. -Wl,--no-as-needed {driver} -o made && install -D made %(installdir)s/{plug_in}']\n\
+                 sanity_check_paths = {{'files': ['{plug_in}'], 'dirs': []}}\n"
+            ),
+        );
+        let ran =
+            site.rbuild(&format!("UCX-CUDA-{version}.eb -v --skip-checks command.cuda.loads"));
+        ran.exits(status).says(&format!("link.cuda.uct: {plug_in}"));
+    }
+}
