@@ -1,5 +1,6 @@
 """The cases of the comparison, as `skeletons.toml` and `real.toml` give them."""
 
+import subprocess
 import tomllib
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -38,6 +39,11 @@ class Source:
     def name(self) -> str:
         return self.address.rpartition("/")[2]
 
+    def fetch(self, folder: Path) -> None:
+        if not (folder / self.name).exists():
+            words = [self.address, str(folder / self.name), f"SHA256:{self.sha256}"]
+            subprocess.run([HERE.parent / "debian.sh", *words], check=True)
+
 
 @dataclass
 class Case:
@@ -72,6 +78,12 @@ class Case:
     sources: list[Source] = field(default_factory=list)
     packages: str = ""
     run: str = ""
+    # conda-forge's packages, which `stand_ins` finds under `CONDA`.
+    conda: str = ""
+
+    @property
+    def is_real(self) -> bool:
+        return bool(self.run)
 
     @property
     def block(self) -> str:

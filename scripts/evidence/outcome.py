@@ -11,6 +11,7 @@ from typing import TypedDict
 
 from workspace import EASYBUILD, ORIGINALS, RBUILD, Workspace
 
+HOME = Path.home()
 VERBS = ("install", "check", "test", "clean")
 SWITCHES = {
     "on": "ON",
@@ -183,9 +184,11 @@ def build(ws: Workspace, tool: str) -> Outcome:
         f"--installpath={ws.tree} --buildpath={ws.top}/build --sourcepath={ws.sources}"
     )
     words = f"{ws.easyconfig} {places} --robot-paths={ORIGINALS} --parallel=2 {ws.case.flags}"
+    # An MPI is proved with the probe, which needs the user's cargo.
+    rust = f"env PATH={ws.tools}:/usr/bin:/bin:{HOME}/.cargo/bin CARGO_HOME={HOME}/.cargo RUSTUP_HOME={HOME}/.rustup"
     program = {
         "eb": f"{EASYBUILD}/bin/eb --prefix={ws.top}/home --disable-trace",
-        "rbuild": f"{RBUILD} --system-path={ws.tools}:/usr/bin:/bin",
+        "rbuild": f"{rust if ws.case.is_real else ''} {RBUILD} --system-path={ws.tools}:/usr/bin:/bin",
     }[tool]
     started, before = time.monotonic(), resource.getrusage(resource.RUSAGE_CHILDREN)
     both = [*program.split(), *words.split(), "--accept-eula-for=.*", "--ignore-osdeps"]

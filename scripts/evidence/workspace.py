@@ -50,13 +50,13 @@ def parts_of(module: str) -> list[str]:
 class Workspace:
     def __init__(self, case: Case) -> None:
         self.case = case
-        kind = "real" if case.sources else "skeletons"
+        kind = "real" if case.is_real else "skeletons"
         self.top = TARGET / "tmp/evidence" / kind / case.name.replace(" ", "-")
         self.tree, self.tools, self.roots = (
             self.top / own for own in ("tree", "tools", "roots")
         )
         self.easyconfig = self.top / case.easyconfig
-        self.sources = self.top.parent / "sources" if case.sources else self.top
+        self.sources = self.top.parent / "sources" if case.is_real else self.top
 
     def prepare(self) -> None:
         for folder in (
@@ -81,17 +81,16 @@ class Workspace:
             self.stand_in(module, has_parts=module.split("/")[0] in COMPOUND)
         if (toolchain := own["toolchain"]) and toolchain["name"] != "system":
             self.stand_in("{name}/{version}".format(**toolchain), has_parts=True)
-        if self.case.sources:
+        if self.case.is_real:
             self.fetch()
         else:
             self.make_skeleton(own)
 
     def own_sources(self) -> str:
-        if self.case.sources:
-            first = self.case.sources[0]
-            return (
-                f"sources = {[first.name]}\nchecksums = {[first.sha256]}\npatches = []"
-            )
+        if self.case.is_real:
+            first = self.case.sources[:1]
+            names, sums = [own.name for own in first], [own.sha256 for own in first]
+            return f"sources = {names}\nchecksums = {sums}\npatches = []"
         emptied = "checksums crates exts_list patches postinstallcmds postinstallpatches tests"
         lines = [f"{name} = []" for name in emptied.split()]
         source = self.case.installer or "skeleton.tar.gz"
@@ -124,13 +123,18 @@ class Workspace:
             f'setenv("EBROOT{variable}", root)',
             f'setenv("EBVERSION{variable}", "{number}")',
         ]
-        if not self.case.sources:
+        if not self.case.is_real:
             lines += [
                 f'prepend_path("{name}", root .. "/{folder}")'
                 for name, folder in SEARCHED
             ]
         if name == "FlexiBLAS":
             lines.append('prepend_path("CPATH", root .. "/include/flexiblas")')
+        if name == "FlexiBLAS" and self.case.is_real:
+            # EasyBuild asks this program for its back ends.
+            (root / "bin/flexiblas").unlink(missing_ok=True)
+            (root / "bin/flexiblas").symlink_to("/bin/true")
+            lines.append('prepend_path("PATH", root .. "/bin")')
         file = self.top / f"modules/{module}.lua"
         file.parent.mkdir(exist_ok=True)
         if has_parts or not file.exists():
@@ -140,13 +144,21 @@ class Workspace:
         self.sources.mkdir(exist_ok=True)
         subprocess.run([HERE.parent / "setup", *self.case.packages.split()], check=True)
         for source in self.case.sources:
-            file = self.sources / source.name
-            if not file.exists():
-                command = [str(HERE.parent / "debian.sh"), source.address, str(file)]
-                subprocess.run([*command, f"SHA256:{source.sha256}"], check=True)
-        self.lay_out(
-            self.roots, self.case.stand_ins.replace("EASYBUILD", str(EASYBUILD))
-        )
+            source.fetch(self.sources)
+        conda = self.top / "conda"
+        if self.case.conda and not conda.exists():
+            create = [
+                "micromamba",
+                "create",
+                "-qy",
+                "-p",
+                str(conda),
+                "-c",
+                "conda-forge",
+            ]
+            subprocess.run([*create, *self.case.conda.split()], check=True)
+        paths = self.case.stand_ins.replace("EASYBUILD", str(EASYBUILD))
+        self.lay_out(self.roots, paths.replace("CONDA", str(conda)))
 
     def lay_out(self, folder: Path, paths: str) -> None:
         for entry in paths.split():
