@@ -415,16 +415,14 @@ fn a_plug_in_of_ucx_is_checked_in_the_folder_that_its_other_checks_name() {
     {
         let plug_in = format!("{folder}/libuct_cuda.so");
         let empty = "gcc -shared -x c /dev/null";
-        site.write(
-            &format!("UCX-CUDA-{version}.eb"),
-            &format!(
-                "easyblock = 'Bundle'\nname = 'UCX-CUDA'\nversion = '{version}'\n\
-                 homepage = description = 'none'\ntoolchain = SYSTEM\n\
-                 postinstallcmds = ['cd %(builddir)s && {empty} -Wl,-soname,libcuda.so.1 -o libcuda.so && \
-                 {empty} -L. -Wl,--no-as-needed {driver} -o made && install -D made %(installdir)s/{plug_in}']\n\
-                 sanity_check_paths = {{'files': ['{plug_in}'], 'dirs': []}}\n"
-            ),
+        let text = format!(
+            "easyblock = 'Bundle'\nname = 'UCX-CUDA'\nversion = '{version}'\n\
+             homepage = description = 'none'\ntoolchain = SYSTEM\n\
+             postinstallcmds = ['cd %(builddir)s && {empty} -Wl,-soname,libcuda.so.1 -o libcuda.so && \
+             {empty} -L. -Wl,--no-as-needed {driver} -o made && install -D made %(installdir)s/{plug_in}']\n\
+             sanity_check_paths = {{'files': ['{plug_in}'], 'dirs': []}}\n"
         );
+        site.write(&format!("UCX-CUDA-{version}.eb"), text);
         let ran =
             site.rbuild(&format!("UCX-CUDA-{version}.eb -v --skip-checks command.cuda.loads"));
         ran.exits(status).says(&format!("link.cuda.uct: {plug_in}"));
