@@ -1,9 +1,10 @@
 //! What an easyconfig sets, under each parameter's usual name.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::LazyLock;
 
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use rbuild_model::document::Document;
 use rbuild_model::error::{Error, Result};
@@ -76,11 +77,12 @@ pub struct Parameters<'a> {
     pub document: &'a Document,
     /// The software in its external modules, as far as templates tell its version.
     pub of_external_modules: Vec<(String, String)>,
-    all: IndexMap<String, Variable>,
+    all: IndexMap<String, Variable, RandomState>,
 }
 
 pub fn lists(words: &str, name: &str) -> bool {
-    words.split(' ').any(|word| word == name)
+    // The first test is the faster, and most names fail it.
+    words.contains(name) && words.split(' ').any(|word| word == name)
 }
 
 fn usual_name(name: &str) -> &str {
@@ -113,7 +115,7 @@ impl<'a> Parameters<'a> {
         let is_parameter =
             |name: &str| name.len() > 1 && !name.starts_with('_') && !name.starts_with("local_");
         let variables = python::evaluate(document, &constants::lookup, &pinned, is_parameter)?;
-        let mut all: IndexMap<_, _> = variables
+        let mut all: IndexMap<_, _, _> = variables
             .into_iter()
             .map(|(name, variable)| (usual_name(&name).to_owned(), variable))
             .collect();

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use rbuild_model::error::Result;
 use rbuild_model::spec::{EASYBUILD, Name, Version, specific_block};
+use rbuild_plan::parallel;
 use serde_json::{Value, json};
 
 use super::defaults::dict;
@@ -14,6 +15,8 @@ use crate::python::Data;
 
 const SPECIFIC_BLOCKS: &str = include_str!("specific-blocks.txt");
 const MAX_PARTS: usize = 5000;
+/// A bundle of R packages has over a thousand, which would keep one core busy while others wait.
+const EXTENSIONS_PER_TASK: usize = 32;
 
 /// What no part takes over from its package.
 const NOT_INHERITED: &str = "builddependencies checksums components crates dependencies description \
@@ -21,6 +24,12 @@ const NOT_INHERITED: &str = "builddependencies checksums components crates depen
     modextravars patches postinstallpatches sanity_check_commands sanity_check_paths source_urls \
     sources toolchainopts";
 const NOT_FOR_EXTENSIONS: &str = "options postinstallcmds skipsteps start_dir";
+
+enum Extension {
+    Tree(Value),
+    /// Its name and version, which no package could have.
+    Misnamed(String),
+}
 
 /// A block for this very package goes before a default one.
 fn has_specific_block(name: &str) -> bool {
@@ -48,36 +57,29 @@ impl<'a> Translator<'a> {
         listed.iter().copied().map(split).collect()
     }
 
-    fn part(
-        &self,
-        given: &Parameters,
-
-        own_keys: impl Fn(&Translator) -> Result<Value>,
-    ) -> Result<Value> {
-        let part = Translator::new(given, self.versions, self.templates.output, self.easyblocks);
-        part.templates.expanded.set(self.templates.expanded.get());
+    fn into_part(self, own_keys: impl Fn(&Self) -> Result<Value>) -> Result<Value> {
+        let given = self.given;
         let (name, version) = (given.required("name")?, given.required("version")?);
         let tidy_name =
             name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.+".contains(c), "_");
         if tidy_name != name {
             let values = [("name".into(), name.into()), ("namelower".into(), name.to_lowercase())];
-            part.templates.variables.borrow_mut().extend(values);
+            self.templates.variables.borrow_mut().extend(values);
         }
         let easyblock = block(given, given.text("easyblock")?)?;
         let mut tree = table!({
             "name": &*tidy_name,
-            "known-as": (tidy_name != name).then(|| part.templates.literal(name)),
+            "known-as": (tidy_name != name).then(|| self.templates.literal(name)),
             "version": version,
             "easyblock": &*easyblock,
             "unsupported": (),
             "variables": (),
-            "options": part.options(&easyblock, name),
+            "options": self.options(&easyblock, name),
         });
-        if let (Value::Object(tree), Value::Object(own)) = (&mut tree, own_keys(&part)?) {
+        if let (Value::Object(tree), Value::Object(own)) = (&mut tree, own_keys(&self)?) {
             tree.extend(own);
         }
-        self.templates.expanded.set(part.templates.expanded.get());
-        part.finish(tree)
+        self.finish(tree)
     }
 
     pub fn components(&self) -> Result<Vec<Value>> {
@@ -105,7 +107,8 @@ impl<'a> Translator<'a> {
             }
             let is_checked = bundle.is_on("sanity_check_all_components")
                 || bundle.texts("sanity_check_components")?.contains(&&*name);
-            self.part(&given.with_defaults_of_block(), |part| {
+            let given = given.with_defaults_of_block();
+            Translator::new(&given, self.templates.scope, self.easyblocks).into_part(|part| {
                 Ok(table!({
                     "sources": part.sources(Some(self))?,
                     "patches": part.patches(Some(self))?,
@@ -145,6 +148,7 @@ impl<'a> Translator<'a> {
         };
         let (heritage, span) =
             (package.heritage(inherits), package.span("exts_list").unwrap_or_default());
+        let (scope, easyblocks) = (self.templates.scope, self.easyblocks);
         let extension = |(identity, own): &(Data, &Data)| {
             let mut given =
                 heritage.with_layers(&span, &[&usual.parameters, defaults, own, identity]);
@@ -152,8 +156,7 @@ impl<'a> Translator<'a> {
             if version.parse::<Version>().is_err()
                 || name.replace(':', "_").parse::<Name>().is_err()
             {
-                self.lacks(format!("an extension with the name and version {name} {version}"));
-                return Ok(None);
+                return Ok(Extension::Misnamed(format!("{name} {version}")));
             }
             let mapped = package.get("exts_classmap").and_then(|map| map.get(&name)).cloned();
             let default = mapped.or(usual.easyblock.as_deref().map(Data::from));
@@ -169,10 +172,24 @@ impl<'a> Translator<'a> {
                     "sanity": part.sanity()?,
                 }))
             };
-            self.part(&given.with_defaults_of_block(), own_keys).map(Some)
+            let given = given.with_defaults_of_block();
+            Translator::new(&given, scope, easyblocks).into_part(own_keys).map(Extension::Tree)
         };
         let entries = self.entries("exts_list", &listed)?;
-        entries.iter().map(extension).filter_map(Result::transpose).collect()
+        let tasks = Vec::from_iter(entries.chunks(EXTENSIONS_PER_TASK));
+        let translate = |task: &&[_]| task.iter().map(extension).collect::<Result<Vec<_>>>();
+        let mut trees = Vec::with_capacity(entries.len());
+        for done in parallel::map(&tasks, translate) {
+            for extension in done? {
+                match extension {
+                    Extension::Tree(tree) => trees.push(tree),
+                    Extension::Misnamed(written) => {
+                        self.lacks(format!("an extension with the name and version {written}"));
+                    }
+                }
+            }
+        }
+        Ok(trees)
     }
 }
 

@@ -1,7 +1,8 @@
 //! `%(name)s` in an easyconfig's strings, turned into its value or into a Tera template.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rbuild_model::spec::{late, version_templates};
 use rbuild_plan::recipe::native::built_in_variables;
@@ -12,7 +13,7 @@ use super::template_values::{self, Values};
 /// A template's value may hold templates, as a dependency's version does.
 const MAX_DEPTH: usize = 4;
 /// For all the templates of one package together.
-pub const MAX_EXPANSION: usize = 8 << 20;
+const MAX_EXPANSION: usize = 8 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Output {
@@ -27,18 +28,33 @@ pub struct Versions<'a> {
     pub varying: Vec<&'static str>,
 }
 
+/// What the templates of a package and those of its parts share.
+pub struct Scope<'a> {
+    versions: Versions<'a>,
+    output: Output,
+    expanded: AtomicUsize,
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(versions: Versions<'a>, output: Output) -> Self {
+        Self { versions, output, expanded: AtomicUsize::new(0) }
+    }
+
+    pub fn is_past_limit(&self) -> bool {
+        self.expanded.load(Relaxed) > MAX_EXPANSION
+    }
+}
+
 pub struct Templates<'a> {
-    pub output: Output,
+    pub scope: &'a Scope<'a>,
     /// As written.
     values: Values<'a>,
-    varying: Vec<&'static str>,
     /// What a TOML recipe would know without `[variables]`.
     pub built_in: BTreeMap<String, String>,
     /// The `[variables]` that the Tera templates made so far need.
     pub variables: RefCell<BTreeMap<String, String>>,
     /// Templates that only some easyblock could fill, met where that matters.
     pub unknown: RefCell<BTreeSet<String>>,
-    pub expanded: Cell<usize>,
 }
 
 enum Piece<'a> {
@@ -82,25 +98,17 @@ fn escape(text: &str) -> String {
 }
 
 impl<'a> Templates<'a> {
-    pub fn new(given: &'a Parameters, dependencies: &Versions<'a>, output: Output) -> Self {
-        let values = template_values::of(given, &dependencies.all);
-        let built_in = match output {
+    pub fn new(given: &'a Parameters, scope: &'a Scope<'a>) -> Self {
+        let values = template_values::of(given, &scope.versions.all);
+        let built_in = match scope.output {
             Output::Tera => built_in_variables(
                 values.get("name").unwrap_or_default(),
                 values.get("version").unwrap_or_default(),
             ),
             Output::Values => BTreeMap::new(),
         };
-        let (variables, unknown, expanded) = Default::default();
-        Self {
-            output,
-            values,
-            varying: dependencies.varying.clone(),
-            built_in,
-            variables,
-            unknown,
-            expanded,
-        }
+        let (variables, unknown) = Default::default();
+        Self { scope, values, built_in, variables, unknown }
     }
 
     /// The name under which the template has a value here, given any of its spellings.
@@ -116,7 +124,7 @@ impl<'a> Templates<'a> {
             "build_dir" => late::BUILD_DIR,
             "install_dir" => late::INSTALL_DIR,
             "cuda_cc_comma_sep" => "cuda_compute_capabilities",
-            _ if self.values.get(name).is_some() || !name.contains('_') => name,
+            _ if !name.contains('_') || self.values.get(name).is_some() => name,
             _ => self.values.names().find(|known| plain(known) == plain(name)).unwrap_or(name),
         }
     }
@@ -141,19 +149,19 @@ impl<'a> Templates<'a> {
                     continue;
                 }
             };
-            let of_set = (allows_late && self.varying.contains(&name))
+            let of_set = (allows_late && self.scope.versions.varying.contains(&name))
                 .then(|| version_templates::of_set(name));
             let name = of_set.as_deref().unwrap_or(name);
             let value = match self.values.get(name) {
                 None if of_set.is_some() => late::marker(name),
-                Some(_) if self.expanded.get() > MAX_EXPANSION => return Err(name.into()),
+                Some(_) if self.scope.is_past_limit() => return Err(name.into()),
                 Some(written) if depth < MAX_DEPTH => {
                     self.expand(written, Output::Values, false, depth + 1)?
                 }
                 None if allows_late && late::names().any(|late| late == name) => late::marker(name),
                 _ => return Err(name.into()),
             };
-            self.expanded.set(self.expanded.get() + 16 + value.len());
+            self.scope.expanded.fetch_add(16 + value.len(), Relaxed);
             if output == Output::Values {
                 done += &value;
                 continue;
@@ -168,12 +176,12 @@ impl<'a> Templates<'a> {
 
     /// Text that is no template, ready for the tree.
     pub fn literal(&self, text: &str) -> String {
-        if self.output == Output::Tera { escape(text) } else { text.into() }
+        if self.scope.output == Output::Tera { escape(text) } else { text.into() }
     }
 
     /// As in EasyBuild, text with a template that has no value stays wholly as written.
     fn or_as_written(&self, text: &str, allows_late: bool) -> String {
-        self.expand(text, self.output, allows_late, 0).unwrap_or_else(|name| {
+        self.expand(text, self.scope.output, allows_late, 0).unwrap_or_else(|name| {
             self.unknown.borrow_mut().insert(name);
             self.literal(text)
         })
@@ -191,7 +199,7 @@ impl<'a> Templates<'a> {
 
     /// For text that is only shown.
     pub fn prose(&self, text: &str) -> String {
-        self.expand(text, self.output, false, 0).unwrap_or_else(|_| self.literal(text))
+        self.expand(text, self.scope.output, false, 0).unwrap_or_else(|_| self.literal(text))
     }
 
     /// The value whatever the output is, for decisions and for keys of tables.

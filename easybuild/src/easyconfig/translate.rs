@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::dependencies;
 use super::parameters::{self, Parameters};
-use super::templates::{MAX_EXPANSION, Output, Templates, Versions};
+use super::templates::{Output, Scope, Templates};
 use crate::python::Data;
 
 /// As `json!` for an object, but it moves its values.
@@ -36,8 +36,6 @@ pub(super) use tidy_table;
 pub struct Translator<'a> {
     pub given: &'a Parameters<'a>,
     pub templates: Templates<'a>,
-    /// Those of the package's dependencies, which its parts share.
-    pub versions: &'a Versions<'a>,
     pub easyblocks: &'a Registry,
     unsupported: RefCell<Vec<String>>,
 }
@@ -48,7 +46,8 @@ pub fn recipe(given: &Parameters, easyblocks: &Registry, output: Output) -> Resu
     let mut versions = listed.versions();
     let external = given.of_external_modules.iter();
     versions.all.splice(0..0, external.map(|(name, version)| (&**name, &**version)));
-    let mut own = Translator::new(given, &versions, output, easyblocks);
+    let scope = Scope::new(versions, output);
+    let mut own = Translator::new(given, &scope, easyblocks);
     let text = |name: &str| Ok(given.text(name)?.unwrap_or_default());
     let suffix = text("versionsuffix")?;
     let (rendered_suffix, plain_suffix) =
@@ -132,14 +131,9 @@ pub fn tidy(mut table: Value) -> Value {
 }
 
 impl<'a> Translator<'a> {
-    pub fn new(
-        given: &'a Parameters<'a>,
-        versions: &'a Versions<'a>,
-        output: Output,
-        easyblocks: &'a Registry,
-    ) -> Self {
-        let templates = Templates::new(given, versions, output);
-        Self { given, templates, versions, easyblocks, unsupported: RefCell::default() }
+    pub fn new(given: &'a Parameters<'a>, scope: &'a Scope<'a>, easyblocks: &'a Registry) -> Self {
+        let templates = Templates::new(given, scope);
+        Self { given, templates, easyblocks, unsupported: RefCell::default() }
     }
 
     pub fn lacks(&self, what: impl Into<String>) {
@@ -147,7 +141,7 @@ impl<'a> Translator<'a> {
     }
 
     pub fn finish(self, mut tree: Value) -> Result<Value> {
-        if self.templates.expanded.get() > MAX_EXPANSION {
+        if self.templates.scope.is_past_limit() {
             let problem = "the templates expand to more than the limit of 8 MiB";
             return Err(self.given.fault("", problem));
         }

@@ -27,11 +27,11 @@ pub fn of<'a>(
     version: &'a str,
 ) -> impl Iterator<Item = (&'static str, &'a str)> + use<'a> {
     let is_it = |names: &[&str]| names.iter().any(|name| name.eq_ignore_ascii_case(dependency));
-    let keys =
-        VERSIONED.iter().find(|(names, _)| is_it(names)).into_iter().flat_map(|(_, keys)| *keys);
-    let or_all = |span| numbers(version, span).or(Some(version));
-    let values = [Some(version), or_all(0..1), numbers(version, 1..2), or_all(0..2)];
-    keys.zip(values).filter_map(|(key, value)| Some((key, value?)))
+    let or_all = move |span| numbers(version, span).or(Some(version));
+    let values = move || [Some(version), or_all(0..1), numbers(version, 1..2), or_all(0..2)];
+    let own = VERSIONED.iter().find(|(names, _)| is_it(names));
+    let pairs = own.into_iter().flat_map(move |(_, keys)| keys.iter().copied().zip(values()));
+    pairs.filter_map(|(key, value)| Some((key, value?)))
 }
 
 /// The name of the late value that a template becomes where it differs between dependency sets.

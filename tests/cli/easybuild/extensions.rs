@@ -108,3 +108,38 @@ fn an_extension_that_cannot_be_loaded_keeps_the_module_away() {
     site.rbuild("zoo-1.eb").exits(1).says("command.import heel");
     assert!(!site.has_module("zoo/1"));
 }
+
+/// Writes a bundle of R packages. Each entry may name `local_long`, which expands to some 50 KiB.
+fn r_bundle(site: &Site, entries: impl Iterator<Item = String>) {
+    let long = "local_long = {'installopts': '%(name)s' * 1000}";
+    let listed = String::from_iter(entries);
+    let rest = format!("{long}\nexts_defaultclass = 'RPackage'\nexts_list = [{listed}]");
+    site.easyconfig("zoo-1", "Bundle", &rest);
+}
+
+#[test]
+fn hundreds_of_extensions_keep_their_order_and_the_first_fault_is_named() {
+    let site = Site::new();
+    let entry = |n: usize| format!("('e{n}', '1'),");
+    r_bundle(&site, (0..500).map(entry));
+    let converted = site.rbuild("convert zoo-1.eb").ok().stdout;
+    let place = |n: usize| converted.find(&format!("name = \"e{n}\"")).unwrap();
+    assert!((0..500).map(place).is_sorted());
+
+    let faulty = |n: usize| match n {
+        200 | 480 => format!("('e{n}', '1', {{'patches': {n}}}),"),
+        _ => entry(n),
+    };
+    r_bundle(&site, (0..500).map(faulty));
+    site.rbuild("show zoo-1.eb").exits(2).says("`patches` has 200 where a list belongs");
+}
+
+#[test]
+fn the_limit_on_templates_holds_for_all_extensions_together() {
+    let site = Site::new();
+    let entry = |n: usize| format!("('e{n:032}', '1', local_long),");
+    r_bundle(&site, (0..100).map(entry));
+    site.rbuild("show zoo-1.eb").ok();
+    r_bundle(&site, (0..200).map(entry));
+    site.rbuild("show zoo-1.eb").exits(2).says("more than the limit of 8 MiB");
+}
