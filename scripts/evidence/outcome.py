@@ -13,6 +13,8 @@ from workspace import EASYBUILD, ORIGINALS, RBUILD, Workspace
 
 HOME = Path.home()
 VERBS = ("install", "check", "test", "clean")
+# EasyBuild makes these lists from Python's sets, whose order changes from run to run.
+UNORDERED = {"-DLIBOMPTARGET_DLOPEN_PLUGINS"}
 SWITCHES = {
     "on": "ON",
     "yes": "ON",
@@ -115,6 +117,8 @@ def plain_words(ws: Workspace, arguments: list[str]) -> list[str]:
             continue
         word = re.sub(r"^(-D\w+):[A-Z]+=", r"\1=", plain(ws, word))
         name, _, value = word.partition("=")
+        if name in UNORDERED:
+            value = ";".join(sorted(value.split(";")))
         words.append(
             f"{name}={SWITCHES.get(value.lower(), value)}" if word[:2] == "-D" else word
         )
