@@ -3,14 +3,19 @@
 use crate::real_stack::site_on_kept_stack;
 use crate::site::{CHECKOUT, Ran, Site};
 
-/// With all the host's cores, and its way to PyPI.
+/// With all the host's cores, its way to PyPI, and its Rust: MPICH needs another probe than Debian's does.
 fn build(site: &Site, args: &str) -> Ran {
     let settings = "home/.config/rbuild/config.toml";
     site.write(settings, site.read(settings).replace("offline = true", ""));
-    let for_pip = std::env::vars().filter(|(name, _)| {
-        ["PIP_", "SSL_", "HTTPS_PROXY"].iter().any(|start| name.to_uppercase().starts_with(start))
+    let of_host = std::env::vars().filter(|(name, _)| {
+        ["PIP_", "SSL_", "HTTPS_PROXY", "CARGO_HOME"]
+            .iter()
+            .any(|start| name.to_uppercase().starts_with(start))
     });
-    Ran::of(site.rbuild_command(args).env_remove("RBUILD_PARALLEL").envs(for_pip)).ok()
+    let rust = std::path::Path::new(env!("CARGO")).parent().unwrap().display();
+    let mut command = site.rbuild_command(args);
+    command.env("PATH", format!("{rust}:/usr/bin:/bin"));
+    Ran::of(command.env_remove("RBUILD_PARALLEL").envs(of_host)).ok()
 }
 
 fn build_and_check(site: &Site, args: &str) -> Ran {
