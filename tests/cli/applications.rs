@@ -1,7 +1,7 @@
 //! What lies under and over an MPI, built for real. Each recipe's own checks compile and run a program.
 
 use crate::real_stack::site_on_kept_stack;
-use crate::site::{CHECKOUT, Ran, Site};
+use crate::site::{CHECKOUT, Ran, Site, rust_bin};
 
 /// With all the host's cores, its way to PyPI, and its Rust: MPICH needs another probe than Debian's does.
 fn build(site: &Site, args: &str) -> Ran {
@@ -12,9 +12,8 @@ fn build(site: &Site, args: &str) -> Ran {
             .iter()
             .any(|start| name.to_uppercase().starts_with(start))
     });
-    let rust = std::path::Path::new(env!("CARGO")).parent().unwrap().display();
     let mut command = site.rbuild_command(args);
-    command.env("PATH", format!("{rust}:/usr/bin:/bin"));
+    command.env("PATH", format!("{}:/usr/bin:/bin", rust_bin()));
     Ran::of(command.env_remove("RBUILD_PARALLEL").envs(of_host)).ok()
 }
 

@@ -6,7 +6,7 @@ use crate::cluster::Cluster;
 use crate::mpi_site::{
     MPICH, OPEN_MPI, OVER_UCX, RBUILD, faulty_bcast, linked_open_mpi, site_with_probes, verify,
 };
-use crate::site::{CHECKOUT, Ran, Site};
+use crate::site::{CHECKOUT, Ran, Site, rust_bin};
 
 #[test]
 fn both_of_debians_mpis_reach_runs() {
@@ -185,10 +185,7 @@ fn a_build_that_could_not_compile_its_probe_stops_before_it_starts() {
     without_libclang.env("LIBCLANG_PATH", site.path(""));
     Ran::of(&mut without_libclang).exits(1).says("libclang-dev").never_says("the package gcc");
     let mut without_crates = site.rbuild_command("mpi-1.toml --offline");
-    without_crates.env(
-        "PATH",
-        format!("{}:/usr/bin", std::path::Path::new(env!("CARGO")).parent().unwrap().display()),
-    );
+    without_crates.env("PATH", format!("{}:/usr/bin", rust_bin()));
     Ran::of(&mut without_crates).exits(1).says("the probe's crates").never_says("needs cargo");
     assert!(!site.has("prefix/software/below"));
 

@@ -10,6 +10,12 @@ use sha2::{Digest, Sha256};
 
 pub const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 
+/// The folder of the real cargo and rustc, which need no rustup in the site's home.
+pub fn rust_bin() -> String {
+    let sysroot = Ran::of(Command::new("rustc").args(["--print", "sysroot"])).ok().stdout;
+    format!("{}/bin", sysroot.trim())
+}
+
 pub struct Site {
     folder: tempfile::TempDir,
 }

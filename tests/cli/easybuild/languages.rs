@@ -1,10 +1,8 @@
 //! The blocks for Python, Perl and Rust packages, and the host's OpenSSL.
 
-use std::process::Command;
-
 use super::PYTHON;
 use crate::server::{Reply, Server};
-use crate::site::{Ran, Site};
+use crate::site::{Site, rust_bin};
 
 #[test]
 fn python_installs_equal_easybuilds() {
@@ -75,8 +73,7 @@ fn perl_modules_are_tested_installed_and_found() {
 #[test]
 fn cargo_builds_offline_from_the_listed_crates() {
     let site = Site::with_language_toys();
-    let rust = Ran::of(Command::new("rustc").args(["--print", "sysroot"])).ok().stdout;
-    site.stand_in("prefix", "Rust/1", &format!("prepend_path('PATH', '{}/bin')", rust.trim()));
+    site.stand_in("prefix", "Rust/1", &format!("prepend_path('PATH', '{}')", rust_bin()));
     let rest = "builddependencies = [('Rust', '1')]\nsanity_check_paths = {'files': ['bin/whole'], 'dirs': []}";
     site.easyconfig("whole-1", "Cargo", &format!("{rest}\ncrates = [('whole', '1.0.0')]"));
     site.rbuild("whole-1.eb --offline").exits(1).says("no matching package");
@@ -88,8 +85,7 @@ fn cargo_builds_offline_from_the_listed_crates() {
 #[test]
 fn cargo_takes_a_member_of_a_git_workspace_from_its_listed_commit() {
     let site = Site::with_language_toys();
-    let rust = Ran::of(Command::new("rustc").args(["--print", "sysroot"])).ok().stdout;
-    let bin = format!("{}/bin", rust.trim());
+    let bin = rust_bin();
     site.stand_in("prefix", "Rust/1", &format!("prepend_path('PATH', '{bin}')"));
     site.write(
         "parts.git/Cargo.toml",
