@@ -60,6 +60,8 @@ pub enum Work {
     BareSpawn,
     Sessions,
     Revoke,
+    /// `MPI_Comm_idup` beside another non-blocking collective.
+    Idup,
     Benchmark,
 }
 
@@ -267,7 +269,7 @@ impl Work {
             .chain(buffers.map(Self::Buffers))
             .chain([Self::Datatypes, Self::Ucc, Self::Query, Self::Transport])
             .chain(Kernel::ALL.map(Self::Kernel))
-            .chain([Self::Halo, Self::Spawn, Self::Sessions, Self::Revoke])
+            .chain([Self::Halo, Self::Spawn, Self::Sessions, Self::Revoke, Self::Idup])
     }
 
     /// Whether it has a form for device buffers, or else for the host's.
@@ -279,9 +281,9 @@ impl Work {
         }
     }
 
-    /// These change how MPI starts and ends, which must not decide any other check.
+    /// These change how MPI starts and ends, or can derail it, which must not decide another check.
     pub fn needs_own_launch(self) -> bool {
-        matches!(self, Self::Spawn | Self::BareSpawn | Self::Sessions | Self::Revoke)
+        matches!(self, Self::Spawn | Self::BareSpawn | Self::Sessions | Self::Revoke | Self::Idup)
     }
 
     /// `mpi.bcast` and `kernel.gs` on the host; `gpu.bcast` and `gpu.kernel.gs` on a device.

@@ -12,14 +12,16 @@ use crate::site::{CHECKOUT, Ran, Site, rust_bin};
 fn both_of_debians_mpis_reach_runs() {
     let site = site_with_probes();
     let no_spawn = ["MPI_Comm_spawn, at least on this host"];
-    for (mpi, version, lacks) in [(OPEN_MPI, "4.1.4", &[][..]), (MPICH, "4.0.2", &no_spawn)] {
+    let no_idup =
+        ["a sound MPI_Comm_idup: wait for it before another collective on its communicator"];
+    for (mpi, version, lacks) in [(OPEN_MPI, "4.1.4", no_idup), (MPICH, "4.0.2", no_spawn)] {
         let ran = verify(&site, &format!("--mpi {mpi}"), &[]).ok();
         assert_eq!((ran.rung(), ran.mpi()["version"].clone()), ("runs".into(), version.into()));
         assert_eq!(ran.mpi()["ladder"]["lacks"], serde_json::json!(lacks));
         let mut not_run = ran.mpi_checks("not-run");
-        not_run.retain(|name| name != "mpi.spawn");
+        not_run.retain(|name| name != "mpi.spawn" && name != "mpi.idup");
         assert_eq!(not_run, ["mpi.hosts", "gpu.device"]);
-        assert_eq!(ran.mpi_checks("pass").len(), 44 - lacks.len());
+        assert_eq!(ran.mpi_checks("pass").len(), 45 - lacks.len());
         assert_eq!(
             ran.mpi()["ladder"]["hardware"]["hosts"][0],
             site.shell("hostname").stdout.trim()
@@ -331,6 +333,18 @@ fn another_tools_open_mpi_is_told_that_it_mishandles_pairs_over_ucx() {
     let args = format!("--mpi {OPEN_MPI} --check mpi.accumulate*");
     let ran = verify(&site_with_probes(), &args, &OVER_UCX).exits(1).says("OMPI_MCA_osc=^ucx");
     assert_eq!(ran.mpi_checks("fail"), ["mpi.accumulatepairs"]);
+}
+
+#[test]
+fn a_duplication_that_spoils_a_reduction_is_listed_for_open_mpi_as_it_ships() {
+    let site = site_with_probes();
+    let ran = verify(&site, &format!("--mpi {OPEN_MPI} --check mpi.idup --ranks 3"), &[]).ok();
+    assert!(
+        ran.detail("mpi.idup").contains("as the highest of zeros"),
+        "{}",
+        ran.detail("mpi.idup")
+    );
+    assert!(ran.mpi_checks("not-run").contains(&"mpi.idup".into()));
 }
 
 #[test]

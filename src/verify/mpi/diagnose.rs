@@ -67,6 +67,9 @@ impl Symptoms<'_> {
             "mpi.matched" if has_ucx_layer && says("the launcher") => {
                 "before 5.0.10, Open MPI 5 crashes on a matched receive over UCX; build it with rbuild's patches, or set OMPI_MCA_pml=ob1"
             }
+            "mpi.idup" if has_ucx_layer => {
+                "Open MPI mixes the messages of MPI_Comm_idup with those of other collectives; build it with rbuild's patches"
+            }
             "mpi.launch" if says("could not start") => {
                 "the launcher is missing; name the site's with --launcher"
             }

@@ -1,4 +1,5 @@
-//! The parts of MPI that a sound stack may lack: starting a second job, sessions and revoking.
+//! The parts of MPI that a sound stack may lack: starting a second job, sessions, revoking, and
+//! duplicating a communicator while another collective is under way.
 //!
 //! One that is lacking is listed in the summary. One that is there and goes wrong is a failure.
 
@@ -51,6 +52,12 @@ pub fn check(
         }
         (Work::Revoke, Verdict::Inapplicable(detail)) => {
             findings.note_lack(&name, "MPIX_Comm_revoke".into(), detail)
+        }
+        // Every Open MPI without rbuild's patch has this fault, also under its own defaults.
+        (Work::Idup, Verdict::Fail(failure)) if run.target.is_open_mpi_as_it_ships() => {
+            let lack =
+                "a sound MPI_Comm_idup: wait for it before another collective on its communicator";
+            findings.note_lack(&name, lack.into(), failure)
         }
         (Work::Spawn, Verdict::Inapplicable(refusal)) => lacks_spawn(&name, &refusal, findings),
         // Without a network between two jobs, or a launcher that starts one, no MPI could pass.

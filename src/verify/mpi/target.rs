@@ -60,6 +60,11 @@ impl Target {
                 .all(|name| self.promise(name).is_some())
     }
 
+    /// Whether it is an Open MPI that rbuild's settings do not steer away from its own defaults.
+    pub(super) fn is_open_mpi_as_it_ships(&self) -> bool {
+        self.installation.flavour == Flavour::OpenMpi && !self.promises_ucx()
+    }
+
     /// Whether UCX carries its messages. Without ranks to tell: whether it may on some host.
     pub(super) fn uses_ucx(&self, ranks: &[Rank]) -> bool {
         match ranks.first().and_then(|rank| rank.pml.as_deref()) {

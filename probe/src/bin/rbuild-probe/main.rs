@@ -6,6 +6,7 @@
 #![allow(unsafe_code, reason = "MPI takes device pointers, which cannot be slices")]
 
 mod constants;
+mod duplicating;
 mod kernels;
 mod links;
 mod messages;
@@ -54,7 +55,8 @@ fn run(request: Request) -> Result<()> {
     // UCX looks for a current device while MPI starts, so choose one before that where possible.
     let open = |local_rank| request.device.map(|vendor| device::open(vendor, local_rank));
     let early = surroundings::local_rank_from_launcher().and_then(open);
-    let mut in_session = request.work.contains(&Work::Sessions).then(sessions::check);
+    // A session has to work without `MPI_Init`, so it is tried first and reported in its turn.
+    let session_verdict = request.work.contains(&Work::Sessions).then(sessions::check);
 
     let (universe, _) =
         mpi::initialize_with_threading(mpi::Threading::Funneled).ok_or("MPI is already running")?;
@@ -77,11 +79,8 @@ fn run(request: Request) -> Result<()> {
             team.tell(&Event::Started(work));
             // A rank that ran ahead and crashed would have the check before this one blamed.
             team.world.barrier();
-            let verdict = match in_session.take_if(|_| work == Work::Sessions) {
-                Some(verdict) => verdict,
-                None => perform(&team, work, device.as_deref(), &request)
-                    .unwrap_or_else(|cause| team.abort(cause)),
-            };
+            let verdict = perform(&team, work, device.as_deref(), &request, &session_verdict)
+                .unwrap_or_else(|cause| team.abort(cause));
             team.tell(&Event::Finished(verdict));
         }
     }
@@ -98,6 +97,7 @@ fn perform(
     work: Work,
     device: Option<&dyn Device>,
     request: &Request,
+    session_verdict: &Option<Verdict>,
 ) -> Result<Verdict> {
     if let (Some(device), Work::Kernel(_) | Work::Halo | Work::Benchmark) = (device, work) {
         team.progress("compiling the kernels");
@@ -127,7 +127,8 @@ fn perform(
         Work::Halo => kernels::check_halo(team, device),
         Work::Spawn | Work::BareSpawn => spawning::check(team, request, work == Work::Spawn),
         Work::Revoke => Ok(revoking::check(team)),
-        Work::Sessions => Ok(sessions::check()),
+        Work::Idup => Ok(duplicating::check(team)),
+        Work::Sessions => session_verdict.clone().ok_or("no session was tried".into()),
         Work::Benchmark => kernels::benchmark(team, &request.selection, device),
     }
 }
