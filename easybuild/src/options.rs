@@ -146,7 +146,7 @@ pub fn parts(entry: &str) -> (&str, &str) {
 }
 
 fn given(settings: &Settings) -> impl Iterator<Item = &str> {
-    settings.layer.easybuild_options.iter().flatten().map(String::as_str)
+    settings.easybuild_options.iter().map(String::as_str)
 }
 
 pub fn values<'a>(settings: &'a Settings, name: &'a str) -> impl Iterator<Item = &'a str> {

@@ -1,6 +1,7 @@
 //! One error type: what went wrong, where, and what to do about it.
 
 use std::fmt::{self, Display};
+use std::io;
 use std::ops::Range;
 use std::path::Path;
 
@@ -18,9 +19,50 @@ pub enum Kind {
     Request,
 }
 
+/// What lay behind a failure, where rbuild decides or advises by that.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    /// A command died of a signal, and had no chance to clear up.
+    Killed,
+    OutOfMemory,
+    /// The disk or the user's quota is full.
+    DiskFull,
+    ReadOnlyDisk,
+}
+
+impl Cause {
+    fn of_io(error: &io::Error) -> Option<Self> {
+        match error.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Some(Self::DiskFull),
+            io::ErrorKind::ReadOnlyFilesystem => Some(Self::ReadOnlyDisk),
+            _ => None,
+        }
+    }
+
+    /// What another program has blamed in a line of its output, in the C library's words.
+    pub fn in_output(line: &str) -> Option<Self> {
+        if line.contains("No space left on device") || line.contains("uota exceeded") {
+            return Some(Self::DiskFull);
+        }
+        line.contains("Read-only file system").then_some(Self::ReadOnlyDisk)
+    }
+
+    fn advice(self) -> Option<&'static str> {
+        match self {
+            Self::Killed => None,
+            Self::OutOfMemory => Some("lower --parallel, or give the job more memory"),
+            Self::DiskFull => Some(
+                "the disk or your quota is full; free some space (see `rbuild clean --all -D`), and run this again",
+            ),
+            Self::ReadOnlyDisk => Some("run this on a host that can write there"),
+        }
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Error {
     pub kind: Kind,
+    pub cause: Option<Cause>,
     pub message: String,
     /// Lines that back the message up, such as a command and part of its log.
     pub details: Vec<String>,
@@ -48,7 +90,14 @@ impl Location {
 impl Error {
     pub fn failure(message: impl Into<String>) -> Self {
         let message = message.into();
-        Self { kind: Kind::Failure, message, details: Vec::new(), help: None, location: None }
+        Self {
+            kind: Kind::Failure,
+            cause: None,
+            message,
+            details: Vec::new(),
+            help: None,
+            location: None,
+        }
     }
 
     pub fn request(message: impl Into<String>) -> Self {
@@ -57,6 +106,12 @@ impl Error {
 
     pub fn help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }
+    }
+
+    /// Notes the cause, and gives the advice that goes with it.
+    pub fn caused_by(self, cause: Option<Cause>) -> Self {
+        let advice = cause.and_then(Cause::advice).map(String::from);
+        Self { cause, help: advice.or(self.help), ..self }
     }
 
     pub fn details(mut self, lines: impl IntoIterator<Item = String>) -> Self {
@@ -140,28 +195,24 @@ pub trait OnPath<T> {
     fn on(self, verb: &str, path: &Path) -> Result<T>;
 }
 
-impl<T, E: Display> OnPath<T> for std::result::Result<T, E> {
+impl<T, E: Into<Box<dyn std::error::Error>>> OnPath<T> for std::result::Result<T, E> {
     fn on(self, verb: &str, path: &Path) -> Result<T> {
-        self.map_err(|cause| {
-            let error = Error::failure(format!("cannot {verb} {}: {cause}", path.display()));
-            Error { help: disk_advice(&error.message).map(String::from), ..error }
-        })
+        self.map_err(|error| failure_on(verb, path, &*error.into()))
     }
+}
+
+fn failure_on(verb: &str, path: &Path, error: &(dyn std::error::Error + 'static)) -> Error {
+    let mut chain = std::iter::successors(Some(error), |error| error.source());
+    let cause = chain.find_map(|error| match error.downcast_ref::<rustix::io::Errno>() {
+        Some(&number) => Cause::of_io(&number.into()),
+        None => Cause::of_io(error.downcast_ref()?),
+    });
+    Error::failure(format!("cannot {verb} {}: {error}", path.display())).caused_by(cause)
 }
 
 /// `1 rank`, `2 ranks`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// What to do when a message, rbuild's own or a command's, blames the disk.
-pub fn disk_advice(message: &str) -> Option<&'static str> {
-    if message.contains("No space left on device") || message.contains("uota exceeded") {
-        return Some(
-            "the disk or your quota is full; free some space (see `rbuild clean --all -D`), and run this again",
-        );
-    }
-    message.contains("Read-only file system").then_some("run this on a host that can write there")
 }
 
 /// At most `most` of the lines, and then one that counts the rest.

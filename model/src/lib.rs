@@ -9,6 +9,7 @@ pub mod document;
 pub mod environment;
 pub mod error;
 pub mod files;
+pub mod layout;
 pub mod receipt;
 pub mod recipe_file;
 pub mod sharing;

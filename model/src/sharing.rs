@@ -8,7 +8,7 @@ use std::path::Path;
 use walkdir::WalkDir;
 
 use crate::error::{OnPath, Result};
-use crate::receipt::RECORDS;
+use crate::layout::RECORDS;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Sharing {

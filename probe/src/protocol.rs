@@ -153,10 +153,58 @@ pub enum Event {
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
     Pass(String),
-    Fail(String),
+    Fail(Fault),
     NotRun(String),
     /// There is nothing of the kind to check, so no rung waits for it.
     Inapplicable(String),
+}
+
+/// Why a check has failed.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fault {
+    pub symptom: Option<Symptom>,
+    pub text: String,
+}
+
+/// The kinds of fault from which rbuild can tell a likely cause.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Symptom {
+    WrongData,
+    /// A receive buffer still has what it held before the call.
+    UnwrittenData,
+    FellBackFromUcc,
+    /// The ranks are not all in one `MPI_COMM_WORLD`.
+    WrongWorld,
+    /// The MPI has not selected the layer that its stored settings name.
+    IgnoredSettings,
+    /// A rank has loaded another copy of a library than the intended one.
+    WrongLibrary,
+    NoLauncher,
+    Crash,
+    Hang,
+}
+
+impl Symptom {
+    pub fn fault(self, text: String) -> Fault {
+        Fault { symptom: Some(self), text }
+    }
+}
+
+impl Fault {
+    /// Puts `place` in front of the text.
+    pub fn at(self, place: impl std::fmt::Display) -> Self {
+        Self { text: format!("{place}: {}", self.text), ..self }
+    }
+
+    pub fn first_line(&self) -> &str {
+        self.text.lines().next().unwrap_or_default()
+    }
+}
+
+impl From<String> for Fault {
+    fn from(text: String) -> Self {
+        Self { symptom: None, text }
+    }
 }
 
 /// What one rank finds around it once MPI is up.

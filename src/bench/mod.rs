@@ -15,6 +15,7 @@ pub use table::print_results;
 
 use rbuild_model::error::{Error, Result};
 use rbuild_model::spec::{Benchmark, GitCommit, Source, Spec};
+use rbuild_plan::plan::ItemId;
 use rbuild_plan::plan::Plan;
 use rbuild_plan::settings::Glob;
 use serde::{Deserialize, Serialize};
@@ -73,21 +74,21 @@ impl Revision {
     }
 }
 
-fn declared<'a>(plan: &'a Plan, index: usize, name: &str) -> Option<&'a Benchmark> {
-    let mut benchmarks = plan.items[index].spec()?.benchmarks.iter();
+fn declared<'a>(plan: &'a Plan, id: ItemId, name: &str) -> Option<&'a Benchmark> {
+    let mut benchmarks = plan.items[id].spec()?.benchmarks.iter();
     benchmarks.find(|(own, _)| ***own == *name).map(|(_, benchmark)| benchmark)
 }
 
 /// Those of the item's benchmarks that a pattern selects; all of them if there is none.
-pub fn names(plan: &Plan, index: usize, only: &[Glob]) -> Result<Vec<String>> {
-    let Ok(instructions) = plan.planned_instructions(index) else { return Ok(Vec::new()) };
+pub fn names(plan: &Plan, id: ItemId, only: &[Glob]) -> Result<Vec<String>> {
+    let Ok(instructions) = plan.planned_instructions(id) else { return Ok(Vec::new()) };
     let mut names: Vec<String> =
         instructions.spec.benchmarks.keys().map(ToString::to_string).collect();
-    if instructions.is_mpi() && declared(plan, index, BUILT_IN).is_none() {
+    if instructions.is_mpi() && declared(plan, id, BUILT_IN).is_none() {
         names.push(BUILT_IN.into());
     }
     names.retain(|name| only.is_empty() || only.iter().any(|pattern| pattern.selects(name)));
-    let item = &plan.items[index];
+    let item = &plan.items[id];
     if !names.is_empty() && !item.stale.is_empty() {
         let error = Error::request(format!(
             "{} is stale, so its results would be filed under the wrong build",
@@ -101,9 +102,9 @@ pub fn names(plan: &Plan, index: usize, only: &[Glob]) -> Result<Vec<String>> {
 }
 
 /// The nodes and the ranks that a benchmark takes, where a job can have `most_nodes`.
-pub fn extent(plan: &Plan, index: usize, order: &Order, most_nodes: usize) -> (usize, usize) {
-    let Some(benchmark) = declared(plan, index, &order.benchmark) else {
-        return (most_nodes.min(2), plan.settings.ranks);
+pub fn extent(plan: &Plan, id: ItemId, order: &Order, most_nodes: usize) -> (usize, usize) {
+    let Some(benchmark) = declared(plan, id, &order.benchmark) else {
+        return (most_nodes.min(2), plan.settings.rank_count());
     };
     let nodes = benchmark.nodes.map_or(1, |nodes| nodes.get().into());
     (nodes, benchmark.ranks.map_or(nodes, |ranks| ranks.get().into()))

@@ -9,6 +9,7 @@ use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
 use rbuild_model::spec::{Benchmark, Better, Source};
 use rbuild_plan::host::this_machine;
+use rbuild_plan::plan::ItemId;
 use rbuild_plan::plan::{Instructions, Plan, Provided};
 use walkdir::WalkDir;
 
@@ -29,19 +30,19 @@ pub struct Allocation {
 /// A run that fails, or that lacks a figure, leaves its output and no result.
 pub fn run(
     plan: &Plan,
-    index: usize,
+    id: ItemId,
     order: &Order,
     allocation: Option<Allocation>,
     on_activity: &dyn Fn(&str),
 ) -> Result<Measured> {
     process::catch_signals()?;
-    let receipt = plan.items[index].package.receipt();
+    let receipt = plan.items[id].package.receipt();
     let receipt = receipt.ok_or_else(|| Error::failure("rbuild has not installed it"))?;
     let _held = publish::use_all(plan.tree, &[receipt.spec.module_name()], &|_| Ok(()))?;
-    let instructions = &Instructions::new(plan, index, &|at| Provided::actual(plan, at))?;
-    let subject = Subject { plan, index, instructions, receipt, fence: None };
+    let instructions = &Instructions::new(plan, id, &|at| Provided::actual(plan, at))?;
+    let subject = Subject { plan, id, instructions, receipt, fence: None };
     let available = allocation.map_or(plan.settings.hosts.len().max(1), |given| given.nodes);
-    let (nodes, ranks) = extent(plan, index, order, available);
+    let (nodes, ranks) = extent(plan, id, order, available);
     if nodes > available {
         return Err(Error::failure(format!("it needs {nodes} nodes"))
             .help("add --job, or name them with --hosts"));
@@ -51,7 +52,7 @@ pub fn run(
     let mut result = result.in_folder(folder);
     plan.tree.sharing.create_folder(&result.folder)?;
 
-    let benchmark = declared(plan, index, &order.benchmark);
+    let benchmark = declared(plan, id, &order.benchmark);
     let repeats = order
         .repeats
         .or(benchmark.and_then(|benchmark| Some(benchmark.repeats?.get())))
@@ -75,7 +76,7 @@ pub fn run(
 }
 
 fn describe(
-    Subject { plan, index, receipt, .. }: &Subject,
+    Subject { plan, id, receipt, .. }: &Subject,
     order: &Order,
     nodes: usize,
     ranks: usize,
@@ -87,7 +88,7 @@ fn describe(
     });
     let toolchain = spec.toolchain.as_ref().map(ToString::to_string);
     let compiler = receipt.inputs.0.get("compiler").cloned();
-    let loaded = plan.run_closure(*index).into_iter().map(|at| plan.items[at].package.label());
+    let loaded = plan.run_closure(*id).into_iter().map(|at| plan.items[at].package.label());
     Measured {
         id: String::new(),
         name: spec.name.to_string(),

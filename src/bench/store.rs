@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use rbuild_model::error::{Error, Result};
+use rbuild_model::layout::Folder;
 use rbuild_model::receipt::Machine;
 use rbuild_model::spec::Better;
 use rbuild_model::{files, stored};
@@ -62,7 +63,7 @@ pub struct Series {
 }
 
 fn top(settings: &Settings) -> PathBuf {
-    settings.base.join("benchmarks")
+    Folder::Benchmarks.under(&settings.base)
 }
 
 impl Measured {

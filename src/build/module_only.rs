@@ -1,70 +1,91 @@
 //! A new module for an install that stays as it is.
 
-use rbuild_model::error::Result;
+use rbuild_model::error::{Error, Result};
 use rbuild_model::receipt::{ModuleFile, Receipt};
-use rbuild_plan::plan::Step;
-use rbuild_plan::recipe::Order;
+use rbuild_model::spec::ModuleName;
+use rbuild_plan::plan::{Goal, ItemId};
 use rbuild_plan::tree::Inventory;
 
-use super::package::Work;
-use super::{Outcome, errands};
+use super::checking::{self, not_installed};
+use super::make::author_of;
+use super::outcome::on_wait;
+use super::run::Run;
+use super::turn::Turn;
+use super::work::Work;
+use super::{Outcome, release};
 use crate::publish::{self, Transaction};
 
-impl Work<'_> {
-    pub(super) fn write_module(
-        &self,
-        transaction: Transaction,
-        receipt: Receipt,
-        outcome: &mut Outcome,
-    ) -> Result<()> {
-        let mut receipt = self.with_new_module(receipt, outcome)?;
-        self.keep_edited_modules(&transaction, &receipt)?;
-        let dropped = self.take_visible_twins(&mut receipt);
-        transaction.amend_without(&receipt, &dropped)
+pub fn write(run: &Run, id: ItemId, module: &ModuleName, outcome: &mut Outcome) -> Result<()> {
+    let tree = run.plan.tree;
+    let package = &run.plan.items[id].package;
+    if package.adopted().is_some() {
+        return Err(Error::failure("rbuild did not install it")
+            .help("only --rebuild replaces someone else's install"));
     }
+    let planned = package.receipt().ok_or_else(not_installed)?;
+    if !tree.is_writable(module) {
+        return write_unrecorded(run, id, planned.clone(), outcome);
+    }
+    let on_wait = on_wait(run.observer, id);
+    let transaction = Transaction::begin(tree, module, &on_wait)?;
+    // Another rbuild may have held the lock since the plan was made.
+    let receipt = tree.receipt(module)?.ok_or_else(not_installed)?;
+    write_under_lock(run, id, transaction, receipt, outcome)
+}
 
-    /// For an install that cannot be written to. Its receipt never hears of this module.
-    pub(super) fn write_module_only(&self, receipt: Receipt, outcome: &mut Outcome) -> Result<()> {
-        let mut receipt = self.with_new_module(receipt, outcome)?;
-        receipt.modules.truncate(1);
-        publish::publish_unrecorded(self.plan.tree, &receipt)
+/// Unless the user has asked for a new module, it leaves an install that has its module alone.
+pub fn write_under_lock(
+    run: &Run,
+    id: ItemId,
+    transaction: Transaction,
+    receipt: Receipt,
+    outcome: &mut Outcome,
+) -> Result<()> {
+    if run.plan.goal != Goal::ModuleOnly && run.plan.is_published(id, &receipt) {
+        outcome.was_found_installed = true;
+        outcome.ladder = receipt.ladder;
+        return Ok(());
     }
+    let turn = Turn::wait(run, id)?;
+    let work = Work::new(run, id, None)?;
+    let mut receipt = with_new_module(&work, receipt, outcome)?;
+    release::keep_edited_modules(&work, &transaction, &receipt)?;
+    let dropped = take_visible_twins(&work, &mut receipt);
+    transaction.amend_without(&receipt, &dropped)?;
+    turn.pass_on();
+    Ok(())
+}
 
-    fn with_new_module(&self, mut receipt: Receipt, outcome: &mut Outcome) -> Result<Receipt> {
-        self.run.observer.activity(self.index, &Step::Check.to_string());
-        let (current, prefix) = (self.instructions.spec, &self.instructions.prefix);
-        if let Some((then, now)) = receipt.spec.hand_over.as_mut().zip(current.hand_over.as_ref()) {
-            then.place = now.place.clone();
-            let delivery = errands::run_aside(self.plan, self.index, current, Order::Module)?;
-            self.take_module(now, &delivery, &mut receipt, outcome)?;
-        } else {
-            // Only what no build depends on. The rest stays as it was built.
-            receipt.spec.description.clone_from(&current.description);
-            receipt.spec.homepage.clone_from(&current.homepage);
-            receipt.spec.moduleclass.clone_from(&current.moduleclass);
-            receipt.spec.module.clone_from(&current.module);
-            receipt.spec.sanity.clone_from(&current.sanity);
-            receipt.environment = self.module_edits(&receipt, prefix)?;
-        }
-        let subject = self.subject(&receipt);
-        outcome.checks.extend(subject.inspect());
-        self.exercise(&subject, outcome)?;
-        self.check_modules(&mut receipt, outcome).map(|()| receipt)
-    }
+/// For an install that cannot be written to. Its receipt never hears of this module.
+fn write_unrecorded(run: &Run, id: ItemId, receipt: Receipt, outcome: &mut Outcome) -> Result<()> {
+    let _slot = run.jobserver.acquire()?;
+    let mut receipt = with_new_module(&Work::new(run, id, None)?, receipt, outcome)?;
+    receipt.modules.truncate(1);
+    publish::publish_unrecorded(run.plan.tree, &receipt)
+}
 
-    /// Under `--hidden` the visible module goes, unless other modules load it by that name.
-    fn take_visible_twins(&self, receipt: &mut Receipt) -> Vec<ModuleFile> {
-        let (item, tree) = (&self.plan.items[self.index], self.plan.tree);
-        let hidden =
-            item.address.as_ref().filter(|_| item.requested && self.plan.settings.hides_requests);
-        let is_twin =
-            |own: &ModuleFile| hidden.is_some_and(|hidden| own.address == hidden.hidden(false));
-        if !receipt.modules.iter().any(is_twin) {
-            return Vec::new();
-        }
-        let users = Inventory::read_leniently(tree).dependents(&self.instructions.module);
-        let users = Vec::from_iter(users.iter().map(ToString::to_string));
-        self.warn_of_files("its visible module stays, because these load it", &users);
-        receipt.modules.extract_if(.., |own| users.is_empty() && is_twin(own)).collect()
+fn with_new_module(work: &Work, mut receipt: Receipt, outcome: &mut Outcome) -> Result<Receipt> {
+    work.announce_check();
+    author_of(&receipt.spec).renew_module(work, &mut receipt, outcome)?;
+    let subject = work.subject(&receipt);
+    outcome.checks.extend(subject.inspect());
+    checking::exercise(work, &subject, outcome)?;
+    checking::check_modules(work, &mut receipt, outcome)?;
+    Ok(receipt)
+}
+
+/// Under `--hidden` the visible module goes, unless other modules load it by that name.
+fn take_visible_twins(work: &Work, receipt: &mut Receipt) -> Vec<ModuleFile> {
+    let item = work.item();
+    let hidden =
+        item.address.as_ref().filter(|_| item.requested && work.plan.settings.hides_requests);
+    let is_twin =
+        |module: &ModuleFile| hidden.is_some_and(|hidden| module.address == hidden.hidden(false));
+    if !receipt.modules.iter().any(is_twin) {
+        return Vec::new();
     }
+    let users = Inventory::read_leniently(work.plan.tree).dependents(&work.instructions.module);
+    let users = Vec::from_iter(users.iter().map(ToString::to_string));
+    work.warn_of_files("its visible module stays, because these load it", &users);
+    receipt.modules.extract_if(.., |module| users.is_empty() && is_twin(module)).collect()
 }

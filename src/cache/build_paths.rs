@@ -6,24 +6,23 @@ use std::path::Path;
 
 use memchr::memmem;
 use rbuild_model::error::{OnPath, Result};
-use rbuild_model::receipt::RECORDS;
+use rbuild_model::layout::{RECORDS, Sibling, Tag};
 use rbuild_model::spec::ModuleName;
-use rbuild_plan::tree::Tree;
 use walkdir::WalkDir;
 
 use crate::process;
 
-/// Each as its package, which is `own` or one of the `others`, and its purpose for [`Tree::beside`].
+/// Each such path as its package, which is `module` or one of the `others`, and its tag.
 pub fn build_paths_in(
     install: &Path,
-    own: &ModuleName,
+    module: &ModuleName,
     others: &[ModuleName],
-) -> Result<BTreeSet<(ModuleName, String)>> {
+) -> Result<BTreeSet<(ModuleName, Tag)>> {
     let start = |module: &ModuleName| format!("/{}/.{}", module.name, module.version);
     let mut starts =
-        Vec::from_iter(others.iter().chain([own]).map(|module| (start(module), module)));
-    starts.push((format!("../.{}", own.version), own));
-    let (marker, mut found) = (format!(".{}", Tree::BUILD), BTreeSet::new());
+        Vec::from_iter(others.iter().chain([module]).map(|module| (start(module), module)));
+    starts.push((format!("../.{}", module.version), module));
+    let mut found = BTreeSet::new();
     for entry in
         WalkDir::new(install).into_iter().filter_entry(|entry| entry.file_name() != RECORDS)
     {
@@ -37,17 +36,10 @@ pub fn build_paths_in(
             _ => continue,
         };
         let bytes = bytes.on("read", entry.path())?;
-        for at in memmem::find_iter(&bytes, &marker) {
-            let tag = bytes[at + marker.len()..].get(..Tree::TAG_LENGTH);
-            let tag = tag
-                .filter(|tag| tag.iter().all(u8::is_ascii_hexdigit))
-                .map(String::from_utf8_lossy);
+        for at in memmem::find_iter(&bytes, Sibling::BUILD_MARKER) {
+            let tag = Tag::at_start_of(&bytes[at + Sibling::BUILD_MARKER.len()..]);
             let named = starts.iter().find(|(start, _)| bytes[..at].ends_with(start.as_bytes()));
-            found.extend(
-                named
-                    .zip(tag)
-                    .map(|((_, module), tag)| ((*module).clone(), format!("{}{tag}", Tree::BUILD))),
-            );
+            found.extend(named.zip(tag).map(|((_, module), tag)| ((*module).clone(), tag)));
         }
     }
     Ok(found)

@@ -6,7 +6,8 @@ use rbuild_model::error::{Error, Result};
 use rbuild_model::files;
 use rbuild_model::receipt::{Link, Receipt, RestoredFrom};
 use rbuild_model::spec::Name;
-use rbuild_plan::plan::{Plan, Task};
+use rbuild_plan::plan::ItemId;
+use rbuild_plan::plan::Plan;
 use rbuild_plan::settings::Settings;
 use rbuild_plan::solve::Need;
 use rbuild_plan::tree::Tree;
@@ -23,20 +24,17 @@ pub struct SameBuild {
 
 impl SameBuild {
     /// Asked when the package's turn comes, because the other group may have only just built it.
-    pub fn find(plan: &Plan, index: usize, needs_tests: bool) -> Option<Self> {
-        let item = &plan.items[index];
-        let is_wanted = item.task == Task::Build && !plan.may_replace(index);
-        let spec = item
-            .spec()
-            .filter(|spec| is_wanted && !spec.keeps_build && spec.hand_over.is_none())?;
+    pub fn find(plan: &Plan, id: ItemId, needs_tests: bool) -> Option<Self> {
+        let item = &plan.items[id];
+        let spec = item.spec().filter(|_| plan.may_reuse_a_build(id))?;
         // The inputs name an external, and do not say where it is.
         let targets = |links: &[Link]| Vec::from_iter(links.iter().map(|link| link.target.clone()));
         let is_same = |receipt: &Receipt| {
             receipt.inputs == item.inputs
                 && receipt.edited_sources.is_empty()
-                && plan.is_same_build(index, receipt)
-                && receipt.cpu == Some(plan.required_cpu(index).to_string())
-                && targets(&receipt.dependencies) == targets(&plan.links(index, Need::Run))
+                && plan.is_same_build(id, receipt)
+                && receipt.cpu == Some(plan.required_cpu(id).to_string())
+                && targets(&receipt.dependencies) == targets(&plan.links(id, Need::Run))
                 && !(receipt.tests_failed || (needs_tests && receipt.tests_skipped))
                 && !receipt.restored.as_ref().is_some_and(|restored| restored.keeps_old_prefix)
         };

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use rbuild_model::cache_entry::Entry;
 use rbuild_model::error::{Error, OnPath, Result, first_few};
+use rbuild_model::layout::Folder;
 use rbuild_model::receipt::Receipt;
 use rbuild_model::spec::ModuleName;
 use rbuild_model::{files, stored};
@@ -50,7 +51,7 @@ pub fn push(
     tree.sharing.create_folder(folder)?;
     let draft = files::draft(&entry_path)?;
     // With an MPI go the probes, so that a host without a Rust toolchain can prove it.
-    let probes = Some(settings.installpath.join(PROBES))
+    let probes = Some(Folder::Probes.under(&settings.installpath))
         .filter(|probes| receipt.ladder.is_some() && probes.is_dir());
     let parts =
         [(INSTALL, &prefix)].into_iter().chain(probes.iter().map(|probes| (PROBES, probes)));

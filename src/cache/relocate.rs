@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use memchr::memmem;
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
-use rbuild_model::receipt::RECORDS;
+use rbuild_model::layout::RECORDS;
 use walkdir::WalkDir;
 
 use super::run_paths::Layout;

@@ -236,12 +236,16 @@ impl Args {
             variants.map(|name| name.trim().to_lowercase().parse().map_err(Error::request));
         let robot = self.robot.iter().flatten().flat_map(std::env::split_paths);
         let robot = robot.filter(|path| !path.as_os_str().is_empty());
-        let view =
-            PlanView { missing_only: self.missing_modules, with_commands: self.extended_dry_run };
+        let view = PlanView {
+            missing_only: self.missing_modules,
+            with_commands: self.extended_dry_run,
+            skips_tests: self.skip_test_step,
+        };
         Ok(Invocation {
             abilities,
             printer: self.printer(),
             layer: self.settings.clone(),
+            develops: false,
             first_robot_paths: robot
                 .map(|own| std::path::absolute(&own).on("find", &own))
                 .collect::<Result<_>>()?,
@@ -260,8 +264,6 @@ impl Args {
             view: (self.dry_run || view.missing_only || view.with_commands).then_some(view),
             dry_run: self.dry_run,
             switches: Switches {
-                holds_back: false,
-                develops: false,
                 keep_going: self.keep_going,
                 fetch_only: self.fetch,
                 skip_tests: self.skip_test_step,

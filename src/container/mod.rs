@@ -61,12 +61,12 @@ fn write_settings(settings: &Settings, context: &Path) -> Result<()> {
 /// Each in a folder of its own, because the patches of two may share a name. Returns the requested ones.
 fn write_recipes(plan: &Plan, context: &Path) -> Result<Vec<String>> {
     let (mut origins, mut requested) = (IndexSet::new(), Vec::new());
-    for (index, item) in plan.items.iter().enumerate() {
+    for (id, item) in plan.items.iter_enumerated() {
         let Some((spec, recipe)) = item.package.recipe() else { continue };
         let folder = format!("recipes/{}-{}", origins.insert_full(&recipe.origin).0 + 1, spec.name);
         let file = format!("{folder}/{}", recipe.origin.file_name());
         files::write_atomically(&context.join(&file), &recipe.document.text)?;
-        freezing::copy_sources(plan, index, &context.join(folder), &|_| false)
+        freezing::copy_sources(plan, id, &context.join(folder), &|_| false)
             .map_err(|error| error.about(item.package.label()))?;
         requested.extend(item.requested.then_some(file));
     }
@@ -75,7 +75,7 @@ fn write_recipes(plan: &Plan, context: &Path) -> Result<Vec<String>> {
 
 /// For a POSIX shell, because Apptainer reads it with one of its own.
 fn environment(plan: &Plan) -> String {
-    let roots = (0..plan.items.len()).filter(|&at| plan.items[at].requested);
+    let roots = plan.ids().filter(|&at| plan.items[at].requested);
     let lines = IndexSet::<_>::from_iter(roots.flat_map(|at| plan.module_commands(at)));
     let commands = Vec::from_iter(lines)
         .join("\n")

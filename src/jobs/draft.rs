@@ -109,10 +109,10 @@ pub fn draft_profile(settings: &Settings) -> Result<String> {
         host::network_mounts().iter().map(|path| path.display().to_string()).collect();
     let mut lines = vec![
         "# Drafted by `rbuild config --draft-profile`. Check each value, then pass it with --profile.".into(),
-        format!("prefix = {}", Value::from(&*settings.layer.prefix.clone().unwrap_or_default().to_string_lossy())),
+        format!("prefix = {}", Value::from(&*settings.prefix.to_string_lossy())),
         format!("shared-paths = {} # the folders that every node sees", Value::from(mounts)),
     ];
-    let own = settings.layer.scheduler.clone().unwrap_or_default();
+    let own = settings.scheduler.clone();
     let Some(kind) = own.kind.or_else(scheduler::detect) else {
         lines.extend(externals(settings));
         let cpu = Cpu::of_host();

@@ -8,7 +8,8 @@ use rbuild_model::error::{OnPath, Result};
 use rbuild_model::spec::Source;
 use rbuild_model::spec::conventions::Files;
 use rbuild_model::{files, stored};
-use rbuild_plan::plan::{Frozen, Plan, Task};
+use rbuild_plan::plan::ItemId;
+use rbuild_plan::plan::{Frozen, Method, Plan, Task};
 use rbuild_plan::sources::Locator;
 
 use super::reach::Reach;
@@ -27,15 +28,15 @@ pub fn copy_program(submission: &Path) -> Result<()> {
     shipped.map_or(Ok(()), |probes| files::copy_content(&probes, &submission.join("probes"), true))
 }
 
-/// Writes the plan to `path`, with what jobs need for the items at `indexes`.
-pub fn freeze(plan: &Plan, indexes: impl Iterator<Item = usize>, path: &Path) -> Result<()> {
+/// Writes the plan to `path`, with what jobs need for the items at `ids`.
+pub fn freeze(plan: &Plan, ids: impl Iterator<Item = ItemId>, path: &Path) -> Result<()> {
     // Recipes may hold passwords, and a job runs as its submitter.
     let top = files::parent(path);
     DirBuilder::new().mode(0o700).create(top).on("create", top)?;
     let (mut frozen, reach) = (Frozen::of(plan), Reach::new(plan.settings));
     let is_shared = |path: &Path| reach.is_shared(path);
-    for index in indexes {
-        let (item, folder) = (&plan.items[index], top.join(index.to_string()));
+    for id in ids {
+        let (item, folder) = (&plan.items[id], top.join(id.to_string()));
         let Some((spec, recipe)) = item.package.recipe() else { continue };
         let file = folder.join(recipe.origin.file_name());
         // A job knows nothing of the `--try` flags, so the recipe has them in its text.
@@ -43,19 +44,19 @@ pub fn freeze(plan: &Plan, indexes: impl Iterator<Item = usize>, path: &Path) ->
         if tool.map(|tool| tool.recipe_file(recipe, &folder)).transpose()?.as_ref() != Some(&file) {
             files::write_atomically(&file, crate::build::recipe_as_used(plan, recipe)?.1)?;
         }
-        frozen.items[index].recipe = Some((spec.clone(), file));
-        if let Some(found) = frozen.items[index].cached.as_mut() {
+        frozen.items[id].recipe = Some((spec.clone(), file));
+        if let Task::Install(Method::Restore(found)) = &mut frozen.items[id].task {
             // A job that cannot restore builds, and it then needs the sources.
-            let archive = top.join(format!("{index}.tar.zst"));
+            let archive = top.join(format!("{id}.tar.zst"));
             if cache::download(found, &archive, plan.settings).is_ok() {
                 found.url = format!("file://{}", archive.display());
-                let _ = copy_sources(plan, index, &folder, &is_shared);
+                let _ = copy_sources(plan, id, &folder, &is_shared);
                 continue;
             }
-            frozen.items[index].task = Task::Build;
+            frozen.items[id].task = Task::Install(Method::Compile);
         }
         if item.task.installs() {
-            copy_sources(plan, index, &folder, &is_shared)
+            copy_sources(plan, id, &folder, &is_shared)
                 .map_err(|error| error.about(item.package.label()))?;
         }
     }
@@ -65,17 +66,17 @@ pub fn freeze(plan: &Plan, indexes: impl Iterator<Item = usize>, path: &Path) ->
 /// A shared file with a checksum is only linked, because the job would notice a change.
 pub fn copy_sources(
     plan: &Plan,
-    index: usize,
+    id: ItemId,
     folder: &Path,
     is_shared: &dyn Fn(&Path) -> bool,
 ) -> Result<()> {
-    let Some((spec, recipe)) = plan.items[index].package.recipe() else { return Ok(()) };
+    let Some((spec, recipe)) = plan.items[id].package.recipe() else { return Ok(()) };
     let locator = Locator::new(plan.settings, spec, &recipe.origin);
     let copy = |from: &Path, to: &Path| {
         files::create_folder(files::parent(to)).and_then(|()| files::copy_content(from, to, true))
     };
     if spec.hand_over.is_some() {
-        return crate::build::fetch_handed_over(plan, index, spec)?.iter().try_for_each(
+        return crate::build::fetch_by_tool(plan, id, spec)?.iter().try_for_each(
             |Fetched { path, .. }| copy(path, &folder.join(path.file_name().unwrap_or_default())),
         );
     }
@@ -83,7 +84,7 @@ pub fn copy_sources(
     let fetched = sources()
         .map(|source| fetch::fetch(&locator, source, &|_| {}))
         .collect::<Result<Vec<_>>>()?;
-    if let Some(Fetched { path, .. }) = crate::build::resolve(plan, index, &fetched, &|_| {})? {
+    if let Some(Fetched { path, .. }) = crate::build::resolve(plan, id, &fetched, &|_| {})? {
         copy(&path, &folder.join(path.file_name().unwrap_or_default()))?;
     }
     for (source, Fetched { path, .. }) in sources().zip(fetched) {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use rbuild_model::error::Result;
 use rbuild_model::files;
+use rbuild_model::layout::Folder;
 use rbuild_plan::settings::Settings;
 
 use super::scheduler::{self, Scheduler};
@@ -34,7 +35,7 @@ fn numbered(folder: &Path, extension: Option<&str>) -> BTreeMap<u64, PathBuf> {
 
 impl Ledger {
     pub fn folder(settings: &Settings) -> PathBuf {
-        settings.base.join("jobs")
+        Folder::Jobs.under(&settings.base)
     }
 
     pub fn submissions(settings: &Settings) -> BTreeMap<u64, PathBuf> {

@@ -18,7 +18,7 @@ pub use draft::draft_profile;
 pub use ledger::Ledger;
 pub use places::Cluster;
 pub use running::run;
-pub use submission::{Submission, Wishes};
+pub use submission::{Request, Submission};
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -26,6 +26,7 @@ use std::path::{Path, PathBuf};
 use rbuild_model::error::{Error, Result};
 use rbuild_model::spec::Name;
 use rbuild_model::{files, stored};
+use rbuild_plan::plan::ItemId;
 use rbuild_plan::settings::SchedulerKind;
 use serde::{Deserialize, Serialize};
 
@@ -59,7 +60,7 @@ pub struct Job {
     /// The records of the jobs that have to succeed first.
     pub after: Vec<PathBuf>,
     pub plan: PathBuf,
-    pub item: usize,
+    pub item: ItemId,
     pub size: Size,
     pub flags: Flags,
     pub submitted_at: String,

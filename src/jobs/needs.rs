@@ -2,6 +2,7 @@
 
 use rbuild_model::error::Result;
 use rbuild_model::receipt::Receipt;
+use rbuild_plan::plan::ItemId;
 use rbuild_plan::plan::{Goal, Plan, Task};
 
 use super::Size;
@@ -9,18 +10,18 @@ use super::places::Place;
 
 /// A job may have installed it since the plan was made. With `holds_back`, a build that only lacks
 /// its check will do.
-pub fn needs_install(plan: &Plan, index: usize, holds_back: bool) -> Result<bool> {
-    let item = &plan.items[index];
+pub fn needs_install(plan: &Plan, id: ItemId, holds_back: bool) -> Result<bool> {
+    let item = &plan.items[id];
     let Some(module) =
-        item.package.module_name().filter(|_| item.task.installs() && !plan.may_replace(index))
+        item.package.module_name().filter(|_| item.task.installs() && !plan.may_replace(id))
     else {
-        return Ok(item.task.installs() || item.task == Task::Module);
+        return Ok(item.task.installs() || matches!(item.task, Task::Module));
     };
     let is_current =
-        |receipt: Receipt| receipt.inputs == item.inputs && plan.is_published(index, &receipt);
+        |receipt: Receipt| receipt.inputs == item.inputs && plan.is_published(id, &receipt);
     let is_waiting = holds_back
         && plan.tree.candidate(&module)?.is_some_and(|own| {
-            own.waits_for_check(&item.inputs) && plan.is_same_build(index, &own.receipt)
+            own.waits_for_check(&item.inputs) && plan.is_same_build(id, &own.receipt)
         });
     Ok(!is_waiting && !plan.tree.receipt(&module)?.is_some_and(is_current))
 }
@@ -29,12 +30,12 @@ pub fn needs_install(plan: &Plan, index: usize, holds_back: bool) -> Result<bool
 /// where such a job could show nothing that its build does not, or has shown it already.
 pub fn verification(
     plan: &Plan,
-    index: usize,
+    id: ItemId,
     place: &Place,
     requires_gpu: bool,
 ) -> Result<Option<(Size, bool)>> {
-    let item = &plan.items[index];
-    let is_asked = plan.goal == Goal::SanityCheckOnly && item.task == Task::Check;
+    let item = &plan.items[id];
+    let is_asked = plan.goal == Goal::SanityCheckOnly && matches!(item.task, Task::Check);
     let mut earlier = item.package.receipt().into_iter().flat_map(|receipt| &receipt.verifications);
     let has_passed = earlier.any(|check| {
         check.host_group.as_deref() == place.name.as_deref() && check.failure.is_none()
@@ -44,7 +45,7 @@ pub fn verification(
     {
         return Ok(None);
     }
-    let (instructions, vendor) = (plan.planned_instructions(index)?, place.group.gpu_vendor());
+    let (instructions, vendor) = (plan.planned_instructions(id)?, place.group.gpu_vendor());
     let (is_mpi, is_built_elsewhere) = (instructions.is_mpi(), place.group.build_on.is_some());
     let shows_more = if is_mpi {
         vendor.is_some() || place.nodes > 1 || is_built_elsewhere || requires_gpu
@@ -56,8 +57,8 @@ pub fn verification(
     let nodes = if is_mpi { place.nodes.min(2) } else { 1 };
     let tasks = match (is_mpi, needs_gpu) {
         // Two on each node, so that data goes between a node's devices too.
-        (_, true) => plan.settings.ranks.max(2 * nodes),
-        (true, false) => plan.settings.ranks,
+        (_, true) => plan.settings.rank_count().max(2 * nodes),
+        (true, false) => plan.settings.rank_count(),
         (false, false) => 1,
     };
     let tasks = tasks.min(nodes * place.cores);

@@ -36,7 +36,7 @@ pub struct Place {
 
 impl<'a> Cluster<'a> {
     pub fn new(settings: &'a Settings, is_dry: bool) -> Result<Self> {
-        let own = settings.layer.scheduler.clone().unwrap_or_default();
+        let own = settings.scheduler.clone();
         let kind = own.kind.or_else(scheduler::detect).ok_or_else(|| {
             Error::request("neither Slurm's nor Grid Engine's commands are on PATH")
                 .help("run this on a host that can submit jobs")
@@ -64,7 +64,7 @@ impl<'a> Cluster<'a> {
         if let Some(known) = self.known.get(&name.cloned()) {
             return Ok(known.clone());
         }
-        let group = name.and_then(|name| self.settings.layer.host_groups.get(name));
+        let group = name.and_then(|name| self.settings.host_groups.get(name));
         let group = group.cloned().unwrap_or_default();
         let cpu = group.cpu();
         if let Some(name) = name.filter(|_| cpu.family() != Cpu::of_host().family()) {

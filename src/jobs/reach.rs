@@ -25,7 +25,7 @@ fn real(path: &Path) -> PathBuf {
 
 impl Reach {
     pub fn new(settings: &Settings) -> Self {
-        let shared = settings.layer.shared_paths.clone().unwrap_or_else(host::network_mounts);
+        let shared = settings.shared_paths.clone().unwrap_or_else(host::network_mounts);
         Self { shared: shared.iter().flat_map(|path| [path.clone(), real(path)]).collect() }
     }
 

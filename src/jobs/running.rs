@@ -5,7 +5,7 @@ use std::path::Path;
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::{files, stored};
 use rbuild_plan::host::this_machine;
-use rbuild_plan::plan::{Frozen, Plan, Task};
+use rbuild_plan::plan::{Frozen, ItemId, Method, Plan, Release, Task};
 use rbuild_plan::recipe::Abilities;
 use rbuild_plan::settings::Settings;
 use rbuild_plan::tree::Tree;
@@ -62,14 +62,14 @@ fn work(job: &Job, abilities: &'static Abilities) -> Result<JobState> {
     let frozen: Frozen = stored::read(&job.plan)?
         .ok_or_else(|| Error::failure(format!("{} is gone", job.plan.display())))?;
     let mut settings = frozen.settings()?;
-    let own = settings.layer.scheduler.clone().unwrap_or_default();
+    let own = settings.scheduler.clone();
     let local = own.scratch.clone().unwrap_or_else(std::env::temp_dir);
     files::create_folder(&local)?;
     let scratch = TempDir::with_prefix_in("rbuild-", &local).on("write in", &local)?;
     settings.buildpath = scratch.path().into();
     settings.check_places()?;
     settings.parallel = settings.parallel.min(job.size.tasks * job.size.cores_per_task);
-    let group = job.runs_on.as_ref().and_then(|name| settings.layer.host_groups.get(name));
+    let group = job.runs_on.as_ref().and_then(|name| settings.host_groups.get(name));
     settings.env = group.map(|group| group.env.clone()).unwrap_or_default();
     settings.hosts = if job.size.nodes > 1 {
         scheduler::of_kind(job.scheduler, &own).hosts_of_this_job()
@@ -77,8 +77,7 @@ fn work(job: &Job, abilities: &'static Abilities) -> Result<JobState> {
         Vec::new()
     };
     if matches!(job.work, Work::Check) {
-        settings.ranks = settings.ranks.max(job.size.tasks);
-        settings.layer.ranks = u32::try_from(settings.ranks).ok();
+        settings.ranks = Some(settings.rank_count().max(job.size.tasks));
     }
     if matches!(job.work, Work::Install) {
         // The site's launcher would refuse several ranks in a job of one task.
@@ -96,26 +95,34 @@ fn carry_out(
     abilities: &'static Abilities,
 ) -> Result<JobState> {
     let tree = &Tree::new(settings);
-    let thaw = |task| frozen.thaw(job.item, task, settings, abilities, tree);
     let item = frozen.items.get(job.item).ok_or_else(|| Error::failure("its plan is damaged"))?;
-    let (planned, installs) = (item.task, matches!(job.work, Work::Install));
+    let thaw = |task: &Task| -> Result<Plan> {
+        let mut plan = frozen.thaw(job.item, task, settings, abilities, tree)?;
+        if let Some(root) = plan.items.last_mut().filter(|_| job.flags.holds_back) {
+            root.release = Release::AfterJob;
+        }
+        Ok(plan)
+    };
+    let installs = matches!(job.work, Work::Install);
     let accepts = matches!(job.work, Work::Check) && item.is_held_back(tree)?;
     let check = if accepts { Task::Accept } else { Task::Check };
-    let mut plan = thaw(if installs { planned } else { check })?;
+    let mut plan = thaw(if installs { &item.task } else { &check })?;
     if let Work::Bench(order) = &job.work {
         let Size { nodes, cores_per_task, .. } = job.size;
         let allocation = Some(bench::Allocation { nodes, cores_per_rank: cores_per_task });
         let result =
-            bench::run(&plan, plan.items.len() - 1, order, allocation, &|what| print(what))?;
+            bench::run(&plan, ItemId::from(plan.items.len() - 1), order, allocation, &|what| {
+                print(what)
+            })?;
         bench::print_results(&[result]);
         return Ok(JobPhase::Done.because(""));
     }
     let mut outcomes = execute(job, &plan)?;
     let has_failed = outcomes.iter().any(|outcome| outcome.failure().is_some());
-    if installs && planned == Task::Restore && has_failed {
+    if installs && item.task.restores() && has_failed {
         process::check_signal()?;
         print(format!("{} cannot be restored, and is built instead", job.module));
-        plan = thaw(Task::Build)?;
+        plan = thaw(&Task::Install(Method::Compile))?;
         outcomes = execute(job, &plan)?;
     }
     Listing::done(&plan, outcomes.clone()).print_text(Verbosity::Normal);
@@ -142,19 +149,13 @@ fn carry_out(
 
 /// The build's output goes straight to the job's log, where it can be followed from any host.
 fn execute(job: &Job, plan: &Plan) -> Result<Vec<Outcome>> {
-    let Flags { skip_tests, ignore_test_failure, require_gpu, holds_back } = job.flags;
+    let Flags { skip_tests, ignore_test_failure, require_gpu, .. } = job.flags;
     let options = build::Options {
         mpi: &mpi::Options { require_gpu, ..Default::default() },
-        switches: Switches {
-            skip_tests,
-            ignore_test_failure,
-            holds_back,
-            fresh: true,
-            ..Switches::default()
-        },
+        switches: Switches { skip_tests, ignore_test_failure, fresh: true, ..Switches::default() },
         log: Some(&job.log()),
     };
-    let builds = plan.items.iter().any(|item| item.task == Task::Build);
+    let builds = plan.items.iter().any(|item| item.task.builds());
     let shown = if builds { Verbosity::Quiet } else { Verbosity::Normal };
     build::execute(plan, options, &Progress::new(plan, shown))
 }

@@ -7,6 +7,8 @@ use std::rc::Rc;
 use rbuild_easyblocks::Run;
 use rbuild_model::error::{Error, Result, count};
 use rbuild_model::files;
+use rbuild_plan::plan::ItemId;
+use rbuild_plan::plan::PerItem;
 use rbuild_plan::plan::Plan;
 use rbuild_plan::solve::Need;
 
@@ -22,10 +24,10 @@ const USUAL_CORES: usize = 16;
 
 /// What the command line adds to a plan.
 #[derive(Default)]
-pub struct Wishes {
+pub struct Request {
     pub flags: Flags,
     /// Each with the position of its package.
-    pub benchmarks: Vec<(usize, Order)>,
+    pub benchmarks: Vec<(ItemId, Order)>,
 }
 
 pub struct Submission<'a> {
@@ -62,33 +64,34 @@ impl<'a> Submission<'a> {
         }
     }
 
-    pub fn add(&mut self, plan: &'a Plan<'a>, wishes: &Wishes) -> Result<()> {
+    pub fn add(&mut self, plan: &'a Plan<'a>, request: &Request) -> Result<()> {
         self.plans.push(plan);
         let own = self.cluster.place(plan.settings.host_group.as_ref())?;
         let builder = self.cluster.place(own.group.build_on.as_ref().or(own.name.as_ref()))?;
         let cores =
-            plan.settings.layer.parallel.map_or(USUAL_CORES, |jobs| jobs.get()).min(builder.cores);
+            (if plan.settings.is_parallel_given { plan.settings.parallel } else { USUAL_CORES })
+                .min(builder.cores);
         // For each item, the jobs after which its module can be loaded.
-        let mut gates: Vec<BTreeSet<PathBuf>> = Vec::new();
-        for (index, item) in plan.items.iter().enumerate() {
+        let mut gates: PerItem<BTreeSet<PathBuf>> = PerItem::new();
+        for (id, item) in plan.items.iter_enumerated() {
             let is_awaited = |need: Need| need == Need::Run || item.task.installs();
             let needed = item.dependencies.iter().filter(|(edge, _)| is_awaited(edge.need));
             let mut gate: BTreeSet<PathBuf> =
                 needed.flat_map(|&(_, at)| gates[at].clone()).collect();
             let key = |work: Work| (own.name.clone(), item.package.label(), work.to_string());
-            let check = verification(plan, index, &own, wishes.flags.require_gpu)?;
+            let check = verification(plan, id, &own, request.flags.require_gpu)?;
             let holds_back = check.is_some() && item.task.installs();
-            if needs_install(plan, index, holds_back)? {
+            if needs_install(plan, id, holds_back)? {
                 let size = Size { nodes: 1, tasks: 1, cores_per_task: cores, is_exclusive: false };
-                let flags = Flags { require_gpu: false, holds_back, ..wishes.flags };
-                self.want(index, Work::Install, &builder, size, flags, &gate)?;
+                let flags = Flags { require_gpu: false, holds_back, ..request.flags };
+                self.want(id, Work::Install, &builder, size, flags, &gate)?;
             }
             if let Some(job) = self.active.get(&key(Work::Install)) {
                 gate = [job.path.clone()].into();
             }
             if let Some((size, require_gpu)) = check {
-                let flags = Flags { require_gpu, ..wishes.flags };
-                self.want(index, Work::Check, &own, size, flags, &gate)?;
+                let flags = Flags { require_gpu, ..request.flags };
+                self.want(id, Work::Check, &own, size, flags, &gate)?;
             }
             let is_held = holds_back
                 || self.active.get(&key(Work::Install)).is_some_and(|job| job.flags.holds_back);
@@ -97,8 +100,8 @@ impl<'a> Submission<'a> {
             }
             gates.push(gate);
         }
-        for (index, order) in &wishes.benchmarks {
-            let (nodes, tasks) = bench::extent(plan, *index, order, own.nodes);
+        for (id, order) in &request.benchmarks {
+            let (nodes, tasks) = bench::extent(plan, *id, order, own.nodes);
             if nodes > own.nodes {
                 let place = own.name.as_deref().unwrap_or("the cluster");
                 self.warnings.push(format!("the benchmark {} is skipped: it needs {nodes} nodes, and {place} gives a job {}", order.benchmark, own.nodes));
@@ -107,7 +110,7 @@ impl<'a> Submission<'a> {
             let cores_per_task = (own.cores / tasks.div_ceil(nodes)).max(1);
             let size = Size { nodes, tasks, cores_per_task, is_exclusive: true };
             let work = Work::Bench(order.clone());
-            self.want(*index, work, &own, size, wishes.flags, &gates[*index])?;
+            self.want(*id, work, &own, size, request.flags, &gates[*id])?;
         }
         Ok(())
     }
@@ -115,7 +118,7 @@ impl<'a> Submission<'a> {
     /// Adds a job for an item of the last plan, unless one is in the queue.
     fn want(
         &mut self,
-        index: usize,
+        id: ItemId,
         work: Work,
         place: &Rc<Place>,
         size: Size,
@@ -123,12 +126,12 @@ impl<'a> Submission<'a> {
         after: &BTreeSet<PathBuf>,
     ) -> Result<()> {
         let (plan, number) = (self.plans[self.plans.len() - 1], self.new.len() + 1);
-        let (item, submitted_at) = (&plan.items[index], files::timestamp());
+        let (item, submitted_at) = (&plan.items[id], files::timestamp());
         let (submitter, folder) = (Identity::own(), self.folder.display());
         let unique = files::sha256(format!("{submitter} {submitted_at} {folder} {number}"));
-        let label = |at: usize| plan.items[at].package.label();
+        let label = |at: ItemId| plan.items[at].package.label();
         let job = Job {
-            module: label(index),
+            module: label(id),
             dependencies: item.dependencies.iter().map(|&(_, at)| label(at)).collect(),
             work,
             host_group: plan.settings.host_group.clone(),
@@ -140,7 +143,7 @@ impl<'a> Submission<'a> {
             user: rustix::process::getuid().as_raw(),
             after: after.iter().cloned().collect(),
             plan: self.plan_path(self.plans.len()),
-            item: index,
+            item: id,
             size,
             flags,
             submitted_at,
@@ -229,7 +232,7 @@ impl<'a> Submission<'a> {
         for (number, plan) in (1..).zip(&self.plans) {
             let path = self.plan_path(number);
             let jobs = self.new.iter().filter(|(job, _)| job.plan == path);
-            let indexes: BTreeSet<usize> = jobs.map(|(job, _)| job.item).collect();
+            let indexes: BTreeSet<ItemId> = jobs.map(|(job, _)| job.item).collect();
             if !indexes.is_empty() {
                 freezing::freeze(plan, indexes.into_iter(), &path)?;
             }

@@ -1,6 +1,7 @@
 //! `rbuild bench`: building recipes, and running their benchmarks.
 
 use rbuild_model::error::{Error, Result};
+use rbuild_plan::plan::ItemId;
 use rbuild_plan::plan::{Goal, Plan};
 use rbuild_plan::settings::Glob;
 use serde::Serialize;
@@ -51,14 +52,14 @@ impl Answer for Measurements {
 }
 
 impl Campaign<'_> {
-    fn orders(&self, ws: &Workspace, plan: &Plan) -> Result<Vec<(usize, Order)>> {
+    fn orders(&self, ws: &Workspace, plan: &Plan) -> Result<Vec<(ItemId, Order)>> {
         let reference = ws.revision.as_ref().and_then(|revision| revision.reference.clone());
         let mut orders = Vec::new();
-        for index in (0..plan.items.len()).filter(|&index| plan.items[index].requested) {
+        for id in plan.ids().filter(|&id| plan.items[id].requested) {
             let order = |benchmark| {
-                (index, Order { benchmark, repeats: self.repeats, reference: reference.clone() })
+                (id, Order { benchmark, repeats: self.repeats, reference: reference.clone() })
             };
-            orders.extend(bench::names(plan, index, self.only)?.into_iter().map(order));
+            orders.extend(bench::names(plan, id, self.only)?.into_iter().map(order));
         }
         Ok(orders)
     }
@@ -86,14 +87,14 @@ pub fn measure(asked: &Invocation, campaign: &Campaign) -> Result<Measurements> 
     let (packages, mut here) = (build_here(&matrix)?, Here::default());
     for ws in matrix.workspaces.iter().filter(|_| packages.exit_code() == 0) {
         let plan = ws.plan(Goal::Install)?;
-        for (index, order) in campaign.orders(ws, &plan)? {
-            let subject = format!("{}: {}", plan.items[index].package.label(), order.benchmark);
+        for (id, order) in campaign.orders(ws, &plan)? {
+            let subject = format!("{}: {}", plan.items[id].package.label(), order.benchmark);
             process::check_signal()?;
             if asked.dry_run {
                 print_aside(format!("would run {subject}"));
                 continue;
             }
-            let result = bench::run(&plan, index, &order, None, &|what| asked.printer.remark(what));
+            let result = bench::run(&plan, id, &order, None, &|what| asked.printer.remark(what));
             match result.map_err(|error| error.about(subject)) {
                 Ok(result) => here.results.push(result),
                 Err(error) => {

@@ -75,7 +75,7 @@ pub fn build_here(matrix: &Matrix) -> Result<Packages> {
 /// A run that was stopped may have published only a part of a joint rebuild.
 pub fn finish_publishing(ws: &Workspace) -> Result<()> {
     ws.settings.apply_umask();
-    let finished = publish::joint::finish(&ws.tree, &super::lifecycle::announce_wait)?;
+    let finished = publish::group::finish(&ws.tree, &super::lifecycle::announce_wait)?;
     finished.iter().for_each(|module| {
         print_aside(format!("note: published {module}, which an interrupted run had left"))
     });
@@ -101,7 +101,7 @@ fn require_device_code(ws: &Workspace, plan: &Plan) -> Result<()> {
         return Ok(());
     }
     let requests =
-        unfit.iter().filter_map(|install| notes::request(plan, install.index, &ws.asked.layer));
+        unfit.iter().filter_map(|install| notes::request(plan, install.id, &ws.asked.layer));
     let commands =
         String::from_iter(requests.map(|request| format!("rbuild {request} --rebuild; ")));
     Err(Error::request("an installed dependency lacks a GPU target, so nothing was built")
@@ -110,14 +110,21 @@ fn require_device_code(ws: &Workspace, plan: &Plan) -> Result<()> {
 }
 
 fn build_cell(ws: &Workspace) -> Result<Listing> {
-    let (asked, is_fetch, mut plan) =
-        (&ws.asked, ws.asked.switches.fetch_only, announced_plan(ws)?);
+    let asked = &ws.asked;
+    let is_fetch = asked.switches.fetch_only;
+    let mut plan = announced_plan(ws)?;
     if plan.items.is_empty() {
         asked.printer.remark("nothing is stale");
         return Ok(Listing::done(&plan, Vec::new()));
     }
     if asked.require_gpu {
         plan.recheck_mpi();
+    }
+    if asked.develops {
+        for (id, obstacle) in plan.develop_requests() {
+            let label = plan.items[id].package.label();
+            asked.printer.remark(format!("{label}: compiling all of it, because {obstacle}"));
+        }
     }
     if let Some(view) = asked.view {
         return Listing::planned(&plan, view).inspect(|listing| asked.printer.show(listing));
@@ -150,7 +157,7 @@ fn build_cell(ws: &Workspace) -> Result<Listing> {
             done_requests(&plan, &outcomes).try_for_each(|item| set_default(&plan, item))?;
         }
         let has_changed =
-            plan.items.iter().any(|item| item.task.installs() || item.task == Task::Module);
+            plan.items.iter().any(|item| item.task.installs() || matches!(item.task, Task::Module));
         refresh_spider_cache(ws, has_changed || asked.sets_default_module);
     }
     Ok(listing)
@@ -159,23 +166,24 @@ fn build_cell(ws: &Workspace) -> Result<Listing> {
 /// A package that cannot be restored is built, under a new plan that has its tools.
 fn execute_or_build_instead<'a>(ws: &'a Workspace, plan: &mut Plan<'a>) -> Result<Vec<Outcome>> {
     let options = mpi::Options { require_gpu: ws.asked.require_gpu, ..Default::default() };
-    let (mut refused, mut finished) = (BTreeSet::new(), HashMap::new());
+    let mut refused = BTreeSet::new();
+    let mut finished = HashMap::new();
     loop {
         let mut outcomes = execute(ws, plan, &options)?;
-        let failed = |task| {
+        let failed = |is_of_kind: fn(&Task) -> bool| {
             let all = plan.items.iter().zip(&outcomes);
-            all.filter(move |(item, outcome)| item.task == task && outcome.failure().is_some())
+            all.filter(move |(item, outcome)| is_of_kind(&item.task) && outcome.failure().is_some())
         };
         let unrestored =
-            Vec::from_iter(failed(Task::Restore).map(|(item, _)| item.package.label()));
+            Vec::from_iter(failed(Task::restores).map(|(item, _)| item.package.label()));
         let may_go_on = ws.may_build
             && process::caught_signal().is_none()
-            && (ws.asked.switches.keep_going || failed(Task::Build).count() == 0);
+            && (ws.asked.switches.keep_going || failed(Task::builds).count() == 0);
         for (item, outcome) in plan.items.iter_mut().zip(&mut outcomes) {
             if let Some(earlier) = finished.get(&item.package.label()).cloned() {
                 (item.task, *outcome) = earlier;
             } else if !item.task.is_idle() && matches!(outcome.status, Status::Done) {
-                finished.insert(item.package.label(), (item.task, outcome.clone()));
+                finished.insert(item.package.label(), (item.task.clone(), outcome.clone()));
             }
         }
         if unrestored.is_empty() || !may_go_on {
@@ -187,6 +195,9 @@ fn execute_or_build_instead<'a>(ws: &'a Workspace, plan: &mut Plan<'a>) -> Resul
         ));
         refused.extend(unrestored);
         *plan = ws.checked_plan(&refused)?.0;
+        if ws.asked.develops {
+            plan.develop_requests();
+        }
     }
 }
 
@@ -243,7 +254,7 @@ pub fn note_requests(plan: &Plan, outcomes: &[Outcome]) {
         let _ = files::remove(&plan.tree.dependency_mark(&module));
         let is_other = |old: Option<Receipt>| old.is_some_and(|old| old.inputs != item.inputs);
         if plan.goal == Goal::Rebuild
-            && item.joint.is_none()
+            && item.release.group().is_none()
             && plan.tree.previous_receipt(&module).is_ok_and(is_other)
         {
             notes::note_dependents(plan.tree, &module);

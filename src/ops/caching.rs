@@ -106,7 +106,7 @@ pub fn push(asked: &Invocation, names: &[String], to: Option<&Path>) -> Result<P
         Error::request("there is no folder to push to")
             .help("pass --to DIR, and serve that folder over HTTP if you like")
     })?;
-    let key = site.layer.signing_key.as_deref().ok_or_else(|| {
+    let key = site.signing_key.as_deref().ok_or_else(|| {
         Error::request("there is no key to sign with")
             .help("`rbuild cache keygen FILE` makes one for --signing-key")
     })?;

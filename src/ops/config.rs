@@ -86,7 +86,7 @@ pub fn show(ws: &Workspace, flag_for: impl Fn(&str) -> Option<Flag>) -> Result<O
         ("sourcepath", serde_json::to_value(&used.sourcepath)),
         ("system-path", serde_json::to_value(&used.system_path)),
         ("parallel", serde_json::to_value(used.parallel)),
-        ("ranks", serde_json::to_value(used.ranks)),
+        ("ranks", serde_json::to_value(used.rank_count())),
     ];
     let mut settings = Vec::new();
     let first = layers.first().and_then(|(_, given)| given.as_object());

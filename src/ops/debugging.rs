@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
-use rbuild_model::receipt::RECORDS;
+use rbuild_model::layout::RECORDS;
+use rbuild_model::layout::Record;
 use rbuild_model::spec::ModuleName;
 use rbuild_plan::plan::Goal;
 use serde::Serialize;
@@ -51,7 +52,7 @@ pub fn log(ws: &Workspace, name: &str, follow: bool) -> Result<LogFile> {
     let path = if unfinished.exists() {
         unfinished
     } else {
-        ws.tree.prefix(&module).join(RECORDS).join("build.log")
+        Record::BuildLog.of(&ws.tree.prefix(&module))
     };
     if !ws.asked.printer.is_json {
         print_log(&path, follow, || Ok(publish::is_locked(&ws.tree, &module)))?;
@@ -61,10 +62,9 @@ pub fn log(ws: &Workspace, name: &str, follow: bool) -> Result<LogFile> {
 
 pub fn dump_environments(ws: &Workspace) -> Result<Scripts> {
     let (plan, mut written) = (ws.plan(Goal::Rebuild)?, Vec::new());
-    for (index, spec) in plan
+    for (id, spec) in plan
         .items
-        .iter()
-        .enumerate()
+        .iter_enumerated()
         .filter_map(|(at, item)| Some((at, item.spec().filter(|_| item.requested)?)))
     {
         let module = spec.module_name();
@@ -72,7 +72,7 @@ pub fn dump_environments(ws: &Workspace) -> Result<Scripts> {
         super::editing::refuse_to_replace(ws, &path)?;
         files::write_atomically(
             &PathBuf::from(".").join(&path),
-            output::commands::environment_script(&plan, index)?,
+            output::environment_script(&plan, id)?,
         )?;
         print_aside(format!("wrote {}", path.display()));
         written.push(path.display().to_string());

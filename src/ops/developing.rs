@@ -38,6 +38,7 @@ pub fn develop(mut ws: Workspace, source: Option<&Path>) -> Result<Packages> {
             })
         })?;
     }
-    (ws.asked.goal, ws.asked.switches.develops) = (Goal::Rebuild, true);
+    ws.asked.goal = Goal::Rebuild;
+    ws.asked.develops = true;
     building::build_here(&Matrix { workspaces: vec![ws], ..Matrix::default() })
 }

@@ -23,7 +23,7 @@ impl Answer for Written {}
 /// The workspace for changing recipes as they are written, whatever the site makes of them.
 pub(super) fn for_editing(mut ws: Workspace) -> Workspace {
     ws.settings.overrides.clear();
-    ws.settings.may_hand_over = false;
+    ws.settings.hand_over = false;
     ws
 }
 

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use rbuild_model::environment::Environment;
 use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::layout::Sibling;
 use rbuild_plan::plan::{Goal, Instructions, Provided, Task};
 use rustix::fs::Mode;
 use rustix::process::umask;
@@ -21,17 +22,16 @@ const PERSONAL: &str = "HOME TERM COLORTERM DISPLAY XAUTHORITY EDITOR VISUAL PAG
 pub fn enter(ws: &Workspace, command: &[OsString]) -> Result<u8> {
     ws.settings.check_places()?;
     let mut plan = ws.plan(Goal::Rebuild)?;
-    let index = plan
+    let id = plan
         .items
-        .iter()
         .position(|item| item.requested)
         .ok_or_else(|| Error::request("no recipe was named"))?;
-    let label = plan.items[index].package.label();
-    if let Some(by) = plan.items[index].spec().and_then(|spec| spec.hand_over.as_ref()) {
+    let label = plan.items[id].package.label();
+    if let Some(by) = plan.items[id].spec().and_then(|spec| spec.hand_over.as_ref()) {
         return Err(Error::request(format!("{label} is built by {}", by.who_and_why()))
             .help("use `eb --dump-env-script`"));
     }
-    plan.items[index].task = Task::Keep;
+    plan.items[id].task = Task::Keep;
     if let Some(view) = ws.asked.view {
         return Listing::planned(&plan, view).map(|listing| {
             ws.asked.printer.show(&listing);
@@ -50,9 +50,10 @@ pub fn enter(ws: &Workspace, command: &[OsString]) -> Result<u8> {
         }
     }
     // What is compiled here must not be bound to an installed copy of the same package.
-    let prefix = plan.items[index].package.module_name().map(|own| ws.tree.beside(&own, "unbuilt"));
-    let provided = |at| Provided::to_user(&plan, at, index, Provided::actual(&plan, at));
-    let instructions = Instructions::with_prefix(&plan, index, prefix, &provided)?;
+    let prefix =
+        plan.items[id].package.module_name().map(|own| ws.tree.beside(&own, &Sibling::Unbuilt));
+    let provided = |at| Provided::to_user(&plan, at, id, Provided::actual(&plan, at));
+    let instructions = Instructions::with_prefix(&plan, id, prefix, &provided)?;
     let mut environment = Environment::of_caller();
     environment.0.retain(|name, _| PERSONAL.split(' ').any(|start| name.starts_with(start)));
     environment.0.extend(

@@ -46,7 +46,7 @@ fn nodes(plan: &Plan) -> Nodes {
         let node = Node {
             names,
             is_requested: item.requested,
-            is_external: item.task == Task::External,
+            is_external: matches!(item.task, Task::External),
             edges: edges.collect(),
         };
         nodes.insert(item.package.label(), node);
@@ -199,15 +199,15 @@ pub fn why(ws: &Workspace, name: &str) -> Result<Reasons> {
 }
 
 fn losers(ws: &Workspace, plan: &Plan, module: &str) -> Result<Vec<Loser>> {
-    let Some(index) = plan.items.iter().position(|item| item.package.label() == module) else {
+    let Some(id) = plan.items.position(|item| item.package.label() == module) else {
         return Ok(Vec::new());
     };
     let asked = plan.items.iter().rev().flat_map(|item| {
-        let edges = item.dependencies.iter().filter(|(_, at)| *at == index);
+        let edges = item.dependencies.iter().filter(|(_, at)| *at == id);
         edges.map(|(edge, _)| (&item.package, &edge.requirement))
     });
     ws.with_chosen(&ws.asked.recipes, LostDependencies::Rebuild.into(), |mut solver, _| {
-        solver.losers(&plan.items[index].package, &Vec::from_iter(asked))
+        solver.losers(&plan.items[id].package, &Vec::from_iter(asked))
     })
 }
 

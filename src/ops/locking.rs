@@ -5,6 +5,7 @@ use std::path::Path;
 
 use rbuild_model::error::{Error, Result, count};
 use rbuild_plan::plan::Goal;
+use rbuild_plan::plan::ItemId;
 use serde::Serialize;
 
 use super::{Invocation, Matrix, Workspace};
@@ -22,22 +23,20 @@ impl Answer for LockFile {}
 fn lock_cell(ws: &Workspace, without_externals: bool) -> Result<Locked> {
     let plan = ws.plan(Goal::Install)?;
     let mut locked = ws.as_locked()?;
-    for (index, item) in
-        plan.items.iter().enumerate().filter(|(at, _)| build::has_resolver(&plan, *at))
-    {
+    for (id, item) in plan.items.iter_enumerated().filter(|(at, _)| plan.has_resolver(*at)) {
         let module = item.package.label();
-        let lacks_python = |at: usize| {
+        let lacks_python = |at: ItemId| {
             plan.items[at].task.installs() && **plan.items[at].package.name() == *"Python"
         };
         let resolved = match item.package.receipt().and_then(|own| own.resolution.clone()) {
             Some(own) if item.stale.is_empty() => Some(own),
-            _ if plan.run_closure(index).into_iter().any(lacks_python) => {
+            _ if plan.run_closure(id).into_iter().any(lacks_python) => {
                 print_aside(format!(
                     "warning: the packages of {module} cannot be pinned before its Python is installed; lock again then"
                 ));
                 None
             }
-            _ => build::resolution(&plan, index).map_err(|error| error.about(&module))?,
+            _ => build::resolution(&plan, id).map_err(|error| error.about(&module))?,
         };
         locked.packages.entry(module).and_modify(|pinned| pinned.resolved = resolved);
     }

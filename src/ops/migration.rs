@@ -47,7 +47,7 @@ pub fn convert(mut ws: Workspace, output: Option<&Path>) -> Result<Converted> {
     }
     // The site's overrides go on applying to the converted recipe.
     ws.settings.overrides.clear();
-    ws.settings.may_hand_over = false;
+    ws.settings.hand_over = false;
     ws.asked.variants.clear();
     let converted =
         ws.with_chosen(&ws.asked.recipes, LostDependencies::Rebuild.into(), |solver, chosen| {
@@ -91,7 +91,7 @@ pub struct Covered {
 }
 
 pub fn coverage(mut ws: Workspace, folders: &[PathBuf]) -> Result<Covered> {
-    ws.settings.may_hand_over = false;
+    ws.settings.hand_over = false;
     ws.settings.robot_paths.splice(0..0, folders.iter().filter(|path| path.is_dir()).cloned());
     let folders = if folders.is_empty() { &ws.settings.robot_paths } else { folders };
     let origins: Vec<_> =

@@ -56,6 +56,8 @@ pub struct Invocation {
     pub printer: Printer,
     /// The settings among the flags and variables.
     pub layer: Layer,
+    /// Whether the requested packages are built as `rbuild develop` builds them.
+    pub develops: bool,
     /// These go in front of the robot path.
     pub first_robot_paths: Vec<PathBuf>,
     pub recipes: Vec<PathBuf>,

@@ -87,8 +87,8 @@ fn edits(ws: &Workspace, named: &[PathBuf]) -> Result<Vec<u8>> {
     apart.settings.buildpath = scratch.path().into();
     apart.tree = Tree::new(&apart.settings);
     let plan = apart.plan(Goal::Rebuild)?;
-    let found = plan.items.iter().enumerate().find(|(_, item)| item.requested);
-    let (index, module) = found
+    let found = plan.items.iter_enumerated().find(|(_, item)| item.requested);
+    let (id, module) = found
         .and_then(|(at, item)| Some((at, item.package.module_name()?)))
         .ok_or_else(|| Error::request("no recipe was named"))?;
     let folder = ws.tree.build_folder(&module);
@@ -97,8 +97,7 @@ fn edits(ws: &Workspace, named: &[PathBuf]) -> Result<Vec<u8>> {
             .help(format!("after a failed build, edit its sources in `rbuild shell {module}`"))
     })?;
     state.note_edits(&folder)?;
-    let pristine =
-        build::pristine_sources(&plan, index, &Progress::new(&plan, Verbosity::Quiet))?.top;
+    let pristine = build::pristine_sources(&plan, id, &Progress::new(&plan, Verbosity::Quiet))?.top;
     let edited =
         folder.join(pristine.strip_prefix(apart.tree.build_folder(&module)).map_err(|_| {
             Error::request(format!(
@@ -146,7 +145,7 @@ fn with_patch(
         };
     let mut all = listed_files(new, &ws.settings);
     if all.iter().any(ListedFile::is_own_patch) {
-        all.retain(|file| ws.settings.policy.enforces_checksums && *file.archive.file == *name);
+        all.retain(|file| ws.settings.enforce_checksums && *file.archive.file == *name);
     }
     let sums = all.iter().map(|file| Ok(file.with_sum(sum(file)?))).collect::<Result<Vec<_>>>()?;
     ws.asked.abilities.format_of(&old.origin).with_checksums(new, &sums)

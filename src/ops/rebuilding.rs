@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use rbuild_model::error::{Error, Result};
 use rbuild_model::files;
-use rbuild_model::receipt::{RECORDS, Receipt};
+use rbuild_model::layout::RECORDS;
+use rbuild_model::receipt::Receipt;
 use rbuild_model::spec::{ModuleName, Source};
 use rbuild_plan::plan::Goal;
 use rbuild_plan::recipe::{Origin, Tweak};

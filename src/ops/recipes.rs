@@ -205,6 +205,7 @@ fn named_module(
         .ok()
         .flatten()
         .map_or_else(sought, Package::label);
-    let is_hidden = wanted.hidden || solver.settings.hide_deps.contains(&wanted.name);
+    let is_hidden =
+        wanted.hidden || solver.settings.hidden_names().any(|name| *name == wanted.name);
     if is_hidden { name.replacen('/', "/.", 1) } else { name }
 }

@@ -34,7 +34,7 @@ pub fn report(asked: &Invocation, format: Format, output: Option<&Path>) -> Resu
     let (mut matrix, site) = (Matrix::default(), asked.settings(None)?);
     matrix.add(asked, true)?;
     let is_whole = asked.recipes.is_empty() && asked.stack.is_none();
-    if is_whole && asked.host_groups.is_empty() && !site.layer.host_groups.is_empty() {
+    if is_whole && asked.host_groups.is_empty() && !site.host_groups.is_empty() {
         matrix.workspaces.insert(0, Workspace::new(asked.clone(), Default::default(), None)?);
     }
     let ledger = Ledger::read(&site)

@@ -2,6 +2,7 @@
 
 use rbuild_easyblocks::Run;
 use rbuild_model::error::{Error, Result, count};
+use rbuild_plan::plan::ItemId;
 use rbuild_plan::plan::{Item, Plan, Task};
 use serde::Serialize;
 
@@ -10,13 +11,13 @@ use super::jobs::{JobEntry, Sent, hosts};
 use super::{Invocation, Matrix, Workspace};
 use crate::bench::Order;
 use crate::build::{Outcome, Status, Switches};
-use crate::jobs::{Cluster, Flags, Job, Ledger, Submission, Wishes};
+use crate::jobs::{Cluster, Flags, Job, Ledger, Request, Submission};
 use crate::output::{Answer, Listing, Packages, Verbosity, print, print_aside};
 use crate::process;
 use crate::publish::Lock;
 
 /// The benchmarks to run on a plan's items.
-pub type Orders<'a> = &'a dyn Fn(&Workspace, &Plan) -> Result<Vec<(usize, Order)>>;
+pub type Orders<'a> = &'a dyn Fn(&Workspace, &Plan) -> Result<Vec<(ItemId, Order)>>;
 
 #[derive(Serialize)]
 pub struct Submitted {
@@ -68,7 +69,7 @@ pub fn submit(asked: &Invocation, mut matrix: Matrix, orders: Orders) -> Result<
         matrix.workspaces.iter().map(|ws| announced_plan(ws).map_err(|own| ws.about_cell(own)));
     let plans = plans.collect::<Result<Vec<_>>>()?;
     plans.iter().try_for_each(Submission::check_reach)?;
-    let wishes = matrix.workspaces.iter().zip(&plans).map(|(ws, plan)| {
+    let request = matrix.workspaces.iter().zip(&plans).map(|(ws, plan)| {
         let Switches { skip_tests, ignore_test_failure, .. } = ws.asked.switches;
         let flags = Flags {
             skip_tests,
@@ -76,9 +77,9 @@ pub fn submit(asked: &Invocation, mut matrix: Matrix, orders: Orders) -> Result<
             require_gpu: ws.asked.require_gpu,
             holds_back: false,
         };
-        Ok(Wishes { flags, benchmarks: orders(ws, plan)? })
+        Ok(Request { flags, benchmarks: orders(ws, plan)? })
     });
-    let wishes = wishes.collect::<Result<Vec<_>>>()?;
+    let request = request.collect::<Result<Vec<_>>>()?;
 
     site.apply_umask();
     let mut packages = Packages::new(matrix.skipped.clone());
@@ -111,7 +112,7 @@ pub fn submit(asked: &Invocation, mut matrix: Matrix, orders: Orders) -> Result<
         Ledger::submissions(&site).last_key_value().map_or(1, |(last, _)| last.saturating_add(1));
     let mut submission =
         Submission::new(cluster, &ledger, Ledger::folder(&site).join(number.to_string()));
-    plans.iter().zip(&wishes).try_for_each(|(plan, wishes)| submission.add(plan, wishes))?;
+    plans.iter().zip(&request).try_for_each(|(plan, request)| submission.add(plan, request))?;
     submission.warnings.iter().for_each(|warning| print_aside(format!("warning: {warning}")));
 
     let tell = |what: &str, job: &Job| {
@@ -135,9 +136,9 @@ pub fn submit(asked: &Invocation, mut matrix: Matrix, orders: Orders) -> Result<
 
 fn fetch(ws: &Workspace, plan: &Plan) -> Result<Vec<Outcome>> {
     process::catch_signals()?;
-    if plan.items.iter().all(|item| item.task != Task::Build) {
-        let status = |task: Task| if task.is_idle() { Status::Done } else { Status::Planned };
-        let outcome = |item: &Item| Outcome { status: status(item.task), ..Outcome::default() };
+    if plan.items.iter().all(|item| !item.task.builds()) {
+        let status = |task: &Task| if task.is_idle() { Status::Done } else { Status::Planned };
+        let outcome = |item: &Item| Outcome { status: status(&item.task), ..Outcome::default() };
         return Ok(plan.items.iter().map(outcome).collect());
     }
     fetch_for_probe(plan);

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rbuild_model::error::{Error, Result};
 use rbuild_model::spec::{ModuleName, Spec};
 use rbuild_plan::host;
-use rbuild_plan::plan::{Goal, Plan, Purpose, Task};
+use rbuild_plan::plan::{Goal, Plan, Purpose};
 use rbuild_plan::recipe::{Catalog, Recipe};
 use rbuild_plan::settings::Settings;
 use rbuild_plan::solve::{Pins, Policy, Request, Solution, Solver};
@@ -194,7 +194,7 @@ impl Workspace {
         )?;
         // Batch jobs end one by one, and each publishes its own package.
         if let Some(along) = self.taken_along(goal)?.filter(|_| !self.asked.in_jobs) {
-            plan.join_rebuilds();
+            plan.group_rebuilds();
             plan.staged_modules = Some(along.scratch.path().join("modules"));
         }
         // What earlier cells install must not change what this one gets.
@@ -248,10 +248,10 @@ impl Workspace {
                 .then(|| caches.find(&label, &item.inputs))?
         });
         // A job cannot plan again, so it keeps what it would need to build after all.
-        if !asked.in_jobs && plan.items.iter().any(|item| item.task == Task::Restore) {
+        if !asked.in_jobs && plan.items.iter().any(|item| item.task.restores()) {
             plan.drop_tools_of_restores();
         }
-        let unmet = plan.items.iter().filter(|item| item.task == Task::Build && !self.may_build);
+        let unmet = plan.items.iter().filter(|item| item.task.builds() && !self.may_build);
         let unmet: Vec<String> = unmet.map(|item| item.package.label()).collect();
         if !unmet.is_empty() {
             let error =

@@ -18,6 +18,7 @@ use crate::build::{Outcome, Status};
 pub struct PlanView {
     pub missing_only: bool,
     pub with_commands: bool,
+    pub skips_tests: bool,
 }
 
 /// The packages of one plan.
@@ -46,11 +47,10 @@ fn width(packages: &[PackageEntry]) -> usize {
 
 impl Listing {
     pub fn planned(plan: &Plan, view: PlanView) -> Result<Self> {
-        let indexes = Vec::from_iter(0..plan.items.len());
-        parallel::map(&indexes, |&index| plan.gaps(index).len());
-        let mut packages = PackageEntry::of(plan, vec![Outcome::default(); indexes.len()]);
-        for (index, entry) in packages.iter_mut().enumerate().filter(|_| view.with_commands) {
-            entry.steps = Some(commands::steps(plan, index)?);
+        parallel::map(&Vec::from_iter(plan.ids()), |&id| plan.gaps(id).len());
+        let mut packages = PackageEntry::of(plan, vec![Outcome::default(); plan.items.len()]);
+        for (id, entry) in plan.ids().zip(&mut packages).filter(|_| view.with_commands) {
+            entry.steps = Some(commands::steps(plan, id, view.skips_tests)?);
         }
         let form = Form::Plan { packages: packages.len(), width: width(&packages) };
         packages.retain(|entry| !(view.missing_only && entry.task.is_idle()));
@@ -104,8 +104,8 @@ impl Listing {
         if !lines.is_empty() {
             print(lines.join("\n"));
         }
-        let [builds, restores] = [Task::Build, Task::Restore]
-            .map(|task| self.packages.iter().filter(|entry| entry.task == task).count());
+        let [builds, restores] = [Task::builds, Task::restores]
+            .map(|is_counted| self.packages.iter().filter(|entry| is_counted(&entry.task)).count());
         let restores =
             if restores > 0 { format!(", {restores} to restore") } else { String::new() };
         print_aside(format!("{builds} of {} to build{restores}", count(packages, "package")));
@@ -122,7 +122,7 @@ impl Listing {
         for PackageEntry { module, place, task, ending: Ending { outcome, kept }, .. } in
             &self.packages
         {
-            print(format!("{module:<width$}  {}", outcome::result(*task, outcome)));
+            print(format!("{module:<width$}  {}", outcome::result(task, outcome)));
             place
                 .iter()
                 .flat_map(Place::who_and_why)

@@ -4,13 +4,15 @@
 //! JSON are a contract: more may be added, and none may go or change its meaning.
 
 pub mod bandwidths;
-pub mod commands;
+mod commands;
+mod environment_script;
 mod listing;
 pub mod notes;
 pub mod outcome;
 mod package;
 mod progress;
 
+pub use environment_script::environment_script;
 pub use listing::{Listing, Packages, PlanView};
 pub use progress::Progress;
 
@@ -20,6 +22,7 @@ use std::time::Duration;
 
 use rbuild_model::error::{Error, count};
 use rbuild_model::receipt::CheckStatus;
+use rbuild_plan::plan::Method;
 use rbuild_plan::plan::Task;
 use serde::Serialize;
 
@@ -168,15 +171,15 @@ pub fn seconds(seconds: f64) -> String {
 }
 
 /// What was done to a package that ended well, in a few words.
-fn achievement(task: Task, outcome: &Outcome) -> String {
+fn achievement(task: &Task, outcome: &Outcome) -> String {
     let with = |status| outcome.checks.iter().filter(|check| check.status == status).count();
     let mut parts = vec![match task {
         Task::External => return "external".into(),
         _ if outcome.was_found_installed => return "already installed, by another run".into(),
         Task::Keep => return "already installed".into(),
-        Task::Build if outcome.is_held => format!("built in {}", duration(outcome.time)),
-        Task::Build => format!("installed in {}", duration(outcome.time)),
-        Task::Restore => format!("restored in {}", duration(outcome.time)),
+        Task::Install(Method::Restore(_)) => format!("restored in {}", duration(outcome.time)),
+        Task::Install(_) if outcome.is_held => format!("built in {}", duration(outcome.time)),
+        Task::Install(_) => format!("installed in {}", duration(outcome.time)),
         Task::Module => "module written".into(),
         Task::Check | Task::Accept => "checked".into(),
     }];

@@ -2,6 +2,7 @@
 
 use rbuild_model::error::Result;
 use rbuild_model::spec::ModuleName;
+use rbuild_plan::plan::ItemId;
 use rbuild_plan::plan::{Plan, Task, is_extension_input};
 use rbuild_plan::settings::Layer;
 use rbuild_plan::tree::{Inventory, Tree};
@@ -10,18 +11,18 @@ use super::print_aside;
 
 /// The words that name an item's recipe again. Without the GPU targets among the flags that were
 /// `given`, a rebuild would go back to the recipe's own.
-pub fn request(plan: &Plan, index: usize, given: &Layer) -> Option<String> {
+pub fn request(plan: &Plan, id: ItemId, given: &Layer) -> Option<String> {
     fn flag(name: &str, targets: &Option<Vec<impl ToString>>) -> Option<String> {
         let targets = Vec::from_iter(targets.iter().flatten().map(ToString::to_string));
         (!targets.is_empty()).then(|| format!("--{name} {}", targets.join(",")))
     }
-    let item = &plan.items[index];
+    let item = &plan.items[id];
     let (spec, recipe) = item.package.recipe()?;
     let path =
         recipe.origin.folder().map_or(recipe.origin.file_name(), |_| recipe.origin.to_string());
     let variant = spec.variant_list().map(|name| format!("--variant {name}"));
     let has_targets =
-        !plan.gpu_targets(index).is_empty() || item.stale.iter().any(|name| name == "GPU targets");
+        !plan.gpu_targets(id).is_empty() || item.stale.iter().any(|name| name == "GPU targets");
     let targets = [
         flag("amdgcn-capabilities", &given.amdgcn_capabilities),
         flag("cuda-compute-capabilities", &given.cuda_compute_capabilities),
@@ -51,11 +52,11 @@ fn tree_flags(plan: &Plan, given: &Layer) -> Vec<String> {
 /// rbuild never rebuilds by surprise, so it has to say what is out of date.
 pub fn warn_of_stale(plan: &Plan, given: &Layer) {
     let inventory = std::cell::OnceCell::new();
-    for (index, item) in plan.items.iter().enumerate() {
+    for (id, item) in plan.items.iter_enumerated() {
         let Some(((spec, _), receipt)) = item.package.recipe().zip(item.package.receipt()) else {
             continue;
         };
-        let request = request(plan, index, given).unwrap_or_default();
+        let request = request(plan, id, given).unwrap_or_default();
         let module_part = |spec: &rbuild_model::spec::Spec| {
             serde_json::json!([spec.description, spec.homepage, spec.moduleclass, spec.module])
         };
@@ -78,7 +79,8 @@ pub fn warn_of_stale(plan: &Plan, given: &Layer) {
                     "help: to compile only what you have changed: rbuild develop {request}"
                 ));
             }
-        } else if item.task == Task::Keep && module_part(spec) != module_part(&receipt.spec) {
+        } else if matches!(item.task, Task::Keep) && module_part(spec) != module_part(&receipt.spec)
+        {
             print_aside(format!(
                 "note: {label} has new module settings, and needs no rebuild for them"
             ));
@@ -99,7 +101,7 @@ pub fn warn_of_recipes(plan: &Plan) {
 pub fn note_saved_recipe(plan: &Plan, item: &rbuild_plan::plan::Item) {
     let Some(module) = item.package.module_name().filter(|_| item.task.installs()) else { return };
     let kept = rbuild_model::files::entries(
-        &plan.tree.prefix(&module).join(rbuild_model::receipt::RECORDS),
+        &plan.tree.prefix(&module).join(rbuild_model::layout::RECORDS),
     );
     for file in
         kept.iter().filter(|own| plan.abilities.has_recipe_extension(&own.to_string_lossy()))

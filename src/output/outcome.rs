@@ -10,7 +10,7 @@ use super::{achievement, print};
 use crate::build::{Outcome, Status};
 use crate::verify::alike;
 
-pub(super) fn result(task: Task, outcome: &Outcome) -> String {
+pub(super) fn result(task: &Task, outcome: &Outcome) -> String {
     match &outcome.status {
         Status::Done => achievement(task, outcome),
         Status::Planned => "sources ready".into(),

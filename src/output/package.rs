@@ -5,7 +5,9 @@ use std::sync::Arc;
 use rbuild_model::error::Error;
 use rbuild_model::receipt::{CheckResult, Ladder, Receipt};
 use rbuild_model::spec::{HandOver, Name};
+use rbuild_plan::plan::ItemId;
 use rbuild_plan::plan::{Item, Plan, Task};
+use rbuild_plan::plan::{Method, PerItem};
 use rbuild_plan::solve::{Need, Package};
 use rbuild_plan::tree::ModuleText;
 use rbuild_probe::measurement::Measurement;
@@ -121,7 +123,7 @@ impl Place {
 
 fn source_of(item: &Item) -> String {
     match (&item.package, item.package.recipe()) {
-        _ if let Some(found) = &item.cached => fetch::without_secrets(&found.cache),
+        _ if let Some(found) = item.task.cache_entry() => fetch::without_secrets(&found.cache),
         (package, None) if let Some(adopted) = package.adopted() => {
             adopted.foreign.file.display().to_string()
         }
@@ -136,26 +138,26 @@ fn source_of(item: &Item) -> String {
 
 impl PackageEntry {
     pub fn of(plan: &Plan, outcomes: Vec<Outcome>) -> Vec<Self> {
-        let labels: Vec<String> = plan.items.iter().map(|item| item.package.label()).collect();
-        let entry = |(index, outcome): (usize, Outcome)| {
-            let item = &plan.items[index];
+        let labels: PerItem<String> = plan.items.iter().map(|item| item.package.label()).collect();
+        let entry = |(id, outcome): (ItemId, Outcome)| {
+            let item = &plan.items[id];
             let needed = |need| item.needs(need).map(|at| labels[at].clone()).collect();
             let prefix = match item.package.facts() {
                 Ok(spec) => Some(plan.tree.prefix(&spec.module_name())),
                 Err(external) => external.prefix.clone(),
             };
-            let targets = Some(plan.gpu_targets(index)).filter(|targets| !targets.is_empty());
+            let targets = Some(plan.gpu_targets(id)).filter(|targets| !targets.is_empty());
             let own_name = item.address.as_ref().map(|address| address.name.clone());
             let place = Place {
                 prefix: prefix.map(|path| path.display().to_string()),
                 recipe: item.package.recipe().map(|(_, recipe)| recipe.origin.to_string()),
                 dependencies: needed(Need::Run),
                 build_dependencies: needed(Need::Build),
-                load: own_name.map(|name| [plan.way_to(index), vec![name]].concat()),
-                module_commands: item.requested.then(|| plan.module_commands(index)),
+                load: own_name.map(|name| [plan.way_to(id), vec![name]].concat()),
+                module_commands: item.requested.then(|| plan.module_commands(id)),
                 built_by: built_by(item),
                 handed_over_for: hand_over(item).map(|own| own.reasons.clone()).unwrap_or_default(),
-                unsupported: plan.gaps(index).iter().map(ToString::to_string).collect(),
+                unsupported: plan.gaps(id).iter().map(ToString::to_string).collect(),
                 stale: item.stale.clone(),
                 host_group: plan.settings.host_group.clone(),
                 source: targets
@@ -164,7 +166,7 @@ impl PackageEntry {
                 is_requested: item.requested,
             };
             let kept = match &item.package {
-                Package::Installed { receipt, .. } if item.task == Task::Keep => {
+                Package::Installed { receipt, .. } if matches!(item.task, Task::Keep) => {
                     Some(receipt.clone())
                 }
                 _ => None,
@@ -172,22 +174,22 @@ impl PackageEntry {
             Self {
                 name: item.package.name().to_string(),
                 version: item.package.version().to_string(),
-                module: labels[index].clone(),
+                module: labels[id].clone(),
                 action: match item.task {
                     _ if outcome.was_found_installed => "keep",
                     Task::External => "external",
                     Task::Keep => "keep",
-                    Task::Build => "build",
-                    Task::Restore => "restore",
+                    Task::Install(Method::Restore(_)) => "restore",
+                    Task::Install(_) => "build",
                     Task::Module | Task::Check | Task::Accept => "check",
                 },
                 place: Some(place),
                 ending: Ending { outcome, kept },
                 steps: None,
-                task: item.task,
+                task: item.task.clone(),
             }
         };
-        outcomes.into_iter().enumerate().map(entry).collect()
+        plan.ids().zip(outcomes).map(entry).collect()
     }
 
     /// An MPI that rbuild did not build. `label` is its module or prefix.

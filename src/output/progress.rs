@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use rbuild_model::receipt::CheckResult;
+use rbuild_plan::plan::ItemId;
 use rbuild_plan::plan::Plan;
 
 use super::{Verbosity, achievement, outcome, print_aside};
@@ -18,7 +19,7 @@ pub struct Progress<'a> {
     plan: &'a Plan<'a>,
     verbosity: Verbosity,
     live: Option<MultiProgress>,
-    lines: Mutex<HashMap<usize, ProgressBar>>,
+    lines: Mutex<HashMap<ItemId, ProgressBar>>,
     /// On a terminal, the line under all others.
     forecast: Mutex<Option<ProgressBar>>,
     /// Elsewhere the time left is told at the start, and again after a package has ended.
@@ -39,8 +40,8 @@ impl<'a> Progress<'a> {
         }
     }
 
-    fn label(&self, index: usize) -> String {
-        self.plan.items[index].package.label()
+    fn label(&self, id: ItemId) -> String {
+        self.plan.items[id].package.label()
     }
 
     fn say(&self, text: String) {
@@ -65,8 +66,8 @@ fn roughly(time: Duration) -> String {
 }
 
 impl Observer for Progress<'_> {
-    fn activity(&self, index: usize, what: &str) {
-        let text = format!("{}: {what}", self.label(index));
+    fn activity(&self, id: ItemId, what: &str) {
+        let text = format!("{}: {what}", self.label(id));
         let Some(live) = &self.live else {
             if self.verbosity > Verbosity::Quiet {
                 print_aside(text);
@@ -75,7 +76,7 @@ impl Observer for Progress<'_> {
         };
         let mut lines = self.lines.lock().unwrap_or_else(PoisonError::into_inner);
         let position = lines.len();
-        let line = lines.entry(index).or_insert_with(|| {
+        let line = lines.entry(id).or_insert_with(|| {
             let style =
                 ProgressStyle::with_template("{spinner:.cyan} {elapsed_precise} {wide_msg}");
             let line = live.insert(
@@ -89,30 +90,30 @@ impl Observer for Progress<'_> {
         line.set_message(text);
     }
 
-    fn notice(&self, index: usize, what: &str) {
+    fn notice(&self, id: ItemId, what: &str) {
         if self.verbosity > Verbosity::Quiet {
-            self.say(format!("{}: {what}", self.label(index)));
+            self.say(format!("{}: {what}", self.label(id)));
         }
     }
 
-    fn warning(&self, index: usize, what: &str) {
-        self.say(format!("warning: {}: {what}", self.label(index)));
+    fn warning(&self, id: ItemId, what: &str) {
+        self.say(format!("warning: {}: {what}", self.label(id)));
     }
 
-    fn command(&self, index: usize, command: &str) {
+    fn command(&self, id: ItemId, command: &str) {
         if self.verbosity == Verbosity::Verbose {
-            self.say(format!("{}: $ {command}", self.label(index)));
+            self.say(format!("{}: $ {command}", self.label(id)));
         }
     }
 
-    fn checked(&self, index: usize, check: &CheckResult) {
+    fn checked(&self, id: ItemId, check: &CheckResult) {
         if self.verbosity == Verbosity::Verbose {
-            self.say(outcome::live_line(&self.label(index), check));
+            self.say(outcome::live_line(&self.label(id), check));
         }
     }
 
-    fn idle(&self, index: usize) {
-        let line = self.lines.lock().unwrap_or_else(PoisonError::into_inner).remove(&index);
+    fn idle(&self, id: ItemId) {
+        let line = self.lines.lock().unwrap_or_else(PoisonError::into_inner).remove(&id);
         if let Some((live, line)) = self.live.as_ref().zip(line) {
             erase(live, &line);
         }
@@ -144,16 +145,14 @@ impl Observer for Progress<'_> {
         }
     }
 
-    fn finished(&self, index: usize, outcome: &Outcome) {
+    fn finished(&self, id: ItemId, outcome: &Outcome) {
         self.owes_forecast.store(true, Ordering::Relaxed);
-        self.idle(index);
-        let label = self.label(index);
+        self.idle(id);
+        let label = self.label(id);
         match &outcome.status {
             Status::Failed(error) => self.say(error.clone().about(label).to_string()),
             _ if self.verbosity == Verbosity::Quiet => {}
-            _ => {
-                self.say(format!("{label}: {}", achievement(self.plan.items[index].task, outcome)))
-            }
+            _ => self.say(format!("{label}: {}", achievement(&self.plan.items[id].task, outcome))),
         }
     }
 }

@@ -4,11 +4,13 @@
 //! terminal fails instead of waiting for ever.
 
 mod descendants;
+mod failure;
 mod identity;
 pub mod sandbox;
 mod usage;
 
 pub use descendants::{Mark, stand_by_to_link, stop_survivors};
+pub use failure::Failure;
 pub use identity::Identity;
 pub use usage::{charge, thread_usage};
 
@@ -29,8 +31,6 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 pub const POLL: Duration = Duration::from_millis(100);
 /// The time between asking a child to stop and killing it.
 const GRACE: Duration = Duration::from_secs(3);
-/// In the message about a command that had no chance to clear up.
-pub const KILLED: &str = "was killed by signal";
 const SHOWN_WIDTH: usize = 240;
 
 static SIGNAL: AtomicI32 = AtomicI32::new(0);
@@ -93,28 +93,6 @@ pub struct Limits {
     pub bytes: Option<u64>,
 }
 
-/// How a command failed. It reads as the rest of a sentence about the command.
-#[derive(Debug)]
-pub enum Failure {
-    Status(i32),
-    Other(String),
-}
-
-impl Failure {
-    pub fn is_exit(&self) -> bool {
-        matches!(self, Self::Status(_))
-    }
-}
-
-impl std::fmt::Display for Failure {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Status(code) => write!(f, "exited with status {code}"),
-            Self::Other(how) => f.write_str(how),
-        }
-    }
-}
-
 /// Runs `command` with no input, and its output in `output`.
 pub fn run(
     command: &mut Command,
@@ -124,7 +102,7 @@ pub fn run(
     run_on(command.stdin(Stdio::null()), output, limits)
 }
 
-/// The same for a command whose input the caller has set.
+/// Runs `command` with the input that the caller has set, and its output in `output`.
 #[allow(unsafe_code, reason = "std has no stable way to start a session")]
 pub fn run_on(
     command: &mut Command,
@@ -136,7 +114,7 @@ pub fn run_on(
         // SAFETY: setsid is one system call, which is safe between fork and exec.
         unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) }.spawn()
     };
-    let child = start().map_err(|cause| Failure::Other(format!("could not start: {cause}")))?;
+    let child = start().map_err(|cause| Failure::NotStarted(cause.to_string()))?;
     let group = Pid::from_child(&child);
     descendants::guard(group, true);
     let (ended, end) = mpsc::channel::<()>();
@@ -153,15 +131,12 @@ pub fn run_on(
     let stopped = watcher.join().unwrap_or_default();
     let _ = kill_process_group(group, Signal::KILL);
     descendants::guard(group, false);
-    let status =
-        usage::reap(child).map_err(|cause| Failure::Other(format!("was lost: {cause}")))?;
+    let status = usage::reap(child).map_err(|cause| Failure::Lost(cause.to_string()))?;
     match (stopped, status.code()) {
-        (Some(reason), _) => Err(Failure::Other(reason)),
+        (Some(reason), _) => Err(reason),
         (None, Some(0)) => Ok(()),
         (None, Some(code)) => Err(Failure::Status(code)),
-        (None, None) => {
-            Err(Failure::Other(format!("{KILLED} {}", status.signal().unwrap_or_default())))
-        }
+        (None, None) => Err(Failure::Killed(status.signal().unwrap_or_default())),
     }
 }
 
@@ -171,8 +146,9 @@ fn stop_when_due(
     limits: Limits,
     written: impl Fn() -> u64,
     end: &mpsc::Receiver<()>,
-) -> Option<String> {
-    let (mut length, mut last_output) = (written(), Instant::now());
+) -> Option<Failure> {
+    let mut length = written();
+    let mut last_output = Instant::now();
     let outlasts = |time| end.recv_timeout(time) == Err(RecvTimeoutError::Timeout);
     while outlasts(POLL) {
         let now_written = written();
@@ -180,16 +156,14 @@ fn stop_when_due(
             (length, last_output) = (now_written, Instant::now());
         }
         let reason = match (caught_signal(), limits) {
-            (Some(signal), _) => format!("was stopped by signal {signal}"),
+            (Some(signal), _) => Failure::Interrupted(signal),
             (_, Limits { time: Some((since, time)), .. }) if since.elapsed() > time => {
-                format!("was stopped at the time limit of {} s", time.as_secs())
+                Failure::TimeLimit(time)
             }
             (_, Limits { silence: Some(time), .. }) if last_output.elapsed() > time => {
-                format!("was silent for {} s, and was stopped", time.as_secs())
+                Failure::Silent(time)
             }
-            (_, Limits { bytes: Some(bytes), .. }) if length > bytes => {
-                format!("was stopped at the output limit of {} MiB", bytes >> 20)
-            }
+            (_, Limits { bytes: Some(bytes), .. }) if length > bytes => Failure::OutputLimit(bytes),
             _ => continue,
         };
         let _ = kill_process_group(group, Signal::TERM);

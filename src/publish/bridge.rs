@@ -10,13 +10,14 @@ use std::path::{Path, PathBuf};
 
 use rbuild_model::error::{OnPath, Result};
 use rbuild_model::files;
-use rbuild_model::receipt::{ModuleFile, RECORDS};
+use rbuild_model::layout::{RECORDS, Record, Sibling};
+use rbuild_model::receipt::ModuleFile;
 use rbuild_plan::tree::Tree;
 
 use super::modules::{draft_module, list_under};
 
 fn store(install: &Path) -> PathBuf {
-    install.join(RECORDS).join("swap")
+    Record::Swap.of(install)
 }
 
 fn text_in(install: &Path, module: &ModuleFile) -> PathBuf {
@@ -65,7 +66,7 @@ pub(super) fn keep(tree: &Tree, install: &Path, texts: &[(&ModuleFile, Vec<u8>)]
     })
 }
 
-/// The same, with what the tree's module files hold now.
+/// Gives `install` the texts that the tree's module files hold now.
 pub(super) fn keep_current(tree: &Tree, install: &Path, modules: &[ModuleFile]) -> Result<()> {
     let mut texts = Vec::new();
     for module in modules {
@@ -75,13 +76,13 @@ pub(super) fn keep_current(tree: &Tree, install: &Path, modules: &[ModuleFile]) 
 }
 
 /// Notes in an install which swap it comes in by.
-pub(super) fn mark(tree: &Tree, install: &Path, swap: &str) -> Result<()> {
-    tree.sharing.create_folder(&store(install).join(swap))?;
+pub(super) fn mark(tree: &Tree, install: &Path, swap: &Sibling) -> Result<()> {
+    tree.sharing.create_folder(&store(install).join(swap.to_string()))?;
     files::sync(&store(install))
 }
 
-pub(super) fn has_mark(install: &Path, swap: &str) -> Result<bool> {
-    files::must_exist(&store(install).join(swap))
+pub(super) fn has_mark(install: &Path, swap: &Sibling) -> Result<bool> {
+    files::must_exist(&store(install).join(swap.to_string()))
 }
 
 pub(super) fn open(tree: &Tree, prefix: &Path, modules: &[ModuleFile]) -> Result<()> {

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use rbuild_model::error::{OnPath, Result};
 use rbuild_model::files;
-use rbuild_model::receipt::{RECORDS, Receipt};
+use rbuild_model::layout::{RECORDS, Sibling, Tag};
+use rbuild_model::receipt::Receipt;
 use rbuild_model::spec::ModuleName;
 use rbuild_plan::tree::Tree;
 use walkdir::WalkDir;
@@ -14,25 +15,20 @@ use walkdir::WalkDir;
 use super::manifest::{Manifest, appears_in_use};
 use super::presence::unique_name;
 
-/// Nothing but rbuild's own work files.
-const SCRAP: &str = "scrap-";
-/// An install, to be deleted by its manifest.
-const TRASH: &str = "trash-";
-const KEPT: &str = "kept-";
-
-fn fresh_name(tree: &Tree, module: &ModuleName, kind: &str) -> PathBuf {
-    tree.beside(module, &format!("{kind}{}", &files::sha256(unique_name())[..8]))
+fn fresh_name(tree: &Tree, module: &ModuleName, kind: fn(Tag) -> Sibling) -> PathBuf {
+    tree.beside(module, &kind(Tag::of(&unique_name())))
 }
 
 /// A new name for a folder of other people's files.
 pub fn kept_folder(tree: &Tree, module: &ModuleName) -> PathBuf {
-    fresh_name(tree, module, KEPT)
+    fresh_name(tree, module, Sibling::Kept)
 }
 
 /// Deletes a work folder.
 pub fn throw_away(tree: &Tree, module: &ModuleName, folder: &Path) -> Result<()> {
     // NFS keeps a file that a running program has open.
-    files::remove(folder).or_else(|_| files::rename(folder, &fresh_name(tree, module, SCRAP)))
+    files::remove(folder)
+        .or_else(|_| files::rename(folder, &fresh_name(tree, module, Sibling::Scrap)))
 }
 
 /// Deletes an install that is no longer wanted, if it is there.
@@ -40,7 +36,7 @@ pub fn discard(tree: &Tree, module: &ModuleName, install: &Path) -> Result<()> {
     if !files::is_present(install) {
         return Ok(());
     }
-    let trash = fresh_name(tree, module, TRASH);
+    let trash = fresh_name(tree, module, Sibling::Trash);
     files::rename(install, &trash)?;
     let _ = empty(tree, module, &trash);
     Ok(())
@@ -69,7 +65,7 @@ pub(super) fn discard_abandoned_builds(tree: &Tree, module: &ModuleName) -> Resu
     Ok(())
 }
 
-/// Those that were kept for benchmarks, and whose installs have gone.
+/// Deletes the build folders that were kept for benchmarks, and whose installs have gone.
 pub(super) fn discard_unused_build_folders(tree: &Tree, module: &ModuleName) -> Result<()> {
     let folders = tree.kept_builds(module);
     if folders.is_empty() {
@@ -125,17 +121,19 @@ fn empty(tree: &Tree, module: &ModuleName, trash: &Path) -> Result<()> {
 
 /// Folders that an earlier run could not delete.
 pub fn trash(tree: &Tree, module: &ModuleName) -> Vec<PathBuf> {
-    [SCRAP, TRASH, "claim-"].into_iter().flat_map(|kind| tree.siblings(module, kind)).collect()
+    tree.siblings(module, |sibling| {
+        matches!(sibling, Sibling::Scrap(_) | Sibling::Trash(_) | Sibling::Claim(_))
+    })
 }
 
-/// Those, and the folders with other people's files.
+/// Installs that could not be deleted, and folders with other people's files.
 pub(super) fn leftovers(tree: &Tree, module: &ModuleName) -> Vec<PathBuf> {
-    [TRASH, KEPT].into_iter().flat_map(|kind| tree.siblings(module, kind)).collect()
+    tree.siblings(module, |sibling| matches!(sibling, Sibling::Trash(_) | Sibling::Kept(_)))
 }
 
 /// The caller holds the package's lock.
 pub fn empty_trash(tree: &Tree, module: &ModuleName) -> Result<()> {
-    let installs = tree.siblings(module, TRASH);
+    let installs = tree.siblings(module, |sibling| matches!(sibling, Sibling::Trash(_)));
     trash(tree, module).iter().try_for_each(|folder| {
         if installs.contains(folder) { empty(tree, module, folder) } else { files::remove(folder) }
     })

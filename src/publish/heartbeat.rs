@@ -10,6 +10,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use rbuild_model::files;
+use rbuild_model::layout::Folder;
 use rbuild_plan::tree::Tree;
 
 use crate::process::Identity;
@@ -20,7 +21,7 @@ const BEATS: u32 = 6;
 pub(super) struct Heartbeat(Option<(Sender<()>, JoinHandle<()>)>);
 
 fn folder(tree: &Tree) -> PathBuf {
-    tree.software.join(".heartbeats")
+    Folder::Heartbeats.under(&tree.software)
 }
 
 /// A process that ends before its first beat never makes it.

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use rbuild_model::error::{OnPath, Result};
 use rbuild_model::files;
+use rbuild_model::layout::{Sibling, Tag, WorkEntry};
 use rbuild_model::spec::ModuleName;
 use rbuild_plan::tree::Tree;
 
@@ -22,8 +23,8 @@ pub(super) fn is_link_to(link: &Path, target: &Path) -> bool {
 }
 
 /// Makes the path of a build that was made in another tree lead to the install.
-pub fn add_path(tree: &Tree, module: &ModuleName, purpose: &str) -> Result<()> {
-    let path = tree.beside(module, purpose);
+pub fn add_path(tree: &Tree, module: &ModuleName, build: Tag) -> Result<()> {
+    let path = tree.beside(module, &Sibling::Build(build));
     match symlink(sibling(&tree.prefix(module)), &path) {
         Err(cause) if cause.kind() == ErrorKind::AlreadyExists => Ok(()),
         made => made.on("create", &path),
@@ -31,16 +32,17 @@ pub fn add_path(tree: &Tree, module: &ModuleName, purpose: &str) -> Result<()> {
 }
 
 impl Transaction<'_> {
-    /// Tries it out.
+    /// Whether the file system can exchange two folders in one step.
     pub(super) fn can_exchange(&self) -> Result<bool> {
-        let [one, other] = ["one", "other"].map(|name| self.tree.work(self.module).join(name));
+        let [one, other] =
+            [1, 2].map(|number| self.tree.in_work(self.module, WorkEntry::ExchangeTrial(number)));
         files::create_folder(&one).and_then(|()| files::create_folder(&other))?;
         Ok(files::exchange(&one, &other).is_ok())
     }
 
     /// Makes `path` lead to its sibling `target`, in one step.
     pub(super) fn link(&self, path: &Path, target: &Path) -> Result<()> {
-        let draft = self.tree.work(self.module).join("link");
+        let draft = self.tree.in_work(self.module, WorkEntry::DraftLink);
         files::link(&draft, sibling(target))?;
         files::rename(&draft, path).and_then(|()| files::sync(files::parent(path)))
     }

@@ -10,6 +10,7 @@ use std::thread;
 
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
+use rbuild_model::layout::{Sibling, Tag};
 use rbuild_model::spec::{ModuleName, Name};
 use rbuild_plan::tree::Tree;
 
@@ -23,7 +24,7 @@ pub struct Lock(Presence);
 
 impl Lock {
     pub fn acquire(tree: &Tree, module: &ModuleName, on_wait: OnWait) -> Result<Self> {
-        let (folder, name) = (tree.beside(module, "lock"), Presence::new_name(tree));
+        let (folder, name) = (tree.beside(module, &Sibling::Lock), Presence::new_name(tree));
         let (mut watcher, mut announced) = (Watcher::new(tree), false);
         loop {
             process::check_signal()?;
@@ -72,7 +73,7 @@ impl Lock {
 }
 
 fn claim(tree: &Tree, module: &ModuleName, lock: &Path, name: &str) -> Result<bool> {
-    let draft = tree.beside(module, &format!("claim-{}", &files::sha256(name)[..12]));
+    let draft = tree.beside(module, &Sibling::Claim(Tag::of(name)));
     let attempt = || {
         tree.sharing.create_folder(&draft)?;
         File::create(draft.join(name)).on("write in", &draft)?;
@@ -101,5 +102,5 @@ pub fn is_locked(tree: &Tree, module: &ModuleName) -> bool {
     let may_be_alive = |holder: &PathBuf| {
         presence::owner(holder).and_then(|owner| owner.is_alive()) != Some(false)
     };
-    files::entries(&tree.beside(module, "lock")).iter().any(may_be_alive)
+    files::entries(&tree.beside(module, &Sibling::Lock)).iter().any(may_be_alive)
 }

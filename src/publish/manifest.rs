@@ -7,7 +7,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use rbuild_model::error::{OnPath, Result};
-use rbuild_model::receipt::RECORDS;
+use rbuild_model::layout::RECORDS;
+use rbuild_model::layout::Record;
 use rbuild_model::{files, stored};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
@@ -78,7 +79,7 @@ impl Entry {
 
 impl Manifest {
     fn path(install: &Path) -> PathBuf {
-        install.join(RECORDS).join("files.json")
+        Record::Manifest.of(install)
     }
 
     /// The files in `install` now, and their total size.

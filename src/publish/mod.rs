@@ -7,8 +7,8 @@
 mod bridge;
 mod disposal;
 mod failures;
+pub mod group;
 mod heartbeat;
-pub mod joint;
 mod links;
 mod lock;
 mod manifest;

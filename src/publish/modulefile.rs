@@ -8,8 +8,9 @@ use rbuild_model::error::{Error, Result};
 use rbuild_model::receipt::{Address, ModuleFile, SIGNATURE, Syntax};
 use rbuild_model::spec::Spec;
 use rbuild_model::spec::late::Bindings;
+use rbuild_plan::plan::ItemId;
 use rbuild_plan::plan::{Instructions, Provided};
-use rbuild_plan::settings::Policy;
+use rbuild_plan::settings::Settings;
 use rbuild_plan::solve::Need;
 use serde_json::json;
 use tera::{Context, Kwargs, State, Tera};
@@ -34,7 +35,7 @@ struct Content<'a> {
     opens: Option<PathBuf>,
     /// The only group that may load it.
     readers: Option<String>,
-    policy: &'a Policy,
+    settings: &'a Settings,
 }
 
 impl Content<'_> {
@@ -110,8 +111,8 @@ impl Content<'_> {
         };
         let values = json!({
             "readers": self.readers.as_ref().map(|group| json!({ "group": group, "refusal": refusal(group), "comment": GROUP_CHECK })),
-            "header": self.policy.modules_header.trim_end(),
-            "footer": self.policy.modules_footer.trim_end(),
+            "header": self.settings.modules_header.trim_end(),
+            "footer": self.settings.modules_footer.trim_end(),
             "pushed": spec.module.pushed,
             "help": help.into_iter().flatten().collect::<Vec<_>>().join("\n\n"),
             "whatis": facts.chain(spec.module.whatis.clone()).collect::<Vec<_>>(),
@@ -173,9 +174,9 @@ pub fn modules_of(
     spec: &Spec,
     own: &[Edit],
     earlier: &[ModuleFile],
-    provided: &dyn Fn(usize) -> Result<Provided>,
+    provided: &dyn Fn(ItemId) -> Result<Provided>,
 ) -> Result<Vec<ModuleFile>> {
-    let (plan, item) = (instructions.plan, &instructions.plan.items[instructions.index]);
+    let (plan, item) = (instructions.plan, &instructions.plan.items[instructions.id]);
     let mut edits = Vec::new();
     // An external without a module has its search paths written into this one.
     for at in item.needs(Need::Run).filter(|&at| plan.items[at].address.is_none()) {
@@ -189,19 +190,19 @@ pub fn modules_of(
     edits.extend_from_slice(own);
     let opens = plan
         .settings
-        .module_scheme
-        .opened_by(spec, plan.composition(instructions.index))
+        .module_naming_scheme
+        .opened_by(spec, plan.composition(instructions.id))
         .map(|level| plan.tree.modules().join(level));
     let content = Content {
         spec,
         bindings: &instructions.bindings,
-        loads: plan.loads(instructions.index),
-        defaults: plan.default_loads(instructions.index),
+        loads: plan.loads(instructions.id),
+        defaults: plan.default_loads(instructions.id),
         edits,
         loaded: instructions.set_by_dependencies(),
         opens,
         readers: plan.readers(spec),
-        policy: &plan.settings.policy,
+        settings: plan.settings,
     };
 
     let address =

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
+use rbuild_model::layout::Folder;
 use rbuild_model::receipt::{Address, ModuleFile, Receipt, Syntax, is_rbuilds};
 use rbuild_model::sharing::Sharing;
 use rbuild_model::spec::{ModuleName, Name};
@@ -149,7 +150,7 @@ pub(super) fn list_under(tree: &Tree, module: &ModuleFile, class: Option<&Name>)
     }
     let target = Path::new("../../all").join(module.path());
     let wanted = class
-        .filter(|class| &***class != "all")
+        .filter(|class| &***class != Folder::AllModules.name())
         .map(|class| tree.modules.join(class).join(module.path()));
     for link in files::entries(&tree.modules).iter().map(|class| class.join(module.path())) {
         if Some(&link) != wanted.as_ref() && fs::read_link(&link).is_ok_and(|found| found == target)

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
+use rbuild_model::layout::Folder;
 use rbuild_plan::host;
 use rbuild_plan::naming::CORE;
 use rbuild_plan::settings::Settings;
@@ -12,7 +13,7 @@ use rbuild_plan::tree::Tree;
 use super::Lock;
 
 fn spider_cache(tree: &Tree) -> PathBuf {
-    tree.modules.join(".cache")
+    Folder::SpiderCache.under(&tree.modules)
 }
 
 /// Once there is a cache, it follows every change. Returns the file for `LMOD_RC` when it is new.
@@ -22,7 +23,7 @@ pub fn keep_spider_cache(
     has_changed: bool,
 ) -> Result<Option<PathBuf>> {
     let is_first = !super::spider::spider_cache(tree).join("lmodrc.lua").exists();
-    if !(settings.makes_spider_cache || (has_changed && !is_first)) {
+    if !(settings.update_modules_tool_cache || (has_changed && !is_first)) {
         return Ok(None);
     }
     // Or a slower writer could put an older view over a newer one.

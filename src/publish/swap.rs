@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use rbuild_model::error::Result;
 use rbuild_model::files;
+use rbuild_model::layout::{Sibling, Tag};
 use rbuild_model::receipt::{ModuleFile, Receipt};
-use rbuild_plan::tree::{Journal, Swap, Tree, Way};
+use rbuild_plan::tree::{Journal, Swap, SwapMethod, Tree};
 
 use super::links::is_link_to;
 use super::modules::draft_module;
@@ -15,32 +16,32 @@ use super::presence::unique_name;
 use super::{Transaction, bridge, disposal};
 
 impl Transaction<'_> {
-    fn at(&self, purpose: &str) -> PathBuf {
-        self.tree.beside(self.module, purpose)
+    fn at(&self, sibling: &Sibling) -> PathBuf {
+        self.tree.beside(self.module, sibling)
     }
 
-    /// `coming` is a rebuild's prefix or the previous install. `detours` are a rebuild's modules with
+    /// `coming` is a rebuild's prefix or the previous install. `interim_modules` are a rebuild's modules with
     /// its own prefix in place of the install's path. One that `is_in_place` keeps its folder, and
     /// the install's path becomes a link to that.
     pub(super) fn swap(
         &self,
         coming: &Path,
-        detours: &[ModuleFile],
+        interim_modules: &[ModuleFile],
         is_in_place: bool,
     ) -> Result<()> {
         let (tree, module, prefix) = (self.tree, self.module, &self.prefix);
-        let fresh_name = || Tree::build_name(&unique_name());
-        let way = match tree.linked_build(module)? {
-            Some(outgoing) => Way::Relink { outgoing },
-            None if !is_in_place && prefix.exists() && self.can_exchange()? => Way::Exchange,
-            None => Way::MoveAndLink { outgoing: fresh_name() },
+        let fresh_name = || Sibling::Build(Tag::of(&unique_name()));
+        let method = match tree.linked_build(module)? {
+            Some(outgoing) => SwapMethod::Relink { outgoing },
+            None if !is_in_place && prefix.exists() && self.can_exchange()? => SwapMethod::Exchange,
+            None => SwapMethod::MoveAndLink { outgoing: fresh_name() },
         };
-        let modules = self.hand_over_modules(coming)?;
-        let (built_in, incoming) = match Tree::purpose_of(module, coming) {
-            Some(own) if is_in_place => (None, own),
+        let modules = self.store_module_texts(coming)?;
+        let (built_in, incoming) = match Tree::build_tag(module, coming).map(Sibling::Build) {
+            Some(build) if is_in_place => (None, build),
             built_in => (built_in, fresh_name()),
         };
-        let swap = Swap { built_in, incoming, way, is_in_place, modules };
+        let swap = Swap { built_in, incoming, method, is_in_place, modules };
         let incoming = self.at(&swap.incoming);
         bridge::mark(tree, coming, &swap.incoming)?;
         self.write_journal(&Journal::Swap(swap.clone()))?;
@@ -48,21 +49,21 @@ impl Transaction<'_> {
 
         bridge::open(tree, prefix, &swap.modules)?;
         if swap.built_in.is_some() {
-            let has_detour = matches!(swap.way, Way::MoveAndLink { .. });
-            self.link(coming, if has_detour { &incoming } else { prefix })?;
+            let path_will_be_missing = matches!(swap.method, SwapMethod::MoveAndLink { .. });
+            self.link(coming, if path_will_be_missing { &incoming } else { prefix })?;
         }
         self.check_lock()?;
-        match &swap.way {
-            Way::Exchange => {
+        match &swap.method {
+            SwapMethod::Exchange => {
                 files::exchange(&incoming, prefix).and_then(|()| files::sync(files::parent(prefix)))
             }
-            Way::Relink { .. } => self.link(prefix, &incoming),
-            Way::MoveAndLink { outgoing } => {
+            SwapMethod::Relink { .. } => self.link(prefix, &incoming),
+            SwapMethod::MoveAndLink { outgoing } => {
                 self.move_and_link(prefix, &self.at(outgoing), &incoming, || {
                     // The install's path will be missing for a moment, so the modules first do without it.
-                    detours.iter().filter(|own| !own.is_alias).try_for_each(|detour| {
-                        let path = tree.module_path(detour);
-                        files::commit(draft_module(tree, &path, &detour.text)?, &path)
+                    interim_modules.iter().filter(|own| !own.is_alias).try_for_each(|interim| {
+                        let path = tree.module_path(interim);
+                        files::commit(draft_module(tree, &path, &interim.text)?, &path)
                     })
                 })
             }
@@ -70,7 +71,7 @@ impl Transaction<'_> {
     }
 
     /// Gives each install the texts of the modules that differ between them, and returns those modules.
-    fn hand_over_modules(&self, coming: &Path) -> Result<Vec<ModuleFile>> {
+    fn store_module_texts(&self, coming: &Path) -> Result<Vec<ModuleFile>> {
         let (tree, receipt) = (self.tree, Receipt::read(coming)?);
         let is_foreign = receipt.is_none();
         let known = if is_foreign { tree.receipt(self.module)? } else { receipt };
@@ -93,15 +94,15 @@ impl Transaction<'_> {
     pub(super) fn settle_swap(&self, swap: &Swap) -> Result<bool> {
         let (tree, module, prefix) = (self.tree, self.module, &self.prefix);
         let (incoming, previous) = (self.at(&swap.incoming), tree.previous(module));
-        let built_in = swap.built_in.as_deref().map(|purpose| self.at(purpose));
-        let has_detour = built_in.as_ref().is_some_and(|path| path.is_symlink());
-        if let Way::MoveAndLink { outgoing } = &swap.way
+        let built_in = swap.built_in.as_ref().map(|build| self.at(build));
+        let is_linked = built_in.as_ref().is_some_and(|path| path.is_symlink());
+        if let SwapMethod::MoveAndLink { outgoing } = &swap.method
             && files::must_exist(&incoming)?
-            && (has_detour || !files::must_exist(prefix)?)
+            && (is_linked || !files::must_exist(prefix)?)
         {
             self.move_and_link(prefix, &self.at(outgoing), &incoming, || Ok(()))?;
         }
-        if let Some(path) = built_in.as_ref().filter(|_| has_detour) {
+        if let Some(path) = built_in.as_ref().filter(|_| is_linked) {
             self.link(path, prefix)?;
         }
         bridge::close(tree, prefix, &swap.modules)?;
@@ -112,9 +113,11 @@ impl Transaction<'_> {
             }
             return Ok(false);
         }
-        let outgoing = match &swap.way {
-            Way::Exchange => incoming,
-            Way::Relink { outgoing } | Way::MoveAndLink { outgoing } => self.at(outgoing),
+        let outgoing = match &swap.method {
+            SwapMethod::Exchange => incoming,
+            SwapMethod::Relink { outgoing } | SwapMethod::MoveAndLink { outgoing } => {
+                self.at(outgoing)
+            }
         };
         let has_files = !is_link_to(&outgoing, prefix) && files::must_exist(&outgoing)?;
         if has_files && is_link_to(&previous, prefix) {
@@ -122,9 +125,11 @@ impl Transaction<'_> {
         } else if has_files {
             disposal::discard(tree, module, &previous)?;
         }
-        match swap.way {
+        match swap.method {
             // Programs that resolve links have learnt that folder's name.
-            Way::Relink { .. } => self.move_and_link(&outgoing, &previous, prefix, || Ok(()))?,
+            SwapMethod::Relink { .. } => {
+                self.move_and_link(&outgoing, &previous, prefix, || Ok(()))?
+            }
             _ if has_files => files::rename(&outgoing, &previous)?,
             _ => {}
         }

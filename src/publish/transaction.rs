@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use rbuild_model::error::Error;
 use rbuild_model::error::Result;
+use rbuild_model::layout::{Sibling, Tag};
 use rbuild_model::receipt::{ModuleFile, Receipt};
 use rbuild_model::spec::ModuleName;
 use rbuild_model::{files, stored};
@@ -91,17 +92,17 @@ impl<'a> Transaction<'a> {
 
     pub fn discard_candidate(&self) -> Result<()> {
         let Some(candidate) = self.tree.candidate(self.module)? else { return Ok(()) };
-        if super::joint::is_promised(self.tree, self.module)? {
+        if super::group::is_being_published(self.tree, self.module)? {
             return Err(Error::failure(
                 "an interrupted run has published only a part of its rebuilds",
             )
             .help("`rbuild clean` publishes the rest"));
         }
-        self.release(&candidate.prefix).and_then(|()| self.settle())
+        self.drop_candidate_record(&candidate.prefix).and_then(|()| self.settle())
     }
 
     /// From here on, the build in `built` is removed unless it gets published.
-    fn release(&self, built: &Path) -> Result<()> {
+    fn drop_candidate_record(&self, built: &Path) -> Result<()> {
         if built == self.prefix && self.tree.journal_entry(self.module)?.is_none() {
             self.write_journal(&Journal::FirstInstall)?;
         }
@@ -128,16 +129,21 @@ impl<'a> Transaction<'a> {
     }
 
     /// Publishes the build in `built`. A rebuild comes after [`Self::exclude_users`], and with
-    /// `detours`: its modules as they would be for its own prefix.
-    pub fn commit(self, built: &Path, receipt: &Receipt, detours: &[ModuleFile]) -> Result<()> {
-        self.release(built)?;
+    /// `interim_modules`: its modules as they would be for its own prefix.
+    pub fn commit(
+        self,
+        built: &Path,
+        receipt: &Receipt,
+        interim_modules: &[ModuleFile],
+    ) -> Result<()> {
+        self.drop_candidate_record(built)?;
         if built != self.prefix {
             receipt.write(built)?;
-            return self.swap(built, detours, false).and_then(|()| self.settle());
+            return self.swap(built, interim_modules, false).and_then(|()| self.settle());
         }
         // A link can be replaced in one step anywhere, and nobody uses the path yet.
         if files::is_real_folder(built) && !self.can_exchange()? {
-            let folder = self.tree.beside(self.module, &Tree::build_name(&unique_name()));
+            let folder = self.tree.beside(self.module, &Sibling::Build(Tag::of(&unique_name())));
             files::rename(built, &folder)?;
             self.link(built, &folder)?;
         }
@@ -150,7 +156,7 @@ impl<'a> Transaction<'a> {
         self.record(receipt)
     }
 
-    /// The same, and takes away the modules that the receipt no longer has.
+    /// Gives the install another receipt, and takes away the `dropped` modules.
     pub fn amend_without(self, receipt: &Receipt, dropped: &[ModuleFile]) -> Result<()> {
         self.write_journal(&Journal::Replacement)?;
         super::modules::withdraw_each(self.tree, self.module, dropped, self.on_wait)?;
@@ -214,7 +220,7 @@ impl<'a> Transaction<'a> {
         }
         bridge::clear(&self.prefix)?;
         disposal::discard_abandoned_builds(tree, module)?;
-        for claim in tree.siblings(module, "claim-") {
+        for claim in tree.siblings(module, |sibling| matches!(sibling, Sibling::Claim(_))) {
             let is_abandoned = |file: &PathBuf| {
                 super::presence::owner(file).and_then(|owner| owner.is_alive()) == Some(false)
             };

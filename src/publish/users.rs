@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use rbuild_model::error::{OnPath, Result};
 use rbuild_model::files;
+use rbuild_model::layout::Sibling;
 use rbuild_model::receipt::Inputs;
 use rbuild_model::spec::ModuleName;
 use rbuild_plan::tree::Tree;
@@ -57,7 +58,7 @@ impl Hold {
 }
 
 fn users(tree: &Tree, module: &ModuleName) -> PathBuf {
-    tree.beside(module, "users")
+    tree.beside(module, &Sibling::Users)
 }
 
 /// Keeps `modules` from being replaced or removed, after waiting for any that is.

@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use rbuild_model::spec::ModuleName;
-use rbuild_plan::plan::{Item, Plan, Task};
+use rbuild_plan::plan::ItemId;
+use rbuild_plan::plan::{Item, PerItem, Plan};
 use rbuild_plan::tree::Tree;
 
 use super::cost::Cost;
@@ -11,8 +12,7 @@ use super::replay::{Simulated, replay};
 
 pub struct Forecast {
     cores: usize,
-    /// For each item of the plan.
-    builds: Vec<Build>,
+    builds: PerItem<Build>,
 }
 
 struct Build {
@@ -53,10 +53,10 @@ impl Forecast {
         let of_groups: Vec<Tree> =
             plan.settings.other_groups().map(|other| Tree::new(&other)).collect();
         let build = |item: &Item| {
-            let module = item.package.module_name().filter(|_| item.task == Task::Build);
+            let module = item.package.module_name().filter(|_| item.task.builds());
             let mut trees = [plan.tree].into_iter().chain(&of_groups);
             Build {
-                after: item.dependencies.iter().map(|&(_, at)| at).collect(),
+                after: item.dependency_ids().map(usize::from).collect(),
                 progress: if module.is_some() { Progress::Waiting } else { Progress::Over },
                 cost: module.and_then(|module| trees.find_map(|tree| earlier_cost(&module, tree))),
             }
@@ -76,14 +76,14 @@ impl Forecast {
         self.builds.iter().map(seconds).collect()
     }
 
-    pub fn start(&mut self, index: usize) {
-        if self.builds[index].progress == Progress::Waiting {
-            self.builds[index].progress = Progress::Running(Instant::now());
+    pub fn start(&mut self, id: ItemId) {
+        if self.builds[id].progress == Progress::Waiting {
+            self.builds[id].progress = Progress::Running(Instant::now());
         }
     }
 
-    pub fn end(&mut self, index: usize) {
-        self.builds[index].progress = Progress::Over;
+    pub fn end(&mut self, id: ItemId) {
+        self.builds[id].progress = Progress::Over;
     }
 
     /// `None` when the records leave less than a second.

@@ -11,6 +11,7 @@ use rbuild_model::receipt::Resolution;
 use rbuild_model::spec::Toolchain;
 use rbuild_model::spec::conventions::Files;
 use rbuild_model::spec::{Archive, Source};
+use rbuild_plan::plan::ItemId;
 use rbuild_plan::plan::Plan;
 use rbuild_plan::settings::Settings;
 use rbuild_plan::solve::{Need, Package, Pins, Solution};
@@ -121,7 +122,7 @@ fn files_of(package: &Package, settings: &Settings) -> Result<Vec<String>> {
 
 /// The choices that a plan has made.
 pub fn pins_of(plan: &Plan) -> Pins {
-    let label = |at: usize| plan.items[at].package.label();
+    let label = |at: ItemId| plan.items[at].package.label();
     let pins = plan.items.iter().map(|item| {
         (item.package.label(), item.dependencies.iter().map(|&(_, at)| label(at)).collect())
     });
@@ -168,7 +169,7 @@ impl Locked {
             };
             packages.insert(package.label(), pinned);
         }
-        let each = (0..plan.items.len()).flat_map(|index| plan.circumstances(index, &[]).0);
+        let each = plan.ids().flat_map(|index| plan.circumstances(index, &[]).0);
         let hooks = plan.items.iter().find_map(|item| item.inputs.0.get_key_value("hooks"));
         let all = each.chain(hooks.map(|(name, digest)| (name.clone(), digest.clone())));
         Ok(Self { cell, circumstances: Some(all.collect()), is_without_externals: false, packages })

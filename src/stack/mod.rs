@@ -67,7 +67,7 @@ pub struct Stack {
 
 /// The groups of the profile that any of the patterns selects; all of them if there is no pattern.
 pub fn select_groups(patterns: &[Glob], settings: &Settings) -> Result<Vec<Name>> {
-    let all = &settings.layer.host_groups;
+    let all = &settings.host_groups;
     if let Some(idle) =
         patterns.iter().find(|pattern| !all.keys().any(|name| pattern.selects(name)))
     {

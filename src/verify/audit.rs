@@ -163,7 +163,7 @@ impl Audit {
 
 impl<'a> Auditor<'a> {
     fn new(subject: &'a Subject, environment: &Environment) -> Self {
-        let Subject { plan, index, instructions, receipt, .. } = *subject;
+        let Subject { plan, id, instructions, receipt, .. } = *subject;
         let prefix = subject.prefix().canonicalize().unwrap_or(subject.prefix().into());
         let own = tree::library_folders(&prefix).map(|folder| (OWN.into(), prefix.join(folder)));
         let theirs = instructions.dependencies.iter().flat_map(|provided| {
@@ -174,7 +174,7 @@ impl<'a> Auditor<'a> {
             (provided, places.filter_map(|folder| folder.canonicalize().ok()).collect())
         });
         // Which libraries a filtered dependency has cannot be known, so any of the host's may be one.
-        let mut loaded = plan.run_closure(index).into_iter().chain([index]);
+        let mut loaded = plan.run_closure(id).into_iter().chain([id]);
         let has_filtered = loaded.any(|at| !plan.filtered(at).is_empty());
         let allows_any = instructions.spec.conventions().checks.allow_host_libraries;
         let lists = [

@@ -56,7 +56,8 @@ pub fn capture_by_line(command: &mut Command, limits: Limits, on_line: &dyn Fn(&
                 (ended, process::thread_usage())
             });
             follow(file, &end, on_line);
-            let (ended, usage) = runner.join().map_err(|_| Failure::Other("was lost".into()))?;
+            let (ended, usage) =
+                runner.join().map_err(|_| Failure::Lost("its thread panicked".into()))?;
             process::charge(usage);
             ended
         })
@@ -101,7 +102,9 @@ fn capture_in_file(
         Ok(Output { ended, text: String::from_utf8_lossy(&bytes).into() })
     };
     attempt().unwrap_or_else(|cause| Output {
-        ended: Err(Failure::Other(format!("has no temporary file for its output: {cause}"))),
+        ended: Err(Failure::NotStarted(format!(
+            "there is no temporary file for its output: {cause}"
+        ))),
         text: String::new(),
     })
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use rbuild_model::error::{Error, Result, count};
 use rbuild_model::files;
-use rbuild_model::receipt::RECORDS;
+use rbuild_model::layout::RECORDS;
 use rbuild_model::spec::ModuleName;
 use rbuild_plan::tree::{Inventory, Tree};
 use walkdir::WalkDir;

@@ -16,7 +16,7 @@ const NAME: &str = "module.load";
 impl Subject<'_> {
     pub fn load_modules(&self) -> Vec<CheckResult> {
         let (settings, own) =
-            (&self.receipt.spec.module, self.plan.items[self.index].address.as_ref());
+            (&self.receipt.spec.module, self.plan.items[self.id].address.as_ref());
         let is_at_risk = |module: &&ModuleFile| {
             let footer = if module.syntax == Syntax::Lua {
                 &settings.lua_footer
@@ -25,9 +25,9 @@ impl Subject<'_> {
             };
             // Lmod turns Tcl into Lua with little care for separators, and for its own long brackets.
             let has_separator = settings.search_paths.values().any(|own| own.separator.is_some());
-            let policy = &self.plan.settings.policy;
+            let settings = self.plan.settings;
             let has_sites_code =
-                !policy.modules_header.is_empty() || !policy.modules_footer.is_empty();
+                !settings.modules_header.is_empty() || !settings.modules_footer.is_empty();
             (!footer.is_empty() || has_sites_code || has_separator || module.text.contains("]=="))
                 && !module.is_alias
                 && own.is_some_and(|own| own.folder == module.address.folder)
@@ -48,7 +48,7 @@ impl Subject<'_> {
             &scratch.path().join(format!("{name}{}", module.syntax.extension())),
             &module.text,
         )?;
-        let folders = [scratch.path().into()].into_iter().chain(plan.module_folders(self.index));
+        let folders = [scratch.path().into()].into_iter().chain(plan.module_folders(self.id));
         let output = capture(&mut host::trial_load(tool, name, folders.collect()));
         Ok(match output.ended {
             Ok(()) => Ok(format!("{} loads", module.path().display())),

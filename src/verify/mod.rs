@@ -24,7 +24,9 @@ use rbuild_easyblocks::{Check, Evidence, Gpu};
 use rbuild_model::environment::Environment;
 use rbuild_model::error::{Error, Kind, Result, first_few};
 use rbuild_model::files;
-use rbuild_model::receipt::{CheckResult, CheckStatus, RECORDS, Receipt};
+use rbuild_model::layout::RECORDS;
+use rbuild_model::receipt::{CheckResult, CheckStatus, Receipt};
+use rbuild_plan::plan::ItemId;
 use rbuild_plan::plan::{Instructions, Plan, Task};
 use rbuild_probe::protocol::Vendor;
 
@@ -44,7 +46,7 @@ const ON_ANY_CORES: [(&str, &str); 2] = [
 /// An install under test.
 pub struct Subject<'a> {
     pub plan: &'a Plan<'a>,
-    pub index: usize,
+    pub id: ItemId,
     pub instructions: &'a Instructions<'a>,
     pub receipt: &'a Receipt,
     /// For the commands of a new install.
@@ -218,7 +220,7 @@ impl Subject<'_> {
 
     /// An easyconfig may turn run paths off, and so may the site whose install rbuild has adopted.
     fn is_meant_to_be_bound(&self) -> bool {
-        self.instructions.binds() && self.plan.items[self.index].package.adopted().is_none()
+        self.instructions.binds() && self.plan.items[self.id].package.adopted().is_none()
     }
 
     /// Links and `#!` lines that would work during the checks, and never again.
@@ -362,7 +364,7 @@ impl Subject<'_> {
             return Ok(None);
         }
         let (settings, task, environment) =
-            (self.plan.settings, self.plan.items[self.index].task, self.environment_in_job());
+            (self.plan.settings, &self.plan.items[self.id].task, self.environment_in_job());
         let installation = mpi::Installation::find(prefix, &environment);
         let installation =
             installation.map_err(|error| Error { kind: Kind::Failure, help: None, ..error })?;
@@ -389,14 +391,14 @@ impl Subject<'_> {
             ucx: libdir("UCX"),
             ucc: libdir("UCC"),
             defaults: self.instructions.block.run_time_defaults(context).into_iter().collect(),
-            repeat: if task.installs() || task == Task::Accept {
+            repeat: if task.installs() || matches!(task, Task::Accept) {
                 mpi::Repeat::Build
             } else {
                 mpi::Repeat::Verify(subject)
             },
         };
         // A mere check writes nothing to the tree.
-        let shared_cache = (task != Task::Check).then(|| mpi::probes_of_tree(settings));
+        let shared_cache = (!matches!(task, Task::Check)).then(|| mpi::probes_of_tree(settings));
         let run = mpi::LadderRun { target, settings, options, on_activity, on_check };
         run.climb(audit, shared_cache.as_deref()).map(Some)
     }

@@ -2,12 +2,13 @@
 
 use rbuild_easyblocks::{Context, Registry};
 use rbuild_model::spec::late::Bindings;
-use rbuild_model::spec::{EASYBUILD, Spec, follows_easybuild};
+use rbuild_model::spec::{Dialect, EASYBUILD, PartId, Spec};
 use rbuild_plan::recipe::Gap;
 use serde_json::json;
 
-pub fn of_part(spec: &Spec, part: &Spec, easyblocks: &Registry) -> Vec<Gap> {
-    if !follows_easybuild(&part.easyblock) {
+pub fn of_part(spec: &Spec, id: PartId, easyblocks: &Registry) -> Vec<Gap> {
+    let part = spec.part(id);
+    if part.dialect == Dialect::Native {
         return Vec::new();
     }
     let (name, options) = (part.block(), &part.options);
@@ -40,7 +41,7 @@ pub fn of_part(spec: &Spec, part: &Spec, easyblocks: &Registry) -> Vec<Gap> {
             .filter_map(Result::err)
             .map(|own| Gap::Other(Bindings::default().text(&own))),
     );
-    if block.rounds() > 1 && (!spec.components.is_empty() || !std::ptr::eq(part, spec)) {
+    if block.rounds() > 1 && (!spec.components.is_empty() || id != PartId::Main) {
         let what =
             "a list of options for each round, together with `components` or in an extension";
         gaps.push(Gap::Other(what.into()));

@@ -26,6 +26,8 @@ use rbuild_model::document::Document;
 use rbuild_model::error::{Error, Result};
 use rbuild_model::files::parent;
 use rbuild_model::recipe_file::into_spec;
+use rbuild_model::spec::Dialect;
+use rbuild_model::spec::PartId;
 use rbuild_model::spec::{EASYBUILD, Spec};
 use rbuild_plan::recipe::{
     Builder, FileSum, Format, Gap, Origin, Recipe, Site, Tweak, native, overrides,
@@ -73,8 +75,12 @@ impl Format for Easyconfigs {
         // Only its text counts, until EasyBuild has read it.
         let unread = json!({ "name": "unread", "version": "0", "easyblock": EASYBUILD });
         let unread = serde_json::from_value(unread).map_err(|_| error.clone())?;
-        let mut recipe =
-            Recipe::new(origin, document, into_spec(unread, Vec::new(), None), tweak.clone());
+        let mut recipe = Recipe::new(
+            origin,
+            document,
+            into_spec(unread, Dialect::EasyBuild, Vec::new(), None),
+            tweak.clone(),
+        );
         let reasons = vec![format!("a way to read it ({})", error.message)];
         let described = TOOL.describe(&recipe, reasons, &site.settings.robot_paths, site.settings);
         recipe.plain = described.map_err(|_| error)?.spec.into();
@@ -101,7 +107,7 @@ impl Format for Easyconfigs {
         crate::blocks::register(Registry::default())
     }
 
-    fn gaps(&self, spec: &Spec, part: &Spec, easyblocks: &Registry) -> Vec<Gap> {
+    fn gaps(&self, spec: &Spec, part: PartId, easyblocks: &Registry) -> Vec<Gap> {
         gaps::of_part(spec, part, easyblocks)
     }
 }
@@ -123,5 +129,10 @@ fn read(origin: Origin, document: Document, site: &Site, tweak: &Tweak) -> Resul
         let tree = translated(Output::Values)?;
         serde_path_to_error::deserialize(&tree).map_err(|cause| parameters.type_error(&cause))
     })?;
-    Ok(Recipe::new(origin, document, into_spec(file, Vec::new(), None), tweak.clone()))
+    Ok(Recipe::new(
+        origin,
+        document,
+        into_spec(file, Dialect::EasyBuild, Vec::new(), None),
+        tweak.clone(),
+    ))
 }

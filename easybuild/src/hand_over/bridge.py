@@ -108,7 +108,7 @@ def serve(*_: Any) -> bool:
         except Exception as error:  # An easyconfig or a hook may raise anything.
             answer = {"error": str(getattr(error, "msg", error))}
         print("\n" + ANSWER + json.dumps(answer), flush=True)
-    shutil.rmtree(ERRAND["folder"], ignore_errors=True)
+    shutil.rmtree(CALL["folder"], ignore_errors=True)
     os._exit(0)
 
 
@@ -147,7 +147,7 @@ def prefer_staged_modules() -> None:
 
     def run(old: Callable[..., Any], tool: Any, *words: Any, **more: Any) -> Any:
         if "load" in (words[0] if isinstance(words[0], list) else words):
-            for folder in reversed(ERRAND["staged"]):
+            for folder in reversed(CALL["staged"]):
                 tool.use(folder, priority=100)
         return old(tool, *words, **more)
 
@@ -159,7 +159,7 @@ def redirect() -> None:
 
     def install_folder(old: Callable[..., Any], block: Any) -> None:
         old(block)
-        block.installdir = ERRAND["prefix"]
+        block.installdir = CALL["prefix"]
 
     def module_folder(
         old: Callable[..., Any],
@@ -167,13 +167,13 @@ def redirect() -> None:
         fake: bool = False,
         mod_path_suffix: Any = None,
     ) -> Any:
-        own = os.path.join(ERRAND["folder"], "modules", mod_path_suffix or "all")
+        own = os.path.join(CALL["folder"], "modules", mod_path_suffix or "all")
         return old(generator, fake, mod_path_suffix) if fake else own
 
     def with_hidden(old: Callable[..., Any], *args: Any) -> Any:
         # A flag could only add to the site's own lists.
         for option in ("hide_deps", "hide_toolchains"):
-            part("tools.config").update_build_option(option, ERRAND["hidden"])
+            part("tools.config").update_build_option(option, CALL["hidden"])
         return old(*args)
 
     easyblock = part("framework.easyblock")
@@ -186,9 +186,9 @@ def redirect() -> None:
     )
     # rbuild has seen to the dependencies, even if the site's configuration has `robot`.
     setattr(sys.modules["__main__"], "resolve_dependencies", lambda own, *_, **__: own)
-    if not ERRAND["installs"]:
+    if not CALL["installs"]:
         part("tools.config").log_path = lambda *_, **__: os.path.join(
-            ERRAND["folder"], "logs"
+            CALL["folder"], "logs"
         )
         easyblock.EasyBlock.make_devel_module = lambda *_, **__: None
         easyblock.EasyBlock.permissions_step = lambda *_: None
@@ -196,21 +196,21 @@ def redirect() -> None:
 
 def record() -> None:
     """Writes down what rbuild has to know of the run."""
-    delivery: Json = {"files": [], "was_checked": False, "tests_failed": False}
+    report: Json = {"files": [], "was_checked": False, "tests_failed": False}
 
     def obtain(old: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
         path = old(*args, **keywords)
-        if path and path not in delivery["files"] and os.path.isfile(path):
-            delivery["files"].append(path)
+        if path and path not in report["files"] and os.path.isfile(path):
+            report["files"].append(path)
         return path
 
     def step(old: Callable[..., Any], block: Any, name: str, *rest: Any) -> Any:
         result = old(block, name, *rest)
-        delivery["was_checked"] |= name == "sanitycheck"
+        report["was_checked"] |= name == "sanitycheck"
         return result
 
     def test_failure(old: Callable[..., Any], *args: Any) -> Any:
-        delivery["tests_failed"] = True
+        report["tests_failed"] = True
         return old(*args)
 
     def all_steps(
@@ -219,9 +219,9 @@ def record() -> None:
         result = old(block, *args, **keywords)
         if os.path.exists(block.mod_filepath):
             with open(block.mod_filepath, encoding="utf-8") as module:
-                delivery["module"] = module.read()
-        with open(ERRAND["delivery"], "w") as file:
-            json.dump(delivery, file)
+                report["module"] = module.read()
+        with open(CALL["report"], "w") as file:
+            json.dump(report, file)
         return result
 
     block = part("framework.easyblock").EasyBlock
@@ -231,13 +231,13 @@ def record() -> None:
     wrap(block, "run_all_steps", all_steps)
 
 
-ERRAND: Json = json.loads(os.environ.pop("RBUILD_ERRAND"))
+CALL: Json = json.loads(os.environ.pop("RBUILD_CALL"))
 make_no_module_folder()
-if "prefix" in ERRAND:
+if "prefix" in CALL:
     redirect()
     record()
     prefer_staged_modules()
-    if ERRAND["offline"]:
+    if CALL["offline"]:
         stay_offline()
 else:
     setattr(sys.modules["__main__"], "process_eb_args", serve)

@@ -8,7 +8,7 @@ use rbuild_easyblocks::{Jobs, Run};
 use rbuild_model::environment::Environment;
 use rbuild_model::error::{Error, Result};
 use rbuild_model::files;
-use rbuild_plan::recipe::{Errand, Order};
+use rbuild_plan::recipe::{ToolCall, ToolTask};
 use rbuild_plan::settings::Settings;
 use serde_json::{Value, json};
 
@@ -53,9 +53,10 @@ fn flag(name: &str, value: &Value) -> Option<String> {
     }
 }
 
-/// Those of every run.
+/// The flags that every run of `eb` gets.
 pub(super) fn usual_flags(settings: &Settings) -> Vec<String> {
-    let (layer, hidden) = (json!(settings.layer), json!(settings.hide_deps));
+    let layer = json!(settings.layer);
+    let hidden = json!(Vec::from_iter(settings.hidden_names()));
     let own = [
         ("installpath", json!(settings.installpath)),
         ("installpath-software", json!(settings.software)),
@@ -65,7 +66,7 @@ pub(super) fn usual_flags(settings: &Settings) -> Vec<String> {
         ("module-syntax", json!(format!("{:?}", settings.module_syntax))),
         ("hide-deps", hidden.clone()),
         ("hide-toolchains", hidden),
-        ("group", json!(settings.policy.licence_group)),
+        ("group", json!(settings.licence_group)),
         ("color", json!("never")),
     ];
     let shared = SHARED.split(' ').map(|name| (name, layer[name].clone()));
@@ -81,14 +82,14 @@ pub(super) fn bridge(folder: &Path) -> Result<String> {
     Ok(format!("--include-job-backends={}", file.display()))
 }
 
-pub(super) fn for_errand(errand: &Errand, settings: &Settings) -> Result<Run> {
-    let Errand { order, spec, folder, .. } = *errand;
-    let mut switches = vec![("rebuild", true), ("hidden", errand.is_hidden)];
-    switches.extend(match order {
-        Order::Fetch => vec![("fetch", true)],
-        Order::Module => vec![("module-only", true)],
-        Order::Check => vec![("sanity-check-only", true)],
-        Order::Build { skips_tests, ignores_test_failure, extends_install } => vec![
+pub(super) fn for_call(call: &ToolCall, settings: &Settings) -> Result<Run> {
+    let ToolCall { task, spec, folder, .. } = *call;
+    let mut switches = vec![("rebuild", true), ("hidden", call.is_hidden)];
+    switches.extend(match task {
+        ToolTask::Fetch => vec![("fetch", true)],
+        ToolTask::Module => vec![("module-only", true)],
+        ToolTask::Check => vec![("sanity-check-only", true)],
+        ToolTask::Build { skips_tests, ignores_test_failure, extends_install } => vec![
             ("skip-test-step", skips_tests),
             ("ignore-test-failure", ignores_test_failure && !skips_tests),
             ("skip", extends_install),
@@ -109,24 +110,24 @@ pub(super) fn for_errand(errand: &Errand, settings: &Settings) -> Result<Run> {
     ];
     let told = json!({
         "folder": folder,
-        "prefix": errand.prefix,
-        "delivery": errand.delivery_file(),
-        "installs": matches!(order, Order::Build { .. }),
-        "hidden": errand.hidden_dependencies,
-        "staged": errand.staged_modules,
+        "prefix": call.prefix,
+        "report": call.report_file(),
+        "installs": matches!(task, ToolTask::Build { .. }),
+        "hidden": call.hidden_dependencies,
+        "staged": call.staged_modules,
         "offline": settings.offline,
     });
     let eb = needed_program()?.to_string_lossy();
-    let run = match order {
-        Order::Build { .. } => Run::new("sh").args(["-c", WITH_JOBS, &eb]).jobs(Jobs::Variable),
+    let run = match task {
+        ToolTask::Build { .. } => Run::new("sh").args(["-c", WITH_JOBS, &eb]).jobs(Jobs::Variable),
         _ => Run::new(eb),
     };
     Ok(run
-        .arg(errand.recipe_file.to_string_lossy())
+        .arg(call.recipe_file.to_string_lossy())
         .args(usual_flags(settings))
-        .args(errand.optarch.text().map(|own| format!("--optarch={own}")))
+        .args(call.optarch.text().map(|own| format!("--optarch={own}")))
         .args(switches.iter().filter(|(_, is_on)| *is_on).map(|(name, _)| format!("--{name}")))
         .args(places.map(|(name, inner)| format!("--{name}={}", folder.join(inner).display())))
         .args(more)
-        .env("RBUILD_ERRAND", told.to_string()))
+        .env("RBUILD_CALL", told.to_string()))
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use rbuild_model::error::{Error, Result};
 use rbuild_model::recipe_file::into_spec;
+use rbuild_model::spec::Dialect;
 use rbuild_model::spec::{
     HandOver, ModuleName, ModulePlace, Name, Provider, Range, Requirement, Spec, Suffix, Toolchain,
     Version,
@@ -137,7 +138,7 @@ impl Description {
             dependencies,
             build_dependencies,
             hand_over,
-            ..into_spec(file, Vec::new(), None)
+            ..into_spec(file, Dialect::EasyBuild, Vec::new(), None)
         };
         Ok(Described { spec, places })
     }

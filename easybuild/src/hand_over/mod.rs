@@ -20,7 +20,7 @@ use rbuild_easyblocks::Run;
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
 use rbuild_model::spec::{ModulePlace, Spec};
-use rbuild_plan::recipe::{Builder, Described, Errand, Gap, Origin, Recipe, Site};
+use rbuild_plan::recipe::{Builder, Described, Gap, Origin, Recipe, Site, ToolCall};
 use rbuild_plan::settings::Settings;
 
 use crate::options;
@@ -38,7 +38,7 @@ impl Builder for EasyBuild {
     }
 
     fn is_available(&self, settings: &Settings) -> bool {
-        settings.may_hand_over && command::program().is_some()
+        settings.hand_over && command::program().is_some()
     }
 
     fn describe(
@@ -107,7 +107,7 @@ impl Builder for EasyBuild {
         }
     }
 
-    fn command(&self, errand: &Errand, settings: &Settings) -> Result<Run> {
-        command::for_errand(errand, settings)
+    fn command(&self, call: &ToolCall, settings: &Settings) -> Result<Run> {
+        command::for_call(call, settings)
     }
 }

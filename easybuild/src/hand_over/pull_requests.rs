@@ -26,7 +26,7 @@ pub fn fetch_proposed(settings: &Settings) -> Result<Option<PathBuf>> {
                 .help("run once without --offline")
         };
         return folder.is_dir().then_some(Some(folder)).ok_or_else(absent);
-    } else if !settings.may_hand_over {
+    } else if !settings.hand_over {
         return Err(Error::request(format!("{flag} needs EasyBuild, and `hand-over` is off")));
     }
     let program = command::needed_program().map_err(|error| error.about(&flag))?;

@@ -32,7 +32,7 @@ impl Reader {
             .args(flags)
             .args([command::bridge(&folder)?, format!("--tmpdir={}", folder.display())])
             .envs(settings.env.iter().map(|(name, value)| (&**name, value)))
-            .env("RBUILD_ERRAND", json!({ "folder": folder }).to_string())
+            .env("RBUILD_CALL", json!({ "folder": folder }).to_string())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(complaints)

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use rbuild_model::files;
-use rbuild_model::spec::{EASYBUILD, Spec, follows_easybuild, specific_block};
+use rbuild_model::spec::{Dialect, EASYBUILD, Spec, specific_block};
 use rbuild_plan::naming::Scheme;
 use rbuild_plan::recipe::Site;
 use rbuild_plan::settings::{CODE_OPTIONS, Settings};
@@ -69,7 +69,7 @@ fn code(settings: &Settings) -> Arc<Code> {
             ),
         })
     };
-    let key = settings.layer.easybuild_options.clone().unwrap_or_default();
+    let key = settings.easybuild_options.clone();
     KNOWN.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_insert_with(read).clone()
 }
 
@@ -80,10 +80,7 @@ pub(super) fn digest(settings: &Settings) -> String {
 /// Each as something that rbuild lacks.
 pub(super) fn concerning(spec: &Spec, site: &Site) -> Vec<String> {
     let settings = site.settings;
-    if settings.layer.easybuild_options.is_none()
-        || !follows_easybuild(&spec.easyblock)
-        || spec.is_alias()
-    {
+    if settings.easybuild_options.is_empty() || spec.dialect == Dialect::Native || spec.is_alias() {
         return Vec::new();
     }
     let mut found =
@@ -117,7 +114,7 @@ pub(super) fn concerning(spec: &Spec, site: &Site) -> Vec<String> {
 
 /// For a TOML recipe or an alias, EasyBuild only has to tell the name.
 pub(super) fn scheme(spec: &Spec, settings: &Settings, has_easybuild: bool) -> Option<String> {
-    let needs_only_name = !follows_easybuild(&spec.easyblock) || spec.is_alias();
-    (settings.module_scheme == Scheme::OfSite && !(has_easybuild && needs_only_name))
+    let needs_only_name = spec.dialect == Dialect::Native || spec.is_alias();
+    (settings.module_naming_scheme == Scheme::OfSite && !(has_easybuild && needs_only_name))
         .then(|| format!("the naming scheme {}", settings.scheme_name()))
 }

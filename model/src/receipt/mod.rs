@@ -24,9 +24,6 @@ pub use proof::{
     CheckResult, CheckStatus, Hardware, Ladder, Machine, Rung, RungResult, Selected, Verification,
 };
 
-/// The folder of an install that holds its receipt, recipe and log.
-pub const RECORDS: &str = ".rbuild";
-
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Receipt {
     pub rbuild_version: String,
@@ -224,7 +221,7 @@ impl Inputs {
 
 impl Receipt {
     pub fn path(prefix: &Path) -> PathBuf {
-        prefix.join(RECORDS).join("receipt.json")
+        crate::layout::Record::Receipt.of(prefix)
     }
 
     pub fn read(prefix: &Path) -> Result<Option<Self>> {

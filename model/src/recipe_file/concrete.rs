@@ -3,14 +3,15 @@
 use indexmap::IndexMap;
 
 use super::{DependencyTable, RecipeFile, TextOr, ToolchainTable, Wanted};
-use crate::spec::{self, Name, Patch, Provider, Requirement, Spec, Toolchain, with_plain_keys};
+use crate::spec::{Dialect, Name, Patch, Provider, Requirement, Spec, Toolchain, with_plain_keys};
 
 pub fn into_spec(
     file: RecipeFile,
+    dialect: Dialect,
     variants: Vec<Name>,
     default_toolchain: Option<&Toolchain>,
 ) -> Spec {
-    let as_easybuild = spec::follows_easybuild(&file.easyblock);
+    let as_easybuild = dialect == Dialect::EasyBuild;
     let toolchain = match file.toolchain {
         Some(TextOr(ToolchainTable(named))) => named,
         // The default toolchain cannot be built with itself.
@@ -20,8 +21,9 @@ pub fn into_spec(
         strip: patch.strip.or((!as_easybuild).then_some(1)),
         ..patch
     };
+    // Only EasyBuild's blocks can build a component or an extension.
     let parts = |all: Vec<RecipeFile>| {
-        all.into_iter().map(|part| into_spec(part, Vec::new(), None)).collect()
+        all.into_iter().map(|part| into_spec(part, Dialect::EasyBuild, Vec::new(), None)).collect()
     };
     with_plain_keys!(file => Spec {
         name: file.name,
@@ -30,6 +32,7 @@ pub fn into_spec(
         versionsuffix: file.versionsuffix.unwrap_or_default(),
         toolchain,
         easyblock: file.easyblock,
+        dialect,
         description: file.description.unwrap_or_default(),
         homepage: file.homepage,
         moduleclass: file.moduleclass.unwrap_or(Name::builtin("base")),

@@ -1,7 +1,38 @@
 //! What a recipe's format leaves unsaid. The stages after the loader read these, and never ask for
 //! the format, so a further one is a further entry here.
 
-/// They are the same for every recipe whose easyblock is of one family.
+use serde::{Deserialize, Serialize};
+
+/// In front of the name of a block that follows EasyBuild. Alone, it is the block that EasyBuild
+/// names after the package.
+pub const EASYBUILD: &str = "eb";
+
+/// Whose conventions a spec follows. The loader of its recipe sets this.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Dialect {
+    #[default]
+    Native,
+    EasyBuild,
+}
+
+impl Dialect {
+    /// What a TOML recipe declares by its choice of `easyblock`, as the manual has it.
+    pub fn declared_by(easyblock: &str) -> Self {
+        match easyblock.split('.').next() {
+            Some(EASYBUILD) => Self::EasyBuild,
+            _ => Self::Native,
+        }
+    }
+
+    pub fn conventions(self) -> &'static Conventions {
+        match self {
+            Self::Native => &OF_RBUILD,
+            Self::EasyBuild => &OF_EASYBUILD,
+        }
+    }
+}
+
 #[derive(Debug)]
 pub struct Conventions {
     pub dependencies: Dependencies,
@@ -104,7 +135,7 @@ pub struct GpuTargets {
     pub follow_suffix: bool,
 }
 
-pub const NATIVE: Conventions = Conventions {
+const OF_RBUILD: Conventions = Conventions {
     dependencies: Dependencies::Solved,
     files: Files::BesideRecipe,
     unpacking: Unpacking::WithoutTopFolder,
@@ -126,7 +157,7 @@ pub const NATIVE: Conventions = Conventions {
     start_dir_key: "start-dir",
 };
 
-pub const EASYBUILD: Conventions = Conventions {
+const OF_EASYBUILD: Conventions = Conventions {
     dependencies: Dependencies::Named,
     files: Files::Fetched,
     unpacking: Unpacking::AsArchived,

@@ -17,6 +17,7 @@ pub mod version_templates;
 
 pub use benchmark::{Benchmark, Better};
 pub use checksum::Checksum;
+pub use conventions::{Dialect, EASYBUILD};
 pub use hand_over::{HandOver, ModulePlace};
 pub(crate) use plain_keys::with_plain_keys;
 pub use settings::{
@@ -33,14 +34,11 @@ pub use version::{Range, Version};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
-/// In front of the name of a block that follows EasyBuild. Alone, it is the block that EasyBuild
-/// names after the package.
-pub const EASYBUILD: &str = "eb";
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 with_plain_keys! {
     #[derive(Debug, Clone, Serialize, Deserialize)]
+    #[serde(remote = "Self")]
     pub struct Spec {
         pub name: Name,
         pub version: Version,
@@ -56,6 +54,8 @@ with_plain_keys! {
         #[serde(default)]
         pub carried: BTreeSet<Name>,
         pub easyblock: String,
+        #[serde(default)]
+        pub dialect: Dialect,
         pub description: String,
         pub homepage: String,
         pub moduleclass: Name,
@@ -92,10 +92,42 @@ with_plain_keys! {
     }
 }
 
+impl Serialize for Spec {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Self::serialize(self, serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Spec {
+    /// A receipt of commit 4f1a0b1 has no dialect, and its block declares one as in a TOML recipe.
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut spec = Self::deserialize(deserializer)?;
+        if spec.dialect == Dialect::default() {
+            spec.dialect = Dialect::declared_by(&spec.easyblock);
+        }
+        Ok(spec)
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Toolchain {
     pub name: Name,
     pub version: Version,
+}
+
+/// One of the things that a package's build installs into its prefix.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum PartId {
+    /// The package itself.
+    Main,
+    Component(usize),
+    Extension(usize),
+}
+
+impl PartId {
+    pub fn is_extension(self) -> bool {
+        matches!(self, Self::Extension(_))
+    }
 }
 
 /// What a package asks of one dependency.
@@ -155,7 +187,7 @@ impl Spec {
         ModuleName::new(&self.name, &version, self.toolchain.as_ref(), &self.versionsuffix)
     }
 
-    /// Its own, then those that it carries.
+    /// Its own variants, then those that it carries.
     pub fn all_variants(&self) -> impl Iterator<Item = &Name> {
         self.variants.iter().chain(&self.carried)
     }
@@ -165,13 +197,8 @@ impl Spec {
         self.all_variants().map(Name::to_string).reduce(|list, name| format!("{list},{name}"))
     }
 
-    /// They go by the block's family, which every stored spec has.
     pub fn conventions(&self) -> &'static conventions::Conventions {
-        if follows_easybuild(&self.easyblock) {
-            &conventions::EASYBUILD
-        } else {
-            &conventions::NATIVE
-        }
+        self.dialect.conventions()
     }
 
     /// The block's name in the registry.
@@ -182,10 +209,12 @@ impl Spec {
         format!("{EASYBUILD}.{}", specific_block(self.true_name()))
     }
 
-    /// That name as the recipe's own format spells it.
+    /// The block's name as the recipe's own format spells it.
     pub fn block_label(&self) -> String {
-        let own = || self.block().trim_start_matches("eb.").into();
-        self.hand_over.as_ref().map_or_else(own, |other| other.easyblock.clone())
+        match &self.hand_over {
+            Some(hand_over) => hand_over.easyblock.clone(),
+            None => self.block().trim_start_matches("eb.").into(),
+        }
     }
 
     /// Whether its module is only another name for that of its dependency.
@@ -193,12 +222,33 @@ impl Spec {
         self.easyblock == "eb.ModuleRC"
     }
 
+    pub fn part(&self, part: PartId) -> &Self {
+        match part {
+            PartId::Main => self,
+            PartId::Component(position) => &self.components[position],
+            PartId::Extension(position) => &self.extensions[position],
+        }
+    }
+
+    pub fn component_ids(&self) -> impl Iterator<Item = PartId> + use<> {
+        (0..self.components.len()).map(PartId::Component)
+    }
+
+    pub fn extension_ids(&self) -> impl Iterator<Item = PartId> + use<> {
+        (0..self.extensions.len()).map(PartId::Extension)
+    }
+
+    /// In the order of [`Self::parts`].
+    pub fn part_ids(&self) -> impl Iterator<Item = PartId> + use<> {
+        [PartId::Main].into_iter().chain(self.component_ids()).chain(self.extension_ids())
+    }
+
     /// Itself, then its components.
     pub fn base_parts(&self) -> impl Iterator<Item = &Self> {
         [self].into_iter().chain(&self.components)
     }
 
-    /// Those, then its extensions.
+    /// Itself, its components, and then its extensions.
     pub fn parts(&self) -> impl Iterator<Item = &Self> {
         self.base_parts().chain(&self.extensions)
     }
@@ -211,10 +261,6 @@ impl Spec {
     pub fn names(&self) -> impl Iterator<Item = &Name> {
         [&self.name].into_iter().chain(self.provides.iter().filter(|name| **name != self.name))
     }
-}
-
-pub fn follows_easybuild(easyblock: &str) -> bool {
-    easyblock.split('.').next() == Some(EASYBUILD)
 }
 
 /// What EasyBuild calls the block for one package.
@@ -258,8 +304,15 @@ impl Toolchain {
 
 impl Requirement {
     pub fn new(name: Name, version: Range) -> Self {
-        let (features, variants, versionsuffix, provider, hidden) = Default::default();
-        Self { name, version, features, variants, versionsuffix, provider, hidden }
+        Self {
+            name,
+            version,
+            features: BTreeSet::new(),
+            variants: BTreeSet::new(),
+            versionsuffix: None,
+            provider: Provider::default(),
+            hidden: false,
+        }
     }
 }
 

@@ -31,7 +31,7 @@ fn probe(names: [&str; 2], loaded: &Environment) -> Option<(String, String)> {
 
 /// `loaded` is what loading the module sets.
 pub fn software_in(module: &str, loaded: &Environment, settings: &Settings) -> Vec<Software> {
-    let known = settings.external_modules.about(module);
+    let known = settings.external_modules_metadata.about(module);
     let first = known.names.first().map_or(plain_name(module), String::as_str);
     let probed = probe([first, module.split('/').next().unwrap_or(module)], loaded);
     let names = if known.names.is_empty() && probed.is_some() {
@@ -62,7 +62,7 @@ pub fn versions_in(
     settings: &Settings,
     matters: impl Fn(&str) -> bool,
 ) -> Vec<(String, String)> {
-    let known = settings.external_modules.about(module);
+    let known = settings.external_modules_metadata.about(module);
     if !known.names.iter().any(|name| matters(name)) && !matters(plain_name(module)) {
         return Vec::new();
     }

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use rbuild_model::environment::Environment;
 use rbuild_model::files;
-use rbuild_model::receipt::{External, RECORDS};
+use rbuild_model::layout::RECORDS;
+use rbuild_model::receipt::External;
 use rbuild_model::spec::Name;
 
 pub const MPI: &str = "MPI";

@@ -10,7 +10,7 @@ use crate::settings::{group_name, group_number};
 impl Plan<'_> {
     /// The recipe's, or else the site's.
     pub fn licence_group<'a>(&'a self, spec: &'a Spec) -> Option<&'a str> {
-        spec.build.group.as_deref().or(self.settings.policy.licence_group.as_deref())
+        spec.build.group.as_deref().or(self.settings.licence_group.as_deref())
     }
 
     /// The group and permissions of the package's files.
@@ -21,7 +21,7 @@ impl Plan<'_> {
 
     /// The group whose members alone can read them, which the module then tells all others.
     pub fn readers(&self, spec: &Spec) -> Option<String> {
-        let of_tree = self.settings.layer.group.as_deref();
+        let of_tree = self.settings.group.as_deref();
         let of_tree = of_tree.filter(|_| self.tree.sharing.is_for_group_only());
         self.licence_group(spec).or(of_tree).and_then(group_name)
     }

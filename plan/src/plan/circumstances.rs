@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use super::ItemId;
 use rbuild_model::environment::is_named_like_a_secret;
 use rbuild_model::files;
 use rbuild_model::receipt::{Inputs, Receipt, Target};
@@ -24,8 +25,8 @@ fn is_incidental(variable: &str) -> bool {
 
 impl Plan<'_> {
     /// Those of a build now. `used` are the SHA-256 sums of its source files.
-    pub fn circumstances(&self, index: usize, used: &[&str]) -> Inputs {
-        let (item, mut all) = (&self.items[index], Vec::new());
+    pub fn circumstances(&self, id: ItemId, used: &[&str]) -> Inputs {
+        let (item, mut all) = (&self.items[id], Vec::new());
         for (_, at) in &item.dependencies {
             if let Target::External(own) = self.items[*at].package.target()
                 && own.adopted.is_none()
@@ -54,10 +55,10 @@ impl Plan<'_> {
     }
 
     /// The names of those that are no longer as they were for `built`.
-    pub(super) fn changed_circumstances(&self, index: usize, built: &Receipt) -> BTreeSet<String> {
+    pub(super) fn changed_circumstances(&self, id: ItemId, built: &Receipt) -> BTreeSet<String> {
         let Some(Inputs(then)) = &built.circumstances else { return BTreeSet::new() };
         let used = Vec::from_iter(built.sources.iter().map(|source| &*source.sha256));
-        let Inputs(now) = self.circumstances(index, &used);
+        let Inputs(now) = self.circumstances(id, &used);
         // A plan leaves out the build tools of an install, and a new dependency is a changed input.
         let is_known = |name: &&String| {
             !name.starts_with(EXTERNAL) || (then.contains_key(*name) && now.contains_key(*name))
@@ -65,12 +66,12 @@ impl Plan<'_> {
         let names = then.keys().chain(now.keys()).filter(is_known);
         let changed = names.filter(|name| then.get(*name) != now.get(*name)).cloned();
         changed
-            .chain(self.is_resolved_otherwise(index, built).then(|| "resolved packages".into()))
+            .chain(self.is_resolved_otherwise(id, built).then(|| "resolved packages".into()))
             .collect()
     }
 
-    fn is_resolved_otherwise(&self, index: usize, built: &Receipt) -> bool {
-        let item = &self.items[index];
+    fn is_resolved_otherwise(&self, id: ItemId, built: &Receipt) -> bool {
+        let item = &self.items[id];
         match (&item.pinned, &built.resolution, item.package.recipe()) {
             (Some(pinned), Some(then), _) => !then.lines_beyond(pinned).is_empty(),
             (_, Some(_), Some((spec, recipe))) => {

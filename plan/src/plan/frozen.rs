@@ -1,17 +1,19 @@
 //! A plan as data, for batch jobs. It holds the specs and every choice, so a job solves nothing.
+//!
+//! Only the copy of rbuild that wrote it reads it, so its format may change freely.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use rbuild_model::cache_entry::UsableEntry;
+use super::ItemId;
 use rbuild_model::document::Document;
 use rbuild_model::error::{Error, Result};
 use rbuild_model::receipt::{Address, Inputs, Resolution, Target};
 use rbuild_model::spec::{Name, Spec, Toolchain};
 use serde::{Deserialize, Serialize};
 
-use super::{Goal, Item, Plan, Task, inputs};
+use super::{Goal, Item, PerItem, Plan, Task, inputs};
 use crate::recipe::{Abilities, Origin, Recipe};
 use crate::settings::{Layer, Settings};
 use crate::solve::{Dependency, Need, Package};
@@ -23,9 +25,8 @@ pub struct Frozen {
     layer: Layer,
     host_group: Option<Name>,
     goal: Goal,
-    #[serde(rename = "anatomies")]
     compositions: Vec<(Toolchain, Composition)>,
-    pub items: Vec<FrozenItem>,
+    pub items: PerItem<FrozenItem>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -33,13 +34,11 @@ pub struct FrozenItem {
     target: Target,
     /// With the copy of its file, beside which its sources and patches lie.
     pub recipe: Option<(Spec, PathBuf)>,
-    pub cached: Option<Box<UsableEntry>>,
     pub task: Task,
     requested: bool,
     address: Option<Address>,
-    dependencies: Vec<(Dependency, usize)>,
+    dependencies: Vec<(Dependency, ItemId)>,
     inputs: Inputs,
-    #[serde(default)]
     pinned: Option<Resolution>,
 }
 
@@ -49,8 +48,7 @@ impl Frozen {
         let item = |item: &Item| FrozenItem {
             target: item.package.target(),
             recipe: None,
-            cached: item.cached.clone(),
-            task: item.task,
+            task: item.task.clone(),
             requested: item.is_root(),
             address: item.address.clone(),
             dependencies: item.dependencies.clone(),
@@ -86,46 +84,41 @@ impl Frozen {
     /// as it was planned.
     pub fn thaw<'a>(
         &self,
-        root: usize,
-        task: Task,
+        root: ItemId,
+        task: &Task,
         settings: &'a Settings,
         abilities: &'static Abilities,
         tree: &'a Tree,
     ) -> Result<Plan<'a>> {
-        let edges = |index: usize| {
-            let needs_tools = index == root && task == Task::Build;
-            self.items[index]
+        let edges = |id: ItemId| {
+            let needs_tools = id == root && task.builds();
+            self.items[id]
                 .dependencies
                 .iter()
                 .filter(move |(edge, _)| edge.need == Need::Run || needs_tools)
         };
         let mut included = BTreeSet::from([root]);
-        for index in (0..=root).rev() {
-            if included.contains(&index) {
-                included.extend(edges(index).map(|&(_, at)| at));
+        for id in self.items.keys().rev() {
+            if included.contains(&id) {
+                included.extend(edges(id).map(|&(_, at)| at));
             }
         }
-        let positions: HashMap<usize, usize> = included.iter().copied().zip(0..).collect();
-        let mut items = Vec::new();
-        for &index in &included {
-            let frozen = &self.items[index];
-            let task = if index == root { task } else { Task::Keep };
+        let new_ids: HashMap<ItemId, ItemId> =
+            included.iter().copied().zip((0..).map(ItemId::from)).collect();
+        let mut items = PerItem::new();
+        for &id in &included {
+            let frozen = &self.items[id];
+            let task = if id == root { task } else { &Task::Keep };
             let package = frozen.package(task, tree)?;
+            let is_external = matches!(package, Package::External(_));
+            let dependencies = edges(id).map(|(edge, needed)| (edge.clone(), new_ids[needed]));
             items.push(Item {
-                task: if matches!(package, Package::External(_)) { Task::External } else { task },
-                package,
-                requested: frozen.requested && index == root,
-                is_taken_along: false,
-                joint: None,
+                task: if is_external { Task::External } else { task.clone() },
+                requested: frozen.requested && id == root,
                 address: frozen.address.clone(),
-                dependencies: edges(index)
-                    .map(|(edge, at)| (edge.clone(), positions[at]))
-                    .collect(),
                 inputs: frozen.inputs.clone(),
                 pinned: frozen.pinned.clone(),
-                stale: Vec::new(),
-                cached: frozen.cached.clone(),
-                gaps: OnceLock::new(),
+                ..Item::new(package, dependencies.collect())
             });
         }
         let plan = Plan {
@@ -146,9 +139,10 @@ impl Frozen {
                 .collect(),
             system_gcc: OnceLock::new(),
         };
-        if task == Task::Build {
-            let hashes: Vec<String> = plan.items.iter().map(|item| item.inputs.hash()).collect();
-            let (here, _) = inputs::assess(&plan, included.len() - 1, &hashes)?;
+        if task.builds() {
+            let hashes: PerItem<String> =
+                plan.items.iter().map(|item| item.inputs.hash()).collect();
+            let (here, _) = inputs::assess(&plan, new_ids[&root], &hashes)?;
             let differences = here.differences(&self.items[root].inputs);
             if !differences.is_empty() {
                 return Err(Error::failure("this node would not build what was planned")
@@ -168,14 +162,15 @@ impl FrozenItem {
             && tree.candidate(module)?.is_some_and(|own| own.waits_for_check(&self.inputs)))
     }
 
-    fn package(&self, task: Task, tree: &Tree) -> Result<Package> {
+    fn package(&self, task: &Task, tree: &Tree) -> Result<Package> {
         let load = |(spec, file): &(Spec, PathBuf)| -> Result<_> {
             let origin = Origin::File(file.clone());
             let recipe =
                 Recipe::new(origin, Document::read(file)?, spec.clone(), Default::default());
             Ok((recipe.plain.clone(), Arc::new(recipe)))
         };
-        let current = self.recipe.as_ref().filter(|_| task != Task::Keep).map(load).transpose()?;
+        let current =
+            self.recipe.as_ref().filter(|_| !matches!(task, Task::Keep)).map(load).transpose()?;
         match (&self.target, current) {
             (Target::External(external), Some((spec, recipe))) => {
                 Ok(Package::Foreign { external: external.clone().into(), spec, recipe })
@@ -193,7 +188,7 @@ impl FrozenItem {
             (Target::Module(_), Some((spec, recipe))) if task.installs() => {
                 Ok(Package::New { spec, recipe })
             }
-            (Target::Module(module), current) if task == Task::Accept => {
+            (Target::Module(module), current) if matches!(task, Task::Accept) => {
                 let found = tree.candidate(module)?.filter(|own| own.receipt.inputs == self.inputs);
                 let gone = || Error::failure(format!("the build of {module} is gone"));
                 Ok(Package::Installed { receipt: found.ok_or_else(gone)?.receipt.into(), current })

@@ -1,5 +1,6 @@
 //! What keeps a package from being built. It is all found, and told, before the first build.
 
+use super::ItemId;
 use super::instructions::block;
 use rbuild_easyblocks::Agreement;
 use rbuild_model::error::{Error, Result, count};
@@ -9,7 +10,7 @@ use rbuild_model::spec::{Patch, Source, Spec};
 use rbuild_probe::protocol::Vendor;
 
 use super::gpu_targets::{GpuTargets, gpu_targets, mentions_targets};
-use super::{Plan, Task};
+use super::{Method, Plan, Task};
 use crate::host;
 use crate::recipe::{Gap, Site, gaps};
 use crate::toolchain::cray;
@@ -28,18 +29,18 @@ fn unchecked_files(spec: &Spec) -> Vec<String> {
 
 impl Plan<'_> {
     /// Empty for a package that is not to be built.
-    pub fn gaps(&self, index: usize) -> &[Gap] {
-        let item = &self.items[index];
-        let spec = item.spec().filter(|_| item.task == Task::Build);
+    pub fn gaps(&self, id: ItemId) -> &[Gap] {
+        let item = &self.items[id];
+        let spec = item.spec().filter(|_| item.task.builds());
         let site =
             Site { settings: self.settings, abilities: self.abilities, needs_checksums: true };
         spec.map_or(&[], |spec| item.gaps.get_or_init(|| gaps(spec, &site)))
     }
 
     /// What this host and these settings lack for it.
-    fn needs(&self, index: usize, spec: &Spec) -> Vec<String> {
+    fn needs(&self, id: ItemId, spec: &Spec) -> Vec<String> {
         let mut needs = Vec::from_iter(self.sharing(spec).err().map(|error| error.message));
-        if spec.hand_over.is_some() {
+        if matches!(self.items[id].task, Task::Install(Method::Delegate)) {
             return needs;
         }
         if spec.toolchain.as_ref().is_some_and(cray::is_cray)
@@ -58,7 +59,7 @@ impl Plan<'_> {
                 ));
             }
         }
-        if self.settings.policy.enforces_checksums {
+        if self.settings.enforce_checksums {
             let names = unchecked_files(spec);
             needs.extend((!names.is_empty()).then(|| {
                 format!(
@@ -75,7 +76,7 @@ impl Plan<'_> {
                 ));
             }
         }
-        let GpuTargets { amd, nvidia } = gpu_targets(self, index, spec);
+        let GpuTargets { amd, nvidia } = gpu_targets(self, id, spec);
         for (targets, vendor, flag) in [
             (amd, Vendor::Rocm, "--amdgcn-capabilities"),
             (nvidia, Vendor::Cuda, "--cuda-compute-capabilities"),
@@ -84,52 +85,51 @@ impl Plan<'_> {
                 needs.push(format!("it needs GPU targets; pass {flag}"));
             }
         }
-        if needs.is_empty() && self.gaps(index).is_empty() && spec.conventions().may_have_gaps {
-            needs.extend(self.check_steps(index).err().map(|error| error.message));
+        if needs.is_empty() && self.gaps(id).is_empty() && spec.conventions().may_have_gaps {
+            needs.extend(self.check_steps(id).err().map(|error| error.message));
         }
         needs
     }
 
     /// Why the item cannot be built. Empty for one that can, or that is not to be.
-    fn obstacles(&self, index: usize) -> Vec<String> {
-        let item = &self.items[index];
-        let Some(spec) = item.spec().filter(|_| item.task == Task::Build) else {
+    fn obstacles(&self, id: ItemId) -> Vec<String> {
+        let item = &self.items[id];
+        let Some(spec) = item.spec().filter(|_| item.task.builds()) else {
             return Vec::new();
         };
-        let gaps = self.gaps(index).iter().map(|gap| format!("rbuild lacks {gap}"));
-        gaps.chain(self.needs(index, spec)).collect()
+        let gaps = self.gaps(id).iter().map(|gap| format!("rbuild lacks {gap}"));
+        gaps.chain(self.needs(id, spec)).collect()
     }
 
-    fn advice(&self, mut items: impl Iterator<Item = usize>) -> Option<String> {
+    fn advice(&self, mut items: impl Iterator<Item = ItemId>) -> Option<String> {
         let is_there =
             self.abilities.builder().is_some_and(|tool| tool.is_available(self.settings));
-        let advice = match self.settings.may_hand_over {
+        let advice = match self.settings.hand_over {
             true => "with EasyBuild's `eb` on PATH, rbuild hands such easyconfigs to it",
             false => {
                 "leave out `hand-over = false`, and rbuild hands such easyconfigs to EasyBuild"
             }
         };
-        (!is_there && items.any(|index| !self.gaps(index).is_empty())).then(|| advice.into())
+        (!is_there && items.any(|id| !self.gaps(id).is_empty())).then(|| advice.into())
     }
 
     /// For a run that builds the others all the same.
-    pub fn check_one_buildable(&self, index: usize) -> Result<()> {
-        match self.obstacles(index) {
+    pub fn check_one_buildable(&self, id: ItemId) -> Result<()> {
+        match self.obstacles(id) {
             none if none.is_empty() => Ok(()),
-            all => Err(Error {
-                help: self.advice([index].into_iter()),
-                ..Error::failure(all.join("; "))
-            }),
+            all => {
+                Err(Error { help: self.advice([id].into_iter()), ..Error::failure(all.join("; ")) })
+            }
         }
     }
 
     pub fn check_buildable(&self) -> Result<()> {
-        let line = |index: usize| {
-            let (package, reasons) = (&self.items[index].package, self.obstacles(index));
+        let line = |id: ItemId| {
+            let (package, reasons) = (&self.items[id].package, self.obstacles(id));
             let file = package.recipe().filter(|_| !reasons.is_empty())?.1.origin.file_name();
             Some(format!("{} ({file})\n  {}", package.label(), reasons.join("\n  ")))
         };
-        let lines = Vec::from_iter((0..self.items.len()).filter_map(line));
+        let lines = Vec::from_iter(self.ids().filter_map(line));
         if lines.is_empty() {
             return Ok(());
         }
@@ -137,8 +137,7 @@ impl Plan<'_> {
             "{} cannot be built, so nothing was",
             count(lines.len(), "package")
         ));
-        let help =
-            self.advice(0..self.items.len()).map(|own| own + "; --keep-going builds the rest");
+        let help = self.advice(self.ids()).map(|own| own + "; --keep-going builds the rest");
         Err(Error { help, ..error.details(lines) })
     }
 }

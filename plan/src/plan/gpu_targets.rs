@@ -1,5 +1,6 @@
 //! The GPUs that a package is compiled for.
 
+use super::ItemId;
 use rbuild_easyblocks::Gpu;
 use rbuild_model::spec::{Spec, Version, late};
 use rbuild_probe::protocol::Vendor;
@@ -41,7 +42,7 @@ fn texts(targets: &[impl ToString]) -> Vec<String> {
 
 /// The settings' targets apply to packages that depend on that toolkit, that use the targets in
 /// a template, or whose block asks for them.
-pub fn gpu_targets(plan: &Plan, index: usize, spec: &Spec) -> GpuTargets {
+pub fn gpu_targets(plan: &Plan, id: ItemId, spec: &Spec) -> GpuTargets {
     let is_toolkit = |gpu: Gpu, name: &str| gpu.toolkit_names().contains(&name);
     // An easyconfig gets CUDA through its dependencies too, and its block then sets the targets.
     let has_cuda_below = || {
@@ -63,7 +64,7 @@ pub fn gpu_targets(plan: &Plan, index: usize, spec: &Spec) -> GpuTargets {
         if !of_settings.is_empty() && uses(gpu) {
             return of_settings;
         }
-        let mut chosen = plan.items[index].dependencies.iter();
+        let mut chosen = plan.items[id].dependencies.iter();
         match chosen.find(|(edge, _)| is_toolkit(gpu, &edge.requirement.name)) {
             Some(&(_, at)) if spec.conventions().gpu_targets.are_defaults => {
                 known_to(plan.items[at].package.version(), of_recipe)

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use super::ItemId;
+use super::PerItem;
 use rbuild_model::error::Result;
 use rbuild_model::files;
 use rbuild_model::receipt::{Inputs, Receipt};
 use rbuild_model::spec::conventions::Files;
-use rbuild_model::spec::late::Bindings;
 use rbuild_model::spec::{Archive, Patch, Requirement, Source, Spec};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -22,16 +23,15 @@ const OVERRIDES: &str = "overrides";
 /// Inputs that an install has only if they say something.
 const OPTIONAL: [&str; 4] = ["components", "hooks", OVERRIDES, "run-time defaults"];
 
-/// The inputs of the item at `index`, and for an install the names of those that have changed.
+/// The inputs of the item at `id`, and for an install the names of those that have changed.
 /// `hashes` are those of the earlier items' inputs.
-pub fn assess(plan: &Plan, index: usize, hashes: &[String]) -> Result<(Inputs, Vec<String>)> {
-    let package = &plan.items[index].package;
-    let current =
-        package.recipe().map(|(spec, recipe)| current(plan, index, (spec, recipe), hashes));
+pub fn assess(plan: &Plan, id: ItemId, hashes: &PerItem<String>) -> Result<(Inputs, Vec<String>)> {
+    let package = &plan.items[id].package;
+    let current = package.recipe().map(|(spec, recipe)| current(plan, id, (spec, recipe), hashes));
     let Some(receipt) = package.receipt() else {
         let inputs = current.transpose()?.unwrap_or_default();
         // A rebuild that gives the same files keeps its identity, so that no dependent turns stale.
-        let module = package.module_name().filter(|_| plan.may_replace(index));
+        let module = package.module_name().filter(|_| plan.may_replace(id));
         let old = module.and_then(|own| plan.tree.receipt(&own).ok()?).map(|own| own.inputs);
         let is_same = |old: &Inputs| {
             let [then, now] =
@@ -42,8 +42,8 @@ pub fn assess(plan: &Plan, index: usize, hashes: &[String]) -> Result<(Inputs, V
     };
     // An install stays usable when, say, one of its patches can no longer be found.
     let without_files = || {
-        let stated = package.recipe().map(|(spec, _)| stated(plan, index, spec));
-        let rest = surroundings(plan, index, &receipt.spec, hashes);
+        let stated = package.recipe().map(|(spec, _)| stated(plan, id, spec));
+        let rest = surroundings(plan, id, &receipt.spec, hashes);
         Inputs(stated.into_iter().flatten().chain(rest).collect())
     };
     let current = current.and_then(Result::ok);
@@ -57,7 +57,7 @@ pub fn assess(plan: &Plan, index: usize, hashes: &[String]) -> Result<(Inputs, V
     if current.is_none() && package.recipe().is_some_and(|(spec, _)| is_patched_otherwise(spec)) {
         changed.insert("patches".into());
     }
-    changed.extend(plan.changed_circumstances(index, receipt));
+    changed.extend(plan.changed_circumstances(id, receipt));
     let current = current.unwrap_or_else(without_files).0.into_iter();
     changed.extend(
         current
@@ -186,9 +186,9 @@ pub fn is_extension_input(name: &str) -> bool {
 
 fn current(
     plan: &Plan,
-    index: usize,
+    id: ItemId,
     (spec, recipe): (&Spec, &Recipe),
-    hashes: &[String],
+    hashes: &PerItem<String>,
 ) -> Result<Inputs> {
     let locator = Locator::new(plan.settings, spec, &recipe.origin);
     let (sources, patches) = files_identity(&locator, spec, spec.base_parts())?;
@@ -206,7 +206,7 @@ fn current(
         components.collect(),
         hooks.collect::<Result<Vec<_>>>()?,
         spec.overrides.iter().map(|hash| json!(hash)).collect(),
-        run_time_defaults(plan, index, spec)?,
+        run_time_defaults(plan, id, spec)?,
     ];
     let optional = OPTIONAL
         .iter()
@@ -216,27 +216,25 @@ fn current(
 
     let files = [("sources".into(), digest(&sources)), ("patches".into(), digest(&patches))];
     Ok(Inputs(
-        stated(plan, index, spec)
+        stated(plan, id, spec)
             .into_iter()
             .chain(files)
             .chain(optional)
             .chain(extensions)
-            .chain(surroundings(plan, index, spec, hashes))
+            .chain(surroundings(plan, id, spec, hashes))
             .collect(),
     ))
 }
 
 /// The inputs for which no file has to be read.
-fn stated(plan: &Plan, index: usize, spec: &Spec) -> Vec<(String, String)> {
-    let block =
-        plan.abilities.easyblocks.create(&spec.block(), &Bindings::default().value(&spec.options));
-    let revision = block.and_then(std::result::Result::ok).map_or(0, |block| block.revision());
+fn stated(plan: &Plan, id: ItemId, spec: &Spec) -> Vec<(String, String)> {
+    let revision = plan.bare_block(spec).map_or(0, |(block, _)| block.revision());
     let requirements = [&spec.dependencies, &spec.build_dependencies]
         .map(|list| list.iter().map(ToString::to_string).collect::<Vec<_>>());
     // These decide whether a build is accepted, not what it gives.
     let mut build = json!(spec.build);
     ["flaky-tests", "time-limits"].iter().for_each(|key| build[key] = json!(null));
-    let cpu = format!("{} {}", std::env::consts::ARCH, plan.cpu_flag(index).unwrap_or_default());
+    let cpu = format!("{} {}", std::env::consts::ARCH, plan.cpu_flag(id).unwrap_or_default());
     let own = [
         ("module".into(), spec.module_name().to_string()),
         ("easyblock".into(), format!("{} revision {revision}", spec.easyblock)),
@@ -245,33 +243,33 @@ fn stated(plan: &Plan, index: usize, spec: &Spec) -> Vec<(String, String)> {
         ("requirements".into(), digest(&requirements)),
         ("features".into(), digest(&[&spec.provides, &spec.features])),
         ("CPU target".into(), cpu.trim_end().into()),
-        ("GPU targets".into(), gpu_targets(plan, index, spec).joined()),
+        ("GPU targets".into(), gpu_targets(plan, id, spec).joined()),
     ];
     own.into_iter().chain(spec.hand_over.iter().flat_map(|other| other.inputs.clone())).collect()
 }
 
 /// Only a block for one package has any, and the others are spared the work on their graph.
-fn run_time_defaults(plan: &Plan, index: usize, spec: &Spec) -> Result<Vec<Value>> {
+fn run_time_defaults(plan: &Plan, id: ItemId, spec: &Spec) -> Result<Vec<Value>> {
     if !has_specific_block(spec) {
         return Ok(Vec::new());
     }
-    let Instructions { block, context, .. } = plan.planned_instructions(index)?;
+    let Instructions { block, context, .. } = plan.planned_instructions(id)?;
     Ok(block.run_time_defaults(&context).iter().map(|setting| json!(setting)).collect())
 }
 
 /// The inputs that can be known without the recipe.
 fn surroundings(
     plan: &Plan,
-    index: usize,
+    id: ItemId,
     spec: &Spec,
-    hashes: &[String],
+    hashes: &PerItem<String>,
 ) -> Vec<(String, String)> {
     let mut inputs = Vec::new();
     if spec.toolchain.is_none() {
         let gcc = plan.system_gcc().map_or("none".into(), |version| format!("gcc {version}"));
         inputs.push(("compiler".into(), gcc));
     }
-    for (dependency, at) in &plan.items[index].dependencies {
+    for (dependency, at) in &plan.items[id].dependencies {
         let item = &plan.items[*at];
         let identity = match item.package.facts() {
             Err(external) if external.adopted.is_some() => {

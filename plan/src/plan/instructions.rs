@@ -1,15 +1,16 @@
-//! One package's place, surroundings and checks. `-x` prints these, and a build carries them out.
+//! One package's place, surroundings and checks.
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use super::ItemId;
 use rbuild_easyblocks::{
     Actions, Check, Context, Dependency, Easyblock, Evidence, Fabric, Gpu, Nature, word,
 };
 use rbuild_model::environment::Environment;
 use rbuild_model::error::{Error, Result};
 use rbuild_model::spec::late::{self, Bindings};
-use rbuild_model::spec::{ModuleName, Skipped, Spec, version_templates};
+use rbuild_model::spec::{ModuleName, PartId, Skipped, Spec, version_templates};
 use rbuild_probe::hardware::Network;
 use rbuild_probe::protocol::Vendor;
 
@@ -20,7 +21,7 @@ use crate::toolchain::Family;
 
 pub struct Instructions<'a> {
     pub plan: &'a Plan<'a>,
-    pub index: usize,
+    pub id: ItemId,
     pub spec: &'a Spec,
     pub module: ModuleName,
     /// The install's path, or the one that a rebuild has to itself.
@@ -38,7 +39,7 @@ pub struct Instructions<'a> {
     pub block: Box<dyn Easyblock>,
     /// The number of the dependency set that all this is for.
     pub set: usize,
-    /// With the first set: the same for each of the others.
+    /// In the first set's instructions, those of each other set.
     pub later_sets: Vec<Self>,
     /// Each of these costs as much as the graph is large.
     checks: OnceLock<Vec<Check>>,
@@ -89,20 +90,20 @@ pub(super) fn text(path: &Path) -> String {
 impl<'a> Instructions<'a> {
     pub fn new(
         plan: &'a Plan,
-        index: usize,
-        provided: &dyn Fn(usize) -> Result<Provided>,
+        id: ItemId,
+        provided: &dyn Fn(ItemId) -> Result<Provided>,
     ) -> Result<Self> {
-        Self::with_prefix(plan, index, None, provided)
+        Self::with_prefix(plan, id, None, provided)
     }
 
     /// For a build in `prefix`, or else at the install's path.
     pub fn with_prefix(
         plan: &'a Plan,
-        index: usize,
+        id: ItemId,
         prefix: Option<PathBuf>,
-        provided: &dyn Fn(usize) -> Result<Provided>,
+        provided: &dyn Fn(ItemId) -> Result<Provided>,
     ) -> Result<Self> {
-        let for_set = |set| Self::for_set(plan, index, set, prefix.clone(), provided);
+        let for_set = |set| Self::for_set(plan, id, set, prefix.clone(), provided);
         let first = for_set(0)?;
         let later_sets =
             (1..first.spec.build.dependency_sets.len()).map(for_set).collect::<Result<_>>()?;
@@ -113,21 +114,26 @@ impl<'a> Instructions<'a> {
         [self].into_iter().chain(&self.later_sets)
     }
 
+    /// The instructions for one of [`Self::sets`], by its number.
+    pub fn of_set(&self, set: usize) -> &Self {
+        set.checked_sub(1).map_or(self, |later| &self.later_sets[later])
+    }
+
     /// What tells its set from the others, for people. Empty where there is only one.
     pub fn set_label(&self) -> String {
-        let members = self.plan.members(self.index, self.set);
+        let members = self.plan.members(self.id, self.set);
         let labels = Vec::from_iter(members.map(|at| self.plan.items[at].package.label()));
         if labels.is_empty() { String::new() } else { format!(" with {}", labels.join(" and ")) }
     }
 
     fn for_set(
         plan: &'a Plan,
-        index: usize,
+        id: ItemId,
         set: usize,
         prefix: Option<PathBuf>,
-        provided: &dyn Fn(usize) -> Result<Provided>,
+        provided: &dyn Fn(ItemId) -> Result<Provided>,
     ) -> Result<Self> {
-        let item = &plan.items[index];
+        let item = &plan.items[id];
         let spec = item.spec().ok_or_else(|| Error::failure("an external has no build"))?;
         let module = spec.module_name();
         let built = item.package.receipt().filter(|own| own.spec.keeps_build);
@@ -138,15 +144,15 @@ impl<'a> Instructions<'a> {
             None => plan.tree.kept_build(&module, &prefix),
         };
         if item.package.adopted().is_some() && !prefix.exists() {
-            prefix = provided(index)?.root.unwrap_or(prefix);
+            prefix = provided(id)?.root.unwrap_or(prefix);
         }
 
-        let mut closure = plan.loaded_with(index, set);
+        let mut closure = plan.loaded_with(id, set);
         closure.retain(|&at| !plan.items[at].package.facts().is_ok_and(Spec::is_alias));
         let dependencies = closure.iter().map(|&at| provided(at)).collect::<Result<Vec<_>>>()?;
         let tools = match item.package.receipt() {
             Some(_) => Tools::default(),
-            None => Tools::new(plan, plan.tools(index, set), &dependencies, provided)?,
+            None => Tools::new(plan, plan.tools(id, set), &dependencies, provided)?,
         };
 
         let mut context = Context::default();
@@ -163,11 +169,11 @@ impl<'a> Instructions<'a> {
         context.has_toolchain = spec.toolchain.is_some();
         context.build_dependencies =
             spec.build_dependencies.iter().map(|needed| needed.name.to_string()).collect();
-        context.filtered = plan.filtered(index).iter().map(ToString::to_string).collect();
+        context.filtered = plan.filtered(id).iter().map(ToString::to_string).collect();
         GpuTargets {
             amd: context.amdgcn_capabilities,
             nvidia: context.cuda_compute_capabilities,
-        } = gpu_targets(plan, index, spec);
+        } = gpu_targets(plan, id, spec);
         context.fabric = match plan.settings.fabric() {
             Network::InfiniBand | Network::Roce => Some(Fabric::Verbs),
             Network::Slingshot => Some(Fabric::Cxi),
@@ -179,7 +185,7 @@ impl<'a> Instructions<'a> {
             .iter()
             .filter(|(_, value)| **value == true && spec.toolchain.is_some());
         context.toolchain_options = options.map(|(name, _)| name.clone()).collect();
-        let direct = Vec::from_iter(item.needs(Need::Run).chain(plan.companions(index, set)));
+        let direct = Vec::from_iter(item.needs(Need::Run).chain(plan.companions(id, set)));
         for (at, dependency) in closure.iter().zip(&dependencies) {
             let mut described = describe(dependency, direct.contains(at));
             described.is_toolchain =
@@ -191,14 +197,14 @@ impl<'a> Instructions<'a> {
         let bindings = Bindings::default();
         let mut made = Self {
             plan,
-            index,
+            id,
             spec,
             module,
             prefix,
             folder,
             dependencies,
             tools,
-            compilers: plan.compiler(index).0,
+            compilers: plan.compiler(id).0,
             context,
             bindings,
             block,
@@ -210,8 +216,7 @@ impl<'a> Instructions<'a> {
         let mut loaded = Environment::default();
         loaded.apply(made.loaded().flat_map(|provided| &provided.environment));
         made.context.variables = loaded.0;
-        let Pass { context, bindings, block, .. } =
-            made.pass(spec, 0, &made.expected_sources(spec))?;
+        let Pass { context, bindings, block, .. } = made.expected_pass(PartId::Main, 0)?;
         (made.context, made.bindings, made.block) = (context, bindings, block);
         let mut environment = Environment::default();
         made.prepare(&mut environment);
@@ -254,10 +259,12 @@ impl<'a> Instructions<'a> {
 
     fn gather_checks(&self) -> Vec<Check> {
         let mut checks = Vec::new();
-        let is_checked = |part: &&Spec| !part.build.skip.contains(&Skipped::Check);
-        let extensions = self.spec.extensions.iter().filter(|_| is_checked(&self.spec));
-        for part in self.spec.base_parts().chain(extensions).filter(is_checked) {
-            let Ok(pass) = self.pass(part, 0, &self.expected_sources(part)) else { continue };
+        let skips_check = |part| self.spec.part(part).build.skip.contains(&Skipped::Check);
+        for part in self.spec.part_ids() {
+            if skips_check(part) || (part.is_extension() && skips_check(PartId::Main)) {
+                continue;
+            }
+            let Ok(pass) = self.expected_pass(part, 0) else { continue };
             for check in pass.checks() {
                 if !checks.contains(&check) {
                     checks.push(check);
@@ -287,9 +294,9 @@ impl<'a> Instructions<'a> {
 impl Tools {
     fn new(
         plan: &Plan,
-        direct: impl Iterator<Item = usize>,
+        direct: impl Iterator<Item = ItemId>,
         run_time: &[Provided],
-        provided: &dyn Fn(usize) -> Result<Provided>,
+        provided: &dyn Fn(ItemId) -> Result<Provided>,
     ) -> Result<Self> {
         let mut tools = Self::default();
         for tool in direct {

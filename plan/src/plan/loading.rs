@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::ItemId;
 use indexmap::IndexSet;
 use rbuild_easyblocks::Run;
 
@@ -11,15 +12,15 @@ use crate::toolchain::Composition;
 
 impl Plan<'_> {
     /// The folders that users start from.
-    pub fn start_of_modules(&self, index: usize) -> Vec<PathBuf> {
-        let (item, top) = (&self.items[index], self.tree.modules());
-        let folders = match self.settings.module_scheme {
+    pub fn start_of_modules(&self, id: ItemId) -> Vec<PathBuf> {
+        let (item, top) = (&self.items[id], self.tree.modules());
+        let folders = match self.settings.module_naming_scheme {
             Scheme::Flat => return vec![top],
             Scheme::Hierarchical => vec![CORE.into()],
             Scheme::OfSite => match item.spec().and_then(|spec| spec.hand_over.as_ref()) {
                 Some(own) if !own.place.start.is_empty() => own.place.start.clone(),
                 _ => {
-                    let first = self.way_in_scheme_of_site(index).first().map_or(index, |at| *at);
+                    let first = self.way_in_scheme_of_site(id).first().map_or(id, |at| *at);
                     self.items[first].address.iter().map(|own| own.folder.clone()).collect()
                 }
             },
@@ -28,11 +29,9 @@ impl Plan<'_> {
     }
 
     /// Those with the item's module and with all that it loads, its own first.
-    pub fn module_folders(&self, index: usize) -> Vec<PathBuf> {
+    pub fn module_folders(&self, id: ItemId) -> Vec<PathBuf> {
         let mut folders = IndexSet::new();
-        for item in
-            self.run_closure(index).into_iter().chain([index]).rev().map(|at| &self.items[at])
-        {
+        for item in self.run_closure(id).into_iter().chain([id]).rev().map(|at| &self.items[at]) {
             folders.extend(
                 item.address
                     .iter()
@@ -42,11 +41,9 @@ impl Plan<'_> {
                 .extend(item.package.adopted().into_iter().flat_map(|own| own.module_path.clone()));
         }
         // Nothing else tells which levels a site's own scheme has.
-        if self.settings.module_scheme == Scheme::OfSite {
-            let adopted = self
-                .run_closure(index)
-                .into_iter()
-                .filter_map(|at| self.items[at].package.adopted());
+        if self.settings.module_naming_scheme == Scheme::OfSite {
+            let adopted =
+                self.run_closure(id).into_iter().filter_map(|at| self.items[at].package.adopted());
             folders.extend(
                 adopted.flat_map(|own| self.tree.behind(own)).flat_map(|(_, own)| own.text.opens),
             );
@@ -59,9 +56,9 @@ impl Plan<'_> {
     }
 
     /// Whatever the scheme is, a toolchain's module opens the folder of what was built with it.
-    fn way_in_scheme_of_site(&self, index: usize) -> Vec<usize> {
-        let folder = |at: usize| self.items[at].address.as_ref().map(|own| &own.folder);
-        let toolchain_of = |&at: &usize| {
+    fn way_in_scheme_of_site(&self, id: ItemId) -> Vec<ItemId> {
+        let folder = |at: ItemId| self.items[at].address.as_ref().map(|own| &own.folder);
+        let toolchain_of = |&at: &ItemId| {
             let (item, module) =
                 (&self.items[at], self.items[at].package.toolchain()?.module_name());
             let mut all = item.dependencies.iter().map(|&(_, other)| other);
@@ -70,31 +67,30 @@ impl Plan<'_> {
                     && folder(other) != folder(at)
             })
         };
-        let mut way = Vec::from_iter(std::iter::successors(toolchain_of(&index), toolchain_of));
+        let mut way = Vec::from_iter(std::iter::successors(toolchain_of(&id), toolchain_of));
         way.reverse();
         way
     }
 
     /// What has to be loaded before the item's module can be seen.
-    pub fn way_to(&self, index: usize) -> Vec<String> {
-        if self.settings.module_scheme == Scheme::OfSite {
-            let way = self.way_in_scheme_of_site(index).into_iter();
+    pub fn way_to(&self, id: ItemId) -> Vec<String> {
+        if self.settings.module_naming_scheme == Scheme::OfSite {
+            let way = self.way_in_scheme_of_site(id).into_iter();
             return way
                 .filter_map(|at| Some(self.items[at].address.as_ref()?.name.clone()))
                 .collect();
         }
-        let Composition { compiler, mpi, .. } = self.composition(index);
-        compiler.iter().chain(mpi).map(|part| self.load_name(index, part)).collect()
+        let Composition { compiler, mpi, .. } = self.composition(id);
+        compiler.iter().chain(mpi).map(|part| self.load_name(id, part)).collect()
     }
 
     /// For a shell. A compiler or an MPI of another tree opens only that tree's level, and this
     /// tree's own has to come in front of it.
-    pub fn module_commands(&self, index: usize) -> Vec<String> {
-        let Some(address) = &self.items[index].address else { return Vec::new() };
-        let (start, way) = (self.start_of_modules(index), self.way_to(index));
-        let all = Vec::from_iter(
-            self.run_closure(index).into_iter().chain([index]).map(|at| &self.items[at]),
-        );
+    pub fn module_commands(&self, id: ItemId) -> Vec<String> {
+        let Some(address) = &self.items[id].address else { return Vec::new() };
+        let (start, way) = (self.start_of_modules(id), self.way_to(id));
+        let all =
+            Vec::from_iter(self.run_closure(id).into_iter().chain([id]).map(|at| &self.items[at]));
         let is_elsewhere =
             |item: &&super::Item| item.package.adopted().is_some_and(|own| !own.foreign.is_in_tree);
         let own =

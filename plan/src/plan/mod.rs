@@ -1,46 +1,54 @@
 //! The plan: the solved graph in build order, with what is to be done to each package.
 //!
 //! [`Plan::new`] gives each [`Item`] its [`Task`], and the `inputs` that are its identity. For a build,
-//! [`Instructions`] then has the places, variables, commands, checks and module. `-x` prints them and a
-//! build carries them out, so the two cannot differ. [`Frozen`] is a plan as a batch job reads it.
+//! [`Instructions`] then has the places, variables, commands, checks and module, and a [`Procedure`]
+//! has their order. [`Frozen`] is a plan as a batch job reads it.
 
 mod access;
 mod circumstances;
 pub mod coverage;
+mod developing;
 mod frozen;
 mod gaps;
 mod gpu_targets;
+mod groups;
 mod inputs;
 mod instructions;
-mod joint;
+mod item;
 mod loading;
 mod module;
 mod pass;
+mod procedure;
 mod provided;
 mod restoring;
 mod sets;
 mod targets;
 mod variables;
 
+pub use developing::DevelopObstacle;
 pub use frozen::Frozen;
 pub use inputs::{extension_inputs, is_extension_input};
 pub use instructions::Instructions;
-pub use pass::{Pass, Step, Unpacked, extension_folder};
+pub use item::{GroupId, Item, ItemId, Method, PerItem, Release, Task};
+pub use pass::{Pass, PatchTarget, Script, Unpacked, extension_folder};
+pub use procedure::{Position, Procedure, Shape, Stage, Step};
 pub use provided::Provided;
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use petgraph::graph::NodeIndex;
 use petgraph::visit::{DfsPostOrder, EdgeRef};
-use rbuild_model::cache_entry::UsableEntry;
+use rbuild_easyblocks::{Context, Easyblock, Evidence};
 use rbuild_model::error::{Error, Result};
-use rbuild_model::receipt::{Address, Inputs, Link, Receipt, Resolution};
+use rbuild_model::receipt::{Link, Receipt};
 use rbuild_model::spec::conventions::Files;
+use rbuild_model::spec::late::Bindings;
 use rbuild_model::spec::{Name, Spec, Toolchain, Version};
 use serde::{Deserialize, Serialize};
 
-use crate::recipe::{Abilities, Gap};
+use crate::recipe::Abilities;
 use crate::settings::Settings;
 use crate::solve::{Dependency, IfInstalled, LostDependencies, Need, Package, Solution};
 use crate::toolchain::Composition;
@@ -71,64 +79,17 @@ pub enum Purpose {
     Show,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Task {
-    External,
-    Keep,
-    Build,
-    /// Install it from a binary cache.
-    Restore,
-    /// Check the install, then write its module.
-    Module,
-    Check,
-    /// Check a build that was held back, then publish it.
-    Accept,
-}
-
-pub struct Item {
-    pub package: Package,
-    pub task: Task,
-    pub requested: bool,
-    /// Whether it is built again for another's sake. It then stays as hidden or as unasked for as it is.
-    pub is_taken_along: bool,
-    /// The group of builds that it is published together with.
-    pub joint: Option<usize>,
-    /// That of its module, if it has one.
-    pub address: Option<Address>,
-    /// Each with the position of its item, which comes earlier in the plan.
-    pub dependencies: Vec<(Dependency, usize)>,
-    /// For an install, the ones that it was built from.
-    pub inputs: Inputs,
-    /// The inputs that have changed since it was installed.
-    pub stale: Vec<String>,
-    /// What a binary cache has for it.
-    pub cached: Option<Box<UsableEntry>>,
-    /// What a lock file wants its resolver to choose.
-    pub pinned: Option<Resolution>,
-    gaps: OnceLock<Vec<Gap>>,
-}
-
 /// Dependencies come before their dependents.
 pub struct Plan<'a> {
     pub settings: &'a Settings,
     pub abilities: &'static Abilities,
     pub tree: &'a Tree,
     pub goal: Goal,
-    pub items: Vec<Item>,
-    /// Where the modules of joint builds lie until they are published.
-    pub staged_modules: Option<std::path::PathBuf>,
+    pub items: PerItem<Item>,
+    /// Where the modules of a group's builds lie until they are published.
+    pub staged_modules: Option<PathBuf>,
     compositions: HashMap<Toolchain, Arc<Composition>>,
     system_gcc: OnceLock<Option<Version>>,
-}
-
-impl Task {
-    pub fn installs(self) -> bool {
-        matches!(self, Self::Build | Self::Restore)
-    }
-
-    pub fn is_idle(self) -> bool {
-        matches!(self, Self::Keep | Self::External)
-    }
 }
 
 impl Goal {
@@ -147,25 +108,6 @@ impl Goal {
         } else {
             LostDependencies::Rebuild
         }
-    }
-}
-
-impl Item {
-    /// Whether it is in the plan for its own sake.
-    pub fn is_root(&self) -> bool {
-        self.requested || self.is_taken_along
-    }
-
-    pub fn needs(&self, need: Need) -> impl DoubleEndedIterator<Item = usize> {
-        self.dependencies
-            .iter()
-            .filter(move |(dependency, _)| dependency.need == need)
-            .map(|&(_, at)| at)
-    }
-
-    /// What its recipe says today, or else what it was built from. `None` for an external.
-    pub fn spec(&self) -> Option<&Spec> {
-        self.package.recipe().map(|(spec, _)| spec).or(self.package.facts().ok())
     }
 }
 
@@ -194,27 +136,27 @@ impl<'a> Plan<'a> {
         {
             plan.system_gcc = None.into();
         }
-        let mut is_hidden: Vec<bool> =
+        let mut is_hidden: PerItem<bool> =
             plan.items.iter().map(|item| item.requested && settings.hides_requests).collect();
         for (dependency, at) in plan.items.iter().flat_map(|item| &item.dependencies) {
             is_hidden[*at] |= dependency.requirement.hidden && !plan.items[*at].requested;
         }
-        let mut in_use = vec![false; plan.items.len()];
-        for (index, item) in plan.items.iter().enumerate().rev() {
-            in_use[index] |= item.is_root();
-            if in_use[index] {
+        let mut in_use = plan.per_item(false);
+        for (id, item) in plan.items.iter_enumerated().rev() {
+            in_use[id] |= item.is_root();
+            if in_use[id] {
                 item.needs(Need::Run).for_each(|dependency| in_use[dependency] = true);
             }
         }
-        let (needs_inputs, mut hashes) = (plan.needs_inputs(purpose), Vec::new());
-        for (index, in_use) in in_use.into_iter().enumerate() {
-            plan.items[index].address = plan.address(index, is_hidden[index], &solution.places);
-            plan.items[index].task = plan.task(index, in_use);
-            if needs_inputs[index] {
-                (plan.items[index].inputs, plan.items[index].stale) =
-                    inputs::assess(&plan, index, &hashes)?;
+        let needs_inputs = plan.needs_inputs(purpose);
+        let mut hashes = PerItem::new();
+        for id in plan.ids() {
+            plan.items[id].address = plan.address(id, is_hidden[id], &solution.places);
+            plan.items[id].task = plan.task(id, in_use[id]);
+            if needs_inputs[id] {
+                (plan.items[id].inputs, plan.items[id].stale) = inputs::assess(&plan, id, &hashes)?;
             }
-            hashes.push(plan.items[index].inputs.hash());
+            hashes.push(plan.items[id].inputs.hash());
         }
         if matches!(goal, Goal::ModuleOnly | Goal::SanityCheckOnly) {
             plan.drop_unbuilt_tools();
@@ -223,34 +165,42 @@ impl<'a> Plan<'a> {
         Ok(plan)
     }
 
-    /// To be shown, an easyconfig needs them only to tell whether an install over it is stale. A
+    /// In build order.
+    pub fn ids(&self) -> impl DoubleEndedIterator<Item = ItemId> + Clone + use<> {
+        (0..self.items.len()).map(ItemId::from)
+    }
+
+    pub fn per_item<T: Clone>(&self, value: T) -> PerItem<T> {
+        vec![value; self.items.len()].into()
+    }
+
+    /// Which items get their inputs. To be shown, an easyconfig needs them only to tell whether an install over it is stale. A
     /// native recipe's also show its faults, such as a missing patch.
-    fn needs_inputs(&self, purpose: Purpose) -> Vec<bool> {
-        let own = |item: &Item| {
+    fn needs_inputs(&self, purpose: Purpose) -> PerItem<bool> {
+        let has_use_for_them = |item: &Item| {
             purpose == Purpose::Act
                 || item.package.receipt().is_some()
                 || item.spec().is_none_or(|spec| spec.conventions().files == Files::BesideRecipe)
         };
-        let mut needed: Vec<bool> = self.items.iter().map(own).collect();
-        for (index, item) in self.items.iter().enumerate().rev() {
-            if needed[index] {
+        let mut needed: PerItem<bool> = self.items.iter().map(has_use_for_them).collect();
+        for (id, item) in self.items.iter_enumerated().rev() {
+            if needed[id] {
                 item.dependencies.iter().for_each(|&(_, at)| needed[at] = true);
             }
         }
         needed
     }
 
-    /// Joined by commas. For an install, those that it was built for.
-    pub fn gpu_targets(&self, index: usize) -> String {
-        let item = &self.items[index];
-        let planned =
-            || item.spec().map(|spec| gpu_targets::gpu_targets(self, index, spec).joined());
+    /// The GPU targets, joined by commas. For an install, those that it was built for.
+    pub fn gpu_targets(&self, id: ItemId) -> String {
+        let item = &self.items[id];
+        let planned = || item.spec().map(|spec| gpu_targets::gpu_targets(self, id, spec).joined());
         item.inputs.0.get("GPU targets").cloned().or_else(planned).unwrap_or_default()
     }
 
     /// `in_use` is whether loading the requested modules loads this one.
-    fn task(&self, index: usize, in_use: bool) -> Task {
-        let item = &self.items[index];
+    fn task(&self, id: ItemId, in_use: bool) -> Task {
+        let item = &self.items[id];
         match &item.package {
             Package::Foreign { .. } if self.goal == Goal::SanityCheckOnly => return Task::Check,
             Package::Foreign { .. } => return Task::Module,
@@ -266,12 +216,11 @@ impl<'a> Plan<'a> {
             Goal::SanityCheckOnly => Task::Keep,
             Goal::ModuleOnly if in_use && (item.requested || !is_installed) => Task::Module,
             Goal::ModuleOnly if !in_use => Task::Keep,
-            _ if !is_installed => Task::Build,
-            _ if item
-                .package
-                .receipt()
-                .is_some_and(|receipt| self.is_published(index, receipt)) =>
-            {
+            _ if !is_installed && item.spec().is_some_and(|spec| spec.hand_over.is_some()) => {
+                Task::Install(Method::Delegate)
+            }
+            _ if !is_installed => Task::Install(Method::Compile),
+            _ if item.package.receipt().is_some_and(|receipt| self.is_published(id, receipt)) => {
                 Task::Keep
             }
             _ => Task::Module,
@@ -279,8 +228,8 @@ impl<'a> Plan<'a> {
     }
 
     /// Whether the install has the module that these settings call for.
-    pub fn is_published(&self, index: usize, receipt: &Receipt) -> bool {
-        let address = self.items[index].address.as_ref();
+    pub fn is_published(&self, id: ItemId, receipt: &Receipt) -> bool {
+        let address = self.items[id].address.as_ref();
         address.is_some_and(|address| {
             receipt.module_at(address, self.settings.module_syntax).is_some()
         }) && self.tree.is_published(receipt)
@@ -289,17 +238,17 @@ impl<'a> Plan<'a> {
     /// A run that builds nothing has no use for the tools that a build would need.
     fn drop_unbuilt_tools(&mut self) {
         self.retain(|_, item| {
-            !(item.task == Task::Keep && matches!(item.package, Package::New { .. }))
+            !(matches!(item.task, Task::Keep) && matches!(item.package, Package::New { .. }))
         });
     }
 
-    fn retain(&mut self, is_kept: impl Fn(usize, &Item) -> bool) {
-        let mut positions = Vec::new();
-        for (index, mut item) in std::mem::take(&mut self.items).into_iter().enumerate() {
-            let stays = is_kept(index, &item);
-            positions.push(stays.then_some(self.items.len()));
+    fn retain(&mut self, is_kept: impl Fn(ItemId, &Item) -> bool) {
+        let mut new_ids = PerItem::new();
+        for (id, mut item) in std::mem::take(&mut self.items).into_iter_enumerated() {
+            let stays = is_kept(id, &item);
+            new_ids.push(stays.then_some(self.items.next_key()));
             let kept =
-                item.dependencies.into_iter().filter_map(|(edge, at)| Some((edge, positions[at]?)));
+                item.dependencies.into_iter().filter_map(|(edge, at)| Some((edge, new_ids[at]?)));
             item.dependencies = kept.collect();
             self.items.extend(stays.then_some(item));
         }
@@ -307,17 +256,15 @@ impl<'a> Plan<'a> {
 
     /// Finds what would stop a build before the first one starts.
     fn check_builds(&self) -> Result<()> {
-        for (index, item) in
-            self.items.iter().enumerate().filter(|(_, item)| item.task == Task::Build)
-        {
+        for (id, item) in self.items.iter_enumerated().filter(|(_, item)| item.task.builds()) {
             let Some((spec, recipe)) = item.package.recipe() else { continue };
             // An easyconfig can be planned whatever it needs for a build.
             if !spec.conventions().may_have_gaps && !self.has_steps_in_any_graph(spec) {
-                self.check_steps(index).map_err(|error| error.about(&recipe.origin))?;
+                self.check_steps(id).map_err(|error| error.about(&recipe.origin))?;
             }
-            if !self.may_replace(index)
+            if !self.may_replace(id)
                 && let Some(path) = self.tree.foreign_files(&spec.module_name())
-                && self.gaps(index).is_empty()
+                && self.gaps(id).is_empty()
             {
                 return Err(Error::request(format!("rbuild did not install {}", path.display()))
                     .help(format!(
@@ -331,8 +278,8 @@ impl<'a> Plan<'a> {
 
     /// Spares the work on its whole closure, with which a plan's time would grow quadratically.
     fn has_steps_in_any_graph(&self, spec: &Spec) -> bool {
-        let (cx, block) =
-            (&Default::default(), instructions::block(self, spec, &Default::default()));
+        let cx = &Context::default();
+        let block = instructions::block(self, spec, &Bindings::default());
         GENERIC_BLOCKS.contains(&&*spec.easyblock)
             && block.is_ok_and(|block| {
                 [block.configure(cx), block.build(cx), block.test(cx), block.install(cx)]
@@ -341,60 +288,103 @@ impl<'a> Plan<'a> {
             })
     }
 
-    fn check_steps(&self, index: usize) -> Result<()> {
-        let instructions = self.planned_instructions(index)?;
-        let check = |(part, round)| {
-            instructions.pass(part, round, &instructions.expected_sources(part))?.steps().map(drop)
-        };
-        instructions.passes().into_iter().try_for_each(check)
+    /// Fails if a block has no commands for one of the package's rounds or components.
+    fn check_steps(&self, id: ItemId) -> Result<()> {
+        let instructions = self.planned_instructions(id)?;
+        for (_, Stage { set, part, round, step }) in Procedure::of(&instructions).stages() {
+            if set == 0 && step == Step::Configure && !part.is_extension() {
+                instructions.expected_pass(part, round)?.script()?;
+            }
+        }
+        Ok(())
     }
 
     /// Has each installed MPI checked again, where it would only have been kept.
     pub fn recheck_mpi(&mut self) {
-        for item in self.items.iter_mut().filter(|item| item.task == Task::Keep) {
+        for item in self.items.iter_mut().filter(|item| matches!(item.task, Task::Keep)) {
             if item.package.receipt().is_some_and(|receipt| receipt.ladder.is_some()) {
                 item.task = Task::Check;
             }
         }
     }
 
+    /// The package's block with no graph behind it, for questions that do not depend on one.
+    pub fn bare_block(&self, spec: &Spec) -> Option<(Box<dyn Easyblock>, Context)> {
+        let options = Bindings::default().value(&spec.options);
+        let block = self.abilities.easyblocks.create(&spec.block(), &options)?.ok()?;
+        let mut context = Context::default();
+        context.name = spec.name.to_string();
+        context.version = spec.version.to_string();
+        Some((block, context))
+    }
+
+    /// Whether the item's block chooses and downloads further packages, as pip does.
+    pub fn has_resolver(&self, id: ItemId) -> bool {
+        let bare = self.items[id].spec().and_then(|spec| self.bare_block(spec));
+        bare.is_some_and(|(block, context)| block.resolver(&context).is_some())
+    }
+
     /// The items whose build ends with the ladder.
-    pub fn mpis_to_build(&self) -> impl Iterator<Item = usize> {
-        // This spares most packages the work on their whole graph.
-        let may_be_mpi = |spec: &Spec| {
-            spec.sanity.mpi || spec.block().contains("MPI") || has_specific_block(spec)
+    pub fn mpis_to_build(&self) -> impl Iterator<Item = ItemId> {
+        let block_asks_for_ladder = |spec: &Spec| {
+            self.bare_block(spec).is_some_and(|(block, context)| {
+                block.sanity(&context).iter().any(|check| check.evidence == Evidence::Mpi)
+            })
         };
-        (0..self.items.len()).filter(move |&at| {
-            self.items[at].task == Task::Build
-                && self.items[at].spec().is_some_and(may_be_mpi)
-                && self.planned_instructions(at).is_ok_and(|instructions| instructions.is_mpi())
+        // This spares most packages the work on their whole graph.
+        let may_be_mpi = move |spec: &Spec| {
+            spec.sanity.mpi || has_specific_block(spec) || block_asks_for_ladder(spec)
+        };
+        self.ids().filter(move |&id| {
+            self.items[id].task.builds()
+                && self.items[id].spec().is_some_and(may_be_mpi)
+                && self.planned_instructions(id).is_ok_and(|instructions| instructions.is_mpi())
         })
     }
 
-    pub fn may_replace(&self, index: usize) -> bool {
-        self.goal == Goal::Rebuild && self.items[index].is_root()
+    /// Whether the files of an equal build from elsewhere may take the place of compiling the item.
+    pub fn may_reuse_a_build(&self, id: ItemId) -> bool {
+        let item = &self.items[id];
+        matches!(item.task, Task::Install(Method::Compile))
+            && item.spec().is_some_and(|spec| !spec.keeps_build)
+            && item.release.group().is_none()
+            && !self.may_replace(id)
+    }
+
+    /// What a build of the item that starts now is made for.
+    pub fn prefix_of_build(&self, id: ItemId) -> Option<PathBuf> {
+        let module = self.items[id].package.module_name()?;
+        Some(match self.items[id].task {
+            Task::Install(Method::Develop) => self.tree.develop_prefix(&module),
+            _ => self.tree.fresh_prefix(&module),
+        })
+    }
+
+    pub fn may_replace(&self, id: ItemId) -> bool {
+        self.goal == Goal::Rebuild && self.items[id].is_root()
     }
 
     /// The instructions as far as they can be known before the dependencies exist.
-    pub fn planned_instructions(&self, index: usize) -> Result<Instructions<'_>> {
-        Instructions::new(self, index, &|at| Ok(Provided::expected(self, at)))
+    pub fn planned_instructions(&self, id: ItemId) -> Result<Instructions<'_>> {
+        Instructions::new(self, id, &|at| Ok(Provided::expected(self, at)))
     }
 
-    /// All that loading the module of `index` loads, dependencies first.
-    pub fn run_closure(&self, index: usize) -> Vec<usize> {
-        let mut included = vec![false; index];
-        self.items[index].needs(Need::Run).for_each(|at| included[at] = true);
-        for current in (0..index).rev() {
-            if included[current] {
-                self.items[current].needs(Need::Run).for_each(|at| included[at] = true);
+    /// All that loading the module of `id` loads, dependencies first.
+    pub fn run_closure(&self, id: ItemId) -> Vec<ItemId> {
+        let earlier = || self.ids().take(id.into());
+        let mut is_loaded = PerItem::from(vec![false; id.into()]);
+        self.items[id].needs(Need::Run).for_each(|needed| is_loaded[needed] = true);
+        for current in (0..id.into()).rev().map(ItemId::from) {
+            if is_loaded[current] {
+                self.items[current].needs(Need::Run).for_each(|needed| is_loaded[needed] = true);
             }
         }
-        (0..index).filter(|&at| included[at]).collect()
+        earlier().filter(|&other| is_loaded[other]).collect()
     }
 
-    /// The run-time dependencies of `index` that are left to the host.
-    pub fn filtered(&self, index: usize) -> Vec<Name> {
-        match &self.items[index].package {
+    /// The run-time dependencies of `id` that are left to the host.
+    pub fn filtered(&self, id: ItemId) -> Vec<Name> {
+        match &self.items[id].package {
             Package::External(_) | Package::Foreign { .. } => Vec::new(),
             Package::Installed { receipt, .. } => receipt.filtered.clone(),
             Package::New { spec, .. } => {
@@ -404,10 +394,10 @@ impl<'a> Plan<'a> {
         }
     }
 
-    pub fn links(&self, index: usize, need: Need) -> Vec<Link> {
+    pub fn links(&self, id: ItemId, need: Need) -> Vec<Link> {
         let wanted =
-            self.items[index].dependencies.iter().filter(|(dependency, _)| dependency.need == need);
-        let link = |(dependency, at): &(Dependency, usize)| Link {
+            self.items[id].dependencies.iter().filter(|(dependency, _)| dependency.need == need);
+        let link = |(dependency, at): &(Dependency, ItemId)| Link {
             requirement: dependency.requirement.clone(),
             target: self.items[*at].package.target(),
         };
@@ -415,34 +405,24 @@ impl<'a> Plan<'a> {
     }
 }
 
-fn ordered_items(Solution { graph, requested, taken_along, .. }: &Solution) -> Vec<Item> {
-    let mut positions: HashMap<NodeIndex, usize> = HashMap::new();
-    let mut items = Vec::new();
+fn ordered_items(Solution { graph, requested, taken_along, .. }: &Solution) -> PerItem<Item> {
+    let mut ids: HashMap<NodeIndex, ItemId> = HashMap::new();
+    let mut items = PerItem::new();
     let mut walk = DfsPostOrder::empty(graph);
     for &root in requested {
         walk.move_to(root);
         while let Some(node) = walk.next(graph) {
             let mut edges: Vec<_> = graph.edges(node).collect();
             edges.sort_by_key(EdgeRef::id);
-            positions.insert(node, items.len());
+            ids.insert(node, items.next_key());
             let is_taken_along =
                 graph[node].module_name().is_some_and(|own| taken_along.contains(&own));
+            let dependencies =
+                edges.iter().map(|edge| (edge.weight().clone(), ids[&edge.target()]));
             items.push(Item {
-                package: graph[node].clone(),
-                task: Task::Keep,
-                address: None,
                 requested: requested.contains(&node) && !is_taken_along,
                 is_taken_along,
-                joint: None,
-                dependencies: edges
-                    .iter()
-                    .map(|e| (e.weight().clone(), positions[&e.target()]))
-                    .collect(),
-                inputs: Inputs::default(),
-                stale: Vec::new(),
-                cached: None,
-                pinned: None,
-                gaps: OnceLock::new(),
+                ..Item::new(graph[node].clone(), dependencies.collect())
             });
         }
     }

@@ -4,11 +4,13 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::ItemId;
 use rbuild_easyblocks::{ModuleEdit, Nature};
 use rbuild_model::environment::{Edit, Environment};
 use rbuild_model::error::{OnPath, Result};
 use rbuild_model::files;
 use rbuild_model::receipt::Address;
+use rbuild_model::spec::PartId;
 use rbuild_model::spec::conventions::SearchPaths;
 use rbuild_model::spec::{ModuleName, ModulePlace, Name, Spec, Toolchain};
 
@@ -20,13 +22,13 @@ use crate::tree::{Install, Rules};
 
 impl Plan<'_> {
     /// Empty for the system's toolchain, and in the flat scheme.
-    pub fn composition(&self, index: usize) -> &Composition {
+    pub fn composition(&self, id: ItemId) -> &Composition {
         static NONE: Composition =
             Composition { chain: Vec::new(), parts: Vec::new(), compiler: None, mpi: None };
-        let toolchain = self.items[index]
+        let toolchain = self.items[id]
             .package
             .toolchain()
-            .filter(|_| self.settings.module_scheme == Scheme::Hierarchical);
+            .filter(|_| self.settings.module_naming_scheme == Scheme::Hierarchical);
         toolchain
             .and_then(|toolchain| self.compositions.get(toolchain))
             .map_or(&NONE, |composition| composition)
@@ -35,11 +37,11 @@ impl Plan<'_> {
     /// `is_asked_hidden` is what the command line or a dependent says. `None` for a bare prefix.
     pub(super) fn address(
         &self,
-        index: usize,
+        id: ItemId,
         is_asked_hidden: bool,
         told: &HashMap<ModuleName, ModulePlace>,
     ) -> Option<Address> {
-        let item = &self.items[index];
+        let item = &self.items[id];
         let spec = match item.package.facts() {
             Ok(spec) => item.spec().unwrap_or(spec),
             Err(external) => {
@@ -51,14 +53,15 @@ impl Plan<'_> {
                     .map(|name| Address { folder: String::new(), name }));
             }
         };
-        let is_listed = !item.requested && self.settings.hide_deps.contains(&spec.name);
-        let (scheme, module) = (self.settings.module_scheme, spec.module_name());
+        let is_listed =
+            !item.requested && self.settings.hidden_names().any(|name| *name == spec.name);
+        let (scheme, module) = (self.settings.module_naming_scheme, spec.module_name());
         let place = spec.hand_over.as_ref().map(|own| &own.place).or(told.get(&module));
         let as_installed = item.package.receipt().and_then(|own| own.modules.first());
         let plain = match (place, as_installed) {
             (Some(place), _) => place.into(),
             (_, Some(own)) if scheme == Scheme::OfSite => own.address.clone(),
-            _ => scheme.address(&module, self.composition(index)),
+            _ => scheme.address(&module, self.composition(id)),
         };
         let wanted = plain.hidden(is_asked_hidden || is_listed || spec.module.hidden);
         // A dependency serves as it is, hidden or not.
@@ -75,17 +78,17 @@ impl Plan<'_> {
     }
 
     /// The name by which the item's dependents load a part of their toolchain.
-    pub(super) fn load_name(&self, index: usize, part: &Toolchain) -> String {
+    pub(super) fn load_name(&self, id: ItemId, part: &Toolchain) -> String {
         let mut known =
-            self.run_closure(index).into_iter().filter_map(|at| self.items[at].address.as_ref());
+            self.run_closure(id).into_iter().filter_map(|at| self.items[at].address.as_ref());
         known
             .find(|address| address.hidden(false).name == part.to_string())
             .map_or(part.to_string(), |address| address.name.clone())
     }
 
     /// In a hierarchy, a module must not load those that lead to it, or `module swap` would undo itself.
-    pub fn loads(&self, index: usize) -> Vec<String> {
-        let composition = self.composition(index);
+    pub fn loads(&self, id: ItemId) -> Vec<String> {
+        let composition = self.composition(id);
         let leads_here = |name: &Name| {
             let mut openers = composition
                 .chain
@@ -99,7 +102,7 @@ impl Plan<'_> {
                     .any(|part| part.name == *name)
         };
         let mut loads = indexmap::IndexSet::new();
-        for item in self.items[index]
+        for item in self.items[id]
             .needs(Need::Run)
             .map(|at| &self.items[at])
             .filter(|item| !leads_here(item.package.name()))
@@ -110,7 +113,7 @@ impl Plan<'_> {
                         .parts
                         .iter()
                         .filter(|part| !leads_here(&part.name))
-                        .map(|part| self.load_name(index, part)),
+                        .map(|part| self.load_name(id, part)),
                 );
             } else {
                 loads.extend(item.address.as_ref().map(|address| address.name.clone()));
@@ -141,7 +144,7 @@ impl Instructions<'_> {
                 .map(|host| Install { prefix: host, files_at: host }.usual_paths())
                 .unwrap_or_default();
         }
-        let filtered = &self.plan.settings.policy.filtered_variables;
+        let filtered = &self.plan.settings.filter_env_vars;
         edits.retain(|edit| match edit {
             Edit::Prepend { name, .. } | Edit::Extend { name, .. } => {
                 filtered.iter().all(|own| **own != **name)
@@ -188,14 +191,14 @@ impl Instructions<'_> {
 
     fn edits_of_blocks(&self, spec: &Spec) -> Vec<ModuleEdit> {
         let mut context = self.context.clone();
-        let base = spec.components.iter().chain([spec]).map(|part| (part, false));
         let mut edits = Vec::new();
-        for (part, is_extension) in base.chain(spec.extensions.iter().map(|part| (part, true))) {
+        for part_id in spec.component_ids().chain([PartId::Main]).chain(spec.extension_ids()) {
+            let part = spec.part(part_id);
             (context.name, context.version) = (part.true_name().into(), part.version.to_string());
-            context.is_extension = is_extension;
+            context.is_extension = part_id.is_extension();
             let block = super::instructions::block(self.plan, part, &self.bindings);
             // The usual folders of a bundle hold the files of its other components too.
-            let is_component = !is_extension && !std::ptr::eq(part, spec);
+            let is_component = matches!(part_id, PartId::Component(_));
             let own = block.iter().flat_map(|block| block.module(&context));
             edits.extend(
                 own.filter(|edit| !(is_component && matches!(edit, ModuleEdit::Omit { .. }))),

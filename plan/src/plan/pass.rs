@@ -3,33 +3,15 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use rbuild_easyblocks::{Action, Check, Context, Easyblock, Evidence, Run};
+use rbuild_easyblocks::{Action, Actions, Check, Context, Easyblock, Evidence, Run};
 use rbuild_model::error::{Error, Result};
 use rbuild_model::spec::conventions::Unpacking;
 use rbuild_model::spec::late::Bindings;
-use rbuild_model::spec::{Patch, Skipped, Source, Spec};
+use rbuild_model::spec::{PartId, Patch, Skipped, Source, Spec};
 use serde::{Deserialize, Serialize};
 
-use super::Instructions;
 use super::instructions::{block, text};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Step {
-    Unpack,
-    Patch,
-    Configure,
-    Build,
-    Test,
-    Install,
-    Extensions,
-    Check,
-}
-
-impl fmt::Display for Step {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
-    }
-}
+use super::{Instructions, Step};
 
 /// Where the sources are, once they are unpacked.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -50,18 +32,37 @@ pub struct Pass<'a> {
     pub block: Box<dyn Easyblock>,
 }
 
+/// The actions of a pass, from configure to install.
+#[derive(Default)]
+pub struct Script {
+    configure: Vec<Action>,
+    build: Vec<Action>,
+    test: Vec<Action>,
+    install: Vec<Action>,
+}
+
+/// What a patch changes.
+#[derive(Debug, Clone, Copy)]
+pub enum PatchTarget {
+    Sources,
+    Install,
+}
+
+impl Script {
+    pub fn of(&self, step: Step) -> &[Action] {
+        match step {
+            Step::Configure => &self.configure,
+            Step::Build => &self.build,
+            Step::Test => &self.test,
+            Step::Install => &self.install,
+            _ => &[],
+        }
+    }
+}
+
 impl<'a> Instructions<'a> {
     pub fn rounds(&self) -> usize {
         self.block.rounds_for(&self.context).max(1)
-    }
-
-    /// Each round of the package, then each component, with the round's number.
-    pub fn passes(&self) -> Vec<(&'a Spec, usize)> {
-        // As many rounds as sets go in pairs.
-        let is_paired = self.rounds() == self.spec.build.dependency_sets.len();
-        let rounds = (0..self.rounds()).filter(|&round| !is_paired || round == self.set);
-        let rounds = rounds.map(|round| (self.spec, round));
-        rounds.chain(self.spec.components.iter().map(|component| (component, 0))).collect()
     }
 
     /// The top of a native recipe's unpacked sources.
@@ -73,54 +74,64 @@ impl<'a> Instructions<'a> {
         self.folder.join("patches")
     }
 
-    /// An easyconfig's archive is taken to hold `NAME-VERSION`; only unpacking it can tell.
-    pub fn expected_sources(&self, part: &Spec) -> Unpacked {
-        let usual = format!("{}-{}", part.name, part.version);
-        let top = match (part.conventions().unpacking, Path::new(&self.context.build_dir)) {
-            (Unpacking::WithoutTopFolder, _) => self.sources(),
-            (Unpacking::AsArchived, folder)
-                if self.is_extension(part) && !part.sources.is_empty() =>
-            {
-                folder.join(extension_folder(part)).join(&usual)
-            }
-            (Unpacking::AsArchived, folder)
-                if part.sources.is_empty() || !std::ptr::eq(part, self.spec) =>
-            {
-                folder.into()
-            }
-            (Unpacking::AsArchived, folder) => folder.join(&usual),
-        };
-        let start = part
-            .build
-            .start_dir
-            .iter()
-            .fold(top.clone(), |top, inner| top.join(self.bindings.text(inner)));
-        Unpacked {
-            top,
-            start,
-            files: part.sources.iter().map(Source::file_name).collect(),
-            names: vec![usual + "/"],
+    /// The sources that a part's unpack stage opens. The package's opens those of its components.
+    pub fn sources_to_unpack(&self, part: PartId) -> Vec<&'a Source> {
+        let spec = self.spec;
+        match part {
+            PartId::Main if spec.build.skip.contains(&Skipped::Unpack) => Vec::new(),
+            PartId::Main => spec.base_parts().flat_map(|part| &part.sources).collect(),
+            PartId::Component(_) => Vec::new(),
+            PartId::Extension(_) => spec.part(part).sources.iter().collect(),
         }
     }
 
-    fn is_extension(&self, part: &Spec) -> bool {
-        self.spec.extensions.as_ptr_range().contains(&std::ptr::from_ref(part))
+    /// An easyconfig's archive is taken to hold `NAME-VERSION`; only unpacking it can tell.
+    pub fn expected_sources(&self, part: PartId) -> Unpacked {
+        let spec = self.spec.part(part);
+        let usual_top = format!("{}-{}", spec.name, spec.version);
+        let build_dir = Path::new(&self.context.build_dir);
+        let top = match part {
+            _ if spec.conventions().unpacking == Unpacking::WithoutTopFolder => self.sources(),
+            _ if spec.sources.is_empty() => build_dir.into(),
+            PartId::Main => build_dir.join(&usual_top),
+            PartId::Component(_) => build_dir.into(),
+            PartId::Extension(_) => build_dir.join(extension_folder(spec)).join(&usual_top),
+        };
+        let start = match &spec.build.start_dir {
+            Some(inner) => top.join(self.bindings.text(inner)),
+            None => top.clone(),
+        };
+        Unpacked {
+            top,
+            start,
+            files: spec.sources.iter().map(Source::file_name).collect(),
+            names: vec![usual_top + "/"],
+        }
     }
 
-    pub fn pass(&self, part: &'a Spec, round: usize, unpacked: &Unpacked) -> Result<Pass<'a>> {
+    /// The pass as far as it can be known before the sources are unpacked.
+    pub fn expected_pass(&self, part: PartId, round: usize) -> Result<Pass<'a>> {
+        self.pass(part, round, &self.expected_sources(part))
+    }
+
+    pub fn pass(&self, part: PartId, round: usize, unpacked: &Unpacked) -> Result<Pass<'a>> {
+        let spec = self.spec.part(part);
         let mut context = self.context.clone();
-        (context.name, context.version, context.round) =
-            (part.true_name().into(), part.version.to_string(), round);
-        context.is_extension = self.is_extension(part);
+        context.name = spec.true_name().into();
+        context.version = spec.version.to_string();
+        context.round = round;
+        context.is_extension = part.is_extension();
         if context.is_extension {
             let name = self.spec.name.in_variable();
             context.variables.insert(format!("EBROOT{name}"), context.prefix.clone());
             context.variables.insert(format!("EBVERSION{name}"), self.spec.version.to_string());
         }
-        (context.source_top, context.source_dir) = (text(&unpacked.top), text(&unpacked.start));
-        (context.sources, context.unpacked) = (unpacked.files.clone(), unpacked.names.clone());
-        let bindings = self.bind(part, &context);
-        Ok(Pass { spec: part, block: block(self.plan, part, &bindings)?, context, bindings })
+        context.source_top = text(&unpacked.top);
+        context.source_dir = text(&unpacked.start);
+        context.sources.clone_from(&unpacked.files);
+        context.unpacked.clone_from(&unpacked.names);
+        let bindings = self.bind(spec, &context);
+        Ok(Pass { spec, block: block(self.plan, spec, &bindings)?, context, bindings })
     }
 }
 
@@ -140,30 +151,28 @@ impl Pass<'_> {
         commands.iter().map(|command| run(self.bindings.text(command)).into()).collect()
     }
 
-    /// The actions from configure to install.
-    pub fn steps(&self) -> Result<Vec<(Step, Vec<Action>)>> {
-        let (block, context, extra) = (&self.block, &self.context, &self.spec.build);
-        let steps = [
-            (Step::Configure, Skipped::Configure, &*extra.pre_configure, block.configure(context)),
-            (Step::Build, Skipped::Build, &extra.pre_build, block.build(context)),
-            (Step::Test, Skipped::Test, &[], block.test(context)),
-            (Step::Install, Skipped::Install, &extra.pre_install, block.install(context)),
-        ];
-        let complete =
-            |(step, skipped, before, actions): (Step, _, _, rbuild_easyblocks::Actions)| {
-                Ok((
-                    step,
-                    if self.skips(skipped) {
-                        Vec::new()
-                    } else {
-                        [self.shell(before), actions.map_err(Error::request)?].concat()
-                    },
-                ))
-            };
-        steps.into_iter().map(complete).collect()
+    /// Fails if the block cannot give the actions for one of the steps.
+    pub fn script(&self) -> Result<Script> {
+        let Self { block, context, spec, .. } = self;
+        let step = |name: Skipped, of_recipe: &[String], of_block: Actions| {
+            if self.skips(name) {
+                return Ok(Vec::new());
+            }
+            Ok([self.shell(of_recipe), of_block.map_err(Error::request)?].concat())
+        };
+        Ok(Script {
+            configure: step(
+                Skipped::Configure,
+                &spec.build.pre_configure,
+                block.configure(context),
+            )?,
+            build: step(Skipped::Build, &spec.build.pre_build, block.build(context))?,
+            test: step(Skipped::Test, &[], block.test(context))?,
+            install: step(Skipped::Install, &spec.build.pre_install, block.install(context))?,
+        })
     }
 
-    /// What follows the last pass.
+    /// The recipe's commands for [`Step::PostInstall`].
     pub fn post_install(&self) -> Vec<Action> {
         if self.skips(Skipped::PostInstall) {
             Vec::new()
@@ -172,14 +181,14 @@ impl Pass<'_> {
         }
     }
 
-    /// Those for the sources, or else those for the install.
-    pub fn patches(&self, after_install: bool) -> impl Iterator<Item = &Patch> {
-        let is_skipped =
-            self.skips(if after_install { Skipped::PostInstall } else { Skipped::Patch });
-        self.spec
-            .patches
-            .iter()
-            .filter(move |patch| patch.after_install == after_install && !is_skipped)
+    pub fn patches(&self, target: PatchTarget) -> impl Iterator<Item = &Patch> {
+        let (after_install, step) = match target {
+            PatchTarget::Sources => (false, Skipped::Patch),
+            PatchTarget::Install => (true, Skipped::PostInstall),
+        };
+        let is_skipped = self.skips(step);
+        let patches = self.spec.patches.iter();
+        patches.filter(move |patch| patch.after_install == after_install && !is_skipped)
     }
 
     /// The command that applies the copy of a patch at `file`.
@@ -192,7 +201,8 @@ impl Pass<'_> {
     }
 
     pub(super) fn checks(&self) -> Vec<Check> {
-        let (sanity, conventions) = (&self.spec.sanity, self.spec.conventions());
+        let sanity = &self.spec.sanity;
+        let conventions = self.spec.conventions();
         let any_of = |kind, paths: &Vec<String>| {
             Check::any_of(
                 kind,

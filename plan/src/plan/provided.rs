@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::ItemId;
 use rbuild_model::environment::{Edit, Environment, is_system_prefix, system_library_folders};
 use rbuild_model::error::{Error, Result};
 use rbuild_model::receipt::External;
@@ -31,8 +32,8 @@ pub struct Provided {
 
 impl Provided {
     /// What the item will offer, without looking at an install or loading a module.
-    pub fn expected(plan: &Plan, index: usize) -> Self {
-        let package = &plan.items[index].package;
+    pub fn expected(plan: &Plan, id: ItemId) -> Self {
+        let package = &plan.items[id].package;
         let (root, libdir, libraries) = match package.facts() {
             Ok(spec) => {
                 let root = plan.tree.prefix(&spec.module_name());
@@ -52,7 +53,7 @@ impl Provided {
         }
         let mut names = Vec::from_iter(package.names().into_iter().cloned());
         if let Some(module) = package.facts().err().and_then(|own| own.module.as_ref()) {
-            let stated = plan.settings.external_modules.about(module).names;
+            let stated = plan.settings.external_modules_metadata.about(module).names;
             names.extend(stated.iter().filter_map(|name| name.parse().ok()));
             names.dedup();
         }
@@ -69,14 +70,14 @@ impl Provided {
     }
 
     /// What the item offers now. It has to be installed.
-    pub fn actual(plan: &Plan, index: usize) -> Result<Self> {
-        let expected = Self::expected(plan, index);
-        let module = match plan.items[index].package.facts() {
+    pub fn actual(plan: &Plan, id: ItemId) -> Result<Self> {
+        let expected = Self::expected(plan, id);
+        let module = match plan.items[id].package.facts() {
             Ok(spec) => spec.module_name(),
             Err(external) => return expected.of_external(plan, external, &[], &[]),
         };
         let missing = || Error::failure(format!("its dependency {module} is not installed"));
-        let (root, receipt) = match plan.items[index].joint {
+        let (root, receipt) = match plan.items[id].release.group() {
             Some(_) => plan.tree.candidate(&module)?.map(|own| (own.prefix, own.receipt)),
             None => plan.tree.receipt(&module)?.map(|own| (plan.tree.prefix(&module), own)),
         }
@@ -87,38 +88,37 @@ impl Provided {
         // A footer is code, and only the module tool can tell what it does.
         let has_footer = !receipt.spec.module.lua_footer.is_empty()
             || !receipt.spec.module.tcl_footer.is_empty();
-        if let Some(address) = plan.items[index].address.as_ref().filter(|_| has_footer) {
+        if let Some(address) = plan.items[id].address.as_ref().filter(|_| has_footer) {
             actual.environment =
-                host::load_site_module(&address.name, &plan.module_folders(index), plan.settings)?;
+                host::load_site_module(&address.name, &plan.module_folders(id), plan.settings)?;
         }
         actual.add_linker_folders();
         Ok(Self { root: actual.root_of_module().or(actual.root), ..actual })
     }
 
     /// What the item offers to the build of `user`. `alone` is its [`Self::actual`].
-    pub fn to_user(plan: &Plan, index: usize, user: usize, alone: Result<Self>) -> Result<Self> {
-        let needs_it =
-            |at: &usize| plan.items[*at].dependencies.iter().any(|&(_, own)| own == index);
+    pub fn to_user(plan: &Plan, id: ItemId, user: ItemId, alone: Result<Self>) -> Result<Self> {
+        let needs_it = |at: &ItemId| plan.items[*at].dependencies.iter().any(|&(_, own)| own == id);
         match alone {
             Ok(alone) if !plan.is_on_cray(user) => Ok(alone),
             alone => match plan.run_closure(user).into_iter().chain([user]).rfind(needs_it) {
-                Some(nearest) => Self::in_turn(plan, index, nearest),
+                Some(nearest) => Self::in_turn(plan, id, nearest),
                 None => alone,
             },
         }
     }
 
-    /// The same as [`Self::actual`], with the modules loaded that come before it in the build of `user`.
+    /// What the item offers with the modules loaded that come before it in the build of `user`.
     /// Some of a site's modules load only then, and Cray's give another library for each compiler and CPU.
-    fn in_turn(plan: &Plan, index: usize, user: usize) -> Result<Self> {
+    fn in_turn(plan: &Plan, id: ItemId, user: ItemId) -> Result<Self> {
         let (item, folders) = (&plan.items[user], plan.module_folders(user));
-        let is_before = |&at: &usize| at != index;
+        let is_before = |&at: &ItemId| at != id;
         let before = item.dependencies.iter().map(|&(_, at)| at).take_while(is_before);
         let mut earlier = Vec::from_iter(
             before.filter_map(|at| Some(plan.items[at].address.as_ref()?.name.clone())),
         );
         let target = cray::target_module(&plan.settings.optarch).filter(|_| plan.is_on_cray(user));
-        match (plan.items[index].package.facts(), target, &plan.items[index].address) {
+        match (plan.items[id].package.facts(), target, &plan.items[id].address) {
             // The toolchain comes first, and its target right after it.
             (_, Some(target), Some(own)) if earlier.is_empty() => {
                 let environment = host::load_site_modules(
@@ -127,13 +127,13 @@ impl Provided {
                     &folders,
                     plan.settings,
                 )?;
-                Ok(Self { environment, ..Self::actual(plan, index)? })
+                Ok(Self { environment, ..Self::actual(plan, id)? })
             }
             (Err(external), target, _) => {
                 earlier.splice(earlier.len().min(1)..earlier.len().min(1), target);
-                Self::expected(plan, index).of_external(plan, external, &earlier, &folders)
+                Self::expected(plan, id).of_external(plan, external, &earlier, &folders)
             }
-            _ => Self::actual(plan, index),
+            _ => Self::actual(plan, id),
         }
     }
 

@@ -2,19 +2,20 @@
 
 use std::collections::BTreeSet;
 
+use super::ItemId;
 use rbuild_model::spec::{Name, Requirement, RunsWith};
 
 use super::Plan;
 use crate::solve::Need;
 
 impl Plan<'_> {
-    fn runs_with(&self, index: usize) -> Option<RunsWith> {
-        self.items[index].spec()?.build.runs_with
+    fn runs_with(&self, id: ItemId) -> Option<RunsWith> {
+        self.items[id].spec()?.build.runs_with
     }
 
     /// The build dependencies that some set names, each with the numbers of the sets that have it.
-    fn in_sets(&self, index: usize) -> impl Iterator<Item = (usize, Vec<usize>)> {
-        let item = &self.items[index];
+    fn in_sets(&self, id: ItemId) -> impl Iterator<Item = (ItemId, Vec<usize>)> {
+        let item = &self.items[id];
         let sets = item.spec().map_or(&[][..], |spec| &spec.build.dependency_sets);
         let having = move |wanted: &Requirement| {
             let is_it =
@@ -30,29 +31,28 @@ impl Plan<'_> {
             .filter(|(_, sets)| !sets.is_empty())
     }
 
-    pub fn members(&self, index: usize, set: usize) -> impl Iterator<Item = usize> {
-        self.in_sets(index).filter(move |(_, sets)| sets.contains(&set)).map(|(at, _)| at)
+    pub fn members(&self, id: ItemId, set: usize) -> impl Iterator<Item = ItemId> {
+        self.in_sets(id).filter(move |(_, sets)| sets.contains(&set)).map(|(at, _)| at)
     }
 
     /// The build tools for that set. One that the install runs with is more than a tool.
-    pub(super) fn tools(&self, index: usize, set: usize) -> impl Iterator<Item = usize> {
-        let is_tool = |sets: &Vec<usize>| sets.contains(&set) && self.runs_with(index).is_none();
-        let others = Vec::from_iter(
-            self.in_sets(index).filter(|(_, sets)| !is_tool(sets)).map(|(at, _)| at),
-        );
-        self.items[index].needs(Need::Build).filter(move |at| !others.contains(at))
+    pub(super) fn tools(&self, id: ItemId, set: usize) -> impl Iterator<Item = ItemId> {
+        let is_tool = |sets: &Vec<usize>| sets.contains(&set) && self.runs_with(id).is_none();
+        let others =
+            Vec::from_iter(self.in_sets(id).filter(|(_, sets)| !is_tool(sets)).map(|(at, _)| at));
+        self.items[id].needs(Need::Build).filter(move |at| !others.contains(at))
     }
 
-    /// Those of the set that the install runs with.
-    pub(super) fn companions(&self, index: usize, set: usize) -> impl Iterator<Item = usize> {
-        self.members(index, set).filter(move |_| self.runs_with(index).is_some())
+    /// The members of the set that the install runs with.
+    pub(super) fn companions(&self, id: ItemId, set: usize) -> impl Iterator<Item = ItemId> {
+        self.members(id, set).filter(move |_| self.runs_with(id).is_some())
     }
 
     /// All that is loaded with the item's module and that set, dependencies first.
-    pub(super) fn loaded_with(&self, index: usize, set: usize) -> Vec<usize> {
-        let with_closure = |at: usize| self.run_closure(at).into_iter().chain([at]);
-        let mut all = BTreeSet::from_iter(self.run_closure(index));
-        all.extend(self.companions(index, set).flat_map(with_closure));
+    pub(super) fn loaded_with(&self, id: ItemId, set: usize) -> Vec<ItemId> {
+        let with_closure = |at: ItemId| self.run_closure(at).into_iter().chain([at]);
+        let mut all = BTreeSet::from_iter(self.run_closure(id));
+        all.extend(self.companions(id, set).flat_map(with_closure));
         let loaders = all.iter().filter(|&&at| self.runs_with(at) == Some(RunsWith::FirstSet));
         for default in Vec::from_iter(loaders.flat_map(|&at| self.members(at, 0))) {
             let name = self.items[default].package.name();
@@ -64,11 +64,9 @@ impl Plan<'_> {
     }
 
     /// For each name in the sets, its modules. The item's module loads the first unless another is loaded.
-    pub fn default_loads(&self, index: usize) -> Vec<Vec<String>> {
+    pub fn default_loads(&self, id: ItemId) -> Vec<Vec<String>> {
         let mut modules = indexmap::IndexMap::<&Name, Vec<String>>::new();
-        for (at, _) in
-            self.in_sets(index).filter(|_| self.runs_with(index) == Some(RunsWith::FirstSet))
-        {
+        for (at, _) in self.in_sets(id).filter(|_| self.runs_with(id) == Some(RunsWith::FirstSet)) {
             let item = &self.items[at];
             modules
                 .entry(item.package.name())

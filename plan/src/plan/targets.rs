@@ -1,5 +1,6 @@
 //! The compiler that builds a package, and the CPU that it builds for.
 
+use super::ItemId;
 use rbuild_model::environment::Environment;
 use rbuild_model::spec::{Spec, Version};
 
@@ -15,8 +16,8 @@ impl Plan<'_> {
     }
 
     /// The topmost compiler in the toolchain, with its version if the graph shows it.
-    pub(super) fn compiler(&self, index: usize) -> (&'static Family, Option<&Version>) {
-        let item = &self.items[index];
+    pub(super) fn compiler(&self, id: ItemId) -> (&'static Family, Option<&Version>) {
+        let item = &self.items[id];
         let own = item.spec().and_then(|spec| spec.toolchain.as_ref());
         let toolchain = item
             .dependencies
@@ -35,36 +36,36 @@ impl Plan<'_> {
     }
 
     /// The setting, or else what the host group's CPU calls for.
-    pub fn optarch(&self, index: usize, spec: &Spec) -> Optarch {
+    pub fn optarch(&self, id: ItemId, spec: &Spec) -> Optarch {
         let Some(group) = self.settings.group().filter(|_| !self.settings.optarch.is_set()) else {
             return self.settings.optarch.clone();
         };
         let of_system = || spec.toolchain.is_none().then(|| self.system_gcc()).flatten();
-        Optarch::for_cpu(&group.cpu(), self.compiler(index).1.or_else(of_system).map(|own| &**own))
+        Optarch::for_cpu(&group.cpu(), self.compiler(id).1.or_else(of_system).map(|own| &**own))
     }
 
     pub(super) fn compilers<'e>(
         &self,
-        index: usize,
+        id: ItemId,
         spec: &'e Spec,
         loaded: &'e Environment,
     ) -> Compilers<'e> {
-        Compilers::new(spec, self.compiler(index).0, self.optarch(index, spec), loaded)
+        Compilers::new(spec, self.compiler(id).0, self.optarch(id, spec), loaded)
     }
 
-    pub fn is_on_cray(&self, index: usize) -> bool {
-        self.items[index].package.toolchain().is_some_and(cray::is_cray)
+    pub fn is_on_cray(&self, id: ItemId) -> bool {
+        self.items[id].package.toolchain().is_some_and(cray::is_cray)
     }
 
-    pub(super) fn cpu_flag(&self, index: usize) -> Option<String> {
-        self.compilers(index, self.items[index].spec()?, &Environment::default()).cpu_flag()
+    pub(super) fn cpu_flag(&self, id: ItemId) -> Option<String> {
+        self.compilers(id, self.items[id].spec()?, &Environment::default()).cpu_flag()
     }
 
     /// The oldest CPU that is known to run what a build on this host gives. Without a target, a
     /// build may tune itself to the host.
-    pub fn required_cpu(&self, index: usize) -> Cpu {
+    pub fn required_cpu(&self, id: ItemId) -> Cpu {
         let follows_host = self
-            .cpu_flag(index)
+            .cpu_flag(id)
             .is_some_and(|flag| ["native", "Host", "host"].iter().any(|word| flag.contains(word)));
         let of_group = self
             .settings

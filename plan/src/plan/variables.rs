@@ -106,7 +106,7 @@ impl Instructions<'_> {
         loaded: &'e Environment,
         pick: fn(&Compilers<'e>, bool) -> Vec<Edit>,
     ) -> Vec<Edit> {
-        let compilers = self.plan.compilers(self.index, self.spec, loaded);
+        let compilers = self.plan.compilers(self.id, self.spec, loaded);
         pick(&compilers, self.context.dependency("MPI").is_some())
     }
 

@@ -47,8 +47,8 @@ pub trait Builder: Sync {
     /// The file to give to the tool: the recipe's own, or a changed copy in `folder`.
     fn recipe_file(&self, recipe: &Recipe, folder: &Path) -> Result<PathBuf>;
 
-    /// The command that runs the errand, and leaves a [`Delivery`].
-    fn command(&self, errand: &Errand, settings: &Settings) -> Result<Run>;
+    /// The command that runs the call, and leaves a [`ToolReport`].
+    fn command(&self, call: &ToolCall, settings: &Settings) -> Result<Run>;
 }
 
 pub struct Described {
@@ -58,7 +58,7 @@ pub struct Described {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Order {
+pub enum ToolTask {
     Fetch,
     Build { skips_tests: bool, ignores_test_failure: bool, extends_install: bool },
     Module,
@@ -66,8 +66,8 @@ pub enum Order {
 }
 
 /// One run of the tool, for one package.
-pub struct Errand<'a> {
-    pub order: Order,
+pub struct ToolCall<'a> {
+    pub task: ToolTask,
     pub spec: &'a Spec,
     pub recipe_file: &'a Path,
     /// For all that the tool writes besides the install and its downloads.
@@ -82,7 +82,7 @@ pub struct Errand<'a> {
 }
 
 #[derive(Deserialize)]
-pub struct Delivery {
+pub struct ToolReport {
     /// The sources and patches that it used.
     pub files: Vec<PathBuf>,
     pub module: Option<String>,
@@ -90,8 +90,8 @@ pub struct Delivery {
     pub tests_failed: bool,
 }
 
-impl Errand<'_> {
-    pub fn delivery_file(&self) -> PathBuf {
-        self.folder.join("delivery.json")
+impl ToolCall<'_> {
+    pub fn report_file(&self) -> PathBuf {
+        self.folder.join("report.json")
     }
 }

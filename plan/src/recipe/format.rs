@@ -7,6 +7,7 @@ use rbuild_easyblocks::Registry;
 use rbuild_model::document::Document;
 use rbuild_model::error::Result;
 use rbuild_model::spec::Name;
+use rbuild_model::spec::PartId;
 use rbuild_model::spec::Spec;
 
 use super::native::Toml;
@@ -54,7 +55,7 @@ pub trait Format: Sync {
     }
 
     /// What one of those blocks lacks for a part of `spec`. Empty for a part with any other block.
-    fn gaps(&self, _spec: &Spec, _part: &Spec, _: &Registry) -> Vec<Gap> {
+    fn gaps(&self, _spec: &Spec, _part: PartId, _: &Registry) -> Vec<Gap> {
         Vec::new()
     }
 }

@@ -12,17 +12,17 @@ pub fn gaps(spec: &Spec, site: &Site) -> Vec<Gap> {
         return Vec::new();
     }
     let abilities = site.abilities;
-    let (mut gaps, easyblocks) = (indexmap::IndexSet::new(), &abilities.easyblocks);
-    for part in spec.parts() {
+    let easyblocks = &abilities.easyblocks;
+    let mut gaps = indexmap::IndexSet::new();
+    for id in spec.part_ids() {
+        let part = spec.part(id);
         if !easyblocks.has(&part.block()) {
             // Its templates and parameters are its own affair.
             gaps.insert(Gap::Easyblock(part.block_label()));
             continue;
         }
         gaps.extend(part.unsupported.iter().cloned().map(Gap::Other));
-        gaps.extend(
-            abilities.formats.iter().flat_map(|format| format.gaps(spec, part, easyblocks)),
-        );
+        gaps.extend(abilities.formats.iter().flat_map(|format| format.gaps(spec, id, easyblocks)));
     }
     if spec.is_alias() && !matches!(&spec.dependencies[..], [only] if only.name == spec.name) {
         gaps.insert(Gap::Other(format!(

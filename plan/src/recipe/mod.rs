@@ -14,7 +14,7 @@ pub mod native;
 pub mod overrides;
 mod search_folder;
 
-pub use builder::{Builder, Delivery, Described, Errand, Order};
+pub use builder::{Builder, Described, ToolCall, ToolReport, ToolTask};
 pub use catalog::Catalog;
 pub use format::{Abilities, FilePlace, FileSum, Format, Gap};
 pub use gaps::gaps;

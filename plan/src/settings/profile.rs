@@ -5,6 +5,7 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
 use indexmap::IndexMap;
+use rbuild_model::layout::Folder;
 use rbuild_model::spec::{AmdTarget, CudaTarget, Name, VariableName};
 use rbuild_probe::hardware::Network;
 use rbuild_probe::protocol::Vendor;
@@ -15,14 +16,14 @@ use crate::toolchain::{Cpu, Optarch};
 
 /// A group's tree lies beside these.
 pub const TAKEN_NAMES: [&str; 9] = [
-    "software",
-    "modules",
+    Folder::Software.name(),
+    Folder::Modules.name(),
     "sources",
     "build",
-    "probes",
-    "failures",
-    "jobs",
-    "benchmarks",
+    Folder::Probes.name(),
+    Folder::Failures.name(),
+    Folder::Jobs.name(),
+    Folder::Benchmarks.name(),
     "compiler-cache",
 ];
 

@@ -31,71 +31,14 @@ pub fn layers(given: Layer) -> Result<Vec<(Option<PathBuf>, Layer)>> {
 }
 
 impl Layer {
-    /// Each setting from this layer, or else from the weaker one.
-    pub fn over(self, weaker: Self) -> Self {
-        macro_rules! strongest_of {
-            ($($setting:ident)*) => {
-                Self {
-                    $($setting: self.$setting.or(weaker.$setting),)*
-                    externals: weaker.externals.into_iter().chain(self.externals).collect(),
-                    host_groups: weaker.host_groups.into_iter().chain(self.host_groups).collect(),
-                    overrides: [weaker.overrides, self.overrides].concat(),
-                    easybuild_options: [weaker.easybuild_options, self.easybuild_options]
-                        .into_iter()
-                        .flatten()
-                        .reduce(|weaker, own| [weaker, own].concat()),
-                }
-            };
-        }
-        strongest_of!(
-            prefix installpath installpath_software installpath_modules buildpath sourcepath
-            robot_paths profile shared_paths parallel offline filter_deps toolchain optarch hooks
-            fabric cuda_sanity_check_error_on_failed_checks cuda_sanity_check_strict
-            cuda_sanity_check_accept_ptx_as_devcode cuda_sanity_check_accept_missing_ptx
-            accept_eula_for ignore_osdeps module_syntax module_naming_scheme hide_deps update_modules_tool_cache
-            amdgcn_capabilities cuda_compute_capabilities mirrors download_timeout
-            download_retries binary_caches trusted_keys signing_key system_path system_libraries
-            keep_env writable_paths log_hooks group umask sandbox step_timeout log_limit lock_timeout ranks hosts launcher
-            check_timeout skip_checks scheduler compiler_cache
-            enforce_checksums minimal_toolchains add_system_to_minimal_toolchains hand_over
-            external_modules_metadata hide_toolchains filter_env_vars modules_header modules_footer
-            licence_group read_only_installdir set_gid_bit sticky_bit
-        )
-    }
-
-    /// The same layer with each of its paths passed through `change`.
+    /// This layer with each of its paths passed through `change`.
     fn with_paths(mut self, change: impl Fn(&Path) -> PathBuf) -> Self {
-        let lists = [
-            &mut self.sourcepath,
-            &mut self.robot_paths,
-            &mut self.system_path,
-            &mut self.hooks,
-            &mut self.log_hooks,
-            &mut self.writable_paths,
-            &mut self.shared_paths,
-            &mut self.external_modules_metadata,
-        ];
-        let listed = lists.into_iter().flatten().flat_map(|list| {
-            list.retain(|path| !path.as_os_str().is_empty());
-            list
-        });
-        let single = [
-            &mut self.prefix,
-            &mut self.installpath,
-            &mut self.installpath_software,
-            &mut self.installpath_modules,
-            &mut self.buildpath,
-            &mut self.profile,
-            &mut self.signing_key,
-            &mut self.modules_header,
-            &mut self.modules_footer,
-        ];
+        self.change_plain_paths(&change);
         let of_groups =
             self.host_groups.values_mut().flat_map(|group| group.externals.values_mut());
-        let externals =
-            self.externals.values_mut().chain(of_groups).map(|external| &mut external.prefix);
-        for path in single.into_iter().chain(externals).flatten().chain(listed) {
-            *path = change(path);
+        let externals = self.externals.values_mut().chain(of_groups);
+        for prefix in externals.flat_map(|external| &mut external.prefix) {
+            *prefix = change(prefix);
         }
         for option in self.easybuild_options.iter_mut().flatten() {
             *option = option.trim().trim_start_matches("--").into();

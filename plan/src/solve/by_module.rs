@@ -52,9 +52,11 @@ impl Solver<'_> {
 
     /// In the order that the site's policy gives them.
     fn levels_to_seek(&mut self, top: Option<&Toolchain>) -> Result<Chain> {
-        let (mut levels, policy) = (self.chain(top)?, &self.settings.policy);
-        levels.extend((policy.seeks_on_system && top.is_some()).then_some(None));
-        if policy.has_minimal_toolchains {
+        let mut levels = self.chain(top)?;
+        levels.extend(
+            (self.settings.add_system_to_minimal_toolchains && top.is_some()).then_some(None),
+        );
+        if self.settings.minimal_toolchains {
             levels.reverse();
         }
         Ok(levels)
@@ -168,7 +170,7 @@ impl Solver<'_> {
         version: &Version,
         toolchain: Option<&Toolchain>,
     ) -> Result<Option<External>> {
-        let scheme = self.settings.module_scheme;
+        let scheme = self.settings.module_naming_scheme;
         let composition = self.composition(toolchain.filter(|_| scheme == Scheme::Hierarchical))?;
         let (address, mut levels) = match self.places.get(module) {
             Some(known) => (
@@ -196,7 +198,7 @@ impl Solver<'_> {
         range: &Range,
         asker: Option<&Toolchain>,
     ) -> Result<Vec<Id>> {
-        let (scheme, mut found) = (self.settings.module_scheme, Vec::new());
+        let (scheme, mut found) = (self.settings.module_naming_scheme, Vec::new());
         if scheme == Default::default() && !self.has_flat_modules(name) {
             return Ok(found);
         }

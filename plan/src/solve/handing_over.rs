@@ -34,7 +34,7 @@ impl Solver<'_> {
             None if is_its_own => gaps(spec, &site).iter().map(ToString::to_string).collect(),
             None => Vec::new(),
         };
-        if reasons.is_empty() && settings.module_scheme != Scheme::OfSite {
+        if reasons.is_empty() && settings.module_naming_scheme != Scheme::OfSite {
             return spec.clone();
         }
         let search_path = self.catalog.search_path();

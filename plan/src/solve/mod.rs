@@ -103,7 +103,7 @@ impl Solver<'_> {
     pub fn solve(mut self, requests: &[Request]) -> Result<Solution> {
         let roots = self.add_requests(requests)?;
         let solution = search(&mut self, &roots)?;
-        if self.settings.module_scheme == Scheme::Hierarchical {
+        if self.settings.module_naming_scheme == Scheme::Hierarchical {
             for package in solution.graph.node_weights() {
                 self.composition(package.toolchain())?;
             }

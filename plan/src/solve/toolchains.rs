@@ -100,7 +100,7 @@ impl Solver<'_> {
 
     fn contents(&mut self, toolchain: &Toolchain) -> Result<Contents> {
         let (module, mut contents) = (toolchain.module_name(), Contents::default());
-        let address = self.settings.module_scheme.address(&module, &Composition::default());
+        let address = self.settings.module_naming_scheme.address(&module, &Composition::default());
         let requested = self.by_module.get(&module).and_then(|&id| self.packages[id].facts().ok());
         let listed = match requested {
             Some(spec) => Some(spec.dependencies.clone()),

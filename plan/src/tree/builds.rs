@@ -8,15 +8,14 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use rbuild_model::error::{OnPath, Result};
+use rbuild_model::layout::{Sibling, Tag};
 use rbuild_model::receipt::Inputs;
 use rbuild_model::receipt::Receipt;
 use rbuild_model::spec::ModuleName;
-use rbuild_model::{files, stored};
+use rbuild_model::stored;
 use serde::{Deserialize, Serialize};
 
 use super::Tree;
-
-const KEPT_BUILD: &str = "build";
 
 /// A finished build that is not yet published. It waits for a job to check it on its own hosts,
 /// or for the rest of a joint rebuild.
@@ -36,17 +35,9 @@ impl Candidate {
 }
 
 impl Tree {
-    pub const BUILD: &str = "rb-";
-    pub const TAG_LENGTH: usize = 8;
-
-    /// A purpose for [`Self::beside`].
-    pub fn build_name(unique: &str) -> String {
-        format!("{}{}", Self::BUILD, &files::sha256(unique)[..Self::TAG_LENGTH])
-    }
-
     /// Links, and the folders of builds that are running, waiting or live.
     pub fn build_paths(&self, module: &ModuleName) -> Vec<PathBuf> {
-        self.siblings(module, Self::BUILD)
+        self.siblings(module, |sibling| matches!(sibling, Sibling::Build(_)))
     }
 
     /// Each path that leads to the install.
@@ -65,55 +56,57 @@ impl Tree {
             return prefix;
         }
         let since = self.receipt(module).ok().flatten().map(|receipt| receipt.installed_at);
-        self.beside(module, &Self::build_name(&format!("{since:?} {:?}", self.paths(module))))
+        let tag = Tag::of(&format!("{since:?} {:?}", self.paths(module)));
+        self.beside(module, &Sibling::Build(tag))
     }
 
     /// What `rbuild develop` builds for. It never changes, so that a build folder can be used again.
     pub fn develop_prefix(&self, module: &ModuleName) -> PathBuf {
-        self.beside(module, &Self::build_name("develop"))
+        self.beside(module, &Sibling::Build(Tag::of("develop")))
     }
 
-    /// The purpose of the folder that holds the install, if `VERSION` is rbuild's link to one.
-    pub fn linked_build(&self, module: &ModuleName) -> Result<Option<String>> {
+    /// The build that holds the install, if `VERSION` is rbuild's link to one.
+    pub fn linked_build(&self, module: &ModuleName) -> Result<Option<Sibling>> {
         let prefix = self.prefix(module);
         match fs::read_link(&prefix) {
             Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::InvalidInput) => {
                 Ok(None)
             }
-            target => Ok(Self::purpose_of(module, &target.on("read", &prefix)?)),
+            target => Ok(Self::build_tag(module, &target.on("read", &prefix)?).map(Sibling::Build)),
         }
     }
 
-    /// The reverse of [`Self::beside`], for the path of a build.
-    pub fn purpose_of(module: &ModuleName, path: &Path) -> Option<String> {
-        let purpose = path.file_name()?.to_str()?.strip_prefix(&format!(".{}.", module.version))?;
-        purpose.starts_with(Self::BUILD).then(|| purpose.into())
+    /// The tag of `path`, if that is the prefix of one of the package's rebuilds.
+    pub fn build_tag(module: &ModuleName, path: &Path) -> Option<Tag> {
+        match Sibling::at(path, &module.version)? {
+            Sibling::Build(tag) => Some(tag),
+            _ => None,
+        }
     }
 
     /// The folder that holds the install's files.
     pub fn folder(&self, module: &ModuleName) -> Result<PathBuf> {
         let linked = self.linked_build(module)?;
-        Ok(linked.map_or_else(|| self.prefix(module), |purpose| self.beside(module, &purpose)))
+        Ok(linked.map_or_else(|| self.prefix(module), |build| self.beside(module, &build)))
     }
 
     /// The build folder of an install that was made in `prefix` for CTest's benchmarks.
     pub fn kept_build(&self, module: &ModuleName, prefix: &Path) -> PathBuf {
-        let own = Self::purpose_of(module, prefix).map(|purpose| format!("-{purpose}"));
-        self.beside(module, &format!("{KEPT_BUILD}{}", own.unwrap_or_default()))
+        self.beside(module, &Sibling::KeptBuildFolder(Self::build_tag(module, prefix)))
     }
 
     pub fn kept_builds(&self, module: &ModuleName) -> Vec<PathBuf> {
-        self.siblings(module, KEPT_BUILD)
+        self.siblings(module, |sibling| matches!(sibling, Sibling::KeptBuildFolder(_)))
     }
 
-    /// The one among those that `built` came from.
+    /// The kept build folder that the install `built` came from.
     pub fn kept_build_of(&self, built: &Receipt) -> PathBuf {
         let name = built.build_folder.file_name().unwrap_or_default();
         self.prefix(&built.spec.module_name()).with_file_name(name)
     }
 
     pub fn candidate_record(&self, module: &ModuleName) -> PathBuf {
-        self.beside(module, "candidate")
+        self.beside(module, &Sibling::Candidate)
     }
 
     pub fn candidate(&self, module: &ModuleName) -> Result<Option<Candidate>> {

@@ -26,7 +26,7 @@ impl Tree {
     /// The tree's own folder of modules, then those on `MODULEPATH`, each with whether it is the first.
     pub(super) fn module_tops(&self) -> impl Iterator<Item = (&Path, bool)> {
         let others = self.other_modules.get_or_init(|| {
-            let own = self.modules.join("all").canonicalize().ok();
+            let own = self.modules().canonicalize().ok();
             let listed = std::env::var_os("MODULEPATH").unwrap_or_default();
             let listed = std::env::split_paths(&listed).filter(|folder| folder.is_absolute());
             // A level of a hierarchy stands for the whole of that.

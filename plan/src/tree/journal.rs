@@ -1,5 +1,6 @@
 //! What a transaction writes down before it changes an install, for whoever has to finish after it.
 
+use rbuild_model::layout::Sibling;
 use rbuild_model::receipt::ModuleFile;
 use serde::{Deserialize, Serialize};
 
@@ -16,14 +17,14 @@ pub enum Journal {
     Removal,
 }
 
-/// Its folders go by the purposes that [`super::Tree::beside`] takes.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Swap {
     /// The prefix of the rebuild. `None` for a rollback.
-    pub built_in: Option<String>,
+    pub built_in: Option<Sibling>,
     /// Where the new files wait for the commit.
-    pub incoming: String,
-    pub way: Way,
+    pub incoming: Sibling,
+    #[serde(rename = "way")]
+    pub method: SwapMethod,
     /// Whether `incoming` is the rebuild's own prefix, which other installs already use.
     #[serde(default)]
     pub is_in_place: bool,
@@ -34,13 +35,13 @@ pub struct Swap {
 /// How the install's path comes to lead to other files.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Way {
+pub enum SwapMethod {
     /// The two folders change places.
     Exchange,
     /// The path is a link to `outgoing`, and gets another target.
-    Relink { outgoing: String },
+    Relink { outgoing: Sibling },
     /// The path is a folder. It moves to `outgoing`, and a link follows.
-    MoveAndLink { outgoing: String },
+    MoveAndLink { outgoing: Sibling },
 }
 
 impl Journal {

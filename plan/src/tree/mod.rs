@@ -1,6 +1,6 @@
 //! The install tree as a plan sees it: where things are, and what is installed.
 //!
-//! This only reads. The `publish` module of the `rbuild` crate makes every change.
+//! The names are those of [`rbuild_model::layout`]. This only reads. The `publish` module of the `rbuild` crate makes every change.
 
 mod builds;
 mod foreign;
@@ -13,7 +13,7 @@ mod search_paths;
 pub use builds::Candidate;
 pub use foreign::defines_alias;
 pub use inventory::Inventory;
-pub use journal::{Journal, Swap, Way};
+pub use journal::{Journal, Swap, SwapMethod};
 pub use module_text::ModuleText;
 pub use others::Linked;
 pub use search_paths::{Install, Rules};
@@ -24,7 +24,8 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use rbuild_model::error::Result;
-use rbuild_model::receipt::{ModuleFile, RECORDS, Receipt, Target};
+use rbuild_model::layout::{Folder, RECORDS, Sibling, WorkEntry};
+use rbuild_model::receipt::{ModuleFile, Receipt, Target};
 use rbuild_model::sharing::Sharing;
 use rbuild_model::spec::{ModuleName, Name};
 use rbuild_model::{files, stored};
@@ -49,10 +50,10 @@ impl Tree {
         Self {
             software: settings.software.clone(),
             modules: settings.modules.clone(),
-            all_modules: settings.modules.join("all"),
+            all_modules: Folder::AllModules.under(&settings.modules),
             other_modules: OnceLock::new(),
             builds: settings.buildpath.clone(),
-            failures: settings.installpath.join("failures"),
+            failures: Folder::Failures.under(&settings.installpath),
             sharing: settings.sharing,
             lock_timeout: settings.lock_timeout,
         }
@@ -76,44 +77,40 @@ impl Tree {
         self.all_modules.clone()
     }
 
-    /// A hidden sibling of the prefix: on the same file system, so that renames work.
-    pub fn beside(&self, module: &ModuleName, purpose: &str) -> PathBuf {
-        self.software(&module.name).join(format!(".{}.{purpose}", module.version))
+    pub fn beside(&self, module: &ModuleName, sibling: &Sibling) -> PathBuf {
+        self.software(&module.name).join(sibling.file_name(&module.version))
     }
 
     pub fn work(&self, module: &ModuleName) -> PathBuf {
-        self.beside(module, "work")
+        self.beside(module, &Sibling::Work)
+    }
+
+    pub fn in_work(&self, module: &ModuleName, entry: WorkEntry) -> PathBuf {
+        self.work(module).join(entry.name())
     }
 
     pub fn journal(&self, module: &ModuleName) -> PathBuf {
-        self.work(module).join("journal.json")
+        self.in_work(module, WorkEntry::Journal)
     }
 
-    /// Where rbuild of commit a13cefc kept the old install during a rebuild, and left it if killed.
     pub fn set_aside(&self, module: &ModuleName) -> PathBuf {
-        self.work(module).join("old")
+        self.in_work(module, WorkEntry::OldInstall)
     }
 
     pub fn journal_entry(&self, module: &ModuleName) -> Result<Option<Journal>> {
         stored::read(&self.journal(module))
     }
 
-    /// The siblings whose purpose starts with `kind`.
-    pub fn siblings(&self, module: &ModuleName, kind: &str) -> Vec<PathBuf> {
-        let start = self.beside(module, kind).into_os_string();
+    /// The paths of those of the package's siblings that exist and that `is_wanted` picks.
+    pub fn siblings(&self, module: &ModuleName, is_wanted: fn(Sibling) -> bool) -> Vec<PathBuf> {
         let mut paths = files::entries(&self.software(&module.name));
-        paths.retain(|path| {
-            path.as_os_str()
-                .as_encoded_bytes()
-                .strip_prefix(start.as_encoded_bytes())
-                .is_some_and(|rest| !rest.contains(&b'.'))
-        });
+        paths.retain(|path| Sibling::at(path, &module.version).is_some_and(is_wanted));
         paths
     }
 
     /// Where the install before the last rebuild is kept.
     pub fn previous(&self, module: &ModuleName) -> PathBuf {
-        self.beside(module, "previous")
+        self.beside(module, &Sibling::Previous)
     }
 
     pub fn previous_receipt(&self, module: &ModuleName) -> Result<Option<Receipt>> {
@@ -122,7 +119,7 @@ impl Tree {
 
     /// A file that is there while nobody has asked for the package itself.
     pub fn dependency_mark(&self, module: &ModuleName) -> PathBuf {
-        self.beside(module, "dependency")
+        self.beside(module, &Sibling::Dependency)
     }
 
     /// The hash lets two trees share a build path.
@@ -143,7 +140,7 @@ impl Tree {
 
     /// Whether a run has left its work folder or its lock. It may also still be running.
     pub fn is_interrupted(&self, module: &ModuleName) -> bool {
-        self.work(module).exists() || self.beside(module, "lock").exists()
+        self.work(module).exists() || self.beside(module, &Sibling::Lock).exists()
     }
 
     /// The receipt of the install, also while a transaction has it set aside.
@@ -225,9 +222,7 @@ impl Tree {
     pub fn traces(&self, name: &Name) -> BTreeSet<ModuleName> {
         let module_of = |path: PathBuf| {
             let file = path.file_name()?.to_str()?;
-            let version = file
-                .strip_prefix('.')
-                .map_or(Some(file), |hidden| Some(hidden.rsplit_once('.')?.0))?;
+            let version = if file.starts_with('.') { Sibling::split(file)?.0 } else { file };
             Some(ModuleName { name: name.clone(), version: version.parse().ok()? })
         };
         files::entries(&self.software(name)).into_iter().filter_map(module_of).collect()

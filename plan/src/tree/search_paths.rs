@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use rbuild_model::environment::Edit;
 use rbuild_model::files;
-use rbuild_model::receipt::RECORDS;
+use rbuild_model::layout::RECORDS;
 use rbuild_model::spec::SearchPath;
 use rbuild_model::spec::conventions::SearchPaths::{self, Ruled, Usual};
 use walkdir::WalkDir;

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use rbuild_model::receipt::CheckStatus;
 use rbuild_model::spec::conventions::DeviceCode;
+use rbuild_plan::plan::ItemId;
 use rbuild_plan::plan::Plan;
 use rbuild_probe::protocol::Vendor;
 use walkdir::WalkDir;
@@ -13,7 +14,7 @@ use super::{Target, containers, list, of_vendor, serves};
 /// An install whose kernels cannot run where a package over it is meant to.
 pub struct Unfit {
     /// Its position in the plan.
-    pub index: usize,
+    pub id: ItemId,
     pub fault: String,
 }
 
@@ -30,28 +31,28 @@ pub fn unfit_installs(plan: &Plan) -> Vec<Unfit> {
         if !is_set || settings.skips_check(&check) {
             continue;
         }
-        let targets = |index| of_vendor(vendor, plan.gpu_targets(index).split(','));
-        for (index, item) in plan.items.iter().enumerate() {
+        let targets = |id| of_vendor(vendor, plan.gpu_targets(id).split(','));
+        for (id, item) in plan.items.iter_enumerated() {
             let is_strict = item.spec().is_some_and(|spec| {
                 spec.conventions().checks.device_code != DeviceCode::AsConfigured
             });
-            if !item.task.installs() || !is_strict || targets(index).is_empty() {
+            if !item.task.installs() || !is_strict || targets(id).is_empty() {
                 continue;
             }
-            for at in plan.run_closure(index) {
+            for at in plan.run_closure(id) {
                 let below = &plan.items[at];
                 let Some(receipt) = below.package.receipt() else { continue };
                 let mut passed =
                     receipt.checks.iter().filter(|result| result.status == CheckStatus::Pass);
                 if !passed.any(|result| result.name == check)
-                    || unfit.iter().any(|known| known.index == at)
+                    || unfit.iter().any(|known| known.id == at)
                 {
                     continue;
                 }
                 // It may have portable code, which serves more than it was built for.
                 let prefix = plan.tree.prefix(&receipt.spec.module_name());
                 let ignored = &receipt.spec.sanity.ignore_device_code;
-                let mut missing = &targets(index) - &targets(at);
+                let mut missing = &targets(id) - &targets(at);
                 missing.retain(|target| !runs_on(&prefix, ignored, target));
                 if !missing.is_empty() {
                     let fault = format!(
@@ -61,7 +62,7 @@ pub fn unfit_installs(plan: &Plan) -> Vec<Unfit> {
                         below.package.label(),
                         list(&targets(at))
                     );
-                    unfit.push(Unfit { index: at, fault });
+                    unfit.push(Unfit { id: at, fault });
                 }
             }
         }

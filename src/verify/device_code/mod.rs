@@ -14,7 +14,7 @@ use rbuild_model::error::count;
 use rbuild_model::receipt::CheckResult;
 use rbuild_model::spec::conventions::DeviceCode;
 use rbuild_plan::host;
-use rbuild_plan::settings::Layer;
+use rbuild_plan::settings::Settings;
 use rbuild_probe::protocol::Vendor;
 use walkdir::WalkDir;
 
@@ -85,7 +85,7 @@ impl Subject<'_> {
 
     fn check_targets(&self, vendor: Vendor, files: &Files) -> CheckResult {
         let name = format!("device.{}.targets", vendor.feature());
-        let wanted = of_vendor(vendor, self.plan.gpu_targets(self.index).split(','));
+        let wanted = of_vendor(vendor, self.plan.gpu_targets(self.id).split(','));
         let held = list(files.values().flatten().collect::<BTreeSet<_>>());
         let summary = format!("{} with code for {held}", count(files.len(), "file"));
         if wanted.is_empty() {
@@ -97,7 +97,7 @@ impl Subject<'_> {
             && vendor == Vendor::Cuda;
         let fault = |(file, code): (&String, &BTreeSet<Target>)| {
             let lack = if is_configured {
-                fault_by_easybuilds_rules(code, &wanted, &self.plan.settings.layer)
+                fault_by_easybuilds_rules(code, &wanted, self.plan.settings)
             } else {
                 lack(wanted.iter().filter(|wanted| !serves(code, wanted)))
             };
@@ -111,7 +111,7 @@ impl Subject<'_> {
 
     /// One device has to run all of it. The host may have others, such as one for its screen.
     fn check_host(&self, vendor: Vendor, files: &Files) -> Option<CheckResult> {
-        let (settings, item) = (self.plan.settings, &self.plan.items[self.index]);
+        let (settings, item) = (self.plan.settings, &self.plan.items[self.id]);
         // A host group's tree may be built on the hosts of another.
         let is_for_other_hosts = settings.group().is_some_and(|group| group.build_on.is_some());
         if is_for_other_hosts && item.task.installs() {
@@ -148,7 +148,7 @@ impl Subject<'_> {
     /// A fault fails the install, unless it is not the recipe's to mend or the user has said otherwise.
     fn weigh(&self, name: &str, finding: Finding) -> CheckResult {
         let (settings, instructions) = (self.plan.settings, self.instructions);
-        let is_fatal = settings.layer.cuda_sanity_check_error_on_failed_checks == Some(true);
+        let is_fatal = settings.cuda_sanity_check_error_on_failed_checks;
         let Err(fault) = &finding else { return result(name, finding) };
         let excuse = match instructions.spec.conventions().checks.device_code {
             _ if settings.skips_check(name) => "skip-checks leaves it out",
@@ -171,20 +171,20 @@ fn lack<'a>(missing: impl Iterator<Item = &'a Target>) -> Option<String> {
 fn fault_by_easybuilds_rules(
     code: &BTreeSet<Target>,
     wanted: &BTreeSet<Target>,
-    options: &Layer,
+    settings: &Settings,
 ) -> Option<String> {
     let is_ptx = |code: &&Target| matches!(code, Target::Ptx(_));
     let ptx_serves = |wanted: &Target| {
-        options.cuda_sanity_check_accept_ptx_as_devcode == Some(true)
+        settings.cuda_sanity_check_accept_ptx_as_devcode
             && code.iter().filter(is_ptx).any(|ptx| ptx.runs_on(wanted))
     };
     let unasked = || {
         let others = list(code.difference(wanted).filter(|code| !is_ptx(code)));
-        (options.cuda_sanity_check_strict == Some(true) && !others.is_empty())
+        (settings.cuda_sanity_check_strict && !others.is_empty())
             .then(|| format!("has code for {others}, which was not asked for"))
     };
     let without_ptx = || match wanted.last()? {
-        Target::Cubin(newest) if options.cuda_sanity_check_accept_missing_ptx != Some(true) => {
+        Target::Cubin(newest) if !settings.cuda_sanity_check_accept_missing_ptx => {
             lack([Target::Ptx(*newest)].iter().filter(|ptx| !code.contains(ptx)))
         }
         _ => None,

@@ -1,14 +1,16 @@
 //! The likely cause of a failed check, from what the check and the ranks have shown.
 
-use rbuild_probe::protocol::{Rank, Vendor};
+use rbuild_probe::protocol::{Rank, Symptom, Vendor};
 
 use super::ready_devices;
 
 /// What is known when a check fails.
 #[derive(Default)]
-pub struct Symptoms<'a> {
+pub struct Evidence<'a> {
     pub check: &'a str,
-    pub detail: &'a str,
+    pub symptom: Option<Symptom>,
+    /// Searched only for the words of other programs, such as the loader and UCX.
+    pub output: &'a str,
     pub ranks: &'a [Rank],
     /// The checks that have failed before this one.
     pub failed: &'a [&'a str],
@@ -30,18 +32,22 @@ const OLD_RUNTIME_SIGNS: [&str; 5] = [
     "version `ROCR_",
 ];
 
-impl Symptoms<'_> {
+impl Evidence<'_> {
+    fn shows(&self, symptom: Symptom) -> bool {
+        self.symptom == Some(symptom)
+    }
+
     pub fn likely_cause(&self) -> Option<String> {
-        let says = |text: &str| self.detail.contains(text);
+        let says = |text: &str| self.output.contains(text);
         let has_ucx_layer = self.ranks.iter().any(|rank| rank.pml.as_deref() == Some("ucx"));
         let cause = match self.check {
-            _ if says("in its world") => {
+            _ if self.shows(Symptom::WrongWorld) => {
                 "the launcher belongs to another MPI, or lacks this one's PMI; use the MPI's own, or give srun the right --mpi"
             }
             _ if says("GTL library is not linked") => {
                 "MPICH_GPU_SUPPORT_ENABLED is set, and Cray's GTL library was not found; load a craype-accel module, or pass --gpu"
             }
-            _ if says("is meant to select") => {
+            _ if self.shows(Symptom::IgnoredSettings) => {
                 "the install's etc/openmpi-mca-params.conf lacks its settings, which --rebuild brings back; or ~/.openmpi overrides them; or UCX cannot start here"
             }
             _ if says("failed to open ipc mem handle") => {
@@ -64,20 +70,20 @@ impl Symptoms<'_> {
             "mpi.accumulatepairs" if has_ucx_layer => {
                 "Open MPI's one-sided calls over UCX mishandle pairs that have padding; build it with rbuild's patches, or set OMPI_MCA_osc=^ucx"
             }
-            "mpi.matched" if has_ucx_layer && says("the launcher") => {
+            "mpi.matched" if has_ucx_layer && self.shows(Symptom::Crash) => {
                 "before 5.0.10, Open MPI 5 crashes on a matched receive over UCX; build it with rbuild's patches, or set OMPI_MCA_pml=ob1"
             }
             "mpi.idup" if has_ucx_layer => {
                 "Open MPI mixes the messages of MPI_Comm_idup with those of other collectives; build it with rbuild's patches"
             }
-            "mpi.launch" if says("could not start") => {
+            "mpi.launch" if self.shows(Symptom::NoLauncher) => {
                 "the launcher is missing; name the site's with --launcher"
             }
             _ if says("Permission denied") && says("/dev/") => {
                 "this user may not open the device; add them to its group, usually `render` or `video`"
             }
             "mpi.library" => "another MPI comes first on LD_LIBRARY_PATH; unload it",
-            "mpi.ucx" | "mpi.launch" if says(" uses ") || self.has_other_ucx => {
+            "mpi.ucx" | "mpi.launch" if self.shows(Symptom::WrongLibrary) || self.has_other_ucx => {
                 "another UCX shadows this MPI's own; take it off LD_LIBRARY_PATH and LD_PRELOAD"
             }
             _ => return self.gpu_cause().or_else(|| self.general_cause().map(String::from)),
@@ -90,7 +96,7 @@ impl Symptoms<'_> {
         let is_about_gpu = |check: &str| {
             check.starts_with("gpu.") || check.contains(&format!(".{}.", vendor.feature()))
         };
-        let has_old_sign = OLD_RUNTIME_SIGNS.iter().any(|sign| self.detail.contains(sign));
+        let has_old_sign = OLD_RUNTIME_SIGNS.iter().any(|sign| self.output.contains(sign));
         if !is_about_gpu(self.check) && !has_old_sign {
             return None;
         }
@@ -128,10 +134,10 @@ impl Symptoms<'_> {
             None if has_old_sign => format!("the host's {vendor} driver or runtime is older than the one that this MPI was built with"),
             None if self.check == "gpu.device" => format!("the {vendor} runtime is missing, or does not match the driver"),
             None if !self.check.starts_with("gpu.") => format!("the component cannot find or load the {vendor} runtime"),
-            None if vendor == Vendor::Rocm && is_reduction && self.detail.contains("the launcher") => {
+            None if vendor == Vendor::Rocm && is_reduction && self.shows(Symptom::Crash) => {
                 "the CPU does each reduction that UCC does not, and on this host it cannot read device memory".into()
             }
-            None if self.detail.contains("the launcher") && !self.detail.contains("silent") => {
+            None if self.shows(Symptom::Crash) => {
                 "MPI took the device pointer for host memory; check that UCX_TLS leaves the GPU transports on".into()
             }
             None => return None,
@@ -139,7 +145,7 @@ impl Symptoms<'_> {
     }
 
     fn general_cause(&self) -> Option<&'static str> {
-        let says = |text: &str| self.detail.contains(text);
+        let says = |text: &str| self.output.contains(text);
         Some(match self.check {
             "mpi.launch" if says("error while loading") || says("symbol lookup error") => {
                 "a library of the MPI is missing, or another one shadows it on LD_LIBRARY_PATH"
@@ -148,20 +154,22 @@ impl Symptoms<'_> {
                 "Open MPI could not start the transport that its settings name"
             }
             "mpi.launch" => return None,
-            _ if says("fell back from UCC") => {
+            _ if self.shows(Symptom::FellBackFromUcc) => {
                 "UCC did not start, or does not take this call; UCC_LOG_LEVEL=debug tells which"
             }
-            "mpi.crossget" if says("never written") => {
+            "mpi.crossget" if self.shows(Symptom::UnwrittenData) => {
                 "a flush that ignores waiting requests, as in UCX without rbuild's patch"
             }
-            _ if says("silent") => {
+            _ if self.shows(Symptom::Hang) => {
                 "a rank hangs: a deadlock, a network that drops messages, or too short a --check-timeout"
             }
-            _ if says("the launcher") || says("ended early") => "a rank crashed or was killed",
+            _ if self.shows(Symptom::Crash) => "a rank crashed or was killed",
             _ if self.check.contains("kernel.") && !self.check.ends_with("halo") => {
                 "faulty memory, or a miscompiled kernel"
             }
-            _ if says(", not ") => "the transport, or a library in LD_PRELOAD, damages data",
+            _ if self.shows(Symptom::WrongData) || self.shows(Symptom::UnwrittenData) => {
+                "the transport, or a library in LD_PRELOAD, damages data"
+            }
             _ => return None,
         })
     }
@@ -185,15 +193,15 @@ mod tests {
                 stand_in: false,
             };
             let ranks = [Rank { device: Some(DeviceState::Ready(facts)), ..Rank::default() }];
-            let symptoms = Symptoms {
+            let evidence = Evidence {
                 check: "gpu.bcast",
-                detail: "the launcher exited with status 1",
+                symptom: Some(Symptom::Crash),
                 ranks: &ranks,
                 gpu: Some(Vendor::Cuda),
                 toolkit: Some((12, 9)),
-                ..Symptoms::default()
+                ..Evidence::default()
             };
-            symptoms.likely_cause().unwrap()
+            evidence.likely_cause().unwrap()
         };
         assert!(cause((11, 8)).contains("CUDA 11.8 is older than the 12.9"));
         assert!(!cause((13, 0)).contains("older"));
@@ -206,16 +214,16 @@ mod tests {
                 libraries: libraries.iter().map(|&path| path.into()).collect(),
                 ..Rank::default()
             }];
-            let symptoms = Symptoms {
+            let evidence = Evidence {
                 check: "gpu.sendrecv",
-                detail: "the launcher exited with status 139",
+                symptom: Some(Symptom::Crash),
                 ranks: &ranks,
                 gpu: Some(Vendor::Rocm),
                 is_cray: true,
                 has_cray_gpu_switch,
-                ..Symptoms::default()
+                ..Evidence::default()
             };
-            symptoms.likely_cause().unwrap()
+            evidence.likely_cause().unwrap()
         };
         let gtl = ["/opt/cray/pe/lib64/libmpi_gtl_hsa.so.0"];
         assert!(cause(&[], true).contains("GTL library"));

@@ -30,7 +30,7 @@ pub fn check(
     let attempt = |launcher: &Launcher, work: Work| -> Result<Verdict> {
         let mut session = launcher.run(None, vec![work], run.options)?;
         let verdict = session.verdicts.pop().map(|(_, verdict)| verdict);
-        Ok(verdict.unwrap_or(Verdict::Fail(session.start_failure.unwrap_or_default())))
+        Ok(verdict.unwrap_or(Verdict::Fail(session.start_failure.unwrap_or(String::new().into()))))
     };
 
     match (work, attempt(launcher, work)?) {
@@ -44,7 +44,7 @@ pub fn check(
                 Verdict::Fail(failure) => findings.fail(
                     Rung::Runs,
                     &name,
-                    &format!("with {FOR_SESSIONS}: {failure}"),
+                    &failure.at(format!("with {FOR_SESSIONS}")),
                     ranks,
                 ),
                 _ => findings.note_lack(&name, "MPI sessions".into(), refusal),
@@ -57,13 +57,13 @@ pub fn check(
         (Work::Idup, Verdict::Fail(failure)) if run.target.is_open_mpi_as_it_ships() => {
             let lack =
                 "a sound MPI_Comm_idup: wait for it before another collective on its communicator";
-            findings.note_lack(&name, lack.into(), failure)
+            findings.note_lack(&name, lack.into(), failure.text)
         }
         (Work::Spawn, Verdict::Inapplicable(refusal)) => lacks_spawn(&name, &refusal, findings),
         // Without a network between two jobs, or a launcher that starts one, no MPI could pass.
         (Work::Spawn, Verdict::Fail(failure)) => match attempt(launcher, Work::BareSpawn)? {
             Verdict::Pass(_) => findings.fail(Rung::Runs, &name, &failure, ranks),
-            _ => lacks_spawn(&name, &failure, findings),
+            _ => lacks_spawn(&name, &failure.text, findings),
         },
         (_, Verdict::Fail(failure)) => findings.fail(Rung::Runs, &name, &failure, ranks),
         (_, verdict) => findings.add(Rung::Runs, &name, verdict),

@@ -8,12 +8,12 @@ use rbuild_model::environment::{Environment, system_library_folders};
 use rbuild_model::error::Result;
 use rbuild_plan::settings::Settings;
 use rbuild_probe::measurement::{Link, Measurement};
-use rbuild_probe::protocol::{Event, Rank, Request, Vendor, Verdict, Work};
+use rbuild_probe::protocol::{Event, Fault, Rank, Request, Symptom, Vendor, Verdict, Work};
 
 use super::installation::Flavour;
 use super::live::Live;
 use super::{Options, Target, cray, linked};
-use crate::process::{self, Limits};
+use crate::process::{self, Failure, Limits};
 use crate::verify::{Output, capture_by_line};
 
 /// The job's access to a Slingshot network, without which libfabric's provider does not open.
@@ -80,9 +80,9 @@ pub struct Session {
     pub components: Vec<(Work, Vec<String>)>,
     pub links: Vec<Link>,
     pub measurements: Vec<Measurement>,
-    pub start_failure: Option<String>,
+    pub start_failure: Option<Fault>,
     /// All work was done, and then MPI did not shut down cleanly.
-    pub end_failure: Option<String>,
+    pub end_failure: Option<Fault>,
 }
 
 /// What one launch says of how far it came.
@@ -91,7 +91,7 @@ struct Transcript {
     ranks: Vec<Rank>,
     verdicts: Vec<Verdict>,
     place: Option<String>,
-    cause: Option<String>,
+    cause: Option<Fault>,
     has_ended: bool,
 }
 
@@ -102,12 +102,12 @@ impl Transcript {
         for event in output.text.lines().filter_map(Event::from_line) {
             match event {
                 Event::WrongWorld { size } => {
-                    read.cause = Some(format!(
+                    read.cause = Some(Symptom::WrongWorld.fault(format!(
                         "{ranks} ranks were asked for, and a rank finds {size} in its world"
-                    ))
+                    )))
                 }
                 Event::Aborted { rank, cause } => {
-                    read.cause = read.cause.or(Some(format!("rank {rank}: {cause}")))
+                    read.cause = read.cause.or(Some(format!("rank {rank}: {cause}").into()))
                 }
                 Event::Rank(rank) => read.ranks.push(rank),
                 Event::Started(_) => read.place = None,
@@ -123,14 +123,23 @@ impl Transcript {
         read
     }
 
-    fn failure(&self, output: &Output) -> String {
-        let place = self.place.as_ref().map(|place| format!("at {place}: ")).unwrap_or_default();
-        match (&self.cause, &output.ended) {
-            (Some(cause), _) => format!("{place}{cause}"),
-            (None, Err(how)) => format!("{place}the launcher {how}{}", telling_lines(&output.text)),
-            (None, Ok(())) => {
-                format!("{place}the ranks ended early{}", telling_lines(&output.text))
+    fn failure(&self, output: &Output) -> Fault {
+        let lines = telling_lines(&output.text);
+        let fault = match (&self.cause, &output.ended) {
+            (Some(cause), _) => cause.clone(),
+            (None, Ok(())) => Symptom::Crash.fault(format!("the ranks ended early{lines}")),
+            (None, Err(how)) => {
+                let symptom = match how {
+                    Failure::NotStarted(_) => Symptom::NoLauncher,
+                    Failure::Silent(_) => Symptom::Hang,
+                    _ => Symptom::Crash,
+                };
+                symptom.fault(format!("the launcher {how}{lines}"))
             }
+        };
+        match &self.place {
+            Some(place) => fault.at(format!("at {place}")),
+            None => fault,
         }
     }
 }
@@ -174,8 +183,9 @@ impl<'a> Launcher<'a> {
         live: &'a Live,
     ) -> Self {
         // With two on each host, data goes both between a host's devices and between hosts.
-        let is_doubled = target.gpu.is_some() && settings.layer.ranks.is_none();
-        let ranks = settings.ranks.max(if is_doubled { 2 * settings.hosts.len() } else { 0 });
+        let is_doubled = target.gpu.is_some() && settings.ranks.is_none();
+        let ranks =
+            settings.rank_count().max(if is_doubled { 2 * settings.hosts.len() } else { 0 });
         Self { target, settings, program, ranks, user_variable: None, live }
     }
 

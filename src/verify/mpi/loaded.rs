@@ -7,11 +7,11 @@ use rbuild_model::error::count;
 use rbuild_model::files;
 use rbuild_model::receipt::Rung;
 use rbuild_plan::settings::Settings;
-use rbuild_probe::protocol::{Rank, Verdict};
+use rbuild_probe::protocol::{Fault, Rank, Symptom, Verdict};
 
 use super::rungs::Findings;
 use super::{Target, selection, who};
-use crate::verify::{Finding, no_driver};
+use crate::verify::no_driver;
 
 /// Open MPI unloads an accelerator that has no device, so only `ompi_info` can show that it loads.
 pub fn check_components(target: &Target, findings: &mut Findings) {
@@ -25,7 +25,12 @@ pub fn check_components(target: &Target, findings: &mut Findings) {
     } else if let Some(driver) = target.lacks_driver() {
         findings.skip(Rung::Loaded, &name, &no_driver(driver));
     } else {
-        findings.fail(Rung::Loaded, &name, &format!("ompi_info cannot load {component}"), &[]);
+        findings.fail(
+            Rung::Loaded,
+            &name,
+            &format!("ompi_info cannot load {component}").into(),
+            &[],
+        );
     }
 }
 
@@ -64,9 +69,9 @@ pub fn check_ranks(target: &Target, settings: &Settings, ranks: &[Rank], finding
     let asked: BTreeSet<&String> = settings.hosts.iter().collect();
     let verdict = match hosts.len() {
         2.. => Verdict::Pass(format!("the ranks are on {} hosts", hosts.len())),
-        _ if asked.len() > 1 => {
-            Verdict::Fail(format!("{} hosts were named, and every rank ran on one", asked.len()))
-        }
+        _ if asked.len() > 1 => Verdict::Fail(
+            format!("{} hosts were named, and every rank ran on one", asked.len()).into(),
+        ),
         _ => Verdict::NotRun("all ranks are on one host; name two with --hosts".into()),
     };
     findings.add(Rung::AcrossNodes, "mpi.hosts", verdict);
@@ -78,14 +83,15 @@ fn all_map<'a>(
     library: &str,
     mapped: impl Fn(&'a Rank) -> Option<&'a str>,
     right: Option<&Path>,
-) -> Finding {
+) -> Result<String, Fault> {
     let mut paths = BTreeSet::new();
     for rank in ranks {
         let who = who(rank);
         let path = mapped(rank).ok_or_else(|| format!("{who} has not loaded {library}"))?;
         if let Some(right) = right.filter(|right| !Path::new(path).starts_with(right)) {
             let folder = if right.is_dir() { right } else { files::parent(right) };
-            return Err(format!("{who} uses {path}, not the {library} in {}", folder.display()));
+            let text = format!("{who} uses {path}, not the {library} in {}", folder.display());
+            return Err(Symptom::WrongLibrary.fault(text));
         }
         paths.insert(path);
     }

@@ -98,7 +98,7 @@ impl LadderRun<'_> {
             }
             Err(reason) => {
                 self.check_files(&[], &mut findings);
-                findings.add(Rung::Loaded, "mpi.launch", Verdict::Fail(reason));
+                findings.add(Rung::Loaded, "mpi.launch", Verdict::Fail(reason.into()));
                 self.leave_out_all("there is no probe", &mut findings);
             }
         }
@@ -233,7 +233,7 @@ fn judge_devices(ranks: &[Rank]) -> Verdict {
     for rank in ranks {
         match &rank.device {
             Some(DeviceState::Unusable(cause)) => {
-                return Verdict::Fail(format!("{}: {cause}", who(rank)));
+                return Verdict::Fail(format!("{}: {cause}", who(rank)).into());
             }
             Some(DeviceState::Absent(reason)) => absent = absent.or(Some((rank, reason))),
             Some(DeviceState::Ready(facts)) => drop(devices.insert((&rank.host, &facts.address))),

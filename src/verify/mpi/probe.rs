@@ -7,8 +7,10 @@ use std::process::Command;
 use rbuild_model::environment::Environment;
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
+use rbuild_model::layout::Folder;
 use rbuild_model::sharing::Sharing;
 use rbuild_model::spec::Version;
+use rbuild_plan::plan::ItemId;
 use rbuild_plan::plan::Plan;
 use rbuild_plan::settings::Settings;
 use rbuild_probe::RUST_VERSION;
@@ -54,7 +56,7 @@ pub fn shipped_probes() -> Option<PathBuf> {
 }
 
 pub fn probes_of_tree(settings: &Settings) -> PathBuf {
-    settings.installpath.join("probes")
+    Folder::Probes.under(&settings.installpath)
 }
 
 fn cached(entry: &Path, settings: &Settings) -> Option<PathBuf> {
@@ -68,9 +70,9 @@ pub fn require_probe(plan: &Plan) -> Result<()> {
     if settings.skips_check("mpi.launch") {
         return Ok(());
     }
-    let is_without_probe = |&index: &usize| {
+    let is_without_probe = |&id: &ItemId| {
         // The ABI is known for certain only once the MPI is built.
-        let name = plan.items[index].package.name().to_lowercase();
+        let name = plan.items[id].package.name().to_lowercase();
         let sonames: &[&str] = match (name.contains("openmpi"), name.contains("mpich")) {
             (true, _) => &["libmpi.so.40"],
             (_, true) => &["libmpi.so.12"],
@@ -78,12 +80,12 @@ pub fn require_probe(plan: &Plan) -> Result<()> {
         };
         sonames.iter().all(|soname| cached(&cache_entry(soname), settings).is_none())
     };
-    let Some(index) = plan.mpis_to_build().find(is_without_probe) else { return Ok(()) };
+    let Some(id) = plan.mpis_to_build().find(is_without_probe) else { return Ok(()) };
     let lacking = lacking_tools(settings)?;
     if lacking.is_empty() {
         return Ok(());
     }
-    let label = plan.items[index].package.label();
+    let label = plan.items[id].package.label();
     Err(Error::failure(format!(
         "{label} could not be checked, because this host cannot compile the MPI probe"
     ))

@@ -8,12 +8,13 @@ use rbuild_model::receipt::{
     CheckResult, CheckStatus, Hardware, Ladder, Rung, RungResult, Selected,
 };
 use rbuild_probe::measurement::{Link, Measurement};
+use rbuild_probe::protocol::Fault;
 use rbuild_probe::protocol::{Rank, Verdict};
 
-use super::diagnose::Symptoms;
+use super::diagnose::Evidence;
 use super::launch::Session;
 use super::{Climb, LadderRun, Repeat, check_names, ready_devices};
-use crate::verify::{Finding, not_run};
+use crate::verify::not_run;
 
 const STAND_IN: &str = "a stand-in for the GPU runtime, which is no GPU result";
 
@@ -86,8 +87,8 @@ impl<'a> Findings<'a> {
                 return self.skip(rung, name, &format!("right only on {STAND_IN}: {detail}"));
             }
             Verdict::Inapplicable(reason) => return self.set_aside(name, reason),
-            Verdict::Fail(detail) if self.run.settings.skips_check(name) => {
-                let fault = detail.lines().next().unwrap_or_default();
+            Verdict::Fail(fault) if self.run.settings.skips_check(name) => {
+                let fault = fault.first_line();
                 return self.skip(rung, name, &format!("skip-checks leaves it out: {fault}"));
             }
             Verdict::NotRun(reason) if is_gpu && self.run.options.require_gpu => {
@@ -95,10 +96,10 @@ impl<'a> Findings<'a> {
             }
             Verdict::NotRun(reason) => (CheckStatus::NotRun, reason),
             Verdict::Pass(detail) => (CheckStatus::Pass, detail),
-            Verdict::Fail(detail) if is_gpu && self.has_stand_in => {
-                (CheckStatus::Fail, format!("{detail}\nThis ran on {STAND_IN}."))
+            Verdict::Fail(Fault { text, .. }) if is_gpu && self.has_stand_in => {
+                (CheckStatus::Fail, format!("{text}\nThis ran on {STAND_IN}."))
             }
-            Verdict::Fail(detail) => (CheckStatus::Fail, detail),
+            Verdict::Fail(fault) => (CheckStatus::Fail, fault.text),
         };
         self.checks.push((Some(rung), CheckResult { name: name.into(), status, detail }));
     }
@@ -111,21 +112,28 @@ impl<'a> Findings<'a> {
         self.add(rung, name, Verdict::NotRun(reason.into()));
     }
 
-    pub fn conclude(&mut self, rung: Rung, name: &str, finding: Finding, ranks: &[Rank]) {
+    pub fn conclude(
+        &mut self,
+        rung: Rung,
+        name: &str,
+        finding: Result<String, impl Into<Fault>>,
+        ranks: &[Rank],
+    ) {
         match finding {
             Ok(detail) => self.pass(rung, name, detail),
-            Err(detail) => self.fail(rung, name, &detail, ranks),
+            Err(fault) => self.fail(rung, name, &fault.into(), ranks),
         }
     }
 
     /// A failure, with its likely cause and a command that repeats it.
-    pub fn fail(&mut self, rung: Rung, name: &str, detail: &str, ranks: &[Rank]) {
+    pub fn fail(&mut self, rung: Rung, name: &str, fault: &Fault, ranks: &[Rank]) {
         let target = self.run.target;
         let failures = self.checks.iter().filter(|(_, check)| check.status == CheckStatus::Fail);
         let failed: Vec<&str> = failures.map(|(_, check)| &*check.name).collect();
-        let symptoms = Symptoms {
+        let evidence = Evidence {
             check: name,
-            detail,
+            symptom: fault.symptom,
+            output: &fault.text,
             ranks,
             failed: &failed,
             gpu: target.gpu,
@@ -135,14 +143,15 @@ impl<'a> Findings<'a> {
             is_cray: target.installation.is_cray,
             has_cray_gpu_switch: target.variable("MPICH_GPU_SUPPORT_ENABLED") == Some("1"),
         };
-        let cause = symptoms.likely_cause().map(|cause| format!("\nlikely cause: {cause}"));
-        let (cause, repeat) = (cause.unwrap_or_default(), self.repeat_command(name));
-        self.add(rung, name, Verdict::Fail(format!("{detail}{cause}\nrepeat: {repeat}")));
+        let cause = evidence.likely_cause().map(|cause| format!("\nlikely cause: {cause}"));
+        let repeat = self.repeat_command(name);
+        let text = format!("{}{}\nrepeat: {repeat}", fault.text, cause.unwrap_or_default());
+        self.add(rung, name, Verdict::Fail(Fault { text, ..*fault }));
     }
 
     /// A device check that failed where the MPI never promised more. It proves nothing either way.
-    pub fn excuse(&mut self, name: &str, feature: &'static str, failure: &str) {
-        let attempt = failure.lines().next().unwrap_or_default();
+    pub fn excuse(&mut self, name: &str, feature: &'static str, fault: &Fault) {
+        let attempt = fault.first_line();
         self.calls_to_avoid.insert(feature);
         self.set_aside(name, format!(
             "this MPI does not claim to support {feature} on this device; it was tried, and did not work: {attempt}"
@@ -168,8 +177,8 @@ impl<'a> Findings<'a> {
         let quote = |words: &Vec<String>| shlex::try_join(words.iter().map(String::as_str)).ok();
         let flags = [
             ("--gpu", options.gpu.map(|gpu| gpu.map_or("none", |vendor| vendor.feature()).into())),
-            ("--ranks", settings.layer.ranks.map(|ranks| ranks.to_string())),
-            ("--fabric", settings.layer.fabric.map(String::from)),
+            ("--ranks", settings.ranks.map(|ranks| ranks.to_string())),
+            ("--fabric", settings.fabric.map(String::from)),
             ("--hosts", (!settings.hosts.is_empty()).then(|| settings.hosts.join(","))),
             ("--launcher", settings.launcher.as_ref().and_then(quote)),
             ("--check", check_names().into_iter().find(|name| name == check)),

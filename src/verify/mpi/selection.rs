@@ -7,7 +7,7 @@ use rbuild_model::receipt::Rung;
 use rbuild_plan::settings::Settings;
 use rbuild_probe::hardware::Network;
 use rbuild_probe::measurement::{Between, Link};
-use rbuild_probe::protocol::{Rank, Vendor, Verdict};
+use rbuild_probe::protocol::{Rank, Symptom, Vendor, Verdict};
 
 use super::launch::Session;
 use super::rungs::Findings;
@@ -18,11 +18,11 @@ pub fn check_pml(target: &Target, ranks: &[Rank], findings: &mut Findings) {
     let needs_ucx = target.gpu == Some(Vendor::Rocm) && !target.installation.has_accelerators;
     let finding = match pml {
         "ucx" => Ok("Open MPI selects ucx".into()),
-        _ if target.promises_ucx() => {
-            Err(format!("Open MPI selects {pml}, and this install is meant to select ucx"))
-        }
+        _ if target.promises_ucx() => Err(Symptom::IgnoredSettings
+            .fault(format!("Open MPI selects {pml}, and this install is meant to select ucx"))),
         _ if needs_ucx => {
-            Err(format!("Open MPI selects {pml}, and before version 5 only ucx takes ROCm buffers"))
+            Err(format!("Open MPI selects {pml}, and before version 5 only ucx takes ROCm buffers")
+                .into())
         }
         _ if target.installation.is_built_with("pml:ucx", "libucp.") => {
             Ok(format!("Open MPI selects {pml}; it has UCX too, and does not use it here"))
@@ -48,7 +48,7 @@ pub fn check_ipc(session: &Session, findings: &mut Findings) {
                 "between two devices of one host, data goes over {}, and over no GPU transport",
                 link.route()
             );
-            return findings.fail(Rung::OnDevice, "gpu.ipc", &fault, &session.ranks);
+            return findings.fail(Rung::OnDevice, "gpu.ipc", &fault.into(), &session.ranks);
         }
         (Some(link), _) => Verdict::NotRun(format!(
             "between two devices, data goes over {}, with no sign of GPU IPC",
@@ -77,7 +77,7 @@ fn has_two_devices_in_use(ranks: &[Rank]) -> bool {
 pub fn check_fabric(settings: &Settings, ranks: &[Rank], findings: &mut Findings) {
     let of_all_hosts = || ranks.iter().map(|rank| rank.fabric).reduce(Option::and).flatten();
     let fabric =
-        settings.layer.fabric.or_else(of_all_hosts).filter(|&fabric| fabric != Network::Ethernet);
+        settings.fabric.or_else(of_all_hosts).filter(|&fabric| fabric != Network::Ethernet);
     let links = findings.links.iter().filter(|link| link.between == Between::Hosts);
     let Some((fabric, first)) = fabric.map(Network::name).zip(links.clone().next()) else { return };
     let is_slow = |link: &&Link| {

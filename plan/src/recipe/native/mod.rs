@@ -14,7 +14,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use rbuild_model::document::{Document, key_path};
 use rbuild_model::error::{Error, Result};
 use rbuild_model::recipe_file::{RecipeFile, into_spec};
-use rbuild_model::spec::{self, InnerPath, Name, Source, Spec};
+use rbuild_model::spec::Dialect;
+use rbuild_model::spec::{InnerPath, Name, Source, Spec};
 use serde_json::{Map, Value, json};
 use toml::de::{DeTable, DeValue};
 
@@ -252,7 +253,7 @@ impl Loader<'_> {
         path: &[&str],
     ) -> Result<()> {
         // What an EasyBuild block lacks stops a build, and no plan.
-        if spec::follows_easybuild(easyblock) {
+        if Dialect::declared_by(easyblock) == Dialect::EasyBuild {
             return Ok(());
         }
         let easyblocks = &self.site.abilities.easyblocks;
@@ -260,8 +261,10 @@ impl Loader<'_> {
             Some(Ok(_)) => Ok(()),
             Some(Err(cause)) => Err(self.document.type_error(key_path(path), &cause)),
             None => {
-                let known: Vec<&str> =
-                    easyblocks.names().filter(|name| !spec::follows_easybuild(name)).collect();
+                let known: Vec<&str> = easyblocks
+                    .names()
+                    .filter(|name| Dialect::declared_by(name) == Dialect::Native)
+                    .collect();
                 let error = Error::request(format!("there is no easyblock `{easyblock}`"))
                     .help(format!("the easyblocks are: {}", known.join(", ")));
                 Err(self.document.at(&["easyblock"], error.suggest(easyblock, known)))
@@ -270,7 +273,8 @@ impl Loader<'_> {
     }
 
     fn concrete(&self, file: RecipeFile, variants: Vec<Name>) -> Result<Spec> {
-        let spec = into_spec(file, variants, self.site.settings.toolchain.as_ref());
+        let dialect = Dialect::declared_by(&file.easyblock);
+        let spec = into_spec(file, dialect, variants, self.site.settings.toolchain.as_ref());
         let refuse =
             |keys: &[&str], problem: String| Err(self.document.at(keys, Error::request(problem)));
         if let Some((name, (keys, problem))) =
@@ -278,7 +282,7 @@ impl Loader<'_> {
         {
             return refuse(&[&["benchmarks", name], &keys[..]].concat(), problem);
         }
-        if !spec::follows_easybuild(&spec.easyblock) {
+        if dialect == Dialect::Native {
             if let Some(key) = easybuild_key(&spec) {
                 return refuse(
                     key,
@@ -297,8 +301,9 @@ impl Loader<'_> {
             }
         }
         for (key, parts) in [("components", &spec.components), ("extensions", &spec.extensions)] {
-            let is_unfit =
-                |part: &Spec| !spec::follows_easybuild(&part.easyblock) || part.parts().count() > 1;
+            let is_unfit = |part: &Spec| {
+                Dialect::declared_by(&part.easyblock) == Dialect::Native || part.parts().count() > 1
+            };
             if let Some(at) = parts.iter().position(is_unfit) {
                 let problem = format!(
                     "each of the {key} needs an `eb.` block, and has no components or extensions"

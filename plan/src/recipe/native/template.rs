@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use rbuild_model::document::{Document, KeyPath};
 use rbuild_model::error::{Error, Result};
+use rbuild_model::spec::Dialect;
 use rbuild_model::spec::late;
 use serde_json::Value;
 use tera::{Context, Delimiters, ErrorKind, Kwargs, State, Tera, TeraResult};
@@ -126,7 +127,7 @@ impl<'a> Renderer<'a> {
         fixed.insert("variant".into(), variant.into());
         let own = tree["variables"].as_object().into_iter().flatten();
         fixed.extend(own.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.into()))));
-        let is_late_everywhere = rbuild_model::spec::follows_easybuild(text("easyblock"));
+        let is_late_everywhere = Dialect::declared_by(text("easyblock")) == Dialect::EasyBuild;
         Self {
             document,
             fixed,

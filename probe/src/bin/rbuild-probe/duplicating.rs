@@ -57,7 +57,7 @@ pub fn check(team: &Team) -> Verdict {
     let fault =
         format!("beside MPI_Comm_idup, MPI_Iallreduce gave {highest} as the highest of zeros");
     team.judge(
-        (highest != 0).then_some(fault),
+        (highest != 0).then(|| fault.into()),
         "MPI_Comm_idup and MPI_Iallreduce at once, started at different times".into(),
     )
 }

@@ -8,6 +8,7 @@ use rbuild_probe::Result;
 use rbuild_probe::device::{Device, Kind, Memory};
 use rbuild_probe::kernels::{self, Order, Prepared};
 use rbuild_probe::measurement::{Measurement, Subject};
+use rbuild_probe::protocol::Symptom;
 use rbuild_probe::protocol::{Event, Verdict};
 use rbuild_probe::workload::{Kernel, Selection, Workload};
 use serde_json::json;
@@ -62,7 +63,10 @@ pub fn check(team: &Team, kernel: Kernel, device: Option<&dyn Device>) -> Result
             fault = fault.or(time(team, &workload, device, 2)?.err());
         }
     }
-    Ok(team.judge(fault, format!("{} patterns agree with the reference", PATTERNS.len())))
+    Ok(team.judge(
+        fault.map(|text| Symptom::WrongData.fault(text)),
+        format!("{} patterns agree with the reference", PATTERNS.len()),
+    ))
 }
 
 /// Packs the last columns of a grid, sends them, and unpacks them into the next rank's first ones.
@@ -99,7 +103,7 @@ pub fn check_halo(team: &Team, device: Option<&dyn Device>) -> Result<Verdict> {
             fault.or(kernels::check(&unpack, &halo, &ghosts.doubles()?, Order::Sequential).err());
     }
     Ok(team.judge(
-        fault,
+        fault.map(|text| Symptom::WrongData.fault(text)),
         "packed by a kernel, sent, and unpacked by a kernel, at 80 B and 1.6 MB".into(),
     ))
 }
@@ -150,5 +154,8 @@ pub fn benchmark(
             (_, timed) => fault = fault.or(timed.err()),
         }
     }
-    Ok(team.judge(fault, "every workload agrees with the reference".into()))
+    Ok(team.judge(
+        fault.map(|text| Symptom::WrongData.fault(text)),
+        "every workload agrees with the reference".into(),
+    ))
 }

@@ -7,6 +7,7 @@ use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Source};
 use rbuild_probe::Result;
 use rbuild_probe::device::{Device, Kind};
 use rbuild_probe::measurement::{Between, Link};
+use rbuild_probe::protocol::Fault;
 use rbuild_probe::protocol::{Event, Verdict};
 
 use crate::messages::buffers::Buffers;
@@ -74,7 +75,7 @@ struct End<'a> {
     peer: usize,
     sends: bool,
     buffers: Buffers<'a>,
-    fault: Option<String>,
+    fault: Option<Fault>,
 }
 
 impl End<'_> {
@@ -131,8 +132,10 @@ impl End<'_> {
             // SAFETY: each buffer holds a window of such messages.
             unsafe { all_at_once(team, ends, [1, LARGE, LARGE]) }
         })?;
-        self.fault =
-            self.fault.take().or(wrong.map(|wrong| format!("{LARGE} B from rank {peer}: {wrong}")));
+        self.fault = self
+            .fault
+            .take()
+            .or(wrong.map(|wrong| wrong.at(format!("{LARGE} B from rank {peer}"))));
         Ok(())
     }
 

@@ -115,7 +115,7 @@ fn perform(
         Work::Ucc => messages::check_ucc(team, device),
         Work::Query => Ok(match request.device.and_then(surroundings::gpu_query) {
             Some((name, answer)) => team.judge(
-                (!answer).then(|| format!("{name}() returns 0")),
+                (!answer).then(|| format!("{name}() returns 0").into()),
                 format!("{name}() returns 1"),
             ),
             None => {

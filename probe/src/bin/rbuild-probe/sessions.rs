@@ -9,6 +9,7 @@ use mpi::collective::SystemOperation;
 use mpi::ffi::{self, MPI_Comm, MPI_Errhandler, MPI_Group, MPI_Info};
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives, FromRaw};
+use rbuild_probe::protocol::Symptom;
 use rbuild_probe::protocol::Verdict;
 
 use crate::constants;
@@ -34,7 +35,9 @@ pub fn check() -> Verdict {
     if sum == expected {
         Verdict::Pass(format!("{expected} ranks reduce in a session"))
     } else {
-        Verdict::Fail(format!("a sum in a session is {sum}, not {expected}"))
+        Verdict::Fail(
+            Symptom::WrongData.fault(format!("a sum in a session is {sum}, not {expected}")),
+        )
     }
 }
 

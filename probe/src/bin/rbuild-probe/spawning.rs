@@ -8,6 +8,7 @@ use mpi::ffi;
 use mpi::topology::{InterCommunicator, MergeOrder};
 use mpi::traits::{AsRaw, Communicator, CommunicatorCollectives, Destination, FromRaw, Source};
 use rbuild_probe::Result;
+use rbuild_probe::protocol::Symptom;
 use rbuild_probe::protocol::{Request, Verdict};
 
 use crate::constants;
@@ -32,7 +33,7 @@ pub fn check(team: &Team, request: &Request, merges: bool) -> Result<Verdict> {
     team.progress("reducing over both jobs");
     let fault = merges.then(|| reduce_together(&children, MergeOrder::Low)).flatten();
     let summary = format!("{} ranks and a process that they spawned reduce together", team.size);
-    Ok(team.judge(fault, summary))
+    Ok(team.judge(fault.map(|text| Symptom::WrongData.fault(text)), summary))
 }
 
 /// What the spawned process does.

@@ -12,7 +12,7 @@ use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Root, Source};
 use rbuild_probe::device::Device;
 use rbuild_probe::kernels;
-use rbuild_probe::protocol::{DeviceFacts, Event, Rank, Verdict};
+use rbuild_probe::protocol::{DeviceFacts, Event, Fault, Rank, Verdict};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -169,18 +169,20 @@ impl Team {
     }
 
     /// A pass with `summary` unless a rank has a fault. Only rank 0's verdict counts.
-    pub fn judge(&self, own_fault: Option<String>, summary: String) -> Verdict {
-        let faults = self.collect(&own_fault);
+    pub fn judge(&self, fault_here: Option<Fault>, summary: String) -> Verdict {
+        let faults = self.collect(&fault_here);
         let mut faulty =
             faults.iter().enumerate().filter_map(|(rank, fault)| Some((rank, fault.as_ref()?)));
         let Some((rank, fault)) = faulty.next() else { return Verdict::Pass(summary) };
         let others = Some(faulty.count())
             .filter(|&count| count > 0)
             .map(|count| format!("; {count} more of {} ranks too", self.size));
-        Verdict::Fail(format!(
-            "rank {rank} on {}, {fault}{}",
+        let text = format!(
+            "rank {rank} on {}, {}{}",
             self.hosts[rank],
+            fault.text,
             others.unwrap_or_default()
-        ))
+        );
+        Verdict::Fail(Fault { text, ..*fault })
     }
 }

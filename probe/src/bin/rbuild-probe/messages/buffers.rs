@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use rbuild_probe::Result;
 use rbuild_probe::device::{Device, Kind, Memory};
+use rbuild_probe::protocol::{Fault, Symptom};
 
 /// Bytes on each side of a payload that must not change.
 pub const GUARD: usize = 64;
@@ -42,7 +43,7 @@ impl<'a> Buffers<'a> {
         &mut self,
         images: &mut Images,
         exchange: impl FnOnce(*mut u8, *mut u8),
-    ) -> Result<Option<String>> {
+    ) -> Result<Option<Fault>> {
         let Images { sent: scratch, expected, written, is_in_place } = images;
         scratch.extend([GUARD_BYTE; GUARD]);
         expected.extend([GUARD_BYTE; GUARD]);
@@ -68,17 +69,17 @@ impl<'a> Buffers<'a> {
         Ok(scratch.iter().zip(&*expected).position(|(found, expected)| found != expected).map(
             |at| {
                 let is_payload = written.iter().any(|part| part.contains(&at));
-                let note = match (is_payload, scratch[at] == !expected[at]) {
-                    (false, _) => " (outside the message)",
-                    (true, true) => " (never written)",
-                    (true, false) => "",
+                let (symptom, note) = match (is_payload, scratch[at] == !expected[at]) {
+                    (false, _) => (Symptom::WrongData, " (outside the message)"),
+                    (true, true) => (Symptom::UnwrittenData, " (never written)"),
+                    (true, false) => (Symptom::WrongData, ""),
                 };
-                format!(
+                symptom.fault(format!(
                     "byte {}{note} is {:#04x}, not {:#04x}",
                     at as isize - GUARD as isize,
                     scratch[at],
                     expected[at]
-                )
+                ))
             },
         ))
     }

@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use rbuild_probe::Result;
 use rbuild_probe::device::{Device, Kind};
 use rbuild_probe::protocol::Message::{self, *};
-use rbuild_probe::protocol::{Event, Unusual, Verdict, Work};
+use rbuild_probe::protocol::{Event, Fault, Symptom, Unusual, Verdict, Work};
 
 use crate::team::Team;
 use crate::watch::{components, lanes, ucc};
@@ -159,8 +159,10 @@ pub fn check_ucc(team: &Team, device: Option<&dyn Device>) -> Result<Verdict> {
         let mut sweep = Sweep::new(team, device);
         sweep.run(Allreduce, [kind, kind], &[size])?;
         let other = sweep.components.iter().find(|name| *name != "ucc");
-        let fell_back =
-            other.map(|other| format!("{size} B: Allreduce fell back from UCC to {other}"));
+        let fell_back = other.map(|other| {
+            Symptom::FellBackFromUcc
+                .fault(format!("{size} B: Allreduce fell back from UCC to {other}"))
+        });
         fault = fault.or(sweep.fault).or(fell_back);
     }
     Ok(team.judge(fault, "UCC completed Allreduce of 256 KiB and 4 MiB on every rank".into()))
@@ -173,7 +175,7 @@ struct Sweep<'a> {
     renews_buffers: bool,
     varies_types: bool,
     /// The first one. A rank goes on to the end all the same, to keep step with the others.
-    fault: Option<String>,
+    fault: Option<Fault>,
     /// Those of Open MPI that completed the calls.
     components: BTreeSet<String>,
 }
@@ -234,14 +236,17 @@ impl<'a> Sweep<'a> {
             match ucc::take_ending().filter(|_| window.is_none()) {
                 Some(Ok(())) => drop(self.components.insert("ucc".into())),
                 Some(Err(status)) if message == Iallreduce => {
-                    wrong = Some(format!(
-                        "UCC ended the call with error {status}, and Open MPI reported success"
-                    ));
+                    wrong = Some(
+                        format!(
+                            "UCC ended the call with error {status}, and Open MPI reported success"
+                        )
+                        .into(),
+                    );
                 }
                 // MPI returns from an empty call before any component sees it.
                 _ => has_bypassed_ucc |= size > 0,
             }
-            self.fault = self.fault.take().or(wrong.map(|wrong| format!("{place}: {wrong}")));
+            self.fault = self.fault.take().or(wrong.map(|wrong| wrong.at(place)));
         }
         self.components
             .extend(has_bypassed_ucc.then(|| components::besides_ucc(message)).flatten());

@@ -1,0 +1,197 @@
+//! Keeping a build to its own folders, and noticing what it has damaged where the kernel cannot.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rbuild_model::environment::is_system_prefix;
+use rbuild_model::error::{Error, OnPath, Result, first_few};
+use rbuild_model::files;
+use rbuild_model::layout::RECORDS;
+use rbuild_model::receipt::Receipt;
+use rbuild_plan::plan::{Instructions, Plan};
+
+use crate::build::changes::changed_since;
+use crate::process::sandbox::{Fence, can_mount, has_landlock};
+use crate::publish::{Drift, Manifest};
+
+/// Where programs write as a matter of course.
+const COMMON_PLACES: [&str; 5] = ["/tmp", "/var/tmp", "/run/user", "/dev", "/proc"];
+const SHOWN_FILES: usize = 10;
+
+pub struct Confinement<'a> {
+    instructions: &'a Instructions<'a>,
+    /// The folders with other installs, and with modules.
+    guarded: Vec<PathBuf>,
+    /// The folders that any build may write to.
+    common: Vec<PathBuf>,
+    /// Whether `guarded` needs mounts, and can have them.
+    mounts: bool,
+    has_been_open: AtomicBool,
+    /// On the clock of the tree's file system.
+    started: files::FileTime,
+}
+
+fn real(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.into())
+}
+
+/// Until its install step, the prefix of `rbuild develop` leads to the live install.
+fn is_closed(Instructions { plan, module, prefix, .. }: &Instructions) -> bool {
+    *prefix == plan.tree.develop_prefix(module) && prefix.is_symlink()
+}
+
+impl<'a> Confinement<'a> {
+    /// Damage counts from the last change of the prefix, which has just been made.
+    pub fn new(instructions: &'a Instructions<'a>) -> Result<Self> {
+        let Plan { settings, tree, .. } = instructions.plan;
+        let others = instructions.loaded().filter(|provided| !provided.is_in_system_prefix());
+        let roots = others.filter_map(|provided| provided.root.as_ref());
+        let outside = roots.filter(|root| !root.starts_with(&tree.software));
+        let guarded =
+            Vec::from_iter(outside.chain([&tree.modules, &tree.software]).map(|own| real(own)));
+
+        // A site keeps such a variable for the sake of a cache or a scratch folder.
+        let passed = settings.clean_environment().0.into_values().chain(std::env::var("TMPDIR"));
+        let named = passed.map(PathBuf::from).filter(|path| path.is_absolute() && path.is_dir());
+        let named = named
+            .filter(|path| !settings.system_path.contains(path) && !is_system_prefix(path))
+            .map(|own| real(&own));
+        let named = named.filter(|path| !guarded.iter().any(|own| path.starts_with(own)));
+        let mut common =
+            Vec::from_iter(COMMON_PLACES.map(|own| real(Path::new(own))).into_iter().chain(named));
+        let holds_guarded = |place: &PathBuf| guarded.iter().any(|own| own.starts_with(place));
+        let mounts = (!has_landlock() || common.iter().any(holds_guarded)) && can_mount();
+        common.retain(|place| mounts || !holds_guarded(place));
+
+        // The lock has just changed the folder that holds a closed prefix.
+        let newest = if is_closed(instructions) {
+            files::parent(&instructions.prefix)
+        } else {
+            &instructions.prefix
+        };
+        let made = newest.metadata().on("read", newest)?;
+        let started = files::change_time(&made);
+        let has_been_open = AtomicBool::new(!has_landlock() && !mounts);
+        Ok(Self { instructions, guarded, common, mounts, has_been_open, started })
+    }
+
+    pub fn is_prefix_closed(&self) -> bool {
+        is_closed(self.instructions)
+    }
+
+    /// Whether commands can write to the usual temporary folder.
+    pub fn allows_temporary_folder(&self) -> bool {
+        self.common.contains(&real(&std::env::temp_dir()))
+    }
+
+    /// The build's own folders, and those that the site has opened to builds.
+    fn writable_places(&self) -> Vec<PathBuf> {
+        let Instructions { folder, prefix, plan, .. } = self.instructions;
+        let open_prefix = (!self.is_prefix_closed()).then_some(prefix);
+        let compiler_cache = plan.settings.compiler_cache.iter().map(|cache| &cache.folder);
+        let of_site = compiler_cache.chain(&plan.settings.writable_paths);
+        [folder].into_iter().chain(open_prefix).chain(of_site).map(|place| real(place)).collect()
+    }
+
+    /// Notes that a command could write anywhere, so that the other installs are looked at afterwards.
+    pub fn note_escape(&self) {
+        self.has_been_open.store(true, Ordering::Relaxed);
+    }
+
+    /// The fence under `--sandbox`.
+    pub fn strict(&self) -> Fence {
+        Fence { writable: self.writable_places(), is_offline: true, ..Fence::default() }
+    }
+
+    pub fn usual(&self) -> Fence {
+        let parent = real(files::parent(&self.instructions.prefix));
+        let writable = [self.writable_places(), self.common.clone()].concat();
+        let fence = Fence { writable, parent: Some(parent), ..Fence::default() };
+        match self.mounts {
+            false => fence,
+            // A mount protects the folder behind a link, and not the link.
+            true if self.neighbours().iter().any(|own| own.is_symlink()) => {
+                Fence { read_only: self.guarded.clone(), ..fence }
+            }
+            true => self.with_parent(fence),
+        }
+    }
+
+    /// For an installer that removes its prefix in order to make it again.
+    pub fn wider(&self) -> Fence {
+        if !can_mount() {
+            self.note_escape();
+        }
+        self.with_parent(self.usual())
+    }
+
+    fn with_parent(&self, mut fence: Fence) -> Fence {
+        let prefix = real(&self.instructions.prefix);
+        fence.writable.retain(|own| *own != prefix);
+        fence.writable.extend(fence.parent.take());
+        let neighbours = self.neighbours().into_iter().map(|own| real(&own));
+        fence.read_only = neighbours.chain(self.guarded.clone()).filter(|_| can_mount()).collect();
+        fence
+    }
+
+    /// The installs of the same name, the old one among them.
+    fn neighbours(&self) -> Vec<PathBuf> {
+        let Instructions { plan, module, prefix, .. } = self.instructions;
+        let versions = plan.tree.traces(&module.name).into_iter();
+        let places = versions.flat_map(|own| [plan.tree.prefix(&own), plan.tree.previous(&own)]);
+        places.filter(|own| own != prefix && own.exists()).collect()
+    }
+
+    /// The build's own `result`, unless a command that could write to another install has done so.
+    pub fn unless_damaged<T>(&self, result: Result<T>) -> Result<T> {
+        match (self.check_for_damage(), result) {
+            (Err(damage), Err(error)) => {
+                Err(Error { cause: error.cause, ..damage.details([error.message]) })
+            }
+            (damage, result) => damage.and(result),
+        }
+    }
+
+    fn check_for_damage(&self) -> Result<()> {
+        if !self.has_been_open.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        let tree = self.instructions.plan.tree;
+        let roots = self.instructions.loaded().filter_map(|provided| provided.root.clone());
+        let installs =
+            roots.filter(|root| root.starts_with(&tree.software)).chain(self.neighbours());
+        let damage = Vec::from_iter(installs.flat_map(|install| self.damage_in(&install)));
+        if damage.is_empty() {
+            return Ok(());
+        }
+        Err(Error::failure(
+            "other installs were changed during its build, which this host could not prevent",
+        )
+        .details(first_few(&damage, SHOWN_FILES))
+        .help("make the recipe keep to its own prefix, and mend those installs with --rebuild"))
+    }
+
+    fn damage_in(&self, install: &Path) -> Vec<String> {
+        let touched = changed_since(install, self.started, &[RECORDS, "__pycache__"]);
+        if touched.is_empty() || !matches!(Manifest::read(install), Ok(Some(_))) {
+            return touched
+                .iter()
+                .map(|inner| format!("changed: {}", install.join(inner).display()))
+                .collect();
+        }
+        // What the site had edited before is no damage.
+        let is_new = |change: &Drift| match change {
+            Drift::Missing(path) => {
+                Path::new(path).ancestors().any(|above| touched.contains(above))
+            }
+            other => touched.contains(Path::new(other.path())),
+        };
+        let volatile = Receipt::read(install).ok().flatten().map(|own| own.spec.sanity.volatile);
+        let drift = Manifest::drift(install, &volatile.unwrap_or_default()).unwrap_or_default();
+        drift
+            .into_iter()
+            .filter(is_new)
+            .map(|change| format!("{}: {change}", install.display()))
+            .collect()
+    }
+}

@@ -1,0 +1,89 @@
+//! What every new install goes through, however it got its files.
+
+mod shebangs;
+
+pub use shebangs::fix_shebangs;
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+use rbuild_model::error::{OnPath, Result};
+use rbuild_model::layout::{RECORDS, Record};
+use rbuild_model::receipt::Receipt;
+use rbuild_model::{files, sharing};
+use rbuild_plan::plan::Instructions;
+
+use super::changes::changed_since;
+use super::make::{BuildRecords, Made};
+use super::work::Work;
+use crate::publish::Manifest;
+use crate::{secrets, verify};
+
+/// Makes the files what they will be for good, and records them. The checks come after this.
+pub fn finish(work: &Work, made: Made) -> Result<Receipt> {
+    let Instructions { prefix, dependencies, .. } = &work.instructions;
+    let Made { receipt, records, run_paths } = made;
+    files::grant_owner(prefix, 0o700)?;
+    if let Some(records) = records {
+        add_records(&work.instructions, records)?;
+    }
+    share_files(work)?;
+
+    let of_dependencies = dependencies.iter().flat_map(|provided| &provided.environment);
+    shebangs::shorten_shebangs(prefix, of_dependencies.chain(&receipt.environment))?;
+    if let Some(run_paths) = run_paths {
+        verify::pin_run_paths(prefix, &run_paths)?;
+    }
+
+    let (manifest, bytes) = Manifest::of(prefix)?;
+    manifest.write(prefix)?;
+    Ok(Receipt { bytes, ..receipt })
+}
+
+/// Comes after the checks, which an easyconfig may have write into the install.
+pub fn seal(work: &Work) -> Result<()> {
+    let Instructions { spec, prefix, .. } = &work.instructions;
+    if spec.conventions().checks.may_write {
+        let mut touched: BTreeSet<_> =
+            changed_since(prefix, Manifest::time(prefix)?, &["__pycache__"]);
+        touched.retain(|inner| !inner.starts_with(RECORDS));
+        if !touched.is_empty() {
+            share_files(work)?;
+            Manifest::note_checks(prefix, &touched)?;
+        }
+    }
+    if work.plan.settings.read_only_installdir {
+        sharing::make_read_only(prefix)?;
+    }
+    files::sync_file_system(prefix)
+}
+
+/// Makes `lib` and `lib64` lead to each other, where the install has only one of them.
+pub fn link_library_folders(prefix: &Path) -> Result<()> {
+    for (present, alias) in [("lib", "lib64"), ("lib64", "lib")] {
+        if prefix.join(present).is_dir() && !files::is_present(&prefix.join(alias)) {
+            files::link(&prefix.join(alias), Path::new(present))?;
+        }
+    }
+    Ok(())
+}
+
+fn share_files(work: &Work) -> Result<()> {
+    work.plan.sharing(work.instructions.spec)?.apply_under(&work.instructions.prefix)
+}
+
+/// Keeps the log, and the recipe and patches from which the install can be built again.
+fn add_records(instructions: &Instructions, records: BuildRecords) -> Result<()> {
+    let folder = instructions.prefix.join(RECORDS);
+    files::remove(&folder)?;
+    files::create_folder(&folder)?;
+    let patches = instructions.patch_folder();
+    if patches.exists() {
+        files::copy(&patches, &folder)?;
+    }
+    let recipe = folder.join(records.recipe_name);
+    fs::write(&recipe, secrets::hide(&records.recipe_text).as_bytes()).on("write", &recipe)?;
+    records.log.hide_secrets()?;
+    files::copy(&records.log.path, &Record::BuildLog.of(&instructions.prefix))
+}

@@ -1,0 +1,117 @@
+//! From a checked install to its users: now, after a verification job, or with its group.
+
+mod group;
+
+pub use group::{publish_groups, take_up_earlier_build};
+
+use std::collections::BTreeMap;
+
+use rbuild_model::error::Result;
+use rbuild_model::files;
+use rbuild_model::receipt::Receipt;
+use rbuild_plan::plan::{Instructions, Release};
+use rbuild_plan::solve::Need;
+use rbuild_plan::tree::Candidate;
+
+use super::Outcome;
+use super::author::move_modules;
+use super::make::author_of;
+use super::turn::installs_in_use;
+use super::work::Work;
+use crate::publish::{Drift, Manifest, Transaction};
+use crate::verify::dependents::check_replacement;
+
+/// Refuses a rebuild that would break another install if it were published now. No build can
+/// start to use the old install after this.
+pub fn clear_the_way(work: &Work, transaction: &Transaction) -> Result<()> {
+    if !work.is_rebuild() || work.item().release != Release::Now {
+        return Ok(());
+    }
+    transaction.exclude_users()?;
+    let links = work.plan.links(work.id, Need::Run);
+    let loads = links.iter().filter_map(|link| link.target.module().cloned()).collect();
+    let Instructions { module, prefix, .. } = &work.instructions;
+    check_replacement(work.plan.tree, module, prefix, &loads, &BTreeMap::new())
+}
+
+pub fn release(
+    work: &Work,
+    transaction: Transaction,
+    receipt: Receipt,
+    outcome: &mut Outcome,
+) -> Result<()> {
+    let Instructions { module, prefix, .. } = &work.instructions;
+    if !work.is_rebuild() && !work.item().requested {
+        files::write_unsynced(&work.plan.tree.dependency_mark(module), "format 1\n")?;
+    }
+    let prefix = prefix.clone();
+    match work.item().release {
+        Release::Now => publish(work, transaction, receipt),
+        Release::AfterJob => transaction.hold_back(&Candidate { prefix, receipt, published: None }),
+        Release::WithGroup(_) => {
+            outcome.is_held = true;
+            let published = Some(as_published_with_group(work, receipt.clone())?.into());
+            group::stage_modules(work.plan, &receipt)?;
+            transaction.hold_back(&Candidate { prefix, receipt, published })
+        }
+    }
+}
+
+/// Comes after [`clear_the_way`].
+pub fn publish(work: &Work, transaction: Transaction, receipt: Receipt) -> Result<()> {
+    let interim_modules = if work.is_rebuild() { receipt.modules.clone() } else { Vec::new() };
+    let receipt = as_published(work, receipt)?;
+    keep_edited_modules(work, &transaction, &receipt)?;
+    transaction.commit(&work.instructions.prefix, &receipt, &interim_modules)
+}
+
+pub fn keep_edited_modules(
+    work: &Work,
+    transaction: &Transaction,
+    receipt: &Receipt,
+) -> Result<()> {
+    for copy in transaction.keep_edited_modules(&receipt.modules)? {
+        work.warn(&format!(
+            "its module was not as rbuild wrote it, and is kept as {}",
+            copy.display()
+        ));
+    }
+    Ok(())
+}
+
+/// The receipt of a rebuild names its own prefix until now, and from now on the install's path.
+fn as_published(work: &Work, mut receipt: Receipt) -> Result<Receipt> {
+    if work.is_rebuild() {
+        author_of(&receipt.spec).move_to_install_path(work, &mut receipt)?;
+        warn_of_sites_files(work);
+    }
+    Ok(receipt)
+}
+
+/// The members below it will be at their install paths by then, too.
+fn as_published_with_group(work: &Work, receipt: Receipt) -> Result<Receipt> {
+    let mut receipt = as_published(work, receipt)?;
+    for (id, module) in installs_in_use(work.plan, work.id) {
+        if work.plan.items[id].release.group().is_some()
+            && let Some(held_at) = work.run.provided(id).ok().and_then(|provided| provided.root)
+        {
+            move_modules(&mut receipt, &held_at, &work.plan.tree.prefix(&module));
+        }
+    }
+    Ok(receipt)
+}
+
+/// Those files are not carried over, because the new install may be meant to differ there too.
+fn warn_of_sites_files(work: &Work) {
+    let old = work.install_path();
+    if !Receipt::path(&old).exists() {
+        return;
+    }
+    let mut changes = Manifest::drift(&old, &[]).unwrap_or_default();
+    changes.retain(|change| !matches!(change, Drift::Missing(_)));
+    let place = work.plan.tree.previous(&work.instructions.module);
+    work.warn_of_files(
+        &format!("the old install has files of the site's own, which stay in {}", place.display()),
+        &Vec::from_iter(changes.iter().map(ToString::to_string)),
+    );
+}
