@@ -47,9 +47,9 @@ pub fn run(easyblocks: easyblocks::Registry) -> std::process::ExitCode {
     cli::main(abilities(easyblocks))
 }
 
-fn abilities(own: easyblocks::Registry) -> &'static Abilities {
+fn abilities(of_site: easyblocks::Registry) -> &'static Abilities {
     Box::leak(Box::new(Abilities {
-        easyblocks: FORMATS.iter().fold(own, |all, format| all.over(format.easyblocks())),
+        easyblocks: FORMATS.iter().fold(of_site, |all, format| all.over(format.easyblocks())),
         formats: FORMATS,
         built_in_recipes: &RECIPES,
     }))

@@ -52,10 +52,12 @@ fn find_for(audience: Audience, bytes: &[u8]) -> Vec<Range<usize>> {
     let patterns =
         memmem::find(bytes, b"://").and_then(|_| URL.as_ref().ok().zip(PARAMETER.as_ref().ok()));
     let Some((url, parameter)) = patterns else { return found };
-    for own in url.captures_iter(bytes) {
+    for captures in url.captures_iter(bytes) {
         // `ssh://git@host` names an account, and holds no secret.
-        found.extend(own.get(1).filter(|user| user.as_bytes() != b"git").map(|user| user.range()));
-        let mut at = own.get_match().end();
+        found.extend(
+            captures.get(1).filter(|user| user.as_bytes() != b"git").map(|user| user.range()),
+        );
+        let mut at = captures.get_match().end();
         while let Some(pair) = parameter.captures(&bytes[at..]) {
             let is_hidden = audience == Audience::Anyone
                 || is_named_like_a_secret(&String::from_utf8_lossy(&pair[1]));
@@ -90,7 +92,7 @@ pub fn hide_on_terminal(text: &str) -> Cow<'_, str> {
     hide_from(Audience::User, text)
 }
 
-/// The same for each string in a value.
+/// Hides the secrets in each string of a value.
 pub fn hide_in<T: Clone + serde::Serialize + serde::de::DeserializeOwned>(value: &T) -> T {
     fn hide_all(value: &mut serde_json::Value) {
         match value {

@@ -83,7 +83,7 @@ impl Context {
         self.dependencies.iter().find(|dependency| dependency.names.iter().any(|n| n == name))
     }
 
-    /// The same as [`Self::prefix`].
+    /// Where the install step writes, which is [`Self::prefix`].
     pub fn staged_prefix(&self) -> String {
         self.prefix.clone()
     }
@@ -134,7 +134,7 @@ impl Context {
     }
 
     pub fn has_build_dependency(&self, name: &str) -> bool {
-        self.build_dependencies.iter().any(|own| own == name)
+        self.build_dependencies.iter().any(|tool| tool == name)
     }
 
     pub fn has_toolchain_option(&self, name: &str) -> bool {

@@ -106,7 +106,7 @@ pub trait Easyblock: Send + Sync {
         1
     }
 
-    /// The same for one package, where its toolchain or its dependencies add variants.
+    /// The rounds for one package, where its toolchain or its dependencies add variants.
     fn rounds_for(&self, _: &Context) -> usize {
         self.rounds()
     }

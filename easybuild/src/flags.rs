@@ -38,9 +38,10 @@ pub fn of_easystack(name: &str, value: &str) -> Vec<String> {
     }
 }
 
-/// The same words, with each option that only EasyBuild has put into `--easybuild-options`.
+/// The command line, with each option that only EasyBuild has put into `--easybuild-options`.
 pub fn of_command_line(words: impl Iterator<Item = OsString>) -> Vec<OsString> {
-    let (mut words, mut done) = (words.peekable(), Vec::new());
+    let mut words = words.peekable();
+    let mut done = Vec::new();
     while let Some(word) = words.next() {
         if word == "--" {
             return done.into_iter().chain([word]).chain(words).collect();
@@ -62,7 +63,7 @@ pub fn of_command_line(words: impl Iterator<Item = OsString>) -> Vec<OsString> {
         if is_ours {
             // `--robot PATH` and `--inject-checksums sha256`, whose values may also be left out.
             let is_value = |next: &OsString| match word.to_str() {
-                Some("--robot" | "-r") => std::env::split_paths(next).any(|own| own.is_dir()),
+                Some("--robot" | "-r") => std::env::split_paths(next).any(|folder| folder.is_dir()),
                 Some("--inject-checksums") => next == "sha256",
                 _ => false,
             };

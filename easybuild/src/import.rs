@@ -35,7 +35,9 @@ fn usual_files() -> Vec<PathBuf> {
     let named = env::var("EASYBUILD_CONFIGFILES").unwrap_or_default();
     let named = named.split(',').filter(|name| !name.is_empty()).map(PathBuf::from);
     site.chain(user)
-        .filter(|file| file.is_file() && file.extension().is_some_and(|own| own == "cfg"))
+        .filter(|file| {
+            file.is_file() && file.extension().is_some_and(|extension| extension == "cfg")
+        })
         .chain(named)
         .collect()
 }
@@ -49,14 +51,14 @@ fn read(file: &Path, options: &mut Options) -> Result<()> {
         .read(Document::read(file)?.text)
         .map_err(|cause| Error::request(format!("{}: {cause}", file.display())))?;
     let usual = sections.get("default").cloned().unwrap_or_default();
-    for own in sections.values() {
+    for section in sections.values() {
         let written = |name: &str| {
-            let text = own.get(name).or(usual.get(name)).cloned().flatten()?;
+            let text = section.get(name).or(usual.get(name)).cloned().flatten()?;
             let text: String =
                 text.lines().filter_map(|line| line.split(" #").next()).map(str::trim).collect();
             Some(text.trim_matches(['"', '\'']).to_owned())
         };
-        for name in own.keys() {
+        for name in section.keys() {
             let text = interpolate(&written(name).unwrap_or_default(), &written, MAX_REFERENCES);
             let text = text.map_err(|problem| {
                 Error::request(format!("{}: `{name}` {problem}", file.display()))
@@ -94,12 +96,14 @@ fn interpolate(
     written: &dyn Fn(&str) -> Option<String>,
     depth: usize,
 ) -> std::result::Result<String, String> {
-    let (mut done, mut rest) = (String::new(), text);
+    let mut done = String::new();
+    let mut rest = text;
     while let Some((before, after)) = rest.split_once('%') {
         done += before;
         let Some((name, after)) = after.strip_prefix('(').and_then(|inner| inner.split_once(")s"))
         else {
-            (done, rest) = (done + "%", after.strip_prefix('%').unwrap_or(after));
+            done += "%";
+            rest = after.strip_prefix('%').unwrap_or(after);
             continue;
         };
         let depth = depth.checked_sub(1).ok_or("has references that go round in a circle")?;
@@ -147,14 +151,16 @@ pub fn import(named: &[PathBuf]) -> Result<String> {
     }
     let usual = |text: String| Given { text, origin: "EasyBuild's default".into() };
     options.entry("prefix".into()).or_insert(usual("~/.local/easybuild".into()));
-    let metadata =
-        shipped("etc").and_then(|own| files::matches(&own, "*external_modules_metadata.cfg").ok());
+    let metadata = shipped("etc")
+        .and_then(|folder| files::matches(&folder, "*external_modules_metadata.cfg").ok());
     if let Some(found) = metadata.filter(|found| !found.is_empty()) {
         let all = Vec::from_iter(found.iter().map(|file| file.display().to_string()));
         options.entry("external-modules-metadata".into()).or_insert(usual(all.join(",")));
     }
 
-    let (mut settings, mut kept, mut notes) = (DocumentMut::new(), Array::new(), String::new());
+    let mut settings = DocumentMut::new();
+    let mut kept = Array::new();
+    let mut notes = String::new();
     let robot = robot_paths(&mut options);
     for (name, Given { text, origin }) in &options {
         let treatment = options::treatment(name, text);
@@ -168,7 +174,7 @@ pub fn import(named: &[PathBuf]) -> Result<String> {
                     crate::advice_for(name).filter(|_| options::takes_value(name).is_none());
                 let note = format!(
                     "# {name} = {text} ({origin}){}",
-                    advice.map(|own| format!(": {own}")).unwrap_or_default()
+                    advice.map(|text| format!(": {text}")).unwrap_or_default()
                 );
                 notes += &(note.replace(char::is_control, " ") + "\n");
             }
@@ -195,8 +201,9 @@ pub fn import(named: &[PathBuf]) -> Result<String> {
 fn with_comment(name: &str, text: &str, treatment: Treatment) -> Value {
     let is_code = CODE_OPTIONS.contains(&name);
     let anchored = |path: &str| match path.trim() {
-        own if own.starts_with('~') => own.to_owned(),
-        own => std::path::absolute(own).map_or(own.into(), |whole| whole.display().to_string()),
+        in_home if in_home.starts_with('~') => in_home.to_owned(),
+        relative => std::path::absolute(relative)
+            .map_or(relative.into(), |whole| whole.display().to_string()),
     };
     let paths = Vec::from_iter(text.split(',').filter(|_| is_code).map(anchored)).join(",");
     let entry = options::entry(name, if is_code { &paths } else { text });
@@ -219,7 +226,8 @@ fn with_comment(name: &str, text: &str, treatment: Treatment) -> Value {
 /// `robot` goes in front, and an empty entry of `robot-paths` stands for EasyBuild's own.
 fn robot_paths(options: &mut Options) -> Vec<String> {
     let mut take = |name: &str| options.remove(name).map(|given| given.text).unwrap_or_default();
-    let (first, rest) = (take("robot"), take("robot-paths"));
+    let first = take("robot");
+    let rest = take("robot-paths");
     let first = first.split(':').filter(|entry| entry.contains('/')).map(String::from);
     let rest = rest.split(':').filter_map(|entry| {
         if entry.is_empty() { shipped_easyconfigs() } else { Some(entry.into()) }
@@ -230,7 +238,7 @@ fn robot_paths(options: &mut Options) -> Vec<String> {
 /// The settings that do the same. There are none for an option that another one outranks.
 fn counterparts<'a>(name: &'a str, text: &str, all: &Options) -> Option<Vec<(&'a str, Value)>> {
     let is_on =
-        |name: &str| all.get(name).is_some_and(|own| options::truth(&own.text) == Some(true));
+        |name: &str| all.get(name).is_some_and(|value| options::truth(&value.text) == Some(true));
     let under_installpath =
         || Some(format!("{}/{text}", all.get("installpath").or(all.get("prefix"))?.text).into());
     let unless_given = |key: &'a str, setting: Value| {

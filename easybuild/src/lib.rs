@@ -3,7 +3,7 @@
 //! `python` evaluates an easyconfig without running any code, and `easyconfig` translates the result
 //! into the keys of a TOML recipe. `blocks` has the easyblocks that easyconfigs name, and
 //! `hand_over` gives the site's own `eb` the packages that those cannot build. For a site that
-//! moves over, [`import`] turns its configuration into settings, and [`convert`] a file into TOML.
+//! moves over, [`import()`] turns its configuration into settings, and [`convert`] a file into TOML.
 
 mod advice;
 mod blocks;

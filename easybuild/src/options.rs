@@ -19,7 +19,7 @@ pub enum Treatment {
     Setting(Form),
     /// It changes no install and no module.
     Needless,
-    /// The same, but `eb` may need it for a package that it gets.
+    /// rbuild has no use for it, but `eb` may need it for a package that it gets.
     PassedOn,
     HandsOver,
 }
@@ -77,9 +77,10 @@ const REFUSED: [(&str, &str); 5] = [
 pub const PROPOSALS: [&str; 2] = ["from-pr", "from-commit"];
 
 pub fn is_among(patterns: &str, name: &str) -> bool {
-    let fits = |own: &str| {
-        own == name
-            || (own.contains('*') && glob::Pattern::new(own).is_ok_and(|own| own.matches(name)))
+    let fits = |pattern: &str| {
+        pattern == name
+            || (pattern.contains('*')
+                && glob::Pattern::new(pattern).is_ok_and(|glob| glob.matches(name)))
     };
     patterns.split(' ').any(fits)
 }
@@ -93,8 +94,8 @@ pub fn truth(text: &str) -> Option<bool> {
 }
 
 fn default_of(name: &str) -> Option<&'static str> {
-    let mut all = CHANGING.split(' ').chain(REFUSED.map(|(own, _)| own));
-    all.find_map(|own| own.strip_prefix(name)?.strip_prefix('='))
+    let mut all = CHANGING.split(' ').chain(REFUSED.map(|(refused, _)| refused));
+    all.find_map(|listed| listed.strip_prefix(name)?.strip_prefix('='))
 }
 
 /// A switch has the value `true` or `false`.
@@ -118,9 +119,11 @@ pub fn treatment(name: &str, value: &str) -> Treatment {
 pub fn takes_value(name: &str) -> Option<bool> {
     let is_listed =
         name.starts_with("include-") && is_among(PASSED_ON, name) || PROPOSALS.contains(&name);
-    let is_refused = REFUSED.iter().any(|(own, _)| own.split('=').next() == Some(name));
+    let is_refused = REFUSED.iter().any(|(refused, _)| refused.split('=').next() == Some(name));
     let default = default_of(name).filter(|_| !is_refused);
-    default.map(|own| truth(own).is_none()).or((is_listed || name == SCHEME_OPTION).then_some(true))
+    default
+        .map(|default| truth(default).is_none())
+        .or((is_listed || name == SCHEME_OPTION).then_some(true))
 }
 
 /// Whether it is one that describes a build, and no command of its own.
@@ -150,7 +153,10 @@ fn given(settings: &Settings) -> impl Iterator<Item = &str> {
 }
 
 pub fn values<'a>(settings: &'a Settings, name: &'a str) -> impl Iterator<Item = &'a str> {
-    given(settings).map(parts).filter(move |(own, _)| *own == name).map(|(_, value)| value)
+    given(settings)
+        .map(parts)
+        .filter(move |(given_name, _)| *given_name == name)
+        .map(|(_, value)| value)
 }
 
 /// Of several for one option, the last counts.
@@ -169,7 +175,7 @@ pub fn for_easybuild(settings: &Settings) -> impl Iterator<Item = &str> {
 /// Why an entry that changes builds cannot be kept.
 pub fn why_refused(entry: &str) -> Option<String> {
     let name = parts(entry).0;
-    let (_, why) = REFUSED.iter().find(|(own, _)| parts(own).0 == name)?;
+    let (_, why) = REFUSED.iter().find(|(refused, _)| parts(refused).0 == name)?;
     Some(format!("neither tool can keep {entry} here: {why}"))
 }
 

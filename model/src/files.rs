@@ -154,7 +154,7 @@ pub fn write_atomically(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
     commit(file, path)
 }
 
-/// The same for a file that need not outlast a power cut, or whose file system is synced later.
+/// Writes a file that need not outlast a power cut, or whose file system is synced later.
 pub fn write_unsynced(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
     let mut file = draft(path)?;
     file.write_all(bytes.as_ref()).on("write", path)?;
@@ -212,7 +212,7 @@ pub fn link(path: &Path, target: &Path) -> Result<()> {
     symlink(target, path).on("create", path)
 }
 
-/// The same, so that readers find the old file or the new link at every moment.
+/// Makes a link so that readers find the old file or the new link at every moment.
 pub fn link_atomically(path: &Path, target: &Path) -> Result<()> {
     create_folder(parent(path))?;
     let draft = drafts().make_in(parent(path), |draft| symlink(target, draft));
@@ -224,7 +224,7 @@ pub fn copy(from: &Path, to: &Path) -> Result<()> {
     copy_walk(WalkDir::new(from).follow_root_links(false), from, to)
 }
 
-/// The same, for what `from` points to, and if `follows_links` for the links under it too.
+/// Copies what `from` points to, and if `follows_links` what the links under it point to.
 pub fn copy_content(from: &Path, to: &Path, follows_links: bool) -> Result<()> {
     match from.canonicalize() {
         Ok(real) if to.canonicalize().is_ok_and(|to| to == real) => Ok(()),
@@ -266,7 +266,7 @@ pub fn matches(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
     walk_pattern(folder, pattern, true)
 }
 
-/// The same, where `*` also stands for a name that starts with a dot.
+/// The paths that match `pattern`, where `*` also stands for a name that starts with a dot.
 pub fn matches_with_hidden(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
     walk_pattern(folder, pattern, false)
 }
@@ -282,10 +282,10 @@ fn walk_pattern(
     for part in Path::new(pattern).iter().map(OsStr::to_string_lossy) {
         let next = found.iter();
         found = if part == "**" {
-            let is_open = |own: &walkdir::DirEntry| {
+            let is_open = |entry: &walkdir::DirEntry| {
                 let is_hidden =
-                    own.depth() > 0 && own.file_name().as_encoded_bytes().starts_with(b".");
-                own.path().is_dir() && !(is_hidden && require_literal_leading_dot)
+                    entry.depth() > 0 && entry.file_name().as_encoded_bytes().starts_with(b".");
+                entry.path().is_dir() && !(is_hidden && require_literal_leading_dot)
             };
             let below =
                 |top| WalkDir::new(top).sort_by_file_name().into_iter().filter_entry(is_open);

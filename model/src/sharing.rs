@@ -30,7 +30,8 @@ impl Sharing {
         if self.group.is_some_and(|group| group != found.gid()) {
             lchown(path, None, self.group).on("set the group of", path)?;
         }
-        let (mode, is_folder) = (found.mode() & 0o7777, found.is_dir());
+        let mode = found.mode() & 0o7777;
+        let is_folder = found.is_dir();
         let owner = mode >> 6 & 7 | if is_folder { 7 } else { 4 };
         let special = mode & 0o7000 | if is_folder { self.folder_bits } else { 0 };
         let wanted = special | (owner * 0o111) & !self.umask;
@@ -44,7 +45,7 @@ impl Sharing {
         self.group.is_some() && self.umask & 0o044 == 0o004
     }
 
-    /// The same, for this group and for nobody outside it.
+    /// These permissions for `group`, and none for anybody outside it.
     pub fn only_for(self, group: u32) -> Self {
         Self { group: Some(group), umask: self.umask | 0o007, ..self }
     }
@@ -74,8 +75,8 @@ pub fn make_read_only(install: &Path) -> Result<()> {
     let is_record = |entry: &walkdir::DirEntry| entry.depth() == 1 && entry.file_name() == RECORDS;
     for entry in WalkDir::new(install).into_iter().filter_entry(|entry| !is_record(entry)) {
         let entry = entry.on("read", install)?;
-        let (path, mode) =
-            (entry.path(), entry.path().symlink_metadata().on("read", entry.path())?.mode());
+        let path = entry.path();
+        let mode = entry.path().symlink_metadata().on("read", entry.path())?.mode();
         if !entry.path_is_symlink() {
             let narrowed = Permissions::from_mode(mode & 0o7555);
             fs::set_permissions(path, narrowed).on("set the permissions of", path)?;
@@ -88,6 +89,6 @@ pub fn make_read_only(install: &Path) -> Result<()> {
 pub fn make_writable(copy: &Path) -> Result<()> {
     let entries = WalkDir::new(copy).into_iter().flatten();
     entries
-        .filter(|own| !own.path_is_symlink())
-        .try_for_each(|own| crate::files::grant_owner(own.path(), 0o200))
+        .filter(|entry| !entry.path_is_symlink())
+        .try_for_each(|entry| crate::files::grant_owner(entry.path(), 0o200))
 }

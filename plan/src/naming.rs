@@ -45,9 +45,9 @@ impl Scheme {
     }
 
     pub fn address(self, module: &ModuleName, toolchain: &Composition) -> Address {
-        let own = toolchain.chain.first().filter(|_| self == Self::Hierarchical);
-        let version = own.map_or(module.version.to_string(), |own| {
-            module.version.replacen(&format!("-{}-{}", own.name, own.version), "", 1)
+        let compiler = toolchain.chain.first().filter(|_| self == Self::Hierarchical);
+        let version = compiler.map_or(module.version.to_string(), |compiler| {
+            module.version.replacen(&format!("-{}-{}", compiler.name, compiler.version), "", 1)
         });
         Address { folder: self.folder(toolchain), name: format!("{}/{version}", module.name) }
     }
@@ -55,11 +55,11 @@ impl Scheme {
     /// The level that loading a compiler or an MPI adds to `MODULEPATH`.
     pub fn opened_by(self, spec: &Spec, toolchain: &Composition) -> Option<String> {
         let version = format!("{}{}{}", spec.versionprefix, spec.version, spec.versionsuffix);
-        let own = Toolchain { name: spec.name.clone(), version: version.parse().ok()? };
+        let as_toolchain = Toolchain { name: spec.name.clone(), version: version.parse().ok()? };
         match (self, &*spec.moduleclass, &toolchain.compiler) {
             (Self::Flat | Self::OfSite, ..) => None,
-            (_, "compiler", _) => Some(level("Compiler", &[&own])),
-            (_, "mpi", Some(compiler)) => Some(level("MPI", &[compiler, &own])),
+            (_, "compiler", _) => Some(level("Compiler", &[&as_toolchain])),
+            (_, "mpi", Some(compiler)) => Some(level("MPI", &[compiler, &as_toolchain])),
             (_, "toolchain", None) if &*spec.name == "NVHPC" => {
                 Some(format!("MPI/nvidia-compilers/{version}/NVHPC/{version}"))
             }

@@ -74,7 +74,8 @@ fn time_one_thread(
     baseline: &Library,
     barrier: &Barrier,
 ) -> Result<(u64, Vec<[f64; 3]>), Failure> {
-    let (length, count) = (case.pattern.len(), doubles / case.delta);
+    let length = case.pattern.len();
+    let count = doubles / case.delta;
     let reversed: Vec<usize> = (0..length).rev().collect();
     let (gather, scatter) = if case.kernel == Kernel::Gs {
         (&case.pattern, &case.pattern)
@@ -85,8 +86,9 @@ fn time_one_thread(
         "kernel": case.kernel, "pattern": case.pattern, "pattern-gather": gather, "pattern-scatter": scatter,
         "count": count, "delta": case.delta, "delta-gather": case.delta, "delta-scatter": case.delta,
     }))?;
-    let (plan, input, mut output) =
-        (Plan::new(&workload), kernels::input(&workload, 0)?, kernels::blank_output(&workload)?);
+    let plan = Plan::new(&workload);
+    let input = kernels::input(&workload, 0)?;
+    let mut output = kernels::blank_output(&workload)?;
     // SAFETY: the signatures are those of baseline.c, and the arrays are as long as the workload's sides.
     let (in_c, read, write) = unsafe {
         (
@@ -96,7 +98,8 @@ fn time_one_thread(
         )
     };
     let run = |contestant: usize, output: &mut [f64]| unsafe {
-        let (to, from) = (output.as_mut_ptr(), input.as_ptr());
+        let to = output.as_mut_ptr();
+        let from = input.as_ptr();
         match contestant {
             0 => plan.run(&input, output),
             1 => in_c(

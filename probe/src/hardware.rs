@@ -78,7 +78,7 @@ impl From<Network> for String {
     }
 }
 
-/// Those that a batch job was not given count too.
+/// The host's GPUs, with those that a batch job was not given.
 pub fn gpu_count(vendor: Vendor) -> usize {
     match vendor {
         Vendor::Cuda => entries("/proc/driver/nvidia/gpus").count(),

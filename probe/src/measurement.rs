@@ -109,8 +109,8 @@ impl Measurement {
         let ranks = rates.len() as f64;
         let quantile = |share: f64| {
             let position = share * (ranks - 1.0);
-            let (below, above) =
-                (sorted[position.floor() as usize], sorted[position.ceil() as usize]);
+            let below = sorted[position.floor() as usize];
+            let above = sorted[position.ceil() as usize];
             below + (above - below) * position.fract()
         };
         // The harmonic mean is the reciprocal of a plain mean, whose error carries over times its square.

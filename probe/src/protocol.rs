@@ -56,7 +56,7 @@ pub enum Work {
     Halo,
     /// Reductions over the ranks and a process that they start.
     Spawn,
-    /// The same start and one message. It tells whether a failed `Spawn` could have worked here.
+    /// A second job and one message to it. It tells whether a failed `Spawn` could have worked here.
     BareSpawn,
     Sessions,
     Revoke,
@@ -224,7 +224,7 @@ pub struct Rank {
     pub ucx_release: Option<(u32, u32)>,
     /// The libfabric provider that MPI has opened.
     pub provider: Option<String>,
-    /// That of its host, if it is faster than TCP.
+    /// The network of its host, if that is faster than TCP.
     pub fabric: Option<Network>,
     pub device: Option<DeviceState>,
 }

@@ -54,7 +54,7 @@ impl Subject {
             |base: String, new: String| if base == new { base } else { format!("{base} -> {new}") };
         let hosts = [self.host_group, new.host_group];
         let has_group = hosts.iter().any(Option::is_some);
-        let [from, to] = hosts.map(|own| own.unwrap_or("-".into()));
+        let [from, to] = hosts.map(|host| host.unwrap_or("-".into()));
         Self {
             package: both(self.package, new.package),
             benchmark: both(self.benchmark, new.benchmark),
@@ -127,12 +127,12 @@ fn identify<'a>(word: &str, results: &'a [Measured]) -> Result<Side<'a>> {
 fn pooled(results: &[Measured], Side { axis, value }: Side) -> BTreeMap<Subject, Series> {
     let mut pools: BTreeMap<Subject, (_, Series)> = BTreeMap::new();
     for result in results.iter().rev() {
-        let (own, with) = match axis {
+        let (subject_name, with) = match axis {
             Axis::Revision => (&*result.revision, &*result.compiler),
             Axis::Compiler => (&*result.compiler, result.short_revision()),
             Axis::Result => (&*result.id, &*result.compiler),
         };
-        for figure in result.figures.iter().filter(|_| own == value) {
+        for figure in result.figures.iter().filter(|_| subject_name == value) {
             let subject = Subject {
                 package: result.package(),
                 benchmark: result.benchmark.clone(),
@@ -163,7 +163,8 @@ fn margin(base: &[f64], new: &[f64], risk: f64) -> f64 {
 
 /// A change counts when it is beyond both the noise and `threshold` percent.
 pub fn compare(results: &[Measured], base: &str, new: &str, threshold: f64) -> Result<Vec<Change>> {
-    let (first, second) = (identify(base, results)?, identify(new, results)?);
+    let first = identify(base, results)?;
+    let second = identify(new, results)?;
     if first.axis != second.axis || first == second {
         return Err(Error::request(format!(
             "`{base}` and `{new}` are not two ids, two commits or two compilers"
@@ -191,7 +192,8 @@ pub fn compare(results: &[Measured], base: &str, new: &str, threshold: f64) -> R
     }
     let risk = FALSE_ALARMS / pairs.len() as f64;
     let change = |(after, before, subject): (Series, Series, Subject)| {
-        let (base, new) = (before.mean(), after.mean());
+        let base = before.mean();
+        let new = after.mean();
         let has_enough = before.samples.len().min(after.samples.len()) >= FEWEST_RUNS;
         let least = has_enough.then(|| {
             margin(&before.samples, &after.samples, risk).max(base.abs() * threshold / 100.0)

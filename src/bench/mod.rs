@@ -1,6 +1,6 @@
 //! Benchmarks of an installed package, run by `rbuild bench` on this host or by a batch job.
 //!
-//! [`names`] lists those that a package has, and [`run`] carries out one [`Order`]. Its result, a
+//! [`names`] lists those that a package has, and [`run`] carries out one [`Trial`]. Its result, a
 //! [`Measured`], is kept by `store`, where [`compare`] and the reports read it. A [`Revision`] first
 //! points a recipe at the commit to measure.
 
@@ -27,7 +27,7 @@ const BUILT_IN: &str = "gather-scatter";
 
 /// One benchmark to run on a package.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Order {
+pub struct Trial {
     pub benchmark: String,
     pub repeats: Option<u16>,
     /// The tag or branch by which the commit was asked for.
@@ -49,18 +49,18 @@ impl Revision {
             spec.benchmarks.values().any(|benchmark| benchmark.ctest_label.is_some());
         let mut suffix = if spec.keeps_build { "-bench".to_owned() } else { String::new() };
         if let Some(reference) = &self.reference {
-            let own = spec
+            let first_git = spec
                 .sources
                 .iter_mut()
                 .find_map(|source| if let Source::Git(git) = source { Some(git) } else { None });
-            let of_recipe = own.as_ref().map(|git| git.repository.clone());
+            let of_recipe = first_git.as_ref().map(|git| git.repository.clone());
             let repository = self.repository.clone().or(of_recipe).ok_or_else(|| {
                 Error::request(format!("{} has no git source to take a commit from", spec.name))
                     .help("name one with --repository")
             })?;
             let commit = fetch::resolve_commit(&repository, reference)?;
             suffix = format!("-bench-g{}", &commit[..10]);
-            match own {
+            match first_git {
                 Some(git) => (git.repository, git.commit) = (repository, commit),
                 None => {
                     spec.sources = vec![Source::Git(GitCommit { repository, commit, into: None })]
@@ -76,10 +76,10 @@ impl Revision {
 
 fn declared<'a>(plan: &'a Plan, id: ItemId, name: &str) -> Option<&'a Benchmark> {
     let mut benchmarks = plan.items[id].spec()?.benchmarks.iter();
-    benchmarks.find(|(own, _)| ***own == *name).map(|(_, benchmark)| benchmark)
+    benchmarks.find(|(declared_name, _)| ***declared_name == *name).map(|(_, benchmark)| benchmark)
 }
 
-/// Those of the item's benchmarks that a pattern selects; all of them if there is none.
+/// The item's benchmarks that a pattern selects; all of them if there is none.
 pub fn names(plan: &Plan, id: ItemId, only: &[Glob]) -> Result<Vec<String>> {
     let Ok(instructions) = plan.planned_instructions(id) else { return Ok(Vec::new()) };
     let mut names: Vec<String> =
@@ -102,8 +102,8 @@ pub fn names(plan: &Plan, id: ItemId, only: &[Glob]) -> Result<Vec<String>> {
 }
 
 /// The nodes and the ranks that a benchmark takes, where a job can have `most_nodes`.
-pub fn extent(plan: &Plan, id: ItemId, order: &Order, most_nodes: usize) -> (usize, usize) {
-    let Some(benchmark) = declared(plan, id, &order.benchmark) else {
+pub fn extent(plan: &Plan, id: ItemId, trial: &Trial, most_nodes: usize) -> (usize, usize) {
+    let Some(benchmark) = declared(plan, id, &trial.benchmark) else {
         return (most_nodes.min(2), plan.settings.rank_count());
     };
     let nodes = benchmark.nodes.map_or(1, |nodes| nodes.get().into());

@@ -13,7 +13,7 @@ use rbuild_plan::plan::ItemId;
 use rbuild_plan::plan::{Instructions, Plan, Provided};
 use walkdir::WalkDir;
 
-use super::{Measured, Order, Series, declared, extent};
+use super::{Measured, Series, Trial, declared, extent};
 use crate::process::{self, Limits};
 use crate::publish;
 use crate::verify::{self, Subject, mpi};
@@ -31,7 +31,7 @@ pub struct Allocation {
 pub fn run(
     plan: &Plan,
     id: ItemId,
-    order: &Order,
+    trial: &Trial,
     allocation: Option<Allocation>,
     on_activity: &dyn Fn(&str),
 ) -> Result<Measured> {
@@ -42,25 +42,25 @@ pub fn run(
     let instructions = &Instructions::new(plan, id, &|at| Provided::actual(plan, at))?;
     let subject = Subject { plan, id, instructions, receipt, fence: None };
     let available = allocation.map_or(plan.settings.hosts.len().max(1), |given| given.nodes);
-    let (nodes, ranks) = extent(plan, id, order, available);
+    let (nodes, ranks) = extent(plan, id, trial, available);
     if nodes > available {
         return Err(Error::failure(format!("it needs {nodes} nodes"))
             .help("add --job, or name them with --hosts"));
     }
-    let result = describe(&subject, order, nodes, ranks, allocation.is_some());
+    let result = describe(&subject, trial, nodes, ranks, allocation.is_some());
     let folder = result.new_folder(plan.settings);
     let mut result = result.in_folder(folder);
     plan.tree.sharing.create_folder(&result.folder)?;
 
-    let benchmark = declared(plan, id, &order.benchmark);
-    let repeats = order
+    let benchmark = declared(plan, id, &trial.benchmark);
+    let repeats = trial
         .repeats
         .or(benchmark.and_then(|benchmark| Some(benchmark.repeats?.get())))
         .unwrap_or(USUAL_REPEATS);
     let threads =
         allocation.map_or((plan.settings.parallel / ranks).max(1), |given| given.cores_per_rank);
     for number in 1..=repeats {
-        on_activity(&format!("{}: {}, run {number} of {repeats}", result.module, order.benchmark));
+        on_activity(&format!("{}: {}, run {number} of {repeats}", result.module, trial.benchmark));
         let figures = match benchmark {
             Some(benchmark) => run_declared(&subject, benchmark, &mut result, number, threads)?,
             None => run_kernels(&subject)?,
@@ -77,7 +77,7 @@ pub fn run(
 
 fn describe(
     Subject { plan, id, receipt, .. }: &Subject,
-    order: &Order,
+    trial: &Trial,
     nodes: usize,
     ranks: usize,
     whole_nodes: bool,
@@ -95,8 +95,8 @@ fn describe(
         variant: spec.variant_list(),
         module: spec.module_name().to_string(),
         revision: commit.unwrap_or(spec.version.to_string()),
-        reference: order.reference.clone(),
-        benchmark: order.benchmark.clone(),
+        reference: trial.reference.clone(),
+        benchmark: trial.benchmark.clone(),
         host_group: plan.settings.host_group.as_ref().map(ToString::to_string),
         compiler: toolchain.clone().unwrap_or("system".into()),
         figures: Vec::new(),
@@ -158,7 +158,8 @@ fn run_declared(
     number: u16,
     threads: usize,
 ) -> Result<Vec<Series>> {
-    let (settings, folder) = (subject.plan.settings, result.folder.join(format!("run-{number}")));
+    let settings = subject.plan.settings;
+    let folder = result.folder.join(format!("run-{number}"));
     let run = match (&benchmark.command, &benchmark.ctest_label) {
         (Some(command), _) => Run::shell(subject.instructions.bindings.text(command)),
         (None, label) => ctest(subject.instructions, label.as_deref().unwrap_or_default())?,
@@ -182,7 +183,8 @@ fn run_declared(
     let limits = Limits { time: limit.map(|limit| (started, limit)), ..Limits::default() };
     let mut command = environment.command(&run.program);
     let output = verify::capture_within(command.args(&run.args).current_dir(&folder), limits);
-    let (seconds, log) = (started.elapsed().as_secs_f64(), folder.with_extension("log"));
+    let seconds = started.elapsed().as_secs_f64();
+    let log = folder.with_extension("log");
     files::write_atomically(&log, crate::secrets::hide(&output.text).as_bytes())?;
     let failure = |problem: String| {
         Error::failure(problem)
@@ -217,10 +219,10 @@ fn run_declared(
 
 /// The tests' own lines, which CTest starts with `NUMBER: `.
 fn without_test_numbers(output: &str) -> String {
-    let own = output.lines().filter_map(|line| {
+    let of_command = output.lines().filter_map(|line| {
         line.split_once(": ").filter(|(number, _)| number.parse::<u32>().is_ok())
     });
-    own.map(|(_, line)| format!("{line}\n")).collect()
+    of_command.map(|(_, line)| format!("{line}\n")).collect()
 }
 
 /// Removes all else that the run wrote. The paths start at the folder above.

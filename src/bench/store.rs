@@ -69,8 +69,12 @@ fn top(settings: &Settings) -> PathBuf {
 impl Measured {
     /// A folder that no other result has.
     pub(super) fn new_folder(&self, settings: &Settings) -> PathBuf {
-        let unique =
-            files::sha256(format!("{} {} {:?}", Identity::own(), self.module, SystemTime::now()));
+        let unique = files::sha256(format!(
+            "{} {} {:?}",
+            Identity::of_this_process(),
+            self.module,
+            SystemTime::now()
+        ));
         let time = format!("{}-{}", self.at.replace([':', '-'], ""), &unique[..6]);
         let group = self.host_group.as_deref().unwrap_or("no-group");
         let benchmark = top(settings).join(&self.name).join(&self.revision).join(&self.benchmark);

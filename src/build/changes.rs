@@ -10,7 +10,7 @@ use walkdir::WalkDir;
 /// has one of the `ignored` names does not count, and neither does a folder that has only gained one.
 pub fn changed_since(top: &Path, since: FileTime, ignored: &[&str]) -> BTreeSet<PathBuf> {
     let is_changed =
-        |path: &Path| path.symlink_metadata().is_ok_and(|own| change_time(&own) > since);
+        |path: &Path| path.symlink_metadata().is_ok_and(|metadata| change_time(&metadata) > since);
     let counts = |entry: &walkdir::DirEntry| {
         entry.depth() == 0 || !ignored.iter().any(|name| entry.file_name() == *name)
     };

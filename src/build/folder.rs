@@ -32,7 +32,7 @@ impl<'a> BuildFolder<'a> {
         mut state: ResumePoint,
     ) -> Result<Self> {
         let path = &work.instructions.folder;
-        state.running_in = Some(Identity::own().realm.clone());
+        state.running_in = Some(Identity::of_this_process().realm.clone());
         if ResumePoint::path(path).exists() {
             state.save_for_good(path)?;
         } else {

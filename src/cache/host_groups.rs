@@ -51,9 +51,11 @@ impl SameBuild {
 
     /// The copy is what is checked, so the other tree needs no lock.
     pub fn take(&self, into: &Path) -> Result<Taken<'_>> {
-        let (receipt, copy) = (&self.receipt, into.join(INSTALL));
+        let receipt = &self.receipt;
+        let copy = into.join(INSTALL);
         files::copy(&self.tree.folder(&receipt.spec.module_name())?, &copy)?;
-        let is_planned_one = Receipt::read(&copy)?.is_some_and(|own| own.inputs == receipt.inputs);
+        let is_planned_one =
+            Receipt::read(&copy)?.is_some_and(|copied| copied.inputs == receipt.inputs);
         if !is_planned_one || !Manifest::drift(&copy, &receipt.spec.sanity.volatile)?.is_empty() {
             return Err(Error::failure("its files have changed since it was installed"));
         }

@@ -56,6 +56,7 @@ impl PrivateKey {
 }
 
 pub(super) fn has_signed(key: &PublicKey, text: &str, signature: &str) -> bool {
-    let (key, message) = (UnparsedPublicKey::new(&ED25519, &key.0), format!("{PURPOSE}{text}"));
+    let key = UnparsedPublicKey::new(&ED25519, &key.0);
+    let message = format!("{PURPOSE}{text}");
     hex::decode(signature).is_ok_and(|signature| key.verify(message.as_bytes(), &signature).is_ok())
 }

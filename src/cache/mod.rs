@@ -45,7 +45,7 @@ struct Envelope {
 
 pub struct Caches<'a> {
     settings: &'a Settings,
-    /// Those that have answered so far.
+    /// The caches that have answered so far.
     urls: Vec<&'a str>,
     pub refusals: Vec<Error>,
 }
@@ -67,7 +67,8 @@ impl<'a> Caches<'a> {
     /// From the first cache whose entry is not refused.
     pub fn find(&mut self, module: &str, inputs: &Inputs) -> Option<UsableEntry> {
         for cache in self.urls.clone() {
-            let (shown, name) = (fetch::without_secrets(cache), entry_name(inputs));
+            let shown = fetch::without_secrets(cache);
+            let name = entry_name(inputs);
             let is_gone =
                 cache.strip_prefix("file://").is_some_and(|folder| !Path::new(folder).is_dir());
             let draft = match is_gone {
@@ -117,10 +118,8 @@ impl<'a> Caches<'a> {
                 entry.receipt.spec.module_name()
             )));
         }
-        let (needed, here) = (
-            entry.receipt.cpu.as_deref().unwrap_or("an unknown CPU"),
-            self.settings.group().map_or_else(Cpu::of_host, HostGroup::cpu),
-        );
+        let needed = entry.receipt.cpu.as_deref().unwrap_or("an unknown CPU");
+        let here = self.settings.group().map_or_else(Cpu::of_host, HostGroup::cpu);
         if !here.runs(needed) {
             return Err(Error::failure(format!(
                 "it was built for {needed}, and the CPU here is {here}"
@@ -159,7 +158,8 @@ impl<'a> Source<'a> {
         let target = into.with_extension("tar.zst");
         download(found, &target, settings)?;
         fetch::unpack::unpack(&target, &into.with_extension("unpacking"), into, None, true)?;
-        let (cache, key) = (fetch::without_secrets(&found.cache), found.key.to_string());
+        let cache = fetch::without_secrets(&found.cache);
+        let key = found.key.to_string();
         let from = RestoredFrom::Cache { cache, key };
         Ok(Taken { receipt: &found.entry.receipt, roots: found.entry.roots.clone(), from })
     }

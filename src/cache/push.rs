@@ -31,7 +31,8 @@ pub fn push(
     let _held = publish::use_all(tree, std::slice::from_ref(module), &|_| Ok(()))?;
     let receipt =
         tree.receipt(module)?.ok_or_else(|| Error::failure("it is no longer installed"))?;
-    let (prefix, entry_path) = (tree.folder(module)?, folder.join(entry_name(&receipt.inputs)));
+    let prefix = tree.folder(module)?;
+    let entry_path = folder.join(entry_name(&receipt.inputs));
     if entry_path.exists() && !replaces {
         return Ok(None);
     }

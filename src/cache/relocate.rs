@@ -56,7 +56,8 @@ impl Move<'_> {
         if self.from.iter().any(|old| old == self.to) {
             return Ok(false);
         }
-        let (mut unchanged, mut seen) = (Vec::new(), HashSet::new());
+        let mut unchanged = Vec::new();
+        let mut seen = HashSet::new();
         for entry in WalkDir::new(files_at)
             .sort_by_file_name()
             .into_iter()
@@ -64,8 +65,8 @@ impl Move<'_> {
         {
             process::check_signal()?;
             let entry = entry.on("read", files_at)?;
-            let (path, inner) =
-                (entry.path(), entry.path().strip_prefix(files_at).on("read", entry.path())?);
+            let path = entry.path();
+            let inner = entry.path().strip_prefix(files_at).on("read", entry.path())?;
             if entry.file_type().is_symlink() {
                 let target = self
                     .replaced(fs::read_link(path).on("read", path)?.as_os_str().as_bytes(), false);
@@ -115,7 +116,9 @@ impl Move<'_> {
     }
 
     fn replaced(&self, bytes: &[u8], keeps_length: bool) -> Vec<u8> {
-        let (new, mut changed, mut done) = (as_bytes(self.to), Vec::with_capacity(bytes.len()), 0);
+        let new = as_bytes(self.to);
+        let mut changed = Vec::with_capacity(bytes.len());
+        let mut done = 0;
         for (at, length) in self
             .mentions(bytes)
             .into_iter()

@@ -34,15 +34,14 @@ impl Layout {
             |section: &&elf::SectionHeader64<NativeEndian>| section.sh_addr(NativeEndian) != 0;
         let loaded: Vec<_> = sections.iter().filter(is_loaded).filter_map(span).collect();
         let mut run_paths = Vec::new();
-        let (table, symbols) = (
-            sections.dynamic_table(NativeEndian, bytes).ok()?,
-            sections.symbols(NativeEndian, bytes, elf::SHT_DYNSYM).ok()?,
-        );
+        let table = sections.dynamic_table(NativeEndian, bytes).ok()?;
+        let symbols = sections.symbols(NativeEndian, bytes, elf::SHT_DYNSYM).ok()?;
         for entry in
             table.iter().filter(|entry| [elf::DT_RPATH, elf::DT_RUNPATH].contains(&entry.tag))
         {
             let strings = span(sections.section(symbols.string_section()).ok()?)?;
-            let (offset, length) = (entry.val as usize, table.string(entry).ok()?.len());
+            let offset = entry.val as usize;
+            let length = table.string(entry).ok()?.len();
             let shared = symbols.iter().filter_map(|symbol| {
                 (symbol.st_name(NativeEndian) as usize).checked_sub(offset + 1)
             });

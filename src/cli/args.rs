@@ -11,7 +11,7 @@ use rbuild_plan::recipe::{Abilities, Tweak};
 use rbuild_plan::settings::{Glob, Layer};
 
 use super::commands::Command;
-use super::verify::Format;
+use super::verify::VerifyFormat;
 use crate::build::Switches;
 use crate::ops::Invocation;
 use crate::output::{PlanView, Printer, Verbosity};
@@ -220,8 +220,7 @@ impl Args {
     }
 
     pub fn printer(&self) -> Printer {
-        let is_asked =
-            matches!(&self.command, Some(Command::Verify(own)) if own.format == Format::Json);
+        let is_asked = matches!(&self.command, Some(Command::Verify(verify)) if verify.format == VerifyFormat::Json);
         let verbosity = match (self.quiet, self.verbose) {
             (true, _) => Verbosity::Quiet,
             (_, true) => Verbosity::Verbose,
@@ -247,7 +246,7 @@ impl Args {
             layer: self.settings.clone(),
             develops: false,
             first_robot_paths: robot
-                .map(|own| std::path::absolute(&own).on("find", &own))
+                .map(|folder| std::path::absolute(&folder).on("find", &folder))
                 .collect::<Result<_>>()?,
             recipes: self.recipes.clone(),
             variants: variants.collect::<Result<_>>().map_err(|error| error.about("--variant"))?,

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use clap::ValueEnum;
 use rbuild_model::spec::{Name, Version};
 
-use crate::container::Format;
+use crate::container::ImageFormat;
 use crate::draft::Hints;
-use crate::ops::container::Order;
+use crate::ops::container::ImageRequest;
 
 #[derive(Debug, Clone, clap::Args)]
 pub struct NewArgs {
@@ -76,12 +76,12 @@ pub struct ContainerArgs {
 }
 
 impl ContainerArgs {
-    pub fn order(&self) -> Order<'_> {
+    pub fn request(&self) -> ImageRequest<'_> {
         let format = match self.format {
-            ContainerFormat::Apptainer => Format::Apptainer,
-            ContainerFormat::Docker => Format::Docker,
+            ContainerFormat::Apptainer => ImageFormat::Apptainer,
+            ContainerFormat::Docker => ImageFormat::Docker,
         };
-        Order {
+        ImageRequest {
             format,
             folder: &self.output,
             base: self.base.as_deref(),

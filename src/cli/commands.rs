@@ -166,7 +166,7 @@ pub enum ListFormat {
     Html,
 }
 
-impl From<ListFormat> for software::Format {
+impl From<ListFormat> for software::PageFormat {
     fn from(format: ListFormat) -> Self {
         match format {
             ListFormat::Md => Self::Markdown,
@@ -258,7 +258,7 @@ pub struct ReportArgs {
 
     /// [default: by the ending of --output (.md, .xml, .json, .html), or else markdown]
     #[arg(long, value_enum, ignore_case = true)]
-    pub format: Option<report::Format>,
+    pub format: Option<report::ReportFormat>,
 
     /// The file to write [default: print the report]
     #[arg(short, long, value_name = "FILE")]
@@ -266,13 +266,13 @@ pub struct ReportArgs {
 }
 
 impl ReportArgs {
-    pub fn format(&self) -> report::Format {
+    pub fn format(&self) -> report::ReportFormat {
         let ending = self.output.as_deref().and_then(|file| file.extension()?.to_str());
         let by_ending = match &*ending.unwrap_or_default().to_lowercase() {
-            "xml" => report::Format::Junit,
-            "json" => report::Format::Sbom,
-            "htm" => report::Format::Html,
-            other => ValueEnum::from_str(other, true).unwrap_or(report::Format::Markdown),
+            "xml" => report::ReportFormat::Junit,
+            "json" => report::ReportFormat::Sbom,
+            "htm" => report::ReportFormat::Html,
+            other => ValueEnum::from_str(other, true).unwrap_or(report::ReportFormat::Markdown),
         };
         self.format.unwrap_or(by_ending)
     }

@@ -15,7 +15,7 @@ use super::args::Args;
 use super::commands::{
     BenchArgs, BenchCommand, CacheCommand, Command, ConfigArgs, GraphFormat, JobCommand,
 };
-use super::verify::{Format, VerifyArgs};
+use super::verify::{VerifyArgs, VerifyFormat};
 use crate::ops::jobs::Queue;
 use crate::ops::{
     Invocation, Matrix, Workspace, benchmarks, building, caching, checksums, config, debugging,
@@ -25,7 +25,8 @@ use crate::output::{Listing, Printer, print};
 use crate::report;
 
 pub fn run(args: &Args, matches: &ArgMatches, abilities: &'static Abilities) -> Result<u8> {
-    let (asked, out) = (args.invocation(abilities)?, args.printer());
+    let asked = args.invocation(abilities)?;
+    let out = args.printer();
     let Some(command) = &args.command else { return without_command(args, asked) };
     if !args.recipes.is_empty() {
         return Err(Error::request("recipes go after the command"));
@@ -50,10 +51,10 @@ pub fn run(args: &Args, matches: &ArgMatches, abilities: &'static Abilities) -> 
             let all = recipes::show(&open(recipes)?)?;
             all.iter().map(|shown| out.conclude(shown)).max().unwrap_or(0)
         }
-        Command::New(own) => out.conclude(&drafting::new(
-            forced(open_as_caller(&[])?, own.force),
-            &own.source,
-            &own.hints(),
+        Command::New(new) => out.conclude(&drafting::new(
+            forced(open_as_caller(&[])?, new.force),
+            &new.source,
+            &new.hints(),
         )?),
         Command::Bump { recipe, version, force } => {
             out.conclude(&bumping::bump(forced(open_one(recipe)?, *force), version)?)
@@ -61,15 +62,17 @@ pub fn run(args: &Args, matches: &ArgMatches, abilities: &'static Abilities) -> 
         Command::Patch { recipe, name, add } => {
             out.conclude(&patching::save_edits(open_one(recipe)?, name.as_ref(), add)?)
         }
-        Command::Develop(own) => {
-            let mut ws = open_one(&own.recipe)?;
-            (ws.asked.switches.skip_tests, ws.asked.switches.fresh) = (!own.test, own.fresh);
-            out.conclude(&developing::develop(ws, own.source.as_deref())?)
+        Command::Develop(develop) => {
+            let mut ws = open_one(&develop.recipe)?;
+            ws.asked.switches.skip_tests = !develop.test;
+            ws.asked.switches.fresh = develop.fresh;
+            out.conclude(&developing::develop(ws, develop.source.as_deref())?)
         }
         Command::Env { recipe, command } => environment::enter(&open_one(recipe)?, command)?,
-        Command::Container(own) => {
-            out.conclude(&container::write(&forced(open(&own.recipes)?, own.force), &own.order())?)
-        }
+        Command::Container(container_args) => out.conclude(&container::write(
+            &forced(open(&container_args.recipes)?, container_args.force),
+            &container_args.request(),
+        )?),
         Command::Dependents { subject } => {
             out.conclude(&dependents::dependents(&open(&[])?, subject)?)
         }
@@ -77,8 +80,8 @@ pub fn run(args: &Args, matches: &ArgMatches, abilities: &'static Abilities) -> 
             out.conclude(&migration::convert(forced(open(recipes)?, *force), output.as_deref())?)
         }
         Command::Coverage { folders } => out.conclude(&migration::coverage(open(&[])?, folders)?),
-        Command::Config(own) => config(asked, own, matches)?,
-        Command::Verify(own) => out.conclude(&verify(&open(&[])?, own)?),
+        Command::Config(config_args) => config(asked, config_args, matches)?,
+        Command::Verify(verify_args) => out.conclude(&verify(&open(&[])?, verify_args)?),
         Command::Why { name, recipes } => {
             let is_recipe = |word: &str| abilities.has_recipe_extension(word);
             // The two may come in either order.
@@ -107,16 +110,16 @@ pub fn run(args: &Args, matches: &ArgMatches, abilities: &'static Abilities) -> 
             out.conclude(&lifecycle::uninstall(&open(&[])?, modules, *dependents)?)
         }
         Command::Rollback { module } => out.conclude(&lifecycle::roll_back(&open(&[])?, module)?),
-        Command::Clean(own) => out.conclude(&lifecycle::clean(&open(&[])?, own.selection())?),
+        Command::Clean(clean) => out.conclude(&lifecycle::clean(&open(&[])?, clean.selection())?),
         Command::Log { module, follow } => {
             out.conclude(&debugging::log(&open(&[])?, module, *follow)?)
         }
         Command::Shell { module } => debugging::shell(&open(&[])?, module)?,
-        Command::Job(own) => job(&asked, own)?,
+        Command::Job(job_args) => job(&asked, job_args)?,
         Command::Lock { file, without_externals } => {
             out.conclude(&locking::lock(asked, file, *without_externals)?)
         }
-        Command::Bench(own) => bench(about(&own.recipes), own)?,
+        Command::Bench(bench_args) => bench(about(&bench_args.recipes), bench_args)?,
         Command::Cache(CacheCommand::Keygen { file }) => out.conclude(&caching::keygen(file)?),
         Command::Cache(CacheCommand::Push { modules, to, force }) => out.conclude(&caching::push(
             &Invocation { force: *force, ..asked },
@@ -126,15 +129,19 @@ pub fn run(args: &Args, matches: &ArgMatches, abilities: &'static Abilities) -> 
         Command::Cache(CacheCommand::Restore { recipes, from }) => {
             let mut asked = about(recipes);
             asked.layer.binary_caches =
-                from.clone().map(|own| vec![own]).or(asked.layer.binary_caches);
+                from.clone().map(|cache| vec![cache]).or(asked.layer.binary_caches);
             out.conclude(&caching::restore(&asked)?)
         }
-        Command::Report(own) => {
+        Command::Report(report_args) => {
             // An SBOM is JSON as it stands.
-            let is_json =
-                out.is_json && (own.format() != report::Format::Sbom || own.output.is_some());
-            let reported =
-                reporting::report(&about(&own.recipes), own.format(), own.output.as_deref())?;
+            let is_json = out.is_json
+                && (report_args.format() != report::ReportFormat::Sbom
+                    || report_args.output.is_some());
+            let reported = reporting::report(
+                &about(&report_args.recipes),
+                report_args.format(),
+                report_args.output.as_deref(),
+            )?;
             Printer { is_json, ..out }.conclude(&reported)
         }
         Command::Schema => {
@@ -160,7 +167,8 @@ fn one_tree(asked: Invocation) -> Result<Workspace> {
 
 fn without_command(args: &Args, asked: Invocation) -> Result<u8> {
     let asked = if args.easystack.is_none() { asked.with_proposed_recipes()? } else { asked };
-    let (out, is_build) = (asked.printer, args.inject_checksums.is_none() && !args.dump_env_script);
+    let out = asked.printer;
+    let is_build = args.inject_checksums.is_none() && !args.dump_env_script;
     Ok(match (&args.easystack, &args.search) {
         (Some(file), _) => out.conclude(&building::build(&asked, easystack(file, &asked)?)?),
         _ if is_build && (!asked.recipes.is_empty() || args.stack.is_some() || args.stale) => {
@@ -186,19 +194,23 @@ fn easystack(file: &Path, whole: &Invocation) -> Result<Matrix> {
         let subject = format!("{}: the options of {}", file.display(), recipes[0].display());
         let parsed = super::parse(std::env::args_os().chain(flags));
         let (args, _) = parsed.map_err(|usage| super::usage_error(&usage).about(subject))?;
-        let own = Invocation { recipes, ..args.invocation(whole.abilities)? };
-        matrix.add(&own.with_proposed_recipes()?, whole.in_jobs)?;
+        let for_recipes = Invocation { recipes, ..args.invocation(whole.abilities)? };
+        matrix.add(&for_recipes.with_proposed_recipes()?, whole.in_jobs)?;
     }
     Ok(matrix)
 }
 
-fn config(asked: Invocation, own: &ConfigArgs, matches: &ArgMatches) -> Result<u8> {
-    let (out, command) = (asked.printer, Args::command());
+fn config(asked: Invocation, config_args: &ConfigArgs, matches: &ArgMatches) -> Result<u8> {
+    let out = asked.printer;
+    let command = Args::command();
     let flag_for = |name: &str| {
         let flag = command.get_arguments().find(|flag| flag.get_long() == Some(name))?;
         let is_variable =
             matches.value_source(flag.get_id().as_str()) == Some(ValueSource::EnvVariable);
-        let variable = flag.get_env().filter(|_| is_variable).map(|own| own.display().to_string());
+        let variable = flag
+            .get_env()
+            .filter(|_| is_variable)
+            .map(|variable_name| variable_name.display().to_string());
         let help = flag.get_help().map(ToString::to_string).unwrap_or_default();
         let default =
             help.split_once("[default: ").map(|(_, rest)| rest.trim_end_matches(']').into());
@@ -207,28 +219,32 @@ fn config(asked: Invocation, own: &ConfigArgs, matches: &ArgMatches) -> Result<u
             default_in_words: default,
         })
     };
-    Ok(match &own.import_easybuild {
-        _ if own.draft_profile => out.conclude(&config::draft_profile(&asked)?),
-        Some(files) => out.conclude(&config::import_easybuild(files, own.write)?),
+    Ok(match &config_args.import_easybuild {
+        _ if config_args.draft_profile => out.conclude(&config::draft_profile(&asked)?),
+        Some(files) => out.conclude(&config::import_easybuild(files, config_args.write)?),
         None => out.conclude(&config::show(&Workspace::only(asked)?, flag_for)?),
     })
 }
 
-fn verify(ws: &Workspace, own: &VerifyArgs) -> Result<Listing> {
-    let options = own.options(ws.asked.require_gpu)?;
-    let listing = match &own.mpi {
+fn verify(ws: &Workspace, verify_args: &VerifyArgs) -> Result<Listing> {
+    let options = verify_args.options(ws.asked.require_gpu)?;
+    let listing = match &verify_args.mpi {
         Some(place) => verify::mpi_at(ws, place, &options)?,
-        None => verify::module(ws, own.module.as_deref().unwrap_or_default(), &options)?,
+        None => verify::module(ws, verify_args.module.as_deref().unwrap_or_default(), &options)?,
     };
-    Ok(if own.format == Format::Csv { listing.into_csv() } else { listing })
+    Ok(if verify_args.format == VerifyFormat::Csv { listing.into_csv() } else { listing })
 }
 
 fn job(asked: &Invocation, command: &JobCommand) -> Result<u8> {
     let out = asked.printer;
     Ok(match command {
-        JobCommand::Status(own) => out.conclude(&Queue::open(asked, &own.jobs)?.status()),
-        JobCommand::Wait(own) => out.conclude(&Queue::open(asked, &own.jobs)?.wait()?),
-        JobCommand::Cancel(own) => out.conclude(&Queue::open(asked, &own.jobs)?.cancel()?),
+        JobCommand::Status(selection) => {
+            out.conclude(&Queue::open(asked, &selection.jobs)?.status())
+        }
+        JobCommand::Wait(selection) => out.conclude(&Queue::open(asked, &selection.jobs)?.wait()?),
+        JobCommand::Cancel(selection) => {
+            out.conclude(&Queue::open(asked, &selection.jobs)?.cancel()?)
+        }
         JobCommand::Log { which, follow } => {
             out.conclude(&Queue::open(asked, std::slice::from_ref(which))?.log(*follow)?)
         }
@@ -237,23 +253,23 @@ fn job(asked: &Invocation, command: &JobCommand) -> Result<u8> {
     })
 }
 
-fn bench(asked: Invocation, own: &BenchArgs) -> Result<u8> {
+fn bench(asked: Invocation, bench_args: &BenchArgs) -> Result<u8> {
     let out = asked.printer;
-    Ok(match &own.command {
-        Some(BenchCommand::List) => out.conclude(&results::list(&asked, &own.only)?),
+    Ok(match &bench_args.command {
+        Some(BenchCommand::List) => out.conclude(&results::list(&asked, &bench_args.only)?),
         Some(BenchCommand::Compare { base, new, threshold }) => out.conclude(&results::compare(
-            &results::list(&asked, &own.only)?,
+            &results::list(&asked, &bench_args.only)?,
             base,
             new,
             *threshold,
         )?),
         None => {
             let campaign = benchmarks::Campaign {
-                revisions: own.revisions(),
-                only: &own.only,
-                repeats: own.repeats,
+                revisions: bench_args.revisions(),
+                only: &bench_args.only,
+                repeats: bench_args.repeats,
             };
-            let goal = if own.rebuild { Goal::Rebuild } else { asked.goal };
+            let goal = if bench_args.rebuild { Goal::Rebuild } else { asked.goal };
             out.conclude(&benchmarks::measure(&Invocation { goal, ..asked }, &campaign)?)
         }
     })

@@ -101,8 +101,8 @@ fn is_among(flag: &Arg, names: &str) -> bool {
 
 /// Hiding a flag would still leave its heading, so the page is a new command with only those that are shown.
 fn page(command: &Command, is_shown: impl Fn(&Arg) -> bool, is_plain: bool) -> Command {
-    let copy = |own: &Arg| {
-        let flag = own
+    let copy = |argument: &Arg| {
+        let flag = argument
             .clone()
             .global(false)
             .env(None)
@@ -114,8 +114,10 @@ fn page(command: &Command, is_shown: impl Fn(&Arg) -> bool, is_plain: bool) -> C
     };
     let shown = command
         .get_arguments()
-        .filter(|own| !is_among(own, "help version") || own.get_action().takes_values())
-        .filter(|own| is_shown(own));
+        .filter(|argument| {
+            !is_among(argument, "help version") || argument.get_action().takes_values()
+        })
+        .filter(|argument| is_shown(argument));
     let page = Command::new("rbuild")
         .about(command.get_about().cloned().unwrap_or_default())
         .disable_help_flag(true)
@@ -145,11 +147,12 @@ pub fn topic(words: &[OsString]) -> Option<String> {
     )
 }
 
-/// That of the command among these words.
+/// The help of the command that is among these words.
 pub fn of_command(words: &[OsString]) -> String {
     let mut top = Args::command();
     top.build();
-    let (mut command, mut path) = (&top, Vec::new());
+    let mut command = &top;
+    let mut path = Vec::new();
     for word in words.iter().skip(1).filter(|word| *word != "help") {
         if let Some(inner) = command.find_subcommand(word) {
             command = inner;
@@ -163,10 +166,12 @@ pub fn of_command(words: &[OsString]) -> String {
             .render_help()
             .to_string();
     };
-    let inner =
-        command.get_subcommands().filter(|own| !own.is_hide_set() && own.get_name() != "help");
-    let inner = inner.map(|own| {
-        Command::new(own.get_name().to_owned()).about(own.get_about().cloned().unwrap_or_default())
+    let inner = command
+        .get_subcommands()
+        .filter(|subcommand| !subcommand.is_hide_set() && subcommand.get_name() != "help");
+    let inner = inner.map(|subcommand| {
+        Command::new(subcommand.get_name().to_owned())
+            .about(subcommand.get_about().cloned().unwrap_or_default())
     });
     let is_own =
         |flag: &Arg| !flag.is_global_set() || (path == ["bench"] && is_among(flag, "only"));

@@ -26,7 +26,8 @@ use args::Args;
 fn parse(
     words: impl Iterator<Item = OsString>,
 ) -> std::result::Result<(Args, ArgMatches), clap::Error> {
-    let (words, mut command) = (translate_flags(words), Args::command());
+    let words = translate_flags(words);
+    let mut command = Args::command();
     // Copying every setting into every command would be a sixth of a run that finds nothing to do.
     if words.iter().all(|word| word != "help" && command.find_subcommand(word).is_none()) {
         // `verify --format` names `--json`, and clap builds each command to word an error.
@@ -54,7 +55,8 @@ fn usage_error(usage: &clap::Error) -> Error {
         ("-a", "avail-easyconfig-params"),
     ];
     let option = unknown.as_ref().and_then(|flag| {
-        flag.strip_prefix("--").or(short.iter().find(|(own, _)| own == flag).map(|(_, long)| *long))
+        flag.strip_prefix("--")
+            .or(short.iter().find(|(short_flag, _)| short_flag == flag).map(|(_, long)| *long))
     });
     match (&unknown, option.and_then(advice_for)) {
         (Some(flag), Some(advice)) => {
@@ -85,8 +87,8 @@ pub fn main(abilities: &'static Abilities) -> ExitCode {
             .unwrap_or_else(|error| args.printer().refuse(&error)),
         Err(usage) => {
             let is_json = usage.use_stderr() && std::env::args_os().any(|arg| arg == "--json");
-            let (printer, error) =
-                (Printer { is_json, verbosity: Verbosity::Normal }, usage_error(&usage));
+            let printer = Printer { is_json, verbosity: Verbosity::Normal };
+            let error = usage_error(&usage);
             if error.help.is_none() {
                 printer.conclude_with(&error);
                 usage.exit()

@@ -30,7 +30,7 @@ pub struct VerifyArgs {
 
     /// How to print the result; csv prints only the benchmark on standard output
     #[arg(long, value_enum, default_value = "text", ignore_case = true, conflicts_with = "json")]
-    pub format: Format,
+    pub format: VerifyFormat,
 
     /// Time the gather and scatter kernels on a standard set of patterns
     #[arg(long, help_heading = "Benchmark")]
@@ -73,7 +73,7 @@ enum GpuChoice {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Format {
+pub enum VerifyFormat {
     Text,
     Json,
     Csv,
@@ -126,7 +126,7 @@ impl VerifyArgs {
         let selection = Selection { entries, suites, threads: self.threads.map(usize::from) };
         // Each rank reads these again; a fault should show before any is started.
         selection.workloads(false).map_err(Error::request)?;
-        Ok((self.benchmark || self.format == Format::Csv || !selection.is_standard())
+        Ok((self.benchmark || self.format == VerifyFormat::Csv || !selection.is_standard())
             .then_some(selection))
     }
 }

@@ -18,7 +18,7 @@ use rbuild_plan::settings::Settings;
 use crate::jobs::freezing;
 use crate::verify::mpi;
 
-pub use definition::{Definition, Format, base_like_this_host};
+pub use definition::{Definition, ImageFormat, base_like_this_host};
 
 /// The install tree in the image.
 const PREFIX: &str = "/opt/rbuild";
@@ -36,9 +36,10 @@ fn write_script(path: &Path, text: &str) -> Result<()> {
 }
 
 fn write_settings(settings: &Settings, context: &Path) -> Result<()> {
-    let (path, layer) = (context.join("config.toml"), &settings.layer);
+    let path = context.join("config.toml");
+    let layer = &settings.layer;
     let mut table = toml::Table::try_from(layer).on("write", &path)?;
-    table.retain(|key, _| CARRIED.split_whitespace().any(|own| own == key));
+    table.retain(|key, _| CARRIED.split_whitespace().any(|carried| carried == key));
     let mut count = 0;
     let mut carry = |file: &Path| {
         count += 1;
@@ -48,19 +49,20 @@ fn write_settings(settings: &Settings, context: &Path) -> Result<()> {
     };
     table.insert(
         "hooks".into(),
-        settings.hooks.iter().map(|own| carry(own)).collect::<Result<Vec<_>>>()?.into(),
+        settings.hooks.iter().map(|hook| carry(hook)).collect::<Result<Vec<_>>>()?.into(),
     );
     for (key, file) in
         [("modules-header", &layer.modules_header), ("modules-footer", &layer.modules_footer)]
     {
-        table.extend(file.as_deref().map(&mut carry).transpose()?.map(|own| (key.into(), own)));
+        table.extend(file.as_deref().map(&mut carry).transpose()?.map(|copy| (key.into(), copy)));
     }
     files::write_atomically(&path, toml::to_string(&table).on("write", &path)?)
 }
 
 /// Each in a folder of its own, because the patches of two may share a name. Returns the requested ones.
 fn write_recipes(plan: &Plan, context: &Path) -> Result<Vec<String>> {
-    let (mut origins, mut requested) = (IndexSet::new(), Vec::new());
+    let mut origins = IndexSet::new();
+    let mut requested = Vec::new();
     for (id, item) in plan.items.iter_enumerated() {
         let Some((spec, recipe)) = item.package.recipe() else { continue };
         let folder = format!("recipes/{}-{}", origins.insert_full(&recipe.origin).0 + 1, spec.name);
@@ -94,7 +96,7 @@ pub fn write_context(plan: &Plan, flags: &[String], site: &Settings, context: &P
     write_settings(plan.settings, context)?;
     freezing::copy_program(context)?;
     for probes in
-        site.probe_cache.iter().chain([&mpi::probes_of_tree(site)]).filter(|own| own.is_dir())
+        site.probe_cache.iter().chain([&mpi::probes_of_tree(site)]).filter(|folder| folder.is_dir())
     {
         files::copy_content(probes, &context.join("probes"), true)?;
     }

@@ -37,7 +37,8 @@ fn quoted(text: &str) -> String {
 
 pub fn draft(source: &str, hints: &Hints, scratch: &Path, settings: &Settings) -> Result<Draft> {
     let found = origin::find(source, hints, scratch, settings)?;
-    let (name, version) = (found.name, found.version);
+    let name = found.name;
+    let version = found.version;
     let project = match &found.top {
         Some(top) => project::survey(top, &name, found.kind),
         None => project::of_wheels(&name),
@@ -45,8 +46,10 @@ pub fn draft(source: &str, hints: &Hints, scratch: &Path, settings: &Settings) -
     let mut lines =
         vec![format!("name = {}", quoted(&name)), format!("version = {}", quoted(&version))];
     lines.push(format!("easyblock = {}", quoted(project.easyblock)));
-    lines.extend(project.description.map(|own| format!("description = {}", quoted(&own))));
-    lines.extend(found.homepage.map(|own| format!("homepage = {}", quoted(&own))));
+    lines.extend(
+        project.description.map(|description| format!("description = {}", quoted(&description))),
+    );
+    lines.extend(found.homepage.map(|homepage| format!("homepage = {}", quoted(&homepage))));
     let mut tables = vec![("[[sources]]", found.keys)];
     tables.extend([
         ("[dependencies]", project.dependencies),

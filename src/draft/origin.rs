@@ -35,7 +35,7 @@ pub struct Origin {
 
 /// A file's name without its ending, and that ending.
 fn split_ending(file: &str) -> Option<(&str, &'static str)> {
-    let ending = ENDINGS.into_iter().find(|own| file.to_ascii_lowercase().ends_with(own))?;
+    let ending = ENDINGS.into_iter().find(|ending| file.to_ascii_lowercase().ends_with(ending))?;
     Some((&file[..file.len() - ending.len()], ending))
 }
 
@@ -43,7 +43,7 @@ fn split_ending(file: &str) -> Option<(&str, &'static str)> {
 fn split_version(stem: &str) -> (&str, Option<String>) {
     let is_number =
         |text: &str| text.trim_start_matches(['v', 'V']).starts_with(|c: char| c.is_ascii_digit());
-    let of_debian = stem.strip_suffix(".orig").and_then(|own| own.split_once('_'));
+    let of_debian = stem.strip_suffix(".orig").and_then(|stem| stem.split_once('_'));
     let cuts = || {
         stem.match_indices(['-', '_', '.'])
             .map(|(at, _)| (&stem[..at], &stem[at + 1..]))
@@ -91,7 +91,7 @@ fn templated(text: &str, version: &str) -> String {
 fn forge_project(url: &str) -> Option<(&str, &str)> {
     let (page, _) = ["/-/archive/", "/archive/", "/releases/download/"]
         .iter()
-        .find_map(|own| url.split_once(own))?;
+        .find_map(|marker| url.split_once(marker))?;
     Some((page, page.rsplit('/').next()?)).filter(|_| page.matches('/').count() >= 4)
 }
 
@@ -106,14 +106,19 @@ fn archive(
         return Err(Error::request("a download cannot be made offline")
             .help("name a local copy of the archive"));
     }
-    let (copy, top) = (scratch.join(file), scratch.join("top"));
+    let copy = scratch.join(file);
+    let top = scratch.join("top");
     files::commit(fetch::download(url, &copy, settings)?, &copy)?;
     unpack(&copy, &scratch.join("unpacking"), &top, None, false)?;
-    let (shown, (stem, ending)) = (without_secrets(url), split_ending(file).unwrap_or((file, "")));
-    let (forge, (stated, version)) = (forge_project(&shown), split_version(stem));
+    let shown = without_secrets(url);
+    let (stem, ending) = split_ending(file).unwrap_or((file, ""));
+    let forge = forge_project(&shown);
+    let (stated, version) = split_version(stem);
     let (name, version) = identity(
         hints,
-        forge.filter(|_| stated.is_empty() || version.is_none()).map_or(stated, |own| own.1),
+        forge
+            .filter(|_| stated.is_empty() || version.is_none())
+            .map_or(stated, |forge_parts| forge_parts.1),
         version,
     )?;
     // A file called `v1.0.tar.gz` or `latest.zip` would clash on the source path.
@@ -121,9 +126,11 @@ fn archive(
         && split_version(stem).1.is_some()
         && shown.ends_with(&format!("/{file}"));
     let saved = if is_distinct { file.into() } else { format!("{name}-{version}{ending}") };
-    let (path, sum) = (url.strip_prefix("file://").map(Path::new), files::sha256_of_file(&copy)?);
-    let is_here = path
-        .is_some_and(|own| std::env::current_dir().is_ok_and(|here| here == files::parent(own)));
+    let path = url.strip_prefix("file://").map(Path::new);
+    let sum = files::sha256_of_file(&copy)?;
+    let is_here = path.is_some_and(|folder| {
+        std::env::current_dir().is_ok_and(|here| here == files::parent(folder))
+    });
     let mut keys = match is_here {
         true => vec![format!("file = {}", templated(file, &version))],
         false => vec![format!("url = {}", templated(&with_query(&shown, url), &version))],
@@ -143,7 +150,7 @@ fn archive(
     Ok(Origin {
         name,
         version,
-        homepage: forge.map(|own| own.0.into()),
+        homepage: forge.map(|forge_parts| forge_parts.0.into()),
         keys,
         top: Some(top),
         kind: Kind::Archive,
@@ -154,9 +161,9 @@ fn archive(
 fn with_query(shown: &str, url: &str) -> String {
     let query = url
         .split_once('?')
-        .map(|(_, own)| own)
-        .filter(|own| !rbuild_model::environment::is_named_like_a_secret(own));
-    query.map_or(shown.into(), |own| format!("{shown}?{own}"))
+        .map(|(_, query)| query)
+        .filter(|query| !rbuild_model::environment::is_named_like_a_secret(query));
+    query.map_or(shown.into(), |query| format!("{shown}?{query}"))
 }
 
 fn is_release(version: &Version) -> bool {
@@ -168,18 +175,21 @@ fn repository(url: &str, hints: &Hints, scratch: &Path) -> Result<Origin> {
     let tags = fetch::tags(url)?;
     let releases = tags.iter().filter_map(|tag| Some((version_of(tag)?, &**tag)));
     let newest = releases
-        .filter(|(own, _)| hints.version.map_or(is_release(own), |wanted| own == wanted))
+        .filter(|(release, _)| {
+            hints.version.map_or(is_release(release), |wanted| release == wanted)
+        })
         .max();
     let tag = hints.tag.or(newest.map(|(_, tag)| tag));
     let commit = fetch::resolve_commit(url, tag.unwrap_or("HEAD"))?;
-    let version = tag.filter(|own| tags.iter().any(|known| known == own)).and_then(version_of);
-    let version = version.map_or(format!("0-g{}", &commit[..7]), |own| own.to_string());
+    let version = tag.filter(|tag| tags.iter().any(|known| known == tag)).and_then(version_of);
+    let version = version.map_or(format!("0-g{}", &commit[..7]), |tag| tag.to_string());
     let page = url.trim_end_matches('/').trim_end_matches(".git").trim_end_matches('/');
     let (name, version) =
         identity(hints, page.rsplit(['/', ':']).next().unwrap_or(page), Some(version))?;
     let shown = if url.starts_with("http") { without_secrets(url) } else { url.into() };
     let keys = vec![format!("git = {}", quoted(&shown)), format!("commit = {}", quoted(&commit))];
-    let (export, top) = (scratch.join("commit.tar.gz"), scratch.join("top"));
+    let export = scratch.join("commit.tar.gz");
+    let top = scratch.join("top");
     fetch::export_commit(&GitCommit { repository: url.into(), commit, into: None }, &export)?;
     unpack(&export, &scratch.join("unpacking"), &top, None, false)?;
     let homepage = url.starts_with("http").then(|| without_secrets(page));
@@ -188,8 +198,8 @@ fn repository(url: &str, hints: &Hints, scratch: &Path) -> Result<Origin> {
 
 fn folder(path: &Path, hints: &Hints) -> Result<Origin> {
     let top = path.canonicalize().on("find", path)?;
-    let own = top.file_name().unwrap_or_default().to_string_lossy();
-    let (name, version) = split_version(&own);
+    let folder_name = top.file_name().unwrap_or_default().to_string_lossy();
+    let (name, version) = split_version(&folder_name);
     let (name, version) = identity(hints, name, version.or(Some("dev".into())))?;
     let keys = vec![format!("folder = {}", quoted(&path.to_string_lossy()))];
     Ok(Origin { name, version, homepage: None, keys, top: Some(top.clone()), kind: Kind::Folder })
@@ -199,7 +209,7 @@ fn on_pypi(text: &str, hints: &Hints, scratch: &Path, settings: &Settings) -> Re
     let (project, wanted) = text
         .split_once("==")
         .or(text.split_once('@'))
-        .map_or((text, None), |(name, own)| (name, Some(own)));
+        .map_or((text, None), |(name, version)| (name, Some(version)));
     let absent = || {
         Error::request(format!(
             "`{text}` is no file or folder, and {} has no such release",
@@ -221,13 +231,13 @@ fn on_pypi(text: &str, hints: &Hints, scratch: &Path, settings: &Settings) -> Re
             source.or_else(|| file.strip_suffix(".whl")?.split('-').nth(1))?.parse().ok()?;
         Some((version, source.map(|_| (file, url))))
     });
-    let wanted = wanted.or(hints.version.map(|own| &**own));
+    let wanted = wanted.or(hints.version.map(|hinted| &**hinted));
     let (version, source) = releases
-        .filter(|(own, _)| wanted.map_or(is_release(own), |wanted| **own == *wanted))
+        .filter(|(release, _)| wanted.map_or(is_release(release), |wanted| **release == *wanted))
         .max()
         .ok_or_else(absent)?;
-    let (name, homepage) =
-        (hints.name.unwrap_or(&name), Some(format!("https://pypi.org/project/{project}/")));
+    let name = hints.name.unwrap_or(&name);
+    let homepage = Some(format!("https://pypi.org/project/{project}/"));
     let Some((file, url)) = source else {
         return Ok(Origin {
             name: name.clone(),
@@ -267,7 +277,7 @@ pub fn find(source: &str, hints: &Hints, scratch: &Path, settings: &Settings) ->
         false => source.into(),
     };
     let segments = url.split(['?', '#']).next().unwrap_or_default().split('/');
-    let file = segments.rev().take(2).find(|own| split_ending(own).is_some());
+    let file = segments.rev().take(2).find(|segment| split_ending(segment).is_some());
     let is_bare = path.join("HEAD").is_file() && path.join("objects").is_dir();
     match file {
         _ if path.is_dir() && !is_bare && hints.tag.is_none() => folder(path, hints),

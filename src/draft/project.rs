@@ -29,7 +29,7 @@ pub struct Project {
 fn block(easyblock: &'static str, options: &[&str]) -> Project {
     Project {
         easyblock,
-        options: options.iter().map(|&own| own.into()).collect(),
+        options: options.iter().map(|&option| option.into()).collect(),
         ..Project::default()
     }
 }
@@ -55,7 +55,10 @@ impl Folder<'_> {
     fn autotools(&self) -> Project {
         let mut project = block("ConfigureMake", &[]);
         let is_program = |file: &str| {
-            self.0.join(file).metadata().is_ok_and(|own| own.permissions().mode() & 0o100 != 0)
+            self.0
+                .join(file)
+                .metadata()
+                .is_ok_and(|metadata| metadata.permissions().mode() & 0o100 != 0)
         };
         if self.has("configure") && !is_program("configure") {
             project.build.push(r#"pre-configure = ["chmod +x configure"]"#.into());
@@ -63,7 +66,7 @@ impl Folder<'_> {
         // Such a script often does more than autoreconf, such as making a file that it needs.
         if let Some(script) = ["autogen.sh", "bootstrap.sh"]
             .into_iter()
-            .find(|own| !self.has("configure") && self.has(own))
+            .find(|script| !self.has("configure") && self.has(script))
         {
             project.build.push(format!(r#"pre-configure = ["NOCONFIGURE=1 bash {script}"]"#));
         }
@@ -77,8 +80,8 @@ impl Folder<'_> {
         // Tests often need a framework that the sources do not bring.
         let text = self.text("CMakeLists.txt");
         let switches = Regex::new(r"(?i)option\s*\(\s*((?:\w+_)?TEST(?:S|ING)?)\s").into_iter();
-        let mut names = Vec::from_iter(switches.flat_map(|own| {
-            Vec::from_iter(own.captures_iter(&text).map(|found| found[1].to_owned()))
+        let mut names = Vec::from_iter(switches.flat_map(|switch| {
+            Vec::from_iter(switch.captures_iter(&text).map(|found| found[1].to_owned()))
         }));
         names.retain(|name| {
             !["DISABLE", "SKIP", "NO_", "WITHOUT"]
@@ -153,9 +156,10 @@ impl Folder<'_> {
     /// Whether it is C from before GCC 10, which refuses a variable that several files define.
     fn is_old_c(&self) -> bool {
         let all = walkdir::WalkDir::new(self.0).into_iter().flatten();
-        let sources = all.filter(|own| own.path().extension().is_some_and(|ending| ending == "c"));
+        let sources =
+            all.filter(|entry| entry.path().extension().is_some_and(|ending| ending == "c"));
         sources
-            .filter_map(|own| Some(own.path().metadata().ok()?.mtime()))
+            .filter_map(|entry| Some(entry.path().metadata().ok()?.mtime()))
             .max()
             .is_some_and(|time| (1..GCC_10_RELEASED).contains(&time))
     }
@@ -183,7 +187,7 @@ impl Folder<'_> {
         let is_python = self.has("setup.py")
             || self.find("pyproject.toml", r"(?m)^\[(?:build-system|project)\]").is_some();
         let makefile =
-            ["GNUmakefile", "Makefile", "makefile"].into_iter().find(|own| self.has(own));
+            ["GNUmakefile", "Makefile", "makefile"].into_iter().find(|makefile| self.has(makefile));
         Some(match () {
             () if is_python && prefers_python => self.python(name),
             () if self.has("configure") => self.autotools(),

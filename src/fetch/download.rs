@@ -55,7 +55,7 @@ pub fn download(url: &str, target: &Path, settings: &Settings) -> Result<NamedTe
     attempt(url, target, u64::MAX, settings)?.map_err(|fault| fault.about(url))
 }
 
-/// The same for a file of up to `limit` bytes, which may well not be there.
+/// Downloads a file of up to `limit` bytes, which may well not be there.
 pub fn download_if_there(
     url: &str,
     target: &Path,
@@ -74,7 +74,8 @@ fn attempt(
     limit: u64,
     settings: &Settings,
 ) -> Result<std::result::Result<NamedTempFile, Fault>> {
-    let (mut pause, mut retries) = (FIRST_PAUSE, settings.download_retries);
+    let mut pause = FIRST_PAUSE;
+    let mut retries = settings.download_retries;
     loop {
         process::check_signal()?;
         let mut draft = files::draft(target)?;
@@ -90,14 +91,15 @@ fn attempt(
         while Instant::now() < until && process::caught_signal().is_none() {
             std::thread::sleep(process::POLL);
         }
-        (pause, retries) = (pause.saturating_mul(2), retries - 1);
+        pause = pause.saturating_mul(2);
+        retries -= 1;
     }
 }
 
 /// ureq has no FTP, which some easyconfigs still use.
 fn by_ftp(url: &str, draft: &NamedTempFile, settings: &Settings) -> Result<Option<Fault>> {
-    let (mut curl, seconds) =
-        (std::process::Command::new("curl"), settings.download_timeout.as_secs().to_string());
+    let mut curl = std::process::Command::new("curl");
+    let seconds = settings.download_timeout.as_secs().to_string();
     curl.args([
         "--silent",
         "--fail",
@@ -147,7 +149,8 @@ fn open(url: &str, agent: &ureq::Agent) -> std::result::Result<Box<dyn Read>, Fa
 
 /// Reads on a thread that nobody waits for, so that a silent server cannot hold up a signal.
 fn request(url: &str, agent: ureq::Agent) -> Receiver<Piece> {
-    let (url, (pieces, receiver)) = (url.to_owned(), mpsc::sync_channel(4));
+    let url = url.to_owned();
+    let (pieces, receiver) = mpsc::sync_channel(4);
     std::thread::spawn(move || {
         let mut body = match open(&url, &agent) {
             Ok(body) => body,

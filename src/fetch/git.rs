@@ -72,7 +72,8 @@ impl<'a> Workspace<'a> {
 pub fn export(source: &GitCommit, target: &Path) -> Result<PathBuf> {
     let draft = files::draft(target)?;
     let space = Workspace::beside(target, "checkout", &source.repository, &source.commit)?;
-    let (checkout, git) = (&space.checkout, |args: &[&str]| space.git(args));
+    let checkout = &space.checkout;
+    let git = |args: &[&str]| space.git(args);
     git(&["init", "--quiet"])?;
     git(&["remote", "add", "--", "origin", &source.repository])?;
     // Not every server hands out a single commit.

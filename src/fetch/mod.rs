@@ -91,7 +91,8 @@ pub fn fetch_file(
         }
     }
 
-    let (settings, name) = (locator.settings, archive.local_name());
+    let settings = locator.settings;
+    let name = archive.local_name();
     let is_remote = !archive.urls.is_empty() || archive.checkout.is_some();
     // A mirror's file is taken only where a checksum vouches for it.
     let mirrors = settings.mirrors.iter().filter(|_| !archive.accepted().is_empty());

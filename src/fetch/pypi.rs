@@ -70,11 +70,11 @@ pub fn listed_url(url: &str, target: &Path, settings: &Settings) -> Option<Strin
     links(&page, target, settings).ok()?.into_iter().map(|(url, _)| url).find(is_file)
 }
 
-/// The one that the caller's pip uses.
+/// The index that the caller's pip uses.
 pub fn index_url() -> String {
     std::env::var("PIP_INDEX_URL")
         .ok()
-        .filter(|own| !own.is_empty())
+        .filter(|address| !address.is_empty())
         .unwrap_or("https://pypi.org/simple".into())
 }
 

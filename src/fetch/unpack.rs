@@ -63,7 +63,8 @@ fn tar_stream(mut file: BufReader<File>) -> io::Result<Box<dyn Read>> {
     let found = SIGNATURES.iter().find(|(_, signature)| start.starts_with(signature));
     let is_plain = start.get(257..262) == Some(b"ustar");
     let ending = found.filter(|_| !is_plain).map_or(".tar", |(ending, _)| ending);
-    let (.., decode) = FORMATS.iter().find(|(own, ..)| *own == ending).unwrap_or(&FORMATS[0]);
+    let (.., decode) =
+        FORMATS.iter().find(|(format_ending, ..)| *format_ending == ending).unwrap_or(&FORMATS[0]);
     decode(file)
 }
 
@@ -98,7 +99,8 @@ pub fn decompress(source: &Path, folder: &Path) -> Result<Option<PathBuf>> {
 /// Fails for a file called `name` that ends before its archive does. A server that gives no length
 /// does not show that otherwise.
 pub fn check_whole(path: &Path, name: &str) -> io::Result<()> {
-    let (name, file) = (name.to_lowercase(), BufReader::new(File::open(path)?));
+    let name = name.to_lowercase();
+    let file = BufReader::new(File::open(path)?);
     let limit = Limits::for_size(path.metadata()?.len()).bytes;
     let is_tar = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
     match FORMATS.iter().find(|(plain, endings, _)| is_tar(endings) || name.ends_with(plain)) {
@@ -216,7 +218,7 @@ fn relative(path: &Path) -> PathBuf {
 
 /// A file that was given to tar twice is a link to itself, and a later member replaces an earlier one.
 fn hard_link(top: &Path, target: &Path, path: &Path) -> io::Result<()> {
-    let mut way = [target, path].into_iter().flat_map(|own| own.ancestors().skip(1));
+    let mut way = [target, path].into_iter().flat_map(|end| end.ancestors().skip(1));
     if way.any(|folder| !folder.as_os_str().is_empty() && top.join(folder).is_symlink()) {
         let problem = format!("its member {} would land outside the build folder", path.display());
         return Err(io::Error::other(problem));
@@ -231,7 +233,8 @@ fn hard_link(top: &Path, target: &Path, path: &Path) -> io::Result<()> {
 
 fn untar(stream: Box<dyn Read>, into: &Path, limits: Limits) -> io::Result<()> {
     let mut archive = tar::Archive::new(stream.take(limits.bytes + 2048 * limits.entries));
-    let (mut bytes, mut last_file) = (0, None::<PathBuf>);
+    let mut bytes = 0;
+    let mut last_file = None::<PathBuf>;
     for (count, entry) in archive.entries()?.enumerate() {
         let mut entry = entry?;
         // tar drops a leading `/`, and so does `unpack_in`.

@@ -75,8 +75,8 @@ fn group_name(node: &Node, taken: &mut HashSet<String>) -> String {
 /// The keys of a host group. `nodes` are alike, and `others` are the rest of their partition.
 fn group(nodes: &[&Node], others: &[&Node], kind: SchedulerKind) -> Vec<String> {
     let Node { features, resources, partition, cores, mebibytes, .. } = nodes[0];
-    let own = (nodes.iter().any(|node| node.name == this_machine().host)).then(Cpu::of_host);
-    let cpu = match features.iter().find_map(|feature| feature.parse::<Cpu>().ok()).or(own) {
+    let host_cpu = (nodes.iter().any(|node| node.name == this_machine().host)).then(Cpu::of_host);
+    let cpu = match features.iter().find_map(|feature| feature.parse::<Cpu>().ok()).or(host_cpu) {
         Some(cpu) => format!("cpu = \"{cpu}\""),
         None => format!(
             "cpu = \"{}\" # correct this: zen3, icelake, neoverse_v2, ...",
@@ -87,7 +87,8 @@ fn group(nodes: &[&Node], others: &[&Node], kind: SchedulerKind) -> Vec<String> 
     let has_gpus = resources.contains("gpu");
     let memory = nodes.iter().map(|node| node.mebibytes).min().unwrap_or_default();
     let hosts: Vec<&str> = nodes.iter().map(|node| &*node.name).collect();
-    let has_features = |other: &&Node| features.iter().all(|own| other.features.contains(own));
+    let has_features =
+        |other: &&Node| features.iter().all(|feature| other.features.contains(feature));
     let lines = [
         Some(cpu),
         gpu.clone().or(has_gpus.then(|| "# gpu = { vendor = \"nvidia\", arch = \"9.0\" }".into())),
@@ -112,8 +113,8 @@ pub fn draft_profile(settings: &Settings) -> Result<String> {
         format!("prefix = {}", Value::from(&*settings.prefix.to_string_lossy())),
         format!("shared-paths = {} # the folders that every node sees", Value::from(mounts)),
     ];
-    let own = settings.scheduler.clone();
-    let Some(kind) = own.kind.or_else(scheduler::detect) else {
+    let scheduler_settings = settings.scheduler.clone();
+    let Some(kind) = scheduler_settings.kind.or_else(scheduler::detect) else {
         lines.extend(externals(settings));
         let cpu = Cpu::of_host();
         lines.push(format!("\n# No scheduler was found.\n[host-groups.local]\ncpu = \"{cpu}\""));
@@ -127,7 +128,7 @@ pub fn draft_profile(settings: &Settings) -> Result<String> {
     lines.push("# time-limit = \"4h\"".into());
     lines.extend(externals(settings));
 
-    let nodes = scheduler::of_kind(kind, &own).all_nodes()?;
+    let nodes = scheduler::of_kind(kind, &scheduler_settings).all_nodes()?;
     let mut kinds: BTreeMap<_, Vec<&Node>> = BTreeMap::new();
     for node in &nodes {
         let key = (&node.partition, &node.features, node.cores, node.resources.split('(').next());

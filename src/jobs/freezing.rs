@@ -33,10 +33,12 @@ pub fn freeze(plan: &Plan, ids: impl Iterator<Item = ItemId>, path: &Path) -> Re
     // Recipes may hold passwords, and a job runs as its submitter.
     let top = files::parent(path);
     DirBuilder::new().mode(0o700).create(top).on("create", top)?;
-    let (mut frozen, reach) = (Frozen::of(plan), Reach::new(plan.settings));
+    let mut frozen = Frozen::of(plan);
+    let reach = Reach::new(plan.settings);
     let is_shared = |path: &Path| reach.is_shared(path);
     for id in ids {
-        let (item, folder) = (&plan.items[id], top.join(id.to_string()));
+        let item = &plan.items[id];
+        let folder = top.join(id.to_string());
         let Some((spec, recipe)) = item.package.recipe() else { continue };
         let file = folder.join(recipe.origin.file_name());
         // A job knows nothing of the `--try` flags, so the recipe has them in its text.

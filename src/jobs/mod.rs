@@ -38,7 +38,7 @@ pub enum Work {
     /// Build it, restore it, or write its module.
     Install,
     Check,
-    Bench(bench::Order),
+    Bench(bench::Trial),
 }
 
 /// What the submitter records. Only the submitter and `rbuild job` write it.
@@ -173,7 +173,7 @@ impl Job {
         (self.host_group.clone(), self.module.clone(), self.work.to_string())
     }
 
-    /// That of its submission.
+    /// The folder of its submission.
     fn folder(&self) -> &Path {
         files::parent(&self.path)
     }

@@ -20,8 +20,8 @@ pub fn needs_install(plan: &Plan, id: ItemId, holds_back: bool) -> Result<bool> 
     let is_current =
         |receipt: Receipt| receipt.inputs == item.inputs && plan.is_published(id, &receipt);
     let is_waiting = holds_back
-        && plan.tree.candidate(&module)?.is_some_and(|own| {
-            own.waits_for_check(&item.inputs) && plan.is_same_build(id, &own.receipt)
+        && plan.tree.candidate(&module)?.is_some_and(|candidate| {
+            candidate.waits_for_check(&item.inputs) && plan.is_same_build(id, &candidate.receipt)
         });
     Ok(!is_waiting && !plan.tree.receipt(&module)?.is_some_and(is_current))
 }
@@ -45,8 +45,10 @@ pub fn verification(
     {
         return Ok(None);
     }
-    let (instructions, vendor) = (plan.planned_instructions(id)?, place.group.gpu_vendor());
-    let (is_mpi, is_built_elsewhere) = (instructions.is_mpi(), place.group.build_on.is_some());
+    let instructions = plan.planned_instructions(id)?;
+    let vendor = place.group.gpu_vendor();
+    let is_mpi = instructions.is_mpi();
+    let is_built_elsewhere = place.group.build_on.is_some();
     let shows_more = if is_mpi {
         vendor.is_some() || place.nodes > 1 || is_built_elsewhere || requires_gpu
     } else {

@@ -14,7 +14,7 @@ pub struct Cluster<'a> {
     pub(super) kind: SchedulerKind,
     pub(super) scheduler: Box<dyn Scheduler>,
     settings: &'a Settings,
-    own: SchedulerSettings,
+    of_scheduler: SchedulerSettings,
     /// A dry run goes by the profile where the scheduler cannot be asked.
     is_dry: bool,
     known: HashMap<Option<Name>, Option<Rc<Place>>>,
@@ -27,7 +27,7 @@ pub struct Place {
     pub excluded: Vec<String>,
     /// The most that one job can get.
     pub nodes: usize,
-    /// Those of its smallest node.
+    /// The cores of its smallest node.
     pub cores: usize,
     /// In seconds.
     pub time_limit: Option<u64>,
@@ -36,14 +36,23 @@ pub struct Place {
 
 impl<'a> Cluster<'a> {
     pub fn new(settings: &'a Settings, is_dry: bool) -> Result<Self> {
-        let own = settings.scheduler.clone();
-        let kind = own.kind.or_else(scheduler::detect).ok_or_else(|| {
+        let scheduler_settings = settings.scheduler.clone();
+        let kind = scheduler_settings.kind.or_else(scheduler::detect).ok_or_else(|| {
             Error::request("neither Slurm's nor Grid Engine's commands are on PATH")
                 .help("run this on a host that can submit jobs")
         })?;
-        let scheduler = scheduler::of_kind(kind, &own);
-        let (known, warnings) = (HashMap::new(), BTreeSet::new());
-        Ok(Self { kind, scheduler, settings, own, is_dry, known, warnings })
+        let scheduler = scheduler::of_kind(kind, &scheduler_settings);
+        let known = HashMap::new();
+        let warnings = BTreeSet::new();
+        Ok(Self {
+            kind,
+            scheduler,
+            settings,
+            of_scheduler: scheduler_settings,
+            is_dry,
+            known,
+            warnings,
+        })
     }
 
     /// Why the group's tree cannot be worked on, if it cannot.
@@ -100,10 +109,10 @@ impl<'a> Cluster<'a> {
             name: name.cloned(),
             nodes: hosts.min(allowed),
             cores: cores.unwrap_or(1).max(1),
-            time_limit: (group.time_limit.or(self.own.time_limit))
+            time_limit: (group.time_limit.or(self.of_scheduler.time_limit))
                 .map(|limit| limit.0.get().into())
                 .or(time_to_ask.filter(|_| std::env::var_os("SBATCH_TIMELIMIT").is_none())),
-            options: [&self.own.options[..], &group.options].concat(),
+            options: [&self.of_scheduler.options[..], &group.options].concat(),
             group,
         });
         Ok(self.known.entry(name.cloned()).or_insert(place.map(Rc::new)).clone())

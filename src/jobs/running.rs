@@ -62,8 +62,8 @@ fn work(job: &Job, abilities: &'static Abilities) -> Result<JobState> {
     let frozen: Frozen = stored::read(&job.plan)?
         .ok_or_else(|| Error::failure(format!("{} is gone", job.plan.display())))?;
     let mut settings = frozen.settings()?;
-    let own = settings.scheduler.clone();
-    let local = own.scratch.clone().unwrap_or_else(std::env::temp_dir);
+    let scheduler_settings = settings.scheduler.clone();
+    let local = scheduler_settings.scratch.clone().unwrap_or_else(std::env::temp_dir);
     files::create_folder(&local)?;
     let scratch = TempDir::with_prefix_in("rbuild-", &local).on("write in", &local)?;
     settings.buildpath = scratch.path().into();
@@ -72,7 +72,7 @@ fn work(job: &Job, abilities: &'static Abilities) -> Result<JobState> {
     let group = job.runs_on.as_ref().and_then(|name| settings.host_groups.get(name));
     settings.env = group.map(|group| group.env.clone()).unwrap_or_default();
     settings.hosts = if job.size.nodes > 1 {
-        scheduler::of_kind(job.scheduler, &own).hosts_of_this_job()
+        scheduler::of_kind(job.scheduler, &scheduler_settings).hosts_of_this_job()
     } else {
         Vec::new()
     };
@@ -107,11 +107,11 @@ fn carry_out(
     let accepts = matches!(job.work, Work::Check) && item.is_held_back(tree)?;
     let check = if accepts { Task::Accept } else { Task::Check };
     let mut plan = thaw(if installs { &item.task } else { &check })?;
-    if let Work::Bench(order) = &job.work {
+    if let Work::Bench(trial) = &job.work {
         let Size { nodes, cores_per_task, .. } = job.size;
         let allocation = Some(bench::Allocation { nodes, cores_per_rank: cores_per_task });
         let result =
-            bench::run(&plan, ItemId::from(plan.items.len() - 1), order, allocation, &|what| {
+            bench::run(&plan, ItemId::from(plan.items.len() - 1), trial, allocation, &|what| {
                 print(what)
             })?;
         bench::print_results(&[result]);

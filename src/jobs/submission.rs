@@ -16,7 +16,7 @@ use super::needs::{needs_install, verification};
 use super::places::{Cluster, Place};
 use super::reach::Reach;
 use super::{Flags, Job, Key, Ledger, Size, Work, freezing, scheduler};
-use crate::bench::{self, Order};
+use crate::bench::{self, Trial};
 use crate::process::{self, Identity};
 
 /// Few builds can use more, and a smaller job starts sooner.
@@ -27,7 +27,7 @@ const USUAL_CORES: usize = 16;
 pub struct Request {
     pub flags: Flags,
     /// Each with the position of its package.
-    pub benchmarks: Vec<(ItemId, Order)>,
+    pub benchmarks: Vec<(ItemId, Trial)>,
 }
 
 pub struct Submission<'a> {
@@ -66,8 +66,10 @@ impl<'a> Submission<'a> {
 
     pub fn add(&mut self, plan: &'a Plan<'a>, request: &Request) -> Result<()> {
         self.plans.push(plan);
-        let own = self.cluster.place(plan.settings.host_group.as_ref())?;
-        let builder = self.cluster.place(own.group.build_on.as_ref().or(own.name.as_ref()))?;
+        let place_of_group = self.cluster.place(plan.settings.host_group.as_ref())?;
+        let builder = self
+            .cluster
+            .place(place_of_group.group.build_on.as_ref().or(place_of_group.name.as_ref()))?;
         let cores =
             (if plan.settings.is_parallel_given { plan.settings.parallel } else { USUAL_CORES })
                 .min(builder.cores);
@@ -78,8 +80,9 @@ impl<'a> Submission<'a> {
             let needed = item.dependencies.iter().filter(|(edge, _)| is_awaited(edge.need));
             let mut gate: BTreeSet<PathBuf> =
                 needed.flat_map(|&(_, at)| gates[at].clone()).collect();
-            let key = |work: Work| (own.name.clone(), item.package.label(), work.to_string());
-            let check = verification(plan, id, &own, request.flags.require_gpu)?;
+            let key =
+                |work: Work| (place_of_group.name.clone(), item.package.label(), work.to_string());
+            let check = verification(plan, id, &place_of_group, request.flags.require_gpu)?;
             let holds_back = check.is_some() && item.task.installs();
             if needs_install(plan, id, holds_back)? {
                 let size = Size { nodes: 1, tasks: 1, cores_per_task: cores, is_exclusive: false };
@@ -91,7 +94,7 @@ impl<'a> Submission<'a> {
             }
             if let Some((size, require_gpu)) = check {
                 let flags = Flags { require_gpu, ..request.flags };
-                self.want(id, Work::Check, &own, size, flags, &gate)?;
+                self.want(id, Work::Check, &place_of_group, size, flags, &gate)?;
             }
             let is_held = holds_back
                 || self.active.get(&key(Work::Install)).is_some_and(|job| job.flags.holds_back);
@@ -100,17 +103,17 @@ impl<'a> Submission<'a> {
             }
             gates.push(gate);
         }
-        for (id, order) in &request.benchmarks {
-            let (nodes, tasks) = bench::extent(plan, *id, order, own.nodes);
-            if nodes > own.nodes {
-                let place = own.name.as_deref().unwrap_or("the cluster");
-                self.warnings.push(format!("the benchmark {} is skipped: it needs {nodes} nodes, and {place} gives a job {}", order.benchmark, own.nodes));
+        for (id, trial) in &request.benchmarks {
+            let (nodes, tasks) = bench::extent(plan, *id, trial, place_of_group.nodes);
+            if nodes > place_of_group.nodes {
+                let place = place_of_group.name.as_deref().unwrap_or("the cluster");
+                self.warnings.push(format!("the benchmark {} is skipped: it needs {nodes} nodes, and {place} gives a job {}", trial.benchmark, place_of_group.nodes));
                 continue;
             }
-            let cores_per_task = (own.cores / tasks.div_ceil(nodes)).max(1);
+            let cores_per_task = (place_of_group.cores / tasks.div_ceil(nodes)).max(1);
             let size = Size { nodes, tasks, cores_per_task, is_exclusive: true };
-            let work = Work::Bench(order.clone());
-            self.want(*id, work, &own, size, request.flags, &gates[*id])?;
+            let work = Work::Bench(trial.clone());
+            self.want(*id, work, &place_of_group, size, request.flags, &gates[*id])?;
         }
         Ok(())
     }
@@ -125,9 +128,12 @@ impl<'a> Submission<'a> {
         flags: Flags,
         after: &BTreeSet<PathBuf>,
     ) -> Result<()> {
-        let (plan, number) = (self.plans[self.plans.len() - 1], self.new.len() + 1);
-        let (item, submitted_at) = (&plan.items[id], files::timestamp());
-        let (submitter, folder) = (Identity::own(), self.folder.display());
+        let plan = self.plans[self.plans.len() - 1];
+        let number = self.new.len() + 1;
+        let item = &plan.items[id];
+        let submitted_at = files::timestamp();
+        let submitter = Identity::of_this_process();
+        let folder = self.folder.display();
         let unique = files::sha256(format!("{submitter} {submitted_at} {folder} {number}"));
         let label = |at: ItemId| plan.items[at].package.label();
         let job = Job {
@@ -243,7 +249,8 @@ impl<'a> Submission<'a> {
     /// The record comes first: after a kill, the job is then found in the queue by its name.
     fn submit(&mut self, position: usize) -> Result<&Job> {
         process::check_signal()?;
-        let (command, script) = (self.command(position), self.script(position));
+        let command = self.command(position);
+        let script = self.script(position);
         let (job, _) = &mut self.new[position];
         files::write_atomically(&job.script(), script)?;
         job.save()?;

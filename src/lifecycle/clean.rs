@@ -103,7 +103,7 @@ pub fn find_unused(tree: &Tree) -> Result<Vec<ModuleName>> {
     let inventory = Inventory::read(tree)?;
     let users = super::Users::new(tree, &inventory);
     let (mut open, unused): (Vec<_>, Vec<_>) =
-        inventory.modules().cloned().partition(|own| !tree.dependency_mark(own).exists());
+        inventory.modules().cloned().partition(|module| !tree.dependency_mark(module).exists());
     let mut unused = BTreeSet::from_iter(unused);
     open.extend(inventory.others().keys().cloned());
     loop {
@@ -113,7 +113,9 @@ pub fn find_unused(tree: &Tree) -> Result<Vec<ModuleName>> {
                 loaded.chain(inventory.loads(&staying)).filter_map(|module| unused.take(module)),
             );
         }
-        open.extend(unused.iter().filter(|own| !users.fixed(own, &unused).is_empty()).cloned());
+        open.extend(
+            unused.iter().filter(|module| !users.fixed(module, &unused).is_empty()).cloned(),
+        );
         if open.is_empty() {
             return Ok(inventory.with_dependents(&Vec::from_iter(unused)));
         }
@@ -139,7 +141,8 @@ impl Clutter {
                 ("generation", module.to_string(), vec![tree.previous(module)])
             }
             Self::Candidate(module) => {
-                let folder = tree.candidate(module).ok().flatten().map(|own| own.prefix);
+                let folder =
+                    tree.candidate(module).ok().flatten().map(|candidate| candidate.prefix);
                 ("candidate", module.to_string(), Vec::from_iter(folder))
             }
             Self::Download(path) => ("download", path.display().to_string(), vec![path.clone()]),

@@ -29,7 +29,7 @@ impl<'a> Users<'a> {
         Self { tree, inventory }
     }
 
-    /// Those that `--dependents` does not take along: installs that were built with it and still need its files.
+    /// The users that `--dependents` does not take along: installs that were built with it and still need its files.
     fn fixed(&self, module: &ModuleName, going: &BTreeSet<ModuleName>) -> Vec<String> {
         let bound = bound_to_tool(self.tree, self.inventory, module, |user| going.contains(user));
         bound.iter().map(|(user, reason)| format!("{user} ({reason})")).collect()
@@ -39,10 +39,18 @@ impl<'a> Users<'a> {
         let needed_by = |names: Vec<String>| {
             Error::request(format!("{module} is needed by {}", names.join(", ")))
         };
-        if self.inventory.direct_dependents(module).iter().any(|own| !going.contains(own)) {
-            let staying =
-                self.inventory.dependents(module).into_iter().filter(|own| !going.contains(own));
-            let error = needed_by(staying.map(|own| own.to_string()).collect());
+        if self
+            .inventory
+            .direct_dependents(module)
+            .iter()
+            .any(|dependent| !going.contains(dependent))
+        {
+            let staying = self
+                .inventory
+                .dependents(module)
+                .into_iter()
+                .filter(|dependent| !going.contains(dependent));
+            let error = needed_by(staying.map(|dependent| dependent.to_string()).collect());
             return Err(error.help("uninstall those first, or take them along with --dependents"));
         }
         match self.fixed(module, going) {
@@ -61,19 +69,19 @@ pub fn removal_order(
     with_dependents: bool,
 ) -> Result<Vec<ModuleName>> {
     let inventory = Inventory::read(tree)?;
-    let (order, users) = (inventory.with_dependents(asked), Users::new(tree, &inventory));
+    let order = inventory.with_dependents(asked);
+    let users = Users::new(tree, &inventory);
     let going = if with_dependents { &order[..] } else { asked };
-    if let Some(module) = asked
-        .iter()
-        .find(|own| tree.foreign_files(own).is_some() && !inventory.others().contains_key(own))
-    {
+    if let Some(module) = asked.iter().find(|module| {
+        tree.foreign_files(module).is_some() && !inventory.others().contains_key(module)
+    }) {
         return Err(Error::request(format!("{module} has no receipt and no module"))
             .help(format!("remove {} yourself", tree.prefix(module).display())));
     }
     for module in going {
         let all = inventory.others().get(module).into_iter().flatten();
         if let Some(Linked { text, .. }) =
-            all.into_iter().find(|own| !publish::can_remove(tree, &own.text))
+            all.into_iter().find(|other| !publish::can_remove(tree, &other.text))
         {
             let role = if asked.contains(module) { "" } else { ", which needs what is to go," };
             return Err(Error::request(format!(
@@ -109,7 +117,8 @@ pub fn uninstall(
     }
     // A build that used one until now has become a dependent, and no further one can.
     let inventory = Inventory::read(tree)?;
-    let (users, mut going) = (Users::new(tree, &inventory), BTreeSet::new());
+    let users = Users::new(tree, &inventory);
+    let mut going = BTreeSet::new();
     going.extend(taken.iter().map(|(module, _)| (*module).clone()));
     for (module, transaction) in taken {
         process::check_signal()?;
@@ -131,8 +140,9 @@ pub fn uninstall(
 /// The receipt of the previous install, if that is whole and has what it needs. `None` if it is
 /// another tool's.
 pub fn previous_install(tree: &Tree, module: &ModuleName) -> Result<Option<Receipt>> {
-    let (folder, receipt) = (tree.previous(module), tree.previous_receipt(module)?);
-    let Some(own) = &receipt else {
+    let folder = tree.previous(module);
+    let receipt = tree.previous_receipt(module)?;
+    let Some(found_receipt) = &receipt else {
         if !publish::has_kept_modules(&folder) {
             return Err(Error::request(format!("{module} has no previous install"))
                 .help("--rebuild keeps one, until `rbuild clean --generations`"));
@@ -142,7 +152,7 @@ pub fn previous_install(tree: &Tree, module: &ModuleName) -> Result<Option<Recei
         return check_replacement(tree, module, &folder, &loads, &Default::default())
             .map(|()| None);
     };
-    let drift = Manifest::drift(&folder, &own.spec.sanity.volatile)?;
+    let drift = Manifest::drift(&folder, &found_receipt.spec.sanity.volatile)?;
     // What the site added, or edited while it was live, comes back with it.
     let is_damage = |change: &&Drift| match change {
         Drift::Added(_) => false,
@@ -152,7 +162,7 @@ pub fn previous_install(tree: &Tree, module: &ModuleName) -> Result<Option<Recei
     let damage = drift.iter().filter(is_damage);
     let mut faults = Vec::from_iter(damage.map(ToString::to_string));
     faults.extend(
-        tree.lost_dependencies(own)
+        tree.lost_dependencies(found_receipt)
             .map(|dependency| format!("its dependency {dependency} is gone")),
     );
     faults.extend(renamed_library(tree, module, &folder));
@@ -165,7 +175,7 @@ pub fn previous_install(tree: &Tree, module: &ModuleName) -> Result<Option<Recei
         tree,
         module,
         &folder,
-        &own.run_modules().cloned().collect(),
+        &found_receipt.run_modules().cloned().collect(),
         &Default::default(),
     )
     .map(|()| receipt)

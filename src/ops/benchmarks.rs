@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::building::{Built, build_here};
 use super::submitting::submit;
 use super::{Invocation, Matrix, Workspace};
-use crate::bench::{self, Measured, Order, Revision};
+use crate::bench::{self, Measured, Revision, Trial};
 use crate::output::{Answer, Verbosity, print, print_aside};
 use crate::process;
 
@@ -52,16 +52,16 @@ impl Answer for Measurements {
 }
 
 impl Campaign<'_> {
-    fn orders(&self, ws: &Workspace, plan: &Plan) -> Result<Vec<(ItemId, Order)>> {
+    fn trials(&self, ws: &Workspace, plan: &Plan) -> Result<Vec<(ItemId, Trial)>> {
         let reference = ws.revision.as_ref().and_then(|revision| revision.reference.clone());
-        let mut orders = Vec::new();
+        let mut trials = Vec::new();
         for id in plan.ids().filter(|&id| plan.items[id].requested) {
-            let order = |benchmark| {
-                (id, Order { benchmark, repeats: self.repeats, reference: reference.clone() })
+            let trial = |benchmark| {
+                (id, Trial { benchmark, repeats: self.repeats, reference: reference.clone() })
             };
-            orders.extend(bench::names(plan, id, self.only)?.into_iter().map(order));
+            trials.extend(bench::names(plan, id, self.only)?.into_iter().map(trial));
         }
-        Ok(orders)
+        Ok(trials)
     }
 }
 
@@ -72,29 +72,30 @@ pub fn measure(asked: &Invocation, campaign: &Campaign) -> Result<Measurements> 
             matrix.workspaces.push_mut(plain.clone()).revision = Some(revision.clone());
         }
     }
-    let planned = |ws: &Workspace| campaign.orders(ws, &ws.plan(asked.goal)?);
-    let orders = matrix.workspaces.iter().map(planned).collect::<Result<Vec<_>>>()?;
-    if !orders.is_empty() && orders.iter().all(Vec::is_empty) {
+    let planned = |ws: &Workspace| campaign.trials(ws, &ws.plan(asked.goal)?);
+    let trials = matrix.workspaces.iter().map(planned).collect::<Result<Vec<_>>>()?;
+    if !trials.is_empty() && trials.iter().all(Vec::is_empty) {
         return Err(Error::request("there is no such benchmark to run").help(
             "a recipe declares them under [benchmarks.NAME], and an MPI has `gather-scatter`",
         ));
     }
     if asked.in_jobs {
-        let submitted = submit(asked, matrix, &|ws, plan| campaign.orders(ws, plan))?;
+        let submitted = submit(asked, matrix, &|ws, plan| campaign.trials(ws, plan))?;
         return Ok(Measurements { built: Built::InJobs(submitted), here: None });
     }
 
-    let (packages, mut here) = (build_here(&matrix)?, Here::default());
+    let packages = build_here(&matrix)?;
+    let mut here = Here::default();
     for ws in matrix.workspaces.iter().filter(|_| packages.exit_code() == 0) {
         let plan = ws.plan(Goal::Install)?;
-        for (id, order) in campaign.orders(ws, &plan)? {
-            let subject = format!("{}: {}", plan.items[id].package.label(), order.benchmark);
+        for (id, trial) in campaign.trials(ws, &plan)? {
+            let subject = format!("{}: {}", plan.items[id].package.label(), trial.benchmark);
             process::check_signal()?;
             if asked.dry_run {
                 print_aside(format!("would run {subject}"));
                 continue;
             }
-            let result = bench::run(&plan, id, &order, None, &|what| asked.printer.remark(what));
+            let result = bench::run(&plan, id, &trial, None, &|what| asked.printer.remark(what));
             match result.map_err(|error| error.about(subject)) {
                 Ok(result) => here.results.push(result),
                 Err(error) => {

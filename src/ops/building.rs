@@ -206,7 +206,8 @@ pub fn execute(ws: &Workspace, plan: &Plan, mpi: &mpi::Options) -> Result<Vec<Ou
     // Jobs run offline, so their submitter only fetches.
     options.switches.fetch_only |= ws.asked.in_jobs;
     let outcomes = build::execute(plan, options, &Progress::new(plan, ws.asked.printer.verbosity))?;
-    let is_no_mpi = |own: &Outcome| matches!(own.status, Status::Done) && own.ladder.is_none();
+    let is_no_mpi =
+        |outcome: &Outcome| matches!(outcome.status, Status::Done) && outcome.ladder.is_none();
     if mpi.require_gpu && outcomes.iter().all(is_no_mpi) {
         print_aside("warning: --require-gpu had no effect, because no package here is an MPI");
     }
@@ -223,8 +224,11 @@ pub fn fetch_for_probe(plan: &Plan) {
 }
 
 fn done_requests<'a>(plan: &'a Plan, outcomes: &'a [Outcome]) -> impl Iterator<Item = &'a Item> {
-    let done =
-        plan.items.iter().zip(outcomes).filter(|(_, own)| matches!(own.status, Status::Done));
+    let done = plan
+        .items
+        .iter()
+        .zip(outcomes)
+        .filter(|(_, outcome)| matches!(outcome.status, Status::Done));
     done.map(|(item, _)| item).filter(|item| item.requested)
 }
 
@@ -232,8 +236,8 @@ fn set_default(plan: &Plan, item: &Item) -> Result<()> {
     let receipt =
         item.package.module_name().map_or(Ok(None), |module| plan.tree.receipt(&module))?;
     let found = receipt.as_ref().zip(item.address.as_ref());
-    let module =
-        found.and_then(|(own, address)| own.module_at(address, plan.settings.module_syntax));
+    let module = found
+        .and_then(|(receipt, address)| receipt.module_at(address, plan.settings.module_syntax));
     let label = item.package.label();
     let foreign =
         || Error::request(format!("rbuild did not install {label}, and leaves its module alone"));

@@ -18,10 +18,10 @@ use crate::output::print_aside;
 /// All that tells where a source comes from.
 fn addresses(spec: &Spec) -> Vec<String> {
     let each = spec.sources.iter().flat_map(|source| match source {
-        Source::Archive(own) => {
-            let urls = own.urls.iter().map(ToString::to_string);
-            urls.chain(own.checkout.iter().map(|git| git.revision.clone()))
-                .chain([own.file.to_string()])
+        Source::Archive(archive) => {
+            let urls = archive.urls.iter().map(ToString::to_string);
+            urls.chain(archive.checkout.iter().map(|git| git.revision.clone()))
+                .chain([archive.file.to_string()])
                 .collect()
         }
         Source::Git(git) => vec![git.commit.to_string()],
@@ -32,13 +32,14 @@ fn addresses(spec: &Spec) -> Vec<String> {
 
 /// Also changes the version where the recipe spells it out in a source's address.
 fn with_new_addresses(text: &str, old: &Spec, version: &Version) -> Result<String> {
-    let (addresses, then) = (addresses(old), &*old.version);
+    let addresses = addresses(old);
+    let then = &*old.version;
     let regex = |pattern: &str| Regex::new(pattern).on("match", Path::new(pattern));
     let whole = regex(&format!(r"(^|[^\d.]){}($|[^\d.]|\.\D)", regex::escape(then)))?;
     let changed = regex(r#""([^"\n]*)"|'([^'\n]*)'"#)?.replace_all(text, |found: &Captures| {
         let inner = &found[0][1..found[0].len() - 1];
         match inner != then
-            && (inner.contains("://") || addresses.iter().any(|own| own.contains(inner)))
+            && (inner.contains("://") || addresses.iter().any(|address| address.contains(inner)))
         {
             true => whole.replace_all(&found[0], format!("${{1}}{version}${{2}}")).into_owned(),
             false => found[0].into(),
@@ -63,9 +64,10 @@ fn with_new_addresses(text: &str, old: &Spec, version: &Version) -> Result<Strin
 /// A file that is the same as before keeps its sum, and any other is downloaded.
 fn fresh_sum(file: &ListedFile, then: &[ListedFile]) -> Result<String> {
     let Archive { urls, checkout, .. } = &file.archive;
-    let origin =
-        |own: &Archive| (own.urls.clone(), own.checkout.as_ref().map(|git| git.revision.clone()));
-    match then.iter().find(|own| own.archive.local_name() == file.archive.local_name()) {
+    let origin = |archive: &Archive| {
+        (archive.urls.clone(), archive.checkout.as_ref().map(|git| git.revision.clone()))
+    };
+    match then.iter().find(|earlier| earlier.archive.local_name() == file.archive.local_name()) {
         Some(same) if file.place.is_patch || origin(&same.archive) == origin(&file.archive) => {
             known_sum(same)
         }
@@ -96,11 +98,9 @@ pub fn bump(ws: Workspace, version: &Version) -> Result<Written> {
     }
     let tweaked = catalog
         .load(&old.origin, &Tweak { version: Some(version.clone()), ..ws.asked.tweak.clone() })?;
-    let (format, folder, module) = (
-        ws.asked.abilities.format_of(&old.origin),
-        folder_for(ws, &old),
-        tweaked.plain.module_name(),
-    );
+    let format = ws.asked.abilities.format_of(&old.origin);
+    let folder = folder_for(ws, &old);
+    let module = tweaked.plain.module_name();
     let has_toolchain_in_name = tweaked.tweak.toolchain.is_some()
         || old.origin.file_name().contains(&*old.plain.module_name().version);
     let rest = if has_toolchain_in_name {
@@ -118,7 +118,8 @@ pub fn bump(ws: Workspace, version: &Version) -> Result<Written> {
             Error::request(format!("the sources of {} do not depend on its version", old.origin));
         return Err(error.help("copy the recipe, change its version and sources, and run `rbuild RECIPE --inject-checksums --force`"));
     }
-    let (then, copies) = (listed_files(&old, &ws.settings), carry_patches(ws, &old, &new, &folder));
+    let then = listed_files(&old, &ws.settings);
+    let copies = carry_patches(ws, &old, &new, &folder);
     let sum = |file: &ListedFile| -> Result<FileSum> {
         let copy = copies.iter().find(|(path, _)| path.ends_with(file.archive.local_name()));
         Ok(file.with_sum(

@@ -110,12 +110,14 @@ pub fn push(asked: &Invocation, names: &[String], to: Option<&Path>) -> Result<P
         Error::request("there is no key to sign with")
             .help("`rbuild cache keygen FILE` makes one for --signing-key")
     })?;
-    let (key, folder) = (PrivateKey::read(key)?, &Path::new(".").join(folder));
+    let key = PrivateKey::read(key)?;
+    let folder = &Path::new(".").join(folder);
     let mut matrix = Matrix::default();
     matrix.add(asked, false)?;
     site.apply_umask();
     process::catch_signals()?;
-    let (mut pushed, mut seen) = (Pushed::default(), IndexSet::new());
+    let mut pushed = Pushed::default();
+    let mut seen = IndexSet::new();
     for ws in &matrix.workspaces {
         ws.announce_cell();
         let modules = installs_to_push(ws, names)?;

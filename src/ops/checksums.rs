@@ -40,7 +40,8 @@ pub fn inject_checksums(ws: Workspace) -> Result<Injected> {
         return Err(Error::request("checksums go into a file, and --try-* makes none")
             .help("`rbuild bump RECIPE VERSION` writes a recipe for another version"));
     }
-    let (mut catalog, mut recipes) = (ws.catalog()?, Vec::new());
+    let mut catalog = ws.catalog()?;
+    let mut recipes = Vec::new();
     catalog.site.needs_checksums = false;
     for recipe in catalog.open(&ws.asked.recipes, &Tweak::default())? {
         let Origin::File(path) = &recipe.origin else {
@@ -73,7 +74,8 @@ fn sums(ws: &Workspace, recipe: &Recipe) -> Result<Vec<FileSum>> {
     let mut sums = Vec::new();
     for file in listed_files(recipe, &ws.settings) {
         // Without --force, a checksum that is there has to hold, and stays true.
-        let (checked, unchecked) = (&file.archive, without_sums(&file.archive));
+        let checked = &file.archive;
+        let unchecked = without_sums(&file.archive);
         let archive = if ws.asked.force { &unchecked } else { checked };
         let advice = |error: Error| match archive.accepted().is_empty() {
             true => error,
@@ -88,7 +90,7 @@ pub(super) fn without_sums(archive: &Archive) -> Archive {
     Archive { sha256: None, checksums: Vec::new(), ..archive.clone() }
 }
 
-/// That of the file itself, and never that of a repack.
+/// The checksum of the file itself, and never that of a repack.
 pub(super) fn sum_of(locator: &Locator, archive: &Archive) -> Result<String> {
     let itself = Archive { alternatives: Vec::new(), ..archive.clone() };
     Ok(fetch::fetch_file(locator, &itself, &|file| print_aside(format!("download {file}")))?.sha256)
@@ -110,10 +112,8 @@ pub(super) fn replace(path: &Path, text: &str) -> Result<()> {
     if old == text.as_bytes() {
         return Ok(());
     }
-    let (backup, permissions) = (
-        path.with_added_extension(format!("bak_{}", &files::sha256(&old)[..8])),
-        path.metadata().on("read", &path)?.permissions(),
-    );
+    let backup = path.with_added_extension(format!("bak_{}", &files::sha256(&old)[..8]));
+    let permissions = path.metadata().on("read", &path)?.permissions();
     files::write_atomically(&backup, old)?;
     files::write_atomically(&path, text)?;
     print_aside(format!("wrote {}; the old text is in {}", path.display(), backup.display()));

@@ -73,7 +73,8 @@ impl Answer for Origins {
 }
 
 pub fn show(ws: &Workspace, flag_for: impl Fn(&str) -> Option<Flag>) -> Result<Origins> {
-    let (layers, used) = (settings::layers(ws.asked.layer.clone())?, &ws.settings);
+    let layers = settings::layers(ws.asked.layer.clone())?;
+    let used = &ws.settings;
     let layers: Vec<(_, Value)> = layers
         .into_iter()
         .map(|(file, layer)| (file, serde_json::to_value(layer).unwrap_or_default()))
@@ -97,7 +98,7 @@ pub fn show(ws: &Workspace, flag_for: impl Fn(&str) -> Option<Flag>) -> Result<O
             // Tables are only in files, and most add up over them.
             (None, _) => {
                 for (file, value) in
-                    given.filter(|(_, own)| ![json!({}), json!([]), Value::Null].contains(own))
+                    given.filter(|(_, value)| ![json!({}), json!([]), Value::Null].contains(value))
                 {
                     file.iter().for_each(|file| add(value.clone(), file.display().to_string()));
                 }
@@ -105,7 +106,7 @@ pub fn show(ws: &Workspace, flag_for: impl Fn(&str) -> Option<Flag>) -> Result<O
             (_, Some((Some(file), value))) => add(value, file.display().to_string()),
             (Some(flag), Some((None, value))) => add(value, flag.given_as),
             (Some(flag), None) => {
-                let known = derived.iter().find(|(own, _)| own == name);
+                let known = derived.iter().find(|(derived_name, _)| derived_name == name);
                 let known = known.and_then(|(_, value)| value.as_ref().ok().cloned());
                 add(known.unwrap_or(flag.default_in_words.into()), "default".into());
             }

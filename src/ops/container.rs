@@ -13,12 +13,12 @@ use rbuild_plan::tree::Tree;
 use serde::Serialize;
 
 use super::{Workspace, editing};
-use crate::container::{self, Definition, Format};
+use crate::container::{self, Definition, ImageFormat};
 use crate::output::{Answer, print_aside};
 use crate::stack::lock;
 
-pub struct Order<'a> {
-    pub format: Format,
+pub struct ImageRequest<'a> {
+    pub format: ImageFormat,
     pub folder: &'a Path,
     pub base: Option<&'a str>,
     pub packages: &'a [String],
@@ -33,12 +33,13 @@ pub struct Defined {
 
 impl Answer for Defined {}
 
-/// The same choices as here, for a tree in which nothing is installed and nothing can be adopted.
+/// A workspace with this one's choices, for a tree in which nothing is installed and nothing can be adopted.
 fn for_empty_tree(ws: &Workspace, scratch: &Path) -> Result<Workspace> {
     let mut empty = ws.clone();
     let settings = &mut empty.settings;
-    (settings.installpath, settings.software, settings.modules) =
-        (scratch.into(), scratch.join("software"), scratch.join("modules"));
+    settings.installpath = scratch.into();
+    settings.software = scratch.join("software");
+    settings.modules = scratch.join("modules");
     empty.tree = Tree::new(settings).alone();
     empty.pin_choices_of(&ws.plan(Goal::Install)?);
     Ok(empty)
@@ -46,10 +47,12 @@ fn for_empty_tree(ws: &Workspace, scratch: &Path) -> Result<Workspace> {
 
 fn base_for(plan: &Plan, given: Option<&str>) -> Result<String> {
     let externals = plan.items.iter().filter_map(|item| item.package.facts().err());
-    let is_set_up = |own: &rbuild_model::receipt::External| {
-        *own.name == *"GCC" && own.prefix.as_deref().is_some_and(is_system_prefix)
+    let is_set_up = |external: &rbuild_model::receipt::External| {
+        *external.name == *"GCC" && external.prefix.as_deref().is_some_and(is_system_prefix)
     };
-    let needed = Vec::from_iter(externals.filter(|own| !is_set_up(own)).map(|own| own.label()));
+    let needed = Vec::from_iter(
+        externals.filter(|external| !is_set_up(external)).map(|external| external.label()),
+    );
     match given {
         Some(base)
             if base.contains(|c: char| c.is_whitespace() || c.is_control()) || base.is_empty() =>
@@ -86,7 +89,7 @@ fn check(ws: &Workspace, plan: &Plan) -> Result<()> {
     plan.check_buildable()
 }
 
-pub fn write(ws: &Workspace, order: &Order) -> Result<Defined> {
+pub fn write(ws: &Workspace, request: &ImageRequest) -> Result<Defined> {
     let scratch = files::scratch()?;
     let empty = for_empty_tree(ws, scratch.path())?;
     let plan = empty.plan(Goal::Install)?;
@@ -94,16 +97,19 @@ pub fn write(ws: &Workspace, order: &Order) -> Result<Defined> {
     let of_recipes =
         plan.items.iter().filter_map(|item| item.spec()).flat_map(|spec| &spec.os_dependencies);
     let packages = IndexSet::<_>::from_iter(
-        of_recipes.map(|names| names.join("|")).chain(order.packages.iter().cloned()),
+        of_recipes.map(|names| names.join("|")).chain(request.packages.iter().cloned()),
     );
-    if let Some(odd) =
-        packages.iter().find(|own| own.starts_with('-') || own.contains(char::is_control))
+    if let Some(odd) = packages
+        .iter()
+        .find(|package| package.starts_with('-') || package.contains(char::is_control))
     {
         return Err(Error::request(format!("{odd:?} is no package's name")));
     }
-    let (base, packages) = (base_for(&plan, order.base)?, Vec::from_iter(packages));
-    let definition = Definition { format: order.format, base: &base, packages: &packages };
-    let (path, context) = (order.folder.join(definition.file_name()), order.folder.join("context"));
+    let base = base_for(&plan, request.base)?;
+    let packages = Vec::from_iter(packages);
+    let definition = Definition { format: request.format, base: &base, packages: &packages };
+    let path = request.folder.join(definition.file_name());
+    let context = request.folder.join("context");
     editing::refuse_to_replace(ws, &path)?;
     if files::has_entries(&context) && !context.join("stack.lock").exists() {
         return Err(Error::request(format!("rbuild did not write {}", context.display()))
@@ -111,16 +117,16 @@ pub fn write(ws: &Workspace, order: &Order) -> Result<Defined> {
     }
     editing::refuse_to_replace(ws, &context)?;
     if !ws.asked.dry_run {
-        files::create_folder(order.folder)?;
-        let draft = tempfile::TempDir::with_prefix_in(".rbuild-", order.folder)
-            .on("write in", order.folder)?;
+        files::create_folder(request.folder)?;
+        let draft = tempfile::TempDir::with_prefix_in(".rbuild-", request.folder)
+            .on("write in", request.folder)?;
         let flags = Vec::from_iter(
             ws.asked
                 .variants
                 .iter()
                 .map(ToString::to_string)
-                .reduce(|all, own| format!("{all},{own}"))
-                .map(|own| format!("--variant={own}")),
+                .reduce(|all, list| format!("{all},{list}"))
+                .map(|variant| format!("--variant={variant}")),
         );
         container::write_context(&plan, &flags, &ws.settings, draft.path())?;
         lock::write(
@@ -140,7 +146,7 @@ pub fn write(ws: &Workspace, order: &Order) -> Result<Defined> {
     }
     ws.asked.printer.remark(format!(
         "build it with: cd {} && {}",
-        word(&order.folder.to_string_lossy()),
+        word(&request.folder.to_string_lossy()),
         definition.build_command()
     ));
     let modules = plan

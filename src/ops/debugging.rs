@@ -61,7 +61,8 @@ pub fn log(ws: &Workspace, name: &str, follow: bool) -> Result<LogFile> {
 }
 
 pub fn dump_environments(ws: &Workspace) -> Result<Scripts> {
-    let (plan, mut written) = (ws.plan(Goal::Rebuild)?, Vec::new());
+    let plan = ws.plan(Goal::Rebuild)?;
+    let mut written = Vec::new();
     for (id, spec) in plan
         .items
         .iter_enumerated()
@@ -111,7 +112,8 @@ pub fn print_log(
     follow: bool,
     mut is_written_to: impl FnMut() -> Result<bool>,
 ) -> Result<()> {
-    let (mut reader, mut line) = (BufReader::new(File::open(path).on("open", path)?), Vec::new());
+    let mut reader = BufReader::new(File::open(path).on("open", path)?);
+    let mut line = Vec::new();
     let mut may_grow = follow;
     loop {
         let length = (&mut reader).take(1 << 16).read_until(b'\n', &mut line).on("read", path)?;

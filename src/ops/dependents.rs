@@ -46,7 +46,8 @@ enum Usage {
 
 impl Answer for Dependents {
     fn print_text(&self, _: Verbosity) {
-        let width = self.dependents.iter().map(|own| own.module.len()).max().unwrap_or(0);
+        let width =
+            self.dependents.iter().map(|dependent| dependent.module.len()).max().unwrap_or(0);
         let listed = |files: &[String]| match files {
             [first, second, rest @ ..] if rest.len() > 1 => {
                 format!("{first}, {second} and {} more", rest.len())
@@ -73,7 +74,7 @@ pub fn dependents(ws: &Workspace, subject: &str) -> Result<Dependents> {
     let inventory = Inventory::read(&ws.tree)?;
     let file = subject.rsplit('/').next().unwrap_or(subject);
     let is_file = file.ends_with(".so") || file.contains(".so.") || file.ends_with(".a");
-    let named = || inventory.others().keys().find(|own| own.to_string() == subject).cloned();
+    let named = || inventory.others().keys().find(|other| other.to_string() == subject).cloned();
     let (subject, dependents) =
         match naming::of_any_tool(ws, subject).or_else(|error| named().ok_or(error)) {
             Ok(module) => {
@@ -106,8 +107,9 @@ fn loading(
     direct: &[ModuleName],
     built_with: &[ModuleName],
 ) -> Vec<Dependent> {
-    let (mut open, mut seen, mut found) =
-        (VecDeque::from_iter(direct.iter().map(|own| (own, None))), BTreeSet::new(), Vec::new());
+    let mut open = VecDeque::from_iter(direct.iter().map(|dependent| (dependent, None)));
+    let mut seen = BTreeSet::new();
+    let mut found = Vec::new();
     while let Some((module, through)) = open.pop_front() {
         if seen.insert(module) {
             found.push(Dependent { module: module.to_string(), usage: Usage::Loads { through } });
@@ -115,22 +117,24 @@ fn loading(
                 inventory
                     .direct_dependents(module)
                     .iter()
-                    .map(|own| (own, Some(module.to_string()))),
+                    .map(|dependent| (dependent, Some(module.to_string()))),
             );
         }
     }
-    let only_built = built_with.iter().filter(|own| seen.insert(own));
+    let only_built = built_with.iter().filter(|dependent| seen.insert(dependent));
     found.extend(
-        only_built.map(|own| Dependent { module: own.to_string(), usage: Usage::BuiltWith }),
+        only_built
+            .map(|dependent| Dependent { module: dependent.to_string(), usage: Usage::BuiltWith }),
     );
     found
 }
 
 fn of_external(inventory: &Inventory, name: &str) -> Option<Vec<Dependent>> {
-    let is_it = |link: &Link| matches!(&link.target, Target::External(own) if own.label() == name || own.names().any(|other| other.eq_ignore_ascii_case(name)));
-    let (mut direct, mut built_with) = (Vec::new(), Vec::new());
+    let is_it = |link: &Link| matches!(&link.target, Target::External(external) if external.label() == name || external.names().any(|other| other.eq_ignore_ascii_case(name)));
+    let mut direct = Vec::new();
+    let mut built_with = Vec::new();
     for (module, receipt) in
-        inventory.modules().filter_map(|own| Some((own, inventory.receipt(own)?)))
+        inventory.modules().filter_map(|module| Some((module, inventory.receipt(module)?)))
     {
         direct.extend(receipt.dependencies.iter().any(is_it).then(|| module.clone()));
         built_with.extend(receipt.build_dependencies.iter().any(is_it).then(|| module.clone()));
@@ -144,16 +148,18 @@ fn is_version_of(name: &str, library: &str) -> bool {
 }
 
 fn of_library(ws: &Workspace, inventory: &Inventory, library: &str) -> Vec<Dependent> {
-    let mut roots = BTreeMap::from_iter(inventory.modules().map(|own| (own, ws.tree.prefix(own))));
+    let mut roots =
+        BTreeMap::from_iter(inventory.modules().map(|module| (module, ws.tree.prefix(module))));
     for (module, all) in inventory.others() {
-        let root = all.iter().find_map(|own| own.text.root.clone());
+        let root = all.iter().find_map(|linked| linked.text.root.clone());
         roots.extend(
-            root.filter(|own| !rbuild_model::environment::is_system_prefix(own))
-                .map(|own| (module, own)),
+            root.filter(|root| !rbuild_model::environment::is_system_prefix(root))
+                .map(|root| (module, root)),
         );
     }
     let roots = Vec::from_iter(roots);
-    let (mut holders, mut linkers) = (Vec::new(), Vec::new());
+    let mut holders = Vec::new();
+    let mut linkers = Vec::new();
     for ((module, _), (held, linking)) in
         roots.iter().zip(parallel::map(&roots, |(_, root)| search(root, library)))
     {
@@ -167,7 +173,8 @@ fn of_library(ws: &Workspace, inventory: &Inventory, library: &str) -> Vec<Depen
 /// The files under `root` that are the library, and those that need it.
 fn search(root: &Path, library: &str) -> (Vec<String>, Vec<String>) {
     let inner = |path: PathBuf| path.strip_prefix(root).unwrap_or(&path).display().to_string();
-    let (mut held, mut linking) = (Vec::new(), Vec::new());
+    let mut held = Vec::new();
+    let mut linking = Vec::new();
     for entry in WalkDir::new(root).sort_by_file_name().into_iter().flatten() {
         // Programs name `libz.so.1` where the file is `libz.so.1.3.1`.
         let is_meant = |name: &String| {

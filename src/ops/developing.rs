@@ -22,20 +22,23 @@ pub fn of_checkout(spec: &Spec, folder: &Path) -> Result<Spec> {
 
 pub fn develop(mut ws: Workspace, source: Option<&Path>) -> Result<Packages> {
     if let Some(folder) = source {
-        let found = folder.canonicalize().ok().filter(|own| own.is_dir());
+        let found = folder.canonicalize().ok().filter(|folder| folder.is_dir());
         let absent =
             || Error::request(format!("{} is not a folder", folder.display())).about("--source");
         ws.checkout = Some(found.ok_or_else(absent)?);
     } else {
         ws.with_chosen(&ws.asked.recipes, LostDependencies::Rebuild.into(), |_, all| {
             let is_folder = |source: &Source| matches!(source, Source::Folder(_));
-            all.iter().find(|own| !own.spec.sources.iter().any(is_folder)).map_or(Ok(()), |own| {
-                let error = Error::request(format!(
-                    "{} has no folder among its sources",
-                    own.recipe.origin
-                ));
-                Err(error.help("name your checkout with --source DIR"))
-            })
+            all.iter().find(|chosen| !chosen.spec.sources.iter().any(is_folder)).map_or(
+                Ok(()),
+                |chosen| {
+                    let error = Error::request(format!(
+                        "{} has no folder among its sources",
+                        chosen.recipe.origin
+                    ));
+                    Err(error.help("name your checkout with --source DIR"))
+                },
+            )
         })?;
     }
     ws.asked.goal = Goal::Rebuild;

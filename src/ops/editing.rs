@@ -62,23 +62,24 @@ pub(super) fn carry_patches(
     new: &Recipe,
     folder: &Path,
 ) -> Vec<(PathBuf, Vec<u8>)> {
-    let (then, now) = (listed_files(old, &ws.settings), listed_files(new, &ws.settings));
+    let then = listed_files(old, &ws.settings);
+    let now = listed_files(new, &ws.settings);
     let mut copies = Vec::new();
     for file in now
         .iter()
-        .filter(|own| own.place.is_patch && own.locator.unchecked_file(&own.archive).is_err())
+        .filter(|file| file.place.is_patch && file.locator.unchecked_file(&file.archive).is_err())
     {
         let same = then
             .iter()
-            .find(|own| own.archive.file == file.archive.file)
-            .or(then.iter().find(|own| own.place == file.place));
-        let read = |own: &ListedFile| {
-            let found = own
+            .find(|earlier| earlier.archive.file == file.archive.file)
+            .or(then.iter().find(|earlier| earlier.place == file.place));
+        let read = |listed: &ListedFile| {
+            let found = listed
                 .locator
-                .unchecked_file(&own.archive)
+                .unchecked_file(&listed.archive)
                 .ok()
                 .and_then(|path| std::fs::read(path).ok());
-            found.or_else(|| old.origin.sibling(&own.archive.file))
+            found.or_else(|| old.origin.sibling(&listed.archive.file))
         };
         copies.extend(
             same.and_then(read).map(|bytes| (folder.join(file.archive.local_name()), bytes)),

@@ -50,8 +50,10 @@ pub fn enter(ws: &Workspace, command: &[OsString]) -> Result<u8> {
         }
     }
     // What is compiled here must not be bound to an installed copy of the same package.
-    let prefix =
-        plan.items[id].package.module_name().map(|own| ws.tree.beside(&own, &Sibling::Unbuilt));
+    let prefix = plan.items[id]
+        .package
+        .module_name()
+        .map(|module| ws.tree.beside(&module, &Sibling::Unbuilt));
     let provided = |at| Provided::to_user(&plan, at, id, Provided::actual(&plan, at));
     let instructions = Instructions::with_prefix(&plan, id, prefix, &provided)?;
     let mut environment = Environment::of_caller();

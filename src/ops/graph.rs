@@ -52,12 +52,13 @@ fn nodes(plan: &Plan) -> Nodes {
         nodes.insert(item.package.label(), node);
     }
     let adopted = plan.items.iter().filter_map(|item| item.package.adopted());
-    for (module, linked) in adopted.flat_map(|own| plan.tree.behind(own)) {
+    for (module, linked) in adopted.flat_map(|adopted| plan.tree.behind(adopted)) {
         let is_external = !linked.text.file.starts_with(plan.tree.modules());
         let new = || Node { names: vec![module.name.to_string()], is_external, ..Node::default() };
         let node = nodes.entry(module.to_string()).or_insert_with(new);
         if node.edges.is_empty() {
-            let edge = |own: String| Edge { requirement: own.clone(), to: own, need: Need::Run };
+            let edge =
+                |needed: String| Edge { requirement: needed.clone(), to: needed, need: Need::Run };
             node.edges = linked.needs.iter().map(ToString::to_string).map(edge).collect();
         }
     }
@@ -86,7 +87,11 @@ pub fn graph(ws: &Workspace, as_dot: bool) -> Result<Graph> {
     let plan = ws.plan(Goal::Install)?;
     let nodes = nodes(&plan);
     let loaded = |node: &Node| {
-        node.edges.iter().filter(|own| own.need == Need::Run).map(|own| own.to.clone()).collect()
+        node.edges
+            .iter()
+            .filter(|edge| edge.need == Need::Run)
+            .map(|edge| edge.to.clone())
+            .collect()
     };
     let loads = nodes.iter().map(|(module, node)| (module.clone(), loaded(node))).collect();
     Ok(Graph { listing: Listing::planned(&plan, PlanView::default())?, loads, nodes, as_dot })
@@ -167,9 +172,9 @@ impl Answer for Reasons {
                 print(format!("  {} needs {requirement}{when}", chain.join(" -> ")));
             }
             let mut by_reason = IndexMap::<&str, Vec<String>>::new();
-            losers
-                .iter()
-                .for_each(|own| by_reason.entry(&own.reason).or_default().push(own.module.clone()));
+            losers.iter().for_each(|loser| {
+                by_reason.entry(&loser.reason).or_default().push(loser.module.clone())
+            });
             for (reason, modules) in by_reason {
                 print(format!("  not {}: {reason}", first_few(&modules, SHOWN_LOSERS).join(", ")));
             }
@@ -179,9 +184,12 @@ impl Answer for Reasons {
 
 pub fn why(ws: &Workspace, name: &str) -> Result<Reasons> {
     let plan = ws.plan(Goal::Install)?;
-    let (nodes, mut why) = (nodes(&plan), Vec::new());
+    let nodes = nodes(&plan);
+    let mut why = Vec::new();
     for (module, node) in &nodes {
-        if module == name || node.names.iter().any(|own| own.eq_ignore_ascii_case(name)) {
+        if module == name
+            || node.names.iter().any(|name_of_node| name_of_node.eq_ignore_ascii_case(name))
+        {
             why.push(Wanted {
                 module: module.clone(),
                 requested: node.is_requested,
@@ -213,14 +221,14 @@ fn losers(ws: &Workspace, plan: &Plan, module: &str) -> Result<Vec<Loser>> {
 
 fn askers(nodes: &Nodes, target: &str) -> Vec<Asker> {
     let mut queue = VecDeque::from_iter(
-        nodes.iter().filter(|(_, own)| own.is_requested).map(|(module, _)| module),
+        nodes.iter().filter(|(_, node)| node.is_requested).map(|(module, _)| module),
     );
     let mut reached_from: HashMap<&String, Option<&String>> =
-        queue.iter().map(|&own| (own, None)).collect();
+        queue.iter().map(|&requested| (requested, None)).collect();
     let mut reasons = Vec::new();
     while let Some(asker) = queue.pop_front() {
         for Edge { to, need, requirement } in
-            nodes.get(asker).into_iter().flat_map(|own| &own.edges)
+            nodes.get(asker).into_iter().flat_map(|node| &node.edges)
         {
             if to == target {
                 let way_back = std::iter::successors(Some(asker), |step| reached_from[step]);

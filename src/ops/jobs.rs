@@ -51,9 +51,11 @@ pub struct Sent {
 impl JobEntry {
     pub fn new(job: &Job, state: Value, detail: &str) -> Self {
         let Job { id, name, module, host_group, runs_on, submitted_at, .. } = job.clone();
-        let (work, nodes, log) =
-            (job.work.to_string(), job.size.nodes, job.log().display().to_string());
-        let (detail, sent) = (detail.into(), None);
+        let work = job.work.to_string();
+        let nodes = job.size.nodes;
+        let log = job.log().display().to_string();
+        let detail = detail.into();
+        let sent = None;
         Self {
             id,
             name,
@@ -93,11 +95,11 @@ fn as_entries<S: serde::Serializer>(
 
 /// The group whose tree it works on, and where it runs if that is another.
 pub fn hosts(job: &Job) -> String {
-    let own = job.host_group.as_deref().unwrap_or("-");
+    let group = job.host_group.as_deref().unwrap_or("-");
     let elsewhere =
-        job.runs_on.as_ref().filter(|name| ***name != *own).map(|name| format!(" (on {name})"));
+        job.runs_on.as_ref().filter(|name| ***name != *group).map(|name| format!(" (on {name})"));
     let nodes = (job.size.nodes > 1).then(|| format!(" ({} nodes)", job.size.nodes));
-    format!("{own}{}{}", elsewhere.unwrap_or_default(), nodes.unwrap_or_default())
+    format!("{group}{}{}", elsewhere.unwrap_or_default(), nodes.unwrap_or_default())
 }
 
 impl Answer for Jobs {
@@ -158,7 +160,7 @@ fn is_called(job: &Job, word: &str) -> bool {
         job.id.as_deref().unwrap_or_default(),
     ]
     .iter()
-    .any(|own| own.eq_ignore_ascii_case(word))
+    .any(|field| field.eq_ignore_ascii_case(word))
 }
 
 fn read(asked: &Invocation, settings: &Settings) -> Result<Ledger> {
@@ -204,8 +206,8 @@ impl<'a> Queue<'a> {
     }
 
     fn selects(&self, job: &Job) -> bool {
-        let (patterns, group) =
-            (&self.asked.host_groups, job.host_group.as_deref().unwrap_or_default());
+        let patterns = &self.asked.host_groups;
+        let group = job.host_group.as_deref().unwrap_or_default();
         (patterns.is_empty() || patterns.iter().any(|pattern| pattern.selects(group)))
             && (self.words.is_empty() || self.words.iter().any(|word| is_called(job, word)))
     }
@@ -252,7 +254,8 @@ impl<'a> Queue<'a> {
 
     pub fn wait(&self) -> Result<Jobs> {
         let mut later = None;
-        let (chosen, started) = (self.chosen(&self.at_start), Instant::now());
+        let chosen = self.chosen(&self.at_start);
+        let started = Instant::now();
         let last = chosen.last().map(|(job, _)| files::parent(&job.path));
         let awaited = chosen.iter().filter(|(job, state)| {
             state.stage.is_in_queue()
@@ -305,7 +308,8 @@ impl<'a> Queue<'a> {
         if self.asked.printer.is_json {
             return Ok(file);
         }
-        let (started, mut stage) = (Instant::now(), state.stage);
+        let started = Instant::now();
+        let mut stage = state.stage;
         let mut is_active = || -> Result<bool> {
             if stage.is_in_queue() {
                 stage = self
@@ -328,7 +332,8 @@ impl<'a> Queue<'a> {
     }
 
     pub fn clean(&self) -> Result<Removed> {
-        let (tree, folder) = (Tree::new(&self.settings), Ledger::folder(&self.settings));
+        let tree = Tree::new(&self.settings);
+        let folder = Ledger::folder(&self.settings);
         let _lock = (!self.asked.dry_run && folder.is_dir())
             .then(|| Lock::in_folder(&tree, &folder, &|_| Ok(())))
             .transpose()?;

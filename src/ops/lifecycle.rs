@@ -167,7 +167,7 @@ pub fn roll_back(ws: &Workspace, name: &str) -> Result<Changes> {
             ws,
             Action::Rollback {
                 module: module.to_string(),
-                installed_at: receipt.map(|own| own.installed_at),
+                installed_at: receipt.map(|receipt| receipt.installed_at),
             },
         );
         for copy in kept {
@@ -204,7 +204,7 @@ pub fn clean(ws: &Workspace, selection: Selection) -> Result<Changes> {
             }
         }
         let sizes = HashMap::<_, _>::from_iter(
-            unused.iter().map(|own| (own, files::size(&ws.tree.prefix(own)))),
+            unused.iter().map(|module| (module, files::size(&ws.tree.prefix(module)))),
         );
         remove_all(ws, &unused, &lifecycle::refuse_to_wait, changes, |module, _| Action::Remove {
             kind: "unused",

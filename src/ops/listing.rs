@@ -54,8 +54,8 @@ impl Answer for Installs {
         let width = self.installs.iter().map(|install| install.module.len()).max().unwrap_or(0);
         for Install { module, state, detail, built_by, facts, .. } in &self.installs {
             let size =
-                facts.as_ref().map(|own| HumanBytes(own.bytes).to_string()).unwrap_or_default();
-            let rung = facts.as_ref().and_then(|own| own.ladder.as_ref()?.rung);
+                facts.as_ref().map(|facts| HumanBytes(facts.bytes).to_string()).unwrap_or_default();
+            let rung = facts.as_ref().and_then(|facts| facts.ladder.as_ref()?.rung);
             let mut notes = Vec::from_iter(rung.map(|rung| format!("reached \"{rung}\"")));
             notes.extend((built_by != "rbuild").then(|| format!("built by {built_by}")));
             notes.extend((!detail.is_empty()).then(|| detail.clone()));
@@ -71,7 +71,8 @@ impl Answer for Installs {
 }
 
 pub fn list(ws: &Workspace, pattern: Option<&str>) -> Result<Installs> {
-    let (mut readable, mut installs) = (Vec::new(), Vec::new());
+    let mut readable = Vec::new();
+    let mut installs = Vec::new();
     let pattern = pattern.unwrap_or_default().to_lowercase();
     let is_listed = |module: &ModuleName| module.to_string().to_lowercase().contains(&pattern);
     for module in ws.tree.all_traces().into_iter().filter(is_listed) {
@@ -79,10 +80,9 @@ pub fn list(ws: &Workspace, pattern: Option<&str>) -> Result<Installs> {
             Ok(Some(receipt)) if receipt.spec.module_name() == module => readable.push(module),
             // A joint rebuild of another tool's install waits for no job, and that install is still live.
             Ok(None)
-                if ws
-                    .tree
-                    .candidate(&module)
-                    .is_ok_and(|own| own.is_some_and(|own| own.published.is_none())) =>
+                if ws.tree.candidate(&module).is_ok_and(|found| {
+                    found.is_some_and(|candidate| candidate.published.is_none())
+                }) =>
             {
                 let detail =
                     "it gets its module once it passes on its own hosts; see `rbuild job status`"
@@ -110,28 +110,34 @@ pub fn list(ws: &Workspace, pattern: Option<&str>) -> Result<Installs> {
         }
     }
     add_installs(ws, &readable, &ws.catalog()?, &mut installs);
-    let listed = HashSet::<_>::from_iter(installs.iter().map(|own| own.module.clone()));
+    let listed = HashSet::<_>::from_iter(installs.iter().map(|install| install.module.clone()));
     for (module, all) in ws.tree.all_modules() {
-        let other = all.iter().find(|own| own.text.writer != "rbuild");
+        let other = all.iter().find(|linked| linked.text.writer != "rbuild");
         let is_new = is_listed(&module) && !listed.contains(&module.to_string());
-        installs.extend(other.filter(|_| is_new).map(|own| describe_other(&module, own)));
+        installs.extend(other.filter(|_| is_new).map(|other| describe_other(&module, other)));
     }
     installs.sort_by_cached_key(|install| install.module.to_lowercase());
     Ok(Installs { installs, tree: ws.settings.installpath.clone() })
 }
 
 pub(super) fn stale_modules(ws: &Workspace) -> Result<Vec<ModuleName>> {
-    let is_stale = |own: &Install| own.facts.as_ref().is_some_and(|facts| !facts.stale.is_empty());
+    let is_stale =
+        |install: &Install| install.facts.as_ref().is_some_and(|facts| !facts.stale.is_empty());
     let stale = HashSet::<_>::from_iter(
-        list(ws, None)?.installs.into_iter().filter(is_stale).map(|own| own.module),
+        list(ws, None)?.installs.into_iter().filter(is_stale).map(|install| install.module),
     );
-    Ok(ws.tree.all_traces().into_iter().filter(|own| stale.contains(&own.to_string())).collect())
+    Ok(ws
+        .tree
+        .all_traces()
+        .into_iter()
+        .filter(|module| stale.contains(&module.to_string()))
+        .collect())
 }
 
 /// The list for a site's users, of what they can load.
 #[derive(Serialize)]
 pub struct SoftwareList {
-    software: Vec<software::Entry>,
+    software: Vec<software::Software>,
     #[serde(skip)]
     text: String,
 }
@@ -145,11 +151,11 @@ impl Answer for SoftwareList {
 pub fn for_users(
     ws: &Workspace,
     pattern: Option<&str>,
-    format: software::Format,
+    format: software::PageFormat,
 ) -> Result<SoftwareList> {
-    let works = |own: &Install| !["broken", "unreadable", "held"].contains(&own.state);
+    let works = |install: &Install| !["broken", "unreadable", "held"].contains(&install.state);
     let working = HashSet::<_>::from_iter(
-        list(ws, pattern)?.installs.into_iter().filter(works).map(|own| own.module),
+        list(ws, pattern)?.installs.into_iter().filter(works).map(|install| install.module),
     );
     let software = software::entries(&ws.tree, |module| working.contains(&module.to_string()));
     Ok(SoftwareList { text: software::render(&software, format)?, software })
@@ -177,10 +183,10 @@ fn add_installs(ws: &Workspace, modules: &[ModuleName], catalog: &Catalog, all: 
                 error.details.first().unwrap_or(&error.message).trim_end_matches([':', ' ']);
             let receipt = ws.tree.receipt(only).ok().flatten();
             let detail = format!("{detail}; see `rbuild verify {only}`");
-            all.extend(receipt.map(|own| Install {
+            all.extend(receipt.map(|receipt| Install {
                 state: "broken",
                 detail,
-                ..describe(&ws.tree, &own, &[])
+                ..describe(&ws.tree, &receipt, &[])
             }));
         }
         (Err(_), _) => modules
@@ -219,7 +225,7 @@ fn describe(tree: &Tree, receipt: &Receipt, stale: &[String]) -> Install {
         .spec
         .hand_over
         .as_ref()
-        .map_or("rbuild".into(), |own| format!("{}, for rbuild", own.tool));
+        .map_or("rbuild".into(), |hand_over| format!("{}, for rbuild", hand_over.tool));
     let loads = receipt.run_modules().map(ToString::to_string).collect();
     Install { module: module.to_string(), state, detail, built_by, loads, facts: Some(facts) }
 }

@@ -28,8 +28,8 @@ fn lock_cell(ws: &Workspace, without_externals: bool) -> Result<Locked> {
         let lacks_python = |at: ItemId| {
             plan.items[at].task.installs() && **plan.items[at].package.name() == *"Python"
         };
-        let resolved = match item.package.receipt().and_then(|own| own.resolution.clone()) {
-            Some(own) if item.stale.is_empty() => Some(own),
+        let resolved = match item.package.receipt().and_then(|receipt| receipt.resolution.clone()) {
+            Some(resolution) if item.stale.is_empty() => Some(resolution),
             _ if plan.run_closure(id).into_iter().any(lacks_python) => {
                 print_aside(format!(
                     "warning: the packages of {module} cannot be pinned before its Python is installed; lock again then"

@@ -34,12 +34,13 @@ impl Matrix {
         let locked_stack = asked.stack.as_ref().filter(|_| asked.locked);
         let locks = locked_stack.map(|file| lock::read(&lock::path_for(file))).transpose()?;
         for (cell, recipes) in cells {
-            let mut own = Invocation { recipes, ..asked.clone() };
+            let mut for_cell = Invocation { recipes, ..asked.clone() };
             if let Some(variant) = &cell.variant {
-                own.variants = [variant.to_lowercase().parse().map_err(Error::request)?].into();
+                for_cell.variants =
+                    [variant.to_lowercase().parse().map_err(Error::request)?].into();
             }
             if cell != Cell::default() {
-                let settings = own.settings(cell.host_group.as_ref())?;
+                let settings = for_cell.settings(cell.host_group.as_ref())?;
                 if settings
                     .group()
                     .is_some_and(|group| group.hosts.as_ref().is_some_and(Vec::is_empty))
@@ -49,16 +50,16 @@ impl Matrix {
                 }
                 if let Some(name) = &cell.toolchain {
                     let toolchain = stack::toolchain_named(name, &settings)?;
-                    own.tweak.toolchain =
+                    for_cell.tweak.toolchain =
                         Some(Toolchain::parse(&toolchain).map_err(Error::request)?);
-                    own.layer.toolchain = Some(toolchain);
+                    for_cell.layer.toolchain = Some(toolchain);
                 }
             }
             let locked = locks.as_ref().map(|all| {
                 let absent = || lock::has_drifted(vec![format!("the cell `{cell}` is not locked")]);
                 all.iter().find(|locked| locked.cell == cell).cloned().ok_or_else(absent)
             });
-            self.workspaces.push(Workspace::new(own, cell, locked.transpose()?)?);
+            self.workspaces.push(Workspace::new(for_cell, cell, locked.transpose()?)?);
         }
         Ok(())
     }

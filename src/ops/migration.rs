@@ -36,7 +36,10 @@ struct Conversion {
 
 impl Answer for Converted {
     fn print_text(&self, _: Verbosity) {
-        self.recipes.iter().filter(|_| !self.is_written).for_each(|own| print(own.toml.trim_end()));
+        self.recipes
+            .iter()
+            .filter(|_| !self.is_written)
+            .for_each(|converted| print(converted.toml.trim_end()));
     }
 }
 
@@ -95,7 +98,7 @@ pub fn coverage(mut ws: Workspace, folders: &[PathBuf]) -> Result<Covered> {
     ws.settings.robot_paths.splice(0..0, folders.iter().filter(|path| path.is_dir()).cloned());
     let folders = if folders.is_empty() { &ws.settings.robot_paths } else { folders };
     let origins: Vec<_> =
-        folders.iter().flat_map(|own| Catalog::list(own, ws.asked.abilities)).collect();
+        folders.iter().flat_map(|folder| Catalog::list(folder, ws.asked.abilities)).collect();
     if let Some(absent) = folders.iter().find(|folder| !folder.exists()) {
         return Err(Error::request(format!("there is no folder {}", absent.display())));
     } else if origins.is_empty() {
@@ -166,7 +169,7 @@ impl Answer for Covered {
             (Proof::Compared, "were only compared with EasyBuild's, on skeleton sources"),
         ] {
             let names = Vec::from_iter(
-                proofs.iter().filter(|(_, own)| **own == proof).map(|(name, _)| &**name),
+                proofs.iter().filter(|(_, level)| **level == proof).map(|(name, _)| &**name),
             );
             print(format!("\n{} easyblocks {how}:", names.len()));
             names.chunks(NAMES_IN_A_LINE).for_each(|line| print(format!("  {}", line.join(" "))));

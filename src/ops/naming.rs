@@ -16,7 +16,8 @@ pub fn module_named(
     fits: &dyn Fn(&ModuleName) -> bool,
 ) -> Result<Option<ModuleName>> {
     if ws.asked.abilities.has_recipe_extension(text) {
-        let module = |_: Solver, all: Vec<Chosen>| Ok(all.last().map(|own| own.spec.module_name()));
+        let module =
+            |_: Solver, all: Vec<Chosen>| Ok(all.last().map(|chosen| chosen.spec.module_name()));
         return Ok(ws
             .with_chosen(&[text.into()], LostDependencies::Rebuild.into(), module)?
             .filter(fits));
@@ -52,7 +53,7 @@ pub fn installed(ws: &Workspace, text: &str) -> Result<ModuleName> {
         let traces = ws.tree.all_traces().into_iter().filter(fits);
         let known: Vec<String> = traces
             .flat_map(|module| [module.name.to_string(), module.to_string()])
-            .filter(|own| own.contains('/') == text.contains('/'))
+            .filter(|name| name.contains('/') == text.contains('/'))
             .collect();
         let error = Error::request(format!(
             "rbuild has not installed {text} in {}",
@@ -77,7 +78,7 @@ pub fn matching(ws: &Workspace, pattern: &str) -> Result<Vec<ModuleName>> {
         .map_err(|cause| Error::request(format!("`{pattern}` is no pattern: {cause}")))?;
     let inventory = Inventory::read(&ws.tree)?;
     let all = inventory.modules().chain(inventory.others().keys());
-    let found = Vec::from_iter(all.filter(|own| glob.selects(&own.to_string())).cloned());
+    let found = Vec::from_iter(all.filter(|module| glob.selects(&module.to_string())).cloned());
     if found.is_empty() {
         let error = Error::request(format!(
             "no install in {} matches `{pattern}`",

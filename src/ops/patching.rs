@@ -36,7 +36,7 @@ impl Sides {
             diff.arg("--label").arg(if top.join(inner).is_file() { &label } else { "/dev/null" });
         }
         let file = |top: &PathBuf| {
-            Some(top.join(inner)).filter(|own| own.is_file()).unwrap_or("/dev/null".into())
+            Some(top.join(inner)).filter(|file| file.is_file()).unwrap_or("/dev/null".into())
         };
         let output = diff
             .args([&self.pristine, &self.edited].map(file))
@@ -50,10 +50,11 @@ impl Sides {
 
     /// A build in the shell also leaves new files, so one counts only if an edit or the user names it.
     fn patch(&self, touched: &BTreeSet<PathBuf>, named: &[PathBuf]) -> Result<Vec<u8>> {
-        let (mut left, mut patch) = (touched.clone(), Vec::new());
+        let mut left = touched.clone();
+        let mut patch = Vec::new();
         left.extend(named.iter().cloned());
         let mut next = Vec::from_iter(
-            left.extract_if(.., |own| named.contains(own) || self.pristine.join(own).is_file()),
+            left.extract_if(.., |path| named.contains(path) || self.pristine.join(path).is_file()),
         );
         while !next.is_empty() {
             for inner in &next {
@@ -68,13 +69,13 @@ impl Sides {
                 BTreeSet::from_iter(added.flat_map(|line| {
                     line.split(|c: char| !c.is_alphanumeric() && !"_.-".contains(c))
                 }));
-            let is_named = |own: &PathBuf| {
-                own.file_name()
+            let is_named = |path: &PathBuf| {
+                path.file_name()
                     .and_then(|name| name.to_str())
                     .is_some_and(|name| name.contains('.') && words.contains(name))
             };
             next = left
-                .extract_if(.., |own| is_named(own) && self.edited.join(own).is_file())
+                .extract_if(.., |path| is_named(path) && self.edited.join(path).is_file())
                 .collect();
         }
         Ok(patch)
@@ -105,15 +106,15 @@ fn edits(ws: &Workspace, named: &[PathBuf]) -> Result<Vec<u8>> {
             ))
         })?);
     let inner = |path: &Path| Some(path.strip_prefix(&edited).ok()?.to_path_buf());
-    let touched = state.edited.iter().filter_map(|own| inner(&folder.join(own))).collect();
+    let touched = state.edited.iter().filter_map(|edited| inner(&folder.join(edited))).collect();
     let sides = Sides { pristine, edited: edited.clone() };
-    let named = Vec::from_iter(named.iter().map(|own| {
-        inner(own).unwrap_or(own.components().filter(|part| part.as_os_str() != ".").collect())
+    let named = Vec::from_iter(named.iter().map(|path| {
+        inner(path).unwrap_or(path.components().filter(|part| part.as_os_str() != ".").collect())
     }));
-    let is_source = |own: &Path| {
-        own.is_relative() && [&sides.pristine, &edited].iter().any(|top| top.join(own).is_file())
+    let is_source = |path: &Path| {
+        path.is_relative() && [&sides.pristine, &edited].iter().any(|top| top.join(path).is_file())
     };
-    if let Some(absent) = named.iter().find(|own| !is_source(own)) {
+    if let Some(absent) = named.iter().find(|path| !is_source(path)) {
         return Err(Error::request(format!(
             "{} has no file {}",
             edited.display(),
@@ -138,11 +139,13 @@ fn with_patch(
     new: &Recipe,
 ) -> Result<String> {
     let then = listed_files(old, &ws.settings);
-    let sum =
-        |file: &ListedFile| match then.iter().find(|own| own.archive.file == file.archive.file) {
-            Some(own) => known_sum(own),
-            None => Ok(files::sha256(patch)),
-        };
+    let sum = |file: &ListedFile| match then
+        .iter()
+        .find(|earlier| earlier.archive.file == file.archive.file)
+    {
+        Some(earlier) => known_sum(earlier),
+        None => Ok(files::sha256(patch)),
+    };
     let mut all = listed_files(new, &ws.settings);
     if all.iter().any(ListedFile::is_own_patch) {
         all.retain(|file| ws.settings.enforce_checksums && *file.archive.file == *name);
@@ -160,11 +163,11 @@ pub fn save_edits(ws: Workspace, name: Option<&FileName>, named: &[PathBuf]) -> 
     let ws = &editing::for_editing(ws);
     let mut catalog = ws.catalog()?;
     let old = catalog.open(&ws.asked.recipes, &Tweak::default())?.remove(0);
-    let (folder, stem) =
-        (editing::folder_for(ws, &old), format!("{}-{}", old.plain.name, old.plain.version));
+    let folder = editing::folder_for(ws, &old);
+    let stem = format!("{}-{}", old.plain.name, old.plain.version);
     let is_free = |name: &String| {
         !files::is_present(&folder.join(name))
-            && old.plain.patches.iter().all(|own| *own.file != **name)
+            && old.plain.patches.iter().all(|patch| *patch.file != **name)
     };
     let name = match name {
         Some(name) => format!("{}.patch", name.trim_end_matches(".patch")),
@@ -192,7 +195,7 @@ pub fn save_edits(ws: Workspace, name: Option<&FileName>, named: &[PathBuf]) -> 
     load_text(Origin::File(path.clone()), &text, &catalog.site)?;
 
     let mut patches = editing::carry_patches(ws, &old, &new, &folder);
-    patches.retain(|(own, _)| !own.ends_with(&name));
+    patches.retain(|(path, _)| !path.ends_with(&name));
     patches.push((folder.join(name), patch));
     patches.iter().try_for_each(|(path, bytes)| editing::save(ws, path, bytes))?;
     if is_in_place && !ws.asked.dry_run {

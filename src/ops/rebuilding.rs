@@ -58,7 +58,8 @@ fn stale(ws: &Workspace) -> Result<Vec<ModuleName>> {
 
 /// `start` and all above it. What was only built with a package turns stale with it, but goes on working unless it is bound to it.
 fn above(ws: &Workspace, inventory: &Inventory, start: Vec<ModuleName>) -> BTreeSet<ModuleName> {
-    let (mut open, mut all) = (start, BTreeSet::new());
+    let mut open = start;
+    let mut all = BTreeSet::new();
     while let Some(module) = open.pop() {
         if all.insert(module.clone()) {
             open.extend_from_slice(inventory.direct_dependents(&module));
@@ -66,7 +67,7 @@ fn above(ws: &Workspace, inventory: &Inventory, start: Vec<ModuleName>) -> BTree
                 open.extend_from_slice(inventory.built_with(&module));
             } else {
                 open.extend(
-                    bound_to_tool(&ws.tree, inventory, &module, |own| all.contains(own))
+                    bound_to_tool(&ws.tree, inventory, &module, |other| all.contains(other))
                         .into_iter()
                         .map(|(user, _)| user),
                 );
@@ -83,12 +84,13 @@ impl TakenAlong {
         let is_stale_only = ws.asked.extent == Extent::Stale;
         let stale = if is_stale_only { stale(ws)? } else { Vec::new() };
         ws.with_chosen(&ws.asked.recipes, LostDependencies::Rebuild.into(), |mut solver, named| {
-            let modules = Vec::from_iter(named.iter().map(|own| own.spec.module_name()));
-            let (mut recipes, mut pins) = (Vec::new(), Pins::new());
+            let modules = Vec::from_iter(named.iter().map(|chosen| chosen.spec.module_name()));
+            let mut recipes = Vec::new();
+            let mut pins = Pins::new();
             for module in above(ws, &inventory, if is_stale_only { stale } else { modules.clone() })
             {
                 let receipt = inventory.receipt(&module);
-                let found = match modules.iter().position(|own| *own == module) {
+                let found = match modules.iter().position(|listed| *listed == module) {
                     Some(_) if !is_stale_only => continue,
                     Some(at) => Some(named[at].clone()),
                     None => recipe_of(ws, &mut solver, &module, receipt, scratch.path())
@@ -98,12 +100,12 @@ impl TakenAlong {
                     print_aside(format!("warning: no recipe gives {module}, so it stays as it is"));
                 }
                 recipes.extend(found);
-                let links = receipt
-                    .iter()
-                    .flat_map(|own| own.dependencies.iter().chain(&own.build_dependencies));
+                let links = receipt.iter().flat_map(|receipt| {
+                    receipt.dependencies.iter().chain(&receipt.build_dependencies)
+                });
                 let label = |link: &rbuild_model::receipt::Link| match &link.target {
-                    rbuild_model::receipt::Target::Module(own) => own.to_string(),
-                    rbuild_model::receipt::Target::External(own) => own.label(),
+                    rbuild_model::receipt::Target::Module(module) => module.to_string(),
+                    rbuild_model::receipt::Target::External(external) => external.label(),
                 };
                 pins.insert(module.to_string(), links.map(label).collect());
             }
@@ -128,7 +130,7 @@ fn recipe_of(
         return Ok(Some(Chosen { recipe, spec }));
     }
     let Some(file) = copy_kept_recipe(ws, module, receipt, scratch)? else { return Ok(None) };
-    let (variants, carried, toolchain) = match receipt.map(|own| &own.spec) {
+    let (variants, carried, toolchain) = match receipt.map(|receipt| &receipt.spec) {
         Some(spec) => (
             spec.variants.iter().cloned().collect(),
             spec.carried.clone(),
@@ -141,7 +143,7 @@ fn recipe_of(
         let recipe = solver.catalog.load(&Origin::File(file.clone()), &tweak)?;
         let spec = solver.vary(&recipe, &carried, &variants)?;
         if spec.module_name() == *module {
-            receipt.iter().try_for_each(|own| link_sources(own, files::parent(&file)))?;
+            receipt.iter().try_for_each(|receipt| link_sources(receipt, files::parent(&file)))?;
             return Ok(Some(Chosen { recipe, spec }));
         }
     }
@@ -162,8 +164,9 @@ fn copy_kept_recipe(
     let mut recipe = None;
     for entry in files::entries(&records) {
         let copy = folder.join(entry.file_name().unwrap_or_default());
-        let is_patch = receipt
-            .is_some_and(|own| own.spec.patches.iter().any(|patch| entry.ends_with(&patch.file)));
+        let is_patch = receipt.is_some_and(|receipt| {
+            receipt.spec.patches.iter().any(|patch| entry.ends_with(&patch.file))
+        });
         if !is_patch && ws.asked.abilities.has_recipe_extension(&entry.to_string_lossy()) {
             files::copy(&entry, recipe.insert(copy))?;
         } else {
@@ -185,9 +188,11 @@ fn link_sources(receipt: &Receipt, folder: &Path) -> Result<()> {
         });
         match (unchanged, source) {
             (Some(path), _) if !name.contains("://") => files::link(&folder.join(&name), path)?,
-            (None, Source::Folder(own)) => {
-                let error =
-                    Error::request(format!("the copy of its source folder `{}` is gone", own.path));
+            (None, Source::Folder(folder)) => {
+                let error = Error::request(format!(
+                    "the copy of its source folder `{}` is gone",
+                    folder.path
+                ));
                 return Err(error.help("name its recipe too, or put that on --robot-paths"));
             }
             _ => {}

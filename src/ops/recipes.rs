@@ -132,17 +132,19 @@ pub fn show(ws: &Workspace) -> Result<Vec<Shown>> {
 
 /// A recipe whose graph has no solution here can still be shown, with its requirements as written.
 fn describe(solver: &mut Solver, chosen @ Chosen { recipe, spec }: &Chosen) -> Shown {
-    let own = Solver::new(solver.catalog, solver.tree, LostDependencies::Rebuild);
+    let for_dependency = Solver::new(solver.catalog, solver.tree, LostDependencies::Rebuild);
     let request = Request::Recipe {
         recipe: recipe.clone(),
         spec: spec.clone(),
         if_installed: IfInstalled::Replace,
     };
-    let solution = std::cell::LazyCell::new(|| own.solve(&[request]).ok());
+    let solution = std::cell::LazyCell::new(|| for_dependency.solve(&[request]).ok());
     let mut modules = |need, all: &[Requirement]| {
         let module = |wanted: &Requirement| match wanted.provider {
             Provider::Compatible => {
-                let found = solution.as_ref().and_then(|own| own.chosen_for_request(need, wanted));
+                let found = solution
+                    .as_ref()
+                    .and_then(|solution| solution.chosen_for_request(need, wanted));
                 found.map_or_else(|| format!("{}/{}", wanted.name, wanted.version), Package::label)
             }
             _ => named_module(solver, wanted, chosen),
@@ -163,10 +165,9 @@ fn describe(solver: &mut Solver, chosen @ Chosen { recipe, spec }: &Chosen) -> S
         name: spec.name.clone(),
         version: spec.version.clone(),
         versionsuffix: spec.versionsuffix.clone(),
-        toolchain: spec
-            .toolchain
-            .as_ref()
-            .map_or(release("system", "system"), |own| release(&own.name, &own.version)),
+        toolchain: spec.toolchain.as_ref().map_or(release("system", "system"), |toolchain| {
+            release(&toolchain.name, &toolchain.version)
+        }),
         easyblock: (spec.easyblock != EASYBUILD).then(|| spec.block_label()),
         module: Address::flat(&spec.module_name()).hidden(spec.module.hidden).name,
         sources: own_sources.map(Source::file_name).collect(),
@@ -195,10 +196,13 @@ fn named_module(
     wanted: &Requirement,
     Chosen { recipe, spec }: &Chosen,
 ) -> String {
-    let toolchain =
-        if let Provider::Toolchain(own) = &wanted.provider { own } else { &spec.toolchain };
-    let (version, suffix) =
-        (wanted.version.to_string(), wanted.versionsuffix.as_deref().unwrap_or_default());
+    let toolchain = if let Provider::Toolchain(toolchain) = &wanted.provider {
+        toolchain
+    } else {
+        &spec.toolchain
+    };
+    let version = wanted.version.to_string();
+    let suffix = wanted.versionsuffix.as_deref().unwrap_or_default();
     let sought = || ModuleName::new(&wanted.name, &version, toolchain.as_ref(), suffix).to_string();
     let name = solver
         .first_choice(wanted, spec, recipe)

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::{Invocation, Matrix, Workspace};
 use crate::jobs::Ledger;
 use crate::output::{Answer, Verbosity, print, print_aside};
-use crate::report::{Format, Report};
+use crate::report::{Report, ReportFormat};
 use crate::{bench, secrets};
 
 #[derive(Serialize)]
@@ -30,8 +30,9 @@ impl Answer for Reported {
     }
 }
 
-pub fn report(asked: &Invocation, format: Format, output: Option<&Path>) -> Result<Reported> {
-    let (mut matrix, site) = (Matrix::default(), asked.settings(None)?);
+pub fn report(asked: &Invocation, format: ReportFormat, output: Option<&Path>) -> Result<Reported> {
+    let mut matrix = Matrix::default();
+    let site = asked.settings(None)?;
     matrix.add(asked, true)?;
     let is_whole = asked.recipes.is_empty() && asked.stack.is_none();
     if is_whole && asked.host_groups.is_empty() && !site.host_groups.is_empty() {
@@ -51,7 +52,7 @@ pub fn report(asked: &Invocation, format: Format, output: Option<&Path>) -> Resu
             (!is_whole).then(|| ws.plan(Goal::Install).map_err(|error| ws.about_cell(error)));
         report.add(&ws.settings, &ws.tree, plan.transpose()?.as_ref(), &jobs)?;
     }
-    if report.rows.is_empty() && (format != Format::Sbom || report.others.is_empty()) {
+    if report.rows.is_empty() && (format != ReportFormat::Sbom || report.others.is_empty()) {
         return Err(Error::request(format!("nothing has been built in {}", site.base.display()))
             .help("check --prefix and --profile"));
     }

@@ -32,7 +32,7 @@ pub fn list(asked: &Invocation, only: &[Glob]) -> Result<Stored> {
     let settings = asked.settings(None)?;
     let mut results = bench::read_all(&settings)?;
     let fits = |patterns: &[Glob], name: &str| {
-        patterns.is_empty() || patterns.iter().any(|own| own.selects(name))
+        patterns.is_empty() || patterns.iter().any(|pattern| pattern.selects(name))
     };
     results.retain(|result| {
         fits(only, &result.benchmark)

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::building::{announced_plan, execute, fetch_for_probe, note_requests};
 use super::jobs::{JobEntry, Sent, hosts};
 use super::{Invocation, Matrix, Workspace};
-use crate::bench::Order;
+use crate::bench::Trial;
 use crate::build::{Outcome, Status, Switches};
 use crate::jobs::{Cluster, Flags, Job, Ledger, Request, Submission};
 use crate::output::{Answer, Listing, Packages, Verbosity, print, print_aside};
@@ -17,7 +17,7 @@ use crate::process;
 use crate::publish::Lock;
 
 /// The benchmarks to run on a plan's items.
-pub type Orders<'a> = &'a dyn Fn(&Workspace, &Plan) -> Result<Vec<(ItemId, Order)>>;
+pub type Trials<'a> = &'a dyn Fn(&Workspace, &Plan) -> Result<Vec<(ItemId, Trial)>>;
 
 #[derive(Serialize)]
 pub struct Submitted {
@@ -52,12 +52,13 @@ impl Answer for Submitted {
     }
 }
 
-pub fn submit(asked: &Invocation, mut matrix: Matrix, orders: Orders) -> Result<Submitted> {
+pub fn submit(asked: &Invocation, mut matrix: Matrix, trials: Trials) -> Result<Submitted> {
     if asked.sets_default_module {
         return Err(Error::request("--set-default-module does not go with --job")
             .help("run it without --job once the jobs are done"));
     }
-    let (site, is_dry) = (asked.settings(None)?, asked.view.is_some());
+    let site = asked.settings(None)?;
+    let is_dry = asked.view.is_some();
     let mut cluster = Cluster::new(&site, is_dry)?;
     for ws in std::mem::take(&mut matrix.workspaces) {
         match cluster.lack_of_hosts(ws.cell.host_group.as_ref())? {
@@ -66,7 +67,7 @@ pub fn submit(asked: &Invocation, mut matrix: Matrix, orders: Orders) -> Result<
         }
     }
     let plans =
-        matrix.workspaces.iter().map(|ws| announced_plan(ws).map_err(|own| ws.about_cell(own)));
+        matrix.workspaces.iter().map(|ws| announced_plan(ws).map_err(|error| ws.about_cell(error)));
     let plans = plans.collect::<Result<Vec<_>>>()?;
     plans.iter().try_for_each(Submission::check_reach)?;
     let request = matrix.workspaces.iter().zip(&plans).map(|(ws, plan)| {
@@ -77,7 +78,7 @@ pub fn submit(asked: &Invocation, mut matrix: Matrix, orders: Orders) -> Result<
             require_gpu: ws.asked.require_gpu,
             holds_back: false,
         };
-        Ok(Request { flags, benchmarks: orders(ws, plan)? })
+        Ok(Request { flags, benchmarks: trials(ws, plan)? })
     });
     let request = request.collect::<Result<Vec<_>>>()?;
 
@@ -86,7 +87,8 @@ pub fn submit(asked: &Invocation, mut matrix: Matrix, orders: Orders) -> Result<
     for (ws, plan) in matrix.workspaces.iter().zip(&plans) {
         if let Some(view) = asked.view {
             ws.announce_cell();
-            packages.add(Listing::planned(plan, view).inspect(|own| asked.printer.show(own))?);
+            packages
+                .add(Listing::planned(plan, view).inspect(|listing| asked.printer.show(listing))?);
             continue;
         }
         let outcomes = fetch(ws, plan)?;
@@ -116,7 +118,8 @@ pub fn submit(asked: &Invocation, mut matrix: Matrix, orders: Orders) -> Result<
     submission.warnings.iter().for_each(|warning| print_aside(format!("warning: {warning}")));
 
     let tell = |what: &str, job: &Job| {
-        let (id, hosts) = (job.id.as_deref().unwrap_or_default(), hosts(job));
+        let id = job.id.as_deref().unwrap_or_default();
+        let hosts = hosts(job);
         let place = job.host_group.as_ref().map(|_| format!(" for {hosts}")).unwrap_or_default();
         asked.printer.tell(format!("{what} {id}: {} {}{place}", job.work, job.module));
     };

@@ -55,10 +55,12 @@ fn site_module(ws: &Workspace, module: &str, options: &mpi::Options) -> Result<T
     })?;
     let mut environment = ws.settings.clean_environment();
     // Only the module's own folders: the system's mpicc is not what the user asked about.
-    let mut own = Environment::default();
-    [&mut environment, &mut own].into_iter().for_each(|environment| environment.apply(&edits));
-    let of_cray = || Some(Path::new(own.0.get("CRAY_MPICH_DIR")?).to_owned());
-    let place = of_cray().or_else(|| own.which("mpicc"));
+    let mut of_module = Environment::default();
+    [&mut environment, &mut of_module]
+        .into_iter()
+        .for_each(|environment| environment.apply(&edits));
+    let of_cray = || Some(Path::new(of_module.0.get("CRAY_MPICH_DIR")?).to_owned());
+    let place = of_cray().or_else(|| of_module.which("mpicc"));
     environment.0.extend(
         declared
             .iter()
@@ -74,7 +76,8 @@ fn site_module(ws: &Workspace, module: &str, options: &mpi::Options) -> Result<T
 
 fn climb(ws: &Workspace, label: &str, target: &Target, options: &mpi::Options) -> Result<Listing> {
     process::catch_signals()?;
-    let (started, mut outcome) = (Instant::now(), Outcome::default());
+    let started = Instant::now();
+    let mut outcome = Outcome::default();
     let on_activity = &|what: &str| ws.asked.printer.remark(format!("{label}: {what}"));
     let on_check = &|check: &CheckResult| {
         if ws.asked.printer.verbosity == Verbosity::Verbose {

@@ -49,7 +49,7 @@ pub struct Chosen {
 impl Workspace {
     pub fn new(asked: Invocation, cell: Cell, locked: Option<Locked>) -> Result<Self> {
         let settings = asked.settings(cell.host_group.as_ref())?;
-        let locked = locked.map(|own| own.on_this_machine(settings.toolchain.as_ref()));
+        let locked = locked.map(|locked| locked.on_this_machine(settings.toolchain.as_ref()));
         let pins = locked.as_ref().map_or(OnceCell::new(), |locked| locked.pins().into());
         let tree = Tree::new(&settings);
         Ok(Self {
@@ -100,7 +100,7 @@ impl Workspace {
     pub fn catalog(&self) -> Result<Catalog<'_>> {
         let catalog = Catalog::new(&self.settings, self.asked.abilities)?;
         let is_name =
-            |own: &PathBuf| !self.asked.abilities.has_recipe_extension(&own.to_string_lossy());
+            |word: &PathBuf| !self.asked.abilities.has_recipe_extension(&word.to_string_lossy());
         // What a name in a stack means must not depend on the current folder.
         Ok(match self.asked.stack.as_ref().filter(|_| self.asked.recipes.iter().any(is_name)) {
             Some(stack) => catalog.starting_in(rbuild_model::files::parent(stack)),
@@ -134,19 +134,21 @@ impl Workspace {
         if self.taken_along.get().is_none() {
             let _ = self.taken_along.set(TakenAlong::find(self)?.into());
         }
-        Ok(self.taken_along.get().map(|own| &**own))
+        Ok(self.taken_along.get().map(|along| &**along))
     }
 
     fn solve(&self, goal: Goal, ignores_installs: bool) -> Result<Solution> {
         let along = self.taken_along(goal)?;
-        let mut pins = along.map(|own| own.pins.clone());
-        pins.iter_mut().for_each(|own| own.extend(self.pins.get().cloned().unwrap_or_default()));
+        let mut pins = along.map(|along| along.pins.clone());
+        pins.iter_mut().for_each(|pins_of_along| {
+            pins_of_along.extend(self.pins.get().cloned().unwrap_or_default())
+        });
         let policy = Policy {
             pins: pins.as_ref().or(self.pins.get()),
             ignores_installs,
             ..goal.lost_dependencies().into()
         };
-        let others = along.map_or(&[][..], |own| &own.recipes);
+        let others = along.map_or(&[][..], |along| &along.recipes);
         self.with_chosen(&self.asked.recipes, policy, |solver, mut chosen| {
             chosen.retain(|_| along.is_none() || self.asked.extent != Extent::Stale);
             for Chosen { spec, .. } in &mut chosen {
@@ -164,7 +166,7 @@ impl Workspace {
             };
             let requests =
                 Vec::from_iter(chosen.into_iter().chain(others.iter().cloned()).map(request));
-            let taken_along = others.iter().map(|own| own.spec.module_name()).collect();
+            let taken_along = others.iter().map(|other| other.spec.module_name()).collect();
             Ok(Solution { taken_along, ..solver.solve(&requests)? })
         })
     }
@@ -206,8 +208,8 @@ impl Workspace {
 
     /// A plan that checks these installs.
     pub fn plan_checks(&self, installs: &[ModuleName], catalog: &Catalog) -> Result<Plan<'_>> {
-        let (goal, requests) =
-            (Goal::SanityCheckOnly, installs.iter().cloned().map(Request::Install));
+        let goal = Goal::SanityCheckOnly;
+        let requests = installs.iter().cloned().map(Request::Install);
         let solver = Solver::new(catalog, &self.tree, goal.lost_dependencies());
         let solution = solver.solve(&Vec::from_iter(requests))?;
         Plan::new(&solution, (goal, Purpose::Act), &self.settings, self.asked.abilities, &self.tree)
@@ -228,7 +230,8 @@ impl Workspace {
     /// The plan of a run, with the reasons why entries of the caches cannot be used. The packages
     /// in `unrestorable` are not looked for there.
     pub fn checked_plan(&self, unrestorable: &BTreeSet<String>) -> Result<(Plan<'_>, Vec<Error>)> {
-        let (asked, is_fetch) = (&self.asked, self.asked.switches.fetch_only);
+        let asked = &self.asked;
+        let is_fetch = self.asked.switches.fetch_only;
         self.settings.check_places()?;
         self.settings.check_hooks()?;
         let is_only_shown = asked.view.is_some()
@@ -258,7 +261,7 @@ impl Workspace {
                 Error::failure(format!("no cache has a usable entry for {}", unmet.join(", ")));
             let help = "an entry fits only the same recipes, dependencies, compiler and targets; a plain `rbuild RECIPE` builds what is lacking";
             return Err(error
-                .details(caches.refusals.into_iter().map(|own| own.message))
+                .details(caches.refusals.into_iter().map(|refusal| refusal.message))
                 .help(help));
         }
         // Under --keep-going, each such package fails in its turn.

@@ -39,7 +39,8 @@ pub fn environment_script(plan: &Plan, id: ItemId) -> Result<String> {
             Provided::actual(plan, at)
         }
     };
-    let (instructions, item) = (Instructions::new(plan, id, &provided)?, &plan.items[id]);
+    let instructions = Instructions::new(plan, id, &provided)?;
+    let item = &plan.items[id];
     let mut lines = vec![format!(
         "# The environment in which rbuild builds {}. Source this in bash.",
         item.package.label()
@@ -48,9 +49,9 @@ pub fn environment_script(plan: &Plan, id: ItemId) -> Result<String> {
         Run::new("module").args(["use", &folder.to_string_lossy()]).to_string()
     };
     let is_loaded =
-        |own: &&Item| instructions.loaded().any(|loaded| loaded.label == own.package.label());
-    for (at, own) in plan.items.iter_enumerated().filter(|(_, own)| is_loaded(own)) {
-        match own.package.facts() {
+        |item: &&Item| instructions.loaded().any(|loaded| loaded.label == item.package.label());
+    for (at, item) in plan.items.iter_enumerated().filter(|(_, item)| is_loaded(item)) {
+        match item.package.facts() {
             Err(external) if external.module.is_none() => {
                 lines.extend(provided(at)?.environment.into_iter().filter_map(as_command))
             }
@@ -61,8 +62,10 @@ pub fn environment_script(plan: &Plan, id: ItemId) -> Result<String> {
         }
     }
     lines.extend(plan.start_of_modules(id).into_iter().map(using));
-    let of_site = plan.items.iter().filter(is_loaded).filter_map(|own| own.package.facts().err());
-    for external in of_site.filter(|own| own.adopted.is_none() && own.module.is_some()) {
+    let of_site = plan.items.iter().filter(is_loaded).filter_map(|item| item.package.facts().err());
+    for external in
+        of_site.filter(|external| external.adopted.is_none() && external.module.is_some())
+    {
         lines.push(
             Run::new("module")
                 .arg("load")

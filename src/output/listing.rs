@@ -90,14 +90,16 @@ impl Listing {
                 place
                     .who_and_why()
                     .filter(|_| *action == "build")
-                    .map(|own| format!("{:<8}  {own}", "")),
+                    .map(|reason| format!("{:<8}  {reason}", "")),
             );
             let Some(steps) = steps else { continue };
             lines.extend(place.unsupported.iter().map(|gap| format!("  rbuild lacks {gap}")));
             for StepCommands { step, commands } in steps {
                 lines.push(format!("  {step}:"));
                 lines.extend(
-                    commands.iter().map(|own| format!("    {}", own.replace('\n', "\n      "))),
+                    commands
+                        .iter()
+                        .map(|command| format!("    {}", command.replace('\n', "\n      "))),
                 );
             }
         }
@@ -127,7 +129,7 @@ impl Listing {
                 .iter()
                 .flat_map(Place::who_and_why)
                 .filter(|_| task.installs())
-                .for_each(|own| print(format!("  {own}")));
+                .for_each(|reason| print(format!("  {reason}")));
             let is_requested = place.as_ref().is_some_and(|place| place.is_requested);
             // A ladder sums its checks up.
             let is_subject = only_checked && is_requested && outcome.ladder.is_none();
@@ -181,7 +183,7 @@ impl Packages {
         self.exit_code = self.exit_code.max(cell.exit_code());
         let key = |entry: &PackageEntry| {
             let place =
-                entry.place.as_ref().map(|own| (own.prefix.clone(), own.host_group.clone()));
+                entry.place.as_ref().map(|place| (place.prefix.clone(), place.host_group.clone()));
             (entry.module.clone(), place)
         };
         let known: HashSet<_> = self.packages.iter().map(key).collect();

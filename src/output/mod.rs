@@ -97,7 +97,7 @@ impl Printer {
         }
     }
 
-    /// The same for a line that `--quiet` leaves out.
+    /// Prints a line of the answer, unless `--quiet` is given.
     pub fn tell(self, line: impl Display) {
         if !self.is_json && self.verbosity > Verbosity::Quiet {
             print(line);
@@ -165,7 +165,7 @@ pub fn duration(time: Duration) -> String {
     }
 }
 
-/// The same for a time that was read from a file.
+/// A time in words, from seconds that were read from a file.
 pub fn seconds(seconds: f64) -> String {
     duration(Duration::try_from_secs_f64(seconds).unwrap_or_default())
 }

@@ -72,8 +72,10 @@ pub fn warn_of_stale(plan: &Plan, given: &Layer) {
                 |name: &String| is_extension_input(name) && !receipt.inputs.0.contains_key(name);
             let flag = if item.stale.iter().all(is_added) { "--skip" } else { "--rebuild" };
             print_aside(format!("help: rbuild {request} {flag}"));
-            let has_folder =
-                spec.sources.iter().any(|own| matches!(own, rbuild_model::spec::Source::Folder(_)));
+            let has_folder = spec
+                .sources
+                .iter()
+                .any(|source| matches!(source, rbuild_model::spec::Source::Folder(_)));
             if has_folder && item.stale == ["sources"] {
                 print_aside(format!(
                     "help: to compile only what you have changed: rbuild develop {request}"
@@ -104,7 +106,7 @@ pub fn note_saved_recipe(plan: &Plan, item: &rbuild_plan::plan::Item) {
         &plan.tree.prefix(&module).join(rbuild_model::layout::RECORDS),
     );
     for file in
-        kept.iter().filter(|own| plan.abilities.has_recipe_extension(&own.to_string_lossy()))
+        kept.iter().filter(|file| plan.abilities.has_recipe_extension(&file.to_string_lossy()))
     {
         print_aside(format!("note: the recipe that was used is saved as {}", file.display()));
     }

@@ -57,7 +57,7 @@ pub struct Place {
 
 pub struct Ending {
     pub outcome: Outcome,
-    /// That of an install which was left as it is.
+    /// The receipt of an install that was left as it is.
     pub kept: Option<Arc<Receipt>>,
 }
 
@@ -106,7 +106,7 @@ fn hand_over(item: &Item) -> Option<&HandOver> {
 
 fn built_by(item: &Item) -> Option<String> {
     match item.package.facts() {
-        Ok(_) => Some(hand_over(item).map_or("rbuild".into(), |own| own.tool.clone())),
+        Ok(_) => Some(hand_over(item).map_or("rbuild".into(), |hand_over| hand_over.tool.clone())),
         Err(external) => {
             Some(ModuleText::read(&external.adopted.as_ref()?.foreign.file)?.writer.into())
         }
@@ -156,7 +156,9 @@ impl PackageEntry {
                 load: own_name.map(|name| [plan.way_to(id), vec![name]].concat()),
                 module_commands: item.requested.then(|| plan.module_commands(id)),
                 built_by: built_by(item),
-                handed_over_for: hand_over(item).map(|own| own.reasons.clone()).unwrap_or_default(),
+                handed_over_for: hand_over(item)
+                    .map(|hand_over| hand_over.reasons.clone())
+                    .unwrap_or_default(),
                 unsupported: plan.gaps(id).iter().map(ToString::to_string).collect(),
                 stale: item.stale.clone(),
                 host_group: plan.settings.host_group.clone(),

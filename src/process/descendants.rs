@@ -83,7 +83,8 @@ impl Mark {
 
     pub fn new() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
-        let value = format!("{}/{}/", Identity::own(), NEXT.fetch_add(1, Ordering::Relaxed));
+        let value =
+            format!("{}/{}/", Identity::of_this_process(), NEXT.fetch_add(1, Ordering::Relaxed));
         Self { value, made: Instant::now(), last_pid: last_pid() }
     }
 
@@ -126,7 +127,8 @@ fn stop_marked(start: &str, after_pid: i32) {
             .collect()
     };
     for signal in [Signal::TERM, Signal::KILL] {
-        let (started, mut asked) = (Instant::now(), BTreeSet::new());
+        let started = Instant::now();
+        let mut asked = BTreeSet::new();
         while started.elapsed() < GRACE {
             let left = marked();
             if left.is_empty() {

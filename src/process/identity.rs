@@ -23,7 +23,7 @@ fn start_time(pid: &str) -> Option<String> {
 }
 
 impl Identity {
-    pub fn own() -> &'static Self {
+    pub fn of_this_process() -> &'static Self {
         static OWN: LazyLock<Identity> = LazyLock::new(|| {
             let host =
                 rustix::system::uname().nodename().to_string_lossy().replace(['@', '/'], "_");
@@ -53,7 +53,7 @@ impl Identity {
 
     /// `None` for a process that cannot be seen from here.
     pub fn is_alive(&self) -> Option<bool> {
-        if self.realm != Self::own().realm {
+        if self.realm != Self::of_this_process().realm {
             return None;
         }
         match start_time(&self.pid.to_string()) {

@@ -153,7 +153,8 @@ fn stop_when_due(
     while outlasts(POLL) {
         let now_written = written();
         if now_written != length {
-            (length, last_output) = (now_written, Instant::now());
+            length = now_written;
+            last_output = Instant::now();
         }
         let reason = match (caught_signal(), limits) {
             (Some(signal), _) => Failure::Interrupted(signal),

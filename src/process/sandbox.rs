@@ -44,8 +44,8 @@ struct Namespaces([(&'static CStr, String); 3]);
 
 impl Namespaces {
     fn new() -> Self {
-        let (user, group) =
-            (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+        let user = rustix::process::geteuid().as_raw();
+        let group = rustix::process::getegid().as_raw();
         Self([
             (c"/proc/self/setgroups", "deny".to_owned()),
             (c"/proc/self/uid_map", format!("{user} {user} 1")),
@@ -131,7 +131,8 @@ fn start_loopback() -> io::Result<()> {
         let socket =
             succeeds(libc::socket(libc::AF_INET, libc::SOCK_DGRAM | libc::SOCK_CLOEXEC, 0).into())?;
         let mut request: libc::ifreq = std::mem::zeroed();
-        (request.ifr_name[0], request.ifr_name[1]) = (b'l' as _, b'o' as _);
+        request.ifr_name[0] = b'l' as _;
+        request.ifr_name[1] = b'o' as _;
         request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
         succeeds(libc::ioctl(socket as _, libc::SIOCSIFFLAGS, &request).into()).map(drop)
     }
@@ -175,17 +176,21 @@ impl Fence {
             .map_err(io::Error::other)?
             .flatten();
         let places = self.writable.iter().map(PathBuf::as_path).chain(also.iter().copied());
-        let inner = places.filter(|own| self.read_only.iter().any(|outer| own.starts_with(outer)));
-        let wanted =
-            inner.map(|own| (own, false)).chain(self.read_only.iter().map(|own| (&**own, true)));
+        let inner =
+            places.filter(|place| self.read_only.iter().any(|outer| place.starts_with(outer)));
+        let wanted = inner
+            .map(|place| (place, false))
+            .chain(self.read_only.iter().map(|place| (&**place, true)));
         let mounts = wanted
             .filter(|(path, _)| path.exists())
             .map(|(path, is_read_only)| Mount::new(path, is_read_only));
         let mounts = mounts.collect::<io::Result<Vec<_>>>()?;
-        let folder =
-            command.get_current_dir().map(|own| CString::new(own.as_os_str().as_encoded_bytes()));
-        let (folder, namespaces, is_offline) =
-            (folder.transpose()?, Namespaces::new(), self.is_offline);
+        let folder = command
+            .get_current_dir()
+            .map(|folder| CString::new(folder.as_os_str().as_encoded_bytes()));
+        let folder = folder.transpose()?;
+        let namespaces = Namespaces::new();
+        let is_offline = self.is_offline;
 
         // SAFETY: the closure makes only system calls, on data that was made before the fork.
         unsafe {

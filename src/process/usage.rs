@@ -40,7 +40,8 @@ fn own_seconds() -> f64 {
 pub fn reap(child: Child) -> io::Result<ExitStatus> {
     // SAFETY: the same; and the child is not waited for again, because this consumes it.
     let (reaped, status, used) = unsafe {
-        let (mut status, mut used) = (0, std::mem::zeroed());
+        let mut status = 0;
+        let mut used = std::mem::zeroed();
         (libc::wait4(child.id().cast_signed(), &raw mut status, 0, &raw mut used), status, used)
     };
     if reaped < 0 {

@@ -48,9 +48,13 @@ pub(super) fn discard_abandoned_builds(tree: &Tree, module: &ModuleName) -> Resu
     if paths.is_empty() {
         return Ok(());
     }
-    let wanted = [Some(tree.folder(module)?), tree.candidate(module)?.map(|own| own.prefix)];
+    let wanted =
+        [Some(tree.folder(module)?), tree.candidate(module)?.map(|candidate| candidate.prefix)];
     let is_installed = files::must_exist(&tree.prefix(module))?;
-    for path in paths.into_iter().filter(|path| !wanted.iter().flatten().any(|own| own == path)) {
+    for path in paths
+        .into_iter()
+        .filter(|path| !wanted.iter().flatten().any(|wanted_path| wanted_path == path))
+    {
         match (path.is_symlink(), is_installed) {
             (true, true) => {}
             (true, false) => files::remove(&path)?,
@@ -71,19 +75,20 @@ pub(super) fn discard_unused_build_folders(tree: &Tree, module: &ModuleName) -> 
     if folders.is_empty() {
         return Ok(());
     }
-    let candidate = tree.candidate(module).map(|found| found.map(|own| own.receipt));
+    let candidate = tree.candidate(module).map(|found| found.map(|candidate| candidate.receipt));
     // An install whose receipt cannot be read may have any of them.
     let (Ok(live), Ok(previous), Ok(held)) =
         (tree.receipt(module), tree.previous_receipt(module), candidate)
     else {
         return Ok(());
     };
-    let used =
-        Vec::from_iter([live, previous, held].iter().flatten().map(|own| tree.kept_build_of(own)));
+    let used = Vec::from_iter(
+        [live, previous, held].iter().flatten().map(|receipt| tree.kept_build_of(receipt)),
+    );
     folders
         .iter()
-        .filter(|own| !used.contains(own))
-        .try_for_each(|own| throw_away(tree, module, own))
+        .filter(|folder| !used.contains(folder))
+        .try_for_each(|folder| throw_away(tree, module, folder))
 }
 
 fn empty(tree: &Tree, module: &ModuleName, trash: &Path) -> Result<()> {

@@ -28,7 +28,7 @@ fn folder(tree: &Tree) -> PathBuf {
 
 fn group_records(tree: &Tree) -> Result<Vec<(PathBuf, GroupRecord)>> {
     let mut all = Vec::new();
-    for path in files::entries(&folder(tree)).into_iter().filter(|own| !files::is_draft(own)) {
+    for path in files::entries(&folder(tree)).into_iter().filter(|file| !files::is_draft(file)) {
         all.extend(stored::read(&path)?.map(|record| (path, record)));
     }
     Ok(all)
@@ -39,7 +39,7 @@ fn forget(record: &Path) -> Result<()> {
 }
 
 pub(super) fn is_being_published(tree: &Tree, module: &ModuleName) -> Result<bool> {
-    Ok(group_records(tree)?.iter().any(|(_, own)| own.order.contains(module)))
+    Ok(group_records(tree)?.iter().any(|(_, record)| record.order.contains(module)))
 }
 
 /// Publishes the candidate of each in turn, after [`Transaction::exclude_users`].
@@ -48,7 +48,9 @@ pub fn publish(tree: &Tree, in_order: Vec<Transaction>) -> Result<()> {
     tree.sharing.create_folder(&folder(tree))?;
     stored::write(
         &path,
-        &GroupRecord { order: in_order.iter().map(|own| own.module.clone()).collect() },
+        &GroupRecord {
+            order: in_order.iter().map(|transaction| transaction.module.clone()).collect(),
+        },
     )?;
     in_order.into_iter().try_for_each(Transaction::commit_candidate).and_then(|()| forget(&path))
 }
@@ -75,7 +77,8 @@ pub fn finish(tree: &Tree, on_wait: OnWait) -> Result<Vec<ModuleName>> {
 impl Transaction<'_> {
     /// The record goes last, so that no failure takes the files from the installs above.
     fn commit_candidate(self) -> Result<()> {
-        let (tree, module) = (self.tree, self.module);
+        let tree = self.tree;
+        let module = self.module;
         let Some(Candidate { prefix, receipt, published: Some(published) }) =
             tree.candidate(module)?
         else {

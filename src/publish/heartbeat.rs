@@ -47,8 +47,9 @@ impl Heartbeat {
     }
 
     fn start(tree: &Tree, pause: Duration) -> Self {
-        let (file, sharing, (stop, stopped)) =
-            (path(tree, Identity::own()), tree.sharing, mpsc::channel());
+        let file = path(tree, Identity::of_this_process());
+        let sharing = tree.sharing;
+        let (stop, stopped) = mpsc::channel();
         let beat = move || {
             let mut has_beaten = false;
             while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
@@ -56,7 +57,7 @@ impl Heartbeat {
                 let _ = sharing.create_folder(files::parent(&file));
                 // Closing it makes NFS show it.
                 let opened = File::options().create(true).write(true).truncate(false).open(&file);
-                let _ = opened.and_then(|mut own| own.write_all(files::timestamp().as_bytes()));
+                let _ = opened.and_then(|mut file| file.write_all(files::timestamp().as_bytes()));
             }
             if has_beaten {
                 forget(file);

@@ -19,7 +19,7 @@ fn sibling(path: &Path) -> &Path {
 }
 
 pub(super) fn is_link_to(link: &Path, target: &Path) -> bool {
-    link.read_link().is_ok_and(|own| own == sibling(target))
+    link.read_link().is_ok_and(|found| found == sibling(target))
 }
 
 /// Makes the path of a build that was made in another tree lead to the install.

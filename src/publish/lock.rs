@@ -24,18 +24,20 @@ pub struct Lock(Presence);
 
 impl Lock {
     pub fn acquire(tree: &Tree, module: &ModuleName, on_wait: OnWait) -> Result<Self> {
-        let (folder, name) = (tree.beside(module, &Sibling::Lock), Presence::new_name(tree));
-        let (mut watcher, mut announced) = (Watcher::new(tree), false);
+        let folder = tree.beside(module, &Sibling::Lock);
+        let name = Presence::new_name(tree);
+        let mut watcher = Watcher::new(tree);
+        let mut announced = false;
         loop {
             process::check_signal()?;
-            let own = || Self(Presence::adopt(tree, folder.join(&name)));
+            let as_mine = || Self(Presence::adopt(tree, folder.join(&name)));
             match files::entries(&folder).first() {
-                None if claim(tree, module, &folder, &name)? => return Ok(own()),
+                None if claim(tree, module, &folder, &name)? => return Ok(as_mine()),
                 None => {}
                 Some(holder) if watcher.is_dead(holder) => {
                     match fs::rename(holder, folder.join(&name)) {
                         Ok(()) => {
-                            let lock = own();
+                            let lock = as_mine();
                             presence::owner(holder).iter().for_each(process::stop_survivors);
                             return Ok(lock);
                         }

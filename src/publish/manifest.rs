@@ -17,7 +17,7 @@ use crate::process;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Manifest {
-    files: BTreeMap<String, Entry>,
+    files: BTreeMap<String, Fingerprint>,
     /// What the install's own checks write, and may write otherwise the next time.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     written_by_checks: BTreeSet<String>,
@@ -25,7 +25,7 @@ pub struct Manifest {
 
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Entry {
+enum Fingerprint {
     File(String),
     Program(String),
     Link(String),
@@ -62,7 +62,7 @@ impl fmt::Display for Drift {
     }
 }
 
-impl Entry {
+impl Fingerprint {
     fn of(path: &Path, found: &fs::Metadata) -> Result<Self> {
         Ok(match found.file_type() {
             kind if kind.is_symlink() => {
@@ -84,7 +84,8 @@ impl Manifest {
 
     /// The files in `install` now, and their total size.
     pub fn of(install: &Path) -> Result<(Self, u64)> {
-        let (mut manifest, mut bytes) = (Self::default(), 0);
+        let mut manifest = Self::default();
+        let mut bytes = 0;
         let entries = WalkDir::new(install)
             .min_depth(1)
             .into_iter()
@@ -97,7 +98,7 @@ impl Manifest {
             if found.is_dir() {
                 continue;
             }
-            let recorded = Entry::of(path, &found)?;
+            let recorded = Fingerprint::of(path, &found)?;
             bytes += found.len();
             manifest.files.insert(
                 path.strip_prefix(install).on("read", path)?.display().to_string(),
@@ -133,10 +134,10 @@ impl Manifest {
     /// False for a file that someone has added or edited.
     pub(super) fn is_as_installed(&self, install: &Path, inner: &Path) -> bool {
         let path = install.join(inner);
-        let now = || Entry::of(&path, &path.symlink_metadata().ok()?).ok();
+        let now = || Fingerprint::of(&path, &path.symlink_metadata().ok()?).ok();
         let name = inner.to_string_lossy();
         self.written_by_checks.contains(&*name)
-            || self.files.get(&*name).is_some_and(|own| now().as_ref() == Some(own))
+            || self.files.get(&*name).is_some_and(|recorded| now().as_ref() == Some(recorded))
     }
 
     /// How the files in `install` differ from its manifest, apart from those that match `volatile`.

@@ -40,7 +40,8 @@ struct Content<'a> {
 
 impl Content<'_> {
     fn render(&self, address: Address, syntax: Syntax) -> Result<ModuleFile> {
-        let (is_alias, version) = (self.spec.is_alias(), address.parts().1);
+        let is_alias = self.spec.is_alias();
+        let version = address.parts().1;
         let text = match (self.loads.last().filter(|_| is_alias), syntax) {
             (Some(target), Syntax::Lua) => format!(
                 "module_version({}, {}) -- {SIGNATURE}",
@@ -107,7 +108,7 @@ impl Content<'_> {
                 "Only members of the group {group} may use {}. Ask your site's support how to join it.",
                 spec.name
             ),
-            own => own.into(),
+            other => other.into(),
         };
         let values = json!({
             "readers": self.readers.as_ref().map(|group| json!({ "group": group, "refusal": refusal(group), "comment": GROUP_CHECK })),
@@ -172,11 +173,12 @@ fn printf_format(text: &str) -> String {
 pub fn modules_of(
     instructions: &Instructions,
     spec: &Spec,
-    own: &[Edit],
+    of_package: &[Edit],
     earlier: &[ModuleFile],
     provided: &dyn Fn(ItemId) -> Result<Provided>,
 ) -> Result<Vec<ModuleFile>> {
-    let (plan, item) = (instructions.plan, &instructions.plan.items[instructions.id]);
+    let plan = instructions.plan;
+    let item = &instructions.plan.items[instructions.id];
     let mut edits = Vec::new();
     // An external without a module has its search paths written into this one.
     for at in item.needs(Need::Run).filter(|&at| plan.items[at].address.is_none()) {
@@ -187,7 +189,7 @@ pub fn modules_of(
                 .filter(|edit| matches!(edit, Edit::Prepend { .. })),
         );
     }
-    edits.extend_from_slice(own);
+    edits.extend_from_slice(of_package);
     let opens = plan
         .settings
         .module_naming_scheme

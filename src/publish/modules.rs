@@ -59,9 +59,13 @@ pub(super) fn publish(tree: &Tree, receipt: &Receipt, on_wait: OnWait) -> Result
     Ok(())
 }
 
-/// The same without the package's lock, and so never over another's module.
+/// Writes an install's module without the package's lock, and so never over another's module.
 pub fn publish_unrecorded(tree: &Tree, receipt: &Receipt) -> Result<()> {
-    for path in receipt.modules.iter().filter(|own| !own.is_alias).map(|own| tree.module_path(own))
+    for path in receipt
+        .modules
+        .iter()
+        .filter(|module| !module.is_alias)
+        .map(|module| tree.module_path(module))
     {
         if fs::read(&path).is_ok_and(|text| !is_rbuilds(&text)) {
             return Err(Error::failure(format!("rbuild did not write {}", path.display()))

@@ -10,10 +10,12 @@ use super::{Transaction, disposal};
 
 /// Only where the module, and the records in the folder that it names, are both EasyBuild's.
 pub fn can_remove(tree: &Tree, text: &ModuleText) -> bool {
-    let own = tree.prefix(&text.module);
-    let is_its_root =
-        text.root.as_ref().is_some_and(|root| root.canonicalize().ok() == own.canonicalize().ok());
-    text.writer == "EasyBuild" && is_its_root && own.join("easybuild").is_dir()
+    let install = tree.prefix(&text.module);
+    let is_its_root = text
+        .root
+        .as_ref()
+        .is_some_and(|root| root.canonicalize().ok() == install.canonicalize().ok());
+    text.writer == "EasyBuild" && is_its_root && install.join("easybuild").is_dir()
 }
 
 impl Transaction<'_> {

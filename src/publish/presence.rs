@@ -25,7 +25,7 @@ pub struct Presence {
 /// A text that no other call gives, in any process.
 pub fn unique_name() -> String {
     static NEXT: AtomicU64 = AtomicU64::new(0);
-    format!("{}@{}", Identity::own(), NEXT.fetch_add(1, Ordering::Relaxed))
+    format!("{}@{}", Identity::of_this_process(), NEXT.fetch_add(1, Ordering::Relaxed))
 }
 
 impl Presence {

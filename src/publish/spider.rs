@@ -32,7 +32,8 @@ pub fn keep_spider_cache(
 }
 
 fn refresh_spider_cache(tree: &Tree, settings: &Settings) -> Result<PathBuf> {
-    let (folder, all) = (super::spider::spider_cache(tree), tree.modules());
+    let folder = super::spider::spider_cache(tree);
+    let all = tree.modules();
     let start = Some(all.join(CORE)).filter(|core| core.is_dir()).unwrap_or(all);
     let spider = host::lmod().with_file_name("spider");
     let output =
@@ -47,7 +48,8 @@ fn refresh_spider_cache(tree: &Tree, settings: &Settings) -> Result<PathBuf> {
     let write = |path: &Path, text: &str| {
         files::commit(super::modules::draft_module(tree, path, text)?, path)
     };
-    let (stamp, rc) = (folder.join("timestamp"), folder.join("lmodrc.lua"));
+    let stamp = folder.join("timestamp");
+    let rc = folder.join("lmodrc.lua");
     // Lmod trusts a cache that is no older than its time stamp.
     write(&stamp, "")?;
     write(&folder.join("spiderT.lua"), &String::from_utf8_lossy(&output.stdout))?;

@@ -29,7 +29,9 @@ impl Transaction<'_> {
         interim_modules: &[ModuleFile],
         is_in_place: bool,
     ) -> Result<()> {
-        let (tree, module, prefix) = (self.tree, self.module, &self.prefix);
+        let tree = self.tree;
+        let module = self.module;
+        let prefix = &self.prefix;
         let fresh_name = || Sibling::Build(Tag::of(&unique_name()));
         let method = match tree.linked_build(module)? {
             Some(outgoing) => SwapMethod::Relink { outgoing },
@@ -61,10 +63,12 @@ impl Transaction<'_> {
             SwapMethod::MoveAndLink { outgoing } => {
                 self.move_and_link(prefix, &self.at(outgoing), &incoming, || {
                     // The install's path will be missing for a moment, so the modules first do without it.
-                    interim_modules.iter().filter(|own| !own.is_alias).try_for_each(|interim| {
-                        let path = tree.module_path(interim);
-                        files::commit(draft_module(tree, &path, &interim.text)?, &path)
-                    })
+                    interim_modules.iter().filter(|module| !module.is_alias).try_for_each(
+                        |interim| {
+                            let path = tree.module_path(interim);
+                            files::commit(draft_module(tree, &path, &interim.text)?, &path)
+                        },
+                    )
                 })
             }
         }
@@ -72,16 +76,19 @@ impl Transaction<'_> {
 
     /// Gives each install the texts of the modules that differ between them, and returns those modules.
     fn store_module_texts(&self, coming: &Path) -> Result<Vec<ModuleFile>> {
-        let (tree, receipt) = (self.tree, Receipt::read(coming)?);
+        let tree = self.tree;
+        let receipt = Receipt::read(coming)?;
         let is_foreign = receipt.is_none();
         let known = if is_foreign { tree.receipt(self.module)? } else { receipt };
         let mut modules = known.map(|receipt| receipt.modules).unwrap_or_default();
-        let is_there =
-            |own: &ModuleFile| fs::read(tree.module_path(own)).is_ok_and(|text| own.is_in(&text));
-        modules.retain(|own| !own.is_alias && (is_foreign || !is_there(own)));
+        let is_there = |module: &ModuleFile| {
+            fs::read(tree.module_path(module)).is_ok_and(|text| module.is_in(&text))
+        };
+        modules.retain(|module| !module.is_alias && (is_foreign || !is_there(module)));
         // Another tool's install has had its texts since it was replaced.
         if !is_foreign {
-            let texts = Vec::from_iter(modules.iter().map(|own| (own, own.text.clone().into())));
+            let texts =
+                Vec::from_iter(modules.iter().map(|module| (module, module.text.clone().into())));
             bridge::keep(tree, coming, &texts)?;
         }
         if self.prefix.exists() {
@@ -92,8 +99,11 @@ impl Transaction<'_> {
 
     /// Tidies up around whichever install is live. Returns whether that is the new one.
     pub(super) fn settle_swap(&self, swap: &Swap) -> Result<bool> {
-        let (tree, module, prefix) = (self.tree, self.module, &self.prefix);
-        let (incoming, previous) = (self.at(&swap.incoming), tree.previous(module));
+        let tree = self.tree;
+        let module = self.module;
+        let prefix = &self.prefix;
+        let incoming = self.at(&swap.incoming);
+        let previous = tree.previous(module);
         let built_in = swap.built_in.as_ref().map(|build| self.at(build));
         let is_linked = built_in.as_ref().is_some_and(|path| path.is_symlink());
         if let SwapMethod::MoveAndLink { outgoing } = &swap.method

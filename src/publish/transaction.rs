@@ -113,11 +113,12 @@ impl<'a> Transaction<'a> {
     /// wrote or edited. `coming` are the modules to be written. Returns the copies.
     pub fn keep_edited_modules(&self, coming: &[ModuleFile]) -> Result<Vec<PathBuf>> {
         let old = self.tree.receipt(self.module).ok().flatten().map(|receipt| receipt.modules);
-        let known = Vec::from_iter(old.iter().flatten().chain(coming).filter(|own| !own.is_alias));
+        let known =
+            Vec::from_iter(old.iter().flatten().chain(coming).filter(|module| !module.is_alias));
         let mut copies = Vec::new();
-        for inner in BTreeSet::from_iter(known.iter().map(|own| own.path())) {
+        for inner in BTreeSet::from_iter(known.iter().map(|module| module.path())) {
             let Ok(content) = fs::read(self.tree.modules().join(&inner)) else { continue };
-            if !known.iter().any(|own| own.is_in(&content)) {
+            if !known.iter().any(|module| module.is_in(&content)) {
                 let copy =
                     disposal::kept_folder(self.tree, self.module).join("modules").join(inner);
                 self.tree.sharing.create_folder(files::parent(&copy))?;
@@ -199,7 +200,8 @@ impl<'a> Transaction<'a> {
     }
 
     pub(super) fn settle(&self) -> Result<()> {
-        let (tree, module) = (self.tree, self.module);
+        let tree = self.tree;
+        let module = self.module;
         self.lock.check()?;
         if let Some(entry) = tree.journal_entry(module)? {
             match &entry {
@@ -232,7 +234,8 @@ impl<'a> Transaction<'a> {
     }
 
     fn finish_removal(&self) -> Result<()> {
-        let (tree, module) = (self.tree, self.module);
+        let tree = self.tree;
+        let module = self.module;
         let folders = [tree.folder(module)?, tree.previous(module)];
         let receipts = folders.iter().filter_map(|folder| Receipt::read(folder).ok().flatten());
         let modules: Vec<_> = receipts.flat_map(|receipt| receipt.modules).collect();
@@ -258,7 +261,8 @@ impl<'a> Transaction<'a> {
 
     /// Undoes what has no receipt. An install that was set aside comes back, or becomes the previous one.
     fn settle_prefix(&self, is_first_install: bool) -> Result<()> {
-        let (old, previous) = (self.tree.set_aside(self.module), self.tree.previous(self.module));
+        let old = self.tree.set_aside(self.module);
+        let previous = self.tree.previous(self.module);
         let has_old = files::is_present(&old);
         if files::must_exist(&Receipt::path(&self.prefix))? {
             if has_old && files::must_exist(&Receipt::path(&old))? {

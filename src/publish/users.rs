@@ -66,12 +66,13 @@ pub fn use_all(tree: &Tree, modules: &[ModuleName], on_wait: OnWait) -> Result<V
     loop {
         let held: Vec<_> =
             modules.iter().map(|module| hold(tree, module)).collect::<Result<_>>()?;
-        let is_changing = |own: &Hold| {
-            let has_journal = tree.has_journal(&own.module);
-            *own.confirmed() = (!has_journal).then(Instant::now);
+        let is_changing = |hold: &Hold| {
+            let has_journal = tree.has_journal(&hold.module);
+            *hold.confirmed() = (!has_journal).then(Instant::now);
             has_journal
         };
-        let Some(changing) = held.iter().position(|own| !own.is_fresh() && is_changing(own)) else {
+        let Some(changing) = held.iter().position(|hold| !hold.is_fresh() && is_changing(hold))
+        else {
             return Ok(held);
         };
         // Holding some while waiting for another could close a circle of waiters.
@@ -94,7 +95,8 @@ fn hold(tree: &Tree, module: &ModuleName) -> Result<Arc<Hold>> {
 }
 
 fn add_user(tree: &Tree, module: &ModuleName) -> Result<Presence> {
-    let (folder, mut tries_left) = (users(tree, module), 100);
+    let folder = users(tree, module);
+    let mut tries_left = 100;
     let path = folder.join(Presence::new_name(tree));
     loop {
         tree.sharing.create_folder(&folder)?;
@@ -107,7 +109,8 @@ fn add_user(tree: &Tree, module: &ModuleName) -> Result<Presence> {
 }
 
 pub(super) fn wait_until_unused(tree: &Tree, module: &ModuleName, on_wait: OnWait) -> Result<()> {
-    let (mut watcher, mut announced) = (Watcher::new(tree), false);
+    let mut watcher = Watcher::new(tree);
+    let mut announced = false;
     loop {
         let (dead, alive): (Vec<_>, Vec<_>) = files::entries(&users(tree, module))
             .into_iter()

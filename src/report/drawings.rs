@@ -28,8 +28,8 @@ struct Place {
 
 /// Each package stands to the right of all that it needs, with its worst result over the groups.
 pub fn graph(rows: &[Row]) -> Value {
-    let (mut graph, mut results) =
-        (DiGraphMap::<&str, ()>::new(), IndexMap::<&str, Verdict>::new());
+    let mut graph = DiGraphMap::<&str, ()>::new();
+    let mut results = IndexMap::<&str, Verdict>::new();
     for row in rows {
         let worst = results.entry(graph.add_node(&row.module)).or_insert(row.verdict);
         if *worst == Verdict::Passed || row.verdict == Verdict::Failed {
@@ -40,7 +40,8 @@ pub fn graph(rows: &[Row]) -> Value {
         }
     }
     // Tools can have been built with each other, one after the other, so this is no plain sort.
-    let (mut places, mut columns) = (IndexMap::<&str, Place>::new(), Vec::<Vec<&str>>::new());
+    let mut places = IndexMap::<&str, Place>::new();
+    let mut columns = Vec::<Vec<&str>>::new();
     for name in petgraph::algo::kosaraju_scc(&graph).into_iter().rev().flatten() {
         let needs = graph
             .neighbors_directed(name, petgraph::Incoming)
@@ -66,9 +67,12 @@ pub fn graph(rows: &[Row]) -> Value {
         json!({ "name": name, "class": class, "x": lefts[place.column], "y": middle(place), "width": widths[place.column] })
     });
     let edges = graph.all_edges().map(|(from, to, ())| {
-        let (from, to) = (places[from], places[to]);
-        let (x, y) = (lefts[from.column] + widths[from.column], middle(from));
-        let (end_x, end_y) = (lefts[to.column], middle(to));
+        let from = places[from];
+        let to = places[to];
+        let x = lefts[from.column] + widths[from.column];
+        let y = middle(from);
+        let end_x = lefts[to.column];
+        let end_y = middle(to);
         format!("M{x} {y}C{} {y} {} {end_y} {end_x} {end_y}", x + GAP, end_x.saturating_sub(GAP))
     });
     let width = widths.iter().sum::<usize>() + GAP * widths.len().saturating_sub(1) + 2;
@@ -79,7 +83,9 @@ pub fn timeline(rows: &[Row]) -> Value {
     let mut timed: Vec<&Row> = rows.iter().filter(|row| !row.steps.is_empty()).collect();
     timed.sort_by(|a, b| a.start().total_cmp(&b.start()));
     // The time at which the axis would start, had there been no pauses before each row.
-    let (mut origins, mut origin, mut end) = (Vec::new(), 0.0, f64::NEG_INFINITY);
+    let mut origins = Vec::new();
+    let mut origin = 0.0;
+    let mut end = f64::NEG_INFINITY;
     for row in &timed {
         if row.start() - end > LONGEST_PAUSE {
             origin = row.start() - (end - origin).max(0.0);
@@ -105,7 +111,8 @@ pub fn plots(results: &[Measured]) -> Vec<Value> {
     let mut plots: IndexMap<String, IndexMap<(&str, String), &Series>> = IndexMap::new();
     for result in results {
         let sharing = if result.whole_nodes { "" } else { " · shared host" };
-        let (hosts, revision) = (result.hosts(), result.short_revision());
+        let hosts = result.hosts();
+        let revision = result.short_revision();
         let build = format!("{hosts} · {} · {revision}{sharing}", result.compiler);
         for series in &result.figures {
             let better = if series.better == Better::Higher { "higher" } else { "lower" };
@@ -120,7 +127,8 @@ pub fn plots(results: &[Measured]) -> Vec<Value> {
         series.sort_keys();
         let most = series.values().map(|series| series.highest()).fold(0.0, f64::max);
         let bars = series.iter().map(|((name, build), series)| {
-            let (low, high) = (series.lowest(), series.highest());
+            let low = series.lowest();
+let high = series.highest();
             let [mean, low, spread] = [series.mean(), low, high - low].map(|value| percent(value.max(0.0), most));
             json!({ "figure": name, "build": build, "value": figure(series.mean()), "width": mean, "low": low, "spread": spread })
         });

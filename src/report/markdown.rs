@@ -12,8 +12,8 @@ fn block(text: &str) -> String {
 }
 
 pub(super) fn code(text: &str) -> String {
-    let (line, padding) =
-        (text.replace(['\n', '\r'], " "), if text.contains('`') { " " } else { "" });
+    let line = text.replace(['\n', '\r'], " ");
+    let padding = if text.contains('`') { " " } else { "" };
     format!("{0}{padding}{line}{padding}{0}", fence(text, 1))
 }
 
@@ -28,8 +28,8 @@ pub fn render(report: &Report) -> String {
         })
     };
     let body = rows.iter().map(|row| {
-        let (group, rung) =
-            (row.host_group.as_deref().map(code), row.rung.map(|rung| rung.to_string()));
+        let group = row.host_group.as_deref().map(code);
+        let rung = row.rung.map(|rung| rung.to_string());
         line([
             &code(&row.module),
             &group.unwrap_or_default(),
@@ -70,7 +70,8 @@ pub fn render(report: &Report) -> String {
     }
     let hosts = report.machines().into_iter().map(|machine| format!("- {}", code(&machine)));
     section("Hosts", hosts.collect(), "\n");
-    let (version, now) = (env!("CARGO_PKG_VERSION"), rbuild_model::files::timestamp());
+    let version = env!("CARGO_PKG_VERSION");
+    let now = rbuild_model::files::timestamp();
     parts.push(format!("Written by rbuild {version} at {now}.\n"));
     parts.join("\n\n")
 }

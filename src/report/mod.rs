@@ -29,7 +29,7 @@ use row::{Row, Verdict};
 use spending::Spending;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
+pub enum ReportFormat {
     #[value(alias = "md")]
     Markdown,
     Junit,
@@ -77,8 +77,9 @@ impl Report {
         if plan.is_none() {
             let inventory = Inventory::read(tree)?;
             for (module, all) in inventory.others() {
-                self.others
-                    .extend(all.first().map(|own| ((group.clone(), module.clone()), own.clone())));
+                self.others.extend(
+                    all.first().map(|linked| ((group.clone(), module.clone()), linked.clone())),
+                );
             }
             for (module, receipt) in inventory.into_receipts() {
                 rows.entry(module.to_string())
@@ -97,16 +98,18 @@ impl Report {
         if plan.is_some() {
             rows.truncate(planned);
         }
-        let links = rows.values().flat_map(|row| &row.receipt).flat_map(|own| &own.dependencies);
+        let links =
+            rows.values().flat_map(|row| &row.receipt).flat_map(|receipt| &receipt.dependencies);
         let adopted = links.filter_map(|link| match &link.target {
             Target::External(external) => external.adopted.as_deref(),
             Target::Module(_) => None,
         });
         let requested =
             plan.iter().flat_map(|plan| &plan.items).filter_map(|item| item.package.adopted());
-        let adopted =
-            IndexMap::<_, _>::from_iter(adopted.chain(requested).map(|own| (&own.module, own)));
-        for (module, linked) in adopted.values().flat_map(|own| tree.behind(own)) {
+        let adopted = IndexMap::<_, _>::from_iter(
+            adopted.chain(requested).map(|adopted| (&adopted.module, adopted)),
+        );
+        for (module, linked) in adopted.values().flat_map(|adopted| tree.behind(adopted)) {
             self.others.entry((group.clone(), module)).or_insert(linked);
         }
         // The cells of a stack share packages.
@@ -135,12 +138,12 @@ impl Report {
         builders.chain(later).map(ToString::to_string).collect()
     }
 
-    pub fn render(&self, format: Format) -> Result<String> {
+    pub fn render(&self, format: ReportFormat) -> Result<String> {
         let text = match format {
-            Format::Markdown => markdown::render(self),
-            Format::Junit => junit::render(self)?,
-            Format::Sbom => format!("{:#}\n", sbom::document(self)),
-            Format::Html => html::render(self)?,
+            ReportFormat::Markdown => markdown::render(self),
+            ReportFormat::Junit => junit::render(self)?,
+            ReportFormat::Sbom => format!("{:#}\n", sbom::document(self)),
+            ReportFormat::Html => html::render(self)?,
         };
         // A log may hold characters that XML forbids, or that a terminal obeys.
         let is_unsafe = |c: char| {

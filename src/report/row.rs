@@ -43,7 +43,7 @@ pub struct Row {
     pub steps: Vec<StepTime>,
     #[serde(skip)]
     pub run: Option<RunMark>,
-    /// That of what is installed, which after a failed rebuild is the old install.
+    /// The receipt of what is installed, which after a failed rebuild is the old install.
     #[serde(skip)]
     pub receipt: Option<Receipt>,
 }
@@ -87,8 +87,10 @@ impl Row {
         self.verdict = Verdict::Passed;
         self.seconds = span(&receipt.steps).or(Some(receipt.build_seconds));
         self.machine = receipt.built_on.clone();
-        (self.steps, self.run) = (receipt.steps.clone(), receipt.run);
-        (self.checks, self.flaky_tests) = (receipt.checks.clone(), receipt.flaky_tests.clone());
+        self.steps = receipt.steps.clone();
+        self.run = receipt.run;
+        self.checks = receipt.checks.clone();
+        self.flaky_tests = receipt.flaky_tests.clone();
         self.rung = receipt.latest_ladder().and_then(|ladder| ladder.rung);
         self.notes.extend(receipt.restored.as_ref().map(|restored| match &restored.from {
             RestoredFrom::Cache { .. } => "restored from a binary cache".into(),
@@ -97,7 +99,11 @@ impl Row {
             }
         }));
         self.notes.extend(
-            receipt.spec.hand_over.iter().map(|own| format!("built by {}", own.who_and_why())),
+            receipt
+                .spec
+                .hand_over
+                .iter()
+                .map(|hand_over| format!("built by {}", hand_over.who_and_why())),
         );
         self.notes.extend(receipt.tests_skipped.then(|| "its own tests were skipped".into()));
         self.notes.extend(
@@ -129,7 +135,8 @@ impl Row {
     pub fn take_failure(&mut self, failure: Failure) {
         let Some(message) = failure.message else {
             if self.receipt.is_none() {
-                (self.verdict, self.dependencies) = (Verdict::Skipped, failure.dependencies);
+                self.verdict = Verdict::Skipped;
+                self.dependencies = failure.dependencies;
             }
             return;
         };
@@ -139,10 +146,13 @@ impl Row {
         if self.receipt.is_some() {
             self.notes.push("the install before this attempt still serves".into());
         }
-        (self.seconds, self.machine, self.rung) =
-            (span(&failure.steps), Some(failure.machine), None);
-        (self.checks, self.flaky_tests, self.steps, self.dependencies) =
-            (failure.checks, failure.flaky_tests, failure.steps, failure.dependencies);
+        self.seconds = span(&failure.steps);
+        self.machine = Some(failure.machine);
+        self.rung = None;
+        self.checks = failure.checks;
+        self.flaky_tests = failure.flaky_tests;
+        self.steps = failure.steps;
+        self.dependencies = failure.dependencies;
     }
 
     /// A job that was killed leaves nothing in the tree, and one from before the install is history.
@@ -177,7 +187,9 @@ impl Row {
     }
 
     fn fail(&mut self, message: String, details: Vec<String>) {
-        (self.verdict, self.message, self.details) = (Verdict::Failed, Some(message), details);
+        self.verdict = Verdict::Failed;
+        self.message = Some(message);
+        self.details = details;
     }
 
     pub fn title(&self) -> String {

@@ -69,26 +69,34 @@ fn sources(receipt: &Receipt) -> impl Iterator<Item = Value> {
 }
 
 pub fn document(report: &Report) -> Value {
-    let (mut components, mut graph) = (IndexMap::new(), Vec::new());
+    let mut components = IndexMap::new();
+    let mut graph = Vec::new();
     for (row, receipt) in report.rows.iter().filter_map(|row| Some((row, row.receipt.as_ref()?))) {
         let group = row.host_group.as_ref().map(|name| format!("{name}:")).unwrap_or_default();
         let reference = |module: &str| format!("{group}{module}");
-        let (spec, own, mut needs) = (&receipt.spec, reference(&row.module), BTreeSet::new());
+        let spec = &receipt.spec;
+        let reference_of_install = reference(&row.module);
+        let mut needs = BTreeSet::new();
         let mut facts = vec![
             ("module", Some(row.module.clone())),
             ("host-group", row.host_group.clone()),
-            ("built-by", spec.hand_over.as_ref().map(|own| own.tool.clone())),
+            (
+                "built-by",
+                spec.hand_over
+                    .as_ref()
+                    .map(|reference_of_install| reference_of_install.tool.clone()),
+            ),
             ("inputs", Some(receipt.inputs.hash())),
         ];
         let patches = spec.parts().flat_map(|part| &part.patches);
         facts.extend(patches.map(|patch| ("patch", Some(patch.file.to_string()))));
-        let mut entry = component(&own, &spec.name, &spec.version, &facts);
+        let mut entry = component(&reference_of_install, &spec.name, &spec.version, &facts);
         let homepage = spec.homepage.split_whitespace().next();
         let homepage =
             homepage.filter(|url| url.starts_with("http")).map(|url| link("website", url));
         entry["description"] = spec.description.trim().into();
         entry["externalReferences"] = homepage.into_iter().chain(sources(receipt)).collect();
-        components.insert(own.clone(), entry);
+        components.insert(reference_of_install.clone(), entry);
         for dependency in &receipt.dependencies {
             needs.insert(match &dependency.target {
                 Target::Module(module) => reference(&module.to_string()),
@@ -103,25 +111,28 @@ pub fn document(report: &Report) -> Value {
                 }
             });
         }
-        graph.push((own, needs));
+        graph.push((reference_of_install, needs));
     }
     for ((group, module), Linked { text, needs }) in &report.others {
         let reference = |module: &ModuleName| {
-            group.iter().fold(module.to_string(), |own, group| format!("{group}:{own}"))
+            group.iter().fold(module.to_string(), |name, group| format!("{group}:{name}"))
         };
-        let own = reference(module);
-        if graph.iter().all(|(known, _)| *known != own) {
+        let reference_of_module = reference(module);
+        if graph.iter().all(|(known, _)| *known != reference_of_module) {
             let facts = [
                 ("module", Some(module.to_string())),
                 ("external", Some(text.file.display().to_string())),
                 ("built-by", Some(text.writer.into())),
             ];
-            components.insert(own.clone(), component(&own, &module.name, &text.version, &facts));
-            graph.push((own, needs.iter().map(reference).collect()));
+            components.insert(
+                reference_of_module.clone(),
+                component(&reference_of_module, &module.name, &text.version, &facts),
+            );
+            graph.push((reference_of_module, needs.iter().map(reference).collect()));
         }
     }
-    let edges = graph.iter().map(|(own, needs)| {
-        json!({ "ref": own, "dependsOn": needs.iter().filter(|name| components.contains_key(*name)).collect::<Vec<_>>() })
+    let edges = graph.iter().map(|(dependent, needs)| {
+        json!({ "ref": dependent, "dependsOn": needs.iter().filter(|name| components.contains_key(*name)).collect::<Vec<_>>() })
     });
     let tool =
         json!({ "type": "application", "name": "rbuild", "version": env!("CARGO_PKG_VERSION") });

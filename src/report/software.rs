@@ -16,14 +16,14 @@ use super::markdown::code;
 use crate::output::csv_text;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Format {
+pub enum PageFormat {
     Markdown,
     Csv,
     Html,
 }
 
 #[derive(Serialize)]
-pub struct Entry {
+pub struct Software {
     name: String,
     version: String,
     description: String,
@@ -40,14 +40,15 @@ static WHATIS: LazyLock<std::result::Result<Regex, regex::Error>> = LazyLock::ne
 /// The description and the home page in another tool's module.
 fn stated_in(file: &Path) -> (String, String) {
     let text = String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()).into_owned();
-    let found = WHATIS.iter().flat_map(|own| own.captures_iter(&text));
-    let lines =
-        Vec::from_iter(found.filter_map(|own| Some(own.iter().skip(1).flatten().next()?.as_str())));
+    let found = WHATIS.iter().flat_map(|pattern| pattern.captures_iter(&text));
+    let lines = Vec::from_iter(
+        found.filter_map(|captures| Some(captures.iter().skip(1).flatten().next()?.as_str())),
+    );
     let value = |keys: [&str; 2]| {
         let value = |line: &&str| {
             line.split_once(':')
                 .filter(|(key, _)| keys.contains(&key.trim()))
-                .map(|(_, own)| own.trim().to_owned())
+                .map(|(_, value)| value.trim().to_owned())
         };
         lines.iter().find_map(value).unwrap_or_default()
     };
@@ -55,27 +56,34 @@ fn stated_in(file: &Path) -> (String, String) {
 }
 
 /// Hidden modules are left out.
-pub fn entries(tree: &Tree, is_wanted: impl Fn(&ModuleName) -> bool) -> Vec<Entry> {
+pub fn entries(tree: &Tree, is_wanted: impl Fn(&ModuleName) -> bool) -> Vec<Software> {
     let modules = tree.all_modules();
-    let texts = modules.values().flatten().map(|own| &own.text);
+    let texts = modules.values().flatten().map(|linked| &linked.text);
     let mut openers = BTreeMap::<&Path, &ModuleText>::new();
     for (level, text) in texts.flat_map(|text| text.opens.iter().map(move |level| (level, text))) {
         openers.entry(level).or_insert(text);
     }
     let mut entries = Vec::new();
     for (module, all) in modules.iter().filter(|(module, _)| is_wanted(module)) {
-        let Some(text) = all.iter().map(|own| &own.text).find(|own| !own.load_name.contains("/."))
+        let Some(text) = all
+            .iter()
+            .map(|linked| &linked.text)
+            .find(|module_text| !module_text.load_name.contains("/."))
         else {
             continue;
         };
-        let way = std::iter::successors(Some(text), |own| openers.get(own.level()).copied());
+        let way = std::iter::successors(Some(text), |module_text| {
+            openers.get(module_text.level()).copied()
+        });
         // Modules may open each other's levels.
         let way = indexmap::IndexSet::<_>::from_iter(
-            way.take(openers.len() + 1).map(|own| &own.load_name),
+            way.take(openers.len() + 1).map(|module_text| &module_text.load_name),
         );
         let receipt = tree.receipt(module).ok().flatten();
-        let (description, homepage) = receipt
-            .map_or_else(|| stated_in(&text.file), |own| (own.spec.description, own.spec.homepage));
+        let (description, homepage) = receipt.map_or_else(
+            || stated_in(&text.file),
+            |receipt| (receipt.spec.description, receipt.spec.homepage),
+        );
         let line = |text: &str| {
             Vec::from_iter(
                 text.split(|c: char| c.is_whitespace() || c.is_control())
@@ -83,32 +91,33 @@ pub fn entries(tree: &Tree, is_wanted: impl Fn(&ModuleName) -> bool) -> Vec<Entr
             )
             .join(" ")
         };
-        entries.push(Entry {
+        entries.push(Software {
             name: module.name.to_string(),
             version: module.version.to_string(),
             description: line(&description),
             homepage: Some(line(&homepage))
-                .filter(|own| own.starts_with("http://") || own.starts_with("https://"))
+                .filter(|address| address.starts_with("http://") || address.starts_with("https://"))
                 .unwrap_or_default(),
             load: Run::new("module").arg("load").args(way.into_iter().rev()).to_string(),
         });
     }
-    entries
-        .sort_by_cached_key(|own| (own.name.to_lowercase(), own.version.parse::<Version>().ok()));
+    entries.sort_by_cached_key(|entry| {
+        (entry.name.to_lowercase(), entry.version.parse::<Version>().ok())
+    });
     entries
 }
 
-pub fn render(entries: &[Entry], format: Format) -> Result<String> {
+pub fn render(entries: &[Software], format: PageFormat) -> Result<String> {
     match format {
-        Format::Markdown => Ok(markdown(entries)),
-        Format::Csv => csv(entries).on("write", Path::new("the list")),
-        Format::Html => {
+        PageFormat::Markdown => Ok(markdown(entries)),
+        PageFormat::Csv => csv(entries).on("write", Path::new("the list")),
+        PageFormat::Html => {
             super::fill(include_str!("software.html.tera"), &json!({ "entries": entries }))
         }
     }
 }
 
-fn markdown(entries: &[Entry]) -> String {
+fn markdown(entries: &[Software]) -> String {
     let text = |text: &str| -> String {
         let escape = |c: char| match c {
             '<' => "&lt;".into(),
@@ -118,7 +127,7 @@ fn markdown(entries: &[Entry]) -> String {
         };
         text.chars().map(escape).collect()
     };
-    let row = |Entry { name, version, description, homepage, load }: &Entry| {
+    let row = |Software { name, version, description, homepage, load }: &Software| {
         let is_plain =
             !homepage.is_empty() && !homepage.contains([' ', '<', '>', '|', '\\', '(', ')', '"']);
         let name = if is_plain { format!("[{}]({homepage})", text(name)) } else { text(name) };
@@ -133,10 +142,10 @@ fn markdown(entries: &[Entry]) -> String {
         + &entries.iter().map(row).collect::<String>()
 }
 
-fn csv(entries: &[Entry]) -> csv::Result<String> {
+fn csv(entries: &[Software]) -> csv::Result<String> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record(["name", "version", "description", "homepage", "load"])?;
-    for Entry { name, version, description, homepage, load } in entries {
+    for Software { name, version, description, homepage, load } in entries {
         writer.write_record(
             [name, version, description, homepage, load].map(|cell| csv_text(cell)),
         )?;

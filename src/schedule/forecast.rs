@@ -35,7 +35,7 @@ pub enum TimeLeft {
     AtLeast(Duration),
 }
 
-/// That of the same module, or else of the version with the most alike name.
+/// The cost of an earlier build of this module, or else of the version with the most alike name.
 fn earlier_cost(module: &ModuleName, tree: &Tree) -> Option<Cost> {
     let mut others = Vec::from_iter(tree.traces(&module.name));
     let alike = |other: &ModuleName| {
@@ -66,12 +66,12 @@ impl Forecast {
 
     /// For each item. A build with no record counts as the median one.
     pub fn seconds(&self) -> Vec<f64> {
-        let own = |build: &Build| Some(build.cost.as_ref()?.seconds(self.cores));
-        let mut known: Vec<f64> = self.builds.iter().filter_map(own).collect();
+        let of_build = |build: &Build| Some(build.cost.as_ref()?.seconds(self.cores));
+        let mut known: Vec<f64> = self.builds.iter().filter_map(of_build).collect();
         known.sort_by(f64::total_cmp);
         let usual = known.get(known.len() / 2).copied().unwrap_or(1.0);
         let seconds = |build: &Build| {
-            own(build).unwrap_or(if build.progress == Progress::Over { 0.0 } else { usual })
+            of_build(build).unwrap_or(if build.progress == Progress::Over { 0.0 } else { usual })
         };
         self.builds.iter().map(seconds).collect()
     }

@@ -46,11 +46,11 @@ pub struct Schedule {
 
 impl Schedule {
     pub fn new(jobs: Vec<Job>, limit: usize, keep_going: bool) -> Self {
-        let (mut dependents, mut chain) =
-            (vec![Vec::new(); jobs.len()], vec![Duration::ZERO; jobs.len()]);
+        let mut dependents = vec![Vec::new(); jobs.len()];
+        let mut chain = vec![Duration::ZERO; jobs.len()];
         for (index, job) in jobs.iter().enumerate().rev() {
-            let own = Duration::try_from_secs_f64(job.seconds).unwrap_or_default();
-            chain[index] = chain[index].saturating_add(own);
+            let duration = Duration::try_from_secs_f64(job.seconds).unwrap_or_default();
+            chain[index] = chain[index].saturating_add(duration);
             for &earlier in &job.after {
                 dependents[earlier].push(index);
                 chain[earlier] = chain[earlier].max(chain[index]);

@@ -18,7 +18,8 @@ pub fn replay(packages: &[Simulated], cores: usize) -> f64 {
         seconds: package.cost.seconds(cores),
     });
     let mut schedule = Schedule::new(jobs.collect(), cores, false);
-    let (mut running, mut clock) = (Vec::<(usize, Cost)>::new(), 0.0);
+    let mut running = Vec::<(usize, Cost)>::new();
+    let mut clock = 0.0;
     loop {
         while let Some(index) = schedule.start_next() {
             match packages[index].cost.clone() {
@@ -51,7 +52,8 @@ pub fn replay(packages: &[Simulated], cores: usize) -> f64 {
 
 /// As the jobserver gives them out: the same to all, but for those that want less. `wanted` rises.
 fn even_shares(wanted: impl ExactSizeIterator<Item = f64>, cores: usize) -> Vec<f64> {
-    let (count, mut free) = (wanted.len(), cores as f64);
+    let count = wanted.len();
+    let mut free = cores as f64;
     let share = |(served, wanted): (usize, f64)| {
         let share = wanted.min(free / (count - served) as f64);
         free -= share;

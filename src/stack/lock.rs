@@ -132,7 +132,8 @@ pub fn pins_of(plan: &Plan) -> Pins {
 impl Pinned {
     /// A line for each key of the lock file that has another value `now`.
     fn changes(&self, now: &Self, module: &str) -> Vec<String> {
-        let (then, now) = (json!(Self { resolved: None, ..self.clone() }), json!(now));
+        let then = json!(Self { resolved: None, ..self.clone() });
+        let now = json!(now);
         let tables = [&then, &now].into_iter().filter_map(|table| table.as_object());
         let keys: BTreeSet<&String> = tables.flat_map(|table| table.keys()).collect();
         let changed = keys.into_iter().filter(|&key| then[key] != now[key]);
@@ -149,7 +150,8 @@ impl Locked {
         Solution { graph, requested, .. }: &Solution,
         plan: &Plan,
     ) -> Result<Self> {
-        let (settings, mut packages) = (plan.settings, BTreeMap::new());
+        let settings = plan.settings;
+        let mut packages = BTreeMap::new();
         for node in graph.node_indices() {
             let package = &graph[node];
             let needs = |need| {
@@ -177,11 +179,11 @@ impl Locked {
 
     fn with_names_changed(mut self, from: &str, to: &str) -> Self {
         let changed =
-            |names: BTreeSet<String>| names.iter().map(|own| own.replace(from, to)).collect();
-        let each = self.packages.into_iter().map(|(module, own)| {
-            let (dependencies, build_dependencies) =
-                (changed(own.dependencies), changed(own.build_dependencies));
-            (module.replace(from, to), Pinned { dependencies, build_dependencies, ..own })
+            |names: BTreeSet<String>| names.iter().map(|name| name.replace(from, to)).collect();
+        let each = self.packages.into_iter().map(|(module, package)| {
+            let dependencies = changed(package.dependencies);
+            let build_dependencies = changed(package.build_dependencies);
+            (module.replace(from, to), Pinned { dependencies, build_dependencies, ..package })
         });
         self.packages = each.collect();
         self
@@ -190,15 +192,17 @@ impl Locked {
     /// Only what has a recipe stays pinned. An external compiler's version in the modules' names becomes `*`.
     pub fn without_externals(mut self, toolchain: Option<&Toolchain>) -> Self {
         let externals = BTreeSet::from_iter(
-            self.packages.extract_if(.., |_, own| own.recipe.is_none()).map(|(module, _)| module),
+            self.packages
+                .extract_if(.., |_, package| package.recipe.is_none())
+                .map(|(module, _)| module),
         );
-        for own in self.packages.values_mut() {
-            (own.dependencies, own.build_dependencies) =
-                (&own.dependencies - &externals, &own.build_dependencies - &externals);
+        for package in self.packages.values_mut() {
+            package.dependencies = &package.dependencies - &externals;
+            package.build_dependencies = &package.build_dependencies - &externals;
         }
         self.circumstances.iter_mut().for_each(|all| all.retain(|name, _| name == "hooks"));
         self.is_without_externals = true;
-        match toolchain.filter(|own| externals.contains(&own.to_string())) {
+        match toolchain.filter(|toolchain| externals.contains(&toolchain.to_string())) {
             Some(Toolchain { name, version }) => {
                 self.with_names_changed(&format!("-{name}-{version}"), &format!("-{name}-*"))
             }
@@ -219,8 +223,10 @@ impl Locked {
     /// Tells each resolver what to choose.
     pub fn pin_resolutions(&self, plan: &mut Plan) {
         for item in &mut plan.items {
-            item.pinned =
-                self.packages.get(&item.package.label()).and_then(|own| own.resolved.clone());
+            item.pinned = self
+                .packages
+                .get(&item.package.label())
+                .and_then(|package| package.resolved.clone());
         }
     }
 
@@ -233,7 +239,8 @@ impl Locked {
 
     /// Fails unless the recipes give `now` what they gave then, and what `plan` keeps is that too.
     pub fn check(&self, now: &Self, plan: &Plan) -> Result<()> {
-        let (mut differences, toolchain) = (Vec::new(), plan.settings.toolchain.as_ref());
+        let mut differences = Vec::new();
+        let toolchain = plan.settings.toolchain.as_ref();
         let floating = self
             .is_without_externals
             .then(|| now.clone().without_externals(toolchain).on_this_machine(toolchain));
@@ -253,7 +260,8 @@ impl Locked {
         }
         for item in plan.items.iter().filter(|item| item.package.receipt().is_some()) {
             let module = item.package.label();
-            let is_pinned = |own: &&Package| !self.is_without_externals || own.facts().is_ok();
+            let is_pinned =
+                |package: &&Package| !self.is_without_externals || package.facts().is_ok();
             let loads = item
                 .needs(Need::Run)
                 .map(|at| &plan.items[at].package)
@@ -264,10 +272,10 @@ impl Locked {
             if self.packages.get(&module).is_some_and(|pinned| pinned.dependencies != loads) {
                 changed.push("dependencies".into());
             }
-            let resolved = item.package.receipt().and_then(|own| own.resolution.as_ref());
+            let resolved = item.package.receipt().and_then(|receipt| receipt.resolution.as_ref());
             if resolved
                 .zip(item.pinned.as_ref())
-                .is_some_and(|(own, pinned)| !own.lines_beyond(pinned).is_empty())
+                .is_some_and(|(resolution, pinned)| !resolution.lines_beyond(pinned).is_empty())
             {
                 changed.push("resolved packages".into());
             }

@@ -128,8 +128,9 @@ impl Stack {
         let StackFile { recipes, matrix, exclude } = document.typed(&document.parse()?)?;
         let groups = select_groups(&matrix.host_group, settings)
             .map_err(|error| document.at(&key_path(&["matrix", "host-group"]), error))?;
-        let (groups, toolchains, variants) =
-            (each_or_none(&groups), each_or_none(&matrix.toolchain), each_or_none(&matrix.variant));
+        let groups = each_or_none(&groups);
+        let toolchains = each_or_none(&matrix.toolchain);
+        let variants = each_or_none(&matrix.variant);
         if groups.len().saturating_mul(toolchains.len()).saturating_mul(variants.len()) > MAX_CELLS
         {
             let error = Error::request(format!("the limit for a matrix is {MAX_CELLS} cells"));
@@ -141,7 +142,8 @@ impl Stack {
         };
         let recipes: Vec<PathBuf> = recipes.iter().map(beside).collect();
 
-        let (mut cells, mut is_used) = (Vec::new(), vec![false; exclude.len()]);
+        let mut cells = Vec::new();
+        let mut is_used = vec![false; exclude.len()];
         for host_group in &groups {
             for (toolchain, variant) in toolchains
                 .iter()

@@ -165,7 +165,8 @@ impl<'a> Auditor<'a> {
     fn new(subject: &'a Subject, environment: &Environment) -> Self {
         let Subject { plan, id, instructions, receipt, .. } = *subject;
         let prefix = subject.prefix().canonicalize().unwrap_or(subject.prefix().into());
-        let own = tree::library_folders(&prefix).map(|folder| (OWN.into(), prefix.join(folder)));
+        let of_install =
+            tree::library_folders(&prefix).map(|folder| (OWN.into(), prefix.join(folder)));
         let theirs = instructions.dependencies.iter().flat_map(|provided| {
             provided.run_paths().map(|folder| (provided.label.clone(), folder.clone()))
         });
@@ -188,11 +189,11 @@ impl<'a> Auditor<'a> {
         Self {
             prefix: prefix.clone(),
             dependencies: dependencies.collect(),
-            behind: (instructions.dependencies.iter().flat_map(|own| &own.behind))
+            behind: (instructions.dependencies.iter().flat_map(|provided| &provided.behind))
                 .filter(|(_, root)| !is_system_prefix(root))
                 .filter_map(|(label, root)| Some((&**label, root.canonicalize().ok()?)))
                 .collect(),
-            offered: own.chain(theirs).collect(),
+            offered: of_install.chain(theirs).collect(),
             library_path: environment.entries("LD_LIBRARY_PATH").map(PathBuf::from).collect(),
             allowed: allowed.filter_map(|pattern| Pattern::new(pattern).ok()).collect(),
             build_folder: &receipt.build_folder,
@@ -221,7 +222,8 @@ impl<'a> Auditor<'a> {
     fn lasting_run_paths(&mut self, file: &Path, mut folders: Vec<PathBuf>) -> Vec<PathBuf> {
         let is_lenient = self.judged.is_some();
         folders.retain(|folder| {
-            let (is_passing, has_stubs) = (self.is_in_build_folder(folder), holds_stubs(folder));
+            let is_passing = self.is_in_build_folder(folder);
+            let has_stubs = holds_stubs(folder);
             let why = if is_passing {
                 "is in the build folder"
             } else {
@@ -241,9 +243,10 @@ impl<'a> Auditor<'a> {
 
     fn file(&mut self, file: &Path, dynamic: &Dynamic) {
         self.audit.files += 1;
-        let (path, name) = (self.prefix.join(file), file.display());
+        let path = self.prefix.join(file);
+        let name = file.display();
         let [rpath, runpath] = [&dynamic.rpath, &dynamic.runpath]
-            .map(|own| self.lasting_run_paths(file, elf::expand(own, &path)));
+            .map(|run_path| self.lasting_run_paths(file, elf::expand(run_path, &path)));
 
         // The loader ignores DT_RPATH in a file that has DT_RUNPATH.
         let rpath = if dynamic.runpath.is_empty() { rpath } else { Vec::new() };
@@ -324,7 +327,7 @@ impl<'a> Auditor<'a> {
         // The host's may be of another release, which shares only the name that the linker looks for.
         let for_linker = library.split_once(".so.").filter(|_| !is_listed);
         match self.offer(library).or_else(|| self.offer(&format!("{}.so", for_linker?.0))) {
-            Some((label, own)) if own != path => {
+            Some((label, intended)) if intended != path => {
                 return Err(format!("and gets {} in place of the one in {label}", path.display()));
             }
             // A wrapper, such as OpenSSL's, is made of links to the host's libraries.

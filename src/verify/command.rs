@@ -45,7 +45,7 @@ pub fn capture_within(command: &mut Command, limits: Limits) -> Output {
     capture_in_file(command, limits, process::run)
 }
 
-/// The same, and `on_line` gets each line while the command still runs.
+/// Runs a command and keeps its output. `on_line` gets each line while the command still runs.
 pub fn capture_by_line(command: &mut Command, limits: Limits, on_line: &dyn Fn(&str)) -> Output {
     capture_in_file(command, limits, |command, file, limits| {
         thread::scope(|scope| {
@@ -66,7 +66,9 @@ pub fn capture_by_line(command: &mut Command, limits: Limits, on_line: &dyn Fn(&
 
 /// Reads by offset, because the file's own position is the one at which the command writes.
 fn follow(file: &File, end: &mpsc::Receiver<()>, on_line: &dyn Fn(&str)) {
-    let (mut offset, mut line, mut chunk) = (0, Vec::new(), vec![0; 1 << 16]);
+    let mut offset = 0;
+    let mut line = Vec::new();
+    let mut chunk = vec![0; 1 << 16];
     let mut is_running = true;
     while is_running {
         is_running = end.recv_timeout(process::POLL) == Err(RecvTimeoutError::Timeout);
@@ -95,7 +97,8 @@ fn capture_in_file(
     let mark = Mark::new();
     command.env(Mark::VARIABLE, mark.value());
     let attempt = || -> std::io::Result<Output> {
-        let (mut file, mut bytes) = (tempfile::tempfile()?, Vec::new());
+        let mut file = tempfile::tempfile()?;
+        let mut bytes = Vec::new();
         let ended = run(command, &file, Limits { bytes: Some(MAX_OUTPUT), ..limits });
         file.rewind()?;
         file.take(MAX_OUTPUT).read_to_end(&mut bytes)?;

@@ -32,14 +32,15 @@ pub(super) fn interpreter(script: &Path) -> Option<PathBuf> {
 
 impl<'a> Loss<'a> {
     fn new(tree: &Tree, module: &ModuleName, replacement: Option<&'a Path>) -> Self {
-        let (prefix, mut paths) = (tree.prefix(module), tree.paths(module));
+        let prefix = tree.prefix(module);
+        let mut paths = tree.paths(module);
         paths.extend(prefix.canonicalize());
         Self { prefix, paths, replacement }
     }
 
     fn takes(&self, path: &Path) -> bool {
         let within = |path: &Path| {
-            self.paths.iter().find_map(|own| Some(path.strip_prefix(own).ok()?.to_owned()))
+            self.paths.iter().find_map(|install| Some(path.strip_prefix(install).ok()?.to_owned()))
         };
         // A run path from `$ORIGIN` goes by way of `..`.
         let direct = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
@@ -59,13 +60,13 @@ impl<'a> Loss<'a> {
                 let mut places = folders
                     .iter()
                     .map(|folder| folder.join(name))
-                    .filter(|own| own.exists())
+                    .filter(|path| path.exists())
                     .peekable();
                 places.peek().is_some() && places.all(|place| self.takes(&place))
             })
         };
         let lost_interpreter = |path: &Path| {
-            Some(interpreter(path).filter(|own| self.takes(own))?.display().to_string())
+            Some(interpreter(path).filter(|program| self.takes(program))?.display().to_string())
         };
         let entries = WalkDir::new(top).sort_by_file_name().into_iter().flatten();
         entries.filter(|entry| entry.file_type().is_file()).find_map(|entry| {
@@ -92,17 +93,18 @@ pub fn bound_to_tool(
 /// A library that the files in `previous` need, and that now has another version in its name.
 pub fn renamed_library(tree: &Tree, module: &ModuleName, previous: &Path) -> Option<String> {
     let stem = |name: &str| name.split_once(".so").map(|(stem, _)| stem.to_owned());
-    let own =
+    let of_previous =
         WalkDir::new(previous).into_iter().flatten().map(|entry| entry.file_name().to_owned());
-    let own = BTreeSet::from_iter(own);
+    let of_previous = BTreeSet::from_iter(of_previous);
     let live = tree.prefix(module);
     elf::files_under(previous).find_map(|(path, dynamic)| {
-        let (dynamic, inner) = (dynamic.ok()?, path.strip_prefix(previous).ok()?);
+        let dynamic = dynamic.ok()?;
+        let inner = path.strip_prefix(previous).ok()?;
         let mut folders = elf::expand(&[dynamic.rpath, dynamic.runpath].concat(), &path);
         folders.retain(|folder| folder.starts_with(&tree.software));
         let is_renamed = |name: &&String| {
             let mut there = folders.iter().flat_map(|folder| files::entries(folder));
-            !own.contains(std::ffi::OsStr::new(name))
+            !of_previous.contains(std::ffi::OsStr::new(name))
                 && folders.iter().all(|folder| !folder.join(name).exists())
                 && !elf::needed(&live.join(inner)).contains(name)
                 && there.any(|other| {
@@ -120,13 +122,14 @@ fn loaded_by<'a>(
     top: &'a ModuleName,
     change: Option<Change<'a>>,
 ) -> BTreeSet<&'a ModuleName> {
-    let (mut open, mut all) = (vec![top], BTreeSet::new());
+    let mut open = vec![top];
+    let mut all = BTreeSet::new();
     while let Some(module) = open.pop() {
         let needed: Vec<_> = match change.filter(|(changed, _)| *changed == module) {
             Some((_, loads)) => loads.iter().collect(),
             None => inventory.loads(module),
         };
-        open.extend(needed.into_iter().filter(|own| all.insert(*own)));
+        open.extend(needed.into_iter().filter(|needed_module| all.insert(*needed_module)));
     }
     all
 }
@@ -141,8 +144,8 @@ fn upset_by_loads(
     user: &ModuleName,
     change: Change,
 ) -> Option<String> {
-    let (before, after) =
-        (loaded_by(inventory, user, None), loaded_by(inventory, user, Some(change)));
+    let before = loaded_by(inventory, user, None);
+    let after = loaded_by(inventory, user, Some(change));
     let clash = after.difference(&before).find_map(|new| {
         let other = after.iter().find(|other| other.name == new.name && *other != new)?;
         Some(format!("it would load both {other} and {new}"))
@@ -165,13 +168,14 @@ pub fn check_replacement(
     joint: &BTreeMap<ModuleName, PathBuf>,
 ) -> Result<()> {
     let loss = Loss::new(tree, module, Some(new));
-    let old = WalkDir::new(&loss.prefix).into_iter().filter_entry(|own| own.file_name() != RECORDS);
+    let old =
+        WalkDir::new(&loss.prefix).into_iter().filter_entry(|entry| entry.file_name() != RECORDS);
     let loses_files = old.flatten().any(|entry| loss.takes(entry.path()));
     let old_loads = tree
         .receipt(module)
         .ok()
         .flatten()
-        .map(|own| BTreeSet::from_iter(own.run_modules().cloned()));
+        .map(|receipt| BTreeSet::from_iter(receipt.run_modules().cloned()));
     let loads_others = old_loads.is_some_and(|old| old != *loads);
     if !loses_files && !loads_others {
         return Ok(());

@@ -31,7 +31,7 @@ pub struct Dynamic {
     pub runpath: Vec<String>,
     /// The symbol versions that it defines, such as `GLIBC_2.34`.
     pub versions: Vec<String>,
-    /// Those that it cannot start without, for each library.
+    /// For each library, the symbol versions that the file cannot start without.
     pub needed_versions: BTreeMap<String, Vec<String>>,
     /// Where in the file the DT_RUNPATH entry is.
     runpath_entry: Option<u64>,
@@ -79,8 +79,8 @@ pub fn read(path: &Path) -> io::Result<Option<Dynamic>> {
         if let Some((definitions, names)) = sections.gnu_verdef(NativeEndian, data)? {
             let names = sections.strings(NativeEndian, data, names)?;
             for definition in definitions {
-                if let Some(own) = definition?.1.next()? {
-                    dynamic.versions.push(lossy(own.name(NativeEndian, names)?));
+                if let Some(first_name) = definition?.1.next()? {
+                    dynamic.versions.push(lossy(first_name.name(NativeEndian, names)?));
                 }
             }
         }

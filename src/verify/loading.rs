@@ -15,8 +15,8 @@ const NAME: &str = "module.load";
 
 impl Subject<'_> {
     pub fn load_modules(&self) -> Vec<CheckResult> {
-        let (settings, own) =
-            (&self.receipt.spec.module, self.plan.items[self.id].address.as_ref());
+        let settings = &self.receipt.spec.module;
+        let address = self.plan.items[self.id].address.as_ref();
         let is_at_risk = |module: &&ModuleFile| {
             let footer = if module.syntax == Syntax::Lua {
                 &settings.lua_footer
@@ -24,13 +24,14 @@ impl Subject<'_> {
                 &settings.tcl_footer
             };
             // Lmod turns Tcl into Lua with little care for separators, and for its own long brackets.
-            let has_separator = settings.search_paths.values().any(|own| own.separator.is_some());
+            let has_separator =
+                settings.search_paths.values().any(|search_path| search_path.separator.is_some());
             let settings = self.plan.settings;
             let has_sites_code =
                 !settings.modules_header.is_empty() || !settings.modules_footer.is_empty();
             (!footer.is_empty() || has_sites_code || has_separator || module.text.contains("]=="))
                 && !module.is_alias
-                && own.is_some_and(|own| own.folder == module.address.folder)
+                && address.is_some_and(|address| address.folder == module.address.folder)
         };
         let check = |module: &ModuleFile| match host::module_tool_for(module.syntax) {
             Some(tool) => {
@@ -43,7 +44,8 @@ impl Subject<'_> {
 
     fn load(&self, module: &ModuleFile, tool: &Path) -> Result<Finding> {
         let scratch = tempfile::tempdir().on("write in", &std::env::temp_dir())?;
-        let (name, plan) = (&module.address.name, self.plan);
+        let name = &module.address.name;
+        let plan = self.plan;
         files::write_unsynced(
             &scratch.path().join(format!("{name}{}", module.syntax.extension())),
             &module.text,

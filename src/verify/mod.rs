@@ -132,7 +132,7 @@ impl Subject<'_> {
         self.loaded_over(Environment::default())
     }
 
-    /// The same inside the caller's batch job, whose variables a module may expand.
+    /// The install's environment inside the caller's batch job, whose variables a module may expand.
     pub fn environment_in_job(&self) -> Environment {
         self.loaded_over(mpi::job_variables())
     }
@@ -153,7 +153,7 @@ impl Subject<'_> {
     pub fn inspect(&self) -> Vec<CheckResult> {
         let audit = Audit::run(self);
         let find = |path: &str, fits: fn(&Path) -> bool| {
-            let places = in_either_library_folder(path).map(|own| self.prefix().join(own));
+            let places = in_either_library_folder(path).map(|place| self.prefix().join(place));
             places.filter_map(|place| place.canonicalize().ok()).find(|found| fits(found))
         };
         let file = |path: &str| find(path, Path::is_file).ok_or(format!("there is no file {path}"));
@@ -164,7 +164,7 @@ impl Subject<'_> {
                 .map(|_| "exists".into())
                 .ok_or(format!("the folder {path} is missing or empty")),
             Evidence::Match(pattern) => in_either_library_folder(pattern)
-                .find(|own| files::matches(self.prefix(), own).is_ok_and(|all| !all.is_empty()))
+                .find(|place| files::matches(self.prefix(), place).is_ok_and(|all| !all.is_empty()))
                 .map(|_| "exists".into())
                 .ok_or(format!("nothing matches {pattern}")),
             other => Err(format!("this rbuild cannot check {other:?}")),
@@ -285,8 +285,8 @@ impl Subject<'_> {
         if self.instructions.context.dependency("MPI").is_some() {
             environment = self.environment_in_job();
             mpi::prepare_for_launch(&mut environment);
-            let own = self.plan.settings.launcher_for(2).map(|words| words.join(" "));
-            defaults.set("MPIRUN", own.unwrap_or("mpiexec -n 2".into()));
+            let of_site = self.plan.settings.launcher_for(2).map(|words| words.join(" "));
+            defaults.set("MPIRUN", of_site.unwrap_or("mpiexec -n 2".into()));
             ON_ANY_CORES.into_iter().for_each(|(name, value)| defaults.set(name, value));
         }
         defaults.0.extend(environment.0);
@@ -335,7 +335,8 @@ impl Subject<'_> {
     pub fn check_later_sets(&self, on_check: &dyn Fn(&CheckResult)) -> Vec<CheckResult> {
         let Instructions { spec, later_sets, .. } = self.instructions;
         let with = |instructions: &Instructions| {
-            let (subject, label) = (Subject { instructions, ..*self }, instructions.set_label());
+            let subject = Subject { instructions, ..*self };
+            let label = instructions.set_label();
             let labelled = |check: &CheckResult| CheckResult {
                 name: format!("{}{label}", check.name),
                 ..check.clone()
@@ -363,8 +364,9 @@ impl Subject<'_> {
         if !self.instructions.is_mpi() {
             return Ok(None);
         }
-        let (settings, task, environment) =
-            (self.plan.settings, &self.plan.items[self.id].task, self.environment_in_job());
+        let settings = self.plan.settings;
+        let task = &self.plan.items[self.id].task;
+        let environment = self.environment_in_job();
         let installation = mpi::Installation::find(prefix, &environment);
         let installation =
             installation.map_err(|error| Error { kind: Kind::Failure, help: None, ..error })?;

@@ -91,10 +91,10 @@ fn nothing_of_the_callers_reaches_a_build_or_a_check() {
 #[test]
 fn independent_packages_build_at_the_same_time() {
     let site = Site::new();
-    for (own, other) in [("a", "b"), ("b", "a")] {
+    for (first, other) in [("a", "b"), ("b", "a")] {
         site.scripted(
-            &format!("{own}/1"),
-            &format!("touch {}; {}; true", site.text(own), site.gate(other)),
+            &format!("{first}/1"),
+            &format!("touch {}; {}; true", site.text(first), site.gate(other)),
             "",
         );
     }
@@ -104,7 +104,8 @@ fn independent_packages_build_at_the_same_time() {
 #[test]
 fn all_makes_together_keep_to_the_job_count() {
     let site = Site::new();
-    let (busy, counts) = (site.text("busy"), site.text("counts"));
+    let busy = site.text("busy");
+    let counts = site.text("counts");
     site.write("busy/.keep", "");
     // Each job notes how many are running. The first ones wait until all three slots have been in use.
     let job = format!(

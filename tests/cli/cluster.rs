@@ -46,13 +46,13 @@ impl Cluster {
 
     /// Runs a script on the login node, where `rbuild` is a command.
     pub fn login(&self, script: &str) -> Ran {
-        let own = format!("/proc/{}/ns", self.daemons.id());
+        let namespaces = format!("/proc/{}/ns", self.daemons.id());
         let mut nsenter = self.command("nsenter");
         nsenter.args([
-            format!("--net={own}/net"),
-            format!("--uts={own}/uts"),
-            format!("--mount={own}/mnt"),
-            format!("--pid={own}/pid_for_children"),
+            format!("--net={namespaces}/net"),
+            format!("--uts={namespaces}/uts"),
+            format!("--mount={namespaces}/mnt"),
+            format!("--pid={namespaces}/pid_for_children"),
         ]);
         let script =
             format!("cd {}; rbuild() {{ timeout 200 {RBUILD} \"$@\"; }}; {script}", self.text(""));

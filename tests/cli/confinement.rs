@@ -21,9 +21,10 @@ fn a_build_or_its_check_cannot_write_to_another_install_or_a_module() {
     for lacks in ["", "namespaces", "landlock"] {
         for site in [Site::new(), Site::lasting()].map(with_installs) {
             for file in ["software/dep/1/file", "software/toy/1/file", "modules/all/dep/1.lua"]
-                .map(|own| format!("prefix/{own}"))
+                .map(|file| format!("prefix/{file}"))
             {
-                let (before, path) = (site.read(&file), site.text(&file));
+                let before = site.read(&file);
+                let path = site.text(&file);
                 for vandal in [format!("echo broken > {path}"), format!("rm {path}")] {
                     rebuild(&site, lacks, &vandal, "").exits(1).says("`writable-paths`");
                     rebuild(&site, lacks, "true", &format!("sanity.commands = ['{vandal}']"))

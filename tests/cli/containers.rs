@@ -5,7 +5,7 @@ use crate::site::{Ran, Site};
 /// Runs the definition's own lines, but for the one that installs the distribution's packages.
 fn in_image(site: &Site, steps: &[String], command: &str) -> Ran {
     let steps =
-        Vec::from_iter(steps.iter().filter(|own| !own.contains("setup.sh")).cloned()).join("\n");
+        Vec::from_iter(steps.iter().filter(|step| !step.contains("setup.sh")).cloned()).join("\n");
     let script = format!("mount -t tmpfs none /opt; cd image\n{steps}\n{command}");
     let mut unshare = site.command("unshare");
     Ran::of(
@@ -53,7 +53,12 @@ fn each_definition_builds_the_stack_that_is_installed_here() {
 
     let definition = site.read("image/stack.def");
     let section = |name: &str| {
-        definition.split('%').find_map(|own| own.strip_prefix(name)).unwrap().trim().to_owned()
+        definition
+            .split('%')
+            .find_map(|section| section.strip_prefix(name))
+            .unwrap()
+            .trim()
+            .to_owned()
     };
     let steps =
         [format!("cp -r {}", section("files")), section("post"), section("environment")].join("\n");

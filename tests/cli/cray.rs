@@ -93,7 +93,7 @@ fn the_example_profile_loads_the_wrappers_and_the_accelerators_module() {
         "MPICH_GPU_SUPPORT_ENABLED=1",
         "MPICC=cc",
     ] {
-        assert!(seen.lines().any(|own| own == line), "{line}");
+        assert!(seen.lines().any(|other| other == line), "{line}");
     }
     run("verify cray-mpich/8.1.28 --check *.bcast -v").ok().says("pass     link.rocm.mpi");
 }

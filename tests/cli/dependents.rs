@@ -64,8 +64,11 @@ fn a_clash_of_dependencies_is_refused_and_one_that_is_there_does_not_stop_list()
     site.rbuild("lib-1.toml --rebuild").ok();
     site.shell("mv hidden prefix/software/app").ok();
     let listed = site.rbuild("list --json").ok().json();
-    let states =
-        listed["installs"].as_array().unwrap().iter().map(|own| own["state"].as_str().unwrap());
+    let states = listed["installs"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|install| install["state"].as_str().unwrap());
     assert_eq!(Vec::from_iter(states), ["broken", "ok", "ok", "ok", "ok"]);
 }
 

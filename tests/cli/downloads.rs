@@ -130,7 +130,8 @@ fn the_sites_mirrors_come_first_and_the_recipes_last() {
 
 #[test]
 fn a_proxy_is_used_unless_no_proxy_says_otherwise() {
-    let (origin, proxy) = (Server::start(|_, _| right()), Server::start(|_, _| right()));
+    let origin = Server::start(|_, _| right());
+    let proxy = Server::start(|_, _| right());
     let fetch = |no_proxy: &str| {
         let site = site_for(&origin.url);
         Ran::of(

@@ -119,7 +119,8 @@ fn conda_forges_open_mpi_is_reported_as_it_is_set_up() {
     let site = site_with_probes();
     let mpi = format!("--mpi {KEPT}/conda-mpi");
     let ran = verify(&site, &mpi, &[]).ok();
-    let (entry, passed) = (ran.mpi(), ran.mpi_checks("pass"));
+    let entry = ran.mpi();
+    let passed = ran.mpi_checks("pass");
     assert_eq!((&entry["version"], &entry["ladder"]["gpu"]), (&json!("5.0.10"), &json!("cuda")));
     assert_eq!(entry["ladder"]["selected"]["pml"], "ob1");
     assert!(

@@ -89,9 +89,9 @@ impl Guide {
             let lines = Vec::from_iter(output.lines().map(steady));
             for line in shown {
                 let start = line.strip_suffix("...").map(steady);
-                let is_it = |own: &String| {
-                    *own == steady(line)
-                        || start.as_ref().is_some_and(|start| own.starts_with(start))
+                let is_it = |expected: &String| {
+                    *expected == steady(line)
+                        || start.as_ref().is_some_and(|start| expected.starts_with(start))
                 };
                 assert!(lines.iter().any(is_it), "{command} does not print `{line}`\n{output}");
             }
@@ -106,8 +106,8 @@ impl Guide {
 
 /// A new user's shell. Debian's copies of the sources stand in for the downloads.
 fn preamble(site: &Site) -> String {
-    let (programs, sources) =
-        (RBUILD.trim_end_matches("/rbuild"), concat!(env!("CARGO_TARGET_TMPDIR"), "/sources"));
+    let programs = RBUILD.trim_end_matches("/rbuild");
+    let sources = concat!(env!("CARGO_TARGET_TMPDIR"), "/sources");
     format!(
         "set +e; source /usr/share/lmod/lmod/init/bash; mkdir -p {0}; cd {0}; unset RBUILD_PREFIX\n\
          export PATH={programs}:$PATH RBUILD_SOURCEPATH=$HOME/.local/share/rbuild/sources:{sources} RBUILD_OFFLINE=1 LMOD_PAGER=cat\n\
@@ -163,7 +163,8 @@ fn writing_an_easyblock() {
 
 #[test]
 fn setting_up_a_site_builds_in_jobs() {
-    let (cluster, guide) = (Cluster::start(Site::new(), "slurm"), Guide::read("site"));
+    let cluster = Cluster::start(Site::new(), "slurm");
+    let guide = Guide::read("site");
     cluster.configure("");
     let script = guide
         .script
@@ -178,14 +179,13 @@ fn setting_up_a_site_builds_in_jobs() {
 fn every_link_in_the_docs_leads_somewhere() {
     let pages = walkdir::WalkDir::new(format!("{CHECKOUT}/docs"))
         .into_iter()
-        .map(|own| own.unwrap().into_path());
-    let tops = ["README.md", "CHANGELOG.md"].map(|own| std::path::Path::new(CHECKOUT).join(own));
-    let (link, read) =
-        (Regex::new(r"\]\(([^):#]*)#?([^):]*)\)").unwrap(), |path: &std::path::Path| {
-            std::fs::read_to_string(path).unwrap()
-        });
+        .map(|entry| entry.unwrap().into_path());
+    let tops = ["README.md", "CHANGELOG.md"].map(|file| std::path::Path::new(CHECKOUT).join(file));
+    let link = Regex::new(r"\]\(([^):#]*)#?([^):]*)\)").unwrap();
+    let read = |path: &std::path::Path| std::fs::read_to_string(path).unwrap();
     let mut broken = Vec::new();
-    for page in pages.filter(|own| own.extension().is_some_and(|ending| ending == "md")).chain(tops)
+    for page in
+        pages.filter(|page| page.extension().is_some_and(|ending| ending == "md")).chain(tops)
     {
         for found in link.captures_iter(&read(&page)) {
             let target =

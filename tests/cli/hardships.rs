@@ -12,9 +12,9 @@ fn the_tree_gets_the_configured_group_and_permissions_whatever_the_umask() {
         let listing = "find prefix ! -type l -printf '%y%m:%G\\n' | sort -u | xargs";
         site.shell(&format!("rm -rf prefix; umask 077; {RBUILD} toy-1.toml -q --buildpath scratch {args} && {listing}")).ok().stdout
     };
-    let own = site.shell("id -g").stdout.trim().to_owned();
-    assert_eq!(modes(""), format!("d755:{own} f644:{own} f755:{own}\n"));
-    let other = if own == "0" {
+    let my_group = site.shell("id -g").stdout.trim().to_owned();
+    assert_eq!(modes(""), format!("d755:{my_group} f644:{my_group} f755:{my_group}\n"));
+    let other = if my_group == "0" {
         "50".into()
     } else {
         site.shell("id -G | xargs -n1 | tail -1").stdout.trim().to_owned()
@@ -137,9 +137,10 @@ fn a_sandboxed_build_has_no_network_and_writes_only_to_its_own_folders() {
     let site = Site::new();
     let server = Server::start(|_, _| Reply::Status(404));
     let connect = format!("exec 9<>/dev/tcp/127.0.0.1/{}", server.url.rsplit(':').next().unwrap());
-    let own = "mktemp; touch $HOME/x {{ stagedir }}/x; mkdir d; touch f; mv f d; echo > /dev/null
+    let writes = "mktemp; touch $HOME/x {{ stagedir }}/x; mkdir d; touch f; mv f d; echo > /dev/null
         python3 -c 'import socket as s; l = s.create_server((\"127.0.0.1\", 0)); s.create_connection(l.getsockname())'";
-    for (script, code) in [(own, 0), (&connect, 1), (&format!("touch {}", site.text("outside")), 1)]
+    for (script, code) in
+        [(writes, 0), (&connect, 1), (&format!("touch {}", site.text("outside")), 1)]
     {
         site.scripted("toy/1", script, "");
         let ran = site.rbuild("toy-1.toml --rebuild --sandbox");

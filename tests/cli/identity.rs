@@ -59,7 +59,8 @@ fn the_prepare_commands_of_the_repack_that_was_used_count() {
     let site = Site::new();
     site.shell("echo x > file; tar cf repack.tar file").ok();
     let write = |used: &str, unused: &str| {
-        let (sum, none) = (site.sha256("repack.tar"), "0".repeat(64));
+        let sum = site.sha256("repack.tar");
+        let none = "0".repeat(64);
         let alternatives = format!(
             "{{ file = 'repack.tar', sha256 = '{sum}', prepare = ['{used}'] }}, \
              {{ file = 'absent.tar', sha256 = '{none}', prepare = ['{unused}'] }}"

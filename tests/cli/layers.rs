@@ -11,8 +11,8 @@ use walkdir::WalkDir;
 
 /// Each module at the top of a crate, with each other one that it names.
 fn uses(source: &Path) -> BTreeSet<(String, String)> {
-    let (path, word) =
-        (Regex::new(r"crate::(\w+|\{[^}]*\})").unwrap(), Regex::new(r"\w+").unwrap());
+    let path = Regex::new(r"crate::(\w+|\{[^}]*\})").unwrap();
+    let word = Regex::new(r"\w+").unwrap();
     let mut uses = BTreeSet::new();
     for file in WalkDir::new(source).into_iter().flatten().map(walkdir::DirEntry::into_path) {
         if file.extension().is_none_or(|ending| ending != "rs") {

@@ -54,13 +54,13 @@ pub fn faulty_bcast(site: &Site) -> String {
     site.text("faulty.so")
 }
 
-/// The variables that `scripts/gpu-stand-in` prints for `cuda`, `rocm` or `above`.
+/// The variables that `scripts/gpu/stand-in` prints for `cuda`, `rocm` or `above`.
 pub fn gpu_stand_in_variables(kind: &str) -> Vec<(&'static str, &'static str)> {
     static COMPILED: Mutex<BTreeMap<String, &str>> = Mutex::new(BTreeMap::new());
     let mut compiled = COMPILED.lock().unwrap();
     let printed = *compiled.entry(kind.into()).or_insert_with(|| {
         let folder = format!("{}/gpu-stand-in/{kind}", env!("CARGO_TARGET_TMPDIR"));
-        let mut script = Command::new(format!("{CHECKOUT}/scripts/gpu-stand-in"));
+        let mut script = Command::new(format!("{CHECKOUT}/scripts/gpu/stand-in"));
         Ran::of(script.args([&folder, kind]).env_remove("ROCM_PATH")).ok().stdout.leak()
     });
     printed.lines().map(|line| line.split_once('=').unwrap()).collect()

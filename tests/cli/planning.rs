@@ -46,7 +46,8 @@ fn the_headline_has_one_ucx_and_one_ucc_in_each_variant() {
         let mut plan = site.plan(&args);
         plan.retain(|module| module.starts_with("UC"));
         assert_eq!(plan, [format!("UCX{suffix}/1.20.1"), format!("UCC{suffix}/1.7.0")]);
-        let (ucx, ucc) = (format!("--with-ucx={}", plan[0]), format!("--with-ucc={}", plan[1]));
+        let ucx = format!("--with-ucx={}", plan[0]);
+        let ucc = format!("--with-ucc={}", plan[1]);
         assert_has(&configure_line(&site, &args, &plan[1]), &[&ucx]);
         let line = configure_line(&site, &args, &format!("OpenMPI/5.0.10{suffix}"));
         assert_has(

@@ -134,10 +134,8 @@ fn a_tree_of_format_1_opens_and_a_newer_one_is_left_alone() {
 #[test]
 fn the_other_files_of_format_1_open_and_newer_ones_are_left_alone() {
     let site = Site::new();
-    let (tree, others) = (
-        format!("{CHECKOUT}/tests/fixtures/tree-format-1"),
-        format!("{CHECKOUT}/tests/fixtures/work-format-1"),
-    );
+    let tree = format!("{CHECKOUT}/tests/fixtures/tree-format-1");
+    let others = format!("{CHECKOUT}/tests/fixtures/work-format-1");
     site.shell(&format!("cp -a {tree} prefix; cp -a {others}/sources prefix")).ok();
     let listed = site.rbuild("list --json").ok().json()["installs"].as_array().unwrap().clone();
     assert_eq!(
@@ -193,7 +191,8 @@ fn a_rebuild_never_sees_the_old_install() {
 #[test]
 fn every_path_that_a_build_had_leads_to_the_live_one_until_it_is_uninstalled() {
     for lacks in ["", "exchange"] {
-        let (site, mut paths) = (Site::new(), Vec::new());
+        let site = Site::new();
+        let mut paths = Vec::new();
         let run = |args: &str| Ran::of(&mut site.rbuild_on(lacks, args)).ok();
         let all_say = |paths: &[String], word: &str| {
             paths
@@ -235,8 +234,8 @@ fn a_failed_rebuild_is_resumed_for_the_same_prefix() {
 fn a_read_only_install_of_another_tool_comes_back_with_its_module() {
     for (lacks, file) in [("", "1.lua"), ("exchange", "1.lua"), ("", "1")] {
         let site = Site::new();
-        let (module, bin) =
-            (format!("prefix/modules/all/toy/{file}"), site.text("prefix/software/toy/1/bin"));
+        let module = format!("prefix/modules/all/toy/{file}");
+        let bin = site.text("prefix/software/toy/1/bin");
         let text = match file {
             "1" => format!("#%Module\nprepend-path PATH {bin}\n"),
             _ => format!("prepend_path('PATH', '{bin}')\n"),
@@ -249,14 +248,15 @@ fn a_read_only_install_of_another_tool_comes_back_with_its_module() {
         toy(&site, "ours", "$(D)", "");
         // Without its capabilities, root has to respect permissions too.
         let run = |args: &str| {
-            let (own, mut plain) = (site.rbuild_on(lacks, args), site.command("unshare"));
+            let wrapped = site.rbuild_on(lacks, args);
+            let mut plain = site.command("unshare");
             plain
                 .args(["-r", "setpriv", "--bounding-set=-all", "--inh-caps=-all"])
-                .arg(own.get_program());
+                .arg(wrapped.get_program());
             Ran::of(
                 plain
-                    .args(own.get_args())
-                    .envs(own.get_envs().filter_map(|(name, value)| Some((name, value?)))),
+                    .args(wrapped.get_args())
+                    .envs(wrapped.get_envs().filter_map(|(name, value)| Some((name, value?)))),
             )
             .ok()
         };

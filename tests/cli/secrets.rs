@@ -7,7 +7,8 @@ use crate::site::{Ran, Site};
 fn no_kept_secret_and_no_value_of_a_query_reaches_the_tree() {
     let site = Site::new();
     site.write("data.txt", "data");
-    let (sum, server) = (site.sha256("data.txt"), Server::start(|_, _| Reply::Body("data".into())));
+    let sum = site.sha256("data.txt");
+    let server = Server::start(|_, _| Reply::Body("data".into()));
     site.shell("rm data.txt").ok();
     let source =
         format!("url = '{}/data.txt?a=HIDDEN1&flag&jwt=HIDDEN2', sha256 = '{sum}'", server.url);

@@ -134,9 +134,9 @@ fn an_easyconfigs_stack_gets_the_checks_of_a_recipes_and_none_of_its_settings() 
         let head = format!(
             "name = '{name}'\nversion = '{version}'\nhomepage = ''\ndescription = ''\ntoolchain = SYSTEM"
         );
-        let own =
+        let of_recipe =
             "sanity_check_paths = {'files': ['own'], 'dirs': []}\nsanity_check_commands = ['true']";
-        site.write(&format!("{name}-{version}.eb"), format!("{head}\n{own}\n{rest}\n"));
+        site.write(&format!("{name}-{version}.eb"), format!("{head}\n{of_recipe}\n{rest}\n"));
     };
     easyconfig("HIP", "6.4.1", "easyblock = 'Bundle'");
     easyconfig("UCX", "1.18.0", "easyblock = 'ConfigureMake'\ndependencies = [('HIP', '6.4.1')]");

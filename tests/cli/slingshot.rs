@@ -33,7 +33,8 @@ fn credentials_reach_the_launcher_and_the_ranks_that_it_gives_none() {
 /// Open MPI recommends this parameter for Slingshot, and with it starts no rank outside a job.
 #[test]
 fn a_module_can_switch_a_parameter_on_only_inside_a_job() {
-    let (site, name) = (site_with_probes(), "PRTE_MCA_ras_base_launch_orted_on_hn");
+    let site = site_with_probes();
+    let name = "PRTE_MCA_ras_base_launch_orted_on_hn";
     linked_open_mpi(&site, &format!("module.expanded-env.{name} = '$SLURM_JOB_NUM_NODES'"));
     site.rbuild("mpi-1.toml --skip-checks [mk]*").ok();
     site.write("launcher", format!("#!/bin/sh\necho \"[${name}]\" > seen"));

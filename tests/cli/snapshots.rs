@@ -1,4 +1,4 @@
-//! What each easyblock runs and puts in its module, and what the main commands print, held against
+//! What `-x` prints for the common easyblocks and what their modules hold, and what the main commands print, held against
 //! the files in `snapshots/`. After a change that is meant, `INSTA_UPDATE=always` writes them again.
 
 use crate::site::{Ran, Site};
@@ -36,7 +36,7 @@ const BLAS: &str =
 const COPIED: &str = "files_to_copy = [(['toy'], 'bin'), 'README']";
 const PYTHON_BUNDLE: &str = "dependencies = [('Python', '3.12.3')]\nexts_list = [('toy', '1.0', {'source_tmpl': 'toy.tar.gz'})]";
 
-/// The same for EasyBuild's.
+/// Each of EasyBuild's blocks with its easyconfig's name and version, and the rest of that file.
 const OF_EASYBUILD: [(&str, &str, &str); 52] = [
     ("Binary", "toy/1.0", ""),
     ("Bundle", "toy/1.0", PYTHON),

@@ -1,4 +1,4 @@
-//! What saves time, and what tells where it went. The times themselves are for `scripts/benchmark`.
+//! What saves time, and what tells where it went. The times themselves are for `scripts/measure/benchmark`.
 
 use crate::site::Site;
 

@@ -95,7 +95,7 @@ fn users_see_no_broken_state_while_a_soname_changes() {
             user.join().unwrap()
         });
         assert!(
-            !seen.is_empty() && seen.iter().all(|own| own == "1\n" || own == "2\n"),
+            !seen.is_empty() && seen.iter().all(|answer| answer == "1\n" || answer == "2\n"),
             "{seen:?}"
         );
         assert_eq!(app(&site), "2");
@@ -186,7 +186,8 @@ fn the_list_for_users_has_load_lines_that_work_and_can_be_searched() {
     site.lmod(&format!("{} && test $EBVERSIONFFTW = 3", &rows[0][4])).ok();
 
     site.write("page.html", site.rbuild("list --format html").ok().stdout);
-    let (fftw, odd) = ("module load fftw/3", "module load odd/1");
+    let fftw = "module load fftw/3";
+    let odd = "module load odd/1";
     let expected =
         json!({ "foreign": 0, "": [fftw, odd], "FOURIER fast": [fftw], "load": [], "img": [odd] });
     assert_eq!(site.seen_in_browser("search-page.html"), expected);

@@ -89,8 +89,8 @@ fn a_required_feature_picks_its_variant_or_names_the_recipe_that_lacks_it() {
 #[test]
 fn adios2_gets_the_hdf5_that_matches_it() {
     let site = Site::new();
-    let (parallel, serial) =
-        (site.plan("ADIOS2-2.10.2.toml"), site.plan("ADIOS2-2.10.2.toml --variant serial"));
+    let parallel = site.plan("ADIOS2-2.10.2.toml");
+    let serial = site.plan("ADIOS2-2.10.2.toml --variant serial");
     let has = |plan: &[String], start: &str| plan.iter().any(|module| module.starts_with(start));
     assert!(parallel.contains(&"HDF5/1.10.8".into()) && has(&parallel, "OpenMPI/"));
     assert!(has(&serial, "HDF5/1.10.8-serial") && !has(&serial, "OpenMPI/"));

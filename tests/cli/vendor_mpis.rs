@@ -23,7 +23,7 @@ test -d "$I_MPI_ROOT/bin" && exec mpiexec.mpich -genvnone "$@"
 END
 chmod +x bin/*"#;
 
-/// The same for the files of Intel's wheels, in the places that Intel's installer gives them.
+/// A script that copies the files of Intel's wheels to the places that Intel's installer gives them.
 fn intels_own_files(version: &str) -> String {
     format!(
         r#"cp -a {INTEL_FILES}/{version}/. .; rm -rf etc/conda

@@ -31,8 +31,8 @@ impl Easyblock for CMakeMake {
         let call =
             cmake::configure(Words(&self.configure), &places, "Unix Makefiles", &definitions);
         // Projects such as HDF5 look in the build folder for what their test programs wrote.
-        let (there, back) =
-            (Action::Enter(cx.build_dir.clone()), Action::Enter(cx.source_dir.clone()));
+        let there = Action::Enter(cx.build_dir.clone());
+        let back = Action::Enter(cx.source_dir.clone());
         Ok(vec![there, call.run().into(), back])
     }
 

@@ -42,7 +42,8 @@ pub(crate) struct Pip {
 /// A lower layer's `python3` may be first on `PATH`; it makes the same environment as its base.
 fn python(cx: &Context) -> Run {
     Run::new(
-        cx.dependency("Python").map_or("python3".into(), |own| format!("{}/bin/python3", own.root)),
+        cx.dependency("Python")
+            .map_or("python3".into(), |python| format!("{}/bin/python3", python.root)),
     )
     .arg("-I")
 }

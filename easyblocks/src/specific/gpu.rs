@@ -78,7 +78,8 @@ impl Gpu {
     }
 
     pub(super) fn flag_named(self, cx: &Context, flag: &str) -> Result<String, String> {
-        let (feature, package) = (self.feature(), self.package());
+        let feature = self.feature();
+        let package = self.package();
         match self.toolkit(cx) {
             _ if !self.is_wanted(cx) => Ok(format!("--without-{flag}")),
             Some(toolkit) => Ok(format!("--with-{flag}={}", toolkit.root)),

@@ -154,12 +154,14 @@ fn easybuild_flags(cx: &Context, given: Given) -> Result<Vec<String>, String> {
     };
     let mut switches = vec!["mpirun-prefix-by-default", "shared"];
     switches.retain(|option| is_open(["enable", "disable"], option));
-    let mut flags: Vec<String> = switches.iter().map(|own| format!("--enable-{own}")).collect();
+    let mut flags: Vec<String> =
+        switches.iter().map(|switch| format!("--enable-{switch}")).collect();
     let cuda = Package { for_easybuild: Some(ALWAYS), ..optional("CUDA", "cuda") };
     let rocm = cx.root_of("ROCMMINLLVM").map(|_| (5, 0, 0));
     let rocm = Package { for_easybuild: rocm, ..optional("HIP", "rocm") };
     for package @ Package { name, flag, .. } in [&cuda].into_iter().chain(PACKAGES).chain([&rocm]) {
-        let names = [flag, &*name.to_lowercase()].map(|own| is_open(["with", "without"], own));
+        let names =
+            [flag, &*name.to_lowercase()].map(|spelling| is_open(["with", "without"], spelling));
         if package.is_passed_by_easybuild(cx) && names == [true; 2] {
             let absent = if package.is_bundled { "internal" } else { "no" };
             let root = cx.root_of(&name.to_uppercase()).unwrap_or(absent);
@@ -239,7 +241,8 @@ impl<Options: Autotools> Easyblock for OpenMpi<Options> {
     /// Open MPI reads this file under any launcher and without a module. Variables, `--mca` and a
     /// user's own file all outrank it.
     fn install(&self, cx: &Context) -> Actions {
-        let (mut actions, defaults) = (self.0.install(cx)?, self.run_time_defaults(cx));
+        let mut actions = self.0.install(cx)?;
+        let defaults = self.run_time_defaults(cx);
         if !defaults.is_empty() {
             let lines = defaults.iter().map(|(name, value)| format!("{name} = {value}\n"));
             actions.push(Action::Write {

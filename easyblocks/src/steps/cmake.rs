@@ -12,5 +12,5 @@ pub fn configure<'a>(
     let generator = if generator.is_empty() { &[][..] } else { &["-G", generator] };
     let call = Call::new(given, &["cmake"]).words(places).words(generator);
     let lacking = definitions.iter().filter(|(name, _)| !given.mentions(&format!("-D{name}=")));
-    lacking.fold(call, |call, (name, value)| call.text(&format!("-D{name}={value}"))).own()
+    lacking.fold(call, |call, (name, value)| call.text(&format!("-D{name}={value}"))).with_given()
 }

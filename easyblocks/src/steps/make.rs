@@ -26,7 +26,8 @@ pub fn build<'a>(given: Given<'a>, first: &[&str]) -> Call<'a> {
     let is_make =
         matches!(given, Given::Text { program: "" | "make", .. }) && !given.mentions("-j");
     let call = first.iter().fold(Call::new(given, &["make"]), |call, text| call.text(text));
-    call.jobs(Jobs::Jobserver, if is_make { Jobs::MakeVariable } else { Jobs::Variable }).own()
+    call.jobs(Jobs::Jobserver, if is_make { Jobs::MakeVariable } else { Jobs::Variable })
+        .with_given()
 }
 
 /// Words get `-k`, so that a flaky test does not hide the tests after it. No words mean no tests.
@@ -34,12 +35,12 @@ pub fn test(given: Given, first: &[&str]) -> Option<Run> {
     let call = first.iter().fold(Call::new(given, &["make"]), |call, text| call.text(text));
     match given {
         Given::Words([]) => None,
-        Given::Words(_) => Some(call.text("-k").own().run().jobs(Jobs::Jobserver)),
-        Given::Text { .. } => Some(call.own().run().env("CTEST_OUTPUT_ON_FAILURE", "True")),
+        Given::Words(_) => Some(call.text("-k").with_given().run().jobs(Jobs::Jobserver)),
+        Given::Text { .. } => Some(call.with_given().run().env("CTEST_OUTPUT_ON_FAILURE", "True")),
     }
 }
 
 /// One job, because many install rules race when libtool relinks.
 pub fn install(given: Given<'_>) -> Call<'_> {
-    Call::new(given, &["make", "install"]).own()
+    Call::new(given, &["make", "install"]).with_given()
 }

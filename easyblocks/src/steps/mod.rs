@@ -33,7 +33,7 @@ impl Given<'_> {
     /// Whether the recipe's own arguments hold this text.
     pub fn mentions(self, text: &str) -> bool {
         match self {
-            Self::Words(words) => words.iter().any(|own| own.contains(text)),
+            Self::Words(words) => words.iter().any(|word| word.contains(text)),
             Self::Text { arguments, .. } => arguments.contains(text),
         }
     }
@@ -52,7 +52,7 @@ impl<'a> Call<'a> {
 
     pub fn words(mut self, words: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let spell = if matches!(self.given, Given::Words(_)) { str::to_owned } else { word };
-        self.parts.extend(words.into_iter().map(|own| spell(own.as_ref())));
+        self.parts.extend(words.into_iter().map(|word| spell(word.as_ref())));
         self
     }
 
@@ -63,7 +63,7 @@ impl<'a> Call<'a> {
     }
 
     /// The recipe's own arguments.
-    pub fn own(self) -> Self {
+    pub fn with_given(self) -> Self {
         match self.given {
             Given::Words(words) => self.words(words),
             Given::Text { arguments, .. } => self.text(arguments),

@@ -81,8 +81,9 @@ pub(super) fn configure_in(
     };
     let call = match or(&given.configure_cmd, "cmake") {
         "cmake" => {
-            let (own, generator) = (given.to_configure(cx, ""), or(&given.generator, generator));
-            cmake::configure(own, &[], generator, &definitions(given, cx)?)
+            let stated = given.to_configure(cx, "");
+            let generator = or(&given.generator, generator);
+            cmake::configure(stated, &[], generator, &definitions(given, cx)?)
                 .text(more)
                 .text(shared)
                 .text(&sources)

@@ -46,7 +46,8 @@ fn program_folders(given: &Parameters, _: &Context) -> Vec<ModuleEdit> {
 /// Copies `path` to `into/name`. A folder's content joins what is there.
 fn copy(given: &Parameters, path: &str, into: String, name: &str) -> Action {
     let mut files = Transfer::new("", vec![path.into()], into);
-    (files.name, files.follows_links) = (Some(name.into()), given.follows_links());
+    files.name = Some(name.into());
+    files.follows_links = given.follows_links();
     Action::Transfer(files)
 }
 
@@ -70,7 +71,8 @@ fn install_from(given: &Parameters, cx: &Context, folder: &str) -> Actions {
         (Some(one), None) => std::slice::from_ref(one),
         (None, Some(several)) => several,
     };
-    let (before, after) = (given.preinstallopts.now(cx), given.installopts.now(cx));
+    let before = given.preinstallopts.now(cx);
+    let after = given.installopts.now(cx);
     Ok(commands.iter().map(|each| command(&[before, each, after]).into()).collect())
 }
 

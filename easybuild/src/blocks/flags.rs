@@ -11,13 +11,13 @@ use super::parameters::Parameters;
 pub(super) struct Flags<'a> {
     cx: &'a Context,
     /// The easyconfig's `configopts`, whose definitions go before the block's.
-    own: &'a str,
+    stated: &'a str,
     text: String,
 }
 
 impl<'a> Flags<'a> {
     pub fn new(given: &'a Parameters, cx: &'a Context) -> Self {
-        Self { cx, own: given.configopts.now(cx), text: String::new() }
+        Self { cx, stated: given.configopts.now(cx), text: String::new() }
     }
 
     pub fn and(mut self, piece: impl AsRef<str>) -> Self {
@@ -46,7 +46,7 @@ impl<'a> Flags<'a> {
 
     /// A CMake variable, whose value is a shell word.
     pub fn define(self, name: &str, value: impl Display) -> Self {
-        let is_given = ["=", ":"].iter().any(|end| self.own.contains(&format!("-D{name}{end}")));
+        let is_given = ["=", ":"].iter().any(|end| self.stated.contains(&format!("-D{name}{end}")));
         self.when(!is_given, format!("-D{name}={value}"))
     }
 
@@ -54,7 +54,7 @@ impl<'a> Flags<'a> {
         self.define(name, if is_on { "ON" } else { "OFF" })
     }
 
-    /// The same for several names, which spaces part.
+    /// Turns each of several switches on or off. Spaces part their names.
     pub fn switches(self, names: &str, is_on: bool) -> Self {
         names.split_whitespace().fold(self, |flags, name| flags.switch(name, is_on))
     }

@@ -93,8 +93,8 @@ pub(super) fn build_with(given: &Parameters, cx: &Context, more: &str) -> Action
 
 /// Arguments for a Makefile that sets these variables itself, but for those that `buildopts` has.
 pub(super) fn from_environment(given: &Parameters, cx: &Context, names: &str) -> String {
-    let own = format!(" {}", given.buildopts.now(cx));
-    let lacking = names.split(' ').filter(|name| !own.contains(&format!(" {name}=")));
+    let stated = format!(" {}", given.buildopts.now(cx));
+    let lacking = names.split(' ').filter(|name| !stated.contains(&format!(" {name}=")));
     Vec::from_iter(lacking.map(|name| format!(r#"{name}="${name}""#))).join(" ")
 }
 
@@ -136,7 +136,8 @@ pub(super) fn copy_from(given: &Parameters, cx: &Context, folder: &str) -> Actio
         // A folder may be given with `%(installdir)s` in front.
         let into = format!("{}/{}", cx.prefix, into.strip_prefix(&cx.prefix).unwrap_or(into));
         let mut files = Transfer::new(pattern, vec![folder.into(), cx.source_top.clone()], into);
-        (files.name, files.follows_links) = (name.cloned(), given.follows_links());
+        files.name = name.cloned();
+        files.follows_links = given.follows_links();
         Action::Transfer(files)
     };
     let mut actions = vec![Action::Enter(folder.into())];

@@ -31,7 +31,8 @@ pub(super) fn configure_with(given: &Parameters, cx: &Context, more: &str) -> Ac
         Some(Switch::Text(text)) => text.to_lowercase(),
         other => other.as_ref().is_none_or(Switch::is_on).to_string(),
     };
-    let program = given.configure_cmd.as_deref().filter(|own| *own != "meson").unwrap_or_default();
+    let program =
+        given.configure_cmd.as_deref().filter(|command| *command != "meson").unwrap_or_default();
     let run = meson::setup(given.to_configure(cx, program), cx, &flags)
         .text(more)
         .text(&format!("-Db_ndebug={ndebug}"))

@@ -20,6 +20,8 @@ mod python;
 mod python_hybrids;
 mod r_package;
 mod scons;
+#[cfg(test)]
+mod snapshots;
 mod specific;
 mod tolerance;
 mod toolchain;
@@ -87,8 +89,8 @@ macro_rules! block {
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(options: D) -> Result<Self, D::Error> {
                 const NAMES: &[&str] = &[$(crate::blocks::own_parameters::unescaped(stringify!($field))),*];
-                let (given, own) = crate::blocks::own_parameters::split(options, NAMES)?;
-                Ok(Self { given, $($field: own.get(stringify!($field))?.unwrap_or($default)),* })
+                let (given, of_block) = crate::blocks::own_parameters::split(options, NAMES)?;
+                Ok(Self { given, $($field: of_block.get(stringify!($field))?.unwrap_or($default)),* })
             }
         }
     };
@@ -124,7 +126,7 @@ macro_rules! forward {
 }
 use forward;
 
-/// The same, for a block that has a round for each entry in a list such as `configopts`.
+/// Declares the steps of a block that has a round for each entry in a list such as `configopts`.
 macro_rules! steps {
     ($($methods:tt)*) => {
         crate::blocks::forward!($($methods)*);
@@ -194,12 +196,13 @@ fn copies(cx: &Context, patterns: &str, folder: &str) -> Vec<Action> {
 
 /// Puts folders of the install on each of the search paths. Spaces part the names in both lists.
 fn searched(variables: &str, folders: &str) -> Vec<ModuleEdit> {
-    let on =
-        |variable| folders.split_whitespace().map(move |own| ModuleEdit::search(variable, own));
+    let on = |variable| {
+        folders.split_whitespace().map(move |folder| ModuleEdit::search(variable, folder))
+    };
     variables.split_whitespace().flat_map(on).collect()
 }
 
-/// The same, in place of the usual folders.
+/// Puts these folders on the search paths, in place of the usual ones.
 fn searched_instead(variables: &str, folders: &str) -> Vec<ModuleEdit> {
     variables.split_whitespace().map(ModuleEdit::omit).chain(searched(variables, folders)).collect()
 }

@@ -19,7 +19,7 @@ pub(crate) struct Own {
 /// The options without the block's own, which it sets aside.
 struct Shared<'a, A> {
     options: A,
-    own: &'a mut Own,
+    of_block: &'a mut Own,
 }
 
 pub(crate) fn split<'de, D: Deserializer<'de>>(
@@ -48,7 +48,7 @@ impl<'de> Visitor<'de> for Own {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, options: A) -> Result<Self::Value, A::Error> {
-        let shared = MapAccessDeserializer::new(Shared { options, own: &mut self });
+        let shared = MapAccessDeserializer::new(Shared { options, of_block: &mut self });
         Ok((Parameters::deserialize(shared)?, self))
     }
 }
@@ -61,10 +61,10 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Shared<'_, A> {
         seed: K,
     ) -> Result<Option<K::Value>, A::Error> {
         while let Some(name) = self.options.next_key::<String>()? {
-            if !self.own.names.contains(&&*name) {
+            if !self.of_block.names.contains(&&*name) {
                 return seed.deserialize(StringDeserializer::new(name)).map(Some);
             }
-            self.own.values.insert(name, self.options.next_value()?);
+            self.of_block.values.insert(name, self.options.next_value()?);
         }
         Ok(None)
     }

@@ -216,7 +216,8 @@ impl Parameters {
     }
 
     pub fn to_build(&self, cx: &Context) -> Given<'_> {
-        let (before, arguments) = (self.prebuildopts.now(cx), self.buildopts.now(cx));
+        let before = self.prebuildopts.now(cx);
+        let arguments = self.buildopts.now(cx);
         Given::Text { before, program: or(&self.build_cmd, ""), arguments }
     }
 
@@ -226,7 +227,8 @@ impl Parameters {
     }
 
     pub fn to_install(&self, cx: &Context) -> Given<'_> {
-        let (before, arguments) = (self.preinstallopts.now(cx), self.installopts.now(cx));
+        let before = self.preinstallopts.now(cx);
+        let arguments = self.installopts.now(cx);
         Given::Text { before, program: or(&self.install_cmd, ""), arguments }
     }
 

@@ -46,9 +46,9 @@ pub(super) fn module(_: &Parameters, cx: &Context) -> Vec<ModuleEdit> {
     if cx.is_extension {
         return Vec::new();
     }
-    let own =
+    let search_edits =
         ["", &format!("{SITE}/*-linux*")].map(|pattern| ModuleEdit::search("PERL5LIB", pattern));
-    [own.into(), search_paths()].concat()
+    [search_edits.into(), search_paths()].concat()
 }
 
 /// After [`SITE`] come the places of Debian's Perl, and those of Red Hat's.
@@ -70,22 +70,24 @@ fn configure(given: &Parameters, cx: &Context) -> Actions {
 }
 
 pub(super) fn configure_with(given: &Parameters, cx: &Context, more: &str) -> Actions {
-    let (before, own) = (given.preconfigopts.now(cx), &*joined(&[given.configopts.now(cx), more]));
+    let before = given.preconfigopts.now(cx);
+    let opts = &*joined(&[given.configopts.now(cx), more]);
     let flag = |usual| given.prefix_opt.as_deref().unwrap_or(usual);
     either(
         only(command(&[
             before,
             "perl Makefile.PL",
             &format!("{}={}", flag("PREFIX"), cx.prefix),
-            own,
+            opts,
         ])),
-        command(&[before, "perl Build.PL", flag("--prefix"), &cx.prefix, own]),
+        command(&[before, "perl Build.PL", flag("--prefix"), &cx.prefix, opts]),
     )
 }
 
 pub(super) fn build(given: &Parameters, cx: &Context) -> Actions {
-    let (before, own) = (given.prebuildopts.now(cx), given.buildopts.now(cx));
-    either(make::build(given, cx), command(&[before, "perl Build build", own]))
+    let before = given.prebuildopts.now(cx);
+    let opts = given.buildopts.now(cx);
+    either(make::build(given, cx), command(&[before, "perl Build build", opts]))
 }
 
 pub(super) fn test(given: &Parameters, _: &Context) -> Actions {
@@ -98,6 +100,7 @@ pub(super) fn test(given: &Parameters, _: &Context) -> Actions {
 }
 
 pub(super) fn install(given: &Parameters, cx: &Context) -> Actions {
-    let (before, own) = (given.preinstallopts.now(cx), given.installopts.now(cx));
-    either(make::install(given, cx), command(&[before, "perl Build install", own]))
+    let before = given.preinstallopts.now(cx);
+    let opts = given.installopts.now(cx);
+    either(make::install(given, cx), command(&[before, "perl Build install", opts]))
 }

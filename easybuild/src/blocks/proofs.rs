@@ -25,7 +25,8 @@ pub fn proofs() -> BTreeMap<String, Proof> {
         .names()
         .filter_map(|name| name.strip_prefix("eb."))
         .filter(|name| *name != "Commands");
-    let proof =
-        |name| if BUILT.lines().any(|own| own == name) { Proof::Built } else { Proof::Compared };
+    let proof = |name| {
+        if BUILT.lines().any(|built| built == name) { Proof::Built } else { Proof::Compared }
+    };
     names.map(|name| (name.into(), proof(name))).collect()
 }

@@ -105,7 +105,8 @@ pub(super) fn configure(given: &Parameters, cx: &Context) -> Actions {
     if cx.python_root().is_some() || oldest.or(newest).is_none() {
         return Ok(Vec::new());
     }
-    let (oldest, newest) = (oldest.unwrap_or((0, 0)), newest.unwrap_or((999, 0)));
+    let oldest = oldest.unwrap_or((0, 0));
+    let newest = newest.unwrap_or((999, 0));
     let test = format!(
         "import sys; assert {oldest:?} <= sys.version_info[:2] <= {newest:?}, \
          'req_py_* or max_py_* rules out the Python of this host: ' + sys.version"
@@ -165,10 +166,12 @@ pub(super) fn install(given: &Parameters, cx: &Context) -> Actions {
 }
 
 pub(super) fn install_in(given: &Parameters, cx: &Context, prefix: &str, more: &str) -> Actions {
-    let (python, own) = (interpreter(given, cx), given.installopts.now(cx));
+    let python = interpreter(given, cx);
+    let opts = given.installopts.now(cx);
     let may_download =
         !given.download_dep_fail.unwrap_or(!given.use_pip_for_deps && !given.use_pip_requirement);
-    let (before, to) = (given.preinstallopts.now(cx), format!("--prefix={prefix}"));
+    let before = given.preinstallopts.now(cx);
+    let to = format!("--prefix={prefix}");
     let run = if given.dummy_package {
         let folder = word(&format!("{}-{}.dist-info", cx.name.replace('-', "_"), cx.version));
         let text = format!("Metadata-Version: 2.1\nName: {}\nVersion: {}", cx.name, cx.version);
@@ -181,7 +184,7 @@ pub(super) fn install_in(given: &Parameters, cx: &Context, prefix: &str, more: &
             python,
             "-m pip install",
             &to,
-            own,
+            opts,
             more,
             when(given.pip_verbose, "--verbose"),
             when(!given.use_pip_for_deps, "--no-deps"),
@@ -196,7 +199,7 @@ pub(super) fn install_in(given: &Parameters, cx: &Context, prefix: &str, more: &
         let target = or(&given.install_target, "install");
         let source = format!("--no-deps {}", location(given, cx));
         let source = when(target == "easy_install", &source);
-        let run = command(&[before, python, "setup.py", target, &to, own, more, source]);
+        let run = command(&[before, python, "setup.py", target, &to, opts, more, source]);
         run.forbidding((!may_download).then_some("Downloading http"))
     };
     after(&using(given, cx, prefix), only(run.jobs(Jobs::OnDemand)))
@@ -226,7 +229,7 @@ pub(super) fn checks_importing(given: &Parameters, cx: &Context, module: &str) -
     checks
 }
 
-/// Those for all the packages of an install together.
+/// The checks for all the packages of an install together.
 pub(super) fn install_checks(given: &Parameters, cx: &Context) -> Vec<Check> {
     let mut checks =
         vec![Check::new("files.site-packages", Evidence::Match(format!("{SITE_PACKAGES}/*")))];

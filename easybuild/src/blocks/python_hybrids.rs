@@ -18,7 +18,8 @@ impl Easyblock for ConfigureMakePythonPackage {
 
     /// `configopts` names the script.
     fn configure(&self, cx: &Context) -> Actions {
-        let (before, own) = (self.given.preconfigopts.now(cx), self.given.configopts.now(cx));
-        only(command(&[before, python::interpreter(&self.given, cx), own]))
+        let before = self.given.preconfigopts.now(cx);
+        let opts = self.given.configopts.now(cx);
+        only(command(&[before, python::interpreter(&self.given, cx), opts]))
     }
 }

@@ -21,8 +21,9 @@ impl Easyblock for SCons {
     steps!(sanity = bin_and_lib);
 
     fn build(&self, cx: &Context) -> Actions {
-        let (before, own) = (self.given.prebuildopts.now(cx), self.given.buildopts.now(cx));
-        only(command(&[before, "scons $RBUILD_JOBS", own, &self.prefix(cx)]).jobs(Jobs::Variable))
+        let before = self.given.prebuildopts.now(cx);
+        let opts = self.given.buildopts.now(cx);
+        only(command(&[before, "scons $RBUILD_JOBS", opts, &self.prefix(cx)]).jobs(Jobs::Variable))
     }
 
     fn test(&self, _: &Context) -> Actions {
@@ -32,7 +33,8 @@ impl Easyblock for SCons {
     }
 
     fn install(&self, cx: &Context) -> Actions {
-        let (before, own) = (self.given.preinstallopts.now(cx), self.given.installopts.now(cx));
-        only(command(&[before, "scons", &self.prefix(cx), "install", own]))
+        let before = self.given.preinstallopts.now(cx);
+        let opts = self.given.installopts.now(cx);
+        only(command(&[before, "scons", &self.prefix(cx), "install", opts]))
     }
 }

@@ -39,7 +39,9 @@ mod tests {
     use super::*;
 
     fn passes(output: &str, most: u32) -> bool {
-        let (finished, failure, crash) = ("^Done", "^FAIL", Some("signal"));
+        let finished = "^Done";
+        let failure = "^FAIL";
+        let crash = Some("signal");
         let tolerance = Tolerance { finished, failure, crash, excused: vec!["known"], most };
         let run = tolerance.run(&format!("printf '{output}'; false"));
         let ended = std::process::Command::new(run.program).args(run.args).envs(run.env).output();

@@ -43,7 +43,7 @@ pub(super) fn blas(cx: &Context) -> Option<&'static str> {
     known.into_iter().find(|(name, _)| cx.loads(name)).map(|(_, library)| library)
 }
 
-/// The same as CMake's `BLA_VENDOR`.
+/// The BLAS that the build loads, as CMake's `BLA_VENDOR` names it.
 pub(super) fn blas_vendor(cx: &Context) -> &'static str {
     match blas(cx) {
         Some("flexiblas") => "FlexiBLAS",
@@ -75,7 +75,7 @@ pub(super) fn cuda_targets(cx: &Context) -> Vec<String> {
     cx.cuda_compute_capabilities.iter().map(|target| target.replace('.', "")).collect()
 }
 
-/// The same for a build that cannot do without them. It is empty without CUDA.
+/// NVIDIA's targets for a build that cannot do without them. It is empty without CUDA.
 pub(super) fn needed_cuda_targets(cx: &Context) -> Result<Vec<String>, String> {
     match (cx.loads("CUDA"), cuda_targets(cx)) {
         (false, _) => Ok(Vec::new()),
@@ -90,6 +90,6 @@ pub(super) fn needed_cuda_targets(cx: &Context) -> Result<Vec<String>, String> {
 pub(super) fn library_files(cx: &Context, start: &str, form: &str) -> Vec<String> {
     let folder = cx.variable(&format!("{start}_LIB_DIR"));
     let names = cx.variable(&format!("{start}_{form}_LIBS")).split(',');
-    let own = names.filter(|name| !name.is_empty() && !name.starts_with("libgfortran"));
-    own.map(|name| format!("{folder}/{name}")).collect()
+    let of_toolchain = names.filter(|name| !name.is_empty() && !name.starts_with("libgfortran"));
+    of_toolchain.map(|name| format!("{folder}/{name}")).collect()
 }

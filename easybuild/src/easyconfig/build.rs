@@ -15,7 +15,8 @@ const NEVER_SKIPPED: &str = "fetch ready prepare extensions cleanup module packa
 
 impl Translator<'_> {
     pub fn build(&self, listed: &Listed) -> Result<Value> {
-        let (given, templates) = (self.given, &self.templates);
+        let given = self.given;
+        let templates = &self.templates;
         let late = |name: &str| {
             Ok(given.texts(name)?.iter().map(|text| templates.late(text)).collect::<Vec<_>>())
         };
@@ -104,8 +105,8 @@ impl Translator<'_> {
         let given = self.given;
         let paths = Data::Dict(given.dict("sanity_check_paths")?.into());
         given.check_keys("sanity_check_paths", &paths, &["files", "dirs"])?;
-        let ((files, any_file), (dirs, any_dir)) =
-            (self.paths(paths.get("files"))?, self.paths(paths.get("dirs"))?);
+        let (files, any_file) = self.paths(paths.get("files"))?;
+        let (dirs, any_dir) = self.paths(paths.get("dirs"))?;
         let mut commands = Vec::new();
         for command in given.list("sanity_check_commands")? {
             let part = |at: usize| command.items().and_then(|parts| parts.get(at)?.text());
@@ -122,7 +123,8 @@ impl Translator<'_> {
                 commands.push(test.into());
             } else if let Some(script) = given.origin.sibling(test) {
                 // With its text in the check, it also runs where the easyconfig's folder is not.
-                let (name, text) = (word(test), word(&String::from_utf8_lossy(&script)));
+                let name = word(test);
+                let text = word(&String::from_utf8_lossy(&script));
                 let run =
                     format!("# {name}\nprintf %s {text} > script && chmod +x script && ./script");
                 scripts.push(self.templates.literal(&run));
@@ -146,7 +148,8 @@ impl Translator<'_> {
 
     /// The plain paths, and the groups of which one will do.
     fn paths(&self, listed: Option<&Data>) -> Result<(Vec<String>, Vec<Vec<String>>)> {
-        let (mut plain, mut groups) = (Vec::new(), Vec::new());
+        let mut plain = Vec::new();
+        let mut groups = Vec::new();
         let Some(listed) = listed else { return Ok((plain, groups)) };
         let entries = listed
             .items()

@@ -26,11 +26,13 @@ fn list(sums: &[&FileSum], indent: &str) -> String {
 
 pub fn with_list(recipe: &Recipe, sums: &[FileSum]) -> Result<String> {
     let of_part = |part: usize| Vec::from_iter(sums.iter().filter(|sum| sum.place.part == part));
-    let (spec, mut changes) = (&recipe.plain, Vec::new());
+    let spec = &recipe.plain;
+    let mut changes = Vec::new();
     if !of_part(0).is_empty() {
         changes.push(for_package(recipe, &of_part(0))?);
     }
-    let (module, mut part) = (python::parse(&recipe.document)?, 0);
+    let module = python::parse(&recipe.document)?;
+    let mut part = 0;
     for (name, count) in
         [("components", spec.components.len()), ("exts_list", spec.extensions.len())]
     {
@@ -73,12 +75,13 @@ fn for_package(recipe: &Recipe, sums: &[&FileSum]) -> Result<Change> {
 /// The tuples that `NAME = [...]` and `NAME += [...]` list.
 fn entries_of<'a>(statements: &'a [Stmt], name: &str) -> Vec<&'a ExprTuple> {
     let lists = statements.iter().filter_map(|statement| match statement {
-        Stmt::Assign(own) => Some((own.targets.first()?, &*own.value)),
-        Stmt::AugAssign(own) => Some((&*own.target, &*own.value)),
+        Stmt::Assign(assignment) => Some((assignment.targets.first()?, &*assignment.value)),
+        Stmt::AugAssign(assignment) => Some((&*assignment.target, &*assignment.value)),
         _ => None,
     });
-    let lists = lists.filter(|(target, _)| target.as_name_expr().is_some_and(|own| own.id == name));
-    let entries = lists.filter_map(|(_, value)| value.as_list_expr()).flat_map(|own| &own.elts);
+    let lists = lists
+        .filter(|(target, _)| target.as_name_expr().is_some_and(|variable| variable.id == name));
+    let entries = lists.filter_map(|(_, value)| value.as_list_expr()).flat_map(|list| &list.elts);
     entries.filter_map(Expr::as_tuple_expr).collect()
 }
 
@@ -95,11 +98,11 @@ fn for_entry(recipe: &Recipe, entry: &ExprTuple, sums: &[&FileSum]) -> Result<Ch
         }
     };
     let is_it = |key: &Expr| {
-        key.as_string_literal_expr().is_some_and(|own| own.value.to_str() == "checksums")
+        key.as_string_literal_expr().is_some_and(|literal| literal.value.to_str() == "checksums")
     };
     Ok(
         match (
-            options.items.iter().find(|own| own.key.as_ref().is_some_and(is_it)),
+            options.items.iter().find(|item| item.key.as_ref().is_some_and(is_it)),
             options.items.last(),
         ) {
             (Some(old), _) => (old.value.range().into(), list(sums, "        ")),

@@ -110,7 +110,8 @@ fn file_name(name: &str) -> Option<String> {
     if let Some((_, python)) = WHEELS.iter().find(|(wheel, _)| *wheel == kind) {
         return Some(format!("{stem}-{python}-none-any.whl"));
     }
-    let extension = EXTENSIONS.iter().find(|own| own.replace('.', "_").to_uppercase() == kind)?;
+    let extension =
+        EXTENSIONS.iter().find(|extension| extension.replace('.', "_").to_uppercase() == kind)?;
     Some(format!("{stem}.{extension}"))
 }
 

@@ -17,7 +17,7 @@ pub fn dict<const N: usize>(entries: [(&str, Data); N]) -> Data {
 /// How a package's extensions are installed where the easyconfig does not say.
 pub struct ForExtensions {
     pub easyblock: Option<String>,
-    /// Those of the package that they do not take over, beyond the usual ones.
+    /// The package's parameters that they do not take over, beyond the usual ones.
     pub not_inherited: &'static str,
     pub parameters: Data,
 }

@@ -25,7 +25,7 @@ pub struct Dependency<'a> {
 
 pub struct Listed<'a> {
     pub run: Vec<Dependency<'a>>,
-    /// Those of all the sets.
+    /// The build dependencies of all the sets.
     pub build: Vec<Dependency<'a>>,
     /// What is particular to each of several builds: from `multi_deps`, or a list of lists of tools.
     pub sets: Vec<Vec<Dependency<'a>>>,
@@ -44,7 +44,8 @@ pub fn for_architecture(value: &Data) -> Option<&Data> {
 impl<'a> Listed<'a> {
     pub fn read(given: &'a Parameters) -> Result<Self> {
         let all = |name: &str| read_all(given, name, given.list(name)?);
-        let (mut run, (mut build, sets)) = (all("dependencies")?, tools_and_sets(given)?);
+        let mut run = all("dependencies")?;
+        let (mut build, sets) = tools_and_sets(given)?;
         for hidden in all("hiddendependencies")? {
             if !run.iter().chain(&build).any(|listed| listed.name == hidden.name) {
                 let problem = format!("{} is hidden, but is no dependency", hidden.name);
@@ -196,17 +197,21 @@ impl Translator<'_> {
 
     pub fn dependency_sets(&self, listed: &Listed) -> Vec<Map<String, Value>> {
         let members = || listed.sets.iter().flatten();
-        let is_ambiguous = |own: &Dependency| {
+        let is_ambiguous = |dependency: &Dependency| {
             let is_twin = |other: &Dependency| {
-                (other.name, other.version) == (own.name, own.version) && other != own
+                (other.name, other.version) == (dependency.name, dependency.version)
+                    && other != dependency
             };
-            own.version.is_none() || members().any(is_twin)
+            dependency.version.is_none() || members().any(is_twin)
         };
         if members().any(is_ambiguous) {
             self.lacks("rounds whose `builddependencies` differ in more than names and versions");
         }
-        let entry = |own: &Dependency| {
-            Some((self.templates.plain(own.name), self.templates.early(own.version?).into()))
+        let entry = |dependency: &Dependency| {
+            Some((
+                self.templates.plain(dependency.name),
+                self.templates.early(dependency.version?).into(),
+            ))
         };
         listed.sets.iter().map(|set| set.iter().filter_map(entry).collect()).collect()
     }

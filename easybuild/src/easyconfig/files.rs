@@ -33,9 +33,9 @@ impl Translator<'_> {
     pub fn sources(&self, bundle: Option<&Self>) -> Result<Vec<Value>> {
         let sources = self.given.list("sources")?.iter().enumerate();
         let first_crate = self.given.list("sources")?.len();
-        let own = sources.map(|(at, source)| self.source(at, source, bundle));
+        let of_package = sources.map(|(at, source)| self.source(at, source, bundle));
         let crates = self.given.list("crates")?.iter().zip(first_crate..);
-        own.chain(crates.map(|(entry, at)| self.vendored(at, entry, bundle))).collect()
+        of_package.chain(crates.map(|(entry, at)| self.vendored(at, entry, bundle))).collect()
     }
 
     fn vendored(&self, at: usize, entry: &Data, bundle: Option<&Self>) -> Result<Value> {
@@ -62,7 +62,8 @@ impl Translator<'_> {
                 return Err(self.given.expected("crates", what, entry));
             }
         };
-        let (name, version) = (self.templates.plain(name), self.templates.plain(version));
+        let name = self.templates.plain(name);
+        let version = self.templates.plain(version);
         let file = format!("{name}-{version}.tar.gz");
         let (sha256, checksums) = self.checksums(at, &file, bundle)?;
         Ok(tidy_table!({
@@ -76,7 +77,8 @@ impl Translator<'_> {
     }
 
     fn source(&self, at: usize, source: &Data, bundle: Option<&Self>) -> Result<Value> {
-        let (given, templates) = (self.given, &self.templates);
+        let given = self.given;
+        let templates = &self.templates;
         given.check_keys("sources", source, &SOURCE_KEYS)?;
         let key =
             |key: &str| source.get(key).map(|value| given.as_text("sources", value)).transpose();
@@ -86,11 +88,11 @@ impl Translator<'_> {
         })?;
         let download = key("download_filename")?.unwrap_or(file);
 
-        let own = source
+        let of_source = source
             .get("source_urls")
             .map(|urls| urls.items().unwrap_or(std::slice::from_ref(urls)));
         let mut urls = Vec::new();
-        for base in own.into_iter().flatten().chain(given.list("source_urls")?) {
+        for base in of_source.into_iter().flatten().chain(given.list("source_urls")?) {
             let url = match given.as_texts("source_urls", base)?[..] {
                 [folder] => format!("{}/{download}", folder.trim().trim_end_matches('/')),
                 [folder, tail] => {
@@ -103,15 +105,15 @@ impl Translator<'_> {
             };
             urls.extend((!urls.contains(&url)).then_some(url));
         }
-        let (mut file, checkout) =
-            (file, source.get("git_config").map(|git| self.checkout(git)).transpose()?);
+        let mut file = file;
+        let checkout = source.get("git_config").map(|git| self.checkout(git)).transpose()?;
         if file.contains("://") {
             urls = vec![file.into()];
         } else if templates.plain(file).starts_with('/') {
             urls = vec![format!("file://{file}")];
             file = file.rsplit('/').next().unwrap_or(file);
         } else if let Some(folder) =
-            given.origin.folder().filter(|_| file.split('/').any(|own| own == ".."))
+            given.origin.folder().filter(|_| file.split('/').any(|piece| piece == ".."))
         {
             let place = std::path::absolute(folder.join(file)).unwrap_or_default();
             urls = vec![format!("file://{}", place.display())];
@@ -181,8 +183,9 @@ impl Translator<'_> {
     fn patch(&self, list: &str, at: usize, patch: &Data, bundle: Option<&Self>) -> Result<Value> {
         self.given.check_keys(list, patch, &PATCH_KEYS)?;
         let key = |key: &str| patch.get(key).and_then(Data::text);
-        let (mut level, mut folder, mut copy) =
-            (patch.get("level"), key("sourcepath"), key("copy"));
+        let mut level = patch.get("level");
+        let mut folder = key("sourcepath");
+        let mut copy = key("copy");
         let file = match (patch.text().or(key("name")), patch.items()) {
             (Some(file), _) => file,
             (_, Some([Data::Text(file), second @ (Data::Int(_) | Data::Text(_))])) => {
@@ -227,12 +230,12 @@ impl Translator<'_> {
         bundle: Option<&Self>,
     ) -> Result<(Option<String>, Vec<String>)> {
         let file = file.rsplit('/').next().filter(|_| file.contains("://")).unwrap_or(file);
-        let own = match self.given.get("checksums") {
+        let stated = match self.given.get("checksums") {
             Some(by_name @ Data::Dict(_)) => Some(by_name),
             _ => self.given.list("checksums")?.get(at),
         };
         let of_bundle = bundle.map_or(Ok(&[][..]), |bundle| bundle.given.list("checksums"))?;
-        let mut ways = match own
+        let mut ways = match stated
             .or_else(|| of_bundle.iter().find(|entry| self.entry_for(entry, file).is_some()))
         {
             Some(entry) => self.ways(entry, file)?,

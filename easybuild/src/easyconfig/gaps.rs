@@ -11,7 +11,8 @@ pub fn of_part(spec: &Spec, id: PartId, easyblocks: &Registry) -> Vec<Gap> {
     if part.dialect == Dialect::Native {
         return Vec::new();
     }
-    let (name, options) = (part.block(), &part.options);
+    let name = part.block();
+    let options = &part.options;
     let block = easyblocks.create(&name, options).and_then(Result::ok);
     let mut gaps = Vec::new();
     for (key, value) in options.as_object().into_iter().flatten() {
@@ -26,20 +27,23 @@ pub fn of_part(spec: &Spec, id: PartId, easyblocks: &Registry) -> Vec<Gap> {
                 let value = Bindings::default().value(value);
                 let fault = easyblocks.create(&name, &json!({ key: value })).and_then(Result::err);
                 gaps.extend(
-                    fault.map(|own| Gap::Other(format!("the value of `{key}`: {}", own.inner()))),
+                    fault.map(|fault| {
+                        Gap::Other(format!("the value of `{key}`: {}", fault.inner()))
+                    }),
                 );
             }
         }
     }
     let Some(block) = block else { return gaps };
     let mut cx = Context::default();
-    (cx.name, cx.version) = (part.true_name().into(), part.version.to_string());
+    cx.name = part.true_name().into();
+    cx.version = part.version.to_string();
     let steps = [block.configure(&cx), block.build(&cx), block.test(&cx), block.install(&cx)];
     gaps.extend(
         steps
             .into_iter()
             .filter_map(Result::err)
-            .map(|own| Gap::Other(Bindings::default().text(&own))),
+            .map(|problem| Gap::Other(Bindings::default().text(&problem))),
     );
     if block.rounds() > 1 && (!spec.components.is_empty() || id != PartId::Main) {
         let what =

@@ -26,9 +26,12 @@ const PATH_KEYS: [&str; 4] = ["paths", "delimiter", "prepend", "var_type"];
 
 impl Translator<'_> {
     pub fn module(&self, extensions: &[Value]) -> Result<Value> {
-        let (given, templates) = (self.given, &self.templates);
+        let given = self.given;
+        let templates = &self.templates;
         let late = |name: &str| Ok(given.text(name)?.map(|text| templates.late(text)));
-        let (mut env, mut expanded, mut pushed) = (Map::new(), Map::new(), Vec::new());
+        let mut env = Map::new();
+        let mut expanded = Map::new();
+        let mut pushed = Vec::new();
         for (name, value) in given.dict("modextravars")? {
             given.check_keys("modextravars", value, &["value", "pushenv", "resolve_env_vars"])?;
             if value.get("pushenv").is_some_and(Data::is_true) {
@@ -109,7 +112,7 @@ impl Translator<'_> {
             let table = tidy_table!({
                 "paths": paths.iter().map(|path| self.templates.late(path)).collect::<Vec<_>>(),
                 "append": value.get("prepend").is_some_and(|prepend| !prepend.is_true()),
-                "separator": value.get("delimiter").map(Data::to_string).filter(|own| own != ":"),
+                "separator": value.get("delimiter").map(Data::to_string).filter(|delimiter| delimiter != ":"),
                 "allow-empty": kind.as_deref() == Some("PATH"),
             });
             all.insert(if name == HEADER_PATHS { "CPATH".into() } else { name }, table);

@@ -130,9 +130,9 @@ impl<'a> Parameters<'a> {
         }
         for (name, written) in &tweak.amendments {
             let Some((before, after)) = tweaks::addition(written) else { continue };
-            let own =
+            let entry =
                 &mut all.entry(usual_name(name).into()).or_insert(unassigned(Data::None)).value;
-            *own = Data::List([&before, own.items().unwrap_or_default(), &after].concat());
+            *entry = Data::List([&before, entry.items().unwrap_or_default(), &after].concat());
         }
         Ok(Self { origin, document, of_external_modules: Vec::new(), all }.with_defaults_of_block())
     }
@@ -158,19 +158,19 @@ impl<'a> Parameters<'a> {
     /// What its parts take over. One that a part's block does not know is passed over.
     pub fn heritage(&self, inherits: impl Fn(&str) -> bool) -> Self {
         let inherited = self.all.iter().filter(|(name, _)| inherits(name));
-        let all =
-            inherited.map(|(name, own)| (name.clone(), Variable { is_read: true, ..own.clone() }));
+        let all = inherited
+            .map(|(name, value)| (name.clone(), Variable { is_read: true, ..value.clone() }));
         Self { all: all.collect(), of_external_modules: Vec::new(), ..*self }
     }
 
     /// With `layers` of dicts on top, which are written at `span`.
     pub fn with_layers(&self, span: &Range<usize>, layers: &[&Data]) -> Self {
-        let mut own = self.clone();
+        let mut copy = self.clone();
         for (name, value) in layers.iter().flat_map(|layer| layer.entries().unwrap_or_default()) {
             let variable = Variable { value: value.clone(), span: span.clone(), is_read: false };
-            own.all.insert(usual_name(&name.to_string()).into(), variable);
+            copy.all.insert(usual_name(&name.to_string()).into(), variable);
         }
-        own
+        copy
     }
 
     pub fn set_default(&mut self, name: &str, value: Data) {
@@ -258,7 +258,7 @@ impl<'a> Parameters<'a> {
         part.text().ok_or_else(|| self.expected(name, "a string", part))
     }
 
-    /// The same for a string, or for several.
+    /// Reads a part of the parameter `name` as one string, or as several.
     pub fn as_texts<'b>(&self, name: &str, part: &'b Data) -> Result<Vec<&'b str>> {
         part.items()
             .unwrap_or(std::slice::from_ref(part))

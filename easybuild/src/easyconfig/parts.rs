@@ -48,10 +48,14 @@ impl<'a> Translator<'a> {
         }
         let plain = |written: &str| Data::Text(self.templates.plain(written));
         let split = |entry: &'a Data| match entry.items() {
-            Some([Data::Text(name), Data::Text(version), own @ ..]) if own.len() < 2 => Ok((
-                dict([("name", plain(name)), ("version", plain(version))]),
-                own.first().unwrap_or(&Data::None),
-            )),
+            Some([Data::Text(name), Data::Text(version), stated_options @ ..])
+                if stated_options.len() < 2 =>
+            {
+                Ok((
+                    dict([("name", plain(name)), ("version", plain(version))]),
+                    stated_options.first().unwrap_or(&Data::None),
+                ))
+            }
             _ => Err(self.given.expected(list, "a name, a version and a dict", entry)),
         };
         listed.iter().copied().map(split).collect()
@@ -59,7 +63,8 @@ impl<'a> Translator<'a> {
 
     fn into_part(self, own_keys: impl Fn(&Self) -> Result<Value>) -> Result<Value> {
         let given = self.given;
-        let (name, version) = (given.required("name")?, given.required("version")?);
+        let name = given.required("name")?;
+        let version = given.required("version")?;
         let tidy_name =
             name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.+".contains(c), "_");
         if tidy_name != name {
@@ -76,8 +81,8 @@ impl<'a> Translator<'a> {
             "variables": (),
             "options": self.options(&easyblock, name),
         });
-        if let (Value::Object(tree), Value::Object(own)) = (&mut tree, own_keys(&self)?) {
-            tree.extend(own);
+        if let (Value::Object(tree), Value::Object(of_part)) = (&mut tree, own_keys(&self)?) {
+            tree.extend(of_part);
         }
         self.finish(tree)
     }
@@ -94,11 +99,11 @@ impl<'a> Translator<'a> {
             self.lacks("`checksums` without file names beside `components`");
         }
         let inherits = |name: &str| !lists(NOT_INHERITED, name) && name != "runtest";
-        let (heritage, span) =
-            (bundle.heritage(inherits), bundle.span("components").unwrap_or_default());
+        let heritage = bundle.heritage(inherits);
+        let span = bundle.span("components").unwrap_or_default();
         let defaults = bundle.get("default_component_specs").unwrap_or(&Data::None);
-        let component = |(identity, own): &(Data, &Data)| {
-            let mut given = heritage.with_layers(&span, &[identity, defaults, own]);
+        let component = |(identity, stated): &(Data, &Data)| {
+            let mut given = heritage.with_layers(&span, &[identity, defaults, stated]);
             let name = given.required("name")?.to_owned();
             if let Some(default) =
                 bundle.get("default_easyblock").filter(|_| !has_specific_block(&name))
@@ -123,7 +128,8 @@ impl<'a> Translator<'a> {
 
     /// Empty where rbuild lacks their block. `exts_list` then stays among the options.
     pub fn extensions(&self) -> Result<Vec<Value>> {
-        let (package, usual) = (self.given, self.given.for_extensions());
+        let package = self.given;
+        let usual = self.given.for_extensions();
         let mut listed = Vec::from_iter(package.list("exts_list")?);
         if package.bare_extensions().next().is_some() {
             listed.retain(|entry| entry.text().is_none());
@@ -146,13 +152,15 @@ impl<'a> Translator<'a> {
                 .iter()
                 .any(|list| lists(list, name))
         };
-        let (heritage, span) =
-            (package.heritage(inherits), package.span("exts_list").unwrap_or_default());
-        let (scope, easyblocks) = (self.templates.scope, self.easyblocks);
-        let extension = |(identity, own): &(Data, &Data)| {
+        let heritage = package.heritage(inherits);
+        let span = package.span("exts_list").unwrap_or_default();
+        let scope = self.templates.scope;
+        let easyblocks = self.easyblocks;
+        let extension = |(identity, stated): &(Data, &Data)| {
             let mut given =
-                heritage.with_layers(&span, &[&usual.parameters, defaults, own, identity]);
-            let (name, version) = (given.required("name")?.to_owned(), given.required("version")?);
+                heritage.with_layers(&span, &[&usual.parameters, defaults, stated, identity]);
+            let name = given.required("name")?.to_owned();
+            let version = given.required("version")?;
             if version.parse::<Version>().is_err()
                 || name.replace(':', "_").parse::<Name>().is_err()
             {
@@ -195,13 +203,14 @@ impl<'a> Translator<'a> {
 
 /// Turns an extension's ways of naming its one source into `sources`.
 fn name_source(given: &mut Parameters) {
-    let (own, template) = (given.take("sources").filter(Data::is_true), given.take("source_tmpl"));
+    let listed = given.take("sources").filter(Data::is_true);
+    let template = given.take("source_tmpl");
     // EasyBuild reads this only within `sources`.
     given.take("extract_cmd");
     if given.take("nosource").is_some_and(|is_on| is_on.is_true()) || given.is_on("dummy_package") {
         return;
     }
-    let source = own.or(template).unwrap_or("%(name)s-%(version)s.tar.gz".into());
+    let source = listed.or(template).unwrap_or("%(name)s-%(version)s.tar.gz".into());
     let sources = if source.items().is_some() { source } else { Data::List(vec![source]) };
     given.set_default("sources", sources);
 }

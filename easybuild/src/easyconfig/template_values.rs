@@ -17,7 +17,7 @@ impl Values<'_> {
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.iter().rfind(|(own, _)| *own == name).map(|(_, value)| &**value)
+        self.0.iter().rfind(|(known, _)| *known == name).map(|(_, value)| &**value)
     }
 }
 
@@ -42,8 +42,9 @@ fn vendor_architecture(name: &str, version: &str) -> Option<(&'static str, &'sta
 
 /// PyTorch's suites to leave out, which are listed for any architecture and for single ones.
 fn exclusions(listed: &Data) -> String {
-    let own = if cfg!(target_arch = "powerpc64") { "POWER" } else { constants::architecture() };
-    let applies = |key: &str| key.is_empty() || key.eq_ignore_ascii_case(own);
+    let architecture =
+        if cfg!(target_arch = "powerpc64") { "POWER" } else { constants::architecture() };
+    let applies = |key: &str| key.is_empty() || key.eq_ignore_ascii_case(architecture);
     let lists =
         listed.entries().into_iter().flatten().filter(|(key, _)| key.text().is_some_and(applies));
     let suites = Vec::from_iter(
@@ -55,7 +56,8 @@ fn exclusions(listed: &Data) -> String {
 /// `dependencies` holds names and versions as written.
 pub fn of<'a>(given: &'a Parameters, dependencies: &[(&'a str, &'a str)]) -> Values<'a> {
     let text = |name: &str| given.get(name).and_then(|value| value.text());
-    let (name, version) = (text("name").unwrap_or_default(), text("version").unwrap_or_default());
+    let name = text("name").unwrap_or_default();
+    let version = text("version").unwrap_or_default();
     let letter = &name[..name.chars().next().map_or(0, char::len_utf8)];
     let mut values = Vec::with_capacity(32);
     values.extend([

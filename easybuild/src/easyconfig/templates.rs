@@ -65,7 +65,8 @@ enum Piece<'a> {
 /// Before `(name)s`, each `%%` is a percent sign and a last `%` starts a template. Any other
 /// percent sign stands for itself.
 fn pieces(text: &str) -> Vec<Piece<'_>> {
-    let (mut pieces, mut rest) = (Vec::new(), text);
+    let mut pieces = Vec::new();
+    let mut rest = text;
     while let Some(start) = rest.find('%') {
         let after = rest[start..].trim_start_matches('%');
         let signs = rest.len() - start - after.len();
@@ -140,7 +141,8 @@ impl<'a> Templates<'a> {
         if output == Output::Values && !text.contains('%') {
             return Ok(text.into());
         }
-        let (mut done, mut literal) = (String::with_capacity(text.len()), String::new());
+        let mut done = String::with_capacity(text.len());
+        let mut literal = String::new();
         for piece in pieces(text) {
             let name = match piece {
                 Piece::Template(name) => self.usual_name(name),

@@ -20,7 +20,7 @@ macro_rules! table {
 }
 pub(super) use table;
 
-/// The same, without the keys that say nothing.
+/// A table without the keys that say nothing.
 macro_rules! tidy_table {
     ({ $($key:literal: $value:expr),* $(,)? }) => {
         serde_json::Value::from_iter(
@@ -41,18 +41,19 @@ pub struct Translator<'a> {
 }
 
 pub fn recipe(given: &Parameters, easyblocks: &Registry, output: Output) -> Result<Value> {
-    let (name, version) = (given.required("name")?, given.required("version")?);
+    let name = given.required("name")?;
+    let version = given.required("version")?;
     let listed = dependencies::Listed::read(given)?;
     let mut versions = listed.versions();
     let external = given.of_external_modules.iter();
     versions.all.splice(0..0, external.map(|(name, version)| (&**name, &**version)));
     let scope = Scope::new(versions, output);
-    let mut own = Translator::new(given, &scope, easyblocks);
+    let mut translator = Translator::new(given, &scope, easyblocks);
     let text = |name: &str| Ok(given.text(name)?.unwrap_or_default());
     let suffix = text("versionsuffix")?;
-    let (rendered_suffix, plain_suffix) =
-        (own.templates.early(suffix), own.templates.plain(suffix));
-    own.templates.built_in.insert("versionsuffix".into(), plain_suffix);
+    let rendered_suffix = translator.templates.early(suffix);
+    let plain_suffix = translator.templates.plain(suffix);
+    translator.templates.built_in.insert("versionsuffix".into(), plain_suffix);
 
     let toolchain = given.get("toolchain").ok_or_else(|| given.missing("toolchain"))?;
     let easyblock = block(given, given.text("easyblock")?)?;
@@ -62,38 +63,38 @@ pub fn recipe(given: &Parameters, easyblocks: &Registry, output: Output) -> Resu
     let deprecation =
         given.text("deprecated")?.map(|why| format!("this easyconfig is deprecated: {why}"));
     notes.extend(deprecation.as_deref());
-    let extensions = own.extensions()?;
-    let mut options = own.options(&easyblock, name);
+    let extensions = translator.extensions()?;
+    let mut options = translator.options(&easyblock, name);
     let has_extensions = !extensions.is_empty() || given.bare_extensions().next().is_some();
     options.retain(|key, _| !has_extensions || !key.starts_with("exts_") || key == "exts_filter");
     let tree = table!({
         "name": name,
-        "version": own.templates.plain(version),
-        "versionprefix": own.templates.plain(text("versionprefix")?),
+        "version": translator.templates.plain(version),
+        "versionprefix": translator.templates.plain(text("versionprefix")?),
         "versionsuffix": rendered_suffix,
-        "toolchain": own.toolchain("toolchain", toolchain)?,
+        "toolchain": translator.toolchain("toolchain", toolchain)?,
         "easyblock": &*easyblock,
-        "description": own.templates.prose(text("description")?),
-        "homepage": own.templates.prose(&given.texts("homepage")?.join(" ")),
+        "description": translator.templates.prose(text("description")?),
+        "homepage": translator.templates.prose(&given.texts("homepage")?.join(" ")),
         "moduleclass": given.text("moduleclass")?,
         "amdgcn-capabilities": given.texts("amdgcn_capabilities")?,
         "cuda-compute-capabilities": given.texts("cuda_compute_capabilities")?,
         "os-dependencies": groups.collect::<Result<Vec<_>>>()?,
-        "notes": notes.iter().map(|note| own.templates.late(note)).collect::<Vec<_>>(),
+        "notes": notes.iter().map(|note| translator.templates.late(note)).collect::<Vec<_>>(),
         "unsupported": (),
         "variables": (),
-        "sources": own.sources(None)?,
-        "patches": own.patches(None)?,
-        "dependencies": own.dependencies("dependencies", &listed.run)?,
-        "build-dependencies": own.dependencies("builddependencies", &listed.build)?,
+        "sources": translator.sources(None)?,
+        "patches": translator.patches(None)?,
+        "dependencies": translator.dependencies("dependencies", &listed.run)?,
+        "build-dependencies": translator.dependencies("builddependencies", &listed.build)?,
         "options": options,
-        "build": own.build(&listed)?,
-        "sanity": own.sanity()?,
-        "module": own.module(&extensions)?,
-        "components": own.components()?,
+        "build": translator.build(&listed)?,
+        "sanity": translator.sanity()?,
+        "module": translator.module(&extensions)?,
+        "components": translator.components()?,
         "extensions": extensions,
     });
-    own.finish(tree)
+    translator.finish(tree)
 }
 
 pub fn block(given: &Parameters, name: Option<&str>) -> Result<String> {
@@ -179,9 +180,9 @@ impl<'a> Translator<'a> {
         let mut options = Map::new();
         for (key, value) in self.given.options(is_known) {
             if !is_known(key)
-                && !parameters::names().any(|own| own == key)
+                && !parameters::names().any(|known| known == key)
                 && let Some(meant) =
-                    nearest(key, parameters::names().filter(|own| is_slip(key, own)))
+                    nearest(key, parameters::names().filter(|known| is_slip(key, known)))
             {
                 self.lacks(format!("the parameter `{key}`; did you mean `{meant}`?"));
                 continue;

@@ -43,8 +43,8 @@ pub fn text(recipe: &Recipe) -> Result<String> {
 }
 
 pub fn with_patch(recipe: &Recipe, file: &str) -> Result<String> {
-    let (mut text, entry) =
-        (recipe.document.text.clone(), format!("({}, 1)", Data::from(file).repr()));
+    let mut text = recipe.document.text.clone();
+    let entry = format!("({}, 1)", Data::from(file).repr());
     let assigned = python::assignments(&recipe.document)?;
     let last = |wanted: &str| {
         assigned.iter().rfind(|(name, _)| name == wanted).map(|(_, span)| span.clone())
@@ -64,17 +64,19 @@ pub fn with_patch(recipe: &Recipe, file: &str) -> Result<String> {
 }
 
 pub fn assigned(recipe: &Recipe) -> Result<String> {
-    let (tweak, mut text) = (&recipe.tweak, recipe.document.text.clone());
+    let tweak = &recipe.tweak;
+    let mut text = recipe.document.text.clone();
     if *tweak == Tweak::default() {
         return Ok(text);
     }
-    let (pinned, assigned) = (pinned(tweak), python::assignments(&recipe.document)?);
+    let pinned = pinned(tweak);
+    let assigned = python::assignments(&recipe.document)?;
     for (name, span) in assigned.iter().rev() {
-        if let Some((_, value)) = pinned.iter().find(|(own, _)| own == name) {
+        if let Some((_, value)) = pinned.iter().find(|(pinned_name, _)| pinned_name == name) {
             text.replace_range(span.clone(), &value.repr());
         }
     }
-    let is_assigned = |name: &str| assigned.iter().any(|(own, _)| own == name);
+    let is_assigned = |name: &str| assigned.iter().any(|(assigned_name, _)| assigned_name == name);
     for (name, value) in pinned.iter().filter(|(name, _)| !is_assigned(name)) {
         text += &format!("\n{name} = {}\n", value.repr());
     }

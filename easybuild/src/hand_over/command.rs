@@ -57,11 +57,14 @@ fn flag(name: &str, value: &Value) -> Option<String> {
 pub(super) fn usual_flags(settings: &Settings) -> Vec<String> {
     let layer = json!(settings.layer);
     let hidden = json!(Vec::from_iter(settings.hidden_names()));
-    let own = [
+    let of_rbuild = [
         ("installpath", json!(settings.installpath)),
         ("installpath-software", json!(settings.software)),
         ("installpath-modules", json!(settings.modules)),
-        ("sourcepath", json!(joined(settings.sourcepath.iter().map(|own| own.display()), ":"))),
+        (
+            "sourcepath",
+            json!(joined(settings.sourcepath.iter().map(|folder| folder.display()), ":")),
+        ),
         ("module-naming-scheme", json!(settings.scheme_name())),
         ("module-syntax", json!(format!("{:?}", settings.module_syntax))),
         ("hide-deps", hidden.clone()),
@@ -71,7 +74,7 @@ pub(super) fn usual_flags(settings: &Settings) -> Vec<String> {
     ];
     let shared = SHARED.split(' ').map(|name| (name, layer[name].clone()));
     let off = LEFT_TO_RBUILD.split(' ').map(|name| (name, false.into()));
-    let all = shared.chain(own).chain(off).filter_map(|(name, value)| flag(name, &value));
+    let all = shared.chain(of_rbuild).chain(off).filter_map(|(name, value)| flag(name, &value));
     options::for_easybuild(settings).map(|option| format!("--{option}")).chain(all).collect()
 }
 
@@ -101,12 +104,12 @@ pub(super) fn for_call(call: &ToolCall, settings: &Settings) -> Result<Run> {
         ("tmp-logdir", "logs"),
         ("repositorypath", "repository"),
     ];
-    let search_path = spec.hand_over.iter().flat_map(|own| &own.search_path);
+    let search_path = spec.hand_over.iter().flat_map(|hand_over| &hand_over.search_path);
     let more = [
         bridge(folder)?,
         "--repository=FileRepository".into(),
-        // The empty entry at the end stands for EasyBuild's own.
-        format!("--robot-paths={}:", joined(search_path.map(|own| own.display()), ":")),
+        // The empty entry at the end stands for EasyBuild's folder.
+        format!("--robot-paths={}:", joined(search_path.map(|folder| folder.display()), ":")),
     ];
     let told = json!({
         "folder": folder,
@@ -125,7 +128,7 @@ pub(super) fn for_call(call: &ToolCall, settings: &Settings) -> Result<Run> {
     Ok(run
         .arg(call.recipe_file.to_string_lossy())
         .args(usual_flags(settings))
-        .args(call.optarch.text().map(|own| format!("--optarch={own}")))
+        .args(call.optarch.text().map(|flags| format!("--optarch={flags}")))
         .args(switches.iter().filter(|(_, is_on)| *is_on).map(|(name, _)| format!("--{name}")))
         .args(places.map(|(name, inner)| format!("--{name}={}", folder.join(inner).display())))
         .args(more)

@@ -80,15 +80,15 @@ impl Dependency {
                     Requirement::new(name.unwrap_or(Name::builtin("module")), Range::default());
                 Requirement { provider: Provider::Module(external.clone()), ..any }
             }
-            Self::Package(own) => Requirement {
-                provider: if own.is_inherited {
+            Self::Package(package) => Requirement {
+                provider: if package.is_inherited {
                     Provider::Nearest
                 } else {
-                    Provider::Toolchain(own.toolchain()?)
+                    Provider::Toolchain(package.toolchain()?)
                 },
-                versionsuffix: Some(own.suffix.clone()),
-                hidden: own.hidden,
-                ..Requirement::new(own.name.clone(), Range::exactly(own.version.clone()))
+                versionsuffix: Some(package.suffix.clone()),
+                hidden: package.hidden,
+                ..Requirement::new(package.name.clone(), Range::exactly(package.version.clone()))
             },
         })
     }
@@ -112,7 +112,7 @@ impl Description {
             "version": self.version,
             "versionprefix": self.prefix,
             "versionsuffix": self.suffix,
-            "toolchain": self.toolchain.as_ref().map_or("system".into(), |own| format!("{}/{}", own.name, own.version)),
+            "toolchain": self.toolchain.as_ref().map_or("system".into(), |toolchain| format!("{}/{}", toolchain.name, toolchain.version)),
             "easyblock": "eb.Bundle",
             "description": self.description,
             "homepage": self.homepage,
@@ -124,13 +124,14 @@ impl Description {
         });
         let file =
             serde_json::from_value(keys).map_err(|cause| Error::request(cause.to_string()))?;
-        let packages = self.dependencies.iter().chain(&self.tools).filter_map(|own| match own {
-            Dependency::Package(package) => Some(package),
-            Dependency::External { .. } => None,
-        });
+        let packages =
+            self.dependencies.iter().chain(&self.tools).filter_map(|dependency| match dependency {
+                Dependency::Package(package) => Some(package),
+                Dependency::External { .. } => None,
+            });
         let places = packages.chain(&self.toolchain).map(Package::placed).collect::<Result<_>>()?;
-        let (dependencies, build_dependencies) =
-            (requirements(&self.dependencies)?, requirements(&self.tools)?);
+        let dependencies = requirements(&self.dependencies)?;
+        let build_dependencies = requirements(&self.tools)?;
         let Self { tool, easyblock, patches, place, .. } = self;
         let hand_over =
             Some(HandOver { tool, easyblock, reasons, inputs, patches, search_path, place }.into());
@@ -146,8 +147,10 @@ impl Description {
 
 /// An easyconfig with as much as a naming scheme looks at.
 pub(super) fn stand_in(spec: &Spec) -> String {
-    let toolchain =
-        spec.toolchain.as_ref().map_or(["system"; 2], |own| [&*own.name, &*own.version]);
+    let toolchain = spec
+        .toolchain
+        .as_ref()
+        .map_or(["system"; 2], |toolchain| [&*toolchain.name, &*toolchain.version]);
     let parameters = [
         ("easyblock", "Bundle"),
         ("name", &spec.name),

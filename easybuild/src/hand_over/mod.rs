@@ -53,12 +53,10 @@ impl Builder for EasyBuild {
         } else if !recipe.plain.overrides.is_empty() {
             return Err(Error::request("EasyBuild cannot follow the [[overrides]] that select it"));
         }
-        let (folder, search_path) = (
-            files::scratch()?,
-            [Vec::from_iter(recipe.origin.folder()), search_path.into()].concat(),
-        );
+        let folder = files::scratch()?;
+        let search_path = [Vec::from_iter(recipe.origin.folder()), search_path.into()].concat();
         let search_path = Vec::from_iter(
-            search_path.iter().flat_map(|own| std::path::absolute(Path::new(".").join(own))),
+            search_path.iter().flat_map(|folder| std::path::absolute(Path::new(".").join(folder))),
         );
         let read =
             reader::describe(&self.recipe_file(recipe, folder.path())?, &search_path, settings)?;
@@ -72,7 +70,8 @@ impl Builder for EasyBuild {
         search_path: &[PathBuf],
         settings: &Settings,
     ) -> Result<ModulePlace> {
-        let (folder, module) = (files::scratch()?, spec.module_name());
+        let folder = files::scratch()?;
+        let module = spec.module_name();
         let file = folder.path().join(format!("{}-{}.eb", module.name, module.version));
         files::write_unsynced(&file, description::stand_in(spec))?;
         Ok(reader::describe(&file, search_path, settings)?.place)
@@ -88,7 +87,7 @@ impl Builder for EasyBuild {
         let patches =
             patches.iter().filter_map(|name| recipe.origin.sibling(name)).map(files::sha256);
         BTreeMap::from([
-            ("easyconfig".into(), files::sha256(patches.fold(text, |all, own| all + &own))),
+            ("easyconfig".into(), files::sha256(patches.fold(text, |all, sum| all + &sum))),
             ("EasyBuild's options and code".into(), site_code::digest(settings)),
         ])
     }
@@ -97,8 +96,10 @@ impl Builder for EasyBuild {
         let text = (self.tweaked_text)(recipe)?;
         match &recipe.origin {
             // A site's hooks may look at the path.
-            Origin::File(own) if fs::read(own).is_ok_and(|bytes| bytes == text.as_bytes()) => {
-                std::path::absolute(own).on("find", own)
+            Origin::File(original)
+                if fs::read(original).is_ok_and(|bytes| bytes == text.as_bytes()) =>
+            {
+                std::path::absolute(original).on("find", original)
             }
             origin => {
                 let copy = folder.join(origin.file_name());

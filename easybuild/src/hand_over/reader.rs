@@ -26,7 +26,8 @@ struct Reader {
 
 impl Reader {
     fn start(flags: &[String], settings: &Settings) -> Result<Self> {
-        let (program, folder) = (command::needed_program()?, files::scratch()?.keep());
+        let program = command::needed_program()?;
+        let folder = files::scratch()?.keep();
         let complaints = File::create(folder.join(COMPLAINTS)).on("write in", &folder)?;
         let mut child = Command::new(program)
             .args(flags)
@@ -69,13 +70,14 @@ pub(super) fn describe(
     /// With its flags and variables. Each cell of a run may have others.
     static RUNNING: Mutex<Option<(Value, Result<Reader>)>> = Mutex::new(None);
     let mut flags = command::usual_flags(settings);
-    flags.extend(settings.optarch.text().map(|own| format!("--optarch={own}")));
-    let (key, mut running) =
-        (json!([flags, settings.env]), RUNNING.lock().unwrap_or_else(PoisonError::into_inner));
-    running.take_if(|(own, _)| *own != key);
+    flags.extend(settings.optarch.text().map(|flags| format!("--optarch={flags}")));
+    let key = json!([flags, settings.env]);
+    let mut running = RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
+    running.take_if(|(running_key, _)| *running_key != key);
     let (_, reader) = running.get_or_insert_with(|| (key, Reader::start(&flags, settings)));
     let request = json!({ "file": file, "search_path": search_path });
-    let answer = reader.as_mut().map_err(|error| error.clone()).and_then(|own| own.ask(&request));
+    let answer =
+        reader.as_mut().map_err(|error| error.clone()).and_then(|reader| reader.ask(&request));
     let answer = answer.inspect_err(|error| *reader = Err(error.clone()))?;
     match answer["error"].as_str() {
         Some(why) => Err(Error::request(format!("EasyBuild cannot read it: {why}"))),

@@ -42,9 +42,9 @@ fn classes(file: &Path) -> Vec<String> {
 fn toolchains_in(file: &Path) -> Vec<String> {
     let stem = file.file_stem().unwrap_or_default().to_string_lossy();
     if PARTS.iter().any(|part| files::parent(file).ends_with(part)) {
-        return Vec::from_iter(USUAL_PARTS.split(' ').any(|own| own == stem).then(String::new));
+        return Vec::from_iter(USUAL_PARTS.split(' ').any(|usual| usual == stem).then(String::new));
     }
-    classes(file).iter().map(|own| own.to_lowercase()).chain([stem.replace('_', "-")]).collect()
+    classes(file).iter().map(|class| class.to_lowercase()).chain([stem.replace('_', "-")]).collect()
 }
 
 /// Read once, because every package of a plan asks.
@@ -54,15 +54,15 @@ fn code(settings: &Settings) -> Arc<Code> {
         let contents = CODE_OPTIONS.iter().flat_map(|option| paths(settings, option));
         let contents = contents.filter_map(|file| files::sha256_of_file(&file).ok());
         // The files count by their content, wherever they lie.
-        let changing = options::changing(settings).filter(|own| !own.starts_with("hooks="));
+        let changing = options::changing(settings).filter(|option| !option.starts_with("hooks="));
         Arc::new(Code {
             easyblocks: paths(settings, "include-easyblocks")
                 .iter()
-                .flat_map(|own| classes(own))
+                .flat_map(|file| classes(file))
                 .collect(),
             toolchains: paths(settings, "include-toolchains")
                 .iter()
-                .flat_map(|own| toolchains_in(own))
+                .flat_map(|file| toolchains_in(file))
                 .collect(),
             digest: files::sha256(
                 Vec::from_iter(changing.map(String::from).chain(contents)).join("\n"),
@@ -93,7 +93,9 @@ pub(super) fn concerning(spec: &Spec, site: &Site) -> Vec<String> {
         // Other blocks are derived from a generic one, and a part gets the block of its name.
         let is_generic = !class.starts_with("EB_")
             && site.abilities.easyblocks.has(&format!("{EASYBUILD}.{class}"));
-        let is_derived = |own: String| own == *class || own.starts_with(&format!("{class}_"));
+        let is_derived = |site_class: String| {
+            site_class == *class || site_class.starts_with(&format!("{class}_"))
+        };
         let is_used = spec.parts().any(|part| is_derived(part.block_label()))
             || spec.parts().skip(1).any(|part| specific_block(part.true_name()) == *class);
         let is_lacking =
@@ -103,11 +105,16 @@ pub(super) fn concerning(spec: &Spec, site: &Site) -> Vec<String> {
                 .then(|| format!("the site's easyblock {class}")),
         );
     }
-    let is_sites = |own: &&rbuild_model::spec::Toolchain| {
-        code.toolchains.iter().any(|name| name.is_empty() || own.name.eq_ignore_ascii_case(name))
+    let is_sites = |toolchain: &&rbuild_model::spec::Toolchain| {
+        code.toolchains
+            .iter()
+            .any(|name| name.is_empty() || toolchain.name.eq_ignore_ascii_case(name))
     };
     found.extend(
-        spec.toolchain.iter().filter(is_sites).map(|own| format!("the toolchain {}", own.name)),
+        spec.toolchain
+            .iter()
+            .filter(is_sites)
+            .map(|toolchain| format!("the toolchain {}", toolchain.name)),
     );
     found
 }

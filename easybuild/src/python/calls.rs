@@ -127,8 +127,9 @@ impl Heap {
                 items.borrow_mut().insert(at as usize, item.clone());
             }
             ("index" | "remove", [item]) => {
-                let (wanted, all) = (self.freeze(item)?, self.freeze(&List(items.clone()))?);
-                let at = all.items().and_then(|all| all.iter().position(|own| *own == wanted));
+                let wanted = self.freeze(item)?;
+                let all = self.freeze(&List(items.clone()))?;
+                let at = all.items().and_then(|all| all.iter().position(|item| *item == wanted));
                 let at = at.ok_or(format!("{} is not in the list", wanted.repr()))?;
                 if name == "index" {
                     return Ok(Some(Int(at as i64)));

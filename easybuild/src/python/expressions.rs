@@ -112,8 +112,8 @@ impl<'a> Evaluator<'a> {
                 }
             },
             Expr::BinOp(binary) => {
-                let (left, right) =
-                    (self.expression(&binary.left)?, self.expression(&binary.right)?);
+                let left = self.expression(&binary.left)?;
+                let right = self.expression(&binary.right)?;
                 self.heap.binary(binary.op, &left, &right)
             }
             Expr::Compare(chain) => {
@@ -163,7 +163,7 @@ impl<'a> Evaluator<'a> {
 
     fn lookup(&mut self, node: &'a ExprName) -> Result<Outcome<Value>> {
         let name = node.id.as_str();
-        if let Some((_, value)) = self.locals.iter().rev().find(|(own, _)| *own == name) {
+        if let Some((_, value)) = self.locals.iter().rev().find(|(local, _)| *local == name) {
             return Ok(Ok(value.clone()));
         }
         if let Some((value, _)) = self.variables.get(name) {
@@ -196,7 +196,8 @@ impl<'a> Evaluator<'a> {
 
     /// A set is a list in the order written, where Python's order would be by chance.
     fn distinct(&self, values: Vec<Value>) -> Outcome<Value> {
-        let (mut seen, mut kept) = (HashSet::new(), Vec::new());
+        let mut seen = HashSet::new();
+        let mut kept = Vec::new();
         for value in values {
             kept.extend(seen.insert(self.heap.freeze(&value)?).then_some(value));
         }
@@ -208,7 +209,8 @@ impl<'a> Evaluator<'a> {
         let Some((outer, inner)) = loops.split_first() else {
             return parts.iter().map(|part| self.expression(part)).collect();
         };
-        let (mut values, mark) = (Vec::new(), self.locals.len());
+        let mut values = Vec::new();
+        let mark = self.locals.len();
         'rounds: for element in self.elements(&outer.iter)? {
             self.locals.truncate(mark);
             self.assign(&outer.target, element, &Scope::Comprehension)?;
@@ -268,7 +270,8 @@ impl<'a> Evaluator<'a> {
             Expr::Name(function) => (None, function.id.as_str()),
             other => return Err(self.unsupported(other, "this call")),
         };
-        let (arguments, mut keywords) = (self.all(&call.arguments.args)?, Vec::new());
+        let arguments = self.all(&call.arguments.args)?;
+        let mut keywords = Vec::new();
         for keyword in &call.arguments.keywords {
             match &keyword.arg {
                 Some(key) => keywords

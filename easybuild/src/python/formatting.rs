@@ -17,7 +17,8 @@ impl Heap {
             Data::Tuple(items) => items.iter(),
             only => std::slice::from_ref(only).iter(),
         };
-        let (mut text, mut rest) = (String::new(), format);
+        let mut text = String::new();
+        let mut rest = format;
         while let Some((before, field)) = rest.split_once('%') {
             text += before;
             if let Some(after) = field.strip_prefix('%') {
@@ -59,7 +60,9 @@ impl Heap {
 
     /// `format.format(*arguments, **keywords)`.
     pub fn braces(&self, format: &str, arguments: &[Data], keywords: &Data) -> Outcome<String> {
-        let (mut text, mut rest, mut unused) = (String::new(), format, arguments.iter());
+        let mut text = String::new();
+        let mut rest = format;
+        let mut unused = arguments.iter();
         while let Some(at) = rest.find(['{', '}']) {
             let (brace, after) = rest[at..].split_at(1);
             text += &rest[..at];
@@ -104,7 +107,8 @@ impl Heap {
 }
 
 fn named<'a>(dict: &'a Data, key: &str) -> Outcome<&'a Data> {
-    let entry = dict.entries().into_iter().flatten().find(|(own, _)| own.text() == Some(key));
+    let entry =
+        dict.entries().into_iter().flatten().find(|(entry_key, _)| entry_key.text() == Some(key));
     let absent = || format!("the format has no value for `{key}`; a template here needs `%%`");
     entry.map(|(_, value)| value).ok_or_else(absent)
 }

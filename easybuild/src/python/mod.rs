@@ -96,7 +96,9 @@ pub fn parse(document: &Document) -> Result<Parsed<ModModule>> {
 pub fn assignments(document: &Document) -> Result<Vec<(String, Range<usize>)>> {
     let module = parse(document)?;
     let all = module.suite().iter().filter_map(|statement| statement.as_assign_stmt());
-    let named = all.filter_map(|own| Some((own.targets.first()?.as_name_expr()?, &own.value)));
+    let named = all.filter_map(|assignment| {
+        Some((assignment.targets.first()?.as_name_expr()?, &assignment.value))
+    });
     Ok(named.map(|(name, value)| (name.id.to_string(), value.range().into())).collect())
 }
 
@@ -117,7 +119,8 @@ fn is_too_deep(text: &str) -> bool {
     use TokenKind as T;
     let mut tokens = lexer::lex(text, Mode::Module);
     // The depth at which each open bracket's or block's next element starts.
-    let (mut starts, mut depth) = (vec![0], 0);
+    let mut starts = vec![0];
+    let mut depth = 0;
     while depth <= MAX_NESTING {
         match tokens.next_token() {
             T::EndOfFile => return false,

@@ -44,8 +44,8 @@ impl Heap {
             }
             (Operator::Mult, once @ (Text(_) | List(_) | Tuple(_)), Int(times))
             | (Operator::Mult, Int(times), once @ (Text(_) | List(_) | Tuple(_))) => {
-                let (elements, times) =
-                    (self.elements(once)?, usize::try_from(*times).unwrap_or(0));
+                let elements = self.elements(once)?;
+                let times = usize::try_from(*times).unwrap_or(0);
                 let total = elements.len().saturating_mul(times);
                 self.spend(total)?;
                 self.like(once, elements.iter().cycle().take(total).cloned().collect())
@@ -68,7 +68,8 @@ impl Heap {
         if matches!(operator, CmpOp::In | CmpOp::NotIn) {
             return Ok(self.contains(right, left)? == (operator == CmpOp::In));
         }
-        let (a, b) = (self.freeze(left)?, self.freeze(right)?);
+        let a = self.freeze(left)?;
+        let b = self.freeze(right)?;
         let has_order = discriminant(&a) == discriminant(&b) && !matches!(left, Value::Float(_));
         Ok(match operator {
             CmpOp::Eq | CmpOp::Is => a == b,
@@ -107,7 +108,8 @@ impl Heap {
     }
 
     pub fn slice(&self, container: &Value, [from, to, step]: [Option<i64>; 3]) -> Outcome<Value> {
-        let (elements, step) = (self.elements(container)?, step.unwrap_or(1));
+        let elements = self.elements(container)?;
+        let step = step.unwrap_or(1);
         if step == 0 || matches!(container, Value::Dict(_)) {
             return Err(format!("{} has no such slice", container.kind()));
         }

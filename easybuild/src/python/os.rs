@@ -18,7 +18,7 @@ pub fn lookup(name: &str) -> Option<Value> {
         "os.sep" | "os.path.sep" => Some(Text("/".into())),
         "os.pathsep" | "os.path.pathsep" => Some(Text(":".into())),
         "os.linesep" => Some(Text("\n".into())),
-        _ => NAMES.split(' ').find(|own| *own == name).map(Imported),
+        _ => NAMES.split(' ').find(|known| *known == name).map(Imported),
     }
 }
 
@@ -32,7 +32,10 @@ fn join(start: String, part: &str) -> String {
 
 fn split(path: &str) -> (&str, &str) {
     let (folder, name) = path.split_at(path.rfind('/').map_or(0, |at| at + 1));
-    (Some(folder.trim_end_matches('/')).filter(|own| !own.is_empty()).unwrap_or(folder), name)
+    (
+        Some(folder.trim_end_matches('/')).filter(|trimmed| !trimmed.is_empty()).unwrap_or(folder),
+        name,
+    )
 }
 
 fn split_ending(path: &str) -> (&str, &str) {
@@ -41,7 +44,8 @@ fn split_ending(path: &str) -> (&str, &str) {
 }
 
 fn normal(path: &str) -> String {
-    let (is_absolute, mut parts) = (path.starts_with('/'), Vec::new());
+    let is_absolute = path.starts_with('/');
+    let mut parts = Vec::new();
     for part in path.split('/').filter(|part| !["", "."].contains(part)) {
         match (part, parts.last()) {
             ("..", None) if is_absolute => {}

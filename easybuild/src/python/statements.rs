@@ -115,8 +115,8 @@ impl<'a> Evaluator<'a> {
                 return Ok(());
             }
             (Expr::Subscript(place), _) => {
-                let (container, key) =
-                    (self.expression(&place.value)?, self.expression(&place.slice)?);
+                let container = self.expression(&place.value)?;
+                let key = self.expression(&place.slice)?;
                 let stored = match (&container, &key) {
                     (Value::Dict(entries), _) => self
                         .heap

@@ -53,7 +53,7 @@ impl Heap {
                 };
                 self.sequence(
                     Tuple,
-                    parts.into_iter().map(|own| self.text(own)).collect::<Outcome<_>>()?,
+                    parts.into_iter().map(|part| self.text(part)).collect::<Outcome<_>>()?,
                 )
             }
             ("zfill", [Int(width)]) => {

@@ -218,7 +218,8 @@ impl Data {
 
     /// A dict's value for `key`, unless that is `None`.
     pub fn get(&self, key: &str) -> Option<&Self> {
-        let (_, value) = self.entries()?.iter().find(|(own, _)| own.text() == Some(key))?;
+        let (_, value) =
+            self.entries()?.iter().find(|(entry_key, _)| entry_key.text() == Some(key))?;
         (*value != Self::None).then_some(value)
     }
 

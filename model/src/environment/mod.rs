@@ -39,7 +39,8 @@ pub enum Edit {
 
 /// Text and the names of variables, in turn, starting and ending with text.
 pub fn expandable(text: &str) -> Vec<&str> {
-    let (mut pieces, mut done) = (Vec::new(), 0);
+    let mut pieces = Vec::new();
+    let mut done = 0;
     for (at, _) in text.match_indices('$') {
         let rest = &text[at + 1..];
         let name = rest

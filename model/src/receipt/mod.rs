@@ -111,7 +111,7 @@ impl Usage {
     }
 }
 
-/// The same for all packages that were built together.
+/// Marks a run. All packages that were built together have the same mark.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct RunMark {
     /// In seconds since 1970.
@@ -168,8 +168,9 @@ impl Resolution {
     pub fn lines_beyond(&self, pinned: &Self) -> Vec<String> {
         let all =
             self.0.iter().flat_map(|(list, lines)| lines.iter().map(move |line| (list, line)));
-        let other =
-            all.filter(|(list, line)| !pinned.0.get(*list).is_some_and(|own| own.contains(line)));
+        let other = all.filter(|(list, line)| {
+            !pinned.0.get(*list).is_some_and(|pinned_lines| pinned_lines.contains(line))
+        });
         other.map(|(list, line)| format!("{list}: {line}")).collect()
     }
 }

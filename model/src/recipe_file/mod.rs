@@ -25,12 +25,12 @@ use crate::spec::{
 /// Defines a table with the keys that a recipe and its variants share. serde's `flatten` would
 /// lose both the check for unknown keys and the path to a bad value.
 macro_rules! with_shared_keys {
-    ($(#[$meta:meta])* struct $name:ident { $($own:tt)* }) => {
+    ($(#[$meta:meta])* struct $name:ident { $($fields:tt)* }) => {
         with_plain_keys! { $(#[$meta])*
         #[derive(Debug, Deserialize, JsonSchema)]
         #[serde(deny_unknown_fields, rename_all = "kebab-case")]
         pub struct $name {
-            $($own)*
+            $($fields)*
             /// Text after the version and toolchain in the module's name, such as `-ROCm`.
             pub versionsuffix: Option<Suffix>,
             /// Shown by `module help` and `module whatis`.

@@ -57,8 +57,9 @@ pub const GPU_LISTS: &[GpuList] = &[
 
 impl GpuList {
     pub fn spell(&self, targets: &[String]) -> String {
-        let one =
-            |own: &String| self.before_each.to_owned() + &own.replace('.', self.decimal_point);
+        let one = |target: &String| {
+            self.before_each.to_owned() + &target.replace('.', self.decimal_point)
+        };
         targets.iter().map(one).collect::<Vec<_>>().join(self.between)
     }
 }

@@ -156,7 +156,7 @@ pub enum Provider {
     Compatible,
     /// The first from the asker's toolchain down, as in EasyBuild.
     Nearest,
-    /// The one with this toolchain.
+    /// The package with this toolchain.
     Toolchain(Option<Toolchain>),
     /// This module of the site.
     Module(String),

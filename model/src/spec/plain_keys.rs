@@ -2,15 +2,15 @@
 
 /// Adds the keys to a struct, or moves them from a file into a `Spec`. So a new one is one entry.
 macro_rules! with_plain_keys {
-    (@[$($(#[$doc:meta])* $key:ident: $type:ty,)*] $(#[$meta:meta])* pub struct $name:ident { $($own:tt)* }) => {
+    (@[$($(#[$doc:meta])* $key:ident: $type:ty,)*] $(#[$meta:meta])* pub struct $name:ident { $($fields:tt)* }) => {
         $(#[$meta])*
         pub struct $name {
-            $($own)*
+            $($fields)*
             $($(#[$doc])* #[serde(default)] pub $key: $type,)*
         }
     };
-    (@[$($(#[$doc:meta])* $key:ident: $type:ty,)*] $file:ident => Spec { $($own:tt)* }) => {
-        Spec { $($key: $file.$key,)* $($own)* }
+    (@[$($(#[$doc:meta])* $key:ident: $type:ty,)*] $file:ident => Spec { $($fields:tt)* }) => {
+        Spec { $($key: $file.$key,)* $($fields)* }
     };
     ($($input:tt)*) => {
         with_plain_keys! { @[

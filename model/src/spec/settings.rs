@@ -155,9 +155,9 @@ pub struct ModuleSettings {
     pub tcl_footer: String,
     /// The dependency whose prefix `EBROOT<NAME>` gives, in place of the package's own.
     pub root_of: Option<Name>,
-    /// The same for `EBVERSION<NAME>`.
+    /// The dependency whose `EBVERSION<NAME>` the module gives as its own.
     pub version_of: Option<Name>,
-    /// Those of the variables that get their old values back when the module is unloaded.
+    /// The variables that get their old values back when the module is unloaded.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub pushed: Vec<VariableName>,
     /// What the module tells a user who is not in the install's group.

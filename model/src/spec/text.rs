@@ -176,7 +176,9 @@ impl Name {
 impl FileName {
     pub(super) fn of_module(version: &str, toolchain: Option<&Toolchain>, suffix: &str) -> Self {
         Self(match toolchain {
-            Some(own) => [version, "-", &own.name, "-", &own.version, suffix].concat(),
+            Some(toolchain) => {
+                [version, "-", &toolchain.name, "-", &toolchain.version, suffix].concat()
+            }
             None => [version, suffix].concat(),
         })
     }

@@ -29,8 +29,8 @@ pub fn of<'a>(
     let is_it = |names: &[&str]| names.iter().any(|name| name.eq_ignore_ascii_case(dependency));
     let or_all = move |span| numbers(version, span).or(Some(version));
     let values = move || [Some(version), or_all(0..1), numbers(version, 1..2), or_all(0..2)];
-    let own = VERSIONED.iter().find(|(names, _)| is_it(names));
-    let pairs = own.into_iter().flat_map(move |(_, keys)| keys.iter().copied().zip(values()));
+    let known = VERSIONED.iter().find(|(names, _)| is_it(names));
+    let pairs = known.into_iter().flat_map(move |(_, keys)| keys.iter().copied().zip(values()));
     pairs.filter_map(|(key, value)| Some((key, value?)))
 }
 

@@ -29,8 +29,8 @@ pub(super) fn at(family: &Family, name: &Name, bin: &Path) -> Option<External> {
 /// The version of the gcc that builds packages without a toolchain. It is asked only once.
 pub fn system_gcc(settings: &Settings) -> Option<Version> {
     static ASKED: Mutex<BTreeMap<Vec<PathBuf>, Option<Version>>> = Mutex::new(BTreeMap::new());
-    let (mut asked, path) =
-        (ASKED.lock().unwrap_or_else(PoisonError::into_inner), &settings.system_path);
+    let mut asked = ASKED.lock().unwrap_or_else(PoisonError::into_inner);
+    let path = &settings.system_path;
     let ask = || detect(&GCC, &Name::builtin("GCC"), path).map(|gcc| gcc.version);
     asked.entry(path.clone()).or_insert_with(ask).clone()
 }

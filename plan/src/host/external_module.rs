@@ -50,7 +50,9 @@ pub fn software_in(module: &str, loaded: &Environment, settings: &Settings) -> V
     });
     let root = stated_root.or(probed_root);
     let software = |(at, name): (usize, String)| {
-        let stated = known.versions.get(at).map(|own| loaded.0.get(own).unwrap_or(own).clone());
+        let stated = known.versions.get(at).map(|version_or_variable| {
+            loaded.0.get(version_or_variable).unwrap_or(version_or_variable).clone()
+        });
         Software { name, version: stated.or(probed_version.clone()), root: root.clone() }
     };
     names.into_iter().enumerate().map(software).collect()
@@ -72,5 +74,5 @@ pub fn versions_in(
         loaded.apply(&load_site_module(module, &[], settings).unwrap_or_default());
     }
     let all = software_in(module, &loaded, settings).into_iter();
-    all.filter_map(|own| Some((own.name, own.version.filter(is_number)?))).collect()
+    all.filter_map(|software| Some((software.name, software.version.filter(is_number)?))).collect()
 }

@@ -31,11 +31,11 @@ use toolkits::Toolkit;
 pub fn declared(settings: &Settings, name: &Name) -> Result<Vec<External>> {
     let mut found = Vec::new();
     for (key, external) in &settings.externals {
-        let own = external.name.as_ref().unwrap_or(key);
-        if own == name || external.provides.contains(name) {
+        let name_of_external = external.name.as_ref().unwrap_or(key);
+        if name_of_external == name || external.provides.contains(name) {
             let may_be_elsewhere = settings.host_group.is_some() && external.version.is_some();
-            let whole = with_mpi_found(own, external, settings)
-                .and_then(|external| complete(own, &external, may_be_elsewhere));
+            let whole = with_mpi_found(name_of_external, external, settings)
+                .and_then(|external| complete(name_of_external, &external, may_be_elsewhere));
             found.push(whole.map_err(|e| e.about(format!("[externals.{key}]")))?);
         }
     }
@@ -61,7 +61,7 @@ fn with_mpi_found(
         }
         (_, module)
             if declared.version.is_some()
-                || module.as_ref().is_some_and(|own| own.contains('/')) =>
+                || module.as_ref().is_some_and(|module_name| module_name.contains('/')) =>
         {
             None
         }
@@ -72,7 +72,10 @@ fn with_mpi_found(
             mpi::find(&loaded, |_| true)
         }
     };
-    Ok(DeclaredExternal { version: whole.version.take().or(found.map(|own| own.version)), ..whole })
+    Ok(DeclaredExternal {
+        version: whole.version.take().or(found.map(|found_mpi| found_mpi.version)),
+        ..whole
+    })
 }
 
 /// Fills in what the files under a declared prefix can tell. A login node may lack what a host group has.

@@ -21,7 +21,7 @@ const VENDORS: [(&str, &[&str]); 6] = [
     ("MPICH", &["MPICH_VERSION"]),
 ];
 
-/// Those that vendors' modules set to the prefix.
+/// The variables that vendors' modules set to the prefix.
 const VARIABLES: [&str; 6] =
     ["CRAY_MPICH_DIR", "I_MPI_ROOT", "HPCX_MPI_DIR", "MPICH_DIR", "MPI_HOME", "MPI_ROOT"];
 
@@ -70,12 +70,12 @@ pub fn at(prefix: &Path) -> Option<External> {
 /// An install of rbuild's or EasyBuild's is known by its module instead.
 pub fn find(environment: &Environment, counts: impl Fn(&Path) -> bool) -> Option<External> {
     let named = VARIABLES.iter().filter_map(|name| environment.0.get(*name)).map(PathBuf::from);
-    let wrapper = environment.which("mpicc").filter(|own| counts(files::parent(own)));
-    let places = named.chain(wrapper.map(|own| files::parent(files::parent(&own)).into()));
+    let wrapper = environment.which("mpicc").filter(|program| counts(files::parent(program)));
+    let places = named.chain(wrapper.map(|program| files::parent(files::parent(&program)).into()));
     let is_built = |prefix: &Path| {
-        prefix.ancestors().take(3).any(|own| {
-            own.join(RECORDS).exists()
-                || files::matches(own, "easybuild/*.eb").is_ok_and(|found| !found.is_empty())
+        prefix.ancestors().take(3).any(|folder| {
+            folder.join(RECORDS).exists()
+                || files::matches(folder, "easybuild/*.eb").is_ok_and(|found| !found.is_empty())
         })
     };
     places.filter(|prefix| prefix.is_absolute() && !is_built(prefix)).find_map(|prefix| at(&prefix))

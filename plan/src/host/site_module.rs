@@ -55,7 +55,7 @@ pub fn load_site_module(module: &str, first: &[PathBuf], settings: &Settings) ->
     load_site_modules(&[], module, first, settings)
 }
 
-/// The same, together with those of the modules that have to be loaded `earlier`.
+/// What loading the modules does, after those that have to be loaded `earlier`.
 pub fn load_site_modules(
     earlier: &[String],
     module: &str,
@@ -109,7 +109,7 @@ fn edits(name: &str, value: &str, before: &Environment, after: &Environment) -> 
     });
     if let Some(entries) = counted.as_ref().filter(|entries| entries.join(":") != value) {
         let separator = entries.first().and_then(|first| value.strip_prefix(first)?.get(..1));
-        if let Some(separator) = separator.filter(|own| entries.join(own) == value) {
+        if let Some(separator) = separator.filter(|separator| entries.join(separator) == value) {
             let extend = |entry: &&str| Edit::Extend {
                 name: name.into(),
                 value: (*entry).into(),

@@ -20,20 +20,22 @@ const INCIDENTAL: &str = "user logname home tmpdir term display *_proxy ssl_cert
 
 fn is_incidental(variable: &str) -> bool {
     let mut patterns = INCIDENTAL.split(' ').flat_map(glob::Pattern::new);
-    is_named_like_a_secret(variable) || patterns.any(|own| own.matches(&variable.to_lowercase()))
+    is_named_like_a_secret(variable)
+        || patterns.any(|pattern| pattern.matches(&variable.to_lowercase()))
 }
 
 impl Plan<'_> {
-    /// Those of a build now. `used` are the SHA-256 sums of its source files.
+    /// The circumstances of a build now. `used` are the SHA-256 sums of its source files.
     pub fn circumstances(&self, id: ItemId, used: &[&str]) -> Inputs {
-        let (item, mut all) = (&self.items[id], Vec::new());
+        let item = &self.items[id];
+        let mut all = Vec::new();
         for (_, at) in &item.dependencies {
-            if let Target::External(own) = self.items[*at].package.target()
-                && own.adopted.is_none()
+            if let Target::External(external) = self.items[*at].package.target()
+                && external.adopted.is_none()
             {
                 all.push((
-                    format!("{EXTERNAL} {}", own.name),
-                    json!([own.prefix, own.module, own.env]),
+                    format!("{EXTERNAL} {}", external.name),
+                    json!([external.prefix, external.module, external.env]),
                 ));
             }
         }
@@ -88,5 +90,8 @@ fn prepare_commands<'a>(spec: &'a Spec, used: &[&str]) -> Vec<&'a String> {
             Source::Archive(archive) => &archive.alternatives[..],
             _ => &[],
         });
-    alternatives.filter(|own| used.contains(&&*own.sha256)).flat_map(|own| &own.prepare).collect()
+    alternatives
+        .filter(|alternative| used.contains(&&*alternative.sha256))
+        .flat_map(|alternative| &alternative.prepare)
+        .collect()
 }

@@ -17,9 +17,9 @@ type Obstacles = BTreeSet<usize>;
 pub struct Coverage {
     pub files: usize,
     pub loaded: usize,
-    /// Those for which rbuild lacks nothing, whatever their dependencies need.
+    /// The recipes for which rbuild lacks nothing, whatever their dependencies need.
     pub supported: usize,
-    /// Those for which it lacks nothing in the whole closure either. A module that is there needs nothing.
+    /// The recipes for which rbuild lacks nothing in the whole closure. A module that is there needs nothing.
     pub buildable: usize,
     /// The others that load and have recipes for their whole closure. EasyBuild would have to help.
     pub need_hand_over: usize,
@@ -83,18 +83,26 @@ impl Closures<'_> {
                 open.extend(dependencies.iter().flatten().map(|&other| (other, false)));
                 continue;
             }
-            let (mut all, mut own) = (Obstacles::new(), Vec::new());
+            let mut all = Obstacles::new();
+            let mut of_package_itself = Vec::new();
             if let Package::New { spec, .. } = self.solver.package(id) {
-                own.extend(gaps(spec, &self.catalog.site).into_iter().map(Obstacle::Lacking));
+                of_package_itself
+                    .extend(gaps(spec, &self.catalog.site).into_iter().map(Obstacle::Lacking));
             }
             for dependency in dependencies {
                 match dependency.map(|other| &self.of_package[&other]) {
                     Ok(Some(theirs)) => all.extend(theirs),
-                    Ok(None) => own.push(Obstacle::Unresolved("a dependency cycle".into())),
-                    Err(requirement) => own.push(Obstacle::Unresolved(requirement)),
+                    Ok(None) => {
+                        of_package_itself.push(Obstacle::Unresolved("a dependency cycle".into()))
+                    }
+                    Err(requirement) => of_package_itself.push(Obstacle::Unresolved(requirement)),
                 }
             }
-            all.extend(own.into_iter().map(|obstacle| self.obstacles.insert_full(obstacle).0));
+            all.extend(
+                of_package_itself
+                    .into_iter()
+                    .map(|obstacle| self.obstacles.insert_full(obstacle).0),
+            );
             self.of_package.insert(id, Some(all));
         }
         self.of_package[&root].clone().unwrap_or_default()
@@ -109,8 +117,8 @@ pub fn measure(origins: &[Origin], catalog: &Catalog, tree: &Tree) -> Coverage {
         of_package: HashMap::new(),
     };
     let mut coverage = Coverage { files: origins.len(), ..Coverage::default() };
-    let (mut waiting, mut used_by) =
-        (BTreeMap::<Obstacles, usize>::new(), HashMap::<Gap, usize>::new());
+    let mut waiting = BTreeMap::<Obstacles, usize>::new();
+    let mut used_by = HashMap::<Gap, usize>::new();
     for origin in origins {
         let loaded = catalog.load(origin, &Tweak::default());
         let (id, recipe) = match loaded
@@ -122,9 +130,9 @@ pub fn measure(origins: &[Origin], catalog: &Catalog, tree: &Tree) -> Coverage {
                 continue;
             }
         };
-        let own = gaps(&recipe.plain, &catalog.site);
-        coverage.supported += usize::from(own.is_empty());
-        own.into_iter().for_each(|gap| *used_by.entry(gap).or_default() += 1);
+        let of_recipe = gaps(&recipe.plain, &catalog.site);
+        coverage.supported += usize::from(of_recipe.is_empty());
+        of_recipe.into_iter().for_each(|gap| *used_by.entry(gap).or_default() += 1);
         match closures.of(id) {
             none if none.is_empty() => coverage.buildable_files.push(origin.file_name()),
             obstacles => *waiting.entry(obstacles).or_default() += 1,
@@ -149,7 +157,8 @@ pub fn measure(origins: &[Origin], catalog: &Catalog, tree: &Tree) -> Coverage {
             }
         }
     }
-    let (mut waiting, mut buildable_after) = (Vec::from_iter(waiting), coverage.buildable);
+    let mut waiting = Vec::from_iter(waiting);
+    let mut buildable_after = coverage.buildable;
     while let Some((at, gap)) =
         most_useful(&waiting, &lacking, holds_up.len()).and_then(|at| lacking.remove_entry(&at))
     {

@@ -159,7 +159,9 @@ impl FrozenItem {
     pub fn is_held_back(&self, tree: &Tree) -> Result<bool> {
         let Target::Module(module) = &self.target else { return Ok(false) };
         Ok(self.task.installs()
-            && tree.candidate(module)?.is_some_and(|own| own.waits_for_check(&self.inputs)))
+            && tree
+                .candidate(module)?
+                .is_some_and(|candidate| candidate.waits_for_check(&self.inputs)))
     }
 
     fn package(&self, task: &Task, tree: &Tree) -> Result<Package> {
@@ -189,7 +191,9 @@ impl FrozenItem {
                 Ok(Package::New { spec, recipe })
             }
             (Target::Module(module), current) if matches!(task, Task::Accept) => {
-                let found = tree.candidate(module)?.filter(|own| own.receipt.inputs == self.inputs);
+                let found = tree
+                    .candidate(module)?
+                    .filter(|candidate| candidate.receipt.inputs == self.inputs);
                 let gone = || Error::failure(format!("the build of {module} is gone"));
                 Ok(Package::Installed { receipt: found.ok_or_else(gone)?.receipt.into(), current })
             }

@@ -19,12 +19,14 @@ use crate::toolchain::cray;
 fn unchecked_files(spec: &Spec) -> Vec<String> {
     let is_fetched = spec.conventions().files == Files::Fetched;
     let sources = spec.parts().flat_map(|part| &part.sources).filter_map(|source| match source {
-        Source::Archive(own) if is_fetched || !own.urls.is_empty() => Some(own.clone()),
+        Source::Archive(archive) if is_fetched || !archive.urls.is_empty() => Some(archive.clone()),
         _ => None,
     });
     let patches = spec.parts().flat_map(|part| &part.patches).filter(|_| is_fetched);
     let all = sources.chain(patches.map(Patch::as_archive));
-    all.filter(|own| own.accepted().is_empty()).map(|own| own.local_name().into()).collect()
+    all.filter(|archive| archive.accepted().is_empty())
+        .map(|archive| archive.local_name().into())
+        .collect()
 }
 
 impl Plan<'_> {
@@ -125,7 +127,8 @@ impl Plan<'_> {
 
     pub fn check_buildable(&self) -> Result<()> {
         let line = |id: ItemId| {
-            let (package, reasons) = (&self.items[id].package, self.obstacles(id));
+            let package = &self.items[id].package;
+            let reasons = self.obstacles(id);
             let file = package.recipe().filter(|_| !reasons.is_empty())?.1.origin.file_name();
             Some(format!("{} ({file})\n  {}", package.label(), reasons.join("\n  ")))
         };
@@ -137,7 +140,7 @@ impl Plan<'_> {
             "{} cannot be built, so nothing was",
             count(lines.len(), "package")
         ));
-        let help = self.advice(self.ids()).map(|own| own + "; --keep-going builds the rest");
+        let help = self.advice(self.ids()).map(|advice| advice + "; --keep-going builds the rest");
         Err(Error { help, ..error.details(lines) })
     }
 }

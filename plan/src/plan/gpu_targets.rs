@@ -48,10 +48,10 @@ pub fn gpu_targets(plan: &Plan, id: ItemId, spec: &Spec) -> GpuTargets {
     let has_cuda_below = || {
         spec.conventions().gpu_targets.follow_suffix
             && (spec.versionsuffix.contains("CUDA")
-                || spec.toolchain.iter().any(|own| own.version.contains("-CUDA-")))
+                || spec.toolchain.iter().any(|toolchain| toolchain.version.contains("-CUDA-")))
     };
     let is_taken_by = |part| {
-        block(plan, part, &late::Bindings::default()).is_ok_and(|own| own.takes_gpu_targets())
+        block(plan, part, &late::Bindings::default()).is_ok_and(|block| block.takes_gpu_targets())
     };
     let uses = |gpu| {
         let mut needed = spec.dependencies.iter().chain(&spec.build_dependencies);

@@ -32,10 +32,12 @@ pub fn assess(plan: &Plan, id: ItemId, hashes: &PerItem<String>) -> Result<(Inpu
         let inputs = current.transpose()?.unwrap_or_default();
         // A rebuild that gives the same files keeps its identity, so that no dependent turns stale.
         let module = package.module_name().filter(|_| plan.may_replace(id));
-        let old = module.and_then(|own| plan.tree.receipt(&own).ok()?).map(|own| own.inputs);
+        let old = module
+            .and_then(|module| plan.tree.receipt(&module).ok()?)
+            .map(|receipt| receipt.inputs);
         let is_same = |old: &Inputs| {
             let [then, now] =
-                [old, &inputs].map(|own| own.0.iter().filter(|(name, _)| *name != OVERRIDES));
+                [old, &inputs].map(|either| either.0.iter().filter(|(name, _)| *name != OVERRIDES));
             then.eq(now)
         };
         return Ok((old.filter(is_same).unwrap_or(inputs), Vec::new()));
@@ -156,7 +158,8 @@ fn files_identity<'a>(
     spec: &Spec,
     parts: impl Iterator<Item = &'a Spec>,
 ) -> Result<(Vec<Value>, Vec<Value>)> {
-    let (mut sources, mut patches) = (Vec::new(), Vec::new());
+    let mut sources = Vec::new();
+    let mut patches = Vec::new();
     for part in parts {
         for source in &part.sources {
             sources.push(source_identity(locator, spec, source)?);
@@ -235,7 +238,7 @@ fn stated(plan: &Plan, id: ItemId, spec: &Spec) -> Vec<(String, String)> {
     let mut build = json!(spec.build);
     ["flaky-tests", "time-limits"].iter().for_each(|key| build[key] = json!(null));
     let cpu = format!("{} {}", std::env::consts::ARCH, plan.cpu_flag(id).unwrap_or_default());
-    let own = [
+    let without_files = [
         ("module".into(), spec.module_name().to_string()),
         ("easyblock".into(), format!("{} revision {revision}", spec.easyblock)),
         ("options".into(), digest(&spec.options)),
@@ -245,7 +248,10 @@ fn stated(plan: &Plan, id: ItemId, spec: &Spec) -> Vec<(String, String)> {
         ("CPU target".into(), cpu.trim_end().into()),
         ("GPU targets".into(), gpu_targets(plan, id, spec).joined()),
     ];
-    own.into_iter().chain(spec.hand_over.iter().flat_map(|other| other.inputs.clone())).collect()
+    without_files
+        .into_iter()
+        .chain(spec.hand_over.iter().flat_map(|other| other.inputs.clone()))
+        .collect()
 }
 
 /// Only a block for one package has any, and the others are spared the work on their graph.

@@ -136,7 +136,7 @@ impl<'a> Instructions<'a> {
         let item = &plan.items[id];
         let spec = item.spec().ok_or_else(|| Error::failure("an external has no build"))?;
         let module = spec.module_name();
-        let built = item.package.receipt().filter(|own| own.spec.keeps_build);
+        let built = item.package.receipt().filter(|receipt| receipt.spec.keeps_build);
         let mut prefix = prefix.unwrap_or_else(|| plan.tree.prefix(&module));
         let folder = match built {
             _ if !spec.keeps_build => plan.tree.build_folder(&module),
@@ -165,7 +165,7 @@ impl<'a> Instructions<'a> {
         });
         context.resolved_dir = text(&folder.join("resolved"));
         context.launcher = (plan.settings.launcher_for("{ranks}"))
-            .map(|words| Vec::from_iter(words.iter().map(|own| word(own))).join(" "));
+            .map(|words| Vec::from_iter(words.iter().map(|argument| word(argument))).join(" "));
         context.has_toolchain = spec.toolchain.is_some();
         context.build_dependencies =
             spec.build_dependencies.iter().map(|needed| needed.name.to_string()).collect();
@@ -189,7 +189,7 @@ impl<'a> Instructions<'a> {
         for (at, dependency) in closure.iter().zip(&dependencies) {
             let mut described = describe(dependency, direct.contains(at));
             described.is_toolchain =
-                spec.toolchain.iter().any(|own| dependency.names.contains(&own.name));
+                spec.toolchain.iter().any(|toolchain| dependency.names.contains(&toolchain.name));
             context.dependencies.push(described);
         }
 
@@ -217,7 +217,9 @@ impl<'a> Instructions<'a> {
         loaded.apply(made.loaded().flat_map(|provided| &provided.environment));
         made.context.variables = loaded.0;
         let Pass { context, bindings, block, .. } = made.expected_pass(PartId::Main, 0)?;
-        (made.context, made.bindings, made.block) = (context, bindings, block);
+        made.context = context;
+        made.bindings = bindings;
+        made.block = block;
         let mut environment = Environment::default();
         made.prepare(&mut environment);
         made.context.variables = environment.0;

@@ -13,54 +13,60 @@ use crate::toolchain::Composition;
 impl Plan<'_> {
     /// The folders that users start from.
     pub fn start_of_modules(&self, id: ItemId) -> Vec<PathBuf> {
-        let (item, top) = (&self.items[id], self.tree.modules());
+        let item = &self.items[id];
+        let top = self.tree.modules();
         let folders = match self.settings.module_naming_scheme {
             Scheme::Flat => return vec![top],
             Scheme::Hierarchical => vec![CORE.into()],
             Scheme::OfSite => match item.spec().and_then(|spec| spec.hand_over.as_ref()) {
-                Some(own) if !own.place.start.is_empty() => own.place.start.clone(),
+                Some(hand_over) if !hand_over.place.start.is_empty() => {
+                    hand_over.place.start.clone()
+                }
                 _ => {
                     let first = self.way_in_scheme_of_site(id).first().map_or(id, |at| *at);
-                    self.items[first].address.iter().map(|own| own.folder.clone()).collect()
+                    self.items[first].address.iter().map(|address| address.folder.clone()).collect()
                 }
             },
         };
         folders.iter().map(|folder| top.join(folder).components().collect()).collect()
     }
 
-    /// Those with the item's module and with all that it loads, its own first.
+    /// The folders with the item's module and with all that it loads, its own first.
     pub fn module_folders(&self, id: ItemId) -> Vec<PathBuf> {
         let mut folders = IndexSet::new();
         for item in self.run_closure(id).into_iter().chain([id]).rev().map(|at| &self.items[at]) {
             folders.extend(
-                item.address
-                    .iter()
-                    .map(|own| self.tree.modules().join(&own.folder).components().collect()),
+                item.address.iter().map(|address| {
+                    self.tree.modules().join(&address.folder).components().collect()
+                }),
             );
-            folders
-                .extend(item.package.adopted().into_iter().flat_map(|own| own.module_path.clone()));
+            folders.extend(
+                item.package.adopted().into_iter().flat_map(|adopted| adopted.module_path.clone()),
+            );
         }
         // Nothing else tells which levels a site's own scheme has.
         if self.settings.module_naming_scheme == Scheme::OfSite {
             let adopted =
                 self.run_closure(id).into_iter().filter_map(|at| self.items[at].package.adopted());
             folders.extend(
-                adopted.flat_map(|own| self.tree.behind(own)).flat_map(|(_, own)| own.text.opens),
+                adopted
+                    .flat_map(|adopted| self.tree.behind(adopted))
+                    .flat_map(|(_, linked)| linked.text.opens),
             );
         }
         let top = self.tree.modules();
-        let staged = folders.iter().filter_map(|own: &PathBuf| {
-            Some(self.staged_modules.as_ref()?.join(own.strip_prefix(&top).ok()?))
+        let staged = folders.iter().filter_map(|folder: &PathBuf| {
+            Some(self.staged_modules.as_ref()?.join(folder.strip_prefix(&top).ok()?))
         });
         Vec::from_iter(staged).into_iter().chain(folders).collect()
     }
 
     /// Whatever the scheme is, a toolchain's module opens the folder of what was built with it.
     fn way_in_scheme_of_site(&self, id: ItemId) -> Vec<ItemId> {
-        let folder = |at: ItemId| self.items[at].address.as_ref().map(|own| &own.folder);
+        let folder = |at: ItemId| self.items[at].address.as_ref().map(|address| &address.folder);
         let toolchain_of = |&at: &ItemId| {
-            let (item, module) =
-                (&self.items[at], self.items[at].package.toolchain()?.module_name());
+            let item = &self.items[at];
+            let module = self.items[at].package.toolchain()?.module_name();
             let mut all = item.dependencies.iter().map(|&(_, other)| other);
             all.find(|&other| {
                 self.items[other].package.module_name().as_ref() == Some(&module)
@@ -88,15 +94,18 @@ impl Plan<'_> {
     /// tree's own has to come in front of it.
     pub fn module_commands(&self, id: ItemId) -> Vec<String> {
         let Some(address) = &self.items[id].address else { return Vec::new() };
-        let (start, way) = (self.start_of_modules(id), self.way_to(id));
+        let start = self.start_of_modules(id);
+        let way = self.way_to(id);
         let all =
             Vec::from_iter(self.run_closure(id).into_iter().chain([id]).map(|at| &self.items[at]));
-        let is_elsewhere =
-            |item: &&super::Item| item.package.adopted().is_some_and(|own| !own.foreign.is_in_tree);
-        let own =
+        let is_elsewhere = |item: &&super::Item| {
+            item.package.adopted().is_some_and(|adopted| !adopted.foreign.is_in_tree)
+        };
+        let in_this_tree =
             all.iter().filter(|item| !is_elsewhere(item) && item.package.module_name().is_some());
-        let mut levels =
-            IndexSet::<_>::from_iter(own.filter_map(|item| Some(&*item.address.as_ref()?.folder)));
+        let mut levels = IndexSet::<_>::from_iter(
+            in_this_tree.filter_map(|item| Some(&*item.address.as_ref()?.folder)),
+        );
         levels.retain(|level| {
             all.iter().any(is_elsewhere) && !start.contains(&self.tree.modules().join(level))
         });
@@ -104,7 +113,8 @@ impl Plan<'_> {
         let module =
             |verb: &str, words: &[String]| Run::new("module").arg(verb).args(words).to_string();
         let using = |folder: PathBuf| module("use", &[folder.display().to_string()]);
-        let (mut lines, mut waiting) = (Vec::from_iter(start.into_iter().map(using)), Vec::new());
+        let mut lines = Vec::from_iter(start.into_iter().map(using));
+        let mut waiting = Vec::new();
         for (step, opener) in way.iter().enumerate() {
             waiting.push(opener.clone());
             let is_opened = |level: &&str| step + 1 == way.len() || level.starts_with("Compiler/");

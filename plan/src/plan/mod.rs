@@ -416,7 +416,7 @@ fn ordered_items(Solution { graph, requested, taken_along, .. }: &Solution) -> P
             edges.sort_by_key(EdgeRef::id);
             ids.insert(node, items.next_key());
             let is_taken_along =
-                graph[node].module_name().is_some_and(|own| taken_along.contains(&own));
+                graph[node].module_name().is_some_and(|module| taken_along.contains(&module));
             let dependencies =
                 edges.iter().map(|edge| (edge.weight().clone(), ids[&edge.target()]));
             items.push(Item {

@@ -55,12 +55,13 @@ impl Plan<'_> {
         };
         let is_listed =
             !item.requested && self.settings.hidden_names().any(|name| *name == spec.name);
-        let (scheme, module) = (self.settings.module_naming_scheme, spec.module_name());
-        let place = spec.hand_over.as_ref().map(|own| &own.place).or(told.get(&module));
-        let as_installed = item.package.receipt().and_then(|own| own.modules.first());
+        let scheme = self.settings.module_naming_scheme;
+        let module = spec.module_name();
+        let place = spec.hand_over.as_ref().map(|hand_over| &hand_over.place).or(told.get(&module));
+        let as_installed = item.package.receipt().and_then(|receipt| receipt.modules.first());
         let plain = match (place, as_installed) {
             (Some(place), _) => place.into(),
-            (_, Some(own)) if scheme == Scheme::OfSite => own.address.clone(),
+            (_, Some(installed)) if scheme == Scheme::OfSite => installed.address.clone(),
             _ => scheme.address(&module, self.composition(id)),
         };
         let wanted = plain.hidden(is_asked_hidden || is_listed || spec.module.hidden);
@@ -70,7 +71,10 @@ impl Plan<'_> {
             Some(receipt) => receipt.module_at(address, self.settings.module_syntax).is_some(),
             None => {
                 item.is_taken_along
-                    && self.tree.foreign_module(address).is_some_and(|own| own.address == *address)
+                    && self
+                        .tree
+                        .foreign_module(address)
+                        .is_some_and(|foreign| foreign.address == *address)
             }
         };
         let other = wanted.hidden(!wanted.is_hidden());
@@ -107,7 +111,7 @@ impl Plan<'_> {
             .map(|at| &self.items[at])
             .filter(|item| !leads_here(item.package.name()))
         {
-            if composition.chain.first().is_some_and(|own| own.name == *item.package.name()) {
+            if composition.chain.first().is_some_and(|first| first.name == *item.package.name()) {
                 loads.extend(
                     composition
                         .parts
@@ -126,7 +130,8 @@ impl Plan<'_> {
 impl Instructions<'_> {
     /// All that the module does, besides loading its dependencies.
     pub fn module_edits(&self, spec: &Spec, files_at: &Path) -> Result<Vec<Edit>> {
-        let (mut root, mut version) = (self.prefix.display().to_string(), spec.version.to_string());
+        let mut root = self.prefix.display().to_string();
+        let mut version = spec.version.to_string();
         let mut edits = self.search_paths(spec, files_at);
         if self.block.nature() == Nature::Wrapper {
             let read = |name: &str| {
@@ -134,7 +139,8 @@ impl Instructions<'_> {
                     .map(|text| text.trim().to_owned())
                     .on("read", &files_at.join(name))
             };
-            (root, version) = (read(Nature::HOST_PREFIX)?, read(Nature::HOST_VERSION)?);
+            root = read(Nature::HOST_PREFIX)?;
+            version = read(Nature::HOST_VERSION)?;
             // The system's folders are on every path already, and in front they would shadow other modules.
             let host = Some(Path::new(&root)).filter(|host| {
                 !rbuild_model::environment::is_system_prefix(host)
@@ -147,7 +153,7 @@ impl Instructions<'_> {
         let filtered = &self.plan.settings.filter_env_vars;
         edits.retain(|edit| match edit {
             Edit::Prepend { name, .. } | Edit::Extend { name, .. } => {
-                filtered.iter().all(|own| **own != **name)
+                filtered.iter().all(|filtered_name| **filtered_name != **name)
             }
             _ => true,
         });
@@ -194,14 +200,15 @@ impl Instructions<'_> {
         let mut edits = Vec::new();
         for part_id in spec.component_ids().chain([PartId::Main]).chain(spec.extension_ids()) {
             let part = spec.part(part_id);
-            (context.name, context.version) = (part.true_name().into(), part.version.to_string());
+            context.name = part.true_name().into();
+            context.version = part.version.to_string();
             context.is_extension = part_id.is_extension();
             let block = super::instructions::block(self.plan, part, &self.bindings);
             // The usual folders of a bundle hold the files of its other components too.
             let is_component = matches!(part_id, PartId::Component(_));
-            let own = block.iter().flat_map(|block| block.module(&context));
+            let of_block = block.iter().flat_map(|block| block.module(&context));
             edits.extend(
-                own.filter(|edit| !(is_component && matches!(edit, ModuleEdit::Omit { .. }))),
+                of_block.filter(|edit| !(is_component && matches!(edit, ModuleEdit::Omit { .. }))),
             );
         }
         // No block drops what another adds.
@@ -249,17 +256,17 @@ impl Instructions<'_> {
             rules.remove("PYTHONPATH");
             rules.entry("EBPYTHONPREFIXES".into()).or_default().paths = vec![String::new()];
         }
-        for (name, own) in parts().flat_map(|part| &part.module.search_paths) {
+        for (name, setting) in parts().flat_map(|part| &part.module.search_paths) {
             let rule = rules.entry(name.to_string()).or_default();
             let paths = rule
                 .paths
                 .drain(..)
-                .chain(own.paths.iter().map(|path| self.bindings.text(path)))
+                .chain(setting.paths.iter().map(|path| self.bindings.text(path)))
                 .collect();
-            *rule = rbuild_model::spec::SearchPath { paths, ..own.clone() };
+            *rule = rbuild_model::spec::SearchPath { paths, ..setting.clone() };
         }
         edits.extend(install.paths_by(&rules, |name| {
-            parts().any(|part| part.module.search_paths.keys().any(|own| **own == *name))
+            parts().any(|part| part.module.search_paths.keys().any(|key| **key == *name))
         }));
         edits.extend(install.paths_by(&at_end, |_| true));
         for (name, folders) in &spec.module.paths {

@@ -52,7 +52,7 @@ impl Provided {
             environment.push(Edit::set(format!("EBVERSION{name}"), &**package.version()));
         }
         let mut names = Vec::from_iter(package.names().into_iter().cloned());
-        if let Some(module) = package.facts().err().and_then(|own| own.module.as_ref()) {
+        if let Some(module) = package.facts().err().and_then(|external| external.module.as_ref()) {
             let stated = plan.settings.external_modules_metadata.about(module).names;
             names.extend(stated.iter().filter_map(|name| name.parse().ok()));
             names.dedup();
@@ -78,8 +78,10 @@ impl Provided {
         };
         let missing = || Error::failure(format!("its dependency {module} is not installed"));
         let (root, receipt) = match plan.items[id].release.group() {
-            Some(_) => plan.tree.candidate(&module)?.map(|own| (own.prefix, own.receipt)),
-            None => plan.tree.receipt(&module)?.map(|own| (plan.tree.prefix(&module), own)),
+            Some(_) => {
+                plan.tree.candidate(&module)?.map(|candidate| (candidate.prefix, candidate.receipt))
+            }
+            None => plan.tree.receipt(&module)?.map(|receipt| (plan.tree.prefix(&module), receipt)),
         }
         .ok_or_else(missing)?;
         let libdirs = tree::library_folders(&root).map(|folder| root.join(folder)).collect();
@@ -98,7 +100,8 @@ impl Provided {
 
     /// What the item offers to the build of `user`. `alone` is its [`Self::actual`].
     pub fn to_user(plan: &Plan, id: ItemId, user: ItemId, alone: Result<Self>) -> Result<Self> {
-        let needs_it = |at: &ItemId| plan.items[*at].dependencies.iter().any(|&(_, own)| own == id);
+        let needs_it =
+            |at: &ItemId| plan.items[*at].dependencies.iter().any(|&(_, needed)| needed == id);
         match alone {
             Ok(alone) if !plan.is_on_cray(user) => Ok(alone),
             alone => match plan.run_closure(user).into_iter().chain([user]).rfind(needs_it) {
@@ -111,7 +114,8 @@ impl Provided {
     /// What the item offers with the modules loaded that come before it in the build of `user`.
     /// Some of a site's modules load only then, and Cray's give another library for each compiler and CPU.
     fn in_turn(plan: &Plan, id: ItemId, user: ItemId) -> Result<Self> {
-        let (item, folders) = (&plan.items[user], plan.module_folders(user));
+        let item = &plan.items[user];
+        let folders = plan.module_folders(user);
         let is_before = |&at: &ItemId| at != id;
         let before = item.dependencies.iter().map(|&(_, at)| at).take_while(is_before);
         let mut earlier = Vec::from_iter(
@@ -120,9 +124,9 @@ impl Provided {
         let target = cray::target_module(&plan.settings.optarch).filter(|_| plan.is_on_cray(user));
         match (plan.items[id].package.facts(), target, &plan.items[id].address) {
             // The toolchain comes first, and its target right after it.
-            (_, Some(target), Some(own)) if earlier.is_empty() => {
+            (_, Some(target), Some(address)) if earlier.is_empty() => {
                 let environment = host::load_site_modules(
-                    std::slice::from_ref(&own.name),
+                    std::slice::from_ref(&address.name),
                     &target,
                     &folders,
                     plan.settings,
@@ -158,7 +162,9 @@ impl Provided {
                 Some(adopted) => {
                     let loaded = plan.tree.behind(adopted).into_iter().skip(1);
                     self.behind = loaded
-                        .filter_map(|(module, own)| Some((module.to_string(), own.text.root?)))
+                        .filter_map(|(module, linked)| {
+                            Some((module.to_string(), linked.text.root?))
+                        })
                         .collect();
                 }
             }
@@ -167,12 +173,12 @@ impl Provided {
                 Edit::Prepend { name, value } if name == "LD_LIBRARY_PATH" => Some(value.into()),
                 _ => None,
             });
-            let own = self
+            let of_root = self
                 .root
                 .iter()
                 .map(|root| host::libdir(external, root))
                 .filter(|folder| folder.is_dir());
-            self.libdirs = own.chain(library_path).collect();
+            self.libdirs = of_root.chain(library_path).collect();
             self.add_linker_folders();
         } else if let Some(root) = self.root.as_ref().filter(|_| !self.is_in_system_prefix()) {
             self.environment = Install { prefix: root, files_at: root }.usual_paths();
@@ -205,8 +211,10 @@ impl Provided {
             }
             self.root = self.root.take().or(software.root.map(Into::into));
             if self.version == Version::unknown() {
-                self.version =
-                    software.version.and_then(|own| own.parse().ok()).unwrap_or(Version::unknown());
+                self.version = software
+                    .version
+                    .and_then(|text| text.parse().ok())
+                    .unwrap_or(Version::unknown());
             }
             self.names.extend((!self.names.contains(&name)).then_some(name));
         }

@@ -19,7 +19,7 @@ impl Plan<'_> {
         let sets = item.spec().map_or(&[][..], |spec| &spec.build.dependency_sets);
         let having = move |wanted: &Requirement| {
             let is_it =
-                |version: &String| wanted.version.exact().is_some_and(|own| **own == **version);
+                |version: &String| wanted.version.exact().is_some_and(|exact| **exact == **version);
             (0..sets.len())
                 .filter(|&set| sets[set].get(&wanted.name).is_some_and(is_it))
                 .collect::<Vec<_>>()
@@ -71,7 +71,7 @@ impl Plan<'_> {
             modules
                 .entry(item.package.name())
                 .or_default()
-                .extend(item.address.iter().map(|own| own.name.clone()));
+                .extend(item.address.iter().map(|address| address.name.clone()));
         }
         modules.into_values().filter(|all| !all.is_empty()).collect()
     }

@@ -18,11 +18,10 @@ impl Plan<'_> {
     /// The topmost compiler in the toolchain, with its version if the graph shows it.
     pub(super) fn compiler(&self, id: ItemId) -> (&'static Family, Option<&Version>) {
         let item = &self.items[id];
-        let own = item.spec().and_then(|spec| spec.toolchain.as_ref());
-        let toolchain = item
-            .dependencies
-            .iter()
-            .find(|(dependency, _)| own.is_some_and(|own| own.name == dependency.requirement.name));
+        let of_spec = item.spec().and_then(|spec| spec.toolchain.as_ref());
+        let toolchain = item.dependencies.iter().find(|(dependency, _)| {
+            of_spec.is_some_and(|toolchain| toolchain.name == dependency.requirement.name)
+        });
         let parts = toolchain
             .into_iter()
             .flat_map(|&(_, at)| self.run_closure(at).into_iter().chain([at]).rev());
@@ -41,7 +40,10 @@ impl Plan<'_> {
             return self.settings.optarch.clone();
         };
         let of_system = || spec.toolchain.is_none().then(|| self.system_gcc()).flatten();
-        Optarch::for_cpu(&group.cpu(), self.compiler(id).1.or_else(of_system).map(|own| &**own))
+        Optarch::for_cpu(
+            &group.cpu(),
+            self.compiler(id).1.or_else(of_system).map(|version| &**version),
+        )
     }
 
     pub(super) fn compilers<'e>(

@@ -23,8 +23,8 @@ impl Instructions<'_> {
 
     /// The folders that the install's programs and libraries are bound to.
     pub fn run_paths(&self) -> Vec<String> {
-        let own = ["lib", "lib64"].map(|folder| text(&self.prefix.join(folder)));
-        own.into_iter().chain(self.dependency_libdirs()).collect()
+        let of_package = ["lib", "lib64"].map(|folder| text(&self.prefix.join(folder)));
+        of_package.into_iter().chain(self.dependency_libdirs()).collect()
     }
 
     /// EasyBuild binds to the libraries of build tools too, and easyconfigs rely on it.
@@ -41,24 +41,24 @@ impl Instructions<'_> {
 
     /// Turns `environment` into the build's. Returns what rbuild itself has set, apart from the modules.
     pub fn prepare(&self, environment: &mut Environment) -> BTreeMap<String, String> {
-        let mut own = Environment::default();
+        let mut prepared = Environment::default();
         // A native toolchain's module may name its own compilers.
         if self.spec.conventions().variables == Variables::Defaults {
-            own.apply(&self.of_compilers(environment, Compilers::variables));
-            environment.0.extend(own.0.clone());
+            prepared.apply(&self.of_compilers(environment, Compilers::variables));
+            environment.0.extend(prepared.0.clone());
         }
         environment.apply(self.loaded().flat_map(|provided| &provided.environment));
-        own.0.retain(|name, value| environment.0.get(name) == Some(value));
+        prepared.0.retain(|name, value| environment.0.get(name) == Some(value));
         if self.spec.conventions().variables == Variables::OfToolchain {
-            own.apply(&self.of_compilers(environment, Compilers::variables));
-            own.0.extend(
+            prepared.apply(&self.of_compilers(environment, Compilers::variables));
+            prepared.0.extend(
                 self.spec
                     .toolchain
                     .as_ref()
                     .map(|_| ("CPPFLAGS".into(), self.include_flags(environment))),
             );
         }
-        own.0.extend(
+        prepared.0.extend(
             self.spec
                 .build
                 .env
@@ -77,8 +77,8 @@ impl Instructions<'_> {
                     .map(|folder| format!("-L{folder}"))
                     .collect::<Vec<_>>(),
             )
-            .chain(own.0.remove("LDFLAGS"));
-        own.set("LDFLAGS", link_flags.collect::<Vec<_>>().join(" "));
+            .chain(prepared.0.remove("LDFLAGS"));
+        prepared.set("LDFLAGS", link_flags.collect::<Vec<_>>().join(" "));
         // For Makefiles that ignore LDFLAGS.
         if binds {
             // `$ORIGIN` would not survive make and the shell in LDFLAGS.
@@ -86,14 +86,14 @@ impl Instructions<'_> {
                 Variables::OfToolchain => ":$ORIGIN:$ORIGIN/../lib:$ORIGIN/../lib64",
                 Variables::Defaults => "",
             };
-            own.0.entry("LD_RUN_PATH".into()).or_insert(run_paths.join(":") + beside);
+            prepared.0.entry("LD_RUN_PATH".into()).or_insert(run_paths.join(":") + beside);
         }
-        environment.0.extend(own.0.clone());
+        environment.0.extend(prepared.0.clone());
         for name in &self.spec.build.unset {
             environment.0.remove(&**name);
-            own.0.remove(&**name);
+            prepared.0.remove(&**name);
         }
-        own.0
+        prepared.0
     }
 
     /// The compilers, and an MPI's wrappers for them. A module may name others.

@@ -36,7 +36,7 @@ pub trait Builder: Sync {
         settings: &Settings,
     ) -> Result<ModulePlace>;
 
-    /// Those of [`rbuild_model::spec::HandOver`], as they are now.
+    /// The inputs of a [`rbuild_model::spec::HandOver`], as they are now.
     fn inputs(
         &self,
         recipe: &Recipe,
@@ -53,7 +53,7 @@ pub trait Builder: Sync {
 
 pub struct Described {
     pub spec: Spec,
-    /// Those of its toolchain and its dependencies.
+    /// The places of its toolchain's module and of its dependencies' modules.
     pub places: Vec<(ModuleName, ModulePlace)>,
 }
 
@@ -74,7 +74,7 @@ pub struct ToolCall<'a> {
     pub folder: &'a Path,
     pub prefix: &'a Path,
     pub is_hidden: bool,
-    /// Those whose modules are hidden as it is, whatever the settings want for new ones.
+    /// The dependencies whose modules are hidden as it is, whatever the settings want for new ones.
     pub hidden_dependencies: Vec<String>,
     /// The folders with the modules of dependencies that are rebuilt, and not yet published.
     pub staged_modules: Vec<PathBuf>,

@@ -20,8 +20,8 @@ fn readings(text: &str) -> Vec<(&str, Option<&str>)> {
 
 /// Keeps those that `fits` picks, unless there are none.
 fn prefer(all: &mut Vec<Arc<Recipe>>, fits: impl Fn(&Recipe) -> bool) {
-    if all.iter().any(|own| fits(own)) {
-        all.retain(|own| fits(own));
+    if all.iter().any(|candidate| fits(candidate)) {
+        all.retain(|candidate| fits(candidate));
     }
 }
 
@@ -29,17 +29,19 @@ impl Catalog<'_> {
     /// A version may go on with the toolchain and the suffix, as a module's does.
     fn named(&self, name: &str, version: Option<&str>) -> Result<Vec<Arc<Recipe>>> {
         let (Ok(name), mut all) = (name.parse::<Name>(), Vec::new()) else { return Ok(Vec::new()) };
-        let starts = version
-            .iter()
-            .flat_map(|own| own.match_indices('-').map(|(at, _)| &own[..at]).chain([*own]));
-        let ranges = starts.flat_map(|own| own.parse().map(Range::exactly));
+        let starts = version.iter().flat_map(|version| {
+            version.match_indices('-').map(|(at, _)| &version[..at]).chain([*version])
+        });
+        let ranges = starts.flat_map(|start| start.parse().map(Range::exactly));
         for range in ranges.chain(version.is_none().then(Range::default)) {
             all.extend(self.providers(&name, &range)?);
         }
-        let fits = |own: &Recipe, wanted: &str| {
-            *own.plain.version == *wanted || *own.plain.module_name().version == *wanted
+        let fits = |candidate: &Recipe, wanted: &str| {
+            *candidate.plain.version == *wanted || *candidate.plain.module_name().version == *wanted
         };
-        all.retain(|own| own.plain.name == name && version.is_none_or(|wanted| fits(own, wanted)));
+        all.retain(|candidate| {
+            candidate.plain.name == name && version.is_none_or(|wanted| fits(candidate, wanted))
+        });
         Ok(all)
     }
 
@@ -58,31 +60,33 @@ impl Catalog<'_> {
                 }
             }
         }
-        prefer(&mut all, |own| self.is_in_first_folder(&own.origin));
-        prefer(&mut all, |own| own.plain.toolchain == self.site.settings.toolchain);
-        let newest = all.iter().map(|own| own.plain.version.clone()).max();
-        all.retain(|own| Some(&own.plain.version) == newest.as_ref());
-        prefer(&mut all, |own| own.plain.versionsuffix.is_empty());
+        prefer(&mut all, |candidate| self.is_in_first_folder(&candidate.origin));
+        prefer(&mut all, |candidate| candidate.plain.toolchain == self.site.settings.toolchain);
+        let newest = all.iter().map(|candidate| candidate.plain.version.clone()).max();
+        all.retain(|candidate| Some(&candidate.plain.version) == newest.as_ref());
+        prefer(&mut all, |candidate| candidate.plain.versionsuffix.is_empty());
         let mut modules = std::collections::HashSet::new();
-        all.retain(|own| modules.insert(own.plain.module_name()));
+        all.retain(|candidate| modules.insert(candidate.plain.module_name()));
         if all.len() > 1 {
-            let files = Vec::from_iter(all.iter().map(|own| own.origin.file_name()));
+            let files = Vec::from_iter(all.iter().map(|candidate| candidate.origin.file_name()));
             let error = Error::request(format!("`{text}` could be {} recipes", all.len()));
             return Err(error
                 .details(first_few(&files, SHOWN_CHOICES))
                 .help("name one of them, or set a default --toolchain"));
         }
-        Ok(all.pop().map(|own| own.origin.clone()))
+        Ok(all.pop().map(|candidate| candidate.origin.clone()))
     }
 
     /// For a package that is there, at a version that is not.
     pub(super) fn other_versions(&self, text: &str) -> Option<String> {
         readings(text).into_iter().find_map(|(name, version)| {
             let all = self.named(name, None).ok()?;
-            let versions =
-                std::collections::BTreeSet::from_iter(all.iter().map(|own| &own.plain.version));
-            let newest =
-                Vec::from_iter(versions.iter().rev().take(SHOWN_CHOICES).map(|own| &***own));
+            let versions = std::collections::BTreeSet::from_iter(
+                all.iter().map(|candidate| &candidate.plain.version),
+            );
+            let newest = Vec::from_iter(
+                versions.iter().rev().take(SHOWN_CHOICES).map(|version| &***version),
+            );
             let bump = format!("`rbuild bump {name} {}` writes one for yours", version?);
             (!newest.is_empty())
                 .then(|| format!("there are recipes for {}; {bump}", newest.join(", ")))

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use rbuild_model::error::{Error, Result};
 use rbuild_model::spec::{ModuleName, Name, Range, Spec};
 
-use super::index::{Entry, Index, is_recipe};
+use super::index::{Index, IndexedFile, is_recipe};
 use super::listing::{self, Depth, Filter};
 use super::search_folder::SearchFolder;
 use super::{Abilities, Origin, Recipe, Site, Tweak, native};
@@ -70,12 +70,16 @@ impl<'a> Catalog<'a> {
 
     pub(super) fn is_in_first_folder(&self, origin: &Origin) -> bool {
         let real = |folder: &Path| Path::new(".").join(folder).canonicalize().ok();
-        origin.folder().zip(self.near.first()).is_some_and(|(own, first)| real(&own) == real(first))
+        origin
+            .folder()
+            .zip(self.near.first())
+            .is_some_and(|(folder, first)| real(&folder) == real(first))
     }
 
     /// Loads the recipes on the command line. Dependencies are then looked up beside them first.
     pub fn open(&mut self, arguments: &[PathBuf], tweak: &Tweak) -> Result<Vec<Arc<Recipe>>> {
-        let (mut origins, mut missing) = (Vec::new(), Vec::new());
+        let mut origins = Vec::new();
+        let mut missing = Vec::new();
         for argument in arguments {
             let text = argument.to_string_lossy();
             // A program in the current folder may well have its package's name.
@@ -123,7 +127,7 @@ impl<'a> Catalog<'a> {
         near.iter().chain(far).chain(&self.built_in)
     }
 
-    /// The same folders, for another tool.
+    /// The folders that are searched for recipes, for another tool.
     pub fn search_path(&self) -> Vec<PathBuf> {
         let all = self.near.iter().chain(&self.site.settings.robot_paths);
         let all = indexmap::IndexSet::<_>::from_iter(all.flat_map(std::path::absolute));
@@ -169,10 +173,10 @@ impl<'a> Catalog<'a> {
     }
 
     /// What `pick` takes from each folder. Other threads may work meanwhile, so no lock may be held.
-    fn entries(&self, pick: impl Fn(&SearchFolder) -> Vec<Origin>) -> Vec<Entry> {
+    fn entries(&self, pick: impl Fn(&SearchFolder) -> Vec<Origin>) -> Vec<IndexedFile> {
         self.folders()
             .enumerate()
-            .flat_map(|(at, folder)| Entry::read(at, pick(folder), self.site.abilities))
+            .flat_map(|(at, folder)| IndexedFile::read(at, pick(folder), self.site.abilities))
             .collect()
     }
 
@@ -186,7 +190,7 @@ impl<'a> Catalog<'a> {
     fn built_in_index(&self) -> &Index {
         self.built_in_index.get().unwrap_or_else(|| {
             let origins = self.built_in.iter().flat_map(|folder| folder.origins.clone()).collect();
-            let index = Index::new(Entry::read(0, origins, self.site.abilities));
+            let index = Index::new(IndexedFile::read(0, origins, self.site.abilities));
             self.built_in_index.get_or_init(|| index)
         })
     }
@@ -221,7 +225,7 @@ impl<'a> Catalog<'a> {
         let on_disk = self.index_for(&module.name).giving(module);
         on_disk
             .into_iter()
-            .chain([module].into_iter().flat_map(|own| self.built_in_index().giving(own)))
+            .chain([module].into_iter().flat_map(|module| self.built_in_index().giving(module)))
     }
 
     /// The strongest recipe that gives `module`.

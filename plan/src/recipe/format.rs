@@ -99,7 +99,7 @@ impl std::fmt::Display for Gap {
 /// What this rbuild can read, build and do.
 pub struct Abilities {
     pub easyblocks: Registry,
-    /// Those beside TOML.
+    /// The recipe formats beside TOML.
     pub formats: &'static [&'static dyn Format],
     pub built_in_recipes: &'static Dir<'static>,
 }

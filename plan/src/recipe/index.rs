@@ -10,7 +10,7 @@ use super::{Abilities, Header, Origin};
 type Rank = (usize, usize);
 
 /// A recipe, with the position of its folder on the search path.
-pub struct Entry {
+pub struct IndexedFile {
     folder_rank: usize,
     origin: Origin,
     gives: Option<Gives>,
@@ -33,7 +33,7 @@ pub struct Index {
     filed: HashSet<Name>,
 }
 
-impl Entry {
+impl IndexedFile {
     pub fn read(folder_rank: usize, origins: Vec<Origin>, abilities: &Abilities) -> Vec<Self> {
         let entry = |origin| {
             let gives = module_by_path(&origin, abilities).map(Gives::Module);
@@ -50,7 +50,7 @@ impl Entry {
 }
 
 impl Index {
-    pub fn new(entries: Vec<Entry>) -> Self {
+    pub fn new(entries: Vec<IndexedFile>) -> Self {
         let mut index = Self::default();
         entries.into_iter().for_each(|entry| index.append(entry));
         index
@@ -61,13 +61,13 @@ impl Index {
     }
 
     /// Only the first call for a name counts.
-    pub fn add_folders_of(&mut self, name: &Name, entries: Vec<Entry>) {
+    pub fn add_folders_of(&mut self, name: &Name, entries: Vec<IndexedFile>) {
         if self.filed.insert(name.clone()) {
             entries.into_iter().for_each(|entry| self.append(entry));
         }
     }
 
-    fn append(&mut self, Entry { folder_rank, origin, gives }: Entry) {
+    fn append(&mut self, IndexedFile { folder_rank, origin, gives }: IndexedFile) {
         let rank = (folder_rank, self.origins.len());
         if let Some(Gives::Module(stem)) = gives {
             let known = self.by_path.entry(stem).or_insert(rank);
@@ -95,7 +95,7 @@ impl Index {
         all.filter(move |(_, version)| version.as_ref().is_none_or(&fits)).map(|(rank, _)| *rank)
     }
 
-    /// Those that may have or provide `name` at a version in `range`.
+    /// The recipes that may have or provide `name` at a version in `range`.
     pub fn providers(&self, name: &Name, range: &Range) -> Vec<Origin> {
         let start = format!("{name}-{}", range.exact().map_or("", |version| version));
         let named = self.by_path.range(start.clone()..);
@@ -110,7 +110,7 @@ impl Index {
         self.strongest_first(by_header.chain(by_path.map(|(_, rank)| *rank)))
     }
 
-    /// Those that may give `module`.
+    /// The recipes that may give `module`.
     pub fn giving(&self, module: &ModuleName) -> Vec<Origin> {
         let by_header = self.by_header(&module.name, |version| module.version.contains(&**version));
         let by_path = self.by_path.get(&format!("{}-{}", module.name, module.version));

@@ -55,9 +55,11 @@ fn leads_back(link: &Path) -> bool {
 impl Walk<'_> {
     fn enter(&mut self, folder: &Path) -> rustix::io::Result<()> {
         let open = rustix::fs::open(folder, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
-        let (mut listing, mut entries) = (RawDir::new(open, self.buffer), Vec::new());
+        let mut listing = RawDir::new(open, self.buffer);
+        let mut entries = Vec::new();
         while let Some(Ok(entry)) = listing.next() {
-            let (name, kind) = (OsStr::from_bytes(entry.file_name().to_bytes()), entry.file_type());
+            let name = OsStr::from_bytes(entry.file_name().to_bytes());
+            let kind = entry.file_type();
             let may_be_entered = self.depth == Depth::Deep && kind != FileType::RegularFile;
             if is_searched(name) && (may_be_entered || is_wanted(name, self.filter)) {
                 entries.push((folder.join(name), kind));

@@ -120,7 +120,9 @@ impl Origin {
     pub fn sibling(&self, name: &str) -> Option<Vec<u8>> {
         match self {
             Self::File(path) => fs::read(files::parent(path).join(name)).ok(),
-            Self::BuiltIn(own) => own.folder.get_file(name).map(|file| file.contents().to_vec()),
+            Self::BuiltIn(built_in) => {
+                built_in.folder.get_file(name).map(|file| file.contents().to_vec())
+            }
         }
     }
 

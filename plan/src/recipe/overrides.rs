@@ -27,14 +27,16 @@ pub fn matching<'a>(site: &Site<'a>, tree: &Value) -> Vec<&'a Override> {
         }
         written => text(written),
     };
-    let (name, version) = (text(&tree["name"]), text(&tree["version"]));
+    let name = text(&tree["name"]);
+    let version = text(&tree["version"]);
     let all = site.settings.overrides.iter();
     all.filter(|rule| rule.selects(&name, &version, &toolchain)).collect()
 }
 
 /// Returns those that were applied, and a warning for each `remove` that has found nothing.
 pub fn apply<'a>(site: &Site<'a>, tree: &mut Value) -> (Vec<&'a Override>, Vec<String>) {
-    let (selected, mut warnings) = (matching(site, tree), Vec::new());
+    let selected = matching(site, tree);
+    let mut warnings = Vec::new();
     for rule in &selected {
         for path in &rule.remove {
             // One for many packages is not meant to find something in each.

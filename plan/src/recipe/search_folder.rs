@@ -40,7 +40,8 @@ impl SearchFolder {
 
     pub fn deep(folder: &Path, abilities: &'static Abilities) -> Self {
         let is_letter = |path: &PathBuf| path.file_name().is_some_and(|name| name.len() == 1);
-        let (mut entries, empty) = (files::entries(folder), Self::new(abilities));
+        let mut entries = files::entries(folder);
+        let empty = Self::new(abilities);
         entries.retain(|path| path.file_name().is_some_and(is_searched));
         let (letters, others): (Vec<_>, Vec<_>) = entries.into_iter().partition(is_letter);
         if letters.len() < MIN_LETTERS {
@@ -62,7 +63,7 @@ impl SearchFolder {
         self.origins.iter().filter(|origin| matches!(origin, Origin::File(_))).cloned().collect()
     }
 
-    /// Those in the folder for this name.
+    /// The recipes in the folder for this name.
     pub fn filed_under(&self, name: &str) -> Vec<Origin> {
         let letter = letter_of(name);
         let folder = self.letters.iter().find(|folder| folder.file_name() == Some(letter.as_ref()));

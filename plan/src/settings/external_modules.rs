@@ -40,15 +40,15 @@ impl ExternalModules {
         let mut ini = Ini::new_cs();
         ini.set_comment_symbols(&['#']);
         for (module, keys) in ini.read(Document::read(file)?.text).map_err(fault)? {
-            let own = self.0.entry(module.clone()).or_default();
+            let metadata = self.0.entry(module.clone()).or_default();
             for (key, text) in keys {
                 let words = text.iter().flat_map(|text| text.split(','));
                 let words = words.map(|word| word.trim().trim_matches(['"', '\'']).to_owned());
                 let mut words = Vec::from_iter(words.filter(|word| !word.is_empty()));
                 match &*key.to_lowercase() {
-                    "name" => own.names = words,
-                    "version" => own.versions = words,
-                    "prefix" => own.prefix = words.pop(),
+                    "name" => metadata.names = words,
+                    "version" => metadata.versions = words,
+                    "prefix" => metadata.prefix = words.pop(),
                     _ => {
                         return Err(fault(format!("[{module}] has the unknown key `{key}`"))
                             .help("the keys are name, version and prefix"));
@@ -64,12 +64,12 @@ impl ExternalModules {
         let keys = [module, module.split('/').next().unwrap_or(module)];
         let entries = || keys.into_iter().filter_map(|key| self.0.get(key));
         let first = |list: fn(&ModuleMetadata) -> &Vec<String>| {
-            entries().map(list).find(|own| !own.is_empty()).cloned().unwrap_or_default()
+            entries().map(list).find(|values| !values.is_empty()).cloned().unwrap_or_default()
         };
         ModuleMetadata {
-            names: first(|own| &own.names),
-            versions: first(|own| &own.versions),
-            prefix: entries().find_map(|own| own.prefix.clone()),
+            names: first(|metadata| &metadata.names),
+            versions: first(|metadata| &metadata.versions),
+            prefix: entries().find_map(|metadata| metadata.prefix.clone()),
         }
     }
 }

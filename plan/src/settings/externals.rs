@@ -28,6 +28,6 @@ pub struct DeclaredExternal {
 impl DeclaredExternal {
     /// `name` is its key in the settings.
     pub fn is_mpi(&self, name: &str) -> bool {
-        name == "MPI" || self.provides.iter().any(|own| **own == *"MPI")
+        name == "MPI" || self.provides.iter().any(|provided| **provided == *"MPI")
     }
 }

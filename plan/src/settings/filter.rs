@@ -17,7 +17,8 @@ pub struct DependencyFilter {
 impl DependencyFilter {
     /// A range applies only to a dependency that names its version.
     pub fn takes(&self, wanted: &Requirement) -> bool {
-        let is_within = || wanted.version.exact().is_some_and(|own| self.versions.contains(own));
+        let is_within =
+            || wanted.version.exact().is_some_and(|exact| self.versions.contains(exact));
         self.name == wanted.name && (self.versions.is_any() || is_within())
     }
 }

@@ -76,7 +76,8 @@ impl Settings {
 
     /// For a host group, these settings with the tree and the variables of each other one.
     pub fn other_groups(&self) -> impl Iterator<Item = Self> {
-        let is_other = |name: &&Name| self.host_group.as_ref().is_some_and(|own| own != *name);
+        let is_other =
+            |name: &&Name| self.host_group.as_ref().is_some_and(|current| current != *name);
         self.host_groups.keys().filter(is_other).map(|name| self.clone().in_group(Some(name)))
     }
 
@@ -127,7 +128,7 @@ impl Settings {
     pub fn network_variables(&self) -> Vec<(String, String)> {
         let is_wanted = |name: &str| {
             let name = name.to_lowercase();
-            name.ends_with("_proxy") || CERTIFICATES.split(' ').any(|own| own == name)
+            name.ends_with("_proxy") || CERTIFICATES.split(' ').any(|known| known == name)
         };
         let all = Environment::of_caller().0.into_iter();
         all.filter(|(name, _)| !self.offline && is_wanted(name)).collect()

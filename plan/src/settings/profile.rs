@@ -58,7 +58,7 @@ pub struct HostGroup {
     pub optarch: Option<Optarch>,
     pub gpu: Option<Gpu>,
     pub fabric: Option<Network>,
-    /// Those of one node.
+    /// The cores of one node.
     pub cores: Option<NonZeroUsize>,
     pub memory: Option<Memory>,
     pub env: BTreeMap<VariableName, String>,

@@ -25,9 +25,9 @@ pub fn module_of(wanted: &Requirement, toolchain: Option<&Toolchain>) -> Option<
 
 /// The lowest level of `new` that has all that `level` has.
 fn counterpart(level: Option<&Toolchain>, new: &Chain) -> Option<Toolchain> {
-    let covers = |own: &&Option<Toolchain>| {
-        let kinds = own.as_ref().and_then(Kind::of).zip(level.and_then(Kind::of));
-        kinds.is_some_and(|(own, kind)| own.covers(kind))
+    let covers = |candidate_toolchain: &&Option<Toolchain>| {
+        let kinds = candidate_toolchain.as_ref().and_then(Kind::of).zip(level.and_then(Kind::of));
+        kinds.is_some_and(|(candidate_kind, kind)| candidate_kind.covers(kind))
     };
     new.iter().rfind(covers).or(new.first()).cloned().flatten()
 }
@@ -120,7 +120,8 @@ impl Solver<'_> {
     ) -> Result<Option<Id>> {
         let original =
             self.catalog.load(&recipe.origin, &Tweak::default())?.plain.toolchain.clone();
-        let (old, new) = (self.chain(original.as_ref())?, self.chain(asker.toolchain.as_ref())?);
+        let old = self.chain(original.as_ref())?;
+        let new = self.chain(asker.toolchain.as_ref())?;
         let counterpart = |level: &Option<Toolchain>| counterpart(level.as_ref(), &new);
         let (from, to) = match (&wanted.provider, &given[..]) {
             (Provider::Toolchain(_), [pinned]) if old.contains(pinned) => {
@@ -154,11 +155,11 @@ impl Solver<'_> {
             .filter(|_| &*wanted.name == "binutils" && self.is_tried_above_core);
         let recipe =
             core.map(|core| self.catalog.giving(&core.module_name())).transpose()?.flatten();
-        let own = recipe.and_then(|(spec, _)| {
+        let of_recipe = recipe.and_then(|(spec, _)| {
             spec.build_dependencies.iter().find(|tool| tool.name == wanted.name).cloned()
         });
         Ok(Requirement {
-            version: own.map_or(wanted.version.clone(), |own| own.version),
+            version: of_recipe.map_or(wanted.version.clone(), |requirement| requirement.version),
             ..wanted.clone()
         })
     }
@@ -191,14 +192,15 @@ impl Solver<'_> {
         Ok(Some(External::adopted(adopted, version.clone())))
     }
 
-    /// Those of `name` within `range`, on the asker's toolchain, one below it, or the system's.
+    /// The modules of `name` within `range`, on the asker's toolchain, one below it, or the system's.
     pub fn adoptable(
         &mut self,
         name: &Name,
         range: &Range,
         asker: Option<&Toolchain>,
     ) -> Result<Vec<Id>> {
-        let (scheme, mut found) = (self.settings.module_naming_scheme, Vec::new());
+        let scheme = self.settings.module_naming_scheme;
+        let mut found = Vec::new();
         if scheme == Default::default() && !self.has_flat_modules(name) {
             return Ok(found);
         }

@@ -67,8 +67,8 @@ pub fn requirements(spec: &Spec, settings: &Settings) -> Vec<(Need, Requirement)
     let toolchain = (spec.toolchain.clone()).map(|Toolchain { name, version }| {
         let mut requirement = Requirement::new(name, Range::exactly(version));
         if spec.conventions().dependencies == Dependencies::Named {
-            (requirement.provider, requirement.versionsuffix) =
-                (Provider::Toolchain(None), Some(Default::default()));
+            requirement.provider = Provider::Toolchain(None);
+            requirement.versionsuffix = Some(Default::default());
         }
         (Need::Run, requirement)
     });
@@ -81,7 +81,8 @@ pub fn requirements(spec: &Spec, settings: &Settings) -> Vec<(Need, Requirement)
 
 impl<'a> Solver<'a> {
     pub fn new(catalog: &'a Catalog<'a>, tree: &'a Tree, policy: impl Into<Policy<'a>>) -> Self {
-        let (settings, policy) = (catalog.site.settings, policy.into());
+        let settings = catalog.site.settings;
+        let policy = policy.into();
         Self {
             catalog,
             settings,
@@ -116,8 +117,11 @@ impl<'a> Solver<'a> {
             };
             if recipe.tweak.toolchain.is_some() {
                 let original = self.catalog.load(&recipe.origin, &Default::default())?;
-                self.is_tried_above_core |=
-                    original.plain.toolchain.as_ref().is_some_and(|own| &*own.name != CORE);
+                self.is_tried_above_core |= original
+                    .plain
+                    .toolchain
+                    .as_ref()
+                    .is_some_and(|toolchain| &*toolchain.name != CORE);
             }
             let module = spec.module_name();
             if let Some(&known) = self.by_module.get(&module) {
@@ -198,7 +202,8 @@ impl<'a> Solver<'a> {
             return Ok(Some(Package::Installed { receipt: receipt.into(), current }));
         }
         Ok(self.adopt(&module, &spec.version, spec.toolchain.as_ref())?.map(|found| {
-            let (provides, features) = (spec.provides.clone(), &spec.features | &spec.carried);
+            let provides = spec.provides.clone();
+            let features = &spec.features | &spec.carried;
             Package::External(External { provides, features, ..found }.into())
         }))
     }
@@ -248,7 +253,9 @@ impl<'a> Solver<'a> {
 
     /// The recipes and installs that have or provide the name, in the order of the search path.
     pub fn providers(&mut self, wanted: &Requirement) -> Result<Vec<Id>> {
-        let (name, range, mut found) = (&wanted.name, &wanted.version, Vec::new());
+        let name = &wanted.name;
+        let range = &wanted.version;
+        let mut found = Vec::new();
         let traces = self.known.traces.entry(name.clone());
         let traces = traces.or_insert_with(|| self.tree.traces(name).into()).clone();
         for recipe in self.catalog.providers(name, range)? {
@@ -259,8 +266,8 @@ impl<'a> Solver<'a> {
                 found.extend(known);
                 continue;
             }
-            let (varied, first) =
-                (self.vary(&recipe, &wanted.variants, &wanted.features)?, found.len());
+            let varied = self.vary(&recipe, &wanted.variants, &wanted.features)?;
+            let first = found.len();
             for spec in recipe.specs().chain([&varied]) {
                 found.push(self.add_spec(spec, &recipe)?);
             }
@@ -310,8 +317,9 @@ impl<'a> Solver<'a> {
                 }
                 // Its build tools are shown while they are installed, and never built for its sake.
                 for link in &receipt.build_dependencies {
-                    let is_companion =
-                        receipt.companions().any(|own| own.requirement == link.requirement);
+                    let is_companion = receipt
+                        .companions()
+                        .any(|companion| companion.requirement == link.requirement);
                     if is_companion && self.tree.has(&link.target) {
                         wants.push(self.built_with(Need::Build, link, &receipt.spec)?);
                     } else if let Target::Module(module) = &link.target

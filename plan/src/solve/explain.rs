@@ -126,7 +126,8 @@ impl Problems {
     }
 
     pub fn into_error(self, solver: &Solver) -> Error {
-        let (mut lines, mut helps) = (Vec::new(), Vec::new());
+        let mut lines = Vec::new();
+        let mut helps = Vec::new();
         for (requirement, asker) in self.missing.values() {
             let name = &requirement.name;
             lines.push(format!("no recipe for {requirement}"));

@@ -23,7 +23,8 @@ impl Solver<'_> {
     /// The spec to build: the same one, unless the tool is needed. What the tool refuses becomes a
     /// gap, which counts only if the package is chosen.
     pub fn to_build(&mut self, spec: &Arc<Spec>, recipe: &Recipe) -> Arc<Spec> {
-        let (site, settings) = (self.catalog.site, self.settings);
+        let site = self.catalog.site;
+        let settings = self.settings;
         let Some(tool) = site.abilities.builder().filter(|tool| tool.is_available(settings)) else {
             return spec.clone();
         };
@@ -51,8 +52,11 @@ impl Solver<'_> {
         }
         match tool.describe(recipe, reasons, &search_path, settings) {
             Ok(mut described) => {
-                let own = described.spec.hand_over.iter().map(|own| own.place.clone());
-                described.places.extend(own.map(|place| (described.spec.module_name(), place)));
+                let of_package =
+                    described.spec.hand_over.iter().map(|hand_over| hand_over.place.clone());
+                described
+                    .places
+                    .extend(of_package.map(|place| (described.spec.module_name(), place)));
                 self.note_places(described.places);
                 described.spec.into()
             }
@@ -65,7 +69,7 @@ impl Solver<'_> {
     /// They are those of one package and its dependencies.
     fn note_places(&mut self, places: Vec<(rbuild_model::spec::ModuleName, ModulePlace)>) {
         let folders =
-            places.iter().flat_map(|(_, own)| [&own.folder].into_iter().chain(&own.start));
+            places.iter().flat_map(|(_, place)| [&place.folder].into_iter().chain(&place.start));
         let in_sight = Vec::from_iter(indexmap::IndexSet::<_>::from_iter(folders.cloned()));
         for (module, place) in places {
             self.places.entry(module).or_insert(KnownPlace { place, in_sight: in_sight.clone() });
@@ -91,7 +95,7 @@ impl Solver<'_> {
         if again
             .hand_over
             .as_ref()
-            .is_some_and(|own| own.place.scheme != self.settings.scheme_name())
+            .is_some_and(|hand_over| hand_over.place.scheme != self.settings.scheme_name())
         {
             let described = self.to_build(&again.clone().into(), recipe);
             again.hand_over = described.hand_over.clone().or(again.hand_over);

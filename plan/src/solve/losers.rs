@@ -37,9 +37,9 @@ impl Solver<'_> {
 
         let mut found = Vec::new();
         for id in all.into_iter().filter(|id| Some(*id) != won) {
-            let (distance, own) =
-                (self.toolchain_distance(id, first.toolchain())?, &self.packages[id]);
-            let refusal = asked.iter().find(|(_, wanted)| !own.satisfies(wanted));
+            let distance = self.toolchain_distance(id, first.toolchain())?;
+            let package = &self.packages[id];
+            let refusal = asked.iter().find(|(_, wanted)| !package.satisfies(wanted));
             let installed = asked.iter().find(|(asker, _)| asker.receipt().is_some());
             let reason = match (refusal, distance, installed) {
                 (Some((asker, wanted)), ..) => format!("{} needs {wanted}", asker.label()),
@@ -50,21 +50,22 @@ impl Solver<'_> {
                 _ if won.is_some_and(|id| declared.contains(&id)) => {
                     "the settings declare an external, which goes first".into()
                 }
-                _ if is_hosts(winner) && own.is_unbuilt_built_in() => {
+                _ if is_hosts(winner) && package.is_unbuilt_built_in() => {
                     "the host's own goes before a built-in recipe".into()
                 }
-                _ if is_hosts(own) && !declared.contains(&id) => {
+                _ if is_hosts(package) && !declared.contains(&id) => {
                     "installs and the site's recipes go before what the host has".into()
                 }
                 (_, Some(distance), _) => {
-                    let handicap = Rank::of(own, wanted, distance).handicap(&best);
+                    let handicap = Rank::of(package, wanted, distance).handicap(&best);
                     handicap
                         .unwrap_or("what it needs or provides clashes with the rest of the graph")
                         .into()
                 }
             };
-            let order = (refusal.is_some() || distance.is_none(), Reverse(own.version().clone()));
-            found.push((order, Loser { module: own.label(), reason }));
+            let order =
+                (refusal.is_some() || distance.is_none(), Reverse(package.version().clone()));
+            found.push((order, Loser { module: package.label(), reason }));
         }
         found.sort_by(|(a, _), (b, _)| a.cmp(b));
         Ok(found.into_iter().map(|(_, loser)| loser).collect())

@@ -91,11 +91,11 @@ pub struct Dependency {
 pub struct Solution {
     pub graph: DiGraph<Package, Dependency>,
     pub requested: Vec<NodeIndex>,
-    /// Those among the requested that nobody has named, and that only have to be built again.
+    /// The requested packages that nobody has named, and that only have to be built again.
     pub taken_along: BTreeSet<ModuleName>,
-    /// Those of the graph's toolchains, where modules are hierarchical.
+    /// What each of the graph's toolchains is made of, where modules are hierarchical.
     pub compositions: HashMap<Toolchain, Arc<Composition>>,
-    /// Those that another tool has told.
+    /// The places of modules that another tool has told.
     pub places: HashMap<ModuleName, ModulePlace>,
 }
 

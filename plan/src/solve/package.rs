@@ -110,7 +110,9 @@ impl Package {
     pub fn claims(&self) -> Vec<Name> {
         let alias =
             self.is_alias().then(|| format!("{}-{}", self.name(), self.version()).parse().ok());
-        alias.flatten().map_or_else(|| self.names().into_iter().cloned().collect(), |own| vec![own])
+        alias
+            .flatten()
+            .map_or_else(|| self.names().into_iter().cloned().collect(), |provided| vec![provided])
     }
 
     /// The name of its module.
@@ -129,7 +131,7 @@ impl Package {
     pub fn satisfies(&self, requirement: &Requirement) -> bool {
         let suffix = self.suffix();
         // So `--variant mpich` picks among the providers of MPI.
-        let as_provider = Some(self.name()).filter(|own| **own != requirement.name);
+        let as_provider = Some(self.name()).filter(|name| **name != requirement.name);
         let has = |variant| {
             is_among(variant, self.features().iter().chain(self.carried()).chain(as_provider))
         };

@@ -90,10 +90,10 @@ impl Solver<'_> {
         match &wanted.provider {
             Provider::Module(module) => {
                 let mut declared = self.settings.externals.iter();
-                if let Some((key, own)) =
-                    declared.find(|(_, own)| own.module.as_ref() == Some(module))
+                if let Some((key, external)) =
+                    declared.find(|(_, external)| external.module.as_ref() == Some(module))
                 {
-                    let mut found = self.declared(own.name.as_ref().unwrap_or(key))?;
+                    let mut found = self.declared(external.name.as_ref().unwrap_or(key))?;
                     found.retain(|&id| self.packages[id].label() == *module);
                     return Ok(found);
                 }
@@ -118,8 +118,8 @@ impl Solver<'_> {
         requirement: &Requirement,
         toolchain: Option<&Toolchain>,
     ) -> Result<Vec<Id>> {
-        let (declared, detected) =
-            (self.declared(&requirement.name)?, self.detected(&requirement.name));
+        let declared = self.declared(&requirement.name)?;
+        let detected = self.detected(&requirement.name);
         let mut known = self.providers(requirement)?;
         for id in self.adoptable(&requirement.name, &requirement.version, toolchain)? {
             known.extend((!known.contains(&id)).then_some(id));
@@ -145,8 +145,8 @@ impl Solver<'_> {
         id: Id,
         asker: Option<&Toolchain>,
     ) -> Result<Option<usize>> {
-        let own = self.packages[id].toolchain().cloned();
-        let (own, asker) = match (own, asker) {
+        let toolchain = self.packages[id].toolchain().cloned();
+        let (toolchain, asker) = match (toolchain, asker) {
             (None, None) => return Ok(Some(0)),
             // The host's compilers go with any other.
             (None, Some(_)) => return Ok(Some(usize::MAX)),
@@ -156,11 +156,11 @@ impl Solver<'_> {
                     |spec: &Spec| spec.conventions().dependencies == Dependencies::Solved;
                 return Ok(self.packages[id].facts().is_ok_and(is_solved).then_some(usize::MAX));
             }
-            (Some(own), Some(asker)) => (own, asker.clone()),
+            (Some(toolchain), Some(asker)) => (toolchain, asker.clone()),
         };
         if Kind::of(&asker).is_some()
             && let Some(distance) =
-                self.composition(Some(&asker))?.chain.iter().position(|level| *level == own)
+                self.composition(Some(&asker))?.chain.iter().position(|level| *level == toolchain)
         {
             return Ok(Some(distance));
         }
@@ -170,8 +170,9 @@ impl Solver<'_> {
             if level.is_empty() {
                 break;
             }
-            if level.iter().any(|part| part.name == own.name && part.version.contains(&own.version))
-            {
+            if level.iter().any(|part| {
+                part.name == toolchain.name && part.version.contains(&toolchain.version)
+            }) {
                 return Ok(Some(distance));
             }
             for part in std::mem::take(&mut level) {

@@ -276,7 +276,7 @@ impl<'a, 'b> Search<'a, 'b> {
         }
         let scope = self.choices[level].key.scope;
         let claimed = self.solver.packages[id].claims();
-        if claimed.first().is_some_and(|own| self.holders.contains_key(&(scope, own.clone()))) {
+        if claimed.first().is_some_and(|claim| self.holders.contains_key(&(scope, claim.clone()))) {
             return Ok(());
         }
         self.holders.extend(claimed.iter().map(|name| ((scope, name.clone()), level)));

@@ -51,17 +51,18 @@ impl Solver<'_> {
         }
         let mut composition =
             Composition { chain: vec![toolchain.clone()], ..Composition::default() };
-        let (mut open, mut seen) = (VecDeque::from([toolchain.clone()]), Contents::default());
+        let mut open = VecDeque::from([toolchain.clone()]);
+        let mut seen = Contents::default();
         while let Some(current) = open.pop_front() {
-            let own = self.contents(&current)?;
+            let contents = self.contents(&current)?;
             if current == *toolchain {
-                composition.parts.clone_from(&own.parts);
+                composition.parts.clone_from(&contents.parts);
             }
-            seen.parts.extend(own.parts.iter().cloned());
-            seen.built_with.extend(own.built_with);
+            seen.parts.extend(contents.parts.iter().cloned());
+            seen.built_with.extend(contents.built_with);
             let below: Vec<Name> = match Kind::of(&current) {
                 Some(kind) => kind.below().collect(),
-                None => own
+                None => contents
                     .parts
                     .iter()
                     .filter(|part| Kind::of(part).is_some())
@@ -99,7 +100,8 @@ impl Solver<'_> {
     }
 
     fn contents(&mut self, toolchain: &Toolchain) -> Result<Contents> {
-        let (module, mut contents) = (toolchain.module_name(), Contents::default());
+        let module = toolchain.module_name();
+        let mut contents = Contents::default();
         let address = self.settings.module_naming_scheme.address(&module, &Composition::default());
         let requested = self.by_module.get(&module).and_then(|&id| self.packages[id].facts().ok());
         let listed = match requested {
@@ -124,8 +126,9 @@ impl Solver<'_> {
             }
             return Ok(contents);
         }
-        let text = self.tree.foreign_module(&address).and_then(|own| ModuleText::read(&own.file));
-        for loaded in text.iter().flat_map(|own| &own.loads) {
+        let text =
+            self.tree.foreign_module(&address).and_then(|foreign| ModuleText::read(&foreign.file));
+        for loaded in text.iter().flat_map(|text| &text.loads) {
             let Some((name, version)) = loaded.split_once('/') else { continue };
             let (version, built_with) = split_version(version.trim_start_matches('.'));
             if let (Ok(name), Ok(version)) = (name.parse(), version.parse()) {

@@ -14,7 +14,7 @@ use super::Package;
 use super::candidates::Solver;
 use crate::recipe::Recipe;
 
-/// Those that are not spelt as the variant is.
+/// The suffixes that are not spelt as their variant is.
 const SUFFIXES: [&str; 4] = ["ROCm", "CUDA", "MPICH", "OpenMPI"];
 
 pub fn is_among<'a>(name: &Name, others: impl IntoIterator<Item = &'a Name>) -> bool {
@@ -37,9 +37,9 @@ impl Solver<'_> {
         variants: &BTreeSet<Name>,
         features: &BTreeSet<Name>,
     ) -> Result<Arc<Spec>> {
-        let mut spec = self
-            .catalog
-            .with_variants(recipe, |own| features.contains(own) || is_among(own, variants))?;
+        let mut spec = self.catalog.with_variants(recipe, |variant| {
+            features.contains(variant) || is_among(variant, variants)
+        })?;
         for variant in variants {
             if !is_among(variant, &spec.features) && self.can_carry(&spec, variant)? {
                 let spelt = SUFFIXES.into_iter().find(|known| known.eq_ignore_ascii_case(variant));
@@ -128,11 +128,11 @@ impl Solver<'_> {
         if installed.carried.is_empty() && installed.variants.len() < 2 {
             return Ok(None);
         }
-        let own = installed.variants.iter().cloned().collect();
+        let of_install = installed.variants.iter().cloned().collect();
         for recipe in
             self.catalog.providers(&installed.name, &Range::exactly(installed.version.clone()))?
         {
-            let spec = self.vary(&recipe, &installed.carried, &own)?;
+            let spec = self.vary(&recipe, &installed.carried, &of_install)?;
             if spec.module_name() == installed.module_name() {
                 return Ok(Some((spec, recipe)));
             }

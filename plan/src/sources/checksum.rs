@@ -9,7 +9,8 @@ use rbuild_model::spec::Checksum;
 use sha2::Digest;
 
 fn read_all(path: &Path, mut take: impl FnMut(&[u8])) -> Result<()> {
-    let (mut file, mut buffer) = (File::open(path).on("open", path)?, vec![0; 1 << 16]);
+    let mut file = File::open(path).on("open", path)?;
+    let mut buffer = vec![0; 1 << 16];
     loop {
         match file.read(&mut buffer).on("read", path)? {
             0 => return Ok(()),
@@ -25,7 +26,8 @@ fn digest<D: Digest>(path: &Path) -> Result<String> {
 
 /// The value as EasyBuild writes it.
 fn value(kind: &str, path: &Path, sha256: &str) -> Result<String> {
-    let (mut crc, mut adler) = (flate2::Crc::new(), adler2::Adler32::new());
+    let mut crc = flate2::Crc::new();
+    let mut adler = adler2::Adler32::new();
     match kind {
         "sha512" => digest::<sha2::Sha512>(path),
         "sha1" => digest::<sha1::Sha1>(path),
@@ -44,10 +46,8 @@ pub fn mismatch(path: &Path, sha256: &str, accepted: &[Checksum]) -> Result<Opti
     for checksum in accepted {
         let before = lines.len();
         for (kind, expected) in checksum.terms() {
-            let (found, label) = (
-                value(kind, path, sha256)?,
-                if kind == "sha256" { String::new() } else { format!(" ({kind})") },
-            );
+            let found = value(kind, path, sha256)?;
+            let label = if kind == "sha256" { String::new() } else { format!(" ({kind})") };
             if found != expected {
                 lines.extend([format!("expected {expected}{label}"), format!("found    {found}")]);
             }

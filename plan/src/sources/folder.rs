@@ -48,7 +48,7 @@ fn ignored_by_git(folder: &Path) -> Vec<PathBuf> {
     for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
         git.env_remove(name);
     }
-    let listed = git.current_dir(folder).output().map(|own| own.stdout).unwrap_or_default();
+    let listed = git.current_dir(folder).output().map(|output| output.stdout).unwrap_or_default();
     let names = listed.split(|&byte| byte == 0).filter(|name| !name.is_empty());
     let all = Vec::from_iter(names.map(|name| folder.join(OsStr::from_bytes(name))));
     if all.iter().any(|path| path == folder) { Vec::new() } else { all }
@@ -72,9 +72,12 @@ impl Locator<'_> {
                 .help("give `folder` from the recipe's own folder")
         })?;
         // What rbuild writes there would make each build stale, and so would a mere comment in the recipe.
-        let (settings, recipe) = (self.settings, self.beside_recipe(&self.origin.file_name()));
-        let own = [&settings.installpath, &settings.buildpath, &settings.source_cache, &recipe];
-        let own: Vec<PathBuf> = own.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        let settings = self.settings;
+        let recipe = self.beside_recipe(&self.origin.file_name());
+        let of_rbuild =
+            [&settings.installpath, &settings.buildpath, &settings.source_cache, &recipe];
+        let of_rbuild: Vec<PathBuf> =
+            of_rbuild.iter().filter_map(|path| path.canonicalize().ok()).collect();
         let mut ignored = HashSet::<_>::from_iter(ignored_by_git(&top));
         let is_kept = |entry: &DirEntry| {
             if ignored.contains(entry.path()) {
@@ -94,13 +97,13 @@ impl Locator<'_> {
                 fs::read(entry.path()).is_ok_and(|text| text.starts_with(LOCK_HEADER.as_bytes()))
             };
             !((name.ends_with(".lock") && entry.file_type().is_file() && is_lock())
-                || own.iter().any(|path| path == entry.path())
+                || of_rbuild.iter().any(|path| path == entry.path())
                 || (entry.file_type().is_dir() && is_made()))
         };
         pack(&top, is_kept, to).on("pack", &top)
     }
 
-    /// That of the archive which a build would get now.
+    /// The checksum of the archive that a build would get of the folder now.
     pub fn folder_sha256(&self, folder: &Folder) -> Result<String> {
         if let Some(path) = self.packed(folder) {
             return files::sha256_of_file(&path);

@@ -29,14 +29,15 @@ pub fn listed_files<'a>(recipe: &'a Recipe, settings: &'a Settings) -> Vec<Liste
     let mut all: Vec<ListedFile> = Vec::new();
     for spec in recipe.specs() {
         let locator = || Locator::new(settings, spec, &recipe.origin);
-        for (part, own) in spec.parts().enumerate() {
-            let sources = own.sources.iter().zip((0..own.sources.len()).rev()).filter_map(
-                |(source, from_end)| match source {
-                    Source::Archive(archive) => Some((archive.clone(), false, from_end)),
-                    Source::Git(_) | Source::Folder(_) => None,
-                },
-            );
-            let patches = own.patches.iter().zip((0..own.patches.len()).rev());
+        for (part, part_spec) in spec.parts().enumerate() {
+            let sources =
+                part_spec.sources.iter().zip((0..part_spec.sources.len()).rev()).filter_map(
+                    |(source, from_end)| match source {
+                        Source::Archive(archive) => Some((archive.clone(), false, from_end)),
+                        Source::Git(_) | Source::Folder(_) => None,
+                    },
+                );
+            let patches = part_spec.patches.iter().zip((0..part_spec.patches.len()).rev());
             let patches = patches
                 .map(|(patch, from_end)| (locator().patch_as_download(patch), true, from_end));
             for (archive, is_patch, from_end) in sources.chain(patches) {

@@ -67,7 +67,8 @@ impl<'a> Locator<'a> {
         let beside = self.origin.folder().filter(|_| archive.found_in.is_some());
         let folders =
             folders.map(|folder| folder.join(archive.found_in.as_deref().unwrap_or_default()));
-        let paths = Vec::from_iter(folders.chain(beside).map(|own| own.join(archive.local_name())));
+        let paths =
+            Vec::from_iter(folders.chain(beside).map(|folder| folder.join(archive.local_name())));
         paths
             .into_iter()
             .filter(|path| path.is_file())
@@ -80,9 +81,10 @@ impl<'a> Locator<'a> {
         self.settings.source_cache.join(by_letter(base.unwrap_or(&self.spec.name))).join(file)
     }
 
-    /// The same, but a file of another package goes to that one's folder, where all can find it.
+    /// Where a download goes. A file of another package goes to that one's folder, where all can find it.
     pub fn place_for(&self, archive: &Archive) -> PathBuf {
-        let (name, top) = (archive.local_name(), &self.settings.source_cache);
+        let name = archive.local_name();
+        let top = &self.settings.source_cache;
         archive
             .filed_under
             .as_ref()
@@ -114,7 +116,7 @@ impl<'a> Locator<'a> {
             .iter()
             .filter_map(|url| format!("{}/{}", url.rsplit_once('/')?.0, patch.file).parse().ok());
         Archive {
-            urls: patch.file.parse().map_or_else(|_| beside.collect(), |own| vec![own]),
+            urls: patch.file.parse().map_or_else(|_| beside.collect(), |named| vec![named]),
             ..patch.as_archive()
         }
     }

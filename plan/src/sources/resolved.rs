@@ -15,14 +15,15 @@ pub const RESOLVED: &str = "-resolved-";
 
 pub fn resolution_in(archive: &Path) -> Result<Resolution> {
     let read = || -> io::Result<Resolution> {
-        let (mut tar, mut lists) = (tar::Archive::new(File::open(archive)?), Resolution::default());
+        let mut tar = tar::Archive::new(File::open(archive)?);
+        let mut lists = Resolution::default();
         for entry in tar.entries_with_seek()? {
             let entry = entry?;
             let path = entry.path()?.into_owned();
             if let Some(name) = path
                 .to_str()
-                .and_then(|own| own.strip_prefix("top/"))
-                .filter(|own| own.ends_with(".lock"))
+                .and_then(|name| name.strip_prefix("top/"))
+                .filter(|inner| inner.ends_with(".lock"))
             {
                 lists
                     .0

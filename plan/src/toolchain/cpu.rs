@@ -33,12 +33,14 @@ impl Cpu {
     /// Whether it can run code that was compiled for the target of that name.
     pub fn runs(&self, target: &str) -> bool {
         let has_all_features = |other: Self| {
-            let (own, needed) = (self.0.all_features(), other.0.all_features());
+            let available = self.0.all_features();
+            let needed = other.0.all_features();
             // The lists name only some of the oldest extensions, and each vendor's others.
             let is_met = |feature: &String| {
-                let is_implied =
-                    IMPLIED.iter().any(|(unlisted, by)| feature == unlisted && own.contains(*by));
-                own.contains(feature) || is_implied || IN_EVERY_X86_64.contains(&&**feature)
+                let is_implied = IMPLIED
+                    .iter()
+                    .any(|(unlisted, by)| feature == unlisted && available.contains(*by));
+                available.contains(feature) || is_implied || IN_EVERY_X86_64.contains(&&**feature)
             };
             other.family() == self.family() && !needed.is_empty() && needed.iter().all(is_met)
         };
@@ -81,11 +83,11 @@ mod tests {
     #[test]
     fn one_vendors_cpu_runs_code_for_anothers_if_it_has_the_instructions() {
         let zen3: Cpu = "zen3".parse().unwrap();
-        assert!(["nehalem", "haswell", "zen2", "x86_64_v3"].iter().all(|own| zen3.runs(own)));
+        assert!(["nehalem", "haswell", "zen2", "x86_64_v3"].iter().all(|target| zen3.runs(target)));
         assert!(
             !["skylake_avx512", "zen4", "neoverse_v1", "bulldozer"]
                 .iter()
-                .any(|own| zen3.runs(own))
+                .any(|target| zen3.runs(target))
         );
     }
 }

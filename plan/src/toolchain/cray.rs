@@ -49,7 +49,7 @@ pub(super) const CCE: Family = behind_drivers("Cray", &[
     ("openmp", "-homp"), ("strict", ""), ("precise", ""), ("loose", ""), ("veryloose", ""),
 ]);
 
-/// Those that are built on LLVM.
+/// Cray's compilers that are built on LLVM.
 pub(super) const CLANG: Family = behind_drivers("LLVM", &[("openmp", "-fopenmp")]);
 
 pub fn is_cray(toolchain: &Toolchain) -> bool {

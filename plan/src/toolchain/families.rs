@@ -12,7 +12,7 @@ pub struct Family {
     pub label: &'static str,
     pub packages: &'static [&'static str],
     pub commands: Commands,
-    /// Those beside or in place of [`COMMON_OPTIONS`].
+    /// The family's options, beside or in place of `COMMON_OPTIONS`.
     pub(super) options: Options,
     /// The flag for the CPU of the host that builds, and that for any CPU.
     pub(super) host_cpu: &'static str,
@@ -171,6 +171,6 @@ impl Family {
     }
 
     pub(super) fn answers_to(&self, word: &str) -> bool {
-        self.packages.iter().chain([&self.label]).any(|own| own.eq_ignore_ascii_case(word))
+        self.packages.iter().chain([&self.label]).any(|known| known.eq_ignore_ascii_case(word))
     }
 }

@@ -113,7 +113,8 @@ fn open_places(build: &Compilers) -> Vec<Place> {
 }
 
 fn open_links(kind: &Kind, build: &Compilers, has_threads: bool) -> Links {
-    let (blas, runtime) = (&[open_blas(build).0], kind.family.fortran_library.as_slice());
+    let blas = &[open_blas(build).0];
+    let runtime = kind.family.fortran_library.as_slice();
     let threads: &[&str] = if has_threads { &["pthread"] } else { &[] };
     let wide = match has_threads {
         true => build.is_on("openmp").then_some("fftw3_omp"),

@@ -18,7 +18,8 @@ fn fftw_for_ranks<'a>(build: &Compilers<'a>) -> Option<&'a String> {
 
 pub(super) fn places(kind: &Kind, build: &Compilers) -> Vec<Place> {
     let Some(top) = top(build) else { return Vec::new() };
-    let (libraries, headers) = (format!("{top}/lib/intel64"), format!("{top}/include"));
+    let libraries = format!("{top}/lib/intel64");
+    let headers = format!("{top}/include");
     let fftw = fftw_for_ranks(build).map_or(libraries.clone(), |root| format!("{root}/lib"));
     let distributed: &[&str] = if kind.has_mpi() { &["BLACS", "SCALAPACK"] } else { &[] };
     vec![
@@ -36,16 +37,16 @@ pub(super) fn links(kind: &Kind, build: &Compilers, has_threads: bool) -> Links 
         if has_threads { format!("mkl_{vendor}_thread") } else { "mkl_sequential".into() };
     let core = [format!("mkl_{interface}_{width}"), threads, "mkl_core".into()];
     let runtime = (!is_intel).then_some("gfortran");
-    let for_threads =
-        [is_intel.then_some("iomp5"), Some("pthread")].map(|own| own.filter(|_| has_threads));
+    let for_threads = [is_intel.then_some("iomp5"), Some("pthread")]
+        .map(|library| library.filter(|_| has_threads));
     let grouped = |group: &[&[String]]| {
         let plain = [runtime].into_iter().chain(for_threads);
         Link { group: group.concat(), plain: plain.flatten().map(Into::into).collect() }
     };
 
     let mpi = if kind.mpi == Some(Mpi::OpenMpi) { "openmpi" } else { "intelmpi" };
-    let (blacs, scalapack) =
-        ([format!("mkl_blacs_{mpi}_{width}")], [format!("mkl_scalapack_{width}")]);
+    let blacs = [format!("mkl_blacs_{mpi}_{width}")];
+    let scalapack = [format!("mkl_scalapack_{width}")];
     let pic = if build.is_on("pic") { "_pic" } else { "" };
     let is_there = |name: &String| {
         top(build).is_some_and(|top| Path::new(&format!("{top}/lib/intel64/lib{name}.a")).exists())

@@ -43,9 +43,9 @@ impl Optarch {
     pub(super) fn flag(&self, family: &Family) -> Option<String> {
         let text = self.0.as_deref()?;
         let mut by_family = text.split(';').filter_map(|part| part.split_once(':'));
-        let own =
+        let of_family =
             by_family.find_map(|(name, flags)| family.answers_to(name.trim()).then_some(flags));
-        let flags = if text.contains(':') { own?.trim() } else { text };
+        let flags = if text.contains(':') { of_family?.trim() } else { text };
         Some(spelled_out(flags, family))
     }
 }

@@ -60,8 +60,8 @@ impl Optarch {
         let best = |is_known: &dyn Fn(&Target) -> bool| {
             TARGETS
                 .iter()
-                .find(|own| cpu.runs(own.name) && is_known(own))
-                .map_or("", |own| own.flag)
+                .find(|target| cpu.runs(target.name) && is_known(target))
+                .map_or("", |target| target.flag)
         };
         let has = |first| version.is_none_or(|version| release(version) >= first);
         let level = best(&|target| target.name.starts_with("x86_64")).strip_prefix("-march=");

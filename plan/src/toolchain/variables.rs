@@ -24,7 +24,7 @@ enum Gives {
     /// An MPI's wrapper for the compiler.
     Wrapper(Language),
     Flags(Language),
-    /// Those for speed and the CPU, and those for the precision of arithmetic.
+    /// The flags for speed and the CPU. The next are those for the precision of arithmetic.
     SpeedFlags,
     PrecisionFlags,
     Libraries,
@@ -217,20 +217,24 @@ impl<'a> Compilers<'a> {
             C | Cxx => ("oneapi_c_cxx", classic.c_until),
         };
         let version =
-            self.loaded.0.get(classic.version_variable).map_or((0, 0), |own| release(own));
+            self.loaded.0.get(classic.version_variable).map_or((0, 0), |version| release(version));
         let chosen = |option: &str| self.option(option).and_then(Value::as_bool);
         (!chosen("oneapi").or(chosen(option)).unwrap_or(version >= until)).then_some(classic)
     }
 
     fn compiler(&self, language: Language) -> &'static str {
         let language = if language == Cxx && self.is_on("cciscxx") { C } else { language };
-        let commands: Commands =
-            self.classic(language).map_or(self.family.commands, |own| own.commands);
+        let commands: Commands = self
+            .classic(language)
+            .map_or(self.family.commands, |classic_family| classic_family.commands);
         commands[language as usize]
     }
 
     fn flags_of(&self, option: &str) -> &'static str {
-        let classic = self.classic(C).and(self.classic(Fortran)).map_or(&[][..], |own| own.options);
+        let classic = self
+            .classic(C)
+            .and(self.classic(Fortran))
+            .map_or(&[][..], |classic_family| classic_family.options);
         let mut all = classic
             .iter()
             .chain(of_drivers(self.kind))
@@ -252,14 +256,15 @@ impl<'a> Compilers<'a> {
             _ if self.is_bare() => None,
             _ if self.is_cray() => cray::target_module(&self.optarch),
             _ if self.kind.is_none() => self.optarch.flag(self.family),
-            Some(Value::String(own)) => Some(spelled_out(own, self.family)),
+            Some(Value::String(stated)) => Some(spelled_out(stated, self.family)),
             Some(_) if !self.is_on("optarch") && !self.optarch.is_generic() => None,
             _ => self.optarch.flag(self.family).or(Some(self.family.host_cpu.into())),
         }
     }
 
     fn speed_flags(&self) -> String {
-        let (mut level, mut vectors) = (self.first_on(&LEVELS, "defaultopt"), "");
+        let mut level = self.first_on(&LEVELS, "defaultopt");
+        let mut vectors = "";
         if self.kind.is_none() || self.option("vectorize").is_some() {
             level = level.split(' ').next().unwrap_or(level);
         }
@@ -279,7 +284,7 @@ impl<'a> Compilers<'a> {
             return self.speed_flags();
         }
         let text = |option: &str| self.option(option).and_then(Value::as_str).unwrap_or_default();
-        let own = match language {
+        let of_language = match language {
             Fortran => self.all_on(&FOR_FORTRAN),
             _ if self.is_on("cstd") => {
                 joined([&*format!("-std={}", text("cstd")), &self.all_on(&FOR_C)])
@@ -288,6 +293,6 @@ impl<'a> Compilers<'a> {
         };
         let extra = text(&format!("extra_{}", variable.to_lowercase()));
         let precision = self.first_on(&PRECISIONS, "defaultprec");
-        joined([&self.speed_flags(), precision, &self.all_on(&FOR_ALL), &own, extra])
+        joined([&self.speed_flags(), precision, &self.all_on(&FOR_ALL), &of_language, extra])
     }
 }

@@ -42,7 +42,8 @@ impl Tree {
 
     /// Each path that leads to the install.
     pub fn paths(&self, module: &ModuleName) -> Vec<PathBuf> {
-        let (prefix, mut all) = (self.prefix(module), self.build_paths(module));
+        let prefix = self.prefix(module);
+        let mut all = self.build_paths(module);
         let real = prefix.canonicalize().ok();
         all.retain(|path| path.canonicalize().ok() == real);
         [vec![prefix], all].concat()
@@ -114,6 +115,6 @@ impl Tree {
         // Another host may know the tree by another path.
         let here =
             |path: &Path| self.prefix(module).with_file_name(path.file_name().unwrap_or_default());
-        Ok(found.map(|own| Candidate { prefix: here(&own.prefix), ..own }))
+        Ok(found.map(|candidate| Candidate { prefix: here(&candidate.prefix), ..candidate }))
     }
 }

@@ -26,7 +26,7 @@ impl Tree {
     /// The tree's own folder of modules, then those on `MODULEPATH`, each with whether it is the first.
     pub(super) fn module_tops(&self) -> impl Iterator<Item = (&Path, bool)> {
         let others = self.other_modules.get_or_init(|| {
-            let own = self.modules().canonicalize().ok();
+            let of_this_tree = self.modules().canonicalize().ok();
             let listed = std::env::var_os("MODULEPATH").unwrap_or_default();
             let listed = std::env::split_paths(&listed).filter(|folder| folder.is_absolute());
             // A level of a hierarchy stands for the whole of that.
@@ -36,7 +36,9 @@ impl Tree {
                 [core.or(all).map(Path::to_path_buf), Some(folder.clone())]
             });
             tops.flatten()
-                .filter(|top: &PathBuf| top.canonicalize().is_ok_and(|real| Some(real) != own))
+                .filter(|top: &PathBuf| {
+                    top.canonicalize().is_ok_and(|real| Some(real) != of_this_tree)
+                })
                 .collect()
         });
         [(&*self.all_modules, true)].into_iter().chain(others.iter().map(|top| (&**top, false)))
@@ -58,8 +60,8 @@ impl Tree {
                     is_in_tree,
                 };
                 forms.iter().flatten().find_map(|(address, syntax)| {
-                    let (file, aliases) =
-                        (top.join(address.path(*syntax)), top.join(address.alias_path(*syntax)));
+                    let file = top.join(address.path(*syntax));
+                    let aliases = top.join(address.alias_path(*syntax));
                     // One of this tree's own without a receipt has lost its install.
                     let is_module = |text: &Vec<u8>| {
                         (*syntax == Syntax::Lua || text.starts_with(b"#%Module"))

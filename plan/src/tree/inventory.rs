@@ -49,8 +49,8 @@ impl Inventory {
             inventory.receipts.insert(module, receipt);
         }
         for (module, mut all) in tree.all_modules() {
-            all.retain(|own| own.text.writer != "rbuild");
-            for needed in BTreeSet::from_iter(all.iter().flat_map(|own| &own.needs)) {
+            all.retain(|linked| linked.text.writer != "rbuild");
+            for needed in BTreeSet::from_iter(all.iter().flat_map(|linked| &linked.needs)) {
                 let users = inventory.direct_dependents.entry(needed.clone()).or_default();
                 users.extend((!users.contains(&module)).then(|| module.clone()));
             }
@@ -61,7 +61,7 @@ impl Inventory {
         Ok(inventory)
     }
 
-    /// Those that rbuild has installed.
+    /// The packages that rbuild has installed.
     pub fn modules(&self) -> impl Iterator<Item = &ModuleName> {
         self.receipts.keys()
     }
@@ -117,7 +117,8 @@ impl Inventory {
 
     /// What the package's module loads, whoever has built it.
     pub fn loads<'a>(&'a self, module: &ModuleName) -> Vec<&'a ModuleName> {
-        let of_others = self.others.get(module).into_iter().flatten().flat_map(|own| &own.needs);
+        let of_others =
+            self.others.get(module).into_iter().flatten().flat_map(|linked| &linked.needs);
         self.receipt(module).into_iter().flat_map(Receipt::run_modules).chain(of_others).collect()
     }
 }

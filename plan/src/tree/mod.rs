@@ -59,7 +59,7 @@ impl Tree {
         }
     }
 
-    /// The same tree, blind to the other modules on `MODULEPATH`.
+    /// This tree, blind to the other modules on `MODULEPATH`.
     pub fn alone(self) -> Self {
         Self { other_modules: Vec::new().into(), ..self }
     }
@@ -176,7 +176,7 @@ impl Tree {
             // Another tool may have rebuilt it, or its install may have been rolled back to.
             Target::Module(module) => {
                 has_receipt(module)
-                    || self.foreign_files(module).is_some_and(|own| !own.join(RECORDS).exists())
+                    || self.foreign_files(module).is_some_and(|found| !found.join(RECORDS).exists())
             }
             Target::External(external) => external.adopted.as_ref().is_none_or(|adopted| {
                 adopted.foreign.file.exists() || has_receipt(&adopted.module)
@@ -193,7 +193,7 @@ impl Tree {
         lost.filter_map(|link| link.target.module())
     }
 
-    /// The same tree with its installs in `folder`, for locks on other things than packages.
+    /// This tree with its installs in `folder`, for locks on other things than packages.
     pub fn with_software(&self, folder: &Path) -> Self {
         Self { software: folder.into(), ..self.clone() }
     }
@@ -209,11 +209,11 @@ impl Tree {
             Receipt::path(&prefix).exists()
                 || self
                     .journal_entry(module)
-                    .is_ok_and(|entry| entry.is_some_and(|own| own.owns_prefix()))
+                    .is_ok_and(|entry| entry.is_some_and(|journal| journal.owns_prefix()))
                 || self.set_aside(module).exists()
                 || self
                     .candidate(module)
-                    .is_ok_and(|found| found.is_some_and(|own| own.prefix == prefix))
+                    .is_ok_and(|found| found.is_some_and(|candidate| candidate.prefix == prefix))
         };
         (files::has_entries(&prefix) && !is_ours()).then_some(prefix)
     }

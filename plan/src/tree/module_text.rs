@@ -48,15 +48,18 @@ fn name_of(path: &Path) -> Option<&str> {
 impl ModuleText {
     /// `None` for a file that is no module.
     pub fn read(file: &Path) -> Option<Self> {
-        let (name, own) = (name_of(files::parent(file))?, name_of(file)?);
-        let (bytes, version) = (fs::read(file).ok()?, own.trim_end_matches(".lua"));
-        let is_module = own.ends_with(".lua") || bytes.starts_with(b"#%Module");
+        let name = name_of(files::parent(file))?;
+        let file_name = name_of(file)?;
+        let bytes = fs::read(file).ok()?;
+        let version = file_name.trim_end_matches(".lua");
+        let is_module = file_name.ends_with(".lua") || bytes.starts_with(b"#%Module");
         if !is_module || [".modulerc", ".version"].contains(&version) || files::is_draft(file) {
             return None;
         }
-        let (text, package) = (String::from_utf8_lossy(&bytes), name.parse::<Name>().ok()?);
+        let text = String::from_utf8_lossy(&bytes);
+        let package = name.parse::<Name>().ok()?;
         let all =
-            |pattern: &'static Pattern| pattern.iter().flat_map(|own| own.captures_iter(&text));
+            |pattern: &'static Pattern| pattern.iter().flat_map(|regex| regex.captures_iter(&text));
         let value = |wanted: &str| {
             all(&VALUE).find(|found| found[1] == *wanted).map(|found| found[2].to_owned())
         };
@@ -64,10 +67,10 @@ impl ModuleText {
         let root = value("root")
             .or_else(|| of_package("EBROOT"))
             .map(PathBuf::from)
-            .filter(|own| own.is_absolute());
+            .filter(|root| root.is_absolute());
         let by_root = root.as_deref().and_then(|root| {
-            let folder =
-                name_of(files::parent(root)).filter(|own| own.eq_ignore_ascii_case(name))?;
+            let folder = name_of(files::parent(root))
+                .filter(|folder_name| folder_name.eq_ignore_ascii_case(name))?;
             Some(ModuleName { name: folder.parse().ok()?, version: name_of(root)?.parse().ok()? })
         });
         let by_name = || {

@@ -19,14 +19,15 @@ pub struct Linked {
 
 /// Whether the module in `own` may mean one in `level`. Another release of its own compiler, or of
 /// its own MPI, is out of its sight, and so is all that lies deeper on another branch.
-fn is_in_sight(level: &Path, own: &Path) -> bool {
+fn is_in_sight(level: &Path, module_folder: &Path) -> bool {
     let parts = |folder: &Path| {
         let words = folder.iter().map(|word| word.to_string_lossy().into_owned());
         let words =
             Vec::from_iter(words.skip_while(|word| word != "Compiler" && word != "MPI").skip(1));
         Vec::from_iter(words.chunks(2).map(<[_]>::to_vec))
     };
-    let (theirs, ours) = (parts(level), parts(own));
+    let theirs = parts(level);
+    let ours = parts(module_folder);
     let is_core = |part: &Vec<String>| part[0] == "GCCcore";
     ours.is_empty()
         || theirs
@@ -40,13 +41,13 @@ impl Tree {
     pub fn all_modules(&self) -> BTreeMap<ModuleName, Vec<Linked>> {
         let entries = WalkDir::new(self.modules()).sort_by_file_name().into_iter().flatten();
         let files = Vec::from_iter(
-            entries.filter(|own| own.file_type().is_file()).map(walkdir::DirEntry::into_path),
+            entries.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path),
         );
         let texts = Vec::from_iter(
             crate::parallel::map(&files, |file| ModuleText::read(file)).into_iter().flatten(),
         );
-        let (mut by_name, mut openers) =
-            (BTreeMap::<&str, Vec<_>>::new(), BTreeMap::<&Path, Vec<_>>::new());
+        let mut by_name = BTreeMap::<&str, Vec<_>>::new();
+        let mut openers = BTreeMap::<&Path, Vec<_>>::new();
         for text in &texts {
             by_name
                 .entry(text.load_name.split('/').next().unwrap_or_default())
@@ -63,11 +64,13 @@ impl Tree {
                     .into_iter()
                     .flatten()
                     .copied()
-                    .filter(|own| own.answers_to(name));
-                let seen =
-                    Vec::from_iter(named.filter(|own| is_in_sight(own.level(), text.level())));
-                let nearest =
-                    Vec::from_iter(seen.iter().copied().filter(|own| own.level() == text.level()));
+                    .filter(|candidate| candidate.answers_to(name));
+                let seen = Vec::from_iter(
+                    named.filter(|candidate| is_in_sight(candidate.level(), text.level())),
+                );
+                let nearest = Vec::from_iter(
+                    seen.iter().copied().filter(|candidate| candidate.level() == text.level()),
+                );
                 if nearest.is_empty() { seen } else { nearest }
             };
             let needed = text
@@ -76,7 +79,9 @@ impl Tree {
                 .flat_map(meant)
                 .chain(openers.get(text.level()).into_iter().flatten().copied());
             let needs = BTreeSet::from_iter(
-                needed.map(|own| own.module.clone()).filter(|own| *own != text.module),
+                needed
+                    .map(|provider| provider.module.clone())
+                    .filter(|needed_module| *needed_module != text.module),
             );
             all.entry(text.module.clone())
                 .or_default()
@@ -92,8 +97,9 @@ impl Tree {
             adopted.module_path.iter().cloned().chain(tops),
         );
         let first = ModuleText::read(&adopted.foreign.file)
-            .map(|own| ModuleText { module: adopted.module.clone(), ..own });
-        let (mut open, mut all) = (Vec::from_iter(first), IndexMap::new());
+            .map(|module_text| ModuleText { module: adopted.module.clone(), ..module_text });
+        let mut open = Vec::from_iter(first);
+        let mut all = IndexMap::new();
         while let Some(text) = open.pop() {
             if all.contains_key(&text.module) {
                 continue;
@@ -104,10 +110,10 @@ impl Tree {
                 let files = places
                     .flat_map(|folder| [folder.join(format!("{name}.lua")), folder.join(name)]);
                 let found = Vec::from_iter(files).iter().find_map(|file| ModuleText::read(file));
-                folders.extend(found.iter().flat_map(|own| own.opens.clone()));
+                folders.extend(found.iter().flat_map(|module_text| module_text.opens.clone()));
                 loaded.extend(found);
             }
-            let needs = loaded.iter().map(|own| own.module.clone()).collect();
+            let needs = loaded.iter().map(|module_text| module_text.module.clone()).collect();
             all.insert(text.module.clone(), Linked { text, needs });
             open.extend(loaded);
         }

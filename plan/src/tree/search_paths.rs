@@ -67,7 +67,7 @@ impl Install<'_> {
         })
     }
 
-    /// Those of [`SearchPaths::Usual`], which externals get too: each folder that has entries.
+    /// The edits of [`SearchPaths::Usual`], which externals get too: each folder that has entries.
     pub fn usual_paths(self) -> Vec<Edit> {
         let mut edits = Vec::new();
         for Rule(variable, folder, _) in self.rules(Usual) {
@@ -82,7 +82,7 @@ impl Install<'_> {
         edits
     }
 
-    /// Those of [`SearchPaths::Ruled`], for blocks and recipes to change.
+    /// The rules of [`SearchPaths::Ruled`], for blocks and recipes to change.
     pub fn first_rules(self) -> Rules {
         let mut rules = Rules::new();
         for &Rule(variable, pattern, _) in self.rules(Ruled) {
@@ -106,10 +106,10 @@ impl Install<'_> {
                 let value = self.final_path(&path).display().to_string();
                 let edit = match (&rule.separator, rule.append) {
                     (None, false) => Edit::Prepend { name: name.clone(), value },
-                    (own, at_end) => Edit::Extend {
+                    (given_separator, at_end) => Edit::Extend {
                         name: name.clone(),
                         value,
-                        separator: own.clone().unwrap_or(":".into()),
+                        separator: given_separator.clone().unwrap_or(":".into()),
                         at_end,
                     },
                 };

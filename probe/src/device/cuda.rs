@@ -116,7 +116,8 @@ impl Cuda {
         let library = foreign::open(&["libcuda.so.1"]).map_err(OpenError::NoneSeen)?;
         let api = Api::load(library)?;
         let [mut count, mut version, mut device, mut major, mut minor] = [0; 5];
-        let (mut context, mut name) = (null_mut(), [0_u8; 256]);
+        let mut context = null_mut();
+        let mut name = [0_u8; 256];
         let mut events = [null_mut(); 2];
         // SAFETY: each pointer is to a local of the type and size that the call writes.
         unsafe {
@@ -167,7 +168,9 @@ impl Cuda {
 
     /// Waits for the work that `start` queues, and returns its seconds on the device.
     fn timed(&self, action: &str, start: impl FnOnce() -> c_int) -> Result<f64> {
-        let (api, [before, after], mut milliseconds) = (&self.api, self.events, 0.0);
+        let api = &self.api;
+        let [before, after] = self.events;
+        let mut milliseconds = 0.0;
         // SAFETY: both events are live, and the last call writes one float.
         unsafe {
             api.check(action, (api.record)(before, null_mut()))?;
@@ -201,7 +204,8 @@ impl Device for Cuda {
     }
 
     fn allocate(&self, kind: Kind, bytes: usize) -> Result<*mut c_void> {
-        let (api, mut address) = (&self.api, 0);
+        let api = &self.api;
+        let mut address = 0;
         // SAFETY: the call writes one address.
         let status = unsafe {
             match (kind, &self.pool) {
@@ -252,7 +256,8 @@ impl Device for Cuda {
     fn launch(&self, launch: &Launch) -> Result<f64> {
         let module = *self.module.get().ok_or("the kernels are not loaded")?;
         let name = CString::new(launch.kernel.to_string()).unwrap_or_default();
-        let (mut function, mut parameters) = (null_mut(), launch.parameters());
+        let mut function = null_mut();
+        let mut parameters = launch.parameters();
         let Launch { grid: [grid_x, grid_y], block: [block_x, block_y], .. } = *launch;
         // SAFETY: a `Launch` has the kernel's arguments, for arrays that are long enough.
         unsafe {
@@ -260,7 +265,8 @@ impl Device for Cuda {
                 "find a kernel",
                 (self.api.function)(&mut function, module, name.as_ptr()),
             )?;
-            let (stream, extra) = (null_mut(), null_mut());
+            let stream = null_mut();
+            let extra = null_mut();
             let start = || {
                 (self.api.launch)(
                     function,

@@ -105,7 +105,9 @@ impl Hip {
     pub(super) fn open(local_rank: usize) -> std::result::Result<Self, OpenError> {
         let library = foreign::open(LIBRARIES).map_err(OpenError::NoneSeen)?;
         let api = Api::load(library)?;
-        let (mut count, mut version, mut name) = (0, 0, [0_u8; 256]);
+        let mut count = 0;
+        let mut version = 0;
+        let mut name = [0_u8; 256];
         let mut events = [null_mut(); 2];
         // SAFETY: each pointer is to a local of the type and size that the call writes.
         let device = unsafe {
@@ -138,7 +140,9 @@ impl Hip {
 
     /// Waits for the work that `start` queues, and returns its seconds on the device.
     fn timed(&self, action: &str, start: impl FnOnce() -> c_int) -> Result<f64> {
-        let (api, [before, after], mut milliseconds) = (&self.api, self.events, 0.0);
+        let api = &self.api;
+        let [before, after] = self.events;
+        let mut milliseconds = 0.0;
         // SAFETY: both events are live, and the last call writes one float.
         unsafe {
             api.check(action, (api.record)(before, null_mut()))?;
@@ -160,7 +164,8 @@ impl Device for Hip {
     }
 
     fn allocate(&self, kind: Kind, bytes: usize) -> Result<*mut c_void> {
-        let (api, mut pointer) = (&self.api, null_mut());
+        let api = &self.api;
+        let mut pointer = null_mut();
         // SAFETY: the call writes one pointer.
         let status = unsafe {
             match (kind, &self.pool) {
@@ -210,7 +215,8 @@ impl Device for Hip {
     fn launch(&self, launch: &Launch) -> Result<f64> {
         let (module, _) = self.kernels.get().ok_or("the kernels are not loaded")?;
         let name = CString::new(launch.kernel.to_string()).unwrap_or_default();
-        let (mut function, mut parameters) = (null_mut(), launch.parameters());
+        let mut function = null_mut();
+        let mut parameters = launch.parameters();
         let Launch { grid: [grid_x, grid_y], block: [block_x, block_y], .. } = *launch;
         // SAFETY: a `Launch` has the kernel's arguments, for arrays that are long enough.
         unsafe {
@@ -218,7 +224,8 @@ impl Device for Hip {
                 "find a kernel",
                 (self.api.function)(&mut function, *module, name.as_ptr()),
             )?;
-            let (stream, extra) = (null_mut(), null_mut());
+            let stream = null_mut();
+            let extra = null_mut();
             let start = || {
                 (self.api.launch)(
                     function,

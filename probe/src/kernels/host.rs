@@ -66,11 +66,13 @@ impl Plan {
         output: &mut [f64],
         body: impl Fn(&[f64], &mut [f64]),
     ) {
-        let (mut from, mut to) = (0, 0);
+        let mut from = 0;
+        let mut to = 0;
         if self.wraps {
             for _ in 0..self.count {
                 body(&input[from..][..spans[0]], &mut output[to..][..spans[1]]);
-                (from, to) = (self.from.next(from), self.to.next(to));
+                from = self.from.next(from);
+                to = self.to.next(to);
             }
             return;
         }
@@ -80,7 +82,8 @@ impl Plan {
                 .map(|size| size.min(isize::MAX as usize));
         for _ in 0..self.count {
             body(&input[from..from + from_span], &mut output[to..to + to_span]);
-            (from, to) = (from + from_delta, to + to_delta);
+            from += from_delta;
+            to += to_delta;
         }
     }
 
@@ -117,13 +120,14 @@ impl Plan {
 
     #[inline(always)]
     fn any_length(&self, input: &[f64], output: &mut [f64]) {
-        let (from, to, spans) =
-            (&self.from.offsets[..], &self.to.offsets[..], [self.from.span, self.to.span]);
+        let from = &self.from.offsets[..];
+        let to = &self.to.offsets[..];
+        let spans = [self.from.span, self.to.span];
         match (self.from.is_run, self.to.is_run) {
             (true, true) => self.each_iteration(spans, input, output, copy_run),
             (false, true) => self.each_iteration(spans, input, output, |i, o| {
-                let ((o_fours, o_rest), (fours, rest)) =
-                    (o.as_chunks_mut::<4>(), from.as_chunks::<4>());
+                let (o_fours, o_rest) = o.as_chunks_mut::<4>();
+                let (fours, rest) = from.as_chunks::<4>();
                 o_fours
                     .iter_mut()
                     .zip(fours)
@@ -131,7 +135,8 @@ impl Plan {
                 o_rest.iter_mut().zip(rest).for_each(|(o, &from)| *o = i[from]);
             }),
             (true, false) => self.each_iteration(spans, input, output, |i, o| {
-                let ((i_fours, i_rest), (fours, rest)) = (i.as_chunks::<4>(), to.as_chunks::<4>());
+                let (i_fours, i_rest) = i.as_chunks::<4>();
+                let (fours, rest) = to.as_chunks::<4>();
                 i_fours.iter().zip(fours).for_each(|(i, to)| (0..4).for_each(|j| o[to[j]] = i[j]));
                 i_rest.iter().zip(rest).for_each(|(&i, &to)| o[to] = i);
             }),
@@ -141,8 +146,8 @@ impl Plan {
                 })
             }
             (false, false) => self.each_iteration(spans, input, output, |i, o| {
-                let ((from_fours, from_rest), (to_fours, to_rest)) =
-                    (from.as_chunks::<4>(), to.as_chunks::<4>());
+                let (from_fours, from_rest) = from.as_chunks::<4>();
+                let (to_fours, to_rest) = to.as_chunks::<4>();
                 from_fours
                     .iter()
                     .zip(to_fours)

@@ -141,8 +141,10 @@ pub fn time_on_device(
     seed: u64,
     before_run: &mut dyn FnMut(),
 ) -> Result<Result<Vec<f64>>> {
-    let (prepared, values) = (Prepared::new(workload, Some(device))?, input(workload, seed)?);
-    let (input, mut output) = (prepared.place(&values)?, prepared.place(&blank_output(workload)?)?);
+    let prepared = Prepared::new(workload, Some(device))?;
+    let values = input(workload, seed)?;
+    let input = prepared.place(&values)?;
+    let mut output = prepared.place(&blank_output(workload)?)?;
     prepared.run(&input, &mut output)?;
     let only_loads = matches!(workload.kernel, Kernel::Gather | Kernel::MultiGather);
     let least = if only_loads { f64::INFINITY } else { 0.0 };
@@ -163,7 +165,8 @@ pub fn time_on_host(
     before_run: &mut dyn FnMut(),
 ) -> Result<Result<Vec<f64>>> {
     let shares = workload.shares(threads);
-    let (start, end) = (Barrier::new(shares.len()), Barrier::new(shares.len()));
+    let start = Barrier::new(shares.len());
+    let end = Barrier::new(shares.len());
     let work = |share: &Workload, before_run: &mut dyn FnMut()| {
         let plan = host::Plan::new(share);
         // A thread without memory still keeps step, or the others would wait for ever.
@@ -186,11 +189,11 @@ pub fn time_on_host(
     let results = thread::scope(|scope| {
         let others: Vec<_> =
             shares[1..].iter().map(|share| scope.spawn(|| work(share, &mut || ()))).collect();
-        let own = work(&shares[0], before_run);
+        let of_first_share = work(&shares[0], before_run);
         let others = others
             .into_iter()
             .map(|thread| thread.join().unwrap_or(Err("a thread crashed".into())));
-        [own].into_iter().chain(others).collect::<Result<Result<Vec<_>>>>()
+        [of_first_share].into_iter().chain(others).collect::<Result<Result<Vec<_>>>>()
     })?;
     Ok(results.map(|threads| {
         let whole_run = |run: usize| {

@@ -65,7 +65,8 @@ mod tests {
     #[test]
     fn only_a_value_that_some_iteration_wrote_is_accepted() {
         let entry = serde_json::json!({ "pattern": "0,2", "delta": 1, "count": 2 });
-        let (workload, input) = (Workload::from_json(&entry).unwrap(), [10.0, 11.0, 12.0, 13.0]);
+        let workload = Workload::from_json(&entry).unwrap();
+        let input = [10.0, 11.0, 12.0, 13.0];
         let verdicts = |output: [f64; 3]| {
             [Order::Sequential, Order::Any]
                 .map(|order| check(&workload, &input, &output, order).is_ok())

@@ -54,7 +54,8 @@ fn too_large() -> String {
 }
 
 fn uniform(count: &str, stride: &str, delta: Option<&str>) -> Result<Pattern> {
-    let (count, stride) = (length(count)?, number(stride)?);
+    let count = length(count)?;
+    let stride = number(stride)?;
     let span = count.checked_mul(stride).ok_or_else(too_large)?;
     let delta = delta.map(|text| if text == "NR" { Ok(span) } else { number(text) }).transpose()?;
     Ok(Pattern { indices: (0..count).map(|position| position * stride).collect(), delta })
@@ -62,7 +63,9 @@ fn uniform(count: &str, stride: &str, delta: Option<&str>) -> Result<Pattern> {
 
 /// Each index is the last one plus 1, or at the given places plus a gap.
 fn mostly_stride_1(count: &str, places: &str, gaps: &str) -> Result<Pattern> {
-    let (count, places, gaps) = (length(count)?, numbers(places)?, numbers(gaps)?);
+    let count = length(count)?;
+    let places = numbers(places)?;
+    let gaps = numbers(gaps)?;
     if gaps.len() != 1 && gaps.len() != places.len() {
         return Err("give one gap, or one for each place".into());
     }
@@ -82,7 +85,9 @@ fn mostly_stride_1(count: &str, places: &str, gaps: &str) -> Result<Pattern> {
 
 /// The centre of a stencil and `order` points each way along each dimension.
 fn laplacian(dimensions: &str, order: &str, size: &str) -> Result<Pattern> {
-    let (dimensions, order, size) = (length(dimensions)?, length(order)?, length(size)?);
+    let dimensions = length(dimensions)?;
+    let order = length(order)?;
+    let size = length(size)?;
     if dimensions.saturating_mul(order) >= MAX_INDICES / 2 {
         return Err(format!("it has more than {MAX_INDICES} indices"));
     }

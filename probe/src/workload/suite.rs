@@ -92,13 +92,13 @@ fn read(path: &Path) -> Result<Vec<Workload>> {
         .collect()
 }
 
-struct Entry<'a>(&'a Map<String, Value>);
+struct SuiteEntry<'a>(&'a Map<String, Value>);
 
-impl Entry<'_> {
+impl SuiteEntry<'_> {
     fn get(&self, key: &str) -> Option<&Value> {
         self.0
             .iter()
-            .find(|(own, value)| own.eq_ignore_ascii_case(key) && !value.is_null())
+            .find(|(entry_key, value)| entry_key.eq_ignore_ascii_case(key) && !value.is_null())
             .map(|(_, value)| value)
     }
 
@@ -170,7 +170,7 @@ fn whole_number(value: &Value) -> Option<usize> {
 
 impl Workload {
     pub fn from_json(entry: &Value) -> Result<Self> {
-        let entry = Entry(entry.as_object().ok_or("it is not a JSON object")?);
+        let entry = SuiteEntry(entry.as_object().ok_or("it is not a JSON object")?);
         if let Some(unknown) =
             entry.0.keys().find(|key| !KEYS.iter().any(|known| known.eq_ignore_ascii_case(key)))
         {

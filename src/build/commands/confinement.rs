@@ -47,19 +47,22 @@ impl<'a> Confinement<'a> {
         let others = instructions.loaded().filter(|provided| !provided.is_in_system_prefix());
         let roots = others.filter_map(|provided| provided.root.as_ref());
         let outside = roots.filter(|root| !root.starts_with(&tree.software));
-        let guarded =
-            Vec::from_iter(outside.chain([&tree.modules, &tree.software]).map(|own| real(own)));
+        let guarded = Vec::from_iter(
+            outside.chain([&tree.modules, &tree.software]).map(|folder| real(folder)),
+        );
 
         // A site keeps such a variable for the sake of a cache or a scratch folder.
         let passed = settings.clean_environment().0.into_values().chain(std::env::var("TMPDIR"));
         let named = passed.map(PathBuf::from).filter(|path| path.is_absolute() && path.is_dir());
         let named = named
             .filter(|path| !settings.system_path.contains(path) && !is_system_prefix(path))
-            .map(|own| real(&own));
-        let named = named.filter(|path| !guarded.iter().any(|own| path.starts_with(own)));
-        let mut common =
-            Vec::from_iter(COMMON_PLACES.map(|own| real(Path::new(own))).into_iter().chain(named));
-        let holds_guarded = |place: &PathBuf| guarded.iter().any(|own| own.starts_with(place));
+            .map(|path| real(&path));
+        let named = named.filter(|path| !guarded.iter().any(|install| path.starts_with(install)));
+        let mut common = Vec::from_iter(
+            COMMON_PLACES.map(|place| real(Path::new(place))).into_iter().chain(named),
+        );
+        let holds_guarded =
+            |place: &PathBuf| guarded.iter().any(|install| install.starts_with(place));
         let mounts = (!has_landlock() || common.iter().any(holds_guarded)) && can_mount();
         common.retain(|place| mounts || !holds_guarded(place));
 
@@ -110,7 +113,7 @@ impl<'a> Confinement<'a> {
         match self.mounts {
             false => fence,
             // A mount protects the folder behind a link, and not the link.
-            true if self.neighbours().iter().any(|own| own.is_symlink()) => {
+            true if self.neighbours().iter().any(|neighbour| neighbour.is_symlink()) => {
                 Fence { read_only: self.guarded.clone(), ..fence }
             }
             true => self.with_parent(fence),
@@ -127,9 +130,9 @@ impl<'a> Confinement<'a> {
 
     fn with_parent(&self, mut fence: Fence) -> Fence {
         let prefix = real(&self.instructions.prefix);
-        fence.writable.retain(|own| *own != prefix);
+        fence.writable.retain(|place| *place != prefix);
         fence.writable.extend(fence.parent.take());
-        let neighbours = self.neighbours().into_iter().map(|own| real(&own));
+        let neighbours = self.neighbours().into_iter().map(|neighbour| real(&neighbour));
         fence.read_only = neighbours.chain(self.guarded.clone()).filter(|_| can_mount()).collect();
         fence
     }
@@ -138,8 +141,9 @@ impl<'a> Confinement<'a> {
     fn neighbours(&self) -> Vec<PathBuf> {
         let Instructions { plan, module, prefix, .. } = self.instructions;
         let versions = plan.tree.traces(&module.name).into_iter();
-        let places = versions.flat_map(|own| [plan.tree.prefix(&own), plan.tree.previous(&own)]);
-        places.filter(|own| own != prefix && own.exists()).collect()
+        let places =
+            versions.flat_map(|version| [plan.tree.prefix(&version), plan.tree.previous(&version)]);
+        places.filter(|place| place != prefix && place.exists()).collect()
     }
 
     /// The build's own `result`, unless a command that could write to another install has done so.
@@ -186,7 +190,8 @@ impl<'a> Confinement<'a> {
             }
             other => touched.contains(Path::new(other.path())),
         };
-        let volatile = Receipt::read(install).ok().flatten().map(|own| own.spec.sanity.volatile);
+        let volatile =
+            Receipt::read(install).ok().flatten().map(|receipt| receipt.spec.sanity.volatile);
         let drift = Manifest::drift(install, &volatile.unwrap_or_default()).unwrap_or_default();
         drift
             .into_iter()

@@ -42,7 +42,9 @@ impl Log {
     pub fn hide_secrets(&self) -> Result<()> {
         let hide = || -> std::io::Result<()> {
             let file = File::options().read(true).write(true).open(&self.path)?;
-            let (mut reader, mut line, mut offset) = (BufReader::new(&file), Vec::new(), 0);
+            let mut reader = BufReader::new(&file);
+            let mut line = Vec::new();
+            let mut offset = 0;
             while (&mut reader).take(MAX_LINE).read_until(b'\n', &mut line)? > 0 {
                 secrets::find(&line).try_for_each(|at| {
                     file.write_all_at(&vec![b'*'; at.len()], offset + at.start as u64)
@@ -68,7 +70,8 @@ impl Log {
 
     /// The first errors after `offset`, then the last lines.
     pub fn excerpt(&self, offset: u64) -> Vec<String> {
-        let (mut errors, mut tail) = (Vec::new(), VecDeque::new());
+        let mut errors = Vec::new();
+        let mut tail = VecDeque::new();
         // Of a flood, only the end is read.
         let offset = offset
             .max(self.file.metadata().map_or(0, |found| found.len()).saturating_sub(MAX_SEARCHED));

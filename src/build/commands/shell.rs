@@ -18,7 +18,7 @@ pub type Deadline = Option<(Instant, Duration)>;
 
 pub struct Shell<'a> {
     pub work: &'a Work<'a>,
-    /// Those for the dependency set that is at work.
+    /// The instructions for the dependency set that is at work.
     pub instructions: &'a Instructions<'a>,
     pub confinement: &'a Confinement<'a>,
     pub log: Log,

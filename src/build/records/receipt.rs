@@ -21,7 +21,7 @@ pub fn draft_receipt(work: &Work, sources: &[Fetched], environment: Vec<Edit>) -
     let used = |fetched: &Fetched| UsedSource {
         file: fetched.path.file_name().unwrap_or_default().to_string_lossy().into(),
         sha256: fetched.sha256.clone(),
-        path: fetched.path.canonicalize().ok().map(|own| own.display().to_string()),
+        path: fetched.path.canonicalize().ok().map(|real_path| real_path.display().to_string()),
     };
     let sums = Vec::from_iter(sources.iter().map(|source| &*source.sha256));
     Receipt {

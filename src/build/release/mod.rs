@@ -101,7 +101,7 @@ fn as_published_with_group(work: &Work, receipt: Receipt) -> Result<Receipt> {
     Ok(receipt)
 }
 
-/// Those files are not carried over, because the new install may be meant to differ there too.
+/// A site's files are not carried over, because the new install may be meant to differ there too.
 fn warn_of_sites_files(work: &Work) {
     let old = work.install_path();
     if !Receipt::path(&old).exists() {

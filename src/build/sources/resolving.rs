@@ -78,8 +78,9 @@ pub fn resolve(
     ]);
     let pinned = plan.items[id].pinned.as_ref();
     let unpinned = |path: &Path| {
-        pinned
-            .map_or(Ok(Vec::new()), |own| resolution_in(path).map(|found| found.lines_beyond(own)))
+        pinned.map_or(Ok(Vec::new()), |pinned| {
+            resolution_in(path).map(|found| found.lines_beyond(pinned))
+        })
     };
     let named = |origins: String| {
         let name = format!(
@@ -105,7 +106,7 @@ pub fn resolve(
     }
 
     on_download(archive.local_name());
-    for (list, lines) in pinned.iter().flat_map(|own| &own.0) {
+    for (list, lines) in pinned.iter().flat_map(|pinned| &pinned.0) {
         let inner =
             Path::new(list).iter().filter(|part| !["/", ".."].map(OsStr::new).contains(part));
         files::write_unsynced(
@@ -115,8 +116,8 @@ pub fn resolve(
     }
     let start = work.unpack(sources, &patches)?;
     work.run(&work.resolver.download, &start)?;
-    let (path, resolved) =
-        (locator.cached(archive.local_name()), Path::new(&work.pass.context.resolved_dir));
+    let path = locator.cached(archive.local_name());
+    let resolved = Path::new(&work.pass.context.resolved_dir);
     let draft = files::draft(&path)?;
     pack(resolved, |_| true, BufWriter::new(draft.as_file())).on("write", &path)?;
     let others = unpinned(draft.path())?;
@@ -141,7 +142,7 @@ pub fn resolution(plan: &Plan, id: ItemId) -> Result<Option<Resolution>> {
         .flat_map(|part| &part.sources)
         .map(|source| fetch::fetch(&locator, source, &|_| {}));
     let archive = resolve(plan, id, &sources.collect::<Result<Vec<_>>>()?, &|_| {})?;
-    archive.map(|own| resolution_in(&own.path)).transpose()
+    archive.map(|archive| resolution_in(&archive.path)).transpose()
 }
 
 impl<'a> Resolving<'a> {
@@ -174,7 +175,8 @@ impl<'a> Resolving<'a> {
 
     /// Returns the folder where commands start.
     fn unpack(&self, sources: &[Fetched], patches: &[Vec<u8>]) -> Result<PathBuf> {
-        let (spec, top) = (self.pass.spec, Path::new(&self.pass.context.source_top));
+        let spec = self.pass.spec;
+        let top = Path::new(&self.pass.context.source_top);
         files::create_folder(top)?;
         for (source, fetched) in spec.sources.iter().zip(sources) {
             let inner = source.target_folder().map(AsRef::as_ref);

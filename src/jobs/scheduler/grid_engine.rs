@@ -98,8 +98,10 @@ impl Scheduler for GridEngine {
                 if is_exclusive { place.cores } else { (tasks * cores_per_task).min(place.cores) },
             ),
         };
-        let (log, folder) = (job.log().display().to_string(), job.folder().display().to_string());
-        let (slots, after) = (slots.to_string(), after.join(","));
+        let log = job.log().display().to_string();
+        let folder = job.folder().display().to_string();
+        let slots = slots.to_string();
+        let after = after.join(",");
         let limit = place.time_limit.map(|seconds| {
             format!("s_rt={},h_rt={}", clock(seconds), clock(seconds + GRACE_SECONDS))
         });

@@ -81,7 +81,7 @@ pub fn detect() -> Option<SchedulerKind> {
 /// what a job does, or what a command prints.
 fn is_withheld(name: &str, value: &str) -> bool {
     let names_cluster =
-        ["SLURM_CONF", "SLURM_CLUSTERS", "SLURM_JWT"].iter().any(|own| name.starts_with(own));
+        ["SLURM_CONF", "SLURM_CLUSTERS", "SLURM_JWT"].iter().any(|start| name.starts_with(start));
     let is_of_outer_job = name.starts_with("SLURM_") && !names_cluster;
     is_of_outer_job
         || ["RBUILD_", "SQUEUE_", "SINFO_", "SCANCEL_", "BASH_FUNC_"].iter().any(|start| name.starts_with(start))
@@ -92,8 +92,8 @@ fn is_withheld(name: &str, value: &str) -> bool {
 
 /// The standard output of one of the scheduler's commands.
 pub fn ask(words: &[impl AsRef<str>]) -> Result<String> {
-    let (mut environment, program) =
-        (Environment::of_caller(), words.first().map_or("", AsRef::as_ref));
+    let mut environment = Environment::of_caller();
+    let program = words.first().map_or("", AsRef::as_ref);
     environment.0.retain(|name, value| !is_withheld(name, value));
     let mut command = environment.command(program);
     let output =

@@ -79,7 +79,7 @@ fn parse_node(line: &str) -> Option<Node> {
 
 /// Only `a&b` and `a|b` are understood. Any other form may fit, as far as rbuild can tell.
 fn has_features(node: &Node, constraint: &str) -> bool {
-    let has = |feature: &str| node.features.iter().any(|own| own == feature.trim());
+    let has = |feature: &str| node.features.iter().any(|offered| offered == feature.trim());
     constraint.contains(['[', '(', '*'])
         || constraint.split('|').any(|all| all.split(['&', ',']).all(has))
 }
@@ -105,7 +105,8 @@ impl Scheduler for Slurm {
     }
 
     fn nodes_of(&self, group: &HostGroup) -> Result<Vec<Node>> {
-        let (mut nodes, others) = (self.in_partition(group)?, self.hosts_outside(group)?);
+        let mut nodes = self.in_partition(group)?;
+        let others = self.hosts_outside(group)?;
         nodes.retain(|node| {
             !others.contains(&node.name)
                 && group.constraint.iter().all(|constraint| has_features(node, constraint))
@@ -127,7 +128,8 @@ impl Scheduler for Slurm {
     }
 
     fn submit_command(&self, job: &Job, place: &Place, after: &[String]) -> Vec<String> {
-        let (Size { nodes, tasks, cores_per_task, is_exclusive }, group) = (job.size, &place.group);
+        let Size { nodes, tasks, cores_per_task, is_exclusive } = job.size;
+        let group = &place.group;
         let cores = if is_exclusive {
             place.cores
         } else {

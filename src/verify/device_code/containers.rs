@@ -24,7 +24,8 @@ const MAX_NAME: u64 = 4096;
 
 /// The device code of an ELF file or a static library. Any other file has none.
 pub fn targets_in(path: &Path) -> io::Result<BTreeSet<Target>> {
-    let (file, mut found) = (File::open(path)?, BTreeSet::new());
+    let file = File::open(path)?;
+    let mut found = BTreeSet::new();
     let data = &ReadCache::new(file.try_clone()?);
     let members = match ArchiveFile::parse(data) {
         Ok(archive) if !archive.is_thin() => {
@@ -149,7 +150,8 @@ impl Section<'_> {
             3 => Some(number(&bytes::<24>(&mut self)?[..8])),
             _ => return Err(damaged("a compressed offload bundle")),
         };
-        let (stream_start, mut packed) = (self.rest.start, BufReader::new(self));
+        let stream_start = self.rest.start;
+        let mut packed = BufReader::new(self);
         let mut unpacked: Box<dyn Read> = match number(&header[6..]) {
             0 => Box::new(flate2::bufread::ZlibDecoder::new(&mut packed)),
             1 => {
@@ -171,11 +173,13 @@ impl Section<'_> {
 }
 
 fn bundle(from: &mut impl Read, found: &mut BTreeSet<Target>) -> io::Result<u64> {
-    let (magic, entries) = (bytes::<24>(from)?, number(&bytes::<8>(from)?));
+    let magic = bytes::<24>(from)?;
+    let entries = number(&bytes::<8>(from)?);
     if magic != *BUNDLE || entries > MAX_ENTRIES {
         return Err(damaged("a container of device code"));
     }
-    let (mut header_size, mut end) = (32, 0);
+    let mut header_size = 32;
+    let mut end = 0;
     for _ in 0..entries {
         let entry = bytes::<24>(from)?;
         let [offset, size, length] = [0, 8, 16].map(|at| number(&entry[at..at + 8]));
@@ -185,7 +189,8 @@ fn bundle(from: &mut impl Read, found: &mut BTreeSet<Target>) -> io::Result<u64>
         let mut name = vec![0; length as usize];
         from.read_exact(&mut name)?;
         found.extend(amd_target(&name).filter(|_| size > 0));
-        (header_size, end) = (header_size + 24 + length, end.max(offset.saturating_add(size)));
+        header_size = header_size + 24 + length;
+        end = end.max(offset.saturating_add(size));
     }
     Ok(end.max(header_size))
 }

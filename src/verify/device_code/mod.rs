@@ -51,7 +51,8 @@ impl Subject<'_> {
         let patterns =
             self.instructions.spec.parts().flat_map(|part| &part.sanity.ignore_device_code);
         let ignored: Vec<glob::Pattern> = patterns.flat_map(|pattern| pattern.parse()).collect();
-        let (mut all, mut unreadable) = (Files::new(), Vec::new());
+        let mut all = Files::new();
+        let mut unreadable = Vec::new();
         let entries = WalkDir::new(self.prefix()).into_iter().flatten();
         for entry in entries.filter(|entry| entry.file_type().is_file()) {
             let name = entry.path().strip_prefix(self.prefix()).unwrap_or(entry.path());
@@ -111,7 +112,8 @@ impl Subject<'_> {
 
     /// One device has to run all of it. The host may have others, such as one for its screen.
     fn check_host(&self, vendor: Vendor, files: &Files) -> Option<CheckResult> {
-        let (settings, item) = (self.plan.settings, &self.plan.items[self.id]);
+        let settings = self.plan.settings;
+        let item = &self.plan.items[self.id];
         // A host group's tree may be built on the hosts of another.
         let is_for_other_hosts = settings.group().is_some_and(|group| group.build_on.is_some());
         if is_for_other_hosts && item.task.installs() {
@@ -147,7 +149,8 @@ impl Subject<'_> {
 
     /// A fault fails the install, unless it is not the recipe's to mend or the user has said otherwise.
     fn weigh(&self, name: &str, finding: Finding) -> CheckResult {
-        let (settings, instructions) = (self.plan.settings, self.instructions);
+        let settings = self.plan.settings;
+        let instructions = self.instructions;
         let is_fatal = settings.cuda_sanity_check_error_on_failed_checks;
         let Err(fault) = &finding else { return result(name, finding) };
         let excuse = match instructions.spec.conventions().checks.device_code {

@@ -77,14 +77,16 @@ impl Target {
 
 /// A feature that either side leaves open, such as `xnack`, suits both of its settings.
 fn amd_runs_on(code: &str, device: &str) -> bool {
-    let (mut code, mut device) = (code.split(':'), device.split(':'));
-    let (compiled, present) = (code.next().unwrap_or_default(), device.next().unwrap_or_default());
+    let mut code = code.split(':');
+    let mut device = device.split(':');
+    let compiled = code.next().unwrap_or_default();
+    let present = device.next().unwrap_or_default();
     let is_member = |(generic, members): &(&str, &str)| {
         *generic == compiled && members.split(' ').any(|member| member == present)
     };
-    let contradicts = |own: &str| {
-        let name = own.trim_end_matches(['+', '-']);
-        device.clone().any(|other| other != own && other.starts_with(name))
+    let contradicts = |feature: &str| {
+        let name = feature.trim_end_matches(['+', '-']);
+        device.clone().any(|other| other != feature && other.starts_with(name))
     };
     (compiled == present || compiled == SPIR_V || GENERIC.iter().any(is_member))
         && !code.any(contradicts)

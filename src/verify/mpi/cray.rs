@@ -18,7 +18,8 @@ fn library_name(vendor: Vendor) -> &'static str {
 
 /// The vendor's GTL, or a sentence on its absence.
 pub(super) fn gtl(target: &Target, vendor: Vendor) -> Result<PathBuf, String> {
-    let (name, environment) = (library_name(vendor), &target.environment);
+    let name = library_name(vendor);
+    let environment = &target.environment;
     let preloaded = target.preloads().filter(|path| path.contains(name)).map(PathBuf::from);
     let of_module =
         environment.0.iter().filter(|(variable, _)| variable.starts_with("PE_MPICH_GTL_DIR_"));

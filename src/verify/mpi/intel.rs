@@ -6,7 +6,7 @@ use rbuild_model::environment::{Edit, Environment};
 
 use super::layout;
 
-/// That of the releases since 2021.11, of the earlier ones, and of Intel's wheels then and now.
+/// Where libfabric lies in the releases since 2021.11, in the earlier ones, and in Intel's wheels then and now.
 const LIBFABRIC_FOLDERS: [&str; 4] =
     ["opt/mpi/libfabric/lib", "libfabric/lib", "lib/libfabric", "lib"];
 

@@ -213,7 +213,8 @@ impl<'a> Launcher<'a> {
         options: &Options,
         live: Option<&Live>,
     ) -> Result<Session> {
-        let (mut session, mut queue) = (Session::default(), VecDeque::from(work));
+        let mut session = Session::default();
+        let mut queue = VecDeque::from(work);
         let limits = Limits { silence: Some(self.settings.check_timeout), ..Limits::default() };
         loop {
             let request = Request {
@@ -298,7 +299,8 @@ impl<'a> Launcher<'a> {
 
     /// The ranks go to the hosts in turn.
     fn launcher_words(&self) -> Vec<String> {
-        let (ranks, hosts) = (self.ranks.to_string(), self.settings.hosts.join(","));
+        let ranks = self.ranks.to_string();
+        let hosts = self.settings.hosts.join(",");
         if let Some(words) = self.settings.launcher_for(self.ranks) {
             return words;
         }

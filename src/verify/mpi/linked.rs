@@ -23,7 +23,8 @@ fn runtimes(vendor: Vendor) -> [&'static str; 2] {
 fn needs_runtime(file: &Path, vendor: Vendor) -> Finding {
     let name = file.display();
     let dynamic = elf::read(file).ok().flatten().ok_or_else(|| format!("there is no {name}"))?;
-    let is_runtime = |needed: &&String| runtimes(vendor).iter().any(|own| needed.starts_with(own));
+    let is_runtime =
+        |needed: &&String| runtimes(vendor).iter().any(|runtime| needed.starts_with(runtime));
     match dynamic.needed.iter().find(is_runtime) {
         Some(runtime) => Ok(format!("{name} needs {runtime}")),
         None => Err(format!("{name} needs no {vendor} library")),
@@ -101,7 +102,9 @@ pub fn detect_gpu(target: &Target) -> Option<Vendor> {
         let ucx_has_it = needs_runtime(&ucx_module(target, vendor), vendor).is_ok();
         match own_support(target, vendor) {
             // Sites build one MPI for all nodes, and add UCX's plug-ins only where there are GPUs.
-            Some((_, own)) => own.is_ok() && (!uses_ucx || ucx_has_it || gpu_count(vendor) > 0),
+            Some((_, of_mpi)) => {
+                of_mpi.is_ok() && (!uses_ucx || ucx_has_it || gpu_count(vendor) > 0)
+            }
             None => uses_ucx && has_own_ucx && ucx_has_it,
         }
     })
@@ -110,8 +113,8 @@ pub fn detect_gpu(target: &Target) -> Option<Vendor> {
 /// Where the MPI's run paths find HIP, or the ROCm that HIP lies beside.
 pub(super) fn runtime_folders(target: &Target) -> Vec<PathBuf> {
     let Some(vendor @ Vendor::Rocm) = target.gpu else { return Vec::new() };
-    let own = own_file(target, vendor).and_then(|(_, file)| file.ok());
-    let files = own.into_iter().chain([ucx_module(target, vendor)]);
+    let own_library = own_file(target, vendor).and_then(|(_, file)| file.ok());
+    let files = own_library.into_iter().chain([ucx_module(target, vendor)]);
     files
         .flat_map(|file| runtimes(vendor).map(|runtime| elf::bound_folder(&file, runtime)))
         .flatten()

@@ -61,7 +61,8 @@ impl<'a> Live<'a> {
 
     /// Tells those that are new.
     pub fn tell(&self, checks: &[CheckResult]) {
-        let (heard, mut told) = (self.heard.borrow(), self.told.borrow_mut());
+        let heard = self.heard.borrow();
+        let mut told = self.told.borrow_mut();
         let mut devices = heard.device.iter().flat_map(|session| ready_devices(&session.ranks));
         let has_stand_in = devices.any(|facts| facts.stand_in);
         for mut check in checks.iter().cloned() {
@@ -80,7 +81,8 @@ impl<'a> Live<'a> {
     }
 
     fn tell_so_far(&self) {
-        let (run, heard) = (self.run, self.heard.borrow());
+        let run = self.run;
+        let heard = self.heard.borrow();
         if heard.host.ranks.is_empty() {
             return;
         }

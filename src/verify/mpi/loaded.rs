@@ -55,8 +55,8 @@ pub fn check_ranks(target: &Target, settings: &Settings, ranks: &[Rank], finding
         findings.conclude(Rung::Loaded, "mpi.ucx", finding, ranks);
 
         if let Some(vendor) = target.gpu.filter(|_| target.needs_ucx_plug_in(ranks)) {
-            let (name, module) =
-                (format!("mpi.{}.uct", vendor.feature()), format!("libuct_{}", vendor.feature()));
+            let name = format!("mpi.{}.uct", vendor.feature());
+            let module = format!("libuct_{}", vendor.feature());
             let finding = all_map(ranks, &module, |rank| rank.library(&module), None);
             match target.lacks_driver().filter(|_| finding.is_err()) {
                 Some(driver) => findings.skip(Rung::Loaded, &name, &no_driver(driver)),

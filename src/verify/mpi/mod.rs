@@ -90,7 +90,8 @@ impl LadderRun<'_> {
     /// `audit` holds the checks that rbuild has made of its own install. A new probe is kept in
     /// `shared_cache`, for other users, if there is one.
     pub fn climb(&self, audit: &[CheckResult], shared_cache: Option<&Path>) -> Result<Climb> {
-        let (mut findings, live) = (Findings::new(self, audit), Live::new(self));
+        let mut findings = Findings::new(self, audit);
+        let live = Live::new(self);
         match probe::obtain(self.target, self.settings, shared_cache, self.on_activity)? {
             Ok(program) => {
                 let launcher = Launcher::new(self.target, self.settings, program, &live);
@@ -229,7 +230,8 @@ impl LadderRun<'_> {
 
 /// Every rank needs a device. One that is there and cannot be used is a failure.
 fn judge_devices(ranks: &[Rank]) -> Verdict {
-    let (mut devices, mut absent) = (BTreeSet::new(), None);
+    let mut devices = BTreeSet::new();
+    let mut absent = None;
     for rank in ranks {
         match &rank.device {
             Some(DeviceState::Unusable(cause)) => {

@@ -189,13 +189,13 @@ impl<'a> Findings<'a> {
 
     /// What a rung's own checks show.
     fn judge(&self, rung: Rung) -> RungResult {
-        let own = self.checks.iter().filter(|(of, _)| *of == Some(rung));
-        let own: Vec<&CheckResult> = own.map(|(_, check)| check).collect();
-        let with = |status| own.iter().filter(move |check| check.status == status);
+        let of_rung = self.checks.iter().filter(|(of, _)| *of == Some(rung));
+        let of_rung: Vec<&CheckResult> = of_rung.map(|(_, check)| check).collect();
+        let with = |status| of_rung.iter().filter(move |check| check.status == status);
         let failed: Vec<&str> = with(CheckStatus::Fail).map(|check| &*check.name).collect();
         let excused =
             Vec::from_iter(self.calls_to_avoid.iter().copied().filter(|_| rung == Rung::OnDevice));
-        let passed = count(own.len(), "check");
+        let passed = count(of_rung.len(), "check");
         let is_partial =
             !self.run.options.only.is_empty() && matches!(rung, Rung::Runs | Rung::OnDevice);
         let (status, detail) = match with(CheckStatus::NotRun).next() {
@@ -210,7 +210,7 @@ impl<'a> Findings<'a> {
                 (CheckStatus::NotRun, check.detail.lines().next().unwrap_or_default().into())
             }
             None if is_partial => (CheckStatus::NotRun, "--check selected only a part".into()),
-            None if own.is_empty() => (CheckStatus::NotRun, "no ranks ran".into()),
+            None if of_rung.is_empty() => (CheckStatus::NotRun, "no ranks ran".into()),
             None if excused.is_empty() => (CheckStatus::Pass, passed),
             None => (CheckStatus::Pass, format!("{passed}, without {}", excused.join(", "))),
         };

@@ -8,7 +8,7 @@ use rbuild_probe::protocol::{Message, Rank, Unusual, Vendor, Work};
 
 use super::installation::{Flavour, Installation};
 
-/// That of `han`, the highest of the components that Open MPI selects by itself.
+/// The priority of `han`, the highest of the components that Open MPI selects by itself.
 const USUAL_PRIORITY: u32 = 35;
 const FIRST_UCX_WITH_CUDA_POOLS: (u32, u32) = (1, 14);
 
@@ -115,7 +115,8 @@ impl Target {
         let folders = self.environment.entries("LD_LIBRARY_PATH").map(Path::new);
         let on_path =
             || folders.map(|folder| folder.join("libucp.so.0")).find(|path| path.exists());
-        let (offered, intended) = (preloaded.or_else(on_path), self.intended_ucx());
+        let offered = preloaded.or_else(on_path);
+        let intended = self.intended_ucx();
         offered.zip(intended).is_some_and(|(offered, folder)| {
             offered.canonicalize().ok() != folder.join("libucp.so.0").canonicalize().ok()
         })

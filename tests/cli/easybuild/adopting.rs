@@ -47,8 +47,8 @@ fn each_tool_builds_on_the_others_modules() {
 fn an_install_of_easybuilds_is_checked_and_replaced_only_on_request() {
     let site = Site::with_toys();
     let file = "configured-1.0-GCCcore-12.3.0.eb";
-    let (module, prefix) =
-        ("configured/1.0-GCCcore-12.3.0", "prefix/software/configured/1.0-GCCcore-12.3.0");
+    let module = "configured/1.0-GCCcore-12.3.0";
+    let prefix = "prefix/software/configured/1.0-GCCcore-12.3.0";
     site.eb(&format!("made-1.0.eb {file} --sourcepath {}", site.text(""))).ok();
     let checked = site.rbuild(&format!("{file} --sanity-check-only --json")).ok();
     assert!(

@@ -50,7 +50,8 @@ fn each_generic_block_installs_what_easybuild_installs() {
 
 /// Small modules over the host's gcc stand in for the toolchains.
 fn compare_real_builds(count: usize) {
-    let (site, robot) = (Site::new(), format!("--robot-paths {}", corpus()));
+    let site = Site::new();
+    let robot = format!("--robot-paths {}", corpus());
     let listed = std::fs::read_to_string(format!(
         "{CHECKOUT}/tests/fixtures/easyconfigs/built-for-real.txt"
     ))
@@ -203,7 +204,8 @@ fn each_form_of_checksum_is_checked() {
     let python = "from easybuild.tools.filetools import CHECKSUM_FUNCTIONS as F; print([(kind, f('toy.c')) for kind, f in F.items()])";
     let all =
         Ran::of(site.peer("python").args(["-c", python])).ok().says("adler32").says("md5").stdout;
-    let (right, wrong) = (format!("'{}'", site.sha256("toy.c")), format!("'{}'", "0".repeat(64)));
+    let right = format!("'{}'", site.sha256("toy.c"));
+    let wrong = format!("'{}'", "0".repeat(64));
     let forms = [
         (all.trim().to_owned(), 0),
         (format!("({wrong}, {right})"), 0),
@@ -288,9 +290,9 @@ fn an_option_that_configure_does_not_know_fails_the_build() {
 #[test]
 fn make_draws_from_the_jobserver_up_to_maxparallel() {
     let site = Site::new();
-    let meet = |own, other| {
+    let meet = |mine, other| {
         format!(
-            "{own}:\n\ttouch {own}; timeout $(WAIT) sh -c 'until test -e {other}; do sleep 0.02; done'\n"
+            "{mine}:\n\ttouch {mine}; timeout $(WAIT) sh -c 'until test -e {other}; do sleep 0.02; done'\n"
         )
     };
     site.write("Makefile", format!("all: a b\n{}{}", meet("a", "b"), meet("b", "a")));
@@ -350,7 +352,8 @@ fn the_old_install_serves_while_an_easyconfig_is_rebuilt_into_its_prefix() {
 #[test]
 fn a_later_round_resumes_with_what_the_earlier_ones_have_installed() {
     let site = Site::with_toys();
-    let (runs, go) = (site.text("runs"), site.text("go"));
+    let runs = site.text("runs");
+    let go = site.text("go");
     let rest = format!(
         "sources = ['toy-1.0.tar.gz']\nprebuildopts = ['echo 1 >> {runs} && ', 'echo 2 >> {runs} && test -e {go} && ']\n\
          installopts = ['&& touch %(installdir)s/first', '&& test -e %(installdir)s/first']"

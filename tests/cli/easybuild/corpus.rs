@@ -47,14 +47,15 @@ fn agrees_and_converts(step: usize) {
                 .filter_map(|line| serde_json::from_str(line).ok())
                 .collect::<Vec<Value>>()
         };
-        let (ours, theirs) = (lines(&rbuild("show")), lines(&theirs));
+        let ours = lines(&rbuild("show"));
+        let theirs = lines(&theirs);
         assert_eq!([ours.len(), theirs.len()], [files.len(); 2]);
         for (ours, theirs) in ours.iter().zip(&theirs) {
             // EasyBuild's parser leaves the templates that only a block fills.
             let is_filled = |value: &Value| {
                 !["%(jdkarch)s", "%(cudaarch)s", "%(cudnnarch)s"]
                     .iter()
-                    .any(|own| value.to_string().contains(own))
+                    .any(|template| value.to_string().contains(template))
             };
             for (key, value) in
                 theirs.as_object().unwrap().iter().filter(|(_, value)| is_filled(value))
@@ -147,7 +148,7 @@ fn coverage_and_the_docs_give_each_block_the_proof_that_it_has() {
     let proofs = site.rbuild("coverage --json .").ok().json()["proofs"].take();
     let with = |wanted: &[&str]| -> BTreeSet<String> {
         let all = proofs.as_object().unwrap().iter();
-        all.filter(|(_, proof)| wanted.iter().any(|own| proof == own))
+        all.filter(|(_, proof)| wanted.iter().any(|level| proof == level))
             .map(|(name, _)| name.clone())
             .collect()
     };

@@ -22,8 +22,9 @@ fn take_runs(site: &Site) -> Vec<String> {
 #[test]
 fn independent_extensions_run_at_once_and_a_dependent_one_waits() {
     let site = Site::with_language_toys();
-    let meet = |own, other| format!("touch {} && {} &&", site.text(own), site.gate(other));
-    let (first, second) = (meet("one", "two"), meet("two", "one"));
+    let meet = |mine, other| format!("touch {} && {} &&", site.text(mine), site.gate(other));
+    let first = meet("one", "two");
+    let second = meet("two", "one");
     bundle(&site, &[("eel", &first), ("Cat_Fish", ""), ("bee", &second)]);
     let built = site.rbuild("zoo-1.eb --json").ok().never_says("tried again");
     assert!(built.checks("zoo/1", "pass").contains(&"command.import cat_fish".into()));
@@ -78,13 +79,13 @@ fn a_rerun_adds_only_the_missing_extensions() {
 fn a_failed_check_keeps_the_package_and_its_extensions_for_the_next_run() {
     let site = Site::with_language_toys();
     let write = |extensions: &str| {
-        let own = format!(
+        let of_site = format!(
             "install_cmd = 'echo own >> {} && touch %(installdir)s/own'",
             site.text("runs")
         );
         let checks = "sanity_check_paths = {'files': ['own', 'bin/bee'], 'dirs': []}";
         let rest = format!(
-            "{PYTHON}\n{own}\n{checks}\nexts_defaultclass = 'PythonPackage'\nexts_list = [{extensions}]"
+            "{PYTHON}\n{of_site}\n{checks}\nexts_defaultclass = 'PythonPackage'\nexts_list = [{extensions}]"
         );
         site.easyconfig("host-1", "Binary", &rest);
     };

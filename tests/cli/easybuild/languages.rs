@@ -45,7 +45,8 @@ fn pypis_index_finds_a_file_under_another_spelling() {
         "/cd/cat_fish-1.tar.gz" => Reply::Body(file.clone()),
         _ => Reply::Status(404),
     });
-    let (url, sum) = (&server.url, site.sha256("Cat_Fish-1.tar.gz"));
+    let url = &server.url;
+    let sum = site.sha256("Cat_Fish-1.tar.gz");
     let source = format!(
         "source_urls = ['{url}/packages/source/C/Cat-Fish']\nsources = ['Cat-Fish-1.tar.gz']"
     );

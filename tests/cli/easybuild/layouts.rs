@@ -90,7 +90,8 @@ fn in_hierarchy(site: &Site, script: &str) -> Ran {
 
 #[test]
 fn a_hierarchy_has_easybuilds_levels_and_follows_a_swap() {
-    let (site, apps) = (hierarchy(), "app-1-gompi-2023a.eb app-1-gompi-2023b.eb");
+    let site = hierarchy();
+    let apps = "app-1-gompi-2023a.eb app-1-gompi-2023b.eb";
     site.rbuild(apps).ok().says("module load GCC/12.3.0 OpenMPI/4 app/1");
     site.eb(&format!(
         "{apps} --robot --module-naming-scheme HierarchicalMNS --prefix {}",

@@ -8,6 +8,7 @@ mod habits;
 mod languages;
 mod layouts;
 mod policy;
+mod procedure;
 mod reading;
 mod sets;
 mod sites;
@@ -70,10 +71,8 @@ impl Site {
     /// A module that stands in for a package, over what the host has in /usr.
     fn stand_in(&self, tree: &str, module: &str, more: &str) {
         let (name, version) = module.split_once('/').unwrap();
-        let (name, version) = (
-            name.to_uppercase().replace('-', "MIN").replace('.', ""),
-            version.split('-').next().unwrap(),
-        );
+        let name = name.to_uppercase().replace('-', "MIN").replace('.', "");
+        let version = version.split('-').next().unwrap();
         let text = format!(
             "{more}\nsetenv(\"EBROOT{name}\", \"/usr\")\nsetenv(\"EBVERSION{name}\", \"{version}\")\n"
         );

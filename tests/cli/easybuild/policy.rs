@@ -24,7 +24,8 @@ fn no_option_that_changes_an_install_is_left_out_of_the_import() {
         .lines()
         .filter(|line| line.contains(") = "))
         .filter_map(|line| line.split(' ').next());
-    let (mut left_out, mut count) = (Vec::new(), 0);
+    let mut left_out = Vec::new();
+    let mut count = 0;
     for name in names {
         site.write("one.cfg", format!("[override]\n{name} = other\n"));
         let imported = site.rbuild("config --import-easybuild one.cfg");
@@ -144,11 +145,11 @@ fn checksums_can_be_enforced_and_injected_for_every_part() {
 #[test]
 fn a_licence_group_closes_the_install_and_the_module_tells_outsiders() {
     let site = Site::new();
-    let own = site.shell("id -gn").stdout.trim().to_owned();
-    site.shell_easyconfig("paid-1", "touch $D/file", &format!("group = ('{own}', 'Buy it')"));
+    let my_group = site.shell("id -gn").stdout.trim().to_owned();
+    site.shell_easyconfig("paid-1", "touch $D/file", &format!("group = ('{my_group}', 'Buy it')"));
     site.shell_easyconfig("free-1", "touch $D/file", "");
     site.rbuild("paid-1.eb").ok();
-    site.rbuild(&format!("free-1.eb --group {own} --umask 027")).ok();
+    site.rbuild(&format!("free-1.eb --group {my_group} --umask 027")).ok();
     let modes = "cd prefix; stat -c %a software/{paid,free}/1/file modules/all/{paid,free}/1.lua";
     assert_eq!(site.shell(modes).ok().stdout, "640\n640\n644\n644\n");
     site.lmod("module load paid free").ok();

@@ -113,7 +113,8 @@ fn a_python_package_for_two_pythons_gets_the_module_that_easybuild_writes() {
     for (tree, version) in
         ["prefix", "peer"].into_iter().flat_map(|tree| [(tree, "3.11.2"), (tree, "3.11.3")])
     {
-        let (root, path) = (format!("{PEERS}/easybuild"), site.text("customize"));
+        let root = format!("{PEERS}/easybuild");
+        let path = site.text("customize");
         let module = format!(
             "setenv('EBROOTPYTHON', '{root}')\nsetenv('EBVERSIONPYTHON', '{version}')\nprepend_path('PATH', '{root}/bin')\nprepend_path('PYTHONPATH', '{path}')\n"
         );

@@ -67,7 +67,7 @@ impl Site {
 fn builders(ran: &Ran) -> String {
     let all =
         ran.column("name").into_iter().zip(ran.json()["packages"].as_array().unwrap().clone());
-    let handed = all.filter(|(_, own)| own["handed_over_for"] != serde_json::json!([]));
+    let handed = all.filter(|(_, package)| package["handed_over_for"] != serde_json::json!([]));
     Vec::from_iter(handed.map(|(name, _)| name)).join(" ")
 }
 
@@ -127,7 +127,7 @@ fn without_hooks_only_what_needs_the_sites_python_is_handed_over() {
     assert!(
         ["easybuild.sanity", "link.needed"]
             .iter()
-            .all(|own| built.checks("app/1.0-sitecc-1", "pass").contains(&own.to_string()))
+            .all(|name| built.checks("app/1.0-sitecc-1", "pass").contains(&name.to_string()))
     );
     assert_eq!(site.installed("prefix"), site.installed("peer"));
     assert_same(
@@ -151,7 +151,8 @@ fn without_hooks_only_what_needs_the_sites_python_is_handed_over() {
 
 #[test]
 fn a_package_that_is_handed_over_keeps_every_promise_of_a_rebuild() {
-    let (site, solver) = (Site::with_own_python(""), "solver-1.0-GCC-12.eb");
+    let site = Site::with_own_python("");
+    let solver = "solver-1.0-GCC-12.eb";
     let built =
         site.as_user("prefix", &format!("rbuild {solver}")).ok().says("the easyblock EB_solver");
     let says = || site.follow("", &built, "solver; echo ${SOLVER_HOME##*/}");
@@ -259,7 +260,7 @@ fn every_command_knows_the_modules_that_easybuild_has_installed() {
         .as_array()
         .unwrap()
         .iter()
-        .map(|own| format!("{} {}", own["module"], own["built_by"]));
+        .map(|install| format!("{} {}", install["module"], install["built_by"]));
     assert_eq!(
         Vec::from_iter(rows).join(", ").replace('"', ""),
         "base/1.0-GCCcore-12 EasyBuild, GCC/12 EasyBuild, GCCcore/12 EasyBuild, later/1.0-GCC-12 rbuild, \
@@ -314,7 +315,8 @@ fn a_package_is_handed_over_after_a_fetch_and_with_tcl_modules() {
 
 #[test]
 fn a_package_is_handed_over_in_jobs() {
-    let (site, settings) = (Site::with_own_python(""), "home/.config/rbuild/config.toml");
+    let site = Site::with_own_python("");
+    let settings = "home/.config/rbuild/config.toml";
     let imported = site.read(settings);
     let cluster = Cluster::start(site, "slurm");
     cluster.configure(&format!("{imported}\n{}", cluster.read(settings)));
@@ -342,7 +344,8 @@ fn a_package_is_handed_over_in_jobs() {
 
 #[test]
 fn the_guide_for_coming_from_easybuild_can_be_followed() {
-    let (site, guide) = (Site::with_own_python(""), crate::guides::Guide::read("from-easybuild"));
+    let site = Site::with_own_python("");
+    let guide = crate::guides::Guide::read("from-easybuild");
     site.as_user("prefix", "rm home/.config/rbuild/config.toml; eb --robot base-1.0-GCCcore-12.eb")
         .ok();
     guide.check(&site, &site.as_user("prefix", &format!("set +e\n{}", guide.script)), "/site");

@@ -63,7 +63,8 @@ impl Bench {
 
     /// `strike` runs the command, and says whether the fault came in time.
     fn judge(&self, fault: &str, tally: &mut Tally, strike: impl FnOnce() -> bool) -> bool {
-        let (Scenario { before, after, command, lacks, .. }, site) = (self.scenario, &self.site);
+        let Scenario { before, after, command, lacks, .. } = self.scenario;
+        let site = &self.site;
         let context = format!("{:?}, {fault}", self.scenario);
         self.reset();
         let (has_struck, runs) = readers::during(site, &self.scenario, &self.loaded, strike);
@@ -119,7 +120,8 @@ impl Bench {
 }
 
 fn at_every_point(fault: &str) {
-    let (mut tally, mut seed) = (Tally::default(), fault.bytes().map(u64::from).sum());
+    let mut tally = Tally::default();
+    let mut seed = fault.bytes().map(u64::from).sum();
     for scenario in Scenario::all() {
         let bench = Bench::new(scenario);
         for (index, call) in bench.calls().lines().enumerate() {
@@ -170,15 +172,20 @@ fn a_full_disk_at_any_point_of_any_transaction() {
 
 #[test]
 fn a_kill_at_random_moments_of_real_builds() {
-    let (moments, mut tally, mut seed) = (if runs_all() { 125 } else { 2 }, Tally::default(), 2);
-    let builds = |own: &Scenario| {
-        own.command.starts_with("toy") && !own.command.ends_with("only") && own.history != ["eb"]
+    let moments = if runs_all() { 125 } else { 2 };
+    let mut tally = Tally::default();
+    let mut seed = 2;
+    let builds = |scenario: &Scenario| {
+        scenario.command.starts_with("toy")
+            && !scenario.command.ends_with("only")
+            && scenario.history != ["eb"]
     };
     for scenario in Scenario::all().into_iter().filter(builds) {
         let bench = Bench::new(scenario);
         let started = Instant::now();
         readers::during(&bench.site, &scenario, &bench.loaded, || Ran::of(&mut bench.command()));
-        let (mut span, enough) = (started.elapsed(), tally.faults + moments);
+        let mut span = started.elapsed();
+        let enough = tally.faults + moments;
         while tally.faults < enough {
             let delay = Duration::from_micros(next_random(&mut seed) % span.as_micros() as u64);
             let has_struck = bench.judge(&format!("kill after {delay:?}"), &mut tally, || {

@@ -28,7 +28,7 @@ pub fn during<T>(
         let is_known = |word: &str| {
             [scenario.before, scenario.after]
                 .iter()
-                .any(|all| all.split(' ').any(|own| own == word))
+                .any(|all| all.split(' ').any(|known| known == word))
         };
         printed.split_whitespace().all(is_known)
             && (printed.split_whitespace().count() == words || printed == NO_MODULE)

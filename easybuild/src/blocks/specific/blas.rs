@@ -78,7 +78,8 @@ impl FlexiBlas {
     /// MKL's is built only beside an MKL.
     fn built_backends(&self, cx: &Context) -> Vec<&'static Backend> {
         if self.backends.is_empty() {
-            let is_direct = |own: &&Backend| cx.dependency(own.package).is_some_and(|it| it.direct);
+            let is_direct =
+                |backend: &&Backend| cx.dependency(backend.package).is_some_and(|it| it.direct);
             return BACKENDS.iter().filter(is_direct).collect();
         }
         let is_built = |name: &&String| {
@@ -92,7 +93,7 @@ impl Easyblock for FlexiBlas {
     steps!(build = make::build);
 
     fn configure(&self, cx: &Context) -> Actions {
-        if let Some(unknown) = self.backends.iter().find(|own| backend_of(own).is_none()) {
+        if let Some(unknown) = self.backends.iter().find(|name| backend_of(name).is_none()) {
             return Err(format!("{unknown} as a backend of FlexiBLAS"));
         }
         let built = self.built_backends(cx);
@@ -106,8 +107,9 @@ impl Easyblock for FlexiBlas {
             ("FLEXIBLAS_DEFAULT".into(), default.replace("AOCL-BLAS", "AOCL_mt")),
             ("EXTRA".into(), names.join(";")),
         ];
-        let libraries =
-            built.iter().map(|own| (format!("{}_LIBRARY", own.name), own.libraries.into()));
+        let libraries = built
+            .iter()
+            .map(|backend| (format!("{}_LIBRARY", backend.name), backend.libraries.into()));
         let all = usual.into_iter().chain(libraries);
         let lacking = all.filter(|(name, _): &(String, _)| {
             !self.given.configopts.now(cx).contains(&format!("-D{name}="))

@@ -22,20 +22,20 @@ block!(Boost {
 impl Boost {
     /// As `bootstrap.sh` names the compilers, and as `b2` does.
     fn toolsets(&self, cx: &Context) -> (&str, &str) {
-        let own = self.toolset.as_deref().unwrap_or(match Compilers::of(cx) {
+        let toolset = self.toolset.as_deref().unwrap_or(match Compilers::of(cx) {
             Compilers::Gcc => "gcc",
             Compilers::Intel => "intel-linux",
             Compilers::Llvm | Compilers::Rocm => "clang",
             Compilers::Nvidia => "pgi",
         });
-        (own, self.build_toolset.as_deref().unwrap_or(own.trim_end_matches("-linux")))
+        (toolset, self.build_toolset.as_deref().unwrap_or(toolset.trim_end_matches("-linux")))
     }
 
     fn is_tagged(&self) -> bool {
         self.tagged_layout != Some(false)
     }
 
-    fn b2(&self, cx: &Context, before: &str, target: &str, own: &str) -> Run {
+    fn b2(&self, cx: &Context, before: &str, target: &str, stated: &str) -> Run {
         let abi = self
             .use_glibcxx11_abi
             .map(|is_new| format!(" -D_GLIBCXX_USE_CXX11_ABI={}", u8::from(is_new)));
@@ -55,7 +55,7 @@ impl Boost {
             .when(!self.boost_mpi && !self.only_python_bindings, "--without-mpi")
             .and(if has_single { "threading=single,multi" } else { "threading=multi" })
             .and(if self.is_tagged() { "--layout=tagged" } else { "--layout=system" });
-        command(&[before, &flags, target, "$RBUILD_JOBS", own]).jobs(Jobs::Variable)
+        command(&[before, &flags, target, "$RBUILD_JOBS", stated]).jobs(Jobs::Variable)
     }
 }
 

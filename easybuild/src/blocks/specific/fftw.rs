@@ -91,7 +91,8 @@ impl Fftw {
             // It has no code for SVE, but those CPUs have a cycle counter for its planner.
             (self.use_sve, "fma --enable-armv8-cntvct-el0", "__ARM_FEATURE_SVE"),
         ];
-        let (mut flags, mut rules) = (String::new(), String::new());
+        let mut flags = String::new();
+        let mut rules = String::new();
         for (choice, option, symbol) in all {
             match choice {
                 Some(true) => flags += &format!("--enable-{option} "),

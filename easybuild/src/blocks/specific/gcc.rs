@@ -49,7 +49,7 @@ fn unpacked(cx: &Context, package: &str) -> String {
 
 impl Gcc {
     fn has_language(&self, name: &str) -> bool {
-        self.languages.is_empty() || self.languages.iter().any(|own| own == name)
+        self.languages.is_empty() || self.languages.iter().any(|language| language == name)
     }
 
     /// GCC builds the libraries that it finds in its own tree, in each stage of the bootstrap. isl
@@ -59,7 +59,8 @@ impl Gcc {
         let builds_isl = has_isl && cx.root_of("ISL").is_none();
         let ahead = format!("{}/libraries", cx.build_dir);
         let gmp = cx.root_of("GMP").unwrap_or(&ahead);
-        let (mut links, mut flags) = (Vec::new(), Vec::new());
+        let mut links = Vec::new();
+        let mut flags = Vec::new();
         for name in ["gmp", "mpfr", "mpc"].into_iter().chain(has_isl.then_some("isl")) {
             // GCC has to run on every node, so neither may be tuned for this one.
             let options = match name {
@@ -127,10 +128,10 @@ fn link(pattern: &str, name: &str) -> Action {
 /// The later rounds are built by the compiler of the first.
 fn setup(cx: &Context) -> String {
     let prefix = &cx.prefix;
-    let own = format!(
+    let with_new_compiler = format!(
         "export PATH={prefix}/bin:$PATH LD_LIBRARY_PATH={prefix}/lib64:{prefix}/lib${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}};"
     );
-    joined(&[NO_HEADER_PATHS, when(cx.round > 0, &own)])
+    joined(&[NO_HEADER_PATHS, when(cx.round > 0, &with_new_compiler)])
 }
 
 impl Easyblock for Gcc {

@@ -22,13 +22,15 @@ impl Easyblock for Bzip2 {
 
     fn install(&self, cx: &Context) -> Actions {
         let given = &self.given;
-        let (before, own) = (given.preinstallopts.now(cx), given.installopts.now(cx));
-        let install = command(&[before, "make install", own, &format!("PREFIX={}", cx.prefix)]);
+        let before = given.preinstallopts.now(cx);
+        let opts = given.installopts.now(cx);
+        let install = command(&[before, "make install", opts, &format!("PREFIX={}", cx.prefix)]);
         let mut actions = vec![install.into()];
         if self.with_shared_libs {
-            let (before, own) = (given.prebuildopts.now(cx), given.buildopts.now(cx));
+            let before = given.prebuildopts.now(cx);
+            let opts = given.buildopts.now(cx);
             let settings = compiler_settings(given, cx);
-            let shared = command(&[before, "make -f Makefile-libbz2_so", own, &settings]);
+            let shared = command(&[before, "make -f Makefile-libbz2_so", opts, &settings]);
             let lib = format!("{}/lib", cx.prefix);
             actions.extend([
                 shared.into(),
@@ -153,14 +155,14 @@ impl Easyblock for Hdf5 {
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
-        let own = if cx.has_toolchain_option("usempi") {
+        let wrappers = if cx.has_toolchain_option("usempi") {
             "bin/h5pcc bin/h5pfc bin/ph5diff"
         } else {
             "bin/h5cc bin/h5fc"
         };
         let usual = "bin/h5c++ bin/h5diff bin/h5dump bin/h5ls bin/h5repack include/hdf5.h \
             lib/libhdf5.so lib/libhdf5_cpp.so lib/libhdf5_fortran.so lib/libhdf5_hl.so lib/libhdf5_hl_cpp.so";
-        [files(own), files(usual)].concat()
+        [files(wrappers), files(usual)].concat()
     }
 
     fn module(&self, cx: &Context) -> Vec<ModuleEdit> {

@@ -46,7 +46,8 @@ impl Easyblock for Mpich {
     }
 
     fn sanity(&self, _: &Context) -> Vec<Check> {
-        let own = "bin/mpicc bin/mpicxx bin/mpif90 bin/mpiexec include/mpi.h lib/libmpi.so lib/libmpifort.so";
-        [files(own), files(when(self.mpi_abi, "lib/libmpi_abi.so")), vec![Check::mpi()]].concat()
+        let of_mpich = "bin/mpicc bin/mpicxx bin/mpif90 bin/mpiexec include/mpi.h lib/libmpi.so lib/libmpifort.so";
+        [files(of_mpich), files(when(self.mpi_abi, "lib/libmpi_abi.so")), vec![Check::mpi()]]
+            .concat()
     }
 }

@@ -42,10 +42,10 @@ impl Easyblock for NetCdf {
 
     fn sanity(&self, _: &Context) -> Vec<Check> {
         let round_trip = "echo 'netcdf a { variables: int x; data: x = 42; }' | ncgen -k nc4 -o a.nc; ncdump a.nc";
-        let own = files(
+        let of_netcdf = files(
             "bin/nc-config bin/nccopy bin/ncdump bin/ncgen include/netcdf.h lib/libnetcdf.a lib/libnetcdf.so",
         );
-        [own, vec![Check::prints("command.it writes and reads a file", round_trip, "x = 42")]]
+        [of_netcdf, vec![Check::prints("command.it writes and reads a file", round_trip, "x = 42")]]
             .concat()
     }
 }

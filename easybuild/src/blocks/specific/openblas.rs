@@ -34,7 +34,7 @@ impl OpenBlas {
     }
 
     /// Every make has to get the same ones, but for those that `own` sets.
-    fn settings(&self, cx: &Context, own: &str) -> String {
+    fn settings(&self, cx: &Context, stated: &str) -> String {
         let wide = self.wide_builds();
         let wide = cx
             .round
@@ -55,7 +55,7 @@ impl OpenBlas {
             .flat_map(str::split_whitespace)
             .chain(target);
         let lacking = all.filter(|setting| {
-            setting.split_inclusive('=').next().is_some_and(|name| !own.contains(name))
+            setting.split_inclusive('=').next().is_some_and(|name| !stated.contains(name))
         });
         lacking.collect::<Vec<_>>().join(" ")
     }
@@ -67,15 +67,15 @@ impl Easyblock for OpenBlas {
     }
 
     fn build(&self, cx: &Context) -> Actions {
-        let own = self.given.buildopts.now(cx);
+        let stated = self.given.buildopts.now(cx);
         let run = command(&[
             r#"flags=${CFLAGS/-mcpu=generic/-mtune=generic}; unset CFLAGS;"#,
             self.given.prebuildopts.now(cx),
             "make $RBUILD_JOBS",
             when(cx.patch_release() < (0, 3, 23), "libs netlib"),
             "shared",
-            own,
-            &self.settings(cx, own),
+            stated,
+            &self.settings(cx, stated),
             r#"${flags:+CFLAGS="$flags"}"#,
         ]);
         only(run.jobs(Jobs::MakeVariable))
@@ -115,8 +115,8 @@ impl Easyblock for OpenBlas {
         let settings = self.settings(cx, self.given.installopts.now(cx));
         let installed =
             make::install_with(&self.given, cx, &format!("{settings} PREFIX={}", cx.prefix));
-        let (file, suffix) =
-            (format!("{}/lib/pkgconfig/openblas64.pc", cx.prefix), &self.ilp64_lib_suffix);
+        let file = format!("{}/lib/pkgconfig/openblas64.pc", cx.prefix);
+        let suffix = &self.ilp64_lib_suffix;
         let rename = format!(
             "[ ! -e {file} ] || sed -i 's/^libsuffix=.*/libsuffix={suffix}/; s/^Name: openblas$/&64/' {file}"
         );

@@ -84,7 +84,7 @@ fn mpi(cx: &Context) -> &'static str {
 }
 
 impl ScoreP {
-    /// Those that only Score-P itself has.
+    /// The flags that only Score-P itself has.
     fn features<'a>(&self, flags: Flags<'a>, cx: &Context) -> Flags<'a> {
         let switch = |is_on, name| format!("--{}-{name}", if is_on { "enable" } else { "disable" });
         let is_clang = [Compilers::Llvm, Compilers::Rocm].contains(&Compilers::of(cx));
@@ -133,8 +133,10 @@ impl Easyblock for ScoreP {
             .when(self.enable_debug, "--enable-debug")
             .when(self.enable_detailed_tests, "--enable-backend-test-runs");
         for (name, with, without) in dependencies(cx) {
-            let is_left_to_host =
-                cx.filtered.iter().any(|own| own.to_uppercase().replace('-', "MIN") == name);
+            let is_left_to_host = cx
+                .filtered
+                .iter()
+                .any(|filtered| filtered.to_uppercase().replace('-', "MIN") == name);
             flags = flags.with_root_or(name, &with, when(!is_left_to_host, &without));
         }
         let mut actions = Vec::new();

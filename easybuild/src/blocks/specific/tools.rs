@@ -24,8 +24,8 @@ impl Easyblock for CMake {
 
     /// What follows `--` in `configopts` is for the CMake that the bootstrap makes.
     fn configure(&self, cx: &Context) -> Actions {
-        let own = format!(" {}", self.given.configopts.now(cx));
-        let (for_bootstrap, for_cmake) = own.split_once(" -- ").unwrap_or((&own, ""));
+        let stated = format!(" {}", self.given.configopts.now(cx));
+        let (for_bootstrap, for_cmake) = stated.split_once(" -- ").unwrap_or((&stated, ""));
         let replaced = BUNDLED_IN_CMAKE.iter().filter(|name| {
             cx.dependency(name).is_some_and(|found| found.direct)
                 && !for_bootstrap.contains(&format!("-system-{}", name.to_lowercase()))
@@ -89,13 +89,15 @@ impl Easyblock for Rust {
     }
 
     fn build(&self, cx: &Context) -> Actions {
-        let (before, own) = (self.given.prebuildopts.now(cx), self.given.buildopts.now(cx));
-        only(command(&[before, "./x.py build $RBUILD_JOBS", own]).jobs(Jobs::Variable))
+        let before = self.given.prebuildopts.now(cx);
+        let opts = self.given.buildopts.now(cx);
+        only(command(&[before, "./x.py build $RBUILD_JOBS", opts]).jobs(Jobs::Variable))
     }
 
     fn install(&self, cx: &Context) -> Actions {
-        let (before, own) = (self.given.preinstallopts.now(cx), self.given.installopts.now(cx));
-        only(command(&[before, "./x.py install $RBUILD_JOBS", own]).jobs(Jobs::Variable))
+        let before = self.given.preinstallopts.now(cx);
+        let opts = self.given.installopts.now(cx);
+        only(command(&[before, "./x.py install $RBUILD_JOBS", opts]).jobs(Jobs::Variable))
     }
 
     fn sanity(&self, _: &Context) -> Vec<Check> {

@@ -76,13 +76,13 @@ pub fn with_checksums(recipe: &Recipe, sums: &[FileSum]) -> Result<String> {
         table.remove("checksums");
         let is_new = !table.contains_key("sha256");
         set(table, "sha256", &sum.sha256);
-        for (_, own) in table.iter_mut().filter(|_| is_new) {
+        for (_, value) in table.iter_mut().filter(|_| is_new) {
             // The space before an inline table's brace belongs to its last value.
-            let decor = own.as_value_mut().map(Value::decor_mut);
+            let decor = value.as_value_mut().map(Value::decor_mut);
             decor
-                .filter(|own| own.suffix().and_then(|text| text.as_str()) == Some(" "))
+                .filter(|decor| decor.suffix().and_then(|text| text.as_str()) == Some(" "))
                 .into_iter()
-                .for_each(|own| own.set_suffix(""));
+                .for_each(|decor| decor.set_suffix(""));
         }
     }
     Ok(document.to_string())

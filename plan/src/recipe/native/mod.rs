@@ -182,7 +182,8 @@ impl Loader<'_> {
         if variants.is_empty() {
             return self.concrete(file, Vec::new());
         }
-        let (mut overlays, mut names) = (tree["variants"].take(), Vec::new());
+        let mut overlays = tree["variants"].take();
+        let mut names = Vec::new();
         tree["variants"] = json!({});
         spell_out_dependencies(&mut tree);
         let base = tree.clone();
@@ -225,13 +226,13 @@ impl Loader<'_> {
         let mut suffix: Option<String> = None;
         for name in variants {
             let Value::Object(layer) = &mut tree["variants"][name] else { continue };
-            let own = layer.entry("versionsuffix").or_insert(format!("{plain}-{name}").into());
-            renderer.render(own, &mut key_path(&["variants", name, "versionsuffix"]))?;
-            if let Value::String(own) = own {
+            let stated = layer.entry("versionsuffix").or_insert(format!("{plain}-{name}").into());
+            renderer.render(stated, &mut key_path(&["variants", name, "versionsuffix"]))?;
+            if let Value::String(stated_text) = stated {
                 if let Some(earlier) = suffix {
-                    *own = earlier + own.strip_prefix(plain).unwrap_or(own);
+                    *stated_text = earlier + stated_text.strip_prefix(plain).unwrap_or(stated_text);
                 }
-                suffix = Some(own.clone());
+                suffix = Some(stated_text.clone());
             }
         }
         renderer.fixed.insert("versionsuffix".into(), suffix.unwrap_or(plain.into()));

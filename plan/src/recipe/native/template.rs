@@ -30,7 +30,8 @@ static TERA: LazyLock<Tera> = LazyLock::new(|| {
     let _ = tera.set_delimiters(never);
     // Tera's own would let a short template take any amount of time or memory.
     tera.register_function("range", |args: Kwargs, _: &State| -> TeraResult<Vec<i64>> {
-        let (start, end) = (args.get::<i64>("start")?.unwrap_or(0), args.must_get::<i64>("end")?);
+        let start = args.get::<i64>("start")?.unwrap_or(0);
+        let end = args.must_get::<i64>("end")?;
         let numbers = (start..end).step_by(args.get::<usize>("step_by")?.unwrap_or(1).max(1));
         let is_short = numbers.size_hint().1.is_some_and(|length| length <= MAX_RANGE);
         if is_short {
@@ -40,7 +41,8 @@ static TERA: LazyLock<Tera> = LazyLock::new(|| {
         }
     });
     tera.register_filter("replace", |text: &str, args: Kwargs, _: &State| -> TeraResult<String> {
-        let (from, to) = (args.must_get::<&str>("from")?, args.must_get::<&str>("to")?);
+        let from = args.must_get::<&str>("from")?;
+        let to = args.must_get::<&str>("to")?;
         let is_short = text.matches(from).count().saturating_mul(to.len()) <= MAX_EXPANSION;
         if is_short {
             Ok(text.replace(from, to))
@@ -125,8 +127,10 @@ impl<'a> Renderer<'a> {
         let text = |key: &str| tree[key].as_str().unwrap_or_default();
         let mut fixed = built_in_variables(text("name"), text("version"));
         fixed.insert("variant".into(), variant.into());
-        let own = tree["variables"].as_object().into_iter().flatten();
-        fixed.extend(own.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.into()))));
+        let of_recipe = tree["variables"].as_object().into_iter().flatten();
+        fixed.extend(
+            of_recipe.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.into()))),
+        );
         let is_late_everywhere = Dialect::declared_by(text("easyblock")) == Dialect::EasyBuild;
         Self {
             document,
@@ -160,9 +164,10 @@ impl<'a> Renderer<'a> {
         for (key, child) in children {
             path.push(key);
             if holds_parts {
-                let mut own = Self { budget: self.budget, ..Self::new(self.document, child, "") };
-                own.render(child, path)?;
-                self.budget = own.budget;
+                let mut of_part =
+                    Self { budget: self.budget, ..Self::new(self.document, child, "") };
+                of_part.render(child, path)?;
+                self.budget = of_part.budget;
             } else {
                 self.render(child, path)?;
             }

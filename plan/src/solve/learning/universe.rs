@@ -66,7 +66,8 @@ impl Universe {
 
     fn one_of(&mut self, slot: Slot, options: &[Id]) -> usize {
         let entry = self.slots.entry(slot);
-        let (slot, known) = (entry.index(), entry.or_default());
+        let slot = entry.index();
+        let known = entry.or_default();
         let filling = |&id: &Id| {
             let entry = self.fillings.entry(Filling { slot, id });
             let at = entry.index();
@@ -93,7 +94,7 @@ impl Universe {
         let Filling { slot, id } = filling;
         let Some(scope) = self.slot(slot).map(|slot| slot.scope.clone()) else { return Vec::new() };
         let mut needs = self.claims(solver, &scope, id);
-        let is_own_slot = needs.first().is_some_and(|&own| self.needs[own].slot == slot);
+        let is_own_slot = needs.first().is_some_and(|&need| self.needs[need].slot == slot);
         needs.retain(|&need| self.needs[need].slot != slot);
         // A fault in a recipe shows if the search comes to it.
         let Some(wants) = is_own_slot.then(|| solver.wants(id).ok()).flatten() else {

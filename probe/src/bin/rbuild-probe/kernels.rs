@@ -37,7 +37,8 @@ fn time(
     device: Option<&dyn Device>,
     threads: usize,
 ) -> Result<Result<Vec<f64>>> {
-    let (seed, mut before_run) = (team.rank as u64, || in_step(team, &workload.name));
+    let seed = team.rank as u64;
+    let mut before_run = || in_step(team, &workload.name);
     match device {
         Some(device) => kernels::time_on_device(workload, device, seed, &mut before_run),
         None => kernels::time_on_host(workload, threads, seed, &mut before_run),
@@ -78,17 +79,20 @@ pub fn check_halo(team: &Team, device: Option<&dyn Device>) -> Result<Verdict> {
             let entry = json!({ "name": "halo", "kernel": kernel, "pattern": pattern, "delta": WIDTH, "count": rows, "wrap": rows });
             Workload::from_json(&entry)
         };
-        let (pack, unpack) =
-            (columns("gather", [WIDTH - 2, WIDTH - 1])?, columns("scatter", [0, 1])?);
+        let pack = columns("gather", [WIDTH - 2, WIDTH - 1])?;
+        let unpack = columns("scatter", [0, 1])?;
         team.progress(&format!("{} B", pack.bytes()));
-        let (packer, unpacker) = (Prepared::new(&pack, device)?, Prepared::new(&unpack, device)?);
+        let packer = Prepared::new(&pack, device)?;
+        let unpacker = Prepared::new(&unpack, device)?;
         let grid = packer.place(&kernels::input(&pack, team.rank as u64)?)?;
         let blank_halo = kernels::blank_output(&pack)?;
-        let (mut outgoing, mut incoming) = (packer.place(&blank_halo)?, packer.place(&blank_halo)?);
+        let mut outgoing = packer.place(&blank_halo)?;
+        let mut incoming = packer.place(&blank_halo)?;
         let mut ghosts = unpacker.place(&kernels::blank_output(&unpack)?)?;
 
         packer.run(&grid, &mut outgoing)?;
-        let (count, double) = (2 * rows, f64::equivalent_datatype());
+        let count = 2 * rows;
+        let double = f64::equivalent_datatype();
         // SAFETY: both buffers hold that many doubles, and outlive the call.
         unsafe {
             let mut target = DynBufferMut::from_raw(incoming.pointer_mut(), count, double);
@@ -132,10 +136,8 @@ pub fn benchmark(
     if let Some((device, first)) = device.zip(workloads.first()) {
         // As many bytes as the first kernel moves, by the vendor's own copy.
         let bytes = first.bytes().min(LARGEST_COPY) as usize;
-        let (from, mut to) = (
-            Memory::new(Some((device, Kind::Device)), bytes)?,
-            Memory::new(Some((device, Kind::Device)), bytes)?,
-        );
+        let from = Memory::new(Some((device, Kind::Device)), bytes)?;
+        let mut to = Memory::new(Some((device, Kind::Device)), bytes)?;
         let run = |_| {
             in_step(team, "copy");
             to.time_copy_from(&from)

@@ -24,20 +24,21 @@ const WINDOW: usize = 4;
 const TIME: Duration = Duration::from_millis(150);
 
 pub fn check(team: &Team, device: Option<&dyn Device>) -> Result<Verdict> {
-    let (mut fault, mut found) = (None, Vec::new());
+    let mut fault = None;
+    let mut found = Vec::new();
     for (between, ends) in pairs(team) {
         team.progress(&format!("ranks {} and {}", ends[0], ends[1]));
-        let mut own = None;
+        let mut measured_here = None;
         if let Some(seat) = ends.iter().position(|&rank| rank == team.rank) {
             let buffers = Buffers::new(device, [Some(Kind::Device); 2], WINDOW * LARGE)?;
             let mut end =
                 End { team, peer: ends[1 - seat], sends: seat == 0, buffers, fault: None };
-            own = Some(end.measure(between, place_of(device))?);
+            measured_here = Some(end.measure(between, place_of(device))?);
             fault = fault.or(end.fault);
         }
         team.world.barrier();
         // The sender has the times, and only the receiver can tell what arrived over TCP.
-        let views: Vec<Link> = team.collect(&own).into_iter().flatten().collect();
+        let views: Vec<Link> = team.collect(&measured_here).into_iter().flatten().collect();
         if let [sender, receiver] = &views[..] {
             let both: BTreeSet<&String> =
                 sender.transports.iter().chain(&receiver.transports).collect();
@@ -166,7 +167,8 @@ impl End<'_> {
 
     fn best_batch(&mut self, batch: impl Fn(&mut Self)) -> f64 {
         batch(self);
-        let (started, mut best) = (Instant::now(), f64::INFINITY);
+        let started = Instant::now();
+        let mut best = f64::INFINITY;
         while self.agree(best.is_infinite() || started.elapsed() < TIME) {
             let before = Instant::now();
             batch(self);

@@ -24,7 +24,8 @@ pub fn check(team: &Team) -> Verdict {
 }
 
 fn revokes(communicator: MPI_Comm) -> Option<bool> {
-    let (library, mut is_revoked) = (Library::this(), 0);
+    let library = Library::this();
+    let mut is_revoked = 0;
     // SAFETY: the signatures are those of Open MPI's mpi-ext.h, and the communicator is live.
     unsafe {
         library.get::<Revoke>("MPIX_Comm_revoke").ok()?(communicator);

@@ -30,7 +30,8 @@ pub fn check() -> Verdict {
     let Some(all) = communicator() else {
         return Verdict::Inapplicable("a session gives an error in place of a communicator".into());
     };
-    let (mut sum, expected) = (0, all.size());
+    let mut sum = 0;
+    let expected = all.size();
     all.all_reduce_into(&1, &mut sum, SystemOperation::sum());
     if sum == expected {
         Verdict::Pass(format!("{expected} ranks reduce in a session"))
@@ -42,14 +43,17 @@ pub fn check() -> Verdict {
 }
 
 fn communicator() -> Option<SimpleCommunicator> {
-    let (library, errors) = (Library::this(), constants::errors_return());
+    let library = Library::this();
+    let errors = constants::errors_return();
     // SAFETY: the signatures are the standard's, and each handle is used only once it has been set.
     unsafe {
         let start = library.get::<Start>("MPI_Session_init").ok()?;
         let group_of = library.get::<GroupOf>("MPI_Group_from_session_pset").ok()?;
         let create = library.get::<Create>("MPI_Comm_create_from_group").ok()?;
-        let (mut session, mut group) = (std::ptr::null_mut(), ffi::RSMPI_GROUP_NULL);
-        let (mut all, info) = (ffi::RSMPI_COMM_NULL, ffi::RSMPI_INFO_NULL);
+        let mut session = std::ptr::null_mut();
+        let mut group = ffi::RSMPI_GROUP_NULL;
+        let mut all = ffi::RSMPI_COMM_NULL;
+        let info = ffi::RSMPI_INFO_NULL;
         let is_made = start(info, errors, &mut session) == 0
             && group_of(session, c"mpi://WORLD".as_ptr(), &mut group) == 0
             && create(group, c"rbuild".as_ptr(), info, errors, &mut all) == 0;

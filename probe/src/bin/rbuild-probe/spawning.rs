@@ -61,7 +61,8 @@ fn spawn(team: &Team, request: &Request) -> Result<Option<InterCommunicator>> {
     let world = team.world.as_raw();
     // SAFETY: the arguments are C strings that end in a null pointer, and outlive the call.
     unsafe {
-        let (mut children, mut info) = (ffi::RSMPI_COMM_NULL, ffi::RSMPI_INFO_NULL);
+        let mut children = ffi::RSMPI_COMM_NULL;
+        let mut info = ffi::RSMPI_INFO_NULL;
         ffi::MPI_Info_create(&mut info);
         // The ranks may already fill Open MPI's slots. Other MPIs ignore these keys.
         ffi::MPI_Info_set(info, c"map_by".as_ptr(), c"node:OVERSUBSCRIBE".as_ptr());

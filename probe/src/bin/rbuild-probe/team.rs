@@ -76,7 +76,8 @@ pub fn emit(event: &Event) {
 impl Team {
     pub fn new(world: SimpleCommunicator) -> Self {
         let local = world.split_shared(world.rank());
-        let (rank, size) = (world.rank() as usize, world.size() as usize);
+        let rank = world.rank() as usize;
+        let size = world.size() as usize;
         Self {
             world,
             rank,
@@ -122,9 +123,9 @@ impl Team {
     }
 
     /// Each rank's value, on rank 0. The other ranks get none.
-    pub fn collect<T: Serialize + DeserializeOwned>(&self, own: &T) -> Vec<T> {
-        let (root, text) =
-            (self.world.process_at_rank(0), serde_json::json!(own).to_string().into_bytes());
+    pub fn collect<T: Serialize + DeserializeOwned>(&self, value_here: &T) -> Vec<T> {
+        let root = self.world.process_at_rank(0);
+        let text = serde_json::json!(value_here).to_string().into_bytes();
         if self.rank != 0 {
             root.gather_into(&(text.len() as i32));
             root.gather_varcount_into(&text[..]);
@@ -148,10 +149,10 @@ impl Team {
         starts.iter().zip(&lengths).map(parse).collect()
     }
 
-    pub fn introduce(&mut self, own: Rank) {
+    pub fn introduce(&mut self, this_rank: Rank) {
         // Gathers and sends only: a faulty broadcast is for its own check to find.
         let mut places: Vec<(String, Option<DeviceFacts>)> = Vec::new();
-        for rank in self.collect(&own) {
+        for rank in self.collect(&this_rank) {
             places.push((rank.host.clone(), rank.ready_device().cloned()));
             self.tell(&Event::Rank(rank));
         }

@@ -80,7 +80,8 @@ impl Pool {
     fn put(&self, ledger: &mut Ledger, mut count: usize) {
         for claim in ledger.claims.values_mut() {
             let given = claim.wanted.saturating_sub(claim.held).min(count);
-            (claim.held, count) = (claim.held + given, count - given);
+            claim.held += given;
+            count -= given;
         }
         // The pipe has a reader and room, so this cannot fail.
         let _ = (&self.free.1).write_all(&vec![b'+'; count]);
@@ -97,7 +98,8 @@ impl Pool {
 impl Jobserver {
     pub fn new(size: usize) -> Result<Self> {
         let create = || -> io::Result<Self> {
-            let ((to_draw, to_free), (returned, to_return)) = (io::pipe()?, io::pipe()?);
+            let (to_draw, to_free) = io::pipe()?;
+            let (returned, to_return) = io::pipe()?;
             fcntl_setfd(&to_draw, FdFlags::empty())?;
             fcntl_setfd(&to_return, FdFlags::empty())?;
             ioctl_fionbio(&returned, true)?;
@@ -200,7 +202,8 @@ impl Jobserver {
 
 impl Drop for Slot<'_> {
     fn drop(&mut self) {
-        let (jobserver, ledger) = (self.0, &mut self.0.ledger());
+        let jobserver = self.0;
+        let ledger = &mut self.0.ledger();
         ledger.at_work -= 1;
         ledger.reserved += 1;
         // With nothing at work, the slots that killed children took along can be made good.
@@ -232,7 +235,8 @@ mod tests {
     #[test]
     fn the_slot_of_a_package_goes_to_the_next_one_before_any_make() {
         let pool = Jobserver::new(2).unwrap();
-        let (first, _second) = (pool.acquire().unwrap(), pool.acquire().unwrap());
+        let first = pool.acquire().unwrap();
+        let _second = pool.acquire().unwrap();
         drop(first);
         pool.keep_reserved(1);
         assert_eq!(pool.take(2), 0);

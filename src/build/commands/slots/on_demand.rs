@@ -58,7 +58,8 @@ pub(super) fn folder(build_folder: &Path) -> PathBuf {
 fn write_scripts(request: &Request) -> Result<PathBuf> {
     // Extensions start side by side.
     static WRITING: Mutex<()> = Mutex::new(());
-    let (folder, _alone) = (folder(request.build_folder), WRITING.lock());
+    let folder = folder(request.build_folder);
+    let _alone = WRITING.lock();
     files::create_folder(&folder)?;
     for tool in TOOLS.iter().filter(|tool| request.environment.which(tool).is_some()) {
         let script = folder.join(tool);
@@ -90,11 +91,12 @@ impl OnDemand {
         mkfifoat(CWD, &path, Mode::RUSR | Mode::WUSR)
             .map_err(std::io::Error::from)
             .on("make", &path)?;
-        let (requests, incoming) =
-            (open_pipe(&path).on("open", &path)?, open_pipe(&path).on("open", &path)?);
+        let requests = open_pipe(&path).on("open", &path)?;
+        let incoming = open_pipe(&path).on("open", &path)?;
         let usual = request.environment.0.get("PATH").map_or("", String::as_str);
         command.env("PATH", format!("{}:{usual}", scripts.display())).env("RBUILD_SLOTS", &path);
-        let (jobserver, most) = (jobserver.clone(), request.most);
+        let jobserver = jobserver.clone();
+        let most = request.most;
         let server = thread::spawn(move || answer(&jobserver, most, &path, incoming));
         Ok(Self { requests, server: Some(server), _pipes: pipes })
     }
@@ -109,7 +111,8 @@ impl Drop for OnDemand {
 
 /// A request is the script's process number, a word, and the number that the tool is going to have.
 fn answer(jobserver: &Jobserver, most: usize, path: &Path, incoming: File) {
-    let (mut clients, mut incoming) = (BTreeMap::<String, Client>::new(), BufReader::new(incoming));
+    let mut clients = BTreeMap::<String, Client>::new();
+    let mut incoming = BufReader::new(incoming);
     loop {
         let patience = (!clients.is_empty()).then(pause);
         let has_line = !incoming.buffer().is_empty()
@@ -122,14 +125,13 @@ fn answer(jobserver: &Jobserver, most: usize, path: &Path, incoming: File) {
         match line.split_whitespace().collect::<Vec<_>>()[..] {
             [script, "done"] => drop(clients.remove(script)),
             [script, kind, tool] => {
-                let (tool, can_restart) = (tool.parse().unwrap_or(0), kind == "restartable");
+                let tool = tool.parse().unwrap_or(0);
+                let can_restart = kind == "restartable";
                 if let Some(client) = clients.get_mut(script) {
                     client.resume(tool);
                 } else if let Ok(answers) = open_pipe(&path.with_extension(script)) {
-                    let (share, state) = (
-                        Share::new(jobserver, most, can_restart),
-                        State::Asking { tool, since: Instant::now() },
-                    );
+                    let share = Share::new(jobserver, most, can_restart);
+                    let state = State::Asking { tool, since: Instant::now() };
                     clients.insert(script.into(), Client { share, answers, can_restart, state });
                 }
             }

@@ -26,7 +26,8 @@ impl<'a> Share<'a> {
 
     /// Waits for its fair part, and takes all that is free besides.
     pub(super) fn for_good(jobserver: &'a Jobserver, most: usize) -> Self {
-        let (share, since) = (Self::new(jobserver, most, false), Instant::now());
+        let share = Self::new(jobserver, most, false);
+        let since = Instant::now();
         while !share.gather() && since.elapsed() < LONG_WAIT && process::caught_signal().is_none() {
             std::thread::sleep(GLANCE);
         }
@@ -53,7 +54,8 @@ impl<'a> Share<'a> {
 
     /// Claims its fair part. True if it has that, or if nobody is going to give any back.
     pub(super) fn gather(&self) -> bool {
-        let (fair, ledger) = (self.fair_part(), &mut self.jobserver.ledger());
+        let fair = self.fair_part();
+        let ledger = &mut self.jobserver.ledger();
         let has_enough = self.with_claim(ledger, |claim| {
             claim.wanted = claim.held.max(fair - 1);
             claim.held += self.jobserver.take(claim.wanted - claim.held);
@@ -86,8 +88,8 @@ impl<'a> Share<'a> {
 
     /// Whether it has far more than its part while others go short.
     pub(super) fn is_in_the_way(&self) -> bool {
-        let (has_surplus, ledger) =
-            (is_surplus(self.jobs(), self.fair_part()), self.jobserver.ledger());
+        let has_surplus = is_surplus(self.jobs(), self.fair_part());
+        let ledger = self.jobserver.ledger();
         let is_short = |claim: &Claim| claim.wanted > claim.held;
         let may_want = ledger.waiting + ledger.drawing > 0 && self.jobserver.free() == 0;
         has_surplus && (may_want || ledger.claims.values().any(is_short))

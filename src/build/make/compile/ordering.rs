@@ -44,7 +44,7 @@ pub struct ExtensionQueue {
     awaited: Vec<Vec<usize>>,
     waiting: BTreeSet<usize>,
     running: BTreeSet<usize>,
-    /// The one that started in its turn, for as long as no other has joined it.
+    /// The extension that started in its turn, for as long as no other has joined it.
     alone: Option<usize>,
     goes_in_turn: bool,
 }

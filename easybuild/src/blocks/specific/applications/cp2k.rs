@@ -40,7 +40,8 @@ impl Cp2k {
             "-D__parallel -D__BLACS -D__SCALAPACK -D__FFTW3 -D__GFORTRAN {}",
             self.extradflags
         )];
-        let (mut libraries, mut headers) = (Vec::new(), cx.variable("CPPFLAGS").to_owned());
+        let mut libraries = Vec::new();
+        let mut headers = cx.variable("CPPFLAGS").to_owned();
         for (name, symbol, linked) in LIBRARIES {
             if let Some(root) =
                 cx.root_of(name).filter(|_| name != "PLUMED" || self.plumed != Some(false))
@@ -114,7 +115,8 @@ impl Easyblock for Cp2k {
     }
 
     fn test(&self, cx: &Context) -> Actions {
-        let (top, kind) = (&cx.source_dir, &self.r#type);
+        let top = &cx.source_dir;
+        let kind = &self.r#type;
         let (above, folder) = top.rsplit_once('/').unwrap_or_default();
         let settings = [
             ("FORT_C_NAME", cx.variable("F90")),

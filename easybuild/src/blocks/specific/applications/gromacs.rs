@@ -95,8 +95,10 @@ fn for_maths<'a>(flags: Flags<'a>, cx: &Context) -> Flags<'a> {
     if blas(cx) == Some("mkl") {
         return flags.define("GMX_FFT_LIBRARY", "mkl");
     }
-    let own = ["BLAS", "LAPACK"].map(|name| (name, library_files(cx, name, "SHARED").join(";")));
-    own.into_iter()
+    let libraries =
+        ["BLAS", "LAPACK"].map(|name| (name, library_files(cx, name, "SHARED").join(";")));
+    libraries
+        .into_iter()
         .fold(flags, |flags, (name, files)| flags.define(&format!("GMX_{name}_USER"), word(&files)))
 }
 

@@ -62,9 +62,9 @@ impl Lammps {
         fft: Option<&str>,
     ) -> Result<Flags<'a>, String> {
         let targets = needed_cuda_targets(cx)?;
-        let gpu = KOKKOS_GPUS
-            .iter()
-            .find(|(number, _)| targets.iter().any(|own| own.trim_end_matches('a') == *number));
+        let gpu = KOKKOS_GPUS.iter().find(|(number, _)| {
+            targets.iter().any(|target| target.trim_end_matches('a') == *number)
+        });
         if gpu.is_none() && !targets.is_empty() {
             return Err(format!("LAMMPS for the GPU targets {}", targets.join(", ")));
         }

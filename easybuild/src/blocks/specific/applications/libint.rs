@@ -14,11 +14,12 @@ impl Easyblock for Libint {
 
     fn configure(&self, cx: &Context) -> Actions {
         since(cx, (2, 7))?;
-        let (before, own) = (self.given.preconfigopts.now(cx), self.given.configopts.now(cx));
+        let before = self.given.preconfigopts.now(cx);
+        let opts = self.given.configopts.now(cx);
         let library = format!("libint-{}", cx.version);
         let generate = vec![
             Run::new("./autogen.sh").into(),
-            command(&[before, "./configure", own, &self.libint_compiler_configopts]).into(),
+            command(&[before, "./configure", opts, &self.libint_compiler_configopts]).into(),
             command(&["make $RBUILD_JOBS export"]).jobs(Jobs::MakeVariable).into(),
             Run::new("tar").args(["-xzf", &format!("{library}.tgz")]).into(),
         ];

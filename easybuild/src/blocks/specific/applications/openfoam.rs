@@ -135,11 +135,15 @@ impl Easyblock for OpenFoam {
 
     fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
         let file = |name| format!("{}/{}/etc/{name}", cx.prefix, top(cx));
-        let own = variables([
+        let of_openfoam = variables([
             ("WM_PROJECT_VERSION", &cx.version),
             ("FOAM_BASH", &file("bashrc")),
             ("FOAM_CSH", &file("cshrc")),
         ]);
-        settings(cx).iter().chain(&own).map(|(name, value)| ModuleEdit::set(name, value)).collect()
+        settings(cx)
+            .iter()
+            .chain(&of_openfoam)
+            .map(|(name, value)| ModuleEdit::set(name, value))
+            .collect()
     }
 }

@@ -65,14 +65,14 @@ impl Easyblock for Wrf {
         let inside = |name, folder| {
             cx.root_of(name).map(|root| format!("{root}{folder}")).unwrap_or_default()
         };
-        let own = variables([
+        let of_libraries = variables([
             ("HDF5", &inside("HDF5", "")),
             ("PNETCDF", &inside("PNETCDF", "")),
             ("JASPERINC", &inside("JASPER", "/include")),
             ("JASPERLIB", &inside("JASPER", "/lib")),
             ("WRFIO_NCD_LARGE_FILE_SUPPORT", "1"),
         ]);
-        [netcdf(cx), own].concat()
+        [netcdf(cx), of_libraries].concat()
     }
 
     fn configure(&self, cx: &Context) -> Actions {
@@ -140,10 +140,10 @@ impl Easyblock for Wrf {
     }
 
     fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
-        let own = netcdf(cx).into_iter().map(|(name, value)| ModuleEdit::set(&name, &value));
+        let of_netcdf = netcdf(cx).into_iter().map(|(name, value)| ModuleEdit::set(&name, &value));
         searched("PATH LD_LIBRARY_PATH", &format!("{}/main", top(cx)))
             .into_iter()
-            .chain(own)
+            .chain(of_netcdf)
             .collect()
     }
 }

@@ -22,8 +22,8 @@ impl Easyblock for Mesa {
 
     /// X servers build against a header that not every configuration installs.
     fn install(&self, cx: &Context) -> Actions {
-        let (from, into) =
-            (format!("{}/include/GL/internal", cx.source_dir), format!("{}/include/GL", cx.prefix));
+        let from = format!("{}/include/GL/internal", cx.source_dir);
+        let into = format!("{}/include/GL", cx.prefix);
         let headers = Run::shell(format!("mkdir -p {into}; cp -R {from} {into}"))
             .unless_exists(format!("{into}/internal"));
         then(meson::install(&self.given, cx), [headers.into()])

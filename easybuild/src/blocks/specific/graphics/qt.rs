@@ -40,8 +40,9 @@ impl Easyblock for Qt {
         let setup = format!(
             "export LD_LIBRARY_PATH={top}/qtbase/lib:{top}/qtdeclarative/lib:$LD_LIBRARY_PATH NINJAFLAGS=$RBUILD_JOBS;"
         );
-        let (before, own) = (self.given.prebuildopts.now(cx), self.given.buildopts.now(cx));
-        only(command(&[&setup, before, "make $RBUILD_JOBS", own]).jobs(Jobs::Variable))
+        let before = self.given.prebuildopts.now(cx);
+        let opts = self.given.buildopts.now(cx);
+        only(command(&[&setup, before, "make $RBUILD_JOBS", opts]).jobs(Jobs::Variable))
     }
 
     fn sanity(&self, _: &Context) -> Vec<Check> {

@@ -22,13 +22,14 @@ impl Easyblock for Perl {
     steps!(make::{build, install}, test = test_perl);
 
     fn configure(&self, cx: &Context) -> Actions {
-        let (own, prefix) = (self.given.configopts.now(cx), &cx.prefix);
+        let opts = self.given.configopts.now(cx);
+        let prefix = &cx.prefix;
         only(command(&[
             self.given.preconfigopts.now(cx),
             "./Configure -de",
-            own,
+            opts,
             r#"-Dcc="${CC:-gcc}""#,
-            when(!own.contains("-Dccflags"), r#"-Dccflags="$CFLAGS""#),
+            when(!opts.contains("-Dccflags"), r#"-Dccflags="$CFLAGS""#),
             &format!("-Dinc_version_list=none -Dinstallstyle=lib/perl5 -Dprefix={prefix}"),
             // Otherwise a folder of the host, such as /usr/local/scripts, may be chosen.
             &format!(
@@ -164,9 +165,9 @@ impl Easyblock for Python {
             checks.push(Check::prints("command.EBPYTHONPREFIXES", &shell, "").essential());
         }
         if self.install_pip {
-            let mut own = cx.clone();
-            own.variables.insert("EBROOTPYTHON".into(), cx.prefix.clone());
-            checks.extend(python::install_checks(&self.given, &own));
+            let mut adjusted = cx.clone();
+            adjusted.variables.insert("EBROOTPYTHON".into(), cx.prefix.clone());
+            checks.extend(python::install_checks(&self.given, &adjusted));
         }
         checks
     }

@@ -31,9 +31,10 @@ fn build_with_distutils(given: &Parameters, cx: &Context) -> Actions {
     let is_intel = ["icc", "icx"].contains(&cx.variable("CC"));
     let compilers =
         if is_intel { "--compiler=intel --fcompiler=intelem" } else { "--fcompiler=gnu95" };
-    let (before, own) = (given.prebuildopts.now(cx), given.buildopts.now(cx));
+    let before = given.prebuildopts.now(cx);
+    let opts = given.buildopts.now(cx);
     only(
-        command(&[before, cx.python(), "setup.py build $RBUILD_JOBS", own, compilers])
+        command(&[before, cx.python(), "setup.py build $RBUILD_JOBS", opts, compilers])
             .jobs(Jobs::Variable),
     )
 }
@@ -105,21 +106,22 @@ impl Easyblock for Numpy {
 
     fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
         let places = [("CPATH", "include"), ("LD_LIBRARY_PATH", "lib"), ("LIBRARY_PATH", "lib")];
-        let own = places.map(|(variable, folder)| {
+        let search_edits = places.map(|(variable, folder)| {
             ModuleEdit::search(variable, &format!("{SITE_PACKAGES}/numpy/core/{folder}"))
         });
-        [python::module(&self.given, cx), own.into()].concat()
+        [python::module(&self.given, cx), search_edits.into()].concat()
     }
 }
 
 impl Scipy {
     /// Meson alone, so that the build needs no meson-python.
     fn install_by_meson(&self, cx: &Context, destdir: &str) -> Run {
-        let (before, own) = (self.given.preinstallopts.now(cx), self.given.installopts.now(cx));
+        let before = self.given.preinstallopts.now(cx);
+        let opts = self.given.installopts.now(cx);
         let using = python::using(&self.given, cx, &format!("{destdir}{}", cx.prefix));
         let describe = format!(r#"&& cp PKG-INFO "$packages/scipy-{}.egg-info""#, cx.version);
         let ninja = format!("DESTDIR={destdir} ninja -C objects");
-        command(&[&using, before, &ninja, own, "install", &describe])
+        command(&[&using, before, &ninja, opts, "install", &describe])
     }
 }
 
@@ -151,8 +153,9 @@ impl Easyblock for Scipy {
         if !uses_meson(cx) {
             return build_with_distutils(&self.given, cx);
         }
-        let (before, own) = (self.given.prebuildopts.now(cx), self.given.buildopts.now(cx));
-        only(command(&[before, "ninja -C objects -v", own]).jobs(Jobs::OnDemand))
+        let before = self.given.prebuildopts.now(cx);
+        let opts = self.given.buildopts.now(cx);
+        only(command(&[before, "ninja -C objects -v", opts]).jobs(Jobs::OnDemand))
     }
 
     fn test(&self, cx: &Context) -> Actions {
@@ -232,8 +235,8 @@ impl Easyblock for Pybind11 {
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
-        let own = ["include/pybind11/pybind11.h", "share/cmake/pybind11/pybind11Config.cmake"]
+        let headers = ["include/pybind11/pybind11.h", "share/cmake/pybind11/pybind11Config.cmake"]
             .map(Check::file);
-        [python::package_checks(&self.given, cx), own.into()].concat()
+        [python::package_checks(&self.given, cx), headers.into()].concat()
     }
 }

@@ -18,9 +18,9 @@ impl From<Python> for Tkinter {
 }
 
 fn aside(cx: &Context) -> Context {
-    let mut own = cx.clone();
-    own.prefix = format!("{}/python", cx.build_dir);
-    own
+    let mut adjusted = cx.clone();
+    adjusted.prefix = format!("{}/python", cx.build_dir);
+    adjusted
 }
 
 /// Its folder in the standard library, and the name to import.
@@ -38,7 +38,8 @@ impl Easyblock for Tkinter {
     }
 
     fn install(&self, cx: &Context) -> Actions {
-        let (whole, (major, minor)) = (aside(cx), cx.release());
+        let whole = aside(cx);
+        let (major, minor) = cx.release();
         let library = format!("lib/python{major}.{minor}");
         let wanted = each(
             &format!("{}/{library}/", whole.prefix),

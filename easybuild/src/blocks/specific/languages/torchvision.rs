@@ -13,7 +13,7 @@ impl Easyblock for TorchVision {
 
     fn environment(&self, cx: &Context) -> Vec<(String, String)> {
         let images = ["LIBJPEGMINTURBO", "LIBWEBP"].into_iter().filter_map(|name| cx.root_of(name));
-        let own = variables([
+        let of_torchvision = variables([
             ("BUILD_VERSION", &cx.version),
             ("PYTORCH_VERSION", cx.variable("EBVERSIONPYTORCH")),
             // Otherwise a host without a GPU builds no kernels.
@@ -29,7 +29,7 @@ impl Easyblock for TorchVision {
             // Its tests then leave out what needs a GPU.
             ("CIRCLECI", "true"),
         ]);
-        [python::environment(&self.given, cx), own].concat()
+        [python::environment(&self.given, cx), of_torchvision].concat()
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {

@@ -22,7 +22,8 @@ const CXX_PROGRAM: &str = "printf '#include <iostream>\\nint main() { std::cout 
 impl Llvm {
     pub(super) fn checks(&self, cx: &Context) -> Vec<Check> {
         let projects = self.projects();
-        let built = SIGNS.iter().filter(|(name, _)| projects.split(' ').any(|own| own == *name));
+        let built =
+            SIGNS.iter().filter(|(name, _)| projects.split(' ').any(|project| project == *name));
         let mut checks = Vec::from_iter(built.flat_map(|(_, paths)| files(paths)));
         let runtimes = format!("lib/{}", triple());
         let openmp = if cx.release().0 < 19 { "lib" } else { &runtimes };

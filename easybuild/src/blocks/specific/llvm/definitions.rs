@@ -33,7 +33,7 @@ impl Llvm {
     }
 
     fn has_target(&self, cx: &Context, name: &str) -> bool {
-        self.targets(cx).split(' ').any(|own| own == name || own == "all")
+        self.targets(cx).split(' ').any(|target| target == name || target == "all")
     }
 
     pub(super) fn projects(&self) -> String {
@@ -53,8 +53,9 @@ impl Llvm {
     }
 
     fn for_openmp<'a>(&self, flags: Flags<'a>, cx: &Context) -> Flags<'a> {
-        let (nvidia, amd, release) =
-            (self.has_target(cx, "NVPTX"), self.has_target(cx, "AMDGPU"), cx.release().0);
+        let nvidia = self.has_target(cx, "NVPTX");
+        let amd = self.has_target(cx, "AMDGPU");
+        let release = cx.release().0;
         let mut flags = flags
             .switch("OPENMP_ENABLE_LIBOMPTARGET", true)
             .switch("LIBOMP_INSTALL_ALIASES", self.build_openmp_library_aliases)
@@ -112,7 +113,7 @@ impl Llvm {
             .define("LLVM_LIT_ARGS", word(&format!("-v{timeout}")))
             .enable("LLVM_POLLY_LINK_INTO_TOOLS", self.use_polly)
             .enable("LLVM_INCLUDE_TESTS LLVM_BUILD_TESTS", !self.skip_all_tests);
-        if let Some(hwloc) = cx.dependency("hwloc").filter(|own| own.direct) {
+        if let Some(hwloc) = cx.dependency("hwloc").filter(|hwloc| hwloc.direct) {
             flags = flags
                 .switch("LIBOMP_USE_HWLOC", true)
                 .define("LIBOMP_HWLOC_INSTALL_DIR", &hwloc.root);
@@ -125,7 +126,7 @@ impl Llvm {
 
     /// It would link whatever the host or a build tool has.
     fn for_dependencies<'a>(&self, mut flags: Flags<'a>, cx: &Context) -> Flags<'a> {
-        let listed = |name| cx.dependency(name).filter(|own| own.direct);
+        let listed = |name| cx.dependency(name).filter(|dependency| dependency.direct);
         let optional = [
             ("libxml2", "LLVM_ENABLE_LIBXML2"),
             ("libffi", "LLVM_ENABLE_FFI"),

@@ -81,20 +81,21 @@ impl Llvm {
 
     /// Each stage runs with its own libraries, or with those of the stage before.
     fn setup(&self, cx: &Context, stage: usize) -> String {
-        let own = |stage| format!("{}/lib/{}", stage_folder(cx, stage), triple());
+        let libraries_of_stage = |stage| format!("{}/lib/{}", stage_folder(cx, stage), triple());
         let earlier = format!(
             "export PATH={}/bin:$PATH LD_LIBRARY_PATH={}:$LD_LIBRARY_PATH;",
             stage_folder(cx, stage - 1),
-            own(stage - 1)
+            libraries_of_stage(stage - 1)
         );
         joined(&[
             when(stage > 1, &earlier),
-            &format!("export LD_LIBRARY_PATH={}:$LD_LIBRARY_PATH;", own(stage)),
+            &format!("export LD_LIBRARY_PATH={}:$LD_LIBRARY_PATH;", libraries_of_stage(stage)),
         ])
     }
 
     fn configure_stage(&self, cx: &Context, stage: usize) -> Actions {
-        let (folder, flags) = (stage_folder(cx, stage), self.definitions(cx, stage)?);
+        let folder = stage_folder(cx, stage);
+        let flags = self.definitions(cx, stage)?;
         let configure =
             cmake::configure_in(&self.given, cx, (Some("llvm"), Some(folder.clone())), "", &flags);
         then(
@@ -205,7 +206,8 @@ impl Easyblock for Llvm {
     }
 
     fn install(&self, cx: &Context) -> Actions {
-        let (top, triple) = (&cx.source_dir, triple());
+        let top = &cx.source_dir;
+        let triple = triple();
         let mut more = copies(
             cx,
             when(

@@ -29,7 +29,8 @@ impl Elpa {
             (self.use_sse4_2, "sse sse-assembly", "__SSE4_2__"),
         ];
         let flags = all.map(|(choice, names, symbol)| {
-            let (on, off) = (each("--enable-", names, ""), each("--disable-", names, ""));
+            let on = each("--enable-", names, "");
+            let off = each("--disable-", names, "");
             match choice {
                 None if self.auto_detect_cpu_features => by_cpu(&[(symbol, &on)], &off),
                 Some(true) => on,

@@ -12,10 +12,11 @@ impl Easyblock for Metis {
     /// CMake would drop the run paths of `LDFLAGS` at the install.
     fn configure(&self, cx: &Context) -> Actions {
         since(cx, (5, 0))?;
-        let (before, own) = (self.given.preconfigopts.now(cx), self.given.configopts.now(cx));
+        let before = self.given.preconfigopts.now(cx);
+        let opts = self.given.configopts.now(cx);
         Ok(vec![
             edit("Makefile", r"s/^CONFIG_FLAGS\s*=/& -DCMAKE_SKIP_RPATH=ON/"),
-            command(&[before, "make", own, &format!("config prefix={}", cx.prefix)]).into(),
+            command(&[before, "make", opts, &format!("config prefix={}", cx.prefix)]).into(),
         ])
     }
 

@@ -77,8 +77,8 @@ impl Easyblock for Mumps {
     }
 
     fn sanity(&self, _: &Context) -> Vec<Check> {
-        let (headers, libraries) =
-            (each("include/", "c d s z", "mumps_c.h"), each("lib/lib", "c d s z", "mumps.a"));
+        let headers = each("include/", "c d s z", "mumps_c.h");
+        let libraries = each("lib/lib", "c d s z", "mumps.a");
         files(&format!("{headers} {libraries} lib/libmumps_common.a lib/libpord.a"))
     }
 }

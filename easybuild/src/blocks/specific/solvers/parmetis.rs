@@ -19,8 +19,9 @@ impl Easyblock for ParMetis {
             .when(cx.has_toolchain_option("usempi"), r#"-DCMAKE_C_COMPILER="$MPICC""#)
             .when(cx.has_toolchain_option("pic"), "-DCMAKE_C_FLAGS=-fPIC")
             .define("CMAKE_INSTALL_PREFIX", &cx.prefix);
-        let (before, own) = (self.given.preconfigopts.now(cx), self.given.configopts.now(cx));
-        Ok(vec![Action::Enter("build".into()), command(&[before, "cmake ..", own, &flags]).into()])
+        let before = self.given.preconfigopts.now(cx);
+        let opts = self.given.configopts.now(cx);
+        Ok(vec![Action::Enter("build".into()), command(&[before, "cmake ..", opts, &flags]).into()])
     }
 
     /// Its users seek the libraries and the headers in `Lib`, as in its source tree.

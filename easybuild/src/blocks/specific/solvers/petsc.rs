@@ -28,8 +28,9 @@ block!(Petsc {
 
 /// `--with-NAME-dir` for each dependency that the easyconfig lists, but those in `except`.
 pub(super) fn external_packages(cx: &Context, except: &str) -> String {
-    let listed = cx.dependencies.iter().filter(|own| own.direct && !own.is_toolchain);
-    let named = listed.filter_map(|own| Some((own.names.first()?, &own.root)));
+    let listed =
+        cx.dependencies.iter().filter(|dependency| dependency.direct && !dependency.is_toolchain);
+    let named = listed.filter_map(|dependency| Some((dependency.names.first()?, &dependency.root)));
     let wanted = named.filter(|(name, _)| !except.split(' ').any(|other| other == *name));
     let flags = wanted
         .map(|(name, root)| format!("--with-{0}=1 --with-{0}-dir={root}", name.to_lowercase()));
@@ -109,9 +110,10 @@ impl Easyblock for Petsc {
 
     /// Its top Makefile starts a make of its own, with `MAKE_NP` jobs.
     fn build(&self, cx: &Context) -> Actions {
-        let (before, own) = (self.given.prebuildopts.now(cx), self.given.buildopts.now(cx));
+        let before = self.given.prebuildopts.now(cx);
+        let opts = self.given.buildopts.now(cx);
         let settings = format!("PETSC_DIR={} MAKE_NP=${{RBUILD_JOBS#-j}}", cx.source_dir);
-        only(command(&[before, "make", own, &settings]).jobs(Jobs::Variable))
+        only(command(&[before, "make", opts, &settings]).jobs(Jobs::Variable))
     }
 
     fn test(&self, _: &Context) -> Actions {

@@ -29,10 +29,11 @@ impl Easyblock for Scotch {
             when(cx.has_toolchain_option("i8"), "-DINTSIZE64"),
             when(self.threadedmpi, "-DSCOTCH_PTHREAD"),
         ]);
-        let (before, own) = (self.given.prebuildopts.now(cx), self.given.buildopts.now(cx));
+        let before = self.given.prebuildopts.now(cx);
+        let opts = self.given.buildopts.now(cx);
         let make = format!(r#"make CCS="$CC" CCP="$MPICC" CCD="$MPICC" CFLAGS='{flags}'"#);
         Ok(["scotch", "ptscotch", "esmumps", "ptesmumps"]
-            .map(|target| command(&[before, &make, target, own]).into())
+            .map(|target| command(&[before, &make, target, opts]).into())
             .into())
     }
 
@@ -48,8 +49,8 @@ impl Easyblock for Scotch {
     fn sanity(&self, _: &Context) -> Vec<Check> {
         let libraries =
             each("lib/lib", "esmumps ptesmumps ptscotch ptscotcherr scotch scotcherr", ".a");
-        let own =
+        let of_scotch =
             files(&format!("bin/gpart bin/dgpart include/scotch.h include/ptscotch.h {libraries}"));
-        [own, vec![Check::command("acpl -V")]].concat()
+        [of_scotch, vec![Check::command("acpl -V")]].concat()
     }
 }

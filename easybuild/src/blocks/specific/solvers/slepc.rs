@@ -23,8 +23,9 @@ impl Easyblock for Slepc {
     }
 
     fn build(&self, cx: &Context) -> Actions {
-        let (before, own) = (self.given.prebuildopts.now(cx), self.given.buildopts.now(cx));
-        only(command(&[before, "make", own, "MAKE_NP=${RBUILD_JOBS#-j}"]).jobs(Jobs::Variable))
+        let before = self.given.prebuildopts.now(cx);
+        let opts = self.given.buildopts.now(cx);
+        only(command(&[before, "make", opts, "MAKE_NP=${RBUILD_JOBS#-j}"]).jobs(Jobs::Variable))
     }
 
     fn test(&self, cx: &Context) -> Actions {

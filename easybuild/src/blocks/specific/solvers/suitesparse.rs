@@ -38,9 +38,10 @@ impl Easyblock for SuiteSparse {
             true => format!(r#"export CMAKE_OPTIONS="{options}" JOBS=${{RBUILD_JOBS#-j}};"#),
             false => "export AUTOCC=no JOBS=${RBUILD_JOBS#-j};".into(),
         };
-        let (before, own) = (self.given.prebuildopts.now(cx), self.given.buildopts.now(cx));
+        let before = self.given.prebuildopts.now(cx);
+        let opts = self.given.buildopts.now(cx);
         only(
-            command(&[&setup, before, "make $RBUILD_JOBS", own, &self.settings(cx)])
+            command(&[&setup, before, "make $RBUILD_JOBS", opts, &self.settings(cx)])
                 .jobs(Jobs::Variable),
         )
     }

@@ -44,8 +44,10 @@ fn layout(cx: &Context) -> [&'static str; 3] {
 }
 
 fn backends(cx: &Context) -> Vec<Action> {
-    let (Context { prefix, build_dir, .. }, [_, tools, runtime]) = (cx, layout(cx));
-    let (into, list) = (format!("{prefix}/{LIBRARIES}/flexiblas"), format!("{build_dir}/exported"));
+    let Context { prefix, build_dir, .. } = cx;
+    let [_, tools, runtime] = layout(cx);
+    let into = format!("{prefix}/{LIBRARIES}/flexiblas");
+    let list = format!("{build_dir}/exported");
     let mut actions = vec![
         Action::Enter(format!("{prefix}/{tools}/builder")),
         script(format!("mkdir -p {into}; cat {{blas,cblas,lapack}}_example_list > {list}")),
@@ -64,7 +66,8 @@ impl Easyblock for Mkl {
     as_oneapi_product!();
 
     fn install(&self, cx: &Context) -> Actions {
-        let (prefix, [examples, ..]) = (&cx.prefix, layout(cx));
+        let prefix = &cx.prefix;
+        let [examples, ..] = layout(cx);
         let mut actions = oneapi::install(&self.given, cx)?;
         actions.push(script(format!(
             r#"shopt -s nullglob; for file in {prefix}/{examples}/examples_*.tgz; do tar -xzf "$file" -C "${{file%/*}}"; done"#
@@ -88,11 +91,12 @@ impl Easyblock for Mkl {
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
-        let own = each("libmkl_", "core gnu_thread intel_thread sequential scalapack_lp64", ".so");
+        let of_mkl =
+            each("libmkl_", "core gnu_thread intel_thread sequential scalapack_lp64", ".so");
         let backends =
             each("flexiblas/libflexiblas_imkl_", &BACKENDS.map(|(name, _)| name).join(" "), ".so");
         let all = joined(&[
-            &own,
+            &of_mkl,
             when(self.flexiblas, &backends),
             when(self.interfaces, &imkl_fftw::libraries(cx)),
         ]);

@@ -35,10 +35,12 @@ pub(super) fn build(cx: &Context, mkl: &str, into: &str) -> Vec<Action> {
             &[""]
         };
         let kinds = Vec::from_iter(
-            widths.iter().flat_map(|width| precisions.iter().map(move |own| (width, own))),
+            widths
+                .iter()
+                .flat_map(|width| precisions.iter().map(move |precision| (width, precision))),
         );
         for (flags, (width, precision)) in
-            ["''", "-fPIC"].iter().flat_map(|flags| kinds.iter().map(move |own| (flags, own)))
+            ["''", "-fPIC"].iter().flat_map(|flags| kinds.iter().map(move |kind| (flags, kind)))
         {
             let place =
                 when(name.starts_with("fftw3") && !is_distributed, "install_to=$INSTALL_DIR");

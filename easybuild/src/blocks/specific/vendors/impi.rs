@@ -37,9 +37,9 @@ impl Easyblock for IntelMpi {
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
         let folder = libraries(cx).rsplit(' ').next().unwrap_or_default();
-        let own =
+        let of_intel_mpi =
             format!("bin/mpiicc bin/mpiifort include/mpi.h include/mpif.h {folder}/libmpi.so");
-        [files(&inside(&own)), vec![Check::mpi()]].concat()
+        [files(&inside(&of_intel_mpi)), vec![Check::mpi()]].concat()
     }
 
     fn module(&self, cx: &Context) -> Vec<ModuleEdit> {

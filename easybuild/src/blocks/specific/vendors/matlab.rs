@@ -43,7 +43,8 @@ impl Easyblock for Matlab {
     /// The installer refuses to start in the folder of its own files.
     fn install(&self, cx: &Context) -> Actions {
         since(cx, (2020, 0))?;
-        let (top, before) = (word(&cx.source_dir), self.given.preinstallopts.now(cx));
+        let top = word(&cx.source_dir);
+        let before = self.given.preinstallopts.now(cx);
         let installer = joined(&[
             before,
             &format!(r#"{top}/install -inputFile "$PWD/answers.txt""#),

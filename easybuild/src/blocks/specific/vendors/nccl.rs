@@ -14,8 +14,9 @@ impl Easyblock for Nccl {
     /// Without targets, it builds for all that its CUDA knows.
     fn build(&self, cx: &Context) -> Actions {
         let targets = cuda_targets(cx).into_iter();
-        let code =
-            Vec::from_iter(targets.map(|own| format!("-gencode=arch=compute_{own},code=sm_{own}")));
+        let code = Vec::from_iter(
+            targets.map(|target| format!("-gencode=arch=compute_{target},code=sm_{target}")),
+        );
         let settings = Flags::new(&self.given, cx)
             .when(!code.is_empty(), format!("NVCC_GENCODE={}", word(&code.join(" "))))
             .and(format!("PREFIX={}", cx.prefix));

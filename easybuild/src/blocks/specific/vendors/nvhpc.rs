@@ -133,7 +133,8 @@ impl Easyblock for Nvhpc {
 
     fn install(&self, cx: &Context) -> Actions {
         since(cx, (22, 0))?;
-        let (top, cuda) = (format!("{}/{}", cx.prefix, top(cx)), self.cuda(cx));
+        let top = format!("{}/{}", cx.prefix, top(cx));
+        let cuda = self.cuda(cx);
         if cuda.is_empty() && !cx.prefix.is_empty() && !has_compilers_below(cx) {
             return Err(
                 "it needs a CUDA version; set default_cuda_version, or depend on CUDA".into()
@@ -174,8 +175,8 @@ impl Easyblock for Nvhpc {
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
         let mpi = when(self.has_mpi(cx), "comm_libs/mpi/bin/mpicc comm_libs/mpi/bin/mpirun");
-        let own = joined(&[&each("compilers/bin/", "nvc nvc++ nvfortran", ""), mpi]);
-        let mut checks = files(&each(&format!("{}/", top(cx)), &own, ""));
+        let of_nvhpc = joined(&[&each("compilers/bin/", "nvc nvc++ nvfortran", ""), mpi]);
+        let mut checks = files(&each(&format!("{}/", top(cx)), &of_nvhpc, ""));
         let compiles = "# nvc++ finds the C++20 library\nprintf '#include <ranges>\\nint main() {}\\n' > a.cpp; nvc++ -std=c++20 a.cpp";
         let commands = ["nvc --version", "nvfortran --version", compiles];
         checks.extend(
@@ -186,8 +187,8 @@ impl Easyblock for Nvhpc {
     }
 
     fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
-        let (inside, cuda) =
-            (|folders: &str| each(&format!("{}/", top(cx)), folders, ""), self.cuda(cx));
+        let inside = |folders: &str| each(&format!("{}/", top(cx)), folders, "");
+        let cuda = self.cuda(cx);
         let absolute = |folder: &str| format!("{}/{}", cx.prefix, inside(folder));
         let mut edits =
             vec![ModuleEdit::set("NVHPC", &cx.prefix), ModuleEdit::set("EBNVHPCCUDAVER", &cuda)];
@@ -228,9 +229,10 @@ impl Easyblock for Nvhpc {
             );
         } else if let Some(root) = cx.root_of("CUDA") {
             edits.push(ModuleEdit::set("NVHPC_CUDA_HOME", root));
-            let own = absolute(&format!("comm_libs/{cuda}"));
+            let communication_folder = absolute(&format!("comm_libs/{cuda}"));
             edits.extend(
-                self.has_mpi(cx).then(|| ModuleEdit::set("NVCOMPILER_COMM_LIBS_HOME", &own)),
+                self.has_mpi(cx)
+                    .then(|| ModuleEdit::set("NVCOMPILER_COMM_LIBS_HOME", &communication_folder)),
             );
         }
         edits

@@ -52,8 +52,8 @@ impl Easyblock for RocmComponent {
                 format!(r#""$(command -v {program})""#),
             );
         }
-        let (is_amd, targets) =
-            (self.hip_platform == HipPlatform::Amd, word(&cx.amdgcn_capabilities.join(";")));
+        let is_amd = self.hip_platform == HipPlatform::Amd;
+        let targets = word(&cx.amdgcn_capabilities.join(";"));
         flags = flags.define("HIP_PLATFORM", if is_amd { "amd" } else { "nvidia" });
         if is_amd && !cx.amdgcn_capabilities.is_empty() {
             flags = flags.define("AMDGPU_TARGETS", &targets).define("GPU_TARGETS", &targets);

@@ -25,7 +25,7 @@ fn plugins(cx: &Context) -> Vec<(&'static str, Vec<&'static str>)> {
 fn make_each(cx: &Context, target: &str) -> impl Iterator<Item = Run> {
     let folders = runtimes(cx)
         .into_iter()
-        .flat_map(|own| ["uct", "ucm", "tools/perf"].map(|top| format!("src/{top}/{own}")));
+        .flat_map(|runtime| ["uct", "ucm", "tools/perf"].map(|top| format!("src/{top}/{runtime}")));
     folders.map(move |folder| command(&["make -C", &folder, target]))
 }
 

@@ -21,7 +21,8 @@ unsafe extern "C" fn add(
     // SAFETY: MPI passes two arrays of that many terms.
     unsafe {
         for at in 0..*count as usize {
-            let (term, sum) = (from.cast::<u32>().add(at), to.cast::<u32>().add(at));
+            let term = from.cast::<u32>().add(at);
+            let sum = to.cast::<u32>().add(at);
             sum.write_unaligned(sum.read_unaligned().wrapping_add(term.read_unaligned()));
         }
     }
@@ -36,7 +37,8 @@ pub unsafe fn all_at_once(
     [send, receive]: [Option<(*mut u8, usize)>; 2],
     [count, size, stride]: [usize; 3],
 ) {
-    let (world, byte) = (team.world.as_raw(), u8::equivalent_datatype().as_raw());
+    let world = team.world.as_raw();
+    let byte = u8::equivalent_datatype().as_raw();
     // SAFETY: the caller's promise, and every request has ended before this returns.
     unsafe {
         let mut requests = vec![ffi::RSMPI_REQUEST_NULL; 2 * count];
@@ -77,7 +79,8 @@ pub unsafe fn all_at_once(
 /// # Safety
 /// Both buffers hold [`IN_FLIGHT`] blocks of `size` bytes.
 unsafe fn by_handles(team: &Team, send: *mut u8, receive: *mut u8, size: usize) {
-    let (world, byte) = (team.world.as_raw(), u8::equivalent_datatype().as_raw());
+    let world = team.world.as_raw();
+    let byte = u8::equivalent_datatype().as_raw();
     let [next, previous, bytes] = [team.next(), team.previous(), size].map(|number| number as i32);
     // SAFETY: the caller's promise, and every request has ended before this returns.
     unsafe {
@@ -115,10 +118,8 @@ impl Exchange<'_> {
     /// such a buffer on every rank.
     pub unsafe fn perform(&self, send: *mut u8, receive: *mut u8, window: Option<&Window>) {
         let Self { team, size, .. } = *self;
-        let (byte, ring) = (
-            u8::equivalent_datatype(),
-            [Some((send, team.next())), Some((receive, team.previous()))],
-        );
+        let byte = u8::equivalent_datatype();
+        let ring = [Some((send, team.next())), Some((receive, team.previous()))];
         // SAFETY: the caller's promise.
         unsafe {
             let pass = |count, datatype| {
@@ -150,15 +151,21 @@ impl Exchange<'_> {
     /// An error ends the program, so the status that this returns says nothing.
     unsafe fn collective(&self, send: *mut c_void, receive: *mut c_void) -> c_int {
         let Self { team, size, .. } = *self;
-        let (world, me, root) = (team.world.as_raw(), team.rank, self.root as i32);
-        let (byte, term) =
-            (u8::equivalent_datatype().as_raw(), u32::equivalent_datatype().as_raw());
-        let (bytes, terms, own) = (size as i32, size as i32 / 4, self.share(me) as i32);
+        let world = team.world.as_raw();
+        let me = team.rank;
+        let root = self.root as i32;
+        let byte = u8::equivalent_datatype().as_raw();
+        let term = u32::equivalent_datatype().as_raw();
+        let bytes = size as i32;
+        let terms = size as i32 / 4;
+        let my_share = self.share(me) as i32;
         let each = |value: &dyn Fn(usize) -> usize| {
             Vec::from_iter((0..team.size).map(|rank| value(rank) as i32))
         };
-        let (shares, starts) = (each(&|rank| self.share(rank)), each(&|rank| rank * self.stride()));
-        let (counts, places) = (shares.as_ptr(), starts.as_ptr());
+        let shares = each(&|rank| self.share(rank));
+        let starts = each(&|rank| rank * self.stride());
+        let counts = shares.as_ptr();
+        let places = starts.as_ptr();
         let row = self
             .uses_derived_type
             .then(|| UserDatatype::contiguous(bytes, &u8::equivalent_datatype()));
@@ -205,16 +212,16 @@ impl Exchange<'_> {
                 }
                 Scan => ffi::MPI_Scan(send, receive, terms, term, sum, world),
                 Gather => ffi::MPI_Gather(send, units, unit, receive, units, unit, root, world),
-                Gatherv => {
-                    ffi::MPI_Gatherv(send, own, byte, receive, counts, places, byte, root, world)
-                }
+                Gatherv => ffi::MPI_Gatherv(
+                    send, my_share, byte, receive, counts, places, byte, root, world,
+                ),
                 Scatter => ffi::MPI_Scatter(send, units, unit, receive, units, unit, root, world),
-                Scatterv => {
-                    ffi::MPI_Scatterv(send, counts, places, byte, receive, own, byte, root, world)
-                }
+                Scatterv => ffi::MPI_Scatterv(
+                    send, counts, places, byte, receive, my_share, byte, root, world,
+                ),
                 Allgather => ffi::MPI_Allgather(send, units, unit, receive, units, unit, world),
                 Allgatherv => {
-                    ffi::MPI_Allgatherv(send, own, byte, receive, counts, places, byte, world)
+                    ffi::MPI_Allgatherv(send, my_share, byte, receive, counts, places, byte, world)
                 }
                 Alltoall => ffi::MPI_Alltoall(send, units, unit, receive, units, unit, world),
                 Alltoallv => {

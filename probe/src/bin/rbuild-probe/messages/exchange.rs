@@ -91,7 +91,8 @@ impl<'a> Exchange<'a> {
 
     pub fn describe(&self, images: &mut Images) {
         let Self { team, size, round, root, message, .. } = *self;
-        let (me, everyone) = (team.rank, 0..team.size);
+        let me = team.rank;
+        let everyone = 0..team.size;
         let from = |sender: usize, part: usize| stream(sender, part, round);
         let send_block = |images: &mut Images, bytes, part| {
             images.send(bytes, from(me, part));
@@ -128,7 +129,8 @@ impl<'a> Exchange<'a> {
                 images.expect(size, least_pairs(me, team.previous(), round));
             }
             Atomics => {
-                let (mine, previous) = (from(me, 0), from(team.previous(), 0));
+                let mine = from(me, 0);
+                let previous = from(team.previous(), 0);
                 let to_compare = from(team.next(), 0)(0);
                 let before = |at| if at == 2 { to_compare } else { mine(at) };
                 images.is_in_place = true;
@@ -161,7 +163,8 @@ impl<'a> Exchange<'a> {
             }
             ReduceScatter | ReduceScatterBlock => {
                 let before = |rank| (0..rank).map(|earlier| self.share(earlier)).sum::<usize>();
-                let (sums, first) = (terms(everyone, round), before(me) as u64 / 8);
+                let sums = terms(everyone, round);
+                let first = before(me) as u64 / 8;
                 images.send(before(team.size), terms(me..me + 1, round));
                 images.expect(self.share(me), |position| sums(first + position));
             }

@@ -48,7 +48,8 @@ fn sizes(message: Message) -> Vec<usize> {
 }
 
 fn routes(message: Message, on_device: bool) -> Vec<Route> {
-    let (device, managed) = (Some(Kind::Device), Some(Kind::Managed));
+    let device = Some(Kind::Device);
+    let managed = Some(Kind::Managed);
     match message {
         _ if !on_device => vec![[None, None]],
         SendRecv | Isend | Matched | InFlight | Strided | Put | Get | Accumulate
@@ -70,7 +71,8 @@ fn names(routes: &[Route]) -> String {
 }
 
 pub fn check(team: &Team, message: Message, device: Option<&dyn Device>) -> Result<Verdict> {
-    let (routes, sizes) = (routes(message, device.is_some()), sizes(message));
+    let routes = routes(message, device.is_some());
+    let sizes = sizes(message);
     let distinct = BTreeSet::from_iter(sizes.iter().copied());
     let range = match distinct.last().copied().unwrap_or(0) >> 10 {
         0 => "single words".into(),
@@ -120,7 +122,8 @@ pub fn check_buffers(
 
 /// A collective library may choose its algorithm by the kind of memory, on each rank alone.
 fn check_uneven(team: &Team, device: Option<&dyn Device>) -> Result<Verdict> {
-    let (on_device, on_host) = (Some(Kind::Device), None);
+    let on_device = Some(Kind::Device);
+    let on_host = None;
     // First the ranks differ, and then one rank's two buffers do.
     let routes = match team.rank % 2 {
         0 => [[on_device, on_device], [on_device, on_device]],
@@ -154,7 +157,8 @@ pub fn check_datatypes(team: &Team, device: Option<&dyn Device>) -> Result<Verdi
 
 /// Open MPI falls back from UCC without a word.
 pub fn check_ucc(team: &Team, device: Option<&dyn Device>) -> Result<Verdict> {
-    let (kind, mut fault) = (device.map(|_| Kind::Device), None);
+    let kind = device.map(|_| Kind::Device);
+    let mut fault = None;
     for size in [1 << 18, 4 << 20] {
         let mut sweep = Sweep::new(team, device);
         sweep.run(Allreduce, [kind, kind], &[size])?;
@@ -176,7 +180,7 @@ struct Sweep<'a> {
     varies_types: bool,
     /// The first one. A rank goes on to the end all the same, to keep step with the others.
     fault: Option<Fault>,
-    /// Those of Open MPI that completed the calls.
+    /// The components of Open MPI that completed the calls.
     components: BTreeSet<String>,
 }
 
@@ -211,7 +215,8 @@ impl<'a> Sweep<'a> {
                 .insert(if is_ucx { "ucx" } else { "a component other than ucx" }.into());
         }
 
-        let (mut images, mut has_bypassed_ucc) = (team.images.borrow_mut(), false);
+        let mut images = team.images.borrow_mut();
+        let mut has_bypassed_ucc = false;
         let repeats =
             |&size: &usize| std::iter::repeat_n(size, if size <= LARGEST_REPEATED { 2 } else { 1 });
         for (round, size) in sizes.iter().flat_map(repeats).enumerate() {

@@ -19,8 +19,10 @@ pub struct Window(ffi::MPI_Win);
 
 impl Window {
     pub fn new(team: &Team, memory: &mut Memory) -> Self {
-        let (mut window, bytes) = (MaybeUninit::uninit(), memory.bytes() as ffi::MPI_Aint);
-        let (base, world) = (memory.pointer_mut().cast(), team.world.as_raw());
+        let mut window = MaybeUninit::uninit();
+        let bytes = memory.bytes() as ffi::MPI_Aint;
+        let base = memory.pointer_mut().cast();
+        let world = team.world.as_raw();
         // SAFETY: the memory has that size. MPI aborts on an error, so the handle is set.
         unsafe {
             ffi::MPI_Win_create(base, bytes, 1, ffi::RSMPI_INFO_NULL, world, window.as_mut_ptr());
@@ -54,7 +56,8 @@ impl Exchange<'_> {
     }
 
     unsafe fn start_access(&self, send: *mut c_void, receive: *mut c_void, window: ffi::MPI_Win) {
-        let (bytes, offset) = (self.size as i32, GUARD as ffi::MPI_Aint);
+        let bytes = self.size as i32;
+        let offset = GUARD as ffi::MPI_Aint;
         let [next, previous] = [self.team.next(), self.team.previous()].map(|rank| rank as i32);
         // SAFETY: the promise of `perform`'s caller. MPI keeps a freed type while a call needs it.
         unsafe {

@@ -22,8 +22,9 @@ fn pair(first: [u8; 4], second: [u8; 4]) -> u64 {
 
 /// Pairs of 32-bit terms, summed over `ranks`. A rank's term is `a + rank * b`.
 pub fn terms(ranks: Range<usize>, round: usize) -> impl Fn(u64) -> u64 {
-    let (count, rank_sum, source) =
-        (ranks.len() as u32, ranks.sum::<usize>() as u32, stream(0, 0, round));
+    let count = ranks.len() as u32;
+    let rank_sum = ranks.sum::<usize>() as u32;
+    let source = stream(0, 0, round);
     move |position| {
         let word = source(position);
         let sum =
@@ -35,12 +36,14 @@ pub fn terms(ranks: Range<usize>, round: usize) -> impl Fn(u64) -> u64 {
 /// One double or two floats, summed over `ranks`. They are small multiples of a quarter, so that
 /// the sum is exact in any order.
 pub fn fractions(ranks: Range<usize>, round: usize, is_double: bool) -> impl Fn(u64) -> u64 {
-    let (count, source) = (ranks.len() as u64, stream(0, 0, round));
+    let count = ranks.len() as u64;
+    let source = stream(0, 0, round);
     let weights: u64 = ranks.map(|rank| rank as u64 % 8).sum();
     move |position| {
         let sum =
             |bits: u64| (count * (bits % 16 + 1) + weights * (bits / 16 % 8 + 1)) as f64 / 4.0;
-        let (word, single) = (source(position), |bits| (sum(bits) as f32).to_ne_bytes());
+        let word = source(position);
+        let single = |bits| (sum(bits) as f32).to_ne_bytes();
         if is_double { sum(word).to_bits() } else { pair(single(word), single(word >> 32)) }
     }
 }
@@ -50,7 +53,8 @@ pub fn located(rank: Option<usize>, size: usize, round: usize) -> impl Fn(u64) -
     let source = stream(0, 0, round);
     move |position| {
         let word = source(position);
-        let (winner, least) = ((word >> 32) as usize % size, i32::from(word as i16));
+        let winner = (word >> 32) as usize % size;
+        let least = i32::from(word as i16);
         let rank = rank.unwrap_or(winner);
         let value = if rank == winner { least } else { least + 1 + rank as i32 % 3 };
         pair(value.to_ne_bytes(), (rank as i32).to_ne_bytes())

@@ -75,7 +75,8 @@ fn slot(message: Message) -> Option<usize> {
 
 /// The component that completes a collective when UCC does not. `None` for other calls and MPIs.
 pub fn besides_ucc(message: Message) -> Option<String> {
-    let (slot, world) = (slot(message)?, address_of("ompi_mpi_comm_world")?);
+    let slot = slot(message)?;
+    let world = address_of("ompi_mpi_comm_world")?;
     // A table has a function and then its module for each call.
     let module_in = |table: usize, slot: usize| word(table, 2 * slot + 1);
     let is_table =
@@ -92,7 +93,8 @@ pub fn besides_ucc(message: Message) -> Option<String> {
 fn fallback_of(module: usize, slot: usize) -> Option<String> {
     let words = word(word(module, 0)?, CLASS_SIZE)?.min(1 << 16) / WORD;
     (1..words).find_map(|at| {
-        let (function, other) = (word(module, at - 1)?, word(module, at)?);
+        let function = word(module, at - 1)?;
+        let other = word(module, at)?;
         component_of(other).filter(|_| word(other, MODULE_FUNCTIONS + slot) == Some(function))
     })
 }

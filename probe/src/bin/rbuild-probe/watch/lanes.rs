@@ -44,7 +44,7 @@ struct Interface {
     /// Such as `rc_mlx5/mlx5_0:1`.
     lane: String,
     /// Its own functions, once they have been replaced.
-    own: Option<Operations>,
+    original: Option<Operations>,
     was_used: bool,
 }
 
@@ -81,7 +81,7 @@ interpose!(
         // UCX's statuses are one byte wide.
         if status as i8 == 0 && (*parameters).open_mode & OPEN_MODE_DEVICE != 0 {
             let lane = format!("{}/{}", text((*parameters).transport), text((*parameters).device));
-            lock(&INTERFACES).insert(*opened, Interface { lane, own: None, was_used: false });
+            lock(&INTERFACES).insert(*opened, Interface { lane, original: None, was_used: false });
         }
         status
     }
@@ -156,11 +156,13 @@ unsafe extern "C" fn noting<const SLOT: usize>(
 ) -> isize {
     // SAFETY: an endpoint starts with its interface, whose own function gets the same arguments.
     unsafe {
-        let own = lock(&INTERFACES).get_mut(&*endpoint).and_then(|interface| {
+        let original = lock(&INTERFACES).get_mut(&*endpoint).and_then(|interface| {
             interface.was_used = true;
-            interface.own?[SLOT]
+            interface.original?[SLOT]
         });
-        own.map_or(UCS_ERR_UNSUPPORTED, |own| own(endpoint, a, b, c, d, e, f, g))
+        original.map_or(UCS_ERR_UNSUPPORTED, |original_function| {
+            original_function(endpoint, a, b, c, d, e, f, g)
+        })
     }
 }
 
@@ -180,12 +182,16 @@ pub fn ucx_lanes_of<T>(work: impl FnOnce() -> T) -> (T, BTreeSet<String>) {
     ];
     for (&address, interface) in lock(&INTERFACES).iter_mut() {
         // SAFETY: the interface is open, and starts with these functions.
-        interface.own = Some(unsafe { (address as *mut Operations).replace(NOTING.map(Some)) });
+        interface.original =
+            Some(unsafe { (address as *mut Operations).replace(NOTING.map(Some)) });
     }
-    let (result, mut lanes) = (work(), BTreeSet::new());
+    let result = work();
+    let mut lanes = BTreeSet::new();
     for (&address, interface) in lock(&INTERFACES).iter_mut() {
         // SAFETY: as above.
-        interface.own.inspect(|&own| unsafe { (address as *mut Operations).write(own) });
+        interface
+            .original
+            .inspect(|&original| unsafe { (address as *mut Operations).write(original) });
         lanes.extend(std::mem::take(&mut interface.was_used).then(|| interface.lane.clone()));
     }
     (result, lanes)
