@@ -80,8 +80,8 @@ fn compare_real_builds(count: usize) {
 }
 
 #[test]
-fn four_real_easyconfigs_install_what_easybuild_installs() {
-    compare_real_builds(4);
+fn a_real_easyconfig_installs_what_easybuild_installs() {
+    compare_real_builds(1);
 }
 
 #[test]

@@ -16,7 +16,7 @@ fn site_with(easyblock: &str, lines: &str) -> Site {
     site.shell("chmod +x toy-1.0/configure && tar czf toy-1.0.tar.gz toy-1.0").ok();
     let extension = |name| {
         format!(
-            "('{name}', '1.0', {{{SOURCE}, 'easyblock': 'ConfigureMake', 'modulename': False, \
+            "('{name}', '1.0', {{{SOURCE}, 'easyblock': 'ConfigureMake', 'configopts': '', 'modulename': False, \
              'buildopts': '{name}=%(perlshortver)s', 'postinstallcmds': ['echo after {name}']}})"
         )
     };
