@@ -17,7 +17,10 @@ fn main() -> std::io::Result<()> {
     std::fs::write(&list, format!("{{ {}; }};\n", WATCHED.join("; ")))?;
     // `-Wl,` would split the path at a comma.
     println!("cargo::rustc-link-arg-bins=-Xlinker");
-    println!("cargo::rustc-link-arg-bins=--dynamic-list={}", list.display());
+    println!(
+        "cargo::rustc-link-arg-bins=--dynamic-list={}",
+        list.display()
+    );
     println!("cargo::rerun-if-changed=src");
     Ok(())
 }

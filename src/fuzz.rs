@@ -20,21 +20,31 @@ const EASYCONFIG: &str =
 
 /// An easyconfig that loads also has to convert.
 fn load(file: &str, text: &str) -> rbuild_model::error::Result<()> {
-    let settings =
-        Settings::from_layer(Layer { prefix: Some("/apps".into()), ..Layer::default() })?;
+    let settings = Settings::from_layer(Layer {
+        prefix: Some("/apps".into()),
+        ..Layer::default()
+    })?;
     let site = recipe::Site {
         settings: &settings,
         abilities: crate::abilities(Registry::builtin()),
         needs_checksums: true,
     };
     let loaded = recipe::load_text(recipe::Origin::File(file.into()), text, &site)?;
-    if file.ends_with(".eb") { rbuild_easybuild::convert(&loaded, &site).map(drop) } else { Ok(()) }
+    if file.ends_with(".eb") {
+        rbuild_easybuild::convert(&loaded, &site).map(drop)
+    } else {
+        Ok(())
+    }
 }
 
 #[test]
 fn braces_in_a_components_name_convert() {
     assert!(EASYCONFIG.contains("Second::Part"));
-    load("r.eb", &EASYCONFIG.replace("Second::Part", "S{{econd::Part")).unwrap();
+    load(
+        "r.eb",
+        &EASYCONFIG.replace("Second::Part", "S{{econd::Part"),
+    )
+    .unwrap();
 }
 
 fn version() -> impl Strategy<Value = Version> {

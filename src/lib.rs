@@ -49,7 +49,9 @@ pub fn run(easyblocks: easyblocks::Registry) -> std::process::ExitCode {
 
 fn abilities(of_site: easyblocks::Registry) -> &'static Abilities {
     Box::leak(Box::new(Abilities {
-        easyblocks: FORMATS.iter().fold(of_site, |all, format| all.over(format.easyblocks())),
+        easyblocks: FORMATS
+            .iter()
+            .fold(of_site, |all, format| all.over(format.easyblocks())),
         formats: FORMATS,
         built_in_recipes: &RECIPES,
     }))

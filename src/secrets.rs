@@ -25,7 +25,10 @@ enum Audience {
 
 /// From now on, also hides the values of those `keep-env` variables that look like secrets.
 pub fn hide_kept_variables(settings: &Settings) {
-    let names = settings.keep_env.iter().filter(|name| is_named_like_a_secret(name));
+    let names = settings
+        .keep_env
+        .iter()
+        .filter(|name| is_named_like_a_secret(name));
     let values = names.filter_map(|name| std::env::var(&**name).ok());
     let mut known = KEPT_VALUES.write().unwrap_or_else(PoisonError::into_inner);
     // Logs are read line by line, and output may be JSON.
@@ -45,24 +48,35 @@ fn find_for(audience: Audience, bytes: &[u8]) -> Vec<Range<usize>> {
         LazyLock::new(|| Regex::new(r#"(?-u)^[?&]([^=&\s"'\\]*)(?:=([^&\s"'\\]*))?"#));
 
     let mut found = Vec::new();
-    for value in KEPT_VALUES.read().unwrap_or_else(PoisonError::into_inner).iter() {
+    for value in KEPT_VALUES
+        .read()
+        .unwrap_or_else(PoisonError::into_inner)
+        .iter()
+    {
         found.extend(memmem::find_iter(bytes, value).map(|at| at..at + value.len()));
     }
     // Most text has no URL, and then the patterns need not even be compiled.
     let patterns =
         memmem::find(bytes, b"://").and_then(|_| URL.as_ref().ok().zip(PARAMETER.as_ref().ok()));
-    let Some((url, parameter)) = patterns else { return found };
+    let Some((url, parameter)) = patterns else {
+        return found;
+    };
     for captures in url.captures_iter(bytes) {
         // `ssh://git@host` names an account, and holds no secret.
         found.extend(
-            captures.get(1).filter(|user| user.as_bytes() != b"git").map(|user| user.range()),
+            captures
+                .get(1)
+                .filter(|user| user.as_bytes() != b"git")
+                .map(|user| user.range()),
         );
         let mut at = captures.get_match().end();
         while let Some(pair) = parameter.captures(&bytes[at..]) {
             let is_hidden = audience == Audience::Anyone
                 || is_named_like_a_secret(&String::from_utf8_lossy(&pair[1]));
             found.extend(
-                pair.get(2).filter(|_| is_hidden).map(|value| at + value.start()..at + value.end()),
+                pair.get(2)
+                    .filter(|_| is_hidden)
+                    .map(|value| at + value.start()..at + value.end()),
             );
             at += pair.get_match().end();
         }
@@ -78,7 +92,9 @@ pub fn find(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
 fn hide_from(audience: Audience, text: &str) -> Cow<'_, str> {
     let mut hidden = Cow::Borrowed(text);
     for secret in find_for(audience, text.as_bytes()) {
-        hidden.to_mut().replace_range(secret.clone(), &"*".repeat(secret.len()));
+        hidden
+            .to_mut()
+            .replace_range(secret.clone(), &"*".repeat(secret.len()));
     }
     hidden
 }

@@ -114,7 +114,10 @@ impl Resolver {
 
 impl Run {
     pub fn new(program: impl Into<String>) -> Self {
-        Self { program: program.into(), ..Self::default() }
+        Self {
+            program: program.into(),
+            ..Self::default()
+        }
     }
 
     /// A command for bash, which stops at the first failure.
@@ -148,15 +151,24 @@ impl Run {
     }
 
     pub fn input(self, text: String) -> Self {
-        Self { input: Some(text), ..self }
+        Self {
+            input: Some(text),
+            ..self
+        }
     }
 
     pub fn with_caller_variables(self, names: &[&str]) -> Self {
-        Self { caller_variables: names.iter().map(|&name| name.into()).collect(), ..self }
+        Self {
+            caller_variables: names.iter().map(|&name| name.into()).collect(),
+            ..self
+        }
     }
 
     pub fn forbidding(self, line: Option<&str>) -> Self {
-        Self { forbidden_line: line.map(Into::into), ..self }
+        Self {
+            forbidden_line: line.map(Into::into),
+            ..self
+        }
     }
 
     pub fn unless_exists(mut self, path: impl Into<String>) -> Self {
@@ -167,13 +179,23 @@ impl Run {
 
 impl Transfer {
     pub fn new(pattern: &str, within: Vec<String>, into: String) -> Self {
-        Self { pattern: pattern.into(), within, into, ..Self::default() }
+        Self {
+            pattern: pattern.into(),
+            within,
+            into,
+            ..Self::default()
+        }
     }
 }
 
 impl Requirement {
     pub fn new(file: &str, text: &str, problem: &str) -> Self {
-        Self { file: file.into(), text: text.into(), problem: problem.into(), cause: None }
+        Self {
+            file: file.into(),
+            text: text.into(),
+            problem: problem.into(),
+            cause: None,
+        }
     }
 
     /// On failure, quotes the error lines of `log` that hold one of `words`.
@@ -213,7 +235,9 @@ impl fmt::Display for Run {
             return f.write_str(script);
         }
         write!(f, "{}", word(&self.program))?;
-        self.args.iter().try_for_each(|arg| write!(f, " {}", word(arg)))
+        self.args
+            .iter()
+            .try_for_each(|arg| write!(f, " {}", word(arg)))
     }
 }
 
@@ -225,8 +249,17 @@ impl fmt::Display for Action {
             Self::Copy { pattern, into } => write!(f, "copy {} into {}", word(pattern), word(into)),
             Self::Link { path, target } => write!(f, "link {} to {}", word(path), word(target)),
             Self::Enter(folder) => write!(f, "cd {}", word(folder)),
-            Self::Transfer(Transfer { pattern, within, into, name, .. }) => {
-                let from = within.first().map(|folder| format!("{folder}/")).unwrap_or_default();
+            Self::Transfer(Transfer {
+                pattern,
+                within,
+                into,
+                name,
+                ..
+            }) => {
+                let from = within
+                    .first()
+                    .map(|folder| format!("{folder}/"))
+                    .unwrap_or_default();
                 let to = format!("{into}/{}", name.as_deref().unwrap_or_default());
                 write!(f, "copy {} to {}", word(&(from + pattern)), word(&to))
             }

@@ -47,7 +47,12 @@ pub enum Evidence {
 
 impl Check {
     pub fn new(name: impl Into<String>, evidence: Evidence) -> Self {
-        Self { name: name.into(), evidence, driver: None, is_essential: false }
+        Self {
+            name: name.into(),
+            evidence,
+            driver: None,
+            is_essential: false,
+        }
     }
 
     pub fn file(path: &str) -> Self {
@@ -77,11 +82,23 @@ impl Check {
 
     /// A command that has to succeed and print `text`.
     pub fn prints(name: &str, shell: &str, text: &str) -> Self {
-        Self::new(name, Evidence::Command { shell: shell.into(), prints: text.into() })
+        Self::new(
+            name,
+            Evidence::Command {
+                shell: shell.into(),
+                prints: text.into(),
+            },
+        )
     }
 
     pub fn needs(name: &str, file: &str, library: &str) -> Self {
-        Self::new(name, Evidence::Needs { file: file.into(), library: library.into() })
+        Self::new(
+            name,
+            Evidence::Needs {
+                file: file.into(),
+                library: library.into(),
+            },
+        )
     }
 
     pub fn bound() -> Self {

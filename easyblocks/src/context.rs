@@ -80,7 +80,9 @@ pub struct Dependency {
 impl Context {
     /// The provider of `name` in the run-time graph.
     pub fn dependency(&self, name: &str) -> Option<&Dependency> {
-        self.dependencies.iter().find(|dependency| dependency.names.iter().any(|n| n == name))
+        self.dependencies
+            .iter()
+            .find(|dependency| dependency.names.iter().any(|n| n == name))
     }
 
     /// Where the install step writes, which is [`Self::prefix`].
@@ -90,17 +92,24 @@ impl Context {
 
     /// The prefix of a package whose module the build loads, by its name in `EBROOT` variables.
     pub fn root_of(&self, variable_name: &str) -> Option<&str> {
-        self.variables.get(&format!("EBROOT{variable_name}")).map(String::as_str)
+        self.variables
+            .get(&format!("EBROOT{variable_name}"))
+            .map(String::as_str)
     }
 
     /// The command for the Python of the build: a module's, or else the host's.
     pub fn python(&self) -> &'static str {
-        if self.python_root().is_some() { "python" } else { "python3" }
+        if self.python_root().is_some() {
+            "python"
+        } else {
+            "python3"
+        }
     }
 
     /// `allow_system_deps` gives a root that is no path.
     pub fn python_root(&self) -> Option<&str> {
-        self.root_of("PYTHON").filter(|root| root.starts_with('/') && *root != "/usr")
+        self.root_of("PYTHON")
+            .filter(|root| root.starts_with('/') && *root != "/usr")
     }
 
     /// Whether the build loads that package's module.
@@ -161,6 +170,11 @@ pub type Numbers = (u32, u32, u32);
 
 pub fn numbers(version: &str) -> Numbers {
     let mut numbers = version.split(|c: char| !c.is_ascii_digit());
-    let mut next = || numbers.next().and_then(|number| number.parse().ok()).unwrap_or(0);
+    let mut next = || {
+        numbers
+            .next()
+            .and_then(|number| number.parse().ok())
+            .unwrap_or(0)
+    };
     (next(), next(), next())
 }

@@ -36,30 +36,52 @@ pub enum ModuleEdit {
 
 impl ModuleEdit {
     pub fn set(variable: &str, value: &str) -> Self {
-        Self::Set { variable: variable.into(), value: value.into() }
+        Self::Set {
+            variable: variable.into(),
+            value: value.into(),
+        }
     }
 
     pub fn search(variable: &str, pattern: &str) -> Self {
-        Self::Search { variable: variable.into(), pattern: pattern.into(), when: None }
+        Self::Search {
+            variable: variable.into(),
+            pattern: pattern.into(),
+            when: None,
+        }
     }
 
     pub fn search_when(variable: &str, pattern: &str, when: &str) -> Self {
-        Self::Search { variable: variable.into(), pattern: pattern.into(), when: Some(when.into()) }
+        Self::Search {
+            variable: variable.into(),
+            pattern: pattern.into(),
+            when: Some(when.into()),
+        }
     }
 
     pub fn append(variable: &str, pattern: &str) -> Self {
-        Self::Append { variable: variable.into(), pattern: pattern.into() }
+        Self::Append {
+            variable: variable.into(),
+            pattern: pattern.into(),
+        }
     }
 
     pub fn locate(variable: &str, path: &str) -> Self {
-        Self::Locate { variable: variable.into(), path: path.into() }
+        Self::Locate {
+            variable: variable.into(),
+            path: path.into(),
+        }
     }
 
     pub fn read(variable: &str, file: &str) -> Self {
-        Self::Read { variable: variable.into(), file: file.into() }
+        Self::Read {
+            variable: variable.into(),
+            file: file.into(),
+        }
     }
 
     pub fn omit(variable: &str) -> Self {
-        Self::Omit { variable: variable.into() }
+        Self::Omit {
+            variable: variable.into(),
+        }
     }
 }

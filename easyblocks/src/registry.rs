@@ -116,6 +116,9 @@ impl Registry {
 
     /// Each block's name with the JSON Schema of its options.
     pub fn schemas(&self, generator: &mut SchemaGenerator) -> Vec<(&str, Schema)> {
-        self.0.iter().map(|(name, block)| (name.as_str(), (block.schema)(generator))).collect()
+        self.0
+            .iter()
+            .map(|(name, block)| (name.as_str(), (block.schema)(generator)))
+            .collect()
     }
 }

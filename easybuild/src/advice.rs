@@ -64,5 +64,8 @@ const ADVICE: &[(&str, &str)] = &[
 /// `option` has no dashes in front.
 pub fn advice_for(option: &str) -> Option<&'static str> {
     let option = option.strip_prefix("disable-").unwrap_or(option);
-    ADVICE.iter().find(|(names, _)| is_among(names, option)).map(|(_, advice)| *advice)
+    ADVICE
+        .iter()
+        .find(|(names, _)| is_among(names, option))
+        .map(|(_, advice)| *advice)
 }

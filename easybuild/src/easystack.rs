@@ -46,8 +46,9 @@ pub fn read(path: &Path, abilities: &Abilities) -> Result<Vec<Group>> {
             document.located(error, at..at)
         })?;
     let is_only_key = tree.as_object().is_some_and(|table| table.len() == 1);
-    let entries =
-        tree["easyconfigs"].as_array().filter(|entries| is_only_key && !entries.is_empty());
+    let entries = tree["easyconfigs"]
+        .as_array()
+        .filter(|entries| is_only_key && !entries.is_empty());
     let entries = entries
         .ok_or_else(|| fault("an easystack has the one key `easyconfigs`, with a list".into()))?;
 
@@ -65,7 +66,10 @@ pub fn read(path: &Path, abilities: &Abilities) -> Result<Vec<Group>> {
             .unwrap_or(name);
         match groups.last_mut().filter(|group| group.flags == options) {
             Some(group) => group.recipes.push(recipe),
-            None => groups.push(Group { flags: options, recipes: vec![recipe] }),
+            None => groups.push(Group {
+                flags: options,
+                recipes: vec![recipe],
+            }),
         }
     }
     Ok(groups)
@@ -79,10 +83,13 @@ fn is_past_limit(error: &serde_saphyr::Error) -> bool {
 }
 
 fn read_entry(entry: &Value) -> std::result::Result<(&str, Vec<OsString>), String> {
-    let only =
-        entry.as_object().filter(|table| table.len() == 1).and_then(|table| table.iter().next());
-    let (name, details) =
-        only.map_or((entry.as_str(), &Value::Null), |(name, details)| (Some(name), details));
+    let only = entry
+        .as_object()
+        .filter(|table| table.len() == 1)
+        .and_then(|table| table.iter().next());
+    let (name, details) = only.map_or((entry.as_str(), &Value::Null), |(name, details)| {
+        (Some(name), details)
+    });
     let name = name.ok_or("give a recipe's name; `options` goes under it, indented")?;
     let options = match details
         .as_object()
@@ -99,7 +106,10 @@ fn read_entry(entry: &Value) -> std::result::Result<(&str, Vec<OsString>), Strin
             Value::Bool(is_on) => is_on.to_string(),
             Value::Null => "true".into(),
             Value::Array(items) => {
-                let items = items.iter().map(scalar).collect::<std::result::Result<Vec<_>, _>>()?;
+                let items = items
+                    .iter()
+                    .map(scalar)
+                    .collect::<std::result::Result<Vec<_>, _>>()?;
                 if key == "try-amend" {
                     flags.extend(items.iter().map(|item| format!("--try-amend={item}")));
                     continue;
@@ -121,9 +131,9 @@ fn scalar(value: &Value) -> std::result::Result<String, String> {
     match value {
         Value::String(text) => Ok(text.clone()),
         Value::Number(number) if !number.is_f64() => Ok(number.to_string()),
-        Value::Number(number) => {
-            Err(format!("put {number} in quotes, because YAML reads 1.10 as 1.1"))
-        }
+        Value::Number(number) => Err(format!(
+            "put {number} in quotes, because YAML reads 1.10 as 1.1"
+        )),
         _ => Err("an option takes a word, a number or a list".into()),
     }
 }

@@ -46,11 +46,17 @@ pub fn of_command_line(words: impl Iterator<Item = OsString>) -> Vec<OsString> {
         if word == "--" {
             return done.into_iter().chain([word]).chain(words).collect();
         }
-        let flag = word.to_str().and_then(|word| word.strip_prefix("--")).unwrap_or_default();
+        let flag = word
+            .to_str()
+            .and_then(|word| word.strip_prefix("--"))
+            .unwrap_or_default();
         let (name, mut value) = options::parts(flag);
         let is_apart = options::takes_value(name) == Some(true) && !flag.contains('=');
-        let next =
-            words.peek().and_then(|next| next.to_str()).filter(|_| is_apart).map(String::from);
+        let next = words
+            .peek()
+            .and_then(|next| next.to_str())
+            .filter(|_| is_apart)
+            .map(String::from);
         value = next.as_deref().unwrap_or(value);
         let is_ours = match name {
             "hooks" => !is_python(value),
@@ -68,7 +74,9 @@ pub fn of_command_line(words: impl Iterator<Item = OsString>) -> Vec<OsString> {
                 _ => false,
             };
             let value = words.next_if(is_value);
-            done.push(value.map_or(word.clone(), |value| [word.clone(), value].join("=".as_ref())));
+            done.push(value.map_or(word.clone(), |value| {
+                [word.clone(), value].join("=".as_ref())
+            }));
         } else {
             done.push(kept(name, value).into());
             words.next_if(|_| is_apart);

@@ -30,10 +30,15 @@ fn usual_files() -> Vec<PathBuf> {
     let site = env::var_os("XDG_CONFIG_DIRS").unwrap_or("/etc/xdg".into());
     let mut folders: Vec<PathBuf> = env::split_paths(&site).collect();
     folders.reverse();
-    let site = folders.iter().flat_map(|folder| files::entries(&folder.join("easybuild.d")));
+    let site = folders
+        .iter()
+        .flat_map(|folder| files::entries(&folder.join("easybuild.d")));
     let user = xdg("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("easybuild/config.cfg"));
     let named = env::var("EASYBUILD_CONFIGFILES").unwrap_or_default();
-    let named = named.split(',').filter(|name| !name.is_empty()).map(PathBuf::from);
+    let named = named
+        .split(',')
+        .filter(|name| !name.is_empty())
+        .map(PathBuf::from);
     site.chain(user)
         .filter(|file| {
             file.is_file() && file.extension().is_some_and(|extension| extension == "cfg")
@@ -54,8 +59,11 @@ fn read(file: &Path, options: &mut Options) -> Result<()> {
     for section in sections.values() {
         let written = |name: &str| {
             let text = section.get(name).or(usual.get(name)).cloned().flatten()?;
-            let text: String =
-                text.lines().filter_map(|line| line.split(" #").next()).map(str::trim).collect();
+            let text: String = text
+                .lines()
+                .filter_map(|line| line.split(" #").next())
+                .map(str::trim)
+                .collect();
             Some(text.trim_matches(['"', '\'']).to_owned())
         };
         for name in section.keys() {
@@ -63,7 +71,12 @@ fn read(file: &Path, options: &mut Options) -> Result<()> {
             let text = text.map_err(|problem| {
                 Error::request(format!("{}: `{name}` {problem}", file.display()))
             })?;
-            set(options, &name.replace('_', "-"), text, file.display().to_string());
+            set(
+                options,
+                &name.replace('_', "-"),
+                text,
+                file.display().to_string(),
+            );
         }
     }
     Ok(())
@@ -72,9 +85,13 @@ fn read(file: &Path, options: &mut Options) -> Result<()> {
 /// `disable-NAME` is the opposite of `NAME`.
 fn set(options: &mut Options, name: &str, text: String, origin: String) {
     match name.strip_prefix("disable-").zip(options::truth(&text)) {
-        Some((name, is_on)) => {
-            options.insert(name.into(), Given { text: (!is_on).to_string(), origin })
-        }
+        Some((name, is_on)) => options.insert(
+            name.into(),
+            Given {
+                text: (!is_on).to_string(),
+                origin,
+            },
+        ),
         None => options.insert(name.into(), Given { text, origin }),
     };
 }
@@ -100,14 +117,21 @@ fn interpolate(
     let mut rest = text;
     while let Some((before, after)) = rest.split_once('%') {
         done += before;
-        let Some((name, after)) = after.strip_prefix('(').and_then(|inner| inner.split_once(")s"))
+        let Some((name, after)) = after
+            .strip_prefix('(')
+            .and_then(|inner| inner.split_once(")s"))
         else {
             done += "%";
             rest = after.strip_prefix('%').unwrap_or(after);
             continue;
         };
-        let depth = depth.checked_sub(1).ok_or("has references that go round in a circle")?;
-        done += &match (written(&name.to_lowercase()), constant(&name.to_lowercase())) {
+        let depth = depth
+            .checked_sub(1)
+            .ok_or("has references that go round in a circle")?;
+        done += &match (
+            written(&name.to_lowercase()),
+            constant(&name.to_lowercase()),
+        ) {
             (Some(other), _) => interpolate(&other, written, depth)?,
             (_, Some(constant)) => constant,
             _ => return Err(format!("refers to %({name})s, which is not in its section")),
@@ -122,8 +146,9 @@ fn interpolate(
 
 /// A folder that comes with the `eb` on `PATH`.
 fn shipped(inner: &str) -> Option<PathBuf> {
-    let programs =
-        env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join("eb")).collect::<Vec<_>>();
+    let programs = env::split_paths(&env::var_os("PATH")?)
+        .map(|folder| folder.join("eb"))
+        .collect::<Vec<_>>();
     let programs = path_variable("EB_SCRIPT_PATH").into_iter().chain(programs);
     let programs = programs.filter_map(|program| program.canonicalize().ok());
     programs
@@ -138,24 +163,41 @@ fn shipped_easyconfigs() -> Option<String> {
 /// The text of a `config.toml`. Only what changes no install is left out, and listed as comments.
 pub fn import(named: &[PathBuf]) -> Result<String> {
     let mut options = Options::new();
-    let files = if named.is_empty() { usual_files() } else { named.into() };
+    let files = if named.is_empty() {
+        usual_files()
+    } else {
+        named.into()
+    };
     files.iter().try_for_each(|file| read(file, &mut options))?;
     for (name, text) in env::vars_os()
         .filter_map(|(name, text)| name.into_string().ok().zip(text.into_string().ok()))
     {
-        if let Some(option) =
-            name.strip_prefix("EASYBUILD_").filter(|option| *option != "CONFIGFILES")
+        if let Some(option) = name
+            .strip_prefix("EASYBUILD_")
+            .filter(|option| *option != "CONFIGFILES")
         {
-            set(&mut options, &option.to_lowercase().replace('_', "-"), text, name);
+            set(
+                &mut options,
+                &option.to_lowercase().replace('_', "-"),
+                text,
+                name,
+            );
         }
     }
-    let usual = |text: String| Given { text, origin: "EasyBuild's default".into() };
-    options.entry("prefix".into()).or_insert(usual("~/.local/easybuild".into()));
+    let usual = |text: String| Given {
+        text,
+        origin: "EasyBuild's default".into(),
+    };
+    options
+        .entry("prefix".into())
+        .or_insert(usual("~/.local/easybuild".into()));
     let metadata = shipped("etc")
         .and_then(|folder| files::matches(&folder, "*external_modules_metadata.cfg").ok());
     if let Some(found) = metadata.filter(|found| !found.is_empty()) {
         let all = Vec::from_iter(found.iter().map(|file| file.display().to_string()));
-        options.entry("external-modules-metadata".into()).or_insert(usual(all.join(",")));
+        options
+            .entry("external-modules-metadata".into())
+            .or_insert(usual(all.join(",")));
     }
 
     let mut settings = DocumentMut::new();
@@ -165,9 +207,13 @@ pub fn import(named: &[PathBuf]) -> Result<String> {
     for (name, Given { text, origin }) in &options {
         let treatment = options::treatment(name, text);
         match counterparts(name, text, &options) {
-            Some(all) => all.into_iter().for_each(|(key, setting)| settings[key] = value(setting)),
+            Some(all) => all
+                .into_iter()
+                .for_each(|(key, setting)| settings[key] = value(setting)),
             None if matches!(treatment, Treatment::Setting(_)) => {
-                return Err(Error::request(format!("{origin}: `{name}` cannot be {text:?}")));
+                return Err(Error::request(format!(
+                    "{origin}: `{name}` cannot be {text:?}"
+                )));
             }
             None if treatment == Treatment::Needless => {
                 let advice =
@@ -192,8 +238,11 @@ pub fn import(named: &[PathBuf]) -> Result<String> {
         kept.set_trailing("\n");
         settings["easybuild-options"] = value(kept);
     }
-    let heading =
-        if notes.is_empty() { "" } else { "\n# These change no install, and are left out:\n" };
+    let heading = if notes.is_empty() {
+        ""
+    } else {
+        "\n# These change no install, and are left out:\n"
+    };
     Ok(format!("{settings}{heading}{notes}"))
 }
 
@@ -219,28 +268,55 @@ fn with_comment(name: &str, text: &str, treatment: Treatment) -> Value {
         }
         _ => "EasyBuild gets this with each package that it builds.".into(),
     };
-    Value::from(entry)
-        .decorated(format!("\n  # {}\n  ", comment.replace(char::is_control, " ")), "")
+    Value::from(entry).decorated(
+        format!("\n  # {}\n  ", comment.replace(char::is_control, " ")),
+        "",
+    )
 }
 
 /// `robot` goes in front, and an empty entry of `robot-paths` stands for EasyBuild's own.
 fn robot_paths(options: &mut Options) -> Vec<String> {
-    let mut take = |name: &str| options.remove(name).map(|given| given.text).unwrap_or_default();
+    let mut take = |name: &str| {
+        options
+            .remove(name)
+            .map(|given| given.text)
+            .unwrap_or_default()
+    };
     let first = take("robot");
     let rest = take("robot-paths");
-    let first = first.split(':').filter(|entry| entry.contains('/')).map(String::from);
+    let first = first
+        .split(':')
+        .filter(|entry| entry.contains('/'))
+        .map(String::from);
     let rest = rest.split(':').filter_map(|entry| {
-        if entry.is_empty() { shipped_easyconfigs() } else { Some(entry.into()) }
+        if entry.is_empty() {
+            shipped_easyconfigs()
+        } else {
+            Some(entry.into())
+        }
     });
-    first.chain(rest).collect::<indexmap::IndexSet<_>>().into_iter().collect()
+    first
+        .chain(rest)
+        .collect::<indexmap::IndexSet<_>>()
+        .into_iter()
+        .collect()
 }
 
 /// The settings that do the same. There are none for an option that another one outranks.
 fn counterparts<'a>(name: &'a str, text: &str, all: &Options) -> Option<Vec<(&'a str, Value)>> {
-    let is_on =
-        |name: &str| all.get(name).is_some_and(|value| options::truth(&value.text) == Some(true));
-    let under_installpath =
-        || Some(format!("{}/{text}", all.get("installpath").or(all.get("prefix"))?.text).into());
+    let is_on = |name: &str| {
+        all.get(name)
+            .is_some_and(|value| options::truth(&value.text) == Some(true))
+    };
+    let under_installpath = || {
+        Some(
+            format!(
+                "{}/{text}",
+                all.get("installpath").or(all.get("prefix"))?.text
+            )
+            .into(),
+        )
+    };
     let unless_given = |key: &'a str, setting: Value| {
         Vec::from_iter((!all.contains_key(key)).then_some((key, setting)))
     };
@@ -260,7 +336,10 @@ fn counterparts<'a>(name: &'a str, text: &str, all: &Options) -> Option<Vec<(&'a
         (_, Treatment::Setting(Form::Switch)) => vec![(name, options::truth(text)?.into())],
         (_, Treatment::Setting(Form::Number)) => vec![(name, number()?)],
         (_, Treatment::Setting(Form::List(separator))) => {
-            let entries = text.split(separator).map(str::trim).filter(|entry| !entry.is_empty());
+            let entries = text
+                .split(separator)
+                .map(str::trim)
+                .filter(|entry| !entry.is_empty());
             vec![(name, Array::from_iter(entries).into())]
         }
         _ => return None,

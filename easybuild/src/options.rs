@@ -66,9 +66,18 @@ const CHANGING: &str = "hooks= sysroot= easyblock= banned-linked-shared-libs= re
 
 /// With these, neither tool can build as the site means it in a tree of rbuild's.
 const REFUSED: [(&str, &str); 5] = [
-    ("fixed-installdir-naming-scheme=true", "an install is always in software/NAME/VERSION"),
-    ("suffix-modules-path=all", "the modules are always in a folder called `all`"),
-    ("package=false", "rbuild makes no packages for the operating system"),
+    (
+        "fixed-installdir-naming-scheme=true",
+        "an install is always in software/NAME/VERSION",
+    ),
+    (
+        "suffix-modules-path=all",
+        "the modules are always in a folder called `all`",
+    ),
+    (
+        "package=false",
+        "rbuild makes no packages for the operating system",
+    ),
     ("pretend=false", "name the place with `installpath`"),
     ("stop=", "rbuild installs a package whole, or not at all"),
 ];
@@ -94,7 +103,9 @@ pub fn truth(text: &str) -> Option<bool> {
 }
 
 fn default_of(name: &str) -> Option<&'static str> {
-    let mut all = CHANGING.split(' ').chain(REFUSED.map(|(refused, _)| refused));
+    let mut all = CHANGING
+        .split(' ')
+        .chain(REFUSED.map(|(refused, _)| refused));
     all.find_map(|listed| listed.strip_prefix(name)?.strip_prefix('='))
 }
 
@@ -119,7 +130,9 @@ pub fn treatment(name: &str, value: &str) -> Treatment {
 pub fn takes_value(name: &str) -> Option<bool> {
     let is_listed =
         name.starts_with("include-") && is_among(PASSED_ON, name) || PROPOSALS.contains(&name);
-    let is_refused = REFUSED.iter().any(|(refused, _)| refused.split('=').next() == Some(name));
+    let is_refused = REFUSED
+        .iter()
+        .any(|(refused, _)| refused.split('=').next() == Some(name));
     let default = default_of(name).filter(|_| !is_refused);
     default
         .map(|default| truth(default).is_none())
@@ -134,7 +147,10 @@ pub fn is_known(name: &str) -> bool {
 /// As an entry of `easybuild-options`. A number is a switch only where the option is known as one.
 pub fn entry(name: &str, value: &str) -> String {
     let is_number = value.parse::<u8>().is_ok()
-        && is_among("index-max-age cuda-cache-maxsize from-pr *-from-pr max-fail-ratio-*", name);
+        && is_among(
+            "index-max-age cuda-cache-maxsize from-pr *-from-pr max-fail-ratio-*",
+            name,
+        );
     match truth(value).filter(|_| !is_number) {
         Some(true) => name.into(),
         Some(false) => format!("disable-{name}"),
@@ -144,7 +160,9 @@ pub fn entry(name: &str, value: &str) -> String {
 
 /// The reverse.
 pub fn parts(entry: &str) -> (&str, &str) {
-    let switch = entry.strip_prefix("disable-").map_or((entry, "true"), |name| (name, "false"));
+    let switch = entry
+        .strip_prefix("disable-")
+        .map_or((entry, "true"), |name| (name, "false"));
     entry.split_once('=').unwrap_or(switch)
 }
 
@@ -175,7 +193,9 @@ pub fn for_easybuild(settings: &Settings) -> impl Iterator<Item = &str> {
 /// Why an entry that changes builds cannot be kept.
 pub fn why_refused(entry: &str) -> Option<String> {
     let name = parts(entry).0;
-    let (_, why) = REFUSED.iter().find(|(refused, _)| parts(refused).0 == name)?;
+    let (_, why) = REFUSED
+        .iter()
+        .find(|(refused, _)| parts(refused).0 == name)?;
     Some(format!("neither tool can keep {entry} here: {why}"))
 }
 

@@ -26,8 +26,10 @@ impl Easyblock for Scripts {
 
     fn install(&self, cx: &Context) -> Actions {
         let prefix = &cx.prefix;
-        let mut actions =
-            vec![Action::Write { path: format!("{prefix}/VERSION"), text: cx.version.clone() }];
+        let mut actions = vec![Action::Write {
+            path: format!("{prefix}/VERSION"),
+            text: cx.version.clone(),
+        }];
         for name in &self.commands {
             let script = format!("{name}.sh");
             actions.push(Run::new("chmod").args(["+x", &script]).into());
@@ -35,13 +37,19 @@ impl Easyblock for Scripts {
                 path: format!("{prefix}/bin/{name}"),
                 target: format!("../libexec/{script}"),
             });
-            actions.push(Action::Copy { pattern: script, into: format!("{prefix}/libexec") });
+            actions.push(Action::Copy {
+                pattern: script,
+                into: format!("{prefix}/libexec"),
+            });
         }
         Ok(actions)
     }
 
     fn sanity(&self, _: &Context) -> Vec<Check> {
-        self.commands.iter().map(|name| Check::file(&format!("bin/{name}"))).collect()
+        self.commands
+            .iter()
+            .map(|name| Check::file(&format!("bin/{name}")))
+            .collect()
     }
 }
 

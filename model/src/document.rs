@@ -52,10 +52,15 @@ impl Document {
         let mut bytes = Vec::with_capacity(USUAL_BYTES);
         let read =
             File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-        read.on("read", path).map_err(|error| Error { kind: Kind::Request, ..error })?;
+        read.on("read", path).map_err(|error| Error {
+            kind: Kind::Request,
+            ..error
+        })?;
         let name = path.display().to_string();
         if bytes.len() as u64 > MAX_BYTES {
-            return Err(Error::request(format!("{name} is larger than the limit of 1 MiB")));
+            return Err(Error::request(format!(
+                "{name} is larger than the limit of 1 MiB"
+            )));
         }
         match str::from_utf8(&bytes) {
             Ok(text) => Ok(Self::new(name, text)),
@@ -79,12 +84,16 @@ impl Document {
 
     /// Text from a web page or a chat brings characters that are hard to see in an error.
     pub fn pasting_hint(&self, offset: usize) -> Option<String> {
-        let line = self.text.lines().nth(self.text.get(..offset)?.matches('\n').count())?;
+        let line = self
+            .text
+            .lines()
+            .nth(self.text.get(..offset)?.matches('\n').count())?;
         if line.starts_with("```") {
             return Some("remove the Markdown fence".into());
         }
-        let odd =
-            line.chars().find(|&c| !c.is_ascii() && (c.is_whitespace() || "“”‘’".contains(c)))?;
+        let odd = line
+            .chars()
+            .find(|&c| !c.is_ascii() && (c.is_whitespace() || "“”‘’".contains(c)))?;
         Some(format!(
             "the line holds U+{:04X}; type a plain space or quote in its place",
             odd as u32
@@ -144,14 +153,26 @@ impl Document {
     }
 
     pub fn located(&self, error: Error, span: Range<usize>) -> Error {
-        let location = Location { file: self.name.clone(), text: self.text.clone(), span };
-        Error { location: Some(Box::new(location)), ..error }
+        let location = Location {
+            file: self.name.clone(),
+            text: self.text.clone(),
+            span,
+        };
+        Error {
+            location: Some(Box::new(location)),
+            ..error
+        }
     }
 
     /// The key and the value at the longest part of `path` that exists.
     fn spans(&self, path: &[impl AsRef<str>]) -> Spans {
-        let mut spans = Spans { key: 0..0, value: 0..0 };
-        let Ok(table) = DeTable::parse(&self.text) else { return spans };
+        let mut spans = Spans {
+            key: 0..0,
+            value: 0..0,
+        };
+        let Ok(table) = DeTable::parse(&self.text) else {
+            return spans;
+        };
         let root = DeValue::Table(table.into_inner());
         let mut current = &root;
         for step in path.iter().map(AsRef::as_ref) {
@@ -168,7 +189,10 @@ impl Document {
                 _ => None,
             };
             let Some((key, value)) = found else { break };
-            spans = Spans { key, value: value.span() };
+            spans = Spans {
+                key,
+                value: value.span(),
+            };
             current = value.get_ref();
         }
         spans

@@ -44,7 +44,8 @@ impl Cause {
         if line.contains("No space left on device") || line.contains("uota exceeded") {
             return Some(Self::DiskFull);
         }
-        line.contains("Read-only file system").then_some(Self::ReadOnlyDisk)
+        line.contains("Read-only file system")
+            .then_some(Self::ReadOnlyDisk)
     }
 
     fn advice(self) -> Option<&'static str> {
@@ -83,7 +84,10 @@ impl Location {
     pub fn position(&self) -> (usize, usize) {
         let before = self.text.get(..self.span.start).unwrap_or(&self.text);
         let line_start = before.rsplit('\n').next().unwrap_or_default();
-        (before.matches('\n').count() + 1, line_start.chars().count() + 1)
+        (
+            before.matches('\n').count() + 1,
+            line_start.chars().count() + 1,
+        )
     }
 }
 
@@ -101,17 +105,27 @@ impl Error {
     }
 
     pub fn request(message: impl Into<String>) -> Self {
-        Self { kind: Kind::Request, ..Self::failure(message) }
+        Self {
+            kind: Kind::Request,
+            ..Self::failure(message)
+        }
     }
 
     pub fn help(self, help: impl Into<String>) -> Self {
-        Self { help: Some(help.into()), ..self }
+        Self {
+            help: Some(help.into()),
+            ..self
+        }
     }
 
     /// Notes the cause, and gives the advice that goes with it.
     pub fn caused_by(self, cause: Option<Cause>) -> Self {
         let advice = cause.and_then(Cause::advice).map(String::from);
-        Self { cause, help: advice.or(self.help), ..self }
+        Self {
+            cause,
+            help: advice.or(self.help),
+            ..self
+        }
     }
 
     pub fn details(mut self, lines: impl IntoIterator<Item = String>) -> Self {
@@ -129,7 +143,10 @@ impl Error {
 
     /// Puts `subject` in front of the message.
     pub fn about(self, subject: impl Display) -> Self {
-        Self { message: format!("{subject}: {}", self.message), ..self }
+        Self {
+            message: format!("{subject}: {}", self.message),
+            ..self
+        }
     }
 
     pub fn exit_code(&self) -> u8 {
@@ -171,7 +188,9 @@ impl Display for Error {
         for line in self.details.iter().flat_map(|detail| detail.lines()) {
             write!(f, "\n  {line}")?;
         }
-        self.help.iter().try_for_each(|help| write!(f, "\nhelp: {help}"))
+        self.help
+            .iter()
+            .try_for_each(|help| write!(f, "\nhelp: {help}"))
     }
 }
 
@@ -187,7 +206,8 @@ pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
     };
     let scored = known.into_iter().map(|other| (similarity(other), other));
     let near = scored.filter(|(score, _)| *score >= 0.6);
-    near.max_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(a.1))).map(|(_, other)| other)
+    near.max_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(a.1)))
+        .map(|(_, other)| other)
 }
 
 /// Turns a library's error into a failure that names the file.

@@ -71,8 +71,12 @@ pub fn must_exist(path: &Path) -> Result<bool> {
 
 /// What is in a folder, in order; nothing if it is not there.
 pub fn entries(folder: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> =
-        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    let mut paths: Vec<_> = fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
     paths.sort();
     paths
 }
@@ -86,8 +90,14 @@ pub fn change_time(found: &fs::Metadata) -> FileTime {
 }
 
 pub fn size(path: &Path) -> u64 {
-    let found = WalkDir::new(path).into_iter().flatten().filter_map(|entry| entry.metadata().ok());
-    found.filter(|found| !found.is_dir()).map(|found| found.len()).sum()
+    let found = WalkDir::new(path)
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| entry.metadata().ok());
+    found
+        .filter(|found| !found.is_dir())
+        .map(|found| found.len())
+        .sum()
 }
 
 pub fn parent(path: &Path) -> &Path {
@@ -100,14 +110,19 @@ pub fn create_folder(path: &Path) -> Result<()> {
 
 fn drafts() -> tempfile::Builder<'static, 'static> {
     let mut builder = tempfile::Builder::new();
-    builder.prefix(".rbuild-").suffix(".part").permissions(Permissions::from_mode(0o666));
+    builder
+        .prefix(".rbuild-")
+        .suffix(".part")
+        .permissions(Permissions::from_mode(0o666));
     builder
 }
 
 /// A hidden file beside `path`, for [`commit`]. It is removed when dropped.
 pub fn draft(path: &Path) -> Result<NamedTempFile> {
     create_folder(parent(path))?;
-    drafts().tempfile_in(parent(path)).on("write in", parent(path))
+    drafts()
+        .tempfile_in(parent(path))
+        .on("write in", parent(path))
 }
 
 /// A temporary folder, which is removed when the value is dropped.
@@ -145,7 +160,9 @@ pub fn sync(folder: &Path) -> Result<()> {
 
 /// Writes out all files under `folder`. One call for the file system costs less than one for each.
 pub fn sync_file_system(folder: &Path) -> Result<()> {
-    File::open(folder).and_then(|folder| Ok(rustix::fs::syncfs(folder)?)).on("sync", folder)
+    File::open(folder)
+        .and_then(|folder| Ok(rustix::fs::syncfs(folder)?))
+        .on("sync", folder)
 }
 
 pub fn write_atomically(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
@@ -252,7 +269,8 @@ fn copy_walk(walk: WalkDir, from: &Path, to: &Path) -> Result<()> {
             fs::copy(source, &target).on("copy", source)?;
             // Python's byte code is valid only for the time of its source.
             let time = fs::metadata(source).and_then(|found| found.modified());
-            time.and_then(|time| File::open(&target)?.set_modified(time)).on("write", &target)?;
+            time.and_then(|time| File::open(&target)?.set_modified(time))
+                .on("write", &target)?;
         }
     }
     Ok(())
@@ -277,7 +295,10 @@ fn walk_pattern(
     pattern: &str,
     require_literal_leading_dot: bool,
 ) -> Result<Vec<PathBuf>> {
-    let options = glob::MatchOptions { require_literal_leading_dot, ..glob::MatchOptions::new() };
+    let options = glob::MatchOptions {
+        require_literal_leading_dot,
+        ..glob::MatchOptions::new()
+    };
     let mut found = vec![folder.to_path_buf()];
     for part in Path::new(pattern).iter().map(OsStr::to_string_lossy) {
         let next = found.iter();
@@ -287,18 +308,29 @@ fn walk_pattern(
                     entry.depth() > 0 && entry.file_name().as_encoded_bytes().starts_with(b".");
                 entry.path().is_dir() && !(is_hidden && require_literal_leading_dot)
             };
-            let below =
-                |top| WalkDir::new(top).sort_by_file_name().into_iter().filter_entry(is_open);
-            next.flat_map(below).flatten().map(walkdir::DirEntry::into_path).collect()
+            let below = |top| {
+                WalkDir::new(top)
+                    .sort_by_file_name()
+                    .into_iter()
+                    .filter_entry(is_open)
+            };
+            next.flat_map(below)
+                .flatten()
+                .map(walkdir::DirEntry::into_path)
+                .collect()
         } else if part.contains(['*', '?', '[']) {
             let wanted = glob::Pattern::new(&part).on("match", Path::new(pattern))?;
             let fits = |path: &PathBuf| {
-                wanted
-                    .matches_with(&path.file_name().unwrap_or_default().to_string_lossy(), options)
+                wanted.matches_with(
+                    &path.file_name().unwrap_or_default().to_string_lossy(),
+                    options,
+                )
             };
             next.flat_map(|top| entries(top)).filter(fits).collect()
         } else {
-            next.map(|top| top.join(&*part)).filter(|path| is_present(path)).collect()
+            next.map(|top| top.join(&*part))
+                .filter(|path| is_present(path))
+                .collect()
         };
     }
     found.retain(|path| !pattern.ends_with('/') || path.is_dir());

@@ -47,7 +47,11 @@ impl Sharing {
 
     /// These permissions for `group`, and none for anybody outside it.
     pub fn only_for(self, group: u32) -> Self {
-        Self { group: Some(group), umask: self.umask | 0o007, ..self }
+        Self {
+            group: Some(group),
+            umask: self.umask | 0o007,
+            ..self
+        }
     }
 
     pub fn apply_under(&self, top: &Path) -> Result<()> {
@@ -58,25 +62,38 @@ impl Sharing {
 
     /// Folders that exist already are someone's choice, and stay as they are.
     pub fn create_folder(&self, path: &Path) -> Result<()> {
-        let missing: Vec<&Path> = path.ancestors().take_while(|folder| !folder.is_dir()).collect();
-        missing.into_iter().rev().try_for_each(|folder| match fs::create_dir(folder) {
-            Err(cause) if cause.kind() == ErrorKind::AlreadyExists => Ok(()),
-            // Another rbuild may remove an empty folder at once.
-            created => created.on("create", folder).and_then(|()| {
-                self.apply(folder)
-                    .or_else(|error| if folder.exists() { Err(error) } else { Ok(()) })
-            }),
-        })
+        let missing: Vec<&Path> = path
+            .ancestors()
+            .take_while(|folder| !folder.is_dir())
+            .collect();
+        missing
+            .into_iter()
+            .rev()
+            .try_for_each(|folder| match fs::create_dir(folder) {
+                Err(cause) if cause.kind() == ErrorKind::AlreadyExists => Ok(()),
+                // Another rbuild may remove an empty folder at once.
+                created => created.on("create", folder).and_then(|()| {
+                    self.apply(folder)
+                        .or_else(|error| if folder.exists() { Err(error) } else { Ok(()) })
+                }),
+            })
     }
 }
 
 /// Takes all write permissions from an install, but for those of rbuild's own records.
 pub fn make_read_only(install: &Path) -> Result<()> {
     let is_record = |entry: &walkdir::DirEntry| entry.depth() == 1 && entry.file_name() == RECORDS;
-    for entry in WalkDir::new(install).into_iter().filter_entry(|entry| !is_record(entry)) {
+    for entry in WalkDir::new(install)
+        .into_iter()
+        .filter_entry(|entry| !is_record(entry))
+    {
         let entry = entry.on("read", install)?;
         let path = entry.path();
-        let mode = entry.path().symlink_metadata().on("read", entry.path())?.mode();
+        let mode = entry
+            .path()
+            .symlink_metadata()
+            .on("read", entry.path())?
+            .mode();
         if !entry.path_is_symlink() {
             let narrowed = Permissions::from_mode(mode & 0o7555);
             fs::set_permissions(path, narrowed).on("set the permissions of", path)?;

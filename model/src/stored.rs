@@ -38,18 +38,29 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     // Each file that this rbuild has written starts so, and is then parsed only once.
     let format = match bytes.starts_with(format!("{{\n  \"format\": {FORMAT},").as_bytes()) {
         true => FORMAT,
-        false => serde_json::from_slice::<Header>(&bytes).map_err(damaged)?.format,
+        false => {
+            serde_json::from_slice::<Header>(&bytes)
+                .map_err(damaged)?
+                .format
+        }
     };
     if format != FORMAT {
-        let message =
-            format!("{} has format {format}, and this rbuild reads {FORMAT}", path.display());
+        let message = format!(
+            "{} has format {format}, and this rbuild reads {FORMAT}",
+            path.display()
+        );
         return Err(Error::request(message).help("use the newer rbuild that wrote it"));
     }
     serde_json::from_slice(&bytes).map(Some).map_err(damaged)
 }
 
 fn text<T: Serialize>(path: &Path, content: &T) -> Result<String> {
-    Ok(serde_json::to_string_pretty(&Stored { format: FORMAT, content }).on("write", path)? + "\n")
+    Ok(serde_json::to_string_pretty(&Stored {
+        format: FORMAT,
+        content,
+    })
+    .on("write", path)?
+        + "\n")
 }
 
 pub fn write<T: Serialize>(path: &Path, content: &T) -> Result<()> {

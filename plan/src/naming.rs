@@ -30,7 +30,9 @@ fn level(top: &str, parts: &[&Toolchain]) -> String {
         "intel-compilers" | "iccifort" => format!("/intel/{}", part.version),
         _ => format!("/{part}"),
     };
-    parts.iter().fold(top.into(), |folder, part| folder + &name(part))
+    parts
+        .iter()
+        .fold(top.into(), |folder, part| folder + &name(part))
 }
 
 impl Scheme {
@@ -45,17 +47,31 @@ impl Scheme {
     }
 
     pub fn address(self, module: &ModuleName, toolchain: &Composition) -> Address {
-        let compiler = toolchain.chain.first().filter(|_| self == Self::Hierarchical);
+        let compiler = toolchain
+            .chain
+            .first()
+            .filter(|_| self == Self::Hierarchical);
         let version = compiler.map_or(module.version.to_string(), |compiler| {
-            module.version.replacen(&format!("-{}-{}", compiler.name, compiler.version), "", 1)
+            module
+                .version
+                .replacen(&format!("-{}-{}", compiler.name, compiler.version), "", 1)
         });
-        Address { folder: self.folder(toolchain), name: format!("{}/{version}", module.name) }
+        Address {
+            folder: self.folder(toolchain),
+            name: format!("{}/{version}", module.name),
+        }
     }
 
     /// The level that loading a compiler or an MPI adds to `MODULEPATH`.
     pub fn opened_by(self, spec: &Spec, toolchain: &Composition) -> Option<String> {
-        let version = format!("{}{}{}", spec.versionprefix, spec.version, spec.versionsuffix);
-        let as_toolchain = Toolchain { name: spec.name.clone(), version: version.parse().ok()? };
+        let version = format!(
+            "{}{}{}",
+            spec.versionprefix, spec.version, spec.versionsuffix
+        );
+        let as_toolchain = Toolchain {
+            name: spec.name.clone(),
+            version: version.parse().ok()?,
+        };
         match (self, &*spec.moduleclass, &toolchain.compiler) {
             (Self::Flat | Self::OfSite, ..) => None,
             (_, "compiler", _) => Some(level("Compiler", &[&as_toolchain])),

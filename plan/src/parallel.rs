@@ -13,8 +13,15 @@ const STACK: usize = 8 << 20;
 /// Starting threads for one item would only cost time.
 fn pool_for<T>(items: &[T]) -> Option<&'static ThreadPool> {
     static POOL: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
-        let threads = std::thread::available_parallelism().ok()?.get().min(MAX_THREADS);
-        ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK).build().ok()
+        let threads = std::thread::available_parallelism()
+            .ok()?
+            .get()
+            .min(MAX_THREADS);
+        ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .stack_size(STACK)
+            .build()
+            .ok()
     });
     (items.len() > 1).then(|| POOL.as_ref()).flatten()
 }

@@ -56,7 +56,10 @@ fn cases() -> Vec<Case> {
     let mut cases = Vec::new();
     for kernel in Kernel::ALL {
         let is_plain = matches!(kernel, Kernel::Gather | Kernel::Scatter);
-        let chosen = patterns.iter().enumerate().filter(|(at, _)| is_plain || [2, 4].contains(at));
+        let chosen = patterns
+            .iter()
+            .enumerate()
+            .filter(|(at, _)| is_plain || [2, 4].contains(at));
         cases.extend(chosen.map(|(_, (name, pattern, delta))| Case {
             kernel,
             name,
@@ -129,14 +132,25 @@ fn time_one_thread(
         (0..repeats).for_each(|_| run(contestant, &mut output));
         started.elapsed().as_secs_f64() / repeats as f64
     };
-    Ok((workload.bytes(), (0..RUNS).map(|_| [0, 1, 2].map(&mut timed)).collect()))
+    Ok((
+        workload.bytes(),
+        (0..RUNS).map(|_| [0, 1, 2].map(&mut timed)).collect(),
+    ))
 }
 
 fn main() -> Result<(), Failure> {
     let library = concat!(env!("CARGO_TARGET_TMPDIR"), "/baseline.so");
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/baseline.c");
     if !Command::new("cc")
-        .args(["-O3", "-march=native", "-shared", "-fPIC", source, "-o", library])
+        .args([
+            "-O3",
+            "-march=native",
+            "-shared",
+            "-fPIC",
+            source,
+            "-o",
+            library,
+        ])
         .status()?
         .success()
     {
@@ -163,15 +177,25 @@ fn main() -> Result<(), Failure> {
             })?;
             let [ours, in_c, stream] = [0, 1, 2].map(|contestant| {
                 let slowest_thread = |run: usize| {
-                    results.iter().map(|(_, times)| times[run][contestant]).fold(0.0, f64::max)
+                    results
+                        .iter()
+                        .map(|(_, times)| times[run][contestant])
+                        .fold(0.0, f64::max)
                 };
                 let bytes: u64 = results.iter().map(|(bytes, _)| bytes).sum();
                 bytes as f64 / (0..RUNS).map(slowest_thread).fold(f64::INFINITY, f64::min) / 1e9
             });
-            let at_stride_1 =
-                |text: String| if case.name.ends_with(":1:NR") { text } else { String::new() };
-            let (stream, of_stream) =
-                (at_stride_1(format!("{stream:.1}")), at_stride_1(format!("{:.2}", ours / stream)));
+            let at_stride_1 = |text: String| {
+                if case.name.ends_with(":1:NR") {
+                    text
+                } else {
+                    String::new()
+                }
+            };
+            let (stream, of_stream) = (
+                at_stride_1(format!("{stream:.1}")),
+                at_stride_1(format!("{:.2}", ours / stream)),
+            );
             let Case { kernel, name, .. } = case;
             println!(
                 "{place:<7} {kernel:<13} {name:<18} {ours:>7.1} {in_c:>7.1} {stream:>7} {:>8.2} {of_stream:>9}",

@@ -20,7 +20,11 @@ pub enum Network {
 }
 
 fn entries(folder: impl AsRef<Path>) -> impl Iterator<Item = PathBuf> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
 }
 
 impl Network {
@@ -57,10 +61,17 @@ impl std::str::FromStr for Network {
     type Err = String;
 
     fn from_str(text: &str) -> crate::Result<Self> {
-        [Self::InfiniBand, Self::Roce, Self::Slingshot, Self::Ethernet]
-            .into_iter()
-            .find(|network| network.name().eq_ignore_ascii_case(text.trim()))
-            .ok_or(format!("`{text}` is no fabric; write infiniband, roce, slingshot or ethernet"))
+        [
+            Self::InfiniBand,
+            Self::Roce,
+            Self::Slingshot,
+            Self::Ethernet,
+        ]
+        .into_iter()
+        .find(|network| network.name().eq_ignore_ascii_case(text.trim()))
+        .ok_or(format!(
+            "`{text}` is no fabric; write infiniband, roce, slingshot or ethernet"
+        ))
     }
 }
 

@@ -25,14 +25,25 @@ pub fn source_files() -> Vec<(&'static str, &'static [u8])> {
 
     static SOURCE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src");
     let mut files: Vec<(&str, &[u8])> = vec![
-        ("../Cargo.toml", include_bytes!("../standalone/manifest.toml")),
-        ("../Cargo.lock", include_bytes!("../standalone/manifest.lock")),
+        (
+            "../Cargo.toml",
+            include_bytes!("../standalone/manifest.toml"),
+        ),
+        (
+            "../Cargo.lock",
+            include_bytes!("../standalone/manifest.lock"),
+        ),
         ("../build.rs", include_bytes!("../build.rs")),
     ];
     let mut entries: Vec<&DirEntry> = SOURCE.entries().iter().collect();
     while let Some(entry) = entries.pop() {
         entries.extend(entry.children());
-        files.extend(entry.path().to_str().zip(entry.as_file().map(|file| file.contents())));
+        files.extend(
+            entry
+                .path()
+                .to_str()
+                .zip(entry.as_file().map(|file| file.contents())),
+        );
     }
     files
 }

@@ -67,7 +67,12 @@ impl Link {
 
 impl std::fmt::Display for Link {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { place, latency_us, bandwidth, .. } = self;
+        let Self {
+            place,
+            latency_us,
+            bandwidth,
+            ..
+        } = self;
         let ends = match self.between {
             Between::Ranks => "within a host",
             Between::Devices => "between two devices",
@@ -96,13 +101,20 @@ impl Measurement {
     /// As in Spatter, the run with the least time over all ranks counts for each of them. Their
     /// own best runs would add up to a total that the hosts never gave at once.
     pub fn reduce(subject: Subject, runs: &[Vec<f64>], hosts: &[String]) -> Option<Self> {
-        let Subject { name, kernel, place, bytes, oversubscribed } = subject;
+        let Subject {
+            name,
+            kernel,
+            place,
+            bytes,
+            oversubscribed,
+        } = subject;
         let of_all = |run: usize| runs.iter().map(move |seconds| seconds[run]);
         let best = (0..runs.iter().map(Vec::len).min()?)
             .min_by(|&a, &b| of_all(a).sum::<f64>().total_cmp(&of_all(b).sum()))?;
         // A run can be shorter than one tick of the clock.
-        let rates: Vec<f64> =
-            of_all(best).map(|time| bytes as f64 / time.max(1e-9) / 1e6).collect();
+        let rates: Vec<f64> = of_all(best)
+            .map(|time| bytes as f64 / time.max(1e-9) / 1e6)
+            .collect();
         let (slowest_rank, _) = rates.iter().enumerate().min_by(|a, b| a.1.total_cmp(b.1))?;
         let mut sorted = rates.clone();
         sorted.sort_by(f64::total_cmp);
@@ -115,8 +127,10 @@ impl Measurement {
         };
         // The harmonic mean is the reciprocal of a plain mean, whose error carries over times its square.
         let harmonic_mean = ranks / rates.iter().map(|rate| rate.recip()).sum::<f64>();
-        let squares: f64 =
-            rates.iter().map(|rate| (rate.recip() - harmonic_mean.recip()).powi(2)).sum();
+        let squares: f64 = rates
+            .iter()
+            .map(|rate| (rate.recip() - harmonic_mean.recip()).powi(2))
+            .sum();
         let error_of_reciprocal = (squares / (ranks - 1.0).max(1.0) / ranks).sqrt();
         Some(Self {
             name,
@@ -158,7 +172,14 @@ mod tests {
         let runs = [[1.0, 2.0], [1.0, 8.0], [9.0, 1.0], [9.0, 4.0]].map(Vec::from);
         let found = Measurement::reduce(subject, &runs, &hosts).unwrap();
         assert_eq!(
-            [found.min, found.q1, found.median, found.q3, found.max, found.total],
+            [
+                found.min,
+                found.q1,
+                found.median,
+                found.q3,
+                found.max,
+                found.total
+            ],
             [1.0, 1.75, 3.0, 5.0, 8.0, 15.0]
         );
         assert_eq!((found.slowest_rank, &*found.slowest_host), (1, "b"));

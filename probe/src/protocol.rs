@@ -186,14 +186,20 @@ pub enum Symptom {
 
 impl Symptom {
     pub fn fault(self, text: String) -> Fault {
-        Fault { symptom: Some(self), text }
+        Fault {
+            symptom: Some(self),
+            text,
+        }
     }
 }
 
 impl Fault {
     /// Puts `place` in front of the text.
     pub fn at(self, place: impl std::fmt::Display) -> Self {
-        Self { text: format!("{place}: {}", self.text), ..self }
+        Self {
+            text: format!("{place}: {}", self.text),
+            ..self
+        }
     }
 
     pub fn first_line(&self) -> &str {
@@ -203,7 +209,10 @@ impl Fault {
 
 impl From<String> for Fault {
     fn from(text: String) -> Self {
-        Self { symptom: None, text }
+        Self {
+            symptom: None,
+            text,
+        }
     }
 }
 
@@ -317,7 +326,13 @@ impl Work {
             .chain(buffers.map(Self::Buffers))
             .chain([Self::Datatypes, Self::Ucc, Self::Query, Self::Transport])
             .chain(Kernel::ALL.map(Self::Kernel))
-            .chain([Self::Halo, Self::Spawn, Self::Sessions, Self::Revoke, Self::Idup])
+            .chain([
+                Self::Halo,
+                Self::Spawn,
+                Self::Sessions,
+                Self::Revoke,
+                Self::Idup,
+            ])
     }
 
     /// Whether it has a form for device buffers, or else for the host's.
@@ -331,12 +346,19 @@ impl Work {
 
     /// These change how MPI starts and ends, or can derail it, which must not decide another check.
     pub fn needs_own_launch(self) -> bool {
-        matches!(self, Self::Spawn | Self::BareSpawn | Self::Sessions | Self::Revoke | Self::Idup)
+        matches!(
+            self,
+            Self::Spawn | Self::BareSpawn | Self::Sessions | Self::Revoke | Self::Idup
+        )
     }
 
     /// `mpi.bcast` and `kernel.gs` on the host; `gpu.bcast` and `gpu.kernel.gs` on a device.
     pub fn name(self, on_device: bool) -> String {
-        let (messages, kernels) = if on_device { ("gpu", "gpu.kernel") } else { ("mpi", "kernel") };
+        let (messages, kernels) = if on_device {
+            ("gpu", "gpu.kernel")
+        } else {
+            ("mpi", "kernel")
+        };
         match self {
             Self::Message(message) => format!("{messages}.{message:?}").to_lowercase(),
             Self::Buffers(unusual) => format!("{messages}.{unusual:?}").to_lowercase(),
@@ -378,8 +400,11 @@ impl Rank {
 
     /// The mapped library whose file name starts with `name`.
     pub fn library(&self, name: &str) -> Option<&str> {
-        let is_named =
-            |path: &&str| path.rsplit('/').next().is_some_and(|file| file.starts_with(name));
+        let is_named = |path: &&str| {
+            path.rsplit('/')
+                .next()
+                .is_some_and(|file| file.starts_with(name))
+        };
         self.libraries.iter().map(String::as_str).find(is_named)
     }
 }

@@ -16,8 +16,17 @@ fn compiles(source: &str) -> Result<(), String> {
     let file = tempfile::Builder::new().suffix(".c").tempfile().unwrap();
     std::fs::write(&file, source).unwrap();
     let includes = ["cuda_runtime", "cuda_nvrtc"].map(|part| format!("-I{NVIDIA}/{part}/include"));
-    let flags = ["-fsyntax-only", "-Werror=incompatible-pointer-types", "-D__HIP_PLATFORM_AMD__"];
-    let output = Command::new("gcc").args(flags).args(includes).arg(file.path()).output().unwrap();
+    let flags = [
+        "-fsyntax-only",
+        "-Werror=incompatible-pointer-types",
+        "-D__HIP_PLATFORM_AMD__",
+    ];
+    let output = Command::new("gcc")
+        .args(flags)
+        .args(includes)
+        .arg(file.path())
+        .output()
+        .unwrap();
     if output.status.success() {
         Ok(())
     } else {
@@ -31,10 +40,24 @@ fn each_declaration_matches_its_header() {
         let mut source = format!("#include <stdbool.h>\n#include <{}>\n", header.file);
         for function in header.functions {
             let types: Vec<&str> = function.types.iter().map(|(c_type, _)| *c_type).collect();
-            let parameters = if types.len() == 1 { "void".into() } else { types[1..].join(", ") };
-            writeln!(source, "{} (*is_{1})({parameters}) = {1};", types[0], function.name).unwrap();
+            let parameters = if types.len() == 1 {
+                "void".into()
+            } else {
+                types[1..].join(", ")
+            };
+            writeln!(
+                source,
+                "{} (*is_{1})({parameters}) = {1};",
+                types[0], function.name
+            )
+            .unwrap();
             // A header that renames a function with a macro means that the bare symbol is an old one.
-            writeln!(source, "#ifdef {0}\n#error {0} is a macro\n#endif", function.name).unwrap();
+            writeln!(
+                source,
+                "#ifdef {0}\n#error {0} is a macro\n#endif",
+                function.name
+            )
+            .unwrap();
             for (c_type, size) in function.types {
                 writeln!(
                     source,
@@ -48,7 +71,10 @@ fn each_declaration_matches_its_header() {
             writeln!(source, "_Static_assert({name} == {value}, \"{name}\");").unwrap();
         }
         assert_eq!(compiles(&source), Ok(()), "{}", header.file);
-        assert!(compiles(&source.replace("(*is_", "*(*is_")).is_err(), "a wrong signature passes");
+        assert!(
+            compiles(&source.replace("(*is_", "*(*is_")).is_err(),
+            "a wrong signature passes"
+        );
     }
 }
 
@@ -58,9 +84,16 @@ fn the_real_compilers_take_the_kernels() {
     let libraries = format!("{NVIDIA}/cuda_nvrtc/lib");
     if std::env::var("LD_LIBRARY_PATH").as_ref() != Ok(&libraries) {
         let mut again = Command::new(std::env::current_exe().unwrap());
-        let output =
-            again.arg("the_real_compilers").env("LD_LIBRARY_PATH", libraries).output().unwrap();
-        return assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+        let output = again
+            .arg("the_real_compilers")
+            .env("LD_LIBRARY_PATH", libraries)
+            .output()
+            .unwrap();
+        return assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stdout)
+        );
     }
     for (vendor, target, sign) in [
         (Vendor::Rocm, "gfx90a", "amdgcn-amd-amdhsa--gfx90a"),
@@ -70,6 +103,11 @@ fn the_real_compilers_take_the_kernels() {
         let code = compile(vendor, Some(target)).unwrap().unwrap();
         let text = String::from_utf8_lossy(&code);
         assert!(text.contains(sign), "{target}");
-        assert!(Kernel::ALL.iter().all(|kernel| text.contains(&kernel.to_string())), "{target}");
+        assert!(
+            Kernel::ALL
+                .iter()
+                .all(|kernel| text.contains(&kernel.to_string())),
+            "{target}"
+        );
     }
 }

@@ -50,8 +50,13 @@ pub struct Subject {
 impl Subject {
     /// Shows each difference as `BASE -> NEW`.
     fn beside(self, new: Self) -> Self {
-        let both =
-            |base: String, new: String| if base == new { base } else { format!("{base} -> {new}") };
+        let both = |base: String, new: String| {
+            if base == new {
+                base
+            } else {
+                format!("{base} -> {new}")
+            }
+        };
         let hosts = [self.host_group, new.host_group];
         let has_group = hosts.iter().any(Option::is_some);
         let [from, to] = hosts.map(|host| host.unwrap_or("-".into()));
@@ -82,11 +87,23 @@ struct Side<'a> {
 
 /// The one revision or compiler that a word stands for. A branch is its commit in the latest result.
 fn identify<'a>(word: &str, results: &'a [Measured]) -> Result<Side<'a>> {
-    if let Some(one) = results.iter().find(|result| result.id.eq_ignore_ascii_case(word)) {
-        return Ok(Side { axis: Axis::Result, value: &one.id });
+    if let Some(one) = results
+        .iter()
+        .find(|result| result.id.eq_ignore_ascii_case(word))
+    {
+        return Ok(Side {
+            axis: Axis::Result,
+            value: &one.id,
+        });
     }
-    if let Some(latest) = results.iter().rfind(|result| result.reference.as_deref() == Some(word)) {
-        return Ok(Side { axis: Axis::Revision, value: &latest.revision });
+    if let Some(latest) = results
+        .iter()
+        .rfind(|result| result.reference.as_deref() == Some(word))
+    {
+        return Ok(Side {
+            axis: Axis::Revision,
+            value: &latest.revision,
+        });
     }
     let lower = word.to_lowercase();
     let meanings = |is_loose: bool| {
@@ -97,18 +114,31 @@ fn identify<'a>(word: &str, results: &'a [Measured]) -> Result<Side<'a>> {
                 result.compiler.split('/').next(),
                 result.compile_variables.get("CC").map(String::as_str),
             ];
-            let is_name = names.into_iter().flatten().any(|name| name.eq_ignore_ascii_case(word));
+            let is_name = names
+                .into_iter()
+                .flatten()
+                .any(|name| name.eq_ignore_ascii_case(word));
             [
-                (result.revision == word || (is_loose && is_start))
-                    .then_some(Side { axis: Axis::Revision, value: &result.revision }),
-                (result.compiler.eq_ignore_ascii_case(word) || (is_loose && is_name))
-                    .then_some(Side { axis: Axis::Compiler, value: &result.compiler }),
+                (result.revision == word || (is_loose && is_start)).then_some(Side {
+                    axis: Axis::Revision,
+                    value: &result.revision,
+                }),
+                (result.compiler.eq_ignore_ascii_case(word) || (is_loose && is_name)).then_some(
+                    Side {
+                        axis: Axis::Compiler,
+                        value: &result.compiler,
+                    },
+                ),
             ]
         });
         Vec::from_iter(each.flatten().collect::<BTreeSet<_>>())
     };
     let exact = meanings(false);
-    let found = if exact.is_empty() { meanings(true) } else { exact };
+    let found = if exact.is_empty() {
+        meanings(true)
+    } else {
+        exact
+    };
     match &found[..] {
         [only] => Ok(*only),
         [] => Err(Error::request(format!(
@@ -117,8 +147,10 @@ fn identify<'a>(word: &str, results: &'a [Measured]) -> Result<Side<'a>> {
         .help("`rbuild bench list` shows them")),
         several => {
             let names: Vec<&str> = several.iter().map(|side| side.value).collect();
-            Err(Error::request(format!("`{word}` could be {}", names.join(" or ")))
-                .help("name one of them"))
+            Err(
+                Error::request(format!("`{word}` could be {}", names.join(" or ")))
+                    .help("name one of them"),
+            )
         }
     }
 }
@@ -140,21 +172,38 @@ fn pooled(results: &[Measured], Side { axis, value }: Side) -> BTreeMap<Subject,
                 with: with.into(),
                 figure: figure.name.clone(),
             };
-            let setup =
-                (&result.inputs, result.nodes, result.ranks, result.whole_nodes, &figure.unit);
-            let (latest, pool) = pools
-                .entry(subject)
-                .or_insert((setup, Series { samples: Vec::new(), ..figure.clone() }));
-            pool.samples.extend(figure.samples.iter().filter(|_| *latest == setup));
+            let setup = (
+                &result.inputs,
+                result.nodes,
+                result.ranks,
+                result.whole_nodes,
+                &figure.unit,
+            );
+            let (latest, pool) = pools.entry(subject).or_insert((
+                setup,
+                Series {
+                    samples: Vec::new(),
+                    ..figure.clone()
+                },
+            ));
+            pool.samples
+                .extend(figure.samples.iter().filter(|_| *latest == setup));
         }
     }
-    pools.into_iter().map(|(subject, (_, pool))| (subject, pool)).collect()
+    pools
+        .into_iter()
+        .map(|(subject, (_, pool))| (subject, pool))
+        .collect()
 }
 
 /// Half the width of Welch's interval for the difference of two means.
 fn margin(base: &[f64], new: &[f64], risk: f64) -> f64 {
-    let [(a, free_a), (b, free_b)] = [base, new]
-        .map(|samples| (samples.variance() / samples.len() as f64, samples.len() as f64 - 1.0));
+    let [(a, free_a), (b, free_b)] = [base, new].map(|samples| {
+        (
+            samples.variance() / samples.len() as f64,
+            samples.len() as f64 - 1.0,
+        )
+    });
     let freedom = (a + b).powi(2) / (a * a / free_a + b * b / free_b);
     // Without any spread there is no distribution, and any difference is real.
     StudentsT::new(0.0, 1.0, freedom)
@@ -187,7 +236,11 @@ pub fn compare(results: &[Measured], base: &str, new: &str, threshold: f64) -> R
     if pairs.is_empty() {
         return Err(Error::request(format!(
             "`{base}` and `{new}` have no {} in common",
-            if first.axis == Axis::Result { "figure" } else { "benchmark on the same hosts" }
+            if first.axis == Axis::Result {
+                "figure"
+            } else {
+                "benchmark on the same hosts"
+            }
         )));
     }
     let risk = FALSE_ALARMS / pairs.len() as f64;
@@ -223,8 +276,11 @@ mod tests {
     #[test]
     fn the_margin_matches_a_worked_example() {
         // Each has the variance 2.5, so the error is 1 at 8 degrees of freedom, where t is 3.355.
-        let margin =
-            super::margin(&[1.0, 2.0, 3.0, 4.0, 5.0], &[11.0, 12.0, 13.0, 14.0, 15.0], 0.01);
+        let margin = super::margin(
+            &[1.0, 2.0, 3.0, 4.0, 5.0],
+            &[11.0, 12.0, 13.0, 14.0, 15.0],
+            0.01,
+        );
         assert!((margin - 3.355).abs() < 0.001, "{margin}");
         assert_eq!(super::margin(&[1.0; 3], &[2.0; 3], 0.01), 0.0);
     }

@@ -45,45 +45,70 @@ impl Revision {
     /// A commit, or a build whose folder CTest needs, gets a hidden module of its own.
     pub fn of(&self, spec: &Spec) -> Result<Spec> {
         let mut spec = spec.clone();
-        spec.keeps_build =
-            spec.benchmarks.values().any(|benchmark| benchmark.ctest_label.is_some());
-        let mut suffix = if spec.keeps_build { "-bench".to_owned() } else { String::new() };
+        spec.keeps_build = spec
+            .benchmarks
+            .values()
+            .any(|benchmark| benchmark.ctest_label.is_some());
+        let mut suffix = if spec.keeps_build {
+            "-bench".to_owned()
+        } else {
+            String::new()
+        };
         if let Some(reference) = &self.reference {
-            let first_git = spec
-                .sources
-                .iter_mut()
-                .find_map(|source| if let Source::Git(git) = source { Some(git) } else { None });
+            let first_git = spec.sources.iter_mut().find_map(|source| {
+                if let Source::Git(git) = source {
+                    Some(git)
+                } else {
+                    None
+                }
+            });
             let of_recipe = first_git.as_ref().map(|git| git.repository.clone());
             let repository = self.repository.clone().or(of_recipe).ok_or_else(|| {
-                Error::request(format!("{} has no git source to take a commit from", spec.name))
-                    .help("name one with --repository")
+                Error::request(format!(
+                    "{} has no git source to take a commit from",
+                    spec.name
+                ))
+                .help("name one with --repository")
             })?;
             let commit = fetch::resolve_commit(&repository, reference)?;
             suffix = format!("-bench-g{}", &commit[..10]);
             match first_git {
                 Some(git) => (git.repository, git.commit) = (repository, commit),
                 None => {
-                    spec.sources = vec![Source::Git(GitCommit { repository, commit, into: None })]
+                    spec.sources = vec![Source::Git(GitCommit {
+                        repository,
+                        commit,
+                        into: None,
+                    })]
                 }
             }
         }
         spec.module.hidden |= !suffix.is_empty();
-        spec.versionsuffix =
-            format!("{}{suffix}", spec.versionsuffix).parse().map_err(Error::request)?;
+        spec.versionsuffix = format!("{}{suffix}", spec.versionsuffix)
+            .parse()
+            .map_err(Error::request)?;
         Ok(spec)
     }
 }
 
 fn declared<'a>(plan: &'a Plan, id: ItemId, name: &str) -> Option<&'a Benchmark> {
     let mut benchmarks = plan.items[id].spec()?.benchmarks.iter();
-    benchmarks.find(|(declared_name, _)| ***declared_name == *name).map(|(_, benchmark)| benchmark)
+    benchmarks
+        .find(|(declared_name, _)| ***declared_name == *name)
+        .map(|(_, benchmark)| benchmark)
 }
 
 /// The item's benchmarks that a pattern selects; all of them if there is none.
 pub fn names(plan: &Plan, id: ItemId, only: &[Glob]) -> Result<Vec<String>> {
-    let Ok(instructions) = plan.planned_instructions(id) else { return Ok(Vec::new()) };
-    let mut names: Vec<String> =
-        instructions.spec.benchmarks.keys().map(ToString::to_string).collect();
+    let Ok(instructions) = plan.planned_instructions(id) else {
+        return Ok(Vec::new());
+    };
+    let mut names: Vec<String> = instructions
+        .spec
+        .benchmarks
+        .keys()
+        .map(ToString::to_string)
+        .collect();
     if instructions.is_mpi() && declared(plan, id, BUILT_IN).is_none() {
         names.push(BUILT_IN.into());
     }
@@ -95,7 +120,10 @@ pub fn names(plan: &Plan, id: ItemId, only: &[Glob]) -> Result<Vec<String>> {
             item.package.label()
         ));
         return Err(error
-            .details([format!("changed since it was installed: {}", item.stale.join(", "))])
+            .details([format!(
+                "changed since it was installed: {}",
+                item.stale.join(", ")
+            )])
             .help("add --rebuild"));
     }
     Ok(names)
@@ -107,5 +135,8 @@ pub fn extent(plan: &Plan, id: ItemId, trial: &Trial, most_nodes: usize) -> (usi
         return (most_nodes.min(2), plan.settings.rank_count());
     };
     let nodes = benchmark.nodes.map_or(1, |nodes| nodes.get().into());
-    (nodes, benchmark.ranks.map_or(nodes, |ranks| ranks.get().into()))
+    (
+        nodes,
+        benchmark.ranks.map_or(nodes, |ranks| ranks.get().into()),
+    )
 }

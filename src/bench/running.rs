@@ -40,7 +40,13 @@ pub fn run(
     let receipt = receipt.ok_or_else(|| Error::failure("rbuild has not installed it"))?;
     let _held = publish::use_all(plan.tree, &[receipt.spec.module_name()], &|_| Ok(()))?;
     let instructions = &Instructions::new(plan, id, &|at| Provided::actual(plan, at))?;
-    let subject = Subject { plan, id, instructions, receipt, fence: None };
+    let subject = Subject {
+        plan,
+        id,
+        instructions,
+        receipt,
+        fence: None,
+    };
     let available = allocation.map_or(plan.settings.hosts.len().max(1), |given| given.nodes);
     let (nodes, ranks) = extent(plan, id, trial, available);
     if nodes > available {
@@ -57,16 +63,24 @@ pub fn run(
         .repeats
         .or(benchmark.and_then(|benchmark| Some(benchmark.repeats?.get())))
         .unwrap_or(USUAL_REPEATS);
-    let threads =
-        allocation.map_or((plan.settings.parallel / ranks).max(1), |given| given.cores_per_rank);
+    let threads = allocation.map_or((plan.settings.parallel / ranks).max(1), |given| {
+        given.cores_per_rank
+    });
     for number in 1..=repeats {
-        on_activity(&format!("{}: {}, run {number} of {repeats}", result.module, trial.benchmark));
+        on_activity(&format!(
+            "{}: {}, run {number} of {repeats}",
+            result.module, trial.benchmark
+        ));
         let figures = match benchmark {
             Some(benchmark) => run_declared(&subject, benchmark, &mut result, number, threads)?,
             None => run_kernels(&subject)?,
         };
         for figure in figures {
-            match result.figures.iter_mut().find(|known| known.name == figure.name) {
+            match result
+                .figures
+                .iter_mut()
+                .find(|known| known.name == figure.name)
+            {
                 Some(known) => known.samples.extend(figure.samples),
                 None => result.figures.push(figure),
             }
@@ -76,7 +90,9 @@ pub fn run(
 }
 
 fn describe(
-    Subject { plan, id, receipt, .. }: &Subject,
+    Subject {
+        plan, id, receipt, ..
+    }: &Subject,
     trial: &Trial,
     nodes: usize,
     ranks: usize,
@@ -84,11 +100,18 @@ fn describe(
 ) -> Measured {
     let spec = &receipt.spec;
     let commit = spec.sources.iter().find_map(|source| {
-        if let Source::Git(git) = source { Some(git.commit.to_string()) } else { None }
+        if let Source::Git(git) = source {
+            Some(git.commit.to_string())
+        } else {
+            None
+        }
     });
     let toolchain = spec.toolchain.as_ref().map(ToString::to_string);
     let compiler = receipt.inputs.0.get("compiler").cloned();
-    let loaded = plan.run_closure(*id).into_iter().map(|at| plan.items[at].package.label());
+    let loaded = plan
+        .run_closure(*id)
+        .into_iter()
+        .map(|at| plan.items[at].package.label());
     Measured {
         id: String::new(),
         name: spec.name.to_string(),
@@ -118,14 +141,21 @@ fn describe(
 /// Each pattern's bandwidth for the median rank.
 fn run_kernels(subject: &Subject) -> Result<Vec<Series>> {
     let only = glob::Pattern::new("*.kernel.*").into_iter().collect();
-    let options = mpi::Options { only, benchmark: Some(Default::default()), ..Default::default() };
+    let options = mpi::Options {
+        only,
+        benchmark: Some(Default::default()),
+        ..Default::default()
+    };
     let climb = subject.climb(&options, &[], &|_| {}, &|_| {})?;
-    let (checks, measurements) =
-        climb.map(|climb| (climb.checks, climb.measurements)).unwrap_or_default();
+    let (checks, measurements) = climb
+        .map(|climb| (climb.checks, climb.measurements))
+        .unwrap_or_default();
     verify::verdict(&checks)?;
     if measurements.is_empty() {
-        let why =
-            checks.into_iter().filter(|check| check.name == "mpi.launch").map(|check| check.detail);
+        let why = checks
+            .into_iter()
+            .filter(|check| check.name == "mpi.launch")
+            .map(|check| check.detail);
         return Err(Error::failure("the probe measured nothing").details(why));
     }
     let series = measurements.into_iter().map(|found| {
@@ -137,14 +167,22 @@ fn run_kernels(subject: &Subject) -> Result<Vec<Series>> {
 
 /// By the CTest that belongs to the CMake which configured it.
 fn ctest(instructions: &Instructions, label: &str) -> Result<Run> {
-    let entries = WalkDir::new(&instructions.folder).max_depth(4).into_iter().flatten();
+    let entries = WalkDir::new(&instructions.folder)
+        .max_depth(4)
+        .into_iter()
+        .flatten();
     let found = entries.filter(|entry| entry.file_name() == "CMakeCache.txt");
     let cache = found.min_by_key(walkdir::DirEntry::depth).ok_or_else(|| {
-        Error::failure(format!("{} holds no CMake build", instructions.folder.display()))
-            .help("add --rebuild, and give it a CMake easyblock")
+        Error::failure(format!(
+            "{} holds no CMake build",
+            instructions.folder.display()
+        ))
+        .help("add --rebuild, and give it a CMake easyblock")
     })?;
     let text = fs::read_to_string(cache.path()).on("read", cache.path())?;
-    let program = text.lines().find_map(|line| line.strip_prefix("CMAKE_CTEST_COMMAND:INTERNAL="));
+    let program = text
+        .lines()
+        .find_map(|line| line.strip_prefix("CMAKE_CTEST_COMMAND:INTERNAL="));
     let folder = files::parent(cache.path()).to_string_lossy();
     let label = format!("^{}$", regex::escape(label));
     let ctest = Run::new("env").args(["-C", &folder, program.unwrap_or("ctest")]);
@@ -170,7 +208,9 @@ fn run_declared(
     if !settings.hosts.is_empty() {
         launcher += &format!(" -host {}", settings.hosts.join(","));
     }
-    let of_site = settings.launcher_for(result.ranks).map(|words| words.join(" "));
+    let of_site = settings
+        .launcher_for(result.ranks)
+        .map(|words| words.join(" "));
     environment.set("BENCH_LAUNCHER", of_site.unwrap_or(launcher));
     environment.set("BENCH_FOLDER", folder.to_string_lossy());
     environment.set("BENCH_NODES", result.nodes.to_string());
@@ -179,19 +219,31 @@ fn run_declared(
     files::create_folder(&folder)?;
 
     let started = Instant::now();
-    let limit = benchmark.time_limit.map(|seconds| Duration::from_secs(seconds.get().into()));
-    let limits = Limits { time: limit.map(|limit| (started, limit)), ..Limits::default() };
+    let limit = benchmark
+        .time_limit
+        .map(|seconds| Duration::from_secs(seconds.get().into()));
+    let limits = Limits {
+        time: limit.map(|limit| (started, limit)),
+        ..Limits::default()
+    };
     let mut command = environment.command(&run.program);
     let output = verify::capture_within(command.args(&run.args).current_dir(&folder), limits);
     let seconds = started.elapsed().as_secs_f64();
     let log = folder.with_extension("log");
     files::write_atomically(&log, crate::secrets::hide(&output.text).as_bytes())?;
     let failure = |problem: String| {
-        Error::failure(problem)
-            .details([output.last_lines().trim().into(), format!("output: {}", log.display())])
+        Error::failure(problem).details([
+            output.last_lines().trim().into(),
+            format!("output: {}", log.display()),
+        ])
     };
-    output.ended.as_ref().map_err(|how| failure(format!("run {number} {how}")))?;
-    result.profiles.extend(keep_profiles(&folder, benchmark.profile.as_deref())?);
+    output
+        .ended
+        .as_ref()
+        .map_err(|how| failure(format!("run {number} {how}")))?;
+    result
+        .profiles
+        .extend(keep_profiles(&folder, benchmark.profile.as_deref())?);
 
     if benchmark.figures.is_empty() {
         return Ok(vec![Series::single("time", "s", Better::Lower, seconds)]);
@@ -204,13 +256,24 @@ fn run_declared(
     let mut figures = Vec::new();
     for (name, figure) in &benchmark.figures {
         let regex = figure.regex().map_err(Error::request)?;
-        let last = regex.captures_iter(&text).last().and_then(|found| found.get(1));
+        let last = regex
+            .captures_iter(&text)
+            .last()
+            .and_then(|found| found.get(1));
         let written = last.map(|found| found.as_str()).ok_or_else(|| {
-            failure(format!("run {number} printed nothing that matches the figure `{name}`"))
+            failure(format!(
+                "run {number} printed nothing that matches the figure `{name}`"
+            ))
         })?;
-        let value = written.trim().parse().ok().filter(|value: &f64| value.is_finite());
+        let value = written
+            .trim()
+            .parse()
+            .ok()
+            .filter(|value: &f64| value.is_finite());
         let value = value.ok_or_else(|| {
-            failure(format!("the figure `{name}` is {written:?}, which is no number"))
+            failure(format!(
+                "the figure `{name}` is {written:?}, which is no number"
+            ))
         })?;
         figures.push(Series::single(name, &figure.unit, figure.better, value));
     }
@@ -220,21 +283,26 @@ fn run_declared(
 /// The tests' own lines, which CTest starts with `NUMBER: `.
 fn without_test_numbers(output: &str) -> String {
     let of_command = output.lines().filter_map(|line| {
-        line.split_once(": ").filter(|(number, _)| number.parse::<u32>().is_ok())
+        line.split_once(": ")
+            .filter(|(number, _)| number.parse::<u32>().is_ok())
     });
     of_command.map(|(_, line)| format!("{line}\n")).collect()
 }
 
 /// Removes all else that the run wrote. The paths start at the folder above.
 fn keep_profiles(folder: &Path, pattern: Option<&str>) -> Result<Vec<PathBuf>> {
-    let kept =
-        pattern.map(|pattern| files::matches(folder, pattern)).transpose()?.unwrap_or_default();
+    let kept = pattern
+        .map(|pattern| files::matches(folder, pattern))
+        .transpose()?
+        .unwrap_or_default();
     for entry in files::entries(folder) {
         if !kept.iter().any(|profile| profile.starts_with(&entry)) {
             files::remove(&entry)?;
         }
     }
     let _ = fs::remove_dir(folder);
-    let within = kept.iter().filter_map(|profile| profile.strip_prefix(files::parent(folder)).ok());
+    let within = kept
+        .iter()
+        .filter_map(|profile| profile.strip_prefix(files::parent(folder)).ok());
     Ok(within.map(PathBuf::from).collect())
 }

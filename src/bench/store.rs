@@ -77,12 +77,23 @@ impl Measured {
         ));
         let time = format!("{}-{}", self.at.replace([':', '-'], ""), &unique[..6]);
         let group = self.host_group.as_deref().unwrap_or("no-group");
-        let benchmark = top(settings).join(&self.name).join(&self.revision).join(&self.benchmark);
-        benchmark.join(group).join(self.compiler.replace('/', "-")).join(time)
+        let benchmark = top(settings)
+            .join(&self.name)
+            .join(&self.revision)
+            .join(&self.benchmark);
+        benchmark
+            .join(group)
+            .join(self.compiler.replace('/', "-"))
+            .join(time)
     }
 
     pub(super) fn in_folder(self, folder: PathBuf) -> Self {
-        let id = folder.to_string_lossy().rsplit('-').next().unwrap_or_default().into();
+        let id = folder
+            .to_string_lossy()
+            .rsplit('-')
+            .next()
+            .unwrap_or_default()
+            .into();
         Self { id, folder, ..self }
     }
 
@@ -92,7 +103,11 @@ impl Measured {
 
     /// The package, with its variant.
     pub fn package(&self) -> String {
-        self.variant.iter().fold(self.name.clone(), |name, variant| format!("{name} +{variant}"))
+        self.variant
+            .iter()
+            .fold(self.name.clone(), |name, variant| {
+                format!("{name} +{variant}")
+            })
     }
 
     /// The host group, or else the host.
@@ -105,13 +120,21 @@ impl Measured {
     }
 
     pub fn short_revision(&self) -> &str {
-        self.revision.get(..10).filter(|_| self.is_commit()).unwrap_or(&self.revision)
+        self.revision
+            .get(..10)
+            .filter(|_| self.is_commit())
+            .unwrap_or(&self.revision)
     }
 }
 
 impl Series {
     pub(super) fn single(name: &str, unit: &str, better: Better, sample: f64) -> Self {
-        Self { name: name.into(), unit: unit.into(), better, samples: vec![sample] }
+        Self {
+            name: name.into(),
+            unit: unit.into(),
+            better,
+            samples: vec![sample],
+        }
     }
 
     pub fn mean(&self) -> f64 {
@@ -123,17 +146,26 @@ impl Series {
     }
 
     pub fn highest(&self) -> f64 {
-        self.samples.iter().copied().fold(f64::NEG_INFINITY, f64::max)
+        self.samples
+            .iter()
+            .copied()
+            .fold(f64::NEG_INFINITY, f64::max)
     }
 }
 
 /// Oldest first.
 pub fn read_all(settings: &Settings) -> Result<Vec<Measured>> {
     let mut results = Vec::new();
-    let folders = WalkDir::new(top(settings)).min_depth(6).max_depth(6).sort_by_file_name();
+    let folders = WalkDir::new(top(settings))
+        .min_depth(6)
+        .max_depth(6)
+        .sort_by_file_name();
     for folder in folders.into_iter().flatten() {
-        let found: Option<Measured> = stored::read(&folder.path().join(FILE))
-            .map_err(|error| Error { help: None, ..error })?;
+        let found: Option<Measured> =
+            stored::read(&folder.path().join(FILE)).map_err(|error| Error {
+                help: None,
+                ..error
+            })?;
         results.extend(found.map(|found| found.in_folder(folder.into_path())));
     }
     results.sort_by(|a, b| a.at.cmp(&b.at));

@@ -25,7 +25,12 @@ pub fn print_results(results: &[Measured]) {
         for series in &result.figures {
             rows.push(vec![
                 result.id.clone(),
-                result.at.chars().take(16).collect::<String>().replace('T', " "),
+                result
+                    .at
+                    .chars()
+                    .take(16)
+                    .collect::<String>()
+                    .replace('T', " "),
                 result.package(),
                 result.short_revision().into(),
                 format!("{}{mark}", result.hosts()),

@@ -56,7 +56,12 @@ impl Author for Rbuild {
 }
 
 fn render_modules(work: &Work, receipt: &mut Receipt) -> Result<()> {
-    let Receipt { spec, environment, modules, .. } = &*receipt;
+    let Receipt {
+        spec,
+        environment,
+        modules,
+        ..
+    } = &*receipt;
     let provided = |dependency| work.run.provided(dependency);
     receipt.modules =
         publish::modules_of(&work.instructions, spec, environment, modules, &provided)?;
@@ -66,7 +71,11 @@ fn render_modules(work: &Work, receipt: &mut Receipt) -> Result<()> {
 /// What loading the module does, with the variables that tell a moved install where it is.
 pub fn module_edits(work: &Work, receipt: &Receipt, files_at: &Path) -> Result<Vec<Edit>> {
     let mut edits = work.instructions.module_edits(&receipt.spec, files_at)?;
-    if receipt.restored.as_ref().is_some_and(|restored| restored.keeps_old_prefix) {
+    if receipt
+        .restored
+        .as_ref()
+        .is_some_and(|restored| restored.keeps_old_prefix)
+    {
         let prefix = work.instructions.prefix.to_string_lossy();
         let names = receipt.spec.relocation.prefix_variables.iter();
         edits.extend(names.map(|name| Edit::set(&**name, &*prefix)));
@@ -78,7 +87,10 @@ pub fn module_edits(work: &Work, receipt: &Receipt, files_at: &Path) -> Result<V
 pub fn move_modules(receipt: &mut Receipt, from: &Path, to: &Path) {
     let replace =
         |text: &mut String| *text = text.replace(&*from.to_string_lossy(), &to.to_string_lossy());
-    receipt.modules.iter_mut().for_each(|module| replace(&mut module.text));
+    receipt
+        .modules
+        .iter_mut()
+        .for_each(|module| replace(&mut module.text));
     for edit in &mut receipt.environment {
         let (Edit::Set { value, .. }
         | Edit::Prepend { value, .. }

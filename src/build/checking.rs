@@ -24,7 +24,10 @@ pub fn check_new(
     outcome: &mut Outcome,
 ) -> Result<()> {
     let fence = confinement.usual();
-    let subject = Subject { fence: Some(&fence), ..work.subject(receipt) };
+    let subject = Subject {
+        fence: Some(&fence),
+        ..work.subject(receipt)
+    };
     outcome.checks.extend(subject.inspect());
     verify::verdict(&outcome.checks)?;
     exercise(work, &subject, outcome)
@@ -32,7 +35,9 @@ pub fn check_new(
 
 /// The last check. The receipt gets its modules, and the results of all checks.
 pub fn check_modules(work: &Work, receipt: &mut Receipt, outcome: &mut Outcome) -> Result<()> {
-    outcome.checks.extend(author_of(&receipt.spec).complete_modules(work, receipt)?);
+    outcome
+        .checks
+        .extend(author_of(&receipt.spec).complete_modules(work, receipt)?);
     receipt.checks = secrets::hide_in(&outcome.checks);
     receipt.ladder.clone_from(&outcome.ladder);
     verify::verdict(&outcome.checks)
@@ -47,10 +52,14 @@ pub fn check_installed(run: &Run, id: ItemId, outcome: &mut Outcome) -> Result<(
     let _slot = run.jobserver.acquire()?;
     let work = Work::new(run, id, None)?;
     work.announce_check();
-    let Some(receipt) = package.receipt() else { return check_adopted(&work, outcome) };
+    let Some(receipt) = package.receipt() else {
+        return check_adopted(&work, outcome);
+    };
     let subject = work.subject(receipt);
     outcome.checks = [subject.drift(), subject.inspect()].concat();
-    outcome.checks.extend(author_of(&receipt.spec).check_again(&work));
+    outcome
+        .checks
+        .extend(author_of(&receipt.spec).check_again(&work));
     exercise(&work, &subject, outcome)
 }
 
@@ -75,7 +84,12 @@ pub fn exercise(work: &Work, subject: &Subject, outcome: &mut Outcome) -> Result
     outcome.checks.iter().for_each(on_check);
     outcome.checks.extend(subject.exercise(&on_check));
     outcome.checks.extend(subject.check_later_sets(&on_check));
-    let climb = subject.climb(work.run.options.mpi, &outcome.checks, &on_activity, &on_check);
+    let climb = subject.climb(
+        work.run.options.mpi,
+        &outcome.checks,
+        &on_activity,
+        &on_check,
+    );
     if let Ok(Some(climb)) = &climb {
         outcome.absorb(climb.clone());
     }

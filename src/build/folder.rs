@@ -42,7 +42,12 @@ impl<'a> BuildFolder<'a> {
         files::create_folder(&path.join("tmp"))?;
         let log = Log::create(work.run.options.log.map_or(Log::path_in(path), Into::into))?;
         let shell = Shell::new(work, confinement, log, state.folder.clone());
-        Ok(Self { work, shell, state, times: Vec::new() })
+        Ok(Self {
+            work,
+            shell,
+            state,
+            times: Vec::new(),
+        })
     }
 
     /// Tells the user, the log and a later `rbuild shell` that a step starts.
@@ -62,7 +67,11 @@ impl<'a> BuildFolder<'a> {
 
     fn note_shell(&mut self) {
         self.state.folder.clone_from(&self.shell.folder);
-        self.state.environment = self.work.plan.settings.without_kept(&self.shell.environment);
+        self.state.environment = self
+            .work
+            .plan
+            .settings
+            .without_kept(&self.shell.environment);
     }
 
     pub fn report_times(&mut self, outcome: &mut Outcome) {

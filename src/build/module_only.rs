@@ -77,8 +77,10 @@ fn with_new_module(work: &Work, mut receipt: Receipt, outcome: &mut Outcome) -> 
 /// Under `--hidden` the visible module goes, unless other modules load it by that name.
 fn take_visible_twins(work: &Work, receipt: &mut Receipt) -> Vec<ModuleFile> {
     let item = work.item();
-    let hidden =
-        item.address.as_ref().filter(|_| item.requested && work.plan.settings.hides_requests);
+    let hidden = item
+        .address
+        .as_ref()
+        .filter(|_| item.requested && work.plan.settings.hides_requests);
     let is_twin =
         |module: &ModuleFile| hidden.is_some_and(|hidden| module.address == hidden.hidden(false));
     if !receipt.modules.iter().any(is_twin) {
@@ -87,5 +89,8 @@ fn take_visible_twins(work: &Work, receipt: &mut Receipt) -> Vec<ModuleFile> {
     let users = Inventory::read_leniently(work.plan.tree).dependents(&work.instructions.module);
     let users = Vec::from_iter(users.iter().map(ToString::to_string));
     work.warn_of_files("its visible module stays, because these load it", &users);
-    receipt.modules.extract_if(.., |module| users.is_empty() && is_twin(module)).collect()
+    receipt
+        .modules
+        .extract_if(.., |module| users.is_empty() && is_twin(module))
+        .collect()
 }

@@ -41,7 +41,11 @@ pub struct Outcome {
 
 impl Outcome {
     pub fn failure(&self) -> Option<&Error> {
-        if let Status::Failed(error) = &self.status { Some(error) } else { None }
+        if let Status::Failed(error) = &self.status {
+            Some(error)
+        } else {
+            None
+        }
     }
 
     pub fn absorb(&mut self, climb: Climb) {

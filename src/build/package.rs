@@ -20,7 +20,9 @@ use crate::publish::Transaction;
 
 pub fn carry_out(run: &Run, id: ItemId, sources: &[Fetched], outcome: &mut Outcome) -> Result<()> {
     let item = &run.plan.items[id];
-    let Some(module) = item.spec().map(|spec| spec.module_name()) else { return Ok(()) };
+    let Some(module) = item.spec().map(|spec| spec.module_name()) else {
+        return Ok(());
+    };
     match &item.task {
         Task::External | Task::Keep => Ok(()),
         Task::Install(method) => copy_or_install(run, id, &module, method, sources, outcome),
@@ -69,7 +71,10 @@ fn install(
     release::release(
         &work,
         transaction,
-        Receipt { steps: outcome.steps.clone(), ..receipt },
+        Receipt {
+            steps: outcome.steps.clone(),
+            ..receipt
+        },
         outcome,
     )?;
     work.tell_notes();
@@ -91,11 +96,19 @@ fn copy_or_install(
         && let Some(same) = SameBuild::find(run.plan, id, !switches.skip_tests)
     {
         let group = &same.host_group;
-        run.observer.notice(id, &format!("copying the same build from the host group {group}"));
+        run.observer.notice(
+            id,
+            &format!("copying the same build from the host group {group}"),
+        );
         let origin = Origin::Cache(Source::HostGroup(&same));
-        let Err(error) = install(run, id, module, origin, outcome) else { return Ok(()) };
+        let Err(error) = install(run, id, module, origin, outcome) else {
+            return Ok(());
+        };
         process::check_signal()?;
-        run.observer.notice(id, &format!("building it after all, because {}", error.message));
+        run.observer.notice(
+            id,
+            &format!("building it after all, because {}", error.message),
+        );
         *outcome = Outcome::default();
     }
     install(run, id, module, Origin::of(method, sources), outcome)
@@ -120,12 +133,21 @@ fn accept(run: &Run, id: ItemId, module: &ModuleName, outcome: &mut Outcome) -> 
     let turn = Turn::wait(run, id)?;
     let is_planned = |candidate: &Candidate| candidate.waits_for_check(&plan.items[id].inputs);
     let candidate = plan.tree.candidate(module)?.filter(is_planned);
-    let Candidate { prefix, mut receipt, .. } = candidate.ok_or_else(|| changed_meanwhile("it"))?;
+    let Candidate {
+        prefix,
+        mut receipt,
+        ..
+    } = candidate.ok_or_else(|| changed_meanwhile("it"))?;
 
     let work = Work::new(run, id, Some(prefix))?;
     work.announce_check();
     outcome.checks = vec![work.subject(&receipt).files_as_built()];
-    checking::check_new(&work, &receipt, &Confinement::new(&work.instructions)?, outcome)?;
+    checking::check_new(
+        &work,
+        &receipt,
+        &Confinement::new(&work.instructions)?,
+        outcome,
+    )?;
     records::add_verification(plan, &mut receipt, outcome);
 
     release::clear_the_way(&work, &transaction)?;

@@ -75,16 +75,24 @@ impl<'a> Run<'a> {
 
     /// What an installed item offers. It is read once for the whole run.
     pub fn provided(&self, id: ItemId) -> Result<Provided> {
-        self.provided[id].get_or_init(|| Provided::actual(self.plan, id)).clone()
+        self.provided[id]
+            .get_or_init(|| Provided::actual(self.plan, id))
+            .clone()
     }
 
     /// Keeps a finished package's holds for a moment, so that the next need not take them anew.
     pub fn keep_for_next(&self, holds: Vec<Arc<Hold>>) {
-        lock(&self.kept_holds).push(KeptHolds { since: Instant::now(), _holds: holds });
+        lock(&self.kept_holds).push(KeptHolds {
+            since: Instant::now(),
+            _holds: holds,
+        });
     }
 
     pub fn carry_out(self) -> PerItem<Outcome> {
-        let builds = self.plan.ids().filter(|&id| self.plan.items[id].task.builds());
+        let builds = self
+            .plan
+            .ids()
+            .filter(|&id| self.plan.items[id].task.builds());
         let to_fetch = Mutex::new(VecDeque::from_iter(builds));
         let next_to_fetch = || lock(&to_fetch).pop_front();
         let fetchers = lock(&to_fetch).len().min(DOWNLOADS_AT_ONCE);
@@ -111,11 +119,25 @@ impl<'a> Run<'a> {
         let is_independent = self.plan.goal == Goal::SanityCheckOnly || switches.fetch_only;
         let job = |(item, seconds): (&Item, f64)| Job {
             seconds,
-            after: item.dependency_ids().filter(|_| !is_independent).map(usize::from).collect(),
+            after: item
+                .dependency_ids()
+                .filter(|_| !is_independent)
+                .map(usize::from)
+                .collect(),
             needs_sources: item.task.builds(),
         };
-        let jobs = self.plan.items.iter().zip(forecast.seconds()).map(job).collect();
-        Schedule::new(jobs, self.plan.settings.parallel, switches.keep_going || is_independent)
+        let jobs = self
+            .plan
+            .items
+            .iter()
+            .zip(forecast.seconds())
+            .map(job)
+            .collect();
+        Schedule::new(
+            jobs,
+            self.plan.settings.parallel,
+            switches.keep_going || is_independent,
+        )
     }
 
     fn supervise<'scope>(
@@ -127,7 +149,11 @@ impl<'a> Run<'a> {
         let items = &self.plan.items;
         let only_fetches = self.options.switches.fetch_only;
         let before_its_turn = |item: &Item| Outcome {
-            status: if item.task.is_idle() { Status::Done } else { Status::Skipped },
+            status: if item.task.is_idle() {
+                Status::Done
+            } else {
+                Status::Skipped
+            },
             ..Outcome::default()
         };
         let mut outcomes: PerItem<Outcome> = items.iter().map(before_its_turn).collect();
@@ -175,9 +201,13 @@ impl<'a> Run<'a> {
                     schedule.sources_arrived(id.into());
                     continue;
                 }
-                Ok(Event::Fetched(id, Err(error))) => {
-                    (id, Outcome { status: Status::Failed(error), ..Outcome::default() })
-                }
+                Ok(Event::Fetched(id, Err(error))) => (
+                    id,
+                    Outcome {
+                        status: Status::Failed(error),
+                        ..Outcome::default()
+                    },
+                ),
                 Ok(Event::Finished(id, outcome)) => (id, *outcome),
                 Err(_) => continue,
             };

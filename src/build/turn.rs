@@ -33,7 +33,11 @@ impl<'a> Turn<'a> {
                 return Err(changed_meanwhile(&format!("its dependency {module}")));
             }
         }
-        Ok(Self { run, holds, _slot: run.jobserver.acquire()? })
+        Ok(Self {
+            run,
+            holds,
+            _slot: run.jobserver.acquire()?,
+        })
     }
 
     /// Ends the turn of a package that has succeeded.
@@ -54,6 +58,8 @@ pub fn installs_in_use(plan: &Plan, id: ItemId) -> Vec<(ItemId, ModuleName)> {
 }
 
 pub fn changed_meanwhile(what: &str) -> Error {
-    Error::failure(format!("another rbuild has changed {what} since this run was planned"))
-        .help("run this command again")
+    Error::failure(format!(
+        "another rbuild has changed {what} since this run was planned"
+    ))
+    .help("run this command again")
 }

@@ -27,7 +27,12 @@ impl<'a> Work<'a> {
         let provided =
             |dependency| Provided::to_user(plan, dependency, id, run.provided(dependency));
         let instructions = Instructions::with_prefix(plan, id, prefix, &provided)?;
-        Ok(Self { run, plan, id, instructions })
+        Ok(Self {
+            run,
+            plan,
+            id,
+            instructions,
+        })
     }
 
     pub fn item(&self) -> &'a Item {
@@ -36,7 +41,9 @@ impl<'a> Work<'a> {
 
     pub fn recipe(&self) -> Result<&'a Recipe> {
         let found = self.item().package.recipe();
-        found.map(|(_, recipe)| recipe).ok_or_else(|| Error::failure("it has no recipe"))
+        found
+            .map(|(_, recipe)| recipe)
+            .ok_or_else(|| Error::failure("it has no recipe"))
     }
 
     pub fn switches(&self) -> Switches {
@@ -82,16 +89,29 @@ impl<'a> Work<'a> {
     /// Says nothing if there are no files.
     pub fn warn_of_files(&self, heading: &str, files: &[String]) {
         if !files.is_empty() {
-            self.warn(&format!("{heading}:\n  {}", first_few(files, SHOWN_FILES).join("\n  ")));
+            self.warn(&format!(
+                "{heading}:\n  {}",
+                first_few(files, SHOWN_FILES).join("\n  ")
+            ));
         }
     }
 
     /// Passes on the recipe's `notes`, with the paths that users will see.
     pub fn tell_notes(&self) {
-        let Instructions { spec, bindings, context, .. } = &self.instructions;
+        let Instructions {
+            spec,
+            bindings,
+            context,
+            ..
+        } = &self.instructions;
         let install_path = self.install_path().display().to_string();
         for note in &spec.notes {
-            self.notice(bindings.text(note).replace(&context.prefix, &install_path).trim());
+            self.notice(
+                bindings
+                    .text(note)
+                    .replace(&context.prefix, &install_path)
+                    .trim(),
+            );
         }
     }
 }

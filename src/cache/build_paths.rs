@@ -19,12 +19,17 @@ pub fn build_paths_in(
     others: &[ModuleName],
 ) -> Result<BTreeSet<(ModuleName, Tag)>> {
     let start = |module: &ModuleName| format!("/{}/.{}", module.name, module.version);
-    let mut starts =
-        Vec::from_iter(others.iter().chain([module]).map(|module| (start(module), module)));
+    let mut starts = Vec::from_iter(
+        others
+            .iter()
+            .chain([module])
+            .map(|module| (start(module), module)),
+    );
     starts.push((format!("../.{}", module.version), module));
     let mut found = BTreeSet::new();
-    for entry in
-        WalkDir::new(install).into_iter().filter_entry(|entry| entry.file_name() != RECORDS)
+    for entry in WalkDir::new(install)
+        .into_iter()
+        .filter_entry(|entry| entry.file_name() != RECORDS)
     {
         process::check_signal()?;
         let entry = entry.on("read", install)?;
@@ -38,8 +43,14 @@ pub fn build_paths_in(
         let bytes = bytes.on("read", entry.path())?;
         for at in memmem::find_iter(&bytes, Sibling::BUILD_MARKER) {
             let tag = Tag::at_start_of(&bytes[at + Sibling::BUILD_MARKER.len()..]);
-            let named = starts.iter().find(|(start, _)| bytes[..at].ends_with(start.as_bytes()));
-            found.extend(named.zip(tag).map(|((_, module), tag)| ((*module).clone(), tag)));
+            let named = starts
+                .iter()
+                .find(|(start, _)| bytes[..at].ends_with(start.as_bytes()));
+            found.extend(
+                named
+                    .zip(tag)
+                    .map(|((_, module), tag)| ((*module).clone(), tag)),
+            );
         }
     }
     Ok(found)

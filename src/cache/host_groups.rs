@@ -36,12 +36,19 @@ impl SameBuild {
                 && receipt.cpu == Some(plan.required_cpu(id).to_string())
                 && targets(&receipt.dependencies) == targets(&plan.links(id, Need::Run))
                 && !(receipt.tests_failed || (needs_tests && receipt.tests_skipped))
-                && !receipt.restored.as_ref().is_some_and(|restored| restored.keeps_old_prefix)
+                && !receipt
+                    .restored
+                    .as_ref()
+                    .is_some_and(|restored| restored.keeps_old_prefix)
         };
         let in_group = |other: Settings| {
             let tree = Tree::new(&other);
             let receipt = tree.receipt(&spec.module_name()).ok()?.filter(is_same)?;
-            Some(Self { host_group: other.host_group?, tree, receipt })
+            Some(Self {
+                host_group: other.host_group?,
+                tree,
+                receipt,
+            })
         };
         plan.settings
             .other_groups()
@@ -57,10 +64,18 @@ impl SameBuild {
         let is_planned_one =
             Receipt::read(&copy)?.is_some_and(|copied| copied.inputs == receipt.inputs);
         if !is_planned_one || !Manifest::drift(&copy, &receipt.spec.sanity.volatile)?.is_empty() {
-            return Err(Error::failure("its files have changed since it was installed"));
+            return Err(Error::failure(
+                "its files have changed since it was installed",
+            ));
         }
         files::remove(&Receipt::path(&copy))?;
-        let from = RestoredFrom::HostGroup { host_group: self.host_group.clone() };
-        Ok(Taken { receipt, roots: names_of(&self.tree.software), from })
+        let from = RestoredFrom::HostGroup {
+            host_group: self.host_group.clone(),
+        };
+        Ok(Taken {
+            receipt,
+            roots: names_of(&self.tree.software),
+            from,
+        })
     }
 }

@@ -38,12 +38,12 @@ impl PrivateKey {
 
     pub fn read(path: &Path) -> Result<Self> {
         let seed = bytes_after(PRIVATE, &Document::read(path)?.text);
-        seed.and_then(|seed| Ed25519KeyPair::from_seed_unchecked(&seed).ok()).map(Self).ok_or_else(
-            || {
+        seed.and_then(|seed| Ed25519KeyPair::from_seed_unchecked(&seed).ok())
+            .map(Self)
+            .ok_or_else(|| {
                 Error::request(format!("{} is no private key of rbuild's", path.display()))
                     .help("`rbuild cache keygen FILE` makes one")
-            },
-        )
+            })
     }
 
     pub fn public(&self) -> PublicKey {

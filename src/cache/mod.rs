@@ -56,10 +56,15 @@ fn entry_name(inputs: &Inputs) -> String {
 
 impl<'a> Caches<'a> {
     pub fn new(settings: &'a Settings) -> Self {
-        let urls = settings.binary_caches.iter().map(|url| url.trim_end_matches('/'));
+        let urls = settings
+            .binary_caches
+            .iter()
+            .map(|url| url.trim_end_matches('/'));
         Self {
             settings,
-            urls: urls.filter(|url| !settings.offline || fetch::is_local(url)).collect(),
+            urls: urls
+                .filter(|url| !settings.offline || fetch::is_local(url))
+                .collect(),
             refusals: Vec::new(),
         }
     }
@@ -69,8 +74,9 @@ impl<'a> Caches<'a> {
         for cache in self.urls.clone() {
             let shown = fetch::without_secrets(cache);
             let name = entry_name(inputs);
-            let is_gone =
-                cache.strip_prefix("file://").is_some_and(|folder| !Path::new(folder).is_dir());
+            let is_gone = cache
+                .strip_prefix("file://")
+                .is_some_and(|folder| !Path::new(folder).is_dir());
             let draft = match is_gone {
                 true => Err(Error::failure(format!("{shown}: there is no such folder"))),
                 false => fetch::download_if_there(
@@ -88,7 +94,8 @@ impl<'a> Caches<'a> {
                     .push(why.about(format!("the entry of {module} in {shown} is refused"))),
                 Err(error) => {
                     self.urls.retain(|other| *other != cache);
-                    self.refusals.push(error.about("a binary cache cannot be used"));
+                    self.refusals
+                        .push(error.about("a binary cache cannot be used"));
                 }
             }
         }
@@ -99,7 +106,12 @@ impl<'a> Caches<'a> {
         let unreadable =
             |error: Error| Error::failure(error.message.replace(&*file.to_string_lossy(), "it"));
         let envelope: Option<Envelope> = stored::read(file).map_err(unreadable)?;
-        let Some(Envelope { key: Some(key), signature: Some(signature), entry }) = envelope else {
+        let Some(Envelope {
+            key: Some(key),
+            signature: Some(signature),
+            entry,
+        }) = envelope
+        else {
             return Err(Error::failure("it is not signed"));
         };
         if !self.settings.trusted_keys.contains(&key) {
@@ -119,7 +131,10 @@ impl<'a> Caches<'a> {
             )));
         }
         let needed = entry.receipt.cpu.as_deref().unwrap_or("an unknown CPU");
-        let here = self.settings.group().map_or_else(Cpu::of_host, HostGroup::cpu);
+        let here = self
+            .settings
+            .group()
+            .map_or_else(Cpu::of_host, HostGroup::cpu);
         if !here.runs(needed) {
             return Err(Error::failure(format!(
                 "it was built for {needed}, and the CPU here is {here}"
@@ -161,7 +176,11 @@ impl<'a> Source<'a> {
         let cache = fetch::without_secrets(&found.cache);
         let key = found.key.to_string();
         let from = RestoredFrom::Cache { cache, key };
-        Ok(Taken { receipt: &found.entry.receipt, roots: found.entry.roots.clone(), from })
+        Ok(Taken {
+            receipt: &found.entry.receipt,
+            roots: found.entry.roots.clone(),
+            from,
+        })
     }
 }
 

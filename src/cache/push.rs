@@ -29,8 +29,9 @@ pub fn push(
     settings: &Settings,
 ) -> Result<Option<u64>> {
     let _held = publish::use_all(tree, std::slice::from_ref(module), &|_| Ok(()))?;
-    let receipt =
-        tree.receipt(module)?.ok_or_else(|| Error::failure("it is no longer installed"))?;
+    let receipt = tree
+        .receipt(module)?
+        .ok_or_else(|| Error::failure("it is no longer installed"))?;
     let prefix = tree.folder(module)?;
     let entry_path = folder.join(entry_name(&receipt.inputs));
     if entry_path.exists() && !replaces {
@@ -54,12 +55,15 @@ pub fn push(
     // With an MPI go the probes, so that a host without a Rust toolchain can prove it.
     let probes = Some(Folder::Probes.under(&settings.installpath))
         .filter(|probes| receipt.ladder.is_some() && probes.is_dir());
-    let parts =
-        [(INSTALL, &prefix)].into_iter().chain(probes.iter().map(|probes| (PROBES, probes)));
+    let parts = [(INSTALL, &prefix)]
+        .into_iter()
+        .chain(probes.iter().map(|probes| (PROBES, probes)));
     pack(draft.as_file(), parts, &Receipt::path(&prefix))?;
 
     let entry = Entry {
-        archive: files::sha256_of_file(draft.path())?.parse().map_err(Error::failure)?,
+        archive: files::sha256_of_file(draft.path())?
+            .parse()
+            .map_err(Error::failure)?,
         bytes: files::size(draft.path()),
         roots: super::names_of(&settings.software),
         receipt,
@@ -68,7 +72,11 @@ pub fn push(
     let text = serde_json::to_string(&entry).on("write", &entry_path)?;
     stored::write(
         &entry_path,
-        &Envelope { key: Some(key.public()), signature: Some(key.sign(&text)), entry: text },
+        &Envelope {
+            key: Some(key.public()),
+            signature: Some(key.sign(&text)),
+            entry: text,
+        },
     )?;
     Ok(Some(entry.bytes))
 }
@@ -94,7 +102,9 @@ fn pack<'a>(
                 let found = path.symlink_metadata().on("read", &path)?;
                 let is_shared = found.is_file() && found.nlink() > 1;
                 let first = is_shared.then(|| {
-                    first_names.entry((found.dev(), found.ino())).or_insert(inner.clone())
+                    first_names
+                        .entry((found.dev(), found.ino()))
+                        .or_insert(inner.clone())
                 });
                 match first.filter(|first| **first != inner) {
                     None => archive.append_path_with_name(&path, inner),
@@ -110,5 +120,9 @@ fn pack<'a>(
             }
         }
     }
-    archive.into_inner().and_then(zstd::Encoder::finish).map(drop).on("write", subject)
+    archive
+        .into_inner()
+        .and_then(zstd::Encoder::finish)
+        .map(drop)
+        .on("write", subject)
 }

@@ -40,7 +40,10 @@ pub fn names_of(folder: &Path) -> Vec<PathBuf> {
 }
 
 fn as_bytes(path: &Path) -> Vec<u8> {
-    path.components().collect::<PathBuf>().into_os_string().into_vec()
+    path.components()
+        .collect::<PathBuf>()
+        .into_os_string()
+        .into_vec()
 }
 
 /// Whether the text that follows a path makes it that of a sibling with a longer name.
@@ -66,10 +69,15 @@ impl Move<'_> {
             process::check_signal()?;
             let entry = entry.on("read", files_at)?;
             let path = entry.path();
-            let inner = entry.path().strip_prefix(files_at).on("read", entry.path())?;
+            let inner = entry
+                .path()
+                .strip_prefix(files_at)
+                .on("read", entry.path())?;
             if entry.file_type().is_symlink() {
-                let target = self
-                    .replaced(fs::read_link(path).on("read", path)?.as_os_str().as_bytes(), false);
+                let target = self.replaced(
+                    fs::read_link(path).on("read", path)?.as_os_str().as_bytes(),
+                    false,
+                );
                 files::link(path, Path::new(std::ffi::OsStr::from_bytes(&target)))?;
             } else if entry.file_type().is_file() {
                 // Each hard link to a file has the same bytes.
@@ -95,7 +103,11 @@ impl Move<'_> {
         if stuck.is_empty() {
             return Ok(!unchanged.is_empty());
         }
-        let old = self.from.first().map(|old| old.display().to_string()).unwrap_or_default();
+        let old = self
+            .from
+            .first()
+            .map(|old| old.display().to_string())
+            .unwrap_or_default();
         Err(Error::failure(format!("it cannot move from {old} to {}, which cannot be written into these binary files", self.to.display()))
             .details(stuck)
             .help("programs need a cache that was filled from a tree with a long path; or list these files under [relocation] if they work so"))
@@ -108,7 +120,11 @@ impl Move<'_> {
                 memmem::find_iter(bytes, &old).filter(|at| !goes_on(&bytes[at + old.len()..]));
             whole.map(|at| (at, old.len())).collect::<Vec<_>>()
         };
-        let mut all: Vec<_> = self.from.iter().flat_map(|old| places(as_bytes(old))).collect();
+        let mut all: Vec<_> = self
+            .from
+            .iter()
+            .flat_map(|old| places(as_bytes(old)))
+            .collect();
         all.sort_unstable();
         // One name may be the end of another.
         all.dedup_by(|later, earlier| later.0 < earlier.0 + earlier.1);
@@ -153,7 +169,12 @@ impl Move<'_> {
             if moved != bytes[run_path.text.clone()] {
                 let origin = files::parent(&self.prefix.join(inner)).to_owned();
                 run_path
-                    .write(&mut bytes, &String::from_utf8_lossy(&moved), &origin, self.to)
+                    .write(
+                        &mut bytes,
+                        &String::from_utf8_lossy(&moved),
+                        &origin,
+                        self.to,
+                    )
                     .ok_or_else(|| {
                         Error::failure(format!(
                             "the run path of {} has no room for {}",
@@ -164,7 +185,11 @@ impl Move<'_> {
                     })?;
             }
         }
-        let is_used = |at: usize| layout.as_ref().is_none_or(|layout| layout.is_loaded_data(at));
+        let is_used = |at: usize| {
+            layout
+                .as_ref()
+                .is_none_or(|layout| layout.is_loaded_data(at))
+        };
         let is_whole = self
             .mentions(&bytes)
             .into_iter()

@@ -23,8 +23,10 @@ pub struct RunPath {
 impl Layout {
     /// `None` for any other kind of file.
     pub fn of(bytes: &[u8]) -> Option<Self> {
-        let sections =
-            FileHeader64::<NativeEndian>::parse(bytes).ok()?.sections(NativeEndian, bytes).ok()?;
+        let sections = FileHeader64::<NativeEndian>::parse(bytes)
+            .ok()?
+            .sections(NativeEndian, bytes)
+            .ok()?;
         let span = |section: &elf::SectionHeader64<NativeEndian>| {
             section
                 .file_range(NativeEndian)
@@ -35,9 +37,12 @@ impl Layout {
         let loaded: Vec<_> = sections.iter().filter(is_loaded).filter_map(span).collect();
         let mut run_paths = Vec::new();
         let table = sections.dynamic_table(NativeEndian, bytes).ok()?;
-        let symbols = sections.symbols(NativeEndian, bytes, elf::SHT_DYNSYM).ok()?;
-        for entry in
-            table.iter().filter(|entry| [elf::DT_RPATH, elf::DT_RUNPATH].contains(&entry.tag))
+        let symbols = sections
+            .symbols(NativeEndian, bytes, elf::SHT_DYNSYM)
+            .ok()?;
+        for entry in table
+            .iter()
+            .filter(|entry| [elf::DT_RPATH, elf::DT_RUNPATH].contains(&entry.tag))
         {
             let strings = span(sections.section(symbols.string_section()).ok()?)?;
             let offset = entry.val as usize;
@@ -56,14 +61,22 @@ impl Layout {
 
     pub fn is_loaded_data(&self, at: usize) -> bool {
         self.loaded.iter().any(|span| span.contains(&at))
-            && !self.run_paths.iter().any(|run_path| run_path.text.contains(&at))
+            && !self
+                .run_paths
+                .iter()
+                .any(|run_path| run_path.text.contains(&at))
     }
 }
 
 fn from_origin(folder: &Path, origin: &Path) -> PathBuf {
-    let shared =
-        origin.ancestors().find(|above| folder.starts_with(above)).unwrap_or(Path::new("/"));
-    let up = origin.iter().skip(shared.iter().count()).map(|_| "..".as_ref());
+    let shared = origin
+        .ancestors()
+        .find(|above| folder.starts_with(above))
+        .unwrap_or(Path::new("/"));
+    let up = origin
+        .iter()
+        .skip(shared.iter().count())
+        .map(|_| "..".as_ref());
     ["$ORIGIN".as_ref()]
         .into_iter()
         .chain(up)
@@ -78,10 +91,15 @@ impl RunPath {
             inside if inside.starts_with(tree) => from_origin(inside, origin).display().to_string(),
             _ => folder.into(),
         };
-        let relative =
-            Vec::from_iter(new.split(':').map(shorten).collect::<indexmap::IndexSet<_>>())
-                .join(":");
-        let fitting = [new, &relative].into_iter().find(|text| text.len() <= self.room)?;
+        let relative = Vec::from_iter(
+            new.split(':')
+                .map(shorten)
+                .collect::<indexmap::IndexSet<_>>(),
+        )
+        .join(":");
+        let fitting = [new, &relative]
+            .into_iter()
+            .find(|text| text.len() <= self.room)?;
         let place = bytes.get_mut(self.text.start..=self.text.start + self.room)?;
         place.fill(0);
         place[..fitting.len()].copy_from_slice(fitting.as_bytes());

@@ -18,7 +18,12 @@ use crate::output::{PlanView, Printer, Verbosity};
 
 /// Builds HPC software from recipes, installs it as Lmod modules, and checks that it works.
 #[derive(Debug, Clone, Parser)]
-#[command(name = "rbuild", version, max_term_width = 100, args_override_self = true)]
+#[command(
+    name = "rbuild",
+    version,
+    max_term_width = 100,
+    args_override_self = true
+)]
 #[command(override_usage = "rbuild [OPTIONS] RECIPE...\n       rbuild [OPTIONS] COMMAND")]
 pub struct Args {
     /// A path, a file name, NAME or NAME@VERSION; it is sought here, on the robot path and built in
@@ -29,7 +34,13 @@ pub struct Args {
     pub command: Option<Command>,
 
     /// Show the plan, and change nothing
-    #[arg(short = 'D', long, alias = "dry-run-short", global = true, help_heading = "Plan only")]
+    #[arg(
+        short = 'D',
+        long,
+        alias = "dry-run-short",
+        global = true,
+        help_heading = "Plan only"
+    )]
     pub dry_run: bool,
 
     /// Show the plan with its commands
@@ -78,7 +89,12 @@ pub struct Args {
     pub force: bool,
 
     /// Build the recipes that an easystack file lists
-    #[arg(long, value_name = "FILE", conflicts_with = "recipes", help_heading = "Build")]
+    #[arg(
+        long,
+        value_name = "FILE",
+        conflicts_with = "recipes",
+        help_heading = "Build"
+    )]
     pub easystack: Option<PathBuf>,
 
     /// Build this version in place of the recipes' own, without their checksums
@@ -86,7 +102,12 @@ pub struct Args {
     pub try_software_version: Option<Version>,
 
     /// Build with this toolchain, and move the dependencies that it lacks over too
-    #[arg(long, global = true, value_name = "NAME,VERSION", help_heading = "Build")]
+    #[arg(
+        long,
+        global = true,
+        value_name = "NAME,VERSION",
+        help_heading = "Build"
+    )]
     pub try_toolchain: Option<String>,
 
     /// Give a parameter of the named easyconfigs another value; commas make a list
@@ -126,7 +147,13 @@ pub struct Args {
     pub set_default_module: bool,
 
     /// Build dependencies too, which is the default; PATHS go in front of the robot path
-    #[arg(short, long, global = true, value_name = "PATHS", help_heading = "Build")]
+    #[arg(
+        short,
+        long,
+        global = true,
+        value_name = "PATHS",
+        help_heading = "Build"
+    )]
     #[arg(num_args = 0..=1, require_equals = true)]
     pub robot: Option<Option<std::ffi::OsString>>,
 
@@ -169,7 +196,13 @@ pub struct Args {
     pub json: bool,
 
     /// Show each command and each check
-    #[arg(short, long, global = true, overrides_with = "quiet", help_heading = "Output")]
+    #[arg(
+        short,
+        long,
+        global = true,
+        overrides_with = "quiet",
+        help_heading = "Output"
+    )]
     pub verbose: bool,
 
     /// Show only warnings and errors
@@ -181,8 +214,13 @@ pub struct Args {
 }
 
 fn amendment(text: &str) -> std::result::Result<(String, String), &'static str> {
-    let (name, value) = text.split_once('=').ok_or("write it like versionsuffix=-test")?;
-    let name: VariableName = name.trim().parse().map_err(|_| "that is no parameter's name")?;
+    let (name, value) = text
+        .split_once('=')
+        .ok_or("write it like versionsuffix=-test")?;
+    let name: VariableName = name
+        .trim()
+        .parse()
+        .map_err(|_| "that is no parameter's name")?;
     Ok((name.to_string(), value.into()))
 }
 
@@ -190,7 +228,10 @@ impl Args {
     fn goal(&self) -> Goal {
         // As in EasyBuild, the flag that does the least wins.
         let flags = [
-            (self.fetch && (self.module_only || self.sanity_check_only), Goal::Rebuild),
+            (
+                self.fetch && (self.module_only || self.sanity_check_only),
+                Goal::Rebuild,
+            ),
             (self.sanity_check_only, Goal::SanityCheckOnly),
             (self.module_only, Goal::ModuleOnly),
             (
@@ -203,12 +244,17 @@ impl Args {
                 Goal::Rebuild,
             ),
         ];
-        flags.into_iter().find(|(given, _)| *given).map_or(Goal::Install, |(_, goal)| goal)
+        flags
+            .into_iter()
+            .find(|(given, _)| *given)
+            .map_or(Goal::Install, |(_, goal)| goal)
     }
 
     fn tweak(&self) -> Result<Tweak> {
-        let toolchain =
-            self.try_toolchain.as_ref().map(|text| Toolchain::parse(&text.replace(',', "/")));
+        let toolchain = self
+            .try_toolchain
+            .as_ref()
+            .map(|text| Toolchain::parse(&text.replace(',', "/")));
         let toolchain = toolchain
             .transpose()
             .map_err(|problem| Error::request(problem).about("--try-toolchain"))?;
@@ -226,7 +272,10 @@ impl Args {
             (_, true) => Verbosity::Verbose,
             _ => Verbosity::Normal,
         };
-        Printer { is_json: self.json || is_asked, verbosity }
+        Printer {
+            is_json: self.json || is_asked,
+            verbosity,
+        }
     }
 
     pub fn invocation(&self, abilities: &'static Abilities) -> Result<Invocation> {
@@ -249,7 +298,9 @@ impl Args {
                 .map(|folder| std::path::absolute(&folder).on("find", &folder))
                 .collect::<Result<_>>()?,
             recipes: self.recipes.clone(),
-            variants: variants.collect::<Result<_>>().map_err(|error| error.about("--variant"))?,
+            variants: variants
+                .collect::<Result<_>>()
+                .map_err(|error| error.about("--variant"))?,
             tweak: self.tweak()?,
             host_groups: self.host_group.clone(),
             stack: self.stack.clone(),

@@ -29,7 +29,11 @@ pub struct NewArgs {
 
 impl NewArgs {
     pub fn hints(&self) -> Hints<'_> {
-        Hints { name: self.name.as_ref(), version: self.version.as_ref(), tag: self.tag.as_deref() }
+        Hints {
+            name: self.name.as_ref(),
+            version: self.version.as_ref(),
+            tag: self.tag.as_deref(),
+        }
     }
 }
 

@@ -246,7 +246,12 @@ impl CleanArgs {
         let [generations, unused, downloads] =
             [self.generations, self.unused, self.downloads].map(|flag| flag || self.all);
         let builds = self.builds || self.all || !(generations || unused || downloads);
-        Selection { builds, generations, unused, downloads }
+        Selection {
+            builds,
+            generations,
+            unused,
+            downloads,
+        }
     }
 }
 
@@ -267,7 +272,10 @@ pub struct ReportArgs {
 
 impl ReportArgs {
     pub fn format(&self) -> report::ReportFormat {
-        let ending = self.output.as_deref().and_then(|file| file.extension()?.to_str());
+        let ending = self
+            .output
+            .as_deref()
+            .and_then(|file| file.extension()?.to_str());
         let by_ending = match &*ending.unwrap_or_default().to_lowercase() {
             "xml" => report::ReportFormat::Junit,
             "json" => report::ReportFormat::Sbom,
@@ -366,6 +374,10 @@ impl BenchArgs {
             reference: Some(reference.clone()),
             repository: repository.clone(),
         });
-        if self.commit.is_empty() { vec![Revision::default()] } else { each.collect() }
+        if self.commit.is_empty() {
+            vec![Revision::default()]
+        } else {
+            each.collect()
+        }
     }
 }

@@ -27,15 +27,22 @@ use crate::report;
 pub fn run(args: &Args, matches: &ArgMatches, abilities: &'static Abilities) -> Result<u8> {
     let asked = args.invocation(abilities)?;
     let out = args.printer();
-    let Some(command) = &args.command else { return without_command(args, asked) };
+    let Some(command) = &args.command else {
+        return without_command(args, asked);
+    };
     if !args.recipes.is_empty() {
         return Err(Error::request("recipes go after the command"));
     }
-    let about = |recipes: &[PathBuf]| Invocation { recipes: recipes.into(), ..asked.clone() };
+    let about = |recipes: &[PathBuf]| Invocation {
+        recipes: recipes.into(),
+        ..asked.clone()
+    };
     let open_as_caller = |recipes: &[PathBuf]| {
         if args.job || args.locked || args.stack.is_some() {
-            return Err(Error::request("this command takes none of --job, --stack and --locked")
-                .help("`rbuild RECIPE --sanity-check-only --job` checks an install in a job"));
+            return Err(
+                Error::request("this command takes none of --job, --stack and --locked")
+                    .help("`rbuild RECIPE --sanity-check-only --job` checks an install in a job"),
+            );
         }
         Workspace::only(about(recipes))
     };
@@ -49,19 +56,26 @@ pub fn run(args: &Args, matches: &ArgMatches, abilities: &'static Abilities) -> 
     Ok(match command {
         Command::Show { recipes } => {
             let all = recipes::show(&open(recipes)?)?;
-            all.iter().map(|shown| out.conclude(shown)).max().unwrap_or(0)
+            all.iter()
+                .map(|shown| out.conclude(shown))
+                .max()
+                .unwrap_or(0)
         }
         Command::New(new) => out.conclude(&drafting::new(
             forced(open_as_caller(&[])?, new.force),
             &new.source,
             &new.hints(),
         )?),
-        Command::Bump { recipe, version, force } => {
-            out.conclude(&bumping::bump(forced(open_one(recipe)?, *force), version)?)
-        }
-        Command::Patch { recipe, name, add } => {
-            out.conclude(&patching::save_edits(open_one(recipe)?, name.as_ref(), add)?)
-        }
+        Command::Bump {
+            recipe,
+            version,
+            force,
+        } => out.conclude(&bumping::bump(forced(open_one(recipe)?, *force), version)?),
+        Command::Patch { recipe, name, add } => out.conclude(&patching::save_edits(
+            open_one(recipe)?,
+            name.as_ref(),
+            add,
+        )?),
         Command::Develop(develop) => {
             let mut ws = open_one(&develop.recipe)?;
             ws.asked.switches.skip_tests = !develop.test;
@@ -76,9 +90,14 @@ pub fn run(args: &Args, matches: &ArgMatches, abilities: &'static Abilities) -> 
         Command::Dependents { subject } => {
             out.conclude(&dependents::dependents(&open(&[])?, subject)?)
         }
-        Command::Convert { recipes, output, force } => {
-            out.conclude(&migration::convert(forced(open(recipes)?, *force), output.as_deref())?)
-        }
+        Command::Convert {
+            recipes,
+            output,
+            force,
+        } => out.conclude(&migration::convert(
+            forced(open(recipes)?, *force),
+            output.as_deref(),
+        )?),
         Command::Coverage { folders } => out.conclude(&migration::coverage(open(&[])?, folders)?),
         Command::Config(config_args) => config(asked, config_args, matches)?,
         Command::Verify(verify_args) => out.conclude(&verify(&open(&[])?, verify_args)?),
@@ -97,18 +116,30 @@ pub fn run(args: &Args, matches: &ArgMatches, abilities: &'static Abilities) -> 
             };
             out.conclude(&graph::why(&open(recipes)?, name)?)
         }
-        Command::Graph { recipes, format, dot } => {
-            out.conclude(&graph::graph(&open(recipes)?, *dot || *format == GraphFormat::Dot)?)
-        }
-        Command::List { pattern, format: Some(format) } => {
-            out.conclude(&listing::for_users(&open(&[])?, pattern.as_deref(), (*format).into())?)
-        }
-        Command::List { pattern, format: None } => {
-            out.conclude(&listing::list(&open(&[])?, pattern.as_deref())?)
-        }
-        Command::Uninstall { modules, dependents } => {
-            out.conclude(&lifecycle::uninstall(&open(&[])?, modules, *dependents)?)
-        }
+        Command::Graph {
+            recipes,
+            format,
+            dot,
+        } => out.conclude(&graph::graph(
+            &open(recipes)?,
+            *dot || *format == GraphFormat::Dot,
+        )?),
+        Command::List {
+            pattern,
+            format: Some(format),
+        } => out.conclude(&listing::for_users(
+            &open(&[])?,
+            pattern.as_deref(),
+            (*format).into(),
+        )?),
+        Command::List {
+            pattern,
+            format: None,
+        } => out.conclude(&listing::list(&open(&[])?, pattern.as_deref())?),
+        Command::Uninstall {
+            modules,
+            dependents,
+        } => out.conclude(&lifecycle::uninstall(&open(&[])?, modules, *dependents)?),
         Command::Rollback { module } => out.conclude(&lifecycle::roll_back(&open(&[])?, module)?),
         Command::Clean(clean) => out.conclude(&lifecycle::clean(&open(&[])?, clean.selection())?),
         Command::Log { module, follow } => {
@@ -116,20 +147,26 @@ pub fn run(args: &Args, matches: &ArgMatches, abilities: &'static Abilities) -> 
         }
         Command::Shell { module } => debugging::shell(&open(&[])?, module)?,
         Command::Job(job_args) => job(&asked, job_args)?,
-        Command::Lock { file, without_externals } => {
-            out.conclude(&locking::lock(asked, file, *without_externals)?)
-        }
+        Command::Lock {
+            file,
+            without_externals,
+        } => out.conclude(&locking::lock(asked, file, *without_externals)?),
         Command::Bench(bench_args) => bench(about(&bench_args.recipes), bench_args)?,
         Command::Cache(CacheCommand::Keygen { file }) => out.conclude(&caching::keygen(file)?),
         Command::Cache(CacheCommand::Push { modules, to, force }) => out.conclude(&caching::push(
-            &Invocation { force: *force, ..asked },
+            &Invocation {
+                force: *force,
+                ..asked
+            },
             modules,
             to.as_deref(),
         )?),
         Command::Cache(CacheCommand::Restore { recipes, from }) => {
             let mut asked = about(recipes);
-            asked.layer.binary_caches =
-                from.clone().map(|cache| vec![cache]).or(asked.layer.binary_caches);
+            asked.layer.binary_caches = from
+                .clone()
+                .map(|cache| vec![cache])
+                .or(asked.layer.binary_caches);
             out.conclude(&caching::restore(&asked)?)
         }
         Command::Report(report_args) => {
@@ -156,7 +193,9 @@ pub fn run(args: &Args, matches: &ArgMatches, abilities: &'static Abilities) -> 
         }
         Command::Manual { folder } => {
             files::create_folder(folder)?;
-            clap_mangen::generate_to(Args::command(), folder).on("write in", folder).map(|()| 0)?
+            clap_mangen::generate_to(Args::command(), folder)
+                .on("write in", folder)
+                .map(|()| 0)?
         }
     })
 }
@@ -166,7 +205,11 @@ fn one_tree(asked: Invocation) -> Result<Workspace> {
 }
 
 fn without_command(args: &Args, asked: Invocation) -> Result<u8> {
-    let asked = if args.easystack.is_none() { asked.with_proposed_recipes()? } else { asked };
+    let asked = if args.easystack.is_none() {
+        asked.with_proposed_recipes()?
+    } else {
+        asked
+    };
     let out = asked.printer;
     let is_build = args.inject_checksums.is_none() && !args.dump_env_script;
     Ok(match (&args.easystack, &args.search) {
@@ -191,10 +234,17 @@ fn without_command(args: &Args, asked: Invocation) -> Result<u8> {
 fn easystack(file: &Path, whole: &Invocation) -> Result<Matrix> {
     let mut matrix = Matrix::default();
     for easystack::Group { flags, recipes } in easystack::read(file, whole.abilities)? {
-        let subject = format!("{}: the options of {}", file.display(), recipes[0].display());
+        let subject = format!(
+            "{}: the options of {}",
+            file.display(),
+            recipes[0].display()
+        );
         let parsed = super::parse(std::env::args_os().chain(flags));
         let (args, _) = parsed.map_err(|usage| super::usage_error(&usage).about(subject))?;
-        let for_recipes = Invocation { recipes, ..args.invocation(whole.abilities)? };
+        let for_recipes = Invocation {
+            recipes,
+            ..args.invocation(whole.abilities)?
+        };
         matrix.add(&for_recipes.with_proposed_recipes()?, whole.in_jobs)?;
     }
     Ok(matrix)
@@ -204,7 +254,9 @@ fn config(asked: Invocation, config_args: &ConfigArgs, matches: &ArgMatches) -> 
     let out = asked.printer;
     let command = Args::command();
     let flag_for = |name: &str| {
-        let flag = command.get_arguments().find(|flag| flag.get_long() == Some(name))?;
+        let flag = command
+            .get_arguments()
+            .find(|flag| flag.get_long() == Some(name))?;
         let is_variable =
             matches.value_source(flag.get_id().as_str()) == Some(ValueSource::EnvVariable);
         let variable = flag
@@ -212,8 +264,9 @@ fn config(asked: Invocation, config_args: &ConfigArgs, matches: &ArgMatches) -> 
             .filter(|_| is_variable)
             .map(|variable_name| variable_name.display().to_string());
         let help = flag.get_help().map(ToString::to_string).unwrap_or_default();
-        let default =
-            help.split_once("[default: ").map(|(_, rest)| rest.trim_end_matches(']').into());
+        let default = help
+            .split_once("[default: ")
+            .map(|(_, rest)| rest.trim_end_matches(']').into());
         Some(config::Flag {
             given_as: variable.unwrap_or(format!("--{name}")),
             default_in_words: default,
@@ -230,9 +283,17 @@ fn verify(ws: &Workspace, verify_args: &VerifyArgs) -> Result<Listing> {
     let options = verify_args.options(ws.asked.require_gpu)?;
     let listing = match &verify_args.mpi {
         Some(place) => verify::mpi_at(ws, place, &options)?,
-        None => verify::module(ws, verify_args.module.as_deref().unwrap_or_default(), &options)?,
+        None => verify::module(
+            ws,
+            verify_args.module.as_deref().unwrap_or_default(),
+            &options,
+        )?,
     };
-    Ok(if verify_args.format == VerifyFormat::Csv { listing.into_csv() } else { listing })
+    Ok(if verify_args.format == VerifyFormat::Csv {
+        listing.into_csv()
+    } else {
+        listing
+    })
 }
 
 fn job(asked: &Invocation, command: &JobCommand) -> Result<u8> {
@@ -257,7 +318,11 @@ fn bench(asked: Invocation, bench_args: &BenchArgs) -> Result<u8> {
     let out = asked.printer;
     Ok(match &bench_args.command {
         Some(BenchCommand::List) => out.conclude(&results::list(&asked, &bench_args.only)?),
-        Some(BenchCommand::Compare { base, new, threshold }) => out.conclude(&results::compare(
+        Some(BenchCommand::Compare {
+            base,
+            new,
+            threshold,
+        }) => out.conclude(&results::compare(
             &results::list(&asked, &bench_args.only)?,
             base,
             new,
@@ -269,8 +334,15 @@ fn bench(asked: Invocation, bench_args: &BenchArgs) -> Result<u8> {
                 only: &bench_args.only,
                 repeats: bench_args.repeats,
             };
-            let goal = if bench_args.rebuild { Goal::Rebuild } else { asked.goal };
-            out.conclude(&benchmarks::measure(&Invocation { goal, ..asked }, &campaign)?)
+            let goal = if bench_args.rebuild {
+                Goal::Rebuild
+            } else {
+                asked.goal
+            };
+            out.conclude(&benchmarks::measure(
+                &Invocation { goal, ..asked },
+                &campaign,
+            )?)
         }
     })
 }

@@ -17,23 +17,59 @@ const PAGES: &[(&str, &str, &str)] = &[
         "dry-run",
         "new https://zlib.net/fossils/zlib-1.3.tar.gz\nnew https://github.com/fmtlib/fmt\nnew mpi4py",
     ),
-    ("bump", "dry-run try-toolchain", "bump hwloc 2.12.0\nbump lz4-1.9.4-GCCcore-13.3.0.eb 1.10.0"),
-    ("patch", "dry-run variant", "patch solver-1.0.toml --name missing-include"),
-    ("develop", "variant parallel", "develop solver\ndevelop HDF5 --source ~/src/hdf5"),
+    (
+        "bump",
+        "dry-run try-toolchain",
+        "bump hwloc 2.12.0\nbump lz4-1.9.4-GCCcore-13.3.0.eb 1.10.0",
+    ),
+    (
+        "patch",
+        "dry-run variant",
+        "patch solver-1.0.toml --name missing-include",
+    ),
+    (
+        "develop",
+        "variant parallel",
+        "develop solver\ndevelop HDF5 --source ~/src/hdf5",
+    ),
     ("env", "variant", "env solver\nenv solver -- make -C build"),
-    ("container", "dry-run variant", "container HDF5 --format docker -o hdf5-image"),
-    ("dependents", "json", "dependents zlib/1.3.1\ndependents libssl.so.3"),
-    ("convert", "robot-paths", "convert lz4-1.9.4-GCCcore-13.3.0.eb -o recipes"),
+    (
+        "container",
+        "dry-run variant",
+        "container HDF5 --format docker -o hdf5-image",
+    ),
+    (
+        "dependents",
+        "json",
+        "dependents zlib/1.3.1\ndependents libssl.so.3",
+    ),
+    (
+        "convert",
+        "robot-paths",
+        "convert lz4-1.9.4-GCCcore-13.3.0.eb -o recipes",
+    ),
     ("coverage", "robot-paths json", "coverage ~/easyconfigs"),
-    ("config", "json", "config\nconfig --import-easybuild --write"),
+    (
+        "config",
+        "json",
+        "config\nconfig --import-easybuild --write",
+    ),
     (
         "verify",
         "require-gpu ranks hosts launcher",
         "verify OpenMPI/5.0.10-ROCm --require-gpu\nverify --mpi /opt/mpi --gpu cuda",
     ),
     ("why", "variant json", "why hwloc OpenMPI"),
-    ("graph", "variant json", "graph OpenMPI --dot | dot -Tsvg > graph.svg"),
-    ("list", "host-group json", "list\nlist --format html > software.html"),
+    (
+        "graph",
+        "variant json",
+        "graph OpenMPI --dot | dot -Tsvg > graph.svg",
+    ),
+    (
+        "list",
+        "host-group json",
+        "list\nlist --format html > software.html",
+    ),
     (
         "uninstall",
         "dry-run host-group",
@@ -49,8 +85,16 @@ const PAGES: &[(&str, &str, &str)] = &[
     ("job log", "host-group", "job log OpenMPI --follow"),
     ("job cancel", "host-group", "job cancel OpenMPI"),
     ("job clean", "dry-run", "job clean"),
-    ("lock", "dry-run profile", "lock site.toml\n--stack site.toml --locked"),
-    ("bench", "variant job host-group", "bench solver --commit v1.0,main"),
+    (
+        "lock",
+        "dry-run profile",
+        "lock site.toml\n--stack site.toml --locked",
+    ),
+    (
+        "bench",
+        "variant job host-group",
+        "bench solver --commit v1.0,main",
+    ),
     ("bench list", "only host-group json", "bench list"),
     (
         "bench compare",
@@ -58,7 +102,11 @@ const PAGES: &[(&str, &str, &str)] = &[
         "bench compare v1.0 main\nbench compare 3fa91c 7be204",
     ),
     ("cache", "binary-caches", "cache push --to /shared/cache"),
-    ("cache keygen", "", "cache keygen ~/.config/rbuild/signing.key"),
+    (
+        "cache keygen",
+        "",
+        "cache keygen ~/.config/rbuild/signing.key",
+    ),
     (
         "cache push",
         "signing-key stack",
@@ -71,7 +119,11 @@ const PAGES: &[(&str, &str, &str)] = &[
     ),
     ("report", "stack host-group", "report -o report.html"),
     ("schema", "", "schema > recipe.schema.json"),
-    ("completions", "", "completions bash > ~/.local/share/bash-completion/completions/rbuild"),
+    (
+        "completions",
+        "",
+        "completions bash > ~/.local/share/bash-completion/completions/rbuild",
+    ),
     ("manual", "", "manual ~/.local/share/man/man1"),
 ];
 
@@ -110,7 +162,11 @@ fn page(command: &Command, is_shown: impl Fn(&Arg) -> bool, is_plain: bool) -> C
             .requires(Reset)
             .overrides_with(Reset)
             .required_unless_present(Reset);
-        if is_plain { flag.help_heading(None) } else { flag }
+        if is_plain {
+            flag.help_heading(None)
+        } else {
+            flag
+        }
     };
     let shown = command
         .get_arguments()
@@ -130,7 +186,9 @@ fn page(command: &Command, is_shown: impl Fn(&Arg) -> bool, is_plain: bool) -> C
 
 /// For `rbuild help build` and `rbuild help settings`.
 pub fn topic(words: &[OsString]) -> Option<String> {
-    let [_, first, topic] = words else { return None };
+    let [_, first, topic] = words else {
+        return None;
+    };
     let is_settings = topic == "settings";
     let mut top = (first == "help" && (is_settings || topic == "build")).then(Args::command)?;
     top.build();
@@ -161,10 +219,14 @@ pub fn of_command(words: &[OsString]) -> String {
     }
     let Some((_, globals, examples)) = PAGES.iter().find(|(name, ..)| *name == path.join(" "))
     else {
-        return page(&top, |flag| flag.is_positional() || is_among(flag, USUAL_FLAGS), true)
-            .after_help(COMMANDS)
-            .render_help()
-            .to_string();
+        return page(
+            &top,
+            |flag| flag.is_positional() || is_among(flag, USUAL_FLAGS),
+            true,
+        )
+        .after_help(COMMANDS)
+        .render_help()
+        .to_string();
     };
     let inner = command
         .get_subcommands()
@@ -175,8 +237,17 @@ pub fn of_command(words: &[OsString]) -> String {
     });
     let is_own =
         |flag: &Arg| !flag.is_global_set() || (path == ["bench"] && is_among(flag, "only"));
-    let examples: String = examples.lines().map(|line| format!("\n  rbuild {line}")).collect();
-    let page =
-        page(command, |flag| is_own(flag) || is_among(flag, globals), true).subcommands(inner);
-    page.after_help(format!("Example:{examples}")).render_help().to_string()
+    let examples: String = examples
+        .lines()
+        .map(|line| format!("\n  rbuild {line}"))
+        .collect();
+    let page = page(
+        command,
+        |flag| is_own(flag) || is_among(flag, globals),
+        true,
+    )
+    .subcommands(inner);
+    page.after_help(format!("Example:{examples}"))
+        .render_help()
+        .to_string()
 }

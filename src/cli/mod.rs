@@ -29,7 +29,10 @@ fn parse(
     let words = translate_flags(words);
     let mut command = Args::command();
     // Copying every setting into every command would be a sixth of a run that finds nothing to do.
-    if words.iter().all(|word| word != "help" && command.find_subcommand(word).is_none()) {
+    if words
+        .iter()
+        .all(|word| word != "help" && command.find_subcommand(word).is_none())
+    {
         // `verify --format` names `--json`, and clap builds each command to word an error.
         command = command.mut_args(|flag| {
             let is_named = flag.get_id() == "json";
@@ -55,15 +58,22 @@ fn usage_error(usage: &clap::Error) -> Error {
         ("-a", "avail-easyconfig-params"),
     ];
     let option = unknown.as_ref().and_then(|flag| {
-        flag.strip_prefix("--")
-            .or(short.iter().find(|(short_flag, _)| short_flag == flag).map(|(_, long)| *long))
+        flag.strip_prefix("--").or(short
+            .iter()
+            .find(|(short_flag, _)| short_flag == flag)
+            .map(|(_, long)| *long))
     });
     match (&unknown, option.and_then(advice_for)) {
         (Some(flag), Some(advice)) => {
             Error::request(format!("rbuild does not have EasyBuild's {flag}")).help(advice)
         }
         _ => Error::request(
-            usage.to_string().lines().next().unwrap_or_default().trim_start_matches("error: "),
+            usage
+                .to_string()
+                .lines()
+                .next()
+                .unwrap_or_default()
+                .trim_start_matches("error: "),
         ),
     }
 }
@@ -87,7 +97,10 @@ pub fn main(abilities: &'static Abilities) -> ExitCode {
             .unwrap_or_else(|error| args.printer().refuse(&error)),
         Err(usage) => {
             let is_json = usage.use_stderr() && std::env::args_os().any(|arg| arg == "--json");
-            let printer = Printer { is_json, verbosity: Verbosity::Normal };
+            let printer = Printer {
+                is_json,
+                verbosity: Verbosity::Normal,
+            };
             let error = usage_error(&usage);
             if error.help.is_none() {
                 printer.conclude_with(&error);

@@ -29,7 +29,13 @@ pub struct VerifyArgs {
     check: Vec<glob::Pattern>,
 
     /// How to print the result; csv prints only the benchmark on standard output
-    #[arg(long, value_enum, default_value = "text", ignore_case = true, conflicts_with = "json")]
+    #[arg(
+        long,
+        value_enum,
+        default_value = "text",
+        ignore_case = true,
+        conflicts_with = "json"
+    )]
     pub format: VerifyFormat,
 
     /// Time the gather and scatter kernels on a standard set of patterns
@@ -49,7 +55,12 @@ pub struct VerifyArgs {
     pattern_scatter: Option<String>,
 
     /// The kernels for those patterns [default: gather]
-    #[arg(long, value_name = "NAME,...", value_delimiter = ',', help_heading = "Benchmark")]
+    #[arg(
+        long,
+        value_name = "NAME,...",
+        value_delimiter = ',',
+        help_heading = "Benchmark"
+    )]
     kernel: Vec<String>,
 
     /// The iterations of each of those patterns [default: 1024]
@@ -82,8 +93,10 @@ pub enum VerifyFormat {
 impl VerifyArgs {
     pub fn options(&self, require_gpu: bool) -> Result<mpi::Options> {
         let names = mpi::check_names();
-        if let Some(pattern) =
-            self.check.iter().find(|pattern| !names.iter().any(|name| pattern.matches(name)))
+        if let Some(pattern) = self
+            .check
+            .iter()
+            .find(|pattern| !names.iter().any(|name| pattern.matches(name)))
         {
             let error = Error::request(format!("no check of the probe matches `{pattern}`"));
             let error = error.help(format!("the checks are: {}", names.join(", ")));
@@ -104,7 +117,11 @@ impl VerifyArgs {
 
     fn selection(&self) -> Result<Option<Selection>> {
         fn each_or_none(items: &[String]) -> Vec<Option<&String>> {
-            if items.is_empty() { vec![None] } else { items.iter().map(Some).collect() }
+            if items.is_empty() {
+                vec![None]
+            } else {
+                items.iter().map(Some).collect()
+            }
         }
         let describes_entries = !self.pattern.is_empty()
             || !self.kernel.is_empty()
@@ -112,7 +129,10 @@ impl VerifyArgs {
             || self.pattern_gather.is_some()
             || self.pattern_scatter.is_some();
         let mut entries = Vec::new();
-        for kernel in each_or_none(&self.kernel).into_iter().filter(|_| describes_entries) {
+        for kernel in each_or_none(&self.kernel)
+            .into_iter()
+            .filter(|_| describes_entries)
+        {
             entries.extend(each_or_none(&self.pattern).into_iter().map(|pattern| {
                 json!({ "kernel": kernel, "pattern": pattern, "count": self.count,
                     "pattern-gather": self.pattern_gather, "pattern-scatter": self.pattern_scatter })
@@ -123,10 +143,16 @@ impl VerifyArgs {
             .iter()
             .map(|path| std::path::absolute(path).on("find", path))
             .collect::<Result<_>>()?;
-        let selection = Selection { entries, suites, threads: self.threads.map(usize::from) };
+        let selection = Selection {
+            entries,
+            suites,
+            threads: self.threads.map(usize::from),
+        };
         // Each rank reads these again; a fault should show before any is started.
         selection.workloads(false).map_err(Error::request)?;
-        Ok((self.benchmark || self.format == VerifyFormat::Csv || !selection.is_standard())
-            .then_some(selection))
+        Ok(
+            (self.benchmark || self.format == VerifyFormat::Csv || !selection.is_standard())
+                .then_some(selection),
+        )
     }
 }

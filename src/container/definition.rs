@@ -20,23 +20,33 @@ pub struct Definition<'a> {
 /// This rbuild has to run in the image, and the host's compilers are part of the stack.
 pub fn base_like_this_host() -> Option<String> {
     let text = std::fs::read_to_string("/etc/os-release").ok()?;
-    let value =
-        |key: &str| text.lines().find_map(|line| Some(line.strip_prefix(key)?.trim_matches('"')));
+    let value = |key: &str| {
+        text.lines()
+            .find_map(|line| Some(line.strip_prefix(key)?.trim_matches('"')))
+    };
     let name = value("ID=")?;
     let version = value("VERSION_ID=")?;
     match name {
         "debian" | "ubuntu" | "fedora" => Some(format!("docker.io/library/{name}:{version}")),
-        "almalinux" => Some(format!("docker.io/library/almalinux:{}", version.split('.').next()?)),
-        "rocky" | "rhel" | "centos" => {
-            Some(format!("docker.io/rockylinux/rockylinux:{}", version.split('.').next()?))
-        }
+        "almalinux" => Some(format!(
+            "docker.io/library/almalinux:{}",
+            version.split('.').next()?
+        )),
+        "rocky" | "rhel" | "centos" => Some(format!(
+            "docker.io/rockylinux/rockylinux:{}",
+            version.split('.').next()?
+        )),
         _ => None,
     }
 }
 
 impl Definition<'_> {
     pub fn file_name(&self) -> &'static str {
-        if self.format == ImageFormat::Docker { "Dockerfile" } else { "stack.def" }
+        if self.format == ImageFormat::Docker {
+            "Dockerfile"
+        } else {
+            "stack.def"
+        }
     }
 
     /// To be run in the definition's folder.
@@ -51,8 +61,11 @@ impl Definition<'_> {
     pub fn text(&self) -> String {
         let base = self.base;
         let command = self.build_command();
-        let setup =
-            |folder: &str| Run::new("sh").arg(format!("{folder}/setup.sh")).args(self.packages);
+        let setup = |folder: &str| {
+            Run::new("sh")
+                .arg(format!("{folder}/setup.sh"))
+                .args(self.packages)
+        };
         let lines = match self.format {
             ImageFormat::Docker => format!(
                 "FROM {base} AS tools\nCOPY context/setup.sh {PREFIX}-tools/\nRUN {}\n\n\

@@ -43,18 +43,32 @@ fn write_settings(settings: &Settings, context: &Path) -> Result<()> {
     let mut count = 0;
     let mut carry = |file: &Path| {
         count += 1;
-        let inner = format!("site/{count}-{}", file.file_name().unwrap_or_default().display());
+        let inner = format!(
+            "site/{count}-{}",
+            file.file_name().unwrap_or_default().display()
+        );
         files::create_folder(&context.join("site"))?;
         files::copy_content(file, &context.join(&inner), true).map(|()| toml::Value::from(inner))
     };
     table.insert(
         "hooks".into(),
-        settings.hooks.iter().map(|hook| carry(hook)).collect::<Result<Vec<_>>>()?.into(),
+        settings
+            .hooks
+            .iter()
+            .map(|hook| carry(hook))
+            .collect::<Result<Vec<_>>>()?
+            .into(),
     );
-    for (key, file) in
-        [("modules-header", &layer.modules_header), ("modules-footer", &layer.modules_footer)]
-    {
-        table.extend(file.as_deref().map(&mut carry).transpose()?.map(|copy| (key.into(), copy)));
+    for (key, file) in [
+        ("modules-header", &layer.modules_header),
+        ("modules-footer", &layer.modules_footer),
+    ] {
+        table.extend(
+            file.as_deref()
+                .map(&mut carry)
+                .transpose()?
+                .map(|copy| (key.into(), copy)),
+        );
     }
     files::write_atomically(&path, toml::to_string(&table).on("write", &path)?)
 }
@@ -64,8 +78,14 @@ fn write_recipes(plan: &Plan, context: &Path) -> Result<Vec<String>> {
     let mut origins = IndexSet::new();
     let mut requested = Vec::new();
     for (id, item) in plan.items.iter_enumerated() {
-        let Some((spec, recipe)) = item.package.recipe() else { continue };
-        let folder = format!("recipes/{}-{}", origins.insert_full(&recipe.origin).0 + 1, spec.name);
+        let Some((spec, recipe)) = item.package.recipe() else {
+            continue;
+        };
+        let folder = format!(
+            "recipes/{}-{}",
+            origins.insert_full(&recipe.origin).0 + 1,
+            spec.name
+        );
         let file = format!("{folder}/{}", recipe.origin.file_name());
         files::write_atomically(&context.join(&file), &recipe.document.text)?;
         freezing::copy_sources(plan, id, &context.join(folder), &|_| false)
@@ -95,8 +115,11 @@ pub fn write_context(plan: &Plan, flags: &[String], site: &Settings, context: &P
     files::write_atomically(&context.join("stack.toml"), stack.to_string())?;
     write_settings(plan.settings, context)?;
     freezing::copy_program(context)?;
-    for probes in
-        site.probe_cache.iter().chain([&mpi::probes_of_tree(site)]).filter(|folder| folder.is_dir())
+    for probes in site
+        .probe_cache
+        .iter()
+        .chain([&mpi::probes_of_tree(site)])
+        .filter(|folder| folder.is_dir())
     {
         files::copy_content(probes, &context.join("probes"), true)?;
     }

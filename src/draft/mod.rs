@@ -43,13 +43,21 @@ pub fn draft(source: &str, hints: &Hints, scratch: &Path, settings: &Settings) -
         Some(top) => project::survey(top, &name, found.kind),
         None => project::of_wheels(&name),
     };
-    let mut lines =
-        vec![format!("name = {}", quoted(&name)), format!("version = {}", quoted(&version))];
+    let mut lines = vec![
+        format!("name = {}", quoted(&name)),
+        format!("version = {}", quoted(&version)),
+    ];
     lines.push(format!("easyblock = {}", quoted(project.easyblock)));
     lines.extend(
-        project.description.map(|description| format!("description = {}", quoted(&description))),
+        project
+            .description
+            .map(|description| format!("description = {}", quoted(&description))),
     );
-    lines.extend(found.homepage.map(|homepage| format!("homepage = {}", quoted(&homepage))));
+    lines.extend(
+        found
+            .homepage
+            .map(|homepage| format!("homepage = {}", quoted(&homepage))),
+    );
     let mut tables = vec![("[[sources]]", found.keys)];
     tables.extend([
         ("[dependencies]", project.dependencies),
@@ -58,9 +66,17 @@ pub fn draft(source: &str, hints: &Hints, scratch: &Path, settings: &Settings) -
     ]);
     let advice = "# It may link any library of the host. To rule that out, remove this line, and give each\n\
                   # library that the build then names a recipe under [dependencies].\nsystem-libraries = [\"*\"]";
-    tables.extend([("[module]", project.module), ("[sanity]", vec![advice.into()])]);
+    tables.extend([
+        ("[module]", project.module),
+        ("[sanity]", vec![advice.into()]),
+    ]);
     for (heading, keys) in tables.into_iter().filter(|(_, keys)| !keys.is_empty()) {
         lines.extend([String::new(), heading.into()].into_iter().chain(keys));
     }
-    Ok(Draft { name, version, text: lines.join("\n") + "\n", doubts: project.doubts })
+    Ok(Draft {
+        name,
+        version,
+        text: lines.join("\n") + "\n",
+        doubts: project.doubts,
+    })
 }

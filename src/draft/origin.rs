@@ -11,8 +11,9 @@ use rbuild_plan::settings::Settings;
 use super::{Hints, quoted};
 use crate::fetch::{self, unpack::unpack, without_secrets};
 
-const ENDINGS: [&str; 10] =
-    [".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst", ".tgz", ".tbz2", ".tbz", ".txz", ".tar", ".zip"];
+const ENDINGS: [&str; 10] = [
+    ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst", ".tgz", ".tbz2", ".tbz", ".txz", ".tar", ".zip",
+];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -35,34 +36,56 @@ pub struct Origin {
 
 /// A file's name without its ending, and that ending.
 fn split_ending(file: &str) -> Option<(&str, &'static str)> {
-    let ending = ENDINGS.into_iter().find(|ending| file.to_ascii_lowercase().ends_with(ending))?;
+    let ending = ENDINGS
+        .into_iter()
+        .find(|ending| file.to_ascii_lowercase().ends_with(ending))?;
     Some((&file[..file.len() - ending.len()], ending))
 }
 
 /// The name and the version in `zlib-1.3.1`, `v1.3.1`, `boost_1_88_0` or Debian's `zlib_1.3+dfsg.orig`.
 fn split_version(stem: &str) -> (&str, Option<String>) {
-    let is_number =
-        |text: &str| text.trim_start_matches(['v', 'V']).starts_with(|c: char| c.is_ascii_digit());
-    let of_debian = stem.strip_suffix(".orig").and_then(|stem| stem.split_once('_'));
+    let is_number = |text: &str| {
+        text.trim_start_matches(['v', 'V'])
+            .starts_with(|c: char| c.is_ascii_digit())
+    };
+    let of_debian = stem
+        .strip_suffix(".orig")
+        .and_then(|stem| stem.split_once('_'));
     let cuts = || {
         stem.match_indices(['-', '_', '.'])
             .map(|(at, _)| (&stem[..at], &stem[at + 1..]))
             .filter(|(_, rest)| is_number(rest))
     };
-    let is_dotted =
-        |text: &str| text.split(['-', '_']).next().is_some_and(|first| first.contains('.'));
+    let is_dotted = |text: &str| {
+        text.split(['-', '_'])
+            .next()
+            .is_some_and(|first| first.contains('.'))
+    };
     let whole =
         (is_number(stem) && (is_dotted(stem) || cuts().next().is_none())).then_some(("", stem));
-    let Some((name, rest)) =
-        of_debian.or(whole).or(cuts().find(|(_, rest)| is_dotted(rest))).or(cuts().next())
+    let Some((name, rest)) = of_debian
+        .or(whole)
+        .or(cuts().find(|(_, rest)| is_dotted(rest)))
+        .or(cuts().next())
     else {
         return (stem, None);
     };
-    let mut version = rest.trim_start_matches(['v', 'V']).split(['+', '~']).next().unwrap_or(rest);
+    let mut version = rest
+        .trim_start_matches(['v', 'V'])
+        .split(['+', '~'])
+        .next()
+        .unwrap_or(rest);
     for extra in ["-src", ".src", "-source", "-Source", ".dfsg", "-dfsg"] {
         version = version.split(extra).next().unwrap_or(version);
     }
-    (name, Some(if version.contains('.') { version.into() } else { version.replace('_', ".") }))
+    (
+        name,
+        Some(if version.contains('.') {
+            version.into()
+        } else {
+            version.replace('_', ".")
+        }),
+    )
 }
 
 fn identity(hints: &Hints, name: &str, version: Option<String>) -> Result<(Name, Version)> {
@@ -70,7 +93,11 @@ fn identity(hints: &Hints, name: &str, version: Option<String>) -> Result<(Name,
         Error::request(format!("its {what} cannot be told")).help(format!("give it with --{what}"))
     };
     Ok((
-        hints.name.cloned().or_else(|| name.parse().ok()).ok_or_else(|| unknown("name"))?,
+        hints
+            .name
+            .cloned()
+            .or_else(|| name.parse().ok())
+            .ok_or_else(|| unknown("name"))?,
         hints
             .version
             .cloned()
@@ -125,7 +152,11 @@ fn archive(
     let is_distinct = !stated.is_empty()
         && split_version(stem).1.is_some()
         && shown.ends_with(&format!("/{file}"));
-    let saved = if is_distinct { file.into() } else { format!("{name}-{version}{ending}") };
+    let saved = if is_distinct {
+        file.into()
+    } else {
+        format!("{name}-{version}{ending}")
+    };
     let path = url.strip_prefix("file://").map(Path::new);
     let sum = files::sha256_of_file(&copy)?;
     let is_here = path.is_some_and(|folder| {
@@ -133,13 +164,20 @@ fn archive(
     });
     let mut keys = match is_here {
         true => vec![format!("file = {}", templated(file, &version))],
-        false => vec![format!("url = {}", templated(&with_query(&shown, url), &version))],
+        false => vec![format!(
+            "url = {}",
+            templated(&with_query(&shown, url), &version)
+        )],
     };
     keys.extend(
         (!is_here && !is_distinct).then(|| format!("file = {}", templated(&saved, &version))),
     );
     keys.push(format!("sha256 = {}", quoted(&sum)));
-    let place = settings.source_cache.join(letter_of(&name)).join(&name).join(saved);
+    let place = settings
+        .source_cache
+        .join(letter_of(&name))
+        .join(&name)
+        .join(saved);
     if path.is_none() && !place.exists() {
         // Without it, the build only downloads the file again.
         let _ = files::draft(&place).and_then(|draft| {
@@ -173,27 +211,60 @@ fn is_release(version: &Version) -> bool {
 fn repository(url: &str, hints: &Hints, scratch: &Path) -> Result<Origin> {
     let version_of = |tag: &str| split_version(tag).1?.parse::<Version>().ok();
     let tags = fetch::tags(url)?;
-    let releases = tags.iter().filter_map(|tag| Some((version_of(tag)?, &**tag)));
+    let releases = tags
+        .iter()
+        .filter_map(|tag| Some((version_of(tag)?, &**tag)));
     let newest = releases
         .filter(|(release, _)| {
-            hints.version.map_or(is_release(release), |wanted| release == wanted)
+            hints
+                .version
+                .map_or(is_release(release), |wanted| release == wanted)
         })
         .max();
     let tag = hints.tag.or(newest.map(|(_, tag)| tag));
     let commit = fetch::resolve_commit(url, tag.unwrap_or("HEAD"))?;
-    let version = tag.filter(|tag| tags.iter().any(|known| known == tag)).and_then(version_of);
+    let version = tag
+        .filter(|tag| tags.iter().any(|known| known == tag))
+        .and_then(version_of);
     let version = version.map_or(format!("0-g{}", &commit[..7]), |tag| tag.to_string());
-    let page = url.trim_end_matches('/').trim_end_matches(".git").trim_end_matches('/');
-    let (name, version) =
-        identity(hints, page.rsplit(['/', ':']).next().unwrap_or(page), Some(version))?;
-    let shown = if url.starts_with("http") { without_secrets(url) } else { url.into() };
-    let keys = vec![format!("git = {}", quoted(&shown)), format!("commit = {}", quoted(&commit))];
+    let page = url
+        .trim_end_matches('/')
+        .trim_end_matches(".git")
+        .trim_end_matches('/');
+    let (name, version) = identity(
+        hints,
+        page.rsplit(['/', ':']).next().unwrap_or(page),
+        Some(version),
+    )?;
+    let shown = if url.starts_with("http") {
+        without_secrets(url)
+    } else {
+        url.into()
+    };
+    let keys = vec![
+        format!("git = {}", quoted(&shown)),
+        format!("commit = {}", quoted(&commit)),
+    ];
     let export = scratch.join("commit.tar.gz");
     let top = scratch.join("top");
-    fetch::export_commit(&GitCommit { repository: url.into(), commit, into: None }, &export)?;
+    fetch::export_commit(
+        &GitCommit {
+            repository: url.into(),
+            commit,
+            into: None,
+        },
+        &export,
+    )?;
     unpack(&export, &scratch.join("unpacking"), &top, None, false)?;
     let homepage = url.starts_with("http").then(|| without_secrets(page));
-    Ok(Origin { name, version, homepage, keys, top: Some(top), kind: Kind::Repository })
+    Ok(Origin {
+        name,
+        version,
+        homepage,
+        keys,
+        top: Some(top),
+        kind: Kind::Repository,
+    })
 }
 
 fn folder(path: &Path, hints: &Hints) -> Result<Origin> {
@@ -202,7 +273,14 @@ fn folder(path: &Path, hints: &Hints) -> Result<Origin> {
     let (name, version) = split_version(&folder_name);
     let (name, version) = identity(hints, name, version.or(Some("dev".into())))?;
     let keys = vec![format!("folder = {}", quoted(&path.to_string_lossy()))];
-    Ok(Origin { name, version, homepage: None, keys, top: Some(top.clone()), kind: Kind::Folder })
+    Ok(Origin {
+        name,
+        version,
+        homepage: None,
+        keys,
+        top: Some(top.clone()),
+        kind: Kind::Folder,
+    })
 }
 
 fn on_pypi(text: &str, hints: &Hints, scratch: &Path, settings: &Settings) -> Result<Origin> {
@@ -227,8 +305,10 @@ fn on_pypi(text: &str, hints: &Hints, scratch: &Path, settings: &Settings) -> Re
     let releases = links.iter().filter_map(|url| {
         let file = url.rsplit('/').next()?;
         let source = split_ending(file).and_then(|(stem, _)| stem.rsplit('-').next());
-        let version: Version =
-            source.or_else(|| file.strip_suffix(".whl")?.split('-').nth(1))?.parse().ok()?;
+        let version: Version = source
+            .or_else(|| file.strip_suffix(".whl")?.split('-').nth(1))?
+            .parse()
+            .ok()?;
         Some((version, source.map(|_| (file, url))))
     });
     let wanted = wanted.or(hints.version.map(|hinted| &**hinted));
@@ -251,7 +331,11 @@ fn on_pypi(text: &str, hints: &Hints, scratch: &Path, settings: &Settings) -> Re
     let mut found = archive(
         url,
         file,
-        &Hints { name: Some(name), version: Some(&version), tag: None },
+        &Hints {
+            name: Some(name),
+            version: Some(&version),
+            tag: None,
+        },
         scratch,
         settings,
     )?;
@@ -267,7 +351,11 @@ fn on_pypi(text: &str, hints: &Hints, scratch: &Path, settings: &Settings) -> Re
             )
         );
     }
-    Ok(Origin { homepage, kind: Kind::Pypi, ..found })
+    Ok(Origin {
+        homepage,
+        kind: Kind::Pypi,
+        ..found
+    })
 }
 
 pub fn find(source: &str, hints: &Hints, scratch: &Path, settings: &Settings) -> Result<Origin> {
@@ -277,19 +365,25 @@ pub fn find(source: &str, hints: &Hints, scratch: &Path, settings: &Settings) ->
         false => source.into(),
     };
     let segments = url.split(['?', '#']).next().unwrap_or_default().split('/');
-    let file = segments.rev().take(2).find(|segment| split_ending(segment).is_some());
+    let file = segments
+        .rev()
+        .take(2)
+        .find(|segment| split_ending(segment).is_some());
     let is_bare = path.join("HEAD").is_file() && path.join("objects").is_dir();
     match file {
         _ if path.is_dir() && !is_bare && hints.tag.is_none() => folder(path, hints),
         Some(file) if url.contains("://") => archive(
             &url,
-            &percent_encoding::percent_decode_str(file).decode_utf8_lossy().replace('/', "_"),
+            &percent_encoding::percent_decode_str(file)
+                .decode_utf8_lossy()
+                .replace('/', "_"),
             hints,
             scratch,
             settings,
         ),
-        _ if path.is_file() => Err(Error::request(format!("{source} is no archive"))
-            .help(format!("its name has to end in one of {}", ENDINGS.join(" ")))),
+        _ if path.is_file() => Err(Error::request(format!("{source} is no archive")).help(
+            format!("its name has to end in one of {}", ENDINGS.join(" ")),
+        )),
         _ if url.contains(':') => repository(&url, hints, scratch),
         _ => on_pypi(source, hints, scratch, settings),
     }
@@ -310,7 +404,11 @@ mod tests {
             ("mdanalysis-2.0-src", "mdanalysis", "2.0"),
         ];
         for (stem, name, version) in cases {
-            assert_eq!(super::split_version(stem), (name, Some(version.into())), "{stem}");
+            assert_eq!(
+                super::split_version(stem),
+                (name, Some(version.into())),
+                "{stem}"
+            );
         }
     }
 }

@@ -9,7 +9,15 @@ use regex::Regex;
 use super::quoted;
 
 /// Where projects keep their build files, if not at the top.
-const FOLDERS: [&str; 7] = ["", "src", "source", "unix", "cmake", "build/cmake", "build/meson"];
+const FOLDERS: [&str; 7] = [
+    "",
+    "src",
+    "source",
+    "unix",
+    "cmake",
+    "build/cmake",
+    "build/meson",
+];
 
 /// In seconds since 1970.
 const GCC_10_RELEASED: i64 = 1_588_809_600;
@@ -61,22 +69,31 @@ impl Folder<'_> {
                 .is_ok_and(|metadata| metadata.permissions().mode() & 0o100 != 0)
         };
         if self.has("configure") && !is_program("configure") {
-            project.build.push(r#"pre-configure = ["chmod +x configure"]"#.into());
+            project
+                .build
+                .push(r#"pre-configure = ["chmod +x configure"]"#.into());
         }
         // Such a script often does more than autoreconf, such as making a file that it needs.
         if let Some(script) = ["autogen.sh", "bootstrap.sh"]
             .into_iter()
             .find(|script| !self.has("configure") && self.has(script))
         {
-            project.build.push(format!(r#"pre-configure = ["NOCONFIGURE=1 bash {script}"]"#));
+            project.build.push(format!(
+                r#"pre-configure = ["NOCONFIGURE=1 bash {script}"]"#
+            ));
         }
         project
     }
 
     fn cmake(&self) -> Project {
-        let description =
-            self.find("CMakeLists.txt", r#"(?i)project\s*\([^)]*DESCRIPTION\s+"([^"$\n]+)""#);
-        let mut project = Project { description, ..block("CMakeMake", &[]) };
+        let description = self.find(
+            "CMakeLists.txt",
+            r#"(?i)project\s*\([^)]*DESCRIPTION\s+"([^"$\n]+)""#,
+        );
+        let mut project = Project {
+            description,
+            ..block("CMakeMake", &[])
+        };
         // Tests often need a framework that the sources do not bring.
         let text = self.text("CMakeLists.txt");
         let switches = Regex::new(r"(?i)option\s*\(\s*((?:\w+_)?TEST(?:S|ING)?)\s").into_iter();
@@ -99,9 +116,13 @@ impl Folder<'_> {
             (!flags.is_empty())
                 .then(|| format!("configure = [{}]", Vec::from_iter(flags).join(", "))),
         );
-        let needs_mpi =
-            self.find("CMakeLists.txt", r"(?im)^find_package\s*\(\s*MPI\b[^)]*REQUIRED");
-        project.dependencies.extend(needs_mpi.map(|_| r#"MPI = "*""#.into()));
+        let needs_mpi = self.find(
+            "CMakeLists.txt",
+            r"(?im)^find_package\s*\(\s*MPI\b[^)]*REQUIRED",
+        );
+        project
+            .dependencies
+            .extend(needs_mpi.map(|_| r#"MPI = "*""#.into()));
         project
     }
 
@@ -109,7 +130,10 @@ impl Folder<'_> {
         let description = self
             .find("PKG-INFO", r"(?m)^Summary: (.+)")
             .or_else(|| self.find("pyproject.toml", r#"(?m)^description = "([^"\n]+)""#));
-        let mut project = Project { description, ..block("Pip", &[r#"project = ".""#]) };
+        let mut project = Project {
+            description,
+            ..block("Pip", &[r#"project = ".""#])
+        };
         let module = name.to_lowercase().replace(['-', '.'], "_");
         let is_there = |top: &str| {
             self.has(&format!("{top}/{module}/__init__.py"))
@@ -123,14 +147,22 @@ impl Folder<'_> {
 
     /// A Makefile that knows no prefix would install into the host's own folders.
     fn make(&self, file: &str) -> Project {
-        let has_rule =
-            self.find(file, r"(?m)^(?:[\w-]+ +)*install(?: [\w -]*)?:|^-?include ").is_some();
-        if has_rule && self.find(file, r"\b(?:PREFIX|prefix)\b\s*[?:)}=]").is_some() {
+        let has_rule = self
+            .find(file, r"(?m)^(?:[\w-]+ +)*install(?: [\w -]*)?:|^-?include ")
+            .is_some();
+        if has_rule
+            && self
+                .find(file, r"\b(?:PREFIX|prefix)\b\s*[?:)}=]")
+                .is_some()
+        {
             let places = "PREFIX={{ installdir }} prefix={{ installdir }}";
             let install = format!(
                 r#"install = ["mkdir -p {{{{ installdir }}}}/bin", "make install {places}"]"#
             );
-            return block("Commands", &[&format!(r#"build = ["make {places}"]"#), &install]);
+            return block(
+                "Commands",
+                &[&format!(r#"build = ["make {places}"]"#), &install],
+            );
         }
         let copy = |tests: &str, folder: &str| {
             format!(
@@ -145,12 +177,19 @@ impl Folder<'_> {
         if self.find(file, r"\blib\S*\.(?:a|so)\b").is_some() {
             lines.extend([
                 copy("-regex '.*/lib[^/]*[.][as][o.0-9]*'", "lib"),
-                copy("-name '*.h' -exec test -d {{ installdir }}/lib ';'", "include"),
+                copy(
+                    "-name '*.h' -exec test -d {{ installdir }}/lib ';'",
+                    "include",
+                ),
             ]);
         }
         lines.push("]".into());
         let doubt = "its Makefile cannot install into a prefix, so the recipe copies all that make has built".into();
-        Project { options: lines, doubts: vec![doubt], ..block("Commands", &[]) }
+        Project {
+            options: lines,
+            doubts: vec![doubt],
+            ..block("Commands", &[])
+        }
     }
 
     /// Whether it is C from before GCC 10, which refuses a variable that several files define.
@@ -180,14 +219,21 @@ impl Folder<'_> {
         let install = r#"install = ["cargo install --path . --root {{ installdir }}"]"#;
         let doubt = "it needs cargo, from [build-dependencies] or --system-path, and a network for its crates".into();
         let description = self.find("Cargo.toml", r#"(?m)^description = "([^"\n]+)""#);
-        Project { description, doubts: vec![doubt], ..block("Commands", &[install]) }
+        Project {
+            description,
+            doubts: vec![doubt],
+            ..block("Commands", &[install])
+        }
     }
 
     fn project(&self, name: &str, prefers_python: bool) -> Option<Project> {
         let is_python = self.has("setup.py")
-            || self.find("pyproject.toml", r"(?m)^\[(?:build-system|project)\]").is_some();
-        let makefile =
-            ["GNUmakefile", "Makefile", "makefile"].into_iter().find(|makefile| self.has(makefile));
+            || self
+                .find("pyproject.toml", r"(?m)^\[(?:build-system|project)\]")
+                .is_some();
+        let makefile = ["GNUmakefile", "Makefile", "makefile"]
+            .into_iter()
+            .find(|makefile| self.has(makefile));
         Some(match () {
             () if is_python && prefers_python => self.python(name),
             () if self.has("configure") => self.autotools(),
@@ -211,18 +257,26 @@ pub fn survey(top: &Path, name: &str, kind: Kind) -> Project {
                 r#"env.CFLAGS = "-O2 -fcommon" # these sources are older than GCC 10"#.into(),
             );
         }
-        project.build.extend((!inner.is_empty()).then(|| format!("start-dir = {}", quoted(inner))));
+        project
+            .build
+            .extend((!inner.is_empty()).then(|| format!("start-dir = {}", quoted(inner))));
         Some(project)
     });
     let doubt =
         "no build system was recognized, so the recipe installs the files as they are".into();
-    found.unwrap_or(Project { doubts: vec![doubt], ..block("Tarball", &[]) })
+    found.unwrap_or(Project {
+        doubts: vec![doubt],
+        ..block("Tarball", &[])
+    })
 }
 
 pub fn of_wheels(name: &str) -> Project {
     let doubt = "this release has only wheels; `rbuild lock` pins their checksums".into();
     Project {
         doubts: vec![doubt],
-        ..block("Pip", &[&format!(r#"requirements = ["{name}=={{{{ version }}}}"]"#)])
+        ..block(
+            "Pip",
+            &[&format!(r#"requirements = ["{name}=={{{{ version }}}}"]"#)],
+        )
     }
 }

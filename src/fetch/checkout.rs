@@ -24,13 +24,33 @@ const NAME_FIELD: usize = 100;
 pub fn pack(source: &Checkout, target: &Path) -> Result<NamedTempFile> {
     let folder: InnerPath = source.folder.parse().map_err(Error::request)?;
     let space = Workspace::beside(target, &folder, &source.repository, &source.revision)?;
-    let settings: Vec<&str> = source.config.iter().flat_map(|setting| ["-c", setting]).collect();
+    let settings: Vec<&str> = source
+        .config
+        .iter()
+        .flat_map(|setting| ["-c", setting])
+        .collect();
     let git = |args: &[&str]| space.git(&[&settings, args].concat());
-    git(&["clone", "--quiet", "--no-checkout", "--", &source.repository, "."])?;
-    git(&["checkout", "--quiet", "--detach", source.revision.trim_start_matches('-'), "--"])?;
+    git(&[
+        "clone",
+        "--quiet",
+        "--no-checkout",
+        "--",
+        &source.repository,
+        ".",
+    ])?;
+    git(&[
+        "checkout",
+        "--quiet",
+        "--detach",
+        source.revision.trim_start_matches('-'),
+        "--",
+    ])?;
     if source.recursive || !source.submodules.is_empty() {
-        let patterns: Vec<String> =
-            source.submodules.iter().map(|pattern| format!(":{pattern}")).collect();
+        let patterns: Vec<String> = source
+            .submodules
+            .iter()
+            .map(|pattern| format!(":{pattern}"))
+            .collect();
         let mut args = vec!["submodule", "--quiet", "update", "--init"];
         args.extend(
             source
@@ -74,7 +94,11 @@ pub fn pack(source: &Checkout, target: &Path) -> Result<NamedTempFile> {
     if status.on("run", Path::new(packer[0]))?.success() {
         Ok(draft)
     } else {
-        Err(Error::failure(format!("{} could not pack {}", packer[0], target.display())))
+        Err(Error::failure(format!(
+            "{} could not pack {}",
+            packer[0],
+            target.display()
+        )))
     }
 }
 
@@ -82,14 +106,30 @@ fn write_tar(paths: &[PathBuf], top: &Path, to: &Path) -> io::Result<()> {
     let mut out = BufWriter::new(File::create(to)?);
     for path in paths {
         let found = path.symlink_metadata()?;
-        let mut name = path.strip_prefix(top).unwrap_or(path).as_os_str().as_bytes().to_vec();
+        let mut name = path
+            .strip_prefix(top)
+            .unwrap_or(path)
+            .as_os_str()
+            .as_bytes()
+            .to_vec();
         name.extend(found.is_dir().then_some(b'/'));
-        let link = if found.is_symlink() { fs::read_link(path)? } else { PathBuf::new() };
+        let link = if found.is_symlink() {
+            fs::read_link(path)?
+        } else {
+            PathBuf::new()
+        };
         let link = link.as_os_str().as_bytes();
-        for (kind, long) in
-            [(b'K', link), (b'L', &name)].into_iter().filter(|(_, text)| text.len() > NAME_FIELD)
+        for (kind, long) in [(b'K', link), (b'L', &name)]
+            .into_iter()
+            .filter(|(_, text)| text.len() > NAME_FIELD)
         {
-            out.write_all(&header(b"././@LongLink", b"", kind, 0, long.len() as u64 + 1))?;
+            out.write_all(&header(
+                b"././@LongLink",
+                b"",
+                kind,
+                0,
+                long.len() as u64 + 1,
+            ))?;
             padded(&mut out, &mut &[long, &[0]].concat()[..])?;
         }
         // Group and others get what the owner has, without writing.
@@ -124,7 +164,12 @@ fn header(name: &[u8], link: &[u8], kind: u8, mode: u32, size: u64) -> [u8; BLOC
         0,
         char::from(kind)
     );
-    for (at, field) in [(0, name), (100, numbers.as_bytes()), (157, link), (257, b"ustar  ")] {
+    for (at, field) in [
+        (0, name),
+        (100, numbers.as_bytes()),
+        (157, link),
+        (257, b"ustar  "),
+    ] {
         let field = &field[..field.len().min(NAME_FIELD)];
         block[at..at + field.len()].copy_from_slice(field);
     }

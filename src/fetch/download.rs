@@ -28,7 +28,11 @@ struct Fault {
 
 impl Fault {
     fn new(cause: impl ToString, retry_after: Option<Duration>) -> Self {
-        Self { cause: cause.to_string(), retry_after, is_absence: false }
+        Self {
+            cause: cause.to_string(),
+            retry_after,
+            is_absence: false,
+        }
     }
 
     fn about(self, url: &str) -> Error {
@@ -45,9 +49,14 @@ pub fn is_local(url: &str) -> bool {
 /// The URL without the password or token that it may carry.
 pub fn without_secrets(url: &str) -> String {
     let url = url.split('?').next().unwrap_or(url);
-    let Some((scheme, rest)) = url.split_once("://") else { return url.into() };
+    let Some((scheme, rest)) = url.split_once("://") else {
+        return url.into();
+    };
     let authority = rest.split('/').next().unwrap_or(rest);
-    format!("{scheme}://{}", &rest[authority.rfind('@').map_or(0, |at| at + 1)..])
+    format!(
+        "{scheme}://{}",
+        &rest[authority.rfind('@').map_or(0, |at| at + 1)..]
+    )
 }
 
 /// The draft lies beside `target`, and is not yet checked.
@@ -84,9 +93,13 @@ fn attempt(
         } else {
             receive(&request(url, agent(settings)), &mut draft, limit)?
         };
-        let Some(fault) = fault else { return Ok(Ok(draft)) };
+        let Some(fault) = fault else {
+            return Ok(Ok(draft));
+        };
         drop(draft);
-        let Some(asked) = fault.retry_after.filter(|_| retries > 0) else { return Ok(Err(fault)) };
+        let Some(asked) = fault.retry_after.filter(|_| retries > 0) else {
+            return Ok(Err(fault));
+        };
         let until = Instant::now() + pause.max(asked).min(LONGEST_PAUSE);
         while Instant::now() < until && process::caught_signal().is_none() {
             std::thread::sleep(process::POLL);
@@ -111,8 +124,14 @@ fn by_ftp(url: &str, draft: &NamedTempFile, settings: &Settings) -> Result<Optio
         "--output",
     ]);
     let log = tempfile::tempfile().on("write in", &std::env::temp_dir())?;
-    let ended = process::run(curl.arg(draft.path()).args(["--", url]), &log, Default::default());
-    Ok(ended.err().map(|how| Fault::new(format!("curl {how}"), None)))
+    let ended = process::run(
+        curl.arg(draft.path()).args(["--", url]),
+        &log,
+        Default::default(),
+    );
+    Ok(ended
+        .err()
+        .map(|how| Fault::new(format!("curl {how}"), None)))
 }
 
 fn open(url: &str, agent: &ureq::Agent) -> std::result::Result<Box<dyn Read>, Fault> {
@@ -136,8 +155,10 @@ fn open(url: &str, agent: &ureq::Agent) -> std::result::Result<Box<dyn Read>, Fa
     if status.as_u16() == 200 {
         return Ok(Box::new(response.into_body().into_reader()));
     }
-    let asked =
-        response.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
+    let asked = response
+        .headers()
+        .get("retry-after")
+        .and_then(|value| value.to_str().ok()?.parse().ok());
     let may_pass = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
     Err(Fault {
         cause: format!("HTTP {status}"),

@@ -15,8 +15,12 @@ use super::download::without_secrets;
 use crate::process;
 
 /// Variables that would point git at the caller's own repository.
-const REPOSITORY_VARIABLES: [&str; 4] =
-    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY"];
+const REPOSITORY_VARIABLES: [&str; 4] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+];
 
 /// A folder to check a repository out in. It is removed when dropped.
 pub struct Workspace<'a> {
@@ -40,13 +44,21 @@ impl<'a> Workspace<'a> {
             .tempdir_in(folder)
             .on("write in", folder)?;
         let checkout = scratch.path().join("tree").join(name);
-        files::create_folder(&checkout).map(|()| Self { scratch, checkout, repository, revision })
+        files::create_folder(&checkout).map(|()| Self {
+            scratch,
+            checkout,
+            repository,
+            revision,
+        })
     }
 
     pub fn git(&self, args: &[&str]) -> Result<()> {
         // Fetching keeps the caller's environment, for its proxies and keys.
         let mut command = Command::new("git");
-        command.args(["-c", "core.autocrlf=false"]).args(args).current_dir(&self.checkout);
+        command
+            .args(["-c", "core.autocrlf=false"])
+            .args(args)
+            .current_dir(&self.checkout);
         command
             .env("GIT_TERMINAL_PROMPT", "0")
             .env("GIT_HTTP_LOW_SPEED_LIMIT", "1")
@@ -55,17 +67,21 @@ impl<'a> Workspace<'a> {
             command.env_remove(name);
         }
         let log = self.scratch.path().join("log");
-        process::run(&mut command, &File::create(&log).on("write", &log)?, Default::default())
-            .map_err(|how| {
-                let repository = without_secrets(self.repository);
-                let output = String::from_utf8_lossy(&fs::read(&log).unwrap_or_default())
-                    .replace(self.repository, &repository);
-                Error::failure(format!(
-                    "cannot get commit {} of {repository}: git {how}",
-                    self.revision
-                ))
-                .details([output])
-            })
+        process::run(
+            &mut command,
+            &File::create(&log).on("write", &log)?,
+            Default::default(),
+        )
+        .map_err(|how| {
+            let repository = without_secrets(self.repository);
+            let output = String::from_utf8_lossy(&fs::read(&log).unwrap_or_default())
+                .replace(self.repository, &repository);
+            Error::failure(format!(
+                "cannot get commit {} of {repository}: git {how}",
+                self.revision
+            ))
+            .details([output])
+        })
     }
 }
 
@@ -88,10 +104,18 @@ pub fn export(source: &GitCommit, target: &Path) -> Result<PathBuf> {
     let entries = WalkDir::new(checkout).sort_by_file_name().into_iter();
     for entry in entries.filter_entry(|entry| entry.file_name() != ".git") {
         let entry = entry.on("read", checkout)?;
-        let name = entry.path().strip_prefix(files::parent(checkout)).on("read", entry.path())?;
-        archive.append_path_with_name(entry.path(), name).on("write", target)?;
+        let name = entry
+            .path()
+            .strip_prefix(files::parent(checkout))
+            .on("read", entry.path())?;
+        archive
+            .append_path_with_name(entry.path(), name)
+            .on("write", target)?;
     }
-    archive.into_inner().and_then(GzEncoder::finish).on("write", target)?;
+    archive
+        .into_inner()
+        .and_then(GzEncoder::finish)
+        .on("write", target)?;
     super::keep_download(draft, target)?;
     Ok(target.into())
 }
@@ -117,7 +141,11 @@ pub fn resolve(repository: &str, revision: &str) -> Result<Commit> {
             "ls-remote",
             "--",
             repository,
-            &if revision == "HEAD" { revision.into() } else { format!("refs/heads/{revision}") },
+            &if revision == "HEAD" {
+                revision.into()
+            } else {
+                format!("refs/heads/{revision}")
+            },
             &tag,
             &format!("{tag}^{{}}"),
         ]);
@@ -125,25 +153,41 @@ pub fn resolve(repository: &str, revision: &str) -> Result<Commit> {
     for name in REPOSITORY_VARIABLES {
         git.env_remove(name);
     }
-    let output = git.env("GIT_TERMINAL_PROMPT", "0").output().on("run", Path::new("git"))?;
+    let output = git
+        .env("GIT_TERMINAL_PROMPT", "0")
+        .output()
+        .on("run", Path::new("git"))?;
     let listed = String::from_utf8_lossy(&output.stdout);
-    listed.lines().last().and_then(|line| line.split('\t').next()?.parse().ok()).ok_or_else(|| {
-        Error::request(format!("{} has no commit `{revision}`", without_secrets(repository)))
+    listed
+        .lines()
+        .last()
+        .and_then(|line| line.split('\t').next()?.parse().ok())
+        .ok_or_else(|| {
+            Error::request(format!(
+                "{} has no commit `{revision}`",
+                without_secrets(repository)
+            ))
             .details([String::from_utf8_lossy(&output.stderr).into()])
             .help("give a tag, a branch, or all 40 digits")
-    })
+        })
 }
 
 pub fn tags(repository: &str) -> Result<Vec<String>> {
     let mut git = Command::new("git");
-    git.args(["ls-remote", "--tags", "--refs", "--", repository]).env("GIT_TERMINAL_PROMPT", "0");
+    git.args(["ls-remote", "--tags", "--refs", "--", repository])
+        .env("GIT_TERMINAL_PROMPT", "0");
     let output = git.output().on("run", Path::new("git"))?;
     if !output.status.success() {
         let shown = without_secrets(repository);
         let cause = String::from_utf8_lossy(&output.stderr).replace(repository, &shown);
-        return Err(Error::failure(format!("{shown} is no archive, and git cannot read it"))
-            .details([cause]));
+        return Err(
+            Error::failure(format!("{shown} is no archive, and git cannot read it"))
+                .details([cause]),
+        );
     }
     let listed = String::from_utf8_lossy(&output.stdout);
-    Ok(listed.lines().filter_map(|line| Some(line.split_once("refs/tags/")?.1.into())).collect())
+    Ok(listed
+        .lines()
+        .filter_map(|line| Some(line.split_once("refs/tags/")?.1.into()))
+        .collect())
 }

@@ -31,7 +31,11 @@ pub struct Fetched {
 
 impl Fetched {
     pub fn at(path: PathBuf) -> Result<Self> {
-        Ok(Self { sha256: files::sha256_of_file(&path)?, path, prepare: Vec::new() })
+        Ok(Self {
+            sha256: files::sha256_of_file(&path)?,
+            path,
+            prepare: Vec::new(),
+        })
     }
 }
 
@@ -81,7 +85,13 @@ pub fn fetch_file(
         for path in locator.copies(&form) {
             let actual = files::sha256_of_file(&path)?;
             match mismatch(&path, &actual, &form.accepted())? {
-                None => return Ok(Fetched { path, sha256: actual, prepare: prepare.into() }),
+                None => {
+                    return Ok(Fetched {
+                        path,
+                        sha256: actual,
+                        prepare: prepare.into(),
+                    });
+                }
                 Some(lines) => wrong_copies.push((
                     wrong_checksum(&path.to_string_lossy(), lines),
                     path,
@@ -95,12 +105,20 @@ pub fn fetch_file(
     let name = archive.local_name();
     let is_remote = !archive.urls.is_empty() || archive.checkout.is_some();
     // A mirror's file is taken only where a checksum vouches for it.
-    let mirrors = settings.mirrors.iter().filter(|_| !archive.accepted().is_empty());
+    let mirrors = settings
+        .mirrors
+        .iter()
+        .filter(|_| !archive.accepted().is_empty());
     let on_mirrors = mirrors.map(|base| format!("{}/{name}", base.trim_end_matches('/')));
     let urls = on_mirrors.chain(archive.urls.iter().map(ToString::to_string));
     let mut places: Vec<_> = urls
         .map(|url| (url, None))
-        .chain(archive.checkout.iter().map(|git| (git.repository.clone(), Some(git))))
+        .chain(
+            archive
+                .checkout
+                .iter()
+                .map(|git| (git.repository.clone(), Some(git))),
+        )
         .collect();
     places.retain(|(url, _)| !settings.offline || download::is_local(url));
     if places.is_empty() {
@@ -120,7 +138,9 @@ pub fn fetch_file(
         let draft = match checkout.map_or_else(
             || {
                 download::download(
-                    pypi::listed_url(url, &target, settings).as_ref().unwrap_or(url),
+                    pypi::listed_url(url, &target, settings)
+                        .as_ref()
+                        .unwrap_or(url),
                     &target,
                     settings,
                 )
@@ -156,13 +176,23 @@ pub fn fetch_file(
             files::rename(&target, &aside(&target, sum))?;
         }
         keep_download(draft, &target)?;
-        return Ok(Fetched { path: target, sha256: actual, prepare: Vec::new() });
+        return Ok(Fetched {
+            path: target,
+            sha256: actual,
+            prepare: Vec::new(),
+        });
     }
-    let faults = faults.into_iter().chain(wrong_copies.into_iter().map(|(error, ..)| error));
+    let faults = faults
+        .into_iter()
+        .chain(wrong_copies.into_iter().map(|(error, ..)| error));
     let lines = faults.flat_map(|e| {
-        [e.message].into_iter().chain(e.details.into_iter().map(|l| format!("  {l}")))
+        [e.message]
+            .into_iter()
+            .chain(e.details.into_iter().map(|l| format!("  {l}")))
     });
-    let names = [name].into_iter().chain(archive.alternatives.iter().map(|other| &*other.file));
+    let names = [name]
+        .into_iter()
+        .chain(archive.alternatives.iter().map(|other| &*other.file));
     let help = format!(
         "put {} in {}",
         names.collect::<Vec<_>>().join(" or "),
@@ -179,7 +209,10 @@ fn aside(path: &Path, sha256: &str) -> PathBuf {
 
 /// The source path may hold the user's own files too. This note tells `clean` which are rbuild's.
 fn download_note(path: &Path) -> PathBuf {
-    path.with_file_name(format!(".{}.downloaded", path.file_name().unwrap_or_default().display()))
+    path.with_file_name(format!(
+        ".{}.downloaded",
+        path.file_name().unwrap_or_default().display()
+    ))
 }
 
 fn note_text(path: &Path) -> Result<String> {
@@ -209,5 +242,9 @@ fn pack_folder(locator: &Locator, folder: &Folder) -> Result<Fetched> {
     locator.pack_folder(folder, io::BufWriter::new(draft.as_file()))?;
     let sha256 = files::sha256_of_file(draft.path())?;
     let path = locator.cached(&format!("{}/{}", &sha256[..16], folder.file_name()));
-    keep_download(draft, &path).map(|()| Fetched { path, sha256, prepare: Vec::new() })
+    keep_download(draft, &path).map(|()| Fetched {
+        path,
+        sha256,
+        prepare: Vec::new(),
+    })
 }

@@ -19,12 +19,18 @@ fn normal(name: &str) -> String {
 /// The project's page in the index, and the file's name.
 fn page_of(url: &str) -> Option<(String, &str)> {
     let (site, path) = url.split_once("/packages/source/")?;
-    let [_, project, file] = path.split('/').collect::<Vec<_>>()[..] else { return None };
+    let [_, project, file] = path.split('/').collect::<Vec<_>>()[..] else {
+        return None;
+    };
     let is_pypi = ["pypi.python.org", "pypi.io", "files.pythonhosted.org"]
         .iter()
         .any(|host| site.ends_with(&format!("//{host}")));
     Some((
-        format!("{}/simple/{}/", if is_pypi { "https://pypi.org" } else { site }, normal(project)),
+        format!(
+            "{}/simple/{}/",
+            if is_pypi { "https://pypi.org" } else { site },
+            normal(project)
+        ),
         file,
     ))
 }
@@ -67,7 +73,11 @@ pub fn listed_url(url: &str, target: &Path, settings: &Settings) -> Option<Strin
             .next()
             .is_some_and(|name| normal(&name.replace("%2B", "+")) == normal(file))
     };
-    links(&page, target, settings).ok()?.into_iter().map(|(url, _)| url).find(is_file)
+    links(&page, target, settings)
+        .ok()?
+        .into_iter()
+        .map(|(url, _)| url)
+        .find(is_file)
 }
 
 /// The index that the caller's pip uses.

@@ -49,30 +49,46 @@ const FORMATS: [(&str, &[&str], Decoder); 5] = [
     (".bz2", &[".tar.bz2", ".tbz2", ".tbz", ".tb2"], |file| {
         Ok(Box::new(bzip2::bufread::MultiBzDecoder::new(file)))
     }),
-    (".xz", &[".tar.xz", ".txz"], |file| Ok(Box::new(lzma_rust2::XzReader::new(file, true)))),
-    (".zst", &[".tar.zst", ".tzst"], |file| Ok(Box::new(zstd::Decoder::with_buffer(file)?))),
+    (".xz", &[".tar.xz", ".txz"], |file| {
+        Ok(Box::new(lzma_rust2::XzReader::new(file, true)))
+    }),
+    (".zst", &[".tar.zst", ".tzst"], |file| {
+        Ok(Box::new(zstd::Decoder::with_buffer(file)?))
+    }),
 ];
 
 /// How each compression's files start.
-const SIGNATURES: [(&str, &[u8]); 4] =
-    [(".gz", b"\x1f\x8b"), (".bz2", b"BZh"), (".xz", b"\xfd7zXZ\0"), (".zst", b"\x28\xb5\x2f\xfd")];
+const SIGNATURES: [(&str, &[u8]); 4] = [
+    (".gz", b"\x1f\x8b"),
+    (".bz2", b"BZh"),
+    (".xz", b"\xfd7zXZ\0"),
+    (".zst", b"\x28\xb5\x2f\xfd"),
+];
 
 /// As tar does, this goes by the content: servers compress a `.tar`, and browsers undo a `.gz`.
 fn tar_stream(mut file: BufReader<File>) -> io::Result<Box<dyn Read>> {
     let start = file.fill_buf()?;
-    let found = SIGNATURES.iter().find(|(_, signature)| start.starts_with(signature));
+    let found = SIGNATURES
+        .iter()
+        .find(|(_, signature)| start.starts_with(signature));
     let is_plain = start.get(257..262) == Some(b"ustar");
-    let ending = found.filter(|_| !is_plain).map_or(".tar", |(ending, _)| ending);
-    let (.., decode) =
-        FORMATS.iter().find(|(format_ending, ..)| *format_ending == ending).unwrap_or(&FORMATS[0]);
+    let ending = found
+        .filter(|_| !is_plain)
+        .map_or(".tar", |(ending, _)| ending);
+    let (.., decode) = FORMATS
+        .iter()
+        .find(|(format_ending, ..)| *format_ending == ending)
+        .unwrap_or(&FORMATS[0]);
     decode(file)
 }
 
 /// The shell command for a file that rbuild does not unpack itself, or that `takes_options`.
 pub fn command_for(file: &str, takes_options: bool) -> Option<&'static str> {
     let name = file.to_lowercase();
-    let is_tar =
-        FORMATS.iter().flat_map(|(_, endings, _)| *endings).any(|ending| name.ends_with(ending));
+    let is_tar = FORMATS
+        .iter()
+        .flat_map(|(_, endings, _)| *endings)
+        .any(|ending| name.ends_with(ending));
     match name.rsplit('.').next() {
         Some("iso") => Some("bsdtar xf %s"),
         Some("zip") if takes_options => Some("unzip -qq -o %s"),
@@ -83,7 +99,9 @@ pub fn command_for(file: &str, takes_options: bool) -> Option<&'static str> {
 /// Returns the plain file in `folder`, if `source` is one compressed file.
 pub fn decompress(source: &Path, folder: &Path) -> Result<Option<PathBuf>> {
     let name = source.to_string_lossy().to_lowercase();
-    let Some((_, _, decode)) = FORMATS[1..].iter().find(|(ending, ..)| name.ends_with(ending))
+    let Some((_, _, decode)) = FORMATS[1..]
+        .iter()
+        .find(|(ending, ..)| name.ends_with(ending))
     else {
         return Ok(None);
     };
@@ -103,7 +121,10 @@ pub fn check_whole(path: &Path, name: &str) -> io::Result<()> {
     let file = BufReader::new(File::open(path)?);
     let limit = Limits::for_size(path.metadata()?.len()).bytes;
     let is_tar = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
-    match FORMATS.iter().find(|(plain, endings, _)| is_tar(endings) || name.ends_with(plain)) {
+    match FORMATS
+        .iter()
+        .find(|(plain, endings, _)| is_tar(endings) || name.ends_with(plain))
+    {
         Some((_, endings, _)) if is_tar(endings) => {
             let mut archive = tar::Archive::new(tar_stream(file)?.take(limit));
             archive.entries()?.try_for_each(|entry| entry.map(drop))?;
@@ -185,14 +206,20 @@ pub fn merge(from: &Path, to: &Path) -> Result<()> {
         files::remove(to)?;
         return files::rename(from, to);
     }
-    let entries =
-        fs::read_dir(from).and_then(Iterator::collect::<io::Result<Vec<_>>>).on("read", from)?;
-    entries.iter().try_for_each(|entry| merge(&entry.path(), &to.join(entry.file_name())))
+    let entries = fs::read_dir(from)
+        .and_then(Iterator::collect::<io::Result<Vec<_>>>)
+        .on("read", from)?;
+    entries
+        .iter()
+        .try_for_each(|entry| merge(&entry.path(), &to.join(entry.file_name())))
 }
 
 fn check_member(path: &Path) -> io::Result<()> {
     process::check_signal().map_err(|error| io::Error::other(error.message))?;
-    if path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
+    if path
+        .components()
+        .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+    {
         return Ok(());
     }
     Err(io::Error::other(format!(
@@ -203,8 +230,11 @@ fn check_member(path: &Path) -> io::Result<()> {
 
 /// Python's archives have a member's time only in its extended header, and 1970 in the plain one.
 fn extended_time(entry: &mut tar::Entry<impl Read>) -> Option<SystemTime> {
-    let record =
-        entry.pax_extensions().ok()??.flatten().find(|record| record.key() == Ok("mtime"))?;
+    let record = entry
+        .pax_extensions()
+        .ok()??
+        .flatten()
+        .find(|record| record.key() == Ok("mtime"))?;
     // Whole seconds, as the members without such a header have.
     let seconds = record.value().ok()?.split('.').next()?.parse().ok()?;
     SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(seconds))
@@ -218,9 +248,14 @@ fn relative(path: &Path) -> PathBuf {
 
 /// A file that was given to tar twice is a link to itself, and a later member replaces an earlier one.
 fn hard_link(top: &Path, target: &Path, path: &Path) -> io::Result<()> {
-    let mut way = [target, path].into_iter().flat_map(|end| end.ancestors().skip(1));
+    let mut way = [target, path]
+        .into_iter()
+        .flat_map(|end| end.ancestors().skip(1));
     if way.any(|folder| !folder.as_os_str().is_empty() && top.join(folder).is_symlink()) {
-        let problem = format!("its member {} would land outside the build folder", path.display());
+        let problem = format!(
+            "its member {} would land outside the build folder",
+            path.display()
+        );
         return Err(io::Error::other(problem));
     }
     if target == path {
@@ -281,13 +316,16 @@ fn untar(stream: Box<dyn Read>, into: &Path, limits: Limits) -> io::Result<()> {
 fn unzip(file: BufReader<File>, into: &Path, limits: Limits) -> io::Result<()> {
     let mut archive = zip::ZipArchive::new(file)?;
     limits.check(archive.len(), archive.decompressed_size().unwrap_or(0))?;
-    archive.file_names().try_for_each(|name| check_member(Path::new(&*name?)))?;
+    archive
+        .file_names()
+        .try_for_each(|name| check_member(Path::new(&*name?)))?;
     archive.extract(into)?;
     // With the archive's times, make does not try to regenerate configure.
     for index in 0..archive.len() {
         let entry = archive.by_index_raw(index)?;
-        let time =
-            entry.last_modified().and_then(|time| time::PrimitiveDateTime::try_from(time).ok());
+        let time = entry
+            .last_modified()
+            .and_then(|time| time::PrimitiveDateTime::try_from(time).ok());
         if let Some((path, time)) = entry.enclosed_name().zip(time).filter(|_| entry.is_file()) {
             File::open(into.join(path))?.set_modified(time.assume_utc().into())?;
         }

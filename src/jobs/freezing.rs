@@ -25,25 +25,40 @@ pub fn copy_program(submission: &Path) -> Result<()> {
     let running = Path::new("/proc/self/exe");
     std::fs::copy(running, program_in(submission)).on("copy rbuild to", submission)?;
     let shipped = mpi::shipped_probes().filter(|probes| probes.is_dir());
-    shipped.map_or(Ok(()), |probes| files::copy_content(&probes, &submission.join("probes"), true))
+    shipped.map_or(Ok(()), |probes| {
+        files::copy_content(&probes, &submission.join("probes"), true)
+    })
 }
 
 /// Writes the plan to `path`, with what jobs need for the items at `ids`.
 pub fn freeze(plan: &Plan, ids: impl Iterator<Item = ItemId>, path: &Path) -> Result<()> {
     // Recipes may hold passwords, and a job runs as its submitter.
     let top = files::parent(path);
-    DirBuilder::new().mode(0o700).create(top).on("create", top)?;
+    DirBuilder::new()
+        .mode(0o700)
+        .create(top)
+        .on("create", top)?;
     let mut frozen = Frozen::of(plan);
     let reach = Reach::new(plan.settings);
     let is_shared = |path: &Path| reach.is_shared(path);
     for id in ids {
         let item = &plan.items[id];
         let folder = top.join(id.to_string());
-        let Some((spec, recipe)) = item.package.recipe() else { continue };
+        let Some((spec, recipe)) = item.package.recipe() else {
+            continue;
+        };
         let file = folder.join(recipe.origin.file_name());
         // A job knows nothing of the `--try` flags, so the recipe has them in its text.
-        let tool = plan.abilities.builder().filter(|_| spec.hand_over.is_some());
-        if tool.map(|tool| tool.recipe_file(recipe, &folder)).transpose()?.as_ref() != Some(&file) {
+        let tool = plan
+            .abilities
+            .builder()
+            .filter(|_| spec.hand_over.is_some());
+        if tool
+            .map(|tool| tool.recipe_file(recipe, &folder))
+            .transpose()?
+            .as_ref()
+            != Some(&file)
+        {
             files::write_atomically(&file, crate::build::recipe_as_used(plan, recipe)?.1)?;
         }
         frozen.items[id].recipe = Some((spec.clone(), file));
@@ -72,15 +87,19 @@ pub fn copy_sources(
     folder: &Path,
     is_shared: &dyn Fn(&Path) -> bool,
 ) -> Result<()> {
-    let Some((spec, recipe)) = plan.items[id].package.recipe() else { return Ok(()) };
+    let Some((spec, recipe)) = plan.items[id].package.recipe() else {
+        return Ok(());
+    };
     let locator = Locator::new(plan.settings, spec, &recipe.origin);
     let copy = |from: &Path, to: &Path| {
         files::create_folder(files::parent(to)).and_then(|()| files::copy_content(from, to, true))
     };
     if spec.hand_over.is_some() {
-        return crate::build::fetch_by_tool(plan, id, spec)?.iter().try_for_each(
-            |Fetched { path, .. }| copy(path, &folder.join(path.file_name().unwrap_or_default())),
-        );
+        return crate::build::fetch_by_tool(plan, id, spec)?
+            .iter()
+            .try_for_each(|Fetched { path, .. }| {
+                copy(path, &folder.join(path.file_name().unwrap_or_default()))
+            });
     }
     let sources = || spec.parts().flat_map(|part| &part.sources);
     let fetched = sources()
@@ -90,11 +109,20 @@ pub fn copy_sources(
         copy(&path, &folder.join(path.file_name().unwrap_or_default()))?;
     }
     for (source, Fetched { path, .. }) in sources().zip(fetched) {
-        let archive = if let Source::Archive(archive) = source { Some(archive) } else { None };
-        let own_name =
-            archive.map(|archive| archive.local_name()).filter(|name| path.ends_with(name));
-        let target =
-            folder.join(own_name.map(AsRef::as_ref).or(path.file_name()).unwrap_or_default());
+        let archive = if let Source::Archive(archive) = source {
+            Some(archive)
+        } else {
+            None
+        };
+        let own_name = archive
+            .map(|archive| archive.local_name())
+            .filter(|name| path.ends_with(name));
+        let target = folder.join(
+            own_name
+                .map(AsRef::as_ref)
+                .or(path.file_name())
+                .unwrap_or_default(),
+        );
         let has_checksum = archive.is_some_and(|archive| !archive.accepted().is_empty());
         if has_checksum && is_shared(&path) {
             files::link(&target, &path)?;

@@ -30,7 +30,9 @@ fn numbered(folder: &Path, extension: Option<&str>) -> BTreeMap<u64, PathBuf> {
     let paths = files::entries(folder)
         .into_iter()
         .filter(|path| path.extension() == extension.map(AsRef::as_ref));
-    paths.filter_map(|path| Some((path.file_stem()?.to_str()?.parse().ok()?, path))).collect()
+    paths
+        .filter_map(|path| Some((path.file_stem()?.to_str()?.parse().ok()?, path)))
+        .collect()
 }
 
 impl Ledger {
@@ -45,8 +47,9 @@ impl Ledger {
     /// The queue is read before the results, so that a job which ends in between is not lost.
     pub fn read(settings: &Settings) -> Result<Self> {
         let submissions = Self::submissions(settings);
-        let records =
-            submissions.values().flat_map(|folder| numbered(folder, Some("json")).into_values());
+        let records = submissions
+            .values()
+            .flat_map(|folder| numbered(folder, Some("json")).into_values());
         // A record is withdrawn when the scheduler refuses its job.
         let jobs = records
             .filter_map(|path| Some(Job::read(&path)).filter(|_| path.exists()))
@@ -63,9 +66,14 @@ impl Ledger {
             queue.extend(scheduler_of(jobs[0]).queue(jobs)?);
         }
         // Listing a folder makes NFS forget that a file in it was absent.
-        submissions.values().for_each(|folder| drop(std::fs::read_dir(folder)));
+        submissions
+            .values()
+            .for_each(|folder| drop(std::fs::read_dir(folder)));
 
-        let mut ledger = Self { jobs: Vec::new(), doomed: Vec::new() };
+        let mut ledger = Self {
+            jobs: Vec::new(),
+            doomed: Vec::new(),
+        };
         let mut positions: HashMap<PathBuf, usize> = HashMap::new();
         for mut job in jobs {
             let (id, listed) = queue.remove(&job.name).unzip();
@@ -73,12 +81,16 @@ impl Ledger {
             if job.id.is_none() && job.result().is_none() {
                 continue;
             }
-            let mut earlier =
-                job.after.iter().filter_map(|path| Some(&ledger.jobs[*positions.get(path)?]));
+            let mut earlier = job
+                .after
+                .iter()
+                .filter_map(|path| Some(&ledger.jobs[*positions.get(path)?]));
             let broken = earlier.find(|(_, state)| !state.stage.is_promising());
             let skipped = broken.map(|(earlier, state)| {
-                JobPhase::Skipped
-                    .because(format!("{} {}: {}", earlier.work, earlier.module, state.stage))
+                JobPhase::Skipped.because(format!(
+                    "{} {}: {}",
+                    earlier.work, earlier.module, state.stage
+                ))
             });
             let is_waiting = listed
                 .as_ref()
@@ -96,8 +108,12 @@ impl Ledger {
     /// The newest job for each package and kind of work.
     pub fn latest(&self) -> Vec<&(Job, JobState)> {
         let mut seen = HashSet::new();
-        let mut latest: Vec<_> =
-            self.jobs.iter().rev().filter(|(job, _)| seen.insert(job.key())).collect();
+        let mut latest: Vec<_> = self
+            .jobs
+            .iter()
+            .rev()
+            .filter(|(job, _)| seen.insert(job.key()))
+            .collect();
         latest.reverse();
         latest
     }
@@ -128,7 +144,8 @@ impl Ledger {
         let is_chosen =
             |(job, state): &(Job, JobState)| state.stage.is_in_queue() && is_selected(job);
         let chosen = Vec::from_iter((0..self.jobs.len()).filter(|&at| is_chosen(&self.jobs[at])));
-        self.withdraw(&chosen, |_| JobPhase::Cancelled.because("")).map(|()| chosen.len())
+        self.withdraw(&chosen, |_| JobPhase::Cancelled.because(""))
+            .map(|()| chosen.len())
     }
 
     /// Dependents go first, because Grid Engine releases them when what they wait for is deleted.
@@ -137,8 +154,12 @@ impl Ledger {
         positions: &[usize],
         ending: impl Fn(&JobState) -> JobState,
     ) -> Result<()> {
-        let jobs: Vec<&Job> =
-            positions.iter().rev().map(|&at| &self.jobs[at]).map(|(job, _)| job).collect();
+        let jobs: Vec<&Job> = positions
+            .iter()
+            .rev()
+            .map(|&at| &self.jobs[at])
+            .map(|(job, _)| job)
+            .collect();
         for batch in jobs.chunk_by(|a, b| a.scheduler == b.scheduler) {
             let ids: Vec<&str> = batch.iter().filter_map(|job| job.id.as_deref()).collect();
             scheduler_of(batch[0]).cancel(&ids)?;
@@ -154,20 +175,28 @@ impl Ledger {
 
     /// The submissions that no job in the queue runs from or waits for.
     pub fn finished_submissions(&self, settings: &Settings) -> Vec<PathBuf> {
-        let active = self.jobs.iter().filter(|(_, state)| state.stage.is_in_queue());
+        let active = self
+            .jobs
+            .iter()
+            .filter(|(_, state)| state.stage.is_in_queue());
         let needed: HashSet<&Path> = active
             .flat_map(|(job, _)| job.after.iter().chain([&job.path]))
             .map(|path| files::parent(path))
             .collect();
         let submissions = Self::submissions(settings).into_values();
-        submissions.filter(|folder| !needed.contains(&**folder)).collect()
+        submissions
+            .filter(|folder| !needed.contains(&**folder))
+            .collect()
     }
 }
 
 /// `listed` is what the queue says, and `skipped` is the state that an earlier job's fate calls for.
 fn judge(job: &Job, listed: Option<JobState>, skipped: Option<JobState>) -> JobState {
     let signal = match job.result() {
-        Some(JobResult { state, signal: None }) => return state,
+        Some(JobResult {
+            state,
+            signal: None,
+        }) => return state,
         result => result.and_then(|result| result.signal),
     };
     if let Some(known) = job.ending.clone().or(skipped) {

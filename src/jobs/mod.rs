@@ -124,16 +124,25 @@ struct JobResult {
 
 impl JobPhase {
     pub fn is_in_queue(self) -> bool {
-        matches!(self, Self::Queued | Self::Running | Self::Suspended | Self::Stuck)
+        matches!(
+            self,
+            Self::Queued | Self::Running | Self::Suspended | Self::Stuck
+        )
     }
 
     /// Whether it has succeeded, or still may.
     pub fn is_promising(self) -> bool {
-        matches!(self, Self::Queued | Self::Running | Self::Suspended | Self::Done)
+        matches!(
+            self,
+            Self::Queued | Self::Running | Self::Suspended | Self::Done
+        )
     }
 
     fn because(self, detail: impl Into<String>) -> JobState {
-        JobState { stage: self, detail: detail.into() }
+        JobState {
+            stage: self,
+            detail: detail.into(),
+        }
     }
 }
 
@@ -158,11 +167,16 @@ type Key = (Option<Name>, String, String);
 
 impl Job {
     fn read(path: &Path) -> Result<Self> {
-        let job: Option<Self> =
-            stored::read(path).map_err(|error| Error { help: None, ..error })?;
+        let job: Option<Self> = stored::read(path).map_err(|error| Error {
+            help: None,
+            ..error
+        })?;
         let job =
             job.ok_or_else(|| Error::failure(format!("the record {} is gone", path.display())))?;
-        Ok(Self { path: path.into(), ..job })
+        Ok(Self {
+            path: path.into(),
+            ..job
+        })
     }
 
     fn save(&self) -> Result<()> {
@@ -170,7 +184,11 @@ impl Job {
     }
 
     fn key(&self) -> Key {
-        (self.host_group.clone(), self.module.clone(), self.work.to_string())
+        (
+            self.host_group.clone(),
+            self.module.clone(),
+            self.work.to_string(),
+        )
     }
 
     /// The folder of its submission.

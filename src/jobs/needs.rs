@@ -12,8 +12,10 @@ use super::places::Place;
 /// its check will do.
 pub fn needs_install(plan: &Plan, id: ItemId, holds_back: bool) -> Result<bool> {
     let item = &plan.items[id];
-    let Some(module) =
-        item.package.module_name().filter(|_| item.task.installs() && !plan.may_replace(id))
+    let Some(module) = item
+        .package
+        .module_name()
+        .filter(|_| item.task.installs() && !plan.may_replace(id))
     else {
         return Ok(item.task.installs() || matches!(item.task, Task::Module));
     };
@@ -36,7 +38,11 @@ pub fn verification(
 ) -> Result<Option<(Size, bool)>> {
     let item = &plan.items[id];
     let is_asked = plan.goal == Goal::SanityCheckOnly && matches!(item.task, Task::Check);
-    let mut earlier = item.package.receipt().into_iter().flat_map(|receipt| &receipt.verifications);
+    let mut earlier = item
+        .package
+        .receipt()
+        .into_iter()
+        .flat_map(|receipt| &receipt.verifications);
     let has_passed = earlier.any(|check| {
         check.host_group.as_deref() == place.name.as_deref() && check.failure.is_none()
     });
@@ -64,6 +70,11 @@ pub fn verification(
         (false, false) => 1,
     };
     let tasks = tasks.min(nodes * place.cores);
-    let size = Size { nodes, tasks, cores_per_task: 1, is_exclusive: false };
+    let size = Size {
+        nodes,
+        tasks,
+        cores_per_task: 1,
+        is_exclusive: false,
+    };
     Ok((is_asked || shows_more).then_some((size, needs_gpu)))
 }

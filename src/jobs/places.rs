@@ -37,10 +37,13 @@ pub struct Place {
 impl<'a> Cluster<'a> {
     pub fn new(settings: &'a Settings, is_dry: bool) -> Result<Self> {
         let scheduler_settings = settings.scheduler.clone();
-        let kind = scheduler_settings.kind.or_else(scheduler::detect).ok_or_else(|| {
-            Error::request("neither Slurm's nor Grid Engine's commands are on PATH")
-                .help("run this on a host that can submit jobs")
-        })?;
+        let kind = scheduler_settings
+            .kind
+            .or_else(scheduler::detect)
+            .ok_or_else(|| {
+                Error::request("neither Slurm's nor Grid Engine's commands are on PATH")
+                    .help("run this on a host that can submit jobs")
+            })?;
         let scheduler = scheduler::of_kind(kind, &scheduler_settings);
         let known = HashMap::new();
         let warnings = BTreeSet::new();
@@ -60,13 +63,16 @@ impl<'a> Cluster<'a> {
         let Some(place) = self.find(name)? else {
             return Ok(Some("none of its hosts is there and up".into()));
         };
-        let Some(builder) = &place.group.build_on else { return Ok(None) };
+        let Some(builder) = &place.group.build_on else {
+            return Ok(None);
+        };
         let is_lacking = self.find(Some(builder))?.is_none();
         Ok(is_lacking.then(|| format!("it is built on {builder}, which has no host that is up")))
     }
 
     pub(super) fn place(&mut self, name: Option<&Name>) -> Result<Rc<Place>> {
-        self.find(name)?.ok_or_else(|| Error::failure("the scheduler has no host that is up"))
+        self.find(name)?
+            .ok_or_else(|| Error::failure("the scheduler has no host that is up"))
     }
 
     fn find(&mut self, name: Option<&Name>) -> Result<Option<Rc<Place>>> {
@@ -77,7 +83,10 @@ impl<'a> Cluster<'a> {
         let group = group.cloned().unwrap_or_default();
         let cpu = group.cpu();
         if let Some(name) = name.filter(|_| cpu.family() != Cpu::of_host().family()) {
-            let message = format!("the {} hosts of {name} cannot run this rbuild", cpu.family());
+            let message = format!(
+                "the {} hosts of {name} cannot run this rbuild",
+                cpu.family()
+            );
             return Err(Error::request(message).help(
                 "submit from a host of that kind, and leave the group out here with --host-group",
             ));
@@ -94,12 +103,18 @@ impl<'a> Cluster<'a> {
                 (names.len(), up().map(|node| node.cores).min())
             }
             Err(error) if self.is_dry => {
-                self.warnings.insert(format!("the hosts are taken on trust: {}", error.message));
+                self.warnings
+                    .insert(format!("the hosts are taken on trust: {}", error.message));
                 (allowed, None)
             }
             Err(error) => return Err(error),
         };
-        let cores = group.cores.map(|cores| cores.get()).into_iter().chain(cores).min();
+        let cores = group
+            .cores
+            .map(|cores| cores.get())
+            .into_iter()
+            .chain(cores)
+            .min();
         let excluded = match self.scheduler.hosts_outside(&group) {
             Err(error) if hosts > 0 && !self.is_dry => return Err(error),
             found => Vec::from_iter(found.unwrap_or_default()),
@@ -115,6 +130,10 @@ impl<'a> Cluster<'a> {
             options: [&self.of_scheduler.options[..], &group.options].concat(),
             group,
         });
-        Ok(self.known.entry(name.cloned()).or_insert(place.map(Rc::new)).clone())
+        Ok(self
+            .known
+            .entry(name.cloned())
+            .or_insert(place.map(Rc::new))
+            .clone())
     }
 }

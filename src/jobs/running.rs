@@ -25,7 +25,12 @@ pub fn run(record: &Path, abilities: &'static Abilities) -> Result<u8> {
     // Grid Engine's warning at the time limit.
     process::catch([SIGUSR1])?;
     files::remove(&job.result_path())?;
-    print(format!("== {} {} on {}", job.work, job.module, this_machine()));
+    print(format!(
+        "== {} {} on {}",
+        job.work,
+        job.module,
+        this_machine()
+    ));
     let state = match unmet_dependency(&job) {
         Some(why) => JobPhase::Skipped.because(why),
         None => work(&job, abilities).unwrap_or_else(|error| {
@@ -36,7 +41,10 @@ pub fn run(record: &Path, abilities: &'static Abilities) -> Result<u8> {
     print(format!("== {} {}", state.stage, state.detail).trim_end());
     let is_done = state.stage == JobPhase::Done;
     let signal = process::caught_signal().filter(|_| !is_done);
-    stored::write(&job.result_path(), &secrets::hide_in(&JobResult { state, signal }))?;
+    stored::write(
+        &job.result_path(),
+        &secrets::hide_in(&JobResult { state, signal }),
+    )?;
     Ok(u8::from(!is_done))
 }
 
@@ -63,13 +71,21 @@ fn work(job: &Job, abilities: &'static Abilities) -> Result<JobState> {
         .ok_or_else(|| Error::failure(format!("{} is gone", job.plan.display())))?;
     let mut settings = frozen.settings()?;
     let scheduler_settings = settings.scheduler.clone();
-    let local = scheduler_settings.scratch.clone().unwrap_or_else(std::env::temp_dir);
+    let local = scheduler_settings
+        .scratch
+        .clone()
+        .unwrap_or_else(std::env::temp_dir);
     files::create_folder(&local)?;
     let scratch = TempDir::with_prefix_in("rbuild-", &local).on("write in", &local)?;
     settings.buildpath = scratch.path().into();
     settings.check_places()?;
-    settings.parallel = settings.parallel.min(job.size.tasks * job.size.cores_per_task);
-    let group = job.runs_on.as_ref().and_then(|name| settings.host_groups.get(name));
+    settings.parallel = settings
+        .parallel
+        .min(job.size.tasks * job.size.cores_per_task);
+    let group = job
+        .runs_on
+        .as_ref()
+        .and_then(|name| settings.host_groups.get(name));
     settings.env = group.map(|group| group.env.clone()).unwrap_or_default();
     settings.hosts = if job.size.nodes > 1 {
         scheduler::of_kind(job.scheduler, &scheduler_settings).hosts_of_this_job()
@@ -95,7 +111,10 @@ fn carry_out(
     abilities: &'static Abilities,
 ) -> Result<JobState> {
     let tree = &Tree::new(settings);
-    let item = frozen.items.get(job.item).ok_or_else(|| Error::failure("its plan is damaged"))?;
+    let item = frozen
+        .items
+        .get(job.item)
+        .ok_or_else(|| Error::failure("its plan is damaged"))?;
     let thaw = |task: &Task| -> Result<Plan> {
         let mut plan = frozen.thaw(job.item, task, settings, abilities, tree)?;
         if let Some(root) = plan.items.last_mut().filter(|_| job.flags.holds_back) {
@@ -108,12 +127,22 @@ fn carry_out(
     let check = if accepts { Task::Accept } else { Task::Check };
     let mut plan = thaw(if installs { &item.task } else { &check })?;
     if let Work::Bench(trial) = &job.work {
-        let Size { nodes, cores_per_task, .. } = job.size;
-        let allocation = Some(bench::Allocation { nodes, cores_per_rank: cores_per_task });
-        let result =
-            bench::run(&plan, ItemId::from(plan.items.len() - 1), trial, allocation, &|what| {
-                print(what)
-            })?;
+        let Size {
+            nodes,
+            cores_per_task,
+            ..
+        } = job.size;
+        let allocation = Some(bench::Allocation {
+            nodes,
+            cores_per_rank: cores_per_task,
+        });
+        let result = bench::run(
+            &plan,
+            ItemId::from(plan.items.len() - 1),
+            trial,
+            allocation,
+            &|what| print(what),
+        )?;
         bench::print_results(&[result]);
         return Ok(JobPhase::Done.because(""));
     }
@@ -121,7 +150,10 @@ fn carry_out(
     let has_failed = outcomes.iter().any(|outcome| outcome.failure().is_some());
     if installs && item.task.restores() && has_failed {
         process::check_signal()?;
-        print(format!("{} cannot be restored, and is built instead", job.module));
+        print(format!(
+            "{} cannot be restored, and is built instead",
+            job.module
+        ));
         plan = thaw(&Task::Install(Method::Compile))?;
         outcomes = execute(job, &plan)?;
     }
@@ -130,32 +162,62 @@ fn carry_out(
     if installs || accepts {
         notes::note_spider_cache(publish::keep_spider_cache(tree, settings, true));
     }
-    let (item, outcome) =
-        plan.items.last().zip(outcomes.pop()).ok_or_else(|| Error::failure("its plan is empty"))?;
+    let (item, outcome) = plan
+        .items
+        .last()
+        .zip(outcomes.pop())
+        .ok_or_else(|| Error::failure("its plan is empty"))?;
     if let Some(receipt) = item.package.receipt().filter(|_| !installs && !accepts) {
         process::check_signal()?;
         build::record_verification(&plan, receipt, &outcome)?;
     }
-    Ok(match (&outcome.status, outcome.ladder.as_ref().and_then(|ladder| ladder.rung)) {
-        (Status::Done, _) if job.flags.holds_back => {
-            JobPhase::Done.because("its module comes after its check")
-        }
-        (Status::Done, rung) => JobPhase::Done
-            .because(rung.map(|rung| format!("reached \"{rung}\"")).unwrap_or_default()),
-        _ => JobPhase::Failed
-            .because(outcome.failure().map_or("it did not start", |error| &error.message)),
-    })
+    Ok(
+        match (
+            &outcome.status,
+            outcome.ladder.as_ref().and_then(|ladder| ladder.rung),
+        ) {
+            (Status::Done, _) if job.flags.holds_back => {
+                JobPhase::Done.because("its module comes after its check")
+            }
+            (Status::Done, rung) => JobPhase::Done.because(
+                rung.map(|rung| format!("reached \"{rung}\""))
+                    .unwrap_or_default(),
+            ),
+            _ => JobPhase::Failed.because(
+                outcome
+                    .failure()
+                    .map_or("it did not start", |error| &error.message),
+            ),
+        },
+    )
 }
 
 /// The build's output goes straight to the job's log, where it can be followed from any host.
 fn execute(job: &Job, plan: &Plan) -> Result<Vec<Outcome>> {
-    let Flags { skip_tests, ignore_test_failure, require_gpu, .. } = job.flags;
+    let Flags {
+        skip_tests,
+        ignore_test_failure,
+        require_gpu,
+        ..
+    } = job.flags;
     let options = build::Options {
-        mpi: &mpi::Options { require_gpu, ..Default::default() },
-        switches: Switches { skip_tests, ignore_test_failure, fresh: true, ..Switches::default() },
+        mpi: &mpi::Options {
+            require_gpu,
+            ..Default::default()
+        },
+        switches: Switches {
+            skip_tests,
+            ignore_test_failure,
+            fresh: true,
+            ..Switches::default()
+        },
         log: Some(&job.log()),
     };
     let builds = plan.items.iter().any(|item| item.task.builds());
-    let shown = if builds { Verbosity::Quiet } else { Verbosity::Normal };
+    let shown = if builds {
+        Verbosity::Quiet
+    } else {
+        Verbosity::Normal
+    };
     build::execute(plan, options, &Progress::new(plan, shown))
 }

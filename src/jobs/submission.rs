@@ -52,7 +52,10 @@ impl<'a> Submission<'a> {
     pub fn new(cluster: Cluster<'a>, ledger: &Ledger, folder: PathBuf) -> Self {
         let mut active = ledger.latest();
         active.retain(|(_, state)| state.stage.is_in_queue() && state.stage.is_promising());
-        let active = active.into_iter().map(|(job, _)| (job.key(), job.clone())).collect();
+        let active = active
+            .into_iter()
+            .map(|(job, _)| (job.key(), job.clone()))
+            .collect();
         Self {
             warnings: cluster.warnings.iter().cloned().collect(),
             cluster,
@@ -67,37 +70,67 @@ impl<'a> Submission<'a> {
     pub fn add(&mut self, plan: &'a Plan<'a>, request: &Request) -> Result<()> {
         self.plans.push(plan);
         let place_of_group = self.cluster.place(plan.settings.host_group.as_ref())?;
-        let builder = self
-            .cluster
-            .place(place_of_group.group.build_on.as_ref().or(place_of_group.name.as_ref()))?;
-        let cores =
-            (if plan.settings.is_parallel_given { plan.settings.parallel } else { USUAL_CORES })
-                .min(builder.cores);
+        let builder = self.cluster.place(
+            place_of_group
+                .group
+                .build_on
+                .as_ref()
+                .or(place_of_group.name.as_ref()),
+        )?;
+        let cores = (if plan.settings.is_parallel_given {
+            plan.settings.parallel
+        } else {
+            USUAL_CORES
+        })
+        .min(builder.cores);
         // For each item, the jobs after which its module can be loaded.
         let mut gates: PerItem<BTreeSet<PathBuf>> = PerItem::new();
         for (id, item) in plan.items.iter_enumerated() {
             let is_awaited = |need: Need| need == Need::Run || item.task.installs();
-            let needed = item.dependencies.iter().filter(|(edge, _)| is_awaited(edge.need));
+            let needed = item
+                .dependencies
+                .iter()
+                .filter(|(edge, _)| is_awaited(edge.need));
             let mut gate: BTreeSet<PathBuf> =
                 needed.flat_map(|&(_, at)| gates[at].clone()).collect();
-            let key =
-                |work: Work| (place_of_group.name.clone(), item.package.label(), work.to_string());
+            let key = |work: Work| {
+                (
+                    place_of_group.name.clone(),
+                    item.package.label(),
+                    work.to_string(),
+                )
+            };
             let check = verification(plan, id, &place_of_group, request.flags.require_gpu)?;
             let holds_back = check.is_some() && item.task.installs();
             if needs_install(plan, id, holds_back)? {
-                let size = Size { nodes: 1, tasks: 1, cores_per_task: cores, is_exclusive: false };
-                let flags = Flags { require_gpu: false, holds_back, ..request.flags };
+                let size = Size {
+                    nodes: 1,
+                    tasks: 1,
+                    cores_per_task: cores,
+                    is_exclusive: false,
+                };
+                let flags = Flags {
+                    require_gpu: false,
+                    holds_back,
+                    ..request.flags
+                };
                 self.want(id, Work::Install, &builder, size, flags, &gate)?;
             }
             if let Some(job) = self.active.get(&key(Work::Install)) {
                 gate = [job.path.clone()].into();
             }
             if let Some((size, require_gpu)) = check {
-                let flags = Flags { require_gpu, ..request.flags };
+                let flags = Flags {
+                    require_gpu,
+                    ..request.flags
+                };
                 self.want(id, Work::Check, &place_of_group, size, flags, &gate)?;
             }
             let is_held = holds_back
-                || self.active.get(&key(Work::Install)).is_some_and(|job| job.flags.holds_back);
+                || self
+                    .active
+                    .get(&key(Work::Install))
+                    .is_some_and(|job| job.flags.holds_back);
             if let Some(job) = self.active.get(&key(Work::Check)).filter(|_| is_held) {
                 gate = [job.path.clone()].into();
             }
@@ -111,7 +144,12 @@ impl<'a> Submission<'a> {
                 continue;
             }
             let cores_per_task = (place_of_group.cores / tasks.div_ceil(nodes)).max(1);
-            let size = Size { nodes, tasks, cores_per_task, is_exclusive: true };
+            let size = Size {
+                nodes,
+                tasks,
+                cores_per_task,
+                is_exclusive: true,
+            };
             let work = Work::Bench(trial.clone());
             self.want(*id, work, &place_of_group, size, request.flags, &gates[*id])?;
         }
@@ -167,9 +205,9 @@ impl<'a> Submission<'a> {
                 let error = Error::request(format!(
                     "{module} is already in the queue or in this submission, with other inputs"
                 ));
-                return Err(
-                    error.help(format!("wait for that job, or run `rbuild job cancel {module}`"))
-                );
+                return Err(error.help(format!(
+                    "wait for that job, or run `rbuild job cancel {module}`"
+                )));
             }
             Some(other)
                 if other.id.is_none()
@@ -190,10 +228,19 @@ impl<'a> Submission<'a> {
     /// The command that submits a new job. One that is not yet submitted goes by its name.
     pub fn command(&self, position: usize) -> Vec<String> {
         let (job, place) = &self.new[position];
-        let known = || self.new.iter().map(|(job, _)| job).chain(self.active.values());
-        let earlier = job.after.iter().filter_map(|path| known().find(|other| other.path == *path));
-        let after: Vec<String> =
-            earlier.map(|other| other.id.clone().unwrap_or(other.name.clone())).collect();
+        let known = || {
+            self.new
+                .iter()
+                .map(|(job, _)| job)
+                .chain(self.active.values())
+        };
+        let earlier = job
+            .after
+            .iter()
+            .filter_map(|path| known().find(|other| other.path == *path));
+        let after: Vec<String> = earlier
+            .map(|other| other.id.clone().unwrap_or(other.name.clone()))
+            .collect();
         let mut words = self.cluster.scheduler.submit_command(job, place, &after);
         words.push(job.script().display().to_string());
         words
@@ -209,7 +256,10 @@ impl<'a> Submission<'a> {
         let program = freezing::program_in(&self.folder);
         let run =
             Run::new(program.to_string_lossy()).args(["job", "run", &job.path.to_string_lossy()]);
-        format!("#!/bin/bash\n# rbuild's job to {} {}\n{exports}exec {run}\n", job.work, job.module)
+        format!(
+            "#!/bin/bash\n# rbuild's job to {} {}\n{exports}exec {run}\n",
+            job.work, job.module
+        )
     }
 
     /// The jobs that got into the queue stay there when a later one is refused.
@@ -229,7 +279,13 @@ impl<'a> Submission<'a> {
             "{submitted} of {} got into the queue; run this again to submit the rest",
             count(self.new.len(), "job")
         );
-        sent.map_err(|error| if submitted > 0 { error.help(sofar) } else { error })
+        sent.map_err(|error| {
+            if submitted > 0 {
+                error.help(sofar)
+            } else {
+                error
+            }
+        })
     }
 
     fn freeze(&self) -> Result<()> {
@@ -256,9 +312,15 @@ impl<'a> Submission<'a> {
         job.save()?;
         let printed = scheduler::ask(&command).map_err(|error| {
             let _ = files::remove(&job.path);
-            error.about(format!("the job to {} {} was refused", job.work, job.module))
+            error.about(format!(
+                "the job to {} {} was refused",
+                job.work, job.module
+            ))
         })?;
-        let mut words = printed.lines().rev().filter_map(|line| line.trim().split(';').next());
+        let mut words = printed
+            .lines()
+            .rev()
+            .filter_map(|line| line.trim().split(';').next());
         let Some(number) = words.find(|word| word.parse::<u64>().is_ok()) else {
             let error = Error::failure(format!("{} printed no job number", command[0]));
             return Err(error.details([printed]));

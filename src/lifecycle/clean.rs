@@ -48,7 +48,11 @@ pub fn find_clutter(
     // This refuses a tree of a newer rbuild.
     Inventory::read(tree)?;
     let mut found = Vec::new();
-    for module in tree.all_traces().into_iter().filter(|module| !publish::is_locked(tree, module)) {
+    for module in tree
+        .all_traces()
+        .into_iter()
+        .filter(|module| !publish::is_locked(tree, module))
+    {
         if tree.is_interrupted(&module) || !publish::trash(tree, &module).is_empty() {
             found.push(Clutter::Leftovers(module.clone()));
         }
@@ -64,8 +68,11 @@ pub fn find_clutter(
             .into_iter()
             .filter_map(|folder| folder.file_name()?.to_str()?.parse().ok());
         let modules = names.flat_map(|name| tree.unfinished_builds(&name));
-        found
-            .extend(modules.filter(|module| !publish::is_locked(tree, module)).map(Clutter::Build));
+        found.extend(
+            modules
+                .filter(|module| !publish::is_locked(tree, module))
+                .map(Clutter::Build),
+        );
         let has_no_build = |module: &ModuleName| !tree.build_folder(module).exists();
         found.extend(
             publish::failures(tree)?
@@ -102,19 +109,29 @@ pub fn find_clutter(
 pub fn find_unused(tree: &Tree) -> Result<Vec<ModuleName>> {
     let inventory = Inventory::read(tree)?;
     let users = super::Users::new(tree, &inventory);
-    let (mut open, unused): (Vec<_>, Vec<_>) =
-        inventory.modules().cloned().partition(|module| !tree.dependency_mark(module).exists());
+    let (mut open, unused): (Vec<_>, Vec<_>) = inventory
+        .modules()
+        .cloned()
+        .partition(|module| !tree.dependency_mark(module).exists());
     let mut unused = BTreeSet::from_iter(unused);
     open.extend(inventory.others().keys().cloned());
     loop {
         while let Some(staying) = open.pop() {
-            let loaded = inventory.receipt(&staying).into_iter().flat_map(Receipt::needed_modules);
+            let loaded = inventory
+                .receipt(&staying)
+                .into_iter()
+                .flat_map(Receipt::needed_modules);
             open.extend(
-                loaded.chain(inventory.loads(&staying)).filter_map(|module| unused.take(module)),
+                loaded
+                    .chain(inventory.loads(&staying))
+                    .filter_map(|module| unused.take(module)),
             );
         }
         open.extend(
-            unused.iter().filter(|module| !users.fixed(module, &unused).is_empty()).cloned(),
+            unused
+                .iter()
+                .filter(|module| !users.fixed(module, &unused).is_empty())
+                .cloned(),
         );
         if open.is_empty() {
             return Ok(inventory.with_dependents(&Vec::from_iter(unused)));
@@ -132,17 +149,24 @@ impl Clutter {
     /// Its kind, its name, and the paths that it takes up.
     pub fn describe(&self, tree: &Tree) -> (&'static str, String, Vec<PathBuf>) {
         match self {
-            Self::Leftovers(module) => {
-                ("leftovers", module.to_string(), publish::trash(tree, module))
-            }
+            Self::Leftovers(module) => (
+                "leftovers",
+                module.to_string(),
+                publish::trash(tree, module),
+            ),
             Self::Build(module) => ("build", module.to_string(), vec![tree.build_folder(module)]),
             Self::Failure(module) => ("failure", module.to_string(), Vec::new()),
-            Self::Generation(module) => {
-                ("generation", module.to_string(), vec![tree.previous(module)])
-            }
+            Self::Generation(module) => (
+                "generation",
+                module.to_string(),
+                vec![tree.previous(module)],
+            ),
             Self::Candidate(module) => {
-                let folder =
-                    tree.candidate(module).ok().flatten().map(|candidate| candidate.prefix);
+                let folder = tree
+                    .candidate(module)
+                    .ok()
+                    .flatten()
+                    .map(|candidate| candidate.prefix);
                 ("candidate", module.to_string(), Vec::from_iter(folder))
             }
             Self::Download(path) => ("download", path.display().to_string(), vec![path.clone()]),

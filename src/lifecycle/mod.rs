@@ -31,8 +31,13 @@ impl<'a> Users<'a> {
 
     /// The users that `--dependents` does not take along: installs that were built with it and still need its files.
     fn fixed(&self, module: &ModuleName, going: &BTreeSet<ModuleName>) -> Vec<String> {
-        let bound = bound_to_tool(self.tree, self.inventory, module, |user| going.contains(user));
-        bound.iter().map(|(user, reason)| format!("{user} ({reason})")).collect()
+        let bound = bound_to_tool(self.tree, self.inventory, module, |user| {
+            going.contains(user)
+        });
+        bound
+            .iter()
+            .map(|(user, reason)| format!("{user} ({reason})"))
+            .collect()
     }
 
     fn check_unneeded(&self, module: &ModuleName, going: &BTreeSet<ModuleName>) -> Result<()> {
@@ -75,15 +80,22 @@ pub fn removal_order(
     if let Some(module) = asked.iter().find(|module| {
         tree.foreign_files(module).is_some() && !inventory.others().contains_key(module)
     }) {
-        return Err(Error::request(format!("{module} has no receipt and no module"))
-            .help(format!("remove {} yourself", tree.prefix(module).display())));
+        return Err(
+            Error::request(format!("{module} has no receipt and no module"))
+                .help(format!("remove {} yourself", tree.prefix(module).display())),
+        );
     }
     for module in going {
         let all = inventory.others().get(module).into_iter().flatten();
-        if let Some(Linked { text, .. }) =
-            all.into_iter().find(|other| !publish::can_remove(tree, &other.text))
+        if let Some(Linked { text, .. }) = all
+            .into_iter()
+            .find(|other| !publish::can_remove(tree, &other.text))
         {
-            let role = if asked.contains(module) { "" } else { ", which needs what is to go," };
+            let role = if asked.contains(module) {
+                ""
+            } else {
+                ", which needs what is to go,"
+            };
             return Err(Error::request(format!(
                 "{module}{role} is no install of rbuild's or EasyBuild's in this tree"
             ))
@@ -91,7 +103,10 @@ pub fn removal_order(
         }
     }
     let all = going.iter().cloned().collect();
-    going.iter().try_for_each(|module| users.check_unneeded(module, &all)).map(|()| order)
+    going
+        .iter()
+        .try_for_each(|module| users.check_unneeded(module, &all))
+        .map(|()| order)
 }
 
 /// Removes each in turn, and has `hear` told which folders had to stay, or why it could not go.
@@ -107,7 +122,9 @@ pub fn uninstall(
         let take = || {
             let transaction = Transaction::begin(tree, module, on_wait)?;
             let is_there = tree.receipt(module)?.is_some() || tree.foreign_files(module).is_some();
-            is_there.then(|| transaction.exclude_users().map(|()| transaction)).transpose()
+            is_there
+                .then(|| transaction.exclude_users().map(|()| transaction))
+                .transpose()
         };
         match take() {
             Ok(Some(transaction)) => taken.push((module, transaction)),
@@ -148,7 +165,11 @@ pub fn previous_install(tree: &Tree, module: &ModuleName) -> Result<Option<Recei
                 .help("--rebuild keeps one, until `rbuild clean --generations`"));
         }
         let current = tree.receipt(module)?;
-        let loads = current.iter().flat_map(Receipt::run_modules).cloned().collect();
+        let loads = current
+            .iter()
+            .flat_map(Receipt::run_modules)
+            .cloned()
+            .collect();
         return check_replacement(tree, module, &folder, &loads, &Default::default())
             .map(|()| None);
     };
@@ -168,8 +189,10 @@ pub fn previous_install(tree: &Tree, module: &ModuleName) -> Result<Option<Recei
     faults.extend(renamed_library(tree, module, &folder));
     faults.truncate(10);
     if !faults.is_empty() {
-        return Err(Error::failure(format!("the previous install of {module} cannot be used"))
-            .details(faults));
+        return Err(
+            Error::failure(format!("the previous install of {module} cannot be used"))
+                .details(faults),
+        );
     }
     check_replacement(
         tree,

@@ -53,11 +53,21 @@ impl Answer for Measurements {
 
 impl Campaign<'_> {
     fn trials(&self, ws: &Workspace, plan: &Plan) -> Result<Vec<(ItemId, Trial)>> {
-        let reference = ws.revision.as_ref().and_then(|revision| revision.reference.clone());
+        let reference = ws
+            .revision
+            .as_ref()
+            .and_then(|revision| revision.reference.clone());
         let mut trials = Vec::new();
         for id in plan.ids().filter(|&id| plan.items[id].requested) {
             let trial = |benchmark| {
-                (id, Trial { benchmark, repeats: self.repeats, reference: reference.clone() })
+                (
+                    id,
+                    Trial {
+                        benchmark,
+                        repeats: self.repeats,
+                        reference: reference.clone(),
+                    },
+                )
             };
             trials.extend(bench::names(plan, id, self.only)?.into_iter().map(trial));
         }
@@ -73,7 +83,11 @@ pub fn measure(asked: &Invocation, campaign: &Campaign) -> Result<Measurements> 
         }
     }
     let planned = |ws: &Workspace| campaign.trials(ws, &ws.plan(asked.goal)?);
-    let trials = matrix.workspaces.iter().map(planned).collect::<Result<Vec<_>>>()?;
+    let trials = matrix
+        .workspaces
+        .iter()
+        .map(planned)
+        .collect::<Result<Vec<_>>>()?;
     if !trials.is_empty() && trials.iter().all(Vec::is_empty) {
         return Err(Error::request("there is no such benchmark to run").help(
             "a recipe declares them under [benchmarks.NAME], and an MPI has `gather-scatter`",
@@ -81,12 +95,19 @@ pub fn measure(asked: &Invocation, campaign: &Campaign) -> Result<Measurements> 
     }
     if asked.in_jobs {
         let submitted = submit(asked, matrix, &|ws, plan| campaign.trials(ws, plan))?;
-        return Ok(Measurements { built: Built::InJobs(submitted), here: None });
+        return Ok(Measurements {
+            built: Built::InJobs(submitted),
+            here: None,
+        });
     }
 
     let packages = build_here(&matrix)?;
     let mut here = Here::default();
-    for ws in matrix.workspaces.iter().filter(|_| packages.exit_code() == 0) {
+    for ws in matrix
+        .workspaces
+        .iter()
+        .filter(|_| packages.exit_code() == 0)
+    {
         let plan = ws.plan(Goal::Install)?;
         for (id, trial) in campaign.trials(ws, &plan)? {
             let subject = format!("{}: {}", plan.items[id].package.label(), trial.benchmark);
@@ -105,5 +126,8 @@ pub fn measure(asked: &Invocation, campaign: &Campaign) -> Result<Measurements> 
             }
         }
     }
-    Ok(Measurements { built: Built::Here(packages), here: Some(here) })
+    Ok(Measurements {
+        built: Built::Here(packages),
+        here: Some(here),
+    })
 }

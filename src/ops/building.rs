@@ -54,9 +54,18 @@ pub fn build_here(matrix: &Matrix) -> Result<Packages> {
             && !ws.asked.switches.fetch_only
             && ws.asked.goal != Goal::SanityCheckOnly
     };
-    matrix.workspaces.iter().filter(changes_tree).try_for_each(finish_publishing)?;
-    for ws in matrix.workspaces.iter().filter(|_| matrix.workspaces.len() > 1) {
-        ws.checked_plan(&BTreeSet::new()).map_err(|error| ws.about_cell(error))?;
+    matrix
+        .workspaces
+        .iter()
+        .filter(changes_tree)
+        .try_for_each(finish_publishing)?;
+    for ws in matrix
+        .workspaces
+        .iter()
+        .filter(|_| matrix.workspaces.len() > 1)
+    {
+        ws.checked_plan(&BTreeSet::new())
+            .map_err(|error| ws.about_cell(error))?;
     }
     let mut packages = Packages::new(matrix.skipped.clone());
     for ws in &matrix.workspaces {
@@ -77,7 +86,9 @@ pub fn finish_publishing(ws: &Workspace) -> Result<()> {
     ws.settings.apply_umask();
     let finished = publish::group::finish(&ws.tree, &super::lifecycle::announce_wait)?;
     finished.iter().for_each(|module| {
-        print_aside(format!("note: published {module}, which an interrupted run had left"))
+        print_aside(format!(
+            "note: published {module}, which an interrupted run had left"
+        ))
     });
     Ok(())
 }
@@ -85,7 +96,9 @@ pub fn finish_publishing(ws: &Workspace) -> Result<()> {
 /// The plan, after what there is to say about it.
 pub fn announced_plan(ws: &Workspace) -> Result<Plan<'_>> {
     let (plan, refusals) = ws.checked_plan(&BTreeSet::new())?;
-    refusals.iter().for_each(|refusal| print_aside(format!("warning: {}", refusal.message)));
+    refusals
+        .iter()
+        .for_each(|refusal| print_aside(format!("warning: {}", refusal.message)));
     notes::warn_of_recipes(&plan);
     notes::warn_of_stale(&plan, &ws.asked.layer);
     require_device_code(ws, &plan)?;
@@ -97,16 +110,23 @@ fn require_device_code(ws: &Workspace, plan: &Plan) -> Result<()> {
     let unfit = crate::verify::unfit_installs(plan);
     let builds = ws.asked.view.is_none() && !ws.asked.switches.fetch_only;
     if unfit.is_empty() || !builds {
-        unfit.iter().for_each(|install| print_aside(format!("warning: {}", install.fault)));
+        unfit
+            .iter()
+            .for_each(|install| print_aside(format!("warning: {}", install.fault)));
         return Ok(());
     }
-    let requests =
-        unfit.iter().filter_map(|install| notes::request(plan, install.id, &ws.asked.layer));
+    let requests = unfit
+        .iter()
+        .filter_map(|install| notes::request(plan, install.id, &ws.asked.layer));
     let commands =
         String::from_iter(requests.map(|request| format!("rbuild {request} --rebuild; ")));
-    Err(Error::request("an installed dependency lacks a GPU target, so nothing was built")
-        .details(unfit.iter().map(|install| install.fault.clone()))
-        .help(format!("rebuild it first: {commands}or pass --skip-checks 'device.*.targets'")))
+    Err(
+        Error::request("an installed dependency lacks a GPU target, so nothing was built")
+            .details(unfit.iter().map(|install| install.fault.clone()))
+            .help(format!(
+                "rebuild it first: {commands}or pass --skip-checks 'device.*.targets'"
+            )),
+    )
 }
 
 fn build_cell(ws: &Workspace) -> Result<Listing> {
@@ -123,7 +143,9 @@ fn build_cell(ws: &Workspace) -> Result<Listing> {
     if asked.develops {
         for (id, obstacle) in plan.develop_requests() {
             let label = plan.items[id].package.label();
-            asked.printer.remark(format!("{label}: compiling all of it, because {obstacle}"));
+            asked
+                .printer
+                .remark(format!("{label}: compiling all of it, because {obstacle}"));
         }
     }
     if let Some(view) = asked.view {
@@ -156,8 +178,10 @@ fn build_cell(ws: &Workspace) -> Result<Listing> {
         if asked.sets_default_module {
             done_requests(&plan, &outcomes).try_for_each(|item| set_default(&plan, item))?;
         }
-        let has_changed =
-            plan.items.iter().any(|item| item.task.installs() || matches!(item.task, Task::Module));
+        let has_changed = plan
+            .items
+            .iter()
+            .any(|item| item.task.installs() || matches!(item.task, Task::Module));
         refresh_spider_cache(ws, has_changed || asked.sets_default_module);
     }
     Ok(listing)
@@ -165,7 +189,10 @@ fn build_cell(ws: &Workspace) -> Result<Listing> {
 
 /// A package that cannot be restored is built, under a new plan that has its tools.
 fn execute_or_build_instead<'a>(ws: &'a Workspace, plan: &mut Plan<'a>) -> Result<Vec<Outcome>> {
-    let options = mpi::Options { require_gpu: ws.asked.require_gpu, ..Default::default() };
+    let options = mpi::Options {
+        require_gpu: ws.asked.require_gpu,
+        ..Default::default()
+    };
     let mut refused = BTreeSet::new();
     let mut finished = HashMap::new();
     loop {
@@ -202,10 +229,18 @@ fn execute_or_build_instead<'a>(ws: &'a Workspace, plan: &mut Plan<'a>) -> Resul
 }
 
 pub fn execute(ws: &Workspace, plan: &Plan, mpi: &mpi::Options) -> Result<Vec<Outcome>> {
-    let mut options = build::Options { switches: ws.asked.switches, mpi, log: None };
+    let mut options = build::Options {
+        switches: ws.asked.switches,
+        mpi,
+        log: None,
+    };
     // Jobs run offline, so their submitter only fetches.
     options.switches.fetch_only |= ws.asked.in_jobs;
-    let outcomes = build::execute(plan, options, &Progress::new(plan, ws.asked.printer.verbosity))?;
+    let outcomes = build::execute(
+        plan,
+        options,
+        &Progress::new(plan, ws.asked.printer.verbosity),
+    )?;
     let is_no_mpi =
         |outcome: &Outcome| matches!(outcome.status, Status::Done) && outcome.ladder.is_none();
     if mpi.require_gpu && outcomes.iter().all(is_no_mpi) {
@@ -219,7 +254,11 @@ pub fn fetch_for_probe(plan: &Plan) {
     if plan.mpis_to_build().next().is_some()
         && let Err(error) = mpi::fetch_crates(plan.settings)
     {
-        print_aside(format!("warning: {}: {}", error.message, error.details.join("\n")));
+        print_aside(format!(
+            "warning: {}: {}",
+            error.message,
+            error.details.join("\n")
+        ));
     }
 }
 
@@ -233,27 +272,38 @@ fn done_requests<'a>(plan: &'a Plan, outcomes: &'a [Outcome]) -> impl Iterator<I
 }
 
 fn set_default(plan: &Plan, item: &Item) -> Result<()> {
-    let receipt =
-        item.package.module_name().map_or(Ok(None), |module| plan.tree.receipt(&module))?;
+    let receipt = item
+        .package
+        .module_name()
+        .map_or(Ok(None), |module| plan.tree.receipt(&module))?;
     let found = receipt.as_ref().zip(item.address.as_ref());
     let module = found
         .and_then(|(receipt, address)| receipt.module_at(address, plan.settings.module_syntax));
     let label = item.package.label();
-    let foreign =
-        || Error::request(format!("rbuild did not install {label}, and leaves its module alone"));
+    let foreign = || {
+        Error::request(format!(
+            "rbuild did not install {label}, and leaves its module alone"
+        ))
+    };
     publish::set_default(plan.tree, module.ok_or_else(foreign)?)
 }
 
 pub fn refresh_spider_cache(ws: &Workspace, has_changed: bool) {
     if !ws.asked.dry_run {
-        notes::note_spider_cache(publish::keep_spider_cache(&ws.tree, &ws.settings, has_changed));
+        notes::note_spider_cache(publish::keep_spider_cache(
+            &ws.tree,
+            &ws.settings,
+            has_changed,
+        ));
     }
 }
 
 /// What was asked for by name is no longer a mere dependency, and its dependents may be stale.
 pub fn note_requests(plan: &Plan, outcomes: &[Outcome]) {
     for item in done_requests(plan, outcomes) {
-        let Some(module) = item.spec().map(Spec::module_name) else { continue };
+        let Some(module) = item.spec().map(Spec::module_name) else {
+            continue;
+        };
         // A user who may only read the tree changes nothing.
         let _ = files::remove(&plan.tree.dependency_mark(&module));
         let is_other = |old: Option<Receipt>| old.is_some_and(|old| old.inputs != item.inputs);

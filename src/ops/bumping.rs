@@ -35,18 +35,29 @@ fn with_new_addresses(text: &str, old: &Spec, version: &Version) -> Result<Strin
     let addresses = addresses(old);
     let then = &*old.version;
     let regex = |pattern: &str| Regex::new(pattern).on("match", Path::new(pattern));
-    let whole = regex(&format!(r"(^|[^\d.]){}($|[^\d.]|\.\D)", regex::escape(then)))?;
+    let whole = regex(&format!(
+        r"(^|[^\d.]){}($|[^\d.]|\.\D)",
+        regex::escape(then)
+    ))?;
     let changed = regex(r#""([^"\n]*)"|'([^'\n]*)'"#)?.replace_all(text, |found: &Captures| {
         let inner = &found[0][1..found[0].len() - 1];
         match inner != then
             && (inner.contains("://") || addresses.iter().any(|address| address.contains(inner)))
         {
-            true => whole.replace_all(&found[0], format!("${{1}}{version}${{2}}")).into_owned(),
+            true => whole
+                .replace_all(&found[0], format!("${{1}}{version}${{2}}"))
+                .into_owned(),
             false => found[0].into(),
         }
     });
-    let Some(Source::Git(git)) = old.sources.first() else { return Ok(changed.into()) };
-    let tags = [format!("v{version}"), version.to_string(), format!("{}-{version}", old.name)];
+    let Some(Source::Git(git)) = old.sources.first() else {
+        return Ok(changed.into());
+    };
+    let tags = [
+        format!("v{version}"),
+        version.to_string(),
+        format!("{}-{version}", old.name),
+    ];
     let commit = tags
         .iter()
         .find_map(|tag| fetch::resolve_commit(&git.repository, tag).ok())
@@ -65,9 +76,15 @@ fn with_new_addresses(text: &str, old: &Spec, version: &Version) -> Result<Strin
 fn fresh_sum(file: &ListedFile, then: &[ListedFile]) -> Result<String> {
     let Archive { urls, checkout, .. } = &file.archive;
     let origin = |archive: &Archive| {
-        (archive.urls.clone(), archive.checkout.as_ref().map(|git| git.revision.clone()))
+        (
+            archive.urls.clone(),
+            archive.checkout.as_ref().map(|git| git.revision.clone()),
+        )
     };
-    match then.iter().find(|earlier| earlier.archive.local_name() == file.archive.local_name()) {
+    match then
+        .iter()
+        .find(|earlier| earlier.archive.local_name() == file.archive.local_name())
+    {
         Some(same) if file.place.is_patch || origin(&same.archive) == origin(&file.archive) => {
             known_sum(same)
         }
@@ -92,17 +109,30 @@ pub fn bump(ws: Workspace, version: &Version) -> Result<Written> {
     let ws = &for_editing(ws);
     let mut catalog = ws.catalog()?;
     catalog.site.needs_checksums = false;
-    let old = catalog.open(&ws.asked.recipes, &Tweak::default())?.remove(0);
+    let old = catalog
+        .open(&ws.asked.recipes, &Tweak::default())?
+        .remove(0);
     if old.plain.version == *version {
-        return Err(Error::request(format!("{} has the version {version} already", old.origin)));
+        return Err(Error::request(format!(
+            "{} has the version {version} already",
+            old.origin
+        )));
     }
-    let tweaked = catalog
-        .load(&old.origin, &Tweak { version: Some(version.clone()), ..ws.asked.tweak.clone() })?;
+    let tweaked = catalog.load(
+        &old.origin,
+        &Tweak {
+            version: Some(version.clone()),
+            ..ws.asked.tweak.clone()
+        },
+    )?;
     let format = ws.asked.abilities.format_of(&old.origin);
     let folder = folder_for(ws, &old);
     let module = tweaked.plain.module_name();
     let has_toolchain_in_name = tweaked.tweak.toolchain.is_some()
-        || old.origin.file_name().contains(&*old.plain.module_name().version);
+        || old
+            .origin
+            .file_name()
+            .contains(&*old.plain.module_name().version);
     let rest = if has_toolchain_in_name {
         module.version.to_string()
     } else {
@@ -114,17 +144,22 @@ pub fn bump(ws: Workspace, version: &Version) -> Result<Written> {
     let text = with_new_addresses(&format.tweaked(&tweaked)?, &old.plain, version)?;
     let new = load_text(Origin::File(path.clone()), &text, &catalog.site)?;
     if addresses(&new.plain) == addresses(&old.plain) && !addresses(&new.plain).is_empty() {
-        let error =
-            Error::request(format!("the sources of {} do not depend on its version", old.origin));
+        let error = Error::request(format!(
+            "the sources of {} do not depend on its version",
+            old.origin
+        ));
         return Err(error.help("copy the recipe, change its version and sources, and run `rbuild RECIPE --inject-checksums --force`"));
     }
     let then = listed_files(&old, &ws.settings);
     let copies = carry_patches(ws, &old, &new, &folder);
     let sum = |file: &ListedFile| -> Result<FileSum> {
-        let copy = copies.iter().find(|(path, _)| path.ends_with(file.archive.local_name()));
-        Ok(file.with_sum(
-            copy.map_or_else(|| fresh_sum(file, &then), |(_, bytes)| Ok(files::sha256(bytes)))?,
-        ))
+        let copy = copies
+            .iter()
+            .find(|(path, _)| path.ends_with(file.archive.local_name()));
+        Ok(file.with_sum(copy.map_or_else(
+            || fresh_sum(file, &then),
+            |(_, bytes)| Ok(files::sha256(bytes)),
+        )?))
     };
     let sums = listed_files(&new, &ws.settings)
         .iter()
@@ -133,10 +168,15 @@ pub fn bump(ws: Workspace, version: &Version) -> Result<Written> {
         .collect::<Result<Vec<_>>>()?;
     let text = format.with_checksums(&new, &sums)?;
     load_text(Origin::File(path.clone()), &text, &catalog.site)?;
-    copies.iter().try_for_each(|(path, bytes)| save(ws, path, bytes))?;
+    copies
+        .iter()
+        .try_for_each(|(path, bytes)| save(ws, path, bytes))?;
     save(ws, &path, text)?;
     if !new.plain.patches.is_empty() {
         print_aside("note: it has the old version's patches, which may no longer fit");
     }
-    Ok(Written { recipe: path, patches: copies.into_iter().map(|(path, _)| path).collect() })
+    Ok(Written {
+        recipe: path,
+        patches: copies.into_iter().map(|(path, _)| path).collect(),
+    })
 }

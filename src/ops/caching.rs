@@ -39,11 +39,16 @@ pub fn keygen(file: &Path) -> Result<NewKey> {
 
 pub fn restore(asked: &Invocation) -> Result<Packages> {
     if asked.settings(None)?.binary_caches.is_empty() || asked.in_jobs {
-        return Err(Error::request("`cache restore` needs a cache, and takes no --job")
-            .help("pass --from; a plain `rbuild RECIPE --job` restores in jobs"));
+        return Err(
+            Error::request("`cache restore` needs a cache, and takes no --job")
+                .help("pass --from; a plain `rbuild RECIPE --job` restores in jobs"),
+        );
     }
     let mut matrix = Matrix::of(asked)?;
-    matrix.workspaces.iter_mut().for_each(|ws| ws.may_build = false);
+    matrix
+        .workspaces
+        .iter_mut()
+        .for_each(|ws| ws.may_build = false);
     super::building::build_here(&matrix)
 }
 
@@ -69,8 +74,10 @@ impl Answer for Pushed {
 
 /// With all that they load.
 fn installs_to_push(ws: &Workspace, names: &[String]) -> Result<IndexSet<ModuleName>> {
-    let mut modules =
-        names.iter().map(|name| installed(ws, name)).collect::<Result<IndexSet<_>>>()?;
+    let mut modules = names
+        .iter()
+        .map(|name| installed(ws, name))
+        .collect::<Result<IndexSet<_>>>()?;
     if ws.asked.stack.is_some() {
         let plan = ws.plan(Goal::Install)?;
         for item in plan.items.iter().filter(|item| item.requested) {
@@ -89,7 +96,9 @@ fn installs_to_push(ws: &Workspace, names: &[String]) -> Result<IndexSet<ModuleN
             .cloned()
             .collect();
         modules.extend(
-            loaded.into_iter().filter(|module| matches!(ws.tree.receipt(module), Ok(Some(_)))),
+            loaded
+                .into_iter()
+                .filter(|module| matches!(ws.tree.receipt(module), Ok(Some(_)))),
         );
         next += 1;
     }
@@ -99,7 +108,10 @@ fn installs_to_push(ws: &Workspace, names: &[String]) -> Result<IndexSet<ModuleN
 pub fn push(asked: &Invocation, names: &[String], to: Option<&Path>) -> Result<Pushed> {
     let site = asked.settings(None)?;
     let folder = to.or_else(|| {
-        site.binary_caches.iter().find_map(|url| url.strip_prefix("file://")).map(Path::new)
+        site.binary_caches
+            .iter()
+            .find_map(|url| url.strip_prefix("file://"))
+            .map(Path::new)
     });
     let folder = folder.filter(|folder| !folder.to_string_lossy().contains("://"));
     let folder = folder.ok_or_else(|| {
@@ -121,7 +133,11 @@ pub fn push(asked: &Invocation, names: &[String], to: Option<&Path>) -> Result<P
     for ws in &matrix.workspaces {
         ws.announce_cell();
         let modules = installs_to_push(ws, names)?;
-        for module in modules.iter().rev().filter(|module| seen.insert(ws.tree.prefix(module))) {
+        for module in modules
+            .iter()
+            .rev()
+            .filter(|module| seen.insert(ws.tree.prefix(module)))
+        {
             process::check_signal()?;
             let push = || cache::push(module, folder, &key, asked.force, &ws.tree, &ws.settings);
             let (status, told) = match (!asked.dry_run).then(push) {
@@ -137,7 +153,11 @@ pub fn push(asked: &Invocation, names: &[String], to: Option<&Path>) -> Result<P
             };
             asked.printer.tell(format!("{module}: {told}"));
             let host_group = ws.settings.host_group.clone();
-            pushed.entries.push(PushedEntry { module: module.to_string(), host_group, status });
+            pushed.entries.push(PushedEntry {
+                module: module.to_string(),
+                host_group,
+                status,
+            });
         }
     }
     if pushed.entries.is_empty() {

@@ -30,31 +30,45 @@ impl Answer for Injected {}
 
 impl Answer for RecipeSums {
     fn print_text(&self, _: Verbosity) {
-        self.checksums.iter().for_each(|(file, sum)| print(format!("{sum}  {file}")));
+        self.checksums
+            .iter()
+            .for_each(|(file, sum)| print(format!("{sum}  {file}")));
     }
 }
 
 pub fn inject_checksums(ws: Workspace) -> Result<Injected> {
     let ws = &super::editing::for_editing(ws);
     if ws.asked.tweak != Tweak::default() {
-        return Err(Error::request("checksums go into a file, and --try-* makes none")
-            .help("`rbuild bump RECIPE VERSION` writes a recipe for another version"));
+        return Err(
+            Error::request("checksums go into a file, and --try-* makes none")
+                .help("`rbuild bump RECIPE VERSION` writes a recipe for another version"),
+        );
     }
     let mut catalog = ws.catalog()?;
     let mut recipes = Vec::new();
     catalog.site.needs_checksums = false;
     for recipe in catalog.open(&ws.asked.recipes, &Tweak::default())? {
         let Origin::File(path) = &recipe.origin else {
-            return Err(Error::request(format!("{} cannot be changed", recipe.origin)));
+            return Err(Error::request(format!(
+                "{} cannot be changed",
+                recipe.origin
+            )));
         };
         let sums = sums(ws, &recipe)?;
-        let text = ws.asked.abilities.format_of(&recipe.origin).with_checksums(&recipe, &sums)?;
+        let text = ws
+            .asked
+            .abilities
+            .format_of(&recipe.origin)
+            .with_checksums(&recipe, &sums)?;
         load_text(recipe.origin.clone(), &text, &catalog.site)?;
         if !ws.asked.dry_run && !sums.is_empty() {
             replace(path, &text)?;
         }
         let checksums = sums.into_iter().map(|sum| (sum.file, sum.sha256)).collect();
-        let done = RecipeSums { file: path.display().to_string(), checksums };
+        let done = RecipeSums {
+            file: path.display().to_string(),
+            checksums,
+        };
         ws.asked.printer.show(&done);
         recipes.push(done);
     }
@@ -87,23 +101,43 @@ fn sums(ws: &Workspace, recipe: &Recipe) -> Result<Vec<FileSum>> {
 }
 
 pub(super) fn without_sums(archive: &Archive) -> Archive {
-    Archive { sha256: None, checksums: Vec::new(), ..archive.clone() }
+    Archive {
+        sha256: None,
+        checksums: Vec::new(),
+        ..archive.clone()
+    }
 }
 
 /// The checksum of the file itself, and never that of a repack.
 pub(super) fn sum_of(locator: &Locator, archive: &Archive) -> Result<String> {
-    let itself = Archive { alternatives: Vec::new(), ..archive.clone() };
-    Ok(fetch::fetch_file(locator, &itself, &|file| print_aside(format!("download {file}")))?.sha256)
+    let itself = Archive {
+        alternatives: Vec::new(),
+        ..archive.clone()
+    };
+    Ok(fetch::fetch_file(locator, &itself, &|file| {
+        print_aside(format!("download {file}"))
+    })?
+    .sha256)
 }
 
 /// The sum that the recipe states, or else that of the file.
-pub(super) fn known_sum(ListedFile { locator, archive, .. }: &ListedFile) -> Result<String> {
-    archive.sha256.as_ref().map_or_else(|| sum_of(locator, archive), |sum| Ok(sum.to_string()))
+pub(super) fn known_sum(
+    ListedFile {
+        locator, archive, ..
+    }: &ListedFile,
+) -> Result<String> {
+    archive
+        .sha256
+        .as_ref()
+        .map_or_else(|| sum_of(locator, archive), |sum| Ok(sum.to_string()))
 }
 
 /// Keeps the file's line ends and permissions, and its old text beside it.
 pub(super) fn replace(path: &Path, text: &str) -> Result<()> {
-    let (path, old) = (path.canonicalize().on("find", path)?, fs::read(path).on("read", path)?);
+    let (path, old) = (
+        path.canonicalize().on("find", path)?,
+        fs::read(path).on("read", path)?,
+    );
     let text = if old.windows(2).any(|pair| pair == b"\r\n") {
         text.replace('\n', "\r\n")
     } else {
@@ -116,6 +150,10 @@ pub(super) fn replace(path: &Path, text: &str) -> Result<()> {
     let permissions = path.metadata().on("read", &path)?.permissions();
     files::write_atomically(&backup, old)?;
     files::write_atomically(&path, text)?;
-    print_aside(format!("wrote {}; the old text is in {}", path.display(), backup.display()));
+    print_aside(format!(
+        "wrote {}; the old text is in {}",
+        path.display(),
+        backup.display()
+    ));
     fs::set_permissions(&path, permissions).on("change", &path)
 }

@@ -24,7 +24,9 @@ impl Answer for ConfigFile {
 }
 
 pub fn draft_profile(asked: &Invocation) -> Result<ConfigFile> {
-    Ok(ConfigFile { config: crate::jobs::draft_profile(&asked.settings(None)?)? })
+    Ok(ConfigFile {
+        config: crate::jobs::draft_profile(&asked.settings(None)?)?,
+    })
 }
 
 pub fn import_easybuild(named: &[PathBuf], saves: bool) -> Result<ConfigFile> {
@@ -66,7 +68,12 @@ struct Setting {
 
 impl Answer for Origins {
     fn print_text(&self, _: Verbosity) {
-        for Setting { name, value, origin } in &self.settings {
+        for Setting {
+            name,
+            value,
+            origin,
+        } in &self.settings
+        {
             print(format!("{name:<26} {:<36}  ({origin})", plain(value)));
         }
     }
@@ -92,23 +99,40 @@ pub fn show(ws: &Workspace, flag_for: impl Fn(&str) -> Option<Flag>) -> Result<O
     let mut settings = Vec::new();
     let first = layers.first().and_then(|(_, given)| given.as_object());
     for name in first.into_iter().flat_map(|given| given.keys()) {
-        let mut add = |value, origin| settings.push(Setting { name: name.clone(), value, origin });
-        let given = layers.iter().map(|(file, layer)| (file, layer[name].clone()));
-        match (flag_for(name), given.clone().find(|(_, value)| !value.is_null())) {
+        let mut add = |value, origin| {
+            settings.push(Setting {
+                name: name.clone(),
+                value,
+                origin,
+            })
+        };
+        let given = layers
+            .iter()
+            .map(|(file, layer)| (file, layer[name].clone()));
+        match (
+            flag_for(name),
+            given.clone().find(|(_, value)| !value.is_null()),
+        ) {
             // Tables are only in files, and most add up over them.
             (None, _) => {
                 for (file, value) in
                     given.filter(|(_, value)| ![json!({}), json!([]), Value::Null].contains(value))
                 {
-                    file.iter().for_each(|file| add(value.clone(), file.display().to_string()));
+                    file.iter()
+                        .for_each(|file| add(value.clone(), file.display().to_string()));
                 }
             }
             (_, Some((Some(file), value))) => add(value, file.display().to_string()),
             (Some(flag), Some((None, value))) => add(value, flag.given_as),
             (Some(flag), None) => {
-                let known = derived.iter().find(|(derived_name, _)| derived_name == name);
+                let known = derived
+                    .iter()
+                    .find(|(derived_name, _)| derived_name == name);
                 let known = known.and_then(|(_, value)| value.as_ref().ok().cloned());
-                add(known.unwrap_or(flag.default_in_words.into()), "default".into());
+                add(
+                    known.unwrap_or(flag.default_in_words.into()),
+                    "default".into(),
+                );
             }
         }
     }

@@ -46,12 +46,17 @@ fn for_empty_tree(ws: &Workspace, scratch: &Path) -> Result<Workspace> {
 }
 
 fn base_for(plan: &Plan, given: Option<&str>) -> Result<String> {
-    let externals = plan.items.iter().filter_map(|item| item.package.facts().err());
+    let externals = plan
+        .items
+        .iter()
+        .filter_map(|item| item.package.facts().err());
     let is_set_up = |external: &rbuild_model::receipt::External| {
         *external.name == *"GCC" && external.prefix.as_deref().is_some_and(is_system_prefix)
     };
     let needed = Vec::from_iter(
-        externals.filter(|external| !is_set_up(external)).map(|external| external.label()),
+        externals
+            .filter(|external| !is_set_up(external))
+            .map(|external| external.label()),
     );
     match given {
         Some(base)
@@ -60,10 +65,11 @@ fn base_for(plan: &Plan, given: Option<&str>) -> Result<String> {
             Err(Error::request(format!("{base:?} is no image")).about("--base"))
         }
         Some(base) => Ok(base.into()),
-        None if !needed.is_empty() => {
-            Err(Error::request(format!("the stack takes {} from the host", needed.join(", ")))
-                .help("name an image that has them with --base"))
-        }
+        None if !needed.is_empty() => Err(Error::request(format!(
+            "the stack takes {} from the host",
+            needed.join(", ")
+        ))
+        .help("name an image that has them with --base")),
         None => container::base_like_this_host().ok_or_else(|| {
             Error::request("no image is known to be like this host").help("name one with --base")
         }),
@@ -77,11 +83,16 @@ fn check(ws: &Workspace, plan: &Plan) -> Result<()> {
             error.help("`rbuild bump` writes a changed recipe, and --optarch chooses the CPU")
         );
     }
-    if let Some((item, by)) =
-        plan.items.iter().find_map(|item| Some((item, item.spec()?.hand_over.as_ref()?)))
+    if let Some((item, by)) = plan
+        .items
+        .iter()
+        .find_map(|item| Some((item, item.spec()?.hand_over.as_ref()?)))
     {
-        let error =
-            Error::request(format!("{} is built by {}", item.package.label(), by.who_and_why()));
+        let error = Error::request(format!(
+            "{} is built by {}",
+            item.package.label(),
+            by.who_and_why()
+        ));
         return Err(
             error.help("the image has no EasyBuild; `eb --containerize` makes one that does")
         );
@@ -94,10 +105,15 @@ pub fn write(ws: &Workspace, request: &ImageRequest) -> Result<Defined> {
     let empty = for_empty_tree(ws, scratch.path())?;
     let plan = empty.plan(Goal::Install)?;
     check(ws, &plan)?;
-    let of_recipes =
-        plan.items.iter().filter_map(|item| item.spec()).flat_map(|spec| &spec.os_dependencies);
+    let of_recipes = plan
+        .items
+        .iter()
+        .filter_map(|item| item.spec())
+        .flat_map(|spec| &spec.os_dependencies);
     let packages = IndexSet::<_>::from_iter(
-        of_recipes.map(|names| names.join("|")).chain(request.packages.iter().cloned()),
+        of_recipes
+            .map(|names| names.join("|"))
+            .chain(request.packages.iter().cloned()),
     );
     if let Some(odd) = packages
         .iter()
@@ -107,13 +123,19 @@ pub fn write(ws: &Workspace, request: &ImageRequest) -> Result<Defined> {
     }
     let base = base_for(&plan, request.base)?;
     let packages = Vec::from_iter(packages);
-    let definition = Definition { format: request.format, base: &base, packages: &packages };
+    let definition = Definition {
+        format: request.format,
+        base: &base,
+        packages: &packages,
+    };
     let path = request.folder.join(definition.file_name());
     let context = request.folder.join("context");
     editing::refuse_to_replace(ws, &path)?;
     if files::has_entries(&context) && !context.join("stack.lock").exists() {
-        return Err(Error::request(format!("rbuild did not write {}", context.display()))
-            .help("choose another --output"));
+        return Err(
+            Error::request(format!("rbuild did not write {}", context.display()))
+                .help("choose another --output"),
+        );
     }
     editing::refuse_to_replace(ws, &context)?;
     if !ws.asked.dry_run {
@@ -155,5 +177,9 @@ pub fn write(ws: &Workspace, request: &ImageRequest) -> Result<Defined> {
         .filter(|item| item.spec().is_some())
         .map(|item| item.package.label())
         .collect();
-    Ok(Defined { definition: path, base, modules })
+    Ok(Defined {
+        definition: path,
+        base,
+        modules,
+    })
 }

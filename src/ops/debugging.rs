@@ -57,7 +57,10 @@ pub fn log(ws: &Workspace, name: &str, follow: bool) -> Result<LogFile> {
     if !ws.asked.printer.is_json {
         print_log(&path, follow, || Ok(publish::is_locked(&ws.tree, &module)))?;
     }
-    Ok(LogFile { module: module.to_string(), log: path.display().to_string() })
+    Ok(LogFile {
+        module: module.to_string(),
+        log: path.display().to_string(),
+    })
 }
 
 pub fn dump_environments(ws: &Workspace) -> Result<Scripts> {
@@ -91,7 +94,9 @@ pub fn shell(ws: &Workspace, name: &str) -> Result<u8> {
     let state = ResumePoint::read(&ws.tree.build_folder(&module))?.ok_or_else(none)?;
     let mut environment = ws.settings.clean_environment();
     environment.0.extend(state.environment);
-    environment.0.extend(std::env::var("TERM").map(|term| ("TERM".into(), term)));
+    environment
+        .0
+        .extend(std::env::var("TERM").map(|term| ("TERM".into(), term)));
     environment.set("PS1", format!("({module} {}) \\W \\$ ", state.step));
     print_aside(format!(
         "the {} step of {module}, in {}; `exit` leaves",
@@ -116,7 +121,10 @@ pub fn print_log(
     let mut line = Vec::new();
     let mut may_grow = follow;
     loop {
-        let length = (&mut reader).take(1 << 16).read_until(b'\n', &mut line).on("read", path)?;
+        let length = (&mut reader)
+            .take(1 << 16)
+            .read_until(b'\n', &mut line)
+            .on("read", path)?;
         if length == 0 && may_grow {
             // One more pass after the writer has gone gets the last lines.
             may_grow = is_written_to()?;

@@ -46,8 +46,12 @@ enum Usage {
 
 impl Answer for Dependents {
     fn print_text(&self, _: Verbosity) {
-        let width =
-            self.dependents.iter().map(|dependent| dependent.module.len()).max().unwrap_or(0);
+        let width = self
+            .dependents
+            .iter()
+            .map(|dependent| dependent.module.len())
+            .max()
+            .unwrap_or(0);
         let listed = |files: &[String]| match files {
             [first, second, rest @ ..] if rest.len() > 1 => {
                 format!("{first}, {second} and {} more", rest.len())
@@ -57,12 +61,17 @@ impl Answer for Dependents {
         for Dependent { module, usage } in &self.dependents {
             let how = match usage {
                 Usage::Loads { through: None } => "loads it".into(),
-                Usage::Loads { through: Some(other) } => format!("loads it through {other}"),
+                Usage::Loads {
+                    through: Some(other),
+                } => format!("loads it through {other}"),
                 Usage::BuiltWith => "was built with it".into(),
                 Usage::Holds { files } => format!("holds {}", listed(files)),
                 Usage::Links { files } => format!("links it in {}", listed(files)),
             };
-            print(format!("{module:<width$}  {}", how.replace(char::is_control, " ")));
+            print(format!(
+                "{module:<width$}  {}",
+                how.replace(char::is_control, " ")
+            ));
         }
         if self.dependents.is_empty() {
             print_aside(format!("nothing in this tree uses {}", self.subject));
@@ -74,7 +83,13 @@ pub fn dependents(ws: &Workspace, subject: &str) -> Result<Dependents> {
     let inventory = Inventory::read(&ws.tree)?;
     let file = subject.rsplit('/').next().unwrap_or(subject);
     let is_file = file.ends_with(".so") || file.contains(".so.") || file.ends_with(".a");
-    let named = || inventory.others().keys().find(|other| other.to_string() == subject).cloned();
+    let named = || {
+        inventory
+            .others()
+            .keys()
+            .find(|other| other.to_string() == subject)
+            .cloned()
+    };
     let (subject, dependents) =
         match naming::of_any_tool(ws, subject).or_else(|error| named().ok_or(error)) {
             Ok(module) => {
@@ -91,7 +106,10 @@ pub fn dependents(ws: &Workspace, subject: &str) -> Result<Dependents> {
                 of_external(&inventory, subject).ok_or_else(|| with_advice(error, subject))?,
             ),
         };
-    Ok(Dependents { subject, dependents })
+    Ok(Dependents {
+        subject,
+        dependents,
+    })
 }
 
 fn with_advice(error: Error, subject: &str) -> Error {
@@ -112,7 +130,10 @@ fn loading(
     let mut found = Vec::new();
     while let Some((module, through)) = open.pop_front() {
         if seen.insert(module) {
-            found.push(Dependent { module: module.to_string(), usage: Usage::Loads { through } });
+            found.push(Dependent {
+                module: module.to_string(),
+                usage: Usage::Loads { through },
+            });
             open.extend(
                 inventory
                     .direct_dependents(module)
@@ -122,10 +143,10 @@ fn loading(
         }
     }
     let only_built = built_with.iter().filter(|dependent| seen.insert(dependent));
-    found.extend(
-        only_built
-            .map(|dependent| Dependent { module: dependent.to_string(), usage: Usage::BuiltWith }),
-    );
+    found.extend(only_built.map(|dependent| Dependent {
+        module: dependent.to_string(),
+        usage: Usage::BuiltWith,
+    }));
     found
 }
 
@@ -133,23 +154,40 @@ fn of_external(inventory: &Inventory, name: &str) -> Option<Vec<Dependent>> {
     let is_it = |link: &Link| matches!(&link.target, Target::External(external) if external.label() == name || external.names().any(|other| other.eq_ignore_ascii_case(name)));
     let mut direct = Vec::new();
     let mut built_with = Vec::new();
-    for (module, receipt) in
-        inventory.modules().filter_map(|module| Some((module, inventory.receipt(module)?)))
+    for (module, receipt) in inventory
+        .modules()
+        .filter_map(|module| Some((module, inventory.receipt(module)?)))
     {
-        direct.extend(receipt.dependencies.iter().any(is_it).then(|| module.clone()));
-        built_with.extend(receipt.build_dependencies.iter().any(is_it).then(|| module.clone()));
+        direct.extend(
+            receipt
+                .dependencies
+                .iter()
+                .any(is_it)
+                .then(|| module.clone()),
+        );
+        built_with.extend(
+            receipt
+                .build_dependencies
+                .iter()
+                .any(is_it)
+                .then(|| module.clone()),
+        );
     }
     Some(loading(inventory, &direct, &built_with)).filter(|found| !found.is_empty())
 }
 
 /// `libz.so` stands for each of its versions.
 fn is_version_of(name: &str, library: &str) -> bool {
-    name.strip_prefix(library).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    name.strip_prefix(library)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 fn of_library(ws: &Workspace, inventory: &Inventory, library: &str) -> Vec<Dependent> {
-    let mut roots =
-        BTreeMap::from_iter(inventory.modules().map(|module| (module, ws.tree.prefix(module))));
+    let mut roots = BTreeMap::from_iter(
+        inventory
+            .modules()
+            .map(|module| (module, ws.tree.prefix(module))),
+    );
     for (module, all) in inventory.others() {
         let root = all.iter().find_map(|linked| linked.text.root.clone());
         roots.extend(
@@ -160,10 +198,14 @@ fn of_library(ws: &Workspace, inventory: &Inventory, library: &str) -> Vec<Depen
     let roots = Vec::from_iter(roots);
     let mut holders = Vec::new();
     let mut linkers = Vec::new();
-    for ((module, _), (held, linking)) in
-        roots.iter().zip(parallel::map(&roots, |(_, root)| search(root, library)))
+    for ((module, _), (held, linking)) in roots
+        .iter()
+        .zip(parallel::map(&roots, |(_, root)| search(root, library)))
     {
-        let dependent = |usage| Dependent { module: module.to_string(), usage };
+        let dependent = |usage| Dependent {
+            module: module.to_string(),
+            usage,
+        };
         holders.extend((!held.is_empty()).then(|| dependent(Usage::Holds { files: held })));
         linkers.extend((!linking.is_empty()).then(|| dependent(Usage::Links { files: linking })));
     }
@@ -172,7 +214,12 @@ fn of_library(ws: &Workspace, inventory: &Inventory, library: &str) -> Vec<Depen
 
 /// The files under `root` that are the library, and those that need it.
 fn search(root: &Path, library: &str) -> (Vec<String>, Vec<String>) {
-    let inner = |path: PathBuf| path.strip_prefix(root).unwrap_or(&path).display().to_string();
+    let inner = |path: PathBuf| {
+        path.strip_prefix(root)
+            .unwrap_or(&path)
+            .display()
+            .to_string()
+    };
     let mut held = Vec::new();
     let mut linking = Vec::new();
     for entry in WalkDir::new(root).sort_by_file_name().into_iter().flatten() {

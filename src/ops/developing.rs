@@ -13,10 +13,19 @@ use crate::output::Packages;
 /// The checkout takes the place of the first source. The suffix keeps the release's install apart.
 pub fn of_checkout(spec: &Spec, folder: &Path) -> Result<Spec> {
     let mut spec = spec.clone();
-    let into = spec.sources.first().and_then(Source::target_folder).cloned();
-    let checkout = Source::Folder(Folder { path: folder.display().to_string(), into });
+    let into = spec
+        .sources
+        .first()
+        .and_then(Source::target_folder)
+        .cloned();
+    let checkout = Source::Folder(Folder {
+        path: folder.display().to_string(),
+        into,
+    });
     spec.sources.splice(..spec.sources.len().min(1), [checkout]);
-    spec.versionsuffix = format!("{}-dev", spec.versionsuffix).parse().map_err(Error::request)?;
+    spec.versionsuffix = format!("{}-dev", spec.versionsuffix)
+        .parse()
+        .map_err(Error::request)?;
     Ok(spec)
 }
 
@@ -27,21 +36,27 @@ pub fn develop(mut ws: Workspace, source: Option<&Path>) -> Result<Packages> {
             || Error::request(format!("{} is not a folder", folder.display())).about("--source");
         ws.checkout = Some(found.ok_or_else(absent)?);
     } else {
-        ws.with_chosen(&ws.asked.recipes, LostDependencies::Rebuild.into(), |_, all| {
-            let is_folder = |source: &Source| matches!(source, Source::Folder(_));
-            all.iter().find(|chosen| !chosen.spec.sources.iter().any(is_folder)).map_or(
-                Ok(()),
-                |chosen| {
-                    let error = Error::request(format!(
-                        "{} has no folder among its sources",
-                        chosen.recipe.origin
-                    ));
-                    Err(error.help("name your checkout with --source DIR"))
-                },
-            )
-        })?;
+        ws.with_chosen(
+            &ws.asked.recipes,
+            LostDependencies::Rebuild.into(),
+            |_, all| {
+                let is_folder = |source: &Source| matches!(source, Source::Folder(_));
+                all.iter()
+                    .find(|chosen| !chosen.spec.sources.iter().any(is_folder))
+                    .map_or(Ok(()), |chosen| {
+                        let error = Error::request(format!(
+                            "{} has no folder among its sources",
+                            chosen.recipe.origin
+                        ));
+                        Err(error.help("name your checkout with --source DIR"))
+                    })
+            },
+        )?;
     }
     ws.asked.goal = Goal::Rebuild;
     ws.asked.develops = true;
-    building::build_here(&Matrix { workspaces: vec![ws], ..Matrix::default() })
+    building::build_here(&Matrix {
+        workspaces: vec![ws],
+        ..Matrix::default()
+    })
 }

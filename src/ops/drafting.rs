@@ -14,8 +14,12 @@ use crate::output::{print, print_aside};
 pub fn new(ws: Workspace, source: &str, hints: &Hints) -> Result<Written> {
     let ws = &editing::for_editing(ws);
     let scratch = files::scratch()?;
-    let Draft { name, version, text, doubts } =
-        draft::draft(source, hints, scratch.path(), &ws.settings)?;
+    let Draft {
+        name,
+        version,
+        text,
+        doubts,
+    } = draft::draft(source, hints, scratch.path(), &ws.settings)?;
     let path = PathBuf::from(format!("{name}-{version}.toml"));
     editing::refuse_to_replace(ws, &path)?;
     let recipe = load_text(Origin::File(path.clone()), &text, &ws.catalog()?.site)?;
@@ -23,10 +27,15 @@ pub fn new(ws: Workspace, source: &str, hints: &Hints) -> Result<Written> {
         print(text.trim_end());
     }
     editing::save(ws, &path, text)?;
-    doubts.iter().for_each(|doubt| print_aside(format!("warning: {doubt}")));
+    doubts
+        .iter()
+        .for_each(|doubt| print_aside(format!("warning: {doubt}")));
     ws.asked.printer.remark(format!(
         "it uses the easyblock {}; build it with `rbuild {name}`",
         recipe.plain.easyblock
     ));
-    Ok(Written { recipe: path, patches: Vec::new() })
+    Ok(Written {
+        recipe: path,
+        patches: Vec::new(),
+    })
 }

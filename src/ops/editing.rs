@@ -31,7 +31,11 @@ pub(super) fn for_editing(mut ws: Workspace) -> Workspace {
 pub(super) fn folder_for(ws: &Workspace, recipe: &Recipe) -> PathBuf {
     let is_named_by_path =
         matches!(&recipe.origin, Origin::File(path) if ws.asked.recipes.contains(path));
-    recipe.origin.folder().filter(|_| is_named_by_path).unwrap_or_default()
+    recipe
+        .origin
+        .folder()
+        .filter(|_| is_named_by_path)
+        .unwrap_or_default()
 }
 
 pub(super) fn refuse_to_replace(ws: &Workspace, path: &Path) -> Result<()> {
@@ -49,7 +53,11 @@ pub(super) fn save(ws: &Workspace, path: &Path, content: impl AsRef<[u8]>) -> Re
     }
     print_aside(format!(
         "{} {}",
-        if ws.asked.dry_run { "would write" } else { "wrote" },
+        if ws.asked.dry_run {
+            "would write"
+        } else {
+            "wrote"
+        },
         path.display()
     ));
     Ok(())
@@ -82,7 +90,8 @@ pub(super) fn carry_patches(
             found.or_else(|| old.origin.sibling(&listed.archive.file))
         };
         copies.extend(
-            same.and_then(read).map(|bytes| (folder.join(file.archive.local_name()), bytes)),
+            same.and_then(read)
+                .map(|bytes| (folder.join(file.archive.local_name()), bytes)),
         );
     }
     copies

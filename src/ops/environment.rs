@@ -27,9 +27,14 @@ pub fn enter(ws: &Workspace, command: &[OsString]) -> Result<u8> {
         .position(|item| item.requested)
         .ok_or_else(|| Error::request("no recipe was named"))?;
     let label = plan.items[id].package.label();
-    if let Some(by) = plan.items[id].spec().and_then(|spec| spec.hand_over.as_ref()) {
-        return Err(Error::request(format!("{label} is built by {}", by.who_and_why()))
-            .help("use `eb --dump-env-script`"));
+    if let Some(by) = plan.items[id]
+        .spec()
+        .and_then(|spec| spec.hand_over.as_ref())
+    {
+        return Err(
+            Error::request(format!("{label} is built by {}", by.who_and_why()))
+                .help("use `eb --dump-env-script`"),
+        );
     }
     plan.items[id].task = Task::Keep;
     if let Some(view) = ws.asked.view {
@@ -57,15 +62,26 @@ pub fn enter(ws: &Workspace, command: &[OsString]) -> Result<u8> {
     let provided = |at| Provided::to_user(&plan, at, id, Provided::actual(&plan, at));
     let instructions = Instructions::with_prefix(&plan, id, prefix, &provided)?;
     let mut environment = Environment::of_caller();
-    environment.0.retain(|name, _| PERSONAL.split(' ').any(|start| name.starts_with(start)));
+    environment
+        .0
+        .retain(|name, _| PERSONAL.split(' ').any(|start| name.starts_with(start)));
     environment.0.extend(
-        ws.settings.network_variables().into_iter().chain(ws.settings.clean_environment().0),
+        ws.settings
+            .network_variables()
+            .into_iter()
+            .chain(ws.settings.clean_environment().0),
     );
     instructions.prepare(&mut environment);
-    environment.0.extend(instructions.block.environment(&instructions.context));
+    environment
+        .0
+        .extend(instructions.block.environment(&instructions.context));
 
     let shell = ["bash", "--norc", "--noprofile"].map(OsString::from);
-    let words = if command.is_empty() { &shell[..] } else { command };
+    let words = if command.is_empty() {
+        &shell[..]
+    } else {
+        command
+    };
     if command.is_empty() {
         environment.set("PS1", format!("({label}) \\W \\$ "));
         print_aside(format!("the build environment of {label}; `exit` leaves"));

@@ -42,7 +42,12 @@ fn nodes(plan: &Plan) -> Nodes {
             need: dependency.need,
             requirement: dependency.requirement.to_string(),
         });
-        let names = item.package.names().iter().map(ToString::to_string).collect();
+        let names = item
+            .package
+            .names()
+            .iter()
+            .map(ToString::to_string)
+            .collect();
         let node = Node {
             names,
             is_requested: item.requested,
@@ -54,12 +59,24 @@ fn nodes(plan: &Plan) -> Nodes {
     let adopted = plan.items.iter().filter_map(|item| item.package.adopted());
     for (module, linked) in adopted.flat_map(|adopted| plan.tree.behind(adopted)) {
         let is_external = !linked.text.file.starts_with(plan.tree.modules());
-        let new = || Node { names: vec![module.name.to_string()], is_external, ..Node::default() };
+        let new = || Node {
+            names: vec![module.name.to_string()],
+            is_external,
+            ..Node::default()
+        };
         let node = nodes.entry(module.to_string()).or_insert_with(new);
         if node.edges.is_empty() {
-            let edge =
-                |needed: String| Edge { requirement: needed.clone(), to: needed, need: Need::Run };
-            node.edges = linked.needs.iter().map(ToString::to_string).map(edge).collect();
+            let edge = |needed: String| Edge {
+                requirement: needed.clone(),
+                to: needed,
+                need: Need::Run,
+            };
+            node.edges = linked
+                .needs
+                .iter()
+                .map(ToString::to_string)
+                .map(edge)
+                .collect();
         }
     }
     nodes
@@ -79,7 +96,11 @@ pub struct Graph {
 
 impl Answer for Graph {
     fn print_text(&self, _: Verbosity) {
-        if self.as_dot { dot(&self.nodes) } else { tree(&self.nodes) }
+        if self.as_dot {
+            dot(&self.nodes)
+        } else {
+            tree(&self.nodes)
+        }
     }
 }
 
@@ -93,30 +114,48 @@ pub fn graph(ws: &Workspace, as_dot: bool) -> Result<Graph> {
             .map(|edge| edge.to.clone())
             .collect()
     };
-    let loads = nodes.iter().map(|(module, node)| (module.clone(), loaded(node))).collect();
-    Ok(Graph { listing: Listing::planned(&plan, PlanView::default())?, loads, nodes, as_dot })
+    let loads = nodes
+        .iter()
+        .map(|(module, node)| (module.clone(), loaded(node)))
+        .collect();
+    Ok(Graph {
+        listing: Listing::planned(&plan, PlanView::default())?,
+        loads,
+        nodes,
+        as_dot,
+    })
 }
 
 fn tree(nodes: &Nodes) {
     let mut expanded = HashSet::new();
     let roots = nodes.iter().filter(|(_, node)| node.is_requested);
     // Each entry: the module, how it is needed, the text before its name, and before its children's.
-    let mut stack: Vec<_> =
-        roots.rev().map(|(module, _)| (module, Need::Run, String::new(), String::new())).collect();
+    let mut stack: Vec<_> = roots
+        .rev()
+        .map(|(module, _)| (module, Need::Run, String::new(), String::new()))
+        .collect();
     while let Some((module, need, lead, indent)) = stack.pop() {
-        let Some(node) = nodes.get(module) else { continue };
+        let Some(node) = nodes.get(module) else {
+            continue;
+        };
         let is_repeat = !expanded.insert(module) && !node.edges.is_empty();
         let notes = [
             (need == Need::Build, " (build)"),
             (node.is_external, " (external)"),
             (is_repeat, " ..."),
         ];
-        let notes: String =
-            notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note).collect();
+        let notes: String = notes
+            .into_iter()
+            .filter(|(applies, _)| *applies)
+            .map(|(_, note)| note)
+            .collect();
         print(format!("{lead}{module}{notes}"));
         for (from_last, edge) in node.edges.iter().rev().enumerate().filter(|_| !is_repeat) {
-            let (branch, below) =
-                if from_last == 0 { ("└── ", "    ") } else { ("├── ", "│   ") };
+            let (branch, below) = if from_last == 0 {
+                ("└── ", "    ")
+            } else {
+                ("├── ", "│   ")
+            };
             stack.push((
                 &edge.to,
                 edge.need,
@@ -132,9 +171,17 @@ fn dot(nodes: &Nodes) {
     let id = |module: &str| serde_json::json!(module);
     print("digraph rbuild {");
     for (module, node) in nodes {
-        print(format!("    {}{};", id(module), if node.is_external { " [shape=box]" } else { "" }));
+        print(format!(
+            "    {}{};",
+            id(module),
+            if node.is_external { " [shape=box]" } else { "" }
+        ));
         for edge in &node.edges {
-            let style = if edge.need == Need::Build { " [style=dashed]" } else { "" };
+            let style = if edge.need == Need::Build {
+                " [style=dashed]"
+            } else {
+                ""
+            };
             print(format!("    {} -> {}{style};", id(module), id(&edge.to)));
         }
     }
@@ -165,18 +212,41 @@ struct Asker {
 
 impl Answer for Reasons {
     fn print_text(&self, _: Verbosity) {
-        for Wanted { module, requested, askers, losers } in &self.why {
-            print(format!("{module}{}", if *requested { " was requested" } else { "" }));
-            for Asker { chain, requirement, build } in askers {
+        for Wanted {
+            module,
+            requested,
+            askers,
+            losers,
+        } in &self.why
+        {
+            print(format!(
+                "{module}{}",
+                if *requested { " was requested" } else { "" }
+            ));
+            for Asker {
+                chain,
+                requirement,
+                build,
+            } in askers
+            {
                 let when = if *build { " to build" } else { "" };
-                print(format!("  {} needs {requirement}{when}", chain.join(" -> ")));
+                print(format!(
+                    "  {} needs {requirement}{when}",
+                    chain.join(" -> ")
+                ));
             }
             let mut by_reason = IndexMap::<&str, Vec<String>>::new();
             losers.iter().for_each(|loser| {
-                by_reason.entry(&loser.reason).or_default().push(loser.module.clone())
+                by_reason
+                    .entry(&loser.reason)
+                    .or_default()
+                    .push(loser.module.clone())
             });
             for (reason, modules) in by_reason {
-                print(format!("  not {}: {reason}", first_few(&modules, SHOWN_LOSERS).join(", ")));
+                print(format!(
+                    "  not {}: {reason}",
+                    first_few(&modules, SHOWN_LOSERS).join(", ")
+                ));
             }
         }
     }
@@ -188,7 +258,10 @@ pub fn why(ws: &Workspace, name: &str) -> Result<Reasons> {
     let mut why = Vec::new();
     for (module, node) in &nodes {
         if module == name
-            || node.names.iter().any(|name_of_node| name_of_node.eq_ignore_ascii_case(name))
+            || node
+                .names
+                .iter()
+                .any(|name_of_node| name_of_node.eq_ignore_ascii_case(name))
         {
             why.push(Wanted {
                 module: module.clone(),
@@ -199,9 +272,14 @@ pub fn why(ws: &Workspace, name: &str) -> Result<Reasons> {
         }
     }
     if why.is_empty() {
-        let known = nodes.values().flat_map(|node| &node.names).map(String::as_str);
+        let known = nodes
+            .values()
+            .flat_map(|node| &node.names)
+            .map(String::as_str);
         let error = Error::request(format!("`{name}` is not in this graph"));
-        return Err(error.help("`rbuild graph` lists it all").suggest(name, known));
+        return Err(error
+            .help("`rbuild graph` lists it all")
+            .suggest(name, known));
     }
     Ok(Reasons { why })
 }
@@ -214,21 +292,29 @@ fn losers(ws: &Workspace, plan: &Plan, module: &str) -> Result<Vec<Loser>> {
         let edges = item.dependencies.iter().filter(|(_, at)| *at == id);
         edges.map(|(edge, _)| (&item.package, &edge.requirement))
     });
-    ws.with_chosen(&ws.asked.recipes, LostDependencies::Rebuild.into(), |mut solver, _| {
-        solver.losers(&plan.items[id].package, &Vec::from_iter(asked))
-    })
+    ws.with_chosen(
+        &ws.asked.recipes,
+        LostDependencies::Rebuild.into(),
+        |mut solver, _| solver.losers(&plan.items[id].package, &Vec::from_iter(asked)),
+    )
 }
 
 fn askers(nodes: &Nodes, target: &str) -> Vec<Asker> {
     let mut queue = VecDeque::from_iter(
-        nodes.iter().filter(|(_, node)| node.is_requested).map(|(module, _)| module),
+        nodes
+            .iter()
+            .filter(|(_, node)| node.is_requested)
+            .map(|(module, _)| module),
     );
     let mut reached_from: HashMap<&String, Option<&String>> =
         queue.iter().map(|&requested| (requested, None)).collect();
     let mut reasons = Vec::new();
     while let Some(asker) = queue.pop_front() {
-        for Edge { to, need, requirement } in
-            nodes.get(asker).into_iter().flat_map(|node| &node.edges)
+        for Edge {
+            to,
+            need,
+            requirement,
+        } in nodes.get(asker).into_iter().flat_map(|node| &node.edges)
         {
             if to == target {
                 let way_back = std::iter::successors(Some(asker), |step| reached_from[step]);

@@ -50,7 +50,15 @@ pub struct Sent {
 
 impl JobEntry {
     pub fn new(job: &Job, state: Value, detail: &str) -> Self {
-        let Job { id, name, module, host_group, runs_on, submitted_at, .. } = job.clone();
+        let Job {
+            id,
+            name,
+            module,
+            host_group,
+            runs_on,
+            submitted_at,
+            ..
+        } = job.clone();
         let work = job.work.to_string();
         let nodes = job.size.nodes;
         let log = job.log().display().to_string();
@@ -89,17 +97,25 @@ fn as_entries<S: serde::Serializer>(
     to: S,
 ) -> std::result::Result<S::Ok, S::Error> {
     to.collect_seq(
-        jobs.iter().map(|(job, state)| JobEntry::new(job, json!(state.stage), &state.detail)),
+        jobs.iter()
+            .map(|(job, state)| JobEntry::new(job, json!(state.stage), &state.detail)),
     )
 }
 
 /// The group whose tree it works on, and where it runs if that is another.
 pub fn hosts(job: &Job) -> String {
     let group = job.host_group.as_deref().unwrap_or("-");
-    let elsewhere =
-        job.runs_on.as_ref().filter(|name| ***name != *group).map(|name| format!(" (on {name})"));
+    let elsewhere = job
+        .runs_on
+        .as_ref()
+        .filter(|name| ***name != *group)
+        .map(|name| format!(" (on {name})"));
     let nodes = (job.size.nodes > 1).then(|| format!(" ({} nodes)", job.size.nodes));
-    format!("{group}{}{}", elsewhere.unwrap_or_default(), nodes.unwrap_or_default())
+    format!(
+        "{group}{}{}",
+        elsewhere.unwrap_or_default(),
+        nodes.unwrap_or_default()
+    )
 }
 
 impl Answer for Jobs {
@@ -118,7 +134,11 @@ impl Answer for Jobs {
                 detail.clone(),
             ]
         });
-        table(&["job", "work", "module", "host group", "state", ""], rows, 0..1);
+        table(
+            &["job", "work", "module", "host group", "state", ""],
+            rows,
+            0..1,
+        );
         if let Some(job) = self.failures().find(|job| job.log().exists()) {
             let name = job.id.as_deref().unwrap_or(&job.module);
             print_aside(format!("help: `rbuild job log {name}` shows what happened"));
@@ -132,8 +152,10 @@ impl Answer for Jobs {
 
 impl Jobs {
     fn failures(&self) -> impl Iterator<Item = &Job> {
-        let failed =
-            self.jobs.iter().filter(|(_, state)| self.have_ended && state.stage != JobPhase::Done);
+        let failed = self
+            .jobs
+            .iter()
+            .filter(|(_, state)| self.have_ended && state.stage != JobPhase::Done);
         failed.map(|(job, _)| job)
     }
 }
@@ -177,11 +199,22 @@ impl<'a> Queue<'a> {
         let settings = asked.settings(None)?;
         settings.apply_umask();
         stack::select_groups(&asked.host_groups, &settings)?;
-        let queue = Self { asked, at_start: read(asked, &settings)?, settings, words };
-        let known = queue.at_start.jobs.iter().map(|(job, _)| job).filter(|job| queue.selects(job));
+        let queue = Self {
+            asked,
+            at_start: read(asked, &settings)?,
+            settings,
+            words,
+        };
+        let known = queue
+            .at_start
+            .jobs
+            .iter()
+            .map(|(job, _)| job)
+            .filter(|job| queue.selects(job));
         let known: Vec<&Job> = known.collect();
-        if let Some(unknown) =
-            words.iter().find(|word| !known.iter().any(|job| is_called(job, word)))
+        if let Some(unknown) = words
+            .iter()
+            .find(|word| !known.iter().any(|job| is_called(job, word)))
         {
             return Err(Error::request(format!("there is no job for `{unknown}`"))
                 .help("`rbuild job status` lists them"));
@@ -262,9 +295,13 @@ impl<'a> Queue<'a> {
                 || !self.words.is_empty()
                 || Some(files::parent(&job.path)) == last
         });
-        let mut seen: HashMap<String, JobPhase> =
-            awaited.map(|(job, state)| (job.name.clone(), state.stage)).collect();
-        while seen.values().any(|stage| stage.is_in_queue() && stage.is_promising()) {
+        let mut seen: HashMap<String, JobPhase> = awaited
+            .map(|(job, state)| (job.name.clone(), state.stage))
+            .collect();
+        while seen
+            .values()
+            .any(|stage| stage.is_in_queue() && stage.is_promising())
+        {
             let ledger = later.insert(self.read_later(started)?);
             seen.retain(|name, _| ledger.jobs.iter().any(|(job, _)| job.name == *name));
             for (job, state) in &ledger.jobs {
@@ -283,7 +320,12 @@ impl<'a> Queue<'a> {
             }
         }
         let all = &later.as_ref().unwrap_or(&self.at_start).jobs;
-        Ok(self.listed(all.iter().filter(|(job, _)| seen.contains_key(&job.name)).collect(), true))
+        Ok(self.listed(
+            all.iter()
+                .filter(|(job, _)| seen.contains_key(&job.name))
+                .collect(),
+            true,
+        ))
     }
 
     pub fn log(&self, follow: bool) -> Result<LogFile> {
@@ -304,7 +346,10 @@ impl<'a> Queue<'a> {
                     .help("give a job's number"));
             }
         };
-        let file = LogFile { module: job.module.clone(), log: job.log().display().to_string() };
+        let file = LogFile {
+            module: job.module.clone(),
+            log: job.log().display().to_string(),
+        };
         if self.asked.printer.is_json {
             return Ok(file);
         }
@@ -344,9 +389,18 @@ impl<'a> Queue<'a> {
             .try_for_each(|submission| files::remove(submission))?;
         print_aside(format!(
             "{} {}",
-            if self.asked.dry_run { "would remove" } else { "removed" },
+            if self.asked.dry_run {
+                "would remove"
+            } else {
+                "removed"
+            },
             count(finished.len(), "submission")
         ));
-        Ok(Removed { removed: finished.iter().map(|path| path.display().to_string()).collect() })
+        Ok(Removed {
+            removed: finished
+                .iter()
+                .map(|path| path.display().to_string())
+                .collect(),
+        })
     }
 }

@@ -69,13 +69,22 @@ impl Changes {
     fn add(&mut self, ws: &Workspace, action: Action) {
         let (verb, past, subject) = match &action {
             Action::Uninstall { module, .. } => ("uninstall", "uninstalled", module.clone()),
-            Action::Rollback { module, installed_at } => {
+            Action::Rollback {
+                module,
+                installed_at,
+            } => {
                 let target = installed_at.as_deref().unwrap_or("another tool");
-                ("rollback", "rolled back", format!("{module} to the install of {target}"))
+                (
+                    "rollback",
+                    "rolled back",
+                    format!("{module} to the install of {target}"),
+                )
             }
-            Action::Remove { kind, name, bytes } => {
-                ("remove", "removed", format!("{kind} {name} ({})", HumanBytes(*bytes)))
-            }
+            Action::Remove { kind, name, bytes } => (
+                "remove",
+                "removed",
+                format!("{kind} {name} ({})", HumanBytes(*bytes)),
+            ),
         };
         let (status, told) = match ws.asked.dry_run {
             true => ("planned", format!("would {verb} {subject}")),
@@ -118,9 +127,11 @@ pub fn uninstall(ws: &Workspace, names: &[String], with_dependents: bool) -> Res
         }
         let asked = Vec::from_iter(asked);
         let order = lifecycle::removal_order(&ws.tree, &asked, with_dependents)?;
-        remove_all(ws, &order, &announce_wait, changes, |module, kept| Action::Uninstall {
-            module: module.to_string(),
-            kept,
+        remove_all(ws, &order, &announce_wait, changes, |module, kept| {
+            Action::Uninstall {
+                module: module.to_string(),
+                kept,
+            }
         });
         Ok(())
     })
@@ -185,7 +196,11 @@ pub fn clean(ws: &Workspace, selection: Selection) -> Result<Changes> {
     let takes_all = selection.generations && selection.unused && selection.downloads;
     changing_modules(ws, |changes| {
         let all = lifecycle::find_clutter(&ws.tree, &ws.settings, selection)?;
-        let unused = if selection.unused { lifecycle::find_unused(&ws.tree)? } else { Vec::new() };
+        let unused = if selection.unused {
+            lifecycle::find_unused(&ws.tree)?
+        } else {
+            Vec::new()
+        };
         if all.is_empty() && unused.is_empty() {
             ws.asked.printer.remark(match takes_all {
                 true => "nothing to clean",
@@ -204,13 +219,21 @@ pub fn clean(ws: &Workspace, selection: Selection) -> Result<Changes> {
             }
         }
         let sizes = HashMap::<_, _>::from_iter(
-            unused.iter().map(|module| (module, files::size(&ws.tree.prefix(module)))),
+            unused
+                .iter()
+                .map(|module| (module, files::size(&ws.tree.prefix(module)))),
         );
-        remove_all(ws, &unused, &lifecycle::refuse_to_wait, changes, |module, _| Action::Remove {
-            kind: "unused",
-            name: module.to_string(),
-            bytes: sizes[module],
-        });
+        remove_all(
+            ws,
+            &unused,
+            &lifecycle::refuse_to_wait,
+            changes,
+            |module, _| Action::Remove {
+                kind: "unused",
+                name: module.to_string(),
+                bytes: sizes[module],
+            },
+        );
         Ok(())
     })
 }

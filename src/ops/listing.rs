@@ -51,17 +51,35 @@ struct Facts {
 
 impl Answer for Installs {
     fn print_text(&self, _: Verbosity) {
-        let width = self.installs.iter().map(|install| install.module.len()).max().unwrap_or(0);
-        for Install { module, state, detail, built_by, facts, .. } in &self.installs {
-            let size =
-                facts.as_ref().map(|facts| HumanBytes(facts.bytes).to_string()).unwrap_or_default();
+        let width = self
+            .installs
+            .iter()
+            .map(|install| install.module.len())
+            .max()
+            .unwrap_or(0);
+        for Install {
+            module,
+            state,
+            detail,
+            built_by,
+            facts,
+            ..
+        } in &self.installs
+        {
+            let size = facts
+                .as_ref()
+                .map(|facts| HumanBytes(facts.bytes).to_string())
+                .unwrap_or_default();
             let rung = facts.as_ref().and_then(|facts| facts.ladder.as_ref()?.rung);
             let mut notes = Vec::from_iter(rung.map(|rung| format!("reached \"{rung}\"")));
             notes.extend((built_by != "rbuild").then(|| format!("built by {built_by}")));
             notes.extend((!detail.is_empty()).then(|| detail.clone()));
             print(
-                format!("{module:<width$}  {size:>10}  {state:<11}  {}", notes.join("; "))
-                    .trim_end(),
+                format!(
+                    "{module:<width$}  {size:>10}  {state:<11}  {}",
+                    notes.join("; ")
+                )
+                .trim_end(),
             );
         }
         if self.installs.is_empty() {
@@ -97,7 +115,9 @@ pub fn list(ws: &Workspace, pattern: Option<&str>) -> Result<Installs> {
                 });
             }
             Ok(_) => {}
-            Err(Error { message: detail, .. }) => {
+            Err(Error {
+                message: detail, ..
+            }) => {
                 installs.push(Install {
                     module: module.to_string(),
                     state: "unreadable",
@@ -114,17 +134,32 @@ pub fn list(ws: &Workspace, pattern: Option<&str>) -> Result<Installs> {
     for (module, all) in ws.tree.all_modules() {
         let other = all.iter().find(|linked| linked.text.writer != "rbuild");
         let is_new = is_listed(&module) && !listed.contains(&module.to_string());
-        installs.extend(other.filter(|_| is_new).map(|other| describe_other(&module, other)));
+        installs.extend(
+            other
+                .filter(|_| is_new)
+                .map(|other| describe_other(&module, other)),
+        );
     }
     installs.sort_by_cached_key(|install| install.module.to_lowercase());
-    Ok(Installs { installs, tree: ws.settings.installpath.clone() })
+    Ok(Installs {
+        installs,
+        tree: ws.settings.installpath.clone(),
+    })
 }
 
 pub(super) fn stale_modules(ws: &Workspace) -> Result<Vec<ModuleName>> {
-    let is_stale =
-        |install: &Install| install.facts.as_ref().is_some_and(|facts| !facts.stale.is_empty());
+    let is_stale = |install: &Install| {
+        install
+            .facts
+            .as_ref()
+            .is_some_and(|facts| !facts.stale.is_empty())
+    };
     let stale = HashSet::<_>::from_iter(
-        list(ws, None)?.installs.into_iter().filter(is_stale).map(|install| install.module),
+        list(ws, None)?
+            .installs
+            .into_iter()
+            .filter(is_stale)
+            .map(|install| install.module),
     );
     Ok(ws
         .tree
@@ -155,10 +190,17 @@ pub fn for_users(
 ) -> Result<SoftwareList> {
     let works = |install: &Install| !["broken", "unreadable", "held"].contains(&install.state);
     let working = HashSet::<_>::from_iter(
-        list(ws, pattern)?.installs.into_iter().filter(works).map(|install| install.module),
+        list(ws, pattern)?
+            .installs
+            .into_iter()
+            .filter(works)
+            .map(|install| install.module),
     );
     let software = software::entries(&ws.tree, |module| working.contains(&module.to_string()));
-    Ok(SoftwareList { text: software::render(&software, format)?, software })
+    Ok(SoftwareList {
+        text: software::render(&software, format)?,
+        software,
+    })
 }
 
 /// Halves a set that cannot be planned, until each install that is at fault stands alone.
@@ -179,8 +221,11 @@ fn add_installs(ws: &Workspace, modules: &[ModuleName], catalog: &Catalog, all: 
             );
         }
         (Err(error), [only]) => {
-            let detail =
-                error.details.first().unwrap_or(&error.message).trim_end_matches([':', ' ']);
+            let detail = error
+                .details
+                .first()
+                .unwrap_or(&error.message)
+                .trim_end_matches([':', ' ']);
             let receipt = ws.tree.receipt(only).ok().flatten();
             let detail = format!("{detail}; see `rbuild verify {only}`");
             all.extend(receipt.map(|receipt| Install {
@@ -197,15 +242,19 @@ fn add_installs(ws: &Workspace, modules: &[ModuleName], catalog: &Catalog, all: 
 
 fn describe(tree: &Tree, receipt: &Receipt, stale: &[String]) -> Install {
     let module = receipt.spec.module_name();
-    let failed = receipt.verifications.iter().find(|later| later.failure.is_some());
+    let failed = receipt
+        .verifications
+        .iter()
+        .find(|later| later.failure.is_some());
     let (state, detail) = match (tree.lost_dependencies(receipt).next(), failed) {
         _ if publish::is_locked(tree, &module) => {
             ("busy", "another rbuild is working on it".into())
         }
         (Some(dependency), _) => ("broken", format!("its dependency {dependency} is gone")),
-        _ if !tree.is_published(receipt) => {
-            ("interrupted", "build it again, or run `rbuild clean`".into())
-        }
+        _ if !tree.is_published(receipt) => (
+            "interrupted",
+            "build it again, or run `rbuild clean`".into(),
+        ),
         (_, Some(failed)) => ("broken", outcome::verified(failed)),
         _ if !stale.is_empty() => ("stale", format!("changed: {}", stale.join(", "))),
         _ => ("ok", String::new()),
@@ -225,9 +274,18 @@ fn describe(tree: &Tree, receipt: &Receipt, stale: &[String]) -> Install {
         .spec
         .hand_over
         .as_ref()
-        .map_or("rbuild".into(), |hand_over| format!("{}, for rbuild", hand_over.tool));
+        .map_or("rbuild".into(), |hand_over| {
+            format!("{}, for rbuild", hand_over.tool)
+        });
     let loads = receipt.run_modules().map(ToString::to_string).collect();
-    Install { module: module.to_string(), state, detail, built_by, loads, facts: Some(facts) }
+    Install {
+        module: module.to_string(),
+        state,
+        detail,
+        built_by,
+        loads,
+        facts: Some(facts),
+    }
 }
 
 /// With no receipt, only its module and its folder can be looked at.

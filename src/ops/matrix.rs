@@ -32,9 +32,14 @@ impl Matrix {
     pub fn add(&mut self, asked: &Invocation, takes_all_groups: bool) -> Result<()> {
         let cells = cells(asked, takes_all_groups)?;
         let locked_stack = asked.stack.as_ref().filter(|_| asked.locked);
-        let locks = locked_stack.map(|file| lock::read(&lock::path_for(file))).transpose()?;
+        let locks = locked_stack
+            .map(|file| lock::read(&lock::path_for(file)))
+            .transpose()?;
         for (cell, recipes) in cells {
-            let mut for_cell = Invocation { recipes, ..asked.clone() };
+            let mut for_cell = Invocation {
+                recipes,
+                ..asked.clone()
+            };
             if let Some(variant) = &cell.variant {
                 for_cell.variants =
                     [variant.to_lowercase().parse().map_err(Error::request)?].into();
@@ -57,15 +62,23 @@ impl Matrix {
             }
             let locked = locks.as_ref().map(|all| {
                 let absent = || lock::has_drifted(vec![format!("the cell `{cell}` is not locked")]);
-                all.iter().find(|locked| locked.cell == cell).cloned().ok_or_else(absent)
+                all.iter()
+                    .find(|locked| locked.cell == cell)
+                    .cloned()
+                    .ok_or_else(absent)
             });
-            self.workspaces.push(Workspace::new(for_cell, cell, locked.transpose()?)?);
+            self.workspaces
+                .push(Workspace::new(for_cell, cell, locked.transpose()?)?);
         }
         Ok(())
     }
 
     pub fn skip(&mut self, cell: &Cell, why: String) {
-        let name = cell.host_group.as_ref().map(Name::to_string).unwrap_or_default();
+        let name = cell
+            .host_group
+            .as_ref()
+            .map(Name::to_string)
+            .unwrap_or_default();
         if !self.skipped.contains_key(&name) {
             print_aside(format!("warning: the host group {name} is skipped: {why}"));
             self.skipped.insert(name, why);
@@ -77,17 +90,32 @@ impl Matrix {
 fn cells(asked: &Invocation, takes_all_groups: bool) -> Result<Vec<(Cell, Vec<PathBuf>)>> {
     let site = asked.settings(None)?;
     let groups = stack::select_groups(&asked.host_groups, &site)?;
-    let on = |host_group| (Cell { host_group, ..Cell::default() }, asked.recipes.clone());
+    let on = |host_group| {
+        (
+            Cell {
+                host_group,
+                ..Cell::default()
+            },
+            asked.recipes.clone(),
+        )
+    };
     match &asked.stack {
         Some(_) if !asked.recipes.is_empty() => {
             Err(Error::request("name either recipes or a stack"))
         }
         Some(file) => {
-            let Stack { mut cells, warnings } = Stack::read(file, &site)?;
-            warnings.iter().for_each(|warning| print_aside(format!("warning: {warning}")));
+            let Stack {
+                mut cells,
+                warnings,
+            } = Stack::read(file, &site)?;
+            warnings
+                .iter()
+                .for_each(|warning| print_aside(format!("warning: {warning}")));
             cells.retain(|(cell, _)| cell.host_group.iter().all(|name| groups.contains(name)));
             let none = || Error::request("the stack has nothing for those host groups");
-            Some(cells).filter(|cells| !cells.is_empty()).ok_or_else(none)
+            Some(cells)
+                .filter(|cells| !cells.is_empty())
+                .ok_or_else(none)
         }
         None if asked.locked => Err(Error::request("--locked needs a --stack")),
         None if groups.is_empty() || (asked.host_groups.is_empty() && !takes_all_groups) => {

@@ -45,21 +45,26 @@ impl Answer for Converted {
 
 pub fn convert(mut ws: Workspace, output: Option<&Path>) -> Result<Converted> {
     if ws.asked.recipes.len() > 1 && output.is_none() && !ws.asked.printer.is_json {
-        return Err(Error::request("several recipes cannot share standard output")
-            .help("name a folder with --output"));
+        return Err(
+            Error::request("several recipes cannot share standard output")
+                .help("name a folder with --output"),
+        );
     }
     // The site's overrides go on applying to the converted recipe.
     ws.settings.overrides.clear();
     ws.settings.hand_over = false;
     ws.asked.variants.clear();
-    let converted =
-        ws.with_chosen(&ws.asked.recipes, LostDependencies::Rebuild.into(), |solver, chosen| {
+    let converted = ws.with_chosen(
+        &ws.asked.recipes,
+        LostDependencies::Rebuild.into(),
+        |solver, chosen| {
             let convert = |Chosen { recipe, .. }| {
                 let text = rbuild_easybuild::convert(&recipe, &solver.catalog.site)?;
                 let ModuleName { name, version } = recipe.plain.module_name();
                 let path = output.map(|folder| folder.join(format!("{name}-{version}.toml")));
-                if let Some(path) =
-                    path.as_ref().filter(|path| files::is_present(path) && !ws.asked.force)
+                if let Some(path) = path
+                    .as_ref()
+                    .filter(|path| files::is_present(path) && !ws.asked.force)
                 {
                     return Err(Error::request(format!("{} exists", path.display()))
                         .help("--force replaces it"));
@@ -67,23 +72,33 @@ pub fn convert(mut ws: Workspace, output: Option<&Path>) -> Result<Converted> {
                 Ok((recipe, text, path))
             };
             chosen.into_iter().map(convert).collect::<Result<Vec<_>>>()
-        })?;
+        },
+    )?;
     let mut recipes = Vec::new();
     for (recipe, toml, path) in converted {
         if let Some(path) = path.as_ref().filter(|_| !ws.asked.dry_run) {
             files::write_atomically(path, &toml)?;
             for patch in recipe.plain.parts().flat_map(|part| &part.patches) {
                 let copy = path.with_file_name(&*patch.file);
-                let bytes =
-                    recipe.origin.sibling(&patch.file).filter(|_| !files::is_present(&copy));
+                let bytes = recipe
+                    .origin
+                    .sibling(&patch.file)
+                    .filter(|_| !files::is_present(&copy));
                 bytes.map_or(Ok(()), |bytes| files::write_atomically(&copy, bytes))?;
             }
             ws.asked.printer.remark(format!("wrote {}", path.display()));
         }
         let path = path.map(|path| path.display().to_string());
-        recipes.push(Conversion { file: recipe.origin.file_name(), toml, path });
+        recipes.push(Conversion {
+            file: recipe.origin.file_name(),
+            toml,
+            path,
+        });
     }
-    Ok(Converted { recipes, is_written: output.is_some() && !ws.asked.dry_run })
+    Ok(Converted {
+        recipes,
+        is_written: output.is_some() && !ws.asked.dry_run,
+    })
 }
 
 #[derive(Serialize)]
@@ -95,12 +110,23 @@ pub struct Covered {
 
 pub fn coverage(mut ws: Workspace, folders: &[PathBuf]) -> Result<Covered> {
     ws.settings.hand_over = false;
-    ws.settings.robot_paths.splice(0..0, folders.iter().filter(|path| path.is_dir()).cloned());
-    let folders = if folders.is_empty() { &ws.settings.robot_paths } else { folders };
-    let origins: Vec<_> =
-        folders.iter().flat_map(|folder| Catalog::list(folder, ws.asked.abilities)).collect();
+    ws.settings
+        .robot_paths
+        .splice(0..0, folders.iter().filter(|path| path.is_dir()).cloned());
+    let folders = if folders.is_empty() {
+        &ws.settings.robot_paths
+    } else {
+        folders
+    };
+    let origins: Vec<_> = folders
+        .iter()
+        .flat_map(|folder| Catalog::list(folder, ws.asked.abilities))
+        .collect();
     if let Some(absent) = folders.iter().find(|folder| !folder.exists()) {
-        return Err(Error::request(format!("there is no folder {}", absent.display())));
+        return Err(Error::request(format!(
+            "there is no folder {}",
+            absent.display()
+        )));
     } else if origins.is_empty() {
         return Err(
             Error::request("there is no recipe to look at").help("name a folder of easyconfigs")
@@ -115,7 +141,11 @@ pub fn coverage(mut ws: Workspace, folders: &[PathBuf]) -> Result<Covered> {
 impl Answer for Covered {
     fn print_text(&self, verbosity: Verbosity) {
         let Self { coverage, proofs } = self;
-        let most = if verbosity == Verbosity::Verbose { usize::MAX } else { SHOWN };
+        let most = if verbosity == Verbosity::Verbose {
+            usize::MAX
+        } else {
+            SHOWN
+        };
         let list = |title: &str, lines: Vec<String>| {
             if !lines.is_empty() {
                 print(format!("\n{title}"));
@@ -141,20 +171,26 @@ impl Answer for Covered {
         ));
         print("         (that says nothing of whether they have been built)");
 
-        let unreadable = coverage.unreadable.iter().map(|Unreadable { file, error }| {
-            let line = error
-                .location
-                .as_ref()
-                .map(|at| format!(":{}", at.position().0))
-                .unwrap_or_default();
-            format!("  {file}{line}: {}", error.message)
-        });
+        let unreadable = coverage
+            .unreadable
+            .iter()
+            .map(|Unreadable { file, error }| {
+                let line = error
+                    .location
+                    .as_ref()
+                    .map(|at| format!(":{}", at.position().0))
+                    .unwrap_or_default();
+                format!("  {file}{line}: {}", error.message)
+            });
         list("These do not load:", unreadable.collect());
         let mut unresolved = Vec::from_iter(&coverage.unresolved);
         unresolved.sort_by_key(|(_, recipes)| std::cmp::Reverse(**recipes));
         list(
             "holds up  no recipe or module for (see --robot-paths)",
-            unresolved.iter().map(|(what, recipes)| format!("{recipes:>8}  {what}")).collect(),
+            unresolved
+                .iter()
+                .map(|(what, recipes)| format!("{recipes:>8}  {what}"))
+                .collect(),
         );
         let unlocks = coverage.unlocks.iter().map(|unlock| {
             format!(
@@ -162,17 +198,31 @@ impl Answer for Covered {
                 unlock.used_by, unlock.holds_up, unlock.buildable_after, unlock.lacks
             )
         });
-        list("used by  holds up  then buildable  rbuild lacks", unlocks.collect());
+        list(
+            "used by  holds up  then buildable  rbuild lacks",
+            unlocks.collect(),
+        );
 
         for (proof, how) in [
-            (Proof::Built, "built a real package, and were compared with EasyBuild's"),
-            (Proof::Compared, "were only compared with EasyBuild's, on skeleton sources"),
+            (
+                Proof::Built,
+                "built a real package, and were compared with EasyBuild's",
+            ),
+            (
+                Proof::Compared,
+                "were only compared with EasyBuild's, on skeleton sources",
+            ),
         ] {
             let names = Vec::from_iter(
-                proofs.iter().filter(|(_, level)| **level == proof).map(|(name, _)| &**name),
+                proofs
+                    .iter()
+                    .filter(|(_, level)| **level == proof)
+                    .map(|(name, _)| &**name),
             );
             print(format!("\n{} easyblocks {how}:", names.len()));
-            names.chunks(NAMES_IN_A_LINE).for_each(|line| print(format!("  {}", line.join(" "))));
+            names
+                .chunks(NAMES_IN_A_LINE)
+                .for_each(|line| print(format!("  {}", line.join(" "))));
         }
     }
 }

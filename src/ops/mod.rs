@@ -83,10 +83,17 @@ impl Invocation {
     /// Under `--from-pr` or `--from-commit`, those easyconfigs go before all others. With no recipe
     /// named, they are all built.
     pub fn with_proposed_recipes(mut self) -> Result<Self> {
-        let settings =
-            self.layer.easybuild_options.as_ref().map(|_| self.settings(None)).transpose()?;
-        let Some(folder) =
-            settings.as_ref().map(rbuild_easybuild::fetch_proposed).transpose()?.flatten()
+        let settings = self
+            .layer
+            .easybuild_options
+            .as_ref()
+            .map(|_| self.settings(None))
+            .transpose()?;
+        let Some(folder) = settings
+            .as_ref()
+            .map(rbuild_easybuild::fetch_proposed)
+            .transpose()?
+            .flatten()
         else {
             return Ok(self);
         };
@@ -95,7 +102,11 @@ impl Invocation {
         }
         for recipe in &mut self.recipes {
             let proposed = folder.join(recipe.file_name().unwrap_or_default());
-            *recipe = if proposed.is_file() { proposed } else { recipe.clone() };
+            *recipe = if proposed.is_file() {
+                proposed
+            } else {
+                recipe.clone()
+            };
         }
         self.first_robot_paths.insert(0, folder);
         Ok(self)
@@ -103,7 +114,12 @@ impl Invocation {
 
     pub fn settings(&self, group: Option<&Name>) -> Result<Settings> {
         let mut settings = Settings::load(self.layer.clone(), group)?;
-        settings.robot_paths.splice(0..0, self.first_robot_paths.iter().cloned());
-        Ok(Settings { hides_requests: self.hides_requests, ..settings })
+        settings
+            .robot_paths
+            .splice(0..0, self.first_robot_paths.iter().cloned());
+        Ok(Settings {
+            hides_requests: self.hides_requests,
+            ..settings
+        })
     }
 }

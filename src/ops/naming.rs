@@ -22,11 +22,18 @@ pub fn module_named(
             .with_chosen(&[text.into()], LostDependencies::Rebuild.into(), module)?
             .filter(fits));
     }
-    let (name, version) =
-        text.split_once(['/', '@']).map_or((text, None), |(name, version)| (name, Some(version)));
-    let Ok(name) = name.parse() else { return Ok(None) };
-    let known: std::collections::BTreeSet<_> =
-        ws.tree.traces(&name).into_iter().chain(ws.tree.unfinished_builds(&name)).collect();
+    let (name, version) = text
+        .split_once(['/', '@'])
+        .map_or((text, None), |(name, version)| (name, Some(version)));
+    let Ok(name) = name.parse() else {
+        return Ok(None);
+    };
+    let known: std::collections::BTreeSet<_> = ws
+        .tree
+        .traces(&name)
+        .into_iter()
+        .chain(ws.tree.unfinished_builds(&name))
+        .collect();
     let mut found: Vec<_> = known
         .into_iter()
         .filter(|module| version.is_none_or(|version| *module.version == *version) && fits(module))
@@ -41,7 +48,9 @@ pub fn module_named(
 
 /// An install that cannot be read counts, so that its fault gets reported.
 pub fn installed_module(ws: &Workspace, text: &str) -> Result<Option<ModuleName>> {
-    module_named(ws, text, &|module| !matches!(ws.tree.receipt(module), Ok(None)))
+    module_named(ws, text, &|module| {
+        !matches!(ws.tree.receipt(module), Ok(None))
+    })
 }
 
 /// One whose removal was interrupted counts too.
@@ -78,7 +87,10 @@ pub fn matching(ws: &Workspace, pattern: &str) -> Result<Vec<ModuleName>> {
         .map_err(|cause| Error::request(format!("`{pattern}` is no pattern: {cause}")))?;
     let inventory = Inventory::read(&ws.tree)?;
     let all = inventory.modules().chain(inventory.others().keys());
-    let found = Vec::from_iter(all.filter(|module| glob.selects(&module.to_string())).cloned());
+    let found = Vec::from_iter(
+        all.filter(|module| glob.selects(&module.to_string()))
+            .cloned(),
+    );
     if found.is_empty() {
         let error = Error::request(format!(
             "no install in {} matches `{pattern}`",

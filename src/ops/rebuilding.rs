@@ -43,7 +43,10 @@ fn stale(ws: &Workspace) -> Result<Vec<ModuleName>> {
         return listing::stale_modules(ws);
     }
     let plain = Workspace::new(
-        Invocation { extent: Extent::Named, ..ws.asked.clone() },
+        Invocation {
+            extent: Extent::Named,
+            ..ws.asked.clone()
+        },
         ws.cell.clone(),
         None,
     )?;
@@ -82,35 +85,59 @@ impl TakenAlong {
         let inventory = Inventory::read(&ws.tree)?;
         let scratch = files::scratch()?;
         let is_stale_only = ws.asked.extent == Extent::Stale;
-        let stale = if is_stale_only { stale(ws)? } else { Vec::new() };
-        ws.with_chosen(&ws.asked.recipes, LostDependencies::Rebuild.into(), |mut solver, named| {
-            let modules = Vec::from_iter(named.iter().map(|chosen| chosen.spec.module_name()));
-            let mut recipes = Vec::new();
-            let mut pins = Pins::new();
-            for module in above(ws, &inventory, if is_stale_only { stale } else { modules.clone() })
-            {
-                let receipt = inventory.receipt(&module);
-                let found = match modules.iter().position(|listed| *listed == module) {
-                    Some(_) if !is_stale_only => continue,
-                    Some(at) => Some(named[at].clone()),
-                    None => recipe_of(ws, &mut solver, &module, receipt, scratch.path())
-                        .map_err(|error| error.about(&module))?,
-                };
-                if found.is_none() {
-                    print_aside(format!("warning: no recipe gives {module}, so it stays as it is"));
+        let stale = if is_stale_only {
+            stale(ws)?
+        } else {
+            Vec::new()
+        };
+        ws.with_chosen(
+            &ws.asked.recipes,
+            LostDependencies::Rebuild.into(),
+            |mut solver, named| {
+                let modules = Vec::from_iter(named.iter().map(|chosen| chosen.spec.module_name()));
+                let mut recipes = Vec::new();
+                let mut pins = Pins::new();
+                for module in above(
+                    ws,
+                    &inventory,
+                    if is_stale_only {
+                        stale
+                    } else {
+                        modules.clone()
+                    },
+                ) {
+                    let receipt = inventory.receipt(&module);
+                    let found = match modules.iter().position(|listed| *listed == module) {
+                        Some(_) if !is_stale_only => continue,
+                        Some(at) => Some(named[at].clone()),
+                        None => recipe_of(ws, &mut solver, &module, receipt, scratch.path())
+                            .map_err(|error| error.about(&module))?,
+                    };
+                    if found.is_none() {
+                        print_aside(format!(
+                            "warning: no recipe gives {module}, so it stays as it is"
+                        ));
+                    }
+                    recipes.extend(found);
+                    let links = receipt.iter().flat_map(|receipt| {
+                        receipt
+                            .dependencies
+                            .iter()
+                            .chain(&receipt.build_dependencies)
+                    });
+                    let label = |link: &rbuild_model::receipt::Link| match &link.target {
+                        rbuild_model::receipt::Target::Module(module) => module.to_string(),
+                        rbuild_model::receipt::Target::External(external) => external.label(),
+                    };
+                    pins.insert(module.to_string(), links.map(label).collect());
                 }
-                recipes.extend(found);
-                let links = receipt.iter().flat_map(|receipt| {
-                    receipt.dependencies.iter().chain(&receipt.build_dependencies)
-                });
-                let label = |link: &rbuild_model::receipt::Link| match &link.target {
-                    rbuild_model::receipt::Target::Module(module) => module.to_string(),
-                    rbuild_model::receipt::Target::External(external) => external.label(),
-                };
-                pins.insert(module.to_string(), links.map(label).collect());
-            }
-            Ok(Self { recipes, pins, scratch })
-        })
+                Ok(Self {
+                    recipes,
+                    pins,
+                    scratch,
+                })
+            },
+        )
     }
 }
 
@@ -129,7 +156,9 @@ fn recipe_of(
     if let Some((spec, recipe)) = found {
         return Ok(Some(Chosen { recipe, spec }));
     }
-    let Some(file) = copy_kept_recipe(ws, module, receipt, scratch)? else { return Ok(None) };
+    let Some(file) = copy_kept_recipe(ws, module, receipt, scratch)? else {
+        return Ok(None);
+    };
     let (variants, carried, toolchain) = match receipt.map(|receipt| &receipt.spec) {
         Some(spec) => (
             spec.variants.iter().cloned().collect(),
@@ -139,11 +168,19 @@ fn recipe_of(
         None => Default::default(),
     };
     // Its toolchain may have been the site's default at the time.
-    for tweak in [Tweak::default(), Tweak { toolchain, ..Tweak::default() }] {
+    for tweak in [
+        Tweak::default(),
+        Tweak {
+            toolchain,
+            ..Tweak::default()
+        },
+    ] {
         let recipe = solver.catalog.load(&Origin::File(file.clone()), &tweak)?;
         let spec = solver.vary(&recipe, &carried, &variants)?;
         if spec.module_name() == *module {
-            receipt.iter().try_for_each(|receipt| link_sources(receipt, files::parent(&file)))?;
+            receipt
+                .iter()
+                .try_for_each(|receipt| link_sources(receipt, files::parent(&file)))?;
             return Ok(Some(Chosen { recipe, spec }));
         }
     }
@@ -157,17 +194,29 @@ fn copy_kept_recipe(
     receipt: Option<&Receipt>,
     scratch: &Path,
 ) -> Result<Option<PathBuf>> {
-    let records =
-        ws.tree.prefix(module).join(if receipt.is_some() { RECORDS } else { "easybuild" });
+    let records = ws.tree.prefix(module).join(if receipt.is_some() {
+        RECORDS
+    } else {
+        "easybuild"
+    });
     let folder = scratch.join("recipes").join(module.to_string());
     files::create_folder(&folder)?;
     let mut recipe = None;
     for entry in files::entries(&records) {
         let copy = folder.join(entry.file_name().unwrap_or_default());
         let is_patch = receipt.is_some_and(|receipt| {
-            receipt.spec.patches.iter().any(|patch| entry.ends_with(&patch.file))
+            receipt
+                .spec
+                .patches
+                .iter()
+                .any(|patch| entry.ends_with(&patch.file))
         });
-        if !is_patch && ws.asked.abilities.has_recipe_extension(&entry.to_string_lossy()) {
+        if !is_patch
+            && ws
+                .asked
+                .abilities
+                .has_recipe_extension(&entry.to_string_lossy())
+        {
             files::copy(&entry, recipe.insert(copy))?;
         } else {
             files::link(&copy, &entry)?;
@@ -181,7 +230,10 @@ fn link_sources(receipt: &Receipt, folder: &Path) -> Result<()> {
     let sources = receipt.spec.parts().flat_map(|part| &part.sources);
     for source in sources {
         let name = source.file_name();
-        let used = receipt.sources.iter().find(|used| Path::new(&name).ends_with(&used.file));
+        let used = receipt
+            .sources
+            .iter()
+            .find(|used| Path::new(&name).ends_with(&used.file));
         let unchanged = used.and_then(|used| {
             let path = Path::new(used.path.as_ref()?);
             (files::sha256_of_file(path).ok()? == used.sha256).then_some(path)

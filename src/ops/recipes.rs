@@ -51,16 +51,26 @@ impl Answer for Matches {
 }
 
 pub fn search(ws: &Workspace, pattern: &str) -> Result<Matches> {
-    let regex = RegexBuilder::new(pattern).case_insensitive(true).build().map_err(|cause| {
-        Error::request(format!("`{pattern}` is no regular expression")).details([cause.to_string()])
-    })?;
-    let found = ws.catalog()?.search(&|name| regex.is_match(name)).into_iter();
+    let regex = RegexBuilder::new(pattern)
+        .case_insensitive(true)
+        .build()
+        .map_err(|cause| {
+            Error::request(format!("`{pattern}` is no regular expression"))
+                .details([cause.to_string()])
+        })?;
+    let found = ws
+        .catalog()?
+        .search(&|name| regex.is_match(name))
+        .into_iter();
     let recipes = found.map(|origin| Match {
         file: origin.file_name(),
         path: origin.folder().map(|_| origin.to_string()),
         origin,
     });
-    Ok(Matches { recipes: recipes.collect(), pattern: pattern.into() })
+    Ok(Matches {
+        recipes: recipes.collect(),
+        pattern: pattern.into(),
+    })
 }
 
 #[derive(Serialize)]
@@ -100,34 +110,44 @@ const TOLD: &str = "file description homepage easyblock moduleclass provides fea
 impl Answer for Shown {
     fn print_text(&self, _: Verbosity) {
         let plain = |value: &Value| {
-            value.as_str().map_or_else(|| value.to_string(), |text| text.trim().into())
+            value
+                .as_str()
+                .map_or_else(|| value.to_string(), |text| text.trim().into())
         };
         print(&self.module);
         let all = json!(self);
         for key in TOLD.split(' ') {
             let lines: Vec<String> = match &all[key] {
                 Value::Array(items) => items.iter().map(plain).collect(),
-                Value::Object(table) => {
-                    table.iter().map(|(name, value)| format!("{name} = {value}")).collect()
-                }
+                Value::Object(table) => table
+                    .iter()
+                    .map(|(name, value)| format!("{name} = {value}"))
+                    .collect(),
                 Value::Null => Vec::new(),
                 value => plain(value).lines().map(String::from).collect(),
             };
             for (number, line) in lines.iter().enumerate() {
-                print(format!("  {:<18} {line}", if number == 0 { key } else { "" }));
+                print(format!(
+                    "  {:<18} {line}",
+                    if number == 0 { key } else { "" }
+                ));
             }
         }
     }
 }
 
 pub fn show(ws: &Workspace) -> Result<Vec<Shown>> {
-    ws.with_chosen(&ws.asked.recipes, LostDependencies::Rebuild.into(), |mut solver, all| {
-        let show = |Chosen { recipe, spec }| {
-            let spec = solver.to_build(&spec, &recipe);
-            describe(&mut solver, &Chosen { recipe, spec })
-        };
-        Ok(all.into_iter().map(show).collect())
-    })
+    ws.with_chosen(
+        &ws.asked.recipes,
+        LostDependencies::Rebuild.into(),
+        |mut solver, all| {
+            let show = |Chosen { recipe, spec }| {
+                let spec = solver.to_build(&spec, &recipe);
+                describe(&mut solver, &Chosen { recipe, spec })
+            };
+            Ok(all.into_iter().map(show).collect())
+        },
+    )
 }
 
 /// A recipe whose graph has no solution here can still be shown, with its requirements as written.
@@ -145,7 +165,10 @@ fn describe(solver: &mut Solver, chosen @ Chosen { recipe, spec }: &Chosen) -> S
                 let found = solution
                     .as_ref()
                     .and_then(|solution| solution.chosen_for_request(need, wanted));
-                found.map_or_else(|| format!("{}/{}", wanted.name, wanted.version), Package::label)
+                found.map_or_else(
+                    || format!("{}/{}", wanted.name, wanted.version),
+                    Package::label,
+                )
             }
             _ => named_module(solver, wanted, chosen),
         };
@@ -153,23 +176,36 @@ fn describe(solver: &mut Solver, chosen @ Chosen { recipe, spec }: &Chosen) -> S
         modules.sort();
         modules
     };
-    let sums = spec.parts().flat_map(|part| &part.sources).filter_map(|source| match source {
-        Source::Archive(archive) => Some((archive.local_name().into(), archive.sha256.clone())),
-        Source::Git(_) | Source::Folder(_) => None,
-    });
-    let release =
-        |name: &str, version: &str| Release { name: name.into(), version: version.into() };
-    let own_sources = spec.sources.iter().filter(|source| !source.is_vendored_crate());
+    let sums = spec
+        .parts()
+        .flat_map(|part| &part.sources)
+        .filter_map(|source| match source {
+            Source::Archive(archive) => Some((archive.local_name().into(), archive.sha256.clone())),
+            Source::Git(_) | Source::Folder(_) => None,
+        });
+    let release = |name: &str, version: &str| Release {
+        name: name.into(),
+        version: version.into(),
+    };
+    let own_sources = spec
+        .sources
+        .iter()
+        .filter(|source| !source.is_vendored_crate());
     Shown {
         file: recipe.origin.file_name(),
         name: spec.name.clone(),
         version: spec.version.clone(),
         versionsuffix: spec.versionsuffix.clone(),
-        toolchain: spec.toolchain.as_ref().map_or(release("system", "system"), |toolchain| {
-            release(&toolchain.name, &toolchain.version)
-        }),
+        toolchain: spec
+            .toolchain
+            .as_ref()
+            .map_or(release("system", "system"), |toolchain| {
+                release(&toolchain.name, &toolchain.version)
+            }),
         easyblock: (spec.easyblock != EASYBUILD).then(|| spec.block_label()),
-        module: Address::flat(&spec.module_name()).hidden(spec.module.hidden).name,
+        module: Address::flat(&spec.module_name())
+            .hidden(spec.module.hidden)
+            .name,
         sources: own_sources.map(Source::file_name).collect(),
         extensions: spec
             .extensions
@@ -185,7 +221,11 @@ fn describe(solver: &mut Solver, chosen @ Chosen { recipe, spec }: &Chosen) -> S
         features: spec.features.clone(),
         variants: recipe.variant_names().cloned().collect(),
         sha256: sums.collect(),
-        patches: spec.patches.iter().map(|patch| patch.file.clone()).collect(),
+        patches: spec
+            .patches
+            .iter()
+            .map(|patch| patch.file.clone())
+            .collect(),
         options: Bindings::default().value(&spec.options),
     }
 }
@@ -209,7 +249,14 @@ fn named_module(
         .ok()
         .flatten()
         .map_or_else(sought, Package::label);
-    let is_hidden =
-        wanted.hidden || solver.settings.hidden_names().any(|name| *name == wanted.name);
-    if is_hidden { name.replacen('/', "/.", 1) } else { name }
+    let is_hidden = wanted.hidden
+        || solver
+            .settings
+            .hidden_names()
+            .any(|name| *name == wanted.name);
+    if is_hidden {
+        name.replacen('/', "/.", 1)
+    } else {
+        name
+    }
 }

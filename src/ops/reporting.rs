@@ -36,7 +36,9 @@ pub fn report(asked: &Invocation, format: ReportFormat, output: Option<&Path>) -
     matrix.add(asked, true)?;
     let is_whole = asked.recipes.is_empty() && asked.stack.is_none();
     if is_whole && asked.host_groups.is_empty() && !site.host_groups.is_empty() {
-        matrix.workspaces.insert(0, Workspace::new(asked.clone(), Default::default(), None)?);
+        matrix
+            .workspaces
+            .insert(0, Workspace::new(asked.clone(), Default::default(), None)?);
     }
     let ledger = Ledger::read(&site)
         .inspect_err(|error| print_aside(format!("warning: jobs are left out: {}", error.message)));
@@ -53,8 +55,10 @@ pub fn report(asked: &Invocation, format: ReportFormat, output: Option<&Path>) -
         report.add(&ws.settings, &ws.tree, plan.transpose()?.as_ref(), &jobs)?;
     }
     if report.rows.is_empty() && (format != ReportFormat::Sbom || report.others.is_empty()) {
-        return Err(Error::request(format!("nothing has been built in {}", site.base.display()))
-            .help("check --prefix and --profile"));
+        return Err(
+            Error::request(format!("nothing has been built in {}", site.base.display()))
+                .help("check --prefix and --profile"),
+        );
     }
     let rows = &report.rows;
     report.benchmarks.retain(|result| {
@@ -69,5 +73,9 @@ pub fn report(asked: &Invocation, format: ReportFormat, output: Option<&Path>) -
         files::write_atomically(&Path::new(".").join(file), secrets::hide(&text).as_bytes())?;
         print_aside(format!("wrote {}: {}", file.display(), report.summary()));
     }
-    Ok(Reported { time: json!(report.spending()), report, text: output.is_none().then_some(text) })
+    Ok(Reported {
+        time: json!(report.spending()),
+        report,
+        text: output.is_none().then_some(text),
+    })
 }

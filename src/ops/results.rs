@@ -36,9 +36,15 @@ pub fn list(asked: &Invocation, only: &[Glob]) -> Result<Stored> {
     };
     results.retain(|result| {
         fits(only, &result.benchmark)
-            && fits(&asked.host_groups, result.host_group.as_deref().unwrap_or_default())
+            && fits(
+                &asked.host_groups,
+                result.host_group.as_deref().unwrap_or_default(),
+            )
     });
-    Ok(Stored { results, folder: settings.base })
+    Ok(Stored {
+        results,
+        folder: settings.base,
+    })
 }
 
 #[derive(Serialize)]
@@ -52,12 +58,17 @@ impl Answer for Comparison {
     }
 
     fn exit_code(&self) -> u8 {
-        self.changes.iter().any(|change| change.verdict == Verdict::Regression).into()
+        self.changes
+            .iter()
+            .any(|change| change.verdict == Verdict::Regression)
+            .into()
     }
 }
 
 pub fn compare(stored: &Stored, base: &str, new: &str, threshold: f64) -> Result<Comparison> {
-    Ok(Comparison { changes: compare::compare(&stored.results, base, new, threshold)? })
+    Ok(Comparison {
+        changes: compare::compare(&stored.results, base, new, threshold)?,
+    })
 }
 
 fn print_changes(changes: &[Change]) {
@@ -75,7 +86,16 @@ fn print_changes(changes: &[Change]) {
         "unit",
         "",
     ];
-    for Change { subject, unit, base, new, change, noise, verdict } in changes {
+    for Change {
+        subject,
+        unit,
+        base,
+        new,
+        change,
+        noise,
+        verdict,
+    } in changes
+    {
         let verdict = match verdict {
             Verdict::Regression => "REGRESSION",
             Verdict::Improvement => "improvement",

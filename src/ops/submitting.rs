@@ -34,9 +34,14 @@ impl Answer for Submitted {
         if self.is_dry {
             let new = Vec::from_iter(self.jobs.iter().filter_map(|job| job.sent.as_ref()));
             for Sent { command, script } in &new {
-                let line =
-                    command.split_first().map(|(program, args)| Run::new(program).args(args));
-                print(format!("\n$ {}\n{}", line.unwrap_or_default(), script.trim_end()));
+                let line = command
+                    .split_first()
+                    .map(|(program, args)| Run::new(program).args(args));
+                print(format!(
+                    "\n$ {}\n{}",
+                    line.unwrap_or_default(),
+                    script.trim_end()
+                ));
             }
             print_aside(format!("{} to submit", count(new.len(), "job")));
         } else if verbosity > Verbosity::Quiet && self.exit_code() == 0 {
@@ -48,14 +53,18 @@ impl Answer for Submitted {
     }
 
     fn exit_code(&self) -> u8 {
-        self.error.as_ref().map_or(self.packages.exit_code(), Error::exit_code)
+        self.error
+            .as_ref()
+            .map_or(self.packages.exit_code(), Error::exit_code)
     }
 }
 
 pub fn submit(asked: &Invocation, mut matrix: Matrix, trials: Trials) -> Result<Submitted> {
     if asked.sets_default_module {
-        return Err(Error::request("--set-default-module does not go with --job")
-            .help("run it without --job once the jobs are done"));
+        return Err(
+            Error::request("--set-default-module does not go with --job")
+                .help("run it without --job once the jobs are done"),
+        );
     }
     let site = asked.settings(None)?;
     let is_dry = asked.view.is_some();
@@ -66,19 +75,28 @@ pub fn submit(asked: &Invocation, mut matrix: Matrix, trials: Trials) -> Result<
             _ => matrix.workspaces.push(ws),
         }
     }
-    let plans =
-        matrix.workspaces.iter().map(|ws| announced_plan(ws).map_err(|error| ws.about_cell(error)));
+    let plans = matrix
+        .workspaces
+        .iter()
+        .map(|ws| announced_plan(ws).map_err(|error| ws.about_cell(error)));
     let plans = plans.collect::<Result<Vec<_>>>()?;
     plans.iter().try_for_each(Submission::check_reach)?;
     let request = matrix.workspaces.iter().zip(&plans).map(|(ws, plan)| {
-        let Switches { skip_tests, ignore_test_failure, .. } = ws.asked.switches;
+        let Switches {
+            skip_tests,
+            ignore_test_failure,
+            ..
+        } = ws.asked.switches;
         let flags = Flags {
             skip_tests,
             ignore_test_failure,
             require_gpu: ws.asked.require_gpu,
             holds_back: false,
         };
-        Ok(Request { flags, benchmarks: trials(ws, plan)? })
+        Ok(Request {
+            flags,
+            benchmarks: trials(ws, plan)?,
+        })
     });
     let request = request.collect::<Result<Vec<_>>>()?;
 
@@ -95,7 +113,12 @@ pub fn submit(asked: &Invocation, mut matrix: Matrix, trials: Trials) -> Result<
         packages.add(Listing::done(plan, outcomes.clone()));
         if packages.exit_code() != 0 {
             print_aside("error: a source is missing, so nothing was submitted");
-            return Ok(Submitted { packages, jobs: Vec::new(), error: None, is_dry });
+            return Ok(Submitted {
+                packages,
+                jobs: Vec::new(),
+                error: None,
+                is_dry,
+            });
         }
         note_requests(plan, &outcomes);
     }
@@ -110,38 +133,84 @@ pub fn submit(asked: &Invocation, mut matrix: Matrix, trials: Trials) -> Result<
     if !is_dry {
         ledger.tidy()?;
     }
-    let number =
-        Ledger::submissions(&site).last_key_value().map_or(1, |(last, _)| last.saturating_add(1));
-    let mut submission =
-        Submission::new(cluster, &ledger, Ledger::folder(&site).join(number.to_string()));
-    plans.iter().zip(&request).try_for_each(|(plan, request)| submission.add(plan, request))?;
-    submission.warnings.iter().for_each(|warning| print_aside(format!("warning: {warning}")));
+    let number = Ledger::submissions(&site)
+        .last_key_value()
+        .map_or(1, |(last, _)| last.saturating_add(1));
+    let mut submission = Submission::new(
+        cluster,
+        &ledger,
+        Ledger::folder(&site).join(number.to_string()),
+    );
+    plans
+        .iter()
+        .zip(&request)
+        .try_for_each(|(plan, request)| submission.add(plan, request))?;
+    submission
+        .warnings
+        .iter()
+        .for_each(|warning| print_aside(format!("warning: {warning}")));
 
     let tell = |what: &str, job: &Job| {
         let id = job.id.as_deref().unwrap_or_default();
         let hosts = hosts(job);
-        let place = job.host_group.as_ref().map(|_| format!(" for {hosts}")).unwrap_or_default();
-        asked.printer.tell(format!("{what} {id}: {} {}{place}", job.work, job.module));
+        let place = job
+            .host_group
+            .as_ref()
+            .map(|_| format!(" for {hosts}"))
+            .unwrap_or_default();
+        asked
+            .printer
+            .tell(format!("{what} {id}: {} {}{place}", job.work, job.module));
     };
-    submission.queued.iter().for_each(|job| tell("already queued as job", job));
-    let sent = if is_dry { Ok(()) } else { submission.send(&|job| tell("submitted job", job)) };
+    submission
+        .queued
+        .iter()
+        .for_each(|job| tell("already queued as job", job));
+    let sent = if is_dry {
+        Ok(())
+    } else {
+        submission.send(&|job| tell("submitted job", job))
+    };
     let error = sent.inspect_err(|error| print_aside(error)).err();
-    let queued = submission.queued.iter().map(|job| JobEntry::new(job, "queued".into(), ""));
+    let queued = submission
+        .queued
+        .iter()
+        .map(|job| JobEntry::new(job, "queued".into(), ""));
     let new = submission.new.iter().enumerate().map(|(at, (job, _))| {
         let unsent = if is_dry { "planned" } else { "not-submitted" };
-        let mut entry =
-            JobEntry::new(job, job.id.as_ref().map_or(unsent, |_| "submitted").into(), "");
-        entry.sent = Some(Sent { command: submission.command(at), script: submission.script(at) });
+        let mut entry = JobEntry::new(
+            job,
+            job.id.as_ref().map_or(unsent, |_| "submitted").into(),
+            "",
+        );
+        entry.sent = Some(Sent {
+            command: submission.command(at),
+            script: submission.script(at),
+        });
         entry
     });
-    Ok(Submitted { packages, jobs: queued.chain(new).collect(), error, is_dry })
+    Ok(Submitted {
+        packages,
+        jobs: queued.chain(new).collect(),
+        error,
+        is_dry,
+    })
 }
 
 fn fetch(ws: &Workspace, plan: &Plan) -> Result<Vec<Outcome>> {
     process::catch_signals()?;
     if plan.items.iter().all(|item| !item.task.builds()) {
-        let status = |task: &Task| if task.is_idle() { Status::Done } else { Status::Planned };
-        let outcome = |item: &Item| Outcome { status: status(&item.task), ..Outcome::default() };
+        let status = |task: &Task| {
+            if task.is_idle() {
+                Status::Done
+            } else {
+                Status::Planned
+            }
+        };
+        let outcome = |item: &Item| Outcome {
+            status: status(&item.task),
+            ..Outcome::default()
+        };
         return Ok(plan.items.iter().map(outcome).collect());
     }
     fetch_for_probe(plan);

@@ -23,7 +23,12 @@ pub fn mpi_at(ws: &Workspace, place: &Path, options: &mpi::Options) -> Result<Li
     let subject = vec!["--mpi".into(), label.clone()];
     let mut environment = Environment::of_caller();
     mpi::set_up_intel_mpi(&place, &mut environment);
-    climb(ws, &label, &foreign_target(&place, environment, subject, options)?, options)
+    climb(
+        ws,
+        &label,
+        &foreign_target(&place, environment, subject, options)?,
+        options,
+    )
 }
 
 /// One of rbuild's tree, or else one of the site's.
@@ -31,8 +36,10 @@ pub fn module(ws: &Workspace, name: &str, options: &mpi::Options) -> Result<List
     let Some(module) = naming::installed_module(ws, name)? else {
         return climb(ws, name, &site_module(ws, name, options)?, options);
     };
-    let plan =
-        ws.plan_checks(&[module], &Catalog::without_recipes(&ws.settings, ws.asked.abilities))?;
+    let plan = ws.plan_checks(
+        &[module],
+        &Catalog::without_recipes(&ws.settings, ws.asked.abilities),
+    )?;
     Ok(Listing::done(&plan, building::execute(ws, &plan, options)?))
 }
 
@@ -42,8 +49,11 @@ fn site_module(ws: &Workspace, module: &str, options: &mpi::Options) -> Result<T
     let before = declared.map_or(&[][..], |external| &external.load_first);
     let edits = host::load_site_modules(before, module, &[], &ws.settings).map_err(|cause| {
         let name = module.split('/').next().and_then(|name| name.parse().ok());
-        let known: Vec<String> =
-            name.iter().flat_map(|name| ws.tree.traces(name)).map(|m| m.to_string()).collect();
+        let known: Vec<String> = name
+            .iter()
+            .flat_map(|name| ws.tree.traces(name))
+            .map(|m| m.to_string())
+            .collect();
         let error = Error::request(format!(
             "{module} is not in {}, and Lmod cannot load it",
             ws.tree.modules().display()
@@ -85,13 +95,22 @@ fn climb(ws: &Workspace, label: &str, target: &Target, options: &mpi::Options) -
         }
     };
     outcome.absorb(
-        LadderRun { target, settings: &ws.settings, options, on_activity, on_check }
-            .climb(&[], None)?,
+        LadderRun {
+            target,
+            settings: &ws.settings,
+            options,
+            on_activity,
+            on_check,
+        }
+        .climb(&[], None)?,
     );
     outcome.time = started.elapsed();
     outcome.status =
         verify::verdict(&outcome.checks).map_or_else(Status::Failed, |()| Status::Done);
-    outcome.failure().into_iter().for_each(|error| print_aside(error.clone().about(label)));
+    outcome
+        .failure()
+        .into_iter()
+        .for_each(|error| print_aside(error.clone().about(label)));
     Ok(Listing::foreign(label, outcome))
 }
 

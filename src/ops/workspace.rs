@@ -50,7 +50,9 @@ impl Workspace {
     pub fn new(asked: Invocation, cell: Cell, locked: Option<Locked>) -> Result<Self> {
         let settings = asked.settings(cell.host_group.as_ref())?;
         let locked = locked.map(|locked| locked.on_this_machine(settings.toolchain.as_ref()));
-        let pins = locked.as_ref().map_or(OnceCell::new(), |locked| locked.pins().into());
+        let pins = locked
+            .as_ref()
+            .map_or(OnceCell::new(), |locked| locked.pins().into());
         let tree = Tree::new(&settings);
         Ok(Self {
             asked,
@@ -75,7 +77,10 @@ impl Workspace {
         match &stack::select_groups(&plain.asked.host_groups, &plain.settings)?[..] {
             [one] => Self::new(
                 plain.asked,
-                Cell { host_group: Some(one.clone()), ..Cell::default() },
+                Cell {
+                    host_group: Some(one.clone()),
+                    ..Cell::default()
+                },
                 None,
             ),
             several => {
@@ -99,13 +104,24 @@ impl Workspace {
 
     pub fn catalog(&self) -> Result<Catalog<'_>> {
         let catalog = Catalog::new(&self.settings, self.asked.abilities)?;
-        let is_name =
-            |word: &PathBuf| !self.asked.abilities.has_recipe_extension(&word.to_string_lossy());
+        let is_name = |word: &PathBuf| {
+            !self
+                .asked
+                .abilities
+                .has_recipe_extension(&word.to_string_lossy())
+        };
         // What a name in a stack means must not depend on the current folder.
-        Ok(match self.asked.stack.as_ref().filter(|_| self.asked.recipes.iter().any(is_name)) {
-            Some(stack) => catalog.starting_in(rbuild_model::files::parent(stack)),
-            None => catalog,
-        })
+        Ok(
+            match self
+                .asked
+                .stack
+                .as_ref()
+                .filter(|_| self.asked.recipes.iter().any(is_name))
+            {
+                Some(stack) => catalog.starting_in(rbuild_model::files::parent(stack)),
+                None => catalog,
+            },
+        )
     }
 
     /// Opens the recipes, and hands them on with the solver that has seen them.
@@ -123,7 +139,11 @@ impl Workspace {
         let specs = solver.vary_requests(&opened, &self.asked.variants)?;
         work(
             solver,
-            opened.into_iter().zip(specs).map(|(recipe, spec)| Chosen { recipe, spec }).collect(),
+            opened
+                .into_iter()
+                .zip(specs)
+                .map(|(recipe, spec)| Chosen { recipe, spec })
+                .collect(),
         )
     }
 
@@ -164,10 +184,20 @@ impl Workspace {
                 spec,
                 if_installed: goal.if_installed(),
             };
-            let requests =
-                Vec::from_iter(chosen.into_iter().chain(others.iter().cloned()).map(request));
-            let taken_along = others.iter().map(|other| other.spec.module_name()).collect();
-            Ok(Solution { taken_along, ..solver.solve(&requests)? })
+            let requests = Vec::from_iter(
+                chosen
+                    .into_iter()
+                    .chain(others.iter().cloned())
+                    .map(request),
+            );
+            let taken_along = others
+                .iter()
+                .map(|other| other.spec.module_name())
+                .collect();
+            Ok(Solution {
+                taken_along,
+                ..solver.solve(&requests)?
+            })
         })
     }
 
@@ -212,7 +242,13 @@ impl Workspace {
         let requests = installs.iter().cloned().map(Request::Install);
         let solver = Solver::new(catalog, &self.tree, goal.lost_dependencies());
         let solution = solver.solve(&Vec::from_iter(requests))?;
-        Plan::new(&solution, (goal, Purpose::Act), &self.settings, self.asked.abilities, &self.tree)
+        Plan::new(
+            &solution,
+            (goal, Purpose::Act),
+            &self.settings,
+            self.asked.abilities,
+            &self.tree,
+        )
     }
 
     pub fn as_locked(&self) -> Result<Locked> {
@@ -238,8 +274,14 @@ impl Workspace {
             && !asked.in_jobs
             && asked.stack.is_none()
             && self.settings.binary_caches.is_empty();
-        let mut plan =
-            self.plan_for(asked.goal, if is_only_shown { Purpose::Show } else { Purpose::Act })?;
+        let mut plan = self.plan_for(
+            asked.goal,
+            if is_only_shown {
+                Purpose::Show
+            } else {
+                Purpose::Act
+            },
+        )?;
         if let Some(locked) = &self.locked {
             locked.pin_resolutions(&mut plan);
             locked.check(&self.as_locked()?, &plan)?;
@@ -254,11 +296,16 @@ impl Workspace {
         if !asked.in_jobs && plan.items.iter().any(|item| item.task.restores()) {
             plan.drop_tools_of_restores();
         }
-        let unmet = plan.items.iter().filter(|item| item.task.builds() && !self.may_build);
+        let unmet = plan
+            .items
+            .iter()
+            .filter(|item| item.task.builds() && !self.may_build);
         let unmet: Vec<String> = unmet.map(|item| item.package.label()).collect();
         if !unmet.is_empty() {
-            let error =
-                Error::failure(format!("no cache has a usable entry for {}", unmet.join(", ")));
+            let error = Error::failure(format!(
+                "no cache has a usable entry for {}",
+                unmet.join(", ")
+            ));
             let help = "an entry fits only the same recipes, dependencies, compiler and targets; a plain `rbuild RECIPE` builds what is lacking";
             return Err(error
                 .details(caches.refusals.into_iter().map(|refusal| refusal.message))

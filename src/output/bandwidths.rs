@@ -6,8 +6,13 @@ use rbuild_probe::measurement::Measurement;
 use super::print;
 
 pub fn table(measurements: &[Measurement]) {
-    let Some(first) = measurements.first() else { return };
-    print(format!("\nBandwidth in MB/s for each of {}:", count(first.ranks, "rank")));
+    let Some(first) = measurements.first() else {
+        return;
+    };
+    print(format!(
+        "\nBandwidth in MB/s for each of {}:",
+        count(first.ranks, "rank")
+    ));
     let header = [
         "place",
         "kernel",
@@ -23,12 +28,19 @@ pub fn table(measurements: &[Measurement]) {
     ];
     let mut rows = Vec::new();
     for found in measurements {
-        let mut row = vec![found.place.clone(), found.kernel.clone(), found.name.clone()];
+        let mut row = vec![
+            found.place.clone(),
+            found.kernel.clone(),
+            found.name.clone(),
+        ];
         row.extend(
             [found.min, found.q1, found.median, found.q3, found.max]
                 .map(|rate| format!("{rate:.0}")),
         );
-        row.push(format!("{:.0} ± {:.0}", found.harmonic_mean, found.harmonic_mean_error));
+        row.push(format!(
+            "{:.0} ± {:.0}",
+            found.harmonic_mean, found.harmonic_mean_error
+        ));
         row.extend([
             format!("{:.0}", found.total),
             format!("rank {} on {}", found.slowest_rank, found.slowest_host),
@@ -37,7 +49,9 @@ pub fn table(measurements: &[Measurement]) {
     }
     super::table(&header, rows.into_iter(), 3..10);
     let is_crowded = |on_host: bool| {
-        measurements.iter().any(|found| found.oversubscribed && (found.place == "host") == on_host)
+        measurements
+            .iter()
+            .any(|found| found.oversubscribed && (found.place == "host") == on_host)
     };
     if is_crowded(true) {
         print(

@@ -65,7 +65,9 @@ pub fn steps(plan: &Plan, id: ItemId, skips_tests: bool) -> Result<Vec<StepComma
         (one.set, one.part, one.round) == (next.set, next.part, next.round)
     };
     for of_pass in stages.chunk_by(is_same_pass) {
-        let Stage { set, part, round, .. } = of_pass[0];
+        let Stage {
+            set, part, round, ..
+        } = of_pass[0];
         let of_set = instructions.of_set(set);
         let pass = of_set.expected_pass(part, round)?;
         for &stage in of_pass {
@@ -75,7 +77,9 @@ pub fn steps(plan: &Plan, id: ItemId, skips_tests: bool) -> Result<Vec<StepComma
             }
         }
     }
-    transcript.sections.retain(|section| !section.commands.is_empty());
+    transcript
+        .sections
+        .retain(|section| !section.commands.is_empty());
     Ok(transcript.sections)
 }
 
@@ -89,7 +93,11 @@ impl Transcript {
 
     /// Goes on under the last heading if that is this one, and else starts a section.
     fn add_under(&mut self, step: Step, commands: impl IntoIterator<Item = String>) {
-        match self.sections.last_mut().filter(|last| last.step == step.to_string()) {
+        match self
+            .sections
+            .last_mut()
+            .filter(|last| last.step == step.to_string())
+        {
             Some(last) => last.commands.extend(commands),
             None => self.add(step, commands),
         }
@@ -106,14 +114,20 @@ impl Transcript {
                 let sources = instructions.sources_to_unpack(stage.part);
                 self.add(Step::Unpack, sources.into_iter().map(Source::file_name));
             }
-            Step::Patch => self.add(Step::Patch, patches(instructions, pass, PatchTarget::Sources)),
+            Step::Patch => self.add(
+                Step::Patch,
+                patches(instructions, pass, PatchTarget::Sources),
+            ),
             step @ (Step::Configure | Step::Build | Step::Test | Step::Install) => {
                 let commands = Vec::from_iter(self.script.of(step).iter().map(with_text));
                 self.add(step, commands);
             }
             Step::PostInstall => {
                 self.add_under(Step::Install, pass.post_install().iter().map(with_text));
-                self.add_under(Step::Install, patches(instructions, pass, PatchTarget::Install));
+                self.add_under(
+                    Step::Install,
+                    patches(instructions, pass, PatchTarget::Install),
+                );
             }
             Step::Extensions | Step::Check => {}
         }
@@ -127,7 +141,10 @@ impl Transcript {
         if part.is_extension() {
             let start = format!("cd {}", pass.context.source_dir);
             let exports = variables.into_iter().map(export);
-            self.add(Step::Extensions, [title].into_iter().chain(exports).chain([start]));
+            self.add(
+                Step::Extensions,
+                [title].into_iter().chain(exports).chain([start]),
+            );
         } else {
             variables.retain(|(name, value)| self.set_by_passes.0.get(name) != Some(value));
             self.set_by_passes.0.extend(variables.clone());
@@ -151,29 +168,47 @@ impl Transcript {
         let defaults = instructions.block.run_time_defaults(&instructions.context);
         self.add(
             "run-time defaults",
-            defaults.iter().map(|(name, value)| format!("{name} = {value}")),
+            defaults
+                .iter()
+                .map(|(name, value)| format!("{name} = {value}")),
         );
         let of_every_install = ["link.needed", "link.runpath"].map(String::from);
         self.add(
             Step::Check,
-            instructions.checks().iter().map(describe_check).chain(of_every_install),
+            instructions
+                .checks()
+                .iter()
+                .map(describe_check)
+                .chain(of_every_install),
         );
     }
 }
 
 fn environment(instructions: &Instructions) -> impl Iterator<Item = String> {
-    let loaded = instructions.dependencies.iter().chain(&instructions.tools.direct);
+    let loaded = instructions
+        .dependencies
+        .iter()
+        .chain(&instructions.tools.direct);
     let loads = loaded.map(|provided| format!("load {}", provided.label));
     // EasyBuild's copies of the compiler variables would double the list.
     let exports = exports(instructions).filter(|line| !line.contains("EBVAR"));
-    loads.chain(exports).chain([format!("cd {}", instructions.context.source_dir)])
+    loads
+        .chain(exports)
+        .chain([format!("cd {}", instructions.context.source_dir)])
 }
 
 /// The action, followed by the text of the file that it writes.
 fn with_text(action: &Action) -> String {
-    let Action::Write { text, .. } = action else { return action.to_string() };
-    let lines = Vec::from_iter(text.lines().map(|line| format!("| {line}").trim_end().into()));
-    [vec![action.to_string()], first_few(&lines, SHOWN_LINES)].concat().join("\n")
+    let Action::Write { text, .. } = action else {
+        return action.to_string();
+    };
+    let lines = Vec::from_iter(
+        text.lines()
+            .map(|line| format!("| {line}").trim_end().into()),
+    );
+    [vec![action.to_string()], first_few(&lines, SHOWN_LINES)]
+        .concat()
+        .join("\n")
 }
 
 fn patches(instructions: &Instructions, pass: &Pass, target: PatchTarget) -> Vec<String> {

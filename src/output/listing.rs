@@ -42,7 +42,11 @@ enum Form {
 }
 
 fn width(packages: &[PackageEntry]) -> usize {
-    packages.iter().map(|entry| entry.module.len()).max().unwrap_or(0)
+    packages
+        .iter()
+        .map(|entry| entry.module.len())
+        .max()
+        .unwrap_or(0)
 }
 
 impl Listing {
@@ -52,14 +56,20 @@ impl Listing {
         for (id, entry) in plan.ids().zip(&mut packages).filter(|_| view.with_commands) {
             entry.steps = Some(commands::steps(plan, id, view.skips_tests)?);
         }
-        let form = Form::Plan { packages: packages.len(), width: width(&packages) };
+        let form = Form::Plan {
+            packages: packages.len(),
+            width: width(&packages),
+        };
         packages.retain(|entry| !(view.missing_only && entry.task.is_idle()));
         Ok(Self { packages, form })
     }
 
     pub fn done(plan: &Plan, outcomes: Vec<Outcome>) -> Self {
         let only_checked = plan.goal == Goal::SanityCheckOnly;
-        Self { packages: PackageEntry::of(plan, outcomes), form: Form::Summary { only_checked } }
+        Self {
+            packages: PackageEntry::of(plan, outcomes),
+            form: Form::Summary { only_checked },
+        }
     }
 
     pub fn foreign(label: &str, outcome: Outcome) -> Self {
@@ -71,7 +81,10 @@ impl Listing {
 
     /// As text, it then gives only its benchmarks.
     pub fn into_csv(self) -> Self {
-        Self { form: Form::Csv, ..self }
+        Self {
+            form: Form::Csv,
+            ..self
+        }
     }
 
     fn outcomes(&self) -> impl Iterator<Item = &Outcome> {
@@ -79,12 +92,23 @@ impl Listing {
     }
 
     fn placed(&self) -> impl Iterator<Item = (&PackageEntry, &Place)> {
-        self.packages.iter().filter_map(|entry| Some((entry, entry.place.as_ref()?)))
+        self.packages
+            .iter()
+            .filter_map(|entry| Some((entry, entry.place.as_ref()?)))
     }
 
     fn print_plan(&self, packages: usize, width: usize) {
         let mut lines = Vec::new();
-        for (PackageEntry { action, module, steps, .. }, place) in self.placed() {
+        for (
+            PackageEntry {
+                action,
+                module,
+                steps,
+                ..
+            },
+            place,
+        ) in self.placed()
+        {
             lines.push(format!("{action:<8}  {module:<width$}  {}", place.source));
             lines.extend(
                 place
@@ -93,7 +117,12 @@ impl Listing {
                     .map(|reason| format!("{:<8}  {reason}", "")),
             );
             let Some(steps) = steps else { continue };
-            lines.extend(place.unsupported.iter().map(|gap| format!("  rbuild lacks {gap}")));
+            lines.extend(
+                place
+                    .unsupported
+                    .iter()
+                    .map(|gap| format!("  rbuild lacks {gap}")),
+            );
             for StepCommands { step, commands } in steps {
                 lines.push(format!("  {step}:"));
                 lines.extend(
@@ -106,12 +135,25 @@ impl Listing {
         if !lines.is_empty() {
             print(lines.join("\n"));
         }
-        let [builds, restores] = [Task::builds, Task::restores]
-            .map(|is_counted| self.packages.iter().filter(|entry| is_counted(&entry.task)).count());
-        let restores =
-            if restores > 0 { format!(", {restores} to restore") } else { String::new() };
-        print_aside(format!("{builds} of {} to build{restores}", count(packages, "package")));
-        let lacking = self.placed().filter(|(_, place)| !place.unsupported.is_empty()).count();
+        let [builds, restores] = [Task::builds, Task::restores].map(|is_counted| {
+            self.packages
+                .iter()
+                .filter(|entry| is_counted(&entry.task))
+                .count()
+        });
+        let restores = if restores > 0 {
+            format!(", {restores} to restore")
+        } else {
+            String::new()
+        };
+        print_aside(format!(
+            "{builds} of {} to build{restores}",
+            count(packages, "package")
+        ));
+        let lacking = self
+            .placed()
+            .filter(|(_, place)| !place.unsupported.is_empty())
+            .count();
         if lacking > 0 {
             print_aside(format!(
                 "warning: rbuild lacks something that {lacking} of them need; -x says what"
@@ -121,10 +163,18 @@ impl Listing {
 
     fn print_summary(&self, only_checked: bool, verbosity: Verbosity) {
         let width = width(&self.packages);
-        for PackageEntry { module, place, task, ending: Ending { outcome, kept }, .. } in
-            &self.packages
+        for PackageEntry {
+            module,
+            place,
+            task,
+            ending: Ending { outcome, kept },
+            ..
+        } in &self.packages
         {
-            print(format!("{module:<width$}  {}", outcome::result(task, outcome)));
+            print(format!(
+                "{module:<width$}  {}",
+                outcome::result(task, outcome)
+            ));
             place
                 .iter()
                 .flat_map(Place::who_and_why)
@@ -134,12 +184,18 @@ impl Listing {
             // A ladder sums its checks up.
             let is_subject = only_checked && is_requested && outcome.ladder.is_none();
             outcome::details(outcome, is_subject || verbosity == Verbosity::Verbose);
-            kept.iter().for_each(|receipt| outcome::earlier_checks(receipt));
+            kept.iter()
+                .for_each(|receipt| outcome::earlier_checks(receipt));
         }
-        self.outcomes().for_each(|outcome| bandwidths::table(&outcome.measurements));
-        let is_done = self.outcomes().all(|outcome| matches!(outcome.status, Status::Done));
+        self.outcomes()
+            .for_each(|outcome| bandwidths::table(&outcome.measurements));
+        let is_done = self
+            .outcomes()
+            .all(|outcome| matches!(outcome.status, Status::Done));
         if is_done && !only_checked {
-            let all = self.placed().flat_map(|(_, place)| place.module_commands.iter().flatten());
+            let all = self
+                .placed()
+                .flat_map(|(_, place)| place.module_commands.iter().flatten());
             let mut lines = Vec::from_iter(all.map(String::as_str));
             let first = lines.first().copied().unwrap_or_default();
             lines.retain(|line| *line != first);
@@ -159,7 +215,9 @@ impl Answer for Listing {
     }
 
     fn exit_code(&self) -> u8 {
-        self.outcomes().any(|outcome| outcome.failure().is_some()).into()
+        self.outcomes()
+            .any(|outcome| outcome.failure().is_some())
+            .into()
     }
 }
 
@@ -175,15 +233,21 @@ pub struct Packages {
 
 impl Packages {
     pub fn new(skipped_host_groups: IndexMap<String, String>) -> Self {
-        Self { packages: Vec::new(), skipped_host_groups, exit_code: 0 }
+        Self {
+            packages: Vec::new(),
+            skipped_host_groups,
+            exit_code: 0,
+        }
     }
 
     /// One that several cells share is listed once.
     pub fn add(&mut self, mut cell: Listing) {
         self.exit_code = self.exit_code.max(cell.exit_code());
         let key = |entry: &PackageEntry| {
-            let place =
-                entry.place.as_ref().map(|place| (place.prefix.clone(), place.host_group.clone()));
+            let place = entry
+                .place
+                .as_ref()
+                .map(|place| (place.prefix.clone(), place.host_group.clone()));
             (entry.module.clone(), place)
         };
         let known: HashSet<_> = self.packages.iter().map(key).collect();

@@ -72,7 +72,10 @@ impl Answer for Refusal<'_> {}
 impl Printer {
     /// Prints the whole result, and returns the exit status.
     pub fn conclude(self, answer: &impl Answer) -> u8 {
-        match self.is_json.then(|| serde_json::to_string(&Envelope { format: 1, answer })) {
+        match self
+            .is_json
+            .then(|| serde_json::to_string(&Envelope { format: 1, answer }))
+        {
             None => answer.print_text(self.verbosity),
             Some(Ok(document)) => print(document),
             Some(Err(cause)) => return self.refuse(&Error::failure(cause.to_string())),
@@ -87,7 +90,11 @@ impl Printer {
 
     /// For an error that has been told already.
     pub fn conclude_with(self, error: &Error) -> u8 {
-        self.conclude(&Refusal { packages: [], error }).max(error.exit_code())
+        self.conclude(&Refusal {
+            packages: [],
+            error,
+        })
+        .max(error.exit_code())
     }
 
     /// Prints a part of the result at once. JSON waits for the whole.
@@ -114,7 +121,11 @@ impl Printer {
 
 /// A reader that has gone, as after `| head`, is no reason to stop a build or to panic.
 pub fn print(line: impl Display) {
-    let _ = writeln!(io::stdout(), "{}", secrets::hide_on_terminal(&line.to_string()));
+    let _ = writeln!(
+        io::stdout(),
+        "{}",
+        secrets::hide_on_terminal(&line.to_string())
+    );
 }
 
 pub fn print_aside(line: impl Display) {
@@ -129,16 +140,24 @@ pub fn table(
 ) {
     let header = header.iter().map(|&name| name.into()).collect();
     let rows: Vec<Vec<String>> = [header].into_iter().chain(rows).collect();
-    let width =
-        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let width = |column: usize| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    };
     let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
     for row in &rows {
-        let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| match cell
-            .replace(char::is_control, " ")
-        {
-            cell if numbers.contains(&column) => format!("{cell:>width$}"),
-            cell => format!("{cell:<width$}"),
-        });
+        let cells = row
+            .iter()
+            .zip(&widths)
+            .enumerate()
+            .map(
+                |(column, (cell, &width))| match cell.replace(char::is_control, " ") {
+                    cell if numbers.contains(&column) => format!("{cell:>width$}"),
+                    cell => format!("{cell:<width$}"),
+                },
+            );
         print(cells.collect::<Vec<_>>().join("  ").trim_end());
     }
 }
@@ -154,7 +173,11 @@ pub fn csv_text(cell: &str) -> String {
 
 /// With four significant digits, or all of those before the point.
 pub fn figure(value: f64) -> String {
-    let before_point = if value == 0.0 { 1.0 } else { value.abs().log10().floor() + 1.0 };
+    let before_point = if value == 0.0 {
+        1.0
+    } else {
+        value.abs().log10().floor() + 1.0
+    };
     format!("{value:.*}", (4.0 - before_point).clamp(0.0, 15.0) as usize)
 }
 
@@ -172,7 +195,13 @@ pub fn seconds(seconds: f64) -> String {
 
 /// What was done to a package that ended well, in a few words.
 fn achievement(task: &Task, outcome: &Outcome) -> String {
-    let with = |status| outcome.checks.iter().filter(|check| check.status == status).count();
+    let with = |status| {
+        outcome
+            .checks
+            .iter()
+            .filter(|check| check.status == status)
+            .count()
+    };
     let mut parts = vec![match task {
         Task::External => return "external".into(),
         _ if outcome.was_found_installed => return "already installed, by another run".into(),
@@ -183,9 +212,15 @@ fn achievement(task: &Task, outcome: &Outcome) -> String {
         Task::Module => "module written".into(),
         Task::Check | Task::Accept => "checked".into(),
     }];
-    parts.push(format!("{} passed", count(with(CheckStatus::Pass), "check")));
-    parts
-        .extend(Some(with(CheckStatus::NotRun)).filter(|&n| n > 0).map(|n| format!("{n} not run")));
+    parts.push(format!(
+        "{} passed",
+        count(with(CheckStatus::Pass), "check")
+    ));
+    parts.extend(
+        Some(with(CheckStatus::NotRun))
+            .filter(|&n| n > 0)
+            .map(|n| format!("{n} not run")),
+    );
     parts.extend(outcome.tests_failed.then(|| "its own tests FAILED".into()));
     parts.join(", ")
 }

@@ -18,17 +18,26 @@ pub fn request(plan: &Plan, id: ItemId, given: &Layer) -> Option<String> {
     }
     let item = &plan.items[id];
     let (spec, recipe) = item.package.recipe()?;
-    let path =
-        recipe.origin.folder().map_or(recipe.origin.file_name(), |_| recipe.origin.to_string());
+    let path = recipe
+        .origin
+        .folder()
+        .map_or(recipe.origin.file_name(), |_| recipe.origin.to_string());
     let variant = spec.variant_list().map(|name| format!("--variant {name}"));
     let has_targets =
         !plan.gpu_targets(id).is_empty() || item.stale.iter().any(|name| name == "GPU targets");
     let targets = [
         flag("amdgcn-capabilities", &given.amdgcn_capabilities),
-        flag("cuda-compute-capabilities", &given.cuda_compute_capabilities),
+        flag(
+            "cuda-compute-capabilities",
+            &given.cuda_compute_capabilities,
+        ),
     ];
     let targets = targets.into_iter().flatten().filter(|_| has_targets);
-    let words = [path].into_iter().chain(variant).chain(targets).chain(tree_flags(plan, given));
+    let words = [path]
+        .into_iter()
+        .chain(variant)
+        .chain(targets)
+        .chain(tree_flags(plan, given));
     Some(Vec::from_iter(words).join(" "))
 }
 
@@ -42,10 +51,19 @@ fn tree_flags(plan: &Plan, given: &Layer) -> Vec<String> {
     let flags = paths.into_iter().filter_map(|(name, path)| {
         // What came from a variable holds for the next command too.
         let variable = std::env::var_os(format!("RBUILD_{}", name.to_uppercase()));
-        let path = path.as_deref().filter(|path| variable.as_deref() != Some(path.as_os_str()))?;
-        Some(format!("--{name} {}", shlex::try_quote(path.to_str()?).ok()?))
+        let path = path
+            .as_deref()
+            .filter(|path| variable.as_deref() != Some(path.as_os_str()))?;
+        Some(format!(
+            "--{name} {}",
+            shlex::try_quote(path.to_str()?).ok()?
+        ))
     });
-    let group = plan.settings.host_group.iter().map(|name| format!("--host-group {name}"));
+    let group = plan
+        .settings
+        .host_group
+        .iter()
+        .map(|name| format!("--host-group {name}"));
     flags.chain(group).collect()
 }
 
@@ -58,7 +76,12 @@ pub fn warn_of_stale(plan: &Plan, given: &Layer) {
         };
         let request = request(plan, id, given).unwrap_or_default();
         let module_part = |spec: &rbuild_model::spec::Spec| {
-            serde_json::json!([spec.description, spec.homepage, spec.moduleclass, spec.module])
+            serde_json::json!([
+                spec.description,
+                spec.homepage,
+                spec.moduleclass,
+                spec.module
+            ])
         };
         let label = item.package.label();
         if !item.stale.is_empty() {
@@ -67,10 +90,16 @@ pub fn warn_of_stale(plan: &Plan, given: &Layer) {
                 "warning: {label} is stale; changed since it was installed: {changed}"
             ));
             let inventory = inventory.get_or_init(|| Inventory::read(plan.tree).ok());
-            inventory.iter().for_each(|inventory| print_dependents(inventory, &spec.module_name()));
+            inventory
+                .iter()
+                .for_each(|inventory| print_dependents(inventory, &spec.module_name()));
             let is_added =
                 |name: &String| is_extension_input(name) && !receipt.inputs.0.contains_key(name);
-            let flag = if item.stale.iter().all(is_added) { "--skip" } else { "--rebuild" };
+            let flag = if item.stale.iter().all(is_added) {
+                "--skip"
+            } else {
+                "--rebuild"
+            };
             print_aside(format!("help: rbuild {request} {flag}"));
             let has_folder = spec
                 .sources
@@ -101,26 +130,44 @@ pub fn warn_of_recipes(plan: &Plan) {
 
 /// After a build under the `--try` flags.
 pub fn note_saved_recipe(plan: &Plan, item: &rbuild_plan::plan::Item) {
-    let Some(module) = item.package.module_name().filter(|_| item.task.installs()) else { return };
+    let Some(module) = item.package.module_name().filter(|_| item.task.installs()) else {
+        return;
+    };
     let kept = rbuild_model::files::entries(
-        &plan.tree.prefix(&module).join(rbuild_model::layout::RECORDS),
+        &plan
+            .tree
+            .prefix(&module)
+            .join(rbuild_model::layout::RECORDS),
     );
-    for file in
-        kept.iter().filter(|file| plan.abilities.has_recipe_extension(&file.to_string_lossy()))
+    for file in kept
+        .iter()
+        .filter(|file| plan.abilities.has_recipe_extension(&file.to_string_lossy()))
     {
-        print_aside(format!("note: the recipe that was used is saved as {}", file.display()));
+        print_aside(format!(
+            "note: the recipe that was used is saved as {}",
+            file.display()
+        ));
     }
 }
 
 /// After an install has changed, names those that were built on the other one.
 pub fn note_dependents(tree: &Tree, module: &ModuleName) {
-    Inventory::read(tree).iter().for_each(|inventory| print_dependents(inventory, module));
+    Inventory::read(tree)
+        .iter()
+        .for_each(|inventory| print_dependents(inventory, module));
 }
 
 fn print_dependents(inventory: &Inventory, module: &ModuleName) {
-    let names: Vec<String> = inventory.dependents(module).iter().map(ToString::to_string).collect();
+    let names: Vec<String> = inventory
+        .dependents(module)
+        .iter()
+        .map(ToString::to_string)
+        .collect();
     if !names.is_empty() {
-        print_aside(format!("note: these depend on {module}: {}", names.join(", ")));
+        print_aside(format!(
+            "note: these depend on {module}: {}",
+            names.join(", ")
+        ));
     }
 }
 

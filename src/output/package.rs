@@ -107,17 +107,25 @@ fn hand_over(item: &Item) -> Option<&HandOver> {
 fn built_by(item: &Item) -> Option<String> {
     match item.package.facts() {
         Ok(_) => Some(hand_over(item).map_or("rbuild".into(), |hand_over| hand_over.tool.clone())),
-        Err(external) => {
-            Some(ModuleText::read(&external.adopted.as_ref()?.foreign.file)?.writer.into())
-        }
+        Err(external) => Some(
+            ModuleText::read(&external.adopted.as_ref()?.foreign.file)?
+                .writer
+                .into(),
+        ),
     }
 }
 
 impl Place {
     /// For a package that is handed over: to whom, and why.
     pub fn who_and_why(&self) -> Option<String> {
-        let tool = self.built_by.as_ref().filter(|_| !self.handed_over_for.is_empty())?;
-        Some(format!("by {tool}, because rbuild lacks {}", self.handed_over_for.join(" and ")))
+        let tool = self
+            .built_by
+            .as_ref()
+            .filter(|_| !self.handed_over_for.is_empty())?;
+        Some(format!(
+            "by {tool}, because rbuild lacks {}",
+            self.handed_over_for.join(" and ")
+        ))
     }
 }
 
@@ -130,7 +138,9 @@ fn source_of(item: &Item) -> String {
         (Package::External(external), _) => external
             .prefix
             .as_ref()
-            .map_or("a module of the site".into(), |prefix| prefix.display().to_string()),
+            .map_or("a module of the site".into(), |prefix| {
+                prefix.display().to_string()
+            }),
         (_, Some((_, recipe))) => recipe.origin.to_string(),
         (_, None) => "its receipt".into(),
     }
@@ -150,7 +160,10 @@ impl PackageEntry {
             let own_name = item.address.as_ref().map(|address| address.name.clone());
             let place = Place {
                 prefix: prefix.map(|path| path.display().to_string()),
-                recipe: item.package.recipe().map(|(_, recipe)| recipe.origin.to_string()),
+                recipe: item
+                    .package
+                    .recipe()
+                    .map(|(_, recipe)| recipe.origin.to_string()),
                 dependencies: needed(Need::Run),
                 build_dependencies: needed(Need::Build),
                 load: own_name.map(|name| [plan.way_to(id), vec![name]].concat()),
@@ -197,7 +210,9 @@ impl PackageEntry {
     /// An MPI that rbuild did not build. `label` is its module or prefix.
     pub fn foreign(label: &str, outcome: Outcome) -> Self {
         let text = outcome.ladder.as_ref().map_or("", |ladder| &ladder.mpi);
-        let mut words = text.split_whitespace().map(|word| word.trim_start_matches('v'));
+        let mut words = text
+            .split_whitespace()
+            .map(|word| word.trim_start_matches('v'));
         let version = words.find(|word| word.starts_with(|c: char| c.is_ascii_digit()));
         Self {
             name: "MPI".into(),
@@ -205,7 +220,10 @@ impl PackageEntry {
             module: label.into(),
             action: "check",
             place: None,
-            ending: Ending { outcome, kept: None },
+            ending: Ending {
+                outcome,
+                kept: None,
+            },
             steps: None,
             task: Task::Check,
         }

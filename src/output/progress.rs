@@ -29,7 +29,9 @@ pub struct Progress<'a> {
 impl<'a> Progress<'a> {
     pub fn new(plan: &'a Plan, verbosity: Verbosity) -> Self {
         let can_draw = io::stderr().is_terminal() && verbosity > Verbosity::Quiet;
-        let live = can_draw.then(MultiProgress::new).filter(|live| !live.is_hidden());
+        let live = can_draw
+            .then(MultiProgress::new)
+            .filter(|live| !live.is_hidden());
         Self {
             plan,
             verbosity,
@@ -113,7 +115,11 @@ impl Observer for Progress<'_> {
     }
 
     fn idle(&self, id: ItemId) {
-        let line = self.lines.lock().unwrap_or_else(PoisonError::into_inner).remove(&id);
+        let line = self
+            .lines
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .remove(&id);
         if let Some((live, line)) = self.live.as_ref().zip(line) {
             erase(live, &line);
         }
@@ -123,7 +129,10 @@ impl Observer for Progress<'_> {
         let text = left.map(|left| match left {
             TimeLeft::About(time) => format!("about {} left, by earlier builds", roughly(time)),
             TimeLeft::AtLeast(time) => {
-                format!("at least {} left; some packages are new here", roughly(time))
+                format!(
+                    "at least {} left; some packages are new here",
+                    roughly(time)
+                )
             }
         });
         let Some(live) = &self.live else {
@@ -152,7 +161,10 @@ impl Observer for Progress<'_> {
         match &outcome.status {
             Status::Failed(error) => self.say(error.clone().about(label).to_string()),
             _ if self.verbosity == Verbosity::Quiet => {}
-            _ => self.say(format!("{label}: {}", achievement(&self.plan.items[id].task, outcome))),
+            _ => self.say(format!(
+                "{label}: {}",
+                achievement(&self.plan.items[id].task, outcome)
+            )),
         }
     }
 }

@@ -29,23 +29,35 @@ fn shell(script: &str) -> Command {
         .env("PATH", "/usr/bin:/bin")
         .current_dir("/")
         .process_group(0);
-    shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    shell
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
     shell
 }
 
 static GUARDED: LazyLock<Mutex<(Option<ChildStdin>, BTreeSet<i32>)>> = LazyLock::new(|| {
     let guardian = shell(GUARDIAN).spawn();
-    Mutex::new((guardian.ok().and_then(|mut child| child.stdin.take()), BTreeSet::new()))
+    Mutex::new((
+        guardian.ok().and_then(|mut child| child.stdin.take()),
+        BTreeSet::new(),
+    ))
 });
 
 /// Has a process group stopped if rbuild dies while `is_running`.
 pub(super) fn guard(group: Pid, is_running: bool) {
     let (pipe, groups) = &mut *GUARDED.lock().unwrap_or_else(PoisonError::into_inner);
     let number = group.as_raw_nonzero().get();
-    let _ = if is_running { groups.insert(number) } else { groups.remove(&number) };
+    let _ = if is_running {
+        groups.insert(number)
+    } else {
+        groups.remove(&number)
+    };
     let line: Vec<String> = groups.iter().map(|group| format!("-{group}")).collect();
     // Without the guardian, the next run on this host finds the survivors by their mark.
-    let _ = pipe.as_mut().map(|pipe| pipe.write_all((line.join(" ") + "\n").as_bytes()));
+    let _ = pipe
+        .as_mut()
+        .map(|pipe| pipe.write_all((line.join(" ") + "\n").as_bytes()));
 }
 
 /// A process that waits until this is dropped or rbuild is killed, and then finishes a change.
@@ -75,7 +87,11 @@ pub struct Mark {
 
 /// The number of the newest process on this host.
 fn last_pid() -> Option<i32> {
-    fs::read_to_string("/proc/sys/kernel/ns_last_pid").ok()?.trim().parse().ok()
+    fs::read_to_string("/proc/sys/kernel/ns_last_pid")
+        .ok()?
+        .trim()
+        .parse()
+        .ok()
 }
 
 impl Mark {
@@ -83,9 +99,16 @@ impl Mark {
 
     pub fn new() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
-        let value =
-            format!("{}/{}/", Identity::of_this_process(), NEXT.fetch_add(1, Ordering::Relaxed));
-        Self { value, made: Instant::now(), last_pid: last_pid() }
+        let value = format!(
+            "{}/{}/",
+            Identity::of_this_process(),
+            NEXT.fetch_add(1, Ordering::Relaxed)
+        );
+        Self {
+            value,
+            made: Instant::now(),
+            last_pid: last_pid(),
+        }
     }
 
     pub fn value(&self) -> &str {
@@ -98,7 +121,10 @@ impl Drop for Mark {
         // Older processes cannot have it, and the numbers do not go all the way round in a second.
         let has_not_wrapped =
             |then: &i32| self.made.elapsed().as_secs() == 0 && last_pid() > Some(*then);
-        stop_marked(&self.value, self.last_pid.filter(has_not_wrapped).unwrap_or(0));
+        stop_marked(
+            &self.value,
+            self.last_pid.filter(has_not_wrapped).unwrap_or(0),
+        );
     }
 }
 
@@ -134,7 +160,10 @@ fn stop_marked(start: &str, after_pid: i32) {
             if left.is_empty() {
                 return;
             }
-            for pid in left.into_iter().filter(|pid| asked.insert(pid.as_raw_nonzero())) {
+            for pid in left
+                .into_iter()
+                .filter(|pid| asked.insert(pid.as_raw_nonzero()))
+            {
                 let _ = kill_process(pid, signal);
             }
             std::thread::sleep(POLL / 10);

@@ -19,14 +19,23 @@ pub struct Identity {
 fn start_time(pid: &str) -> Option<String> {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
     let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
-    Some(if *fields.first()? == "Z" { "ended" } else { fields.get(19)? }.into())
+    Some(
+        if *fields.first()? == "Z" {
+            "ended"
+        } else {
+            fields.get(19)?
+        }
+        .into(),
+    )
 }
 
 impl Identity {
     pub fn of_this_process() -> &'static Self {
         static OWN: LazyLock<Identity> = LazyLock::new(|| {
-            let host =
-                rustix::system::uname().nodename().to_string_lossy().replace(['@', '/'], "_");
+            let host = rustix::system::uname()
+                .nodename()
+                .to_string_lossy()
+                .replace(['@', '/'], "_");
             let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
             let namespace = fs::read_link("/proc/self/ns/pid").unwrap_or_default();
             let realm = files::sha256(format!("{host} {boot} {}", namespace.display()))[..8].into();
@@ -67,6 +76,10 @@ impl Identity {
 
 impl fmt::Display for Identity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}@{}@{}@{}", self.host, self.pid, self.started, self.realm)
+        write!(
+            f,
+            "{}@{}@{}@{}",
+            self.host, self.pid, self.started, self.realm
+        )
     }
 }

@@ -61,7 +61,9 @@ pub fn catch(signals: impl IntoIterator<Item = i32>) -> Result<()> {
     let mut signals = signal_hook::iterator::Signals::new(signals)
         .map_err(|cause| Error::failure(format!("cannot catch signals: {cause}")))?;
     thread::spawn(move || {
-        signals.forever().for_each(|signal| SIGNAL.store(signal, Ordering::SeqCst))
+        signals
+            .forever()
+            .for_each(|signal| SIGNAL.store(signal, Ordering::SeqCst))
     });
     Ok(())
 }
@@ -79,8 +81,9 @@ pub fn caught_signal() -> Option<i32> {
 }
 
 pub fn check_signal() -> Result<()> {
-    caught_signal()
-        .map_or(Ok(()), |signal| Err(Error::failure(format!("stopped by signal {signal}"))))
+    caught_signal().map_or(Ok(()), |signal| {
+        Err(Error::failure(format!("stopped by signal {signal}")))
+    })
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -110,7 +113,9 @@ pub fn run_on(
     limits: Limits,
 ) -> std::result::Result<(), Failure> {
     let mut start = || -> io::Result<_> {
-        command.stdout(output.try_clone()?).stderr(output.try_clone()?);
+        command
+            .stdout(output.try_clone()?)
+            .stderr(output.try_clone()?);
         // SAFETY: setsid is one system call, which is safe between fork and exec.
         unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) }.spawn()
     };
@@ -120,7 +125,10 @@ pub fn run_on(
     let (ended, end) = mpsc::channel::<()>();
     let output = output.try_clone().ok();
     let written = move || {
-        output.as_ref().and_then(|file| file.metadata().ok()).map_or(0, |found| found.len())
+        output
+            .as_ref()
+            .and_then(|file| file.metadata().ok())
+            .map_or(0, |found| found.len())
     };
     let watcher = thread::spawn(move || stop_when_due(group, limits, written, &end));
 
@@ -158,13 +166,26 @@ fn stop_when_due(
         }
         let reason = match (caught_signal(), limits) {
             (Some(signal), _) => Failure::Interrupted(signal),
-            (_, Limits { time: Some((since, time)), .. }) if since.elapsed() > time => {
-                Failure::TimeLimit(time)
-            }
-            (_, Limits { silence: Some(time), .. }) if last_output.elapsed() > time => {
-                Failure::Silent(time)
-            }
-            (_, Limits { bytes: Some(bytes), .. }) if length > bytes => Failure::OutputLimit(bytes),
+            (
+                _,
+                Limits {
+                    time: Some((since, time)),
+                    ..
+                },
+            ) if since.elapsed() > time => Failure::TimeLimit(time),
+            (
+                _,
+                Limits {
+                    silence: Some(time),
+                    ..
+                },
+            ) if last_output.elapsed() > time => Failure::Silent(time),
+            (
+                _,
+                Limits {
+                    bytes: Some(bytes), ..
+                },
+            ) if length > bytes => Failure::OutputLimit(bytes),
             _ => continue,
         };
         let _ = kill_process_group(group, Signal::TERM);
@@ -181,5 +202,8 @@ pub fn quoted(line: &str) -> String {
     let printable = anstream::adapter::strip_str(&crate::secrets::hide(line))
         .to_string()
         .replace(|c: char| c.is_control(), " ");
-    format!("| {}", printable.chars().take(SHOWN_WIDTH).collect::<String>())
+    format!(
+        "| {}",
+        printable.chars().take(SHOWN_WIDTH).collect::<String>()
+    )
 }

@@ -19,7 +19,13 @@ use landlock::{
 use rbuild_model::error::{Error, Result};
 use rustix::fs::{Mode, OFlags};
 
-const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/ptmx", "/dev/pts"];
+const DEVICES: [&str; 5] = [
+    "/dev/null",
+    "/dev/zero",
+    "/dev/full",
+    "/dev/ptmx",
+    "/dev/pts",
+];
 
 #[derive(Debug, Clone, Default)]
 pub struct Fence {
@@ -36,7 +42,11 @@ pub struct Fence {
 struct Mount(CString, Option<libc::c_ulong>);
 
 fn succeeds(status: i64) -> io::Result<i64> {
-    if status < 0 { Err(io::Error::last_os_error()) } else { Ok(status) }
+    if status < 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(status)
+    }
 }
 
 /// What maps the user to itself in a new user namespace, made before the fork.
@@ -73,7 +83,12 @@ impl Namespaces {
 /// Whether this host lets a command have mounts of its own.
 pub fn can_mount() -> bool {
     static WORKS: LazyLock<bool> = LazyLock::new(|| {
-        Fence { read_only: vec!["/etc".into()], ..Fence::default() }.try_out().is_ok()
+        Fence {
+            read_only: vec!["/etc".into()],
+            ..Fence::default()
+        }
+        .try_out()
+        .is_ok()
     });
     *WORKS
 }
@@ -87,13 +102,19 @@ pub fn has_landlock() -> bool {
 /// Tries `--sandbox` out, so that a kernel without it is found before any build.
 pub fn check_support() -> Result<()> {
     let lacks = |what: String| {
-        Error::request(format!("this kernel cannot sandbox a build, for lack of {what}"))
-            .help("build without --sandbox")
+        Error::request(format!(
+            "this kernel cannot sandbox a build, for lack of {what}"
+        ))
+        .help("build without --sandbox")
     };
     if !has_landlock() {
         return Err(lacks("Landlock (Linux 5.19)".into()));
     }
-    let tried = Fence { is_offline: true, ..Fence::default() }.try_out();
+    let tried = Fence {
+        is_offline: true,
+        ..Fence::default()
+    }
+    .try_out();
     tried.map_err(|cause| lacks(format!("user and network namespaces: {cause}")))
 }
 
@@ -107,9 +128,14 @@ impl Mount {
         ];
         let now = rustix::fs::statvfs(path)?.f_flag.bits();
         let kept = locked.into_iter().filter(|(shown, _)| now & shown != 0);
-        let flags = kept
-            .fold(libc::MS_REMOUNT | libc::MS_BIND | libc::MS_RDONLY, |all, (_, flag)| all | flag);
-        Ok(Self(CString::new(path.as_os_str().as_encoded_bytes())?, is_read_only.then_some(flags)))
+        let flags = kept.fold(
+            libc::MS_REMOUNT | libc::MS_BIND | libc::MS_RDONLY,
+            |all, (_, flag)| all | flag,
+        );
+        Ok(Self(
+            CString::new(path.as_os_str().as_encoded_bytes())?,
+            is_read_only.then_some(flags),
+        ))
     }
 
     fn make(&self) -> io::Result<()> {
@@ -142,7 +168,12 @@ fn restrict(ruleset: &OwnedFd) -> io::Result<()> {
     // SAFETY: neither call takes a pointer.
     unsafe {
         succeeds(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0).into())?;
-        succeeds(libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0)).map(drop)
+        succeeds(libc::syscall(
+            libc::SYS_landlock_restrict_self,
+            ruleset.as_raw_fd(),
+            0,
+        ))
+        .map(drop)
     }
 }
 
@@ -159,9 +190,15 @@ impl Fence {
             .set_compatibility(CompatLevel::HardRequirement)
             .handle_access(AccessFs::from_write(ABI::V2))?;
         let all = AccessFs::from_write(ABI::V3);
-        let ruleset =
-            ruleset.set_compatibility(CompatLevel::BestEffort).handle_access(all)?.create()?;
-        let places = self.writable.iter().map(PathBuf::as_path).chain(DEVICES.map(Path::new));
+        let ruleset = ruleset
+            .set_compatibility(CompatLevel::BestEffort)
+            .handle_access(all)?
+            .create()?;
+        let places = self
+            .writable
+            .iter()
+            .map(PathBuf::as_path)
+            .chain(DEVICES.map(Path::new));
         ruleset
             .add_rules(path_beneath_rules(places.chain(also.iter().copied()), all))?
             .add_rules(path_beneath_rules(&self.parent, AccessFs::RemoveDir))
@@ -175,7 +212,11 @@ impl Fence {
             .transpose()
             .map_err(io::Error::other)?
             .flatten();
-        let places = self.writable.iter().map(PathBuf::as_path).chain(also.iter().copied());
+        let places = self
+            .writable
+            .iter()
+            .map(PathBuf::as_path)
+            .chain(also.iter().copied());
         let inner =
             places.filter(|place| self.read_only.iter().any(|outer| place.starts_with(outer)));
         let wanted = inner
@@ -201,7 +242,9 @@ impl Fence {
                     mount(c"/", libc::MS_REC | libc::MS_SLAVE)?;
                     mounts.iter().try_for_each(Mount::make)?;
                     // The current folder is still on the mount below.
-                    folder.iter().try_for_each(|folder| rustix::process::chdir(&**folder))?;
+                    folder
+                        .iter()
+                        .try_for_each(|folder| rustix::process::chdir(&**folder))?;
                 }
                 if is_offline {
                     namespaces.enter(libc::CLONE_NEWNET)?;

@@ -13,7 +13,10 @@ use rbuild_model::receipt::Usage;
 
 pub fn thread_usage() -> Usage {
     let charged = CHARGED.get();
-    Usage { own: charged.own + own_seconds(), ..charged }
+    Usage {
+        own: charged.own + own_seconds(),
+        ..charged
+    }
 }
 
 /// Counts it as this thread's, as for a helper that has ended.
@@ -22,7 +25,10 @@ pub fn charge(usage: Usage) {
 }
 
 fn seconds(used: &libc::rusage) -> f64 {
-    [used.ru_utime, used.ru_stime].iter().map(|t| t.tv_sec as f64 + t.tv_usec as f64 / 1e6).sum()
+    [used.ru_utime, used.ru_stime]
+        .iter()
+        .map(|t| t.tv_sec as f64 + t.tv_usec as f64 / 1e6)
+        .sum()
 }
 
 #[allow(unsafe_code, reason = "neither std nor rustix has getrusage")]
@@ -42,11 +48,18 @@ pub fn reap(child: Child) -> io::Result<ExitStatus> {
     let (reaped, status, used) = unsafe {
         let mut status = 0;
         let mut used = std::mem::zeroed();
-        (libc::wait4(child.id().cast_signed(), &raw mut status, 0, &raw mut used), status, used)
+        (
+            libc::wait4(child.id().cast_signed(), &raw mut status, 0, &raw mut used),
+            status,
+            used,
+        )
     };
     if reaped < 0 {
         return Err(io::Error::last_os_error());
     }
-    charge(Usage { own: 0.0, commands: seconds(&used) });
+    charge(Usage {
+        own: 0.0,
+        commands: seconds(&used),
+    });
     Ok(ExitStatus::from_raw(status))
 }

@@ -31,8 +31,14 @@ pub fn has_kept_modules(install: &Path) -> bool {
 
 /// Whether a file of a previous install may have been touched since that was replaced.
 pub fn has_changed_since_swap(install: &Path, inner: &str) -> bool {
-    let time = |path: PathBuf| path.symlink_metadata().ok().map(|found| files::change_time(&found));
-    time(install.join(inner)).zip(time(store(install))).is_none_or(|(file, swap)| file >= swap)
+    let time = |path: PathBuf| {
+        path.symlink_metadata()
+            .ok()
+            .map(|found| files::change_time(&found))
+    };
+    time(install.join(inner))
+        .zip(time(store(install)))
+        .is_none_or(|(file, swap)| file >= swap)
 }
 
 fn read_if_there(path: &Path) -> Result<Option<Vec<u8>>> {
@@ -77,7 +83,8 @@ pub(super) fn keep_current(tree: &Tree, install: &Path, modules: &[ModuleFile]) 
 
 /// Notes in an install which swap it comes in by.
 pub(super) fn mark(tree: &Tree, install: &Path, swap: &Sibling) -> Result<()> {
-    tree.sharing.create_folder(&store(install).join(swap.to_string()))?;
+    tree.sharing
+        .create_folder(&store(install).join(swap.to_string()))?;
     files::sync(&store(install))
 }
 

@@ -48,13 +48,17 @@ pub(super) fn discard_abandoned_builds(tree: &Tree, module: &ModuleName) -> Resu
     if paths.is_empty() {
         return Ok(());
     }
-    let wanted =
-        [Some(tree.folder(module)?), tree.candidate(module)?.map(|candidate| candidate.prefix)];
+    let wanted = [
+        Some(tree.folder(module)?),
+        tree.candidate(module)?.map(|candidate| candidate.prefix),
+    ];
     let is_installed = files::must_exist(&tree.prefix(module))?;
-    for path in paths
-        .into_iter()
-        .filter(|path| !wanted.iter().flatten().any(|wanted_path| wanted_path == path))
-    {
+    for path in paths.into_iter().filter(|path| {
+        !wanted
+            .iter()
+            .flatten()
+            .any(|wanted_path| wanted_path == path)
+    }) {
         match (path.is_symlink(), is_installed) {
             (true, true) => {}
             (true, false) => files::remove(&path)?,
@@ -75,15 +79,22 @@ pub(super) fn discard_unused_build_folders(tree: &Tree, module: &ModuleName) -> 
     if folders.is_empty() {
         return Ok(());
     }
-    let candidate = tree.candidate(module).map(|found| found.map(|candidate| candidate.receipt));
+    let candidate = tree
+        .candidate(module)
+        .map(|found| found.map(|candidate| candidate.receipt));
     // An install whose receipt cannot be read may have any of them.
-    let (Ok(live), Ok(previous), Ok(held)) =
-        (tree.receipt(module), tree.previous_receipt(module), candidate)
-    else {
+    let (Ok(live), Ok(previous), Ok(held)) = (
+        tree.receipt(module),
+        tree.previous_receipt(module),
+        candidate,
+    ) else {
         return Ok(());
     };
     let used = Vec::from_iter(
-        [live, previous, held].iter().flatten().map(|receipt| tree.kept_build_of(receipt)),
+        [live, previous, held]
+            .iter()
+            .flatten()
+            .map(|receipt| tree.kept_build_of(receipt)),
     );
     folders
         .iter()
@@ -97,8 +108,10 @@ fn empty(tree: &Tree, module: &ModuleName, trash: &Path) -> Result<()> {
     }
     // Without a manifest, no file is known to be rbuild's.
     if let Some(manifest) = Manifest::read(trash)? {
-        for entry in
-            WalkDir::new(trash).into_iter().flatten().filter(|entry| entry.file_type().is_dir())
+        for entry in WalkDir::new(trash)
+            .into_iter()
+            .flatten()
+            .filter(|entry| entry.file_type().is_dir())
         {
             files::grant_owner(entry.path(), 0o700)?;
         }
@@ -127,19 +140,28 @@ fn empty(tree: &Tree, module: &ModuleName, trash: &Path) -> Result<()> {
 /// Folders that an earlier run could not delete.
 pub fn trash(tree: &Tree, module: &ModuleName) -> Vec<PathBuf> {
     tree.siblings(module, |sibling| {
-        matches!(sibling, Sibling::Scrap(_) | Sibling::Trash(_) | Sibling::Claim(_))
+        matches!(
+            sibling,
+            Sibling::Scrap(_) | Sibling::Trash(_) | Sibling::Claim(_)
+        )
     })
 }
 
 /// Installs that could not be deleted, and folders with other people's files.
 pub(super) fn leftovers(tree: &Tree, module: &ModuleName) -> Vec<PathBuf> {
-    tree.siblings(module, |sibling| matches!(sibling, Sibling::Trash(_) | Sibling::Kept(_)))
+    tree.siblings(module, |sibling| {
+        matches!(sibling, Sibling::Trash(_) | Sibling::Kept(_))
+    })
 }
 
 /// The caller holds the package's lock.
 pub fn empty_trash(tree: &Tree, module: &ModuleName) -> Result<()> {
     let installs = tree.siblings(module, |sibling| matches!(sibling, Sibling::Trash(_)));
     trash(tree, module).iter().try_for_each(|folder| {
-        if installs.contains(folder) { empty(tree, module, folder) } else { files::remove(folder) }
+        if installs.contains(folder) {
+            empty(tree, module, folder)
+        } else {
+            files::remove(folder)
+        }
     })
 }

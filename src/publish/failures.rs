@@ -25,12 +25,16 @@ pub struct Failure {
 }
 
 fn failure_path(tree: &Tree, module: &ModuleName) -> PathBuf {
-    tree.failures.join(format!("{}@{}.json", module.name, module.version))
+    tree.failures
+        .join(format!("{}@{}.json", module.name, module.version))
 }
 
 pub fn note_failure(tree: &Tree, failure: &Failure) -> Result<()> {
     tree.sharing.create_folder(&tree.failures)?;
-    stored::write(&failure_path(tree, &failure.module), &crate::secrets::hide_in(failure))
+    stored::write(
+        &failure_path(tree, &failure.module),
+        &crate::secrets::hide_in(failure),
+    )
 }
 
 pub fn forget_failure(tree: &Tree, module: &ModuleName) -> Result<()> {
@@ -38,6 +42,10 @@ pub fn forget_failure(tree: &Tree, module: &ModuleName) -> Result<()> {
 }
 
 pub fn failures(tree: &Tree) -> Result<Vec<Failure>> {
-    let notes = files::entries(&tree.failures).into_iter().filter(|path| !files::is_draft(path));
-    notes.filter_map(|path| stored::read(&path).transpose()).collect()
+    let notes = files::entries(&tree.failures)
+        .into_iter()
+        .filter(|path| !files::is_draft(path));
+    notes
+        .filter_map(|path| stored::read(&path).transpose())
+        .collect()
 }

@@ -28,7 +28,10 @@ fn folder(tree: &Tree) -> PathBuf {
 
 fn group_records(tree: &Tree) -> Result<Vec<(PathBuf, GroupRecord)>> {
     let mut all = Vec::new();
-    for path in files::entries(&folder(tree)).into_iter().filter(|file| !files::is_draft(file)) {
+    for path in files::entries(&folder(tree))
+        .into_iter()
+        .filter(|file| !files::is_draft(file))
+    {
         all.extend(stored::read(&path)?.map(|record| (path, record)));
     }
     Ok(all)
@@ -39,7 +42,9 @@ fn forget(record: &Path) -> Result<()> {
 }
 
 pub(super) fn is_being_published(tree: &Tree, module: &ModuleName) -> Result<bool> {
-    Ok(group_records(tree)?.iter().any(|(_, record)| record.order.contains(module)))
+    Ok(group_records(tree)?
+        .iter()
+        .any(|(_, record)| record.order.contains(module)))
 }
 
 /// Publishes the candidate of each in turn, after [`Transaction::exclude_users`].
@@ -49,10 +54,16 @@ pub fn publish(tree: &Tree, in_order: Vec<Transaction>) -> Result<()> {
     stored::write(
         &path,
         &GroupRecord {
-            order: in_order.iter().map(|transaction| transaction.module.clone()).collect(),
+            order: in_order
+                .iter()
+                .map(|transaction| transaction.module.clone())
+                .collect(),
         },
     )?;
-    in_order.into_iter().try_for_each(Transaction::commit_candidate).and_then(|()| forget(&path))
+    in_order
+        .into_iter()
+        .try_for_each(Transaction::commit_candidate)
+        .and_then(|()| forget(&path))
 }
 
 /// Finishes what an interrupted run has begun. Returns the packages that this concerned.
@@ -65,7 +76,9 @@ pub fn finish(tree: &Tree, on_wait: OnWait) -> Result<Vec<ModuleName>> {
         for module in &order {
             let transaction = Transaction::begin(tree, module, on_wait)?;
             if path.exists() && tree.candidate_record(module).exists() {
-                transaction.exclude_users().and_then(|()| transaction.commit_candidate())?;
+                transaction
+                    .exclude_users()
+                    .and_then(|()| transaction.commit_candidate())?;
                 all.push(module.clone());
             }
         }
@@ -79,8 +92,11 @@ impl Transaction<'_> {
     fn commit_candidate(self) -> Result<()> {
         let tree = self.tree;
         let module = self.module;
-        let Some(Candidate { prefix, receipt, published: Some(published) }) =
-            tree.candidate(module)?
+        let Some(Candidate {
+            prefix,
+            receipt,
+            published: Some(published),
+        }) = tree.candidate(module)?
         else {
             return Ok(());
         };
@@ -89,7 +105,8 @@ impl Transaction<'_> {
             self.record(&published)?;
         } else if tree.folder(module)? != prefix {
             published.write(&prefix)?;
-            self.swap(&prefix, &receipt.modules, true).and_then(|()| self.settle())?;
+            self.swap(&prefix, &receipt.modules, true)
+                .and_then(|()| self.settle())?;
         }
         files::remove(&tree.candidate_record(module))
     }

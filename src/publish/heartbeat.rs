@@ -56,7 +56,11 @@ impl Heartbeat {
                 has_beaten = true;
                 let _ = sharing.create_folder(files::parent(&file));
                 // Closing it makes NFS show it.
-                let opened = File::options().create(true).write(true).truncate(false).open(&file);
+                let opened = File::options()
+                    .create(true)
+                    .write(true)
+                    .truncate(false)
+                    .open(&file);
                 let _ = opened.and_then(|mut file| file.write_all(files::timestamp().as_bytes()));
             }
             if has_beaten {

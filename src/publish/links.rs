@@ -34,8 +34,10 @@ pub fn add_path(tree: &Tree, module: &ModuleName, build: Tag) -> Result<()> {
 impl Transaction<'_> {
     /// Whether the file system can exchange two folders in one step.
     pub(super) fn can_exchange(&self) -> Result<bool> {
-        let [one, other] =
-            [1, 2].map(|number| self.tree.in_work(self.module, WorkEntry::ExchangeTrial(number)));
+        let [one, other] = [1, 2].map(|number| {
+            self.tree
+                .in_work(self.module, WorkEntry::ExchangeTrial(number))
+        });
         files::create_folder(&one).and_then(|()| files::create_folder(&other))?;
         Ok(files::exchange(&one, &other).is_ok())
     }
@@ -72,6 +74,10 @@ impl Transaction<'_> {
         }
         let linked = symlink(sibling(target), folder).on("create", folder);
         drop(stand_by);
-        if folder.is_symlink() { files::sync(files::parent(folder)) } else { linked }
+        if folder.is_symlink() {
+            files::sync(files::parent(folder))
+        } else {
+            linked
+        }
     }
 }

@@ -38,7 +38,9 @@ impl Lock {
                     match fs::rename(holder, folder.join(&name)) {
                         Ok(()) => {
                             let lock = as_mine();
-                            presence::owner(holder).iter().for_each(process::stop_survivors);
+                            presence::owner(holder)
+                                .iter()
+                                .for_each(process::stop_survivors);
                             return Ok(lock);
                         }
                         Err(cause) if cause.kind() == ErrorKind::NotFound => {}
@@ -69,8 +71,10 @@ impl Lock {
         if self.0.is_present() {
             return Ok(());
         }
-        Err(Error::failure("another rbuild took the lock over while this one was silent")
-            .help("run this command again"))
+        Err(
+            Error::failure("another rbuild took the lock over while this one was silent")
+                .help("run this command again"),
+        )
     }
 }
 
@@ -104,5 +108,7 @@ pub fn is_locked(tree: &Tree, module: &ModuleName) -> bool {
     let may_be_alive = |holder: &PathBuf| {
         presence::owner(holder).and_then(|owner| owner.is_alive()) != Some(false)
     };
-    files::entries(&tree.beside(module, &Sibling::Lock)).iter().any(may_be_alive)
+    files::entries(&tree.beside(module, &Sibling::Lock))
+        .iter()
+        .any(may_be_alive)
 }

@@ -34,8 +34,13 @@ enum Fingerprint {
 
 /// Python's byte code, and the names that NFS gives to deleted files that are still open.
 pub(super) fn appears_in_use(inner: &Path) -> bool {
-    let is_nfs = inner.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".nfs"));
-    is_nfs || inner.extension().is_some_and(|extension| extension == "pyc" || extension == "pyo")
+    let is_nfs = inner
+        .file_name()
+        .is_some_and(|name| name.as_encoded_bytes().starts_with(b".nfs"));
+    is_nfs
+        || inner
+            .extension()
+            .is_some_and(|extension| extension == "pyc" || extension == "pyo")
 }
 
 /// How a file differs from what was installed, by its path in the install.
@@ -101,7 +106,10 @@ impl Manifest {
             let recorded = Fingerprint::of(path, &found)?;
             bytes += found.len();
             manifest.files.insert(
-                path.strip_prefix(install).on("read", path)?.display().to_string(),
+                path.strip_prefix(install)
+                    .on("read", path)?
+                    .display()
+                    .to_string(),
                 recorded,
             );
         }
@@ -119,16 +127,23 @@ impl Manifest {
 
     /// Records the files again, after the checks have changed those at `touched`.
     pub fn note_checks(install: &Path, touched: &BTreeSet<PathBuf>) -> Result<()> {
-        let written =
-            touched.iter().filter(|inner| !appears_in_use(inner) && !install.join(inner).is_dir());
+        let written = touched
+            .iter()
+            .filter(|inner| !appears_in_use(inner) && !install.join(inner).is_dir());
         let written_by_checks = written.map(|inner| inner.display().to_string()).collect();
-        Self { written_by_checks, ..Self::of(install)?.0 }.write(install)
+        Self {
+            written_by_checks,
+            ..Self::of(install)?.0
+        }
+        .write(install)
     }
 
     /// When it was written, on the clock of the install's file system.
     pub fn time(install: &Path) -> Result<files::FileTime> {
         let path = Self::path(install);
-        path.metadata().on("read", &path).map(|found| files::change_time(&found))
+        path.metadata()
+            .on("read", &path)
+            .map(|found| files::change_time(&found))
     }
 
     /// False for a file that someone has added or edited.
@@ -137,30 +152,43 @@ impl Manifest {
         let now = || Fingerprint::of(&path, &path.symlink_metadata().ok()?).ok();
         let name = inner.to_string_lossy();
         self.written_by_checks.contains(&*name)
-            || self.files.get(&*name).is_some_and(|recorded| now().as_ref() == Some(recorded))
+            || self
+                .files
+                .get(&*name)
+                .is_some_and(|recorded| now().as_ref() == Some(recorded))
     }
 
     /// How the files in `install` differ from its manifest, apart from those that match `volatile`.
     pub fn drift(install: &Path, volatile: &[String]) -> Result<Vec<Drift>> {
         let Some(recorded) = Self::read(install)? else {
-            return Ok(vec![Drift::Missing(Self::path(Path::new("")).display().to_string())]);
+            return Ok(vec![Drift::Missing(
+                Self::path(Path::new("")).display().to_string(),
+            )]);
         };
         let (found, _) = Self::of(install)?;
-        let volatile: Vec<glob::Pattern> =
-            volatile.iter().filter_map(|pattern| pattern.parse().ok()).collect();
-        let lost = recorded.files.iter().filter_map(|(path, entry)| match found.files.get(path) {
-            None => Some(Drift::Missing(path.clone())),
-            // Python rewrites its own cache, while byte code outside of it is the program itself.
-            Some(now) => (now != entry && !path.contains("__pycache__/"))
-                .then(|| Drift::Changed(path.clone())),
-        });
+        let volatile: Vec<glob::Pattern> = volatile
+            .iter()
+            .filter_map(|pattern| pattern.parse().ok())
+            .collect();
+        let lost = recorded
+            .files
+            .iter()
+            .filter_map(|(path, entry)| match found.files.get(path) {
+                None => Some(Drift::Missing(path.clone())),
+                // Python rewrites its own cache, while byte code outside of it is the program itself.
+                Some(now) => (now != entry && !path.contains("__pycache__/"))
+                    .then(|| Drift::Changed(path.clone())),
+            });
         let is_new = |path: &&String| {
             !recorded.files.contains_key(*path) && !appears_in_use(Path::new(path))
         };
         let changes = lost.chain(found.files.keys().filter(is_new).cloned().map(Drift::Added));
         let changes = changes.filter(|change| !recorded.written_by_checks.contains(change.path()));
-        let alarming =
-            changes.filter(|change| !volatile.iter().any(|pattern| pattern.matches(change.path())));
+        let alarming = changes.filter(|change| {
+            !volatile
+                .iter()
+                .any(|pattern| pattern.matches(change.path()))
+        });
         Ok(alarming.collect())
     }
 }

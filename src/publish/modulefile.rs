@@ -56,7 +56,12 @@ impl Content<'_> {
             (None, Syntax::Lua) => self.fill(LUA)?,
             (None, Syntax::Tcl) => self.fill(TCL)?,
         };
-        Ok(ModuleFile { address, syntax, text, is_alias })
+        Ok(ModuleFile {
+            address,
+            syntax,
+            text,
+            is_alias,
+        })
     }
 
     fn fill(&self, template: &str) -> Result<String> {
@@ -65,15 +70,22 @@ impl Content<'_> {
             tera.register_filter("lua", |text: &str, _: Kwargs, _: &State| lua_string(text));
             tera.register_filter("tcl", |text: &str, _: Kwargs, _: &State| tcl_string(text));
             tera.register_filter("tcl_name", |text: &str, _: Kwargs, _: &State| {
-                let is_plain =
-                    text.chars().all(|c| c.is_ascii_alphanumeric() || "/._+-".contains(c));
-                if is_plain { text.into() } else { tcl_string(text) }
+                let is_plain = text
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || "/._+-".contains(c));
+                if is_plain {
+                    text.into()
+                } else {
+                    tcl_string(text)
+                }
             });
             // Both module tools would hand a line break in Tcl to the shell unquoted, and Lmod cannot read the others.
             tera.register_filter("spaced", |text: &str, _: Kwargs, _: &State| {
                 text.replace(['\n', '\r', '\t'], " ")
             });
-            tera.register_filter("printf", |text: &str, _: Kwargs, _: &State| printf_format(text));
+            tera.register_filter("printf", |text: &str, _: Kwargs, _: &State| {
+                printf_format(text)
+            });
             tera
         });
         let spec = self.spec;
@@ -181,7 +193,10 @@ pub fn modules_of(
     let item = &instructions.plan.items[instructions.id];
     let mut edits = Vec::new();
     // An external without a module has its search paths written into this one.
-    for at in item.needs(Need::Run).filter(|&at| plan.items[at].address.is_none()) {
+    for at in item
+        .needs(Need::Run)
+        .filter(|&at| plan.items[at].address.is_none())
+    {
         edits.extend(
             provided(at)?
                 .environment
@@ -207,8 +222,10 @@ pub fn modules_of(
         settings: plan.settings,
     };
 
-    let address =
-        item.address.clone().ok_or_else(|| Error::failure("an external has no module"))?;
+    let address = item
+        .address
+        .clone()
+        .ok_or_else(|| Error::failure("an external has no module"))?;
     let current = content.render(address, plan.settings.module_syntax)?;
     let others = earlier
         .iter()

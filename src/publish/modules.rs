@@ -68,8 +68,10 @@ pub fn publish_unrecorded(tree: &Tree, receipt: &Receipt) -> Result<()> {
         .map(|module| tree.module_path(module))
     {
         if fs::read(&path).is_ok_and(|text| !is_rbuilds(&text)) {
-            return Err(Error::failure(format!("rbuild did not write {}", path.display()))
-                .help("move it away"));
+            return Err(
+                Error::failure(format!("rbuild did not write {}", path.display()))
+                    .help("move it away"),
+            );
         }
     }
     publish(tree, receipt, &|_| Ok(()))
@@ -137,9 +139,13 @@ fn edit_aliases(
         Err(cause) if cause.kind() == ErrorKind::NotFound => String::new(),
         read => read.on("read", &path)?,
     };
-    let kept = old.lines().filter(|line| !defines_alias(line, &module.address));
-    let text: String =
-        kept.chain(adds.then_some(&*module.text)).map(|line| format!("{line}\n")).collect();
+    let kept = old
+        .lines()
+        .filter(|line| !defines_alias(line, &module.address));
+    let text: String = kept
+        .chain(adds.then_some(&*module.text))
+        .map(|line| format!("{line}\n"))
+        .collect();
     if ["", "#%Module\n"].contains(&&*text) {
         files::remove(&path)
     } else {
@@ -156,7 +162,10 @@ pub(super) fn list_under(tree: &Tree, module: &ModuleFile, class: Option<&Name>)
     let wanted = class
         .filter(|class| &***class != Folder::AllModules.name())
         .map(|class| tree.modules.join(class).join(module.path()));
-    for link in files::entries(&tree.modules).iter().map(|class| class.join(module.path())) {
+    for link in files::entries(&tree.modules)
+        .iter()
+        .map(|class| class.join(module.path()))
+    {
         if Some(&link) != wanted.as_ref() && fs::read_link(&link).is_ok_and(|found| found == target)
         {
             files::remove(&link)?;
@@ -173,9 +182,10 @@ fn default_marker(tree: &Tree, module: &ModuleFile) -> Option<(PathBuf, String)>
     let file = path.file_name()?.to_str().filter(|_| !module.is_alias)?;
     Some(match module.syntax {
         Syntax::Lua => (path.with_file_name("default"), file.into()),
-        Syntax::Tcl => {
-            (path.with_file_name(".version"), format!("#%Module\nset ModulesVersion {file}\n"))
-        }
+        Syntax::Tcl => (
+            path.with_file_name(".version"),
+            format!("#%Module\nset ModulesVersion {file}\n"),
+        ),
     })
 }
 

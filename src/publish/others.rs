@@ -22,9 +22,13 @@ impl Transaction<'_> {
     /// The modules go first, so that none ever leads to nothing.
     pub fn remove_easybuilds(self, modules: &[Linked]) -> Result<()> {
         for Linked { text, .. } in modules {
-            let inner = text.file.strip_prefix(self.tree.modules()).unwrap_or(&text.file);
-            let in_classes =
-                files::entries(&self.tree.modules).into_iter().map(|class| class.join(inner));
+            let inner = text
+                .file
+                .strip_prefix(self.tree.modules())
+                .unwrap_or(&text.file);
+            let in_classes = files::entries(&self.tree.modules)
+                .into_iter()
+                .map(|class| class.join(inner));
             let real = text.file.canonicalize().ok();
             for link in in_classes.chain([text.file.with_file_name("default")]) {
                 if link.is_symlink() && link.canonicalize().ok() == real {

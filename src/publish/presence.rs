@@ -25,7 +25,11 @@ pub struct Presence {
 /// A text that no other call gives, in any process.
 pub fn unique_name() -> String {
     static NEXT: AtomicU64 = AtomicU64::new(0);
-    format!("{}@{}", Identity::of_this_process(), NEXT.fetch_add(1, Ordering::Relaxed))
+    format!(
+        "{}@{}",
+        Identity::of_this_process(),
+        NEXT.fetch_add(1, Ordering::Relaxed)
+    )
 }
 
 impl Presence {
@@ -36,7 +40,10 @@ impl Presence {
 
     /// Keeps the file at `path` alive, and removes it on drop.
     pub fn adopt(tree: &Tree, path: PathBuf) -> Self {
-        Self { path, _heartbeat: Heartbeat::in_tree(tree) }
+        Self {
+            path,
+            _heartbeat: Heartbeat::in_tree(tree),
+        }
     }
 
     pub fn is_present(&self) -> bool {
@@ -70,29 +77,47 @@ pub fn describe(path: &Path) -> String {
 
 impl<'a> Watcher<'a> {
     pub fn new(tree: &'a Tree) -> Self {
-        Self { tree, last_change: HashMap::new() }
+        Self {
+            tree,
+            last_change: HashMap::new(),
+        }
     }
 
     /// A third of the owner's timeout is two of its beats.
     fn patience(&self, path: &Path) -> Duration {
-        let stated = || path.to_str()?.rsplit_once('@')?.1.strip_suffix('s')?.parse().ok();
-        self.tree.lock_timeout.max(Duration::from_secs(stated().unwrap_or(0)) / 3)
+        let stated = || {
+            path.to_str()?
+                .rsplit_once('@')?
+                .1
+                .strip_suffix('s')?
+                .parse()
+                .ok()
+        };
+        self.tree
+            .lock_timeout
+            .max(Duration::from_secs(stated().unwrap_or(0)) / 3)
     }
 
     pub fn is_dead(&mut self, path: &Path) -> bool {
         let owner = owner(path);
-        let beat = owner.as_ref().map(|owner| heartbeat::path(self.tree, owner));
+        let beat = owner
+            .as_ref()
+            .map(|owner| heartbeat::path(self.tree, owner));
         let is_dead = match owner.and_then(|owner| owner.is_alive()) {
             Some(is_alive) => !is_alive,
             None => self.is_silent(path, beat.as_deref()),
         };
-        beat.filter(|_| is_dead).into_iter().for_each(heartbeat::forget);
+        beat.filter(|_| is_dead)
+            .into_iter()
+            .for_each(heartbeat::forget);
         is_dead
     }
 
     fn is_silent(&mut self, path: &Path, beat: Option<&Path>) -> bool {
         // An earlier release beats in the file itself. One that cannot be read shows nothing either way.
-        let Ok(mut content) = fs::read(path) else { return false };
+        let Ok(mut content) = fs::read(path) else {
+            return false;
+        };
         match beat.map(fs::read) {
             Some(Ok(more)) => content.extend(more),
             Some(Err(cause)) if cause.kind() != ErrorKind::NotFound => return false,

@@ -22,7 +22,9 @@ pub fn keep_spider_cache(
     settings: &Settings,
     has_changed: bool,
 ) -> Result<Option<PathBuf>> {
-    let is_first = !super::spider::spider_cache(tree).join("lmodrc.lua").exists();
+    let is_first = !super::spider::spider_cache(tree)
+        .join("lmodrc.lua")
+        .exists();
     if !(settings.update_modules_tool_cache || (has_changed && !is_first)) {
         return Ok(None);
     }
@@ -34,10 +36,16 @@ pub fn keep_spider_cache(
 fn refresh_spider_cache(tree: &Tree, settings: &Settings) -> Result<PathBuf> {
     let folder = super::spider::spider_cache(tree);
     let all = tree.modules();
-    let start = Some(all.join(CORE)).filter(|core| core.is_dir()).unwrap_or(all);
+    let start = Some(all.join(CORE))
+        .filter(|core| core.is_dir())
+        .unwrap_or(all);
     let spider = host::lmod().with_file_name("spider");
-    let output =
-        settings.clean_environment().command(&spider).args(["-o", "spiderT"]).arg(start).output();
+    let output = settings
+        .clean_environment()
+        .command(&spider)
+        .args(["-o", "spiderT"])
+        .arg(start)
+        .output();
     let output = output
         .on("run", &spider)
         .map_err(|error| error.help("the spider cache needs Lmod; set LMOD_CMD"))?;
@@ -52,7 +60,13 @@ fn refresh_spider_cache(tree: &Tree, settings: &Settings) -> Result<PathBuf> {
     let rc = folder.join("lmodrc.lua");
     // Lmod trusts a cache that is no older than its time stamp.
     write(&stamp, "")?;
-    write(&folder.join("spiderT.lua"), &String::from_utf8_lossy(&output.stdout))?;
-    write(&rc, &format!("scDescriptT = {{{{ dir = {folder:?}, timestamp = {stamp:?} }}}}\n"))
-        .map(|()| rc)
+    write(
+        &folder.join("spiderT.lua"),
+        &String::from_utf8_lossy(&output.stdout),
+    )?;
+    write(
+        &rc,
+        &format!("scDescriptT = {{{{ dir = {folder:?}, timestamp = {stamp:?} }}}}\n"),
+    )
+    .map(|()| rc)
 }

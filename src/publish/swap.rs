@@ -36,14 +36,22 @@ impl Transaction<'_> {
         let method = match tree.linked_build(module)? {
             Some(outgoing) => SwapMethod::Relink { outgoing },
             None if !is_in_place && prefix.exists() && self.can_exchange()? => SwapMethod::Exchange,
-            None => SwapMethod::MoveAndLink { outgoing: fresh_name() },
+            None => SwapMethod::MoveAndLink {
+                outgoing: fresh_name(),
+            },
         };
         let modules = self.store_module_texts(coming)?;
         let (built_in, incoming) = match Tree::build_tag(module, coming).map(Sibling::Build) {
             Some(build) if is_in_place => (None, build),
             built_in => (built_in, fresh_name()),
         };
-        let swap = Swap { built_in, incoming, method, is_in_place, modules };
+        let swap = Swap {
+            built_in,
+            incoming,
+            method,
+            is_in_place,
+            modules,
+        };
         let incoming = self.at(&swap.incoming);
         bridge::mark(tree, coming, &swap.incoming)?;
         self.write_journal(&Journal::Swap(swap.clone()))?;
@@ -52,7 +60,14 @@ impl Transaction<'_> {
         bridge::open(tree, prefix, &swap.modules)?;
         if swap.built_in.is_some() {
             let path_will_be_missing = matches!(swap.method, SwapMethod::MoveAndLink { .. });
-            self.link(coming, if path_will_be_missing { &incoming } else { prefix })?;
+            self.link(
+                coming,
+                if path_will_be_missing {
+                    &incoming
+                } else {
+                    prefix
+                },
+            )?;
         }
         self.check_lock()?;
         match &swap.method {
@@ -63,12 +78,13 @@ impl Transaction<'_> {
             SwapMethod::MoveAndLink { outgoing } => {
                 self.move_and_link(prefix, &self.at(outgoing), &incoming, || {
                     // The install's path will be missing for a moment, so the modules first do without it.
-                    interim_modules.iter().filter(|module| !module.is_alias).try_for_each(
-                        |interim| {
+                    interim_modules
+                        .iter()
+                        .filter(|module| !module.is_alias)
+                        .try_for_each(|interim| {
                             let path = tree.module_path(interim);
                             files::commit(draft_module(tree, &path, &interim.text)?, &path)
-                        },
-                    )
+                        })
                 })
             }
         }
@@ -79,7 +95,11 @@ impl Transaction<'_> {
         let tree = self.tree;
         let receipt = Receipt::read(coming)?;
         let is_foreign = receipt.is_none();
-        let known = if is_foreign { tree.receipt(self.module)? } else { receipt };
+        let known = if is_foreign {
+            tree.receipt(self.module)?
+        } else {
+            receipt
+        };
         let mut modules = known.map(|receipt| receipt.modules).unwrap_or_default();
         let is_there = |module: &ModuleFile| {
             fs::read(tree.module_path(module)).is_ok_and(|text| module.is_in(&text))
@@ -87,8 +107,11 @@ impl Transaction<'_> {
         modules.retain(|module| !module.is_alias && (is_foreign || !is_there(module)));
         // Another tool's install has had its texts since it was replaced.
         if !is_foreign {
-            let texts =
-                Vec::from_iter(modules.iter().map(|module| (module, module.text.clone().into())));
+            let texts = Vec::from_iter(
+                modules
+                    .iter()
+                    .map(|module| (module, module.text.clone().into())),
+            );
             bridge::keep(tree, coming, &texts)?;
         }
         if self.prefix.exists() {

@@ -32,7 +32,13 @@ impl<'a> Transaction<'a> {
     /// Takes the lock, and clears up after a run that was killed.
     pub fn begin(tree: &'a Tree, module: &'a ModuleName, on_wait: OnWait<'a>) -> Result<Self> {
         let lock = Lock::acquire(tree, module, on_wait)?;
-        let transaction = Self { tree, module, prefix: tree.prefix(module), on_wait, lock };
+        let transaction = Self {
+            tree,
+            module,
+            prefix: tree.prefix(module),
+            on_wait,
+            lock,
+        };
         transaction.settle()?;
         Ok(transaction)
     }
@@ -43,7 +49,9 @@ impl<'a> Transaction<'a> {
 
     pub(super) fn write_journal(&self, entry: &Journal) -> Result<()> {
         self.lock.check()?;
-        self.tree.sharing.create_folder(&self.tree.work(self.module))?;
+        self.tree
+            .sharing
+            .create_folder(&self.tree.work(self.module))?;
         stored::write(&self.tree.journal(self.module), entry)
     }
 
@@ -91,14 +99,17 @@ impl<'a> Transaction<'a> {
     }
 
     pub fn discard_candidate(&self) -> Result<()> {
-        let Some(candidate) = self.tree.candidate(self.module)? else { return Ok(()) };
+        let Some(candidate) = self.tree.candidate(self.module)? else {
+            return Ok(());
+        };
         if super::group::is_being_published(self.tree, self.module)? {
             return Err(Error::failure(
                 "an interrupted run has published only a part of its rebuilds",
             )
             .help("`rbuild clean` publishes the rest"));
         }
-        self.drop_candidate_record(&candidate.prefix).and_then(|()| self.settle())
+        self.drop_candidate_record(&candidate.prefix)
+            .and_then(|()| self.settle())
     }
 
     /// From here on, the build in `built` is removed unless it gets published.
@@ -112,15 +123,27 @@ impl<'a> Transaction<'a> {
     /// Copies each module file that this change would overwrite or remove, and that someone else
     /// wrote or edited. `coming` are the modules to be written. Returns the copies.
     pub fn keep_edited_modules(&self, coming: &[ModuleFile]) -> Result<Vec<PathBuf>> {
-        let old = self.tree.receipt(self.module).ok().flatten().map(|receipt| receipt.modules);
-        let known =
-            Vec::from_iter(old.iter().flatten().chain(coming).filter(|module| !module.is_alias));
+        let old = self
+            .tree
+            .receipt(self.module)
+            .ok()
+            .flatten()
+            .map(|receipt| receipt.modules);
+        let known = Vec::from_iter(
+            old.iter()
+                .flatten()
+                .chain(coming)
+                .filter(|module| !module.is_alias),
+        );
         let mut copies = Vec::new();
         for inner in BTreeSet::from_iter(known.iter().map(|module| module.path())) {
-            let Ok(content) = fs::read(self.tree.modules().join(&inner)) else { continue };
+            let Ok(content) = fs::read(self.tree.modules().join(&inner)) else {
+                continue;
+            };
             if !known.iter().any(|module| module.is_in(&content)) {
-                let copy =
-                    disposal::kept_folder(self.tree, self.module).join("modules").join(inner);
+                let copy = disposal::kept_folder(self.tree, self.module)
+                    .join("modules")
+                    .join(inner);
                 self.tree.sharing.create_folder(files::parent(&copy))?;
                 files::write_atomically(&copy, content)?;
                 copies.push(copy);
@@ -140,11 +163,15 @@ impl<'a> Transaction<'a> {
         self.drop_candidate_record(built)?;
         if built != self.prefix {
             receipt.write(built)?;
-            return self.swap(built, interim_modules, false).and_then(|()| self.settle());
+            return self
+                .swap(built, interim_modules, false)
+                .and_then(|()| self.settle());
         }
         // A link can be replaced in one step anywhere, and nobody uses the path yet.
         if files::is_real_folder(built) && !self.can_exchange()? {
-            let folder = self.tree.beside(self.module, &Sibling::Build(Tag::of(&unique_name())));
+            let folder = self
+                .tree
+                .beside(self.module, &Sibling::Build(Tag::of(&unique_name())));
             files::rename(built, &folder)?;
             self.link(built, &folder)?;
         }
@@ -169,18 +196,26 @@ impl<'a> Transaction<'a> {
         let mut drafts = Vec::new();
         for module in receipt.modules.iter().filter(|module| !module.is_alias) {
             let path = self.tree.module_path(module);
-            drafts.push((super::modules::draft_module(self.tree, &path, &module.text)?, path));
+            drafts.push((
+                super::modules::draft_module(self.tree, &path, &module.text)?,
+                path,
+            ));
         }
         self.lock.check()?;
         receipt.write(&self.prefix)?;
-        drafts.into_iter().try_for_each(|(draft, path)| files::commit(draft, &path))?;
+        drafts
+            .into_iter()
+            .try_for_each(|(draft, path)| files::commit(draft, &path))?;
         self.settle()
     }
 
     /// Makes the previous install the current one, and the other way round. It comes after
     /// [`Self::exclude_users`], and returns the copies of edited modules.
     pub fn roll_back(self) -> Result<Vec<PathBuf>> {
-        let coming = self.tree.previous_receipt(self.module)?.map(|receipt| receipt.modules);
+        let coming = self
+            .tree
+            .previous_receipt(self.module)?
+            .map(|receipt| receipt.modules);
         let kept = self.keep_edited_modules(&coming.unwrap_or_default())?;
         self.swap(&self.tree.previous(self.module), &[], false)?;
         self.settle().map(|()| kept)
@@ -237,10 +272,14 @@ impl<'a> Transaction<'a> {
         let tree = self.tree;
         let module = self.module;
         let folders = [tree.folder(module)?, tree.previous(module)];
-        let receipts = folders.iter().filter_map(|folder| Receipt::read(folder).ok().flatten());
+        let receipts = folders
+            .iter()
+            .filter_map(|folder| Receipt::read(folder).ok().flatten());
         let modules: Vec<_> = receipts.flat_map(|receipt| receipt.modules).collect();
         super::modules::withdraw(tree, module, &modules, self.on_wait)?;
-        folders.iter().try_for_each(|folder| disposal::discard(tree, module, folder))?;
+        folders
+            .iter()
+            .try_for_each(|folder| disposal::discard(tree, module, folder))?;
         let link = tree.linked_build(module)?.map(|_| self.prefix.clone());
         let records = [tree.candidate_record(module), tree.dependency_mark(module)];
         link.iter()
@@ -275,7 +314,11 @@ impl<'a> Transaction<'a> {
         if (has_old || (is_first_install && !is_held_back)) && files::is_present(&self.prefix) {
             disposal::throw_away(self.tree, self.module, &self.prefix)?;
         }
-        if has_old { files::rename(&old, &self.prefix) } else { Ok(()) }
+        if has_old {
+            files::rename(&old, &self.prefix)
+        } else {
+            Ok(())
+        }
     }
 }
 

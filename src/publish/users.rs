@@ -43,17 +43,24 @@ fn holds() -> MutexGuard<'static, BTreeMap<OsString, Weak<Hold>>> {
 
 impl Hold {
     fn confirmed(&self) -> MutexGuard<'_, Option<Instant>> {
-        self.confirmed.lock().unwrap_or_else(PoisonError::into_inner)
+        self.confirmed
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     fn is_fresh(&self) -> bool {
-        self.confirmed().is_some_and(|since| since.elapsed() < LOOK_AGAIN_AFTER)
+        self.confirmed()
+            .is_some_and(|since| since.elapsed() < LOOK_AGAIN_AFTER)
     }
 
     /// What the install was built from, which cannot change while it is held. `None` if it is gone.
     pub fn inputs(&self, tree: &Tree) -> Result<Option<&Inputs>> {
         let read = || Ok(tree.receipt(&self.module)?.map(|receipt| receipt.inputs));
-        self.inputs.get_or_init(read).as_ref().map(Option::as_ref).map_err(Clone::clone)
+        self.inputs
+            .get_or_init(read)
+            .as_ref()
+            .map(Option::as_ref)
+            .map_err(Clone::clone)
     }
 }
 
@@ -64,14 +71,18 @@ fn users(tree: &Tree, module: &ModuleName) -> PathBuf {
 /// Keeps `modules` from being replaced or removed, after waiting for any that is.
 pub fn use_all(tree: &Tree, modules: &[ModuleName], on_wait: OnWait) -> Result<Vec<Arc<Hold>>> {
     loop {
-        let held: Vec<_> =
-            modules.iter().map(|module| hold(tree, module)).collect::<Result<_>>()?;
+        let held: Vec<_> = modules
+            .iter()
+            .map(|module| hold(tree, module))
+            .collect::<Result<_>>()?;
         let is_changing = |hold: &Hold| {
             let has_journal = tree.has_journal(&hold.module);
             *hold.confirmed() = (!has_journal).then(Instant::now);
             has_journal
         };
-        let Some(changing) = held.iter().position(|hold| !hold.is_fresh() && is_changing(hold))
+        let Some(changing) = held
+            .iter()
+            .position(|hold| !hold.is_fresh() && is_changing(hold))
         else {
             return Ok(held);
         };
@@ -88,8 +99,12 @@ fn hold(tree: &Tree, module: &ModuleName) -> Result<Arc<Hold>> {
         return Ok(hold);
     }
     let (module, presence) = (module.clone(), add_user(tree, module)?);
-    let hold =
-        Arc::new(Hold { module, presence, confirmed: Mutex::default(), inputs: OnceLock::new() });
+    let hold = Arc::new(Hold {
+        module,
+        presence,
+        confirmed: Mutex::default(),
+        inputs: OnceLock::new(),
+    });
     holds().insert(folder, Arc::downgrade(&hold));
     Ok(hold)
 }
@@ -103,7 +118,11 @@ fn add_user(tree: &Tree, module: &ModuleName) -> Result<Presence> {
         match File::create(&path) {
             // The last user has just removed the folder.
             Err(cause) if cause.kind() == ErrorKind::NotFound && tries_left > 0 => tries_left -= 1,
-            created => return created.map(|_| Presence::adopt(tree, path)).on("write in", &folder),
+            created => {
+                return created
+                    .map(|_| Presence::adopt(tree, path))
+                    .on("write in", &folder);
+            }
         }
     }
 }
@@ -121,7 +140,10 @@ pub(super) fn wait_until_unused(tree: &Tree, module: &ModuleName, on_wait: OnWai
             return Ok(());
         };
         if !std::mem::replace(&mut announced, true) {
-            on_wait(&format!("{}, which builds with it", presence::describe(user)))?;
+            on_wait(&format!(
+                "{}, which builds with it",
+                presence::describe(user)
+            ))?;
         }
         process::check_signal()?;
         thread::sleep(process::POLL);

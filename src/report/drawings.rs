@@ -31,7 +31,9 @@ pub fn graph(rows: &[Row]) -> Value {
     let mut graph = DiGraphMap::<&str, ()>::new();
     let mut results = IndexMap::<&str, Verdict>::new();
     for row in rows {
-        let worst = results.entry(graph.add_node(&row.module)).or_insert(row.verdict);
+        let worst = results
+            .entry(graph.add_node(&row.module))
+            .or_insert(row.verdict);
         if *worst == Verdict::Passed || row.verdict == Verdict::Failed {
             *worst = row.verdict;
         }
@@ -42,13 +44,23 @@ pub fn graph(rows: &[Row]) -> Value {
     // Tools can have been built with each other, one after the other, so this is no plain sort.
     let mut places = IndexMap::<&str, Place>::new();
     let mut columns = Vec::<Vec<&str>>::new();
-    for name in petgraph::algo::kosaraju_scc(&graph).into_iter().rev().flatten() {
+    for name in petgraph::algo::kosaraju_scc(&graph)
+        .into_iter()
+        .rev()
+        .flatten()
+    {
         let needs = graph
             .neighbors_directed(name, petgraph::Incoming)
             .filter_map(|dependency| places.get(dependency));
         let column = needs.map(|place| place.column + 1).max().unwrap_or(0);
         columns.resize(columns.len().max(column + 1), Vec::new());
-        places.insert(name, Place { column, line: columns[column].len() });
+        places.insert(
+            name,
+            Place {
+                column,
+                line: columns[column].len(),
+            },
+        );
         columns[column].push(name);
     }
     let widths: Vec<usize> = columns
@@ -57,7 +69,9 @@ pub fn graph(rows: &[Row]) -> Value {
         .collect();
     let lefts: Vec<usize> = widths
         .iter()
-        .scan(1, |left, width| Some(std::mem::replace(left, *left + width + GAP)))
+        .scan(1, |left, width| {
+            Some(std::mem::replace(left, *left + width + GAP))
+        })
         .collect();
     let tallest = columns.iter().map(Vec::len).max().unwrap_or(0);
     // Every other column is half a line lower, so that a long edge does not hide behind a box.
@@ -73,7 +87,11 @@ pub fn graph(rows: &[Row]) -> Value {
         let y = middle(from);
         let end_x = lefts[to.column];
         let end_y = middle(to);
-        format!("M{x} {y}C{} {y} {} {end_y} {end_x} {end_y}", x + GAP, end_x.saturating_sub(GAP))
+        format!(
+            "M{x} {y}C{} {y} {} {end_y} {end_x} {end_y}",
+            x + GAP,
+            end_x.saturating_sub(GAP)
+        )
     });
     let width = widths.iter().sum::<usize>() + GAP * widths.len().saturating_sub(1) + 2;
     json!({ "width": width, "height": tallest * LINE + LINE / 2, "boxes": boxes.collect::<Vec<_>>(), "edges": edges.collect::<Vec<_>>() })
@@ -101,7 +119,10 @@ pub fn timeline(rows: &[Row]) -> Value {
         });
         json!({ "title": row.title(), "time": row.time(), "steps": steps.collect::<Vec<_>>() })
     });
-    let steps = timed.iter().flat_map(|row| &row.steps).map(|step| &*step.step);
+    let steps = timed
+        .iter()
+        .flat_map(|row| &row.steps)
+        .map(|step| &*step.step);
     let steps: IndexSet<&str> = steps.filter(|step| *step != "end").collect();
     json!({ "bars": bars.collect::<Vec<_>>(), "steps": steps, "length": time(whole), "is_cut": origins.first() != origins.last() })
 }
@@ -110,22 +131,42 @@ pub fn timeline(rows: &[Row]) -> Value {
 pub fn plots(results: &[Measured]) -> Vec<Value> {
     let mut plots: IndexMap<String, IndexMap<(&str, String), &Series>> = IndexMap::new();
     for result in results {
-        let sharing = if result.whole_nodes { "" } else { " · shared host" };
+        let sharing = if result.whole_nodes {
+            ""
+        } else {
+            " · shared host"
+        };
         let hosts = result.hosts();
         let revision = result.short_revision();
         let build = format!("{hosts} · {} · {revision}{sharing}", result.compiler);
         for series in &result.figures {
-            let better = if series.better == Better::Higher { "higher" } else { "lower" };
-            let unit =
-                if series.unit.is_empty() { String::new() } else { format!(" in {}", series.unit) };
-            let title =
-                format!("{}: {}{unit}, {better} is better", result.package(), result.benchmark);
-            plots.entry(title).or_default().insert((&series.name, build.clone()), series);
+            let better = if series.better == Better::Higher {
+                "higher"
+            } else {
+                "lower"
+            };
+            let unit = if series.unit.is_empty() {
+                String::new()
+            } else {
+                format!(" in {}", series.unit)
+            };
+            let title = format!(
+                "{}: {}{unit}, {better} is better",
+                result.package(),
+                result.benchmark
+            );
+            plots
+                .entry(title)
+                .or_default()
+                .insert((&series.name, build.clone()), series);
         }
     }
     let plot = |(title, mut series): (String, IndexMap<(&str, String), &Series>)| {
         series.sort_keys();
-        let most = series.values().map(|series| series.highest()).fold(0.0, f64::max);
+        let most = series
+            .values()
+            .map(|series| series.highest())
+            .fold(0.0, f64::max);
         let bars = series.iter().map(|((name, build), series)| {
             let low = series.lowest();
 let high = series.highest();

@@ -11,7 +11,10 @@ fn entry((number, row): (usize, &Row)) -> Value {
     let unproved =
         crate::verify::alike(&row.checks).filter(|(_, check)| check.status == CheckStatus::NotRun);
     let unproved = unproved.map(|(names, check)| {
-        format!("not run: {names}: {}", check.detail.lines().next().unwrap_or_default())
+        format!(
+            "not run: {names}: {}",
+            check.detail.lines().next().unwrap_or_default()
+        )
     });
     json!({
         "anchor": format!("package-{number}"),
@@ -29,12 +32,19 @@ fn entry((number, row): (usize, &Row)) -> Value {
 
 pub fn render(report: &Report) -> Result<String> {
     let entries: Vec<Value> = report.rows.iter().enumerate().map(entry).collect();
-    let groups: IndexSet<Option<&str>> =
-        report.rows.iter().map(|row| row.host_group.as_deref()).collect();
+    let groups: IndexSet<Option<&str>> = report
+        .rows
+        .iter()
+        .map(|row| row.host_group.as_deref())
+        .collect();
     let mut matrix: IndexMap<&str, Vec<&Value>> = IndexMap::new();
     for (row, entry) in report.rows.iter().zip(&entries) {
-        let column = groups.get_index_of(&row.host_group.as_deref()).unwrap_or_default();
-        matrix.entry(&row.module).or_insert(vec![&Value::Null; groups.len()])[column] = entry;
+        let column = groups
+            .get_index_of(&row.host_group.as_deref())
+            .unwrap_or_default();
+        matrix
+            .entry(&row.module)
+            .or_insert(vec![&Value::Null; groups.len()])[column] = entry;
     }
     let has_more = |entry: &&Value| {
         !entry["failure"].is_null() || entry["flaky"] != json!([]) || entry["notes"] != json!([])

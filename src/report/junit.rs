@@ -12,7 +12,12 @@ fn case(name: &str, outcome: &str, text: &str, seconds: f64) -> Value {
 }
 
 fn counts<'a>(cases: impl Iterator<Item = &'a Value> + Clone) -> Value {
-    let with = |outcome: &str| cases.clone().filter(|case| case["outcome"] == outcome).count();
+    let with = |outcome: &str| {
+        cases
+            .clone()
+            .filter(|case| case["outcome"] == outcome)
+            .count()
+    };
     json!({ "tests": cases.clone().count(), "failures": with("failure"), "skipped": with("skipped") })
 }
 
@@ -20,9 +25,12 @@ fn cases(row: &Row) -> Vec<Value> {
     let seconds = row.seconds.unwrap_or_default();
     let install = match row.verdict {
         Verdict::Passed => case("install", "passed", "", seconds),
-        Verdict::Failed => {
-            case("install", "failure", &row.failure_text().unwrap_or_default(), seconds)
-        }
+        Verdict::Failed => case(
+            "install",
+            "failure",
+            &row.failure_text().unwrap_or_default(),
+            seconds,
+        ),
         other => case("install", "skipped", &other.to_string(), seconds),
     };
     let checks = row.checks.iter().map(|check| {
@@ -34,8 +42,10 @@ fn cases(row: &Row) -> Vec<Value> {
         case(&check.name, outcome, &check.detail, 0.0)
     });
     let why = "it failed, and the recipe lists it as flaky";
-    let flaky =
-        row.flaky_tests.iter().map(|test| case(&format!("flaky.{test}"), "skipped", why, 0.0));
+    let flaky = row
+        .flaky_tests
+        .iter()
+        .map(|test| case(&format!("flaky.{test}"), "skipped", why, 0.0));
     [install].into_iter().chain(checks).chain(flaky).collect()
 }
 

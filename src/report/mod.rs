@@ -67,7 +67,11 @@ impl Report {
             ..Row::default()
         };
         if let Some(plan) = plan {
-            for item in plan.items.iter().filter(|item| item.package.facts().is_ok()) {
+            for item in plan
+                .items
+                .iter()
+                .filter(|item| item.package.facts().is_ok())
+            {
                 rows.entry(item.package.label())
                     .or_insert_with_key(blank)
                     .take_item(item, plan, tree);
@@ -78,7 +82,8 @@ impl Report {
             let inventory = Inventory::read(tree)?;
             for (module, all) in inventory.others() {
                 self.others.extend(
-                    all.first().map(|linked| ((group.clone(), module.clone()), linked.clone())),
+                    all.first()
+                        .map(|linked| ((group.clone(), module.clone()), linked.clone())),
                 );
             }
             for (module, receipt) in inventory.into_receipts() {
@@ -88,26 +93,36 @@ impl Report {
             }
         }
         for failure in publish::failures(tree)? {
-            rows.entry(failure.module.to_string()).or_insert_with_key(blank).take_failure(failure);
+            rows.entry(failure.module.to_string())
+                .or_insert_with_key(blank)
+                .take_failure(failure);
         }
         for (job, state) in jobs {
             if job.host_group == settings.host_group && state.stage != JobPhase::Done {
-                rows.entry(job.module.clone()).or_insert_with_key(blank).take_job(job, state);
+                rows.entry(job.module.clone())
+                    .or_insert_with_key(blank)
+                    .take_job(job, state);
             }
         }
         if plan.is_some() {
             rows.truncate(planned);
         }
-        let links =
-            rows.values().flat_map(|row| &row.receipt).flat_map(|receipt| &receipt.dependencies);
+        let links = rows
+            .values()
+            .flat_map(|row| &row.receipt)
+            .flat_map(|receipt| &receipt.dependencies);
         let adopted = links.filter_map(|link| match &link.target {
             Target::External(external) => external.adopted.as_deref(),
             Target::Module(_) => None,
         });
-        let requested =
-            plan.iter().flat_map(|plan| &plan.items).filter_map(|item| item.package.adopted());
+        let requested = plan
+            .iter()
+            .flat_map(|plan| &plan.items)
+            .filter_map(|item| item.package.adopted());
         let adopted = IndexMap::<_, _>::from_iter(
-            adopted.chain(requested).map(|adopted| (&adopted.module, adopted)),
+            adopted
+                .chain(requested)
+                .map(|adopted| (&adopted.module, adopted)),
         );
         for (module, linked) in adopted.values().flat_map(|adopted| tree.behind(adopted)) {
             self.others.entry((group.clone(), module)).or_insert(linked);
@@ -127,14 +142,21 @@ impl Report {
     /// `7 passed, 1 FAILED`.
     pub fn summary(&self) -> String {
         use Verdict::{Failed, NotBuilt, Passed, Pending, Skipped};
-        let with = |verdict| self.rows.iter().filter(|row| row.verdict == verdict).count();
+        let with = |verdict| {
+            self.rows
+                .iter()
+                .filter(|row| row.verdict == verdict)
+                .count()
+        };
         tally(&[Passed, Failed, Skipped, Pending, NotBuilt].map(|verdict| (with(verdict), verdict)))
     }
 
     fn machines(&self) -> IndexSet<String> {
         let builders = self.rows.iter().flat_map(|row| &row.machine);
         let receipts = self.rows.iter().flat_map(|row| &row.receipt);
-        let later = receipts.flat_map(|receipt| &receipt.verifications).map(|later| &later.machine);
+        let later = receipts
+            .flat_map(|receipt| &receipt.verifications)
+            .map(|later| &later.machine);
         builders.chain(later).map(ToString::to_string).collect()
     }
 
@@ -156,11 +178,18 @@ impl Report {
 /// Each count that is not zero, with its word.
 fn tally(counts: &[(usize, impl std::fmt::Display)]) -> String {
     let present = counts.iter().filter(|(number, _)| *number > 0);
-    present.map(|(number, word)| format!("{number} {word}")).collect::<Vec<_>>().join(", ")
+    present
+        .map(|(number, word)| format!("{number} {word}"))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 fn percent(part: f64, whole: f64) -> f64 {
-    if whole > 0.0 { 100.0 * part / whole } else { 0.0 }
+    if whole > 0.0 {
+        100.0 * part / whole
+    } else {
+        0.0
+    }
 }
 
 /// Fills a template, and escapes each value for HTML and XML.

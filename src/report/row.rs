@@ -66,11 +66,15 @@ fn span(steps: &[StepTime]) -> Option<f64> {
 
 impl Row {
     pub fn take_item(&mut self, item: &Item, plan: &Plan, tree: &Tree) {
-        self.dependencies =
-            item.dependencies.iter().map(|&(_, at)| plan.items[at].package.label()).collect();
+        self.dependencies = item
+            .dependencies
+            .iter()
+            .map(|&(_, at)| plan.items[at].package.label())
+            .collect();
         if !item.stale.is_empty() {
             let changed = item.stale.join(", ");
-            self.notes.push(format!("stale; changed since it was installed: {changed}"));
+            self.notes
+                .push(format!("stale; changed since it was installed: {changed}"));
         }
         if let Some(receipt) = item.package.receipt() {
             self.take_install(receipt.clone(), tree);
@@ -82,7 +86,10 @@ impl Row {
             Target::Module(module) => module.to_string(),
             Target::External(external) => external.label(),
         };
-        let links = receipt.dependencies.iter().chain(&receipt.build_dependencies);
+        let links = receipt
+            .dependencies
+            .iter()
+            .chain(&receipt.build_dependencies);
         self.dependencies = links.map(|link| label(&link.target)).collect();
         self.verdict = Verdict::Passed;
         self.seconds = span(&receipt.steps).or(Some(receipt.build_seconds));
@@ -92,12 +99,17 @@ impl Row {
         self.checks = receipt.checks.clone();
         self.flaky_tests = receipt.flaky_tests.clone();
         self.rung = receipt.latest_ladder().and_then(|ladder| ladder.rung);
-        self.notes.extend(receipt.restored.as_ref().map(|restored| match &restored.from {
-            RestoredFrom::Cache { .. } => "restored from a binary cache".into(),
-            RestoredFrom::HostGroup { host_group } => {
-                format!("copied from the host group {host_group}")
-            }
-        }));
+        self.notes.extend(
+            receipt
+                .restored
+                .as_ref()
+                .map(|restored| match &restored.from {
+                    RestoredFrom::Cache { .. } => "restored from a binary cache".into(),
+                    RestoredFrom::HostGroup { host_group } => {
+                        format!("copied from the host group {host_group}")
+                    }
+                }),
+        );
         self.notes.extend(
             receipt
                 .spec
@@ -105,14 +117,30 @@ impl Row {
                 .iter()
                 .map(|hand_over| format!("built by {}", hand_over.who_and_why())),
         );
-        self.notes.extend(receipt.tests_skipped.then(|| "its own tests were skipped".into()));
         self.notes.extend(
-            receipt.ladder.as_ref().filter(|_| receipt.verifications.is_empty()).map(reached),
+            receipt
+                .tests_skipped
+                .then(|| "its own tests were skipped".into()),
+        );
+        self.notes.extend(
+            receipt
+                .ladder
+                .as_ref()
+                .filter(|_| receipt.verifications.is_empty())
+                .map(reached),
         );
         if let Some(ladder) = receipt.latest_ladder() {
-            self.notes.extend(ladder.lacks.iter().map(|feature| format!("it lacks {feature}")));
             self.notes.extend(
-                ladder.avoid.iter().map(|feature| format!("avoid {feature} on device buffers")),
+                ladder
+                    .lacks
+                    .iter()
+                    .map(|feature| format!("it lacks {feature}")),
+            );
+            self.notes.extend(
+                ladder
+                    .avoid
+                    .iter()
+                    .map(|feature| format!("avoid {feature} on device buffers")),
             );
         }
         for later in &receipt.verifications {
@@ -144,7 +172,8 @@ impl Row {
         self.run = failure.run;
         self.notes.clear();
         if self.receipt.is_some() {
-            self.notes.push("the install before this attempt still serves".into());
+            self.notes
+                .push("the install before this attempt still serves".into());
         }
         self.seconds = span(&failure.steps);
         self.machine = Some(failure.machine);
@@ -165,7 +194,10 @@ impl Row {
             _ => receipt.inputs.hash() != job.inputs,
         });
         let colon = if state.detail.is_empty() { "" } else { ": " };
-        let told = format!("its job to {} is {}{colon}{}", job.work, state.stage, state.detail);
+        let told = format!(
+            "its job to {} is {}{colon}{}",
+            job.work, state.stage, state.detail
+        );
         match state.stage {
             phase if phase.is_in_queue() => {
                 self.notes.push(told);
@@ -195,7 +227,9 @@ impl Row {
     pub fn title(&self) -> String {
         self.host_group
             .iter()
-            .fold(self.module.clone(), |title, group| format!("{title} on {group}"))
+            .fold(self.module.clone(), |title, group| {
+                format!("{title} on {group}")
+            })
     }
 
     /// When its first step began, in seconds since 1970.
@@ -212,7 +246,12 @@ impl Row {
     }
 
     pub fn check_counts(&self) -> String {
-        let with = |status| self.checks.iter().filter(|check| check.status == status).count();
+        let with = |status| {
+            self.checks
+                .iter()
+                .filter(|check| check.status == status)
+                .count()
+        };
         super::tally(&[
             (with(CheckStatus::Pass), "passed"),
             (with(CheckStatus::Fail), "failed"),
@@ -222,10 +261,17 @@ impl Row {
 
     pub fn failure_text(&self) -> Option<String> {
         let message = self.message.clone()?;
-        Some(self.details.iter().fold(message, |text, line| format!("{text}\n{line}")))
+        Some(
+            self.details
+                .iter()
+                .fold(message, |text, line| format!("{text}\n{line}")),
+        )
     }
 }
 
 fn failed_checks(checks: &[CheckResult]) -> Vec<String> {
-    crate::verify::verdict(checks).err().map(|error| error.details).unwrap_or_default()
+    crate::verify::verdict(checks)
+        .err()
+        .map(|error| error.details)
+        .unwrap_or_default()
 }

@@ -71,8 +71,16 @@ fn sources(receipt: &Receipt) -> impl Iterator<Item = Value> {
 pub fn document(report: &Report) -> Value {
     let mut components = IndexMap::new();
     let mut graph = Vec::new();
-    for (row, receipt) in report.rows.iter().filter_map(|row| Some((row, row.receipt.as_ref()?))) {
-        let group = row.host_group.as_ref().map(|name| format!("{name}:")).unwrap_or_default();
+    for (row, receipt) in report
+        .rows
+        .iter()
+        .filter_map(|row| Some((row, row.receipt.as_ref()?)))
+    {
+        let group = row
+            .host_group
+            .as_ref()
+            .map(|name| format!("{name}:"))
+            .unwrap_or_default();
         let reference = |module: &str| format!("{group}{module}");
         let spec = &receipt.spec;
         let reference_of_install = reference(&row.module);
@@ -92,8 +100,9 @@ pub fn document(report: &Report) -> Value {
         facts.extend(patches.map(|patch| ("patch", Some(patch.file.to_string()))));
         let mut entry = component(&reference_of_install, &spec.name, &spec.version, &facts);
         let homepage = spec.homepage.split_whitespace().next();
-        let homepage =
-            homepage.filter(|url| url.starts_with("http")).map(|url| link("website", url));
+        let homepage = homepage
+            .filter(|url| url.starts_with("http"))
+            .map(|url| link("website", url));
         entry["description"] = spec.description.trim().into();
         entry["externalReferences"] = homepage.into_iter().chain(sources(receipt)).collect();
         components.insert(reference_of_install.clone(), entry);
@@ -102,7 +111,10 @@ pub fn document(report: &Report) -> Value {
                 Target::Module(module) => reference(&module.to_string()),
                 Target::External(external) => {
                     let name = reference(&external.label());
-                    let place = external.prefix.as_ref().map(|prefix| prefix.display().to_string());
+                    let place = external
+                        .prefix
+                        .as_ref()
+                        .map(|prefix| prefix.display().to_string());
                     let facts = [("external", place.or(external.module.clone()))];
                     components.entry(name.clone()).or_insert_with(|| {
                         component(&name, &external.name, &external.version, &facts)
@@ -115,7 +127,9 @@ pub fn document(report: &Report) -> Value {
     }
     for ((group, module), Linked { text, needs }) in &report.others {
         let reference = |module: &ModuleName| {
-            group.iter().fold(module.to_string(), |name, group| format!("{group}:{name}"))
+            group
+                .iter()
+                .fold(module.to_string(), |name, group| format!("{group}:{name}"))
         };
         let reference_of_module = reference(module);
         if graph.iter().all(|(known, _)| *known != reference_of_module) {

@@ -40,7 +40,9 @@ static WHATIS: LazyLock<std::result::Result<Regex, regex::Error>> = LazyLock::ne
 /// The description and the home page in another tool's module.
 fn stated_in(file: &Path) -> (String, String) {
     let text = String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()).into_owned();
-    let found = WHATIS.iter().flat_map(|pattern| pattern.captures_iter(&text));
+    let found = WHATIS
+        .iter()
+        .flat_map(|pattern| pattern.captures_iter(&text));
     let lines = Vec::from_iter(
         found.filter_map(|captures| Some(captures.iter().skip(1).flatten().next()?.as_str())),
     );
@@ -52,7 +54,10 @@ fn stated_in(file: &Path) -> (String, String) {
         };
         lines.iter().find_map(value).unwrap_or_default()
     };
-    (value(["Description", "Short description"]), value(["Homepage", "URL"]))
+    (
+        value(["Description", "Short description"]),
+        value(["Homepage", "URL"]),
+    )
 }
 
 /// Hidden modules are left out.
@@ -77,7 +82,8 @@ pub fn entries(tree: &Tree, is_wanted: impl Fn(&ModuleName) -> bool) -> Vec<Soft
         });
         // Modules may open each other's levels.
         let way = indexmap::IndexSet::<_>::from_iter(
-            way.take(openers.len() + 1).map(|module_text| &module_text.load_name),
+            way.take(openers.len() + 1)
+                .map(|module_text| &module_text.load_name),
         );
         let receipt = tree.receipt(module).ok().flatten();
         let (description, homepage) = receipt.map_or_else(
@@ -98,11 +104,17 @@ pub fn entries(tree: &Tree, is_wanted: impl Fn(&ModuleName) -> bool) -> Vec<Soft
             homepage: Some(line(&homepage))
                 .filter(|address| address.starts_with("http://") || address.starts_with("https://"))
                 .unwrap_or_default(),
-            load: Run::new("module").arg("load").args(way.into_iter().rev()).to_string(),
+            load: Run::new("module")
+                .arg("load")
+                .args(way.into_iter().rev())
+                .to_string(),
         });
     }
     entries.sort_by_cached_key(|entry| {
-        (entry.name.to_lowercase(), entry.version.parse::<Version>().ok())
+        (
+            entry.name.to_lowercase(),
+            entry.version.parse::<Version>().ok(),
+        )
     });
     entries
 }
@@ -111,9 +123,10 @@ pub fn render(entries: &[Software], format: PageFormat) -> Result<String> {
     match format {
         PageFormat::Markdown => Ok(markdown(entries)),
         PageFormat::Csv => csv(entries).on("write", Path::new("the list")),
-        PageFormat::Html => {
-            super::fill(include_str!("software.html.tera"), &json!({ "entries": entries }))
-        }
+        PageFormat::Html => super::fill(
+            include_str!("software.html.tera"),
+            &json!({ "entries": entries }),
+        ),
     }
 }
 
@@ -127,10 +140,20 @@ fn markdown(entries: &[Software]) -> String {
         };
         text.chars().map(escape).collect()
     };
-    let row = |Software { name, version, description, homepage, load }: &Software| {
+    let row = |Software {
+                   name,
+                   version,
+                   description,
+                   homepage,
+                   load,
+               }: &Software| {
         let is_plain =
             !homepage.is_empty() && !homepage.contains([' ', '<', '>', '|', '\\', '(', ')', '"']);
-        let name = if is_plain { format!("[{}]({homepage})", text(name)) } else { text(name) };
+        let name = if is_plain {
+            format!("[{}]({homepage})", text(name))
+        } else {
+            text(name)
+        };
         format!(
             "| {name} | {} | {} | {} |\n",
             text(version),
@@ -145,7 +168,14 @@ fn markdown(entries: &[Software]) -> String {
 fn csv(entries: &[Software]) -> csv::Result<String> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record(["name", "version", "description", "homepage", "load"])?;
-    for Software { name, version, description, homepage, load } in entries {
+    for Software {
+        name,
+        version,
+        description,
+        homepage,
+        load,
+    } in entries
+    {
         writer.write_record(
             [name, version, description, homepage, load].map(|cell| csv_text(cell)),
         )?;

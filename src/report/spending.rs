@@ -34,7 +34,10 @@ fn stretch(row: &Row) -> Stretch {
     for pair in row.steps.windows(2) {
         *steps.entry(pair[0].step.clone()).or_default() += pair[1].at - pair[0].at;
     }
-    Stretch { module: row.module.clone(), steps }
+    Stretch {
+        module: row.module.clone(),
+        steps,
+    }
 }
 
 impl Spending {
@@ -44,15 +47,21 @@ impl Spending {
             .filter(|row| !row.steps.is_empty() && row.run.is_some())
             .max_by(|a, b| a.end().total_cmp(&b.end()))?;
         let run = latest.run?;
-        let mut rows: Vec<&Row> =
-            rows.iter().filter(|row| row.run == latest.run && !row.steps.is_empty()).collect();
+        let mut rows: Vec<&Row> = rows
+            .iter()
+            .filter(|row| row.run == latest.run && !row.steps.is_empty())
+            .collect();
         rows.sort_by(|a, b| a.start().total_cmp(&b.start()));
 
         let by_end = |&a: &usize, &b: &usize| rows[a].end().total_cmp(&rows[b].end());
         // Each step back stays among the rows that started earlier, so the path has an end.
         let awaited = |&at: &usize| {
             let place = |module: &String| rows[..at].iter().rposition(|row| row.module == *module);
-            rows[at].dependencies.iter().filter_map(place).max_by(by_end)
+            rows[at]
+                .dependencies
+                .iter()
+                .filter_map(place)
+                .max_by(by_end)
         };
         let path = std::iter::successors((0..rows.len()).max_by(by_end), awaited);
         let mut path: Vec<Stretch> = path.map(|at| stretch(rows[at])).collect();
@@ -88,11 +97,16 @@ impl Spending {
     /// Each module, with its time and that of its steps.
     pub fn path(&self) -> Vec<(&str, String)> {
         let times = |stretch: &Stretch| {
-            let steps =
-                stretch.steps.iter().map(|(step, time)| format!("{step} {}", seconds(*time)));
+            let steps = stretch
+                .steps
+                .iter()
+                .map(|(step, time)| format!("{step} {}", seconds(*time)));
             let steps = steps.collect::<Vec<_>>().join(", ");
             format!("{} ({steps})", seconds(stretch.steps.values().sum()))
         };
-        self.critical_path.iter().map(|stretch| (&*stretch.module, times(stretch))).collect()
+        self.critical_path
+            .iter()
+            .map(|stretch| (&*stretch.module, times(stretch)))
+            .collect()
     }
 }

@@ -30,20 +30,32 @@ impl Cost {
     pub fn of(steps: &[StepTime], cores: usize) -> Self {
         let phase = |pair: &[StepTime]| {
             let wall = (pair[1].at - pair[0].at).max(0.0);
-            let compiles =
-                [Step::Build, Step::Extensions].iter().any(|step| step.to_string() == pair[0].step);
+            let compiles = [Step::Build, Step::Extensions]
+                .iter()
+                .any(|step| step.to_string() == pair[0].step);
             if !compiles || wall == 0.0 {
-                return Phase { work: wall, share: 0.0 };
+                return Phase {
+                    work: wall,
+                    share: 0.0,
+                };
             }
             let work = (pair[1].cpu.total() - pair[0].cpu.total()).max(wall);
-            Phase { work, share: (work / wall / cores.max(1) as f64).min(1.0) }
+            Phase {
+                work,
+                share: (work / wall / cores.max(1) as f64).min(1.0),
+            }
         };
-        Self { phases: steps.windows(2).map(phase).collect() }
+        Self {
+            phases: steps.windows(2).map(phase).collect(),
+        }
     }
 
     /// With all the cores to itself.
     pub fn seconds(&self, cores: usize) -> f64 {
-        self.phases.iter().map(|phase| phase.work / phase.width(cores)).sum()
+        self.phases
+            .iter()
+            .map(|phase| phase.work / phase.width(cores))
+            .sum()
     }
 
     /// What is left after so many seconds.
@@ -51,8 +63,13 @@ impl Cost {
         let rest = |&phase: &Phase| {
             let done = phase.work.min(seconds * phase.width(cores));
             seconds = (seconds - done / phase.width(cores)).max(0.0);
-            Phase { work: phase.work - done, ..phase }
+            Phase {
+                work: phase.work - done,
+                ..phase
+            }
         };
-        Self { phases: self.phases.iter().map(rest).collect() }
+        Self {
+            phases: self.phases.iter().map(rest).collect(),
+        }
     }
 }

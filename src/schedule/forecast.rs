@@ -39,29 +39,47 @@ pub enum TimeLeft {
 fn earlier_cost(module: &ModuleName, tree: &Tree) -> Option<Cost> {
     let mut others = Vec::from_iter(tree.traces(&module.name));
     let alike = |other: &ModuleName| {
-        other.version.bytes().zip(module.version.bytes()).take_while(|(a, b)| a == b).count()
+        other
+            .version
+            .bytes()
+            .zip(module.version.bytes())
+            .take_while(|(a, b)| a == b)
+            .count()
     };
     others.sort_by_key(|other| (other == module, alike(other)));
     others.iter().rev().find_map(|other| {
-        let receipt = tree.receipt(other).ok()?.filter(|receipt| receipt.restored.is_none())?;
+        let receipt = tree
+            .receipt(other)
+            .ok()?
+            .filter(|receipt| receipt.restored.is_none())?;
         Some(Cost::of(&receipt.steps, receipt.run?.jobs))
     })
 }
 
 impl Forecast {
     pub fn new(plan: &Plan) -> Self {
-        let of_groups: Vec<Tree> =
-            plan.settings.other_groups().map(|other| Tree::new(&other)).collect();
+        let of_groups: Vec<Tree> = plan
+            .settings
+            .other_groups()
+            .map(|other| Tree::new(&other))
+            .collect();
         let build = |item: &Item| {
             let module = item.package.module_name().filter(|_| item.task.builds());
             let mut trees = [plan.tree].into_iter().chain(&of_groups);
             Build {
                 after: item.dependency_ids().map(usize::from).collect(),
-                progress: if module.is_some() { Progress::Waiting } else { Progress::Over },
+                progress: if module.is_some() {
+                    Progress::Waiting
+                } else {
+                    Progress::Over
+                },
                 cost: module.and_then(|module| trees.find_map(|tree| earlier_cost(&module, tree))),
             }
         };
-        Self { cores: plan.settings.parallel, builds: plan.items.iter().map(build).collect() }
+        Self {
+            cores: plan.settings.parallel,
+            builds: plan.items.iter().map(build).collect(),
+        }
     }
 
     /// For each item. A build with no record counts as the median one.
@@ -71,7 +89,11 @@ impl Forecast {
         known.sort_by(f64::total_cmp);
         let usual = known.get(known.len() / 2).copied().unwrap_or(1.0);
         let seconds = |build: &Build| {
-            of_build(build).unwrap_or(if build.progress == Progress::Over { 0.0 } else { usual })
+            of_build(build).unwrap_or(if build.progress == Progress::Over {
+                0.0
+            } else {
+                usual
+            })
         };
         self.builds.iter().map(seconds).collect()
     }
@@ -98,10 +120,19 @@ impl Forecast {
                 _ => Cost::default(),
             },
         };
-        let seconds = replay(&self.builds.iter().map(rest).collect::<Vec<_>>(), self.cores);
-        let left = Duration::try_from_secs_f64(seconds).ok().filter(|left| left.as_secs() > 0)?;
+        let seconds = replay(
+            &self.builds.iter().map(rest).collect::<Vec<_>>(),
+            self.cores,
+        );
+        let left = Duration::try_from_secs_f64(seconds)
+            .ok()
+            .filter(|left| left.as_secs() > 0)?;
         let is_known = |build: &Build| build.cost.is_some() || build.progress == Progress::Over;
         let is_whole = self.builds.iter().all(is_known);
-        Some(if is_whole { TimeLeft::About(left) } else { TimeLeft::AtLeast(left) })
+        Some(if is_whole {
+            TimeLeft::About(left)
+        } else {
+            TimeLeft::AtLeast(left)
+        })
     }
 }

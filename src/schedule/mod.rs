@@ -95,7 +95,9 @@ impl Schedule {
         self.end(index);
         let mut affected = std::mem::take(&mut self.dependents[index]);
         if succeeded {
-            return affected.into_iter().for_each(|dependent| self.release(dependent));
+            return affected
+                .into_iter()
+                .for_each(|dependent| self.release(dependent));
         }
         self.stopped |= !self.keep_going;
         while let Some(dependent) = affected.pop() {
@@ -140,7 +142,11 @@ mod tests {
     fn jobs(after: &[&[usize]]) -> Vec<Job> {
         after
             .iter()
-            .map(|after| Job { after: after.to_vec(), needs_sources: false, seconds: 1.0 })
+            .map(|after| Job {
+                after: after.to_vec(),
+                needs_sources: false,
+                seconds: 1.0,
+            })
             .collect()
     }
 
@@ -161,7 +167,10 @@ mod tests {
     #[test]
     fn a_failure_lets_running_jobs_end_and_starts_no_more() {
         let mut schedule = Schedule::new(jobs(&[&[], &[], &[]]), 2, false);
-        assert_eq!([schedule.start_next(), schedule.start_next()], [Some(0), Some(1)]);
+        assert_eq!(
+            [schedule.start_next(), schedule.start_next()],
+            [Some(0), Some(1)]
+        );
         schedule.finish(0, false);
         assert_eq!((schedule.start_next(), schedule.is_over()), (None, false));
         schedule.finish(1, true);

@@ -34,7 +34,10 @@ pub fn replay(packages: &[Simulated], cores: usize) -> f64 {
         running.sort_by(|(_, a), (_, b)| width(a).total_cmp(&width(b)));
         let speeds = even_shares(running.iter().map(|(_, cost)| width(cost)), cores);
         let works = running.iter().map(|(_, cost)| cost.phases[0].work);
-        let lengths: Vec<f64> = works.zip(&speeds).map(|(work, speed)| work / speed).collect();
+        let lengths: Vec<f64> = works
+            .zip(&speeds)
+            .map(|(work, speed)| work / speed)
+            .collect();
         let step = lengths.iter().copied().fold(f64::INFINITY, f64::min);
         clock += step;
         for (((_, cost), speed), length) in running.iter_mut().zip(speeds).zip(lengths) {
@@ -68,14 +71,31 @@ mod tests {
     use super::*;
 
     fn package(after: &[usize], configure: f64, compile: f64) -> Simulated {
-        let phases = [Phase { work: configure, share: 0.0 }, Phase { work: compile, share: 1.0 }];
-        Simulated { after: after.to_vec(), cost: Cost { phases: phases.into() } }
+        let phases = [
+            Phase {
+                work: configure,
+                share: 0.0,
+            },
+            Phase {
+                work: compile,
+                share: 1.0,
+            },
+        ];
+        Simulated {
+            after: after.to_vec(),
+            cost: Cost {
+                phases: phases.into(),
+            },
+        }
     }
 
     #[test]
     fn others_compile_while_one_configures() {
-        let packages =
-            [package(&[], 10.0, 8.0), package(&[], 0.0, 30.0), package(&[0, 1], 1.0, 4.0)];
+        let packages = [
+            package(&[], 10.0, 8.0),
+            package(&[], 0.0, 30.0),
+            package(&[0, 1], 1.0, 4.0),
+        ];
         assert_eq!(replay(&packages, 4), 12.0 + 2.0);
     }
 

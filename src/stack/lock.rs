@@ -40,7 +40,11 @@ pub struct Locked {
     /// Older lock files have none.
     circumstances: Option<BTreeMap<String, String>>,
     /// Whether each machine may bring externals of its own.
-    #[serde(rename = "without-externals", default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(
+        rename = "without-externals",
+        default,
+        skip_serializing_if = "std::ops::Not::not"
+    )]
     pub is_without_externals: bool,
     /// By module.
     pub packages: BTreeMap<String, Pinned>,
@@ -72,7 +76,11 @@ pub fn path_for(stack: &Path) -> PathBuf {
 }
 
 pub fn write(path: &Path, cells: Vec<Locked>) -> Result<()> {
-    let text = toml::to_string_pretty(&LockFile { format: FORMAT, cells }).on("write", path)?;
+    let text = toml::to_string_pretty(&LockFile {
+        format: FORMAT,
+        cells,
+    })
+    .on("write", path)?;
     files::write_atomically(&Path::new(".").join(path), format!("{LOCK_HEADER}\n{text}"))
 }
 
@@ -80,9 +88,14 @@ pub fn read(path: &Path) -> Result<Vec<Locked>> {
     let document =
         Document::read(path).map_err(|error| error.help("`rbuild lock STACK` writes it"))?;
     let tree = document.parse()?;
-    if let Some(format) = tree["format"].as_u64().filter(|&format| format > FORMAT.into()) {
-        let message =
-            format!("{} has format {format}, and this rbuild reads {FORMAT}", path.display());
+    if let Some(format) = tree["format"]
+        .as_u64()
+        .filter(|&format| format > FORMAT.into())
+    {
+        let message = format!(
+            "{} has format {format}, and this rbuild reads {FORMAT}",
+            path.display()
+        );
         return Err(Error::request(message).help("use the newer rbuild that wrote it"));
     }
     document.typed(&tree).map(|file: LockFile| file.cells)
@@ -96,27 +109,34 @@ pub fn has_drifted(differences: Vec<String>) -> Error {
 
 /// A file without a checksum is fetched, and pinned by what it holds.
 fn files_of(package: &Package, settings: &Settings) -> Result<Vec<String>> {
-    let Some((spec, recipe)) = package.recipe() else { return Ok(Vec::new()) };
+    let Some((spec, recipe)) = package.recipe() else {
+        return Ok(Vec::new());
+    };
     let locator = Locator::new(settings, spec, &recipe.origin);
     let pin = |archive: &Archive| match archive.accepted().first() {
         Some(declared) => Ok(format!("{} {declared}", archive.local_name())),
         None => fetch::fetch_file(&locator, archive, &|_| {})
             .map(|found| format!("{} sha256:{}", archive.local_name(), found.sha256)),
     };
-    let sources = spec.parts().flat_map(|part| &part.sources).map(|source| match source {
-        Source::Archive(archive) => pin(archive),
-        Source::Folder(folder) => {
-            locator.folder_sha256(folder).map(|sum| format!("{} sha256:{sum}", folder.path))
-        }
-        Source::Git(git) => Ok(format!("git {}", git.commit)),
-    });
-    let patches =
-        spec.parts().flat_map(|part| &part.patches).map(|patch| match spec.conventions().files {
-            Files::Fetched => pin(&locator.patch_as_download(patch)),
-            Files::BesideRecipe => locator
-                .patch(patch)
-                .map(|bytes| format!("{} sha256:{}", patch.file, files::sha256(bytes))),
+    let sources = spec
+        .parts()
+        .flat_map(|part| &part.sources)
+        .map(|source| match source {
+            Source::Archive(archive) => pin(archive),
+            Source::Folder(folder) => locator
+                .folder_sha256(folder)
+                .map(|sum| format!("{} sha256:{sum}", folder.path)),
+            Source::Git(git) => Ok(format!("git {}", git.commit)),
         });
+    let patches =
+        spec.parts()
+            .flat_map(|part| &part.patches)
+            .map(|patch| match spec.conventions().files {
+                Files::Fetched => pin(&locator.patch_as_download(patch)),
+                Files::BesideRecipe => locator
+                    .patch(patch)
+                    .map(|bytes| format!("{} sha256:{}", patch.file, files::sha256(bytes))),
+            });
     sources.chain(patches).collect()
 }
 
@@ -124,7 +144,10 @@ fn files_of(package: &Package, settings: &Settings) -> Result<Vec<String>> {
 pub fn pins_of(plan: &Plan) -> Pins {
     let label = |at: ItemId| plan.items[at].package.label();
     let pins = plan.items.iter().map(|item| {
-        (item.package.label(), item.dependencies.iter().map(|&(_, at)| label(at)).collect())
+        (
+            item.package.label(),
+            item.dependencies.iter().map(|&(_, at)| label(at)).collect(),
+        )
     });
     pins.collect()
 }
@@ -132,13 +155,22 @@ pub fn pins_of(plan: &Plan) -> Pins {
 impl Pinned {
     /// A line for each key of the lock file that has another value `now`.
     fn changes(&self, now: &Self, module: &str) -> Vec<String> {
-        let then = json!(Self { resolved: None, ..self.clone() });
+        let then = json!(Self {
+            resolved: None,
+            ..self.clone()
+        });
         let now = json!(now);
-        let tables = [&then, &now].into_iter().filter_map(|table| table.as_object());
+        let tables = [&then, &now]
+            .into_iter()
+            .filter_map(|table| table.as_object());
         let keys: BTreeSet<&String> = tables.flat_map(|table| table.keys()).collect();
         let changed = keys.into_iter().filter(|&key| then[key] != now[key]);
-        let tell =
-            |key| format!("{module}: {key} is {}, and was locked as {}", now[key], then[key]);
+        let tell = |key| {
+            format!(
+                "{module}: {key} is {}, and was locked as {}",
+                now[key], then[key]
+            )
+        };
         changed.map(tell).collect()
     }
 }
@@ -147,7 +179,9 @@ impl Locked {
     /// `plan` is that of `solution`, which is for an empty tree.
     pub fn new(
         cell: Cell,
-        Solution { graph, requested, .. }: &Solution,
+        Solution {
+            graph, requested, ..
+        }: &Solution,
         plan: &Plan,
     ) -> Result<Self> {
         let settings = plan.settings;
@@ -171,10 +205,20 @@ impl Locked {
             };
             packages.insert(package.label(), pinned);
         }
-        let each = plan.ids().flat_map(|index| plan.circumstances(index, &[]).0);
-        let hooks = plan.items.iter().find_map(|item| item.inputs.0.get_key_value("hooks"));
+        let each = plan
+            .ids()
+            .flat_map(|index| plan.circumstances(index, &[]).0);
+        let hooks = plan
+            .items
+            .iter()
+            .find_map(|item| item.inputs.0.get_key_value("hooks"));
         let all = each.chain(hooks.map(|(name, digest)| (name.clone(), digest.clone())));
-        Ok(Self { cell, circumstances: Some(all.collect()), is_without_externals: false, packages })
+        Ok(Self {
+            cell,
+            circumstances: Some(all.collect()),
+            is_without_externals: false,
+            packages,
+        })
     }
 
     fn with_names_changed(mut self, from: &str, to: &str) -> Self {
@@ -183,7 +227,14 @@ impl Locked {
         let each = self.packages.into_iter().map(|(module, package)| {
             let dependencies = changed(package.dependencies);
             let build_dependencies = changed(package.build_dependencies);
-            (module.replace(from, to), Pinned { dependencies, build_dependencies, ..package })
+            (
+                module.replace(from, to),
+                Pinned {
+                    dependencies,
+                    build_dependencies,
+                    ..package
+                },
+            )
         });
         self.packages = each.collect();
         self
@@ -200,7 +251,9 @@ impl Locked {
             package.dependencies = &package.dependencies - &externals;
             package.build_dependencies = &package.build_dependencies - &externals;
         }
-        self.circumstances.iter_mut().for_each(|all| all.retain(|name, _| name == "hooks"));
+        self.circumstances
+            .iter_mut()
+            .for_each(|all| all.retain(|name, _| name == "hooks"));
         self.is_without_externals = true;
         match toolchain.filter(|toolchain| externals.contains(&toolchain.to_string())) {
             Some(Toolchain { name, version }) => {
@@ -232,25 +285,42 @@ impl Locked {
 
     pub fn pins(&self) -> Pins {
         let all = |pinned: &Pinned| {
-            pinned.dependencies.iter().chain(&pinned.build_dependencies).cloned().collect()
+            pinned
+                .dependencies
+                .iter()
+                .chain(&pinned.build_dependencies)
+                .cloned()
+                .collect()
         };
-        self.packages.iter().map(|(module, pinned)| (module.clone(), all(pinned))).collect()
+        self.packages
+            .iter()
+            .map(|(module, pinned)| (module.clone(), all(pinned)))
+            .collect()
     }
 
     /// Fails unless the recipes give `now` what they gave then, and what `plan` keeps is that too.
     pub fn check(&self, now: &Self, plan: &Plan) -> Result<()> {
         let mut differences = Vec::new();
         let toolchain = plan.settings.toolchain.as_ref();
-        let floating = self
-            .is_without_externals
-            .then(|| now.clone().without_externals(toolchain).on_this_machine(toolchain));
+        let floating = self.is_without_externals.then(|| {
+            now.clone()
+                .without_externals(toolchain)
+                .on_this_machine(toolchain)
+        });
         let now = floating.as_ref().unwrap_or(now);
         if let Some((then, now)) = self.circumstances.as_ref().zip(now.circumstances.as_ref()) {
             let names = BTreeSet::from_iter(then.keys().chain(now.keys()));
-            let changed = names.into_iter().filter(|name| then.get(*name) != now.get(*name));
+            let changed = names
+                .into_iter()
+                .filter(|name| then.get(*name) != now.get(*name));
             differences.extend(changed.map(|name| format!("{name}: this is not as it was locked")));
         }
-        for module in self.packages.keys().chain(now.packages.keys()).collect::<BTreeSet<_>>() {
+        for module in self
+            .packages
+            .keys()
+            .chain(now.packages.keys())
+            .collect::<BTreeSet<_>>()
+        {
             let changes = match (self.packages.get(module), now.packages.get(module)) {
                 (Some(then), Some(now)) => then.changes(now, module),
                 (Some(_), None) => vec![format!("{module} is locked, and is not in the plan")],
@@ -258,7 +328,11 @@ impl Locked {
             };
             differences.extend(changes);
         }
-        for item in plan.items.iter().filter(|item| item.package.receipt().is_some()) {
+        for item in plan
+            .items
+            .iter()
+            .filter(|item| item.package.receipt().is_some())
+        {
             let module = item.package.label();
             let is_pinned =
                 |package: &&Package| !self.is_without_externals || package.facts().is_ok();
@@ -269,10 +343,17 @@ impl Locked {
                 .map(Package::label)
                 .collect();
             let mut changed = item.stale.clone();
-            if self.packages.get(&module).is_some_and(|pinned| pinned.dependencies != loads) {
+            if self
+                .packages
+                .get(&module)
+                .is_some_and(|pinned| pinned.dependencies != loads)
+            {
                 changed.push("dependencies".into());
             }
-            let resolved = item.package.receipt().and_then(|receipt| receipt.resolution.as_ref());
+            let resolved = item
+                .package
+                .receipt()
+                .and_then(|receipt| receipt.resolution.as_ref());
             if resolved
                 .zip(item.pinned.as_ref())
                 .is_some_and(|(resolution, pinned)| !resolution.lines_beyond(pinned).is_empty())

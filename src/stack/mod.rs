@@ -68,8 +68,9 @@ pub struct Stack {
 /// The groups of the profile that any of the patterns selects; all of them if there is no pattern.
 pub fn select_groups(patterns: &[Glob], settings: &Settings) -> Result<Vec<Name>> {
     let all = &settings.host_groups;
-    if let Some(idle) =
-        patterns.iter().find(|pattern| !all.keys().any(|name| pattern.selects(name)))
+    if let Some(idle) = patterns
+        .iter()
+        .find(|pattern| !all.keys().any(|name| pattern.selects(name)))
     {
         let names: Vec<&str> = all.keys().map(|name| &**name).collect();
         let help = match &names[..] {
@@ -100,38 +101,61 @@ pub fn toolchain_named(text: &str, settings: &Settings) -> Result<String> {
             "the toolchain `{name}` is neither declared nor on this host"
         ))
         .help("write NAME/VERSION; the host's own compilers are GCC and LLVM")),
-        _ => Err(Error::request(format!("the site has several versions of `{name}`"))
-            .help("write NAME/VERSION")),
+        _ => Err(
+            Error::request(format!("the site has several versions of `{name}`"))
+                .help("write NAME/VERSION"),
+        ),
     }
 }
 
 fn each_or_none<T: Clone + Eq + std::hash::Hash>(values: &[T]) -> indexmap::IndexSet<Option<T>> {
-    if values.is_empty() { [None].into() } else { values.iter().cloned().map(Some).collect() }
+    if values.is_empty() {
+        [None].into()
+    } else {
+        values.iter().cloned().map(Some).collect()
+    }
 }
 
 impl Exclusion {
     fn covers(&self, cell: &Cell, recipe: &Path) -> bool {
         let fits = |pattern: &Option<Glob>, names: &[&str]| {
-            pattern.as_ref().is_none_or(|pattern| names.iter().any(|name| pattern.selects(name)))
+            pattern
+                .as_ref()
+                .is_none_or(|pattern| names.iter().any(|name| pattern.selects(name)))
         };
         let toolchain = cell.toolchain.as_deref().unwrap_or_default();
-        fits(&self.recipe, &[&recipe.file_name().unwrap_or_default().to_string_lossy()])
-            && fits(&self.toolchain, &[toolchain, toolchain.split('/').next().unwrap_or_default()])
-            && fits(&self.variant, &[cell.variant.as_deref().unwrap_or(PLAIN)])
-            && fits(&self.host_group, &[cell.host_group.as_deref().unwrap_or_default()])
+        fits(
+            &self.recipe,
+            &[&recipe.file_name().unwrap_or_default().to_string_lossy()],
+        ) && fits(
+            &self.toolchain,
+            &[toolchain, toolchain.split('/').next().unwrap_or_default()],
+        ) && fits(&self.variant, &[cell.variant.as_deref().unwrap_or(PLAIN)])
+            && fits(
+                &self.host_group,
+                &[cell.host_group.as_deref().unwrap_or_default()],
+            )
     }
 }
 
 impl Stack {
     pub fn read(path: &Path, settings: &Settings) -> Result<Self> {
         let document = Document::read(path)?;
-        let StackFile { recipes, matrix, exclude } = document.typed(&document.parse()?)?;
+        let StackFile {
+            recipes,
+            matrix,
+            exclude,
+        } = document.typed(&document.parse()?)?;
         let groups = select_groups(&matrix.host_group, settings)
             .map_err(|error| document.at(&key_path(&["matrix", "host-group"]), error))?;
         let groups = each_or_none(&groups);
         let toolchains = each_or_none(&matrix.toolchain);
         let variants = each_or_none(&matrix.variant);
-        if groups.len().saturating_mul(toolchains.len()).saturating_mul(variants.len()) > MAX_CELLS
+        if groups
+            .len()
+            .saturating_mul(toolchains.len())
+            .saturating_mul(variants.len())
+            > MAX_CELLS
         {
             let error = Error::request(format!("the limit for a matrix is {MAX_CELLS} cells"));
             return Err(document.at_key(&key_path(&["matrix"]), error));
@@ -149,9 +173,14 @@ impl Stack {
                 .iter()
                 .flat_map(|toolchain| variants.iter().map(move |variant| (toolchain, variant)))
             {
-                let variant = variant.clone().filter(|name| !name.eq_ignore_ascii_case(PLAIN));
-                let cell =
-                    Cell { host_group: host_group.clone(), toolchain: toolchain.clone(), variant };
+                let variant = variant
+                    .clone()
+                    .filter(|name| !name.eq_ignore_ascii_case(PLAIN));
+                let cell = Cell {
+                    host_group: host_group.clone(),
+                    toolchain: toolchain.clone(),
+                    variant,
+                };
                 let mut kept = recipes.clone();
                 for (rule, is_used) in exclude.iter().zip(&mut is_used) {
                     *is_used |= recipes.iter().any(|recipe| rule.covers(&cell, recipe));
@@ -168,15 +197,25 @@ impl Stack {
         let idle = (1..).zip(is_used).filter(|(_, is_used)| !is_used);
         let warn =
             |(number, _)| format!("exclusion {number} of {} matches nothing", path.display());
-        Ok(Self { cells, warnings: idle.map(warn).collect() })
+        Ok(Self {
+            cells,
+            warnings: idle.map(warn).collect(),
+        })
     }
 }
 
 impl fmt::Display for Cell {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let parts =
-            [self.host_group.as_deref(), self.toolchain.as_deref(), self.variant.as_deref()];
+        let parts = [
+            self.host_group.as_deref(),
+            self.toolchain.as_deref(),
+            self.variant.as_deref(),
+        ];
         let parts: Vec<&str> = parts.into_iter().flatten().collect();
-        f.pad(&if parts.is_empty() { PLAIN.into() } else { parts.join(", ") })
+        f.pad(&if parts.is_empty() {
+            PLAIN.into()
+        } else {
+            parts.join(", ")
+        })
     }
 }

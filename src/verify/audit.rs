@@ -38,7 +38,12 @@ const RUNTIMES: &[&str] = &[
     "libomp.so*",
 ];
 /// These come with the GPU driver, so a build host may lack them. A stub without a soname gives the short names.
-const DRIVERS: &[&str] = &["libcuda.so.1", "libcuda.so", "libnvidia-ml.so.1", "libnvidia-ml.so"];
+const DRIVERS: &[&str] = &[
+    "libcuda.so.1",
+    "libcuda.so",
+    "libnvidia-ml.so.1",
+    "libnvidia-ml.so",
+];
 const OWN: &str = "the install";
 
 #[derive(Default)]
@@ -79,7 +84,10 @@ struct Auditor<'a> {
 
 /// Whether a dependency in a prefix such as `/usr` names the library as one of its own.
 fn claims(provided: &Provided, library: &str) -> bool {
-    let mut patterns = provided.libraries.iter().flat_map(|pattern| Pattern::new(pattern));
+    let mut patterns = provided
+        .libraries
+        .iter()
+        .flat_map(|pattern| Pattern::new(pattern));
     provided.is_in_system_prefix() && patterns.any(|pattern| pattern.matches(library))
 }
 
@@ -88,21 +96,35 @@ fn is_stub(path: &Path) -> bool {
 }
 
 fn holds_stubs(folder: &Path) -> bool {
-    folder.ends_with("stubs") || folder.canonicalize().is_ok_and(|real| real.ends_with("stubs"))
+    folder.ends_with("stubs")
+        || folder
+            .canonicalize()
+            .is_ok_and(|real| real.ends_with("stubs"))
 }
 
 fn first_of(remarks: &[String], title: &str) -> Option<String> {
-    let more =
-        if remarks.len() > 1 { format!(", and {} more", remarks.len() - 1) } else { String::new() };
-    remarks.first().map(|first| format!("; {title}: {first}{more}"))
+    let more = if remarks.len() > 1 {
+        format!(", and {} more", remarks.len() - 1)
+    } else {
+        String::new()
+    };
+    remarks
+        .first()
+        .map(|first| format!("; {title}: {first}{more}"))
 }
 
 /// With their links resolved.
 fn judged_folders(spec: &Spec, prefix: &Path) -> Vec<PathBuf> {
     let usual = ["bin", "lib", "lib64"].map(String::from);
-    let listed =
-        if spec.sanity.linked_dirs.is_empty() { &usual[..] } else { &spec.sanity.linked_dirs };
-    listed.iter().filter_map(|folder| prefix.join(folder).canonicalize().ok()).collect()
+    let listed = if spec.sanity.linked_dirs.is_empty() {
+        &usual[..]
+    } else {
+        &spec.sanity.linked_dirs
+    };
+    listed
+        .iter()
+        .filter_map(|folder| prefix.join(folder).canonicalize().ok())
+        .collect()
 }
 
 impl Audit {
@@ -131,15 +153,25 @@ impl Audit {
 
     pub fn needed(&self) -> Finding {
         let list = |what: &str, names: &BTreeSet<String>| {
-            (!names.is_empty())
-                .then(|| format!("; {what}: {}", Vec::from_iter(names.iter().cloned()).join(", ")))
+            (!names.is_empty()).then(|| {
+                format!(
+                    "; {what}: {}",
+                    Vec::from_iter(names.iter().cloned()).join(", ")
+                )
+            })
         };
-        let lists =
-            [list("from dependencies", &self.providers), list("from the host", &self.from_host)];
+        let lists = [
+            list("from dependencies", &self.providers),
+            list("from the host", &self.from_host),
+        ];
         let excused = first_of(&self.excused_libraries, "not judged outside bin and lib");
         self.finding(
             &self.wrong_libraries,
-            &lists.into_iter().flatten().chain(excused).collect::<String>(),
+            &lists
+                .into_iter()
+                .flatten()
+                .chain(excused)
+                .collect::<String>(),
         )
     }
 
@@ -163,16 +195,32 @@ impl Audit {
 
 impl<'a> Auditor<'a> {
     fn new(subject: &'a Subject, environment: &Environment) -> Self {
-        let Subject { plan, id, instructions, receipt, .. } = *subject;
-        let prefix = subject.prefix().canonicalize().unwrap_or(subject.prefix().into());
+        let Subject {
+            plan,
+            id,
+            instructions,
+            receipt,
+            ..
+        } = *subject;
+        let prefix = subject
+            .prefix()
+            .canonicalize()
+            .unwrap_or(subject.prefix().into());
         let of_install =
             tree::library_folders(&prefix).map(|folder| (OWN.into(), prefix.join(folder)));
         let theirs = instructions.dependencies.iter().flat_map(|provided| {
-            provided.run_paths().map(|folder| (provided.label.clone(), folder.clone()))
+            provided
+                .run_paths()
+                .map(|folder| (provided.label.clone(), folder.clone()))
         });
         let dependencies = instructions.dependencies.iter().map(|provided| {
             let places = provided.root.iter().chain(&provided.libdirs);
-            (provided, places.filter_map(|folder| folder.canonicalize().ok()).collect())
+            (
+                provided,
+                places
+                    .filter_map(|folder| folder.canonicalize().ok())
+                    .collect(),
+            )
         });
         // Which libraries a filtered dependency has cannot be known, so any of the host's may be one.
         let mut loaded = plan.run_closure(id).into_iter().chain([id]);
@@ -189,13 +237,21 @@ impl<'a> Auditor<'a> {
         Self {
             prefix: prefix.clone(),
             dependencies: dependencies.collect(),
-            behind: (instructions.dependencies.iter().flat_map(|provided| &provided.behind))
-                .filter(|(_, root)| !is_system_prefix(root))
-                .filter_map(|(label, root)| Some((&**label, root.canonicalize().ok()?)))
-                .collect(),
+            behind: (instructions
+                .dependencies
+                .iter()
+                .flat_map(|provided| &provided.behind))
+            .filter(|(_, root)| !is_system_prefix(root))
+            .filter_map(|(label, root)| Some((&**label, root.canonicalize().ok()?)))
+            .collect(),
             offered: of_install.chain(theirs).collect(),
-            library_path: environment.entries("LD_LIBRARY_PATH").map(PathBuf::from).collect(),
-            allowed: allowed.filter_map(|pattern| Pattern::new(pattern).ok()).collect(),
+            library_path: environment
+                .entries("LD_LIBRARY_PATH")
+                .map(PathBuf::from)
+                .collect(),
+            allowed: allowed
+                .filter_map(|pattern| Pattern::new(pattern).ok())
+                .collect(),
             build_folder: &receipt.build_folder,
             judged: (instructions.spec.conventions().checks.audit_is_lenient)
                 .then(|| judged_folders(instructions.spec, &prefix)),
@@ -208,7 +264,9 @@ impl<'a> Auditor<'a> {
 
     fn judges(&self, file: &Path) -> bool {
         let folder = self.prefix.join(files::parent(file));
-        self.judged.as_ref().is_none_or(|judged| judged.contains(&folder))
+        self.judged
+            .as_ref()
+            .is_none_or(|judged| judged.contains(&folder))
     }
 
     fn faults_of(&mut self, file: &Path) -> &mut Vec<String> {
@@ -229,8 +287,11 @@ impl<'a> Auditor<'a> {
             } else {
                 "holds stubs of driver libraries"
             };
-            let fault =
-                format!("{} has the run path {}, which {why}", file.display(), folder.display());
+            let fault = format!(
+                "{} has the run path {}, which {why}",
+                file.display(),
+                folder.display()
+            );
             if (is_passing && is_lenient) || (has_stubs && !self.judges(file)) {
                 self.audit.excused_run_paths.push(fault);
             } else if is_passing || has_stubs {
@@ -249,7 +310,11 @@ impl<'a> Auditor<'a> {
             .map(|run_path| self.lasting_run_paths(file, elf::expand(run_path, &path)));
 
         // The loader ignores DT_RPATH in a file that has DT_RUNPATH.
-        let rpath = if dynamic.runpath.is_empty() { rpath } else { Vec::new() };
+        let rpath = if dynamic.runpath.is_empty() {
+            rpath
+        } else {
+            Vec::new()
+        };
         let later = [&self.library_path[..], &runpath, system_library_folders()].concat();
         for library in &dynamic.needed {
             let bound = self.search(library, &rpath);
@@ -261,10 +326,14 @@ impl<'a> Auditor<'a> {
             });
             match origin {
                 Ok(Origin::Stack) if bound.is_none() => {
-                    self.audit.unbound.push(format!("{name} has no DT_RPATH to {library}"));
+                    self.audit
+                        .unbound
+                        .push(format!("{name} has no DT_RPATH to {library}"));
                 }
                 Ok(_) => {}
-                Err(fault) => self.faults_of(file).push(format!("{name} needs {library}, {fault}")),
+                Err(fault) => self
+                    .faults_of(file)
+                    .push(format!("{name} needs {library}, {fault}")),
             }
         }
     }
@@ -274,8 +343,14 @@ impl<'a> Auditor<'a> {
         let known = self.versions.entry(library.clone());
         let defined = known.or_insert_with_key(|path| read(path).unwrap_or_default().versions);
         // The loader takes a library that has no versions at all.
-        match needed.iter().find(|version| !defined.is_empty() && !defined.contains(version)) {
-            Some(version) => Err(format!("and gets {}, which lacks {version}", library.display())),
+        match needed
+            .iter()
+            .find(|version| !defined.is_empty() && !defined.contains(version))
+        {
+            Some(version) => Err(format!(
+                "and gets {}, which lacks {version}",
+                library.display()
+            )),
             None => Ok(()),
         }
     }
@@ -291,15 +366,23 @@ impl<'a> Auditor<'a> {
     fn is_in_build_folder(&self, folder: &Path) -> bool {
         let real = folder.canonicalize().unwrap_or(folder.into());
         folder.starts_with(self.build_folder)
-            || self.build_folder.canonicalize().is_ok_and(|top| real.starts_with(top))
+            || self
+                .build_folder
+                .canonicalize()
+                .is_ok_and(|top| real.starts_with(top))
     }
 
     fn search(&mut self, library: &str, folders: &[PathBuf]) -> Option<PathBuf> {
         let is_loadable = |real: &PathBuf| elf::read(real).is_ok_and(|elf| elf.is_some());
-        folders.iter().filter(|folder| folder.is_absolute()).find_map(|folder| {
-            let known = self.found.entry(folder.join(library));
-            known.or_insert_with_key(|path| path.canonicalize().ok().filter(is_loadable)).clone()
-        })
+        folders
+            .iter()
+            .filter(|folder| folder.is_absolute())
+            .find_map(|folder| {
+                let known = self.found.entry(folder.join(library));
+                known
+                    .or_insert_with_key(|path| path.canonicalize().ok().filter(is_loadable))
+                    .clone()
+            })
     }
 
     fn classify(&mut self, library: &str, found: Option<&Path>) -> Result<Origin, String> {
@@ -317,8 +400,10 @@ impl<'a> Auditor<'a> {
             return Ok(Origin::Stack);
         }
         let within = |places: &[PathBuf]| places.iter().any(|place| path.starts_with(place));
-        let mut own_prefixes =
-            self.dependencies.iter().filter(|(provided, _)| !provided.is_in_system_prefix());
+        let mut own_prefixes = self
+            .dependencies
+            .iter()
+            .filter(|(provided, _)| !provided.is_in_system_prefix());
         if let Some((provided, _)) = own_prefixes.find(|(_, places)| within(places)) {
             self.audit.providers.insert(provided.label.clone());
             return Ok(Origin::Stack);
@@ -326,9 +411,15 @@ impl<'a> Auditor<'a> {
         let is_listed = self.allowed.iter().any(|pattern| pattern.matches(library));
         // The host's may be of another release, which shares only the name that the linker looks for.
         let for_linker = library.split_once(".so.").filter(|_| !is_listed);
-        match self.offer(library).or_else(|| self.offer(&format!("{}.so", for_linker?.0))) {
+        match self
+            .offer(library)
+            .or_else(|| self.offer(&format!("{}.so", for_linker?.0)))
+        {
             Some((label, intended)) if intended != path => {
-                return Err(format!("and gets {} in place of the one in {label}", path.display()));
+                return Err(format!(
+                    "and gets {} in place of the one in {label}",
+                    path.display()
+                ));
             }
             // A wrapper, such as OpenSSL's, is made of links to the host's libraries.
             Some((label, _)) if label != OWN => {
@@ -340,7 +431,11 @@ impl<'a> Auditor<'a> {
         if is_listed || self.allows_unlisted {
             return Ok(self.note_host_library(library));
         }
-        match self.dependencies.iter().find(|(provided, _)| claims(provided, library)) {
+        match self
+            .dependencies
+            .iter()
+            .find(|(provided, _)| claims(provided, library))
+        {
             Some((provided, _)) => {
                 self.audit.providers.insert(provided.label.clone());
                 Ok(Origin::Host)

@@ -30,15 +30,27 @@ pub struct Output {
 impl Output {
     /// Each on a new line, ready to follow a message.
     pub fn last_lines(&self) -> String {
-        let lines: Vec<&str> = self.text.lines().filter(|line| !line.trim().is_empty()).collect();
+        let lines: Vec<&str> = self
+            .text
+            .lines()
+            .filter(|line| !line.trim().is_empty())
+            .collect();
         let last = &lines[lines.len().saturating_sub(SHOWN_LINES)..];
-        last.iter().map(|line| format!("\n{}", process::quoted(line))).collect()
+        last.iter()
+            .map(|line| format!("\n{}", process::quoted(line)))
+            .collect()
     }
 }
 
 pub fn capture(command: &mut Command) -> Output {
     let time = Some((Instant::now(), TIME_LIMIT));
-    capture_within(command, Limits { time, ..Limits::default() })
+    capture_within(
+        command,
+        Limits {
+            time,
+            ..Limits::default()
+        },
+    )
 }
 
 pub fn capture_within(command: &mut Command, limits: Limits) -> Output {
@@ -56,8 +68,9 @@ pub fn capture_by_line(command: &mut Command, limits: Limits, on_line: &dyn Fn(&
                 (ended, process::thread_usage())
             });
             follow(file, &end, on_line);
-            let (ended, usage) =
-                runner.join().map_err(|_| Failure::Lost("its thread panicked".into()))?;
+            let (ended, usage) = runner
+                .join()
+                .map_err(|_| Failure::Lost("its thread panicked".into()))?;
             process::charge(usage);
             ended
         })
@@ -99,10 +112,20 @@ fn capture_in_file(
     let attempt = || -> std::io::Result<Output> {
         let mut file = tempfile::tempfile()?;
         let mut bytes = Vec::new();
-        let ended = run(command, &file, Limits { bytes: Some(MAX_OUTPUT), ..limits });
+        let ended = run(
+            command,
+            &file,
+            Limits {
+                bytes: Some(MAX_OUTPUT),
+                ..limits
+            },
+        );
         file.rewind()?;
         file.take(MAX_OUTPUT).read_to_end(&mut bytes)?;
-        Ok(Output { ended, text: String::from_utf8_lossy(&bytes).into() })
+        Ok(Output {
+            ended,
+            text: String::from_utf8_lossy(&bytes).into(),
+        })
     };
     attempt().unwrap_or_else(|cause| Output {
         ended: Err(Failure::NotStarted(format!(
@@ -128,12 +151,22 @@ pub fn check(
     let scratch = scratch.map_err(|cause| format!("cannot use the temporary folder: {cause}"))?;
     let run = Run::shell(shell);
     let mut command = environment.command(&run.program);
-    command.env("HOME", scratch.path()).env("TMPDIR", scratch.path());
+    command
+        .env("HOME", scratch.path())
+        .env("TMPDIR", scratch.path());
     command.args(&run.args).current_dir(&scratch);
-    let enclosed = fence.map_or(Ok(()), |fence| fence.enclose(&mut command, &[scratch.path()]));
+    let enclosed = fence.map_or(Ok(()), |fence| {
+        fence.enclose(&mut command, &[scratch.path()])
+    });
     enclosed.map_err(|cause| format!("cannot be confined: {cause}"))?;
     let time = time_limit.map(|limit| (Instant::now(), limit));
-    let output = capture_within(&mut command, Limits { time, ..Limits::default() });
+    let output = capture_within(
+        &mut command,
+        Limits {
+            time,
+            ..Limits::default()
+        },
+    );
     match &output.ended {
         Ok(()) if prints.is_empty() => Ok("exited with status 0".into()),
         Ok(()) if output.text.contains(prints) => Ok(format!("printed `{}`", prints.trim())),

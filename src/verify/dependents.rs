@@ -26,8 +26,15 @@ struct Loss<'a> {
 /// The program that a script's `#!` line names.
 pub(super) fn interpreter(script: &Path) -> Option<PathBuf> {
     let mut start = Vec::new();
-    File::open(script).ok()?.take(256).read_to_end(&mut start).ok()?;
-    String::from_utf8_lossy(start.strip_prefix(b"#!")?).split_whitespace().next().map(Into::into)
+    File::open(script)
+        .ok()?
+        .take(256)
+        .read_to_end(&mut start)
+        .ok()?;
+    String::from_utf8_lossy(start.strip_prefix(b"#!")?)
+        .split_whitespace()
+        .next()
+        .map(Into::into)
 }
 
 impl<'a> Loss<'a> {
@@ -35,17 +42,28 @@ impl<'a> Loss<'a> {
         let prefix = tree.prefix(module);
         let mut paths = tree.paths(module);
         paths.extend(prefix.canonicalize());
-        Self { prefix, paths, replacement }
+        Self {
+            prefix,
+            paths,
+            replacement,
+        }
     }
 
     fn takes(&self, path: &Path) -> bool {
         let within = |path: &Path| {
-            self.paths.iter().find_map(|install| Some(path.strip_prefix(install).ok()?.to_owned()))
+            self.paths
+                .iter()
+                .find_map(|install| Some(path.strip_prefix(install).ok()?.to_owned()))
         };
         // A run path from `$ORIGIN` goes by way of `..`.
         let direct = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
-        let Some(inner) = within(path).or_else(|| within(&direct()?)) else { return false };
-        !self.replacement.is_some_and(|new| files::is_present(&new.join(inner))) && path.exists()
+        let Some(inner) = within(path).or_else(|| within(&direct()?)) else {
+            return false;
+        };
+        !self
+            .replacement
+            .is_some_and(|new| files::is_present(&new.join(inner)))
+            && path.exists()
     }
 
     /// The first file of the install at `top` that needs something lost. With `is_loaded`, the
@@ -66,13 +84,23 @@ impl<'a> Loss<'a> {
             })
         };
         let lost_interpreter = |path: &Path| {
-            Some(interpreter(path).filter(|program| self.takes(program))?.display().to_string())
+            Some(
+                interpreter(path)
+                    .filter(|program| self.takes(program))?
+                    .display()
+                    .to_string(),
+            )
         };
         let entries = WalkDir::new(top).sort_by_file_name().into_iter().flatten();
-        entries.filter(|entry| entry.file_type().is_file()).find_map(|entry| {
-            let lost = lost_library(entry.path()).or_else(|| lost_interpreter(entry.path()))?;
-            Some(format!("{} needs {lost}", entry.path().strip_prefix(top).ok()?.display()))
-        })
+        entries
+            .filter(|entry| entry.file_type().is_file())
+            .find_map(|entry| {
+                let lost = lost_library(entry.path()).or_else(|| lost_interpreter(entry.path()))?;
+                Some(format!(
+                    "{} needs {lost}",
+                    entry.path().strip_prefix(top).ok()?.display()
+                ))
+            })
     }
 }
 
@@ -84,17 +112,26 @@ pub fn bound_to_tool(
     is_going: impl Fn(&ModuleName) -> bool,
 ) -> Vec<(ModuleName, String)> {
     let loss = Loss::new(tree, tool, None);
-    let staying = inventory.built_with(tool).iter().filter(|user| !is_going(user));
-    let reason =
-        |user: &ModuleName| Some((user.clone(), loss.first_casualty(&tree.prefix(user), false)?));
+    let staying = inventory
+        .built_with(tool)
+        .iter()
+        .filter(|user| !is_going(user));
+    let reason = |user: &ModuleName| {
+        Some((
+            user.clone(),
+            loss.first_casualty(&tree.prefix(user), false)?,
+        ))
+    };
     staying.filter_map(reason).collect()
 }
 
 /// A library that the files in `previous` need, and that now has another version in its name.
 pub fn renamed_library(tree: &Tree, module: &ModuleName, previous: &Path) -> Option<String> {
     let stem = |name: &str| name.split_once(".so").map(|(stem, _)| stem.to_owned());
-    let of_previous =
-        WalkDir::new(previous).into_iter().flatten().map(|entry| entry.file_name().to_owned());
+    let of_previous = WalkDir::new(previous)
+        .into_iter()
+        .flatten()
+        .map(|entry| entry.file_name().to_owned());
     let of_previous = BTreeSet::from_iter(of_previous);
     let live = tree.prefix(module);
     elf::files_under(previous).find_map(|(path, dynamic)| {
@@ -112,7 +149,10 @@ pub fn renamed_library(tree: &Tree, module: &ModuleName, previous: &Path) -> Opt
                 })
         };
         let name = dynamic.needed.iter().find(is_renamed)?;
-        Some(format!("{} needs {name}, which its dependency no longer has", inner.display()))
+        Some(format!(
+            "{} needs {name}, which its dependency no longer has",
+            inner.display()
+        ))
     })
 }
 
@@ -129,7 +169,11 @@ fn loaded_by<'a>(
             Some((_, loads)) => loads.iter().collect(),
             None => inventory.loads(module),
         };
-        open.extend(needed.into_iter().filter(|needed_module| all.insert(*needed_module)));
+        open.extend(
+            needed
+                .into_iter()
+                .filter(|needed_module| all.insert(*needed_module)),
+        );
     }
     all
 }
@@ -147,13 +191,17 @@ fn upset_by_loads(
     let before = loaded_by(inventory, user, None);
     let after = loaded_by(inventory, user, Some(change));
     let clash = after.difference(&before).find_map(|new| {
-        let other = after.iter().find(|other| other.name == new.name && *other != new)?;
+        let other = after
+            .iter()
+            .find(|other| other.name == new.name && *other != new)?;
         Some(format!("it would load both {other} and {new}"))
     });
     clash.or_else(|| {
         before.difference(&after).find_map(|dropped| {
             let need = Loss::new(tree, dropped, None).first_casualty(&tree.prefix(user), true)?;
-            Some(format!("{need} from {dropped}, which it would no longer load"))
+            Some(format!(
+                "{need} from {dropped}, which it would no longer load"
+            ))
         })
     })
 }
@@ -168,8 +216,9 @@ pub fn check_replacement(
     joint: &BTreeMap<ModuleName, PathBuf>,
 ) -> Result<()> {
     let loss = Loss::new(tree, module, Some(new));
-    let old =
-        WalkDir::new(&loss.prefix).into_iter().filter_entry(|entry| entry.file_name() != RECORDS);
+    let old = WalkDir::new(&loss.prefix)
+        .into_iter()
+        .filter_entry(|entry| entry.file_name() != RECORDS);
     let loses_files = old.flatten().any(|entry| loss.takes(entry.path()));
     let old_loads = tree
         .receipt(module)
@@ -182,12 +231,23 @@ pub fn check_replacement(
     }
     let inventory = Inventory::read_leniently(tree);
     let loading = inventory.dependents(module);
-    let tool_users = inventory.built_with(module).iter().filter(|user| !loading.contains(user));
-    let users = loading.iter().map(|user| (user, true)).chain(tool_users.map(|user| (user, false)));
+    let tool_users = inventory
+        .built_with(module)
+        .iter()
+        .filter(|user| !loading.contains(user));
+    let users = loading
+        .iter()
+        .map(|user| (user, true))
+        .chain(tool_users.map(|user| (user, false)));
     let broken: Vec<String> = users
         .filter_map(|(user, is_loaded)| {
-            let files_at = joint.get(user).cloned().unwrap_or_else(|| tree.prefix(user));
-            let lost = loses_files.then(|| loss.first_casualty(&files_at, is_loaded)).flatten();
+            let files_at = joint
+                .get(user)
+                .cloned()
+                .unwrap_or_else(|| tree.prefix(user));
+            let lost = loses_files
+                .then(|| loss.first_casualty(&files_at, is_loaded))
+                .flatten();
             let other = || {
                 (is_loaded && loads_others && !joint.contains_key(user))
                     .then(|| upset_by_loads(tree, &inventory, user, (module, loads)))?

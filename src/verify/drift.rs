@@ -10,7 +10,10 @@ use crate::publish::Manifest;
 
 impl Subject<'_> {
     pub fn drift(&self) -> Vec<CheckResult> {
-        let mut checks = vec![result("files.module", self.module_file()), self.files_as_built()];
+        let mut checks = vec![
+            result("files.module", self.module_file()),
+            self.files_as_built(),
+        ];
         if self.receipt.run_modules().next().is_some() {
             checks.push(result("files.dependencies", self.dependencies()));
         }
@@ -45,15 +48,23 @@ impl Subject<'_> {
     fn dependencies(&self) -> Finding {
         let tree = self.plan.tree;
         let has_no_module = |module: &&_| {
-            let Ok(Some(receipt)) = tree.receipt(module) else { return false };
-            !receipt.modules.iter().all(|module| tree.module_path(module).exists())
+            let Ok(Some(receipt)) = tree.receipt(module) else {
+                return false;
+            };
+            !receipt
+                .modules
+                .iter()
+                .all(|module| tree.module_path(module).exists())
         };
         let gone = tree
             .lost_dependencies(self.receipt)
             .chain(self.receipt.run_modules().filter(has_no_module));
         let gone: Vec<String> = gone.map(|module| format!("{module} is gone")).collect();
         if gone.is_empty() {
-            Ok(format!("{} installed", count(self.receipt.run_modules().count(), "module")))
+            Ok(format!(
+                "{} installed",
+                count(self.receipt.run_modules().count(), "module")
+            ))
         } else {
             Err(gone.join("\n"))
         }

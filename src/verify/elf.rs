@@ -49,7 +49,9 @@ pub fn read(path: &Path) -> io::Result<Option<Dynamic>> {
         return Ok(None);
     }
     let data = &ReadCache::new(file);
-    let Ok(header) = FileHeader64::<NativeEndian>::parse(data) else { return Ok(None) };
+    let Ok(header) = FileHeader64::<NativeEndian>::parse(data) else {
+        return Ok(None);
+    };
     let is_loadable = [elf::ET_EXEC, elf::ET_DYN].contains(&header.e_type(NativeEndian));
     if header.endian().is_err() || header.e_machine(NativeEndian) != MACHINE || !is_loadable {
         return Ok(None);
@@ -57,8 +59,9 @@ pub fn read(path: &Path) -> io::Result<Option<Dynamic>> {
     let parse = || -> object::Result<Dynamic> {
         let sections = header.sections(NativeEndian, data)?;
         let table = sections.dynamic_table(NativeEndian, data)?;
-        let section =
-            sections.iter().find(|section| section.sh_type(NativeEndian) == elf::SHT_DYNAMIC);
+        let section = sections
+            .iter()
+            .find(|section| section.sh_type(NativeEndian) == elf::SHT_DYNAMIC);
         let mut dynamic = Dynamic::default();
         for (position, entry) in table.iter().enumerate() {
             let text = || table.string(entry).map(lossy);
@@ -80,7 +83,9 @@ pub fn read(path: &Path) -> io::Result<Option<Dynamic>> {
             let names = sections.strings(NativeEndian, data, names)?;
             for definition in definitions {
                 if let Some(first_name) = definition?.1.next()? {
-                    dynamic.versions.push(lossy(first_name.name(NativeEndian, names)?));
+                    dynamic
+                        .versions
+                        .push(lossy(first_name.name(NativeEndian, names)?));
                 }
             }
         }
@@ -112,7 +117,9 @@ pub fn exports(path: &Path, name: &str) -> bool {
     let search = |data: &ReadCache<File>| -> object::Result<bool> {
         let sections = FileHeader64::<NativeEndian>::parse(data)?.sections(NativeEndian, data)?;
         let table = sections.symbols(NativeEndian, data, elf::SHT_DYNSYM)?;
-        let mut defined = table.iter().filter(|symbol| !symbol.is_undefined(NativeEndian));
+        let mut defined = table
+            .iter()
+            .filter(|symbol| !symbol.is_undefined(NativeEndian));
         Ok(defined.any(|symbol| table.symbol_name(NativeEndian, symbol) == Ok(name.as_bytes())))
     };
     File::open(path).is_ok_and(|file| search(&ReadCache::new(file)) == Ok(true))
@@ -123,27 +130,43 @@ pub fn expand(run_path: &[String], path: &Path) -> Vec<PathBuf> {
     let origin = files::parent(path).to_string_lossy();
     run_path
         .iter()
-        .map(|folder| folder.replace("${ORIGIN}", &origin).replace("$ORIGIN", &origin).into())
+        .map(|folder| {
+            folder
+                .replace("${ORIGIN}", &origin)
+                .replace("$ORIGIN", &origin)
+                .into()
+        })
         .collect()
 }
 
 /// The folder in which the run path of `file` finds the library whose name starts with `library`.
 pub fn bound_folder(file: &Path, library: &str) -> Option<PathBuf> {
     let dynamic = read(file).ok()??;
-    let name = dynamic.needed.iter().find(|name| name.starts_with(library))?;
+    let name = dynamic
+        .needed
+        .iter()
+        .find(|name| name.starts_with(library))?;
     let folders = expand(&[&dynamic.rpath[..], &dynamic.runpath].concat(), file);
-    folders.into_iter().find(|folder| folder.join(name).exists())
+    folders
+        .into_iter()
+        .find(|folder| folder.join(name).exists())
 }
 
 /// Each ELF file under `top`, or why it could not be read.
 pub fn files_under(top: &Path) -> impl Iterator<Item = (PathBuf, io::Result<Dynamic>)> {
-    WalkDir::new(top).sort_by_file_name().into_iter().filter_map(|entry| match entry {
-        Ok(entry) if entry.file_type().is_file() => {
-            Some((entry.path().into(), read(entry.path()).transpose()?))
-        }
-        Ok(_) => None,
-        Err(cause) => Some((cause.path().unwrap_or(Path::new("")).into(), Err(cause.into()))),
-    })
+    WalkDir::new(top)
+        .sort_by_file_name()
+        .into_iter()
+        .filter_map(|entry| match entry {
+            Ok(entry) if entry.file_type().is_file() => {
+                Some((entry.path().into(), read(entry.path()).transpose()?))
+            }
+            Ok(_) => None,
+            Err(cause) => Some((
+                cause.path().unwrap_or(Path::new("")).into(),
+                Err(cause.into()),
+            )),
+        })
 }
 
 /// Turns DT_RUNPATH into DT_RPATH in the files that were linked with one of `run_paths`.
@@ -152,7 +175,13 @@ pub fn files_under(top: &Path) -> impl Iterator<Item = (PathBuf, io::Result<Dyna
 /// file add `--enable-new-dtags` after it. The two entries differ only in their tag.
 pub fn pin_run_paths(top: &Path, run_paths: &[String]) -> Result<()> {
     for (path, dynamic) in files_under(top) {
-        let Ok(Dynamic { runpath, runpath_entry: Some(offset), rpath, .. }) = dynamic else {
+        let Ok(Dynamic {
+            runpath,
+            runpath_entry: Some(offset),
+            rpath,
+            ..
+        }) = dynamic
+        else {
             continue;
         };
         if rpath.is_empty() && runpath.iter().any(|folder| run_paths.contains(folder)) {

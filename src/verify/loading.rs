@@ -24,8 +24,10 @@ impl Subject<'_> {
                 &settings.tcl_footer
             };
             // Lmod turns Tcl into Lua with little care for separators, and for its own long brackets.
-            let has_separator =
-                settings.search_paths.values().any(|search_path| search_path.separator.is_some());
+            let has_separator = settings
+                .search_paths
+                .values()
+                .any(|search_path| search_path.separator.is_some());
             let settings = self.plan.settings;
             let has_sites_code =
                 !settings.modules_header.is_empty() || !settings.modules_footer.is_empty();
@@ -34,12 +36,22 @@ impl Subject<'_> {
                 && address.is_some_and(|address| address.folder == module.address.folder)
         };
         let check = |module: &ModuleFile| match host::module_tool_for(module.syntax) {
-            Some(tool) => {
-                result(NAME, self.load(module, &tool).unwrap_or_else(|error| Err(error.message)))
-            }
-            None => not_run(NAME, "this host has no module tool that could load it".into()),
+            Some(tool) => result(
+                NAME,
+                self.load(module, &tool)
+                    .unwrap_or_else(|error| Err(error.message)),
+            ),
+            None => not_run(
+                NAME,
+                "this host has no module tool that could load it".into(),
+            ),
         };
-        self.receipt.modules.iter().filter(is_at_risk).map(check).collect()
+        self.receipt
+            .modules
+            .iter()
+            .filter(is_at_risk)
+            .map(check)
+            .collect()
     }
 
     fn load(&self, module: &ModuleFile, tool: &Path) -> Result<Finding> {
@@ -47,10 +59,14 @@ impl Subject<'_> {
         let name = &module.address.name;
         let plan = self.plan;
         files::write_unsynced(
-            &scratch.path().join(format!("{name}{}", module.syntax.extension())),
+            &scratch
+                .path()
+                .join(format!("{name}{}", module.syntax.extension())),
             &module.text,
         )?;
-        let folders = [scratch.path().into()].into_iter().chain(plan.module_folders(self.id));
+        let folders = [scratch.path().into()]
+            .into_iter()
+            .chain(plan.module_folders(self.id));
         let output = capture(&mut host::trial_load(tool, name, folders.collect()));
         Ok(match output.ended {
             Ok(()) => Ok(format!("{} loads", module.path().display())),

@@ -58,11 +58,19 @@ fn result(name: &str, finding: Finding) -> CheckResult {
         Ok(detail) => (CheckStatus::Pass, detail),
         Err(detail) => (CheckStatus::Fail, detail),
     };
-    CheckResult { name: name.into(), status, detail }
+    CheckResult {
+        name: name.into(),
+        status,
+        detail,
+    }
 }
 
 fn not_run(name: &str, reason: String) -> CheckResult {
-    CheckResult { name: name.into(), status: CheckStatus::NotRun, detail: reason }
+    CheckResult {
+        name: name.into(),
+        status: CheckStatus::NotRun,
+        detail: reason,
+    }
 }
 
 /// The first few, one on each line.
@@ -72,7 +80,11 @@ fn list_faults(faults: &[String]) -> String {
 }
 
 fn unless_faulty(faults: &[String], summary: String) -> Finding {
-    if faults.is_empty() { Ok(summary) } else { Err(list_faults(faults)) }
+    if faults.is_empty() {
+        Ok(summary)
+    } else {
+        Err(list_faults(faults))
+    }
 }
 
 fn no_driver(library: &str) -> String {
@@ -123,7 +135,12 @@ fn in_either_library_folder(path: &str) -> impl Iterator<Item = String> {
         "lib64" => Some("lib"),
         _ => None,
     };
-    [Some(path.to_owned()), other.map(|top| format!("{top}{rest}"))].into_iter().flatten()
+    [
+        Some(path.to_owned()),
+        other.map(|top| format!("{top}{rest}")),
+    ]
+    .into_iter()
+    .flatten()
 }
 
 impl Subject<'_> {
@@ -138,9 +155,14 @@ impl Subject<'_> {
     }
 
     fn loaded_over(&self, mut environment: Environment) -> Environment {
-        environment.0.extend(self.plan.settings.clean_environment().0);
-        let of_dependencies =
-            self.instructions.dependencies.iter().flat_map(|provided| &provided.environment);
+        environment
+            .0
+            .extend(self.plan.settings.clean_environment().0);
+        let of_dependencies = self
+            .instructions
+            .dependencies
+            .iter()
+            .flat_map(|provided| &provided.environment);
         environment.apply(of_dependencies.chain(&self.receipt.environment));
         environment
     }
@@ -154,7 +176,9 @@ impl Subject<'_> {
         let audit = Audit::run(self);
         let find = |path: &str, fits: fn(&Path) -> bool| {
             let places = in_either_library_folder(path).map(|place| self.prefix().join(place));
-            places.filter_map(|place| place.canonicalize().ok()).find(|found| fits(found))
+            places
+                .filter_map(|place| place.canonicalize().ok())
+                .find(|found| fits(found))
         };
         let file = |path: &str| find(path, Path::is_file).ok_or(format!("there is no file {path}"));
 
@@ -186,8 +210,14 @@ impl Subject<'_> {
                 Evidence::Text { file: path, text } => {
                     file(path).and_then(|found| has_text(&found, path, text))
                 }
-                Evidence::Needs { file: path, library } => file(path).and_then(|found| {
-                    match elf::needed(&found).iter().find(|name| name.starts_with(library)) {
+                Evidence::Needs {
+                    file: path,
+                    library,
+                } => file(path).and_then(|found| {
+                    match elf::needed(&found)
+                        .iter()
+                        .find(|name| name.starts_with(library))
+                    {
                         Some(name) => Ok(format!("{path} needs {name}")),
                         None => Err(format!("{path} does not need {library}")),
                     }
@@ -206,9 +236,10 @@ impl Subject<'_> {
         if audit.has_subjects() {
             results.push(match audit.needed() {
                 // Vendors ship parts that load only with a program's own library path, or not at all.
-                Err(fault) if self.instructions.has_prebuilt_part() => {
-                    not_run("link.needed", format!("not judged for prebuilt files: {fault}"))
-                }
+                Err(fault) if self.instructions.has_prebuilt_part() => not_run(
+                    "link.needed",
+                    format!("not judged for prebuilt files: {fault}"),
+                ),
                 finding => result("link.needed", finding),
             });
             results.push(result("link.runpath", audit.run_paths()));
@@ -231,8 +262,10 @@ impl Subject<'_> {
             .canonicalize()
             .ok()
             .filter(|_| !self.instructions.spec.keeps_build)?;
-        let entries =
-            walkdir::WalkDir::new(self.prefix()).sort_by_file_name().into_iter().flatten();
+        let entries = walkdir::WalkDir::new(self.prefix())
+            .sort_by_file_name()
+            .into_iter()
+            .flatten();
         let faults = Vec::from_iter(entries.filter_map(|entry| {
             let target = match entry.file_type() {
                 kind if kind.is_symlink() => entry.path().into(),
@@ -267,7 +300,9 @@ impl Subject<'_> {
 
     fn has_files(&self) -> Finding {
         let entries = walkdir::WalkDir::new(self.prefix()).into_iter();
-        let mut installed = entries.filter_entry(|entry| entry.file_name() != RECORDS).flatten();
+        let mut installed = entries
+            .filter_entry(|entry| entry.file_name() != RECORDS)
+            .flatten();
         if installed.any(|entry| entry.file_type().is_file()) {
             return Ok("the install is not empty".into());
         }
@@ -285,9 +320,15 @@ impl Subject<'_> {
         if self.instructions.context.dependency("MPI").is_some() {
             environment = self.environment_in_job();
             mpi::prepare_for_launch(&mut environment);
-            let of_site = self.plan.settings.launcher_for(2).map(|words| words.join(" "));
+            let of_site = self
+                .plan
+                .settings
+                .launcher_for(2)
+                .map(|words| words.join(" "));
             defaults.set("MPIRUN", of_site.unwrap_or("mpiexec -n 2".into()));
-            ON_ANY_CORES.into_iter().for_each(|(name, value)| defaults.set(name, value));
+            ON_ANY_CORES
+                .into_iter()
+                .for_each(|(name, value)| defaults.set(name, value));
         }
         defaults.0.extend(environment.0);
         defaults
@@ -296,7 +337,10 @@ impl Subject<'_> {
     /// The checks that run a command. `on_check` gets each result as it comes.
     pub fn exercise(&self, on_check: &dyn Fn(&CheckResult)) -> Vec<CheckResult> {
         let checks = self.instructions.checks();
-        if !checks.iter().any(|check| matches!(check.evidence, Evidence::Command { .. })) {
+        if !checks
+            .iter()
+            .any(|check| matches!(check.evidence, Evidence::Command { .. }))
+        {
             return Vec::new();
         }
         let mut environment = self.command_environment();
@@ -308,8 +352,16 @@ impl Subject<'_> {
             is_remote && rustix::fs::access(*tree, rustix::fs::Access::WRITE_OK).is_ok()
         });
         let mut results = Vec::new();
-        for Check { name, evidence, driver, .. } in checks.iter().cloned() {
-            let Evidence::Command { shell, prints } = evidence else { continue };
+        for Check {
+            name,
+            evidence,
+            driver,
+            ..
+        } in checks.iter().cloned()
+        {
+            let Evidence::Command { shell, prints } = evidence else {
+                continue;
+            };
             results.push(
                 match driver.filter(|library| environment.find_library(library).is_none()) {
                     Some(library) => not_run(&name, no_driver(&library)),
@@ -333,9 +385,14 @@ impl Subject<'_> {
 
     /// All the checks again, with each of the other dependency sets that the install runs with.
     pub fn check_later_sets(&self, on_check: &dyn Fn(&CheckResult)) -> Vec<CheckResult> {
-        let Instructions { spec, later_sets, .. } = self.instructions;
+        let Instructions {
+            spec, later_sets, ..
+        } = self.instructions;
         let with = |instructions: &Instructions| {
-            let subject = Subject { instructions, ..*self };
+            let subject = Subject {
+                instructions,
+                ..*self
+            };
             let label = instructions.set_label();
             let labelled = |check: &CheckResult| CheckResult {
                 name: format!("{}{label}", check.name),
@@ -344,7 +401,12 @@ impl Subject<'_> {
             let tell = |check: &CheckResult| on_check(&labelled(check));
             let inspected = subject.inspect();
             inspected.iter().for_each(tell);
-            Vec::from_iter(inspected.iter().chain(&subject.exercise(&tell)).map(labelled))
+            Vec::from_iter(
+                inspected
+                    .iter()
+                    .chain(&subject.exercise(&tell))
+                    .map(labelled),
+            )
         };
         // The label is empty for a set that has been uninstalled since.
         let is_there =
@@ -360,7 +422,12 @@ impl Subject<'_> {
         on_activity: &dyn Fn(&str),
         on_check: &dyn Fn(&CheckResult),
     ) -> Result<Option<mpi::Climb>> {
-        let Instructions { prefix, module, context, .. } = self.instructions;
+        let Instructions {
+            prefix,
+            module,
+            context,
+            ..
+        } = self.instructions;
         if !self.instructions.is_mpi() {
             return Ok(None);
         }
@@ -368,8 +435,11 @@ impl Subject<'_> {
         let task = &self.plan.items[self.id].task;
         let environment = self.environment_in_job();
         let installation = mpi::Installation::find(prefix, &environment);
-        let installation =
-            installation.map_err(|error| Error { kind: Kind::Failure, help: None, ..error })?;
+        let installation = installation.map_err(|error| Error {
+            kind: Kind::Failure,
+            help: None,
+            ..error
+        })?;
         let toolkit = |vendor: Vendor| match vendor {
             Vendor::Rocm => Gpu::Rocm.toolkit(context),
             Vendor::Cuda => Gpu::Cuda.toolkit(context),
@@ -377,22 +447,35 @@ impl Subject<'_> {
         // Intel MPI is the same files whichever toolkit is loaded with it.
         let is_claim =
             |vendor: &Vendor| !installation.is_intel || context.has_feature(vendor.feature());
-        let gpu = options.gpu.unwrap_or_else(|| self.instructions.claimed_gpu().filter(is_claim));
+        let gpu = options
+            .gpu
+            .unwrap_or_else(|| self.instructions.claimed_gpu().filter(is_claim));
         let release = |version: &str| {
             let mut numbers = version.split('.').map(str::parse);
             Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
         };
-        let libdir = |name| context.dependency(name).map(|found| found.libdir.clone().into());
+        let libdir = |name| {
+            context
+                .dependency(name)
+                .map(|found| found.libdir.clone().into())
+        };
         let installpath = settings.installpath.display().to_string();
         let subject = vec![module.to_string(), "--installpath".into(), installpath];
         let target = &mpi::Target {
             installation,
             environment,
             gpu,
-            toolkit: gpu.and_then(toolkit).and_then(|found| release(&found.version)),
+            toolkit: gpu
+                .and_then(toolkit)
+                .and_then(|found| release(&found.version)),
             ucx: libdir("UCX"),
             ucc: libdir("UCC"),
-            defaults: self.instructions.block.run_time_defaults(context).into_iter().collect(),
+            defaults: self
+                .instructions
+                .block
+                .run_time_defaults(context)
+                .into_iter()
+                .collect(),
             repeat: if task.installs() || matches!(task, Task::Accept) {
                 mpi::Repeat::Build
             } else {
@@ -401,7 +484,13 @@ impl Subject<'_> {
         };
         // A mere check writes nothing to the tree.
         let shared_cache = (!matches!(task, Task::Check)).then(|| mpi::probes_of_tree(settings));
-        let run = mpi::LadderRun { target, settings, options, on_activity, on_check };
+        let run = mpi::LadderRun {
+            target,
+            settings,
+            options,
+            on_activity,
+            on_check,
+        };
         run.climb(audit, shared_cache.as_deref()).map(Some)
     }
 }

@@ -46,7 +46,10 @@ fn programs_find_the_libraries_of_their_own_gcc_with_no_module() {
         printf '#include <iostream>\\nint main() { std::cout << 1; }' | $CXX $LDFLAGS -xc++ - -o $P/bin/cxx\n\
         echo 'print *, 2; end' > a.f90 && $FC $LDFLAGS a.f90 -o $P/bin/fortran";
     site.scripted("languages/1", install, "");
-    build(&site, "zlib-1.3.1.toml UCX-ROCm-1.13.1.toml languages-1.toml --toolchain GCC/12.2.0");
+    build(
+        &site,
+        "zlib-1.3.1.toml UCX-ROCm-1.13.1.toml languages-1.toml --toolchain GCC/12.2.0",
+    );
     site.shell(
         "cd prefix/software/languages/1-GCC-12.2.0/bin && ./cxx && ./fortran && ldd cxx fortran",
     )
@@ -68,9 +71,16 @@ fn programs_find_the_libraries_of_their_own_gcc_with_no_module() {
 #[ignore = "builds HDF5 and ADIOS2: scripts/test --full"]
 fn hdf5_and_adios2_write_and_read_back_on_the_rocm_stack() {
     let site = site_on_kept_stack();
-    let checked = build_and_check(&site, "OpenMPI-5.0.7.toml ADIOS2-2.10.2.toml --variant rocm");
+    let checked = build_and_check(
+        &site,
+        "OpenMPI-5.0.7.toml ADIOS2-2.10.2.toml --variant rocm",
+    );
     for module in ["HDF5/1.10.8-ROCm", "ADIOS2/2.10.2-ROCm"] {
-        assert!(checked.checks(module, "pass").contains(&"command.write and read back".into()));
+        assert!(
+            checked
+                .checks(module, "pass")
+                .contains(&"command.write and read back".into())
+        );
     }
 }
 
@@ -83,7 +93,9 @@ fn python_reduces_over_the_rocm_stack() {
     let ran = site.lmod(&format!(
         "module load mpi4py/4.1.2-ROCm && mpirun --allow-run-as-root -n 2 python3 -c \"{script}\""
     ));
-    ran.ok().says("sum 42").says("/OpenMPI/5.0.7-ROCm/lib/libmpi.so");
+    ran.ok()
+        .says("sum 42")
+        .says("/OpenMPI/5.0.7-ROCm/lib/libmpi.so");
     build(
         &site,
         &format!(

@@ -23,7 +23,10 @@ fn listed(value: &Value, key: &str, fields: &[&str]) -> Vec<String> {
 fn the_example_runs_with_gcc_and_clang_on_two_groups_in_jobs() {
     let cluster = Cluster::start(Site::new(), "slurm");
     cluster.login(&format!("rbuild bench --stack {CHECKOUT}/examples/stencil/stack.toml --job --repeats 3; rbuild job wait")).ok();
-    let stored = cluster.rbuild("bench list --json --only in-memory").ok().json();
+    let stored = cluster
+        .rbuild("bench list --json --only in-memory")
+        .ok()
+        .json();
     let fields = [
         "/host_group",
         "/compile_variables/CC",
@@ -44,7 +47,10 @@ fn the_example_runs_with_gcc_and_clang_on_two_groups_in_jobs() {
     let first = &stored["results"][0];
     assert!(
         cluster
-            .read(&format!("{}/run-1/phases.csv", first["folder"].as_str().unwrap()))
+            .read(&format!(
+                "{}/run-1/phases.csv",
+                first["folder"].as_str().unwrap()
+            ))
             .contains("sweep,")
     );
     assert!(
@@ -55,9 +61,17 @@ fn the_example_runs_with_gcc_and_clang_on_two_groups_in_jobs() {
     let compared = cluster.rbuild("bench compare gcc clang --json").json();
     assert_eq!(
         listed(&compared, "changes", &["/benchmark", "/host_group"]),
-        ["in-cache cpu", "in-cache gpu", "in-memory cpu", "in-memory gpu"]
+        [
+            "in-cache cpu",
+            "in-cache gpu",
+            "in-memory cpu",
+            "in-memory gpu"
+        ]
     );
-    cluster.rbuild("uninstall stencil/1.0-LLVM-1 --host-group cpu").exits(2).says("-bench");
+    cluster
+        .rbuild("uninstall stencil/1.0-LLVM-1 --host-group cpu")
+        .exits(2)
+        .says("-bench");
 }
 
 #[test]
@@ -84,11 +98,22 @@ fn commits_are_built_apart_and_only_a_change_beyond_the_noise_is_flagged() {
     site.lmod("module -t avail").never_says("app/1");
 
     let slow = site.shell("git -C repo rev-parse --short slow").ok().stdout;
-    site.rbuild(&format!("bench compare base {slow}")).exits(1).says("-30.0%").says("REGRESSION");
-    site.rbuild("bench compare HEAD base").ok().says("improvement");
-    site.rbuild("bench compare base noisy").ok().says("within the noise");
-    site.rbuild("bench compare base HEAD --threshold 40").ok().says("within the noise");
-    site.rbuild("bench compare base system").exits(2).says("two commits or two compilers");
+    site.rbuild(&format!("bench compare base {slow}"))
+        .exits(1)
+        .says("-30.0%")
+        .says("REGRESSION");
+    site.rbuild("bench compare HEAD base")
+        .ok()
+        .says("improvement");
+    site.rbuild("bench compare base noisy")
+        .ok()
+        .says("within the noise");
+    site.rbuild("bench compare base HEAD --threshold 40")
+        .ok()
+        .says("within the noise");
+    site.rbuild("bench compare base system")
+        .exits(2)
+        .says("two commits or two compilers");
 
     site.rbuild("bench app-1.toml --repository repo --commit absent")
         .exits(2)
@@ -98,7 +123,10 @@ fn commits_are_built_apart_and_only_a_change_beyond_the_noise_is_flagged() {
         .says(r#"is "unknown", which is no number"#)
         .never_says("min");
     assert_eq!(
-        site.rbuild("bench list --json").ok().json()["results"].as_array().unwrap().len(),
+        site.rbuild("bench list --json").ok().json()["results"]
+            .as_array()
+            .unwrap()
+            .len(),
         3
     );
 }
@@ -107,16 +135,24 @@ fn commits_are_built_apart_and_only_a_change_beyond_the_noise_is_flagged() {
 fn a_stale_build_or_a_wrong_benchmark_is_refused() {
     let site = Site::new();
     site.bundle("app/1", "benchmarks.idle.command = 'true'");
-    site.rbuild("bench app-1.toml --repeats 1").ok().says("other work may have shared the host");
+    site.rbuild("bench app-1.toml --repeats 1")
+        .ok()
+        .says("other work may have shared the host");
     site.edit("app-1.toml", "benchmarks", "build.env.A = 'b'\nbenchmarks");
     site.rbuild("bench app-1.toml").exits(2).says("--rebuild");
     site.rbuild("bench app-1.toml --rebuild --repeats 1").ok();
     for (text, message) in [
         ("nodes = 2", "either a `command`"),
-        ("command = 'true'\nfigures.a = { pattern = 'a', better = 'lower' }", "in a group"),
+        (
+            "command = 'true'\nfigures.a = { pattern = 'a', better = 'lower' }",
+            "in a group",
+        ),
     ] {
         site.bundle("bad/1", &format!("[benchmarks.b]\n{text}"));
-        site.rbuild("bench bad-1.toml").exits(2).says(message).says("bad-1.toml:");
+        site.rbuild("bench bad-1.toml")
+            .exits(2)
+            .says(message)
+            .says("bad-1.toml:");
     }
 }
 
@@ -143,7 +179,10 @@ fn every_mpi_has_the_gather_scatter_suite_and_launches_its_users_benchmarks() {
             .any(|figure| figure["name"].as_str().unwrap().starts_with("host scatter"))
     );
     assert_eq!(
-        (&results[1]["figures"][0]["samples"][0], &results[1]["dependencies"][0]),
+        (
+            &results[1]["figures"][0]["samples"][0],
+            &results[1]["dependencies"][0]
+        ),
         (&2.0.into(), &"mpi/1".into())
     );
 }

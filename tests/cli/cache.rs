@@ -22,34 +22,56 @@ fn filled(rest_of_app: &str) -> Site {
     let extras = "build.post-install = ['echo {{ root.lib }} > {{ stagedir }}/text', 'ln -s {{ installdir }}/text {{ stagedir }}/link']";
     site.program("app/1", "low", "$(LDFLAGS)", &format!("dependencies.lib = '1'\nbuild-dependencies.tool = '1'\nsanity.commands = ['app']\n{extras}\n{rest_of_app}"));
     site.rbuild("app-1.toml").ok();
-    site.rbuild("cache push app --to cache").ok().says("lib/1: pushed").never_says("tool");
+    site.rbuild("cache push app --to cache")
+        .ok()
+        .says("lib/1: pushed")
+        .never_says("tool");
     site
 }
 
 /// The files of app's entry: the signed one, and its archive.
 fn entry_of_app(site: &Site) -> (String, String) {
-    let file = site.shell("grep -l app-1.tar.gz cache/*.json").ok().stdout.trim().to_owned();
+    let file = site
+        .shell("grep -l app-1.tar.gz cache/*.json")
+        .ok()
+        .stdout
+        .trim()
+        .to_owned();
     let envelope: Value = serde_json::from_str(&site.read(&file)).unwrap();
     let entry: Value = serde_json::from_str(envelope["entry"].as_str().unwrap()).unwrap();
-    (file, format!("cache/{}.tar.zst", entry["archive"].as_str().unwrap()))
+    (
+        file,
+        format!("cache/{}.tar.zst", entry["archive"].as_str().unwrap()),
+    )
 }
 
 #[test]
 fn a_restore_works_in_any_tree_with_the_first_one_gone() {
     let site = filled("");
-    site.rbuild("cache push --to cache").ok().says("app/1: already there");
+    site.rbuild("cache push --to cache")
+        .ok()
+        .says("app/1: already there");
     site.shell("rm -r prefix *.tar.gz").ok();
     let folder = site.path("cache");
     let server = Server::start(move |path, _| {
         std::fs::read(folder.join(&path[1..])).map_or(Reply::Status(404), Reply::Body)
     });
     for (tree, cache) in [("p", &*server.url), (LONG, "cache"), ("prefix", "cache")] {
-        let restored =
-            site.rbuild(&format!("app-1.toml --prefix {tree} --binary-caches {cache} --json")).ok();
+        let restored = site
+            .rbuild(&format!(
+                "app-1.toml --prefix {tree} --binary-caches {cache} --json"
+            ))
+            .ok();
         assert_eq!(restored.column("action"), ["restore", "restore"]);
-        assert!(restored.checks("app/1", "pass").contains(&"command.app".into()));
+        assert!(
+            restored
+                .checks("app/1", "pass")
+                .contains(&"command.app".into())
+        );
         let used = site
-            .shell(&format!("{tree}/software/app/1/bin/app && cat {tree}/software/app/1/link"))
+            .shell(&format!(
+                "{tree}/software/app/1/bin/app && cat {tree}/software/app/1/link"
+            ))
             .ok();
         assert_eq!(
             used.stdout,
@@ -80,20 +102,27 @@ fn a_path_in_a_binary_is_padded_or_vouched_for_or_built_anew() {
     site.rbuild("cache push toy --to cache").ok();
     site.shell("rm -r prefix").ok();
     let works_in = |tree: &str| {
-        site.lmod(&format!("module use {tree}/modules/all; module load toy && toy"))
-            .ok()
-            .says(&site.text(&format!("{tree}/software/toy/1\n")))
+        site.lmod(&format!(
+            "module use {tree}/modules/all; module load toy && toy"
+        ))
+        .ok()
+        .says(&site.text(&format!("{tree}/software/toy/1\n")))
     };
 
-    site.rbuild("cache restore toy-1.toml --from cache --prefix p").ok();
+    site.rbuild("cache restore toy-1.toml --from cache --prefix p")
+        .ok();
     works_in("p");
-    site.rbuild(&format!("cache restore toy-1.toml --from cache --prefix {LONG}"))
-        .exits(1)
-        .says("cannot be written into these binary files\n  bin/toy");
+    site.rbuild(&format!(
+        "cache restore toy-1.toml --from cache --prefix {LONG}"
+    ))
+    .exits(1)
+    .says("cannot be written into these binary files\n  bin/toy");
     assert_eq!(
-        site.rbuild(&format!("toy-1.toml --binary-caches cache --prefix {LONG} --json"))
-            .ok()
-            .column("action"),
+        site.rbuild(&format!(
+            "toy-1.toml --binary-caches cache --prefix {LONG} --json"
+        ))
+        .ok()
+        .column("action"),
         ["build"]
     );
     works_in(LONG);
@@ -103,8 +132,12 @@ fn a_path_in_a_binary_is_padded_or_vouched_for_or_built_anew() {
         "sources",
         "relocation = { harmless = ['bin/*'], prefix-variables = ['HOME_OF_TOY'] }\nsources",
     );
-    site.rbuild(&format!("cache restore toy-1.toml --from cache --prefix {LONG}2")).ok();
-    site.rbuild(&format!("toy-1.toml --module-only --prefix {LONG}2")).ok();
+    site.rbuild(&format!(
+        "cache restore toy-1.toml --from cache --prefix {LONG}2"
+    ))
+    .ok();
+    site.rbuild(&format!("toy-1.toml --module-only --prefix {LONG}2"))
+        .ok();
     works_in(&format!("{LONG}2"));
 }
 
@@ -112,14 +145,23 @@ fn a_path_in_a_binary_is_padded_or_vouched_for_or_built_anew() {
 fn an_unsigned_altered_or_foreign_entry_is_refused_and_built() {
     let site = filled("");
     let (entry, archive) = entry_of_app(&site);
-    let other = site.shell(&format!("ls cache/*.json | grep -v {entry}")).ok().stdout;
+    let other = site
+        .shell(&format!("ls cache/*.json | grep -v {entry}"))
+        .ok()
+        .stdout;
     let rbuild = env!("CARGO_BIN_EXE_rbuild");
     let push = format!("{rbuild} cache push app --to cache --force");
     site.shell("cp -r cache whole").ok();
     for (damage, message) in [
         (format!("sed -i /signature/d {entry}"), "it is not signed"),
-        (format!("sed -i s/app-1.tar.gz/app-2.tar.gz/ {entry}"), "altered after it was signed"),
-        (format!("cp {} {entry}", other.trim()), "that of another build, of lib/1"),
+        (
+            format!("sed -i s/app-1.tar.gz/app-2.tar.gz/ {entry}"),
+            "altered after it was signed",
+        ),
+        (
+            format!("cp {} {entry}", other.trim()),
+            "that of another build, of lib/1",
+        ),
         (format!("echo '<html>' > {entry}"), "it is damaged"),
         (
             format!(
@@ -142,12 +184,17 @@ fn an_unsigned_altered_or_foreign_entry_is_refused_and_built() {
             "built for power10le",
         ),
     ] {
-        site.shell(&format!("rm -rf cache new; cp -r whole cache; {damage}")).ok();
-        site.rbuild("cache restore app-1.toml --from cache --prefix new").exits(1).says(message);
+        site.shell(&format!("rm -rf cache new; cp -r whole cache; {damage}"))
+            .ok();
+        site.rbuild("cache restore app-1.toml --from cache --prefix new")
+            .exits(1)
+            .says(message);
         assert!(!site.has("new/software/app/1"));
         site.shell("rm -rf new").ok();
-        let built =
-            site.rbuild("app-1.toml --binary-caches cache --prefix new --json").ok().says(message);
+        let built = site
+            .rbuild("app-1.toml --binary-caches cache --prefix new --json")
+            .ok()
+            .says(message);
         assert_eq!(
             ["lib/1", "tool/1", "app/1"].map(|module| built.package(module)["action"].clone()),
             ["restore", "build", "build"],
@@ -160,7 +207,9 @@ fn an_unsigned_altered_or_foreign_entry_is_refused_and_built() {
 fn a_changed_install_is_not_pushed_and_a_failed_check_is_not_published() {
     let site = filled("");
     site.write("prefix/software/app/1/text", "changed");
-    site.rbuild("cache push app --to cache --force").exits(1).says("changed: text");
+    site.rbuild("cache push app --to cache --force")
+        .exits(1)
+        .says("changed: text");
     site.rbuild("cache keygen key").exits(1).says("exists");
 
     site.edit("app-1.toml", "['app']", "['false']");
@@ -172,7 +221,9 @@ fn a_changed_install_is_not_pushed_and_a_failed_check_is_not_published() {
             && !site.has("new/modules/all/app")
             && !site.has("new/software/app/1")
     );
-    site.rbuild("lib-1.toml --binary-caches absent --prefix other").ok().says("no such folder");
+    site.rbuild("lib-1.toml --binary-caches absent --prefix other")
+        .ok()
+        .says("no such folder");
 }
 
 #[test]
@@ -181,17 +232,28 @@ fn what_cannot_be_restored_is_built_in_jobs() {
     let keys = site.read("home/.config/rbuild/config.toml");
     let cluster = Cluster::start(site, "slurm");
     cluster.configure(&format!("{keys}\n{}", profile(&cluster, "slurm", "")));
-    cluster.rbuild("app-1.toml --host-group cpu --prefix first").ok();
-    cluster.rbuild("cache push --host-group cpu --prefix first --to login/cache").ok();
+    cluster
+        .rbuild("app-1.toml --host-group cpu --prefix first")
+        .ok();
+    cluster
+        .rbuild("cache push --host-group cpu --prefix first --to login/cache")
+        .ok();
     // Only a build of its own passes this.
-    cluster.edit("app-1.toml", "['app']", "['grep -q /scratch/ $EBROOTAPP/.rbuild/build.log']");
+    cluster.edit(
+        "app-1.toml",
+        "['app']",
+        "['grep -q /scratch/ $EBROOTAPP/.rbuild/build.log']",
+    );
     cluster
         .login(
             "rbuild app-1.toml --host-group cpu --job --binary-caches login/cache; rbuild job wait",
         )
         .ok();
     cluster.login("rbuild job log lib").ok().says("restored in");
-    cluster.login("rbuild job log app").ok().says("cannot be restored, and is built instead");
+    cluster
+        .login("rbuild job log app")
+        .ok()
+        .says("cannot be restored, and is built instead");
 }
 
 #[test]
@@ -207,7 +269,9 @@ fn an_entry_from_other_bytes_of_a_source_without_a_checksum_is_not_restored() {
     site.rbuild("toy-1.eb").ok();
     site.rbuild("cache push toy --to cache").ok();
     let action = || {
-        site.rbuild("toy-1.eb --prefix other --binary-caches cache -D --json").ok().column("action")
+        site.rbuild("toy-1.eb --prefix other --binary-caches cache -D --json")
+            .ok()
+            .column("action")
     };
     assert_eq!(action(), ["restore"]);
     site.write("data", "fixed");
@@ -222,18 +286,29 @@ fn a_restore_keeps_hard_links_and_never_rewrites_a_file_with_checksums_of_its_ow
     site.scripted("zipped/1", &format!("{note}; zip -0 data.zip one"), "");
     site.rbuild("linked-1.toml zipped-1.toml").ok();
     site.rbuild("cache push --to cache").ok();
-    let restored =
-        site.rbuild("linked-1.toml zipped-1.toml --prefix p --binary-caches cache --json").ok();
-    assert_eq!(restored.says("data.zip").column("action"), ["restore", "build"]);
+    let restored = site
+        .rbuild("linked-1.toml zipped-1.toml --prefix p --binary-caches cache --json")
+        .ok();
+    assert_eq!(
+        restored.says("data.zip").column("action"),
+        ["restore", "build"]
+    );
     site.shell("cd p/software; test linked/1/one -ef linked/1/two && unzip -t zipped/1/data.zip")
         .ok();
-    assert_eq!(site.read("p/software/linked/1/two"), site.text("p/software/linked/1") + "/\n");
+    assert_eq!(
+        site.read("p/software/linked/1/two"),
+        site.text("p/software/linked/1") + "/\n"
+    );
 }
 
 #[test]
 fn rebuilds_and_what_names_their_paths_are_restored_in_another_tree() {
     let site = filled("");
-    site.scripted("base/1", "cd {{ installdir }}; echo found > word; echo $PWD > path", "");
+    site.scripted(
+        "base/1",
+        "cd {{ installdir }}; echo found > word; echo $PWD > path",
+        "",
+    );
     let script =
         "cd {{ installdir }}; ln -s $(cat $EBROOTBASE/path)/word theirs; ln -s $PWD/theirs own";
     site.scripted(
@@ -241,14 +316,21 @@ fn rebuilds_and_what_names_their_paths_are_restored_in_another_tree() {
         script,
         "dependencies.base = '1'\nsanity.commands = ['cat $EBROOTTOP/own']",
     );
-    for args in
-        ["top-1.toml", "base-1.toml --rebuild", "top-1.toml --rebuild", "cache push top --to cache"]
-    {
+    for args in [
+        "top-1.toml",
+        "base-1.toml --rebuild",
+        "top-1.toml --rebuild",
+        "cache push top --to cache",
+    ] {
         site.rbuild(args).ok();
     }
     site.shell("rm -r prefix").ok();
-    let restored = site.rbuild("top-1.toml --prefix p --binary-caches cache --json").ok();
+    let restored = site
+        .rbuild("top-1.toml --prefix p --binary-caches cache --json")
+        .ok();
     assert_eq!(restored.column("action"), ["restore", "restore"]);
-    site.shell("readlink p/software/top/1/{own,theirs} | grep -c .rb-").ok().says("2");
+    site.shell("readlink p/software/top/1/{own,theirs} | grep -c .rb-")
+        .ok()
+        .says("2");
     assert_eq!(site.read("p/software/top/1/own"), "found\n");
 }

@@ -16,7 +16,10 @@ pub fn profile(site: &Site, scheduler: &str, more_for_gpu: &str) -> String {
     let [cpu, gpu] = if scheduler == "slurm" {
         ["hosts = ['c1']", "constraint = 'gfx90a'\nmemory = '4G'"]
     } else {
-        ["partition = 'cpu.q'", "partition = 'gpu.q'\nhosts = ['node0']"]
+        [
+            "partition = 'cpu.q'",
+            "partition = 'gpu.q'\nhosts = ['node0']",
+        ]
     };
     format!(
         "shared-paths = ['{}']\n[scheduler]\nkind = '{scheduler}'\nscratch = '{}'\n\
@@ -37,7 +40,11 @@ impl Cluster {
             &format!("{CHECKOUT}/tests/fixtures/cluster"),
             scheduler,
         ]);
-        let daemons = unshare.envs(variables(&site)).stdin(Stdio::piped()).spawn().unwrap();
+        let daemons = unshare
+            .envs(variables(&site))
+            .stdin(Stdio::piped())
+            .spawn()
+            .unwrap();
         site.configure(&profile(&site, scheduler, ""));
         let cluster = Self { daemons, site };
         cluster.wait_for("cluster/ready");
@@ -54,8 +61,10 @@ impl Cluster {
             format!("--mount={namespaces}/mnt"),
             format!("--pid={namespaces}/pid_for_children"),
         ]);
-        let script =
-            format!("cd {}; rbuild() {{ timeout 200 {RBUILD} \"$@\"; }}; {script}", self.text(""));
+        let script = format!(
+            "cd {}; rbuild() {{ timeout 200 {RBUILD} \"$@\"; }}; {script}",
+            self.text("")
+        );
         Ran::of(nsenter.args(["bash", "-ec", &script]).envs(variables(self)))
     }
 

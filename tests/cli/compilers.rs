@@ -18,7 +18,9 @@ fn each_family_has_its_commands_and_its_cpu_flag() {
         site.configure(&format!(
             "toolchain = '{name}/1'\nexternals.{name} = {{ version = '1', prefix = '/usr' }}"
         ));
-        let shown = site.rbuild(&format!("app-1.toml -x --optarch {optarch}")).ok();
+        let shown = site
+            .rbuild(&format!("app-1.toml -x --optarch {optarch}"))
+            .ok();
         shown
             .says(&format!("CC={c}\n"))
             .says(&format!("FC={fortran}\n"))
@@ -30,8 +32,14 @@ fn each_family_has_its_commands_and_its_cpu_flag() {
 fn the_hosts_gcc_is_not_built_again_unasked() {
     let site = Site::new();
     site.bundle("app/1", "dependencies.GCC = '*'");
-    assert_eq!(site.rbuild("app-1.toml -D --json").ok().column("action"), ["external", "build"]);
-    assert_eq!(site.plan("GCC-12.2.0.toml app-1.toml"), ["binutils/2.40", "GCC/12.2.0", "app/1"]);
+    assert_eq!(
+        site.rbuild("app-1.toml -D --json").ok().column("action"),
+        ["external", "build"]
+    );
+    assert_eq!(
+        site.plan("GCC-12.2.0.toml app-1.toml"),
+        ["binutils/2.40", "GCC/12.2.0", "app/1"]
+    );
 }
 
 #[test]
@@ -49,5 +57,6 @@ fn a_sanity_command_compiles_with_the_mpi_and_starts_two_ranks() {
         &format!("dependencies.MPI = '*'\nsanity.commands = ['{command}']"),
     );
     site.rbuild("mpi-1.toml app-1.toml").ok();
-    site.rbuild("app-1.toml --sanity-check-only --launcher false").exits(1);
+    site.rbuild("app-1.toml --sanity-check-only --launcher false")
+        .exits(1);
 }

@@ -20,15 +20,26 @@ fn rebuild(site: &Site, lacks: &str, script: &str, rest: &str) -> Ran {
 fn a_build_or_its_check_cannot_write_to_another_install_or_a_module() {
     for lacks in ["", "namespaces", "landlock"] {
         for site in [Site::new(), Site::lasting()].map(with_installs) {
-            for file in ["software/dep/1/file", "software/toy/1/file", "modules/all/dep/1.lua"]
-                .map(|file| format!("prefix/{file}"))
+            for file in [
+                "software/dep/1/file",
+                "software/toy/1/file",
+                "modules/all/dep/1.lua",
+            ]
+            .map(|file| format!("prefix/{file}"))
             {
                 let before = site.read(&file);
                 let path = site.text(&file);
                 for vandal in [format!("echo broken > {path}"), format!("rm {path}")] {
-                    rebuild(&site, lacks, &vandal, "").exits(1).says("`writable-paths`");
-                    rebuild(&site, lacks, "true", &format!("sanity.commands = ['{vandal}']"))
-                        .exits(1);
+                    rebuild(&site, lacks, &vandal, "")
+                        .exits(1)
+                        .says("`writable-paths`");
+                    rebuild(
+                        &site,
+                        lacks,
+                        "true",
+                        &format!("sanity.commands = ['{vandal}']"),
+                    )
+                    .exits(1);
                     assert_eq!(site.read(&file), before, "without {lacks}");
                 }
             }
@@ -67,7 +78,11 @@ fn an_installer_may_remove_its_prefix_and_make_it_again() {
             for shell in ["", "", "set +e"] {
                 let replace = "mkdir -p new; echo new > new/file; rm -rf {{ installdir }} && cp -r new {{ installdir }}";
                 rebuild(&site, lacks, &format!("{shell}\n{replace}\n{shell}"), "").ok();
-                assert_eq!(site.read("prefix/software/toy/1/file"), "new\n", "without {lacks}");
+                assert_eq!(
+                    site.read("prefix/software/toy/1/file"),
+                    "new\n",
+                    "without {lacks}"
+                );
             }
         }
     }
@@ -83,5 +98,8 @@ fn damage_that_the_kernel_cannot_prevent_is_named_and_fails_the_build() {
         .exits(1)
         .says("dep/1: changed: file")
         .never_says("licence");
-    run("rm $EBROOTDEP/file; false").exits(1).says("dep/1: missing: file").says("install failed");
+    run("rm $EBROOTDEP/file; false")
+        .exits(1)
+        .says("dep/1: missing: file")
+        .says("install failed");
 }

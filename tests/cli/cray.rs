@@ -20,7 +20,10 @@ fn site_with_cray_mpich() -> Site {
 fn add_gtl(site: &Site) {
     let source =
         "#include <stdio.h>\n__attribute__((constructor)) void note() { fopen(LOADED, \"w\"); }";
-    site.write("gtl.c", source.replace("LOADED", &format!("{:?}", site.text("loaded"))));
+    site.write(
+        "gtl.c",
+        source.replace("LOADED", &format!("{:?}", site.text("loaded"))),
+    );
     site.shell("gcc -shared -fPIC gtl.c -Wl,--no-as-needed -lhsa-runtime64 -o cray/mpich/8.1.28/gtl/lib/libmpi_gtl_hsa.so").ok();
 }
 
@@ -28,9 +31,17 @@ fn add_gtl(site: &Site) {
 fn the_gtl_library_is_found_and_used_or_said_to_be_missing() {
     let site = site_with_cray_mpich();
     let args = format!("--mpi {PREFIX} --check *.bcast");
-    assert!(verify(&site, &args, &[]).ok().detail("gpu.device").contains("no GTL library"));
+    assert!(
+        verify(&site, &args, &[])
+            .ok()
+            .detail("gpu.device")
+            .contains("no GTL library")
+    );
     let missing = verify(&site, &args, &[("CRAY_ACCEL_TARGET", "amd_gfx90a")]).exits(1);
-    assert_eq!(missing.says("needs libmpi_gtl_hsa.so").mpi_checks("fail"), ["link.rocm.mpi"]);
+    assert_eq!(
+        missing.says("needs libmpi_gtl_hsa.so").mpi_checks("fail"),
+        ["link.rocm.mpi"]
+    );
 
     site.write("abort", "#!/bin/sh\necho 'MPIDI_CRAY_init: GPU_SUPPORT_ENABLED is requested, but GTL library is not linked'; exit 1");
     site.shell("chmod +x abort").ok();
@@ -42,7 +53,10 @@ fn the_gtl_library_is_found_and_used_or_said_to_be_missing() {
     let found = verify(&site, &args, &[]).ok();
     assert_eq!(found.mpi()["ladder"]["gpu"], "rocm");
     assert!(
-        found.detail("link.rocm.mpi").contains("gtl/lib/libmpi_gtl_hsa.so") && site.has("loaded")
+        found
+            .detail("link.rocm.mpi")
+            .contains("gtl/lib/libmpi_gtl_hsa.so")
+            && site.has("loaded")
     );
 }
 
@@ -77,7 +91,9 @@ fn the_example_profile_loads_the_wrappers_and_the_accelerators_module() {
             format!("--profile {CHECKOUT}/examples/profiles/amd-cray.toml --host-group mi250x");
         let mut command = site.rbuild_command(&format!("{args} {profile}"));
         Ran::of(
-            command.env("MODULEPATH", site.path("site")).env("RBUILD_LAUNCHER", "mpiexec.mpich"),
+            command
+                .env("MODULEPATH", site.path("site"))
+                .env("RBUILD_LAUNCHER", "mpiexec.mpich"),
         )
     };
     site.scripted(
@@ -95,5 +111,7 @@ fn the_example_profile_loads_the_wrappers_and_the_accelerators_module() {
     ] {
         assert!(seen.lines().any(|other| other == line), "{line}");
     }
-    run("verify cray-mpich/8.1.28 --check *.bcast -v").ok().says("pass     link.rocm.mpi");
+    run("verify cray-mpich/8.1.28 --check *.bcast -v")
+        .ok()
+        .says("pass     link.rocm.mpi");
 }

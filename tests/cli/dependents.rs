@@ -11,7 +11,9 @@ fn a_rebuild_or_rollback_that_takes_a_library_from_a_dependent_is_refused() {
     site.rbuild("lib-1.toml --rebuild").ok();
     site.program("app/1", "low", "$(LDFLAGS)", "dependencies.lib = '1'");
     site.rbuild("app-1.toml").ok();
-    site.rbuild("rollback lib").exits(1).says("app/1: bin/app needs liblow.so");
+    site.rbuild("rollback lib")
+        .exits(1)
+        .says("app/1: bin/app needs liblow.so");
     site.library("lib/1", "other", "lib", "");
     site.rbuild("lib-1.toml --rebuild")
         .exits(1)
@@ -26,16 +28,28 @@ fn a_build_dependency_that_a_script_names_stays() {
     site.scripted("tool/1", "install -D /bin/sh {{ stagedir }}/bin/toolsh", "");
     site.bundle("idle/1", "");
     let script = "echo '#!{{ root.tool }}/bin/toolsh' > {{ stagedir }}/run";
-    site.scripted("app/1", script, "build-dependencies = { tool = '1', idle = '1' }");
+    site.scripted(
+        "app/1",
+        script,
+        "build-dependencies = { tool = '1', idle = '1' }",
+    );
     site.rbuild("app-1.toml").ok();
-    site.rbuild("uninstall tool").exits(2).says("needed by app/1 (run needs");
-    site.rbuild("clean --unused").ok().says("idle/1").never_says("tool/1");
+    site.rbuild("uninstall tool")
+        .exits(2)
+        .says("needed by app/1 (run needs");
+    site.rbuild("clean --unused")
+        .ok()
+        .says("idle/1")
+        .never_says("tool/1");
     site.rbuild("uninstall tool app").ok();
 }
 
 #[test]
 fn what_another_tools_module_loads_stays() {
-    for (file, text) in [("1.lua", "depends_on(\"mid/1\")"), ("1", "#%Module\nmodule load mid/1")] {
+    for (file, text) in [
+        ("1.lua", "depends_on(\"mid/1\")"),
+        ("1", "#%Module\nmodule load mid/1"),
+    ] {
         let site = Site::new();
         site.bundle("low/1", "");
         site.bundle("mid/1", "dependencies.low = '1'");
@@ -54,12 +68,16 @@ fn what_another_tools_module_loads_stays() {
 #[test]
 fn a_clash_of_dependencies_is_refused_and_one_that_is_there_does_not_stop_list() {
     let site = Site::new();
-    ["z/1", "z/2", "other/1"].iter().for_each(|module| site.bundle(module, ""));
+    ["z/1", "z/2", "other/1"]
+        .iter()
+        .for_each(|module| site.bundle(module, ""));
     site.bundle("lib/1", "dependencies.z = '1'");
     site.bundle("app/1", "dependencies = { lib = '1', z = '1' }");
     site.rbuild("app-1.toml other-1.toml").ok();
     site.bundle("lib/1", "dependencies.z = '2'");
-    site.rbuild("lib-1.toml --rebuild").exits(1).says("app/1: it would load both z/1 and z/2");
+    site.rbuild("lib-1.toml --rebuild")
+        .exits(1)
+        .says("app/1: it would load both z/1 and z/2");
     site.shell("mv prefix/software/app hidden").ok();
     site.rbuild("lib-1.toml --rebuild").ok();
     site.shell("mv hidden prefix/software/app").ok();
@@ -81,15 +99,19 @@ fn edited_files_and_an_edited_module_are_named_and_outlive_the_install() {
         "sanity.volatile = ['db']",
     );
     site.rbuild("toy-1.toml").ok();
-    site.shell("cd prefix/software/toy/1; for f in conf db licence; do echo MY-$f > $f; done").ok();
-    site.shell("echo '-- MY-module' >> prefix/modules/all/toy/1.lua").ok();
+    site.shell("cd prefix/software/toy/1; for f in conf db licence; do echo MY-$f > $f; done")
+        .ok();
+    site.shell("echo '-- MY-module' >> prefix/modules/all/toy/1.lua")
+        .ok();
     site.rbuild("toy-1.toml --rebuild -q")
         .ok()
         .says("changed: conf")
         .says("changed: db")
         .says("added: licence")
         .says("is kept as");
-    site.rbuild("toy-1.toml --rebuild").ok().never_says("warning");
+    site.rbuild("toy-1.toml --rebuild")
+        .ok()
+        .never_says("warning");
     site.rbuild("uninstall toy").ok().says(".1.kept-");
     let left =
         site.shell("find prefix/software -type f | xargs grep -ho 'MY-.*\\|usual' | sort | xargs");
@@ -117,7 +139,9 @@ fn a_rebuild_cannot_drop_a_dependency_that_is_linked_from_above() {
     site.program("app/1", "low", "$(LDFLAGS)", "dependencies.mid = '1'");
     site.rbuild("app-1.toml").ok();
     site.bundle("mid/1", "");
-    site.rbuild("mid-1.toml --rebuild").exits(1).says("app/1: bin/app needs liblow.so from low/1");
+    site.rbuild("mid-1.toml --rebuild")
+        .exits(1)
+        .says("app/1: bin/app needs liblow.so from low/1");
 }
 
 #[test]
@@ -137,8 +161,13 @@ fn a_dependent_that_names_the_path_of_a_rebuild_is_protected_too() {
         "build-dependencies.tool = '1'",
     );
     site.rbuild("app-1.toml").ok();
-    tool("other").exits(1).says("app/1: run needs").says("/.1.rb-");
-    site.rbuild("uninstall tool").exits(2).says("needed by app/1");
+    tool("other")
+        .exits(1)
+        .says("app/1: run needs")
+        .says("/.1.rb-");
+    site.rbuild("uninstall tool")
+        .exits(2)
+        .says("needed by app/1");
 }
 
 #[test]
@@ -147,8 +176,12 @@ fn a_refused_change_leaves_an_edited_module_alone() {
     site.library("lib/1", "low", "lib", "");
     site.program("app/1", "low", "$(LDFLAGS)", "dependencies.lib = '1'");
     site.rbuild("app-1.toml").ok();
-    site.shell("echo '-- ours' >> prefix/modules/all/lib/1.lua").ok();
+    site.shell("echo '-- ours' >> prefix/modules/all/lib/1.lua")
+        .ok();
     site.library("lib/1", "other", "lib", "");
     site.rbuild("lib-1.toml --rebuild").exits(1);
-    assert!(site.read("prefix/modules/all/lib/1.lua").ends_with("-- ours\n"));
+    assert!(
+        site.read("prefix/modules/all/lib/1.lua")
+            .ends_with("-- ours\n")
+    );
 }

@@ -29,9 +29,15 @@ fn a_second_develop_compiles_only_what_has_changed() {
     for lacks in ["", "exchange flock namespaces"] {
         let site = site_with_checkout();
         let develop = || Ran::of(&mut site.rbuild_on(lacks, "develop app"));
-        let says = || site.lmod("module load app/dev && env -u LD_LIBRARY_PATH app 2>&1").stdout;
+        let says = || {
+            site.lmod("module load app/dev && env -u LD_LIBRARY_PATH app 2>&1")
+                .stdout
+        };
         develop().ok();
-        assert_eq!((&*compiled(&site), &*says()), ("main.c.o part1.c.o part2.c.o", "one\n"));
+        assert_eq!(
+            (&*compiled(&site), &*says()),
+            ("main.c.o part1.c.o part2.c.o", "one\n")
+        );
 
         site.edit("code/part1.c", "\"one\"", "two");
         site.rbuild("app -D").ok().says("rbuild develop");
@@ -49,7 +55,11 @@ fn a_second_develop_compiles_only_what_has_changed() {
         site.shell("rm code/part2.c").ok();
         develop().ok().says("part2.c is gone");
         assert_eq!(compiled(&site), "main.c.o part1.c.o part3.c.o");
-        assert_eq!(site.shell("find prefix/sources -name 'folder-*.tar' | wc -l").stdout, "1\n");
+        assert_eq!(
+            site.shell("find prefix/sources -name 'folder-*.tar' | wc -l")
+                .stdout,
+            "1\n"
+        );
 
         site.write(
             "code/CMakeLists.txt",
@@ -67,7 +77,8 @@ fn an_incremental_build_enters_no_cache_and_a_rebuild_starts_clean() {
     site.rbuild("develop app").ok();
     site.rbuild("develop app").ok().says("0 changed files");
     site.rbuild("cache keygen key").ok();
-    site.rbuild("cache push app --to cache --signing-key key").says("rbuild develop");
+    site.rbuild("cache push app --to cache --signing-key key")
+        .says("rbuild develop");
     assert!(!site.has("cache") || site.shell("ls cache | grep -c json").stdout == "0\n");
     site.rbuild("app --rebuild").ok();
     assert_eq!(compiled(&site), "main.c.o part1.c.o part2.c.o");
@@ -78,15 +89,24 @@ fn an_incremental_build_enters_no_cache_and_a_rebuild_starts_clean() {
 #[test]
 fn a_checkout_can_take_the_place_of_a_release_in_either_kind_of_recipe() {
     let site = site_with_checkout();
-    site.recipe("app/1", "CMakeMake", "sources = [{ file = 'absent.tar.gz' }]");
+    site.recipe(
+        "app/1",
+        "CMakeMake",
+        "sources = [{ file = 'absent.tar.gz' }]",
+    );
     site.write("app-2.eb", "easyblock = 'CMakeMake'\nname = 'app'\nversion = '2'\nhomepage = description = 'none'\ntoolchain = SYSTEM\n\
         sources = ['absent.tar.gz']\nsanity_check_paths = {'files': ['bin/app'], 'dirs': []}\nallow_system_deps = [('CMake', '3.25.1')]\n");
     site.rbuild("develop app@1").exits(2).says("--source DIR");
     for (version, from, to) in [("1", "one", "two"), ("2", "two", "three")] {
-        site.rbuild(&format!("develop app@{version} --source code")).ok();
+        site.rbuild(&format!("develop app@{version} --source code"))
+            .ok();
         site.edit("code/part1.c", from, to);
-        site.rbuild(&format!("develop app@{version} --source code")).ok().says("1 changed file");
-        site.lmod(&format!("module load app/{version}-dev && app")).ok().says(to);
+        site.rbuild(&format!("develop app@{version} --source code"))
+            .ok()
+            .says("1 changed file");
+        site.lmod(&format!("module load app/{version}-dev && app"))
+            .ok()
+            .says(to);
     }
 }
 
@@ -114,8 +134,10 @@ fn vendor_mpi(site: &Site, folder: &str, lines: &str) {
         &format!("{folder}/include/mpi.h"),
         format!("#define MPICH_VERSION \"3.4a2\"\n{lines}\n"),
     );
-    site.shell(&format!("mkdir -p {folder}/bin; ln -sf /usr/bin/mpicc.mpich {folder}/bin/mpicc"))
-        .ok();
+    site.shell(&format!(
+        "mkdir -p {folder}/bin; ln -sf /usr/bin/mpicc.mpich {folder}/bin/mpicc"
+    ))
+    .ok();
 }
 
 #[test]
@@ -130,8 +152,14 @@ fn the_vendors_mpi_and_its_version_are_found() {
     };
     vendor_mpi(&site, "cray", "#define CRAY_MPICH_VERSION 8.1.28");
     vendor_mpi(&site, "intel", "#  define I_MPI_VERSION \"2021.11.0\"");
-    assert_eq!(first("CRAY_MPICH_DIR", &site.text("cray")), "cray-mpich/8.1.28");
-    assert_eq!(first("PATH", &format!("{}:/usr/bin", site.text("intel/bin"))), "impi/2021.11.0");
+    assert_eq!(
+        first("CRAY_MPICH_DIR", &site.text("cray")),
+        "cray-mpich/8.1.28"
+    );
+    assert_eq!(
+        first("PATH", &format!("{}:/usr/bin", site.text("intel/bin"))),
+        "impi/2021.11.0"
+    );
     assert!(site.plan("code").len() > 2);
 
     site.configure("[externals.MPI]");
@@ -141,10 +169,15 @@ fn the_vendors_mpi_and_its_version_are_found() {
         site.text("cray")
     ));
     assert_eq!(site.plan("code")[0], "vendor/8.1.28");
-    site.write("modules/vendor.lua", format!("prepend_path('PATH', '{}')", site.text("intel/bin")));
+    site.write(
+        "modules/vendor.lua",
+        format!("prepend_path('PATH', '{}')", site.text("intel/bin")),
+    );
     site.configure("[externals.MPI]\nmodule = 'vendor'");
-    let ran =
-        Ran::of(site.rbuild_command("code -D --json").env("MODULEPATH", site.text("modules")));
+    let ran = Ran::of(
+        site.rbuild_command("code -D --json")
+            .env("MODULEPATH", site.text("modules")),
+    );
     assert_eq!(ran.ok().column("version")[0], "2021.11.0");
 }
 
@@ -157,22 +190,38 @@ fn the_build_environment_has_the_externals_and_the_dependencies() {
         site.text("mpi")
     ));
     site.library("base/1", "base", "lib", "");
-    site.bundle("code/1", "dependencies = { MPI = '*', base = '1' }\nbuild.env.OWN = 'a $b'");
-    site.write("main.c", "int puts(); char *base(); int main() { puts(base()); }");
+    site.bundle(
+        "code/1",
+        "dependencies = { MPI = '*', base = '1' }\nbuild.env.OWN = 'a $b'",
+    );
+    site.write(
+        "main.c",
+        "int puts(); char *base(); int main() { puts(base()); }",
+    );
     site.write("steps", "set -e; $MPICC main.c $LDFLAGS -lbase -o main; echo \"$(env -i ./main) $VENDOR $OWN $(command -v mpicc)\"");
     let expected = format!("base/1 yes a $b {}\n", site.text("mpi/bin/mpicc"));
     site.rbuild("env code -D").ok().says("base/1");
     assert!(!site.has_module("base/1"));
     assert_eq!(site.rbuild("env code -- bash steps").ok().stdout, expected);
     assert_eq!(
-        site.shell(&format!("{} env code < steps", env!("CARGO_BIN_EXE_rbuild"))).ok().stdout,
+        site.shell(&format!(
+            "{} env code < steps",
+            env!("CARGO_BIN_EXE_rbuild")
+        ))
+        .ok()
+        .stdout,
         expected
     );
     assert!(!site.has_module("code/1"));
-    site.rbuild("env code -- echo --debug --hooks x.py").ok().says("--debug --hooks x.py");
+    site.rbuild("env code -- echo --debug --hooks x.py")
+        .ok()
+        .says("--debug --hooks x.py");
     site.rbuild("env code -- false").exits(1);
     site.rbuild("code --dump-env-script").ok();
-    assert_eq!(site.lmod("source code-1.env; bash steps").ok().stdout, expected);
+    assert_eq!(
+        site.lmod("source code-1.env; bash steps").ok().stdout,
+        expected
+    );
 }
 
 #[test]
@@ -180,10 +229,15 @@ fn a_lock_file_can_leave_the_externals_to_each_machine() {
     let site = Site::new();
     site.bundle("lib/1", "");
     site.bundle("code/1", "dependencies = { MPI = '*', lib = '*' }");
-    site.write("stack.toml", "recipes = ['code']\nmatrix.toolchain = ['GCC']");
+    site.write(
+        "stack.toml",
+        "recipes = ['code']\nmatrix.toolchain = ['GCC']",
+    );
     let machine = |mpi: &str, gcc: &str| {
         site.configure(&format!("[externals.MPI]\nprefix = '/usr'\nversion = '{mpi}'\n[externals.GCC]\nprefix = '/usr'\nversion = '{gcc}'"));
-        site.rbuild(&format!("--stack stack.toml --locked --prefix tree-{mpi} --json"))
+        site.rbuild(&format!(
+            "--stack stack.toml --locked --prefix tree-{mpi} --json"
+        ))
     };
     machine("8.1.28", "12.2").exits(2);
     site.rbuild("lock stack.toml").ok();
@@ -191,7 +245,12 @@ fn a_lock_file_can_leave_the_externals_to_each_machine() {
     site.rbuild("lock stack.toml --without-externals").ok();
     site.bundle("lib/2", "");
     for _ in 0..2 {
-        assert!(machine("9.0", "13.1").ok().column("module").contains(&"lib/1-GCC-13.1".into()));
+        assert!(
+            machine("9.0", "13.1")
+                .ok()
+                .column("module")
+                .contains(&"lib/1-GCC-13.1".into())
+        );
     }
     site.bundle("lib/1", "# edited");
     machine("9.0", "13.1").exits(2).says("recipe is");
@@ -203,7 +262,10 @@ fn any_two_stored_results_can_be_compared() {
     let figure = "figures.rate = { pattern = '(\\d+)', unit = 'MB/s', better = 'higher' }";
     site.bundle(
         "code/dev",
-        &format!("[benchmarks.speed]\ncommand = 'cat {}'\n{figure}", site.text("rate")),
+        &format!(
+            "[benchmarks.speed]\ncommand = 'cat {}'\n{figure}",
+            site.text("rate")
+        ),
     );
     let ids = ["100", "50", "200"].map(|rate| {
         site.write("rate", rate);
@@ -213,8 +275,16 @@ fn any_two_stored_results_can_be_compared() {
             .to_owned()
     });
     let today = site.shell("date -u +%F").stdout;
-    site.rbuild("bench list").ok().says(&format!("{}  {}", ids[1], &today[..5]));
-    site.rbuild(&format!("bench compare {} {}", ids[0], ids[1])).exits(1).says("-50.0%");
-    site.rbuild(&format!("bench compare {} {}", ids[1], ids[2])).ok().says("+300.0%");
-    site.rbuild(&format!("bench compare {} dev", ids[0])).exits(2).says("not two ids");
+    site.rbuild("bench list")
+        .ok()
+        .says(&format!("{}  {}", ids[1], &today[..5]));
+    site.rbuild(&format!("bench compare {} {}", ids[0], ids[1]))
+        .exits(1)
+        .says("-50.0%");
+    site.rbuild(&format!("bench compare {} {}", ids[1], ids[2]))
+        .ok()
+        .says("+300.0%");
+    site.rbuild(&format!("bench compare {} dev", ids[0]))
+        .exits(2)
+        .says("not two ids");
 }

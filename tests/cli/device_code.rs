@@ -8,8 +8,10 @@ const NVCC: &str = concat!(
     env!("CARGO_TARGET_TMPDIR"),
     "/nvcc/nvidia/cu13/bin/nvcc -Xcompiler -fPIC -cudart none k.cu"
 );
-const CLANG: &str =
-    concat!(env!("CARGO_TARGET_TMPDIR"), "/clang/clang -x hip -nogpulib -nogpuinc -fPIC");
+const CLANG: &str = concat!(
+    env!("CARGO_TARGET_TMPDIR"),
+    "/clang/clang -x hip -nogpulib -nogpuinc -fPIC"
+);
 const KERNEL: &str = "#ifdef __HIP__\n#include <hip/hip_runtime.h>\n#endif\n__global__ void twice(double *x) { *x *= 2; }";
 
 /// `script` leaves files in `built`.
@@ -22,14 +24,28 @@ fn site_with(script: &str) -> Site {
 
 /// A recipe that installs the named files of `built`.
 fn recipe(site: &Site, files: &str, rest: &str) {
-    let script = format!("cd {}; install -D -t {{{{ stagedir }}}}/lib {files}", site.text("built"));
-    site.scripted("app/1", &script, &format!("sanity.system-libraries = ['*']\n{rest}"));
+    let script = format!(
+        "cd {}; install -D -t {{{{ stagedir }}}}/lib {files}",
+        site.text("built")
+    );
+    site.scripted(
+        "app/1",
+        &script,
+        &format!("sanity.system-libraries = ['*']\n{rest}"),
+    );
 }
 
 fn install(site: &Site, files: &str, targets: &str) -> Ran {
-    let key =
-        if targets.contains("gfx") { "amdgcn-capabilities" } else { "cuda-compute-capabilities" };
-    recipe(site, files, &format!("{key} = {:?}", Vec::from_iter(targets.split_whitespace())));
+    let key = if targets.contains("gfx") {
+        "amdgcn-capabilities"
+    } else {
+        "cuda-compute-capabilities"
+    };
+    recipe(
+        site,
+        files,
+        &format!("{key} = {:?}", Vec::from_iter(targets.split_whitespace())),
+    );
     site.rbuild("app-1.toml --rebuild --json")
 }
 
@@ -46,12 +62,22 @@ fn amd_code_has_to_be_there_for_each_target() {
         .says("lib/fallback.a has no code for gfx908, gfx90a; it holds gfx803")
         .never_says("lib/two.so has");
     assert!(!site.has_module("app/1"));
-    install(&site, "relocatable.o", "gfx90a").exits(1).says("it holds gfx908");
-    install(&site, "two.so", "gfx90a:xnack-").exits(1).says("it holds gfx908, gfx90a:xnack+");
+    install(&site, "relocatable.o", "gfx90a")
+        .exits(1)
+        .says("it holds gfx908");
+    install(&site, "two.so", "gfx90a:xnack-")
+        .exits(1)
+        .says("it holds gfx908, gfx90a:xnack+");
     let passed = install(&site, "two.so two.debug", "gfx908 gfx90a").ok();
-    assert_eq!(passed.detail("device.rocm.targets"), "1 file with code for gfx908, gfx90a:xnack+");
     assert_eq!(
-        install(&site, "fallback.a", "").ok().says("gfx803").mpi_checks("not-run"),
+        passed.detail("device.rocm.targets"),
+        "1 file with code for gfx908, gfx90a:xnack+"
+    );
+    assert_eq!(
+        install(&site, "fallback.a", "")
+            .ok()
+            .says("gfx803")
+            .mpi_checks("not-run"),
         ["device.rocm.targets"]
     );
 
@@ -79,10 +105,16 @@ fn compressed_bundles_are_read_and_damaged_ones_are_named() {
          objcopy --update-section .hip_fatbin=bundle k3.o built/cut.o"
     ));
     install(&site, "both.so", "gfx942 gfx1030").ok();
-    install(&site, "both.so", "gfx90a").exits(1).says("it holds gfx10-3-generic, gfx942");
-    let damaged = install(&site, "unknown.so cut.o", "gfx942").exits(1).says("lib/cut.o: ");
+    install(&site, "both.so", "gfx90a")
+        .exits(1)
+        .says("it holds gfx10-3-generic, gfx942");
+    let damaged = install(&site, "unknown.so cut.o", "gfx942")
+        .exits(1)
+        .says("lib/cut.o: ");
     assert_eq!(
-        damaged.says("lib/unknown.so: a compressed").mpi_checks("fail"),
+        damaged
+            .says("lib/unknown.so: a compressed")
+            .mpi_checks("fail"),
         ["device.readable"]
     );
 }
@@ -102,16 +134,28 @@ fn nvidia_code_may_be_ptx() {
         .exits(1)
         .says("lib/exact.so has no code for sm_100; it holds sm_80, sm_90a, PTX compute_90a")
         .never_says("portable.so has");
-    install(&site, "portable.so", "7.5").exits(1).says("no code for sm_75");
+    install(&site, "portable.so", "7.5")
+        .exits(1)
+        .says("no code for sm_75");
 
     // A script stands in for the driver's program.
     site.shell(
         "mkdir driver; printf '#!/bin/sh\\necho 10.0' > driver/nvidia-smi; chmod +x driver/*",
     )
     .ok();
-    site.configure(&format!("system-path = ['{}', '/usr/bin', '/bin']", site.text("driver")));
-    install(&site, "portable.so", "8.0").ok().says("this host's sm_100 runs all of it");
-    assert_eq!(install(&site, "exact.so", "8.0").exits(1).mpi_checks("fail"), ["device.cuda.host"]);
+    site.configure(&format!(
+        "system-path = ['{}', '/usr/bin', '/bin']",
+        site.text("driver")
+    ));
+    install(&site, "portable.so", "8.0")
+        .ok()
+        .says("this host's sm_100 runs all of it");
+    assert_eq!(
+        install(&site, "exact.so", "8.0")
+            .exits(1)
+            .mpi_checks("fail"),
+        ["device.cuda.host"]
+    );
 }
 
 #[test]
@@ -123,18 +167,44 @@ fn an_easyconfig_warns_or_fails_as_under_easybuild() {
              cuda_compute_capabilities = [{targets}]\n{rest}\n\
              postinstallcmds = ['install -D -t %(installdir)s/lib {}/{file}']\n", site.text("built")
         ));
-        let flags = args.split_whitespace().map(|flag| format!("--cuda-sanity-check-{flag}"));
-        site.rbuild(&format!("app-1.eb --rebuild {}", Vec::from_iter(flags).join(" ")))
+        let flags = args
+            .split_whitespace()
+            .map(|flag| format!("--cuda-sanity-check-{flag}"));
+        site.rbuild(&format!(
+            "app-1.eb --rebuild {}",
+            Vec::from_iter(flags).join(" ")
+        ))
     };
     let fatal = "error-on-failed-checks";
-    build("portable.so", "'9.0'", "", "").ok().says("only a warning").says("no code for sm_90");
-    build("portable.so", "'9.0'", "", fatal).exits(1).says("no code for sm_90");
-    build("portable.so", "'9.0'", "cuda_sanity_ignore_files = ['lib/portable.so']", fatal).ok();
-    build("portable.so", "'9.0'", "", &format!("{fatal} accept-ptx-as-devcode"))
+    build("portable.so", "'9.0'", "", "")
+        .ok()
+        .says("only a warning")
+        .says("no code for sm_90");
+    build("portable.so", "'9.0'", "", fatal)
         .exits(1)
-        .says("PTX compute_90");
-    build("portable.so", "'9.0'", "", &format!("{fatal} accept-ptx-as-devcode accept-missing-ptx"))
-        .ok();
+        .says("no code for sm_90");
+    build(
+        "portable.so",
+        "'9.0'",
+        "cuda_sanity_ignore_files = ['lib/portable.so']",
+        fatal,
+    )
+    .ok();
+    build(
+        "portable.so",
+        "'9.0'",
+        "",
+        &format!("{fatal} accept-ptx-as-devcode"),
+    )
+    .exits(1)
+    .says("PTX compute_90");
+    build(
+        "portable.so",
+        "'9.0'",
+        "",
+        &format!("{fatal} accept-ptx-as-devcode accept-missing-ptx"),
+    )
+    .ok();
     build("exact.so", "'9.0a'", "", fatal).ok();
     build("exact.so", "'9.0a'", "", &format!("{fatal} strict"))
         .exits(1)
@@ -156,9 +226,13 @@ fn on_a_gpu_host_the_code_has_to_suit_the_device() {
     on_host_with(90402, "")
         .exits(1)
         .says("lib/k.o cannot run on this host's gfx942; it holds gfx90a");
-    on_host_with(90402, "--skip-checks device.rocm.host").ok().says("not-run  device.rocm.host");
+    on_host_with(90402, "--skip-checks device.rocm.host")
+        .ok()
+        .says("not-run  device.rocm.host");
     on_host_with(90402, "--sanity-check-only").exits(1);
-    on_host_with(90010, "--sanity-check-only").ok().says("this host's gfx90a runs all of it");
+    on_host_with(90010, "--sanity-check-only")
+        .ok()
+        .says("this host's gfx90a runs all of it");
 }
 
 /// UCC's source is a stand-in that, like the real one before ROCm 6, gives hipcc no target.
@@ -169,14 +243,24 @@ fn uccs_targets_reach_a_hipcc_that_its_makefile_tells_nothing() {
                      for name in UCX ROCM HIP; do echo \"#define HAVE_$name 1\"; done > config.h";
     let makefile = "include config.mk\nall:\n\t$(HIPCC) hipcc -x hip -shared -fPIC k.cu -o libucc_ec_rocm.so\n\
                     install:\n\tinstall -D -t $(DESTDIR)$(PREFIX)/lib/ucc libucc_ec_rocm.so\n";
-    let files = [("configure", configure), ("Makefile", makefile), ("k.cu", KERNEL)];
+    let files = [
+        ("configure", configure),
+        ("Makefile", makefile),
+        ("k.cu", KERNEL),
+    ];
     site.bundle("UCX/1", "");
     let rest = "dependencies = { UCX = '1', ROCm = '*' }\namdgcn-capabilities = ['gfx908', 'gfx90a', 'gfx942']";
     site.package("ucc/1.7.0", "UCC", &files, rest);
     // The stand-in installs nothing else, so other checks fail.
     let ran = site.rbuild("ucc-1.7.0.toml --json").exits(1);
-    assert_eq!(ran.detail("device.rocm.targets"), "1 file with code for gfx908, gfx90a");
-    assert!(ran.mpi_checks("pass").ends_with(&["device.rocm.targets".into()]));
+    assert_eq!(
+        ran.detail("device.rocm.targets"),
+        "1 file with code for gfx908, gfx90a"
+    );
+    assert!(
+        ran.mpi_checks("pass")
+            .ends_with(&["device.rocm.targets".into()])
+    );
 
     site.package(
         "ucc/1.7.0",
@@ -184,7 +268,9 @@ fn uccs_targets_reach_a_hipcc_that_its_makefile_tells_nothing() {
         &files,
         &format!("{rest}\noptions.build = ['HIPCC=env -u HCC_AMDGPU_TARGET']"),
     );
-    site.rbuild("ucc-1.7.0.toml").exits(1).says("has no code for gfx908, gfx90a; it holds gfx803");
+    site.rbuild("ucc-1.7.0.toml")
+        .exits(1)
+        .says("has no code for gfx908, gfx90a; it holds gfx803");
 }
 
 #[test]
@@ -195,8 +281,18 @@ fn nothing_is_built_for_a_target_that_an_installed_dependency_lacks() {
     site.bundle("ROCm/6", "");
     site.bundle("CUDA/13", "");
     let cases = [
-        ("amd.o", "ROCm", "--amdgcn-capabilities", ["gfx90a", "gfx90a:xnack+", "gfx942"]),
-        ("nvidia.o", "CUDA", "--cuda-compute-capabilities", ["8.0", "9.0", "7.5"]),
+        (
+            "amd.o",
+            "ROCm",
+            "--amdgcn-capabilities",
+            ["gfx90a", "gfx90a:xnack+", "gfx942"],
+        ),
+        (
+            "nvidia.o",
+            "CUDA",
+            "--cuda-compute-capabilities",
+            ["8.0", "9.0", "7.5"],
+        ),
     ];
     for (file, toolkit, flag, [built, served, lacking]) in cases {
         let toolkit = format!("dependencies.{toolkit} = '>=6'");
@@ -208,12 +304,19 @@ fn nothing_is_built_for_a_target_that_an_installed_dependency_lacks() {
             &format!("{toolkit}\ndependencies.app = '1'\ndependencies.plain = '1'"),
         );
         site.shell("chmod -R u+w prefix; rm -rf prefix");
-        site.rbuild(&format!("app-1.toml plain-1.toml {flag} {built}")).ok();
+        site.rbuild(&format!("app-1.toml plain-1.toml {flag} {built}"))
+            .ok();
 
         let advice = format!("rbuild app-1.toml {flag} {lacking} --rebuild");
-        let refused = site.rbuild(&format!("top-1.toml {flag} {lacking}")).exits(2);
-        let refused = refused.says("on app/1, which has code only for").never_says("on plain/1");
-        refused.says(&format!("help: {advice}")).says(&format!("first: {advice}"));
+        let refused = site
+            .rbuild(&format!("top-1.toml {flag} {lacking}"))
+            .exits(2);
+        let refused = refused
+            .says("on app/1, which has code only for")
+            .never_says("on plain/1");
+        refused
+            .says(&format!("help: {advice}"))
+            .says(&format!("first: {advice}"));
         assert!(!site.has_module("top/1"));
         site.rbuild(&format!("top-1.toml {flag} {lacking} -D"))
             .ok()

@@ -16,7 +16,10 @@ fn site_for(url: &str) -> Site {
     site.recipe(
         "toy/1",
         "Tarball",
-        &format!("[[sources]]\nurl = '{url}/data.txt'\nsha256 = '{}'", site.sha256("sum")),
+        &format!(
+            "[[sources]]\nurl = '{url}/data.txt'\nsha256 = '{}'",
+            site.sha256("sum")
+        ),
     );
     site
 }
@@ -43,7 +46,11 @@ fn a_download_that_fails_leaves_nothing_in_the_cache() {
         (|| Reply::Status(404), "HTTP 404", 1),
         (|| Reply::Truncated, "cut off", 2),
         (|| Reply::Stalled, "timeout", 2),
-        (|| Reply::Redirect("/again".into()), "too many redirects", 11),
+        (
+            || Reply::Redirect("/again".into()),
+            "too many redirects",
+            11,
+        ),
     ];
     for (reply, message, requests) in faults {
         let server = Server::start(move |_, _| reply());
@@ -52,7 +59,10 @@ fn a_download_that_fails_leaves_nothing_in_the_cache() {
             .exits(1)
             .says(message)
             .never_says("secret");
-        assert_eq!(site.shell("find prefix -type f").stdout, "prefix/failures/toy@1.json\n");
+        assert_eq!(
+            site.shell("find prefix -type f").stdout,
+            "prefix/failures/toy@1.json\n"
+        );
         assert!(!site.read("prefix/failures/toy@1.json").contains("secret"));
         assert_eq!(server.requests().len(), requests, "{message}");
     }
@@ -77,14 +87,21 @@ fn a_signal_ends_a_stalled_download_and_leaves_no_part() {
     meeting.wait_for("requested");
     site.shell(&format!("kill {}", run.id())).ok();
     assert_eq!(run.wait().unwrap().code(), Some(143));
-    assert_eq!(site.shell("find prefix -type f").stdout, "prefix/failures/toy@1.json\n");
+    assert_eq!(
+        site.shell("find prefix -type f").stdout,
+        "prefix/failures/toy@1.json\n"
+    );
 }
 
 #[test]
 fn a_wrong_checksum_shows_both_sums_and_keeps_the_file_aside() {
-    let server = Server::start(
-        |_, earlier| if earlier == 0 { Reply::Body(b"wrong".to_vec()) } else { right() },
-    );
+    let server = Server::start(|_, earlier| {
+        if earlier == 0 {
+            Reply::Body(b"wrong".to_vec())
+        } else {
+            right()
+        }
+    });
     let site = site_for(&server.url);
     site.write("other", "wrong");
     let aside = format!("{CACHED}.rejected-{}", &site.sha256("other")[..8]);
@@ -96,9 +113,16 @@ fn a_wrong_checksum_shows_both_sums_and_keeps_the_file_aside() {
     assert_eq!((site.has(CACHED), &*site.read(&aside)), (false, "wrong"));
 
     site.write(CACHED, "rotten");
-    site.rbuild("toy-1.toml --offline").exits(1).says(&site.sha256(CACHED));
+    site.rbuild("toy-1.toml --offline")
+        .exits(1)
+        .says(&site.sha256(CACHED));
     site.rbuild("toy-1.toml").ok();
-    assert_eq!(site.shell("cat prefix/sources/t/toy/* | wc -c").stdout.trim(), "16");
+    assert_eq!(
+        site.shell("cat prefix/sources/t/toy/* | wc -c")
+            .stdout
+            .trim(),
+        "16"
+    );
 }
 
 #[test]
@@ -114,18 +138,25 @@ fn fetch_then_offline_needs_the_network_once() {
 
 #[test]
 fn the_sites_mirrors_come_first_and_the_recipes_last() {
-    let server =
-        Server::start(
-            |path, _| if path.starts_with("/second") { right() } else { Reply::Status(404) },
-        );
+    let server = Server::start(|path, _| {
+        if path.starts_with("/second") {
+            right()
+        } else {
+            Reply::Status(404)
+        }
+    });
     let site = site_for(&server.url);
     site.edit(
         "toy-1.toml",
         "sha256",
         &format!("mirrors = ['{}/second/data.txt']\nsha256", server.url),
     );
-    site.rbuild(&format!("toy-1.toml --mirrors {}/site/", server.url)).ok();
-    assert_eq!(server.requests(), ["/site/data.txt", "/data.txt", "/second/data.txt"]);
+    site.rbuild(&format!("toy-1.toml --mirrors {}/site/", server.url))
+        .ok();
+    assert_eq!(
+        server.requests(),
+        ["/site/data.txt", "/data.txt", "/second/data.txt"]
+    );
 }
 
 #[test]
@@ -148,7 +179,11 @@ fn a_proxy_is_used_unless_no_proxy_says_otherwise() {
 
 #[test]
 fn https_trusts_only_the_systems_certificates() {
-    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = std::net::TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port();
     let site = site_for(&format!("https://127.0.0.1:{port}/www"));
     site.write("www/data.txt", "right");
     let new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
@@ -167,7 +202,8 @@ fn https_trusts_only_the_systems_certificates() {
         .unwrap();
     let untrusted = site.rbuild("toy-1.toml --fetch --download-retries 6");
     let trusted = Ran::of(
-        site.rbuild_command("toy-1.toml --fetch").env("SSL_CERT_FILE", site.path("ca.pem")),
+        site.rbuild_command("toy-1.toml --fetch")
+            .env("SSL_CERT_FILE", site.path("ca.pem")),
     );
     site.shell(&format!("kill {}", server.id()));
     server.wait().unwrap();
@@ -188,8 +224,16 @@ fn a_download_overlaps_with_the_build_of_a_dependency() {
         }
     });
     let site = site_for(&server.url);
-    site.scripted("lib/1", &format!("touch {}; {gate}; true", meeting.text("building")), "");
-    site.edit("toy-1.toml", "[[sources]]", "dependencies.lib = '1'\n[[sources]]");
+    site.scripted(
+        "lib/1",
+        &format!("touch {}; {gate}; true", meeting.text("building")),
+        "",
+    );
+    site.edit(
+        "toy-1.toml",
+        "[[sources]]",
+        "dependencies.lib = '1'\n[[sources]]",
+    );
     site.rbuild("toy-1.toml --parallel 1").ok();
 }
 
@@ -205,16 +249,24 @@ fn a_git_commit_is_fetched_once_and_then_builds_offline() {
         site.recipe(
             "toy/1",
             "Tarball",
-            &format!("[[sources]]\ngit = '{}'\ncommit = '{commit}'", site.text("repo")),
+            &format!(
+                "[[sources]]\ngit = '{}'\ncommit = '{commit}'",
+                site.text("repo")
+            ),
         );
     };
     recipe(&"1".repeat(40));
-    site.rbuild("toy-1.toml").exits(1).says("cannot get commit 1111");
+    site.rbuild("toy-1.toml")
+        .exits(1)
+        .says("cannot get commit 1111");
     recipe(first.trim());
     site.rbuild("toy-1.toml --fetch").ok();
     site.shell("rm -rf repo").ok();
     site.rbuild("toy-1.toml --offline").ok();
-    assert_eq!(site.shell("cd prefix/software/toy/1; ls -A; cat f").stdout, ".rbuild\nf\nfirst\n");
+    assert_eq!(
+        site.shell("cd prefix/software/toy/1; ls -A; cat f").stdout,
+        ".rbuild\nf\nfirst\n"
+    );
 }
 
 #[test]
@@ -231,7 +283,10 @@ fn a_download_without_a_checksum_is_named_and_kept_only_if_it_is_whole() {
         let rest = "sanity_check_paths = {'files': ['a'], 'dirs': []}";
         site.write(
             "toy-1.eb",
-            format!("{head}\nsource_urls = ['{}']\nsources = ['{file}']\n{rest}", server.url),
+            format!(
+                "{head}\nsource_urls = ['{}']\nsources = ['{file}']\n{rest}",
+                server.url
+            ),
         );
         site.rbuild("toy-1.eb").exits(1).says("is cut off");
         site.rbuild("toy-1.eb -q")

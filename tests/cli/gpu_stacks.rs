@@ -24,8 +24,14 @@ fn run_sum(site: &Site, module: &str, flags: &str) -> Ran {
 fn site_on_rocm_6() -> Site {
     let site = site_on_kept_tree("stack-rocm-6");
     let settings = site.read("home/.config/rbuild/config.toml");
-    site.configure(&format!("{settings}\nexternals.ROCm.prefix = '{KEPT}/rocm-6'"));
-    build(&site, "OpenMPI-5.0.7.toml libfabric-2.1.0.toml --variant rocm --skip-test-step").ok();
+    site.configure(&format!(
+        "{settings}\nexternals.ROCm.prefix = '{KEPT}/rocm-6'"
+    ));
+    build(
+        &site,
+        "OpenMPI-5.0.7.toml libfabric-2.1.0.toml --variant rocm --skip-test-step",
+    )
+    .ok();
     site
 }
 
@@ -35,17 +41,28 @@ fn srun_gets_ucx_without_the_module_in_jobs() {
     let cluster = Cluster::start(site_on_rocm_6(), "slurm");
     let mpicc = cluster.text("prefix/software/OpenMPI/5.0.7-ROCm/bin/mpicc");
     let run = "OMPI_MCA_pml_base_verbose=10 srun --mpi=pmix --nodes 1 --ntasks 2 ./sum";
-    let ran = cluster.login(&format!("{mpicc} {CHECKOUT}/examples/sum.c -o sum; {run}")).ok();
-    ran.says("select: component ucx selected").says("rank 1 of 2: the sum is 1");
+    let ran = cluster
+        .login(&format!("{mpicc} {CHECKOUT}/examples/sum.c -o sum; {run}"))
+        .ok();
+    ran.says("select: component ucx selected")
+        .says("rank 1 of 2: the sum is 1");
 }
 
 #[test]
 #[ignore = "builds Open MPI: scripts/test --full"]
 fn the_rocm_stack_builds_on_rocm_6() {
     let site = site_on_rocm_6();
-    let checked = build(&site, "OpenMPI-5.0.7.toml --variant rocm --sanity-check-only").ok();
+    let checked = build(
+        &site,
+        "OpenMPI-5.0.7.toml --variant rocm --sanity-check-only",
+    )
+    .ok();
     assert_eq!(checked.rung(), "runs");
-    assert!(checked.detail("link.rocm.accelerator").ends_with("needs libamdhip64.so.6"));
+    assert!(
+        checked
+            .detail("link.rocm.accelerator")
+            .ends_with("needs libamdhip64.so.6")
+    );
     run_sum(&site, "OpenMPI/5.0.7-ROCm", "").says("select: component ucx selected");
     run_sum(&site, "OpenMPI/5.0.7-ROCm", "--mca pml ob1").says("select: component ob1 selected");
 }
@@ -58,8 +75,10 @@ fn an_open_mpi_with_ucc_uses_it_unasked_and_each_way_of_losing_it_is_caught() {
     let site = site_on_ucc_stack();
     run_sum(&site, MODULE, "").says("select: component ucx selected");
     let check = |variables: &[(&str, &str)]| {
-        let kept =
-            variables.iter().map(|(name, _)| format!(" --keep-env {name}")).collect::<String>();
+        let kept = variables
+            .iter()
+            .map(|(name, _)| format!(" --keep-env {name}"))
+            .collect::<String>();
         verify(
             &site,
             &format!("{MODULE} --check mpi.ucc,mpi.scan,mpi.bcast,mpi.reduce{kept}"),
@@ -82,14 +101,21 @@ fn an_open_mpi_with_ucc_uses_it_unasked_and_each_way_of_losing_it_is_caught() {
     };
     let refused = check(&[("LD_PRELOAD", &faulty("-DREFUSE"))]).exits(1);
     assert_eq!(
-        refused.says("Allreduce fell back from UCC to cuda").mpi_checks("fail"),
+        refused
+            .says("Allreduce fell back from UCC to cuda")
+            .mpi_checks("fail"),
         ["mpi.ucc"]
     );
 
     // A site may give UCC more calls than the install does.
     let widened = |calls: &str, checks: &str, preload: &str| {
         let args = format!("{MODULE} --check {checks} --keep-env OMPI_MCA_coll_ucc_cts,LD_PRELOAD");
-        verify(&site, &args, &[("OMPI_MCA_coll_ucc_cts", calls), ("LD_PRELOAD", preload)]).exits(1)
+        verify(
+            &site,
+            &args,
+            &[("OMPI_MCA_coll_ucc_cts", calls), ("LD_PRELOAD", preload)],
+        )
+        .exits(1)
     };
     widened("iallreduce", "mpi.iallreduce", &faulty("")).says("Open MPI reported success");
     assert_eq!(
@@ -110,7 +136,10 @@ fn an_open_mpi_with_ucc_uses_it_unasked_and_each_way_of_losing_it_is_caught() {
         format!("mount --bind empty {file} && {RBUILD} verify {MODULE} --json --check mpi.ucc");
     site.write("empty", "");
     let bare = Ran::of(site.command("unshare").args(["-rm", "sh", "-c", &script])).exits(1);
-    assert_eq!(bare.mpi_checks("fail"), ["files.manifest", "mpi.pml", "mpi.ucc"]);
+    assert_eq!(
+        bare.mpi_checks("fail"),
+        ["files.manifest", "mpi.pml", "mpi.ucc"]
+    );
 }
 
 #[test]
@@ -121,17 +150,31 @@ fn conda_forges_open_mpi_is_reported_as_it_is_set_up() {
     let ran = verify(&site, &mpi, &[]).ok();
     let entry = ran.mpi();
     let passed = ran.mpi_checks("pass");
-    assert_eq!((&entry["version"], &entry["ladder"]["gpu"]), (&json!("5.0.10"), &json!("cuda")));
+    assert_eq!(
+        (&entry["version"], &entry["ladder"]["gpu"]),
+        (&json!("5.0.10"), &json!("cuda"))
+    );
     assert_eq!(entry["ladder"]["selected"]["pml"], "ob1");
     assert!(
         passed.contains(&"link.cuda.accelerator".into()) && !passed.contains(&"mpi.ucc".into())
     );
 
-    site.write("home/.openmpi/mca-params.conf", "coll_ucc_enable = 1\ncoll_ucc_priority = 100\n");
+    site.write(
+        "home/.openmpi/mca-params.conf",
+        "coll_ucc_enable = 1\ncoll_ucc_priority = 100\n",
+    );
     let args = format!("{mpi} --check mpi.ucc,mpi.allreduce");
-    assert!(verify(&site, &args, &[]).ok().mpi_checks("pass").contains(&"mpi.ucc".into()));
+    assert!(
+        verify(&site, &args, &[])
+            .ok()
+            .mpi_checks("pass")
+            .contains(&"mpi.ucc".into())
+    );
     let without_ucc = verify(&site, &args, &[("UCC_CLS", "absent")]).exits(1);
-    assert_eq!(without_ucc.says("fell back from UCC").mpi_checks("fail"), ["mpi.ucc"]);
+    assert_eq!(
+        without_ucc.says("fell back from UCC").mpi_checks("fail"),
+        ["mpi.ucc"]
+    );
 }
 
 /// Open MPI without rbuild's patches, under the settings that earlier releases of rbuild stored.
@@ -144,7 +187,12 @@ fn an_open_mpi_that_gives_everything_to_ucx_and_ucc_fails_the_checks_of_legal_pr
         "pml = ucx\nosc = ucx,sm\nopal_common_ucx_tls = any\nopal_common_ucx_devices = any\n\
          coll_ucc_enable = 1\ncoll_ucc_priority = 100\nbtl_tcp_if_include = lo\n",
     );
-    let checks = ["mpi.accumulatepairs", "mpi.datatypes", "mpi.spawn", "mpi.sessions"];
+    let checks = [
+        "mpi.accumulatepairs",
+        "mpi.datatypes",
+        "mpi.spawn",
+        "mpi.sessions",
+    ];
     // It takes stray bytes for a peer's address, so it gets no network.
     let script = format!(
         "ip link set lo up && {RBUILD} verify --json --mpi {KEPT}/conda-mpi --check-timeout 15 --check {}",

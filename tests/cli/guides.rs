@@ -33,9 +33,15 @@ fn steady(line: &str) -> String {
 impl Guide {
     pub fn read(name: &str) -> Self {
         let text = std::fs::read_to_string(format!("{CHECKOUT}/docs/guides/{name}.md")).unwrap();
-        let mut guide = Self { name: name.into(), ..Self::default() };
-        for (kind, body) in
-            text.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap())
+        let mut guide = Self {
+            name: name.into(),
+            ..Self::default()
+        };
+        for (kind, body) in text
+            .split("```")
+            .skip(1)
+            .step_by(2)
+            .map(|block| block.split_once('\n').unwrap())
         {
             if let Some((_, file)) = kind.split_once("title=") {
                 let file = file.trim_matches('"');
@@ -43,10 +49,16 @@ impl Guide {
                     &format!("mkdir -p $(dirname {file}); cat > {file} <<'END'\n{body}END\n");
             } else if kind == "sh" {
                 guide.unrun.extend(
-                    body.lines().filter_map(|line| line.strip_prefix("rbuild ")).map(String::from),
+                    body.lines()
+                        .filter_map(|line| line.strip_prefix("rbuild "))
+                        .map(String::from),
                 );
             }
-            for step in format!("\n{body}").split("\n$ ").skip(1).filter(|_| kind == "console") {
+            for step in format!("\n{body}")
+                .split("\n$ ")
+                .skip(1)
+                .filter(|_| kind == "console")
+            {
                 let (command, rest) = step.split_once('\n').unwrap_or((step, ""));
                 // What is typed at the prompt of an inner shell.
                 let is_typed = |line: &&str| line.starts_with('(') && line.contains(" $ ");
@@ -60,7 +72,9 @@ impl Guide {
                 let shown = rest
                     .lines()
                     .filter(|line| !is_typed(line) && !["", "..."].contains(&line.trim()));
-                guide.commands.push((command.into(), shown.map(String::from).collect()));
+                guide
+                    .commands
+                    .push((command.into(), shown.map(String::from).collect()));
             }
         }
         guide
@@ -79,21 +93,28 @@ impl Guide {
         .unwrap();
         let mut rest = &*printed;
         for (command, shown) in &self.commands {
-            let (output, after) =
-                rest.split_once(MARK).unwrap_or_else(|| panic!("{command}: {ran:?}"));
+            let (output, after) = rest
+                .split_once(MARK)
+                .unwrap_or_else(|| panic!("{command}: {ran:?}"));
             let status;
             (status, rest) = after.split_once('\n').unwrap();
-            let is_failure =
-                shown.iter().any(|line| line.starts_with("error") || line.contains("FAILED"));
+            let is_failure = shown
+                .iter()
+                .any(|line| line.starts_with("error") || line.contains("FAILED"));
             assert_eq!(status != "0", is_failure, "{command}\n{output}");
             let lines = Vec::from_iter(output.lines().map(steady));
             for line in shown {
                 let start = line.strip_suffix("...").map(steady);
                 let is_it = |expected: &String| {
                     *expected == steady(line)
-                        || start.as_ref().is_some_and(|start| expected.starts_with(start))
+                        || start
+                            .as_ref()
+                            .is_some_and(|start| expected.starts_with(start))
                 };
-                assert!(lines.iter().any(is_it), "{command} does not print `{line}`\n{output}");
+                assert!(
+                    lines.iter().any(is_it),
+                    "{command} does not print `{line}`\n{output}"
+                );
             }
         }
         assert!(!self.commands.is_empty());
@@ -118,7 +139,11 @@ fn preamble(site: &Site) -> String {
 
 fn follow(site: &Site, name: &str) {
     let guide = Guide::read(name);
-    guide.check(site, &site.shell(&(preamble(site) + &guide.script)), "/site");
+    guide.check(
+        site,
+        &site.shell(&(preamble(site) + &guide.script)),
+        "/site",
+    );
 }
 
 #[test]
@@ -184,14 +209,21 @@ fn every_link_in_the_docs_leads_somewhere() {
     let link = Regex::new(r"\]\(([^):#]*)#?([^):]*)\)").unwrap();
     let read = |path: &std::path::Path| std::fs::read_to_string(path).unwrap();
     let mut broken = Vec::new();
-    for page in
-        pages.filter(|page| page.extension().is_some_and(|ending| ending == "md")).chain(tops)
+    for page in pages
+        .filter(|page| page.extension().is_some_and(|ending| ending == "md"))
+        .chain(tops)
     {
         for found in link.captures_iter(&read(&page)) {
-            let target =
-                if found[1].is_empty() { page.clone() } else { page.with_file_name(&found[1]) };
+            let target = if found[1].is_empty() {
+                page.clone()
+            } else {
+                page.with_file_name(&found[1])
+            };
             let anchor = |line: &str| {
-                let heading = line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-");
+                let heading = line
+                    .trim_start_matches(['#', ' '])
+                    .to_lowercase()
+                    .replace(' ', "-");
                 line.starts_with('#')
                     && heading.replace(|c: char| !c.is_alphanumeric() && c != '-', "") == found[2]
             };

@@ -18,10 +18,16 @@ fn check_page(site: &Site, command: &str) {
     );
     assert_eq!(site.rbuild(&format!("help {command}")).ok().stdout, page);
     for example in page.split_once("Example:\n").unwrap().1.lines() {
-        let words =
-            example.trim().strip_prefix("rbuild ").unwrap().split(['|', '>']).next().unwrap();
+        let words = example
+            .trim()
+            .strip_prefix("rbuild ")
+            .unwrap()
+            .split(['|', '>'])
+            .next()
+            .unwrap();
         // clap reads all the words before it answers --help.
-        site.rbuild(&format!("{} --help", words.split(" -- ").next().unwrap())).ok();
+        site.rbuild(&format!("{} --help", words.split(" -- ").next().unwrap()))
+            .ok();
     }
     let listed = page
         .split_once("Commands:\n")
@@ -42,12 +48,24 @@ fn each_command_has_one_screen_with_an_example() {
     let top = site.rbuild("--help").ok().stdout;
     assert!(top.lines().count() <= SCREEN.1, "{top}");
     site.rbuild("manual man").ok();
-    let pages = site.shell(r"ls man | sed -n 's/^rbuild-\([a-z]*\).1$/\1/p'").ok().stdout;
+    let pages = site
+        .shell(r"ls man | sed -n 's/^rbuild-\([a-z]*\).1$/\1/p'")
+        .ok()
+        .stdout;
     assert!(pages.lines().count() > 20);
     for command in pages.lines() {
-        assert!(top.split([' ', ',', '\n']).any(|word| word == command), "{command}");
+        assert!(
+            top.split([' ', ',', '\n']).any(|word| word == command),
+            "{command}"
+        );
         check_page(&site, command);
     }
-    site.rbuild("help settings").ok().says("--installpath").never_says("--rebuild");
-    site.rbuild("help build").ok().says("--dependents").never_says("--installpath");
+    site.rbuild("help settings")
+        .ok()
+        .says("--installpath")
+        .never_says("--rebuild");
+    site.rbuild("help build")
+        .ok()
+        .says("--dependents")
+        .never_says("--installpath");
 }

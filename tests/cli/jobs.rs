@@ -11,7 +11,11 @@ const WAIT: &str = "rbuild job wait --json";
 fn gated(site: &Site, module: &str, then: &str) {
     site.scripted(
         module,
-        &format!("touch {}; {}; {then}", site.text("started"), site.gate("go")),
+        &format!(
+            "touch {}; {}; {then}",
+            site.text("started"),
+            site.gate("go")
+        ),
         "",
     );
 }
@@ -27,38 +31,69 @@ fn jobs_run_from_a_frozen_copy(scheduler: &str) {
         build.post-install = ['printf \"%s\\n\" \"$CFLAGS\" {{ builddir }} \"$ODD\" > {{ stagedir }}/seen']");
     cluster.shell("mv *.toml *.tar.gz login").ok();
 
-    let dry = cluster.login("rbuild login/app-1.toml --job --host-group cpu -D").ok();
-    dry.says("#!/bin/bash\n# rbuild's job to build app/1").says("3 jobs to submit");
+    let dry = cluster
+        .login("rbuild login/app-1.toml --job --host-group cpu -D")
+        .ok();
+    dry.says("#!/bin/bash\n# rbuild's job to build app/1")
+        .says("3 jobs to submit");
     assert!(!cluster.has("prefix"));
     let first = cluster.login(&format!("{SUBMIT} login/app-1.toml")).ok();
     assert_eq!(
         first.jobs(),
-        ["build base/1 submitted", "build lib/1 submitted", "build app/1 submitted"]
+        [
+            "build base/1 submitted",
+            "build lib/1 submitted",
+            "build app/1 submitted"
+        ]
     );
     assert_eq!(first.column("status"), ["planned"; 3]);
     assert_eq!(
-        cluster.login(&format!("{SUBMIT} login/app-1.toml")).ok().jobs(),
-        ["build base/1 queued", "build lib/1 queued", "build app/1 queued"]
+        cluster
+            .login(&format!("{SUBMIT} login/app-1.toml"))
+            .ok()
+            .jobs(),
+        [
+            "build base/1 queued",
+            "build lib/1 queued",
+            "build app/1 queued"
+        ]
     );
 
     cluster.shell("mv login/* home").ok();
     cluster.run_until("started");
     assert_eq!(
         cluster.login("rbuild job status --json").ok().jobs(),
-        ["build base/1 running", "build lib/1 queued", "build app/1 queued"]
+        [
+            "build base/1 running",
+            "build lib/1 queued",
+            "build app/1 queued"
+        ]
     );
-    cluster.login("touch go; rbuild job log -f app").ok().says("app.c").says("== done");
+    cluster
+        .login("touch go; rbuild job log -f app")
+        .ok()
+        .says("app.c")
+        .says("== done");
     assert_eq!(cluster.login(WAIT).ok().jobs().len(), 3);
     let seen = cluster.read("prefix/cpu/software/app/1/seen");
     assert!(
-        seen.starts_with(&format!("-O2 -march=x86-64-v2\n{}/rbuild-", cluster.text("scratch")))
-            && seen.ends_with(&format!("{odd}\n")),
+        seen.starts_with(&format!(
+            "-O2 -march=x86-64-v2\n{}/rbuild-",
+            cluster.text("scratch")
+        )) && seen.ends_with(&format!("{odd}\n")),
         "{seen}"
     );
-    cluster.lmod("module use prefix/cpu/modules/all; module load app && app").ok().says("lib/1");
+    cluster
+        .lmod("module use prefix/cpu/modules/all; module load app && app")
+        .ok()
+        .says("lib/1");
 
     assert_eq!(
-        cluster.login(&format!("{SUBMIT} home/app-1.toml")).ok().never_says("is stale").jobs(),
+        cluster
+            .login(&format!("{SUBMIT} home/app-1.toml"))
+            .ok()
+            .never_says("is stale")
+            .jobs(),
         [""; 0]
     );
     cluster
@@ -95,7 +130,11 @@ fn no_dependent_of_a_failure_builds(scheduler: &str, release: &str) {
     cluster.write("go", "");
     assert_eq!(
         cluster.login(WAIT).exits(1).jobs(),
-        ["build low/1 failed", "build patient/1 skipped", "build hasty/1 skipped"]
+        [
+            "build low/1 failed",
+            "build patient/1 skipped",
+            "build hasty/1 skipped"
+        ]
     );
     cluster
         .login("rbuild job log low; rbuild report")
@@ -127,8 +166,10 @@ fn endings_are_told_apart(cluster: &Cluster, cases: &[(&str, &str)]) {
     gated(cluster, "slow/1", "true");
     cluster.bundle("next/1", "dependencies.slow = '1'");
     for (event, state) in cases {
-        let id = cluster.login(&format!("rm -f started; {SUBMIT} next-1.toml")).ok().json()["jobs"]
-            [0]["id"]
+        let id = cluster
+            .login(&format!("rm -f started; {SUBMIT} next-1.toml"))
+            .ok()
+            .json()["jobs"][0]["id"]
             .clone();
         cluster.run_until("started");
         cluster.login(&format!("id={id}; {event}")).ok();
@@ -138,7 +179,9 @@ fn endings_are_told_apart(cluster: &Cluster, cases: &[(&str, &str)]) {
             "{event}"
         );
     }
-    cluster.login(&format!("touch go; {SUBMIT} next-1.toml; {WAIT}")).ok();
+    cluster
+        .login(&format!("touch go; {SUBMIT} next-1.toml; {WAIT}"))
+        .ok();
 }
 
 const KILL: (&str, &str) = ("pkill -KILL -f 'rbuild job ru[n]'", "vanished");
@@ -148,7 +191,10 @@ fn slurms_endings_are_told_apart() {
     let cases = [
         ("rbuild job cancel slow", "cancelled"),
         KILL,
-        ("sbatch --partition urgent --exclusive --output /dev/null --wrap true", "pre-empted"),
+        (
+            "sbatch --partition urgent --exclusive --output /dev/null --wrap true",
+            "pre-empted",
+        ),
         ("scontrol update job=$id EndTime=now+2", "timed-out"),
     ];
     endings_are_told_apart(&Cluster::start(Site::new(), "slurm"), &cases);
@@ -160,16 +206,25 @@ fn grid_engines_endings_are_told_apart() {
     let suspend = "qmod -sj $id; rbuild job status | grep 'suspended.*pre-empted'; qdel $id";
     endings_are_told_apart(
         &cluster,
-        &[("rbuild job cancel slow", "cancelled"), KILL, (suspend, "vanished")],
+        &[
+            ("rbuild job cancel slow", "cancelled"),
+            KILL,
+            (suspend, "vanished"),
+        ],
     );
 
     cluster.configure(&profile(&cluster, "grid-engine", "time-limit = '2s'"));
-    cluster.login("rm go; rbuild next-1.toml --job --host-group gpu").ok();
+    cluster
+        .login("rm go; rbuild next-1.toml --job --host-group gpu")
+        .ok();
     assert_eq!(
         cluster.login(WAIT).exits(1).jobs(),
         ["build slow/1 timed-out", "build next/1 skipped"]
     );
-    cluster.login("rbuild report --host-group gpu").ok().says("timed-out");
+    cluster
+        .login("rbuild report --host-group gpu")
+        .ok()
+        .says("timed-out");
 }
 
 #[test]
@@ -182,9 +237,15 @@ fn a_job_that_could_never_start_is_taken_out_of_the_queue() {
         cluster.configure(&profile(&cluster, scheduler, fault));
         cluster.bundle("low/1", "");
         cluster.bundle("top/1", "dependencies.low = '1'");
-        cluster.login("rbuild top-1.toml --job --host-group gpu").ok();
+        cluster
+            .login("rbuild top-1.toml --job --host-group gpu")
+            .ok();
         assert_eq!(
-            cluster.login(WAIT).exits(1).says("it could never start").jobs(),
+            cluster
+                .login(WAIT)
+                .exits(1)
+                .says("it could never start")
+                .jobs(),
             ["build low/1 failed", "build top/1 skipped"]
         );
         assert_eq!(cluster.login(queue).ok().stdout, "");
@@ -204,10 +265,17 @@ fn a_rerun_completes_a_submission_that_a_queue_limit_has_cut() {
         .says("2 of 3 jobs got into the queue");
     assert_eq!(
         cut.jobs(),
-        ["build a/1 submitted", "build b/1 submitted", "build c/1 not-submitted"]
+        [
+            "build a/1 submitted",
+            "build b/1 submitted",
+            "build c/1 not-submitted"
+        ]
     );
     cluster.login(&format!("touch go; {WAIT}")).ok();
-    assert_eq!(cluster.login(&format!("{SUBMIT} c-1.toml")).ok().jobs(), ["build c/1 submitted"]);
+    assert_eq!(
+        cluster.login(&format!("{SUBMIT} c-1.toml")).ok().jobs(),
+        ["build c/1 submitted"]
+    );
     cluster.login(WAIT).ok();
 }
 
@@ -216,12 +284,20 @@ fn nothing_is_submitted_with_a_path_out_of_reach_or_a_source_missing() {
     let site = Site::new();
     site.configure(&profile(&site, "slurm", ""));
     site.bundle("toy/1", "dependencies.vendor = '1'");
-    site.shell("mkdir -p prefix login/vendor && ln -s ../login prefix/link").ok();
-    site.write("vendor.toml", "externals.vendor = { prefix = 'login/vendor', version = '1' }");
-    let refused =
-        site.rbuild("toy-1.toml --profile vendor.toml --installpath prefix/link --job -D").exits(2);
+    site.shell("mkdir -p prefix login/vendor && ln -s ../login prefix/link")
+        .ok();
+    site.write(
+        "vendor.toml",
+        "externals.vendor = { prefix = 'login/vendor', version = '1' }",
+    );
+    let refused = site
+        .rbuild("toy-1.toml --profile vendor.toml --installpath prefix/link --job -D")
+        .exits(2);
     refused
-        .says(&format!("which leads to {} (the install path)", site.text("login")))
+        .says(&format!(
+            "which leads to {} (the install path)",
+            site.text("login")
+        ))
         .says("login/vendor (vendor/1)");
 
     let cluster = Cluster::start(site, "slurm");
@@ -242,7 +318,9 @@ fn nothing_is_submitted_with_a_path_out_of_reach_or_a_source_missing() {
         .exits(1)
         .says("nothing was submitted");
     cluster.rbuild("toy-1.toml --fetch --sourcepath login").ok();
-    cluster.login(&format!("{SUBMIT} toy-1.toml --sourcepath login; {WAIT}")).ok();
+    cluster
+        .login(&format!("{SUBMIT} toy-1.toml --sourcepath login; {WAIT}"))
+        .ok();
     assert_eq!(cluster.read("prefix/cpu/software/toy/1/toy.txt"), "data");
 }
 
@@ -264,21 +342,38 @@ fn an_mpi_is_built_on_one_group_and_verified_on_two_nodes_of_its_own() {
 
     // No node has a GPU.
     configure("srun --mpi=pmi2 -n {ranks}");
-    cluster.login(&format!("{submit} --require-gpu --skip-checks 'mpi.[a-s]*a*'")).ok();
-    assert_eq!(cluster.login(WAIT).exits(1).jobs(), ["build mpi/1 done", "verify mpi/1 failed"]);
+    cluster
+        .login(&format!(
+            "{submit} --require-gpu --skip-checks 'mpi.[a-s]*a*'"
+        ))
+        .ok();
+    assert_eq!(
+        cluster.login(WAIT).exits(1).jobs(),
+        ["build mpi/1 done", "verify mpi/1 failed"]
+    );
     assert!(installed()["state"] == "held" && !cluster.has("prefix/gpu/modules/all/mpi"));
     // A job that is to use GPUs has two ranks on each node.
-    assert!(cluster.read("prefix/jobs/1/2.json").contains(r#""tasks": 4"#));
+    assert!(
+        cluster
+            .read("prefix/jobs/1/2.json")
+            .contains(r#""tasks": 4"#)
+    );
 
     // The build is kept, and what depends on it waits for its check.
     cluster.bundle("app/1", "dependencies.mpi = '1'");
     let with_app = cluster.login(&submit.replace("mpi-1", "app-1")).ok().jobs();
     assert_eq!(
         with_app,
-        ["verify mpi/1 submitted", "build app/1 submitted", "verify app/1 submitted"]
+        [
+            "verify mpi/1 submitted",
+            "build app/1 submitted",
+            "verify app/1 submitted"
+        ]
     );
     cluster.login(WAIT).ok();
-    cluster.lmod("module use prefix/gpu/modules/all; module load app").ok();
+    cluster
+        .lmod("module use prefix/gpu/modules/all; module load app")
+        .ok();
     cluster.rbuild("uninstall app --host-group gpu").ok();
     let verified = installed();
     assert_eq!(
@@ -290,7 +385,9 @@ fn an_mpi_is_built_on_one_group_and_verified_on_two_nodes_of_its_own() {
         serde_json::json!(["g1", "g2"])
     );
     assert!(
-        cluster.read("prefix/gpu/software/mpi/1/.rbuild/receipt.json").contains(r#""host": "c1""#)
+        cluster
+            .read("prefix/gpu/software/mpi/1/.rbuild/receipt.json")
+            .contains(r#""host": "c1""#)
     );
     assert_eq!(cluster.login(submit).ok().jobs(), [""; 0]);
 
@@ -307,7 +404,10 @@ fn an_mpi_is_built_on_one_group_and_verified_on_two_nodes_of_its_own() {
     };
     assert!(rebuild("bad", "test $(hostname) = c1").contains(&"verify mpi/1 failed".into()));
     assert!(!cluster.has("prefix/gpu/software/mpi/1/word"));
-    cluster.rbuild("clean --generations --host-group gpu").ok().says("removed candidate mpi/1");
+    cluster
+        .rbuild("clean --generations --host-group gpu")
+        .ok()
+        .says("removed candidate mpi/1");
     assert!(rebuild("good", "true").contains(&"verify mpi/1 done".into()));
     assert_eq!(cluster.read("prefix/gpu/software/mpi/1/word"), "good\n");
 }
@@ -317,10 +417,15 @@ fn slurms_own_variables_are_respected() {
     let cluster = Cluster::start(Site::new(), "slurm");
     cluster.scripted("toy/1", &cluster.gate("go"), "");
     let submit = "rbuild toy --job --host-group cpu";
-    cluster.login(&format!("export SLURM_CLUSTERS=elsewhere; {submit}")).exits(1).says("elsewhere");
+    cluster
+        .login(&format!("export SLURM_CLUSTERS=elsewhere; {submit}"))
+        .exits(1)
+        .says("elsewhere");
     assert_eq!(cluster.login("squeue -h").ok().stdout, "");
     let limit = cluster
-        .login(&format!("export SBATCH_TIMELIMIT=7; {submit} -q >&2; squeue -h -o %l"))
+        .login(&format!(
+            "export SBATCH_TIMELIMIT=7; {submit} -q >&2; squeue -h -o %l"
+        ))
         .ok()
         .stdout;
     assert_eq!(limit, "7:00\n");

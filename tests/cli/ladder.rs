@@ -16,7 +16,10 @@ fn both_of_debians_mpis_reach_runs() {
         ["a sound MPI_Comm_idup: wait for it before another collective on its communicator"];
     for (mpi, version, lacks) in [(OPEN_MPI, "4.1.4", no_idup), (MPICH, "4.0.2", no_spawn)] {
         let ran = verify(&site, &format!("--mpi {mpi}"), &[]).ok();
-        assert_eq!((ran.rung(), ran.mpi()["version"].clone()), ("runs".into(), version.into()));
+        assert_eq!(
+            (ran.rung(), ran.mpi()["version"].clone()),
+            ("runs".into(), version.into())
+        );
         assert_eq!(ran.mpi()["ladder"]["lacks"], serde_json::json!(lacks));
         let mut not_run = ran.mpi_checks("not-run");
         not_run.retain(|name| name != "mpi.spawn" && name != "mpi.idup");
@@ -43,7 +46,10 @@ fn an_odd_number_of_ranks_and_more_than_the_cores_work() {
 }
 
 fn with_faulty_bcast(site: &Site, fault: &str, args: &str) -> Ran {
-    let variables = [("LD_PRELOAD", &*faulty_bcast(site)), ("RBUILD_PROBE_BCAST_FAULT", fault)];
+    let variables = [
+        ("LD_PRELOAD", &*faulty_bcast(site)),
+        ("RBUILD_PROBE_BCAST_FAULT", fault),
+    ];
     let ran = verify(
         site,
         &format!("--mpi {OPEN_MPI} --check mpi.isend,mpi.bcast,kernel.gs {args}"),
@@ -51,7 +57,10 @@ fn with_faulty_bcast(site: &Site, fault: &str, args: &str) -> Ran {
     )
     .exits(1);
     assert_eq!(ran.mpi_checks("fail"), ["mpi.bcast"]);
-    assert!(ran.mpi_checks("pass").ends_with(&["mpi.isend".into(), "kernel.gs".into()]));
+    assert!(
+        ran.mpi_checks("pass")
+            .ends_with(&["mpi.isend".into(), "kernel.gs".into()])
+    );
     ran
 }
 
@@ -61,29 +70,48 @@ fn one_wrong_byte_at_one_size_is_named_with_a_command_that_repeats_it() {
     let ran = with_faulty_bcast(&site, "flip", "")
         .says("rank 1 on ")
         .says("65537 B, host to host: byte 40000 is");
-    let repeat = ran.detail("mpi.bcast").split("repeat: rbuild").nth(1).unwrap().to_owned();
+    let repeat = ran
+        .detail("mpi.bcast")
+        .split("repeat: rbuild")
+        .nth(1)
+        .unwrap()
+        .to_owned();
     assert!(repeat.ends_with("--check mpi.bcast"));
-    let faulty = format!("LD_PRELOAD={} RBUILD_PROBE_BCAST_FAULT=flip", site.text("faulty.so"));
-    site.shell(&format!("{faulty} {RBUILD}{repeat}")).exits(1).says("byte 40000");
+    let faulty = format!(
+        "LD_PRELOAD={} RBUILD_PROBE_BCAST_FAULT=flip",
+        site.text("faulty.so")
+    );
+    site.shell(&format!("{faulty} {RBUILD}{repeat}"))
+        .exits(1)
+        .says("byte 40000");
     with_faulty_bcast(&site, "overrun", "").says("byte 65537 (outside the message) is 0x00");
 }
 
 #[test]
 fn a_rank_that_dies_or_hangs_fails_one_check_and_leaves_no_process() {
     let site = site_with_probes();
-    with_faulty_bcast(&site, "die", "").says("rank 1").says("a rank crashed or was killed");
+    with_faulty_bcast(&site, "die", "")
+        .says("rank 1")
+        .says("a rank crashed or was killed");
     with_faulty_bcast(&site, "hang", "--check-timeout 12")
         .says("was silent for 12 s")
         .says("a rank hangs");
-    site.shell(&format!("pgrep -f '{}.*rbuild-[p]robe'", site.text("home"))).exits(1);
+    site.shell(&format!("pgrep -f '{}.*rbuild-[p]robe'", site.text("home")))
+        .exits(1);
 }
 
 #[test]
 fn a_signal_stops_the_ranks() {
     let site = site_with_probes();
     let mut command = site.rbuild_command(&format!("verify --mpi {OPEN_MPI} --check mpi.bcast"));
-    command.env("LD_PRELOAD", faulty_bcast(&site)).env("RBUILD_PROBE_BCAST_FAULT", "hang");
-    let mut run = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    command
+        .env("LD_PRELOAD", faulty_bcast(&site))
+        .env("RBUILD_PROBE_BCAST_FAULT", "hang");
+    let mut run = command
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     let ranks = format!("pgrep -f '^{}.*rbuild-[p]robe'", site.text("home"));
     site.shell(&format!(
         "for _ in $(seq 600); do {ranks} && break; sleep 0.1; done; kill -INT {}",
@@ -117,27 +145,41 @@ fn two_ranks_in_two_worlds_are_blamed_on_the_launcher() {
 #[test]
 fn a_transport_that_cannot_start_is_not_replaced_in_silence() {
     let variables = [&OVER_UCX[..], &[("UCX_TLS", "absent")]].concat();
-    let ran = verify(&site_with_probes(), &format!("--mpi {OPEN_MPI}"), &variables).exits(1);
+    let ran = verify(
+        &site_with_probes(),
+        &format!("--mpi {OPEN_MPI}"),
+        &variables,
+    )
+    .exits(1);
     assert_eq!(ran.mpi_checks("fail"), ["mpi.launch"]);
 }
 
 #[test]
 fn another_libmpi_in_front_is_noticed() {
     let site = site_with_probes();
-    site.shell("mkdir other && cp /usr/lib/*/libmpi.so.40 other").ok();
+    site.shell("mkdir other && cp /usr/lib/*/libmpi.so.40 other")
+        .ok();
     let ran = verify(
         &site,
         &format!("--mpi {OPEN_MPI} --check mpi.bcast"),
         &[("LD_LIBRARY_PATH", &site.text("other"))],
     );
-    assert_eq!(ran.exits(1).says("another MPI comes first").mpi_checks("fail"), ["mpi.library"]);
+    assert_eq!(
+        ran.exits(1)
+            .says("another MPI comes first")
+            .mpi_checks("fail"),
+        ["mpi.library"]
+    );
 }
 
 #[test]
 fn a_plain_build_that_claims_rocm_reaches_no_rung() {
-    let ran =
-        verify(&site_with_probes(), &format!("--mpi {OPEN_MPI} --gpu rocm --check *.bcast"), &[])
-            .exits(1);
+    let ran = verify(
+        &site_with_probes(),
+        &format!("--mpi {OPEN_MPI} --gpu rocm --check *.bcast"),
+        &[],
+    )
+    .exits(1);
     assert_eq!(ran.mpi_checks("fail"), ["link.rocm.uct", "mpi.pml"]);
     assert!(ran.says("built without ROCm support").rung().is_null());
 }
@@ -163,21 +205,31 @@ fn a_failed_check_keeps_a_new_install_unpublished_and_a_pass_goes_in_the_receipt
         .says("this MPI claims no GPU support");
     assert!(!site.has_module("mpi/1"));
 
-    site.rbuild("mpi-1.toml").ok().says("reached the rung \"runs\" with Open MPI v4.1.4");
-    assert!(site.read("prefix/software/mpi/1/.rbuild/receipt.json").contains("\"rung\": \"runs\""));
+    site.rbuild("mpi-1.toml")
+        .ok()
+        .says("reached the rung \"runs\" with Open MPI v4.1.4");
+    assert!(
+        site.read("prefix/software/mpi/1/.rbuild/receipt.json")
+            .contains("\"rung\": \"runs\"")
+    );
     assert_eq!(site.rbuild("mpi-1.toml --json").ok().rung(), "runs");
-    site.rbuild(&format!("mpi-1.toml {only_bcast} --require-gpu")).exits(1);
+    site.rbuild(&format!("mpi-1.toml {only_bcast} --require-gpu"))
+        .exits(1);
     assert!(site.has_module("mpi/1"));
 
     // Another user, with no network, no cargo, no cache of their own, and a tree that nobody can write.
-    site.shell(&format!("rm -r home; cp {RBUILD} rbuild; chmod a+rx .")).ok();
+    site.shell(&format!("rm -r home; cp {RBUILD} rbuild; chmod a+rx ."))
+        .ok();
     let become_other =
         "$([ $(id -u) = 0 ] && echo setpriv --reuid 65534 --regid 65534 --clear-groups)";
     let isolated = "unshare $([ $(id -u) = 0 ] || echo -r) -nm sh -c";
     let script = format!(
         "ip link set lo up; mount --bind -o ro prefix prefix; {become_other} ./rbuild mpi-1.toml --sanity-check-only --json"
     );
-    assert_eq!(site.shell(&format!("{isolated} \"{script}\"")).ok().rung(), "runs");
+    assert_eq!(
+        site.shell(&format!("{isolated} \"{script}\"")).ok().rung(),
+        "runs"
+    );
 }
 
 #[test]
@@ -186,17 +238,33 @@ fn a_build_that_could_not_compile_its_probe_stops_before_it_starts() {
     site.scripted("below/1", "touch {{ stagedir }}/file", "");
     linked_open_mpi(&site, "dependencies.below = '1'");
     let without_rust = |args: &str| Ran::of(site.rbuild_command(args).env("PATH", "/absent"));
-    without_rust("mpi-1.toml").exits(1).says("it needs cargo 1.88").says("the package gcc");
+    without_rust("mpi-1.toml")
+        .exits(1)
+        .says("it needs cargo 1.88")
+        .says("the package gcc");
     let mut without_libclang = site.rbuild_command("mpi-1.toml");
     without_libclang.env("LIBCLANG_PATH", site.path(""));
-    Ran::of(&mut without_libclang).exits(1).says("libclang-dev").never_says("the package gcc");
+    Ran::of(&mut without_libclang)
+        .exits(1)
+        .says("libclang-dev")
+        .never_says("the package gcc");
     let mut without_crates = site.rbuild_command("mpi-1.toml --offline");
     without_crates.env("PATH", format!("{}:/usr/bin", rust_bin()));
-    Ran::of(&mut without_crates).exits(1).says("the probe's crates").never_says("needs cargo");
+    Ran::of(&mut without_crates)
+        .exits(1)
+        .says("the probe's crates")
+        .never_says("needs cargo");
     assert!(!site.has("prefix/software/below"));
 
-    assert_eq!(without_rust("mpi-1.toml --json --skip-checks mpi.launch").ok().rung(), "linked");
-    without_rust("verify mpi").exits(1).says("it needs cargo, libclang");
+    assert_eq!(
+        without_rust("mpi-1.toml --json --skip-checks mpi.launch")
+            .ok()
+            .rung(),
+        "linked"
+    );
+    without_rust("verify mpi")
+        .exits(1)
+        .says("it needs cargo, libclang");
     without_rust("mpi-1.toml --sanity-check-only").exits(1);
 }
 
@@ -207,19 +275,27 @@ fn an_easyconfigs_open_mpi_has_to_climb_the_ladder_too() {
         "OpenMPI-5.0.7.eb",
         "name = 'OpenMPI'\nversion = '5.0.7'\nhomepage = 'h'\ndescription = 'd'\ntoolchain = SYSTEM\n",
     );
-    Ran::of(site.rbuild_command("OpenMPI-5.0.7.eb").env("PATH", "/absent"))
-        .exits(1)
-        .says("it needs cargo");
+    Ran::of(
+        site.rbuild_command("OpenMPI-5.0.7.eb")
+            .env("PATH", "/absent"),
+    )
+    .exits(1)
+    .says("it needs cargo");
 }
 
 #[test]
 fn a_sites_module_is_verified_and_wrong_requests_are_explained() {
     let site = site_with_probes();
     site.shell("mkdir -p opt/bin; for name in mpicc mpiexec; do printf '#!/bin/sh\\nexec %s.mpich \"$@\"' $name > opt/bin/$name; done; chmod +x opt/bin/*").ok();
-    site.write("site/vendor/1.lua", format!("prepend_path('PATH', '{}')", site.text("opt/bin")));
+    site.write(
+        "site/vendor/1.lua",
+        format!("prepend_path('PATH', '{}')", site.text("opt/bin")),
+    );
     site.write("site/empty/1.lua", "setenv('A', 'b')");
     let modules = [("MODULEPATH", &*site.text("site"))];
-    verify(&site, "vendor/1 --check mpi.bcast", &modules).ok().says("MPICH");
+    verify(&site, "vendor/1 --check mpi.bcast", &modules)
+        .ok()
+        .says("MPICH");
     for (args, message) in [
         ("empty/1", "puts no mpicc on PATH"),
         ("absent/1", "Lmod cannot load it"),
@@ -238,7 +314,10 @@ fn either_launcher_works_in_jobs() {
     let verify = format!("{RBUILD} verify -v --check mpi.bcast --mpi");
     cluster.write("job", format!("#!/bin/sh -e\n{verify} {OPEN_MPI}\n{verify} {MPICH} --launcher 'srun --mpi=pmi2 --overcommit'\necho both ended"));
     let ran = cluster.login("sbatch --ntasks 1 --output job.out job; while squeue --noheader | grep -q .; do sleep 0.2; done; cat job.out");
-    ran.ok().says("2 ranks of Open MPI").says("2 ranks of MPICH").says("both ended");
+    ran.ok()
+        .says("2 ranks of Open MPI")
+        .says("2 ranks of MPICH")
+        .says("both ended");
 }
 
 #[test]
@@ -250,13 +329,27 @@ fn the_benchmark_is_one_report_as_text_json_and_csv() {
         "verify --mpi {OPEN_MPI} --ranks 3 --check kernel.gs --suite suite.json --pattern UNIFORM:8:2 --kernel gather,scatter"
     );
 
-    let rows =
-        site.rbuild(&format!("{args} --json")).ok().mpi()["benchmarks"].as_array().unwrap().clone();
+    let rows = site.rbuild(&format!("{args} --json")).ok().mpi()["benchmarks"]
+        .as_array()
+        .unwrap()
+        .clone();
     let summary: Vec<_> = rows
         .iter()
-        .map(|row| (row["kernel"].as_str().unwrap(), row["bytes"].as_u64().unwrap()))
+        .map(|row| {
+            (
+                row["kernel"].as_str().unwrap(),
+                row["bytes"].as_u64().unwrap(),
+            )
+        })
         .collect();
-    assert_eq!(summary, [("gather", 65536), ("scatter", 65536), ("multiscatter", 8000)]);
+    assert_eq!(
+        summary,
+        [
+            ("gather", 65536),
+            ("scatter", 65536),
+            ("multiscatter", 8000)
+        ]
+    );
     for row in &rows {
         let [min, median, max, total] =
             ["min", "median", "max", "total"].map(|key| row[key].as_f64().unwrap());
@@ -274,7 +367,10 @@ fn the_benchmark_is_one_report_as_text_json_and_csv() {
         "{csv}"
     );
     assert!(
-        csv.lines().nth(3).unwrap().starts_with(r#""'=1+1,""x""",multiscatter,host,3,8000,"#),
+        csv.lines()
+            .nth(3)
+            .unwrap()
+            .starts_with(r#""'=1+1,""x""",multiscatter,host,3,8000,"#),
         "{csv}"
     );
     site.rbuild(&format!("{args} --threads 200"))
@@ -294,12 +390,21 @@ fn each_variation_of_a_call_can_fail_alone() {
     .ok();
     let faulty = "inflight inplace float double minloc userop reducescatter reducescatterblock scan \
                   gatherv scatterv allgatherv alltoallv";
-    let faulty: Vec<String> = faulty.split(' ').map(|call| format!("mpi.{call}")).collect();
-    let args =
-        format!("--mpi {OPEN_MPI} --ranks 3 --check mpi.isend,mpi.allreduce,{}", faulty.join(","));
+    let faulty: Vec<String> = faulty
+        .split(' ')
+        .map(|call| format!("mpi.{call}"))
+        .collect();
+    let args = format!(
+        "--mpi {OPEN_MPI} --ranks 3 --check mpi.isend,mpi.allreduce,{}",
+        faulty.join(",")
+    );
     let ran = verify(&site, &args, &[("LD_PRELOAD", &site.text("calls.so"))]).exits(1);
     assert_eq!(ran.mpi_checks("fail"), faulty);
-    assert!(faulty.iter().all(|check| ran.detail(check).contains(", not 0x")));
+    assert!(
+        faulty
+            .iter()
+            .all(|check| ran.detail(check).contains(", not 0x"))
+    );
 }
 
 #[test]
@@ -307,7 +412,10 @@ fn matched_receives_differing_types_padded_pairs_and_merged_jobs_can_each_fail_a
     let site = site_with_probes();
     let with_faults = |flags: &str, checks: &str| {
         let source = format!("{CHECKOUT}/tests/fixtures/faulty_layers.c");
-        site.shell(&format!("{OPEN_MPI} -shared -fPIC {flags} {source} -o layers.so")).ok();
+        site.shell(&format!(
+            "{OPEN_MPI} -shared -fPIC {flags} {source} -o layers.so"
+        ))
+        .ok();
         let args = format!("--mpi {OPEN_MPI} --check {checks}");
         verify(&site, &args, &[("LD_PRELOAD", &site.text("layers.so"))])
     };
@@ -318,27 +426,48 @@ fn matched_receives_differing_types_padded_pairs_and_merged_jobs_can_each_fail_a
     .exits(1);
     assert_eq!(
         ran.mpi_checks("fail"),
-        ["mpi.matched", "mpi.accumulatepairs", "mpi.datatypes", "mpi.spawn"]
+        [
+            "mpi.matched",
+            "mpi.accumulatepairs",
+            "mpi.datatypes",
+            "mpi.spawn"
+        ]
     );
-    assert!(ran.detail("mpi.datatypes").contains("Bcast of 8 B, host to host: byte 0 is"));
-    assert!(ran.detail("mpi.spawn").starts_with("at reducing over both jobs"));
+    assert!(
+        ran.detail("mpi.datatypes")
+            .contains("Bcast of 8 B, host to host: byte 0 is")
+    );
+    assert!(
+        ran.detail("mpi.spawn")
+            .starts_with("at reducing over both jobs")
+    );
 
     let unable = with_faults("-DWITHOUT_SPAWN", "mpi.spawn").ok();
-    assert_eq!(unable.mpi()["ladder"]["lacks"][0], "MPI_Comm_spawn, at least on this host");
+    assert_eq!(
+        unable.mpi()["ladder"]["lacks"][0],
+        "MPI_Comm_spawn, at least on this host"
+    );
 }
 
 /// Debian's Open MPI and UCX have neither of the patches that rbuild's recipes apply.
 #[test]
 fn another_tools_open_mpi_is_told_that_it_mishandles_pairs_over_ucx() {
     let args = format!("--mpi {OPEN_MPI} --check mpi.accumulate*");
-    let ran = verify(&site_with_probes(), &args, &OVER_UCX).exits(1).says("OMPI_MCA_osc=^ucx");
+    let ran = verify(&site_with_probes(), &args, &OVER_UCX)
+        .exits(1)
+        .says("OMPI_MCA_osc=^ucx");
     assert_eq!(ran.mpi_checks("fail"), ["mpi.accumulatepairs"]);
 }
 
 #[test]
 fn a_duplication_that_spoils_a_reduction_is_listed_for_open_mpi_as_it_ships() {
     let site = site_with_probes();
-    let ran = verify(&site, &format!("--mpi {OPEN_MPI} --check mpi.idup --ranks 3"), &[]).ok();
+    let ran = verify(
+        &site,
+        &format!("--mpi {OPEN_MPI} --check mpi.idup --ranks 3"),
+        &[],
+    )
+    .ok();
     assert!(
         ran.detail("mpi.idup").contains("as the highest of zeros"),
         "{}",
@@ -354,9 +483,14 @@ fn a_report_says_what_an_mpi_lacks() {
         "{OPEN_MPI} -shared -fPIC -DWITHOUT_SPAWN {CHECKOUT}/tests/fixtures/faulty_layers.c -o layers.so"
     ))
     .ok();
-    linked_open_mpi(&site, &format!("module.env.LD_PRELOAD = '{}'", site.text("layers.so")));
+    linked_open_mpi(
+        &site,
+        &format!("module.env.LD_PRELOAD = '{}'", site.text("layers.so")),
+    );
     let only_spawn = "--skip-checks mpi.[!s]*,mpi.s[!p]*,kernel.*";
-    site.rbuild(&format!("mpi-1.toml {only_spawn}")).ok().says("it lacks MPI_Comm_spawn");
+    site.rbuild(&format!("mpi-1.toml {only_spawn}"))
+        .ok()
+        .says("it lacks MPI_Comm_spawn");
     site.rbuild("report").ok().says("it lacks MPI_Comm_spawn");
 }
 
@@ -371,5 +505,8 @@ fn a_long_computation_is_not_taken_for_a_hang() {
     let args = format!(
         "--mpi {OPEN_MPI} --check kernel.gs --suite suite.json --check-timeout 3 --threads 1"
     );
-    assert_eq!(verify(&site, &args, &[]).ok().mpi()["benchmarks"][0]["bytes"], 65_536_000_000_u64);
+    assert_eq!(
+        verify(&site, &args, &[]).ok().mpi()["benchmarks"][0]["bytes"],
+        65_536_000_000_u64
+    );
 }

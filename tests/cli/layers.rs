@@ -14,15 +14,29 @@ fn uses(source: &Path) -> BTreeSet<(String, String)> {
     let path = Regex::new(r"crate::(\w+|\{[^}]*\})").unwrap();
     let word = Regex::new(r"\w+").unwrap();
     let mut uses = BTreeSet::new();
-    for file in WalkDir::new(source).into_iter().flatten().map(walkdir::DirEntry::into_path) {
+    for file in WalkDir::new(source)
+        .into_iter()
+        .flatten()
+        .map(walkdir::DirEntry::into_path)
+    {
         if file.extension().is_none_or(|ending| ending != "rs") {
             continue;
         }
-        let user = file.strip_prefix(source).unwrap().iter().next().unwrap().to_string_lossy();
+        let user = file
+            .strip_prefix(source)
+            .unwrap()
+            .iter()
+            .next()
+            .unwrap()
+            .to_string_lossy();
         let text = fs::read_to_string(&file).unwrap();
-        let code = text.lines().filter(|line| !line.trim_start().starts_with("//"));
+        let code = text
+            .lines()
+            .filter(|line| !line.trim_start().starts_with("//"));
         for found in path.captures_iter(&code.collect::<String>()) {
-            let used = word.find_iter(&found[1]).map(|name| name.as_str().to_owned());
+            let used = word
+                .find_iter(&found[1])
+                .map(|name| name.as_str().to_owned());
             uses.extend(used.map(|name| (user.trim_end_matches(".rs").to_owned(), name)));
         }
     }

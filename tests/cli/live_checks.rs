@@ -12,8 +12,9 @@ use crate::site::{Ran, Site};
 fn printed_until_killed(site: &Site, command: &mut Command, last: &str) -> String {
     let log = File::create(site.path("log")).unwrap();
     let mut run = command.stdout(Stdio::null()).stderr(log).spawn().unwrap();
-    let wait = site
-        .shell(&format!("timeout 100 sh -c 'until grep -q \"{last}\" log; do sleep 0.1; done'"));
+    let wait = site.shell(&format!(
+        "timeout 100 sh -c 'until grep -q \"{last}\" log; do sleep 0.1; done'"
+    ));
     let was_running = run.try_wait().unwrap().is_none();
     run.kill().unwrap();
     run.wait().unwrap();
@@ -26,14 +27,23 @@ fn printed_until_killed(site: &Site, command: &mut Command, last: &str) -> Strin
 fn assert_each_told_once(ran: &Ran) {
     let mpi = ran.mpi();
     let start = format!("{}: ", mpi["module"].as_str().unwrap());
-    let lines = ran.stderr.lines().filter_map(|line| line.strip_prefix(&start));
-    let is_of_check =
-        |line: &&str| ["pass ", "fail ", "not-run "].iter().any(|word| line.starts_with(word));
+    let lines = ran
+        .stderr
+        .lines()
+        .filter_map(|line| line.strip_prefix(&start));
+    let is_of_check = |line: &&str| {
+        ["pass ", "fail ", "not-run "]
+            .iter()
+            .any(|word| line.starts_with(word))
+    };
     let mut told = Vec::from_iter(lines.filter(is_of_check));
     let line = |check: &serde_json::Value| {
         let [status, name, detail] =
             ["status", "name", "detail"].map(|key| check[key].as_str().unwrap());
-        format!("{status:<7}  {name}: {}", detail.lines().next().unwrap_or_default())
+        format!(
+            "{status:<7}  {name}: {}",
+            detail.lines().next().unwrap_or_default()
+        )
     };
     let mut expected = Vec::from_iter(mpi["checks"].as_array().unwrap().iter().map(line));
     told.sort_unstable();
@@ -47,9 +57,14 @@ fn a_run_that_is_killed_while_a_rank_hangs_has_shown_all_before_that() {
     let args =
         format!("verify --mpi {OPEN_MPI} --check mpi.isend,mpi.bcast --check-timeout 200 -v");
     let mut command = site.rbuild_command(&args);
-    command.env("LD_PRELOAD", faulty_bcast(&site)).env("RBUILD_PROBE_BCAST_FAULT", "hang");
+    command
+        .env("LD_PRELOAD", faulty_bcast(&site))
+        .env("RBUILD_PROBE_BCAST_FAULT", "hang");
     let log = printed_until_killed(&site, &mut command, "pass     mpi.isend");
-    assert!(log.contains("pass     link.mpi") && log.contains("pass     mpi.launch"), "{log}");
+    assert!(
+        log.contains("pass     link.mpi") && log.contains("pass     mpi.launch"),
+        "{log}"
+    );
     assert!(!log.contains("mpi.bcast"), "{log}");
 }
 
@@ -73,7 +88,10 @@ fn a_modules_files_and_commands_are_shown_before_a_command_that_hangs() {
 fn each_check_is_told_once_beside_the_json_also_after_a_crash_and_on_a_stand_in() {
     let site = site_with_probes();
     let args = format!("--mpi {OPEN_MPI} --check mpi.isend,mpi.bcast,kernel.gs");
-    let crash = [("LD_PRELOAD", &*faulty_bcast(&site)), ("RBUILD_PROBE_BCAST_FAULT", "die")];
+    let crash = [
+        ("LD_PRELOAD", &*faulty_bcast(&site)),
+        ("RBUILD_PROBE_BCAST_FAULT", "die"),
+    ];
     assert_each_told_once(&verify(&site, &format!("{args} -v"), &crash).exits(1));
     verify(&site, &args, &[]).ok().never_says("pass     ");
 
@@ -85,5 +103,6 @@ fn each_check_is_told_once_beside_the_json_also_after_a_crash_and_on_a_stand_in(
     let args = format!("--mpi {OPEN_MPI} --gpu rocm --check gpu.pinned,gpu.kernel.gs -v");
     let ran = verify(&site, &args, &[&OVER_UCX[..], &stand_in].concat()).exits(1);
     assert_each_told_once(&ran);
-    ran.says("not-run  gpu.kernel.gs: right only on a stand-in").never_says("pass     gpu.");
+    ran.says("not-run  gpu.kernel.gs: right only on a stand-in")
+        .never_says("pass     gpu.");
 }

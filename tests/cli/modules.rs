@@ -5,14 +5,22 @@ fn a_module_sets_only_the_paths_that_exist_and_unloads_cleanly() {
     let site = Site::new();
     let rest =
         "moduleclass = 'tools'\nprovides = ['C++.lib']\nmodule.paths.TOYPATH = ['data', 'absent']";
-    site.package("my-toy/1.0", "Tarball", &[("bin/toy", ""), ("data/x", "")], rest);
+    site.package(
+        "my-toy/1.0",
+        "Tarball",
+        &[("bin/toy", ""), ("data/x", "")],
+        rest,
+    );
     site.rbuild("my-toy-1.0.toml").ok();
     let listing = "env | grep -v -e '^_' -e ^LMOD -e ^LOADEDMODULES | sort";
     let script = format!(
         "{listing} > before; module load my-toy; {listing} | comm -13 before -; module purge; {listing} | diff before -"
     );
-    let changes =
-        site.lmod(&script).ok().stdout.replace(&site.text("prefix/software/my-toy/1.0"), "ROOT");
+    let changes = site
+        .lmod(&script)
+        .ok()
+        .stdout
+        .replace(&site.text("prefix/software/my-toy/1.0"), "ROOT");
     let expected = [
         "CMAKE_PREFIX_PATH=ROOT",
         "EBROOTCPLUSPLUSLIB=ROOT",
@@ -40,7 +48,10 @@ fn checks_run_in_the_environment_that_lmod_gives() {
     );
     site.program("app/1", "net", "$(LDFLAGS)", &rest);
     site.rbuild("app-1.toml --system-path /usr/bin:/bin").ok();
-    assert_eq!(site.lmod(&format!("module load app; {dump}")).ok().stdout, site.read("seen"));
+    assert_eq!(
+        site.lmod(&format!("module load app; {dump}")).ok().stdout,
+        site.read("seen")
+    );
 }
 
 #[test]
@@ -54,14 +65,20 @@ fn any_text_comes_back_byte_for_byte() {
     let site = Site::new();
     for value in values {
         let quoted = toml::Value::from(value);
-        site.bundle("toy/1", &format!("description = {quoted}\nmodule.env.VALUE = {quoted}"));
+        site.bundle(
+            "toy/1",
+            &format!("description = {quoted}\nmodule.env.VALUE = {quoted}"),
+        );
         site.rbuild("toy-1.toml --rebuild").ok();
         assert_eq!(
-            site.lmod("module load toy && printenv -0 VALUE").ok().stdout,
+            site.lmod("module load toy && printenv -0 VALUE")
+                .ok()
+                .stdout,
             format!("{value}\0")
         );
         site.lmod("module help toy").ok().says(value.trim());
-        site.lmod("module load toy; module unload toy; printenv VALUE").exits(1);
+        site.lmod("module load toy; module unload toy; printenv VALUE")
+            .exits(1);
         assert!(!site.has("hacked"));
     }
 }
@@ -90,21 +107,38 @@ fn a_second_provider_is_refused_in_either_order_and_swaps_cleanly() {
         "mpi/1",
         "dependencies.UCX = '1'\nvariants.rocm.dependencies.UCX = { features = ['rocm'] }",
     );
-    for args in ["UCC-1.toml", "mpi-1.toml", "mpi-1.toml --variant rocm", "UCX-CUDA-1.toml"] {
+    for args in [
+        "UCC-1.toml",
+        "mpi-1.toml",
+        "mpi-1.toml --variant rocm",
+        "UCX-CUDA-1.toml",
+    ] {
         site.rbuild(args).ok();
     }
     let state = "echo $LOADEDMODULES $EBROOTUCX";
-    for pair in [["UCX/1", "UCX-ROCm/1"], ["UCX-CUDA/1", "UCX-ROCm/1"], ["UCC/1", "mpi/1-rocm"]] {
+    for pair in [
+        ["UCX/1", "UCX-ROCm/1"],
+        ["UCX-CUDA/1", "UCX-ROCm/1"],
+        ["UCC/1", "mpi/1-rocm"],
+    ] {
         for [first, second] in [pair, [pair[1], pair[0]]] {
-            let alone = |module| site.lmod(&format!("module load {module}; {state}")).ok().stdout;
+            let alone = |module| {
+                site.lmod(&format!("module load {module}; {state}"))
+                    .ok()
+                    .stdout
+            };
             let both = site
-                .lmod(&format!("module load {first}; module load {second} && exit 9; {state}"))
+                .lmod(&format!(
+                    "module load {first}; module load {second} && exit 9; {state}"
+                ))
                 .ok();
             assert_eq!(both.says("provides UCX").stdout, alone(first));
             assert_eq!(
-                site.lmod(&format!("module load {first}; module swap {first} {second}; {state}"))
-                    .ok()
-                    .stdout,
+                site.lmod(&format!(
+                    "module load {first}; module swap {first} {second}; {state}"
+                ))
+                .ok()
+                .stdout,
                 alone(second)
             );
         }
@@ -124,12 +158,19 @@ fn module_only_rewrites_the_module_and_builds_nothing() {
         &format!("echo built >> {}", site.text("builds")),
         "moduleclass = 'old'\nmodule.env.WORD = 'old'",
     );
-    site.rbuild("toy-1.toml --module-only").exits(1).says("it is not installed");
+    site.rbuild("toy-1.toml --module-only")
+        .exits(1)
+        .says("it is not installed");
     site.rbuild("toy-1.toml").ok();
     site.edit("toy-1.toml", "'old'", "'new'");
-    site.rbuild("toy-1.toml").ok().says("help: rbuild toy-1.toml --module-only");
+    site.rbuild("toy-1.toml")
+        .ok()
+        .says("help: rbuild toy-1.toml --module-only");
     site.rbuild("toy-1.toml --module-only").ok();
-    assert_eq!(site.lmod("module load toy; echo $WORD").ok().stdout, "new\n");
+    assert_eq!(
+        site.lmod("module load toy; echo $WORD").ok().stdout,
+        "new\n"
+    );
     assert!(site.has("prefix/modules/new/toy/1.lua") && !site.has("prefix/modules/old/toy/1.lua"));
 
     site.shell("rm -r prefix/modules").ok();
@@ -140,9 +181,10 @@ fn module_only_rewrites_the_module_and_builds_nothing() {
 
 #[test]
 fn a_module_whose_footer_does_not_load_is_not_published() {
-    for (syntax, good, bad) in
-        [("lua", "setenv(\"A\", \"b\")", "setenv("), ("tcl", "setenv A b", "if {")]
-    {
+    for (syntax, good, bad) in [
+        ("lua", "setenv(\"A\", \"b\")", "setenv("),
+        ("tcl", "setenv A b", "if {"),
+    ] {
         let site = Site::new();
         site.bundle("lib/1", "");
         let run = |footer: &str, args: &str| {
@@ -154,7 +196,10 @@ fn a_module_whose_footer_does_not_load_is_not_published() {
         };
         run(bad, "").exits(1).says("does not load");
         site.lmod("module load toy").exits(1);
-        assert_eq!(run(good, "--json").ok().checks("toy/1", "pass"), ["module.load"]);
+        assert_eq!(
+            run(good, "--json").ok().checks("toy/1", "pass"),
+            ["module.load"]
+        );
         for args in ["--rebuild", "--module-only"] {
             run(bad, args).exits(1).says("does not load");
             assert_eq!(site.lmod("module load toy; echo $A").ok().stdout, "b\n");
@@ -165,13 +210,22 @@ fn a_module_whose_footer_does_not_load_is_not_published() {
 #[test]
 fn a_tcl_module_has_spaces_for_what_lmod_cannot_read_or_is_not_published() {
     let site = Site::new();
-    site.bundle("toy/1", r#"module = { env.A = "a\tb\rc\nd", aliases.ll = "ls\t-l" }"#);
+    site.bundle(
+        "toy/1",
+        r#"module = { env.A = "a\tb\rc\nd", aliases.ll = "ls\t-l" }"#,
+    );
     site.rbuild("toy-1.toml --module-syntax tcl").ok();
-    assert_eq!(site.lmod("module load toy && echo \"$A\"").ok().stdout, "a b c d\n");
-    for rest in
-        ["description = 'a ]===] b'", "module.search-paths.A = { paths = ['x'], separator = '' }"]
-    {
+    assert_eq!(
+        site.lmod("module load toy && echo \"$A\"").ok().stdout,
+        "a b c d\n"
+    );
+    for rest in [
+        "description = 'a ]===] b'",
+        "module.search-paths.A = { paths = ['x'], separator = '' }",
+    ] {
         site.scripted("odd/1", "touch {{ installdir }}/x", rest);
-        site.rbuild("odd-1.toml --module-syntax tcl").exits(1).says("does not load");
+        site.rbuild("odd-1.toml --module-syntax tcl")
+            .exits(1)
+            .says("does not load");
     }
 }

@@ -31,18 +31,26 @@ pub fn site_with_probes() -> Site {
                 .args(["verify", "--mpi", mpi, "--check", "mpi.bcast"])
                 .env("XDG_CACHE_HOME", CACHE);
             Ran::of(
-                command.env("RBUILD_PREFIX", site.path("prefix")).env_remove("LD_LIBRARY_PATH"),
+                command
+                    .env("RBUILD_PREFIX", site.path("prefix"))
+                    .env_remove("LD_LIBRARY_PATH"),
             )
             .ok();
         }
     });
-    site.shell(&format!("mkdir -p home/.cache && cp -r {CACHE}/rbuild home/.cache")).ok();
+    site.shell(&format!(
+        "mkdir -p home/.cache && cp -r {CACHE}/rbuild home/.cache"
+    ))
+    .ok();
     site
 }
 
 /// `rbuild verify --json` with more variables.
 pub fn verify(site: &Site, args: &str, variables: &[(&str, &str)]) -> Ran {
-    Ran::of(site.rbuild_command(&format!("verify --json {args}")).envs(variables.iter().copied()))
+    Ran::of(
+        site.rbuild_command(&format!("verify --json {args}"))
+            .envs(variables.iter().copied()),
+    )
 }
 
 /// The library that `tests/fixtures/faulty_bcast.c` gives for Debian's Open MPI.
@@ -61,9 +69,15 @@ pub fn gpu_stand_in_variables(kind: &str) -> Vec<(&'static str, &'static str)> {
     let printed = *compiled.entry(kind.into()).or_insert_with(|| {
         let folder = format!("{}/gpu-stand-in/{kind}", env!("CARGO_TARGET_TMPDIR"));
         let mut script = Command::new(format!("{CHECKOUT}/scripts/gpu/stand-in"));
-        Ran::of(script.args([&folder, kind]).env_remove("ROCM_PATH")).ok().stdout.leak()
+        Ran::of(script.args([&folder, kind]).env_remove("ROCM_PATH"))
+            .ok()
+            .stdout
+            .leak()
     });
-    printed.lines().map(|line| line.split_once('=').unwrap()).collect()
+    printed
+        .lines()
+        .map(|line| line.split_once('=').unwrap())
+        .collect()
 }
 
 /// The site's own copy of the stand-in that sits above an MPI, for `RBUILD_PROBE_GPU_LIBRARY`.
@@ -95,7 +109,12 @@ pub fn add_infiniband(site: &Site) {
 impl Ran {
     /// The entry of the MPI, which comes after what it depends on.
     pub fn mpi(&self) -> Value {
-        self.json()["packages"].as_array().unwrap().last().unwrap().clone()
+        self.json()["packages"]
+            .as_array()
+            .unwrap()
+            .last()
+            .unwrap()
+            .clone()
     }
 
     pub fn rung(&self) -> Value {
@@ -108,8 +127,15 @@ impl Ran {
 
     #[track_caller]
     pub fn detail(&self, check: &str) -> String {
-        let found =
-            self.mpi()["checks"].as_array().unwrap().iter().find(|c| c["name"] == check).cloned();
-        found.unwrap_or_else(|| panic!("no {check} in {self:?}"))["detail"].as_str().unwrap().into()
+        let found = self.mpi()["checks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|c| c["name"] == check)
+            .cloned();
+        found.unwrap_or_else(|| panic!("no {check} in {self:?}"))["detail"]
+            .as_str()
+            .unwrap()
+            .into()
     }
 }

@@ -5,8 +5,12 @@ use crate::site::{CHECKOUT, Site};
 
 fn site_with_index() -> Site {
     let site = Site::new();
-    site.shell("echo 'int PMPI_Init() { return 0; }' | gcc -shared -xc - -o own-mpi.so").ok();
-    site.shell(&format!("python3 {CHECKOUT}/tests/fixtures/pip/backend.py own-mpi.so")).ok();
+    site.shell("echo 'int PMPI_Init() { return 0; }' | gcc -shared -xc - -o own-mpi.so")
+        .ok();
+    site.shell(&format!(
+        "python3 {CHECKOUT}/tests/fixtures/pip/backend.py own-mpi.so"
+    ))
+    .ok();
     site
 }
 
@@ -14,7 +18,10 @@ fn layer(site: &Site, module: &str, rest: &str) {
     site.recipe(
         module,
         "Pip",
-        &format!("options.index-url = 'file://{}'\n{rest}", site.text("index")),
+        &format!(
+            "options.index-url = 'file://{}'\n{rest}",
+            site.text("index")
+        ),
     );
 }
 
@@ -22,7 +29,10 @@ fn layer(site: &Site, module: &str, rest: &str) {
 fn a_project_is_fetched_then_built_offline_over_the_native_layer() {
     let site = site_with_index();
     site.bundle("mpi/1", "provides = ['MPI']");
-    site.write("requirements.txt", "\u{feff}# the old one\r\n\r\nBase==1\r\n");
+    site.write(
+        "requirements.txt",
+        "\u{feff}# the old one\r\n\r\nBase==1\r\n",
+    );
     layer(
         &site,
         "lower/1",
@@ -57,13 +67,23 @@ fn a_project_is_fetched_then_built_offline_over_the_native_layer() {
             .starts_with(&format!("base==1 --hash=sha256:{wheel}"))
     );
 
-    site.rbuild("app-1.toml --sanity-check-only").ok().never_says("stale");
+    site.rbuild("app-1.toml --sanity-check-only")
+        .ok()
+        .never_says("stale");
     site.write("project/new.py", "");
-    site.rbuild("app-1.toml").ok().says("changed since it was installed: sources");
+    site.rbuild("app-1.toml")
+        .ok()
+        .says("changed since it was installed: sources");
 
     site.shell("mv gone index").ok();
-    layer(&site, "newer/1", "dependencies.lower = '1'\noptions.requirements = ['base==2']");
-    site.rbuild("newer-1.toml").exits(1).says("cannot resolve its packages");
+    layer(
+        &site,
+        "newer/1",
+        "dependencies.lower = '1'\noptions.requirements = ['base==2']",
+    );
+    site.rbuild("newer-1.toml")
+        .exits(1)
+        .says("cannot resolve its packages");
 }
 
 #[test]
@@ -84,14 +104,18 @@ fn a_lock_as_the_requirements_file_holds_its_versions_and_hashes() {
         .ok()
         .says(&format!("base==1 --hash=sha256:{wheel}"));
     site.edit("project/old.lock", &wheel, &"0".repeat(64));
-    site.rbuild("app-1.toml --fetch").exits(1).says("DO NOT MATCH THE HASHES");
+    site.rbuild("app-1.toml --fetch")
+        .exits(1)
+        .says("DO NOT MATCH THE HASHES");
 }
 
 #[test]
 fn a_wheel_with_its_own_mpi_is_not_published() {
     let site = site_with_index();
     layer(&site, "app/1", "options.requirements = ['bundler']");
-    site.rbuild("app-1.toml").exits(1).says("libs/libx-1a2b.so is an MPI of its own");
+    site.rbuild("app-1.toml")
+        .exits(1)
+        .says("libs/libx-1a2b.so is an MPI of its own");
     assert!(!site.has_module("app/1"));
 }
 
@@ -99,11 +123,19 @@ fn a_wheel_with_its_own_mpi_is_not_published() {
 fn a_layer_without_packages_or_sources_is_refused_at_once() {
     let site = Site::new();
     layer(&site, "app/1", "");
-    site.rbuild("app-1.toml -D").exits(2).says("needs `requirements`");
+    site.rbuild("app-1.toml -D")
+        .exits(2)
+        .says("needs `requirements`");
     layer(&site, "app/1", "options.project = '.'");
     site.rbuild("app-1.toml -D").exits(2).says("folder = ");
-    layer(&site, "app/1", "options.project = '.'\nsources = [{ folder = 'absent' }]");
-    site.rbuild("app-1.toml -D").exits(2).says("absent is not a folder");
+    layer(
+        &site,
+        "app/1",
+        "options.project = '.'\nsources = [{ folder = 'absent' }]",
+    );
+    site.rbuild("app-1.toml -D")
+        .exits(2)
+        .says("absent is not a folder");
 }
 
 #[test]
@@ -140,7 +172,9 @@ fn the_resolved_set_is_an_input_of_the_install_the_lock_file_and_the_cache() {
     }
     site.edit("index/base/index.html", "unlisted-", "base-2-");
     let install = |tree: &str, args: &str| {
-        let ran = site.rbuild(&format!("--stack stack.toml --prefix {tree} --json {args}")).ok();
+        let ran = site
+            .rbuild(&format!("--stack stack.toml --prefix {tree} --json {args}"))
+            .ok();
         format!(
             "{} {}",
             ran.column("action")[0],
@@ -148,11 +182,19 @@ fn the_resolved_set_is_an_input_of_the_install_the_lock_file_and_the_cache() {
         )
     };
     assert_eq!(install("a", "--locked"), "build base==1");
-    assert_eq!(install("b", "--locked --binary-caches cache"), "restore base==1");
+    assert_eq!(
+        install("b", "--locked --binary-caches cache"),
+        "restore base==1"
+    );
     assert_eq!(install("c", "--binary-caches cache"), "build base==2");
-    site.rbuild("--stack stack.toml --prefix c --locked").exits(2).says("resolved packages");
+    site.rbuild("--stack stack.toml --prefix c --locked")
+        .exits(2)
+        .says("resolved packages");
 
     site.rbuild("app-1.toml").ok().never_says("stale");
-    site.shell("cp c/sources/a/app/*.tar prefix/sources/a/app").ok();
-    site.rbuild("app-1.toml").ok().says("changed since it was installed: resolved packages");
+    site.shell("cp c/sources/a/app/*.tar prefix/sources/a/app")
+        .ok();
+    site.rbuild("app-1.toml")
+        .ok()
+        .says("changed since it was installed: resolved packages");
 }

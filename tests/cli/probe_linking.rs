@@ -7,14 +7,32 @@ const OLD_BINUTILS: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/binutils-2.31"
 
 /// Returns how many probes the site has.
 fn assert_watched_functions_are_exported(site: &Site) -> usize {
-    let (_, rest) = include_str!("../../probe/build.rs").split_once("= [").unwrap();
-    let watched = Vec::from_iter(rest.split_once("];").unwrap().0.split('"').skip(1).step_by(2));
+    let (_, rest) = include_str!("../../probe/build.rs")
+        .split_once("= [")
+        .unwrap();
+    let watched = Vec::from_iter(
+        rest.split_once("];")
+            .unwrap()
+            .0
+            .split('"')
+            .skip(1)
+            .step_by(2),
+    );
     assert!(watched.contains(&"uct_iface_open"));
-    let probes = site.shell("ls home/.cache/rbuild/probes/*/rbuild-probe").ok().stdout;
+    let probes = site
+        .shell("ls home/.cache/rbuild/probes/*/rbuild-probe")
+        .ok()
+        .stdout;
     for probe in probes.lines() {
-        let exported = site.shell(&format!("nm -D --defined-only {probe}")).ok().stdout;
+        let exported = site
+            .shell(&format!("nm -D --defined-only {probe}"))
+            .ok()
+            .stdout;
         for name in &watched {
-            assert!(exported.contains(&format!(" T {name}\n")), "{probe} lacks {name}");
+            assert!(
+                exported.contains(&format!(" T {name}\n")),
+                "{probe} lacks {name}"
+            );
         }
     }
     probes.lines().count()
@@ -43,12 +61,17 @@ fn the_probe_links_with_a_gnu_ld_before_2_35() {
     .ok()
     .says(" 2.31");
     let host = Ran::of(std::process::Command::new("rustc").args(["--print", "host-tuple"])).stdout;
-    let linker = format!("CARGO_TARGET_{}_LINKER", host.trim().to_uppercase().replace('-', "_"));
+    let linker = format!(
+        "CARGO_TARGET_{}_LINKER",
+        host.trim().to_uppercase().replace('-', "_")
+    );
     let mut command = std::process::Command::new(RBUILD);
     command
         .args(["verify", "--mpi", MPICH, "--check", "mpi.bcast"])
         .env(linker, site.path("old/cc"));
-    command.env("XDG_CACHE_HOME", site.path("home/.cache")).env_remove("LD_LIBRARY_PATH");
+    command
+        .env("XDG_CACHE_HOME", site.path("home/.cache"))
+        .env_remove("LD_LIBRARY_PATH");
     Ran::of(command.env("RBUILD_PREFIX", site.path("prefix"))).ok();
     assert!(site.read("linked").contains("rbuild_probe"));
     assert_eq!(assert_watched_functions_are_exported(&site), 1);

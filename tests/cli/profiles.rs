@@ -13,12 +13,23 @@ fn each_group_has_its_own_tree_and_targets() {
         "echo $CFLAGS {{ amdgcn_capabilities }} $WHERE > {{ stagedir }}/for",
         "",
     );
-    let built = site.rbuild("toy-1.toml --profile site.toml --host-group * --json").ok();
+    let built = site
+        .rbuild("toy-1.toml --profile site.toml --host-group * --json")
+        .ok();
     assert_eq!(built.column("host_group"), ["old", "new"]);
-    assert_eq!(site.read("prefix/old/software/toy/1/for"), "-O2 -march=x86-64 gfx906\n");
-    assert_eq!(site.read("prefix/new/software/toy/1/for"), "-O2 -march=x86-64-v2 gfx942 here\n");
-    site.rbuild("list --profile site.toml --host-group *").exits(2).says("name one of: old, new");
-    site.rbuild("uninstall toy --profile site.toml --host-group n*").ok();
+    assert_eq!(
+        site.read("prefix/old/software/toy/1/for"),
+        "-O2 -march=x86-64 gfx906\n"
+    );
+    assert_eq!(
+        site.read("prefix/new/software/toy/1/for"),
+        "-O2 -march=x86-64-v2 gfx942 here\n"
+    );
+    site.rbuild("list --profile site.toml --host-group *")
+        .exits(2)
+        .says("name one of: old, new");
+    site.rbuild("uninstall toy --profile site.toml --host-group n*")
+        .ok();
     assert!(site.has("prefix/old/software/toy/1") && !site.has("prefix/new/software/toy/1"));
 }
 
@@ -40,7 +51,10 @@ fn a_fault_in_a_profile_is_shown_at_its_line() {
             "site.toml",
             format!("host-groups.arm.cpu = 'a64fx'\n[host-groups.a]\n{line}\n"),
         );
-        site.rbuild("config --profile site.toml").exits(2).says("site.toml:3:").says(message);
+        site.rbuild("config --profile site.toml")
+            .exits(2)
+            .says("site.toml:3:")
+            .says(message);
     }
 }
 
@@ -65,10 +79,13 @@ fn the_example_profiles_give_job_scripts() {
         .says("external  cray-mpich/8.1.28")
         .says("--cpus-per-task=16 --mem=28672M --time=4:00:00 --partition=standard")
         .never_says("OpenMPI");
-    dry("nvidia", "OpenMPI-5.0.10.toml --variant cuda --toolchain GCC/14.2.0")
-        .says("for 9.0")
-        .says("--nodes=2 --ntasks=4")
-        .says("gcc/14.2.0");
+    dry(
+        "nvidia",
+        "OpenMPI-5.0.10.toml --variant cuda --toolchain GCC/14.2.0",
+    )
+    .says("for 9.0")
+    .says("--nodes=2 --ntasks=4")
+    .says("gcc/14.2.0");
     dry("grid-engine", "OpenMPI-5.0.7.toml")
         .says("-pe mpi 256")
         .says("@@broadwell")
@@ -89,9 +106,15 @@ fn a_drafted_profile_serves_in_jobs() {
             .says(expected)
             .says("[externals.GCC]")
             .stdout;
-        cluster.write("site.toml", format!("{draft}\n[host-groups.absent]\npartition = 'none'"));
+        cluster.write(
+            "site.toml",
+            format!("{draft}\n[host-groups.absent]\npartition = 'none'"),
+        );
         cluster.bundle("toy/1", "");
-        cluster.login("rbuild toy-1.toml --job --profile site.toml").exits(2).says("shared-paths");
+        cluster
+            .login("rbuild toy-1.toml --job --profile site.toml")
+            .exits(2)
+            .says("shared-paths");
         let submitted = cluster.login("rbuild toy-1.toml --job --profile site.toml --shared-paths prefix --host-group '*g*,absent' --json").ok();
         assert_eq!(
             submitted.json()["skipped_host_groups"]["absent"],

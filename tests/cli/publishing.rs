@@ -16,11 +16,19 @@ fn toy(site: &Site, word: &str, install_to: &str, rest: &str) {
 }
 
 fn word(site: &Site) -> String {
-    site.lmod("module load toy/1 && word").ok().stdout.trim().into()
+    site.lmod("module load toy/1 && word")
+        .ok()
+        .stdout
+        .trim()
+        .into()
 }
 
 fn start(site: &Site, args: &str) -> Child {
-    site.rbuild_command(args).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    site.rbuild_command(args)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap()
 }
 
 #[test]
@@ -47,7 +55,8 @@ fn a_failed_rebuild_leaves_the_old_install_with_or_without_destdir() {
         site.rbuild("toy-1.toml --rebuild").ok();
         assert_eq!(word(&site), "new");
         assert_eq!(
-            site.shell("ls -A prefix/software/toy prefix/build | sed s/rb-.*/rb-/").stdout,
+            site.shell("ls -A prefix/software/toy prefix/build | sed s/rb-.*/rb-/")
+                .stdout,
             "prefix/build:\n\nprefix/software/toy:\n.1.previous\n.1.rb-\n1\n"
         );
     }
@@ -59,8 +68,16 @@ fn a_signal_during_the_checks_of_a_rebuild_loses_nothing() {
         let site = Site::new();
         toy(&site, "old", "$(D)", "");
         site.rbuild("toy-1.toml").ok();
-        let hang = format!("echo $$ > {0}.new; mv {0}.new {0}; exec sleep 100", site.text("pid"));
-        toy(&site, "new", "$(D)", &format!("sanity.commands = ['{hang}']"));
+        let hang = format!(
+            "echo $$ > {0}.new; mv {0}.new {0}; exec sleep 100",
+            site.text("pid")
+        );
+        toy(
+            &site,
+            "new",
+            "$(D)",
+            &format!("sanity.commands = ['{hang}']"),
+        );
         let run = start(&site, "toy-1.toml --rebuild --json");
         site.wait_for("pid");
         site.shell(&format!("kill -{signal} {}", run.id())).ok();
@@ -98,7 +115,8 @@ fn a_rebuilt_dependency_makes_its_dependents_stale_only_if_it_changed() {
     site.bundle("lib/1", "");
     site.bundle("app/1", "dependencies.lib = '1'");
     site.rbuild("app-1.toml").ok();
-    site.rbuild("lib-1.toml --rebuild --parallel 1 --buildpath elsewhere").ok();
+    site.rbuild("lib-1.toml --rebuild --parallel 1 --buildpath elsewhere")
+        .ok();
     site.rbuild("app-1.toml").ok().never_says("stale");
     site.bundle("lib/1", "build.env.CFLAGS = '-O3'");
     site.rbuild("lib-1.toml --rebuild").ok();
@@ -111,21 +129,30 @@ fn a_rebuilt_dependency_makes_its_dependents_stale_only_if_it_changed() {
 #[test]
 fn a_tree_of_format_1_opens_and_a_newer_one_is_left_alone() {
     let site = Site::new();
-    site.shell(&format!("cp -a {CHECKOUT}/tests/fixtures/tree-format-1 prefix")).ok();
+    site.shell(&format!(
+        "cp -a {CHECKOUT}/tests/fixtures/tree-format-1 prefix"
+    ))
+    .ok();
     let recipe = "prefix/software/app/2.0-gpu/.rbuild/app-2.0.toml --variant gpu";
     let kept = site.rbuild(&format!("{recipe} --json")).ok();
     assert_eq!(kept.column("action"), ["keep", "external", "keep", "keep"]);
     // The fixture's compiler and CPU need not be this host's; nothing else may count as changed.
     let stale = kept.package("app/2.0-gpu")["stale"].clone();
     assert!(
-        stale.as_array().unwrap().iter().all(|input| input == "compiler" || input == "CPU target"),
+        stale
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|input| input == "compiler" || input == "CPU target"),
         "{stale}"
     );
 
     let receipt = "prefix/software/app/2.0-gpu/.rbuild/receipt.json";
     site.edit(receipt, "\"format\": 1", "\"format\": 2");
     let before = site.read(receipt);
-    site.rbuild(&format!("{recipe} --rebuild")).exits(2).says("has format 2");
+    site.rbuild(&format!("{recipe} --rebuild"))
+        .exits(2)
+        .says("has format 2");
     assert_eq!(site.read(receipt), before);
     site.write(receipt, "{");
     site.rbuild(recipe).exits(1).says("is damaged");
@@ -136,14 +163,29 @@ fn the_other_files_of_format_1_open_and_newer_ones_are_left_alone() {
     let site = Site::new();
     let tree = format!("{CHECKOUT}/tests/fixtures/tree-format-1");
     let others = format!("{CHECKOUT}/tests/fixtures/work-format-1");
-    site.shell(&format!("cp -a {tree} prefix; cp -a {others}/sources prefix")).ok();
-    let listed = site.rbuild("list --json").ok().json()["installs"].as_array().unwrap().clone();
+    site.shell(&format!(
+        "cp -a {tree} prefix; cp -a {others}/sources prefix"
+    ))
+    .ok();
+    let listed = site.rbuild("list --json").ok().json()["installs"]
+        .as_array()
+        .unwrap()
+        .clone();
     assert_eq!(
-        listed.iter().map(|row| row["requested"] == true).collect::<Vec<_>>(),
+        listed
+            .iter()
+            .map(|row| row["requested"] == true)
+            .collect::<Vec<_>>(),
         [true, false, false]
     );
-    assert!(site.rbuild("verify app --json").mpi_checks("pass").contains(&"files.manifest".into()));
-    site.rbuild("clean --downloads").ok().says("removed download");
+    assert!(
+        site.rbuild("verify app --json")
+            .mpi_checks("pass")
+            .contains(&"files.manifest".into())
+    );
+    site.rbuild("clean --downloads")
+        .ok()
+        .says("removed download");
 
     // A rebuild that was killed between its two renames.
     let work = "prefix/software/lib/.1.0.work";
@@ -160,12 +202,19 @@ fn the_other_files_of_format_1_open_and_newer_ones_are_left_alone() {
 
     site.scripted("toy/1", "false", "");
     site.rbuild("toy-1.toml").exits(1);
-    site.shell(&format!("cp {others}/rbuild-state.json prefix/build/toy/*/")).ok();
-    site.rbuild("shell toy").ok().says("the build step of toy/1, in /");
-    site.shell("sed -i 's/\"format\": 1/\"format\": 2/' prefix/build/toy/*/rbuild-state.json").ok();
+    site.shell(&format!(
+        "cp {others}/rbuild-state.json prefix/build/toy/*/"
+    ))
+    .ok();
+    site.rbuild("shell toy")
+        .ok()
+        .says("the build step of toy/1, in /");
+    site.shell("sed -i 's/\"format\": 1/\"format\": 2/' prefix/build/toy/*/rbuild-state.json")
+        .ok();
     site.rbuild("clean").exits(2).says("has format 2");
     site.rbuild("toy-1.toml").says("has format 2");
-    site.shell("grep '\"format\": 2' prefix/build/toy/*/rbuild-state.json").ok();
+    site.shell("grep '\"format\": 2' prefix/build/toy/*/rbuild-state.json")
+        .ok();
 }
 
 #[test]
@@ -180,7 +229,13 @@ fn a_rebuild_never_sees_the_old_install() {
         );
         let install = "test -z \"$$(ls $(PREFIX))\"; install -D -t $(D)/bin word; install -D -t $(D)/lib libword.so";
         let rest = format!("options.test = ['check']\nsanity.commands = ['test $(word) = {word}']");
-        site.made("toy/1", &[("lib.c", &source), ("main.c", main)], &make, install, &rest);
+        site.made(
+            "toy/1",
+            &[("lib.c", &source), ("main.c", main)],
+            &make,
+            install,
+            &rest,
+        );
         site.rbuild("toy-1.toml --rebuild").ok().says("toy/1: test");
     };
     ["old", "new"].into_iter().for_each(build);
@@ -206,7 +261,11 @@ fn every_path_that_a_build_had_leads_to_the_live_one_until_it_is_uninstalled() {
             run("toy-1.toml --rebuild");
             paths.push(site.read("prefix/software/toy/1/path"));
             paths.push(
-                site.path("prefix/software/toy/1").canonicalize().unwrap().display().to_string(),
+                site.path("prefix/software/toy/1")
+                    .canonicalize()
+                    .unwrap()
+                    .display()
+                    .to_string(),
             );
             all_say(&paths, word);
         }
@@ -223,7 +282,12 @@ fn a_failed_rebuild_is_resumed_for_the_same_prefix() {
     let site = Site::new();
     toy(&site, "old", "$(D)", "");
     site.rbuild("toy-1.toml").ok();
-    toy(&site, "new", "$(D)", &format!("sanity.commands = ['test -e {}']", site.text("fixed")));
+    toy(
+        &site,
+        "new",
+        "$(D)",
+        &format!("sanity.commands = ['test -e {}']", site.text("fixed")),
+    );
     site.rbuild("toy-1.toml --rebuild").exits(1);
     site.write("fixed", "");
     site.rbuild("toy-1.toml --rebuild").ok().says("resuming");
@@ -243,7 +307,10 @@ fn a_read_only_install_of_another_tool_comes_back_with_its_module() {
         site.write(&module, &text);
         site.write("prefix/software/toy/1/bin/word", "#!/bin/sh\necho theirs");
         site.shell("chmod -R a=rx prefix/software/toy/1").ok();
-        let listing = || site.shell("find prefix/software/toy/1/ -printf '%P %m\\n'").stdout;
+        let listing = || {
+            site.shell("find prefix/software/toy/1/ -printf '%P %m\\n'")
+                .stdout
+        };
         let before = listing();
         toy(&site, "ours", "$(D)", "");
         // Without its capabilities, root has to respect permissions too.
@@ -254,9 +321,11 @@ fn a_read_only_install_of_another_tool_comes_back_with_its_module() {
                 .args(["-r", "setpriv", "--bounding-set=-all", "--inh-caps=-all"])
                 .arg(wrapped.get_program());
             Ran::of(
-                plain
-                    .args(wrapped.get_args())
-                    .envs(wrapped.get_envs().filter_map(|(name, value)| Some((name, value?)))),
+                plain.args(wrapped.get_args()).envs(
+                    wrapped
+                        .get_envs()
+                        .filter_map(|(name, value)| Some((name, value?))),
+                ),
             )
             .ok()
         };
@@ -267,7 +336,10 @@ fn a_read_only_install_of_another_tool_comes_back_with_its_module() {
         run("rollback toy").says("to the install of another tool");
         run("verify app");
         run("uninstall app");
-        assert_eq!((word(&site), site.read(&module), listing()), ("theirs".into(), text, before));
+        assert_eq!(
+            (word(&site), site.read(&module), listing()),
+            ("theirs".into(), text, before)
+        );
         run("rollback toy");
         assert_eq!(word(&site), "ours");
         run("uninstall toy").says(".1.kept-");

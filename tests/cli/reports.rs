@@ -29,8 +29,10 @@ fn site_with_results() -> Site {
         "dependencies.lib = '1'",
     );
     site.bundle("top/1", "dependencies.broken = '1'");
-    site.rbuild("top-1.toml --host-group * --keep-going").exits(1);
-    site.rbuild("bench lib-1.toml --host-group * --repeats 2").ok();
+    site.rbuild("top-1.toml --host-group * --keep-going")
+        .exits(1);
+    site.rbuild("bench lib-1.toml --host-group * --repeats 2")
+        .ok();
     site
 }
 
@@ -44,34 +46,54 @@ fn python(site: &Site, script: &str) -> Ran {
 #[test]
 fn markdown_gives_results_failing_lines_and_flaky_tests_as_text() {
     let site = site_with_results();
-    site.rbuild("report -o report.md").ok().says("2 passed, 2 FAILED, 2 skipped");
+    site.rbuild("report -o report.md")
+        .ok()
+        .says("2 passed, 2 FAILED, 2 skipped");
     let html = python(&site, "import markdown_it; print(markdown_it.MarkdownIt('commonmark').enable('table').render(open('report.md').read()))").ok();
     let html = html
         .says("<td><code>broken/1</code></td>\n<td><code>two</code></td>\n<td>FAILED</td>")
         .says("&lt;/pre&gt;&lt;script&gt;")
         .says("<code>&lt;b&gt;shaky</code>");
-    html.says("<h3>Hosts</h3>").says("it has no hosts").never_says("<script").never_says("<img");
+    html.says("<h3>Hosts</h3>")
+        .says("it has no hosts")
+        .never_says("<script")
+        .never_says("<img");
 
     site.bundle("broken/1", "");
     site.bundle("unbuilt/1", "");
     site.rbuild("top-1.toml --host-group one").ok();
-    let later = site.rbuild("report top-1.toml unbuilt-1.toml --host-group one --json").ok();
+    let later = site
+        .rbuild("report top-1.toml unbuilt-1.toml --host-group one --json")
+        .ok();
     assert_eq!(later.column("result"), ["passed", "passed", "not-built"]);
     site.rbuild("clean --host-group two").ok();
-    site.rbuild("report --host-group two").ok().says("report: 1 passed\n");
+    site.rbuild("report --host-group two")
+        .ok()
+        .says("report: 1 passed\n");
 }
 
 #[test]
 fn junit_counts_each_install_and_check() {
-    let text = site_with_results().rbuild("report --format junit --host-group one").ok().stdout;
+    let text = site_with_results()
+        .rbuild("report --format junit --host-group one")
+        .ok()
+        .stdout;
     let document = roxmltree::Document::parse(&text).unwrap();
-    let named = |tag| document.descendants().filter(move |node| node.has_tag_name(tag));
+    let named = |tag| {
+        document
+            .descendants()
+            .filter(move |node| node.has_tag_name(tag))
+    };
     assert_eq!(
         document.root_element().attribute("tests"),
         Some(&*named("testcase").count().to_string())
     );
     assert_eq!(
-        [named("testsuite").count(), named("failure").count(), named("skipped").count()],
+        [
+            named("testsuite").count(),
+            named("failure").count(),
+            named("skipped").count()
+        ],
         [3, 1, 2]
     );
     assert!(named("failure").all(|failure| failure.text().unwrap().contains(ODD)));
@@ -102,12 +124,18 @@ fn the_page_shows_every_part_in_a_browser_and_text_stays_text() {
     let site = site_with_results();
     site.rbuild("report -o page.html").ok();
     let seen = site.seen_in_browser("measure-page.html");
-    assert_eq!(seen["title"], "rbuild report: 2 passed, 2 FAILED, 2 skipped");
+    assert_eq!(
+        seen["title"],
+        "rbuild report: 2 passed, 2 FAILED, 2 skipped"
+    );
     assert_eq!(
         seen["visible"],
         serde_json::json!({ "#matrix td": 6, "#graph rect": 4, "#graph path": 3, "#timeline .track": 4, ".plot .mean": 2 })
     );
-    assert_eq!((&seen["foreign"], &seen["overflows"]), (&0.into(), &false.into()));
+    assert_eq!(
+        (&seen["foreign"], &seen["overflows"]),
+        (&0.into(), &false.into())
+    );
     assert!(
         [ODD, "<b>shaky", "<i>MB/s", "none is skipped"]
             .iter()

@@ -12,7 +12,9 @@ pub const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// The folder of the real cargo and rustc, which need no rustup in the site's home.
 pub fn rust_bin() -> String {
-    let sysroot = Ran::of(Command::new("rustc").args(["--print", "sysroot"])).ok().stdout;
+    let sysroot = Ran::of(Command::new("rustc").args(["--print", "sysroot"]))
+        .ok()
+        .stdout;
     format!("{}/bin", sysroot.trim())
 }
 
@@ -36,12 +38,16 @@ impl Drop for Site {
 
 impl Site {
     pub fn new() -> Self {
-        Self { folder: tempfile::tempdir().unwrap() }
+        Self {
+            folder: tempfile::tempdir().unwrap(),
+        }
     }
 
     /// One that is not under a temporary folder, to which every build may write.
     pub fn lasting() -> Self {
-        Self { folder: tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap() }
+        Self {
+            folder: tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap(),
+        }
     }
 
     pub fn path(&self, inner: &str) -> PathBuf {
@@ -82,7 +88,10 @@ impl Site {
     pub fn recipe(&self, module: &str, easyblock: &str, rest: &str) {
         let (name, version) = module.split_once('/').unwrap();
         let head = format!("name = '{name}'\nversion = '{version}'\neasyblock = '{easyblock}'");
-        self.write(&format!("{name}-{version}.toml"), format!("{head}\n{rest}\n"));
+        self.write(
+            &format!("{name}-{version}.toml"),
+            format!("{head}\n{rest}\n"),
+        );
     }
 
     /// A package with no files.
@@ -92,14 +101,22 @@ impl Site {
 
     /// A package whose install step is a shell script.
     pub fn scripted(&self, module: &str, script: &str, rest: &str) {
-        self.bundle(module, &format!("build.post-install = ['''{script}''']\n{rest}"));
+        self.bundle(
+            module,
+            &format!("build.post-install = ['''{script}''']\n{rest}"),
+        );
     }
 
     /// A package built from an archive of `files`, all of them executable.
     pub fn package(&self, module: &str, easyblock: &str, files: &[(&str, &str)], rest: &str) {
         let stem = module.replace('/', "-");
-        files.iter().for_each(|(name, text)| self.write(&format!("src/{stem}/{name}"), text));
-        self.shell(&format!("chmod -R +x src/{stem} && tar -C src -czf {stem}.tar.gz {stem}")).ok();
+        files
+            .iter()
+            .for_each(|(name, text)| self.write(&format!("src/{stem}/{name}"), text));
+        self.shell(&format!(
+            "chmod -R +x src/{stem} && tar -C src -czf {stem}.tar.gz {stem}"
+        ))
+        .ok();
         let sum = self.sha256(&format!("{stem}.tar.gz"));
         let sources = format!("sources = [{{ file = '{stem}.tar.gz', sha256 = '{sum}' }}]");
         self.recipe(module, easyblock, &format!("{sources}\n{rest}"));
@@ -136,14 +153,28 @@ impl Site {
             "#include <stdio.h>\nconst char *{soname}(void);\nint main() {{ puts({soname}()); }}"
         );
         let build = format!("$(CC) app.c {flags} -l{soname} -o app");
-        self.made(module, &[("app.c", &source)], &build, "install -D -t $(D)/bin app", rest);
+        self.made(
+            module,
+            &[("app.c", &source)],
+            &build,
+            "install -D -t $(D)/bin app",
+            rest,
+        );
     }
 
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
-        command.env_clear().env("PATH", "/usr/bin:/bin").env("HOME", self.path("home"));
-        command.env("RBUILD_PREFIX", self.path("prefix")).env("RBUILD_SITE_CONFIG", "/dev/null");
-        command.env("RBUILD_PARALLEL", "2").current_dir(self.folder.path()).stdin(Stdio::null());
+        command
+            .env_clear()
+            .env("PATH", "/usr/bin:/bin")
+            .env("HOME", self.path("home"));
+        command
+            .env("RBUILD_PREFIX", self.path("prefix"))
+            .env("RBUILD_SITE_CONFIG", "/dev/null");
+        command
+            .env("RBUILD_PARALLEL", "2")
+            .current_dir(self.folder.path())
+            .stdin(Stdio::null());
         command
     }
 
@@ -166,13 +197,17 @@ impl Site {
             .ok();
         }
         let mut command = self.rbuild_command(args);
-        command.env("LD_PRELOAD", self.path("inject.so")).env("HOST_LACKS", lacks);
+        command
+            .env("LD_PRELOAD", self.path("inject.so"))
+            .env("HOST_LACKS", lacks);
         command
     }
 
     /// The modules of a plan, in order.
     pub fn plan(&self, args: &str) -> Vec<String> {
-        self.rbuild(&format!("{args} -D --json")).ok().column("module")
+        self.rbuild(&format!("{args} -D --json"))
+            .ok()
+            .column("module")
     }
 
     pub fn shell(&self, script: &str) -> Ran {
@@ -199,7 +234,10 @@ impl Site {
 
     /// Shell text that waits until the test, or another package, makes `inner`.
     pub fn gate(&self, inner: &str) -> String {
-        format!("timeout 120 sh -c 'until test -e {}; do sleep 0.02; done'", self.text(inner))
+        format!(
+            "timeout 120 sh -c 'until test -e {}; do sleep 0.02; done'",
+            self.text(inner)
+        )
     }
 }
 

@@ -4,7 +4,9 @@ use crate::site::Site;
 
 fn site_with(bundles: &[(&str, &str)]) -> Site {
     let site = Site::new();
-    bundles.iter().for_each(|(module, rest)| site.bundle(module, rest));
+    bundles
+        .iter()
+        .for_each(|(module, rest)| site.bundle(module, rest));
     site
 }
 
@@ -23,8 +25,14 @@ fn picks_the_newest_version_that_satisfies_everyone() {
     ]);
     assert_eq!(site.plan("app-1.toml"), ["lib/1.10", "mid/1", "app/1"]);
     assert_eq!(site.plan("app-2.toml"), ["lib/2.0", "app/2"]);
-    assert_eq!(site.plan("app-2.toml mid-1.toml"), ["lib/1.10", "app/2", "mid/1"]);
-    assert_eq!(site.plan("lib-1.9.toml lib-2.0.toml lib-1.9.toml"), ["lib/1.9", "lib/2.0"]);
+    assert_eq!(
+        site.plan("app-2.toml mid-1.toml"),
+        ["lib/1.10", "app/2", "mid/1"]
+    );
+    assert_eq!(
+        site.plan("lib-1.9.toml lib-2.0.toml lib-1.9.toml"),
+        ["lib/1.9", "lib/2.0"]
+    );
 }
 
 #[test]
@@ -43,10 +51,20 @@ fn backs_out_of_a_clash_a_gap_and_a_cycle() {
 
 #[test]
 fn prefers_what_is_installed_even_without_its_recipe() {
-    let site = site_with(&[("lib/1", ""), ("lib/2", ""), ("app/1", "dependencies.lib = '*'")]);
+    let site = site_with(&[
+        ("lib/1", ""),
+        ("lib/2", ""),
+        ("app/1", "dependencies.lib = '*'"),
+    ]);
     site.rbuild("lib-1.toml").ok();
-    assert_eq!(site.rbuild("app-1.toml -D --json").ok().column("action"), ["keep", "build"]);
-    assert_eq!(site.rbuild("app-1.toml -M --json").ok().column("module"), ["app/1"]);
+    assert_eq!(
+        site.rbuild("app-1.toml -D --json").ok().column("action"),
+        ["keep", "build"]
+    );
+    assert_eq!(
+        site.rbuild("app-1.toml -M --json").ok().column("module"),
+        ["app/1"]
+    );
     site.shell("rm lib-1.toml").ok();
     assert_eq!(site.plan("app-1.toml"), ["lib/1", "app/1"]);
 }
@@ -60,7 +78,10 @@ fn one_request_for_a_feature_decides_the_provider_of_the_whole_graph() {
         ("gpu/1", "dependencies.net = { features = ['rocm'] }"),
         ("app/1", "dependencies = { coll = '1', gpu = '1' }"),
     ]);
-    assert_eq!(site.plan("app-1.toml"), ["net-ROCm/1", "coll/1", "gpu/1", "app/1"]);
+    assert_eq!(
+        site.plan("app-1.toml"),
+        ["net-ROCm/1", "coll/1", "gpu/1", "app/1"]
+    );
     site.rbuild("gpu-1.toml").ok();
     assert_eq!(site.plan("coll-1.toml"), ["net/1", "coll/1"]);
 
@@ -71,14 +92,18 @@ fn one_request_for_a_feature_decides_the_provider_of_the_whole_graph() {
         .says("app/1 -> coll/1 is installed with net/1")
         .says("--rebuild");
     site.rbuild("app-1.toml coll-1.toml --rebuild").ok();
-    site.lmod("module load app && echo $LOADEDMODULES").ok().says("net-ROCm/1:coll/1:gpu/1:app/1");
+    site.lmod("module load app && echo $LOADEDMODULES")
+        .ok()
+        .says("net-ROCm/1:coll/1:gpu/1:app/1");
 }
 
 #[test]
 fn a_plug_in_over_what_it_provides_is_refused() {
     let plug_in = format!("{ROCM_PROVIDER}\ndependencies.net = '1'");
     let site = site_with(&[("net/1", ""), ("net-ROCm/1", &plug_in)]);
-    site.rbuild("net-ROCm-1.toml").exits(2).says("holds one net");
+    site.rbuild("net-ROCm-1.toml")
+        .exits(2)
+        .says("holds one net");
 }
 
 #[test]
@@ -89,21 +114,36 @@ fn build_tools_may_differ_and_stay_out_of_the_run_time_graph() {
         ("tool/1", "dependencies.lib = '1'"),
         ("tool/2", ""),
         ("mid/1", "build-dependencies.tool = '2'"),
-        ("app/1", "dependencies = { mid = '1', lib = '2' }\nbuild-dependencies.tool = '1'"),
+        (
+            "app/1",
+            "dependencies = { mid = '1', lib = '2' }\nbuild-dependencies.tool = '1'",
+        ),
     ]);
     let order = ["lib/2", "tool/2", "mid/1", "lib/1", "tool/1", "app/1"];
-    assert_eq!(site.rbuild("app-1.toml --json").ok().column("module"), order);
+    assert_eq!(
+        site.rbuild("app-1.toml --json").ok().column("module"),
+        order
+    );
     assert_eq!(site.plan("app-1.toml"), order);
     assert_eq!(
-        site.lmod("module load app && echo $LOADEDMODULES").ok().stdout,
+        site.lmod("module load app && echo $LOADEDMODULES")
+            .ok()
+            .stdout,
         "lib/2:mid/1:app/1\n"
     );
-    site.rbuild("why lib app-1.toml").ok().says("lib/1\n  app/1 -> tool/1 needs lib 1\n");
-    site.rbuild("graph app-1.toml").ok().says("└── tool/1 (build)\n    └── lib/1\n");
+    site.rbuild("why lib app-1.toml")
+        .ok()
+        .says("lib/1\n  app/1 -> tool/1 needs lib 1\n");
+    site.rbuild("graph app-1.toml")
+        .ok()
+        .says("└── tool/1 (build)\n    └── lib/1\n");
     site.rbuild("graph app-1.toml --format dot")
         .ok()
         .says(r#""mid/1" -> "tool/2" [style=dashed];"#);
-    assert_eq!(site.plan("app-1.toml --rebuild --filter-deps tool,mid"), ["lib/2", "app/1"]);
+    assert_eq!(
+        site.plan("app-1.toml --rebuild --filter-deps tool,mid"),
+        ["lib/2", "app/1"]
+    );
 }
 
 #[test]
@@ -114,7 +154,9 @@ fn a_cycle_is_printed_as_its_path() {
         ("b/1", "build-dependencies.c = '1'"),
         ("c/1", "dependencies.a = '1'"),
     ]);
-    site.rbuild("app-1.toml").exits(2).says("dependency cycle: a/1 -> b/1 -> c/1 -> a/1");
+    site.rbuild("app-1.toml")
+        .exits(2)
+        .says("dependency cycle: a/1 -> b/1 -> c/1 -> a/1");
 }
 
 #[test]
@@ -128,13 +170,17 @@ fn a_clash_names_each_asker_with_its_chain() {
         ("app/1", "dependencies = { left = '1', right = '1' }"),
     ]);
     let ran = site.rbuild("app-1.toml").exits(2);
-    ran.says("app/1 -> left/1 -> deep/1 needs lib <2").says("app/1 -> right/1 needs lib >=2");
+    ran.says("app/1 -> left/1 -> deep/1 needs lib <2")
+        .says("app/1 -> right/1 needs lib >=2");
 }
 
 #[test]
 fn all_missing_recipes_are_reported_at_once() {
     let site = site_with(&[
-        ("mid/1", "dependencies.hwlco = '*'\nbuild-dependencies.gone = '3'"),
+        (
+            "mid/1",
+            "dependencies.hwlco = '*'\nbuild-dependencies.gone = '3'",
+        ),
         ("app/1", "dependencies = { mid = '1', zlib = '9' }"),
     ]);
     let ran = site.rbuild("app-1.toml --json").exits(2);
@@ -158,15 +204,24 @@ fn toolchains_name_modules_and_do_not_mix() {
         site.plan("app-1.toml --toolchain full/1"),
         ["core/1", "full/1", "lib/1-core-1", "app/1-full-1"]
     );
-    site.rbuild("lib-2.toml").exits(1).says("the toolchain other/1 brings no `gcc`");
+    site.rbuild("lib-2.toml")
+        .exits(1)
+        .says("the toolchain other/1 brings no `gcc`");
 }
 
 #[test]
 fn the_hosts_compiler_is_a_toolchain_at_its_own_version() {
     let site = Site::new();
-    let version = site.shell("gcc -dumpfullversion").ok().stdout.trim().to_owned();
+    let version = site
+        .shell("gcc -dumpfullversion")
+        .ok()
+        .stdout
+        .trim()
+        .to_owned();
     site.library("lib/1", "one", "lib", "");
-    let built = site.rbuild(&format!("lib-1.toml --json --toolchain GCC/{version}")).ok();
+    let built = site
+        .rbuild(&format!("lib-1.toml --json --toolchain GCC/{version}"))
+        .ok();
     assert_eq!(built.column("action"), ["external", "build"]);
     assert!(site.has_module(&format!("lib/1-GCC-{version}")));
     site.rbuild("lib-1.toml --toolchain GCC/3.0")
@@ -181,7 +236,10 @@ const VERSIONS: usize = 3;
 
 /// Whether `picks`, a version for each package, holds for all that package 0 reaches.
 fn holds(universe: &Universe, picks: &[usize], from: usize) -> bool {
-    let mut wants = universe[from][picks[from]].iter().enumerate().skip(from + 1);
+    let mut wants = universe[from][picks[from]]
+        .iter()
+        .enumerate()
+        .skip(from + 1);
     wants.all(|(to, want)| {
         want.is_none_or(|(a, b)| {
             (a.min(b)..=a.max(b)).contains(&picks[to]) && holds(universe, picks, to)
@@ -248,7 +306,10 @@ fn add_ladder_of_ranges(site: &Site) {
         }
     }
     (1..=8).for_each(|version| site.bundle(&format!("base/{version}"), ""));
-    site.bundle("old/1", "dependencies.base = '<=3'\nbuild-dependencies.tool = '1'");
+    site.bundle(
+        "old/1",
+        "dependencies.base = '<=3'\nbuild-dependencies.tool = '1'",
+    );
     site.bundle("tool/1", "dependencies.base = '*'");
 }
 
@@ -260,8 +321,17 @@ fn ranges_on_which_backjumping_thrashes_are_solved_or_refuted() {
     site.bundle("app/1", "dependencies = { q0 = '*', MPI = '1' }");
     site.bundle("app/2", "dependencies.q0 = '*'");
     let planned = site.plan("app-2.toml");
-    let with = |ending| planned.iter().filter(|module| module.ends_with(ending)).count();
-    assert_eq!((with("/3"), with("/8"), planned.len()), (31, 1, 35), "{planned:?}");
+    let with = |ending| {
+        planned
+            .iter()
+            .filter(|module| module.ends_with(ending))
+            .count()
+    };
+    assert_eq!(
+        (with("/3"), with("/8"), planned.len()),
+        (31, 1, 35),
+        "{planned:?}"
+    );
     assert!(site.plan("app-1.toml").contains(&"q29/2".into()));
 
     site.bundle("old/1", "dependencies = { base = '<=3', q30 = '1' }");

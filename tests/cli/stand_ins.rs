@@ -22,7 +22,10 @@ const CONDA_SETTINGS: [(&str, &str); 7] = [
 
 fn on_stand_in(site: &Site, vendor: &str, args: &str, more: &[(&str, &str)]) -> Ran {
     let variables = [&gpu_stand_in_variables(vendor), more].concat();
-    let kept: String = variables.iter().map(|(name, _)| format!(" --keep-env {name}")).collect();
+    let kept: String = variables
+        .iter()
+        .map(|(name, _)| format!(" --keep-env {name}"))
+        .collect();
     verify(site, &format!("{args}{kept}"), &variables)
 }
 
@@ -30,9 +33,17 @@ fn on_stand_in(site: &Site, vendor: &str, args: &str, more: &[(&str, &str)]) -> 
 #[track_caller]
 fn assert_right(ran: &Ran, checks: &str) {
     for name in checks.split(' ') {
-        assert!(ran.detail(name).starts_with(RIGHT), "{name}: {}", ran.detail(name));
+        assert!(
+            ran.detail(name).starts_with(RIGHT),
+            "{name}: {}",
+            ran.detail(name)
+        );
     }
-    assert!(ran.mpi_checks("pass").iter().all(|name| !name.starts_with("gpu.")));
+    assert!(
+        ran.mpi_checks("pass")
+            .iter()
+            .all(|name| !name.starts_with("gpu."))
+    );
     assert_eq!(ran.mpi()["ladder"]["hardware"]["devices"], json!([]));
 }
 
@@ -52,7 +63,11 @@ fn the_rocm_stack_moves_and_reduces_device_buffers_on_a_stand_in() {
         "gpu.sendrecv gpu.allreduce gpu.put gpu.get gpu.crossget gpu.atomics gpu.ipc",
     );
     assert_eq!(ran.mpi()["ladder"]["avoid"], json!([]));
-    assert!(ran.detail("gpu.ipc").contains("rocm_ipc"), "{}", ran.detail("gpu.ipc"));
+    assert!(
+        ran.detail("gpu.ipc").contains("rocm_ipc"),
+        "{}",
+        ran.detail("gpu.ipc")
+    );
 }
 
 #[test]
@@ -62,7 +77,11 @@ fn the_cuda_stack_moves_and_reduces_device_buffers_on_a_stand_in() {
     let ran = on_stand_in(&site, "cuda", "OpenMPI/5.0.7-CUDA --check gpu.*", &[]).ok();
     assert_right(&ran, "gpu.sendrecv gpu.allreduce gpu.put gpu.ipc");
     assert_eq!(ran.mpi()["ladder"]["avoid"], json!([]));
-    assert!(ran.detail("gpu.ipc").contains("cuda_ipc"), "{}", ran.detail("gpu.ipc"));
+    assert!(
+        ran.detail("gpu.ipc").contains("cuda_ipc"),
+        "{}",
+        ran.detail("gpu.ipc")
+    );
 }
 
 /// Only UCX's ROCm module is compiled again, with the configuration that the install prints.
@@ -84,14 +103,23 @@ fn a_fence_returns_before_a_stand_ins_copy_unless_ucx_has_the_rocm_flush_patch()
              {RBUILD} verify --json --mpi prefix/software/OpenMPI/5.0.7-ROCm --gpu rocm --check gpu.get"
         );
         let mut command = site.command("unshare");
-        Ran::of(command.args(["-rm", "bash", "-c", &script]).envs(gpu_stand_in_variables("rocm")))
+        Ran::of(
+            command
+                .args(["-rm", "bash", "-c", &script])
+                .envs(gpu_stand_in_variables("rocm")),
+        )
     };
 
     let unpatched = check_source().exits(1);
     assert_eq!(unpatched.mpi_checks("fail"), ["gpu.get"]);
-    unpatched.says("device to device: byte 0").says("This ran on a stand-in");
+    unpatched
+        .says("device to device: byte 0")
+        .says("This ran on a stand-in");
 
-    site.shell(&format!("patch -p1 <{CHECKOUT}/easyconfigs/UCX-1.20-rocm-flush.patch")).ok();
+    site.shell(&format!(
+        "patch -p1 <{CHECKOUT}/easyconfigs/UCX-1.20-rocm-flush.patch"
+    ))
+    .ok();
     assert_right(&check_source().ok(), "gpu.get");
 }
 
@@ -104,7 +132,14 @@ pub fn site_on_ucc_stack() -> Site {
         )
     };
     let settings = site.read("home/.config/rbuild/config.toml");
-    site.configure(&[settings, external("UCX", "1.22.0"), external("UCC", "1.8.0")].join("\n"));
+    site.configure(
+        &[
+            settings,
+            external("UCX", "1.22.0"),
+            external("UCC", "1.8.0"),
+        ]
+        .join("\n"),
+    );
     let recipes = format!("{CHECKOUT}/easyconfigs");
     site.shell(&format!(
         "cp {recipes}/OpenMPI-5.0.7.toml mpi.toml && cp {recipes}/OpenMPI-*.patch ."
@@ -138,7 +173,11 @@ fn ucc_reduces_device_buffers_on_a_stand_in() {
 
 fn on_conda_forges_stack(checks: &str, more: &[(&str, &str)]) -> Ran {
     let variables = [&gpu_stand_in_variables("cuda"), &CONDA_SETTINGS[..], more].concat();
-    verify(&site_with_probes(), &format!("--mpi {KEPT}/conda-mpi --check {checks}"), &variables)
+    verify(
+        &site_with_probes(),
+        &format!("--mpi {KEPT}/conda-mpi --check {checks}"),
+        &variables,
+    )
 }
 
 #[test]
@@ -147,7 +186,11 @@ fn conda_forges_stack_takes_cuda_ipc_on_a_stand_in_unless_the_devices_have_no_pe
     let checks = "gpu.inflight,gpu.inplace,gpu.async,gpu.transport";
     let peers = on_conda_forges_stack(checks, &[]).ok();
     assert_right(&peers, "gpu.inflight gpu.inplace gpu.async gpu.ipc");
-    assert!(peers.detail("gpu.inplace").ends_with("by ucc"), "{}", peers.detail("gpu.inplace"));
+    assert!(
+        peers.detail("gpu.inplace").ends_with("by ucc"),
+        "{}",
+        peers.detail("gpu.inplace")
+    );
     assert!(peers.detail("gpu.transport").contains("cuda_ipc"));
 
     let apart = on_conda_forges_stack(checks, &[("STAND_IN_FAULT", "no-peer")]).ok();
@@ -159,5 +202,8 @@ fn conda_forges_stack_takes_cuda_ipc_on_a_stand_in_unless_the_devices_have_no_pe
 #[ignore = "needs conda-forge's Open MPI: scripts/test --full"]
 fn a_ucx_without_its_cuda_transports_crashes_on_a_stand_ins_device_memory() {
     let ran = on_conda_forges_stack("gpu.inflight", &[("UCX_TLS", "self,sm")]).exits(1);
-    assert_eq!(ran.says("This ran on a stand-in").mpi_checks("fail"), ["gpu.inflight"]);
+    assert_eq!(
+        ran.says("This ran on a stand-in").mpi_checks("fail"),
+        ["gpu.inflight"]
+    );
 }

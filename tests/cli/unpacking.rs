@@ -14,19 +14,30 @@ fn every_format_unpacks_with_its_modes_links_and_times() {
         ("zstd", "tar.zst"),
         ("gzip", "TGZ"),
     ] {
-        site.shell(&format!("{tool} -c partaa > a.{ending}; {tool} -c partab >> a.{ending}")).ok();
+        site.shell(&format!(
+            "{tool} -c partaa > a.{ending}; {tool} -c partab >> a.{ending}"
+        ))
+        .ok();
     }
     // As in many archives on PyPI, the plain header says 1970.
     let script = "import tarfile; t = tarfile.open('a.pax.tar', 'w'); t.add('top', filter=lambda m: (m.pax_headers.update(mtime=f'{m.mtime // 1 + .5}'), setattr(m, 'mtime', 0), m)[2]); t.close()";
     site.shell(&format!("python3 -c \"{script}\"")).ok();
-    for ending in ["pax.tar", "tar", "tar.gz", "tar.bz2", "tar.xz", "tar.zst", "TGZ", "zip"] {
+    for ending in [
+        "pax.tar", "tar", "tar.gz", "tar.bz2", "tar.xz", "tar.zst", "TGZ", "zip",
+    ] {
         let script = "test -L link; test -x run; test $(date -r run +%F) = 2001-02-03";
-        site.scripted("toy/1", script, &format!("sources = [{{ file = 'a.{ending}' }}]"));
+        site.scripted(
+            "toy/1",
+            script,
+            &format!("sources = [{{ file = 'a.{ending}' }}]"),
+        );
         site.rbuild("toy-1.toml --rebuild").ok();
     }
     site.shell("head -c 60 a.tar.xz > a.txz").ok();
     site.bundle("toy/1", "sources = [{ file = 'a.txz' }]");
-    site.rbuild("toy-1.toml --rebuild").exits(1).says("cannot unpack");
+    site.rbuild("toy-1.toml --rebuild")
+        .exits(1)
+        .says("cannot unpack");
 }
 
 #[test]
@@ -70,8 +81,13 @@ with zipfile.ZipFile("link.zip", "w") as archive:
         "toy/1",
         "sources = [{ file = 'door.tar' }, { file = 'through.tar', into = 'door' }]",
     );
-    site.rbuild("toy-1.toml").exits(1).says("cannot unpack through the link");
-    site.bundle("toy/1", "sources = [{ file = 'door.tar' }, { file = 'through.tar' }]");
+    site.rbuild("toy-1.toml")
+        .exits(1)
+        .says("cannot unpack through the link");
+    site.bundle(
+        "toy/1",
+        "sources = [{ file = 'door.tar' }, { file = 'through.tar' }]",
+    );
     site.rbuild("toy-1.toml").ok();
     site.bundle("toy/2", "sources = [{ file = 'over.tar' }]");
     site.rbuild("toy-2.toml").ok();
@@ -95,7 +111,11 @@ fn a_repack_on_the_source_path_stands_in_and_is_recorded() {
         "[[sources]]\nfile = 'release.tgz'\nsha256 = '{}'\nalternatives = [{alternative}]",
         "0".repeat(64)
     );
-    site.recipe("toy/1", "Tarball", &format!("sanity.files = ['original']\n{source}"));
+    site.recipe(
+        "toy/1",
+        "Tarball",
+        &format!("sanity.files = ['original']\n{source}"),
+    );
     site.rbuild("toy-1.toml --sourcepath first:second").ok();
     assert!(
         site.read("prefix/software/toy/1/.rbuild/receipt.json")

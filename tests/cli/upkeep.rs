@@ -32,14 +32,22 @@ fn site_with_chain(lacks: &str) -> Site {
         "dependencies.base = '1'",
     );
     let check = format!("sanity.commands = ['test ! -e {}']", site.text("refuse"));
-    site.program("app/1", "middle", "$(LDFLAGS)", &format!("dependencies.middle = '1'\n{check}"));
+    site.program(
+        "app/1",
+        "middle",
+        "$(LDFLAGS)",
+        &format!("dependencies.middle = '1'\n{check}"),
+    );
     site.bundle("other/1", "");
     Ran::of(&mut site.rbuild_on(lacks, "app other")).ok();
     site
 }
 
 fn app(site: &Site) -> String {
-    site.lmod("module load app/1 && app 2>&1").stdout.trim().into()
+    site.lmod("module load app/1 && app 2>&1")
+        .stdout
+        .trim()
+        .into()
 }
 
 #[test]
@@ -64,8 +72,12 @@ fn dependents_are_found_by_module_and_by_library() {
         "base/1 holds lib/libbase.so.1 middle/1 links it in lib/libmiddle.so"
     );
     assert!(lines("libc.so.6").contains("app/1 links it in bin/app"));
-    site.rbuild("dependents other").ok().says("nothing in this tree uses other/1");
-    site.rbuild("dependents bsae").exits(2).says("did you mean `base`");
+    site.rbuild("dependents other")
+        .ok()
+        .says("nothing in this tree uses other/1");
+    site.rbuild("dependents bsae")
+        .exits(2)
+        .says("did you mean `base`");
 }
 
 #[test]
@@ -74,7 +86,10 @@ fn users_see_no_broken_state_while_a_soname_changes() {
         let site = site_with_chain(lacks);
         write_base(&site, 2);
         site.rbuild("base --rebuild").exits(1).says("--dependents");
-        assert_eq!(site.plan("base --rebuild --dependents"), ["base/1", "middle/1", "app/1"]);
+        assert_eq!(
+            site.plan("base --rebuild --dependents"),
+            ["base/1", "middle/1", "app/1"]
+        );
 
         site.write("refuse", "");
         Ran::of(&mut site.rbuild_on(lacks, "base --rebuild --dependents"))
@@ -87,11 +102,14 @@ fn users_see_no_broken_state_while_a_soname_changes() {
         let seen = std::thread::scope(|scope| {
             let user = scope.spawn(|| {
                 let run = || site.shell("prefix/software/app/1/bin/app 2>&1").stdout;
-                Vec::from_iter(std::iter::from_fn(|| (!is_over.load(Ordering::Relaxed)).then(run)))
+                Vec::from_iter(std::iter::from_fn(|| {
+                    (!is_over.load(Ordering::Relaxed)).then(run)
+                }))
             });
             let ran = Ran::of(&mut site.rbuild_on(lacks, "base --rebuild --dependents"));
             is_over.store(true, Ordering::Relaxed);
-            ran.ok().says("taking the build that an earlier run has left");
+            ran.ok()
+                .says("taking the build that an earlier run has left");
             user.join().unwrap()
         });
         assert!(
@@ -99,7 +117,10 @@ fn users_see_no_broken_state_while_a_soname_changes() {
             "{seen:?}"
         );
         assert_eq!(app(&site), "2");
-        site.rbuild("list").ok().never_says("stale").never_says("broken");
+        site.rbuild("list")
+            .ok()
+            .never_says("stale")
+            .never_says("broken");
         site.rbuild("app --sanity-check-only").ok();
         site.rbuild("clean --unused -D").ok().never_says("app/1");
     }
@@ -114,31 +135,55 @@ fn a_kill_while_a_group_is_published_leaves_its_programs_working() {
     Ran::of(command().env("FAULT_LOG", "calls")).ok();
     let calls = site.read("calls");
     let calls = Vec::from_iter(calls.lines());
-    let first = calls.iter().position(|call| call.ends_with(".publishing")).unwrap();
-    let step = if std::env::var("FAULTS").is_ok() { 1 } else { (calls.len() - first) / 8 };
+    let first = calls
+        .iter()
+        .position(|call| call.ends_with(".publishing"))
+        .unwrap();
+    let step = if std::env::var("FAULTS").is_ok() {
+        1
+    } else {
+        (calls.len() - first) / 8
+    };
     println!("{} calls", calls.len() - first);
     for at in (first..calls.len()).step_by(step) {
         site.shell("rm -rf prefix; cp -a start prefix").ok();
-        Ran::of(command().env("FAULT", "kill").env("FAULT_AT", (at + 1).to_string()));
-        assert!(["1", "2"].contains(&&*app(&site)), "{}: {}", calls[at], app(&site));
+        Ran::of(
+            command()
+                .env("FAULT", "kill")
+                .env("FAULT_AT", (at + 1).to_string()),
+        );
+        assert!(
+            ["1", "2"].contains(&&*app(&site)),
+            "{}: {}",
+            calls[at],
+            app(&site)
+        );
         site.rbuild("--rebuild --stale").ok();
         assert_eq!(app(&site), "2", "{}", calls[at]);
-        site.rbuild("app --sanity-check-only").ok().never_says("stale");
+        site.rbuild("app --sanity-check-only")
+            .ok()
+            .never_says("stale");
     }
 }
 
 #[test]
 fn what_is_stale_is_rebuilt_from_kept_recipes_where_need_be() {
     let site = site_with_chain("");
-    site.rbuild("--rebuild --stale").ok().says("nothing is stale");
+    site.rbuild("--rebuild --stale")
+        .ok()
+        .says("nothing is stale");
     write_base(&site, 2);
     site.shell("rm middle-1.toml app-1.toml").ok();
     assert_eq!(
-        site.rbuild("--rebuild --stale --json").ok().column("module"),
+        site.rbuild("--rebuild --stale --json")
+            .ok()
+            .column("module"),
         ["base/1", "middle/1", "app/1"]
     );
     assert_eq!(app(&site), "2");
-    site.rbuild("--rebuild --stale").ok().says("nothing is stale");
+    site.rbuild("--rebuild --stale")
+        .ok()
+        .says("nothing is stale");
 }
 
 #[test]
@@ -146,14 +191,25 @@ fn a_pattern_retires_a_generation() {
     let site = Site::new();
     for generation in ["2023", "2024"] {
         site.bundle(&format!("tc/{generation}"), "module.env.CC = 'cc'");
-        site.bundle(&format!("lib/{generation}"), &format!("toolchain = 'tc/{generation}'"));
+        site.bundle(
+            &format!("lib/{generation}"),
+            &format!("toolchain = 'tc/{generation}'"),
+        );
         site.rbuild(&format!("lib@{generation}")).ok();
     }
-    site.rbuild("uninstall tc/*3").exits(2).says("lib/2023-tc-2023");
+    site.rbuild("uninstall tc/*3")
+        .exits(2)
+        .says("lib/2023-tc-2023");
     site.rbuild("uninstall *2025*").exits(2).says("no install");
-    site.rbuild("uninstall *2023* -D").ok().says("lib/2023-tc-2023").never_says("2024");
+    site.rbuild("uninstall *2023* -D")
+        .ok()
+        .says("lib/2023-tc-2023")
+        .never_says("2024");
     site.rbuild("uninstall *2023*").ok();
-    site.rbuild("list").ok().says("lib/2024-tc-2024").never_says("2023");
+    site.rbuild("list")
+        .ok()
+        .says("lib/2024-tc-2024")
+        .never_says("2023");
 }
 
 #[test]
@@ -180,10 +236,13 @@ fn the_list_for_users_has_load_lines_that_work_and_can_be_searched() {
     );
     let table = site.rbuild("list --format CSV").ok().stdout;
     let rows = Vec::from_iter(
-        csv::Reader::from_reader(table.as_bytes()).into_records().map(Result::unwrap),
+        csv::Reader::from_reader(table.as_bytes())
+            .into_records()
+            .map(Result::unwrap),
     );
     assert_eq!(&rows[1][2], "'=1+1, \"a|b\" <img src=x> <b>");
-    site.lmod(&format!("{} && test $EBVERSIONFFTW = 3", &rows[0][4])).ok();
+    site.lmod(&format!("{} && test $EBVERSIONFFTW = 3", &rows[0][4]))
+        .ok();
 
     site.write("page.html", site.rbuild("list --format html").ok().stdout);
     let fftw = "module load fftw/3";
@@ -199,14 +258,28 @@ fn dependents_are_rebuilt_in_jobs() {
     write_base(&cluster, 1);
     cluster.program("app/1", "base", "$(LDFLAGS)", "dependencies.base = '1'");
     let submit = |words: &str| {
-        cluster.login(&format!("rbuild {words} --job --host-group cpu && rbuild job wait"))
+        cluster.login(&format!(
+            "rbuild {words} --job --host-group cpu && rbuild job wait"
+        ))
     };
     submit("app").ok();
     cluster.edit("base-1.toml", "easyblock", "build.env.NEW = '1'\neasyblock");
     cluster.shell("rm app-1.toml").ok();
-    submit("base --rebuild --dependents").ok().says("build app/1");
-    cluster.rbuild("list --host-group cpu").ok().says("app/1").never_says("stale");
+    submit("base --rebuild --dependents")
+        .ok()
+        .says("build app/1");
+    cluster
+        .rbuild("list --host-group cpu")
+        .ok()
+        .says("app/1")
+        .never_says("stale");
     write_base(&cluster, 2);
     submit("base --rebuild --dependents").exits(1);
-    assert_eq!(cluster.shell("prefix/cpu/software/app/1/bin/app").ok().stdout, "1\n");
+    assert_eq!(
+        cluster
+            .shell("prefix/cpu/software/app/1/bin/app")
+            .ok()
+            .stdout,
+        "1\n"
+    );
 }

@@ -61,7 +61,10 @@ fn install_impi(site: &Site, version: &str, lay_out: &str, rest: &str) -> Ran {
     let mut command = site.rbuild_command(&args);
     // Intel MPI has an ABI for which no probe is cached yet.
     let home = std::env::var("HOME").unwrap_or_default();
-    command.env("CARGO_HOME", std::env::var("CARGO_HOME").unwrap_or(format!("{home}/.cargo")));
+    command.env(
+        "CARGO_HOME",
+        std::env::var("CARGO_HOME").unwrap_or(format!("{home}/.cargo")),
+    );
     Ran::of(command.env("PATH", format!("{}:/usr/bin:/bin", rust_bin())))
 }
 
@@ -73,8 +76,14 @@ fn assert_found_by_any_name(site: &Site, version: &str, library: &str) {
     for name in names.into_iter().chain([format!("impi/{version}")]) {
         let variables = [("I_MPI_ROOT", "/usr"), ("I_MPI_CC", "absent")];
         let ran = verify(site, &format!("{name} --check mpi.bcast"), &variables).ok();
-        assert!(ran.detail("mpi.library").contains(library), "{name}: {ran:?}");
-        assert!(ran.mpi_checks("pass").contains(&"mpi.bcast".into()), "{name}");
+        assert!(
+            ran.detail("mpi.library").contains(library),
+            "{name}: {ran:?}"
+        );
+        assert!(
+            ran.mpi_checks("pass").contains(&"mpi.bcast".into()),
+            "{name}"
+        );
         assert_eq!(ran.detail("gpu.device"), "this MPI claims no GPU support");
     }
 }
@@ -82,10 +91,16 @@ fn assert_found_by_any_name(site: &Site, version: &str, library: &str) {
 #[test]
 fn an_mpi_in_intels_layout_installs_and_is_found_by_any_name() {
     let site = site_with_probes();
-    site.write("prefix/modules/all/CUDA/12.6.lua", "setenv('EBROOTCUDA', '/usr')");
+    site.write(
+        "prefix/modules/all/CUDA/12.6.lua",
+        "setenv('EBROOTCUDA', '/usr')",
+    );
     let rest = "dependencies = [('CUDA', '12.6')]";
     let ran = install_impi(&site, "2021.15.0", MPICH_AS_INTEL_MPI, rest).ok();
-    assert_eq!((ran.rung(), ran.mpi()["ladder"]["gpu"].is_null()), ("runs".into(), true));
+    assert_eq!(
+        (ran.rung(), ran.mpi()["ladder"]["gpu"].is_null()),
+        ("runs".into(), true)
+    );
     assert_found_by_any_name(&site, "2021.15.0", "/libmpich.so.12");
 }
 
@@ -98,13 +113,24 @@ fn the_newest_release_is_taken_and_intels_variables_reach_its_ranks() {
     ))
     .ok();
     // The launcher's last words start the probe, and this starts `env` in its place.
-    site.write("launcher", "#!/bin/bash\nshift 2; env -i \"${@:1:$#-2}\" /usr/bin/env > seen");
+    site.write(
+        "launcher",
+        "#!/bin/bash\nshift 2; env -i \"${@:1:$#-2}\" /usr/bin/env > seen",
+    );
     let args = format!("--mpi oneapi --launcher {}", site.text("launcher"));
     site.shell("chmod +x launcher").ok();
-    verify(&site, &args, &[("I_MPI_FABRICS", "shm"), ("FI_PROVIDER", "tcp")]).exits(1);
+    verify(
+        &site,
+        &args,
+        &[("I_MPI_FABRICS", "shm"), ("FI_PROVIDER", "tcp")],
+    )
+    .exits(1);
     let root = format!("I_MPI_ROOT={}", site.text("oneapi/mpi/2021.15"));
     for variable in ["I_MPI_FABRICS=shm", "FI_PROVIDER=tcp", &root] {
-        assert!(site.read("seen").lines().any(|line| line == variable), "{variable}");
+        assert!(
+            site.read("seen").lines().any(|line| line == variable),
+            "{variable}"
+        );
     }
 }
 
@@ -117,8 +143,14 @@ fn a_recipes_mpi_is_the_one_that_its_module_puts_on_path() {
     );
     // The host's own mpicc is on PATH too, and is not this install's.
     site.scripted("mpi/1", &script, "sanity.mpi = true");
-    site.rbuild("mpi-1.toml").exits(1).says("there is no shared MPI library");
-    site.scripted("mpi/1", &script, "sanity.mpi = true\nmodule.paths.PATH = ['deep/down/bin']");
+    site.rbuild("mpi-1.toml")
+        .exits(1)
+        .says("there is no shared MPI library");
+    site.scripted(
+        "mpi/1",
+        &script,
+        "sanity.mpi = true\nmodule.paths.PATH = ['deep/down/bin']",
+    );
     let ran = site.rbuild("mpi-1.toml --json").ok();
     assert_eq!(ran.rung(), "runs");
     assert!(ran.detail("mpi.library").contains("/libmpich.so.12"));
@@ -139,7 +171,10 @@ fn an_mpi_in_nvidias_layout_is_found_with_its_ompi_info() {
     .ok();
     for place in ["sdk", "sdk/Linux_x86_64/25.9"] {
         let ran = verify(&site, &format!("--mpi {place} --check mpi.bcast"), &[]).ok();
-        assert_eq!(ran.detail("mpi.library"), format!("every rank uses {ompi}/lib/libmpi.so.40"));
+        assert_eq!(
+            ran.detail("mpi.library"),
+            format!("every rank uses {ompi}/lib/libmpi.so.40")
+        );
         // Only ompi_info can tell that.
         assert!(ran.detail("mpi.pml").contains("it has UCX too"));
     }
@@ -150,9 +185,10 @@ fn an_mpi_in_nvidias_layout_is_found_with_its_ompi_info() {
 #[ignore = "needs Intel's wheels: scripts/test --full"]
 fn intel_mpi_installs_and_runs() {
     let site = Site::new();
-    for (version, library) in
-        [("2021.15.0", "/2021.15/lib/libmpi.so"), ("2021.10.0", "/2021.10/lib/release/libmpi.so")]
-    {
+    for (version, library) in [
+        ("2021.15.0", "/2021.15/lib/libmpi.so"),
+        ("2021.10.0", "/2021.10/lib/release/libmpi.so"),
+    ] {
         // The module then names Intel's compiler, which the probe has to do without.
         let rest = "modextravars = {'I_MPI_CC': 'icx'}";
         let ran = install_impi(&site, version, &intels_own_files(version), rest).ok();
@@ -160,6 +196,9 @@ fn intel_mpi_installs_and_runs() {
         assert!(ran.detail("mpi.launch").contains("Intel(R) MPI Library"));
         assert_found_by_any_name(&site, version, library);
         let as_pip_lays_it_out = format!("--mpi {INTEL_FILES}/{version} --check mpi.bcast");
-        assert_eq!(verify(&site, &as_pip_lays_it_out, &[]).ok().rung(), "loaded");
+        assert_eq!(
+            verify(&site, &as_pip_lays_it_out, &[]).ok().rung(),
+            "loaded"
+        );
     }
 }

@@ -8,7 +8,11 @@ use crate::site::{Ran, Site};
 /// Its progress goes to the file `name`.
 fn start(site: &Site, name: &str, wrapper: &str, args: &str) -> Child {
     let script = format!("exec {wrapper} {RBUILD} {args} --lock-timeout 5 2> {name}");
-    site.command("sh").args(["-c", &script]).stdout(Stdio::piped()).spawn().unwrap()
+    site.command("sh")
+        .args(["-c", &script])
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap()
 }
 
 const ELSEWHERE: &str =
@@ -27,7 +31,11 @@ fn wait_until_says(site: &Site, file: &str, text: &str) {
 
 /// Counts its builds, and stays in its install step until the file `go` exists.
 fn gated(site: &Site, module: &str, rest: &str) {
-    let script = format!("echo built >> {}; {}; true", site.text("builds"), site.gate("go"));
+    let script = format!(
+        "echo built >> {}; {}; true",
+        site.text("builds"),
+        site.gate("go")
+    );
     site.scripted(module, &script, rest);
 }
 
@@ -42,11 +50,20 @@ fn sixteen_racers_on_one_graph_build_each_package_once() {
         ("top", "b = '1', c = '1', d = '1'"),
     ] {
         let script = format!("echo {name} >> {}; sleep 0.2", site.text("builds"));
-        site.scripted(&format!("{name}/1"), &script, &format!("dependencies = {{ {needs} }}"));
+        site.scripted(
+            &format!("{name}/1"),
+            &script,
+            &format!("dependencies = {{ {needs} }}"),
+        );
     }
     let racers: Vec<Child> = (0..16)
         .map(|n| {
-            start(&site, &format!("log{n}"), if n % 2 == 0 { "" } else { ELSEWHERE }, "top-1.toml")
+            start(
+                &site,
+                &format!("log{n}"),
+                if n % 2 == 0 { "" } else { ELSEWHERE },
+                "top-1.toml",
+            )
         })
         .collect();
     for (n, racer) in racers.into_iter().enumerate() {
@@ -78,8 +95,11 @@ fn a_dead_holder_elsewhere_is_taken_over() {
     site.wait_for("builds");
     holder.kill().unwrap();
     finish(holder);
-    site.shell("touch -c -d 2099-01-01 prefix/software/toy/.1.lock/*; touch go").ok();
-    site.rbuild("toy-1.toml --lock-timeout 5").ok().says("waiting for process");
+    site.shell("touch -c -d 2099-01-01 prefix/software/toy/.1.lock/*; touch go")
+        .ok();
+    site.rbuild("toy-1.toml --lock-timeout 5")
+        .ok()
+        .says("waiting for process");
     assert!(site.has_module("toy/1"));
 }
 
@@ -89,11 +109,22 @@ fn a_holder_that_was_suspended_and_taken_for_dead_publishes_nothing() {
     gated(&site, "toy/1", "");
     let holder = start(&site, "holder", "", "toy-1.toml");
     site.wait_for("builds");
-    site.shell(&format!("kill -STOP {}; touch go", holder.id())).ok();
-    finish(start(&site, "other", ELSEWHERE, "toy-1.toml --buildpath scratch")).ok();
+    site.shell(&format!("kill -STOP {}; touch go", holder.id()))
+        .ok();
+    finish(start(
+        &site,
+        "other",
+        ELSEWHERE,
+        "toy-1.toml --buildpath scratch",
+    ))
+    .ok();
     site.shell(&format!("kill -CONT {}", holder.id())).ok();
     finish(holder).exits(1);
-    assert!(site.read("holder").contains("took the lock over"), "{}", site.read("holder"));
+    assert!(
+        site.read("holder").contains("took the lock over"),
+        "{}",
+        site.read("holder")
+    );
     site.rbuild("verify toy").ok();
 }
 
@@ -130,8 +161,10 @@ fn survivors_of_a_killed_run_are_stopped_before_the_next_one_builds() {
         "setsid sh -c 'trap \"\" TERM; touch {}; while :; do touch {{{{ stagedir }}}}/junk; sleep 0.01; done' &",
         site.text("started")
     );
-    let script =
-        format!("test -e {} || {{ {vandal} sleep 100; }}; sleep 0.3", site.text("started"));
+    let script = format!(
+        "test -e {} || {{ {vandal} sleep 100; }}; sleep 0.3",
+        site.text("started")
+    );
     site.scripted("toy/1", &script, "");
     let mut killed = start(&site, "killed", "", "toy-1.toml");
     site.wait_for("started");
@@ -144,8 +177,14 @@ fn survivors_of_a_killed_run_are_stopped_before_the_next_one_builds() {
 #[test]
 fn a_process_has_one_heartbeat_however_much_it_holds() {
     let site = Site::new();
-    ["a/1", "b/1", "c/1"].iter().for_each(|module| site.bundle(module, ""));
-    gated(&site, "toy/1", "dependencies = { a = '1', b = '1', c = '1' }");
+    ["a/1", "b/1", "c/1"]
+        .iter()
+        .for_each(|module| site.bundle(module, ""));
+    gated(
+        &site,
+        "toy/1",
+        "dependencies = { a = '1', b = '1', c = '1' }",
+    );
     let run = start(&site, "log", "", "toy-1.toml");
     site.wait_for("builds");
     site.wait_for("prefix/software/.heartbeats");

@@ -25,11 +25,18 @@ impl Easyblock for CMakeMake {
     fn configure(&self, cx: &Context) -> Actions {
         let definitions = [
             ("CMAKE_INSTALL_PREFIX", cx.prefix.clone()),
-            ("CMAKE_BUILD_TYPE", self.build_type.clone().unwrap_or("Release".into())),
+            (
+                "CMAKE_BUILD_TYPE",
+                self.build_type.clone().unwrap_or("Release".into()),
+            ),
         ];
         let places = ["-S", &cx.source_dir, "-B", &cx.build_dir];
-        let call =
-            cmake::configure(Words(&self.configure), &places, "Unix Makefiles", &definitions);
+        let call = cmake::configure(
+            Words(&self.configure),
+            &places,
+            "Unix Makefiles",
+            &definitions,
+        );
         // Projects such as HDF5 look in the build folder for what their test programs wrote.
         let there = Action::Enter(cx.build_dir.clone());
         let back = Action::Enter(cx.source_dir.clone());
@@ -37,16 +44,24 @@ impl Easyblock for CMakeMake {
     }
 
     fn build(&self, cx: &Context) -> Actions {
-        Ok(vec![make::build(Words(&self.build), &["-C", &cx.build_dir]).run().into()])
+        Ok(vec![
+            make::build(Words(&self.build), &["-C", &cx.build_dir])
+                .run()
+                .into(),
+        ])
     }
 
     fn test(&self, cx: &Context) -> Actions {
         let tests = make::test(Words(&self.test), &["-C", &cx.build_dir]);
-        Ok(Vec::from_iter(tests.map(|run| run.env("CTEST_OUTPUT_ON_FAILURE", "1").into())))
+        Ok(Vec::from_iter(
+            tests.map(|run| run.env("CTEST_OUTPUT_ON_FAILURE", "1").into()),
+        ))
     }
 
     fn install(&self, cx: &Context) -> Actions {
-        let install = Run::new("cmake").args(["--install", &cx.build_dir]).args(&self.install);
+        let install = Run::new("cmake")
+            .args(["--install", &cx.build_dir])
+            .args(&self.install);
         Ok(vec![install.into()])
     }
 }

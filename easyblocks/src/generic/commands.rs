@@ -16,7 +16,10 @@ pub struct Commands {
 }
 
 fn each(commands: &[String], prepare: impl Fn(Run) -> Run) -> Actions {
-    Ok(commands.iter().map(|command| prepare(Run::shell(command)).into()).collect())
+    Ok(commands
+        .iter()
+        .map(|command| prepare(Run::shell(command)).into())
+        .collect())
 }
 
 impl Easyblock for Commands {

@@ -27,7 +27,10 @@ pub struct ConfigureMake {
 fn subject(flag: &str) -> &str {
     let name = flag.split('=').next().unwrap_or(flag);
     let prefixes = ["--with-", "--without-", "--enable-", "--disable-"];
-    prefixes.iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name)
+    prefixes
+        .iter()
+        .find_map(|prefix| name.strip_prefix(prefix))
+        .unwrap_or(name)
 }
 
 impl ConfigureMake {
@@ -45,7 +48,11 @@ impl ConfigureMake {
             .arg(format!("--prefix={}", cx.prefix))
             .args(derived.into_iter().filter(|flag| !overridden(flag)))
             .args(&self.configure);
-        generate.into_iter().chain([configure]).map(Action::Run).collect()
+        generate
+            .into_iter()
+            .chain([configure])
+            .map(Action::Run)
+            .collect()
     }
 }
 
@@ -59,7 +66,9 @@ impl Easyblock for ConfigureMake {
     }
 
     fn test(&self, _: &Context) -> Actions {
-        Ok(Vec::from_iter(make::test(Words(&self.test), &[]).map(Action::Run)))
+        Ok(Vec::from_iter(
+            make::test(Words(&self.test), &[]).map(Action::Run),
+        ))
     }
 
     fn install(&self, _: &Context) -> Actions {

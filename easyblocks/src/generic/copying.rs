@@ -36,9 +36,14 @@ pub(crate) struct Bundle {}
 
 fn copy(cx: &Context, pattern: &str, folder: &str) -> Result<Action, String> {
     if folder.starts_with('/') || folder.split('/').any(|part| part == "..") {
-        return Err(format!("`{folder}` is outside the install; name a folder such as `bin`"));
+        return Err(format!(
+            "`{folder}` is outside the install; name a folder such as `bin`"
+        ));
     }
-    Ok(Action::Copy { pattern: pattern.into(), into: format!("{}/{folder}", cx.prefix) })
+    Ok(Action::Copy {
+        pattern: pattern.into(),
+        into: format!("{}/{folder}", cx.prefix),
+    })
 }
 
 impl Easyblock for MakeCp {
@@ -47,13 +52,15 @@ impl Easyblock for MakeCp {
     }
 
     fn test(&self, _: &Context) -> Actions {
-        Ok(Vec::from_iter(make::test(Words(&self.test), &[]).map(Action::Run)))
+        Ok(Vec::from_iter(
+            make::test(Words(&self.test), &[]).map(Action::Run),
+        ))
     }
 
     fn install(&self, cx: &Context) -> Actions {
         if self.copy.is_empty() {
             return Err(
-                r#"nothing to install; add `copy = { bin = ["NAME"] }` to [options]"#.into()
+                r#"nothing to install; add `copy = { bin = ["NAME"] }` to [options]"#.into(),
             );
         }
         self.copy

@@ -23,21 +23,41 @@ pub(crate) struct MesonNinja {
 
 impl Easyblock for MesonNinja {
     fn configure(&self, cx: &Context) -> Actions {
-        let kind = format!("--buildtype={}", self.build_type.as_deref().unwrap_or("release"));
+        let kind = format!(
+            "--buildtype={}",
+            self.build_type.as_deref().unwrap_or("release")
+        );
         // Meson would otherwise download subprojects unchecked.
-        let flags = [&cx.build_dir, &cx.source_dir, &kind, "--wrap-mode=nodownload"];
-        Ok(vec![meson::setup(Words(&self.configure), cx, &flags).run().into()])
+        let flags = [
+            &cx.build_dir,
+            &cx.source_dir,
+            &kind,
+            "--wrap-mode=nodownload",
+        ];
+        Ok(vec![
+            meson::setup(Words(&self.configure), cx, &flags)
+                .run()
+                .into(),
+        ])
     }
 
     fn build(&self, cx: &Context) -> Actions {
-        Ok(vec![meson::ninja(Words(&self.build), &["-C", &cx.build_dir]).run().into()])
+        Ok(vec![
+            meson::ninja(Words(&self.build), &["-C", &cx.build_dir])
+                .run()
+                .into(),
+        ])
     }
 
     fn test(&self, cx: &Context) -> Actions {
         let tests = meson::ninja(Words(&self.test), &["-C", &cx.build_dir])
             .run()
             .env("MESON_TESTTHREADS", "1");
-        Ok(if self.test.is_empty() { Vec::new() } else { vec![tests.into()] })
+        Ok(if self.test.is_empty() {
+            Vec::new()
+        } else {
+            vec![tests.into()]
+        })
     }
 
     fn install(&self, cx: &Context) -> Actions {

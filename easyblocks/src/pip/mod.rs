@@ -41,26 +41,39 @@ pub(crate) struct Pip {
 
 /// A lower layer's `python3` may be first on `PATH`; it makes the same environment as its base.
 fn python(cx: &Context) -> Run {
-    Run::new(
-        cx.dependency("Python")
-            .map_or("python3".into(), |python| format!("{}/bin/python3", python.root)),
-    )
+    Run::new(cx.dependency("Python").map_or("python3".into(), |python| {
+        format!("{}/bin/python3", python.root)
+    }))
     .arg("-I")
 }
 
 impl Pip {
     fn order(&self, cx: &Context) -> String {
-        let bound = BINDINGS.iter().filter(|(_, library)| cx.dependency(library).is_some());
+        let bound = BINDINGS
+            .iter()
+            .filter(|(_, library)| cx.dependency(library).is_some());
         let from_source: Vec<&str> = bound
             .map(|(name, _)| *name)
             .chain(self.from_source.iter().map(String::as_str))
             .collect();
-        let indexes = (self.index_url.iter().map(|url| format!("--index-url={url}")))
-            .chain(self.extra_index_urls.iter().map(|url| format!("--extra-index-url={url}")));
+        let indexes = (self
+            .index_url
+            .iter()
+            .map(|url| format!("--index-url={url}")))
+        .chain(
+            self.extra_index_urls
+                .iter()
+                .map(|url| format!("--extra-index-url={url}")),
+        );
         // The host's own Python packages stay out, also where an external has their prefix.
-        let roots = cx.dependencies.iter().rev().map(|dependency| &*dependency.root);
-        let roots: Vec<&str> =
-            roots.filter(|root| !["/usr", "/usr/local"].contains(root)).collect();
+        let roots = cx
+            .dependencies
+            .iter()
+            .rev()
+            .map(|dependency| &*dependency.root);
+        let roots: Vec<&str> = roots
+            .filter(|root| !["/usr", "/usr/local"].contains(root))
+            .collect();
         let order = json!({
             "requirements": self.requirements,
             "requirements_file": self.requirements_file,
@@ -86,10 +99,15 @@ impl Pip {
             return Err("`requirements-file` and `project` name parts of the sources, and there are none; add `sources = [{ folder = \".\" }]`".into());
         }
         let path = format!("{}/layer.py", cx.build_dir);
-        let run =
-            python(cx).args([&path, name]).arg(self.order(cx)).env("PIP_CONFIG_FILE", "/dev/null");
+        let run = python(cx)
+            .args([&path, name])
+            .arg(self.order(cx))
+            .env("PIP_CONFIG_FILE", "/dev/null");
         Ok(vec![
-            Action::Write { path, text: SCRIPT.into() },
+            Action::Write {
+                path,
+                text: SCRIPT.into(),
+            },
             run.jobs(crate::Jobs::OnDemand).into(),
         ])
     }
@@ -124,13 +142,19 @@ impl Easyblock for Pip {
             Check::new("link.mpi", Evidence::BringsNoMpi),
             Check::prints("command.pip.check", "python3 -m pip check", ""),
         ];
-        always.into_iter().chain(self.imports.iter().map(import)).collect()
+        always
+            .into_iter()
+            .chain(self.imports.iter().map(import))
+            .collect()
     }
 
     /// What the manylinux policy lets a wheel take from the host.
     fn system_libraries(&self) -> Vec<String> {
         let names = "z expat X11 Xext Xrender ICE SM GL glib-2.0 gobject-2.0 gthread-2.0";
-        names.split(' ').map(|name| format!("lib{name}.so*")).collect()
+        names
+            .split(' ')
+            .map(|name| format!("lib{name}.so*"))
+            .collect()
     }
 
     fn nature(&self) -> Nature {

@@ -33,7 +33,9 @@ impl Gpu {
 
     /// The one of those that is in the run-time graph.
     pub fn toolkit(self, cx: &Context) -> Option<&Dependency> {
-        self.toolkit_names().iter().find_map(|name| cx.dependency(name))
+        self.toolkit_names()
+            .iter()
+            .find_map(|name| cx.dependency(name))
     }
 
     /// The name in features, configure flags and components.
@@ -84,7 +86,9 @@ impl Gpu {
             _ if !self.is_wanted(cx) => Ok(format!("--without-{flag}")),
             Some(toolkit) => Ok(format!("--with-{flag}={}", toolkit.root)),
             None if cx.is_filtered(package) => Ok(format!("--with-{flag}")),
-            None => Err(format!("the feature `{feature}` needs {package} under [dependencies]")),
+            None => Err(format!(
+                "the feature `{feature}` needs {package} under [dependencies]"
+            )),
         }
     }
 
@@ -94,14 +98,19 @@ impl Gpu {
             Self::Rocm => &["HAVE_ROCM", "HAVE_HIP"],
             Self::Cuda => &["HAVE_CUDA"],
         };
-        symbols.iter().map(move |symbol| self.require("config.h", symbol))
+        symbols
+            .iter()
+            .map(move |symbol| self.require("config.h", symbol))
     }
 
     /// Fails the build if configure left `symbol` out of `header`.
     pub(super) fn require(self, header: &str, symbol: &str) -> Action {
         let (needs, words): (_, &[_]) = match self {
             Self::Rocm => ("HIP, HSA and hsakmt", &["hsa", "hip", "rocm"]),
-            Self::Cuda => ("cudart, the driver API and NVML", &["cuda", "nvml", "nvidia", "nvcc"]),
+            Self::Cuda => (
+                "cudart, the driver API and NVML",
+                &["cuda", "nvml", "nvidia", "nvcc"],
+            ),
         };
         let package = self.package();
         let problem = format!(

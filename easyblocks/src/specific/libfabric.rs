@@ -35,7 +35,9 @@ const CXI: Provider = Provider {
 
 fn fast_providers(cx: &Context) -> impl Iterator<Item = Provider> {
     let verbs = (cx.fabric == Some(Fabric::Verbs)).then_some(VERBS);
-    verbs.into_iter().chain(cx.has_feature("cxi").then_some(CXI))
+    verbs
+        .into_iter()
+        .chain(cx.has_feature("cxi").then_some(CXI))
 }
 
 /// libfabric's name for a vendor's runtime.
@@ -62,7 +64,11 @@ impl Easyblock for Libfabric {
             flags.push(gpu.flag_named(cx, runtime(gpu))?);
         }
         // Or no program would start on a host without NVIDIA's driver.
-        flags.extend(Gpu::Cuda.is_wanted(cx).then(|| "--enable-cuda-dlopen".into()));
+        flags.extend(
+            Gpu::Cuda
+                .is_wanted(cx)
+                .then(|| "--enable-cuda-dlopen".into()),
+        );
 
         let mut actions = self.0.configure_with(cx, Run::new("./autogen.sh"), flags);
         actions.extend(fast_providers(cx).map(|Provider { name, packages, .. }| {
@@ -83,15 +89,29 @@ impl Easyblock for Libfabric {
         let mut checks = Vec::from(["include/rdma/fabric.h", library].map(Check::file));
         checks.push(Check::command("fi_info --provider tcp"));
         checks.extend(fast_providers(cx).map(|provider| {
-            Check::needs(&format!("link.{}", provider.name), library, provider.library)
+            Check::needs(
+                &format!("link.{}", provider.name),
+                library,
+                provider.library,
+            )
         }));
         if Gpu::Rocm.is_wanted(cx) {
-            checks.push(Check::needs("link.rocm.hmem", library, Gpu::Rocm.low_level_api()));
+            checks.push(Check::needs(
+                "link.rocm.hmem",
+                library,
+                Gpu::Rocm.low_level_api(),
+            ));
         }
         checks
     }
 
     fn system_libraries(&self) -> Vec<String> {
-        strings(&[FABRIC_LIBRARIES, &["libcxi.so*", "libcurl.so*", "libjson-c.so*"]].concat())
+        strings(
+            &[
+                FABRIC_LIBRARIES,
+                &["libcxi.so*", "libcurl.so*", "libjson-c.so*"],
+            ]
+            .concat(),
+        )
     }
 }

@@ -25,11 +25,21 @@ struct Package {
 }
 
 const fn optional(name: &'static str, flag: &'static str) -> Package {
-    Package { name, flag, is_bundled: false, for_easybuild: None, component: None }
+    Package {
+        name,
+        flag,
+        is_bundled: false,
+        for_easybuild: None,
+        component: None,
+    }
 }
 
 const fn bundled(name: &'static str, flag: &'static str, since: Numbers) -> Package {
-    Package { is_bundled: true, for_easybuild: Some(since), ..optional(name, flag) }
+    Package {
+        is_bundled: true,
+        for_easybuild: Some(since),
+        ..optional(name, flag)
+    }
 }
 
 const fn transport(
@@ -38,7 +48,11 @@ const fn transport(
     since: Numbers,
     component: &'static str,
 ) -> Package {
-    Package { for_easybuild: Some(since), component: Some(component), ..optional(name, flag) }
+    Package {
+        for_easybuild: Some(since),
+        component: Some(component),
+        ..optional(name, flag)
+    }
 }
 
 const ALWAYS: Numbers = (0, 0, 0);
@@ -81,7 +95,11 @@ const FOR_GPUS: &[(&str, &str, &str)] = &[
     ("UCC", "coll_ucc_enable", "1"),
     ("UCC", "coll_ucc_priority", "100"),
     // Only in these do the ranks agree on whether UCC takes the call; see OpenMPI-5.0-ucc.patch.
-    ("UCC", "coll_ucc_cts", "allreduce,reduce,reduce_scatter_block"),
+    (
+        "UCC",
+        "coll_ucc_cts",
+        "allreduce,reduce,reduce_scatter_block",
+    ),
 ];
 
 fn is_5(cx: &Context) -> bool {
@@ -100,7 +118,8 @@ impl Package {
     }
 
     fn is_passed_by_easybuild(&self, cx: &Context) -> bool {
-        self.for_easybuild.is_some_and(|since| cx.patch_release() >= since)
+        self.for_easybuild
+            .is_some_and(|since| cx.patch_release() >= since)
     }
 }
 
@@ -111,8 +130,14 @@ fn flags(cx: &Context) -> Result<Vec<String>, String> {
         ));
     }
     let mut flags = strings(&["--disable-static", "--disable-dependency-tracking"]);
-    let known = PACKAGES.iter().filter(|package| is_5(cx) || package.name != "PRRTE");
-    flags.extend(known.map(|package| package.flag(cx)).chain([Gpu::Cuda.flag(cx)?]));
+    let known = PACKAGES
+        .iter()
+        .filter(|package| is_5(cx) || package.name != "PRRTE");
+    flags.extend(
+        known
+            .map(|package| package.flag(cx))
+            .chain([Gpu::Cuda.flag(cx)?]),
+    );
     if !is_5(cx) {
         if Gpu::Rocm.is_wanted(cx) || cx.dependency("PRRTE").is_some() {
             return Err("ROCm and PRRTE need Open MPI 5.0 or later".into());
@@ -134,7 +159,9 @@ fn flags(cx: &Context) -> Result<Vec<String>, String> {
         ]);
     }
     for gpu in Gpu::of(cx) {
-        let Some(toolkit) = gpu.toolkit(cx) else { continue };
+        let Some(toolkit) = gpu.toolkit(cx) else {
+            continue;
+        };
         flags.push(match gpu {
             // Configure calls this flag unrecognized, and still needs it for a multiarch libdir.
             Gpu::Rocm => format!("--with-rocm-libdir={}", toolkit.libdir),
@@ -150,15 +177,25 @@ fn easybuild_flags(cx: &Context, given: Given) -> Result<Vec<String>, String> {
         return Err("Open MPI takes both PMIx and libevent as dependencies, or neither".into());
     }
     let is_open = |verbs: [&str; 2], option: &str| {
-        !verbs.iter().any(|verb| given.mentions(&format!("--{verb}-{option}")))
+        !verbs
+            .iter()
+            .any(|verb| given.mentions(&format!("--{verb}-{option}")))
     };
     let mut switches = vec!["mpirun-prefix-by-default", "shared"];
     switches.retain(|option| is_open(["enable", "disable"], option));
-    let mut flags: Vec<String> =
-        switches.iter().map(|switch| format!("--enable-{switch}")).collect();
-    let cuda = Package { for_easybuild: Some(ALWAYS), ..optional("CUDA", "cuda") };
+    let mut flags: Vec<String> = switches
+        .iter()
+        .map(|switch| format!("--enable-{switch}"))
+        .collect();
+    let cuda = Package {
+        for_easybuild: Some(ALWAYS),
+        ..optional("CUDA", "cuda")
+    };
     let rocm = cx.root_of("ROCMMINLLVM").map(|_| (5, 0, 0));
-    let rocm = Package { for_easybuild: rocm, ..optional("HIP", "rocm") };
+    let rocm = Package {
+        for_easybuild: rocm,
+        ..optional("HIP", "rocm")
+    };
     for package @ Package { name, flag, .. } in [&cuda].into_iter().chain(PACKAGES).chain([&rocm]) {
         let names =
             [flag, &*name.to_lowercase()].map(|spelling| is_open(["with", "without"], spelling));
@@ -196,10 +233,19 @@ fn ranks_check() -> Check {
 }
 
 fn fortran_checks() -> Vec<Check> {
-    let files = ["bin/mpicxx", "bin/mpifort", "include/mpif.h", "lib/libmpi_mpifh.so"];
+    let files = [
+        "bin/mpicxx",
+        "bin/mpifort",
+        "include/mpif.h",
+        "lib/libmpi_mpifh.so",
+    ];
     let links =
         "# mpifort links a program\necho 'use mpi; call mpi_init(i); end' > a.f90 && mpifort a.f90";
-    files.map(Check::file).into_iter().chain([Check::command(links)]).collect()
+    files
+        .map(Check::file)
+        .into_iter()
+        .chain([Check::command(links)])
+        .collect()
 }
 
 impl<Options: Autotools> Easyblock for OpenMpi<Options> {
@@ -211,7 +257,10 @@ impl<Options: Autotools> Easyblock for OpenMpi<Options> {
         let generate = Run::new("./autogen.pl");
         if Options::FOLLOWS_EASYBUILD {
             let flags = easybuild_flags(cx, self.0.given_to_configure(cx))?;
-            return after("unset ${!PMIX_*};", self.0.configure_using(cx, generate, flags));
+            return after(
+                "unset ${!PMIX_*};",
+                self.0.configure_using(cx, generate, flags),
+            );
         }
         let mut actions = self.0.configure_using(cx, generate, flags(cx)?)?;
         actions.extend(Gpu::of(cx).map(|gpu| {
@@ -224,14 +273,21 @@ impl<Options: Autotools> Easyblock for OpenMpi<Options> {
     fn build(&self, cx: &Context) -> Actions {
         // The ROCm component would get `-L` for the system's library folder, and when libtool
         // relinks it for the install, that folder's libopen-pal would win over the new one.
-        let has_system_rocm = cx.dependency("ROCm").is_some_and(|rocm| rocm.root == "/usr");
+        let has_system_rocm = cx
+            .dependency("ROCm")
+            .is_some_and(|rocm| rocm.root == "/usr");
         let without_system_folder = |action| match action {
             Action::Run(make) if has_system_rocm && make.program == "make" => {
                 make.arg("opal_rocm_LDFLAGS=").into()
             }
             other => other,
         };
-        Ok(self.0.build(cx)?.into_iter().map(without_system_folder).collect())
+        Ok(self
+            .0
+            .build(cx)?
+            .into_iter()
+            .map(without_system_folder)
+            .collect())
     }
 
     fn test(&self, cx: &Context) -> Actions {
@@ -244,7 +300,9 @@ impl<Options: Autotools> Easyblock for OpenMpi<Options> {
         let mut actions = self.0.install(cx)?;
         let defaults = self.run_time_defaults(cx);
         if !defaults.is_empty() {
-            let lines = defaults.iter().map(|(name, value)| format!("{name} = {value}\n"));
+            let lines = defaults
+                .iter()
+                .map(|(name, value)| format!("{name} = {value}\n"));
             actions.push(Action::Write {
                 path: format!("{}/etc/openmpi-mca-params.conf", cx.prefix),
                 text: format!(
@@ -261,12 +319,22 @@ impl<Options: Autotools> Easyblock for OpenMpi<Options> {
             && cx.can_use("UCX")
             && !cx.has_feature("cxi")
             && !Options::FOLLOWS_EASYBUILD;
-        let stored = FOR_GPUS.iter().filter(|(package, ..)| is_for_gpus && cx.can_use(package));
-        stored.map(|&(_, name, value)| (name.into(), value.into())).collect()
+        let stored = FOR_GPUS
+            .iter()
+            .filter(|(package, ..)| is_for_gpus && cx.can_use(package));
+        stored
+            .map(|&(_, name, value)| (name.into(), value.into()))
+            .collect()
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
-        let files = ["bin/mpicc", "bin/mpirun", "bin/ompi_info", "include/mpi.h", "lib/libmpi.so"];
+        let files = [
+            "bin/mpicc",
+            "bin/mpirun",
+            "bin/ompi_info",
+            "include/mpi.h",
+            "lib/libmpi.so",
+        ];
         let mut checks = Vec::from(files.map(Check::file));
         checks.push(Check::bound());
         let given = self.0.given_to_configure(cx);
@@ -283,11 +351,22 @@ impl<Options: Autotools> Easyblock for OpenMpi<Options> {
             }
         }
         // Older releases have no such header.
-        checks.extend(Gpu::of(cx).filter(|_| cx.release() >= (4, 0)).map(gpu_macro));
+        checks.extend(
+            Gpu::of(cx)
+                .filter(|_| cx.release() >= (4, 0))
+                .map(gpu_macro),
+        );
         checks.extend([ranks_check(), Check::mpi()]);
         // A TOML recipe's toolchain may have no Fortran.
-        let fortran = if Options::FOLLOWS_EASYBUILD { fortran_checks() } else { Vec::new() };
-        fortran.into_iter().chain(checks.into_iter().map(Check::essential)).collect()
+        let fortran = if Options::FOLLOWS_EASYBUILD {
+            fortran_checks()
+        } else {
+            Vec::new()
+        };
+        fortran
+            .into_iter()
+            .chain(checks.into_iter().map(Check::essential))
+            .collect()
     }
 
     fn system_libraries(&self) -> Vec<String> {

@@ -16,13 +16,22 @@ pub(crate) struct Ucc(ConfigureMake);
 fn target_flag(cx: &Context, gpu: Gpu) -> Result<String, String> {
     let (option, setting, targets) = match gpu {
         Gpu::Rocm => ("rocm-arch", "amdgcn-capabilities", &cx.amdgcn_capabilities),
-        Gpu::Cuda => ("nvcc-gencode", "cuda-compute-capabilities", &cx.cuda_compute_capabilities),
+        Gpu::Cuda => (
+            "nvcc-gencode",
+            "cuda-compute-capabilities",
+            &cx.cuda_compute_capabilities,
+        ),
     };
     if targets.is_empty() {
-        return Err(format!("no GPU target; pass --{setting}, or set `{setting}` in the recipe"));
+        return Err(format!(
+            "no GPU target; pass --{setting}, or set `{setting}` in the recipe"
+        ));
     }
     let flags = match gpu {
-        Gpu::Rocm => targets.iter().map(|target| format!("--offload-arch={target}")).collect(),
+        Gpu::Rocm => targets
+            .iter()
+            .map(|target| format!("--offload-arch={target}"))
+            .collect(),
         Gpu::Cuda => nvcc_flags(targets),
     };
     Ok(format!("--with-{option}={}", flags.join(" ")))
@@ -31,11 +40,18 @@ fn target_flag(cx: &Context, gpu: Gpu) -> Result<String, String> {
 /// Machine code for each target, and the newest one's PTX, which a later card compiles for itself.
 fn nvcc_flags(targets: &[String]) -> Vec<String> {
     let gencode = |kind: &str, target: &str| {
-        format!("-gencode=arch=compute_{0},code={kind}_{0}", target.replace('.', ""))
+        format!(
+            "-gencode=arch=compute_{0},code={kind}_{0}",
+            target.replace('.', "")
+        )
     };
     let newest = targets.iter().max_by_key(|target| numbers(target));
     let portable = newest.map(|target| gencode("compute", target.trim_end_matches(['a', 'f'])));
-    targets.iter().map(|target| gencode("sm", target)).chain(portable).collect()
+    targets
+        .iter()
+        .map(|target| gencode("sm", target))
+        .chain(portable)
+        .collect()
 }
 
 impl Easyblock for Ucc {
@@ -52,7 +68,12 @@ impl Easyblock for Ucc {
             return Err("UCC needs UCX under [dependencies]".into());
         }
         let mut flags = strings(&["--disable-static", "--disable-dependency-tracking"]);
-        let packages = [("ucx", "UCX"), ("rccl", "RCCL"), ("nccl", "NCCL"), ("sharp", "SHARP")];
+        let packages = [
+            ("ucx", "UCX"),
+            ("rccl", "RCCL"),
+            ("nccl", "NCCL"),
+            ("sharp", "SHARP"),
+        ];
         flags.extend(packages.map(|(flag, package)| with(cx, flag, package)));
         flags.extend([Gpu::Rocm.flag(cx)?, Gpu::Cuda.flag(cx)?]);
         for gpu in Gpu::of(cx) {
@@ -60,7 +81,12 @@ impl Easyblock for Ucc {
         }
 
         let mut actions = self.0.configure_with(cx, Run::new("./autogen.sh"), flags);
-        actions.push(require_define("config.h", "HAVE_UCX", "configure dropped UCX", &["ucp"]));
+        actions.push(require_define(
+            "config.h",
+            "HAVE_UCX",
+            "configure dropped UCX",
+            &["ucp"],
+        ));
         actions.extend(Gpu::of(cx).flat_map(Gpu::require_in_config_header));
         Ok(actions)
     }
@@ -113,13 +139,24 @@ pub(super) fn checks(cx: &Context) -> Vec<Check> {
     let files = ["bin/ucc_info", "include/ucc/api/ucc.h", "lib/libucc.so"];
     let mut checks = Vec::from(files.map(Check::file));
     checks.push(Check::bound());
-    checks.push(Check::needs("link.ucx", "lib/ucc/libucc_tl_ucp.so", "libucp.so"));
+    checks.push(Check::needs(
+        "link.ucx",
+        "lib/ucc/libucc_tl_ucp.so",
+        "libucp.so",
+    ));
     // ucc_info exits with 0 when it fails, so only its output counts.
-    checks.push(Check::prints("command.ucc_info", "ucc_info -c", "UCC_TL_UCP_"));
+    checks.push(Check::prints(
+        "command.ucc_info",
+        "ucc_info -c",
+        "UCC_TL_UCP_",
+    ));
     for gpu in Gpu::of(cx) {
         checks.extend(["mc", "ec"].map(|part| component_check(gpu, part)));
         let kernels = Evidence::DeviceCode(component_file(gpu, "ec"));
-        checks.push(Check::new(format!("files.{}.kernels", gpu.feature()), kernels));
+        checks.push(Check::new(
+            format!("files.{}.kernels", gpu.feature()),
+            kernels,
+        ));
     }
     checks
 }

@@ -32,7 +32,11 @@ impl Easyblock for Ucx {
     /// UCX 1.13 defines only the older name of this macro, which HIP 6 no longer accepts.
     fn environment(&self, cx: &Context) -> Vec<(String, String)> {
         let flags = format!("{} -D__HIP_PLATFORM_AMD__", cx.variable("CPPFLAGS"));
-        Vec::from_iter(Gpu::Rocm.is_wanted(cx).then(|| ("CPPFLAGS".into(), flags.trim().into())))
+        Vec::from_iter(
+            Gpu::Rocm
+                .is_wanted(cx)
+                .then(|| ("CPPFLAGS".into(), flags.trim().into())),
+        )
     }
 
     fn configure(&self, cx: &Context) -> Actions {
@@ -80,13 +84,26 @@ impl Easyblock for Ucx {
 }
 
 pub(super) fn checks(cx: &Context) -> Vec<Check> {
-    let files = ["bin/ucx_info", "include/ucp/api/ucp.h", "lib/libucp.so", "lib/libuct.so"];
+    let files = [
+        "bin/ucx_info",
+        "include/ucp/api/ucp.h",
+        "lib/libucp.so",
+        "lib/libuct.so",
+    ];
     let mut checks = Vec::from(files.map(Check::file));
     checks.push(Check::bound());
-    checks.push(Check::prints("command.ucx_info", "ucx_info -d", "Transport: self"));
+    checks.push(Check::prints(
+        "command.ucx_info",
+        "ucx_info -d",
+        "Transport: self",
+    ));
     // Before 1.6 the transports are parts of libuct.
     if cx.fabric == Some(Fabric::Verbs) && cx.release() >= (1, 6) {
-        checks.push(Check::needs("link.fabric", "lib/ucx/libuct_ib.so", "libibverbs.so"));
+        checks.push(Check::needs(
+            "link.fabric",
+            "lib/ucx/libuct_ib.so",
+            "libibverbs.so",
+        ));
     }
     checks.extend(Gpu::of(cx).flat_map(|gpu| gpu_checks(gpu, &[])));
     checks
@@ -103,7 +120,11 @@ pub(super) fn gpu_checks(gpu: Gpu, other: &[Check]) -> Vec<Check> {
     let module = named.unwrap_or(format!("lib/ucx{name}"));
     // A module's settings are listed only once the module has been loaded.
     let settings = format!("\nUCX_{}_", feature.to_uppercase());
-    let loads = Check::prints(&format!("command.{feature}.loads"), "ucx_info -c", &settings);
+    let loads = Check::prints(
+        &format!("command.{feature}.loads"),
+        "ucx_info -c",
+        &settings,
+    );
     vec![
         Check::needs(&format!("link.{feature}.uct"), &module, gpu.low_level_api()),
         loads.with_driver(gpu.driver()),

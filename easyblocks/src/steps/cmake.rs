@@ -9,8 +9,18 @@ pub fn configure<'a>(
     generator: &str,
     definitions: &[(&str, String)],
 ) -> Call<'a> {
-    let generator = if generator.is_empty() { &[][..] } else { &["-G", generator] };
+    let generator = if generator.is_empty() {
+        &[][..]
+    } else {
+        &["-G", generator]
+    };
     let call = Call::new(given, &["cmake"]).words(places).words(generator);
-    let lacking = definitions.iter().filter(|(name, _)| !given.mentions(&format!("-D{name}=")));
-    lacking.fold(call, |call, (name, value)| call.text(&format!("-D{name}={value}"))).with_given()
+    let lacking = definitions
+        .iter()
+        .filter(|(name, _)| !given.mentions(&format!("-D{name}=")));
+    lacking
+        .fold(call, |call, (name, value)| {
+            call.text(&format!("-D{name}={value}"))
+        })
+        .with_given()
 }

@@ -23,20 +23,40 @@ pub trait Autotools: Easyblock {
 
 /// `first` goes before the flag for jobs and the recipe's own arguments.
 pub fn build<'a>(given: Given<'a>, first: &[&str]) -> Call<'a> {
-    let is_make =
-        matches!(given, Given::Text { program: "" | "make", .. }) && !given.mentions("-j");
-    let call = first.iter().fold(Call::new(given, &["make"]), |call, text| call.text(text));
-    call.jobs(Jobs::Jobserver, if is_make { Jobs::MakeVariable } else { Jobs::Variable })
-        .with_given()
+    let is_make = matches!(
+        given,
+        Given::Text {
+            program: "" | "make",
+            ..
+        }
+    ) && !given.mentions("-j");
+    let call = first
+        .iter()
+        .fold(Call::new(given, &["make"]), |call, text| call.text(text));
+    call.jobs(
+        Jobs::Jobserver,
+        if is_make {
+            Jobs::MakeVariable
+        } else {
+            Jobs::Variable
+        },
+    )
+    .with_given()
 }
 
 /// Words get `-k`, so that a flaky test does not hide the tests after it. No words mean no tests.
 pub fn test(given: Given, first: &[&str]) -> Option<Run> {
-    let call = first.iter().fold(Call::new(given, &["make"]), |call, text| call.text(text));
+    let call = first
+        .iter()
+        .fold(Call::new(given, &["make"]), |call, text| call.text(text));
     match given {
         Given::Words([]) => None,
         Given::Words(_) => Some(call.text("-k").with_given().run().jobs(Jobs::Jobserver)),
-        Given::Text { .. } => Some(call.with_given().run().env("CTEST_OUTPUT_ON_FAILURE", "True")),
+        Given::Text { .. } => Some(
+            call.with_given()
+                .run()
+                .env("CTEST_OUTPUT_ON_FAILURE", "True"),
+        ),
     }
 }
 

@@ -42,17 +42,32 @@ impl Given<'_> {
 impl<'a> Call<'a> {
     /// `usual` is the program, perhaps with its subcommand.
     pub fn new(given: Given<'a>, usual: &[&str]) -> Self {
-        let call = Self { given, parts: Vec::new(), jobs: Jobs::One };
+        let call = Self {
+            given,
+            parts: Vec::new(),
+            jobs: Jobs::One,
+        };
         match given {
             Given::Words(_) => call.words(usual),
-            Given::Text { before, program: "", .. } => call.text(before).words(usual),
-            Given::Text { before, program, .. } => call.text(before).text(program),
+            Given::Text {
+                before,
+                program: "",
+                ..
+            } => call.text(before).words(usual),
+            Given::Text {
+                before, program, ..
+            } => call.text(before).text(program),
         }
     }
 
     pub fn words(mut self, words: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        let spell = if matches!(self.given, Given::Words(_)) { str::to_owned } else { word };
-        self.parts.extend(words.into_iter().map(|word| spell(word.as_ref())));
+        let spell = if matches!(self.given, Given::Words(_)) {
+            str::to_owned
+        } else {
+            word
+        };
+        self.parts
+            .extend(words.into_iter().map(|word| spell(word.as_ref())));
         self
     }
 
@@ -73,8 +88,14 @@ impl<'a> Call<'a> {
     /// In shell text the flag goes to this program alone: one in front may not bear running wide.
     fn jobs(self, as_words: Jobs, as_text: Jobs) -> Self {
         match self.given {
-            Given::Words(_) => Self { jobs: as_words, ..self },
-            Given::Text { .. } => Self { jobs: as_text, ..self.text("$RBUILD_JOBS") },
+            Given::Words(_) => Self {
+                jobs: as_words,
+                ..self
+            },
+            Given::Text { .. } => Self {
+                jobs: as_text,
+                ..self.text("$RBUILD_JOBS")
+            },
         }
     }
 

@@ -32,12 +32,20 @@ impl Easyblock for CargoPythonPackage {
     as_python_package!();
 
     fn environment(&self, cx: &Context) -> Vec<(String, String)> {
-        [environment(&self.given, cx), python::environment(&self.given, cx)].concat()
+        [
+            environment(&self.given, cx),
+            python::environment(&self.given, cx),
+        ]
+        .concat()
     }
 }
 
 impl Easyblock for CargoPythonBundle {
-    steps!(configure = configure_for_python, install = nothing, environment = environment);
+    steps!(
+        configure = configure_for_python,
+        install = nothing,
+        environment = environment
+    );
     forward!(module = python::module, sanity = python::install_checks);
 }
 
@@ -47,12 +55,20 @@ fn environment(given: &Parameters, cx: &Context) -> Vec<(String, String)> {
     // Other names of GCC's are not all rustc's.
     let cpu =
         cpu.filter(|cpu| *cpu == "native" || cpu.starts_with("x86-64") || cpu.starts_with("znver"));
-    let cpu = cpu.map(|cpu| format!("-C target-cpu={cpu} ")).unwrap_or_default();
-    let binding = cx.variable("LDFLAGS").split(' ').filter(|flag| flag.starts_with("-Wl,"));
+    let cpu = cpu
+        .map(|cpu| format!("-C target-cpu={cpu} "))
+        .unwrap_or_default();
+    let binding = cx
+        .variable("LDFLAGS")
+        .split(' ')
+        .filter(|flag| flag.starts_with("-Wl,"));
     let binding: String = binding.map(|flag| format!(" -C link-arg={flag}")).collect();
     variables([
         ("CARGO_HOME", &format!("{}/.cargo", cx.build_dir)),
-        ("CARGO_NET_OFFLINE", when(given.offline != Some(false), "true")),
+        (
+            "CARGO_NET_OFFLINE",
+            when(given.offline != Some(false), "true"),
+        ),
         ("RUSTFLAGS", &format!("{cpu}-C linker=gcc{binding}")),
         ("RUST_BACKTRACE", "1"),
     ])
@@ -88,9 +104,15 @@ fn vendor(given: &Parameters, cx: &Context) -> Actions {
     let vendored = vec![
         Run::new("mkdir").args(["-p", &folder]).into(),
         record.env("VENDOR", folder).into(),
-        Action::Write { path: format!("{}/.cargo/config.toml", cx.build_dir), text },
+        Action::Write {
+            path: format!("{}/.cargo/config.toml", cx.build_dir),
+            text,
+        },
     ];
-    then(Ok(vendored), may_have_git_crates(cx).then(|| from_git.into()))
+    then(
+        Ok(vendored),
+        may_have_git_crates(cx).then(|| from_git.into()),
+    )
 }
 
 fn configure_for_python(given: &Parameters, cx: &Context) -> Actions {
@@ -98,12 +120,18 @@ fn configure_for_python(given: &Parameters, cx: &Context) -> Actions {
 }
 
 fn profile(cx: &Context) -> &str {
-    if cx.has_toolchain_option("debug") { "dev" } else { "release" }
+    if cx.has_toolchain_option("debug") {
+        "dev"
+    } else {
+        "release"
+    }
 }
 
 fn build(given: &Parameters, cx: &Context) -> Actions {
-    let lto =
-        given.lto.iter().map(|kind| format!(r#"--config 'profile.{}.lto="{kind}"'"#, profile(cx)));
+    let lto = given
+        .lto
+        .iter()
+        .map(|kind| format!(r#"--config 'profile.{}.lto="{kind}"'"#, profile(cx)));
     let run = command(&[
         given.prebuildopts.now(cx),
         &format!("cargo build --profile={}", profile(cx)),
@@ -117,15 +145,27 @@ fn build(given: &Parameters, cx: &Context) -> Actions {
 fn test(given: &Parameters, cx: &Context) -> Actions {
     let program = format!("cargo test --profile={}", profile(cx));
     let run = command(&[&given.pretestopts, &program, &given.testopts]).jobs(Jobs::Cargo);
-    if given.enable_tests == Some(false) { Ok(Vec::new()) } else { only(run) }
+    if given.enable_tests == Some(false) {
+        Ok(Vec::new())
+    } else {
+        only(run)
+    }
 }
 
 fn install(given: &Parameters, cx: &Context) -> Actions {
-    let program = format!("cargo install --profile={} --root={} --path=.", profile(cx), cx.prefix);
+    let program = format!(
+        "cargo install --profile={} --root={} --path=.",
+        profile(cx),
+        cx.prefix
+    );
     // It would ignore the lock file, without which a crate from git cannot be replaced.
     let checkouts = word(&format!("{}/{VENDORED_CRATES}/{GIT_CRATES}", cx.build_dir));
     let locked = format!("$([ ! -d {checkouts} ] || echo --locked)");
     let program = joined(&[&program, when(may_have_git_crates(cx), &locked)]);
-    let run = command(&[given.preinstallopts.now(cx), &program, given.installopts.now(cx)]);
+    let run = command(&[
+        given.preinstallopts.now(cx),
+        &program,
+        given.installopts.now(cx),
+    ]);
     only(run.jobs(Jobs::Cargo))
 }

@@ -57,7 +57,13 @@ pub(super) fn configure_with(
     generator: &str,
     more: &str,
 ) -> Actions {
-    configure_in(given, cx, (given.srcdir.as_deref(), build_folder(given, cx)), generator, more)
+    configure_in(
+        given,
+        cx,
+        (given.srcdir.as_deref(), build_folder(given, cx)),
+        generator,
+        more,
+    )
 }
 
 /// `inner` has the `CMakeLists.txt`. Without a `folder`, the build is among the sources.
@@ -73,7 +79,11 @@ pub(super) fn configure_in(
         Some(false) => "-DBUILD_SHARED_LIBS=OFF",
         None => "",
     };
-    let top = Path::new(if folder.is_some() { &*cx.source_dir } else { "." });
+    let top = Path::new(if folder.is_some() {
+        &*cx.source_dir
+    } else {
+        "."
+    });
     // An easyconfig's own `srcdir` may use the shell's variables.
     let sources = match inner {
         Some(inner) => top.join(inner).display().to_string(),
@@ -88,9 +98,9 @@ pub(super) fn configure_in(
                 .text(shared)
                 .text(&sources)
         }
-        program => {
-            cmake::configure(given.to_configure(cx, program), &[], "", &[]).text(more).text(shared)
-        }
+        program => cmake::configure(given.to_configure(cx, program), &[], "", &[])
+            .text(more)
+            .text(shared),
     };
     let mut actions = Vec::from_iter(folder.map(Action::Enter));
     actions.extend(after(SEARCH_PATHS, only(call.run()))?);
@@ -107,22 +117,39 @@ pub(super) fn configure_from(given: &Parameters, cx: &Context, inner: &str, more
 fn definitions(given: &Parameters, cx: &Context) -> Result<Vec<(&'static str, String)>, String> {
     let mut all = Vec::new();
     let mut define = |name, value: &str| all.push((name, value.to_owned()));
-    let inner = given.install_target_subdir.iter().map(|inner| format!("/{inner}"));
-    define("CMAKE_INSTALL_PREFIX", &inner.fold(cx.prefix.clone(), |top, inner| top + &inner));
+    let inner = given
+        .install_target_subdir
+        .iter()
+        .map(|inner| format!("/{inner}"));
+    define(
+        "CMAKE_INSTALL_PREFIX",
+        &inner.fold(cx.prefix.clone(), |top, inner| top + &inner),
+    );
     define("CMAKE_MESSAGE_LOG_LEVEL", "STATUS");
     // For such a prefix GNUInstallDirs would write to /etc and /var.
     if cx.prefix.starts_with("/opt") || cx.prefix.starts_with("/usr") {
         define("CMAKE_INSTALL_LOCALSTATEDIR", &format!("{}/var", cx.prefix));
-        define("CMAKE_INSTALL_RUNSTATEDIR", &format!("{}/var/run", cx.prefix));
+        define(
+            "CMAKE_INSTALL_RUNSTATEDIR",
+            &format!("{}/var/run", cx.prefix),
+        );
         define("CMAKE_INSTALL_SYSCONFDIR", &format!("{}/etc", cx.prefix));
     }
     let by_option = [("noopt", "Debug"), ("debug", "RelWithDebInfo")];
-    let by_option = by_option.into_iter().find(|(option, _)| cx.has_toolchain_option(option));
+    let by_option = by_option
+        .into_iter()
+        .find(|(option, _)| cx.has_toolchain_option(option));
     define(
         "CMAKE_BUILD_TYPE",
-        or(&given.build_type, by_option.map_or("Release", |(_, kind)| kind)),
+        or(
+            &given.build_type,
+            by_option.map_or("Release", |(_, kind)| kind),
+        ),
     );
-    let libdir = given.install_libdir.as_ref().map_or(Some("lib"), Switch::text);
+    let libdir = given
+        .install_libdir
+        .as_ref()
+        .map_or(Some("lib"), Switch::text);
     if let Some(libdir) =
         libdir.filter(|_| !given.configopts.now(cx).contains("-DCMAKE_INSTALL_LIBDIR"))
     {
@@ -137,8 +164,9 @@ fn definitions(given: &Parameters, cx: &Context) -> Result<Vec<(&'static str, St
             ("CXX", "CMAKE_CXX_COMPILER"),
             ("F90", "CMAKE_Fortran_COMPILER"),
         ];
-        for (variable, name) in
-            compilers.into_iter().filter(|(variable, _)| cx.variables.contains_key(*variable))
+        for (variable, name) in compilers
+            .into_iter()
+            .filter(|(variable, _)| cx.variables.contains_key(*variable))
         {
             define(name, &format!(r#""$(command -v "${variable}")""#));
         }
@@ -147,18 +175,29 @@ fn definitions(given: &Parameters, cx: &Context) -> Result<Vec<(&'static str, St
     define("CMAKE_FIND_USE_PACKAGE_REGISTRY", "OFF");
     // `allow_system_deps` gives a root that is no path.
     if let Some(root) = cx.root_of("PYTHON").filter(|root| root.starts_with('/')) {
-        let is_old =
-            cx.variables.get("EBVERSIONPYTHON").is_some_and(|version| version.starts_with('2'));
-        let versioned = if is_old { "Python2_EXECUTABLE" } else { "Python3_EXECUTABLE" };
+        let is_old = cx
+            .variables
+            .get("EBVERSIONPYTHON")
+            .is_some_and(|version| version.starts_with('2'));
+        let versioned = if is_old {
+            "Python2_EXECUTABLE"
+        } else {
+            "Python3_EXECUTABLE"
+        };
         for name in ["PYTHON_EXECUTABLE", "Python_EXECUTABLE", versioned] {
             define(name, &word(&format!("{root}/bin/python")));
         }
     }
     if cx.root_of("CUDA").is_some() {
         if cx.cuda_compute_capabilities.is_empty() {
-            return Err("CMake needs GPU targets for CUDA; pass --cuda-compute-capabilities".into());
+            return Err(
+                "CMake needs GPU targets for CUDA; pass --cuda-compute-capabilities".into(),
+            );
         }
-        define("CMAKE_CUDA_HOST_COMPILER", r#""$(command -v "${CXX:-g++}")""#);
+        define(
+            "CMAKE_CUDA_HOST_COMPILER",
+            r#""$(command -v "${CXX:-g++}")""#,
+        );
         define("CMAKE_CUDA_COMPILER", r#""$(command -v nvcc)""#);
         define(
             "CMAKE_CUDA_ARCHITECTURES",
@@ -174,9 +213,20 @@ fn definitions(given: &Parameters, cx: &Context) -> Result<Vec<(&'static str, St
 
 pub(super) fn test(given: &Parameters, _: &Context) -> Actions {
     let is_ctest = matches!(given.runtest, Some(Switch::Flag(true))) && given.test_cmd.is_none();
-    make::test_with(given, if is_ctest { "ctest --no-tests=error" } else { "make" })
+    make::test_with(
+        given,
+        if is_ctest {
+            "ctest --no-tests=error"
+        } else {
+            "make"
+        },
+    )
 }
 
 fn copy(given: &Parameters, cx: &Context) -> Actions {
-    make::copy_from(given, cx, build_folder(given, cx).as_ref().unwrap_or(&cx.source_dir))
+    make::copy_from(
+        given,
+        cx,
+        build_folder(given, cx).as_ref().unwrap_or(&cx.source_dir),
+    )
 }

@@ -18,7 +18,11 @@ impl Easyblock for Tarball {
 }
 
 impl Easyblock for Binary {
-    steps!(install = install_binary, sanity = bin_and_lib, module = program_folders);
+    steps!(
+        install = install_binary,
+        sanity = bin_and_lib,
+        module = program_folders
+    );
 
     fn unpacks(&self, _: &str) -> bool {
         self.given.extract_sources
@@ -30,7 +34,11 @@ impl Easyblock for Binary {
 }
 
 impl Easyblock for PackedBinary {
-    steps!(install = install_each_folder, sanity = bin_and_lib, module = program_folders);
+    steps!(
+        install = install_each_folder,
+        sanity = bin_and_lib,
+        module = program_folders
+    );
 
     fn nature(&self) -> Nature {
         Nature::Prebuilt
@@ -39,8 +47,14 @@ impl Easyblock for PackedBinary {
 
 fn program_folders(given: &Parameters, _: &Context) -> Vec<ModuleEdit> {
     let top = [String::new()];
-    let folders = given.prepend_to_path.as_ref().map_or(&top[..], |folders| folders.all());
-    folders.iter().map(|folder| ModuleEdit::search("PATH", folder)).collect()
+    let folders = given
+        .prepend_to_path
+        .as_ref()
+        .map_or(&top[..], |folders| folders.all());
+    folders
+        .iter()
+        .map(|folder| ModuleEdit::search("PATH", folder))
+        .collect()
 }
 
 /// Copies `path` to `into/name`. A folder's content joins what is there.
@@ -52,12 +66,23 @@ fn copy(given: &Parameters, path: &str, into: String, name: &str) -> Action {
 }
 
 pub(super) fn install_tarball(given: &Parameters, cx: &Context) -> Actions {
-    let parts = given.preinstallopts.now(cx).split("&&").chain(given.preinstall_cmd.as_deref());
+    let parts = given
+        .preinstallopts
+        .now(cx)
+        .split("&&")
+        .chain(given.preinstall_cmd.as_deref());
     let parts: Vec<&str> = parts.filter(|part| !part.trim().is_empty()).collect();
     let before = (!parts.is_empty()).then(|| command(&[&parts.join("&&")]).into());
     let is_inner = given.install_type == Some(InstallType::Subdir);
-    let name = if is_inner { cx.name.to_lowercase() } else { String::new() };
-    Ok(before.into_iter().chain([copy(given, &cx.source_dir, cx.prefix.clone(), &name)]).collect())
+    let name = if is_inner {
+        cx.name.to_lowercase()
+    } else {
+        String::new()
+    };
+    Ok(before
+        .into_iter()
+        .chain([copy(given, &cx.source_dir, cx.prefix.clone(), &name)])
+        .collect())
 }
 
 fn install_binary(given: &Parameters, cx: &Context) -> Actions {
@@ -73,7 +98,10 @@ fn install_from(given: &Parameters, cx: &Context, folder: &str) -> Actions {
     };
     let before = given.preinstallopts.now(cx);
     let after = given.installopts.now(cx);
-    Ok(commands.iter().map(|each| command(&[before, each, after]).into()).collect())
+    Ok(commands
+        .iter()
+        .map(|each| command(&[before, each, after]).into())
+        .collect())
 }
 
 pub(super) fn install_each_folder(given: &Parameters, cx: &Context) -> Actions {

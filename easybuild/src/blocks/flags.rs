@@ -17,7 +17,11 @@ pub(super) struct Flags<'a> {
 
 impl<'a> Flags<'a> {
     pub fn new(given: &'a Parameters, cx: &'a Context) -> Self {
-        Self { cx, stated: given.configopts.now(cx), text: String::new() }
+        Self {
+            cx,
+            stated: given.configopts.now(cx),
+            text: String::new(),
+        }
     }
 
     pub fn and(mut self, piece: impl AsRef<str>) -> Self {
@@ -39,14 +43,18 @@ impl<'a> Flags<'a> {
     }
 
     pub fn with_root_or(self, package: &str, piece: &str, otherwise: &str) -> Self {
-        let piece =
-            self.cx.root_of(package).map_or(otherwise.into(), |root| piece.replace("{}", root));
+        let piece = self
+            .cx
+            .root_of(package)
+            .map_or(otherwise.into(), |root| piece.replace("{}", root));
         self.and(piece)
     }
 
     /// A CMake variable, whose value is a shell word.
     pub fn define(self, name: &str, value: impl Display) -> Self {
-        let is_given = ["=", ":"].iter().any(|end| self.stated.contains(&format!("-D{name}{end}")));
+        let is_given = ["=", ":"]
+            .iter()
+            .any(|end| self.stated.contains(&format!("-D{name}{end}")));
         self.when(!is_given, format!("-D{name}={value}"))
     }
 
@@ -56,12 +64,18 @@ impl<'a> Flags<'a> {
 
     /// Turns each of several switches on or off. Spaces part their names.
     pub fn switches(self, names: &str, is_on: bool) -> Self {
-        names.split_whitespace().fold(self, |flags, name| flags.switch(name, is_on))
+        names
+            .split_whitespace()
+            .fold(self, |flags, name| flags.switch(name, is_on))
     }
 
     /// Turns them on, or leaves them to the package.
     pub fn enable(self, names: &str, is_wanted: bool) -> Self {
-        if is_wanted { self.switches(names, true) } else { self }
+        if is_wanted {
+            self.switches(names, true)
+        } else {
+            self
+        }
     }
 }
 

@@ -45,24 +45,43 @@ impl Easyblock for GoPackage {
             word(name),
             forced.collect::<String>()
         );
-        only(Run::shell(init).unless_exists("go.mod").with_caller_variables(&FOR_DOWNLOADS))
+        only(
+            Run::shell(init)
+                .unless_exists("go.mod")
+                .with_caller_variables(&FOR_DOWNLOADS),
+        )
     }
 
     fn install(&self, cx: &Context) -> Actions {
-        let level =
-            by_cpu(&[("__AVX512VL__", "v4"), ("__AVX2__", "v3"), ("__SSE4_2__", "v2")], "v1");
+        let level = by_cpu(
+            &[
+                ("__AVX512VL__", "v4"),
+                ("__AVX2__", "v3"),
+                ("__SSE4_2__", "v2"),
+            ],
+            "v1",
+        );
         let run = command(&[
-            when(cfg!(target_arch = "x86_64"), &format!("export GOAMD64={level};")),
+            when(
+                cfg!(target_arch = "x86_64"),
+                &format!("export GOAMD64={level};"),
+            ),
             "export GOMAXPROCS=${RBUILD_JOBS#-j};",
             self.given.preinstallopts.now(cx),
             "go install -x",
             self.given.installopts.now(cx),
         ]);
-        only(run.jobs(Jobs::Variable).with_caller_variables(&FOR_DOWNLOADS))
+        only(
+            run.jobs(Jobs::Variable)
+                .with_caller_variables(&FOR_DOWNLOADS),
+        )
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
         let name = cx.name.to_lowercase();
-        vec![Check::file(&format!("bin/{name}")), Check::command(&format!("{name} --help"))]
+        vec![
+            Check::file(&format!("bin/{name}")),
+            Check::command(&format!("{name} --help")),
+        ]
     }
 }

@@ -21,7 +21,9 @@ pub(super) fn checks(
         },
     };
     let check = |name: &String| {
-        let shell = template.replace("%(ext_name)s", name).replace("%(ext_version)s", &cx.version);
+        let shell = template
+            .replace("%(ext_name)s", name)
+            .replace("%(ext_version)s", &cx.version);
         Check::prints(&format!("command.import {name}"), &shell, "").essential()
     };
     names.iter().map(check).collect()

@@ -42,7 +42,11 @@ impl Easyblock for MakeCp {
 }
 
 impl Easyblock for CmdCp {
-    steps!(configure = configure_if_asked, build = compile_each, test = test);
+    steps!(
+        configure = configure_if_asked,
+        build = compile_each,
+        test = test
+    );
     forward!(install = copy, sanity = bin_and_lib);
 }
 
@@ -52,19 +56,38 @@ pub(super) fn configure(given: &Parameters, cx: &Context) -> Actions {
 
 pub(super) fn configure_with(given: &Parameters, cx: &Context, more: &str) -> Actions {
     let script = or(&given.configure_cmd, "./configure");
-    configure_by(given, cx, &format!("{}{script}", given.configure_cmd_prefix), more)
+    configure_by(
+        given,
+        cx,
+        &format!("{}{script}", given.configure_cmd_prefix),
+        more,
+    )
 }
 
 pub(super) fn configure_by(given: &Parameters, cx: &Context, script: &str, more: &str) -> Actions {
-    let prefix = format!("{}{}", given.prefix_opt.as_deref().unwrap_or("--prefix="), cx.prefix);
+    let prefix = format!(
+        "{}{}",
+        given.prefix_opt.as_deref().unwrap_or("--prefix="),
+        cx.prefix
+    );
     let system = |flag, name: &Option<String>| {
-        name.as_ref().map(|name| format!("--{flag}={name}")).unwrap_or_default()
+        name.as_ref()
+            .map(|name| format!("--{flag}={name}"))
+            .unwrap_or_default()
     };
     let mut run = command(&[
         given.preconfigopts.now(cx),
-        if given.tar_config_opts { NO_TAR_PROBE } else { "" },
+        if given.tar_config_opts {
+            NO_TAR_PROBE
+        } else {
+            ""
+        },
         script,
-        if given.configure_without_installdir { "" } else { &prefix },
+        if given.configure_without_installdir {
+            ""
+        } else {
+            &prefix
+        },
         &system("build", &given.build_type),
         &system("host", &given.host_type),
         given.configopts.now(cx),
@@ -77,7 +100,11 @@ pub(super) fn configure_by(given: &Parameters, cx: &Context, script: &str, more:
 }
 
 fn configure_if_asked(given: &Parameters, cx: &Context) -> Actions {
-    if given.with_configure { configure(given, cx) } else { Ok(Vec::new()) }
+    if given.with_configure {
+        configure(given, cx)
+    } else {
+        Ok(Vec::new())
+    }
 }
 
 pub(super) fn build(given: &Parameters, cx: &Context) -> Actions {
@@ -87,14 +114,21 @@ pub(super) fn build(given: &Parameters, cx: &Context) -> Actions {
 pub(super) fn build_with(given: &Parameters, cx: &Context, more: &str) -> Actions {
     let none = [String::new()];
     let targets = Some(given.build_cmd_targets.all()).filter(|all| !all.is_empty());
-    let make = |target: &String| make::build(given.to_build(cx), &[target]).text(more).run().into();
+    let make = |target: &String| {
+        make::build(given.to_build(cx), &[target])
+            .text(more)
+            .run()
+            .into()
+    };
     Ok(targets.unwrap_or(&none).iter().map(make).collect())
 }
 
 /// Arguments for a Makefile that sets these variables itself, but for those that `buildopts` has.
 pub(super) fn from_environment(given: &Parameters, cx: &Context, names: &str) -> String {
     let stated = format!(" {}", given.buildopts.now(cx));
-    let lacking = names.split(' ').filter(|name| !stated.contains(&format!(" {name}=")));
+    let lacking = names
+        .split(' ')
+        .filter(|name| !stated.contains(&format!(" {name}=")));
     Vec::from_iter(lacking.map(|name| format!(r#"{name}="${name}""#))).join(" ")
 }
 
@@ -107,8 +141,14 @@ pub(super) fn test_with(given: &Parameters, default: &str) -> Actions {
     if program == default && !given.runtest.as_ref().is_some_and(Switch::is_on) {
         return Ok(Vec::new());
     }
-    let target = given.runtest.as_ref().and_then(Switch::text).unwrap_or_default();
-    Ok(Vec::from_iter(make::test(given.to_test(default), &[target]).map(Action::Run)))
+    let target = given
+        .runtest
+        .as_ref()
+        .and_then(Switch::text)
+        .unwrap_or_default();
+    Ok(Vec::from_iter(
+        make::test(given.to_test(default), &[target]).map(Action::Run),
+    ))
 }
 
 /// For a package whose tests run unless the easyconfig says no.
@@ -116,7 +156,9 @@ pub(super) fn test_by_default(given: &Parameters, cx: &Context, target: &str) ->
     if given.runtest.is_some() {
         return test(given, cx);
     }
-    Ok(Vec::from_iter(make::test(given.to_test("make"), &[target]).map(Action::Run)))
+    Ok(Vec::from_iter(
+        make::test(given.to_test("make"), &[target]).map(Action::Run),
+    ))
 }
 
 pub(super) fn install(given: &Parameters, cx: &Context) -> Actions {
@@ -134,7 +176,11 @@ fn copy(given: &Parameters, cx: &Context) -> Actions {
 pub(super) fn copy_from(given: &Parameters, cx: &Context, folder: &str) -> Actions {
     let transfer = |pattern: &String, name: Option<&String>, into: &str| {
         // A folder may be given with `%(installdir)s` in front.
-        let into = format!("{}/{}", cx.prefix, into.strip_prefix(&cx.prefix).unwrap_or(into));
+        let into = format!(
+            "{}/{}",
+            cx.prefix,
+            into.strip_prefix(&cx.prefix).unwrap_or(into)
+        );
         let mut files = Transfer::new(pattern, vec![folder.into(), cx.source_top.clone()], into);
         files.name = name.cloned();
         files.follows_links = given.follows_links();
@@ -160,7 +206,10 @@ fn compile_each(given: &Parameters, cx: &Context) -> Actions {
     let mut rules = Vec::new();
     for (pattern, template) in given.cmds_map.as_ref().unwrap_or(&default) {
         let regex = Regex::new(&format!("^(?:{pattern})"));
-        rules.push((regex.map_err(|_| format!("the pattern `{pattern}` in cmds_map"))?, template));
+        rules.push((
+            regex.map_err(|_| format!("the pattern `{pattern}` in cmds_map"))?,
+            template,
+        ));
     }
     let compile = |source: &String| {
         let path = Path::new(source);
@@ -168,8 +217,10 @@ fn compile_each(given: &Parameters, cx: &Context) -> Actions {
         let (_, template) = (rules.iter().find(|(regex, _)| regex.is_match(&name)))
             .ok_or_else(|| format!("no pattern in cmds_map matches {name}"))?;
         let target = word(&path.file_stem().unwrap_or_default().to_string_lossy());
-        let fill =
-            |part: &str| part.replace("%(source)s", &word(source)).replace("%(target)s", &target);
+        let fill = |part: &str| {
+            part.replace("%(source)s", &word(source))
+                .replace("%(target)s", &target)
+        };
         Ok(command(&[&template.split("%%").map(fill).collect::<Vec<_>>().join("%")]).into())
     };
     cx.sources.iter().map(compile).collect()

@@ -18,7 +18,9 @@ fn configure(given: &Parameters, cx: &Context) -> Actions {
 
 pub(super) fn configure_with(given: &Parameters, cx: &Context, more: &str) -> Actions {
     let levels = [("noopt", 0), ("lowopt", 1), ("opt", 3)];
-    let level = levels.into_iter().find(|(option, _)| cx.has_toolchain_option(option));
+    let level = levels
+        .into_iter()
+        .find(|(option, _)| cx.has_toolchain_option(option));
     let (kind, is_debug) = match &given.build_type {
         Some(kind) => (format!("--buildtype={kind}"), false),
         None => (
@@ -26,13 +28,19 @@ pub(super) fn configure_with(given: &Parameters, cx: &Context, more: &str) -> Ac
             cx.has_toolchain_option("debug"),
         ),
     };
-    let flags: Vec<&str> = [&*kind].into_iter().chain(is_debug.then_some("--debug")).collect();
+    let flags: Vec<&str> = [&*kind]
+        .into_iter()
+        .chain(is_debug.then_some("--debug"))
+        .collect();
     let ndebug = match &given.ndebug {
         Some(Switch::Text(text)) => text.to_lowercase(),
         other => other.as_ref().is_none_or(Switch::is_on).to_string(),
     };
-    let program =
-        given.configure_cmd.as_deref().filter(|command| *command != "meson").unwrap_or_default();
+    let program = given
+        .configure_cmd
+        .as_deref()
+        .filter(|command| *command != "meson")
+        .unwrap_or_default();
     let run = meson::setup(given.to_configure(cx, program), cx, &flags)
         .text(more)
         .text(&format!("-Db_ndebug={ndebug}"))
@@ -59,5 +67,9 @@ pub(super) fn test(given: &Parameters, _: &Context) -> Actions {
 }
 
 pub(super) fn install(given: &Parameters, cx: &Context) -> Actions {
-    only(meson::ninja(given.to_install(cx), &[]).text("install").run())
+    only(
+        meson::ninja(given.to_install(cx), &[])
+            .text("install")
+            .run(),
+    )
 }

@@ -140,7 +140,12 @@ use steps;
 
 /// Shell text from those of the pieces that are not empty.
 fn joined(pieces: &[&str]) -> String {
-    pieces.iter().copied().filter(|piece| !piece.is_empty()).collect::<Vec<_>>().join(" ")
+    pieces
+        .iter()
+        .copied()
+        .filter(|piece| !piece.is_empty())
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// One shell command from its pieces.
@@ -190,37 +195,57 @@ fn edit(file: &str, commands: &str) -> Action {
 /// Copies what matches each of the patterns, which spaces part, into a folder of the install.
 fn copies(cx: &Context, patterns: &str, folder: &str) -> Vec<Action> {
     let into = format!("{}/{folder}", cx.prefix);
-    let copy = |pattern: &str| Action::Copy { pattern: pattern.into(), into: into.clone() };
+    let copy = |pattern: &str| Action::Copy {
+        pattern: pattern.into(),
+        into: into.clone(),
+    };
     patterns.split_whitespace().map(copy).collect()
 }
 
 /// Puts folders of the install on each of the search paths. Spaces part the names in both lists.
 fn searched(variables: &str, folders: &str) -> Vec<ModuleEdit> {
     let on = |variable| {
-        folders.split_whitespace().map(move |folder| ModuleEdit::search(variable, folder))
+        folders
+            .split_whitespace()
+            .map(move |folder| ModuleEdit::search(variable, folder))
     };
     variables.split_whitespace().flat_map(on).collect()
 }
 
 /// Puts these folders on the search paths, in place of the usual ones.
 fn searched_instead(variables: &str, folders: &str) -> Vec<ModuleEdit> {
-    variables.split_whitespace().map(ModuleEdit::omit).chain(searched(variables, folders)).collect()
+    variables
+        .split_whitespace()
+        .map(ModuleEdit::omit)
+        .chain(searched(variables, folders))
+        .collect()
 }
 
 /// Each of the names, which spaces part, between two texts.
 fn each(before: &str, names: &str, after: &str) -> String {
-    Vec::from_iter(names.split_whitespace().map(|name| format!("{before}{name}{after}"))).join(" ")
+    Vec::from_iter(
+        names
+            .split_whitespace()
+            .map(|name| format!("{before}{name}{after}")),
+    )
+    .join(" ")
 }
 
 /// Refuses a release that is built in another way.
 fn since(cx: &Context, oldest: (u32, u32)) -> Result<(), String> {
     let (major, minor) = oldest;
-    if cx.release() < oldest { Err(format!("{} before {major}.{minor}", cx.name)) } else { Ok(()) }
+    if cx.release() < oldest {
+        Err(format!("{} before {major}.{minor}", cx.name))
+    } else {
+        Ok(())
+    }
 }
 
 fn variables<const N: usize>(pairs: [(&str, &str); N]) -> Vec<(String, String)> {
     let given = pairs.into_iter().filter(|(_, value)| !value.is_empty());
-    given.map(|(name, value)| (name.into(), value.into())).collect()
+    given
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect()
 }
 
 /// A check for each of the paths, which spaces part.
@@ -230,13 +255,24 @@ fn files(paths: &str) -> Vec<Check> {
 
 /// For an easyconfig that lists no paths of its own.
 fn bin_and_lib(_: &Parameters, _: &Context) -> Vec<Check> {
-    vec![Check::folder("bin"), Check::any_of(Evidence::Folder, &["lib".into(), "lib64".into()])]
+    vec![
+        Check::folder("bin"),
+        Check::any_of(Evidence::Folder, &["lib".into(), "lib64".into()]),
+    ]
 }
 
 /// The folder for an out-of-tree build. Easyconfigs refer to it by this name.
 fn object_folder(cx: &Context) -> String {
-    let names = (0..).map(|n| if n == 0 { String::new() } else { format!("_{}", n - 1) });
+    let names = (0..).map(|n| {
+        if n == 0 {
+            String::new()
+        } else {
+            format!("_{}", n - 1)
+        }
+    });
     let mut names = names.map(|suffix| format!("easybuild_obj{suffix}/"));
-    let unused = names.find(|name| !cx.unpacked.contains(name)).unwrap_or_default();
+    let unused = names
+        .find(|name| !cx.unpacked.contains(name))
+        .unwrap_or_default();
     format!("{}/{}", cx.build_dir, unused.trim_end_matches('/'))
 }

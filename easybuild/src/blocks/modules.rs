@@ -50,16 +50,23 @@ impl Easyblock for SystemMpi {
 }
 
 fn tells_version(cx: &Context, program: &str) -> Check {
-    let shell = format!(r#""$EBROOT{}/bin/{program}" --version"#, cx.name.to_uppercase());
+    let shell = format!(
+        r#""$EBROOT{}/bin/{program}" --version"#,
+        cx.name.to_uppercase()
+    );
     Check::prints(&format!("command.{program}"), &shell, "")
 }
 
 fn check_alias(given: &Parameters, cx: &Context) -> Actions {
     let is_checked = given.check_version != Some(false) && cx.version != "default";
-    match cx.dependency(&cx.name).filter(|target| is_checked && target.direct) {
-        Some(target) if !target.version.starts_with(&cx.version) => {
-            Err(format!("{} is no short form of the version {}", cx.version, target.version))
-        }
+    match cx
+        .dependency(&cx.name)
+        .filter(|target| is_checked && target.direct)
+    {
+        Some(target) if !target.version.starts_with(&cx.version) => Err(format!(
+            "{} is no short form of the version {}",
+            cx.version, target.version
+        )),
         _ => Ok(Vec::new()),
     }
 }
@@ -76,12 +83,19 @@ echo "$version" > "$INSTALL/{}""#,
         Nature::HOST_PREFIX,
         Nature::HOST_VERSION
     );
-    only(Run::shell(script).env("WANTED", &cx.version).env("INSTALL", &cx.prefix))
+    only(
+        Run::shell(script)
+            .env("WANTED", &cx.version)
+            .env("INSTALL", &cx.prefix),
+    )
 }
 
 fn find_compiler(_: &Parameters, cx: &Context) -> Actions {
     if !["GCC", "GCCcore"].contains(&&*cx.name) {
-        return Err(format!("SystemCompiler for {}; rbuild has it for GCC and GCCcore", cx.name));
+        return Err(format!(
+            "SystemCompiler for {}; rbuild has it for GCC and GCCcore",
+            cx.name
+        ));
     }
     record(
         cx,

@@ -26,17 +26,28 @@ pub(crate) fn split<'de, D: Deserializer<'de>>(
     options: D,
     names: &'static [&'static str],
 ) -> Result<(Parameters, Own), D::Error> {
-    options.deserialize_map(Own { names, values: Map::new() })
+    options.deserialize_map(Own {
+        names,
+        values: Map::new(),
+    })
 }
 
 /// A field's name, without the `r#` that a keyword of Rust needs.
 pub(crate) const fn unescaped(name: &str) -> &str {
-    if let [b'r', b'#', ..] = name.as_bytes() { name.split_at(2).1 } else { name }
+    if let [b'r', b'#', ..] = name.as_bytes() {
+        name.split_at(2).1
+    } else {
+        name
+    }
 }
 
 impl Own {
     pub fn get<T: DeserializeOwned, E: Error>(&self, name: &str) -> Result<Option<T>, E> {
-        self.values.get(unescaped(name)).map(T::deserialize).transpose().map_err(E::custom)
+        self.values
+            .get(unescaped(name))
+            .map(T::deserialize)
+            .transpose()
+            .map_err(E::custom)
     }
 }
 
@@ -48,7 +59,10 @@ impl<'de> Visitor<'de> for Own {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, options: A) -> Result<Self::Value, A::Error> {
-        let shared = MapAccessDeserializer::new(Shared { options, of_block: &mut self });
+        let shared = MapAccessDeserializer::new(Shared {
+            options,
+            of_block: &mut self,
+        });
         Ok((Parameters::deserialize(shared)?, self))
     }
 }
@@ -64,7 +78,9 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Shared<'_, A> {
             if !self.of_block.names.contains(&&*name) {
                 return seed.deserialize(StringDeserializer::new(name)).map(Some);
             }
-            self.of_block.values.insert(name, self.options.next_value()?);
+            self.of_block
+                .values
+                .insert(name, self.options.next_value()?);
         }
         Ok(None)
     }

@@ -144,7 +144,10 @@ pub(crate) enum InstallType {
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "a pattern, or a list of patterns with their folder")]
+#[serde(
+    untagged,
+    expecting = "a pattern, or a list of patterns with their folder"
+)]
 pub(crate) enum FilesToCopy {
     ToTop(String),
     ToFolder(Vec<FileToCopy>, String),
@@ -204,7 +207,10 @@ impl Parameters {
             &self.preinstallopts,
             &self.installopts,
         ];
-        listed.iter().map(|values| values.0.all().len()).fold(1, usize::max)
+        listed
+            .iter()
+            .map(|values| values.0.all().len())
+            .fold(1, usize::max)
     }
 
     pub fn to_configure<'a>(&'a self, cx: &Context, program: &'a str) -> Given<'a> {
@@ -218,18 +224,30 @@ impl Parameters {
     pub fn to_build(&self, cx: &Context) -> Given<'_> {
         let before = self.prebuildopts.now(cx);
         let arguments = self.buildopts.now(cx);
-        Given::Text { before, program: or(&self.build_cmd, ""), arguments }
+        Given::Text {
+            before,
+            program: or(&self.build_cmd, ""),
+            arguments,
+        }
     }
 
     pub fn to_test<'a>(&'a self, usual: &'a str) -> Given<'a> {
         let program = or(&self.test_cmd, usual);
-        Given::Text { before: &self.pretestopts, program, arguments: &self.testopts }
+        Given::Text {
+            before: &self.pretestopts,
+            program,
+            arguments: &self.testopts,
+        }
     }
 
     pub fn to_install(&self, cx: &Context) -> Given<'_> {
         let before = self.preinstallopts.now(cx);
         let arguments = self.installopts.now(cx);
-        Given::Text { before, program: or(&self.install_cmd, ""), arguments }
+        Given::Text {
+            before,
+            program: or(&self.install_cmd, ""),
+            arguments,
+        }
     }
 
     /// Whether the easyconfig turns off tests that run by default.
@@ -239,7 +257,11 @@ impl Parameters {
 
     /// What `modulename` says, if the easyconfig sets it.
     pub fn module_names(&self) -> Option<&[String]> {
-        match self.modulename.as_ref().or(self.options.modulename.as_ref())? {
+        match self
+            .modulename
+            .as_ref()
+            .or(self.options.modulename.as_ref())?
+        {
             ModuleNames::Named(names) => Some(names.all()),
             ModuleNames::Flag(false) => Some(&[]),
             ModuleNames::Flag(true) => None,
@@ -258,5 +280,8 @@ impl Parameters {
 
 /// A command parameter, unless it is absent or empty.
 pub(crate) fn or<'a>(given: &'a Option<String>, default: &'a str) -> &'a str {
-    given.as_deref().filter(|text| !text.is_empty()).unwrap_or(default)
+    given
+        .as_deref()
+        .filter(|text| !text.is_empty())
+        .unwrap_or(default)
 }

@@ -22,7 +22,13 @@ impl Easyblock for PerlModule {
         {
             return &[];
         }
-        &["META.json", "META.yml", "Makefile.PL", "Build.PL", "cpanfile"]
+        &[
+            "META.json",
+            "META.yml",
+            "Makefile.PL",
+            "Build.PL",
+            "cpanfile",
+        ]
     }
 }
 
@@ -53,14 +59,25 @@ pub(super) fn module(_: &Parameters, cx: &Context) -> Vec<ModuleEdit> {
 
 /// After [`SITE`] come the places of Debian's Perl, and those of Red Hat's.
 fn search_paths() -> Vec<ModuleEdit> {
-    let usual = [SITE, "share/perl/[0-9]*", "lib/*-linux-*/perl/[0-9]*", "share/perl5"];
+    let usual = [
+        SITE,
+        "share/perl/[0-9]*",
+        "lib/*-linux-*/perl/[0-9]*",
+        "share/perl5",
+    ];
     let compiled = ModuleEdit::search_when("PERL5LIB", "lib64/perl5", "lib64/perl5/auto");
-    usual.iter().map(|pattern| ModuleEdit::search("PERL5LIB", pattern)).chain([compiled]).collect()
+    usual
+        .iter()
+        .map(|pattern| ModuleEdit::search("PERL5LIB", pattern))
+        .chain([compiled])
+        .collect()
 }
 
 /// Only the sources tell whether MakeMaker or Module::Build is in charge.
 fn either(with_make: Actions, with_build: Run) -> Actions {
-    let Some(Action::Run(make)) = with_make?.pop() else { return Ok(Vec::new()) };
+    let Some(Action::Run(make)) = with_make?.pop() else {
+        return Ok(Vec::new());
+    };
     let script = format!("if [ -e Makefile.PL ]; then {make}; else {with_build}; fi");
     only(Run::script(script).jobs(make.jobs))
 }
@@ -87,14 +104,21 @@ pub(super) fn configure_with(given: &Parameters, cx: &Context, more: &str) -> Ac
 pub(super) fn build(given: &Parameters, cx: &Context) -> Actions {
     let before = given.prebuildopts.now(cx);
     let opts = given.buildopts.now(cx);
-    either(make::build(given, cx), command(&[before, "perl Build build", opts]))
+    either(
+        make::build(given, cx),
+        command(&[before, "perl Build build", opts]),
+    )
 }
 
 pub(super) fn test(given: &Parameters, _: &Context) -> Actions {
     if given.declines_tests() {
         return Ok(Vec::new());
     }
-    let target = given.runtest.as_ref().and_then(Switch::text).unwrap_or("test");
+    let target = given
+        .runtest
+        .as_ref()
+        .and_then(Switch::text)
+        .unwrap_or("test");
     let by = |program| command(&[&given.pretestopts, program, target, &given.testopts]);
     either(only(by("make")), by("perl Build"))
 }
@@ -102,5 +126,8 @@ pub(super) fn test(given: &Parameters, _: &Context) -> Actions {
 pub(super) fn install(given: &Parameters, cx: &Context) -> Actions {
     let before = given.preinstallopts.now(cx);
     let opts = given.installopts.now(cx);
-    either(make::install(given, cx), command(&[before, "perl Build install", opts]))
+    either(
+        make::install(given, cx),
+        command(&[before, "perl Build install", opts]),
+    )
 }

@@ -26,7 +26,11 @@ pub fn proofs() -> BTreeMap<String, Proof> {
         .filter_map(|name| name.strip_prefix("eb."))
         .filter(|name| *name != "Commands");
     let proof = |name| {
-        if BUILT.lines().any(|built| built == name) { Proof::Built } else { Proof::Compared }
+        if BUILT.lines().any(|built| built == name) {
+            Proof::Built
+        } else {
+            Proof::Compared
+        }
     };
     names.map(|name| (name.into(), proof(name))).collect()
 }

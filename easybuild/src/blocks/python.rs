@@ -43,14 +43,23 @@ impl Easyblock for PythonBundle {
 }
 
 pub(super) fn unpacks(given: &Parameters, file: &str) -> bool {
-    given.unpack_sources.unwrap_or(!file.to_lowercase().ends_with(".whl"))
+    given
+        .unpack_sources
+        .unwrap_or(!file.to_lowercase().ends_with(".whl"))
 }
 
 pub(super) fn metadata_files(cx: &Context) -> &'static [&'static str] {
     if INSTALLERS.contains(&&*cx.name.to_lowercase()) {
         return &[];
     }
-    &["pyproject.toml", "setup.py", "setup.cfg", "PKG-INFO", "*requirements*.txt", "meson.build"]
+    &[
+        "pyproject.toml",
+        "setup.py",
+        "setup.cfg",
+        "PKG-INFO",
+        "*requirements*.txt",
+        "meson.build",
+    ]
 }
 
 pub(super) fn environment(given: &Parameters, cx: &Context) -> Vec<(String, String)> {
@@ -59,10 +68,16 @@ pub(super) fn environment(given: &Parameters, cx: &Context) -> Vec<(String, Stri
         ("PYTHONNOUSERSITE", "1"),
         ("PIP_DISABLE_PIP_VERSION_CHECK", "true"),
         ("PIP_REQUIRE_VIRTUALENV", "false"),
-        ("LDSHARED", when(links_with_cc, &format!("{} -shared", cx.variable("CC")))),
+        (
+            "LDSHARED",
+            when(links_with_cc, &format!("{} -shared", cx.variable("CC"))),
+        ),
         ("Python3_ROOT_DIR", cx.python_root().unwrap_or_default()),
         // Debian's Python would put `local` behind the prefix.
-        ("DEB_PYTHON_INSTALL_LAYOUT", when(cx.python_root().is_none(), "deb")),
+        (
+            "DEB_PYTHON_INSTALL_LAYOUT",
+            when(cx.python_root().is_none(), "deb"),
+        ),
     ])
 }
 
@@ -89,7 +104,10 @@ pub(super) fn using(given: &Parameters, cx: &Context, prefix: &str) -> String {
         r#"[ ! -d /usr/lib/python3/dist-packages ] || {{ mkdir -p {prefix}/lib/python3 && ln -rsfn "$packages" {prefix}/lib/python3/dist-packages; }};"#
     );
     let pieces = [
-        &*format!(r#"packages={prefix}/{}; mkdir -p "$packages";"#, site_packages(given, cx)),
+        &*format!(
+            r#"packages={prefix}/{}; mkdir -p "$packages";"#,
+            site_packages(given, cx)
+        ),
         when(cx.python_root().is_none(), &debian),
         &format!(
             r#"export PYTHONPATH="$packages${{PYTHONPATH:+:$PYTHONPATH}}" PATH="{prefix}/bin:$PATH";"#
@@ -100,8 +118,12 @@ pub(super) fn using(given: &Parameters, cx: &Context, prefix: &str) -> String {
 
 /// A module's Python is the easyconfig's own choice. The host's has to meet its limits.
 pub(super) fn configure(given: &Parameters, cx: &Context) -> Actions {
-    let oldest = given.req_py_majver.map(|major| (major, given.req_py_minver.unwrap_or(0)));
-    let newest = given.max_py_majver.map(|major| (major, given.max_py_minver.unwrap_or(999)));
+    let oldest = given
+        .req_py_majver
+        .map(|major| (major, given.req_py_minver.unwrap_or(0)));
+    let newest = given
+        .max_py_majver
+        .map(|major| (major, given.max_py_minver.unwrap_or(999)));
     if cx.python_root().is_some() || oldest.or(newest).is_none() {
         return Ok(Vec::new());
     }
@@ -121,22 +143,37 @@ fn uses_pip(given: &Parameters) -> bool {
 pub(super) fn build(given: &Parameters, cx: &Context) -> Actions {
     let program = match uses_pip(given) {
         true => or(&given.buildcmd, "").into(),
-        false => format!("{} setup.py {}", interpreter(given, cx), or(&given.buildcmd, "build")),
+        false => format!(
+            "{} setup.py {}",
+            interpreter(given, cx),
+            or(&given.buildcmd, "build")
+        ),
     };
     if program.is_empty() || given.dummy_package {
         return Ok(Vec::new());
     }
     only(
-        command(&[given.prebuildopts.now(cx), &program, given.buildopts.now(cx)])
-            .jobs(Jobs::OnDemand),
+        command(&[
+            given.prebuildopts.now(cx),
+            &program,
+            given.buildopts.now(cx),
+        ])
+        .jobs(Jobs::OnDemand),
     )
 }
 
 pub(super) fn test(given: &Parameters, cx: &Context) -> Actions {
-    let Some(tests) = given.runtest.as_ref().and_then(Switch::text) else { return Ok(Vec::new()) };
+    let Some(tests) = given.runtest.as_ref().and_then(Switch::text) else {
+        return Ok(Vec::new());
+    };
     match given.testinstall {
         true => test_installed(given, cx, tests, ""),
-        false => only(command(&[USUAL_STACK, &given.pretestopts, tests, &given.testopts])),
+        false => only(command(&[
+            USUAL_STACK,
+            &given.pretestopts,
+            tests,
+            &given.testopts,
+        ])),
     }
 }
 
@@ -150,7 +187,10 @@ pub(super) fn test_installed(given: &Parameters, cx: &Context, tests: &str, more
         tests,
         &given.testopts,
     ]);
-    let run = run.env("EBPYTHONPREFIXES", format!("{aside}:{}", cx.variable("EBPYTHONPREFIXES")));
+    let run = run.env(
+        "EBPYTHONPREFIXES",
+        format!("{aside}:{}", cx.variable("EBPYTHONPREFIXES")),
+    );
     then(
         install_in(given, cx, &aside, more),
         [run.env("EB_PYTHONPACKAGE_TEST_INSTALLDIR", aside).into()],
@@ -168,13 +208,21 @@ pub(super) fn install(given: &Parameters, cx: &Context) -> Actions {
 pub(super) fn install_in(given: &Parameters, cx: &Context, prefix: &str, more: &str) -> Actions {
     let python = interpreter(given, cx);
     let opts = given.installopts.now(cx);
-    let may_download =
-        !given.download_dep_fail.unwrap_or(!given.use_pip_for_deps && !given.use_pip_requirement);
+    let may_download = !given
+        .download_dep_fail
+        .unwrap_or(!given.use_pip_for_deps && !given.use_pip_requirement);
     let before = given.preinstallopts.now(cx);
     let to = format!("--prefix={prefix}");
     let run = if given.dummy_package {
-        let folder = word(&format!("{}-{}.dist-info", cx.name.replace('-', "_"), cx.version));
-        let text = format!("Metadata-Version: 2.1\nName: {}\nVersion: {}", cx.name, cx.version);
+        let folder = word(&format!(
+            "{}-{}.dist-info",
+            cx.name.replace('-', "_"),
+            cx.version
+        ));
+        let text = format!(
+            "Metadata-Version: 2.1\nName: {}\nVersion: {}",
+            cx.name, cx.version
+        );
         let write =
             format!(r#"mkdir -p "$packages"/{folder} && cat > "$packages"/{folder}/METADATA"#);
         Run::script(write).input(text)
@@ -188,9 +236,15 @@ pub(super) fn install_in(given: &Parameters, cx: &Context, prefix: &str, more: &
             more,
             when(given.pip_verbose, "--verbose"),
             when(!given.use_pip_for_deps, "--no-deps"),
-            when(given.pip_ignore_installed != Some(false), "--ignore-installed"),
+            when(
+                given.pip_ignore_installed != Some(false),
+                "--ignore-installed",
+            ),
             when(given.pip_no_index.unwrap_or(!may_download), "--no-index"),
-            when(given.pip_no_build_isolation != Some(false), "--no-build-isolation"),
+            when(
+                given.pip_no_build_isolation != Some(false),
+                "--no-build-isolation",
+            ),
             when(given.use_pip_requirement, "--requirement"),
             when(given.use_pip_editable, "--editable"),
             &location(given, cx),
@@ -206,9 +260,16 @@ pub(super) fn install_in(given: &Parameters, cx: &Context, prefix: &str, more: &
 }
 
 fn location(given: &Parameters, cx: &Context) -> String {
-    let packed = cx.sources.first().filter(|file| !unpacks(given, file)).map(|file| word(file));
+    let packed = cx
+        .sources
+        .first()
+        .filter(|file| !unpacks(given, file))
+        .map(|file| word(file));
     let place = or(&given.install_src, packed.as_deref().unwrap_or("."));
-    given.use_pip_extras.iter().fold(place.into(), |place, extras| format!("{place}[{extras}]"))
+    given
+        .use_pip_extras
+        .iter()
+        .fold(place.into(), |place, extras| format!("{place}[{extras}]"))
 }
 
 pub(super) fn package_checks(given: &Parameters, cx: &Context) -> Vec<Check> {
@@ -231,12 +292,17 @@ pub(super) fn checks_importing(given: &Parameters, cx: &Context, module: &str) -
 
 /// The checks for all the packages of an install together.
 pub(super) fn install_checks(given: &Parameters, cx: &Context) -> Vec<Check> {
-    let mut checks =
-        vec![Check::new("files.site-packages", Evidence::Match(format!("{SITE_PACKAGES}/*")))];
+    let mut checks = vec![Check::new(
+        "files.site-packages",
+        Evidence::Match(format!("{SITE_PACKAGES}/*")),
+    )];
     if given.sanity_pip_check == Some(false) {
         return checks;
     }
-    let pip = format!("{} -m pip --disable-pip-version-check", interpreter(given, cx));
+    let pip = format!(
+        "{} -m pip --disable-pip-version-check",
+        interpreter(given, cx)
+    );
     let allowed = given
         .unversioned_packages
         .iter()
@@ -269,5 +335,8 @@ pub(super) fn module(_: &Parameters, cx: &Context) -> Vec<ModuleEdit> {
 
 /// Where numpy and its kin look for their libraries.
 pub(super) fn site_configuration(text: &str) -> Action {
-    Action::Write { path: "site.cfg".into(), text: text.into() }
+    Action::Write {
+        path: "site.cfg".into(),
+        text: text.into(),
+    }
 }

@@ -20,6 +20,10 @@ impl Easyblock for ConfigureMakePythonPackage {
     fn configure(&self, cx: &Context) -> Actions {
         let before = self.given.preconfigopts.now(cx);
         let opts = self.given.configopts.now(cx);
-        only(command(&[before, python::interpreter(&self.given, cx), opts]))
+        only(command(&[
+            before,
+            python::interpreter(&self.given, cx),
+            opts,
+        ]))
     }
 }

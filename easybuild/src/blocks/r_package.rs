@@ -4,7 +4,9 @@ use rbuild_easyblocks::{Actions, Check, Context, Easyblock, ModuleEdit, word};
 
 use super::{block, command, imports, only, variables};
 
-block!(RPackage { exts_subdir: String = String::new() });
+block!(RPackage {
+    exts_subdir: String = String::new()
+});
 
 impl RPackage {
     /// `flags` is shell text for `R CMD INSTALL`.

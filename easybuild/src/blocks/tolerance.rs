@@ -42,9 +42,18 @@ mod tests {
         let finished = "^Done";
         let failure = "^FAIL";
         let crash = Some("signal");
-        let tolerance = Tolerance { finished, failure, crash, excused: vec!["known"], most };
+        let tolerance = Tolerance {
+            finished,
+            failure,
+            crash,
+            excused: vec!["known"],
+            most,
+        };
         let run = tolerance.run(&format!("printf '{output}'; false"));
-        let ended = std::process::Command::new(run.program).args(run.args).envs(run.env).output();
+        let ended = std::process::Command::new(run.program)
+            .args(run.args)
+            .envs(run.env)
+            .output();
         ended.unwrap().status.success()
     }
 

@@ -17,7 +17,10 @@ pub(super) enum Compilers {
 
 impl Compilers {
     pub fn of(cx: &Context) -> Self {
-        let plain = cx.variables.get("CC_SEQ").map_or(cx.variable("CC"), String::as_str);
+        let plain = cx
+            .variables
+            .get("CC_SEQ")
+            .map_or(cx.variable("CC"), String::as_str);
         match plain {
             "icc" | "icx" => Self::Intel,
             "clang" => Self::Llvm,
@@ -38,9 +41,16 @@ impl Compilers {
 
 /// The BLAS that the build loads, as pkg-config and the linker name it.
 pub(super) fn blas(cx: &Context) -> Option<&'static str> {
-    let known =
-        [("FLEXIBLAS", "flexiblas"), ("IMKL", "mkl"), ("OPENBLAS", "openblas"), ("BLIS", "blis")];
-    known.into_iter().find(|(name, _)| cx.loads(name)).map(|(_, library)| library)
+    let known = [
+        ("FLEXIBLAS", "flexiblas"),
+        ("IMKL", "mkl"),
+        ("OPENBLAS", "openblas"),
+        ("BLIS", "blis"),
+    ];
+    known
+        .into_iter()
+        .find(|(name, _)| cx.loads(name))
+        .map(|(_, library)| library)
 }
 
 /// The BLAS that the build loads, as CMake's `BLA_VENDOR` names it.
@@ -57,13 +67,17 @@ pub(super) fn blas_vendor(cx: &Context) -> &'static str {
 
 /// Whether the toolchain's flags ask for the CPU of the host that builds.
 pub(super) fn is_for_this_cpu(cx: &Context) -> bool {
-    ["=native", "-xHost", "-tp=host"].iter().any(|flag| cx.variable("CFLAGS").contains(flag))
+    ["=native", "-xHost", "-tp=host"]
+        .iter()
+        .any(|flag| cx.variable("CFLAGS").contains(flag))
 }
 
 /// A shell word for the first choice whose macro the toolchain's flags define. The compiler knows
 /// the instructions of the target, which need not be those of this host.
 pub(super) fn by_cpu(choices: &[(&str, &str)], otherwise: &str) -> String {
-    let cases = choices.iter().map(|(symbol, text)| format!("*' {symbol} '*) echo '{text}';; "));
+    let cases = choices
+        .iter()
+        .map(|(symbol, text)| format!("*' {symbol} '*) echo '{text}';; "));
     format!(
         "$(case $(${{CC:-gcc}} $CFLAGS -dM -E -xc /dev/null) in {}*) echo '{otherwise}';; esac)",
         cases.collect::<String>()
@@ -72,7 +86,10 @@ pub(super) fn by_cpu(choices: &[(&str, &str)], otherwise: &str) -> String {
 
 /// NVIDIA's targets as whole numbers, such as `90`.
 pub(super) fn cuda_targets(cx: &Context) -> Vec<String> {
-    cx.cuda_compute_capabilities.iter().map(|target| target.replace('.', "")).collect()
+    cx.cuda_compute_capabilities
+        .iter()
+        .map(|target| target.replace('.', ""))
+        .collect()
 }
 
 /// NVIDIA's targets for a build that cannot do without them. It is empty without CUDA.
@@ -91,5 +108,7 @@ pub(super) fn library_files(cx: &Context, start: &str, form: &str) -> Vec<String
     let folder = cx.variable(&format!("{start}_LIB_DIR"));
     let names = cx.variable(&format!("{start}_{form}_LIBS")).split(',');
     let of_toolchain = names.filter(|name| !name.is_empty() && !name.starts_with("libgfortran"));
-    of_toolchain.map(|name| format!("{folder}/{name}")).collect()
+    of_toolchain
+        .map(|name| format!("{folder}/{name}"))
+        .collect()
 }

@@ -18,7 +18,11 @@ impl Translator<'_> {
         let given = self.given;
         let templates = &self.templates;
         let late = |name: &str| {
-            Ok(given.texts(name)?.iter().map(|text| templates.late(text)).collect::<Vec<_>>())
+            Ok(given
+                .texts(name)?
+                .iter()
+                .map(|text| templates.late(text))
+                .collect::<Vec<_>>())
         };
         let mut env = Map::new();
         for entry in given.list("allow_system_deps")? {
@@ -30,13 +34,18 @@ impl Translator<'_> {
                 .map_err(|problem| given.fault("allow_system_deps", problem))?
                 .in_variable();
             env.insert(format!("EBROOT{variable}"), name.into());
-            env.insert(format!("EBVERSION{variable}"), templates.early(version).into());
+            env.insert(
+                format!("EBVERSION{variable}"),
+                templates.early(version).into(),
+            );
         }
         let mut shebangs = json!({});
         for interpreter in ["bash", "perl", "python"] {
             shebangs[interpreter] = late(&format!("fix_{interpreter}_shebang_for"))?.into();
         }
-        let loads_default = given.get("multi_deps_load_default").is_none_or(Data::is_true);
+        let loads_default = given
+            .get("multi_deps_load_default")
+            .is_none_or(Data::is_true);
         let options = Data::Dict(given.dict("toolchainopts")?.into());
         Ok(tidy_table!({
             "toolchain-options": self.data(&options, &|text| templates.late(text)),
@@ -60,7 +69,11 @@ impl Translator<'_> {
         let mut skipped = self.skipped()?;
         skipped.extend((!is_checked).then_some("check"));
         let late = |text: &str| self.templates.late(text);
-        let ending = self.given.texts("postinstallcmds")?.into_iter().filter(|_| has_own_ending);
+        let ending = self
+            .given
+            .texts("postinstallcmds")?
+            .into_iter()
+            .filter(|_| has_own_ending);
         Ok(tidy_table!({
             "start-dir": self.given.text("start_dir")?.map(late),
             "max-parallel": self.max_parallel()?,
@@ -110,8 +123,13 @@ impl Translator<'_> {
         let mut commands = Vec::new();
         for command in given.list("sanity_check_commands")? {
             let part = |at: usize| command.items().and_then(|parts| parts.get(at)?.text());
-            let help =
-                || format!("{} {}", part(0).unwrap_or("%(namelower)s"), part(1).unwrap_or("-h"));
+            let help = || {
+                format!(
+                    "{} {}",
+                    part(0).unwrap_or("%(namelower)s"),
+                    part(1).unwrap_or("-h")
+                )
+            };
             commands.push(command.text().map_or_else(help, String::from));
         }
         let loads =
@@ -150,14 +168,20 @@ impl Translator<'_> {
     fn paths(&self, listed: Option<&Data>) -> Result<(Vec<String>, Vec<Vec<String>>)> {
         let mut plain = Vec::new();
         let mut groups = Vec::new();
-        let Some(listed) = listed else { return Ok((plain, groups)) };
+        let Some(listed) = listed else {
+            return Ok((plain, groups));
+        };
         let entries = listed
             .items()
             .ok_or_else(|| self.given.expected("sanity_check_paths", "a list", listed))?;
         for entry in entries.iter().filter_map(for_architecture) {
-            let paths = self.given.as_texts("sanity_check_paths", entry)?.into_iter();
-            let paths: Vec<&str> =
-                paths.map(|path| path.strip_prefix("%(installdir)s/").unwrap_or(path)).collect();
+            let paths = self
+                .given
+                .as_texts("sanity_check_paths", entry)?
+                .into_iter();
+            let paths: Vec<&str> = paths
+                .map(|path| path.strip_prefix("%(installdir)s/").unwrap_or(path))
+                .collect();
             match paths[..] {
                 [only]
                     if self.templates.is_early(only)

@@ -16,7 +16,10 @@ type Change = (Range<usize>, String);
 /// A Python list whose closing bracket is indented so far.
 fn list(sums: &[&FileSum], indent: &str) -> String {
     let entry = |FileSum { file, sha256, .. }: &&FileSum| {
-        format!("{indent}    {{{}: '{sha256}'}},\n", Data::from(&**file).repr())
+        format!(
+            "{indent}    {{{}: '{sha256}'}},\n",
+            Data::from(&**file).repr()
+        )
     };
     match sums {
         [only] => format!("['{}']", only.sha256),
@@ -33,9 +36,10 @@ pub fn with_list(recipe: &Recipe, sums: &[FileSum]) -> Result<String> {
     }
     let module = python::parse(&recipe.document)?;
     let mut part = 0;
-    for (name, count) in
-        [("components", spec.components.len()), ("exts_list", spec.extensions.len())]
-    {
+    for (name, count) in [
+        ("components", spec.components.len()),
+        ("exts_list", spec.extensions.len()),
+    ] {
         let entries = entries_of(module.suite(), name);
         if count > 0 && entries.len() != count {
             let error = Error::request(format!(
@@ -53,7 +57,9 @@ pub fn with_list(recipe: &Recipe, sums: &[FileSum]) -> Result<String> {
     }
     changes.sort_by_key(|(place, _)| std::cmp::Reverse(place.start));
     let mut text = recipe.document.text.clone();
-    changes.into_iter().for_each(|(place, new)| text.replace_range(place, &new));
+    changes
+        .into_iter()
+        .for_each(|(place, new)| text.replace_range(place, &new));
     Ok(text)
 }
 
@@ -79,9 +85,14 @@ fn entries_of<'a>(statements: &'a [Stmt], name: &str) -> Vec<&'a ExprTuple> {
         Stmt::AugAssign(assignment) => Some((&*assignment.target, &*assignment.value)),
         _ => None,
     });
-    let lists = lists
-        .filter(|(target, _)| target.as_name_expr().is_some_and(|variable| variable.id == name));
-    let entries = lists.filter_map(|(_, value)| value.as_list_expr()).flat_map(|list| &list.elts);
+    let lists = lists.filter(|(target, _)| {
+        target
+            .as_name_expr()
+            .is_some_and(|variable| variable.id == name)
+    });
+    let entries = lists
+        .filter_map(|(_, value)| value.as_list_expr())
+        .flat_map(|list| &list.elts);
     entries.filter_map(Expr::as_tuple_expr).collect()
 }
 
@@ -98,11 +109,15 @@ fn for_entry(recipe: &Recipe, entry: &ExprTuple, sums: &[&FileSum]) -> Result<Ch
         }
     };
     let is_it = |key: &Expr| {
-        key.as_string_literal_expr().is_some_and(|literal| literal.value.to_str() == "checksums")
+        key.as_string_literal_expr()
+            .is_some_and(|literal| literal.value.to_str() == "checksums")
     };
     Ok(
         match (
-            options.items.iter().find(|item| item.key.as_ref().is_some_and(is_it)),
+            options
+                .items
+                .iter()
+                .find(|item| item.key.as_ref().is_some_and(is_it)),
             options.items.last(),
         ) {
             (Some(old), _) => (old.value.range().into(), list(sums, "        ")),

@@ -61,7 +61,10 @@ pub const EXTERNAL_MODULE: &str = "EXTERNAL_MODULE";
 pub const HEADER_PATHS: &str = "CPP_HEADERS";
 
 pub fn toolchain(name: &str, version: &str) -> Data {
-    Data::Dict(vec![("name".into(), name.into()), ("version".into(), version.into())])
+    Data::Dict(vec![
+        ("name".into(), name.into()),
+        ("version".into(), version.into()),
+    ])
 }
 
 /// As `uname -m` prints it.
@@ -96,34 +99,49 @@ pub fn lookup(name: &str) -> Option<Data> {
 }
 
 fn site(name: &str) -> Option<&'static str> {
-    let name =
-        RESPELLINGS.iter().find(|(other, _)| *other == name).map_or(name, |(_, usual)| usual);
-    let is_whole = ["_RELEASE", "_DOWNLOADS", "_URL_LOWER"].iter().any(|end| name.ends_with(end));
-    let key =
-        name.strip_suffix("_SOURCE").or(name.strip_suffix("_URL")).or(is_whole.then_some(name))?;
-    SITES.iter().find(|(known, _)| *known == key).map(|(_, url)| *url)
+    let name = RESPELLINGS
+        .iter()
+        .find(|(other, _)| *other == name)
+        .map_or(name, |(_, usual)| usual);
+    let is_whole = ["_RELEASE", "_DOWNLOADS", "_URL_LOWER"]
+        .iter()
+        .any(|end| name.ends_with(end));
+    let key = name
+        .strip_suffix("_SOURCE")
+        .or(name.strip_suffix("_URL"))
+        .or(is_whole.then_some(name))?;
+    SITES
+        .iter()
+        .find(|(known, _)| *known == key)
+        .map(|(_, url)| *url)
 }
 
 fn file_name(name: &str) -> Option<String> {
-    let (stem, kind) =
-        STEMS.iter().find_map(|(start, stem)| Some((stem, name.strip_prefix(start)?)))?;
+    let (stem, kind) = STEMS
+        .iter()
+        .find_map(|(start, stem)| Some((stem, name.strip_prefix(start)?)))?;
     if let Some((_, python)) = WHEELS.iter().find(|(wheel, _)| *wheel == kind) {
         return Some(format!("{stem}-{python}-none-any.whl"));
     }
-    let extension =
-        EXTENSIONS.iter().find(|extension| extension.replace('.', "_").to_uppercase() == kind)?;
+    let extension = EXTENSIONS
+        .iter()
+        .find(|extension| extension.replace('.', "_").to_uppercase() == kind)?;
     Some(format!("{stem}.{extension}"))
 }
 
 fn os_release(key: &str) -> String {
     let text = fs::read_to_string("/etc/os-release").unwrap_or_default();
-    let value = text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='));
+    let value = text
+        .lines()
+        .find_map(|line| line.strip_prefix(key)?.strip_prefix('='));
     value.unwrap_or("UNKNOWN").trim_matches('"').into()
 }
 
 /// Major and minor, from the name of the program, because loading a recipe runs nothing.
 fn system_python() -> String {
     let program = fs::canonicalize("/usr/bin/python3").unwrap_or_default();
-    let version = program.to_str().and_then(|path| Some(path.rsplit_once("python")?.1));
+    let version = program
+        .to_str()
+        .and_then(|path| Some(path.rsplit_once("python")?.1));
     version.unwrap_or("3").into()
 }

@@ -15,8 +15,10 @@ const WIDTH: usize = 80;
 /// The text has been read back, and gives the spec that the easyconfig gives.
 pub fn convert(recipe: &Recipe, site: &Site) -> Result<String> {
     if site.abilities.format_of(&recipe.origin).extension() != Easyconfigs.extension() {
-        return Err(Error::request(format!("{} is no easyconfig", recipe.origin))
-            .help("name a file that ends in .eb"));
+        return Err(
+            Error::request(format!("{} is no easyconfig", recipe.origin))
+                .help("name a file that ends in .eb"),
+        );
     }
     let parameters = Parameters::read(&recipe.origin, &recipe.document, &recipe.tweak)?
         .with_external_modules(site.settings);
@@ -27,11 +29,21 @@ pub fn convert(recipe: &Recipe, site: &Site) -> Result<String> {
     let head =
         Vec::from_iter(head.map(|line| line.trim_end().replace(char::is_control, " "))).join("\n");
     let body = DocumentMut::from(table(tree.as_object().unwrap_or(&Map::new()), true));
-    let text = format!("{}\n\n{body}", head.trim_end()).trim_start().to_owned();
+    let text = format!("{}\n\n{body}", head.trim_end())
+        .trim_start()
+        .to_owned();
 
-    let again = load_text(Origin::File((recipe.origin.file_name() + ".toml").into()), &text, site);
-    let differs =
-        || Error::failure(format!("{} has no TOML form that gives the same spec", recipe.origin));
+    let again = load_text(
+        Origin::File((recipe.origin.file_name() + ".toml").into()),
+        &text,
+        site,
+    );
+    let differs = || {
+        Error::failure(format!(
+            "{} has no TOML form that gives the same spec",
+            recipe.origin
+        ))
+    };
     let again = again.map_err(|cause| differs().details([cause.to_string()]))?;
     if serde_json::json!(*again.plain) == serde_json::json!(*recipe.plain) {
         Ok(text)
@@ -75,7 +87,8 @@ fn value(entry: &Value, may_break: bool) -> toml_edit::Value {
         Value::Array(items) => {
             let mut list: Array = items.iter().map(|item| value(item, false)).collect();
             if may_break && list.to_string().len() > WIDTH {
-                list.iter_mut().for_each(|item| item.decor_mut().set_prefix("\n  "));
+                list.iter_mut()
+                    .for_each(|item| item.decor_mut().set_prefix("\n  "));
                 list.set_trailing_comma(true);
                 list.set_trailing("\n");
             }

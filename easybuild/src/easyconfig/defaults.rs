@@ -11,7 +11,12 @@ const FOR_PYTHON_PACKAGES: &str = "CargoPythonBundle CargoPythonPackage EB_crypt
     ConfigureMakePythonPackage EB_netcdf4_minus_python EB_PyTorch EB_sympy EB_torchvision";
 
 pub fn dict<const N: usize>(entries: [(&str, Data); N]) -> Data {
-    Data::Dict(entries.into_iter().map(|(key, value)| (key.into(), value)).collect())
+    Data::Dict(
+        entries
+            .into_iter()
+            .map(|(key, value)| (key.into(), value))
+            .collect(),
+    )
 }
 
 /// How a package's extensions are installed where the easyconfig does not say.
@@ -26,8 +31,10 @@ impl Parameters<'_> {
     /// As EasyBuild names it.
     pub fn block_name(&self) -> String {
         let text = |name| self.get(name).and_then(Data::text);
-        text("easyblock")
-            .map_or_else(|| specific_block(text("name").unwrap_or_default()), Into::into)
+        text("easyblock").map_or_else(
+            || specific_block(text("name").unwrap_or_default()),
+            Into::into,
+        )
     }
 
     pub fn is_python(&self) -> bool {
@@ -57,15 +64,25 @@ impl Parameters<'_> {
     /// R's own packages, which an easyconfig lists by name alone so that they are checked.
     pub fn bare_extensions(&self) -> impl Iterator<Item = &str> {
         let is_for_r = || self.for_extensions().easyblock.as_deref() == Some("RPackage");
-        let listed = self.get("exts_list").and_then(Data::items).filter(|_| is_for_r());
+        let listed = self
+            .get("exts_list")
+            .and_then(Data::items)
+            .filter(|_| is_for_r());
         listed.into_iter().flatten().filter_map(Data::text)
     }
 
     pub fn for_extensions(&self) -> ForExtensions {
-        let urls =
-            || dict([("source_urls", self.get("source_urls").cloned().unwrap_or(Data::None))]);
+        let urls = || {
+            dict([(
+                "source_urls",
+                self.get("source_urls").cloned().unwrap_or(Data::None),
+            )])
+        };
         // Outside the bundles, an extension's tests run only where they are asked for.
-        let tests = ("runtest", self.get("runtest").cloned().unwrap_or(Data::Bool(false)));
+        let tests = (
+            "runtest",
+            self.get("runtest").cloned().unwrap_or(Data::Bool(false)),
+        );
         let loads = Data::Tuple(vec!["perl -e 'require %(ext_name)s'".into(), "".into()]);
         let (easyblock, not_inherited, parameters) = match &*self.block_name() {
             "PythonBundle" => (Some("PythonPackage"), "exts_filter", urls()),
@@ -78,8 +95,16 @@ impl Parameters<'_> {
                 "buildopts exts_filter installopts",
                 dict([tests, ("pip_ignore_installed", Data::Bool(false))]),
             ),
-            _ => (self.get("exts_defaultclass").and_then(Data::text), "", dict([tests])),
+            _ => (
+                self.get("exts_defaultclass").and_then(Data::text),
+                "",
+                dict([tests]),
+            ),
         };
-        ForExtensions { easyblock: easyblock.map(Into::into), not_inherited, parameters }
+        ForExtensions {
+            easyblock: easyblock.map(Into::into),
+            not_inherited,
+            parameters,
+        }
     }
 }

@@ -34,9 +34,9 @@ pub struct Listed<'a> {
 /// The value for this host, where a dict gives one for each architecture.
 pub fn for_architecture(value: &Data) -> Option<&Data> {
     match value {
-        Data::Dict(_) => {
-            value.get(&format!("arch={}", constants::architecture())).or(value.get("arch=*"))
-        }
+        Data::Dict(_) => value
+            .get(&format!("arch={}", constants::architecture()))
+            .or(value.get("arch=*")),
         _ => Some(value),
     }
 }
@@ -47,7 +47,11 @@ impl<'a> Listed<'a> {
         let mut run = all("dependencies")?;
         let (mut build, sets) = tools_and_sets(given)?;
         for hidden in all("hiddendependencies")? {
-            if !run.iter().chain(&build).any(|listed| listed.name == hidden.name) {
+            if !run
+                .iter()
+                .chain(&build)
+                .any(|listed| listed.name == hidden.name)
+            {
                 let problem = format!("{} is hidden, but is no dependency", hidden.name);
                 return Err(given.fault("hiddendependencies", problem));
             }
@@ -61,7 +65,11 @@ impl<'a> Listed<'a> {
     pub fn versions(&self) -> Versions<'a> {
         let of = |entry: &Dependency<'a>| Some((entry.name, entry.version?));
         // The last value holds, and before a build that is the first set's.
-        let all = self.run.iter().chain(&self.build).chain(self.sets.first().into_iter().flatten());
+        let all = self
+            .run
+            .iter()
+            .chain(&self.build)
+            .chain(self.sets.first().into_iter().flatten());
         let varying = self.sets.iter().flatten().filter_map(of);
         let templates = varying.flat_map(|(name, version)| version_templates::of(name, version));
         Versions {
@@ -76,7 +84,10 @@ fn read_all<'a>(
     list: &str,
     entries: &'a [Data],
 ) -> Result<Vec<Dependency<'a>>> {
-    entries.iter().filter_map(|entry| read(given, list, entry).transpose()).collect()
+    entries
+        .iter()
+        .filter_map(|entry| read(given, list, entry).transpose())
+        .collect()
 }
 
 /// All the build dependencies, and for each set those that not every set has.
@@ -86,28 +97,37 @@ fn tools_and_sets<'a>(
     const TOOLS: &str = "builddependencies";
     let entries = given.list(TOOLS)?;
     let as_round = |entry: &'a Data| {
-        entry.items().filter(|items| items.first().is_none_or(|first| first.items().is_some()))
+        entry
+            .items()
+            .filter(|items| items.first().is_none_or(|first| first.items().is_some()))
     };
     let rounds: Option<Vec<_>> = entries.iter().map(as_round).collect();
     let mut sets = versions_side_by_side(given)?;
     let mut tools = match rounds.filter(|rounds| !rounds.is_empty()) {
         None => read_all(given, TOOLS, entries)?,
         Some(_) if !sets.is_empty() => {
-            return Err(given
-                .fault("multi_deps", "it cannot go with a list of lists in `builddependencies`"));
+            return Err(given.fault(
+                "multi_deps",
+                "it cannot go with a list of lists in `builddependencies`",
+            ));
         }
         Some(rounds) => {
-            sets =
-                rounds.iter().map(|round| read_all(given, TOOLS, round)).collect::<Result<_>>()?;
+            sets = rounds
+                .iter()
+                .map(|round| read_all(given, TOOLS, round))
+                .collect::<Result<_>>()?;
             let mut shared = sets[0].clone();
             shared.retain(|tool| sets.iter().all(|set| set.contains(tool)));
-            sets.iter_mut().for_each(|set| set.retain(|tool| !shared.contains(tool)));
+            sets.iter_mut()
+                .for_each(|set| set.retain(|tool| !shared.contains(tool)));
             shared
         }
     };
     if sets.len() > MAX_SETS {
-        return Err(given
-            .fault("", format!("it has more than the limit of {MAX_SETS} sets of dependencies")));
+        return Err(given.fault(
+            "",
+            format!("it has more than the limit of {MAX_SETS} sets of dependencies"),
+        ));
     }
     for member in sets.iter().flatten() {
         if !tools.contains(member) {
@@ -121,7 +141,9 @@ fn tools_and_sets<'a>(
 fn versions_side_by_side<'a>(given: &'a Parameters) -> Result<Vec<Vec<Dependency<'a>>>> {
     let mut sets: Vec<Vec<Dependency>> = Vec::new();
     for (name, versions) in given.dict("multi_deps")? {
-        let name = name.text().ok_or_else(|| given.expected("multi_deps", "a name", name))?;
+        let name = name
+            .text()
+            .ok_or_else(|| given.expected("multi_deps", "a name", name))?;
         let versions = given.as_texts("multi_deps", versions)?;
         if versions.is_empty() || ![0, versions.len()].contains(&sets.len()) {
             return Err(given.fault(
@@ -151,8 +173,13 @@ fn read<'a>(given: &Parameters, list: &str, entry: &'a Data) -> Result<Option<De
             .map_or(entry.get(key), |items| items.get(at))
             .filter(|value| **value != Data::None)
     };
-    let malformed =
-        || given.expected(list, "a name, a version, and perhaps a suffix and a toolchain", entry);
+    let malformed = || {
+        given.expected(
+            list,
+            "a name, a version, and perhaps a suffix and a toolchain",
+            entry,
+        )
+    };
     let name = field(0, "name")
         .and_then(Data::text)
         .filter(|_| entry.items().is_none_or(|items| items.len() <= 4));
@@ -162,13 +189,23 @@ fn read<'a>(given: &Parameters, list: &str, entry: &'a Data) -> Result<Option<De
         Some(Data::Text(version)) => Some(&**version).filter(|version| *version != EXTERNAL_MODULE),
         Some(_) => return Err(malformed()),
         None => {
-            return Err(given
-                .fault(list, format!("{name} has no version for {}", constants::architecture())));
+            return Err(given.fault(
+                list,
+                format!("{name} has no version for {}", constants::architecture()),
+            ));
         }
     };
-    let suffix = field(2, "versionsuffix").map_or(Some(""), Data::text).ok_or_else(malformed)?;
+    let suffix = field(2, "versionsuffix")
+        .map_or(Some(""), Data::text)
+        .ok_or_else(malformed)?;
     let hidden = entry.get("hidden").is_some_and(Data::is_true);
-    Ok(Some(Dependency { name, version, suffix, toolchain: field(3, "toolchain"), hidden }))
+    Ok(Some(Dependency {
+        name,
+        version,
+        suffix,
+        toolchain: field(3, "toolchain"),
+        hidden,
+    }))
 }
 
 impl Translator<'_> {
@@ -177,9 +214,10 @@ impl Translator<'_> {
         let parts = match written {
             Data::Bool(true) => return Ok("system".into()),
             Data::Dict(_) => written.get("name").zip(written.get("version")),
-            _ => {
-                written.items().filter(|items| items.len() == 2).map(|items| (&items[0], &items[1]))
-            }
+            _ => written
+                .items()
+                .filter(|items| items.len() == 2)
+                .map(|items| (&items[0], &items[1])),
         };
         match parts.and_then(|(name, version)| name.text().zip(version.text())) {
             Some(("system" | "dummy", _)) => Ok("system".into()),
@@ -213,7 +251,11 @@ impl Translator<'_> {
                 self.templates.early(dependency.version?).into(),
             ))
         };
-        listed.sets.iter().map(|set| set.iter().filter_map(entry).collect()).collect()
+        listed
+            .sets
+            .iter()
+            .map(|set| set.iter().filter_map(entry).collect())
+            .collect()
     }
 
     pub fn dependencies(
@@ -222,11 +264,20 @@ impl Translator<'_> {
         listed: &[Dependency],
     ) -> Result<Map<String, Value>> {
         let mut tables: indexmap::IndexMap<String, Vec<Value>> = Default::default();
-        for Dependency { name, version, suffix, toolchain, hidden } in listed {
+        for Dependency {
+            name,
+            version,
+            suffix,
+            toolchain,
+            hidden,
+        } in listed
+        {
             let name = self.templates.plain(name);
             let Some(version) = version else {
                 let word = name.split('/').next().unwrap_or_default();
-                let key = word.parse::<Name>().map_or("module".into(), |name| name.to_string());
+                let key = word
+                    .parse::<Name>()
+                    .map_or("module".into(), |name| name.to_string());
                 let table = json!({ "module": self.templates.literal(&name) });
                 tables.entry(key).or_default().push(table);
                 continue;
@@ -250,6 +301,9 @@ impl Translator<'_> {
             [only] => only.take(),
             _ => all.into(),
         };
-        Ok(tables.into_iter().map(|(name, all)| (name, shortest(all))).collect())
+        Ok(tables
+            .into_iter()
+            .map(|(name, all)| (name, shortest(all)))
+            .collect())
     }
 }

@@ -13,8 +13,14 @@ use crate::python::Data;
 /// Ways for one file to be right.
 const MAX_ALTERNATIVES: usize = 64;
 
-const SOURCE_KEYS: [&str; 6] =
-    ["filename", "download_filename", "source_urls", "extract_cmd", "git_config", "alt_location"];
+const SOURCE_KEYS: [&str; 6] = [
+    "filename",
+    "download_filename",
+    "source_urls",
+    "extract_cmd",
+    "git_config",
+    "alt_location",
+];
 const GIT_KEYS: [&str; 9] = [
     "url",
     "repo_name",
@@ -26,7 +32,14 @@ const GIT_KEYS: [&str; 9] = [
     "keep_git_dir",
     "extra_config_params",
 ];
-const PATCH_KEYS: [&str; 6] = ["name", "level", "sourcepath", "copy", "opts", "alt_location"];
+const PATCH_KEYS: [&str; 6] = [
+    "name",
+    "level",
+    "sourcepath",
+    "copy",
+    "opts",
+    "alt_location",
+];
 
 impl Translator<'_> {
     /// `bundle` is given for a component, whose checksums it may hold.
@@ -35,7 +48,9 @@ impl Translator<'_> {
         let first_crate = self.given.list("sources")?.len();
         let of_package = sources.map(|(at, source)| self.source(at, source, bundle));
         let crates = self.given.list("crates")?.iter().zip(first_crate..);
-        of_package.chain(crates.map(|(entry, at)| self.vendored(at, entry, bundle))).collect()
+        of_package
+            .chain(crates.map(|(entry, at)| self.vendored(at, entry, bundle)))
+            .collect()
     }
 
     fn vendored(&self, at: usize, entry: &Data, bundle: Option<&Self>) -> Result<Value> {
@@ -80,9 +95,16 @@ impl Translator<'_> {
         let given = self.given;
         let templates = &self.templates;
         given.check_keys("sources", source, &SOURCE_KEYS)?;
-        let key =
-            |key: &str| source.get(key).map(|value| given.as_text("sources", value)).transpose();
-        let file = source.text().or(key("filename")?).filter(|name| !name.is_empty());
+        let key = |key: &str| {
+            source
+                .get(key)
+                .map(|value| given.as_text("sources", value))
+                .transpose()
+        };
+        let file = source
+            .text()
+            .or(key("filename")?)
+            .filter(|name| !name.is_empty());
         let file = file.ok_or_else(|| {
             given.expected("sources", "a file name, or a dict with `filename`", source)
         })?;
@@ -92,7 +114,11 @@ impl Translator<'_> {
             .get("source_urls")
             .map(|urls| urls.items().unwrap_or(std::slice::from_ref(urls)));
         let mut urls = Vec::new();
-        for base in of_source.into_iter().flatten().chain(given.list("source_urls")?) {
+        for base in of_source
+            .into_iter()
+            .flatten()
+            .chain(given.list("source_urls")?)
+        {
             let url = match given.as_texts("source_urls", base)?[..] {
                 [folder] => format!("{}/{download}", folder.trim().trim_end_matches('/')),
                 [folder, tail] => {
@@ -106,14 +132,19 @@ impl Translator<'_> {
             urls.extend((!urls.contains(&url)).then_some(url));
         }
         let mut file = file;
-        let checkout = source.get("git_config").map(|git| self.checkout(git)).transpose()?;
+        let checkout = source
+            .get("git_config")
+            .map(|git| self.checkout(git))
+            .transpose()?;
         if file.contains("://") {
             urls = vec![file.into()];
         } else if templates.plain(file).starts_with('/') {
             urls = vec![format!("file://{file}")];
             file = file.rsplit('/').next().unwrap_or(file);
-        } else if let Some(folder) =
-            given.origin.folder().filter(|_| file.split('/').any(|piece| piece == ".."))
+        } else if let Some(folder) = given
+            .origin
+            .folder()
+            .filter(|_| file.split('/').any(|piece| piece == ".."))
         {
             let place = std::path::absolute(folder.join(file)).unwrap_or_default();
             urls = vec![format!("file://{}", place.display())];
@@ -144,19 +175,28 @@ impl Translator<'_> {
 
     fn checkout(&self, git: &Data) -> Result<Value> {
         self.given.check_keys("sources", git, &GIT_KEYS)?;
-        let text = |key: &str| git.get(key).and_then(Data::text).filter(|text| !text.is_empty());
-        let list = |key: &str| {
-            git.get(key).map_or(Ok(Vec::new()), |list| self.given.as_texts("sources", list))
+        let text = |key: &str| {
+            git.get(key)
+                .and_then(Data::text)
+                .filter(|text| !text.is_empty())
         };
-        let revision =
-            text("commit").map(String::from).xor(text("tag").map(|tag| format!("refs/tags/{tag}")));
+        let list = |key: &str| {
+            git.get(key)
+                .map_or(Ok(Vec::new()), |list| self.given.as_texts("sources", list))
+        };
+        let revision = text("commit")
+            .map(String::from)
+            .xor(text("tag").map(|tag| format!("refs/tags/{tag}")));
         let (Some(url), Some(name), Some(revision)) = (text("url"), text("repo_name"), revision)
         else {
             let what = "`url`, `repo_name`, and `tag` or `commit`";
             return Err(self.given.expected("sources", what, git));
         };
         let early = |texts: Vec<&str>| {
-            texts.iter().map(|text| self.templates.early(text)).collect::<Vec<_>>()
+            texts
+                .iter()
+                .map(|text| self.templates.early(text))
+                .collect::<Vec<_>>()
         };
         Ok(tidy_table!({
             "repository": self.templates.early(&format!("{}/{name}.git", url.trim_end_matches('/'))),
@@ -229,25 +269,35 @@ impl Translator<'_> {
         file: &str,
         bundle: Option<&Self>,
     ) -> Result<(Option<String>, Vec<String>)> {
-        let file = file.rsplit('/').next().filter(|_| file.contains("://")).unwrap_or(file);
+        let file = file
+            .rsplit('/')
+            .next()
+            .filter(|_| file.contains("://"))
+            .unwrap_or(file);
         let stated = match self.given.get("checksums") {
             Some(by_name @ Data::Dict(_)) => Some(by_name),
             _ => self.given.list("checksums")?.get(at),
         };
         let of_bundle = bundle.map_or(Ok(&[][..]), |bundle| bundle.given.list("checksums"))?;
-        let mut ways = match stated
-            .or_else(|| of_bundle.iter().find(|entry| self.entry_for(entry, file).is_some()))
-        {
+        let mut ways = match stated.or_else(|| {
+            of_bundle
+                .iter()
+                .find(|entry| self.entry_for(entry, file).is_some())
+        }) {
             Some(entry) => self.ways(entry, file)?,
             None => vec![Vec::new()],
         };
         if ways.iter().any(Vec::is_empty) {
-            ways =
-                Vec::from_iter(self.listed_beside(file).map(|sum| vec![format!("sha256:{sum}")]));
+            ways = Vec::from_iter(
+                self.listed_beside(file)
+                    .map(|sum| vec![format!("sha256:{sum}")]),
+            );
         }
         let ways: Vec<String> = ways.iter().map(|terms| terms.join(" ")).collect();
-        let only =
-            ways.first().filter(|_| ways.len() == 1).and_then(|only| only.strip_prefix("sha256:"));
+        let only = ways
+            .first()
+            .filter(|_| ways.len() == 1)
+            .and_then(|only| only.strip_prefix("sha256:"));
         Ok(match only.filter(|sum| sum.parse::<Sha256>().is_ok()) {
             Some(sum) => (Some(sum.into()), Vec::new()),
             None => (None, ways),
@@ -259,7 +309,10 @@ impl Translator<'_> {
             let key = self.templates.plain(&key.to_string());
             key == file || Some(&*key) == file.rsplit('/').next()
         };
-        dict.entries()?.iter().find(|(key, _)| is_named(key)).map(|(_, sum)| sum)
+        dict.entries()?
+            .iter()
+            .find(|(key, _)| is_named(key))
+            .map(|(_, sum)| sum)
     }
 
     /// A tuple offers alternatives, and a list demands all of its entries.
@@ -276,9 +329,11 @@ impl Translator<'_> {
             {
                 term(&pair[0].to_string(), &pair[1])
             }
-            Data::Tuple(any) => {
-                any.iter().map(|one| self.ways(one, file)).collect::<Result<Vec<_>>>()?.concat()
-            }
+            Data::Tuple(any) => any
+                .iter()
+                .map(|one| self.ways(one, file))
+                .collect::<Result<Vec<_>>>()?
+                .concat(),
             Data::List(all) => {
                 let mut ways = vec![Vec::new()];
                 for one in all {
@@ -295,7 +350,9 @@ impl Translator<'_> {
                 None => {
                     // A file whose name waits for an easyblock is reported for that.
                     if self.templates.is_early(file) {
-                        self.lacks(format!("`checksums` has no entry for {file} at its position"));
+                        self.lacks(format!(
+                            "`checksums` has no entry for {file} at its position"
+                        ));
                     }
                     vec![Vec::new()]
                 }

@@ -25,7 +25,9 @@ pub fn of_part(spec: &Spec, id: PartId, easyblocks: &Registry) -> Vec<Gap> {
             _ if !easyblocks.may_take(&name, key) => gaps.push(Gap::Parameter(key.clone())),
             _ => {
                 let value = Bindings::default().value(value);
-                let fault = easyblocks.create(&name, &json!({ key: value })).and_then(Result::err);
+                let fault = easyblocks
+                    .create(&name, &json!({ key: value }))
+                    .and_then(Result::err);
                 gaps.extend(
                     fault.map(|fault| {
                         Gap::Other(format!("the value of `{key}`: {}", fault.inner()))
@@ -38,7 +40,12 @@ pub fn of_part(spec: &Spec, id: PartId, easyblocks: &Registry) -> Vec<Gap> {
     let mut cx = Context::default();
     cx.name = part.true_name().into();
     cx.version = part.version.to_string();
-    let steps = [block.configure(&cx), block.build(&cx), block.test(&cx), block.install(&cx)];
+    let steps = [
+        block.configure(&cx),
+        block.build(&cx),
+        block.test(&cx),
+        block.install(&cx),
+    ];
     gaps.extend(
         steps
             .into_iter()

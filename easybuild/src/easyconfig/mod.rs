@@ -38,7 +38,9 @@ use crate::hand_over::EasyBuild;
 use parameters::Parameters;
 use templates::Output;
 
-static TOOL: EasyBuild = EasyBuild { tweaked_text: tweaks::text };
+static TOOL: EasyBuild = EasyBuild {
+    tweaked_text: tweaks::text,
+};
 
 pub struct Easyconfigs;
 
@@ -50,7 +52,10 @@ impl Format for Easyconfigs {
     /// `NAME-VERSION`, also for `NAME/VERSION.eb`.
     fn module_by_path(&self, path: &Path) -> Option<String> {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-        let folder = parent(path).file_name().unwrap_or_default().to_string_lossy();
+        let folder = parent(path)
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy();
         let is_version = stem.split('-').next().is_some_and(|first| {
             first.starts_with(|c: char| c.is_ascii_digit()) && first.contains('.')
         });
@@ -122,7 +127,10 @@ fn read(origin: Origin, document: Document, site: &Site, tweak: &Tweak) -> Resul
         let tree = translated(Output::Tera)?;
         let loaded = native::load_tree(origin.clone(), document.clone(), tree, site, tweak);
         // The place would be one in TOML.
-        return loaded.map_err(|error| Error { location: None, ..error.about(origin) });
+        return loaded.map_err(|error| Error {
+            location: None,
+            ..error.about(origin)
+        });
     }
     // Moving the values is much faster, but loses the path to a bad one.
     let file = serde_json::from_value(tree).or_else(|_| {

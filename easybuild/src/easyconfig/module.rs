@@ -33,7 +33,11 @@ impl Translator<'_> {
         let mut expanded = Map::new();
         let mut pushed = Vec::new();
         for (name, value) in given.dict("modextravars")? {
-            given.check_keys("modextravars", value, &["value", "pushenv", "resolve_env_vars"])?;
+            given.check_keys(
+                "modextravars",
+                value,
+                &["value", "pushenv", "resolve_env_vars"],
+            )?;
             if value.get("pushenv").is_some_and(Data::is_true) {
                 pushed.push(templates.plain(&name.to_string()));
             }
@@ -41,19 +45,34 @@ impl Translator<'_> {
             let is_expanded = value.get("resolve_env_vars").is_none_or(Data::is_true)
                 && expandable(&text).len() > 1;
             let table = if is_expanded { &mut expanded } else { &mut env };
-            table.insert(templates.plain(&name.to_string()), templates.late(&text).into());
+            table.insert(
+                templates.plain(&name.to_string()),
+                templates.late(&text).into(),
+            );
         }
-        let mut whatis: Vec<String> =
-            given.texts("whatis")?.iter().map(|line| templates.prose(line)).collect();
+        let mut whatis: Vec<String> = given
+            .texts("whatis")?
+            .iter()
+            .map(|line| templates.prose(line))
+            .collect();
         let versioned = extensions.iter().map(|tree| self.listing(tree));
-        let listed: Vec<String> =
-            given.bare_extensions().map(String::from).chain(versioned).collect();
+        let listed: Vec<String> = given
+            .bare_extensions()
+            .map(String::from)
+            .chain(versioned)
+            .collect();
         if let (Ok(name), false) = (given.required("name")?.parse::<Name>(), listed.is_empty()) {
-            env.insert(format!("EBEXTSLIST{}", name.in_variable()), listed.join(",").into());
+            env.insert(
+                format!("EBEXTSLIST{}", name.in_variable()),
+                listed.join(",").into(),
+            );
             whatis.push(format!("Extensions: {}", listed.join(", ")));
         }
         let alias = |(name, command): &(Data, Data)| {
-            (templates.plain(&name.to_string()), json!(templates.late(&command.to_string())))
+            (
+                templates.plain(&name.to_string()),
+                json!(templates.late(&command.to_string())),
+            )
         };
         let mut help = Vec::new();
         for (name, heading) in HELP.into_iter().filter(|(name, _)| given.is_on(name)) {
@@ -63,7 +82,10 @@ impl Translator<'_> {
                 (_, Some(entries)) => entries.iter().map(|(key, _)| key.to_string()).collect(),
                 _ => vec![value.to_string()],
             };
-            help.push(format!("{heading}:\n{}", templates.prose(lines.join("\n").trim())));
+            help.push(format!(
+                "{heading}:\n{}",
+                templates.prose(lines.join("\n").trim())
+            ));
         }
         Ok(tidy_table!({
             "hidden": given.is_on("hidden"),
@@ -100,11 +122,13 @@ impl Translator<'_> {
         let mut all = Map::new();
         for (name, value) in self.given.dict("modextrapaths")? {
             self.given.check_keys("modextrapaths", value, &PATH_KEYS)?;
-            let paths =
-                self.given.as_texts("modextrapaths", value.get("paths").unwrap_or(value))?;
+            let paths = self
+                .given
+                .as_texts("modextrapaths", value.get("paths").unwrap_or(value))?;
             let kind = value.get("var_type").map(Data::to_string);
-            if let Some(kind) =
-                kind.as_ref().filter(|kind| !["PATH", "PATH_WITH_FILES"].contains(&kind.as_str()))
+            if let Some(kind) = kind
+                .as_ref()
+                .filter(|kind| !["PATH", "PATH_WITH_FILES"].contains(&kind.as_str()))
             {
                 self.lacks(format!("the `var_type` {kind} in `modextrapaths`"));
             }
@@ -115,7 +139,14 @@ impl Translator<'_> {
                 "separator": value.get("delimiter").map(Data::to_string).filter(|delimiter| delimiter != ":"),
                 "allow-empty": kind.as_deref() == Some("PATH"),
             });
-            all.insert(if name == HEADER_PATHS { "CPATH".into() } else { name }, table);
+            all.insert(
+                if name == HEADER_PATHS {
+                    "CPATH".into()
+                } else {
+                    name
+                },
+                table,
+            );
         }
         Ok(all)
     }

@@ -119,36 +119,60 @@ impl<'a> Parameters<'a> {
             .into_iter()
             .map(|(name, variable)| (usual_name(&name).to_owned(), variable))
             .collect();
-        if let (Some(_), Some(Variable { value: Data::List(checksums), .. })) =
-            (&tweak.version, all.get_mut("checksums"))
+        if let (
+            Some(_),
+            Some(Variable {
+                value: Data::List(checksums),
+                ..
+            }),
+        ) = (&tweak.version, all.get_mut("checksums"))
         {
             checksums.clear();
         }
-        let unassigned = |value| Variable { value, span: 0..0, is_read: false };
+        let unassigned = |value| Variable {
+            value,
+            span: 0..0,
+            is_read: false,
+        };
         for (name, value) in pinned {
-            all.entry(usual_name(name).into()).or_insert(unassigned(value));
+            all.entry(usual_name(name).into())
+                .or_insert(unassigned(value));
         }
         for (name, written) in &tweak.amendments {
-            let Some((before, after)) = tweaks::addition(written) else { continue };
-            let entry =
-                &mut all.entry(usual_name(name).into()).or_insert(unassigned(Data::None)).value;
+            let Some((before, after)) = tweaks::addition(written) else {
+                continue;
+            };
+            let entry = &mut all
+                .entry(usual_name(name).into())
+                .or_insert(unassigned(Data::None))
+                .value;
             *entry = Data::List([&before, entry.items().unwrap_or_default(), &after].concat());
         }
-        Ok(Self { origin, document, of_external_modules: Vec::new(), all }.with_defaults_of_block())
+        Ok(Self {
+            origin,
+            document,
+            of_external_modules: Vec::new(),
+            all,
+        }
+        .with_defaults_of_block())
     }
 
     pub fn with_external_modules(mut self, settings: &Settings) -> Self {
         let listed =
             ["dependencies", "builddependencies"].map(|name| self.get(name).and_then(Data::items));
         let modules =
-            listed.into_iter().flatten().flatten().filter_map(|entry| match entry.items()? {
-                [Data::Text(module), mark, ..]
-                    if mark.text() == Some(constants::EXTERNAL_MODULE) =>
-                {
-                    Some(module)
-                }
-                _ => None,
-            });
+            listed
+                .into_iter()
+                .flatten()
+                .flatten()
+                .filter_map(|entry| match entry.items()? {
+                    [Data::Text(module), mark, ..]
+                        if mark.text() == Some(constants::EXTERNAL_MODULE) =>
+                    {
+                        Some(module)
+                    }
+                    _ => None,
+                });
         let has_templates = |name: &str| version_templates::of(name, "1.0").next().is_some();
         let found = modules.flat_map(|module| host::versions_in(module, settings, has_templates));
         self.of_external_modules = found.collect();
@@ -158,23 +182,46 @@ impl<'a> Parameters<'a> {
     /// What its parts take over. One that a part's block does not know is passed over.
     pub fn heritage(&self, inherits: impl Fn(&str) -> bool) -> Self {
         let inherited = self.all.iter().filter(|(name, _)| inherits(name));
-        let all = inherited
-            .map(|(name, value)| (name.clone(), Variable { is_read: true, ..value.clone() }));
-        Self { all: all.collect(), of_external_modules: Vec::new(), ..*self }
+        let all = inherited.map(|(name, value)| {
+            (
+                name.clone(),
+                Variable {
+                    is_read: true,
+                    ..value.clone()
+                },
+            )
+        });
+        Self {
+            all: all.collect(),
+            of_external_modules: Vec::new(),
+            ..*self
+        }
     }
 
     /// With `layers` of dicts on top, which are written at `span`.
     pub fn with_layers(&self, span: &Range<usize>, layers: &[&Data]) -> Self {
         let mut copy = self.clone();
-        for (name, value) in layers.iter().flat_map(|layer| layer.entries().unwrap_or_default()) {
-            let variable = Variable { value: value.clone(), span: span.clone(), is_read: false };
-            copy.all.insert(usual_name(&name.to_string()).into(), variable);
+        for (name, value) in layers
+            .iter()
+            .flat_map(|layer| layer.entries().unwrap_or_default())
+        {
+            let variable = Variable {
+                value: value.clone(),
+                span: span.clone(),
+                is_read: false,
+            };
+            copy.all
+                .insert(usual_name(&name.to_string()).into(), variable);
         }
         copy
     }
 
     pub fn set_default(&mut self, name: &str, value: Data) {
-        let variable = Variable { value, span: 0..0, is_read: false };
+        let variable = Variable {
+            value,
+            span: 0..0,
+            is_read: false,
+        };
         self.all.entry(name.into()).or_insert(variable);
     }
 
@@ -184,7 +231,10 @@ impl<'a> Parameters<'a> {
 
     /// `None` for one that is absent or `None`.
     pub fn get(&self, name: &str) -> Option<&Data> {
-        self.all.get(name).map(|variable| &variable.value).filter(|value| **value != Data::None)
+        self.all
+            .get(name)
+            .map(|variable| &variable.value)
+            .filter(|value| **value != Data::None)
     }
 
     pub fn span(&self, name: &str) -> Option<Range<usize>> {
@@ -198,7 +248,11 @@ impl<'a> Parameters<'a> {
     pub fn text(&self, name: &str) -> Result<Option<&str>> {
         let given = self.get(name).filter(|value| value.is_true());
         given
-            .map(|value| value.text().ok_or_else(|| self.expected(name, "a string", value)))
+            .map(|value| {
+                value
+                    .text()
+                    .ok_or_else(|| self.expected(name, "a string", value))
+            })
             .transpose()
     }
 
@@ -207,7 +261,8 @@ impl<'a> Parameters<'a> {
     }
 
     pub fn missing(&self, name: &str) -> Error {
-        self.fault(name, format!("`{name}` is not set")).help(format!("add `{name} = ...`"))
+        self.fault(name, format!("`{name}` is not set"))
+            .help(format!("add `{name} = ...`"))
     }
 
     /// A string alone counts as a list of one, and so does the dict of one file.
@@ -218,7 +273,9 @@ impl<'a> Parameters<'a> {
             Some(file @ Data::Dict(_)) if lists("sources patches postinstallpatches", name) => {
                 Ok(std::slice::from_ref(file))
             }
-            Some(value) => value.items().ok_or_else(|| self.expected(name, "a list", value)),
+            Some(value) => value
+                .items()
+                .ok_or_else(|| self.expected(name, "a list", value)),
         }
     }
 
@@ -233,7 +290,11 @@ impl<'a> Parameters<'a> {
 
     /// Empty if the list is for the block.
     pub fn usual_list(&self, name: &str) -> Result<&[Data]> {
-        if self.is_for_block(name) { Ok(&[]) } else { self.list(name) }
+        if self.is_for_block(name) {
+            Ok(&[])
+        } else {
+            self.list(name)
+        }
     }
 
     /// The group that may use the install, and what others are told.
@@ -243,19 +304,25 @@ impl<'a> Parameters<'a> {
     }
 
     pub fn texts(&self, name: &str) -> Result<Vec<&str>> {
-        self.list(name)?.iter().map(|item| self.as_text(name, item)).collect()
+        self.list(name)?
+            .iter()
+            .map(|item| self.as_text(name, item))
+            .collect()
     }
 
     pub fn dict(&self, name: &str) -> Result<&[(Data, Data)]> {
         let given = self.get(name).filter(|value| value.is_true());
         given.map_or(Ok(&[]), |value| {
-            value.entries().ok_or_else(|| self.expected(name, "a dict", value))
+            value
+                .entries()
+                .ok_or_else(|| self.expected(name, "a dict", value))
         })
     }
 
     /// A part of the parameter `name`.
     pub fn as_text<'b>(&self, name: &str, part: &'b Data) -> Result<&'b str> {
-        part.text().ok_or_else(|| self.expected(name, "a string", part))
+        part.text()
+            .ok_or_else(|| self.expected(name, "a string", part))
     }
 
     /// Reads a part of the parameter `name` as one string, or as several.
@@ -269,13 +336,18 @@ impl<'a> Parameters<'a> {
 
     /// Refuses a dict within `name` that has a key other than `known`.
     pub fn check_keys(&self, name: &str, dict: &Data, known: &[&str]) -> Result<()> {
-        let mut keys = dict.entries().into_iter().flatten().map(|(key, _)| key.to_string());
-        keys.find(|key| !known.contains(&&**key)).map_or(Ok(()), |key| {
-            let error = self.fault(name, format!("unknown key `{key}` in `{name}`"));
-            Err(error
-                .help(format!("the keys here are: {}", known.join(", ")))
-                .suggest(&key, known.iter().copied()))
-        })
+        let mut keys = dict
+            .entries()
+            .into_iter()
+            .flatten()
+            .map(|(key, _)| key.to_string());
+        keys.find(|key| !known.contains(&&**key))
+            .map_or(Ok(()), |key| {
+                let error = self.fault(name, format!("unknown key `{key}` in `{name}`"));
+                Err(error
+                    .help(format!("the keys here are: {}", known.join(", ")))
+                    .suggest(&key, known.iter().copied()))
+            })
     }
 
     /// What is left for the block. `is_known` says which names are its own.
@@ -297,7 +369,8 @@ impl<'a> Parameters<'a> {
     }
 
     pub fn fault(&self, name: &str, problem: impl Into<String>) -> Error {
-        self.document.located(Error::request(problem), self.span(name).unwrap_or_default())
+        self.document
+            .located(Error::request(problem), self.span(name).unwrap_or_default())
     }
 
     pub fn expected(&self, name: &str, what: &str, found: &Data) -> Error {
@@ -318,14 +391,22 @@ impl<'a> Parameters<'a> {
             ("sanity", "sanity_check_paths"),
         ];
         let path = cause.path().to_string();
-        let first = path.split(['.', '[']).next().unwrap_or_default().replace('-', "_");
-        let name =
-            renamed.iter().find(|(key, _)| path.starts_with(key)).map_or(&*first, |(_, name)| name);
+        let first = path
+            .split(['.', '['])
+            .next()
+            .unwrap_or_default()
+            .replace('-', "_");
+        let name = renamed
+            .iter()
+            .find(|(key, _)| path.starts_with(key))
+            .map_or(&*first, |(_, name)| name);
         self.fault(name, cause.inner().to_string())
     }
 }
 
 /// For suggesting what a misspelt name was meant to be.
 pub fn names() -> impl Iterator<Item = &'static str> {
-    TRANSLATED.split(' ').chain(SPELLINGS.split(' ').skip(1).step_by(2))
+    TRANSLATED
+        .split(' ')
+        .chain(SPELLINGS.split(' ').skip(1).step_by(2))
 }

@@ -34,7 +34,11 @@ enum Extension {
 /// A block for this very package goes before a default one.
 fn has_specific_block(name: &str) -> bool {
     static ALL: LazyLock<HashSet<&str>> = LazyLock::new(|| {
-        SPECIFIC_BLOCKS.lines().skip(1).flat_map(|line| line.split(' ')).collect()
+        SPECIFIC_BLOCKS
+            .lines()
+            .skip(1)
+            .flat_map(|line| line.split(' '))
+            .collect()
     });
     ALL.contains(&specific_block(name)[3..])
 }
@@ -56,7 +60,9 @@ impl<'a> Translator<'a> {
                     stated_options.first().unwrap_or(&Data::None),
                 ))
             }
-            _ => Err(self.given.expected(list, "a name, a version and a dict", entry)),
+            _ => Err(self
+                .given
+                .expected(list, "a name, a version and a dict", entry)),
         };
         listed.iter().copied().map(split).collect()
     }
@@ -65,10 +71,15 @@ impl<'a> Translator<'a> {
         let given = self.given;
         let name = given.required("name")?;
         let version = given.required("version")?;
-        let tidy_name =
-            name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.+".contains(c), "_");
+        let tidy_name = name.replace(
+            |c: char| !c.is_ascii_alphanumeric() && !"-_.+".contains(c),
+            "_",
+        );
         if tidy_name != name {
-            let values = [("name".into(), name.into()), ("namelower".into(), name.to_lowercase())];
+            let values = [
+                ("name".into(), name.into()),
+                ("namelower".into(), name.to_lowercase()),
+            ];
             self.templates.variables.borrow_mut().extend(values);
         }
         let easyblock = block(given, given.text("easyblock")?)?;
@@ -89,12 +100,17 @@ impl<'a> Translator<'a> {
 
     pub fn components(&self) -> Result<Vec<Value>> {
         let bundle = self.given;
-        let listed =
-            self.entries("components", &Vec::from_iter(bundle.usual_list("components")?))?;
+        let listed = self.entries(
+            "components",
+            &Vec::from_iter(bundle.usual_list("components")?),
+        )?;
         if listed.is_empty() {
             return Ok(Vec::new());
         }
-        let has_unnamed_sum = bundle.list("checksums")?.iter().any(|sum| sum.entries().is_none());
+        let has_unnamed_sum = bundle
+            .list("checksums")?
+            .iter()
+            .any(|sum| sum.entries().is_none());
         if has_unnamed_sum && bundle.list("crates")?.is_empty() {
             self.lacks("`checksums` without file names beside `components`");
         }
@@ -105,8 +121,9 @@ impl<'a> Translator<'a> {
         let component = |(identity, stated): &(Data, &Data)| {
             let mut given = heritage.with_layers(&span, &[identity, defaults, stated]);
             let name = given.required("name")?.to_owned();
-            if let Some(default) =
-                bundle.get("default_easyblock").filter(|_| !has_specific_block(&name))
+            if let Some(default) = bundle
+                .get("default_easyblock")
+                .filter(|_| !has_specific_block(&name))
             {
                 given.set_default("easyblock", default.clone());
             }
@@ -138,12 +155,18 @@ impl<'a> Translator<'a> {
             return Ok(Vec::new());
         }
         let is_known = |block: &String| self.easyblocks.has(&format!("{EASYBUILD}.{block}"));
-        let names_block =
-            |entry: &Data| entry.items().and_then(|parts| parts.get(2)?.get("easyblock")).is_some();
+        let names_block = |entry: &Data| {
+            entry
+                .items()
+                .and_then(|parts| parts.get(2)?.get("easyblock"))
+                .is_some()
+        };
         let defaults = package.get("exts_default_options").unwrap_or(&Data::None);
         let has_blocks = || listed.iter().copied().all(names_block);
         if !usual.easyblock.as_ref().map_or_else(has_blocks, is_known)
-            || listed.iter().any(|entry| entry.items().is_none_or(|parts| parts.len() < 2))
+            || listed
+                .iter()
+                .any(|entry| entry.items().is_none_or(|parts| parts.len() < 2))
         {
             return Ok(Vec::new());
         }
@@ -166,7 +189,10 @@ impl<'a> Translator<'a> {
             {
                 return Ok(Extension::Misnamed(format!("{name} {version}")));
             }
-            let mapped = package.get("exts_classmap").and_then(|map| map.get(&name)).cloned();
+            let mapped = package
+                .get("exts_classmap")
+                .and_then(|map| map.get(&name))
+                .cloned();
             let default = mapped.or(usual.easyblock.as_deref().map(Data::from));
             if let Some(default) = default.filter(|_| !has_specific_block(&name)) {
                 given.set_default("easyblock", default);
@@ -181,7 +207,9 @@ impl<'a> Translator<'a> {
                 }))
             };
             let given = given.with_defaults_of_block();
-            Translator::new(&given, scope, easyblocks).into_part(own_keys).map(Extension::Tree)
+            Translator::new(&given, scope, easyblocks)
+                .into_part(own_keys)
+                .map(Extension::Tree)
         };
         let entries = self.entries("exts_list", &listed)?;
         let tasks = Vec::from_iter(entries.chunks(EXTENSIONS_PER_TASK));
@@ -210,7 +238,13 @@ fn name_source(given: &mut Parameters) {
     if given.take("nosource").is_some_and(|is_on| is_on.is_true()) || given.is_on("dummy_package") {
         return;
     }
-    let source = listed.or(template).unwrap_or("%(name)s-%(version)s.tar.gz".into());
-    let sources = if source.items().is_some() { source } else { Data::List(vec![source]) };
+    let source = listed
+        .or(template)
+        .unwrap_or("%(name)s-%(version)s.tar.gz".into());
+    let sources = if source.items().is_some() {
+        source
+    } else {
+        Data::List(vec![source])
+    };
     given.set_default("sources", sources);
 }

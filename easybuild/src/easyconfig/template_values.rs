@@ -17,7 +17,10 @@ impl Values<'_> {
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.iter().rfind(|(known, _)| *known == name).map(|(_, value)| &**value)
+        self.0
+            .iter()
+            .rfind(|(known, _)| *known == name)
+            .map(|(_, value)| &**value)
     }
 }
 
@@ -42,15 +45,27 @@ fn vendor_architecture(name: &str, version: &str) -> Option<(&'static str, &'sta
 
 /// PyTorch's suites to leave out, which are listed for any architecture and for single ones.
 fn exclusions(listed: &Data) -> String {
-    let architecture =
-        if cfg!(target_arch = "powerpc64") { "POWER" } else { constants::architecture() };
+    let architecture = if cfg!(target_arch = "powerpc64") {
+        "POWER"
+    } else {
+        constants::architecture()
+    };
     let applies = |key: &str| key.is_empty() || key.eq_ignore_ascii_case(architecture);
-    let lists =
-        listed.entries().into_iter().flatten().filter(|(key, _)| key.text().is_some_and(applies));
+    let lists = listed
+        .entries()
+        .into_iter()
+        .flatten()
+        .filter(|(key, _)| key.text().is_some_and(applies));
     let suites = Vec::from_iter(
-        lists.flat_map(|(_, list)| list.items().unwrap_or_default()).filter_map(Data::text),
+        lists
+            .flat_map(|(_, list)| list.items().unwrap_or_default())
+            .filter_map(Data::text),
     );
-    if suites.is_empty() { String::new() } else { format!("-x {}", suites.join(" ")) }
+    if suites.is_empty() {
+        String::new()
+    } else {
+        format!("-x {}", suites.join(" "))
+    }
 }
 
 /// `dependencies` holds names and versions as written.
@@ -64,23 +79,37 @@ pub fn of<'a>(given: &'a Parameters, dependencies: &[(&'a str, &'a str)]) -> Val
         ("namelower", name.to_lowercase().into()),
         ("nameletterlower", letter.to_lowercase().into()),
     ]);
-    values
-        .extend(given.get("excluded_tests").map(|all| ("excluded_tests", exclusions(all).into())));
+    values.extend(
+        given
+            .get("excluded_tests")
+            .map(|all| ("excluded_tests", exclusions(all).into())),
+    );
     let mut set = |key, value: &'a str| values.push((key, Cow::from(value)));
     set("name", name);
     set("nameletter", letter);
     set("version", version);
     set("arch", constants::architecture());
-    vendor_architecture(name, version).into_iter().for_each(|(key, value)| set(key, value));
+    vendor_architecture(name, version)
+        .into_iter()
+        .for_each(|(key, value)| set(key, value));
     set("rpath_enabled", "true");
-    for key in ["versionprefix", "versionsuffix", "sysroot", "software_commit"] {
+    for key in [
+        "versionprefix",
+        "versionsuffix",
+        "sysroot",
+        "software_commit",
+    ] {
         set(key, text(key).unwrap_or_default());
     }
     for key in ["github_account", "bitbucket_account"] {
         set(key, text(key).unwrap_or("%(namelower)s"));
     }
-    let part =
-        |key| given.get("toolchain").and_then(|all| all.get(key)?.text()).unwrap_or("system");
+    let part = |key| {
+        given
+            .get("toolchain")
+            .and_then(|all| all.get(key)?.text())
+            .unwrap_or("system")
+    };
     set("toolchain_name", part("name"));
     set("toolchain_version", part("version"));
     let module_name = match part("name") {
@@ -100,10 +129,14 @@ pub fn of<'a>(given: &'a Parameters, dependencies: &[(&'a str, &'a str)]) -> Val
         ("version_major_minor_patch", 0..3),
     ];
     for (key, span) in spans {
-        numbers(version, span).into_iter().for_each(|value| set(key, value));
+        numbers(version, span)
+            .into_iter()
+            .for_each(|value| set(key, value));
     }
     // A toolchain that brings CUDA says so in its version.
-    let of_toolchain = part("version").split_once("-CUDA-").map(|(_, version)| ("CUDA", version));
+    let of_toolchain = part("version")
+        .split_once("-CUDA-")
+        .map(|(_, version)| ("CUDA", version));
     for &(dependency, version) in of_toolchain.iter().chain(dependencies) {
         version_templates::of(dependency, version).for_each(|(key, value)| set(key, value));
     }

@@ -37,7 +37,11 @@ pub struct Scope<'a> {
 
 impl<'a> Scope<'a> {
     pub fn new(versions: Versions<'a>, output: Output) -> Self {
-        Self { versions, output, expanded: AtomicUsize::new(0) }
+        Self {
+            versions,
+            output,
+            expanded: AtomicUsize::new(0),
+        }
     }
 
     pub fn is_past_limit(&self) -> bool {
@@ -74,8 +78,9 @@ fn pieces(text: &str) -> Vec<Piece<'_>> {
             let end = inner.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')?;
             (end > 0 && inner[end..].starts_with(")s")).then(|| &inner[..end])
         });
-        pieces
-            .push(Piece::Literal(&rest[..start + if name.is_some() { signs / 2 } else { signs }]));
+        pieces.push(Piece::Literal(
+            &rest[..start + if name.is_some() { signs / 2 } else { signs }],
+        ));
         rest = after;
         if let Some(name) = name.filter(|_| signs % 2 == 1) {
             pieces.push(Piece::Template(name));
@@ -109,7 +114,13 @@ impl<'a> Templates<'a> {
             Output::Values => BTreeMap::new(),
         };
         let (variables, unknown) = Default::default();
-        Self { scope, values, built_in, variables, unknown }
+        Self {
+            scope,
+            values,
+            built_in,
+            variables,
+            unknown,
+        }
     }
 
     /// The name under which the template has a value here, given any of its spellings.
@@ -126,7 +137,11 @@ impl<'a> Templates<'a> {
             "install_dir" => late::INSTALL_DIR,
             "cuda_cc_comma_sep" => "cuda_compute_capabilities",
             _ if !name.contains('_') || self.values.get(name).is_some() => name,
-            _ => self.values.names().find(|known| plain(known) == plain(name)).unwrap_or(name),
+            _ => self
+                .values
+                .names()
+                .find(|known| plain(known) == plain(name))
+                .unwrap_or(name),
         }
     }
 
@@ -147,7 +162,11 @@ impl<'a> Templates<'a> {
             let name = match piece {
                 Piece::Template(name) => self.usual_name(name),
                 Piece::Literal(text) => {
-                    *if output == Output::Tera { &mut literal } else { &mut done } += text;
+                    *if output == Output::Tera {
+                        &mut literal
+                    } else {
+                        &mut done
+                    } += text;
                     continue;
                 }
             };
@@ -178,15 +197,20 @@ impl<'a> Templates<'a> {
 
     /// Text that is no template, ready for the tree.
     pub fn literal(&self, text: &str) -> String {
-        if self.scope.output == Output::Tera { escape(text) } else { text.into() }
+        if self.scope.output == Output::Tera {
+            escape(text)
+        } else {
+            text.into()
+        }
     }
 
     /// As in EasyBuild, text with a template that has no value stays wholly as written.
     fn or_as_written(&self, text: &str, allows_late: bool) -> String {
-        self.expand(text, self.scope.output, allows_late, 0).unwrap_or_else(|name| {
-            self.unknown.borrow_mut().insert(name);
-            self.literal(text)
-        })
+        self.expand(text, self.scope.output, allows_late, 0)
+            .unwrap_or_else(|name| {
+                self.unknown.borrow_mut().insert(name);
+                self.literal(text)
+            })
     }
 
     /// For a key that is used during the build, and so may name its folders.
@@ -201,16 +225,19 @@ impl<'a> Templates<'a> {
 
     /// For text that is only shown.
     pub fn prose(&self, text: &str) -> String {
-        self.expand(text, self.scope.output, false, 0).unwrap_or_else(|_| self.literal(text))
+        self.expand(text, self.scope.output, false, 0)
+            .unwrap_or_else(|_| self.literal(text))
     }
 
     /// The value whatever the output is, for decisions and for keys of tables.
     pub fn plain(&self, text: &str) -> String {
-        self.expand(text, Output::Values, false, 0).unwrap_or_else(|_| text.into())
+        self.expand(text, Output::Values, false, 0)
+            .unwrap_or_else(|_| text.into())
     }
 
     /// Whether the text needs nothing that is unknown before a build.
     pub fn is_early(&self, text: &str) -> bool {
-        self.expand(text, Output::Values, true, 0).is_ok_and(|value| !value.contains('\0'))
+        self.expand(text, Output::Values, true, 0)
+            .is_ok_and(|value| !value.contains('\0'))
     }
 }

@@ -46,22 +46,36 @@ pub fn recipe(given: &Parameters, easyblocks: &Registry, output: Output) -> Resu
     let listed = dependencies::Listed::read(given)?;
     let mut versions = listed.versions();
     let external = given.of_external_modules.iter();
-    versions.all.splice(0..0, external.map(|(name, version)| (&**name, &**version)));
+    versions
+        .all
+        .splice(0..0, external.map(|(name, version)| (&**name, &**version)));
     let scope = Scope::new(versions, output);
     let mut translator = Translator::new(given, &scope, easyblocks);
     let text = |name: &str| Ok(given.text(name)?.unwrap_or_default());
     let suffix = text("versionsuffix")?;
     let rendered_suffix = translator.templates.early(suffix);
     let plain_suffix = translator.templates.plain(suffix);
-    translator.templates.built_in.insert("versionsuffix".into(), plain_suffix);
+    translator
+        .templates
+        .built_in
+        .insert("versionsuffix".into(), plain_suffix);
 
-    let toolchain = given.get("toolchain").ok_or_else(|| given.missing("toolchain"))?;
+    let toolchain = given
+        .get("toolchain")
+        .ok_or_else(|| given.missing("toolchain"))?;
     let easyblock = block(given, given.text("easyblock")?)?;
-    let groups =
-        given.list("osdependencies")?.iter().map(|group| given.as_texts("osdependencies", group));
-    let mut notes = [given.texts("postinstallmsgs")?, given.texts("build_info_msg")?].concat();
-    let deprecation =
-        given.text("deprecated")?.map(|why| format!("this easyconfig is deprecated: {why}"));
+    let groups = given
+        .list("osdependencies")?
+        .iter()
+        .map(|group| given.as_texts("osdependencies", group));
+    let mut notes = [
+        given.texts("postinstallmsgs")?,
+        given.texts("build_info_msg")?,
+    ]
+    .concat();
+    let deprecation = given
+        .text("deprecated")?
+        .map(|why| format!("this easyconfig is deprecated: {why}"));
     notes.extend(deprecation.as_deref());
     let extensions = translator.extensions()?;
     let mut options = translator.options(&easyblock, name);
@@ -98,9 +112,12 @@ pub fn recipe(given: &Parameters, easyblocks: &Registry, output: Output) -> Resu
 }
 
 pub fn block(given: &Parameters, name: Option<&str>) -> Result<String> {
-    let Some(name) = name else { return Ok(EASYBUILD.into()) };
-    let name: rbuild_model::spec::Name =
-        name.parse().map_err(|problem| given.fault("easyblock", problem))?;
+    let Some(name) = name else {
+        return Ok(EASYBUILD.into());
+    };
+    let name: rbuild_model::spec::Name = name
+        .parse()
+        .map_err(|problem| given.fault("easyblock", problem))?;
     Ok(format!("{EASYBUILD}.{name}"))
 }
 
@@ -134,7 +151,12 @@ pub fn tidy(mut table: Value) -> Value {
 impl<'a> Translator<'a> {
     pub fn new(given: &'a Parameters<'a>, scope: &'a Scope<'a>, easyblocks: &'a Registry) -> Self {
         let templates = Templates::new(given, scope);
-        Self { given, templates, easyblocks, unsupported: RefCell::default() }
+        Self {
+            given,
+            templates,
+            easyblocks,
+            unsupported: RefCell::default(),
+        }
     }
 
     pub fn lacks(&self, what: impl Into<String>) {
@@ -147,7 +169,9 @@ impl<'a> Translator<'a> {
             return Err(self.given.fault("", problem));
         }
         let unknown = self.templates.unknown.take();
-        let unknown = unknown.into_iter().map(|name| format!("the template %({name})s"));
+        let unknown = unknown
+            .into_iter()
+            .map(|name| format!("the template %({name})s"));
         let lacking = self.unsupported.take().into_iter().chain(unknown);
         tree["unsupported"] = lacking.map(|what| self.templates.literal(&what)).collect();
         tree["variables"] = self.templates.variables.take().into_iter().collect();
@@ -165,7 +189,9 @@ impl<'a> Translator<'a> {
         // EasyBuild's blocks convert what they get, as with `int('3')` or the truth of 'True'.
         let converted = |key: &str, value: &Data| {
             let takes = |value: &Value| {
-                let block = self.easyblocks.create(&named, &serde_json::json!({ key: value }));
+                let block = self
+                    .easyblocks
+                    .create(&named, &serde_json::json!({ key: value }));
                 block.is_some_and(|block| block.is_ok())
             };
             let others: Vec<Value> = match value {
@@ -215,7 +241,9 @@ impl<'a> Translator<'a> {
             }
             Data::Dict(entries) => {
                 let given = entries.iter().filter(|(_, value)| *value != Data::None);
-                given.map(|(key, value)| (key.to_string(), self.data(value, text))).collect()
+                given
+                    .map(|(key, value)| (key.to_string(), self.data(value, text)))
+                    .collect()
             }
         }
     }

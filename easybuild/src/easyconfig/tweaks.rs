@@ -8,13 +8,25 @@ use crate::python::{self, Data};
 
 /// The parameters that have these values, whatever the file assigns.
 pub fn pinned(tweak: &Tweak) -> Vec<(&str, Data)> {
-    let version = tweak.version.iter().map(|version| ("version", Data::from(&**version)));
+    let version = tweak
+        .version
+        .iter()
+        .map(|version| ("version", Data::from(&**version)));
     let toolchain = tweak.toolchain.iter().map(|toolchain| match toolchain {
-        Some(named) => ("toolchain", constants::toolchain(&named.name, &named.version)),
+        Some(named) => (
+            "toolchain",
+            constants::toolchain(&named.name, &named.version),
+        ),
         None => ("toolchain", constants::toolchain("system", "system")),
     });
-    let whole = tweak.amendments.iter().filter(|(_, text)| addition(text).is_none());
-    version.chain(toolchain).chain(whole.map(|(name, text)| (&**name, value(text)))).collect()
+    let whole = tweak
+        .amendments
+        .iter()
+        .filter(|(_, text)| addition(text).is_none());
+    version
+        .chain(toolchain)
+        .chain(whole.map(|(name, text)| (&**name, value(text))))
+        .collect()
 }
 
 /// Commas make a list.
@@ -29,7 +41,11 @@ fn value(text: &str) -> Data {
 
 /// A comma at either end stands for the list that is there. Returns what goes before and after that.
 pub fn addition(text: &str) -> Option<(Vec<Data>, Vec<Data>)> {
-    let items = text.split(',').filter(|item| !item.is_empty()).map(Data::from).collect();
+    let items = text
+        .split(',')
+        .filter(|item| !item.is_empty())
+        .map(Data::from)
+        .collect();
     match (text.starts_with(','), text.ends_with(',')) {
         (true, _) => Some((Vec::new(), items)),
         (_, true) => Some((items, Vec::new())),
@@ -39,7 +55,12 @@ pub fn addition(text: &str) -> Option<(Vec<Data>, Vec<Data>)> {
 
 /// For EasyBuild, which would otherwise check the new version's files against the old sums.
 pub fn text(recipe: &Recipe) -> Result<String> {
-    Ok(assigned(recipe)? + if recipe.tweak.version.is_some() { "\nchecksums = []\n" } else { "" })
+    Ok(assigned(recipe)?
+        + if recipe.tweak.version.is_some() {
+            "\nchecksums = []\n"
+        } else {
+            ""
+        })
 }
 
 pub fn with_patch(recipe: &Recipe, file: &str) -> Result<String> {
@@ -47,10 +68,16 @@ pub fn with_patch(recipe: &Recipe, file: &str) -> Result<String> {
     let entry = format!("({}, 1)", Data::from(file).repr());
     let assigned = python::assignments(&recipe.document)?;
     let last = |wanted: &str| {
-        assigned.iter().rfind(|(name, _)| name == wanted).map(|(_, span)| span.clone())
+        assigned
+            .iter()
+            .rfind(|(name, _)| name == wanted)
+            .map(|(_, span)| span.clone())
     };
-    let is_set_once =
-        text.lines().filter(|line| line.trim_start().starts_with("patches")).count() == 1;
+    let is_set_once = text
+        .lines()
+        .filter(|line| line.trim_start().starts_with("patches"))
+        .count()
+        == 1;
     match last("patches") {
         Some(span) if is_set_once => text.insert_str(span.end, &format!(" + [{entry}]")),
         None if recipe.plain.patches.iter().all(|patch| patch.after_install) => {
@@ -76,15 +103,24 @@ pub fn assigned(recipe: &Recipe) -> Result<String> {
             text.replace_range(span.clone(), &value.repr());
         }
     }
-    let is_assigned = |name: &str| assigned.iter().any(|(assigned_name, _)| assigned_name == name);
+    let is_assigned = |name: &str| {
+        assigned
+            .iter()
+            .any(|(assigned_name, _)| assigned_name == name)
+    };
     for (name, value) in pinned.iter().filter(|(name, _)| !is_assigned(name)) {
         text += &format!("\n{name} = {}\n", value.repr());
     }
     for (name, written) in &tweak.amendments {
-        let Some((before, after)) = addition(written) else { continue };
+        let Some((before, after)) = addition(written) else {
+            continue;
+        };
         let old = if is_assigned(name) { name } else { "[]" };
-        text +=
-            &format!("\n{name} = {} + list({old}) + {}\n", Data::List(before), Data::List(after));
+        text += &format!(
+            "\n{name} = {} + list({old}) + {}\n",
+            Data::List(before),
+            Data::List(after)
+        );
     }
     Ok(text)
 }

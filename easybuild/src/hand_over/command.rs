@@ -63,10 +63,16 @@ pub(super) fn usual_flags(settings: &Settings) -> Vec<String> {
         ("installpath-modules", json!(settings.modules)),
         (
             "sourcepath",
-            json!(joined(settings.sourcepath.iter().map(|folder| folder.display()), ":")),
+            json!(joined(
+                settings.sourcepath.iter().map(|folder| folder.display()),
+                ":"
+            )),
         ),
         ("module-naming-scheme", json!(settings.scheme_name())),
-        ("module-syntax", json!(format!("{:?}", settings.module_syntax))),
+        (
+            "module-syntax",
+            json!(format!("{:?}", settings.module_syntax)),
+        ),
         ("hide-deps", hidden.clone()),
         ("hide-toolchains", hidden),
         ("group", json!(settings.licence_group)),
@@ -74,8 +80,14 @@ pub(super) fn usual_flags(settings: &Settings) -> Vec<String> {
     ];
     let shared = SHARED.split(' ').map(|name| (name, layer[name].clone()));
     let off = LEFT_TO_RBUILD.split(' ').map(|name| (name, false.into()));
-    let all = shared.chain(of_rbuild).chain(off).filter_map(|(name, value)| flag(name, &value));
-    options::for_easybuild(settings).map(|option| format!("--{option}")).chain(all).collect()
+    let all = shared
+        .chain(of_rbuild)
+        .chain(off)
+        .filter_map(|(name, value)| flag(name, &value));
+    options::for_easybuild(settings)
+        .map(|option| format!("--{option}"))
+        .chain(all)
+        .collect()
 }
 
 /// Puts the bridge into `folder`, and returns the flag that loads it.
@@ -86,13 +98,19 @@ pub(super) fn bridge(folder: &Path) -> Result<String> {
 }
 
 pub(super) fn for_call(call: &ToolCall, settings: &Settings) -> Result<Run> {
-    let ToolCall { task, spec, folder, .. } = *call;
+    let ToolCall {
+        task, spec, folder, ..
+    } = *call;
     let mut switches = vec![("rebuild", true), ("hidden", call.is_hidden)];
     switches.extend(match task {
         ToolTask::Fetch => vec![("fetch", true)],
         ToolTask::Module => vec![("module-only", true)],
         ToolTask::Check => vec![("sanity-check-only", true)],
-        ToolTask::Build { skips_tests, ignores_test_failure, extends_install } => vec![
+        ToolTask::Build {
+            skips_tests,
+            ignores_test_failure,
+            extends_install,
+        } => vec![
             ("skip-test-step", skips_tests),
             ("ignore-test-failure", ignores_test_failure && !skips_tests),
             ("skip", extends_install),
@@ -104,12 +122,18 @@ pub(super) fn for_call(call: &ToolCall, settings: &Settings) -> Result<Run> {
         ("tmp-logdir", "logs"),
         ("repositorypath", "repository"),
     ];
-    let search_path = spec.hand_over.iter().flat_map(|hand_over| &hand_over.search_path);
+    let search_path = spec
+        .hand_over
+        .iter()
+        .flat_map(|hand_over| &hand_over.search_path);
     let more = [
         bridge(folder)?,
         "--repository=FileRepository".into(),
         // The empty entry at the end stands for EasyBuild's folder.
-        format!("--robot-paths={}:", joined(search_path.map(|folder| folder.display()), ":")),
+        format!(
+            "--robot-paths={}:",
+            joined(search_path.map(|folder| folder.display()), ":")
+        ),
     ];
     let told = json!({
         "folder": folder,
@@ -122,14 +146,25 @@ pub(super) fn for_call(call: &ToolCall, settings: &Settings) -> Result<Run> {
     });
     let eb = needed_program()?.to_string_lossy();
     let run = match task {
-        ToolTask::Build { .. } => Run::new("sh").args(["-c", WITH_JOBS, &eb]).jobs(Jobs::Variable),
+        ToolTask::Build { .. } => Run::new("sh")
+            .args(["-c", WITH_JOBS, &eb])
+            .jobs(Jobs::Variable),
         _ => Run::new(eb),
     };
     Ok(run
         .arg(call.recipe_file.to_string_lossy())
         .args(usual_flags(settings))
-        .args(call.optarch.text().map(|flags| format!("--optarch={flags}")))
-        .args(switches.iter().filter(|(_, is_on)| *is_on).map(|(name, _)| format!("--{name}")))
+        .args(
+            call.optarch
+                .text()
+                .map(|flags| format!("--optarch={flags}")),
+        )
+        .args(
+            switches
+                .iter()
+                .filter(|(_, is_on)| *is_on)
+                .map(|(name, _)| format!("--{name}")),
+        )
         .args(places.map(|(name, inner)| format!("--{name}={}", folder.join(inner).display())))
         .args(more)
         .env("RBUILD_CALL", told.to_string()))

@@ -65,8 +65,12 @@ impl Package {
     }
 
     fn placed(&self) -> Result<(ModuleName, ModulePlace)> {
-        let module =
-            ModuleName::new(&self.name, &self.version, self.toolchain()?.as_ref(), &self.suffix);
+        let module = ModuleName::new(
+            &self.name,
+            &self.version,
+            self.toolchain()?.as_ref(),
+            &self.suffix,
+        );
         Ok((module, self.place.clone()))
     }
 }
@@ -75,10 +79,16 @@ impl Dependency {
     fn requirement(&self) -> Result<Requirement> {
         Ok(match self {
             Self::External { external } => {
-                let name = external.split('/').next().and_then(|name| name.parse().ok());
+                let name = external
+                    .split('/')
+                    .next()
+                    .and_then(|name| name.parse().ok());
                 let any =
                     Requirement::new(name.unwrap_or(Name::builtin("module")), Range::default());
-                Requirement { provider: Provider::Module(external.clone()), ..any }
+                Requirement {
+                    provider: Provider::Module(external.clone()),
+                    ..any
+                }
             }
             Self::Package(package) => Requirement {
                 provider: if package.is_inherited {
@@ -88,7 +98,10 @@ impl Dependency {
                 },
                 versionsuffix: Some(package.suffix.clone()),
                 hidden: package.hidden,
-                ..Requirement::new(package.name.clone(), Range::exactly(package.version.clone()))
+                ..Requirement::new(
+                    package.name.clone(),
+                    Range::exactly(package.version.clone()),
+                )
             },
         })
     }
@@ -106,7 +119,10 @@ impl Description {
         inputs: BTreeMap<String, String>,
         search_path: Vec<PathBuf>,
     ) -> Result<Described> {
-        let sources = self.sources.iter().map(|file| json!({ "file": file.rsplit('/').next() }));
+        let sources = self
+            .sources
+            .iter()
+            .map(|file| json!({ "file": file.rsplit('/').next() }));
         let keys = json!({
             "name": self.name,
             "version": self.version,
@@ -124,17 +140,39 @@ impl Description {
         });
         let file =
             serde_json::from_value(keys).map_err(|cause| Error::request(cause.to_string()))?;
-        let packages =
-            self.dependencies.iter().chain(&self.tools).filter_map(|dependency| match dependency {
+        let packages = self
+            .dependencies
+            .iter()
+            .chain(&self.tools)
+            .filter_map(|dependency| match dependency {
                 Dependency::Package(package) => Some(package),
                 Dependency::External { .. } => None,
             });
-        let places = packages.chain(&self.toolchain).map(Package::placed).collect::<Result<_>>()?;
+        let places = packages
+            .chain(&self.toolchain)
+            .map(Package::placed)
+            .collect::<Result<_>>()?;
         let dependencies = requirements(&self.dependencies)?;
         let build_dependencies = requirements(&self.tools)?;
-        let Self { tool, easyblock, patches, place, .. } = self;
-        let hand_over =
-            Some(HandOver { tool, easyblock, reasons, inputs, patches, search_path, place }.into());
+        let Self {
+            tool,
+            easyblock,
+            patches,
+            place,
+            ..
+        } = self;
+        let hand_over = Some(
+            HandOver {
+                tool,
+                easyblock,
+                reasons,
+                inputs,
+                patches,
+                search_path,
+                place,
+            }
+            .into(),
+        );
         let spec = Spec {
             dependencies,
             build_dependencies,
@@ -147,10 +185,9 @@ impl Description {
 
 /// An easyconfig with as much as a naming scheme looks at.
 pub(super) fn stand_in(spec: &Spec) -> String {
-    let toolchain = spec
-        .toolchain
-        .as_ref()
-        .map_or(["system"; 2], |toolchain| [&*toolchain.name, &*toolchain.version]);
+    let toolchain = spec.toolchain.as_ref().map_or(["system"; 2], |toolchain| {
+        [&*toolchain.name, &*toolchain.version]
+    });
     let parameters = [
         ("easyblock", "Bundle"),
         ("name", &spec.name),

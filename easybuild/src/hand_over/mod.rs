@@ -33,7 +33,11 @@ pub struct EasyBuild {
 impl Builder for EasyBuild {
     fn site_gaps(&self, spec: &Spec, site: &Site) -> Vec<Gap> {
         let mut gaps = site_code::concerning(spec, site);
-        gaps.extend(site_code::scheme(spec, site.settings, self.is_available(site.settings)));
+        gaps.extend(site_code::scheme(
+            spec,
+            site.settings,
+            self.is_available(site.settings),
+        ));
         gaps.into_iter().map(Gap::Other).collect()
     }
 
@@ -51,15 +55,22 @@ impl Builder for EasyBuild {
         if let Some(why) = options::refusal(settings) {
             return Err(Error::request(why));
         } else if !recipe.plain.overrides.is_empty() {
-            return Err(Error::request("EasyBuild cannot follow the [[overrides]] that select it"));
+            return Err(Error::request(
+                "EasyBuild cannot follow the [[overrides]] that select it",
+            ));
         }
         let folder = files::scratch()?;
         let search_path = [Vec::from_iter(recipe.origin.folder()), search_path.into()].concat();
         let search_path = Vec::from_iter(
-            search_path.iter().flat_map(|folder| std::path::absolute(Path::new(".").join(folder))),
+            search_path
+                .iter()
+                .flat_map(|folder| std::path::absolute(Path::new(".").join(folder))),
         );
-        let read =
-            reader::describe(&self.recipe_file(recipe, folder.path())?, &search_path, settings)?;
+        let read = reader::describe(
+            &self.recipe_file(recipe, folder.path())?,
+            &search_path,
+            settings,
+        )?;
         let inputs = self.inputs(recipe, &read.patches, settings);
         read.into_spec(reasons, inputs, search_path)
     }
@@ -72,7 +83,9 @@ impl Builder for EasyBuild {
     ) -> Result<ModulePlace> {
         let folder = files::scratch()?;
         let module = spec.module_name();
-        let file = folder.path().join(format!("{}-{}.eb", module.name, module.version));
+        let file = folder
+            .path()
+            .join(format!("{}-{}.eb", module.name, module.version));
         files::write_unsynced(&file, description::stand_in(spec))?;
         Ok(reader::describe(&file, search_path, settings)?.place)
     }
@@ -84,11 +97,19 @@ impl Builder for EasyBuild {
         settings: &Settings,
     ) -> BTreeMap<String, String> {
         let text = (self.tweaked_text)(recipe).unwrap_or_default();
-        let patches =
-            patches.iter().filter_map(|name| recipe.origin.sibling(name)).map(files::sha256);
+        let patches = patches
+            .iter()
+            .filter_map(|name| recipe.origin.sibling(name))
+            .map(files::sha256);
         BTreeMap::from([
-            ("easyconfig".into(), files::sha256(patches.fold(text, |all, sum| all + &sum))),
-            ("EasyBuild's options and code".into(), site_code::digest(settings)),
+            (
+                "easyconfig".into(),
+                files::sha256(patches.fold(text, |all, sum| all + &sum)),
+            ),
+            (
+                "EasyBuild's options and code".into(),
+                site_code::digest(settings),
+            ),
         ])
     }
 

@@ -18,8 +18,10 @@ pub fn fetch_proposed(settings: &Settings) -> Result<Option<PathBuf>> {
     };
     let flag = format!("--{name}={value}");
     let top = settings.source_cache.join("easyconfigs");
-    let folder =
-        top.join(format!("{name}-{}", value.replace(|c: char| !c.is_ascii_alphanumeric(), "-")));
+    let folder = top.join(format!(
+        "{name}-{}",
+        value.replace(|c: char| !c.is_ascii_alphanumeric(), "-")
+    ));
     if settings.offline {
         let absent = || {
             Error::request(format!("the files of {flag} are not in {}", top.display()))
@@ -27,19 +29,26 @@ pub fn fetch_proposed(settings: &Settings) -> Result<Option<PathBuf>> {
         };
         return folder.is_dir().then_some(Some(folder)).ok_or_else(absent);
     } else if !settings.hand_over {
-        return Err(Error::request(format!("{flag} needs EasyBuild, and `hand-over` is off")));
+        return Err(Error::request(format!(
+            "{flag} needs EasyBuild, and `hand-over` is off"
+        )));
     }
     let program = command::needed_program().map_err(|error| error.about(&flag))?;
     files::create_folder(&top)?;
     let draft = tempfile::TempDir::with_prefix_in(".rbuild-", &top).on("write in", &top)?;
     let mut eb = Command::new(program);
-    eb.args(command::usual_flags(settings)).args([&flag, "--copy-ec"]).arg(draft.path());
+    eb.args(command::usual_flags(settings))
+        .args([&flag, "--copy-ec"])
+        .arg(draft.path());
     let output = eb.stdin(Stdio::null()).output().on("start", program)?;
     if !output.status.success() {
         let said = String::from_utf8_lossy(&output.stderr);
-        let lines = said.lines().filter(|line| !line.trim().is_empty()).map(String::from);
+        let lines = said
+            .lines()
+            .filter(|line| !line.trim().is_empty())
+            .map(String::from);
         return Err(
-            Error::failure(format!("EasyBuild cannot get the files of {flag}")).details(lines)
+            Error::failure(format!("EasyBuild cannot get the files of {flag}")).details(lines),
         );
     }
     settings.sharing.apply_under(draft.path())?;

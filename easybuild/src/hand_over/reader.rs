@@ -31,7 +31,10 @@ impl Reader {
         let complaints = File::create(folder.join(COMPLAINTS)).on("write in", &folder)?;
         let mut child = Command::new(program)
             .args(flags)
-            .args([command::bridge(&folder)?, format!("--tmpdir={}", folder.display())])
+            .args([
+                command::bridge(&folder)?,
+                format!("--tmpdir={}", folder.display()),
+            ])
             .envs(settings.env.iter().map(|(name, value)| (&**name, value)))
             .env("RBUILD_CALL", json!({ "folder": folder }).to_string())
             .stdin(Stdio::piped())
@@ -39,14 +42,27 @@ impl Reader {
             .stderr(complaints)
             .spawn()
             .on("start", program)?;
-        let answers = child.stdout.take().ok_or_else(|| Error::failure("`eb` has no output"))?;
-        Ok(Self { child, answers: BufReader::new(answers), folder })
+        let answers = child
+            .stdout
+            .take()
+            .ok_or_else(|| Error::failure("`eb` has no output"))?;
+        Ok(Self {
+            child,
+            answers: BufReader::new(answers),
+            folder,
+        })
     }
 
     /// The error says why `eb` has ended.
     fn ask(&mut self, request: &Value) -> Result<Value> {
-        let _ = self.child.stdin.as_mut().map(|input| writeln!(input, "{request}"));
-        let lines = (&mut self.answers).split(b'\n').map_while(std::io::Result::ok);
+        let _ = self
+            .child
+            .stdin
+            .as_mut()
+            .map(|input| writeln!(input, "{request}"));
+        let lines = (&mut self.answers)
+            .split(b'\n')
+            .map_while(std::io::Result::ok);
         let mut answers = lines
             .filter_map(|line| serde_json::from_slice(line.strip_prefix(ANSWER.as_bytes())?).ok());
         if let Some(answer) = answers.next() {
@@ -57,8 +73,13 @@ impl Reader {
         files::remove(&self.folder)?;
         let said = String::from_utf8_lossy(&said);
         let lines = || said.lines().map(str::trim).filter(|line| !line.is_empty());
-        let why = lines().find(|line| line.starts_with("ERROR")).or(lines().next_back());
-        Err(Error::request(format!("`eb` does not start: {}", why.unwrap_or("it says nothing"))))
+        let why = lines()
+            .find(|line| line.starts_with("ERROR"))
+            .or(lines().next_back());
+        Err(Error::request(format!(
+            "`eb` does not start: {}",
+            why.unwrap_or("it says nothing")
+        )))
     }
 }
 
@@ -70,19 +91,28 @@ pub(super) fn describe(
     /// With its flags and variables. Each cell of a run may have others.
     static RUNNING: Mutex<Option<(Value, Result<Reader>)>> = Mutex::new(None);
     let mut flags = command::usual_flags(settings);
-    flags.extend(settings.optarch.text().map(|flags| format!("--optarch={flags}")));
+    flags.extend(
+        settings
+            .optarch
+            .text()
+            .map(|flags| format!("--optarch={flags}")),
+    );
     let key = json!([flags, settings.env]);
     let mut running = RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
     running.take_if(|(running_key, _)| *running_key != key);
     let (_, reader) = running.get_or_insert_with(|| (key, Reader::start(&flags, settings)));
     let request = json!({ "file": file, "search_path": search_path });
-    let answer =
-        reader.as_mut().map_err(|error| error.clone()).and_then(|reader| reader.ask(&request));
+    let answer = reader
+        .as_mut()
+        .map_err(|error| error.clone())
+        .and_then(|reader| reader.ask(&request));
     let answer = answer.inspect_err(|error| *reader = Err(error.clone()))?;
     match answer["error"].as_str() {
         Some(why) => Err(Error::request(format!("EasyBuild cannot read it: {why}"))),
         None => serde_json::from_value(answer).map_err(|cause| {
-            Error::request(format!("rbuild cannot use what EasyBuild says of it: {cause}"))
+            Error::request(format!(
+                "rbuild cannot use what EasyBuild says of it: {cause}"
+            ))
         }),
     }
 }

@@ -29,29 +29,52 @@ struct Code {
 
 fn paths(settings: &Settings, option: &str) -> Vec<PathBuf> {
     let listed = options::values(settings, option).flat_map(|list| list.split(','));
-    listed.flat_map(|pattern| files::matches(Path::new("/"), pattern).unwrap_or_default()).collect()
+    listed
+        .flat_map(|pattern| files::matches(Path::new("/"), pattern).unwrap_or_default())
+        .collect()
 }
 
 fn classes(file: &Path) -> Vec<String> {
     let text = fs::read(file).unwrap_or_default();
-    let name =
-        |line: &str| Some(line.strip_prefix("class ")?.split(['(', ':']).next()?.trim().to_owned());
-    String::from_utf8_lossy(&text).lines().filter_map(name).collect()
+    let name = |line: &str| {
+        Some(
+            line.strip_prefix("class ")?
+                .split(['(', ':'])
+                .next()?
+                .trim()
+                .to_owned(),
+        )
+    };
+    String::from_utf8_lossy(&text)
+        .lines()
+        .filter_map(name)
+        .collect()
 }
 
 fn toolchains_in(file: &Path) -> Vec<String> {
     let stem = file.file_stem().unwrap_or_default().to_string_lossy();
     if PARTS.iter().any(|part| files::parent(file).ends_with(part)) {
-        return Vec::from_iter(USUAL_PARTS.split(' ').any(|usual| usual == stem).then(String::new));
+        return Vec::from_iter(
+            USUAL_PARTS
+                .split(' ')
+                .any(|usual| usual == stem)
+                .then(String::new),
+        );
     }
-    classes(file).iter().map(|class| class.to_lowercase()).chain([stem.replace('_', "-")]).collect()
+    classes(file)
+        .iter()
+        .map(|class| class.to_lowercase())
+        .chain([stem.replace('_', "-")])
+        .collect()
 }
 
 /// Read once, because every package of a plan asks.
 fn code(settings: &Settings) -> Arc<Code> {
     static KNOWN: LazyLock<Mutex<HashMap<Vec<String>, Arc<Code>>>> = LazyLock::new(Mutex::default);
     let read = || {
-        let contents = CODE_OPTIONS.iter().flat_map(|option| paths(settings, option));
+        let contents = CODE_OPTIONS
+            .iter()
+            .flat_map(|option| paths(settings, option));
         let contents = contents.filter_map(|file| files::sha256_of_file(&file).ok());
         // The files count by their content, wherever they lie.
         let changing = options::changing(settings).filter(|option| !option.starts_with("hooks="));
@@ -70,7 +93,12 @@ fn code(settings: &Settings) -> Arc<Code> {
         })
     };
     let key = settings.easybuild_options.clone();
-    KNOWN.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_insert_with(read).clone()
+    KNOWN
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .entry(key)
+        .or_insert_with(read)
+        .clone()
 }
 
 pub(super) fn digest(settings: &Settings) -> String {
@@ -84,20 +112,28 @@ pub(super) fn concerning(spec: &Spec, site: &Site) -> Vec<String> {
         return Vec::new();
     }
     let mut found =
-        Vec::from_iter(options::changing(settings).map(|option| match option.split('=').next() {
-            Some("hooks") => "the site's Python hooks".into(),
-            name => format!("EasyBuild's option {}", name.unwrap_or_default()),
-        }));
+        Vec::from_iter(
+            options::changing(settings).map(|option| match option.split('=').next() {
+                Some("hooks") => "the site's Python hooks".into(),
+                name => format!("EasyBuild's option {}", name.unwrap_or_default()),
+            }),
+        );
     let code = code(settings);
     for class in &code.easyblocks {
         // Other blocks are derived from a generic one, and a part gets the block of its name.
         let is_generic = !class.starts_with("EB_")
-            && site.abilities.easyblocks.has(&format!("{EASYBUILD}.{class}"));
+            && site
+                .abilities
+                .easyblocks
+                .has(&format!("{EASYBUILD}.{class}"));
         let is_derived = |site_class: String| {
             site_class == *class || site_class.starts_with(&format!("{class}_"))
         };
         let is_used = spec.parts().any(|part| is_derived(part.block_label()))
-            || spec.parts().skip(1).any(|part| specific_block(part.true_name()) == *class);
+            || spec
+                .parts()
+                .skip(1)
+                .any(|part| specific_block(part.true_name()) == *class);
         let is_lacking =
             spec.block_label() == *class && !site.abilities.easyblocks.has(&spec.block());
         found.extend(

@@ -22,7 +22,9 @@ impl Heap {
                 self.text(&text).map(Some)
             }
             (None, "dict") if arguments.len() < 2 => {
-                let given = arguments.first().map_or(Ok(Vec::new()), |first| self.pairs(first))?;
+                let given = arguments
+                    .first()
+                    .map_or(Ok(Vec::new()), |first| self.pairs(first))?;
                 self.dict([given, keywords].concat()).map(Some)
             }
             _ if !keywords.is_empty() => Ok(None),
@@ -67,9 +69,11 @@ impl Heap {
         let result = match (name, arguments) {
             ("str", [value]) => self.text(&self.freeze(value)?.to_string()),
             ("int", [Int(number)]) => Ok(Int(*number)),
-            ("int", [Text(text)]) => {
-                text.trim().parse().map(Int).map_err(|_| format!("{text:?} is no number"))
-            }
+            ("int", [Text(text)]) => text
+                .trim()
+                .parse()
+                .map(Int)
+                .map_err(|_| format!("{text:?} is no number")),
             ("bool", [value]) => Ok(Value::Bool(value.is_true())),
             ("chr", [Int(code)]) => match u32::try_from(*code).ok().and_then(char::from_u32) {
                 Some(c) => self.text(&c.to_string()),
@@ -80,34 +84,54 @@ impl Heap {
             ("list", [value]) => self.sequence(List, self.elements(value)?),
             ("tuple", [value]) => self.sequence(Tuple, self.elements(value)?),
             ("reversed", [value]) => self.list_of(self.elements(value)?.into_iter().rev().map(Ok)),
-            ("any", [value]) => Ok(Value::Bool(self.elements(value)?.iter().any(Value::is_true))),
-            ("all", [value]) => Ok(Value::Bool(self.elements(value)?.iter().all(Value::is_true))),
+            ("any", [value]) => Ok(Value::Bool(
+                self.elements(value)?.iter().any(Value::is_true),
+            )),
+            ("all", [value]) => Ok(Value::Bool(
+                self.elements(value)?.iter().all(Value::is_true),
+            )),
             ("sorted", [value]) => {
-                let keyed =
-                    self.elements(value)?.into_iter().map(|item| Ok((self.freeze(&item)?, item)));
+                let keyed = self
+                    .elements(value)?
+                    .into_iter()
+                    .map(|item| Ok((self.freeze(&item)?, item)));
                 let mut keyed = keyed.collect::<Outcome<Vec<_>>>()?;
                 keyed.sort_by(|a, b| a.0.cmp(&b.0));
                 self.list_of(keyed.into_iter().map(|(_, item)| Ok(item)))
             }
             ("min" | "max", [_, ..]) => {
-                let all =
-                    if let [only] = arguments { self.elements(only)? } else { arguments.into() };
+                let all = if let [only] = arguments {
+                    self.elements(only)?
+                } else {
+                    arguments.into()
+                };
                 let keyed = all.into_iter().map(|item| Ok((self.freeze(&item)?, item)));
                 let keyed = keyed.collect::<Outcome<Vec<_>>>()?.into_iter();
-                let best =
-                    keyed.min_by(|a, b| if name == "min" { a.0.cmp(&b.0) } else { b.0.cmp(&a.0) });
-                best.map(|(_, item)| item).ok_or(format!("`{name}` needs at least one value"))
+                let best = keyed.min_by(|a, b| {
+                    if name == "min" {
+                        a.0.cmp(&b.0)
+                    } else {
+                        b.0.cmp(&a.0)
+                    }
+                });
+                best.map(|(_, item)| item)
+                    .ok_or(format!("`{name}` needs at least one value"))
             }
             ("range", [Int(end)]) => range(0, *end, 1),
             ("range", [Int(start), Int(end)]) => range(*start, *end, 1),
             ("range", [Int(start), Int(end), Int(step)]) if *step != 0 => {
                 range(*start, *end, *step)
             }
-            ("enumerate", [value]) => {
-                self.list_of((0..).zip(self.elements(value)?).map(|(at, item)| pair(Int(at), item)))
-            }
+            ("enumerate", [value]) => self.list_of(
+                (0..)
+                    .zip(self.elements(value)?)
+                    .map(|(at, item)| pair(Int(at), item)),
+            ),
             ("zip", [a, b]) => self.list_of(
-                self.elements(a)?.into_iter().zip(self.elements(b)?).map(|(a, b)| pair(a, b)),
+                self.elements(a)?
+                    .into_iter()
+                    .zip(self.elements(b)?)
+                    .map(|(a, b)| pair(a, b)),
             ),
             _ => return Ok(None),
         };
@@ -117,9 +141,9 @@ impl Heap {
     fn list_method(&self, items: &Items, name: &str, arguments: &[Value]) -> Called {
         match (name, arguments) {
             ("append", [item]) => items.borrow_mut().push(item.clone()),
-            ("extend", [more]) => {
-                self.elements(more).map(|more| items.borrow_mut().extend(more))?
-            }
+            ("extend", [more]) => self
+                .elements(more)
+                .map(|more| items.borrow_mut().extend(more))?,
             ("insert", [Int(index), item]) => {
                 let length = items.borrow().len() as i64;
                 self.spend_bytes(length as usize)?;
@@ -129,7 +153,9 @@ impl Heap {
             ("index" | "remove", [item]) => {
                 let wanted = self.freeze(item)?;
                 let all = self.freeze(&List(items.clone()))?;
-                let at = all.items().and_then(|all| all.iter().position(|item| *item == wanted));
+                let at = all
+                    .items()
+                    .and_then(|all| all.iter().position(|item| *item == wanted));
                 let at = at.ok_or(format!("{} is not in the list", wanted.repr()))?;
                 if name == "index" {
                     return Ok(Some(Int(at as i64)));
@@ -139,7 +165,14 @@ impl Heap {
             ("pop", [] | [Int(_)]) => {
                 let length = items.borrow().len();
                 self.spend_bytes(length)?;
-                let at = position(if let [Int(index)] = arguments { *index } else { -1 }, length)?;
+                let at = position(
+                    if let [Int(index)] = arguments {
+                        *index
+                    } else {
+                        -1
+                    },
+                    length,
+                )?;
                 return Ok(Some(items.borrow_mut().remove(at)));
             }
             ("copy", []) => return self.sequence(List, items.borrow().clone()).map(Some),
@@ -158,14 +191,21 @@ impl Heap {
         let result = match (name, arguments) {
             ("get", [key, default @ ..]) if default.len() < 2 => {
                 let key = self.freeze(key)?;
-                Ok(entries.borrow().get(&key).or(default.first()).cloned().unwrap_or(Value::None))
+                Ok(entries
+                    .borrow()
+                    .get(&key)
+                    .or(default.first())
+                    .cloned()
+                    .unwrap_or(Value::None))
             }
             ("keys", []) => self.sequence(List, self.elements(dict)?),
             ("values", []) => {
                 self.list_of(self.pairs(dict)?.into_iter().map(|(_, value)| Ok(value)))
             }
             ("items", []) => self.list_of(
-                self.pairs(dict)?.into_iter().map(|(k, v)| self.sequence(Tuple, vec![k, v])),
+                self.pairs(dict)?
+                    .into_iter()
+                    .map(|(k, v)| self.sequence(Tuple, vec![k, v])),
             ),
             ("copy", []) => self.dict(self.pairs(dict)?),
             ("update", [more]) => {

@@ -21,12 +21,17 @@ impl<'a> Evaluator<'a> {
 
     pub(super) fn elements(&mut self, expression: &'a Expr) -> Result<Vec<Value>> {
         let value = self.expression(expression)?;
-        self.heap.elements(&value).map_err(|problem| self.fault(expression, problem))
+        self.heap
+            .elements(&value)
+            .map_err(|problem| self.fault(expression, problem))
     }
 
     pub(super) fn expression(&mut self, expression: &'a Expr) -> Result<Value> {
         let outcome = self.outcome(expression)?;
-        self.heap.spend(1).and(outcome).map_err(|problem| self.fault(expression, problem))
+        self.heap
+            .spend(1)
+            .and(outcome)
+            .map_err(|problem| self.fault(expression, problem))
     }
 
     /// The outer error is that of a part, which has its own place.
@@ -35,9 +40,10 @@ impl<'a> Evaluator<'a> {
             Expr::NoneLiteral(_) => Ok(Value::None),
             Expr::BooleanLiteral(truth) => Ok(Value::Bool(truth.value)),
             Expr::NumberLiteral(number) => match &number.value {
-                Number::Int(int) => {
-                    int.as_i64().map(Value::Int).ok_or("the number is too large".into())
-                }
+                Number::Int(int) => int
+                    .as_i64()
+                    .map(Value::Int)
+                    .ok_or("the number is too large".into()),
                 Number::Float(float) => Ok(Value::Float(*float)),
                 Number::Complex { .. } => return Err(self.unsupported(expression, "this number")),
             },
@@ -55,12 +61,12 @@ impl<'a> Evaluator<'a> {
                 self.heap.text(&text)
             }
             Expr::Name(name) => self.lookup(name)?,
-            Expr::List(list) => {
-                self.all(&list.elts).map(|all| self.heap.sequence(Value::List, all))?
-            }
-            Expr::Tuple(tuple) => {
-                self.all(&tuple.elts).map(|all| self.heap.sequence(Value::Tuple, all))?
-            }
+            Expr::List(list) => self
+                .all(&list.elts)
+                .map(|all| self.heap.sequence(Value::List, all))?,
+            Expr::Tuple(tuple) => self
+                .all(&tuple.elts)
+                .map(|all| self.heap.sequence(Value::Tuple, all))?,
             Expr::Set(set) => self.all(&set.elts).map(|all| self.distinct(all))?,
             Expr::Dict(dict) => {
                 let mut pairs = Vec::new();
@@ -80,18 +86,27 @@ impl<'a> Evaluator<'a> {
             Expr::Generator(list) => self
                 .gather(&list.generators, &[&list.elt])
                 .map(|all| self.heap.sequence(Value::List, all))?,
-            Expr::SetComp(set) => {
-                self.gather(&set.generators, &[&set.elt]).map(|all| self.distinct(all))?
-            }
+            Expr::SetComp(set) => self
+                .gather(&set.generators, &[&set.elt])
+                .map(|all| self.distinct(all))?,
             Expr::DictComp(dict) => {
-                let key =
-                    dict.key.as_ref().ok_or_else(|| self.unsupported(expression, "`**` here"))?;
+                let key = dict
+                    .key
+                    .as_ref()
+                    .ok_or_else(|| self.unsupported(expression, "`**` here"))?;
                 let flat = self.gather(&dict.generators, &[key, &dict.value])?;
-                self.heap
-                    .dict(flat.chunks(2).map(|pair| (pair[0].clone(), pair[1].clone())).collect())
+                self.heap.dict(
+                    flat.chunks(2)
+                        .map(|pair| (pair[0].clone(), pair[1].clone()))
+                        .collect(),
+                )
             }
             Expr::If(choice) => {
-                let chosen = if self.test(&choice.test)? { &choice.body } else { &choice.orelse };
+                let chosen = if self.test(&choice.test)? {
+                    &choice.body
+                } else {
+                    &choice.orelse
+                };
                 Ok(self.expression(chosen)?)
             }
             Expr::BoolOp(chain) => {
@@ -154,7 +169,9 @@ impl<'a> Evaluator<'a> {
 
     fn readable(&mut self, expression: &'a Expr) -> Result<Value> {
         let value = self.expression(expression)?;
-        self.heap.readable(value).map_err(|problem| self.fault(expression, problem))
+        self.heap
+            .readable(value)
+            .map_err(|problem| self.fault(expression, problem))
     }
 
     pub(super) fn import(&self, node: &impl Ranged, name: &str) -> Result<Value> {
@@ -191,7 +208,9 @@ impl<'a> Evaluator<'a> {
     /// The pairs of `**expression`.
     fn spread(&mut self, expression: &'a Expr) -> Result<Vec<(Value, Value)>> {
         let value = self.expression(expression)?;
-        self.heap.pairs(&value).map_err(|problem| self.fault(expression, problem))
+        self.heap
+            .pairs(&value)
+            .map_err(|problem| self.fault(expression, problem))
     }
 
     /// A set is a list in the order written, where Python's order would be by chance.
@@ -230,9 +249,10 @@ impl<'a> Evaluator<'a> {
         match self.expression(bound)? {
             Value::None => Ok(None),
             Value::Int(number) => Ok(Some(number)),
-            other => {
-                Err(self.fault(&**bound, format!("a slice takes numbers, not {}", other.kind())))
-            }
+            other => Err(self.fault(
+                &**bound,
+                format!("a slice takes numbers, not {}", other.kind()),
+            )),
         }
     }
 
@@ -250,13 +270,19 @@ impl<'a> Evaluator<'a> {
                 return Err(self.unsupported(field, "`=` in an f-string"));
             }
             let value = self.expression(&field.expression)?;
-            let spec = field.format_spec.as_ref().map(|spec| self.interpolate(&spec.elements));
+            let spec = field
+                .format_spec
+                .as_ref()
+                .map(|spec| self.interpolate(&spec.elements));
             let spec = spec.transpose()?.unwrap_or_default();
-            let formatted = self.heap.freeze(&value).and_then(|data| match field.conversion {
-                ConversionFlag::None => self.heap.pad(&data, &spec),
-                ConversionFlag::Str => self.heap.pad(&Data::Text(data.to_string()), &spec),
-                _ => self.heap.pad(&Data::Text(data.repr()), &spec),
-            });
+            let formatted = self
+                .heap
+                .freeze(&value)
+                .and_then(|data| match field.conversion {
+                    ConversionFlag::None => self.heap.pad(&data, &spec),
+                    ConversionFlag::Str => self.heap.pad(&Data::Text(data.to_string()), &spec),
+                    _ => self.heap.pad(&Data::Text(data.repr()), &spec),
+                });
             text += &formatted.map_err(|problem| self.fault(field, problem))?;
         }
         Ok(text)
@@ -274,8 +300,10 @@ impl<'a> Evaluator<'a> {
         let mut keywords = Vec::new();
         for keyword in &call.arguments.keywords {
             match &keyword.arg {
-                Some(key) => keywords
-                    .push((Value::Text(key.as_str().into()), self.expression(&keyword.value)?)),
+                Some(key) => keywords.push((
+                    Value::Text(key.as_str().into()),
+                    self.expression(&keyword.value)?,
+                )),
                 None => keywords.extend(self.spread(&keyword.value)?),
             }
         }
@@ -286,11 +314,15 @@ impl<'a> Evaluator<'a> {
         };
         let called = match imported {
             Some(name) => self.heap.call_os(&name, &arguments, &keywords),
-            None => self.heap.call(receiver.as_ref(), name, &arguments, keywords),
+            None => self
+                .heap
+                .call(receiver.as_ref(), name, &arguments, keywords),
         };
         let called = called.transpose();
         called.ok_or_else(|| {
-            let owner = receiver.map(|value| format!(" on {}", value.kind())).unwrap_or_default();
+            let owner = receiver
+                .map(|value| format!(" on {}", value.kind()))
+                .unwrap_or_default();
             self.unsupported(call, &format!("this call of `{name}`{owner}"))
         })
     }

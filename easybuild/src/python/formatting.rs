@@ -28,7 +28,12 @@ impl Heap {
             }
             let (value, field) = match field.strip_prefix('(').and_then(|key| key.split_once(')')) {
                 Some((key, after)) => (named(arguments, key)?, after),
-                None => (unused.next().ok_or("the format has more fields than values")?, field),
+                None => (
+                    unused
+                        .next()
+                        .ok_or("the format has more fields than values")?,
+                    field,
+                ),
             };
             let end = field.trim_start_matches(|c: char| c == '-' || c.is_ascii_digit());
             let width = &field[..field.len() - end.len()];
@@ -92,10 +97,16 @@ impl Heap {
         if spec.is_empty() {
             return Ok(text);
         }
-        let parts = SPEC.as_ref().ok().and_then(|pattern| pattern.captures(spec));
+        let parts = SPEC
+            .as_ref()
+            .ok()
+            .and_then(|pattern| pattern.captures(spec));
         let parts = parts.ok_or_else(|| format!("rbuild does not read the format `{spec}`"))?;
         let part = |group| parts.get(group).map(|found| found.as_str());
-        let missing = parts[4].parse().unwrap_or(0_usize).saturating_sub(text.chars().count());
+        let missing = parts[4]
+            .parse()
+            .unwrap_or(0_usize)
+            .saturating_sub(text.chars().count());
         self.spend_bytes(missing)?;
         let padding = part(1).or(part(3)).unwrap_or(" ").repeat(missing);
         Ok(match (part(2), value) {
@@ -107,8 +118,11 @@ impl Heap {
 }
 
 fn named<'a>(dict: &'a Data, key: &str) -> Outcome<&'a Data> {
-    let entry =
-        dict.entries().into_iter().flatten().find(|(entry_key, _)| entry_key.text() == Some(key));
+    let entry = dict
+        .entries()
+        .into_iter()
+        .flatten()
+        .find(|(entry_key, _)| entry_key.text() == Some(key));
     let absent = || format!("the format has no value for `{key}`; a template here needs `%%`");
     entry.map(|(_, value)| value).ok_or_else(absent)
 }

@@ -65,7 +65,15 @@ pub fn evaluate(
 ) -> Result<IndexMap<String, Variable>> {
     let module = parse(document)?;
     let (heap, variables, read, locals) = Default::default();
-    let mut evaluator = Evaluator { document, constants, pinned, heap, variables, read, locals };
+    let mut evaluator = Evaluator {
+        document,
+        constants,
+        pinned,
+        heap,
+        variables,
+        read,
+        locals,
+    };
     evaluator.block(module.suite())?;
 
     let mut kept = IndexMap::new();
@@ -78,7 +86,14 @@ pub fn evaluate(
         let value =
             frozen.map_err(|problem| document.located(Error::request(problem), span.clone()))?;
         let is_read = evaluator.read.contains(name);
-        kept.insert((*name).to_owned(), Variable { value, span: span.clone(), is_read });
+        kept.insert(
+            (*name).to_owned(),
+            Variable {
+                value,
+                span: span.clone(),
+                is_read,
+            },
+        );
     }
     Ok(kept)
 }
@@ -88,18 +103,32 @@ pub fn parse(document: &Document) -> Result<Parsed<ModModule>> {
     parse_module(&document.text).map_err(|cause| {
         let span: Range<usize> = cause.location.into();
         let error = Error::request(format!("this is not Python: {}", cause.error));
-        document.located(Error { help: document.pasting_hint(span.start), ..error }, span)
+        document.located(
+            Error {
+                help: document.pasting_hint(span.start),
+                ..error
+            },
+            span,
+        )
     })
 }
 
 /// Each `NAME = VALUE` outside all blocks, with the place of its value.
 pub fn assignments(document: &Document) -> Result<Vec<(String, Range<usize>)>> {
     let module = parse(document)?;
-    let all = module.suite().iter().filter_map(|statement| statement.as_assign_stmt());
+    let all = module
+        .suite()
+        .iter()
+        .filter_map(|statement| statement.as_assign_stmt());
     let named = all.filter_map(|assignment| {
-        Some((assignment.targets.first()?.as_name_expr()?, &assignment.value))
+        Some((
+            assignment.targets.first()?.as_name_expr()?,
+            &assignment.value,
+        ))
     });
-    Ok(named.map(|(name, value)| (name.id.to_string(), value.range().into())).collect())
+    Ok(named
+        .map(|(name, value)| (name.id.to_string(), value.range().into()))
+        .collect())
 }
 
 /// Before parsing, because even dropping a deep syntax tree would overflow the stack.
@@ -110,8 +139,12 @@ fn check_nesting(document: &Document) -> Result<()> {
     }
     let line_ends: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
     let line = line_ends.partition_point(|&end| !is_too_deep(&text[..end]));
-    let start = line.checked_sub(1).map_or(0, |before| line_ends[before] + 1);
-    let error = Error::request(format!("this is nested past the limit of {MAX_NESTING} levels"));
+    let start = line
+        .checked_sub(1)
+        .map_or(0, |before| line_ends[before] + 1);
+    let error = Error::request(format!(
+        "this is nested past the limit of {MAX_NESTING} levels"
+    ));
     Err(document.located(error.help("split it into several statements"), start..start))
 }
 
@@ -142,13 +175,16 @@ fn is_too_deep(text: &str) -> bool {
 
 impl Evaluator<'_> {
     fn fault(&self, node: &impl ruff_text_size::Ranged, problem: impl Into<String>) -> Error {
-        self.document.located(Error::request(problem), node.range().into())
+        self.document
+            .located(Error::request(problem), node.range().into())
     }
 
     fn unsupported(&self, node: &impl ruff_text_size::Ranged, what: &str) -> Error {
-        self.fault(node, format!("{what} is outside the Python that rbuild reads")).help(
-            "rbuild runs no code: use assignments, `if`, `for`, and expressions on plain data",
+        self.fault(
+            node,
+            format!("{what} is outside the Python that rbuild reads"),
         )
+        .help("rbuild runs no code: use assignments, `if`, `for`, and expressions on plain data")
     }
 }
 

@@ -8,7 +8,11 @@ use super::value::{Heap, Items, Outcome, Value};
 
 /// Where an index, which may count from the end, points.
 pub fn position(index: i64, length: usize) -> Outcome<usize> {
-    let from_start = if index < 0 { index.saturating_add(length as i64) } else { index };
+    let from_start = if index < 0 {
+        index.saturating_add(length as i64)
+    } else {
+        index
+    };
     let inside = usize::try_from(from_start).ok().filter(|at| *at < length);
     inside.ok_or_else(|| format!("there is no element {index} among {length}"))
 }
@@ -50,7 +54,11 @@ impl Heap {
                 self.spend(total)?;
                 self.like(once, elements.iter().cycle().take(total).cloned().collect())
             }
-            _ => Err(format!("`{symbol}` does not apply to {} and {}", left.kind(), right.kind())),
+            _ => Err(format!(
+                "`{symbol}` does not apply to {} and {}",
+                left.kind(),
+                right.kind()
+            )),
         }
     }
 
@@ -84,11 +92,15 @@ impl Heap {
 
     fn contains(&self, container: &Value, wanted: &Value) -> Outcome<bool> {
         if let (Value::Text(text), Value::Text(part)) = (container, wanted) {
-            return self.spend_bytes(text.len()).map(|()| text.contains(&**part));
+            return self
+                .spend_bytes(text.len())
+                .map(|()| text.contains(&**part));
         }
         let wanted = self.freeze(wanted)?;
         let elements = self.elements(container)?;
-        elements.iter().try_fold(false, |found, item| Ok(found || self.freeze(item)? == wanted))
+        elements.iter().try_fold(false, |found, item| {
+            Ok(found || self.freeze(item)? == wanted)
+        })
     }
 
     pub fn item(&self, container: &Value, key: &Value) -> Outcome<Value> {
@@ -103,7 +115,11 @@ impl Heap {
                 at(&items.borrow(), *index)
             }
             (Value::Text(_), Value::Int(index)) => at(&self.elements(container)?, *index),
-            _ => Err(format!("{} has no element at {}", container.kind(), key.kind())),
+            _ => Err(format!(
+                "{} has no element at {}",
+                container.kind(),
+                key.kind()
+            )),
         }
     }
 
@@ -114,11 +130,22 @@ impl Heap {
             return Err(format!("{} has no such slice", container.kind()));
         }
         let length = elements.len() as i64;
-        let (lowest, highest) = if step > 0 { (0, length) } else { (-1, length - 1) };
+        let (lowest, highest) = if step > 0 {
+            (0, length)
+        } else {
+            (-1, length - 1)
+        };
         let place = |at: i64| if at < 0 { at + length } else { at }.clamp(lowest, highest);
-        let (first, last) = if step > 0 { (lowest, highest) } else { (highest, lowest) };
+        let (first, last) = if step > 0 {
+            (lowest, highest)
+        } else {
+            (highest, lowest)
+        };
         let places = count_from(from.map_or(first, place), to.map_or(last, place), step);
-        self.like(container, places.map(|at| elements[at as usize].clone()).collect())
+        self.like(
+            container,
+            places.map(|at| elements[at as usize].clone()).collect(),
+        )
     }
 }
 

@@ -23,7 +23,10 @@ pub fn lookup(name: &str) -> Option<Value> {
 }
 
 fn join(start: String, part: &str) -> String {
-    match (part.starts_with('/'), start.is_empty() || start.ends_with('/')) {
+    match (
+        part.starts_with('/'),
+        start.is_empty() || start.ends_with('/'),
+    ) {
         (true, _) => part.into(),
         (_, true) => start + part,
         _ => format!("{start}/{part}"),
@@ -33,14 +36,19 @@ fn join(start: String, part: &str) -> String {
 fn split(path: &str) -> (&str, &str) {
     let (folder, name) = path.split_at(path.rfind('/').map_or(0, |at| at + 1));
     (
-        Some(folder.trim_end_matches('/')).filter(|trimmed| !trimmed.is_empty()).unwrap_or(folder),
+        Some(folder.trim_end_matches('/'))
+            .filter(|trimmed| !trimmed.is_empty())
+            .unwrap_or(folder),
         name,
     )
 }
 
 fn split_ending(path: &str) -> (&str, &str) {
     let name = split(path).1.trim_start_matches('.');
-    path.split_at(name.rfind('.').map_or(path.len(), |at| path.len() - name.len() + at))
+    path.split_at(
+        name.rfind('.')
+            .map_or(path.len(), |at| path.len() - name.len() + at),
+    )
 }
 
 fn normal(path: &str) -> String {
@@ -61,7 +69,10 @@ fn normal(path: &str) -> String {
 }
 
 fn here() -> String {
-    std::env::current_dir().unwrap_or_default().display().to_string()
+    std::env::current_dir()
+        .unwrap_or_default()
+        .display()
+        .to_string()
 }
 
 /// A variable that is not set stays as it is written.
@@ -70,8 +81,14 @@ fn expand_variables(text: &str) -> String {
         return text.into();
     };
     let value = |found: &regex::Captures| {
-        let name = found.get(1).or(found.get(2)).map_or("", |name| name.as_str());
-        Environment::of_caller().0.remove(name).unwrap_or(found[0].into())
+        let name = found
+            .get(1)
+            .or(found.get(2))
+            .map_or("", |name| name.as_str());
+        Environment::of_caller()
+            .0
+            .remove(name)
+            .unwrap_or(found[0].into())
     };
     variable.replace_all(text, value).into()
 }
@@ -83,7 +100,13 @@ impl Heap {
             return Ok(value);
         }
         let pair = |(name, value): (String, String)| Ok((self.text(&name)?, self.text(&value)?));
-        self.dict(Environment::of_caller().0.into_iter().map(pair).collect::<Outcome<_>>()?)
+        self.dict(
+            Environment::of_caller()
+                .0
+                .into_iter()
+                .map(pair)
+                .collect::<Outcome<_>>()?,
+        )
     }
 
     pub fn call_os(
@@ -99,7 +122,10 @@ impl Heap {
         };
         let pair =
             |(a, b): (&str, &str)| self.sequence(Value::Tuple, vec![self.text(a)?, self.text(b)?]);
-        let result = match (name.trim_start_matches("os.").trim_start_matches("path."), arguments) {
+        let result = match (
+            name.trim_start_matches("os.").trim_start_matches("path."),
+            arguments,
+        ) {
             ("getenv" | "environ.get", [Text(variable), given @ ..]) if given.len() < 2 => {
                 match Environment::of_caller().0.get(&**variable) {
                     Some(value) => self.text(value),

@@ -20,18 +20,25 @@ pub enum Scope {
 
 impl<'a> Evaluator<'a> {
     pub(super) fn block(&mut self, statements: &'a [Stmt]) -> Result<()> {
-        statements.iter().try_for_each(|statement| self.statement(statement))
+        statements
+            .iter()
+            .try_for_each(|statement| self.statement(statement))
     }
 
     fn statement(&mut self, statement: &'a Stmt) -> Result<()> {
-        self.heap.spend(1).map_err(|problem| self.fault(statement, problem))?;
+        self.heap
+            .spend(1)
+            .map_err(|problem| self.fault(statement, problem))?;
         let scope = Scope::File(statement.range().into());
         match statement {
             Stmt::Pass(_) => Ok(()),
             Stmt::Expr(only) => self.expression(&only.value).map(drop),
             Stmt::Assign(assign) => {
                 let value = self.expression(&assign.value)?;
-                assign.targets.iter().try_for_each(|to| self.assign(to, value.clone(), &scope))
+                assign
+                    .targets
+                    .iter()
+                    .try_for_each(|to| self.assign(to, value.clone(), &scope))
             }
             Stmt::AugAssign(update) => {
                 // `opts += ...` does not make a parameter the file's own variable.
@@ -53,8 +60,9 @@ impl<'a> Evaluator<'a> {
             Stmt::If(choice) => {
                 let others = choice.elif_else_clauses.iter();
                 let others = others.map(|clause| (clause.test.as_ref(), &clause.body[..]));
-                for (test, body) in
-                    [(Some(&*choice.test), &choice.body[..])].into_iter().chain(others)
+                for (test, body) in [(Some(&*choice.test), &choice.body[..])]
+                    .into_iter()
+                    .chain(others)
                 {
                     if test.map_or(Ok(true), |test| self.test(test))? {
                         return self.block(body);
@@ -69,14 +77,16 @@ impl<'a> Evaluator<'a> {
                     Some(name) => (name.as_str(), whole),
                     None => ("os", Value::Imported("os")),
                 };
-                self.variables.insert(name, (value, statement.range().into()));
+                self.variables
+                    .insert(name, (value, statement.range().into()));
                 Ok(())
             }),
             Stmt::ImportFrom(import) => import.names.iter().try_for_each(|alias| {
                 let outer = import.module.as_deref().unwrap_or_default();
                 let value = self.import(alias, &format!("{outer}.{}", alias.name))?;
                 let name = alias.asname.as_ref().unwrap_or(&alias.name);
-                self.variables.insert(name.as_str(), (value, statement.range().into()));
+                self.variables
+                    .insert(name.as_str(), (value, statement.range().into()));
                 Ok(())
             }),
             Stmt::Delete(delete) if delete.targets.iter().all(Expr::is_name_expr) => {
@@ -94,9 +104,14 @@ impl<'a> Evaluator<'a> {
             }
             _ => {
                 let text = &self.document.text[Range::<usize>::from(statement.range())];
-                let keyword = text.split(|c: char| !c.is_alphabetic()).next().unwrap_or_default();
-                Err(self
-                    .unsupported(statement, &format!("a statement that starts with `{keyword}`")))
+                let keyword = text
+                    .split(|c: char| !c.is_alphabetic())
+                    .next()
+                    .unwrap_or_default();
+                Err(self.unsupported(
+                    statement,
+                    &format!("a statement that starts with `{keyword}`"),
+                ))
             }
         }
     }
@@ -108,10 +123,14 @@ impl<'a> Evaluator<'a> {
                 return Ok(());
             }
             (Expr::Name(name), Scope::File(span)) => {
-                let pinned = self.pinned.iter().find(|(pinned, _)| *pinned == name.id.as_str());
+                let pinned = self
+                    .pinned
+                    .iter()
+                    .find(|(pinned, _)| *pinned == name.id.as_str());
                 let value = pinned.map_or(Ok(value), |(_, data)| self.heap.thaw(data));
                 let value = value.map_err(|problem| self.fault(target, problem))?;
-                self.variables.insert(name.id.as_str(), (value, span.clone()));
+                self.variables
+                    .insert(name.id.as_str(), (value, span.clone()));
                 return Ok(());
             }
             (Expr::Subscript(place), _) => {
@@ -126,7 +145,11 @@ impl<'a> Evaluator<'a> {
                         let length = items.borrow().len();
                         position(*index, length).map(|at| items.borrow_mut()[at] = value)
                     }
-                    _ => Err(format!("{} cannot be changed at {}", container.kind(), key.kind())),
+                    _ => Err(format!(
+                        "{} cannot be changed at {}",
+                        container.kind(),
+                        key.kind()
+                    )),
                 };
                 return stored.map_err(|problem| self.fault(target, problem));
             }
@@ -134,11 +157,17 @@ impl<'a> Evaluator<'a> {
             (Expr::List(list), _) => &list.elts[..],
             _ => return Err(self.unsupported(target, "this kind of assignment")),
         };
-        let values = self.heap.elements(&value).map_err(|problem| self.fault(target, problem))?;
+        let values = self
+            .heap
+            .elements(&value)
+            .map_err(|problem| self.fault(target, problem))?;
         if values.len() != targets.len() {
             let problem = format!("{} values do not fit {} names", values.len(), targets.len());
             return Err(self.fault(target, problem));
         }
-        targets.iter().zip(values).try_for_each(|(target, value)| self.assign(target, value, scope))
+        targets
+            .iter()
+            .zip(values)
+            .try_for_each(|(target, value)| self.assign(target, value, scope))
     }
 }

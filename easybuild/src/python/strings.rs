@@ -15,11 +15,19 @@ impl Heap {
         };
         let is_all =
             |fits: fn(char) -> bool| Ok(Value::Bool(!text.is_empty() && text.chars().all(fits)));
-        let first_or_last =
-            |part: &str| if name.starts_with('r') { text.rfind(part) } else { text.find(part) };
+        let first_or_last = |part: &str| {
+            if name.starts_with('r') {
+                text.rfind(part)
+            } else {
+                text.find(part)
+            }
+        };
         let padding = |width: i64, fill: &str| {
-            let count = usize::try_from(width).unwrap_or(0).saturating_sub(text.chars().count());
-            self.spend_bytes(count.saturating_mul(fill.len())).map(|()| fill.repeat(count))
+            let count = usize::try_from(width)
+                .unwrap_or(0)
+                .saturating_sub(text.chars().count());
+            self.spend_bytes(count.saturating_mul(fill.len()))
+                .map(|()| fill.repeat(count))
         };
         let result = match (name, arguments) {
             ("lower", []) => self.text(&text.to_lowercase()),
@@ -53,7 +61,10 @@ impl Heap {
                 };
                 self.sequence(
                     Tuple,
-                    parts.into_iter().map(|part| self.text(part)).collect::<Outcome<_>>()?,
+                    parts
+                        .into_iter()
+                        .map(|part| self.text(part))
+                        .collect::<Outcome<_>>()?,
                 )
             }
             ("zfill", [Int(width)]) => {
@@ -62,7 +73,11 @@ impl Heap {
             }
             ("ljust" | "rjust", [Int(width), fill @ ..]) if matches!(fill, [] | [Text(_)]) => {
                 let more = padding(*width, if let [Text(fill)] = fill { fill } else { " " })?;
-                self.text(&if name == "ljust" { format!("{text}{more}") } else { more + text })
+                self.text(&if name == "ljust" {
+                    format!("{text}{more}")
+                } else {
+                    more + text
+                })
             }
             ("join", [parts]) => self.join(text, &self.elements(parts)?),
             ("replace", [Text(from), Text(to)]) => replace(from, to, usize::MAX),
@@ -85,8 +100,16 @@ impl Heap {
                     [Text(listed)] => listed.contains(c),
                     _ => c.is_whitespace(),
                 };
-                let text = if name == "rstrip" { text } else { text.trim_start_matches(goes) };
-                self.text(if name == "lstrip" { text } else { text.trim_end_matches(goes) })
+                let text = if name == "rstrip" {
+                    text
+                } else {
+                    text.trim_start_matches(goes)
+                };
+                self.text(if name == "lstrip" {
+                    text
+                } else {
+                    text.trim_end_matches(goes)
+                })
             }
             ("removeprefix", [Text(part)]) => self.text(text.strip_prefix(&**part).unwrap_or(text)),
             ("removesuffix", [Text(part)]) => self.text(text.strip_suffix(&**part).unwrap_or(text)),

@@ -3,7 +3,9 @@ use std::process::Command;
 use super::*;
 
 fn value_of_x(text: &str) -> Result<String> {
-    let variables = evaluate(&Document::new("t.eb".into(), text), &|_| None, &[], |_| true)?;
+    let variables = evaluate(&Document::new("t.eb".into(), text), &|_| None, &[], |_| {
+        true
+    })?;
     Ok(variables["x"].value.repr())
 }
 
@@ -45,23 +47,50 @@ fn code_and_excess_are_refused_at_their_line() {
         ("def f(): pass".into(), "starts with `def`"),
         ("while True: pass".into(), "starts with `while`"),
         ("x = open('/etc/passwd')".into(), "call of `open`"),
-        ("x = __import__('os').system('true')".into(), "call of `__import__`"),
+        (
+            "x = __import__('os').system('true')".into(),
+            "call of `__import__`",
+        ),
         ("x = ''.__class__".into(), "an attribute"),
         ("x = (lambda: 1)()".into(), "this call"),
         ("x = nmae".into(), "did you mean `name`"),
         ("x = 'a' + 1".into(), "a string and a number"),
         ("x = 1 // 0".into(), "no whole number"),
-        ("x = '%(version)s %s' % name".into(), "no value for `version`"),
+        (
+            "x = '%(version)s %s' % name".into(),
+            "no value for `version`",
+        ),
         ("x = 'a' * 10 ** 12".into(), "limit of 2000000 steps"),
         ("x = '%999999999s' % 1".into(), "limit of 2000000 steps"),
-        ("x = [0 for a in range(9999) for b in range(9999)]".into(), "limit of 2000000 steps"),
-        ("for a in range(99): name += name".into(), "limit of 2000000 steps"),
-        ("for a in range(99999): name = [name]".into(), "limit of 32 levels"),
+        (
+            "x = [0 for a in range(9999) for b in range(9999)]".into(),
+            "limit of 2000000 steps",
+        ),
+        (
+            "for a in range(99): name += name".into(),
+            "limit of 2000000 steps",
+        ),
+        (
+            "for a in range(99999): name = [name]".into(),
+            "limit of 32 levels",
+        ),
         ("x = []; x.append(x)".into(), "limit of 32 levels"),
-        (format!("x = {}", "(".repeat(200_000)), "limit of 150 levels"),
-        (format!("x = {}1", "1+".repeat(200_000)), "limit of 150 levels"),
-        (format!("x = {}1", "lambda a,b:".repeat(50_000)), "limit of 150 levels"),
-        (format!("x = name{}", "[0]".repeat(200_000)), "limit of 150 levels"),
+        (
+            format!("x = {}", "(".repeat(200_000)),
+            "limit of 150 levels",
+        ),
+        (
+            format!("x = {}1", "1+".repeat(200_000)),
+            "limit of 150 levels",
+        ),
+        (
+            format!("x = {}1", "lambda a,b:".repeat(50_000)),
+            "limit of 150 levels",
+        ),
+        (
+            format!("x = name{}", "[0]".repeat(200_000)),
+            "limit of 150 levels",
+        ),
     ] as [(String, &str); 21]
     {
         let error = value_of_x(&format!("name = 'a'\n{line}\n")).unwrap_err();

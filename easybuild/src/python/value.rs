@@ -55,7 +55,9 @@ impl Heap {
     pub fn spend(&self, steps: usize) -> Outcome<()> {
         self.steps.set(self.steps.get().saturating_add(steps));
         if self.steps.get() > MAX_STEPS {
-            return Err(format!("the file takes more than the limit of {MAX_STEPS} steps"));
+            return Err(format!(
+                "the file takes more than the limit of {MAX_STEPS} steps"
+            ));
         }
         Ok(())
     }
@@ -68,7 +70,8 @@ impl Heap {
         if text.contains('\0') {
             return Err("a NUL character cannot be passed to any command or module".into());
         }
-        self.spend_bytes(text.len()).map(|()| Value::Text(text.into()))
+        self.spend_bytes(text.len())
+            .map(|()| Value::Text(text.into()))
     }
 
     pub fn sequence(&self, kind: fn(Items) -> Value, items: Vec<Value>) -> Outcome<Value> {
@@ -77,7 +80,9 @@ impl Heap {
     }
 
     pub fn dict(&self, pairs: Vec<(Value, Value)>) -> Outcome<Value> {
-        let entries = pairs.into_iter().map(|(key, value)| Ok((self.freeze(&key)?, value)));
+        let entries = pairs
+            .into_iter()
+            .map(|(key, value)| Ok((self.freeze(&key)?, value)));
         let entries = entries.collect::<Outcome<IndexMap<_, _>>>()?;
         Ok(self.keep(Value::Dict(Rc::new(entries.into()))))
     }
@@ -91,12 +96,15 @@ impl Heap {
     pub fn elements(&self, value: &Value) -> Outcome<Vec<Value>> {
         let elements: Vec<Value> = match value {
             Value::List(items) | Value::Tuple(items) => items.borrow().clone(),
-            Value::Dict(entries) => {
-                entries.borrow().keys().map(|key| self.thaw(key)).collect::<Outcome<_>>()?
-            }
-            Value::Text(text) => {
-                text.chars().map(|c| self.text(&c.to_string())).collect::<Outcome<_>>()?
-            }
+            Value::Dict(entries) => entries
+                .borrow()
+                .keys()
+                .map(|key| self.thaw(key))
+                .collect::<Outcome<_>>()?,
+            Value::Text(text) => text
+                .chars()
+                .map(|c| self.text(&c.to_string()))
+                .collect::<Outcome<_>>()?,
             other => return Err(format!("{} has no elements", other.kind())),
         };
         self.spend(elements.len()).map(|()| elements)
@@ -111,7 +119,11 @@ impl Heap {
         let too_deep = || format!("a value is nested past the limit of {MAX_DEPTH} levels");
         let depth = depth.checked_sub(1).ok_or_else(too_deep)?;
         let all = |items: &Items| -> Outcome<Vec<Data>> {
-            items.borrow().iter().map(|item| self.freeze_within(item, depth)).collect()
+            items
+                .borrow()
+                .iter()
+                .map(|item| self.freeze_within(item, depth))
+                .collect()
         };
         Ok(match value {
             Value::None => Data::None,
@@ -135,7 +147,12 @@ impl Heap {
     }
 
     pub fn thaw(&self, data: &Data) -> Outcome<Value> {
-        let all = |items: &[Data]| items.iter().map(|item| self.thaw(item)).collect::<Outcome<_>>();
+        let all = |items: &[Data]| {
+            items
+                .iter()
+                .map(|item| self.thaw(item))
+                .collect::<Outcome<_>>()
+        };
         match data {
             Data::None => Ok(Value::None),
             Data::Bool(truth) => Ok(Value::Bool(*truth)),
@@ -218,8 +235,10 @@ impl Data {
 
     /// A dict's value for `key`, unless that is `None`.
     pub fn get(&self, key: &str) -> Option<&Self> {
-        let (_, value) =
-            self.entries()?.iter().find(|(entry_key, _)| entry_key.text() == Some(key))?;
+        let (_, value) = self
+            .entries()?
+            .iter()
+            .find(|(entry_key, _)| entry_key.text() == Some(key))?;
         (*value != Self::None).then_some(value)
     }
 
@@ -238,10 +257,22 @@ impl Data {
     }
 
     pub fn repr(&self) -> String {
-        let Self::Text(text) = self else { return self.to_string() };
-        let quote = if text.contains('\'') && !text.contains('"') { '"' } else { '\'' };
-        let escaped = text.replace('\\', "\\\\").replace('\n', "\\n").replace('\t', "\\t");
-        format!("{quote}{}{quote}", escaped.replace(quote, &format!("\\{quote}")))
+        let Self::Text(text) = self else {
+            return self.to_string();
+        };
+        let quote = if text.contains('\'') && !text.contains('"') {
+            '"'
+        } else {
+            '\''
+        };
+        let escaped = text
+            .replace('\\', "\\\\")
+            .replace('\n', "\\n")
+            .replace('\t', "\\t");
+        format!(
+            "{quote}{}{quote}",
+            escaped.replace(quote, &format!("\\{quote}"))
+        )
     }
 }
 
@@ -264,7 +295,9 @@ impl fmt::Display for Data {
             Self::Tuple(items) if items.len() == 1 => write!(f, "({},)", joined(items)),
             Self::Tuple(items) => write!(f, "({})", joined(items)),
             Self::Dict(entries) => {
-                let pairs = entries.iter().map(|(k, v)| format!("{}: {}", k.repr(), v.repr()));
+                let pairs = entries
+                    .iter()
+                    .map(|(k, v)| format!("{}: {}", k.repr(), v.repr()));
                 write!(f, "{{{}}}", pairs.collect::<Vec<_>>().join(", "))
             }
         }

@@ -11,7 +11,9 @@ const MAX_INCLUDE_DEPTH: usize = 8;
 
 /// Whether `prefix` is shared with the operating system, and so on every search path already.
 pub fn is_system_prefix(prefix: &Path) -> bool {
-    ["/", "/usr"].iter().any(|system| prefix == Path::new(system))
+    ["/", "/usr"]
+        .iter()
+        .any(|system| prefix == Path::new(system))
 }
 
 pub fn system_library_folders() -> &'static [PathBuf] {
@@ -29,7 +31,10 @@ fn configured(file: &Path, depth: usize) -> Vec<PathBuf> {
         let line = line.split('#').next().unwrap_or_default().trim();
         if let Some(pattern) = line.strip_prefix("include ").filter(|_| depth > 0) {
             let pattern = files::parent(file).join(pattern.trim());
-            let included = glob::glob(&pattern.to_string_lossy()).into_iter().flatten().flatten();
+            let included = glob::glob(&pattern.to_string_lossy())
+                .into_iter()
+                .flatten()
+                .flatten();
             folders.extend(included.flat_map(|file| configured(&file, depth - 1)));
         } else if line.starts_with('/') {
             folders.push(line.into());

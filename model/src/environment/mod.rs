@@ -58,11 +58,17 @@ pub fn expandable(text: &str) -> Vec<&str> {
 
 impl Edit {
     pub fn set(name: impl Into<String>, value: impl Into<String>) -> Self {
-        Self::Set { name: name.into(), value: value.into() }
+        Self::Set {
+            name: name.into(),
+            value: value.into(),
+        }
     }
 
     pub fn prepend(name: &str, folder: &Path) -> Self {
-        Self::Prepend { name: name.into(), value: folder.display().to_string() }
+        Self::Prepend {
+            name: name.into(),
+            value: folder.display().to_string(),
+        }
     }
 }
 
@@ -91,7 +97,11 @@ impl Environment {
     /// Puts a folder at the end of a search path, unless it is there.
     pub fn append(&mut self, name: &str, folder: &str) {
         if !folder.is_empty() && self.entries(name).all(|entry| entry != folder) {
-            let joined = self.entries(name).chain([folder]).collect::<Vec<_>>().join(":");
+            let joined = self
+                .entries(name)
+                .chain([folder])
+                .collect::<Vec<_>>()
+                .join(":");
             self.set(name, joined);
         }
     }
@@ -103,8 +113,13 @@ impl Environment {
     /// `added` is in the order of the edits, so the last comes first.
     fn prepend_all(&mut self, name: &str, added: &[&str]) {
         let mut seen = HashSet::new();
-        let mut all =
-            Vec::from_iter(added.iter().rev().copied().filter(|entry| seen.insert(*entry)));
+        let mut all = Vec::from_iter(
+            added
+                .iter()
+                .rev()
+                .copied()
+                .filter(|entry| seen.insert(*entry)),
+        );
         all.extend(self.entries(name).filter(|entry| !seen.contains(entry)));
         self.set(name, all.join(":"));
     }
@@ -120,13 +135,23 @@ impl Environment {
                 }
                 Edit::Expand { .. } => Vec::from_iter(std::mem::take(&mut added)),
             };
-            needed.into_iter().for_each(|(name, values)| self.prepend_all(name, &values));
+            needed
+                .into_iter()
+                .for_each(|(name, values)| self.prepend_all(name, &values));
             match edit {
                 Edit::Set { name, value } => self.set(name, value),
                 Edit::Prepend { name, value } => added.entry(name).or_default().push(value),
-                Edit::Extend { name, value, separator, at_end } => {
-                    let old =
-                        self.0.get(name).into_iter().flat_map(|list| list.split(&**separator));
+                Edit::Extend {
+                    name,
+                    value,
+                    separator,
+                    at_end,
+                } => {
+                    let old = self
+                        .0
+                        .get(name)
+                        .into_iter()
+                        .flat_map(|list| list.split(&**separator));
                     let mut entries: Vec<&str> = old.filter(|entry| entry != value).collect();
                     entries.insert(if *at_end { entries.len() } else { 0 }, value);
                     self.set(name, entries.join(separator));
@@ -141,7 +166,9 @@ impl Environment {
                 }
             }
         }
-        added.into_iter().for_each(|(name, values)| self.prepend_all(name, &values));
+        added
+            .into_iter()
+            .for_each(|(name, values)| self.prepend_all(name, &values));
     }
 
     /// The entries of a search path.
@@ -154,7 +181,9 @@ impl Environment {
     }
 
     pub fn which(&self, program: &str) -> Option<PathBuf> {
-        self.entries("PATH").map(|dir| Path::new(dir).join(program)).find(|path| path.is_file())
+        self.entries("PATH")
+            .map(|dir| Path::new(dir).join(program))
+            .find(|path| path.is_file())
     }
 
     /// The file that the loader would take for a library, given no run path.

@@ -50,23 +50,38 @@ pub struct ForeignModule {
 impl External {
     /// A module of the site that a recipe names. Its version is the last part of that name.
     pub fn of_module(name: Name, module: &str) -> Self {
-        let version = module.rsplit_once('/').and_then(|(_, version)| version.parse().ok());
+        let version = module
+            .rsplit_once('/')
+            .and_then(|(_, version)| version.parse().ok());
         let unplaced = Self::at(name, version.unwrap_or(Version::unknown()), PathBuf::new());
-        Self { prefix: None, module: Some(module.into()), libraries: vec!["*".into()], ..unplaced }
+        Self {
+            prefix: None,
+            module: Some(module.into()),
+            libraries: vec!["*".into()],
+            ..unplaced
+        }
     }
 
     pub fn adopted(adopted: Adopted, version: Version) -> Self {
         let loaded = Self::of_module(adopted.module.name.clone(), &adopted.foreign.address.name);
-        Self { version, adopted: Some(adopted.into()), ..loaded }
+        Self {
+            version,
+            adopted: Some(adopted.into()),
+            ..loaded
+        }
     }
 
     /// What its module's name has after the version and the toolchain.
     pub fn suffix(&self) -> &str {
-        let suffix = self.adopted.as_deref().and_then(|Adopted { module, toolchain, .. }| {
-            module.version.strip_prefix(
-                &*ModuleName::new(&self.name, &self.version, toolchain.as_ref(), "").version,
-            )
-        });
+        let suffix = self.adopted.as_deref().and_then(
+            |Adopted {
+                 module, toolchain, ..
+             }| {
+                module.version.strip_prefix(
+                    &*ModuleName::new(&self.name, &self.version, toolchain.as_ref(), "").version,
+                )
+            },
+        );
         suffix.unwrap_or_default()
     }
 
@@ -88,12 +103,19 @@ impl External {
 
     /// Its own name, then the names that it provides.
     pub fn names(&self) -> impl Iterator<Item = &Name> {
-        [&self.name].into_iter().chain(self.provides.iter().filter(|name| **name != self.name))
+        [&self.name]
+            .into_iter()
+            .chain(self.provides.iter().filter(|name| **name != self.name))
     }
 
     /// The site's module, or a name in the same form.
     pub fn label(&self) -> String {
-        let adopted = self.adopted.as_ref().map(|adopted| adopted.module.to_string());
-        adopted.or(self.module.clone()).unwrap_or_else(|| format!("{}/{}", self.name, self.version))
+        let adopted = self
+            .adopted
+            .as_ref()
+            .map(|adopted| adopted.module.to_string());
+        adopted
+            .or(self.module.clone())
+            .unwrap_or_else(|| format!("{}/{}", self.name, self.version))
     }
 }

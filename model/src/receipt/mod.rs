@@ -101,7 +101,10 @@ impl std::ops::Add for Usage {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        Self { own: self.own + other.own, commands: self.commands + other.commands }
+        Self {
+            own: self.own + other.own,
+            commands: self.commands + other.commands,
+        }
     }
 }
 
@@ -142,7 +145,10 @@ pub fn seconds_since_1970() -> f64 {
 
 impl RunMark {
     pub fn now(jobs: usize) -> Self {
-        Self { started: seconds_since_1970(), jobs }
+        Self {
+            started: seconds_since_1970(),
+            jobs,
+        }
     }
 }
 
@@ -166,12 +172,19 @@ pub struct Resolution(pub BTreeMap<String, Vec<String>>);
 impl Resolution {
     /// It may lack some of the `pinned`, which a dependency was found to have.
     pub fn lines_beyond(&self, pinned: &Self) -> Vec<String> {
-        let all =
-            self.0.iter().flat_map(|(list, lines)| lines.iter().map(move |line| (list, line)));
+        let all = self
+            .0
+            .iter()
+            .flat_map(|(list, lines)| lines.iter().map(move |line| (list, line)));
         let other = all.filter(|(list, line)| {
-            !pinned.0.get(*list).is_some_and(|pinned_lines| pinned_lines.contains(line))
+            !pinned
+                .0
+                .get(*list)
+                .is_some_and(|pinned_lines| pinned_lines.contains(line))
         });
-        other.map(|(list, line)| format!("{list}: {line}")).collect()
+        other
+            .map(|(list, line)| format!("{list}: {line}"))
+            .collect()
     }
 }
 
@@ -205,17 +218,26 @@ impl Inputs {
         let names: std::collections::BTreeSet<&String> =
             self.0.keys().chain(expected.0.keys()).collect();
         let shown = |inputs: &Self, name| inputs.0.get(name).cloned().unwrap_or("nothing".into());
-        let differing = names.into_iter().filter(|&name| self.0.get(name) != expected.0.get(name));
+        let differing = names
+            .into_iter()
+            .filter(|&name| self.0.get(name) != expected.0.get(name));
         differing
             .map(|name| {
-                format!("{name}: {}, in place of {}", shown(self, name), shown(expected, name))
+                format!(
+                    "{name}: {}, in place of {}",
+                    shown(self, name),
+                    shown(expected, name)
+                )
             })
             .collect()
     }
 
     pub fn hash(&self) -> String {
         files::sha256(
-            self.0.iter().map(|(name, value)| format!("{name}\0{value}\0")).collect::<String>(),
+            self.0
+                .iter()
+                .map(|(name, value)| format!("{name}\0{value}\0"))
+                .collect::<String>(),
         )
     }
 }
@@ -243,23 +265,31 @@ impl Receipt {
     }
 
     pub fn module_at(&self, address: &Address, syntax: Syntax) -> Option<&ModuleFile> {
-        self.modules.iter().find(|module| module.address == *address && module.syntax == syntax)
+        self.modules
+            .iter()
+            .find(|module| module.address == *address && module.syntax == syntax)
     }
 
     /// The members of the dependency sets that it runs with.
     pub fn companions(&self) -> impl Iterator<Item = &Link> {
         let build = &self.spec.build;
         let is_member = |link: &&Link| build.has_in_sets(&link.requirement.name);
-        self.build_dependencies.iter().filter(is_member).filter(|_| build.runs_with.is_some())
+        self.build_dependencies
+            .iter()
+            .filter(is_member)
+            .filter(|_| build.runs_with.is_some())
     }
 
     /// The packages that it needs to run, with any of its sets.
     pub fn needed_modules(&self) -> impl Iterator<Item = &ModuleName> {
-        self.run_modules().chain(self.companions().filter_map(|link| link.target.module()))
+        self.run_modules()
+            .chain(self.companions().filter_map(|link| link.target.module()))
     }
 
     /// The packages that its module loads.
     pub fn run_modules(&self) -> impl Iterator<Item = &ModuleName> {
-        self.dependencies.iter().filter_map(|link| link.target.module())
+        self.dependencies
+            .iter()
+            .filter_map(|link| link.target.module())
     }
 }

@@ -42,13 +42,19 @@ impl Syntax {
 
 impl From<&ModulePlace> for Address {
     fn from(place: &ModulePlace) -> Self {
-        Self { folder: place.folder.clone(), name: place.name.clone() }
+        Self {
+            folder: place.folder.clone(),
+            name: place.name.clone(),
+        }
     }
 }
 
 impl Address {
     pub fn flat(module: &ModuleName) -> Self {
-        Self { folder: String::new(), name: module.to_string() }
+        Self {
+            folder: String::new(),
+            name: module.to_string(),
+        }
     }
 
     /// The package's name, and the version without the dot that hides it.
@@ -80,7 +86,8 @@ impl Address {
 
     /// The file that holds the aliases of its package.
     pub fn alias_path(&self, syntax: Syntax) -> PathBuf {
-        self.path(syntax).with_file_name(format!(".modulerc{}", syntax.extension()))
+        self.path(syntax)
+            .with_file_name(format!(".modulerc{}", syntax.extension()))
     }
 }
 
@@ -97,7 +104,9 @@ impl ModuleFile {
     pub fn is_in(&self, content: &[u8]) -> bool {
         content == self.text.as_bytes()
             || (self.is_alias
-                && content.split(|&byte| byte == b'\n').any(|line| line == self.text.as_bytes()))
+                && content
+                    .split(|&byte| byte == b'\n')
+                    .any(|line| line == self.text.as_bytes()))
     }
 }
 
@@ -109,14 +118,22 @@ pub fn signed(text: &str, syntax: Syntax, tool: &str) -> String {
     match syntax {
         Syntax::Lua => format!("-- {line}\n{text}"),
         Syntax::Tcl => {
-            format!("#%Module\n# {line}\n{}", text.strip_prefix("#%Module\n").unwrap_or(text))
+            format!(
+                "#%Module\n# {line}\n{}",
+                text.strip_prefix("#%Module\n").unwrap_or(text)
+            )
         }
     }
 }
 
 /// By the first words of a module, or the last of an alias.
 pub fn is_rbuilds(text: &[u8]) -> bool {
-    let starts = [format!("-- {SIGNATURE}"), format!("#%Module\n# {SIGNATURE}")];
-    starts.iter().any(|start| text.starts_with(start.as_bytes()))
+    let starts = [
+        format!("-- {SIGNATURE}"),
+        format!("#%Module\n# {SIGNATURE}"),
+    ];
+    starts
+        .iter()
+        .any(|start| text.starts_with(start.as_bytes()))
         || text.ends_with(SIGNATURE.as_bytes())
 }

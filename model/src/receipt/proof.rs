@@ -93,12 +93,21 @@ pub struct Hardware {
 }
 
 impl Rung {
-    pub const ALL: [Self; 5] =
-        [Self::Linked, Self::Loaded, Self::Runs, Self::OnDevice, Self::AcrossNodes];
+    pub const ALL: [Self; 5] = [
+        Self::Linked,
+        Self::Loaded,
+        Self::Runs,
+        Self::OnDevice,
+        Self::AcrossNodes,
+    ];
 
     /// The rung of messages and kernels on a device, or on the host.
     pub fn of_place(on_device: bool) -> Self {
-        if on_device { Self::OnDevice } else { Self::Runs }
+        if on_device {
+            Self::OnDevice
+        } else {
+            Self::Runs
+        }
     }
 }
 
@@ -137,7 +146,15 @@ pub struct Machine {
 
 impl fmt::Display for Machine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let gpus = if self.gpus.is_empty() { "no GPU".into() } else { self.gpus.join(", ") };
-        write!(f, "{}: {} ({}); {gpus}; {}", self.host, self.cpu, self.cpu_target, self.os)
+        let gpus = if self.gpus.is_empty() {
+            "no GPU".into()
+        } else {
+            self.gpus.join(", ")
+        };
+        write!(
+            f,
+            "{}: {} ({}); {gpus}; {}",
+            self.host, self.cpu, self.cpu_target, self.os
+        )
     }
 }

@@ -15,7 +15,9 @@ pub fn into_spec(
     let toolchain = match file.toolchain {
         Some(TextOr(ToolchainTable(named))) => named,
         // The default toolchain cannot be built with itself.
-        None => default_toolchain.filter(|default| default.name != file.name).cloned(),
+        None => default_toolchain
+            .filter(|default| default.name != file.name)
+            .cloned(),
     };
     let patch = |TextOr(patch): TextOr<Patch>| Patch {
         strip: patch.strip.or((!as_easybuild).then_some(1)),
@@ -23,7 +25,9 @@ pub fn into_spec(
     };
     // Only EasyBuild's blocks can build a component or an extension.
     let parts = |all: Vec<RecipeFile>| {
-        all.into_iter().map(|part| into_spec(part, Dialect::EasyBuild, Vec::new(), None)).collect()
+        all.into_iter()
+            .map(|part| into_spec(part, Dialect::EasyBuild, Vec::new(), None))
+            .collect()
     };
     with_plain_keys!(file => Spec {
         name: file.name,
@@ -61,7 +65,14 @@ fn requirements(mut table: IndexMap<Name, TextOr<Wanted>>, as_easybuild: bool) -
         table.sort_keys();
     }
     let requirement = |name: Name, asked: DependencyTable| {
-        let DependencyTable { version, features, versionsuffix, toolchain, module, hidden } = asked;
+        let DependencyTable {
+            version,
+            features,
+            versionsuffix,
+            toolchain,
+            module,
+            hidden,
+        } = asked;
         let names_module = as_easybuild && version.exact().is_some() && features.is_empty();
         let provider = match (module, toolchain) {
             (Some(module), _) => Provider::Module(module),
@@ -70,7 +81,13 @@ fn requirements(mut table: IndexMap<Name, TextOr<Wanted>>, as_easybuild: bool) -
             (None, None) => Provider::Compatible,
         };
         let versionsuffix = versionsuffix.or(names_module.then(Default::default));
-        Requirement { features, versionsuffix, provider, hidden, ..Requirement::new(name, version) }
+        Requirement {
+            features,
+            versionsuffix,
+            provider,
+            hidden,
+            ..Requirement::new(name, version)
+        }
     };
     let each = table.into_iter().flat_map(|(name, TextOr(Wanted(all)))| {
         all.into_iter().map(move |one| (name.clone(), one))

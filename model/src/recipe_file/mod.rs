@@ -107,7 +107,10 @@ pub trait Shorthand: Sized {
     fn from_text(text: &str) -> Result<Self, String>;
 
     fn from_list<'de, A: SeqAccess<'de>>(_: A) -> Result<Self, A::Error> {
-        Err(de::Error::invalid_type(de::Unexpected::Seq, &"a string or a table"))
+        Err(de::Error::invalid_type(
+            de::Unexpected::Seq,
+            &"a string or a table",
+        ))
     }
 }
 
@@ -183,7 +186,11 @@ impl From<DependencyTable> for Wanted {
 
 impl Shorthand for Wanted {
     fn from_text(text: &str) -> Result<Self, String> {
-        Ok(DependencyTable { version: text.parse()?, ..DependencyTable::default() }.into())
+        Ok(DependencyTable {
+            version: text.parse()?,
+            ..DependencyTable::default()
+        }
+        .into())
     }
 
     fn from_list<'de, A: SeqAccess<'de>>(list: A) -> Result<Self, A::Error> {
@@ -226,7 +233,10 @@ impl TryFrom<ToolchainKeys> for ToolchainTable {
     fn try_from(keys: ToolchainKeys) -> Result<Self, String> {
         match keys.version {
             _ if keys.name.eq_ignore_ascii_case("system") => Ok(Self(None)),
-            Some(version) => Ok(Self(Some(Toolchain { name: keys.name, version }))),
+            Some(version) => Ok(Self(Some(Toolchain {
+                name: keys.name,
+                version,
+            }))),
             None => Err("the key `version` is missing".into()),
         }
     }
@@ -280,8 +290,25 @@ impl TryFrom<SourceKeys> for SourceEntry {
     type Error = String;
 
     fn try_from(keys: SourceKeys) -> Result<Self, String> {
-        let SourceKeys { url, mirrors, file, sha256, alternatives, git, commit, into, .. } = keys;
-        let SourceKeys { checksums, extract, filed_under, checkout, instructions, .. } = keys;
+        let SourceKeys {
+            url,
+            mirrors,
+            file,
+            sha256,
+            alternatives,
+            git,
+            commit,
+            into,
+            ..
+        } = keys;
+        let SourceKeys {
+            checksums,
+            extract,
+            filed_under,
+            checkout,
+            instructions,
+            ..
+        } = keys;
         let urls: Vec<Url> = url.into_iter().chain(mirrors).collect();
         let has_file_keys =
             !urls.is_empty() || file.is_some() || sha256.is_some() || !alternatives.is_empty();
@@ -293,9 +320,11 @@ impl TryFrom<SourceKeys> for SourceEntry {
         }
         if git.is_some() || commit.is_some() {
             return match git.zip(commit) {
-                Some((repository, commit)) if !has_file_keys => {
-                    Ok(Self(Source::Git(GitCommit { repository, commit, into })))
-                }
+                Some((repository, commit)) if !has_file_keys => Ok(Self(Source::Git(GitCommit {
+                    repository,
+                    commit,
+                    into,
+                }))),
                 _ => Err("a git source takes `git`, `commit` and optionally `into`".into()),
             };
         }
@@ -323,8 +352,16 @@ impl TryFrom<SourceKeys> for SourceEntry {
 }
 
 pub fn last_segment(url: &str) -> Result<InnerPath, String> {
-    let path =
-        &url[..url.bytes().position(|byte| byte == b'?' || byte == b'#').unwrap_or(url.len())];
-    let segment = path.split('/').skip(3).last().filter(|segment| !segment.is_empty());
-    segment.ok_or("the URL does not end in a file name; add `file = \"NAME\"`")?.parse()
+    let path = &url[..url
+        .bytes()
+        .position(|byte| byte == b'?' || byte == b'#')
+        .unwrap_or(url.len())];
+    let segment = path
+        .split('/')
+        .skip(3)
+        .last()
+        .filter(|segment| !segment.is_empty());
+    segment
+        .ok_or("the URL does not end in a file name; add `file = \"NAME\"`")?
+        .parse()
 }

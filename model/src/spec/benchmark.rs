@@ -49,10 +49,16 @@ pub enum Better {
 
 impl Figure {
     pub fn regex(&self) -> Result<Regex, String> {
-        let regex = RegexBuilder::new(&self.pattern).multi_line(true).crlf(true).build();
+        let regex = RegexBuilder::new(&self.pattern)
+            .multi_line(true)
+            .crlf(true)
+            .build();
         let regex = regex.map_err(|cause| {
             let cause = cause.to_string();
-            format!("this is no regular expression: {}", cause.lines().last().unwrap_or_default())
+            format!(
+                "this is no regular expression: {}",
+                cause.lines().last().unwrap_or_default()
+            )
         })?;
         if regex.captures_len() == 2 {
             Ok(regex)

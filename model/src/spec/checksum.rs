@@ -3,7 +3,9 @@
 use super::Sha256;
 use super::text::{accept, checked_text};
 
-const KINDS: [&str; 7] = ["sha256", "sha512", "sha1", "md5", "crc32", "adler32", "size"];
+const KINDS: [&str; 7] = [
+    "sha256", "sha512", "sha1", "md5", "crc32", "adler32", "size",
+];
 
 checked_text!(
     /// One or more `KIND:VALUE`, all of which must hold.

@@ -150,8 +150,14 @@ const OF_RBUILD: Conventions = Conventions {
         may_write: false,
         device_code: DeviceCode::Runnable,
     },
-    module: Module { search_paths: SearchPaths::Usual, notes_own_name: true },
-    gpu_targets: GpuTargets { are_defaults: true, follow_suffix: false },
+    module: Module {
+        search_paths: SearchPaths::Usual,
+        notes_own_name: true,
+    },
+    gpu_targets: GpuTargets {
+        are_defaults: true,
+        follow_suffix: false,
+    },
     may_have_gaps: false,
     shell_stops_at_failure: true,
     start_dir_key: "start-dir",
@@ -172,8 +178,14 @@ const OF_EASYBUILD: Conventions = Conventions {
         may_write: true,
         device_code: DeviceCode::AsConfigured,
     },
-    module: Module { search_paths: SearchPaths::Ruled, notes_own_name: false },
-    gpu_targets: GpuTargets { are_defaults: false, follow_suffix: true },
+    module: Module {
+        search_paths: SearchPaths::Ruled,
+        notes_own_name: false,
+    },
+    gpu_targets: GpuTargets {
+        are_defaults: false,
+        follow_suffix: true,
+    },
     may_have_gaps: true,
     shell_stops_at_failure: false,
     start_dir_key: "start_dir",

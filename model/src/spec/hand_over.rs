@@ -36,6 +36,10 @@ pub struct ModulePlace {
 impl HandOver {
     /// `EasyBuild 5.4.1, because rbuild lacks ...`.
     pub fn who_and_why(&self) -> String {
-        format!("{}, because rbuild lacks {}", self.tool, self.reasons.join(" and "))
+        format!(
+            "{}, because rbuild lacks {}",
+            self.tool,
+            self.reasons.join(" and ")
+        )
     }
 }

@@ -26,16 +26,29 @@ pub struct GpuList {
 }
 
 const fn amd(name: &'static str, between: &'static str) -> GpuList {
-    GpuList { name, vendor: Vendor::Rocm, before_each: "", decimal_point: ".", between }
+    GpuList {
+        name,
+        vendor: Vendor::Rocm,
+        before_each: "",
+        decimal_point: ".",
+        between,
+    }
 }
 
 const fn nvidia(name: &'static str, between: &'static str) -> GpuList {
-    GpuList { vendor: Vendor::Cuda, ..amd(name, between) }
+    GpuList {
+        vendor: Vendor::Cuda,
+        ..amd(name, between)
+    }
 }
 
 /// NVIDIA's targets as whole numbers, such as `sm_90`.
 const fn whole(name: &'static str, before_each: &'static str, between: &'static str) -> GpuList {
-    GpuList { before_each, decimal_point: "", ..nvidia(name, between) }
+    GpuList {
+        before_each,
+        decimal_point: "",
+        ..nvidia(name, between)
+    }
 }
 
 pub const GPU_LISTS: &[GpuList] = &[
@@ -60,19 +73,37 @@ impl GpuList {
         let one = |target: &String| {
             self.before_each.to_owned() + &target.replace('.', self.decimal_point)
         };
-        targets.iter().map(one).collect::<Vec<_>>().join(self.between)
+        targets
+            .iter()
+            .map(one)
+            .collect::<Vec<_>>()
+            .join(self.between)
     }
 }
 
 /// Every late value but the dependencies' folders.
 pub fn names() -> impl Iterator<Item = &'static str> {
-    let places = [INSTALL_DIR, STAGE_DIR, SOURCE_DIR, BUILD_DIR, PARALLEL, MPI_PREFIX, PYTHON];
-    places.into_iter().chain(GPU_LISTS.iter().map(|list| list.name))
+    let places = [
+        INSTALL_DIR,
+        STAGE_DIR,
+        SOURCE_DIR,
+        BUILD_DIR,
+        PARALLEL,
+        MPI_PREFIX,
+        PYTHON,
+    ];
+    places
+        .into_iter()
+        .chain(GPU_LISTS.iter().map(|list| list.name))
 }
 
 /// Whether any text in `value` holds a list of that vendor's targets.
 pub fn mentions_gpu_list(value: &Value, vendor: Vendor) -> bool {
-    let is_list = |name| GPU_LISTS.iter().any(|list| list.name == name && list.vendor == vendor);
+    let is_list = |name| {
+        GPU_LISTS
+            .iter()
+            .any(|list| list.name == name && list.vendor == vendor)
+    };
     match value {
         Value::String(text) => text.split('\0').skip(1).step_by(2).any(is_list),
         Value::Array(items) => items.iter().any(|item| mentions_gpu_list(item, vendor)),
@@ -96,10 +127,21 @@ pub struct Bindings(pub BTreeMap<String, String>);
 
 impl Bindings {
     pub fn text(&self, text: &str) -> String {
-        let bound = |name: &str| self.0.get(name).cloned().unwrap_or_else(|| format!("<{name}>"));
+        let bound = |name: &str| {
+            self.0
+                .get(name)
+                .cloned()
+                .unwrap_or_else(|| format!("<{name}>"))
+        };
         let pieces = text.split('\0').enumerate();
         pieces
-            .map(|(index, piece)| if index % 2 == 0 { piece.into() } else { bound(piece) })
+            .map(|(index, piece)| {
+                if index % 2 == 0 {
+                    piece.into()
+                } else {
+                    bound(piece)
+                }
+            })
             .collect()
     }
 
@@ -107,9 +149,10 @@ impl Bindings {
         match value {
             Value::String(text) => self.text(text).into(),
             Value::Array(items) => items.iter().map(|item| self.value(item)).collect(),
-            Value::Object(map) => {
-                map.iter().map(|(key, item)| (key.clone(), self.value(item))).collect()
-            }
+            Value::Object(map) => map
+                .iter()
+                .map(|(key, item)| (key.clone(), self.value(item)))
+                .collect(),
             other => other.clone(),
         }
     }

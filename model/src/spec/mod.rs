@@ -177,14 +177,22 @@ impl fmt::Display for ModuleName {
 
 impl ModuleName {
     pub fn new(name: &Name, version: &str, toolchain: Option<&Toolchain>, suffix: &str) -> Self {
-        Self { name: name.clone(), version: FileName::of_module(version, toolchain, suffix) }
+        Self {
+            name: name.clone(),
+            version: FileName::of_module(version, toolchain, suffix),
+        }
     }
 }
 
 impl Spec {
     pub fn module_name(&self) -> ModuleName {
         let version = [&*self.versionprefix, &self.version].concat();
-        ModuleName::new(&self.name, &version, self.toolchain.as_ref(), &self.versionsuffix)
+        ModuleName::new(
+            &self.name,
+            &version,
+            self.toolchain.as_ref(),
+            &self.versionsuffix,
+        )
     }
 
     /// Its own variants, then those that it carries.
@@ -194,7 +202,9 @@ impl Spec {
 
     /// What `--variant` takes to give this spec.
     pub fn variant_list(&self) -> Option<String> {
-        self.all_variants().map(Name::to_string).reduce(|list, name| format!("{list},{name}"))
+        self.all_variants()
+            .map(Name::to_string)
+            .reduce(|list, name| format!("{list},{name}"))
     }
 
     pub fn conventions(&self) -> &'static conventions::Conventions {
@@ -240,7 +250,10 @@ impl Spec {
 
     /// In the order of [`Self::parts`].
     pub fn part_ids(&self) -> impl Iterator<Item = PartId> + use<> {
-        [PartId::Main].into_iter().chain(self.component_ids()).chain(self.extension_ids())
+        [PartId::Main]
+            .into_iter()
+            .chain(self.component_ids())
+            .chain(self.extension_ids())
     }
 
     /// Itself, then its components.
@@ -259,7 +272,9 @@ impl Spec {
 
     /// Its own name, then the names that it provides.
     pub fn names(&self) -> impl Iterator<Item = &Name> {
-        [&self.name].into_iter().chain(self.provides.iter().filter(|name| **name != self.name))
+        [&self.name]
+            .into_iter()
+            .chain(self.provides.iter().filter(|name| **name != self.name))
     }
 }
 
@@ -274,7 +289,9 @@ pub fn specific_block(name: &str) -> String {
     ];
     spelled
         .iter()
-        .fold("EB ".to_owned() + name, |text, (c, word)| text.replace(c, word))
+        .fold("EB ".to_owned() + name, |text, (c, word)| {
+            text.replace(c, word)
+        })
         .replacen(' ', "_", 1)
 }
 
@@ -294,10 +311,13 @@ impl Toolchain {
         match text.split_once('/') {
             None if text.eq_ignore_ascii_case("system") => Ok(None),
             Some((name, _)) if name.eq_ignore_ascii_case("system") => Ok(None),
-            Some((name, version)) => {
-                Ok(Some(Self { name: name.parse()?, version: version.parse()? }))
-            }
-            None => Err(format!("`{text}` is no toolchain; write NAME/VERSION, or `system`")),
+            Some((name, version)) => Ok(Some(Self {
+                name: name.parse()?,
+                version: version.parse()?,
+            })),
+            None => Err(format!(
+                "`{text}` is no toolchain; write NAME/VERSION, or `system`"
+            )),
         }
     }
 }
@@ -324,7 +344,11 @@ impl fmt::Display for Requirement {
         }
         let is_plain =
             |suffix: &&Suffix| suffix.is_empty() && self.provider != Provider::Compatible;
-        if let Some(suffix) = self.versionsuffix.as_ref().filter(|suffix| !is_plain(suffix)) {
+        if let Some(suffix) = self
+            .versionsuffix
+            .as_ref()
+            .filter(|suffix| !is_plain(suffix))
+        {
             write!(f, " with suffix \"{suffix}\"")?;
         }
         match &self.provider {
@@ -333,6 +357,8 @@ impl fmt::Display for Requirement {
             Provider::Toolchain(None) => write!(f, " on the system toolchain")?,
             Provider::Module(module) => write!(f, " as the module {module}")?,
         }
-        self.features.union(&self.variants).try_for_each(|feature| write!(f, " +{feature}"))
+        self.features
+            .union(&self.variants)
+            .try_for_each(|feature| write!(f, " +{feature}"))
     }
 }

@@ -82,11 +82,15 @@ pub enum Skipped {
 impl BuildSettings {
     /// Whether any dependency set names that package.
     pub fn has_in_sets(&self, name: &str) -> bool {
-        self.dependency_sets.iter().flatten().any(|(member, _)| **member == *name)
+        self.dependency_sets
+            .iter()
+            .flatten()
+            .any(|(member, _)| **member == *name)
     }
 
     pub fn max_jobs(&self) -> usize {
-        self.max_parallel.map_or(usize::MAX, |most| most.get() as usize)
+        self.max_parallel
+            .map_or(usize::MAX, |most| most.get() as usize)
     }
 }
 

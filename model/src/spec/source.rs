@@ -9,7 +9,10 @@ pub const VENDORED_CRATES: &str = "easybuild_vendor";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[allow(clippy::large_enum_variant, reason = "nearly every source is an archive")]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "nearly every source is an archive"
+)]
 pub enum Source {
     Archive(Archive),
     Git(GitCommit),
@@ -114,29 +117,56 @@ pub struct Patch {
 
 impl Archive {
     pub fn named(file: InnerPath) -> Self {
-        Self { file, ..Self::default() }
+        Self {
+            file,
+            ..Self::default()
+        }
     }
 
     /// Its name on the source path. An easyconfig may name a file by its URL.
     pub fn local_name(&self) -> &str {
-        self.file.rsplit('/').next().filter(|_| self.file.contains("://")).unwrap_or(&self.file)
+        self.file
+            .rsplit('/')
+            .next()
+            .filter(|_| self.file.contains("://"))
+            .unwrap_or(&self.file)
     }
 
     /// The file is right if one of these holds, or if there is none.
     pub fn accepted(&self) -> Vec<Checksum> {
-        self.sha256.iter().map(Checksum::of_sha256).chain(self.checksums.clone()).collect()
+        self.sha256
+            .iter()
+            .map(Checksum::of_sha256)
+            .chain(self.checksums.clone())
+            .collect()
     }
 }
 
 impl Patch {
     pub fn named(file: InnerPath) -> Self {
-        Self { file, ..Self::default() }
+        Self {
+            file,
+            ..Self::default()
+        }
     }
 
     /// The patch as a file to find and check.
     pub fn as_archive(&self) -> Archive {
-        let Self { file, sha256, checksums, filed_under, found_in, .. } = self.clone();
-        Archive { sha256, checksums, filed_under, found_in, ..Archive::named(file) }
+        let Self {
+            file,
+            sha256,
+            checksums,
+            filed_under,
+            found_in,
+            ..
+        } = self.clone();
+        Archive {
+            sha256,
+            checksums,
+            filed_under,
+            found_in,
+            ..Archive::named(file)
+        }
     }
 }
 
@@ -157,7 +187,8 @@ impl Source {
     }
 
     pub fn is_vendored_crate(&self) -> bool {
-        self.target_folder().is_some_and(|folder| folder.split('/').next() == Some(VENDORED_CRATES))
+        self.target_folder()
+            .is_some_and(|folder| folder.split('/').next() == Some(VENDORED_CRATES))
     }
 
     pub fn target_folder(&self) -> Option<&InnerPath> {

@@ -75,14 +75,21 @@ pub(super) fn is_word(text: &str) -> bool {
 }
 
 fn is_word_tail(text: &str) -> bool {
-    text.len() <= MAX_WORD && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.+".contains(c))
+    text.len() <= MAX_WORD
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_.+".contains(c))
 }
 
 pub(super) const WORD_RULE: &str =
     "use up to 60 letters, digits and `-_.+`, starting with a letter or digit";
 
 pub(super) fn accept(text: &str, valid: bool, what: &str, rule: &str) -> Result<String, String> {
-    if valid { Ok(text.into()) } else { Err(format!("{text:?} is not {what}; {rule}")) }
+    if valid {
+        Ok(text.into())
+    } else {
+        Err(format!("{text:?} is not {what}; {rule}"))
+    }
 }
 
 fn hexadecimal(text: &str, digits: usize, what: &str) -> Result<String, String> {
@@ -90,7 +97,12 @@ fn hexadecimal(text: &str, digits: usize, what: &str) -> Result<String, String> 
     if text.len() == digits && text.bytes().all(|byte| byte.is_ascii_hexdigit()) {
         return Ok(text);
     }
-    accept(&text, false, what, &format!("give all {digits} hexadecimal digits"))
+    accept(
+        &text,
+        false,
+        what,
+        &format!("give all {digits} hexadecimal digits"),
+    )
 }
 
 checked_text!(
@@ -102,7 +114,12 @@ checked_text!(
 checked_text!(
     #[derive(Default)]
     Suffix,
-    |text| accept(text, is_word_tail(text), "a suffix", "use up to 60 letters, digits and `-_.+`")
+    |text| accept(
+        text,
+        is_word_tail(text),
+        "a suffix",
+        "use up to 60 letters, digits and `-_.+`"
+    )
 );
 
 checked_text!(
@@ -120,7 +137,12 @@ checked_text!(
     |text| {
         let escapes = text.starts_with('/') || text.split('/').any(|part| part == "..");
         let valid = !escapes && !text.contains('\0');
-        accept(text, valid, "a path inside its folder", "give a relative path without `..`")
+        accept(
+            text,
+            valid,
+            "a path inside its folder",
+            "give a relative path without `..`",
+        )
     }
 );
 
@@ -130,7 +152,12 @@ checked_text!(
     |text| {
         let valid = text.starts_with(|c: char| !c.is_ascii_digit())
             && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        accept(text, valid, "a variable name", "use letters, digits and `_`")
+        accept(
+            text,
+            valid,
+            "a variable name",
+            "use letters, digits and `_`",
+        )
     }
 );
 
@@ -140,7 +167,9 @@ checked_text!(Commit, |text| hexadecimal(text, 40, "a commit"));
 
 checked_text!(Url, |text| {
     let text = text.trim();
-    let scheme = text.split_once("://").map(|(scheme, _)| scheme.to_lowercase());
+    let scheme = text
+        .split_once("://")
+        .map(|(scheme, _)| scheme.to_lowercase());
     let valid = matches!(scheme.as_deref(), Some("http" | "https" | "ftp" | "file"));
     let rule = "start it with https://, http://, ftp:// or file://";
     accept(text, valid, "a URL that rbuild can read", rule)
@@ -148,8 +177,15 @@ checked_text!(Url, |text| {
 
 checked_text!(AmdTarget, |text| {
     let text = text.trim().to_lowercase();
-    let valid = text.strip_prefix("gfx").is_some_and(|rest| is_word(&rest.replace(':', "")));
-    accept(&text, valid, "an AMD GPU target", "name the architecture, such as gfx90a")
+    let valid = text
+        .strip_prefix("gfx")
+        .is_some_and(|rest| is_word(&rest.replace(':', "")));
+    accept(
+        &text,
+        valid,
+        "an AMD GPU target",
+        "name the architecture, such as gfx90a",
+    )
 });
 
 checked_text!(CudaTarget, |text| {
@@ -158,7 +194,12 @@ checked_text!(CudaTarget, |text| {
     let valid = text
         .split_once('.')
         .is_some_and(|(major, minor)| digits(major) && digits(minor.trim_end_matches(['a', 'f'])));
-    accept(text, valid, "a CUDA compute capability", "write it like 8.0 or 9.0a")
+    accept(
+        text,
+        valid,
+        "a CUDA compute capability",
+        "write it like 8.0 or 9.0a",
+    )
 });
 
 impl Name {
@@ -169,16 +210,25 @@ impl Name {
 
     /// The name as EasyBuild spells it in `EBROOT` variables.
     pub fn in_variable(&self) -> String {
-        self.to_uppercase().replace('-', "MIN").replace('+', "PLUS").replace('.', "")
+        self.to_uppercase()
+            .replace('-', "MIN")
+            .replace('+', "PLUS")
+            .replace('.', "")
     }
 }
 
 impl FileName {
     pub(super) fn of_module(version: &str, toolchain: Option<&Toolchain>, suffix: &str) -> Self {
         Self(match toolchain {
-            Some(toolchain) => {
-                [version, "-", &toolchain.name, "-", &toolchain.version, suffix].concat()
-            }
+            Some(toolchain) => [
+                version,
+                "-",
+                &toolchain.name,
+                "-",
+                &toolchain.version,
+                suffix,
+            ]
+            .concat(),
             None => [version, suffix].concat(),
         })
     }

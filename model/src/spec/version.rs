@@ -11,7 +11,12 @@ use serde::{Deserialize, Serialize};
 
 use super::text::{WORD_RULE, accept, checked_text, is_word};
 
-checked_text!(Version, |text| accept(text, is_word(text), "a version", WORD_RULE));
+checked_text!(Version, |text| accept(
+    text,
+    is_word(text),
+    "a version",
+    WORD_RULE
+));
 
 const PRE_RELEASES: [&str; 5] = ["dev", "alpha", "beta", "pre", "rc"];
 
@@ -40,7 +45,11 @@ impl Version {
             let (token, after) = rest.split_at(end.unwrap_or(rest.len()));
             left = (!token.is_empty()).then_some(after);
             let digits = token.trim_start_matches('0');
-            Some(if numeric { Part::Number(digits.len(), digits) } else { word_part(token, after) })
+            Some(if numeric {
+                Part::Number(digits.len(), digits)
+            } else {
+                word_part(token, after)
+            })
         })
     }
 
@@ -50,8 +59,12 @@ impl Version {
         let mut tokens = self.tokens();
         std::iter::from_fn(move || {
             let part = tokens.next()?;
-            let goes_on =
-                || matches!(tokens.clone().find(|next| !is_zero(next)), Some(Part::Number(..)));
+            let goes_on = || {
+                matches!(
+                    tokens.clone().find(|next| !is_zero(next)),
+                    Some(Part::Number(..))
+                )
+            };
             if is_zero(&part) && !goes_on() {
                 tokens.find(|next| !is_zero(next))
             } else {
@@ -73,7 +86,9 @@ fn word_part<'a>(word: &'a str, after: &str) -> Part<'a> {
         ("b", true) => "beta",
         _ => word,
     };
-    let rank = PRE_RELEASES.iter().position(|pre| pre.eq_ignore_ascii_case(spelled_out));
+    let rank = PRE_RELEASES
+        .iter()
+        .position(|pre| pre.eq_ignore_ascii_case(spelled_out));
     rank.map_or(Part::Word(word), Part::PreRelease)
 }
 
@@ -117,13 +132,23 @@ struct Bound {
 
 impl Range {
     pub fn exactly(version: Version) -> Self {
-        Self(vec![Bound { operator: "", accepts: &[Ordering::Equal], version }])
+        Self(vec![Bound {
+            operator: "",
+            accepts: &[Ordering::Equal],
+            version,
+        }])
     }
 
     /// The version, if it is written as just that.
     pub fn exact(&self) -> Option<&Version> {
         match &self.0[..] {
-            [Bound { operator: "", version, .. }] => Some(version),
+            [
+                Bound {
+                    operator: "",
+                    version,
+                    ..
+                },
+            ] => Some(version),
             _ => None,
         }
     }
@@ -136,7 +161,9 @@ impl Range {
         self.0.iter().all(|bound| match bound.operator {
             // A bare version is a module's version, letter for letter.
             "" => *version == bound.version,
-            _ => bound.accepts.contains(&version.compare_value(&bound.version)),
+            _ => bound
+                .accepts
+                .contains(&version.compare_value(&bound.version)),
         })
     }
 }
@@ -157,20 +184,35 @@ impl FromStr for Range {
         let bound = |part: &str| {
             OPERATORS.into_iter().find_map(|(operator, accepts)| {
                 let version = part.trim().strip_prefix(operator)?.trim().parse().ok()?;
-                Some(Bound { operator, accepts, version })
+                Some(Bound {
+                    operator,
+                    accepts,
+                    version,
+                })
             })
         };
-        text.split(',').map(bound).collect::<Option<_>>().map(Self).ok_or_else(|| {
-            format!(r#"{text:?} is no version or range; write "2.9.0", ">=2.1, <3" or "*""#)
-        })
+        text.split(',')
+            .map(bound)
+            .collect::<Option<_>>()
+            .map(Self)
+            .ok_or_else(|| {
+                format!(r#"{text:?} is no version or range; write "2.9.0", ">=2.1, <3" or "*""#)
+            })
     }
 }
 
 impl fmt::Display for Range {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let bounds: Vec<String> =
-            self.0.iter().map(|b| format!("{}{}", b.operator, b.version)).collect();
-        f.write_str(&if bounds.is_empty() { "*".into() } else { bounds.join(", ") })
+        let bounds: Vec<String> = self
+            .0
+            .iter()
+            .map(|b| format!("{}{}", b.operator, b.version))
+            .collect();
+        f.write_str(&if bounds.is_empty() {
+            "*".into()
+        } else {
+            bounds.join(", ")
+        })
     }
 }
 
@@ -220,7 +262,10 @@ mod tests {
             ("<=1.2", "1.2.0", true),
             ("*", "0", true),
         ] {
-            let holds = range.parse::<Range>().unwrap().contains(&version.parse().unwrap());
+            let holds = range
+                .parse::<Range>()
+                .unwrap()
+                .contains(&version.parse().unwrap());
             assert_eq!(holds, expected, "{version} in {range}");
         }
     }

@@ -4,9 +4,18 @@ use std::ops::Range;
 
 /// For all of a version, its major and minor numbers, and those two.
 const VERSIONED: [(&[&str], [&str; 4]); 5] = [
-    (&["cuda", "cudacore"], ["cudaver", "cudamajver", "cudaminver", "cudashortver"]),
-    (&["java"], ["javaver", "javamajver", "javaminver", "javashortver"]),
-    (&["perl"], ["perlver", "perlmajver", "perlminver", "perlshortver"]),
+    (
+        &["cuda", "cudacore"],
+        ["cudaver", "cudamajver", "cudaminver", "cudashortver"],
+    ),
+    (
+        &["java"],
+        ["javaver", "javamajver", "javaminver", "javashortver"],
+    ),
+    (
+        &["perl"],
+        ["perlver", "perlmajver", "perlminver", "perlshortver"],
+    ),
     (&["python"], ["pyver", "pymajver", "pyminver", "pyshortver"]),
     (&["r"], ["rver", "rmajver", "rminver", "rshortver"]),
 ];
@@ -17,7 +26,11 @@ pub fn numbers(version: &str, wanted: Range<usize>) -> Option<&str> {
         let dots = version.match_indices('.').map(|(at, _)| at);
         dots.chain([version.len()]).nth(count - 1)
     };
-    let start = if wanted.start == 0 { 0 } else { end_of(wanted.start)? + 1 };
+    let start = if wanted.start == 0 {
+        0
+    } else {
+        end_of(wanted.start)? + 1
+    };
     version.get(start..end_of(wanted.end)?)
 }
 
@@ -26,11 +39,24 @@ pub fn of<'a>(
     dependency: &str,
     version: &'a str,
 ) -> impl Iterator<Item = (&'static str, &'a str)> + use<'a> {
-    let is_it = |names: &[&str]| names.iter().any(|name| name.eq_ignore_ascii_case(dependency));
+    let is_it = |names: &[&str]| {
+        names
+            .iter()
+            .any(|name| name.eq_ignore_ascii_case(dependency))
+    };
     let or_all = move |span| numbers(version, span).or(Some(version));
-    let values = move || [Some(version), or_all(0..1), numbers(version, 1..2), or_all(0..2)];
+    let values = move || {
+        [
+            Some(version),
+            or_all(0..1),
+            numbers(version, 1..2),
+            or_all(0..2),
+        ]
+    };
     let known = VERSIONED.iter().find(|(names, _)| is_it(names));
-    let pairs = known.into_iter().flat_map(move |(_, keys)| keys.iter().copied().zip(values()));
+    let pairs = known
+        .into_iter()
+        .flat_map(move |(_, keys)| keys.iter().copied().zip(values()));
     pairs.filter_map(|(key, value)| Some((key, value?)))
 }
 

@@ -21,9 +21,20 @@ pub(super) fn at(family: &Family, name: &Name, bin: &Path) -> Option<External> {
     // gcc answers the first flag and clang the second.
     let mut compiler =
         Command::new(Some(bin.join(family.commands[0])).filter(|path| path.exists())?);
-    let output = compiler.args(["-dumpfullversion", "-dumpversion"]).env_clear().output().ok()?;
-    let version = String::from_utf8_lossy(&output.stdout).trim().parse().ok()?;
-    Some(External::at(name.clone(), version, files::parent(bin).into()))
+    let output = compiler
+        .args(["-dumpfullversion", "-dumpversion"])
+        .env_clear()
+        .output()
+        .ok()?;
+    let version = String::from_utf8_lossy(&output.stdout)
+        .trim()
+        .parse()
+        .ok()?;
+    Some(External::at(
+        name.clone(),
+        version,
+        files::parent(bin).into(),
+    ))
 }
 
 /// The version of the gcc that builds packages without a toolchain. It is asked only once.

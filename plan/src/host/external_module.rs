@@ -13,13 +13,19 @@ pub struct Software {
 
 /// The name of the software in a module that the metadata do not name.
 fn plain_name(module: &str) -> &str {
-    module.split('/').next().unwrap_or(module).trim_start_matches("cray-")
+    module
+        .split('/')
+        .next()
+        .unwrap_or(module)
+        .trim_start_matches("cray-")
 }
 
 /// The prefix and the version, where the module sets both in one of the ways that vendors have.
 fn probe(names: [&str; 2], loaded: &Environment) -> Option<(String, String)> {
     let stems = names.map(|name| name.to_uppercase().replace('-', "_"));
-    let mut stems = stems.iter().flat_map(|stem| [format!("CRAY_{stem}"), stem.clone()]);
+    let mut stems = stems
+        .iter()
+        .flat_map(|stem| [format!("CRAY_{stem}"), stem.clone()]);
     stems.find_map(|stem| {
         let value = |ending: &str| loaded.0.get(&format!("{stem}_{ending}")).cloned();
         ["PREFIX", "PREFIX_DIR", "DIR", "ROOT", "HOME"]
@@ -32,7 +38,10 @@ fn probe(names: [&str; 2], loaded: &Environment) -> Option<(String, String)> {
 /// `loaded` is what loading the module sets.
 pub fn software_in(module: &str, loaded: &Environment, settings: &Settings) -> Vec<Software> {
     let known = settings.external_modules_metadata.about(module);
-    let first = known.names.first().map_or(plain_name(module), String::as_str);
+    let first = known
+        .names
+        .first()
+        .map_or(plain_name(module), String::as_str);
     let probed = probe([first, module.split('/').next().unwrap_or(module)], loaded);
     let names = if known.names.is_empty() && probed.is_some() {
         vec![first.into()]
@@ -51,9 +60,17 @@ pub fn software_in(module: &str, loaded: &Environment, settings: &Settings) -> V
     let root = stated_root.or(probed_root);
     let software = |(at, name): (usize, String)| {
         let stated = known.versions.get(at).map(|version_or_variable| {
-            loaded.0.get(version_or_variable).unwrap_or(version_or_variable).clone()
+            loaded
+                .0
+                .get(version_or_variable)
+                .unwrap_or(version_or_variable)
+                .clone()
         });
-        Software { name, version: stated.or(probed_version.clone()), root: root.clone() }
+        Software {
+            name,
+            version: stated.or(probed_version.clone()),
+            root: root.clone(),
+        }
     };
     names.into_iter().enumerate().map(software).collect()
 }
@@ -74,5 +91,6 @@ pub fn versions_in(
         loaded.apply(&load_site_module(module, &[], settings).unwrap_or_default());
     }
     let all = software_in(module, &loaded, settings).into_iter();
-    all.filter_map(|software| Some((software.name, software.version.filter(is_number)?))).collect()
+    all.filter_map(|software| Some((software.name, software.version.filter(is_number)?)))
+        .collect()
 }

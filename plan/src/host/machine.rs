@@ -35,8 +35,14 @@ fn value_in(file: impl AsRef<Path>, key: &str) -> Option<String> {
 
 /// The kernel gives gfx90a as 90010, and a CPU as 0.
 fn amd_target(version: u32) -> Option<String> {
-    (version > 0)
-        .then(|| format!("gfx{}{:x}{:x}", version / 10000, version / 100 % 100, version % 100))
+    (version > 0).then(|| {
+        format!(
+            "gfx{}{:x}{:x}",
+            version / 10000,
+            version / 100 % 100,
+            version % 100
+        )
+    })
 }
 
 pub fn this_machine() -> &'static Machine {
@@ -45,9 +51,16 @@ pub fn this_machine() -> &'static Machine {
         let nvidia = under("/proc/driver/nvidia/gpus")
             .filter_map(|gpu| value_in(gpu.join("information"), "Model"));
         let amd = under("/sys/class/kfd/kfd/topology/nodes").filter_map(|node| {
-            amd_target(value_in(node.join("properties"), "gfx_target_version")?.parse().ok()?)
+            amd_target(
+                value_in(node.join("properties"), "gfx_target_version")?
+                    .parse()
+                    .ok()?,
+            )
         });
-        let kernel = rustix::system::uname().release().to_string_lossy().into_owned();
+        let kernel = rustix::system::uname()
+            .release()
+            .to_string_lossy()
+            .into_owned();
         let driver = |name: &&str| Path::new("/sys/module").join(name).exists();
         // The kernel's own amdgpu has no version but the kernel's.
         let version = |name: &str| {
@@ -75,14 +88,25 @@ pub fn this_machine() -> &'static Machine {
 /// does not tell, and the program that comes with it does.
 pub fn gpu_targets(vendor: Vendor, environment: &Environment) -> Vec<String> {
     match vendor {
-        Vendor::Rocm => {
-            this_machine().gpus.iter().filter(|gpu| gpu.starts_with("gfx")).cloned().collect()
-        }
+        Vendor::Rocm => this_machine()
+            .gpus
+            .iter()
+            .filter(|gpu| gpu.starts_with("gfx"))
+            .cloned()
+            .collect(),
         Vendor::Cuda => {
             let mut ask = environment.command("timeout");
-            ask.args(["60", "nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]);
+            ask.args([
+                "60",
+                "nvidia-smi",
+                "--query-gpu=compute_cap",
+                "--format=csv,noheader",
+            ]);
             let answer = ask.output().map(|output| output.stdout).unwrap_or_default();
-            String::from_utf8_lossy(&answer).lines().map(|line| line.trim().into()).collect()
+            String::from_utf8_lossy(&answer)
+                .lines()
+                .map(|line| line.trim().into())
+                .collect()
         }
     }
 }
@@ -90,10 +114,12 @@ pub fn gpu_targets(vendor: Vendor, environment: &Environment) -> Vec<String> {
 /// Where file systems that other hosts can share are mounted.
 pub fn network_mounts() -> Vec<PathBuf> {
     let table = fs::read_to_string("/proc/self/mounts").unwrap_or_default();
-    let shared = table.lines().filter_map(|line| match line.split(' ').collect::<Vec<_>>()[..] {
-        [_, place, kind, ..] if NETWORK_FILE_SYSTEMS.contains(&kind) => Some(place.into()),
-        _ => None,
-    });
+    let shared = table
+        .lines()
+        .filter_map(|line| match line.split(' ').collect::<Vec<_>>()[..] {
+            [_, place, kind, ..] if NETWORK_FILE_SYSTEMS.contains(&kind) => Some(place.into()),
+            _ => None,
+        });
     shared.collect()
 }
 
@@ -104,7 +130,12 @@ mod tests {
         let named = [0, 90010, 90402, 110000].map(super::amd_target);
         assert_eq!(
             named,
-            [None, Some("gfx90a".into()), Some("gfx942".into()), Some("gfx1100".into())]
+            [
+                None,
+                Some("gfx90a".into()),
+                Some("gfx942".into()),
+                Some("gfx1100".into())
+            ]
         );
     }
 }

@@ -61,19 +61,29 @@ fn with_mpi_found(
         }
         (_, module)
             if declared.version.is_some()
-                || module.as_ref().is_some_and(|module_name| module_name.contains('/')) =>
+                || module
+                    .as_ref()
+                    .is_some_and(|module_name| module_name.contains('/')) =>
         {
             None
         }
         (Some(prefix), _) => mpi::at(prefix),
         (_, Some(module)) => {
             let mut loaded = Environment::default();
-            loaded.apply(&load_site_modules(&declared.load_first, module, &[], settings)?);
+            loaded.apply(&load_site_modules(
+                &declared.load_first,
+                module,
+                &[],
+                settings,
+            )?);
             mpi::find(&loaded, |_| true)
         }
     };
     Ok(DeclaredExternal {
-        version: whole.version.take().or(found.map(|found_mpi| found_mpi.version)),
+        version: whole
+            .version
+            .take()
+            .or(found.map(|found_mpi| found_mpi.version)),
         ..whole
     })
 }
@@ -84,7 +94,10 @@ fn complete(name: &Name, declared: &DeclaredExternal, may_be_elsewhere: bool) ->
     if let Some(prefix) = &declared.prefix {
         check_plain("the prefix", prefix)?;
         if !prefix.is_dir() && declared.module.is_none() && !may_be_elsewhere {
-            return Err(Error::request(format!("the prefix {} is not a folder", prefix.display())));
+            return Err(Error::request(format!(
+                "the prefix {} is not a folder",
+                prefix.display()
+            )));
         }
         found = match Toolkit::named(name) {
             Some(toolkit) => toolkit.at(prefix),
@@ -92,20 +105,29 @@ fn complete(name: &Name, declared: &DeclaredExternal, may_be_elsewhere: bool) ->
                 .and_then(|family| compilers::at(family, name, &prefix.join("bin"))),
         };
     }
-    let of_module =
-        declared.module.as_ref().and_then(|module| module.rsplit_once('/')?.1.parse().ok());
-    let version =
-        declared.version.clone().or(found.as_ref().map(|f| f.version.clone())).or(of_module);
+    let of_module = declared
+        .module
+        .as_ref()
+        .and_then(|module| module.rsplit_once('/')?.1.parse().ok());
+    let version = declared
+        .version
+        .clone()
+        .or(found.as_ref().map(|f| f.version.clone()))
+        .or(of_module);
     // A compiler's libraries are allowed everywhere. With no pattern at all, any may be its own.
-    let known =
-        Toolkit::named(name).map(Toolkit::libraries).or(Family::named(name).map(|_| Vec::new()));
-    let default_libraries =
-        known.or(declared.libraries.is_empty().then(|| vec!["*".into()])).unwrap_or_default();
+    let known = Toolkit::named(name)
+        .map(Toolkit::libraries)
+        .or(Family::named(name).map(|_| Vec::new()));
+    let default_libraries = known
+        .or(declared.libraries.is_empty().then(|| vec!["*".into()]))
+        .unwrap_or_default();
     Ok(External {
         name: name.clone(),
         version: version
             .ok_or_else(|| Error::request("its version is unknown").help("add `version`"))?,
-        prefix: found.and_then(|found| found.prefix).or(declared.prefix.clone()),
+        prefix: found
+            .and_then(|found| found.prefix)
+            .or(declared.prefix.clone()),
         module: declared.module.clone(),
         load_first: declared.load_first.clone(),
         provides: declared.provides.clone(),
@@ -139,7 +161,10 @@ pub fn detect(settings: &Settings, name: &Name) -> Option<External> {
 pub fn advice(name: &Name) -> Option<String> {
     let declare = format!("give its prefix under [externals.{name}] in the settings");
     match Toolkit::named(name) {
-        Some(toolkit) => Some(format!("install it and set {}, or {declare}", toolkit.variables[0])),
+        Some(toolkit) => Some(format!(
+            "install it and set {}, or {declare}",
+            toolkit.variables[0]
+        )),
         None => Family::named(name).map(|_| declare),
     }
 }
@@ -149,5 +174,8 @@ pub fn libdir(external: &External, root: &Path) -> PathBuf {
     let multiarch = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
     let marker = Toolkit::named(&external.name).map_or("", |toolkit| toolkit.runtime);
     let folders = [&multiarch, "lib64", "lib"].map(|folder| root.join(folder));
-    folders.into_iter().find(|folder| folder.join(marker).exists()).unwrap_or(root.join("lib"))
+    folders
+        .into_iter()
+        .find(|folder| folder.join(marker).exists())
+        .unwrap_or(root.join("lib"))
 }

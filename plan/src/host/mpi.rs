@@ -17,26 +17,41 @@ const VENDORS: [(&str, &[&str]); 6] = [
     ("impi", &["I_MPI_VERSION"]),
     ("MVAPICH2", &["MVAPICH2_VERSION"]),
     ("MVAPICH", &["MVAPICH_VERSION"]),
-    ("OpenMPI", &["OMPI_MAJOR_VERSION", "OMPI_MINOR_VERSION", "OMPI_RELEASE_VERSION"]),
+    (
+        "OpenMPI",
+        &[
+            "OMPI_MAJOR_VERSION",
+            "OMPI_MINOR_VERSION",
+            "OMPI_RELEASE_VERSION",
+        ],
+    ),
     ("MPICH", &["MPICH_VERSION"]),
 ];
 
 /// The variables that vendors' modules set to the prefix.
-const VARIABLES: [&str; 6] =
-    ["CRAY_MPICH_DIR", "I_MPI_ROOT", "HPCX_MPI_DIR", "MPICH_DIR", "MPI_HOME", "MPI_ROOT"];
+const VARIABLES: [&str; 6] = [
+    "CRAY_MPICH_DIR",
+    "I_MPI_ROOT",
+    "HPCX_MPI_DIR",
+    "MPICH_DIR",
+    "MPI_HOME",
+    "MPI_ROOT",
+];
 
 /// Distributions keep the header in a folder that only the compiler wrapper knows.
 fn header(prefix: &Path) -> Option<Vec<u8>> {
-    std::fs::read(prefix.join("include/mpi.h")).ok().or_else(|| {
-        let mut wrapper = std::process::Command::new(prefix.join("bin/mpicc"));
-        Some(
-            wrapper
-                .args(["-E", "-dM", "-include", "mpi.h", "-x", "c", "/dev/null"])
-                .output()
-                .ok()?
-                .stdout,
-        )
-    })
+    std::fs::read(prefix.join("include/mpi.h"))
+        .ok()
+        .or_else(|| {
+            let mut wrapper = std::process::Command::new(prefix.join("bin/mpicc"));
+            Some(
+                wrapper
+                    .args(["-E", "-dM", "-include", "mpi.h", "-x", "c", "/dev/null"])
+                    .output()
+                    .ok()?
+                    .stdout,
+            )
+        })
 }
 
 pub fn at(prefix: &Path) -> Option<External> {
@@ -69,8 +84,13 @@ pub fn at(prefix: &Path) -> Option<External> {
 /// The one that a variable names, or else that of the first `mpicc` in a folder that `counts`.
 /// An install of rbuild's or EasyBuild's is known by its module instead.
 pub fn find(environment: &Environment, counts: impl Fn(&Path) -> bool) -> Option<External> {
-    let named = VARIABLES.iter().filter_map(|name| environment.0.get(*name)).map(PathBuf::from);
-    let wrapper = environment.which("mpicc").filter(|program| counts(files::parent(program)));
+    let named = VARIABLES
+        .iter()
+        .filter_map(|name| environment.0.get(*name))
+        .map(PathBuf::from);
+    let wrapper = environment
+        .which("mpicc")
+        .filter(|program| counts(files::parent(program)));
     let places = named.chain(wrapper.map(|program| files::parent(files::parent(&program)).into()));
     let is_built = |prefix: &Path| {
         prefix.ancestors().take(3).any(|folder| {
@@ -78,5 +98,7 @@ pub fn find(environment: &Environment, counts: impl Fn(&Path) -> bool) -> Option
                 || files::matches(folder, "easybuild/*.eb").is_ok_and(|found| !found.is_empty())
         })
     };
-    places.filter(|prefix| prefix.is_absolute() && !is_built(prefix)).find_map(|prefix| at(&prefix))
+    places
+        .filter(|prefix| prefix.is_absolute() && !is_built(prefix))
+        .find_map(|prefix| at(&prefix))
 }

@@ -13,11 +13,24 @@ use crate::settings::{Settings, path_variable};
 const DEBIAN_LMOD: &str = "/usr/share/lmod/lmod/libexec/lmod";
 const DEBIAN_MODULES: &str = "/usr/bin/modulecmd";
 /// What Lmod or Environment Modules needs from the caller in order to find the site's modules.
-const SETUP: [&str; 6] =
-    ["MODULEPATH", "HOME", "LMOD_RC", "LMOD_PACKAGE_PATH", "LMOD_MODULERCFILE", "MODULERCFILE"];
+const SETUP: [&str; 6] = [
+    "MODULEPATH",
+    "HOME",
+    "LMOD_RC",
+    "LMOD_PACKAGE_PATH",
+    "LMOD_MODULERCFILE",
+    "MODULERCFILE",
+];
 /// How the names of lists end, for the module tools that do not tell.
-const LIST_ENDINGS: [&str; 7] =
-    ["PATH", "_DIRS", "EBPYTHONPREFIXES", "PERL5LIB", "PERLLIB", "R_LIBS", "R_LIBS_SITE"];
+const LIST_ENDINGS: [&str; 7] = [
+    "PATH",
+    "_DIRS",
+    "EBPYTHONPREFIXES",
+    "PERL5LIB",
+    "PERLLIB",
+    "R_LIBS",
+    "R_LIBS_SITE",
+];
 const SCRIPT: &str = r#"code=$("$0" bash load "$@") && eval "$code" >&2 && env -0"#;
 
 pub fn lmod() -> PathBuf {
@@ -28,25 +41,40 @@ pub fn lmod() -> PathBuf {
 fn module_tool() -> PathBuf {
     let of_shell = path_variable("LMOD_CMD").or_else(|| path_variable("MODULES_CMD"));
     of_shell.unwrap_or_else(|| {
-        Some(lmod()).filter(|lmod| lmod.exists()).unwrap_or(DEBIAN_MODULES.into())
+        Some(lmod())
+            .filter(|lmod| lmod.exists())
+            .unwrap_or(DEBIAN_MODULES.into())
     })
 }
 
 /// One that reads this syntax, if the host has any.
 pub fn module_tool_for(syntax: Syntax) -> Option<PathBuf> {
-    Some(if syntax == Syntax::Lua { lmod() } else { module_tool() }).filter(|tool| tool.exists())
+    Some(if syntax == Syntax::Lua {
+        lmod()
+    } else {
+        module_tool()
+    })
+    .filter(|tool| tool.exists())
 }
 
 /// A command that fails unless the caller could load `module` from `first`, with no other loaded.
 pub fn trial_load(tool: &Path, module: &str, first: Vec<PathBuf>) -> Command {
     let mut environment = Environment::of_caller();
-    environment.0.retain(|name, _| SETUP.contains(&&**name) || !is_bookkeeping(name));
+    environment
+        .0
+        .retain(|name, _| SETUP.contains(&&**name) || !is_bookkeeping(name));
     environment.apply(&Vec::from_iter(
-        first.iter().rev().map(|folder| Edit::prepend("MODULEPATH", folder)),
+        first
+            .iter()
+            .rev()
+            .map(|folder| Edit::prepend("MODULEPATH", folder)),
     ));
     environment.set("LMOD_IGNORE_CACHE", "1");
     let mut command = environment.command("bash");
-    command.args(["-c", r#"code=$("$0" bash load "$1") && eval "$code""#]).arg(tool).arg(module);
+    command
+        .args(["-c", r#"code=$("$0" bash load "$1") && eval "$code""#])
+        .arg(tool)
+        .arg(module);
     command
 }
 
@@ -64,14 +92,26 @@ pub fn load_site_modules(
 ) -> Result<Vec<Edit>> {
     let mut before = settings.clean_environment();
     for name in SETUP {
-        env::var(name).into_iter().for_each(|value| before.set(name, value));
+        env::var(name)
+            .into_iter()
+            .for_each(|value| before.set(name, value));
     }
     before.apply(
-        &first.iter().rev().map(|folder| Edit::prepend("MODULEPATH", folder)).collect::<Vec<_>>(),
+        &first
+            .iter()
+            .rev()
+            .map(|folder| Edit::prepend("MODULEPATH", folder))
+            .collect::<Vec<_>>(),
     );
     let failure = |cause: String| {
         Error::failure(format!("cannot load the site's module {module}"))
-            .details(cause.lines().filter(|line| !line.trim().is_empty()).take(6).map(Into::into))
+            .details(
+                cause
+                    .lines()
+                    .filter(|line| !line.trim().is_empty())
+                    .take(6)
+                    .map(Into::into),
+            )
             .help("run rbuild in a shell where `module load` finds it")
     };
     let output = before
@@ -87,28 +127,61 @@ pub fn load_site_modules(
     }
     let after = String::from_utf8_lossy(&output.stdout);
     let variables = after.split('\0').filter_map(|entry| entry.split_once('='));
-    let after =
-        Environment(variables.clone().map(|(name, value)| (name.into(), value.into())).collect());
+    let after = Environment(
+        variables
+            .clone()
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect(),
+    );
     let changed = variables.filter(|(name, value)| {
         !is_bookkeeping(name) && before.0.get(*name).is_none_or(|old| old != value)
     });
-    Ok(changed.flat_map(|(name, value)| edits(name, value, &before, &after)).collect())
+    Ok(changed
+        .flat_map(|(name, value)| edits(name, value, &before, &after))
+        .collect())
 }
 
 fn is_bookkeeping(name: &str) -> bool {
-    ["_", "PWD", "SHLVL", "LOADEDMODULES", "_LMFILES_", "MODULEPATH"].contains(&name)
-        || ["_ModuleTable", "__LMOD_", "LMOD_", "__MODULES_", "MODULES_", "BASH_FUNC_"]
-            .iter()
-            .any(|start| name.starts_with(start))
+    [
+        "_",
+        "PWD",
+        "SHLVL",
+        "LOADEDMODULES",
+        "_LMFILES_",
+        "MODULEPATH",
+    ]
+    .contains(&name)
+        || [
+            "_ModuleTable",
+            "__LMOD_",
+            "LMOD_",
+            "__MODULES_",
+            "MODULES_",
+            "BASH_FUNC_",
+        ]
+        .iter()
+        .any(|start| name.starts_with(start))
 }
 
 fn edits(name: &str, value: &str, before: &Environment, after: &Environment) -> Vec<Edit> {
     // Lmod counts the entries of each list that a module extends, as `ENTRY:COUNT;...`.
-    let counted = after.0.get(&format!("__LMOD_REF_COUNT_{name}")).map(|counts| {
-        Vec::from_iter(counts.split(';').filter_map(|entry| Some(entry.rsplit_once(':')?.0)))
-    });
-    if let Some(entries) = counted.as_ref().filter(|entries| entries.join(":") != value) {
-        let separator = entries.first().and_then(|first| value.strip_prefix(first)?.get(..1));
+    let counted = after
+        .0
+        .get(&format!("__LMOD_REF_COUNT_{name}"))
+        .map(|counts| {
+            Vec::from_iter(
+                counts
+                    .split(';')
+                    .filter_map(|entry| Some(entry.rsplit_once(':')?.0)),
+            )
+        });
+    if let Some(entries) = counted
+        .as_ref()
+        .filter(|entries| entries.join(":") != value)
+    {
+        let separator = entries
+            .first()
+            .and_then(|first| value.strip_prefix(first)?.get(..1));
         if let Some(separator) = separator.filter(|separator| entries.join(separator) == value) {
             let extend = |entry: &&str| Edit::Extend {
                 name: name.into(),
@@ -124,5 +197,9 @@ fn edits(name: &str, value: &str, before: &Environment, after: &Environment) -> 
         return vec![Edit::set(name, value)];
     }
     let is_new = |entry: &&str| !entry.is_empty() && before.entries(name).all(|old| old != *entry);
-    value.rsplit(':').filter(is_new).map(|entry| Edit::prepend(name, entry.as_ref())).collect()
+    value
+        .rsplit(':')
+        .filter(is_new)
+        .map(|entry| Edit::prepend(name, entry.as_ref()))
+        .collect()
 }

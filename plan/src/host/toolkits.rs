@@ -58,27 +58,39 @@ impl Toolkit {
     }
 
     pub fn libraries(&self) -> Vec<String> {
-        self.libraries.iter().map(|&pattern| pattern.into()).collect()
+        self.libraries
+            .iter()
+            .map(|&pattern| pattern.into())
+            .collect()
     }
 
     /// A variable that is set is the only place tried: a typo in it must not select another toolkit.
     pub fn detect(&self) -> Option<External> {
-        match self.variables.iter().find_map(|variable| path_variable(variable)) {
+        match self
+            .variables
+            .iter()
+            .find_map(|variable| path_variable(variable))
+        {
             Some(named) => self.at(&std::path::absolute(named).ok()?),
-            None => self.places.iter().find_map(|place| self.at(Path::new(place))),
+            None => self
+                .places
+                .iter()
+                .find_map(|place| self.at(Path::new(place))),
         }
     }
 
     pub fn at(&self, prefix: &Path) -> Option<External> {
         // conda keeps CUDA's headers and libraries only under targets/.
         let target = prefix.join(format!("targets/{}-linux", std::env::consts::ARCH));
-        [prefix.components().collect::<PathBuf>(), target].into_iter().find_map(|root| {
-            let version = (self.version)(&root)?.parse().ok()?;
-            Some(External {
-                libraries: self.libraries(),
-                ..External::at(Name::builtin(self.name), version, root)
+        [prefix.components().collect::<PathBuf>(), target]
+            .into_iter()
+            .find_map(|root| {
+                let version = (self.version)(&root)?.parse().ok()?;
+                Some(External {
+                    libraries: self.libraries(),
+                    ..External::at(Name::builtin(self.name), version, root)
+                })
             })
-        })
     }
 }
 
@@ -99,7 +111,11 @@ fn rocm_version(root: &Path) -> Option<String> {
         define(&header, "HIP_VERSION_MINOR")?
     );
     let release = fs::read_to_string(root.join(".info/version")).ok();
-    Some(release.and_then(|text| Some(text.trim().split('-').next()?.into())).unwrap_or(hip))
+    Some(
+        release
+            .and_then(|text| Some(text.trim().split('-').next()?.into()))
+            .unwrap_or(hip),
+    )
 }
 
 fn cuda_version(root: &Path) -> Option<String> {

@@ -10,7 +10,10 @@ use crate::settings::{group_name, group_number};
 impl Plan<'_> {
     /// The recipe's, or else the site's.
     pub fn licence_group<'a>(&'a self, spec: &'a Spec) -> Option<&'a str> {
-        spec.build.group.as_deref().or(self.settings.licence_group.as_deref())
+        spec.build
+            .group
+            .as_deref()
+            .or(self.settings.licence_group.as_deref())
     }
 
     /// The group and permissions of the package's files.

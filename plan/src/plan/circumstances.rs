@@ -40,25 +40,38 @@ impl Plan<'_> {
             }
         }
         let environment = self.settings.clean_environment().0;
-        let passed = self.settings.keep_env.iter().chain(self.settings.env.keys());
+        let passed = self
+            .settings
+            .keep_env
+            .iter()
+            .chain(self.settings.env.keys());
         for name in passed.filter(|name| !is_incidental(name)) {
             all.extend(
-                environment.get(&**name).map(|value| (format!("variable {name}"), json!(value))),
+                environment
+                    .get(&**name)
+                    .map(|value| (format!("variable {name}"), json!(value))),
             );
         }
         let group = item.spec().filter(|spec| spec.build.group.is_none());
         let group = group.and_then(|spec| self.licence_group(spec));
         all.extend(group.map(|group| ("licence group".into(), json!(group))));
-        let commands = item.spec().map(|spec| prepare_commands(spec, used)).unwrap_or_default();
+        let commands = item
+            .spec()
+            .map(|spec| prepare_commands(spec, used))
+            .unwrap_or_default();
         all.extend((!commands.is_empty()).then(|| ("prepare commands".into(), json!(commands))));
         Inputs(
-            all.into_iter().map(|(name, value)| (name, files::sha256(value.to_string()))).collect(),
+            all.into_iter()
+                .map(|(name, value)| (name, files::sha256(value.to_string())))
+                .collect(),
         )
     }
 
     /// The names of those that are no longer as they were for `built`.
     pub(super) fn changed_circumstances(&self, id: ItemId, built: &Receipt) -> BTreeSet<String> {
-        let Some(Inputs(then)) = &built.circumstances else { return BTreeSet::new() };
+        let Some(Inputs(then)) = &built.circumstances else {
+            return BTreeSet::new();
+        };
         let used = Vec::from_iter(built.sources.iter().map(|source| &*source.sha256));
         let Inputs(now) = self.circumstances(id, &used);
         // A plan leaves out the build tools of an install, and a new dependency is a changed input.
@@ -66,9 +79,14 @@ impl Plan<'_> {
             !name.starts_with(EXTERNAL) || (then.contains_key(*name) && now.contains_key(*name))
         };
         let names = then.keys().chain(now.keys()).filter(is_known);
-        let changed = names.filter(|name| then.get(*name) != now.get(*name)).cloned();
+        let changed = names
+            .filter(|name| then.get(*name) != now.get(*name))
+            .cloned();
         changed
-            .chain(self.is_resolved_otherwise(id, built).then(|| "resolved packages".into()))
+            .chain(
+                self.is_resolved_otherwise(id, built)
+                    .then(|| "resolved packages".into()),
+            )
             .collect()
     }
 
@@ -86,10 +104,12 @@ impl Plan<'_> {
 
 fn prepare_commands<'a>(spec: &'a Spec, used: &[&str]) -> Vec<&'a String> {
     let alternatives =
-        spec.parts().flat_map(|part| &part.sources).flat_map(|source| match source {
-            Source::Archive(archive) => &archive.alternatives[..],
-            _ => &[],
-        });
+        spec.parts()
+            .flat_map(|part| &part.sources)
+            .flat_map(|source| match source {
+                Source::Archive(archive) => &archive.alternatives[..],
+                _ => &[],
+            });
     alternatives
         .filter(|alternative| used.contains(&&*alternative.sha256))
         .flat_map(|alternative| &alternative.prepare)

@@ -86,8 +86,11 @@ impl Closures<'_> {
             let mut all = Obstacles::new();
             let mut of_package_itself = Vec::new();
             if let Package::New { spec, .. } = self.solver.package(id) {
-                of_package_itself
-                    .extend(gaps(spec, &self.catalog.site).into_iter().map(Obstacle::Lacking));
+                of_package_itself.extend(
+                    gaps(spec, &self.catalog.site)
+                        .into_iter()
+                        .map(Obstacle::Lacking),
+                );
             }
             for dependency in dependencies {
                 match dependency.map(|other| &self.of_package[&other]) {
@@ -116,7 +119,10 @@ pub fn measure(origins: &[Origin], catalog: &Catalog, tree: &Tree) -> Coverage {
         obstacles: IndexSet::new(),
         of_package: HashMap::new(),
     };
-    let mut coverage = Coverage { files: origins.len(), ..Coverage::default() };
+    let mut coverage = Coverage {
+        files: origins.len(),
+        ..Coverage::default()
+    };
     let mut waiting = BTreeMap::<Obstacles, usize>::new();
     let mut used_by = HashMap::<Gap, usize>::new();
     for origin in origins {
@@ -126,13 +132,18 @@ pub fn measure(origins: &[Origin], catalog: &Catalog, tree: &Tree) -> Coverage {
         {
             Ok(found) => found,
             Err(error) => {
-                coverage.unreadable.push(Unreadable { file: origin.to_string(), error });
+                coverage.unreadable.push(Unreadable {
+                    file: origin.to_string(),
+                    error,
+                });
                 continue;
             }
         };
         let of_recipe = gaps(&recipe.plain, &catalog.site);
         coverage.supported += usize::from(of_recipe.is_empty());
-        of_recipe.into_iter().for_each(|gap| *used_by.entry(gap).or_default() += 1);
+        of_recipe
+            .into_iter()
+            .for_each(|gap| *used_by.entry(gap).or_default() += 1);
         match closures.of(id) {
             none if none.is_empty() => coverage.buildable_files.push(origin.file_name()),
             obstacles => *waiting.entry(obstacles).or_default() += 1,
@@ -142,7 +153,9 @@ pub fn measure(origins: &[Origin], catalog: &Catalog, tree: &Tree) -> Coverage {
     coverage.loaded = coverage.files - coverage.unreadable.len();
     coverage.buildable = coverage.buildable_files.len();
     let is_lacking = |&at: &usize| matches!(closures.obstacles[at], Obstacle::Lacking(_));
-    let only_lacking = waiting.iter().filter(|(obstacles, _)| obstacles.iter().all(is_lacking));
+    let only_lacking = waiting
+        .iter()
+        .filter(|(obstacles, _)| obstacles.iter().all(is_lacking));
     coverage.need_hand_over = only_lacking.map(|(_, recipes)| recipes).sum();
     let mut holds_up = vec![0; closures.obstacles.len()];
     waiting
@@ -172,7 +185,11 @@ pub fn measure(origins: &[Origin], catalog: &Catalog, tree: &Tree) -> Coverage {
             holds_up: holds_up[at],
             buildable_after,
             lacks: gap.to_string(),
-            easyblock: if let Gap::Easyblock(name) = gap { Some(name) } else { None },
+            easyblock: if let Gap::Easyblock(name) = gap {
+                Some(name)
+            } else {
+                None
+            },
         });
     }
     coverage
@@ -186,7 +203,12 @@ fn most_useful(
 ) -> Option<usize> {
     let mut shares = vec![0.0; count];
     for (obstacles, recipes) in waiting {
-        obstacles.iter().for_each(|&at| shares[at] += *recipes as f64 / obstacles.len() as f64);
+        obstacles
+            .iter()
+            .for_each(|&at| shares[at] += *recipes as f64 / obstacles.len() as f64);
     }
-    lacking.keys().copied().max_by(|&a, &b| shares[a].total_cmp(&shares[b]).then(b.cmp(&a)))
+    lacking
+        .keys()
+        .copied()
+        .max_by(|&a, &b| shares[a].total_cmp(&shares[b]).then(b.cmp(&a)))
 }

@@ -49,12 +49,20 @@ impl Plan<'_> {
             .planned_instructions(id)
             .is_ok_and(|planned| planned.rounds() > 1 || !planned.later_sets.is_empty());
         let obstacles = [
-            (matches!(item.task, Task::Install(Method::Delegate)), DevelopObstacle::Delegated),
+            (
+                matches!(item.task, Task::Install(Method::Delegate)),
+                DevelopObstacle::Delegated,
+            ),
             (spec.parts().count() > 1, DevelopObstacle::SeveralParts),
-            (spec.build.in_prefix == Some(true), DevelopObstacle::BuiltInPrefix),
+            (
+                spec.build.in_prefix == Some(true),
+                DevelopObstacle::BuiltInPrefix,
+            ),
             (self.has_resolver(id), DevelopObstacle::BuiltByPip),
             (has_rounds, DevelopObstacle::SeveralRounds),
         ];
-        obstacles.into_iter().find_map(|(holds, obstacle)| holds.then_some(obstacle))
+        obstacles
+            .into_iter()
+            .find_map(|(holds, obstacle)| holds.then_some(obstacle))
     }
 }

@@ -103,8 +103,11 @@ impl Frozen {
                 included.extend(edges(id).map(|&(_, at)| at));
             }
         }
-        let new_ids: HashMap<ItemId, ItemId> =
-            included.iter().copied().zip((0..).map(ItemId::from)).collect();
+        let new_ids: HashMap<ItemId, ItemId> = included
+            .iter()
+            .copied()
+            .zip((0..).map(ItemId::from))
+            .collect();
         let mut items = PerItem::new();
         for &id in &included {
             let frozen = &self.items[id];
@@ -113,7 +116,11 @@ impl Frozen {
             let is_external = matches!(package, Package::External(_));
             let dependencies = edges(id).map(|(edge, needed)| (edge.clone(), new_ids[needed]));
             items.push(Item {
-                task: if is_external { Task::External } else { task.clone() },
+                task: if is_external {
+                    Task::External
+                } else {
+                    task.clone()
+                },
                 requested: frozen.requested && id == root,
                 address: frozen.address.clone(),
                 inputs: frozen.inputs.clone(),
@@ -157,7 +164,9 @@ impl Frozen {
 impl FrozenItem {
     /// Whether the tree holds its build back.
     pub fn is_held_back(&self, tree: &Tree) -> Result<bool> {
-        let Target::Module(module) = &self.target else { return Ok(false) };
+        let Target::Module(module) = &self.target else {
+            return Ok(false);
+        };
         Ok(self.task.installs()
             && tree
                 .candidate(module)?
@@ -167,16 +176,26 @@ impl FrozenItem {
     fn package(&self, task: &Task, tree: &Tree) -> Result<Package> {
         let load = |(spec, file): &(Spec, PathBuf)| -> Result<_> {
             let origin = Origin::File(file.clone());
-            let recipe =
-                Recipe::new(origin, Document::read(file)?, spec.clone(), Default::default());
+            let recipe = Recipe::new(
+                origin,
+                Document::read(file)?,
+                spec.clone(),
+                Default::default(),
+            );
             Ok((recipe.plain.clone(), Arc::new(recipe)))
         };
-        let current =
-            self.recipe.as_ref().filter(|_| !matches!(task, Task::Keep)).map(load).transpose()?;
+        let current = self
+            .recipe
+            .as_ref()
+            .filter(|_| !matches!(task, Task::Keep))
+            .map(load)
+            .transpose()?;
         match (&self.target, current) {
-            (Target::External(external), Some((spec, recipe))) => {
-                Ok(Package::Foreign { external: external.clone().into(), spec, recipe })
-            }
+            (Target::External(external), Some((spec, recipe))) => Ok(Package::Foreign {
+                external: external.clone().into(),
+                spec,
+                recipe,
+            }),
             (Target::External(external), None) => {
                 match external.prefix.as_ref().filter(|prefix| !prefix.is_dir()) {
                     Some(prefix) => Err(Error::failure(format!(
@@ -195,12 +214,16 @@ impl FrozenItem {
                     .candidate(module)?
                     .filter(|candidate| candidate.receipt.inputs == self.inputs);
                 let gone = || Error::failure(format!("the build of {module} is gone"));
-                Ok(Package::Installed { receipt: found.ok_or_else(gone)?.receipt.into(), current })
+                Ok(Package::Installed {
+                    receipt: found.ok_or_else(gone)?.receipt.into(),
+                    current,
+                })
             }
             (Target::Module(module), current) => match tree.receipt(module)? {
-                Some(receipt) if receipt.inputs == self.inputs => {
-                    Ok(Package::Installed { receipt: receipt.into(), current })
-                }
+                Some(receipt) if receipt.inputs == self.inputs => Ok(Package::Installed {
+                    receipt: receipt.into(),
+                    current,
+                }),
                 Some(_) => Err(Error::failure(format!(
                     "{module} has been replaced since this job was planned"
                 ))),

@@ -18,11 +18,19 @@ use crate::toolchain::cray;
 /// What lies beside a TOML recipe is a part of that.
 fn unchecked_files(spec: &Spec) -> Vec<String> {
     let is_fetched = spec.conventions().files == Files::Fetched;
-    let sources = spec.parts().flat_map(|part| &part.sources).filter_map(|source| match source {
-        Source::Archive(archive) if is_fetched || !archive.urls.is_empty() => Some(archive.clone()),
-        _ => None,
-    });
-    let patches = spec.parts().flat_map(|part| &part.patches).filter(|_| is_fetched);
+    let sources = spec
+        .parts()
+        .flat_map(|part| &part.sources)
+        .filter_map(|source| match source {
+            Source::Archive(archive) if is_fetched || !archive.urls.is_empty() => {
+                Some(archive.clone())
+            }
+            _ => None,
+        });
+    let patches = spec
+        .parts()
+        .flat_map(|part| &part.patches)
+        .filter(|_| is_fetched);
     let all = sources.chain(patches.map(Patch::as_archive));
     all.filter(|archive| archive.accepted().is_empty())
         .map(|archive| archive.local_name().into())
@@ -34,8 +42,11 @@ impl Plan<'_> {
     pub fn gaps(&self, id: ItemId) -> &[Gap] {
         let item = &self.items[id];
         let spec = item.spec().filter(|_| item.task.builds());
-        let site =
-            Site { settings: self.settings, abilities: self.abilities, needs_checksums: true };
+        let site = Site {
+            settings: self.settings,
+            abilities: self.abilities,
+            needs_checksums: true,
+        };
         spec.map_or(&[], |spec| item.gaps.get_or_init(|| gaps(spec, &site)))
     }
 
@@ -53,8 +64,15 @@ impl Plan<'_> {
             );
         }
         let environment = self.settings.clean_environment();
-        for names in spec.os_dependencies.iter().filter(|_| !self.settings.ignore_osdeps) {
-            if !names.iter().any(|name| host::has_os_package(name, &environment)) {
+        for names in spec
+            .os_dependencies
+            .iter()
+            .filter(|_| !self.settings.ignore_osdeps)
+        {
+            if !names
+                .iter()
+                .any(|name| host::has_os_package(name, &environment))
+            {
                 needs.push(format!(
                     "it needs the host's package {}; install it, or pass --ignore-osdeps",
                     names.join(" or ")
@@ -70,9 +88,16 @@ impl Plan<'_> {
                 )
             }));
         }
-        let blocks = spec.parts().filter_map(|part| block(self, part, &Bindings::default()).ok());
+        let blocks = spec
+            .parts()
+            .filter_map(|part| block(self, part, &Bindings::default()).ok());
         for Agreement { name, url } in blocks.filter_map(|block| block.agreement()) {
-            if !self.settings.accept_eula_for.iter().any(|accepted| accepted.is_match(name)) {
+            if !self
+                .settings
+                .accept_eula_for
+                .iter()
+                .any(|accepted| accepted.is_match(name))
+            {
                 needs.push(format!(
                     "it has a licence agreement; read {url}, and pass --accept-eula-for={name} if you agree"
                 ));
@@ -99,13 +124,18 @@ impl Plan<'_> {
         let Some(spec) = item.spec().filter(|_| item.task.builds()) else {
             return Vec::new();
         };
-        let gaps = self.gaps(id).iter().map(|gap| format!("rbuild lacks {gap}"));
+        let gaps = self
+            .gaps(id)
+            .iter()
+            .map(|gap| format!("rbuild lacks {gap}"));
         gaps.chain(self.needs(id, spec)).collect()
     }
 
     fn advice(&self, mut items: impl Iterator<Item = ItemId>) -> Option<String> {
-        let is_there =
-            self.abilities.builder().is_some_and(|tool| tool.is_available(self.settings));
+        let is_there = self
+            .abilities
+            .builder()
+            .is_some_and(|tool| tool.is_available(self.settings));
         let advice = match self.settings.hand_over {
             true => "with EasyBuild's `eb` on PATH, rbuild hands such easyconfigs to it",
             false => {
@@ -119,9 +149,10 @@ impl Plan<'_> {
     pub fn check_one_buildable(&self, id: ItemId) -> Result<()> {
         match self.obstacles(id) {
             none if none.is_empty() => Ok(()),
-            all => {
-                Err(Error { help: self.advice([id].into_iter()), ..Error::failure(all.join("; ")) })
-            }
+            all => Err(Error {
+                help: self.advice([id].into_iter()),
+                ..Error::failure(all.join("; "))
+            }),
         }
     }
 
@@ -129,8 +160,17 @@ impl Plan<'_> {
         let line = |id: ItemId| {
             let package = &self.items[id].package;
             let reasons = self.obstacles(id);
-            let file = package.recipe().filter(|_| !reasons.is_empty())?.1.origin.file_name();
-            Some(format!("{} ({file})\n  {}", package.label(), reasons.join("\n  ")))
+            let file = package
+                .recipe()
+                .filter(|_| !reasons.is_empty())?
+                .1
+                .origin
+                .file_name();
+            Some(format!(
+                "{} ({file})\n  {}",
+                package.label(),
+                reasons.join("\n  ")
+            ))
         };
         let lines = Vec::from_iter(self.ids().filter_map(line));
         if lines.is_empty() {
@@ -140,7 +180,12 @@ impl Plan<'_> {
             "{} cannot be built, so nothing was",
             count(lines.len(), "package")
         ));
-        let help = self.advice(self.ids()).map(|advice| advice + "; --keep-going builds the rest");
-        Err(Error { help, ..error.details(lines) })
+        let help = self
+            .advice(self.ids())
+            .map(|advice| advice + "; --keep-going builds the rest");
+        Err(Error {
+            help,
+            ..error.details(lines)
+        })
     }
 }

@@ -48,7 +48,10 @@ pub fn gpu_targets(plan: &Plan, id: ItemId, spec: &Spec) -> GpuTargets {
     let has_cuda_below = || {
         spec.conventions().gpu_targets.follow_suffix
             && (spec.versionsuffix.contains("CUDA")
-                || spec.toolchain.iter().any(|toolchain| toolchain.version.contains("-CUDA-")))
+                || spec
+                    .toolchain
+                    .iter()
+                    .any(|toolchain| toolchain.version.contains("-CUDA-")))
     };
     let is_taken_by = |part| {
         block(plan, part, &late::Bindings::default()).is_ok_and(|block| block.takes_gpu_targets())
@@ -91,11 +94,17 @@ pub fn gpu_targets(plan: &Plan, id: ItemId, spec: &Spec) -> GpuTargets {
 /// leaves none, its compiler is left to object.
 fn known_to(toolkit: &Version, targets: Vec<String>) -> Vec<String> {
     let is_too_new = |target: &str| {
-        let since = KNOWN_SINCE.iter().find(|(known, _)| target.starts_with(known));
+        let since = KNOWN_SINCE
+            .iter()
+            .find(|(known, _)| target.starts_with(known));
         let since = since.and_then(|(_, release)| release.parse::<Version>().ok());
         *toolkit != Version::unknown() && since.is_some_and(|since| *toolkit < since)
     };
-    let known: Vec<String> = targets.iter().filter(|target| !is_too_new(target)).cloned().collect();
+    let known: Vec<String> = targets
+        .iter()
+        .filter(|target| !is_too_new(target))
+        .cloned()
+        .collect();
     if known.is_empty() { targets } else { known }
 }
 

@@ -27,7 +27,9 @@ const OPTIONAL: [&str; 4] = ["components", "hooks", OVERRIDES, "run-time default
 /// `hashes` are those of the earlier items' inputs.
 pub fn assess(plan: &Plan, id: ItemId, hashes: &PerItem<String>) -> Result<(Inputs, Vec<String>)> {
     let package = &plan.items[id].package;
-    let current = package.recipe().map(|(spec, recipe)| current(plan, id, (spec, recipe), hashes));
+    let current = package
+        .recipe()
+        .map(|(spec, recipe)| current(plan, id, (spec, recipe), hashes));
     let Some(receipt) = package.receipt() else {
         let inputs = current.transpose()?.unwrap_or_default();
         // A rebuild that gives the same files keeps its identity, so that no dependent turns stale.
@@ -51,12 +53,23 @@ pub fn assess(plan: &Plan, id: ItemId, hashes: &PerItem<String>) -> Result<(Inpu
     let current = current.and_then(Result::ok);
     let is_dropped = |name: &&String| {
         (OPTIONAL.contains(&name.as_str()) || is_extension_input(name))
-            && current.as_ref().is_some_and(|now| !now.0.contains_key(*name))
+            && current
+                .as_ref()
+                .is_some_and(|now| !now.0.contains_key(*name))
     };
-    let mut changed: BTreeSet<String> =
-        receipt.inputs.0.keys().filter(is_dropped).cloned().collect();
+    let mut changed: BTreeSet<String> = receipt
+        .inputs
+        .0
+        .keys()
+        .filter(is_dropped)
+        .cloned()
+        .collect();
     let is_patched_otherwise = |spec: &Spec| json!(spec.patches) != json!(receipt.spec.patches);
-    if current.is_none() && package.recipe().is_some_and(|(spec, _)| is_patched_otherwise(spec)) {
+    if current.is_none()
+        && package
+            .recipe()
+            .is_some_and(|(spec, _)| is_patched_otherwise(spec))
+    {
         changed.insert("patches".into());
     }
     changed.extend(plan.changed_circumstances(id, receipt));
@@ -128,17 +141,28 @@ fn source_identity(locator: &Locator, spec: &Spec, source: &Source) -> Result<Va
 fn patch_identity(locator: &Locator, spec: &Spec, patch: &Patch) -> Result<Value> {
     let content = || locator.patch(patch).map(files::sha256);
     if spec.conventions().files == Files::BesideRecipe
-        && (&patch.folder, &patch.copy_to, &patch.options, patch.after_install)
-            == (&None, &None, &None, false)
+        && (
+            &patch.folder,
+            &patch.copy_to,
+            &patch.options,
+            patch.after_install,
+        ) == (&None, &None, &None, false)
     {
         return Ok(json!([content()?, patch.strip]));
     }
     // An easyconfig can be planned without its patches.
     let is_vouched_for =
         spec.conventions().files == Files::Fetched && !patch.as_archive().accepted().is_empty();
-    let content = (!is_vouched_for).then(content).transpose().or_else(|error| {
-        if spec.conventions().files == Files::Fetched { Ok(None) } else { Err(error) }
-    })?;
+    let content = (!is_vouched_for)
+        .then(content)
+        .transpose()
+        .or_else(|error| {
+            if spec.conventions().files == Files::Fetched {
+                Ok(None)
+            } else {
+                Err(error)
+            }
+        })?;
     Ok(json!([content, patch]))
 }
 
@@ -198,13 +222,28 @@ fn current(
     let mut extensions = Vec::new();
     for (name, part) in extension_inputs(spec).into_iter().zip(&spec.extensions) {
         let files = files_identity(&locator, spec, [part].into_iter())?;
-        let all = json!([part.easyblock, files, digest(&part.options), digest(&part.build)]);
+        let all = json!([
+            part.easyblock,
+            files,
+            digest(&part.options),
+            digest(&part.build)
+        ]);
         extensions.push((name, digest(&all)));
     }
     let components = spec.components.iter().map(|part| {
-        json!([part.name, part.version, part.easyblock, digest(&part.options), digest(&part.build)])
+        json!([
+            part.name,
+            part.version,
+            part.easyblock,
+            digest(&part.options),
+            digest(&part.build)
+        ])
     });
-    let hooks = plan.settings.hooks.iter().map(|hook| files::sha256_of_file(hook).map(Value::from));
+    let hooks = plan
+        .settings
+        .hooks
+        .iter()
+        .map(|hook| files::sha256_of_file(hook).map(Value::from));
     let optional = [
         components.collect(),
         hooks.collect::<Result<Vec<_>>>()?,
@@ -217,7 +256,10 @@ fn current(
         .filter(|(_, parts)| !parts.is_empty())
         .map(|(&name, parts)| (name.into(), digest(&parts)));
 
-    let files = [("sources".into(), digest(&sources)), ("patches".into(), digest(&patches))];
+    let files = [
+        ("sources".into(), digest(&sources)),
+        ("patches".into(), digest(&patches)),
+    ];
     Ok(Inputs(
         stated(plan, id, spec)
             .into_iter()
@@ -231,16 +273,27 @@ fn current(
 
 /// The inputs for which no file has to be read.
 fn stated(plan: &Plan, id: ItemId, spec: &Spec) -> Vec<(String, String)> {
-    let revision = plan.bare_block(spec).map_or(0, |(block, _)| block.revision());
+    let revision = plan
+        .bare_block(spec)
+        .map_or(0, |(block, _)| block.revision());
     let requirements = [&spec.dependencies, &spec.build_dependencies]
         .map(|list| list.iter().map(ToString::to_string).collect::<Vec<_>>());
     // These decide whether a build is accepted, not what it gives.
     let mut build = json!(spec.build);
-    ["flaky-tests", "time-limits"].iter().for_each(|key| build[key] = json!(null));
-    let cpu = format!("{} {}", std::env::consts::ARCH, plan.cpu_flag(id).unwrap_or_default());
+    ["flaky-tests", "time-limits"]
+        .iter()
+        .for_each(|key| build[key] = json!(null));
+    let cpu = format!(
+        "{} {}",
+        std::env::consts::ARCH,
+        plan.cpu_flag(id).unwrap_or_default()
+    );
     let without_files = [
         ("module".into(), spec.module_name().to_string()),
-        ("easyblock".into(), format!("{} revision {revision}", spec.easyblock)),
+        (
+            "easyblock".into(),
+            format!("{} revision {revision}", spec.easyblock),
+        ),
         ("options".into(), digest(&spec.options)),
         ("build settings".into(), digest(&build)),
         ("requirements".into(), digest(&requirements)),
@@ -260,7 +313,11 @@ fn run_time_defaults(plan: &Plan, id: ItemId, spec: &Spec) -> Result<Vec<Value>>
         return Ok(Vec::new());
     }
     let Instructions { block, context, .. } = plan.planned_instructions(id)?;
-    Ok(block.run_time_defaults(&context).iter().map(|setting| json!(setting)).collect())
+    Ok(block
+        .run_time_defaults(&context)
+        .iter()
+        .map(|setting| json!(setting))
+        .collect())
 }
 
 /// The inputs that can be known without the recipe.
@@ -272,7 +329,9 @@ fn surroundings(
 ) -> Vec<(String, String)> {
     let mut inputs = Vec::new();
     if spec.toolchain.is_none() {
-        let gcc = plan.system_gcc().map_or("none".into(), |version| format!("gcc {version}"));
+        let gcc = plan
+            .system_gcc()
+            .map_or("none".into(), |version| format!("gcc {version}"));
         inputs.push(("compiler".into(), gcc));
     }
     for (dependency, at) in &plan.items[id].dependencies {
@@ -284,10 +343,17 @@ fn surroundings(
             Err(external) => format!("{} {} (external)", external.name, external.version),
             Ok(_) => format!("{} {}", item.package.label(), hashes[*at]),
         };
-        let kind = if dependency.need == Need::Run { "dependency" } else { "build dependency" };
+        let kind = if dependency.need == Need::Run {
+            "dependency"
+        } else {
+            "build dependency"
+        };
         let Requirement { name, version, .. } = &dependency.requirement;
-        let version =
-            if spec.build.has_in_sets(name) { format!(" {version}") } else { String::new() };
+        let version = if spec.build.has_in_sets(name) {
+            format!(" {version}")
+        } else {
+            String::new()
+        };
         inputs.push((format!("{kind} {name}{version}"), identity));
     }
     inputs

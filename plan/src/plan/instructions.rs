@@ -61,13 +61,20 @@ impl Easyblock for Lacking {
     }
 
     fn sanity(&self, _: &Context) -> Vec<Check> {
-        vec![Check::new("files.easyblock", Evidence::Unavailable(self.0.clone()))]
+        vec![Check::new(
+            "files.easyblock",
+            Evidence::Unavailable(self.0.clone()),
+        )]
     }
 }
 
 pub(super) fn block(plan: &Plan, spec: &Spec, bindings: &Bindings) -> Result<Box<dyn Easyblock>> {
     let name = spec.block();
-    let problem = match plan.abilities.easyblocks.create(&name, &bindings.value(&spec.options)) {
+    let problem = match plan
+        .abilities
+        .easyblocks
+        .create(&name, &bindings.value(&spec.options))
+    {
         Some(Ok(block)) => return Ok(block),
         Some(Err(cause)) => format!("[options]: {cause}"),
         None => format!("this rbuild has no easyblock `{}`", spec.block_label()),
@@ -105,9 +112,13 @@ impl<'a> Instructions<'a> {
     ) -> Result<Self> {
         let for_set = |set| Self::for_set(plan, id, set, prefix.clone(), provided);
         let first = for_set(0)?;
-        let later_sets =
-            (1..first.spec.build.dependency_sets.len()).map(for_set).collect::<Result<_>>()?;
-        Ok(Self { later_sets, ..first })
+        let later_sets = (1..first.spec.build.dependency_sets.len())
+            .map(for_set)
+            .collect::<Result<_>>()?;
+        Ok(Self {
+            later_sets,
+            ..first
+        })
     }
 
     pub fn sets(&self) -> impl Iterator<Item = &Self> {
@@ -116,14 +127,19 @@ impl<'a> Instructions<'a> {
 
     /// The instructions for one of [`Self::sets`], by its number.
     pub fn of_set(&self, set: usize) -> &Self {
-        set.checked_sub(1).map_or(self, |later| &self.later_sets[later])
+        set.checked_sub(1)
+            .map_or(self, |later| &self.later_sets[later])
     }
 
     /// What tells its set from the others, for people. Empty where there is only one.
     pub fn set_label(&self) -> String {
         let members = self.plan.members(self.id, self.set);
         let labels = Vec::from_iter(members.map(|at| self.plan.items[at].package.label()));
-        if labels.is_empty() { String::new() } else { format!(" with {}", labels.join(" and ")) }
+        if labels.is_empty() {
+            String::new()
+        } else {
+            format!(" with {}", labels.join(" and "))
+        }
     }
 
     fn for_set(
@@ -134,9 +150,14 @@ impl<'a> Instructions<'a> {
         provided: &dyn Fn(ItemId) -> Result<Provided>,
     ) -> Result<Self> {
         let item = &plan.items[id];
-        let spec = item.spec().ok_or_else(|| Error::failure("an external has no build"))?;
+        let spec = item
+            .spec()
+            .ok_or_else(|| Error::failure("an external has no build"))?;
         let module = spec.module_name();
-        let built = item.package.receipt().filter(|receipt| receipt.spec.keeps_build);
+        let built = item
+            .package
+            .receipt()
+            .filter(|receipt| receipt.spec.keeps_build);
         let mut prefix = prefix.unwrap_or_else(|| plan.tree.prefix(&module));
         let folder = match built {
             _ if !spec.keeps_build => plan.tree.build_folder(&module),
@@ -149,7 +170,10 @@ impl<'a> Instructions<'a> {
 
         let mut closure = plan.loaded_with(id, set);
         closure.retain(|&at| !plan.items[at].package.facts().is_ok_and(Spec::is_alias));
-        let dependencies = closure.iter().map(|&at| provided(at)).collect::<Result<Vec<_>>>()?;
+        let dependencies = closure
+            .iter()
+            .map(|&at| provided(at))
+            .collect::<Result<Vec<_>>>()?;
         let tools = match item.package.receipt() {
             Some(_) => Tools::default(),
             None => Tools::new(plan, plan.tools(id, set), &dependencies, provided)?,
@@ -167,8 +191,11 @@ impl<'a> Instructions<'a> {
         context.launcher = (plan.settings.launcher_for("{ranks}"))
             .map(|words| Vec::from_iter(words.iter().map(|argument| word(argument))).join(" "));
         context.has_toolchain = spec.toolchain.is_some();
-        context.build_dependencies =
-            spec.build_dependencies.iter().map(|needed| needed.name.to_string()).collect();
+        context.build_dependencies = spec
+            .build_dependencies
+            .iter()
+            .map(|needed| needed.name.to_string())
+            .collect();
         context.filtered = plan.filtered(id).iter().map(ToString::to_string).collect();
         GpuTargets {
             amd: context.amdgcn_capabilities,
@@ -188,8 +215,10 @@ impl<'a> Instructions<'a> {
         let direct = Vec::from_iter(item.needs(Need::Run).chain(plan.companions(id, set)));
         for (at, dependency) in closure.iter().zip(&dependencies) {
             let mut described = describe(dependency, direct.contains(at));
-            described.is_toolchain =
-                spec.toolchain.iter().any(|toolchain| dependency.names.contains(&toolchain.name));
+            described.is_toolchain = spec
+                .toolchain
+                .iter()
+                .any(|toolchain| dependency.names.contains(&toolchain.name));
             context.dependencies.push(described);
         }
 
@@ -216,7 +245,12 @@ impl<'a> Instructions<'a> {
         let mut loaded = Environment::default();
         loaded.apply(made.loaded().flat_map(|provided| &provided.environment));
         made.context.variables = loaded.0;
-        let Pass { context, bindings, block, .. } = made.expected_pass(PartId::Main, 0)?;
+        let Pass {
+            context,
+            bindings,
+            block,
+            ..
+        } = made.expected_pass(PartId::Main, 0)?;
         made.context = context;
         made.bindings = bindings;
         made.block = block;
@@ -234,7 +268,10 @@ impl<'a> Instructions<'a> {
             (late::STAGE_DIR, context.prefix.clone()),
             (late::SOURCE_DIR, context.source_dir.clone()),
             (late::BUILD_DIR, context.build_dir.clone()),
-            (late::PARALLEL, self.plan.settings.parallel.min(limit).to_string()),
+            (
+                late::PARALLEL,
+                self.plan.settings.parallel.min(limit).to_string(),
+            ),
             (late::MPI_PREFIX, context.launch(1)),
             (late::PYTHON, context.python().into()),
         ];
@@ -242,13 +279,28 @@ impl<'a> Instructions<'a> {
             Vendor::Rocm => (list.name, list.spell(&context.amdgcn_capabilities)),
             Vendor::Cuda => (list.name, list.spell(&context.cuda_compute_capabilities)),
         });
-        let on_host = context.filtered.iter().map(|name| (late::root_of(name), "/usr".into()));
+        let on_host = context
+            .filtered
+            .iter()
+            .map(|name| (late::root_of(name), "/usr".into()));
         let found = self.dependencies.iter().chain(&self.tools.direct);
         let roots = found.flat_map(|found| {
-            found.names.iter().map(|name| (late::root_of(name), root_text(found)))
+            found
+                .names
+                .iter()
+                .map(|name| (late::root_of(name), root_text(found)))
         });
-        let named = places.into_iter().chain(gpus).map(|(name, value)| (name.into(), value));
-        let members = self.spec.build.dependency_sets.get(self.set).into_iter().flatten();
+        let named = places
+            .into_iter()
+            .chain(gpus)
+            .map(|(name, value)| (name.into(), value));
+        let members = self
+            .spec
+            .build
+            .dependency_sets
+            .get(self.set)
+            .into_iter()
+            .flatten();
         let versions = members.flat_map(|(name, version)| version_templates::of(name, version));
         let versions = versions.map(|(key, value)| (version_templates::of_set(key), value.into()));
         Bindings(named.chain(on_host).chain(roots).chain(versions).collect())
@@ -266,7 +318,9 @@ impl<'a> Instructions<'a> {
             if skips_check(part) || (part.is_extension() && skips_check(PartId::Main)) {
                 continue;
             }
-            let Ok(pass) = self.expected_pass(part, 0) else { continue };
+            let Ok(pass) = self.expected_pass(part, 0) else {
+                continue;
+            };
             for check in pass.checks() {
                 if !checks.contains(&check) {
                     checks.push(check);
@@ -285,11 +339,15 @@ impl<'a> Instructions<'a> {
 
     /// The vendor that the package has as a feature or as a dependency of its own.
     pub fn claimed_gpu(&self) -> Option<Vendor> {
-        Gpu::of(&self.context).next().map(super::gpu_targets::vendor_of)
+        Gpu::of(&self.context)
+            .next()
+            .map(super::gpu_targets::vendor_of)
     }
 
     pub fn is_mpi(&self) -> bool {
-        self.checks().iter().any(|check| check.evidence == Evidence::Mpi)
+        self.checks()
+            .iter()
+            .any(|check| check.evidence == Evidence::Mpi)
     }
 }
 
@@ -304,8 +362,10 @@ impl Tools {
         for tool in direct {
             for at in plan.run_closure(tool) {
                 let needed = provided(at)?;
-                let mut present =
-                    run_time.iter().chain(&tools.indirect).flat_map(|other| &other.names);
+                let mut present = run_time
+                    .iter()
+                    .chain(&tools.indirect)
+                    .flat_map(|other| &other.names);
                 if !present.any(|name| needed.names.contains(name)) {
                     tools.indirect.push(needed);
                 }
@@ -319,7 +379,10 @@ impl Tools {
 }
 
 fn root_text(provided: &Provided) -> String {
-    provided.root.as_deref().map_or_else(|| format!("<root of {}>", provided.label), text)
+    provided
+        .root
+        .as_deref()
+        .map_or_else(|| format!("<root of {}>", provided.label), text)
 }
 
 fn describe(provided: &Provided, direct: bool) -> Dependency {
@@ -327,8 +390,10 @@ fn describe(provided: &Provided, direct: bool) -> Dependency {
     dependency.names = provided.names.iter().map(ToString::to_string).collect();
     dependency.version = provided.version.to_string();
     dependency.root = root_text(provided);
-    dependency.libdir =
-        provided.libdirs.first().map_or_else(|| format!("{}/lib", dependency.root), |d| text(d));
+    dependency.libdir = provided
+        .libdirs
+        .first()
+        .map_or_else(|| format!("{}/lib", dependency.root), |d| text(d));
     dependency.direct = direct;
     dependency
 }

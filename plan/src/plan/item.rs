@@ -141,14 +141,19 @@ impl Item {
     }
 
     pub fn needs(&self, need: Need) -> impl DoubleEndedIterator<Item = ItemId> {
-        let wanted =
-            self.dependencies.iter().filter(move |(dependency, _)| dependency.need == need);
+        let wanted = self
+            .dependencies
+            .iter()
+            .filter(move |(dependency, _)| dependency.need == need);
         wanted.map(|&(_, id)| id)
     }
 
     /// What its recipe says today, or else what it was built from. `None` for an external.
     pub fn spec(&self) -> Option<&Spec> {
-        self.package.recipe().map(|(spec, _)| spec).or(self.package.facts().ok())
+        self.package
+            .recipe()
+            .map(|(spec, _)| spec)
+            .or(self.package.facts().ok())
     }
 }
 

@@ -24,30 +24,50 @@ impl Plan<'_> {
                 }
                 _ => {
                     let first = self.way_in_scheme_of_site(id).first().map_or(id, |at| *at);
-                    self.items[first].address.iter().map(|address| address.folder.clone()).collect()
+                    self.items[first]
+                        .address
+                        .iter()
+                        .map(|address| address.folder.clone())
+                        .collect()
                 }
             },
         };
-        folders.iter().map(|folder| top.join(folder).components().collect()).collect()
+        folders
+            .iter()
+            .map(|folder| top.join(folder).components().collect())
+            .collect()
     }
 
     /// The folders with the item's module and with all that it loads, its own first.
     pub fn module_folders(&self, id: ItemId) -> Vec<PathBuf> {
         let mut folders = IndexSet::new();
-        for item in self.run_closure(id).into_iter().chain([id]).rev().map(|at| &self.items[at]) {
+        for item in self
+            .run_closure(id)
+            .into_iter()
+            .chain([id])
+            .rev()
+            .map(|at| &self.items[at])
+        {
+            folders.extend(item.address.iter().map(|address| {
+                self.tree
+                    .modules()
+                    .join(&address.folder)
+                    .components()
+                    .collect()
+            }));
             folders.extend(
-                item.address.iter().map(|address| {
-                    self.tree.modules().join(&address.folder).components().collect()
-                }),
-            );
-            folders.extend(
-                item.package.adopted().into_iter().flat_map(|adopted| adopted.module_path.clone()),
+                item.package
+                    .adopted()
+                    .into_iter()
+                    .flat_map(|adopted| adopted.module_path.clone()),
             );
         }
         // Nothing else tells which levels a site's own scheme has.
         if self.settings.module_naming_scheme == Scheme::OfSite {
-            let adopted =
-                self.run_closure(id).into_iter().filter_map(|at| self.items[at].package.adopted());
+            let adopted = self
+                .run_closure(id)
+                .into_iter()
+                .filter_map(|at| self.items[at].package.adopted());
             folders.extend(
                 adopted
                     .flat_map(|adopted| self.tree.behind(adopted))
@@ -56,14 +76,23 @@ impl Plan<'_> {
         }
         let top = self.tree.modules();
         let staged = folders.iter().filter_map(|folder: &PathBuf| {
-            Some(self.staged_modules.as_ref()?.join(folder.strip_prefix(&top).ok()?))
+            Some(
+                self.staged_modules
+                    .as_ref()?
+                    .join(folder.strip_prefix(&top).ok()?),
+            )
         });
         Vec::from_iter(staged).into_iter().chain(folders).collect()
     }
 
     /// Whatever the scheme is, a toolchain's module opens the folder of what was built with it.
     fn way_in_scheme_of_site(&self, id: ItemId) -> Vec<ItemId> {
-        let folder = |at: ItemId| self.items[at].address.as_ref().map(|address| &address.folder);
+        let folder = |at: ItemId| {
+            self.items[at]
+                .address
+                .as_ref()
+                .map(|address| &address.folder)
+        };
         let toolchain_of = |&at: &ItemId| {
             let item = &self.items[at];
             let module = self.items[at].package.toolchain()?.module_name();
@@ -87,22 +116,35 @@ impl Plan<'_> {
                 .collect();
         }
         let Composition { compiler, mpi, .. } = self.composition(id);
-        compiler.iter().chain(mpi).map(|part| self.load_name(id, part)).collect()
+        compiler
+            .iter()
+            .chain(mpi)
+            .map(|part| self.load_name(id, part))
+            .collect()
     }
 
     /// For a shell. A compiler or an MPI of another tree opens only that tree's level, and this
     /// tree's own has to come in front of it.
     pub fn module_commands(&self, id: ItemId) -> Vec<String> {
-        let Some(address) = &self.items[id].address else { return Vec::new() };
+        let Some(address) = &self.items[id].address else {
+            return Vec::new();
+        };
         let start = self.start_of_modules(id);
         let way = self.way_to(id);
-        let all =
-            Vec::from_iter(self.run_closure(id).into_iter().chain([id]).map(|at| &self.items[at]));
+        let all = Vec::from_iter(
+            self.run_closure(id)
+                .into_iter()
+                .chain([id])
+                .map(|at| &self.items[at]),
+        );
         let is_elsewhere = |item: &&super::Item| {
-            item.package.adopted().is_some_and(|adopted| !adopted.foreign.is_in_tree)
+            item.package
+                .adopted()
+                .is_some_and(|adopted| !adopted.foreign.is_in_tree)
         };
-        let in_this_tree =
-            all.iter().filter(|item| !is_elsewhere(item) && item.package.module_name().is_some());
+        let in_this_tree = all
+            .iter()
+            .filter(|item| !is_elsewhere(item) && item.package.module_name().is_some());
         let mut levels = IndexSet::<_>::from_iter(
             in_this_tree.filter_map(|item| Some(&*item.address.as_ref()?.folder)),
         );
@@ -121,12 +163,23 @@ impl Plan<'_> {
             let opened = Vec::from_iter(levels.iter().copied().filter(is_opened));
             if !opened.is_empty() {
                 lines.push(module("load", &std::mem::take(&mut waiting)));
-                lines.extend(opened.iter().map(|level| using(self.tree.modules().join(level))));
+                lines.extend(
+                    opened
+                        .iter()
+                        .map(|level| using(self.tree.modules().join(level))),
+                );
                 levels.retain(|level| !opened.contains(level));
             }
         }
-        lines.extend(levels.iter().map(|level| using(self.tree.modules().join(level))));
+        lines.extend(
+            levels
+                .iter()
+                .map(|level| using(self.tree.modules().join(level))),
+        );
         waiting.push(address.name.clone());
-        lines.into_iter().chain([module("load", &waiting)]).collect()
+        lines
+            .into_iter()
+            .chain([module("load", &waiting)])
+            .collect()
     }
 }

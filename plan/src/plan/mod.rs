@@ -55,8 +55,15 @@ use crate::toolchain::Composition;
 use crate::tree::Tree;
 
 /// Whether these can build a package does not depend on its dependencies.
-const GENERIC_BLOCKS: [&str; 7] =
-    ["Bundle", "CMakeMake", "Commands", "ConfigureMake", "MakeCp", "MesonNinja", "Tarball"];
+const GENERIC_BLOCKS: [&str; 7] = [
+    "Bundle",
+    "CMakeMake",
+    "Commands",
+    "ConfigureMake",
+    "MakeCp",
+    "MesonNinja",
+    "Tarball",
+];
 
 /// Whether a recipe has a native block that looks at its graph.
 fn has_specific_block(spec: &Spec) -> bool {
@@ -132,12 +139,18 @@ impl<'a> Plan<'a> {
         // With no install to compare with, and no CPU target to choose, nothing shown depends on it.
         if purpose == Purpose::Show
             && settings.host_group.is_none()
-            && plan.items.iter().all(|item| item.package.receipt().is_none())
+            && plan
+                .items
+                .iter()
+                .all(|item| item.package.receipt().is_none())
         {
             plan.system_gcc = None.into();
         }
-        let mut is_hidden: PerItem<bool> =
-            plan.items.iter().map(|item| item.requested && settings.hides_requests).collect();
+        let mut is_hidden: PerItem<bool> = plan
+            .items
+            .iter()
+            .map(|item| item.requested && settings.hides_requests)
+            .collect();
         for (dependency, at) in plan.items.iter().flat_map(|item| &item.dependencies) {
             is_hidden[*at] |= dependency.requirement.hidden && !plan.items[*at].requested;
         }
@@ -145,7 +158,8 @@ impl<'a> Plan<'a> {
         for (id, item) in plan.items.iter_enumerated().rev() {
             in_use[id] |= item.is_root();
             if in_use[id] {
-                item.needs(Need::Run).for_each(|dependency| in_use[dependency] = true);
+                item.needs(Need::Run)
+                    .for_each(|dependency| in_use[dependency] = true);
             }
         }
         let needs_inputs = plan.needs_inputs(purpose);
@@ -180,12 +194,16 @@ impl<'a> Plan<'a> {
         let has_use_for_them = |item: &Item| {
             purpose == Purpose::Act
                 || item.package.receipt().is_some()
-                || item.spec().is_none_or(|spec| spec.conventions().files == Files::BesideRecipe)
+                || item
+                    .spec()
+                    .is_none_or(|spec| spec.conventions().files == Files::BesideRecipe)
         };
         let mut needed: PerItem<bool> = self.items.iter().map(has_use_for_them).collect();
         for (id, item) in self.items.iter_enumerated().rev() {
             if needed[id] {
-                item.dependencies.iter().for_each(|&(_, at)| needed[at] = true);
+                item.dependencies
+                    .iter()
+                    .for_each(|&(_, at)| needed[at] = true);
             }
         }
         needed
@@ -194,8 +212,16 @@ impl<'a> Plan<'a> {
     /// The GPU targets, joined by commas. For an install, those that it was built for.
     pub fn gpu_targets(&self, id: ItemId) -> String {
         let item = &self.items[id];
-        let planned = || item.spec().map(|spec| gpu_targets::gpu_targets(self, id, spec).joined());
-        item.inputs.0.get("GPU targets").cloned().or_else(planned).unwrap_or_default()
+        let planned = || {
+            item.spec()
+                .map(|spec| gpu_targets::gpu_targets(self, id, spec).joined())
+        };
+        item.inputs
+            .0
+            .get("GPU targets")
+            .cloned()
+            .or_else(planned)
+            .unwrap_or_default()
     }
 
     /// `in_use` is whether loading the requested modules loads this one.
@@ -204,7 +230,11 @@ impl<'a> Plan<'a> {
         match &item.package {
             Package::Foreign { .. } if self.goal == Goal::SanityCheckOnly => return Task::Check,
             Package::Foreign { .. } => return Task::Module,
-            package if package.adopted().is_some_and(|adopted| adopted.foreign.is_in_tree) => {
+            package
+                if package
+                    .adopted()
+                    .is_some_and(|adopted| adopted.foreign.is_in_tree) =>
+            {
                 return Task::Keep;
             }
             Package::External(_) => return Task::External,
@@ -220,7 +250,11 @@ impl<'a> Plan<'a> {
                 Task::Install(Method::Delegate)
             }
             _ if !is_installed => Task::Install(Method::Compile),
-            _ if item.package.receipt().is_some_and(|receipt| self.is_published(id, receipt)) => {
+            _ if item
+                .package
+                .receipt()
+                .is_some_and(|receipt| self.is_published(id, receipt)) =>
+            {
                 Task::Keep
             }
             _ => Task::Module,
@@ -231,7 +265,9 @@ impl<'a> Plan<'a> {
     pub fn is_published(&self, id: ItemId, receipt: &Receipt) -> bool {
         let address = self.items[id].address.as_ref();
         address.is_some_and(|address| {
-            receipt.module_at(address, self.settings.module_syntax).is_some()
+            receipt
+                .module_at(address, self.settings.module_syntax)
+                .is_some()
         }) && self.tree.is_published(receipt)
     }
 
@@ -247,8 +283,10 @@ impl<'a> Plan<'a> {
         for (id, mut item) in std::mem::take(&mut self.items).into_iter_enumerated() {
             let stays = is_kept(id, &item);
             new_ids.push(stays.then_some(self.items.next_key()));
-            let kept =
-                item.dependencies.into_iter().filter_map(|(edge, at)| Some((edge, new_ids[at]?)));
+            let kept = item
+                .dependencies
+                .into_iter()
+                .filter_map(|(edge, at)| Some((edge, new_ids[at]?)));
             item.dependencies = kept.collect();
             self.items.extend(stays.then_some(item));
         }
@@ -256,21 +294,31 @@ impl<'a> Plan<'a> {
 
     /// Finds what would stop a build before the first one starts.
     fn check_builds(&self) -> Result<()> {
-        for (id, item) in self.items.iter_enumerated().filter(|(_, item)| item.task.builds()) {
-            let Some((spec, recipe)) = item.package.recipe() else { continue };
+        for (id, item) in self
+            .items
+            .iter_enumerated()
+            .filter(|(_, item)| item.task.builds())
+        {
+            let Some((spec, recipe)) = item.package.recipe() else {
+                continue;
+            };
             // An easyconfig can be planned whatever it needs for a build.
             if !spec.conventions().may_have_gaps && !self.has_steps_in_any_graph(spec) {
-                self.check_steps(id).map_err(|error| error.about(&recipe.origin))?;
+                self.check_steps(id)
+                    .map_err(|error| error.about(&recipe.origin))?;
             }
             if !self.may_replace(id)
                 && let Some(path) = self.tree.foreign_files(&spec.module_name())
                 && self.gaps(id).is_empty()
             {
-                return Err(Error::request(format!("rbuild did not install {}", path.display()))
-                    .help(format!(
-                        "move it away, or replace it: rbuild {} --rebuild",
-                        recipe.origin.file_name()
-                    )));
+                return Err(
+                    Error::request(format!("rbuild did not install {}", path.display())).help(
+                        format!(
+                            "move it away, or replace it: rbuild {} --rebuild",
+                            recipe.origin.file_name()
+                        ),
+                    ),
+                );
             }
         }
         Ok(())
@@ -282,16 +330,30 @@ impl<'a> Plan<'a> {
         let block = instructions::block(self, spec, &Bindings::default());
         GENERIC_BLOCKS.contains(&&*spec.easyblock)
             && block.is_ok_and(|block| {
-                [block.configure(cx), block.build(cx), block.test(cx), block.install(cx)]
-                    .iter()
-                    .all(std::result::Result::is_ok)
+                [
+                    block.configure(cx),
+                    block.build(cx),
+                    block.test(cx),
+                    block.install(cx),
+                ]
+                .iter()
+                .all(std::result::Result::is_ok)
             })
     }
 
     /// Fails if a block has no commands for one of the package's rounds or components.
     fn check_steps(&self, id: ItemId) -> Result<()> {
         let instructions = self.planned_instructions(id)?;
-        for (_, Stage { set, part, round, step }) in Procedure::of(&instructions).stages() {
+        for (
+            _,
+            Stage {
+                set,
+                part,
+                round,
+                step,
+            },
+        ) in Procedure::of(&instructions).stages()
+        {
             if set == 0 && step == Step::Configure && !part.is_extension() {
                 instructions.expected_pass(part, round)?.script()?;
             }
@@ -301,8 +363,16 @@ impl<'a> Plan<'a> {
 
     /// Has each installed MPI checked again, where it would only have been kept.
     pub fn recheck_mpi(&mut self) {
-        for item in self.items.iter_mut().filter(|item| matches!(item.task, Task::Keep)) {
-            if item.package.receipt().is_some_and(|receipt| receipt.ladder.is_some()) {
+        for item in self
+            .items
+            .iter_mut()
+            .filter(|item| matches!(item.task, Task::Keep))
+        {
+            if item
+                .package
+                .receipt()
+                .is_some_and(|receipt| receipt.ladder.is_some())
+            {
                 item.task = Task::Check;
             }
         }
@@ -311,7 +381,11 @@ impl<'a> Plan<'a> {
     /// The package's block with no graph behind it, for questions that do not depend on one.
     pub fn bare_block(&self, spec: &Spec) -> Option<(Box<dyn Easyblock>, Context)> {
         let options = Bindings::default().value(&spec.options);
-        let block = self.abilities.easyblocks.create(&spec.block(), &options)?.ok()?;
+        let block = self
+            .abilities
+            .easyblocks
+            .create(&spec.block(), &options)?
+            .ok()?;
         let mut context = Context::default();
         context.name = spec.name.to_string();
         context.version = spec.version.to_string();
@@ -328,7 +402,10 @@ impl<'a> Plan<'a> {
     pub fn mpis_to_build(&self) -> impl Iterator<Item = ItemId> {
         let block_asks_for_ladder = |spec: &Spec| {
             self.bare_block(spec).is_some_and(|(block, context)| {
-                block.sanity(&context).iter().any(|check| check.evidence == Evidence::Mpi)
+                block
+                    .sanity(&context)
+                    .iter()
+                    .any(|check| check.evidence == Evidence::Mpi)
             })
         };
         // This spares most packages the work on their whole graph.
@@ -338,7 +415,9 @@ impl<'a> Plan<'a> {
         self.ids().filter(move |&id| {
             self.items[id].task.builds()
                 && self.items[id].spec().is_some_and(may_be_mpi)
-                && self.planned_instructions(id).is_ok_and(|instructions| instructions.is_mpi())
+                && self
+                    .planned_instructions(id)
+                    .is_ok_and(|instructions| instructions.is_mpi())
         })
     }
 
@@ -373,10 +452,14 @@ impl<'a> Plan<'a> {
     pub fn run_closure(&self, id: ItemId) -> Vec<ItemId> {
         let earlier = || self.ids().take(id.into());
         let mut is_loaded = PerItem::from(vec![false; id.into()]);
-        self.items[id].needs(Need::Run).for_each(|needed| is_loaded[needed] = true);
+        self.items[id]
+            .needs(Need::Run)
+            .for_each(|needed| is_loaded[needed] = true);
         for current in (0..id.into()).rev().map(ItemId::from) {
             if is_loaded[current] {
-                self.items[current].needs(Need::Run).for_each(|needed| is_loaded[needed] = true);
+                self.items[current]
+                    .needs(Need::Run)
+                    .for_each(|needed| is_loaded[needed] = true);
             }
         }
         earlier().filter(|&other| is_loaded[other]).collect()
@@ -388,15 +471,20 @@ impl<'a> Plan<'a> {
             Package::External(_) | Package::Foreign { .. } => Vec::new(),
             Package::Installed { receipt, .. } => receipt.filtered.clone(),
             Package::New { spec, .. } => {
-                let left = spec.dependencies.iter().filter(|wanted| self.settings.filters(wanted));
+                let left = spec
+                    .dependencies
+                    .iter()
+                    .filter(|wanted| self.settings.filters(wanted));
                 left.map(|wanted| wanted.name.clone()).collect()
             }
         }
     }
 
     pub fn links(&self, id: ItemId, need: Need) -> Vec<Link> {
-        let wanted =
-            self.items[id].dependencies.iter().filter(|(dependency, _)| dependency.need == need);
+        let wanted = self.items[id]
+            .dependencies
+            .iter()
+            .filter(|(dependency, _)| dependency.need == need);
         let link = |(dependency, at): &(Dependency, ItemId)| Link {
             requirement: dependency.requirement.clone(),
             target: self.items[*at].package.target(),
@@ -405,7 +493,14 @@ impl<'a> Plan<'a> {
     }
 }
 
-fn ordered_items(Solution { graph, requested, taken_along, .. }: &Solution) -> PerItem<Item> {
+fn ordered_items(
+    Solution {
+        graph,
+        requested,
+        taken_along,
+        ..
+    }: &Solution,
+) -> PerItem<Item> {
     let mut ids: HashMap<NodeIndex, ItemId> = HashMap::new();
     let mut items = PerItem::new();
     let mut walk = DfsPostOrder::empty(graph);
@@ -415,10 +510,12 @@ fn ordered_items(Solution { graph, requested, taken_along, .. }: &Solution) -> P
             let mut edges: Vec<_> = graph.edges(node).collect();
             edges.sort_by_key(EdgeRef::id);
             ids.insert(node, items.next_key());
-            let is_taken_along =
-                graph[node].module_name().is_some_and(|module| taken_along.contains(&module));
-            let dependencies =
-                edges.iter().map(|edge| (edge.weight().clone(), ids[&edge.target()]));
+            let is_taken_along = graph[node]
+                .module_name()
+                .is_some_and(|module| taken_along.contains(&module));
+            let dependencies = edges
+                .iter()
+                .map(|edge| (edge.weight().clone(), ids[&edge.target()]));
             items.push(Item {
                 requested: requested.contains(&node) && !is_taken_along,
                 is_taken_along,

@@ -23,8 +23,12 @@ use crate::tree::{Install, Rules};
 impl Plan<'_> {
     /// Empty for the system's toolchain, and in the flat scheme.
     pub fn composition(&self, id: ItemId) -> &Composition {
-        static NONE: Composition =
-            Composition { chain: Vec::new(), parts: Vec::new(), compiler: None, mpi: None };
+        static NONE: Composition = Composition {
+            chain: Vec::new(),
+            parts: Vec::new(),
+            compiler: None,
+            mpi: None,
+        };
         let toolchain = self.items[id]
             .package
             .toolchain()
@@ -45,20 +49,29 @@ impl Plan<'_> {
         let spec = match item.package.facts() {
             Ok(spec) => item.spec().unwrap_or(spec),
             Err(external) => {
-                let adopted =
-                    external.adopted.as_ref().map(|adopted| adopted.foreign.address.clone());
-                return adopted.or(external
-                    .module
-                    .clone()
-                    .map(|name| Address { folder: String::new(), name }));
+                let adopted = external
+                    .adopted
+                    .as_ref()
+                    .map(|adopted| adopted.foreign.address.clone());
+                return adopted.or(external.module.clone().map(|name| Address {
+                    folder: String::new(),
+                    name,
+                }));
             }
         };
         let is_listed =
             !item.requested && self.settings.hidden_names().any(|name| *name == spec.name);
         let scheme = self.settings.module_naming_scheme;
         let module = spec.module_name();
-        let place = spec.hand_over.as_ref().map(|hand_over| &hand_over.place).or(told.get(&module));
-        let as_installed = item.package.receipt().and_then(|receipt| receipt.modules.first());
+        let place = spec
+            .hand_over
+            .as_ref()
+            .map(|hand_over| &hand_over.place)
+            .or(told.get(&module));
+        let as_installed = item
+            .package
+            .receipt()
+            .and_then(|receipt| receipt.modules.first());
         let plain = match (place, as_installed) {
             (Some(place), _) => place.into(),
             (_, Some(installed)) if scheme == Scheme::OfSite => installed.address.clone(),
@@ -66,9 +79,14 @@ impl Plan<'_> {
         };
         let wanted = plain.hidden(is_asked_hidden || is_listed || spec.module.hidden);
         // A dependency serves as it is, hidden or not.
-        let replaced = item.is_taken_along.then(|| self.tree.receipt(&module).ok()?).flatten();
+        let replaced = item
+            .is_taken_along
+            .then(|| self.tree.receipt(&module).ok()?)
+            .flatten();
         let has = |address: &Address| match item.package.receipt().or(replaced.as_ref()) {
-            Some(receipt) => receipt.module_at(address, self.settings.module_syntax).is_some(),
+            Some(receipt) => receipt
+                .module_at(address, self.settings.module_syntax)
+                .is_some(),
             None => {
                 item.is_taken_along
                     && self
@@ -78,13 +96,19 @@ impl Plan<'_> {
             }
         };
         let other = wanted.hidden(!wanted.is_hidden());
-        Some(if !item.requested && !has(&wanted) && has(&other) { other } else { wanted })
+        Some(if !item.requested && !has(&wanted) && has(&other) {
+            other
+        } else {
+            wanted
+        })
     }
 
     /// The name by which the item's dependents load a part of their toolchain.
     pub(super) fn load_name(&self, id: ItemId, part: &Toolchain) -> String {
-        let mut known =
-            self.run_closure(id).into_iter().filter_map(|at| self.items[at].address.as_ref());
+        let mut known = self
+            .run_closure(id)
+            .into_iter()
+            .filter_map(|at| self.items[at].address.as_ref());
         known
             .find(|address| address.hidden(false).name == part.to_string())
             .map_or(part.to_string(), |address| address.name.clone())
@@ -111,7 +135,11 @@ impl Plan<'_> {
             .map(|at| &self.items[at])
             .filter(|item| !leads_here(item.package.name()))
         {
-            if composition.chain.first().is_some_and(|first| first.name == *item.package.name()) {
+            if composition
+                .chain
+                .first()
+                .is_some_and(|first| first.name == *item.package.name())
+            {
                 loads.extend(
                     composition
                         .parts
@@ -147,14 +175,20 @@ impl Instructions<'_> {
                     && *host != Path::new("/usr/local")
             });
             edits = host
-                .map(|host| Install { prefix: host, files_at: host }.usual_paths())
+                .map(|host| {
+                    Install {
+                        prefix: host,
+                        files_at: host,
+                    }
+                    .usual_paths()
+                })
                 .unwrap_or_default();
         }
         let filtered = &self.plan.settings.filter_env_vars;
         edits.retain(|edit| match edit {
-            Edit::Prepend { name, .. } | Edit::Extend { name, .. } => {
-                filtered.iter().all(|filtered_name| **filtered_name != **name)
-            }
+            Edit::Prepend { name, .. } | Edit::Extend { name, .. } => filtered
+                .iter()
+                .all(|filtered_name| **filtered_name != **name),
             _ => true,
         });
         let loaded = self.set_by_dependencies();
@@ -167,7 +201,11 @@ impl Instructions<'_> {
                 .filter_map(|name| loaded.0.get(&format!("{start}{}", name.in_variable())))
                 .for_each(|found| value.clone_from(found));
         }
-        for name in spec.names().filter(|_| !spec.is_alias()).map(Name::in_variable) {
+        for name in spec
+            .names()
+            .filter(|_| !spec.is_alias())
+            .map(Name::in_variable)
+        {
             edits.extend([
                 Edit::set(format!("EBROOT{name}"), &root),
                 Edit::set(format!("EBVERSION{name}"), &version),
@@ -190,7 +228,11 @@ impl Instructions<'_> {
     pub fn set_by_dependencies(&self) -> &Environment {
         self.of_dependencies.get_or_init(|| {
             let mut loaded = Environment::default();
-            loaded.apply(self.dependencies.iter().flat_map(|provided| &provided.environment));
+            loaded.apply(
+                self.dependencies
+                    .iter()
+                    .flat_map(|provided| &provided.environment),
+            );
             loaded
         })
     }
@@ -198,7 +240,11 @@ impl Instructions<'_> {
     fn edits_of_blocks(&self, spec: &Spec) -> Vec<ModuleEdit> {
         let mut context = self.context.clone();
         let mut edits = Vec::new();
-        for part_id in spec.component_ids().chain([PartId::Main]).chain(spec.extension_ids()) {
+        for part_id in spec
+            .component_ids()
+            .chain([PartId::Main])
+            .chain(spec.extension_ids())
+        {
             let part = spec.part(part_id);
             context.name = part.true_name().into();
             context.version = part.version.to_string();
@@ -217,7 +263,10 @@ impl Instructions<'_> {
     }
 
     pub fn search_paths(&self, spec: &Spec, files_at: &Path) -> Vec<Edit> {
-        let install = Install { prefix: &self.prefix, files_at };
+        let install = Install {
+            prefix: &self.prefix,
+            files_at,
+        };
         let (mut edits, mut rules) = match spec.conventions().module.search_paths {
             SearchPaths::Usual => (install.usual_paths(), Default::default()),
             SearchPaths::Ruled => (Vec::new(), install.first_rules()),
@@ -242,9 +291,11 @@ impl Instructions<'_> {
                     edits.extend(text.map(|text| Edit::set(variable, text.trim())));
                 }
                 ModuleEdit::Set { variable, value } => edits.push(Edit::set(variable, value)),
-                ModuleEdit::Search { variable, pattern, when }
-                    if when.as_deref().is_none_or(is_there) =>
-                {
+                ModuleEdit::Search {
+                    variable,
+                    pattern,
+                    when,
+                } if when.as_deref().is_none_or(is_there) => {
                     rules.entry(variable).or_default().paths.push(pattern);
                 }
                 ModuleEdit::Omit { variable } => drop(rules.remove(&variable)),
@@ -263,16 +314,25 @@ impl Instructions<'_> {
                 .drain(..)
                 .chain(setting.paths.iter().map(|path| self.bindings.text(path)))
                 .collect();
-            *rule = rbuild_model::spec::SearchPath { paths, ..setting.clone() };
+            *rule = rbuild_model::spec::SearchPath {
+                paths,
+                ..setting.clone()
+            };
         }
         edits.extend(install.paths_by(&rules, |name| {
             parts().any(|part| part.module.search_paths.keys().any(|key| **key == *name))
         }));
         edits.extend(install.paths_by(&at_end, |_| true));
         for (name, folders) in &spec.module.paths {
-            let present = folders.iter().rev().filter(|folder| files_at.join(folder).exists());
+            let present = folders
+                .iter()
+                .rev()
+                .filter(|folder| files_at.join(folder).exists());
             edits.extend(present.map(|folder| {
-                Edit::prepend(name, &self.prefix.join(folder).components().collect::<PathBuf>())
+                Edit::prepend(
+                    name,
+                    &self.prefix.join(folder).components().collect::<PathBuf>(),
+                )
             }));
         }
         edits

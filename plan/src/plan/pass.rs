@@ -123,21 +123,32 @@ impl<'a> Instructions<'a> {
         context.is_extension = part.is_extension();
         if context.is_extension {
             let name = self.spec.name.in_variable();
-            context.variables.insert(format!("EBROOT{name}"), context.prefix.clone());
-            context.variables.insert(format!("EBVERSION{name}"), self.spec.version.to_string());
+            context
+                .variables
+                .insert(format!("EBROOT{name}"), context.prefix.clone());
+            context
+                .variables
+                .insert(format!("EBVERSION{name}"), self.spec.version.to_string());
         }
         context.source_top = text(&unpacked.top);
         context.source_dir = text(&unpacked.start);
         context.sources.clone_from(&unpacked.files);
         context.unpacked.clone_from(&unpacked.names);
         let bindings = self.bind(spec, &context);
-        Ok(Pass { spec, block: block(self.plan, spec, &bindings)?, context, bindings })
+        Ok(Pass {
+            spec,
+            block: block(self.plan, spec, &bindings)?,
+            context,
+            bindings,
+        })
     }
 }
 
 /// What an extension unpacks into, under the build folder. Easyconfigs refer to it by this name.
 pub fn extension_folder(extension: &Spec) -> String {
-    extension.true_name().replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "")
+    extension
+        .true_name()
+        .replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "")
 }
 
 impl Pass<'_> {
@@ -146,14 +157,25 @@ impl Pass<'_> {
     }
 
     fn shell(&self, commands: &[String]) -> Vec<Action> {
-        let run =
-            if self.spec.conventions().shell_stops_at_failure { Run::shell } else { Run::script };
-        commands.iter().map(|command| run(self.bindings.text(command)).into()).collect()
+        let run = if self.spec.conventions().shell_stops_at_failure {
+            Run::shell
+        } else {
+            Run::script
+        };
+        commands
+            .iter()
+            .map(|command| run(self.bindings.text(command)).into())
+            .collect()
     }
 
     /// Fails if the block cannot give the actions for one of the steps.
     pub fn script(&self) -> Result<Script> {
-        let Self { block, context, spec, .. } = self;
+        let Self {
+            block,
+            context,
+            spec,
+            ..
+        } = self;
         let step = |name: Skipped, of_recipe: &[String], of_block: Actions| {
             if self.skips(name) {
                 return Ok(Vec::new());
@@ -168,7 +190,11 @@ impl Pass<'_> {
             )?,
             build: step(Skipped::Build, &spec.build.pre_build, block.build(context))?,
             test: step(Skipped::Test, &[], block.test(context))?,
-            install: step(Skipped::Install, &spec.build.pre_install, block.install(context))?,
+            install: step(
+                Skipped::Install,
+                &spec.build.pre_install,
+                block.install(context),
+            )?,
         })
     }
 
@@ -193,7 +219,13 @@ impl Pass<'_> {
 
     /// The command that applies the copy of a patch at `file`.
     pub fn patch_command(&self, patch: &Patch, file: &Path, strip: impl fmt::Display) -> Run {
-        let flags = ["--batch", "--forward", "--no-backup-if-mismatch", "--input", &text(file)];
+        let flags = [
+            "--batch",
+            "--forward",
+            "--no-backup-if-mismatch",
+            "--input",
+            &text(file),
+        ];
         let plain = Run::new("patch").arg(format!("-p{strip}")).args(flags);
         patch.options.as_ref().map_or(plain.clone(), |more| {
             Run::script(format!("{plain} {}", self.bindings.text(more)))
@@ -206,13 +238,26 @@ impl Pass<'_> {
         let any_of = |kind, paths: &Vec<String>| {
             Check::any_of(
                 kind,
-                &paths.iter().map(|path| self.bindings.text(path)).collect::<Vec<_>>(),
+                &paths
+                    .iter()
+                    .map(|path| self.bindings.text(path))
+                    .collect::<Vec<_>>(),
             )
         };
         let paths: Vec<Check> = (sanity.files.iter().map(|file| Check::file(file)))
-            .chain(sanity.any_file.iter().map(|paths| any_of(Evidence::File, paths)))
+            .chain(
+                sanity
+                    .any_file
+                    .iter()
+                    .map(|paths| any_of(Evidence::File, paths)),
+            )
             .chain(sanity.dirs.iter().map(|folder| Check::folder(folder)))
-            .chain(sanity.any_dir.iter().map(|paths| any_of(Evidence::Folder, paths)))
+            .chain(
+                sanity
+                    .any_dir
+                    .iter()
+                    .map(|paths| any_of(Evidence::Folder, paths)),
+            )
             .collect();
         let command = |command: &String| {
             let mut check = Check::command(&self.bindings.text(command));

@@ -9,8 +9,14 @@ use serde::{Deserialize, Serialize};
 use super::Instructions;
 
 /// The steps of a pass, which takes one part from its sources to its install.
-const PASS: [Step; 6] =
-    [Step::Unpack, Step::Patch, Step::Configure, Step::Build, Step::Test, Step::Install];
+const PASS: [Step; 6] = [
+    Step::Unpack,
+    Step::Patch,
+    Step::Configure,
+    Step::Build,
+    Step::Test,
+    Step::Install,
+];
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -88,7 +94,12 @@ impl Procedure {
         let mut stages = Vec::new();
         for (set, shape) in sets.iter().enumerate() {
             let mut add = |part, round, steps: &[Step]| {
-                stages.extend(steps.iter().map(|&step| Stage { set, part, round, step }));
+                stages.extend(steps.iter().map(|&step| Stage {
+                    set,
+                    part,
+                    round,
+                    step,
+                }));
             };
             add(PartId::Main, 0, &[Step::Environment]);
 
@@ -101,7 +112,11 @@ impl Procedure {
                 add(component, 0, &PASS);
             }
 
-            let last_round = if shape.components == 0 { shape.rounds - 1 } else { 0 };
+            let last_round = if shape.components == 0 {
+                shape.rounds - 1
+            } else {
+                0
+            };
             if shape.extensions > 0 {
                 add(PartId::Main, last_round, &[Step::Extensions]);
             }
@@ -123,11 +138,15 @@ impl Procedure {
 
     /// For a host that already has what the components would build.
     pub fn drop_components(&mut self) {
-        self.stages.retain(|stage| !matches!(stage.part, PartId::Component(_)));
+        self.stages
+            .retain(|stage| !matches!(stage.part, PartId::Component(_)));
     }
 
     pub fn stages(&self) -> impl Iterator<Item = (Position, Stage)> {
-        self.stages.iter().enumerate().map(|(number, &stage)| (Position(number), stage))
+        self.stages
+            .iter()
+            .enumerate()
+            .map(|(number, &stage)| (Position(number), stage))
     }
 
     pub fn stage(&self, position: Position) -> Stage {
@@ -136,7 +155,12 @@ impl Procedure {
 
     /// The first stage that `is_wanted` picks, or else the start.
     pub fn find(&self, is_wanted: impl Fn(Stage) -> bool) -> Position {
-        Position(self.stages.iter().position(|&stage| is_wanted(stage)).unwrap_or_default())
+        Position(
+            self.stages
+                .iter()
+                .position(|&stage| is_wanted(stage))
+                .unwrap_or_default(),
+        )
     }
 
     /// The stage after the last one that `is_finished` picks, or else the start.
@@ -153,20 +177,33 @@ mod tests {
     fn stages_of(sets: &[Shape], step: Step) -> Vec<(usize, PartId, usize)> {
         let procedure = Procedure::for_sets(sets);
         let stages = procedure.stages().filter(|(_, stage)| stage.step == step);
-        stages.map(|(_, stage)| (stage.set, stage.part, stage.round)).collect()
+        stages
+            .map(|(_, stage)| (stage.set, stage.part, stage.round))
+            .collect()
     }
 
     #[test]
     fn rounds_pair_up_with_as_many_sets_and_otherwise_repeat_for_each() {
         let main = PartId::Main;
-        let two_rounds = Shape { rounds: 2, components: 0, extensions: 0 };
-        assert_eq!(stages_of(&[two_rounds; 2], Step::Build), [(0, main, 0), (1, main, 1)]);
+        let two_rounds = Shape {
+            rounds: 2,
+            components: 0,
+            extensions: 0,
+        };
+        assert_eq!(
+            stages_of(&[two_rounds; 2], Step::Build),
+            [(0, main, 0), (1, main, 1)]
+        );
         assert_eq!(stages_of(&[two_rounds; 3], Step::Build).len(), 6);
     }
 
     #[test]
     fn the_package_has_one_post_install_and_it_is_for_the_last_set() {
-        let shape = Shape { rounds: 1, components: 1, extensions: 1 };
+        let shape = Shape {
+            rounds: 1,
+            components: 1,
+            extensions: 1,
+        };
         let extension = PartId::Extension(0);
         assert_eq!(
             stages_of(&[shape; 2], Step::PostInstall),

@@ -40,19 +40,27 @@ impl Provided {
                 (Some(root.clone()), Some(root.join("lib")), Vec::new())
             }
             Err(external) => {
-                let libdir = external.prefix.as_ref().map(|root| host::libdir(external, root));
+                let libdir = external
+                    .prefix
+                    .as_ref()
+                    .map(|root| host::libdir(external, root));
                 (external.prefix.clone(), libdir, external.libraries.clone())
             }
         };
         let mut environment = Vec::new();
         for name in package.names().into_iter().map(Name::in_variable) {
             environment.extend(
-                root.iter().map(|root| Edit::set(format!("EBROOT{name}"), root.to_string_lossy())),
+                root.iter()
+                    .map(|root| Edit::set(format!("EBROOT{name}"), root.to_string_lossy())),
             );
             environment.push(Edit::set(format!("EBVERSION{name}"), &**package.version()));
         }
         let mut names = Vec::from_iter(package.names().into_iter().cloned());
-        if let Some(module) = package.facts().err().and_then(|external| external.module.as_ref()) {
+        if let Some(module) = package
+            .facts()
+            .err()
+            .and_then(|external| external.module.as_ref())
+        {
             let stated = plan.settings.external_modules_metadata.about(module).names;
             names.extend(stated.iter().filter_map(|name| name.parse().ok()));
             names.dedup();
@@ -78,15 +86,25 @@ impl Provided {
         };
         let missing = || Error::failure(format!("its dependency {module} is not installed"));
         let (root, receipt) = match plan.items[id].release.group() {
-            Some(_) => {
-                plan.tree.candidate(&module)?.map(|candidate| (candidate.prefix, candidate.receipt))
-            }
-            None => plan.tree.receipt(&module)?.map(|receipt| (plan.tree.prefix(&module), receipt)),
+            Some(_) => plan
+                .tree
+                .candidate(&module)?
+                .map(|candidate| (candidate.prefix, candidate.receipt)),
+            None => plan
+                .tree
+                .receipt(&module)?
+                .map(|receipt| (plan.tree.prefix(&module), receipt)),
         }
         .ok_or_else(missing)?;
-        let libdirs = tree::library_folders(&root).map(|folder| root.join(folder)).collect();
-        let mut actual =
-            Self { root: Some(root), libdirs, environment: receipt.environment, ..expected };
+        let libdirs = tree::library_folders(&root)
+            .map(|folder| root.join(folder))
+            .collect();
+        let mut actual = Self {
+            root: Some(root),
+            libdirs,
+            environment: receipt.environment,
+            ..expected
+        };
         // A footer is code, and only the module tool can tell what it does.
         let has_footer = !receipt.spec.module.lua_footer.is_empty()
             || !receipt.spec.module.tcl_footer.is_empty();
@@ -95,16 +113,28 @@ impl Provided {
                 host::load_site_module(&address.name, &plan.module_folders(id), plan.settings)?;
         }
         actual.add_linker_folders();
-        Ok(Self { root: actual.root_of_module().or(actual.root), ..actual })
+        Ok(Self {
+            root: actual.root_of_module().or(actual.root),
+            ..actual
+        })
     }
 
     /// What the item offers to the build of `user`. `alone` is its [`Self::actual`].
     pub fn to_user(plan: &Plan, id: ItemId, user: ItemId, alone: Result<Self>) -> Result<Self> {
-        let needs_it =
-            |at: &ItemId| plan.items[*at].dependencies.iter().any(|&(_, needed)| needed == id);
+        let needs_it = |at: &ItemId| {
+            plan.items[*at]
+                .dependencies
+                .iter()
+                .any(|&(_, needed)| needed == id)
+        };
         match alone {
             Ok(alone) if !plan.is_on_cray(user) => Ok(alone),
-            alone => match plan.run_closure(user).into_iter().chain([user]).rfind(needs_it) {
+            alone => match plan
+                .run_closure(user)
+                .into_iter()
+                .chain([user])
+                .rfind(needs_it)
+            {
                 Some(nearest) => Self::in_turn(plan, id, nearest),
                 None => alone,
             },
@@ -117,12 +147,20 @@ impl Provided {
         let item = &plan.items[user];
         let folders = plan.module_folders(user);
         let is_before = |&at: &ItemId| at != id;
-        let before = item.dependencies.iter().map(|&(_, at)| at).take_while(is_before);
+        let before = item
+            .dependencies
+            .iter()
+            .map(|&(_, at)| at)
+            .take_while(is_before);
         let mut earlier = Vec::from_iter(
             before.filter_map(|at| Some(plan.items[at].address.as_ref()?.name.clone())),
         );
         let target = cray::target_module(&plan.settings.optarch).filter(|_| plan.is_on_cray(user));
-        match (plan.items[id].package.facts(), target, &plan.items[id].address) {
+        match (
+            plan.items[id].package.facts(),
+            target,
+            &plan.items[id].address,
+        ) {
             // The toolchain comes first, and its target right after it.
             (_, Some(target), Some(address)) if earlier.is_empty() => {
                 let environment = host::load_site_modules(
@@ -131,7 +169,10 @@ impl Provided {
                     &folders,
                     plan.settings,
                 )?;
-                Ok(Self { environment, ..Self::actual(plan, id)? })
+                Ok(Self {
+                    environment,
+                    ..Self::actual(plan, id)?
+                })
             }
             (Err(external), target, _) => {
                 earlier.splice(earlier.len().min(1)..earlier.len().min(1), target);
@@ -150,7 +191,10 @@ impl Provided {
     ) -> Result<Self> {
         self.environment.clear();
         if let Some(module) = &external.module {
-            let first = external.adopted.as_ref().map_or(&[][..], |adopted| &adopted.module_path);
+            let first = external
+                .adopted
+                .as_ref()
+                .map_or(&[][..], |adopted| &adopted.module_path);
             self.environment = host::load_site_modules(
                 &[earlier, &external.load_first].concat(),
                 module,
@@ -181,7 +225,11 @@ impl Provided {
             self.libdirs = of_root.chain(library_path).collect();
             self.add_linker_folders();
         } else if let Some(root) = self.root.as_ref().filter(|_| !self.is_in_system_prefix()) {
-            self.environment = Install { prefix: root, files_at: root }.usual_paths();
+            self.environment = Install {
+                prefix: root,
+                files_at: root,
+            }
+            .usual_paths();
         }
         let of_module = std::mem::take(&mut self.environment);
         for name in external.names().map(Name::in_variable) {
@@ -193,9 +241,18 @@ impl Provided {
                 .extend(root.chain([Edit::set(format!("EBVERSION{name}"), &*self.version)]));
         }
         // An adopted module knows best. For a declared one, the settings do.
-        let at = if external.adopted.is_some() { self.environment.len() } else { 0 };
+        let at = if external.adopted.is_some() {
+            self.environment.len()
+        } else {
+            0
+        };
         self.environment.splice(at..at, of_module);
-        self.environment.extend(external.env.iter().map(|(name, value)| Edit::set(&**name, value)));
+        self.environment.extend(
+            external
+                .env
+                .iter()
+                .map(|(name, value)| Edit::set(&**name, value)),
+        );
         Ok(self)
     }
 
@@ -204,10 +261,13 @@ impl Provided {
         let mut loaded = Environment::default();
         loaded.apply(&self.environment);
         for software in host::software_in(module, &loaded, plan.settings) {
-            let Ok(name) = software.name.parse::<Name>() else { continue };
+            let Ok(name) = software.name.parse::<Name>() else {
+                continue;
+            };
             for (start, value) in [("EBROOT", &software.root), ("EBVERSION", &software.version)] {
                 let variable = format!("{start}{}", name.in_variable());
-                self.environment.extend(value.iter().map(|value| Edit::set(&variable, value)));
+                self.environment
+                    .extend(value.iter().map(|value| Edit::set(&variable, value)));
             }
             self.root = self.root.take().or(software.root.map(Into::into));
             if self.version == Version::unknown() {
@@ -216,14 +276,17 @@ impl Provided {
                     .and_then(|text| text.parse().ok())
                     .unwrap_or(Version::unknown());
             }
-            self.names.extend((!self.names.contains(&name)).then_some(name));
+            self.names
+                .extend((!self.names.contains(&name)).then_some(name));
         }
     }
 
     /// What programs link through its module, they have to find without it. Stubs are only for linking.
     fn add_linker_folders(&mut self) {
         for edit in self.environment.iter().rev() {
-            let Edit::Prepend { name, value } = edit else { continue };
+            let Edit::Prepend { name, value } = edit else {
+                continue;
+            };
             let folder = PathBuf::from(value);
             let is_of_host = system_library_folders().contains(&folder);
             let has_stubs = folder.iter().rev().take(2).any(|part| part == "stubs");
@@ -242,14 +305,17 @@ impl Provided {
         let name = self.names.first()?;
         let upper = name.to_uppercase().replace('-', "_");
         let suffixed = ["ROOT", "HOME", "DIR", "PATH"].map(|suffix| format!("{upper}_{suffix}"));
-        [format!("EBROOT{}", name.in_variable())].iter().chain(&suffixed).find_map(|wanted| {
-            self.environment.iter().find_map(|edit| match edit {
-                Edit::Set { name, value } | Edit::Prepend { name, value } if name == wanted => {
-                    Some(value.into())
-                }
-                _ => None,
+        [format!("EBROOT{}", name.in_variable())]
+            .iter()
+            .chain(&suffixed)
+            .find_map(|wanted| {
+                self.environment.iter().find_map(|edit| match edit {
+                    Edit::Set { name, value } | Edit::Prepend { name, value } if name == wanted => {
+                        Some(value.into())
+                    }
+                    _ => None,
+                })
             })
-        })
     }
 
     pub fn is_in_system_prefix(&self) -> bool {

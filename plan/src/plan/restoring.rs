@@ -24,11 +24,14 @@ impl Plan<'_> {
     /// checksum, so those files must be here, and be the ones that it used.
     pub fn is_same_build(&self, id: ItemId, built: &Receipt) -> bool {
         self.changed_circumstances(id, built).is_empty()
-            && self.items[id].package.recipe().is_some_and(|(spec, recipe)| {
-                super::inputs::same_sources(self, spec, recipe, built)
-                    .iter()
-                    .all(|same| *same == Some(true))
-            })
+            && self.items[id]
+                .package
+                .recipe()
+                .is_some_and(|(spec, recipe)| {
+                    super::inputs::same_sources(self, spec, recipe, built)
+                        .iter()
+                        .all(|same| *same == Some(true))
+                })
     }
 
     /// A package that is restored needs no tools.
@@ -36,10 +39,13 @@ impl Plan<'_> {
         let mut is_needed: PerItem<bool> = self.items.iter().map(Item::is_root).collect();
         for (id, item) in self.items.iter_mut_enumerated().rev() {
             if item.task.restores() {
-                item.dependencies.retain(|(dependency, _)| dependency.need == Need::Run);
+                item.dependencies
+                    .retain(|(dependency, _)| dependency.need == Need::Run);
             }
             if is_needed[id] {
-                item.dependencies.iter().for_each(|&(_, at)| is_needed[at] = true);
+                item.dependencies
+                    .iter()
+                    .for_each(|&(_, at)| is_needed[at] = true);
             }
         }
         self.retain(|id, _| is_needed[id]);

@@ -12,7 +12,9 @@ use crate::toolchain::{Compilers, Cpu, Family, GCC, Optarch, cray};
 impl Plan<'_> {
     /// The version of the compiler of packages without a toolchain.
     pub(super) fn system_gcc(&self) -> Option<&Version> {
-        self.system_gcc.get_or_init(|| host::system_gcc(self.settings)).as_ref()
+        self.system_gcc
+            .get_or_init(|| host::system_gcc(self.settings))
+            .as_ref()
     }
 
     /// The topmost compiler in the toolchain, with its version if the graph shows it.
@@ -25,24 +27,41 @@ impl Plan<'_> {
         let parts = toolchain
             .into_iter()
             .flat_map(|&(_, at)| self.run_closure(at).into_iter().chain([at]).rev());
-        let mut compilers = parts.map(|at| &self.items[at].package).filter_map(|package| {
-            Some((
-                package.names().into_iter().find_map(|name| Family::named(name))?,
-                Some(package.version()),
-            ))
-        });
+        let mut compilers = parts
+            .map(|at| &self.items[at].package)
+            .filter_map(|package| {
+                Some((
+                    package
+                        .names()
+                        .into_iter()
+                        .find_map(|name| Family::named(name))?,
+                    Some(package.version()),
+                ))
+            });
         compilers.next().unwrap_or((&GCC, None))
     }
 
     /// The setting, or else what the host group's CPU calls for.
     pub fn optarch(&self, id: ItemId, spec: &Spec) -> Optarch {
-        let Some(group) = self.settings.group().filter(|_| !self.settings.optarch.is_set()) else {
+        let Some(group) = self
+            .settings
+            .group()
+            .filter(|_| !self.settings.optarch.is_set())
+        else {
             return self.settings.optarch.clone();
         };
-        let of_system = || spec.toolchain.is_none().then(|| self.system_gcc()).flatten();
+        let of_system = || {
+            spec.toolchain
+                .is_none()
+                .then(|| self.system_gcc())
+                .flatten()
+        };
         Optarch::for_cpu(
             &group.cpu(),
-            self.compiler(id).1.or_else(of_system).map(|version| &**version),
+            self.compiler(id)
+                .1
+                .or_else(of_system)
+                .map(|version| &**version),
         )
     }
 
@@ -56,19 +75,25 @@ impl Plan<'_> {
     }
 
     pub fn is_on_cray(&self, id: ItemId) -> bool {
-        self.items[id].package.toolchain().is_some_and(cray::is_cray)
+        self.items[id]
+            .package
+            .toolchain()
+            .is_some_and(cray::is_cray)
     }
 
     pub(super) fn cpu_flag(&self, id: ItemId) -> Option<String> {
-        self.compilers(id, self.items[id].spec()?, &Environment::default()).cpu_flag()
+        self.compilers(id, self.items[id].spec()?, &Environment::default())
+            .cpu_flag()
     }
 
     /// The oldest CPU that is known to run what a build on this host gives. Without a target, a
     /// build may tune itself to the host.
     pub fn required_cpu(&self, id: ItemId) -> Cpu {
-        let follows_host = self
-            .cpu_flag(id)
-            .is_some_and(|flag| ["native", "Host", "host"].iter().any(|word| flag.contains(word)));
+        let follows_host = self.cpu_flag(id).is_some_and(|flag| {
+            ["native", "Host", "host"]
+                .iter()
+                .any(|word| flag.contains(word))
+        });
         let of_group = self
             .settings
             .group()

@@ -13,18 +13,29 @@ use crate::toolchain::Compilers;
 impl Instructions<'_> {
     /// The packages whose modules a build loads, in that order.
     pub fn loaded(&self) -> impl DoubleEndedIterator<Item = &Provided> {
-        self.tools.indirect.iter().chain(&self.dependencies).chain(&self.tools.direct)
+        self.tools
+            .indirect
+            .iter()
+            .chain(&self.dependencies)
+            .chain(&self.tools.direct)
     }
 
     /// Whether its files get run paths.
     pub fn binds(&self) -> bool {
-        self.spec.build.toolchain_options.get("rpath").is_none_or(|wanted| *wanted != false)
+        self.spec
+            .build
+            .toolchain_options
+            .get("rpath")
+            .is_none_or(|wanted| *wanted != false)
     }
 
     /// The folders that the install's programs and libraries are bound to.
     pub fn run_paths(&self) -> Vec<String> {
         let of_package = ["lib", "lib64"].map(|folder| text(&self.prefix.join(folder)));
-        of_package.into_iter().chain(self.dependency_libdirs()).collect()
+        of_package
+            .into_iter()
+            .chain(self.dependency_libdirs())
+            .collect()
     }
 
     /// EasyBuild binds to the libraries of build tools too, and easyconfigs rely on it.
@@ -35,8 +46,17 @@ impl Instructions<'_> {
             .iter()
             .chain(&self.tools.indirect)
             .filter(|_| self.spec.conventions().variables == Variables::OfToolchain);
-        let folders = self.dependencies.iter().rev().chain(tools).flat_map(Provided::run_paths);
-        folders.map(|folder| text(folder)).collect::<indexmap::IndexSet<_>>().into_iter().collect()
+        let folders = self
+            .dependencies
+            .iter()
+            .rev()
+            .chain(tools)
+            .flat_map(Provided::run_paths);
+        folders
+            .map(|folder| text(folder))
+            .collect::<indexmap::IndexSet<_>>()
+            .into_iter()
+            .collect()
     }
 
     /// Turns `environment` into the build's. Returns what rbuild itself has set, apart from the modules.
@@ -48,7 +68,9 @@ impl Instructions<'_> {
             environment.0.extend(prepared.0.clone());
         }
         environment.apply(self.loaded().flat_map(|provided| &provided.environment));
-        prepared.0.retain(|name, value| environment.0.get(name) == Some(value));
+        prepared
+            .0
+            .retain(|name, value| environment.0.get(name) == Some(value));
         if self.spec.conventions().variables == Variables::OfToolchain {
             prepared.apply(&self.of_compilers(environment, Compilers::variables));
             prepared.0.extend(
@@ -70,7 +92,11 @@ impl Instructions<'_> {
         let binds = self.binds();
         let run_paths = if binds { self.run_paths() } else { Vec::new() };
         let link_flags = (binds.then(|| "-Wl,--disable-new-dtags".into()).into_iter())
-            .chain(run_paths.iter().map(|folder| format!("-Wl,-rpath,{folder}")))
+            .chain(
+                run_paths
+                    .iter()
+                    .map(|folder| format!("-Wl,-rpath,{folder}")),
+            )
             .chain(
                 self.dependency_libdirs()
                     .iter()
@@ -86,7 +112,10 @@ impl Instructions<'_> {
                 Variables::OfToolchain => ":$ORIGIN:$ORIGIN/../lib:$ORIGIN/../lib64",
                 Variables::Defaults => "",
             };
-            prepared.0.entry("LD_RUN_PATH".into()).or_insert(run_paths.join(":") + beside);
+            prepared
+                .0
+                .entry("LD_RUN_PATH".into())
+                .or_insert(run_paths.join(":") + beside);
         }
         environment.0.extend(prepared.0.clone());
         for name in &self.spec.build.unset {
@@ -112,8 +141,12 @@ impl Instructions<'_> {
 
     /// For the tools that read `CPPFLAGS` and not `CPATH`.
     fn include_flags(&self, loaded: &Environment) -> String {
-        let folders =
-            loaded.entries("CPATH").filter(|folder| Path::new(folder) != Path::new("/usr/include"));
-        folders.map(|folder| format!("-I{folder}")).collect::<Vec<_>>().join(" ")
+        let folders = loaded
+            .entries("CPATH")
+            .filter(|folder| Path::new(folder) != Path::new("/usr/include"));
+        folders
+            .map(|folder| format!("-I{folder}"))
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 }

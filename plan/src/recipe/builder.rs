@@ -60,7 +60,11 @@ pub struct Described {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ToolTask {
     Fetch,
-    Build { skips_tests: bool, ignores_test_failure: bool, extends_install: bool },
+    Build {
+        skips_tests: bool,
+        ignores_test_failure: bool,
+        extends_install: bool,
+    },
     Module,
     Check,
 }

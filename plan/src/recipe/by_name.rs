@@ -14,7 +14,9 @@ fn readings(text: &str) -> Vec<(&str, Option<&str>)> {
     if let Some((name, version)) = text.split_once(['@', '/']) {
         return vec![(name, Some(version))];
     }
-    let dashes = text.match_indices('-').map(|(at, _)| (&text[..at], Some(&text[at + 1..])));
+    let dashes = text
+        .match_indices('-')
+        .map(|(at, _)| (&text[..at], Some(&text[at + 1..])));
     [(text, None)].into_iter().chain(dashes).collect()
 }
 
@@ -28,9 +30,14 @@ fn prefer(all: &mut Vec<Arc<Recipe>>, fits: impl Fn(&Recipe) -> bool) {
 impl Catalog<'_> {
     /// A version may go on with the toolchain and the suffix, as a module's does.
     fn named(&self, name: &str, version: Option<&str>) -> Result<Vec<Arc<Recipe>>> {
-        let (Ok(name), mut all) = (name.parse::<Name>(), Vec::new()) else { return Ok(Vec::new()) };
+        let (Ok(name), mut all) = (name.parse::<Name>(), Vec::new()) else {
+            return Ok(Vec::new());
+        };
         let starts = version.iter().flat_map(|version| {
-            version.match_indices('-').map(|(at, _)| &version[..at]).chain([*version])
+            version
+                .match_indices('-')
+                .map(|(at, _)| &version[..at])
+                .chain([*version])
         });
         let ranges = starts.flat_map(|start| start.parse().map(Range::exactly));
         for range in ranges.chain(version.is_none().then(Range::default)) {
@@ -53,18 +60,28 @@ impl Catalog<'_> {
         }
         if all.is_empty() {
             for known in std::collections::BTreeSet::from_iter(self.names()) {
-                for (_, version) in
-                    readings(text).into_iter().filter(|(name, _)| name.eq_ignore_ascii_case(&known))
+                for (_, version) in readings(text)
+                    .into_iter()
+                    .filter(|(name, _)| name.eq_ignore_ascii_case(&known))
                 {
                     all.extend(self.named(&known, version)?);
                 }
             }
         }
-        prefer(&mut all, |candidate| self.is_in_first_folder(&candidate.origin));
-        prefer(&mut all, |candidate| candidate.plain.toolchain == self.site.settings.toolchain);
-        let newest = all.iter().map(|candidate| candidate.plain.version.clone()).max();
+        prefer(&mut all, |candidate| {
+            self.is_in_first_folder(&candidate.origin)
+        });
+        prefer(&mut all, |candidate| {
+            candidate.plain.toolchain == self.site.settings.toolchain
+        });
+        let newest = all
+            .iter()
+            .map(|candidate| candidate.plain.version.clone())
+            .max();
         all.retain(|candidate| Some(&candidate.plain.version) == newest.as_ref());
-        prefer(&mut all, |candidate| candidate.plain.versionsuffix.is_empty());
+        prefer(&mut all, |candidate| {
+            candidate.plain.versionsuffix.is_empty()
+        });
         let mut modules = std::collections::HashSet::new();
         all.retain(|candidate| modules.insert(candidate.plain.module_name()));
         if all.len() > 1 {
@@ -85,7 +102,11 @@ impl Catalog<'_> {
                 all.iter().map(|candidate| &candidate.plain.version),
             );
             let newest = Vec::from_iter(
-                versions.iter().rev().take(SHOWN_CHOICES).map(|version| &***version),
+                versions
+                    .iter()
+                    .rev()
+                    .take(SHOWN_CHOICES)
+                    .map(|version| &***version),
             );
             let bump = format!("`rbuild bump {name} {}` writes one for yours", version?);
             (!newest.is_empty())

@@ -51,7 +51,11 @@ impl<'a> Catalog<'a> {
     pub fn without_recipes(settings: &'a Settings, abilities: &'static Abilities) -> Self {
         let (near, near_folders, index, loaded) = Default::default();
         Self {
-            site: Site { settings, abilities, needs_checksums: true },
+            site: Site {
+                settings,
+                abilities,
+                needs_checksums: true,
+            },
             near,
             near_folders,
             far_folders: Vec::new().into(),
@@ -97,7 +101,9 @@ impl<'a> Catalog<'a> {
         }
         if missing.len() > 1 {
             let line = |one: &Error| {
-                one.help.iter().fold(one.message.clone(), |text, help| text + "; " + help)
+                one.help
+                    .iter()
+                    .fold(one.message.clone(), |text, help| text + "; " + help)
             };
             let error = Error::request(format!("{} recipes are missing", missing.len()));
             return Err(error.details(missing.iter().map(line)));
@@ -105,8 +111,10 @@ impl<'a> Catalog<'a> {
         if let Some(error) = missing.pop() {
             return Err(error);
         }
-        let folders =
-            origins.iter().filter_map(Origin::folder).filter(|f| !f.as_os_str().is_empty());
+        let folders = origins
+            .iter()
+            .filter_map(Origin::folder)
+            .filter(|f| !f.as_os_str().is_empty());
         self.near.splice(0..0, folders);
         (self.near_folders, self.index) = Default::default();
         self.load_all(&origins, tweak)
@@ -116,13 +124,19 @@ impl<'a> Catalog<'a> {
     fn folders(&self) -> impl Iterator<Item = &SearchFolder> {
         let near = self.near_folders.get_or_init(|| {
             let mut seen = HashSet::new();
-            let distinct =
-                self.near.iter().filter(|folder| seen.insert(folder.canonicalize().ok()));
-            distinct.map(|folder| SearchFolder::flat(folder, self.site.abilities)).collect()
+            let distinct = self
+                .near
+                .iter()
+                .filter(|folder| seen.insert(folder.canonicalize().ok()));
+            distinct
+                .map(|folder| SearchFolder::flat(folder, self.site.abilities))
+                .collect()
         });
         let far = self.far_folders.get_or_init(|| {
             let robot = self.site.settings.robot_paths.iter();
-            robot.map(|folder| SearchFolder::deep(folder, self.site.abilities)).collect()
+            robot
+                .map(|folder| SearchFolder::deep(folder, self.site.abilities))
+                .collect()
         });
         near.iter().chain(far).chain(&self.built_in)
     }
@@ -141,8 +155,9 @@ impl<'a> Catalog<'a> {
         let file = argument.to_string_lossy();
         let is_named = |origin: &Origin| origin.file_name() == file;
         let in_its_place = self.folders().find_map(|folder| {
-            let mut filed =
-                file.match_indices('-').flat_map(|(end, _)| folder.filed_under(&file[..end]));
+            let mut filed = file
+                .match_indices('-')
+                .flat_map(|(end, _)| folder.filed_under(&file[..end]));
             let loose = folder.origins.iter().find(|origin| is_named(origin));
             loose.cloned().or_else(|| filed.find(is_named))
         });
@@ -164,12 +179,17 @@ impl<'a> Catalog<'a> {
             SearchFolder::flat(rbuild_model::files::parent(argument), self.site.abilities).origins;
         let mut known: Vec<String> = beside.iter().map(|origin| origin.to_string()).collect();
         known.extend(self.matching(&|_| true).iter().map(Origin::file_name));
-        error.suggest(&argument.to_string_lossy(), known.iter().map(String::as_str))
+        error.suggest(
+            &argument.to_string_lossy(),
+            known.iter().map(String::as_str),
+        )
     }
 
     /// Strongest first. This lists every folder.
     fn matching(&self, filter: Filter) -> Vec<Origin> {
-        self.folders().flat_map(|folder| folder.matching(filter)).collect()
+        self.folders()
+            .flat_map(|folder| folder.matching(filter))
+            .collect()
     }
 
     /// What `pick` takes from each folder. Other threads may work meanwhile, so no lock may be held.
@@ -189,7 +209,11 @@ impl<'a> Catalog<'a> {
 
     fn built_in_index(&self) -> &Index {
         self.built_in_index.get().unwrap_or_else(|| {
-            let origins = self.built_in.iter().flat_map(|folder| folder.origins.clone()).collect();
+            let origins = self
+                .built_in
+                .iter()
+                .flat_map(|folder| folder.origins.clone())
+                .collect();
             let index = Index::new(IndexedFile::read(0, origins, self.site.abilities));
             self.built_in_index.get_or_init(|| index)
         })
@@ -223,16 +247,21 @@ impl<'a> Catalog<'a> {
     /// The recipes that may give `module`, strongest first.
     pub fn may_give(&self, module: &ModuleName) -> impl Iterator<Item = Origin> {
         let on_disk = self.index_for(&module.name).giving(module);
-        on_disk
-            .into_iter()
-            .chain([module].into_iter().flat_map(|module| self.built_in_index().giving(module)))
+        on_disk.into_iter().chain(
+            [module]
+                .into_iter()
+                .flat_map(|module| self.built_in_index().giving(module)),
+        )
     }
 
     /// The strongest recipe that gives `module`.
     pub fn giving(&self, module: &ModuleName) -> Result<Option<(Arc<Spec>, Arc<Recipe>)>> {
         for origin in self.may_give(module) {
             let recipe = self.load(&origin, &Tweak::default())?;
-            let spec = recipe.specs().find(|spec| spec.module_name() == *module).cloned();
+            let spec = recipe
+                .specs()
+                .find(|spec| spec.module_name() == *module)
+                .cloned();
             if let Some(spec) = spec {
                 return Ok(Some((spec, recipe)));
             }
@@ -249,14 +278,24 @@ impl<'a> Catalog<'a> {
     }
 
     fn load_all(&self, origins: &[Origin], tweak: &Tweak) -> Result<Vec<Arc<Recipe>>> {
-        match origins.iter().map(|origin| self.known(origin, tweak)).collect() {
+        match origins
+            .iter()
+            .map(|origin| self.known(origin, tweak))
+            .collect()
+        {
             Some(all) => Ok(all),
-            None => parallel::map(origins, |origin| self.load(origin, tweak)).into_iter().collect(),
+            None => parallel::map(origins, |origin| self.load(origin, tweak))
+                .into_iter()
+                .collect(),
         }
     }
 
     fn known(&self, origin: &Origin, tweak: &Tweak) -> Option<Arc<Recipe>> {
-        lock(&self.loaded).get(origin)?.iter().find(|recipe| recipe.tweak == *tweak).cloned()
+        lock(&self.loaded)
+            .get(origin)?
+            .iter()
+            .find(|recipe| recipe.tweak == *tweak)
+            .cloned()
     }
 
     pub fn load(&self, origin: &Origin, tweak: &Tweak) -> Result<Arc<Recipe>> {
@@ -264,7 +303,10 @@ impl<'a> Catalog<'a> {
             return Ok(known);
         }
         let recipe = Arc::new(origin.load(&self.site, tweak)?);
-        lock(&self.loaded).entry(origin.clone()).or_default().push(recipe.clone());
+        lock(&self.loaded)
+            .entry(origin.clone())
+            .or_default()
+            .push(recipe.clone());
         Ok(recipe)
     }
 
@@ -274,24 +316,37 @@ impl<'a> Catalog<'a> {
         recipe: &Recipe,
         is_wanted: impl Fn(&Name) -> bool,
     ) -> Result<Arc<Spec>> {
-        let variants: Vec<Name> =
-            recipe.variant_names().filter(|name| is_wanted(name)).cloned().collect();
+        let variants: Vec<Name> = recipe
+            .variant_names()
+            .filter(|name| is_wanted(name))
+            .cloned()
+            .collect();
         if let Some(spec) = recipe.specs().find(|spec| spec.variants == variants) {
             return Ok(spec.clone());
         }
         let combine = |all: &native::Combinations| all.spec(&recipe.document, &self.site, variants);
-        recipe.combinations.as_ref().map_or(Ok(recipe.plain.clone()), combine)
+        recipe
+            .combinations
+            .as_ref()
+            .map_or(Ok(recipe.plain.clone()), combine)
     }
 
     /// The recipes whose file names pass the filter, strongest first.
     pub fn search(&self, filter: Filter) -> Vec<Origin> {
         let named = self.matching(filter).into_iter();
-        named.filter(|origin| is_recipe(origin, self.site.abilities)).collect()
+        named
+            .filter(|origin| is_recipe(origin, self.site.abilities))
+            .collect()
     }
 
     /// The recipes under a folder, or the one file.
     pub fn list(path: &Path, abilities: &Abilities) -> Vec<Origin> {
-        let named = listing::list(path, Depth::Deep, &|name| abilities.has_recipe_extension(name));
-        named.into_iter().filter(|origin| is_recipe(origin, abilities)).collect()
+        let named = listing::list(path, Depth::Deep, &|name| {
+            abilities.has_recipe_extension(name)
+        });
+        named
+            .into_iter()
+            .filter(|origin| is_recipe(origin, abilities))
+            .collect()
     }
 }

@@ -22,7 +22,12 @@ pub fn gaps(spec: &Spec, site: &Site) -> Vec<Gap> {
             continue;
         }
         gaps.extend(part.unsupported.iter().cloned().map(Gap::Other));
-        gaps.extend(abilities.formats.iter().flat_map(|format| format.gaps(spec, id, easyblocks)));
+        gaps.extend(
+            abilities
+                .formats
+                .iter()
+                .flat_map(|format| format.gaps(spec, id, easyblocks)),
+        );
     }
     if spec.is_alias() && !matches!(&spec.dependencies[..], [only] if only.name == spec.name) {
         gaps.insert(Gap::Other(format!(
@@ -33,7 +38,12 @@ pub fn gaps(spec: &Spec, site: &Site) -> Vec<Gap> {
     if spec.conventions().variables == Variables::OfToolchain {
         gaps.extend(toolchain::gaps(spec).into_iter().map(Gap::Other));
     }
-    gaps.extend(abilities.builder().into_iter().flat_map(|tool| tool.site_gaps(spec, site)));
+    gaps.extend(
+        abilities
+            .builder()
+            .into_iter()
+            .flat_map(|tool| tool.site_gaps(spec, site)),
+    );
     gaps.extend(spec.refusal.clone().map(Gap::Other));
     gaps.into_iter().collect()
 }

@@ -37,7 +37,11 @@ impl IndexedFile {
     pub fn read(folder_rank: usize, origins: Vec<Origin>, abilities: &Abilities) -> Vec<Self> {
         let entry = |origin| {
             let gives = module_by_path(&origin, abilities).map(Gives::Module);
-            Self { folder_rank, origin, gives }
+            Self {
+                folder_rank,
+                origin,
+                gives,
+            }
         };
         let mut entries: Vec<Self> = origins.into_iter().map(entry).collect();
         let unread = Vec::from_iter(entries.iter_mut().filter(|entry| entry.gives.is_none()));
@@ -67,14 +71,24 @@ impl Index {
         }
     }
 
-    fn append(&mut self, IndexedFile { folder_rank, origin, gives }: IndexedFile) {
+    fn append(
+        &mut self,
+        IndexedFile {
+            folder_rank,
+            origin,
+            gives,
+        }: IndexedFile,
+    ) {
         let rank = (folder_rank, self.origins.len());
         if let Some(Gives::Module(stem)) = gives {
             let known = self.by_path.entry(stem).or_insert(rank);
             *known = rank.min(*known);
         } else if let Some(Gives::Header(Header { names, version })) = gives {
             for name in names {
-                self.by_header.entry(name).or_default().push((rank, version.clone()));
+                self.by_header
+                    .entry(name)
+                    .or_default()
+                    .push((rank, version.clone()));
             }
         }
         self.origins.push(origin);
@@ -83,7 +97,10 @@ impl Index {
     fn strongest_first(&self, ranks: impl Iterator<Item = Rank>) -> Vec<Origin> {
         let mut ranks: Vec<Rank> = ranks.collect();
         ranks.sort_unstable();
-        ranks.iter().map(|&(_, at)| self.origins[at].clone()).collect()
+        ranks
+            .iter()
+            .map(|&(_, at)| self.origins[at].clone())
+            .collect()
     }
 
     fn by_header(
@@ -92,20 +109,24 @@ impl Index {
         fits: impl Fn(&Version) -> bool,
     ) -> impl Iterator<Item = Rank> {
         let all = self.by_header.get(name).into_iter().flatten();
-        all.filter(move |(_, version)| version.as_ref().is_none_or(&fits)).map(|(rank, _)| *rank)
+        all.filter(move |(_, version)| version.as_ref().is_none_or(&fits))
+            .map(|(rank, _)| *rank)
     }
 
     /// The recipes that may have or provide `name` at a version in `range`.
     pub fn providers(&self, name: &Name, range: &Range) -> Vec<Origin> {
         let start = format!("{name}-{}", range.exact().map_or("", |version| version));
         let named = self.by_path.range(start.clone()..);
-        let by_path = named.take_while(|(stem, _)| stem.starts_with(&start)).filter(|(stem, _)| {
-            let version = stem[name.len() + 1..].split('-').next().unwrap_or_default();
-            let is_version =
-                version.trim_start_matches('v').starts_with(|c: char| c.is_ascii_digit());
-            range.exact().is_some()
-                || (is_version && version.parse().is_ok_and(|v| range.contains(&v)))
-        });
+        let by_path = named
+            .take_while(|(stem, _)| stem.starts_with(&start))
+            .filter(|(stem, _)| {
+                let version = stem[name.len() + 1..].split('-').next().unwrap_or_default();
+                let is_version = version
+                    .trim_start_matches('v')
+                    .starts_with(|c: char| c.is_ascii_digit());
+                range.exact().is_some()
+                    || (is_version && version.parse().is_ok_and(|v| range.contains(&v)))
+            });
         let by_header = self.by_header(name, |version| range.contains(version));
         self.strongest_first(by_header.chain(by_path.map(|(_, rank)| *rank)))
     }
@@ -113,12 +134,17 @@ impl Index {
     /// The recipes that may give `module`.
     pub fn giving(&self, module: &ModuleName) -> Vec<Origin> {
         let by_header = self.by_header(&module.name, |version| module.version.contains(&**version));
-        let by_path = self.by_path.get(&format!("{}-{}", module.name, module.version));
+        let by_path = self
+            .by_path
+            .get(&format!("{}-{}", module.name, module.version));
         self.strongest_first(by_header.chain(by_path.copied()))
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        let by_path = self.by_path.keys().filter_map(|stem| Some(split_stem(stem)?.0));
+        let by_path = self
+            .by_path
+            .keys()
+            .filter_map(|stem| Some(split_stem(stem)?.0));
         self.by_header.keys().map(|name| &**name).chain(by_path)
     }
 }
@@ -126,26 +152,33 @@ impl Index {
 /// The name, and all from the version on.
 fn split_stem(stem: &str) -> Option<(&str, &str)> {
     let starts_version = |at: &usize| stem[at + 1..].starts_with(|c: char| c.is_ascii_digit());
-    let dash = stem.match_indices('-').map(|(at, _)| at).find(starts_version)?;
+    let dash = stem
+        .match_indices('-')
+        .map(|(at, _)| at)
+        .find(starts_version)?;
     Some((&stem[..dash], &stem[dash + 1..]))
 }
 
 /// A file too broken to have a header goes by its name, so that its error shows when it is needed.
 fn header(origin: &Origin, abilities: &Abilities) -> Option<Header> {
-    origin.read().ok().and_then(|document| abilities.format_of(origin).header(&document)).or_else(
-        || {
+    origin
+        .read()
+        .ok()
+        .and_then(|document| abilities.format_of(origin).header(&document))
+        .or_else(|| {
             let file = origin.file_name();
             let (name, rest) = split_stem(file.rsplit_once('.')?.0)?;
             Some(Header {
                 names: vec![name.parse().ok()?],
                 version: rest.split('-').next()?.parse().ok(),
             })
-        },
-    )
+        })
 }
 
 fn module_by_path(origin: &Origin, abilities: &Abilities) -> Option<String> {
-    let Origin::File(path) = origin else { return None };
+    let Origin::File(path) = origin else {
+        return None;
+    };
     abilities.format_of(origin).module_by_path(path)
 }
 

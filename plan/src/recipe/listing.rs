@@ -36,7 +36,12 @@ pub fn is_searched(name: &OsStr) -> bool {
 /// In the order of their names. `top` may itself be a recipe. What cannot be read is left out.
 pub fn list(top: &Path, depth: Depth, filter: Filter) -> Vec<Origin> {
     let buffer = &mut [MaybeUninit::uninit(); BUFFER];
-    let mut walk = Walk { depth, filter, buffer, found: Vec::new() };
+    let mut walk = Walk {
+        depth,
+        filter,
+        buffer,
+        found: Vec::new(),
+    };
     if walk.enter(top) == Err(rustix::io::Errno::NOTDIR) && top.is_file() {
         walk.add_if_wanted(top);
     }
@@ -49,7 +54,9 @@ fn is_wanted(name: &OsStr, filter: Filter) -> bool {
 
 fn leads_back(link: &Path) -> bool {
     let target = link.canonicalize().ok();
-    link.ancestors().skip(1).any(|folder| folder.canonicalize().ok() == target)
+    link.ancestors()
+        .skip(1)
+        .any(|folder| folder.canonicalize().ok() == target)
 }
 
 impl Walk<'_> {
@@ -89,13 +96,17 @@ impl Walk<'_> {
     }
 
     fn add_if_wanted(&mut self, file: &Path) {
-        if file.file_name().is_some_and(|name| is_wanted(name, self.filter)) {
+        if file
+            .file_name()
+            .is_some_and(|name| is_wanted(name, self.filter))
+        {
             self.add(file);
         }
     }
 
     fn add(&mut self, file: &Path) {
-        self.found.push(Origin::File(file.strip_prefix(".").unwrap_or(file).into()));
+        self.found
+            .push(Origin::File(file.strip_prefix(".").unwrap_or(file).into()));
     }
 }
 
@@ -109,7 +120,13 @@ mod tests {
     fn links_are_followed_but_never_in_a_circle() {
         let top = tempfile::tempdir().unwrap();
         let at = |path: &str| top.path().join(path);
-        for file in ["robot/b/B.EB", "robot/a.toml", "robot/.git/c.eb", "robot/d.txt", "far/e.eb"] {
+        for file in [
+            "robot/b/B.EB",
+            "robot/a.toml",
+            "robot/.git/c.eb",
+            "robot/d.txt",
+            "far/e.eb",
+        ] {
             rbuild_model::files::write_unsynced(&at(file), "").unwrap();
         }
         let links = [
@@ -119,14 +136,22 @@ mod tests {
             ("robot/f.eb", "a.toml"),
             ("robot/dangling.eb", "absent"),
         ];
-        links.iter().for_each(|(link, target)| symlink(target, at(link)).unwrap());
+        links
+            .iter()
+            .for_each(|(link, target)| symlink(target, at(link)).unwrap());
         let names = |path, depth, filter| {
             Vec::from_iter(list(&at(path), depth, filter).iter().map(Origin::file_name))
         };
         let all: Filter = &|name| name != "d.txt";
-        assert_eq!(names("robot", Depth::Deep, all), ["a.toml", "B.EB", "f.eb", "e.eb"]);
+        assert_eq!(
+            names("robot", Depth::Deep, all),
+            ["a.toml", "B.EB", "f.eb", "e.eb"]
+        );
         assert_eq!(names("robot", Depth::Flat, all), ["a.toml", "f.eb"]);
-        assert_eq!(names("robot", Depth::Deep, &|name| name.starts_with('e')), ["e.eb"]);
+        assert_eq!(
+            names("robot", Depth::Deep, &|name| name.starts_with('e')),
+            ["e.eb"]
+        );
         assert_eq!(names("robot/a.toml", Depth::Deep, all), ["a.toml"]);
     }
 }

@@ -104,7 +104,11 @@ pub struct Header {
 impl Origin {
     pub fn file_name(&self) -> String {
         match self {
-            Self::File(path) => path.file_name().unwrap_or_default().to_string_lossy().into(),
+            Self::File(path) => path
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into(),
             Self::BuiltIn(file) => file.name.clone(),
         }
     }
@@ -120,14 +124,17 @@ impl Origin {
     pub fn sibling(&self, name: &str) -> Option<Vec<u8>> {
         match self {
             Self::File(path) => fs::read(files::parent(path).join(name)).ok(),
-            Self::BuiltIn(built_in) => {
-                built_in.folder.get_file(name).map(|file| file.contents().to_vec())
-            }
+            Self::BuiltIn(built_in) => built_in
+                .folder
+                .get_file(name)
+                .map(|file| file.contents().to_vec()),
         }
     }
 
     fn load(&self, site: &Site, tweak: &Tweak) -> Result<Recipe> {
-        site.abilities.format_of(self).load(self.clone(), self.read()?, site, tweak)
+        site.abilities
+            .format_of(self)
+            .load(self.clone(), self.read()?, site, tweak)
     }
 
     fn read(&self) -> Result<Document> {
@@ -176,5 +183,7 @@ impl Recipe {
 /// Loads text as the file at `origin` would be.
 pub fn load_text(origin: Origin, text: &str, site: &Site) -> Result<Recipe> {
     let document = Document::new(origin.to_string(), text);
-    site.abilities.format_of(&origin).load(origin, document, site, &Tweak::default())
+    site.abilities
+        .format_of(&origin)
+        .load(origin, document, site, &Tweak::default())
 }

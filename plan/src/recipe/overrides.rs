@@ -19,18 +19,25 @@ pub(super) enum Merge {
 pub fn matching<'a>(site: &Site<'a>, tree: &Value) -> Vec<&'a Override> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let toolchain = match &tree["toolchain"] {
-        Value::Null => {
-            site.settings.toolchain.as_ref().map_or("system".into(), ToString::to_string)
-        }
+        Value::Null => site
+            .settings
+            .toolchain
+            .as_ref()
+            .map_or("system".into(), ToString::to_string),
         Value::Object(_) => {
-            format!("{}/{}", text(&tree["toolchain"]["name"]), text(&tree["toolchain"]["version"]))
+            format!(
+                "{}/{}",
+                text(&tree["toolchain"]["name"]),
+                text(&tree["toolchain"]["version"])
+            )
         }
         written => text(written),
     };
     let name = text(&tree["name"]);
     let version = text(&tree["version"]);
     let all = site.settings.overrides.iter();
-    all.filter(|rule| rule.selects(&name, &version, &toolchain)).collect()
+    all.filter(|rule| rule.selects(&name, &version, &toolchain))
+        .collect()
 }
 
 /// Returns those that were applied, and a warning for each `remove` that has found nothing.
@@ -47,10 +54,14 @@ pub fn apply<'a>(site: &Site<'a>, tree: &mut Value) -> (Vec<&'a Override>, Vec<S
                 ));
             }
         }
-        for (table, how) in [(&rule.set, Merge::Replace), (&rule.append, Merge::AppendListsAndText)]
-        {
+        for (table, how) in [
+            (&rule.set, Merge::Replace),
+            (&rule.append, Merge::AppendListsAndText),
+        ] {
             let mut layer = json!(table);
-            [&mut *tree, &mut layer].into_iter().for_each(spell_out_dependencies);
+            [&mut *tree, &mut layer]
+                .into_iter()
+                .for_each(spell_out_dependencies);
             merge(tree, layer, how);
         }
     }
@@ -62,7 +73,10 @@ pub fn apply<'a>(site: &Site<'a>, tree: &mut Value) -> (Vec<&'a Override>, Vec<S
 pub fn remove(tree: &mut Value, path: &str) -> bool {
     match tree {
         Value::Array(items) => {
-            items.extract_if(.., |item| *item == *path || item["file"] == *path).count() > 0
+            items
+                .extract_if(.., |item| *item == *path || item["file"] == *path)
+                .count()
+                > 0
         }
         Value::Object(table) => {
             table.shift_remove(path).is_some()
@@ -77,7 +91,9 @@ pub fn remove(tree: &mut Value, path: &str) -> bool {
 /// Turns `UCX = "1.13.1"` into a table, so that a variant can add features and keep the version.
 pub(super) fn spell_out_dependencies(layer: &mut Value) {
     for key in DEPENDENCY_TABLES {
-        let Some(Value::Object(table)) = layer.get_mut(key) else { continue };
+        let Some(Value::Object(table)) = layer.get_mut(key) else {
+            continue;
+        };
         for entry in table.values_mut().filter(|entry| entry.is_string()) {
             *entry = json!({ "version": entry.take() });
         }
@@ -95,7 +111,9 @@ pub(super) fn merge(base: &mut Value, layer: Value, how: Merge) {
         (Value::Array(base), Value::Array(more)) if how != Merge::Replace => base.extend(more),
         // An easyconfig's options may be given once for each round of its build.
         (Value::Array(rounds), more @ Value::String(_)) if appends_text => {
-            rounds.iter_mut().for_each(|round| merge(round, more.clone(), how));
+            rounds
+                .iter_mut()
+                .for_each(|round| merge(round, more.clone(), how));
         }
         (Value::String(base), Value::String(more)) if appends_text => {
             *base = format!("{base} {more}")

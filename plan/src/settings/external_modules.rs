@@ -27,8 +27,10 @@ impl ExternalModules {
         for pattern in patterns {
             let found = files::matches(Path::new("/"), &pattern.to_string_lossy())?;
             if found.is_empty() {
-                return Err(Error::request(format!("there is no file {}", pattern.display()))
-                    .help("correct `external-modules-metadata`"));
+                return Err(
+                    Error::request(format!("there is no file {}", pattern.display()))
+                        .help("correct `external-modules-metadata`"),
+                );
             }
             found.iter().try_for_each(|file| all.add(file))?;
         }
@@ -64,7 +66,11 @@ impl ExternalModules {
         let keys = [module, module.split('/').next().unwrap_or(module)];
         let entries = || keys.into_iter().filter_map(|key| self.0.get(key));
         let first = |list: fn(&ModuleMetadata) -> &Vec<String>| {
-            entries().map(list).find(|values| !values.is_empty()).cloned().unwrap_or_default()
+            entries()
+                .map(list)
+                .find(|values| !values.is_empty())
+                .cloned()
+                .unwrap_or_default()
         };
         ModuleMetadata {
             names: first(|metadata| &metadata.names),

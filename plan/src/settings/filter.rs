@@ -17,22 +17,38 @@ pub struct DependencyFilter {
 impl DependencyFilter {
     /// A range applies only to a dependency that names its version.
     pub fn takes(&self, wanted: &Requirement) -> bool {
-        let is_within =
-            || wanted.version.exact().is_some_and(|exact| self.versions.contains(exact));
+        let is_within = || {
+            wanted
+                .version
+                .exact()
+                .is_some_and(|exact| self.versions.contains(exact))
+        };
         self.name == wanted.name && (self.versions.is_any() || is_within())
     }
 }
 
 /// A bracket that faces outwards leaves its end out, and an end may be missing.
 fn range(text: &str) -> Option<Range> {
-    let Some((low, high)) = text.split_once(':') else { return format!("=={text}").parse().ok() };
+    let Some((low, high)) = text.split_once(':') else {
+        return format!("=={text}").parse().ok();
+    };
     let ends = [
-        (if low.starts_with(']') { ">" } else { ">=" }, low.trim_start_matches(['[', ']'])),
-        (if high.ends_with('[') { "<" } else { "<=" }, high.trim_end_matches(['[', ']'])),
+        (
+            if low.starts_with(']') { ">" } else { ">=" },
+            low.trim_start_matches(['[', ']']),
+        ),
+        (
+            if high.ends_with('[') { "<" } else { "<=" },
+            high.trim_end_matches(['[', ']']),
+        ),
     ];
     let given = ends.iter().filter(|(_, version)| !version.is_empty());
     let bounds = Vec::from_iter(given.map(|(operator, version)| format!("{operator}{version}")));
-    if bounds.is_empty() { Some(Range::default()) } else { bounds.join(",").parse().ok() }
+    if bounds.is_empty() {
+        Some(Range::default())
+    } else {
+        bounds.join(",").parse().ok()
+    }
 }
 
 impl FromStr for DependencyFilter {
@@ -44,7 +60,11 @@ impl FromStr for DependencyFilter {
         let versions = range(versions.trim()).ok_or(format!(
             "`{versions}` is no version or range; write it like {name}=1.2 or {name}=[1.2:2.0["
         ))?;
-        Ok(Self { written: written.into(), name: name.trim().parse()?, versions })
+        Ok(Self {
+            written: written.into(),
+            name: name.trim().parse()?,
+            versions,
+        })
     }
 }
 

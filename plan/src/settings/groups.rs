@@ -4,9 +4,16 @@ use rbuild_model::error::{Error, Result};
 
 /// One field of a group's entry. getent also knows the groups in a site's directory service.
 fn group_field(name: &str, field: usize) -> Option<String> {
-    let output = std::process::Command::new("getent").args(["group", "--", name]).output().ok()?;
+    let output = std::process::Command::new("getent")
+        .args(["group", "--", name])
+        .output()
+        .ok()?;
     let entry = String::from_utf8_lossy(&output.stdout).into_owned();
-    entry.split(':').nth(field).filter(|_| output.status.success()).map(Into::into)
+    entry
+        .split(':')
+        .nth(field)
+        .filter(|_| output.status.success())
+        .map(Into::into)
 }
 
 pub fn group_number(name: &str) -> Result<u32> {

@@ -45,8 +45,12 @@ const CERTIFICATES: &str = "ssl_cert_file ssl_cert_dir curl_ca_bundle requests_c
     git_ssl_cainfo git_ssl_capath node_extra_ca_certs cargo_http_cainfo";
 pub const SCHEME_OPTION: &str = "module-naming-scheme";
 /// EasyBuild's options that name files of Python code, parted by commas.
-pub const CODE_OPTIONS: [&str; 4] =
-    ["hooks", "include-easyblocks", "include-module-naming-schemes", "include-toolchains"];
+pub const CODE_OPTIONS: [&str; 4] = [
+    "hooks",
+    "include-easyblocks",
+    "include-module-naming-schemes",
+    "include-toolchains",
+];
 
 impl Settings {
     /// `given` holds the flags and variables.
@@ -55,7 +59,10 @@ impl Settings {
         let given = layers.next().unwrap_or_default();
         let mut files = layers.reduce(Layer::over).unwrap_or_default();
         if let Some(group) = group.and_then(|name| files.host_groups.get(name)).cloned() {
-            files = Layer { optarch: group.optarch.clone(), ..group.layer().over(files) };
+            files = Layer {
+                optarch: group.optarch.clone(),
+                ..group.layer().over(files)
+            };
         }
         Ok(Self::from_layer(given.over(files))?.in_group(group))
     }
@@ -64,21 +71,32 @@ impl Settings {
     pub fn in_group(mut self, name: Option<&Name>) -> Self {
         let Some(name) = name else { return self };
         let place = |given: &Option<PathBuf>, usual: Folder| {
-            given.as_ref().map_or(usual.under(&self.base.join(name)), |given| given.join(name))
+            given
+                .as_ref()
+                .map_or(usual.under(&self.base.join(name)), |given| given.join(name))
         };
         self.software = place(&self.installpath_software, Folder::Software);
         self.modules = place(&self.installpath_modules, Folder::Modules);
         self.installpath = self.base.join(name);
         self.host_group = Some(name.clone());
-        self.env = self.group().map(|group| group.env.clone()).unwrap_or_default();
+        self.env = self
+            .group()
+            .map(|group| group.env.clone())
+            .unwrap_or_default();
         self
     }
 
     /// For a host group, these settings with the tree and the variables of each other one.
     pub fn other_groups(&self) -> impl Iterator<Item = Self> {
-        let is_other =
-            |name: &&Name| self.host_group.as_ref().is_some_and(|current| current != *name);
-        self.host_groups.keys().filter(is_other).map(|name| self.clone().in_group(Some(name)))
+        let is_other = |name: &&Name| {
+            self.host_group
+                .as_ref()
+                .is_some_and(|current| current != *name)
+        };
+        self.host_groups
+            .keys()
+            .filter(is_other)
+            .map(|name| self.clone().in_group(Some(name)))
     }
 
     pub fn group(&self) -> Option<&HostGroup> {
@@ -93,11 +111,23 @@ impl Settings {
 
     /// Nothing of the caller's but the user's name and what `keep-env` lists, with the host group's variables.
     pub fn clean_environment(&self) -> Environment {
-        let kept = ["USER", "LOGNAME"].into_iter().chain(self.keep_env.iter().map(|name| &**name));
-        let path: Vec<_> = self.system_path.iter().map(|dir| dir.to_string_lossy()).collect();
-        let fixed = [("PATH".into(), path.join(":")), ("LC_ALL".into(), "C".into())];
+        let kept = ["USER", "LOGNAME"]
+            .into_iter()
+            .chain(self.keep_env.iter().map(|name| &**name));
+        let path: Vec<_> = self
+            .system_path
+            .iter()
+            .map(|dir| dir.to_string_lossy())
+            .collect();
+        let fixed = [
+            ("PATH".into(), path.join(":")),
+            ("LC_ALL".into(), "C".into()),
+        ];
         let kept = kept.filter_map(|name| Some((name.to_owned(), env::var(name).ok()?)));
-        let of_group = self.env.iter().map(|(name, value)| (name.to_string(), value.clone()));
+        let of_group = self
+            .env
+            .iter()
+            .map(|(name, value)| (name.to_string(), value.clone()));
         Environment(fixed.into_iter().chain(kept).chain(of_group).collect())
     }
 
@@ -131,7 +161,8 @@ impl Settings {
             name.ends_with("_proxy") || CERTIFICATES.split(' ').any(|known| known == name)
         };
         let all = Environment::of_caller().0.into_iter();
-        all.filter(|(name, _)| !self.offline && is_wanted(name)).collect()
+        all.filter(|(name, _)| !self.offline && is_wanted(name))
+            .collect()
     }
 
     pub fn skips_check(&self, name: &str) -> bool {
@@ -145,8 +176,9 @@ impl Settings {
         let hosts = self.hosts.join(",");
         let count = (!words.iter().any(|word| word.contains("{ranks}")))
             .then(|| ["-n".into(), ranks.clone()]);
-        let filled =
-            words.iter().map(|word| word.replace("{ranks}", &ranks).replace("{hosts}", &hosts));
+        let filled = words
+            .iter()
+            .map(|word| word.replace("{ranks}", &ranks).replace("{hosts}", &hosts));
         Some(filled.chain(count.into_iter().flatten()).collect())
     }
 
@@ -173,11 +205,13 @@ impl Settings {
         let is_program = |hook: &Path| {
             hook.is_file() && rustix::fs::access(hook, rustix::fs::Access::EXEC_OK).is_ok()
         };
-        self.all_hooks().find(|hook| !is_program(hook)).map_or(Ok(()), |hook| {
-            let error =
-                Error::request(format!("the hook {} is no executable file", hook.display()));
-            Err(error.help(HOOKS_ADVICE))
-        })
+        self.all_hooks()
+            .find(|hook| !is_program(hook))
+            .map_or(Ok(()), |hook| {
+                let error =
+                    Error::request(format!("the hook {} is no executable file", hook.display()));
+                Err(error.help(HOOKS_ADVICE))
+            })
     }
 
     /// Refuses places that configure scripts, make and search paths would take apart.
@@ -212,7 +246,9 @@ pub fn user_file() -> Option<PathBuf> {
 }
 
 pub fn path_variable(name: &str) -> Option<PathBuf> {
-    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+    env::var_os(name)
+        .filter(|value| !value.is_empty())
+        .map(PathBuf::from)
 }
 
 pub fn xdg(variable: &str, under_home: &str) -> Option<PathBuf> {

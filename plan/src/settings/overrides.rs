@@ -39,7 +39,10 @@ impl Glob {
     pub fn selects(&self, name: &str) -> bool {
         self.0.matches_with(
             name,
-            glob::MatchOptions { case_sensitive: false, ..glob::MatchOptions::new() },
+            glob::MatchOptions {
+                case_sensitive: false,
+                ..glob::MatchOptions::new()
+            },
         )
     }
 }
@@ -66,16 +69,26 @@ impl From<Glob> for String {
 
 impl Override {
     /// These decide which module a recipe gives, and so how it is found.
-    pub const FIXED_KEYS: [&str; 5] =
-        ["name", "version", "versionprefix", "versionsuffix", "toolchain"];
+    pub const FIXED_KEYS: [&str; 5] = [
+        "name",
+        "version",
+        "versionprefix",
+        "versionsuffix",
+        "toolchain",
+    ];
 
     pub fn selects(&self, name: &str, version: &str, toolchain: &str) -> bool {
         let fits = |Glob(pattern): &Glob| {
             pattern.matches(toolchain)
-                || toolchain.split('/').next().is_some_and(|name| pattern.matches(name))
+                || toolchain
+                    .split('/')
+                    .next()
+                    .is_some_and(|name| pattern.matches(name))
         };
         self.name.0.matches(name)
-            && version.parse().is_ok_and(|version| self.version.contains(&version))
+            && version
+                .parse()
+                .is_ok_and(|version| self.version.contains(&version))
             && self.toolchain.as_ref().is_none_or(fits)
     }
 

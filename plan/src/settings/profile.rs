@@ -124,9 +124,9 @@ impl TryFrom<String> for TimeLimit {
         let seconds = humantime::parse_duration(&spelled)
             .ok()
             .and_then(|time| NonZeroU32::new(time.as_secs().try_into().ok()?));
-        seconds
-            .map(Self)
-            .ok_or(format!("`{text}` is no time limit; write it like 4h, 90min or 04:00:00"))
+        seconds.map(Self).ok_or(format!(
+            "`{text}` is no time limit; write it like 4h, 90min or 04:00:00"
+        ))
     }
 }
 
@@ -145,11 +145,15 @@ impl TryFrom<String> for Memory {
         let in_unit = |(unit, factor): (char, f64)| {
             Some(size.strip_suffix(unit)?.trim().parse::<f64>().ok()? * factor)
         };
-        let mebibytes = [('M', 1.0), ('G', 1024.0), ('T', 1048576.0)].into_iter().find_map(in_unit);
+        let mebibytes = [('M', 1.0), ('G', 1024.0), ('T', 1048576.0)]
+            .into_iter()
+            .find_map(in_unit);
         mebibytes
             .and_then(|size| NonZeroU32::new(size as u32))
             .map(Self)
-            .ok_or(format!("`{text}` is no size of memory; write it like 256G or 500000M"))
+            .ok_or(format!(
+                "`{text}` is no size of memory; write it like 256G or 500000M"
+            ))
     }
 }
 
@@ -166,9 +170,13 @@ impl HostGroup {
     }
 
     pub fn gpu_vendor(&self) -> Option<Vendor> {
-        self.gpu
-            .as_ref()
-            .map(|gpu| if matches!(gpu, Gpu::Amd { .. }) { Vendor::Rocm } else { Vendor::Cuda })
+        self.gpu.as_ref().map(|gpu| {
+            if matches!(gpu, Gpu::Amd { .. }) {
+                Vendor::Rocm
+            } else {
+                Vendor::Cuda
+            }
+        })
     }
 
     /// The settings that it lays over those of the files.
@@ -204,7 +212,10 @@ impl HostGroup {
             ));
         }
         if self.env.values().any(|value| value.contains('\0')) {
-            return Some(("env", "a NUL character cannot be passed to any command".into()));
+            return Some((
+                "env",
+                "a NUL character cannot be passed to any command".into(),
+            ));
         }
         let builder = self.build_on.as_ref()?;
         let problem = match all.get(builder).map(Self::cpu) {

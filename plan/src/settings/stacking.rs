@@ -20,7 +20,11 @@ pub fn layers(given: Layer) -> Result<Vec<(Option<PathBuf>, Layer)>> {
         None => Some(PathBuf::from(SITE_FILE)).filter(|file| file.exists()),
     };
     let mut layers = vec![(None, given.with_paths(|path| absolute(path, &here)))];
-    for file in user_file().filter(|file| file.exists()).into_iter().chain(site_file) {
+    for file in user_file()
+        .filter(|file| file.exists())
+        .into_iter()
+        .chain(site_file)
+    {
         let file = absolute(&file, &here);
         layers.push((Some(file.clone()), read_file(&file)?));
     }
@@ -34,18 +38,24 @@ impl Layer {
     /// This layer with each of its paths passed through `change`.
     fn with_paths(mut self, change: impl Fn(&Path) -> PathBuf) -> Self {
         self.change_plain_paths(&change);
-        let of_groups =
-            self.host_groups.values_mut().flat_map(|group| group.externals.values_mut());
+        let of_groups = self
+            .host_groups
+            .values_mut()
+            .flat_map(|group| group.externals.values_mut());
         let externals = self.externals.values_mut().chain(of_groups);
         for prefix in externals.flat_map(|external| &mut external.prefix) {
             *prefix = change(prefix);
         }
         for option in self.easybuild_options.iter_mut().flatten() {
             *option = option.trim().trim_start_matches("--").into();
-            if let Some((name, paths)) =
-                option.split_once('=').filter(|(name, _)| CODE_OPTIONS.contains(name))
+            if let Some((name, paths)) = option
+                .split_once('=')
+                .filter(|(name, _)| CODE_OPTIONS.contains(name))
             {
-                let paths = paths.split(',').map(str::trim).filter(|path| !path.is_empty());
+                let paths = paths
+                    .split(',')
+                    .map(str::trim)
+                    .filter(|path| !path.is_empty());
                 let paths =
                     Vec::from_iter(paths.map(|path| change(Path::new(path)).display().to_string()));
                 *option = format!("{name}={}", paths.join(","));
@@ -74,8 +84,14 @@ fn read_file(path: &Path) -> Result<Layer> {
         {
             return Ok(());
         }
-        let error = Error::request(format!("the external {} has no place", keys[keys.len() - 1]));
-        Err(document.at_key(keys, error.help("give its `prefix`, or the `module` that loads it")))
+        let error = Error::request(format!(
+            "the external {} has no place",
+            keys[keys.len() - 1]
+        ));
+        Err(document.at_key(
+            keys,
+            error.help("give its `prefix`, or the `module` that loads it"),
+        ))
     };
     for (name, external) in &layer.externals {
         check_external(&["externals", name], external)?;
@@ -113,13 +129,19 @@ fn absolute(path: &Path, base: &Path) -> PathBuf {
         (Ok(rest), Some(home)) => home.join(rest),
         _ => base.join(path),
     };
-    anchored.components().fold(PathBuf::new(), |mut done, part| {
-        if part == Component::ParentDir {
-            done = if done.is_symlink() { done.canonicalize().unwrap_or(done) } else { done };
-            done.pop();
-        } else {
-            done.push(part);
-        }
-        done
-    })
+    anchored
+        .components()
+        .fold(PathBuf::new(), |mut done, part| {
+            if part == Component::ParentDir {
+                done = if done.is_symlink() {
+                    done.canonicalize().unwrap_or(done)
+                } else {
+                    done
+                };
+                done.pop();
+            } else {
+                done.push(part);
+            }
+            done
+        })
 }

@@ -23,7 +23,10 @@ impl CompilerCache {
     pub(super) fn new(program: Option<String>, prefix: &Path) -> Option<Self> {
         let program = program.filter(|program| !program.is_empty())?;
         let named = path_variable("CCACHE_DIR").filter(|folder| folder.is_absolute());
-        Some(Self { program, folder: named.unwrap_or(prefix.join("compiler-cache")) })
+        Some(Self {
+            program,
+            folder: named.unwrap_or(prefix.join("compiler-cache")),
+        })
     }
 }
 
@@ -49,7 +52,10 @@ pub fn toolchain(given: Option<String>) -> Result<Option<Toolchain>> {
 
 /// The value that counts for one of EasyBuild's options, which are written as `NAME=VALUE`.
 pub fn last_option<'a>(options: &'a [String], name: &str) -> Option<&'a str> {
-    options.iter().rev().find_map(|option| option.strip_prefix(name)?.strip_prefix('='))
+    options
+        .iter()
+        .rev()
+        .find_map(|option| option.strip_prefix(name)?.strip_prefix('='))
 }
 
 pub fn scheme(given: Option<Scheme>, easybuild_options: &[String]) -> Scheme {
@@ -65,8 +71,10 @@ pub fn text_of(file: Option<PathBuf>) -> Result<String> {
 pub fn licence_patterns(given: Option<Vec<String>>) -> Result<Vec<Regex>> {
     let compile = |pattern: String| {
         Regex::new(&format!("(?i)^(?:{})$", pattern.trim())).map_err(|_| {
-            Error::request(format!("`{pattern}` in accept-eula-for is no regular expression"))
-                .help("write a name such as CUDA, or `.*` for all")
+            Error::request(format!(
+                "`{pattern}` in accept-eula-for is no regular expression"
+            ))
+            .help("write a name such as CUDA, or `.*` for all")
         })
     };
     given.into_iter().flatten().map(compile).collect()
@@ -74,14 +82,17 @@ pub fn licence_patterns(given: Option<Vec<String>>) -> Result<Vec<Regex>> {
 
 pub fn check_patterns(given: Option<Vec<String>>) -> Result<Vec<glob::Pattern>> {
     let compile = |text: String| {
-        text.parse().map_err(|cause| Error::request(format!("`{text}` in `skip-checks`: {cause}")))
+        text.parse()
+            .map_err(|cause| Error::request(format!("`{text}` in `skip-checks`: {cause}")))
     };
     given.into_iter().flatten().map(compile).collect()
 }
 
 pub fn ranks(given: u32) -> Result<usize> {
     if given < 2 {
-        return Err(Error::request("`ranks` has to be at least 2, or no message goes anywhere"));
+        return Err(Error::request(
+            "`ranks` has to be at least 2, or no message goes anywhere",
+        ));
     }
     Ok(given as usize)
 }
@@ -90,12 +101,16 @@ pub fn ranks(given: u32) -> Result<usize> {
 pub fn launcher_words(text: String) -> Result<Vec<String>> {
     let words = shlex::split(&text).filter(|words| !words.is_empty());
     words.ok_or_else(|| {
-        Error::request(format!("the launcher `{text}` is empty, or has an open quote"))
+        Error::request(format!(
+            "the launcher `{text}` is empty, or has an open quote"
+        ))
     })
 }
 
 pub fn umask(text: &str) -> Result<u32> {
-    let mask = u32::from_str_radix(text.trim(), 8).ok().filter(|mask| mask & !0o077 == 0);
+    let mask = u32::from_str_radix(text.trim(), 8)
+        .ok()
+        .filter(|mask| mask & !0o077 == 0);
     mask.ok_or_else(|| {
         Error::request(format!("`{text}` is no umask for a tree"))
             .help("give octal digits that leave the owner everything, such as 022, 002 or 027")

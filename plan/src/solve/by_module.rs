@@ -20,13 +20,21 @@ pub type Chain = Vec<Option<Toolchain>>;
 
 pub fn module_of(wanted: &Requirement, toolchain: Option<&Toolchain>) -> Option<ModuleName> {
     let suffix = wanted.versionsuffix.as_deref().unwrap_or_default();
-    Some(ModuleName::new(&wanted.name, wanted.version.exact()?, toolchain, suffix))
+    Some(ModuleName::new(
+        &wanted.name,
+        wanted.version.exact()?,
+        toolchain,
+        suffix,
+    ))
 }
 
 /// The lowest level of `new` that has all that `level` has.
 fn counterpart(level: Option<&Toolchain>, new: &Chain) -> Option<Toolchain> {
     let covers = |candidate_toolchain: &&Option<Toolchain>| {
-        let kinds = candidate_toolchain.as_ref().and_then(Kind::of).zip(level.and_then(Kind::of));
+        let kinds = candidate_toolchain
+            .as_ref()
+            .and_then(Kind::of)
+            .zip(level.and_then(Kind::of));
         kinds.is_some_and(|(candidate_kind, kind)| candidate_kind.covers(kind))
     };
     new.iter().rfind(covers).or(new.first()).cloned().flatten()
@@ -36,17 +44,34 @@ impl Solver<'_> {
     /// Under `--try-toolchain`, an easyconfig stays at its level: one for GCCcore moves to the new
     /// toolchain's GCCcore.
     pub fn at_own_level(&mut self, recipe: Arc<Recipe>) -> Result<Arc<Recipe>> {
-        let Some(Some(target)) = &recipe.tweak.toolchain else { return Ok(recipe) };
+        let Some(Some(target)) = &recipe.tweak.toolchain else {
+            return Ok(recipe);
+        };
         if recipe.plain.conventions().dependencies != Dependencies::Named {
             return Ok(recipe);
         }
         let original = self.catalog.load(&recipe.origin, &Tweak::default())?;
-        let level = counterpart(original.plain.toolchain.as_ref(), &self.chain(Some(target))?);
-        self.catalog.load(&recipe.origin, &Tweak { toolchain: Some(level), ..recipe.tweak.clone() })
+        let level = counterpart(
+            original.plain.toolchain.as_ref(),
+            &self.chain(Some(target))?,
+        );
+        self.catalog.load(
+            &recipe.origin,
+            &Tweak {
+                toolchain: Some(level),
+                ..recipe.tweak.clone()
+            },
+        )
     }
 
     pub fn chain(&mut self, top: Option<&Toolchain>) -> Result<Chain> {
-        let below = self.composition(top)?.chain.iter().cloned().map(Some).collect();
+        let below = self
+            .composition(top)?
+            .chain
+            .iter()
+            .cloned()
+            .map(Some)
+            .collect();
         Ok(if top.is_some() { below } else { vec![None] })
     }
 
@@ -89,8 +114,10 @@ impl Solver<'_> {
             .filter_map(|level| Some((module_of(wanted, level.as_ref())?, level)))
             .collect();
         for (module, _) in &modules {
-            if let Some(&id) =
-                self.by_module.get(module).filter(|&&id| self.packages[id].recipe().is_some())
+            if let Some(&id) = self
+                .by_module
+                .get(module)
+                .filter(|&&id| self.packages[id].recipe().is_some())
             {
                 return Ok(Some(id));
             }
@@ -102,7 +129,9 @@ impl Solver<'_> {
             if let Some(id) = self.add_install(&module)? {
                 return Ok(Some(id));
             }
-            let Some(version) = wanted.version.exact() else { continue };
+            let Some(version) = wanted.version.exact() else {
+                continue;
+            };
             if let Some(external) = self.adopt(&module, version, level.as_ref())? {
                 return Ok(Some(self.add_external(external)));
             }
@@ -118,8 +147,12 @@ impl Solver<'_> {
         recipe: &Recipe,
         given: &Chain,
     ) -> Result<Option<Id>> {
-        let original =
-            self.catalog.load(&recipe.origin, &Tweak::default())?.plain.toolchain.clone();
+        let original = self
+            .catalog
+            .load(&recipe.origin, &Tweak::default())?
+            .plain
+            .toolchain
+            .clone();
         let old = self.chain(original.as_ref())?;
         let new = self.chain(asker.toolchain.as_ref())?;
         let counterpart = |level: &Option<Toolchain>| counterpart(level.as_ref(), &new);
@@ -135,9 +168,14 @@ impl Solver<'_> {
             return Ok(Some(id));
         }
         for level in &from {
-            let Some(module) = module_of(wanted, level.as_ref()) else { continue };
+            let Some(module) = module_of(wanted, level.as_ref()) else {
+                continue;
+            };
             if let Some((_, found)) = self.catalog.giving(&module)? {
-                let tweak = Tweak { toolchain: Some(counterpart(level)), ..Tweak::default() };
+                let tweak = Tweak {
+                    toolchain: Some(counterpart(level)),
+                    ..Tweak::default()
+                };
                 let moved = self.catalog.load(&found.origin, &tweak)?;
                 return self.add_spec(&moved.plain, &moved).map(Some);
             }
@@ -153,10 +191,15 @@ impl Solver<'_> {
             .flatten()
             .find(|level| &*level.name == CORE)
             .filter(|_| &*wanted.name == "binutils" && self.is_tried_above_core);
-        let recipe =
-            core.map(|core| self.catalog.giving(&core.module_name())).transpose()?.flatten();
+        let recipe = core
+            .map(|core| self.catalog.giving(&core.module_name()))
+            .transpose()?
+            .flatten();
         let of_recipe = recipe.and_then(|(spec, _)| {
-            spec.build_dependencies.iter().find(|tool| tool.name == wanted.name).cloned()
+            spec.build_dependencies
+                .iter()
+                .find(|tool| tool.name == wanted.name)
+                .cloned()
         });
         Ok(Requirement {
             version: of_recipe.map_or(wanted.version.clone(), |requirement| requirement.version),
@@ -184,11 +227,19 @@ impl Solver<'_> {
         for level in composition.chain.iter().map(Some).chain([None]) {
             levels.push(scheme.folder(&*self.composition(level)?));
         }
-        let Some(foreign) = self.tree.foreign_module(&address) else { return Ok(None) };
-        let module_path =
-            levels.iter().map(|level| foreign.top.join(level).components().collect()).collect();
-        let adopted =
-            Adopted { module: module.clone(), toolchain: toolchain.cloned(), module_path, foreign };
+        let Some(foreign) = self.tree.foreign_module(&address) else {
+            return Ok(None);
+        };
+        let module_path = levels
+            .iter()
+            .map(|level| foreign.top.join(level).components().collect())
+            .collect();
+        let adopted = Adopted {
+            module: module.clone(),
+            toolchain: toolchain.cloned(),
+            module_path,
+            foreign,
+        };
         Ok(Some(External::adopted(adopted, version.clone())))
     }
 
@@ -218,14 +269,20 @@ impl Solver<'_> {
                     None if split_version(&listed).1.is_some() => continue,
                     None => listed.split_at(listed.find('-').unwrap_or(listed.len())),
                 };
-                let Some(version) = version.parse().ok().filter(|version| range.contains(version))
+                let Some(version) = version
+                    .parse()
+                    .ok()
+                    .filter(|version| range.contains(version))
                 else {
                     continue;
                 };
                 let module = ModuleName::new(name, &version, level.as_ref(), suffix);
                 if let Some(&known) = self.by_module.get(&module) {
                     found.push(known);
-                } else if self.tree.receipt(&module).is_ok_and(|receipt| receipt.is_none())
+                } else if self
+                    .tree
+                    .receipt(&module)
+                    .is_ok_and(|receipt| receipt.is_none())
                     && let Some(external) = self.adopt(&module, &version, level.as_ref())?
                 {
                     found.push(self.add_external(external));

@@ -72,10 +72,17 @@ pub fn requirements(spec: &Spec, settings: &Settings) -> Vec<(Need, Requirement)
         }
         (Need::Run, requirement)
     });
-    let run = spec.dependencies.iter().map(|requirement| (Need::Run, requirement.clone()));
-    let build =
-        spec.build_dependencies.iter().map(|requirement| (Need::Build, requirement.clone()));
-    let kept = run.chain(build).filter(|(_, wanted)| !settings.filters(wanted));
+    let run = spec
+        .dependencies
+        .iter()
+        .map(|requirement| (Need::Run, requirement.clone()));
+    let build = spec
+        .build_dependencies
+        .iter()
+        .map(|requirement| (Need::Build, requirement.clone()));
+    let kept = run
+        .chain(build)
+        .filter(|(_, wanted)| !settings.filters(wanted));
     toolchain.into_iter().chain(kept).collect()
 }
 
@@ -103,7 +110,11 @@ impl<'a> Solver<'a> {
         let mut roots = Vec::new();
         for request in requests {
             let (recipe, spec, if_installed) = match request {
-                Request::Recipe { recipe, spec, if_installed } => (recipe, spec, *if_installed),
+                Request::Recipe {
+                    recipe,
+                    spec,
+                    if_installed,
+                } => (recipe, spec, *if_installed),
                 Request::Install(module) => {
                     let moved = || {
                         Error::request(format!(
@@ -141,11 +152,18 @@ impl<'a> Solver<'a> {
                     return Err(error);
                 }
                 let spec = self.to_build(spec, recipe);
-                roots.push(self.add(Package::New { spec, recipe: recipe.clone() }));
+                roots.push(self.add(Package::New {
+                    spec,
+                    recipe: recipe.clone(),
+                }));
             } else {
                 let package = match self.package_for(spec, recipe)? {
                     Package::External(external) if if_installed == IfInstalled::Inspect => {
-                        Package::Foreign { external, spec: spec.clone(), recipe: recipe.clone() }
+                        Package::Foreign {
+                            external,
+                            spec: spec.clone(),
+                            recipe: recipe.clone(),
+                        }
                     }
                     // Asked for by name, it is wanted in this tree.
                     elsewhere
@@ -153,7 +171,10 @@ impl<'a> Solver<'a> {
                             .adopted()
                             .is_some_and(|adopted| !adopted.foreign.is_in_tree) =>
                     {
-                        Package::New { spec: self.to_build(spec, recipe), recipe: recipe.clone() }
+                        Package::New {
+                            spec: self.to_build(spec, recipe),
+                            recipe: recipe.clone(),
+                        }
                     }
                     package => package,
                 };
@@ -165,7 +186,8 @@ impl<'a> Solver<'a> {
 
     fn add(&mut self, package: Package) -> Id {
         let id = self.packages.len();
-        self.by_module.extend(package.module_name().map(|module| (module, id)));
+        self.by_module
+            .extend(package.module_name().map(|module| (module, id)));
         self.packages.push(package);
         id
     }
@@ -175,7 +197,9 @@ impl<'a> Solver<'a> {
             Some(&known) => Ok(known),
             None => {
                 // A site's hook may give it another name than the one that it is sought by.
-                let id = self.package_for(spec, recipe).map(|package| self.add(package))?;
+                let id = self
+                    .package_for(spec, recipe)
+                    .map(|package| self.add(package))?;
                 Ok(*self.by_module.entry(spec.module_name()).or_insert(id))
             }
         }
@@ -188,24 +212,49 @@ impl<'a> Solver<'a> {
         }
         let spec = self.to_build(spec, recipe);
         let has_place = self.places.contains_key(&spec.module_name());
-        let found = if has_place { self.existing(&spec, recipe)? } else { None };
-        Ok(found.unwrap_or_else(|| Package::New { spec, recipe: recipe.clone() }))
+        let found = if has_place {
+            self.existing(&spec, recipe)?
+        } else {
+            None
+        };
+        Ok(found.unwrap_or_else(|| Package::New {
+            spec,
+            recipe: recipe.clone(),
+        }))
     }
 
     fn existing(&mut self, spec: &Arc<Spec>, recipe: &Arc<Recipe>) -> Result<Option<Package>> {
         let module = spec.module_name();
-        if self.known.traces.get(&module.name).is_none_or(|traces| traces.contains(&module))
-            && let Some(receipt) =
-                self.tree.receipt(&module)?.filter(|_| !self.policy.ignores_installs)
+        if self
+            .known
+            .traces
+            .get(&module.name)
+            .is_none_or(|traces| traces.contains(&module))
+            && let Some(receipt) = self
+                .tree
+                .receipt(&module)?
+                .filter(|_| !self.policy.ignores_installs)
         {
             let current = Some((self.current(spec, recipe, &receipt), recipe.clone()));
-            return Ok(Some(Package::Installed { receipt: receipt.into(), current }));
+            return Ok(Some(Package::Installed {
+                receipt: receipt.into(),
+                current,
+            }));
         }
-        Ok(self.adopt(&module, &spec.version, spec.toolchain.as_ref())?.map(|found| {
-            let provides = spec.provides.clone();
-            let features = &spec.features | &spec.carried;
-            Package::External(External { provides, features, ..found }.into())
-        }))
+        Ok(self
+            .adopt(&module, &spec.version, spec.toolchain.as_ref())?
+            .map(|found| {
+                let provides = spec.provides.clone();
+                let features = &spec.features | &spec.carried;
+                Package::External(
+                    External {
+                        provides,
+                        features,
+                        ..found
+                    }
+                    .into(),
+                )
+            }))
     }
 
     /// An install that may have no recipe within reach.
@@ -214,22 +263,29 @@ impl<'a> Solver<'a> {
             return Ok(Some(known));
         }
         // A folder that was copied or renamed by hand is not the install that its receipt describes.
-        let receipt = self.tree.receipt(module)?.filter(|r| r.spec.module_name() == *module);
-        let Some(receipt) = receipt else { return Ok(None) };
+        let receipt = self
+            .tree
+            .receipt(module)?
+            .filter(|r| r.spec.module_name() == *module);
+        let Some(receipt) = receipt else {
+            return Ok(None);
+        };
         match self.vary_like(&receipt.spec)? {
             Some((spec, recipe)) => self.add_spec(&spec, &recipe).map(Some),
-            None => {
-                Ok(Some(self.add(Package::Installed { receipt: receipt.into(), current: None })))
-            }
+            None => Ok(Some(self.add(Package::Installed {
+                receipt: receipt.into(),
+                current: None,
+            }))),
         }
     }
 
     pub fn add_external(&mut self, external: External) -> Id {
         let known = match &external.adopted {
             Some(adopted) => self.by_module.get(&adopted.module).copied(),
-            None => {
-                self.packages.iter().position(|package| package.facts().err() == Some(&external))
-            }
+            None => self
+                .packages
+                .iter()
+                .position(|package| package.facts().err() == Some(&external)),
         };
         known.unwrap_or_else(|| self.add(Package::External(external.into())))
     }
@@ -237,7 +293,10 @@ impl<'a> Solver<'a> {
     pub fn declared(&mut self, name: &Name) -> Result<Vec<Id>> {
         if !self.known.declared.contains_key(name) {
             let found = host::declared(self.settings, name)?;
-            let ids = found.into_iter().map(|external| self.add_external(external)).collect();
+            let ids = found
+                .into_iter()
+                .map(|external| self.add_external(external))
+                .collect();
             self.known.declared.insert(name.clone(), ids);
         }
         Ok(self.known.declared[name].clone())
@@ -257,11 +316,16 @@ impl<'a> Solver<'a> {
         let range = &wanted.version;
         let mut found = Vec::new();
         let traces = self.known.traces.entry(name.clone());
-        let traces = traces.or_insert_with(|| self.tree.traces(name).into()).clone();
+        let traces = traces
+            .or_insert_with(|| self.tree.traces(name).into())
+            .clone();
         for recipe in self.catalog.providers(name, range)? {
             let is_plain = wanted.variants.is_empty() && wanted.features.is_empty();
-            if let Some(known) =
-                self.known.of_recipe.get(&Arc::as_ptr(&recipe)).filter(|_| is_plain)
+            if let Some(known) = self
+                .known
+                .of_recipe
+                .get(&Arc::as_ptr(&recipe))
+                .filter(|_| is_plain)
             {
                 found.extend(known);
                 continue;
@@ -272,7 +336,9 @@ impl<'a> Solver<'a> {
                 found.push(self.add_spec(spec, &recipe)?);
             }
             if is_plain {
-                self.known.of_recipe.insert(Arc::as_ptr(&recipe), found[first..].to_vec());
+                self.known
+                    .of_recipe
+                    .insert(Arc::as_ptr(&recipe), found[first..].to_vec());
             }
         }
         for module in traces.iter() {
@@ -304,7 +370,12 @@ impl<'a> Solver<'a> {
                     }
                     let options = self.options(&requirement, &spec, &recipe)?;
                     let options = self.pinned(&spec, &options).unwrap_or(options);
-                    wants.push(Want { need, requirement, built_with: None, options });
+                    wants.push(Want {
+                        need,
+                        requirement,
+                        built_with: None,
+                        options,
+                    });
                 }
             }
             Package::Installed { receipt, .. } => {
@@ -338,19 +409,28 @@ impl<'a> Solver<'a> {
     }
 
     pub fn has_unmet_want(&self) -> bool {
-        self.known.wants.values().any(|wants| wants.iter().any(|want| want.options.is_empty()))
+        self.known
+            .wants
+            .values()
+            .any(|wants| wants.iter().any(|want| want.options.is_empty()))
     }
 
     fn pinned(&self, asker: &Spec, options: &[Id]) -> Option<Vec<Id>> {
         let pins = self.policy.pins?.get(&asker.module_name().to_string())?;
-        let pinned =
-            options.iter().copied().filter(|&id| pins.contains(&self.packages[id].label()));
+        let pinned = options
+            .iter()
+            .copied()
+            .filter(|&id| pins.contains(&self.packages[id].label()));
         Some(pinned.collect::<Vec<_>>()).filter(|pinned| !pinned.is_empty())
     }
 
     pub fn has_flat_modules(&mut self, name: &Name) -> bool {
         let look = || !self.tree.module_versions("", name).is_empty();
-        *self.known.has_modules.entry(name.clone()).or_insert_with(look)
+        *self
+            .known
+            .has_modules
+            .entry(name.clone())
+            .or_insert_with(look)
     }
 
     /// With its recipe, if one is within reach.
@@ -375,7 +455,12 @@ impl<'a> Solver<'a> {
                     foreign
                 }
             },
-            Target::External(recorded @ External { adopted: Some(adopted), .. }) => {
+            Target::External(
+                recorded @ External {
+                    adopted: Some(adopted),
+                    ..
+                },
+            ) => {
                 let is_rbuilds = self.tree.receipt(&adopted.module)?.is_some();
                 let id = if adopted.foreign.file.exists() && !is_rbuilds {
                     Some(self.add_external(recorded.clone()))

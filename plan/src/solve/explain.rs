@@ -59,7 +59,10 @@ impl Asker {
 }
 
 fn path(ids: &[Id], solver: &Solver) -> String {
-    ids.iter().map(|&id| solver.packages[id].label()).collect::<Vec<_>>().join(" -> ")
+    ids.iter()
+        .map(|&id| solver.packages[id].label())
+        .collect::<Vec<_>>()
+        .join(" -> ")
 }
 
 impl Problems {
@@ -84,7 +87,8 @@ impl Problems {
                 askers.push(asker);
             }
         }
-        self.contradiction.extend((!askers.is_empty()).then_some(askers));
+        self.contradiction
+            .extend((!askers.is_empty()).then_some(askers));
     }
 
     /// What leaves no choice comes first, because that is most often what has to change.
@@ -101,16 +105,27 @@ impl Problems {
         };
         let rest = (groups.len() > MAX_REQUIREMENTS)
             .then(|| format!("  and {} more", groups.len() - MAX_REQUIREMENTS));
-        groups.iter().take(MAX_REQUIREMENTS).map(line).chain(rest).collect()
+        groups
+            .iter()
+            .take(MAX_REQUIREMENTS)
+            .map(line)
+            .chain(rest)
+            .collect()
     }
 
     pub fn add_missing(&mut self, requirement: &Requirement, asker: Asker) {
-        self.missing.entry(requirement.to_string()).or_insert((requirement.clone(), asker));
+        self.missing
+            .entry(requirement.to_string())
+            .or_insert((requirement.clone(), asker));
     }
 
     pub fn add_clash(&mut self, name: &Name, askers: impl IntoIterator<Item = Asker>) {
         let known = self.clashes.entry(name.clone()).or_default();
-        known.extend(askers.into_iter().take(MAX_ASKERS.saturating_sub(known.len())));
+        known.extend(
+            askers
+                .into_iter()
+                .take(MAX_ASKERS.saturating_sub(known.len())),
+        );
     }
 
     pub fn add_cycle(&mut self, path: Vec<Id>) {
@@ -121,8 +136,14 @@ impl Problems {
         for (key, asker) in other.missing {
             self.missing.entry(key).or_insert(asker);
         }
-        other.clashes.into_iter().for_each(|(name, askers)| self.add_clash(&name, askers));
-        other.cycle.into_iter().for_each(|path| self.add_cycle(path));
+        other
+            .clashes
+            .into_iter()
+            .for_each(|(name, askers)| self.add_clash(&name, askers));
+        other
+            .cycle
+            .into_iter()
+            .for_each(|path| self.add_cycle(path));
     }
 
     pub fn into_error(self, solver: &Solver) -> Error {
@@ -132,13 +153,23 @@ impl Problems {
             let name = &requirement.name;
             lines.push(format!("no recipe for {requirement}"));
             lines.push(format!("  {}", asker.describe(solver)));
-            lines.extend(solver.lacks(requirement).iter().map(|lack| format!("  {lack}")));
+            lines.extend(
+                solver
+                    .lacks(requirement)
+                    .iter()
+                    .map(|lack| format!("  {lack}")),
+            );
             let offers = solver.offers(name);
             if !offers.is_empty() {
                 lines.push(format!("  available: {}", offers.join(", ")));
             } else if let Some(near) = nearest(
                 name,
-                solver.catalog.names().iter().map(String::as_str).chain(["ROCm", "CUDA"]),
+                solver
+                    .catalog
+                    .names()
+                    .iter()
+                    .map(String::as_str)
+                    .chain(["ROCm", "CUDA"]),
             ) && near != &**name
             {
                 lines.push(format!("  did you mean `{near}`?"));
@@ -149,14 +180,24 @@ impl Problems {
             helps.push("put a recipe beside its user or on --robot-paths, or declare an external");
         }
         for (name, askers) in &self.clashes {
-            lines.push(format!("a run-time graph holds one {name}, and none suits all of these:"));
-            lines.extend(askers.iter().map(|asker| format!("  {}", asker.describe(solver))));
+            lines.push(format!(
+                "a run-time graph holds one {name}, and none suits all of these:"
+            ));
+            lines.extend(
+                askers
+                    .iter()
+                    .map(|asker| format!("  {}", asker.describe(solver))),
+            );
         }
         if self.is_contradiction() {
             lines.push("no choice of versions meets all of these:".into());
             lines.extend(self.contradiction_lines(solver));
         }
-        let mut askers = self.clashes.values().flatten().chain(self.contradiction.iter().flatten());
+        let mut askers = self
+            .clashes
+            .values()
+            .flatten()
+            .chain(self.contradiction.iter().flatten());
         if askers.any(|asker| matches!(asker.asks, Asks::AsInstalled(_))) {
             helps
                 .push("to give an install other dependencies, name its recipe too, with --rebuild");
@@ -164,9 +205,15 @@ impl Problems {
             helps.push("widen one of the requirements, or make a build tool a build dependency");
         }
         lines.extend(
-            self.cycle.iter().map(|cycle| format!("dependency cycle: {}", path(cycle, solver))),
+            self.cycle
+                .iter()
+                .map(|cycle| format!("dependency cycle: {}", path(cycle, solver))),
         );
         let error = Error::request("the dependencies cannot be solved").details(lines);
-        if helps.is_empty() { error } else { error.help(helps.join("; ")) }
+        if helps.is_empty() {
+            error
+        } else {
+            error.help(helps.join("; "))
+        }
     }
 }

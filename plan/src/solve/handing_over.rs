@@ -16,7 +16,12 @@ pub struct KnownPlace {
 }
 
 fn with_gap(spec: &Spec, gap: String) -> Arc<Spec> {
-    Spec { refusal: Some(gap), hand_over: None, ..spec.clone() }.into()
+    Spec {
+        refusal: Some(gap),
+        hand_over: None,
+        ..spec.clone()
+    }
+    .into()
 }
 
 impl Solver<'_> {
@@ -25,7 +30,11 @@ impl Solver<'_> {
     pub fn to_build(&mut self, spec: &Arc<Spec>, recipe: &Recipe) -> Arc<Spec> {
         let site = self.catalog.site;
         let settings = self.settings;
-        let Some(tool) = site.abilities.builder().filter(|tool| tool.is_available(settings)) else {
+        let Some(tool) = site
+            .abilities
+            .builder()
+            .filter(|tool| tool.is_available(settings))
+        else {
             return spec.clone();
         };
         let is_its_own =
@@ -45,34 +54,43 @@ impl Solver<'_> {
                     self.note_places(vec![(spec.module_name(), place)]);
                     spec.clone()
                 }
-                Err(error) => {
-                    with_gap(spec, format!("a name for its module, because {}", error.message))
-                }
+                Err(error) => with_gap(
+                    spec,
+                    format!("a name for its module, because {}", error.message),
+                ),
             };
         }
         match tool.describe(recipe, reasons, &search_path, settings) {
             Ok(mut described) => {
-                let of_package =
-                    described.spec.hand_over.iter().map(|hand_over| hand_over.place.clone());
+                let of_package = described
+                    .spec
+                    .hand_over
+                    .iter()
+                    .map(|hand_over| hand_over.place.clone());
                 described
                     .places
                     .extend(of_package.map(|place| (described.spec.module_name(), place)));
                 self.note_places(described.places);
                 described.spec.into()
             }
-            Err(error) => {
-                with_gap(spec, format!("a way to hand it over, because {}", error.message))
-            }
+            Err(error) => with_gap(
+                spec,
+                format!("a way to hand it over, because {}", error.message),
+            ),
         }
     }
 
     /// They are those of one package and its dependencies.
     fn note_places(&mut self, places: Vec<(rbuild_model::spec::ModuleName, ModulePlace)>) {
-        let folders =
-            places.iter().flat_map(|(_, place)| [&place.folder].into_iter().chain(&place.start));
+        let folders = places
+            .iter()
+            .flat_map(|(_, place)| [&place.folder].into_iter().chain(&place.start));
         let in_sight = Vec::from_iter(indexmap::IndexSet::<_>::from_iter(folders.cloned()));
         for (module, place) in places {
-            self.places.entry(module).or_insert(KnownPlace { place, in_sight: in_sight.clone() });
+            self.places.entry(module).or_insert(KnownPlace {
+                place,
+                in_sight: in_sight.clone(),
+            });
         }
     }
 
@@ -87,7 +105,10 @@ impl Solver<'_> {
             (Some(then), Some(tool)) => {
                 let mut again = built.spec.clone();
                 let inputs = tool.inputs(recipe, &then.patches, self.settings);
-                again.hand_over.iter_mut().for_each(|now| now.inputs.clone_from(&inputs));
+                again
+                    .hand_over
+                    .iter_mut()
+                    .for_each(|now| now.inputs.clone_from(&inputs));
                 again
             }
             _ => return spec.clone(),

@@ -22,16 +22,26 @@ impl Solver<'_> {
         winner: &Package,
         asked: &[(&Package, &Requirement)],
     ) -> Result<Vec<Loser>> {
-        let Some(&(first, wanted)) = asked.first() else { return Ok(Vec::new()) };
-        let any = Requirement { version: Range::default(), ..wanted.clone() };
+        let Some(&(first, wanted)) = asked.first() else {
+            return Ok(Vec::new());
+        };
+        let any = Requirement {
+            version: Range::default(),
+            ..wanted.clone()
+        };
         let declared = self.declared(&wanted.name)?;
         let mut all = Vec::from_iter(declared.iter().copied().chain(self.detected(&wanted.name)));
         // A fault in a recipe that the plan has not read must not hide the rest.
         all.extend(self.providers(&any).or_else(|_| self.providers(wanted))?);
         all.extend(self.adoptable(&wanted.name, &any.version, first.toolchain())?);
         let all = indexmap::IndexSet::<_>::from_iter(all);
-        let won = all.iter().copied().find(|&id| self.packages[id].label() == winner.label());
-        let distance = won.map(|id| self.toolchain_distance(id, first.toolchain())).transpose()?;
+        let won = all
+            .iter()
+            .copied()
+            .find(|&id| self.packages[id].label() == winner.label());
+        let distance = won
+            .map(|id| self.toolchain_distance(id, first.toolchain()))
+            .transpose()?;
         let best = Rank::of(winner, wanted, distance.flatten().unwrap_or(0));
         let is_hosts = |package: &Package| package.facts().is_err() && package.adopted().is_none();
 
@@ -45,7 +55,10 @@ impl Solver<'_> {
                 (Some((asker, wanted)), ..) => format!("{} needs {wanted}", asker.label()),
                 (_, None, _) => format!("its toolchain does not go with that of {}", first.label()),
                 (.., Some((asker, _))) => {
-                    format!("{} is installed, and keeps what it was built with", asker.label())
+                    format!(
+                        "{} is installed, and keeps what it was built with",
+                        asker.label()
+                    )
                 }
                 _ if won.is_some_and(|id| declared.contains(&id)) => {
                     "the settings declare an external, which goes first".into()
@@ -63,9 +76,17 @@ impl Solver<'_> {
                         .into()
                 }
             };
-            let order =
-                (refusal.is_some() || distance.is_none(), Reverse(package.version().clone()));
-            found.push((order, Loser { module: package.label(), reason }));
+            let order = (
+                refusal.is_some() || distance.is_none(),
+                Reverse(package.version().clone()),
+            );
+            found.push((
+                order,
+                Loser {
+                    module: package.label(),
+                    reason,
+                },
+            ));
         }
         found.sort_by(|(a, _), (b, _)| a.cmp(b));
         Ok(found.into_iter().map(|(_, loser)| loser).collect())

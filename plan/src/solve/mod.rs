@@ -39,7 +39,11 @@ use search::{Options, Search, Verdict};
 
 /// One package on the command line.
 pub enum Request {
-    Recipe { recipe: Arc<Recipe>, spec: Arc<Spec>, if_installed: IfInstalled },
+    Recipe {
+        recipe: Arc<Recipe>,
+        spec: Arc<Spec>,
+        if_installed: IfInstalled,
+    },
     Install(ModuleName),
 }
 
@@ -77,7 +81,11 @@ pub struct Policy<'a> {
 
 impl From<LostDependencies> for Policy<'_> {
     fn from(lost_dependencies: LostDependencies) -> Self {
-        Self { lost_dependencies, pins: None, ignores_installs: false }
+        Self {
+            lost_dependencies,
+            pins: None,
+            ignores_installs: false,
+        }
     }
 }
 
@@ -108,20 +116,34 @@ impl Solver<'_> {
                 self.composition(package.toolchain())?;
             }
         }
-        let places = self.places.into_iter().map(|(module, known)| (module, known.place)).collect();
-        Ok(Solution { compositions: self.compositions, places, ..solution })
+        let places = self
+            .places
+            .into_iter()
+            .map(|(module, known)| (module, known.place))
+            .collect();
+        Ok(Solution {
+            compositions: self.compositions,
+            places,
+            ..solution
+        })
     }
 }
 
 fn search(solver: &mut Solver, roots: &[candidates::Id]) -> Result<Solution> {
     // Requests share their dependencies where they can. Two versions of one package cannot.
     if roots.len() > 1 {
-        let together = Options { one_graph: true, skip_missing: false };
+        let together = Options {
+            one_graph: true,
+            skip_missing: false,
+        };
         if let Ok(solution) = attempt(solver, roots, together)? {
             return Ok(solution);
         }
     }
-    let apart = Options { one_graph: false, skip_missing: false };
+    let apart = Options {
+        one_graph: false,
+        skip_missing: false,
+    };
     match attempt(solver, roots, apart)? {
         Ok(solution) => Ok(solution),
         Err(first) if first.is_contradiction() && !solver.has_unmet_want() => {
@@ -129,7 +151,14 @@ fn search(solver: &mut Solver, roots: &[candidates::Id]) -> Result<Solution> {
         }
         Err(first) => {
             // Going on past each missing recipe finds all of them, and any clash behind them.
-            let all = attempt(solver, roots, Options { skip_missing: true, ..apart })?;
+            let all = attempt(
+                solver,
+                roots,
+                Options {
+                    skip_missing: true,
+                    ..apart
+                },
+            )?;
             Err(all.err().unwrap_or(first).into_error(solver))
         }
     }
@@ -140,7 +169,9 @@ fn attempt(solver: &mut Solver, roots: &[candidates::Id], options: Options) -> R
         return Ok(verdict);
     }
     match learning::solve(solver, roots, options)? {
-        Ok(hints) => Search::new(solver, roots, options, Some(hints)).run()?.ok_or_else(too_hard),
+        Ok(hints) => Search::new(solver, roots, options, Some(hints))
+            .run()?
+            .ok_or_else(too_hard),
         Err(problems) => Ok(Err(problems)),
     }
 }
@@ -154,8 +185,10 @@ impl Solution {
     /// What the first request gets for one of its own requirements.
     pub fn chosen_for_request(&self, need: Need, wanted: &Requirement) -> Option<&Package> {
         let mut edges = self.graph.edges(*self.requested.first()?);
-        let as_written =
-            |asked: &Requirement| Requirement { variants: Default::default(), ..asked.clone() };
+        let as_written = |asked: &Requirement| Requirement {
+            variants: Default::default(),
+            ..asked.clone()
+        };
         let edge = edges.find(|edge| {
             edge.weight().need == need && as_written(&edge.weight().requirement) == *wanted
         })?;

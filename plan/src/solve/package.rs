@@ -45,7 +45,10 @@ impl Package {
         match self {
             Self::New { spec, recipe }
             | Self::Foreign { spec, recipe, .. }
-            | Self::Installed { current: Some((spec, recipe)), .. } => Some((spec, recipe)),
+            | Self::Installed {
+                current: Some((spec, recipe)),
+                ..
+            } => Some((spec, recipe)),
             _ => None,
         }
     }
@@ -58,15 +61,18 @@ impl Package {
     }
 
     pub fn name(&self) -> &Name {
-        self.facts().map_or_else(|external| &external.name, |spec| &spec.name)
+        self.facts()
+            .map_or_else(|external| &external.name, |spec| &spec.name)
     }
 
     pub fn version(&self) -> &Version {
-        self.facts().map_or_else(|external| &external.version, |spec| &spec.version)
+        self.facts()
+            .map_or_else(|external| &external.version, |spec| &spec.version)
     }
 
     pub fn features(&self) -> &BTreeSet<Name> {
-        self.facts().map_or_else(|external| &external.features, |spec| &spec.features)
+        self.facts()
+            .map_or_else(|external| &external.features, |spec| &spec.features)
     }
 
     pub fn carried(&self) -> impl Iterator<Item = &Name> {
@@ -75,8 +81,10 @@ impl Package {
 
     /// Its own name, then the names that it provides.
     pub fn names(&self) -> Vec<&Name> {
-        self.facts()
-            .map_or_else(|external| external.names().collect(), |spec| spec.names().collect())
+        self.facts().map_or_else(
+            |external| external.names().collect(),
+            |spec| spec.names().collect(),
+        )
     }
 
     pub fn adopted(&self) -> Option<&Adopted> {
@@ -84,16 +92,22 @@ impl Package {
     }
 
     pub fn module_name(&self) -> Option<ModuleName> {
-        self.facts().ok().map(Spec::module_name).or_else(|| Some(self.adopted()?.module.clone()))
+        self.facts()
+            .ok()
+            .map(Spec::module_name)
+            .or_else(|| Some(self.adopted()?.module.clone()))
     }
 
     pub fn toolchain(&self) -> Option<&Toolchain> {
-        self.facts()
-            .map_or_else(|_| self.adopted()?.toolchain.as_ref(), |spec| spec.toolchain.as_ref())
+        self.facts().map_or_else(
+            |_| self.adopted()?.toolchain.as_ref(),
+            |spec| spec.toolchain.as_ref(),
+        )
     }
 
     pub fn suffix(&self) -> &str {
-        self.facts().map_or_else(External::suffix, |spec| &spec.versionsuffix)
+        self.facts()
+            .map_or_else(External::suffix, |spec| &spec.versionsuffix)
     }
 
     pub fn is_unbuilt_built_in(&self) -> bool {
@@ -102,22 +116,27 @@ impl Package {
 
     pub fn is_alias(&self) -> bool {
         self.facts().is_ok_and(Spec::is_alias)
-            || self.adopted().is_some_and(|adopted| adopted.foreign.is_alias)
+            || self
+                .adopted()
+                .is_some_and(|adopted| adopted.foreign.is_alias)
     }
 
     /// The names that no other package in its run-time graph may have. An alias shares its own
     /// with the package that it stands for.
     pub fn claims(&self) -> Vec<Name> {
-        let alias =
-            self.is_alias().then(|| format!("{}-{}", self.name(), self.version()).parse().ok());
-        alias
-            .flatten()
-            .map_or_else(|| self.names().into_iter().cloned().collect(), |provided| vec![provided])
+        let alias = self
+            .is_alias()
+            .then(|| format!("{}-{}", self.name(), self.version()).parse().ok());
+        alias.flatten().map_or_else(
+            || self.names().into_iter().cloned().collect(),
+            |provided| vec![provided],
+        )
     }
 
     /// The name of its module.
     pub fn label(&self) -> String {
-        self.facts().map_or_else(External::label, |spec| spec.module_name().to_string())
+        self.facts()
+            .map_or_else(External::label, |spec| spec.module_name().to_string())
     }
 
     pub fn target(&self) -> Target {
@@ -133,12 +152,21 @@ impl Package {
         // So `--variant mpich` picks among the providers of MPI.
         let as_provider = Some(self.name()).filter(|name| **name != requirement.name);
         let has = |variant| {
-            is_among(variant, self.features().iter().chain(self.carried()).chain(as_provider))
+            is_among(
+                variant,
+                self.features()
+                    .iter()
+                    .chain(self.carried())
+                    .chain(as_provider),
+            )
         };
         requirement.version.contains(self.version())
             && requirement.features.is_subset(self.features())
             && requirement.variants.iter().all(has)
-            && requirement.versionsuffix.as_ref().is_none_or(|wanted| **wanted == *suffix)
+            && requirement
+                .versionsuffix
+                .as_ref()
+                .is_none_or(|wanted| **wanted == *suffix)
             && match &requirement.provider {
                 Provider::Toolchain(wanted) if self.module_name().is_some() => {
                     wanted.as_ref() == self.toolchain()

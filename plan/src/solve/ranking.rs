@@ -34,10 +34,16 @@ pub(super) struct Rank {
 
 impl Rank {
     pub(super) fn of(package: &Package, requirement: &Requirement, distance: usize) -> Self {
-        let is_variant = package.facts().is_ok_and(|spec| spec.all_variants().next().is_some());
+        let is_variant = package
+            .facts()
+            .is_ok_and(|spec| spec.all_variants().next().is_some());
         let is_stand_in = *package.name() != requirement.name;
-        let is_asked =
-            |name: &&Name| is_among(name, requirement.features.iter().chain(&requirement.variants));
+        let is_asked = |name: &&Name| {
+            is_among(
+                name,
+                requirement.features.iter().chain(&requirement.variants),
+            )
+        };
         let extras = package
             .features()
             .iter()
@@ -46,7 +52,10 @@ impl Rank {
             .count();
         Self {
             is_stand_in,
-            extras: (if is_variant || is_stand_in { extras } else { 0 }, is_variant),
+            extras: (
+                if is_variant || is_stand_in { extras } else { 0 },
+                is_variant,
+            ),
             is_new: matches!(package, Package::New { .. }),
             is_fallback: is_stand_in && package.is_unbuilt_built_in(),
             distance,
@@ -58,16 +67,31 @@ impl Rank {
     /// What puts this one behind `other`, if it is behind.
     pub(super) fn handicap(&self, other: &Self) -> Option<&'static str> {
         let reasons = [
-            (self.is_stand_in != other.is_stand_in, "it only provides that name"),
-            (self.extras != other.extras, "it has features or variants that nobody asked for"),
-            (self.is_new != other.is_new, "it would have to be built, and the chosen one is there"),
+            (
+                self.is_stand_in != other.is_stand_in,
+                "it only provides that name",
+            ),
+            (
+                self.extras != other.extras,
+                "it has features or variants that nobody asked for",
+            ),
+            (
+                self.is_new != other.is_new,
+                "it would have to be built, and the chosen one is there",
+            ),
             (
                 self.is_fallback != other.is_fallback,
                 "the site's own recipes go before the built-in ones",
             ),
-            (self.distance != other.distance, "its toolchain is further from the one that asks"),
+            (
+                self.distance != other.distance,
+                "its toolchain is further from the one that asks",
+            ),
             (self.newest != other.newest, "its version is lower"),
-            (self.has_suffix != other.has_suffix, "it has a suffix that nobody asked for"),
+            (
+                self.has_suffix != other.has_suffix,
+                "it has a suffix that nobody asked for",
+            ),
             (true, "its recipe comes later on the search path"),
         ];
         reasons
@@ -97,11 +121,17 @@ impl Solver<'_> {
                     found.retain(|&id| self.packages[id].label() == *module);
                     return Ok(found);
                 }
-                Ok(vec![self.add_external(External::of_module(wanted.name.clone(), module))])
+                Ok(vec![self.add_external(External::of_module(
+                    wanted.name.clone(),
+                    module,
+                ))])
             }
             Provider::Nearest | Provider::Toolchain(_) if names_module => {
                 let fits = |this: &Self, id: &Id| this.packages[*id].satisfies(wanted);
-                let mut found = self.declared(&wanted.name)?.into_iter().find(|id| fits(self, id));
+                let mut found = self
+                    .declared(&wanted.name)?
+                    .into_iter()
+                    .find(|id| fits(self, id));
                 if found.is_none() {
                     found = self.by_module(wanted, asker, recipe)?;
                 }
@@ -126,17 +156,23 @@ impl Solver<'_> {
         }
         let mut ranked = Vec::new();
         for id in known {
-            let Some(distance) = self.toolchain_distance(id, toolchain)? else { continue };
+            let Some(distance) = self.toolchain_distance(id, toolchain)? else {
+                continue;
+            };
             ranked.push((Rank::of(&self.packages[id], requirement, distance), id));
         }
         ranked.sort_by(|(a, _), (b, _)| a.cmp(b));
         let mut ranked: Vec<Id> = ranked.into_iter().map(|(_, id)| id).collect();
         // Nobody wants to wait for a compiler that the host has, unless they bring its recipe.
-        let at = ranked.iter().position(|&id| self.packages[id].is_unbuilt_built_in());
+        let at = ranked
+            .iter()
+            .position(|&id| self.packages[id].is_unbuilt_built_in());
         let at = at.unwrap_or(ranked.len());
         ranked.splice(at..at, detected);
         let all = declared.into_iter().chain(ranked);
-        Ok(all.filter(|&id| self.packages[id].satisfies(requirement)).collect())
+        Ok(all
+            .filter(|&id| self.packages[id].satisfies(requirement))
+            .collect())
     }
 
     /// How far below the asker's toolchain a candidate's is, or `None` if they do not mix.
@@ -154,13 +190,19 @@ impl Solver<'_> {
             (Some(_), None) => {
                 let is_solved =
                     |spec: &Spec| spec.conventions().dependencies == Dependencies::Solved;
-                return Ok(self.packages[id].facts().is_ok_and(is_solved).then_some(usize::MAX));
+                return Ok(self.packages[id]
+                    .facts()
+                    .is_ok_and(is_solved)
+                    .then_some(usize::MAX));
             }
             (Some(toolchain), Some(asker)) => (toolchain, asker.clone()),
         };
         if Kind::of(&asker).is_some()
-            && let Some(distance) =
-                self.composition(Some(&asker))?.chain.iter().position(|level| *level == toolchain)
+            && let Some(distance) = self
+                .composition(Some(&asker))?
+                .chain
+                .iter()
+                .position(|level| *level == toolchain)
         {
             return Ok(Some(distance));
         }
@@ -191,7 +233,10 @@ impl Solver<'_> {
 
     /// For each recipe of a fitting version, the features that it cannot have.
     pub fn lacks(&self, wanted: &Requirement) -> Vec<String> {
-        let recipes = self.catalog.providers(&wanted.name, &wanted.version).unwrap_or_default();
+        let recipes = self
+            .catalog
+            .providers(&wanted.name, &wanted.version)
+            .unwrap_or_default();
         let lack = |recipe: &Recipe| {
             let lacking = wanted
                 .features
@@ -200,28 +245,48 @@ impl Solver<'_> {
             let list = lacking
                 .map(|feature| format!("`{feature}`"))
                 .reduce(|list, next| format!("{list} or {next}"))?;
-            Some(format!("{} has no variant or feature {list}", recipe.origin))
+            Some(format!(
+                "{} has no variant or feature {list}",
+                recipe.origin
+            ))
         };
-        recipes.iter().filter_map(|recipe| lack(recipe)).take(SHOWN_OFFERS).collect()
+        recipes
+            .iter()
+            .filter_map(|recipe| lack(recipe))
+            .take(SHOWN_OFFERS)
+            .collect()
     }
 
     /// All that goes by `name`, for an error message.
     pub fn offers(&self, name: &Name) -> Vec<String> {
-        let recipes = self.catalog.providers(name, &Range::default()).unwrap_or_default();
+        let recipes = self
+            .catalog
+            .providers(name, &Range::default())
+            .unwrap_or_default();
         let specs = recipes.iter().flat_map(|recipe| {
-            recipe.specs().map(|spec| Package::New { spec: spec.clone(), recipe: recipe.clone() })
+            recipe.specs().map(|spec| Package::New {
+                spec: spec.clone(),
+                recipe: recipe.clone(),
+            })
         });
         let known = self.packages.iter().cloned();
-        let mut offers: Vec<Package> =
-            specs.chain(known).filter(|p| p.names().contains(&name)).collect();
+        let mut offers: Vec<Package> = specs
+            .chain(known)
+            .filter(|p| p.names().contains(&name))
+            .collect();
         offers.sort_by_cached_key(|package| (package.version().clone(), package.label()));
         offers.dedup_by_key(|package| package.label());
         let describe = |package: &Package| {
             package
                 .features()
                 .iter()
-                .fold(package.label(), |text, feature| format!("{text} +{feature}"))
+                .fold(package.label(), |text, feature| {
+                    format!("{text} +{feature}")
+                })
         };
-        offers[offers.len().saturating_sub(SHOWN_OFFERS)..].iter().map(describe).collect()
+        offers[offers.len().saturating_sub(SHOWN_OFFERS)..]
+            .iter()
+            .map(describe)
+            .collect()
     }
 }

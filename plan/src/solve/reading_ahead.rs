@@ -36,7 +36,9 @@ struct Reader<'a> {
 type Sought = Vec<ModuleName>;
 
 fn is_new(done: &Mutex<HashSet<ModuleName>>, module: &ModuleName) -> bool {
-    done.lock().unwrap_or_else(PoisonError::into_inner).insert(module.clone())
+    done.lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .insert(module.clone())
 }
 
 impl Solver<'_> {
@@ -52,11 +54,22 @@ impl Solver<'_> {
         let levels = self.chain(spec.toolchain.as_ref()).unwrap_or_default();
         let with_chain =
             |level: Option<Toolchain>| Some((level.clone(), self.chain(level.as_ref()).ok()?));
-        let chains = levels.into_iter().chain([None]).filter_map(with_chain).collect();
-        let reader =
-            Reader { catalog: self.catalog.indexed(), tree: self.tree, chains, done: &self.read };
+        let chains = levels
+            .into_iter()
+            .chain([None])
+            .filter_map(with_chain)
+            .collect();
+        let reader = Reader {
+            catalog: self.catalog.indexed(),
+            tree: self.tree,
+            chains,
+            done: &self.read,
+        };
         let follow = |sought: Sought| {
-            reader.read(&sought).map(|spec| reader.sought_by(&spec)).unwrap_or_default()
+            reader
+                .read(&sought)
+                .map(|spec| reader.sought_by(&spec))
+                .unwrap_or_default()
         };
         parallel::spread(reader.sought_by(spec), follow);
     }
@@ -64,7 +77,9 @@ impl Solver<'_> {
 
 impl Reader<'_> {
     fn sought_by(&self, spec: &Spec) -> Vec<Sought> {
-        let Some(chain) = self.chains.get(&spec.toolchain) else { return Vec::new() };
+        let Some(chain) = self.chains.get(&spec.toolchain) else {
+            return Vec::new();
+        };
         if spec.conventions().dependencies == Dependencies::Solved
             || !is_new(&self.done.askers, &spec.module_name())
         {
@@ -76,11 +91,18 @@ impl Reader<'_> {
                 Provider::Nearest => chain,
                 _ => &[],
             };
-            let mut modules = levels.iter().filter_map(|level| module_of(wanted, level.as_ref()));
-            let first = modules.next().filter(|first| is_new(&self.done.requirements, first))?;
+            let mut modules = levels
+                .iter()
+                .filter_map(|level| module_of(wanted, level.as_ref()));
+            let first = modules
+                .next()
+                .filter(|first| is_new(&self.done.requirements, first))?;
             Some([first].into_iter().chain(modules).collect())
         };
-        requirements(spec, self.catalog.site.settings).iter().filter_map(sought).collect()
+        requirements(spec, self.catalog.site.settings)
+            .iter()
+            .filter_map(sought)
+            .collect()
     }
 
     /// The spec of the first one that has a recipe, unless it is installed.

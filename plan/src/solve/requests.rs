@@ -18,29 +18,43 @@ impl Solver<'_> {
         recipes: &[Arc<Recipe>],
         variants: &BTreeSet<Name>,
     ) -> Result<Vec<Arc<Spec>>> {
-        let specs = recipes.iter().map(|recipe| self.vary(recipe, variants, &BTreeSet::new()));
+        let specs = recipes
+            .iter()
+            .map(|recipe| self.vary(recipe, variants, &BTreeSet::new()));
         let specs = specs.collect::<Result<Vec<_>>>()?;
         let is_used = |variant: &&Name| {
-            specs.iter().any(|spec| is_among(variant, spec.features.iter().chain(&spec.carried)))
+            specs
+                .iter()
+                .any(|spec| is_among(variant, spec.features.iter().chain(&spec.carried)))
         };
         let Some(unused) = variants.iter().find(|variant| !is_used(variant)) else {
             return Ok(specs);
         };
 
-        let known: Vec<&str> =
-            recipes.iter().flat_map(|recipe| recipe.variant_names()).map(|name| &**name).collect();
-        let files: Vec<String> = recipes.iter().map(|recipe| recipe.origin.file_name()).collect();
-        let error =
-            Error::request(format!("there is no variant `{unused}` in {}", files.join(" or ")));
-        let specialist = specs.iter().find_map(|spec| self.specialist(spec, unused).ok()?);
+        let known: Vec<&str> = recipes
+            .iter()
+            .flat_map(|recipe| recipe.variant_names())
+            .map(|name| &**name)
+            .collect();
+        let files: Vec<String> = recipes
+            .iter()
+            .map(|recipe| recipe.origin.file_name())
+            .collect();
+        let error = Error::request(format!(
+            "there is no variant `{unused}` in {}",
+            files.join(" or ")
+        ));
+        let specialist = specs
+            .iter()
+            .find_map(|spec| self.specialist(spec, unused).ok()?);
         Err(match specialist {
             Some(other) => error.help(format!("build {}", other.origin.file_name())),
             None if known.is_empty() => {
                 error.help("no dependency has it either; leave out --variant")
             }
-            None => {
-                error.help(format!("the variants are: {}", known.join(", "))).suggest(unused, known)
-            }
+            None => error
+                .help(format!("the variants are: {}", known.join(", ")))
+                .suggest(unused, known),
         })
     }
 
@@ -55,7 +69,10 @@ impl Solver<'_> {
         asker: &Spec,
         recipe: &Recipe,
     ) -> Result<Option<&Package>> {
-        Ok(self.options(wanted, asker, recipe)?.first().map(|&id| self.package(id)))
+        Ok(self
+            .options(wanted, asker, recipe)?
+            .first()
+            .map(|&id| self.package(id)))
     }
 
     /// Each package that it needs, or the requirement that nothing meets.
@@ -63,7 +80,12 @@ impl Solver<'_> {
         let wants = self.wants(id)?;
         Ok(wants
             .iter()
-            .map(|want| want.options.first().copied().ok_or_else(|| want.requirement.to_string()))
+            .map(|want| {
+                want.options
+                    .first()
+                    .copied()
+                    .ok_or_else(|| want.requirement.to_string())
+            })
             .collect())
     }
 }

@@ -147,8 +147,15 @@ impl<'a, 'b> Search<'a, 'b> {
         options: Options,
         hints: Option<Hints>,
     ) -> Self {
-        let key = |turn| AskKey { scope: options.graph_of_request(turn), turn };
-        let open = roots.iter().enumerate().map(|(at, &id)| (key(at), Ask::Request(id))).collect();
+        let key = |turn| AskKey {
+            scope: options.graph_of_request(turn),
+            turn,
+        };
+        let open = roots
+            .iter()
+            .enumerate()
+            .map(|(at, &id)| (key(at), Ask::Request(id)))
+            .collect();
         let (choices, holders, edges, first_chosen, missing) = Default::default();
         Self {
             solver,
@@ -173,7 +180,10 @@ impl<'a, 'b> Search<'a, 'b> {
                 break;
             }
             conflict = match conflict {
-                Some(Conflict { levels, mut problems }) if levels.is_empty() => {
+                Some(Conflict {
+                    levels,
+                    mut problems,
+                }) if levels.is_empty() => {
                     problems.absorb(self.missing);
                     return Ok(Some(Err(problems)));
                 }
@@ -219,9 +229,13 @@ impl<'a, 'b> Search<'a, 'b> {
                 } else {
                     // What is in the graph already goes first; for a tool, in its user's graph.
                     let name = &want.requirement.name;
-                    let holder = self.holders.get(&(self.choices[*by].key.scope, name.clone()));
-                    let hint =
-                        self.hints.as_ref().and_then(|all| all.get(&(scope.clone(), name.clone())));
+                    let holder = self
+                        .holders
+                        .get(&(self.choices[*by].key.scope, name.clone()));
+                    let hint = self
+                        .hints
+                        .as_ref()
+                        .and_then(|all| all.get(&(scope.clone(), name.clone())));
                     let present = holder.map(|&level| self.chosen(level));
                     let mut options = want.options.clone();
                     options.sort_by_key(|id| (Some(id) != hint, Some(*id) != present));
@@ -240,7 +254,11 @@ impl<'a, 'b> Search<'a, 'b> {
             asked: Vec::new(),
             conflict,
         });
-        if is_skipped { Ok(None) } else { self.try_options() }
+        if is_skipped {
+            Ok(None)
+        } else {
+            self.try_options()
+        }
     }
 
     /// Takes the last choice's first option that fits. If none does, withdraws the choice.
@@ -260,14 +278,20 @@ impl<'a, 'b> Search<'a, 'b> {
     /// Why `id` cannot join its scope, if another package there has one of its names.
     fn clash(&self, level: Level, id: Id) -> Option<Conflict> {
         let choice = &self.choices[level];
-        let (name, holder) = self.solver.packages[id].claims().into_iter().find_map(|name| {
-            let holder = *self.holders.get(&(choice.key.scope, name.clone()))?;
-            (self.chosen(holder) != id).then_some((name, holder))
-        })?;
+        let (name, holder) = self.solver.packages[id]
+            .claims()
+            .into_iter()
+            .find_map(|name| {
+                let holder = *self.holders.get(&(choice.key.scope, name.clone()))?;
+                (self.chosen(holder) != id).then_some((name, holder))
+            })?;
         let mut problems = Problems::default();
         let earlier = self.asker(&self.choices[holder].ask, Some(self.chosen(holder)));
         problems.add_clash(&name, [earlier, self.asker(&choice.ask, Some(id))]);
-        Some(Conflict { levels: [holder].into(), problems })
+        Some(Conflict {
+            levels: [holder].into(),
+            problems,
+        })
     }
 
     fn take(&mut self, level: Level, id: Id) -> Result<()> {
@@ -276,14 +300,21 @@ impl<'a, 'b> Search<'a, 'b> {
         }
         let scope = self.choices[level].key.scope;
         let claimed = self.solver.packages[id].claims();
-        if claimed.first().is_some_and(|claim| self.holders.contains_key(&(scope, claim.clone()))) {
+        if claimed
+            .first()
+            .is_some_and(|claim| self.holders.contains_key(&(scope, claim.clone())))
+        {
             return Ok(());
         }
-        self.holders.extend(claimed.iter().map(|name| ((scope, name.clone()), level)));
+        self.holders
+            .extend(claimed.iter().map(|name| ((scope, name.clone()), level)));
         self.choices[level].claimed = claimed;
 
         let is_first = *self.first_chosen.entry(id).or_insert(level) == level;
-        let is_tool = self.choices[level].ask.want().is_some_and(|(_, by)| by.need == Need::Build);
+        let is_tool = self.choices[level]
+            .ask
+            .want()
+            .is_some_and(|(_, by)| by.need == Need::Build);
         // All under it has fitted together in an earlier scope, and nothing else is in this one.
         if is_tool && !is_first {
             return Ok(());
@@ -297,7 +328,14 @@ impl<'a, 'b> Search<'a, 'b> {
                 Need::Build if is_first => AskKey { scope: turn, turn },
                 Need::Build => continue,
             };
-            self.open.insert(key, Ask::Dependency { by: level, wants: wants.clone(), index });
+            self.open.insert(
+                key,
+                Ask::Dependency {
+                    by: level,
+                    wants: wants.clone(),
+                    index,
+                },
+            );
             self.choices[level].asked.push(key);
         }
         Ok(())
@@ -312,7 +350,10 @@ impl<'a, 'b> Search<'a, 'b> {
             self.edges.remove(&edge);
         }
         let choice = &mut self.choices[level];
-        if let Some(id) = choice.package().filter(|id| self.first_chosen.get(id) == Some(&level)) {
+        if let Some(id) = choice
+            .package()
+            .filter(|id| self.first_chosen.get(id) == Some(&level))
+        {
             self.first_chosen.remove(&id);
         }
         for name in choice.claimed.drain(..) {
@@ -367,8 +408,10 @@ impl<'a, 'b> Search<'a, 'b> {
         let mut graph = DiGraph::<Id, (Level, &Want)>::new();
         let mut nodes: HashMap<Id, NodeIndex> = HashMap::new();
         let mut requested = Vec::new();
-        for (choice, id) in
-            self.choices.iter().filter_map(|choice| Some((choice, choice.package()?)))
+        for (choice, id) in self
+            .choices
+            .iter()
+            .filter_map(|choice| Some((choice, choice.package()?)))
         {
             let node = *nodes.entry(id).or_insert_with(|| graph.add_node(id));
             requested.extend(matches!(choice.ask, Ask::Request(_)).then_some(node));
@@ -379,18 +422,32 @@ impl<'a, 'b> Search<'a, 'b> {
             }
         }
         if let Some(path) = find_cycle(&graph) {
-            let edges = path.windows(2).filter_map(|pair| graph.find_edge(pair[0], pair[1]));
+            let edges = path
+                .windows(2)
+                .filter_map(|pair| graph.find_edge(pair[0], pair[1]));
             let mut problems = Problems::default();
             problems.add_cycle(path.iter().map(|&node| graph[node]).collect());
-            let levels = edges.map(|edge| graph[edge]).map(|(level, _)| level).collect();
+            let levels = edges
+                .map(|edge| graph[edge])
+                .map(|(level, _)| level)
+                .collect();
             return Err(Conflict { levels, problems });
         }
         let graph = graph.map(
             |_, &id| self.solver.packages[id].clone(),
-            |_, (_, want)| Dependency { need: want.need, requirement: want.requirement.clone() },
+            |_, (_, want)| Dependency {
+                need: want.need,
+                requirement: want.requirement.clone(),
+            },
         );
         let (taken_along, compositions, places) = Default::default();
-        Ok(Solution { graph, requested, taken_along, compositions, places })
+        Ok(Solution {
+            graph,
+            requested,
+            taken_along,
+            compositions,
+            places,
+        })
     }
 }
 

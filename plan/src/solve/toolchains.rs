@@ -19,22 +19,35 @@ struct Contents {
 
 fn part_of(requirement: &Requirement) -> Option<Toolchain> {
     let suffix = requirement.versionsuffix.as_deref().unwrap_or_default();
-    let version = format!("{}{suffix}", requirement.version.exact()?).parse().ok()?;
-    Some(Toolchain { name: requirement.name.clone(), version })
+    let version = format!("{}{suffix}", requirement.version.exact()?)
+        .parse()
+        .ok()?;
+    Some(Toolchain {
+        name: requirement.name.clone(),
+        version,
+    })
 }
 
 /// Takes `1.3-GCCcore-14.2.0-x` apart into `1.3-x` and the toolchain, if it names a known one.
 pub fn split_version(text: &str) -> (String, Option<Toolchain>) {
-    let dashes: Vec<usize> =
-        text.match_indices('-').map(|(at, _)| at).chain([text.len()]).collect();
+    let dashes: Vec<usize> = text
+        .match_indices('-')
+        .map(|(at, _)| at)
+        .chain([text.len()])
+        .collect();
     let named_between = |first: usize, last: usize| {
         let name = &text[dashes[first] + 1..*dashes.get(last)?];
-        let end = *dashes.get(last + 1).filter(|_| Kind::named(name).is_some())?;
+        let end = *dashes
+            .get(last + 1)
+            .filter(|_| Kind::named(name).is_some())?;
         let toolchain = Toolchain {
             name: name.parse().ok()?,
             version: text[dashes[last] + 1..end].parse().ok()?,
         };
-        Some((format!("{}{}", &text[..dashes[first]], &text[end..]), Some(toolchain)))
+        Some((
+            format!("{}{}", &text[..dashes[first]], &text[end..]),
+            Some(toolchain),
+        ))
     };
     let mut found = (0..dashes.len() - 1).filter_map(|first| {
         named_between(first, first + 2).or_else(|| named_between(first, first + 1))
@@ -45,12 +58,16 @@ pub fn split_version(text: &str) -> (String, Option<Toolchain>) {
 impl Solver<'_> {
     /// The system's has no chain and no parts.
     pub fn composition(&mut self, toolchain: Option<&Toolchain>) -> Result<Arc<Composition>> {
-        let Some(toolchain) = toolchain else { return Ok(Arc::default()) };
+        let Some(toolchain) = toolchain else {
+            return Ok(Arc::default());
+        };
         if let Some(known) = self.compositions.get(toolchain) {
             return Ok(known.clone());
         }
-        let mut composition =
-            Composition { chain: vec![toolchain.clone()], ..Composition::default() };
+        let mut composition = Composition {
+            chain: vec![toolchain.clone()],
+            ..Composition::default()
+        };
         let mut open = VecDeque::from([toolchain.clone()]);
         let mut seen = Contents::default();
         while let Some(current) = open.pop_front() {
@@ -70,13 +87,18 @@ impl Solver<'_> {
                     .collect(),
             };
             for name in below {
-                let named =
-                    seen.parts.iter().chain(&seen.built_with).find(|part| part.name == name);
+                let named = seen
+                    .parts
+                    .iter()
+                    .chain(&seen.built_with)
+                    .find(|part| part.name == name);
                 // gompi/2025b goes with foss/2025b, whose module never names it.
                 let shares_version =
                     Kind::named(&name).is_some_and(|kind| !kind.is_compiler()) && &*name != "NVHPC";
-                let same = shares_version
-                    .then(|| Toolchain { name: name.clone(), version: current.version.clone() });
+                let same = shares_version.then(|| Toolchain {
+                    name: name.clone(),
+                    version: current.version.clone(),
+                });
                 let is_new = composition.chain.iter().all(|known| known.name != name);
                 if is_new && let Some(next) = named.cloned().or(same) {
                     composition.chain.push(next.clone());
@@ -87,7 +109,11 @@ impl Solver<'_> {
         let is_compiler = |part: &&Toolchain| {
             Kind::of(part).map_or(Family::named(&part.name).is_some(), Kind::is_compiler)
         };
-        let compiler = composition.chain.iter().chain(&seen.parts).find(is_compiler);
+        let compiler = composition
+            .chain
+            .iter()
+            .chain(&seen.parts)
+            .find(is_compiler);
         composition.compiler = Some(compiler.unwrap_or(toolchain).clone());
         let has_mpi = Kind::of(toolchain).is_none_or(Kind::has_mpi);
         let mut mpis = seen
@@ -95,15 +121,27 @@ impl Solver<'_> {
             .iter()
             .chain([toolchain])
             .filter(|part| has_mpi && MPI_PACKAGES.contains(&&*part.name));
-        composition.mpi = mpis.find(|part| Some(*part) != composition.compiler.as_ref()).cloned();
-        Ok(self.compositions.entry(toolchain.clone()).or_insert(composition.into()).clone())
+        composition.mpi = mpis
+            .find(|part| Some(*part) != composition.compiler.as_ref())
+            .cloned();
+        Ok(self
+            .compositions
+            .entry(toolchain.clone())
+            .or_insert(composition.into())
+            .clone())
     }
 
     fn contents(&mut self, toolchain: &Toolchain) -> Result<Contents> {
         let module = toolchain.module_name();
         let mut contents = Contents::default();
-        let address = self.settings.module_naming_scheme.address(&module, &Composition::default());
-        let requested = self.by_module.get(&module).and_then(|&id| self.packages[id].facts().ok());
+        let address = self
+            .settings
+            .module_naming_scheme
+            .address(&module, &Composition::default());
+        let requested = self
+            .by_module
+            .get(&module)
+            .and_then(|&id| self.packages[id].facts().ok());
         let listed = match requested {
             Some(spec) => Some(spec.dependencies.clone()),
             // A site's GCC is what its module says, not what the built-in recipe would give.
@@ -115,8 +153,13 @@ impl Solver<'_> {
                 })
                 .map(|(spec, _)| spec.dependencies.clone()),
         };
-        let installed =
-            || self.tree.receipt(&module).ok().flatten().map(|receipt| receipt.spec.dependencies);
+        let installed = || {
+            self.tree
+                .receipt(&module)
+                .ok()
+                .flatten()
+                .map(|receipt| receipt.spec.dependencies)
+        };
         if let Some(requirements) = listed.or_else(installed) {
             for requirement in &requirements {
                 contents.parts.extend(part_of(requirement));
@@ -126,10 +169,14 @@ impl Solver<'_> {
             }
             return Ok(contents);
         }
-        let text =
-            self.tree.foreign_module(&address).and_then(|foreign| ModuleText::read(&foreign.file));
+        let text = self
+            .tree
+            .foreign_module(&address)
+            .and_then(|foreign| ModuleText::read(&foreign.file));
         for loaded in text.iter().flat_map(|text| &text.loads) {
-            let Some((name, version)) = loaded.split_once('/') else { continue };
+            let Some((name, version)) = loaded.split_once('/') else {
+                continue;
+            };
             let (version, built_with) = split_version(version.trim_start_matches('.'));
             if let (Ok(name), Ok(version)) = (name.parse(), version.parse()) {
                 contents.parts.push(Toolchain { name, version });

@@ -18,14 +18,18 @@ use crate::recipe::Recipe;
 const SUFFIXES: [&str; 4] = ["ROCm", "CUDA", "MPICH", "OpenMPI"];
 
 pub fn is_among<'a>(name: &Name, others: impl IntoIterator<Item = &'a Name>) -> bool {
-    others.into_iter().any(|other| other.eq_ignore_ascii_case(name))
+    others
+        .into_iter()
+        .any(|other| other.eq_ignore_ascii_case(name))
 }
 
 /// UCX recognises a device buffer, but libfabric has to be told. An MPI gains nothing from
 /// libfabric's GPU support without its own, and must not get a name that says otherwise.
 fn needs_own_support(variant: &Name, wanted: &Requirement) -> bool {
     wanted.name.eq_ignore_ascii_case("libfabric")
-        && ["rocm", "cuda"].iter().any(|gpu| variant.eq_ignore_ascii_case(gpu))
+        && ["rocm", "cuda"]
+            .iter()
+            .any(|gpu| variant.eq_ignore_ascii_case(gpu))
 }
 
 impl Solver<'_> {
@@ -42,7 +46,9 @@ impl Solver<'_> {
         })?;
         for variant in variants {
             if !is_among(variant, &spec.features) && self.can_carry(&spec, variant)? {
-                let spelt = SUFFIXES.into_iter().find(|known| known.eq_ignore_ascii_case(variant));
+                let spelt = SUFFIXES
+                    .into_iter()
+                    .find(|known| known.eq_ignore_ascii_case(variant));
                 let suffix = format!("{}-{}", spec.versionsuffix, spelt.unwrap_or(variant));
                 let carrier = Arc::make_mut(&mut spec);
                 carrier.versionsuffix = suffix.parse().map_err(Error::request)?;
@@ -54,8 +60,10 @@ impl Solver<'_> {
 
     /// The recipe that has `variant` built in, as UCC-ROCm has for UCC.
     pub fn specialist(&self, spec: &Spec, variant: &Name) -> Result<Option<Arc<Recipe>>> {
-        let mut others =
-            self.catalog.providers(&spec.name, &Range::exactly(spec.version.clone()))?.into_iter();
+        let mut others = self
+            .catalog
+            .providers(&spec.name, &Range::exactly(spec.version.clone()))?
+            .into_iter();
         Ok(others.find(|other| is_among(variant, &other.plain.features)))
     }
 
@@ -75,10 +83,14 @@ impl Solver<'_> {
     /// `wanted`, with those of the asker's variants that reach it.
     pub fn passed_down(&mut self, asker: &Spec, mut wanted: Requirement) -> Result<Requirement> {
         let written = wanted.clone();
-        for variant in asker.all_variants().filter(|variant| !is_among(variant, &written.features))
+        for variant in asker
+            .all_variants()
+            .filter(|variant| !is_among(variant, &written.features))
         {
             if self.reaches(variant, &written)? {
-                wanted.variants.insert(variant.to_lowercase().parse().map_err(Error::request)?);
+                wanted
+                    .variants
+                    .insert(variant.to_lowercase().parse().map_err(Error::request)?);
             }
         }
         Ok(wanted)
@@ -86,22 +98,31 @@ impl Solver<'_> {
 
     /// Whether something that meets `wanted` can have the variant.
     fn reaches(&mut self, variant: &Name, wanted: &Requirement) -> Result<bool> {
-        let is_open = matches!(wanted.provider, Provider::Compatible | Provider::Toolchain(_))
-            && wanted.versionsuffix.is_none()
+        let is_open = matches!(
+            wanted.provider,
+            Provider::Compatible | Provider::Toolchain(_)
+        ) && wanted.versionsuffix.is_none()
             && !self.settings.filters(wanted);
         if !is_open {
             return Ok(false);
         }
-        let asked = Requirement { variants: [variant.clone()].into(), ..wanted.clone() };
+        let asked = Requirement {
+            variants: [variant.clone()].into(),
+            ..wanted.clone()
+        };
         let key = (wanted.to_string(), variant.clone());
         if let Some(&known) = self.reached.get(&key) {
             return Ok(known);
         }
         // This also ends a cycle, which the search then reports.
         self.reached.insert(key.clone(), false);
-        let declared = self.declared(&wanted.name)?.into_iter().map(|id| self.packages[id].clone());
-        let mut offers: Vec<Package> =
-            declared.filter(|external| external.satisfies(wanted)).collect();
+        let declared = self
+            .declared(&wanted.name)?
+            .into_iter()
+            .map(|id| self.packages[id].clone());
+        let mut offers: Vec<Package> = declared
+            .filter(|external| external.satisfies(wanted))
+            .collect();
         // A variant is no reason to build something in place of the site's own.
         if offers.is_empty() {
             for recipe in self.catalog.providers(&wanted.name, &wanted.version)? {
@@ -112,7 +133,10 @@ impl Solver<'_> {
             }
             for module in self.tree.traces(&wanted.name) {
                 if let Ok(Some(receipt)) = self.tree.receipt(&module) {
-                    offers.push(Package::Installed { receipt: receipt.into(), current: None });
+                    offers.push(Package::Installed {
+                        receipt: receipt.into(),
+                        current: None,
+                    });
                 }
             }
         }
@@ -129,8 +153,9 @@ impl Solver<'_> {
             return Ok(None);
         }
         let of_install = installed.variants.iter().cloned().collect();
-        for recipe in
-            self.catalog.providers(&installed.name, &Range::exactly(installed.version.clone()))?
+        for recipe in self
+            .catalog
+            .providers(&installed.name, &Range::exactly(installed.version.clone()))?
         {
             let spec = self.vary(&recipe, &installed.carried, &of_install)?;
             if spec.module_name() == installed.module_name() {

@@ -47,9 +47,16 @@ pub fn mismatch(path: &Path, sha256: &str, accepted: &[Checksum]) -> Result<Opti
         let before = lines.len();
         for (kind, expected) in checksum.terms() {
             let found = value(kind, path, sha256)?;
-            let label = if kind == "sha256" { String::new() } else { format!(" ({kind})") };
+            let label = if kind == "sha256" {
+                String::new()
+            } else {
+                format!(" ({kind})")
+            };
             if found != expected {
-                lines.extend([format!("expected {expected}{label}"), format!("found    {found}")]);
+                lines.extend([
+                    format!("expected {expected}{label}"),
+                    format!("found    {found}"),
+                ]);
             }
         }
         if lines.len() == before {

@@ -27,10 +27,15 @@ pub fn pack(top: &Path, is_kept: impl FnMut(&DirEntry) -> bool, to: impl Write) 
     archive.mode(tar::HeaderMode::Deterministic);
     archive.follow_symlinks(false);
     archive.sparse(false);
-    let walk = WalkDir::new(top).min_depth(1).sort_by_file_name().into_iter();
+    let walk = WalkDir::new(top)
+        .min_depth(1)
+        .sort_by_file_name()
+        .into_iter();
     for (count, entry) in walk.filter_entry(is_kept).enumerate() {
         if count == MAX_ENTRIES {
-            return Err(io::Error::other(format!("the limit is {MAX_ENTRIES} files")));
+            return Err(io::Error::other(format!(
+                "the limit is {MAX_ENTRIES} files"
+            )));
         }
         let path = entry?.into_path();
         archive.append_path_with_name(
@@ -44,14 +49,31 @@ pub fn pack(top: &Path, is_kept: impl FnMut(&DirEntry) -> bool, to: impl Write) 
 /// Nothing for a folder outside any checkout, or for one that is ignored as a whole.
 fn ignored_by_git(folder: &Path) -> Vec<PathBuf> {
     let mut git = Command::new("git");
-    git.args(["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]);
+    git.args([
+        "ls-files",
+        "-z",
+        "--others",
+        "--ignored",
+        "--exclude-standard",
+        "--directory",
+    ]);
     for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
         git.env_remove(name);
     }
-    let listed = git.current_dir(folder).output().map(|output| output.stdout).unwrap_or_default();
-    let names = listed.split(|&byte| byte == 0).filter(|name| !name.is_empty());
+    let listed = git
+        .current_dir(folder)
+        .output()
+        .map(|output| output.stdout)
+        .unwrap_or_default();
+    let names = listed
+        .split(|&byte| byte == 0)
+        .filter(|name| !name.is_empty());
     let all = Vec::from_iter(names.map(|name| folder.join(OsStr::from_bytes(name))));
-    if all.iter().any(|path| path == folder) { Vec::new() } else { all }
+    if all.iter().any(|path| path == folder) {
+        Vec::new()
+    } else {
+        all
+    }
 }
 
 impl Locator<'_> {
@@ -66,18 +88,28 @@ impl Locator<'_> {
 
     pub fn pack_folder(&self, folder: &Folder, to: impl Write) -> Result<()> {
         let named = self.beside_recipe(&folder.path);
-        let top = named.canonicalize().ok().filter(|top| top.is_dir()).ok_or_else(|| {
-            Error::request(format!("{} is not a folder", named.display()))
-                .about(self.origin)
-                .help("give `folder` from the recipe's own folder")
-        })?;
+        let top = named
+            .canonicalize()
+            .ok()
+            .filter(|top| top.is_dir())
+            .ok_or_else(|| {
+                Error::request(format!("{} is not a folder", named.display()))
+                    .about(self.origin)
+                    .help("give `folder` from the recipe's own folder")
+            })?;
         // What rbuild writes there would make each build stale, and so would a mere comment in the recipe.
         let settings = self.settings;
         let recipe = self.beside_recipe(&self.origin.file_name());
-        let of_rbuild =
-            [&settings.installpath, &settings.buildpath, &settings.source_cache, &recipe];
-        let of_rbuild: Vec<PathBuf> =
-            of_rbuild.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        let of_rbuild = [
+            &settings.installpath,
+            &settings.buildpath,
+            &settings.source_cache,
+            &recipe,
+        ];
+        let of_rbuild: Vec<PathBuf> = of_rbuild
+            .iter()
+            .filter_map(|path| path.canonicalize().ok())
+            .collect();
         let mut ignored = HashSet::<_>::from_iter(ignored_by_git(&top));
         let is_kept = |entry: &DirEntry| {
             if ignored.contains(entry.path()) {
@@ -109,6 +141,7 @@ impl Locator<'_> {
             return files::sha256_of_file(&path);
         }
         let mut hashing = files::Hashing::default();
-        self.pack_folder(folder, &mut hashing).map(|()| hashing.sha256())
+        self.pack_folder(folder, &mut hashing)
+            .map(|()| hashing.sha256())
     }
 }

@@ -15,7 +15,11 @@ pub struct ListedFile<'a> {
 
 impl ListedFile<'_> {
     pub fn with_sum(&self, sha256: String) -> FileSum {
-        FileSum { place: self.place.clone(), file: self.archive.local_name().into(), sha256 }
+        FileSum {
+            place: self.place.clone(),
+            file: self.archive.local_name().into(),
+            sha256,
+        }
     }
 
     /// The patches beside a TOML recipe are part of it, and need no checksum.
@@ -30,14 +34,18 @@ pub fn listed_files<'a>(recipe: &'a Recipe, settings: &'a Settings) -> Vec<Liste
     for spec in recipe.specs() {
         let locator = || Locator::new(settings, spec, &recipe.origin);
         for (part, part_spec) in spec.parts().enumerate() {
-            let sources =
-                part_spec.sources.iter().zip((0..part_spec.sources.len()).rev()).filter_map(
-                    |(source, from_end)| match source {
-                        Source::Archive(archive) => Some((archive.clone(), false, from_end)),
-                        Source::Git(_) | Source::Folder(_) => None,
-                    },
-                );
-            let patches = part_spec.patches.iter().zip((0..part_spec.patches.len()).rev());
+            let sources = part_spec
+                .sources
+                .iter()
+                .zip((0..part_spec.sources.len()).rev())
+                .filter_map(|(source, from_end)| match source {
+                    Source::Archive(archive) => Some((archive.clone(), false, from_end)),
+                    Source::Git(_) | Source::Folder(_) => None,
+                });
+            let patches = part_spec
+                .patches
+                .iter()
+                .zip((0..part_spec.patches.len()).rev());
             let patches = patches
                 .map(|(patch, from_end)| (locator().patch_as_download(patch), true, from_end));
             for (archive, is_patch, from_end) in sources.chain(patches) {
@@ -46,8 +54,17 @@ pub fn listed_files<'a>(recipe: &'a Recipe, settings: &'a Settings) -> Vec<Liste
                     known.place.variant.is_none() && known.archive.file == archive.file
                 };
                 if variant.is_none() || !all.iter().any(is_of_plain) {
-                    let place = FilePlace { variant, part, is_patch, from_end };
-                    all.push(ListedFile { locator: locator(), archive, place });
+                    let place = FilePlace {
+                        variant,
+                        part,
+                        is_patch,
+                        from_end,
+                    };
+                    all.push(ListedFile {
+                        locator: locator(),
+                        archive,
+                        place,
+                    });
                 }
             }
         }

@@ -36,7 +36,11 @@ fn by_letter(name: &str) -> PathBuf {
 
 impl<'a> Locator<'a> {
     pub fn new(settings: &'a Settings, spec: &'a Spec, origin: &'a Origin) -> Self {
-        Self { settings, spec, origin }
+        Self {
+            settings,
+            spec,
+            origin,
+        }
     }
 
     /// Each copy of the file: beside the recipe, for an easyconfig on the robot path, then on the source path.
@@ -47,7 +51,11 @@ impl<'a> Locator<'a> {
             .iter()
             .filter(|_| self.spec.conventions().files == Files::Fetched);
         let names = || {
-            archive.filed_under.as_deref().into_iter().chain(self.spec.names().map(|name| &**name))
+            archive
+                .filed_under
+                .as_deref()
+                .into_iter()
+                .chain(self.spec.names().map(|name| &**name))
         };
         let for_extensions = (!self.spec.extensions.is_empty())
             .then(|| by_letter(&self.spec.name).join("extensions"));
@@ -67,8 +75,11 @@ impl<'a> Locator<'a> {
         let beside = self.origin.folder().filter(|_| archive.found_in.is_some());
         let folders =
             folders.map(|folder| folder.join(archive.found_in.as_deref().unwrap_or_default()));
-        let paths =
-            Vec::from_iter(folders.chain(beside).map(|folder| folder.join(archive.local_name())));
+        let paths = Vec::from_iter(
+            folders
+                .chain(beside)
+                .map(|folder| folder.join(archive.local_name())),
+        );
         paths
             .into_iter()
             .filter(|path| path.is_file())
@@ -77,23 +88,34 @@ impl<'a> Locator<'a> {
 
     /// Where a download goes. UCX-ROCm shares the folder of the UCX whose name it extends.
     pub fn cached(&self, file: &str) -> PathBuf {
-        let base = self.spec.provides.iter().find(|name| self.spec.name.starts_with(&***name));
-        self.settings.source_cache.join(by_letter(base.unwrap_or(&self.spec.name))).join(file)
+        let base = self
+            .spec
+            .provides
+            .iter()
+            .find(|name| self.spec.name.starts_with(&***name));
+        self.settings
+            .source_cache
+            .join(by_letter(base.unwrap_or(&self.spec.name)))
+            .join(file)
     }
 
     /// Where a download goes. A file of another package goes to that one's folder, where all can find it.
     pub fn place_for(&self, archive: &Archive) -> PathBuf {
         let name = archive.local_name();
         let top = &self.settings.source_cache;
-        archive
-            .filed_under
-            .as_ref()
-            .map_or_else(|| self.cached(name), |other| top.join(by_letter(other)).join(name))
+        archive.filed_under.as_ref().map_or_else(
+            || self.cached(name),
+            |other| top.join(by_letter(other)).join(name),
+        )
     }
 
     pub fn absent(&self, archive: &Archive) -> Error {
-        let folders: Vec<_> =
-            self.settings.sourcepath.iter().map(|top| top.to_string_lossy()).collect();
+        let folders: Vec<_> = self
+            .settings
+            .sourcepath
+            .iter()
+            .map(|top| top.to_string_lossy())
+            .collect();
         Error::failure(format!(
             "{} is not beside the recipe or in {}",
             archive.local_name(),
@@ -104,25 +126,42 @@ impl<'a> Locator<'a> {
     }
 
     pub fn unchecked_file(&self, archive: &Archive) -> Result<PathBuf> {
-        self.copies(archive).next().ok_or_else(|| self.absent(archive))
+        self.copies(archive)
+            .next()
+            .ok_or_else(|| self.absent(archive))
     }
 
     /// An easyconfig's patch may also lie where its first source does.
     pub fn patch_as_download(&self, patch: &Patch) -> Archive {
-        let first =
-            self.spec.sources.first().filter(|_| self.spec.conventions().files == Files::Fetched);
-        let urls = if let Some(Source::Archive(first)) = first { &first.urls[..] } else { &[] };
-        let beside = urls
-            .iter()
-            .filter_map(|url| format!("{}/{}", url.rsplit_once('/')?.0, patch.file).parse().ok());
+        let first = self
+            .spec
+            .sources
+            .first()
+            .filter(|_| self.spec.conventions().files == Files::Fetched);
+        let urls = if let Some(Source::Archive(first)) = first {
+            &first.urls[..]
+        } else {
+            &[]
+        };
+        let beside = urls.iter().filter_map(|url| {
+            format!("{}/{}", url.rsplit_once('/')?.0, patch.file)
+                .parse()
+                .ok()
+        });
         Archive {
-            urls: patch.file.parse().map_or_else(|_| beside.collect(), |named| vec![named]),
+            urls: patch
+                .file
+                .parse()
+                .map_or_else(|_| beside.collect(), |named| vec![named]),
             ..patch.as_archive()
         }
     }
 
     pub fn patch(&self, patch: &Patch) -> Result<Vec<u8>> {
-        let wrong = |error: Error| Error { kind: Kind::Request, ..error.about(self.origin) };
+        let wrong = |error: Error| Error {
+            kind: Kind::Request,
+            ..error.about(self.origin)
+        };
         if let (Origin::BuiltIn(_), Some(bytes)) = (self.origin, self.origin.sibling(&patch.file)) {
             return Ok(bytes);
         }

@@ -25,9 +25,10 @@ pub fn resolution_in(archive: &Path) -> Result<Resolution> {
                 .and_then(|name| name.strip_prefix("top/"))
                 .filter(|inner| inner.ends_with(".lock"))
             {
-                lists
-                    .0
-                    .insert(name.into(), BufReader::new(entry).lines().collect::<io::Result<_>>()?);
+                lists.0.insert(
+                    name.into(),
+                    BufReader::new(entry).lines().collect::<io::Result<_>>()?,
+                );
             }
         }
         Ok(lists)
@@ -38,7 +39,10 @@ pub fn resolution_in(archive: &Path) -> Result<Resolution> {
 impl Locator<'_> {
     /// Whether the source path has other packages now than those that `built` was made of.
     pub fn is_resolved_otherwise(&self, built: &Receipt) -> bool {
-        let name = built.sources.last().filter(|used| used.file.contains(RESOLVED));
+        let name = built
+            .sources
+            .last()
+            .filter(|used| used.file.contains(RESOLVED));
         let here =
             name.and_then(|used| self.copies(&Archive::named(used.file.parse().ok()?)).next());
         let both = built.resolution.as_ref().zip(here);

@@ -27,7 +27,11 @@ impl Cpu {
 
     /// What every CPU with this one's instruction set can run.
     pub fn family(&self) -> Self {
-        self.0.family().name().parse().unwrap_or_else(|_| self.clone())
+        self.0
+            .family()
+            .name()
+            .parse()
+            .unwrap_or_else(|_| self.clone())
     }
 
     /// Whether it can run code that was compiled for the target of that name.
@@ -45,7 +49,11 @@ impl Cpu {
             other.family() == self.family() && !needed.is_empty() && needed.iter().all(is_met)
         };
         self.0.name() == target
-            || self.0.ancestors().iter().any(|older| older.name() == target)
+            || self
+                .0
+                .ancestors()
+                .iter()
+                .any(|older| older.name() == target)
             || target.parse().is_ok_and(has_all_features)
     }
 }
@@ -83,7 +91,11 @@ mod tests {
     #[test]
     fn one_vendors_cpu_runs_code_for_anothers_if_it_has_the_instructions() {
         let zen3: Cpu = "zen3".parse().unwrap();
-        assert!(["nehalem", "haswell", "zen2", "x86_64_v3"].iter().all(|target| zen3.runs(target)));
+        assert!(
+            ["nehalem", "haswell", "zen2", "x86_64_v3"]
+                .iter()
+                .all(|target| zen3.runs(target))
+        );
         assert!(
             !["skylake_avx512", "zen4", "neoverse_v1", "bulldozer"]
                 .iter()

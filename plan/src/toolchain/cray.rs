@@ -60,7 +60,10 @@ pub fn is_cray(toolchain: &Toolchain) -> bool {
 pub fn target_module(optarch: &Optarch) -> Option<String> {
     let is_name =
         |text: &&str| text.starts_with(char::is_lowercase) && !text.contains([':', '=', ' ']);
-    optarch.text().filter(is_name).map(|name| format!("craype-{name}"))
+    optarch
+        .text()
+        .filter(is_name)
+        .map(|name| format!("craype-{name}"))
 }
 
 /// Easyconfigs pass these on to configure scripts, and there is nothing to add.
@@ -68,5 +71,8 @@ pub(super) fn variables(build: &Compilers) -> Vec<Edit> {
     let empty =
         ["LIBBLAS", "LIBBLAS_MT", "LIBLAPACK", "LIBLAPACK_MT"].map(|name| Edit::set(name, ""));
     let is_dynamic = build.is_on("dynamic") || build.is_on("shared");
-    empty.into_iter().chain(is_dynamic.then(|| Edit::set("CRAYPE_LINK_TYPE", "dynamic"))).collect()
+    empty
+        .into_iter()
+        .chain(is_dynamic.then(|| Edit::set("CRAYPE_LINK_TYPE", "dynamic")))
+        .collect()
 }

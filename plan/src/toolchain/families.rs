@@ -60,11 +60,19 @@ const EXACT_ON_ARM: &str =
     "-mno-low-precision-recip-sqrt -mno-low-precision-sqrt -mno-low-precision-div";
 
 const fn on_arm(arm: &'static str, elsewhere: &'static str) -> &'static str {
-    if cfg!(target_arch = "aarch64") { arm } else { elsewhere }
+    if cfg!(target_arch = "aarch64") {
+        arm
+    } else {
+        elsewhere
+    }
 }
 
 const fn on_x86(x86: &'static str, elsewhere: &'static str) -> &'static str {
-    if cfg!(target_arch = "x86_64") { x86 } else { elsewhere }
+    if cfg!(target_arch = "x86_64") {
+        x86
+    } else {
+        elsewhere
+    }
 }
 
 #[rustfmt::skip]
@@ -167,10 +175,15 @@ pub(super) const NVIDIA: Family = Family {
 
 impl Family {
     pub fn named(package: &str) -> Option<&'static Self> {
-        FAMILIES.iter().find(|family| family.packages.contains(&package))
+        FAMILIES
+            .iter()
+            .find(|family| family.packages.contains(&package))
     }
 
     pub(super) fn answers_to(&self, word: &str) -> bool {
-        self.packages.iter().chain([&self.label]).any(|known| known.eq_ignore_ascii_case(word))
+        self.packages
+            .iter()
+            .chain([&self.label])
+            .any(|known| known.eq_ignore_ascii_case(word))
     }
 }

@@ -32,7 +32,10 @@ pub(super) const ALGEBRA: &[&str] = &["BLAS", "LAPACK", "BLAS_LAPACK"];
 
 impl Link {
     fn of(names: &[&[&str]]) -> Self {
-        Self { group: Vec::new(), plain: names.concat().into_iter().map(Into::into).collect() }
+        Self {
+            group: Vec::new(),
+            plain: names.concat().into_iter().map(Into::into).collect(),
+        }
     }
 
     fn flags(&self) -> String {
@@ -52,7 +55,11 @@ impl Link {
             let names = self.group.iter().chain(&self.plain);
             let files =
                 Vec::from_iter(names.map(|name| format!("lib{name}.{extension}"))).join(",");
-            edits.extend(lists.iter().map(|name| Edit::set(name.replace('*', form), &files)));
+            edits.extend(
+                lists
+                    .iter()
+                    .map(|name| Edit::set(name.replace('*', form), &files)),
+            );
         }
         edits
     }
@@ -61,19 +68,30 @@ impl Link {
 impl Links {
     /// `mt` marks the variables for threads.
     fn variables(&self, mt: &str) -> Vec<Edit> {
-        let mut edits = vec![Edit::set(format!("LIBLAPACK{mt}_ONLY"), self.lapack_alone.flags())];
+        let mut edits = vec![Edit::set(
+            format!("LIBLAPACK{mt}_ONLY"),
+            self.lapack_alone.flags(),
+        )];
         let mut add = |name: &str, link: &Link, lists: &[String]| {
             edits.push(Edit::set(format!("LIB{name}{mt}"), link.flags()));
             edits.extend(link.files(lists));
         };
         let list = |start: &str| format!("{start}{mt}_*_LIBS");
         add("BLAS", &self.blas, &[list("BLAS")]);
-        add("LAPACK", &self.lapack, &[list("LAPACK"), list("BLAS_LAPACK")]);
+        add(
+            "LAPACK",
+            &self.lapack,
+            &[list("LAPACK"), list("BLAS_LAPACK")],
+        );
         if let Some(blacs) = &self.blacs {
             add("BLACS", blacs, &[list("BLACS")]);
         }
         if let Some(fft) = &self.fft {
-            add("FFT", fft, &["FFT", "FFTW"].map(|start| format!("{start}_*_LIBS{mt}")));
+            add(
+                "FFT",
+                fft,
+                &["FFT", "FFTW"].map(|start| format!("{start}_*_LIBS{mt}")),
+            );
         }
         if let Some((whole, alone)) = &self.scalapack {
             add("SCALAPACK", whole, &[list("SCALAPACK")]);
@@ -84,7 +102,10 @@ impl Links {
 }
 
 pub(super) fn root<'a>(build: &Compilers<'a>, name: &str) -> Option<&'a String> {
-    build.loaded.0.get(&format!("EBROOT{}", name.to_uppercase()))
+    build
+        .loaded
+        .0
+        .get(&format!("EBROOT{}", name.to_uppercase()))
 }
 
 fn place(starts: &'static [&'static str], root: Option<&String>, headers: &str) -> Option<Place> {
@@ -104,7 +125,9 @@ fn open_places(build: &Compilers) -> Vec<Place> {
         place(ALGEBRA, root(build, blas), headers),
         place(
             &["FFT", "FFTW"],
-            root(build, "FFTWMPI").filter(|_| build.is_on("usempi")).or(root(build, "FFTW")),
+            root(build, "FFTWMPI")
+                .filter(|_| build.is_on("usempi"))
+                .or(root(build, "FFTW")),
             "include",
         ),
         place(&["SCALAPACK"], root(build, "ScaLAPACK"), "include"),
@@ -121,8 +144,10 @@ fn open_links(kind: &Kind, build: &Compilers, has_threads: bool) -> Links {
         false => (kind.has_mpi() && build.is_on("usempi")).then_some("fftw3_mpi"),
     };
     let algebra = Link::of(&[blas, runtime, threads]);
-    let scalapack =
-        (Link::of(&[&["scalapack"], blas, runtime, threads]), Link::of(&[&["scalapack"], runtime]));
+    let scalapack = (
+        Link::of(&[&["scalapack"], blas, runtime, threads]),
+        Link::of(&[&["scalapack"], runtime]),
+    );
     Links {
         blas: algebra.clone(),
         lapack: algebra.clone(),
@@ -141,7 +166,10 @@ fn nvidia_links(build: &Compilers) -> Links {
         blas: Link::of(&[&["blas"]]),
         lapack: Link::of(&[&["lapack", "blas"]]),
         lapack_alone: Link::of(&[&["lapack"]]),
-        scalapack: Some((Link::of(&[&alone, &["lapack", "blas"]]), Link::of(&[&alone]))),
+        scalapack: Some((
+            Link::of(&[&alone, &["lapack", "blas"]]),
+            Link::of(&[&alone]),
+        )),
         ..Links::default()
     }
 }
@@ -149,33 +177,48 @@ fn nvidia_links(build: &Compilers) -> Links {
 /// Intel's and NVIDIA's are deep in their installs, and their modules say where.
 fn mpi_root<'a>(build: &Compilers<'a>) -> Option<&'a String> {
     let inner = [("impi", "I_MPI_ROOT"), ("NVHPC", "OMPI_HOME")];
-    let package = MPI_PACKAGES.into_iter().find(|name| root(build, name).is_some())?;
+    let package = MPI_PACKAGES
+        .into_iter()
+        .find(|name| root(build, name).is_some())?;
     let variable = inner.iter().find(|(name, _)| *name == package);
-    variable.and_then(|(_, variable)| build.loaded.0.get(*variable)).or(root(build, package))
+    variable
+        .and_then(|(_, variable)| build.loaded.0.get(*variable))
+        .or(root(build, package))
 }
 
 pub fn variables(kind: &Kind, build: &Compilers) -> Vec<Edit> {
     let mut edits = Vec::new();
-    let mut places =
-        Vec::from_iter(place(&["MPI"], mpi_root(build).filter(|_| kind.has_mpi()), "include"));
+    let mut places = Vec::from_iter(place(
+        &["MPI"],
+        mpi_root(build).filter(|_| kind.has_mpi()),
+        "include",
+    ));
     if let Some((_, folder, _)) = places.first_mut() {
         if Path::new(folder).join("release/libmpi.so").exists() {
             *folder += "/release";
         }
         for (name, extension) in [("MPI_LIB_SHARED", "so"), ("MPI_LIB_STATIC", "a")] {
             let file = format!("{folder}/libmpi.{extension}");
-            edits.push(Edit::set(name, if Path::new(&file).exists() { &file } else { "" }));
+            edits.push(Edit::set(
+                name,
+                if Path::new(&file).exists() { &file } else { "" },
+            ));
         }
     }
     places.extend(match kind.maths {
         Some(Maths::Open) => open_places(build),
         Some(Maths::Mkl) => mkl::places(kind, build),
         Some(Maths::Nvidia) => {
-            let version = build.loaded.0.get("EBVERSIONNVHPC").map_or("", String::as_str);
+            let version = build
+                .loaded
+                .0
+                .get("EBVERSIONNVHPC")
+                .map_or("", String::as_str);
             let inner = format!("Linux_{}/{version}/compilers", std::env::consts::ARCH);
             let compilers = root(build, "NVHPC").map(|root| format!("{root}/{inner}"));
             let all = [ALGEBRA, &["SCALAPACK"]].into_iter();
-            all.filter_map(|starts| place(starts, compilers.as_ref(), "include")).collect()
+            all.filter_map(|starts| place(starts, compilers.as_ref(), "include"))
+                .collect()
         }
         None => Vec::new(),
     });

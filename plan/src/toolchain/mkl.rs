@@ -17,11 +17,17 @@ fn fftw_for_ranks<'a>(build: &Compilers<'a>) -> Option<&'a String> {
 }
 
 pub(super) fn places(kind: &Kind, build: &Compilers) -> Vec<Place> {
-    let Some(top) = top(build) else { return Vec::new() };
+    let Some(top) = top(build) else {
+        return Vec::new();
+    };
     let libraries = format!("{top}/lib/intel64");
     let headers = format!("{top}/include");
     let fftw = fftw_for_ranks(build).map_or(libraries.clone(), |root| format!("{root}/lib"));
-    let distributed: &[&str] = if kind.has_mpi() { &["BLACS", "SCALAPACK"] } else { &[] };
+    let distributed: &[&str] = if kind.has_mpi() {
+        &["BLACS", "SCALAPACK"]
+    } else {
+        &[]
+    };
     vec![
         (&["FFT", "FFTW"], fftw, format!("{headers}/fftw")),
         (ALGEBRA, libraries.clone(), headers.clone()),
@@ -31,20 +37,38 @@ pub(super) fn places(kind: &Kind, build: &Compilers) -> Vec<Place> {
 
 pub(super) fn links(kind: &Kind, build: &Compilers, has_threads: bool) -> Links {
     let is_intel = kind.family.label == INTEL.label;
-    let (interface, vendor) = if is_intel { ("intel", "intel") } else { ("gf", "gnu") };
+    let (interface, vendor) = if is_intel {
+        ("intel", "intel")
+    } else {
+        ("gf", "gnu")
+    };
     let width = if build.is_on("i8") { "ilp64" } else { "lp64" };
-    let threads =
-        if has_threads { format!("mkl_{vendor}_thread") } else { "mkl_sequential".into() };
-    let core = [format!("mkl_{interface}_{width}"), threads, "mkl_core".into()];
+    let threads = if has_threads {
+        format!("mkl_{vendor}_thread")
+    } else {
+        "mkl_sequential".into()
+    };
+    let core = [
+        format!("mkl_{interface}_{width}"),
+        threads,
+        "mkl_core".into(),
+    ];
     let runtime = (!is_intel).then_some("gfortran");
     let for_threads = [is_intel.then_some("iomp5"), Some("pthread")]
         .map(|library| library.filter(|_| has_threads));
     let grouped = |group: &[&[String]]| {
         let plain = [runtime].into_iter().chain(for_threads);
-        Link { group: group.concat(), plain: plain.flatten().map(Into::into).collect() }
+        Link {
+            group: group.concat(),
+            plain: plain.flatten().map(Into::into).collect(),
+        }
     };
 
-    let mpi = if kind.mpi == Some(Mpi::OpenMpi) { "openmpi" } else { "intelmpi" };
+    let mpi = if kind.mpi == Some(Mpi::OpenMpi) {
+        "openmpi"
+    } else {
+        "intelmpi"
+    };
     let blacs = [format!("mkl_blacs_{mpi}_{width}")];
     let scalapack = [format!("mkl_scalapack_{width}")];
     let pic = if build.is_on("pic") { "_pic" } else { "" };
@@ -62,9 +86,16 @@ pub(super) fn links(kind: &Kind, build: &Compilers, has_threads: bool) -> Links 
         blas: algebra.clone(),
         lapack: algebra.clone(),
         lapack_alone: algebra,
-        scalapack: (kind.has_mpi())
-            .then(|| (grouped(&[&scalapack, &blacs, &core]), grouped(&[&scalapack]))),
-        blacs: kind.has_mpi().then(|| Link { group: blacs.to_vec(), plain: Vec::new() }),
+        scalapack: (kind.has_mpi()).then(|| {
+            (
+                grouped(&[&scalapack, &blacs, &core]),
+                grouped(&[&scalapack]),
+            )
+        }),
+        blacs: kind.has_mpi().then(|| Link {
+            group: blacs.to_vec(),
+            plain: Vec::new(),
+        }),
         fft: Some(grouped(&[&fft, &core])),
     }
 }

@@ -51,7 +51,13 @@ pub struct Kind {
 }
 
 const fn kind(name: &'static str, below: &'static [&'static str], family: &'static Family) -> Kind {
-    Kind { name, below, family, mpi: None, maths: None }
+    Kind {
+        name,
+        below,
+        family,
+        mpi: None,
+        maths: None,
+    }
 }
 
 pub const CORE: &str = "GCCcore";
@@ -112,8 +118,9 @@ const KINDS: &[Kind] = &[
 /// Before release 25, the name stood for the compilers alone.
 const OLD_NVHPC: Kind = kind("NVHPC", &[CORE], &NVIDIA);
 
-pub const MPI_PACKAGES: [&str; 7] =
-    ["OpenMPI", "MPICH", "impi", "psmpi", "MVAPICH2", "MVAPICH", "NVHPC"];
+pub const MPI_PACKAGES: [&str; 7] = [
+    "OpenMPI", "MPICH", "impi", "psmpi", "MVAPICH2", "MVAPICH", "NVHPC",
+];
 
 /// One toolchain, as its recipe or its module shows it to be.
 #[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
@@ -146,16 +153,26 @@ impl Mpi {
 
 impl Kind {
     const fn mpi(self, mpi: Mpi) -> Self {
-        Self { mpi: Some(mpi), ..self }
+        Self {
+            mpi: Some(mpi),
+            ..self
+        }
     }
 
     const fn maths(self, maths: Maths) -> Self {
-        Self { maths: Some(maths), ..self }
+        Self {
+            maths: Some(maths),
+            ..self
+        }
     }
 
     pub fn of(toolchain: &Toolchain) -> Option<&'static Self> {
         let is_old = &*toolchain.name == "NVHPC" && release(&toolchain.version) < (25, 0);
-        if is_old { Some(&OLD_NVHPC) } else { Self::named(&toolchain.name) }
+        if is_old {
+            Some(&OLD_NVHPC)
+        } else {
+            Self::named(&toolchain.name)
+        }
     }
 
     pub fn named(name: &str) -> Option<&'static Self> {
@@ -189,11 +206,18 @@ impl Kind {
 /// What the recipe asks of its toolchain that rbuild cannot give.
 pub fn gaps(spec: &Spec) -> Vec<String> {
     // EasyBuild passes over the options too where there is no toolchain.
-    let Some(toolchain) = &spec.toolchain else { return Vec::new() };
+    let Some(toolchain) = &spec.toolchain else {
+        return Vec::new();
+    };
     let Some(kind) = Kind::of(toolchain) else {
         return vec![format!("the toolchain {}", toolchain.name)];
     };
-    let unknown =
-        spec.build.toolchain_options.keys().filter(|option| !variables::knows(kind, option));
-    unknown.map(|option| format!("the toolchain option `{option}`")).collect()
+    let unknown = spec
+        .build
+        .toolchain_options
+        .keys()
+        .filter(|option| !variables::knows(kind, option));
+    unknown
+        .map(|option| format!("the toolchain option `{option}`"))
+        .collect()
 }

@@ -45,7 +45,11 @@ impl Optarch {
         let mut by_family = text.split(';').filter_map(|part| part.split_once(':'));
         let of_family =
             by_family.find_map(|(name, flags)| family.answers_to(name.trim()).then_some(flags));
-        let flags = if text.contains(':') { of_family?.trim() } else { text };
+        let flags = if text.contains(':') {
+            of_family?.trim()
+        } else {
+            text
+        };
         Some(spelled_out(flags, family))
     }
 }

@@ -17,7 +17,12 @@ const fn target(
     in_gcc: (u32, u32),
     in_clang: (u32, u32),
 ) -> Target {
-    Target { name, flag, in_gcc, in_clang }
+    Target {
+        name,
+        flag,
+        in_gcc,
+        in_clang,
+    }
 }
 
 /// Each comes before those whose code it can run.
@@ -76,7 +81,9 @@ impl Optarch {
             (TargetFlags::Level("-march="), _) => String::new(),
             (TargetFlags::Level(_), _) => family.any_cpu.into(),
         };
-        let each = FAMILIES.iter().map(|family| format!("{}:{}", family.label, flag(family)));
+        let each = FAMILIES
+            .iter()
+            .map(|family| format!("{}:{}", family.label, flag(family)));
         Self(Some(each.collect::<Vec<_>>().join(";")))
     }
 }
@@ -89,11 +96,17 @@ mod tests {
     #[test]
     fn an_older_compiler_gets_the_newest_target_that_it_knows() {
         let flag = |version, compiler| {
-            Optarch::for_cpu(&"Zen4".parse().unwrap(), Some(version)).flag(compiler).unwrap()
+            Optarch::for_cpu(&"Zen4".parse().unwrap(), Some(version))
+                .flag(compiler)
+                .unwrap()
         };
         assert_eq!(flag("13.2.0", &GCC), "-march=znver4");
         assert_eq!(flag("12.2.0", &GCC), "-march=znver3");
         assert_eq!(flag("12.2.0", &NVIDIA), "-tp=x86-64-v4");
-        assert!(TARGETS.iter().all(|target| target.name.parse::<Cpu>().is_ok()));
+        assert!(
+            TARGETS
+                .iter()
+                .all(|target| target.name.parse::<Cpu>().is_ok())
+        );
     }
 }

@@ -40,11 +40,19 @@ struct Rule {
 }
 
 const fn always(name: &'static str, gives: Gives) -> Rule {
-    Rule { name, gives, needs_toolchain: false }
+    Rule {
+        name,
+        gives,
+        needs_toolchain: false,
+    }
 }
 
 const fn of_toolchain(name: &'static str, gives: Gives) -> Rule {
-    Rule { name, gives, needs_toolchain: true }
+    Rule {
+        name,
+        gives,
+        needs_toolchain: true,
+    }
 }
 
 const RULES: &[Rule] = &[
@@ -85,13 +93,25 @@ const FOR_ALL: [&str; 9] = [
 /// These are on unless the recipe turns them off.
 const FOR_C: [&str; 2] = ["no_int_conversion_error", "no_unused_args"];
 const FOR_FORTRAN: [&str; 3] = ["i8", "r8", "f2c"];
-const OTHER_OPTIONS: [&str; 8] =
-    ["cciscxx", "cstd", "optarch", "rpath", "usempi", "oneapi", "oneapi_c_cxx", "oneapi_fortran"];
+const OTHER_OPTIONS: [&str; 8] = [
+    "cciscxx",
+    "cstd",
+    "optarch",
+    "rpath",
+    "usempi",
+    "oneapi",
+    "oneapi_c_cxx",
+    "oneapi_fortran",
+];
 /// Stands in a family's table for `vectorize` turned off, and is no option of its own.
 const NO_VECTORS: &str = "novectorize";
 
 fn of_drivers(kind: Option<&Kind>) -> Options {
-    if kind.is_some_and(Kind::is_cray) { cray::OPTIONS } else { &[] }
+    if kind.is_some_and(Kind::is_cray) {
+        cray::OPTIONS
+    } else {
+        &[]
+    }
 }
 
 pub(super) fn knows(kind: &Kind, option: &str) -> bool {
@@ -99,15 +119,21 @@ pub(super) fn knows(kind: &Kind, option: &str) -> bool {
         matches!(rule.gives, Flags(_))
             && option.strip_prefix("extra_") == Some(&rule.name.to_lowercase())
     };
-    let mut with_flags =
-        of_drivers(Some(kind)).iter().chain(kind.family.options).chain(COMMON_OPTIONS);
+    let mut with_flags = of_drivers(Some(kind))
+        .iter()
+        .chain(kind.family.options)
+        .chain(COMMON_OPTIONS);
     OTHER_OPTIONS.contains(&option)
         || RULES.iter().any(is_extra)
         || with_flags.any(|(name, _)| *name == option && option != NO_VECTORS)
 }
 
 fn joined<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
-    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")
+    parts
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// One package's compilers.
@@ -130,8 +156,18 @@ impl<'a> Compilers<'a> {
         loaded: &'a Environment,
     ) -> Self {
         let is_of_toolchain = spec.conventions().variables == Variables::OfToolchain;
-        let kind = spec.toolchain.as_ref().filter(|_| is_of_toolchain).and_then(Kind::of);
-        Self { spec, kind, family: kind.map_or(in_graph, |kind| kind.family), optarch, loaded }
+        let kind = spec
+            .toolchain
+            .as_ref()
+            .filter(|_| is_of_toolchain)
+            .and_then(Kind::of);
+        Self {
+            spec,
+            kind,
+            family: kind.map_or(in_graph, |kind| kind.family),
+            optarch,
+            loaded,
+        }
     }
 
     /// EasyBuild gives the system's toolchain no more than the names of two compilers.
@@ -153,7 +189,9 @@ impl<'a> Compilers<'a> {
         };
         let mut edits = self.by_rules(kind.has_mpi(), |_| true);
         for &Rule { name, gives, .. } in RULES {
-            let (Compiler(language), Some(mpi)) = (gives, kind.mpi) else { continue };
+            let (Compiler(language), Some(mpi)) = (gives, kind.mpi) else {
+                continue;
+            };
             let choosers = mpi.choosers().iter().map(|start| format!("{start}_{name}"));
             let names = choosers.chain(self.is_on("usempi").then(|| format!("{name}_SEQ")));
             edits.extend(names.map(|name| Edit::set(name, self.compiler(language))));
@@ -173,7 +211,9 @@ impl<'a> Compilers<'a> {
 
     /// Only the compilers and their wrappers, for checks.
     pub fn commands(&self, has_mpi: bool) -> Vec<Edit> {
-        self.by_rules(has_mpi, |rule| !rule.needs_toolchain && !matches!(rule.gives, Flags(_)))
+        self.by_rules(has_mpi, |rule| {
+            !rule.needs_toolchain && !matches!(rule.gives, Flags(_))
+        })
     }
 
     fn by_rules(&self, has_mpi: bool, applies: impl Fn(&Rule) -> bool) -> Vec<Edit> {
@@ -196,7 +236,9 @@ impl<'a> Compilers<'a> {
             })
         };
         let applying = RULES.iter().filter(|rule| applies(rule));
-        applying.filter_map(|rule| Some(Edit::set(rule.name, value(rule)?))).collect()
+        applying
+            .filter_map(|rule| Some(Edit::set(rule.name, value(rule)?)))
+            .collect()
     }
 
     fn option(&self, name: &str) -> Option<&Value> {
@@ -206,27 +248,45 @@ impl<'a> Compilers<'a> {
     pub(super) fn is_on(&self, name: &str) -> bool {
         let is_usual =
             FOR_C.contains(&name) || (self.is_cray() && cray::ON_BY_DEFAULT.contains(&name));
-        self.option(name).map_or(is_usual, |value| *value != false && *value != "" && *value != 0)
+        self.option(name).map_or(is_usual, |value| {
+            *value != false && *value != "" && *value != 0
+        })
     }
 
     /// The family's earlier compilers, if this language gets them.
     fn classic(&self, language: Language) -> Option<&'static Classic> {
-        let classic = self.family.classic.as_ref().filter(|_| self.kind.is_some())?;
+        let classic = self
+            .family
+            .classic
+            .as_ref()
+            .filter(|_| self.kind.is_some())?;
         let (option, until) = match language {
             Fortran => ("oneapi_fortran", classic.fortran_until),
             C | Cxx => ("oneapi_c_cxx", classic.c_until),
         };
-        let version =
-            self.loaded.0.get(classic.version_variable).map_or((0, 0), |version| release(version));
+        let version = self
+            .loaded
+            .0
+            .get(classic.version_variable)
+            .map_or((0, 0), |version| release(version));
         let chosen = |option: &str| self.option(option).and_then(Value::as_bool);
-        (!chosen("oneapi").or(chosen(option)).unwrap_or(version >= until)).then_some(classic)
+        (!chosen("oneapi")
+            .or(chosen(option))
+            .unwrap_or(version >= until))
+        .then_some(classic)
     }
 
     fn compiler(&self, language: Language) -> &'static str {
-        let language = if language == Cxx && self.is_on("cciscxx") { C } else { language };
+        let language = if language == Cxx && self.is_on("cciscxx") {
+            C
+        } else {
+            language
+        };
         let commands: Commands = self
             .classic(language)
-            .map_or(self.family.commands, |classic_family| classic_family.commands);
+            .map_or(self.family.commands, |classic_family| {
+                classic_family.commands
+            });
         commands[language as usize]
     }
 
@@ -240,15 +300,26 @@ impl<'a> Compilers<'a> {
             .chain(of_drivers(self.kind))
             .chain(self.family.options)
             .chain(COMMON_OPTIONS);
-        all.find(|(name, _)| *name == option).map_or("", |(_, flags)| flags)
+        all.find(|(name, _)| *name == option)
+            .map_or("", |(_, flags)| flags)
     }
 
     fn all_on(&self, options: &[&str]) -> String {
-        joined(options.iter().filter(|name| self.is_on(name)).map(|name| self.flags_of(name)))
+        joined(
+            options
+                .iter()
+                .filter(|name| self.is_on(name))
+                .map(|name| self.flags_of(name)),
+        )
     }
 
     fn first_on(&self, options: &[&str], default: &str) -> &'static str {
-        self.flags_of(options.iter().find(|name| self.is_on(name)).unwrap_or(&default))
+        self.flags_of(
+            options
+                .iter()
+                .find(|name| self.is_on(name))
+                .unwrap_or(&default),
+        )
     }
 
     pub fn cpu_flag(&self) -> Option<String> {
@@ -258,7 +329,10 @@ impl<'a> Compilers<'a> {
             _ if self.kind.is_none() => self.optarch.flag(self.family),
             Some(Value::String(stated)) => Some(spelled_out(stated, self.family)),
             Some(_) if !self.is_on("optarch") && !self.optarch.is_generic() => None,
-            _ => self.optarch.flag(self.family).or(Some(self.family.host_cpu.into())),
+            _ => self
+                .optarch
+                .flag(self.family)
+                .or(Some(self.family.host_cpu.into())),
         }
     }
 
@@ -269,13 +343,20 @@ impl<'a> Compilers<'a> {
             level = level.split(' ').next().unwrap_or(level);
         }
         if self.option("vectorize").is_some() {
-            vectors = self.flags_of(if self.is_on("vectorize") { "vectorize" } else { NO_VECTORS });
+            vectors = self.flags_of(if self.is_on("vectorize") {
+                "vectorize"
+            } else {
+                NO_VECTORS
+            });
         }
         joined([
             level,
             &self.all_on(&["openmp"]),
             vectors,
-            &self.cpu_flag().filter(|_| !self.is_cray()).unwrap_or_default(),
+            &self
+                .cpu_flag()
+                .filter(|_| !self.is_cray())
+                .unwrap_or_default(),
         ])
     }
 
@@ -283,7 +364,11 @@ impl<'a> Compilers<'a> {
         if self.kind.is_none() {
             return self.speed_flags();
         }
-        let text = |option: &str| self.option(option).and_then(Value::as_str).unwrap_or_default();
+        let text = |option: &str| {
+            self.option(option)
+                .and_then(Value::as_str)
+                .unwrap_or_default()
+        };
         let of_language = match language {
             Fortran => self.all_on(&FOR_FORTRAN),
             _ if self.is_on("cstd") => {
@@ -293,6 +378,12 @@ impl<'a> Compilers<'a> {
         };
         let extra = text(&format!("extra_{}", variable.to_lowercase()));
         let precision = self.first_on(&PRECISIONS, "defaultprec");
-        joined([&self.speed_flags(), precision, &self.all_on(&FOR_ALL), &of_language, extra])
+        joined([
+            &self.speed_flags(),
+            precision,
+            &self.all_on(&FOR_ALL),
+            &of_language,
+            extra,
+        ])
     }
 }

@@ -56,7 +56,11 @@ impl Tree {
         if !Receipt::path(&prefix).exists() && self.foreign_files(module).is_none() {
             return prefix;
         }
-        let since = self.receipt(module).ok().flatten().map(|receipt| receipt.installed_at);
+        let since = self
+            .receipt(module)
+            .ok()
+            .flatten()
+            .map(|receipt| receipt.installed_at);
         let tag = Tag::of(&format!("{since:?} {:?}", self.paths(module)));
         self.beside(module, &Sibling::Build(tag))
     }
@@ -93,11 +97,16 @@ impl Tree {
 
     /// The build folder of an install that was made in `prefix` for CTest's benchmarks.
     pub fn kept_build(&self, module: &ModuleName, prefix: &Path) -> PathBuf {
-        self.beside(module, &Sibling::KeptBuildFolder(Self::build_tag(module, prefix)))
+        self.beside(
+            module,
+            &Sibling::KeptBuildFolder(Self::build_tag(module, prefix)),
+        )
     }
 
     pub fn kept_builds(&self, module: &ModuleName) -> Vec<PathBuf> {
-        self.siblings(module, |sibling| matches!(sibling, Sibling::KeptBuildFolder(_)))
+        self.siblings(module, |sibling| {
+            matches!(sibling, Sibling::KeptBuildFolder(_))
+        })
     }
 
     /// The kept build folder that the install `built` came from.
@@ -113,8 +122,13 @@ impl Tree {
     pub fn candidate(&self, module: &ModuleName) -> Result<Option<Candidate>> {
         let found: Option<Candidate> = stored::read(&self.candidate_record(module))?;
         // Another host may know the tree by another path.
-        let here =
-            |path: &Path| self.prefix(module).with_file_name(path.file_name().unwrap_or_default());
-        Ok(found.map(|candidate| Candidate { prefix: here(&candidate.prefix), ..candidate }))
+        let here = |path: &Path| {
+            self.prefix(module)
+                .with_file_name(path.file_name().unwrap_or_default())
+        };
+        Ok(found.map(|candidate| Candidate {
+            prefix: here(&candidate.prefix),
+            ..candidate
+        }))
     }
 }

@@ -11,10 +11,15 @@ use crate::naming::CORE;
 
 /// Whether a line of a `.modulerc` file makes `address` another name for a module.
 pub fn defines_alias(line: &str, address: &Address) -> bool {
-    let code =
-        line.split(['#', ';']).next().and_then(|code| code.split(" --").next()).unwrap_or_default();
-    let words: Vec<&str> =
-        code.split([' ', '\t', '(', ')', ',', '"', '\'']).filter(|word| !word.is_empty()).collect();
+    let code = line
+        .split(['#', ';'])
+        .next()
+        .and_then(|code| code.split(" --").next())
+        .unwrap_or_default();
+    let words: Vec<&str> = code
+        .split([' ', '\t', '(', ')', ',', '"', '\''])
+        .filter(|word| !word.is_empty())
+        .collect();
     match &words[..] {
         ["module_version" | "module-version", _, names @ ..] => names.contains(&address.parts().1),
         ["module_alias" | "module-alias", name, _] => *name == address.name,
@@ -31,17 +36,23 @@ impl Tree {
             let listed = std::env::split_paths(&listed).filter(|folder| folder.is_absolute());
             // A level of a hierarchy stands for the whole of that.
             let tops = listed.flat_map(|folder| {
-                let all = folder.ancestors().skip(1).find(|above| above.ends_with("modules/all"));
+                let all = folder
+                    .ancestors()
+                    .skip(1)
+                    .find(|above| above.ends_with("modules/all"));
                 let core = folder.ends_with(CORE).then(|| files::parent(&folder));
                 [core.or(all).map(Path::to_path_buf), Some(folder.clone())]
             });
             tops.flatten()
                 .filter(|top: &PathBuf| {
-                    top.canonicalize().is_ok_and(|real| Some(real) != of_this_tree)
+                    top.canonicalize()
+                        .is_ok_and(|real| Some(real) != of_this_tree)
                 })
                 .collect()
         });
-        [(&*self.all_modules, true)].into_iter().chain(others.iter().map(|top| (&**top, false)))
+        [(&*self.all_modules, true)]
+            .into_iter()
+            .chain(others.iter().map(|top| (&**top, false)))
     }
 
     /// The module at this address, visible or hidden, in either syntax.
@@ -50,8 +61,9 @@ impl Tree {
         let forms = [false, true].map(|hidden| {
             [Syntax::Lua, Syntax::Tcl].map(|syntax| (address.hidden(hidden), syntax))
         });
-        self.module_tops().filter(|(top, _)| top.join(&folder).is_dir()).find_map(
-            |(top, is_in_tree)| {
+        self.module_tops()
+            .filter(|(top, _)| top.join(&folder).is_dir())
+            .find_map(|(top, is_in_tree)| {
                 let found = |address: &Address, file, is_alias| ForeignModule {
                     address: address.clone(),
                     top: top.into(),
@@ -71,20 +83,21 @@ impl Tree {
                         return Some(found(address, file, false));
                     }
                     let text = fs::read_to_string(&aliases).ok()?;
-                    let mut others =
-                        text.lines().filter(|line| !(is_in_tree && is_rbuilds(line.as_bytes())));
+                    let mut others = text
+                        .lines()
+                        .filter(|line| !(is_in_tree && is_rbuilds(line.as_bytes())));
                     others
                         .any(|line| defines_alias(line, address))
                         .then(|| found(address, aliases, true))
                 })
-            },
-        )
+            })
     }
 
     /// What stands after `NAME/` in the names of the modules at one level, whoever wrote them.
     pub fn module_versions(&self, folder: &str, name: &str) -> Vec<String> {
-        let listed =
-            self.module_tops().flat_map(|(top, _)| files::entries(&top.join(folder).join(name)));
+        let listed = self
+            .module_tops()
+            .flat_map(|(top, _)| files::entries(&top.join(folder).join(name)));
         let version = |file: PathBuf| {
             Some(
                 file.file_name()?

@@ -43,15 +43,26 @@ impl Inventory {
                     .or_default()
                     .push(module.clone());
             }
-            for tool in receipt.build_dependencies.iter().filter_map(|link| link.target.module()) {
-                inventory.built_with.entry(tool.clone()).or_default().push(module.clone());
+            for tool in receipt
+                .build_dependencies
+                .iter()
+                .filter_map(|link| link.target.module())
+            {
+                inventory
+                    .built_with
+                    .entry(tool.clone())
+                    .or_default()
+                    .push(module.clone());
             }
             inventory.receipts.insert(module, receipt);
         }
         for (module, mut all) in tree.all_modules() {
             all.retain(|linked| linked.text.writer != "rbuild");
             for needed in BTreeSet::from_iter(all.iter().flat_map(|linked| &linked.needs)) {
-                let users = inventory.direct_dependents.entry(needed.clone()).or_default();
+                let users = inventory
+                    .direct_dependents
+                    .entry(needed.clone())
+                    .or_default();
                 users.extend((!users.contains(&module)).then(|| module.clone()));
             }
             if !all.is_empty() && !inventory.receipts.contains_key(&module) {
@@ -75,7 +86,9 @@ impl Inventory {
     }
 
     pub fn direct_dependents(&self, module: &ModuleName) -> &[ModuleName] {
-        self.direct_dependents.get(module).map_or(&[], Vec::as_slice)
+        self.direct_dependents
+            .get(module)
+            .map_or(&[], Vec::as_slice)
     }
 
     pub fn built_with(&self, tool: &ModuleName) -> &[ModuleName] {
@@ -107,7 +120,10 @@ impl Inventory {
         }
         let mut order = Vec::from_iter(heights);
         order.sort_by_key(|(_, height)| *height);
-        order.into_iter().map(|(module, _)| module.clone()).collect()
+        order
+            .into_iter()
+            .map(|(module, _)| module.clone())
+            .collect()
     }
 
     /// The packages of other tools, each with its modules.
@@ -117,8 +133,16 @@ impl Inventory {
 
     /// What the package's module loads, whoever has built it.
     pub fn loads<'a>(&'a self, module: &ModuleName) -> Vec<&'a ModuleName> {
-        let of_others =
-            self.others.get(module).into_iter().flatten().flat_map(|linked| &linked.needs);
-        self.receipt(module).into_iter().flat_map(Receipt::run_modules).chain(of_others).collect()
+        let of_others = self
+            .others
+            .get(module)
+            .into_iter()
+            .flatten()
+            .flat_map(|linked| &linked.needs);
+        self.receipt(module)
+            .into_iter()
+            .flat_map(Receipt::run_modules)
+            .chain(of_others)
+            .collect()
     }
 }

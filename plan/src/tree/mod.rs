@@ -61,7 +61,10 @@ impl Tree {
 
     /// This tree, blind to the other modules on `MODULEPATH`.
     pub fn alone(self) -> Self {
-        Self { other_modules: Vec::new().into(), ..self }
+        Self {
+            other_modules: Vec::new().into(),
+            ..self
+        }
     }
 
     fn software(&self, name: &Name) -> PathBuf {
@@ -78,7 +81,8 @@ impl Tree {
     }
 
     pub fn beside(&self, module: &ModuleName, sibling: &Sibling) -> PathBuf {
-        self.software(&module.name).join(sibling.file_name(&module.version))
+        self.software(&module.name)
+            .join(sibling.file_name(&module.version))
     }
 
     pub fn work(&self, module: &ModuleName) -> PathBuf {
@@ -125,17 +129,31 @@ impl Tree {
     /// The hash lets two trees share a build path.
     pub fn build_folder(&self, module: &ModuleName) -> PathBuf {
         let unique = files::sha256(self.prefix(module).as_os_str().as_encoded_bytes());
-        self.builds.join(&module.name).join(format!("{}-{}", module.version, &unique[..8]))
+        self.builds
+            .join(&module.name)
+            .join(format!("{}-{}", module.version, &unique[..8]))
     }
 
     /// The versions of `name` that have a build folder for this tree.
     pub fn unfinished_builds(&self, name: &Name) -> Vec<ModuleName> {
         let module_of = |folder: PathBuf| {
-            let version = folder.file_name()?.to_str()?.rsplit_once('-')?.0.parse().ok()?;
-            Some(ModuleName { name: name.clone(), version })
-                .filter(|module| self.build_folder(module) == folder)
+            let version = folder
+                .file_name()?
+                .to_str()?
+                .rsplit_once('-')?
+                .0
+                .parse()
+                .ok()?;
+            Some(ModuleName {
+                name: name.clone(),
+                version,
+            })
+            .filter(|module| self.build_folder(module) == folder)
         };
-        files::entries(&self.builds.join(name)).into_iter().filter_map(module_of).collect()
+        files::entries(&self.builds.join(name))
+            .into_iter()
+            .filter_map(module_of)
+            .collect()
     }
 
     /// Whether a run has left its work folder or its lock. It may also still be running.
@@ -156,7 +174,10 @@ impl Tree {
 
     /// Whether an install has all its modules, and no transaction on it is open.
     pub fn is_published(&self, receipt: &Receipt) -> bool {
-        receipt.modules.iter().all(|module| self.module_path(module).exists())
+        receipt
+            .modules
+            .iter()
+            .all(|module| self.module_path(module).exists())
             && !self.has_journal(&receipt.spec.module_name())
     }
 
@@ -176,7 +197,9 @@ impl Tree {
             // Another tool may have rebuilt it, or its install may have been rolled back to.
             Target::Module(module) => {
                 has_receipt(module)
-                    || self.foreign_files(module).is_some_and(|found| !found.join(RECORDS).exists())
+                    || self
+                        .foreign_files(module)
+                        .is_some_and(|found| !found.join(RECORDS).exists())
             }
             Target::External(external) => external.adopted.as_ref().is_none_or(|adopted| {
                 adopted.foreign.file.exists() || has_receipt(&adopted.module)
@@ -189,13 +212,19 @@ impl Tree {
         &'a self,
         of: &'a Receipt,
     ) -> impl Iterator<Item = &'a ModuleName> {
-        let lost = of.dependencies.iter().filter(|link| !self.has(&link.target));
+        let lost = of
+            .dependencies
+            .iter()
+            .filter(|link| !self.has(&link.target));
         lost.filter_map(|link| link.target.module())
     }
 
     /// This tree with its installs in `folder`, for locks on other things than packages.
     pub fn with_software(&self, folder: &Path) -> Self {
-        Self { software: folder.into(), ..self.clone() }
+        Self {
+            software: folder.into(),
+            ..self.clone()
+        }
     }
 
     pub fn module_path(&self, module: &ModuleFile) -> PathBuf {
@@ -222,10 +251,20 @@ impl Tree {
     pub fn traces(&self, name: &Name) -> BTreeSet<ModuleName> {
         let module_of = |path: PathBuf| {
             let file = path.file_name()?.to_str()?;
-            let version = if file.starts_with('.') { Sibling::split(file)?.0 } else { file };
-            Some(ModuleName { name: name.clone(), version: version.parse().ok()? })
+            let version = if file.starts_with('.') {
+                Sibling::split(file)?.0
+            } else {
+                file
+            };
+            Some(ModuleName {
+                name: name.clone(),
+                version: version.parse().ok()?,
+            })
         };
-        files::entries(&self.software(name)).into_iter().filter_map(module_of).collect()
+        files::entries(&self.software(name))
+            .into_iter()
+            .filter_map(module_of)
+            .collect()
     }
 
     pub fn all_traces(&self) -> Vec<ModuleName> {
@@ -238,7 +277,11 @@ impl Tree {
 
 /// The folders of an install that hold libraries. One that links to the other does not count.
 pub fn library_folders(files_at: &Path) -> impl Iterator<Item = &'static str> {
-    let is_real =
-        |name: &&str| files_at.join(name).symlink_metadata().is_ok_and(|found| found.is_dir());
+    let is_real = |name: &&str| {
+        files_at
+            .join(name)
+            .symlink_metadata()
+            .is_ok_and(|found| found.is_dir())
+    };
     ["lib", "lib64"].into_iter().filter(is_real)
 }

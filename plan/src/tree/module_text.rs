@@ -61,7 +61,9 @@ impl ModuleText {
         let all =
             |pattern: &'static Pattern| pattern.iter().flat_map(|regex| regex.captures_iter(&text));
         let value = |wanted: &str| {
-            all(&VALUE).find(|found| found[1] == *wanted).map(|found| found[2].to_owned())
+            all(&VALUE)
+                .find(|found| found[1] == *wanted)
+                .map(|found| found[2].to_owned())
         };
         let of_package = |start: &str| value(&format!("{start}{}", package.in_variable()));
         let root = value("root")
@@ -71,7 +73,10 @@ impl ModuleText {
         let by_root = root.as_deref().and_then(|root| {
             let folder = name_of(files::parent(root))
                 .filter(|folder_name| folder_name.eq_ignore_ascii_case(name))?;
-            Some(ModuleName { name: folder.parse().ok()?, version: name_of(root)?.parse().ok()? })
+            Some(ModuleName {
+                name: folder.parse().ok()?,
+                version: name_of(root)?.parse().ok()?,
+            })
         });
         let by_name = || {
             Some(ModuleName {
@@ -82,7 +87,8 @@ impl ModuleText {
         let words = |found: regex::Captures| {
             let all = found[1].split([',', '"', '\'', ' ', '\t', '\r', '}']);
             Vec::from_iter(
-                all.filter(|word| word.starts_with(char::is_alphanumeric)).map(String::from),
+                all.filter(|word| word.starts_with(char::is_alphanumeric))
+                    .map(String::from),
             )
         };
         let marks = [

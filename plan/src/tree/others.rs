@@ -21,9 +21,14 @@ pub struct Linked {
 /// its own MPI, is out of its sight, and so is all that lies deeper on another branch.
 fn is_in_sight(level: &Path, module_folder: &Path) -> bool {
     let parts = |folder: &Path| {
-        let words = folder.iter().map(|word| word.to_string_lossy().into_owned());
-        let words =
-            Vec::from_iter(words.skip_while(|word| word != "Compiler" && word != "MPI").skip(1));
+        let words = folder
+            .iter()
+            .map(|word| word.to_string_lossy().into_owned());
+        let words = Vec::from_iter(
+            words
+                .skip_while(|word| word != "Compiler" && word != "MPI")
+                .skip(1),
+        );
         Vec::from_iter(words.chunks(2).map(<[_]>::to_vec))
     };
     let theirs = parts(level);
@@ -39,12 +44,19 @@ fn is_in_sight(level: &Path, module_folder: &Path) -> bool {
 impl Tree {
     /// For each package, its modules. There may be one in each scheme and syntax.
     pub fn all_modules(&self) -> BTreeMap<ModuleName, Vec<Linked>> {
-        let entries = WalkDir::new(self.modules()).sort_by_file_name().into_iter().flatten();
+        let entries = WalkDir::new(self.modules())
+            .sort_by_file_name()
+            .into_iter()
+            .flatten();
         let files = Vec::from_iter(
-            entries.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path),
+            entries
+                .filter(|entry| entry.file_type().is_file())
+                .map(walkdir::DirEntry::into_path),
         );
         let texts = Vec::from_iter(
-            crate::parallel::map(&files, |file| ModuleText::read(file)).into_iter().flatten(),
+            crate::parallel::map(&files, |file| ModuleText::read(file))
+                .into_iter()
+                .flatten(),
         );
         let mut by_name = BTreeMap::<&str, Vec<_>>::new();
         let mut openers = BTreeMap::<&Path, Vec<_>>::new();
@@ -53,7 +65,9 @@ impl Tree {
                 .entry(text.load_name.split('/').next().unwrap_or_default())
                 .or_default()
                 .push(text);
-            text.opens.iter().for_each(|level| openers.entry(level).or_default().push(text));
+            text.opens
+                .iter()
+                .for_each(|level| openers.entry(level).or_default().push(text));
         }
         let mut all = BTreeMap::<_, Vec<_>>::new();
         for text in &texts {
@@ -69,7 +83,9 @@ impl Tree {
                     named.filter(|candidate| is_in_sight(candidate.level(), text.level())),
                 );
                 let nearest = Vec::from_iter(
-                    seen.iter().copied().filter(|candidate| candidate.level() == text.level()),
+                    seen.iter()
+                        .copied()
+                        .filter(|candidate| candidate.level() == text.level()),
                 );
                 if nearest.is_empty() { seen } else { nearest }
             };
@@ -83,9 +99,10 @@ impl Tree {
                     .map(|provider| provider.module.clone())
                     .filter(|needed_module| *needed_module != text.module),
             );
-            all.entry(text.module.clone())
-                .or_default()
-                .push(Linked { text: text.clone(), needs: needs.into_iter().collect() });
+            all.entry(text.module.clone()).or_default().push(Linked {
+                text: text.clone(),
+                needs: needs.into_iter().collect(),
+            });
         }
         all
     }
@@ -96,8 +113,10 @@ impl Tree {
         let mut folders = indexmap::IndexSet::<PathBuf>::from_iter(
             adopted.module_path.iter().cloned().chain(tops),
         );
-        let first = ModuleText::read(&adopted.foreign.file)
-            .map(|module_text| ModuleText { module: adopted.module.clone(), ..module_text });
+        let first = ModuleText::read(&adopted.foreign.file).map(|module_text| ModuleText {
+            module: adopted.module.clone(),
+            ..module_text
+        });
         let mut open = Vec::from_iter(first);
         let mut all = IndexMap::new();
         while let Some(text) = open.pop() {
@@ -106,14 +125,25 @@ impl Tree {
             }
             let mut loaded = Vec::new();
             for name in &text.loads {
-                let places = [text.level()].into_iter().chain(folders.iter().map(PathBuf::as_path));
+                let places = [text.level()]
+                    .into_iter()
+                    .chain(folders.iter().map(PathBuf::as_path));
                 let files = places
                     .flat_map(|folder| [folder.join(format!("{name}.lua")), folder.join(name)]);
-                let found = Vec::from_iter(files).iter().find_map(|file| ModuleText::read(file));
-                folders.extend(found.iter().flat_map(|module_text| module_text.opens.clone()));
+                let found = Vec::from_iter(files)
+                    .iter()
+                    .find_map(|file| ModuleText::read(file));
+                folders.extend(
+                    found
+                        .iter()
+                        .flat_map(|module_text| module_text.opens.clone()),
+                );
                 loaded.extend(found);
             }
-            let needs = loaded.iter().map(|module_text| module_text.module.clone()).collect();
+            let needs = loaded
+                .iter()
+                .map(|module_text| module_text.module.clone())
+                .collect();
             all.insert(text.module.clone(), Linked { text, needs });
             open.extend(loaded);
         }

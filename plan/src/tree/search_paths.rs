@@ -38,7 +38,11 @@ const RULES: &[Rule] = &[
     Rule("CLASSPATH", "*.jar", &[Ruled]),
     Rule("GI_TYPELIB_PATH", "lib/girepository-*", &[Ruled]),
     Rule("GI_TYPELIB_PATH", "lib64/girepository-*", &[Ruled]),
-    Rule("PYTHONPATH", "lib/python[0-9]*.[0-9]*/site-packages", &[Ruled]),
+    Rule(
+        "PYTHONPATH",
+        "lib/python[0-9]*.[0-9]*/site-packages",
+        &[Ruled],
+    ),
     Rule("XDG_DATA_DIRS", "share", &[Ruled]),
 ];
 
@@ -86,7 +90,11 @@ impl Install<'_> {
     pub fn first_rules(self) -> Rules {
         let mut rules = Rules::new();
         for &Rule(variable, pattern, _) in self.rules(Ruled) {
-            rules.entry(variable.into()).or_default().paths.push(pattern.into());
+            rules
+                .entry(variable.into())
+                .or_default()
+                .paths
+                .push(pattern.into());
         }
         rules
     }
@@ -105,7 +113,10 @@ impl Install<'_> {
             for path in found.filter(|path| rule.allow_empty || holds_file(path, depth)) {
                 let value = self.final_path(&path).display().to_string();
                 let edit = match (&rule.separator, rule.append) {
-                    (None, false) => Edit::Prepend { name: name.clone(), value },
+                    (None, false) => Edit::Prepend {
+                        name: name.clone(),
+                        value,
+                    },
                     (given_separator, at_end) => Edit::Extend {
                         name: name.clone(),
                         value,
@@ -120,7 +131,9 @@ impl Install<'_> {
     }
 
     fn matches(self, pattern: &str) -> Vec<PathBuf> {
-        let inner = Path::new(pattern).strip_prefix(self.prefix).unwrap_or(Path::new(pattern));
+        let inner = Path::new(pattern)
+            .strip_prefix(self.prefix)
+            .unwrap_or(Path::new(pattern));
         let mut found = files::matches(self.files_at, &inner.to_string_lossy()).unwrap_or_default();
         found.retain(|path| !path.to_string_lossy().contains(char::is_control));
         found
@@ -128,17 +141,27 @@ impl Install<'_> {
 
     /// Links within the install are followed, so that `lib64` and `lib` count once.
     pub fn final_path(self, path: &Path) -> PathBuf {
-        let real = path.canonicalize().ok().zip(self.files_at.canonicalize().ok());
-        let followed = real.as_ref().and_then(|(real, top)| real.strip_prefix(top).ok());
+        let real = path
+            .canonicalize()
+            .ok()
+            .zip(self.files_at.canonicalize().ok());
+        let followed = real
+            .as_ref()
+            .and_then(|(real, top)| real.strip_prefix(top).ok());
         let inner = followed.or(path.strip_prefix(self.files_at).ok());
-        inner.map_or(path.into(), |inner| self.prefix.join(inner).components().collect())
+        inner.map_or(path.into(), |inner| {
+            self.prefix.join(inner).components().collect()
+        })
     }
 }
 
 /// A file counts as holding itself. Where the depth is open, so does a link to a folder count.
 fn holds_file(path: &Path, depth: usize) -> bool {
     let entries = WalkDir::new(path).max_depth(depth).into_iter();
-    entries.filter_entry(|entry| entry.file_name() != RECORDS).flatten().any(|entry| {
-        !entry.path().is_dir() || (depth > 1 && entry.depth() > 0 && entry.path_is_symlink())
-    })
+    entries
+        .filter_entry(|entry| entry.file_name() != RECORDS)
+        .flatten()
+        .any(|entry| {
+            !entry.path().is_dir() || (depth > 1 && entry.depth() > 0 && entry.path_is_symlink())
+        })
 }

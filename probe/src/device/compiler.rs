@@ -42,8 +42,11 @@ pub const HIPRTC_HEADER: Header = Header {
     functions: Hiprtc::FUNCTIONS,
     constants: &[("HIPRTC_SUCCESS", 0)],
 };
-pub const NVRTC_HEADER: Header =
-    Header { file: "nvrtc.h", functions: Nvrtc::FUNCTIONS, constants: &[("NVRTC_SUCCESS", 0)] };
+pub const NVRTC_HEADER: Header = Header {
+    file: "nvrtc.h",
+    functions: Nvrtc::FUNCTIONS,
+    constants: &[("NVRTC_SUCCESS", 0)],
+};
 
 struct Compiler {
     create: unsafe extern "C" fn(
@@ -65,17 +68,43 @@ impl Compiler {
         match vendor {
             Vendor::Rocm => {
                 // Before ROCm 5.3, hiprtc is a part of the runtime.
-                let apart = ["libhiprtc.so", "libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so.5"];
+                let apart = [
+                    "libhiprtc.so",
+                    "libhiprtc.so.7",
+                    "libhiprtc.so.6",
+                    "libhiprtc.so.5",
+                ];
                 let library = foreign::open(&[&apart[..], super::hip::LIBRARIES].concat())?;
-                let Hiprtc { create, compile, log_size, log, code_size, code, destroy } =
-                    Hiprtc::load(library)?;
-                Ok(Self { create, compile, log: (log_size, log), code: (code_size, code), destroy })
+                let Hiprtc {
+                    create,
+                    compile,
+                    log_size,
+                    log,
+                    code_size,
+                    code,
+                    destroy,
+                } = Hiprtc::load(library)?;
+                Ok(Self {
+                    create,
+                    compile,
+                    log: (log_size, log),
+                    code: (code_size, code),
+                    destroy,
+                })
             }
             Vendor::Cuda => {
-                let names = ["libnvrtc.so", "libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2"];
+                let names = [
+                    "libnvrtc.so",
+                    "libnvrtc.so.13",
+                    "libnvrtc.so.12",
+                    "libnvrtc.so.11.2",
+                ];
                 let api = Nvrtc::load(foreign::open(&names)?)?;
-                let code =
-                    if wants_cubin { (api.cubin_size, api.cubin) } else { (api.ptx_size, api.ptx) };
+                let code = if wants_cubin {
+                    (api.cubin_size, api.cubin)
+                } else {
+                    (api.ptx_size, api.ptx)
+                };
                 Ok(Self {
                     create: api.create,
                     compile: api.compile,
@@ -112,13 +141,16 @@ impl Compiler {
                 (get_bytes(program, bytes.as_mut_ptr().cast()) == 0).then_some(bytes)
             };
             let status = (self.compile)(program, options.len() as c_int, options.as_ptr());
-            let code = (status == 0).then(|| read(self.code)).flatten().ok_or_else(|| {
-                let log = foreign::text_in(&read(self.log).unwrap_or_default());
-                format!(
-                    "the kernels did not compile (error {status}): {}",
-                    log.chars().take(600).collect::<String>()
-                )
-            });
+            let code = (status == 0)
+                .then(|| read(self.code))
+                .flatten()
+                .ok_or_else(|| {
+                    let log = foreign::text_in(&read(self.log).unwrap_or_default());
+                    format!(
+                        "the kernels did not compile (error {status}): {}",
+                        log.chars().take(600).collect::<String>()
+                    )
+                });
             (self.destroy)(&mut program);
             code
         }
@@ -129,13 +161,17 @@ impl Compiler {
 /// for PTX. With none, HIP compiles for the current device and CUDA gives PTX. `Ok(Err)`: this
 /// host has no such compiler.
 pub fn compile(vendor: Vendor, target: Option<&str>) -> Result<Result<Vec<u8>>> {
-    let option =
-        target.map(|target| CString::new(format!("--gpu-architecture={target}"))).transpose();
+    let option = target
+        .map(|target| CString::new(format!("--gpu-architecture={target}")))
+        .transpose();
     let option = option.map_err(|cause| cause.to_string())?;
-    match Compiler::load(vendor, target.is_some_and(|target| target.starts_with("sm_"))) {
+    match Compiler::load(
+        vendor,
+        target.is_some_and(|target| target.starts_with("sm_")),
+    ) {
         Ok(compiler) => compiler.run(option.as_slice()).map(Ok),
-        Err(cause) => {
-            Ok(Err(format!("there is no run-time compiler for {vendor} kernels: {cause}")))
-        }
+        Err(cause) => Ok(Err(format!(
+            "there is no run-time compiler for {vendor} kernels: {cause}"
+        ))),
     }
 }

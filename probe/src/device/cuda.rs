@@ -52,14 +52,24 @@ function_table!(Pool {
     free = "CUresult" "cuMemFreeAsync" ("CUdeviceptr": u64, "CUstream": Handle) -> c_int;
 });
 
-pub const POOL_HEADER: Header = Header { functions: Pool::FUNCTIONS, constants: &[], ..HEADER };
+pub const POOL_HEADER: Header = Header {
+    functions: Pool::FUNCTIONS,
+    constants: &[],
+    ..HEADER
+};
 pub const HEADER: Header = Header {
     file: "cuda.h",
     functions: Api::FUNCTIONS,
     constants: &[
         ("CUDA_SUCCESS", 0),
-        ("CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR", CAPABILITY_MAJOR as i64),
-        ("CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR", CAPABILITY_MINOR as i64),
+        (
+            "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR",
+            CAPABILITY_MAJOR as i64,
+        ),
+        (
+            "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR",
+            CAPABILITY_MINOR as i64,
+        ),
         ("CU_MEM_ATTACH_GLOBAL", ATTACH_GLOBAL as i64),
     ],
 };
@@ -92,7 +102,8 @@ impl Api {
         let mut address = [0_u8; 64];
         // SAFETY: the call writes at most 63 bytes.
         let status = unsafe { (self.address)(address.as_mut_ptr().cast(), 63, device) };
-        self.check("locate the device", status).map(|()| foreign::text_in(&address))
+        self.check("locate the device", status)
+            .map(|()| foreign::text_in(&address))
     }
 
     fn denies_access(&self, device: c_int, other: c_int) -> bool {
@@ -121,7 +132,8 @@ impl Cuda {
         let mut events = [null_mut(); 2];
         // SAFETY: each pointer is to a local of the type and size that the call writes.
         unsafe {
-            api.check("start", (api.init)(0)).map_err(OpenError::NoneSeen)?;
+            api.check("start", (api.init)(0))
+                .map_err(OpenError::NoneSeen)?;
             api.check("count devices", (api.count)(&mut count))?;
             let index = (local_rank as c_int)
                 .checked_rem(count)
@@ -130,7 +142,10 @@ impl Cuda {
             // The primary context is the one that MPI and UCX expect a program's buffers to be in.
             api.check("open the device", (api.context)(&mut context, device))?;
             api.check("select the device", (api.select)(context))?;
-            api.check("name the device", (api.name)(name.as_mut_ptr().cast(), 255, device))?;
+            api.check(
+                "name the device",
+                (api.name)(name.as_mut_ptr().cast(), 255, device),
+            )?;
             api.check(
                 "describe the device",
                 (api.attribute)(&mut major, CAPABILITY_MAJOR, device),
@@ -233,7 +248,9 @@ impl Device for Cuda {
 
     unsafe fn copy(&self, to: *mut c_void, from: *const c_void, bytes: usize) -> Result<f64> {
         // SAFETY: the caller's promise. Host and device share one address space.
-        self.timed("copy", || unsafe { (self.api.copy)(to as u64, from as u64, bytes) })
+        self.timed("copy", || unsafe {
+            (self.api.copy)(to as u64, from as u64, bytes)
+        })
     }
 
     fn load_kernels(&self) -> Result<Result<()>> {
@@ -258,7 +275,11 @@ impl Device for Cuda {
         let name = CString::new(launch.kernel.to_string()).unwrap_or_default();
         let mut function = null_mut();
         let mut parameters = launch.parameters();
-        let Launch { grid: [grid_x, grid_y], block: [block_x, block_y], .. } = *launch;
+        let Launch {
+            grid: [grid_x, grid_y],
+            block: [block_x, block_y],
+            ..
+        } = *launch;
         // SAFETY: a `Launch` has the kernel's arguments, for arrays that are long enough.
         unsafe {
             self.api.check(

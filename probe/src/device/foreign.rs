@@ -62,7 +62,9 @@ pub fn search_first(folders: &[PathBuf]) {
 pub(super) fn open(names: &[&str]) -> Result<&'static Library> {
     let in_folders = FOLDERS.get().into_iter().flatten();
     let bound = in_folders.flat_map(|folder| names.iter().map(|name| folder.join(name)));
-    let usual = bound.filter(|path| path.exists()).chain(names.iter().map(PathBuf::from));
+    let usual = bound
+        .filter(|path| path.exists())
+        .chain(names.iter().map(PathBuf::from));
     let mut first_error = None;
     for name in std::env::var_os(OVERRIDE).map_or_else(|| usual.collect(), |name| vec![name.into()])
     {
@@ -97,5 +99,9 @@ pub(super) unsafe fn text_at(pointer: *const c_char) -> String {
 }
 
 pub(super) fn text_in(buffer: &[u8]) -> String {
-    CStr::from_bytes_until_nul(buffer).unwrap_or_default().to_string_lossy().trim().into()
+    CStr::from_bytes_until_nul(buffer)
+        .unwrap_or_default()
+        .to_string_lossy()
+        .trim()
+        .into()
 }

@@ -11,8 +11,12 @@ use crate::{Result, hardware};
 
 type Handle = *mut c_void;
 
-pub(super) const LIBRARIES: &[&str] =
-    &["libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5"];
+pub(super) const LIBRARIES: &[&str] = &[
+    "libamdhip64.so",
+    "libamdhip64.so.7",
+    "libamdhip64.so.6",
+    "libamdhip64.so.5",
+];
 const COPY_ANY_WAY: c_int = 4;
 const ATTACH_GLOBAL: c_uint = 1;
 
@@ -47,7 +51,11 @@ function_table!(Pool {
     free = "hipError_t" "hipFreeAsync" ("void *": Handle, "hipStream_t": Handle) -> c_int;
 });
 
-pub const POOL_HEADER: Header = Header { functions: Pool::FUNCTIONS, constants: &[], ..HEADER };
+pub const POOL_HEADER: Header = Header {
+    functions: Pool::FUNCTIONS,
+    constants: &[],
+    ..HEADER
+};
 pub const HEADER: Header = Header {
     file: "hip/hip_runtime_api.h",
     functions: Api::FUNCTIONS,
@@ -82,7 +90,8 @@ impl Api {
         let mut address = [0_u8; 64];
         // SAFETY: the call writes at most 63 bytes.
         let status = unsafe { (self.address)(address.as_mut_ptr().cast(), 63, device) };
-        self.check("locate the device", status).map(|()| foreign::text_in(&address))
+        self.check("locate the device", status)
+            .map(|()| foreign::text_in(&address))
     }
 
     fn denies_access(&self, device: c_int, other: c_int) -> bool {
@@ -111,12 +120,16 @@ impl Hip {
         let mut events = [null_mut(); 2];
         // SAFETY: each pointer is to a local of the type and size that the call writes.
         let device = unsafe {
-            api.check("count devices", (api.count)(&mut count)).map_err(OpenError::NoneSeen)?;
+            api.check("count devices", (api.count)(&mut count))
+                .map_err(OpenError::NoneSeen)?;
             let index = (local_rank as c_int)
                 .checked_rem(count)
                 .ok_or(OpenError::NoneSeen("HIP counts 0 devices".into()))?;
             api.check("select a device", (api.select)(index))?;
-            api.check("name the device", (api.name)(name.as_mut_ptr().cast(), 255, index))?;
+            api.check(
+                "name the device",
+                (api.name)(name.as_mut_ptr().cast(), 255, index),
+            )?;
             api.check("give its version", (api.version)(&mut version))?;
             for event in &mut events {
                 api.check("create an event", (api.create_event)(event))?;
@@ -135,7 +148,13 @@ impl Hip {
             runtime,
             stand_in: foreign::is_stand_in(library),
         };
-        Ok(Self { api, pool: Pool::load(library).ok(), events, facts, kernels: OnceCell::new() })
+        Ok(Self {
+            api,
+            pool: Pool::load(library).ok(),
+            events,
+            facts,
+            kernels: OnceCell::new(),
+        })
     }
 
     /// Waits for the work that `start` queues, and returns its seconds on the device.
@@ -176,7 +195,8 @@ impl Device for Hip {
                 (Kind::Async, None) => return Err("this HIP has no hipMallocAsync".into()),
             }
         };
-        api.finish(&format!("allocate {bytes} B of {kind} memory"), status).map(|()| pointer)
+        api.finish(&format!("allocate {bytes} B of {kind} memory"), status)
+            .map(|()| pointer)
     }
 
     unsafe fn free(&self, kind: Kind, pointer: *mut c_void) {
@@ -192,7 +212,9 @@ impl Device for Hip {
 
     unsafe fn copy(&self, to: *mut c_void, from: *const c_void, bytes: usize) -> Result<f64> {
         // SAFETY: the caller's promise.
-        self.timed("copy", || unsafe { (self.api.copy)(to, from, bytes, COPY_ANY_WAY) })
+        self.timed("copy", || unsafe {
+            (self.api.copy)(to, from, bytes, COPY_ANY_WAY)
+        })
     }
 
     fn load_kernels(&self) -> Result<Result<()>> {
@@ -217,7 +239,11 @@ impl Device for Hip {
         let name = CString::new(launch.kernel.to_string()).unwrap_or_default();
         let mut function = null_mut();
         let mut parameters = launch.parameters();
-        let Launch { grid: [grid_x, grid_y], block: [block_x, block_y], .. } = *launch;
+        let Launch {
+            grid: [grid_x, grid_y],
+            block: [block_x, block_y],
+            ..
+        } = *launch;
         // SAFETY: a `Launch` has the kernel's arguments, for arrays that are long enough.
         unsafe {
             self.api.check(

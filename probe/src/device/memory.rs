@@ -108,7 +108,8 @@ impl<'a> Memory<'a> {
             Self::Device(_) if bytes.is_empty() => {}
             // SAFETY: both sides hold that many bytes.
             Self::Device(to) => unsafe {
-                to.device.copy(to.pointer, bytes.as_ptr().cast(), bytes.len())?;
+                to.device
+                    .copy(to.pointer, bytes.as_ptr().cast(), bytes.len())?;
             },
         }
         Ok(())
@@ -121,7 +122,8 @@ impl<'a> Memory<'a> {
             Self::Host(values) => bytes.copy_from_slice(&cast_slice(values)[..bytes.len()]),
             // SAFETY: both sides hold that many bytes.
             Self::Device(from) => unsafe {
-                from.device.copy(bytes.as_mut_ptr().cast(), from.pointer, bytes.len())?;
+                from.device
+                    .copy(bytes.as_mut_ptr().cast(), from.pointer, bytes.len())?;
             },
         }
         Ok(())
@@ -130,9 +132,14 @@ impl<'a> Memory<'a> {
     /// The seconds that the vendor's own copy of a whole buffer takes: the kernels' baseline.
     pub fn time_copy_from(&mut self, other: &Self) -> Result<f64> {
         self.check_holds(other.bytes())?;
-        let Self::Device(from) = other else { return Err("only a device times a copy".into()) };
+        let Self::Device(from) = other else {
+            return Err("only a device times a copy".into());
+        };
         // SAFETY: both sides hold that many bytes.
-        unsafe { from.device.copy(self.pointer_mut().cast(), from.pointer, from.bytes) }
+        unsafe {
+            from.device
+                .copy(self.pointer_mut().cast(), from.pointer, from.bytes)
+        }
     }
 
     pub fn doubles(&self) -> Result<Vec<f64>> {
@@ -144,7 +151,10 @@ impl<'a> Memory<'a> {
         if bytes <= self.bytes() {
             Ok(())
         } else {
-            Err(format!("{bytes} B do not fit a buffer of {} B", self.bytes()))
+            Err(format!(
+                "{bytes} B do not fit a buffer of {} B",
+                self.bytes()
+            ))
         }
     }
 }

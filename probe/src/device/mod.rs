@@ -65,7 +65,10 @@ impl Launch {
         let across = workload.length().min(workload.block);
         let down = workload.block / across;
         let grid = [
-            workload.count().div_ceil(down * ITERATIONS_PER_THREAD).min(MAX_THREADS_X / across),
+            workload
+                .count()
+                .div_ceil(down * ITERATIONS_PER_THREAD)
+                .min(MAX_THREADS_X / across),
             workload.length().div_ceil(across).min(MAX_GRID_Y),
         ];
         let narrow = |pair: [usize; 2]| pair.map(|size| size as u32);

@@ -11,8 +11,10 @@ const EPERM: i32 = 1;
 
 fn numbered(folder: &str, stem: &str) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let is_numbered =
-        |name: &str| name.strip_prefix(stem).is_some_and(|number| number.parse::<u32>().is_ok());
+    let is_numbered = |name: &str| {
+        name.strip_prefix(stem)
+            .is_some_and(|number| number.parse::<u32>().is_ok())
+    };
     entries
         .filter(|entry| entry.file_name().to_str().is_some_and(is_numbered))
         .map(|entry| entry.path())
@@ -27,7 +29,11 @@ pub fn explain(vendor: Vendor, cause: &str) -> DeviceState {
             numbered("/dev/dri", "renderD"),
             &["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"],
         ),
-        Vendor::Cuda => ("/dev/nvidiactl", numbered("/dev", "nvidia"), &["CUDA_VISIBLE_DEVICES"]),
+        Vendor::Cuda => (
+            "/dev/nvidiactl",
+            numbered("/dev", "nvidia"),
+            &["CUDA_VISIBLE_DEVICES"],
+        ),
     };
     let control = PathBuf::from(control);
     if !control.exists() || devices.is_empty() {
@@ -41,13 +47,18 @@ pub fn explain(vendor: Vendor, cause: &str) -> DeviceState {
     }
 
     let refusal = |path: &PathBuf| {
-        File::options().read(true).write(true).open(path).err().map(|error| (path.clone(), error))
+        File::options()
+            .read(true)
+            .write(true)
+            .open(path)
+            .err()
+            .map(|error| (path.clone(), error))
     };
     let all_refused = devices.iter().map(refusal).collect::<Option<Vec<_>>>();
     match refusal(&control).or_else(|| all_refused?.pop()) {
-        Some((_, error)) if error.raw_os_error() == Some(EPERM) => {
-            DeviceState::Absent(format!("this job was given none of the host's {vendor} devices"))
-        }
+        Some((_, error)) if error.raw_os_error() == Some(EPERM) => DeviceState::Absent(format!(
+            "this job was given none of the host's {vendor} devices"
+        )),
         Some((path, error)) => {
             DeviceState::Unusable(format!("cannot open {}: {error}", path.display()))
         }

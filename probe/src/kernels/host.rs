@@ -32,9 +32,19 @@ impl Walk {
     fn new(side: &Side) -> Self {
         let start = side.offsets.iter().copied().min().unwrap_or(0);
         let offsets: Vec<usize> = side.offsets.iter().map(|offset| offset - start).collect();
-        let is_run = offsets.iter().enumerate().all(|(position, &offset)| offset == position);
+        let is_run = offsets
+            .iter()
+            .enumerate()
+            .all(|(position, &offset)| offset == position);
         let delta = if side.rows == 1 { 0 } else { side.delta };
-        Self { start, offsets, span: side.span() - start, delta, end: delta * side.rows, is_run }
+        Self {
+            start,
+            offsets,
+            span: side.span() - start,
+            delta,
+            end: delta * side.rows,
+            is_run,
+        }
     }
 
     #[inline(always)]
@@ -48,13 +58,24 @@ impl Plan {
     pub fn new(workload: &Workload) -> Self {
         let (from, to) = workload.sides();
         let count = workload.count();
-        let wraps = [from.rows, to.rows].iter().any(|rows| (2..count).contains(rows));
-        Self { from: Walk::new(&from), to: Walk::new(&to), count, wraps }
+        let wraps = [from.rows, to.rows]
+            .iter()
+            .any(|rows| (2..count).contains(rows));
+        Self {
+            from: Walk::new(&from),
+            to: Walk::new(&to),
+            count,
+            wraps,
+        }
     }
 
     /// The arrays have to be as long as the workload's sides.
     pub fn run(&self, input: &[f64], output: &mut [f64]) {
-        dispatch(self, &input[self.from.start..], &mut output[self.to.start..]);
+        dispatch(
+            self,
+            &input[self.from.start..],
+            &mut output[self.to.start..],
+        );
     }
 
     /// Calls `body` with the part of each array that an iteration spans.
@@ -81,7 +102,10 @@ impl Plan {
             [self.from.delta, self.to.delta, spans[0], spans[1]]
                 .map(|size| size.min(isize::MAX as usize));
         for _ in 0..self.count {
-            body(&input[from..from + from_span], &mut output[to..to + to_span]);
+            body(
+                &input[from..from + from_span],
+                &mut output[to..to + to_span],
+            );
             from += from_delta;
             to += to_delta;
         }
@@ -132,12 +156,18 @@ impl Plan {
                     .iter_mut()
                     .zip(fours)
                     .for_each(|(o, from)| *o = [i[from[0]], i[from[1]], i[from[2]], i[from[3]]]);
-                o_rest.iter_mut().zip(rest).for_each(|(o, &from)| *o = i[from]);
+                o_rest
+                    .iter_mut()
+                    .zip(rest)
+                    .for_each(|(o, &from)| *o = i[from]);
             }),
             (true, false) => self.each_iteration(spans, input, output, |i, o| {
                 let (i_fours, i_rest) = i.as_chunks::<4>();
                 let (fours, rest) = to.as_chunks::<4>();
-                i_fours.iter().zip(fours).for_each(|(i, to)| (0..4).for_each(|j| o[to[j]] = i[j]));
+                i_fours
+                    .iter()
+                    .zip(fours)
+                    .for_each(|(i, to)| (0..4).for_each(|j| o[to[j]] = i[j]));
                 i_rest.iter().zip(rest).for_each(|(&i, &to)| o[to] = i);
             }),
             (false, false) if from.len() < 32 => {
@@ -152,7 +182,10 @@ impl Plan {
                     .iter()
                     .zip(to_fours)
                     .for_each(|(from, to)| (0..4).for_each(|j| o[to[j]] = i[from[j]]));
-                from_rest.iter().zip(to_rest).for_each(|(&from, &to)| o[to] = i[from]);
+                from_rest
+                    .iter()
+                    .zip(to_rest)
+                    .for_each(|(&from, &to)| o[to] = i[from]);
             }),
         }
     }
@@ -161,7 +194,9 @@ impl Plan {
 /// Adding zero keeps the compiler from calling memcpy, which is slower on a row at a time.
 #[inline(always)]
 fn copy_run(from: &[f64], to: &mut [f64]) {
-    to.iter_mut().zip(from).for_each(|(to, from)| *to = from + 0.0);
+    to.iter_mut()
+        .zip(from)
+        .for_each(|(to, from)| *to = from + 0.0);
 }
 
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx2", "x86_64+avx2"))]

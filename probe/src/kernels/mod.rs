@@ -48,7 +48,9 @@ fn filled(length: usize, value: impl FnMut(usize) -> f64) -> Result<Vec<f64>> {
 /// Values that differ by position and by `seed`.
 pub fn input(workload: &Workload, seed: u64) -> Result<Vec<f64>> {
     let first = (seed.wrapping_add(workload.seed) % (1 << 16)) << 35;
-    filled(workload.sides().0.elements(), |position| (first + position as u64) as f64)
+    filled(workload.sides().0.elements(), |position| {
+        (first + position as u64) as f64
+    })
 }
 
 pub fn blank_output(workload: &Workload) -> Result<Vec<f64>> {
@@ -68,12 +70,22 @@ pub enum Prepared<'a> {
 
 impl<'a> Prepared<'a> {
     pub fn new(workload: &'a Workload, device: Option<&'a dyn Device>) -> Result<Self> {
-        let Some(device) = device else { return Ok(Self::Host(host::Plan::new(workload))) };
+        let Some(device) = device else {
+            return Ok(Self::Host(host::Plan::new(workload)));
+        };
         let upload = |indices: &[usize]| Memory::holding(Some((device, Kind::Device)), indices);
-        let patterns =
-            [upload(&workload.pattern)?, upload(&workload.gather)?, upload(&workload.scatter)?];
+        let patterns = [
+            upload(&workload.pattern)?,
+            upload(&workload.gather)?,
+            upload(&workload.scatter)?,
+        ];
         let (from, to) = workload.sides();
-        Ok(Self::Device { device, workload, patterns, elements: [from.elements(), to.elements()] })
+        Ok(Self::Device {
+            device,
+            workload,
+            patterns,
+            elements: [from.elements(), to.elements()],
+        })
     }
 
     /// Memory in the place where the kernel runs.
@@ -104,7 +116,12 @@ impl<'a> Prepared<'a> {
                 Ok(started.elapsed().as_secs_f64())
             }
             (
-                Self::Device { device, workload, patterns, elements },
+                Self::Device {
+                    device,
+                    workload,
+                    patterns,
+                    elements,
+                },
                 Memory::Device(input),
                 Memory::Device(output),
             ) if input.bytes() >= 8 * elements[0] && output.bytes() >= 8 * elements[1] => {
@@ -176,7 +193,9 @@ pub fn time_on_host(
             start.wait();
             let span = compute(|| {
                 let started = Instant::now();
-                arrays.iter_mut().for_each(|(input, output)| plan.run(input, output));
+                arrays
+                    .iter_mut()
+                    .for_each(|(input, output)| plan.run(input, output));
                 (started, Instant::now())
             });
             end.wait();
@@ -187,13 +206,18 @@ pub fn time_on_host(
             .map(|(input, output)| check(share, &input, &output, Order::Sequential).map(|()| spans))
     };
     let results = thread::scope(|scope| {
-        let others: Vec<_> =
-            shares[1..].iter().map(|share| scope.spawn(|| work(share, &mut || ()))).collect();
+        let others: Vec<_> = shares[1..]
+            .iter()
+            .map(|share| scope.spawn(|| work(share, &mut || ())))
+            .collect();
         let of_first_share = work(&shares[0], before_run);
         let others = others
             .into_iter()
             .map(|thread| thread.join().unwrap_or(Err("a thread crashed".into())));
-        [of_first_share].into_iter().chain(others).collect::<Result<Result<Vec<_>>>>()
+        [of_first_share]
+            .into_iter()
+            .chain(others)
+            .collect::<Result<Result<Vec<_>>>>()
     })?;
     Ok(results.map(|threads| {
         let whole_run = |run: usize| {

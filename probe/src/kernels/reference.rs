@@ -16,16 +16,21 @@ fn for_each_assignment(w: &Workload, mut assign: impl FnMut(usize, usize)) {
     let length = w.length();
     // With no delta, the last `wrap` iterations make every assignment that the earlier ones do.
     let repeats = [w.delta, w.delta_gather, w.delta_scatter] == [0; 3];
-    let first = if repeats { w.count.saturating_sub(w.wrap) } else { 0 };
+    let first = if repeats {
+        w.count.saturating_sub(w.wrap)
+    } else {
+        0
+    };
     for i in first..w.count {
         let row = length * (i % w.wrap);
         for j in 0..length {
             match w.kernel {
                 Kernel::Gather => assign(row + j, w.pattern[j] + w.delta * i),
                 Kernel::Scatter => assign(w.pattern[j] + w.delta * i, row + j),
-                Kernel::Gs => {
-                    assign(w.scatter[j] + w.delta_scatter * i, w.gather[j] + w.delta_gather * i)
-                }
+                Kernel::Gs => assign(
+                    w.scatter[j] + w.delta_scatter * i,
+                    w.gather[j] + w.delta_gather * i,
+                ),
                 Kernel::MultiGather => assign(row + j, w.pattern[w.gather[j]] + w.delta * i),
                 Kernel::MultiScatter => assign(w.pattern[w.scatter[j]] + w.delta * i, row + j),
             }
@@ -45,7 +50,11 @@ pub fn check(workload: &Workload, input: &[f64], output: &[f64], order: Order) -
         }
     };
     compute(|| for_each_assignment(workload, assign));
-    match output.iter().zip(&expected).position(|(found, expected)| found != expected) {
+    match output
+        .iter()
+        .zip(&expected)
+        .position(|(found, expected)| found != expected)
+    {
         None => Ok(()),
         Some(at) => Err(format!(
             "{}, {} B: the double at byte {} is {}, not {}",

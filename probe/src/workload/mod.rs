@@ -58,8 +58,13 @@ pub struct Side {
 }
 
 impl Kernel {
-    pub const ALL: [Self; 5] =
-        [Self::Gather, Self::Scatter, Self::Gs, Self::MultiGather, Self::MultiScatter];
+    pub const ALL: [Self; 5] = [
+        Self::Gather,
+        Self::Scatter,
+        Self::Gs,
+        Self::MultiGather,
+        Self::MultiScatter,
+    ];
 }
 
 impl fmt::Display for Kernel {
@@ -86,12 +91,17 @@ impl FromStr for Kernel {
 impl Side {
     /// The elements that one iteration spans.
     pub fn span(&self) -> usize {
-        self.offsets.iter().max().map_or(0, |last| last.saturating_add(1))
+        self.offsets
+            .iter()
+            .max()
+            .map_or(0, |last| last.saturating_add(1))
     }
 
     /// The elements of the whole array.
     pub fn elements(&self) -> usize {
-        self.delta.saturating_mul(self.rows - 1).saturating_add(self.span())
+        self.delta
+            .saturating_mul(self.rows - 1)
+            .saturating_add(self.span())
     }
 }
 
@@ -117,10 +127,16 @@ impl Workload {
 
     /// The array that is read, and the one that is written.
     pub fn sides(&self) -> (Side, Side) {
-        let sparse =
-            |offsets: &[usize], delta| Side { offsets: offsets.into(), delta, rows: self.count };
+        let sparse = |offsets: &[usize], delta| Side {
+            offsets: offsets.into(),
+            delta,
+            rows: self.count,
+        };
         let through = |inner: &[usize]| {
-            sparse(&inner.iter().map(|&at| self.pattern[at]).collect::<Vec<_>>(), self.delta)
+            sparse(
+                &inner.iter().map(|&at| self.pattern[at]).collect::<Vec<_>>(),
+                self.delta,
+            )
         };
         let dense = || Side {
             offsets: (0..self.length()).collect(),
@@ -130,9 +146,10 @@ impl Workload {
         match self.kernel {
             Kernel::Gather => (sparse(&self.pattern, self.delta), dense()),
             Kernel::Scatter => (dense(), sparse(&self.pattern, self.delta)),
-            Kernel::Gs => {
-                (sparse(&self.gather, self.delta_gather), sparse(&self.scatter, self.delta_scatter))
-            }
+            Kernel::Gs => (
+                sparse(&self.gather, self.delta_gather),
+                sparse(&self.scatter, self.delta_scatter),
+            ),
             Kernel::MultiGather => (through(&self.gather), dense()),
             Kernel::MultiScatter => (dense(), through(&self.scatter)),
         }
@@ -142,22 +159,32 @@ impl Workload {
     pub fn shares(&self, threads: usize) -> Vec<Self> {
         let threads = threads.clamp(1, self.count);
         let share = |thread| self.count / threads + usize::from(thread < self.count % threads);
-        (0..threads).map(|thread| Self { count: share(thread), ..self.clone() }).collect()
+        (0..threads)
+            .map(|thread| Self {
+                count: share(thread),
+                ..self.clone()
+            })
+            .collect()
     }
 
     fn validate(&self) -> Result<()> {
         if self.kernel == Kernel::Gs && self.gather.len() != self.scatter.len() {
             return Err("gs needs two patterns of the same length".into());
         }
-        let mut inner =
-            self.gather.iter().chain(&self.scatter).filter(|_| self.kernel != Kernel::Gs);
+        let mut inner = self
+            .gather
+            .iter()
+            .chain(&self.scatter)
+            .filter(|_| self.kernel != Kernel::Gs);
         if let Some(index) = inner.find(|&&index| index >= self.pattern.len()) {
-            return Err(format!("the inner index {index} is past the end of `pattern`"));
+            return Err(format!(
+                "the inner index {index} is past the end of `pattern`"
+            ));
         }
         let (from, to) = self.sides();
         if from.elements().max(to.elements()) > MAX_ELEMENTS || self.count > MAX_COUNT {
             return Err(
-                "it is past the limit of 128 GiB for an array, or of 2^31 for `count`".into()
+                "it is past the limit of 128 GiB for an array, or of 2^31 for `count`".into(),
             );
         }
         Ok(())

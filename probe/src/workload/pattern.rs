@@ -24,19 +24,25 @@ impl Pattern {
             ["UNIFORM", length, stride, delta] => uniform(length, stride, Some(delta)),
             ["MS1", length, places, gaps] => mostly_stride_1(length, places, gaps),
             ["LAPLACIAN", dimensions, order, size] => laplacian(dimensions, order, size),
-            [list] if !list.starts_with(char::is_alphabetic) => {
-                numbers(list).map(|indices| Self { indices, delta: None })
-            }
+            [list] if !list.starts_with(char::is_alphabetic) => numbers(list).map(|indices| Self {
+                indices,
+                delta: None,
+            }),
             _ => Err(FORMS.into()),
         };
         parsed.map_err(|cause| {
-            format!("bad pattern `{}`: {cause}", text.chars().take(60).collect::<String>())
+            format!(
+                "bad pattern `{}`: {cause}",
+                text.chars().take(60).collect::<String>()
+            )
         })
     }
 }
 
 fn number(text: &str) -> Result<usize> {
-    text.trim().parse().map_err(|_| format!("`{text}` is not a whole number"))
+    text.trim()
+        .parse()
+        .map_err(|_| format!("`{text}` is not a whole number"))
 }
 
 fn numbers(list: &str) -> Result<Vec<usize>> {
@@ -57,8 +63,13 @@ fn uniform(count: &str, stride: &str, delta: Option<&str>) -> Result<Pattern> {
     let count = length(count)?;
     let stride = number(stride)?;
     let span = count.checked_mul(stride).ok_or_else(too_large)?;
-    let delta = delta.map(|text| if text == "NR" { Ok(span) } else { number(text) }).transpose()?;
-    Ok(Pattern { indices: (0..count).map(|position| position * stride).collect(), delta })
+    let delta = delta
+        .map(|text| if text == "NR" { Ok(span) } else { number(text) })
+        .transpose()?;
+    Ok(Pattern {
+        indices: (0..count).map(|position| position * stride).collect(),
+        delta,
+    })
 }
 
 /// Each index is the last one plus 1, or at the given places plus a gap.
@@ -78,9 +89,13 @@ fn mostly_stride_1(count: &str, places: &str, gaps: &str) -> Result<Pattern> {
     let mut sum = 0_usize;
     let next = |step| {
         sum = sum.checked_add(step).ok_or_else(too_large)?;
-        sum.checked_sub(1).ok_or_else(|| "a gap of 0 at place 0 gives the index -1".to_owned())
+        sum.checked_sub(1)
+            .ok_or_else(|| "a gap of 0 at place 0 gives the index -1".to_owned())
     };
-    Ok(Pattern { indices: steps.into_iter().map(next).collect::<Result<_>>()?, delta: None })
+    Ok(Pattern {
+        indices: steps.into_iter().map(next).collect::<Result<_>>()?,
+        delta: None,
+    })
 }
 
 /// The centre of a stencil and `order` points each way along each dimension.
@@ -102,7 +117,10 @@ fn laplacian(dimensions: &str, order: &str, size: &str) -> Result<Pattern> {
         .ok_or_else(too_large)?;
     let before = arm.iter().rev().map(|distance| centre - distance);
     let after = arm.iter().map(|distance| centre + distance);
-    Ok(Pattern { indices: before.chain([centre]).chain(after).collect(), delta: Some(1) })
+    Ok(Pattern {
+        indices: before.chain([centre]).chain(after).collect(),
+        delta: Some(1),
+    })
 }
 
 #[cfg(test)]
@@ -119,14 +137,21 @@ mod tests {
             ("MS1:6:2,4:10,20", &[0, 1, 11, 12, 32, 33], None),
             ("MS1:4:0:5", &[4, 5, 6, 7], None),
             ("LAPLACIAN:2:1:10", &[0, 9, 10, 11, 20], Some(1)),
-            ("LAPLACIAN:2:2:10", &[0, 10, 18, 19, 20, 21, 22, 30, 40], Some(1)),
+            (
+                "LAPLACIAN:2:2:10",
+                &[0, 10, 18, 19, 20, 21, 22, 30, 40],
+                Some(1),
+            ),
             ("5,0, 5,2", &[5, 0, 5, 2], None),
             ("7", &[7], None),
         ];
         for (text, indices, delta) in cases {
             assert_eq!(
                 Pattern::parse(text),
-                Ok(Pattern { indices: indices.into(), delta }),
+                Ok(Pattern {
+                    indices: indices.into(),
+                    delta
+                }),
                 "{text}"
             );
         }

@@ -49,10 +49,16 @@ impl Selection {
     /// The standard set depends on the place, because a device needs more work to fill it.
     pub fn workloads(&self, on_device: bool) -> Result<Vec<Workload>> {
         if self.is_standard() {
-            return standard(on_device).iter().map(Workload::from_json).collect();
+            return standard(on_device)
+                .iter()
+                .map(Workload::from_json)
+                .collect();
         }
-        let mut workloads =
-            self.entries.iter().map(Workload::from_json).collect::<Result<Vec<_>>>()?;
+        let mut workloads = self
+            .entries
+            .iter()
+            .map(Workload::from_json)
+            .collect::<Result<Vec<_>>>()?;
         for path in &self.suites {
             workloads.extend(read(path).map_err(|cause| format!("{}: {cause}", path.display()))?);
         }
@@ -83,8 +89,10 @@ fn read(path: &Path) -> Result<Vec<Workload>> {
     let suite: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
         .map_err(|cause| format!("it is not plain JSON: {cause}"))?;
     let entries = suite.as_array().filter(|entries| !entries.is_empty());
-    let entries =
-        entries.ok_or("a suite is a JSON array of one or more objects")?.iter().enumerate();
+    let entries = entries
+        .ok_or("a suite is a JSON array of one or more objects")?
+        .iter()
+        .enumerate();
     entries
         .map(|(at, entry)| {
             Workload::from_json(entry).map_err(|cause| format!("entry {}: {cause}", at + 1))
@@ -117,25 +125,35 @@ impl SuiteEntry<'_> {
 
     fn text(&self, key: &str) -> Result<Option<&str>> {
         self.get(key)
-            .map(|value| value.as_str().ok_or_else(|| format!("`{key}` is {value}, not text")))
+            .map(|value| {
+                value
+                    .as_str()
+                    .ok_or_else(|| format!("`{key}` is {value}, not text"))
+            })
             .transpose()
     }
 
     /// The indices under `pattern{suffix}`, and their delta.
     fn pattern(&self, suffix: &str, kernel: Kernel) -> Result<(Vec<usize>, usize)> {
         let key = format!("pattern{suffix}");
-        let Pattern { mut indices, delta } =
-            match self.get(&key).ok_or_else(|| format!("{kernel} needs `{key}`"))? {
-                Value::String(text) => Pattern::parse(text)?,
-                other => {
-                    let indices =
-                        other.as_array().and_then(|items| items.iter().map(whole_number).collect());
-                    let indices = indices.ok_or_else(|| {
-                        format!("`{key}` has to be text, or an array of whole numbers")
-                    })?;
-                    Pattern { indices, delta: None }
+        let Pattern { mut indices, delta } = match self
+            .get(&key)
+            .ok_or_else(|| format!("{kernel} needs `{key}`"))?
+        {
+            Value::String(text) => Pattern::parse(text)?,
+            other => {
+                let indices = other
+                    .as_array()
+                    .and_then(|items| items.iter().map(whole_number).collect());
+                let indices = indices.ok_or_else(|| {
+                    format!("`{key}` has to be text, or an array of whole numbers")
+                })?;
+                Pattern {
+                    indices,
+                    delta: None,
                 }
-            };
+            }
+        };
         if let Some(size) = self.number("pattern-size")?.filter(|&size| size > 0) {
             indices.truncate(size);
         }
@@ -143,9 +161,16 @@ impl SuiteEntry<'_> {
             indices.iter_mut().for_each(|index| *index %= boundary);
         }
         if !(1..=MAX_INDICES).contains(&indices.len()) {
-            return Err(format!("`{key}` has to have from 1 to {MAX_INDICES} indices"));
+            return Err(format!(
+                "`{key}` has to have from 1 to {MAX_INDICES} indices"
+            ));
         }
-        Ok((indices, delta.or(self.number(&format!("delta{suffix}"))?).unwrap_or(8)))
+        Ok((
+            indices,
+            delta
+                .or(self.number(&format!("delta{suffix}"))?)
+                .unwrap_or(8),
+        ))
     }
 
     fn default_name(&self) -> String {
@@ -163,33 +188,53 @@ impl SuiteEntry<'_> {
 
 /// Scripts that write suites often give `1e6` or `8.0`.
 fn whole_number(value: &Value) -> Option<usize> {
-    let from_float =
-        || value.as_f64().filter(|n| n.fract() == 0.0 && (0.0..9e15).contains(n)).map(|n| n as u64);
+    let from_float = || {
+        value
+            .as_f64()
+            .filter(|n| n.fract() == 0.0 && (0.0..9e15).contains(n))
+            .map(|n| n as u64)
+    };
     value.as_u64().or_else(from_float)?.try_into().ok()
 }
 
 impl Workload {
     pub fn from_json(entry: &Value) -> Result<Self> {
         let entry = SuiteEntry(entry.as_object().ok_or("it is not a JSON object")?);
-        if let Some(unknown) =
-            entry.0.keys().find(|key| !KEYS.iter().any(|known| known.eq_ignore_ascii_case(key)))
+        if let Some(unknown) = entry
+            .0
+            .keys()
+            .find(|key| !KEYS.iter().any(|known| known.eq_ignore_ascii_case(key)))
         {
-            return Err(format!("unknown key `{unknown}`; the keys are: {}", KEYS.join(", ")));
+            return Err(format!(
+                "unknown key `{unknown}`; the keys are: {}",
+                KEYS.join(", ")
+            ));
         }
         let kernel: Kernel = entry.text("kernel")?.unwrap_or("gather").parse()?;
         let used = |suffix: &str, is_used: bool| {
-            if is_used { entry.pattern(suffix, kernel) } else { Ok((Vec::new(), 0)) }
+            if is_used {
+                entry.pattern(suffix, kernel)
+            } else {
+                Ok((Vec::new(), 0))
+            }
         };
         let (pattern, delta) = used("", kernel != Kernel::Gs)?;
-        let (gather, delta_gather) =
-            used("-gather", matches!(kernel, Kernel::Gs | Kernel::MultiGather))?;
-        let (scatter, delta_scatter) =
-            used("-scatter", matches!(kernel, Kernel::Gs | Kernel::MultiScatter))?;
+        let (gather, delta_gather) = used(
+            "-gather",
+            matches!(kernel, Kernel::Gs | Kernel::MultiGather),
+        )?;
+        let (scatter, delta_scatter) = used(
+            "-scatter",
+            matches!(kernel, Kernel::Gs | Kernel::MultiScatter),
+        )?;
         let workload = Self {
             name: entry
                 .text("name")?
                 .filter(|name| !name.is_empty())
-                .map_or_else(|| entry.default_name(), |name| name.chars().take(200).collect()),
+                .map_or_else(
+                    || entry.default_name(),
+                    |name| name.chars().take(200).collect(),
+                ),
             kernel,
             pattern,
             gather,
@@ -217,13 +262,25 @@ mod tests {
         let entry = json!({ "kernel": "GS", "pattern-gather": "UNIFORM:8:3:5", "delta-gather": 99,
             "pattern-scatter": [9, 1, 2, 3, 4], "delta-scatter": 2.0, "pattern-size": 4, "boundary": 7, "Count": 1e3 });
         let found = Workload::from_json(&entry).unwrap();
-        assert_eq!((&found.gather[..], found.delta_gather), (&[0, 3, 6, 2][..], 5));
-        assert_eq!((&found.scatter[..], found.delta_scatter), (&[2, 1, 2, 3][..], 2));
+        assert_eq!(
+            (&found.gather[..], found.delta_gather),
+            (&[0, 3, 6, 2][..], 5)
+        );
+        assert_eq!(
+            (&found.scatter[..], found.delta_scatter),
+            (&[2, 1, 2, 3][..], 2)
+        );
         assert_eq!(found.bytes(), 2 * 8 * 4 * 1000);
 
         let plain = Workload::from_json(&json!({ "pattern": "0,1" })).unwrap();
         assert_eq!(
-            (plain.kernel, plain.delta, plain.count, plain.wrap, plain.runs),
+            (
+                plain.kernel,
+                plain.delta,
+                plain.count,
+                plain.wrap,
+                plain.runs
+            ),
             (Kernel::Gather, 8, 1024, 1, 10)
         );
     }
@@ -232,8 +289,14 @@ mod tests {
     fn faults_are_named() {
         for (entry, cause) in [
             (json!({ "patern": "0" }), "unknown key `patern`"),
-            (json!({ "kernel": "copy", "pattern": "0" }), "no kernel `copy`"),
-            (json!({ "kernel": "gs", "pattern-gather": "0" }), "gs needs `pattern-scatter`"),
+            (
+                json!({ "kernel": "copy", "pattern": "0" }),
+                "no kernel `copy`",
+            ),
+            (
+                json!({ "kernel": "gs", "pattern-gather": "0" }),
+                "gs needs `pattern-scatter`",
+            ),
             (
                 json!({ "kernel": "gs", "pattern-gather": "0", "pattern-scatter": "0,1" }),
                 "same length",
@@ -245,7 +308,10 @@ mod tests {
             (json!({ "pattern": [] }), "from 1 to"),
             (json!({ "pattern": [1.5] }), "whole numbers"),
             (json!({ "pattern": "0", "count": 0 }), "at least 1"),
-            (json!({ "pattern": "0", "count": 1_000_000, "delta": u64::MAX }), "limit of 128 GiB"),
+            (
+                json!({ "pattern": "0", "count": 1_000_000, "delta": u64::MAX }),
+                "limit of 128 GiB",
+            ),
         ] {
             let error = Workload::from_json(&entry).unwrap_err();
             assert!(error.contains(cause), "{entry}: {error}");

@@ -36,7 +36,14 @@ fn real(path: &Path) -> PathBuf {
 }
 
 /// Until its install step, the prefix of `rbuild develop` leads to the live install.
-fn is_closed(Instructions { plan, module, prefix, .. }: &Instructions) -> bool {
+fn is_closed(
+    Instructions {
+        plan,
+        module,
+        prefix,
+        ..
+    }: &Instructions,
+) -> bool {
     *prefix == plan.tree.develop_prefix(module) && prefix.is_symlink()
 }
 
@@ -44,22 +51,35 @@ impl<'a> Confinement<'a> {
     /// Damage counts from the last change of the prefix, which has just been made.
     pub fn new(instructions: &'a Instructions<'a>) -> Result<Self> {
         let Plan { settings, tree, .. } = instructions.plan;
-        let others = instructions.loaded().filter(|provided| !provided.is_in_system_prefix());
+        let others = instructions
+            .loaded()
+            .filter(|provided| !provided.is_in_system_prefix());
         let roots = others.filter_map(|provided| provided.root.as_ref());
         let outside = roots.filter(|root| !root.starts_with(&tree.software));
         let guarded = Vec::from_iter(
-            outside.chain([&tree.modules, &tree.software]).map(|folder| real(folder)),
+            outside
+                .chain([&tree.modules, &tree.software])
+                .map(|folder| real(folder)),
         );
 
         // A site keeps such a variable for the sake of a cache or a scratch folder.
-        let passed = settings.clean_environment().0.into_values().chain(std::env::var("TMPDIR"));
-        let named = passed.map(PathBuf::from).filter(|path| path.is_absolute() && path.is_dir());
+        let passed = settings
+            .clean_environment()
+            .0
+            .into_values()
+            .chain(std::env::var("TMPDIR"));
+        let named = passed
+            .map(PathBuf::from)
+            .filter(|path| path.is_absolute() && path.is_dir());
         let named = named
             .filter(|path| !settings.system_path.contains(path) && !is_system_prefix(path))
             .map(|path| real(&path));
         let named = named.filter(|path| !guarded.iter().any(|install| path.starts_with(install)));
         let mut common = Vec::from_iter(
-            COMMON_PLACES.map(|place| real(Path::new(place))).into_iter().chain(named),
+            COMMON_PLACES
+                .map(|place| real(Path::new(place)))
+                .into_iter()
+                .chain(named),
         );
         let holds_guarded =
             |place: &PathBuf| guarded.iter().any(|install| install.starts_with(place));
@@ -75,7 +95,14 @@ impl<'a> Confinement<'a> {
         let made = newest.metadata().on("read", newest)?;
         let started = files::change_time(&made);
         let has_been_open = AtomicBool::new(!has_landlock() && !mounts);
-        Ok(Self { instructions, guarded, common, mounts, has_been_open, started })
+        Ok(Self {
+            instructions,
+            guarded,
+            common,
+            mounts,
+            has_been_open,
+            started,
+        })
     }
 
     pub fn is_prefix_closed(&self) -> bool {
@@ -89,11 +116,25 @@ impl<'a> Confinement<'a> {
 
     /// The build's own folders, and those that the site has opened to builds.
     fn writable_places(&self) -> Vec<PathBuf> {
-        let Instructions { folder, prefix, plan, .. } = self.instructions;
+        let Instructions {
+            folder,
+            prefix,
+            plan,
+            ..
+        } = self.instructions;
         let open_prefix = (!self.is_prefix_closed()).then_some(prefix);
-        let compiler_cache = plan.settings.compiler_cache.iter().map(|cache| &cache.folder);
+        let compiler_cache = plan
+            .settings
+            .compiler_cache
+            .iter()
+            .map(|cache| &cache.folder);
         let of_site = compiler_cache.chain(&plan.settings.writable_paths);
-        [folder].into_iter().chain(open_prefix).chain(of_site).map(|place| real(place)).collect()
+        [folder]
+            .into_iter()
+            .chain(open_prefix)
+            .chain(of_site)
+            .map(|place| real(place))
+            .collect()
     }
 
     /// Notes that a command could write anywhere, so that the other installs are looked at afterwards.
@@ -103,18 +144,33 @@ impl<'a> Confinement<'a> {
 
     /// The fence under `--sandbox`.
     pub fn strict(&self) -> Fence {
-        Fence { writable: self.writable_places(), is_offline: true, ..Fence::default() }
+        Fence {
+            writable: self.writable_places(),
+            is_offline: true,
+            ..Fence::default()
+        }
     }
 
     pub fn usual(&self) -> Fence {
         let parent = real(files::parent(&self.instructions.prefix));
         let writable = [self.writable_places(), self.common.clone()].concat();
-        let fence = Fence { writable, parent: Some(parent), ..Fence::default() };
+        let fence = Fence {
+            writable,
+            parent: Some(parent),
+            ..Fence::default()
+        };
         match self.mounts {
             false => fence,
             // A mount protects the folder behind a link, and not the link.
-            true if self.neighbours().iter().any(|neighbour| neighbour.is_symlink()) => {
-                Fence { read_only: self.guarded.clone(), ..fence }
+            true if self
+                .neighbours()
+                .iter()
+                .any(|neighbour| neighbour.is_symlink()) =>
+            {
+                Fence {
+                    read_only: self.guarded.clone(),
+                    ..fence
+                }
             }
             true => self.with_parent(fence),
         }
@@ -132,26 +188,40 @@ impl<'a> Confinement<'a> {
         let prefix = real(&self.instructions.prefix);
         fence.writable.retain(|place| *place != prefix);
         fence.writable.extend(fence.parent.take());
-        let neighbours = self.neighbours().into_iter().map(|neighbour| real(&neighbour));
-        fence.read_only = neighbours.chain(self.guarded.clone()).filter(|_| can_mount()).collect();
+        let neighbours = self
+            .neighbours()
+            .into_iter()
+            .map(|neighbour| real(&neighbour));
+        fence.read_only = neighbours
+            .chain(self.guarded.clone())
+            .filter(|_| can_mount())
+            .collect();
         fence
     }
 
     /// The installs of the same name, the old one among them.
     fn neighbours(&self) -> Vec<PathBuf> {
-        let Instructions { plan, module, prefix, .. } = self.instructions;
+        let Instructions {
+            plan,
+            module,
+            prefix,
+            ..
+        } = self.instructions;
         let versions = plan.tree.traces(&module.name).into_iter();
         let places =
             versions.flat_map(|version| [plan.tree.prefix(&version), plan.tree.previous(&version)]);
-        places.filter(|place| place != prefix && place.exists()).collect()
+        places
+            .filter(|place| place != prefix && place.exists())
+            .collect()
     }
 
     /// The build's own `result`, unless a command that could write to another install has done so.
     pub fn unless_damaged<T>(&self, result: Result<T>) -> Result<T> {
         match (self.check_for_damage(), result) {
-            (Err(damage), Err(error)) => {
-                Err(Error { cause: error.cause, ..damage.details([error.message]) })
-            }
+            (Err(damage), Err(error)) => Err(Error {
+                cause: error.cause,
+                ..damage.details([error.message])
+            }),
             (damage, result) => damage.and(result),
         }
     }
@@ -161,9 +231,13 @@ impl<'a> Confinement<'a> {
             return Ok(());
         }
         let tree = self.instructions.plan.tree;
-        let roots = self.instructions.loaded().filter_map(|provided| provided.root.clone());
-        let installs =
-            roots.filter(|root| root.starts_with(&tree.software)).chain(self.neighbours());
+        let roots = self
+            .instructions
+            .loaded()
+            .filter_map(|provided| provided.root.clone());
+        let installs = roots
+            .filter(|root| root.starts_with(&tree.software))
+            .chain(self.neighbours());
         let damage = Vec::from_iter(installs.flat_map(|install| self.damage_in(&install)));
         if damage.is_empty() {
             return Ok(());
@@ -185,13 +259,15 @@ impl<'a> Confinement<'a> {
         }
         // What the site had edited before is no damage.
         let is_new = |change: &Drift| match change {
-            Drift::Missing(path) => {
-                Path::new(path).ancestors().any(|above| touched.contains(above))
-            }
+            Drift::Missing(path) => Path::new(path)
+                .ancestors()
+                .any(|above| touched.contains(above)),
             other => touched.contains(Path::new(other.path())),
         };
-        let volatile =
-            Receipt::read(install).ok().flatten().map(|receipt| receipt.spec.sanity.volatile);
+        let volatile = Receipt::read(install)
+            .ok()
+            .flatten()
+            .map(|receipt| receipt.spec.sanity.volatile);
         let drift = Manifest::drift(install, &volatile.unwrap_or_default()).unwrap_or_default();
         drift
             .into_iter()

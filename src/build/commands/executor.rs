@@ -60,10 +60,18 @@ impl Executor<'_> {
         flaky: &[String],
     ) -> Result<Vec<String>> {
         process::check_signal()?;
-        self.work.run.observer.command(self.work.id, &action.to_string());
+        self.work
+            .run
+            .observer
+            .command(self.work.id, &action.to_string());
         let offset = self.log.note(&format!("$ {action}"))?;
         match action {
-            Action::Run(run) => self.run_confined(Call { run, folder, offset, flaky }),
+            Action::Run(run) => self.run_confined(Call {
+                run,
+                folder,
+                offset,
+                flaky,
+            }),
             other => file_actions::perform(other, folder).map(|()| Vec::new()),
         }
     }
@@ -73,34 +81,50 @@ impl Executor<'_> {
     fn run_confined(&self, call: Call) -> Result<Vec<String>> {
         let plan = self.work.plan;
         let prefix = &self.work.instructions.prefix;
-        let fence = self.confinement.map(|confinement| match plan.settings.sandbox {
-            true => confinement.strict(),
-            false => confinement.usual(),
-        });
+        let fence = self
+            .confinement
+            .map(|confinement| match plan.settings.sandbox {
+                true => confinement.strict(),
+                false => confinement.usual(),
+            });
         let result = self.run(call, fence.clone());
         let is_gone = !files::is_present(prefix);
         plan.tree.sharing.create_folder(prefix)?;
 
         // A script that goes on after a failure leaves the prefix gone or empty, and only its log tells.
-        let has_mounts = fence.as_ref().is_some_and(|fence| !fence.read_only.is_empty());
+        let has_mounts = fence
+            .as_ref()
+            .is_some_and(|fence| !fence.read_only.is_empty());
         let is_suspect = result.is_err() || is_gone || (has_mounts && !files::has_entries(prefix));
         let was_refused =
             || log::lines(&self.log.path, call.offset).any(|line| is_refusal_of(prefix, &line));
         let is_narrow = fence.is_some_and(|fence| fence.parent.is_some());
         let wants_parent =
             is_narrow && ((is_gone && result.is_err()) || (is_suspect && was_refused()));
-        let Some(confinement) = self.confinement.filter(|_| wants_parent) else { return result };
+        let Some(confinement) = self.confinement.filter(|_| wants_parent) else {
+            return result;
+        };
 
         process::check_signal()?;
-        let offset =
-            self.log.note("== it replaces its prefix, and runs again with the right to")?;
+        let offset = self
+            .log
+            .note("== it replaces its prefix, and runs again with the right to")?;
         let result = self.run(Call { offset, ..call }, Some(confinement.wider()));
         plan.tree.sharing.create_folder(prefix).and(result)
     }
 
     fn run(&self, call: Call, fence: Option<Fence>) -> Result<Vec<String>> {
-        let Call { run, folder, offset, flaky } = call;
-        if run.unless_exists.as_ref().is_some_and(|path| folder.join(path).exists()) {
+        let Call {
+            run,
+            folder,
+            offset,
+            flaky,
+        } = call;
+        if run
+            .unless_exists
+            .as_ref()
+            .is_some_and(|path| folder.join(path).exists())
+        {
             return Ok(Vec::new());
         }
         let request = Request {
@@ -113,9 +137,14 @@ impl Executor<'_> {
         let _slots = self.work.run.jobserver.grant(&mut command, &request)?;
         let is_confined = fence.is_some();
         if let Some(mut fence) = fence {
-            fence.writable.extend(self.also_writable.and_then(|folder| folder.canonicalize().ok()));
+            fence.writable.extend(
+                self.also_writable
+                    .and_then(|folder| folder.canonicalize().ok()),
+            );
             // `/dev/stderr` leads to the log.
-            fence.enclose(&mut command, &[&self.log.path]).on("confine a command in", folder)?;
+            fence
+                .enclose(&mut command, &[&self.log.path])
+                .on("confine a command in", folder)?;
         }
 
         let limits = Limits {
@@ -148,23 +177,43 @@ impl Executor<'_> {
 
     fn command(&self, run: &Run, folder: &Path, request: &Request) -> Result<Command> {
         let program = self.program(&run.program, folder)?;
-        let mut command =
-            self.environment.command(request.stand_in_for(&run.program).unwrap_or(program));
-        let unrecorded =
-            self.unrecorded.0.iter().filter(|(name, _)| !self.environment.0.contains_key(*name));
-        let of_caller =
-            run.caller_variables.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
-        command.args(&run.args).envs(unrecorded).envs(run.env.iter().cloned()).envs(of_caller);
+        let mut command = self
+            .environment
+            .command(request.stand_in_for(&run.program).unwrap_or(program));
+        let unrecorded = self
+            .unrecorded
+            .0
+            .iter()
+            .filter(|(name, _)| !self.environment.0.contains_key(*name));
+        let of_caller = run
+            .caller_variables
+            .iter()
+            .filter_map(|name| Some((name, std::env::var_os(name)?)));
+        command
+            .args(&run.args)
+            .envs(unrecorded)
+            .envs(run.env.iter().cloned())
+            .envs(of_caller);
         command.current_dir(folder).env("PWD", folder);
         if self.drops_failed_targets {
-            let flags = self.environment.0.get("GNUMAKEFLAGS").map_or("", String::as_str);
+            let flags = self
+                .environment
+                .0
+                .get("GNUMAKEFLAGS")
+                .map_or("", String::as_str);
             command.env("GNUMAKEFLAGS", format!("{flags} --eval=.DELETE_ON_ERROR:"));
         }
         let input = run.input.as_ref().map(|text| {
             let mut file = tempfile::tempfile()?;
-            file.write_all(text.as_bytes()).and_then(|()| file.rewind()).map(|()| Stdio::from(file))
+            file.write_all(text.as_bytes())
+                .and_then(|()| file.rewind())
+                .map(|()| Stdio::from(file))
         });
-        command.stdin(input.unwrap_or(Ok(Stdio::null())).on("write in", &std::env::temp_dir())?);
+        command.stdin(
+            input
+                .unwrap_or(Ok(Stdio::null()))
+                .on("write in", &std::env::temp_dir())?,
+        );
         Ok(command)
     }
 
@@ -191,10 +240,16 @@ impl Executor<'_> {
     ) -> Error {
         let run = call.run;
         let is_shell = run.args.first().is_some_and(|flag| flag == "-c");
-        let program = if is_shell { "its command".into() } else { format!("`{}`", run.program) };
+        let program = if is_shell {
+            "its command".into()
+        } else {
+            format!("`{}`", run.program)
+        };
         let excerpt = self.log.excerpt(call.offset);
         let error = |message: String| {
-            Error::failure(message).details([format!("$ {run}")]).details(excerpt.clone())
+            Error::failure(message)
+                .details([format!("$ {run}")])
+                .details(excerpt.clone())
         };
 
         if ran_out_of_memory {
@@ -215,13 +270,23 @@ impl Executor<'_> {
 }
 
 fn is_refusal(line: &str) -> bool {
-    let reasons = ["Permission denied", "Read-only file system", "Device or resource busy"];
+    let reasons = [
+        "Permission denied",
+        "Read-only file system",
+        "Device or resource busy",
+    ];
     line.contains('/') && reasons.iter().any(|reason| line.contains(reason))
 }
 
 /// Whether the line is about the folder itself, and not about a file in it.
 fn is_refusal_of(folder: &Path, line: &str) -> bool {
-    let ends_the_path =
-        |rest: &str| rest.trim_start_matches('/').starts_with(['\'', '"', '’', ':']);
-    is_refusal(line) && line.split(&*folder.to_string_lossy()).skip(1).any(ends_the_path)
+    let ends_the_path = |rest: &str| {
+        rest.trim_start_matches('/')
+            .starts_with(['\'', '"', '’', ':'])
+    };
+    is_refusal(line)
+        && line
+            .split(&*folder.to_string_lossy())
+            .skip(1)
+            .any(ends_the_path)
 }

@@ -28,7 +28,10 @@ pub fn perform(action: &Action, folder: &Path) -> Result<()> {
 fn copy(folder: &Path, pattern: &str, into: &Path) -> Result<()> {
     let matches = files::matches_with_hidden(folder, pattern)?;
     if matches.is_empty() {
-        return Err(Error::failure(format!("nothing in {} matches `{pattern}`", folder.display())));
+        return Err(Error::failure(format!(
+            "nothing in {} matches `{pattern}`",
+            folder.display()
+        )));
     }
     files::create_folder(into)?;
     matches
@@ -37,11 +40,25 @@ fn copy(folder: &Path, pattern: &str, into: &Path) -> Result<()> {
 }
 
 fn transfer(wanted: &Transfer) -> Result<()> {
-    let Transfer { pattern, within, into, name, follows_links, .. } = wanted;
-    let mut found = within.iter().map(|folder| files::matches(Path::new(folder), pattern));
-    let found = found.find(|found| !found.as_ref().is_ok_and(Vec::is_empty)).transpose()?;
+    let Transfer {
+        pattern,
+        within,
+        into,
+        name,
+        follows_links,
+        ..
+    } = wanted;
+    let mut found = within
+        .iter()
+        .map(|folder| files::matches(Path::new(folder), pattern));
+    let found = found
+        .find(|found| !found.as_ref().is_ok_and(Vec::is_empty))
+        .transpose()?;
     let found = found.ok_or_else(|| {
-        Error::failure(format!("nothing in {} matches `{pattern}`", within.join(" or ")))
+        Error::failure(format!(
+            "nothing in {} matches `{pattern}`",
+            within.join(" or ")
+        ))
     })?;
     if let (Some(name), [_, _, ..]) = (name, &found[..]) {
         return Err(Error::failure(format!(
@@ -56,8 +73,12 @@ fn transfer(wanted: &Transfer) -> Result<()> {
         } else {
             from.file_name().filter(|_| !pattern.ends_with('.'))
         };
-        let to = Path::new(into)
-            .join(name.as_ref().map(AsRef::as_ref).or(name_of_source).unwrap_or_default());
+        let to = Path::new(into).join(
+            name.as_ref()
+                .map(AsRef::as_ref)
+                .or(name_of_source)
+                .unwrap_or_default(),
+        );
         files::copy_content(&from.components().collect::<PathBuf>(), &to, *follows_links)?;
     }
     Ok(())

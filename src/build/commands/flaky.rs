@@ -12,7 +12,10 @@ static FAILED_TEST: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         r"^[ \t]+[0-9]+ - (.+?) \((?:Failed|Timeout|SEGFAULT|ILLEGAL|Exception|Not Run|.*aborted|OTHER_FAULT|NUMERICAL)",
         r"^ *[0-9]+/[0-9]+ +(?:.* / )?(?:[^ :]+:)?(.+?) +(?:FAIL|TIMEOUT|ERROR|UNEXPECTEDPASS) ",
     ];
-    patterns.iter().filter_map(|pattern| Regex::new(pattern).ok()).collect()
+    patterns
+        .iter()
+        .filter_map(|pattern| Regex::new(pattern).ok())
+        .collect()
 });
 
 /// The failed tests, if there are some, all are `known`, and nothing else went wrong.
@@ -22,10 +25,16 @@ pub fn only_flaky_failures(
 ) -> Option<Vec<String>> {
     let mut failed = BTreeSet::new();
     for line in output {
-        if let Some(test) = FAILED_TEST.iter().find_map(|pattern| pattern.captures(&line)?.get(1)) {
+        if let Some(test) = FAILED_TEST
+            .iter()
+            .find_map(|pattern| pattern.captures(&line)?.get(1))
+        {
             let name = test.as_str().rsplit('/').next().unwrap_or_default();
             failed.insert(
-                known.iter().find(|known| *known == test.as_str() || *known == name)?.clone(),
+                known
+                    .iter()
+                    .find(|known| *known == test.as_str() || *known == name)?
+                    .clone(),
             );
         } else if is_other_failure(&line) {
             return None;
@@ -36,7 +45,9 @@ pub fn only_flaky_failures(
 
 /// A make rule that failed and is not one that just runs tests: a test that did not compile, say.
 fn is_other_failure(line: &str) -> bool {
-    let Some((_, complaint)) = line.split_once(": *** ").filter(|(who, _)| who.contains("make"))
+    let Some((_, complaint)) = line
+        .split_once(": *** ")
+        .filter(|(who, _)| who.contains("make"))
     else {
         return false;
     };
@@ -47,8 +58,14 @@ fn is_other_failure(line: &str) -> bool {
         .rsplit([' ', '['])
         .next()
         .unwrap_or_default();
-    let runs_tests =
-        ["check", "check-am", "check-recursive", "check-TESTS", "test", "test-suite.log"];
+    let runs_tests = [
+        "check",
+        "check-am",
+        "check-recursive",
+        "check-TESTS",
+        "test",
+        "test-suite.log",
+    ];
     !runs_tests.contains(&target)
 }
 

@@ -17,7 +17,12 @@ pub enum Moment {
 impl Shell<'_> {
     /// Each hook runs in the step's folder and environment. If one fails, so does the build.
     pub fn call_hooks(&self, moment: Moment, step: Step) -> Result<()> {
-        let Instructions { spec, module, context, .. } = self.instructions;
+        let Instructions {
+            spec,
+            module,
+            context,
+            ..
+        } = self.instructions;
         let when = format!("{moment:?}").to_lowercase();
         for hook in self.work.plan.settings.all_hooks() {
             let event = json!({
@@ -39,10 +44,15 @@ impl Shell<'_> {
             let mut run = Run::new(hook.to_string_lossy()).args([&when, &step.to_string()]);
             run.input = Some(format!("{event}\n"));
             // The install step may have removed its own folder.
-            let folder =
-                if self.folder.is_dir() { &self.folder } else { &self.instructions.folder };
+            let folder = if self.folder.is_dir() {
+                &self.folder
+            } else {
+                &self.instructions.folder
+            };
             let mut executor = self.executor(self.deadline(step));
-            executor.confinement.take_if(|_| !self.work.plan.settings.sandbox);
+            executor
+                .confinement
+                .take_if(|_| !self.work.plan.settings.sandbox);
             let called = executor.perform(&run.into(), folder);
             called
                 .map_err(|error| error.about(format!("the hook {when} the {step} step failed")))?;

@@ -58,7 +58,11 @@ impl Log {
     }
 
     pub fn create(path: PathBuf) -> Result<Self> {
-        let file = File::options().create(true).append(true).open(&path).on("write", &path)?;
+        let file = File::options()
+            .create(true)
+            .append(true)
+            .open(&path)
+            .on("write", &path)?;
         Ok(Self { path, file })
     }
 
@@ -73,8 +77,12 @@ impl Log {
         let mut errors = Vec::new();
         let mut tail = VecDeque::new();
         // Of a flood, only the end is read.
-        let offset = offset
-            .max(self.file.metadata().map_or(0, |found| found.len()).saturating_sub(MAX_SEARCHED));
+        let offset = offset.max(
+            self.file
+                .metadata()
+                .map_or(0, |found| found.len())
+                .saturating_sub(MAX_SEARCHED),
+        );
         for line in lines(&self.path, offset).filter(|line| !line.trim().is_empty()) {
             tail.push_back(line);
             if tail.len() > SHOWN_TAIL {
@@ -85,7 +93,12 @@ impl Log {
             }
         }
         let gap = (!errors.is_empty()).then(|| "...".to_owned());
-        errors.into_iter().chain(gap).chain(tail).map(|line| quoted(&line)).collect()
+        errors
+            .into_iter()
+            .chain(gap)
+            .chain(tail)
+            .map(|line| quoted(&line))
+            .collect()
     }
 }
 
@@ -100,7 +113,11 @@ pub fn lines(path: &Path, offset: u64) -> impl Iterator<Item = String> + use<> {
     let mut reader = file.ok().map(BufReader::new);
     std::iter::from_fn(move || {
         let mut line = Vec::new();
-        let length = reader.as_mut()?.take(MAX_LINE).read_until(b'\n', &mut line).ok()?;
+        let length = reader
+            .as_mut()?
+            .take(MAX_LINE)
+            .read_until(b'\n', &mut line)
+            .ok()?;
         (length > 0).then(|| String::from_utf8_lossy(&line).trim_end().to_owned())
     })
 }

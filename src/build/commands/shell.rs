@@ -129,8 +129,11 @@ impl<'a> Shell<'a> {
         self.add_environment_of(pass)?;
         self.folder = pass.context.source_dir.clone().into();
         if !self.folder.is_dir() {
-            return Err(Error::failure(format!("the sources have no {}", pass.context.source_dir))
-                .help(format!("correct `{}`", pass.spec.conventions().start_dir_key)));
+            return Err(
+                Error::failure(format!("the sources have no {}", pass.context.source_dir)).help(
+                    format!("correct `{}`", pass.spec.conventions().start_dir_key),
+                ),
+            );
         }
         Ok(())
     }
@@ -149,8 +152,11 @@ impl<'a> Shell<'a> {
         action: &Action,
         deadline: Deadline,
     ) -> Result<Vec<String>> {
-        let tolerated: &[String] =
-            if step == Step::Test { &self.instructions.spec.build.flaky_tests } else { &[] };
+        let tolerated: &[String] = if step == Step::Test {
+            &self.instructions.spec.build.flaky_tests
+        } else {
+            &[]
+        };
         let executor = Executor {
             drops_failed_targets: self.is_resumable && step == Step::Build,
             ..self.executor(deadline)
@@ -172,7 +178,9 @@ impl<'a> Shell<'a> {
 
     /// Names the step in its error, unless `--ignore-test-failure` lets the build go on.
     pub fn judge(&self, step: Step, result: Result<()>) -> Result<Ending> {
-        let Err(error) = result else { return Ok(Ending::Success) };
+        let Err(error) = result else {
+            return Ok(Ending::Success);
+        };
         let label = &self.label;
         let is_ignored = step == Step::Test && self.work.switches().ignore_test_failure;
         if !is_ignored || process::caught_signal().is_some() {

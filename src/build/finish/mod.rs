@@ -22,15 +22,25 @@ use crate::{secrets, verify};
 
 /// Makes the files what they will be for good, and records them. The checks come after this.
 pub fn finish(work: &Work, made: Made) -> Result<Receipt> {
-    let Instructions { prefix, dependencies, .. } = &work.instructions;
-    let Made { receipt, records, run_paths } = made;
+    let Instructions {
+        prefix,
+        dependencies,
+        ..
+    } = &work.instructions;
+    let Made {
+        receipt,
+        records,
+        run_paths,
+    } = made;
     files::grant_owner(prefix, 0o700)?;
     if let Some(records) = records {
         add_records(&work.instructions, records)?;
     }
     share_files(work)?;
 
-    let of_dependencies = dependencies.iter().flat_map(|provided| &provided.environment);
+    let of_dependencies = dependencies
+        .iter()
+        .flat_map(|provided| &provided.environment);
     shebangs::shorten_shebangs(prefix, of_dependencies.chain(&receipt.environment))?;
     if let Some(run_paths) = run_paths {
         verify::pin_run_paths(prefix, &run_paths)?;
@@ -70,7 +80,9 @@ pub fn link_library_folders(prefix: &Path) -> Result<()> {
 }
 
 fn share_files(work: &Work) -> Result<()> {
-    work.plan.sharing(work.instructions.spec)?.apply_under(&work.instructions.prefix)
+    work.plan
+        .sharing(work.instructions.spec)?
+        .apply_under(&work.instructions.prefix)
 }
 
 /// Keeps the log, and the recipe and patches from which the install can be built again.
@@ -85,5 +97,8 @@ fn add_records(instructions: &Instructions, records: BuildRecords) -> Result<()>
     let recipe = folder.join(records.recipe_name);
     fs::write(&recipe, secrets::hide(&records.recipe_text).as_bytes()).on("write", &recipe)?;
     records.log.hide_secrets()?;
-    files::copy(&records.log.path, &Record::BuildLog.of(&instructions.prefix))
+    files::copy(
+        &records.log.path,
+        &Record::BuildLog.of(&instructions.prefix),
+    )
 }

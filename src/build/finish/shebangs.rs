@@ -18,13 +18,19 @@ const LONGEST_SHEBANG: usize = 255;
 
 /// Has the scripts that the recipe lists find their interpreters on `PATH`.
 pub fn fix_shebangs(pass: &Pass, prefix: &Path) -> Result<()> {
-    let wanted = pass.spec.build.fix_shebangs.iter().filter(|_| !pass.skips(Skipped::PostInstall));
+    let wanted = pass
+        .spec
+        .build
+        .fix_shebangs
+        .iter()
+        .filter(|_| !pass.skips(Skipped::PostInstall));
     for (interpreter, pattern) in
         wanted.flat_map(|(name, patterns)| patterns.iter().map(move |pattern| (name, pattern)))
     {
         let pattern = pass.bindings.text(pattern);
-        let pattern =
-            pattern.strip_prefix(&format!("{}/", pass.context.prefix)).unwrap_or(&pattern);
+        let pattern = pattern
+            .strip_prefix(&format!("{}/", pass.context.prefix))
+            .unwrap_or(&pattern);
         let top = prefix.canonicalize().on("find", prefix)?;
         // A link may lead to a script of another install.
         for script in files::matches(prefix, pattern)?
@@ -33,7 +39,10 @@ pub fn fix_shebangs(pass: &Pass, prefix: &Path) -> Result<()> {
             .filter(|path| path.is_file() && path.starts_with(&top))
         {
             let bytes = fs::read(&script).on("read", &script)?;
-            let Some(text) = str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0')) else {
+            let Some(text) = str::from_utf8(&bytes)
+                .ok()
+                .filter(|text| !text.contains('\0'))
+            else {
                 continue;
             };
             let (first, rest) = text.split_once('\n').unwrap_or((text, ""));
@@ -48,7 +57,10 @@ pub fn fix_shebangs(pass: &Pass, prefix: &Path) -> Result<()> {
                 }
                 Some(_) => continue,
             };
-            files::rewrite(&script, format!("#!/usr/bin/env {interpreter}\n{body}").as_bytes())?;
+            files::rewrite(
+                &script,
+                format!("#!/usr/bin/env {interpreter}\n{body}").as_bytes(),
+            )?;
         }
     }
     Ok(())
@@ -61,8 +73,10 @@ pub fn shorten_shebangs<'a>(prefix: &Path, edits: impl Iterator<Item = &'a Edit>
         _ => None,
     };
     let path: Vec<&Path> = edits.filter_map(on_path).collect();
-    for entry in
-        WalkDir::new(prefix).into_iter().flatten().filter(|entry| entry.file_type().is_file())
+    for entry in WalkDir::new(prefix)
+        .into_iter()
+        .flatten()
+        .filter(|entry| entry.file_type().is_file())
     {
         let script = entry.path();
         let permissions = script.symlink_metadata().on("read", script)?.permissions();
@@ -73,7 +87,10 @@ pub fn shorten_shebangs<'a>(prefix: &Path, edits: impl Iterator<Item = &'a Edit>
                 .on("read", script)?;
         }
         let length = line.trim_ascii_end().len();
-        let Some(command) = line.strip_prefix(b"#!").filter(|_| length > PORTABLE_SHEBANG) else {
+        let Some(command) = line
+            .strip_prefix(b"#!")
+            .filter(|_| length > PORTABLE_SHEBANG)
+        else {
             continue;
         };
         let command = String::from_utf8_lossy(command.trim_ascii());
@@ -83,7 +100,10 @@ pub fn shorten_shebangs<'a>(prefix: &Path, edits: impl Iterator<Item = &'a Edit>
             let split = if argument.is_empty() { "" } else { "-S " };
             let repaired = format!("#!/usr/bin/env {split}{name} {argument}");
             let text = fs::read(script).on("read", script)?;
-            files::rewrite(script, &[repaired.trim_end().as_bytes(), &text[length..]].concat())?;
+            files::rewrite(
+                script,
+                &[repaired.trim_end().as_bytes(), &text[length..]].concat(),
+            )?;
         } else if length > LONGEST_SHEBANG {
             let inner = script.strip_prefix(prefix).unwrap_or(script).display();
             let error = Error::failure(format!(

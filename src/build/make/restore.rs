@@ -29,7 +29,12 @@ pub struct Restorer<'a> {
 impl Maker for Restorer<'_> {
     fn make(&mut self, _: &Transaction, outcome: &mut Outcome) -> Result<Made<'_>> {
         let work = self.work;
-        let Instructions { module, prefix, plan, .. } = &work.instructions;
+        let Instructions {
+            module,
+            prefix,
+            plan,
+            ..
+        } = &work.instructions;
         if work.is_rebuild() {
             return Err(changed_meanwhile("it"));
         }
@@ -37,19 +42,29 @@ impl Maker for Restorer<'_> {
         outcome.steps.push(step_time(STEP));
 
         let entry = plan.tree.in_work(module, WorkEntry::CacheEntry);
-        let Taken { receipt: built, roots, from } = self.source.take(&entry, plan.settings)?;
+        let Taken {
+            receipt: built,
+            roots,
+            from,
+        } = self.source.take(&entry, plan.settings)?;
         self.check_resolution(built)?;
         files::grant_owner(&entry.join(cache::INSTALL), 0o700)?;
         files::rename(&entry.join(cache::INSTALL), prefix)?;
         let keeps_old_prefix = self.relocate(&roots)?
-            || built.restored.as_ref().is_some_and(|earlier| earlier.keeps_old_prefix);
+            || built
+                .restored
+                .as_ref()
+                .is_some_and(|earlier| earlier.keeps_old_prefix);
         verify::mpi::keep_probes(&entry.join(cache::PROBES), plan.settings)?;
 
         let mut receipt = Receipt {
             installed_at: files::timestamp(),
             spec: draft_receipt(work, &[], Vec::new()).spec,
             dependencies: plan.links(work.id, Need::Run),
-            restored: Some(Restored { from, keeps_old_prefix }),
+            restored: Some(Restored {
+                from,
+                keeps_old_prefix,
+            }),
             run: Some(work.run.mark),
             modules: Vec::new(),
             verifications: Vec::new(),
@@ -59,7 +74,11 @@ impl Maker for Restorer<'_> {
         outcome.tests_failed = receipt.tests_failed;
         work.announce_check();
         outcome.steps.push(step_time(Step::Check));
-        Ok(Made { receipt, records: None, run_paths: None })
+        Ok(Made {
+            receipt,
+            records: None,
+            run_paths: None,
+        })
     }
 
     /// A site's hooks hear only of builds.
@@ -76,16 +95,29 @@ impl Maker for Restorer<'_> {
 impl Restorer<'_> {
     /// Makes the files name this tree in place of `roots`. Returns whether some still name those.
     fn relocate(&self, roots: &[PathBuf]) -> Result<bool> {
-        let Instructions { spec, module, prefix, plan, .. } = &self.work.instructions;
+        let Instructions {
+            spec,
+            module,
+            prefix,
+            plan,
+            ..
+        } = &self.work.instructions;
         let harmless = match self.source {
             Source::Archive(_) => &spec.relocation.harmless[..],
             // Where a copy would keep the other group's path, this group can build its own.
             Source::HostGroup(_) => &[],
         };
-        let keeps_old_prefix =
-            Move { from: roots, to: &plan.settings.software, prefix, harmless }.apply(prefix)?;
+        let keeps_old_prefix = Move {
+            from: roots,
+            to: &plan.settings.software,
+            prefix,
+            harmless,
+        }
+        .apply(prefix)?;
 
-        let used = installs_in_use(plan, self.work.id).into_iter().map(|(_, module)| module);
+        let used = installs_in_use(plan, self.work.id)
+            .into_iter()
+            .map(|(_, module)| module);
         for (named, build) in cache::build_paths_in(prefix, module, &Vec::from_iter(used))? {
             publish::add_path(plan.tree, &named, build)?;
         }
@@ -95,12 +127,14 @@ impl Restorer<'_> {
     /// Where no index answers, a build could not give anything newer than the entry either.
     fn check_resolution(&self, built: &Receipt) -> Result<()> {
         let is_pinned = self.work.item().pinned.is_some();
-        let Some(then) = built.resolution.as_ref().filter(|_| !is_pinned) else { return Ok(()) };
+        let Some(then) = built.resolution.as_ref().filter(|_| !is_pinned) else {
+            return Ok(());
+        };
         match sources::resolution(self.work.plan, self.work.id) {
-            Ok(Some(now)) if !then.lines_beyond(&now).is_empty() => {
-                Err(Error::failure("it was built from other packages than it resolves to here")
-                    .details(then.lines_beyond(&now)))
-            }
+            Ok(Some(now)) if !then.lines_beyond(&now).is_empty() => Err(Error::failure(
+                "it was built from other packages than it resolves to here",
+            )
+            .details(then.lines_beyond(&now))),
             _ => process::check_signal(),
         }
     }

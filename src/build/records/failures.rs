@@ -33,6 +33,9 @@ fn describe(plan: &Plan, item: &Item, module: ModuleName, outcome: &Outcome) -> 
         flaky_tests: outcome.flaky_tests.clone(),
         steps: outcome.steps.clone(),
         run: outcome.run,
-        dependencies: item.dependency_ids().map(|id| plan.items[id].package.label()).collect(),
+        dependencies: item
+            .dependency_ids()
+            .map(|id| plan.items[id].package.label())
+            .collect(),
     }
 }

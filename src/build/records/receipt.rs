@@ -19,9 +19,18 @@ use crate::{process, secrets};
 pub fn draft_receipt(work: &Work, sources: &[Fetched], environment: Vec<Edit>) -> Receipt {
     let Instructions { spec, folder, .. } = &work.instructions;
     let used = |fetched: &Fetched| UsedSource {
-        file: fetched.path.file_name().unwrap_or_default().to_string_lossy().into(),
+        file: fetched
+            .path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into(),
         sha256: fetched.sha256.clone(),
-        path: fetched.path.canonicalize().ok().map(|real_path| real_path.display().to_string()),
+        path: fetched
+            .path
+            .canonicalize()
+            .ok()
+            .map(|real_path| real_path.display().to_string()),
     };
     let sums = Vec::from_iter(sources.iter().map(|source| &*source.sha256));
     Receipt {
@@ -83,7 +92,9 @@ pub fn record_verification(plan: &Plan, checked: &Receipt, outcome: &Outcome) ->
 
 pub fn add_verification(plan: &Plan, receipt: &mut Receipt, outcome: &Outcome) {
     let host_group = plan.settings.host_group.as_ref().map(ToString::to_string);
-    receipt.verifications.retain(|earlier| earlier.host_group != host_group);
+    receipt
+        .verifications
+        .retain(|earlier| earlier.host_group != host_group);
     receipt.verifications.push(Verification {
         host_group,
         at: files::timestamp(),
@@ -96,5 +107,9 @@ pub fn add_verification(plan: &Plan, receipt: &mut Receipt, outcome: &Outcome) {
 
 /// Notes that a step starts. To be called on the package's own thread.
 pub fn step_time(step: impl ToString) -> StepTime {
-    StepTime { step: step.to_string(), at: seconds_since_1970(), cpu: process::thread_usage() }
+    StepTime {
+        step: step.to_string(),
+        at: seconds_since_1970(),
+        cpu: process::thread_usage(),
+    }
 }

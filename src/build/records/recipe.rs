@@ -15,12 +15,21 @@ pub fn recipe_as_used(plan: &Plan, recipe: &Recipe) -> Result<(String, String)> 
     let module = recipe.plain.module_name();
     let text = format.tweaked(recipe)?;
     let with_sums = || {
-        let settings =
-            rbuild_plan::settings::Settings { overrides: Vec::new(), ..plan.settings.clone() };
-        let site = Site { settings: &settings, abilities: plan.abilities, needs_checksums: false };
+        let settings = rbuild_plan::settings::Settings {
+            overrides: Vec::new(),
+            ..plan.settings.clone()
+        };
+        let site = Site {
+            settings: &settings,
+            abilities: plan.abilities,
+            needs_checksums: false,
+        };
         let saved = load_text(recipe.origin.clone(), &text, &site)?;
         let mut sums = Vec::new();
-        for file in listed_files(&saved, &settings).iter().filter(|file| !file.is_own_patch()) {
+        for file in listed_files(&saved, &settings)
+            .iter()
+            .filter(|file| !file.is_own_patch())
+        {
             match file.locator.unchecked_file(&file.archive) {
                 Err(_) if file.place.variant.is_some() => {}
                 path => sums.push(file.with_sum(files::sha256_of_file(&path?)?)),
@@ -29,6 +38,14 @@ pub fn recipe_as_used(plan: &Plan, recipe: &Recipe) -> Result<(String, String)> 
         format.with_checksums(&saved, &sums)
     };
     // With its old sums, a later build from it stops and says so.
-    let text = recipe.tweak.version.as_ref().and_then(|_| with_sums().ok()).unwrap_or(text.clone());
-    Ok((format!("{}-{}.{}", module.name, module.version, format.extension()), text))
+    let text = recipe
+        .tweak
+        .version
+        .as_ref()
+        .and_then(|_| with_sums().ok())
+        .unwrap_or(text.clone());
+    Ok((
+        format!("{}-{}.{}", module.name, module.version, format.extension()),
+        text,
+    ))
 }

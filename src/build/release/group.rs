@@ -29,7 +29,9 @@ struct Member<'a> {
 
 /// Writes a held build's modules where the builds above it can load them.
 pub(super) fn stage_modules(plan: &Plan, held: &Receipt) -> Result<()> {
-    let Some(folder) = &plan.staged_modules else { return Ok(()) };
+    let Some(folder) = &plan.staged_modules else {
+        return Ok(());
+    };
     let mut modules = held.modules.iter().filter(|module| !module.is_alias);
     modules.try_for_each(|module| files::write_unsynced(&folder.join(module.path()), &module.text))
 }
@@ -70,27 +72,48 @@ pub fn take_up_earlier_build(
     };
     stage_modules(plan, &receipt)?;
     taken_up.insert(id);
-    run.observer.notice(id, "taking the build that an earlier run has left; --fresh starts over");
-    let Receipt { checks, ladder, flaky_tests, tests_failed, .. } = receipt;
-    *outcome =
-        Outcome { checks, ladder, flaky_tests, tests_failed, is_held: true, ..Outcome::default() };
+    run.observer.notice(
+        id,
+        "taking the build that an earlier run has left; --fresh starts over",
+    );
+    let Receipt {
+        checks,
+        ladder,
+        flaky_tests,
+        tests_failed,
+        ..
+    } = receipt;
+    *outcome = Outcome {
+        checks,
+        ladder,
+        flaky_tests,
+        tests_failed,
+        is_held: true,
+        ..Outcome::default()
+    };
     Ok(true)
 }
 
 pub fn publish_groups(plan: &Plan, observer: &dyn Observer, outcomes: &mut PerItem<Outcome>) {
     for group in BTreeSet::from_iter(plan.items.iter().filter_map(|item| item.release.group())) {
-        let members =
-            Vec::from_iter(plan.ids().filter(|&id| plan.items[id].release.group() == Some(group)));
+        let members = Vec::from_iter(
+            plan.ids()
+                .filter(|&id| plan.items[id].release.group() == Some(group)),
+        );
         let mut built = members.clone();
         built.retain(|&id| matches!(outcomes[id].status, Status::Done));
-        let Some(&first) = built.first() else { continue };
+        let Some(&first) = built.first() else {
+            continue;
+        };
 
         let published = (built == members).then(|| publish_group(plan, observer, &members));
         if let Some(Ok(())) = published {
             members.iter().for_each(|&id| outcomes[id].is_held = false);
             continue;
         }
-        built.iter().for_each(|&id| outcomes[id].status = Status::Skipped);
+        built
+            .iter()
+            .for_each(|&id| outcomes[id].status = Status::Skipped);
         if let Some(Err(error)) = published {
             outcomes[first].status = Status::Failed(error);
             observer.finished(first, &outcomes[first]);
@@ -109,28 +132,44 @@ fn publish_group(plan: &Plan, observer: &dyn Observer, ids: &[ItemId]) -> Result
     let on_wait = on_wait(observer, ids[0]);
     // By name, so that two runs take their locks in the same order.
     let by_name = BTreeMap::from_iter(
-        ids.iter().filter_map(|&id| Some((plan.items[id].package.module_name()?, id))),
+        ids.iter()
+            .filter_map(|&id| Some((plan.items[id].package.module_name()?, id))),
     );
     let mut members = Vec::new();
     for (module, &id) in &by_name {
         let transaction = Transaction::begin(plan.tree, module, &on_wait)?;
         let build =
             held_build(plan, id, module)?.ok_or_else(|| changed_meanwhile(&module.to_string()))?;
-        members.push(Member { id, module, transaction, build });
+        members.push(Member {
+            id,
+            module,
+            transaction,
+            build,
+        });
     }
-    members.iter().try_for_each(|member| member.transaction.exclude_users())?;
+    members
+        .iter()
+        .try_for_each(|member| member.transaction.exclude_users())?;
 
-    let coming = members.iter().map(|member| (member.module.clone(), member.build.prefix.clone()));
+    let coming = members
+        .iter()
+        .map(|member| (member.module.clone(), member.build.prefix.clone()));
     let coming = BTreeMap::from_iter(coming);
-    members.iter().try_for_each(|member| member.prepare(plan, observer, &coming))?;
+    members
+        .iter()
+        .try_for_each(|member| member.prepare(plan, observer, &coming))?;
 
     // New packages come from the bottom up, because a module loads those below it. Rebuilds then
     // come from the top down.
-    let (mut rebuilds, mut new): (Vec<_>, Vec<_>) =
-        members.into_iter().partition(|member| member.is_rebuild(plan));
+    let (mut rebuilds, mut new): (Vec<_>, Vec<_>) = members
+        .into_iter()
+        .partition(|member| member.is_rebuild(plan));
     new.sort_by_key(|member| member.id);
     rebuilds.sort_by_key(|member| Reverse(member.id));
-    let in_order = new.into_iter().chain(rebuilds).map(|member| member.transaction);
+    let in_order = new
+        .into_iter()
+        .chain(rebuilds)
+        .map(|member| member.transaction);
     publish::group::publish(plan.tree, in_order.collect())
 }
 
@@ -147,9 +186,15 @@ impl Member<'_> {
         observer: &dyn Observer,
         coming: &BTreeMap<ModuleName, PathBuf>,
     ) -> Result<()> {
-        let Candidate { prefix, receipt, published } = &self.build;
-        if let Some(gone) =
-            plan.tree.lost_dependencies(receipt).find(|lost| !coming.contains_key(lost))
+        let Candidate {
+            prefix,
+            receipt,
+            published,
+        } = &self.build;
+        if let Some(gone) = plan
+            .tree
+            .lost_dependencies(receipt)
+            .find(|lost| !coming.contains_key(lost))
         {
             return Err(changed_meanwhile(&gone.to_string()));
         }
@@ -158,9 +203,14 @@ impl Member<'_> {
             check_replacement(plan.tree, self.module, prefix, &loads, coming)
                 .map_err(|error| error.about(self.module))?;
         }
-        let modules = published.as_ref().map_or(&[][..], |published| &published.modules);
+        let modules = published
+            .as_ref()
+            .map_or(&[][..], |published| &published.modules);
         for copy in self.transaction.keep_edited_modules(modules)? {
-            observer.warning(self.id, &format!("its edited module is kept as {}", copy.display()));
+            observer.warning(
+                self.id,
+                &format!("its edited module is kept as {}", copy.display()),
+            );
         }
         Ok(())
     }

@@ -29,7 +29,10 @@ pub fn clear_the_way(work: &Work, transaction: &Transaction) -> Result<()> {
     }
     transaction.exclude_users()?;
     let links = work.plan.links(work.id, Need::Run);
-    let loads = links.iter().filter_map(|link| link.target.module().cloned()).collect();
+    let loads = links
+        .iter()
+        .filter_map(|link| link.target.module().cloned())
+        .collect();
     let Instructions { module, prefix, .. } = &work.instructions;
     check_replacement(work.plan.tree, module, prefix, &loads, &BTreeMap::new())
 }
@@ -47,19 +50,31 @@ pub fn release(
     let prefix = prefix.clone();
     match work.item().release {
         Release::Now => publish(work, transaction, receipt),
-        Release::AfterJob => transaction.hold_back(&Candidate { prefix, receipt, published: None }),
+        Release::AfterJob => transaction.hold_back(&Candidate {
+            prefix,
+            receipt,
+            published: None,
+        }),
         Release::WithGroup(_) => {
             outcome.is_held = true;
             let published = Some(as_published_with_group(work, receipt.clone())?.into());
             group::stage_modules(work.plan, &receipt)?;
-            transaction.hold_back(&Candidate { prefix, receipt, published })
+            transaction.hold_back(&Candidate {
+                prefix,
+                receipt,
+                published,
+            })
         }
     }
 }
 
 /// Comes after [`clear_the_way`].
 pub fn publish(work: &Work, transaction: Transaction, receipt: Receipt) -> Result<()> {
-    let interim_modules = if work.is_rebuild() { receipt.modules.clone() } else { Vec::new() };
+    let interim_modules = if work.is_rebuild() {
+        receipt.modules.clone()
+    } else {
+        Vec::new()
+    };
     let receipt = as_published(work, receipt)?;
     keep_edited_modules(work, &transaction, &receipt)?;
     transaction.commit(&work.instructions.prefix, &receipt, &interim_modules)
@@ -93,7 +108,11 @@ fn as_published_with_group(work: &Work, receipt: Receipt) -> Result<Receipt> {
     let mut receipt = as_published(work, receipt)?;
     for (id, module) in installs_in_use(work.plan, work.id) {
         if work.plan.items[id].release.group().is_some()
-            && let Some(held_at) = work.run.provided(id).ok().and_then(|provided| provided.root)
+            && let Some(held_at) = work
+                .run
+                .provided(id)
+                .ok()
+                .and_then(|provided| provided.root)
         {
             move_modules(&mut receipt, &held_at, &work.plan.tree.prefix(&module));
         }
@@ -111,7 +130,10 @@ fn warn_of_sites_files(work: &Work) {
     changes.retain(|change| !matches!(change, Drift::Missing(_)));
     let place = work.plan.tree.previous(&work.instructions.module);
     work.warn_of_files(
-        &format!("the old install has files of the site's own, which stay in {}", place.display()),
+        &format!(
+            "the old install has files of the site's own, which stay in {}",
+            place.display()
+        ),
         &Vec::from_iter(changes.iter().map(ToString::to_string)),
     );
 }

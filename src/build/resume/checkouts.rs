@@ -40,7 +40,10 @@ impl fmt::Display for UnsafeChange {
             Self::Removed(name) => write!(f, "{name} is gone, and what was made of it must go too"),
             Self::AutotoolsInput(name) => write!(f, "{name} has changed"),
             Self::EditedByRecipe(name) => {
-                write!(f, "{name} has changed, and the recipe patches it or runs a command on it")
+                write!(
+                    f,
+                    "{name} has changed, and the recipe patches it or runs a command on it"
+                )
             }
         }
     }
@@ -67,25 +70,35 @@ fn each_entry(
 pub fn survey(instructions: &Instructions, sources: &[Fetched]) -> Result<Vec<Checkout>> {
     let mut all = Vec::new();
     for (source, fetched) in instructions.spec.sources.iter().zip(sources) {
-        let Source::Folder(folder) = source else { continue };
+        let Source::Folder(folder) = source else {
+            continue;
+        };
         let into = folder.into.as_deref().unwrap_or_default();
         let target = match instructions.spec.conventions().unpacking {
             Unpacking::WithoutTopFolder => instructions.sources().join(into),
-            Unpacking::AsArchived => {
-                Path::new(&instructions.context.build_dir).join(into).join("top")
-            }
+            Unpacking::AsArchived => Path::new(&instructions.context.build_dir)
+                .join(into)
+                .join("top"),
         };
         let mut entries = BTreeMap::new();
         each_entry(&fetched.path, |name, entry| {
             let header = entry.header();
             let mut content = files::Hashing::default();
-            let kind =
-                format!("{:?} {} {:?}", header.entry_type(), header.mode()?, entry.link_name()?);
+            let kind = format!(
+                "{:?} {} {:?}",
+                header.entry_type(),
+                header.mode()?,
+                entry.link_name()?
+            );
             io::copy(entry, &mut content)?;
             entries.insert(name, files::sha256(kind + &content.sha256()));
             Ok(())
         })?;
-        all.push(Checkout { archive: fetched.path.clone(), target, entries });
+        all.push(Checkout {
+            archive: fetched.path.clone(),
+            target,
+            entries,
+        });
     }
     Ok(all)
 }
@@ -107,9 +120,13 @@ fn file_name(path: &str) -> &str {
 /// the configure and build steps.
 pub fn recipes_edits(instructions: &Instructions) -> Vec<String> {
     let build = &instructions.spec.build;
-    let patches = files::entries(&instructions.patch_folder()).into_iter().flat_map(std::fs::read);
+    let patches = files::entries(&instructions.patch_folder())
+        .into_iter()
+        .flat_map(std::fs::read);
     let patches = patches.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    patches.chain(build.pre_configure.iter().chain(&build.pre_build).cloned()).collect()
+    patches
+        .chain(build.pre_configure.iter().chain(&build.pre_build).cloned())
+        .collect()
 }
 
 pub fn unsafe_change(
@@ -118,14 +135,23 @@ pub fn unsafe_change(
     recipes_edits: &[String],
 ) -> Option<UnsafeChange> {
     for (then, now) in then.iter().zip(now) {
-        if let Some(name) = then.entries.keys().find(|name| !now.entries.contains_key(*name)) {
+        if let Some(name) = then
+            .entries
+            .keys()
+            .find(|name| !now.entries.contains_key(*name))
+        {
             return Some(UnsafeChange::Removed(name.clone()));
         }
         for name in now.changed(then) {
-            if [".ac", ".am", ".m4"].iter().any(|ending| name.ends_with(ending)) {
+            if [".ac", ".am", ".m4"]
+                .iter()
+                .any(|ending| name.ends_with(ending))
+            {
                 return Some(UnsafeChange::AutotoolsInput(name.clone()));
             }
-            let is_named = recipes_edits.iter().any(|text| text.contains(file_name(name)));
+            let is_named = recipes_edits
+                .iter()
+                .any(|text| text.contains(file_name(name)));
             if is_named && then.entries.contains_key(name) {
                 return Some(UnsafeChange::EditedByRecipe(name.clone()));
             }
@@ -152,7 +178,9 @@ pub fn catch_up(state: &mut ResumePoint, now: &[Checkout]) -> Result<usize> {
             if !changed.contains(&name) {
                 return Ok(());
             }
-            let path = now.target.join(PathBuf::from_iter(entry.path()?.iter().skip(1)));
+            let path = now
+                .target
+                .join(PathBuf::from_iter(entry.path()?.iter().skip(1)));
             files::remove(&path).map_err(io::Error::other)?;
             entry.set_preserve_mtime(false);
             entry.unpack(path).map(drop)
@@ -163,7 +191,9 @@ pub fn catch_up(state: &mut ResumePoint, now: &[Checkout]) -> Result<usize> {
     }
     state.repeat(Step::Build);
     state.repeat(Step::Test);
-    state.finished.retain(|done| !matches!(done, Finished::RecipeCommand(Step::Build, _)));
+    state
+        .finished
+        .retain(|done| !matches!(done, Finished::RecipeCommand(Step::Build, _)));
     state.flaky_tests.clear();
     state.tests_failed = false;
     state.is_incremental = true;

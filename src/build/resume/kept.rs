@@ -88,7 +88,9 @@ impl KeptCopy {
         let spec = work.instructions.spec;
         let Inputs(then) = &self.inputs;
         let Inputs(now) = &work.item().inputs;
-        let mut names = then.keys().chain(now.keys().filter(|name| !is_extension_input(name)));
+        let mut names = then
+            .keys()
+            .chain(now.keys().filter(|name| !is_extension_input(name)));
         if let Some(changed) = names.find(|name| then.get(*name) != now.get(*name)) {
             return Some(Obstacle::ChangedInput(changed.clone()));
         }
@@ -97,12 +99,26 @@ impl KeptCopy {
         let obstacles = [
             (spec.extensions.is_empty(), Obstacle::NoExtensions),
             (spec.build.in_prefix == Some(true), Obstacle::BuiltInPrefix),
-            (!spec.build.dependency_sets.is_empty(), Obstacle::SeveralSets),
-            (!self.sources.iter().all(is_fetched), Obstacle::ChangedSource),
-            (!self.failed.iter().all(is_listed), Obstacle::FailedExtensionIsGone),
-            (self.is_finished && has_post_install(spec), Obstacle::PostInstallHasRun),
+            (
+                !spec.build.dependency_sets.is_empty(),
+                Obstacle::SeveralSets,
+            ),
+            (
+                !self.sources.iter().all(is_fetched),
+                Obstacle::ChangedSource,
+            ),
+            (
+                !self.failed.iter().all(is_listed),
+                Obstacle::FailedExtensionIsGone,
+            ),
+            (
+                self.is_finished && has_post_install(spec),
+                Obstacle::PostInstallHasRun,
+            ),
         ];
-        obstacles.into_iter().find_map(|(holds, obstacle)| holds.then_some(obstacle))
+        obstacles
+            .into_iter()
+            .find_map(|(holds, obstacle)| holds.then_some(obstacle))
     }
 }
 
@@ -143,7 +159,12 @@ pub fn keep_progress(
     }
     if !spec.extensions.is_empty() && matches!(state.step, Step::Extensions | Step::Check) {
         copy_prefix(work, state)?;
-        state.kept = Some(describe_copy(work, sources, progress, state.step == Step::Check));
+        state.kept = Some(describe_copy(
+            work,
+            sources,
+            progress,
+            state.step == Step::Check,
+        ));
         return Ok(());
     }
     // What a post-install command has changed is no good start for the last round.
@@ -165,13 +186,18 @@ fn describe_copy(
 ) -> KeptCopy {
     let Instructions { spec, prefix, .. } = &work.instructions;
     let mut inputs = work.item().inputs.clone();
-    inputs.0.retain(|name, _| !is_extension_input(name) || progress.extensions.contains(name));
+    inputs
+        .0
+        .retain(|name, _| !is_extension_input(name) || progress.extensions.contains(name));
 
     let extensions = spec.extension_ids().zip(extension_inputs(spec));
     let (installed, missing): (Vec<_>, Vec<_>) =
         extensions.partition(|(_, input)| progress.extensions.contains(input));
     let installed = installed.into_iter().map(|(part, _)| part);
-    let parts = [PartId::Main].into_iter().chain(spec.component_ids()).chain(installed);
+    let parts = [PartId::Main]
+        .into_iter()
+        .chain(spec.component_ids())
+        .chain(installed);
     KeptCopy {
         prefix: prefix.clone(),
         inputs,
@@ -179,7 +205,9 @@ fn describe_copy(
             .flat_map(|part| sources.of(part))
             .map(|source| source.sha256.clone())
             .collect(),
-        failed: missing.first().map(|&(part, _)| spec.part(part).true_name().into()),
+        failed: missing
+            .first()
+            .map(|&(part, _)| spec.part(part).true_name().into()),
         is_finished,
     }
 }
@@ -198,12 +226,20 @@ pub fn restore_extensions(
     folder: &BuildFolder,
     progress: &mut Progress,
 ) -> Result<()> {
-    let Some(kept) = &folder.state.kept else { return Ok(()) };
+    let Some(kept) = &folder.state.kept else {
+        return Ok(());
+    };
     files::copy(&place_of_copy(work), &work.instructions.prefix)?;
-    progress.extensions =
-        kept.inputs.0.keys().filter(|name| is_extension_input(name)).cloned().collect();
+    progress.extensions = kept
+        .inputs
+        .0
+        .keys()
+        .filter(|name| is_extension_input(name))
+        .cloned()
+        .collect();
     let listed = work.instructions.spec.extensions.len();
-    folder
-        .shell
-        .notify(&format!("{} of its {listed} extensions are kept", progress.extensions.len()))
+    folder.shell.notify(&format!(
+        "{} of its {listed} extensions are kept",
+        progress.extensions.len()
+    ))
 }

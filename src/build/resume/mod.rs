@@ -82,9 +82,10 @@ pub fn take_up(work: &Work, sources: &[Fetched], reuse: Reuse) -> Result<ResumeP
     let folder = &instructions.folder;
     let identity = identity_of_build(work, sources, reuse);
     let (checkouts, recipes_edits) = match reuse {
-        Reuse::Always => {
-            (checkouts::survey(instructions, sources)?, checkouts::recipes_edits(instructions))
-        }
+        Reuse::Always => (
+            checkouts::survey(instructions, sources)?,
+            checkouts::recipes_edits(instructions),
+        ),
         Reuse::AfterFailure => Default::default(),
     };
     let Some(mut earlier) = ResumePoint::read(folder)? else {
@@ -95,7 +96,10 @@ pub fn take_up(work: &Work, sources: &[Fetched], reuse: Reuse) -> Result<ResumeP
     let now = Now {
         is_fresh: work.switches().fresh,
         identity: &identity,
-        kept_copy_fits: earlier.kept.as_ref().is_some_and(|kept| kept.fits(work, sources)),
+        kept_copy_fits: earlier
+            .kept
+            .as_ref()
+            .is_some_and(|kept| kept.fits(work, sources)),
         checkouts: &checkouts,
         recipes_edits: &recipes_edits,
     };
@@ -111,11 +115,18 @@ pub fn take_up(work: &Work, sources: &[Fetched], reuse: Reuse) -> Result<ResumeP
 
     earlier.note_edits(folder)?;
     if reuse == Reuse::Always {
-        let changed = count(checkouts::catch_up(&mut earlier, &checkouts)?, "changed file");
+        let changed = count(
+            checkouts::catch_up(&mut earlier, &checkouts)?,
+            "changed file",
+        );
         work.notice(&format!("updating its build folder with {changed}"));
         files::remove(&Log::path_in(folder))?;
     }
-    Ok(ResumePoint { identity, checkouts, ..earlier })
+    Ok(ResumePoint {
+        identity,
+        checkouts,
+        ..earlier
+    })
 }
 
 fn tell(work: &Work, reason: &Reason) {
@@ -129,8 +140,12 @@ fn tell(work: &Work, reason: &Reason) {
 }
 
 fn start_over(folder: &Path, identity: String, checkouts: Vec<Checkout>) -> Result<ResumePoint> {
-    let state =
-        ResumePoint { identity, checkouts, folder: folder.into(), ..ResumePoint::default() };
+    let state = ResumePoint {
+        identity,
+        checkouts,
+        folder: folder.into(),
+        ..ResumePoint::default()
+    };
     let had_state = ResumePoint::path(folder).exists();
     // The state goes first, so that a half-removed folder is never taken up.
     files::remove(&ResumePoint::path(folder))?;
@@ -146,7 +161,11 @@ fn start_over(folder: &Path, identity: String, checkouts: Vec<Checkout>) -> Resu
 fn identity_of_build(work: &Work, sources: &[Fetched], reuse: Reuse) -> String {
     let stated = &work.instructions.spec.sources;
     let mut inputs = work.item().inputs.clone();
-    let mut used = Vec::from_iter(sources.iter().map(|source| (&source.sha256, &source.prepare)));
+    let mut used = Vec::from_iter(
+        sources
+            .iter()
+            .map(|source| (&source.sha256, &source.prepare)),
+    );
     if reuse == Reuse::Always {
         let mut in_step = stated.iter();
         used.retain(|_| !matches!(in_step.next(), Some(Source::Folder(_))));
@@ -154,7 +173,10 @@ fn identity_of_build(work: &Work, sources: &[Fetched], reuse: Reuse) -> String {
     }
     let circumstances = work.plan.circumstances(work.id, &[]).hash();
     let prefix = &work.instructions.context.prefix;
-    files::sha256(format!("{} {circumstances} {used:?} {prefix}", inputs.hash()))
+    files::sha256(format!(
+        "{} {circumstances} {used:?} {prefix}",
+        inputs.hash()
+    ))
 }
 
 #[cfg(test)]
@@ -173,22 +195,49 @@ mod tests {
 
     fn configured() -> ResumePoint {
         let finished = [Step::Patch, Step::Configure].map(Finished::Step).into();
-        ResumePoint { identity: "same".into(), finished, ..ResumePoint::default() }
+        ResumePoint {
+            identity: "same".into(),
+            finished,
+            ..ResumePoint::default()
+        }
     }
 
     #[test]
     fn finished_steps_hold_only_for_the_same_inputs() {
-        assert_eq!(decide(&configured(), &SAME), Decision::Resume { with_kept_copy: false });
-        let changed = Now { identity: "other", ..SAME };
-        assert_eq!(decide(&configured(), &changed), Decision::StartOver(Reason::NothingHolds));
+        assert_eq!(
+            decide(&configured(), &SAME),
+            Decision::Resume {
+                with_kept_copy: false
+            }
+        );
+        let changed = Now {
+            identity: "other",
+            ..SAME
+        };
+        assert_eq!(
+            decide(&configured(), &changed),
+            Decision::StartOver(Reason::NothingHolds)
+        );
     }
 
     #[test]
     fn a_build_that_never_ended_is_not_trusted() {
-        let killed = ResumePoint { running_in: Some("a host".into()), ..configured() };
-        assert_eq!(decide(&killed, &SAME), Decision::StartOver(Reason::Interrupted));
+        let killed = ResumePoint {
+            running_in: Some("a host".into()),
+            ..configured()
+        };
         assert_eq!(
-            decide(&killed, &Now { is_fresh: true, ..SAME }),
+            decide(&killed, &SAME),
+            Decision::StartOver(Reason::Interrupted)
+        );
+        assert_eq!(
+            decide(
+                &killed,
+                &Now {
+                    is_fresh: true,
+                    ..SAME
+                }
+            ),
             Decision::StartOver(Reason::Asked)
         );
     }

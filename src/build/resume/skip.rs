@@ -21,15 +21,27 @@ pub fn keep_old_install(
     folder: &mut BuildFolder,
     sources: &[Fetched],
 ) -> Result<bool> {
-    let Instructions { spec, module, prefix, plan, .. } = &work.instructions;
+    let Instructions {
+        spec,
+        module,
+        prefix,
+        plan,
+        ..
+    } = &work.instructions;
     if !work.switches().extends_install || folder.state.kept.is_some() {
         return Ok(false);
     }
-    let Some(receipt) = plan.tree.receipt(module)? else { return Ok(false) };
+    let Some(receipt) = plan.tree.receipt(module)? else {
+        return Ok(false);
+    };
     let old = KeptCopy {
         prefix: prefix.clone(),
         inputs: receipt.inputs,
-        sources: receipt.sources.into_iter().map(|source| source.sha256).collect(),
+        sources: receipt
+            .sources
+            .into_iter()
+            .map(|source| source.sha256)
+            .collect(),
         failed: None,
         is_finished: true,
     };
@@ -56,18 +68,41 @@ pub fn fill_prefix(work: &Work, shell: &Shell) -> Result<bool> {
 
 /// Returns whether the copy works in the new prefix. If it does not, `place` is left empty.
 fn copy_old_install(work: &Work, shell: &Shell, place: &Path) -> Result<bool> {
-    let Instructions { module, prefix, plan, .. } = &work.instructions;
+    let Instructions {
+        module,
+        prefix,
+        plan,
+        ..
+    } = &work.instructions;
     files::copy(&plan.tree.folder(module)?, place)?;
     sharing::make_writable(place)?;
     files::remove(&place.join(RECORDS))?;
 
     // The copy must not lead its programs to the old install.
-    let old_paths = Vec::from_iter(plan.tree.paths(module).iter().flat_map(|path| names_of(path)));
-    let relocation = Move { from: &old_paths, to: prefix, prefix, harmless: &[] };
-    let Err(error) = relocation.apply(place) else { return Ok(true) };
+    let old_paths = Vec::from_iter(
+        plan.tree
+            .paths(module)
+            .iter()
+            .flat_map(|path| names_of(path)),
+    );
+    let relocation = Move {
+        from: &old_paths,
+        to: prefix,
+        prefix,
+        harmless: &[],
+    };
+    let Err(error) = relocation.apply(place) else {
+        return Ok(true);
+    };
     process::check_signal()?;
-    files::entries(place).iter().try_for_each(|entry| files::remove(entry))?;
-    let file = error.details.into_iter().next().unwrap_or("its files".into());
+    files::entries(place)
+        .iter()
+        .try_for_each(|entry| files::remove(entry))?;
+    let file = error
+        .details
+        .into_iter()
+        .next()
+        .unwrap_or("its files".into());
     refuse(shell, &Obstacle::OldPrefixIn(file))
 }
 

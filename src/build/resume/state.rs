@@ -75,10 +75,14 @@ impl TryFrom<String> for Finished {
 
     fn try_from(text: String) -> serde_json::Result<Self> {
         let step = |name: &str| serde_json::from_value(name.into());
-        match text.strip_prefix("pre-").and_then(|rest| rest.split_once(' ')) {
-            Some((name, number)) => {
-                Ok(Self::RecipeCommand(step(name)?, serde_json::from_str(number)?))
-            }
+        match text
+            .strip_prefix("pre-")
+            .and_then(|rest| rest.split_once(' '))
+        {
+            Some((name, number)) => Ok(Self::RecipeCommand(
+                step(name)?,
+                serde_json::from_str(number)?,
+            )),
             None => step(&text).map(Self::Step),
         }
     }
@@ -148,8 +152,12 @@ impl ResumePoint {
             let is_scratch = inner.starts_with("home") || inner.starts_with("tmp");
             inner.parent().is_some() && !is_scratch && !is_above_another
         };
-        let edits =
-            Vec::from_iter(changed.iter().filter(is_edit).map(|inner| inner.display().to_string()));
+        let edits = Vec::from_iter(
+            changed
+                .iter()
+                .filter(is_edit)
+                .map(|inner| inner.display().to_string()),
+        );
         if !edits.is_empty() {
             self.repeat(Step::Build);
             self.repeat(Step::Test);
@@ -167,15 +175,26 @@ mod tests {
 
     #[test]
     fn a_stored_state_is_a_position_in_the_procedure() {
-        let procedure = Procedure::for_sets(&[Shape { rounds: 3, components: 0, extensions: 0 }]);
+        let procedure = Procedure::for_sets(&[Shape {
+            rounds: 3,
+            components: 0,
+            extensions: 0,
+        }]);
         let next = |finished: &str, kept_rounds| {
             let finished = serde_json::from_str(finished).unwrap();
-            let state = ResumePoint { finished, kept_rounds, ..ResumePoint::default() };
+            let state = ResumePoint {
+                finished,
+                kept_rounds,
+                ..ResumePoint::default()
+            };
             let stage = procedure.stage(state.position(&procedure));
             (stage.round, stage.step)
         };
         assert_eq!(next("[]", 0), (0, Step::Environment));
-        assert_eq!(next(r#"["patch", "configure", "pre-build 0"]"#, 0), (0, Step::Build));
+        assert_eq!(
+            next(r#"["patch", "configure", "pre-build 0"]"#, 0),
+            (0, Step::Build)
+        );
         assert_eq!(next("[]", 2), (2, Step::Unpack));
     }
 }

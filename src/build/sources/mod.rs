@@ -27,29 +27,43 @@ pub struct Sources<'a> {
 
 impl<'a> Sources<'a> {
     pub fn new(spec: &'a Spec, fetched: &[Fetched], resolved: Option<Fetched>) -> Self {
-        Self { spec, all: fetched.iter().cloned().chain(resolved).collect() }
+        Self {
+            spec,
+            all: fetched.iter().cloned().chain(resolved).collect(),
+        }
     }
 
     /// The files of `part`, and all that follow them.
     pub fn starting_at(&self, part: PartId) -> &[Fetched] {
         let earlier = self.spec.part_ids().take_while(|&other| other != part);
-        let first: usize = earlier.map(|other| self.spec.part(other).sources.len()).sum();
+        let first: usize = earlier
+            .map(|other| self.spec.part(other).sources.len())
+            .sum();
         self.all.get(first..).unwrap_or_default()
     }
 
     pub fn of(&self, part: PartId) -> &[Fetched] {
-        self.starting_at(part).get(..self.spec.part(part).sources.len()).unwrap_or_default()
+        self.starting_at(part)
+            .get(..self.spec.part(part).sources.len())
+            .unwrap_or_default()
     }
 
     pub fn resolved(&self) -> Option<&Fetched> {
-        self.all.get(self.spec.parts().map(|part| part.sources.len()).sum::<usize>())
+        self.all.get(
+            self.spec
+                .parts()
+                .map(|part| part.sources.len())
+                .sum::<usize>(),
+        )
     }
 }
 
 pub fn fetch(run: &Run, id: ItemId) -> Result<Vec<Fetched>> {
     let plan = run.plan;
     let switches = run.options.switches;
-    let Some((spec, recipe)) = plan.items[id].package.recipe() else { return Ok(Vec::new()) };
+    let Some((spec, recipe)) = plan.items[id].package.recipe() else {
+        return Ok(Vec::new());
+    };
     if switches.keep_going && !switches.fetch_only {
         plan.check_one_buildable(id)?;
     }
@@ -72,8 +86,11 @@ fn download(run: &Run, id: ItemId, spec: &Spec, recipe: &Recipe) -> Result<Vec<F
 
     let mut all = Vec::new();
     for source in spec.parts().flat_map(|part| &part.sources) {
-        let announce: &dyn Fn(&str) =
-            if source.is_vendored_crate() { &on_crate } else { &on_download };
+        let announce: &dyn Fn(&str) = if source.is_vendored_crate() {
+            &on_crate
+        } else {
+            &on_download
+        };
         let fetched = fetch::fetch(&locator, source, announce)?;
         if let Source::Archive(archive) = source
             && archive.accepted().is_empty()
@@ -102,10 +119,14 @@ fn download(run: &Run, id: ItemId, spec: &Spec, recipe: &Recipe) -> Result<Vec<F
 
 /// Whether the host has what the package's components would build.
 fn host_serves(plan: &Plan, spec: &Spec) -> bool {
-    let test = plan.bare_block(spec).and_then(|(block, context)| block.host_test(&context));
+    let test = plan
+        .bare_block(spec)
+        .and_then(|(block, context)| block.host_test(&context));
     test.is_some_and(|test| {
         let mut command = plan.settings.clean_environment().command(&test.program);
         command.args(&test.args).envs(test.env);
-        capture_within(&mut command, Limits::default()).ended.is_ok()
+        capture_within(&mut command, Limits::default())
+            .ended
+            .is_ok()
     })
 }

@@ -45,7 +45,10 @@ pub fn resolve(
     sources: &[Fetched],
     on_download: &dyn Fn(&str),
 ) -> Result<Option<Fetched>> {
-    let Some((spec, recipe)) = plan.items[id].package.recipe().filter(|_| plan.has_resolver(id))
+    let Some((spec, recipe)) = plan.items[id]
+        .package
+        .recipe()
+        .filter(|_| plan.has_resolver(id))
     else {
         return Ok(None);
     };
@@ -61,18 +64,30 @@ pub fn resolve(
         .on("write in", &std::env::temp_dir())?;
     let mut instructions = Instructions::new(plan, id, &as_it_is)?;
     instructions.context.resolved_dir = scratch.path().join("resolved").display().to_string();
-    let Some(work) = Resolving::new(plan, &instructions, scratch.path())? else { return Ok(None) };
+    let Some(work) = Resolving::new(plan, &instructions, scratch.path())? else {
+        return Ok(None);
+    };
 
     let locator = Locator::new(plan.settings, spec, &recipe.origin);
-    let patches =
-        spec.patches.iter().map(|patch| locator.patch(patch)).collect::<Result<Vec<_>>>()?;
-    let graph: Vec<&String> =
-        instructions.dependencies.iter().map(|provided| &provided.label).collect();
+    let patches = spec
+        .patches
+        .iter()
+        .map(|patch| locator.patch(patch))
+        .collect::<Result<Vec<_>>>()?;
+    let graph: Vec<&String> = instructions
+        .dependencies
+        .iter()
+        .map(|provided| &provided.label)
+        .collect();
     let origins = serde_json::json!([
-        work.run(&work.resolver.platform, scratch.path()).map_err(|error| error
-            .help("its interpreter has to be installed before its packages can be fetched"))?,
+        work.run(&work.resolver.platform, scratch.path())
+            .map_err(|error| error
+                .help("its interpreter has to be installed before its packages can be fetched"))?,
         spec.options,
-        sources.iter().map(|source| &source.sha256).collect::<Vec<_>>(),
+        sources
+            .iter()
+            .map(|source| &source.sha256)
+            .collect::<Vec<_>>(),
         patches.iter().map(files::sha256).collect::<Vec<_>>(),
         graph,
     ]);
@@ -107,10 +122,14 @@ pub fn resolve(
 
     on_download(archive.local_name());
     for (list, lines) in pinned.iter().flat_map(|pinned| &pinned.0) {
-        let inner =
-            Path::new(list).iter().filter(|part| !["/", ".."].map(OsStr::new).contains(part));
+        let inner = Path::new(list)
+            .iter()
+            .filter(|part| !["/", ".."].map(OsStr::new).contains(part));
         files::write_unsynced(
-            &scratch.path().join("pinned").join(PathBuf::from_iter(inner)),
+            &scratch
+                .path()
+                .join("pinned")
+                .join(PathBuf::from_iter(inner)),
             lines.join("\n"),
         )?;
     }
@@ -122,9 +141,11 @@ pub fn resolve(
     pack(resolved, |_| true, BufWriter::new(draft.as_file())).on("write", &path)?;
     let others = unpinned(draft.path())?;
     if !others.is_empty() {
-        return Err(Error::request("it resolves to packages that the lock file lacks")
-            .details(others)
-            .help("run `rbuild lock` again"));
+        return Err(
+            Error::request("it resolves to packages that the lock file lacks")
+                .details(others)
+                .help("run `rbuild lock` again"),
+        );
     }
     fetch::keep_download(draft, &path)?;
     Fetched::at(path).map(Some)
@@ -132,7 +153,10 @@ pub fn resolve(
 
 /// What a build would be made of now. `None` for a block without a resolver.
 pub fn resolution(plan: &Plan, id: ItemId) -> Result<Option<Resolution>> {
-    let Some((spec, recipe)) = plan.items[id].package.recipe().filter(|_| plan.has_resolver(id))
+    let Some((spec, recipe)) = plan.items[id]
+        .package
+        .recipe()
+        .filter(|_| plan.has_resolver(id))
     else {
         return Ok(None);
     };
@@ -142,7 +166,9 @@ pub fn resolution(plan: &Plan, id: ItemId) -> Result<Option<Resolution>> {
         .flat_map(|part| &part.sources)
         .map(|source| fetch::fetch(&locator, source, &|_| {}));
     let archive = resolve(plan, id, &sources.collect::<Result<Vec<_>>>()?, &|_| {})?;
-    archive.map(|archive| resolution_in(&archive.path)).transpose()
+    archive
+        .map(|archive| resolution_in(&archive.path))
+        .transpose()
 }
 
 impl<'a> Resolving<'a> {
@@ -157,11 +183,20 @@ impl<'a> Resolving<'a> {
         let pass = instructions.pass(
             PartId::Main,
             0,
-            &Unpacked { top, start, ..instructions.expected_sources(PartId::Main) },
+            &Unpacked {
+                top,
+                start,
+                ..instructions.expected_sources(PartId::Main)
+            },
         )?;
-        let Some(resolver) = pass.block.resolver(&pass.context) else { return Ok(None) };
-        let starts =
-            || FOR_NETWORK.into_iter().chain(resolver.caller_variables.iter().map(String::as_str));
+        let Some(resolver) = pass.block.resolver(&pass.context) else {
+            return Ok(None);
+        };
+        let starts = || {
+            FOR_NETWORK
+                .into_iter()
+                .chain(resolver.caller_variables.iter().map(String::as_str))
+        };
         let mut environment = Environment::of_caller();
         environment
             .0
@@ -170,7 +205,13 @@ impl<'a> Resolving<'a> {
         environment.set("TMPDIR", scratch.to_string_lossy());
         environment.hide_repositories_above(&[scratch]);
         instructions.prepare(&mut environment);
-        Ok(Some(Self { plan, pass, resolver, environment, scratch }))
+        Ok(Some(Self {
+            plan,
+            pass,
+            resolver,
+            environment,
+            scratch,
+        }))
     }
 
     /// Returns the folder where commands start.
@@ -180,9 +221,18 @@ impl<'a> Resolving<'a> {
         files::create_folder(top)?;
         for (source, fetched) in spec.sources.iter().zip(sources) {
             let inner = source.target_folder().map(AsRef::as_ref);
-            unpack::unpack(&fetched.path, &self.scratch.join("unpacking"), top, inner, false)?;
+            unpack::unpack(
+                &fetched.path,
+                &self.scratch.join("unpacking"),
+                top,
+                inner,
+                false,
+            )?;
             for command in &fetched.prepare {
-                self.run(&Run::shell(command), &top.join(inner.unwrap_or(Path::new(""))))?;
+                self.run(
+                    &Run::shell(command),
+                    &top.join(inner.unwrap_or(Path::new(""))),
+                )?;
             }
         }
         for (patch, bytes) in spec
@@ -193,7 +243,9 @@ impl<'a> Resolving<'a> {
         {
             let file = self.scratch.join("patch");
             files::write_atomically(&file, bytes)?;
-            let run = self.pass.patch_command(patch, &file, patch.strip.unwrap_or(1));
+            let run = self
+                .pass
+                .patch_command(patch, &file, patch.strip.unwrap_or(1));
             self.run(&run, &top.join(patch.folder.as_deref().unwrap_or_default()))?;
         }
         Ok(self.pass.context.source_dir.clone().into())
@@ -201,21 +253,35 @@ impl<'a> Resolving<'a> {
 
     fn run(&self, run: &Run, folder: &Path) -> Result<String> {
         let mut command = self.environment.command(&run.program);
-        command.args(&run.args).envs(run.env.iter().cloned()).current_dir(folder);
-        let time = self.plan.settings.step_timeout.map(|limit| (std::time::Instant::now(), limit));
-        let output = capture_within(&mut command, Limits { time, ..Limits::default() });
+        command
+            .args(&run.args)
+            .envs(run.env.iter().cloned())
+            .current_dir(folder);
+        let time = self
+            .plan
+            .settings
+            .step_timeout
+            .map(|limit| (std::time::Instant::now(), limit));
+        let output = capture_within(
+            &mut command,
+            Limits {
+                time,
+                ..Limits::default()
+            },
+        );
         process::check_signal()?;
         match &output.ended {
             Ok(()) => Ok(output.text),
-            Err(how) => {
-                Err(Error::failure(format!("cannot resolve its packages: `{}` {how}", run.program))
-                    .details(
-                        crate::secrets::hide(&output.last_lines())
-                            .lines()
-                            .skip(1)
-                            .map(String::from),
-                    ))
-            }
+            Err(how) => Err(Error::failure(format!(
+                "cannot resolve its packages: `{}` {how}",
+                run.program
+            ))
+            .details(
+                crate::secrets::hide(&output.last_lines())
+                    .lines()
+                    .skip(1)
+                    .map(String::from),
+            )),
         }
     }
 }

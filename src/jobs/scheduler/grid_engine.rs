@@ -26,19 +26,37 @@ fn qstat(arguments: &[String], tag: &str) -> Result<Vec<HashMap<String, String>>
     let fields = |element: roxmltree::Node| {
         element
             .children()
-            .map(|child| (child.tag_name().name().into(), child.text().unwrap_or_default().into()))
+            .map(|child| {
+                (
+                    child.tag_name().name().into(),
+                    child.text().unwrap_or_default().into(),
+                )
+            })
             .collect()
     };
-    Ok(document.descendants().filter(|element| element.has_tag_name(tag)).map(fields).collect())
+    Ok(document
+        .descendants()
+        .filter(|element| element.has_tag_name(tag))
+        .map(fields)
+        .collect())
 }
 
 fn selection(group: &HostGroup) -> Vec<String> {
     let queue = group.partition.as_deref();
     let on_host = |host| format!("{}@{host}", queue.unwrap_or("*"));
-    let on_hosts =
-        group.hosts.as_ref().map(|hosts| Vec::from_iter(hosts.iter().map(on_host)).join(","));
-    let options = [("-q", on_hosts.or(queue.map(String::from))), ("-l", group.constraint.clone())];
-    options.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten().collect()
+    let on_hosts = group
+        .hosts
+        .as_ref()
+        .map(|hosts| Vec::from_iter(hosts.iter().map(on_host)).join(","));
+    let options = [
+        ("-q", on_hosts.or(queue.map(String::from))),
+        ("-l", group.constraint.clone()),
+    ];
+    options
+        .into_iter()
+        .filter_map(|(flag, value)| Some([flag.into(), value?]))
+        .flatten()
+        .collect()
 }
 
 fn state_of(letters: &str) -> JobState {
@@ -58,9 +76,13 @@ impl Scheduler for GridEngine {
     }
 
     fn nodes_of(&self, group: &HostGroup) -> Result<Vec<Node>> {
-        let arguments =
-            [["-f", "-s", "r", "-F", "mem_total"].map(String::from).into(), selection(group)]
-                .concat();
+        let arguments = [
+            ["-f", "-s", "r", "-F", "mem_total"]
+                .map(String::from)
+                .into(),
+            selection(group),
+        ]
+        .concat();
         let queues = match qstat(&arguments, "Queue-List") {
             // It fails without a word when no queue fits.
             Err(error) if error.details.is_empty() && !selection(group).is_empty() => {
@@ -70,13 +92,18 @@ impl Scheduler for GridEngine {
         };
         let node = |fields: HashMap<String, String>| {
             let (queue, host) = fields.get("name")?.split_once('@')?;
-            let memory =
-                fields.get("resource").and_then(|size| Memory::try_from(size.clone()).ok());
+            let memory = fields
+                .get("resource")
+                .and_then(|size| Memory::try_from(size.clone()).ok());
             let state = fields.get("state").map_or("", String::as_str);
             Some(Node {
                 name: host.into(),
                 partition: queue.into(),
-                cores: fields.get("slots_total")?.parse().ok().filter(|&slots| slots > 0)?,
+                cores: fields
+                    .get("slots_total")?
+                    .parse()
+                    .ok()
+                    .filter(|&slots| slots > 0)?,
                 mebibytes: memory.map_or(0, |size| size.0.get().into()),
                 is_up: !state.contains(['d', 'u', 'E', 'c', 'o']),
                 ..Node::default()
@@ -90,12 +117,24 @@ impl Scheduler for GridEngine {
     }
 
     fn submit_command(&self, job: &Job, place: &Place, after: &[String]) -> Vec<String> {
-        let Size { nodes, tasks, cores_per_task, is_exclusive } = job.size;
+        let Size {
+            nodes,
+            tasks,
+            cores_per_task,
+            is_exclusive,
+        } = job.size;
         let (environment, slots) = match &self.settings.mpi_environment {
             Some(whole_hosts) if nodes > 1 => (&**whole_hosts, nodes * place.cores),
             _ => (
-                self.settings.parallel_environment.as_deref().unwrap_or("smp"),
-                if is_exclusive { place.cores } else { (tasks * cores_per_task).min(place.cores) },
+                self.settings
+                    .parallel_environment
+                    .as_deref()
+                    .unwrap_or("smp"),
+                if is_exclusive {
+                    place.cores
+                } else {
+                    (tasks * cores_per_task).min(place.cores)
+                },
             ),
         };
         let log = job.log().display().to_string();
@@ -103,24 +142,55 @@ impl Scheduler for GridEngine {
         let slots = slots.to_string();
         let after = after.join(",");
         let limit = place.time_limit.map(|seconds| {
-            format!("s_rt={},h_rt={}", clock(seconds), clock(seconds + GRACE_SECONDS))
+            format!(
+                "s_rt={},h_rt={}",
+                clock(seconds),
+                clock(seconds + GRACE_SECONDS)
+            )
         });
         // With `-C ""`, no line of the script is read as an option. `-w e` refuses a job that could never start.
-        let mut words = vec!["qsub", "-terse", "-V", "-S", "/bin/bash", "-C", "", "-w", "e"];
+        let mut words = vec![
+            "qsub",
+            "-terse",
+            "-V",
+            "-S",
+            "/bin/bash",
+            "-C",
+            "",
+            "-w",
+            "e",
+        ];
         words.extend(["-N", &job.name, "-j", "y", "-o", &log, "-wd", &folder]);
-        words.extend(["-pe", environment, &slots].into_iter().filter(|_| slots != "1"));
+        words.extend(
+            ["-pe", environment, &slots]
+                .into_iter()
+                .filter(|_| slots != "1"),
+        );
         words.extend(limit.iter().flat_map(|limit| ["-l", limit]));
-        words.extend(["-hold_jid", &after].into_iter().filter(|_| !after.is_empty()));
+        words.extend(
+            ["-hold_jid", &after]
+                .into_iter()
+                .filter(|_| !after.is_empty()),
+        );
         let words = words.into_iter().map(String::from);
-        words.chain(selection(&place.group)).chain(place.options.clone()).collect()
+        words
+            .chain(selection(&place.group))
+            .chain(place.options.clone())
+            .collect()
     }
 
     fn queue(&self, _: &[&Job]) -> Result<HashMap<String, (String, JobState)>> {
         let entry = |mut fields: HashMap<String, String>| {
             let state = state_of(fields.get("state")?);
-            Some((fields.remove("JB_name")?, (fields.remove("JB_job_number")?, state)))
+            Some((
+                fields.remove("JB_name")?,
+                (fields.remove("JB_job_number")?, state),
+            ))
         };
-        Ok(qstat(&["-u".into(), "*".into()], "job_list")?.into_iter().filter_map(entry).collect())
+        Ok(qstat(&["-u".into(), "*".into()], "job_list")?
+            .into_iter()
+            .filter_map(entry)
+            .collect())
     }
 
     fn ending(&self, job: &Job, signal: Option<i32>) -> Option<JobState> {
@@ -129,7 +199,11 @@ impl Scheduler for GridEngine {
             return Some(timed_out);
         }
         let account = ask(&["qacct", "-j", &job.name]).ok()?;
-        let cause = account.lines().rev().find_map(|line| line.strip_prefix("failed"))?.trim();
+        let cause = account
+            .lines()
+            .rev()
+            .find_map(|line| line.strip_prefix("failed"))?
+            .trim();
         match cause.split_whitespace().next()? {
             "37" => Some(timed_out),
             "24" | "25" => {
@@ -156,6 +230,10 @@ impl Scheduler for GridEngine {
         let listed = std::env::var_os("PE_HOSTFILE")
             .and_then(|file| std::fs::read_to_string(file).ok())
             .unwrap_or_default();
-        listed.lines().filter_map(|line| line.split(' ').next()).map(String::from).collect()
+        listed
+            .lines()
+            .filter_map(|line| line.split(' ').next())
+            .map(String::from)
+            .collect()
     }
 }

@@ -61,9 +61,9 @@ pub trait Scheduler {
 pub fn of_kind(kind: SchedulerKind, settings: &SchedulerSettings) -> Box<dyn Scheduler> {
     match kind {
         SchedulerKind::Slurm => Box::new(slurm::Slurm::default()),
-        SchedulerKind::GridEngine => {
-            Box::new(grid_engine::GridEngine { settings: settings.clone() })
-        }
+        SchedulerKind::GridEngine => Box::new(grid_engine::GridEngine {
+            settings: settings.clone(),
+        }),
     }
 }
 
@@ -80,8 +80,9 @@ pub fn detect() -> Option<SchedulerKind> {
 /// Jobs inherit the caller's variables, for its modules and its Rust toolchain. These would change
 /// what a job does, or what a command prints.
 fn is_withheld(name: &str, value: &str) -> bool {
-    let names_cluster =
-        ["SLURM_CONF", "SLURM_CLUSTERS", "SLURM_JWT"].iter().any(|start| name.starts_with(start));
+    let names_cluster = ["SLURM_CONF", "SLURM_CLUSTERS", "SLURM_JWT"]
+        .iter()
+        .any(|start| name.starts_with(start));
     let is_of_outer_job = name.starts_with("SLURM_") && !names_cluster;
     is_of_outer_job
         || ["RBUILD_", "SQUEUE_", "SINFO_", "SCANCEL_", "BASH_FUNC_"].iter().any(|start| name.starts_with(start))
@@ -94,10 +95,14 @@ fn is_withheld(name: &str, value: &str) -> bool {
 pub fn ask(words: &[impl AsRef<str>]) -> Result<String> {
     let mut environment = Environment::of_caller();
     let program = words.first().map_or("", AsRef::as_ref);
-    environment.0.retain(|name, value| !is_withheld(name, value));
+    environment
+        .0
+        .retain(|name, value| !is_withheld(name, value));
     let mut command = environment.command(program);
-    let output =
-        command.args(words.iter().skip(1).map(AsRef::as_ref)).stdin(Stdio::null()).output();
+    let output = command
+        .args(words.iter().skip(1).map(AsRef::as_ref))
+        .stdin(Stdio::null())
+        .output();
     let output = output.map_err(|cause| {
         Error::failure(format!("cannot run {program}: {cause}"))
             .help("run this on a host that can submit jobs")
@@ -107,12 +112,20 @@ pub fn ask(words: &[impl AsRef<str>]) -> Result<String> {
     if output.status.success() {
         return Ok(printed);
     }
-    let lines = complaint.lines().chain(printed.lines()).filter(|line| !line.trim().is_empty());
+    let lines = complaint
+        .lines()
+        .chain(printed.lines())
+        .filter(|line| !line.trim().is_empty());
     Err(Error::failure(format!("{program} failed"))
         .details(lines.take(8).map(crate::process::quoted)))
 }
 
 /// `HOURS:MINUTES:SECONDS`.
 fn clock(seconds: u64) -> String {
-    format!("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)
+    format!(
+        "{}:{:02}:{:02}",
+        seconds / 3600,
+        seconds / 60 % 60,
+        seconds % 60
+    )
 }

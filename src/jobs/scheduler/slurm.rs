@@ -55,19 +55,35 @@ fn state_of(word: &str, reason: &str) -> JobState {
 /// From `[DAYS-][HOURS:]MINUTES:SECONDS`. A word, such as `infinite`, gives `None`.
 fn seconds(time: &str) -> Option<u64> {
     let parts = time.rsplit([':', '-']).zip([1, 60, 3600, 24 * 3600]);
-    parts.map(|(number, unit)| number.parse::<u64>().ok()?.checked_mul(unit)).sum()
+    parts
+        .map(|(number, unit)| number.parse::<u64>().ok()?.checked_mul(unit))
+        .sum()
 }
 
 /// From a line in [`NODE_FORMAT`].
 fn parse_node(line: &str) -> Option<Node> {
     let fields: Vec<&str> = line.split('|').collect();
-    let [name, partition, features, cores, memory, resources, state, available, default, most] =
-        fields.try_into().ok()?;
+    let [
+        name,
+        partition,
+        features,
+        cores,
+        memory,
+        resources,
+        state,
+        available,
+        default,
+        most,
+    ] = fields.try_into().ok()?;
     Some(Node {
         name: name.into(),
         partition: partition.trim_end_matches('*').into(),
         is_in_default_partition: partition.ends_with('*'),
-        features: features.split(',').filter(|word| *word != "(null)").map(String::from).collect(),
+        features: features
+            .split(',')
+            .filter(|word| *word != "(null)")
+            .map(String::from)
+            .collect(),
         cores: cores.parse().ok()?,
         mebibytes: memory.parse().ok()?,
         resources: resources.into(),
@@ -79,14 +95,23 @@ fn parse_node(line: &str) -> Option<Node> {
 
 /// Only `a&b` and `a|b` are understood. Any other form may fit, as far as rbuild can tell.
 fn has_features(node: &Node, constraint: &str) -> bool {
-    let has = |feature: &str| node.features.iter().any(|offered| offered == feature.trim());
+    let has = |feature: &str| {
+        node.features
+            .iter()
+            .any(|offered| offered == feature.trim())
+    };
     constraint.contains(['[', '(', '*'])
-        || constraint.split('|').any(|all| all.split(['&', ',']).all(has))
+        || constraint
+            .split('|')
+            .any(|all| all.split(['&', ',']).all(has))
 }
 
 impl Slurm {
     fn in_partition(&self, group: &HostGroup) -> Result<Vec<Node>> {
-        let named = group.partition.clone().or(std::env::var("SBATCH_PARTITION").ok());
+        let named = group
+            .partition
+            .clone()
+            .or(std::env::var("SBATCH_PARTITION").ok());
         let is_in = |node: &Node| match named.as_ref().filter(|names| !names.is_empty()) {
             Some(names) => names.split(',').any(|name| name == node.partition),
             None => node.is_in_default_partition,
@@ -109,14 +134,19 @@ impl Scheduler for Slurm {
         let others = self.hosts_outside(group)?;
         nodes.retain(|node| {
             !others.contains(&node.name)
-                && group.constraint.iter().all(|constraint| has_features(node, constraint))
+                && group
+                    .constraint
+                    .iter()
+                    .all(|constraint| has_features(node, constraint))
         });
         Ok(nodes)
     }
 
     /// `--nodelist` would ask for all of the group's hosts at once, so the others are excluded.
     fn hosts_outside(&self, group: &HostGroup) -> Result<BTreeSet<String>> {
-        let Some(hosts) = &group.hosts else { return Ok(BTreeSet::new()) };
+        let Some(hosts) = &group.hosts else {
+            return Ok(BTreeSet::new());
+        };
         let listed = ask(&["scontrol", "show", "hostnames", &hosts.join(",")])?;
         let listed: BTreeSet<&str> = listed.lines().collect();
         let names = self.in_partition(group)?.into_iter().map(|node| node.name);
@@ -128,15 +158,21 @@ impl Scheduler for Slurm {
     }
 
     fn submit_command(&self, job: &Job, place: &Place, after: &[String]) -> Vec<String> {
-        let Size { nodes, tasks, cores_per_task, is_exclusive } = job.size;
+        let Size {
+            nodes,
+            tasks,
+            cores_per_task,
+            is_exclusive,
+        } = job.size;
         let group = &place.group;
         let cores = if is_exclusive {
             place.cores
         } else {
             (tasks.div_ceil(nodes) * cores_per_task).min(place.cores)
         };
-        let memory =
-            group.memory.map(|memory| (memory.0.get() as usize * cores / place.cores).max(1));
+        let memory = group
+            .memory
+            .map(|memory| (memory.0.get() as usize * cores / place.cores).max(1));
         let others = place.excluded.join(",");
         let options = [
             Some(format!("--job-name={}", job.name)),
@@ -147,9 +183,17 @@ impl Scheduler for Slurm {
             Some(format!("--cpus-per-task={cores_per_task}")),
             is_exclusive.then(|| "--exclusive".into()),
             memory.map(|share| format!("--mem={share}M")),
-            place.time_limit.map(|seconds| format!("--time={}", clock(seconds))),
-            group.partition.as_ref().map(|name| format!("--partition={name}")),
-            group.constraint.as_ref().map(|features| format!("--constraint={features}")),
+            place
+                .time_limit
+                .map(|seconds| format!("--time={}", clock(seconds))),
+            group
+                .partition
+                .as_ref()
+                .map(|name| format!("--partition={name}")),
+            group
+                .constraint
+                .as_ref()
+                .map(|features| format!("--constraint={features}")),
             (!others.is_empty()).then(|| format!("--exclude={others}")),
             (!after.is_empty()).then(|| format!("--dependency=afterok:{}", after.join(":"))),
             (!after.is_empty()).then(|| "--kill-on-invalid-dep=yes".into()),
@@ -164,7 +208,14 @@ impl Scheduler for Slurm {
         let users: BTreeSet<String> = jobs.iter().map(|job| job.user.to_string()).collect();
         let users = format!("--user={}", Vec::from_iter(users).join(","));
         let format = "--format=%i|%T|%r|%j";
-        let listed = ask(&["squeue", "--all", "--noheader", "--states=all", &users, format])?;
+        let listed = ask(&[
+            "squeue",
+            "--all",
+            "--noheader",
+            "--states=all",
+            &users,
+            format,
+        ])?;
         let entry = |line: &str| match line.splitn(4, '|').collect::<Vec<_>>()[..] {
             [id, state, reason, name] => {
                 Some((name.to_owned(), (id.to_owned(), state_of(state, reason))))
@@ -177,15 +228,20 @@ impl Scheduler for Slurm {
     /// Not every site keeps accounts, and then the job's own log may still tell.
     fn ending(&self, job: &Job, _: Option<i32>) -> Option<JobState> {
         let accounts = |source: &str| {
-            let (format, jobs) = ("--format=JobName,State", format!("--jobs={}", job.id.as_ref()?));
+            let (format, jobs) = (
+                "--format=JobName,State",
+                format!("--jobs={}", job.id.as_ref()?),
+            );
             let listed =
                 ask(&["sacct", source, "--noheader", "--parsable2", format, &jobs]).ok()?;
             let mut lines = listed.lines().rev();
             let state = lines.find_map(|line| line.strip_prefix(&job.name)?.strip_prefix('|'))?;
             Some(state_of(state, "")).filter(|state| !state.stage.is_in_queue())
         };
-        let mut lines =
-            log_lines(&job.log(), files::size(&job.log()).saturating_sub(SEARCHED_BYTES));
+        let mut lines = log_lines(
+            &job.log(),
+            files::size(&job.log()).saturating_sub(SEARCHED_BYTES),
+        );
         let mark = format!("*** JOB {} ON", job.id.as_deref().unwrap_or_default());
         let last_words = lines.find(|line| line.contains(&mark));
         let causes = [

@@ -41,9 +41,13 @@ pub fn unfit_installs(plan: &Plan) -> Vec<Unfit> {
             }
             for at in plan.run_closure(id) {
                 let below = &plan.items[at];
-                let Some(receipt) = below.package.receipt() else { continue };
-                let mut passed =
-                    receipt.checks.iter().filter(|result| result.status == CheckStatus::Pass);
+                let Some(receipt) = below.package.receipt() else {
+                    continue;
+                };
+                let mut passed = receipt
+                    .checks
+                    .iter()
+                    .filter(|result| result.status == CheckStatus::Pass);
                 if !passed.any(|result| result.name == check)
                     || unfit.iter().any(|known| known.id == at)
                 {
@@ -79,7 +83,9 @@ fn runs_on(prefix: &Path, ignored: &[String], device: &Target) -> bool {
     };
     let entries = WalkDir::new(prefix).into_iter().flatten();
     let files = entries.filter(|entry| entry.file_type().is_file() && !is_ignored(entry.path()));
-    files.flat_map(|file| containers::targets_in(file.path())).all(|code| {
-        serves(&code, device) || code.iter().all(|code| code.vendor() != device.vendor())
-    })
+    files
+        .flat_map(|file| containers::targets_in(file.path()))
+        .all(|code| {
+            serves(&code, device) || code.iter().all(|code| code.vendor() != device.vendor())
+        })
 }

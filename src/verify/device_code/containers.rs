@@ -28,9 +28,11 @@ pub fn targets_in(path: &Path) -> io::Result<BTreeSet<Target>> {
     let mut found = BTreeSet::new();
     let data = &ReadCache::new(file.try_clone()?);
     let members = match ArchiveFile::parse(data) {
-        Ok(archive) if !archive.is_thin() => {
-            archive.members().flatten().map(|member| member.file_range()).collect()
-        }
+        Ok(archive) if !archive.is_thin() => archive
+            .members()
+            .flatten()
+            .map(|member| member.file_range())
+            .collect(),
         _ => vec![(0, file.metadata()?.len())],
     };
     for (start, size) in members {
@@ -39,15 +41,25 @@ pub fn targets_in(path: &Path) -> io::Result<BTreeSet<Target>> {
             continue;
         }
         let data = data.range(start, size);
-        let table = FileHeader64::<NativeEndian>::parse(data)
-            .and_then(|header| header.endian().and_then(|endian| header.sections(endian, data)));
+        let table = FileHeader64::<NativeEndian>::parse(data).and_then(|header| {
+            header
+                .endian()
+                .and_then(|endian| header.sections(endian, data))
+        });
         let Ok(table) = table else { continue };
         for section in table.iter() {
-            let name = table.section_name(NativeEndian, section).unwrap_or_default();
+            let name = table
+                .section_name(NativeEndian, section)
+                .unwrap_or_default();
             // A file of debugging symbols has the sections without their bytes.
-            let Some((offset, size)) = section.file_range(NativeEndian) else { continue };
+            let Some((offset, size)) = section.file_range(NativeEndian) else {
+                continue;
+            };
             let from = start.saturating_add(offset);
-            let bytes = Section { file: &file, rest: from..from.saturating_add(size) };
+            let bytes = Section {
+                file: &file,
+                rest: from..from.saturating_add(size),
+            };
             match name {
                 b".hip_fatbin" | b".nv_fatbin" | b"__nv_relfatbin" => bytes.read_all(&mut found)?,
                 // Relocatable HIP code has a section for each target.
@@ -67,8 +79,14 @@ struct Section<'a> {
 
 impl Read for Section<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let size = self.rest.end.saturating_sub(self.rest.start).min(buffer.len() as u64);
-        let read = self.file.read_at(&mut buffer[..size as usize], self.rest.start)?;
+        let size = self
+            .rest
+            .end
+            .saturating_sub(self.rest.start)
+            .min(buffer.len() as u64);
+        let read = self
+            .file
+            .read_at(&mut buffer[..size as usize], self.rest.start)?;
         self.rest.start += read as u64;
         Ok(read)
     }
@@ -80,11 +98,16 @@ fn bytes<const N: usize>(from: &mut impl Read) -> io::Result<[u8; N]> {
 }
 
 fn number(little_endian: &[u8]) -> u64 {
-    little_endian.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte))
+    little_endian
+        .iter()
+        .rev()
+        .fold(0, |number, &byte| number << 8 | u64::from(byte))
 }
 
 fn damaged(what: &str) -> io::Error {
-    io::Error::other(format!("{what} is damaged, or of a format that this rbuild does not know"))
+    io::Error::other(format!(
+        "{what} is damaged, or of a format that this rbuild does not know"
+    ))
 }
 
 impl Section<'_> {
@@ -126,7 +149,10 @@ impl Section<'_> {
                 2 => Scope::Family,
                 _ => Scope::Usual,
             };
-            let capability = Capability { number: number(&entry[28..32]) as u32, scope };
+            let capability = Capability {
+                number: number(&entry[28..32]) as u32,
+                scope,
+            };
             found.extend(match number(&entry[..2]) {
                 1 => Some(Target::Ptx(capability)),
                 2 => Some(Target::Cubin(capability)),

@@ -25,11 +25,18 @@ use target::Target;
 type Files = BTreeMap<String, BTreeSet<Target>>;
 
 fn list<'a>(targets: impl IntoIterator<Item = &'a Target>) -> String {
-    targets.into_iter().map(Target::to_string).collect::<Vec<_>>().join(", ")
+    targets
+        .into_iter()
+        .map(Target::to_string)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 fn of_vendor<'a>(vendor: Vendor, names: impl Iterator<Item = &'a str>) -> BTreeSet<Target> {
-    names.filter_map(Target::parse).filter(|target| target.vendor() == vendor).collect()
+    names
+        .filter_map(Target::parse)
+        .filter(|target| target.vendor() == vendor)
+        .collect()
 }
 
 fn serves(code: &BTreeSet<Target>, device: &Target) -> bool {
@@ -48,14 +55,20 @@ pub fn held_by(file: &Path, name: &str) -> Finding {
 impl Subject<'_> {
     /// An install without device code gets none of these checks.
     pub(super) fn audit_device_code(&self) -> Vec<CheckResult> {
-        let patterns =
-            self.instructions.spec.parts().flat_map(|part| &part.sanity.ignore_device_code);
+        let patterns = self
+            .instructions
+            .spec
+            .parts()
+            .flat_map(|part| &part.sanity.ignore_device_code);
         let ignored: Vec<glob::Pattern> = patterns.flat_map(|pattern| pattern.parse()).collect();
         let mut all = Files::new();
         let mut unreadable = Vec::new();
         let entries = WalkDir::new(self.prefix()).into_iter().flatten();
         for entry in entries.filter(|entry| entry.file_type().is_file()) {
-            let name = entry.path().strip_prefix(self.prefix()).unwrap_or(entry.path());
+            let name = entry
+                .path()
+                .strip_prefix(self.prefix())
+                .unwrap_or(entry.path());
             if ignored.iter().any(|pattern| pattern.matches_path(name)) {
                 continue;
             }
@@ -74,7 +87,9 @@ impl Subject<'_> {
         }
         for vendor in Vendor::ALL {
             let mut files = all.clone();
-            files.values_mut().for_each(|code| code.retain(|code| code.vendor() == vendor));
+            files
+                .values_mut()
+                .for_each(|code| code.retain(|code| code.vendor() == vendor));
             files.retain(|_, code| !code.is_empty());
             if !files.is_empty() {
                 results.push(self.check_targets(vendor, &files));
@@ -107,7 +122,10 @@ impl Subject<'_> {
         let faults: Vec<String> = files.iter().filter_map(fault).collect();
         let help = "pass the targets on to the compiler, or list the file under [sanity] ignore-device-code";
         let failure = || format!("{}\n{help}", list_faults(&faults));
-        self.weigh(&name, faults.is_empty().then_some(summary).ok_or_else(failure))
+        self.weigh(
+            &name,
+            faults.is_empty().then_some(summary).ok_or_else(failure),
+        )
     }
 
     /// One device has to run all of it. The host may have others, such as one for its screen.
@@ -115,7 +133,9 @@ impl Subject<'_> {
         let settings = self.plan.settings;
         let item = &self.plan.items[self.id];
         // A host group's tree may be built on the hosts of another.
-        let is_for_other_hosts = settings.group().is_some_and(|group| group.build_on.is_some());
+        let is_for_other_hosts = settings
+            .group()
+            .is_some_and(|group| group.build_on.is_some());
         if is_for_other_hosts && item.task.installs() {
             return None;
         }
@@ -124,7 +144,10 @@ impl Subject<'_> {
         let faults = |device: &Target| -> Vec<String> {
             let unfit = files.iter().filter(|(_, code)| !serves(code, device));
             let faults = unfit.map(|(file, code)| {
-                format!("{file} cannot run on this host's {device}; it holds {}", list(code))
+                format!(
+                    "{file} cannot run on this host's {device}; it holds {}",
+                    list(code)
+                )
             });
             faults.collect()
         };
@@ -152,7 +175,9 @@ impl Subject<'_> {
         let settings = self.plan.settings;
         let instructions = self.instructions;
         let is_fatal = settings.cuda_sanity_check_error_on_failed_checks;
-        let Err(fault) = &finding else { return result(name, finding) };
+        let Err(fault) = &finding else {
+            return result(name, finding);
+        };
         let excuse = match instructions.spec.conventions().checks.device_code {
             _ if settings.skips_check(name) => "skip-checks leaves it out",
             DeviceCode::AsConfigured if !is_fatal => "only a warning for an easyconfig",
@@ -187,9 +212,11 @@ fn fault_by_easybuilds_rules(
             .then(|| format!("has code for {others}, which was not asked for"))
     };
     let without_ptx = || match wanted.last()? {
-        Target::Cubin(newest) if !settings.cuda_sanity_check_accept_missing_ptx => {
-            lack([Target::Ptx(*newest)].iter().filter(|ptx| !code.contains(ptx)))
-        }
+        Target::Cubin(newest) if !settings.cuda_sanity_check_accept_missing_ptx => lack(
+            [Target::Ptx(*newest)]
+                .iter()
+                .filter(|ptx| !code.contains(ptx)),
+        ),
         _ => None,
     };
     lack(wanted.difference(code).filter(|wanted| !ptx_serves(wanted)))

@@ -9,8 +9,14 @@ const GENERIC: [(&str, &str); 6] = [
     ("gfx9-generic", "gfx900 gfx902 gfx904 gfx906 gfx909 gfx90c"),
     ("gfx9-4-generic", "gfx940 gfx941 gfx942 gfx950"),
     ("gfx10-1-generic", "gfx1010 gfx1011 gfx1012 gfx1013"),
-    ("gfx10-3-generic", "gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036"),
-    ("gfx11-generic", "gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153"),
+    (
+        "gfx10-3-generic",
+        "gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036",
+    ),
+    (
+        "gfx11-generic",
+        "gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153",
+    ),
     ("gfx12-generic", "gfx1200 gfx1201"),
 ];
 /// Portable code, which HIP compiles for any device as it loads.
@@ -53,12 +59,20 @@ impl Target {
             'f' => Scope::Family,
             _ => Scope::Usual,
         };
-        let number = text.trim_end_matches(['a', 'f']).replace('.', "").parse().ok()?;
+        let number = text
+            .trim_end_matches(['a', 'f'])
+            .replace('.', "")
+            .parse()
+            .ok()?;
         Some(Self::Cubin(Capability { number, scope }))
     }
 
     pub fn vendor(&self) -> Vendor {
-        if matches!(self, Self::Amd(_)) { Vendor::Rocm } else { Vendor::Cuda }
+        if matches!(self, Self::Amd(_)) {
+            Vendor::Rocm
+        } else {
+            Vendor::Cuda
+        }
     }
 
     /// Whether this code runs on `device`, if need be after the driver has compiled it.
@@ -86,7 +100,9 @@ fn amd_runs_on(code: &str, device: &str) -> bool {
     };
     let contradicts = |feature: &str| {
         let name = feature.trim_end_matches(['+', '-']);
-        device.clone().any(|other| other != feature && other.starts_with(name))
+        device
+            .clone()
+            .any(|other| other != feature && other.starts_with(name))
     };
     (compiled == present || compiled == SPIR_V || GENERIC.iter().any(is_member))
         && !code.any(contradicts)
@@ -127,12 +143,26 @@ mod tests {
             ("ptx 10.0f", "10.0 10.3", "12.0"),
             ("10.0a", "10.0", "10.3"),
             ("gfx90a", "gfx90a gfx90a:xnack+", "gfx908 gfx942 9.0"),
-            ("gfx90a:xnack-", "gfx90a gfx90a:sramecc+:xnack-", "gfx90a:xnack+"),
+            (
+                "gfx90a:xnack-",
+                "gfx90a gfx90a:sramecc+:xnack-",
+                "gfx90a:xnack+",
+            ),
             ("gfx9-4-generic", "gfx942 gfx950", "gfx90a"),
             (SPIR_V, "gfx90a gfx1100", "9.0"),
         ] {
-            assert!(runs_on.split(' ').all(|device| code(text).runs_on(&code(device))), "{text}");
-            assert!(!fails_on.split(' ').any(|device| code(text).runs_on(&code(device))), "{text}");
+            assert!(
+                runs_on
+                    .split(' ')
+                    .all(|device| code(text).runs_on(&code(device))),
+                "{text}"
+            );
+            assert!(
+                !fails_on
+                    .split(' ')
+                    .any(|device| code(text).runs_on(&code(device))),
+                "{text}"
+            );
         }
     }
 }

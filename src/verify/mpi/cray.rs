@@ -20,13 +20,19 @@ fn library_name(vendor: Vendor) -> &'static str {
 pub(super) fn gtl(target: &Target, vendor: Vendor) -> Result<PathBuf, String> {
     let name = library_name(vendor);
     let environment = &target.environment;
-    let preloaded = target.preloads().filter(|path| path.contains(name)).map(PathBuf::from);
-    let of_module =
-        environment.0.iter().filter(|(variable, _)| variable.starts_with("PE_MPICH_GTL_DIR_"));
+    let preloaded = target
+        .preloads()
+        .filter(|path| path.contains(name))
+        .map(PathBuf::from);
+    let of_module = environment
+        .0
+        .iter()
+        .filter(|(variable, _)| variable.starts_with("PE_MPICH_GTL_DIR_"));
     let of_module = of_module.map(|(_, flag)| PathBuf::from(flag.trim_start_matches("-L")));
     let roots = environment.entries("CRAY_MPICH_ROOTDIR").map(Path::new);
-    let beside =
-        roots.chain(target.installation.libdir().ancestors()).map(|root| root.join("gtl/lib"));
+    let beside = roots
+        .chain(target.installation.libdir().ancestors())
+        .map(|root| root.join("gtl/lib"));
     let mut files = preloaded
         .chain(of_module.chain(beside).map(|folder| folder.join(name)))
         .chain(environment.find_library(&format!("{name}.0")));
@@ -42,11 +48,18 @@ pub(super) fn gtl(target: &Target, vendor: Vendor) -> Result<PathBuf, String> {
 pub(super) fn vendor(target: &Target) -> Option<Vendor> {
     let accelerator = target.variable("CRAY_ACCEL_TARGET").unwrap_or_default();
     let is_named = |&vendor: &Vendor| {
-        accelerator.starts_with(if vendor == Vendor::Rocm { "amd" } else { "nvidia" })
-            || target.preloads().any(|path| path.contains(library_name(vendor)))
+        accelerator.starts_with(if vendor == Vendor::Rocm {
+            "amd"
+        } else {
+            "nvidia"
+        }) || target
+            .preloads()
+            .any(|path| path.contains(library_name(vendor)))
     };
     let can_load = |&vendor: &Vendor| {
-        let Ok(file) = gtl(target, vendor) else { return false };
+        let Ok(file) = gtl(target, vendor) else {
+            return false;
+        };
         elf::needed(&file).iter().all(|library| {
             target.environment.find_library(library).is_some()
                 || elf::bound_folder(&file, library).is_some()

@@ -39,7 +39,10 @@ impl Evidence<'_> {
 
     pub fn likely_cause(&self) -> Option<String> {
         let says = |text: &str| self.output.contains(text);
-        let has_ucx_layer = self.ranks.iter().any(|rank| rank.pml.as_deref() == Some("ucx"));
+        let has_ucx_layer = self
+            .ranks
+            .iter()
+            .any(|rank| rank.pml.as_deref() == Some("ucx"));
         let cause = match self.check {
             _ if self.shows(Symptom::WrongWorld) => {
                 "the launcher belongs to another MPI, or lacks this one's PMI; use the MPI's own, or give srun the right --mpi"
@@ -86,7 +89,11 @@ impl Evidence<'_> {
             "mpi.ucx" | "mpi.launch" if self.shows(Symptom::WrongLibrary) || self.has_other_ucx => {
                 "another UCX shadows this MPI's own; take it off LD_LIBRARY_PATH and LD_PRELOAD"
             }
-            _ => return self.gpu_cause().or_else(|| self.general_cause().map(String::from)),
+            _ => {
+                return self
+                    .gpu_cause()
+                    .or_else(|| self.general_cause().map(String::from));
+            }
         };
         Some(cause.into())
     }
@@ -96,14 +103,22 @@ impl Evidence<'_> {
         let is_about_gpu = |check: &str| {
             check.starts_with("gpu.") || check.contains(&format!(".{}.", vendor.feature()))
         };
-        let has_old_sign = OLD_RUNTIME_SIGNS.iter().any(|sign| self.output.contains(sign));
+        let has_old_sign = OLD_RUNTIME_SIGNS
+            .iter()
+            .any(|sign| self.output.contains(sign));
         if !is_about_gpu(self.check) && !has_old_sign {
             return None;
         }
         let lacks_gtl = self.ranks.is_empty()
-            || self.ranks.iter().any(|rank| rank.library("libmpi_gtl_").is_none());
+            || self
+                .ranks
+                .iter()
+                .any(|rank| rank.library("libmpi_gtl_").is_none());
         let runtimes = ready_devices(self.ranks).map(|facts| facts.runtime);
-        let older = runtimes.min().zip(self.toolkit).filter(|(runtime, built)| runtime < built);
+        let older = runtimes
+            .min()
+            .zip(self.toolkit)
+            .filter(|(runtime, built)| runtime < built);
         let lacks_component = [self.check]
             .iter()
             .chain(self.failed)
@@ -192,7 +207,10 @@ mod tests {
                 runtime,
                 stand_in: false,
             };
-            let ranks = [Rank { device: Some(DeviceState::Ready(facts)), ..Rank::default() }];
+            let ranks = [Rank {
+                device: Some(DeviceState::Ready(facts)),
+                ..Rank::default()
+            }];
             let evidence = Evidence {
                 check: "gpu.bcast",
                 symptom: Some(Symptom::Crash),

@@ -22,7 +22,12 @@ pub fn check(
     findings: &mut Findings,
 ) -> Result<()> {
     let name = work.name(false);
-    if run.settings.launcher.as_deref().is_some_and(|words| !is_of_mpi(words)) {
+    if run
+        .settings
+        .launcher
+        .as_deref()
+        .is_some_and(|words| !is_of_mpi(words))
+    {
         let reason = "it needs services that only the MPI's own launcher is sure to have";
         findings.add(Rung::Runs, &name, Verdict::Inapplicable(reason.into()));
         return Ok(());
@@ -30,7 +35,9 @@ pub fn check(
     let attempt = |launcher: &Launcher, work: Work| -> Result<Verdict> {
         let mut session = launcher.run(None, vec![work], run.options)?;
         let verdict = session.verdicts.pop().map(|(_, verdict)| verdict);
-        Ok(verdict.unwrap_or(Verdict::Fail(session.start_failure.unwrap_or(String::new().into()))))
+        Ok(verdict.unwrap_or(Verdict::Fail(
+            session.start_failure.unwrap_or(String::new().into()),
+        )))
     };
 
     match (work, attempt(launcher, work)?) {
@@ -72,7 +79,10 @@ pub fn check(
 }
 
 fn is_of_mpi(launcher: &[String]) -> bool {
-    let program = launcher.first().and_then(|path| path.rsplit('/').next()).unwrap_or_default();
+    let program = launcher
+        .first()
+        .and_then(|path| path.rsplit('/').next())
+        .unwrap_or_default();
     program.starts_with("mpirun") || program.starts_with("mpiexec")
 }
 

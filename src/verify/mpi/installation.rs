@@ -44,34 +44,55 @@ impl Installation {
         let name = mpicc.file_name().unwrap_or_default().to_string_lossy();
         let suffix = name.strip_prefix("mpicc").unwrap_or_default();
 
-        let mut candidates =
-            linked_by(&mpicc, environment).into_iter().chain(layout::libraries_in(&prefix));
+        let mut candidates = linked_by(&mpicc, environment)
+            .into_iter()
+            .chain(layout::libraries_in(&prefix));
         let found =
             candidates.find_map(|path| Some((path.canonicalize().ok()?, elf::read(&path).ok()??)));
         let (libmpi, dynamic) = found.ok_or_else(|| {
-            Error::request(format!("there is no shared MPI library at {}", place.display()))
-                .help("name the folder that holds bin/mpicc and lib/libmpi.so, or the mpicc itself")
+            Error::request(format!(
+                "there is no shared MPI library at {}",
+                place.display()
+            ))
+            .help("name the folder that holds bin/mpicc and lib/libmpi.so, or the mpicc itself")
         })?;
 
         // A wheel has no links, so the file that programs load is a copy of the one that they link.
-        let loaded = dynamic.soname.as_ref().map(|soname| libmpi.with_file_name(soname));
-        let libmpi = loaded.and_then(|path| path.canonicalize().ok()).unwrap_or(libmpi);
+        let loaded = dynamic
+            .soname
+            .as_ref()
+            .map(|soname| libmpi.with_file_name(soname));
+        let libmpi = loaded
+            .and_then(|path| path.canonicalize().ok())
+            .unwrap_or(libmpi);
 
-        let opal = dynamic.needed.iter().find_map(|name| name.strip_prefix("libopen-pal"));
+        let opal = dynamic
+            .needed
+            .iter()
+            .find_map(|name| name.strip_prefix("libopen-pal"));
         let is_open_mpi = opal.is_some();
         let opal_abi = opal.and_then(|rest| rest.rsplit('.').next()?.parse::<u32>().ok());
         let ompi_info = is_open_mpi.then(|| {
             // NVIDIA's `mpicc` is a script that picks one of several MPIs, and lies apart from them.
             let beside = mpicc.with_file_name("ompi_info");
-            let by_library = files::parent(&libmpi).with_file_name("bin").join("ompi_info");
+            let by_library = files::parent(&libmpi)
+                .with_file_name("bin")
+                .join("ompi_info");
             let is_apart = !beside.exists() && by_library.exists();
             let mut command = environment.command(if is_apart { by_library } else { beside });
             // Open MPI does not start without a home.
-            command.env("HOME", environment.0.get("HOME").map_or("/", String::as_str));
+            command.env(
+                "HOME",
+                environment.0.get("HOME").map_or("/", String::as_str),
+            );
             capture(command.args(["--parsable", "--all"]))
         });
         Ok(Self {
-            flavour: if is_open_mpi { Flavour::OpenMpi } else { Flavour::Mpich },
+            flavour: if is_open_mpi {
+                Flavour::OpenMpi
+            } else {
+                Flavour::Mpich
+            },
             has_accelerators: opal_abi.is_some_and(|abi| abi >= OPAL_OF_OPEN_MPI_5),
             is_cray: !is_open_mpi && names_cray(&libmpi),
             is_intel: intel::is_at(&prefix),
@@ -112,16 +133,21 @@ impl Installation {
 
     /// Where Open MPI keeps a component that is a library of its own.
     pub(super) fn component_file(&self, name: &str) -> PathBuf {
-        let folder =
-            self.info("path:pkglibdir:").map_or(self.libdir().join("openmpi"), PathBuf::from);
+        let folder = self
+            .info("path:pkglibdir:")
+            .map_or(self.libdir().join("openmpi"), PathBuf::from);
         folder.join(format!("mca_{name}.so"))
     }
 
     /// The folder in which the MPI's own run paths find a library such as `libucp.so`.
     pub(super) fn bound_folder(&self, library: &str) -> Option<PathBuf> {
-        [self.libmpi.clone(), self.component_file("pml_ucx"), self.component_file("coll_ucc")]
-            .iter()
-            .find_map(|file| elf::bound_folder(file, library))
+        [
+            self.libmpi.clone(),
+            self.component_file("pml_ucx"),
+            self.component_file("coll_ucc"),
+        ]
+        .iter()
+        .find_map(|file| elf::bound_folder(file, library))
     }
 }
 
@@ -134,11 +160,16 @@ fn names_cray(libmpi: &Path) -> bool {
 fn linked_by(mpicc: &Path, environment: &Environment) -> Option<PathBuf> {
     let words =
         shlex::split(&capture(environment.command(mpicc).arg("-show")).text).unwrap_or_default();
-    let named = words.iter().filter_map(|word| word.strip_prefix("-L")).map(PathBuf::from);
+    let named = words
+        .iter()
+        .filter_map(|word| word.strip_prefix("-L"))
+        .map(PathBuf::from);
     let folders = Vec::from_iter(named.chain(system_library_folders().iter().cloned()));
     let endings = words.iter().filter_map(|word| word.strip_prefix("-lmpi"));
     let mut libraries = endings.filter_map(|ending| {
-        let mut paths = folders.iter().map(|folder| folder.join(format!("libmpi{ending}.so")));
+        let mut paths = folders
+            .iter()
+            .map(|folder| folder.join(format!("libmpi{ending}.so")));
         paths.find(|path| matches!(elf::read(path), Ok(Some(_))))
     });
     // The bindings for other languages have such names too, and only call this function.

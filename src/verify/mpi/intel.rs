@@ -7,25 +7,37 @@ use rbuild_model::environment::{Edit, Environment};
 use super::layout;
 
 /// Where libfabric lies in the releases since 2021.11, in the earlier ones, and in Intel's wheels then and now.
-const LIBFABRIC_FOLDERS: [&str; 4] =
-    ["opt/mpi/libfabric/lib", "libfabric/lib", "lib/libfabric", "lib"];
+const LIBFABRIC_FOLDERS: [&str; 4] = [
+    "opt/mpi/libfabric/lib",
+    "libfabric/lib",
+    "lib/libfabric",
+    "lib",
+];
 
 /// No other MPI has these programs.
 pub(super) fn is_at(prefix: &Path) -> bool {
-    ["bin/impi_info", "bin/mpiicc"].iter().any(|program| prefix.join(program).is_file())
+    ["bin/impi_info", "bin/mpiicc"]
+        .iter()
+        .any(|program| prefix.join(program).is_file())
 }
 
 /// Gives an Intel MPI that was named by its path what its `vars.sh` would. An environment that has
 /// been set up for this very MPI is what its users get, and stays as it is.
 pub fn set_up_intel_mpi(place: &Path, environment: &mut Environment) {
     let (_, root) = layout::locate(place, environment);
-    let current =
-        environment.0.get("I_MPI_ROOT").and_then(|folder| Path::new(folder).canonicalize().ok());
+    let current = environment
+        .0
+        .get("I_MPI_ROOT")
+        .and_then(|folder| Path::new(folder).canonicalize().ok());
     if !is_at(&root) || current == root.canonicalize().ok() {
         return;
     }
     let mut edits = vec![Edit::set("I_MPI_ROOT", root.to_string_lossy())];
-    let folders = [("PATH", "bin"), ("LD_LIBRARY_PATH", "lib"), ("LD_LIBRARY_PATH", "lib/release")];
+    let folders = [
+        ("PATH", "bin"),
+        ("LD_LIBRARY_PATH", "lib"),
+        ("LD_LIBRARY_PATH", "lib/release"),
+    ];
     let folders = folders.map(|(variable, folder)| (variable, root.join(folder)));
     let present = folders.iter().filter(|(_, folder)| folder.is_dir());
     edits.extend(present.map(|(variable, folder)| Edit::prepend(variable, folder)));
@@ -38,7 +50,10 @@ pub fn set_up_intel_mpi(place: &Path, environment: &mut Environment) {
     if let Some(folder) = libfabric.filter(|_| !takes_the_hosts) {
         let providers = Some(folder.join("prov")).filter(|inner| inner.is_dir());
         edits.push(Edit::prepend("LD_LIBRARY_PATH", &folder));
-        edits.push(Edit::prepend("FI_PROVIDER_PATH", &providers.unwrap_or(folder)));
+        edits.push(Edit::prepend(
+            "FI_PROVIDER_PATH",
+            &providers.unwrap_or(folder),
+        ));
     }
     environment.apply(&edits);
 }

@@ -152,8 +152,13 @@ fn telling_lines(text: &str) -> String {
         line.contains(char::is_alphabetic) && !is_frame(line) && Event::from_line(line).is_none()
     };
     let lines: Vec<&str> = text.lines().filter(has_words).collect();
-    let shown = lines.iter().enumerate().filter(|(at, _)| *at < 5 || at + 5 >= lines.len());
-    shown.map(|(_, line)| format!("\n{}", process::quoted(line))).collect()
+    let shown = lines
+        .iter()
+        .enumerate()
+        .filter(|(at, _)| *at < 5 || at + 5 >= lines.len());
+    shown
+        .map(|(_, line)| format!("\n{}", process::quoted(line)))
+        .collect()
 }
 
 /// The caller's variables that tell of its batch job.
@@ -170,8 +175,15 @@ pub fn job_variables() -> Environment {
 /// Adds what a launcher needs from the caller.
 pub fn prepare_for_launch(environment: &mut Environment) {
     let mut caller = Environment::of_caller();
-    caller.entries("PATH").for_each(|folder| environment.append("PATH", folder));
-    environment.0.extend(job_variables().0.into_iter().chain(caller.0.remove_entry("HOME")));
+    caller
+        .entries("PATH")
+        .for_each(|folder| environment.append("PATH", folder));
+    environment.0.extend(
+        job_variables()
+            .0
+            .into_iter()
+            .chain(caller.0.remove_entry("HOME")),
+    );
     process::allow_ranks_as_root(environment);
 }
 
@@ -184,13 +196,26 @@ impl<'a> Launcher<'a> {
     ) -> Self {
         // With two on each host, data goes both between a host's devices and between hosts.
         let is_doubled = target.gpu.is_some() && settings.ranks.is_none();
-        let ranks =
-            settings.rank_count().max(if is_doubled { 2 * settings.hosts.len() } else { 0 });
-        Self { target, settings, program, ranks, user_variable: None, live }
+        let ranks = settings.rank_count().max(if is_doubled {
+            2 * settings.hosts.len()
+        } else {
+            0
+        });
+        Self {
+            target,
+            settings,
+            program,
+            ranks,
+            user_variable: None,
+            live,
+        }
     }
 
     pub fn with_variable(&self, assignment: &'static str) -> Self {
-        Self { user_variable: Some(assignment), ..self.clone() }
+        Self {
+            user_variable: Some(assignment),
+            ..self.clone()
+        }
     }
 
     pub fn run(
@@ -215,7 +240,10 @@ impl<'a> Launcher<'a> {
     ) -> Result<Session> {
         let mut session = Session::default();
         let mut queue = VecDeque::from(work);
-        let limits = Limits { silence: Some(self.settings.check_timeout), ..Limits::default() };
+        let limits = Limits {
+            silence: Some(self.settings.check_timeout),
+            ..Limits::default()
+        };
         loop {
             let request = Request {
                 ranks: self.ranks,
@@ -227,8 +255,10 @@ impl<'a> Launcher<'a> {
                 limit_seconds: self.settings.check_timeout.as_secs(),
             };
             live.inspect(|live| live.catch_up(&session, device.is_some()));
-            let on_line =
-                |line: &str| live.into_iter().for_each(|live| live.hear(line, self.ranks));
+            let on_line = |line: &str| {
+                live.into_iter()
+                    .for_each(|live| live.hear(line, self.ranks))
+            };
             let output = capture_by_line(&mut self.command(&request), limits, &on_line);
             process::check_signal()?;
             let mut transcript = Transcript::read(&output, request.ranks, &mut session);
@@ -241,7 +271,9 @@ impl<'a> Launcher<'a> {
             }
 
             let finished = transcript.verdicts.len().min(queue.len());
-            session.verdicts.extend(queue.drain(..finished).zip(transcript.verdicts.drain(..)));
+            session
+                .verdicts
+                .extend(queue.drain(..finished).zip(transcript.verdicts.drain(..)));
             if transcript.has_ended && output.ended.is_ok() {
                 return Ok(session);
             }
@@ -250,7 +282,9 @@ impl<'a> Launcher<'a> {
                 session.end_failure = Some(transcript.failure(&output));
                 return Ok(session);
             };
-            session.verdicts.push((fatal, Verdict::Fail(transcript.failure(&output))));
+            session
+                .verdicts
+                .push((fatal, Verdict::Fail(transcript.failure(&output))));
             if queue.is_empty() {
                 return Ok(session);
             }
@@ -265,15 +299,22 @@ impl<'a> Launcher<'a> {
         let words = self.launcher_words();
         let mut command = environment.command(words.first().map_or("", String::as_str));
         command.args(words.iter().skip(1));
-        let credentials = environment.0.iter().filter(|(name, _)| name.starts_with(CREDENTIALS));
+        let credentials = environment
+            .0
+            .iter()
+            .filter(|(name, _)| name.starts_with(CREDENTIALS));
         let credentials =
             Vec::from_iter(credentials.map(|(name, value)| format!("{name}={value}")));
         if !credentials.is_empty() {
-            command.args(["/bin/sh", "-c", SET_IF_UNSET, "sh"]).args(credentials);
+            command
+                .args(["/bin/sh", "-c", SET_IF_UNSET, "sh"])
+                .args(credentials);
         }
         command.arg("/usr/bin/env");
         command.args(&request.variables);
-        command.arg(&self.program).arg(serde_json::json!(request).to_string());
+        command
+            .arg(&self.program)
+            .arg(serde_json::json!(request).to_string());
         command
     }
 
@@ -285,15 +326,23 @@ impl<'a> Launcher<'a> {
         // The probe has no run path. This goes last, so that whatever would shadow the MPI for a
         // user's program does so for the probe.
         let libdir = installation.libdir();
-        if !system_library_folders().iter().any(|folder| folder == libdir) {
+        if !system_library_folders()
+            .iter()
+            .any(|folder| folder == libdir)
+        {
             environment.append("LD_LIBRARY_PATH", &libdir.to_string_lossy());
         }
         let vendor = self.target.gpu.filter(|_| installation.is_cray);
         if let Some(gtl) = vendor.and_then(|vendor| cray::gtl(self.target, vendor).ok()) {
             environment.append("LD_PRELOAD", &gtl.to_string_lossy());
         }
-        environment.0.retain(|name, _| FOR_RANKS.iter().any(|start| name.starts_with(start)));
-        let words = environment.0.iter().map(|(name, value)| format!("{name}={value}"));
+        environment
+            .0
+            .retain(|name, _| FOR_RANKS.iter().any(|start| name.starts_with(start)));
+        let words = environment
+            .0
+            .iter()
+            .map(|(name, value)| format!("{name}={value}"));
         words.chain(self.user_variable.map(String::from)).collect()
     }
 
@@ -305,9 +354,10 @@ impl<'a> Launcher<'a> {
             return words;
         }
         let (placement, host_flag): (&[&str], _) = match self.target.installation.flavour {
-            Flavour::OpenMpi => {
-                (&["--map-by", "node:OVERSUBSCRIBE", "--bind-to", "none"], "--host")
-            }
+            Flavour::OpenMpi => (
+                &["--map-by", "node:OVERSUBSCRIBE", "--bind-to", "none"],
+                "--host",
+            ),
             Flavour::Mpich => (&["-ppn", "1"], "-hosts"),
         };
         let mpiexec = self.target.installation.mpiexec.to_string_lossy();

@@ -27,7 +27,11 @@ struct Heard {
 
 impl<'a> Live<'a> {
     pub fn new(run: &'a LadderRun) -> Self {
-        Self { run, heard: RefCell::default(), told: RefCell::default() }
+        Self {
+            run,
+            heard: RefCell::default(),
+            told: RefCell::default(),
+        }
     }
 
     /// Takes the session as it stands between two launches.
@@ -43,14 +47,18 @@ impl<'a> Live<'a> {
     /// Takes a line of the launch that is running, on `ranks` ranks.
     pub fn hear(&self, line: &str, ranks: usize) {
         let mut heard = self.heard.borrow_mut();
-        let Heard { host, device, running } = &mut *heard;
+        let Heard {
+            host,
+            device,
+            running,
+        } = &mut *heard;
         let session = device.as_mut().unwrap_or(host);
         match Event::from_line(line) {
             Some(Event::Rank(rank)) if session.ranks.len() < ranks => session.ranks.push(rank),
             Some(Event::Started(work)) => return *running = Some(work),
-            Some(Event::Finished(verdict)) => {
-                session.verdicts.extend(running.take().map(|work| (work, verdict)))
-            }
+            Some(Event::Finished(verdict)) => session
+                .verdicts
+                .extend(running.take().map(|work| (work, verdict))),
             _ => return,
         }
         if session.ranks.len() == ranks {
@@ -63,7 +71,10 @@ impl<'a> Live<'a> {
     pub fn tell(&self, checks: &[CheckResult]) {
         let heard = self.heard.borrow();
         let mut told = self.told.borrow_mut();
-        let mut devices = heard.device.iter().flat_map(|session| ready_devices(&session.ranks));
+        let mut devices = heard
+            .device
+            .iter()
+            .flat_map(|session| ready_devices(&session.ranks));
         let has_stand_in = devices.any(|facts| facts.stand_in);
         for mut check in checks.iter().cloned() {
             let key = (check.name.clone(), check.status);
@@ -90,7 +101,10 @@ impl<'a> Live<'a> {
         run.check_files(&heard.host.ranks, &mut findings);
         loaded::check_ranks(run.target, run.settings, &heard.host.ranks, &mut findings);
         let mut pending = self.record(&heard.host, false, &mut findings);
-        if let Some(device) = heard.device.as_ref().filter(|session| !session.ranks.is_empty())
+        if let Some(device) = heard
+            .device
+            .as_ref()
+            .filter(|session| !session.ranks.is_empty())
             && let Verdict::Pass(detail) = judge_devices(&device.ranks)
         {
             findings.note_devices(&device.ranks);
@@ -107,6 +121,8 @@ impl<'a> Live<'a> {
         self.run.record(session, on_device, findings);
         let is_pending = |work: &Work| session.verdicts.iter().all(|(done, _)| done != work);
         let work = self.run.work_to_run(on_device).into_iter();
-        work.filter(is_pending).map(|work| work.name(on_device)).collect()
+        work.filter(is_pending)
+            .map(|work| work.name(on_device))
+            .collect()
     }
 }

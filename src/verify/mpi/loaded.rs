@@ -46,10 +46,17 @@ pub fn check_ranks(target: &Target, settings: &Settings, ranks: &[Rank], finding
 
     selection::check_pml(target, ranks, findings);
     if target.uses_ucx(ranks) {
-        let intended = target.intended_ucx().and_then(|folder| folder.canonicalize().ok());
+        let intended = target
+            .intended_ucx()
+            .and_then(|folder| folder.canonicalize().ok());
         let mapped = |library: &str| {
             let name = format!("{library}.");
-            all_map(ranks, library, |rank| rank.library(&name), intended.as_deref())
+            all_map(
+                ranks,
+                library,
+                |rank| rank.library(&name),
+                intended.as_deref(),
+            )
         };
         let finding = mapped("libucp").and_then(|found| mapped("libucs").map(|_| found));
         findings.conclude(Rung::Loaded, "mpi.ucx", finding, ranks);
@@ -70,7 +77,11 @@ pub fn check_ranks(target: &Target, settings: &Settings, ranks: &[Rank], finding
     let verdict = match hosts.len() {
         2.. => Verdict::Pass(format!("the ranks are on {} hosts", hosts.len())),
         _ if asked.len() > 1 => Verdict::Fail(
-            format!("{} hosts were named, and every rank ran on one", asked.len()).into(),
+            format!(
+                "{} hosts were named, and every rank ran on one",
+                asked.len()
+            )
+            .into(),
         ),
         _ => Verdict::NotRun("all ranks are on one host; name two with --hosts".into()),
     };
@@ -89,11 +100,21 @@ fn all_map<'a>(
         let who = who(rank);
         let path = mapped(rank).ok_or_else(|| format!("{who} has not loaded {library}"))?;
         if let Some(right) = right.filter(|right| !Path::new(path).starts_with(right)) {
-            let folder = if right.is_dir() { right } else { files::parent(right) };
-            let text = format!("{who} uses {path}, not the {library} in {}", folder.display());
+            let folder = if right.is_dir() {
+                right
+            } else {
+                files::parent(right)
+            };
+            let text = format!(
+                "{who} uses {path}, not the {library} in {}",
+                folder.display()
+            );
             return Err(Symptom::WrongLibrary.fault(text));
         }
         paths.insert(path);
     }
-    Ok(format!("every rank uses {}", Vec::from_iter(paths).join(" or ")))
+    Ok(format!(
+        "every rank uses {}",
+        Vec::from_iter(paths).join(" or ")
+    ))
 }

@@ -127,7 +127,11 @@ impl LadderRun<'_> {
         }
         loaded::check_ranks(self.target, self.settings, &host.ranks, findings);
         self.record(&host, false, findings);
-        for work in self.work_to_run(false).into_iter().filter(|work| work.needs_own_launch()) {
+        for work in self
+            .work_to_run(false)
+            .into_iter()
+            .filter(|work| work.needs_own_launch())
+        {
             features::check(self, launcher, work, &host.ranks, findings)?;
             launcher.live.tell(&findings.results());
         }
@@ -167,14 +171,19 @@ impl LadderRun<'_> {
     fn selected_work(&self, on_device: bool) -> Vec<Work> {
         let only = &self.options.only;
         let is_selected = |work: &Work| {
-            only.is_empty() || only.iter().any(|pattern| pattern.matches(&work.name(on_device)))
+            only.is_empty()
+                || only
+                    .iter()
+                    .any(|pattern| pattern.matches(&work.name(on_device)))
         };
         let is_open_mpi_5 = self.target.installation.has_accelerators;
         let checks = checks_at(on_device)
             .filter(|&work| work != Work::Ucc || self.target.gives_ucc("allreduce"))
             .filter(|work| is_open_mpi_5 || !matches!(work, Work::Sessions | Work::Revoke))
             .filter(is_selected);
-        checks.chain(self.options.benchmark.as_ref().map(|_| Work::Benchmark)).collect()
+        checks
+            .chain(self.options.benchmark.as_ref().map(|_| Work::Benchmark))
+            .collect()
     }
 
     fn work_to_run(&self, on_device: bool) -> Vec<Work> {
@@ -206,9 +215,17 @@ impl LadderRun<'_> {
         let rung = Rung::of_place(on_device);
         for work in self.selected_work(on_device) {
             let name = work.name(on_device);
-            let verdict =
-                session.verdicts.iter().find(|(done, _)| *done == work).map(|(_, verdict)| verdict);
-            match (verdict, self.target.unclaimed(work, &session.ranks).filter(|_| on_device)) {
+            let verdict = session
+                .verdicts
+                .iter()
+                .find(|(done, _)| *done == work)
+                .map(|(_, verdict)| verdict);
+            match (
+                verdict,
+                self.target
+                    .unclaimed(work, &session.ranks)
+                    .filter(|_| on_device),
+            ) {
                 (None, _) if !self.settings.skips_check(&name) && work.needs_own_launch() => {}
                 (None, _) => findings.skip(rung, &name, "the setting skip-checks leaves it out"),
                 (Some(Verdict::Fail(failure)), Some(feature)) => {
@@ -221,7 +238,11 @@ impl LadderRun<'_> {
             }
         }
         if let Some(failure) = &session.end_failure {
-            let name = if on_device { "gpu.finalize" } else { "mpi.finalize" };
+            let name = if on_device {
+                "gpu.finalize"
+            } else {
+                "mpi.finalize"
+            };
             findings.fail(rung, name, failure, &session.ranks);
         }
         findings.note_session(session, on_device);
@@ -243,9 +264,11 @@ fn judge_devices(ranks: &[Rank]) -> Verdict {
         }
     }
     match absent {
-        None => {
-            Verdict::Pass(format!("{} ranks on {}", ranks.len(), count(devices.len(), "device")))
-        }
+        None => Verdict::Pass(format!(
+            "{} ranks on {}",
+            ranks.len(),
+            count(devices.len(), "device")
+        )),
         Some((_, reason)) if devices.is_empty() => Verdict::NotRun(reason.clone()),
         Some((rank, reason)) => Verdict::NotRun(format!("{}: {reason}", who(rank))),
     }

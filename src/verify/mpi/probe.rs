@@ -37,22 +37,36 @@ const UNWANTED_VARIABLES: [&str; 11] = [
     "RUSTC_WORKSPACE_WRAPPER",
 ];
 /// The starts of the variables by which an `mpicc` finds its MPI.
-const FOR_WRAPPER: [&str; 5] = ["OPAL_", "LD_LIBRARY_PATH", "I_MPI_ROOT", "NVHPC", "NVCOMPILER_"];
+const FOR_WRAPPER: [&str; 5] = [
+    "OPAL_",
+    "LD_LIBRARY_PATH",
+    "I_MPI_ROOT",
+    "NVHPC",
+    "NVCOMPILER_",
+];
 
 /// `ABI-SOURCEHASH/rbuild-probe`: a probe only understands the rbuild that it came with.
 fn cache_entry(soname: &str) -> PathBuf {
     let mut files = rbuild_probe::source_files();
     files.sort_unstable();
-    let digests: String =
-        files.iter().map(|(path, bytes)| format!("{path} {}\n", files::sha256(bytes))).collect();
+    let digests: String = files
+        .iter()
+        .map(|(path, bytes)| format!("{path} {}\n", files::sha256(bytes)))
+        .collect();
     let abi = soname.replace('/', "_");
-    let folder = format!("{abi}-{}-{}", std::env::consts::ARCH, &files::sha256(digests)[..12]);
+    let folder = format!(
+        "{abi}-{}-{}",
+        std::env::consts::ARCH,
+        &files::sha256(digests)[..12]
+    );
     Path::new(&folder).join(PROGRAM)
 }
 
 /// Where a release keeps the probes that come with it.
 pub fn shipped_probes() -> Option<PathBuf> {
-    std::env::current_exe().ok().map(|program| program.with_file_name("probes"))
+    std::env::current_exe()
+        .ok()
+        .map(|program| program.with_file_name("probes"))
 }
 
 pub fn probes_of_tree(settings: &Settings) -> PathBuf {
@@ -60,8 +74,16 @@ pub fn probes_of_tree(settings: &Settings) -> PathBuf {
 }
 
 fn cached(entry: &Path, settings: &Settings) -> Option<PathBuf> {
-    let folders = [shipped_probes(), Some(probes_of_tree(settings)), settings.probe_cache.clone()];
-    folders.iter().flatten().map(|folder| folder.join(entry)).find(|program| program.is_file())
+    let folders = [
+        shipped_probes(),
+        Some(probes_of_tree(settings)),
+        settings.probe_cache.clone(),
+    ];
+    folders
+        .iter()
+        .flatten()
+        .map(|folder| folder.join(entry))
+        .find(|program| program.is_file())
 }
 
 /// Stops a run whose MPI could not be checked, before it spends an hour on building it.
@@ -78,9 +100,13 @@ pub fn require_probe(plan: &Plan) -> Result<()> {
             (_, true) => &["libmpi.so.12"],
             _ => &["libmpi.so.40", "libmpi.so.12", "libmpich.so.12"],
         };
-        sonames.iter().all(|soname| cached(&cache_entry(soname), settings).is_none())
+        sonames
+            .iter()
+            .all(|soname| cached(&cache_entry(soname), settings).is_none())
     };
-    let Some(id) = plan.mpis_to_build().find(is_without_probe) else { return Ok(()) };
+    let Some(id) = plan.mpis_to_build().find(is_without_probe) else {
+        return Ok(());
+    };
     let lacking = lacking_tools(settings)?;
     if lacking.is_empty() {
         return Ok(());
@@ -105,8 +131,9 @@ fn lacking_tools(settings: &Settings) -> Result<Vec<String>> {
 
     let mut lacking = Vec::new();
     match field("host: ").filter(|_| release >= RUST_VERSION.parse().ok()) {
-        None => lacking
-            .push(format!("it needs cargo {RUST_VERSION} or later on PATH, which rustup installs")),
+        None => lacking.push(format!(
+            "it needs cargo {RUST_VERSION} or later on PATH, which rustup installs"
+        )),
         Some(host) => {
             let folder = unpack_source()?;
             let fetched =
@@ -137,17 +164,22 @@ pub fn obtain(
 ) -> Result<std::result::Result<PathBuf, String>> {
     let entry = cache_entry(&target.installation.soname);
     let cached = cached(&entry, settings);
-    let home = shared_cache.or(settings.probe_cache.as_deref()).map(|folder| folder.join(&entry));
+    let home = shared_cache
+        .or(settings.probe_cache.as_deref())
+        .map(|folder| folder.join(&entry));
     match (cached, home) {
         (Some(cached), Some(home)) if shared_cache.is_some() && !home.exists() => {
             store(&cached, &home, settings.sharing).map(Ok)
         }
         (Some(cached), _) => Ok(Ok(cached)),
-        (None, None) => {
-            Ok(Err("there is no folder to keep the probe in; set XDG_CACHE_HOME".into()))
-        }
+        (None, None) => Ok(Err(
+            "there is no folder to keep the probe in; set XDG_CACHE_HOME".into(),
+        )),
         (None, Some(home)) => {
-            on_activity(&format!("compile the probe for {}, once", target.installation.soname));
+            on_activity(&format!(
+                "compile the probe for {}, once",
+                target.installation.soname
+            ));
             let folder = unpack_source()?;
             let compiled = compile(folder.path(), target, settings);
             process::check_signal()?;
@@ -193,18 +225,27 @@ fn unpack_source() -> Result<TempDir> {
 /// With the caller's environment, which is where their Rust toolchain and registry are.
 fn cargo(folder: &Path, subcommand: &str, settings: &Settings) -> Command {
     let mut command = Command::new("cargo");
-    command.args([subcommand, "--locked", "--quiet"]).current_dir(folder);
+    command
+        .args([subcommand, "--locked", "--quiet"])
+        .current_dir(folder);
     command.args(settings.offline.then_some("--offline"));
     for name in UNWANTED_VARIABLES {
         command.env_remove(name);
     }
-    command.env("CARGO_ENCODED_RUSTFLAGS", "").env("CARGO_TARGET_DIR", folder.join("target"));
+    command
+        .env("CARGO_ENCODED_RUSTFLAGS", "")
+        .env("CARGO_TARGET_DIR", folder.join("target"));
     command
 }
 
 fn run_cargo(command: &mut Command) -> std::result::Result<(), String> {
     let output = capture_within(command, Default::default());
-    let Output { ended: Err(how), .. } = &output else { return Ok(()) };
+    let Output {
+        ended: Err(how), ..
+    } = &output
+    else {
+        return Ok(());
+    };
     Err(format!("cargo {how}{}", output.last_lines()))
 }
 
@@ -217,12 +258,20 @@ fn compile(
     // Without it, the `mpi` crate would settle for any MPI that pkg-config knows.
     if !mpicc.is_file() {
         let mpicc = mpicc.display();
-        return Err(format!("the probe is not cached, and there is no {mpicc} to compile it"));
+        return Err(format!(
+            "the probe is not cached, and there is no {mpicc} to compile it"
+        ));
     }
     let mut command = cargo(folder, "build", settings);
-    command.args(["--release", "--jobs", &settings.parallel.to_string()]).env("MPICC", mpicc);
+    command
+        .args(["--release", "--jobs", &settings.parallel.to_string()])
+        .env("MPICC", mpicc);
     // The caller's may be those of another Intel MPI, or hold flags for another compiler.
-    for name in Environment::of_caller().0.keys().filter(|name| name.starts_with("I_MPI_")) {
+    for name in Environment::of_caller()
+        .0
+        .keys()
+        .filter(|name| name.starts_with("I_MPI_"))
+    {
         command.env_remove(name);
     }
     let of_mpi =

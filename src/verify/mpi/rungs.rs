@@ -34,7 +34,11 @@ pub struct Findings<'a> {
 }
 
 fn distinct<'a>(items: impl Iterator<Item = &'a String>) -> Vec<String> {
-    items.cloned().collect::<BTreeSet<_>>().into_iter().collect()
+    items
+        .cloned()
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .collect()
 }
 
 impl<'a> Findings<'a> {
@@ -66,10 +70,14 @@ impl<'a> Findings<'a> {
     }
 
     pub fn note_session(&mut self, session: &Session, on_device: bool) {
-        let named =
-            session.components.iter().map(|(work, names)| (work.name(on_device), names.clone()));
+        let named = session
+            .components
+            .iter()
+            .map(|(work, names)| (work.name(on_device), names.clone()));
         // What a stand-in's buffers get says nothing about a device's.
-        self.selected.components.extend(named.filter(|_| !self.has_stand_in));
+        self.selected
+            .components
+            .extend(named.filter(|_| !self.has_stand_in));
         self.links.extend_from_slice(&session.links);
         self.measurements.extend_from_slice(&session.measurements);
     }
@@ -96,12 +104,20 @@ impl<'a> Findings<'a> {
             }
             Verdict::NotRun(reason) => (CheckStatus::NotRun, reason),
             Verdict::Pass(detail) => (CheckStatus::Pass, detail),
-            Verdict::Fail(Fault { text, .. }) if is_gpu && self.has_stand_in => {
-                (CheckStatus::Fail, format!("{text}\nThis ran on {STAND_IN}."))
-            }
+            Verdict::Fail(Fault { text, .. }) if is_gpu && self.has_stand_in => (
+                CheckStatus::Fail,
+                format!("{text}\nThis ran on {STAND_IN}."),
+            ),
             Verdict::Fail(fault) => (CheckStatus::Fail, fault.text),
         };
-        self.checks.push((Some(rung), CheckResult { name: name.into(), status, detail }));
+        self.checks.push((
+            Some(rung),
+            CheckResult {
+                name: name.into(),
+                status,
+                detail,
+            },
+        ));
     }
 
     pub fn pass(&mut self, rung: Rung, name: &str, detail: String) {
@@ -128,7 +144,10 @@ impl<'a> Findings<'a> {
     /// A failure, with its likely cause and a command that repeats it.
     pub fn fail(&mut self, rung: Rung, name: &str, fault: &Fault, ranks: &[Rank]) {
         let target = self.run.target;
-        let failures = self.checks.iter().filter(|(_, check)| check.status == CheckStatus::Fail);
+        let failures = self
+            .checks
+            .iter()
+            .filter(|(_, check)| check.status == CheckStatus::Fail);
         let failed: Vec<&str> = failures.map(|(_, check)| &*check.name).collect();
         let evidence = Evidence {
             check: name,
@@ -143,9 +162,15 @@ impl<'a> Findings<'a> {
             is_cray: target.installation.is_cray,
             has_cray_gpu_switch: target.variable("MPICH_GPU_SUPPORT_ENABLED") == Some("1"),
         };
-        let cause = evidence.likely_cause().map(|cause| format!("\nlikely cause: {cause}"));
+        let cause = evidence
+            .likely_cause()
+            .map(|cause| format!("\nlikely cause: {cause}"));
         let repeat = self.repeat_command(name);
-        let text = format!("{}{}\nrepeat: {repeat}", fault.text, cause.unwrap_or_default());
+        let text = format!(
+            "{}{}\nrepeat: {repeat}",
+            fault.text,
+            cause.unwrap_or_default()
+        );
         self.add(rung, name, Verdict::Fail(Fault { text, ..*fault }));
     }
 
@@ -169,22 +194,46 @@ impl<'a> Findings<'a> {
     }
 
     fn repeat_command(&self, check: &str) -> Run {
-        let LadderRun { target, settings, options, .. } = self.run;
+        let LadderRun {
+            target,
+            settings,
+            options,
+            ..
+        } = self.run;
         let Repeat::Verify(subject) = &target.repeat else {
-            return Run::new("rbuild")
-                .args(std::env::args_os().skip(1).map(|arg| arg.to_string_lossy().into_owned()));
+            return Run::new("rbuild").args(
+                std::env::args_os()
+                    .skip(1)
+                    .map(|arg| arg.to_string_lossy().into_owned()),
+            );
         };
         let quote = |words: &Vec<String>| shlex::try_join(words.iter().map(String::as_str)).ok();
         let flags = [
-            ("--gpu", options.gpu.map(|gpu| gpu.map_or("none", |vendor| vendor.feature()).into())),
+            (
+                "--gpu",
+                options
+                    .gpu
+                    .map(|gpu| gpu.map_or("none", |vendor| vendor.feature()).into()),
+            ),
             ("--ranks", settings.ranks.map(|ranks| ranks.to_string())),
             ("--fabric", settings.fabric.map(String::from)),
-            ("--hosts", (!settings.hosts.is_empty()).then(|| settings.hosts.join(","))),
+            (
+                "--hosts",
+                (!settings.hosts.is_empty()).then(|| settings.hosts.join(",")),
+            ),
             ("--launcher", settings.launcher.as_ref().and_then(quote)),
-            ("--check", check_names().into_iter().find(|name| name == check)),
+            (
+                "--check",
+                check_names().into_iter().find(|name| name == check),
+            ),
         ];
-        let given = flags.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?]));
-        Run::new("rbuild").arg("verify").args(subject).args(given.flatten())
+        let given = flags
+            .into_iter()
+            .filter_map(|(flag, value)| Some([flag.into(), value?]));
+        Run::new("rbuild")
+            .arg("verify")
+            .args(subject)
+            .args(given.flatten())
     }
 
     /// What a rung's own checks show.
@@ -193,8 +242,12 @@ impl<'a> Findings<'a> {
         let of_rung: Vec<&CheckResult> = of_rung.map(|(_, check)| check).collect();
         let with = |status| of_rung.iter().filter(move |check| check.status == status);
         let failed: Vec<&str> = with(CheckStatus::Fail).map(|check| &*check.name).collect();
-        let excused =
-            Vec::from_iter(self.calls_to_avoid.iter().copied().filter(|_| rung == Rung::OnDevice));
+        let excused = Vec::from_iter(
+            self.calls_to_avoid
+                .iter()
+                .copied()
+                .filter(|_| rung == Rung::OnDevice),
+        );
         let passed = count(of_rung.len(), "check");
         let is_partial =
             !self.run.options.only.is_empty() && matches!(rung, Rung::Runs | Rung::OnDevice);
@@ -202,19 +255,28 @@ impl<'a> Findings<'a> {
             _ if rung == Rung::Linked && self.has_failed_audit => {
                 (CheckStatus::Fail, "the ELF audit failed".into())
             }
-            _ if failed.len() > 3 => {
-                (CheckStatus::Fail, format!("{} and {} more", failed[0], failed.len() - 1))
-            }
+            _ if failed.len() > 3 => (
+                CheckStatus::Fail,
+                format!("{} and {} more", failed[0], failed.len() - 1),
+            ),
             _ if !failed.is_empty() => (CheckStatus::Fail, failed.join(", ")),
-            Some(check) => {
-                (CheckStatus::NotRun, check.detail.lines().next().unwrap_or_default().into())
-            }
+            Some(check) => (
+                CheckStatus::NotRun,
+                check.detail.lines().next().unwrap_or_default().into(),
+            ),
             None if is_partial => (CheckStatus::NotRun, "--check selected only a part".into()),
             None if of_rung.is_empty() => (CheckStatus::NotRun, "no ranks ran".into()),
             None if excused.is_empty() => (CheckStatus::Pass, passed),
-            None => (CheckStatus::Pass, format!("{passed}, without {}", excused.join(", "))),
+            None => (
+                CheckStatus::Pass,
+                format!("{passed}, without {}", excused.join(", ")),
+            ),
         };
-        RungResult { rung, status, detail }
+        RungResult {
+            rung,
+            status,
+            detail,
+        }
     }
 
     pub fn results(&self) -> Vec<CheckResult> {
@@ -230,19 +292,33 @@ impl<'a> Findings<'a> {
         if passes(&across) {
             let hosts = count(self.hardware.hosts.len(), "host");
             (across.status, across.detail) = if !passes(&runs) {
-                (runs.status, format!("the ranks were on {hosts}; see `runs`"))
+                (
+                    runs.status,
+                    format!("the ranks were on {hosts}; see `runs`"),
+                )
             } else if passes(&on_device) {
-                (CheckStatus::Pass, format!("host and device buffers, between {hosts}"))
+                (
+                    CheckStatus::Pass,
+                    format!("host and device buffers, between {hosts}"),
+                )
             } else if gpu.is_none() {
                 (CheckStatus::Pass, format!("host buffers, between {hosts}"))
             } else {
-                (on_device.status, format!("only host buffers passed between {hosts}"))
+                (
+                    on_device.status,
+                    format!("only host buffers passed between {hosts}"),
+                )
             };
         }
         let rungs = vec![linked, loaded, runs, on_device, across];
         // An MPI without GPU support has no device rung to climb.
-        let steps = rungs.iter().filter(|result| gpu.is_some() || result.rung != Rung::OnDevice);
-        let rung = steps.take_while(|result| passes(result)).last().map(|result| result.rung);
+        let steps = rungs
+            .iter()
+            .filter(|result| gpu.is_some() || result.rung != Rung::OnDevice);
+        let rung = steps
+            .take_while(|result| passes(result))
+            .last()
+            .map(|result| result.rung);
         let ladder = Ladder {
             rung,
             gpu: gpu.map(|vendor| vendor.feature().into()),
@@ -254,6 +330,10 @@ impl<'a> Findings<'a> {
             avoid: self.calls_to_avoid.into_iter().map(String::from).collect(),
             lacks: self.lacks,
         };
-        Climb { checks, ladder, measurements: self.measurements }
+        Climb {
+            checks,
+            ladder,
+            measurements: self.measurements,
+        }
     }
 }

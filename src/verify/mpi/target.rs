@@ -36,8 +36,10 @@ pub enum Repeat {
 
 /// One of Open MPI's lists, which names what is allowed, or after `^` what is not.
 fn allows(list: &str, name: &str) -> bool {
-    let is_named =
-        list.trim_start_matches('^').split(',').any(|entry| entry.eq_ignore_ascii_case(name));
+    let is_named = list
+        .trim_start_matches('^')
+        .split(',')
+        .any(|entry| entry.eq_ignore_ascii_case(name));
     list.is_empty() || is_named != list.starts_with('^')
 }
 
@@ -49,7 +51,10 @@ impl Target {
     /// A default of the install that no variable overrides, as a site's module may.
     fn promise(&self, parameter: &str) -> Option<&str> {
         let is_overridden = self.variable(&format!("OMPI_MCA_{parameter}")).is_some();
-        self.defaults.get(parameter).filter(|_| !is_overridden).map(String::as_str)
+        self.defaults
+            .get(parameter)
+            .filter(|_| !is_overridden)
+            .map(String::as_str)
     }
 
     /// Whether its stored settings put UCX ahead of Open MPI's own layer.
@@ -97,24 +102,36 @@ impl Target {
         let value = |name| self.installation.parameter("coll:ucc", name);
         let is_on = value("coll_ucc_enable").is_some_and(|value| !["0", "false"].contains(&value));
         let priority = value("coll_ucc_priority").and_then(|value| value.parse().ok());
-        ["coll_ucc_enable", "coll_ucc_priority"].iter().all(|name| self.promise(name).is_some())
+        ["coll_ucc_enable", "coll_ucc_priority"]
+            .iter()
+            .all(|name| self.promise(name).is_some())
             || (is_on && priority > Some(USUAL_PRIORITY))
     }
 
     /// The folder of the UCX that the ranks have to use, if anything says which.
     pub(super) fn intended_ucx(&self) -> Option<PathBuf> {
-        self.ucx.clone().or_else(|| self.installation.bound_folder("libucp.so"))
+        self.ucx
+            .clone()
+            .or_else(|| self.installation.bound_folder("libucp.so"))
     }
 
     pub(super) fn preloads(&self) -> impl Iterator<Item = &str> {
-        self.variable("LD_PRELOAD").into_iter().flat_map(|list| list.split([':', ' ']))
+        self.variable("LD_PRELOAD")
+            .into_iter()
+            .flat_map(|list| list.split([':', ' ']))
     }
 
     pub(super) fn has_other_ucx(&self) -> bool {
-        let preloaded = self.preloads().find(|path| path.contains("libucp.")).map(PathBuf::from);
+        let preloaded = self
+            .preloads()
+            .find(|path| path.contains("libucp."))
+            .map(PathBuf::from);
         let folders = self.environment.entries("LD_LIBRARY_PATH").map(Path::new);
-        let on_path =
-            || folders.map(|folder| folder.join("libucp.so.0")).find(|path| path.exists());
+        let on_path = || {
+            folders
+                .map(|folder| folder.join("libucp.so.0"))
+                .find(|path| path.exists())
+        };
         let offered = preloaded.or_else(on_path);
         let intended = self.intended_ucx();
         offered.zip(intended).is_some_and(|(offered, folder)| {

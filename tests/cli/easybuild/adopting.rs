@@ -8,13 +8,23 @@ const SNAPSHOT: &str =
 #[test]
 fn each_tool_builds_on_the_others_modules() {
     let site = Site::with_toys();
-    site.eb(&format!("made-1.0.eb made-1.eb --sourcepath {}", site.text(""))).ok();
+    site.eb(&format!(
+        "made-1.0.eb made-1.eb --sourcepath {}",
+        site.text("")
+    ))
+    .ok();
     let before = site.shell(SNAPSHOT).ok().stdout;
-    assert_eq!(site.rbuild("made-1.0.eb --json").ok().column("action"), ["keep"]);
-    site.rbuild("made-1.0.eb --module-only").exits(1).says("only --rebuild");
+    assert_eq!(
+        site.rbuild("made-1.0.eb --json").ok().column("action"),
+        ["keep"]
+    );
+    site.rbuild("made-1.0.eb --module-only")
+        .exits(1)
+        .says("only --rebuild");
 
     site.shell("mkdir away && mv made-*.eb away").ok();
-    site.rbuild("configured-1.0-GCCcore-12.3.0.eb chained-1.0.eb").ok();
+    site.rbuild("configured-1.0-GCCcore-12.3.0.eb chained-1.0.eb")
+        .ok();
     site.scripted(
         "native/1",
         "toy > {{ stagedir }}/said; echo {{ root.made }} >> {{ stagedir }}/said",
@@ -23,7 +33,10 @@ fn each_tool_builds_on_the_others_modules() {
     site.rbuild("native-1.toml").ok();
     assert_eq!(
         site.read("prefix/software/native/1/said"),
-        format!("toy says plain\n{}\n", site.text("prefix/software/made/1.0"))
+        format!(
+            "toy says plain\n{}\n",
+            site.text("prefix/software/made/1.0")
+        )
     );
     assert_eq!(site.shell(SNAPSHOT).ok().stdout, before);
 
@@ -49,8 +62,14 @@ fn an_install_of_easybuilds_is_checked_and_replaced_only_on_request() {
     let file = "configured-1.0-GCCcore-12.3.0.eb";
     let module = "configured/1.0-GCCcore-12.3.0";
     let prefix = "prefix/software/configured/1.0-GCCcore-12.3.0";
-    site.eb(&format!("made-1.0.eb {file} --sourcepath {}", site.text(""))).ok();
-    let checked = site.rbuild(&format!("{file} --sanity-check-only --json")).ok();
+    site.eb(&format!(
+        "made-1.0.eb {file} --sourcepath {}",
+        site.text("")
+    ))
+    .ok();
+    let checked = site
+        .rbuild(&format!("{file} --sanity-check-only --json"))
+        .ok();
     assert!(
         ["files.bin/first", "command.toy", "link.needed"]
             .iter()
@@ -86,14 +105,20 @@ fn a_block_that_rbuild_lacks_leaves_its_checks_not_run() {
     site.write("prefix/software/wheel/1/file", "");
     site.stand_in("prefix", "wheel/1", "");
     let checked = site.rbuild("wheel-1.eb --sanity-check-only --json").ok();
-    assert_eq!(checked.checks("wheel/1", "not-run"), ["files.manifest", "files.easyblock"]);
+    assert_eq!(
+        checked.checks("wheel/1", "not-run"),
+        ["files.manifest", "files.easyblock"]
+    );
     assert_eq!(checked.checks("wheel/1", "pass").len(), 1);
 }
 
 #[test]
 fn a_module_on_modulepath_serves_through_the_real_module_tool() {
     let site = Site::new();
-    site.write("site/lib/.2", "#%Module\nsetenv COMPUTED [expr 6 * 7]\nsetenv EBROOTLIB /usr\n");
+    site.write(
+        "site/lib/.2",
+        "#%Module\nsetenv COMPUTED [expr 6 * 7]\nsetenv EBROOTLIB /usr\n",
+    );
     site.write("site/vendor/blas/9", "#%Module\nsetenv VENDOR yes\n");
     site.shell_easyconfig("lib-2", "false", "");
     site.shell_easyconfig(
@@ -101,11 +126,16 @@ fn a_module_on_modulepath_serves_through_the_real_module_tool() {
         "echo $COMPUTED $VENDOR > $D/seen",
         "dependencies = [('lib', '2'), ('vendor/blas/9', EXTERNAL_MODULE)]",
     );
-    let built =
-        Ran::of(site.rbuild_command("app-1.eb --json").env("MODULEPATH", site.path("site"))).ok();
+    let built = Ran::of(
+        site.rbuild_command("app-1.eb --json")
+            .env("MODULEPATH", site.path("site")),
+    )
+    .ok();
     assert_eq!(built.column("action"), ["external", "external", "build"]);
     assert_eq!(site.read("prefix/software/app/1/seen"), "42 yes\n");
-    site.lmod("module use site && module load app && echo =$COMPUTED=").ok().says("=42=");
+    site.lmod("module use site && module load app && echo =$COMPUTED=")
+        .ok()
+        .says("=42=");
 
     assert_eq!(
         site.rbuild("app-1.eb --json").ok().column("action"),
@@ -113,5 +143,8 @@ fn a_module_on_modulepath_serves_through_the_real_module_tool() {
     );
     site.shell("rm -r site/lib").ok();
     site.rbuild("list").says("its dependency lib/2 is gone");
-    assert_eq!(site.rbuild("app-1.eb -D --json").ok().package("lib/2")["action"], "build");
+    assert_eq!(
+        site.rbuild("app-1.eb -D --json").ok().package("lib/2")["action"],
+        "build"
+    );
 }

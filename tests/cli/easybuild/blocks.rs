@@ -15,15 +15,26 @@ fn each_generic_block_installs_what_easybuild_installs() {
             .iter()
             .for_each(|module| site.stand_in(tree, module, ""));
     }
-    let plain =
-        ["made", "ninjaed", "cmakecopied", "mesoned", "tarred", "inplace", "binary", "packed"]
-            .map(|name| format!("{name}/1.0"));
+    let plain = [
+        "made",
+        "ninjaed",
+        "cmakecopied",
+        "mesoned",
+        "tarred",
+        "inplace",
+        "binary",
+        "packed",
+    ]
+    .map(|name| format!("{name}/1.0"));
     let on_core = ["configured", "cmaked", "commanded", "bundled"]
         .map(|name| format!("{name}/1.0-GCCcore-12.3.0"));
     let built = [&plain[..], &on_core].concat();
     let wrappers = ["made/1", "chained/1.0", "GCCcore/system", "OpenMPI/system"].map(String::from);
-    let files: Vec<String> =
-        built.iter().chain(&wrappers).map(|module| module.replace('/', "-") + ".eb").collect();
+    let files: Vec<String> = built
+        .iter()
+        .chain(&wrappers)
+        .map(|module| module.replace('/', "-") + ".eb")
+        .collect();
     site.rbuild(&files.join(" ")).ok();
     site.eb(&format!(
         "{} --prefix {} --sourcepath {}",
@@ -33,7 +44,9 @@ fn each_generic_block_installs_what_easybuild_installs() {
     ))
     .ok();
 
-    built.iter().for_each(|module| site.assert_same_install(module));
+    built
+        .iter()
+        .for_each(|module| site.assert_same_install(module));
     for module in &wrappers {
         let mut theirs = site.variables_of("peer", module);
         // In front of a search path, the system's own folder would shadow other modules.
@@ -41,8 +54,10 @@ fn each_generic_block_installs_what_easybuild_installs() {
         assert_same(&site.variables_of("prefix", module), &theirs, module);
     }
     let text_files = "grep -rI --exclude-dir=easybuild --exclude-dir=.rbuild '' configured cmaked bundled tarred | sort";
-    let [ours, theirs] = ["prefix", "peer"]
-        .map(|tree| site.shell(&format!("cd {tree}/software && {text_files}")).ok());
+    let [ours, theirs] = ["prefix", "peer"].map(|tree| {
+        site.shell(&format!("cd {tree}/software && {text_files}"))
+            .ok()
+    });
     assert_eq!(ours.stdout, theirs.stdout);
     ours.says("gcc -O3 -march=native -fno-math-errno -fPIC -std=c11 -DEXTRA")
         .says("heard:patched toy");
@@ -58,7 +73,12 @@ fn compare_real_builds(count: usize) {
     .unwrap();
     let files = listed.lines().take(count).collect::<Vec<_>>().join(" ");
     let mut modules = Vec::new();
-    for line in site.rbuild(&format!("show --json {robot} {files}")).ok().stdout.lines() {
+    for line in site
+        .rbuild(&format!("show --json {robot} {files}"))
+        .ok()
+        .stdout
+        .lines()
+    {
         let shown: serde_json::Value = serde_json::from_str(line).unwrap();
         let text = |value: &serde_json::Value| value.as_str().unwrap().to_owned();
         for (file, sum) in shown["sha256"].as_object().unwrap() {
@@ -69,14 +89,24 @@ fn compare_real_builds(count: usize) {
         let version = text(&shown["toolchain"]["version"]);
         for tree in ["prefix", "peer"] {
             site.stand_in(tree, &format!("GCCcore/{version}"), "");
-            site.stand_in(tree, &format!("GCC/{version}"), &format!("load(\"GCCcore/{version}\")"));
+            site.stand_in(
+                tree,
+                &format!("GCC/{version}"),
+                &format!("load(\"GCCcore/{version}\")"),
+            );
         }
         modules.push(text(&shown["module"]));
     }
     let both = format!("{files} {HOST_TOOLS} --sourcepath {}", site.text("sources"));
     site.rbuild(&format!("{both} {robot} --offline")).ok();
-    site.eb(&format!("{both} --prefix {} --parallel 2", site.text("peer"))).ok();
-    modules.iter().for_each(|module| site.assert_same_install(module));
+    site.eb(&format!(
+        "{both} --prefix {} --parallel 2",
+        site.text("peer")
+    ))
+    .ok();
+    modules
+        .iter()
+        .for_each(|module| site.assert_same_install(module));
 }
 
 #[test]
@@ -126,12 +156,19 @@ fn toolchains_set_the_variables_that_easybuild_sets() {
         ),
         (
             "iimpi/2024a",
-            &["intel-compilers/2024.2.0", "impi/2021.13.0-intel-compilers-2024.2.0"],
+            &[
+                "intel-compilers/2024.2.0",
+                "impi/2021.13.0-intel-compilers-2024.2.0",
+            ],
             "'openmp': True, 'precise': True",
         ),
         (
             "llvm-compilers/20.1.8",
-            &["GCCcore/14.3.0", "binutils/2.44-GCCcore-14.3.0", "LLVM/20.1.8-GCCcore-14.3.0"],
+            &[
+                "GCCcore/14.3.0",
+                "binutils/2.44-GCCcore-14.3.0",
+                "LLVM/20.1.8-GCCcore-14.3.0",
+            ],
             "'pic': True",
         ),
     ];
@@ -143,14 +180,19 @@ fn toolchains_set_the_variables_that_easybuild_sets() {
         site.stand_in(
             "prefix",
             toolchain,
-            &parts.iter().map(|part| format!("load(\"{part}\")\n")).collect::<String>(),
+            &parts
+                .iter()
+                .map(|part| format!("load(\"{part}\")\n"))
+                .collect::<String>(),
         );
         let (name, version) = toolchain.split_once('/').unwrap();
         let file = format!("t-1-{name}-{version}");
         site.easyconfig(&file, "ConfigureMake", &format!("toolchain = {{'name': '{name}', 'version': '{version}'}}\ntoolchainopts = {{{options}}}"));
         let sourced = |_: Ran| -> BTreeMap<String, String> {
-            let all =
-                site.lmod(&format!("source {file}.env && rm {file}.env && env -0")).ok().stdout;
+            let all = site
+                .lmod(&format!("source {file}.env && rm {file}.env && env -0"))
+                .ok()
+                .stdout;
             // Their folders depend on what the stand-ins hold.
             let is_compared = |name: &str| {
                 !["EBVAR", "_", "LD", "CPPFLAGS", "MPI_LIB_S"]
@@ -165,7 +207,10 @@ fn toolchains_set_the_variables_that_easybuild_sets() {
                 .collect()
         };
         let ours = sourced(site.rbuild(&format!("{file}.eb --dump-env-script")).ok());
-        let theirs = sourced(site.eb(&format!("{file}.eb --dump-env-script --disable-rpath")).ok());
+        let theirs = sourced(
+            site.eb(&format!("{file}.eb --dump-env-script --disable-rpath"))
+                .ok(),
+        );
         assert!(ours.contains_key("CFLAGS"));
         assert_same(&ours, &theirs, toolchain);
     }
@@ -188,28 +233,44 @@ fn a_git_source_is_packed_to_the_checksum_that_easybuild_gets() {
         "Tarball",
         &format!("sources = [{source}]\nsanity_check_paths = {{'files': ['link'], 'dirs': []}}"),
     );
-    site.eb(&format!("cloned-1.eb --inject-checksums --prefix {}", site.text("peer"))).ok();
+    site.eb(&format!(
+        "cloned-1.eb --inject-checksums --prefix {}",
+        site.text("peer")
+    ))
+    .ok();
     assert!(
-        site.read("cloned-1.eb").contains(&site.sha256("peer/sources/c/cloned/cloned-1.tar.xz"))
+        site.read("cloned-1.eb")
+            .contains(&site.sha256("peer/sources/c/cloned/cloned-1.tar.xz"))
     );
     site.rbuild("cloned-1.eb").ok();
 
     site.shell("cd repo.git && echo z > a/f && git -c user.name=t -c user.email=t@t commit -qam moved && git tag -f v1 && rm -r ../prefix/sources").ok();
-    site.rbuild("cloned-1.eb --force").exits(1).says("wrong checksum");
+    site.rbuild("cloned-1.eb --force")
+        .exits(1)
+        .says("wrong checksum");
 }
 
 #[test]
 fn each_form_of_checksum_is_checked() {
     let site = Site::with_toys();
     let python = "from easybuild.tools.filetools import CHECKSUM_FUNCTIONS as F; print([(kind, f('toy.c')) for kind, f in F.items()])";
-    let all =
-        Ran::of(site.peer("python").args(["-c", python])).ok().says("adler32").says("md5").stdout;
+    let all = Ran::of(site.peer("python").args(["-c", python]))
+        .ok()
+        .says("adler32")
+        .says("md5")
+        .stdout;
     let right = format!("'{}'", site.sha256("toy.c"));
     let wrong = format!("'{}'", "0".repeat(64));
     let forms = [
         (all.trim().to_owned(), 0),
         (format!("({wrong}, {right})"), 0),
-        (format!("{{'toy.c': ({wrong}, [{right}, ('size', {})])}}", site.read("toy.c").len()), 0),
+        (
+            format!(
+                "{{'toy.c': ({wrong}, [{right}, ('size', {})])}}",
+                site.read("toy.c").len()
+            ),
+            0,
+        ),
         ("None".into(), 0),
         (format!("[{right}, ('size', 1)]"), 1),
         (format!("'{}'", "0".repeat(32)), 1),
@@ -225,8 +286,13 @@ fn each_form_of_checksum_is_checked() {
         site.rbuild("summed-1.eb --force").exits(code);
     }
     site.edit("summed-1.eb", &format!("{{'other.c': {right}}}"), "");
-    site.write("checksums.json", format!("{{\"toy.c\": \"{}\"}}", "0".repeat(64)));
-    site.rbuild("summed-1.eb --force").exits(1).says("wrong checksum");
+    site.write(
+        "checksums.json",
+        format!("{{\"toy.c\": \"{}\"}}", "0".repeat(64)),
+    );
+    site.rbuild("summed-1.eb --force")
+        .exits(1)
+        .says("wrong checksum");
 }
 
 #[test]
@@ -238,7 +304,10 @@ fn what_rbuild_lacks_is_all_told_before_the_first_build() {
         "Bundle",
         "default_easyblock = 'ConfigureMake'\ncomponents = [('Bazel', '1', {'sources': ['toy.c']})]",
     );
-    site.write("own-1.eb", "name = 'own'\nversion = '1'\ntoolchain = SYSTEM");
+    site.write(
+        "own-1.eb",
+        "name = 'own'\nversion = '1'\ntoolchain = SYSTEM",
+    );
     let wishes = "sources = ['%(platform)s.tgz']\nexts_list = [('a', '1')]\nfrobnicate = True\nconfigoptz = '-x'\nosdependencies = [('no-such-package', 'nor-this'), 'make']\n\
         buildopts = '%(cuda_cc_cmake)s'\ntoolchainopts = {'warp': True}\nshort = '1'\n";
     let needs = "dependencies = [(name, version, '', SYSTEM) for name, version in [('made', '1.0'), ('wheel', short), ('zlib', '9'), ('own', '1')]]";
@@ -282,8 +351,14 @@ fn an_option_that_configure_does_not_know_fails_the_build() {
         "ConfigureMake",
         "sources = ['toy-1.0.tar.gz']\nconfigopts = '--with-typo'",
     );
-    site.rbuild("strict-1.eb").exits(1).says("unrecognized options: --with-typo");
-    site.edit("strict-1.eb", "configopts", "unrecognized_configure_options = 'ignore'\nconfigopts");
+    site.rbuild("strict-1.eb")
+        .exits(1)
+        .says("unrecognized options: --with-typo");
+    site.edit(
+        "strict-1.eb",
+        "configopts",
+        "unrecognized_configure_options = 'ignore'\nconfigopts",
+    );
     site.rbuild("strict-1.eb").ok();
 }
 
@@ -295,9 +370,16 @@ fn make_draws_from_the_jobserver_up_to_maxparallel() {
             "{mine}:\n\ttouch {mine}; timeout $(WAIT) sh -c 'until test -e {other}; do sleep 0.02; done'\n"
         )
     };
-    site.write("Makefile", format!("all: a b\n{}{}", meet("a", "b"), meet("b", "a")));
+    site.write(
+        "Makefile",
+        format!("all: a b\n{}{}", meet("a", "b"), meet("b", "a")),
+    );
     let rest = "sources = [{'filename': 'Makefile', 'extract_cmd': 'cp %s .'}]\nfiles_to_copy = ['a']\nskipsteps = ['sanitycheck']";
-    site.easyconfig("wide-1", "MakeCp", &format!("{rest}\nbuildopts = 'WAIT=100'"));
+    site.easyconfig(
+        "wide-1",
+        "MakeCp",
+        &format!("{rest}\nbuildopts = 'WAIT=100'"),
+    );
     site.rbuild("wide-1.eb").ok();
     site.easyconfig(
         "narrow-1",
@@ -314,10 +396,16 @@ fn a_failed_build_resumes_in_its_own_folder() {
         "preconfigopts = 'echo x >> {0}/configured && '\nprebuildopts = 'test -e {0}/go && '",
         site.text("")
     );
-    site.easyconfig("halting-1", "CMakeMake", &format!("sources = ['toy-1.0.tar.gz']\n{rest}"));
+    site.easyconfig(
+        "halting-1",
+        "CMakeMake",
+        &format!("sources = ['toy-1.0.tar.gz']\n{rest}"),
+    );
     site.rbuild("halting-1.eb").exits(1);
     site.write("go", "");
-    site.rbuild("halting-1.eb").ok().says("resuming an earlier build at its build step");
+    site.rbuild("halting-1.eb")
+        .ok()
+        .says("resuming an earlier build at its build step");
     assert_eq!(site.read("configured"), "x\n");
 }
 
@@ -343,7 +431,9 @@ fn the_old_install_serves_while_an_easyconfig_is_rebuilt_into_its_prefix() {
     Ran::from(rebuild.wait_with_output().unwrap()).ok();
 
     site.shell_easyconfig("live-1", "echo broken > $D/word; false", "");
-    site.rbuild("live-1.eb --force --sandbox").exits(1).never_says("denied");
+    site.rbuild("live-1.eb --force --sandbox")
+        .exits(1)
+        .never_says("denied");
     assert_eq!(site.read("prefix/software/live/1/word"), "new\n");
     site.rbuild("rollback live/1").ok();
     assert_eq!(site.read("prefix/software/live/1/word"), "old\n");
@@ -361,7 +451,9 @@ fn a_later_round_resumes_with_what_the_earlier_ones_have_installed() {
     site.easyconfig("twice-1", "ConfigureMake", &rest);
     site.rbuild("twice-1.eb").exits(1);
     site.write("go", "");
-    site.rbuild("twice-1.eb").ok().says("resuming an earlier build at round 2");
+    site.rbuild("twice-1.eb")
+        .ok()
+        .says("resuming an earlier build at round 2");
     assert_eq!(site.read("runs"), "1\n2\n2\n");
 }
 
@@ -372,7 +464,11 @@ fn a_checked_path_may_be_in_the_other_library_folder() {
     let fill =
         "cd %(installdir)s && mkdir -p lib/pkgconfig lib64/own && touch lib/one lib64/own/two";
     for (name, paths, status) in [
-        ("swapped", "'files': ['lib64/one', ('lib/none', 'lib/own/two')], 'dirs': ['lib/own']", 0),
+        (
+            "swapped",
+            "'files': ['lib64/one', ('lib/none', 'lib/own/two')], 'dirs': ['lib/own']",
+            0,
+        ),
         ("empty", "'files': [], 'dirs': ['lib64/pkgconfig']", 1),
         ("elsewhere", "'files': ['libexec/one'], 'dirs': []", 1),
     ] {
@@ -413,9 +509,11 @@ fn a_command_of_its_own_unpacks_files_that_belong_to_the_builder() {
 #[test]
 fn a_plug_in_of_ucx_is_checked_in_the_folder_that_its_other_checks_name() {
     let site = Site::new();
-    for (version, folder, driver, status) in
-        [(1, "ucx", "-lcuda", 0), (2, "lib/ucx", "-lcuda", 0), (3, "ucx", "", 1)]
-    {
+    for (version, folder, driver, status) in [
+        (1, "ucx", "-lcuda", 0),
+        (2, "lib/ucx", "-lcuda", 0),
+        (3, "ucx", "", 1),
+    ] {
         let plug_in = format!("{folder}/libuct_cuda.so");
         let empty = "gcc -shared -x c /dev/null";
         let text = format!(
@@ -426,8 +524,9 @@ fn a_plug_in_of_ucx_is_checked_in_the_folder_that_its_other_checks_name() {
              sanity_check_paths = {{'files': ['{plug_in}'], 'dirs': []}}\n"
         );
         site.write(&format!("UCX-CUDA-{version}.eb"), text);
-        let ran =
-            site.rbuild(&format!("UCX-CUDA-{version}.eb -v --skip-checks command.cuda.loads"));
+        let ran = site.rbuild(&format!(
+            "UCX-CUDA-{version}.eb -v --skip-checks command.cuda.loads"
+        ));
         ran.exits(status).says(&format!("link.cuda.uct: {plug_in}"));
     }
 }

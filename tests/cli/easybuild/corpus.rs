@@ -9,8 +9,14 @@ use super::corpus;
 use crate::site::{CHECKOUT, Ran, Site};
 
 /// Files that each show a rare form.
-const ODD: [&str; 6] =
-    ["Molpro-mpp", "OpenMPI-4.1.4-NVHPC", "Qt6-6.9.3", "imkl-2020", "WIEN2k", "Geneformer"];
+const ODD: [&str; 6] = [
+    "Molpro-mpp",
+    "OpenMPI-4.1.4-NVHPC",
+    "Qt6-6.9.3",
+    "imkl-2020",
+    "WIEN2k",
+    "Geneformer",
+];
 
 /// The newest easyconfigs of the packages that sites ask for first.
 const ASKED_FOR: &str = include_str!("../../fixtures/easyconfigs/asked-for.txt");
@@ -57,14 +63,23 @@ fn agrees_and_converts(step: usize) {
                     .iter()
                     .any(|template| value.to_string().contains(template))
             };
-            for (key, value) in
-                theirs.as_object().unwrap().iter().filter(|(_, value)| is_filled(value))
+            for (key, value) in theirs
+                .as_object()
+                .unwrap()
+                .iter()
+                .filter(|(_, value)| is_filled(value))
             {
                 assert_eq!(&ours[key], value, "{key} of {}", ours["file"]);
             }
         }
         // It fails unless each text, read back, gives the same spec.
-        assert_eq!(rbuild("convert").json()["recipes"].as_array().unwrap().len(), files.len());
+        assert_eq!(
+            rbuild("convert").json()["recipes"]
+                .as_array()
+                .unwrap()
+                .len(),
+            files.len()
+        );
     }
 }
 
@@ -81,7 +96,10 @@ fn every_easyconfig_agrees_with_easybuild_and_converts() {
 
 #[test]
 fn every_easyconfig_loads_and_finds_its_dependencies() {
-    let coverage = Site::new().rbuild(&format!("coverage --json {}", corpus())).ok().json();
+    let coverage = Site::new()
+        .rbuild(&format!("coverage --json {}", corpus()))
+        .ok()
+        .json();
     assert_eq!(
         [&coverage["files"], &coverage["loaded"]],
         [11_896; 2],
@@ -96,8 +114,11 @@ fn every_easyconfig_loads_and_finds_its_dependencies() {
         coverage["buildable"]
     );
     let buildable = coverage["buildable_files"].as_array().unwrap();
-    let lacking =
-        Vec::from_iter(ASKED_FOR.lines().filter(|file| !buildable.contains(&(*file).into())));
+    let lacking = Vec::from_iter(
+        ASKED_FOR
+            .lines()
+            .filter(|file| !buildable.contains(&(*file).into())),
+    );
     assert!(lacking.is_empty(), "{lacking:?}");
     assert_eq!(unlocks.last().unwrap()["buildable_after"], 11_896);
 }
@@ -118,21 +139,36 @@ fn graphs_equal_easybuilds_through_each_toolchain_hierarchy() {
 
 #[test]
 fn each_package_under_open_mpi_has_its_commands() {
-    let asked = format!("OpenMPI-5.0.10-GCC-15.2.0.eb -x --json --robot-paths {}", corpus());
+    let asked = format!(
+        "OpenMPI-5.0.10-GCC-15.2.0.eb -x --json --robot-paths {}",
+        corpus()
+    );
     let plan = Site::new().rbuild(&asked).ok().json();
     let packages = plan["packages"].as_array().unwrap();
     assert_eq!(packages.len(), 57);
     for package in packages {
-        assert_eq!(package["unsupported"], serde_json::json!([]), "{}", package["module"]);
+        assert_eq!(
+            package["unsupported"],
+            serde_json::json!([]),
+            "{}",
+            package["module"]
+        );
     }
     let steps = |module: &str| {
-        packages.iter().find(|package| package["module"] == module).unwrap()["steps"].to_string()
+        packages
+            .iter()
+            .find(|package| package["module"] == module)
+            .unwrap()["steps"]
+            .to_string()
     };
     let expected = [
         ("GCCcore/15.2.0", "--target=nvptx-none"),
         ("binutils/2.45-GCCcore-15.2.0", "--with-system-zlib"),
         ("Perl/5.42.0-GCCcore-15.2.0", "./Configure -de"),
-        ("Python/3.14.2-GCCcore-15.2.0", "--with-lto --enable-optimizations"),
+        (
+            "Python/3.14.2-GCCcore-15.2.0",
+            "--with-lto --enable-optimizations",
+        ),
         ("Python/3.14.2-GCCcore-15.2.0", "# pip 25.3"),
         ("OpenMPI/5.0.10-GCC-15.2.0", "/software/PRRTE/"),
     ];
@@ -155,19 +191,34 @@ fn coverage_and_the_docs_give_each_block_the_proof_that_it_has() {
     let read = |file: &str| std::fs::read_to_string(format!("{CHECKOUT}/{file}")).unwrap();
     let cases = |file: &str| -> BTreeSet<String> {
         let tables: toml::Table = read(file).parse().unwrap();
-        tables.keys().map(|case| case.split(' ').next().unwrap().into()).collect()
+        tables
+            .keys()
+            .map(|case| case.split(' ').next().unwrap().into())
+            .collect()
     };
-    assert_eq!(with(&["built", "compared"]), cases("scripts/evidence/skeletons.toml"));
+    assert_eq!(
+        with(&["built", "compared"]),
+        cases("scripts/evidence/skeletons.toml")
+    );
     assert!(with(&["built"]).is_superset(&cases("scripts/evidence/real.toml")));
 
     let docs = read("docs/evidence/easybuild.md");
     for proof in ["built", "compared"] {
-        let rows =
-            docs.lines().filter_map(|line| Some(line.split_once(&format!(" | {proof} | "))?.0));
+        let rows = docs
+            .lines()
+            .filter_map(|line| Some(line.split_once(&format!(" | {proof} | "))?.0));
         let names = rows.flat_map(|row| row.trim_start_matches("| ").split(", "));
-        let spelled =
-            |name: &str| if proofs[name].is_string() { name.into() } else { specific_block(name) };
+        let spelled = |name: &str| {
+            if proofs[name].is_string() {
+                name.into()
+            } else {
+                specific_block(name)
+            }
+        };
         assert_eq!(names.map(spelled).collect::<BTreeSet<_>>(), with(&[proof]));
     }
-    site.rbuild("coverage .").ok().says("were only compared").says("EB_MATLAB");
+    site.rbuild("coverage .")
+        .ok()
+        .says("were only compared")
+        .says("EB_MATLAB");
 }

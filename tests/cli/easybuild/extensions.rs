@@ -25,9 +25,19 @@ fn independent_extensions_run_at_once_and_a_dependent_one_waits() {
     let meet = |mine, other| format!("touch {} && {} &&", site.text(mine), site.gate(other));
     let first = meet("one", "two");
     let second = meet("two", "one");
-    bundle(&site, &[("eel", &first), ("Cat_Fish", ""), ("bee", &second)]);
-    let built = site.rbuild("zoo-1.eb --json").ok().never_says("tried again");
-    assert!(built.checks("zoo/1", "pass").contains(&"command.import cat_fish".into()));
+    bundle(
+        &site,
+        &[("eel", &first), ("Cat_Fish", ""), ("bee", &second)],
+    );
+    let built = site
+        .rbuild("zoo-1.eb --json")
+        .ok()
+        .never_says("tried again");
+    assert!(
+        built
+            .checks("zoo/1", "pass")
+            .contains(&"command.import cat_fish".into())
+    );
     site.lmod("module load zoo && cat_fish && echo $EBEXTSLISTZOO")
         .says("I am cat_fish")
         .says("eel-1,cat-fish-1,bee-1");
@@ -39,9 +49,14 @@ fn one_that_starts_too_early_is_tried_again_in_its_turn() {
     let site = Site::with_language_toys();
     let waits = format!("{} &&", site.gate("tried"));
     // The name is split, so that nothing tells of the need.
-    let needs = format!("python -c 'import e'el || {{ touch {}; exit 1; }};", site.text("tried"));
+    let needs = format!(
+        "python -c 'import e'el || {{ touch {}; exit 1; }};",
+        site.text("tried")
+    );
     bundle(&site, &[("eel", &waits), ("bee", &needs)]);
-    site.rbuild("zoo-1.eb").ok().says("bee 1 failed beside other extensions");
+    site.rbuild("zoo-1.eb")
+        .ok()
+        .says("bee 1 failed beside other extensions");
     assert_eq!(take_runs(&site), ["bee", "bee", "eel"]);
 }
 
@@ -49,29 +64,45 @@ fn one_that_starts_too_early_is_tried_again_in_its_turn() {
 fn a_rerun_adds_only_the_missing_extensions() {
     let site = Site::with_language_toys();
     bundle(&site, &[("eel", ""), ("Cat_Fish", "false &&")]);
-    site.rbuild("zoo-1.eb").exits(1).says("install of Cat_Fish 1 failed");
+    site.rbuild("zoo-1.eb")
+        .exits(1)
+        .says("install of Cat_Fish 1 failed");
     assert!(!site.has_module("zoo/1") && !site.has("prefix/software/zoo/1"));
     assert_eq!(take_runs(&site), ["Cat_Fish", "eel"]);
 
     bundle(&site, &[("eel", ""), ("Cat_Fish", "")]);
-    site.rbuild("zoo-1.eb").ok().says("1 of its 2 extensions are kept");
+    site.rbuild("zoo-1.eb")
+        .ok()
+        .says("1 of its 2 extensions are kept");
     assert_eq!(take_runs(&site), ["Cat_Fish"]);
 
     bundle(&site, &[("eel", ""), ("bee", "false &&"), ("Cat_Fish", "")]);
-    site.rbuild("zoo-1.eb").ok().says("extension bee 1").says("zoo-1.eb --skip");
+    site.rbuild("zoo-1.eb")
+        .ok()
+        .says("extension bee 1")
+        .says("zoo-1.eb --skip");
     site.rbuild("zoo-1.eb --skip").exits(1);
-    site.rbuild("zoo-1.eb --sanity-check-only --json").says("command.import bee");
-    site.lmod("module load zoo && cat_fish && ! command -v bee").ok();
+    site.rbuild("zoo-1.eb --sanity-check-only --json")
+        .says("command.import bee");
+    site.lmod("module load zoo && cat_fish && ! command -v bee")
+        .ok();
 
     bundle(&site, &[("eel", ""), ("bee", ""), ("Cat_Fish", "")]);
     site.rbuild("zoo-1.eb --skip").ok();
     assert_eq!(take_runs(&site), ["bee", "bee"]);
     site.lmod("module load zoo && eel && bee && cat_fish").ok();
-    site.rbuild("zoo-1.eb --sanity-check-only").ok().never_says("stale");
+    site.rbuild("zoo-1.eb --sanity-check-only")
+        .ok()
+        .never_says("stale");
 
     bundle(&site, &[("bee", "")]);
-    site.rbuild("zoo-1.eb").ok().says("extension eel 1").says("zoo-1.eb --rebuild");
-    site.rbuild("zoo-1.eb --skip").ok().says("--skip builds all of it");
+    site.rbuild("zoo-1.eb")
+        .ok()
+        .says("extension eel 1")
+        .says("zoo-1.eb --rebuild");
+    site.rbuild("zoo-1.eb --skip")
+        .ok()
+        .says("--skip builds all of it");
     site.lmod("module load zoo && bee && ! command -v eel").ok();
 }
 
@@ -92,7 +123,9 @@ fn a_failed_check_keeps_the_package_and_its_extensions_for_the_next_run() {
     write("('eel', '1')");
     site.rbuild("host-1.eb").exits(1).says("bin/bee");
     write("('eel', '1'), ('bee', '1')");
-    site.rbuild("host-1.eb").ok().says("1 of its 2 extensions are kept");
+    site.rbuild("host-1.eb")
+        .ok()
+        .says("1 of its 2 extensions are kept");
     assert_eq!(take_runs(&site), ["own"]);
     site.lmod("module load host && eel && bee").ok();
 }
@@ -132,7 +165,9 @@ fn hundreds_of_extensions_keep_their_order_and_the_first_fault_is_named() {
         _ => entry(n),
     };
     r_bundle(&site, (0..500).map(faulty));
-    site.rbuild("show zoo-1.eb").exits(2).says("`patches` has 200 where a list belongs");
+    site.rbuild("show zoo-1.eb")
+        .exits(2)
+        .says("`patches` has 200 where a list belongs");
 }
 
 #[test]
@@ -142,5 +177,7 @@ fn the_limit_on_templates_holds_for_all_extensions_together() {
     r_bundle(&site, (0..100).map(entry));
     site.rbuild("show zoo-1.eb").ok();
     r_bundle(&site, (0..200).map(entry));
-    site.rbuild("show zoo-1.eb").exits(2).says("more than the limit of 8 MiB");
+    site.rbuild("show zoo-1.eb")
+        .exits(2)
+        .says("more than the limit of 8 MiB");
 }

@@ -9,7 +9,9 @@ fn with_modules(site: &Site, script: &str) -> Ran {
         "export LANG=C.UTF-8 MODULES_CMD={PEERS}/modules/modulecmd MODULEPATH={}",
         site.text("prefix/modules/all")
     );
-    site.shell(&format!("{tool}; module() {{ eval \"$($MODULES_CMD bash \"$@\")\"; }}; {script}"))
+    site.shell(&format!(
+        "{tool}; module() {{ eval \"$($MODULES_CMD bash \"$@\")\"; }}; {script}"
+    ))
 }
 
 #[test]
@@ -33,13 +35,16 @@ fn tcl_modules_load_under_environment_modules_and_under_lmod() {
         module load chained && toy && module purge && module load odd && echo \"$ODD\" && module help odd && module whatis odd";
     for ran in [with_modules(&site, used), site.lmod(used)] {
         let prefix = site.text("prefix/software/configured/1.0-GCCcore-12.3.0");
-        ran.ok()
-            .says(&format!("made/1.0/bin|{prefix}/lib {prefix}/bin\n<>\ntoy says plain\n{odd}\n"));
+        ran.ok().says(&format!(
+            "made/1.0/bin|{prefix}/lib {prefix}/bin\n<>\ntoy says plain\n{odd}\n"
+        ));
     }
     with_modules(&site, "module load odd && echo \"$LINES\"").says("x touch ran");
     for order in ["odd; module load made/1.0", "made/1.0; module load odd"] {
-        let both =
-            with_modules(&site, &format!("module load {order}; test -n \"$ODD\" && which toy"));
+        let both = with_modules(
+            &site,
+            &format!("module load {order}; test -n \"$ODD\" && which toy"),
+        );
         assert_ne!(both.code, 0, "{both:?}");
     }
     assert!(!site.has("ran"));
@@ -52,13 +57,21 @@ fn hierarchy() -> Site {
         let on = |name: &str, version: &str| {
             format!("toolchain = {{'name': '{name}', 'version': '{version}'}}\n")
         };
-        site.easyconfig(&format!("GCCcore-{version}"), "Bundle", "moduleclass = 'compiler'");
+        site.easyconfig(
+            &format!("GCCcore-{version}"),
+            "Bundle",
+            "moduleclass = 'compiler'",
+        );
         site.easyconfig(
             &format!("GCC-{version}"),
             "Bundle",
             "moduleclass = 'compiler'\ndependencies = [('GCCcore', version)]",
         );
-        site.shell_easyconfig(&format!("lib-1-GCCcore-{version}"), speak, &on("GCCcore", version));
+        site.shell_easyconfig(
+            &format!("lib-1-GCCcore-{version}"),
+            speak,
+            &on("GCCcore", version),
+        );
         site.shell_easyconfig(
             &format!("OpenMPI-4-GCC-{version}"),
             speak,
@@ -92,14 +105,18 @@ fn in_hierarchy(site: &Site, script: &str) -> Ran {
 fn a_hierarchy_has_easybuilds_levels_and_follows_a_swap() {
     let site = hierarchy();
     let apps = "app-1-gompi-2023a.eb app-1-gompi-2023b.eb";
-    site.rbuild(apps).ok().says("module load GCC/12.3.0 OpenMPI/4 app/1");
+    site.rbuild(apps)
+        .ok()
+        .says("module load GCC/12.3.0 OpenMPI/4 app/1");
     site.eb(&format!(
         "{apps} --robot --module-naming-scheme HierarchicalMNS --prefix {}",
         site.text("peer")
     ))
     .ok();
     let listed = |tree: &str| {
-        site.shell(&format!("cd {tree}/modules && find . ! -type d | sort")).ok().stdout
+        site.shell(&format!("cd {tree}/modules && find . ! -type d | sort"))
+            .ok()
+            .stdout
     };
     assert_eq!(listed("prefix"), listed("peer"));
 
@@ -114,7 +131,9 @@ fn a_hierarchy_has_easybuilds_levels_and_follows_a_swap() {
         "app/1-gompi-2023a\nlib/1-GCCcore-12.3.0\napp/1-gompi-2023b\nlib/1-GCCcore-13.2.0\n"
     );
 
-    site.rbuild("app-1-gompi-2023a.eb --module-naming-scheme flat").ok().says("module written");
+    site.rbuild("app-1-gompi-2023a.eb --module-naming-scheme flat")
+        .ok()
+        .says("module written");
     site.lmod("module load app/1-gompi-2023a && lib").ok();
     site.rbuild("uninstall app/1-gompi-2023a").ok();
     assert_eq!(listed("prefix").matches("/app/").count(), 1);
@@ -130,7 +149,9 @@ fn a_hierarchy_of_easybuilds_is_adopted_without_its_recipes() {
     site.shell("rm GCC* lib* OpenMPI* gompi*").ok();
     site.edit("app-1-gompi-2023a.eb", "mkdir", "lib && OpenMPI && mkdir");
     assert_eq!(
-        site.rbuild("app-1-gompi-2023a.eb --json").ok().column("action"),
+        site.rbuild("app-1-gompi-2023a.eb --json")
+            .ok()
+            .column("action"),
         ["keep", "keep", "build"]
     );
     in_hierarchy(&site, "module load gompi app && app && lib").ok();
@@ -141,16 +162,24 @@ fn default_and_hidden_versions_hold_in_both_syntaxes() {
     for syntax in ["lua", "tcl"] {
         let site = Site::new();
         let shell = |script: &str| {
-            if syntax == "lua" { site.lmod(script) } else { with_modules(&site, script) }
+            if syntax == "lua" {
+                site.lmod(script)
+            } else {
+                with_modules(&site, script)
+            }
         };
-        site.configure(&format!("module-syntax = '{syntax}'\nhide-deps = ['listed']"));
+        site.configure(&format!(
+            "module-syntax = '{syntax}'\nhide-deps = ['listed']"
+        ));
         ["listed-1", "marked-1", "app-2", "app-3"]
             .iter()
             .for_each(|file| site.easyconfig(file, "Bundle", ""));
         site.easyconfig("app-1", "Bundle", "dependencies = [('listed', '1'), ('marked', '1')]\nhiddendependencies = [('marked', '1')]");
         site.rbuild("app-1.eb --set-default-module").ok();
         site.rbuild("app-2.eb").ok();
-        site.rbuild("app-3.eb --hidden").ok().says("module load app/.3");
+        site.rbuild("app-3.eb --hidden")
+            .ok()
+            .says("module load app/.3");
         shell("module -t avail")
             .says("app/2")
             .never_says("listed")
@@ -165,7 +194,12 @@ fn default_and_hidden_versions_hold_in_both_syntaxes() {
 
         site.rbuild("listed-1.eb").ok();
         site.rbuild("uninstall app/1").ok();
-        assert_eq!(shell("module load app listed && echo $EBVERSIONAPP").ok().stdout, "2\n");
+        assert_eq!(
+            shell("module load app listed && echo $EBVERSIONAPP")
+                .ok()
+                .stdout,
+            "2\n"
+        );
     }
 }
 
@@ -175,7 +209,9 @@ fn the_spider_cache_follows_every_change() {
     site.stand_in("prefix", "GCCcore/12.3.0", "");
     site.easyconfig("first-1", "Bundle", "");
     site.easyconfig("second-1-GCCcore-12.3.0", "Bundle", CORE);
-    site.rbuild("first-1.eb --update-modules-tool-cache").ok().says("LMOD_RC=");
+    site.rbuild("first-1.eb --update-modules-tool-cache")
+        .ok()
+        .says("LMOD_RC=");
     let avail = || {
         site.lmod(&format!(
             "export LMOD_RC={}; module avail",
@@ -196,13 +232,21 @@ fn messages_aliases_and_footers_reach_the_user_and_the_dependents() {
     let rest = "modloadmsg = 'hello \"$x\" from %(installdir)s'\nmodunloadmsg = 'bye'\nmodaliases = {'greet': 'echo $EBVERSIONLOW'}\n\
         modluafooter = 'setenv(\"FOOT\", \"n\" .. 2 * 3)'\nusage = 'Call greet.'\npostinstallmsgs = ['mind the gap']";
     site.easyconfig("low-1", "Bundle", rest);
-    site.shell_easyconfig("top-1", "echo $FOOT > $D/seen", "dependencies = [('low', '1')]");
+    site.shell_easyconfig(
+        "top-1",
+        "echo $FOOT > $D/seen",
+        "dependencies = [('low', '1')]",
+    );
     site.rbuild("top-1.eb").ok().says("low/1: mind the gap");
     assert_eq!(site.read("prefix/software/top/1/seen"), "n6\n");
-    let ran =
-        site.lmod("module load low && alias greet && module help low && module unload low").ok();
-    ran.says(&format!("hello \"$x\" from {}", site.text("prefix/software/low/1")))
-        .says("echo $EBVERSIONLOW")
-        .says("Call greet.")
-        .says("bye");
+    let ran = site
+        .lmod("module load low && alias greet && module help low && module unload low")
+        .ok();
+    ran.says(&format!(
+        "hello \"$x\" from {}",
+        site.text("prefix/software/low/1")
+    ))
+    .says("echo $EBVERSIONLOW")
+    .says("Call greet.")
+    .says("bye");
 }

@@ -29,14 +29,19 @@ const CORE: &str = "toolchain = {'name': 'GCCcore', 'version': '12.3.0'}";
 
 fn corpus() -> String {
     let folder = format!("{PEERS}/easybuild/easybuild/easyconfigs");
-    assert!(fs::exists(&folder).unwrap(), "run scripts/test, which installs EasyBuild");
+    assert!(
+        fs::exists(&folder).unwrap(),
+        "run scripts/test, which installs EasyBuild"
+    );
     folder
 }
 
 #[track_caller]
 fn assert_same(ours: &BTreeMap<String, String>, theirs: &BTreeMap<String, String>, subject: &str) {
-    let both =
-        ours.keys().chain(theirs.keys()).map(|name| (name, (ours.get(name), theirs.get(name))));
+    let both = ours
+        .keys()
+        .chain(theirs.keys())
+        .map(|name| (name, (ours.get(name), theirs.get(name))));
     let differing: BTreeMap<_, _> = both.filter(|(_, (ours, theirs))| ours != theirs).collect();
     assert!(
         differing.is_empty() && ours.keys().any(|name| name.starts_with("EBROOT")),
@@ -49,7 +54,10 @@ impl Site {
     fn with_toys() -> Self {
         let site = Self::new();
         let pack = "tar czf toy-1.0.tar.gz toy-1.0 && zip -qry toy-1.0.zip toy-1.0 && cp toy-1.0/src/toy.c . && gzip -k toy.c";
-        site.shell(&format!("cp -a {CHECKOUT}/tests/fixtures/easyconfigs/toys/. . && {pack}")).ok();
+        site.shell(&format!(
+            "cp -a {CHECKOUT}/tests/fixtures/easyconfigs/toys/. . && {pack}"
+        ))
+        .ok();
         site.stand_in("prefix", "GCCcore/12.3.0", "");
         site
     }
@@ -57,7 +65,10 @@ impl Site {
     /// With toy packages of three languages, and EasyBuild's own Python as a module in two trees.
     fn with_language_toys() -> Self {
         let site = Self::new();
-        site.shell(&format!("bash {CHECKOUT}/tests/fixtures/easyconfigs/language-toys.sh")).ok();
+        site.shell(&format!(
+            "bash {CHECKOUT}/tests/fixtures/easyconfigs/language-toys.sh"
+        ))
+        .ok();
         let root = format!("{PEERS}/easybuild");
         let module = format!(
             "setenv('EBROOTPYTHON', '{root}')\nsetenv('EBVERSIONPYTHON', '3.11.2')\nprepend_path('PATH', '{root}/bin')\n"
@@ -82,8 +93,10 @@ impl Site {
     /// Writes `FILE.eb`, whose name starts with the package's name and version.
     fn easyconfig(&self, file: &str, easyblock: &str, rest: &str) {
         let parts: Vec<&str> = file.rsplit('/').next().unwrap().split('-').collect();
-        let head =
-            format!("easyblock = '{easyblock}'\nname = '{}'\nversion = '{}'", parts[0], parts[1]);
+        let head = format!(
+            "easyblock = '{easyblock}'\nname = '{}'\nversion = '{}'",
+            parts[0], parts[1]
+        );
         self.write(
             &format!("{file}.eb"),
             format!(
@@ -112,12 +125,17 @@ impl Site {
             r#"source /usr/share/lmod/lmod/init/bash; exec "$@""#,
             "-",
         ]);
-        command.arg(program).env("PATH", format!("{PEERS}/easybuild/bin:/usr/bin:/bin"));
+        command
+            .arg(program)
+            .env("PATH", format!("{PEERS}/easybuild/bin:/usr/bin:/bin"));
         command
             .env("EASYBUILD_ALLOW_USE_AS_ROOT_AND_ACCEPT_CONSEQUENCES", "1")
             .env("EASYBUILD_PREFIX", self.path("prefix"));
         command
-            .env("EASYBUILD_ROBOT_PATHS", format!("{}:{}", self.text(""), corpus()))
+            .env(
+                "EASYBUILD_ROBOT_PATHS",
+                format!("{}:{}", self.text(""), corpus()),
+            )
             .env("TMPDIR", self.path(""))
             .env("EASYBUILD_DISABLE_TRACE", "1")
             // In its user namespace, tar cannot give files to an archive's owners.
@@ -132,8 +150,15 @@ impl Site {
     /// Each file of an install with its kind, but for each tool's own records.
     fn files_of(&self, tree: &str, module: &str) -> Vec<String> {
         let list = "find . -path ./easybuild -prune -o -path ./.rbuild -prune -o -printf '%p %y %l ' -executable -printf 'x\\n' -o -printf '\\n' | sort";
-        let listed = self.shell(&format!("cd {tree}/software/{module} && {list}")).ok().stdout;
-        listed.replace(&self.text(tree), "TREE").lines().map(String::from).collect()
+        let listed = self
+            .shell(&format!("cd {tree}/software/{module} && {list}"))
+            .ok()
+            .stdout;
+        listed
+            .replace(&self.text(tree), "TREE")
+            .lines()
+            .map(String::from)
+            .collect()
     }
 
     /// What loading a module sets, but for Lmod's own records and EasyBuild's `devel` module.
@@ -142,7 +167,11 @@ impl Site {
             "source /usr/share/lmod/lmod/init/bash; module use {}/modules/all && module load {module} && env -0",
             self.text(tree)
         );
-        let text = self.shell(&script).ok().stdout.replace(&self.text(tree), "TREE");
+        let text = self
+            .shell(&script)
+            .ok()
+            .stdout
+            .replace(&self.text(tree), "TREE");
         let is_kept = |name: &str| {
             !["_ModuleTable", "__LMOD", "EBDEVEL", "_LMFILES_", "RBUILD_"]
                 .iter()
@@ -173,7 +202,11 @@ impl Site {
 
     #[track_caller]
     fn assert_same_install(&self, module: &str) {
-        assert_eq!(self.files_of("prefix", module), self.files_of("peer", module), "{module}");
+        assert_eq!(
+            self.files_of("prefix", module),
+            self.files_of("peer", module),
+            "{module}"
+        );
         assert_same(
             &self.variables_of("prefix", module),
             &self.variables_of("peer", module),

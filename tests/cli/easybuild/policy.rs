@@ -29,7 +29,12 @@ fn no_option_that_changes_an_install_is_left_out_of_the_import() {
     for name in names {
         site.write("one.cfg", format!("[override]\n{name} = other\n"));
         let imported = site.rbuild("config --import-easybuild one.cfg");
-        left_out.extend(imported.stdout.contains(&format!("# {name} = ")).then_some(name));
+        left_out.extend(
+            imported
+                .stdout
+                .contains(&format!("# {name} = "))
+                .then_some(name),
+        );
         count += 1;
     }
     assert!(count > 250);
@@ -53,15 +58,26 @@ fn what_rbuild_cannot_keep_stops_a_build_or_hands_it_over() {
     site.import("[override]\ndisable-rpath = True\n")
         .ok()
         .says("EasyBuild builds every easyconfig");
-    site.rbuild("toy-1.eb").exits(2).says("EasyBuild's option disable-rpath").says("`eb` on PATH");
+    site.rbuild("toy-1.eb")
+        .exits(2)
+        .says("EasyBuild's option disable-rpath")
+        .says("`eb` on PATH");
     site.bundle("native/1", "");
     site.rbuild("native-1.toml").ok();
     site.with_easybuild("toy-1.eb").ok().says("by EasyBuild");
 
-    site.import("[config]\nsuffix-modules-path =\n").ok().says("No easyconfig is built");
-    site.with_easybuild("toy-1.eb --rebuild").exits(2).says("a folder called `all`");
-    site.import("[basic]\nrobot-paths = %(absent)s\n").exits(2).says("%(absent)s");
-    site.import("[basic]\na = %(b)s\nb = %(a)s\n").exits(2).says("circle");
+    site.import("[config]\nsuffix-modules-path =\n")
+        .ok()
+        .says("No easyconfig is built");
+    site.with_easybuild("toy-1.eb --rebuild")
+        .exits(2)
+        .says("a folder called `all`");
+    site.import("[basic]\nrobot-paths = %(absent)s\n")
+        .exits(2)
+        .says("%(absent)s");
+    site.import("[basic]\na = %(b)s\nb = %(a)s\n")
+        .exits(2)
+        .says("circle");
     site.import("[config]\nprefix = /apps\nbuildpath = %(prefix)s/100%%\n")
         .ok()
         .says("\"/apps/100%\"");
@@ -75,8 +91,12 @@ fn a_sites_block_takes_the_place_of_rbuilds_own() {
     let block =
         "from easybuild.framework.easyblock import EasyBlock\nclass EB_toy(EasyBlock):\n    pass\n";
     site.write("blocks/toy.py", block);
-    site.rbuild("toy-1.eb --include-easyblocks blocks/*.py").ok();
-    site.write("blocks/toolchain.py", "class Toolchain(Bundle):\n    pass\n");
+    site.rbuild("toy-1.eb --include-easyblocks blocks/*.py")
+        .ok();
+    site.write(
+        "blocks/toolchain.py",
+        "class Toolchain(Bundle):\n    pass\n",
+    );
     site.rbuild("other-1.eb --include-easyblocks blocks/*.py")
         .exits(2)
         .says("the site's easyblock Toolchain");
@@ -88,7 +108,10 @@ fn easybuild_reads_what_rbuild_cannot_and_takes_the_try_flags() {
     site.shell_easyconfig("base-1", "true", "");
     let rest = "def local_f(name):\n    return [(name, '1')]\ndependencies = local_f('base')";
     site.shell_easyconfig("toy-1", "echo $EBVERSIONBASE-%(version)s > $D/seen", rest);
-    site.write("toy-1.eb", format!("\u{feff}{}", site.read("toy-1.eb").replace('\n', "\r\n")));
+    site.write(
+        "toy-1.eb",
+        format!("\u{feff}{}", site.read("toy-1.eb").replace('\n', "\r\n")),
+    );
     site.rbuild("toy-1.eb").exits(2).says("`def`");
     site.with_easybuild("toy-1.eb --try-software-version 2 --try-amend versionsuffix=-x")
         .ok()
@@ -117,10 +140,16 @@ fn easyconfigs_come_from_a_commit_through_easybuild() {
         "easybuild-options = ['include-module-naming-schemes={}']",
         site.text("github.py")
     ));
-    site.rbuild("--easystack stack.yml").exits(1).says("there is no `eb` on PATH");
+    site.rbuild("--easystack stack.yml")
+        .exits(1)
+        .says("there is no `eb` on PATH");
     site.with_easybuild("--easystack stack.yml").ok();
-    site.rbuild("--from-commit abc123 --offline --rebuild").ok().says("toy/1  installed");
-    site.rbuild("--from-commit other --offline").exits(2).says("without --offline");
+    site.rbuild("--from-commit abc123 --offline --rebuild")
+        .ok()
+        .says("toy/1  installed");
+    site.rbuild("--from-commit other --offline")
+        .exits(2)
+        .says("without --offline");
 }
 
 #[test]
@@ -137,7 +166,11 @@ fn checksums_can_be_enforced_and_injected_for_every_part() {
     site.rbuild("all-1.eb --inject-checksums sha256").ok();
     let text = site.read("all-1.eb");
     let count = |file: &str| text.matches(&site.sha256(file)).count();
-    assert_eq!(["toy-1.0.zip", "toy-1.0.tar.gz", "says.patch"].map(count), [1, 2, 1], "{text}");
+    assert_eq!(
+        ["toy-1.0.zip", "toy-1.0.tar.gz", "says.patch"].map(count),
+        [1, 2, 1],
+        "{text}"
+    );
     assert!(text.contains("# kept"));
     site.rbuild("all-1.eb").ok();
 }
@@ -146,19 +179,27 @@ fn checksums_can_be_enforced_and_injected_for_every_part() {
 fn a_licence_group_closes_the_install_and_the_module_tells_outsiders() {
     let site = Site::new();
     let my_group = site.shell("id -gn").stdout.trim().to_owned();
-    site.shell_easyconfig("paid-1", "touch $D/file", &format!("group = ('{my_group}', 'Buy it')"));
+    site.shell_easyconfig(
+        "paid-1",
+        "touch $D/file",
+        &format!("group = ('{my_group}', 'Buy it')"),
+    );
     site.shell_easyconfig("free-1", "touch $D/file", "");
     site.rbuild("paid-1.eb").ok();
-    site.rbuild(&format!("free-1.eb --group {my_group} --umask 027")).ok();
+    site.rbuild(&format!("free-1.eb --group {my_group} --umask 027"))
+        .ok();
     let modes = "cd prefix; stat -c %a software/{paid,free}/1/file modules/all/{paid,free}/1.lua";
     assert_eq!(site.shell(modes).ok().stdout, "640\n640\n644\n644\n");
     site.lmod("module load paid free").ok();
     let outsider =
         "unshare --map-user=12345 --map-group=12345 /usr/share/lmod/lmod/libexec/lmod bash load";
     site.lmod(&format!("{outsider} paid")).says("Buy it");
-    site.lmod(&format!("{outsider} free")).says("Only members of the group");
+    site.lmod(&format!("{outsider} free"))
+        .says("Only members of the group");
     site.shell_easyconfig("odd-1", "true", "group = 'no-such-group'");
-    site.rbuild("odd-1.eb").exits(2).says("there is no group `no-such-group`");
+    site.rbuild("odd-1.eb")
+        .exits(2)
+        .says("there is no group `no-such-group`");
 }
 
 #[test]
@@ -193,13 +234,16 @@ fn minimal_and_hidden_toolchains_give_the_plans_of_easybuild() {
         "Bundle",
         &format!("{}\ndependencies = [('low', '1')]", on("GCC")),
     );
-    for flags in
-        ["", "--minimal-toolchains", "--minimal-toolchains --add-system-to-minimal-toolchains"]
-    {
+    for flags in [
+        "",
+        "--minimal-toolchains",
+        "--minimal-toolchains --add-system-to-minimal-toolchains",
+    ] {
         site.assert_same_plan(&format!("top-1-GCC-12.3.0.eb {flags}"));
     }
     site.easyconfig("GCCcore-12.3.0", "Bundle", "");
-    site.rbuild("low-1-GCCcore-12.3.0.eb --hide-toolchains GCCcore").ok();
+    site.rbuild("low-1-GCCcore-12.3.0.eb --hide-toolchains GCCcore")
+        .ok();
     assert!(site.has_module("GCCcore/.12.3.0"));
     site.lmod("module load low").ok();
 }
@@ -209,19 +253,32 @@ fn minimal_and_hidden_toolchains_give_the_plans_of_easybuild() {
 fn crays_toolchains_and_external_modules_give_the_variables_of_easybuild() {
     let site = Site::new();
     let vendor = site.text("vendor");
-    site.write("vendor/cray-libsci/1.lua", "setenv('CRAY_LIBSCI_PREFIX_DIR', '/opt/libsci')");
-    site.write("vendor/craype-x86-milan.lua", "setenv('CRAY_CPU_TARGET', 'x86-milan')");
+    site.write(
+        "vendor/cray-libsci/1.lua",
+        "setenv('CRAY_LIBSCI_PREFIX_DIR', '/opt/libsci')",
+    );
+    site.write(
+        "vendor/craype-x86-milan.lua",
+        "setenv('CRAY_CPU_TARGET', 'x86-milan')",
+    );
     site.write(
         "vendor/cray-python/3.11.7.lua",
         "setenv(\"CRAY_PYTHON_PREFIX\", \"/usr\")\nsetenv(\"CRAY_PYTHON_VERSION\", \"3.11.7\")",
     );
-    site.write("inner/cray-fftw/3.3.lua", "setenv('FFTW_ROOT', '/opt/fftw')");
+    site.write(
+        "inner/cray-fftw/3.3.lua",
+        "setenv('FFTW_ROOT', '/opt/fftw')",
+    );
     site.write("meta.cfg", "[cray-fftw]\nname = FFTW\nversion = 3.3.10\nprefix = FFTW_ROOT\n[cray-python]\nname = Python\nversion = 3.11.7\n");
     let wanted = "CC CXX FC MPICC CFLAGS FCFLAGS LIBBLAS CRAYPE_LINK_TYPE CRAY_CPU_TARGET EBROOTFFTW EBVERSIONFFTW EBROOTPYTHON";
     let record = format!(
         "for name in {wanted}; do echo $name=${{!name-unset}}; done > $D/seen; echo PY=%(pyshortver)s >> $D/seen"
     );
-    for (name, environment) in [("CrayGNU", "gnu"), ("CrayCCE", "cray"), ("CrayIntel", "intel")] {
+    for (name, environment) in [
+        ("CrayGNU", "gnu"),
+        ("CrayCCE", "cray"),
+        ("CrayIntel", "intel"),
+    ] {
         let text =
             format!("load('cray-libsci/1')\nprepend_path('MODULEPATH', '{vendor}/../inner')");
         site.write(&format!("vendor/PrgEnv-{environment}/8.lua"), text);
@@ -241,8 +298,13 @@ fn crays_toolchains_and_external_modules_give_the_variables_of_easybuild() {
         site.with_easybuild(&format!("{asked} --hand-over=false"))
             .exits(2)
             .says("--optarch=x86-milan");
-        site.with_easybuild(&format!("{asked} --hand-over=false --optarch=x86-milan")).ok();
-        site.as_user("peer", &format!("{PEERS}/easybuild/bin/eb {asked} --optarch=x86-milan")).ok();
+        site.with_easybuild(&format!("{asked} --hand-over=false --optarch=x86-milan"))
+            .ok();
+        site.as_user(
+            "peer",
+            &format!("{PEERS}/easybuild/bin/eb {asked} --optarch=x86-milan"),
+        )
+        .ok();
         let [ours, theirs] = ["prefix", "peer"].map(|tree| {
             let seen = site.read(&format!("{tree}/software/toy/1-{name}-23/seen"));
             seen.lines()

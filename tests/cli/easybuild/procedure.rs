@@ -13,7 +13,8 @@ fn site_with(easyblock: &str, lines: &str) -> Site {
     }
     site.write("toy-1.0/configure", "#!/bin/sh\n");
     site.write("toy-1.0/Makefile", "all check install:\n\ttrue\n");
-    site.shell("chmod +x toy-1.0/configure && tar czf toy-1.0.tar.gz toy-1.0").ok();
+    site.shell("chmod +x toy-1.0/configure && tar czf toy-1.0.tar.gz toy-1.0")
+        .ok();
     let extension = |name| {
         format!(
             "('{name}', '1.0', {{{SOURCE}, 'easyblock': 'ConfigureMake', 'configopts': '', 'modulename': False, \
@@ -34,7 +35,10 @@ fn site_with(easyblock: &str, lines: &str) -> Site {
 /// Returns the commands, once it has found that the two lists agree.
 #[track_caller]
 fn shown_and_run(site: &Site, flags: &str) -> String {
-    let plan = site.rbuild(&format!("toy-1.0.eb -x --json {flags}")).ok().json();
+    let plan = site
+        .rbuild(&format!("toy-1.0.eb -x --json {flags}"))
+        .ok()
+        .json();
     let package = plan["packages"].as_array().unwrap().last().unwrap();
     let shown: Vec<&str> = (package["steps"].as_array().unwrap().iter())
         .filter(|section| {
@@ -58,10 +62,18 @@ fn shown_and_run(site: &Site, flags: &str) -> String {
 fn with_sets_rounds_and_extensions() {
     let rounds = "sources = ['toy-1.0.tar.gz']\nconfigopts = ['--one', '--two', '--three']\nruntest = 'check'";
     let commands = shown_and_run(&site_with("ConfigureMake", rounds), "");
-    for (text, times) in
-        [("--three", 2), ("second=5.36", 1), ("second=5.38", 1), ("post-5.36", 0), ("post-5.38", 1)]
-    {
-        assert_eq!(commands.matches(text).count(), times, "{text} in\n{commands}");
+    for (text, times) in [
+        ("--three", 2),
+        ("second=5.36", 1),
+        ("second=5.38", 1),
+        ("post-5.36", 0),
+        ("post-5.38", 1),
+    ] {
+        assert_eq!(
+            commands.matches(text).count(),
+            times,
+            "{text} in\n{commands}"
+        );
     }
     assert!(commands.contains("check"));
 
@@ -80,7 +92,16 @@ fn with_sets_components_and_extensions() {
         component("upper")
     );
     let commands = shown_and_run(&site_with("Bundle", &lines), "");
-    for (text, times) in [("--lower", 2), ("--upper", 2), ("after first", 2), ("post-5.38", 1)] {
-        assert_eq!(commands.matches(text).count(), times, "{text} in\n{commands}");
+    for (text, times) in [
+        ("--lower", 2),
+        ("--upper", 2),
+        ("after first", 2),
+        ("post-5.38", 1),
+    ] {
+        assert_eq!(
+            commands.matches(text).count(),
+            times,
+            "{text} in\n{commands}"
+        );
     }
 }

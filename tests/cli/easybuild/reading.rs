@@ -9,7 +9,10 @@ fn a_fault_is_shown_at_its_line_and_nothing_runs() {
     for (line, message) in [
         ("import os; os.system('touch ran')", "this call of `system`"),
         ("x = open('ran', 'w')", "call of `open`"),
-        ("sources = [SOURCE_TAR_GZZ]", "`SOURCE_TAR_GZZ` has no value"),
+        (
+            "sources = [SOURCE_TAR_GZZ]",
+            "`SOURCE_TAR_GZZ` has no value",
+        ),
         ("sources = [{'filname': 'a'}]", "did you mean `filename`"),
         ("dependencies = [('a', 1.2)]", "where a name, a version"),
         ("dependencies = [('a', '>=1')]", "is not a version"),
@@ -20,7 +23,11 @@ fn a_fault_is_shown_at_its_line_and_nothing_runs() {
         ("postinstallcmds = ['a\\0installdir\\0']", "NUL"),
     ] {
         site.easyconfig("bad-1", "Bundle", line);
-        let failed = site.rbuild("bad-1.eb --json").exits(2).says(message).says("bad-1.eb:7:");
+        let failed = site
+            .rbuild("bad-1.eb --json")
+            .exits(2)
+            .says(message)
+            .says("bad-1.eb:7:");
         assert_eq!(failed.json()["error"]["location"]["line"], 7);
     }
     assert!(!site.has("ran"));
@@ -31,8 +38,14 @@ fn a_file_as_editors_save_it_is_the_same_recipe() {
     let site = Site::with_toys();
     let text = site.read("configured-1.0-GCCcore-12.3.0.eb");
     let converted = |file: &str| site.rbuild(&format!("convert {file}")).ok().stdout;
-    site.write("SAVED.EB", format!("\u{feff}\r\n{}", text.replace('\n', "\r\n").trim_end()));
-    assert_eq!(converted("SAVED.EB"), converted("configured-1.0-GCCcore-12.3.0.eb"));
+    site.write(
+        "SAVED.EB",
+        format!("\u{feff}\r\n{}", text.replace('\n', "\r\n").trim_end()),
+    );
+    assert_eq!(
+        converted("SAVED.EB"),
+        converted("configured-1.0-GCCcore-12.3.0.eb")
+    );
 }
 
 #[test]
@@ -51,11 +64,18 @@ fn one_graph_mixes_both_formats_and_a_module_name_is_one_package() {
     site.write("robot/m/mid/mid-3.0.eb", "this one is broken");
     site.bundle("top/1", "dependencies = { mid = '<2', low = '1' }");
     assert_eq!(
-        site.rbuild("top-1.toml --robot-paths robot --json").ok().column("module"),
+        site.rbuild("top-1.toml --robot-paths robot --json")
+            .ok()
+            .column("module"),
         ["low/1", "mid/1.10", "top/1"]
     );
     assert_eq!(site.read("prefix/software/mid/1.10/from"), "toml\n");
-    assert_eq!(site.rbuild("robot/l/low/low-1.eb --json").ok().column("action"), ["keep"]);
+    assert_eq!(
+        site.rbuild("robot/l/low/low-1.eb --json")
+            .ok()
+            .column("action"),
+        ["keep"]
+    );
     site.rbuild("-S ^mid-1 --robot-paths robot")
         .ok()
         .says("robot/m/mid/mid-1.10.eb")
@@ -78,7 +98,10 @@ fn a_dependency_is_sought_from_its_parents_toolchain_down() {
     site.easyconfig(
         "app-1-gompi-2023a",
         "Bundle",
-        &format!("{}\ndependencies = [('both', '1'), ('there', '1')]", on("gompi", "2023a")),
+        &format!(
+            "{}\ndependencies = [('both', '1'), ('there', '1')]",
+            on("gompi", "2023a")
+        ),
     );
     let plan = site.plan("app-1-gompi-2023a.eb");
     assert!(
@@ -99,12 +122,27 @@ fn a_converted_recipe_keeps_its_templates_and_is_the_same_install() {
     let site = Site::with_toys();
     let files = "configured-1.0-GCCcore-12.3.0 bundled-1.0-GCCcore-12.3.0 made-1.0 ";
     site.rbuild(&files.replace(' ', ".eb ")).ok();
-    site.rbuild(&format!("convert --output toml {}", files.replace(' ', ".eb "))).ok();
-    site.rbuild("convert --output toml made-1.0.eb").exits(2).says("--force");
-    assert!(site.read("toml/made-1.0.toml").contains(r#"file = "toy-{{ version }}.zip""#));
+    site.rbuild(&format!(
+        "convert --output toml {}",
+        files.replace(' ', ".eb ")
+    ))
+    .ok();
+    site.rbuild("convert --output toml made-1.0.eb")
+        .exits(2)
+        .says("--force");
+    assert!(
+        site.read("toml/made-1.0.toml")
+            .contains(r#"file = "toy-{{ version }}.zip""#)
+    );
     site.shell("rm *.eb *.patch*").ok();
-    let converted = format!("--robot-paths toml --sourcepath . {}", files.replace(' ', ".toml "));
-    let again = site.rbuild(&format!("{converted} --json")).ok().never_says("stale;");
+    let converted = format!(
+        "--robot-paths toml --sourcepath . {}",
+        files.replace(' ', ".toml ")
+    );
+    let again = site
+        .rbuild(&format!("{converted} --json"))
+        .ok()
+        .never_says("stale;");
     assert_eq!(again.column("action"), ["keep"; 4]);
     site.rbuild(&format!("{converted} --rebuild")).ok();
 
@@ -114,9 +152,14 @@ fn a_converted_recipe_keeps_its_templates_and_is_the_same_install() {
             "convert {CHECKOUT}/tests/fixtures/easyconfigs/everything-1.2.3-GCCcore-12.2.0.eb"
         ))
         .ok();
-    for text in [site.read("toml/made-1.0.toml"), everything.says("# Uses each kind").stdout] {
+    for text in [
+        site.read("toml/made-1.0.toml"),
+        everything.says("# Uses each kind").stdout,
+    ] {
         let tree: serde_json::Value = toml::from_str(&text).unwrap();
-        schema.validate(&tree).unwrap_or_else(|fault| panic!("{fault}"));
+        schema
+            .validate(&tree)
+            .unwrap_or_else(|fault| panic!("{fault}"));
     }
 }
 
@@ -125,8 +168,16 @@ fn coverage_counts_closures_and_ranks_what_is_lacking() {
     let site = Site::new();
     site.easyconfig("ec/fine-1", "Bundle", "");
     site.easyconfig("ec/base-1", "Waf", "");
-    site.easyconfig("ec/rare-1", "OCamlPackage", "dependencies = [('base', '1')]");
-    site.easyconfig("ec/user-1", "Bundle", "builddependencies = [('base', '1'), ('fine', '1')]");
+    site.easyconfig(
+        "ec/rare-1",
+        "OCamlPackage",
+        "dependencies = [('base', '1')]",
+    );
+    site.easyconfig(
+        "ec/user-1",
+        "Bundle",
+        "builddependencies = [('base', '1'), ('fine', '1')]",
+    );
     site.easyconfig("ec/lost-1", "Bundle", "dependencies = [('absent', '1')]");
     site.write("ec/broken-1.eb", "name = \n");
     let counts = |coverage: &serde_json::Value| {
@@ -136,7 +187,11 @@ fn coverage_counts_closures_and_ranks_what_is_lacking() {
     assert_eq!(counts(&coverage), [6, 5, 3, 1]);
     let first = &coverage["unlocks"][0];
     assert_eq!(
-        (&first["easyblock"], &first["holds_up"], &first["buildable_after"]),
+        (
+            &first["easyblock"],
+            &first["holds_up"],
+            &first["buildable_after"]
+        ),
         (&"Waf".into(), &3.into(), &3.into())
     );
     site.rbuild("coverage ec")
@@ -146,5 +201,8 @@ fn coverage_counts_closures_and_ranks_what_is_lacking() {
         .says("the easyblock OCamlPackage");
 
     site.stand_in("prefix", "base/1", "");
-    assert_eq!(counts(&site.rbuild("coverage ec --json").ok().json()), [6, 5, 3, 3]);
+    assert_eq!(
+        counts(&site.rbuild("coverage ec --json").ok().json()),
+        [6, 5, 3, 3]
+    );
 }

@@ -25,7 +25,10 @@ fn a_ninja_that_started_alone_grows_when_a_slot_is_freed() {
     site.easyconfig("toy-1", "CMakeNinja", rest);
     site.rbuild("holder-1.toml toy-1.eb --parallel 2").ok();
     let calls = site.read("calls");
-    assert!(calls.starts_with("ninja -j1") && calls.contains("ninja -j2"), "{calls}");
+    assert!(
+        calls.starts_with("ninja -j1") && calls.contains("ninja -j2"),
+        "{calls}"
+    );
 }
 
 #[test]
@@ -46,5 +49,9 @@ fn a_ninja_under_pip_gets_the_free_slots() {
         &format!("{PYTHON}\nsources = ['eel-1.tar.gz']\nsanity_pip_check = False"),
     );
     site.rbuild("eel-1.eb --parallel 7").ok();
-    assert!(site.read("calls").contains("ninja -j7"), "{}", site.read("calls"));
+    assert!(
+        site.read("calls").contains("ninja -j7"),
+        "{}",
+        site.read("calls")
+    );
 }

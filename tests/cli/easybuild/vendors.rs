@@ -6,12 +6,20 @@ use crate::site::Site;
 #[test]
 fn a_vendors_installer_runs_only_once_its_agreement_is_accepted() {
     let site = Site::new();
-    site.write("cuda.run", format!("#!/bin/sh\ntouch {}\nexit 1\n", site.text("ran")));
+    site.write(
+        "cuda.run",
+        format!("#!/bin/sh\ntouch {}\nexit 1\n", site.text("ran")),
+    );
     site.easyconfig("CUDA-12.8.0", "EB_CUDA", "sources = ['cuda.run']");
-    site.rbuild("CUDA-12.8.0.eb").exits(2).says("--accept-eula-for=CUDA");
-    site.rbuild("CUDA-12.8.0.eb --accept-eula-for=CUD,NVHPC").exits(2).says("licence agreement");
+    site.rbuild("CUDA-12.8.0.eb")
+        .exits(2)
+        .says("--accept-eula-for=CUDA");
+    site.rbuild("CUDA-12.8.0.eb --accept-eula-for=CUD,NVHPC")
+        .exits(2)
+        .says("licence agreement");
     assert!(!site.has("ran"));
-    site.rbuild("CUDA-12.8.0.eb --accept-eula-for=NVHPC,cuda").exits(1);
+    site.rbuild("CUDA-12.8.0.eb --accept-eula-for=NVHPC,cuda")
+        .exits(1);
     assert!(site.has("ran"));
 }
 

@@ -19,10 +19,18 @@ fn os_and_string_methods_give_what_python_gives() {
     let text = format!("{head}\ndescription = str([{}])\ndel p", values.join(", "));
     site.easyconfig("toy-1", "Bundle", &text);
     site.write("peer.py", text + "\nprint(description)");
-    let ours = Ran::of(site.rbuild_command("show toy-1.eb --json").env("HERE", "site")).ok().json();
+    let ours = Ran::of(
+        site.rbuild_command("show toy-1.eb --json")
+            .env("HERE", "site"),
+    )
+    .ok()
+    .json();
     assert_eq!(
         ours["description"],
-        site.shell("HERE=site /usr/bin/python3 peer.py").ok().stdout.trim()
+        site.shell("HERE=site /usr/bin/python3 peer.py")
+            .ok()
+            .stdout
+            .trim()
     );
 
     site.easyconfig("toy-1", "Bundle", "import os\nos.system('touch ran')");
@@ -35,7 +43,8 @@ fn os_and_string_methods_give_what_python_gives() {
 #[test]
 fn values_of_looser_types_and_patches_in_other_folders_are_taken() {
     let site = Site::with_toys();
-    site.shell("mkdir recipes common && mv says.patch readme.patch common").ok();
+    site.shell("mkdir recipes common && mv says.patch readme.patch common")
+        .ok();
     let rest = format!(
         "sources = {{'filename': '../toy-1.0.tar.gz'}}\npatches = ['../common/says.patch', ('{}', 'doc')]\n\
          docpaths = {{'doc': 'the manual'}}\nsite_contacts = 7\nkeepsymlinks = 1\nreq_py_majver = '3'\n\
@@ -92,10 +101,15 @@ fn a_program_is_bound_although_its_makefile_has_a_run_path_of_its_own() {
         site.program(&format!("app/{version}"), "dep", &flags, ending);
         site.rbuild(&format!("app-{version}.toml")).ok();
         assert_eq!(
-            site.shell(&format!("prefix/software/app/{version}/bin/app")).ok().stdout,
+            site.shell(&format!("prefix/software/app/{version}/bin/app"))
+                .ok()
+                .stdout,
             "dep/1\n"
         );
-        assert_eq!(site.read(&format!("prefix/software/app/{version}/linker")), "/usr/bin/ld\n");
+        assert_eq!(
+            site.read(&format!("prefix/software/app/{version}/linker")),
+            "/usr/bin/ld\n"
+        );
     }
 }
 
@@ -107,8 +121,10 @@ fn builds_get_a_temporary_folder_and_unless_offline_the_way_to_the_network() {
         "test -d \"$TMPDIR\" && echo $HTTPS_PROXY,$no_proxy,$SSL_CERT_DIR > $D/seen",
         "",
     );
-    for (flags, seen) in [("", "http://me:secret@127.0.0.1:9,here,/certs\n"), ("--offline", ",,\n")]
-    {
+    for (flags, seen) in [
+        ("", "http://me:secret@127.0.0.1:9,here,/certs\n"),
+        ("--offline", ",,\n"),
+    ] {
         let mut command = site.rbuild_command(&format!("toy-1.eb --rebuild {flags}"));
         command.envs([
             ("HTTPS_PROXY", "http://me:secret@127.0.0.1:9"),
@@ -117,7 +133,8 @@ fn builds_get_a_temporary_folder_and_unless_offline_the_way_to_the_network() {
         ]);
         Ran::of(&mut command).ok();
         assert_eq!(site.read("prefix/software/toy/1/seen"), seen);
-        site.shell("grep -r secret prefix/software/toy/1/.rbuild").exits(1);
+        site.shell("grep -r secret prefix/software/toy/1/.rbuild")
+            .exits(1);
     }
 }
 
@@ -152,11 +169,23 @@ fn what_the_checks_write_is_no_damage_and_a_module_needs_no_writable_install() {
     site.rbuild("uninstall toy").ok().never_says("warning");
 
     site.shell_easyconfig("toy-1", "touch $D/file", "");
-    site.rbuild("toy-1.eb --robot . --read-only-installdir").ok();
-    site.as_user("prefix", "! touch prefix/software/toy/1/new && chmod a-w prefix/software/toy")
+    site.rbuild("toy-1.eb --robot . --read-only-installdir")
         .ok();
-    site.as_user("prefix", "rbuild toy-1.eb --module-only --force --installpath-modules mine").ok();
-    site.as_user("prefix", "module use mine/all; module load toy; test -f $EBROOTTOY/file").ok();
+    site.as_user(
+        "prefix",
+        "! touch prefix/software/toy/1/new && chmod a-w prefix/software/toy",
+    )
+    .ok();
+    site.as_user(
+        "prefix",
+        "rbuild toy-1.eb --module-only --force --installpath-modules mine",
+    )
+    .ok();
+    site.as_user(
+        "prefix",
+        "module use mine/all; module load toy; test -f $EBROOTTOY/file",
+    )
+    .ok();
 }
 
 #[test]
@@ -164,7 +193,10 @@ fn an_override_that_removes_nothing_from_its_package_is_reported() {
     let site = Site::new();
     site.easyconfig("toy-1", "Bundle", "");
     site.configure("[[overrides]]\nname = 'toy'\nremove = ['patches.a']\n[[overrides]]\nname = '*'\nremove = ['patches.b']");
-    site.rbuild("toy-1.eb -D").ok().says("finds no `patches.a`").never_says("patches.b");
+    site.rbuild("toy-1.eb -D")
+        .ok()
+        .says("finds no `patches.a`")
+        .never_says("patches.b");
 }
 
 #[test]
@@ -180,6 +212,10 @@ fn an_external_module_without_metadata_tells_its_software_by_its_variables() {
         "echo %(pyshortver)s $EBROOTPYTHON $EBVERSIONPYTHON > $D/seen",
         rest,
     );
-    site.as_user("prefix", "rbuild toy-1.eb --hand-over=false").ok();
-    assert_eq!(site.read("prefix/software/toy/1/seen"), "3.11 /usr 3.11.7\n");
+    site.as_user("prefix", "rbuild toy-1.eb --hand-over=false")
+        .ok();
+    assert_eq!(
+        site.read("prefix/software/toy/1/seen"),
+        "3.11 /usr 3.11.7\n"
+    );
 }

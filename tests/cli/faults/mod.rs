@@ -17,7 +17,9 @@ fn runs_all() -> bool {
 }
 
 fn next_random(seed: &mut u64) -> u64 {
-    *seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+    *seed = seed
+        .wrapping_mul(6364136223846793005)
+        .wrapping_add(1442695040888963407);
     *seed >> 33
 }
 
@@ -40,16 +42,25 @@ struct Bench {
 impl Bench {
     fn new(scenario: Scenario) -> Self {
         let site = scenario.site();
-        let loaded = site.lmod("module load toy/1; declare -p PATH LD_LIBRARY_PATH").stdout;
-        Self { site, scenario, loaded }
+        let loaded = site
+            .lmod("module load toy/1; declare -p PATH LD_LIBRARY_PATH")
+            .stdout;
+        Self {
+            site,
+            scenario,
+            loaded,
+        }
     }
 
     fn reset(&self) {
-        self.site.shell("chmod -R u+w prefix; rm -rf prefix calls; cp -a start prefix").ok();
+        self.site
+            .shell("chmod -R u+w prefix; rm -rf prefix calls; cp -a start prefix")
+            .ok();
     }
 
     fn command(&self) -> Command {
-        self.site.rbuild_on(self.scenario.lacks, self.scenario.command)
+        self.site
+            .rbuild_on(self.scenario.lacks, self.scenario.command)
     }
 
     fn calls(&self) -> String {
@@ -58,12 +69,23 @@ impl Bench {
     }
 
     fn seen(&self) -> String {
-        self.site.lmod(readers::LOAD_AND_RUN).ok().stdout.trim().into()
+        self.site
+            .lmod(readers::LOAD_AND_RUN)
+            .ok()
+            .stdout
+            .trim()
+            .into()
     }
 
     /// `strike` runs the command, and says whether the fault came in time.
     fn judge(&self, fault: &str, tally: &mut Tally, strike: impl FnOnce() -> bool) -> bool {
-        let Scenario { before, after, command, lacks, .. } = self.scenario;
+        let Scenario {
+            before,
+            after,
+            command,
+            lacks,
+            ..
+        } = self.scenario;
         let site = &self.site;
         let context = format!("{:?}, {fault}", self.scenario);
         self.reset();
@@ -77,7 +99,8 @@ impl Bench {
             assert!(runs.bad.iter().all(is_absence), "{context}: {:?}", runs.bad);
             // The process that stands by for a kill takes a moment.
             let stand_by = site.text("prefix/software/to[y]/1 ");
-            site.shell(&format!("while pgrep -f '{stand_by}'; do sleep 0.01; done")).ok();
+            site.shell(&format!("while pgrep -f '{stand_by}'; do sleep 0.01; done"))
+                .ok();
             tally.runs_over_a_folder += runs.count;
             tally.failed_over_a_folder += runs.bad.len();
         } else {
@@ -99,7 +122,11 @@ impl Bench {
         }
         if !needs_settling || self.seen() != after {
             let again = run(command);
-            assert_eq!(again.code, self.scenario.exit_code(), "{context}: {again:?}");
+            assert_eq!(
+                again.code,
+                self.scenario.exit_code(),
+                "{context}: {again:?}"
+            );
         }
         run("clean").ok();
         assert_eq!(self.seen(), after, "{context}");
@@ -108,7 +135,11 @@ impl Bench {
             assert_eq!(verified.code, 0, "{context}: {verified:?}");
         }
         // Only the previous install, another tool's files and the paths of builds stay, and each of those leads to the live one.
-        let kept = if self.scenario.history == ["eb"] { "! -name '.1.kept-*'" } else { "" };
+        let kept = if self.scenario.history == ["eb"] {
+            "! -name '.1.kept-*'"
+        } else {
+            ""
+        };
         let left = site.shell(&format!(
             "cd prefix/software; find . -mindepth 2 -maxdepth 2 -name '.*' ! -name .1.previous {kept} | \
              while read -r path; do test $path -ef ${{path%/*}}/1 || echo $path; done; find ../modules/all -type l ! -name '.*'"
@@ -126,28 +157,33 @@ fn at_every_point(fault: &str) {
         let bench = Bench::new(scenario);
         for (index, call) in bench.calls().lines().enumerate() {
             // A kill at a rename or a link that users can see is the sharpest test, so CI has more of them.
-            let is_visible =
-                ["/toy/1", "/toy/1.lua", ".previous"].iter().any(|end| call.ends_with(end));
+            let is_visible = ["/toy/1", "/toy/1.lua", ".previous"]
+                .iter()
+                .any(|end| call.ends_with(end));
             let one_in = if fault == "kill" && is_visible { 2 } else { 80 };
             if runs_all() || next_random(&mut seed).is_multiple_of(one_in) {
-                bench.judge(&format!("{fault} at call {}, {call}", index + 1), &mut tally, || {
-                    let ran = Ran::of(
-                        bench
-                            .command()
-                            .env("FAULT", fault)
-                            .env("FAULT_AT", (index + 1).to_string()),
-                    );
-                    let expected = match fault {
-                        "kill" => [-1, -1],
-                        "term" => [143, -1],
-                        _ => [1, 2],
-                    };
-                    assert!(
-                        expected.contains(&ran.code) || ran.code == scenario.exit_code(),
-                        "{scenario:?} at {call}: {ran:?}"
-                    );
-                    true
-                });
+                bench.judge(
+                    &format!("{fault} at call {}, {call}", index + 1),
+                    &mut tally,
+                    || {
+                        let ran = Ran::of(
+                            bench
+                                .command()
+                                .env("FAULT", fault)
+                                .env("FAULT_AT", (index + 1).to_string()),
+                        );
+                        let expected = match fault {
+                            "kill" => [-1, -1],
+                            "term" => [143, -1],
+                            _ => [1, 2],
+                        };
+                        assert!(
+                            expected.contains(&ran.code) || ran.code == scenario.exit_code(),
+                            "{scenario:?} at {call}: {ran:?}"
+                        );
+                        true
+                    },
+                );
             }
         }
     }
@@ -183,14 +219,20 @@ fn a_kill_at_random_moments_of_real_builds() {
     for scenario in Scenario::all().into_iter().filter(builds) {
         let bench = Bench::new(scenario);
         let started = Instant::now();
-        readers::during(&bench.site, &scenario, &bench.loaded, || Ran::of(&mut bench.command()));
+        readers::during(&bench.site, &scenario, &bench.loaded, || {
+            Ran::of(&mut bench.command())
+        });
         let mut span = started.elapsed();
         let enough = tally.faults + moments;
         while tally.faults < enough {
             let delay = Duration::from_micros(next_random(&mut seed) % span.as_micros() as u64);
             let has_struck = bench.judge(&format!("kill after {delay:?}"), &mut tally, || {
-                let mut run =
-                    bench.command().stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+                let mut run = bench
+                    .command()
+                    .stdout(Stdio::null())
+                    .stderr(Stdio::null())
+                    .spawn()
+                    .unwrap();
                 std::thread::sleep(delay);
                 run.kill().unwrap();
                 run.wait().unwrap().code().is_none()
@@ -210,8 +252,18 @@ fn only_one_call_touches_the_installs_path_on_any_host() {
         let bench = Bench::new(scenario);
         // The injector does not see an exchange.
         let path = bench.site.text("prefix/software/toy/1");
-        assert_eq!(bench.calls().lines().filter(|call| call.ends_with(&path)).count(), expected);
-        assert_eq!(bench.site.path("prefix/software/toy/1").is_symlink(), expected == 1);
+        assert_eq!(
+            bench
+                .calls()
+                .lines()
+                .filter(|call| call.ends_with(&path))
+                .count(),
+            expected
+        );
+        assert_eq!(
+            bench.site.path("prefix/software/toy/1").is_symlink(),
+            expected == 1
+        );
         assert_eq!(bench.seen(), "new new new new");
     }
 }
@@ -220,9 +272,11 @@ fn only_one_call_touches_the_installs_path_on_any_host() {
 fn each_rename_that_commits_is_synced() {
     let calls = Bench::new(REBUILD.on_bare_host()).calls();
     let calls: Vec<&str> = calls.lines().collect();
-    for (ending, before) in
-        [("journal.json", "fsync"), ("receipt.json", "fsync"), ("software/toy/1", "symlink")]
-    {
+    for (ending, before) in [
+        ("journal.json", "fsync"),
+        ("receipt.json", "fsync"),
+        ("software/toy/1", "symlink"),
+    ] {
         let at = calls
             .iter()
             .position(|call| call.starts_with("rename") && call.ends_with(ending))

@@ -40,7 +40,8 @@ pub fn during<T>(
             // An uninstall takes the files from a user who has loaded the module, and only after that.
             let is_gone = || scenario.after == NO_MODULE && !site.has_module("toy/1");
             runs.count += 1;
-            runs.bad.extend((!is_good(&printed, words) && !is_gone()).then_some(printed));
+            runs.bad
+                .extend((!is_good(&printed, words) && !is_gone()).then_some(printed));
         }
         runs
     };

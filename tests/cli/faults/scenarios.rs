@@ -30,22 +30,45 @@ const FIRST: Scenario = Scenario {
     before: NO_MODULE,
     after: "new new new new",
 };
-pub const REBUILD: Scenario =
-    Scenario { command: "toy-1.toml --rebuild", history: &["older", "old"], before: OLD, ..FIRST };
-const OVER_EASYBUILD: Scenario =
-    Scenario { command: "toy-1.eb --rebuild", history: &["eb"], before: "eb eb eb eb", ..FIRST };
-const ROLLBACK: Scenario =
-    Scenario { command: "rollback toy/1", after: "older older older older", ..REBUILD };
+pub const REBUILD: Scenario = Scenario {
+    command: "toy-1.toml --rebuild",
+    history: &["older", "old"],
+    before: OLD,
+    ..FIRST
+};
+const OVER_EASYBUILD: Scenario = Scenario {
+    command: "toy-1.eb --rebuild",
+    history: &["eb"],
+    before: "eb eb eb eb",
+    ..FIRST
+};
+const ROLLBACK: Scenario = Scenario {
+    command: "rollback toy/1",
+    after: "older older older older",
+    ..REBUILD
+};
 
 impl Scenario {
     pub fn all() -> Vec<Self> {
         let changes = [
             FIRST,
             REBUILD,
-            Self { next: "bad", after: OLD, ..REBUILD },
-            Self { command: "toy-1.eb --rebuild", history: &["old"], ..REBUILD },
+            Self {
+                next: "bad",
+                after: OLD,
+                ..REBUILD
+            },
+            Self {
+                command: "toy-1.eb --rebuild",
+                history: &["old"],
+                ..REBUILD
+            },
             ROLLBACK,
-            Self { command: "uninstall toy/1 --dependents", after: NO_MODULE, ..REBUILD },
+            Self {
+                command: "uninstall toy/1 --dependents",
+                after: NO_MODULE,
+                ..REBUILD
+            },
         ];
         let others = [
             Self {
@@ -55,14 +78,24 @@ impl Scenario {
                 ..REBUILD
             },
             OVER_EASYBUILD,
-            Self { lacks: BARE, ..OVER_EASYBUILD },
-            Self { lacks: BARE, ..ROLLBACK },
+            Self {
+                lacks: BARE,
+                ..OVER_EASYBUILD
+            },
+            Self {
+                lacks: BARE,
+                ..ROLLBACK
+            },
         ];
         [&changes[..], &changes.map(Self::on_bare_host), &others].concat()
     }
 
     pub fn on_bare_host(self) -> Self {
-        Self { lacks: BARE, lacked: BARE, ..self }
+        Self {
+            lacks: BARE,
+            lacked: BARE,
+            ..self
+        }
     }
 
     /// Whether a real folder has to make way for a link, which takes two calls.

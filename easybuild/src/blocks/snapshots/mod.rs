@@ -30,7 +30,12 @@ struct Case {
 }
 
 fn context(case: &Case) -> Context {
-    let (name, version) = case.package.as_deref().unwrap_or("toy/1.0").split_once('/').unwrap();
+    let (name, version) = case
+        .package
+        .as_deref()
+        .unwrap_or("toy/1.0")
+        .split_once('/')
+        .unwrap();
     let mut context = Context::default();
     context.name = name.into();
     context.version = version.into();
@@ -44,8 +49,15 @@ fn context(case: &Case) -> Context {
     context.has_toolchain = true;
     context.amdgcn_capabilities = vec!["gfx90a".into()];
     context.cuda_compute_capabilities = vec!["9.0".into()];
-    context.variables = COMPILER_VARIABLES.map(|(name, value)| (name.into(), value.into())).into();
-    for module in case.needs.iter().map(String::as_str).chain(["GCCcore/14.2.0"]) {
+    context.variables = COMPILER_VARIABLES
+        .map(|(name, value)| (name.into(), value.into()))
+        .into();
+    for module in case
+        .needs
+        .iter()
+        .map(String::as_str)
+        .chain(["GCCcore/14.2.0"])
+    {
         add_dependency(&mut context, module);
     }
     context
@@ -62,8 +74,12 @@ fn add_dependency(context: &mut Context, module: &str) {
     dependency.is_toolchain = name == "GCCcore";
 
     let in_variable = name.to_uppercase().replace('-', "MIN");
-    context.variables.insert(format!("EBROOT{in_variable}"), dependency.root.clone());
-    context.variables.insert(format!("EBVERSION{in_variable}"), version.into());
+    context
+        .variables
+        .insert(format!("EBROOT{in_variable}"), dependency.root.clone());
+    context
+        .variables
+        .insert(format!("EBVERSION{in_variable}"), version.into());
     if name.to_lowercase().ends_with("mpi") {
         context.toolchain_options.push("usempi".into());
     }
@@ -74,11 +90,18 @@ fn describe(block: &dyn Easyblock, mut context: Context) -> Result<String, Strin
     let mut text = String::new();
     let mut section = |heading: &str, lines: Vec<String>| {
         if !lines.is_empty() {
-            writeln!(text, "{heading}:\n  {}", lines.join("\n").replace('\n', "\n  ")).unwrap();
+            writeln!(
+                text,
+                "{heading}:\n  {}",
+                lines.join("\n").replace('\n', "\n  ")
+            )
+            .unwrap();
         }
     };
     let assignments = |all: Vec<(String, String)>| {
-        all.iter().map(|(name, value)| format!("{name}={value}")).collect()
+        all.iter()
+            .map(|(name, value)| format!("{name}={value}"))
+            .collect()
     };
     let commands = |actions: Vec<Action>| actions.iter().map(with_text).collect();
     for round in 0..block.rounds_for(&context).max(1) {
@@ -90,12 +113,26 @@ fn describe(block: &dyn Easyblock, mut context: Context) -> Result<String, Strin
         section("install", commands(block.install(&context)?));
     }
     context.round = 0;
-    section("run-time defaults", assignments(block.run_time_defaults(&context)));
+    section(
+        "run-time defaults",
+        assignments(block.run_time_defaults(&context)),
+    );
     section(
         "checks",
-        block.sanity(&context).iter().map(|check| format!("{:?}", check.evidence)).collect(),
+        block
+            .sanity(&context)
+            .iter()
+            .map(|check| format!("{:?}", check.evidence))
+            .collect(),
     );
-    section("module", block.module(&context).iter().map(|edit| format!("{edit:?}")).collect());
+    section(
+        "module",
+        block
+            .module(&context)
+            .iter()
+            .map(|edit| format!("{edit:?}"))
+            .collect(),
+    );
     Ok(text)
 }
 
@@ -110,7 +147,10 @@ fn with_text(action: &Action) -> String {
 }
 
 #[test]
-#[cfg_attr(not(target_arch = "x86_64"), ignore = "some blocks name the host's architecture")]
+#[cfg_attr(
+    not(target_arch = "x86_64"),
+    ignore = "some blocks name the host's architecture"
+)]
 fn every_easyblock_gives_what_its_snapshot_holds() {
     let mut cases: BTreeMap<String, Case> = toml::from_str(include_str!("cases.toml")).unwrap();
     let blocks = Registry::builtin().over(Easyconfigs.easyblocks());
@@ -122,12 +162,22 @@ fn every_easyblock_gives_what_its_snapshot_holds() {
     let mut refusals = Vec::new();
     for name in blocks.names() {
         let case = cases.remove(name).unwrap_or_default();
-        let block = blocks.create(name, &case.options.clone().into()).unwrap().expect(name);
+        let block = blocks
+            .create(name, &case.options.clone().into())
+            .unwrap()
+            .expect(name);
         match describe(&*block, context(&case)) {
             Ok(text) => settings.bind(|| insta::assert_snapshot!(name, text)),
             Err(reason) => refusals.push(format!("{name}: {reason}")),
         }
     }
-    assert!(refusals.is_empty(), "these blocks need more in cases.toml: {refusals:#?}");
-    assert!(cases.is_empty(), "no block has these names: {:?}", cases.keys());
+    assert!(
+        refusals.is_empty(),
+        "these blocks need more in cases.toml: {refusals:#?}"
+    );
+    assert!(
+        cases.is_empty(),
+        "no block has these names: {:?}",
+        cases.keys()
+    );
 }

@@ -11,7 +11,10 @@ const PROGRAMS: &str = "addr2line ar as c++filt elfedit gprof ld ld.bfd nm objco
 /// libraries. Those of the modules that this build loads stay out.
 const SEARCH_FOLDERS: &str = r#"export LIB_PATH=$(LC_ALL=C LIBRARY_PATH= ${CC:-gcc} -print-search-dirs | sed -n 's/^libraries: *=//p' | tr : '\n' | xargs -rd '\n' realpath -eq | awk '!seen[$0]++' | while read -r folder; do compgen -G "$folder/*.so*" > /dev/null && [[ $folder != "${EBROOTGCCCORE:-none}"/* || $EBROOTGCCCORE = /usr ]] && echo "$folder"; done | paste -sd:);"#;
 
-block!(Binutils { install_libiberty: bool = true, use_debuginfod: bool = false });
+block!(Binutils {
+    install_libiberty: bool = true,
+    use_debuginfod: bool = false
+});
 
 fn has_gold(cx: &Context) -> bool {
     cx.release() < (2, 44) && !cfg!(target_arch = "riscv64")
@@ -28,9 +31,13 @@ impl Easyblock for Binutils {
 
     /// The libraries of the binutils that builds it must not take the place of its own.
     fn environment(&self, cx: &Context) -> Vec<(String, String)> {
-        let Some(root) = cx.root_of("BINUTILS") else { return Vec::new() };
-        let kept =
-            cx.variable("LDFLAGS").split(' ').filter(|flag| !flag.contains(&format!("{root}/")));
+        let Some(root) = cx.root_of("BINUTILS") else {
+            return Vec::new();
+        };
+        let kept = cx
+            .variable("LDFLAGS")
+            .split(' ')
+            .filter(|flag| !flag.contains(&format!("{root}/")));
         vec![("LDFLAGS".into(), kept.collect::<Vec<_>>().join(" "))]
     }
 
@@ -50,21 +57,34 @@ impl Easyblock for Binutils {
             &with((2, 34), "debuginfod", self.use_debuginfod),
             when(self.install_libiberty, "--enable-install-libiberty"),
         ]);
-        let archives = [("zlib", "ZLIB", "libz.a"), ("zstd", "ZSTD_LIBS", "libzstd.a")];
-        let edits = archives.iter().filter(|(name, ..)| cx.has_build_dependency(name)).filter_map(
-            |(name, variable, file)| {
+        let archives = [
+            ("zlib", "ZLIB", "libz.a"),
+            ("zstd", "ZSTD_LIBS", "libzstd.a"),
+        ];
+        let edits = archives
+            .iter()
+            .filter(|(name, ..)| cx.has_build_dependency(name))
+            .filter_map(|(name, variable, file)| {
                 Some(link_statically(
                     variable,
                     &format!("{}/lib/{file}", cx.root_of(&name.to_uppercase())?),
                 ))
-            },
-        );
-        then(Ok(edits.collect()), make::configure_with(&self.given, cx, &flags)?)
+            });
+        then(
+            Ok(edits.collect()),
+            make::configure_with(&self.given, cx, &flags)?,
+        )
     }
 
     fn build(&self, cx: &Context) -> Actions {
-        let for_libiberty = when(self.install_libiberty, r#"CFLAGS="${CFLAGS:--g -O2} -fPIC""#);
-        after(SEARCH_FOLDERS, make::build_with(&self.given, cx, for_libiberty))
+        let for_libiberty = when(
+            self.install_libiberty,
+            r#"CFLAGS="${CFLAGS:--g -O2} -fPIC""#,
+        );
+        after(
+            SEARCH_FOLDERS,
+            make::build_with(&self.given, cx, for_libiberty),
+        )
     }
 
     fn install(&self, cx: &Context) -> Actions {
@@ -83,7 +103,12 @@ impl Easyblock for Binutils {
             r#"cd {} && if [ "$(ls lib64 2> /dev/null)" = libiberty.a ]; then mv lib64/* lib && rmdir lib64; fi"#,
             cx.prefix
         );
-        then(installed, headers.into_iter().chain([manual, Run::script(one_folder).into()]))
+        then(
+            installed,
+            headers
+                .into_iter()
+                .chain([manual, Run::script(one_folder).into()]),
+        )
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {

@@ -13,11 +13,31 @@ struct Backend {
 }
 
 const BACKENDS: [Backend; 6] = [
-    Backend { package: "AOCL-BLAS", name: "AOCL_mt", libraries: "blis-mt" },
-    Backend { package: "BLIS", name: "BLIS", libraries: "blis" },
-    Backend { package: "NETLIB", name: "NETLIB", libraries: "netlib" },
-    Backend { package: "NVPL", name: "NVPL", libraries: "nvpl_blas_lp64_gomp;nvpl_blas_core" },
-    Backend { package: "OpenBLAS", name: "OpenBLAS", libraries: "openblas" },
+    Backend {
+        package: "AOCL-BLAS",
+        name: "AOCL_mt",
+        libraries: "blis-mt",
+    },
+    Backend {
+        package: "BLIS",
+        name: "BLIS",
+        libraries: "blis",
+    },
+    Backend {
+        package: "NETLIB",
+        name: "NETLIB",
+        libraries: "netlib",
+    },
+    Backend {
+        package: "NVPL",
+        name: "NVPL",
+        libraries: "nvpl_blas_lp64_gomp;nvpl_blas_core",
+    },
+    Backend {
+        package: "OpenBLAS",
+        name: "OpenBLAS",
+        libraries: "openblas",
+    },
     Backend {
         package: "imkl",
         name: "imkl",
@@ -52,17 +72,29 @@ impl Easyblock for Blis {
         let flags = joined(&[
             when(self.enable_cblas, "--enable-cblas"),
             when(self.enable_shared, "--enable-shared"),
-            &format!(r#"--enable-threading={} CC="${{CC:-gcc}}""#, self.threading_implementation),
+            &format!(
+                r#"--enable-threading={} CC="${{CC:-gcc}}""#,
+                self.threading_implementation
+            ),
             &self.cpu_architecture,
         ]);
         let configure = make::configure_with(&self.given, cx, &flags);
         let configure = after(when(cfg!(target_arch = "aarch64"), ON_A64FX), configure);
-        then(configure, (self.cpu_architecture == "auto").then(|| script(KNOWS_THE_CPU)))
+        then(
+            configure,
+            (self.cpu_architecture == "auto").then(|| script(KNOWS_THE_CPU)),
+        )
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
-        let name = if cx.name == "AOCL-BLAS" { "libblis-mt" } else { "libblis" };
-        files(&format!("include/blis/blis.h include/blis/cblas.h lib/{name}.a lib/{name}.so"))
+        let name = if cx.name == "AOCL-BLAS" {
+            "libblis-mt"
+        } else {
+            "libblis"
+        };
+        files(&format!(
+            "include/blis/blis.h include/blis/cblas.h lib/{name}.a lib/{name}.so"
+        ))
     }
 
     fn module(&self, _: &Context) -> Vec<ModuleEdit> {
@@ -85,7 +117,11 @@ impl FlexiBlas {
         let is_built = |name: &&String| {
             !cx.is_filtered(name) && (*name != "imkl" || cx.root_of("IMKL").is_some())
         };
-        self.backends.iter().filter(is_built).filter_map(|name| backend_of(name)).collect()
+        self.backends
+            .iter()
+            .filter(is_built)
+            .filter_map(|name| backend_of(name))
+            .collect()
     }
 }
 
@@ -98,29 +134,44 @@ impl Easyblock for FlexiBlas {
         }
         let built = self.built_backends(cx);
         let names: Vec<&str> = built.iter().map(|backend| backend.name).collect();
-        let default =
-            self.flexiblas_default.as_deref().or(names.first().copied()).unwrap_or("NETLIB");
+        let default = self
+            .flexiblas_default
+            .as_deref()
+            .or(names.first().copied())
+            .unwrap_or("NETLIB");
         let switch = |is_on| if is_on { "ON" } else { "OFF" }.to_owned();
         let usual = [
             ("BLAS_AUTO_DETECT".into(), switch(self.blas_auto_detect)),
             ("LAPACK".into(), switch(self.enable_lapack)),
-            ("FLEXIBLAS_DEFAULT".into(), default.replace("AOCL-BLAS", "AOCL_mt")),
+            (
+                "FLEXIBLAS_DEFAULT".into(),
+                default.replace("AOCL-BLAS", "AOCL_mt"),
+            ),
             ("EXTRA".into(), names.join(";")),
         ];
-        let libraries = built
-            .iter()
-            .map(|backend| (format!("{}_LIBRARY", backend.name), backend.libraries.into()));
+        let libraries = built.iter().map(|backend| {
+            (
+                format!("{}_LIBRARY", backend.name),
+                backend.libraries.into(),
+            )
+        });
         let all = usual.into_iter().chain(libraries);
         let lacking = all.filter(|(name, _): &(String, _)| {
-            !self.given.configopts.now(cx).contains(&format!("-D{name}="))
+            !self
+                .given
+                .configopts
+                .now(cx)
+                .contains(&format!("-D{name}="))
         });
-        let flags: Vec<String> =
-            lacking.map(|(name, value)| format!("-D{name}={}", word(&value))).collect();
+        let flags: Vec<String> = lacking
+            .map(|(name, value)| format!("-D{name}={}", word(&value)))
+            .collect();
         let compilers = [("C", "CC"), ("CXX", "CXX"), ("Fortran", "FC")].map(|(language, name)| {
             format!(r#"-DCMAKE_{language}_COMPILER="$(command -v "${name}")""#)
         });
-        let compilers =
-            compilers.into_iter().filter(|_| cx.has_toolchain && !self.given.abs_path_compilers);
+        let compilers = compilers
+            .into_iter()
+            .filter(|_| cx.has_toolchain && !self.given.abs_path_compilers);
         cmake::configure_with(
             &self.given,
             cx,
@@ -131,7 +182,12 @@ impl Easyblock for FlexiBlas {
 
     fn test(&self, _: &Context) -> Actions {
         let own_first = "export LD_LIBRARY_PATH=$PWD/lib:$PWD/lib64:$LD_LIBRARY_PATH;";
-        let run = command(&[own_first, &self.given.pretestopts, "make test", &self.given.testopts]);
+        let run = command(&[
+            own_first,
+            &self.given.pretestopts,
+            "make test",
+            &self.given.testopts,
+        ]);
         only(run.env("CTEST_OUTPUT_ON_FAILURE", "True"))
     }
 
@@ -143,14 +199,20 @@ impl Easyblock for FlexiBlas {
         };
         let awaits_mkl =
             self.backends.iter().any(|name| name == "imkl") && cx.root_of("IMKL").is_none();
-        then(make::install(&self.given, cx), awaits_mkl.then_some(for_mkl))
+        then(
+            make::install(&self.given, cx),
+            awaits_mkl.then_some(for_mkl),
+        )
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
-        let listed = self.built_backends(cx).into_iter().map(|Backend { name, .. }| {
-            let check = format!("command.backend {name}");
-            Check::prints(&check, "flexiblas list", &name.to_uppercase())
-        });
+        let listed = self
+            .built_backends(cx)
+            .into_iter()
+            .map(|Backend { name, .. }| {
+                let check = format!("command.backend {name}");
+                Check::prints(&check, "flexiblas list", &name.to_uppercase())
+            });
         files("bin/flexiblas etc/flexiblasrc include/flexiblas/cblas.h lib/libflexiblas.so")
             .into_iter()
             .chain(listed)
@@ -158,7 +220,10 @@ impl Easyblock for FlexiBlas {
     }
 
     fn module(&self, _: &Context) -> Vec<ModuleEdit> {
-        vec![ModuleEdit::omit("CPATH"), ModuleEdit::search("CPATH", "include/flexiblas")]
+        vec![
+            ModuleEdit::omit("CPATH"),
+            ModuleEdit::search("CPATH", "include/flexiblas"),
+        ]
     }
 }
 

@@ -28,7 +28,12 @@ impl Boost {
             Compilers::Llvm | Compilers::Rocm => "clang",
             Compilers::Nvidia => "pgi",
         });
-        (toolset, self.build_toolset.as_deref().unwrap_or(toolset.trim_end_matches("-linux")))
+        (
+            toolset,
+            self.build_toolset
+                .as_deref()
+                .unwrap_or(toolset.trim_end_matches("-linux")),
+        )
     }
 
     fn is_tagged(&self) -> bool {
@@ -41,20 +46,37 @@ impl Boost {
             .map(|is_new| format!(" -D_GLIBCXX_USE_CXX11_ABI={}", u8::from(is_new)));
         let has_single = self.single_threaded.unwrap_or(self.is_tagged());
         let flags = Flags::new(&self.given, cx)
-            .and(format!("./b2 --prefix={} --user-config=user-config.jam", cx.prefix))
+            .and(format!(
+                "./b2 --prefix={} --user-config=user-config.jam",
+                cx.prefix
+            ))
             .when(
                 !self.given.buildopts.now(cx).contains("toolset="),
                 format!("toolset={}", self.toolsets(cx).1),
             )
-            .and(format!(r#"cxxflags="$CXXFLAGS{}" linkflags="$LDFLAGS""#, abi.unwrap_or_default()))
+            .and(format!(
+                r#"cxxflags="$CXXFLAGS{}" linkflags="$LDFLAGS""#,
+                abi.unwrap_or_default()
+            ))
             .with_root("BZIP2", "-sBZIP2_INCLUDE={}/include -sBZIP2_LIBPATH={}/lib")
             .with_root("ZLIB", "-sZLIB_INCLUDE={}/include -sZLIB_LIBPATH={}/lib")
             // Any such flag on the command line replaces the list that the bootstrap has written.
             .and(r"$(sed -n 's/^ *libraries = \(.*\) ;/\1/p' project-config.jam)")
             .when(self.only_python_bindings, "--with-python")
-            .when(!self.boost_mpi && !self.only_python_bindings, "--without-mpi")
-            .and(if has_single { "threading=single,multi" } else { "threading=multi" })
-            .and(if self.is_tagged() { "--layout=tagged" } else { "--layout=system" });
+            .when(
+                !self.boost_mpi && !self.only_python_bindings,
+                "--without-mpi",
+            )
+            .and(if has_single {
+                "threading=single,multi"
+            } else {
+                "threading=multi"
+            })
+            .and(if self.is_tagged() {
+                "--layout=tagged"
+            } else {
+                "--layout=system"
+            });
         command(&[before, &flags, target, "$RBUILD_JOBS", stated]).jobs(Jobs::Variable)
     }
 }
@@ -63,13 +85,22 @@ impl Easyblock for Boost {
     fn configure(&self, cx: &Context) -> Actions {
         since(cx, (1, 71))?;
         let (for_bootstrap, for_b2) = self.toolsets(cx);
-        let bootstrap =
-            format!("./bootstrap.sh --with-toolset={for_bootstrap} --prefix={}", cx.prefix);
+        let bootstrap = format!(
+            "./bootstrap.sh --with-toolset={for_bootstrap} --prefix={}",
+            cx.prefix
+        );
         let mpi = when(self.boost_mpi, r#"echo "using mpi : $MPICXX ;";"#);
         Ok(vec![
-            command(&[self.given.preconfigopts.now(cx), &bootstrap, self.given.configopts.now(cx)])
-                .into(),
-            edit("project-config.jam", &format!("s/using {for_bootstrap} ;//")),
+            command(&[
+                self.given.preconfigopts.now(cx),
+                &bootstrap,
+                self.given.configopts.now(cx),
+            ])
+            .into(),
+            edit(
+                "project-config.jam",
+                &format!("s/using {for_bootstrap} ;//"),
+            ),
             script(format!(
                 r#"{{ echo "using {for_b2} : : $(command -v "${{CXX:-g++}}") ;"; {mpi} }} >> user-config.jam"#
             )),
@@ -77,7 +108,12 @@ impl Easyblock for Boost {
     }
 
     fn build(&self, cx: &Context) -> Actions {
-        only(self.b2(cx, self.given.prebuildopts.now(cx), "", self.given.buildopts.now(cx)))
+        only(self.b2(
+            cx,
+            self.given.prebuildopts.now(cx),
+            "",
+            self.given.buildopts.now(cx),
+        ))
     }
 
     fn install(&self, cx: &Context) -> Actions {
@@ -89,7 +125,8 @@ impl Easyblock for Boost {
         );
         then(
             only(install),
-            self.is_tagged().then(|| script(format!("cd {}/lib; {PLAIN_NAMES}", cx.prefix))),
+            self.is_tagged()
+                .then(|| script(format!("cd {}/lib; {PLAIN_NAMES}", cx.prefix))),
         )
     }
 
@@ -100,7 +137,10 @@ impl Easyblock for Boost {
             _ if self.boost_mpi => "mpi".into(),
             _ => "thread".into(),
         };
-        vec![Check::folder("include/boost"), Check::file(&format!("lib/libboost_{library}.so"))]
+        vec![
+            Check::folder("include/boost"),
+            Check::file(&format!("lib/libboost_{library}.so")),
+        ]
     }
 
     fn module(&self, cx: &Context) -> Vec<ModuleEdit> {

@@ -35,7 +35,11 @@ pub(crate) struct FftwMpi(Fftw);
 
 impl From<Fftw> for FftwMpi {
     fn from(mut fftw: Fftw) -> Self {
-        for switch in [&mut fftw.with_openmp, &mut fftw.with_threads, &mut fftw.with_quad_prec] {
+        for switch in [
+            &mut fftw.with_openmp,
+            &mut fftw.with_threads,
+            &mut fftw.with_quad_prec,
+        ] {
             switch.get_or_insert(false);
         }
         Self(fftw)
@@ -75,7 +79,9 @@ impl Fftw {
             (self.with_openmp != Some(false), "openmp", "omp"),
             (self.with_threads != Some(false), "threads", "threads"),
         ];
-        all.into_iter().filter(|(is_on, ..)| *is_on).map(|(_, option, ending)| (option, ending))
+        all.into_iter()
+            .filter(|(is_on, ..)| *is_on)
+            .map(|(_, option, ending)| (option, ending))
     }
 
     /// The compiler knows the instructions of the target, which need not be those of this host.
@@ -89,7 +95,11 @@ impl Fftw {
             (self.use_vsx, "vsx", "__VSX__"),
             (self.use_asimd, "neon", "__ARM_NEON"),
             // It has no code for SVE, but those CPUs have a cycle counter for its planner.
-            (self.use_sve, "fma --enable-armv8-cntvct-el0", "__ARM_FEATURE_SVE"),
+            (
+                self.use_sve,
+                "fma --enable-armv8-cntvct-el0",
+                "__ARM_FEATURE_SVE",
+            ),
         ];
         let mut flags = String::new();
         let mut rules = String::new();
@@ -110,7 +120,10 @@ impl Fftw {
     }
 
     fn libraries(&self, name: &str) -> Vec<Check> {
-        files(&format!("lib/{name}.a {}", when(self.with_shared, &format!("lib/{name}.so"))))
+        files(&format!(
+            "lib/{name}.a {}",
+            when(self.with_shared, &format!("lib/{name}.so"))
+        ))
     }
 
     fn extra_libraries(&self, cx: &Context) -> Vec<Check> {
@@ -130,9 +143,14 @@ impl Easyblock for Fftw {
     }
 
     fn configure(&self, cx: &Context) -> Actions {
-        let precision = *self.precisions().get(cx.round).ok_or("FFTW with no precision at all")?;
-        let extras: Vec<String> =
-            self.extras(cx, precision).map(|(option, _)| format!("--enable-{option}")).collect();
+        let precision = *self
+            .precisions()
+            .get(cx.round)
+            .ok_or("FFTW with no precision at all")?;
+        let extras: Vec<String> = self
+            .extras(cx, precision)
+            .map(|(option, _)| format!("--enable-{option}"))
+            .collect();
         let flags = joined(&[
             precision.flag,
             &extras.join(" "),
@@ -144,15 +162,23 @@ impl Easyblock for Fftw {
     }
 
     fn test(&self, cx: &Context) -> Actions {
-        after(when(!cx.variable("MPICC").is_empty(), OVERSUBSCRIBE), make::test(&self.given, cx))
+        after(
+            when(!cx.variable("MPICC").is_empty(), OVERSUBSCRIBE),
+            make::test(&self.given, cx),
+        )
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
-        let mut checks =
-            [files("include/fftw3.h include/fftw3.f03"), self.extra_libraries(cx)].concat();
+        let mut checks = [
+            files("include/fftw3.h include/fftw3.f03"),
+            self.extra_libraries(cx),
+        ]
+        .concat();
         for Precision { letter, .. } in self.precisions() {
             checks.extend(self.libraries(&format!("libfftw3{letter}")));
-            checks.push(Check::command(&format!("fftw{letter}-wisdom --estimate cof8")));
+            checks.push(Check::command(&format!(
+                "fftw{letter}-wisdom --estimate cof8"
+            )));
         }
         checks
     }
@@ -176,12 +202,18 @@ impl Easyblock for FftwMpi {
     }
 
     fn install(&self, cx: &Context) -> Actions {
-        let prune =
-            Run::script(format!("cd {} && rm -rf bin share lib*/pkgconfig lib*/cmake", cx.prefix));
+        let prune = Run::script(format!(
+            "cd {} && rm -rf bin share lib*/pkgconfig lib*/cmake",
+            cx.prefix
+        ));
         then(self.0.install(cx), [prune.into()])
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
-        [files("include/fftw3-mpi.h include/fftw3-mpi.f03"), self.0.extra_libraries(cx)].concat()
+        [
+            files("include/fftw3-mpi.h include/fftw3-mpi.f03"),
+            self.0.extra_libraries(cx),
+        ]
+        .concat()
     }
 }

@@ -10,9 +10,24 @@ const NO_HEADER_PATHS: &str = "unset CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH OBJ
 
 /// For each language: its compiler and run-time library, and a program that prints 42.
 const LANGUAGES: [(&str, &str, &str, &str); 3] = [
-    ("c", "gcc -xc", "libgomp.so", r#"int puts(const char *); int main() { puts("42"); }"#),
-    ("c++", "g++ -xc++", "libstdc++.so", "#include <iostream>\nint main() { std::cout << 42; }"),
-    ("fortran", "gfortran -xf95 -ffree-form", "libgfortran.so", "print *, 42; end"),
+    (
+        "c",
+        "gcc -xc",
+        "libgomp.so",
+        r#"int puts(const char *); int main() { puts("42"); }"#,
+    ),
+    (
+        "c++",
+        "g++ -xc++",
+        "libstdc++.so",
+        "#include <iostream>\nint main() { std::cout << 42; }",
+    ),
+    (
+        "fortran",
+        "gfortran -xf95 -ffree-form",
+        "libgfortran.so",
+        "print *, 42; end",
+    ),
 ];
 
 block!(Gcc {
@@ -61,7 +76,10 @@ impl Gcc {
         let gmp = cx.root_of("GMP").unwrap_or(&ahead);
         let mut links = Vec::new();
         let mut flags = Vec::new();
-        for name in ["gmp", "mpfr", "mpc"].into_iter().chain(has_isl.then_some("isl")) {
+        for name in ["gmp", "mpfr", "mpc"]
+            .into_iter()
+            .chain(has_isl.then_some("isl"))
+        {
             // GCC has to run on every node, so neither may be tuned for this one.
             let options = match name {
                 "gmp" if builds_isl => Some("--disable-assembly".into()),
@@ -90,9 +108,16 @@ impl Gcc {
             false => "--enable-ld=default",
         };
         joined(&[
-            when(self.withnvptx, "--without-cuda-driver --enable-offload-targets=nvptx-none"),
+            when(
+                self.withnvptx,
+                "--without-cuda-driver --enable-offload-targets=nvptx-none",
+            ),
             when(self.withlibiberty, "--enable-install-libiberty"),
-            if self.withlto { "--enable-lto" } else { "--disable-lto" },
+            if self.withlto {
+                "--enable-lto"
+            } else {
+                "--disable-lto"
+            },
             "--enable-checking=release",
             if self.multilib {
                 "--enable-multilib --with-multilib-list=m32,m64"
@@ -107,7 +132,11 @@ impl Gcc {
     }
 
     fn bootstraps(&self, cx: &Context) -> bool {
-        !self.given.configopts.now(cx).contains("--disable-bootstrap")
+        !self
+            .given
+            .configopts
+            .now(cx)
+            .contains("--disable-bootstrap")
     }
 }
 
@@ -122,7 +151,10 @@ fn build_ahead(sources: &str, into: &str, options: &str) -> Action {
 
 /// Fails where the pattern has no match.
 fn link(pattern: &str, name: &str) -> Action {
-    Run::script(format!(r#"folder=$(realpath -e {pattern}) && ln -sfn "$folder" {name}"#)).into()
+    Run::script(format!(
+        r#"folder=$(realpath -e {pattern}) && ln -sfn "$folder" {name}"#
+    ))
+    .into()
 }
 
 /// The later rounds are built by the compiler of the first.
@@ -142,10 +174,16 @@ impl Easyblock for Gcc {
     fn configure(&self, cx: &Context) -> Actions {
         let (mut actions, shared) = self.libraries(cx);
         let (script, flags) = match Round::of(cx) {
-            Round::Host => ("../configure".into(), format!("{shared} {}", self.host_flags(cx))),
+            Round::Host => (
+                "../configure".into(),
+                format!("{shared} {}", self.host_flags(cx)),
+            ),
             Round::OffloadTools => {
                 actions.clear();
-                (format!("{}/configure", unpacked(cx, "nvptx-tools")), String::new())
+                (
+                    format!("{}/configure", unpacked(cx, "nvptx-tools")),
+                    String::new(),
+                )
             }
             Round::OffloadCompiler => {
                 actions.push(link(&(unpacked(cx, "newlib") + "/newlib"), "newlib"));
@@ -158,11 +196,21 @@ impl Easyblock for Gcc {
             }
         };
         actions.push(Action::Enter("obj".into()));
-        then(Ok(actions), after(&setup(cx), make::configure_by(&self.given, cx, &script, &flags))?)
+        then(
+            Ok(actions),
+            after(
+                &setup(cx),
+                make::configure_by(&self.given, cx, &script, &flags),
+            )?,
+        )
     }
 
     fn build(&self, cx: &Context) -> Actions {
-        let target = if self.profiled { "profiledbootstrap" } else { "bootstrap" };
+        let target = if self.profiled {
+            "profiledbootstrap"
+        } else {
+            "bootstrap"
+        };
         // An unoptimized first stage takes several times as long to compile the second.
         let target = joined(&[when(cx.release() >= (7, 0), "STAGE1_CFLAGS=-O1"), target]);
         let target = when(cx.round == 0 && self.bootstraps(cx), &target);
@@ -180,8 +228,9 @@ impl Easyblock for Gcc {
             ("fortran", "f77", "gfortran"),
             ("fortran", "f95", "gfortran"),
         ];
-        let names =
-            names.iter().filter(|(language, ..)| cx.round == 0 && self.has_language(language));
+        let names = names
+            .iter()
+            .filter(|(language, ..)| cx.round == 0 && self.has_language(language));
         then(
             after(&setup(cx), make::install(&self.given, cx)),
             names.map(|(_, name, target)| alias(cx, "bin", name, target)),
@@ -195,11 +244,14 @@ impl Easyblock for Gcc {
         );
         let mut checks = [files("bin/cc bin/gcov lib64/libgcc_s.so"), files(offload)].concat();
         let lto = when(self.withlto, "-flto -fuse-linker-plugin");
-        for (language, compiler, library, program) in
-            LANGUAGES.iter().filter(|(name, ..)| self.has_language(name))
+        for (language, compiler, library, program) in LANGUAGES
+            .iter()
+            .filter(|(name, ..)| self.has_language(name))
         {
-            let shell =
-                format!("{}/bin/{compiler} {lto} - <<'END'\n{program}\nEND\n./a.out", cx.prefix);
+            let shell = format!(
+                "{}/bin/{compiler} {lto} - <<'END'\n{program}\nEND\n./a.out",
+                cx.prefix
+            );
             checks.push(Check::file(&format!("lib64/{library}")));
             checks.push(Check::prints(&format!("command.{language}"), &shell, "42"));
         }

@@ -6,7 +6,9 @@ use rbuild_easyblocks::{Action, Actions, Check, Context, Easyblock, ModuleEdit, 
 use crate::blocks::parameters::Parameters;
 use crate::blocks::{block, cmake, command, files, joined, make, python, steps, then, when};
 
-block!(Bzip2 { with_shared_libs: bool = true });
+block!(Bzip2 {
+    with_shared_libs: bool = true
+});
 block!(Db);
 block!(Eigen);
 block!(Freetype);
@@ -24,7 +26,12 @@ impl Easyblock for Bzip2 {
         let given = &self.given;
         let before = given.preinstallopts.now(cx);
         let opts = given.installopts.now(cx);
-        let install = command(&[before, "make install", opts, &format!("PREFIX={}", cx.prefix)]);
+        let install = command(&[
+            before,
+            "make install",
+            opts,
+            &format!("PREFIX={}", cx.prefix),
+        ]);
         let mut actions = vec![install.into()];
         if self.with_shared_libs {
             let before = given.prebuildopts.now(cx);
@@ -34,10 +41,17 @@ impl Easyblock for Bzip2 {
             let lib = format!("{}/lib", cx.prefix);
             actions.extend([
                 shared.into(),
-                Action::Copy { pattern: "libbz2.so.*".into(), into: lib.clone() },
+                Action::Copy {
+                    pattern: "libbz2.so.*".into(),
+                    into: lib.clone(),
+                },
             ]);
             let (major, minor) = cx.release();
-            for ending in [String::new(), format!(".{major}"), format!(".{major}.{minor}")] {
+            for ending in [
+                String::new(),
+                format!(".{major}"),
+                format!(".{major}.{minor}"),
+            ] {
                 actions.push(Action::Link {
                     path: format!("{lib}/libbz2.so{ending}"),
                     target: format!("libbz2.so.{}", cx.version),
@@ -57,10 +71,17 @@ impl Easyblock for Bzip2 {
 
 /// Its Makefiles set these, and so ignore the environment.
 fn compiler_settings(given: &Parameters, cx: &Context) -> String {
-    let settings =
-        [("CC=", r#""$CC""#), ("CFLAGS=", r#""-Wall -Winline $CFLAGS -g "'$(BIGFILES)'"#)];
-    let lacking = settings.iter().filter(|(name, _)| !given.buildopts.now(cx).contains(name));
-    lacking.map(|(name, value)| format!("{name}{value}")).collect::<Vec<_>>().join(" ")
+    let settings = [
+        ("CC=", r#""$CC""#),
+        ("CFLAGS=", r#""-Wall -Winline $CFLAGS -g "'$(BIGFILES)'"#),
+    ];
+    let lacking = settings
+        .iter()
+        .filter(|(name, _)| !given.buildopts.now(cx).contains(name));
+    lacking
+        .map(|(name, value)| format!("{name}{value}"))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 impl Easyblock for Eigen {
@@ -71,8 +92,10 @@ impl Easyblock for Eigen {
             return Err("Eigen before 3.3, which is not installed with CMake".into());
         }
         // As a PATH, CMake would anchor the relative include folder in the build folder.
-        let retype = Run::new("sed")
-            .args(["-i", r#"s/CACHE PATH \("The directory relative to CMAKE\)/CACHE STRING \1/"#]);
+        let retype = Run::new("sed").args([
+            "-i",
+            r#"s/CACHE PATH \("The directory relative to CMAKE\)/CACHE STRING \1/"#,
+        ]);
         let configure =
             cmake::configure_with(&self.given, cx, "", "-DINCLUDE_INSTALL_DIR=include")?;
         Ok([vec![retype.arg("CMakeLists.txt").into()], configure].concat())
@@ -110,7 +133,10 @@ impl Easyblock for Freetype {
     }
 
     fn module(&self, _: &Context) -> Vec<ModuleEdit> {
-        vec![ModuleEdit::omit("CPATH"), ModuleEdit::search("CPATH", "include/freetype2")]
+        vec![
+            ModuleEdit::omit("CPATH"),
+            ModuleEdit::search("CPATH", "include/freetype2"),
+        ]
     }
 }
 
@@ -130,7 +156,10 @@ impl Easyblock for Hdf5 {
             filters.collect::<String>(),
             if is_parallel { "enable" } else { "disable" }
         );
-        let launcher = when(is_parallel, "export RUNPARALLEL='mpirun -np $${NPROCS:=3}';");
+        let launcher = when(
+            is_parallel,
+            "export RUNPARALLEL='mpirun -np $${NPROCS:=3}';",
+        );
         after(launcher, make::configure_with(&self.given, cx, &flags))
     }
 
@@ -143,15 +172,24 @@ impl Easyblock for Hdf5 {
 
     /// Its Autotools build has no file for pkg-config.
     fn install(&self, cx: &Context) -> Actions {
-        let Context { prefix, version, .. } = cx;
-        let filters = FILTERS.iter().filter(|(name, ..)| cx.root_of(name).is_some());
-        let filters: String = filters.map(|(.., library)| format!(" -l{library}")).collect();
+        let Context {
+            prefix, version, ..
+        } = cx;
+        let filters = FILTERS
+            .iter()
+            .filter(|(name, ..)| cx.root_of(name).is_some());
+        let filters: String = filters
+            .map(|(.., library)| format!(" -l{library}"))
+            .collect();
         let text = format!(
             "Name: HDF5\nDescription: The HDF5 library\nVersion: {version}\n\
              Cflags: -I{prefix}/include\nLibs: -L{prefix}/lib -lhdf5{filters}\n"
         );
         let path = format!("{}/lib/pkgconfig/hdf5.pc", cx.prefix);
-        then(make::install(&self.given, cx), [Action::Write { path, text }])
+        then(
+            make::install(&self.given, cx),
+            [Action::Write { path, text }],
+        )
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
@@ -175,7 +213,9 @@ impl Easyblock for Libxml2 {
 
     fn configure(&self, cx: &Context) -> Actions {
         let with = |option, name| {
-            cx.root_of(name).map(|root| format!("--with-{option}={root}")).unwrap_or_default()
+            cx.root_of(name)
+                .map(|root| format!("--with-{option}={root}"))
+                .unwrap_or_default()
         };
         let bindings = cx.python_root().map_or("--without-python".into(), |root| {
             let packages = python::site_packages(&self.given, cx);
@@ -202,8 +242,10 @@ impl Easyblock for Libxml2 {
     fn sanity(&self, cx: &Context) -> Vec<Check> {
         let mut checks =
             files("bin/xmllint include/libxml2/libxml/parser.h lib/libxml2.a lib/libxml2.so");
-        checks
-            .extend(cx.dependency("Python").map(|_| Check::command("python -c 'import libxml2'")));
+        checks.extend(
+            cx.dependency("Python")
+                .map(|_| Check::command("python -c 'import libxml2'")),
+        );
         checks
     }
 

@@ -9,7 +9,11 @@ use crate::blocks::{block, files, make, since, when};
 /// Its compiler wrappers would pass these on to every program. Under `MPICHLIB_` they are its own.
 const OWN_FLAGS: &str = r#"for name in CFLAGS CPPFLAGS CXXFLAGS FCFLAGS FFLAGS LDFLAGS LIBS; do export "MPICHLIB_$name=${!name}"; unset "$name"; done; unset F90 F90FLAGS;"#;
 
-block!(Mpich { debug: bool = false, device: String = "ch4".into(), mpi_abi: bool = false });
+block!(Mpich {
+    debug: bool = false,
+    device: String = "ch4".into(),
+    mpi_abi: bool = false
+});
 
 impl Easyblock for Mpich {
     fn configure(&self, cx: &Context) -> Actions {
@@ -47,7 +51,11 @@ impl Easyblock for Mpich {
 
     fn sanity(&self, _: &Context) -> Vec<Check> {
         let of_mpich = "bin/mpicc bin/mpicxx bin/mpif90 bin/mpiexec include/mpi.h lib/libmpi.so lib/libmpifort.so";
-        [files(of_mpich), files(when(self.mpi_abi, "lib/libmpi_abi.so")), vec![Check::mpi()]]
-            .concat()
+        [
+            files(of_mpich),
+            files(when(self.mpi_abi, "lib/libmpi_abi.so")),
+            vec![Check::mpi()],
+        ]
+        .concat()
     }
 }

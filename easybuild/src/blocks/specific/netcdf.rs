@@ -7,8 +7,13 @@ use crate::blocks::toolchain::Compilers;
 use crate::blocks::{block, cmake, files, joined, make, since, steps, variables, when};
 
 /// Each dependency, and its library.
-const LIBRARIES: [(&str, &str); 5] =
-    [("BZIP2", "bz2"), ("CURL", "curl"), ("LIBXML2", "xml2"), ("SZIP", "sz"), ("ZLIB", "z")];
+const LIBRARIES: [(&str, &str); 5] = [
+    ("BZIP2", "bz2"),
+    ("CURL", "curl"),
+    ("LIBXML2", "xml2"),
+    ("SZIP", "sz"),
+    ("ZLIB", "z"),
+];
 
 block!(NetCdf);
 block!(NetCdfFortran);
@@ -28,7 +33,10 @@ impl Easyblock for NetCdf {
                 "HDF5",
                 "-DHDF5_C_LIBRARY={}/lib/libhdf5.so -DHDF5_HL_LIBRARY={}/lib/libhdf5_hl.so",
             )
-            .with_root("PNETCDF", "-DENABLE_PNETCDF=ON -DPNETCDF_INCLUDE_DIR={}/include");
+            .with_root(
+                "PNETCDF",
+                "-DENABLE_PNETCDF=ON -DPNETCDF_INCLUDE_DIR={}/include",
+            );
         for (name, library) in LIBRARIES {
             flags = flags.with_root(
                 name,
@@ -45,8 +53,15 @@ impl Easyblock for NetCdf {
         let of_netcdf = files(
             "bin/nc-config bin/nccopy bin/ncdump bin/ncgen include/netcdf.h lib/libnetcdf.a lib/libnetcdf.so",
         );
-        [of_netcdf, vec![Check::prints("command.it writes and reads a file", round_trip, "x = 42")]]
-            .concat()
+        [
+            of_netcdf,
+            vec![Check::prints(
+                "command.it writes and reads a file",
+                round_trip,
+                "x = 42",
+            )],
+        ]
+        .concat()
     }
 }
 
@@ -55,7 +70,10 @@ impl Easyblock for NetCdfFortran {
 
     fn environment(&self, cx: &Context) -> Vec<(String, String)> {
         let flags = format!("{} -DgFortran", cx.variable("CPPFLAGS"));
-        variables([("CPPFLAGS", when(Compilers::of(cx) == Compilers::Gcc, &flags))])
+        variables([(
+            "CPPFLAGS",
+            when(Compilers::of(cx) == Compilers::Gcc, &flags),
+        )])
     }
 
     fn configure(&self, cx: &Context) -> Actions {

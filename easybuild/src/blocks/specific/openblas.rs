@@ -44,18 +44,27 @@ impl OpenBlas {
         // Left alone, it takes the kernels for the CPU that builds it.
         let is_for_others = cx.has_toolchain && !cx.variable("CFLAGS").contains("=native");
         let usual = r#"BINARY=64 CC="${CC:-gcc}" FC="${FC:-gfortran}" MAKE_NB_JOBS=-1 USE_OPENMP=1 USE_THREAD=1"#;
-        let target =
-            self.given.buildopts.now(cx).split(' ').filter(|word| word.starts_with("TARGET="));
+        let target = self
+            .given
+            .buildopts
+            .now(cx)
+            .split(' ')
+            .filter(|word| word.starts_with("TARGET="));
         // On Arm, the code around the kernels would still be for this host.
         let is_targeted = self.given.buildopts.now(cx).contains("TARGET=");
-        let baseline =
-            when(is_for_others && !is_targeted && cfg!(target_arch = "aarch64"), "TARGET=ARMV8");
+        let baseline = when(
+            is_for_others && !is_targeted && cfg!(target_arch = "aarch64"),
+            "TARGET=ARMV8",
+        );
         let all = [usual, wide, when(is_for_others, "DYNAMIC_ARCH=1"), baseline]
             .into_iter()
             .flat_map(str::split_whitespace)
             .chain(target);
         let lacking = all.filter(|setting| {
-            setting.split_inclusive('=').next().is_some_and(|name| !stated.contains(name))
+            setting
+                .split_inclusive('=')
+                .next()
+                .is_some_and(|name| !stated.contains(name))
         });
         lacking.collect::<Vec<_>>().join(" ")
     }
@@ -82,7 +91,12 @@ impl Easyblock for OpenBlas {
     }
 
     fn test(&self, cx: &Context) -> Actions {
-        let Parameters { pretestopts, testopts, runtest, .. } = &self.given;
+        let Parameters {
+            pretestopts,
+            testopts,
+            runtest,
+            ..
+        } = &self.given;
         let make = |target: &str, judge: &str| {
             let log = format!("2>&1 | tee {}.log && {judge}", word(target));
             let threads = "set -o pipefail; export -n NUMERICAL OTHER; unset CFLAGS; export OMP_NUM_THREADS=${RBUILD_JOBS#-j} OPENBLAS_NUM_THREADS=${RBUILD_JOBS#-j};";
@@ -98,11 +112,20 @@ impl Easyblock for OpenBlas {
             .jobs(Jobs::Variable)
         };
         let plain = |target: &str| {
-            make(target, &format!("! grep -v printf {}.log | grep 'FATAL ERROR'", word(target)))
+            make(
+                target,
+                &format!("! grep -v printf {}.log | grep 'FATAL ERROR'", word(target)),
+            )
         };
         let lapack = make("lapack-test", JUDGE_LAPACK)
-            .env("NUMERICAL", self.max_failing_lapack_tests_num_errors.to_string())
-            .env("OTHER", self.max_failing_lapack_tests_other_errors.to_string());
+            .env(
+                "NUMERICAL",
+                self.max_failing_lapack_tests_num_errors.to_string(),
+            )
+            .env(
+                "OTHER",
+                self.max_failing_lapack_tests_other_errors.to_string(),
+            );
         let all = [
             Some(plain("tests")),
             self.run_lapack_tests.then_some(lapack),
@@ -127,9 +150,15 @@ impl Easyblock for OpenBlas {
     }
 
     fn sanity(&self, _: &Context) -> Vec<Check> {
-        let suffixes = self.wide_builds().into_iter().map(|(suffix, _)| suffix).chain([""]);
+        let suffixes = self
+            .wide_builds()
+            .into_iter()
+            .map(|(suffix, _)| suffix)
+            .chain([""]);
         let libraries = suffixes.flat_map(|suffix| {
-            files(&format!("lib/libopenblas{suffix}.a lib/libopenblas{suffix}.so"))
+            files(&format!(
+                "lib/libopenblas{suffix}.a lib/libopenblas{suffix}.so"
+            ))
         });
         libraries
             .chain(files(
@@ -151,12 +180,21 @@ mod tests {
                 super::JUDGE_LAPACK.replace(" lapack-test.log", "")
             );
             let mut judge = Command::new("bash");
-            judge.args(["-c", &script]).env("NUMERICAL", "150").env("OTHER", "0");
+            judge
+                .args(["-c", &script])
+                .env("NUMERICAL", "150")
+                .env("OTHER", "0");
             judge.stdout(Stdio::null()).status().unwrap().success()
         };
-        assert!(passes("--> ALL PRECISIONS\t4176885\t\t99\t(0.002%)\t0\t(0.000%)"));
-        assert!(!passes("--> ALL PRECISIONS\t4176885\t\t1000\t(0.024%)\t0\t(0.000%)"));
-        assert!(!passes("--> ALL PRECISIONS\t4176885\t\t0\t(0.000%)\t1\t(0.000%)"));
+        assert!(passes(
+            "--> ALL PRECISIONS\t4176885\t\t99\t(0.002%)\t0\t(0.000%)"
+        ));
+        assert!(!passes(
+            "--> ALL PRECISIONS\t4176885\t\t1000\t(0.024%)\t0\t(0.000%)"
+        ));
+        assert!(!passes(
+            "--> ALL PRECISIONS\t4176885\t\t0\t(0.000%)\t1\t(0.000%)"
+        ));
         assert!(!passes("make: nothing to be done"));
     }
 }

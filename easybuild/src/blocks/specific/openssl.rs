@@ -20,7 +20,11 @@ fn checks(_: &Parameters, cx: &Context) -> Vec<Check> {
     let commands = vec![
         Check::prints("command.openssl version", "openssl version", &version),
         // The start of the sum in FIPS 180-2, appendix B.1.
-        Check::prints("command.openssl sha256", "printf abc | openssl sha256", "ba7816bf8f01cfea"),
+        Check::prints(
+            "command.openssl sha256",
+            "printf abc | openssl sha256",
+            "ba7816bf8f01cfea",
+        ),
     ];
     [present, commands].concat()
 }
@@ -30,7 +34,11 @@ impl Easyblock for OpenSsl {
 
     fn configure(&self, cx: &Context) -> Actions {
         let script = format!("./config --prefix={} threads shared", cx.prefix);
-        only(command(&[self.given.preconfigopts.now(cx), &script, self.given.configopts.now(cx)]))
+        only(command(&[
+            self.given.preconfigopts.now(cx),
+            &script,
+            self.given.configopts.now(cx),
+        ]))
     }
 
     /// It trusts the certificates that the host trusts.
@@ -43,7 +51,12 @@ mkdir -p "$SSL" && rm -rf "$SSL/certs" && ln -s "$CERTS" "$SSL/certs"
         let link = Run::shell(link).env("SSL", format!("{}/ssl", cx.prefix));
         then(
             make::install(&self.given, cx),
-            [link.env("CERTS", self.ssl_certificates.as_deref().unwrap_or_default()).into()],
+            [link
+                .env(
+                    "CERTS",
+                    self.ssl_certificates.as_deref().unwrap_or_default(),
+                )
+                .into()],
         )
     }
 }
@@ -51,7 +64,8 @@ mkdir -p "$SSL" && rm -rf "$SSL/certs" && ln -s "$CERTS" "$SSL/certs"
 impl Wrapper {
     fn with_versions(&self, cx: &Context, run: Run) -> Option<Run> {
         let oldest = self.minimum_openssl_version.as_ref().unwrap_or(&cx.version);
-        self.wrap_system_openssl.then(|| run.env("WANTED", &cx.version).env("OLDEST", oldest))
+        self.wrap_system_openssl
+            .then(|| run.env("WANTED", &cx.version).env("OLDEST", oldest))
     }
 }
 
@@ -77,7 +91,10 @@ impl Easyblock for Cryptography {
     as_python_package!();
 
     fn environment(&self, cx: &Context) -> Vec<(String, String)> {
-        let threads = ("CFLAGS".into(), format!("{} -pthread", cx.variable("CFLAGS")));
+        let threads = (
+            "CFLAGS".into(),
+            format!("{} -pthread", cx.variable("CFLAGS")),
+        );
         [python::environment(&self.given, cx), vec![threads]].concat()
     }
 
@@ -86,6 +103,10 @@ impl Easyblock for Cryptography {
             "{} -c 'from cryptography.hazmat.bindings.openssl import binding'",
             cx.python()
         );
-        [python::package_checks(&self.given, cx), vec![Check::command(&binds).essential()]].concat()
+        [
+            python::package_checks(&self.given, cx),
+            vec![Check::command(&binds).essential()],
+        ]
+        .concat()
     }
 }

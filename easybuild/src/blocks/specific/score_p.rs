@@ -23,14 +23,23 @@ block!(ScoreP {
 /// Each dependency by its name in `EBROOT` variables, with the flags for it and for its absence.
 fn dependencies(cx: &Context) -> Vec<(&'static str, String, String)> {
     let at = |name, option: &str, folder: &str| {
-        (name, format!("--with-{option}={{}}{folder}"), format!("--without-{option}"))
+        (
+            name,
+            format!("--with-{option}={{}}{folder}"),
+            format!("--without-{option}"),
+        )
     };
     let either = |name, with: &str, without: &str| (name, with.into(), without.into());
-    let formats = [at("CUBEWRITER", "cubew", "/bin"), at("OTF2", "otf2", "/bin")];
+    let formats = [
+        at("CUBEWRITER", "cubew", "/bin"),
+        at("OTF2", "otf2", "/bin"),
+    ];
     match &*cx.name {
         "CubeLib" => vec![at("ZLIB", "frontend-zlib", "")],
         "CubeWriter" => vec![at("ZLIB", "backend-zlib", "")],
-        "CubeGUI" => ["QT5", "QT6"].map(|name| either(name, "--with-qt={}/bin", "")).into(),
+        "CubeGUI" => ["QT5", "QT6"]
+            .map(|name| either(name, "--with-qt={}/bin", ""))
+            .into(),
         "OTF2" => vec![at("SIONLIB", "sionlib", "/bin")],
         "Scalasca" => formats.into(),
         _ => {
@@ -40,7 +49,11 @@ fn dependencies(cx: &Context) -> Vec<(&'static str, String, String)> {
                     "--with-libbfd-include={}/include --with-libbfd-lib={}/lib",
                     "--without-libbfd",
                 ),
-                either("CUDA", "--enable-cuda --with-libcudart={}", "--disable-cuda"),
+                either(
+                    "CUDA",
+                    "--enable-cuda --with-libcudart={}",
+                    "--disable-cuda",
+                ),
                 at("LIBUNWIND", "libunwind", ""),
                 at("CUBELIB", "cubelib", "/bin"),
                 at("OPARI2", "opari2", "/bin"),
@@ -67,7 +80,11 @@ fn dependencies(cx: &Context) -> Vec<(&'static str, String, String)> {
                 ));
                 let adapter =
                     "--enable-rocm-adapter --disable-hip-adapter --with-librocprofiler-sdk={}";
-                all.push(either("ROCPROFILERMINSDK", adapter, "--disable-rocm-adapter"));
+                all.push(either(
+                    "ROCPROFILERMINSDK",
+                    adapter,
+                    "--disable-rocm-adapter",
+                ));
             }
             [all, formats.into()].concat()
         }
@@ -111,7 +128,14 @@ impl ScoreP {
                 Compilers::of(cx) == Compilers::Gcc,
                 switch(self.enable_compiler_plugin, "gcc-plugin"),
             )
-            .with_root(if cx.loads("LLVM") { "LLVM" } else { "ROCMMINLLVM" }, "--with-llvm={}/bin")
+            .with_root(
+                if cx.loads("LLVM") {
+                    "LLVM"
+                } else {
+                    "ROCMMINLLVM"
+                },
+                "--with-llvm={}/bin",
+            )
     }
 }
 
@@ -150,7 +174,10 @@ impl Easyblock for ScoreP {
                 .filter(|_| ((8, 0)..(8, 5)).contains(&cx.release()));
             actions.extend(parts.map(|part| edit(&format!("build-{part}/configure"), exact)));
         }
-        then(Ok(actions), after(NO_LINK_FLAGS, make::configure_with(&self.given, cx, &flags))?)
+        then(
+            Ok(actions),
+            after(NO_LINK_FLAGS, make::configure_with(&self.given, cx, &flags))?,
+        )
     }
 
     fn build(&self, cx: &Context) -> Actions {
@@ -158,17 +185,24 @@ impl Easyblock for ScoreP {
     }
 
     fn test(&self, _: &Context) -> Actions {
-        let Parameters { pretestopts, testopts, runtest, .. } = &self.given;
+        let Parameters {
+            pretestopts,
+            testopts,
+            runtest,
+            ..
+        } = &self.given;
         let is_asked = runtest.as_ref().is_some_and(Switch::is_on)
             || self.enable_detailed_tests
             || self.enable_post_install_tests;
-        Ok(Vec::from_iter(
-            is_asked.then(|| command(&[NO_LINK_FLAGS, pretestopts, "make check", testopts]).into()),
-        ))
+        Ok(Vec::from_iter(is_asked.then(|| {
+            command(&[NO_LINK_FLAGS, pretestopts, "make check", testopts]).into()
+        })))
     }
 
     fn install(&self, cx: &Context) -> Actions {
-        let check = self.enable_post_install_tests.then(|| command(&["make installcheck"]).into());
+        let check = self
+            .enable_post_install_tests
+            .then(|| command(&["make installcheck"]).into());
         after(NO_LINK_FLAGS, then(make::install(&self.given, cx), check))
     }
 }

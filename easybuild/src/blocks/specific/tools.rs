@@ -10,16 +10,23 @@ use crate::blocks::{
 const BUNDLED_IN_CMAKE: [&str; 5] = ["bzip2", "cURL", "expat", "libarchive", "zlib"];
 const CMAKE_PROGRAMS: [&str; 4] = ["ccmake", "cmake", "cpack", "ctest"];
 
-block!(CMake { use_openssl: bool = true });
+block!(CMake {
+    use_openssl: bool = true
+});
 block!(Flex);
-block!(Rust { channel: String = "stable".into() });
+block!(Rust {
+    channel: String = "stable".into()
+});
 
 impl Easyblock for CMake {
     steps!(make::{build, test});
 
     fn install(&self, cx: &Context) -> Actions {
         let versioned = |name| alias(cx, "bin", &format!("{name}{}", cx.release().0), name);
-        then(make::install(&self.given, cx), CMAKE_PROGRAMS.map(versioned))
+        then(
+            make::install(&self.given, cx),
+            CMAKE_PROGRAMS.map(versioned),
+        )
     }
 
     /// What follows `--` in `configopts` is for the CMake that the bootstrap makes.
@@ -30,15 +37,21 @@ impl Easyblock for CMake {
             cx.dependency(name).is_some_and(|found| found.direct)
                 && !for_bootstrap.contains(&format!("-system-{}", name.to_lowercase()))
         });
-        let switches = (self.use_openssl.then(|| "CMAKE_USE_OPENSSL".into()).into_iter())
-            .chain(replaced.map(|name| format!("CMAKE_USE_SYSTEM_{}", name.to_uppercase())))
-            .filter(|name: &String| !for_cmake.contains(&format!("-D{name}=")))
-            .map(|name| format!("-D{name}=ON"));
+        let switches = (self
+            .use_openssl
+            .then(|| "CMAKE_USE_OPENSSL".into())
+            .into_iter())
+        .chain(replaced.map(|name| format!("CMAKE_USE_SYSTEM_{}", name.to_uppercase())))
+        .filter(|name: &String| !for_cmake.contains(&format!("-D{name}=")))
+        .map(|name| format!("-D{name}=ON"));
         let run = command(&[
             self.given.preconfigopts.now(cx),
             &format!("./configure --prefix={}", cx.prefix),
             for_bootstrap.trim(),
-            when(!for_bootstrap.contains("--parallel"), "--parallel=${RBUILD_JOBS#-j}"),
+            when(
+                !for_bootstrap.contains("--parallel"),
+                "--parallel=${RBUILD_JOBS#-j}",
+            ),
             "--",
             for_cmake,
             &switches.collect::<Vec<_>>().join(" "),
@@ -48,7 +61,11 @@ impl Easyblock for CMake {
 
     fn sanity(&self, _: &Context) -> Vec<Check> {
         let present = CMAKE_PROGRAMS.map(|name| Check::file(&format!("bin/{name}")));
-        [&present[..], &["cmake --help", "ccmake --help"].map(Check::command)].concat()
+        [
+            &present[..],
+            &["cmake --help", "ccmake --help"].map(Check::command),
+        ]
+        .concat()
     }
 }
 
@@ -70,8 +87,14 @@ impl Easyblock for Rust {
 
     /// rustc links without `LDFLAGS`.
     fn environment(&self, cx: &Context) -> Vec<(String, String)> {
-        let binding = cx.variable("LDFLAGS").split(' ').filter(|flag| flag.starts_with("-Wl,"));
-        let flags = binding.map(|flag| format!("-Clink-arg={flag}")).collect::<Vec<_>>().join(" ");
+        let binding = cx
+            .variable("LDFLAGS")
+            .split(' ')
+            .filter(|flag| flag.starts_with("-Wl,"));
+        let flags = binding
+            .map(|flag| format!("-Clink-arg={flag}"))
+            .collect::<Vec<_>>()
+            .join(" ");
         variables([
             ("CARGO_HOME", &format!("{}/cargo", cx.build_dir)),
             ("RUSTFLAGS_BOOTSTRAP", &flags),
@@ -81,8 +104,14 @@ impl Easyblock for Rust {
 
     fn configure(&self, cx: &Context) -> Actions {
         let flags = joined(&[
-            &format!("--enable-extended --sysconfdir={}/etc --disable-docs", cx.prefix),
-            &format!("--set=llvm.download-ci-llvm=false --set=rust.channel={}", self.channel),
+            &format!(
+                "--enable-extended --sysconfdir={}/etc --disable-docs",
+                cx.prefix
+            ),
+            &format!(
+                "--set=llvm.download-ci-llvm=false --set=rust.channel={}",
+                self.channel
+            ),
             when(!cx.has_build_dependency("Ninja"), "--set=llvm.ninja=false"),
         ]);
         make::configure_with(&self.given, cx, &flags)

@@ -8,7 +8,11 @@ use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike, Value, 
 use crate::recipe::{FilePlace, FileSum, Recipe};
 
 fn parsed(recipe: &Recipe) -> Result<DocumentMut> {
-    recipe.document.text.parse().on("read", Path::new(&recipe.document.name))
+    recipe
+        .document
+        .text
+        .parse()
+        .on("read", Path::new(&recipe.document.name))
 }
 
 fn set(table: &mut dyn TableLike, key: &str, text: &str) {
@@ -54,17 +58,25 @@ fn table_at<'a>(
     }
     if let Some(at) = place.part.checked_sub(1) {
         let extension = at.checked_sub(recipe.plain.components.len());
-        let key = if extension.is_some() { "extensions" } else { "components" };
+        let key = if extension.is_some() {
+            "extensions"
+        } else {
+            "components"
+        };
         table = entry(table.get_mut(key)?, |_| extension.or(Some(at)))?;
     }
     let key = if place.is_patch { "patches" } else { "sources" };
-    entry(table.get_mut(key)?, |length| length.checked_sub(place.from_end + 1))
+    entry(table.get_mut(key)?, |length| {
+        length.checked_sub(place.from_end + 1)
+    })
 }
 
 pub fn with_checksums(recipe: &Recipe, sums: &[FileSum]) -> Result<String> {
     let mut document = parsed(recipe)?;
     for sum in sums {
-        let Some(table) = table_at(&mut document, recipe, &sum.place) else { continue };
+        let Some(table) = table_at(&mut document, recipe, &sum.place) else {
+            continue;
+        };
         // They are repacks of the file that had the old sum.
         if table
             .get("sha256")
@@ -97,7 +109,9 @@ pub fn tweaked(recipe: &Recipe) -> Result<String> {
         set(
             document.as_table_mut(),
             "toolchain",
-            &toolchain.as_ref().map_or("system".into(), ToString::to_string),
+            &toolchain
+                .as_ref()
+                .map_or("system".into(), ToString::to_string),
         );
     }
     Ok(document.to_string())
@@ -107,7 +121,10 @@ pub fn with_patch(recipe: &Recipe, file: &str) -> Result<String> {
     let mut document = parsed(recipe)?;
     match document.entry("patches").or_insert(value(Array::new())) {
         Item::ArrayOfTables(tables) => tables.push(Table::from_iter([("file", file)])),
-        other => other.as_array_mut().into_iter().for_each(|entries| entries.push(file)),
+        other => other
+            .as_array_mut()
+            .into_iter()
+            .for_each(|entries| entries.push(file)),
     }
     Ok(document.to_string())
 }

@@ -38,13 +38,25 @@ impl Format for Toml {
         let text = |key: &str| tree.get(key)?.get_ref().as_str();
         tree.get("easyblock").or(tree.get("sources"))?;
         let mut names: Vec<Name> = vec![text("name")?.parse().ok()?];
-        let variants = tree.get("variants").and_then(|all| all.get_ref().as_table());
-        let layers = [&tree]
-            .into_iter()
-            .chain(variants.into_iter().flatten().map(|(_, layer)| layer.get_ref()));
+        let variants = tree
+            .get("variants")
+            .and_then(|all| all.get_ref().as_table());
+        let layers = [&tree].into_iter().chain(
+            variants
+                .into_iter()
+                .flatten()
+                .map(|(_, layer)| layer.get_ref()),
+        );
         let provided = layers.filter_map(|layer| layer.get("provides")?.get_ref().as_array());
-        names.extend(provided.flatten().filter_map(|name| name.get_ref().as_str()?.parse().ok()));
-        Some(Header { names, version: text("version").and_then(|text| text.parse().ok()) })
+        names.extend(
+            provided
+                .flatten()
+                .filter_map(|name| name.get_ref().as_str()?.parse().ok()),
+        );
+        Some(Header {
+            names,
+            version: text("version").and_then(|text| text.parse().ok()),
+        })
     }
 
     fn load(
@@ -56,8 +68,10 @@ impl Format for Toml {
     ) -> Result<Recipe> {
         let mut tree = document.parse()?;
         if tree.get("recipes").is_some() && tree.get("name").is_none() {
-            return Err(Error::request(format!("{origin} is a stack, and no recipe"))
-                .help(format!("pass it as `--stack {origin}`")));
+            return Err(
+                Error::request(format!("{origin} is a stack, and no recipe"))
+                    .help(format!("pass it as `--stack {origin}`")),
+            );
         }
         if !tweak.amendments.is_empty() {
             return Err(Error::request(format!(
@@ -69,13 +83,19 @@ impl Format for Toml {
             tree["version"] = version.to_string().into();
             // They belong to the files of the version that the recipe was written for.
             let sources = tree.get_mut("sources").and_then(Value::as_array_mut);
-            for source in sources.into_iter().flatten().filter_map(Value::as_object_mut) {
+            for source in sources
+                .into_iter()
+                .flatten()
+                .filter_map(Value::as_object_mut)
+            {
                 source.retain(|key, _| !["sha256", "checksums", "alternatives"].contains(&&**key));
             }
         }
         if let Some(toolchain) = &tweak.toolchain {
-            tree["toolchain"] =
-                toolchain.as_ref().map_or("system".into(), ToString::to_string).into();
+            tree["toolchain"] = toolchain
+                .as_ref()
+                .map_or("system".into(), ToString::to_string)
+                .into();
         }
         load_tree(origin, document, tree, site, tweak)
     }
@@ -120,7 +140,14 @@ impl Combinations {
             return Ok(known.clone());
         }
         let names: Vec<&str> = variants.iter().map(|name| &**name).collect();
-        let spec = Arc::new(Loader { document, read: &self.read, site }.spec(&names)?);
+        let spec = Arc::new(
+            Loader {
+                document,
+                read: &self.read,
+                site,
+            }
+            .spec(&names)?,
+        );
         made.push(spec.clone());
         Ok(spec)
     }
@@ -136,18 +163,42 @@ pub fn load_tree(
 ) -> Result<Recipe> {
     let (applied, warnings) = overrides::apply(site, &mut tree);
     let overrides = applied.iter().map(|applied| applied.hash()).collect();
-    let read = Unrendered { tree, overrides, needs_checksums: tweak.version.is_none() };
-    let after = applied.iter().map(|rule| format!("after the override for {}", rule.subject()));
-    let loader = Loader { document: &document, read: &read, site };
+    let read = Unrendered {
+        tree,
+        overrides,
+        needs_checksums: tweak.version.is_none(),
+    };
+    let after = applied
+        .iter()
+        .map(|rule| format!("after the override for {}", rule.subject()));
+    let loader = Loader {
+        document: &document,
+        read: &read,
+        site,
+    };
     let (plain, variants) = specs(&loader).map_err(|error| error.details(after))?;
-    let combinations = (variants.len() > 1).then(|| Combinations { read, made: Mutex::default() });
-    Ok(Recipe { origin, document, plain, variants, tweak: tweak.clone(), warnings, combinations })
+    let combinations = (variants.len() > 1).then(|| Combinations {
+        read,
+        made: Mutex::default(),
+    });
+    Ok(Recipe {
+        origin,
+        document,
+        plain,
+        variants,
+        tweak: tweak.clone(),
+        warnings,
+        combinations,
+    })
 }
 
 fn specs(loader: &Loader) -> Result<(Arc<Spec>, Vec<Arc<Spec>>)> {
     let document = loader.document;
-    let names: Vec<&String> =
-        loader.read.tree["variants"].as_object().into_iter().flat_map(Map::keys).collect();
+    let names: Vec<&String> = loader.read.tree["variants"]
+        .as_object()
+        .into_iter()
+        .flat_map(Map::keys)
+        .collect();
     if names.len() > MAX_VARIANTS {
         let error = Error::request(format!("a recipe can have up to {MAX_VARIANTS} variants"));
         return Err(document.at_key(&["variants"], error));
@@ -156,9 +207,15 @@ fn specs(loader: &Loader) -> Result<(Arc<Spec>, Vec<Arc<Spec>>)> {
     let mut variants: Vec<Arc<Spec>> = Vec::new();
     for name in names {
         let spec = loader.spec(&[name])?;
-        if variants.iter().chain([&plain]).any(|other| other.versionsuffix == spec.versionsuffix) {
-            let error =
-                Error::request(format!("two builds would share the module {}", spec.module_name()));
+        if variants
+            .iter()
+            .chain([&plain])
+            .any(|other| other.versionsuffix == spec.versionsuffix)
+        {
+            let error = Error::request(format!(
+                "two builds would share the module {}",
+                spec.module_name()
+            ));
             let error = error.help("give each variant a `versionsuffix` of its own");
             return Err(document.at(&["variants", name, "versionsuffix"], error));
         }
@@ -188,12 +245,18 @@ impl Loader<'_> {
         spell_out_dependencies(&mut tree);
         let base = tree.clone();
         for wanted in variants {
-            let Some((name, layer)) =
-                file.variants.extract_if(.., |name, _| **name == **wanted).next()
+            let Some((name, layer)) = file
+                .variants
+                .extract_if(.., |name, _| **name == **wanted)
+                .next()
             else {
                 continue;
             };
-            self.check_options(&file.easyblock, &layer.options, &["variants", &name, "options"])?;
+            self.check_options(
+                &file.easyblock,
+                &layer.options,
+                &["variants", &name, "options"],
+            )?;
             for (at, path) in layer.remove.iter().enumerate() {
                 if !overrides::remove(&mut base.clone(), path) {
                     let error = Error::request(format!("the recipe has no `{path}` to remove"));
@@ -225,8 +288,12 @@ impl Loader<'_> {
         renderer.fixed.insert("versionsuffix".into(), plain.into());
         let mut suffix: Option<String> = None;
         for name in variants {
-            let Value::Object(layer) = &mut tree["variants"][name] else { continue };
-            let stated = layer.entry("versionsuffix").or_insert(format!("{plain}-{name}").into());
+            let Value::Object(layer) = &mut tree["variants"][name] else {
+                continue;
+            };
+            let stated = layer
+                .entry("versionsuffix")
+                .or_insert(format!("{plain}-{name}").into());
             renderer.render(stated, &mut key_path(&["variants", name, "versionsuffix"]))?;
             if let Value::String(stated_text) = stated {
                 if let Some(earlier) = suffix {
@@ -235,13 +302,21 @@ impl Loader<'_> {
                 suffix = Some(stated_text.clone());
             }
         }
-        renderer.fixed.insert("versionsuffix".into(), suffix.unwrap_or(plain.into()));
+        renderer
+            .fixed
+            .insert("versionsuffix".into(), suffix.unwrap_or(plain.into()));
 
-        for layer in
-            variants.iter().map(|name| &self.read.tree["variants"][name]).chain([&self.read.tree])
+        for layer in variants
+            .iter()
+            .map(|name| &self.read.tree["variants"][name])
+            .chain([&self.read.tree])
         {
-            let tables = DEPENDENCY_TABLES.iter().filter_map(|key| layer[key].as_object());
-            renderer.dependencies.extend(tables.flat_map(Map::keys).cloned());
+            let tables = DEPENDENCY_TABLES
+                .iter()
+                .filter_map(|key| layer[key].as_object());
+            renderer
+                .dependencies
+                .extend(tables.flat_map(Map::keys).cloned());
         }
         renderer.render(&mut tree, &mut Vec::new())?;
         Ok(tree)
@@ -268,18 +343,27 @@ impl Loader<'_> {
                     .collect();
                 let error = Error::request(format!("there is no easyblock `{easyblock}`"))
                     .help(format!("the easyblocks are: {}", known.join(", ")));
-                Err(self.document.at(&["easyblock"], error.suggest(easyblock, known)))
+                Err(self
+                    .document
+                    .at(&["easyblock"], error.suggest(easyblock, known)))
             }
         }
     }
 
     fn concrete(&self, file: RecipeFile, variants: Vec<Name>) -> Result<Spec> {
         let dialect = Dialect::declared_by(&file.easyblock);
-        let spec = into_spec(file, dialect, variants, self.site.settings.toolchain.as_ref());
+        let spec = into_spec(
+            file,
+            dialect,
+            variants,
+            self.site.settings.toolchain.as_ref(),
+        );
         let refuse =
             |keys: &[&str], problem: String| Err(self.document.at(keys, Error::request(problem)));
-        if let Some((name, (keys, problem))) =
-            spec.benchmarks.iter().find_map(|(name, benchmark)| Some((name, benchmark.fault()?)))
+        if let Some((name, (keys, problem))) = spec
+            .benchmarks
+            .iter()
+            .find_map(|(name, benchmark)| Some((name, benchmark.fault()?)))
         {
             return refuse(&[&["benchmarks", name], &keys[..]].concat(), problem);
         }
@@ -287,7 +371,10 @@ impl Loader<'_> {
             if let Some(key) = easybuild_key(&spec) {
                 return refuse(
                     key,
-                    format!("`{}` needs an easyblock whose name starts with `eb.`", key.join(".")),
+                    format!(
+                        "`{}` needs an easyblock whose name starts with `eb.`",
+                        key.join(".")
+                    ),
                 );
             }
             if let Some(Err(problem)) = spec.build.start_dir.as_deref().map(str::parse::<InnerPath>)
@@ -301,7 +388,10 @@ impl Loader<'_> {
                 return refuse(&["sources", &at.to_string()], problem.into());
             }
         }
-        for (key, parts) in [("components", &spec.components), ("extensions", &spec.extensions)] {
+        for (key, parts) in [
+            ("components", &spec.components),
+            ("extensions", &spec.extensions),
+        ] {
             let is_unfit = |part: &Spec| {
                 Dialect::declared_by(&part.easyblock) == Dialect::Native || part.parts().count() > 1
             };
@@ -312,7 +402,10 @@ impl Loader<'_> {
                 return refuse(&[key, &at.to_string()], problem);
             }
         }
-        Ok(Spec { overrides: self.read.overrides.clone(), ..spec })
+        Ok(Spec {
+            overrides: self.read.overrides.clone(),
+            ..spec
+        })
     }
 }
 
@@ -323,10 +416,17 @@ fn easybuild_key(spec: &Spec) -> Option<&'static [&'static str]> {
     let keys: [(&[&str], bool); 6] = [
         (&["extensions"], !spec.extensions.is_empty()),
         (&["components"], !spec.components.is_empty()),
-        (&["build", "toolchain-options"], !spec.build.toolchain_options.is_empty()),
-        (&["build", "unpack-options"], spec.build.unpack_options.is_some()),
+        (
+            &["build", "toolchain-options"],
+            !spec.build.toolchain_options.is_empty(),
+        ),
+        (
+            &["build", "unpack-options"],
+            spec.build.unpack_options.is_some(),
+        ),
         (&["build", "in-prefix"], spec.build.in_prefix.is_some()),
         (&["sources", "extract"], spec.sources.iter().any(extracts)),
     ];
-    keys.into_iter().find_map(|(key, is_set)| is_set.then_some(key))
+    keys.into_iter()
+        .find_map(|(key, is_set)| is_set.then_some(key))
 }

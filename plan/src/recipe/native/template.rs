@@ -33,23 +33,33 @@ static TERA: LazyLock<Tera> = LazyLock::new(|| {
         let start = args.get::<i64>("start")?.unwrap_or(0);
         let end = args.must_get::<i64>("end")?;
         let numbers = (start..end).step_by(args.get::<usize>("step_by")?.unwrap_or(1).max(1));
-        let is_short = numbers.size_hint().1.is_some_and(|length| length <= MAX_RANGE);
+        let is_short = numbers
+            .size_hint()
+            .1
+            .is_some_and(|length| length <= MAX_RANGE);
         if is_short {
             Ok(numbers.collect())
         } else {
-            Err(tera::Error::message("the limit for a range is 1000 numbers"))
+            Err(tera::Error::message(
+                "the limit for a range is 1000 numbers",
+            ))
         }
     });
-    tera.register_filter("replace", |text: &str, args: Kwargs, _: &State| -> TeraResult<String> {
-        let from = args.must_get::<&str>("from")?;
-        let to = args.must_get::<&str>("to")?;
-        let is_short = text.matches(from).count().saturating_mul(to.len()) <= MAX_EXPANSION;
-        if is_short {
-            Ok(text.replace(from, to))
-        } else {
-            Err(tera::Error::message("the text would pass the limit of 1 MiB"))
-        }
-    });
+    tera.register_filter(
+        "replace",
+        |text: &str, args: Kwargs, _: &State| -> TeraResult<String> {
+            let from = args.must_get::<&str>("from")?;
+            let to = args.must_get::<&str>("to")?;
+            let is_short = text.matches(from).count().saturating_mul(to.len()) <= MAX_EXPANSION;
+            if is_short {
+                Ok(text.replace(from, to))
+            } else {
+                Err(tera::Error::message(
+                    "the text would pass the limit of 1 MiB",
+                ))
+            }
+        },
+    );
     tera
 });
 
@@ -59,13 +69,21 @@ fn check_simple(template: &str) -> Result<()> {
         .split('{')
         .filter(|tag| tag.starts_with('%'))
         .map(|tag| tag.trim_start_matches(['%', '-', ' ', '\t', '\n']));
-    let sets_variable =
-        tags.into_iter().any(|tag| tag.starts_with("set") || tag.starts_with("component"));
+    let sets_variable = tags
+        .into_iter()
+        .any(|tag| tag.starts_with("set") || tag.starts_with("component"));
     let inside_tags = template
         .split("{{")
         .flat_map(|part| part.split("{%"))
         .skip(1)
-        .map(|part| part.split("%}").next().unwrap_or(part).split("}}").next().unwrap_or(part));
+        .map(|part| {
+            part.split("%}")
+                .next()
+                .unwrap_or(part)
+                .split("}}")
+                .next()
+                .unwrap_or(part)
+        });
     let loops = inside_tags
         .flat_map(|tag| tag.split(|c: char| !c.is_alphanumeric() && c != '_'))
         .filter(|&word| word == "for")
@@ -86,7 +104,8 @@ struct Limited {
 
 impl Write for Limited {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.text.write(&bytes[..bytes.len().min(self.most - self.text.len())])
+        self.text
+            .write(&bytes[..bytes.len().min(self.most - self.text.len())])
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -118,7 +137,10 @@ pub fn built_in_variables(name: &str, version: &str) -> BTreeMap<String, String>
         ("version_major_minor", format!("{}.{}", part(0), part(1))),
         ("arch", std::env::consts::ARCH.into()),
     ];
-    variables.into_iter().map(|(name, value)| (name.into(), value)).collect()
+    variables
+        .into_iter()
+        .map(|(name, value)| (name.into(), value))
+        .collect()
 }
 
 impl<'a> Renderer<'a> {
@@ -145,11 +167,15 @@ impl<'a> Renderer<'a> {
     pub fn render(&mut self, value: &mut Value, path: &mut KeyPath) -> Result<()> {
         let children: Vec<(String, &mut Value)> = match value {
             Value::String(text) => {
-                return self.render_text(text, path).map_err(|error| self.document.at(path, error));
+                return self
+                    .render_text(text, path)
+                    .map_err(|error| self.document.at(path, error));
             }
-            Value::Array(items) => {
-                items.iter_mut().enumerate().map(|(i, v)| (i.to_string(), v)).collect()
-            }
+            Value::Array(items) => items
+                .iter_mut()
+                .enumerate()
+                .map(|(i, v)| (i.to_string(), v))
+                .collect(),
             // The values of variables are used as they stand.
             Value::Object(_)
                 if matches!(&path[..], [last] | [_, _, last] if last == "variables")
@@ -157,15 +183,20 @@ impl<'a> Renderer<'a> {
             {
                 return Ok(());
             }
-            Value::Object(map) => map.iter_mut().map(|(key, item)| (key.clone(), item)).collect(),
+            Value::Object(map) => map
+                .iter_mut()
+                .map(|(key, item)| (key.clone(), item))
+                .collect(),
             _ => return Ok(()),
         };
         let holds_parts = PARTS.iter().any(|key| *path == [*key]);
         for (key, child) in children {
             path.push(key);
             if holds_parts {
-                let mut of_part =
-                    Self { budget: self.budget, ..Self::new(self.document, child, "") };
+                let mut of_part = Self {
+                    budget: self.budget,
+                    ..Self::new(self.document, child, "")
+                };
                 of_part.render(child, path)?;
                 self.budget = of_part.budget;
             } else {
@@ -187,7 +218,10 @@ impl<'a> Renderer<'a> {
         }
         check_simple(text)?;
         let (context, names) = self.context(path);
-        let mut output = Limited { text: Vec::new(), most: self.budget };
+        let mut output = Limited {
+            text: Vec::new(),
+            most: self.budget,
+        };
         if let Err(cause) = TERA.render_str_to(text, &context, false, &mut output) {
             return Err(explain(&cause, text, &names));
         }
@@ -204,21 +238,36 @@ impl<'a> Renderer<'a> {
         let in_variant = path.first().is_some_and(|key| key == "variants");
         let late_names: Vec<&str> =
             match path.get(if in_variant { 2 } else { 0 }).map(String::as_str) {
-                _ if self.is_late_everywhere => {
-                    late::names().chain(OF_SETS.iter().map(String::as_str)).collect()
-                }
+                _ if self.is_late_everywhere => late::names()
+                    .chain(OF_SETS.iter().map(String::as_str))
+                    .collect(),
                 Some("options" | "build") => late::names().collect(),
                 Some("sanity" | "module" | "benchmarks") => vec![late::INSTALL_DIR],
                 _ => Vec::new(),
             };
         let mut context = Context::new();
-        let mut names: Vec<&str> =
-            self.fixed.keys().map(String::as_str).chain(late_names.clone()).collect();
-        self.fixed.iter().for_each(|(name, value)| context.insert(name.clone(), value));
-        late_names.iter().for_each(|name| context.insert(*name, &late::marker(name)));
+        let mut names: Vec<&str> = self
+            .fixed
+            .keys()
+            .map(String::as_str)
+            .chain(late_names.clone())
+            .collect();
+        self.fixed
+            .iter()
+            .for_each(|(name, value)| context.insert(name.clone(), value));
+        late_names
+            .iter()
+            .for_each(|name| context.insert(*name, &late::marker(name)));
         if !late_names.is_empty() {
             let root = |name: &'_ String| (name.clone(), late::marker(&late::root_of(name)));
-            context.insert("root", &self.dependencies.iter().map(root).collect::<BTreeMap<_, _>>());
+            context.insert(
+                "root",
+                &self
+                    .dependencies
+                    .iter()
+                    .map(root)
+                    .collect::<BTreeMap<_, _>>(),
+            );
             names.push("root");
         }
         (context, names)
@@ -232,13 +281,21 @@ fn explain(cause: &tera::Error, template: &str, names: &[&str]) -> Error {
             Error::request(format!("bad template: {}", report.message())).help(literal_help)
         }
         ErrorKind::RenderingError(report) => {
-            let culprit = template.get(report.span().range.clone()).unwrap_or_default();
+            let culprit = template
+                .get(report.span().range.clone())
+                .unwrap_or_default();
             if !report.message().starts_with("Variable") {
                 return Error::request(format!("bad template: {}", report.message()));
             }
             Error::request(format!("unknown template variable `{culprit}`"))
-                .help(format!("the variables here are: {}; {literal_help}", names.join(", ")))
-                .suggest(culprit, names.iter().copied().filter(|name| *name != culprit))
+                .help(format!(
+                    "the variables here are: {}; {literal_help}",
+                    names.join(", ")
+                ))
+                .suggest(
+                    culprit,
+                    names.iter().copied().filter(|name| *name != culprit),
+                )
         }
         ErrorKind::Io(_) => {
             Error::request("the recipe's templates expand to more than the limit of 1 MiB")

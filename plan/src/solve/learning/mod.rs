@@ -51,15 +51,21 @@ fn explain(proof: &ConflictGraph, universe: &Universe, solver: &mut Solver) -> R
             && let ConflictEdge::Requires(Requirement::Single(need)) = edge.weight()
         {
             let Filling { slot, id } = universe.filling(asker.to_index());
-            used.entry((slot, universe.needs[need.to_index()].slot)).or_default().insert(id);
+            used.entry((slot, universe.needs[need.to_index()].slot))
+                .or_default()
+                .insert(id);
         }
     }
     let mut problems = Problems::default();
     for ((_, wanted), askers) in used {
         let name = universe.slot(wanted).map(|slot| &slot.name);
-        let askers =
-            askers.into_iter().map(|id| Ok((id, solver.wants(id)?))).collect::<Result<Vec<_>>>()?;
-        let wants = askers.iter().flat_map(|(id, wants)| wants.iter().map(|want| (*id, want)));
+        let askers = askers
+            .into_iter()
+            .map(|id| Ok((id, solver.wants(id)?)))
+            .collect::<Result<Vec<_>>>()?;
+        let wants = askers
+            .iter()
+            .flat_map(|(id, wants)| wants.iter().map(|want| (*id, want)));
         problems
             .add_to_contradiction(wants.filter(|(_, want)| Some(&want.requirement.name) == name));
     }

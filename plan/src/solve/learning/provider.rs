@@ -21,16 +21,26 @@ pub struct Provider<'a> {
 }
 
 pub fn requirements(needs: &[usize]) -> Vec<ConditionalRequirement> {
-    needs.iter().map(|&need| VersionSetId::from_index(need).into()).collect()
+    needs
+        .iter()
+        .map(|&need| VersionSetId::from_index(need).into())
+        .collect()
 }
 
 fn solvables(fillings: &[usize]) -> Vec<SolvableId> {
-    fillings.iter().copied().map(SolvableId::from_index).collect()
+    fillings
+        .iter()
+        .copied()
+        .map(SolvableId::from_index)
+        .collect()
 }
 
 impl<'a> Provider<'a> {
     pub fn new(universe: &'a Universe) -> Self {
-        Self { universe, rounds: Cell::new(0) }
+        Self {
+            universe,
+            rounds: Cell::new(0),
+        }
     }
 }
 
@@ -80,7 +90,10 @@ impl DependencyProvider for Provider<'_> {
     ) -> Vec<SolvableId> {
         let fitting = solvables(&self.universe.needs[need.to_index()].fillings);
         if inverse {
-            all.iter().copied().filter(|one| !fitting.contains(one)).collect()
+            all.iter()
+                .copied()
+                .filter(|one| !fitting.contains(one))
+                .collect()
         } else {
             fitting
         }
@@ -99,7 +112,10 @@ impl DependencyProvider for Provider<'_> {
 
     async fn get_dependencies(&self, filling: SolvableId) -> Dependencies {
         let requirements = requirements(&self.universe.fillings[filling.to_index()]);
-        Dependencies::Known(KnownDependencies { requirements, constrains: Vec::new() })
+        Dependencies::Known(KnownDependencies {
+            requirements,
+            constrains: Vec::new(),
+        })
     }
 
     fn should_cancel_with_value(&self) -> Option<Box<dyn Any>> {

@@ -61,7 +61,10 @@ impl Universe {
     }
 
     pub fn filling(&self, filling: usize) -> Filling {
-        self.fillings.get_index(filling).map(|(key, _)| *key).unwrap_or_default()
+        self.fillings
+            .get_index(filling)
+            .map(|(key, _)| *key)
+            .unwrap_or_default()
     }
 
     fn one_of(&mut self, slot: Slot, options: &[Id]) -> usize {
@@ -86,27 +89,55 @@ impl Universe {
     fn claims(&mut self, solver: &Solver, scope: &Scope, id: Id) -> Vec<usize> {
         let names = solver.packages[id].claims().into_iter();
         names
-            .map(|name| self.one_of(Slot { scope: scope.clone(), name, only_for: None }, &[id]))
+            .map(|name| {
+                self.one_of(
+                    Slot {
+                        scope: scope.clone(),
+                        name,
+                        only_for: None,
+                    },
+                    &[id],
+                )
+            })
             .collect()
     }
 
     fn needs_of(&mut self, solver: &mut Solver, filling: Filling, options: Options) -> Vec<usize> {
         let Filling { slot, id } = filling;
-        let Some(scope) = self.slot(slot).map(|slot| slot.scope.clone()) else { return Vec::new() };
+        let Some(scope) = self.slot(slot).map(|slot| slot.scope.clone()) else {
+            return Vec::new();
+        };
         let mut needs = self.claims(solver, &scope, id);
-        let is_own_slot = needs.first().is_some_and(|&need| self.needs[need].slot == slot);
+        let is_own_slot = needs
+            .first()
+            .is_some_and(|&need| self.needs[need].slot == slot);
         needs.retain(|&need| self.needs[need].slot != slot);
         // A fault in a recipe shows if the search comes to it.
         let Some(wants) = is_own_slot.then(|| solver.wants(id).ok()).flatten() else {
             return needs;
         };
-        for want in wants.iter().filter(|want| !(want.options.is_empty() && options.skip_missing)) {
+        for want in wants
+            .iter()
+            .filter(|want| !(want.options.is_empty() && options.skip_missing))
+        {
             let name = want.requirement.name.clone();
-            let has_alias = want.options.iter().any(|&option| solver.packages[option].is_alias());
-            let scope = if want.need == Need::Run { scope.clone() } else { Scope::of_tool(want) };
-            needs.push(
-                self.one_of(Slot { scope, name, only_for: has_alias.then_some(id) }, &want.options),
-            );
+            let has_alias = want
+                .options
+                .iter()
+                .any(|&option| solver.packages[option].is_alias());
+            let scope = if want.need == Need::Run {
+                scope.clone()
+            } else {
+                Scope::of_tool(want)
+            };
+            needs.push(self.one_of(
+                Slot {
+                    scope,
+                    name,
+                    only_for: has_alias.then_some(id),
+                },
+                &want.options,
+            ));
         }
         needs
     }

@@ -96,13 +96,20 @@ pub fn check_halo(team: &Team, device: Option<&dyn Device>) -> Result<Verdict> {
         // SAFETY: both buffers hold that many doubles, and outlive the call.
         unsafe {
             let mut target = DynBufferMut::from_raw(incoming.pointer_mut(), count, double);
-            pass_on(team, &DynBuffer::from_raw(outgoing.pointer(), count, double), &mut target);
+            pass_on(
+                team,
+                &DynBuffer::from_raw(outgoing.pointer(), count, double),
+                &mut target,
+            );
         }
         unpacker.run(&incoming, &mut ghosts)?;
 
         let neighbour = kernels::input(&pack, team.previous() as u64)?;
-        let halo: Vec<f64> =
-            neighbour.chunks(WIDTH).flat_map(|row| &row[WIDTH - 2..]).copied().collect();
+        let halo: Vec<f64> = neighbour
+            .chunks(WIDTH)
+            .flat_map(|row| &row[WIDTH - 2..])
+            .copied()
+            .collect();
         fault =
             fault.or(kernels::check(&unpack, &halo, &ghosts.doubles()?, Order::Sequential).err());
     }
@@ -121,16 +128,26 @@ pub fn benchmark(
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let threads = selection.threads.unwrap_or(cores / team.local_size);
     let busy_threads = team.local_size * if device.is_some() { 1 } else { threads.max(1) };
-    let addresses = team.devices.iter().map(|facts| facts.as_ref().map(|facts| &facts.address));
+    let addresses = team
+        .devices
+        .iter()
+        .map(|facts| facts.as_ref().map(|facts| &facts.address));
     let devices = BTreeSet::from_iter(team.hosts.iter().zip(addresses));
     let shares_a_device = device.is_some() && devices.len() < team.size;
     let oversubscribed = !team.all(busy_threads <= surroundings::cpu_count()) || shares_a_device;
     let place = place_of(device);
     let report = |name: &str, kernel: String, bytes: u64, seconds: Vec<f64>| {
-        let subject =
-            Subject { name: name.into(), kernel, place: place.into(), bytes, oversubscribed };
+        let subject = Subject {
+            name: name.into(),
+            kernel,
+            place: place.into(),
+            bytes,
+            oversubscribed,
+        };
         let measurement = Measurement::reduce(subject, &team.collect(&seconds), &team.hosts);
-        measurement.into_iter().for_each(|measurement| team.tell(&Event::Measured(measurement)));
+        measurement
+            .into_iter()
+            .for_each(|measurement| team.tell(&Event::Measured(measurement)));
     };
 
     if let Some((device, first)) = device.zip(workloads.first()) {
@@ -150,9 +167,12 @@ pub fn benchmark(
         let timed = time(team, workload, device, threads)?;
         // A wrong result has no speed.
         match (team.all(timed.is_ok()), timed) {
-            (true, Ok(seconds)) => {
-                report(&workload.name, workload.kernel.to_string(), workload.bytes(), seconds)
-            }
+            (true, Ok(seconds)) => report(
+                &workload.name,
+                workload.kernel.to_string(),
+                workload.bytes(),
+                seconds,
+            ),
             (_, timed) => fault = fault.or(timed.err()),
         }
     }

@@ -31,8 +31,13 @@ pub fn check(team: &Team, device: Option<&dyn Device>) -> Result<Verdict> {
         let mut measured_here = None;
         if let Some(seat) = ends.iter().position(|&rank| rank == team.rank) {
             let buffers = Buffers::new(device, [Some(Kind::Device); 2], WINDOW * LARGE)?;
-            let mut end =
-                End { team, peer: ends[1 - seat], sends: seat == 0, buffers, fault: None };
+            let mut end = End {
+                team,
+                peer: ends[1 - seat],
+                sends: seat == 0,
+                buffers,
+                fault: None,
+            };
             measured_here = Some(end.measure(between, place_of(device))?);
             fault = fault.or(end.fault);
         }
@@ -40,17 +45,32 @@ pub fn check(team: &Team, device: Option<&dyn Device>) -> Result<Verdict> {
         // The sender has the times, and only the receiver can tell what arrived over TCP.
         let views: Vec<Link> = team.collect(&measured_here).into_iter().flatten().collect();
         if let [sender, receiver] = &views[..] {
-            let both: BTreeSet<&String> =
-                sender.transports.iter().chain(&receiver.transports).collect();
+            let both: BTreeSet<&String> = sender
+                .transports
+                .iter()
+                .chain(&receiver.transports)
+                .collect();
             let transports = both.into_iter().cloned().collect();
-            found.push(Link { transports, over_tcp: receiver.over_tcp, ..sender.clone() });
+            found.push(Link {
+                transports,
+                over_tcp: receiver.over_tcp,
+                ..sender.clone()
+            });
         }
     }
-    let verdict =
-        team.judge(fault, found.iter().map(Link::to_string).collect::<Vec<_>>().join("; "));
+    let verdict = team.judge(
+        fault,
+        found
+            .iter()
+            .map(Link::to_string)
+            .collect::<Vec<_>>()
+            .join("; "),
+    );
     // Wrong bytes have no speed.
     if matches!(verdict, Verdict::Pass(_)) {
-        found.into_iter().for_each(|link| team.tell(&Event::Linked(link)));
+        found
+            .into_iter()
+            .for_each(|link| team.tell(&Event::Linked(link)));
     }
     Ok(verdict)
 }
@@ -59,7 +79,10 @@ pub fn check(team: &Team, device: Option<&dyn Device>) -> Result<Verdict> {
 /// hosts. The lower rank comes first.
 fn pairs(team: &Team) -> Vec<(Between, [usize; 2])> {
     let neighbours = |between: Between, is_wanted: &dyn Fn(usize, usize) -> bool| {
-        let pair = team.ring.windows(2).find(|pair| is_wanted(pair[0], pair[1]))?;
+        let pair = team
+            .ring
+            .windows(2)
+            .find(|pair| is_wanted(pair[0], pair[1]))?;
         Some((between, [pair[0].min(pair[1]), pair[0].max(pair[1])]))
     };
     let share_host = |a: usize, b: usize| team.hosts[a] == team.hosts[b];
@@ -68,7 +91,10 @@ fn pairs(team: &Team) -> Vec<(Between, [usize; 2])> {
         share_host(a, b) && devices.is_some_and(|(a, b)| a.is_peer_of(b))
     })
     .or_else(|| neighbours(Between::Ranks, &share_host));
-    within.into_iter().chain(neighbours(Between::Hosts, &|a, b| !share_host(a, b))).collect()
+    within
+        .into_iter()
+        .chain(neighbours(Between::Hosts, &|a, b| !share_host(a, b)))
+        .collect()
 }
 
 struct End<'a> {
@@ -95,8 +121,11 @@ impl End<'_> {
             let provider = lanes::libfabric_provider().filter(|_| is_libfabric);
             let provider = provider.map(|name| format!("libfabric/{name}"));
             transports.extend(provider.or(over_tcp.then(|| "tcp".into())));
-            transports
-                .extend(lanes::gpu_ipc().filter(|_| between != Between::Hosts).map(String::from));
+            transports.extend(
+                lanes::gpu_ipc()
+                    .filter(|_| between != Between::Hosts)
+                    .map(String::from),
+            );
         }
 
         let round_trips = self.best_batch(|end| {
@@ -120,7 +149,9 @@ impl End<'_> {
     }
 
     fn checked_message(&mut self, round: usize) -> Result<()> {
-        let Self { team, peer, sends, .. } = *self;
+        let Self {
+            team, peer, sends, ..
+        } = *self;
         let mut images = team.images.borrow_mut();
         images.clear();
         if sends {
@@ -129,7 +160,10 @@ impl End<'_> {
             images.expect(LARGE, stream(peer, 0, round));
         }
         let wrong = self.buffers.trial(&mut images, |send, receive| {
-            let ends = [sends.then_some((send, peer)), (!sends).then_some((receive, peer))];
+            let ends = [
+                sends.then_some((send, peer)),
+                (!sends).then_some((receive, peer)),
+            ];
             // SAFETY: each buffer holds a window of such messages.
             unsafe { all_at_once(team, ends, [1, LARGE, LARGE]) }
         })?;

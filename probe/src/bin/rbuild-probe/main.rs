@@ -3,7 +3,10 @@
 //! `rbuild-probe REQUEST` does the work in a JSON [`Request`]. `rbuild-probe compile VENDOR TARGET`
 //! prints the device kernels' code, with no MPI and no device.
 
-#![allow(unsafe_code, reason = "MPI takes device pointers, which cannot be slices")]
+#![allow(
+    unsafe_code,
+    reason = "MPI takes device pointers, which cannot be slices"
+)]
 
 mod constants;
 mod duplicating;
@@ -50,10 +53,17 @@ fn print_code(vendor: &str, target: &str) -> Result<()> {
 }
 
 fn run(request: Request) -> Result<()> {
-    team::start_watchdog(request.limit_seconds, request.work.contains(&Work::Benchmark));
+    team::start_watchdog(
+        request.limit_seconds,
+        request.work.contains(&Work::Benchmark),
+    );
     device::search_first(&request.runtime_folders);
     // UCX looks for a current device while MPI starts, so choose one before that where possible.
-    let open = |local_rank| request.device.map(|vendor| device::open(vendor, local_rank));
+    let open = |local_rank| {
+        request
+            .device
+            .map(|vendor| device::open(vendor, local_rank))
+    };
     let early = surroundings::local_rank_from_launcher().and_then(open);
     // A session has to work without `MPI_Init`, so it is tried first and reported in its turn.
     let session_verdict = request.work.contains(&Work::Sessions).then(sessions::check);
@@ -62,7 +72,9 @@ fn run(request: Request) -> Result<()> {
         mpi::initialize_with_threading(mpi::Threading::Funneled).ok_or("MPI is already running")?;
     let world = universe.world();
     if world.size() as usize != request.ranks {
-        team::emit(&Event::WrongWorld { size: world.size() as usize });
+        team::emit(&Event::WrongWorld {
+            size: world.size() as usize,
+        });
         return Ok(());
     }
     let mut team = Team::new(world);
@@ -104,7 +116,9 @@ fn perform(
         let loaded = device.load_kernels()?;
         if !team.all(loaded.is_ok()) {
             return Ok(Verdict::NotRun(
-                loaded.err().unwrap_or("another rank has no kernel compiler".into()),
+                loaded
+                    .err()
+                    .unwrap_or("another rank has no kernel compiler".into()),
             ));
         }
     }

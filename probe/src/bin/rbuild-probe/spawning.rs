@@ -23,7 +23,9 @@ const TERMS: [usize; 2] = [1, 1 << 18];
 pub fn check(team: &Team, request: &Request, merges: bool) -> Result<Verdict> {
     team.progress("starting a second job");
     let Some(children) = spawn(team, request)? else {
-        return Ok(Verdict::Inapplicable("MPI_Comm_spawn returns an error".into()));
+        return Ok(Verdict::Inapplicable(
+            "MPI_Comm_spawn returns an error".into(),
+        ));
     };
     if team.rank == 0 {
         children.process_at_rank(0).send(&merges);
@@ -31,8 +33,13 @@ pub fn check(team: &Team, request: &Request, merges: bool) -> Result<Verdict> {
     }
     team.world.barrier();
     team.progress("reducing over both jobs");
-    let fault = merges.then(|| reduce_together(&children, MergeOrder::Low)).flatten();
-    let summary = format!("{} ranks and a process that they spawned reduce together", team.size);
+    let fault = merges
+        .then(|| reduce_together(&children, MergeOrder::Low))
+        .flatten();
+    let summary = format!(
+        "{} ranks and a process that they spawned reduce together",
+        team.size
+    );
     Ok(team.judge(fault.map(|text| Symptom::WrongData.fault(text)), summary))
 }
 
@@ -40,7 +47,10 @@ pub fn check(team: &Team, request: &Request, merges: bool) -> Result<Verdict> {
 pub fn serve_parents(limit_seconds: u64) -> Result<()> {
     team::start_watchdog(limit_seconds, false);
     let universe = mpi::initialize().ok_or("MPI is already running")?;
-    let parents = universe.world().parent().ok_or("this process has no parents")?;
+    let parents = universe
+        .world()
+        .parent()
+        .ok_or("this process has no parents")?;
     let (merges, _) = parents.process_at_rank(0).receive::<bool>();
     parents.process_at_rank(0).send(&merges);
     if merges {
@@ -55,8 +65,11 @@ fn spawn(team: &Team, request: &Request) -> Result<Option<InterCommunicator>> {
         .chain([program.into_os_string().into_vec(), COMMAND.into()])
         .chain([request.limit_seconds.to_string().into_bytes()]);
     let words: Vec<CString> = words.filter_map(|word| CString::new(word).ok()).collect();
-    let mut arguments: Vec<*mut c_char> =
-        words.iter().map(|word| word.as_ptr().cast_mut()).chain([std::ptr::null_mut()]).collect();
+    let mut arguments: Vec<*mut c_char> = words
+        .iter()
+        .map(|word| word.as_ptr().cast_mut())
+        .chain([std::ptr::null_mut()])
+        .collect();
 
     let world = team.world.as_raw();
     // SAFETY: the arguments are C strings that end in a null pointer, and outlive the call.
@@ -79,7 +92,9 @@ fn spawn(team: &Team, request: &Request) -> Result<Option<InterCommunicator>> {
             std::ptr::null_mut(),
         );
         ffi::MPI_Info_free(&mut info);
-        Ok(team.all(status == 0).then(|| InterCommunicator::from_raw(children)))
+        Ok(team
+            .all(status == 0)
+            .then(|| InterCommunicator::from_raw(children)))
     }
 }
 

@@ -43,7 +43,11 @@ pub struct Team {
 /// Ends a stuck rank, also on a host that rbuild cannot reach, and speaks up for a busy one.
 pub fn start_watchdog(limit_seconds: u64, waits_for_others: bool) {
     // One rank's share of a large benchmark can take minutes longer than another's.
-    let patience = if waits_for_others { 10 * limit_seconds } else { limit_seconds };
+    let patience = if waits_for_others {
+        10 * limit_seconds
+    } else {
+        limit_seconds
+    };
     thread::spawn(move || {
         loop {
             let silent = SECONDS_WITHOUT_PROGRESS.fetch_add(1, Ordering::Relaxed);
@@ -70,7 +74,9 @@ pub fn place_of(device: Option<&dyn Device>) -> &'static str {
 
 pub fn emit(event: &Event) {
     let mut output = std::io::stdout();
-    let _ = output.write_all(event.to_line().as_bytes()).and_then(|()| output.flush());
+    let _ = output
+        .write_all(event.to_line().as_bytes())
+        .and_then(|()| output.flush());
 }
 
 impl Team {
@@ -112,13 +118,20 @@ impl Team {
     }
 
     pub fn abort(&self, cause: String) -> ! {
-        emit(&Event::Aborted { rank: self.rank, cause });
+        emit(&Event::Aborted {
+            rank: self.rank,
+            cause,
+        });
         self.world.abort(1)
     }
 
     pub fn all(&self, holds_here: bool) -> bool {
         let mut everywhere = 0;
-        self.world.all_reduce_into(&i32::from(holds_here), &mut everywhere, SystemOperation::min());
+        self.world.all_reduce_into(
+            &i32::from(holds_here),
+            &mut everywhere,
+            SystemOperation::min(),
+        );
         everywhere == 1
     }
 
@@ -166,15 +179,23 @@ impl Team {
         }
         (self.hosts, self.devices) = places.into_iter().unzip();
         self.ring.sort_by_key(|&rank| &self.hosts[rank]);
-        self.seat = self.ring.iter().position(|&rank| rank == self.rank).unwrap_or(0);
+        self.seat = self
+            .ring
+            .iter()
+            .position(|&rank| rank == self.rank)
+            .unwrap_or(0);
     }
 
     /// A pass with `summary` unless a rank has a fault. Only rank 0's verdict counts.
     pub fn judge(&self, fault_here: Option<Fault>, summary: String) -> Verdict {
         let faults = self.collect(&fault_here);
-        let mut faulty =
-            faults.iter().enumerate().filter_map(|(rank, fault)| Some((rank, fault.as_ref()?)));
-        let Some((rank, fault)) = faulty.next() else { return Verdict::Pass(summary) };
+        let mut faulty = faults
+            .iter()
+            .enumerate()
+            .filter_map(|(rank, fault)| Some((rank, fault.as_ref()?)));
+        let Some((rank, fault)) = faulty.next() else {
+            return Verdict::Pass(summary);
+        };
         let others = Some(faulty.count())
             .filter(|&count| count > 0)
             .map(|count| format!("; {count} more of {} ranks too", self.size));

@@ -69,7 +69,10 @@ pub struct SpareSlot<'a>(&'a Jobserver);
 pub struct Drawing<'a>(&'a Jobserver);
 
 pub(super) fn pause() -> Timespec {
-    Timespec { tv_sec: 0, tv_nsec: process::POLL.subsec_nanos().into() }
+    Timespec {
+        tv_sec: 0,
+        tv_nsec: process::POLL.subsec_nanos().into(),
+    }
 }
 
 impl Pool {
@@ -104,9 +107,19 @@ impl Jobserver {
             fcntl_setfd(&to_return, FdFlags::empty())?;
             ioctl_fionbio(&returned, true)?;
             let mut options = File::options();
-            options.read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed());
-            let free = (options.open(format!("/proc/self/fd/{}", to_draw.as_raw_fd()))?, to_free);
-            let pool = Pool { free, returned, size: size.min(MAX_SLOTS), ledger: Mutex::default() };
+            options
+                .read(true)
+                .custom_flags(OFlags::NONBLOCK.bits().cast_signed());
+            let free = (
+                options.open(format!("/proc/self/fd/{}", to_draw.as_raw_fd()))?,
+                to_free,
+            );
+            let pool = Pool {
+                free,
+                returned,
+                size: size.min(MAX_SLOTS),
+                ledger: Mutex::default(),
+            };
             let pool = Arc::new(pool);
             let served = pool.clone();
             std::thread::Builder::new().spawn(move || {
@@ -115,7 +128,10 @@ impl Jobserver {
                     let _ = poll(&mut [PollFd::new(&served.returned, PollFlags::IN)], None);
                 }
             })?;
-            Ok(Self { inherited: Arc::new((to_draw, to_return)), pool })
+            Ok(Self {
+                inherited: Arc::new((to_draw, to_return)),
+                pool,
+            })
         };
         let jobserver = create()
             .map_err(|cause| Error::failure(format!("cannot make a jobserver: {cause}")))?;
@@ -128,12 +144,19 @@ impl Jobserver {
     }
 
     fn descriptors(&self) -> String {
-        format!("{},{}", self.inherited.0.as_raw_fd(), self.inherited.1.as_raw_fd())
+        format!(
+            "{},{}",
+            self.inherited.0.as_raw_fd(),
+            self.inherited.1.as_raw_fd()
+        )
     }
 
     pub(super) fn makeflags(&self) -> String {
         // make before 4.2 knows only the first name.
-        format!("-j --jobserver-fds={0} --jobserver-auth={0}", self.descriptors())
+        format!(
+            "-j --jobserver-fds={0} --jobserver-auth={0}",
+            self.descriptors()
+        )
     }
 
     /// For the command line of make 4.2 or later.
@@ -154,7 +177,10 @@ impl Jobserver {
             }
             ledger.waiting += 1;
             drop(ledger);
-            let _ = poll(&mut [PollFd::new(&self.pool.free.0, PollFlags::IN)], Some(&pause()));
+            let _ = poll(
+                &mut [PollFd::new(&self.pool.free.0, PollFlags::IN)],
+                Some(&pause()),
+            );
             self.ledger().waiting -= 1;
         }
     }
@@ -192,7 +218,9 @@ impl Jobserver {
 
     /// Up to `most` of the slots that are free now.
     pub(super) fn take(&self, most: usize) -> usize {
-        (&self.pool.free.0).read(&mut vec![0; most.min(self.size())]).unwrap_or(0)
+        (&self.pool.free.0)
+            .read(&mut vec![0; most.min(self.size())])
+            .unwrap_or(0)
     }
 
     pub(super) fn put(&self, ledger: &mut Ledger, count: usize) {
@@ -209,7 +237,9 @@ impl Drop for Slot<'_> {
         // With nothing at work, the slots that killed children took along can be made good.
         if ledger.at_work == 0 {
             jobserver.pool.pass_on_returned(ledger);
-            let lost = jobserver.size().saturating_sub(jobserver.free() + ledger.reserved);
+            let lost = jobserver
+                .size()
+                .saturating_sub(jobserver.free() + ledger.reserved);
             jobserver.put(ledger, lost);
         }
     }

@@ -44,9 +44,17 @@ impl Ninja {
 
     fn look_at_children(&mut self) {
         let listed = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.pid));
-        let since =
-            |child: &str| (child.into(), *self.running.get(child).unwrap_or(&self.last_look));
-        self.running = listed.unwrap_or_default().split_whitespace().map(since).collect();
+        let since = |child: &str| {
+            (
+                child.into(),
+                *self.running.get(child).unwrap_or(&self.last_look),
+            )
+        };
+        self.running = listed
+            .unwrap_or_default()
+            .split_whitespace()
+            .map(since)
+            .collect();
     }
 
     pub fn review(&mut self, share: &Share) -> Option<Change> {
@@ -60,13 +68,22 @@ impl Ninja {
         }
         share.gather();
         let (change, slots, patience) = match share.is_in_the_way() {
-            true => {
-                (Change::Shrink, self.jobs.saturating_sub(share.fair_part()), PATIENCE_WITH_SURPLUS)
-            }
-            false => (Change::Grow, share.within_reach().saturating_sub(self.jobs), 1),
+            true => (
+                Change::Shrink,
+                self.jobs.saturating_sub(share.fair_part()),
+                PATIENCE_WITH_SURPLUS,
+            ),
+            false => (
+                Change::Grow,
+                share.within_reach().saturating_sub(self.jobs),
+                1,
+            ),
         };
-        self.misspent =
-            if slots == 0 { Duration::ZERO } else { self.misspent + passed * slots as u32 };
+        self.misspent = if slots == 0 {
+            Duration::ZERO
+        } else {
+            self.misspent + passed * slots as u32
+        };
         let at_stake: Duration = self.running.values().map(Instant::elapsed).sum();
         let is_due = slots > 0 && self.misspent >= at_stake * patience;
         (is_due && self.started.elapsed() >= SHORTEST_RUN).then_some(change)

@@ -61,14 +61,21 @@ fn write_scripts(request: &Request) -> Result<PathBuf> {
     let folder = folder(request.build_folder);
     let _alone = WRITING.lock();
     files::create_folder(&folder)?;
-    for tool in TOOLS.iter().filter(|tool| request.environment.which(tool).is_some()) {
+    for tool in TOOLS
+        .iter()
+        .filter(|tool| request.environment.which(tool).is_some())
+    {
         let script = folder.join(tool);
         if !script.exists() {
             // A file cannot run while any child that rbuild is starting has it open for writing.
             let text = folder.join("script");
             files::write_unsynced(&text, include_str!("on-demand.sh"))?;
             let mut install = request.environment.command("install");
-            install.args(["-m", "755"]).args([&text, &script]).output().on("write", &script)?;
+            install
+                .args(["-m", "755"])
+                .args([&text, &script])
+                .output()
+                .on("write", &script)?;
         }
     }
     Ok(folder)
@@ -94,11 +101,17 @@ impl OnDemand {
         let requests = open_pipe(&path).on("open", &path)?;
         let incoming = open_pipe(&path).on("open", &path)?;
         let usual = request.environment.0.get("PATH").map_or("", String::as_str);
-        command.env("PATH", format!("{}:{usual}", scripts.display())).env("RBUILD_SLOTS", &path);
+        command
+            .env("PATH", format!("{}:{usual}", scripts.display()))
+            .env("RBUILD_SLOTS", &path);
         let jobserver = jobserver.clone();
         let most = request.most;
         let server = thread::spawn(move || answer(&jobserver, most, &path, incoming));
-        Ok(Self { requests, server: Some(server), _pipes: pipes })
+        Ok(Self {
+            requests,
+            server: Some(server),
+            _pipes: pipes,
+        })
     }
 }
 
@@ -116,8 +129,11 @@ fn answer(jobserver: &Jobserver, most: usize, path: &Path, incoming: File) {
     loop {
         let patience = (!clients.is_empty()).then(pause);
         let has_line = !incoming.buffer().is_empty()
-            || poll(&mut [PollFd::new(incoming.get_ref(), PollFlags::IN)], patience.as_ref())
-                .is_ok_and(|ready| ready > 0);
+            || poll(
+                &mut [PollFd::new(incoming.get_ref(), PollFlags::IN)],
+                patience.as_ref(),
+            )
+            .is_ok_and(|ready| ready > 0);
         let mut line = String::new();
         if has_line && (incoming.read_line(&mut line).is_err() || line.trim() == END) {
             return;
@@ -131,8 +147,19 @@ fn answer(jobserver: &Jobserver, most: usize, path: &Path, incoming: File) {
                     client.resume(tool);
                 } else if let Ok(answers) = open_pipe(&path.with_extension(script)) {
                     let share = Share::new(jobserver, most, can_restart);
-                    let state = State::Asking { tool, since: Instant::now() };
-                    clients.insert(script.into(), Client { share, answers, can_restart, state });
+                    let state = State::Asking {
+                        tool,
+                        since: Instant::now(),
+                    };
+                    clients.insert(
+                        script.into(),
+                        Client {
+                            share,
+                            answers,
+                            can_restart,
+                            state,
+                        },
+                    );
                 }
             }
             _ => {}
@@ -148,8 +175,11 @@ impl Client<'_> {
 
     fn start(&mut self, tool: i32, jobs: usize) {
         self.say(jobs);
-        self.state =
-            if self.can_restart { State::Running(Ninja::new(tool, jobs)) } else { State::Fixed };
+        self.state = if self.can_restart {
+            State::Running(Ninja::new(tool, jobs))
+        } else {
+            State::Fixed
+        };
     }
 
     fn resume(&mut self, tool: i32) {
@@ -163,7 +193,11 @@ impl Client<'_> {
     fn attend(&mut self) {
         match &mut self.state {
             &mut State::Asking { tool, since } => {
-                let wait = if self.can_restart { SHORT_WAIT } else { LONG_WAIT };
+                let wait = if self.can_restart {
+                    SHORT_WAIT
+                } else {
+                    LONG_WAIT
+                };
                 if self.share.gather() || since.elapsed() > wait {
                     self.start(tool, self.share.settle());
                 }

@@ -19,9 +19,22 @@ impl<'a> Share<'a> {
     /// It starts with no slot but the package's own.
     pub(super) fn new(jobserver: &'a Jobserver, most: usize, can_shrink: bool) -> Self {
         let mut ledger = jobserver.ledger();
-        let key = ledger.claims.last_key_value().map_or(0, |(last, _)| last + 1);
-        ledger.claims.insert(key, Claim { can_shrink, ..Claim::default() });
-        Self { jobserver, key, most: most.clamp(1, jobserver.size()) }
+        let key = ledger
+            .claims
+            .last_key_value()
+            .map_or(0, |(last, _)| last + 1);
+        ledger.claims.insert(
+            key,
+            Claim {
+                can_shrink,
+                ..Claim::default()
+            },
+        );
+        Self {
+            jobserver,
+            key,
+            most: most.clamp(1, jobserver.size()),
+        }
     }
 
     /// Waits for its fair part, and takes all that is free besides.
@@ -44,7 +57,9 @@ impl<'a> Share<'a> {
     }
 
     pub(super) fn fair_part(&self) -> usize {
-        self.jobserver.fair_part(&self.jobserver.ledger()).min(self.most)
+        self.jobserver
+            .fair_part(&self.jobserver.ledger())
+            .min(self.most)
     }
 
     /// What it has, with what is free and it could bear.
@@ -103,7 +118,10 @@ fn is_surplus(jobs: usize, fair: usize) -> bool {
 impl Drop for Share<'_> {
     fn drop(&mut self) {
         let ledger = &mut self.jobserver.ledger();
-        let held = ledger.claims.remove(&self.key).map_or(0, |claim| claim.held);
+        let held = ledger
+            .claims
+            .remove(&self.key)
+            .map_or(0, |claim| claim.held);
         self.jobserver.put(ledger, held);
     }
 }

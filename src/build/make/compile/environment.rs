@@ -12,7 +12,13 @@ use crate::build::commands::Shell;
 use crate::process::{self, Mark};
 
 pub fn prepare(shell: &mut Shell, wrappers: &mut Wrappers, mark: Option<&Mark>) -> Result<()> {
-    let instructions @ Instructions { spec, folder, prefix, plan, .. } = shell.instructions;
+    let instructions @ Instructions {
+        spec,
+        folder,
+        prefix,
+        plan,
+        ..
+    } = shell.instructions;
     let mut environment = plan.settings.clean_environment();
     environment.set("HOME", folder.join("home").to_string_lossy());
     environment.set("TMPDIR", temporary_folder(shell));
@@ -23,11 +29,17 @@ pub fn prepare(shell: &mut Shell, wrappers: &mut Wrappers, mark: Option<&Mark>) 
     wrappers.wrap_linkers(instructions, &mut environment)?;
 
     let recorded = plan.settings.without_kept(&environment);
-    let lines = Vec::from_iter(recorded.iter().map(|(name, value)| format!("{name}={value}")));
+    let lines = Vec::from_iter(
+        recorded
+            .iter()
+            .map(|(name, value)| format!("{name}={value}")),
+    );
     shell.log.note(&lines.join("\n"))?;
 
     let mut unrecorded = Environment(plan.settings.network_variables().into_iter().collect());
-    unrecorded.0.retain(|name, _| spec.build.unset.iter().all(|unset| **unset != **name));
+    unrecorded
+        .0
+        .retain(|name, _| spec.build.unset.iter().all(|unset| **unset != **name));
     process::allow_ranks_as_root(&mut unrecorded);
     process::unpack_as_own_files(&mut unrecorded);
     if let Some(mark) = mark {
@@ -44,7 +56,9 @@ fn temporary_folder(shell: &Shell) -> String {
     if plan.settings.sandbox || !shell.confinement.allows_temporary_folder() {
         return folder.join("tmp").display().to_string();
     }
-    let of_caller = std::env::var("TMPDIR").ok().filter(|named| Path::new(named).is_dir());
+    let of_caller = std::env::var("TMPDIR")
+        .ok()
+        .filter(|named| Path::new(named).is_dir());
     of_caller.unwrap_or("/tmp".into())
 }
 
@@ -53,26 +67,44 @@ fn require_compiler_of_toolchain(
     instructions: &Instructions,
     environment: &Environment,
 ) -> Result<()> {
-    let Instructions { spec, dependencies, compilers, plan, id, .. } = instructions;
-    let Some(toolchain) = &spec.toolchain else { return Ok(()) };
+    let Instructions {
+        spec,
+        dependencies,
+        compilers,
+        plan,
+        id,
+        ..
+    } = instructions;
+    let Some(toolchain) = &spec.toolchain else {
+        return Ok(());
+    };
     let command = compilers.commands[0];
     let is_rbuilds_choice = spec.conventions().variables == Variables::Defaults
         && environment.0.get("CC").is_some_and(|name| name == command);
     // What a site's own module means by a toolchain's name is the site's affair.
     let stands_on_adopted = || {
-        plan.run_closure(*id).into_iter().any(|below| plan.items[below].package.adopted().is_some())
+        plan.run_closure(*id)
+            .into_iter()
+            .any(|below| plan.items[below].package.adopted().is_some())
     };
     let is_outside_graph = |compiler: &Path| {
-        dependencies
-            .iter()
-            .all(|provided| provided.root.as_ref().is_some_and(|root| !compiler.starts_with(root)))
+        dependencies.iter().all(|provided| {
+            provided
+                .root
+                .as_ref()
+                .is_some_and(|root| !compiler.starts_with(root))
+        })
     };
     if is_rbuilds_choice
-        && environment.which(command).is_some_and(|compiler| is_outside_graph(&compiler))
+        && environment
+            .which(command)
+            .is_some_and(|compiler| is_outside_graph(&compiler))
         && !stands_on_adopted()
     {
-        return Err(Error::failure(format!("the toolchain {toolchain} brings no `{command}`"))
-            .help("add a compiler to its dependencies, or set CC in its module"));
+        return Err(
+            Error::failure(format!("the toolchain {toolchain} brings no `{command}`"))
+                .help("add a compiler to its dependencies, or set CC in its module"),
+        );
     }
     Ok(())
 }

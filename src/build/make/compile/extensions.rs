@@ -47,7 +47,11 @@ pub fn install(
     installed: &mut BTreeSet<String>,
 ) -> Result<()> {
     let spec = folder.shell.instructions.spec;
-    folder.state.extension_folders.drain(..).try_for_each(|stale| files::remove(&stale))?;
+    folder
+        .state
+        .extension_folders
+        .drain(..)
+        .try_for_each(|stale| files::remove(&stale))?;
     let mut missing = Vec::new();
     let by_extension = stages.chunk_by(|one, next| one.part == next.part);
     for (input, stages) in extension_inputs(spec).into_iter().zip(by_extension) {
@@ -95,8 +99,10 @@ fn unpack_and_patch<'a>(
         files::remove(target)?;
         files::create_folder(target)?;
         let block = instructions.expected_pass(part, 0)?.block;
-        for (source, fetched) in
-            instructions.sources_to_unpack(part).into_iter().zip(sources.of(part))
+        for (source, fetched) in instructions
+            .sources_to_unpack(part)
+            .into_iter()
+            .zip(sources.of(part))
         {
             unpacking::unpack_one(shell, &*block, source, fetched, target)?;
         }
@@ -124,23 +130,32 @@ fn install_side_by_side(
 ) -> Result<()> {
     let work = folder.shell.work;
     let spec = work.instructions.spec;
-    let without_extensions = Spec { extensions: Vec::new(), ..spec.clone() };
+    let without_extensions = Spec {
+        extensions: Vec::new(),
+        ..spec.clone()
+    };
     let mut queue = ExtensionQueue::new(&Vec::from_iter(all.iter().map(Extension::mentions)));
     let (sender, finished) = mpsc::channel();
     // The package's own slot serves the first extension, and these serve the others.
     let mut spare_slots = Vec::new();
     thread::scope(|scope| {
         loop {
-            while let Some(number) =
-                queue.next().filter(|_| queue.running() < spec.build.max_jobs())
+            while let Some(number) = queue
+                .next()
+                .filter(|_| queue.running() < spec.build.max_jobs())
             {
                 if spare_slots.len() < queue.running() {
-                    let Some(slot) = work.run.jobserver.spare_slot() else { break };
+                    let Some(slot) = work.run.jobserver.spare_slot() else {
+                        break;
+                    };
                     spare_slots.push(slot);
                 }
                 let extension = &all[number];
                 let progress = format!("{} of {} done", installed.len(), spec.extensions.len());
-                work.activity(&format!("extension {}, {progress}", label(extension.pass.spec)));
+                work.activity(&format!(
+                    "extension {}, {progress}",
+                    label(extension.pass.spec)
+                ));
                 let mut attempt =
                     Attempt::new(&folder.shell, number, extension, &without_extensions)?;
                 let sender = sender.clone();
@@ -165,7 +180,10 @@ fn install_side_by_side(
                 Ok(()) => {
                     queue.finish(number);
                     installed.insert(extension.input.clone());
-                    folder.state.extension_folders.retain(|other| *other != extension.folder);
+                    folder
+                        .state
+                        .extension_folders
+                        .retain(|other| *other != extension.folder);
                     folder.state.flaky_tests.extend(attempt.flaky_tests);
                     folder.state.tests_failed |= attempt.tests_failed;
                 }
@@ -196,14 +214,25 @@ fn move_log(from: &Log, to: &Log) -> Result<()> {
 
 impl Extension<'_> {
     fn mentions(&self) -> Mentions {
-        let Pass { spec, block, context, .. } = &self.pass;
-        let patterns = block.metadata_files(context).iter().filter(|_| !spec.sources.is_empty());
+        let Pass {
+            spec,
+            block,
+            context,
+            ..
+        } = &self.pass;
+        let patterns = block
+            .metadata_files(context)
+            .iter()
+            .filter(|_| !spec.sources.is_empty());
         let found = patterns.flat_map(|pattern| {
             files::matches(Path::new(&context.source_dir), pattern).unwrap_or_default()
         });
         let metadata: Vec<Vec<u8>> = found.filter_map(|file| fs::read(file).ok()).collect();
         let of_recipe = serde_json::json!([spec.options, spec.build.post_install]);
-        let text = format!("{of_recipe} {}", String::from_utf8_lossy(&metadata.join(&b' ')));
+        let text = format!(
+            "{of_recipe} {}",
+            String::from_utf8_lossy(&metadata.join(&b' '))
+        );
         Mentions::new(spec.true_name(), (!metadata.is_empty()).then_some(&text))
     }
 }
@@ -216,20 +245,30 @@ impl<'a> Attempt<'a> {
         extension: &Extension,
         package: &Spec,
     ) -> Result<Self> {
-        let instructions @ Instructions { context, folder, .. } = of_package.instructions;
+        let instructions @ Instructions {
+            context, folder, ..
+        } = of_package.instructions;
         let log = folder.join(format!("extension-{number}.log"));
         files::remove(&log)?;
         let mut shell = of_package.for_extension(Log::create(log)?);
         shell.label = format!(" of {}", label(extension.pass.spec));
         shell.max_jobs = extension.pass.spec.build.max_jobs();
         // The module's search paths grow with each extension.
-        shell.environment.apply(&instructions.module_edits(package, Path::new(&context.prefix))?);
-        Ok(Self { shell, flaky_tests: Vec::new(), tests_failed: false })
+        shell
+            .environment
+            .apply(&instructions.module_edits(package, Path::new(&context.prefix))?);
+        Ok(Self {
+            shell,
+            flaky_tests: Vec::new(),
+            tests_failed: false,
+        })
     }
 
     fn install(&mut self, extension: &Extension) -> Result<()> {
         let pass = &extension.pass;
-        self.shell.log.note(&format!("== extension {}", label(pass.spec)))?;
+        self.shell
+            .log
+            .note(&format!("== extension {}", label(pass.spec)))?;
         self.shell.go_to_start(pass)?;
         let script = pass.script()?;
         for &step in &extension.steps {
@@ -252,8 +291,10 @@ impl<'a> Attempt<'a> {
     }
 
     fn perform(&mut self, step: Step, actions: &[Action]) -> Result<()> {
-        let result =
-            self.shell.perform_all(step, actions).map(|flaky| self.flaky_tests.extend(flaky));
+        let result = self
+            .shell
+            .perform_all(step, actions)
+            .map(|flaky| self.flaky_tests.extend(flaky));
         self.tests_failed |= self.shell.judge(step, result)?.has_failed();
         Ok(())
     }

@@ -52,7 +52,12 @@ impl<'a> Compiler<'a> {
         fetched: &[Fetched],
         reuse: Reuse,
     ) -> Result<Self> {
-        let Instructions { spec, block, context, .. } = &work.instructions;
+        let Instructions {
+            spec,
+            block,
+            context,
+            ..
+        } = &work.instructions;
         let resolved =
             sources::resolve(work.plan, work.id, fetched, &|_| work.activity("resolve"))?;
         let sources = Sources::new(spec, fetched, resolved);
@@ -74,21 +79,33 @@ impl<'a> Compiler<'a> {
                 0 => format!("its {} step", procedure.stage(start).step),
                 kept => format!("round {}", kept + 1),
             };
-            folder
-                .shell
-                .notify(&format!("resuming an earlier build at {place}; --fresh starts over"))?;
+            folder.shell.notify(&format!(
+                "resuming an earlier build at {place}; --fresh starts over"
+            ))?;
         }
         work.warn_of_files(
             "its build folder was edited by hand, so the install will not enter a cache",
             &Vec::from_iter(folder.state.edited.iter().cloned()),
         );
-        Ok(Self { work, procedure, start, runner: Runner::new(work, folder, sources) })
+        Ok(Self {
+            work,
+            procedure,
+            start,
+            runner: Runner::new(work, folder, sources),
+        })
     }
 
     /// Under `--skip`, the old install takes the place of the package's own passes.
     fn start_from_old_install(&mut self) -> Result<()> {
-        let Runner { folder, sources, .. } = &mut self.runner;
-        let Instructions { spec, block, context, .. } = &self.work.instructions;
+        let Runner {
+            folder, sources, ..
+        } = &mut self.runner;
+        let Instructions {
+            spec,
+            block,
+            context,
+            ..
+        } = &self.work.instructions;
         // A bundle's own passes only lay out what its extensions need, so they run all the same.
         let is_bundle = || spec.components.is_empty() && block.install(context) == Ok(Vec::new());
         if resume::skip::keep_old_install(self.work, folder, &sources.all)? && !is_bundle() {
@@ -98,9 +115,16 @@ impl<'a> Compiler<'a> {
     }
 
     fn receipt(&self, started: Instant) -> Result<Receipt> {
-        let instructions @ Instructions { spec, module, prefix, plan, .. } =
-            &self.work.instructions;
-        let Runner { folder, sources, .. } = &self.runner;
+        let instructions @ Instructions {
+            spec,
+            module,
+            prefix,
+            plan,
+            ..
+        } = &self.work.instructions;
+        let Runner {
+            folder, sources, ..
+        } = &self.runner;
         let state = &folder.state;
 
         let mut compile_variables = state.environment.clone();
@@ -123,7 +147,11 @@ impl<'a> Compiler<'a> {
             tests_failed: state.tests_failed,
             tests_skipped: self.work.switches().skip_tests
                 && !state.has_finished(Finished::Step(Step::Test)),
-            ..draft_receipt(self.work, &sources.all, instructions.module_edits(spec, prefix)?)
+            ..draft_receipt(
+                self.work,
+                &sources.all,
+                instructions.module_edits(spec, prefix)?,
+            )
         })
     }
 }
@@ -156,12 +184,20 @@ impl Maker for Compiler<'_> {
     }
 
     fn after_checks(&self) -> Result<()> {
-        self.runner.folder.shell.call_hooks(Moment::After, Step::Check)
+        self.runner
+            .folder
+            .shell
+            .call_hooks(Moment::After, Step::Check)
     }
 
     fn close(self: Box<Self>, result: Result<Receipt>, outcome: &mut Outcome) -> Result<Receipt> {
         let Instructions { spec, module, .. } = &self.work.instructions;
-        let Runner { mut folder, sources, progress, .. } = self.runner;
+        let Runner {
+            mut folder,
+            sources,
+            progress,
+            ..
+        } = self.runner;
         folder.report_times(outcome);
         let error = match result {
             Ok(receipt) => return folder.close().map(|()| receipt),
@@ -174,6 +210,9 @@ impl Maker for Compiler<'_> {
         let advice =
             format!("`rbuild shell {module}` opens the step's folder; the next run resumes there");
         let error = folder.give_up(error);
-        Err(Error { help: error.help.clone().or(can_resume.then_some(advice)), ..error })
+        Err(Error {
+            help: error.help.clone().or(can_resume.then_some(advice)),
+            ..error
+        })
     }
 }

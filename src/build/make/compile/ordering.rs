@@ -30,12 +30,18 @@ impl Mentions {
         };
         let is_gap = |c: char| !c.is_ascii_alphanumeric() && !"-_.:".contains(c);
         let words = text.map(|text| text.split(is_gap).chain([name]).flat_map(starts).collect());
-        Self { name: pieces(name).collect(), words }
+        Self {
+            name: pieces(name).collect(),
+            words,
+        }
     }
 
     fn waits_for(&self, earlier: &Self) -> bool {
         earlier.words.is_none()
-            || self.words.as_ref().is_none_or(|words| words.contains(&earlier.name))
+            || self
+                .words
+                .as_ref()
+                .is_none_or(|words| words.contains(&earlier.name))
     }
 }
 
@@ -51,8 +57,11 @@ pub struct ExtensionQueue {
 
 impl ExtensionQueue {
     pub fn new(all: &[Mentions]) -> Self {
-        let awaited =
-            |at: usize| (0..at).filter(|&earlier| all[at].waits_for(&all[earlier])).collect();
+        let awaited = |at: usize| {
+            (0..at)
+                .filter(|&earlier| all[at].waits_for(&all[earlier]))
+                .collect()
+        };
         Self {
             awaited: (0..all.len()).map(awaited).collect(),
             waiting: (0..all.len()).collect(),
@@ -68,7 +77,10 @@ impl ExtensionQueue {
 
     pub fn next(&self) -> Option<usize> {
         let may_start = self.running.is_empty() || !self.goes_in_turn;
-        self.waiting.iter().copied().find(|&at| may_start && self.awaited[at].is_empty())
+        self.waiting
+            .iter()
+            .copied()
+            .find(|&at| may_start && self.awaited[at].is_empty())
     }
 
     pub fn start(&mut self, at: usize) {
@@ -79,7 +91,9 @@ impl ExtensionQueue {
 
     pub fn finish(&mut self, at: usize) {
         self.running.remove(&at);
-        self.awaited.iter_mut().for_each(|awaited| awaited.retain(|&other| other != at));
+        self.awaited
+            .iter_mut()
+            .for_each(|awaited| awaited.retain(|&other| other != at));
     }
 
     /// Whether it gets another try.
@@ -97,7 +111,9 @@ mod tests {
 
     fn queue(all: &[(&str, Option<&str>)]) -> ExtensionQueue {
         ExtensionQueue::new(
-            &all.iter().map(|(name, text)| Mentions::new(name, *text)).collect::<Vec<_>>(),
+            &all.iter()
+                .map(|(name, text)| Mentions::new(name, *text))
+                .collect::<Vec<_>>(),
         )
     }
 
@@ -121,7 +137,12 @@ mod tests {
 
     #[test]
     fn one_without_metadata_parts_the_list() {
-        let mut queue = queue(&[("a", Some("")), ("pip", None), ("b", Some("")), ("c", Some(""))]);
+        let mut queue = queue(&[
+            ("a", Some("")),
+            ("pip", None),
+            ("b", Some("")),
+            ("c", Some("")),
+        ]);
         for expected in [&[0][..], &[1], &[2, 3]] {
             assert_eq!(start_all(&mut queue), expected);
             queue.finish(expected[0]);

@@ -17,8 +17,11 @@ use crate::verify::mpi;
 
 /// Unpacks and patches them. The plan's build path has to be a scratch folder.
 pub fn pristine_sources(plan: &Plan, id: ItemId, observer: &dyn Observer) -> Result<Unpacked> {
-    let options =
-        Options { switches: Switches::default(), mpi: &mpi::Options::default(), log: None };
+    let options = Options {
+        switches: Switches::default(),
+        mpi: &mpi::Options::default(),
+        log: None,
+    };
     let run = Run::new(plan, options, observer)?;
     let fetched = sources::fetch(&run, id)?;
     let prefix = plan.settings.buildpath.join(".prefix/empty");
@@ -27,10 +30,18 @@ pub fn pristine_sources(plan: &Plan, id: ItemId, observer: &dyn Observer) -> Res
     let confinement = Confinement::new(&work.instructions)?;
     let state = resume::take_up(&work, &fetched, Reuse::AfterFailure)?;
     let folder = BuildFolder::open(&work, &confinement, state)?;
-    let mut runner =
-        Runner::new(&work, folder, Sources::new(work.instructions.spec, &fetched, None));
+    let mut runner = Runner::new(
+        &work,
+        folder,
+        Sources::new(work.instructions.spec, &fetched, None),
+    );
 
-    let first_pass = |step| Stage { set: 0, part: PartId::Main, round: 0, step };
+    let first_pass = |step| Stage {
+        set: 0,
+        part: PartId::Main,
+        round: 0,
+        step,
+    };
     runner.load_set(0, None)?;
     runner.unpack(first_pass(Step::Unpack))?;
     runner.apply_patches(first_pass(Step::Patch))?;

@@ -71,7 +71,8 @@ impl<'a> Runner<'a> {
                 Step::Extensions => self.install_extensions(stage, procedure)?,
                 Step::PostInstall => {
                     transaction.check_lock()?;
-                    self.post_install(stage).map_err(|error| error.about("install failed"))?;
+                    self.post_install(stage)
+                        .map_err(|error| error.about("install failed"))?;
                 }
                 Step::Check => {
                     mark = None;
@@ -99,7 +100,11 @@ impl<'a> Runner<'a> {
                 self.unpacked = self.folder.state.unpacked.clone().unwrap_or_else(expected);
             }
             Step::Patch => self.go_to_start(&self.current_pass(stage)?)?,
-            step => self.script.of(step).iter().for_each(|action| self.folder.shell.follow(action)),
+            step => self
+                .script
+                .of(step)
+                .iter()
+                .for_each(|action| self.folder.shell.follow(action)),
         }
         Ok(())
     }
@@ -127,7 +132,10 @@ impl<'a> Runner<'a> {
     }
 
     fn current_pass(&self, stage: Stage) -> Result<Pass<'a>> {
-        self.folder.shell.instructions.pass(stage.part, stage.round, &self.unpacked)
+        self.folder
+            .shell
+            .instructions
+            .pass(stage.part, stage.round, &self.unpacked)
     }
 
     pub fn unpack(&mut self, stage: Stage) -> Result<()> {
@@ -251,9 +259,13 @@ impl<'a> Runner<'a> {
         kept::restore_extensions(self.work, &self.folder, &mut self.progress)?;
         self.folder.shell.add_environment_of(&whole)?;
         self.folder.enter(Step::Extensions)?;
-        self.folder.shell.call_hooks(Moment::Before, Step::Extensions)?;
-        let of_set =
-            procedure.stages().map(|(_, other)| other).filter(|other| other.set == stage.set);
+        self.folder
+            .shell
+            .call_hooks(Moment::Before, Step::Extensions)?;
+        let of_set = procedure
+            .stages()
+            .map(|(_, other)| other)
+            .filter(|other| other.set == stage.set);
         let stages = Vec::from_iter(of_set.filter(|other| other.part.is_extension()));
         extensions::install(
             &mut self.folder,
@@ -261,7 +273,9 @@ impl<'a> Runner<'a> {
             &stages,
             &mut self.progress.extensions,
         )?;
-        self.folder.shell.call_hooks(Moment::After, Step::Extensions)
+        self.folder
+            .shell
+            .call_hooks(Moment::After, Step::Extensions)
     }
 
     fn post_install(&mut self, stage: Stage) -> Result<()> {

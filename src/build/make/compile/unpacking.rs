@@ -20,10 +20,18 @@ pub fn unpack_package(
     sources: &Sources,
     stage: Stage,
 ) -> Result<PathBuf> {
-    let instructions @ Instructions { spec, context, block, .. } = folder.shell.instructions;
+    let instructions @ Instructions {
+        spec,
+        context,
+        block,
+        ..
+    } = folder.shell.instructions;
     let keeps_top_folder = spec.conventions().unpacking == Unpacking::AsArchived;
-    let target =
-        if keeps_top_folder { context.build_dir.clone().into() } else { instructions.sources() };
+    let target = if keeps_top_folder {
+        context.build_dir.clone().into()
+    } else {
+        instructions.sources()
+    };
     let is_again = !stage.is_in_first_pass();
     let is_in_prefix = spec.build.in_prefix == Some(true);
     if is_again && !is_in_prefix {
@@ -38,8 +46,10 @@ pub fn unpack_package(
     let shell = &folder.shell;
     shell.call_hooks(Moment::Before, Step::Unpack)?;
     let mut top = None;
-    for (source, fetched) in
-        instructions.sources_to_unpack(PartId::Main).into_iter().zip(&sources.all)
+    for (source, fetched) in instructions
+        .sources_to_unpack(PartId::Main)
+        .into_iter()
+        .zip(&sources.all)
     {
         unpack_one(shell, &**block, source, fetched, &target)
             .map_err(|error| error.about("unpack failed"))?;
@@ -49,13 +59,26 @@ pub fn unpack_package(
         let resolved_dir = Path::new(&context.resolved_dir);
         files::remove(resolved_dir)?;
         files::create_folder(resolved_dir)?;
-        unpack::unpack(&resolved.path, &scratch_folder(instructions), resolved_dir, None, false)?;
+        unpack::unpack(
+            &resolved.path,
+            &scratch_folder(instructions),
+            resolved_dir,
+            None,
+            false,
+        )?;
     }
     shell.call_hooks(Moment::After, Step::Unpack)?;
 
     // In the prefix, what an earlier round has installed now lies beside the sources.
-    let earlier = folder.state.unpacked.as_ref().filter(|_| is_again && is_in_prefix);
-    Ok(earlier.map(|earlier| earlier.top.clone()).or(top).unwrap_or(target))
+    let earlier = folder
+        .state
+        .unpacked
+        .as_ref()
+        .filter(|_| is_again && is_in_prefix);
+    Ok(earlier
+        .map(|earlier| earlier.top.clone())
+        .or(top)
+        .unwrap_or(target))
 }
 
 pub fn unpack_one(
@@ -66,7 +89,9 @@ pub fn unpack_one(
     folder: &Path,
 ) -> Result<()> {
     let instructions = shell.instructions;
-    shell.log.note(&format!("$ unpack {}", fetched.path.display()))?;
+    shell
+        .log
+        .note(&format!("$ unpack {}", fetched.path.display()))?;
     let inner = source.target_folder().map(AsRef::as_ref);
     let target = inner.map_or(folder.into(), |inner| folder.join(inner));
     let executor = shell.executor(shell.deadline(Step::Unpack));
@@ -113,8 +138,11 @@ fn unpack_command(
         .or(block.unpack_command())
         .or_else(|| unpack::command_for(file, options.is_some()))?;
     let quoted_file = Run::new(file).to_string();
-    let pieces =
-        Vec::from_iter(template.split("%%").map(|piece| piece.replace("%s", &quoted_file)));
+    let pieces = Vec::from_iter(
+        template
+            .split("%%")
+            .map(|piece| piece.replace("%s", &quoted_file)),
+    );
     let command = format!("{} {}", pieces.join("%"), options.unwrap_or_default());
     Some(Run::script(instructions.bindings.text(&command).trim_end()))
 }
@@ -131,22 +159,39 @@ pub fn survey(
     top: PathBuf,
 ) -> Unpacked {
     let spec = instructions.spec.part(part);
-    let inner = instructions.bindings.text(spec.build.start_dir.as_deref().unwrap_or_default());
+    let inner = instructions
+        .bindings
+        .text(spec.build.start_dir.as_deref().unwrap_or_default());
     // An easyconfig may name the very folder that was found without its help.
     let is_found = spec.conventions().unpacking == Unpacking::AsArchived
         && top.ends_with(&inner)
         && !top.join(&inner).exists();
-    let start: PathBuf =
-        if is_found { top.clone() } else { top.join(&inner).components().collect() };
+    let start: PathBuf = if is_found {
+        top.clone()
+    } else {
+        top.join(&inner).components().collect()
+    };
     let name = |path: PathBuf| {
-        Some(format!("{}{}", path.file_name()?.display(), if path.is_dir() { "/" } else { "" }))
+        Some(format!(
+            "{}{}",
+            path.file_name()?.display(),
+            if path.is_dir() { "/" } else { "" }
+        ))
     };
     let in_build_dir = files::entries(Path::new(&instructions.context.build_dir));
     Unpacked {
         // All components share one top, so each is patched where it starts.
-        top: if matches!(part, PartId::Component(_)) { start.clone() } else { top },
+        top: if matches!(part, PartId::Component(_)) {
+            start.clone()
+        } else {
+            top
+        },
         start,
-        files: sources.of(part).iter().map(|fetched| fetched.path.display().to_string()).collect(),
+        files: sources
+            .of(part)
+            .iter()
+            .map(|fetched| fetched.path.display().to_string())
+            .collect(),
         names: in_build_dir.into_iter().filter_map(name).collect(),
     }
 }
@@ -157,7 +202,11 @@ pub fn innermost(folder: &Path) -> PathBuf {
         path.file_name()
             .is_some_and(|name| !name.as_encoded_bytes().starts_with(b".") && name != "easybuild")
     };
-    match &files::entries(folder).into_iter().filter(counts).collect::<Vec<_>>()[..] {
+    match &files::entries(folder)
+        .into_iter()
+        .filter(counts)
+        .collect::<Vec<_>>()[..]
+    {
         [only] if only.is_dir() && !only.is_symlink() => innermost(only),
         _ => folder.into(),
     }

@@ -27,19 +27,36 @@ impl Wrappers {
         instructions: &Instructions,
         environment: &mut Environment,
     ) -> Result<()> {
-        let Instructions { folder, compilers, plan, .. } = instructions;
-        let Some(cache) = &plan.settings.compiler_cache else { return Ok(()) };
+        let Instructions {
+            folder,
+            compilers,
+            plan,
+            ..
+        } = instructions;
+        let Some(cache) = &plan.settings.compiler_cache else {
+            return Ok(());
+        };
         let program = environment.which(&cache.program).ok_or_else(|| {
-            Error::failure(format!("there is no `{}` on the build's PATH", cache.program))
-                .help("install it, or give its whole path in `compiler-cache`")
+            Error::failure(format!(
+                "there is no `{}` on the build's PATH",
+                cache.program
+            ))
+            .help("install it, or give its whole path in `compiler-cache`")
         })?;
         let scripts = folder.join("compilers");
-        for name in
-            USUAL_COMPILERS.into_iter().chain([compilers.commands[0], compilers.commands[1]])
+        for name in USUAL_COMPILERS
+            .into_iter()
+            .chain([compilers.commands[0], compilers.commands[1]])
         {
-            let Some(compiler) = environment.which(name) else { continue };
+            let Some(compiler) = environment.which(name) else {
+                continue;
+            };
             let command = Run::new(program.to_string_lossy()).arg(compiler.to_string_lossy());
-            self.add(scripts.join(name), compiler, &format!("#!/bin/sh\nexec {command} \"$@\"\n"))?;
+            self.add(
+                scripts.join(name),
+                compiler,
+                &format!("#!/bin/sh\nexec {command} \"$@\"\n"),
+            )?;
         }
         files::create_folder(&cache.folder)?;
         environment.apply([&Edit::prepend("PATH", &scripts)]);
@@ -85,11 +102,16 @@ impl Wrappers {
         let build_folder =
             memchr::memmem::Finder::new(instructions.folder.as_os_str().as_encoded_bytes());
         for entry in WalkDir::new(&instructions.prefix).into_iter().flatten() {
-            if !entry.metadata().is_ok_and(|found| found.is_file() && found.len() <= MAX_TEXT) {
+            if !entry
+                .metadata()
+                .is_ok_and(|found| found.is_file() && found.len() <= MAX_TEXT)
+            {
                 continue;
             }
             // A file that its owner cannot read gets its permissions later.
-            let Ok(bytes) = fs::read(entry.path()) else { continue };
+            let Ok(bytes) = fs::read(entry.path()) else {
+                continue;
+            };
             if build_folder.find(&bytes).is_some()
                 && let Ok(text) = str::from_utf8(&bytes)
                 && !text.contains('\0')
@@ -105,8 +127,11 @@ impl Wrappers {
 
     fn with_real_programs(&self, text: &str) -> String {
         // Backwards, so that `clang++` comes before `clang`.
-        self.0.iter().rev().fold(text.to_owned(), |text, (script, program)| {
-            text.replace(&*script.to_string_lossy(), &program.to_string_lossy())
-        })
+        self.0
+            .iter()
+            .rev()
+            .fold(text.to_owned(), |text, (script, program)| {
+                text.replace(&*script.to_string_lossy(), &program.to_string_lossy())
+            })
     }
 }

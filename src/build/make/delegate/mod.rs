@@ -30,7 +30,9 @@ use crate::publish::Transaction;
 /// Who writes the module of a package that was installed from `spec`.
 pub fn author_of(spec: &Spec) -> Box<dyn Author> {
     match &spec.hand_over {
-        Some(hand_over) => Box::new(Tool { name: hand_over.tool.clone() }),
+        Some(hand_over) => Box::new(Tool {
+            name: hand_over.tool.clone(),
+        }),
         None => Box::new(Rbuild),
     }
 }
@@ -47,12 +49,20 @@ pub fn fetch_ahead(
     }
     // The tool downloads in the course of its build, unless that has no network.
     let is_needed_now = run.options.switches.fetch_only || run.plan.settings.sandbox;
-    if is_needed_now { fetch_by_tool(run.plan, id, spec) } else { Ok(Vec::new()) }
+    if is_needed_now {
+        fetch_by_tool(run.plan, id, spec)
+    } else {
+        Ok(Vec::new())
+    }
 }
 
 /// Has the tool get the sources and patches of a package that it builds.
 pub fn fetch_by_tool(plan: &Plan, id: ItemId, spec: &Spec) -> Result<Vec<Fetched>> {
-    tool::run_aside(plan, id, spec, ToolTask::Fetch)?.files.into_iter().map(Fetched::at).collect()
+    tool::run_aside(plan, id, spec, ToolTask::Fetch)?
+        .files
+        .into_iter()
+        .map(Fetched::at)
+        .collect()
 }
 
 pub struct Delegate<'a> {
@@ -67,7 +77,11 @@ impl<'a> Delegate<'a> {
         let hand_over = hand_over.ok_or_else(|| Error::failure("no other tool can build it"))?;
         // The tool finishes no step that rbuild knows of, so this always starts over.
         let state = resume::take_up(work, &[], Reuse::AfterFailure)?;
-        Ok(Self { work, hand_over, folder: BuildFolder::open(work, confinement, state)? })
+        Ok(Self {
+            work,
+            hand_over,
+            folder: BuildFolder::open(work, confinement, state)?,
+        })
     }
 
     fn run_tool(&self, command: &tool::Command) -> Result<ToolReport> {
@@ -80,8 +94,15 @@ impl<'a> Delegate<'a> {
             let downloads = &settings.source_cache;
             executor.also_writable = files::create_folder(downloads).is_ok().then_some(downloads);
             // A site's hooks in the tool may write anywhere, as its hooks in rbuild may.
-            if settings.easybuild_options.iter().any(|option| option.starts_with("hooks=")) {
-                executor.confinement.take().inspect(|confinement| confinement.note_escape());
+            if settings
+                .easybuild_options
+                .iter()
+                .any(|option| option.starts_with("hooks="))
+            {
+                executor
+                    .confinement
+                    .take()
+                    .inspect(|confinement| confinement.note_escape());
             }
         }
         let blame_tool = |error: Error| Error {
@@ -99,8 +120,11 @@ impl<'a> Delegate<'a> {
     /// A receipt lists the files in the order of the spec's sources.
     fn used_sources(&self, report: &ToolReport) -> Result<Vec<Fetched>> {
         let stated = &self.work.instructions.spec.sources;
-        let position =
-            |file: &Path| stated.iter().position(|source| file.ends_with(source.file_name()));
+        let position = |file: &Path| {
+            stated
+                .iter()
+                .position(|source| file.ends_with(source.file_name()))
+        };
         let mut files = report.files.clone();
         files.sort_by_key(|file| position(file).unwrap_or(usize::MAX));
         files.into_iter().map(Fetched::at).collect()
@@ -111,7 +135,14 @@ impl Maker for Delegate<'_> {
     fn make(&mut self, _: &Transaction, outcome: &mut Outcome) -> Result<Made<'_>> {
         let started = Instant::now();
         let work = self.work;
-        let Instructions { spec, folder, prefix, module, plan, .. } = &work.instructions;
+        let Instructions {
+            spec,
+            folder,
+            prefix,
+            module,
+            plan,
+            ..
+        } = &work.instructions;
         let switches = work.switches();
         let task = ToolTask::Build {
             skips_tests: switches.skip_tests,
@@ -120,7 +151,9 @@ impl Maker for Delegate<'_> {
         };
         let command = tool::Command::new(plan, work.id, spec, task, folder, prefix)?;
 
-        self.folder.shell.notify(&format!("handed to {}", self.hand_over.who_and_why()))?;
+        self.folder
+            .shell
+            .notify(&format!("handed to {}", self.hand_over.who_and_why()))?;
         self.folder.enter(Step::Build)?;
         self.folder.shell.call_hooks(Moment::Before, Step::Build)?;
         let report = self.run_tool(&command)?;
@@ -137,20 +170,26 @@ impl Maker for Delegate<'_> {
             ..draft_receipt(work, &self.used_sources(&report)?, Vec::new())
         };
         outcome.tests_failed = report.tests_failed;
-        Tool { name: self.hand_over.tool.clone() }.take_module(
-            work,
-            &report,
-            &mut receipt,
-            outcome,
-        )?;
+        Tool {
+            name: self.hand_over.tool.clone(),
+        }
+        .take_module(work, &report, &mut receipt, outcome)?;
 
         let file = &command.recipe_file;
         let records = BuildRecords {
-            recipe_name: file.file_name().unwrap_or_default().to_string_lossy().into(),
+            recipe_name: file
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into(),
             recipe_text: std::fs::read_to_string(file).on("read", file)?,
             log: &self.folder.shell.log,
         };
-        Ok(Made { receipt, records: Some(records), run_paths: None })
+        Ok(Made {
+            receipt,
+            records: Some(records),
+            run_paths: None,
+        })
     }
 
     fn after_checks(&self) -> Result<()> {
@@ -194,7 +233,10 @@ impl Author for Tool {
         };
         then.place = now.place.clone();
         let report = tool::run_aside(work.plan, work.id, current, ToolTask::Module)?;
-        Self { name: now.tool.clone() }.take_module(work, &report, receipt, outcome)
+        Self {
+            name: now.tool.clone(),
+        }
+        .take_module(work, &report, receipt, outcome)
     }
 
     fn move_to_install_path(&self, work: &Work, receipt: &mut Receipt) -> Result<()> {
@@ -209,10 +251,12 @@ impl Author for Tool {
                 "it needs `eb` on PATH, and `hand-over` on".into(),
             ));
         }
-        Some(match tool::run_aside(work.plan, work.id, work.instructions.spec, ToolTask::Check) {
-            Ok(report) => self.verdict(&report),
-            Err(error) => sanity_check(CheckStatus::Fail, error.message),
-        })
+        Some(
+            match tool::run_aside(work.plan, work.id, work.instructions.spec, ToolTask::Check) {
+                Ok(report) => self.verdict(&report),
+                Err(error) => sanity_check(CheckStatus::Fail, error.message),
+            },
+        )
     }
 }
 
@@ -230,18 +274,26 @@ impl Tool {
         let (Some(text), Some(address)) = (&report.module, work.item().address.clone()) else {
             return Err(Error::failure(format!("{} wrote no module", self.name)));
         };
-        let module =
-            ModuleFile { text: signed(text, syntax, &self.name), address, syntax, is_alias: false };
+        let module = ModuleFile {
+            text: signed(text, syntax, &self.name),
+            address,
+            syntax,
+            is_alias: false,
+        };
 
         let scratch = tempfile::tempdir().on("write in", &std::env::temp_dir())?;
         files::write_unsynced(&scratch.path().join(module.path()), &module.text)?;
-        let folders =
-            [vec![scratch.path().join(&module.address.folder)], plan.module_folders(work.id)]
-                .concat();
+        let folders = [
+            vec![scratch.path().join(&module.address.folder)],
+            plan.module_folders(work.id),
+        ]
+        .concat();
         let mut edits = host::load_site_module(&module.address.name, &folders, plan.settings)?;
         let dependencies = &work.instructions.dependencies;
         edits.retain(|edit| {
-            dependencies.iter().all(|provided| !provided.environment.contains(edit))
+            dependencies
+                .iter()
+                .all(|provided| !provided.environment.contains(edit))
         });
 
         outcome.checks.push(self.verdict(report));
@@ -250,7 +302,9 @@ impl Tool {
             status: CheckStatus::Pass,
             detail: format!("{} loads", module.path().display()),
         });
-        receipt.modules.retain(|old| (&old.address, old.syntax) != (&module.address, syntax));
+        receipt
+            .modules
+            .retain(|old| (&old.address, old.syntax) != (&module.address, syntax));
         receipt.modules.insert(0, module);
         receipt.environment = edits;
         Ok(())
@@ -258,13 +312,23 @@ impl Tool {
 
     fn verdict(&self, report: &ToolReport) -> CheckResult {
         if report.was_checked {
-            sanity_check(CheckStatus::Pass, format!("the sanity check of {} passed", self.name))
+            sanity_check(
+                CheckStatus::Pass,
+                format!("the sanity check of {} passed", self.name),
+            )
         } else {
-            sanity_check(CheckStatus::NotRun, format!("{} skipped its sanity check", self.name))
+            sanity_check(
+                CheckStatus::NotRun,
+                format!("{} skipped its sanity check", self.name),
+            )
         }
     }
 }
 
 fn sanity_check(status: CheckStatus, detail: String) -> CheckResult {
-    CheckResult { name: "easybuild.sanity".into(), status, detail }
+    CheckResult {
+        name: "easybuild.sanity".into(),
+        status,
+        detail,
+    }
 }

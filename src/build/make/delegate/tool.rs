@@ -23,7 +23,9 @@ pub struct Command {
 }
 
 fn builder(plan: &Plan) -> Result<&'static dyn Builder> {
-    plan.abilities.builder().ok_or_else(|| Error::failure("this rbuild cannot hand packages over"))
+    plan.abilities
+        .builder()
+        .ok_or_else(|| Error::failure("this rbuild cannot hand packages over"))
 }
 
 pub fn is_available(plan: &Plan) -> bool {
@@ -36,12 +38,17 @@ pub fn run_aside(plan: &Plan, id: ItemId, spec: &Spec, task: ToolTask) -> Result
     let prefix = plan.tree.prefix(&spec.module_name());
     let command = Command::new(plan, id, spec, task, folder.path(), &prefix)?;
     let mut child = command.environment.command(&command.run.program);
-    child.args(&command.run.args).envs(command.run.env.iter().cloned());
+    child
+        .args(&command.run.args)
+        .envs(command.run.env.iter().cloned());
     let output = capture_within(&mut child, Limits::default());
     process::check_signal()?;
     match output.ended {
         Ok(()) => command.report(),
-        Err(_) => Err(Error::failure(format!("EasyBuild failed{}", output.last_lines()))),
+        Err(_) => Err(Error::failure(format!(
+            "EasyBuild failed{}",
+            output.last_lines()
+        ))),
     }
 }
 
@@ -62,12 +69,19 @@ impl Command {
             None => kept_recipe(plan, prefix)?,
         };
         let is_staged = |modules: &PathBuf| {
-            plan.staged_modules.as_ref().is_some_and(|top| modules.starts_with(top))
+            plan.staged_modules
+                .as_ref()
+                .is_some_and(|top| modules.starts_with(top))
                 && modules.is_dir()
         };
-        let is_hidden =
-            |item: &Item| item.address.as_ref().is_some_and(|address| address.is_hidden());
-        let dependencies = item.dependency_ids().map(|dependency| &plan.items[dependency]);
+        let is_hidden = |item: &Item| {
+            item.address
+                .as_ref()
+                .is_some_and(|address| address.is_hidden())
+        };
+        let dependencies = item
+            .dependency_ids()
+            .map(|dependency| &plan.items[dependency]);
         let hidden_dependencies = dependencies.filter(|dependency| is_hidden(dependency));
         let call = ToolCall {
             task,
@@ -79,7 +93,11 @@ impl Command {
             hidden_dependencies: hidden_dependencies
                 .map(|hidden| hidden.package.name().to_string())
                 .collect(),
-            staged_modules: plan.module_folders(id).into_iter().filter(is_staged).collect(),
+            staged_modules: plan
+                .module_folders(id)
+                .into_iter()
+                .filter(is_staged)
+                .collect(),
             optarch: plan.optarch(id, spec),
         };
         let run = builder.command(&call, plan.settings)?;
@@ -87,7 +105,12 @@ impl Command {
 
         let mut environment = environment(plan, item);
         environment.hide_repositories_above(&[folder, prefix]);
-        Ok(Self { run, environment, recipe_file, report_file })
+        Ok(Self {
+            run,
+            environment,
+            recipe_file,
+            report_file,
+        })
     }
 
     /// What the tool has left, once the command has succeeded.
@@ -100,8 +123,10 @@ impl Command {
 
 fn kept_recipe(plan: &Plan, install: &Path) -> Result<PathBuf> {
     let mut records = files::entries(&install.join(RECORDS)).into_iter();
-    let recipe =
-        records.find(|record| plan.abilities.has_recipe_extension(&record.to_string_lossy()));
+    let recipe = records.find(|record| {
+        plan.abilities
+            .has_recipe_extension(&record.to_string_lossy())
+    });
     recipe.ok_or_else(|| Error::failure("its recipe is gone"))
 }
 
@@ -112,9 +137,13 @@ fn environment(plan: &Plan, item: &Item) -> Environment {
     }
     // The tool looks for a dependency by its whole name, and then loads it by its short one.
     for dependency in item.dependency_ids() {
-        let of_other_tree =
-            plan.items[dependency].package.adopted().map(|adopted| adopted.foreign.top.clone());
-        let folders = of_other_tree.into_iter().chain(plan.module_folders(dependency));
+        let of_other_tree = plan.items[dependency]
+            .package
+            .adopted()
+            .map(|adopted| adopted.foreign.top.clone());
+        let folders = of_other_tree
+            .into_iter()
+            .chain(plan.module_folders(dependency));
         for folder in folders.filter(|folder| folder.is_dir()).rev() {
             environment.apply([&Edit::prepend("MODULEPATH", &folder)]);
         }

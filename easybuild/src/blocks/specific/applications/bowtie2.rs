@@ -7,8 +7,11 @@ use crate::blocks::{block, copies, each, files, make, since, steps};
 block!(Bowtie2);
 
 fn programs() -> String {
-    let variants =
-        each("bowtie2-", "align-l align-s build build-l build-s inspect inspect-l inspect-s", "");
+    let variants = each(
+        "bowtie2-",
+        "align-l align-s build build-l build-s inspect inspect-l inspect-s",
+        "",
+    );
     format!("bowtie2 {variants}")
 }
 
@@ -25,8 +28,11 @@ impl Easyblock for Bowtie2 {
     }
 
     fn install(&self, cx: &Context) -> Actions {
-        let beside =
-            copies(cx, &format!("{} LICENSE MANUAL MANUAL.markdown NEWS", programs()), "bin");
+        let beside = copies(
+            cx,
+            &format!("{} LICENSE MANUAL MANUAL.markdown NEWS", programs()),
+            "bin",
+        );
         Ok([beside, copies(cx, "doc example scripts", "")].concat())
     }
 

@@ -11,7 +11,11 @@ impl Easyblock for Bwa {
 
     fn build(&self, cx: &Context) -> Actions {
         since(cx, (0, 7))?;
-        make::build_with(&self.given, cx, &make::from_environment(&self.given, cx, "CC CFLAGS"))
+        make::build_with(
+            &self.given,
+            cx,
+            &make::from_environment(&self.given, cx, "CC CFLAGS"),
+        )
     }
 
     fn install(&self, cx: &Context) -> Actions {
@@ -21,7 +25,9 @@ impl Easyblock for Bwa {
             ("libbwa.a", "lib"),
             ("bwa.1", "man/man1"),
         ];
-        Ok(places.map(|(patterns, folder)| copies(cx, patterns, folder)).concat())
+        Ok(places
+            .map(|(patterns, folder)| copies(cx, patterns, folder))
+            .concat())
     }
 
     fn sanity(&self, _: &Context) -> Vec<Check> {

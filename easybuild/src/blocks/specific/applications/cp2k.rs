@@ -43,8 +43,9 @@ impl Cp2k {
         let mut libraries = Vec::new();
         let mut headers = cx.variable("CPPFLAGS").to_owned();
         for (name, symbol, linked) in LIBRARIES {
-            if let Some(root) =
-                cx.root_of(name).filter(|_| name != "PLUMED" || self.plumed != Some(false))
+            if let Some(root) = cx
+                .root_of(name)
+                .filter(|_| name != "PLUMED" || self.plumed != Some(false))
             {
                 macros.push(format!("-D{symbol}"));
                 libraries.push(linked.replace("{}", root));
@@ -66,7 +67,9 @@ impl Cp2k {
             "LIBS",
         ];
         libraries.extend(of_toolchain.map(|name| {
-            cx.variable(name).replace("-Wl,--start-group", "").replace("-Wl,--end-group", "")
+            cx.variable(name)
+                .replace("-Wl,--start-group", "")
+                .replace("-Wl,--end-group", "")
         }));
         let fortran = joined(&[cx.variable("MPIF90"), when(has_threads, "-fopenmp")]);
         let lines = [
@@ -76,7 +79,15 @@ impl Cp2k {
             ("AR", "ar -r".into()),
             ("DATA_DIR", format!("{}/data", cx.prefix)),
             ("DFLAGS", macros.join(" ")),
-            ("CFLAGS", joined(&[cx.variable("CFLAGS"), &headers, &self.extracflags, "$(DFLAGS)"])),
+            (
+                "CFLAGS",
+                joined(&[
+                    cx.variable("CFLAGS"),
+                    &headers,
+                    &self.extracflags,
+                    "$(DFLAGS)",
+                ]),
+            ),
             (
                 "FCFLAGS",
                 joined(&[
@@ -87,9 +98,14 @@ impl Cp2k {
                 ]),
             ),
             ("LDFLAGS", format!("$(FCFLAGS) {}", cx.variable("LDFLAGS"))),
-            ("LIBS", format!("-Wl,--start-group {} -Wl,--end-group", libraries.join(" "))),
+            (
+                "LIBS",
+                format!("-Wl,--start-group {} -Wl,--end-group", libraries.join(" ")),
+            ),
         ];
-        lines.map(|(name, value)| format!("{name} = {value}\n")).concat()
+        lines
+            .map(|(name, value)| format!("{name} = {value}\n"))
+            .concat()
     }
 }
 
@@ -128,7 +144,9 @@ impl Easyblock for Cp2k {
             ("maxtasks", &self.maxtasks.to_string()),
             ("cp2k_run_prefix", &cx.launch(2)),
         ];
-        let text = settings.map(|(name, value)| format!("{name}={}\n", word(value))).concat();
+        let text = settings
+            .map(|(name, value)| format!("{name}={}\n", word(value)))
+            .concat();
         let threads = self
             .omp_num_threads
             .map(|count| format!("OMP_NUM_THREADS={count}"))
@@ -137,8 +155,17 @@ impl Easyblock for Cp2k {
             "{OVERSUBSCRIBE} export -n IGNORED; set -o pipefail; cd {above}; CP2K_DATA_DIR={top}/data {threads} {top}/tools/regtesting/do_regtest -nobuild -config regtest.cfg | tee regtest.log\n{JUDGE}"
         );
         let run = Run::shell(suite).env("IGNORED", u8::from(self.ignore_regtest_fails).to_string());
-        let actions = [Action::Write { path: format!("{above}/regtest.cfg"), text }, run.into()];
-        Ok(actions.into_iter().filter(|_| !self.given.declines_tests()).collect())
+        let actions = [
+            Action::Write {
+                path: format!("{above}/regtest.cfg"),
+                text,
+            },
+            run.into(),
+        ];
+        Ok(actions
+            .into_iter()
+            .filter(|_| !self.given.declines_tests())
+            .collect())
     }
 
     fn install(&self, cx: &Context) -> Actions {
@@ -149,7 +176,10 @@ impl Easyblock for Cp2k {
             copies(cx, when(self.library, &format!("lib/{built}/*")), "lib"),
             copies(
                 cx,
-                when(self.library, &format!("src/start/libcp2k.h obj/{built}/*.mod")),
+                when(
+                    self.library,
+                    &format!("src/start/libcp2k.h obj/{built}/*.mod"),
+                ),
                 "include",
             ),
         ]
@@ -158,7 +188,10 @@ impl Easyblock for Cp2k {
 
     fn sanity(&self, _: &Context) -> Vec<Check> {
         let programs = each("bin/", "cp2k cp2k_shell", &format!(".{}", self.r#type));
-        files(&joined(&[&programs, when(self.library, "lib/libcp2k.a include/libcp2k.h")]))
+        files(&joined(&[
+            &programs,
+            when(self.library, "lib/libcp2k.a include/libcp2k.h"),
+        ]))
     }
 
     fn module(&self, _: &Context) -> Vec<ModuleEdit> {

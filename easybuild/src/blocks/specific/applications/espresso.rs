@@ -33,9 +33,13 @@ block!(Espresso {
 impl Espresso {
     /// Each adds a program of its name.
     fn plugins(&self) -> impl Iterator<Item = &'static str> {
-        let all =
-            [(self.with_gipaw, "gipaw"), (self.with_d3q, "d3q"), (self.with_qmcpack, "pw2qmcpack")];
-        all.into_iter().filter_map(|(is_on, name)| is_on.then_some(name))
+        let all = [
+            (self.with_gipaw, "gipaw"),
+            (self.with_d3q, "d3q"),
+            (self.with_qmcpack, "pw2qmcpack"),
+        ];
+        all.into_iter()
+            .filter_map(|(is_on, name)| is_on.then_some(name))
     }
 }
 
@@ -48,23 +52,34 @@ impl Easyblock for Espresso {
         }
         let plugins = Vec::from_iter(self.plugins()).join(";");
         let flags = Flags::new(&self.given, cx)
-            .when(blas(cx) != Some("mkl"), format!("-DBLA_VENDOR={}", blas_vendor(cx)))
+            .when(
+                blas(cx) != Some("mkl"),
+                format!("-DBLA_VENDOR={}", blas_vendor(cx)),
+            )
             .switch("QE_ENABLE_MPI", cx.has_toolchain_option("usempi"))
             .switch("QE_ENABLE_OPENMP", cx.has_toolchain_option("openmp"))
             .switches("QE_ENABLE_CUDA QE_ENABLE_OPENACC", self.with_cuda)
             .switch("QE_ENABLE_SCALAPACK", self.with_scalapack)
             .switch("QE_ENABLE_FOX", self.with_fox)
-            .when(!plugins.is_empty(), format!("-DQE_ENABLE_PLUGINS={}", word(&plugins)))
+            .when(
+                !plugins.is_empty(),
+                format!("-DQE_ENABLE_PLUGINS={}", word(&plugins)),
+            )
             .switches("QE_ENABLE_TEST QE_CLOCK_SECONDS", true)
             .define("TESTCODE_NPROCS", self.test_suite_nprocs);
-        let flags = ["HDF5", "LIBXC", "ELPA"]
-            .iter()
-            .fold(flags, |flags, name| flags.switch(&format!("QE_ENABLE_{name}"), cx.loads(name)));
+        let flags = ["HDF5", "LIBXC", "ELPA"].iter().fold(flags, |flags, name| {
+            flags.switch(&format!("QE_ENABLE_{name}"), cx.loads(name))
+        });
         let is_underlinked = cx.release() < (7, 4) && self.given.build_shared_libs == Some(true);
-        let linking =
-            when(is_underlinked, r#"export LDFLAGS="$LDFLAGS -Wl,--copy-dt-needed-entries";"#);
+        let linking = when(
+            is_underlinked,
+            r#"export LDFLAGS="$LDFLAGS -Wl,--copy-dt-needed-entries";"#,
+        );
         let submodules = Run::shell(PLACE_SUBMODULES).env("UNPACKED", &cx.build_dir);
-        then(only(submodules), after(linking, cmake::configure_with(&self.given, cx, "", &flags))?)
+        then(
+            only(submodules),
+            after(linking, cmake::configure_with(&self.given, cx, "", &flags))?,
+        )
     }
 
     fn test(&self, cx: &Context) -> Actions {
@@ -75,7 +90,10 @@ impl Easyblock for Espresso {
             4 * self.test_suite_nprocs.max(1)
         );
         let suite = joined(&[
-            when(self.test_mpi_socket_binding && cx.loads("OPENMPI"), by_socket),
+            when(
+                self.test_mpi_socket_binding && cx.loads("OPENMPI"),
+                by_socket,
+            ),
             "set -o pipefail;",
             &self.given.pretestopts,
             &format!(
@@ -87,7 +105,11 @@ impl Easyblock for Espresso {
             finished: "tests failed out of",
             failure: r"\*\*\*(Failed|Exception|Timeout)",
             crash: None,
-            excused: self.test_suite_allow_failures.iter().map(String::as_str).collect(),
+            excused: self
+                .test_suite_allow_failures
+                .iter()
+                .map(String::as_str)
+                .collect(),
             most: self.test_suite_max_failed,
         };
         let least = self.test_suite_threshold.to_string().replace('"', "");
@@ -100,7 +122,14 @@ impl Easyblock for Espresso {
     fn sanity(&self, cx: &Context) -> Vec<Check> {
         let is_whole = self.given.buildopts.now(cx).trim().is_empty();
         let plugins = Vec::from_iter(self.plugins()).join(" ");
-        let programs = joined(&[when(is_whole, "pw cp ph pp neb epw hp ld1 xspectra"), &plugins]);
-        [files(&each("bin/", &programs, ".x")), vec![Check::folder("bin")]].concat()
+        let programs = joined(&[
+            when(is_whole, "pw cp ph pp neb epw hp ld1 xspectra"),
+            &plugins,
+        ]);
+        [
+            files(&each("bin/", &programs, ".x")),
+            vec![Check::folder("bin")],
+        ]
+        .concat()
     }
 }

@@ -31,7 +31,11 @@ struct Variant {
 impl Variant {
     /// The end of its programs' and libraries' names.
     fn ending(self) -> String {
-        format!("{}{}", when(self.has_mpi, "_mpi"), when(self.is_double, "_d"))
+        format!(
+            "{}{}",
+            when(self.has_mpi, "_mpi"),
+            when(self.is_double, "_d")
+        )
     }
 }
 
@@ -51,7 +55,9 @@ impl Gromacs {
         let wanted = precisions.into_iter().filter(|(is_wanted, _)| *is_wanted);
         wanted
             .flat_map(|(_, is_double)| {
-                ranks.iter().map(move |&has_mpi| Variant { is_double, has_mpi })
+                ranks
+                    .iter()
+                    .map(move |&has_mpi| Variant { is_double, has_mpi })
             })
             .collect()
     }
@@ -85,7 +91,10 @@ fn for_gpus<'a>(flags: Flags<'a>, cx: &Context) -> Result<Flags<'a>, String> {
     Ok(flags
         .define("GMX_GPU", "CUDA")
         .with_root("CUDA", "-DCUDA_TOOLKIT_ROOT_DIR={}")
-        .define("GMX_CUDA_TARGET_SM", word(&needed_cuda_targets(cx)?.join(";")))
+        .define(
+            "GMX_CUDA_TARGET_SM",
+            word(&needed_cuda_targets(cx)?.join(";")),
+        )
         .with_root("HEFFTE", "-DGMX_USE_HEFFTE=ON -DHeffte_ROOT={}")
         .with_root("CUFFTMP", "-DGMX_USE_CUFFTMP=ON -DcuFFTMp_ROOT={}"))
 }
@@ -97,9 +106,9 @@ fn for_maths<'a>(flags: Flags<'a>, cx: &Context) -> Flags<'a> {
     }
     let libraries =
         ["BLAS", "LAPACK"].map(|name| (name, library_files(cx, name, "SHARED").join(";")));
-    libraries
-        .into_iter()
-        .fold(flags, |flags, (name, files)| flags.define(&format!("GMX_{name}_USER"), word(&files)))
+    libraries.into_iter().fold(flags, |flags, (name, files)| {
+        flags.define(&format!("GMX_{name}_USER"), word(&files))
+    })
 }
 
 impl Easyblock for Gromacs {
@@ -111,11 +120,16 @@ impl Easyblock for Gromacs {
 
     fn configure(&self, cx: &Context) -> Actions {
         since(cx, (2021, 0))?;
-        let Variant { is_double, has_mpi } =
-            *self.variants(cx).get(cx.round).ok_or("GROMACS with no precision at all")?;
+        let Variant { is_double, has_mpi } = *self
+            .variants(cx)
+            .get(cx.round)
+            .ok_or("GROMACS with no precision at all")?;
         let plumed = self.plumed(cx);
-        let fork =
-            if plumed == Plumed::Patched { "rbuild-PLUMED-$EBVERSIONPLUMED" } else { "rbuild" };
+        let fork = if plumed == Plumed::Patched {
+            "rbuild-PLUMED-$EBVERSIONPLUMED"
+        } else {
+            "rbuild"
+        };
         let mut flags = Flags::new(&self.given, cx)
             .switch("GMX_DOUBLE", is_double)
             .switch("GMX_MPI", has_mpi)
@@ -133,9 +147,19 @@ impl Easyblock for Gromacs {
         }
         if has_mpi {
             flags = flags
-                .define("MPIEXEC_EXECUTABLE", format!(r#""$(command -v {})""#, word(&self.mpiexec)))
+                .define(
+                    "MPIEXEC_EXECUTABLE",
+                    format!(r#""$(command -v {})""#, word(&self.mpiexec)),
+                )
                 .define("MPIEXEC_NUMPROC_FLAG", word(&self.mpiexec_numproc_flag))
-                .define("NUMPROC", if self.mpi_numprocs == 0 { 2 } else { self.mpi_numprocs });
+                .define(
+                    "NUMPROC",
+                    if self.mpi_numprocs == 0 {
+                        2
+                    } else {
+                        self.mpi_numprocs
+                    },
+                );
         }
         // Left alone, it takes the instructions of the host that builds it.
         if cx.has_toolchain && !is_for_this_cpu(cx) {
@@ -149,7 +173,11 @@ impl Easyblock for Gromacs {
             ];
             flags = flags.define("GMX_SIMD", by_cpu(&sets, "None"));
         }
-        if let Some(tests) = cx.unpacked.iter().find(|name| name.starts_with("regressiontests")) {
+        if let Some(tests) = cx
+            .unpacked
+            .iter()
+            .find(|name| name.starts_with("regressiontests"))
+        {
             flags = flags.define(
                 "REGRESSIONTEST_PATH",
                 word(&format!("{}/{}", cx.build_dir, tests.trim_end_matches('/'))),
@@ -170,16 +198,31 @@ impl Easyblock for Gromacs {
 
     /// The tests' run paths start with the prefix, where an earlier round has left its libraries.
     fn test(&self, cx: &Context) -> Actions {
-        let Parameters { pretestopts, testopts, runtest, .. } = &self.given;
+        let Parameters {
+            pretestopts,
+            testopts,
+            runtest,
+            ..
+        } = &self.given;
         let target = runtest.as_ref().and_then(Switch::text).unwrap_or("check");
         let aside = format!(
             "lib={}/lib; [ ! -d $lib ] || {{ mv $lib $lib.aside && trap 'mv $lib.aside $lib' EXIT; }};",
             cx.prefix
         );
-        let run =
-            command(&[&aside, OVERSUBSCRIBE, pretestopts, "make $RBUILD_JOBS", target, testopts]);
+        let run = command(&[
+            &aside,
+            OVERSUBSCRIBE,
+            pretestopts,
+            "make $RBUILD_JOBS",
+            target,
+            testopts,
+        ]);
         let run = run.env("OMP_NUM_THREADS", "1").jobs(Jobs::MakeVariable);
-        if self.given.declines_tests() { Ok(Vec::new()) } else { only(run) }
+        if self.given.declines_tests() {
+            Ok(Vec::new())
+        } else {
+            only(run)
+        }
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {

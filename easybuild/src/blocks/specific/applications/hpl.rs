@@ -11,7 +11,9 @@ block!(Hpl);
 
 impl Easyblock for Hpl {
     fn configure(&self, _: &Context) -> Actions {
-        Ok(vec![script("(cd setup && bash make_generic); ln -sf setup/Make.UNKNOWN .")])
+        Ok(vec![script(
+            "(cd setup && bash make_generic); ln -sf setup/Make.UNKNOWN .",
+        )])
     }
 
     /// Its rules make the folders that the next ones need, in no stated order.
@@ -22,7 +24,10 @@ impl Easyblock for Hpl {
             self.given.buildopts.now(cx),
             &format!("TOPdir={} {SETTINGS}", cx.source_dir),
             // Optimized, its probe of the arithmetic never ends.
-            when(Compilers::of(cx) == Compilers::Intel, "CCNOOPT='$(HPL_DEFS) -O0'"),
+            when(
+                Compilers::of(cx) == Compilers::Intel,
+                "CCNOOPT='$(HPL_DEFS) -O0'",
+            ),
         ]))
     }
 

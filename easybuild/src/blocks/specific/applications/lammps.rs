@@ -42,7 +42,10 @@ block!(Lammps {
 
 /// The year and the month in a version such as `29Aug2024_update2`. Any other counts as the newest.
 fn date(cx: &Context) -> (u32, usize) {
-    let rest = cx.version.trim_start_matches(|c: char| c.is_ascii_digit()).to_lowercase();
+    let rest = cx
+        .version
+        .trim_start_matches(|c: char| c.is_ascii_digit())
+        .to_lowercase();
     let month = "jan feb mar apr may jun jul aug sep oct nov dec"
         .split(' ')
         .position(|name| rest.starts_with(name));
@@ -51,7 +54,11 @@ fn date(cx: &Context) -> (u32, usize) {
 
 impl Lammps {
     fn runs_tests(&self, cx: &Context) -> bool {
-        let oldest = if self.kokkos && cx.loads("CUDA") { (2025, 7) } else { (2024, 8) };
+        let oldest = if self.kokkos && cx.loads("CUDA") {
+            (2025, 7)
+        } else {
+            (2024, 8)
+        };
         !self.given.declines_tests() && date(cx) >= oldest && cx.version != "29Aug2024"
     }
 
@@ -63,7 +70,9 @@ impl Lammps {
     ) -> Result<Flags<'a>, String> {
         let targets = needed_cuda_targets(cx)?;
         let gpu = KOKKOS_GPUS.iter().find(|(number, _)| {
-            targets.iter().any(|target| target.trim_end_matches('a') == *number)
+            targets
+                .iter()
+                .any(|target| target.trim_end_matches('a') == *number)
         });
         if gpu.is_none() && !targets.is_empty() {
             return Err(format!("LAMMPS for the GPU targets {}", targets.join(", ")));
@@ -88,10 +97,16 @@ impl Lammps {
             .enable("Kokkos_ENABLE_OPENMP", cx.has_toolchain_option("openmp"))
             .enable("Kokkos_ENABLE_CUDA", gpu.is_some())
             .switches(&each("Kokkos_ARCH_", &architectures, ""), true);
-        Ok(match gpu.map(|_| "CUFFT").or(fft).filter(|_| date(cx) >= (2024, 8)) {
-            Some(fft) => flags.define("FFT_KOKKOS", fft),
-            None => flags,
-        })
+        Ok(
+            match gpu
+                .map(|_| "CUFFT")
+                .or(fft)
+                .filter(|_| date(cx) >= (2024, 8))
+            {
+                Some(fft) => flags.define("FFT_KOKKOS", fft),
+                None => flags,
+            },
+        )
     }
 }
 
@@ -105,7 +120,11 @@ impl Easyblock for Lammps {
         let can_build =
             |name: &&String| !["VTK", "SCAFACOS"].contains(&name.as_str()) || cx.loads(name);
         let packages = Vec::from_iter(
-            self.general_packages.iter().chain(&self.user_packages).filter(can_build).cloned(),
+            self.general_packages
+                .iter()
+                .chain(&self.user_packages)
+                .filter(can_build)
+                .cloned(),
         );
         let fft = [("IMKL", "MKL"), ("FFTW", "FFTW3")]
             .into_iter()
@@ -181,7 +200,11 @@ impl Easyblock for Lammps {
     fn install(&self, cx: &Context) -> Actions {
         let top = &cx.source_dir;
         let mut more = [
-            copies(cx, &each(&format!("{top}/"), "LICENSE examples potentials", ""), ""),
+            copies(
+                cx,
+                &each(&format!("{top}/"), "LICENSE examples potentials", ""),
+                "",
+            ),
             copies(cx, &format!("{top}/src/version.h"), "src"),
         ]
         .concat();
@@ -198,14 +221,25 @@ impl Easyblock for Lammps {
         let launcher = format!("{OVERSUBSCRIBE} {}", cx.launch(2));
         let run = |name: &str| {
             let input = word(&format!("{}/examples/{name}/in.{name}", cx.prefix));
-            let shell =
-                joined(&[when(cx.has_toolchain_option("usempi"), &launcher), "lmp -in", &input]);
-            Check::prints(&format!("command.example {name}"), &shell, "Total wall time")
+            let shell = joined(&[
+                when(cx.has_toolchain_option("usempi"), &launcher),
+                "lmp -in",
+                &input,
+            ]);
+            Check::prints(
+                &format!("command.example {name}"),
+                &shell,
+                "Total wall time",
+            )
         };
-        let mut commands =
-            Vec::from_iter(if listed.is_empty() { EXAMPLES } else { &listed }.split(' ').map(run));
+        let mut commands = Vec::from_iter(
+            if listed.is_empty() { EXAMPLES } else { &listed }
+                .split(' ')
+                .map(run),
+        );
         commands.extend(
-            cx.loads("PYTHON").then(|| Check::command("python -c 'from lammps import lammps'")),
+            cx.loads("PYTHON")
+                .then(|| Check::command("python -c 'from lammps import lammps'")),
         );
         let commands = commands
             .into_iter()

@@ -7,7 +7,10 @@ use crate::blocks::{
     block, cmake, command, files, joined, make, searched, since, steps, then, when,
 };
 
-block!(Libint { libint_compiler_configopts: String = String::new(), with_fortran: bool = false });
+block!(Libint {
+    libint_compiler_configopts: String = String::new(),
+    with_fortran: bool = false
+});
 
 impl Easyblock for Libint {
     steps!(make::{build, install});
@@ -19,14 +22,27 @@ impl Easyblock for Libint {
         let library = format!("libint-{}", cx.version);
         let generate = vec![
             Run::new("./autogen.sh").into(),
-            command(&[before, "./configure", opts, &self.libint_compiler_configopts]).into(),
-            command(&["make $RBUILD_JOBS export"]).jobs(Jobs::MakeVariable).into(),
-            Run::new("tar").args(["-xzf", &format!("{library}.tgz")]).into(),
+            command(&[
+                before,
+                "./configure",
+                opts,
+                &self.libint_compiler_configopts,
+            ])
+            .into(),
+            command(&["make $RBUILD_JOBS export"])
+                .jobs(Jobs::MakeVariable)
+                .into(),
+            Run::new("tar")
+                .args(["-xzf", &format!("{library}.tgz")])
+                .into(),
         ];
         let flags = Flags::new(&self.given, cx)
             .enable("ENABLE_FORTRAN", self.with_fortran)
             .switch("LIBINT2_BUILD_SHARED_AND_STATIC_LIBS", true);
-        then(Ok(generate), cmake::configure_from(&self.given, cx, &library, &flags)?)
+        then(
+            Ok(generate),
+            cmake::configure_from(&self.given, cx, &library, &flags)?,
+        )
     }
 
     fn test(&self, cx: &Context) -> Actions {

@@ -30,7 +30,10 @@ chmod -R u+w case; cd case
 echo 'FoamFile { version 2.0; format ascii; class dictionary; object decomposeParDict; } numberOfSubdomains 2; method scotch;' > system/decomposeParDict
 blockMesh; decomposePar;"#;
 
-block!(OpenFoam { sanity_check_motorbike: bool = true, sanity_check_oversubscribe: bool = true });
+block!(OpenFoam {
+    sanity_check_motorbike: bool = true,
+    sanity_check_oversubscribe: bool = true
+});
 
 /// Its first number, which is in the thousands for ESI's.
 fn release(cx: &Context) -> u32 {
@@ -38,7 +41,11 @@ fn release(cx: &Context) -> u32 {
 }
 
 fn top(cx: &Context) -> String {
-    format!("{}-{}", cx.name, Vec::from_iter(cx.version.split('-').take(2)).join("-"))
+    format!(
+        "{}-{}",
+        cx.name,
+        Vec::from_iter(cx.version.split('-').take(2)).join("-")
+    )
 }
 
 fn mpi_folder(cx: &Context) -> &'static str {
@@ -49,15 +56,39 @@ fn mpi_folder(cx: &Context) -> &'static str {
 fn settings(cx: &Context) -> Vec<(String, String)> {
     variables([
         ("FOAM_INST_DIR", &cx.prefix),
-        ("WM_COMPILER", if Compilers::of(cx) == Compilers::Intel { "Icc" } else { "Gcc" }),
-        ("WM_COMPILE_OPTION", if cx.has_toolchain_option("debug") { "Debug" } else { "Opt" }),
-        ("WM_LABEL_SIZE", if cx.has_toolchain_option("i8") { "64" } else { "32" }),
+        (
+            "WM_COMPILER",
+            if Compilers::of(cx) == Compilers::Intel {
+                "Icc"
+            } else {
+                "Gcc"
+            },
+        ),
+        (
+            "WM_COMPILE_OPTION",
+            if cx.has_toolchain_option("debug") {
+                "Debug"
+            } else {
+                "Opt"
+            },
+        ),
+        (
+            "WM_LABEL_SIZE",
+            if cx.has_toolchain_option("i8") {
+                "64"
+            } else {
+                "32"
+            },
+        ),
         ("WM_MPLIB", "EASYBUILDMPI"),
     ])
 }
 
 fn wrapper(cx: &Context, name: &str) -> String {
-    let plain = cx.variables.get(&format!("{name}_SEQ")).map_or(cx.variable(name), String::as_str);
+    let plain = cx
+        .variables
+        .get(&format!("{name}_SEQ"))
+        .map_or(cx.variable(name), String::as_str);
     let wrapper = cx.variable(&format!("MPI{name}"));
     match cx.loads("OPENMPI") {
         true => format!(r#"OMPI_{name}="{plain}" {wrapper}"#),
@@ -85,7 +116,9 @@ impl Easyblock for OpenFoam {
             .env("WMAKE_CXX", wrapper(cx, "CXX"))
             .env("EXTRA", if Compilers::of(cx) == Compilers::Intel { "-no-prec-div" } else { "-fuse-ld=bfd" });
         // Its scripts derive its folder from its version.
-        let rename = Run::new("mv").args([&cx.source_top, &top]).unless_exists(&top);
+        let rename = Run::new("mv")
+            .args([&cx.source_top, &top])
+            .unless_exists(&top);
         Ok(vec![rename.into(), Action::Enter(top), adapt.into()])
     }
 
@@ -98,7 +131,10 @@ impl Easyblock for OpenFoam {
             before,
             "bash ./Allwmake",
             when(release(cx) > 1606, "-log"),
-            when(has_plugins, &format!("&& {before} bash ./Allwmake-plugins -log")),
+            when(
+                has_plugins,
+                &format!("&& {before} bash ./Allwmake-plugins -log"),
+            ),
         ]);
         only(run.jobs(Jobs::Variable))
     }
@@ -113,13 +149,26 @@ impl Easyblock for OpenFoam {
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
         let built = format!("{}/platforms/linux*", top(cx));
-        let programs =
-            each(&format!("{built}/bin/"), "blockMesh checkMesh refineMesh surfaceAdd", "");
-        let libraries =
-            each(&format!("{built}/lib/{}/lib", mpi_folder(cx)), "Pstream ptscotchDecomp", ".so");
-        let mut checks =
-            files(&each(&format!("{}/", top(cx)), "etc/bashrc etc/cshrc bin/paraFoam", ""));
-        checks.extend(joined(&[&programs, &libraries]).split(' ').map(Check::matching));
+        let programs = each(
+            &format!("{built}/bin/"),
+            "blockMesh checkMesh refineMesh surfaceAdd",
+            "",
+        );
+        let libraries = each(
+            &format!("{built}/lib/{}/lib", mpi_folder(cx)),
+            "Pstream ptscotchDecomp",
+            ".so",
+        );
+        let mut checks = files(&each(
+            &format!("{}/", top(cx)),
+            "etc/bashrc etc/cshrc bin/paraFoam",
+            "",
+        ));
+        checks.extend(
+            joined(&[&programs, &libraries])
+                .split(' ')
+                .map(Check::matching),
+        );
         let launch = format!("{} checkMesh -parallel", cx.launch(2));
         let shell = joined(&[
             RUNS_IN_PARALLEL,

@@ -18,7 +18,11 @@ impl Easyblock for SamTools {
 
     fn configure(&self, cx: &Context) -> Actions {
         since(cx, (1, 10))?;
-        make::configure_with(&self.given, cx, r#"CURSES_LIB="$(pkgconf --libs ncursesw)""#)
+        make::configure_with(
+            &self.given,
+            cx,
+            r#"CURSES_LIB="$(pkgconf --libs ncursesw)""#,
+        )
     }
 
     fn build(&self, cx: &Context) -> Actions {
@@ -35,7 +39,10 @@ impl Easyblock for SamTools {
             vec![Run::shell(THE_REST).env("INSTALL", &cx.prefix).into()],
             copies(
                 cx,
-                &joined(&["bam.h bam2bcf.h sample.h", when(has_library, "bam_endian.h sam.h")]),
+                &joined(&[
+                    "bam.h bam2bcf.h sample.h",
+                    when(has_library, "bam_endian.h sam.h"),
+                ]),
                 "include/bam",
             ),
             copies(cx, when(has_library, "libbam.a"), "lib"),

@@ -41,7 +41,15 @@ enum Parallelism {
 block!(Wrf { buildtype: Option<Parallelism> = None, rewriteopts: bool = true });
 
 fn top(cx: &Context) -> String {
-    format!("WRF{}{}", if cx.patch_release() >= (4, 5, 1) { "V" } else { "-" }, cx.version)
+    format!(
+        "WRF{}{}",
+        if cx.patch_release() >= (4, 5, 1) {
+            "V"
+        } else {
+            "-"
+        },
+        cx.version
+    )
 }
 
 fn netcdf(cx: &Context) -> Vec<(String, String)> {
@@ -63,7 +71,9 @@ impl Easyblock for Wrf {
 
     fn environment(&self, cx: &Context) -> Vec<(String, String)> {
         let inside = |name, folder| {
-            cx.root_of(name).map(|root| format!("{root}{folder}")).unwrap_or_default()
+            cx.root_of(name)
+                .map(|root| format!("{root}{folder}"))
+                .unwrap_or_default()
         };
         let of_libraries = variables([
             ("HDF5", &inside("HDF5", "")),
@@ -99,15 +109,24 @@ impl Easyblock for Wrf {
             .env("CONFIGURE", configure)
             .env("COMPILERS", compilers)
             .env("KIND", kind);
-        then(only(choose), self.rewriteopts.then(|| script(USE_TOOLCHAIN_FLAGS)))
+        then(
+            only(choose),
+            self.rewriteopts.then(|| script(USE_TOOLCHAIN_FLAGS)),
+        )
     }
 
     fn build(&self, cx: &Context) -> Actions {
         let compile = |target| {
-            command(&[&format!("{}./compile -j ${{RBUILD_JOBS#-j}}", shell(cx)), target])
-                .jobs(Jobs::Variable)
+            command(&[
+                &format!("{}./compile -j ${{RBUILD_JOBS#-j}}", shell(cx)),
+                target,
+            ])
+            .jobs(Jobs::Variable)
         };
-        Ok(["wrf", "em_real", "em_b_wave"].map(compile).map(Action::Run).into())
+        Ok(["wrf", "em_real", "em_b_wave"]
+            .map(compile)
+            .map(Action::Run)
+            .into())
     }
 
     fn test(&self, cx: &Context) -> Actions {
@@ -121,12 +140,19 @@ impl Easyblock for Wrf {
                 ),
                 "*2d_*",
             ),
-            _ => (format!("{before} ./ideal.exe && {before} ./wrf.exe > rsl.error.0000 2>&1"), ""),
+            _ => (
+                format!("{before} ./ideal.exe && {before} ./wrf.exe > rsl.error.0000 2>&1"),
+                "",
+            ),
         };
         let run = Run::shell(RUN_CASES.replace("tcsh ", shell(cx)))
             .env("SIMULATE", simulate)
             .env("SKIPPED", skipped);
-        if self.given.declines_tests() { Ok(Vec::new()) } else { only(run.jobs(Jobs::Variable)) }
+        if self.given.declines_tests() {
+            Ok(Vec::new())
+        } else {
+            only(run.jobs(Jobs::Variable))
+        }
     }
 
     /// `compile` ends with status 0 whatever has failed.
@@ -140,7 +166,9 @@ impl Easyblock for Wrf {
     }
 
     fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
-        let of_netcdf = netcdf(cx).into_iter().map(|(name, value)| ModuleEdit::set(&name, &value));
+        let of_netcdf = netcdf(cx)
+            .into_iter()
+            .map(|(name, value)| ModuleEdit::set(&name, &value));
         searched("PATH LD_LIBRARY_PATH", &format!("{}/main", top(cx)))
             .into_iter()
             .chain(of_netcdf)

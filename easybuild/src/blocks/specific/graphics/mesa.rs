@@ -12,7 +12,11 @@ impl Easyblock for Mesa {
 
     fn configure(&self, cx: &Context) -> Actions {
         since(cx, (22, 0))?;
-        let renderer = if cx.release() >= (25, 0) { "llvmpipe" } else { "swrast" };
+        let renderer = if cx.release() >= (25, 0) {
+            "llvmpipe"
+        } else {
+            "swrast"
+        };
         meson::configure_with(
             &self.given,
             cx,
@@ -30,12 +34,20 @@ impl Easyblock for Mesa {
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
-        let off_screen = when(cx.release() < (25, 1), "include/GL/osmesa.h lib/libOSMesa.so");
-        files(&format!("include/EGL/eglmesaext.h include/GL/internal/dri_interface.h {off_screen}"))
+        let off_screen = when(
+            cx.release() < (25, 1),
+            "include/GL/osmesa.h lib/libOSMesa.so",
+        );
+        files(&format!(
+            "include/EGL/eglmesaext.h include/GL/internal/dri_interface.h {off_screen}"
+        ))
     }
 
     /// A GPU's own driver comes first.
     fn module(&self, _: &Context) -> Vec<ModuleEdit> {
-        vec![ModuleEdit::append("__EGL_VENDOR_LIBRARY_DIRS", "share/glvnd/egl_vendor.d")]
+        vec![ModuleEdit::append(
+            "__EGL_VENDOR_LIBRARY_DIRS",
+            "share/glvnd/egl_vendor.d",
+        )]
     }
 }

@@ -17,12 +17,17 @@ const LIBRARIES: [(&str, &str, &str); 6] = [
     ("ZLIB", "ZLIB", "z"),
 ];
 
-block!(OpenCv { cpu_dispatch: String = "NONE".into() });
+block!(OpenCv {
+    cpu_dispatch: String = "NONE".into()
+});
 
 /// Intel's primitives come as a further source, which is left packed.
 fn has_ipp(cx: &Context) -> bool {
     cfg!(target_arch = "x86_64")
-        && cx.unpacked.iter().any(|name| name.starts_with("ippicv") && name.ends_with(".tgz"))
+        && cx
+            .unpacked
+            .iter()
+            .any(|name| name.starts_with("ippicv") && name.ends_with(".tgz"))
 }
 
 impl Easyblock for OpenCv {
@@ -38,14 +43,23 @@ impl Easyblock for OpenCv {
         let lapack = "-DLAPACK_IMPL=flexiblas -DLAPACK_LIBRARIES='{}/lib/libflexiblas.so;-lm;-ldl' \
             -DLAPACK_INCLUDE_DIR={}/include/flexiblas -DLAPACK_CBLAS_H=cblas.h -DLAPACK_LAPACKE_H=lapacke.h";
         let mut flags = Flags::new(&self.given, cx)
-            .when(has_ipp(cx), format!("-DWITH_IPP=ON -DOPENCV_DOWNLOAD_PATH={}", cx.build_dir))
-            .switches("BUILD_PYTHON_SUPPORT BUILD_NEW_PYTHON_SUPPORT", cx.loads("PYTHON"))
+            .when(
+                has_ipp(cx),
+                format!("-DWITH_IPP=ON -DOPENCV_DOWNLOAD_PATH={}", cx.build_dir),
+            )
+            .switches(
+                "BUILD_PYTHON_SUPPORT BUILD_NEW_PYTHON_SUPPORT",
+                cx.loads("PYTHON"),
+            )
             .when(cx.loads("PYTHON"), packages)
             .switch("WITH_CUDA", cx.loads("CUDA"))
             .switch("BUILD_PROTOBUF", !cx.loads("PROTOBUF"))
             .with_root("OPENEXR", "-DOPENEXR_ROOT={}")
             .enable("WITH_GTK_2_X", cx.loads("GTK2") && !cx.loads("GTK3"))
-            .when(!cx.loads("GTK2") && !cx.loads("GTK3") && !cx.loads("GTKPLUS"), "-DWITH_GTK=OFF")
+            .when(
+                !cx.loads("GTK2") && !cx.loads("GTK3") && !cx.loads("GTKPLUS"),
+                "-DWITH_GTK=OFF",
+            )
             .with_root("FLEXIBLAS", when(cx.release() >= (4, 7), lapack))
             // It then takes the instructions that the toolchain's flags allow.
             .define("CPU_BASELINE", "DETECT")
@@ -73,18 +87,30 @@ impl Easyblock for OpenCv {
     }
 
     fn install(&self, cx: &Context) -> Actions {
-        let primitives =
-            when(has_ipp(cx), "3rdparty/ippicv/ippicv_lnx/icv/lib/intel64/libippicv.*");
-        then(make::install(&self.given, cx), copies(cx, primitives, "lib"))
+        let primitives = when(
+            has_ipp(cx),
+            "3rdparty/ippicv/ippicv_lnx/icv/lib/intel64/libippicv.*",
+        );
+        then(
+            make::install(&self.given, cx),
+            copies(cx, primitives, "lib"),
+        )
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
         let mut checks = files("bin/opencv_version bin/opencv_annotation lib/libopencv_core.so");
-        checks.extend(cx.loads("PYTHON").then(|| Check::command("python -c 'import cv2'")));
+        checks.extend(
+            cx.loads("PYTHON")
+                .then(|| Check::command("python -c 'import cv2'")),
+        );
         checks
     }
 
     fn module(&self, _: &Context) -> Vec<ModuleEdit> {
-        [searched("CPATH", "include/opencv4"), searched("CLASSPATH", "share/OpenCV/java")].concat()
+        [
+            searched("CPATH", "include/opencv4"),
+            searched("CLASSPATH", "share/OpenCV/java"),
+        ]
+        .concat()
     }
 }

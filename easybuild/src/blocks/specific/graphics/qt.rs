@@ -47,7 +47,10 @@ impl Easyblock for Qt {
 
     fn sanity(&self, _: &Context) -> Vec<Check> {
         let has_engine = self.check_qtwebengine && !cfg!(target_arch = "powerpc64");
-        let engine = when(has_engine, "lib/libQt5WebEngine.so lib/libQt5WebEngineCore.so");
+        let engine = when(
+            has_engine,
+            "lib/libQt5WebEngine.so lib/libQt5WebEngineCore.so",
+        );
         files(&format!("bin/moc bin/qmake lib/libQt5Core.so {engine}"))
     }
 }

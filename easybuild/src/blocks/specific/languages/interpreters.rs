@@ -8,7 +8,9 @@ use crate::blocks::{
     alias, block, command, files, joined, make, only, perl, python, steps, then, when,
 };
 
-block!(Perl { use_perl_threads: bool = true });
+block!(Perl {
+    use_perl_threads: bool = true
+});
 block!(ReadLine);
 block!(Python {
     ebpythonprefixes: bool = true,
@@ -62,9 +64,15 @@ impl Easyblock for ReadLine {
 
     /// It seeks readline and ncurses under these prefixes, and reads no variable.
     fn configure(&self, cx: &Context) -> Actions {
-        let roots = ["LIBREADLINE", "NCURSES"].iter().filter_map(|name| cx.root_of(name));
+        let roots = ["LIBREADLINE", "NCURSES"]
+            .iter()
+            .filter_map(|name| cx.root_of(name));
         let roots = roots.collect::<Vec<_>>().join(":");
-        perl::configure_with(&self.given, cx, when(!roots.is_empty(), &format!("--prefix={roots}")))
+        perl::configure_with(
+            &self.given,
+            cx,
+            when(!roots.is_empty(), &format!("--prefix={roots}")),
+        )
     }
 }
 
@@ -78,8 +86,15 @@ fn tk_settings(cx: &Context) -> (String, String) {
         return Default::default();
     };
     let (major, minor, _) = numbers(cx.variable("EBVERSIONTK"));
-    let front = if major >= 9 { format!("tcl{major}") } else { String::new() };
-    let math = when(cx.root_of("LIBTOMMATH").is_some(), " -DTCL_WITH_EXTERNAL_TOMMATH");
+    let front = if major >= 9 {
+        format!("tcl{major}")
+    } else {
+        String::new()
+    };
+    let math = when(
+        cx.root_of("LIBTOMMATH").is_some(),
+        " -DTCL_WITH_EXTERNAL_TOMMATH",
+    );
     let headers = format!("'-I{tcl}/include -I{tk}/include{math}'");
     let libraries =
         format!("'-L{tcl}/lib -L{tk}/lib -ltcl{major}.{minor} -l{front}tk{major}.{minor}'");
@@ -88,7 +103,10 @@ fn tk_settings(cx: &Context) -> (String, String) {
             String::new(),
             format!("--with-tcltk-includes={headers} --with-tcltk-libs={libraries}"),
         ),
-        false => (format!("export TCLTK_CFLAGS={headers} TCLTK_LIBS={libraries};"), String::new()),
+        false => (
+            format!("export TCLTK_CFLAGS={headers} TCLTK_LIBS={libraries};"),
+            String::new(),
+        ),
     }
 }
 
@@ -119,9 +137,19 @@ impl Easyblock for Python {
             "--enable-shared",
             when(cx.release() < (3, 7), "--with-threads"),
             when(cx.release() < (3, 0), "--enable-unicode=ucs4"),
-            when(cx.release() >= (3, 7) && self.use_lto.unwrap_or(is_gcc), "--with-lto"),
-            when(cx.release() >= (3, 6) && self.optimized && is_gcc, "--enable-optimizations"),
-            if self.install_pip { "--with-ensurepip=upgrade" } else { "--with-ensurepip=no" },
+            when(
+                cx.release() >= (3, 7) && self.use_lto.unwrap_or(is_gcc),
+                "--with-lto",
+            ),
+            when(
+                cx.release() >= (3, 6) && self.optimized && is_gcc,
+                "--enable-optimizations",
+            ),
+            if self.install_pip {
+                "--with-ensurepip=upgrade"
+            } else {
+                "--with-ensurepip=no"
+            },
             &for_tk,
         ]);
         after(&exports, make::configure_with(&self.given, cx, &flags))
@@ -129,7 +157,11 @@ impl Easyblock for Python {
 
     fn build(&self, cx: &Context) -> Actions {
         // Its profile for the optimizer comes from its own tests.
-        let stack = if self.ulimit_unlimited { "ulimit -s hard &&" } else { python::USUAL_STACK };
+        let stack = if self.ulimit_unlimited {
+            "ulimit -s hard &&"
+        } else {
+            python::USUAL_STACK
+        };
         after(stack, make::build(&self.given, cx))
     }
 
@@ -139,7 +171,10 @@ impl Easyblock for Python {
             alias(cx, "bin", "python", &name),
             alias(cx, "bin", "python-config", &format!("{name}-config")),
         ];
-        more.extend(self.install_pip.then(|| alias(cx, "bin", "pip", &versioned(cx, "pip"))));
+        more.extend(
+            self.install_pip
+                .then(|| alias(cx, "bin", "pip", &versioned(cx, "pip"))),
+        );
         more.extend(self.ebpythonprefixes.then(|| Action::Write {
             path: format!("{}/lib/{name}/site-packages/sitecustomize.py", cx.prefix),
             text: include_str!("sitecustomize.py").into(),
@@ -151,7 +186,11 @@ impl Easyblock for Python {
         let name = versioned(cx, "python");
         let mut checks = files(&format!("bin/python bin/python-config bin/{name}"));
         checks.push(Check::matching(&format!("lib/lib{name}*.so")));
-        let tk = if cx.release().0 == 2 { "Tkinter" } else { "tkinter" };
+        let tk = if cx.release().0 == 2 {
+            "Tkinter"
+        } else {
+            "tkinter"
+        };
         let modules = ["_ctypes", "_ssl", "hashlib", "readline"]
             .into_iter()
             .chain(cx.dependency("Tk").map(|_| tk));
@@ -166,7 +205,9 @@ impl Easyblock for Python {
         }
         if self.install_pip {
             let mut adjusted = cx.clone();
-            adjusted.variables.insert("EBROOTPYTHON".into(), cx.prefix.clone());
+            adjusted
+                .variables
+                .insert("EBROOTPYTHON".into(), cx.prefix.clone());
             checks.extend(python::install_checks(&self.given, &adjusted));
         }
         checks

@@ -8,12 +8,22 @@ block!(Lua);
 
 impl Easyblock for Lua {
     fn configure(&self, cx: &Context) -> Actions {
-        Ok(vec![edit("src/luaconf.h", &format!("s|/usr/local/|{}/|", cx.prefix))])
+        Ok(vec![edit(
+            "src/luaconf.h",
+            &format!("s|/usr/local/|{}/|", cx.prefix),
+        )])
     }
 
     fn build(&self, cx: &Context) -> Actions {
-        let older = joined(&["-DLUA_COMPAT_5_1", when(cx.release() >= (5, 2), "-DLUA_COMPAT_5_2")]);
-        make::build_with(&self.given, cx, &format!(r#"linux MYCFLAGS="{older} $CFLAGS""#))
+        let older = joined(&[
+            "-DLUA_COMPAT_5_1",
+            when(cx.release() >= (5, 2), "-DLUA_COMPAT_5_2"),
+        ]);
+        make::build_with(
+            &self.given,
+            cx,
+            &format!(r#"linux MYCFLAGS="{older} $CFLAGS""#),
+        )
     }
 
     fn test(&self, cx: &Context) -> Actions {

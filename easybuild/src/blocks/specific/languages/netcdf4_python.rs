@@ -19,7 +19,11 @@ block!(NetCdf4Python);
 
 /// With a parallel netCDF, importing it starts MPI.
 fn launcher(cx: &Context) -> String {
-    if cx.has_toolchain_option("usempi") { cx.launch(1) } else { String::new() }
+    if cx.has_toolchain_option("usempi") {
+        cx.launch(1)
+    } else {
+        String::new()
+    }
 }
 
 impl Easyblock for NetCdf4Python {
@@ -38,8 +42,16 @@ impl Easyblock for NetCdf4Python {
             return Ok(Vec::new());
         }
         let usual = joined(&["cd test &&", &launcher(cx), "python run_all.py"]);
-        let suite = self.given.runtest.as_ref().and_then(Switch::text).unwrap_or(&usual);
-        after("export NO_NET=1;", python::test_installed(&self.given, cx, suite, ""))
+        let suite = self
+            .given
+            .runtest
+            .as_ref()
+            .and_then(Switch::text)
+            .unwrap_or(&usual);
+        after(
+            "export NO_NET=1;",
+            python::test_installed(&self.given, cx, suite, ""),
+        )
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {

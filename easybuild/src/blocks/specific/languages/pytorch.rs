@@ -45,11 +45,15 @@ impl PyTorch {
             _ => "BLAS=FlexiBLAS WITH_BLAS=flexi",
         };
         needed_cuda_targets(cx)?;
-        let kind = self
-            .given
-            .build_type
-            .as_deref()
-            .unwrap_or(if cx.has_toolchain_option("debug") { "Debug" } else { "Release" });
+        let kind =
+            self.given
+                .build_type
+                .as_deref()
+                .unwrap_or(if cx.has_toolchain_option("debug") {
+                    "Debug"
+                } else {
+                    "Release"
+                });
         let mut flags = Flags::new(&self.given, cx)
             .and(format!("export PYTORCH_BUILD_VERSION={} PYTORCH_BUILD_NUMBER=1 CMAKE_BUILD_TYPE={kind} {maths}", cx.version))
             .and(format!("USE_IBVERBS=1 USE_CUDA={} USE_ROCM={}", u8::from(cx.loads("CUDA")), u8::from(cx.loads("ROCM"))))
@@ -59,8 +63,9 @@ impl PyTorch {
             .with_root("PROTOBUF", "BUILD_CUSTOM_PROTOBUF=0")
             .with_root("ARMCOMPUTELIBRARY", "USE_MKLDNN=ON USE_MKLDNN_ACL=ON ACL_ROOT_DIR={}")
             .when(cx.release() < (2, 4), "USE_METAL=0");
-        for (setting, package, _) in
-            FOR_DEPENDENCIES.iter().filter(|(.., releases)| releases.contains(&cx.release()))
+        for (setting, package, _) in FOR_DEPENDENCIES
+            .iter()
+            .filter(|(.., releases)| releases.contains(&cx.release()))
         {
             flags = flags.and(format!("{setting}={}", u8::from(cx.loads(package))));
         }
@@ -90,8 +95,15 @@ impl Easyblock for PyTorch {
     }
 
     fn test(&self, cx: &Context) -> Actions {
-        let Parameters { pretestopts, testopts, runtest, .. } = &self.given;
-        let Some(tests) = runtest.as_ref().and_then(Switch::text) else { return Ok(Vec::new()) };
+        let Parameters {
+            pretestopts,
+            testopts,
+            runtest,
+            ..
+        } = &self.given;
+        let Some(tests) = runtest.as_ref().and_then(Switch::text) else {
+            return Ok(Vec::new());
+        };
         let aside = python::test_prefix(cx);
         let suite = joined(&[
             python::USUAL_STACK,
@@ -131,7 +143,10 @@ impl Easyblock for PyTorch {
         [
             python::module(&self.given, cx),
             searched_instead("CMAKE_PREFIX_PATH", &format!("{SITE_PACKAGES}/torch")),
-            searched("LD_LIBRARY_PATH LIBRARY_PATH", &format!("{SITE_PACKAGES}/torch/lib")),
+            searched(
+                "LD_LIBRARY_PATH LIBRARY_PATH",
+                &format!("{SITE_PACKAGES}/torch/lib"),
+            ),
         ]
         .concat()
     }

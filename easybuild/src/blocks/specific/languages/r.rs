@@ -16,7 +16,11 @@ impl Easyblock for R {
     }
 
     fn configure(&self, cx: &Context) -> Actions {
-        let x = if cx.loads("X11") { "--with-x=yes" } else { "--with-x=no" };
+        let x = if cx.loads("X11") {
+            "--with-x=yes"
+        } else {
+            "--with-x=no"
+        };
         let flags = Flags::new(&self.given, cx)
             .and("--with-blas --with-lapack")
             .with_root("TCL", "--with-tcl-config={}/lib/tclConfig.sh")

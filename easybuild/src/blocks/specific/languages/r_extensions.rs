@@ -32,7 +32,11 @@ pub(super) struct Hinted<H> {
 
 impl<H: Hint> Easyblock for Hinted<H> {
     fn environment(&self, cx: &Context) -> Vec<(String, String)> {
-        self.package.environment(cx).into_iter().chain(H::variable(cx)).collect()
+        self.package
+            .environment(cx)
+            .into_iter()
+            .chain(H::variable(cx))
+            .collect()
     }
 
     fn metadata_files(&self, cx: &Context) -> &[&str] {
@@ -48,7 +52,11 @@ impl<H: Hint> Easyblock for Hinted<H> {
     }
 
     fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
-        self.package.module(cx).into_iter().chain(H::module_edit(cx)).collect()
+        self.package
+            .module(cx)
+            .into_iter()
+            .chain(H::module_edit(cx))
+            .collect()
     }
 }
 
@@ -57,7 +65,10 @@ pub(super) struct Xml;
 impl Hint for Xml {
     /// Its configure looks for zlib with `LIBS` alone.
     fn variable(cx: &Context) -> Option<(String, String)> {
-        Some(("LIBS".into(), format!("{} -L{}/lib", cx.variable("LIBS"), cx.root_of("ZLIB")?)))
+        Some((
+            "LIBS".into(),
+            format!("{} -L{}/lib", cx.variable("LIBS"), cx.root_of("ZLIB")?),
+        ))
     }
 }
 
@@ -73,7 +84,10 @@ impl Hint for Reticulate {
     /// Otherwise it offers to download a Python of its own.
     fn module_edit(cx: &Context) -> Option<ModuleEdit> {
         let value = format!("{}/bin/python", cx.root_of("PYTHON")?);
-        Some(ModuleEdit::Set { variable: "RETICULATE_PYTHON".into(), value })
+        Some(ModuleEdit::Set {
+            variable: "RETICULATE_PYTHON".into(),
+            value,
+        })
     }
 }
 

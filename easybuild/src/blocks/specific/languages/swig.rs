@@ -22,6 +22,10 @@ impl Easyblock for Swig {
 
     fn sanity(&self, _: &Context) -> Vec<Check> {
         let wraps = "# swig wraps a function\nprintf '%%module m\\nint f(int);\\n' > m.i; swig -python m.i; grep -q 'def f' m.py";
-        [files("bin/swig bin/ccache-swig"), vec![Check::command(wraps)]].concat()
+        [
+            files("bin/swig bin/ccache-swig"),
+            vec![Check::command(wraps)],
+        ]
+        .concat()
     }
 }

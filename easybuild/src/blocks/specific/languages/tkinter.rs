@@ -25,7 +25,11 @@ fn aside(cx: &Context) -> Context {
 
 /// Its folder in the standard library, and the name to import.
 fn names(cx: &Context) -> (&'static str, &'static str) {
-    if cx.release().0 == 2 { ("lib-tk", "Tkinter") } else { ("tkinter", "tkinter") }
+    if cx.release().0 == 2 {
+        ("lib-tk", "Tkinter")
+    } else {
+        ("tkinter", "tkinter")
+    }
 }
 
 impl Easyblock for Tkinter {
@@ -46,11 +50,17 @@ impl Easyblock for Tkinter {
             &format!("{} lib-dynload/_tkinter*.so", names(cx).0),
             "",
         );
-        then(self.0.install(&whole), copies(cx, &wanted, &format!("{library}/site-packages")))
+        then(
+            self.0.install(&whole),
+            copies(cx, &wanted, &format!("{library}/site-packages")),
+        )
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
         let imports = Check::command(&format!("python -c 'import {}'", names(cx).1));
-        vec![Check::matching(&format!("{SITE_PACKAGES}/_tkinter*.so")), imports]
+        vec![
+            Check::matching(&format!("{SITE_PACKAGES}/_tkinter*.so")),
+            imports,
+        ]
     }
 }

@@ -12,7 +12,9 @@ impl Easyblock for TorchVision {
     as_python_package!();
 
     fn environment(&self, cx: &Context) -> Vec<(String, String)> {
-        let images = ["LIBJPEGMINTURBO", "LIBWEBP"].into_iter().filter_map(|name| cx.root_of(name));
+        let images = ["LIBJPEGMINTURBO", "LIBWEBP"]
+            .into_iter()
+            .filter_map(|name| cx.root_of(name));
         let of_torchvision = variables([
             ("BUILD_VERSION", &cx.version),
             ("PYTORCH_VERSION", cx.variable("EBVERSIONPYTORCH")),
@@ -34,7 +36,11 @@ impl Easyblock for TorchVision {
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
         let run = |name, code| {
-            Check::prints(name, &format!("python -c 'import torch, torchvision; {code}'"), "")
+            Check::prints(
+                name,
+                &format!("python -c 'import torch, torchvision; {code}'"),
+                "",
+            )
         };
         let jpeg = run(
             "command.it writes JPEG",
@@ -46,7 +52,10 @@ impl Easyblock for TorchVision {
         );
         let mut checks = python::package_checks(&self.given, cx);
         checks.extend(cx.loads("LIBJPEGMINTURBO").then_some(jpeg));
-        checks.extend(cx.loads("CUDA").then(|| kernel.with_driver(Some("libcuda.so.1"))));
+        checks.extend(
+            cx.loads("CUDA")
+                .then(|| kernel.with_driver(Some("libcuda.so.1"))),
+        );
         checks
     }
 }

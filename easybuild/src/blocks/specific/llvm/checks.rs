@@ -22,16 +22,25 @@ const CXX_PROGRAM: &str = "printf '#include <iostream>\\nint main() { std::cout 
 impl Llvm {
     pub(super) fn checks(&self, cx: &Context) -> Vec<Check> {
         let projects = self.projects();
-        let built =
-            SIGNS.iter().filter(|(name, _)| projects.split(' ').any(|project| project == *name));
+        let built = SIGNS
+            .iter()
+            .filter(|(name, _)| projects.split(' ').any(|project| project == *name));
         let mut checks = Vec::from_iter(built.flat_map(|(_, paths)| files(paths)));
         let runtimes = format!("lib/{}", triple());
-        let openmp = if cx.release().0 < 19 { "lib" } else { &runtimes };
+        let openmp = if cx.release().0 < 19 {
+            "lib"
+        } else {
+            &runtimes
+        };
         checks.extend(files(&joined(&[
             when(self.build_shared_libs, "lib/libLLVM.so"),
             when(
                 self.build_runtimes,
-                &each(&format!("{runtimes}/"), "libc++.a libc++abi.a libunwind.a", ""),
+                &each(
+                    &format!("{runtimes}/"),
+                    "libc++.a libc++abi.a libunwind.a",
+                    "",
+                ),
             ),
             when(self.build_openmp, &format!("{openmp}/libomp.so")),
             when(self.offloads(), &format!("{openmp}/libomptarget.so")),
@@ -44,8 +53,10 @@ impl Llvm {
             (!self.minimal)
                 .then(|| Check::prints("command.clang++ builds a program", CXX_PROGRAM, "42")),
         );
-        checks
-            .extend(self.python_bindings.then(|| Check::command("python -c 'import clang, mlir'")));
+        checks.extend(
+            self.python_bindings
+                .then(|| Check::command("python -c 'import clang, mlir'")),
+        );
         checks
     }
 }

@@ -33,7 +33,9 @@ impl Llvm {
     }
 
     fn has_target(&self, cx: &Context, name: &str) -> bool {
-        self.targets(cx).split(' ').any(|target| target == name || target == "all")
+        self.targets(cx)
+            .split(' ')
+            .any(|target| target == name || target == "all")
     }
 
     pub(super) fn projects(&self) -> String {
@@ -59,10 +61,15 @@ impl Llvm {
         let mut flags = flags
             .switch("OPENMP_ENABLE_LIBOMPTARGET", true)
             .switch("LIBOMP_INSTALL_ALIASES", self.build_openmp_library_aliases)
-            .switches("LIBOMP_OMPT_SUPPORT OPENMP_ENABLE_OMPT_TOOLS", self.build_openmp_tools);
+            .switches(
+                "LIBOMP_OMPT_SUPPORT OPENMP_ENABLE_OMPT_TOOLS",
+                self.build_openmp_tools,
+            );
         if release >= 22 {
-            let devices =
-                joined(&[when(amd, "amdgcn-amd-amdhsa"), when(nvidia, "nvptx64-nvidia-cuda")]);
+            let devices = joined(&[
+                when(amd, "amdgcn-amd-amdhsa"),
+                when(nvidia, "nvptx64-nvidia-cuda"),
+            ]);
             for device in devices.split_whitespace() {
                 flags = flags.and(format!("-DRUNTIMES_{device}_LLVM_ENABLE_RUNTIMES=openmp -DRUNTIMES_{device}_CMAKE_CXX_FLAGS="));
             }
@@ -80,7 +87,10 @@ impl Llvm {
             .switch("LIBOMPTARGET_OMPT_SUPPORT", self.build_openmp_tools)
             .when(
                 release >= 19,
-                format!("-DLIBOMPTARGET_PLUGINS_TO_BUILD={}", list(&format!("host {plugins}"))),
+                format!(
+                    "-DLIBOMPTARGET_PLUGINS_TO_BUILD={}",
+                    list(&format!("host {plugins}"))
+                ),
             )
             // The drivers are loaded at run time, so that it also runs without them.
             .when(
@@ -121,7 +131,11 @@ impl Llvm {
         if let Some(is_wanted) = self.install_libcxx_modules {
             flags = flags.switch("LIBCXX_INSTALL_MODULES", is_wanted);
         }
-        if self.build_openmp { self.for_openmp(flags, cx) } else { flags }
+        if self.build_openmp {
+            self.for_openmp(flags, cx)
+        } else {
+            flags
+        }
     }
 
     /// It would link whatever the host or a build tool has.
@@ -147,7 +161,10 @@ impl Llvm {
                     "-DFFI_INCLUDE_DIR={}/include -DFFI_LIBRARY_DIR={}/lib64",
                 ),
             )
-            .with_root("Z3", when(listed("Z3").is_some(), "-DLLVM_Z3_INSTALL_DIR={}"))
+            .with_root(
+                "Z3",
+                when(listed("Z3").is_some(), "-DLLVM_Z3_INSTALL_DIR={}"),
+            )
     }
 
     fn for_rocm<'a>(&self, flags: Flags<'a>, cx: &Context) -> Result<Flags<'a>, String> {
@@ -164,10 +181,16 @@ impl Llvm {
                 "LLVM_ENABLE_PER_TARGET_RUNTIME_DIR CLANG_ENABLE_AMDCLANG LIBOMP_OMPD_SUPPORT",
                 true,
             )
-            .switches("LIBOMP_COPY_EXPORTS LIBOMPTARGET_FORCE_DLOPEN_LIBHSA", false)
+            .switches(
+                "LIBOMP_COPY_EXPORTS LIBOMPTARGET_FORCE_DLOPEN_LIBHSA",
+                false,
+            )
             .and("-DCLANG_DEFAULT_RTLIB=compiler-rt -DCLANG_DEFAULT_UNWINDLIB=libgcc")
             .define("DEFAULT_ROCM_PATH", &cx.prefix)
-            .define("LIBOMPTARGET_AMDGCN_GFXLIST", list(&cx.amdgcn_capabilities.join(" "))))
+            .define(
+                "LIBOMPTARGET_AMDGCN_GFXLIST",
+                list(&cx.amdgcn_capabilities.join(" ")),
+            ))
     }
 
     pub(super) fn definitions<'a>(
@@ -182,24 +205,37 @@ impl Llvm {
             .define("Python3_FIND_VIRTUALENV", "STANDARD")
             .switch("LLVM_ENABLE_ASSERTIONS", self.assertions)
             .switches("LLVM_BUILD_LLVM_DYLIB LLVM_LINK_LLVM_DYLIB", is_shared)
-            .switches(&each("LIB", "CXX CXXABI UNWIND", "_ENABLE_SHARED"), is_shared)
+            .switches(
+                &each("LIB", "CXX CXXABI UNWIND", "_ENABLE_SHARED"),
+                is_shared,
+            )
             .enable("LIBCXX_ENABLE_STATIC_ABI_LIBRARY", !is_shared)
             .when(!is_shared, "-DLIBCXX_ENABLE_ABI_LINKER_SCRIPT=OFF")
             .enable("LLVM_ENABLE_RTTI LLVM_REQUIRES_RTTI", self.enable_rtti)
             .enable("CMAKE_POSITION_INDEPENDENT_CODE", self.use_pic)
             .switches(
-                when(self.disable_werror, &each("", WARNING_SWITCHES, "_ENABLE_WERROR")),
+                when(
+                    self.disable_werror,
+                    &each("", WARNING_SWITCHES, "_ENABLE_WERROR"),
+                ),
                 false,
             )
-            .when(self.build_lld, "-DCLANG_DEFAULT_LINKER=lld -DFLANG_DEFAULT_LINKER=lld")
+            .when(
+                self.build_lld,
+                "-DCLANG_DEFAULT_LINKER=lld -DFLANG_DEFAULT_LINKER=lld",
+            )
             .when(cx.release().0 < 16, "-DLLVM_INCLUDE_GO_TESTS=OFF")
             .when(
                 self.skip_sanitizer_tests && cx.release().0 >= 20,
                 "-DOPENMP_TEST_ENABLE_TSAN=OFF",
             )
-            .with_root("GCCCORE", when(cx.release().0 < 19, "-DGCC_INSTALL_PREFIX={}"));
+            .with_root(
+                "GCCCORE",
+                when(cx.release().0 < 19, "-DGCC_INSTALL_PREFIX={}"),
+            );
         let mut for_runtimes = Vec::from_iter(
-            cx.python_root().map(|root| format!("-DPython3_EXECUTABLE={root}/bin/python")),
+            cx.python_root()
+                .map(|root| format!("-DPython3_EXECUTABLE={root}/bin/python")),
         );
         if cx.release().0 >= 19 {
             for_runtimes.extend(["C", "CXX"].map(|language| {
@@ -213,9 +249,10 @@ impl Llvm {
             ));
             flags = self.for_rocm(flags, cx)?;
         }
-        flags = self
-            .for_dependencies(flags, cx)
-            .define("RUNTIMES_CMAKE_ARGS", format!(r#""{}""#, for_runtimes.join(";")));
+        flags = self.for_dependencies(flags, cx).define(
+            "RUNTIMES_CMAKE_ARGS",
+            format!(r#""{}""#, for_runtimes.join(";")),
+        );
         if stage > 1 {
             let clang = format!("{}/bin/clang", stage_folder(cx, stage - 1));
             flags = flags.and(format!("-DCMAKE_C_COMPILER={clang} -DCMAKE_CXX_COMPILER={clang}++ -DCMAKE_ASM_COMPILER={clang} -DCMAKE_ASM_COMPILER_ID=Clang"));

@@ -54,7 +54,10 @@ block!(Llvm {
 
 /// The name of the folders for this host's run-time libraries.
 fn triple() -> String {
-    format!("{}-unknown-linux-gnu", std::env::consts::ARCH.replace("powerpc64", "powerpc64le"))
+    format!(
+        "{}-unknown-linux-gnu",
+        std::env::consts::ARCH.replace("powerpc64", "powerpc64le")
+    )
 }
 
 fn stage_folder(cx: &Context, stage: usize) -> String {
@@ -89,15 +92,23 @@ impl Llvm {
         );
         joined(&[
             when(stage > 1, &earlier),
-            &format!("export LD_LIBRARY_PATH={}:$LD_LIBRARY_PATH;", libraries_of_stage(stage)),
+            &format!(
+                "export LD_LIBRARY_PATH={}:$LD_LIBRARY_PATH;",
+                libraries_of_stage(stage)
+            ),
         ])
     }
 
     fn configure_stage(&self, cx: &Context, stage: usize) -> Actions {
         let folder = stage_folder(cx, stage);
         let flags = self.definitions(cx, stage)?;
-        let configure =
-            cmake::configure_in(&self.given, cx, (Some("llvm"), Some(folder.clone())), "", &flags);
+        let configure = cmake::configure_in(
+            &self.given,
+            cx,
+            (Some("llvm"), Some(folder.clone())),
+            "",
+            &flags,
+        );
         then(
             after(&self.setup(cx, stage), configure),
             name_gcc(cx, &folder).filter(|_| !self.minimal),
@@ -106,25 +117,26 @@ impl Llvm {
 
     fn adapt_sources(&self, cx: &Context) -> Vec<Action> {
         let mut edits = vec![
-            ("clang/CMakeLists.txt", r"/add_subdirectory\(bindings\/python\/tests\)/d"),
+            (
+                "clang/CMakeLists.txt",
+                r"/add_subdirectory\(bindings\/python\/tests\)/d",
+            ),
             // Its tests have to read the file that names GCC.
             (
                 "compiler-rt/test/lit.common.cfg.py",
                 r#"s/(environment\["CLANG_NO_DEFAULT_CONFIG"\] = )"1"/\1""/"#,
             ),
         ];
-        edits.extend(
-            self.skip_sanitizer_tests.then_some((
-                "compiler-rt/test/CMakeLists.txt",
-                "s/compiler_rt_test_runtime.*san.*//",
-            )),
-        );
+        edits.extend(self.skip_sanitizer_tests.then_some((
+            "compiler-rt/test/CMakeLists.txt",
+            "s/compiler_rt_test_runtime.*san.*//",
+        )));
         // Under the old policy, a parallel make builds the run-time libraries twice at once.
         let has_old_policy = (16..20).contains(&cx.release().0);
-        edits.extend(
-            has_old_policy
-                .then_some(("cmake/Modules/CMakePolicy.cmake", "s/CMP0114 OLD/CMP0114 NEW/")),
-        );
+        edits.extend(has_old_policy.then_some((
+            "cmake/Modules/CMakePolicy.cmake",
+            "s/CMP0114 OLD/CMP0114 NEW/",
+        )));
         edits
             .into_iter()
             .filter(|_| !self.minimal)
@@ -141,8 +153,12 @@ impl Easyblock for Llvm {
     /// CMake would otherwise build on a CUDA of the host.
     fn environment(&self, cx: &Context) -> Vec<(String, String)> {
         let binds = cx.variable("LDFLAGS").contains("-rpath") && !self.minimal;
-        let linking =
-            format!("{} -Wl,-rpath,{}/lib/{}", cx.variable("LDFLAGS"), cx.prefix, triple());
+        let linking = format!(
+            "{} -Wl,-rpath,{}/lib/{}",
+            cx.variable("LDFLAGS"),
+            cx.prefix,
+            triple()
+        );
         // Flang 21 and 22 refuse these.
         let for_flang = |name| {
             cx.variable(name)
@@ -222,7 +238,13 @@ impl Easyblock for Llvm {
             r#"cd {}; for folder in include lib lib/clang/*/lib; do for name in x86_64-pc-linux x86_64-pc-linux-gnu; do [ ! -d "$folder/x86_64-unknown-linux-gnu" ] || ln -sfn {triple} "$folder/$name"; done; done"#,
             cx.prefix
         )));
-        then(after(&self.setup(cx, self.stages()), make::install(&self.given, cx)), more)
+        then(
+            after(
+                &self.setup(cx, self.stages()),
+                make::install(&self.given, cx),
+            ),
+            more,
+        )
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
@@ -231,8 +253,10 @@ impl Easyblock for Llvm {
 
     /// Its headers would hide those of other compilers.
     fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
-        let symbolizer =
-            ModuleEdit::set("ASAN_SYMBOLIZER_PATH", &format!("{}/bin/llvm-symbolizer", cx.prefix));
+        let symbolizer = ModuleEdit::set(
+            "ASAN_SYMBOLIZER_PATH",
+            &format!("{}/bin/llvm-symbolizer", cx.prefix),
+        );
         [
             vec![ModuleEdit::omit("CPATH"), symbolizer],
             searched(

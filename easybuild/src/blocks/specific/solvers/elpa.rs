@@ -76,7 +76,11 @@ impl Easyblock for Elpa {
             false => r#"--with-mpi=no LIBS="$LIBLAPACK""#,
         };
         let flags = Flags::new(&self.given, cx)
-            .and(if cx.round == 0 { "--disable-openmp" } else { "--enable-openmp" })
+            .and(if cx.round == 0 {
+                "--disable-openmp"
+            } else {
+                "--enable-openmp"
+            })
             .when(cx.has_toolchain_option("pic"), "--with-pic")
             .when(self.with_shared, "--enable-shared")
             .when(self.with_generic_kernel, "--enable-generic")
@@ -88,7 +92,10 @@ impl Easyblock for Elpa {
         let any_python = script(
             "[ ! -e manual_cpp ] || sed -i '1s|^#!/usr/bin/python$|#!/usr/bin/env python|' manual_cpp",
         );
-        then(Ok(vec![any_python]), make::configure_with(&self.given, cx, &flags)?)
+        then(
+            Ok(vec![any_python]),
+            make::configure_with(&self.given, cx, &flags)?,
+        )
     }
 
     fn build(&self, cx: &Context) -> Actions {
@@ -96,7 +103,11 @@ impl Easyblock for Elpa {
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
-        let stem = if cx.has_toolchain_option("usempi") { "elpa" } else { "elpa_onenode" };
+        let stem = if cx.has_toolchain_option("usempi") {
+            "elpa"
+        } else {
+            "elpa_onenode"
+        };
         let of = |ending: &&str| {
             let shared = format!("lib/lib{stem}{ending}.so");
             let headers = each(
@@ -104,8 +115,14 @@ impl Easyblock for Elpa {
                 "elpa/elpa.h modules/elpa.mod",
                 "",
             );
-            files(&format!("lib/lib{stem}{ending}.a {} {headers}", when(self.with_shared, &shared)))
+            files(&format!(
+                "lib/lib{stem}{ending}.a {} {headers}",
+                when(self.with_shared, &shared)
+            ))
         };
-        ["", "_openmp"][..self.rounds_for(cx)].iter().flat_map(of).collect()
+        ["", "_openmp"][..self.rounds_for(cx)]
+            .iter()
+            .flat_map(of)
+            .collect()
     }
 }

@@ -31,13 +31,18 @@ impl Easyblock for Hypre {
             ));
         }
         let targets = word(&needed_cuda_targets(cx)?.join(" "));
-        let flags = flags
-            .and(r#"--with-MPI-include="$MPI_INC_DIR""#)
-            .when(cx.loads("CUDA"), format!("--with-cuda --with-gpu-arch={targets}"));
+        let flags = flags.and(r#"--with-MPI-include="$MPI_INC_DIR""#).when(
+            cx.loads("CUDA"),
+            format!("--with-cuda --with-gpu-arch={targets}"),
+        );
         make::configure_with(&self.given, cx, &flags)
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
-        files(if self.is_shared(cx) { "lib/libHYPRE.so" } else { "lib/libHYPRE.a" })
+        files(if self.is_shared(cx) {
+            "lib/libHYPRE.so"
+        } else {
+            "lib/libHYPRE.a"
+        })
     }
 }

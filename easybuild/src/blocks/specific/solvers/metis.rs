@@ -16,13 +16,25 @@ impl Easyblock for Metis {
         let opts = self.given.configopts.now(cx);
         Ok(vec![
             edit("Makefile", r"s/^CONFIG_FLAGS\s*=/& -DCMAKE_SKIP_RPATH=ON/"),
-            command(&[before, "make", opts, &format!("config prefix={}", cx.prefix)]).into(),
+            command(&[
+                before,
+                "make",
+                opts,
+                &format!("config prefix={}", cx.prefix),
+            ])
+            .into(),
         ])
     }
 
     fn sanity(&self, _: &Context) -> Vec<Check> {
-        let library =
-            Check::any_of(Evidence::File, &["lib/libmetis.a".into(), "lib/libmetis.so".into()]);
-        [files("bin/gpmetis bin/mpmetis bin/ndmetis include/metis.h"), vec![library]].concat()
+        let library = Check::any_of(
+            Evidence::File,
+            &["lib/libmetis.a".into(), "lib/libmetis.so".into()],
+        );
+        [
+            files("bin/gpmetis bin/mpmetis bin/ndmetis include/metis.h"),
+            vec![library],
+        ]
+        .concat()
     }
 }

@@ -20,7 +20,10 @@ fn settings(cx: &Context) -> Vec<(&'static str, String)> {
     let compilers = Compilers::of(cx);
     let is_intel = compilers == Compilers::Intel;
     let threads = when(cx.has_toolchain_option("openmp"), compilers.openmp_flag());
-    let own_mpi = format!("-L$LAPACK_LIB_DIR $LIBLAPACK -L{}/libseq -lmpiseq", cx.source_dir);
+    let own_mpi = format!(
+        "-L$LAPACK_LIB_DIR $LIBLAPACK -L{}/libseq -lmpiseq",
+        cx.source_dir
+    );
     let either = |parallel: &str, serial: &str| {
         String::from(if is_parallel(cx) { parallel } else { serial })
     };
@@ -29,11 +32,17 @@ fn settings(cx: &Context) -> Vec<(&'static str, String)> {
     vec![
         ("SCOTCHDIR", "$EBROOTSCOTCH".into()),
         ("ISCOTCH", "-I$EBROOTSCOTCH/include".into()),
-        ("LSCOTCH", format!("-L$EBROOTSCOTCH/lib {scotch}-lesmumps -lscotch -lscotcherr")),
+        (
+            "LSCOTCH",
+            format!("-L$EBROOTSCOTCH/lib {scotch}-lesmumps -lscotch -lscotcherr"),
+        ),
         ("LMETISDIR", metis.into()),
         ("IMETIS", format!("-I{metis}/include")),
         ("LMETIS", format!("-L{metis}/lib {libraries}")),
-        ("ORDERINGSF", format!("-Dpord {} {ordering}", either("-Dptscotch", "-Dscotch"))),
+        (
+            "ORDERINGSF",
+            format!("-Dpord {} {ordering}", either("-Dptscotch", "-Dscotch")),
+        ),
         ("CC", either("$MPICC", "$CC")),
         ("FC", either("$MPIF77", "$F77")),
         ("FL", either("$MPIF77", "$F77")),
@@ -45,10 +54,21 @@ fn settings(cx: &Context) -> Vec<(&'static str, String)> {
         ("LIBBLAS", "-L$BLAS_LIB_DIR $LIBBLAS".into()),
         ("LIBOTHERS", "$LIBS".into()),
         ("OPTC", "$CFLAGS".into()),
-        ("OPTF", joined(&["$FFLAGS -DALLOW_NON_INIT", when(is_intel, "-Dintel_ -nofor-main")])),
+        (
+            "OPTF",
+            joined(&[
+                "$FFLAGS -DALLOW_NON_INIT",
+                when(is_intel, "-Dintel_ -nofor-main"),
+            ]),
+        ),
         (
             "OPTL",
-            joined(&["$LDFLAGS", threads, when(is_intel, "-nofor-main"), &either("", &own_mpi)]),
+            joined(&[
+                "$LDFLAGS",
+                threads,
+                when(is_intel, "-nofor-main"),
+                &either("", &own_mpi),
+            ]),
         ),
     ]
 }
@@ -58,13 +78,22 @@ impl Easyblock for Mumps {
 
     fn configure(&self, cx: &Context) -> Actions {
         since(cx, (5, 0))?;
-        let system = if Compilers::of(cx) == Compilers::Intel { "INTEL" } else { "debian" };
+        let system = if Compilers::of(cx) == Compilers::Intel {
+            "INTEL"
+        } else {
+            "debian"
+        };
         let kind = if is_parallel(cx) { "PAR" } else { "SEQ" };
-        only(Run::new("cp").args([&format!("Make.inc/Makefile.{system}.{kind}"), "Makefile.inc"]))
+        only(Run::new("cp").args([
+            &format!("Make.inc/Makefile.{system}.{kind}"),
+            "Makefile.inc",
+        ]))
     }
 
     fn build(&self, cx: &Context) -> Actions {
-        let all = settings(cx).into_iter().map(|(name, value)| format!(r#"{name}="{value}""#));
+        let all = settings(cx)
+            .into_iter()
+            .map(|(name, value)| format!(r#"{name}="{value}""#));
         make::build_with(&self.given, cx, &Vec::from_iter(all).join(" "))
     }
 
@@ -79,6 +108,8 @@ impl Easyblock for Mumps {
     fn sanity(&self, _: &Context) -> Vec<Check> {
         let headers = each("include/", "c d s z", "mumps_c.h");
         let libraries = each("lib/lib", "c d s z", "mumps.a");
-        files(&format!("{headers} {libraries} lib/libmumps_common.a lib/libpord.a"))
+        files(&format!(
+            "{headers} {libraries} lib/libmumps_common.a lib/libpord.a"
+        ))
     }
 }

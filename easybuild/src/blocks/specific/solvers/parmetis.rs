@@ -16,12 +16,18 @@ impl Easyblock for ParMetis {
         let flags = Flags::new(&self.given, cx)
             .and("-DMETIS_PATH=../metis -DGKLIB_PATH=../metis/GKlib")
             .define("OPENMP", Compilers::of(cx).openmp_flag())
-            .when(cx.has_toolchain_option("usempi"), r#"-DCMAKE_C_COMPILER="$MPICC""#)
+            .when(
+                cx.has_toolchain_option("usempi"),
+                r#"-DCMAKE_C_COMPILER="$MPICC""#,
+            )
             .when(cx.has_toolchain_option("pic"), "-DCMAKE_C_FLAGS=-fPIC")
             .define("CMAKE_INSTALL_PREFIX", &cx.prefix);
         let before = self.given.preconfigopts.now(cx);
         let opts = self.given.configopts.now(cx);
-        Ok(vec![Action::Enter("build".into()), command(&[before, "cmake ..", opts, &flags]).into()])
+        Ok(vec![
+            Action::Enter("build".into()),
+            command(&[before, "cmake ..", opts, &flags]).into(),
+        ])
     }
 
     /// Its users seek the libraries and the headers in `Lib`, as in its source tree.
@@ -44,6 +50,10 @@ impl Easyblock for ParMetis {
             Evidence::File,
             &["lib/libparmetis.a".into(), "lib/libparmetis.so".into()],
         );
-        [files("include/metis.h include/parmetis.h lib/libmetis.a"), vec![library]].concat()
+        [
+            files("include/metis.h include/parmetis.h lib/libmetis.a"),
+            vec![library],
+        ]
+        .concat()
     }
 }

@@ -28,8 +28,10 @@ block!(Petsc {
 
 /// `--with-NAME-dir` for each dependency that the easyconfig lists, but those in `except`.
 pub(super) fn external_packages(cx: &Context, except: &str) -> String {
-    let listed =
-        cx.dependencies.iter().filter(|dependency| dependency.direct && !dependency.is_toolchain);
+    let listed = cx
+        .dependencies
+        .iter()
+        .filter(|dependency| dependency.direct && !dependency.is_toolchain);
     let named = listed.filter_map(|dependency| Some((dependency.names.first()?, &dependency.root)));
     let wanted = named.filter(|(name, _)| !except.split(' ').any(|other| other == *name));
     let flags = wanted
@@ -117,11 +119,22 @@ impl Easyblock for Petsc {
     }
 
     fn test(&self, _: &Context) -> Actions {
-        let Parameters { pretestopts, testopts, runtest, .. } = &self.given;
+        let Parameters {
+            pretestopts,
+            testopts,
+            runtest,
+            ..
+        } = &self.given;
         let target = runtest.as_ref().and_then(Switch::text).unwrap_or("test");
-        let jobs = self.test_parallel.map_or("$RBUILD_JOBS".into(), |jobs| format!("-j{jobs}"));
+        let jobs = self
+            .test_parallel
+            .map_or("$RBUILD_JOBS".into(), |jobs| format!("-j{jobs}"));
         let run = command(&[pretestopts, "make", &jobs, target, testopts]).jobs(Jobs::Variable);
-        if self.given.declines_tests() { Ok(Vec::new()) } else { only(run) }
+        if self.given.declines_tests() {
+            Ok(Vec::new())
+        } else {
+            only(run)
+        }
     }
 
     fn install(&self, cx: &Context) -> Actions {
@@ -133,16 +146,24 @@ impl Easyblock for Petsc {
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
-        let library = if self.shared_libs { "lib/libpetsc.so" } else { "lib/libpetsc.a" };
-        let mut checks =
-            files(&format!("{library} lib/petsc/bin/petscmpiexec lib/petsc/conf/petscvariables"));
+        let library = if self.shared_libs {
+            "lib/libpetsc.so"
+        } else {
+            "lib/libpetsc.a"
+        };
+        let mut checks = files(&format!(
+            "{library} lib/petsc/bin/petscmpiexec lib/petsc/conf/petscvariables"
+        ));
         checks.extend(has_python(cx).then(|| Check::command("python -m PetscBinaryIO --help")));
         checks
     }
 
     fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
         let mut edits = searched_instead("PATH", "lib/petsc/bin");
-        edits.extend(searched("PYTHONPATH", when(has_python(cx), "lib/petsc/bin")));
+        edits.extend(searched(
+            "PYTHONPATH",
+            when(has_python(cx), "lib/petsc/bin"),
+        ));
         edits.push(ModuleEdit::set("PETSC_DIR", &cx.prefix));
         edits
     }

@@ -5,7 +5,9 @@ use rbuild_easyblocks::{Action, Actions, Check, Context, Easyblock};
 use crate::blocks::toolchain::Compilers;
 use crate::blocks::{block, command, copies, each, edit, files, joined, script, since, then, when};
 
-block!(Scotch { threadedmpi: bool = false });
+block!(Scotch {
+    threadedmpi: bool = false
+});
 
 impl Easyblock for Scotch {
     fn configure(&self, cx: &Context) -> Actions {
@@ -13,8 +15,13 @@ impl Easyblock for Scotch {
         let ending = when(Compilers::of(cx) == Compilers::Intel, ".icc");
         Ok(vec![
             Action::Enter("src".into()),
-            script(format!("cp Make.inc/Makefile.inc.x86-64_pc_linux2{ending} Makefile.inc")),
-            edit("Makefile.inc", r"s|^LDFLAGS\s*=(.*)|LDFLAGS = -L$(EBROOTZLIB)/lib \1 -lpthread|"),
+            script(format!(
+                "cp Make.inc/Makefile.inc.x86-64_pc_linux2{ending} Makefile.inc"
+            )),
+            edit(
+                "Makefile.inc",
+                r"s|^LDFLAGS\s*=(.*)|LDFLAGS = -L$(EBROOTZLIB)/lib \1 -lpthread|",
+            ),
         ])
     }
 
@@ -43,14 +50,21 @@ impl Easyblock for Scotch {
             r#"cd {}; rm -f include/metis.h include/parmetis.h; members=$(cd lib && echo *); printf %s "GROUP ($members)" > lib/libscotch_group.a"#,
             cx.prefix
         );
-        then(Ok(copies(cx, "../bin ../include ../lib ../man", "")), [script(finish)])
+        then(
+            Ok(copies(cx, "../bin ../include ../lib ../man", "")),
+            [script(finish)],
+        )
     }
 
     fn sanity(&self, _: &Context) -> Vec<Check> {
-        let libraries =
-            each("lib/lib", "esmumps ptesmumps ptscotch ptscotcherr scotch scotcherr", ".a");
-        let of_scotch =
-            files(&format!("bin/gpart bin/dgpart include/scotch.h include/ptscotch.h {libraries}"));
+        let libraries = each(
+            "lib/lib",
+            "esmumps ptesmumps ptscotch ptscotcherr scotch scotcherr",
+            ".a",
+        );
+        let of_scotch = files(&format!(
+            "bin/gpart bin/dgpart include/scotch.h include/ptscotch.h {libraries}"
+        ));
         [of_scotch, vec![Check::command("acpl -V")]].concat()
     }
 }

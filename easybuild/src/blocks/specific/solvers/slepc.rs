@@ -33,7 +33,10 @@ impl Easyblock for Slepc {
     }
 
     fn sanity(&self, _: &Context) -> Vec<Check> {
-        vec![Check::file("lib/libslepc.so"), Check::folder("lib/slepc/conf")]
+        vec![
+            Check::file("lib/libslepc.so"),
+            Check::folder("lib/slepc/conf"),
+        ]
     }
 
     fn module(&self, cx: &Context) -> Vec<ModuleEdit> {

@@ -6,7 +6,9 @@ use crate::blocks::flags::Flags;
 use crate::blocks::toolchain::blas_vendor;
 use crate::blocks::{block, command, each, files, joined, make, only, since, steps, when};
 
-block!(SuiteSparse { cmake_options: String = String::new() });
+block!(SuiteSparse {
+    cmake_options: String = String::new()
+});
 
 fn uses_cmake(cx: &Context) -> bool {
     cx.release() >= (6, 0)
@@ -14,10 +16,17 @@ fn uses_cmake(cx: &Context) -> bool {
 
 impl SuiteSparse {
     fn settings(&self, cx: &Context) -> String {
-        let metis = if cx.loads("PARMETIS") { "PARMETIS" } else { "METIS" };
+        let metis = if cx.loads("PARMETIS") {
+            "PARMETIS"
+        } else {
+            "METIS"
+        };
         let flags = Flags::new(&self.given, cx)
             .and(r#"BLAS="$LIBBLAS_MT" LAPACK="$LIBLAPACK_MT""#)
-            .with_root(metis, "MY_METIS_LIB={}/lib/libmetis.a MY_METIS_INC={}/include");
+            .with_root(
+                metis,
+                "MY_METIS_LIB={}/lib/libmetis.a MY_METIS_INC={}/include",
+            );
         when(!uses_cmake(cx), &flags).into()
     }
 }
@@ -41,13 +50,22 @@ impl Easyblock for SuiteSparse {
         let before = self.given.prebuildopts.now(cx);
         let opts = self.given.buildopts.now(cx);
         only(
-            command(&[&setup, before, "make $RBUILD_JOBS", opts, &self.settings(cx)])
-                .jobs(Jobs::Variable),
+            command(&[
+                &setup,
+                before,
+                "make $RBUILD_JOBS",
+                opts,
+                &self.settings(cx),
+            ])
+            .jobs(Jobs::Variable),
         )
     }
 
     fn install(&self, cx: &Context) -> Actions {
-        let place = format!("INSTALL={0} CMAKE_OPTIONS=-DCMAKE_INSTALL_PREFIX={0}", cx.prefix);
+        let place = format!(
+            "INSTALL={0} CMAKE_OPTIONS=-DCMAKE_INSTALL_PREFIX={0}",
+            cx.prefix
+        );
         make::install_with(
             &self.given,
             cx,
@@ -56,8 +74,10 @@ impl Easyblock for SuiteSparse {
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
-        let no_metis =
-            format!("# it brings no METIS of its own\ntest ! -e {}/lib/libmetis.so", cx.prefix);
+        let no_metis = format!(
+            "# it brings no METIS of its own\ntest ! -e {}/lib/libmetis.so",
+            cx.prefix
+        );
         let libraries = each(
             "lib/lib",
             "amd btf camd ccolamd cholmod colamd cxsparse klu ldl rbio spqr umfpack",

@@ -11,7 +11,11 @@ block!(SuperLu);
 
 impl SuperLu {
     fn extension(&self) -> &'static str {
-        if self.given.build_shared_libs == Some(true) { "so" } else { "a" }
+        if self.given.build_shared_libs == Some(true) {
+            "so"
+        } else {
+            "a"
+        }
     }
 }
 
@@ -23,7 +27,10 @@ impl Easyblock for SuperLu {
         let flags = Flags::new(&self.given, cx)
             .switch("enable_internal_blaslib", false)
             .define("BLA_VENDOR", blas_vendor(cx))
-            .when(self.given.build_shared_libs.is_none(), "-DBUILD_SHARED_LIBS=OFF")
+            .when(
+                self.given.build_shared_libs.is_none(),
+                "-DBUILD_SHARED_LIBS=OFF",
+            )
             .switch("TPL_ENABLE_PARMETISLIB", cx.loads("PARMETIS"))
             .with_root("PARMETIS", "-DTPL_PARMETIS_INCLUDE_DIRS={}/include")
             .with_root(
@@ -51,6 +58,9 @@ impl Easyblock for SuperLu {
     }
 
     fn sanity(&self, _: &Context) -> Vec<Check> {
-        files(&format!("include/supermatrix.h lib/libsuperlu.{}", self.extension()))
+        files(&format!(
+            "include/supermatrix.h lib/libsuperlu.{}",
+            self.extension()
+        ))
     }
 }

@@ -24,7 +24,8 @@ block!(Cuda { host_compilers: Vec<String> = Vec::new() });
 
 impl Easyblock for Cuda {
     fn agreement(&self) -> Option<Agreement> {
-        self.given.agreement("CUDA", "https://docs.nvidia.com/cuda/eula/index.html")
+        self.given
+            .agreement("CUDA", "https://docs.nvidia.com/cuda/eula/index.html")
     }
 
     fn unpack_command(&self) -> Option<&'static str> {
@@ -40,7 +41,9 @@ impl Easyblock for Cuda {
         if cx.sources.len() > 1 {
             return Err("updates to CUDA in further sources".into());
         }
-        let Context { prefix, build_dir, .. } = cx;
+        let Context {
+            prefix, build_dir, ..
+        } = cx;
         let installer = command(&[
             FRESH_LOG,
             "export LANG=C;",
@@ -51,13 +54,19 @@ impl Easyblock for Cuda {
                 "--silent --samples --samplespath={build_dir} --toolkit --toolkitpath={prefix} --defaultroot={prefix} --override"
             ),
         ]);
-        let mut actions =
-            vec![installer.into(), script(FRESH_LOG), script(format!("cd {prefix}\n{FINISH}"))];
+        let mut actions = vec![
+            installer.into(),
+            script(FRESH_LOG),
+            script(format!("cd {prefix}\n{FINISH}")),
+        ];
         for compiler in &self.host_compilers {
             let path = format!("{prefix}/bin/nvcc_{compiler}");
             let text = format!("#!/bin/sh\nexec nvcc -ccbin={} \"$@\"\n", word(compiler));
             actions.extend([
-                Action::Write { path: path.clone(), text },
+                Action::Write {
+                    path: path.clone(),
+                    text,
+                },
                 Run::new("chmod").args(["+x", &path]).into(),
             ]);
         }
@@ -67,7 +76,9 @@ impl Easyblock for Cuda {
     fn sanity(&self, _: &Context) -> Vec<Check> {
         let programs = each("bin/", "fatbinary nvcc nvlink ptxas", "");
         let libraries = each("lib64/lib", "cublas cudart cufft curand cusparse", ".so");
-        let mut checks = files(&format!("{programs} {libraries} extras/CUPTI/lib64/libcupti.so"));
+        let mut checks = files(&format!(
+            "{programs} {libraries} extras/CUPTI/lib64/libcupti.so"
+        ));
         checks.push(Check::command("nvcc --version"));
         checks
     }
@@ -78,7 +89,10 @@ impl Easyblock for Cuda {
         [
             searched_instead("PATH", "bin nvvm/bin"),
             searched_instead("CPATH", "include extras/CUPTI/include nvvm/include"),
-            searched_instead("LD_LIBRARY_PATH LIBRARY_PATH", "lib64 extras/CUPTI/lib64 nvvm/lib64"),
+            searched_instead(
+                "LD_LIBRARY_PATH LIBRARY_PATH",
+                "lib64 extras/CUPTI/lib64 nvvm/lib64",
+            ),
             searched("LIBRARY_PATH", "stubs/lib64"),
             searched_instead("PKG_CONFIG_PATH", "pkgconfig"),
             homes.into(),

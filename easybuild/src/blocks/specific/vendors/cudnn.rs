@@ -21,6 +21,8 @@ impl Easyblock for CuDnn {
     }
 
     fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
-        ["CUDNN_HOME", "CUDNN_PATH"].map(|name| ModuleEdit::set(name, &cx.prefix)).into()
+        ["CUDNN_HOME", "CUDNN_PATH"]
+            .map(|name| ModuleEdit::set(name, &cx.prefix))
+            .into()
     }
 }

@@ -17,15 +17,27 @@ const BACKENDS: [(&str, &str); 3] = [
 
 /// Linker scripts for the names that older build systems use.
 const OLD_NAMES: [(&str, &str); 6] = [
-    ("libmkl.so", "-lmkl_intel_lp64 -lmkl_intel_thread -lmkl_core"),
-    ("libmkl_em64t.a", "libmkl_intel_lp64.a libmkl_intel_thread.a libmkl_core.a"),
-    ("libmkl_lapack.a", "libmkl_intel_lp64.a libmkl_intel_thread.a libmkl_core.a"),
+    (
+        "libmkl.so",
+        "-lmkl_intel_lp64 -lmkl_intel_thread -lmkl_core",
+    ),
+    (
+        "libmkl_em64t.a",
+        "libmkl_intel_lp64.a libmkl_intel_thread.a libmkl_core.a",
+    ),
+    (
+        "libmkl_lapack.a",
+        "libmkl_intel_lp64.a libmkl_intel_thread.a libmkl_core.a",
+    ),
     ("libmkl_solver.a", "libmkl_solver_lp64.a"),
     ("libmkl_scalapack.a", "libmkl_scalapack_lp64.a"),
     ("libmkl_cdft.a", "libmkl_cdft_core.a"),
 ];
 
-block!(Mkl { flexiblas: bool = true, interfaces: bool = true });
+block!(Mkl {
+    flexiblas: bool = true,
+    interfaces: bool = true
+});
 
 /// Where a release keeps its examples, its tools, and the compilers' run-time libraries.
 fn layout(cx: &Context) -> [&'static str; 3] {
@@ -44,13 +56,17 @@ fn layout(cx: &Context) -> [&'static str; 3] {
 }
 
 fn backends(cx: &Context) -> Vec<Action> {
-    let Context { prefix, build_dir, .. } = cx;
+    let Context {
+        prefix, build_dir, ..
+    } = cx;
     let [_, tools, runtime] = layout(cx);
     let into = format!("{prefix}/{LIBRARIES}/flexiblas");
     let list = format!("{build_dir}/exported");
     let mut actions = vec![
         Action::Enter(format!("{prefix}/{tools}/builder")),
-        script(format!("mkdir -p {into}; cat {{blas,cblas,lapack}}_example_list > {list}")),
+        script(format!(
+            "mkdir -p {into}; cat {{blas,cblas,lapack}}_example_list > {list}"
+        )),
     ];
     actions.extend(BACKENDS.map(|(name, setting)| {
         let system = format!("SYSTEM_LIBS='-lm -ldl -L{prefix}/{runtime}'");
@@ -87,27 +103,42 @@ impl Easyblock for Mkl {
                 &format!("{prefix}/{LIBRARIES}"),
             ));
         }
-        then(Ok(actions), backends(cx).into_iter().filter(|_| self.flexiblas))
+        then(
+            Ok(actions),
+            backends(cx).into_iter().filter(|_| self.flexiblas),
+        )
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
-        let of_mkl =
-            each("libmkl_", "core gnu_thread intel_thread sequential scalapack_lp64", ".so");
-        let backends =
-            each("flexiblas/libflexiblas_imkl_", &BACKENDS.map(|(name, _)| name).join(" "), ".so");
+        let of_mkl = each(
+            "libmkl_",
+            "core gnu_thread intel_thread sequential scalapack_lp64",
+            ".so",
+        );
+        let backends = each(
+            "flexiblas/libflexiblas_imkl_",
+            &BACKENDS.map(|(name, _)| name).join(" "),
+            ".so",
+        );
         let all = joined(&[
             &of_mkl,
             when(self.flexiblas, &backends),
             when(self.interfaces, &imkl_fftw::libraries(cx)),
         ]);
-        files(&format!("mkl/latest/include/mkl.h {}", each(&format!("{LIBRARIES}/"), &all, "")))
+        files(&format!(
+            "mkl/latest/include/mkl.h {}",
+            each(&format!("{LIBRARIES}/"), &all, "")
+        ))
     }
 
     fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
         let [examples, _, runtime] = layout(cx);
         [
             searched_instead("PATH", ""),
-            searched_instead("LD_LIBRARY_PATH LIBRARY_PATH", &format!("{runtime} {LIBRARIES}")),
+            searched_instead(
+                "LD_LIBRARY_PATH LIBRARY_PATH",
+                &format!("{runtime} {LIBRARIES}"),
+            ),
             searched_instead("CMAKE_PREFIX_PATH", "mkl/latest"),
             searched_instead(
                 "PKG_CONFIG_PATH",

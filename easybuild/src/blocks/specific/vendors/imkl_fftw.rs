@@ -9,7 +9,11 @@ block!(MklFftw);
 
 /// As MKL's makefiles name them.
 fn compilers(cx: &Context) -> &'static str {
-    if Compilers::of(cx) == Compilers::Intel { "intel" } else { "gnu" }
+    if Compilers::of(cx) == Compilers::Intel {
+        "intel"
+    } else {
+        "gnu"
+    }
 }
 
 fn has_mpi(cx: &Context) -> bool {
@@ -25,10 +29,16 @@ pub(super) fn build(cx: &Context, mkl: &str, into: &str) -> Vec<Action> {
     };
     let distributed = when(has_mpi(cx), "fftw2x_cdft fftw3x_cdft").split_whitespace();
     let mut runs = Vec::new();
-    for name in ["fftw2xc", "fftw2xf", "fftw3xc", "fftw3xf"].into_iter().chain(distributed) {
+    for name in ["fftw2xc", "fftw2xf", "fftw3xc", "fftw3xf"]
+        .into_iter()
+        .chain(distributed)
+    {
         let is_distributed = name.ends_with("cdft");
-        let widths: &[&str] =
-            if is_distributed { &["interface=lp64", "interface=ilp64"] } else { &[""] };
+        let widths: &[&str] = if is_distributed {
+            &["interface=lp64", "interface=ilp64"]
+        } else {
+            &[""]
+        };
         let precisions: &[&str] = if name.starts_with("fftw2") {
             &["PRECISION=MKL_DOUBLE", "PRECISION=MKL_SINGLE"]
         } else {
@@ -39,16 +49,26 @@ pub(super) fn build(cx: &Context, mkl: &str, into: &str) -> Vec<Action> {
                 .iter()
                 .flat_map(|width| precisions.iter().map(move |precision| (width, precision))),
         );
-        for (flags, (width, precision)) in
-            ["''", "-fPIC"].iter().flat_map(|flags| kinds.iter().map(move |kind| (flags, kind)))
+        for (flags, (width, precision)) in ["''", "-fPIC"]
+            .iter()
+            .flat_map(|flags| kinds.iter().map(move |kind| (flags, kind)))
         {
-            let place =
-                when(name.starts_with("fftw3") && !is_distributed, "install_to=$INSTALL_DIR");
+            let place = when(
+                name.starts_with("fftw3") && !is_distributed,
+                "install_to=$INSTALL_DIR",
+            );
             let settings = joined(&[place, when(is_distributed, mpi), width, precision]);
-            runs.push(format!("build {name} {flags} compiler={} {settings}", compilers(cx)));
+            runs.push(format!(
+                "build {name} {flags} compiler={} {settings}",
+                compilers(cx)
+            ));
         }
     }
-    let version = if cx.name == "imkl" { cx.release().0 } else { cx.version_of("IMKL").0 };
+    let version = if cx.name == "imkl" {
+        cx.release().0
+    } else {
+        cx.version_of("IMKL").0
+    };
     let inner = when(version >= 2024, "/share/mkl");
     let steps = format!(
         r#"export MKLROOT={mkl} INSTALL_DIR=$PWD/made
@@ -67,8 +87,15 @@ build() {{
 }
 
 pub(super) fn libraries(cx: &Context) -> String {
-    let plain = each("libfftw", "2xc_double 2xf_single 3xc 3xf", &format!("_{}", compilers(cx)));
-    let all = joined(&[&plain, when(has_mpi(cx), "libfftw3x_cdft_lp64 libfftw3x_cdft_ilp64")]);
+    let plain = each(
+        "libfftw",
+        "2xc_double 2xf_single 3xc 3xf",
+        &format!("_{}", compilers(cx)),
+    );
+    let all = joined(&[
+        &plain,
+        when(has_mpi(cx), "libfftw3x_cdft_lp64 libfftw3x_cdft_ilp64"),
+    ]);
     joined(&[&each("", &all, ".a"), &each("", &all, "_pic.a")])
 }
 
@@ -76,7 +103,11 @@ impl Easyblock for MklFftw {
     steps!();
 
     fn install(&self, cx: &Context) -> Actions {
-        Ok(build(cx, r#""${MKLROOT:?the build loads no MKL}""#, &format!("{}/lib", cx.prefix)))
+        Ok(build(
+            cx,
+            r#""${MKLROOT:?the build loads no MKL}""#,
+            &format!("{}/lib", cx.prefix),
+        ))
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {

@@ -24,7 +24,11 @@ fn inside(folders: &str) -> String {
 }
 
 fn libraries(cx: &Context) -> &'static str {
-    if cx.release() < (2021, 11) { "lib lib/release" } else { "lib" }
+    if cx.release() < (2021, 11) {
+        "lib lib/release"
+    } else {
+        "lib"
+    }
 }
 
 impl Easyblock for IntelMpi {
@@ -32,7 +36,10 @@ impl Easyblock for IntelMpi {
 
     fn install(&self, cx: &Context) -> Actions {
         let bindings = Run::shell(F08_BINDINGS).env("MPI", format!("{}/mpi/latest", cx.prefix));
-        then(oneapi::install(&self.given, cx), self.rebuild_f08_bindings.then(|| bindings.into()))
+        then(
+            oneapi::install(&self.given, cx),
+            self.rebuild_f08_bindings.then(|| bindings.into()),
+        )
     }
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
@@ -43,7 +50,11 @@ impl Easyblock for IntelMpi {
     }
 
     fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
-        let manuals = if cx.release() < (2021, 11) { "man" } else { "share/man" };
+        let manuals = if cx.release() < (2021, 11) {
+            "man"
+        } else {
+            "share/man"
+        };
         let mut edits = [
             searched_instead("PATH", &inside("bin libfabric/bin")),
             searched_instead(
@@ -52,7 +63,10 @@ impl Easyblock for IntelMpi {
             ),
             searched_instead("CPATH", &inside("include")),
             searched_instead("MANPATH", &inside(manuals)),
-            searched("FI_PROVIDER_PATH", &inside(when(self.ofi_internal, "libfabric/lib/prov"))),
+            searched(
+                "FI_PROVIDER_PATH",
+                &inside(when(self.ofi_internal, "libfabric/lib/prov")),
+            ),
             vec![ModuleEdit::locate("I_MPI_ROOT", "mpi/latest")],
         ]
         .concat();

@@ -8,7 +8,11 @@ use crate::blocks::{block, each, files, forward, searched, searched_instead};
 block!(IntelCompilers);
 
 fn top(cx: &Context) -> &'static str {
-    if cx.release() < (2024, 0) { "compiler/latest/linux" } else { "compiler/latest" }
+    if cx.release() < (2024, 0) {
+        "compiler/latest/linux"
+    } else {
+        "compiler/latest"
+    }
 }
 
 impl Easyblock for IntelCompilers {
@@ -21,7 +25,9 @@ impl Easyblock for IntelCompilers {
             2024 => "ifort",
             _ => "",
         };
-        let programs = ["icx", "icpx", "ifx"].into_iter().chain(classic.split_whitespace());
+        let programs = ["icx", "icpx", "ifx"]
+            .into_iter()
+            .chain(classic.split_whitespace());
         let runs = programs.map(|program| Check::command(&format!("{program} --version")));
         files(&each(&format!("{}/bin/", top(cx)), "icx icpx ifx", ""))
             .into_iter()
@@ -40,7 +46,10 @@ impl Easyblock for IntelCompilers {
                 "MANPATH",
                 &("compiler/latest/documentation/en/man/common ".to_owned() + &inside("share/man")),
             ),
-            searched("OCL_ICD_FILENAMES", &inside("lib/x64/libintelocl.so lib/libintelocl.so")),
+            searched(
+                "OCL_ICD_FILENAMES",
+                &inside("lib/x64/libintelocl.so lib/libintelocl.so"),
+            ),
             searched("TBBROOT", "tbb/latest"),
             searched_instead("CPATH", "tbb/latest/include"),
             // They do not know where Debian keeps the C library's headers.

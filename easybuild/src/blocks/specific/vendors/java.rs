@@ -14,12 +14,18 @@ impl Easyblock for Java {
     /// Its licence files come read-only.
     fn install(&self, cx: &Context) -> Actions {
         let writable = Run::new("chmod").args(["-R", "u+w", &cx.build_dir]);
-        then(only(writable), copying::install_each_folder(&self.given, cx)?)
+        then(
+            only(writable),
+            copying::install_each_folder(&self.given, cx)?,
+        )
     }
 
     fn sanity(&self, _: &Context) -> Vec<Check> {
-        [files("bin/java bin/javac"), ["java -help", "javac -help"].map(Check::command).into()]
-            .concat()
+        [
+            files("bin/java bin/javac"),
+            ["java -help", "javac -help"].map(Check::command).into(),
+        ]
+        .concat()
     }
 
     /// The JVM uses signals that UCX would take for crashes.

@@ -7,8 +7,11 @@ use rbuild_easyblocks::{
 use crate::blocks::parameters::Texts;
 use crate::blocks::{block, files, joined, script, since};
 
-const FROM_CALLER: [&str; 3] =
-    ["EB_MATLAB_KEY", "EB_MATLAB_LICENSE_SERVER", "EB_MATLAB_LICENSE_SERVER_PORT"];
+const FROM_CALLER: [&str; 3] = [
+    "EB_MATLAB_KEY",
+    "EB_MATLAB_LICENSE_SERVER",
+    "EB_MATLAB_LICENSE_SERVER_PORT",
+];
 
 /// The installer ends with status 0 also when it has failed. The keys stay out of the log.
 const INSTALL: &str = r#"export -n INSTALLER INSTALL KEYS LICENCE SERVER PORT
@@ -51,8 +54,10 @@ impl Easyblock for Matlab {
             self.given.installopts.now(cx),
         ]);
         let port = &self.license_server_port;
-        let port =
-            port.as_str().map(String::from).or(port.as_u64().map(|number| number.to_string()));
+        let port = port
+            .as_str()
+            .map(String::from)
+            .or(port.as_u64().map(|number| number.to_string()));
         let run = Run::shell(INSTALL)
             .env("INSTALLER", installer)
             .env("INSTALL", &cx.prefix)
@@ -77,6 +82,9 @@ impl Easyblock for Matlab {
     fn module(&self, _: &Context) -> Vec<ModuleEdit> {
         let options = (!self.java_options.is_empty())
             .then(|| ModuleEdit::set("_JAVA_OPTIONS", &self.java_options));
-        [ModuleEdit::search("PATH", "")].into_iter().chain(options).collect()
+        [ModuleEdit::search("PATH", "")]
+            .into_iter()
+            .chain(options)
+            .collect()
     }
 }

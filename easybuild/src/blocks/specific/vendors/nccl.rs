@@ -18,7 +18,10 @@ impl Easyblock for Nccl {
             targets.map(|target| format!("-gencode=arch=compute_{target},code=sm_{target}")),
         );
         let settings = Flags::new(&self.given, cx)
-            .when(!code.is_empty(), format!("NVCC_GENCODE={}", word(&code.join(" "))))
+            .when(
+                !code.is_empty(),
+                format!("NVCC_GENCODE={}", word(&code.join(" "))),
+            )
             .and(format!("PREFIX={}", cx.prefix));
         make::build_with(&self.given, cx, &settings)
     }

@@ -33,7 +33,10 @@ pub(super) fn install(given: &Parameters, cx: &Context) -> Actions {
         command(&[
             given.preinstallopts.now(cx),
             &word(&format!("./{name}")),
-            &format!("-a --action install --silent --eula accept --install-dir {}", cx.prefix),
+            &format!(
+                "-a --action install --silent --eula accept --install-dir {}",
+                cx.prefix
+            ),
             given.installopts.now(cx),
         ])
     };

@@ -56,9 +56,14 @@ impl Easyblock for RocmComponent {
         let targets = word(&cx.amdgcn_capabilities.join(";"));
         flags = flags.define("HIP_PLATFORM", if is_amd { "amd" } else { "nvidia" });
         if is_amd && !cx.amdgcn_capabilities.is_empty() {
-            flags = flags.define("AMDGPU_TARGETS", &targets).define("GPU_TARGETS", &targets);
+            flags = flags
+                .define("AMDGPU_TARGETS", &targets)
+                .define("GPU_TARGETS", &targets);
         }
-        let flags = flags.when(self.ignore_system_rocm, "-DCMAKE_IGNORE_PREFIX_PATH=/opt/rocm");
+        let flags = flags.when(
+            self.ignore_system_rocm,
+            "-DCMAKE_IGNORE_PREFIX_PATH=/opt/rocm",
+        );
         cmake::configure_with(&self.given, cx, "", &flags)
     }
 }

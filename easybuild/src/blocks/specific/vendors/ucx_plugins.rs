@@ -9,9 +9,13 @@ block!(UcxPlugins);
 
 /// The GPU runtimes among its dependencies, as UCX names them.
 fn runtimes(cx: &Context) -> Vec<&'static str> {
-    let all =
-        [("cuda", cx.loads("CUDA") || cx.loads("CUDACORE")), ("rocm", cx.loads("ROCMMINLLVM"))];
-    all.into_iter().filter_map(|(name, is_there)| is_there.then_some(name)).collect()
+    let all = [
+        ("cuda", cx.loads("CUDA") || cx.loads("CUDACORE")),
+        ("rocm", cx.loads("ROCMMINLLVM")),
+    ];
+    all.into_iter()
+        .filter_map(|(name, is_there)| is_there.then_some(name))
+        .collect()
 }
 
 /// Each of UCX's frameworks that gains plug-ins, with their names.
@@ -36,8 +40,19 @@ impl Easyblock for UcxPlugins {
                 "--enable-optimizations --without-java --disable-doxygen-doc --libdir={}",
                 cx.prefix
             ))
-            .and(each("--disable-", "logging debug assertions params-check", ""))
-            .with_root(if cx.loads("CUDACORE") { "CUDACORE" } else { "CUDA" }, "--with-cuda={}")
+            .and(each(
+                "--disable-",
+                "logging debug assertions params-check",
+                "",
+            ))
+            .with_root(
+                if cx.loads("CUDACORE") {
+                    "CUDACORE"
+                } else {
+                    "CUDA"
+                },
+                "--with-cuda={}",
+            )
             .with_root("GDRCOPY", "--with-gdrcopy={}")
             .with_root("ROCMMINLLVM", "--with-rocm={}");
         make::configure_by(&self.given, cx, "autoreconf -i && ./configure", &flags)
@@ -68,9 +83,17 @@ echo "$known:{}" > {}/ucx/{framework}.modules"#,
 
     fn sanity(&self, cx: &Context) -> Vec<Check> {
         let of = |(framework, names): (&str, Vec<&str>)| {
-            files(&each(&format!("ucx/lib{framework}_"), &names.join(" "), ".so"))
+            files(&each(
+                &format!("ucx/lib{framework}_"),
+                &names.join(" "),
+                ".so",
+            ))
         };
-        plugins(cx).into_iter().flat_map(of).chain([Check::command("ucx_info -d")]).collect()
+        plugins(cx)
+            .into_iter()
+            .flat_map(of)
+            .chain([Check::command("ucx_info -d")])
+            .collect()
     }
 
     fn module(&self, cx: &Context) -> Vec<ModuleEdit> {
@@ -80,6 +103,10 @@ echo "$known:{}" > {}/ucx/{framework}.modules"#,
                 &format!("ucx/{framework}.modules"),
             )
         };
-        plugins(cx).into_iter().map(list).chain(searched("UCX_MODULE_DIR", "ucx")).collect()
+        plugins(cx)
+            .into_iter()
+            .map(list)
+            .chain(searched("UCX_MODULE_DIR", "ucx"))
+            .collect()
     }
 }

@@ -35,7 +35,10 @@ impl<'a> Buffers<'a> {
         payload: usize,
     ) -> Result<Self> {
         let allocate = |kind| Memory::new(device.zip(kind), payload + 2 * GUARD);
-        Ok(Self { send: allocate(kinds[0])?, receive: allocate(kinds[1])? })
+        Ok(Self {
+            send: allocate(kinds[0])?,
+            receive: allocate(kinds[1])?,
+        })
     }
 
     /// Loads the buffers, lets `exchange` use their payloads, and describes the first wrong byte.
@@ -44,7 +47,12 @@ impl<'a> Buffers<'a> {
         images: &mut Images,
         exchange: impl FnOnce(*mut u8, *mut u8),
     ) -> Result<Option<Fault>> {
-        let Images { sent: scratch, expected, written, is_in_place } = images;
+        let Images {
+            sent: scratch,
+            expected,
+            written,
+            is_in_place,
+        } = images;
         scratch.extend([GUARD_BYTE; GUARD]);
         expected.extend([GUARD_BYTE; GUARD]);
         self.send.write(scratch)?;
@@ -52,7 +60,9 @@ impl<'a> Buffers<'a> {
             // Every byte that MPI leaves alone is then wrong.
             scratch.clone_from(expected);
             for part in &*written {
-                scratch[part.clone()].iter_mut().for_each(|byte| *byte = !*byte);
+                scratch[part.clone()]
+                    .iter_mut()
+                    .for_each(|byte| *byte = !*byte);
             }
         }
         self.receive.write(scratch)?;
@@ -66,8 +76,11 @@ impl<'a> Buffers<'a> {
         if scratch == expected {
             return Ok(None);
         }
-        Ok(scratch.iter().zip(&*expected).position(|(found, expected)| found != expected).map(
-            |at| {
+        Ok(scratch
+            .iter()
+            .zip(&*expected)
+            .position(|(found, expected)| found != expected)
+            .map(|at| {
                 let is_payload = written.iter().any(|part| part.contains(&at));
                 let (symptom, note) = match (is_payload, scratch[at] == !expected[at]) {
                     (false, _) => (Symptom::WrongData, " (outside the message)"),
@@ -80,8 +93,7 @@ impl<'a> Buffers<'a> {
                     scratch[at],
                     expected[at]
                 ))
-            },
-        ))
+            }))
     }
 }
 
@@ -102,7 +114,8 @@ impl Images {
 
     /// Appends to what this rank must receive.
     pub fn expect(&mut self, bytes: usize, word: impl Fn(u64) -> u64) {
-        self.written.push(self.expected.len()..self.expected.len() + bytes);
+        self.written
+            .push(self.expected.len()..self.expected.len() + bytes);
         append(&mut self.expected, bytes, word);
     }
 
@@ -113,7 +126,8 @@ impl Images {
 
     /// Appends bytes to the receiving buffer that must not change.
     pub fn keep(&mut self, bytes: usize) {
-        self.expected.resize(self.expected.len() + bytes, GUARD_BYTE);
+        self.expected
+            .resize(self.expected.len() + bytes, GUARD_BYTE);
     }
 }
 
@@ -121,6 +135,9 @@ fn append(image: &mut Vec<u8>, bytes: usize, word: impl Fn(u64) -> u64) {
     let start = image.len();
     image.resize(start + bytes, 0);
     let (words, rest) = image[start..].as_chunks_mut::<8>();
-    words.iter_mut().zip(0..).for_each(|(bytes, position)| *bytes = word(position).to_ne_bytes());
+    words
+        .iter_mut()
+        .zip(0..)
+        .for_each(|(bytes, position)| *bytes = word(position).to_ne_bytes());
     rest.copy_from_slice(&word(words.len() as u64).to_ne_bytes()[..rest.len()]);
 }

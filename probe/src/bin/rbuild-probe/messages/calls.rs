@@ -70,7 +70,11 @@ pub unsafe fn all_at_once(
                 );
             }
         }
-        ffi::MPI_Waitall(requests.len() as i32, requests.as_mut_ptr(), ffi::RSMPI_STATUSES_IGNORE);
+        ffi::MPI_Waitall(
+            requests.len() as i32,
+            requests.as_mut_ptr(),
+            ffi::RSMPI_STATUSES_IGNORE,
+        );
     }
 }
 
@@ -92,10 +96,26 @@ unsafe fn by_handles(team: &Team, send: *mut u8, receive: *mut u8, size: usize) 
         }
         for (tag, request) in receives.iter_mut().enumerate() {
             let mut message = ffi::RSMPI_MESSAGE_NULL;
-            ffi::MPI_Mprobe(previous, tag as i32, world, &mut message, ffi::RSMPI_STATUS_IGNORE);
-            ffi::MPI_Imrecv(receive.add(tag * size).cast(), bytes, byte, &mut message, request);
+            ffi::MPI_Mprobe(
+                previous,
+                tag as i32,
+                world,
+                &mut message,
+                ffi::RSMPI_STATUS_IGNORE,
+            );
+            ffi::MPI_Imrecv(
+                receive.add(tag * size).cast(),
+                bytes,
+                byte,
+                &mut message,
+                request,
+            );
         }
-        ffi::MPI_Waitall(requests.len() as i32, requests.as_mut_ptr(), ffi::RSMPI_STATUSES_IGNORE);
+        ffi::MPI_Waitall(
+            requests.len() as i32,
+            requests.as_mut_ptr(),
+            ffi::RSMPI_STATUSES_IGNORE,
+        );
     }
 }
 
@@ -124,7 +144,11 @@ impl Exchange<'_> {
         unsafe {
             let pass = |count, datatype| {
                 let mut target = DynBufferMut::from_raw(receive, count, datatype);
-                pass_on(team, &DynBuffer::from_raw(send, count, datatype), &mut target);
+                pass_on(
+                    team,
+                    &DynBuffer::from_raw(send, count, datatype),
+                    &mut target,
+                );
             };
             match (self.message, window) {
                 (SendRecv, _) => pass(size as i32, byte),
@@ -140,7 +164,11 @@ impl Exchange<'_> {
                         &byte,
                     );
                     let mut target = DynBufferMut::from_raw(receive, 1, vector.as_ref());
-                    pass_on(team, &DynBuffer::from_raw(send, 1, vector.as_ref()), &mut target);
+                    pass_on(
+                        team,
+                        &DynBuffer::from_raw(send, 1, vector.as_ref()),
+                        &mut target,
+                    );
                 }
                 (_, Some(window)) => self.access(send.cast(), receive.cast(), window),
                 _ => drop(self.collective(send.cast(), receive.cast())),

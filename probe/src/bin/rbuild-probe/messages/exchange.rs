@@ -51,14 +51,25 @@ impl<'a> Exchange<'a> {
             Strided => size - size % size.clamp(1, STRIDED_BLOCKS),
             _ => size,
         };
-        Self { team, message, size, round, root: round % team.size, uses_derived_type: false }
+        Self {
+            team,
+            message,
+            size,
+            round,
+            root: round % team.size,
+            uses_derived_type: false,
+        }
     }
 
     /// Every other rank uses a derived type, and they change places in each round. Two rounds have
     /// one root, so that an MPI which sorts calls by their type delivers them swapped.
     pub fn with_differing_types(self) -> Self {
         let uses_derived_type = (self.team.rank + self.round).is_multiple_of(2);
-        Self { uses_derived_type, root: self.round / 2 % self.team.size, ..self }
+        Self {
+            uses_derived_type,
+            root: self.round / 2 % self.team.size,
+            ..self
+        }
     }
 
     /// Bytes enough for either buffer of this call, and of any smaller one.
@@ -90,7 +101,14 @@ impl<'a> Exchange<'a> {
     }
 
     pub fn describe(&self, images: &mut Images) {
-        let Self { team, size, round, root, message, .. } = *self;
+        let Self {
+            team,
+            size,
+            round,
+            root,
+            message,
+            ..
+        } = *self;
         let me = team.rank;
         let everyone = 0..team.size;
         let from = |sender: usize, part: usize| stream(sender, part, round);

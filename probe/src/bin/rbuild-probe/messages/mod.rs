@@ -42,7 +42,11 @@ fn sizes(message: Message) -> Vec<usize> {
         _ => {
             let around =
                 (3..=20).flat_map(|power| [(1 << power) - 1, 1 << power, (1 << power) + 1]);
-            [0, 1, 3].into_iter().chain(around).chain([(4 << 20) + 3, LARGEST]).collect()
+            [0, 1, 3]
+                .into_iter()
+                .chain(around)
+                .chain([(4 << 20) + 3, LARGEST])
+                .collect()
         }
     }
 }
@@ -54,7 +58,12 @@ fn routes(message: Message, on_device: bool) -> Vec<Route> {
         _ if !on_device => vec![[None, None]],
         SendRecv | Isend | Matched | InFlight | Strided | Put | Get | Accumulate
         | AccumulatePairs | Atomics | CrossGet => {
-            vec![[None, device], [device, None], [device, device], [managed, managed]]
+            vec![
+                [None, device],
+                [device, None],
+                [device, device],
+                [managed, managed],
+            ]
         }
         // `Unusual::Uneven` has the collectives whose buffers differ.
         _ => vec![[device, device], [managed, managed]],
@@ -67,7 +76,12 @@ fn name(route: Route) -> String {
 }
 
 fn names(routes: &[Route]) -> String {
-    routes.iter().copied().map(name).collect::<Vec<_>>().join(", ")
+    routes
+        .iter()
+        .copied()
+        .map(name)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 pub fn check(team: &Team, message: Message, device: Option<&dyn Device>) -> Result<Verdict> {
@@ -81,7 +95,9 @@ pub fn check(team: &Team, message: Message, device: Option<&dyn Device>) -> Resu
     };
     let mut summary = format!("{range}; {}", names(&routes));
     let mut sweep = Sweep::new(team, device);
-    routes.iter().try_for_each(|&route| sweep.run(message, route, &sizes))?;
+    routes
+        .iter()
+        .try_for_each(|&route| sweep.run(message, route, &sizes))?;
     if !sweep.components.is_empty() {
         let components = Vec::from_iter(sweep.components);
         summary += &format!("; by {}", components.join(" and "));
@@ -106,17 +122,29 @@ pub fn check_buffers(
         }
         Unusual::Uneven => return check_uneven(team, device),
         Unusual::Async => {
-            return Ok(Verdict::Inapplicable("the device has no stream-ordered allocator".into()));
+            return Ok(Verdict::Inapplicable(
+                "the device has no stream-ordered allocator".into(),
+            ));
         }
     };
-    let mut sweep = Sweep { renews_buffers: unusual == Unusual::Fresh, ..Sweep::new(team, device) };
+    let mut sweep = Sweep {
+        renews_buffers: unusual == Unusual::Fresh,
+        ..Sweep::new(team, device)
+    };
     for &route in routes {
         sweep.run(Isend, route, &FEW_SIZES)?;
-        for collective in [Allreduce, Alltoall].into_iter().filter(|_| route[0] == route[1]) {
+        for collective in [Allreduce, Alltoall]
+            .into_iter()
+            .filter(|_| route[0] == route[1])
+        {
             sweep.run(collective, route, &FEW_SIZES)?;
         }
     }
-    let renewed = if sweep.renews_buffers { ", with new buffers for each call" } else { "" };
+    let renewed = if sweep.renews_buffers {
+        ", with new buffers for each call"
+    } else {
+        ""
+    };
     Ok(team.judge(sweep.fault, format!("{}{renewed}", names(routes))))
 }
 
@@ -131,7 +159,14 @@ fn check_uneven(team: &Team, device: Option<&dyn Device>) -> Result<Verdict> {
     };
     let mut sweep = Sweep::new(team, device);
     for route in routes {
-        for collective in [Allreduce, Reduce, ReduceScatterBlock, Bcast, Allgather, Alltoall] {
+        for collective in [
+            Allreduce,
+            Reduce,
+            ReduceScatterBlock,
+            Bcast,
+            Allgather,
+            Alltoall,
+        ] {
             sweep.run(collective, route, &FEW_SIZES)?;
         }
     }
@@ -142,7 +177,10 @@ fn check_uneven(team: &Team, device: Option<&dyn Device>) -> Result<Verdict> {
 /// A collective library may take only predefined types, and decide that on each rank alone.
 pub fn check_datatypes(team: &Team, device: Option<&dyn Device>) -> Result<Verdict> {
     let kind = device.map(|_| Kind::Device);
-    let mut sweep = Sweep { varies_types: true, ..Sweep::new(team, device) };
+    let mut sweep = Sweep {
+        varies_types: true,
+        ..Sweep::new(team, device)
+    };
     // Such a fault gives wrong bytes in a small broadcast, and elsewhere only a hang.
     sweep.run(Bcast, [kind, kind], &[8])?;
     if team.all(sweep.fault.is_none()) {
@@ -169,7 +207,10 @@ pub fn check_ucc(team: &Team, device: Option<&dyn Device>) -> Result<Verdict> {
         });
         fault = fault.or(sweep.fault).or(fell_back);
     }
-    Ok(team.judge(fault, "UCC completed Allreduce of 256 KiB and 4 MiB on every rank".into()))
+    Ok(team.judge(
+        fault,
+        "UCC completed Allreduce of 256 KiB and 4 MiB on every rank".into(),
+    ))
 }
 
 /// A series of calls, as this rank has seen it.
@@ -211,8 +252,14 @@ impl<'a> Sweep<'a> {
         };
         if window.is_some() && components::pml().is_some() {
             let is_ucx = lanes::ucx_mappings() > mappings;
-            self.components
-                .insert(if is_ucx { "ucx" } else { "a component other than ucx" }.into());
+            self.components.insert(
+                if is_ucx {
+                    "ucx"
+                } else {
+                    "a component other than ucx"
+                }
+                .into(),
+            );
         }
 
         let mut images = team.images.borrow_mut();
@@ -253,8 +300,11 @@ impl<'a> Sweep<'a> {
             }
             self.fault = self.fault.take().or(wrong.map(|wrong| wrong.at(place)));
         }
-        self.components
-            .extend(has_bypassed_ucc.then(|| components::besides_ucc(message)).flatten());
+        self.components.extend(
+            has_bypassed_ucc
+                .then(|| components::besides_ucc(message))
+                .flatten(),
+        );
         Ok(())
     }
 }

@@ -25,7 +25,14 @@ impl Window {
         let world = team.world.as_raw();
         // SAFETY: the memory has that size. MPI aborts on an error, so the handle is set.
         unsafe {
-            ffi::MPI_Win_create(base, bytes, 1, ffi::RSMPI_INFO_NULL, world, window.as_mut_ptr());
+            ffi::MPI_Win_create(
+                base,
+                bytes,
+                1,
+                ffi::RSMPI_INFO_NULL,
+                world,
+                window.as_mut_ptr(),
+            );
             Self(window.assume_init())
         }
     }

@@ -27,9 +27,15 @@ pub fn terms(ranks: Range<usize>, round: usize) -> impl Fn(u64) -> u64 {
     let source = stream(0, 0, round);
     move |position| {
         let word = source(position);
-        let sum =
-            |half: u32| count.wrapping_mul(half >> 4).wrapping_add(rank_sum.wrapping_mul(half | 1));
-        pair(sum(word as u32).to_ne_bytes(), sum((word >> 32) as u32).to_ne_bytes())
+        let sum = |half: u32| {
+            count
+                .wrapping_mul(half >> 4)
+                .wrapping_add(rank_sum.wrapping_mul(half | 1))
+        };
+        pair(
+            sum(word as u32).to_ne_bytes(),
+            sum((word >> 32) as u32).to_ne_bytes(),
+        )
     }
 }
 
@@ -44,7 +50,11 @@ pub fn fractions(ranks: Range<usize>, round: usize, is_double: bool) -> impl Fn(
             |bits: u64| (count * (bits % 16 + 1) + weights * (bits / 16 % 8 + 1)) as f64 / 4.0;
         let word = source(position);
         let single = |bits| (sum(bits) as f32).to_ne_bytes();
-        if is_double { sum(word).to_bits() } else { pair(single(word), single(word >> 32)) }
+        if is_double {
+            sum(word).to_bits()
+        } else {
+            pair(single(word), single(word >> 32))
+        }
     }
 }
 
@@ -56,7 +66,11 @@ pub fn located(rank: Option<usize>, size: usize, round: usize) -> impl Fn(u64) -
         let winner = (word >> 32) as usize % size;
         let least = i32::from(word as i16);
         let rank = rank.unwrap_or(winner);
-        let value = if rank == winner { least } else { least + 1 + rank as i32 % 3 };
+        let value = if rank == winner {
+            least
+        } else {
+            least + 1 + rank as i32 % 3
+        };
         pair(value.to_ne_bytes(), (rank as i32).to_ne_bytes())
     }
 }
@@ -65,7 +79,9 @@ pub fn located(rank: Option<usize>, size: usize, round: usize) -> impl Fn(u64) -
 pub fn terms_of_two(ranks: [usize; 2], round: usize) -> impl Fn(u64) -> u64 {
     let sources = ranks.map(|rank| terms(rank..rank + 1, round));
     move |position| {
-        let [a, b]: [[u32; 2]; 2] = sources.each_ref().map(|terms| bytemuck::cast(terms(position)));
+        let [a, b]: [[u32; 2]; 2] = sources
+            .each_ref()
+            .map(|terms| bytemuck::cast(terms(position)));
         bytemuck::cast([a[0].wrapping_add(b[0]), a[1].wrapping_add(b[1])])
     }
 }

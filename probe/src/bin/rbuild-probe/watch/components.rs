@@ -26,7 +26,11 @@ const UNKNOWN: &str = "an unknown component";
 fn read<const N: usize>(address: usize) -> Option<[u8; N]> {
     static MEMORY: LazyLock<Option<File>> = LazyLock::new(|| File::open("/proc/self/mem").ok());
     let mut bytes = [0; N];
-    MEMORY.as_ref()?.read_exact_at(&mut bytes, address as u64).ok().map(|()| bytes)
+    MEMORY
+        .as_ref()?
+        .read_exact_at(&mut bytes, address as u64)
+        .ok()
+        .map(|()| bytes)
 }
 
 fn word(address: usize, index: usize) -> Option<usize> {
@@ -34,20 +38,36 @@ fn word(address: usize, index: usize) -> Option<usize> {
 }
 
 fn text(address: usize) -> Option<String> {
-    Some(CStr::from_bytes_until_nul(&read::<48>(address)?).ok()?.to_str().ok()?.into())
+    Some(
+        CStr::from_bytes_until_nul(&read::<48>(address)?)
+            .ok()?
+            .to_str()
+            .ok()?
+            .into(),
+    )
 }
 
 /// `None` for another MPI.
 pub fn pml() -> Option<String> {
     let selected = address_of("mca_pml_base_selected_component")?;
     let is_pml = text(selected + FRAMEWORK_NAME).is_some_and(|name| name == "pml");
-    Some(text(selected + COMPONENT_NAME).filter(|_| is_pml).unwrap_or(UNKNOWN.into()))
+    Some(
+        text(selected + COMPONENT_NAME)
+            .filter(|_| is_pml)
+            .unwrap_or(UNKNOWN.into()),
+    )
 }
 
 /// A module starts with its class, which has a name such as `mca_coll_tuned_module_t`.
 fn component_of(module: usize) -> Option<String> {
     let class = text(word(word(module, 0)?, 0)?)?;
-    Some(class.split_once("_coll_")?.1.strip_suffix("_module_t")?.into())
+    Some(
+        class
+            .split_once("_coll_")?
+            .1
+            .strip_suffix("_module_t")?
+            .into(),
+    )
 }
 
 /// A call's place among the collectives. Tables and modules keep the same order.
@@ -82,9 +102,13 @@ pub fn besides_ucc(message: Message) -> Option<String> {
     let is_table =
         |&table: &usize| (0..3).all(|slot| module_in(table, slot).and_then(component_of).is_some());
     let find = || {
-        let table = (0..COMMUNICATOR_SIZE).filter_map(|at| word(world, at)).find(is_table)?;
+        let table = (0..COMMUNICATOR_SIZE)
+            .filter_map(|at| word(world, at))
+            .find(is_table)?;
         let module = module_in(table, slot)?;
-        component_of(module).filter(|name| name != "ucc").or_else(|| fallback_of(module, slot))
+        component_of(module)
+            .filter(|name| name != "ucc")
+            .or_else(|| fallback_of(module, slot))
     };
     Some(find().unwrap_or(UNKNOWN.into()))
 }

@@ -80,8 +80,19 @@ interpose!(
         let status = real(domain, worker, parameters, config, opened);
         // UCX's statuses are one byte wide.
         if status as i8 == 0 && (*parameters).open_mode & OPEN_MODE_DEVICE != 0 {
-            let lane = format!("{}/{}", text((*parameters).transport), text((*parameters).device));
-            lock(&INTERFACES).insert(*opened, Interface { lane, original: None, was_used: false });
+            let lane = format!(
+                "{}/{}",
+                text((*parameters).transport),
+                text((*parameters).device)
+            );
+            lock(&INTERFACES).insert(
+                *opened,
+                Interface {
+                    lane,
+                    original: None,
+                    was_used: false,
+                },
+            );
         }
         status
     }
@@ -209,5 +220,7 @@ pub fn libfabric_provider() -> Option<String> {
 /// Whether this process has mapped another's device memory, and by which means.
 pub fn gpu_ipc() -> Option<&'static str> {
     let used = [(&HAS_HSA_IPC, "hsa_ipc"), (&HAS_CUDA_IPC, "cuda_ipc")];
-    used.into_iter().find(|(was_used, _)| was_used.load(Ordering::Relaxed)).map(|(_, name)| name)
+    used.into_iter()
+        .find(|(was_used, _)| was_used.load(Ordering::Relaxed))
+        .map(|(_, name)| name)
 }

@@ -7,7 +7,10 @@ const BYTES_RECEIVED: usize = 16;
 
 /// Over all of its open sockets.
 pub fn tcp_bytes_received() -> u64 {
-    let entries = fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    let entries = fs::read_dir("/proc/self/fd")
+        .into_iter()
+        .flatten()
+        .flatten();
     let received = |descriptor: i32| {
         let mut info = [0_u64; BYTES_RECEIVED + 1];
         let mut size = size_of_val(&info) as libc::socklen_t;
@@ -23,5 +26,8 @@ pub fn tcp_bytes_received() -> u64 {
         };
         info[BYTES_RECEIVED]
     };
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(received).sum()
+    entries
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .map(received)
+        .sum()
 }
