@@ -37,6 +37,7 @@ pub use options::{Options, Switches};
 pub use outcome::{Observer, Outcome, Status};
 pub use records::{note_failures, recipe_as_used, record_verification};
 pub use resume::ResumePoint;
+pub use resume::skip::Skipped;
 pub use sources::{resolution, resolve};
 
 use rbuild_model::error::Result;

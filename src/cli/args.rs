@@ -284,10 +284,18 @@ impl Args {
             variants.map(|name| name.trim().to_lowercase().parse().map_err(Error::request));
         let robot = self.robot.iter().flatten().flat_map(std::env::split_paths);
         let robot = robot.filter(|path| !path.as_os_str().is_empty());
+        let switches = Switches {
+            keep_going: self.keep_going,
+            fetch_only: self.fetch,
+            skip_tests: self.skip_test_step,
+            ignore_test_failure: self.ignore_test_failure,
+            fresh: self.fresh,
+            extends_install: self.skip,
+        };
         let view = PlanView {
             missing_only: self.missing_modules,
             with_commands: self.extended_dry_run,
-            skips_tests: self.skip_test_step,
+            switches,
         };
         Ok(Invocation {
             abilities,
@@ -313,14 +321,7 @@ impl Args {
             },
             view: (self.dry_run || view.missing_only || view.with_commands).then_some(view),
             dry_run: self.dry_run,
-            switches: Switches {
-                keep_going: self.keep_going,
-                fetch_only: self.fetch,
-                skip_tests: self.skip_test_step,
-                ignore_test_failure: self.ignore_test_failure,
-                fresh: self.fresh,
-                extends_install: self.skip,
-            },
+            switches,
             in_jobs: self.job,
             force: self.force,
             require_gpu: self.require_gpu,

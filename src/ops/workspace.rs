@@ -272,6 +272,7 @@ impl Workspace {
         self.settings.check_hooks()?;
         let is_only_shown = asked.view.is_some()
             && !asked.in_jobs
+            && !asked.switches.extends_install
             && asked.stack.is_none()
             && self.settings.binary_caches.is_empty();
         let mut plan = self.plan_for(

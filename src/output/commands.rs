@@ -8,11 +8,12 @@ use rbuild_model::error::{Result, first_few};
 use rbuild_model::spec::{PartId, Source};
 use rbuild_plan::plan::{
     Instructions, ItemId, Method, Pass, PatchTarget, Plan, Procedure, Provided, Script, Stage,
-    Step, Task,
+    Step, Task, extension_inputs,
 };
 use serde::Serialize;
 
 use super::environment_script::{export, exports};
+use crate::build::{Skipped, Switches};
 
 /// A longer file is a program, and would bury the commands.
 const SHOWN_LINES: usize = 50;
@@ -34,7 +35,7 @@ struct Transcript {
 }
 
 /// Nothing for a package that is not built, or that cannot be.
-pub fn steps(plan: &Plan, id: ItemId, skips_tests: bool) -> Result<Vec<StepCommands>> {
+pub fn steps(plan: &Plan, id: ItemId, switches: Switches) -> Result<Vec<StepCommands>> {
     let item = &plan.items[id];
     if !item.task.builds() || !plan.gaps(id).is_empty() {
         return Ok(Vec::new());
@@ -57,8 +58,24 @@ pub fn steps(plan: &Plan, id: ItemId, skips_tests: bool) -> Result<Vec<StepComma
     let expected = |dependency| Ok(Provided::expected(plan, dependency));
     let instructions = Instructions::with_prefix(plan, id, plan.prefix_of_build(id), &expected)?;
     let mut procedure = Procedure::of(&instructions);
-    if skips_tests {
+    if switches.skip_tests {
         procedure.drop_tests();
+    }
+    if switches.extends_install
+        && let Some(skipped) = Skipped::expected(&instructions)?
+    {
+        transcript.add(
+            "old install",
+            [format!(
+                "copy {}",
+                plan.tree.prefix(&instructions.module).display()
+            )],
+        );
+        let inputs = extension_inputs(instructions.spec);
+        procedure.drop_passes(|part| match part {
+            PartId::Extension(number) => skipped.extensions.contains(&inputs[number]),
+            PartId::Main | PartId::Component(_) => skipped.passes,
+        });
     }
     let stages = Vec::from_iter(procedure.stages().map(|(_, stage)| stage));
     let is_same_pass = |one: &Stage, next: &Stage| {
@@ -138,8 +155,8 @@ impl Transcript {
     fn begin_pass(&mut self, pass: &Pass, part: PartId) -> Result<()> {
         let mut variables = pass.block.environment(&pass.context);
         let title = format!("# {} {}", pass.spec.true_name(), pass.spec.version);
+        let start = format!("cd {}", pass.context.source_dir);
         if part.is_extension() {
-            let start = format!("cd {}", pass.context.source_dir);
             let exports = variables.into_iter().map(export);
             self.add(
                 Step::Extensions,
@@ -148,11 +165,14 @@ impl Transcript {
         } else {
             variables.retain(|(name, value)| self.set_by_passes.0.get(name) != Some(value));
             self.set_by_passes.0.extend(variables.clone());
-            let title = (part != PartId::Main).then_some(title);
-            self.add_under(
-                Step::Environment,
-                title.into_iter().chain(variables.into_iter().map(export)),
-            );
+            let exports = variables.into_iter().map(export);
+            match part {
+                PartId::Main => self.add_under(Step::Environment, exports),
+                _ => self.add(
+                    Step::Environment,
+                    [title].into_iter().chain(exports).chain([start]),
+                ),
+            }
         }
         self.script = match pass.script() {
             Err(error) if pass.spec.conventions().may_have_gaps => {

@@ -11,14 +11,14 @@ use serde::Serialize;
 use super::commands::{self, StepCommands};
 use super::package::{Ending, PackageEntry, Place};
 use super::{Answer, Verbosity, bandwidths, outcome, print, print_aside};
-use crate::build::{Outcome, Status};
+use crate::build::{Outcome, Status, Switches};
 
 /// What `-M` and `-x` change in the table of `-D`.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct PlanView {
     pub missing_only: bool,
     pub with_commands: bool,
-    pub skips_tests: bool,
+    pub switches: Switches,
 }
 
 /// The packages of one plan.
@@ -54,7 +54,7 @@ impl Listing {
         parallel::map(&Vec::from_iter(plan.ids()), |&id| plan.gaps(id).len());
         let mut packages = PackageEntry::of(plan, vec![Outcome::default(); plan.items.len()]);
         for (id, entry) in plan.ids().zip(&mut packages).filter(|_| view.with_commands) {
-            entry.steps = Some(commands::steps(plan, id, view.skips_tests)?);
+            entry.steps = Some(commands::steps(plan, id, view.switches)?);
         }
         let form = Form::Plan {
             packages: packages.len(),

@@ -136,10 +136,11 @@ impl Procedure {
         self.stages.retain(|stage| stage.step != Step::Test);
     }
 
-    /// For a host that already has what the components would build.
-    pub fn drop_components(&mut self) {
+    /// Leaves out the work on parts whose files are there already.
+    pub fn drop_passes(&mut self, is_there: impl Fn(PartId) -> bool) {
+        let is_of_part = |stage: &Stage| stage.part != PartId::Main || PASS.contains(&stage.step);
         self.stages
-            .retain(|stage| !matches!(stage.part, PartId::Component(_)));
+            .retain(|stage| !(is_of_part(stage) && is_there(stage.part)));
     }
 
     pub fn stages(&self) -> impl Iterator<Item = (Position, Stage)> {

@@ -80,21 +80,37 @@ impl fmt::Display for Obstacle {
 }
 
 impl KeptCopy {
-    pub(super) fn fits(&self, work: &Work, sources: &[Fetched]) -> bool {
-        self.prefix == work.instructions.prefix && self.obstacle(work, sources).is_none()
+    pub(super) fn fits(&self, instructions: &Instructions, sources: &[Fetched]) -> bool {
+        self.prefix == instructions.prefix
+            && self.obstacle(instructions).is_none()
+            && self.has_same_sources(sources)
     }
 
-    pub(super) fn obstacle(&self, work: &Work, sources: &[Fetched]) -> Option<Obstacle> {
-        let spec = work.instructions.spec;
+    pub(super) fn has_same_sources(&self, now: &[Fetched]) -> bool {
+        let is_fetched = |sum: &String| now.iter().any(|source| source.sha256 == *sum);
+        self.sources.iter().all(is_fetched)
+    }
+
+    /// The extensions that the copy has, by their names among the package's inputs.
+    pub(super) fn extensions(&self) -> BTreeSet<String> {
+        let names = self.inputs.0.keys();
+        names
+            .filter(|name| is_extension_input(name))
+            .cloned()
+            .collect()
+    }
+
+    /// As far as that can be told before the sources are fetched.
+    pub(super) fn obstacle(&self, instructions: &Instructions) -> Option<Obstacle> {
+        let Instructions { spec, plan, id, .. } = instructions;
         let Inputs(then) = &self.inputs;
-        let Inputs(now) = &work.item().inputs;
+        let Inputs(now) = &plan.items[*id].inputs;
         let mut names = then
             .keys()
             .chain(now.keys().filter(|name| !is_extension_input(name)));
         if let Some(changed) = names.find(|name| then.get(*name) != now.get(*name)) {
             return Some(Obstacle::ChangedInput(changed.clone()));
         }
-        let is_fetched = |sum: &String| sources.iter().any(|source| source.sha256 == *sum);
         let is_listed = |name: &String| spec.extensions.iter().any(|part| part.true_name() == name);
         let obstacles = [
             (spec.extensions.is_empty(), Obstacle::NoExtensions),
@@ -102,10 +118,6 @@ impl KeptCopy {
             (
                 !spec.build.dependency_sets.is_empty(),
                 Obstacle::SeveralSets,
-            ),
-            (
-                !self.sources.iter().all(is_fetched),
-                Obstacle::ChangedSource,
             ),
             (
                 !self.failed.iter().all(is_listed),
@@ -142,6 +154,8 @@ pub(super) fn clear_place(work: &Work, state: &mut ResumePoint) -> Result<PathBu
 
 fn copy_prefix(work: &Work, state: &mut ResumePoint) -> Result<()> {
     let place = clear_place(work, state)?;
+    // The tests of what is copied do not run again, whatever the next run is told.
+    state.tests_skipped |= work.switches().skip_tests;
     files::copy(&work.instructions.prefix, &place)?;
     files::remove(&place.join(RECORDS))
 }
@@ -230,13 +244,7 @@ pub fn restore_extensions(
         return Ok(());
     };
     files::copy(&place_of_copy(work), &work.instructions.prefix)?;
-    progress.extensions = kept
-        .inputs
-        .0
-        .keys()
-        .filter(|name| is_extension_input(name))
-        .cloned()
-        .collect();
+    progress.extensions = kept.extensions();
     let listed = work.instructions.spec.extensions.len();
     folder.shell.notify(&format!(
         "{} of its {listed} extensions are kept",

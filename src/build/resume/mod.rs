@@ -99,7 +99,7 @@ pub fn take_up(work: &Work, sources: &[Fetched], reuse: Reuse) -> Result<ResumeP
         kept_copy_fits: earlier
             .kept
             .as_ref()
-            .is_some_and(|kept| kept.fits(work, sources)),
+            .is_some_and(|kept| kept.fits(instructions, sources)),
         checkouts: &checkouts,
         recipes_edits: &recipes_edits,
     };

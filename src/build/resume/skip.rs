@@ -1,9 +1,11 @@
 //! `--skip`: a rebuild that starts from a copy of the old install, and adds only extensions.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use rbuild_model::error::Result;
 use rbuild_model::layout::RECORDS;
+use rbuild_model::receipt::Receipt;
 use rbuild_model::{files, sharing};
 use rbuild_plan::plan::{Instructions, extension_inputs};
 
@@ -15,32 +17,50 @@ use crate::cache::{Move, names_of};
 use crate::fetch::Fetched;
 use crate::process;
 
-/// For a build by rbuild. Returns whether the old install has become the folder's kept copy.
-pub fn keep_old_install(
-    work: &Work,
-    folder: &mut BuildFolder,
-    sources: &[Fetched],
-) -> Result<bool> {
-    let Instructions {
-        spec,
-        module,
-        prefix,
-        plan,
-        ..
-    } = &work.instructions;
-    if !work.switches().extends_install || folder.state.kept.is_some() {
-        return Ok(false);
+/// What `--skip` takes from the old install.
+pub struct Skipped {
+    /// Whether the package's own passes need not run.
+    pub passes: bool,
+    /// By their names among the package's inputs.
+    pub extensions: BTreeSet<String>,
+}
+
+impl Skipped {
+    fn with(old: &KeptCopy, instructions: &Instructions) -> Self {
+        let Instructions {
+            spec,
+            block,
+            context,
+            ..
+        } = instructions;
+        // A bundle's own passes only lay out what its extensions need, so they run all the same.
+        let is_bundle = spec.components.is_empty() && block.install(context) == Ok(Vec::new());
+        Self {
+            passes: !is_bundle,
+            extensions: old.extensions(),
+        }
     }
-    let Some(receipt) = plan.tree.receipt(module)? else {
-        return Ok(false);
-    };
+
+    /// For `-x`. Only a build can tell whether a source has changed, or whether the copy can be moved.
+    pub fn expected(instructions: &Instructions) -> Result<Option<Self>> {
+        let receipt = instructions.plan.tree.receipt(&instructions.module)?;
+        let old = receipt.and_then(|receipt| as_kept_copy(&receipt, instructions).ok());
+        Ok(old.map(|old| Self::with(&old, instructions)))
+    }
+}
+
+fn as_kept_copy(
+    receipt: &Receipt,
+    instructions: &Instructions,
+) -> std::result::Result<KeptCopy, Obstacle> {
+    let spec = instructions.spec;
     let old = KeptCopy {
-        prefix: prefix.clone(),
-        inputs: receipt.inputs,
+        prefix: instructions.prefix.clone(),
+        inputs: receipt.inputs.clone(),
         sources: receipt
             .sources
-            .into_iter()
-            .map(|source| source.sha256)
+            .iter()
+            .map(|source| source.sha256.clone())
             .collect(),
         failed: None,
         is_finished: true,
@@ -49,14 +69,44 @@ pub fn keep_old_install(
     let without_source = extensions
         .find(|(input, part)| part.sources.is_empty() && !old.inputs.0.contains_key(input));
     let without_source = without_source.map(|(input, _)| Obstacle::ExtensionWithoutSource(input));
-    if let Some(obstacle) = old.obstacle(work, sources).or(without_source) {
-        return refuse(&folder.shell, &obstacle);
+    old.obstacle(instructions)
+        .or(without_source)
+        .map_or(Ok(old), Err)
+}
+
+/// For a build by rbuild. Makes the old install the folder's kept copy, if that can be done.
+pub fn keep_old_install(
+    work: &Work,
+    folder: &mut BuildFolder,
+    sources: &[Fetched],
+) -> Result<Option<Skipped>> {
+    let instructions = &work.instructions;
+    if !work.switches().extends_install || folder.state.kept.is_some() {
+        return Ok(None);
     }
+    let Some(receipt) = work.plan.tree.receipt(&instructions.module)? else {
+        return Ok(None);
+    };
+    let old = match as_kept_copy(&receipt, instructions) {
+        Ok(old) if old.has_same_sources(sources) => old,
+        unfit => {
+            explain_refusal(
+                &folder.shell,
+                &unfit.err().unwrap_or(Obstacle::ChangedSource),
+            )?;
+            return Ok(None);
+        }
+    };
 
     let place = kept::clear_place(work, &mut folder.state)?;
-    let is_usable = copy_old_install(work, &folder.shell, &place)?;
-    folder.state.kept = is_usable.then_some(old);
-    Ok(is_usable)
+    if !copy_old_install(work, &folder.shell, &place)? {
+        return Ok(None);
+    }
+    let skipped = Skipped::with(&old, instructions);
+    folder.state.kept = Some(old);
+    folder.state.tests_skipped |= receipt.tests_skipped;
+    folder.state.tests_failed |= receipt.tests_failed;
+    Ok(Some(skipped))
 }
 
 /// For a tool that tells by itself which extensions are missing. Returns whether the prefix now
@@ -103,10 +153,10 @@ fn copy_old_install(work: &Work, shell: &Shell, place: &Path) -> Result<bool> {
         .into_iter()
         .next()
         .unwrap_or("its files".into());
-    refuse(shell, &Obstacle::OldPrefixIn(file))
+    explain_refusal(shell, &Obstacle::OldPrefixIn(file))?;
+    Ok(false)
 }
 
-fn refuse(shell: &Shell, obstacle: &Obstacle) -> Result<bool> {
-    shell.notify(&format!("--skip builds all of it, because {obstacle}"))?;
-    Ok(false)
+fn explain_refusal(shell: &Shell, obstacle: &Obstacle) -> Result<()> {
+    shell.notify(&format!("--skip builds all of it, because {obstacle}"))
 }

@@ -23,6 +23,9 @@ pub struct ResumePoint {
     /// Whether tests have failed under `--ignore-test-failure`.
     #[serde(default)]
     pub tests_failed: bool,
+    /// Whether the kept copy of the install has parts whose tests were skipped.
+    #[serde(default)]
+    pub tests_skipped: bool,
     pub unpacked: Option<Unpacked>,
     /// The install as far as its extensions had got.
     #[serde(default)]

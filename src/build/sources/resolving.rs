@@ -9,8 +9,9 @@ use rbuild_model::environment::Environment;
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
 use rbuild_model::receipt::Resolution;
-use rbuild_model::spec::{Archive, PartId};
+use rbuild_model::spec::{Archive, PartId, Spec};
 use rbuild_plan::plan::{Instructions, ItemId, Pass, Plan, Provided, Unpacked};
+use rbuild_plan::recipe::Recipe;
 use rbuild_plan::sources::{Locator, RESOLVED, pack, resolution_in};
 
 use crate::fetch::{self, Fetched, unpack};
@@ -38,6 +39,11 @@ struct Resolving<'a> {
     scratch: &'a Path,
 }
 
+fn recipe_with_resolver<'a>(plan: &'a Plan, id: ItemId) -> Option<(&'a Spec, &'a Recipe)> {
+    let recipe = plan.items[id].package.recipe();
+    recipe.filter(|_| plan.has_resolver(id))
+}
+
 /// `None` for a block without a resolver. It sees those of the dependencies that are installed by now.
 pub fn resolve(
     plan: &Plan,
@@ -45,11 +51,7 @@ pub fn resolve(
     sources: &[Fetched],
     on_download: &dyn Fn(&str),
 ) -> Result<Option<Fetched>> {
-    let Some((spec, recipe)) = plan.items[id]
-        .package
-        .recipe()
-        .filter(|_| plan.has_resolver(id))
-    else {
+    let Some((spec, recipe)) = recipe_with_resolver(plan, id) else {
         return Ok(None);
     };
     let as_it_is = |at: ItemId| match plan.items[at].package.facts() {
@@ -153,11 +155,7 @@ pub fn resolve(
 
 /// What a build would be made of now. `None` for a block without a resolver.
 pub fn resolution(plan: &Plan, id: ItemId) -> Result<Option<Resolution>> {
-    let Some((spec, recipe)) = plan.items[id]
-        .package
-        .recipe()
-        .filter(|_| plan.has_resolver(id))
-    else {
+    let Some((spec, recipe)) = recipe_with_resolver(plan, id) else {
         return Ok(None);
     };
     let locator = Locator::new(plan.settings, spec, &recipe.origin);

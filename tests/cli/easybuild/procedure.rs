@@ -105,3 +105,71 @@ fn with_sets_components_and_extensions() {
         );
     }
 }
+
+/// A package with one round and one set, which `--skip` and a resume can go on from.
+fn site_with_extensions(names: &[&str]) -> Site {
+    let site = Site::new();
+    site.write(
+        "toy-1.0/configure",
+        "#!/bin/sh\necho \"P = ${1#--prefix=}\" > config.mk\n",
+    );
+    site.write(
+        "toy-1.0/Makefile",
+        format!(
+            "include config.mk\nall:\n\ttest ! -e {}/stop-$(NAME)\ncheck:\n\ttrue\n\
+             install:\n\tmkdir -p $(P)/bin $(P)/lib; touch $(P)/bin/a $(P)/lib/a\n",
+            site.text("")
+        ),
+    );
+    site.shell("chmod +x toy-1.0/configure && tar czf toy-1.0.tar.gz toy-1.0")
+        .ok();
+    list_extensions(&site, names);
+    site
+}
+
+fn list_extensions(site: &Site, names: &[&str]) {
+    let entry = |name| {
+        format!(
+            "('{name}', '1.0', {{{SOURCE}, 'easyblock': 'ConfigureMake', 'modulename': False, 'buildopts': 'NAME={name}'}}),"
+        )
+    };
+    let list = String::from_iter(names.iter().map(entry));
+    site.easyconfig(
+        "toy-1.0",
+        "ConfigureMake",
+        &format!("sources = ['toy-1.0.tar.gz']\nruntest = 'check'\nexts_list = [{list}]"),
+    );
+}
+
+fn has_skipped_tests(site: &Site) -> bool {
+    let receipt = site.read("prefix/software/toy/1.0/.rbuild/receipt.json");
+    serde_json::from_str::<serde_json::Value>(&receipt).unwrap()["tests_skipped"] == true
+}
+
+#[test]
+fn skip_shows_only_the_new_extension_and_remembers_skipped_tests() {
+    let site = site_with_extensions(&["first"]);
+    site.rbuild("toy-1.0.eb --skip-test-step").ok();
+    list_extensions(&site, &["first", "second"]);
+    let commands = shown_and_run(&site, "--skip");
+    assert!(
+        commands.contains("NAME=second") && !commands.contains("NAME=first"),
+        "{commands}"
+    );
+    assert!(has_skipped_tests(&site));
+}
+
+#[test]
+fn a_resume_remembers_that_what_it_keeps_was_never_tested() {
+    let site = site_with_extensions(&["first", "second"]);
+    site.write("stop-second", "");
+    site.rbuild("toy-1.0.eb --skip-test-step").exits(1);
+    site.shell("rm stop-second").ok();
+    site.rbuild("toy-1.0.eb")
+        .ok()
+        .says("1 of its 2 extensions are kept");
+    assert!(has_skipped_tests(&site));
+
+    site.rbuild("toy-1.0.eb --rebuild").ok();
+    assert!(!has_skipped_tests(&site));
+}

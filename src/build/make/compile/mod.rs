@@ -19,6 +19,7 @@ use std::time::Instant;
 use rbuild_model::error::{Error, Result};
 use rbuild_model::files;
 use rbuild_model::receipt::Receipt;
+use rbuild_model::spec::PartId;
 use rbuild_plan::plan::{Instructions, Position, Procedure, Step};
 use rbuild_plan::sources::resolution_in;
 
@@ -68,7 +69,7 @@ impl<'a> Compiler<'a> {
         }
         // Nothing was fetched for the components, because the host has what they would build.
         if sources.all.is_empty() && block.host_test(context).is_some() {
-            procedure.drop_components();
+            procedure.drop_passes(|part| matches!(part, PartId::Component(_)));
         }
 
         let state = resume::take_up(work, &sources.all, reuse)?;
@@ -100,15 +101,8 @@ impl<'a> Compiler<'a> {
         let Runner {
             folder, sources, ..
         } = &mut self.runner;
-        let Instructions {
-            spec,
-            block,
-            context,
-            ..
-        } = &self.work.instructions;
-        // A bundle's own passes only lay out what its extensions need, so they run all the same.
-        let is_bundle = || spec.components.is_empty() && block.install(context) == Ok(Vec::new());
-        if resume::skip::keep_old_install(self.work, folder, &sources.all)? && !is_bundle() {
+        let skipped = resume::skip::keep_old_install(self.work, folder, &sources.all)?;
+        if skipped.is_some_and(|skipped| skipped.passes) {
             self.start = folder.state.position(&self.procedure);
         }
         Ok(())
@@ -145,8 +139,9 @@ impl<'a> Compiler<'a> {
             modules: old.map(|old| old.modules).unwrap_or_default(),
             flaky_tests: state.flaky_tests.clone(),
             tests_failed: state.tests_failed,
-            tests_skipped: self.work.switches().skip_tests
-                && !state.has_finished(Finished::Step(Step::Test)),
+            tests_skipped: state.tests_skipped
+                || (self.work.switches().skip_tests
+                    && !state.has_finished(Finished::Step(Step::Test))),
             ..draft_receipt(
                 self.work,
                 &sources.all,

@@ -135,6 +135,10 @@ fn environment(plan: &Plan, item: &Item) -> Environment {
     for (name, value) in &plan.settings.env {
         environment.set(name, value);
     }
+    // EasyBuild fails if this is not set, as in a tree that has no module yet.
+    if environment.entries("MODULEPATH").next().is_none() {
+        environment.set("MODULEPATH", plan.tree.modules().to_string_lossy());
+    }
     // The tool looks for a dependency by its whole name, and then loads it by its short one.
     for dependency in item.dependency_ids() {
         let of_other_tree = plan.items[dependency]
