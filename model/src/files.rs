@@ -125,9 +125,27 @@ pub fn draft(path: &Path) -> Result<NamedTempFile> {
         .on("write in", parent(path))
 }
 
-/// A temporary folder, which is removed when the value is dropped.
+/// A [`draft`] that only its owner can read, until the caller says who else may.
+pub fn private_draft(path: &Path) -> Result<NamedTempFile> {
+    create_folder(parent(path))?;
+    drafts()
+        .permissions(Permissions::from_mode(0o600))
+        .tempfile_in(parent(path))
+        .on("write in", parent(path))
+}
+
+/// A temporary folder that only its owner can read. It is removed when the value is dropped.
 pub fn scratch() -> Result<TempDir> {
-    TempDir::with_prefix("rbuild-").on("write in", &std::env::temp_dir())
+    scratch_in(&std::env::temp_dir(), "rbuild-")
+}
+
+/// A [`scratch`] folder in `folder`, whose name begins with `start`.
+pub fn scratch_in(folder: &Path, start: &str) -> Result<TempDir> {
+    let mut builder = tempfile::Builder::new();
+    builder
+        .prefix(start)
+        .permissions(Permissions::from_mode(0o700));
+    builder.tempdir_in(folder).on("write in", folder)
 }
 
 /// Gives a draft its name, so that readers see all of it or nothing.
@@ -190,13 +208,17 @@ pub fn exchange(one: &Path, other: &Path) -> Result<()> {
         .on("move", one)
 }
 
-/// Lets the owner change `path`, which archives and installers may have made read-only.
+/// Lets the owner change `path`, which archives and installers may have made read-only. Another
+/// administrator's file stays as it is, because its group may well be allowed to change it.
 pub fn grant_owner(path: &Path, bits: u32) -> Result<()> {
     let mode = path.metadata().on("read", path)?.permissions().mode();
     if mode & bits == bits {
         return Ok(());
     }
-    fs::set_permissions(path, Permissions::from_mode(mode | bits)).on("change", path)
+    match fs::set_permissions(path, Permissions::from_mode(mode | bits)) {
+        Err(cause) if cause.kind() == ErrorKind::PermissionDenied => Ok(()),
+        changed => changed.on("change", path),
+    }
 }
 
 /// Removes a file, a link or a whole folder, if it is there.

@@ -6,7 +6,11 @@
 //! INSTALLPATH/                      with host groups, each has a folder like this one below it
 //!   software/
 //!     .heartbeats/                  signs of life from each host that runs rbuild
-//!     .publishing/                  the groups of rebuilds that are being published
+//!     .locks/                       EasyBuild's locks, which rbuild takes too
+//!     .publishing/                  the changes that are being published
+//!       TAG.json                    the packages of one
+//!       TAG/old/  TAG/new/          a link to each package's files, before and after
+//!       TAG/live                    a link to one of those two
 //!     NAME/
 //!       VERSION/                    the install, or a link to the build that is live
 //!         .rbuild/                  a Record, or the recipe and its patches
@@ -43,6 +47,8 @@ pub enum Folder {
     Heartbeats,
     /// Below the folder for software.
     Publishing,
+    /// Below the folder for software.
+    EasyBuildLocks,
     /// Below the folder for modules.
     AllModules,
     /// Below the folder for modules.
@@ -60,6 +66,7 @@ impl Folder {
             Self::Benchmarks => "benchmarks",
             Self::Heartbeats => ".heartbeats",
             Self::Publishing => ".publishing",
+            Self::EasyBuildLocks => ".locks",
             Self::AllModules => "all",
             Self::SpiderCache => ".cache",
         }
@@ -77,16 +84,28 @@ pub enum Record {
     /// The hashes of the installed files.
     Manifest,
     BuildLog,
+    /// A [`crate::receipt::ExactRequest`].
+    ExactRequest,
     /// The texts of the install's modules, while it changes places with another install.
     Swap,
 }
 
 impl Record {
+    /// The manifest comes last, because it tells what else may be deleted.
+    pub const ALL: [Self; 5] = [
+        Self::Swap,
+        Self::BuildLog,
+        Self::ExactRequest,
+        Self::Receipt,
+        Self::Manifest,
+    ];
+
     pub fn of(self, install: &Path) -> PathBuf {
         install.join(RECORDS).join(match self {
             Self::Receipt => "receipt.json",
             Self::Manifest => "files.json",
             Self::BuildLog => "build.log",
+            Self::ExactRequest => "exact-request.json",
             Self::Swap => "swap",
         })
     }
@@ -96,6 +115,8 @@ impl Record {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum WorkEntry {
     Journal,
+    /// An empty file from the moment at which a first install was killed. Newer files are not the build's.
+    KillTime,
     /// Where rbuild of commit a13cefc kept the old install during a rebuild, and left it if killed.
     OldInstall,
     /// An entry of a binary cache, as it is unpacked.
@@ -110,6 +131,7 @@ impl WorkEntry {
     pub fn name(self) -> String {
         match self {
             Self::Journal => "journal.json".into(),
+            Self::KillTime => "killed".into(),
             Self::OldInstall => "old".into(),
             Self::CacheEntry => "entry".into(),
             Self::DraftLink => "link".into(),
@@ -137,6 +159,12 @@ impl Tag {
     }
 }
 
+impl fmt::Display for Tag {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
 /// Something hidden beside an install. It is on the same file system, so that renames work.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
@@ -157,6 +185,10 @@ pub enum Sibling {
     Candidate,
     /// The install before the last rebuild.
     Previous,
+    /// A link that follows one build for as long as that is kept, and then leads to the install.
+    Generation(u32),
+    /// A folder with a link to each R package of a generation. R resolves a link to a whole library.
+    RLibraries(u32),
     /// A file that is there while nobody has asked for the package itself.
     Dependency,
     /// Never made. It is the prefix in the environment of `rbuild env`.
@@ -190,7 +222,13 @@ impl Sibling {
 
     fn parse(ending: &str) -> Option<Self> {
         let (kind, tag) = match ending.rsplit_once('-') {
-            Some((kind, tag)) => (kind, Some(Tag(tag.into()))),
+            Some(("gen", number)) => return number.parse().ok().map(Self::Generation),
+            Some(("rlibs", number)) => return number.parse().ok().map(Self::RLibraries),
+            // A site's own `.1.0.rb-backup` is none of rbuild's.
+            Some((kind, tag)) => (
+                kind,
+                Some(Tag::at_start_of(tag.as_bytes()).map(|_| Tag(tag.into()))?),
+            ),
             None => (ending, None),
         };
         Some(match (kind, tag) {
@@ -225,6 +263,8 @@ impl fmt::Display for Sibling {
             Self::KeptBuildFolder(Some(Tag(tag))) => write!(f, "build-rb-{tag}"),
             Self::Candidate => write!(f, "candidate"),
             Self::Previous => write!(f, "previous"),
+            Self::Generation(number) => write!(f, "gen-{number}"),
+            Self::RLibraries(number) => write!(f, "rlibs-{number}"),
             Self::Dependency => write!(f, "dependency"),
             Self::Unbuilt => write!(f, "unbuilt"),
             Self::Scrap(Tag(tag)) => write!(f, "scrap-{tag}"),
@@ -255,7 +295,7 @@ mod tests {
     #[test]
     fn each_stored_spelling_is_read_and_written_alike() {
         let endings = "lock claim-0123456789ab users work rb-0a1b2c3d build build-rb-0a1b2c3d \
-                       candidate previous dependency scrap-0a1b2c3d trash-0a1b2c3d kept-0a1b2c3d";
+                       candidate previous gen-1 rlibs-12 dependency scrap-0a1b2c3d trash-0a1b2c3d kept-0a1b2c3d";
         for ending in endings.split_whitespace() {
             let name = format!(".1.2-GCC-14.{ending}");
             let sibling = Sibling::at(Path::new(&name), "1.2-GCC-14").expect(ending);
@@ -265,7 +305,13 @@ mod tests {
 
     #[test]
     fn a_file_of_another_version_or_of_the_site_is_no_sibling() {
-        for name in [".1.2.3.lock", ".1.2.build-notes", ".1.2.swp", "1.2.lock"] {
+        for name in [
+            ".1.2.3.lock",
+            ".1.2.build-notes",
+            ".1.2.rb-old",
+            ".1.2.swp",
+            "1.2.lock",
+        ] {
             assert_eq!(Sibling::at(Path::new(name), "1.2"), None, "{name}");
         }
     }

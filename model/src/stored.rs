@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, OnPath, Result};
 use crate::files;
+use crate::sharing::Sharing;
 
 const FORMAT: u32 = 1;
 
@@ -65,6 +66,14 @@ fn text<T: Serialize>(path: &Path, content: &T) -> Result<String> {
 
 pub fn write<T: Serialize>(path: &Path, content: &T) -> Result<()> {
     files::write_atomically(path, text(path, content)?)
+}
+
+/// Writes a file that at no moment has more readers than `sharing` gives it.
+pub fn write_shared<T: Serialize>(path: &Path, content: &T, sharing: Sharing) -> Result<()> {
+    let draft = files::private_draft(path)?;
+    fs::write(&draft, text(path, content)?).on("write", path)?;
+    sharing.apply(draft.path())?;
+    files::commit(draft, path)
 }
 
 pub fn write_unsynced<T: Serialize>(path: &Path, content: &T) -> Result<()> {

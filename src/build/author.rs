@@ -85,17 +85,12 @@ pub fn module_edits(work: &Work, receipt: &Receipt, files_at: &Path) -> Result<V
 
 /// Replaces one path with another in the receipt's modules, and in what loading them does.
 pub fn move_modules(receipt: &mut Receipt, from: &Path, to: &Path) {
-    let replace =
-        |text: &mut String| *text = text.replace(&*from.to_string_lossy(), &to.to_string_lossy());
-    receipt
-        .modules
-        .iter_mut()
-        .for_each(|module| replace(&mut module.text));
+    for module in &mut receipt.modules {
+        module.text = module
+            .text
+            .replace(&*from.to_string_lossy(), &to.to_string_lossy());
+    }
     for edit in &mut receipt.environment {
-        let (Edit::Set { value, .. }
-        | Edit::Prepend { value, .. }
-        | Edit::Extend { value, .. }
-        | Edit::Expand { value, .. }) = edit;
-        replace(value);
+        *edit = edit.moved(from, to);
     }
 }

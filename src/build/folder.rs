@@ -1,6 +1,7 @@
 //! A package's build folder, from the moment that it is opened until it is removed or left for later.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 
 use rbuild_model::error::{Error, Result};
 use rbuild_model::files;
@@ -12,7 +13,7 @@ use super::commands::{Confinement, Log, Shell};
 use super::records::step_time;
 use super::resume::ResumePoint;
 use super::work::Work;
-use crate::process::Identity;
+use crate::process::{Identity, KillWatch};
 
 /// With less free space than this, a disk counts as full.
 const LEAST_FREE_BYTES: u64 = 1 << 20;
@@ -22,6 +23,7 @@ pub struct BuildFolder<'a> {
     pub shell: Shell<'a>,
     pub state: ResumePoint,
     times: Vec<StepTime>,
+    _kill_watch: KillWatch,
 }
 
 impl<'a> BuildFolder<'a> {
@@ -32,6 +34,16 @@ impl<'a> BuildFolder<'a> {
         mut state: ResumePoint,
     ) -> Result<Self> {
         let path = &work.instructions.folder;
+        let sharing = work.instructions.settings().sharing;
+        // Until the build ends, its log and its files may hold any secret, and licensed sources too.
+        sharing.create_folder(files::parent(path))?;
+        sharing.for_administrators().create_folder(path)?;
+        if path.metadata().is_ok_and(|found| found.mode() & 0o007 != 0) {
+            sharing.for_administrators().apply(path)?;
+        }
+        files::remove(&ResumePoint::kill_time(path))?;
+        state.has_ended = false;
+        let kill_watch = KillWatch::new(ResumePoint::kill_time(path));
         state.running_in = Some(Identity::of_this_process().realm.clone());
         if ResumePoint::path(path).exists() {
             state.save_for_good(path)?;
@@ -47,6 +59,7 @@ impl<'a> BuildFolder<'a> {
             shell,
             state,
             times: Vec::new(),
+            _kill_watch: kill_watch,
         })
     }
 
@@ -69,8 +82,8 @@ impl<'a> BuildFolder<'a> {
         self.state.folder.clone_from(&self.shell.folder);
         self.state.environment = self
             .work
-            .plan
-            .settings
+            .instructions
+            .settings()
             .without_kept(&self.shell.environment);
     }
 
@@ -90,6 +103,7 @@ impl<'a> BuildFolder<'a> {
         let path = &self.work.instructions.folder;
         let _ = self.shell.log.note(&error.to_string());
         self.shell.log.hide_secrets()?;
+        self.share();
         files::sync_file_system(path)?;
 
         // Each cause that rbuild can tell may leave files that look finished and are not. The
@@ -100,6 +114,7 @@ impl<'a> BuildFolder<'a> {
             self.state.running_in = None;
         }
         self.note_shell();
+        self.state.has_ended = true;
         self.state.save_for_good(path)
     }
 
@@ -128,8 +143,18 @@ impl<'a> BuildFolder<'a> {
         Ok(())
     }
 
+    /// Lets the other administrators go on with the folder or remove it, whatever modes its archives had.
+    fn share(&self) {
+        let path = &self.work.instructions.folder;
+        let sharing = self.work.instructions.settings().sharing;
+        if sharing.has_other_administrators(path) {
+            sharing.for_administrators().apply_where_possible(path);
+        }
+    }
+
     fn keep(&mut self) -> Result<()> {
         self.shell.log.hide_secrets()?;
+        self.share();
         self.state.running_in = None;
         self.save()
     }

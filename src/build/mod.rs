@@ -18,6 +18,7 @@ mod checking;
 mod commands;
 mod finish;
 mod folder;
+mod licensed;
 mod make;
 mod module_only;
 mod options;
@@ -36,8 +37,9 @@ pub use make::{fetch_by_tool, pristine_sources};
 pub use options::{Options, Switches};
 pub use outcome::{Observer, Outcome, Status};
 pub use records::{note_failures, recipe_as_used, record_verification};
-pub use resume::ResumePoint;
+pub use release::{GroupLocks, publish_group};
 pub use resume::skip::Skipped;
+pub use resume::{ResumePoint, remove_build_folder};
 pub use sources::{resolution, resolve};
 
 use rbuild_model::error::Result;
@@ -51,16 +53,27 @@ use run::Run;
 pub fn execute(plan: &Plan, options: Options, observer: &dyn Observer) -> Result<Vec<Outcome>> {
     process::catch_signals()?;
     secrets::hide_kept_variables(plan.settings);
+    plan.items
+        .iter()
+        .flat_map(|item| &item.settings)
+        .for_each(|recalled| secrets::hide_kept_variables(recalled));
     let only_fetches = options.switches.fetch_only;
     if !only_fetches {
         require_host_support(plan)?;
     }
     settle_adopted_installs(plan, observer)?;
+    let group_locks = if only_fetches {
+        GroupLocks::default()
+    } else {
+        GroupLocks::acquire(plan, observer)?
+    };
+    release::stage_earlier_builds(plan)?;
 
     // The run ends here, because its holds would make a group's release wait for this process.
-    let mut outcomes = Run::new(plan, options, observer)?.carry_out();
-    if !only_fetches {
-        release::publish_groups(plan, observer, &mut outcomes);
+    let mut outcomes = Run::new(plan, options, observer, &group_locks)?.carry_out();
+    // A group of batch jobs has one more job for this.
+    if !only_fetches && options.log.is_none() {
+        release::publish_groups(plan, &group_locks, observer, &mut outcomes);
     }
     Ok(outcomes.into())
 }

@@ -49,6 +49,7 @@ pub fn write_under_lock(
     let turn = Turn::wait(run, id)?;
     let work = Work::new(run, id, None)?;
     let mut receipt = with_new_module(&work, receipt, outcome)?;
+    publish::generation::assign(run.plan.tree, &mut receipt);
     release::keep_edited_modules(&work, &transaction, &receipt)?;
     let dropped = take_visible_twins(&work, &mut receipt);
     transaction.amend_without(&receipt, &dropped)?;

@@ -1,12 +1,13 @@
 //! What a run does to one package.
 
-use rbuild_model::error::Result;
+use rbuild_model::error::{Error, Result};
 use rbuild_model::receipt::Receipt;
 use rbuild_model::spec::ModuleName;
 use rbuild_plan::plan::{ItemId, Method, Plan, Task};
 use rbuild_plan::tree::Candidate;
 
 use super::commands::Confinement;
+use super::licensed::Doorkeeper;
 use super::make::{Maker, Origin};
 use super::outcome::on_wait;
 use super::run::Run;
@@ -41,7 +42,7 @@ fn install(
     outcome: &mut Outcome,
 ) -> Result<()> {
     let on_wait = on_wait(run.observer, id);
-    let transaction = Transaction::begin(run.plan.tree, module, &on_wait)?;
+    let transaction = run.group_locks.begin(run.plan.tree, module, &on_wait)?;
     if let Some(receipt) = installed_meanwhile(run.plan, id, module)? {
         return module_only::write_under_lock(run, id, transaction, receipt, outcome);
     }
@@ -50,11 +51,17 @@ fn install(
     }
     let turn = Turn::wait(run, id)?;
 
-    let work = Work::new(run, id, Some(origin.open_prefix(&transaction)?))?;
+    let work = Work::new(
+        run,
+        id,
+        Some(origin.open_prefix(run.plan, id, &transaction)?),
+    )?;
     let confinement = Confinement::new(&work.instructions)?;
     let mut maker = origin.maker(&work, &confinement)?;
     let make_and_check = |maker: &mut dyn Maker, outcome: &mut Outcome| {
+        let doorkeeper = Doorkeeper::of(&work.instructions)?;
         let made = maker.make(&transaction, outcome)?;
+        drop(doorkeeper);
         let mut receipt = finish::finish(&work, made)?;
         transaction.check_lock()?;
         checking::check_new(&work, &receipt, &confinement, outcome)?;
@@ -64,8 +71,9 @@ fn install(
         Ok(receipt)
     };
     let checked = confinement.unless_damaged(make_and_check(&mut *maker, outcome));
-    let ready =
-        checked.and_then(|receipt| release::clear_the_way(&work, &transaction).map(|()| receipt));
+    let ready = checked.and_then(|receipt| {
+        release::clear_the_way(&work, &transaction, &receipt).map(|()| receipt)
+    });
     let receipt = maker.close(ready, outcome)?;
 
     release::release(
@@ -121,17 +129,23 @@ fn installed_meanwhile(plan: &Plan, id: ItemId, module: &ModuleName) -> Result<O
     }
     match plan.tree.receipt(module)? {
         Some(receipt) if receipt.inputs != plan.items[id].inputs => Err(changed_meanwhile("it")),
+        None if plan.tree.foreign_files(module).is_some() => Err(Error::failure(
+            "another tool has installed it since this run was planned",
+        )
+        .help("run this command again to use that install, or replace it with --rebuild")),
         found => Ok(found),
     }
 }
 
-/// Publishes a build that was held back, if it passes its checks on this host too.
+/// Releases a build that was held back, if it passes its checks on this host too.
 fn accept(run: &Run, id: ItemId, module: &ModuleName, outcome: &mut Outcome) -> Result<()> {
     let plan = run.plan;
     let on_wait = on_wait(run.observer, id);
     let transaction = Transaction::begin(plan.tree, module, &on_wait)?;
     let turn = Turn::wait(run, id)?;
-    let is_planned = |candidate: &Candidate| candidate.waits_for_check(&plan.items[id].inputs);
+    let item = &plan.items[id];
+    let is_planned =
+        |candidate: &Candidate| candidate.is_build_of(&item.inputs, item.release.group().is_some());
     let candidate = plan.tree.candidate(module)?.filter(is_planned);
     let Candidate {
         prefix,
@@ -150,8 +164,8 @@ fn accept(run: &Run, id: ItemId, module: &ModuleName, outcome: &mut Outcome) -> 
     )?;
     records::add_verification(plan, &mut receipt, outcome);
 
-    release::clear_the_way(&work, &transaction)?;
-    release::publish(&work, transaction, receipt)?;
+    release::clear_the_way(&work, &transaction, &receipt)?;
+    release::release(&work, transaction, receipt, outcome)?;
     turn.pass_on();
     Ok(())
 }

@@ -11,7 +11,7 @@ use rbuild_model::receipt::RunMark;
 use rbuild_plan::plan::{Goal, Item, ItemId, PerItem, Plan, Provided};
 
 use super::commands::Jobserver;
-use super::{Observer, Options, Outcome, Status, package, sources};
+use super::{GroupLocks, Observer, Options, Outcome, Status, package, sources};
 use crate::fetch::Fetched;
 use crate::process;
 use crate::publish::Hold;
@@ -27,6 +27,7 @@ pub struct Run<'a> {
     pub plan: &'a Plan<'a>,
     pub options: Options<'a>,
     pub observer: &'a dyn Observer,
+    pub group_locks: &'a GroupLocks,
     pub jobserver: Jobserver,
     pub mark: RunMark,
     /// The members of groups whose builds an earlier run has left, and this one has taken up.
@@ -60,11 +61,13 @@ impl<'a> Run<'a> {
         plan: &'a Plan<'a>,
         options: Options<'a>,
         observer: &'a dyn Observer,
+        group_locks: &'a GroupLocks,
     ) -> Result<Self> {
         Ok(Self {
             plan,
             options,
             observer,
+            group_locks,
             jobserver: Jobserver::new(plan.settings.parallel)?,
             mark: RunMark::now(plan.settings.parallel),
             taken_up: Mutex::default(),

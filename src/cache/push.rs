@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rbuild_model::cache_entry::Entry;
 use rbuild_model::error::{Error, OnPath, Result, first_few};
-use rbuild_model::layout::Folder;
-use rbuild_model::receipt::Receipt;
+use rbuild_model::layout::{Folder, Record};
+use rbuild_model::sharing::Sharing;
 use rbuild_model::spec::ModuleName;
 use rbuild_model::{files, stored};
 use rbuild_plan::settings::Settings;
@@ -28,7 +28,9 @@ pub fn push(
     tree: &Tree,
     settings: &Settings,
 ) -> Result<Option<u64>> {
-    let _held = publish::use_all(tree, std::slice::from_ref(module), &|_| Ok(()))?;
+    // A tree that this user cannot write to takes no hold. A change is then noticed afterwards.
+    let held = Some(module.clone()).filter(|module| tree.is_writable(module));
+    let _held = publish::use_all(tree, held.as_slice(), &|_| Ok(()))?;
     let receipt = tree
         .receipt(module)?
         .ok_or_else(|| Error::failure("it is no longer installed"))?;
@@ -51,14 +53,27 @@ pub fn push(
     }
 
     tree.sharing.create_folder(folder)?;
-    let draft = files::draft(&entry_path)?;
+    let draft = files::private_draft(&entry_path)?;
     // With an MPI go the probes, so that a host without a Rust toolchain can prove it.
     let probes = Some(Folder::Probes.under(&settings.installpath))
         .filter(|probes| receipt.ladder.is_some() && probes.is_dir());
     let parts = [(INSTALL, &prefix)]
         .into_iter()
         .chain(probes.iter().map(|probes| (PROBES, probes)));
-    pack(draft.as_file(), parts, &Receipt::path(&prefix))?;
+    pack(
+        draft.as_file(),
+        parts,
+        &[Record::Receipt, Record::ExactRequest].map(|record| record.of(&prefix)),
+    )?;
+    if tree
+        .receipt(module)?
+        .is_none_or(|now| now.run != receipt.run)
+    {
+        return Err(
+            Error::failure("it was replaced while it was packed").help("run this command again")
+        );
+    }
+    sharing_of_install(&prefix, tree)?.apply(draft.path())?;
 
     let entry = Entry {
         archive: files::sha256_of_file(draft.path())?
@@ -81,11 +96,24 @@ pub fn push(
     Ok(Some(entry.bytes))
 }
 
-/// The receipt stays out, because its presence in a prefix commits an install.
+/// An archive has no more readers than the install in it.
+fn sharing_of_install(install: &Path, tree: &Tree) -> Result<Sharing> {
+    let found = install.metadata().on("read", install)?;
+    Ok(match found.mode() & 0o044 {
+        0 => Sharing {
+            umask: 0o077,
+            ..tree.sharing.for_administrators()
+        },
+        0o040 => tree.sharing.only_for(found.gid()),
+        _ => tree.sharing,
+    })
+}
+
+/// The receipt has to stay out, because its presence in a prefix commits an install.
 fn pack<'a>(
     file: &File,
-    parts: impl Iterator<Item = (&'a str, &'a std::path::PathBuf)>,
-    receipt: &Path,
+    parts: impl Iterator<Item = (&'a str, &'a PathBuf)>,
+    left_out: &[PathBuf],
 ) -> Result<()> {
     let subject = Path::new("the archive");
     let mut archive = tar::Builder::new(
@@ -97,7 +125,7 @@ fn pack<'a>(
         for entry in WalkDir::new(top).sort_by_file_name() {
             process::check_signal()?;
             let path = entry.on("read", top)?.into_path();
-            if path != receipt && !files::is_draft(&path) {
+            if !left_out.contains(&path) && !files::is_draft(&path) {
                 let inner = Path::new(name).join(path.strip_prefix(top).on("read", &path)?);
                 let found = path.symlink_metadata().on("read", &path)?;
                 let is_shared = found.is_file() && found.nlink() > 1;

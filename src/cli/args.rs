@@ -80,6 +80,9 @@ pub struct Args {
     /// With --rebuild: all that is stale, in the recipes' graph or else in the whole tree
     #[arg(long, conflicts_with_all = ["dependents", "easystack"], help_heading = "Build")]
     pub stale: bool,
+    /// With --rebuild: do without the flags that the named installs were built with
+    #[arg(long, conflicts_with = "stale", help_heading = "Build")]
+    pub forget_flags: bool,
     /// Add the missing extensions to a copy of each named install, which then takes its place
     #[arg(short = 'k', long, conflicts_with = "fresh", help_heading = "Build")]
     pub skip: bool,
@@ -324,6 +327,7 @@ impl Args {
             switches,
             in_jobs: self.job,
             force: self.force,
+            forgets_flags: self.forget_flags,
             require_gpu: self.require_gpu,
             hides_requests: self.hidden,
             sets_default_module: self.set_default_module,

@@ -109,5 +109,6 @@ pub fn main(abilities: &'static Abilities) -> ExitCode {
             printer.refuse(&error)
         }
     };
+    crate::output::notes::note_set_aside();
     ExitCode::from(process::caught_signal().map_or(status, |signal| 128 + signal as u8))
 }

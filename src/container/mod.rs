@@ -12,10 +12,13 @@ use indexmap::IndexSet;
 use rbuild_easyblocks::Run;
 use rbuild_model::error::{OnPath, Result};
 use rbuild_model::files;
+use rbuild_model::spec::{Source, Spec};
 use rbuild_plan::plan::Plan;
+use rbuild_plan::recipe::Recipe;
 use rbuild_plan::settings::Settings;
 
 use crate::jobs::freezing;
+use crate::secrets;
 use crate::verify::mpi;
 
 pub use definition::{Definition, ImageFormat, base_like_this_host};
@@ -73,6 +76,45 @@ fn write_settings(settings: &Settings, context: &Path) -> Result<()> {
     files::write_atomically(&path, toml::to_string(&table).on("write", &path)?)
 }
 
+/// The image has the sources, and so does without the passwords in their URLs. Any other secret is
+/// a part of the build.
+fn text_for_image(spec: &Spec, recipe: &Recipe) -> String {
+    let hidden = secrets::hide_in(spec);
+    let without_sources = |spec: &Spec| {
+        serde_json::json!(Spec {
+            sources: Vec::new(),
+            ..spec.clone()
+        })
+    };
+    // Without a checksum, the address of a repository is a part of the package's inputs.
+    let is_checkout =
+        |source: &Source| matches!(source, Source::Archive(archive) if archive.checkout.is_some());
+    let names = |spec: &Spec| Vec::from_iter(spec.sources.iter().map(Source::file_name));
+    let can_hide = without_sources(&hidden) == without_sources(spec)
+        && names(&hidden) == names(spec)
+        && !spec.sources.iter().any(is_checkout);
+    let text = &recipe.document.text;
+    if can_hide {
+        secrets::hide(text).into()
+    } else {
+        text.clone()
+    }
+}
+
+/// Whether the context is only for the administrators: it has licensed sources, or a recipe or a setting has a secret.
+pub fn is_confidential(plan: &Plan, context: &Path) -> Result<bool> {
+    let has_secret = |text: &str| secrets::hide(text) != text;
+    let settings = context.join("config.toml");
+    let mut recipes = plan.items.iter().filter_map(|item| item.package.recipe());
+    Ok(
+        has_secret(&std::fs::read_to_string(&settings).on("read", &settings)?)
+            || recipes.any(|(spec, recipe)| {
+                plan.settings.licence_group_of(spec).is_some()
+                    || has_secret(&text_for_image(spec, recipe))
+            }),
+    )
+}
+
 /// Each in a folder of its own, because the patches of two may share a name. Returns the requested ones.
 fn write_recipes(plan: &Plan, context: &Path) -> Result<Vec<String>> {
     let mut origins = IndexSet::new();
@@ -87,7 +129,7 @@ fn write_recipes(plan: &Plan, context: &Path) -> Result<Vec<String>> {
             spec.name
         );
         let file = format!("{folder}/{}", recipe.origin.file_name());
-        files::write_atomically(&context.join(&file), &recipe.document.text)?;
+        files::write_atomically(&context.join(&file), text_for_image(spec, recipe))?;
         freezing::copy_sources(plan, id, &context.join(folder), &|_| false)
             .map_err(|error| error.about(item.package.label()))?;
         requested.extend(item.requested.then_some(file));

@@ -182,7 +182,7 @@ fn archive(
         // Without it, the build only downloads the file again.
         let _ = files::draft(&place).and_then(|draft| {
             std::fs::copy(&copy, draft.path()).on("copy", &copy)?;
-            fetch::keep_download(draft, &place)
+            fetch::keep_download(draft, &place, settings.sharing)
         });
     }
     Ok(Origin {
@@ -208,7 +208,7 @@ fn is_release(version: &Version) -> bool {
     version.chars().all(|c| c.is_ascii_digit() || c == '.') || version.contains(".post")
 }
 
-fn repository(url: &str, hints: &Hints, scratch: &Path) -> Result<Origin> {
+fn repository(url: &str, hints: &Hints, scratch: &Path, settings: &Settings) -> Result<Origin> {
     let version_of = |tag: &str| split_version(tag).1?.parse::<Version>().ok();
     let tags = fetch::tags(url)?;
     let releases = tags
@@ -254,6 +254,7 @@ fn repository(url: &str, hints: &Hints, scratch: &Path) -> Result<Origin> {
             into: None,
         },
         &export,
+        settings.sharing,
     )?;
     unpack(&export, &scratch.join("unpacking"), &top, None, false)?;
     let homepage = url.starts_with("http").then(|| without_secrets(page));
@@ -384,7 +385,7 @@ pub fn find(source: &str, hints: &Hints, scratch: &Path, settings: &Settings) ->
         _ if path.is_file() => Err(Error::request(format!("{source} is no archive")).help(
             format!("its name has to end in one of {}", ENDINGS.join(" ")),
         )),
-        _ if url.contains(':') => repository(&url, hints, scratch),
+        _ if url.contains(':') => repository(&url, hints, scratch, settings),
         _ => on_pypi(source, hints, scratch, settings),
     }
 }

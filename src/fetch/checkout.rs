@@ -82,7 +82,7 @@ pub fn pack(source: &Checkout, target: &Path) -> Result<NamedTempFile> {
         Some("bz2" | "tbz" | "tbz2" | "tb2") => &["bzip2", "-c"],
         _ => &["xz", "-c", "-6", "-T1"],
     };
-    let draft = files::draft(target)?;
+    let draft = files::private_draft(target)?;
     let output = draft.reopen().on("write", target)?;
     let status = Command::new(packer[0])
         .args(&packer[1..])

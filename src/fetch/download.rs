@@ -87,7 +87,7 @@ fn attempt(
     let mut retries = settings.download_retries;
     loop {
         process::check_signal()?;
-        let mut draft = files::draft(target)?;
+        let mut draft = files::private_draft(target)?;
         let fault = if url.starts_with("ftp:") {
             by_ftp(url, &draft, settings)?
         } else {

@@ -8,6 +8,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
+use rbuild_model::sharing::Sharing;
 use rbuild_model::spec::{Commit, GitCommit};
 use walkdir::WalkDir;
 
@@ -39,10 +40,7 @@ impl<'a> Workspace<'a> {
     ) -> Result<Self> {
         let folder = files::parent(target);
         files::create_folder(folder)?;
-        let scratch = tempfile::Builder::new()
-            .prefix(".rbuild-")
-            .tempdir_in(folder)
-            .on("write in", folder)?;
+        let scratch = files::scratch_in(folder, ".rbuild-")?;
         let checkout = scratch.path().join("tree").join(name);
         files::create_folder(&checkout).map(|()| Self {
             scratch,
@@ -85,8 +83,8 @@ impl<'a> Workspace<'a> {
     }
 }
 
-pub fn export(source: &GitCommit, target: &Path) -> Result<PathBuf> {
-    let draft = files::draft(target)?;
+pub fn export(source: &GitCommit, target: &Path, sharing: Sharing) -> Result<PathBuf> {
+    let draft = files::private_draft(target)?;
     let space = Workspace::beside(target, "checkout", &source.repository, &source.commit)?;
     let checkout = &space.checkout;
     let git = |args: &[&str]| space.git(args);
@@ -116,7 +114,7 @@ pub fn export(source: &GitCommit, target: &Path) -> Result<PathBuf> {
         .into_inner()
         .and_then(GzEncoder::finish)
         .on("write", target)?;
-    super::keep_download(draft, target)?;
+    super::keep_download(draft, target, sharing)?;
     Ok(target.into())
 }
 

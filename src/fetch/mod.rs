@@ -17,6 +17,7 @@ use std::path::{Path, PathBuf};
 
 use rbuild_model::error::{Error, Result};
 use rbuild_model::files;
+use rbuild_model::sharing::Sharing;
 use rbuild_model::spec::{Archive, Folder, Source};
 use rbuild_plan::sources::{Locator, mismatch, wrong_checksum};
 
@@ -57,7 +58,7 @@ pub fn fetch(locator: &Locator, source: &Source, on_download: &dyn Fn(&str)) -> 
         }
         None => {
             on_download(&export.file);
-            git::export(commit, &locator.cached(&export.file))?
+            git::export(commit, &locator.cached(&export.file), locator.sharing()?)?
         }
     };
     Fetched::at(path)
@@ -156,7 +157,7 @@ pub fn fetch_file(
         let actual = files::sha256_of_file(draft.path())?;
         if let Some(lines) = mismatch(draft.path(), &actual, &archive.accepted())? {
             let aside = aside(&target, &actual);
-            keep_download(draft, &aside)?;
+            keep_download(draft, &aside, locator.sharing()?)?;
             faults.push(
                 wrong_checksum(&download::without_secrets(url), lines)
                     .details([format!("kept as  {}", aside.display())]),
@@ -175,7 +176,7 @@ pub fn fetch_file(
         if let Some((_, _, sum)) = wrong_copies.iter().find(|(_, path, _)| *path == target) {
             files::rename(&target, &aside(&target, sum))?;
         }
-        keep_download(draft, &target)?;
+        keep_download(draft, &target, locator.sharing()?)?;
         return Ok(Fetched {
             path: target,
             sha256: actual,
@@ -219,7 +220,8 @@ fn note_text(path: &Path) -> Result<String> {
     Ok(format!("format 1\n{}\n", files::sha256_of_file(path)?))
 }
 
-pub fn keep_download(draft: tempfile::NamedTempFile, path: &Path) -> Result<()> {
+pub fn keep_download(draft: tempfile::NamedTempFile, path: &Path, sharing: Sharing) -> Result<()> {
+    sharing.apply(draft.path())?;
     files::write_atomically(&download_note(path), note_text(draft.path())?)?;
     files::commit(draft, path)
 }
@@ -238,11 +240,11 @@ fn pack_folder(locator: &Locator, folder: &Folder) -> Result<Fetched> {
     if let Some(path) = locator.packed(folder) {
         return Fetched::at(path);
     }
-    let draft = files::draft(&locator.cached(&folder.file_name()))?;
+    let draft = files::private_draft(&locator.cached(&folder.file_name()))?;
     locator.pack_folder(folder, io::BufWriter::new(draft.as_file()))?;
     let sha256 = files::sha256_of_file(draft.path())?;
     let path = locator.cached(&format!("{}/{}", &sha256[..16], folder.file_name()));
-    keep_download(draft, &path).map(|()| Fetched {
+    keep_download(draft, &path, locator.sharing()?).map(|()| Fetched {
         path,
         sha256,
         prepare: Vec::new(),

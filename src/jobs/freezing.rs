@@ -1,7 +1,5 @@
 //! The copies that jobs run from: rbuild, the plan, and each recipe with its files.
 
-use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use rbuild_model::error::{OnPath, Result};
@@ -32,12 +30,9 @@ pub fn copy_program(submission: &Path) -> Result<()> {
 
 /// Writes the plan to `path`, with what jobs need for the items at `ids`.
 pub fn freeze(plan: &Plan, ids: impl Iterator<Item = ItemId>, path: &Path) -> Result<()> {
-    // Recipes may hold passwords, and a job runs as its submitter.
+    // Recipes may hold passwords, and sources may be licensed.
     let top = files::parent(path);
-    DirBuilder::new()
-        .mode(0o700)
-        .create(top)
-        .on("create", top)?;
+    plan.tree.sharing.for_administrators().create_folder(top)?;
     let mut frozen = Frozen::of(plan);
     let reach = Reach::new(plan.settings);
     let is_shared = |path: &Path| reach.is_shared(path);
@@ -90,7 +85,7 @@ pub fn copy_sources(
     let Some((spec, recipe)) = plan.items[id].package.recipe() else {
         return Ok(());
     };
-    let locator = Locator::new(plan.settings, spec, &recipe.origin);
+    let locator = Locator::new(plan.settings_of(id), spec, &recipe.origin);
     let copy = |from: &Path, to: &Path| {
         files::create_folder(files::parent(to)).and_then(|()| files::copy_content(from, to, true))
     };

@@ -38,6 +38,8 @@ pub enum Work {
     /// Build it, restore it, or write its module.
     Install,
     Check,
+    /// Publish its whole group, whose members are the job's `dependencies`.
+    Publish,
     Bench(bench::Trial),
 }
 
@@ -157,6 +159,7 @@ impl fmt::Display for Work {
         match self {
             Self::Install => f.pad("build"),
             Self::Check => f.pad("verify"),
+            Self::Publish => f.pad("publish"),
             Self::Bench(order) => f.pad(&format!("bench {}", order.benchmark)),
         }
     }

@@ -12,18 +12,16 @@ use super::places::Place;
 /// its check will do.
 pub fn needs_install(plan: &Plan, id: ItemId, holds_back: bool) -> Result<bool> {
     let item = &plan.items[id];
-    let Some(module) = item
-        .package
-        .module_name()
-        .filter(|_| item.task.installs() && !plan.may_replace(id))
-    else {
+    let Some(module) = item.package.module_name().filter(|_| {
+        item.task.installs() && !plan.may_replace(id) && item.release.group().is_none()
+    }) else {
         return Ok(item.task.installs() || matches!(item.task, Task::Module));
     };
     let is_current =
         |receipt: Receipt| receipt.inputs == item.inputs && plan.is_published(id, &receipt);
     let is_waiting = holds_back
         && plan.tree.candidate(&module)?.is_some_and(|candidate| {
-            candidate.waits_for_check(&item.inputs) && plan.is_same_build(id, &candidate.receipt)
+            candidate.is_build_of(&item.inputs, false) && plan.is_same_build(id, &candidate.receipt)
         });
     Ok(!is_waiting && !plan.tree.receipt(&module)?.is_some_and(is_current))
 }

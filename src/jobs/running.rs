@@ -2,18 +2,17 @@
 
 use std::path::Path;
 
-use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::error::{Error, Result};
 use rbuild_model::{files, stored};
 use rbuild_plan::host::this_machine;
 use rbuild_plan::plan::{Frozen, ItemId, Method, Plan, Release, Task};
-use rbuild_plan::recipe::Abilities;
+use rbuild_plan::recipe::{Abilities, Site};
 use rbuild_plan::settings::Settings;
 use rbuild_plan::tree::Tree;
 use signal_hook::consts::SIGUSR1;
-use tempfile::TempDir;
 
 use super::{Flags, Job, JobPhase, JobResult, JobState, Size, Work, scheduler};
-use crate::build::{self, Outcome, Status, Switches};
+use crate::build::{self, GroupLocks, Outcome, Status, Switches};
 use crate::output::{Answer, Listing, Progress, Verbosity, notes, print, print_aside};
 use crate::verify::mpi;
 use crate::{bench, process, publish, secrets};
@@ -69,14 +68,14 @@ fn unmet_dependency(job: &Job) -> Option<String> {
 fn work(job: &Job, abilities: &'static Abilities) -> Result<JobState> {
     let frozen: Frozen = stored::read(&job.plan)?
         .ok_or_else(|| Error::failure(format!("{} is gone", job.plan.display())))?;
-    let mut settings = frozen.settings()?;
+    let mut settings = frozen.settings(job.item)?;
     let scheduler_settings = settings.scheduler.clone();
     let local = scheduler_settings
         .scratch
         .clone()
         .unwrap_or_else(std::env::temp_dir);
     files::create_folder(&local)?;
-    let scratch = TempDir::with_prefix_in("rbuild-", &local).on("write in", &local)?;
+    let scratch = files::scratch_in(&local, "rbuild-")?;
     settings.buildpath = scratch.path().into();
     settings.check_places()?;
     settings.parallel = settings
@@ -115,11 +114,29 @@ fn carry_out(
         .items
         .get(job.item)
         .ok_or_else(|| Error::failure("its plan is damaged"))?;
+    if matches!(job.work, Work::Publish) {
+        return publish_group(
+            frozen,
+            job,
+            tree,
+            Site {
+                settings,
+                abilities,
+                needs_checksums: true,
+            },
+        );
+    }
     let thaw = |task: &Task| -> Result<Plan> {
         let mut plan = frozen.thaw(job.item, task, settings, abilities, tree)?;
-        if let Some(root) = plan.items.last_mut().filter(|_| job.flags.holds_back) {
+        if let Some(root) = plan
+            .items
+            .last_mut()
+            .filter(|root| job.flags.holds_back && root.release == Release::Now)
+        {
             root.release = Release::AfterJob;
         }
+        plan.staged_modules =
+            Some(settings.buildpath.join(".modules")).filter(|_| !plan.groups().is_empty());
         Ok(plan)
     };
     let installs = matches!(job.work, Work::Install);
@@ -176,6 +193,9 @@ fn carry_out(
             &outcome.status,
             outcome.ladder.as_ref().and_then(|ladder| ladder.rung),
         ) {
+            (Status::Done, None) if outcome.is_held => {
+                JobPhase::Done.because("it is published with its group")
+            }
             (Status::Done, _) if job.flags.holds_back => {
                 JobPhase::Done.because("its module comes after its check")
             }
@@ -190,6 +210,25 @@ fn carry_out(
             ),
         },
     )
+}
+
+fn publish_group(frozen: &Frozen, job: &Job, tree: &Tree, site: Site) -> Result<JobState> {
+    let members = frozen.group_of(job.item);
+    let on_wait = |holder: &str| {
+        print(format!("waiting for {holder}"));
+        Ok(())
+    };
+    let warn = |text: &str| print_aside(format!("warning: {text}"));
+    build::publish_group(
+        tree,
+        site,
+        &members,
+        &GroupLocks::default(),
+        &on_wait,
+        &warn,
+    )?;
+    notes::note_spider_cache(publish::keep_spider_cache(tree, site.settings, true));
+    Ok(JobPhase::Done.because(format!("users have its group of {}", members.len())))
 }
 
 /// The build's output goes straight to the job's log, where it can be followed from any host.
@@ -219,5 +258,13 @@ fn execute(job: &Job, plan: &Plan) -> Result<Vec<Outcome>> {
     } else {
         Verbosity::Normal
     };
-    build::execute(plan, options, &Progress::new(plan, shown))
+    // The log may hold secrets until the build has hidden them, and for good the text of licensed sources.
+    let log = job.log();
+    let _ = plan.tree.sharing.for_administrators().apply(&log);
+    let outcomes = build::execute(plan, options, &Progress::new(plan, shown))?;
+    if let Some(root) = plan.ids().last().filter(|_| log.is_file()) {
+        secrets::hide_in_file(&log, secrets::Search::All)?;
+        let _ = plan.sharing_of(root)?.apply(&log);
+    }
+    Ok(outcomes)
 }

@@ -7,9 +7,7 @@ use std::rc::Rc;
 use rbuild_easyblocks::Run;
 use rbuild_model::error::{Error, Result, count};
 use rbuild_model::files;
-use rbuild_plan::plan::ItemId;
-use rbuild_plan::plan::PerItem;
-use rbuild_plan::plan::Plan;
+use rbuild_plan::plan::{Item, ItemId, PerItem, Plan};
 use rbuild_plan::solve::Need;
 
 use super::needs::{needs_install, verification};
@@ -28,6 +26,25 @@ pub struct Request {
     pub flags: Flags,
     /// Each with the position of its package.
     pub benchmarks: Vec<(ItemId, Trial)>,
+}
+
+/// The records of the jobs that have to succeed first.
+type Gate = BTreeSet<PathBuf>;
+
+/// Where the jobs of one plan run.
+struct Places<'a> {
+    of_group: &'a Rc<Place>,
+    builder: &'a Rc<Place>,
+    /// For each build.
+    cores: usize,
+}
+
+fn gate_below(item: &Item, gates: &PerItem<Gate>) -> Gate {
+    let needed = item
+        .dependencies
+        .iter()
+        .filter(|(edge, _)| edge.need == Need::Run || item.task.installs());
+    needed.flat_map(|&(_, at)| gates[at].clone()).collect()
 }
 
 pub struct Submission<'a> {
@@ -83,59 +100,12 @@ impl<'a> Submission<'a> {
             USUAL_CORES
         })
         .min(builder.cores);
-        // For each item, the jobs after which its module can be loaded.
-        let mut gates: PerItem<BTreeSet<PathBuf>> = PerItem::new();
-        for (id, item) in plan.items.iter_enumerated() {
-            let is_awaited = |need: Need| need == Need::Run || item.task.installs();
-            let needed = item
-                .dependencies
-                .iter()
-                .filter(|(edge, _)| is_awaited(edge.need));
-            let mut gate: BTreeSet<PathBuf> =
-                needed.flat_map(|&(_, at)| gates[at].clone()).collect();
-            let key = |work: Work| {
-                (
-                    place_of_group.name.clone(),
-                    item.package.label(),
-                    work.to_string(),
-                )
-            };
-            let check = verification(plan, id, &place_of_group, request.flags.require_gpu)?;
-            let holds_back = check.is_some() && item.task.installs();
-            if needs_install(plan, id, holds_back)? {
-                let size = Size {
-                    nodes: 1,
-                    tasks: 1,
-                    cores_per_task: cores,
-                    is_exclusive: false,
-                };
-                let flags = Flags {
-                    require_gpu: false,
-                    holds_back,
-                    ..request.flags
-                };
-                self.want(id, Work::Install, &builder, size, flags, &gate)?;
-            }
-            if let Some(job) = self.active.get(&key(Work::Install)) {
-                gate = [job.path.clone()].into();
-            }
-            if let Some((size, require_gpu)) = check {
-                let flags = Flags {
-                    require_gpu,
-                    ..request.flags
-                };
-                self.want(id, Work::Check, &place_of_group, size, flags, &gate)?;
-            }
-            let is_held = holds_back
-                || self
-                    .active
-                    .get(&key(Work::Install))
-                    .is_some_and(|job| job.flags.holds_back);
-            if let Some(job) = self.active.get(&key(Work::Check)).filter(|_| is_held) {
-                gate = [job.path.clone()].into();
-            }
-            gates.push(gate);
-        }
+        let places = Places {
+            of_group: &place_of_group,
+            builder: &builder,
+            cores,
+        };
+        let gates = self.add_packages(plan, request, &places)?;
         for (id, trial) in &request.benchmarks {
             let (nodes, tasks) = bench::extent(plan, *id, trial, place_of_group.nodes);
             if nodes > place_of_group.nodes {
@@ -156,6 +126,123 @@ impl<'a> Submission<'a> {
         Ok(())
     }
 
+    /// Returns for each item the jobs after which its module can be loaded.
+    fn add_packages(
+        &mut self,
+        plan: &Plan,
+        request: &Request,
+        places: &Places,
+    ) -> Result<PerItem<Gate>> {
+        let mut gates = PerItem::<Gate>::new();
+        // An install that stays, and that loads a member of a group, gets its jobs once that is published.
+        let mut is_above_group = PerItem::new();
+        for (id, item) in plan.items.iter_enumerated() {
+            let is_member = item.release.group().is_some();
+            is_above_group.push(is_member || item.dependency_ids().any(|at| is_above_group[at]));
+            let below = gate_below(item, &gates);
+            let has_to_wait = is_above_group[id] && !is_member;
+            gates.push(if has_to_wait {
+                below
+            } else {
+                self.add_package(id, below, request, places)?
+            });
+        }
+        for members in plan
+            .groups()
+            .into_iter()
+            .map(|group| plan.members_of(group))
+        {
+            let built = members.iter().flat_map(|&id| gates[id].clone()).collect();
+            let size = Size {
+                nodes: 1,
+                tasks: 1,
+                cores_per_task: 1,
+                is_exclusive: false,
+            };
+            self.want(
+                members[0],
+                Work::Publish,
+                places.builder,
+                size,
+                request.flags,
+                &built,
+            )?;
+            let published = Gate::from_iter(
+                self.active_job(members[0], Work::Publish)
+                    .map(|job| job.path.clone()),
+            );
+            members
+                .iter()
+                .for_each(|&id| gates[id].clone_from(&published));
+        }
+        for id in plan
+            .ids()
+            .filter(|&id| is_above_group[id] && plan.items[id].release.group().is_none())
+        {
+            gates[id] =
+                self.add_package(id, gate_below(&plan.items[id], &gates), request, places)?;
+        }
+        Ok(gates)
+    }
+
+    /// Adds the jobs that build and check an item of the last plan, and returns those that others wait for.
+    fn add_package(
+        &mut self,
+        id: ItemId,
+        mut gate: Gate,
+        request: &Request,
+        places: &Places,
+    ) -> Result<Gate> {
+        let plan = self.last_plan();
+        let check = verification(plan, id, places.of_group, request.flags.require_gpu)?;
+        let holds_back = check.is_some() && plan.items[id].task.installs();
+        if needs_install(plan, id, holds_back)? {
+            let size = Size {
+                nodes: 1,
+                tasks: 1,
+                cores_per_task: places.cores,
+                is_exclusive: false,
+            };
+            let flags = Flags {
+                require_gpu: false,
+                holds_back,
+                ..request.flags
+            };
+            self.want(id, Work::Install, places.builder, size, flags, &gate)?;
+        }
+        if let Some(job) = self.active_job(id, Work::Install) {
+            gate = [job.path.clone()].into();
+        }
+        if let Some((size, require_gpu)) = check {
+            let flags = Flags {
+                require_gpu,
+                ..request.flags
+            };
+            self.want(id, Work::Check, places.of_group, size, flags, &gate)?;
+        }
+        let is_held = holds_back
+            || self
+                .active_job(id, Work::Install)
+                .is_some_and(|job| job.flags.holds_back);
+        if let Some(job) = self.active_job(id, Work::Check).filter(|_| is_held) {
+            gate = [job.path.clone()].into();
+        }
+        Ok(gate)
+    }
+
+    fn last_plan(&self) -> &'a Plan<'a> {
+        self.plans[self.plans.len() - 1]
+    }
+
+    fn active_job(&self, id: ItemId, work: Work) -> Option<&Job> {
+        let plan = self.last_plan();
+        self.active.get(&(
+            plan.settings.host_group.clone(),
+            plan.items[id].package.label(),
+            work.to_string(),
+        ))
+    }
+
     /// Adds a job for an item of the last plan, unless one is in the queue.
     fn want(
         &mut self,
@@ -164,9 +251,9 @@ impl<'a> Submission<'a> {
         place: &Rc<Place>,
         size: Size,
         flags: Flags,
-        after: &BTreeSet<PathBuf>,
+        after: &Gate,
     ) -> Result<()> {
-        let plan = self.plans[self.plans.len() - 1];
+        let plan = self.last_plan();
         let number = self.new.len() + 1;
         let item = &plan.items[id];
         let submitted_at = files::timestamp();
@@ -176,7 +263,12 @@ impl<'a> Submission<'a> {
         let label = |at: ItemId| plan.items[at].package.label();
         let job = Job {
             module: label(id),
-            dependencies: item.dependencies.iter().map(|&(_, at)| label(at)).collect(),
+            dependencies: match (&work, item.release.group()) {
+                (Work::Publish, Some(group)) => {
+                    plan.members_of(group).into_iter().map(label).collect()
+                }
+                _ => item.dependency_ids().map(label).collect(),
+            },
             work,
             host_group: plan.settings.host_group.clone(),
             runs_on: place.name.clone(),

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use rbuild_model::error::{Error, Result};
 use rbuild_model::files;
-use rbuild_model::receipt::Receipt;
-use rbuild_model::spec::ModuleName;
+use rbuild_model::receipt::{Receipt, UsedSource};
+use rbuild_model::spec::{ModuleName, Source};
 use rbuild_plan::settings::Settings;
 use rbuild_plan::tree::{Inventory, Tree};
 use walkdir::WalkDir;
@@ -40,14 +40,16 @@ pub enum Clutter {
     Download(PathBuf),
 }
 
+/// Also returns the downloads that stay, because an install could not be built again without them.
 pub fn find_clutter(
     tree: &Tree,
     settings: &Settings,
     selection: Selection,
-) -> Result<Vec<Clutter>> {
+) -> Result<(Vec<Clutter>, Vec<PathBuf>)> {
     // This refuses a tree of a newer rbuild.
-    Inventory::read(tree)?;
+    let inventory = Inventory::read(tree)?;
     let mut found = Vec::new();
+    let mut staying = Vec::new();
     for module in tree
         .all_traces()
         .into_iter()
@@ -91,18 +93,56 @@ pub fn find_clutter(
                 .and_then(|time| time.elapsed().ok());
             files::is_draft(path) && age.is_some_and(|age| age > ABANDONED_AFTER)
         };
+        let irreplaceable = irreplaceable_sources(tree, &inventory)?;
         let paths = WalkDir::new(&settings.source_cache)
             .sort_by_file_name()
             .into_iter()
             .flatten()
             .map(|entry| entry.into_path());
-        found.extend(
-            paths
-                .filter(|path| fetch::was_downloaded(path) || is_abandoned(path))
-                .map(Clutter::Download),
-        );
+        for path in paths.filter(|path| fetch::was_downloaded(path) || is_abandoned(path)) {
+            if path
+                .canonicalize()
+                .is_ok_and(|real| irreplaceable.contains(&real))
+            {
+                staying.push(path);
+            } else {
+                found.push(Clutter::Download(path));
+            }
+        }
     }
-    Ok(found)
+    Ok((found, staying))
+}
+
+/// The sources of installs that no download is sure to give again: rbuild's archives of folders and
+/// of what a resolver has chosen, and files that no checksum of the recipe vouches for.
+fn irreplaceable_sources(tree: &Tree, inventory: &Inventory) -> Result<BTreeSet<PathBuf>> {
+    let mut all = BTreeSet::new();
+    for module in inventory.modules() {
+        let previous = tree.previous_receipt(module)?;
+        for receipt in inventory.receipt(module).into_iter().chain(&previous) {
+            let can_be_had_again = |used: &UsedSource| {
+                let mut stated = receipt.spec.parts().flat_map(|part| &part.sources);
+                stated.any(|source| match source {
+                    Source::Archive(archive) => {
+                        !archive.accepted().is_empty()
+                            && Path::new(archive.local_name()).ends_with(&used.file)
+                    }
+                    Source::Git(_) => source.file_name() == used.file,
+                    Source::Folder(_) => false,
+                })
+            };
+            let only_here = receipt
+                .sources
+                .iter()
+                .filter(|used| !can_be_had_again(used));
+            all.extend(
+                only_here
+                    .filter_map(|used| used.path.clone())
+                    .map(PathBuf::from),
+            );
+        }
+    }
+    Ok(all)
 }
 
 /// What was never asked for, and what nothing that stays needs. Each comes before what it loads.
@@ -188,11 +228,9 @@ impl Clutter {
                 .and_then(|_locked| publish::empty_trash(tree, module)),
             Self::Build(module) => Transaction::begin(tree, module, &on_wait).and_then(|_locked| {
                 let folder = tree.build_folder(module);
-                // This refuses a newer rbuild's folder.
-                crate::build::ResumePoint::read(&folder)?;
-                publish::forget_failure(tree, module)?;
-                files::remove(&crate::build::ResumePoint::path(&folder))?;
-                files::remove(&folder).map(|()| drop(std::fs::remove_dir(files::parent(&folder))))
+                crate::build::remove_build_folder(&folder, tree.sharing)?;
+                let _ = std::fs::remove_dir(files::parent(&folder));
+                publish::forget_failure(tree, module)
             }),
         }
     }

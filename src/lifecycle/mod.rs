@@ -3,20 +3,20 @@
 //! Each first finds what it would do, which is all that a dry run needs, and then does it.
 
 mod clean;
+pub mod rollback;
 
-pub use clean::{Selection, find_clutter, find_unused, refuse_to_wait};
+pub use clean::{Clutter, Selection, find_clutter, find_unused, refuse_to_wait};
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use rbuild_model::error::{Error, Result};
-use rbuild_model::receipt::Receipt;
 use rbuild_model::spec::ModuleName;
 use rbuild_plan::tree::{Inventory, Linked, Tree};
 
 use crate::process;
-use crate::publish::{self, Drift, Manifest, OnWait, Transaction};
-use crate::verify::dependents::{bound_to_tool, check_replacement, renamed_library};
+use crate::publish::{self, OnWait, Transaction};
+use crate::verify::dependents::bound_to_tool;
 
 /// What keeps installs from being removed.
 struct Users<'a> {
@@ -117,10 +117,18 @@ pub fn uninstall(
     on_wait: OnWait,
     mut hear: impl FnMut(&ModuleName, Result<Vec<PathBuf>>),
 ) -> Result<()> {
+    // All locks come first and by name, so that no two runs wait for each other.
+    let by_name = BTreeSet::from_iter(order).into_iter();
+    let mut locked = BTreeMap::from_iter(
+        by_name.map(|module| (module, Transaction::begin(tree, module, on_wait))),
+    );
     let mut taken = Vec::new();
-    for module in order {
+    for (module, transaction) in order
+        .iter()
+        .filter_map(|module| locked.remove_entry(module))
+    {
         let take = || {
-            let transaction = Transaction::begin(tree, module, on_wait)?;
+            let transaction = transaction?;
             let is_there = tree.receipt(module)?.is_some() || tree.foreign_files(module).is_some();
             is_there
                 .then(|| transaction.exclude_users().map(|()| transaction))
@@ -141,7 +149,7 @@ pub fn uninstall(
         process::check_signal()?;
         let removed = users.check_unneeded(module, &going).and_then(|()| {
             match inventory.others().get(module) {
-                Some(modules) => transaction.remove_easybuilds(modules).map(|()| Vec::new()),
+                Some(modules) => transaction.set_easybuilds_aside(modules),
                 None if inventory.receipt(module).is_none() => Ok(Vec::new()),
                 None => transaction.remove(),
             }
@@ -152,70 +160,4 @@ pub fn uninstall(
         hear(module, removed);
     }
     Ok(())
-}
-
-/// The receipt of the previous install, if that is whole and has what it needs. `None` if it is
-/// another tool's.
-pub fn previous_install(tree: &Tree, module: &ModuleName) -> Result<Option<Receipt>> {
-    let folder = tree.previous(module);
-    let receipt = tree.previous_receipt(module)?;
-    let Some(found_receipt) = &receipt else {
-        if !publish::has_kept_modules(&folder) {
-            return Err(Error::request(format!("{module} has no previous install"))
-                .help("--rebuild keeps one, until `rbuild clean --generations`"));
-        }
-        let current = tree.receipt(module)?;
-        let loads = current
-            .iter()
-            .flat_map(Receipt::run_modules)
-            .cloned()
-            .collect();
-        return check_replacement(tree, module, &folder, &loads, &Default::default())
-            .map(|()| None);
-    };
-    let drift = Manifest::drift(&folder, &found_receipt.spec.sanity.volatile)?;
-    // What the site added, or edited while it was live, comes back with it.
-    let is_damage = |change: &&Drift| match change {
-        Drift::Added(_) => false,
-        Drift::Changed(path) => publish::has_changed_since_swap(&folder, path),
-        Drift::Missing(_) => true,
-    };
-    let damage = drift.iter().filter(is_damage);
-    let mut faults = Vec::from_iter(damage.map(ToString::to_string));
-    faults.extend(
-        tree.lost_dependencies(found_receipt)
-            .map(|dependency| format!("its dependency {dependency} is gone")),
-    );
-    faults.extend(renamed_library(tree, module, &folder));
-    faults.truncate(10);
-    if !faults.is_empty() {
-        return Err(
-            Error::failure(format!("the previous install of {module} cannot be used"))
-                .details(faults),
-        );
-    }
-    check_replacement(
-        tree,
-        module,
-        &folder,
-        &found_receipt.run_modules().cloned().collect(),
-        &Default::default(),
-    )
-    .map(|()| receipt)
-}
-
-/// Also returns the copies of edited modules.
-pub fn roll_back(
-    tree: &Tree,
-    module: &ModuleName,
-    on_wait: OnWait,
-) -> Result<(Option<Receipt>, Vec<PathBuf>)> {
-    let transaction = Transaction::begin(tree, module, on_wait)?;
-    let previous = tree.previous_receipt(module)?;
-    let mut needed = Vec::from_iter(previous.iter().flat_map(Receipt::run_modules).cloned());
-    needed.retain(|dependency| matches!(tree.receipt(dependency), Ok(Some(_))));
-    let _in_use = publish::use_all(tree, &needed, on_wait)?;
-    transaction.exclude_users()?;
-    let receipt = previous_install(tree, module)?;
-    transaction.roll_back().map(|kept| (receipt, kept))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use rbuild_model::error::{Error, Result};
+use rbuild_model::error::{Error, Result, first_few};
 use rbuild_model::files;
 use rbuild_model::receipt::Receipt;
 use rbuild_model::spec::Spec;
@@ -10,6 +10,7 @@ use rbuild_plan::plan::{Goal, Item, Plan, Task};
 use rbuild_plan::toolchain::Cpu;
 use serde::Serialize;
 
+use super::reservations::refuse_if_reserved;
 use super::submitting::{Submitted, submit};
 use super::{Invocation, Matrix, Workspace};
 use crate::build::{self, Outcome, Status};
@@ -81,16 +82,21 @@ pub fn build_here(matrix: &Matrix) -> Result<Packages> {
     Ok(packages)
 }
 
-/// A run that was stopped may have published only a part of a joint rebuild.
+/// Clears up after a run that was stopped while it published. Users need none of that, so a failure stops nothing else.
 pub fn finish_publishing(ws: &Workspace) -> Result<()> {
     ws.settings.apply_umask();
-    let finished = publish::group::finish(&ws.tree, &super::lifecycle::announce_wait)?;
-    finished.iter().for_each(|module| {
-        print_aside(format!(
-            "note: published {module}, which an interrupted run had left"
-        ))
-    });
-    Ok(())
+    match publish::group::finish(&ws.tree, &super::lifecycle::announce_wait) {
+        Ok(published) => published.iter().for_each(|module| {
+            print_aside(format!(
+                "note: published {module}, which an interrupted run had left"
+            ))
+        }),
+        Err(error) => print_aside(format!(
+            "warning: cannot clear up after an interrupted run: {}",
+            error.message
+        )),
+    }
+    process::check_signal()
 }
 
 /// The plan, after what there is to say about it.
@@ -101,8 +107,41 @@ pub fn announced_plan(ws: &Workspace) -> Result<Plan<'_>> {
         .for_each(|refusal| print_aside(format!("warning: {}", refusal.message)));
     notes::warn_of_recipes(&plan);
     notes::warn_of_stale(&plan, &ws.asked.layer);
+    if ws.asked.printer.verbosity > Verbosity::Quiet && !ws.asked.develops {
+        notes::note_rebuilds(&plan);
+    }
     require_device_code(ws, &plan)?;
+    if ws.asked.view.is_none() && !ws.asked.switches.fetch_only {
+        require_unmoved_installs(&plan)?;
+        let builds = plan.items.iter().filter(|item| item.task.installs());
+        builds
+            .filter_map(|item| item.package.module_name())
+            .try_for_each(|module| refuse_if_reserved(ws, &module))?;
+    }
     Ok(plan)
+}
+
+/// Their modules and run paths lead elsewhere, so they would serve neither users nor builds.
+fn require_unmoved_installs(plan: &Plan) -> Result<()> {
+    let kept = plan
+        .items
+        .iter()
+        .filter(|item| matches!(item.task, Task::Keep) && plan.goal != Goal::SanityCheckOnly);
+    let moved = |item: &Item| {
+        let root = plan.tree.moved_from(item.package.receipt()?)?;
+        Some(format!(
+            "{} was made for {}",
+            item.package.label(),
+            root.display()
+        ))
+    };
+    let moved = Vec::from_iter(kept.filter_map(moved));
+    if moved.is_empty() {
+        return Ok(());
+    }
+    Err(Error::request("the tree has been moved or copied, and its modules still lead to the old place")
+        .details(first_few(&moved, 5))
+        .help("move it back, or build those again with --rebuild; a binary cache can take installs to another path"))
 }
 
 /// Such a stack would pass every check on a host without GPUs, and fail at its first kernel.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexSet;
 use rbuild_easyblocks::word;
 use rbuild_model::environment::is_system_prefix;
-use rbuild_model::error::{Error, OnPath, Result};
+use rbuild_model::error::{Error, Result};
 use rbuild_model::files;
 use rbuild_plan::plan::{Goal, Plan};
 use rbuild_plan::recipe::Tweak;
@@ -140,8 +140,7 @@ pub fn write(ws: &Workspace, request: &ImageRequest) -> Result<Defined> {
     editing::refuse_to_replace(ws, &context)?;
     if !ws.asked.dry_run {
         files::create_folder(request.folder)?;
-        let draft = tempfile::TempDir::with_prefix_in(".rbuild-", request.folder)
-            .on("write in", request.folder)?;
+        let draft = files::scratch_in(request.folder, ".rbuild-")?;
         let flags = Vec::from_iter(
             ws.asked
                 .variants
@@ -155,6 +154,15 @@ pub fn write(ws: &Workspace, request: &ImageRequest) -> Result<Defined> {
             &draft.path().join("stack.lock"),
             vec![empty.as_locked()?.without_externals(None)],
         )?;
+        let sharing = ws.settings.sharing;
+        if container::is_confidential(&plan, draft.path())? {
+            print_aside(
+                "note: the context has licensed sources or a password, so only you and the tree's administrators can read it",
+            );
+            sharing.for_administrators().apply_under(draft.path())?;
+        } else {
+            sharing.apply_under(draft.path())?;
+        }
         files::remove(&context).and_then(|()| files::rename(&draft.keep(), &context))?;
     }
     editing::save(ws, &path, definition.text())?;

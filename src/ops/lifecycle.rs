@@ -12,7 +12,8 @@ use serde::Serialize;
 use super::Workspace;
 use super::building::refresh_spider_cache;
 use super::naming::{installed, matching, module_named, of_any_tool};
-use crate::lifecycle::{self, Selection};
+use crate::lifecycle::rollback::{self, Earlier};
+use crate::lifecycle::{self, Clutter, Selection};
 use crate::output::{Answer, notes, print_aside};
 use crate::process;
 use crate::publish::OnWait;
@@ -148,12 +149,7 @@ fn remove_all(
         Err(error) => changes.fail(error.about(module)),
         Ok(kept) => {
             let kept = Vec::from_iter(kept.iter().map(|folder| folder.display().to_string()));
-            changes.add(ws, action(module, kept.clone()));
-            for folder in kept {
-                print_aside(format!(
-                    "warning: {folder} has files that rbuild did not install, that were edited, or that are still in use"
-                ));
-            }
+            changes.add(ws, action(module, kept));
         }
     };
     if ws.asked.dry_run {
@@ -170,24 +166,38 @@ pub fn roll_back(ws: &Workspace, name: &str) -> Result<Changes> {
         };
         let module = installed(ws, name)
             .or_else(|error| module_named(ws, name, &has_previous)?.ok_or(error))?;
-        let (receipt, kept) = match ws.asked.dry_run {
-            true => (lifecycle::previous_install(&ws.tree, &module)?, Vec::new()),
-            false => lifecycle::roll_back(&ws.tree, &module, &announce_wait)?,
+        let site = ws.site();
+        let (all, kept) = match ws.asked.dry_run {
+            true => (rollback::plan(&ws.tree, site, &module)?, Vec::new()),
+            false => rollback::roll_back(&ws.tree, site, &module, &announce_wait)?,
         };
-        changes.add(
-            ws,
-            Action::Rollback {
-                module: module.to_string(),
-                installed_at: receipt.map(|receipt| receipt.installed_at),
-            },
-        );
+        for (member, earlier) in &all {
+            let module = member.to_string();
+            changes.add(
+                ws,
+                match earlier {
+                    Earlier::Nothing => Action::Uninstall {
+                        module,
+                        kept: Vec::new(),
+                    },
+                    _ => Action::Rollback {
+                        module,
+                        installed_at: earlier
+                            .receipt()
+                            .map(|receipt| receipt.installed_at.clone()),
+                    },
+                },
+            );
+        }
         for copy in kept {
             print_aside(format!(
                 "warning: its module was not as rbuild wrote it, and is kept as {}",
                 copy.display()
             ));
         }
-        notes::note_dependents(&ws.tree, &module);
+        if all.len() == 1 {
+            notes::note_dependents(&ws.tree, &module);
+        }
         Ok(())
     })
 }
@@ -195,7 +205,25 @@ pub fn roll_back(ws: &Workspace, name: &str) -> Result<Changes> {
 pub fn clean(ws: &Workspace, selection: Selection) -> Result<Changes> {
     let takes_all = selection.generations && selection.unused && selection.downloads;
     changing_modules(ws, |changes| {
-        let all = lifecycle::find_clutter(&ws.tree, &ws.settings, selection)?;
+        let (found, staying) = lifecycle::find_clutter(&ws.tree, &ws.settings, selection)?;
+        for archive in staying {
+            print_aside(format!(
+                "note: {} stays, because an install was built from it and it may not be had again",
+                archive.display()
+            ));
+        }
+        let mut all = Vec::new();
+        for clutter in found {
+            if let Clutter::Candidate(module) = &clutter
+                && let Some(job) = super::reservations::publishing_job(ws, module)?
+            {
+                print_aside(format!(
+                    "note: the new build of {module} stays, because job {job} is to publish it"
+                ));
+            } else {
+                all.push(clutter);
+            }
+        }
         let unused = if selection.unused {
             lifecycle::find_unused(&ws.tree)?
         } else {

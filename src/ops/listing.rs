@@ -96,7 +96,7 @@ pub fn list(ws: &Workspace, pattern: Option<&str>) -> Result<Installs> {
     for module in ws.tree.all_traces().into_iter().filter(is_listed) {
         match ws.tree.receipt(&module) {
             Ok(Some(receipt)) if receipt.spec.module_name() == module => readable.push(module),
-            // A joint rebuild of another tool's install waits for no job, and that install is still live.
+            // A group's rebuild of another tool's install waits for no job, and that install is still live.
             Ok(None)
                 if ws.tree.candidate(&module).is_ok_and(|found| {
                     found.is_some_and(|candidate| candidate.published.is_none())
@@ -251,6 +251,13 @@ fn describe(tree: &Tree, receipt: &Receipt, stale: &[String]) -> Install {
             ("busy", "another rbuild is working on it".into())
         }
         (Some(dependency), _) => ("broken", format!("its dependency {dependency} is gone")),
+        _ if let Some(root) = tree.moved_from(receipt) => (
+            "broken",
+            format!(
+                "the tree has been moved, and its module leads to {}",
+                root.display()
+            ),
+        ),
         _ if !tree.is_published(receipt) => (
             "interrupted",
             "build it again, or run `rbuild clean`".into(),

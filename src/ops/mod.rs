@@ -18,6 +18,7 @@ mod editing;
 pub mod environment;
 pub mod graph;
 pub mod jobs;
+mod kept_recipe;
 pub mod lifecycle;
 pub mod listing;
 pub mod locking;
@@ -28,6 +29,7 @@ pub mod patching;
 mod rebuilding;
 pub mod recipes;
 pub mod reporting;
+mod reservations;
 pub mod results;
 mod submitting;
 pub mod verify;
@@ -74,6 +76,8 @@ pub struct Invocation {
     pub switches: Switches,
     pub in_jobs: bool,
     pub force: bool,
+    /// Whether the named recipes do without the flags that their installs remember.
+    pub forgets_flags: bool,
     pub require_gpu: bool,
     pub hides_requests: bool,
     pub sets_default_module: bool,

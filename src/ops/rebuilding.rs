@@ -1,23 +1,18 @@
 //! `--dependents` and `--stale`: which other installs a rebuild takes along, and from which recipes.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
 
-use rbuild_model::error::{Error, Result};
-use rbuild_model::files;
-use rbuild_model::layout::RECORDS;
-use rbuild_model::receipt::Receipt;
-use rbuild_model::spec::{ModuleName, Source};
+use rbuild_model::error::{Result, first_few};
+use rbuild_model::receipt::{Receipt, Request};
+use rbuild_model::spec::ModuleName;
 use rbuild_plan::plan::Goal;
-use rbuild_plan::recipe::{Origin, Tweak};
-use rbuild_plan::solve::{LostDependencies, Pins, Solver};
+use rbuild_plan::solve::{LostDependencies, Pins};
 use rbuild_plan::tree::Inventory;
-use tempfile::TempDir;
 
 use super::workspace::Chosen;
-use super::{Invocation, Workspace, listing};
+use super::{Invocation, Workspace, kept_recipe, listing};
 use crate::output::print_aside;
-use crate::verify::dependents::bound_to_tool;
+use crate::verify::dependents::{bound_to_tool, with_code_of};
 
 /// How far a rebuild reaches.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,8 +29,8 @@ pub struct TakenAlong {
     pub recipes: Vec<Chosen>,
     /// Each keeps the dependencies that it has.
     pub pins: Pins,
-    /// Holds the copies of kept recipes, and the modules of builds that are not yet published.
-    pub scratch: TempDir,
+    /// For installs whose receipts have no request, as far as their inputs tell it.
+    pub unrecorded_requests: Vec<(ModuleName, Request)>,
 }
 
 fn stale(ws: &Workspace) -> Result<Vec<ModuleName>> {
@@ -59,7 +54,8 @@ fn stale(ws: &Workspace) -> Result<Vec<ModuleName>> {
         .collect())
 }
 
-/// `start` and all above it. What was only built with a package turns stale with it, but goes on working unless it is bound to it.
+/// `start` and all above it. What was only built with a package turns stale with it, but needs no
+/// rebuild unless it is bound to it or has its code built in.
 fn above(ws: &Workspace, inventory: &Inventory, start: Vec<ModuleName>) -> BTreeSet<ModuleName> {
     let mut open = start;
     let mut all = BTreeSet::new();
@@ -70,6 +66,11 @@ fn above(ws: &Workspace, inventory: &Inventory, start: Vec<ModuleName>) -> BTree
                 open.extend_from_slice(inventory.built_with(&module));
             } else {
                 open.extend(
+                    with_code_of(&ws.tree, &module, inventory.built_with(&module))
+                        .into_iter()
+                        .cloned(),
+                );
+                open.extend(
                     bound_to_tool(&ws.tree, inventory, &module, |other| all.contains(other))
                         .into_iter()
                         .map(|(user, _)| user),
@@ -77,13 +78,46 @@ fn above(ws: &Workspace, inventory: &Inventory, start: Vec<ModuleName>) -> BTree
             }
         }
     }
+    for tool in &all {
+        let staying = inventory
+            .built_with(tool)
+            .iter()
+            .filter(|user| !all.contains(user));
+        let names = Vec::from_iter(staying.map(ToString::to_string));
+        if !names.is_empty() {
+            print_aside(format!(
+                "note: these only used {tool} as a tool, and stay as they are until --rebuild --stale: {}",
+                first_few(&names, 20).join(", ")
+            ));
+        }
+    }
     all
+}
+
+/// An earlier rbuild recorded no flags, but its inputs have the targets. A setting of today goes before those.
+fn request_by_inputs(ws: &Workspace, installed: &Receipt) -> Result<Request> {
+    let mut request = ws.tree.request_of(installed)?;
+    let settings = &ws.settings;
+    let input = |name: &str| {
+        installed
+            .inputs
+            .0
+            .get(name)
+            .filter(|_| settings.host_group.is_none())
+    };
+    if let Some((_, flags)) = input("CPU target").and_then(|target| target.split_once(' '))
+        && !settings.optarch.is_set()
+        && flags.starts_with('-')
+        && !flags.contains("native")
+    {
+        request.flags.insert("optarch".into(), flags.into());
+    }
+    Ok(request)
 }
 
 impl TakenAlong {
     pub fn find(ws: &Workspace) -> Result<Self> {
         let inventory = Inventory::read(&ws.tree)?;
-        let scratch = files::scratch()?;
         let is_stale_only = ws.asked.extent == Extent::Stale;
         let stale = if is_stale_only {
             stale(ws)?
@@ -97,11 +131,12 @@ impl TakenAlong {
                 let modules = Vec::from_iter(named.iter().map(|chosen| chosen.spec.module_name()));
                 let mut recipes = Vec::new();
                 let mut pins = Pins::new();
+                let mut unrecorded_requests = Vec::new();
                 for module in above(
                     ws,
                     &inventory,
                     if is_stale_only {
-                        stale
+                        stale.clone()
                     } else {
                         modules.clone()
                     },
@@ -110,8 +145,14 @@ impl TakenAlong {
                     let found = match modules.iter().position(|listed| *listed == module) {
                         Some(_) if !is_stale_only => continue,
                         Some(at) => Some(named[at].clone()),
-                        None => recipe_of(ws, &mut solver, &module, receipt, scratch.path())
-                            .map_err(|error| error.about(&module))?,
+                        None => kept_recipe::recipe_of(
+                            ws,
+                            &mut solver,
+                            &module,
+                            receipt,
+                            stale.contains(&module),
+                        )
+                        .map_err(|error| error.about(&module))?,
                     };
                     if found.is_none() {
                         print_aside(format!(
@@ -119,6 +160,11 @@ impl TakenAlong {
                         ));
                     }
                     recipes.extend(found);
+                    if let Some(receipt) =
+                        receipt.filter(|receipt| receipt.request.is_none() && !is_stale_only)
+                    {
+                        unrecorded_requests.push((module.clone(), request_by_inputs(ws, receipt)?));
+                    }
                     let links = receipt.iter().flat_map(|receipt| {
                         receipt
                             .dependencies
@@ -134,121 +180,9 @@ impl TakenAlong {
                 Ok(Self {
                     recipes,
                     pins,
-                    scratch,
+                    unrecorded_requests,
                 })
             },
         )
     }
-}
-
-/// One within reach, or else the copy that the install has kept.
-fn recipe_of(
-    ws: &Workspace,
-    solver: &mut Solver,
-    module: &ModuleName,
-    receipt: Option<&Receipt>,
-    scratch: &Path,
-) -> Result<Option<Chosen>> {
-    let mut found = solver.catalog.giving(module)?;
-    if let (None, Some(receipt)) = (&found, receipt) {
-        found = solver.vary_like(&receipt.spec)?;
-    }
-    if let Some((spec, recipe)) = found {
-        return Ok(Some(Chosen { recipe, spec }));
-    }
-    let Some(file) = copy_kept_recipe(ws, module, receipt, scratch)? else {
-        return Ok(None);
-    };
-    let (variants, carried, toolchain) = match receipt.map(|receipt| &receipt.spec) {
-        Some(spec) => (
-            spec.variants.iter().cloned().collect(),
-            spec.carried.clone(),
-            Some(spec.toolchain.clone()),
-        ),
-        None => Default::default(),
-    };
-    // Its toolchain may have been the site's default at the time.
-    for tweak in [
-        Tweak::default(),
-        Tweak {
-            toolchain,
-            ..Tweak::default()
-        },
-    ] {
-        let recipe = solver.catalog.load(&Origin::File(file.clone()), &tweak)?;
-        let spec = solver.vary(&recipe, &carried, &variants)?;
-        if spec.module_name() == *module {
-            receipt
-                .iter()
-                .try_for_each(|receipt| link_sources(receipt, files::parent(&file)))?;
-            return Ok(Some(Chosen { recipe, spec }));
-        }
-    }
-    Ok(None)
-}
-
-/// With the patches that lie beside it.
-fn copy_kept_recipe(
-    ws: &Workspace,
-    module: &ModuleName,
-    receipt: Option<&Receipt>,
-    scratch: &Path,
-) -> Result<Option<PathBuf>> {
-    let records = ws.tree.prefix(module).join(if receipt.is_some() {
-        RECORDS
-    } else {
-        "easybuild"
-    });
-    let folder = scratch.join("recipes").join(module.to_string());
-    files::create_folder(&folder)?;
-    let mut recipe = None;
-    for entry in files::entries(&records) {
-        let copy = folder.join(entry.file_name().unwrap_or_default());
-        let is_patch = receipt.is_some_and(|receipt| {
-            receipt
-                .spec
-                .patches
-                .iter()
-                .any(|patch| entry.ends_with(&patch.file))
-        });
-        if !is_patch
-            && ws
-                .asked
-                .abilities
-                .has_recipe_extension(&entry.to_string_lossy())
-        {
-            files::copy(&entry, recipe.insert(copy))?;
-        } else {
-            files::link(&copy, &entry)?;
-        }
-    }
-    Ok(recipe)
-}
-
-/// Puts the very files that the install was built from beside its kept recipe.
-fn link_sources(receipt: &Receipt, folder: &Path) -> Result<()> {
-    let sources = receipt.spec.parts().flat_map(|part| &part.sources);
-    for source in sources {
-        let name = source.file_name();
-        let used = receipt
-            .sources
-            .iter()
-            .find(|used| Path::new(&name).ends_with(&used.file));
-        let unchanged = used.and_then(|used| {
-            let path = Path::new(used.path.as_ref()?);
-            (files::sha256_of_file(path).ok()? == used.sha256).then_some(path)
-        });
-        match (unchanged, source) {
-            (Some(path), _) if !name.contains("://") => files::link(&folder.join(&name), path)?,
-            (None, Source::Folder(folder)) => {
-                let error = Error::request(format!(
-                    "the copy of its source folder `{}` is gone",
-                    folder.path
-                ));
-                return Err(error.help("name its recipe too, or put that on --robot-paths"));
-            }
-            _ => {}
-        }
-    }
-    Ok(())
 }

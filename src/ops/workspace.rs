@@ -2,17 +2,19 @@
 
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use rbuild_model::error::{Error, Result};
 use rbuild_model::spec::{ModuleName, Spec};
 use rbuild_plan::host;
 use rbuild_plan::plan::{Goal, Plan, Purpose};
-use rbuild_plan::recipe::{Catalog, Recipe};
+use rbuild_plan::recipe::{Catalog, Recipe, Site};
 use rbuild_plan::settings::Settings;
 use rbuild_plan::solve::{Pins, Policy, Request, Solution, Solver};
 use rbuild_plan::tree::Tree;
+use tempfile::TempDir;
 
 use super::Invocation;
 use super::rebuilding::{Extent, TakenAlong};
@@ -36,7 +38,8 @@ pub struct Workspace {
     pins: OnceCell<Pins>,
     /// The checkout to build in place of the recipe's first source.
     pub checkout: Option<PathBuf>,
-    taken_along: OnceCell<std::rc::Rc<TakenAlong>>,
+    taken_along: OnceCell<Rc<TakenAlong>>,
+    scratch: OnceCell<Rc<TempDir>>,
 }
 
 /// A recipe on the command line, with its spec under `--variant` and the `--try` flags.
@@ -65,6 +68,7 @@ impl Workspace {
             pins,
             checkout: None,
             taken_along: OnceCell::new(),
+            scratch: OnceCell::new(),
         })
     }
 
@@ -99,6 +103,21 @@ impl Workspace {
     pub fn announce_cell(&self) {
         if self.cell != Cell::default() {
             self.asked.printer.tell(format!("== {}", self.cell));
+        }
+    }
+
+    /// A folder for the copies of kept recipes, and for the modules of builds that are not yet published.
+    pub(super) fn scratch(&self) -> Result<&Path> {
+        let known = self.scratch.get().cloned();
+        let folder = known.map_or_else(|| rbuild_model::files::scratch().map(Rc::new), Ok)?;
+        Ok(self.scratch.get_or_init(|| folder).path())
+    }
+
+    pub fn site(&self) -> Site<'_> {
+        Site {
+            settings: &self.settings,
+            abilities: self.asked.abilities,
+            needs_checksums: true,
         }
     }
 
@@ -169,7 +188,7 @@ impl Workspace {
             ..goal.lost_dependencies().into()
         };
         let others = along.map_or(&[][..], |along| &along.recipes);
-        self.with_chosen(&self.asked.recipes, policy, |solver, mut chosen| {
+        self.with_chosen(&self.asked.recipes, policy, |mut solver, mut chosen| {
             chosen.retain(|_| along.is_none() || self.asked.extent != Extent::Stale);
             for Chosen { spec, .. } in &mut chosen {
                 if let Some(revision) = &self.revision {
@@ -178,6 +197,12 @@ impl Workspace {
                 if let Some(folder) = &self.checkout {
                     *spec = super::developing::of_checkout(spec, folder)?.into();
                 }
+                if self.asked.forgets_flags {
+                    solver.forget_flags_of(spec.module_name());
+                }
+            }
+            for (module, request) in along.iter().flat_map(|along| &along.unrecorded_requests) {
+                solver.assume_request(module.clone(), request.clone())?;
             }
             let request = |Chosen { recipe, spec }| Request::Recipe {
                 recipe,
@@ -224,10 +249,11 @@ impl Workspace {
             self.asked.abilities,
             &self.tree,
         )?;
-        // Batch jobs end one by one, and each publishes its own package.
-        if let Some(along) = self.taken_along(goal)?.filter(|_| !self.asked.in_jobs) {
+        if goal == Goal::Rebuild && !self.asked.develops {
             plan.group_rebuilds();
-            plan.staged_modules = Some(along.scratch.path().join("modules"));
+            if !plan.groups().is_empty() {
+                plan.staged_modules = Some(self.scratch()?.join("modules"));
+            }
         }
         // What earlier cells install must not change what this one gets.
         if self.asked.stack.is_some() {

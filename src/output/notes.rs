@@ -1,6 +1,7 @@
 //! Warnings about the state of the tree.
 
 use rbuild_model::error::Result;
+use rbuild_model::receipt::Request;
 use rbuild_model::spec::ModuleName;
 use rbuild_plan::plan::ItemId;
 use rbuild_plan::plan::{Plan, Task, is_extension_input};
@@ -117,6 +118,53 @@ pub fn warn_of_stale(plan: &Plan, given: &Layer) {
             ));
             print_aside(format!("help: rbuild {request} --module-only"));
         }
+    }
+}
+
+/// Says which flags each rebuild takes over from its install, and in what it differs from that.
+pub fn note_rebuilds(plan: &Plan) {
+    for id in plan.ids().filter(|&id| plan.may_replace(id)) {
+        let item = &plan.items[id];
+        let Some(old) = item
+            .package
+            .module_name()
+            .and_then(|module| plan.tree.receipt(&module).ok()?)
+        else {
+            continue;
+        };
+        let label = item.package.label();
+        let then = old.request.as_ref().map(Request::words).unwrap_or_default();
+        let now = crate::secrets::hide_in(&item.request).words();
+        let given = Request {
+            flags: plan.settings.flags.clone(),
+            ..Request::default()
+        }
+        .words();
+        let (kept, dropped): (Vec<_>, Vec<_>) =
+            then.into_iter().partition(|word| now.contains(word));
+        let kept = Vec::from_iter(kept.into_iter().filter(|word| !given.contains(word)));
+        if !kept.is_empty() {
+            print_aside(format!("note: {label} keeps {}", kept.join(" ")));
+        }
+        if !dropped.is_empty() {
+            print_aside(format!("note: {label} no longer has {}", dropped.join(" ")));
+        }
+        let changes = Vec::from_iter(plan.changes_since(id, &old));
+        if !changes.is_empty() {
+            print_aside(format!(
+                "note: {label} differs from its install in: {}",
+                changes.join(", ")
+            ));
+        }
+    }
+}
+
+pub fn note_set_aside() {
+    for folder in crate::publish::take_set_aside() {
+        print_aside(format!(
+            "note: {} has files that rbuild did not write, that were edited, or that it cannot delete; it is yours to remove",
+            folder.display()
+        ));
     }
 }
 

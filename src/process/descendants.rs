@@ -4,21 +4,25 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Instant;
 
 use rbuild_model::error::{OnPath, Result};
+use rbuild_model::files::{self, FileTime};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::{GRACE, Identity, POLL};
 
-/// Keeps the last line that it was sent, and stops those process groups when rbuild's end of the
-/// pipe closes. It asks first, so that make can delete a half-written target.
-const GUARDIAN: &str = r#"while read -r line; do groups=$line; done
-[ -z "$groups" ] || { kill -TERM $groups && sleep 3 && kill -KILL $groups; }"#;
+/// Keeps the last line that it was sent. When rbuild's end of the pipe closes, it stops the process
+/// groups and writes the files in that line. It asks first, so that make can delete a half-written target.
+const GUARDIAN: &str = r#"set -f; while read -r line; do last=$line; done
+groups=${last%%:*}
+[ -z "$groups" ] || kill -TERM $groups || groups=
+for file in ${last#*:}; do printf '' > "$file"; done
+[ -z "$groups" ] || { sleep 3 && kill -KILL $groups; }"#;
 
 /// In a group of its own, which the signals for rbuild's do not reach.
 fn shell(script: &str) -> Command {
@@ -36,28 +40,84 @@ fn shell(script: &str) -> Command {
     shell
 }
 
-static GUARDED: LazyLock<Mutex<(Option<ChildStdin>, BTreeSet<i32>)>> = LazyLock::new(|| {
-    let guardian = shell(GUARDIAN).spawn();
-    Mutex::new((
-        guardian.ok().and_then(|mut child| child.stdin.take()),
-        BTreeSet::new(),
-    ))
-});
+struct Guardian {
+    pipe: Option<ChildStdin>,
+    groups: BTreeSet<i32>,
+    files: BTreeSet<PathBuf>,
+}
+
+/// Changes what the guardian is to do.
+fn instruct(change: impl FnOnce(&mut Guardian)) {
+    static GUARDIAN_PROCESS: LazyLock<Mutex<Guardian>> = LazyLock::new(|| {
+        let pipe = shell(GUARDIAN)
+            .spawn()
+            .ok()
+            .and_then(|mut child| child.stdin.take());
+        Mutex::new(Guardian {
+            pipe,
+            groups: BTreeSet::new(),
+            files: BTreeSet::new(),
+        })
+    });
+    let guardian = &mut *GUARDIAN_PROCESS
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner);
+    change(guardian);
+    let groups = Vec::from_iter(guardian.groups.iter().map(|group| format!("-{group}")));
+    let files = Vec::from_iter(guardian.files.iter().map(|file| file.to_string_lossy()));
+    let line = format!("{}:{}\n", groups.join(" "), files.join(" "));
+    // Without the guardian, the next run on this host finds the survivors by their mark.
+    let _ = guardian
+        .pipe
+        .as_mut()
+        .map(|pipe| pipe.write_all(line.as_bytes()));
+}
 
 /// Has a process group stopped if rbuild dies while `is_running`.
 pub(super) fn guard(group: Pid, is_running: bool) {
-    let (pipe, groups) = &mut *GUARDED.lock().unwrap_or_else(PoisonError::into_inner);
     let number = group.as_raw_nonzero().get();
-    let _ = if is_running {
-        groups.insert(number)
-    } else {
-        groups.remove(&number)
-    };
-    let line: Vec<String> = groups.iter().map(|group| format!("-{group}")).collect();
-    // Without the guardian, the next run on this host finds the survivors by their mark.
-    let _ = pipe
-        .as_mut()
-        .map(|pipe| pipe.write_all((line.join(" ") + "\n").as_bytes()));
+    instruct(|Guardian { groups, .. }| match is_running {
+        true => _ = groups.insert(number),
+        false => _ = groups.remove(&number),
+    });
+}
+
+/// Has an empty file written if rbuild is killed before this is dropped. All that is newer than
+/// that file is then known to be somebody else's work.
+pub struct KillWatch(PathBuf);
+
+impl KillWatch {
+    pub fn new(file: PathBuf) -> Self {
+        // The guardian parts its list at spaces, which the paths of a tree and of builds do not have.
+        if file
+            .to_str()
+            .is_some_and(|text| !text.contains(char::is_whitespace))
+        {
+            instruct(|guardian| _ = guardian.files.insert(file.clone()));
+        }
+        Self(file)
+    }
+
+    /// Writes the file although rbuild lives on.
+    pub fn note_now(self) {
+        let _ = fs::write(&self.0, "");
+    }
+}
+
+impl Drop for KillWatch {
+    fn drop(&mut self) {
+        instruct(|guardian| _ = guardian.files.remove(&self.0));
+    }
+}
+
+/// When a [`KillWatch`] wrote `file`. `None` if its guardian died too, as in a crash of the host.
+pub fn time_of_kill(file: &Path) -> Option<FileTime> {
+    let time = || Some(files::change_time(&file.metadata().ok()?));
+    time().or_else(|| {
+        // The guardian may be slower than the next run.
+        std::thread::sleep(POLL);
+        time()
+    })
 }
 
 /// A process that waits until this is dropped or rbuild is killed, and then finishes a change.

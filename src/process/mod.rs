@@ -9,7 +9,7 @@ mod identity;
 pub mod sandbox;
 mod usage;
 
-pub use descendants::{Mark, stand_by_to_link, stop_survivors};
+pub use descendants::{KillWatch, Mark, stand_by_to_link, stop_survivors, time_of_kill};
 pub use failure::Failure;
 pub use identity::Identity;
 pub use usage::{charge, thread_usage};

@@ -29,12 +29,13 @@ pub fn has_kept_modules(install: &Path) -> bool {
     store(install).is_dir()
 }
 
-/// Whether a file of a previous install may have been touched since that was replaced.
+/// Whether a file of a previous install may have been touched since that was replaced. A copy of
+/// the tree keeps the time of modification, and no other.
 pub fn has_changed_since_swap(install: &Path, inner: &str) -> bool {
     let time = |path: PathBuf| {
         path.symlink_metadata()
             .ok()
-            .map(|found| files::change_time(&found))
+            .and_then(|found| found.modified().ok())
     };
     time(install.join(inner))
         .zip(time(store(install)))
@@ -65,7 +66,10 @@ pub(super) fn keep(tree: &Tree, install: &Path, texts: &[(&ModuleFile, Vec<u8>)]
         files::grant_owner(&records, 0o200)?;
     }
     files::remove(&store(install))?;
-    with_write_access(install, || tree.sharing.create_folder(&store(install)))?;
+    if !records.is_dir() {
+        with_write_access(install, || tree.sharing.create_folder(&records))?;
+    }
+    tree.sharing.create_folder(&store(install))?;
     texts.iter().try_for_each(|(module, text)| {
         let path = text_in(install, module);
         files::commit(draft_module(tree, &path, text)?, &path)
@@ -109,6 +113,14 @@ pub(super) fn close(tree: &Tree, prefix: &Path, modules: &[ModuleFile]) -> Resul
             None => files::remove(&path).and_then(|()| list_under(tree, module, None)),
         }
     })
+}
+
+/// Removes the modules that lead to no install.
+pub(super) fn abandon(tree: &Tree, modules: &[ModuleFile]) -> Result<()> {
+    let paths = modules.iter().map(|module| tree.module_path(module));
+    paths
+        .filter(|path| path.is_symlink())
+        .try_for_each(|path| files::remove(&path))
 }
 
 /// Leaves a live install as it was before [`keep`].

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use rbuild_model::error::Result;
 use rbuild_model::receipt::{CheckResult, Machine, RunMark, StepTime};
+use rbuild_model::sharing::Sharing;
 use rbuild_model::spec::ModuleName;
 use rbuild_model::{files, stored};
 use rbuild_plan::tree::Tree;
@@ -29,11 +30,13 @@ fn failure_path(tree: &Tree, module: &ModuleName) -> PathBuf {
         .join(format!("{}@{}.json", module.name, module.version))
 }
 
-pub fn note_failure(tree: &Tree, failure: &Failure) -> Result<()> {
+/// The note quotes the build's output, so it gets the `sharing` of the package's files.
+pub fn note_failure(tree: &Tree, failure: &Failure, sharing: Sharing) -> Result<()> {
     tree.sharing.create_folder(&tree.failures)?;
-    stored::write(
+    stored::write_shared(
         &failure_path(tree, &failure.module),
         &crate::secrets::hide_in(failure),
+        sharing,
     )
 }
 
@@ -42,9 +45,9 @@ pub fn forget_failure(tree: &Tree, module: &ModuleName) -> Result<()> {
 }
 
 pub fn failures(tree: &Tree) -> Result<Vec<Failure>> {
-    let notes = files::entries(&tree.failures)
-        .into_iter()
-        .filter(|path| !files::is_draft(path));
+    let notes = files::entries(&tree.failures).into_iter().filter(|path| {
+        !files::is_draft(path) && rustix::fs::access(path, rustix::fs::Access::READ_OK).is_ok()
+    });
     notes
         .filter_map(|path| stored::read(&path).transpose())
         .collect()

@@ -1,113 +1,108 @@
-//! Publishing builds that stand on each other, so that each user's program works at every moment.
-//!
-//! Each was built against the others' own prefixes, which stay where they are. So a dependent can go
-//! live first, and by the time that a library changes, nothing needs the old one. A record on disk
-//! keeps the rest from being discarded, and has the next run finish the work after a kill.
+//! Publishing builds that stand on each other, and clearing up after a change that was interrupted.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use rbuild_model::error::Result;
 use rbuild_model::layout::Folder;
+use rbuild_model::receipt::Receipt;
 use rbuild_model::spec::ModuleName;
 use rbuild_model::{files, stored};
-use rbuild_plan::tree::{Candidate, Journal, Tree};
-use serde::{Deserialize, Serialize};
+use rbuild_plan::tree::{Candidate, Tree};
 
 use super::presence::unique_name;
+use super::switch::{self, ChangeRecord, Committed, Replacement};
 use super::{OnWait, Transaction};
 
-/// The members of a group whose publishing has begun.
-#[derive(Serialize, Deserialize)]
-struct GroupRecord {
-    order: Vec<ModuleName>,
-}
-
-fn folder(tree: &Tree) -> PathBuf {
-    Folder::Publishing.under(&tree.software)
-}
-
-fn group_records(tree: &Tree) -> Result<Vec<(PathBuf, GroupRecord)>> {
+fn change_records(tree: &Tree) -> Result<Vec<(PathBuf, ChangeRecord)>> {
     let mut all = Vec::new();
-    for path in files::entries(&folder(tree))
-        .into_iter()
-        .filter(|file| !files::is_draft(file))
-    {
-        all.extend(stored::read(&path)?.map(|record| (path, record)));
+    for path in files::entries(&Folder::Publishing.under(&tree.software)) {
+        if path.extension().is_some_and(|ending| ending == "json") {
+            all.extend(stored::read(&path)?.map(|record| (path, record)));
+        }
     }
     Ok(all)
 }
 
-fn forget(record: &Path) -> Result<()> {
-    files::remove(record).map(|()| drop(std::fs::remove_dir(files::parent(record))))
-}
-
-pub(super) fn is_being_published(tree: &Tree, module: &ModuleName) -> Result<bool> {
-    Ok(group_records(tree)?
+/// Whether users already have a part of the package's group, which only commit 4f1a0b1 could leave.
+pub(super) fn is_half_published(tree: &Tree, module: &ModuleName) -> Result<bool> {
+    let all = change_records(tree)?;
+    Ok(all
         .iter()
-        .any(|(_, record)| record.order.contains(module)))
+        .any(|(_, record)| !record.has_switch && record.order.contains(module)))
 }
 
-/// Publishes the candidate of each in turn, after [`Transaction::exclude_users`].
-pub fn publish(tree: &Tree, in_order: Vec<Transaction>) -> Result<()> {
-    let path = folder(tree).join(format!("{}.json", &files::sha256(unique_name())[..8]));
-    tree.sharing.create_folder(&folder(tree))?;
-    stored::write(
-        &path,
-        &GroupRecord {
-            order: in_order
-                .iter()
-                .map(|transaction| transaction.module.clone())
-                .collect(),
-        },
-    )?;
-    in_order
-        .into_iter()
-        .try_for_each(Transaction::commit_candidate)
-        .and_then(|()| forget(&path))
-}
-
-/// Finishes what an interrupted run has begun. Returns the packages that this concerned.
-pub fn finish(tree: &Tree, on_wait: OnWait) -> Result<Vec<ModuleName>> {
+/// Publishes the candidate of each, after [`Transaction::exclude_users`].
+pub fn publish<'a>(tree: &Tree, members: &'a [Transaction<'a>]) -> Result<Committed> {
+    let group = files::sha256(unique_name())[..16].to_owned();
     let mut all = Vec::new();
-    for (path, GroupRecord { order }) in group_records(tree)? {
+    for transaction in members {
+        let Some(Candidate {
+            prefix,
+            published: Some(published),
+            ..
+        }) = tree.candidate(transaction.module)?
+        else {
+            continue;
+        };
+        let receipt = Receipt {
+            group: Some(group.clone()),
+            was_new_in_group: prefix == transaction.prefix,
+            ..*published
+        };
+        all.push(Replacement {
+            transaction,
+            files: Some(prefix),
+            receipt: Some(receipt),
+        });
+    }
+    switch::replace_all(tree, &all)
+}
+
+/// Clears up after interrupted changes. Returns the packages that this has published.
+pub fn finish(tree: &Tree, on_wait: OnWait) -> Result<Vec<ModuleName>> {
+    let mut published = Vec::new();
+    for (path, ChangeRecord { order, has_switch }) in change_records(tree)? {
         if !order.iter().all(|module| tree.is_writable(module)) {
             continue;
         }
-        for module in &order {
-            let transaction = Transaction::begin(tree, module, on_wait)?;
-            if path.exists() && tree.candidate_record(module).exists() {
-                transaction
-                    .exclude_users()
-                    .and_then(|()| transaction.commit_candidate())?;
-                all.push(module.clone());
-            }
+        if has_switch {
+            order
+                .iter()
+                .try_for_each(|module| Transaction::begin(tree, module, on_wait).map(drop))?;
+        } else {
+            published.extend(publish_rest(tree, &path, &order, on_wait)?);
         }
-        forget(&path)?;
+        switch::forget(&path)?;
     }
-    Ok(all)
+    Ok(published)
 }
 
-impl Transaction<'_> {
-    /// The record goes last, so that no failure takes the files from the installs above.
-    fn commit_candidate(self) -> Result<()> {
-        let tree = self.tree;
-        let module = self.module;
-        let Some(Candidate {
-            prefix,
-            receipt,
-            published: Some(published),
-        }) = tree.candidate(module)?
-        else {
-            return Ok(());
+/// Users may have some members of such a group already, so there is no way back.
+fn publish_rest(
+    tree: &Tree,
+    record: &Path,
+    members: &[ModuleName],
+    on_wait: OnWait,
+) -> Result<Vec<ModuleName>> {
+    let by_name = BTreeSet::from_iter(members).into_iter();
+    let all = by_name.map(|module| Transaction::begin(tree, module, on_wait));
+    let mut rest = Vec::new();
+    for transaction in all.collect::<Result<Vec<_>>>()? {
+        let module = transaction.module;
+        let Some(candidate) = tree.candidate(module)?.filter(|_| record.exists()) else {
+            continue;
         };
-        if prefix == self.prefix {
-            self.write_journal(&Journal::FirstInstall)?;
-            self.record(&published)?;
-        } else if tree.folder(module)? != prefix {
-            published.write(&prefix)?;
-            self.swap(&prefix, &receipt.modules, true)
-                .and_then(|()| self.settle())?;
+        if tree.folder(module)? == candidate.prefix && tree.receipt(module)?.is_some() {
+            files::remove(&tree.candidate_record(module))?;
+        } else {
+            transaction.exclude_users()?;
+            rest.push(transaction);
         }
-        files::remove(&tree.candidate_record(module))
     }
+    publish(tree, &rest)?.or_fail()?;
+    Ok(rest
+        .iter()
+        .map(|transaction| transaction.module.clone())
+        .collect())
 }

@@ -2,7 +2,7 @@
 
 use std::io::ErrorKind;
 use std::os::unix::fs::symlink;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rbuild_model::error::{OnPath, Result};
 use rbuild_model::files;
@@ -13,19 +13,27 @@ use rbuild_plan::tree::Tree;
 use super::Transaction;
 use crate::process;
 
-/// How a link names its sibling.
-fn sibling(path: &Path) -> &Path {
-    Path::new(path.file_name().unwrap_or_default())
+/// A link names its sibling without their folder, so that a copy of the tree keeps to itself.
+pub(super) fn text_of_link<'a>(link: &Path, target: &'a Path) -> &'a Path {
+    let name = target
+        .file_name()
+        .filter(|_| target.parent() == link.parent());
+    name.map_or(target, Path::new)
 }
 
 pub(super) fn is_link_to(link: &Path, target: &Path) -> bool {
-    link.read_link().is_ok_and(|found| found == sibling(target))
+    let is_target = |found: PathBuf| match found.is_absolute() && target.parent() != link.parent() {
+        // Another host may know the tree by another path, and the name of a switch's entry tells enough.
+        true => found.file_name() == target.file_name(),
+        false => found == text_of_link(link, target),
+    };
+    link.read_link().is_ok_and(is_target)
 }
 
-/// Makes the path of a build that was made in another tree lead to the install.
+/// Makes a path that the install's files name lead to the install.
 pub fn add_path(tree: &Tree, module: &ModuleName, build: Tag) -> Result<()> {
     let path = tree.beside(module, &Sibling::Build(build));
-    match symlink(sibling(&tree.prefix(module)), &path) {
+    match symlink(text_of_link(&path, &tree.prefix(module)), &path) {
         Err(cause) if cause.kind() == ErrorKind::AlreadyExists => Ok(()),
         made => made.on("create", &path),
     }
@@ -42,14 +50,14 @@ impl Transaction<'_> {
         Ok(files::exchange(&one, &other).is_ok())
     }
 
-    /// Makes `path` lead to its sibling `target`, in one step.
+    /// Makes `path` lead to `target`, in one step.
     pub(super) fn link(&self, path: &Path, target: &Path) -> Result<()> {
         let draft = self.tree.in_work(self.module, WorkEntry::DraftLink);
-        files::link(&draft, sibling(target))?;
+        files::link(&draft, text_of_link(path, target))?;
         files::rename(&draft, path).and_then(|()| files::sync(files::parent(path)))
     }
 
-    /// Moves `folder` to `to`, if it is still there, and leaves a link to its sibling `target`. Without
+    /// Moves `folder` to `to`, if it is still there, and leaves a link to `target`. Without
     /// an exchange that takes two calls. `first` then comes before them, and a kill does not stop them.
     pub(super) fn move_and_link(
         &self,
@@ -64,15 +72,15 @@ impl Transaction<'_> {
             return files::copy(folder, to).and_then(|()| self.link(folder, target));
         }
         if files::is_present(folder) && self.can_exchange()? {
-            files::link(to, sibling(target))?;
+            files::link(to, text_of_link(folder, target))?;
             return files::exchange(folder, to).and_then(|()| files::sync(files::parent(folder)));
         }
-        let stand_by = process::stand_by_to_link(folder, to, sibling(target))?;
+        let stand_by = process::stand_by_to_link(folder, to, text_of_link(folder, target))?;
         first()?;
         if files::is_present(folder) {
             files::rename(folder, to)?;
         }
-        let linked = symlink(sibling(target), folder).on("create", folder);
+        let linked = symlink(text_of_link(folder, target), folder).on("create", folder);
         drop(stand_by);
         if folder.is_symlink() {
             files::sync(files::parent(folder))

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use rbuild_model::error::{OnPath, Result};
 use rbuild_model::layout::RECORDS;
 use rbuild_model::layout::Record;
+use rbuild_model::receipt::Receipt;
 use rbuild_model::{files, stored};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
@@ -21,6 +22,9 @@ pub struct Manifest {
     /// What the install's own checks write, and may write otherwise the next time.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     written_by_checks: BTreeSet<String>,
+    /// The kept recipe and its patches. Unknown in older manifests.
+    #[serde(default)]
+    records: Option<BTreeMap<String, Fingerprint>>,
 }
 
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,15 +36,59 @@ enum Fingerprint {
     Special,
 }
 
-/// Python's byte code, and the names that NFS gives to deleted files that are still open.
-pub(super) fn appears_in_use(inner: &Path) -> bool {
-    let is_nfs = inner
+/// The name that NFS gives to a deleted file that is still open.
+fn is_nfs_ghost(inner: &Path) -> bool {
+    let digits = inner
         .file_name()
-        .is_some_and(|name| name.as_encoded_bytes().starts_with(b".nfs"));
-    is_nfs
-        || inner
-            .extension()
-            .is_some_and(|extension| extension == "pyc" || extension == "pyo")
+        .and_then(|name| name.to_str()?.strip_prefix(".nfs"));
+    digits.is_some_and(|digits| {
+        digits.len() >= 16 && digits.bytes().all(|digit| digit.is_ascii_hexdigit())
+    })
+}
+
+/// The file that Python has compiled this one from, if it is byte code.
+fn source_of_byte_code(inner: &Path) -> Option<PathBuf> {
+    inner
+        .extension()
+        .filter(|ending| *ending == "pyc" || *ending == "pyo")?;
+    let folder = inner.parent()?;
+    if !folder.ends_with("__pycache__") {
+        return Some(inner.with_extension("py"));
+    }
+    Some(
+        folder
+            .with_file_name(inner.file_prefix()?)
+            .with_extension("py"),
+    )
+}
+
+/// Tells the files of one install that rbuild has written from all others.
+pub(super) struct AsInstalled<'a> {
+    manifest: &'a Manifest,
+    install: &'a Path,
+    /// The patches of an install whose manifest lists no records.
+    patches: Vec<PathBuf>,
+}
+
+impl AsInstalled<'_> {
+    /// False for a file that someone has added or edited.
+    pub fn covers(&self, inner: &Path) -> bool {
+        let Manifest { files, records, .. } = self.manifest;
+        let path = self.install.join(inner);
+        let now = || Fingerprint::of(&path, &path.symlink_metadata().ok()?).ok();
+        let name = inner.to_string_lossy();
+        let recorded = files.get(&*name).or_else(|| records.as_ref()?.get(&*name));
+        let is_record = || {
+            let is_recipe = inner
+                .extension()
+                .is_some_and(|ending| ending == "toml" || ending == "eb");
+            let is_patch = self.patches.iter().any(|patch| inner.ends_with(patch));
+            files::is_draft(inner) || (records.is_none() && (is_recipe || is_patch))
+        };
+        recorded.is_some_and(|recorded| now().as_ref() == Some(recorded))
+            || self.manifest.comes_with_use(inner)
+            || (inner.starts_with(RECORDS) && is_record())
+    }
 }
 
 /// How a file differs from what was installed, by its path in the install.
@@ -91,10 +139,14 @@ impl Manifest {
     pub fn of(install: &Path) -> Result<(Self, u64)> {
         let mut manifest = Self::default();
         let mut bytes = 0;
+        let mut records = BTreeMap::new();
+        let changing = Record::ALL.map(|record| record.of(install));
         let entries = WalkDir::new(install)
             .min_depth(1)
             .into_iter()
-            .filter_entry(|entry| entry.depth() != 1 || entry.file_name() != RECORDS);
+            .filter_entry(|entry| {
+                entry.depth() != 2 || !changing.iter().any(|record| record == entry.path())
+            });
         for entry in entries {
             process::check_signal()?;
             let entry = entry.on("read", install)?;
@@ -104,15 +156,15 @@ impl Manifest {
                 continue;
             }
             let recorded = Fingerprint::of(path, &found)?;
-            bytes += found.len();
-            manifest.files.insert(
-                path.strip_prefix(install)
-                    .on("read", path)?
-                    .display()
-                    .to_string(),
-                recorded,
-            );
+            let inner = path.strip_prefix(install).on("read", path)?;
+            if inner.starts_with(RECORDS) {
+                records.insert(inner.display().to_string(), recorded);
+            } else {
+                bytes += found.len();
+                manifest.files.insert(inner.display().to_string(), recorded);
+            }
         }
+        manifest.records = Some(records);
         Ok((manifest, bytes))
     }
 
@@ -127,13 +179,14 @@ impl Manifest {
 
     /// Records the files again, after the checks have changed those at `touched`.
     pub fn note_checks(install: &Path, touched: &BTreeSet<PathBuf>) -> Result<()> {
+        let (now, _) = Self::of(install)?;
         let written = touched
             .iter()
-            .filter(|inner| !appears_in_use(inner) && !install.join(inner).is_dir());
+            .filter(|inner| !now.comes_with_use(inner) && !install.join(inner).is_dir());
         let written_by_checks = written.map(|inner| inner.display().to_string()).collect();
         Self {
             written_by_checks,
-            ..Self::of(install)?.0
+            ..now
         }
         .write(install)
     }
@@ -146,16 +199,55 @@ impl Manifest {
             .map(|found| files::change_time(&found))
     }
 
-    /// False for a file that someone has added or edited.
-    pub(super) fn is_as_installed(&self, install: &Path, inner: &Path) -> bool {
-        let path = install.join(inner);
-        let now = || Fingerprint::of(&path, &path.symlink_metadata().ok()?).ok();
-        let name = inner.to_string_lossy();
-        self.written_by_checks.contains(&*name)
-            || self
-                .files
-                .get(&*name)
-                .is_some_and(|recorded| now().as_ref() == Some(recorded))
+    /// Whether the mere use of the install makes such a file.
+    fn comes_with_use(&self, inner: &Path) -> bool {
+        let is_listed = |source: PathBuf| self.files.contains_key(&*source.to_string_lossy());
+        is_nfs_ghost(inner) || source_of_byte_code(inner).is_some_and(is_listed)
+    }
+
+    pub(super) fn as_installed<'a>(&'a self, install: &'a Path) -> AsInstalled<'a> {
+        let receipt = self
+            .records
+            .is_none()
+            .then(|| Receipt::read(install).ok()?)
+            .flatten();
+        let parts = receipt.iter().flat_map(|receipt| receipt.spec.parts());
+        let patches = parts
+            .flat_map(|part| &part.patches)
+            .map(|patch| patch.as_archive().local_name().into());
+        AsInstalled {
+            manifest: self,
+            install,
+            patches: patches.collect(),
+        }
+    }
+
+    /// Whether a file was installed as a program. `None` for one that was not installed as a file.
+    pub fn is_program(&self, inner: &Path) -> Option<bool> {
+        match self.files.get(&*inner.to_string_lossy())? {
+            Fingerprint::File(_) => Some(false),
+            Fingerprint::Program(_) => Some(true),
+            Fingerprint::Link(_) | Fingerprint::Special => None,
+        }
+    }
+
+    /// The SHA-256 sum of each plain file, by its inner path.
+    pub fn sums(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.files
+            .iter()
+            .filter_map(|(path, fingerprint)| match fingerprint {
+                Fingerprint::File(sum) | Fingerprint::Program(sum) => Some((&**path, &**sum)),
+                Fingerprint::Link(_) | Fingerprint::Special => None,
+            })
+    }
+
+    /// The inner paths of the files that `newer` lacks or has otherwise.
+    pub fn changed_in<'a>(&'a self, newer: &'a Self) -> impl Iterator<Item = &'a Path> {
+        let changed = self
+            .files
+            .iter()
+            .filter(|(path, then)| newer.files.get(*path) != Some(then));
+        changed.map(|(path, _)| Path::new(path))
     }
 
     /// How the files in `install` differ from its manifest, apart from those that match `volatile`.
@@ -180,7 +272,7 @@ impl Manifest {
                     .then(|| Drift::Changed(path.clone())),
             });
         let is_new = |path: &&String| {
-            !recorded.files.contains_key(*path) && !appears_in_use(Path::new(path))
+            !recorded.files.contains_key(*path) && !recorded.comes_with_use(Path::new(path))
         };
         let changes = lost.chain(found.files.keys().filter(is_new).cloned().map(Drift::Added));
         let changes = changes.filter(|change| !recorded.written_by_checks.contains(change.path()));

@@ -218,8 +218,8 @@ pub fn modules_of(
         edits,
         loaded: instructions.set_by_dependencies(),
         opens,
-        readers: plan.readers(spec),
-        settings: plan.settings,
+        readers: instructions.settings().readers_of(spec),
+        settings: instructions.settings(),
     };
 
     let address = item

@@ -1,8 +1,9 @@
-//! Removing an install that EasyBuild made by itself. It has no manifest, so its whole folder goes.
+//! Taking an install that EasyBuild made by itself out of use. rbuild cannot tell which of its files
+//! are the site's, so it deletes none of them.
 
 use std::fs;
 
-use rbuild_model::error::Result;
+use rbuild_model::error::{OnPath, Result};
 use rbuild_model::files;
 use rbuild_plan::tree::{Linked, ModuleText, Tree};
 
@@ -20,13 +21,15 @@ pub fn can_remove(tree: &Tree, text: &ModuleText) -> bool {
 
 impl Transaction<'_> {
     /// The modules go first, so that none ever leads to nothing.
-    pub fn remove_easybuilds(self, modules: &[Linked]) -> Result<()> {
+    pub fn set_easybuilds_aside(self, modules: &[Linked]) -> Result<Vec<std::path::PathBuf>> {
+        let tree = self.tree;
         for Linked { text, .. } in modules {
             let inner = text
                 .file
-                .strip_prefix(self.tree.modules())
-                .unwrap_or(&text.file);
-            let in_classes = files::entries(&self.tree.modules)
+                .strip_prefix(tree.modules())
+                .on("read", &text.file)?;
+            self.keep_module(inner, &fs::read(&text.file).on("read", &text.file)?)?;
+            let in_classes = files::entries(&tree.modules)
                 .into_iter()
                 .map(|class| class.join(inner));
             let real = text.file.canonicalize().ok();
@@ -38,8 +41,11 @@ impl Transaction<'_> {
             files::remove(&text.file)?;
             let _ = fs::remove_dir(files::parent(&text.file));
         }
-        disposal::throw_away(self.tree, self.module, &self.tree.folder(self.module)?)?;
-        files::remove(&self.prefix)?;
-        self.discard_previous()
+        disposal::discard(tree, self.module, &tree.folder(self.module)?)?;
+        if self.prefix.is_symlink() {
+            files::remove(&self.prefix)?;
+        }
+        self.discard_previous()?;
+        Ok(disposal::leftovers(tree, self.module))
     }
 }

@@ -1,56 +1,71 @@
-//! Putting one install in the place of another, so that one step commits and all others change
-//! nothing for users.
+//! Putting one install in the place of another, so that one call on its path commits and all
+//! others change nothing for users.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use rbuild_model::error::Result;
 use rbuild_model::files;
-use rbuild_model::layout::{Sibling, Tag};
+use rbuild_model::layout::Sibling;
 use rbuild_model::receipt::{ModuleFile, Receipt};
 use rbuild_plan::tree::{Journal, Swap, SwapMethod, Tree};
 
 use super::links::is_link_to;
 use super::modules::draft_module;
-use super::presence::unique_name;
-use super::{Transaction, bridge, disposal};
+use super::switch::{Replacement, fresh_name, replace_all};
+use super::{Transaction, bridge, disposal, generation};
 
 impl Transaction<'_> {
-    fn at(&self, sibling: &Sibling) -> PathBuf {
+    pub(super) fn at(&self, sibling: &Sibling) -> PathBuf {
         self.tree.beside(self.module, sibling)
     }
 
-    /// `coming` is a rebuild's prefix or the previous install. `interim_modules` are a rebuild's modules with
-    /// its own prefix in place of the install's path. One that `is_in_place` keeps its folder, and
-    /// the install's path becomes a link to that.
-    pub(super) fn swap(
+    /// `coming` is a rebuild's prefix, with its `receipt`, or the previous install. `interim_modules`
+    /// are a rebuild's modules with its own prefix in place of the install's path.
+    pub(super) fn replace_by(
         &self,
         coming: &Path,
+        receipt: Option<&Receipt>,
         interim_modules: &[ModuleFile],
-        is_in_place: bool,
     ) -> Result<()> {
+        let has_generation = |install: &Path| {
+            Receipt::read(install)
+                .is_ok_and(|found| found.is_some_and(|receipt| receipt.generation.is_some()))
+        };
+        // A generation's link has to follow its files, which takes a second name to lead through.
+        if !self.prefix.exists() || has_generation(&self.prefix) || has_generation(coming) {
+            let alone = Replacement {
+                transaction: self,
+                files: Some(coming.into()),
+                receipt: receipt.cloned(),
+            };
+            return replace_all(self.tree, &[alone])?.or_fail();
+        }
+        if let Some(receipt) = receipt {
+            receipt.write(coming)?;
+            generation::open(self.tree, receipt, coming)?;
+        }
+        self.swap(coming, interim_modules)
+            .and_then(|()| self.settle())
+    }
+
+    fn swap(&self, coming: &Path, interim_modules: &[ModuleFile]) -> Result<()> {
         let tree = self.tree;
         let module = self.module;
         let prefix = &self.prefix;
-        let fresh_name = || Sibling::Build(Tag::of(&unique_name()));
         let method = match tree.linked_build(module)? {
             Some(outgoing) => SwapMethod::Relink { outgoing },
-            None if !is_in_place && prefix.exists() && self.can_exchange()? => SwapMethod::Exchange,
+            None if self.can_exchange()? => SwapMethod::Exchange,
             None => SwapMethod::MoveAndLink {
                 outgoing: fresh_name(),
             },
         };
-        let modules = self.store_module_texts(coming)?;
-        let (built_in, incoming) = match Tree::build_tag(module, coming).map(Sibling::Build) {
-            Some(build) if is_in_place => (None, build),
-            built_in => (built_in, fresh_name()),
-        };
         let swap = Swap {
-            built_in,
-            incoming,
+            built_in: Tree::build_tag(module, coming).map(Sibling::Build),
+            incoming: fresh_name(),
             method,
-            is_in_place,
-            modules,
+            is_in_place: false,
+            modules: self.store_module_texts(Some(coming), None)?,
         };
         let incoming = self.at(&swap.incoming);
         bridge::mark(tree, coming, &swap.incoming)?;
@@ -91,9 +106,17 @@ impl Transaction<'_> {
     }
 
     /// Gives each install the texts of the modules that differ between them, and returns those modules.
-    fn store_module_texts(&self, coming: &Path) -> Result<Vec<ModuleFile>> {
+    /// `unwritten` is the receipt of `coming`, if it is not yet there.
+    pub(super) fn store_module_texts(
+        &self,
+        coming: Option<&Path>,
+        unwritten: Option<&Receipt>,
+    ) -> Result<Vec<ModuleFile>> {
         let tree = self.tree;
-        let receipt = Receipt::read(coming)?;
+        let receipt = match (unwritten, coming) {
+            (None, Some(coming)) => Receipt::read(coming)?,
+            _ => unwritten.cloned(),
+        };
         let is_foreign = receipt.is_none();
         let known = if is_foreign {
             tree.receipt(self.module)?
@@ -106,7 +129,7 @@ impl Transaction<'_> {
         };
         modules.retain(|module| !module.is_alias && (is_foreign || !is_there(module)));
         // Another tool's install has had its texts since it was replaced.
-        if !is_foreign {
+        if let Some(coming) = coming.filter(|_| !is_foreign) {
             let texts = Vec::from_iter(
                 modules
                     .iter()
@@ -114,7 +137,7 @@ impl Transaction<'_> {
             );
             bridge::keep(tree, coming, &texts)?;
         }
-        if self.prefix.exists() {
+        if coming != Some(&self.prefix) && self.prefix.exists() {
             bridge::keep_current(tree, &self.prefix, &modules)?;
         }
         Ok(modules)

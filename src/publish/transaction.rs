@@ -7,36 +7,53 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use rbuild_model::error::Error;
-use rbuild_model::error::Result;
-use rbuild_model::layout::{Sibling, Tag};
+use rbuild_model::error::{Error, Result};
+use rbuild_model::layout::Sibling;
 use rbuild_model::receipt::{ModuleFile, Receipt};
+use rbuild_model::sharing::Sharing;
 use rbuild_model::spec::ModuleName;
 use rbuild_model::{files, stored};
 use rbuild_plan::tree::{Candidate, Journal, Tree};
 
-use super::lock::{Lock, OnWait};
-use super::presence::unique_name;
-use super::{bridge, disposal};
+use super::killed::Underway;
+use super::switch::fresh_name;
+use super::{OnWait, PackageLock, bridge, disposal, generation};
 
 pub struct Transaction<'a> {
     pub(super) tree: &'a Tree,
-    pub(super) module: &'a ModuleName,
+    pub module: &'a ModuleName,
     pub(super) prefix: PathBuf,
-    on_wait: OnWait<'a>,
-    lock: Lock,
+    pub(super) on_wait: OnWait<'a>,
+    pub(super) underway: Underway,
+    lock: Arc<PackageLock>,
 }
 
 impl<'a> Transaction<'a> {
     /// Takes the lock, and clears up after a run that was killed.
     pub fn begin(tree: &'a Tree, module: &'a ModuleName, on_wait: OnWait<'a>) -> Result<Self> {
-        let lock = Lock::acquire(tree, module, on_wait)?;
+        Self::under(
+            PackageLock::acquire(tree, module, on_wait)?.into(),
+            tree,
+            module,
+            on_wait,
+        )
+    }
+
+    /// [`Self::begin`] for a caller who holds the lock for longer than one transaction.
+    pub fn under(
+        lock: Arc<PackageLock>,
+        tree: &'a Tree,
+        module: &'a ModuleName,
+        on_wait: OnWait<'a>,
+    ) -> Result<Self> {
         let transaction = Self {
             tree,
             module,
             prefix: tree.prefix(module),
             on_wait,
+            underway: Underway::default(),
             lock,
         };
         transaction.settle()?;
@@ -52,6 +69,7 @@ impl<'a> Transaction<'a> {
         self.tree
             .sharing
             .create_folder(&self.tree.work(self.module))?;
+        self.watch_for_kill();
         stored::write(&self.tree.journal(self.module), entry)
     }
 
@@ -59,37 +77,26 @@ impl<'a> Transaction<'a> {
     pub fn exclude_users(&self) -> Result<()> {
         self.write_journal(&Journal::Pause)?;
         super::users::wait_until_unused(self.tree, self.module, self.on_wait)?;
-        self.lock.check()
+        self.lock.check()?;
+        self.copy_out_of_earlier_layers()
     }
 
     /// An empty folder for a new build, which goes again unless the build is committed or held back.
-    pub fn open_prefix(&self) -> Result<PathBuf> {
+    pub fn open_prefix(&self, sharing: Sharing) -> Result<PathBuf> {
         self.discard_candidate()?;
         let prefix = self.tree.fresh_prefix(self.module);
         if prefix == self.prefix {
-            self.write_journal(&Journal::FirstInstall)?;
-            if prefix.is_symlink() && !prefix.exists() {
-                files::remove(&prefix)?;
-            }
+            self.begin_first_install()?;
         }
-        self.tree.sharing.create_folder(&prefix).map(|()| prefix)
+        sharing.create_folder(&prefix).map(|()| prefix)
     }
 
-    /// The prefix of `rbuild develop`. It stays a link for now, if the live install may need it.
-    pub fn prefix_to_develop(&self) -> Result<PathBuf> {
+    /// The same folder for each run of `rbuild develop`. No published file names it in plain.
+    pub fn open_prefix_to_develop(&self, sharing: Sharing) -> Result<PathBuf> {
         self.discard_candidate()?;
         let prefix = self.tree.develop_prefix(self.module);
-        if !prefix.is_symlink() {
-            self.tree.sharing.create_folder(&prefix)?;
-        }
-        Ok(prefix)
-    }
-
-    /// Empties the prefix of `rbuild develop`, which has led to the live install until now.
-    pub fn open_develop_prefix(&self) -> Result<()> {
-        let prefix = self.tree.develop_prefix(self.module);
-        self.exclude_users()?;
-        files::remove(&prefix).and_then(|()| self.tree.sharing.create_folder(&prefix))
+        files::remove(&prefix)?;
+        sharing.create_folder(&prefix).map(|()| prefix)
     }
 
     /// Keeps a finished build for a later [`Self::commit`].
@@ -102,22 +109,20 @@ impl<'a> Transaction<'a> {
         let Some(candidate) = self.tree.candidate(self.module)? else {
             return Ok(());
         };
-        if super::group::is_being_published(self.tree, self.module)? {
+        if super::group::is_half_published(self.tree, self.module)? {
             return Err(Error::failure(
                 "an interrupted run has published only a part of its rebuilds",
             )
             .help("`rbuild clean` publishes the rest"));
         }
-        self.drop_candidate_record(&candidate.prefix)
-            .and_then(|()| self.settle())
-    }
-
-    /// From here on, the build in `built` is removed unless it gets published.
-    fn drop_candidate_record(&self, built: &Path) -> Result<()> {
-        if built == self.prefix && self.tree.journal_entry(self.module)?.is_none() {
-            self.write_journal(&Journal::FirstInstall)?;
+        // Another tool may have put its own install in the place of a held one since.
+        if candidate.has_its_files()
+            && (candidate.prefix != self.prefix || !Receipt::path(&self.prefix).exists())
+        {
+            disposal::discard(self.tree, self.module, &candidate.prefix)?;
         }
-        files::remove(&self.tree.candidate_record(self.module))
+        files::remove(&self.tree.candidate_record(self.module))?;
+        self.settle()
     }
 
     /// Copies each module file that this change would overwrite or remove, and that someone else
@@ -141,15 +146,19 @@ impl<'a> Transaction<'a> {
                 continue;
             };
             if !known.iter().any(|module| module.is_in(&content)) {
-                let copy = disposal::kept_folder(self.tree, self.module)
-                    .join("modules")
-                    .join(inner);
-                self.tree.sharing.create_folder(files::parent(&copy))?;
-                files::write_atomically(&copy, content)?;
-                copies.push(copy);
+                copies.push(self.keep_module(&inner, &content)?);
             }
         }
         Ok(copies)
+    }
+
+    /// `inner` is its path below the folder of all modules. Returns the copy.
+    pub(super) fn keep_module(&self, inner: &Path, content: &[u8]) -> Result<PathBuf> {
+        let copy = disposal::kept_folder(self.tree, self.module)
+            .join("modules")
+            .join(inner);
+        self.tree.sharing.create_folder(files::parent(&copy))?;
+        files::write_atomically(&copy, content).map(|()| copy)
     }
 
     /// Publishes the build in `built`. A rebuild comes after [`Self::exclude_users`], and with
@@ -160,18 +169,17 @@ impl<'a> Transaction<'a> {
         receipt: &Receipt,
         interim_modules: &[ModuleFile],
     ) -> Result<()> {
-        self.drop_candidate_record(built)?;
+        // From here on, a build that was held back goes unless it gets published.
+        if built == self.prefix && self.tree.journal_entry(self.module)?.is_none() {
+            self.write_journal(&Journal::FirstInstall)?;
+        }
+        files::remove(&self.tree.candidate_record(self.module))?;
         if built != self.prefix {
-            receipt.write(built)?;
-            return self
-                .swap(built, interim_modules, false)
-                .and_then(|()| self.settle());
+            return self.replace_by(built, Some(receipt), interim_modules);
         }
         // A link can be replaced in one step anywhere, and nobody uses the path yet.
         if files::is_real_folder(built) && !self.can_exchange()? {
-            let folder = self
-                .tree
-                .beside(self.module, &Sibling::Build(Tag::of(&unique_name())));
+            let folder = self.at(&fresh_name());
             files::rename(built, &folder)?;
             self.link(built, &folder)?;
         }
@@ -201,6 +209,7 @@ impl<'a> Transaction<'a> {
                 path,
             ));
         }
+        generation::open(self.tree, receipt, &self.prefix)?;
         self.lock.check()?;
         receipt.write(&self.prefix)?;
         drafts
@@ -210,15 +219,9 @@ impl<'a> Transaction<'a> {
     }
 
     /// Makes the previous install the current one, and the other way round. It comes after
-    /// [`Self::exclude_users`], and returns the copies of edited modules.
-    pub fn roll_back(self) -> Result<Vec<PathBuf>> {
-        let coming = self
-            .tree
-            .previous_receipt(self.module)?
-            .map(|receipt| receipt.modules);
-        let kept = self.keep_edited_modules(&coming.unwrap_or_default())?;
-        self.swap(&self.tree.previous(self.module), &[], false)?;
-        self.settle().map(|()| kept)
+    /// [`Self::exclude_users`].
+    pub fn roll_back(&self) -> Result<()> {
+        self.replace_by(&self.tree.previous(self.module), None, &[])
     }
 
     /// Returns the folders that hold files which rbuild did not install, or could not remove yet.
@@ -239,6 +242,7 @@ impl<'a> Transaction<'a> {
         let module = self.module;
         self.lock.check()?;
         if let Some(entry) = tree.journal_entry(module)? {
+            self.keep_modules_edited_since_kill(&entry)?;
             match &entry {
                 Journal::Pause => {}
                 Journal::Removal => self.finish_removal()?,
@@ -246,7 +250,12 @@ impl<'a> Transaction<'a> {
                     self.match_modules()?;
                     disposal::discard_unused_build_folders(tree, module)?;
                 }
-                Journal::Swap(_) => {}
+                Journal::Switched(switched) if self.settle_switched(switched)? => {
+                    self.match_modules()?;
+                    disposal::discard_unused_build_folders(tree, module)?;
+                }
+                Journal::Swap(_) | Journal::Switched(_) => {}
+                Journal::Copied { name, copy } => self.put_copy_in_place(name, copy)?,
                 Journal::FirstInstall | Journal::Replacement => {
                     self.settle_prefix(entry == Journal::FirstInstall)?;
                     self.match_modules()?;
@@ -254,6 +263,7 @@ impl<'a> Transaction<'a> {
             }
             files::sync(files::parent(&self.prefix))?;
             files::remove(&tree.journal(module))?;
+            self.underway.end();
         }
         bridge::clear(&self.prefix)?;
         disposal::discard_abandoned_builds(tree, module)?;
@@ -271,7 +281,16 @@ impl<'a> Transaction<'a> {
     fn finish_removal(&self) -> Result<()> {
         let tree = self.tree;
         let module = self.module;
-        let folders = [tree.folder(module)?, tree.previous(module)];
+        let live = tree.folder(module)?;
+        let linked = tree.linked_build(module)?;
+        // Without a receipt it is another tool's, and has come since this removal was interrupted.
+        let is_rbuilds = files::must_exist(&Receipt::path(&live))?;
+        let folders = Vec::from_iter(
+            is_rbuilds
+                .then(|| live.clone())
+                .into_iter()
+                .chain([tree.previous(module)]),
+        );
         let receipts = folders
             .iter()
             .filter_map(|folder| Receipt::read(folder).ok().flatten());
@@ -280,10 +299,14 @@ impl<'a> Transaction<'a> {
         folders
             .iter()
             .try_for_each(|folder| disposal::discard(tree, module, folder))?;
-        let link = tree.linked_build(module)?.map(|_| self.prefix.clone());
+        if linked.is_some() && !files::is_present(&live) {
+            files::remove(&self.prefix)?;
+            // Programs that resolve links have learnt that name, and need it for the next install.
+            self.link(&live, &self.prefix)?;
+        }
         let records = [tree.candidate_record(module), tree.dependency_mark(module)];
-        link.iter()
-            .chain(&records)
+        records
+            .iter()
             .chain(&tree.kept_builds(module))
             .try_for_each(|path| files::remove(path))?;
         super::failures::forget_failure(tree, module)
@@ -311,11 +334,11 @@ impl<'a> Transaction<'a> {
             return disposal::discard(self.tree, self.module, &old);
         }
         let is_held_back = self.tree.candidate(self.module)?.is_some();
-        if (has_old || (is_first_install && !is_held_back)) && files::is_present(&self.prefix) {
-            disposal::throw_away(self.tree, self.module, &self.prefix)?;
-        }
         if has_old {
+            disposal::discard(self.tree, self.module, &self.prefix)?;
             files::rename(&old, &self.prefix)
+        } else if is_first_install && !is_held_back {
+            self.undo_first_install()
         } else {
             Ok(())
         }
@@ -325,6 +348,8 @@ impl<'a> Transaction<'a> {
 impl Drop for Transaction<'_> {
     fn drop(&mut self) {
         // What fails here is tried again, and reported, by the next `begin`.
-        let _ = self.settle();
+        if self.settle().is_err() {
+            self.underway.give_up();
+        }
     }
 }

@@ -186,7 +186,7 @@ impl Row {
 
     /// A job that was killed leaves nothing in the tree, and one from before the install is history.
     pub fn take_job(&mut self, job: &Job, state: &JobState) {
-        if self.dependencies.is_empty() {
+        if self.dependencies.is_empty() && !matches!(job.work, Work::Publish) {
             self.dependencies.clone_from(&job.dependencies);
         }
         let is_outdated = self.receipt.as_ref().is_some_and(|receipt| match job.work {

@@ -229,7 +229,7 @@ impl<'a> Auditor<'a> {
         let lists = [
             &instructions.block.system_libraries(),
             &instructions.spec.sanity.system_libraries,
-            &plan.settings.system_libraries,
+            &instructions.settings().system_libraries,
             &receipt.system_libraries,
         ];
         let listed = lists.into_iter().flatten().map(String::as_str);

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use rbuild_easyblocks::Run;
 use rbuild_model::environment::Environment;
-use tempfile::TempDir;
+use rbuild_model::files;
 
 use super::Finding;
 use crate::process::sandbox::Fence;
@@ -146,9 +146,12 @@ pub fn check(
     time_limit: Option<Duration>,
 ) -> Finding {
     process::check_signal().map_err(|error| error.message)?;
+    let scratch = files::scratch_in(
+        &under.map_or_else(std::env::temp_dir, Into::into),
+        "rbuild-",
+    );
     let scratch =
-        TempDir::with_prefix_in("rbuild-", under.map_or_else(std::env::temp_dir, Into::into));
-    let scratch = scratch.map_err(|cause| format!("cannot use the temporary folder: {cause}"))?;
+        scratch.map_err(|error| format!("cannot use the temporary folder: {}", error.message))?;
     let run = Run::shell(shell);
     let mut command = environment.command(&run.program);
     command

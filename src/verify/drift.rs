@@ -14,6 +14,13 @@ impl Subject<'_> {
             result("files.module", self.module_file()),
             self.files_as_built(),
         ];
+        if let Some(root) = self.plan.tree.moved_from(self.receipt) {
+            let fault = format!(
+                "it was made for {}, where its module still leads; move the tree back, or build it again with --rebuild",
+                root.display()
+            );
+            checks.push(result("files.place", Err(fault)));
+        }
         if self.receipt.run_modules().next().is_some() {
             checks.push(result("files.dependencies", self.dependencies()));
         }

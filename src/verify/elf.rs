@@ -1,6 +1,6 @@
 //! The dynamic section of an ELF file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
@@ -112,17 +112,49 @@ pub fn needed(path: &Path) -> Vec<String> {
     read(path).ok().flatten().unwrap_or_default().needed
 }
 
+/// The dynamic symbols of a file.
+#[derive(Default)]
+pub struct Symbols {
+    pub defined: HashSet<String>,
+    /// Those that it cannot do without.
+    pub needed: Vec<String>,
+    /// A program's variables. The loader fills each that the program has taken over from a library.
+    pub maybe_copied: Vec<String>,
+}
+
+/// A file that cannot be read has none.
+pub fn symbols(path: &Path) -> Symbols {
+    let read = |data: &ReadCache<File>| -> object::Result<Symbols> {
+        let sections = FileHeader64::<NativeEndian>::parse(data)?.sections(NativeEndian, data)?;
+        let is_program = sections.section_by_name(NativeEndian, b".interp").is_some();
+        let table = sections.symbols(NativeEndian, data, elf::SHT_DYNSYM)?;
+        // One read for all names, where the table would make one for each.
+        let names = sections
+            .section(table.string_section())?
+            .data(NativeEndian, data)?;
+        let names: object::StringTable = object::StringTable::new(names);
+        let mut symbols = Symbols::default();
+        for symbol in table.iter().filter(|symbol| !symbol.is_local()) {
+            let name = lossy(symbol.name(NativeEndian, names)?);
+            if symbol.is_undefined(NativeEndian) {
+                symbols.needed.extend((!symbol.is_weak()).then_some(name));
+                continue;
+            } else if is_program && !symbol.is_weak() && symbol.st_type() == elf::STT_OBJECT {
+                symbols.maybe_copied.push(name.clone());
+            }
+            symbols.defined.insert(name);
+        }
+        Ok(symbols)
+    };
+    File::open(path)
+        .ok()
+        .and_then(|file| read(&ReadCache::new(file)).ok())
+        .unwrap_or_default()
+}
+
 /// Whether the file defines a dynamic symbol.
 pub fn exports(path: &Path, name: &str) -> bool {
-    let search = |data: &ReadCache<File>| -> object::Result<bool> {
-        let sections = FileHeader64::<NativeEndian>::parse(data)?.sections(NativeEndian, data)?;
-        let table = sections.symbols(NativeEndian, data, elf::SHT_DYNSYM)?;
-        let mut defined = table
-            .iter()
-            .filter(|symbol| !symbol.is_undefined(NativeEndian));
-        Ok(defined.any(|symbol| table.symbol_name(NativeEndian, symbol) == Ok(name.as_bytes())))
-    };
-    File::open(path).is_ok_and(|file| search(&ReadCache::new(file)) == Ok(true))
+    symbols(path).defined.contains(name)
 }
 
 /// The folders of a run path of the file at `path`.

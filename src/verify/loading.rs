@@ -28,7 +28,7 @@ impl Subject<'_> {
                 .search_paths
                 .values()
                 .any(|search_path| search_path.separator.is_some());
-            let settings = self.plan.settings;
+            let settings = self.instructions.settings();
             let has_sites_code =
                 !settings.modules_header.is_empty() || !settings.modules_footer.is_empty();
             (!footer.is_empty() || has_sites_code || has_separator || module.text.contains("]=="))

@@ -157,7 +157,7 @@ impl Subject<'_> {
     fn loaded_over(&self, mut environment: Environment) -> Environment {
         environment
             .0
-            .extend(self.plan.settings.clean_environment().0);
+            .extend(self.instructions.settings().clean_environment().0);
         let of_dependencies = self
             .instructions
             .dependencies

@@ -129,6 +129,8 @@ pub(super) fn for_call(call: &ToolCall, settings: &Settings) -> Result<Run> {
     let more = [
         bridge(folder)?,
         "--repository=FileRepository".into(),
+        // The report, which all users can read, would list every variable of the caller's shell.
+        "--test-report-env-filter=.".into(),
         // The empty entry at the end stands for EasyBuild's folder.
         format!(
             "--robot-paths={}:",

@@ -57,6 +57,17 @@ pub fn expandable(text: &str) -> Vec<&str> {
 }
 
 impl Edit {
+    /// The same edit with one path in place of another in its value.
+    pub fn moved(&self, from: &Path, to: &Path) -> Self {
+        let mut edit = self.clone();
+        let (Self::Set { value, .. }
+        | Self::Prepend { value, .. }
+        | Self::Extend { value, .. }
+        | Self::Expand { value, .. }) = &mut edit;
+        *value = value.replace(&*from.to_string_lossy(), &to.to_string_lossy());
+        edit
+    }
+
     pub fn set(name: impl Into<String>, value: impl Into<String>) -> Self {
         Self::Set {
             name: name.into(),

@@ -6,6 +6,7 @@
 mod external;
 mod module;
 mod proof;
+mod request;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -23,6 +24,7 @@ pub use module::{Address, ModuleFile, SIGNATURE, Syntax, is_rbuilds, signed};
 pub use proof::{
     CheckResult, CheckStatus, Hardware, Ladder, Machine, Rung, RungResult, Selected, Verification,
 };
+pub use request::{ExactRequest, Flags, Request};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Receipt {
@@ -78,6 +80,18 @@ pub struct Receipt {
     pub verifications: Vec<Verification>,
     #[serde(default)]
     pub restored: Option<Restored>,
+    /// Unknown in older receipts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<Request>,
+    /// All installs that were published in one step have the same value here.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    /// Whether it replaced no install, so that it goes when its group is rolled back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_new_in_group: bool,
+    /// The number of the [`crate::layout::Sibling::Generation`] by which its modules lead to interpreted code.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub generation: Option<u32>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

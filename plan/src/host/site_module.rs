@@ -6,6 +6,7 @@ use std::process::Command;
 
 use rbuild_model::environment::{Edit, Environment};
 use rbuild_model::error::{Error, Result};
+use rbuild_model::layout::Sibling;
 use rbuild_model::receipt::Syntax;
 
 use crate::settings::{Settings, path_variable};
@@ -138,7 +139,28 @@ pub fn load_site_modules(
     });
     Ok(changed
         .flat_map(|(name, value)| edits(name, value, &before, &after))
+        .filter_map(at_install_path)
         .collect())
+}
+
+/// A module leads to interpreted code by the path of one generation. A build must not learn that,
+/// because it would then miss every later fix.
+fn at_install_path(mut edit: Edit) -> Option<Edit> {
+    let (Edit::Prepend { value, .. } | Edit::Extend { value, .. }) = &mut edit else {
+        return Some(edit);
+    };
+    let mut parts = Vec::new();
+    for part in value.split('/') {
+        let version = Sibling::split(part).map_or("", |(version, _)| version);
+        match Sibling::at(Path::new(part), version) {
+            Some(Sibling::Generation(_)) => parts.push(version),
+            // The library's own path follows it.
+            Some(Sibling::RLibraries(_)) => return None,
+            _ => parts.push(part),
+        }
+    }
+    *value = parts.join("/");
+    Some(edit)
 }
 
 fn is_bookkeeping(name: &str) -> bool {

@@ -39,12 +39,12 @@ impl Plan<'_> {
                 ));
             }
         }
-        let environment = self.settings.clean_environment().0;
+        let environment = self.settings_of(id).clean_environment().0;
         let passed = self
-            .settings
+            .settings_of(id)
             .keep_env
             .iter()
-            .chain(self.settings.env.keys());
+            .chain(self.settings_of(id).env.keys());
         for name in passed.filter(|name| !is_incidental(name)) {
             all.extend(
                 environment
@@ -53,7 +53,7 @@ impl Plan<'_> {
             );
         }
         let group = item.spec().filter(|spec| spec.build.group.is_none());
-        let group = group.and_then(|spec| self.licence_group(spec));
+        let group = group.and_then(|spec| self.settings_of(id).licence_group_of(spec));
         all.extend(group.map(|group| ("licence group".into(), json!(group))));
         let commands = item
             .spec()
@@ -95,7 +95,8 @@ impl Plan<'_> {
         match (&item.pinned, &built.resolution, item.package.recipe()) {
             (Some(pinned), Some(then), _) => !then.lines_beyond(pinned).is_empty(),
             (_, Some(_), Some((spec, recipe))) => {
-                Locator::new(self.settings, spec, &recipe.origin).is_resolved_otherwise(built)
+                Locator::new(self.settings_of(id), spec, &recipe.origin)
+                    .is_resolved_otherwise(built)
             }
             _ => false,
         }

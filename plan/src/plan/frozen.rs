@@ -2,23 +2,23 @@
 //!
 //! Only the copy of rbuild that wrote it reads it, so its format may change freely.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use super::ItemId;
 use rbuild_model::document::Document;
 use rbuild_model::error::{Error, Result};
-use rbuild_model::receipt::{Address, Inputs, Resolution, Target};
-use rbuild_model::spec::{Name, Spec, Toolchain};
+use rbuild_model::receipt::{Address, Inputs, Request, Resolution, Target};
+use rbuild_model::spec::{ModuleName, Name, Spec, Toolchain};
 use serde::{Deserialize, Serialize};
 
-use super::{Goal, Item, PerItem, Plan, Task, inputs};
+use super::{Goal, GroupId, Item, PerItem, Plan, Release, Task, inputs};
 use crate::recipe::{Abilities, Origin, Recipe};
 use crate::settings::{Layer, Settings};
 use crate::solve::{Dependency, Need, Package};
 use crate::toolchain::Composition;
-use crate::tree::Tree;
+use crate::tree::{Candidate, Tree};
 
 #[derive(Serialize, Deserialize)]
 pub struct Frozen {
@@ -40,11 +40,23 @@ pub struct FrozenItem {
     dependencies: Vec<(Dependency, ItemId)>,
     inputs: Inputs,
     pinned: Option<Resolution>,
+    request: Request,
+    /// Its own settings, if it has any.
+    layer: Option<Layer>,
+    group: Option<GroupId>,
 }
 
 impl Frozen {
     /// Its items have no recipes yet.
     pub fn of(plan: &Plan) -> Self {
+        let offline = |settings: &Settings| Layer {
+            offline: Some(true),
+            mirrors: None,
+            binary_caches: None,
+            robot_paths: None,
+            parallel: None,
+            ..settings.layer.clone()
+        };
         let item = |item: &Item| FrozenItem {
             target: item.package.target(),
             recipe: None,
@@ -54,17 +66,12 @@ impl Frozen {
             dependencies: item.dependencies.clone(),
             inputs: item.inputs.clone(),
             pinned: item.pinned.clone(),
-        };
-        let offline = Layer {
-            offline: Some(true),
-            mirrors: None,
-            binary_caches: None,
-            robot_paths: None,
-            parallel: None,
-            ..plan.settings.layer.clone()
+            request: item.request.clone(),
+            layer: item.settings.as_deref().map(offline),
+            group: item.release.group(),
         };
         Self {
-            layer: offline,
+            layer: offline(plan.settings),
             host_group: plan.settings.host_group.clone(),
             goal: plan.goal,
             compositions: plan
@@ -76,8 +83,23 @@ impl Frozen {
         }
     }
 
-    pub fn settings(&self) -> Result<Settings> {
-        Ok(Settings::from_layer(self.layer.clone())?.in_group(self.host_group.as_ref()))
+    /// For the job that works on this item.
+    pub fn settings(&self, id: ItemId) -> Result<Settings> {
+        let of_item = self.items.get(id).and_then(|item| item.layer.as_ref());
+        let layer = of_item.unwrap_or(&self.layer).clone();
+        Ok(Settings::from_layer(layer)?.in_group(self.host_group.as_ref()))
+    }
+
+    /// Each package of the item's group, with the inputs that were planned for it.
+    pub fn group_of(&self, id: ItemId) -> BTreeMap<ModuleName, Inputs> {
+        let group = self.items[id].group;
+        let members = self
+            .items
+            .iter()
+            .filter(|item| group.is_some() && item.group == group);
+        members
+            .filter_map(|item| Some((item.target.module()?.clone(), item.inputs.clone())))
+            .collect()
     }
 
     /// A plan that does `task` to one item, which comes last. All that it needs has to be installed
@@ -108,11 +130,17 @@ impl Frozen {
             .copied()
             .zip((0..).map(ItemId::from))
             .collect();
+        // Any other job comes after the one that publishes the group.
+        let unpublished = self.items[root]
+            .group
+            .filter(|_| task.installs() || matches!(task, Task::Accept));
         let mut items = PerItem::new();
         for &id in &included {
             let frozen = &self.items[id];
             let task = if id == root { task } else { &Task::Keep };
-            let package = frozen.package(task, tree)?;
+            let group = frozen.group.filter(|group| Some(*group) == unpublished);
+            let is_held = matches!(task, Task::Accept) || (group.is_some() && id != root);
+            let package = frozen.package(task, is_held, tree)?;
             let is_external = matches!(package, Package::External(_));
             let dependencies = edges(id).map(|(edge, needed)| (edge.clone(), new_ids[needed]));
             items.push(Item {
@@ -125,6 +153,8 @@ impl Frozen {
                 address: frozen.address.clone(),
                 inputs: frozen.inputs.clone(),
                 pinned: frozen.pinned.clone(),
+                request: frozen.request.clone(),
+                release: group.map_or(Release::Now, Release::WithGroup),
                 ..Item::new(package, dependencies.collect())
             });
         }
@@ -167,13 +197,12 @@ impl FrozenItem {
         let Target::Module(module) = &self.target else {
             return Ok(false);
         };
-        Ok(self.task.installs()
-            && tree
-                .candidate(module)?
-                .is_some_and(|candidate| candidate.waits_for_check(&self.inputs)))
+        let is_planned =
+            |candidate: Candidate| candidate.is_build_of(&self.inputs, self.group.is_some());
+        Ok(self.task.installs() && tree.candidate(module)?.is_some_and(is_planned))
     }
 
-    fn package(&self, task: &Task, tree: &Tree) -> Result<Package> {
+    fn package(&self, task: &Task, is_held: bool, tree: &Tree) -> Result<Package> {
         let load = |(spec, file): &(Spec, PathBuf)| -> Result<_> {
             let origin = Origin::File(file.clone());
             let recipe = Recipe::new(
@@ -209,7 +238,7 @@ impl FrozenItem {
             (Target::Module(_), Some((spec, recipe))) if task.installs() => {
                 Ok(Package::New { spec, recipe })
             }
-            (Target::Module(module), current) if matches!(task, Task::Accept) => {
+            (Target::Module(module), current) if is_held => {
                 let found = tree
                     .candidate(module)?
                     .filter(|candidate| candidate.receipt.inputs == self.inputs);

@@ -43,7 +43,7 @@ impl Plan<'_> {
         let item = &self.items[id];
         let spec = item.spec().filter(|_| item.task.builds());
         let site = Site {
-            settings: self.settings,
+            settings: self.settings_of(id),
             abilities: self.abilities,
             needs_checksums: true,
         };
@@ -52,22 +52,27 @@ impl Plan<'_> {
 
     /// What this host and these settings lack for it.
     fn needs(&self, id: ItemId, spec: &Spec) -> Vec<String> {
-        let mut needs = Vec::from_iter(self.sharing(spec).err().map(|error| error.message));
+        let mut needs = Vec::from_iter(
+            self.settings_of(id)
+                .sharing_of(spec)
+                .err()
+                .map(|error| error.message),
+        );
         if matches!(self.items[id].task, Task::Install(Method::Delegate)) {
             return needs;
         }
         if spec.toolchain.as_ref().is_some_and(cray::is_cray)
-            && cray::target_module(&self.settings.optarch).is_none()
+            && cray::target_module(&self.settings_of(id).optarch).is_none()
         {
             needs.push(
                 "Cray's compilers need a target; pass one such as --optarch=x86-milan".into(),
             );
         }
-        let environment = self.settings.clean_environment();
+        let environment = self.settings_of(id).clean_environment();
         for names in spec
             .os_dependencies
             .iter()
-            .filter(|_| !self.settings.ignore_osdeps)
+            .filter(|_| !self.settings_of(id).ignore_osdeps)
         {
             if !names
                 .iter()
@@ -79,7 +84,7 @@ impl Plan<'_> {
                 ));
             }
         }
-        if self.settings.enforce_checksums {
+        if self.settings_of(id).enforce_checksums {
             let names = unchecked_files(spec);
             needs.extend((!names.is_empty()).then(|| {
                 format!(
@@ -93,7 +98,7 @@ impl Plan<'_> {
             .filter_map(|part| block(self, part, &Bindings::default()).ok());
         for Agreement { name, url } in blocks.filter_map(|block| block.agreement()) {
             if !self
-                .settings
+                .settings_of(id)
                 .accept_eula_for
                 .iter()
                 .any(|accepted| accepted.is_match(name))

@@ -75,7 +75,7 @@ pub fn gpu_targets(plan: &Plan, id: ItemId, spec: &Spec) -> GpuTargets {
             _ => of_recipe,
         }
     };
-    let settings = plan.settings;
+    let settings = plan.settings_of(id);
     GpuTargets {
         amd: choose(
             Gpu::Rocm,

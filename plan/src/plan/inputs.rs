@@ -240,7 +240,7 @@ fn current(
         ])
     });
     let hooks = plan
-        .settings
+        .settings_of(id)
         .hooks
         .iter()
         .map(|hook| files::sha256_of_file(hook).map(Value::from));

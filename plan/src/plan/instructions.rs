@@ -9,6 +9,7 @@ use rbuild_easyblocks::{
 };
 use rbuild_model::environment::Environment;
 use rbuild_model::error::{Error, Result};
+use rbuild_model::sharing::Sharing;
 use rbuild_model::spec::late::{self, Bindings};
 use rbuild_model::spec::{ModuleName, PartId, Skipped, Spec, version_templates};
 use rbuild_probe::hardware::Network;
@@ -16,6 +17,7 @@ use rbuild_probe::protocol::Vendor;
 
 use super::gpu_targets::{GpuTargets, gpu_targets};
 use super::{Pass, Plan, Provided};
+use crate::settings::Settings;
 use crate::solve::Need;
 use crate::toolchain::Family;
 
@@ -121,6 +123,15 @@ impl<'a> Instructions<'a> {
         })
     }
 
+    pub fn settings(&self) -> &'a Settings {
+        self.plan.settings_of(self.id)
+    }
+
+    /// The group and permissions of the package's files, wherever they lie.
+    pub fn sharing(&self) -> Result<Sharing> {
+        self.plan.sharing_of(self.id)
+    }
+
     pub fn sets(&self) -> impl Iterator<Item = &Self> {
         [self].into_iter().chain(&self.later_sets)
     }
@@ -201,7 +212,7 @@ impl<'a> Instructions<'a> {
             amd: context.amdgcn_capabilities,
             nvidia: context.cuda_compute_capabilities,
         } = gpu_targets(plan, id, spec);
-        context.fabric = match plan.settings.fabric() {
+        context.fabric = match plan.settings_of(id).fabric() {
             Network::InfiniBand | Network::Roce => Some(Fabric::Verbs),
             Network::Slingshot => Some(Fabric::Cxi),
             Network::Ethernet => None,

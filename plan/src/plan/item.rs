@@ -1,15 +1,16 @@
 //! One package of a plan, and what has been decided for it.
 
 use std::fmt;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use rbuild_model::cache_entry::UsableEntry;
-use rbuild_model::receipt::{Address, Inputs, Resolution};
+use rbuild_model::receipt::{Address, Inputs, Request, Resolution};
 use rbuild_model::spec::Spec;
 use serde::{Deserialize, Serialize};
 use typed_index_collections::TiVec;
 
 use crate::recipe::Gap;
+use crate::settings::Settings;
 use crate::solve::{Dependency, Need, Package};
 
 /// Names an item within one plan. An item's dependencies have lower ids than it has.
@@ -35,6 +36,10 @@ pub struct Item {
     pub stale: Vec<String>,
     /// What a lock file wants its resolver to choose.
     pub pinned: Option<Resolution>,
+    /// Where its install remembers flags that this run lacks. See [`super::Plan::settings_of`].
+    pub settings: Option<Arc<Settings>>,
+    /// What its new install is to record.
+    pub request: Request,
     pub(super) gaps: OnceLock<Vec<Gap>>,
 }
 
@@ -74,7 +79,7 @@ pub enum Release {
 }
 
 /// Rebuilds that stand on each other. It is named after one of its members.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct GroupId(pub(super) ItemId);
 
 impl Task {
@@ -126,6 +131,8 @@ impl Item {
             inputs: Inputs::default(),
             stale: Vec::new(),
             pinned: None,
+            settings: None,
+            request: Request::default(),
             gaps: OnceLock::new(),
         }
     }

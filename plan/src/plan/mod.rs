@@ -4,7 +4,6 @@
 //! [`Instructions`] then has the places, variables, commands, checks and module, and a [`Procedure`]
 //! has their order. [`Frozen`] is a plan as a batch job reads it.
 
-mod access;
 mod circumstances;
 pub mod coverage;
 mod developing;
@@ -20,6 +19,7 @@ mod module;
 mod pass;
 mod procedure;
 mod provided;
+mod requests;
 mod restoring;
 mod sets;
 mod targets;
@@ -143,6 +143,7 @@ impl<'a> Plan<'a> {
                 .items
                 .iter()
                 .all(|item| item.package.receipt().is_none())
+            && solution.recalled.is_empty()
         {
             plan.system_gcc = None.into();
         }
@@ -165,8 +166,14 @@ impl<'a> Plan<'a> {
         let needs_inputs = plan.needs_inputs(purpose);
         let mut hashes = PerItem::new();
         for id in plan.ids() {
+            let module = plan.items[id].package.module_name();
+            let recalled = module.and_then(|module| solution.recalled.get(&module));
+            plan.items[id].settings = recalled.and_then(|recalled| recalled.settings.clone());
             plan.items[id].address = plan.address(id, is_hidden[id], &solution.places);
             plan.items[id].task = plan.task(id, in_use[id]);
+            if plan.items[id].task.installs() && needs_inputs[id] {
+                plan.items[id].request = plan.request(id, recalled);
+            }
             if needs_inputs[id] {
                 (plan.items[id].inputs, plan.items[id].stale) = inputs::assess(&plan, id, &hashes)?;
             }
@@ -194,6 +201,7 @@ impl<'a> Plan<'a> {
         let has_use_for_them = |item: &Item| {
             purpose == Purpose::Act
                 || item.package.receipt().is_some()
+                || (self.goal == Goal::Rebuild && item.is_root())
                 || item
                     .spec()
                     .is_none_or(|spec| spec.conventions().files == Files::BesideRecipe)
@@ -474,7 +482,7 @@ impl<'a> Plan<'a> {
                 let left = spec
                     .dependencies
                     .iter()
-                    .filter(|wanted| self.settings.filters(wanted));
+                    .filter(|wanted| self.settings_of(id).filters(wanted));
                 left.map(|wanted| wanted.name.clone()).collect()
             }
         }

@@ -184,7 +184,7 @@ impl Instructions<'_> {
                 })
                 .unwrap_or_default();
         }
-        let filtered = &self.plan.settings.filter_env_vars;
+        let filtered = &self.settings().filter_env_vars;
         edits.retain(|edit| match edit {
             Edit::Prepend { name, .. } | Edit::Extend { name, .. } => filtered
                 .iter()

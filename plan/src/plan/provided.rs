@@ -155,7 +155,8 @@ impl Provided {
         let mut earlier = Vec::from_iter(
             before.filter_map(|at| Some(plan.items[at].address.as_ref()?.name.clone())),
         );
-        let target = cray::target_module(&plan.settings.optarch).filter(|_| plan.is_on_cray(user));
+        let target =
+            cray::target_module(&plan.settings_of(user).optarch).filter(|_| plan.is_on_cray(user));
         match (
             plan.items[id].package.facts(),
             target,

@@ -44,11 +44,11 @@ impl Plan<'_> {
     /// The setting, or else what the host group's CPU calls for.
     pub fn optarch(&self, id: ItemId, spec: &Spec) -> Optarch {
         let Some(group) = self
-            .settings
+            .settings_of(id)
             .group()
-            .filter(|_| !self.settings.optarch.is_set())
+            .filter(|_| !self.settings_of(id).optarch.is_set())
         else {
-            return self.settings.optarch.clone();
+            return self.settings_of(id).optarch.clone();
         };
         let of_system = || {
             spec.toolchain
@@ -95,12 +95,12 @@ impl Plan<'_> {
                 .any(|word| flag.contains(word))
         });
         let of_group = self
-            .settings
+            .settings_of(id)
             .group()
-            .filter(|group| group.optarch.is_some() || !self.settings.optarch.is_set());
+            .filter(|group| group.optarch.is_some() || !self.settings_of(id).optarch.is_set());
         match of_group.map(HostGroup::cpu) {
             _ if follows_host => Cpu::of_host(),
-            _ if self.settings.optarch.is_generic() => Cpu::of_host().family(),
+            _ if self.settings_of(id).optarch.is_generic() => Cpu::of_host().family(),
             of_group => of_group.unwrap_or_else(Cpu::of_host),
         }
     }

@@ -28,6 +28,7 @@ use include_dir::Dir;
 use rbuild_model::document::Document;
 use rbuild_model::error::Result;
 use rbuild_model::files;
+use rbuild_model::layout::RECORDS;
 use rbuild_model::spec::{Name, Spec, Toolchain, Version};
 
 use crate::settings::Settings;
@@ -118,6 +119,20 @@ impl Origin {
             Self::File(path) => Some(files::parent(path).into()),
             Self::BuiltIn(_) => None,
         }
+    }
+
+    /// The file's path without links. `None` for a recipe that is built in.
+    pub fn real_path(&self) -> Option<PathBuf> {
+        match self {
+            Self::File(path) => path.canonicalize().ok(),
+            Self::BuiltIn(_) => None,
+        }
+    }
+
+    /// Whether it is the copy that an install has kept, or a copy of that.
+    pub fn is_kept_copy(&self) -> bool {
+        self.folder()
+            .is_some_and(|folder| folder.ends_with(RECORDS))
     }
 
     /// The bytes of a file beside the recipe.

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use rbuild_model::cache_entry::PublicKey;
 use rbuild_model::error::Result;
 use rbuild_model::layout::Folder;
-use rbuild_model::receipt::Syntax;
+use rbuild_model::receipt::{Flags, Syntax};
 use rbuild_model::sharing::Sharing;
 use rbuild_model::spec::{AmdTarget, CudaTarget, Name, Toolchain, Url, VariableName};
 use rbuild_probe::hardware::Network;
@@ -328,6 +328,8 @@ declare_settings! {
         sharing: Sharing = values::sharing(group.as_deref(), umask, set_gid_bit, sticky_bit)?;
         /// Whether `parallel` is the user's choice, and not this host's size.
         is_parallel_given: bool = layer.parallel.is_some();
+        /// The flags and variables that shape an install.
+        flags: Flags = Flags::new();
         /// Whether `--hidden` was given.
         hides_requests: bool = false;
     }

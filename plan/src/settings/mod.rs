@@ -4,6 +4,7 @@
 //! profile, the user's file and the site's. [`Settings`] is their sum, with the defaults filled in.
 //! Both types come from the one list in `declared.rs`.
 
+mod access;
 mod declared;
 mod declaring;
 mod external_modules;
@@ -12,6 +13,7 @@ mod filter;
 mod groups;
 mod overrides;
 mod profile;
+mod recalling;
 mod stacking;
 mod values;
 
@@ -64,7 +66,9 @@ impl Settings {
                 ..group.layer().over(files)
             };
         }
-        Ok(Self::from_layer(given.over(files))?.in_group(group))
+        let flags = given.shaping_flags();
+        let settings = Self::from_layer(given.over(files))?;
+        Ok(Self { flags, ..settings }.in_group(group))
     }
 
     /// With the tree and the variables of a host group.
@@ -147,6 +151,14 @@ impl Settings {
                 values::last_option(&self.easybuild_options, SCHEME_OPTION).unwrap_or_default()
             }
         }
+    }
+
+    /// Where `eb` keeps its locks for this tree.
+    pub fn easybuild_locks(&self) -> PathBuf {
+        let of_options =
+            values::last_option(&self.easybuild_options, "locks-dir").map(PathBuf::from);
+        let given = of_options.or_else(|| path_variable("EASYBUILD_LOCKS_DIR"));
+        given.unwrap_or_else(|| Folder::EasyBuildLocks.under(&self.software))
     }
 
     /// Whether the dependency is left to the host.

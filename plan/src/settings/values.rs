@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rbuild_model::document::Document;
 use rbuild_model::error::{Error, Result};
-use rbuild_model::sharing::Sharing;
+use rbuild_model::sharing::{Readers, Sharing};
 use rbuild_model::spec::Toolchain;
 use regex::Regex;
 
@@ -128,5 +128,6 @@ pub fn sharing(
         group: group.map(group_number).transpose()?,
         umask,
         folder_bits: bit(sets_gid, 0o2000) | bit(is_sticky, 0o1000),
+        readers: Readers::UsersOfTree,
     })
 }

@@ -11,6 +11,7 @@ use rbuild_model::spec::{ModuleName, Name, Provider, Range, Requirement, Spec, T
 
 use super::handing_over::KnownPlace;
 use super::reading_ahead::ReadAhead;
+use super::recalling::Memory;
 use super::{IfInstalled, LostDependencies, Need, Package, Policy, Request};
 use crate::host;
 use crate::recipe::{Catalog, Recipe};
@@ -34,7 +35,8 @@ pub struct Solver<'a> {
     pub catalog: &'a Catalog<'a>,
     pub settings: &'a Settings,
     pub tree: &'a Tree,
-    policy: Policy<'a>,
+    pub(super) policy: Policy<'a>,
+    pub(super) memory: Memory,
     pub packages: Vec<Package>,
     /// The first recipe that gives a module's name is that package.
     pub by_module: HashMap<ModuleName, Id>,
@@ -95,6 +97,7 @@ impl<'a> Solver<'a> {
             settings,
             tree,
             policy,
+            memory: Memory::default(),
             packages: Vec::new(),
             by_module: HashMap::new(),
             is_tried_above_core: false,
@@ -146,16 +149,14 @@ impl<'a> Solver<'a> {
                 }
             } else if if_installed == IfInstalled::Replace {
                 // A damaged receipt is a reason to rebuild; one from a newer rbuild is not ours to replace.
-                if let Err(error) = self.tree.receipt(&module)
-                    && error.kind == Kind::Request
-                {
-                    return Err(error);
+                match self.tree.receipt(&module) {
+                    Err(error) if error.kind == Kind::Request => return Err(error),
+                    Ok(Some(installed)) => self.recall(&installed)?,
+                    _ => {}
                 }
-                let spec = self.to_build(spec, recipe);
-                roots.push(self.add(Package::New {
-                    spec,
-                    recipe: recipe.clone(),
-                }));
+                let (spec, recipe) = self.amended(spec, recipe)?;
+                let spec = self.to_build(&spec, &recipe);
+                roots.push(self.add(Package::New { spec, recipe }));
             } else {
                 let package = match self.package_for(spec, recipe)? {
                     Package::External(external) if if_installed == IfInstalled::Inspect => {
@@ -235,7 +236,13 @@ impl<'a> Solver<'a> {
                 .receipt(&module)?
                 .filter(|_| !self.policy.ignores_installs)
         {
-            let current = Some((self.current(spec, recipe, &receipt), recipe.clone()));
+            // Where its request cannot be made again, nothing is known to have changed.
+            let as_requested = self
+                .recall(&receipt)
+                .and_then(|()| self.amended(spec, recipe));
+            let current = as_requested
+                .ok()
+                .map(|(spec, recipe)| (self.current(&spec, &recipe, &receipt), recipe));
             return Ok(Some(Package::Installed {
                 receipt: receipt.into(),
                 current,
@@ -272,10 +279,15 @@ impl<'a> Solver<'a> {
         };
         match self.vary_like(&receipt.spec)? {
             Some((spec, recipe)) => self.add_spec(&spec, &recipe).map(Some),
-            None => Ok(Some(self.add(Package::Installed {
-                receipt: receipt.into(),
-                current: None,
-            }))),
+            None => {
+                // A flag that cannot be followed any more stops only a rebuild.
+                let _ = self.recall(&receipt);
+                let receipt = receipt.into();
+                Ok(Some(self.add(Package::Installed {
+                    receipt,
+                    current: None,
+                })))
+            }
         }
     }
 
@@ -364,7 +376,9 @@ impl<'a> Solver<'a> {
             Package::External(_) | Package::Foreign { .. } => {}
             Package::New { spec, recipe } => {
                 self.read_ahead(&spec);
-                for (need, mut requirement) in requirements(&spec, self.settings) {
+                let recalled = self.settings_of(&spec);
+                let settings = recalled.as_deref().unwrap_or(self.settings);
+                for (need, mut requirement) in requirements(&spec, settings) {
                     if need == Need::Run && spec.dependencies.contains(&requirement) {
                         requirement = self.passed_down(&spec, requirement)?;
                     }

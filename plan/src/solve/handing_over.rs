@@ -7,7 +7,7 @@ use rbuild_model::spec::{ModulePlace, Spec};
 
 use super::candidates::Solver;
 use crate::naming::Scheme;
-use crate::recipe::{Recipe, gaps};
+use crate::recipe::{Recipe, Site, gaps};
 
 /// A module's place, and the folders in which what it loads may be.
 pub struct KnownPlace {
@@ -28,8 +28,12 @@ impl Solver<'_> {
     /// The spec to build: the same one, unless the tool is needed. What the tool refuses becomes a
     /// gap, which counts only if the package is chosen.
     pub fn to_build(&mut self, spec: &Arc<Spec>, recipe: &Recipe) -> Arc<Spec> {
-        let site = self.catalog.site;
-        let settings = self.settings;
+        let recalled = self.settings_of(spec);
+        let settings = recalled.as_deref().unwrap_or(self.settings);
+        let site = Site {
+            settings,
+            ..self.catalog.site
+        };
         let Some(tool) = site
             .abilities
             .builder()
@@ -104,7 +108,9 @@ impl Solver<'_> {
         let mut again = match (&built.spec.hand_over, self.catalog.site.abilities.builder()) {
             (Some(then), Some(tool)) => {
                 let mut again = built.spec.clone();
-                let inputs = tool.inputs(recipe, &then.patches, self.settings);
+                let recalled = self.settings_of(spec);
+                let settings = recalled.as_deref().unwrap_or(self.settings);
+                let inputs = tool.inputs(recipe, &then.patches, settings);
                 again
                     .hand_over
                     .iter_mut()

@@ -14,6 +14,7 @@ mod losers;
 mod package;
 mod ranking;
 mod reading_ahead;
+mod recalling;
 mod requests;
 mod search;
 mod toolchains;
@@ -22,6 +23,7 @@ mod variants;
 pub use candidates::Solver;
 pub use losers::Loser;
 pub use package::Package;
+pub use recalling::Recalled;
 
 use std::collections::BTreeSet;
 use std::collections::HashMap;
@@ -105,6 +107,8 @@ pub struct Solution {
     pub compositions: HashMap<Toolchain, Arc<Composition>>,
     /// The places of modules that another tool has told.
     pub places: HashMap<ModuleName, ModulePlace>,
+    /// For the packages that are installed, or that replace an install.
+    pub recalled: HashMap<ModuleName, Recalled>,
 }
 
 impl Solver<'_> {
@@ -124,6 +128,7 @@ impl Solver<'_> {
         Ok(Solution {
             compositions: self.compositions,
             places,
+            recalled: self.memory.by_module,
             ..solution
         })
     }

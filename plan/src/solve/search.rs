@@ -447,6 +447,7 @@ impl<'a, 'b> Search<'a, 'b> {
             taken_along,
             compositions,
             places,
+            recalled: HashMap::new(),
         })
     }
 }

@@ -13,6 +13,7 @@ use std::path::PathBuf;
 
 use rbuild_model::error::{Error, Kind, OnPath, Result};
 use rbuild_model::files;
+use rbuild_model::sharing::Sharing;
 use rbuild_model::spec::conventions::Files;
 use rbuild_model::spec::{Archive, Patch, Source, Spec};
 
@@ -41,6 +42,11 @@ impl<'a> Locator<'a> {
             spec,
             origin,
         }
+    }
+
+    /// Who may read what is downloaded for the package.
+    pub fn sharing(&self) -> Result<Sharing> {
+        self.settings.sharing_of(self.spec)
     }
 
     /// Each copy of the file: beside the recipe, for an easyconfig on the robot path, then on the source path.

@@ -1,14 +1,14 @@
 //! The paths that the builds of one package were made for, and where their files are.
 //!
 //! A first install is made for `VERSION`, and each rebuild for a `.VERSION.rb-TAG` of its own. Once
-//! that is published, its path is a link to `VERSION` for as long as the package is installed.
+//! that is published, its path is a link to `VERSION` for good.
 
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use rbuild_model::error::{OnPath, Result};
-use rbuild_model::layout::{Sibling, Tag};
+use rbuild_model::layout::{Record, Sibling, Tag};
 use rbuild_model::receipt::Inputs;
 use rbuild_model::receipt::Receipt;
 use rbuild_model::spec::ModuleName;
@@ -18,19 +18,26 @@ use serde::{Deserialize, Serialize};
 use super::Tree;
 
 /// A finished build that is not yet published. It waits for a job to check it on its own hosts,
-/// or for the rest of a joint rebuild.
+/// or for the rest of its group.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Candidate {
     pub prefix: PathBuf,
     pub receipt: Receipt,
-    /// In a joint rebuild, the receipt that it has once it is published.
+    /// In a group, the receipt that it has once it is published.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub published: Option<Box<Receipt>>,
 }
 
 impl Candidate {
-    pub fn waits_for_check(&self, inputs: &Inputs) -> bool {
-        self.published.is_none() && self.receipt.inputs == *inputs
+    /// False once something else has taken the place of its folder.
+    pub fn has_its_files(&self) -> bool {
+        Record::Manifest.of(&self.prefix).exists()
+    }
+
+    pub fn is_build_of(&self, inputs: &Inputs, is_in_group: bool) -> bool {
+        self.published.is_some() == is_in_group
+            && self.receipt.inputs == *inputs
+            && self.has_its_files()
     }
 }
 
@@ -43,7 +50,9 @@ impl Tree {
     /// Each path that leads to the install.
     pub fn paths(&self, module: &ModuleName) -> Vec<PathBuf> {
         let prefix = self.prefix(module);
-        let mut all = self.build_paths(module);
+        let mut all = self.siblings(module, |sibling| {
+            matches!(sibling, Sibling::Build(_) | Sibling::Generation(_))
+        });
         let real = prefix.canonicalize().ok();
         all.retain(|path| path.canonicalize().ok() == real);
         [vec![prefix], all].concat()
@@ -61,13 +70,25 @@ impl Tree {
             .ok()
             .flatten()
             .map(|receipt| receipt.installed_at);
-        let tag = Tag::of(&format!("{since:?} {:?}", self.paths(module)));
-        self.beside(module, &Sibling::Build(tag))
+        let mut seed = format!("{since:?} {:?}", self.paths(module));
+        // A link of that name is the path of an earlier build, which programs may still use.
+        loop {
+            let path = self.beside(module, &Sibling::Build(Tag::of(&seed)));
+            if !path.is_symlink() && !self.folder(module).is_ok_and(|live| live == path) {
+                return path;
+            }
+            seed += "+";
+        }
     }
 
     /// What `rbuild develop` builds for. It never changes, so that a build folder can be used again.
     pub fn develop_prefix(&self, module: &ModuleName) -> PathBuf {
-        self.beside(module, &Sibling::Build(Tag::of("develop")))
+        self.beside(module, &Sibling::Build(Tag::of("develop in private")))
+    }
+
+    /// What the files of such a build name once they are published, so that the next can have its prefix to itself.
+    pub fn developed_tag() -> Tag {
+        Tag::of("develop")
     }
 
     /// The build that holds the install, if `VERSION` is rbuild's link to one.

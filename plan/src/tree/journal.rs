@@ -12,9 +12,38 @@ pub enum Journal {
     FirstInstall,
     /// A new module or receipt for the same files.
     Replacement,
-    /// A rebuild or a rollback.
+    /// A rebuild or a rollback that one call on the install's path commits.
     Swap(Swap),
+    /// A rebuild or a rollback that is committed through a switch, with all others that lead through that.
+    Switched(Switched),
+    /// The sibling `copy` is whole, and is to take the place of the folder that is called `name`.
+    Copied {
+        name: String,
+        copy: Sibling,
+    },
     Removal,
+}
+
+/// One package's part in a change. While that lasts, its path is a link that leads through the switch.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Switched {
+    /// The name of the switch's folder.
+    pub switch: String,
+    /// Where the live files wait meanwhile. `None` for a package that is new.
+    pub outgoing: Option<Sibling>,
+    /// `None` for a package that was new in a group that is now rolled back.
+    pub incoming: Option<Incoming>,
+    /// Whether the install's path stays a link afterwards.
+    pub keeps_link: bool,
+    /// The modules that change with the files.
+    pub modules: Vec<ModuleFile>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Incoming {
+    /// A rebuild's prefix or the previous install. `None` for a first install, which lies at the install's path.
+    pub from: Option<Sibling>,
+    pub waits_at: Sibling,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,7 +54,8 @@ pub struct Swap {
     pub incoming: Sibling,
     #[serde(rename = "way")]
     pub method: SwapMethod,
-    /// Whether `incoming` is the rebuild's own prefix, which other installs already use.
+    /// Whether `incoming` is the rebuild's own prefix, which other installs already use. Only the
+    /// groups of commit 4f1a0b1 have set this.
     #[serde(default)]
     pub is_in_place: bool,
     /// The modules that change with the files.

@@ -8,12 +8,13 @@ mod inventory;
 mod journal;
 mod module_text;
 mod others;
+mod records;
 mod search_paths;
 
 pub use builds::Candidate;
 pub use foreign::defines_alias;
 pub use inventory::Inventory;
-pub use journal::{Journal, Swap, SwapMethod};
+pub use journal::{Incoming, Journal, Swap, SwapMethod, Switched};
 pub use module_text::ModuleText;
 pub use others::Linked;
 pub use search_paths::{Install, Rules};
@@ -41,6 +42,7 @@ pub struct Tree {
     other_modules: OnceLock<Vec<PathBuf>>,
     builds: PathBuf,
     pub failures: PathBuf,
+    pub easybuild_locks: PathBuf,
     pub sharing: Sharing,
     pub lock_timeout: Duration,
 }
@@ -54,6 +56,7 @@ impl Tree {
             other_modules: OnceLock::new(),
             builds: settings.buildpath.clone(),
             failures: Folder::Failures.under(&settings.installpath),
+            easybuild_locks: settings.easybuild_locks(),
             sharing: settings.sharing,
             lock_timeout: settings.lock_timeout,
         }
@@ -240,9 +243,11 @@ impl Tree {
                     .journal_entry(module)
                     .is_ok_and(|entry| entry.is_some_and(|journal| journal.owns_prefix()))
                 || self.set_aside(module).exists()
-                || self
-                    .candidate(module)
-                    .is_ok_and(|found| found.is_some_and(|candidate| candidate.prefix == prefix))
+                || self.candidate(module).is_ok_and(|found| {
+                    found.is_some_and(|candidate| {
+                        candidate.prefix == prefix && candidate.has_its_files()
+                    })
+                })
         };
         (files::has_entries(&prefix) && !is_ours()).then_some(prefix)
     }

@@ -1,12 +1,16 @@
 //! What the text of any tool's module tells, without running it.
 
-use std::fs;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use rbuild_model::files;
 use rbuild_model::spec::{ModuleName, Name};
 use regex::Regex;
+
+/// The largest real modules list thousands of extensions in 100 KiB. A stray file may be any size.
+const MAX_BYTES: u64 = 4 << 20;
 
 type Pattern = LazyLock<Result<Regex, regex::Error>>;
 
@@ -50,7 +54,12 @@ impl ModuleText {
     pub fn read(file: &Path) -> Option<Self> {
         let name = name_of(files::parent(file))?;
         let file_name = name_of(file)?;
-        let bytes = fs::read(file).ok()?;
+        let mut bytes = Vec::new();
+        File::open(file)
+            .ok()?
+            .take(MAX_BYTES)
+            .read_to_end(&mut bytes)
+            .ok()?;
         let version = file_name.trim_end_matches(".lua");
         let is_module = file_name.ends_with(".lua") || bytes.starts_with(b"#%Module");
         if !is_module || [".modulerc", ".version"].contains(&version) || files::is_draft(file) {

@@ -6,13 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rbuild_model::environment::is_system_prefix;
 use rbuild_model::error::{Error, OnPath, Result, first_few};
 use rbuild_model::files;
-use rbuild_model::layout::RECORDS;
-use rbuild_model::receipt::Receipt;
-use rbuild_plan::plan::{Instructions, Plan};
+use rbuild_plan::plan::Instructions;
 
-use crate::build::changes::changed_since;
-use crate::process::sandbox::{Fence, can_mount, has_landlock};
-use crate::publish::{Drift, Manifest};
+use super::damage;
+use crate::process::sandbox::{Fence, can_mount};
 
 /// Where programs write as a matter of course.
 const COMMON_PLACES: [&str; 5] = ["/tmp", "/var/tmp", "/run/user", "/dev", "/proc"];
@@ -24,7 +21,7 @@ pub struct Confinement<'a> {
     guarded: Vec<PathBuf>,
     /// The folders that any build may write to.
     common: Vec<PathBuf>,
-    /// Whether `guarded` needs mounts, and can have them.
+    /// Whether the host lets `guarded` be mounted read-only.
     mounts: bool,
     has_been_open: AtomicBool,
     /// On the clock of the tree's file system.
@@ -35,22 +32,11 @@ fn real(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.into())
 }
 
-/// Until its install step, the prefix of `rbuild develop` leads to the live install.
-fn is_closed(
-    Instructions {
-        plan,
-        module,
-        prefix,
-        ..
-    }: &Instructions,
-) -> bool {
-    *prefix == plan.tree.develop_prefix(module) && prefix.is_symlink()
-}
-
 impl<'a> Confinement<'a> {
     /// Damage counts from the last change of the prefix, which has just been made.
     pub fn new(instructions: &'a Instructions<'a>) -> Result<Self> {
-        let Plan { settings, tree, .. } = instructions.plan;
+        let tree = instructions.plan.tree;
+        let settings = instructions.settings();
         let others = instructions
             .loaded()
             .filter(|provided| !provided.is_in_system_prefix());
@@ -83,18 +69,16 @@ impl<'a> Confinement<'a> {
         );
         let holds_guarded =
             |place: &PathBuf| guarded.iter().any(|install| install.starts_with(place));
-        let mounts = (!has_landlock() || common.iter().any(holds_guarded)) && can_mount();
+        // Landlock alone does not stop `chmod`.
+        let mounts = can_mount();
         common.retain(|place| mounts || !holds_guarded(place));
 
-        // The lock has just changed the folder that holds a closed prefix.
-        let newest = if is_closed(instructions) {
-            files::parent(&instructions.prefix)
-        } else {
-            &instructions.prefix
-        };
-        let made = newest.metadata().on("read", newest)?;
+        let made = instructions
+            .prefix
+            .metadata()
+            .on("read", &instructions.prefix)?;
         let started = files::change_time(&made);
-        let has_been_open = AtomicBool::new(!has_landlock() && !mounts);
+        let has_been_open = AtomicBool::new(!mounts);
         Ok(Self {
             instructions,
             guarded,
@@ -103,10 +87,6 @@ impl<'a> Confinement<'a> {
             has_been_open,
             started,
         })
-    }
-
-    pub fn is_prefix_closed(&self) -> bool {
-        is_closed(self.instructions)
     }
 
     /// Whether commands can write to the usual temporary folder.
@@ -122,16 +102,14 @@ impl<'a> Confinement<'a> {
             plan,
             ..
         } = self.instructions;
-        let open_prefix = (!self.is_prefix_closed()).then_some(prefix);
         let compiler_cache = plan
             .settings
             .compiler_cache
             .iter()
             .map(|cache| &cache.folder);
         let of_site = compiler_cache.chain(&plan.settings.writable_paths);
-        [folder]
+        [folder, prefix]
             .into_iter()
-            .chain(open_prefix)
             .chain(of_site)
             .map(|place| real(place))
             .collect()
@@ -146,6 +124,11 @@ impl<'a> Confinement<'a> {
     pub fn strict(&self) -> Fence {
         Fence {
             writable: self.writable_places(),
+            read_only: if self.mounts {
+                self.guarded.clone()
+            } else {
+                Vec::new()
+            },
             is_offline: true,
             ..Fence::default()
         }
@@ -238,7 +221,9 @@ impl<'a> Confinement<'a> {
         let installs = roots
             .filter(|root| root.starts_with(&tree.software))
             .chain(self.neighbours());
-        let damage = Vec::from_iter(installs.flat_map(|install| self.damage_in(&install)));
+        let damage = Vec::from_iter(
+            installs.flat_map(|install| damage::mend_and_list(&install, self.started)),
+        );
         if damage.is_empty() {
             return Ok(());
         }
@@ -247,32 +232,5 @@ impl<'a> Confinement<'a> {
         )
         .details(first_few(&damage, SHOWN_FILES))
         .help("make the recipe keep to its own prefix, and mend those installs with --rebuild"))
-    }
-
-    fn damage_in(&self, install: &Path) -> Vec<String> {
-        let touched = changed_since(install, self.started, &[RECORDS, "__pycache__"]);
-        if touched.is_empty() || !matches!(Manifest::read(install), Ok(Some(_))) {
-            return touched
-                .iter()
-                .map(|inner| format!("changed: {}", install.join(inner).display()))
-                .collect();
-        }
-        // What the site had edited before is no damage.
-        let is_new = |change: &Drift| match change {
-            Drift::Missing(path) => Path::new(path)
-                .ancestors()
-                .any(|above| touched.contains(above)),
-            other => touched.contains(Path::new(other.path())),
-        };
-        let volatile = Receipt::read(install)
-            .ok()
-            .flatten()
-            .map(|receipt| receipt.spec.sanity.volatile);
-        let drift = Manifest::drift(install, &volatile.unwrap_or_default()).unwrap_or_default();
-        drift
-            .into_iter()
-            .filter(is_new)
-            .map(|change| format!("{}: {change}", install.display()))
-            .collect()
     }
 }

@@ -89,7 +89,11 @@ impl Executor<'_> {
             });
         let result = self.run(call, fence.clone());
         let is_gone = !files::is_present(prefix);
-        plan.tree.sharing.create_folder(prefix)?;
+        let make_prefix = || match prefix.is_dir() {
+            true => Ok(()),
+            false => self.work.instructions.sharing()?.create_folder(prefix),
+        };
+        make_prefix()?;
 
         // A script that goes on after a failure leaves the prefix gone or empty, and only its log tells.
         let has_mounts = fence
@@ -110,7 +114,7 @@ impl Executor<'_> {
             .log
             .note("== it replaces its prefix, and runs again with the right to")?;
         let result = self.run(Call { offset, ..call }, Some(confinement.wider()));
-        plan.tree.sharing.create_folder(prefix).and(result)
+        make_prefix().and(result)
     }
 
     fn run(&self, call: Call, fence: Option<Fence>) -> Result<Vec<String>> {

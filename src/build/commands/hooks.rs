@@ -24,7 +24,7 @@ impl Shell<'_> {
             ..
         } = self.instructions;
         let when = format!("{moment:?}").to_lowercase();
-        for hook in self.work.plan.settings.all_hooks() {
+        for hook in self.work.instructions.settings().all_hooks() {
             let event = json!({
                 "format": 1,
                 "when": when,

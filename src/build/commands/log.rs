@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -11,7 +10,7 @@ use rbuild_model::error::{OnPath, Result};
 use regex::RegexSet;
 
 use crate::process::quoted;
-use crate::secrets;
+use crate::secrets::{self, Search};
 
 /// Longer lines are read in pieces.
 const MAX_LINE: u64 = 1 << 16;
@@ -40,21 +39,7 @@ impl Log {
 
     /// Overwrites the credentials that commands have printed.
     pub fn hide_secrets(&self) -> Result<()> {
-        let hide = || -> std::io::Result<()> {
-            let file = File::options().read(true).write(true).open(&self.path)?;
-            let mut reader = BufReader::new(&file);
-            let mut line = Vec::new();
-            let mut offset = 0;
-            while (&mut reader).take(MAX_LINE).read_until(b'\n', &mut line)? > 0 {
-                secrets::find(&line).try_for_each(|at| {
-                    file.write_all_at(&vec![b'*'; at.len()], offset + at.start as u64)
-                })?;
-                offset += line.len() as u64;
-                line.clear();
-            }
-            Ok(())
-        };
-        hide().on("write", &self.path)
+        secrets::hide_in_file(&self.path, Search::All)
     }
 
     pub fn create(path: PathBuf) -> Result<Self> {

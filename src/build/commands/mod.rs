@@ -4,6 +4,7 @@
 //! within their `confinement` and their share of the job `slots`, and writes their `log`.
 
 mod confinement;
+mod damage;
 mod executor;
 mod file_actions;
 mod flaky;

@@ -59,7 +59,7 @@ impl<'a> Shell<'a> {
             instructions: &work.instructions,
             confinement,
             log,
-            environment: work.plan.settings.clean_environment(),
+            environment: work.instructions.settings().clean_environment(),
             unrecorded: Environment::default(),
             folder,
             max_jobs: usize::MAX,

@@ -1,5 +1,7 @@
 //! What every new install goes through, however it got its files.
 
+mod developed;
+mod secrets;
 mod shebangs;
 
 pub use shebangs::fix_shebangs;
@@ -16,9 +18,10 @@ use rbuild_plan::plan::Instructions;
 
 use super::changes::changed_since;
 use super::make::{BuildRecords, Made};
+use super::records::recipe_as_used;
 use super::work::Work;
 use crate::publish::Manifest;
-use crate::{secrets, verify};
+use crate::verify;
 
 /// Makes the files what they will be for good, and records them. The checks come after this.
 pub fn finish(work: &Work, made: Made) -> Result<Receipt> {
@@ -33,10 +36,16 @@ pub fn finish(work: &Work, made: Made) -> Result<Receipt> {
         run_paths,
     } = made;
     files::grant_owner(prefix, 0o700)?;
+    let recipe_text = match &records {
+        Some(records) => records.recipe_text.clone(),
+        None => recipe_as_used(work.plan, work.recipe()?)?.1,
+    };
     if let Some(records) = records {
         add_records(&work.instructions, records)?;
     }
-    share_files(work)?;
+    secrets::hide_secrets(work)?;
+    work.instructions.sharing()?.apply_under(prefix)?;
+    secrets::keep_exact_request(work, recipe_text)?;
 
     let of_dependencies = dependencies
         .iter()
@@ -53,17 +62,35 @@ pub fn finish(work: &Work, made: Made) -> Result<Receipt> {
 
 /// Comes after the checks, which an easyconfig may have write into the install.
 pub fn seal(work: &Work) -> Result<()> {
-    let Instructions { spec, prefix, .. } = &work.instructions;
+    let Instructions {
+        spec,
+        prefix,
+        plan,
+        module,
+        ..
+    } = &work.instructions;
+    let mut touched = BTreeSet::new();
     if spec.conventions().checks.may_write {
-        let mut touched: BTreeSet<_> =
-            changed_since(prefix, Manifest::time(prefix)?, &["__pycache__"]);
+        touched = changed_since(prefix, Manifest::time(prefix)?, &["__pycache__"]);
         touched.retain(|inner| !inner.starts_with(RECORDS));
         if !touched.is_empty() {
-            share_files(work)?;
-            Manifest::note_checks(prefix, &touched)?;
+            // The records have their permissions, and one of them is not for all to read.
+            let sharing = work.instructions.sharing()?;
+            let others = files::entries(prefix)
+                .into_iter()
+                .filter(|entry| !entry.ends_with(RECORDS));
+            others
+                .filter(|entry| !entry.is_symlink())
+                .try_for_each(|entry| sharing.apply_under(&entry))?;
+            sharing.apply(prefix)?;
         }
     }
-    if work.plan.settings.read_only_installdir {
+    let is_developed = *prefix == plan.tree.develop_prefix(module);
+    let has_new_path = is_developed && developed::name_published_path(&work.instructions)?;
+    if has_new_path || !touched.is_empty() {
+        Manifest::note_checks(prefix, &touched)?;
+    }
+    if work.instructions.settings().read_only_installdir {
         sharing::make_read_only(prefix)?;
     }
     files::sync_file_system(prefix)
@@ -79,12 +106,6 @@ pub fn link_library_folders(prefix: &Path) -> Result<()> {
     Ok(())
 }
 
-fn share_files(work: &Work) -> Result<()> {
-    work.plan
-        .sharing(work.instructions.spec)?
-        .apply_under(&work.instructions.prefix)
-}
-
 /// Keeps the log, and the recipe and patches from which the install can be built again.
 fn add_records(instructions: &Instructions, records: BuildRecords) -> Result<()> {
     let folder = instructions.prefix.join(RECORDS);
@@ -95,7 +116,11 @@ fn add_records(instructions: &Instructions, records: BuildRecords) -> Result<()>
         files::copy(&patches, &folder)?;
     }
     let recipe = folder.join(records.recipe_name);
-    fs::write(&recipe, secrets::hide(&records.recipe_text).as_bytes()).on("write", &recipe)?;
+    fs::write(
+        &recipe,
+        crate::secrets::hide(&records.recipe_text).as_bytes(),
+    )
+    .on("write", &recipe)?;
     records.log.hide_secrets()?;
     files::copy(
         &records.log.path,

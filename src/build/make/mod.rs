@@ -11,7 +11,7 @@ use std::path::PathBuf;
 
 use rbuild_model::error::Result;
 use rbuild_model::receipt::Receipt;
-use rbuild_plan::plan::Method;
+use rbuild_plan::plan::{ItemId, Method, Plan};
 
 use super::Outcome;
 use super::commands::{Confinement, Log};
@@ -66,10 +66,16 @@ impl<'a> Origin<'a> {
         }
     }
 
-    pub fn open_prefix(self, transaction: &Transaction) -> Result<PathBuf> {
+    pub fn open_prefix(
+        self,
+        plan: &Plan,
+        id: ItemId,
+        transaction: &Transaction,
+    ) -> Result<PathBuf> {
+        let sharing = plan.sharing_of(id)?;
         match self {
-            Self::Sources(_, Reuse::Always) => transaction.prefix_to_develop(),
-            _ => transaction.open_prefix(),
+            Self::Sources(_, Reuse::Always) => transaction.open_prefix_to_develop(sharing),
+            _ => transaction.open_prefix(sharing),
         }
     }
 

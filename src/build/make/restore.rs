@@ -41,7 +41,13 @@ impl Maker for Restorer<'_> {
         work.activity(STEP);
         outcome.steps.push(step_time(STEP));
 
-        let entry = plan.tree.in_work(module, WorkEntry::CacheEntry);
+        // The package may be licensed, and its files do not have their group yet.
+        let closed = plan.tree.in_work(module, WorkEntry::CacheEntry);
+        plan.tree
+            .sharing
+            .for_administrators()
+            .create_folder(&closed)?;
+        let entry = closed.join("files");
         let Taken {
             receipt: built,
             roots,
@@ -49,6 +55,9 @@ impl Maker for Restorer<'_> {
         } = self.source.take(&entry, plan.settings)?;
         self.check_resolution(built)?;
         files::grant_owner(&entry.join(cache::INSTALL), 0o700)?;
+        work.instructions
+            .sharing()?
+            .apply(&entry.join(cache::INSTALL))?;
         files::rename(&entry.join(cache::INSTALL), prefix)?;
         let keeps_old_prefix = self.relocate(&roots)?
             || built
@@ -57,9 +66,14 @@ impl Maker for Restorer<'_> {
                 .is_some_and(|earlier| earlier.keeps_old_prefix);
         verify::mpi::keep_probes(&entry.join(cache::PROBES), plan.settings)?;
 
+        let here = draft_receipt(work, &[], Vec::new());
         let mut receipt = Receipt {
             installed_at: files::timestamp(),
-            spec: draft_receipt(work, &[], Vec::new()).spec,
+            spec: here.spec,
+            request: here.request,
+            group: None,
+            was_new_in_group: false,
+            generation: None,
             dependencies: plan.links(work.id, Need::Run),
             restored: Some(Restored {
                 from,

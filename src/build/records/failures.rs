@@ -9,14 +9,16 @@ use crate::publish::{self, Failure};
 
 /// A tree that cannot be written takes nothing away from the run's own result.
 pub fn note_failures(plan: &Plan, outcomes: &[Outcome]) {
-    for (item, outcome) in plan.items.iter().zip(outcomes) {
+    for ((id, item), outcome) in plan.items.iter_enumerated().zip(outcomes) {
         let Some(module) = item.package.module_name().filter(|_| item.task.installs()) else {
             continue;
         };
         let _ = match outcome.status {
             Status::Done | Status::Planned => publish::forget_failure(plan.tree, &module),
             Status::Failed(_) | Status::Skipped => {
-                publish::note_failure(plan.tree, &describe(plan, item, module, outcome))
+                let failure = describe(plan, item, module, outcome);
+                plan.sharing_of(id)
+                    .and_then(|sharing| publish::note_failure(plan.tree, &failure, sharing))
             }
         };
     }

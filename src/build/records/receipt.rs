@@ -54,7 +54,7 @@ pub fn draft_receipt(work: &Work, sources: &[Fetched], environment: Vec<Edit>) -
         dependencies: work.plan.links(work.id, Need::Run),
         build_dependencies: work.plan.links(work.id, Need::Build),
         filtered: work.plan.filtered(work.id),
-        system_libraries: work.plan.settings.system_libraries.clone(),
+        system_libraries: work.instructions.settings().system_libraries.clone(),
         build_folder: folder.clone(),
         environment,
         modules: Vec::new(),
@@ -70,6 +70,10 @@ pub fn draft_receipt(work: &Work, sources: &[Fetched], environment: Vec<Edit>) -
         run: Some(work.run.mark),
         verifications: Vec::new(),
         restored: None,
+        request: Some(secrets::hide_in(&work.item().request)),
+        group: None,
+        was_new_in_group: false,
+        generation: None,
     }
 }
 

@@ -1,30 +1,62 @@
 //! Rebuilds that stand on each other. Each is held back, and a whole group is then published or none of it.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::sync::Arc;
 
 use rbuild_model::error::{Result, count};
 use rbuild_model::files;
-use rbuild_model::receipt::Receipt;
+use rbuild_model::receipt::{Inputs, Receipt, Target};
 use rbuild_model::spec::ModuleName;
 use rbuild_plan::plan::{ItemId, PerItem, Plan};
-use rbuild_plan::tree::Candidate;
+use rbuild_plan::recipe::Site;
+use rbuild_plan::tree::{Candidate, Tree};
 
 use crate::build::outcome::on_wait;
 use crate::build::run::{Run, lock};
-use crate::build::turn::changed_meanwhile;
+use crate::build::turn::{changed_meanwhile, installs_in_use};
 use crate::build::{Observer, Outcome, Status};
-use crate::process;
-use crate::publish::{self, Transaction};
-use crate::verify::dependents::check_replacement;
+use crate::publish::{self, Committed, OnWait, PackageLock, Transaction};
+use crate::verify::dependents::{Change, Coming};
+use crate::{process, secrets};
 
-/// A held build, under its package's lock.
-struct Member<'a> {
-    id: ItemId,
-    module: &'a ModuleName,
-    transaction: Transaction<'a>,
-    build: Candidate,
+/// The locks of the members of a run's groups. They are held from before the first build until the
+/// last is published, so that nobody else builds on a held build, replaces it or cleans it away.
+#[derive(Default)]
+pub struct GroupLocks(BTreeMap<ModuleName, Arc<PackageLock>>);
+
+impl GroupLocks {
+    pub fn acquire(plan: &Plan, observer: &dyn Observer) -> Result<Self> {
+        let members = plan
+            .items
+            .iter_enumerated()
+            .filter(|(_, item)| item.release.group().is_some() && item.task.installs());
+        // By name, so that two runs take their locks in the same order.
+        let by_name = BTreeMap::from_iter(
+            members.filter_map(|(id, item)| Some((item.package.module_name()?, id))),
+        );
+        let mut locks = Self::default();
+        for (module, id) in by_name {
+            let on_wait = on_wait(observer, id);
+            let lock = PackageLock::acquire(plan.tree, &module, &on_wait)?;
+            locks.0.insert(module.clone(), lock.into());
+            // This settles a stale journal, which would make other builds wait for the lock.
+            locks.begin(plan.tree, &module, &on_wait)?;
+        }
+        Ok(locks)
+    }
+
+    /// A transaction on any package, be it a member or not.
+    pub fn begin<'a>(
+        &self,
+        tree: &'a Tree,
+        module: &'a ModuleName,
+        on_wait: OnWait<'a>,
+    ) -> Result<Transaction<'a>> {
+        match self.0.get(module) {
+            Some(lock) => Transaction::under(lock.clone(), tree, module, on_wait),
+            None => Transaction::begin(tree, module, on_wait),
+        }
+    }
 }
 
 /// Writes a held build's modules where the builds above it can load them.
@@ -36,11 +68,21 @@ pub(super) fn stage_modules(plan: &Plan, held: &Receipt) -> Result<()> {
     modules.try_for_each(|module| files::write_unsynced(&folder.join(module.path()), &module.text))
 }
 
-fn held_build(plan: &Plan, id: ItemId, module: &ModuleName) -> Result<Option<Candidate>> {
-    let is_planned = |build: &Candidate| {
-        build.published.is_some() && build.receipt.inputs == plan.items[id].inputs
-    };
-    Ok(plan.tree.candidate(module)?.filter(is_planned))
+/// In a batch job, earlier jobs have built the members below.
+pub fn stage_earlier_builds(plan: &Plan) -> Result<()> {
+    let members = plan
+        .items
+        .iter()
+        .filter(|item| item.release.group().is_some());
+    members
+        .filter_map(|item| item.package.receipt())
+        .try_for_each(|held| stage_modules(plan, held))
+}
+
+fn held_build(tree: &Tree, module: &ModuleName, inputs: &Inputs) -> Result<Option<Candidate>> {
+    Ok(tree
+        .candidate(module)?
+        .filter(|build| build.is_build_of(inputs, true)))
 }
 
 /// Whether a failed run has left this very build, on top of those that this run has taken up too.
@@ -58,16 +100,19 @@ pub fn take_up_earlier_build(
         return Ok(false);
     }
     let mut taken_up = lock(&run.taken_up);
-    let has_same_base = plan.items[id]
-        .dependency_ids()
-        .all(|below| !is_in_group(below) || taken_up.contains(&below));
+    let has_same_base = installs_in_use(plan, id)
+        .iter()
+        .all(|(below, _)| !is_in_group(*below) || taken_up.contains(below));
     let will_do = |Candidate { receipt, .. }: &Candidate| {
         has_same_base
             && plan.is_same_build(id, receipt)
+            && receipt.request.as_ref() == Some(&secrets::hide_in(&plan.items[id].request))
             && (switches.skip_tests || !receipt.tests_skipped)
             && (switches.ignore_test_failure || !receipt.tests_failed)
     };
-    let Some(Candidate { receipt, .. }) = held_build(plan, id, module)?.filter(will_do) else {
+    let Some(Candidate { receipt, .. }) =
+        held_build(plan.tree, module, &plan.items[id].inputs)?.filter(will_do)
+    else {
         return Ok(false);
     };
     stage_modules(plan, &receipt)?;
@@ -94,19 +139,39 @@ pub fn take_up_earlier_build(
     Ok(true)
 }
 
-pub fn publish_groups(plan: &Plan, observer: &dyn Observer, outcomes: &mut PerItem<Outcome>) {
-    for group in BTreeSet::from_iter(plan.items.iter().filter_map(|item| item.release.group())) {
-        let members = Vec::from_iter(
-            plan.ids()
-                .filter(|&id| plan.items[id].release.group() == Some(group)),
-        );
+pub fn publish_groups(
+    plan: &Plan,
+    locks: &GroupLocks,
+    observer: &dyn Observer,
+    outcomes: &mut PerItem<Outcome>,
+) {
+    for members in plan
+        .groups()
+        .into_iter()
+        .map(|group| plan.members_of(group))
+    {
         let mut built = members.clone();
         built.retain(|&id| matches!(outcomes[id].status, Status::Done));
         let Some(&first) = built.first() else {
             continue;
         };
 
-        let published = (built == members).then(|| publish_group(plan, observer, &members));
+        let planned = members.iter().map(|&id| &plan.items[id]);
+        let planned = planned
+            .filter_map(|item| Some((item.package.module_name()?, item.inputs.clone())))
+            .collect();
+        let warn = |text: &str| observer.warning(first, text);
+        let publish = || {
+            publish_group(
+                plan.tree,
+                plan.site(),
+                &planned,
+                locks,
+                &on_wait(observer, first),
+                &warn,
+            )
+        };
+        let published = (built == members).then(publish);
         if let Some(Ok(())) = published {
             members.iter().for_each(|&id| outcomes[id].is_held = false);
             continue;
@@ -119,99 +184,95 @@ pub fn publish_groups(plan: &Plan, observer: &dyn Observer, outcomes: &mut PerIt
             observer.finished(first, &outcomes[first]);
         }
         let kept = count(built.len(), "finished build");
-        observer.warning(
-            first,
-            &format!("its group is not published; the same command goes on from its {kept}"),
+        warn(&format!(
+            "its group is not published; the same command goes on from its {kept}"
+        ));
+    }
+}
+
+/// `planned` has the inputs of each member. After an error, users have all the old installs.
+pub fn publish_group(
+    tree: &Tree,
+    site: Site,
+    planned: &BTreeMap<ModuleName, Inputs>,
+    locks: &GroupLocks,
+    on_wait: OnWait,
+    warn: &dyn Fn(&str),
+) -> Result<()> {
+    process::check_signal()?;
+    let mut transactions = Vec::new();
+    let mut builds = Vec::new();
+    for (module, inputs) in planned {
+        transactions.push(locks.begin(tree, module, on_wait)?);
+        builds.push(
+            held_build(tree, module, inputs)?
+                .ok_or_else(|| changed_meanwhile(&module.to_string()))?,
         );
     }
-}
-
-/// `ids` are in the plan's order.
-fn publish_group(plan: &Plan, observer: &dyn Observer, ids: &[ItemId]) -> Result<()> {
-    process::check_signal()?;
-    let on_wait = on_wait(observer, ids[0]);
-    // By name, so that two runs take their locks in the same order.
-    let by_name = BTreeMap::from_iter(
-        ids.iter()
-            .filter_map(|&id| Some((plan.items[id].package.module_name()?, id))),
-    );
-    let mut members = Vec::new();
-    for (module, &id) in &by_name {
-        let transaction = Transaction::begin(plan.tree, module, &on_wait)?;
-        let build =
-            held_build(plan, id, module)?.ok_or_else(|| changed_meanwhile(&module.to_string()))?;
-        members.push(Member {
-            id,
-            module,
-            transaction,
-            build,
-        });
-    }
-    members
+    let used = builds.iter().flat_map(|build| build.receipt.run_modules());
+    let outside = BTreeSet::from_iter(used.filter(|module| !planned.contains_key(module)).cloned());
+    let _in_use = publish::use_all(tree, &Vec::from_iter(outside), on_wait)?;
+    transactions
         .iter()
-        .try_for_each(|member| member.transaction.exclude_users())?;
+        .try_for_each(Transaction::exclude_users)?;
 
-    let coming = members
+    builds
         .iter()
-        .map(|member| (member.module.clone(), member.build.prefix.clone()));
-    let coming = BTreeMap::from_iter(coming);
-    members
-        .iter()
-        .try_for_each(|member| member.prepare(plan, observer, &coming))?;
-
-    // New packages come from the bottom up, because a module loads those below it. Rebuilds then
-    // come from the top down.
-    let (mut rebuilds, mut new): (Vec<_>, Vec<_>) = members
-        .into_iter()
-        .partition(|member| member.is_rebuild(plan));
-    new.sort_by_key(|member| member.id);
-    rebuilds.sort_by_key(|member| Reverse(member.id));
-    let in_order = new
-        .into_iter()
-        .chain(rebuilds)
-        .map(|member| member.transaction);
-    publish::group::publish(plan.tree, in_order.collect())
-}
-
-impl Member<'_> {
-    fn is_rebuild(&self, plan: &Plan) -> bool {
-        self.build.prefix != plan.tree.prefix(self.module)
-    }
-
-    /// Refuses a build that would break an install outside the group, or that has lost a
-    /// dependency. `coming` has the prefix of each member.
-    fn prepare(
-        &self,
-        plan: &Plan,
-        observer: &dyn Observer,
-        coming: &BTreeMap<ModuleName, PathBuf>,
-    ) -> Result<()> {
-        let Candidate {
-            prefix,
-            receipt,
-            published,
-        } = &self.build;
-        if let Some(gone) = plan
-            .tree
-            .lost_dependencies(receipt)
-            .find(|lost| !coming.contains_key(lost))
-        {
-            return Err(changed_meanwhile(&gone.to_string()));
-        }
-        if self.is_rebuild(plan) {
-            let loads = receipt.run_modules().cloned().collect();
-            check_replacement(plan.tree, self.module, prefix, &loads, coming)
-                .map_err(|error| error.about(self.module))?;
-        }
-        let modules = published
+        .try_for_each(|build| require_same_dependencies(tree, &build.receipt, planned))?;
+    let coming = builds.iter().map(|build| {
+        Some(Coming {
+            files: &build.prefix,
+            receipt: Some(&build.receipt),
+        })
+    });
+    Change::new(tree, planned.keys().zip(coming)).check(site)?;
+    for (transaction, build) in transactions.iter().zip(&builds) {
+        let modules = build
+            .published
             .as_ref()
             .map_or(&[][..], |published| &published.modules);
-        for copy in self.transaction.keep_edited_modules(modules)? {
-            observer.warning(
-                self.id,
-                &format!("its edited module is kept as {}", copy.display()),
-            );
+        for copy in transaction.keep_edited_modules(modules)? {
+            warn(&format!(
+                "the edited module of {} is kept as {}",
+                transaction.module,
+                copy.display()
+            ));
         }
-        Ok(())
     }
+    if let Committed::Untidy(error) = publish::group::publish(tree, &transactions)? {
+        warn(&format!(
+            "its group is published, but {}; `rbuild clean` clears up",
+            error.message
+        ));
+    }
+    Ok(())
+}
+
+/// A dependency outside the group is held only while a member is being built.
+fn require_same_dependencies(
+    tree: &Tree,
+    built: &Receipt,
+    group: &BTreeMap<ModuleName, Inputs>,
+) -> Result<()> {
+    for link in &built.dependencies {
+        let Some(module) = link
+            .target
+            .module()
+            .filter(|module| !group.contains_key(module))
+        else {
+            continue;
+        };
+        let is_same = match (&link.target, tree.receipt(module)?) {
+            (Target::Module(_), Some(now)) => built
+                .inputs
+                .0
+                .values()
+                .any(|input| input.ends_with(&now.inputs.hash())),
+            (target, _) => tree.has(target),
+        };
+        if !is_same {
+            return Err(changed_meanwhile(&module.to_string()));
+        }
+    }
+    Ok(())
 }

@@ -2,15 +2,14 @@
 
 mod group;
 
-pub use group::{publish_groups, take_up_earlier_build};
-
-use std::collections::BTreeMap;
+pub use group::{
+    GroupLocks, publish_group, publish_groups, stage_earlier_builds, take_up_earlier_build,
+};
 
 use rbuild_model::error::Result;
 use rbuild_model::files;
 use rbuild_model::receipt::Receipt;
 use rbuild_plan::plan::{Instructions, Release};
-use rbuild_plan::solve::Need;
 use rbuild_plan::tree::Candidate;
 
 use super::Outcome;
@@ -18,23 +17,22 @@ use super::author::move_modules;
 use super::make::author_of;
 use super::turn::installs_in_use;
 use super::work::Work;
-use crate::publish::{Drift, Manifest, Transaction};
-use crate::verify::dependents::check_replacement;
+use crate::publish::{Drift, Manifest, Transaction, generation};
+use crate::verify::dependents::{Change, Coming};
 
 /// Refuses a rebuild that would break another install if it were published now. No build can
 /// start to use the old install after this.
-pub fn clear_the_way(work: &Work, transaction: &Transaction) -> Result<()> {
+pub fn clear_the_way(work: &Work, transaction: &Transaction, receipt: &Receipt) -> Result<()> {
     if !work.is_rebuild() || work.item().release != Release::Now {
         return Ok(());
     }
     transaction.exclude_users()?;
-    let links = work.plan.links(work.id, Need::Run);
-    let loads = links
-        .iter()
-        .filter_map(|link| link.target.module().cloned())
-        .collect();
     let Instructions { module, prefix, .. } = &work.instructions;
-    check_replacement(work.plan.tree, module, prefix, &loads, &BTreeMap::new())
+    let coming = Coming {
+        files: prefix,
+        receipt: Some(receipt),
+    };
+    Change::new(work.plan.tree, [(module, Some(coming))]).check(work.plan.site())
 }
 
 pub fn release(
@@ -44,7 +42,7 @@ pub fn release(
     outcome: &mut Outcome,
 ) -> Result<()> {
     let Instructions { module, prefix, .. } = &work.instructions;
-    if !work.is_rebuild() && !work.item().requested {
+    if work.item().task.installs() && !work.is_rebuild() && !work.item().requested {
         files::write_unsynced(&work.plan.tree.dependency_mark(module), "format 1\n")?;
     }
     let prefix = prefix.clone();
@@ -69,13 +67,14 @@ pub fn release(
 }
 
 /// Comes after [`clear_the_way`].
-pub fn publish(work: &Work, transaction: Transaction, receipt: Receipt) -> Result<()> {
+fn publish(work: &Work, transaction: Transaction, receipt: Receipt) -> Result<()> {
     let interim_modules = if work.is_rebuild() {
         receipt.modules.clone()
     } else {
         Vec::new()
     };
-    let receipt = as_published(work, receipt)?;
+    let mut receipt = as_published(work, receipt)?;
+    generation::assign(work.plan.tree, &mut receipt);
     keep_edited_modules(work, &transaction, &receipt)?;
     transaction.commit(&work.instructions.prefix, &receipt, &interim_modules)
 }
@@ -117,6 +116,7 @@ fn as_published_with_group(work: &Work, receipt: Receipt) -> Result<Receipt> {
             move_modules(&mut receipt, &held_at, &work.plan.tree.prefix(&module));
         }
     }
+    generation::assign(work.plan.tree, &mut receipt);
     Ok(receipt)
 }
 

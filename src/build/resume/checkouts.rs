@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use rbuild_model::error::{OnPath, Result};
 use rbuild_model::files;
+use rbuild_model::receipt::Receipt;
 use rbuild_model::spec::Source;
 use rbuild_model::spec::conventions::Unpacking;
 use rbuild_plan::plan::{Instructions, Step};
@@ -200,10 +201,37 @@ pub fn catch_up(state: &mut ResumePoint, now: &[Checkout]) -> Result<usize> {
     Ok(count)
 }
 
-/// Each run packs the checkout anew, and the `earlier` archives would fill the source path.
-pub fn forget_archives(earlier: &[Checkout], in_use: &[Fetched]) {
-    for Checkout { archive, .. } in earlier {
-        if in_use.iter().all(|source| source.path != *archive) && fetch::was_downloaded(archive) {
+/// Each run packs the checkout anew, and the `earlier` archives would fill the source path. That of the
+/// live install stays for its rebuilds, until a later run finds that install replaced.
+pub fn forget_archives(instructions: &Instructions, earlier: &[Checkout], in_use: &[Fetched]) {
+    let tree = instructions.plan.tree;
+    let sources_of = |receipt: Result<Option<Receipt>>| {
+        let sources = receipt
+            .ok()
+            .flatten()
+            .map(|receipt| receipt.sources)
+            .unwrap_or_default();
+        Vec::from_iter(
+            sources
+                .into_iter()
+                .filter_map(|source| source.path)
+                .map(PathBuf::from),
+        )
+    };
+    let of_live = sources_of(tree.receipt(&instructions.module));
+    let of_previous = sources_of(tree.previous_receipt(&instructions.module));
+    let names = Vec::from_iter(earlier.iter().map(|checkout| checkout.archive.file_name()));
+    let of_previous = of_previous
+        .iter()
+        .filter(|path| names.contains(&path.file_name()));
+    for archive in earlier
+        .iter()
+        .map(|checkout| &checkout.archive)
+        .chain(of_previous)
+    {
+        let real = archive.canonicalize().ok();
+        let mut needed = in_use.iter().map(|source| &source.path).chain(&of_live);
+        if needed.all(|path| path.canonicalize().ok() != real) && fetch::was_downloaded(archive) {
             let _ = fetch::forget_download(archive)
                 .map(|()| std::fs::remove_dir(files::parent(archive)));
         }

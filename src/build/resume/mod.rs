@@ -4,13 +4,13 @@
 //! makes the build folder fit the answer.
 
 mod checkouts;
+mod edits;
 pub mod kept;
 pub mod skip;
 mod state;
 
+pub use edits::remove_build_folder;
 pub use state::{Finished, ResumePoint};
-
-use std::path::Path;
 
 use rbuild_model::error::{Result, count};
 use rbuild_model::files;
@@ -89,9 +89,9 @@ pub fn take_up(work: &Work, sources: &[Fetched], reuse: Reuse) -> Result<ResumeP
         Reuse::AfterFailure => Default::default(),
     };
     let Some(mut earlier) = ResumePoint::read(folder)? else {
-        return start_over(folder, identity, checkouts);
+        return start_over(work, identity, checkouts);
     };
-    checkouts::forget_archives(&earlier.checkouts, sources);
+    checkouts::forget_archives(instructions, &earlier.checkouts, sources);
 
     let now = Now {
         is_fresh: work.switches().fresh,
@@ -109,11 +109,23 @@ pub fn take_up(work: &Work, sources: &[Fetched], reuse: Reuse) -> Result<ResumeP
         }
         Decision::StartOver(reason) => {
             tell(work, &reason);
-            return start_over(folder, identity, checkouts);
+            return start_over(work, identity, checkouts);
         }
     }
 
+    let known_edits = earlier.edited.clone();
     earlier.note_edits(folder)?;
+    // Later passes unpack the sources again, and a checkout's files go over their copies.
+    let has_later_passes = instructions.rounds() > 1
+        || instructions.sets().count() > 1
+        || instructions.spec.parts().count() > 1;
+    if has_later_passes || reuse == Reuse::Always {
+        edits::set_aside(
+            folder,
+            &(&earlier.edited - &known_edits),
+            instructions.settings().sharing,
+        )?;
+    }
     if reuse == Reuse::Always {
         let changed = count(
             checkouts::catch_up(&mut earlier, &checkouts)?,
@@ -139,7 +151,8 @@ fn tell(work: &Work, reason: &Reason) {
     }
 }
 
-fn start_over(folder: &Path, identity: String, checkouts: Vec<Checkout>) -> Result<ResumePoint> {
+fn start_over(work: &Work, identity: String, checkouts: Vec<Checkout>) -> Result<ResumePoint> {
+    let folder = &work.instructions.folder;
     let state = ResumePoint {
         identity,
         checkouts,
@@ -147,10 +160,10 @@ fn start_over(folder: &Path, identity: String, checkouts: Vec<Checkout>) -> Resu
         ..ResumePoint::default()
     };
     let had_state = ResumePoint::path(folder).exists();
-    // The state goes first, so that a half-removed folder is never taken up.
-    files::remove(&ResumePoint::path(folder))?;
-    files::remove(folder)?;
+    let sharing = work.instructions.settings().sharing;
+    remove_build_folder(folder, sharing)?;
     if had_state {
+        sharing.for_administrators().create_folder(folder)?;
         // After a crash of the host, the earlier state must not come back.
         state.save_for_good(folder)?;
     }

@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::checkouts::Checkout;
 use super::kept::KeptCopy;
 use crate::build::changes::changed_since;
+use crate::build::commands::Log;
+use crate::process;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct ResumePoint {
@@ -47,6 +49,9 @@ pub struct ResumePoint {
     pub environment: BTreeMap<String, String>,
     /// Set while the build runs, and left set when it ends in a way that can leave files half written.
     pub running_in: Option<String>,
+    /// Whether rbuild saved this after the last command, although [`Self::running_in`] is set.
+    #[serde(default)]
+    pub has_ended: bool,
     /// What `rbuild develop` has copied into the folder.
     #[serde(default)]
     pub checkouts: Vec<Checkout>,
@@ -96,6 +101,11 @@ impl ResumePoint {
         build_folder.join("rbuild-state.json")
     }
 
+    /// The file of a [`crate::process::KillWatch`].
+    pub fn kill_time(build_folder: &Path) -> PathBuf {
+        build_folder.join("rbuild-killed")
+    }
+
     pub fn read(build_folder: &Path) -> Result<Option<Self>> {
         match stored::read(&Self::path(build_folder)) {
             // A damaged state only costs the resume.
@@ -142,17 +152,24 @@ impl ResumePoint {
         self.kept_rounds = 0;
     }
 
-    /// The last thing that a run writes in its folder is this file, so all later changes are a person's.
+    /// The last thing that a run writes in its folder is this file, so all later changes are a
+    /// person's. After a crash of the host, so may be all that its last step wrote.
     pub fn note_edits(&mut self, build_folder: &Path) -> Result<()> {
         let path = Self::path(build_folder);
         let saved_at = files::change_time(&path.metadata().on("read", &path)?);
-        let changed = changed_since(build_folder, saved_at, &[]);
+        let was_killed = self.running_in.is_some() && !self.has_ended;
+        let killed_at = was_killed
+            .then(|| process::time_of_kill(&Self::kill_time(build_folder)))
+            .flatten();
+        let changed = changed_since(build_folder, killed_at.unwrap_or(saved_at), &[]);
         let is_edit = |inner: &&PathBuf| {
             // A changed folder says nothing beside its changed files.
             let next = changed.range::<PathBuf, _>(*inner..).nth(1);
             let is_above_another = next.is_some_and(|next| next.starts_with(inner));
             // A shell leaves its history in `home`.
-            let is_scratch = inner.starts_with("home") || inner.starts_with("tmp");
+            let is_scratch = inner.starts_with("home")
+                || inner.starts_with("tmp")
+                || **inner == Log::path_in(Path::new(""));
             inner.parent().is_some() && !is_scratch && !is_above_another
         };
         let edits = Vec::from_iter(

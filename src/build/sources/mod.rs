@@ -4,9 +4,11 @@ mod resolving;
 
 pub use resolving::{resolution, resolve};
 
+use std::path::PathBuf;
 use std::sync::Once;
 
 use rbuild_model::error::Result;
+use rbuild_model::sharing::Readers;
 use rbuild_model::spec::conventions::Files;
 use rbuild_model::spec::{PartId, Source, Spec};
 use rbuild_plan::plan::{ItemId, Plan};
@@ -67,18 +69,37 @@ pub fn fetch(run: &Run, id: ItemId) -> Result<Vec<Fetched>> {
     if switches.keep_going && !switches.fetch_only {
         plan.check_one_buildable(id)?;
     }
-    make::fetch_ahead(run, id, spec, || {
+    let all = make::fetch_ahead(run, id, spec, || {
         let fetched = download(run, id, spec, recipe);
         run.observer.idle(id);
         fetched
-    })
+    })?;
+    close_if_licensed(plan, id, all.iter().map(|fetched| &fetched.path)).map(|()| all)
+}
+
+/// Gives the licence group those of a package's sources that lie among the downloads, whoever has put them there.
+pub fn close_if_licensed<'a>(
+    plan: &Plan,
+    id: ItemId,
+    sources: impl Iterator<Item = &'a PathBuf>,
+) -> Result<()> {
+    let sharing = plan.sharing_of(id)?;
+    let is_to_close = |path: &&PathBuf| {
+        sharing.readers == Readers::Licensees
+            && path.starts_with(&plan.settings.source_cache)
+            && path.is_file()
+    };
+    sources
+        .filter(is_to_close)
+        .for_each(|path| sharing.apply_where_possible(path));
+    Ok(())
 }
 
 fn download(run: &Run, id: ItemId, spec: &Spec, recipe: &Recipe) -> Result<Vec<Fetched>> {
     if host_serves(run.plan, spec) {
         return Ok(Vec::new());
     }
-    let locator = Locator::new(run.plan.settings, spec, &recipe.origin);
+    let locator = Locator::new(run.plan.settings_of(id), spec, &recipe.origin);
     let on_download = |file: &str| run.observer.activity(id, &format!("download {file}"));
     // Crates come in hundreds, so they are announced once.
     let crates_announced = Once::new();

@@ -60,17 +60,14 @@ pub fn resolve(
         }
         _ => Provided::actual(plan, at),
     };
-    let scratch = tempfile::Builder::new()
-        .prefix("rbuild-")
-        .tempdir()
-        .on("write in", &std::env::temp_dir())?;
+    let scratch = files::scratch()?;
     let mut instructions = Instructions::new(plan, id, &as_it_is)?;
     instructions.context.resolved_dir = scratch.path().join("resolved").display().to_string();
     let Some(work) = Resolving::new(plan, &instructions, scratch.path())? else {
         return Ok(None);
     };
 
-    let locator = Locator::new(plan.settings, spec, &recipe.origin);
+    let locator = Locator::new(plan.settings_of(id), spec, &recipe.origin);
     let patches = spec
         .patches
         .iter()
@@ -139,7 +136,7 @@ pub fn resolve(
     work.run(&work.resolver.download, &start)?;
     let path = locator.cached(archive.local_name());
     let resolved = Path::new(&work.pass.context.resolved_dir);
-    let draft = files::draft(&path)?;
+    let draft = files::private_draft(&path)?;
     pack(resolved, |_| true, BufWriter::new(draft.as_file())).on("write", &path)?;
     let others = unpinned(draft.path())?;
     if !others.is_empty() {
@@ -149,7 +146,7 @@ pub fn resolve(
                 .help("run `rbuild lock` again"),
         );
     }
-    fetch::keep_download(draft, &path)?;
+    fetch::keep_download(draft, &path, locator.sharing()?)?;
     Fetched::at(path).map(Some)
 }
 
@@ -158,7 +155,7 @@ pub fn resolution(plan: &Plan, id: ItemId) -> Result<Option<Resolution>> {
     let Some((spec, recipe)) = recipe_with_resolver(plan, id) else {
         return Ok(None);
     };
-    let locator = Locator::new(plan.settings, spec, &recipe.origin);
+    let locator = Locator::new(plan.settings_of(id), spec, &recipe.origin);
     let sources = spec
         .parts()
         .flat_map(|part| &part.sources)
@@ -199,7 +196,9 @@ impl<'a> Resolving<'a> {
         environment
             .0
             .retain(|name, _| starts().any(|start| name.to_uppercase().starts_with(start)));
-        environment.0.extend(plan.settings.clean_environment().0);
+        environment
+            .0
+            .extend(instructions.settings().clean_environment().0);
         environment.set("TMPDIR", scratch.to_string_lossy());
         environment.hide_repositories_above(&[scratch]);
         instructions.prepare(&mut environment);

@@ -19,7 +19,7 @@ pub fn prepare(shell: &mut Shell, wrappers: &mut Wrappers, mark: Option<&Mark>) 
         plan,
         ..
     } = shell.instructions;
-    let mut environment = plan.settings.clean_environment();
+    let mut environment = instructions.settings().clean_environment();
     environment.set("HOME", folder.join("home").to_string_lossy());
     environment.set("TMPDIR", temporary_folder(shell));
     environment.hide_repositories_above(&[folder, prefix]);
@@ -28,7 +28,7 @@ pub fn prepare(shell: &mut Shell, wrappers: &mut Wrappers, mark: Option<&Mark>) 
     wrappers.wrap_compilers(instructions, &mut environment)?;
     wrappers.wrap_linkers(instructions, &mut environment)?;
 
-    let recorded = plan.settings.without_kept(&environment);
+    let recorded = instructions.settings().without_kept(&environment);
     let lines = Vec::from_iter(
         recorded
             .iter()

@@ -22,7 +22,8 @@ pub fn pristine_sources(plan: &Plan, id: ItemId, observer: &dyn Observer) -> Res
         mpi: &mpi::Options::default(),
         log: None,
     };
-    let run = Run::new(plan, options, observer)?;
+    let no_groups = crate::build::GroupLocks::default();
+    let run = Run::new(plan, options, observer, &no_groups)?;
     let fetched = sources::fetch(&run, id)?;
     let prefix = plan.settings.buildpath.join(".prefix/empty");
     files::create_folder(&prefix)?;

@@ -182,10 +182,13 @@ impl<'a> Runner<'a> {
     fn perform(&mut self, stage: Stage, transaction: &Transaction) -> Result<()> {
         let step = stage.step;
         transaction.check_lock()?;
-        if step == Step::Install && self.folder.shell.confinement.is_prefix_closed() {
-            transaction.open_develop_prefix()?;
-        }
-        let has_hooks = self.work.plan.settings.all_hooks().next().is_some();
+        let has_hooks = self
+            .work
+            .instructions
+            .settings()
+            .all_hooks()
+            .next()
+            .is_some();
         let has_work = has_hooks || !self.script.of(step).is_empty();
         if has_work {
             self.folder.enter(step)?;

@@ -8,6 +8,7 @@ use rbuild_easyblocks::Run;
 use rbuild_model::environment::{Edit, Environment};
 use rbuild_model::error::{Error, Result};
 use rbuild_model::files;
+use rbuild_model::sharing::Readers;
 use rbuild_plan::plan::Instructions;
 use walkdir::WalkDir;
 
@@ -36,6 +37,10 @@ impl Wrappers {
         let Some(cache) = &plan.settings.compiler_cache else {
             return Ok(());
         };
+        // Others may read the cache.
+        if instructions.sharing()?.readers == Readers::Licensees {
+            return Ok(());
+        }
         let program = environment.which(&cache.program).ok_or_else(|| {
             Error::failure(format!(
                 "there is no `{}` on the build's PATH",

@@ -23,6 +23,7 @@ use crate::build::folder::BuildFolder;
 use crate::build::records::draft_receipt;
 use crate::build::resume::{self, Reuse};
 use crate::build::run::Run;
+use crate::build::sources;
 use crate::build::work::Work;
 use crate::fetch::Fetched;
 use crate::publish::Transaction;
@@ -85,7 +86,7 @@ impl<'a> Delegate<'a> {
     }
 
     fn run_tool(&self, command: &tool::Command) -> Result<ToolReport> {
-        let settings = self.work.plan.settings;
+        let settings = self.work.instructions.settings();
         let shell = &self.folder.shell;
         let mut executor = shell.executor(shell.deadline(Step::Build));
         executor.environment = &command.environment;
@@ -157,6 +158,7 @@ impl Maker for Delegate<'_> {
         self.folder.enter(Step::Build)?;
         self.folder.shell.call_hooks(Moment::Before, Step::Build)?;
         let report = self.run_tool(&command)?;
+        sources::close_if_licensed(plan, work.id, report.files.iter())?;
         self.folder.shell.call_hooks(Moment::After, Step::Install)?;
         self.folder.shell.call_hooks(Moment::Before, Step::Check)?;
         self.folder.enter(Step::Check)?;

@@ -100,7 +100,7 @@ impl Command {
                 .collect(),
             optarch: plan.optarch(id, spec),
         };
-        let run = builder.command(&call, plan.settings)?;
+        let run = builder.command(&call, plan.settings_of(id))?;
         let report_file = call.report_file();
 
         let mut environment = environment(plan, item);
@@ -131,6 +131,7 @@ fn kept_recipe(plan: &Plan, install: &Path) -> Result<PathBuf> {
 }
 
 fn environment(plan: &Plan, item: &Item) -> Environment {
+    crate::secrets::hide_callers_variables();
     let mut environment = Environment::of_caller();
     for (name, value) in &plan.settings.env {
         environment.set(name, value);

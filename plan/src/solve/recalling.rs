@@ -1,0 +1,104 @@
+//! An install is judged and rebuilt under the flags that it was built with, unless they are given anew.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use rbuild_model::error::Result;
+use rbuild_model::receipt::{Flags, Receipt, Request};
+use rbuild_model::spec::{ModuleName, Spec};
+
+use super::candidates::Solver;
+use crate::recipe::{Recipe, Tweak};
+use crate::settings::Settings;
+
+/// What a package takes over from the request that made its install.
+#[derive(Clone, Default)]
+pub struct Recalled {
+    pub request: Request,
+    /// `None` where they are those of the run.
+    pub settings: Option<Arc<Settings>>,
+}
+
+#[derive(Default)]
+pub(super) struct Memory {
+    pub by_module: HashMap<ModuleName, Recalled>,
+    /// Most installs of a tree have had the same flags.
+    by_flags: HashMap<Flags, Option<Arc<Settings>>>,
+}
+
+impl Solver<'_> {
+    /// Has the package take only this run's flags.
+    pub fn forget_flags_of(&mut self, module: ModuleName) {
+        self.memory.by_module.insert(module, Recalled::default());
+    }
+
+    /// The package's own settings, if it has any.
+    pub(super) fn settings_of(&self, spec: &Spec) -> Option<Arc<Settings>> {
+        let known = &self.memory.by_module;
+        (!known.is_empty()).then(|| known.get(&spec.module_name())?.settings.clone())?
+    }
+
+    pub(super) fn recall(&mut self, installed: &Receipt) -> Result<()> {
+        let module = installed.spec.module_name();
+        if self.policy.ignores_installs || self.memory.by_module.contains_key(&module) {
+            return Ok(());
+        }
+        let request = self.tree.request_of(installed)?;
+        self.assume_request(module, request)
+    }
+
+    /// Has the package take the flags of this request.
+    pub fn assume_request(&mut self, module: ModuleName, request: Request) -> Result<()> {
+        let settings = match self.memory.by_flags.get(&request.flags) {
+            Some(known) => known.clone(),
+            None => {
+                let recalled = self.settings.recalling(&request.flags).map_err(|error| {
+                    let help = format!(
+                        "it was built with {}; --forget-flags does without them",
+                        request.words().join(" ")
+                    );
+                    error.about(&module).help(help)
+                })?;
+                recalled.map(Arc::new)
+            }
+        };
+        self.memory
+            .by_flags
+            .insert(request.flags.clone(), settings.clone());
+        self.memory
+            .by_module
+            .insert(module, Recalled { request, settings });
+        Ok(())
+    }
+
+    /// The recipe with the `--try-amend` flags of its install. A kept copy has them in its text.
+    pub(super) fn amended(
+        &self,
+        spec: &Arc<Spec>,
+        recipe: &Arc<Recipe>,
+    ) -> Result<(Arc<Spec>, Arc<Recipe>)> {
+        let recalled = self.memory.by_module.get(&spec.module_name());
+        let amendments = recalled.map_or(&[][..], |recalled| &recalled.request.amendments);
+        let takes_amendments = self
+            .catalog
+            .site
+            .abilities
+            .format_of(&recipe.origin)
+            .builder()
+            .is_some()
+            && recipe.tweak.amendments.is_empty()
+            && !recipe.origin.is_kept_copy();
+        if !amendments.is_empty() && takes_amendments {
+            let tweak = Tweak {
+                amendments: amendments.into(),
+                ..recipe.tweak.clone()
+            };
+            let amended = self.catalog.load(&recipe.origin, &tweak)?;
+            // `develop --source` and `bench` change a spec after it is loaded, and give it another name.
+            if amended.plain.module_name() == spec.module_name() {
+                return Ok((amended.plain.clone(), amended));
+            }
+        }
+        Ok((spec.clone(), recipe.clone()))
+    }
+}

@@ -1,0 +1,147 @@
+//! Running a dependent's own checks against installs that are not yet published.
+//!
+//! No file tells what a script calls or imports. The checks find the new programs and interpreted
+//! code through their search paths. A run path still leads to the live library.
+
+use std::path::{Path, PathBuf};
+
+use rbuild_model::environment::Edit;
+use rbuild_model::error::Result;
+use rbuild_model::receipt::{CheckResult, CheckStatus};
+use rbuild_model::spec::ModuleName;
+use rbuild_plan::plan::{Goal, Instructions, ItemId, Plan, Provided, Purpose};
+use rbuild_plan::recipe::{Catalog, Site};
+use rbuild_plan::solve::{LostDependencies, Request, Solver};
+
+use super::{Change, Coming};
+use crate::publish::Manifest;
+use crate::verify::{Subject, elf};
+
+/// Nothing in these is used at run time.
+const PASSIVE_FOLDERS: [&str; 10] = [
+    "easybuild",
+    "include",
+    "man",
+    "lib/cmake",
+    "lib/pkgconfig",
+    "lib64/cmake",
+    "lib64/pkgconfig",
+    "share/doc",
+    "share/info",
+    "share/man",
+];
+
+impl Change<'_> {
+    /// Whether a member changes in a way that its files and symbols do not show in full.
+    pub(super) fn needs_trial(&self) -> bool {
+        self.members.iter().any(|(module, coming)| {
+            coming.is_some_and(|coming| self.changes_at_run_time(module, coming))
+        })
+    }
+
+    fn changes_at_run_time(&self, module: &ModuleName, coming: Coming) -> bool {
+        let live = self.tree.prefix(module);
+        let (Ok(Some(old)), Ok(Some(new))) = (Manifest::read(&live), Manifest::read(coming.files))
+        else {
+            return live.exists();
+        };
+        let is_read_by_programs = |inner: &Path| {
+            let is_passive = PASSIVE_FOLDERS
+                .iter()
+                .any(|folder| inner.starts_with(folder))
+                || inner
+                    .extension()
+                    .is_some_and(|ending| ending == "a" || ending == "la");
+            // Compiled files differ in each build, if only in their run paths.
+            !is_passive && !matches!(elf::read(&coming.files.join(inner)), Ok(Some(_)))
+        };
+        let in_module =
+            |edits: &[Edit], files: &Path| serde_json::json!(moved(edits, files, &live));
+        let old_edits = self
+            .tree
+            .receipt(module)
+            .ok()
+            .flatten()
+            .map(|old| in_module(&old.environment, &live));
+        let new_edits = coming
+            .receipt
+            .map(|new| in_module(&new.environment, coming.files));
+        old_edits != new_edits || old.changed_in(&new).any(is_read_by_programs)
+    }
+
+    /// The first check of `user` that passes now, and would fail after the change.
+    pub(super) fn first_failing_check(
+        &self,
+        site: Site,
+        user: &ModuleName,
+    ) -> Result<Option<String>> {
+        let catalog = Catalog::without_recipes(site.settings, site.abilities);
+        let solver = Solver::new(&catalog, self.tree, LostDependencies::Ignore);
+        let solution = solver.solve(&[Request::Install(user.clone())])?;
+        let plan = &Plan::new(
+            &solution,
+            (Goal::SanityCheckOnly, Purpose::Act),
+            site.settings,
+            site.abilities,
+            self.tree,
+        )?;
+        let Some((id, receipt)) = plan
+            .ids()
+            .last()
+            .and_then(|id| Some((id, plan.items[id].package.receipt()?)))
+        else {
+            return Ok(None);
+        };
+        let failures = |provided: &dyn Fn(ItemId) -> Result<Provided>| -> Result<Vec<CheckResult>> {
+            let instructions = &Instructions::new(plan, id, provided)?;
+            let mut results = Subject {
+                plan,
+                id,
+                instructions,
+                receipt,
+                fence: None,
+            }
+            .exercise(&|_| {});
+            results.retain(|check| check.status == CheckStatus::Fail);
+            Ok(results)
+        };
+        let after = failures(&|at| Ok(self.provided_after(plan, at, Provided::actual(plan, at)?)))?;
+        if after.is_empty() {
+            return Ok(None);
+        }
+        let now = failures(&|at| Provided::actual(plan, at))?;
+        let new = after
+            .into_iter()
+            .find(|check| now.iter().all(|old| old.name != check.name));
+        Ok(new.map(|check| {
+            format!(
+                "its check {} would fail: {}",
+                check.name,
+                check.detail.replace('\n', "\n  ")
+            )
+        }))
+    }
+
+    fn provided_after(&self, plan: &Plan, id: ItemId, now: Provided) -> Provided {
+        let module = plan.items[id].package.module_name();
+        let Some((module, coming)) =
+            module.and_then(|module| Some((module.clone(), (*self.members.get(&module)?)?)))
+        else {
+            return now;
+        };
+        let live = self.tree.prefix(&module);
+        let edits = coming
+            .receipt
+            .map_or(&now.environment, |receipt| &receipt.environment);
+        let environment = moved(&moved(edits, coming.files, &live), &live, coming.files);
+        Provided {
+            environment,
+            root: Some(PathBuf::from(coming.files)),
+            ..now
+        }
+    }
+}
+
+fn moved(edits: &[Edit], from: &Path, to: &Path) -> Vec<Edit> {
+    edits.iter().map(|edit| edit.moved(from, to)).collect()
+}
