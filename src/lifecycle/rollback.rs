@@ -1,6 +1,7 @@
 //! Going back to the install before the last rebuild, together with all that was published with it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use rbuild_model::error::{Error, Result};
@@ -157,7 +158,7 @@ fn plan_for(
             .lost_dependencies(receipt)
             .filter(|lost| !all.contains_key(lost));
         faults.extend(lost.map(|dependency| format!("its dependency {dependency} is gone")));
-        faults.extend(change.unmet_needs(module));
+        faults.extend(change.unmet_needs(site, module));
         faults.truncate(SHOWN_FAULTS);
         if !faults.is_empty() {
             return Err(
@@ -172,9 +173,19 @@ fn plan_for(
 /// What the site added, or edited while it was live, is no damage, and comes back with it.
 fn damage(tree: &Tree, module: &ModuleName, previous: &Receipt) -> Result<Vec<String>> {
     let folder = tree.previous(module);
+    let manifest = Manifest::read(&folder)?.unwrap_or_default();
+    let no_longer_runs = |inner: &str| {
+        manifest.is_program(inner.as_ref()) == Some(true)
+            && folder
+                .join(inner)
+                .metadata()
+                .is_ok_and(|found| found.mode() & 0o100 == 0)
+    };
     let is_damage = |change: &&Drift| match change {
         Drift::Added(_) => false,
-        Drift::Changed(path) => publish::has_changed_since_swap(&folder, path),
+        Drift::Changed(path) => {
+            publish::has_changed_since_swap(&folder, path) || no_longer_runs(path)
+        }
         Drift::Missing(_) => true,
     };
     let drift = Manifest::drift(&folder, &previous.spec.sanity.volatile)?;

@@ -139,9 +139,18 @@ fn require_unmoved_installs(plan: &Plan) -> Result<()> {
     if moved.is_empty() {
         return Ok(());
     }
-    Err(Error::request("the tree has been moved or copied, and its modules still lead to the old place")
+    let fault = "the tree has been moved or copied, and its modules still lead to the old place";
+    let help = "move it back, or build those again with --rebuild; a binary cache can take installs to another path";
+    if !plan.items.iter().any(|item| item.task.installs()) {
+        print_aside(format!(
+            "warning: {fault}\n  {}\nhelp: {help}",
+            first_few(&moved, 5).join("\n  ")
+        ));
+        return Ok(());
+    }
+    Err(Error::request(fault)
         .details(first_few(&moved, 5))
-        .help("move it back, or build those again with --rebuild; a binary cache can take installs to another path"))
+        .help(help))
 }
 
 /// Such a stack would pass every check on a host without GPUs, and fail at its first kernel.

@@ -162,7 +162,7 @@ pub fn note_rebuilds(plan: &Plan) {
 pub fn note_set_aside() {
     for folder in crate::publish::take_set_aside() {
         print_aside(format!(
-            "note: {} has files that rbuild did not write, that were edited, or that it cannot delete; it is yours to remove",
+            "note: {} has files that rbuild did not install, that were edited, or that are still in use or another user's",
             folder.display()
         ));
     }

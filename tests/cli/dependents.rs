@@ -185,3 +185,114 @@ fn a_refused_change_leaves_an_edited_module_alone() {
             .ends_with("-- ours\n")
     );
 }
+
+#[test]
+fn a_lost_function_or_variable_is_refused_in_a_rebuild_and_in_either_rollback() {
+    let site = Site::new();
+    let library = |source: &str| {
+        let build = "$(CC) -shared -fPIC lib.c -o liblow.so";
+        site.made(
+            "low/1",
+            &[("lib.c", source)],
+            build,
+            "install -D -t $(D)/lib liblow.so",
+            "",
+        );
+    };
+    let program = |source: &str| {
+        let build = "$(CC) app.c $(LDFLAGS) -llow -o app";
+        site.made(
+            "app/1",
+            &[("app.c", source)],
+            build,
+            "install -D -t $(D)/bin app",
+            "dependencies.low = '1'",
+        );
+    };
+    library("int unused;");
+    site.rbuild("low").ok();
+    library("int unused, variable; int function(void) { return 0; }");
+    site.rbuild("low --rebuild").ok();
+    program(
+        "extern int variable; int function(void); int main() { return function() + variable; }",
+    );
+    site.rbuild("app").ok();
+    site.rbuild("rollback low")
+        .exits(1)
+        .says("app/1: bin/app needs the symbol");
+    for (source, lost) in [
+        ("int variable;", "function"),
+        ("int function(void) { return 0; }", "variable"),
+    ] {
+        library(source);
+        site.rbuild("low --rebuild")
+            .exits(1)
+            .says(&format!("needs the symbol {lost}"));
+    }
+    program("int function(void); int main() { return function(); }");
+    site.rbuild("app --rebuild").ok();
+    program("int main() { return 0; }");
+    site.rbuild("app --rebuild").ok();
+    library("int other;");
+    site.rbuild("low --rebuild").ok();
+    site.rbuild("rollback app")
+        .exits(1)
+        .says("needs the symbol function");
+}
+
+#[test]
+fn what_a_dependent_links_names_or_calls_is_not_taken_from_it() {
+    let uses = [
+        ("ln -s $EBROOTLOW/bin/tool uses", "", "uses needs"),
+        (
+            "printf '#!/bin/sh\\nexec %s/bin/tool\\n' $EBROOTLOW > uses",
+            "",
+            "uses needs",
+        ),
+        ("true", "sanity.commands = ['tool']", "would fail"),
+    ];
+    for (script, rest, fault) in uses {
+        let site = Site::new();
+        site.scripted(
+            "low/1",
+            "install -D /bin/true {{ installdir }}/bin/tool",
+            "",
+        );
+        site.scripted(
+            "app/1",
+            &format!("cd {{{{ installdir }}}}; {script}"),
+            &format!("dependencies.low = '1'\n{rest}"),
+        );
+        site.rbuild("app").ok();
+        site.rbuild("low --rebuild").ok();
+        site.edit("low-1.toml", "bin/tool", "bin/renamed");
+        site.rbuild("low --rebuild")
+            .exits(1)
+            .says("app/1: ")
+            .says(fault);
+    }
+}
+
+#[test]
+fn a_chmod_in_a_build_leaves_its_dependency_working_on_any_host() {
+    for lacks in ["", "namespaces", "namespaces landlock"] {
+        let site = Site::lasting();
+        site.scripted(
+            "low/1",
+            "install -D /bin/true {{ installdir }}/bin/tool",
+            "",
+        );
+        site.scripted(
+            "app/1",
+            "chmod 600 $EBROOTLOW/bin/tool; chmod 700 $EBROOTLOW/bin",
+            "dependencies.low = '1'",
+        );
+        crate::site::Ran::of(&mut site.rbuild_on(lacks, "app")).exits(1);
+        assert_eq!(
+            site.shell("cd prefix/software/low/1; stat -c %a bin bin/tool")
+                .stdout,
+            "755\n755\n",
+            "{lacks}"
+        );
+    }
+}

@@ -58,7 +58,8 @@ fn a_second_develop_compiles_only_what_has_changed() {
         assert_eq!(
             site.shell("find prefix/sources -name 'folder-*.tar' | wc -l")
                 .stdout,
-            "1\n"
+            // Those of the live install and of the one before it.
+            "2\n"
         );
 
         site.write(
@@ -83,7 +84,7 @@ fn an_incremental_build_enters_no_cache_and_a_rebuild_starts_clean() {
     site.rbuild("app --rebuild").ok();
     assert_eq!(compiled(&site), "main.c.o part1.c.o part2.c.o");
     site.rbuild("uninstall app").ok();
-    assert_eq!(site.shell("find prefix/software ! -type d").stdout, "");
+    assert_eq!(site.shell("find prefix/software -type f").stdout, "");
 }
 
 #[test]

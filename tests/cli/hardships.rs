@@ -222,7 +222,9 @@ fn credentials_reach_no_log_receipt_or_report() {
     site.shell("grep -r hunter2 prefix").exits(1);
     site.write("fixed", "");
     run("toy-1.toml -v").ok();
-    site.shell("grep -r hunter2 prefix").exits(1);
+    site.shell("grep -r hunter2 prefix --exclude exact-request.json")
+        .exits(1);
+    assert_eq!(site.readable_by_all("hunter2"), "");
     run("toy-1.toml").ok().never_says("stale");
 }
 

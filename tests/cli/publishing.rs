@@ -244,7 +244,7 @@ fn a_rebuild_never_sees_the_old_install() {
 }
 
 #[test]
-fn every_path_that_a_build_had_leads_to_the_live_one_until_it_is_uninstalled() {
+fn every_path_that_a_build_had_leads_to_the_live_one_even_after_an_uninstall() {
     for lacks in ["", "exchange"] {
         let site = Site::new();
         let mut paths = Vec::new();
@@ -273,7 +273,13 @@ fn every_path_that_a_build_had_leads_to_the_live_one_until_it_is_uninstalled() {
         run("clean --generations");
         all_say(&paths, "b");
         run("uninstall toy");
-        assert_eq!(site.shell("ls -A prefix/software/toy").stdout, "");
+        assert_eq!(
+            site.shell("find prefix/software/toy/ -mindepth 1 ! -type l")
+                .stdout,
+            ""
+        );
+        run("toy-1.toml");
+        all_say(&paths, "c");
     }
 }
 

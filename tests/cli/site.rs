@@ -80,6 +80,14 @@ impl Site {
         self.has(&format!("prefix/modules/all/{module}.lua"))
     }
 
+    /// The files of the tree that have `text`, and that any user can reach and read.
+    pub fn readable_by_all(&self, text: &str) -> String {
+        self.shell(&format!(
+            "find prefix ! -perm -o=r -prune -o -type f -exec grep -l {text} {{}} +"
+        ))
+        .stdout
+    }
+
     pub fn sha256(&self, inner: &str) -> String {
         hex::encode(Sha256::digest(fs::read(self.path(inner)).unwrap()))
     }

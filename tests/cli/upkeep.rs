@@ -273,13 +273,45 @@ fn dependents_are_rebuilt_in_jobs() {
         .ok()
         .says("app/1")
         .never_says("stale");
-    write_base(&cluster, 2);
-    submit("base --rebuild --dependents").exits(1);
-    assert_eq!(
+    let app_says = || {
         cluster
             .shell("prefix/cpu/software/app/1/bin/app")
             .ok()
-            .stdout,
-        "1\n"
+            .stdout
+    };
+    write_base(&cluster, 2);
+    let check = format!(
+        "sanity.commands = ['''touch {}; {}; test ! -e {}''']",
+        cluster.text("checking"),
+        cluster.gate("go"),
+        cluster.text("refuse")
     );
+    cluster.program(
+        "app/1",
+        "base",
+        "$(LDFLAGS)",
+        &format!("dependencies.base = '1'\n{check}"),
+    );
+    cluster.write("refuse", "");
+    cluster
+        .login("rbuild base --rebuild --dependents --job --host-group cpu")
+        .ok()
+        .says("publish base/1");
+    cluster.run_until("checking");
+    cluster
+        .login("rbuild clean --generations --host-group cpu")
+        .ok()
+        .says("base/1 stays");
+    cluster
+        .login("rbuild base --rebuild --host-group cpu")
+        .exits(2)
+        .says("waits for job");
+    cluster.write("go", "");
+    cluster.login("rbuild job wait").exits(1);
+    assert_eq!(app_says(), "1\n");
+    cluster.shell("rm refuse").ok();
+    submit("base --rebuild --dependents").ok();
+    assert_eq!(app_says(), "2\n");
+    cluster.rbuild("rollback app --host-group cpu").ok();
+    assert_eq!(app_says(), "1\n");
 }

@@ -139,7 +139,9 @@ fn a_dependency_is_neither_replaced_nor_removed_under_a_build() {
             &site,
             "app/1",
             &format!(
-                "dependencies.lib = '1'\nsanity.commands = ['test $(cat $EBROOTLIB/stamp) = {}']",
+                "dependencies.lib = '1'\nsanity.commands = ['test -e {} || test $(cat $EBROOTLIB/stamp) = {}']",
+                // The rebuild runs this check too, once the package is installed.
+                site.text("prefix/modules/all/app/1.lua"),
                 stamp.trim()
             ),
         );

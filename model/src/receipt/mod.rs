@@ -269,6 +269,12 @@ impl Receipt {
         stored::write(&Self::path(prefix), self)
     }
 
+    /// Whether it was built with this very install of a dependency, or with one of the same inputs.
+    pub fn was_built_with(&self, dependency: &Self) -> bool {
+        let hash = dependency.inputs.hash();
+        self.inputs.0.values().any(|input| input.ends_with(&hash))
+    }
+
     /// The ladder of its latest check.
     pub fn latest_ladder(&self) -> Option<&Ladder> {
         self.verifications

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use rustix::buffer::spare_capacity;
 use rustix::fs::{XattrFlags, getxattr, setxattr};
 
 use crate::error::{OnPath, Result};
@@ -32,9 +33,8 @@ struct Entry {
 impl Acl {
     /// The list that new files in `folder` inherit, if it has one.
     pub fn default_of(folder: &Path) -> Option<Self> {
-        let length = getxattr(folder, DEFAULT, &mut [0_u8; 0]).ok()?;
-        let mut bytes = vec![0; length.min(MAX_BYTES)];
-        getxattr(folder, DEFAULT, &mut bytes[..]).ok()?;
+        let mut bytes = Vec::with_capacity(MAX_BYTES);
+        getxattr(folder, DEFAULT, spare_capacity(&mut bytes)).ok()?;
         let entry = |&[tag, _, permissions, _, id @ ..]: &[u8; 8]| Entry {
             tag: tag.into(),
             permissions: permissions.into(),

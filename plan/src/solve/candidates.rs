@@ -118,6 +118,14 @@ impl<'a> Solver<'a> {
                     spec,
                     if_installed,
                 } => (recipe, spec, *if_installed),
+                Request::Receipt(receipt) => {
+                    let receipt = receipt.clone();
+                    roots.push(self.add(Package::Installed {
+                        receipt,
+                        current: None,
+                    }));
+                    continue;
+                }
                 Request::Install(module) => {
                     let moved = || {
                         Error::request(format!(

@@ -31,6 +31,7 @@ use std::sync::Arc;
 
 use petgraph::graph::{DiGraph, NodeIndex};
 use rbuild_model::error::{Error, Result};
+use rbuild_model::receipt::Receipt;
 use rbuild_model::spec::{ModuleName, ModulePlace, Requirement, Spec, Toolchain};
 use serde::{Deserialize, Serialize};
 
@@ -47,6 +48,8 @@ pub enum Request {
         if_installed: IfInstalled,
     },
     Install(ModuleName),
+    /// An install that is not the live one.
+    Receipt(Arc<Receipt>),
 }
 
 /// What to make of an install that is already in a requested package's place.

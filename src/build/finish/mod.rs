@@ -3,6 +3,7 @@
 mod developed;
 mod secrets;
 mod shebangs;
+mod times;
 
 pub use shebangs::fix_shebangs;
 
@@ -56,6 +57,9 @@ pub fn finish(work: &Work, made: Made) -> Result<Receipt> {
     }
 
     let (manifest, bytes) = Manifest::of(prefix)?;
+    if work.is_rebuild() {
+        times::set_changed_files_apart(&work.install_path(), prefix, &manifest)?;
+    }
     manifest.write(prefix)?;
     Ok(Receipt { bytes, ..receipt })
 }

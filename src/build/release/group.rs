@@ -263,11 +263,7 @@ fn require_same_dependencies(
             continue;
         };
         let is_same = match (&link.target, tree.receipt(module)?) {
-            (Target::Module(_), Some(now)) => built
-                .inputs
-                .0
-                .values()
-                .any(|input| input.ends_with(&now.inputs.hash())),
+            (Target::Module(_), Some(now)) => built.was_built_with(&now),
             (target, _) => tree.has(target),
         };
         if !is_same {

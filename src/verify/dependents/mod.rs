@@ -148,11 +148,12 @@ impl Change<'_> {
     }
 
     /// What a member's previous install needs, and would not get from the tree as it will be.
-    pub fn unmet_needs(&self, module: &ModuleName) -> Option<String> {
-        let previous = self.members.get(module)?.as_ref()?.files;
+    pub fn unmet_needs(&self, site: Site, module: &ModuleName) -> Option<String> {
+        let previous = (*self.members.get(module)?)?;
         let live = self.tree.prefix(module);
-        self.renamed_library(previous, &live)
-            .or_else(|| SymbolCheck::without_losses(self).missed_by(previous, &live))
+        self.renamed_library(previous.files, &live)
+            .or_else(|| SymbolCheck::without_losses(self).missed_by(previous.files, &live))
+            .or_else(|| self.first_failing_check_of_previous(site, previous).ok()?)
     }
 
     /// All that loading `top` loads, now or after the change.

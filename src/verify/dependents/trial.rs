@@ -3,11 +3,12 @@
 //! No file tells what a script calls or imports. The checks find the new programs and interpreted
 //! code through their search paths. A run path still leads to the live library.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use rbuild_model::environment::Edit;
 use rbuild_model::error::Result;
-use rbuild_model::receipt::{CheckResult, CheckStatus};
+use rbuild_model::receipt::{CheckResult, CheckStatus, Receipt};
 use rbuild_model::spec::ModuleName;
 use rbuild_plan::plan::{Goal, Instructions, ItemId, Plan, Provided, Purpose};
 use rbuild_plan::recipe::{Catalog, Site};
@@ -75,71 +76,133 @@ impl Change<'_> {
         site: Site,
         user: &ModuleName,
     ) -> Result<Option<String>> {
+        let plan = &self.plan_checks(site, Request::Install(user.clone()))?;
+        let after = failures(plan, None, &|at| self.provided_after(plan, at))?;
+        if after.is_empty() {
+            return Ok(None);
+        }
+        let now = failures(plan, None, &|at| Provided::actual(plan, at))?;
+        let new = after
+            .iter()
+            .find(|check| now.iter().all(|old| old.name != check.name));
+        Ok(new.map(would_fail))
+    }
+
+    /// The first failing check of a previous install, if it would stand on other builds than it was checked with.
+    pub(super) fn first_failing_check_of_previous(
+        &self,
+        site: Site,
+        previous: Coming,
+    ) -> Result<Option<String>> {
+        let Some(receipt) = previous
+            .receipt
+            .filter(|receipt| self.has_other_base(receipt))
+        else {
+            return Ok(None);
+        };
+        let live = self.tree.prefix(&receipt.spec.module_name());
+        let environment = moved(&receipt.environment, &live, previous.files);
+        let plan = &self.plan_checks(
+            site,
+            Request::Receipt(
+                Receipt {
+                    environment,
+                    ..receipt.clone()
+                }
+                .into(),
+            ),
+        )?;
+        let failed = failures(plan, Some(previous.files.into()), &|at| {
+            self.provided_after(plan, at)
+        })?;
+        Ok(failed.first().map(would_fail))
+    }
+
+    fn has_other_base(&self, top: &Receipt) -> bool {
+        let mut seen = BTreeSet::new();
+        let mut open = vec![top.clone()];
+        while let Some(user) = open.pop() {
+            for module in user.run_modules() {
+                let below = match self.members.get(module) {
+                    Some(coming) => coming.and_then(|coming| coming.receipt.cloned()),
+                    None => self.tree.receipt(module).ok().flatten(),
+                };
+                if below
+                    .as_ref()
+                    .is_some_and(|below| !user.was_built_with(below))
+                {
+                    return true;
+                }
+                open.extend(below.filter(|_| seen.insert(module.clone())));
+            }
+        }
+        false
+    }
+
+    fn plan_checks<'p>(&'p self, site: Site<'p>, install: Request) -> Result<Plan<'p>> {
         let catalog = Catalog::without_recipes(site.settings, site.abilities);
-        let solver = Solver::new(&catalog, self.tree, LostDependencies::Ignore);
-        let solution = solver.solve(&[Request::Install(user.clone())])?;
-        let plan = &Plan::new(
+        let solution =
+            Solver::new(&catalog, self.tree, LostDependencies::Ignore).solve(&[install])?;
+        Plan::new(
             &solution,
             (Goal::SanityCheckOnly, Purpose::Act),
             site.settings,
             site.abilities,
             self.tree,
-        )?;
-        let Some((id, receipt)) = plan
-            .ids()
-            .last()
-            .and_then(|id| Some((id, plan.items[id].package.receipt()?)))
-        else {
-            return Ok(None);
-        };
-        let failures = |provided: &dyn Fn(ItemId) -> Result<Provided>| -> Result<Vec<CheckResult>> {
-            let instructions = &Instructions::new(plan, id, provided)?;
-            let mut results = Subject {
-                plan,
-                id,
-                instructions,
-                receipt,
-                fence: None,
-            }
-            .exercise(&|_| {});
-            results.retain(|check| check.status == CheckStatus::Fail);
-            Ok(results)
-        };
-        let after = failures(&|at| Ok(self.provided_after(plan, at, Provided::actual(plan, at)?)))?;
-        if after.is_empty() {
-            return Ok(None);
-        }
-        let now = failures(&|at| Provided::actual(plan, at))?;
-        let new = after
-            .into_iter()
-            .find(|check| now.iter().all(|old| old.name != check.name));
-        Ok(new.map(|check| {
-            format!(
-                "its check {} would fail: {}",
-                check.name,
-                check.detail.replace('\n', "\n  ")
-            )
-        }))
+        )
     }
 
-    fn provided_after(&self, plan: &Plan, id: ItemId, now: Provided) -> Provided {
+    fn provided_after(&self, plan: &Plan, id: ItemId) -> Result<Provided> {
+        let now = Provided::actual(plan, id)?;
         let module = plan.items[id].package.module_name();
-        let Some((module, coming)) =
-            module.and_then(|module| Some((module.clone(), (*self.members.get(&module)?)?)))
+        let Some((module, Some(coming))) =
+            module.and_then(|module| self.members.get_key_value(&module))
         else {
-            return now;
+            return Ok(now);
         };
-        let live = self.tree.prefix(&module);
+        let live = self.tree.prefix(module);
         let edits = coming
             .receipt
             .map_or(&now.environment, |receipt| &receipt.environment);
         let environment = moved(&moved(edits, coming.files, &live), &live, coming.files);
-        Provided {
+        Ok(Provided {
             environment,
-            root: Some(PathBuf::from(coming.files)),
+            root: Some(coming.files.into()),
             ..now
-        }
+        })
     }
+}
+
+/// Runs the commands that check the last item of a plan.
+fn failures(
+    plan: &Plan,
+    files: Option<PathBuf>,
+    provided: &dyn Fn(ItemId) -> Result<Provided>,
+) -> Result<Vec<CheckResult>> {
+    let last = plan.items.iter_enumerated().next_back();
+    let Some((id, receipt)) = last.and_then(|(id, item)| Some((id, item.package.receipt()?)))
+    else {
+        return Ok(Vec::new());
+    };
+    let instructions = &Instructions::with_prefix(plan, id, files, provided)?;
+    let mut results = Subject {
+        plan,
+        id,
+        instructions,
+        receipt,
+        fence: None,
+    }
+    .exercise(&|_| {});
+    results.retain(|check| check.status == CheckStatus::Fail);
+    Ok(results)
+}
+
+fn would_fail(check: &CheckResult) -> String {
+    format!(
+        "its check {} would fail: {}",
+        check.name,
+        check.detail.replace('\n', "\n  ")
+    )
 }
 
 fn moved(edits: &[Edit], from: &Path, to: &Path) -> Vec<Edit> {

@@ -142,7 +142,7 @@ impl Bench {
         };
         let left = site.shell(&format!(
             "cd prefix/software; find . -mindepth 2 -maxdepth 2 -name '.*' ! -name .1.previous {kept} | \
-             while read -r path; do test $path -ef ${{path%/*}}/1 || echo $path; done; find ../modules/all -type l ! -name '.*'"
+             while read -r path; do test $path -ef ${{path%/*}}/1 -o \"$(readlink $path)\" = 1 || echo $path; done; find ../modules/all -type l ! -name '.*'"
         ));
         assert_eq!(left.stdout, "", "{context}");
         tally.faults += usize::from(has_struck);
