@@ -11,7 +11,7 @@ use super::files::entries_of;
 use crate::publish::Manifest;
 
 /// Picks those of `users` that may have code of `tool` in their own files. That is each of them if
-/// the tool has headers or a static library, or has no program. Otherwise it is those with a copy of one of its files.
+/// the tool has headers or a static library, has no program, or is gone. Otherwise it is those with a copy of one of its files.
 pub fn with_code_of<'a>(
     tree: &Tree,
     tool: &ModuleName,
@@ -26,7 +26,8 @@ pub fn with_code_of<'a>(
             .is_some_and(|ending| ending == "a" || ending == "rlib")
     };
     let has_files = entries_of(&prefix).any(|entry| entry.file_type().is_file());
-    let is_library = files::has_entries(&prefix.join("include"))
+    let is_library = !prefix.exists()
+        || files::has_entries(&prefix.join("include"))
         || (has_files && !files::has_entries(&prefix.join("bin")))
         || entries_of(&prefix).any(|entry| is_archive(entry.path()));
     let manifest = |module: &ModuleName| {
