@@ -86,6 +86,9 @@ def plain(ws: Workspace, text: str) -> str:
             r"[^\s=;:]*/rpath_wrappers/\w[^/]*/|/usr/bin/|" + re.escape(f"{ws.tools}/"),
             "",
         ),
+        # rbuild leads to interpreted code by the path of one build, and to R's also by the install's.
+        (r"[^:]*/\.[^/:]+\.rlibs-\d+[^:]*:", ""),
+        (r"/\.([^/]+)\.gen-\d+", r"/\1"),
         (re.escape(str(ws.prefix)), "PREFIX"),
         (re.escape(f"{ws.top}/build/") + r"[^/\s:]+/[^/\s:]+/[^/\s;:'\"]+", "BUILD"),
         (re.escape(f"{ws.top}/tmp/") + r"eb-\w+(/tmp\w+)?", "TMP"),

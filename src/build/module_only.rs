@@ -15,6 +15,9 @@ use super::work::Work;
 use super::{Outcome, release};
 use crate::publish::{self, Transaction};
 
+/// The remembered flags that shape only the module.
+const MODULE_FLAGS: [&str; 3] = ["filter-env-vars", "modules-header", "modules-footer"];
+
 pub fn write(run: &Run, id: ItemId, module: &ModuleName, outcome: &mut Outcome) -> Result<()> {
     let tree = run.plan.tree;
     let package = &run.plan.items[id].package;
@@ -66,6 +69,30 @@ fn write_unrecorded(run: &Run, id: ItemId, receipt: Receipt, outcome: &mut Outco
 }
 
 fn with_new_module(work: &Work, mut receipt: Receipt, outcome: &mut Outcome) -> Result<Receipt> {
+    if work.plan.goal == Goal::ModuleOnly
+        && work
+            .item()
+            .stale
+            .iter()
+            .any(|input| input == "licence group")
+    {
+        return Err(Error::request(
+            "its files have another licence group than its module would name",
+        )
+        .help("only --rebuild changes who can read an install"));
+    }
+    let flags = &work.instructions.settings().flags;
+    if let Some(request) = &mut receipt.request {
+        request
+            .flags
+            .retain(|name, _| !MODULE_FLAGS.contains(&name.as_str()));
+        request.flags.extend(
+            flags
+                .clone()
+                .into_iter()
+                .filter(|(name, _)| MODULE_FLAGS.contains(&name.as_str())),
+        );
+    }
     work.announce_check();
     author_of(&receipt.spec).renew_module(work, &mut receipt, outcome)?;
     let subject = work.subject(&receipt);

@@ -61,7 +61,10 @@ pub fn find_clutter(
         if selection.generations && tree.candidate(&module)?.is_some() {
             found.push(Clutter::Candidate(module.clone()));
         }
-        if selection.generations && tree.previous_receipt(&module)?.is_some() {
+        if selection.generations
+            && (tree.previous_receipt(&module)?.is_some()
+                || publish::has_kept_modules(&tree.previous(&module)))
+        {
             found.push(Clutter::Generation(module));
         }
     }

@@ -109,12 +109,20 @@ pub fn removal_order(
         .map(|()| order)
 }
 
+/// What a removal does when it cannot lock one of its packages.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum IfBusy {
+    RemoveNothing,
+    RemoveTheOthers,
+}
+
 /// Removes each in turn, and has `hear` told which folders had to stay, or why it could not go.
 /// What a package that stays needs stays too.
 pub fn uninstall(
     tree: &Tree,
     order: &[ModuleName],
     on_wait: OnWait,
+    if_busy: IfBusy,
     mut hear: impl FnMut(&ModuleName, Result<Vec<PathBuf>>),
 ) -> Result<()> {
     // All locks come first and by name, so that no two runs wait for each other.
@@ -122,6 +130,12 @@ pub fn uninstall(
     let mut locked = BTreeMap::from_iter(
         by_name.map(|module| (module, Transaction::begin(tree, module, on_wait))),
     );
+    let first_failure = locked
+        .iter()
+        .find_map(|(module, begun)| Some(begun.as_ref().err()?.clone().about(module)));
+    if let Some(error) = first_failure.filter(|_| if_busy == IfBusy::RemoveNothing) {
+        return Err(error);
+    }
     let mut taken = Vec::new();
     for (module, transaction) in order
         .iter()

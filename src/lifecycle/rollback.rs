@@ -167,7 +167,11 @@ fn plan_for(
             );
         }
     }
-    change.check(site).map(|()| all)
+    let help = "those need the install that is live now; roll them back or uninstall them first";
+    change
+        .check(site)
+        .map(|()| all)
+        .map_err(|error| error.help(help))
 }
 
 /// What the site added, or edited while it was live, is no damage, and comes back with it.

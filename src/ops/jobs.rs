@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::Invocation;
 use super::debugging::{LogFile, print_log};
-use crate::jobs::{Job, JobPhase, JobState, Ledger};
+use crate::jobs::{Job, JobPhase, JobState, Ledger, Work};
 use crate::output::{Answer, Verbosity, print_aside, table};
 use crate::publish::Lock;
 use crate::stack;
@@ -329,7 +329,12 @@ impl<'a> Queue<'a> {
     }
 
     pub fn log(&self, follow: bool) -> Result<LogFile> {
-        let (job, state) = match self.chosen(&self.at_start)[..] {
+        let mut chosen = self.chosen(&self.at_start);
+        // The job that publishes a group is named after one member, whose own log is the one that is meant.
+        if chosen.len() > 1 {
+            chosen.retain(|(job, _)| !matches!(job.work, Work::Publish));
+        }
+        let (job, state) = match chosen[..] {
             [only] => only,
             ref several => {
                 let told = several.iter().map(|(job, _)| {

@@ -67,6 +67,9 @@ pub fn recipe_of(
             spec = super::developing::of_checkout(&spec, Path::new(&checkout.path))?.into();
         }
         if spec.module_name() == *module {
+            ws.asked.printer.remark(format!(
+                "note: {module} is built from the copy of its recipe that it has kept"
+            ));
             receipt
                 .iter()
                 .try_for_each(|receipt| link_sources(receipt, files::parent(&file)))?;
@@ -76,23 +79,30 @@ pub fn recipe_of(
     Ok(None)
 }
 
-/// Whether it is the same file, or has the same text. An earlier rbuild did not record the file.
+/// Whether it is the same file, or has the same text.
 fn was_built_from(ws: &Workspace, installed: &Receipt, recipe: &Recipe) -> bool {
-    let kept = ws
-        .tree
-        .prefix(&installed.spec.module_name())
-        .join(RECORDS)
-        .join(recipe.origin.file_name());
-    let is_same_file =
-        |request: &rbuild_model::receipt::Request| request.recipe == recipe.origin.real_path();
-    let was_amended = fs::read_to_string(&kept).map_or(true, |text| {
-        text != recipe.document.text && text.starts_with(&recipe.document.text)
-    });
-    installed
-        .request
-        .as_ref()
-        .map_or(!was_amended, is_same_file)
-        || fs::read_to_string(&kept).is_ok_and(|text| text == recipe.document.text)
+    let is_same_file = match &installed.request {
+        Some(request) => request.recipe == recipe.origin.real_path(),
+        // Commit 4f1a0b1 recorded no file. An easyconfig's amendments are then only in the kept text.
+        None => ws
+            .asked
+            .abilities
+            .format_of(&recipe.origin)
+            .builder()
+            .is_none(),
+    };
+    let records = ws.tree.prefix(&installed.spec.module_name()).join(RECORDS);
+    let has_same_text = |kept: &PathBuf| {
+        fs::read_to_string(kept).is_ok_and(|text| text == secrets::hide(&recipe.document.text))
+    };
+    let mut kept = files::entries(&records).into_iter();
+    is_same_file
+        || kept.any(|file| {
+            ws.asked
+                .abilities
+                .has_recipe_extension(&file.to_string_lossy())
+                && has_same_text(&file)
+        })
 }
 
 /// The kept recipe has stars in place of its secrets, and must not be built with those.

@@ -13,7 +13,7 @@ use super::Workspace;
 use super::building::refresh_spider_cache;
 use super::naming::{installed, matching, module_named, of_any_tool};
 use crate::lifecycle::rollback::{self, Earlier};
-use crate::lifecycle::{self, Clutter, Selection};
+use crate::lifecycle::{self, Clutter, IfBusy, Selection};
 use crate::output::{Answer, notes, print_aside};
 use crate::process;
 use crate::publish::OnWait;
@@ -128,12 +128,16 @@ pub fn uninstall(ws: &Workspace, names: &[String], with_dependents: bool) -> Res
         }
         let asked = Vec::from_iter(asked);
         let order = lifecycle::removal_order(&ws.tree, &asked, with_dependents)?;
-        remove_all(ws, &order, &announce_wait, changes, |module, kept| {
-            Action::Uninstall {
+        remove_all(
+            ws,
+            &order,
+            IfBusy::RemoveNothing,
+            changes,
+            |module, kept| Action::Uninstall {
                 module: module.to_string(),
                 kept,
-            }
-        });
+            },
+        );
         Ok(())
     })
 }
@@ -141,10 +145,14 @@ pub fn uninstall(ws: &Workspace, names: &[String], with_dependents: bool) -> Res
 fn remove_all(
     ws: &Workspace,
     order: &[ModuleName],
-    on_wait: OnWait,
+    if_busy: IfBusy,
     changes: &mut Changes,
     action: impl Fn(&ModuleName, Vec<String>) -> Action,
 ) {
+    let on_wait: OnWait = match if_busy {
+        IfBusy::RemoveNothing => &announce_wait,
+        IfBusy::RemoveTheOthers => &lifecycle::refuse_to_wait,
+    };
     let mut hear = |module: &ModuleName, removed: Result<Vec<PathBuf>>| match removed {
         Err(error) => changes.fail(error.about(module)),
         Ok(kept) => {
@@ -154,7 +162,7 @@ fn remove_all(
     };
     if ws.asked.dry_run {
         order.iter().for_each(|module| hear(module, Ok(Vec::new())));
-    } else if let Err(error) = lifecycle::uninstall(&ws.tree, order, on_wait, hear) {
+    } else if let Err(error) = lifecycle::uninstall(&ws.tree, order, on_wait, if_busy, hear) {
         changes.fail(error);
     }
 }
@@ -254,7 +262,7 @@ pub fn clean(ws: &Workspace, selection: Selection) -> Result<Changes> {
         remove_all(
             ws,
             &unused,
-            &lifecycle::refuse_to_wait,
+            IfBusy::RemoveTheOthers,
             changes,
             |module, _| Action::Remove {
                 kind: "unused",

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use rbuild_model::error::{Result, first_few};
-use rbuild_model::receipt::{Receipt, Request};
 use rbuild_model::spec::ModuleName;
 use rbuild_plan::plan::Goal;
 use rbuild_plan::solve::{LostDependencies, Pins};
@@ -29,8 +28,6 @@ pub struct TakenAlong {
     pub recipes: Vec<Chosen>,
     /// Each keeps the dependencies that it has.
     pub pins: Pins,
-    /// For installs whose receipts have no request, as far as their inputs tell it.
-    pub unrecorded_requests: Vec<(ModuleName, Request)>,
 }
 
 fn stale(ws: &Workspace) -> Result<Vec<ModuleName>> {
@@ -94,27 +91,6 @@ fn above(ws: &Workspace, inventory: &Inventory, start: Vec<ModuleName>) -> BTree
     all
 }
 
-/// An earlier rbuild recorded no flags, but its inputs have the targets. A setting of today goes before those.
-fn request_by_inputs(ws: &Workspace, installed: &Receipt) -> Result<Request> {
-    let mut request = ws.tree.request_of(installed)?;
-    let settings = &ws.settings;
-    let input = |name: &str| {
-        installed
-            .inputs
-            .0
-            .get(name)
-            .filter(|_| settings.host_group.is_none())
-    };
-    if let Some((_, flags)) = input("CPU target").and_then(|target| target.split_once(' '))
-        && !settings.optarch.is_set()
-        && flags.starts_with('-')
-        && !flags.contains("native")
-    {
-        request.flags.insert("optarch".into(), flags.into());
-    }
-    Ok(request)
-}
-
 impl TakenAlong {
     pub fn find(ws: &Workspace) -> Result<Self> {
         let inventory = Inventory::read(&ws.tree)?;
@@ -131,7 +107,6 @@ impl TakenAlong {
                 let modules = Vec::from_iter(named.iter().map(|chosen| chosen.spec.module_name()));
                 let mut recipes = Vec::new();
                 let mut pins = Pins::new();
-                let mut unrecorded_requests = Vec::new();
                 for module in above(
                     ws,
                     &inventory,
@@ -160,11 +135,6 @@ impl TakenAlong {
                         ));
                     }
                     recipes.extend(found);
-                    if let Some(receipt) =
-                        receipt.filter(|receipt| receipt.request.is_none() && !is_stale_only)
-                    {
-                        unrecorded_requests.push((module.clone(), request_by_inputs(ws, receipt)?));
-                    }
                     let links = receipt.iter().flat_map(|receipt| {
                         receipt
                             .dependencies
@@ -177,11 +147,7 @@ impl TakenAlong {
                     };
                     pins.insert(module.to_string(), links.map(label).collect());
                 }
-                Ok(Self {
-                    recipes,
-                    pins,
-                    unrecorded_requests,
-                })
+                Ok(Self { recipes, pins })
             },
         )
     }

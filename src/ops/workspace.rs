@@ -201,9 +201,6 @@ impl Workspace {
                     solver.forget_flags_of(spec.module_name());
                 }
             }
-            for (module, request) in along.iter().flat_map(|along| &along.unrecorded_requests) {
-                solver.assume_request(module.clone(), request.clone())?;
-            }
             let request = |Chosen { recipe, spec }| Request::Recipe {
                 recipe,
                 spec,

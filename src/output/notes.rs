@@ -140,9 +140,11 @@ pub fn note_rebuilds(plan: &Plan) {
             ..Request::default()
         }
         .words();
-        let (kept, dropped): (Vec<_>, Vec<_>) =
-            then.into_iter().partition(|word| now.contains(word));
-        let kept = Vec::from_iter(kept.into_iter().filter(|word| !given.contains(word)));
+        let dropped = Vec::from_iter(then.iter().filter(|word| !now.contains(word)).cloned());
+        let is_recalled = |word: &String| {
+            !given.contains(word) && (then.contains(word) || !word.starts_with("--try-amend"))
+        };
+        let kept = Vec::from_iter(now.into_iter().filter(is_recalled));
         if !kept.is_empty() {
             print_aside(format!("note: {label} keeps {}", kept.join(" ")));
         }

@@ -35,11 +35,18 @@ pub struct Fence {
     pub parent: Option<PathBuf>,
     /// Each is made read-only, apart from the writable places within it. Inner ones come first.
     pub read_only: Vec<PathBuf>,
+    /// Each first folder is seen in the place of the second.
+    pub replaced: Vec<(PathBuf, PathBuf)>,
     pub is_offline: bool,
 }
 
-/// A folder that is mounted onto itself, with the flags that then make it read-only.
-struct Mount(CString, Option<libc::c_ulong>);
+/// A folder that is mounted onto another, or onto itself.
+struct Mount {
+    source: CString,
+    target: CString,
+    /// These then make it read-only.
+    flags: Option<libc::c_ulong>,
+}
 
 fn succeeds(status: i64) -> io::Result<i64> {
     if status < 0 {
@@ -119,34 +126,36 @@ pub fn check_support() -> Result<()> {
 }
 
 impl Mount {
-    fn new(path: &Path, is_read_only: bool) -> io::Result<Self> {
+    fn new(source: &Path, target: &Path, is_read_only: bool) -> io::Result<Self> {
         // A user namespace may not drop these.
         let locked = [
             (libc::ST_NOSUID, libc::MS_NOSUID),
             (libc::ST_NODEV, libc::MS_NODEV),
             (libc::ST_NOEXEC, libc::MS_NOEXEC),
         ];
-        let now = rustix::fs::statvfs(path)?.f_flag.bits();
+        let now = rustix::fs::statvfs(source)?.f_flag.bits();
         let kept = locked.into_iter().filter(|(shown, _)| now & shown != 0);
         let flags = kept.fold(
             libc::MS_REMOUNT | libc::MS_BIND | libc::MS_RDONLY,
             |all, (_, flag)| all | flag,
         );
-        Ok(Self(
-            CString::new(path.as_os_str().as_encoded_bytes())?,
-            is_read_only.then_some(flags),
-        ))
+        Ok(Self {
+            source: CString::new(source.as_os_str().as_encoded_bytes())?,
+            target: CString::new(target.as_os_str().as_encoded_bytes())?,
+            flags: is_read_only.then_some(flags),
+        })
     }
 
     fn make(&self) -> io::Result<()> {
-        mount(&self.0, libc::MS_BIND | libc::MS_REC)?;
-        self.1.map_or(Ok(()), |flags| mount(&self.0, flags))
+        mount(&self.source, &self.target, libc::MS_BIND | libc::MS_REC)?;
+        self.flags
+            .map_or(Ok(()), |flags| mount(&self.target, &self.target, flags))
     }
 }
 
-fn mount(path: &CStr, flags: libc::c_ulong) -> io::Result<()> {
-    // SAFETY: the path outlives the call, and these kinds of mount take no type and no data.
-    succeeds(unsafe { libc::mount(path.as_ptr(), path.as_ptr(), null(), flags, null()) }.into())
+fn mount(source: &CStr, target: &CStr, flags: libc::c_ulong) -> io::Result<()> {
+    // SAFETY: the paths outlive the call, and these kinds of mount take no type and no data.
+    succeeds(unsafe { libc::mount(source.as_ptr(), target.as_ptr(), null(), flags, null()) }.into())
         .map(drop)
 }
 
@@ -224,8 +233,12 @@ impl Fence {
             .chain(self.read_only.iter().map(|place| (&**place, true)));
         let mounts = wanted
             .filter(|(path, _)| path.exists())
-            .map(|(path, is_read_only)| Mount::new(path, is_read_only));
-        let mounts = mounts.collect::<io::Result<Vec<_>>>()?;
+            .map(|(path, is_read_only)| Mount::new(path, path, is_read_only));
+        let replacements = self
+            .replaced
+            .iter()
+            .map(|(source, target)| Mount::new(source, target, true));
+        let mounts = mounts.chain(replacements).collect::<io::Result<Vec<_>>>()?;
         let folder = command
             .get_current_dir()
             .map(|folder| CString::new(folder.as_os_str().as_encoded_bytes()));
@@ -239,7 +252,7 @@ impl Fence {
                 if !mounts.is_empty() {
                     namespaces.enter(libc::CLONE_NEWNS)?;
                     // Or the mounts would spread to the host's namespace.
-                    mount(c"/", libc::MS_REC | libc::MS_SLAVE)?;
+                    mount(c"/", c"/", libc::MS_REC | libc::MS_SLAVE)?;
                     mounts.iter().try_for_each(Mount::make)?;
                     // The current folder is still on the mount below.
                     folder

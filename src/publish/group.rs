@@ -34,7 +34,14 @@ pub(super) fn is_half_published(tree: &Tree, module: &ModuleName) -> Result<bool
 
 /// Publishes the candidate of each, after [`Transaction::exclude_users`].
 pub fn publish<'a>(tree: &Tree, members: &'a [Transaction<'a>]) -> Result<Committed> {
-    let group = files::sha256(unique_name())[..16].to_owned();
+    publish_as(tree, members, Some(&files::sha256(unique_name())[..16]))
+}
+
+fn publish_as<'a>(
+    tree: &Tree,
+    members: &'a [Transaction<'a>],
+    group: Option<&str>,
+) -> Result<Committed> {
     let mut all = Vec::new();
     for transaction in members {
         let Some(Candidate {
@@ -46,7 +53,7 @@ pub fn publish<'a>(tree: &Tree, members: &'a [Transaction<'a>]) -> Result<Commit
             continue;
         };
         let receipt = Receipt {
-            group: Some(group.clone()),
+            group: group.map(Into::into),
             was_new_in_group: prefix == transaction.prefix,
             ..*published
         };
@@ -100,7 +107,8 @@ fn publish_rest(
             rest.push(transaction);
         }
     }
-    publish(tree, &rest)?.or_fail()?;
+    // Those before them name no group either, and a rollback has to find them all.
+    publish_as(tree, &rest, None)?.or_fail()?;
     Ok(rest
         .iter()
         .map(|transaction| transaction.module.clone())

@@ -6,6 +6,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -15,7 +16,7 @@ use rbuild_model::receipt::{ModuleFile, Receipt};
 use rbuild_model::sharing::Sharing;
 use rbuild_model::spec::ModuleName;
 use rbuild_model::{files, stored};
-use rbuild_plan::tree::{Candidate, Journal, Tree};
+use rbuild_plan::tree::{Candidate, Incoming, Journal, Tree};
 
 use super::killed::Underway;
 use super::switch::fresh_name;
@@ -247,12 +248,11 @@ impl<'a> Transaction<'a> {
                 Journal::Pause => {}
                 Journal::Removal => self.finish_removal()?,
                 Journal::Swap(swap) if self.settle_swap(swap)? => {
-                    self.match_modules()?;
-                    disposal::discard_unused_build_folders(tree, module)?;
+                    self.follow_commit(swap.built_in.is_some())?
                 }
                 Journal::Switched(switched) if self.settle_switched(switched)? => {
-                    self.match_modules()?;
-                    disposal::discard_unused_build_folders(tree, module)?;
+                    let is_build = |incoming: &Incoming| incoming.from != Some(Sibling::Previous);
+                    self.follow_commit(switched.incoming.as_ref().is_some_and(is_build))?
                 }
                 Journal::Swap(_) | Journal::Switched(_) => {}
                 Journal::Copied { name, copy } => self.put_copy_in_place(name, copy)?,
@@ -276,6 +276,22 @@ impl<'a> Transaction<'a> {
             }
         }
         disposal::throw_away(tree, module, &tree.work(module))
+    }
+
+    fn follow_commit(&self, is_new_build: bool) -> Result<()> {
+        self.match_modules()?;
+        let previous = self.tree.previous(self.module);
+        // Software that has only now got its licence group must not stay open in its previous install.
+        if let (true, Ok(live), Ok(old)) =
+            (is_new_build, self.prefix.metadata(), previous.metadata())
+            && live.mode() & 0o007 == 0
+            && old.mode() & 0o007 != 0
+            && self.tree.sharing.umask & 0o007 != 0o007
+        {
+            // Only its owner can.
+            let _ = self.tree.sharing.only_for(live.gid()).apply(&previous);
+        }
+        disposal::discard_unused_build_folders(self.tree, self.module)
     }
 
     fn finish_removal(&self) -> Result<()> {

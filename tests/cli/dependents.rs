@@ -250,6 +250,11 @@ fn what_a_dependent_links_names_or_calls_is_not_taken_from_it() {
             "uses needs",
         ),
         ("true", "sanity.commands = ['tool']", "would fail"),
+        (
+            "echo $EBROOTLOW/bin > folder",
+            "sanity.commands = ['$(cat $EBROOTAPP/folder)/tool']",
+            "would fail",
+        ),
     ];
     for (script, rest, fault) in uses {
         let site = Site::new();

@@ -183,3 +183,23 @@ fn what_has_a_library_built_in_is_rebuilt_and_the_user_of_a_tool_is_named() {
         ["tool/1"]
     );
 }
+
+/// That release published the members one after the other, and left this record meanwhile.
+#[test]
+fn a_group_that_commit_4f1a0b1_had_begun_to_publish_is_finished() {
+    let site = site_with_pair("");
+    site.write("prefix/software/.publishing", "a file in the way");
+    site.rbuild("low --rebuild --dependents")
+        .exits(1)
+        .says("is not published");
+    site.shell("rm prefix/software/.publishing").ok();
+    let order = r#"[{ "name": "app", "version": "1" }, { "name": "low", "version": "1" }]"#;
+    site.write(
+        "prefix/software/.publishing/0a1b2c3d.json",
+        format!(r#"{{ "format": 1, "order": {order} }}"#),
+    );
+    site.rbuild("clean --generations -D").ok();
+    assert_eq!(app_says(&site), "1");
+    site.rbuild("clean").ok().says("published low/1");
+    assert_eq!(app_says(&site), "2");
+}

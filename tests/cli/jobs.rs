@@ -133,7 +133,8 @@ fn no_dependent_of_a_failure_builds(scheduler: &str, release: &str) {
         [
             "build low/1 failed",
             "build patient/1 skipped",
-            "build hasty/1 skipped"
+            "build hasty/1 skipped",
+            "publish low/1 skipped"
         ]
     );
     cluster

@@ -101,3 +101,65 @@ fn a_checkout_that_was_developed_is_rebuilt_from_the_copy_that_it_was_built_from
         .says("app/1-dev");
     assert_eq!(site.read("prefix/software/app/1-dev/seen"), "developed");
 }
+
+#[test]
+fn a_licence_group_outlasts_its_settings_file_and_closes_the_install_before_it() {
+    let site = site_with_app();
+    let group = site.shell("id -gn").stdout;
+    let is_open = |install: &str| {
+        site.shell(&format!("stat -c %a prefix/software/app/{install}"))
+            .stdout
+            == "755\n"
+    };
+    site.rbuild("app").ok();
+    site.write(
+        "licensed.toml",
+        format!("licence-group = '{}'", group.trim()),
+    );
+    site.rbuild("app --module-only --profile licensed.toml")
+        .exits(1)
+        .says("only --rebuild");
+    site.rbuild("app --rebuild --profile licensed.toml").ok();
+    assert!(!is_open("1") && !is_open(".1.previous"));
+    for command in [
+        "rollback app",
+        "low --rebuild --dependents",
+        "app --rebuild",
+    ] {
+        site.rbuild(command).ok();
+        assert!(!is_open("1"), "{command}");
+    }
+    site.rbuild("app --rebuild --forget-flags").ok();
+    assert!(is_open("1"));
+}
+
+#[test]
+fn an_install_without_recorded_flags_keeps_its_cpu_target() {
+    let site = site_with_app();
+    site.rbuild("app --optarch=-DONE").ok();
+    let path = "prefix/software/app/1/.rbuild/receipt.json";
+    let mut receipt: serde_json::Value = serde_json::from_str(&site.read(path)).unwrap();
+    receipt.as_object_mut().unwrap().remove("request").unwrap();
+    site.write(path, receipt.to_string());
+    site.rbuild("app --rebuild")
+        .ok()
+        .says("keeps --optarch=-DONE");
+    assert!(seen(&site).contains("-DONE"));
+}
+
+#[test]
+fn a_footer_of_module_only_is_remembered() {
+    let site = site_with_app();
+    site.write("footer", "-- our footer");
+    for command in [
+        "app",
+        "app --module-only --modules-footer footer",
+        "app --rebuild",
+    ] {
+        site.rbuild(command).ok();
+    }
+    assert!(
+        site.read("prefix/modules/all/app/1.lua")
+            .contains("our footer")
+    );
+}

@@ -9,6 +9,7 @@ mod by_module;
 mod candidates;
 mod explain;
 mod handing_over;
+mod inferring;
 mod learning;
 mod losers;
 mod package;

@@ -8,6 +8,7 @@ use rbuild_model::receipt::{Flags, Receipt, Request};
 use rbuild_model::spec::{ModuleName, Spec};
 
 use super::candidates::Solver;
+use super::inferring::Inference;
 use crate::recipe::{Recipe, Tweak};
 use crate::settings::Settings;
 
@@ -24,6 +25,7 @@ pub(super) struct Memory {
     pub by_module: HashMap<ModuleName, Recalled>,
     /// Most installs of a tree have had the same flags.
     by_flags: HashMap<Flags, Option<Arc<Settings>>>,
+    inference: Inference,
 }
 
 impl Solver<'_> {
@@ -43,12 +45,18 @@ impl Solver<'_> {
         if self.policy.ignores_installs || self.memory.by_module.contains_key(&module) {
             return Ok(());
         }
-        let request = self.tree.request_of(installed)?;
-        self.assume_request(module, request)
+        let mut request = self.tree.request_of(installed)?;
+        for (name, value) in self
+            .memory
+            .inference
+            .flags_of(installed, self.tree, self.settings)
+        {
+            request.flags.entry(name).or_insert(value);
+        }
+        self.remember(module, request)
     }
 
-    /// Has the package take the flags of this request.
-    pub fn assume_request(&mut self, module: ModuleName, request: Request) -> Result<()> {
+    fn remember(&mut self, module: ModuleName, request: Request) -> Result<()> {
         let settings = match self.memory.by_flags.get(&request.flags) {
             Some(known) => known.clone(),
             None => {

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::Family;
+use super::{Family, GCC};
 
 /// `--optarch`: `GENERIC`, flags, or `FAMILY:FLAGS` for each of several, parted by `;`.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -27,6 +27,18 @@ impl FromStr for Optarch {
 }
 
 impl Optarch {
+    /// The setting that gives gcc these flags.
+    pub fn of_flags(flags: &str) -> Self {
+        Self(Some(
+            if flags == GCC.any_cpu {
+                "GENERIC"
+            } else {
+                flags
+            }
+            .into(),
+        ))
+    }
+
     pub fn is_set(&self) -> bool {
         self.0.is_some()
     }

@@ -8,21 +8,32 @@ use rbuild_model::error::Result;
 use rbuild_model::receipt::{ExactRequest, Receipt, Request};
 
 use super::Tree;
-use crate::settings::group_name;
 
 impl Tree {
     /// The request that made a published install, without stars in place of its secrets.
     pub fn request_of(&self, installed: &Receipt) -> Result<Request> {
-        let prefix = self.prefix(&installed.spec.module_name());
-        let Some(public) = &installed.request else {
-            return Ok(request_of_format_1(installed, &prefix));
-        };
-        let has_stars = public.words().iter().any(|word| word.contains('*'));
-        let exact = has_stars
-            .then(|| ExactRequest::read(&prefix))
-            .transpose()?
-            .flatten();
-        Ok(exact.map_or(public.clone(), |exact| exact.request))
+        let mut request = installed.request.clone().unwrap_or_default();
+        if request.words().iter().any(|word| word.contains('*'))
+            && let Some(exact) = ExactRequest::read(&self.prefix(&installed.spec.module_name()))?
+        {
+            // `--module-only` may have changed other flags since.
+            let has_stars = |name: &String| {
+                request
+                    .flags
+                    .get(name)
+                    .is_some_and(|value| value.to_string().contains('*'))
+            };
+            let hidden = Vec::from_iter(
+                exact
+                    .request
+                    .flags
+                    .into_iter()
+                    .filter(|(name, _)| has_stars(name)),
+            );
+            request.flags.extend(hidden);
+            request.amendments = exact.request.amendments;
+        }
+        Ok(request)
     }
 
     /// The path that the install's module leads to, if the tree has been moved or copied from there.
@@ -47,19 +58,5 @@ impl Tree {
             None => !root.exists(),
         };
         is_elsewhere.then(|| root.into())
-    }
-}
-
-/// The first receipts have no request. Their licence group must not be lost, and the files tell it.
-fn request_of_format_1(installed: &Receipt, prefix: &Path) -> Request {
-    let circumstances = installed.circumstances.as_ref();
-    let is_licensed = circumstances.is_some_and(|all| all.0.contains_key("licence group"));
-    let group = is_licensed.then(|| group_name(&prefix.metadata().ok()?.gid().to_string()));
-    let flags = group
-        .flatten()
-        .map(|name| ("licence-group".into(), name.into()));
-    Request {
-        flags: flags.into_iter().collect(),
-        ..Request::default()
     }
 }

@@ -135,16 +135,28 @@ impl Change<'_> {
         let Some(module) = self.members.keys().next().filter(|_| !broken.is_empty()) else {
             return Ok(());
         };
-        let staying = if self.members.len() == 1 {
-            "the install stays as it is"
-        } else {
-            "its group stays as it is"
+        let (staying, help) = match self.members.len() {
+            1 => (
+                "the install stays as it is",
+                format!(
+                    "build them again with it, by --rebuild --dependents; or give it another `versionsuffix`; or run `rbuild uninstall {module} --dependents`"
+                ),
+            ),
+            _ => (
+                "its group stays as it is",
+                "take them along with --dependents, or uninstall them".into(),
+            ),
         };
-        Err(Error::failure(format!("it would break {}, so {staying}", count(broken.len(), "other install")))
-            .details(broken.iter().map(|(user, fault)| format!("{user}: {fault}")))
-            .help(format!(
-                "build them again with it, by --rebuild --dependents; or give it another `versionsuffix`; or run `rbuild uninstall {module} --dependents`"
-            )))
+        let broken_ones = count(broken.len(), "other install");
+        Err(
+            Error::failure(format!("it would break {broken_ones}, so {staying}"))
+                .details(
+                    broken
+                        .iter()
+                        .map(|(user, fault)| format!("{user}: {fault}")),
+                )
+                .help(help),
+        )
     }
 
     /// What a member's previous install needs, and would not get from the tree as it will be.

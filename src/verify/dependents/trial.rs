@@ -1,7 +1,8 @@
 //! Running a dependent's own checks against installs that are not yet published.
 //!
 //! No file tells what a script calls or imports. The checks find the new programs and interpreted
-//! code through their search paths. A run path still leads to the live library.
+//! code through their search paths. Where the host allows mounts, the installs' own paths lead to
+//! the new files too.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -15,6 +16,7 @@ use rbuild_plan::recipe::{Catalog, Site};
 use rbuild_plan::solve::{LostDependencies, Request, Solver};
 
 use super::{Change, Coming};
+use crate::process::sandbox::{Fence, can_mount};
 use crate::publish::Manifest;
 use crate::verify::{Subject, elf};
 
@@ -77,11 +79,13 @@ impl Change<'_> {
         user: &ModuleName,
     ) -> Result<Option<String>> {
         let plan = &self.plan_checks(site, Request::Install(user.clone()))?;
-        let after = failures(plan, None, &|at| self.provided_after(plan, at))?;
+        let after = failures(plan, None, self.fence().as_ref(), &|at| {
+            self.provided_after(plan, at)
+        })?;
         if after.is_empty() {
             return Ok(None);
         }
-        let now = failures(plan, None, &|at| Provided::actual(plan, at))?;
+        let now = failures(plan, None, None, &|at| Provided::actual(plan, at))?;
         let new = after
             .iter()
             .find(|check| now.iter().all(|old| old.name != check.name));
@@ -112,10 +116,28 @@ impl Change<'_> {
                 .into(),
             ),
         )?;
-        let failed = failures(plan, Some(previous.files.into()), &|at| {
-            self.provided_after(plan, at)
-        })?;
+        let failed = failures(
+            plan,
+            Some(previous.files.into()),
+            self.fence().as_ref(),
+            &|at| self.provided_after(plan, at),
+        )?;
         Ok(failed.first().map(would_fail))
+    }
+
+    /// `None` on a host without mounts.
+    fn fence(&self) -> Option<Fence> {
+        let replacement = |(module, coming): (&&ModuleName, &Option<Coming>)| {
+            Some((
+                coming.as_ref()?.files.to_owned(),
+                self.tree.prefix(module).canonicalize().ok()?,
+            ))
+        };
+        can_mount().then(|| Fence {
+            writable: vec!["/".into()],
+            replaced: self.members.iter().filter_map(replacement).collect(),
+            ..Fence::default()
+        })
     }
 
     fn has_other_base(&self, top: &Receipt) -> bool {
@@ -177,6 +199,7 @@ impl Change<'_> {
 fn failures(
     plan: &Plan,
     files: Option<PathBuf>,
+    fence: Option<&Fence>,
     provided: &dyn Fn(ItemId) -> Result<Provided>,
 ) -> Result<Vec<CheckResult>> {
     let last = plan.items.iter_enumerated().next_back();
@@ -190,7 +213,7 @@ fn failures(
         id,
         instructions,
         receipt,
-        fence: None,
+        fence,
     }
     .exercise(&|_| {});
     results.retain(|check| check.status == CheckStatus::Fail);

@@ -172,6 +172,9 @@ impl Site {
             .ok()
             .stdout
             .replace(&self.text(tree), "TREE");
+        // rbuild leads to interpreted code by the path of one build.
+        let generation = regex::Regex::new(r"/\.([^/]+)\.gen-\d+").unwrap();
+        let text = generation.replace_all(&text, "/$1");
         let is_kept = |name: &str| {
             !["_ModuleTable", "__LMOD", "EBDEVEL", "_LMFILES_", "RBUILD_"]
                 .iter()

@@ -408,11 +408,14 @@ fn every_command_knows_the_modules_that_easybuild_has_installed() {
         "prefix",
         "rm prefix/modules/all/Core/mine/1.lua; rbuild uninstall GCCcore/12 --dependents",
     )
-    .ok();
+    .ok()
+    .says("software/GCC/.12.kept-");
     assert_eq!(
-        site.shell("find prefix/software prefix/modules ! -type d")
-            .ok()
-            .stdout,
+        site.shell(
+            "find prefix/software prefix/modules -name '.*.kept-*' -prune -o -type f -print"
+        )
+        .ok()
+        .stdout,
         ""
     );
 }

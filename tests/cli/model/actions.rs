@@ -315,7 +315,7 @@ fn run(
     let output = stdout + &stderr;
     let ending = match code {
         0 => Ending::Done,
-        1 | 2 if !fault.is_some_and(|(kind, _)| kind == "full") => Ending::Refused,
+        1 | 2 if fault.is_none_or(|(kind, _)| kind != "full") => Ending::Refused,
         _ => Ending::Struck,
     };
     assert!(
