@@ -260,6 +260,10 @@ fn execute(job: &Job, plan: &Plan) -> Result<Vec<Outcome>> {
     };
     // The log may hold secrets until the build has hidden them, and for good the text of licensed sources.
     let log = job.log();
+    let _ = std::fs::File::options()
+        .create(true)
+        .append(true)
+        .open(&log);
     let _ = plan.tree.sharing.for_administrators().apply(&log);
     let outcomes = build::execute(plan, options, &Progress::new(plan, shown))?;
     if let Some(root) = plan.ids().last().filter(|_| log.is_file()) {

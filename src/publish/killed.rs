@@ -50,6 +50,23 @@ impl Transaction<'_> {
         Ok(())
     }
 
+    /// Whether an earlier run's removal has left all modules in place. Users have gone on using the
+    /// install, so it must not vanish at some later command.
+    pub(super) fn was_killed_before_users_saw_it(&self) -> bool {
+        let has_all_modules = |receipt: Receipt| {
+            let mut paths = receipt
+                .modules
+                .iter()
+                .map(|module| self.tree.module_path(module));
+            !receipt.modules.is_empty() && paths.all(|path| path.exists())
+        };
+        self.underway.watch.borrow().is_none()
+            && Receipt::read(&self.prefix)
+                .ok()
+                .flatten()
+                .is_some_and(has_all_modules)
+    }
+
     /// Settling an earlier run's journal writes or removes the package's modules.
     pub(super) fn keep_modules_edited_since_kill(&self, entry: &Journal) -> Result<()> {
         let Self { tree, module, .. } = self;

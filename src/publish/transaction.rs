@@ -1,8 +1,8 @@
 //! Changing an install so that its module always gives the whole old one or the whole new one.
 //!
 //! Under the package's lock, a journal is written before anything moves. Whoever finds one, on drop
-//! or on taking the lock, settles it: a removal is finished, a first install without a receipt is
-//! undone, and after a swap the leftovers go. Users need none of that to have happened.
+//! or on taking the lock, settles it: a removal that has taken a module is finished, a first install
+//! without a receipt is undone, and after a swap the leftovers go. Users need none of that to have happened.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -246,6 +246,7 @@ impl<'a> Transaction<'a> {
             self.keep_modules_edited_since_kill(&entry)?;
             match &entry {
                 Journal::Pause => {}
+                Journal::Removal if self.was_killed_before_users_saw_it() => {}
                 Journal::Removal => self.finish_removal()?,
                 Journal::Swap(swap) if self.settle_swap(swap)? => {
                     self.follow_commit(swap.built_in.is_some())?

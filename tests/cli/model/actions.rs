@@ -174,8 +174,10 @@ impl Action {
                     "./rbuild theirs-1.eb --rebuild --easybuild-options hooks={}",
                     world.site.text("hooks.py")
                 );
-                let ran = run(world, None, &words, fault(dice, 150));
-                return Step::after(ran, Effect::Replaces(["theirs"].into()), true);
+                // A kill may strike `eb` itself, which rbuild reports as a plain failure.
+                let fault = fault(dice, 150);
+                let ran = run(world, None, &words, fault);
+                return Step::after(ran, Effect::Replaces(["theirs"].into()), fault.is_none());
             }
             Self::EasyBuild => {
                 let prefix = world.site.text("prefix");
