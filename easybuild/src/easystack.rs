@@ -131,9 +131,7 @@ fn scalar(value: &Value) -> std::result::Result<String, String> {
     match value {
         Value::String(text) => Ok(text.clone()),
         Value::Number(number) if !number.is_f64() => Ok(number.to_string()),
-        Value::Number(number) => Err(format!(
-            "put {number} in quotes, because YAML reads 1.10 as 1.1"
-        )),
+        Value::Number(_) => Err("put the number in quotes, because YAML reads 1.10 as 1.1".into()),
         _ => Err("an option takes a word, a number or a list".into()),
     }
 }

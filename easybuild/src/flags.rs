@@ -40,6 +40,19 @@ pub fn of_easystack(name: &str, value: &str) -> Vec<String> {
 
 /// The command line, with each option that only EasyBuild has put into `--easybuild-options`.
 pub fn of_command_line(words: impl Iterator<Item = OsString>) -> Vec<OsString> {
+    let mut words = translated(words);
+    // A flag would hide its variable, but these entries add up.
+    let first = words
+        .iter()
+        .take_while(|word| *word != "--")
+        .position(|word| word.as_encoded_bytes().starts_with(b"--easybuild-options"));
+    if let Some((at, entry)) = first.zip(std::env::var("RBUILD_EASYBUILD_OPTIONS").ok()) {
+        words.insert(at, format!("--easybuild-options={entry}").into());
+    }
+    words
+}
+
+fn translated(words: impl Iterator<Item = OsString>) -> Vec<OsString> {
     let mut words = words.peekable();
     let mut done = Vec::new();
     while let Some(word) = words.next() {

@@ -260,6 +260,7 @@ fn with_comment(name: &str, text: &str, treatment: Treatment) -> Value {
         (_, Some(why)) => {
             format!("No easyconfig is built until this line is removed, because {why}.")
         }
+        _ if options::PLACES.contains(&name) => "Both tools keep to this.".into(),
         ("include-easyblocks" | "include-toolchains", _) => {
             "EasyBuild builds the packages that use these.".into()
         }

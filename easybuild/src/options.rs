@@ -38,7 +38,7 @@ const SETTINGS: [(&str, Form); 5] = [
 
 const NEEDLESS: &str = "debug* info devel trace quiet terse color output-* show-progress-bar logtostdout \
     tmp-logdir tmpdir failed-install-* cleanup-* backup-modules remove-ghost-install-dirs ignore-locks locks-dir \
-    wait-on-lock* max-parallel parallel-extensions-install sequential job job-* include-job-backends repository* \
+    wait-on-lock* max-parallel parallel-extensions-install sequential job job-* include-job-backends repository \
     search-paths pre-create-installdir extended-dry-run-ignore-errors module-cache-suffix use-ccache use-f90cache \
     bwrap* containerpath container-* packagepath package-* test-report-env-filter dump-test-report dump-autopep8 \
     git-working-dirs-path pr-* review-pr-* regtest-output-dir keep-going map-toolchains fetch-all configfiles \
@@ -50,7 +50,8 @@ const PASSED_ON: &str = "include-easyblocks include-toolchains include-module-na
     deprecated silence-* strict local-var-naming-check verify-easyconfig-filenames ignore-dirs *index* \
     consider-archived-easyconfigs github-* logfile-format zip-logs generate-devel-module cuda-cache-* \
     max-fail-ratio-* filter-rpath-sanity-libs ignore-pip-* lib64-fallback-sanity-check extra-source-urls \
-    mpi-cmd-template envvars-user-modules *-data from-pr from-commit";
+    mpi-cmd-template envvars-user-modules *-data from-pr from-commit \
+    suffix-modules-path repositorypath";
 
 /// Each option that changes builds, with EasyBuild's default, at which it changes nothing.
 const CHANGING: &str = "hooks= sysroot= easyblock= banned-linked-shared-libs= required-linked-shared-libs= \
@@ -65,14 +66,10 @@ const CHANGING: &str = "hooks= sysroot= easyblock= banned-linked-shared-libs= re
     use-entrypoints=false backup-patched-files=false fail-on-mod-files-gcccore=false";
 
 /// With these, neither tool can build as the site means it in a tree of rbuild's.
-const REFUSED: [(&str, &str); 5] = [
+const REFUSED: [(&str, &str); 4] = [
     (
         "fixed-installdir-naming-scheme=true",
         "an install is always in software/NAME/VERSION",
-    ),
-    (
-        "suffix-modules-path=all",
-        "the modules are always in a folder called `all`",
     ),
     (
         "package=false",
@@ -81,6 +78,9 @@ const REFUSED: [(&str, &str); 5] = [
     ("pretend=false", "name the place with `installpath`"),
     ("stop=", "rbuild installs a package whole, or not at all"),
 ];
+
+/// They name folders, which rbuild keeps to as well.
+pub const PLACES: [&str; 2] = ["suffix-modules-path", "repositorypath"];
 
 /// They bring easyconfigs from GitHub.
 pub const PROPOSALS: [&str; 2] = ["from-pr", "from-commit"];
@@ -128,8 +128,9 @@ pub fn treatment(name: &str, value: &str) -> Treatment {
 
 /// Whether a command line may have it, and if so whether it takes a value.
 pub fn takes_value(name: &str) -> Option<bool> {
-    let is_listed =
-        name.starts_with("include-") && is_among(PASSED_ON, name) || PROPOSALS.contains(&name);
+    let is_listed = name.starts_with("include-") && is_among(PASSED_ON, name)
+        || PROPOSALS.contains(&name)
+        || PLACES.contains(&name);
     let is_refused = REFUSED
         .iter()
         .any(|(refused, _)| refused.split('=').next() == Some(name));

@@ -30,6 +30,13 @@ pub fn check_new(
     };
     outcome.checks.extend(subject.inspect());
     verify::verdict(&outcome.checks)?;
+    let allowed = &work.instructions.spec.sanity.system_libraries;
+    if allowed.iter().any(|pattern| pattern == "*") {
+        work.warn_of_files(
+            "it links libraries of this host, which every node then needs; make them dependencies, or name them in `system-libraries`",
+            &subject.unnamed_host_libraries(),
+        );
+    }
     exercise(work, &subject, outcome)
 }
 

@@ -93,9 +93,12 @@ impl<'a> BuildFolder<'a> {
     }
 
     /// Leaves the folder for a resume, on this host or on another. The error then names the log.
-    pub fn give_up(mut self, error: Error) -> Error {
+    pub fn give_up(mut self, mut error: Error) -> Error {
         // If this fails, the next run only loses the resume.
         let _ = self.leave_after(&error);
+        for line in &mut error.details {
+            *line = super::resume::naming_originals(self.work, line);
+        }
         error.details([format!("log: {}", self.shell.log.path.display())])
     }
 

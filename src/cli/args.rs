@@ -51,6 +51,10 @@ pub struct Args {
     #[arg(short = 'M', long, alias = "missing", help_heading = "Plan only")]
     pub missing_modules: bool,
 
+    /// Fail unless all the recipes' modules could be loaded together
+    #[arg(long, help_heading = "Plan only")]
+    pub check_conflicts: bool,
+
     /// List the recipes whose file names match a regular expression
     #[arg(
         short = 'S',
@@ -297,6 +301,7 @@ impl Args {
         };
         let view = PlanView {
             missing_only: self.missing_modules,
+            conflicts_only: self.check_conflicts,
             with_commands: self.extended_dry_run,
             switches,
         };
@@ -322,7 +327,8 @@ impl Args {
                 (_, true) => Extent::Dependents,
                 _ => Extent::Named,
             },
-            view: (self.dry_run || view.missing_only || view.with_commands).then_some(view),
+            view: (self.dry_run || view.missing_only || view.conflicts_only || view.with_commands)
+                .then_some(view),
             dry_run: self.dry_run,
             switches,
             in_jobs: self.job,

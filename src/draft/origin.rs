@@ -108,8 +108,16 @@ fn identity(hints: &Hints, name: &str, version: Option<String>) -> Result<(Name,
 
 /// So that `rbuild bump` and `--try-software-version` reach the other releases.
 fn templated(text: &str, version: &str) -> String {
+    // A host's name or number may hold the version by chance.
+    let path_start = text
+        .match_indices('/')
+        .nth(2)
+        .filter(|_| text.contains("://"));
+    let (site, path) = text.split_at(path_start.map_or(0, |(at, _)| at));
     match version.contains('.') && !text.contains('{') {
-        true => toml::Value::from(text.replace(version, "{{ version }}")).to_string(),
+        true => {
+            toml::Value::from(site.to_owned() + &path.replace(version, "{{ version }}")).to_string()
+        }
         false => quoted(text),
     }
 }
@@ -136,18 +144,18 @@ fn archive(
     let copy = scratch.join(file);
     let top = scratch.join("top");
     files::commit(fetch::download(url, &copy, settings)?, &copy)?;
-    unpack(&copy, &scratch.join("unpacking"), &top, None, false)?;
+    let top_folder = unpack(&copy, &scratch.join("unpacking"), &top, None, false)?;
     let shown = without_secrets(url);
     let (stem, ending) = split_ending(file).unwrap_or((file, ""));
     let forge = forge_project(&shown);
     let (stated, version) = split_version(stem);
-    let (name, version) = identity(
-        hints,
-        forge
-            .filter(|_| stated.is_empty() || version.is_none())
-            .map_or(stated, |forge_parts| forge_parts.1),
-        version,
-    )?;
+    let top_folder = top_folder.unwrap_or_default();
+    let name = match forge {
+        Some((_, project)) if stated.is_empty() || version.is_none() => project,
+        _ if stated.is_empty() => split_version(&top_folder).0,
+        _ => stated,
+    };
+    let (name, version) = identity(hints, name, version)?;
     // A file called `v1.0.tar.gz` or `latest.zip` would clash on the source path.
     let is_distinct = !stated.is_empty()
         && split_version(stem).1.is_some()
@@ -210,6 +218,7 @@ fn is_release(version: &Version) -> bool {
 
 fn repository(url: &str, hints: &Hints, scratch: &Path, settings: &Settings) -> Result<Origin> {
     let version_of = |tag: &str| split_version(tag).1?.parse::<Version>().ok();
+    fetch::check_reachable(url, settings)?;
     let tags = fetch::tags(url)?;
     let releases = tags
         .iter()

@@ -253,9 +253,9 @@ pub fn survey(top: &Path, name: &str, kind: Kind) -> Project {
         let mut project = Folder(&top.join(inner)).project(name, kind == Kind::Pypi)?;
         // Only an archive tells the true times of its files.
         if kind == Kind::Archive && Folder(top).is_old_c() {
-            project.build.push(
-                r#"env.CFLAGS = "-O2 -fcommon" # these sources are older than GCC 10"#.into(),
-            );
+            project
+                .build
+                .push(r#"env.CFLAGS = "-fcommon" # these sources are older than GCC 10"#.into());
         }
         project
             .build

@@ -13,21 +13,23 @@ use rbuild_model::spec::{Checkout, InnerPath};
 use tempfile::NamedTempFile;
 use walkdir::WalkDir;
 
-use super::git::Workspace;
+use super::git::{WITH_LFS, Workspace};
 
 const BLOCK: usize = 512;
 /// Python's tarfile fills its last record.
 const RECORD: u64 = 20 * BLOCK as u64;
 const NAME_FIELD: usize = 100;
 
-/// The draft lies beside `target`, and is not yet checked.
-pub fn pack(source: &Checkout, target: &Path) -> Result<NamedTempFile> {
+/// The draft lies beside `target`, and is not yet checked. A checksum may be that of a checkout with
+/// LFS pointers, so with one the user's own git decides about those, as under EasyBuild.
+pub fn pack(source: &Checkout, has_checksum: bool, target: &Path) -> Result<NamedTempFile> {
     let folder: InnerPath = source.folder.parse().map_err(Error::request)?;
     let space = Workspace::beside(target, &folder, &source.repository, &source.revision)?;
     let settings: Vec<&str> = source
         .config
         .iter()
         .flat_map(|setting| ["-c", setting])
+        .chain(WITH_LFS.into_iter().filter(|_| !has_checksum))
         .collect();
     let git = |args: &[&str]| space.git(&[&settings, args].concat());
     git(&[

@@ -1,20 +1,26 @@
 //! One URL into a draft file, with retries for faults that may pass.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, Write};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
+use fluent_uri::{Uri, UriRef};
+use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
+use rbuild_model::environment::Environment;
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
 use rbuild_plan::settings::Settings;
 use tempfile::NamedTempFile;
+use ureq::http::{Response, StatusCode};
 use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::process;
 
+const NOT_IN_ADDRESSES: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'|');
+const MAX_REDIRECTS: usize = 10;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
@@ -32,6 +38,17 @@ impl Fault {
             cause: cause.to_string(),
             retry_after,
             is_absence: false,
+        }
+    }
+
+    /// `asked` is the pause that the server asks for, in seconds.
+    fn of_status(status: StatusCode, asked: Option<u64>) -> Self {
+        let may_pass = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
+        Self {
+            cause: format!("HTTP {status}"),
+            retry_after: may_pass.then(|| Duration::from_secs(asked.unwrap_or(0))),
+            // Object stores answer 403 to those who may not list them.
+            is_absence: matches!(status.as_u16(), 403 | 404 | 410),
         }
     }
 
@@ -88,8 +105,8 @@ fn attempt(
     loop {
         process::check_signal()?;
         let mut draft = files::private_draft(target)?;
-        let fault = if url.starts_with("ftp:") {
-            by_ftp(url, &draft, settings)?
+        let fault = if needs_curl(url) {
+            by_curl(url, &draft, limit, settings)?
         } else {
             receive(&request(url, agent(settings)), &mut draft, limit)?
         };
@@ -109,29 +126,94 @@ fn attempt(
     }
 }
 
-/// ureq has no FTP, which some easyconfigs still use.
-fn by_ftp(url: &str, draft: &NamedTempFile, settings: &Settings) -> Result<Option<Fault>> {
-    let mut curl = std::process::Command::new("curl");
+/// ureq has no FTP, which some easyconfigs still use. It also asks a proxy for a tunnel even to
+/// port 80, and most proxies allow one only to port 443.
+fn needs_curl(url: &str) -> bool {
+    let is_proxied = |address: ureq::http::Uri| {
+        ureq::Proxy::try_from_env().is_some_and(|proxy| !proxy.is_no_proxy(&address))
+    };
+    url.starts_with("ftp:") || (url.starts_with("http:") && url.parse().is_ok_and(is_proxied))
+}
+
+fn by_curl(
+    url: &str,
+    draft: &NamedTempFile,
+    limit: u64,
+    settings: &Settings,
+) -> Result<Option<Fault>> {
+    let program = Environment::of_caller().which("curl").ok_or_else(|| {
+        Error::failure(format!(
+            "{} needs `curl`, which is not on PATH",
+            without_secrets(url)
+        ))
+    })?;
+    let mut curl = std::process::Command::new(program);
     let seconds = settings.download_timeout.as_secs().to_string();
+    // A command line is there for all users to read, and the address may hold a password.
+    let mut request = tempfile::tempfile().on("write in", &std::env::temp_dir())?;
+    writeln!(request, "url = {url:?}")
+        .and_then(|()| request.rewind())
+        .on("write in", &std::env::temp_dir())?;
     curl.args([
+        "--disable",
+        "--config",
+        "-",
         "--silent",
         "--fail",
         "--globoff",
-        "--connect-timeout",
-        &seconds,
-        "--speed-time",
-        &seconds,
-        "--output",
-    ]);
-    let log = tempfile::tempfile().on("write in", &std::env::temp_dir())?;
-    let ended = process::run(
-        curl.arg(draft.path()).args(["--", url]),
-        &log,
-        Default::default(),
-    );
-    Ok(ended
-        .err()
-        .map(|how| Fault::new(format!("curl {how}"), None)))
+        "--location",
+    ])
+    .args(["--connect-timeout", &seconds, "--speed-time", &seconds])
+    .args(["--max-filesize", &limit.min(i64::MAX as u64).to_string()])
+    .args(["--write-out", "%{http_code}", "--output"])
+    .arg(draft.path())
+    .stdin(request);
+    // curl reads this one in lower case alone.
+    if std::env::var_os("http_proxy").is_none() {
+        curl.envs(std::env::var_os("HTTP_PROXY").map(|proxy| ("http_proxy", proxy)));
+    }
+    let mut log = tempfile::tempfile().on("write in", &std::env::temp_dir())?;
+    let Err(how) = process::run_on(&mut curl, &log, Default::default()) else {
+        return Ok(None);
+    };
+    let said = log
+        .rewind()
+        .and_then(|()| io::read_to_string(log))
+        .unwrap_or_default();
+    Ok(Some(match said.parse::<StatusCode>() {
+        Ok(status) if url.starts_with("http:") && !status.is_success() => {
+            Fault::of_status(status, None)
+        }
+        _ => Fault::new(format!("curl {how}"), Some(Duration::ZERO)),
+    }))
+}
+
+/// Servers put spaces into the addresses that they redirect to, which ureq would refuse.
+fn follow(
+    url: &str,
+    agent: &ureq::Agent,
+) -> std::result::Result<Response<ureq::Body>, ureq::Error> {
+    let mut address = url.to_owned();
+    for _ in 0..=MAX_REDIRECTS {
+        let response = agent.get(&address).call()?;
+        let location = response.headers().get("location");
+        let Some(next) = location.filter(|_| response.status().is_redirection()) else {
+            return Ok(response);
+        };
+        let next = percent_encode(next.as_bytes(), NOT_IN_ADDRESSES).to_string();
+        let resolved = || {
+            let base = Uri::parse(address.split('#').next()?).ok()?;
+            Some(
+                UriRef::parse(&*next)
+                    .ok()?
+                    .resolve_against(&base)
+                    .ok()?
+                    .into_string(),
+            )
+        };
+        address = resolved().unwrap_or(next);
+    }
+    Err(ureq::Error::TooManyRedirects)
 }
 
 fn open(url: &str, agent: &ureq::Agent) -> std::result::Result<Box<dyn Read>, Fault> {
@@ -142,7 +224,7 @@ fn open(url: &str, agent: &ureq::Agent) -> std::result::Result<Box<dyn Read>, Fa
         })?;
         return Ok(Box::new(file));
     }
-    let response = agent.get(url).call().map_err(|cause| {
+    let response = follow(url, agent).map_err(|cause| {
         use ureq::Error::{ConnectionFailed, Io, Protocol, Timeout};
         let may_pass = match &cause {
             // rustls reports a refused certificate as invalid data.
@@ -159,13 +241,7 @@ fn open(url: &str, agent: &ureq::Agent) -> std::result::Result<Box<dyn Read>, Fa
         .headers()
         .get("retry-after")
         .and_then(|value| value.to_str().ok()?.parse().ok());
-    let may_pass = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
-    Err(Fault {
-        cause: format!("HTTP {status}"),
-        retry_after: may_pass.then(|| Duration::from_secs(asked.unwrap_or(0))),
-        // Object stores answer 403 to those who may not list them.
-        is_absence: matches!(status.as_u16(), 403 | 404 | 410),
-    })
+    Err(Fault::of_status(status, asked))
 }
 
 /// Reads on a thread that nobody waits for, so that a silent server cannot hold up a signal.
@@ -234,6 +310,7 @@ fn agent(settings: &Settings) -> ureq::Agent {
         .tls_config(tls.build())
         .user_agent(concat!("rbuild/", env!("CARGO_PKG_VERSION")))
         .http_status_as_error(false)
+        .max_redirects(0)
         .timeout_resolve(limit)
         .timeout_connect(limit)
         .timeout_recv_response(limit)

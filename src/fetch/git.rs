@@ -10,9 +10,10 @@ use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
 use rbuild_model::sharing::Sharing;
 use rbuild_model::spec::{Commit, GitCommit};
+use rbuild_plan::settings::Settings;
 use walkdir::WalkDir;
 
-use super::download::without_secrets;
+use super::download::{is_local, without_secrets};
 use crate::process;
 
 /// Variables that would point git at the caller's own repository.
@@ -22,6 +23,27 @@ const REPOSITORY_VARIABLES: [&str; 4] = [
     "GIT_INDEX_FILE",
     "GIT_OBJECT_DIRECTORY",
 ];
+
+/// With these, a checkout gets the files that are kept in LFS or fails, whether or not the user has
+/// ever run `git lfs install`.
+pub const WITH_LFS: [&str; 4] = [
+    "-c",
+    "filter.lfs.process=git-lfs filter-process",
+    "-c",
+    "filter.lfs.required=true",
+];
+
+/// Fails if the run is offline, and the repository is not on this host.
+pub fn check_reachable(repository: &str, settings: &Settings) -> Result<()> {
+    if !settings.offline || is_local(repository) || Path::new(repository).is_dir() {
+        return Ok(());
+    }
+    Err(Error::request(format!(
+        "{} cannot be asked offline",
+        without_secrets(repository)
+    ))
+    .help("name a local clone, or leave out --offline"))
+}
 
 /// A folder to check a repository out in. It is removed when dropped.
 pub struct Workspace<'a> {
@@ -60,7 +82,8 @@ impl<'a> Workspace<'a> {
         command
             .env("GIT_TERMINAL_PROMPT", "0")
             .env("GIT_HTTP_LOW_SPEED_LIMIT", "1")
-            .env("GIT_HTTP_LOW_SPEED_TIME", "120");
+            .env("GIT_HTTP_LOW_SPEED_TIME", "120")
+            .env_remove("GIT_LFS_SKIP_SMUDGE");
         for name in REPOSITORY_VARIABLES {
             command.env_remove(name);
         }
@@ -74,11 +97,15 @@ impl<'a> Workspace<'a> {
             let repository = without_secrets(self.repository);
             let output = String::from_utf8_lossy(&fs::read(&log).unwrap_or_default())
                 .replace(self.repository, &repository);
-            Error::failure(format!(
+            let lacks_lfs = output.contains("git-lfs") && output.contains("not found");
+            let error = Error::failure(format!(
                 "cannot get commit {} of {repository}: git {how}",
                 self.revision
-            ))
-            .details([output])
+            ));
+            Error {
+                help: lacks_lfs.then(|| "it keeps files in LFS, so install git-lfs".into()),
+                ..error.details([output])
+            }
         })
     }
 }
@@ -87,7 +114,7 @@ pub fn export(source: &GitCommit, target: &Path, sharing: Sharing) -> Result<Pat
     let draft = files::private_draft(target)?;
     let space = Workspace::beside(target, "checkout", &source.repository, &source.commit)?;
     let checkout = &space.checkout;
-    let git = |args: &[&str]| space.git(args);
+    let git = |args: &[&str]| space.git(&[&WITH_LFS, args].concat());
     git(&["init", "--quiet"])?;
     git(&["remote", "add", "--", "origin", &source.repository])?;
     // Not every server hands out a single commit.

@@ -9,13 +9,13 @@ mod pypi;
 pub mod unpack;
 
 pub use download::{download, download_if_there, is_local, without_secrets};
-pub use git::{export as export_commit, resolve as resolve_commit, tags};
+pub use git::{check_reachable, export as export_commit, resolve as resolve_commit, tags};
 pub use pypi::{index_url, links_of_project};
 
 use std::io;
 use std::path::{Path, PathBuf};
 
-use rbuild_model::error::{Error, Result};
+use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
 use rbuild_model::sharing::Sharing;
 use rbuild_model::spec::{Archive, Folder, Source};
@@ -50,10 +50,7 @@ pub fn fetch(locator: &Locator, source: &Source, on_download: &dyn Fn(&str)) -> 
     let export = Archive::named(source.file_name().parse().map_err(Error::request)?);
     let path = match locator.copies(&export).next() {
         Some(path) => path,
-        None if locator.settings.offline
-            && !is_local(&commit.repository)
-            && !Path::new(&commit.repository).is_dir() =>
-        {
+        None if check_reachable(&commit.repository, locator.settings).is_err() => {
             return Err(locator.absent(&export).help(OFFLINE_HELP));
         }
         None => {
@@ -146,7 +143,7 @@ pub fn fetch_file(
                     settings,
                 )
             },
-            |git| checkout::pack(git, &target),
+            |git| checkout::pack(git, !archive.accepted().is_empty(), &target),
         ) {
             Ok(draft) => draft,
             Err(fault) => {
@@ -162,6 +159,15 @@ pub fn fetch_file(
                 wrong_checksum(&download::without_secrets(url), lines)
                     .details([format!("kept as  {}", aside.display())]),
             );
+            continue;
+        }
+        if archive.accepted().is_empty()
+            && unpack::is_disguised_page(draft.path(), name).on("read", draft.path())?
+        {
+            let shown = download::without_secrets(url);
+            faults.push(Error::failure(format!(
+                "{shown} gives a web page, perhaps one that asks you to sign in"
+            )));
             continue;
         }
         if archive.accepted().is_empty()

@@ -73,6 +73,17 @@ pub fn removal_order(
     asked: &[ModuleName],
     with_dependents: bool,
 ) -> Result<Vec<ModuleName>> {
+    for module in asked {
+        let original = tree
+            .receipt(module)?
+            .map(|receipt| receipt.spec.module_name());
+        if let Some(original) = original.filter(|original| original != module) {
+            return Err(Error::request(format!(
+                "{module} is a copy of {original}, and no install"
+            ))
+            .help(format!("remove {} yourself", tree.prefix(module).display())));
+        }
+    }
     let inventory = Inventory::read(tree)?;
     let order = inventory.with_dependents(asked);
     let users = Users::new(tree, &inventory);

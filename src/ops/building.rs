@@ -1,6 +1,6 @@
 //! The main job: carrying out the plan of each cell.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use rbuild_model::error::{Error, Result, first_few};
 use rbuild_model::files;
@@ -113,12 +113,34 @@ pub fn announced_plan(ws: &Workspace) -> Result<Plan<'_>> {
     require_device_code(ws, &plan)?;
     if ws.asked.view.is_none() && !ws.asked.switches.fetch_only {
         require_unmoved_installs(&plan)?;
+        plan.check_unshadowed()?;
         let builds = plan.items.iter().filter(|item| item.task.installs());
         builds
             .filter_map(|item| item.package.module_name())
             .try_for_each(|module| refuse_if_reserved(ws, &module))?;
     }
     Ok(plan)
+}
+
+/// The solver has seen to each request alone. This fails if users could not load them all at once.
+fn require_one_graph(plan: &Plan) -> Result<()> {
+    let requests = plan.ids().filter(|&id| plan.items[id].requested);
+    let mut by_name = BTreeMap::<_, BTreeSet<_>>::new();
+    for id in requests.flat_map(|id| plan.run_closure(id).into_iter().chain([id])) {
+        let package = &plan.items[id].package;
+        by_name
+            .entry(package.name())
+            .or_default()
+            .insert(package.label().to_string());
+    }
+    by_name.retain(|_, labels| labels.len() > 1);
+    if by_name.is_empty() {
+        return Ok(());
+    }
+    let conflicts = by_name
+        .into_values()
+        .map(|labels| Vec::from_iter(labels).join(" vs "));
+    Err(Error::failure("One or more conflicts detected!").details(conflicts))
 }
 
 /// Their modules and run paths lead elsewhere, so they would serve neither users nor builds.
@@ -180,7 +202,18 @@ fn require_device_code(ws: &Workspace, plan: &Plan) -> Result<()> {
 fn build_cell(ws: &Workspace) -> Result<Listing> {
     let asked = &ws.asked;
     let is_fetch = asked.switches.fetch_only;
-    let mut plan = announced_plan(ws)?;
+    let checks_conflicts = asked.view.is_some_and(|view| view.conflicts_only);
+    let mut plan = announced_plan(ws).map_err(|error| match checks_conflicts {
+        // Scripts look for EasyBuild's status.
+        true => Error {
+            help: error.help,
+            ..Error::failure(error.message).details(error.details)
+        },
+        false => error,
+    })?;
+    if checks_conflicts {
+        require_one_graph(&plan)?;
+    }
     if plan.items.is_empty() {
         asked.printer.remark("nothing is stale");
         return Ok(Listing::done(&plan, Vec::new()));
@@ -220,6 +253,7 @@ fn build_cell(ws: &Workspace) -> Result<Listing> {
     if !is_fetch && plan.goal != Goal::SanityCheckOnly {
         build::note_failures(&plan, &outcomes);
         note_requests(&plan, &outcomes);
+        super::repository::keep_easyconfigs(&plan, &outcomes);
         if asked.tweak != Default::default() && asked.stack.is_none() {
             done_requests(&plan, &outcomes).for_each(|item| notes::note_saved_recipe(&plan, item));
         }

@@ -6,6 +6,7 @@ use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
 use rbuild_model::spec::{Archive, Source, Spec, Version};
 use rbuild_plan::recipe::{FileSum, Origin, Tweak, load_text};
+use rbuild_plan::settings::Settings;
 use rbuild_plan::sources::{ListedFile, listed_files};
 use regex::{Captures, Regex};
 
@@ -31,7 +32,12 @@ fn addresses(spec: &Spec) -> Vec<String> {
 }
 
 /// Also changes the version where the recipe spells it out in a source's address.
-fn with_new_addresses(text: &str, old: &Spec, version: &Version) -> Result<String> {
+fn with_new_addresses(
+    text: &str,
+    old: &Spec,
+    version: &Version,
+    settings: &Settings,
+) -> Result<String> {
     let addresses = addresses(old);
     let then = &*old.version;
     let regex = |pattern: &str| Regex::new(pattern).on("match", Path::new(pattern));
@@ -53,6 +59,7 @@ fn with_new_addresses(text: &str, old: &Spec, version: &Version) -> Result<Strin
     let Some(Source::Git(git)) = old.sources.first() else {
         return Ok(changed.into());
     };
+    fetch::check_reachable(&git.repository, settings)?;
     let tags = [
         format!("v{version}"),
         version.to_string(),
@@ -141,7 +148,12 @@ pub fn bump(ws: Workspace, version: &Version) -> Result<Written> {
     let path = folder.join(format!("{}-{rest}.{}", module.name, format.extension()));
     refuse_to_replace(ws, &path)?;
 
-    let text = with_new_addresses(&format.tweaked(&tweaked)?, &old.plain, version)?;
+    let text = with_new_addresses(
+        &format.tweaked(&tweaked)?,
+        &old.plain,
+        version,
+        &ws.settings,
+    )?;
     let new = load_text(Origin::File(path.clone()), &text, &catalog.site)?;
     if addresses(&new.plain) == addresses(&old.plain) && !addresses(&new.plain).is_empty() {
         let error = Error::request(format!(

@@ -8,13 +8,13 @@ use rbuild_model::error::{Error, Result};
 use rbuild_model::files;
 use rbuild_model::spec::ModuleName;
 use rbuild_plan::plan::coverage::{self, Coverage, Unreadable};
-use rbuild_plan::recipe::Catalog;
+use rbuild_plan::recipe::{Catalog, gaps};
 use rbuild_plan::solve::LostDependencies;
 use serde::Serialize;
 
 use super::Workspace;
 use super::workspace::Chosen;
-use crate::output::{Answer, Verbosity, print};
+use crate::output::{Answer, Verbosity, print, print_aside};
 
 /// Of each list, unless `-v` asks for all.
 const NAMES_IN_A_LINE: usize = 5;
@@ -60,6 +60,12 @@ pub fn convert(mut ws: Workspace, output: Option<&Path>) -> Result<Converted> {
         |solver, chosen| {
             let convert = |Chosen { recipe, .. }| {
                 let text = rbuild_easybuild::convert(&recipe, &solver.catalog.site)?;
+                for gap in gaps(&recipe.plain, &solver.catalog.site) {
+                    print_aside(format!(
+                        "warning: rbuild lacks {gap}, and only an easyconfig can be handed to EasyBuild, so keep {}",
+                        recipe.origin
+                    ));
+                }
                 let ModuleName { name, version } = recipe.plain.module_name();
                 let path = output.map(|folder| folder.join(format!("{name}-{version}.toml")));
                 if let Some(path) = path
@@ -169,6 +175,12 @@ impl Answer for Covered {
             "{:>7}  more need EasyBuild for at least one package, which rbuild then hands over",
             coverage.need_hand_over
         ));
+        if coverage.beyond_easybuild > 0 {
+            print(format!(
+                "{:>7}  more need an easyblock that your EasyBuild lacks too",
+                coverage.beyond_easybuild
+            ));
+        }
         print("         (that says nothing of whether they have been built)");
 
         let unreadable = coverage

@@ -29,6 +29,7 @@ pub mod patching;
 mod rebuilding;
 pub mod recipes;
 pub mod reporting;
+mod repository;
 mod reservations;
 pub mod results;
 mod submitting;

@@ -13,10 +13,11 @@ use super::package::{Ending, PackageEntry, Place};
 use super::{Answer, Verbosity, bandwidths, outcome, print, print_aside};
 use crate::build::{Outcome, Status, Switches};
 
-/// What `-M` and `-x` change in the table of `-D`.
+/// What `-M`, `--check-conflicts` and `-x` change in the table of `-D`.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct PlanView {
     pub missing_only: bool,
+    pub conflicts_only: bool,
     pub with_commands: bool,
     pub switches: Switches,
 }
@@ -35,6 +36,11 @@ enum Form {
         packages: usize,
         width: usize,
     },
+    /// Scripts read these two, so they have EasyBuild's words.
+    Missing {
+        packages: usize,
+    },
+    NoConflicts,
     Summary {
         only_checked: bool,
     },
@@ -56,9 +62,17 @@ impl Listing {
         for (id, entry) in plan.ids().zip(&mut packages).filter(|_| view.with_commands) {
             entry.steps = Some(commands::steps(plan, id, view.switches)?);
         }
-        let form = Form::Plan {
-            packages: packages.len(),
-            width: width(&packages),
+        let form = if view.conflicts_only {
+            Form::NoConflicts
+        } else if view.missing_only && !view.with_commands {
+            Form::Missing {
+                packages: packages.len(),
+            }
+        } else {
+            Form::Plan {
+                packages: packages.len(),
+                width: width(&packages),
+            }
         };
         packages.retain(|entry| !(view.missing_only && entry.task.is_idle()));
         Ok(Self { packages, form })
@@ -161,6 +175,28 @@ impl Listing {
         }
     }
 
+    fn print_missing(&self, packages: usize) {
+        if self.packages.is_empty() {
+            return print("\nNo missing modules!\n");
+        }
+        print(format!(
+            "\n{} out of {packages} required modules missing:\n",
+            self.packages.len()
+        ));
+        for (entry, place) in self.placed() {
+            let file = place
+                .recipe
+                .as_deref()
+                .unwrap_or_default()
+                .rsplit(['/', ':'])
+                .next()
+                .unwrap_or_default();
+            let module = place.in_level.as_ref().unwrap_or(&entry.module);
+            print(format!("* {module} ({file})"));
+        }
+        print("");
+    }
+
     fn print_summary(&self, only_checked: bool, verbosity: Verbosity) {
         let width = width(&self.packages);
         for PackageEntry {
@@ -208,6 +244,8 @@ impl Answer for Listing {
     fn print_text(&self, verbosity: Verbosity) {
         match &self.form {
             Form::Plan { packages, width } => self.print_plan(*packages, *width),
+            Form::Missing { packages } => self.print_missing(*packages),
+            Form::NoConflicts => print("\nNo conflicts detected!\n"),
             Form::Summary { .. } if verbosity == Verbosity::Quiet => {}
             Form::Summary { only_checked } => self.print_summary(*only_checked, verbosity),
             Form::Csv => bandwidths::csv(self.outcomes().flat_map(|outcome| &outcome.measurements)),

@@ -51,6 +51,9 @@ pub struct Place {
     /// Where it comes from, and for which GPUs.
     #[serde(skip)]
     pub source: String,
+    /// In a hierarchy, its level and its name there.
+    #[serde(skip)]
+    pub in_level: Option<String>,
     #[serde(skip)]
     pub is_requested: bool,
 }
@@ -178,6 +181,11 @@ impl PackageEntry {
                 source: targets
                     .iter()
                     .fold(source_of(item), |text, all| format!("{text}, for {all}")),
+                in_level: item
+                    .address
+                    .as_ref()
+                    .filter(|address| !address.folder.is_empty())
+                    .map(|address| format!("{} | {}", address.folder, address.name)),
                 is_requested: item.requested,
             };
             let kept = match &item.package {

@@ -6,6 +6,7 @@
 mod descendants;
 mod failure;
 mod identity;
+pub mod network;
 pub mod sandbox;
 mod usage;
 
@@ -19,6 +20,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -105,6 +107,24 @@ pub fn run(
     run_on(command.stdin(Stdio::null()), output, limits)
 }
 
+/// From fork to exec, a child holds open each file that another thread was writing, and Linux does
+/// not run such a file. So a command waits for the start of the one before it. Children that are
+/// started elsewhere are quick, and another try gets past them.
+fn start_in_turn(command: &mut Command) -> io::Result<std::process::Child> {
+    const TRIES: usize = 20;
+    static STARTING: Mutex<()> = Mutex::new(());
+    let _turn = STARTING.lock().unwrap_or_else(PoisonError::into_inner);
+    for _ in 1..TRIES {
+        match command.spawn() {
+            Err(cause) if cause.kind() == io::ErrorKind::ExecutableFileBusy => {
+                std::thread::sleep(POLL)
+            }
+            started => return started,
+        }
+    }
+    command.spawn()
+}
+
 /// Runs `command` with the input that the caller has set, and its output in `output`.
 #[allow(unsafe_code, reason = "std has no stable way to start a session")]
 pub fn run_on(
@@ -117,7 +137,7 @@ pub fn run_on(
             .stdout(output.try_clone()?)
             .stderr(output.try_clone()?);
         // SAFETY: setsid is one system call, which is safe between fork and exec.
-        unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) }.spawn()
+        start_in_turn(unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) })
     };
     let child = start().map_err(|cause| Failure::NotStarted(cause.to_string()))?;
     let group = Pid::from_child(&child);

@@ -5,6 +5,7 @@
 
 use std::ffi::{CStr, CString};
 use std::io;
+use std::net::SocketAddrV4;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -18,6 +19,8 @@ use landlock::{
 };
 use rbuild_model::error::{Error, Result};
 use rustix::fs::{Mode, OFlags};
+
+use super::network::Inside;
 
 const DEVICES: [&str; 5] = [
     "/dev/null",
@@ -37,7 +40,8 @@ pub struct Fence {
     pub read_only: Vec<PathBuf>,
     /// Each first folder is seen in the place of the second.
     pub replaced: Vec<(PathBuf, PathBuf)>,
-    pub is_offline: bool,
+    /// With this, it has a network of its own, from which only these servers can be reached.
+    pub reachable: Option<Vec<SocketAddrV4>>,
 }
 
 /// A folder that is mounted onto another, or onto itself.
@@ -48,7 +52,7 @@ struct Mount {
     flags: Option<libc::c_ulong>,
 }
 
-fn succeeds(status: i64) -> io::Result<i64> {
+pub(super) fn succeeds(status: i64) -> io::Result<i64> {
     if status < 0 {
         Err(io::Error::last_os_error())
     } else {
@@ -100,6 +104,20 @@ pub fn can_mount() -> bool {
     *WORKS
 }
 
+fn try_own_network() -> io::Result<()> {
+    Fence {
+        reachable: Some(Vec::new()),
+        ..Fence::default()
+    }
+    .try_out()
+}
+
+/// Whether this host lets a command have a network of its own.
+pub fn can_cut_network() -> bool {
+    static WORKS: LazyLock<bool> = LazyLock::new(|| try_own_network().is_ok());
+    *WORKS
+}
+
 pub fn has_landlock() -> bool {
     static WORKS: LazyLock<bool> =
         LazyLock::new(|| matches!(Fence::default().ruleset(&[]), Ok(Some(_))));
@@ -117,12 +135,7 @@ pub fn check_support() -> Result<()> {
     if !has_landlock() {
         return Err(lacks("Landlock (Linux 5.19)".into()));
     }
-    let tried = Fence {
-        is_offline: true,
-        ..Fence::default()
-    }
-    .try_out();
-    tried.map_err(|cause| lacks(format!("user and network namespaces: {cause}")))
+    try_own_network().map_err(|cause| lacks(format!("user and network namespaces: {cause}")))
 }
 
 impl Mount {
@@ -157,20 +170,6 @@ fn mount(source: &CStr, target: &CStr, flags: libc::c_ulong) -> io::Result<()> {
     // SAFETY: the paths outlive the call, and these kinds of mount take no type and no data.
     succeeds(unsafe { libc::mount(source.as_ptr(), target.as_ptr(), null(), flags, null()) }.into())
         .map(drop)
-}
-
-/// Test suites talk to themselves over it.
-fn start_loopback() -> io::Result<()> {
-    // SAFETY: all zeros are a valid request, and it outlives the call.
-    unsafe {
-        let socket =
-            succeeds(libc::socket(libc::AF_INET, libc::SOCK_DGRAM | libc::SOCK_CLOEXEC, 0).into())?;
-        let mut request: libc::ifreq = std::mem::zeroed();
-        request.ifr_name[0] = b'l' as _;
-        request.ifr_name[1] = b'o' as _;
-        request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
-        succeeds(libc::ioctl(socket as _, libc::SIOCSIFFLAGS, &request).into()).map(drop)
-    }
 }
 
 fn restrict(ruleset: &OwnedFd) -> io::Result<()> {
@@ -244,7 +243,7 @@ impl Fence {
             .map(|folder| CString::new(folder.as_os_str().as_encoded_bytes()));
         let folder = folder.transpose()?;
         let namespaces = Namespaces::new();
-        let is_offline = self.is_offline;
+        let network = self.reachable.as_deref().map(Inside::prepare).transpose()?;
 
         // SAFETY: the closure makes only system calls, on data that was made before the fork.
         unsafe {
@@ -259,9 +258,9 @@ impl Fence {
                         .iter()
                         .try_for_each(|folder| rustix::process::chdir(&**folder))?;
                 }
-                if is_offline {
+                if let Some(network) = &network {
                     namespaces.enter(libc::CLONE_NEWNET)?;
-                    start_loopback()?;
+                    network.set_up()?;
                 }
                 ruleset.iter().try_for_each(restrict)
             });

@@ -18,6 +18,12 @@ use tera::{Context, Kwargs, State, Tera};
 const LUA: &str = include_str!("../../modulefiles/module.lua.tera");
 const TCL: &str = include_str!("../../modulefiles/module.tcl.tera");
 
+/// Search paths that stand for the system's folders only while they are unset, and what names those.
+const SYSTEM_DEFAULTS: [(&str, &str); 2] = [
+    ("MANPATH", ""),
+    ("XDG_DATA_DIRS", "/usr/local/share:/usr/share"),
+];
+
 /// The comment on the lines that turn away users outside a group.
 pub(super) const GROUP_CHECK: &str = "Only one group can read this install.";
 
@@ -40,6 +46,7 @@ struct Content<'a> {
 
 impl Content<'_> {
     fn render(&self, address: Address, syntax: Syntax) -> Result<ModuleFile> {
+        self.check_values(syntax)?;
         let is_alias = self.spec.is_alias();
         let version = address.parts().1;
         let text = match (self.loads.last().filter(|_| is_alias), syntax) {
@@ -64,6 +71,50 @@ impl Content<'_> {
         })
     }
 
+    /// Both module tools would hand a line break to the shell unquoted. Only a plain variable in Lua has
+    /// a way round that. Lmod cannot read a tab in Tcl.
+    fn check_values(&self, syntax: Syntax) -> Result<()> {
+        let unfit: &[char] = if syntax == Syntax::Tcl {
+            &['\n', '\r', '\t']
+        } else {
+            &['\n']
+        };
+        let variables = self.edits.iter().filter_map(|edit| match edit {
+            Edit::Set { .. } if syntax == Syntax::Lua => None,
+            Edit::Set { name, value } | Edit::Expand { name, value } => Some((&**name, value)),
+            _ => None,
+        });
+        let aliases = self
+            .spec
+            .module
+            .aliases
+            .iter()
+            .map(|(name, command)| (&**name, command));
+        match variables
+            .chain(aliases)
+            .find(|(_, value)| value.contains(unfit))
+        {
+            Some((name, _)) => Err(Error::failure(format!(
+                "a module in {syntax:?} cannot hold the line break or tab in the value of `{name}`"
+            ))
+            .help(
+                "write it with spaces; a plain variable may have both under --module-syntax lua",
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Those of [`SYSTEM_DEFAULTS`] that it adds to.
+    fn system_defaults(&self) -> Vec<serde_json::Value> {
+        let is_edited = |variable: &str| {
+            self.edits.iter().any(|edit| matches!(edit, Edit::Prepend { name, .. } | Edit::Extend { name, .. } if name == variable))
+        };
+        let edited = SYSTEM_DEFAULTS.iter().filter(|(name, _)| is_edited(name));
+        edited
+            .map(|(name, value)| json!({ "name": name, "value": value }))
+            .collect()
+    }
+
     fn fill(&self, template: &str) -> Result<String> {
         static TERA: LazyLock<Tera> = LazyLock::new(|| {
             let mut tera = Tera::default();
@@ -79,10 +130,6 @@ impl Content<'_> {
                     tcl_string(text)
                 }
             });
-            // Both module tools would hand a line break in Tcl to the shell unquoted, and Lmod cannot read the others.
-            tera.register_filter("spaced", |text: &str, _: Kwargs, _: &State| {
-                text.replace(['\n', '\r', '\t'], " ")
-            });
             tera.register_filter("printf", |text: &str, _: Kwargs, _: &State| {
                 printf_format(text)
             });
@@ -93,9 +140,8 @@ impl Content<'_> {
         let names = spec.names().map(|name| json!({ "name": name, "variable": name.in_variable(), "is_noted": *name != spec.name || spec.conventions().module.notes_own_name }));
         let edits = self.edits.iter().map(|edit| match edit {
             Edit::Expand { name, value } => {
-                let value = value.replace('\n', " ");
                 let piece = |text: &str| json!({ "text": text, "known": self.loaded.0.get(text).map_or("", String::as_str) });
-                json!({ "edit": "expand", "name": name, "pieces": expandable(&value).into_iter().map(piece).collect::<Vec<_>>() })
+                json!({ "edit": "expand", "name": name, "pieces": expandable(value).into_iter().map(piece).collect::<Vec<_>>() })
             }
             other => json!(other),
         });
@@ -134,8 +180,9 @@ impl Content<'_> {
             "dependencies": self.loads,
             "defaults": self.defaults,
             "edits": edits.collect::<Vec<_>>(),
+            "system_defaults": self.system_defaults(),
             "opens": self.opens,
-            "aliases": spec.module.aliases.iter().map(|(name, command)| json!({ "name": name, "command": command.replace('\n', " ") })).collect::<Vec<_>>(),
+            "aliases": spec.module.aliases.iter().map(|(name, command)| json!({ "name": name, "command": command })).collect::<Vec<_>>(),
             "load_message": spec.module.load_message.trim_end(),
             "unload_message": spec.module.unload_message.trim_end(),
             "lua_footer": spec.module.lua_footer,

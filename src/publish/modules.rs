@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
-use rbuild_model::layout::Folder;
 use rbuild_model::receipt::{Address, ModuleFile, Receipt, Syntax, is_rbuilds};
 use rbuild_model::sharing::Sharing;
 use rbuild_model::spec::{ModuleName, Name};
@@ -158,14 +157,16 @@ pub(super) fn list_under(tree: &Tree, module: &ModuleFile, class: Option<&Name>)
     if module.is_alias || !module.address.folder.is_empty() {
         return Ok(());
     }
-    let target = Path::new("../../all").join(module.path());
+    let Some(classes) = tree.class_folders() else {
+        return Ok(());
+    };
+    let all = tree.modules();
+    let suffix = all.strip_prefix(&tree.modules).unwrap_or(&all);
+    let target = Path::new("../..").join(suffix).join(module.path());
     let wanted = class
-        .filter(|class| &***class != Folder::AllModules.name())
+        .filter(|class| !suffix.starts_with(class))
         .map(|class| tree.modules.join(class).join(module.path()));
-    for link in files::entries(&tree.modules)
-        .iter()
-        .map(|class| class.join(module.path()))
-    {
+    for link in classes.iter().map(|class| class.join(module.path())) {
         if Some(&link) != wanted.as_ref() && fs::read_link(&link).is_ok_and(|found| found == target)
         {
             files::remove(&link)?;

@@ -29,8 +29,10 @@ impl Transaction<'_> {
                 .strip_prefix(tree.modules())
                 .on("read", &text.file)?;
             self.keep_module(inner, &fs::read(&text.file).on("read", &text.file)?)?;
-            let in_classes = files::entries(&tree.modules)
+            let in_classes = tree
+                .class_folders()
                 .into_iter()
+                .flatten()
                 .map(|class| class.join(inner));
             let real = text.file.canonicalize().ok();
             for link in in_classes.chain([text.file.with_file_name("default")]) {

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use rbuild_easyblocks::Run;
 use rbuild_model::error::{OnPath, Result};
 use rbuild_model::spec::{ModuleName, Version};
-use rbuild_plan::tree::{ModuleText, Tree};
+use rbuild_plan::tree::{ModuleText, Tree, is_hidden_by_site};
 use regex::Regex;
 use serde::Serialize;
 use serde_json::json;
@@ -70,11 +70,9 @@ pub fn entries(tree: &Tree, is_wanted: impl Fn(&ModuleName) -> bool) -> Vec<Soft
     }
     let mut entries = Vec::new();
     for (module, all) in modules.iter().filter(|(module, _)| is_wanted(module)) {
-        let Some(text) = all
-            .iter()
-            .map(|linked| &linked.text)
-            .find(|module_text| !module_text.load_name.contains("/."))
-        else {
+        let Some(text) = all.iter().map(|linked| &linked.text).find(|module_text| {
+            !module_text.load_name.contains("/.") && !is_hidden_by_site(module_text)
+        }) else {
             continue;
         };
         let way = std::iter::successors(Some(text), |module_text| {

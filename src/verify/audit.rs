@@ -52,6 +52,8 @@ pub struct Audit {
     /// The labels of the dependencies that libraries come from, and the libraries from the host.
     providers: BTreeSet<String>,
     from_host: BTreeSet<String>,
+    /// Those of the host's that only a bare `*` allows.
+    unnamed: BTreeSet<String>,
     wrong_libraries: Vec<String>,
     wrong_run_paths: Vec<String>,
     unbound: Vec<String>,
@@ -149,6 +151,10 @@ impl Audit {
 
     pub fn has_subjects(&self) -> bool {
         self.files > 0 || !self.wrong_libraries.is_empty()
+    }
+
+    pub fn unnamed_host_libraries(&self) -> &BTreeSet<String> {
+        &self.unnamed
     }
 
     pub fn needed(&self) -> Finding {
@@ -282,19 +288,24 @@ impl<'a> Auditor<'a> {
         folders.retain(|folder| {
             let is_passing = self.is_in_build_folder(folder);
             let has_stubs = holds_stubs(folder);
+            // An empty entry is what CMake and libtool leave of one that they have removed.
+            let is_relative = folder.is_relative() && !folder.as_os_str().is_empty();
             let why = if is_passing {
-                "is in the build folder"
+                "is in the build folder; have the build link without it, in CMake by -DCMAKE_SKIP_BUILD_RPATH=ON"
+            } else if is_relative {
+                "is relative, and so is searched from wherever a user stands; link with a whole path, or a quoted $ORIGIN"
             } else {
-                "holds stubs of driver libraries"
+                "holds stubs of driver libraries; name that folder with -L alone"
             };
+            let is_unsafe = has_stubs || is_relative;
             let fault = format!(
                 "{} has the run path {}, which {why}",
                 file.display(),
                 folder.display()
             );
-            if (is_passing && is_lenient) || (has_stubs && !self.judges(file)) {
+            if (is_passing && is_lenient) || (is_unsafe && !self.judges(file)) {
                 self.audit.excused_run_paths.push(fault);
-            } else if is_passing || has_stubs {
+            } else if is_passing || is_unsafe {
                 self.audit.wrong_run_paths.push(fault);
             }
             !(is_passing && is_lenient)
@@ -427,6 +438,13 @@ impl<'a> Auditor<'a> {
                 return Ok(Origin::Host);
             }
             _ => {}
+        }
+        let mut allowing = self
+            .allowed
+            .iter()
+            .filter(|pattern| pattern.matches(library));
+        if is_listed && allowing.all(|pattern| pattern.as_str() == "*") {
+            self.audit.unnamed.insert(library.into());
         }
         if is_listed || self.allows_unlisted {
             return Ok(self.note_host_library(library));

@@ -171,6 +171,11 @@ impl Subject<'_> {
         &self.instructions.prefix
     }
 
+    /// The libraries of the host that the install links, and that only a bare `*` allows.
+    pub fn unnamed_host_libraries(&self) -> Vec<String> {
+        Vec::from_iter(Audit::run(self).unnamed_host_libraries().iter().cloned())
+    }
+
     /// The checks that run nothing.
     pub fn inspect(&self) -> Vec<CheckResult> {
         let audit = Audit::run(self);

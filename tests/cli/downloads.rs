@@ -175,6 +175,8 @@ fn a_proxy_is_used_unless_no_proxy_says_otherwise() {
     };
     assert_eq!(fetch("127.0.0.1"), (1, true));
     assert_eq!(fetch("localhost"), (1, false));
+    // Most proxies would refuse a tunnel to this port.
+    assert_eq!(proxy.requests(), [format!("{}/data.txt", origin.url)]);
 }
 
 #[test]
@@ -295,4 +297,38 @@ fn a_download_without_a_checksum_is_named_and_kept_only_if_it_is_whole() {
             .says(&site.sha256(&format!("www/{file}")));
         assert!(site.has("prefix/software/toy/1/c"));
     }
+}
+
+#[test]
+fn a_sign_in_page_is_no_source() {
+    let page = b"\xef\xbb\xbf\n<!-- portal -->\n<!DOCTYPE HTML><title>Sign in</title>";
+    let server = Server::start(|_, _| Reply::Body(page.into()));
+    let site = Site::new();
+    for (file, status) in [("install.sh", 1), ("manual.html", 0)] {
+        site.write("toy-1.eb", format!(
+            "easyblock = 'Binary'\nname = 'toy'\nversion = '1'\nhomepage = 'x'\ndescription = 'x'\ntoolchain = SYSTEM\nsource_urls = ['{}']\nsources = ['{file}']",
+            server.url
+        ));
+        let ran = site.rbuild("toy-1.eb --fetch").exits(status);
+        assert_eq!(ran.stderr.contains("sign in"), status == 1);
+    }
+}
+
+#[test]
+fn a_redirect_may_have_a_space() {
+    let server = Server::start(|path, _| match path {
+        "/new%20place/data.txt" => right(),
+        _ => Reply::Redirect("new place/data.txt".into()),
+    });
+    site_for(&server.url).rbuild("toy-1.toml --fetch").ok();
+}
+
+#[test]
+fn git_is_not_asked_offline() {
+    let server = Server::start(|_, _| Reply::Status(404));
+    Site::new()
+        .rbuild(&format!("new {}/toy.git --offline", server.url))
+        .exits(2)
+        .says("offline");
+    assert!(server.requests().is_empty());
 }

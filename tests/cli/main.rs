@@ -58,6 +58,8 @@ mod solver;
 mod speed;
 mod stacks;
 mod stand_ins;
+mod starting;
+mod surroundings;
 mod unpacking;
 mod upkeep;
 mod variants;

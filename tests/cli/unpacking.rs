@@ -122,3 +122,52 @@ fn a_repack_on_the_source_path_stands_in_and_is_recorded() {
             .contains("\"file\": \"repack.tgz\"")
     );
 }
+
+#[test]
+fn hidden_files_beside_the_top_folder_do_not_keep_it() {
+    let site = Site::new();
+    for (make, expected) in [
+        (
+            "mkdir -p top/in __MACOSX; touch ._top .DS_Store; zip -qr ../toy-1.zip .",
+            "in",
+        ),
+        (
+            "mkdir -p toy-1/in; touch .gitignore; zip -qr ../toy-1.zip .",
+            ".gitignore in",
+        ),
+        (
+            "mkdir -p src/in; touch .gitignore; zip -qr ../toy-1.zip .",
+            ".gitignore src",
+        ),
+    ] {
+        site.shell(&format!(
+            "rm -rf made toy-1.zip; mkdir made; cd made; {make}"
+        ))
+        .ok();
+        let script = format!("test \"$(echo $(ls -A))\" = '{expected}'");
+        site.scripted("toy/1", &script, "sources = [{ file = 'toy-1.zip' }]");
+        site.rbuild("toy-1.toml --rebuild").ok();
+    }
+}
+
+#[test]
+fn a_commit_comes_with_its_lfs_files_or_not_at_all() {
+    let site = Site::new();
+    let make = "git init -q toy.git; cd toy.git; git lfs install --local; git lfs track '*.dat'; echo one > table.dat
+        git add .; git -c user.name=t -c user.email=t@example.org commit -qm one; git rev-parse HEAD > ../commit
+        mkdir ../bare; ln -s /usr/bin/{git,sh} ../bare";
+    site.shell(make).ok();
+    let source = format!(
+        "sources = [{{ git = 'file://{}', commit = '{}' }}]",
+        site.text("toy.git"),
+        site.read("commit").trim()
+    );
+    site.scripted("toy/1", "test $(cat table.dat) = one", &source);
+    crate::site::Ran::of(
+        site.rbuild_command("toy-1.toml")
+            .env("PATH", site.path("bare")),
+    )
+    .exits(1)
+    .says("install git-lfs");
+    site.rbuild("toy-1.toml").ok();
+}

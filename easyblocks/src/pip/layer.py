@@ -115,9 +115,10 @@ class Layer:
     def __init__(self, order: dict[str, Any]) -> None:
         self.order = order
         self.resolved = Path(order["resolved"])
-        self.project: Path | None = (
-            order["project"] and Path(order["project"]).resolve()
-        )
+        # As for pip, `.[gpu]` is a folder and its extras.
+        folder, bracket, extras = (order["project"] or "").partition("[")
+        self.project = Path(folder).resolve() if order["project"] else None
+        self.extras = bracket + extras
         self.native_folders = self.find_native_folders()
         found = metadata.distributions(path=self.native_folders[::-1])
         versions = {normal(one.metadata["Name"]): one.version for one in found}
@@ -149,7 +150,7 @@ class Layer:
             hashed = self.download(["--no-deps", *wanted], self.order["from_source"])
             wanted = ["--", *(str(pin.file) for pin in hashed)]
         wanted += self.order["requirements"]
-        wanted += [str(self.project)] if self.project else []
+        wanted += [f"{self.project}{self.extras}"] if self.project else []
         pins = self.download([*self.pinned(LOCK), *wanted], self.order["from_source"])
         self.write_lock(LOCK, pins)
         if self.project:

@@ -28,7 +28,7 @@ pub(crate) struct Pip {
     requirements: Vec<String>,
     /// A requirements file among the sources.
     requirements_file: Option<String>,
-    /// The folder of the sources that is a Python project to install, such as `.`.
+    /// The folder of the sources that is a Python project to install, such as `.`, or `.[gpu]` with an extra.
     project: Option<String>,
     /// Packages to build against the stack, though they have wheels.
     from_source: Vec<String>,

@@ -59,6 +59,14 @@ pub(super) fn metadata_files(cx: &Context) -> &'static [&'static str] {
         "PKG-INFO",
         "*requirements*.txt",
         "meson.build",
+        // A build script may look for an optional package in any of its helpers.
+        "*.py",
+        "*/*.py",
+        "*/*/*.py",
+        "*/meson.build",
+        "CMakeLists.txt",
+        "*/CMakeLists.txt",
+        "cmake/*.cmake",
     ]
 }
 

@@ -2,9 +2,10 @@
 
 use rbuild_model::error::{Error, Result};
 use rbuild_plan::recipe::{Format, Origin, Recipe, Site, load_text};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Table};
 
+use super::comments::with_comments;
 use super::parameters::Parameters;
 use super::templates::Output;
 use super::{Easyconfigs, translate};
@@ -23,16 +24,29 @@ pub fn convert(recipe: &Recipe, site: &Site) -> Result<String> {
     let parameters = Parameters::read(&recipe.origin, &recipe.document, &recipe.tweak)?
         .with_external_modules(site.settings);
     let tree = translate::recipe(&parameters, &site.abilities.easyblocks, Output::Tera)?;
-    // The first comments say who wrote the file, and under which licence.
-    let is_comment = |line: &&str| line.starts_with('#') || line.trim().is_empty();
-    let head = recipe.document.text.lines().take_while(is_comment);
-    let head =
-        Vec::from_iter(head.map(|line| line.trim_end().replace(char::is_control, " "))).join("\n");
-    let body = DocumentMut::from(table(tree.as_object().unwrap_or(&Map::new()), true));
-    let text = format!("{}\n\n{body}", head.trim_end())
-        .trim_start()
-        .to_owned();
+    let shorter =
+        without_list_of_extensions(&tree).and_then(|tree| written(&tree, recipe, site).ok());
+    shorter.map_or_else(|| written(&tree, recipe, site), Ok)
+}
 
+/// A TOML recipe gets that list from its extensions, so that it follows their versions.
+fn without_list_of_extensions(tree: &Value) -> Option<Value> {
+    let mut tree = tree.clone();
+    let module = tree.get_mut("module")?.as_object_mut()?;
+    let variables = module.get_mut("env")?.as_object_mut()?;
+    let name = variables
+        .keys()
+        .find(|name| name.starts_with("EBEXTSLIST"))?
+        .clone();
+    variables.shift_remove(&name);
+    module.get_mut("whatis")?.as_array_mut()?.pop();
+    module.retain(|_, entry| *entry != json!({}) && *entry != json!([]));
+    Some(tree)
+}
+
+fn written(tree: &Value, recipe: &Recipe, site: &Site) -> Result<String> {
+    let body = DocumentMut::from(table(tree.as_object().unwrap_or(&Map::new()), true));
+    let text = with_comments(&recipe.document.text, body);
     let again = load_text(
         Origin::File((recipe.origin.file_name() + ".toml").into()),
         &text,
@@ -45,7 +59,7 @@ pub fn convert(recipe: &Recipe, site: &Site) -> Result<String> {
         ))
     };
     let again = again.map_err(|cause| differs().details([cause.to_string()]))?;
-    if serde_json::json!(*again.plain) == serde_json::json!(*recipe.plain) {
+    if json!(*again.plain) == json!(*recipe.plain) {
         Ok(text)
     } else {
         Err(differs())

@@ -198,10 +198,12 @@ fn read<'a>(given: &Parameters, list: &str, entry: &'a Data) -> Result<Option<De
     let suffix = field(2, "versionsuffix")
         .map_or(Some(""), Data::text)
         .ok_or_else(malformed)?;
-    let hidden = entry.get("hidden").is_some_and(Data::is_true);
+    // Some sites write the version as it is in a hidden module's name.
+    let undotted = version.and_then(|version| version.strip_prefix('.'));
+    let hidden = undotted.is_some() || entry.get("hidden").is_some_and(Data::is_true);
     Ok(Some(Dependency {
         name,
-        version,
+        version: undotted.or(version),
         suffix,
         toolchain: field(3, "toolchain"),
         hidden,

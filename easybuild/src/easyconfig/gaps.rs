@@ -2,7 +2,7 @@
 
 use rbuild_easyblocks::{Context, Registry};
 use rbuild_model::spec::late::Bindings;
-use rbuild_model::spec::{Dialect, EASYBUILD, PartId, Spec};
+use rbuild_model::spec::{Dialect, EASYBUILD, ModuleCalls, PartId, Spec};
 use rbuild_plan::recipe::Gap;
 use serde_json::json;
 
@@ -35,6 +35,18 @@ pub fn of_part(spec: &Spec, id: PartId, easyblocks: &Registry) -> Vec<Gap> {
                 );
             }
         }
+    }
+    let mut in_checks = part
+        .sanity
+        .commands
+        .iter()
+        .map(|text| ModuleCalls::in_text(text));
+    if ModuleCalls::of(part) == ModuleCalls::NeedingState {
+        gaps.push(Gap::Other(
+            "a `module` command that can unload a dependency".into(),
+        ));
+    } else if in_checks.any(|calls| calls != ModuleCalls::None) {
+        gaps.push(Gap::Other("a `module` command in sanity checks".into()));
     }
     let Some(block) = block else { return gaps };
     let mut cx = Context::default();

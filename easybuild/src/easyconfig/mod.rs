@@ -3,6 +3,7 @@
 
 mod build;
 mod checksums;
+mod comments;
 mod constants;
 mod convert;
 mod defaults;

@@ -1,18 +1,29 @@
-"""Runs inside the site's own `eb`, which imports it as if it were a job backend.
+"""Runs as `easybuild.main` of the site's own `eb`, and then runs the real one.
 
 It tells rbuild how EasyBuild reads an easyconfig, or it has EasyBuild install one package into the
 folder that rbuild names and leave the module to rbuild. It has to run on Python 3.6.
 """
 
 import importlib
+import inspect
 import json
 import os
+import runpy
 import shutil
 import sys
 from typing import Any, Callable, Dict, List
 
 Json = Dict[str, Any]
 ANSWER = "@rbuild "
+OLDEST = "4.9.4"
+NEEDS_BRIDGE = "--needs-rbuild-bridge"
+# rbuild passes these on, and a release that lacks one has nothing that it could change.
+NEWER_FLAGS = (
+    "--max-parallel",
+    "--amdgcn-",
+    "--cuda-sanity-",
+    "--disable-cuda-sanity-",
+)
 
 
 def part(name: str) -> Any:
@@ -23,6 +34,10 @@ def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
     """`wrapper` gets the old function as its first argument."""
     old = getattr(owner, name)
     setattr(owner, name, lambda *args, **keywords: wrapper(old, *args, **keywords))
+
+
+def takes(function: Callable[..., Any], parameter: str) -> bool:
+    return parameter in inspect.signature(function).parameters
 
 
 def place(full_name: str, short_name: str, start: List[str]) -> Json:
@@ -60,6 +75,10 @@ def file_names(entries: Any) -> List[str]:
 
 def describe(request: Json) -> Json:
     config, easyconfig = part("tools.config"), part("framework.easyconfig.easyconfig")
+    if "easyblock" in request:
+        return {
+            "easyblock": easyconfig.get_easyblock_class(request["easyblock"]).__name__
+        }
     config.update_build_option("robot_path", request["search_path"] + request["usual"])
     parsed = easyconfig.process_easyconfig(request["file"], validate=False)
     if len(parsed) != 1:
@@ -69,12 +88,19 @@ def describe(request: Json) -> Json:
     with ec.disable_templating():
         written = {key: ec[key] for key in ("sources", "patches", "description")}
     resolve = easyconfig.resolve_template
-    early = resolve(written, ec.template_values, expect_resolved=False)
+    lenient = {"expect_resolved": False} if takes(resolve, "expect_resolved") else {}
+    early = resolve(written, ec.template_values, **lenient)
     toolchain = None
     if not ec.toolchain.is_system_toolchain():
         own = dict(ec.toolchain.as_dict(), external_module=False)
         toolchain = dependency(dict(own, toolchain_inherited=False), start)
-    tools = [own for own in ec.builddependencies() if not ec.dep_is_filtered(own)]
+    needs_filters = takes(ec.dep_is_filtered, "filter_deps_specs")
+    filters = [ec.parse_filter_deps()] if needs_filters else []
+    tools = [
+        tool
+        for tool in ec.builddependencies()
+        if not ec.dep_is_filtered(tool, *filters)
+    ]
     group = ec["group"] or config.build_option("group")
     return {
         "tool": "EasyBuild " + str(part("tools.version").VERSION),
@@ -231,13 +257,52 @@ def record() -> None:
     wrap(block, "run_all_steps", all_steps)
 
 
+def install() -> None:
+    make_no_module_folder()
+    if "prefix" in CALL:
+        redirect()
+        record()
+        prefer_staged_modules()
+        if CALL["offline"]:
+            stay_offline()
+    else:
+        setattr(sys.modules["__main__"], "process_eb_args", serve)
+
+
+def parse(old: Callable[..., Any], options: Any, options_list: Any = None) -> Any:
+    """Fits rbuild's command line to this release."""
+    global has_begun
+
+    def is_for_release(word: str) -> bool:
+        is_known = options.parser.has_option(word.split("=")[0])
+        return word != NEEDS_BRIDGE and (is_known or not word.startswith(NEWER_FLAGS))
+
+    given = sys.argv[1:] if options_list is None else options_list
+    # The real main module has defined its functions by now.
+    if NEEDS_BRIDGE in given and not has_begun:
+        has_begun = True
+        install()
+    return old(options, list(filter(is_for_release, given)))
+
+
+def start() -> None:
+    # The builds that EasyBuild runs must not see the bridge.
+    folders = os.environ.pop("PYTHONPATH", "").split(":")
+    others = [
+        folder for folder in folders if not __file__.startswith(folder + "/easybuild/")
+    ]
+    if others:
+        os.environ["PYTHONPATH"] = ":".join(others)
+    version = part("tools.version").VERSION
+    if version < OLDEST:
+        sys.exit(
+            f"ERROR: rbuild needs EasyBuild {OLDEST} or later, and this is {version}"
+        )
+    wrap(part("tools.options").EasyBuildOptions, "parseoptions", parse)
+    package = os.path.dirname(os.path.dirname(part("framework").__file__))
+    runpy.run_path(os.path.join(package, "main.py"), run_name="__main__")
+
+
 CALL: Json = json.loads(os.environ.pop("RBUILD_CALL"))
-make_no_module_folder()
-if "prefix" in CALL:
-    redirect()
-    record()
-    prefer_staged_modules()
-    if CALL["offline"]:
-        stay_offline()
-else:
-    setattr(sys.modules["__main__"], "process_eb_args", serve)
+has_begun = False
+start()

@@ -90,11 +90,28 @@ pub(super) fn usual_flags(settings: &Settings) -> Vec<String> {
         .collect()
 }
 
-/// Puts the bridge into `folder`, and returns the flag that loads it.
-pub(super) fn bridge(folder: &Path) -> Result<String> {
-    let file = folder.join("rbuild_bridge.py");
-    files::write_unsynced(&file, include_str!("bridge.py"))?;
-    Ok(format!("--include-job-backends={}", file.display()))
+const JOINS_REAL_PACKAGE: &str =
+    "import pkgutil\n__path__ = pkgutil.extend_path(__path__, __name__)\n";
+/// `eb` refuses this flag unless the bridge is loaded, and so never installs behind rbuild's back.
+pub(super) const NEEDS_BRIDGE: &str = "--needs-rbuild-bridge";
+
+/// Puts the bridge into `folder`, and returns the `PYTHONPATH` under which `eb` runs it.
+pub(super) fn bridge(folder: &Path, settings: &Settings) -> Result<String> {
+    let top = folder.join("bridge");
+    files::write_unsynced(&top.join("easybuild/main.py"), include_str!("bridge.py"))?;
+    files::write_unsynced(&top.join("easybuild/__init__.py"), JOINS_REAL_PACKAGE)?;
+    let of_group = settings
+        .env
+        .iter()
+        .find(|(name, _)| &***name == "PYTHONPATH");
+    let usual = of_group
+        .map(|(_, value)| value.clone())
+        .or(std::env::var("PYTHONPATH").ok());
+    let usual = usual.filter(|path| !path.is_empty());
+    Ok(joined(
+        [top.display().to_string()].into_iter().chain(usual),
+        ":",
+    ))
 }
 
 pub(super) fn for_call(call: &ToolCall, settings: &Settings) -> Result<Run> {
@@ -127,7 +144,7 @@ pub(super) fn for_call(call: &ToolCall, settings: &Settings) -> Result<Run> {
         .iter()
         .flat_map(|hand_over| &hand_over.search_path);
     let more = [
-        bridge(folder)?,
+        NEEDS_BRIDGE.into(),
         "--repository=FileRepository".into(),
         // The report, which all users can read, would list every variable of the caller's shell.
         "--test-report-env-filter=.".into(),
@@ -169,5 +186,6 @@ pub(super) fn for_call(call: &ToolCall, settings: &Settings) -> Result<Run> {
         )
         .args(places.map(|(name, inner)| format!("--{name}={}", folder.join(inner).display())))
         .args(more)
+        .env("PYTHONPATH", bridge(folder, settings)?)
         .env("RBUILD_CALL", told.to_string()))
 }

@@ -45,6 +45,10 @@ impl Builder for EasyBuild {
         settings.hand_over && command::program().is_some()
     }
 
+    fn lacks_easyblock(&self, name: &str, settings: &Settings) -> bool {
+        reader::lacks_easyblock(name, settings)
+    }
+
     fn describe(
         &self,
         recipe: &Recipe,

@@ -32,10 +32,11 @@ impl Reader {
         let mut child = Command::new(program)
             .args(flags)
             .args([
-                command::bridge(&folder)?,
+                command::NEEDS_BRIDGE.into(),
                 format!("--tmpdir={}", folder.display()),
             ])
             .envs(settings.env.iter().map(|(name, value)| (&**name, value)))
+            .env("PYTHONPATH", command::bridge(&folder, settings)?)
             .env("RBUILD_CALL", json!({ "folder": folder }).to_string())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -83,11 +84,7 @@ impl Reader {
     }
 }
 
-pub(super) fn describe(
-    file: &Path,
-    search_path: &[PathBuf],
-    settings: &Settings,
-) -> Result<Description> {
+fn ask(request: &Value, settings: &Settings) -> Result<Value> {
     /// With its flags and variables. Each cell of a run may have others.
     static RUNNING: Mutex<Option<(Value, Result<Reader>)>> = Mutex::new(None);
     let mut flags = command::usual_flags(settings);
@@ -101,12 +98,27 @@ pub(super) fn describe(
     let mut running = RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
     running.take_if(|(running_key, _)| *running_key != key);
     let (_, reader) = running.get_or_insert_with(|| (key, Reader::start(&flags, settings)));
-    let request = json!({ "file": file, "search_path": search_path });
     let answer = reader
         .as_mut()
         .map_err(|error| error.clone())
-        .and_then(|reader| reader.ask(&request));
-    let answer = answer.inspect_err(|error| *reader = Err(error.clone()))?;
+        .and_then(|reader| reader.ask(request));
+    answer.inspect_err(|error| *reader = Err(error.clone()))
+}
+
+/// False also where `eb` cannot be asked.
+pub(super) fn lacks_easyblock(name: &str, settings: &Settings) -> bool {
+    ask(&json!({ "easyblock": name }), settings).is_ok_and(|answer| answer.get("error").is_some())
+}
+
+pub(super) fn describe(
+    file: &Path,
+    search_path: &[PathBuf],
+    settings: &Settings,
+) -> Result<Description> {
+    let answer = ask(
+        &json!({ "file": file, "search_path": search_path }),
+        settings,
+    )?;
     match answer["error"].as_str() {
         Some(why) => Err(Error::request(format!("EasyBuild cannot read it: {why}"))),
         None => serde_json::from_value(answer).map_err(|cause| {

@@ -74,6 +74,7 @@ impl Heap {
                 .parse()
                 .map(Int)
                 .map_err(|_| format!("{text:?} is no number")),
+            ("print", _) => Ok(Value::None),
             ("bool", [value]) => Ok(Value::Bool(value.is_true())),
             ("chr", [Int(code)]) => match u32::try_from(*code).ok().and_then(char::from_u32) {
                 Some(c) => self.text(&c.to_string()),

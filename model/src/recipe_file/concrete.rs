@@ -29,7 +29,7 @@ pub fn into_spec(
             .map(|part| into_spec(part, Dialect::EasyBuild, Vec::new(), None))
             .collect()
     };
-    with_plain_keys!(file => Spec {
+    with_list_of_extensions(with_plain_keys!(file => Spec {
         name: file.name,
         version: file.version,
         versionprefix: file.versionprefix.unwrap_or_default(),
@@ -56,7 +56,36 @@ pub fn into_spec(
         keeps_build: false,
         hand_over: None,
         refusal: None,
-    })
+    }))
+}
+
+/// Has the module name its extensions as EasyBuild's do, unless the recipe has done that itself.
+fn with_list_of_extensions(mut spec: Spec) -> Spec {
+    if spec.extensions.is_empty() {
+        return spec;
+    }
+    let variable = format!("EBEXTSLIST{}", spec.name.in_variable()).parse();
+    let Some(variable) = variable
+        .ok()
+        .filter(|name| !spec.module.env.contains_key(name))
+    else {
+        return spec;
+    };
+    let is_python = spec.block().contains("Python");
+    let entry = |part: &Spec| match is_python {
+        true => format!(
+            "{}-{}",
+            part.true_name().to_lowercase().replace('_', "-"),
+            part.version
+        ),
+        false => format!("{}-{}", part.true_name(), part.version),
+    };
+    let listed = Vec::from_iter(spec.extensions.iter().map(entry));
+    spec.module.env.insert(variable, listed.join(","));
+    spec.module
+        .whatis
+        .push(format!("Extensions: {}", listed.join(", ")));
+    spec
 }
 
 /// EasyBuild loads modules in the order written. In a native recipe the order means nothing.

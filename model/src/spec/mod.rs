@@ -8,6 +8,7 @@ mod checksum;
 pub mod conventions;
 mod hand_over;
 pub mod late;
+mod module_calls;
 mod plain_keys;
 mod settings;
 mod source;
@@ -19,6 +20,7 @@ pub use benchmark::{Benchmark, Better};
 pub use checksum::Checksum;
 pub use conventions::{Dialect, EASYBUILD};
 pub use hand_over::{HandOver, ModulePlace};
+pub use module_calls::ModuleCalls;
 pub(crate) use plain_keys::with_plain_keys;
 pub use settings::{
     BuildSettings, ModuleSettings, Relocation, RunsWith, Sanity, SearchPath, Skipped,

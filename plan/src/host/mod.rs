@@ -14,7 +14,9 @@ pub use compilers::system_gcc;
 pub use external_module::{software_in, versions_in};
 pub use machine::{gpu_targets, network_mounts, this_machine};
 pub use os_packages::has_os_package;
-pub use site_module::{lmod, load_site_module, load_site_modules, module_tool_for, trial_load};
+pub use site_module::{
+    define_module_command, lmod, load_site_module, load_site_modules, module_tool_for, trial_load,
+};
 
 use std::path::{Path, PathBuf};
 

@@ -79,6 +79,29 @@ pub fn trial_load(tool: &Path, module: &str, first: Vec<PathBuf>) -> Command {
     command
 }
 
+fn let_find_modules(environment: &mut Environment, first: &[PathBuf]) {
+    for name in SETUP {
+        env::var(name)
+            .into_iter()
+            .for_each(|value| environment.set(name, value));
+    }
+    let in_front = first
+        .iter()
+        .rev()
+        .map(|folder| Edit::prepend("MODULEPATH", folder));
+    environment.apply(&Vec::from_iter(in_front));
+}
+
+/// Gives bash a `module` command, which finds the modules in `first` and then the caller's.
+pub fn define_module_command(environment: &mut Environment, first: &[PathBuf]) {
+    let_find_modules(environment, first);
+    environment.set("RBUILD_MODULE_TOOL", module_tool().to_string_lossy());
+    environment.set(
+        "BASH_FUNC_module%%",
+        r#"() { local code; code=$("$RBUILD_MODULE_TOOL" bash "$@") && eval "$code"; }"#,
+    );
+}
+
 /// The edits that loading `module` makes to a clean environment, with `first` in front of `MODULEPATH`.
 pub fn load_site_module(module: &str, first: &[PathBuf], settings: &Settings) -> Result<Vec<Edit>> {
     load_site_modules(&[], module, first, settings)
@@ -92,18 +115,7 @@ pub fn load_site_modules(
     settings: &Settings,
 ) -> Result<Vec<Edit>> {
     let mut before = settings.clean_environment();
-    for name in SETUP {
-        env::var(name)
-            .into_iter()
-            .for_each(|value| before.set(name, value));
-    }
-    before.apply(
-        &first
-            .iter()
-            .rev()
-            .map(|folder| Edit::prepend("MODULEPATH", folder))
-            .collect::<Vec<_>>(),
-    );
+    let_find_modules(&mut before, first);
     let failure = |cause: String| {
         Error::failure(format!("cannot load the site's module {module}"))
             .details(

@@ -23,6 +23,8 @@ pub struct Coverage {
     pub buildable: usize,
     /// The others that load and have recipes for their whole closure. EasyBuild would have to help.
     pub need_hand_over: usize,
+    /// Those that would be among the last, but need an easyblock that the `eb` on `PATH` lacks too.
+    pub beyond_easybuild: usize,
     pub buildable_files: Vec<String>,
     pub unreadable: Vec<Unreadable>,
     /// Each requirement that no recipe meets, with how many recipes it holds up.
@@ -156,7 +158,19 @@ pub fn measure(origins: &[Origin], catalog: &Catalog, tree: &Tree) -> Coverage {
     let only_lacking = waiting
         .iter()
         .filter(|(obstacles, _)| obstacles.iter().all(is_lacking));
-    coverage.need_hand_over = only_lacking.map(|(_, recipes)| recipes).sum();
+    let is_beyond_tool = |obstacle: &Obstacle| match (obstacle, catalog.site.abilities.builder()) {
+        (Obstacle::Lacking(Gap::Easyblock(name)), Some(tool)) => {
+            tool.lacks_easyblock(name, catalog.site.settings)
+        }
+        _ => false,
+    };
+    let beyond_tool = Vec::from_iter(closures.obstacles.iter().map(is_beyond_tool));
+    for (obstacles, recipes) in only_lacking {
+        match obstacles.iter().any(|&at| beyond_tool[at]) {
+            true => coverage.beyond_easybuild += recipes,
+            false => coverage.need_hand_over += recipes,
+        }
+    }
     let mut holds_up = vec![0; closures.obstacles.len()];
     waiting
         .iter()

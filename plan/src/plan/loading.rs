@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use super::ItemId;
 use indexmap::IndexSet;
 use rbuild_easyblocks::Run;
+use rbuild_model::error::{Error, Result};
+use rbuild_model::receipt::Address;
 
 use super::Plan;
 use crate::naming::{CORE, Scheme};
@@ -107,6 +109,63 @@ impl Plan<'_> {
         way
     }
 
+    /// Fails if a module that rbuild is to write would give users another dependency than its build gets.
+    pub fn check_unshadowed(&self) -> Result<()> {
+        let is_compiled = |id: &ItemId| {
+            let item = &self.items[*id];
+            item.task.builds() && item.spec().is_some_and(|spec| spec.hand_over.is_none())
+        };
+        for id in self.ids().filter(is_compiled) {
+            if let Some((dependency, level)) = self.shadowed_dependencies(id).pop() {
+                return Err(Error::request(format!(
+                    "{} has the dependency {dependency}, but its users would get the module of that name in {level}",
+                    self.items[id].package.label()
+                ))
+                .help("depend on that one, or give one of the two a versionsuffix"));
+            }
+        }
+        Ok(())
+    }
+
+    /// In a hierarchy a module is loaded by its short name, and the highest level that has one wins.
+    /// Returns each dependency for which users would so get another, with that other's level.
+    fn shadowed_dependencies(&self, id: ItemId) -> Vec<(String, String)> {
+        if self.settings.module_naming_scheme != Scheme::Hierarchical {
+            return Vec::new();
+        }
+        let height = |level: &str| {
+            (
+                level.matches('/').count(),
+                !level.starts_with("Compiler/GCCcore/"),
+            )
+        };
+        let loaded = self.run_closure(id).into_iter().chain([id]);
+        let loaded = Vec::from_iter(loaded.filter_map(|at| self.items[at].address.as_ref()));
+        let levels = IndexSet::<_>::from_iter(loaded.iter().map(|address| &address.folder));
+        let shadow = |address: &&Address| {
+            let has_twin = |level: &&&String| {
+                let twin = Address {
+                    folder: (**level).clone(),
+                    name: address.name.clone(),
+                };
+                let file = self.tree.modules().join(level).join(&address.name);
+                self.items
+                    .iter()
+                    .any(|item| item.address.as_ref() == Some(&twin))
+                    || file.is_file()
+                    || file.with_added_extension("lua").is_file()
+            };
+            let mut higher = levels
+                .iter()
+                .filter(|level| height(level) > height(&address.folder));
+            Some((
+                format!("{}/{}", address.folder, address.name),
+                (*higher.find(has_twin)?).clone(),
+            ))
+        };
+        loaded.iter().filter_map(shadow).collect()
+    }
+
     /// What has to be loaded before the item's module can be seen.
     pub fn way_to(&self, id: ItemId) -> Vec<String> {
         if self.settings.module_naming_scheme == Scheme::OfSite {
@@ -130,13 +189,23 @@ impl Plan<'_> {
             return Vec::new();
         };
         let start = self.start_of_modules(id);
-        let way = self.way_to(id);
+        let mut way = self.way_to(id);
         let all = Vec::from_iter(
             self.run_closure(id)
                 .into_iter()
                 .chain([id])
                 .map(|at| &self.items[at]),
         );
+        // Nothing opens the level of a compiler or an MPI that has no module.
+        let is_bare = |opener: &String| {
+            let is_it =
+                |item: &&&super::Item| opener.split('/').next() == Some(item.package.name());
+            all.iter()
+                .find(is_it)
+                .is_some_and(|item| item.address.is_none())
+        };
+        let has_bare_opener = way.iter().any(is_bare);
+        way.retain(|opener| !is_bare(opener));
         let is_elsewhere = |item: &&super::Item| {
             item.package
                 .adopted()
@@ -149,7 +218,8 @@ impl Plan<'_> {
             in_this_tree.filter_map(|item| Some(&*item.address.as_ref()?.folder)),
         );
         levels.retain(|level| {
-            all.iter().any(is_elsewhere) && !start.contains(&self.tree.modules().join(level))
+            (has_bare_opener || all.iter().any(is_elsewhere))
+                && !start.contains(&self.tree.modules().join(level))
         });
 
         let module =

@@ -10,6 +10,32 @@ use super::instructions::text;
 use super::{Instructions, Provided};
 use crate::toolchain::Compilers;
 
+/// A recipe adds to these, and replaces any other variable.
+const COMPILER_FLAGS: [&str; 6] = [
+    "CFLAGS", "CXXFLAGS", "FFLAGS", "FCFLAGS", "F90FLAGS", "CPPFLAGS",
+];
+/// How the flags start that choose the optimization and the CPU.
+const CHOICES: [&[&str]; 2] = [
+    &["-O"],
+    &["-march=", "-mcpu=", "-xHost", "-xCORE", "-xAVX", "-tp="],
+];
+
+/// The `usual` flags and then the `stated` ones, without what those choose otherwise. Empty text stays empty.
+fn added_to(usual: &str, stated: &str) -> String {
+    let choice = |flag: &str| {
+        CHOICES
+            .iter()
+            .position(|starts| starts.iter().any(|start| flag.starts_with(start)))
+    };
+    let is_replaced = |flag: &str| {
+        stated.is_empty()
+            || (choice(flag).is_some()
+                && stated.split(' ').any(|other| choice(other) == choice(flag)))
+    };
+    let kept = usual.split_whitespace().filter(|flag| !is_replaced(flag));
+    Vec::from_iter(kept.chain([stated])).join(" ")
+}
+
 impl Instructions<'_> {
     /// The packages whose modules a build loads, in that order.
     pub fn loaded(&self) -> impl DoubleEndedIterator<Item = &Provided> {
@@ -39,19 +65,17 @@ impl Instructions<'_> {
     }
 
     /// EasyBuild binds to the libraries of build tools too, and easyconfigs rely on it.
-    pub fn dependency_libdirs(&self) -> Vec<String> {
-        let tools = self
-            .tools
-            .direct
-            .iter()
-            .chain(&self.tools.indirect)
-            .filter(|_| self.spec.conventions().variables == Variables::OfToolchain);
-        let folders = self
-            .dependencies
+    fn bound_packages(&self) -> impl Iterator<Item = &Provided> {
+        let tools = self.tools.direct.iter().chain(&self.tools.indirect);
+        let binds_tools = self.spec.conventions().variables == Variables::OfToolchain;
+        self.dependencies
             .iter()
             .rev()
-            .chain(tools)
-            .flat_map(Provided::run_paths);
+            .chain(tools.filter(move |_| binds_tools))
+    }
+
+    pub fn dependency_libdirs(&self) -> Vec<String> {
+        let folders = self.bound_packages().flat_map(Provided::run_paths);
         folders
             .map(|folder| text(folder))
             .collect::<indexmap::IndexSet<_>>()
@@ -80,13 +104,18 @@ impl Instructions<'_> {
                     .map(|_| ("CPPFLAGS".into(), self.include_flags(environment))),
             );
         }
-        prepared.0.extend(
-            self.spec
-                .build
-                .env
-                .iter()
-                .map(|(name, value)| (name.to_string(), self.bindings.text(value))),
-        );
+        let of_toolchain = |name: &str| prepared.0.get(name).or(environment.0.get(name));
+        let mut stated = BTreeMap::new();
+        for (name, value) in &self.spec.build.env {
+            let value = self.bindings.text(value);
+            let value = match of_toolchain(name).filter(|_| COMPILER_FLAGS.contains(&&**name)) {
+                Some(usual) => added_to(usual, &value),
+                None => value,
+            };
+            stated.insert(name.to_string(), value);
+        }
+        let choosers = self.compilers_behind_mpi(environment, &stated);
+        prepared.0.extend(choosers.into_iter().chain(stated));
 
         // DT_RPATH outranks LD_LIBRARY_PATH; the linker's default, DT_RUNPATH, does not.
         let binds = self.binds();
@@ -123,6 +152,46 @@ impl Instructions<'_> {
             prepared.0.remove(&**name);
         }
         prepared.0
+    }
+
+    /// An MPI that was built with other compilers would run those, and not the toolchain's.
+    fn compilers_behind_mpi(
+        &self,
+        loaded: &Environment,
+        stated: &BTreeMap<String, String>,
+    ) -> Vec<(String, String)> {
+        if self.spec.conventions().variables != Variables::Defaults
+            || self.spec.toolchain.is_none()
+            || self.context.dependency("MPI").is_none()
+        {
+            return Vec::new();
+        }
+        let is_compiler = |command: &&String| {
+            let name = command.rsplit('/').next().unwrap_or_default();
+            !name.starts_with("mpi") && loaded.which(command).is_some()
+        };
+        let mut choosers = Vec::new();
+        for language in ["CC", "CXX", "FC"] {
+            let named = [stated.get(language), loaded.0.get(language)];
+            let Some(compiler) = named.into_iter().flatten().find(is_compiler) else {
+                continue;
+            };
+            let names = ["OMPI", "MPICH", "I_MPI"].map(|mpi| format!("{mpi}_{language}"));
+            let unset = names
+                .into_iter()
+                .filter(|name| !loaded.0.contains_key(name));
+            choosers.extend(unset.map(|name| (name, compiler.clone())));
+        }
+        choosers
+    }
+
+    /// The installs whose inner folders a link may be bound to.
+    pub fn bound_roots(&self) -> Vec<String> {
+        let stacked = self
+            .bound_packages()
+            .filter(|provided| !provided.is_in_system_prefix());
+        let roots = stacked.filter_map(|provided| provided.root.as_deref());
+        roots.chain([&*self.prefix]).map(text).collect()
     }
 
     /// The compilers, and an MPI's wrappers for them. A module may name others.

@@ -19,6 +19,9 @@ pub trait Builder: Sync {
     /// Whether the tool is there, and the settings allow it.
     fn is_available(&self, settings: &Settings) -> bool;
 
+    /// Whether the tool is there, and has no such easyblock either.
+    fn lacks_easyblock(&self, name: &str, settings: &Settings) -> bool;
+
     /// Asks the tool how it reads the recipe.
     fn describe(
         &self,

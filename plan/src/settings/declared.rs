@@ -90,9 +90,13 @@ declare_settings! {
         #[arg(long, setting = "PROGRAM")]
         compiler_cache: String => Option<CompilerCache> = CompilerCache::new(compiler_cache, &prefix);
 
-        /// Download nothing
+        /// Download nothing, and give builds no network
         #[arg(long, switch())]
         offline: bool;
+
+        /// The servers that a build without a network may still reach
+        #[arg(long, list = "HOST:PORT,...")]
+        licence_servers: Vec<String>;
 
         /// Dependencies to take from the host instead of building them, as NAME or NAME=[LOW:HIGH[
         #[arg(long, list = "A,B")]

@@ -125,7 +125,9 @@ impl Settings {
             .collect();
         let fixed = [
             ("PATH".into(), path.join(":")),
-            ("LC_ALL".into(), "C".into()),
+            ("LC_ALL".into(), "C.UTF-8".into()),
+            // pkg-config would leave out what is on CPATH, which Fortran compilers do not read.
+            ("PKG_CONFIG_ALLOW_SYSTEM_CFLAGS".into(), "1".into()),
         ];
         let kept = kept.filter_map(|name| Some((name.to_owned(), env::var(name).ok()?)));
         let of_group = self
@@ -151,6 +153,29 @@ impl Settings {
                 values::last_option(&self.easybuild_options, SCHEME_OPTION).unwrap_or_default()
             }
         }
+    }
+
+    /// The folder for `module use`, relative to that of all modules. It may be empty.
+    pub fn modules_suffix(&self) -> PathBuf {
+        let given = values::last_option(&self.easybuild_options, "suffix-modules-path");
+        given
+            .unwrap_or(Folder::AllModules.name())
+            .trim_matches('/')
+            .into()
+    }
+
+    /// Where the site keeps a copy of each easyconfig that is installed. EasyBuild writes it as `DIR` or `DIR,INNER`.
+    pub fn easyconfig_repository(&self) -> Option<PathBuf> {
+        let given = values::last_option(&self.easybuild_options, "repositorypath")?;
+        let mut parts = given.split(',').map(str::trim);
+        let top = parts.next()?;
+        let top = match top.strip_prefix("~/") {
+            Some(inner) => env::home_dir()?.join(inner),
+            None => top.into(),
+        };
+        // The address of a git repository is no folder.
+        top.is_absolute()
+            .then(|| parts.fold(top.clone(), |folder, inner| folder.join(inner)))
     }
 
     /// Where `eb` keeps its locks for this tree.

@@ -86,6 +86,11 @@ impl Locator<'_> {
         Some(self.beside_recipe(&folder.file_name())).filter(|path| path.is_file())
     }
 
+    /// Where the user keeps it.
+    pub fn original(&self, folder: &Folder) -> Option<PathBuf> {
+        self.beside_recipe(&folder.path).canonicalize().ok()
+    }
+
     pub fn pack_folder(&self, folder: &Folder, to: impl Write) -> Result<()> {
         let named = self.beside_recipe(&folder.path);
         let top = named

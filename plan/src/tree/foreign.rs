@@ -6,21 +6,42 @@ use std::path::{Path, PathBuf};
 use rbuild_model::files;
 use rbuild_model::receipt::{Address, ForeignModule, Syntax, is_rbuilds};
 
-use super::Tree;
+use super::{ModuleText, Tree};
 use crate::naming::CORE;
 
-/// Whether a line of a `.modulerc` file makes `address` another name for a module.
-pub fn defines_alias(line: &str, address: &Address) -> bool {
+/// Those of a line of a `.modulerc` file, in either syntax.
+fn words(line: &str) -> Vec<&str> {
     let code = line
         .split(['#', ';'])
         .next()
         .and_then(|code| code.split(" --").next())
         .unwrap_or_default();
-    let words: Vec<&str> = code
-        .split([' ', '\t', '(', ')', ',', '"', '\''])
+    code.split([' ', '\t', '(', ')', '{', '}', '=', ',', '"', '\''])
         .filter(|word| !word.is_empty())
-        .collect();
-    match &words[..] {
+        .collect()
+}
+
+/// Whether a `.modulerc` file beside the module, or at the top of its level, hides it.
+pub fn is_hidden_by_site(module: &ModuleText) -> bool {
+    let names = [&*module.load_name, &*module.module.name];
+    let hides = |line: &str| match &words(&line.replace("module-hide --", "module-hide "))[..] {
+        [
+            "hide_version" | "hide-version" | "hide" | "module-hide",
+            rest @ ..,
+        ] => rest.iter().any(|word| names.contains(word)),
+        _ => false,
+    };
+    let folders = [files::parent(&module.file), module.level()];
+    let all = folders
+        .iter()
+        .flat_map(|folder| [".modulerc.lua", ".modulerc"].map(|name| folder.join(name)));
+    all.flat_map(fs::read_to_string)
+        .any(|text| text.lines().any(hides))
+}
+
+/// Whether a line of a `.modulerc` file makes `address` another name for a module.
+pub fn defines_alias(line: &str, address: &Address) -> bool {
+    match &words(line)[..] {
         ["module_version" | "module-version", _, names @ ..] => names.contains(&address.parts().1),
         ["module_alias" | "module-alias", name, _] => *name == address.name,
         _ => false,

@@ -12,7 +12,7 @@ mod records;
 mod search_paths;
 
 pub use builds::Candidate;
-pub use foreign::defines_alias;
+pub use foreign::{defines_alias, is_hidden_by_site};
 pub use inventory::Inventory;
 pub use journal::{Incoming, Journal, Swap, SwapMethod, Switched};
 pub use module_text::ModuleText;
@@ -52,7 +52,11 @@ impl Tree {
         Self {
             software: settings.software.clone(),
             modules: settings.modules.clone(),
-            all_modules: Folder::AllModules.under(&settings.modules),
+            all_modules: settings
+                .modules
+                .join(settings.modules_suffix())
+                .components()
+                .collect(),
             other_modules: OnceLock::new(),
             builds: settings.buildpath.clone(),
             failures: Folder::Failures.under(&settings.installpath),
@@ -76,6 +80,11 @@ impl Tree {
 
     pub fn prefix(&self, module: &ModuleName) -> PathBuf {
         self.software(&module.name).join(&module.version)
+    }
+
+    /// The folders that list modules by their class. Where users see the top itself, there are none.
+    pub fn class_folders(&self) -> Option<Vec<PathBuf>> {
+        (self.all_modules != self.modules).then(|| files::entries(&self.modules))
     }
 
     /// The folder for `module use`.

@@ -1,15 +1,19 @@
 //! Keeping a build to its own folders, and noticing what it has damaged where the kernel cannot.
 
+use std::net::SocketAddrV4;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use rbuild_easyblocks::Run;
 use rbuild_model::environment::is_system_prefix;
 use rbuild_model::error::{Error, OnPath, Result, first_few};
 use rbuild_model::files;
 use rbuild_plan::plan::Instructions;
 
 use super::damage;
-use crate::process::sandbox::{Fence, can_mount};
+use crate::process::network::Doors;
+use crate::process::sandbox::{Fence, can_cut_network, can_mount};
 
 /// Where programs write as a matter of course.
 const COMMON_PLACES: [&str; 5] = ["/tmp", "/var/tmp", "/run/user", "/dev", "/proc"];
@@ -24,6 +28,7 @@ pub struct Confinement<'a> {
     /// Whether the host lets `guarded` be mounted read-only.
     mounts: bool,
     has_been_open: AtomicBool,
+    licence_servers: OnceLock<Result<Vec<SocketAddrV4>>>,
     /// On the clock of the tree's file system.
     started: files::FileTime,
 }
@@ -85,6 +90,7 @@ impl<'a> Confinement<'a> {
             common,
             mounts,
             has_been_open,
+            licence_servers: OnceLock::new(),
             started,
         })
     }
@@ -129,7 +135,6 @@ impl<'a> Confinement<'a> {
             } else {
                 Vec::new()
             },
-            is_offline: true,
             ..Fence::default()
         }
     }
@@ -157,6 +162,31 @@ impl<'a> Confinement<'a> {
             }
             true => self.with_parent(fence),
         }
+    }
+
+    /// Takes the network from a command of an offline or sandboxed build, where the host lets us.
+    pub fn cut_network(&self, run: &Run, fence: &mut Fence) -> Result<()> {
+        let settings = self.instructions.settings();
+        // The site's launcher has to reach its scheduler.
+        let launches = || {
+            let launcher = settings.launcher.iter().flatten().next();
+            launcher.is_some_and(|program| run.to_string().contains(&format!("{program} ")))
+        };
+        if !(settings.sandbox || (settings.offline && can_cut_network() && !launches())) {
+            return Ok(());
+        }
+        let hosts = self.instructions.folder.join("hosts");
+        let resolve = || {
+            let doors = Doors::resolve(&settings.licence_servers)
+                .map_err(|cause| Error::request(format!("licence-servers: {cause}")))?;
+            files::write_unsynced(&hosts, doors.hosts).map(|()| doors.servers)
+        };
+        fence.reachable = Some(self.licence_servers.get_or_init(resolve).clone()?);
+        let of_host = Path::new("/etc/hosts");
+        if self.mounts && of_host.exists() && hosts.exists() {
+            fence.replaced.push((hosts, of_host.into()));
+        }
+        Ok(())
     }
 
     /// For an installer that removes its prefix in order to make it again.

@@ -19,6 +19,7 @@ use crate::process::sandbox::Fence;
 use crate::process::{self, Failure, Limits};
 
 const CONFINED: &str = "a build can write only to its own folders; if it has to write elsewhere, list that folder in `writable-paths`";
+const OFFLINE: &str = "an offline build has no network; make what it downloads a source of the recipe, or list a licence server in `licence-servers`";
 
 pub struct Executor<'a> {
     pub work: &'a Work<'a>,
@@ -140,7 +141,8 @@ impl Executor<'_> {
         let mut command = self.command(run, folder, &request)?;
         let _slots = self.work.run.jobserver.grant(&mut command, &request)?;
         let is_confined = fence.is_some();
-        if let Some(mut fence) = fence {
+        if let Some((mut fence, confinement)) = fence.zip(self.confinement) {
+            confinement.cut_network(run, &mut fence)?;
             fence.writable.extend(
                 self.also_writable
                     .and_then(|folder| folder.canonicalize().ok()),
@@ -267,10 +269,26 @@ impl Executor<'_> {
         let error = error(format!("{program} {failure}")).caused_by(blamed.or(killed));
         if is_confined && excerpt.iter().any(|line| is_refusal(line)) {
             error.help(CONFINED)
+        } else if self.work.plan.settings.offline
+            && excerpt.iter().any(|line| is_about_network(line))
+        {
+            error.help(OFFLINE)
         } else {
             error
         }
     }
+}
+
+fn is_about_network(line: &str) -> bool {
+    let signs = [
+        "network is unreachable",
+        "connection refused",
+        "resolve host",
+        "name resolution",
+        "connect to",
+        "download",
+    ];
+    signs.iter().any(|sign| line.to_lowercase().contains(sign))
 }
 
 fn is_refusal(line: &str) -> bool {

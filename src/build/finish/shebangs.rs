@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use rbuild_model::environment::Edit;
+use rbuild_model::environment::{Edit, Environment};
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
 use rbuild_model::spec::Skipped;
@@ -17,7 +17,9 @@ const PORTABLE_SHEBANG: usize = 127;
 const LONGEST_SHEBANG: usize = 255;
 
 /// Has the scripts that the recipe lists find their interpreters on `PATH`.
-pub fn fix_shebangs(pass: &Pass, prefix: &Path) -> Result<()> {
+pub fn fix_shebangs(pass: &Pass, prefix: &Path, environment: &Environment) -> Result<()> {
+    let is_there =
+        |name: &String| environment.which(name).is_some() || prefix.join("bin").join(name).exists();
     let wanted = pass
         .spec
         .build
@@ -27,6 +29,12 @@ pub fn fix_shebangs(pass: &Pass, prefix: &Path) -> Result<()> {
     for (interpreter, pattern) in
         wanted.flat_map(|(name, patterns)| patterns.iter().map(move |pattern| (name, pattern)))
     {
+        // Debian and RHEL have only `python3`.
+        let names = [interpreter.to_string(), format!("{interpreter}3")];
+        let program = names
+            .iter()
+            .find(|name| is_there(name))
+            .unwrap_or(&names[0]);
         let pattern = pass.bindings.text(pattern);
         let pattern = pattern
             .strip_prefix(&format!("{}/", pass.context.prefix))
@@ -59,7 +67,7 @@ pub fn fix_shebangs(pass: &Pass, prefix: &Path) -> Result<()> {
             };
             files::rewrite(
                 &script,
-                format!("#!/usr/bin/env {interpreter}\n{body}").as_bytes(),
+                format!("#!/usr/bin/env {program}\n{body}").as_bytes(),
             )?;
         }
     }

@@ -9,12 +9,14 @@ use std::path::{Path, PathBuf};
 use rbuild_model::error::{OnPath, Result};
 use rbuild_model::files;
 use rbuild_model::receipt::Receipt;
-use rbuild_model::spec::Source;
 use rbuild_model::spec::conventions::Unpacking;
+use rbuild_model::spec::{Folder, Source};
 use rbuild_plan::plan::{Instructions, Step};
+use rbuild_plan::sources::Locator;
 use serde::{Deserialize, Serialize};
 
 use super::{Finished, ResumePoint};
+use crate::build::work::Work;
 use crate::fetch::{self, Fetched};
 
 /// A folder source as it was copied into the build folder.
@@ -67,6 +69,44 @@ fn each_entry(
     walk().on("unpack", archive)
 }
 
+fn place_of_copy(instructions: &Instructions, folder: &Folder) -> PathBuf {
+    let into = folder.into.as_deref().unwrap_or_default();
+    match instructions.spec.conventions().unpacking {
+        Unpacking::WithoutTopFolder => instructions.sources().join(into),
+        Unpacking::AsArchived => Path::new(&instructions.context.build_dir)
+            .join(into)
+            .join("top"),
+    }
+}
+
+/// Has a line of output name a file of the user's checkout in place of its copy, so that an editor
+/// opens the one that lasts. A file that only the copy has keeps its path.
+pub fn naming_originals(work: &Work, line: &str) -> String {
+    let instructions = &work.instructions;
+    let mut line = line.to_owned();
+    for source in &instructions.spec.sources {
+        let (Source::Folder(folder), Ok(recipe)) = (source, work.recipe()) else {
+            continue;
+        };
+        let locator = Locator::new(instructions.settings(), instructions.spec, &recipe.origin);
+        let copy = place_of_copy(instructions, folder)
+            .join("")
+            .display()
+            .to_string();
+        let Some(((before, after), top)) = line.split_once(&copy).zip(locator.original(folder))
+        else {
+            continue;
+        };
+        if after
+            .split_once([':', '('])
+            .is_some_and(|(file, _)| top.join(file).is_file())
+        {
+            line = format!("{before}{}/{after}", top.display());
+        }
+    }
+    line
+}
+
 /// Describes each of the package's sources that is a folder.
 pub fn survey(instructions: &Instructions, sources: &[Fetched]) -> Result<Vec<Checkout>> {
     let mut all = Vec::new();
@@ -74,13 +114,7 @@ pub fn survey(instructions: &Instructions, sources: &[Fetched]) -> Result<Vec<Ch
         let Source::Folder(folder) = source else {
             continue;
         };
-        let into = folder.into.as_deref().unwrap_or_default();
-        let target = match instructions.spec.conventions().unpacking {
-            Unpacking::WithoutTopFolder => instructions.sources().join(into),
-            Unpacking::AsArchived => Path::new(&instructions.context.build_dir)
-                .join(into)
-                .join("top"),
-        };
+        let target = place_of_copy(instructions, folder);
         let mut entries = BTreeMap::new();
         each_entry(&fetched.path, |name, entry| {
             let header = entry.header();

@@ -9,6 +9,7 @@ pub mod kept;
 pub mod skip;
 mod state;
 
+pub use checkouts::naming_originals;
 pub use edits::remove_build_folder;
 pub use state::{Finished, ResumePoint};
 

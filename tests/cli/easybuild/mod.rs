@@ -10,6 +10,7 @@ mod layouts;
 mod policy;
 mod procedure;
 mod reading;
+mod scripts;
 mod sets;
 mod sites;
 mod slots;

@@ -4,7 +4,9 @@ use std::path::Path;
 
 use rbuild_model::environment::Environment;
 use rbuild_model::error::{Error, Result};
+use rbuild_model::spec::ModuleCalls;
 use rbuild_model::spec::conventions::Variables;
+use rbuild_plan::host;
 use rbuild_plan::plan::Instructions;
 
 use super::wrappers::Wrappers;
@@ -42,6 +44,12 @@ pub fn prepare(shell: &mut Shell, wrappers: &mut Wrappers, mark: Option<&Mark>) 
         .retain(|name, _| spec.build.unset.iter().all(|unset| **unset != **name));
     process::allow_ranks_as_root(&mut unrecorded);
     process::unpack_as_own_files(&mut unrecorded);
+    if spec
+        .parts()
+        .any(|part| ModuleCalls::of(part) != ModuleCalls::None)
+    {
+        host::define_module_command(&mut unrecorded, &plan.module_folders(instructions.id));
+    }
     if let Some(mark) = mark {
         unrecorded.set(Mark::VARIABLE, mark.value());
     }

@@ -234,6 +234,7 @@ impl Extension<'_> {
             String::from_utf8_lossy(&metadata.join(&b' '))
         );
         Mentions::new(spec.true_name(), (!metadata.is_empty()).then_some(&text))
+            .imported_as(spec.options["options"]["modulename"].as_str())
     }
 }
 

@@ -1,13 +1,14 @@
 //! Which extensions may be installed now.
 //!
-//! One waits for each earlier one that its sources name. That is a guess, so an extension that
+//! One waits for each earlier one that its sources name, or whose sources name it. That is a guess, so an extension that
 //! fails beside others, or before its turn, is tried again alone, and all that follow go in turn.
 
 use std::collections::{BTreeSet, HashSet};
 
 /// What an extension's sources and recipe say, as far as its order goes.
 pub struct Mentions {
-    name: String,
+    /// That of the package, and that under which it is imported.
+    names: Vec<String>,
     /// `None` for one that may need all before it, and that all after it may need.
     words: Option<HashSet<String>>,
 }
@@ -31,17 +32,24 @@ impl Mentions {
         let is_gap = |c: char| !c.is_ascii_alphanumeric() && !"-_.:".contains(c);
         let words = text.map(|text| text.split(is_gap).chain([name]).flat_map(starts).collect());
         Self {
-            name: pieces(name).collect(),
+            names: vec![pieces(name).collect()],
             words,
         }
     }
 
+    pub fn imported_as(mut self, name: Option<&str>) -> Self {
+        self.names.extend(name.map(|name| pieces(name).collect()));
+        self
+    }
+
+    fn may_look_for(&self, other: &Self) -> bool {
+        let words = self.words.as_ref();
+        words.is_none_or(|words| other.names.iter().any(|name| words.contains(name)))
+    }
+
+    /// An earlier one must not find a later one either, as it would not in a build in turn.
     fn waits_for(&self, earlier: &Self) -> bool {
-        earlier.words.is_none()
-            || self
-                .words
-                .as_ref()
-                .is_none_or(|words| words.contains(&earlier.name))
+        self.may_look_for(earlier) || earlier.may_look_for(self)
     }
 }
 

@@ -295,7 +295,7 @@ impl<'a> Runner<'a> {
         let shell = &mut self.folder.shell;
         shell.perform_all(Step::Install, &commands)?;
         patching::apply(shell, &whole, PatchTarget::Install, prefix)?;
-        finish::fix_shebangs(&whole, prefix)?;
+        finish::fix_shebangs(&whole, prefix, &shell.environment)?;
         shell.call_hooks(Moment::After, Step::Install)
     }
 }

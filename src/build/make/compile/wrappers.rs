@@ -13,6 +13,9 @@ use rbuild_plan::plan::Instructions;
 use walkdir::WalkDir;
 
 const USUAL_COMPILERS: [&str; 6] = ["cc", "c++", "gcc", "g++", "clang", "clang++"];
+/// Makefiles look for these in the folder of the C compiler.
+const SIBLINGS: &str = "gfortran f95 flang flang-new cpp clang-cpp gcov gcc-ar gcc-nm gcc-ranlib \
+                        llvm-ar llvm-nm llvm-ranlib ar as nm ranlib strip";
 const LINKERS: [&str; 5] = ["ld", "ld.bfd", "ld.gold", "ld.lld", "ld.mold"];
 /// No script or CMake file that names a compiler is larger.
 const MAX_TEXT: u64 = 4 << 20;
@@ -63,6 +66,16 @@ impl Wrappers {
                 &format!("#!/bin/sh\nexec {command} \"$@\"\n"),
             )?;
         }
+        for name in SIBLINGS.split(' ').chain([compilers.commands[2]]) {
+            if let Some(tool) = environment.which(name) {
+                let command = Run::new(tool.to_string_lossy());
+                self.add(
+                    scripts.join(name),
+                    tool,
+                    &format!("#!/bin/sh\nexec {command} \"$@\"\n"),
+                )?;
+            }
+        }
         files::create_folder(&cache.folder)?;
         environment.apply([&Edit::prepend("PATH", &scripts)]);
         environment.set("CCACHE_DIR", cache.folder.to_string_lossy());
@@ -79,10 +92,14 @@ impl Wrappers {
         instructions: &Instructions,
         environment: &mut Environment,
     ) -> Result<()> {
-        if !instructions.binds() || instructions.dependency_libdirs().is_empty() {
+        if !instructions.binds() {
             return Ok(());
         }
         let scripts = instructions.folder.join("linkers");
+        files::write_unsynced(
+            &scripts.join("roots"),
+            instructions.bound_roots().join("\n") + "\n",
+        )?;
         for name in LINKERS {
             if let Some(linker) = environment.which(name) {
                 self.add(scripts.join(name), linker, include_str!("linker.sh"))?;

@@ -1,12 +1,18 @@
 //! Archives into the build folder, and nowhere else.
 
+#[cfg(test)]
+mod as_peers_do;
+mod tar_members;
+mod zip_members;
+
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Component, Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
 
 use crate::process;
 
@@ -38,10 +44,16 @@ impl Limits {
     }
 }
 
+/// The strongest preset takes 64 MiB.
+const LZMA_MEMORY_KIB: u32 = 1 << 20;
+
+/// What macOS and old versions of tar leave beside the top folder.
+const LITTER: [&str; 4] = ["._", ".DS_Store", "__MACOSX", "pax_global_header"];
+
 type Decoder = fn(BufReader<File>) -> io::Result<Box<dyn Read>>;
 
 /// For each compression: the ending of a single file, the endings of a tar file, and the decoder.
-const FORMATS: [(&str, &[&str], Decoder); 5] = [
+const FORMATS: [(&str, &[&str], Decoder); 7] = [
     (".tar", &[".tar"], |file| Ok(Box::new(file))),
     (".gz", &[".tar.gz", ".tgz", ".gtgz"], |file| {
         Ok(Box::new(flate2::bufread::MultiGzDecoder::new(file)))
@@ -55,18 +67,31 @@ const FORMATS: [(&str, &[&str], Decoder); 5] = [
     (".zst", &[".tar.zst", ".tzst"], |file| {
         Ok(Box::new(zstd::Decoder::with_buffer(file)?))
     }),
+    (".lz", &[".tar.lz"], |file| {
+        Ok(Box::new(lzma_rust2::LzipReader::new(file)))
+    }),
+    (".lzma", &[".tar.lzma", ".tlz"], |file| {
+        Ok(Box::new(lzma_rust2::LzmaReader::new_mem_limit(
+            file,
+            LZMA_MEMORY_KIB,
+            None,
+        )?))
+    }),
 ];
 
 /// How each compression's files start.
-const SIGNATURES: [(&str, &[u8]); 4] = [
+const SIGNATURES: [(&str, &[u8]); 6] = [
     (".gz", b"\x1f\x8b"),
     (".bz2", b"BZh"),
     (".xz", b"\xfd7zXZ\0"),
     (".zst", b"\x28\xb5\x2f\xfd"),
+    (".lz", b"LZIP"),
+    (".lzma", b"\x5d\0\0"),
 ];
 
 /// As tar does, this goes by the content: servers compress a `.tar`, and browsers undo a `.gz`.
-fn tar_stream(mut file: BufReader<File>) -> io::Result<Box<dyn Read>> {
+fn tar_stream(path: &Path) -> io::Result<Box<dyn Read>> {
+    let mut file = BufReader::new(File::open(path)?);
     let start = file.fill_buf()?;
     let found = SIGNATURES
         .iter()
@@ -114,6 +139,21 @@ pub fn decompress(source: &Path, folder: &Path) -> Result<Option<PathBuf>> {
     write().on("unpack", source).map(|()| Some(plain))
 }
 
+/// Whether a file that is called `name` is a web page, although its name says otherwise.
+pub fn is_disguised_page(path: &Path, name: &str) -> io::Result<bool> {
+    const PAGES: [&str; 5] = [".html", ".htm", ".xhtml", ".php", ".xml"];
+    const OPENINGS: [&str; 5] = ["<!doctype html", "<html", "<head>", "<body", "<meta "];
+    let mut start = Vec::new();
+    File::open(path)?.take(2048).read_to_end(&mut start)?;
+    let start = String::from_utf8_lossy(&start).to_lowercase();
+    let start = start.trim_start_matches('\u{feff}').trim_start();
+    Ok(!PAGES
+        .iter()
+        .any(|ending| name.to_lowercase().ends_with(ending))
+        && start.starts_with('<')
+        && OPENINGS.iter().any(|opening| start.contains(opening)))
+}
+
 /// Fails for a file called `name` that ends before its archive does. A server that gives no length
 /// does not show that otherwise.
 pub fn check_whole(path: &Path, name: &str) -> io::Result<()> {
@@ -126,7 +166,7 @@ pub fn check_whole(path: &Path, name: &str) -> io::Result<()> {
         .find(|(plain, endings, _)| is_tar(endings) || name.ends_with(plain))
     {
         Some((_, endings, _)) if is_tar(endings) => {
-            let mut archive = tar::Archive::new(tar_stream(file)?.take(limit));
+            let mut archive = tar::Archive::new(tar_stream(path)?.take(limit));
             archive.entries()?.try_for_each(|entry| entry.map(drop))?;
             // The reader stops at the first of two empty blocks, and as well where the file does.
             let mut rest = archive.into_inner();
@@ -147,13 +187,14 @@ pub fn check_whole(path: &Path, name: &str) -> io::Result<()> {
 
 /// Unpacks `source` into `top`, or into its folder `inner`. A file that is no archive is copied.
 /// An archive's single top folder is dropped, except `as_easybuild`, which also decompresses a file.
+/// Returns the name of the folder that was dropped.
 pub fn unpack(
     source: &Path,
     scratch: &Path,
     top: &Path,
     inner: Option<&Path>,
     as_easybuild: bool,
-) -> Result<()> {
+) -> Result<Option<String>> {
     // On the same file system as `top`, which may be the prefix.
     let scratch = if top.starts_with(files::parent(scratch)) {
         scratch.into()
@@ -165,25 +206,23 @@ pub fn unpack(
     let file_name = source.file_name().unwrap_or_default();
     let name = file_name.to_string_lossy().to_lowercase();
     let limits = Limits::for_size(source.metadata().on("read", source)?.len());
-    let file = BufReader::new(File::open(source).on("open", source)?);
     match FORMATS
         .iter()
         .find(|(_, endings, _)| endings.iter().any(|ending| name.ends_with(ending)))
     {
-        Some(_) => tar_stream(file).and_then(|tar| untar(tar, &scratch, limits)),
-        None if name.ends_with(".zip") => unzip(file, &scratch, limits),
+        Some(_) => tar_members::unpack(source, &scratch, limits),
+        None if name.ends_with(".zip") => zip_members::unpack(source, &scratch, limits),
         None if as_easybuild && decompress(source, &scratch)?.is_some() => Ok(()),
         None => fs::copy(source, scratch.join(file_name)).map(drop),
     }
     .on("unpack", source)?;
 
-    let mut entries = fs::read_dir(&scratch).on("read", &scratch)?.flatten();
-    let content = match (entries.next(), entries.next()) {
-        (Some(only), None) if !as_easybuild && only.file_type().is_ok_and(|kind| kind.is_dir()) => {
-            only.path()
-        }
-        _ => scratch.clone(),
+    let top_folder = if as_easybuild {
+        None
+    } else {
+        top_folder(&scratch, &name)?
     };
+    let content = top_folder.as_ref().unwrap_or(&scratch);
     let mut target = top.to_path_buf();
     for part in inner.into_iter().flat_map(Path::components) {
         files::create_folder(&target)?;
@@ -195,8 +234,39 @@ pub fn unpack(
             )));
         }
     }
-    merge(&content, &target)?;
-    files::remove(&scratch)
+    merge(content, &target)?;
+    files::remove(&scratch)?;
+    Ok(top_folder.and_then(|folder| Some(folder.file_name()?.to_string_lossy().into())))
+}
+
+/// The single folder in `scratch`, if it has one. Hidden files count only beside a folder that is not
+/// named like the `archive`, as in `.gitignore` and `src`. Otherwise they move into the folder.
+fn top_folder(scratch: &Path, archive: &str) -> Result<Option<PathBuf>> {
+    let name = |path: &Path| {
+        path.file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
+    };
+    let mut entries = files::entries(scratch);
+    entries.retain(|entry| !LITTER.iter().any(|litter| name(entry).starts_with(litter)));
+    let (hidden, visible): (Vec<_>, Vec<_>) = entries
+        .iter()
+        .partition(|entry| entries.len() > 1 && name(entry).starts_with('.'));
+    let [folder] = visible[..] else {
+        return Ok(None);
+    };
+    let is_top = hidden.is_empty() || archive.starts_with(&name(folder).to_lowercase());
+    if !is_top || folder.is_symlink() || !folder.is_dir() {
+        return Ok(None);
+    }
+    for sibling in hidden {
+        let inside = folder.join(name(sibling));
+        if !files::is_present(&inside) {
+            files::rename(sibling, &inside)?;
+        }
+    }
+    Ok(Some(folder.clone()))
 }
 
 /// Moves `from` to `to`. Folders merge; anything else is replaced, so no link is followed.
@@ -228,107 +298,20 @@ fn check_member(path: &Path) -> io::Result<()> {
     )))
 }
 
-/// Python's archives have a member's time only in its extended header, and 1970 in the plain one.
-fn extended_time(entry: &mut tar::Entry<impl Read>) -> Option<SystemTime> {
-    let record = entry
-        .pax_extensions()
-        .ok()??
-        .flatten()
-        .find(|record| record.key() == Ok("mtime"))?;
-    // Whole seconds, as the members without such a header have.
-    let seconds = record.value().ok()?.split('.').next()?.parse().ok()?;
-    SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(seconds))
-}
-
-fn relative(path: &Path) -> PathBuf {
-    path.components()
-        .filter(|part| !matches!(part, Component::RootDir | Component::CurDir))
-        .collect()
-}
-
-/// A file that was given to tar twice is a link to itself, and a later member replaces an earlier one.
-fn hard_link(top: &Path, target: &Path, path: &Path) -> io::Result<()> {
-    let mut way = [target, path]
-        .into_iter()
-        .flat_map(|end| end.ancestors().skip(1));
-    if way.any(|folder| !folder.as_os_str().is_empty() && top.join(folder).is_symlink()) {
-        let problem = format!(
-            "its member {} would land outside the build folder",
-            path.display()
-        );
-        return Err(io::Error::other(problem));
-    }
-    if target == path {
-        return Ok(());
-    }
-    let _ = fs::remove_file(top.join(path));
-    fs::create_dir_all(files::parent(&top.join(path)))?;
-    fs::hard_link(top.join(target), top.join(path))
-}
-
-fn untar(stream: Box<dyn Read>, into: &Path, limits: Limits) -> io::Result<()> {
-    let mut archive = tar::Archive::new(stream.take(limits.bytes + 2048 * limits.entries));
-    let mut bytes = 0;
-    let mut last_file = None::<PathBuf>;
-    for (count, entry) in archive.entries()?.enumerate() {
-        let mut entry = entry?;
-        // tar drops a leading `/`, and so does `unpack_in`.
-        let path = relative(&entry.path()?);
-        bytes += u128::from(entry.size());
-        check_member(&path)?;
-        limits.check(count, bytes)?;
-        if entry.header().entry_type().is_hard_link() {
-            let target = relative(&entry.link_name()?.unwrap_or_default());
-            check_member(&target)?;
-            hard_link(into, &target, &path)?;
-            last_file = None;
-            continue;
-        }
-        let is_file = entry.header().entry_type().is_file();
-        let time = extended_time(&mut entry).filter(|_| is_file);
-        // `unpack_in` refuses a way that leads out through a link, by looking at each folder on it.
-        // The way to the file just before needs no second look.
-        let unpacked = match last_file.take() {
-            Some(last) if is_file && last.parent() == path.parent() => {
-                entry.unpack(into.join(&path)).map(drop)
-            }
-            _ => entry.unpack_in(into).map(drop),
-        };
-        last_file = (is_file && path.file_name().is_some()).then(|| path.clone());
-        unpacked.map_err(|cause| match std::error::Error::source(&cause) {
-            Some(inner) => io::Error::other(format!("{}: {inner}", path.display())),
-            None => cause,
-        })?;
-        // A member whose mode forbids reading keeps the time of its header.
-        if let Some((time, file)) =
-            time.and_then(|time| Some((time, File::open(into.join(&path)).ok()?)))
-        {
-            file.set_modified(time)?;
-        }
-        if entry.header().entry_type().is_dir() && !into.join(&path).is_symlink() {
-            files::grant_owner(&into.join(path), 0o700)
-                .map_err(|error| io::Error::other(error.message))?;
-        }
-    }
-    Ok(())
-}
-
-fn unzip(file: BufReader<File>, into: &Path, limits: Limits) -> io::Result<()> {
-    let mut archive = zip::ZipArchive::new(file)?;
-    limits.check(archive.len(), archive.decompressed_size().unwrap_or(0))?;
-    archive
-        .file_names()
-        .try_for_each(|name| check_member(Path::new(&*name?)))?;
-    archive.extract(into)?;
-    // With the archive's times, make does not try to regenerate configure.
-    for index in 0..archive.len() {
-        let entry = archive.by_index_raw(index)?;
-        let time = entry
-            .last_modified()
-            .and_then(|time| time::PrimitiveDateTime::try_from(time).ok());
-        if let Some((path, time)) = entry.enclosed_name().zip(time).filter(|_| entry.is_file()) {
-            File::open(into.join(path))?.set_modified(time.assume_utc().into())?;
-        }
-    }
-    Ok(())
+/// It follows no link, and needs no right to read.
+fn set_time(path: &Path, time: SystemTime) -> io::Result<()> {
+    let since = time
+        .duration_since(SystemTime::UNIX_EPOCH)
+        .unwrap_or_default();
+    let time = Timespec::try_from(since).map_err(io::Error::other)?;
+    let times = Timestamps {
+        last_access: time,
+        last_modification: time,
+    };
+    Ok(rustix::fs::utimensat(
+        CWD,
+        path,
+        &times,
+        AtFlags::SYMLINK_NOFOLLOW,
+    )?)
 }

@@ -1,0 +1,75 @@
+//! What a recipe's shell commands ask of the `module` command.
+
+use serde_json::Value;
+
+use super::Spec;
+
+const ADDING: [&str; 6] = ["load", "add", "try-load", "use", "avail", "show"];
+const NEEDING_STATE: [&str; 11] = [
+    "unload",
+    "rm",
+    "remove",
+    "del",
+    "swap",
+    "switch",
+    "sw",
+    "purge",
+    "reset",
+    "restore",
+    "is-loaded",
+];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ModuleCalls {
+    None,
+    /// They only load further modules.
+    Adding,
+    /// They need the module tool to have loaded the dependencies itself, as for `module unload`.
+    NeedingState,
+}
+
+impl ModuleCalls {
+    pub fn in_text(text: &str) -> Self {
+        let call = |(at, word): (usize, &str)| {
+            let before = text[..at].trim_end_matches([' ', '\t']);
+            let starts_command = before.is_empty()
+                || before.ends_with([';', '&', '|', '(', '{', '\n'])
+                || ["if", "then", "else", "do"]
+                    .iter()
+                    .any(|keyword| before.ends_with(keyword));
+            let mut words = text[at + word.len()..].split([' ', ';', '&', '\n']);
+            match words.find(|word| !word.is_empty() && !word.starts_with('-')) {
+                Some(verb) if starts_command && ADDING.contains(&verb) => Self::Adding,
+                Some(verb) if starts_command && NEEDING_STATE.contains(&verb) => Self::NeedingState,
+                _ => Self::None,
+            }
+        };
+        text.match_indices("module ")
+            .map(call)
+            .max()
+            .unwrap_or(Self::None)
+    }
+
+    fn in_value(value: &Value) -> Self {
+        let found = match value {
+            Value::String(text) => Some(Self::in_text(text)),
+            Value::Array(items) => items.iter().map(Self::in_value).max(),
+            Value::Object(entries) => entries.values().map(Self::in_value).max(),
+            _ => None,
+        };
+        found.unwrap_or(Self::None)
+    }
+
+    /// In the commands of this part's build.
+    pub fn of(part: &Spec) -> Self {
+        let build = &part.build;
+        let lists = [
+            &build.pre_configure,
+            &build.pre_build,
+            &build.pre_install,
+            &build.post_install,
+        ];
+        let commands = lists.into_iter().flatten().map(|text| Self::in_text(text));
+        commands.fold(Self::in_value(&part.options), Self::max)
+    }
+}

@@ -1,0 +1,137 @@
+//! What a build gets around it: its locale, flags, tools and network.
+
+use crate::server::{Reply, Server};
+use crate::site::{Ran, Site};
+
+#[test]
+fn names_beyond_ascii_can_be_unpacked() {
+    let site = Site::new();
+    let script = "echo one > Ångström; tar --format=pax -cf data.tar Ångström; rm Ångström
+        cmake -E tar xf data.tar; test -f Ångström";
+    site.scripted("toy/1", script, "");
+    site.rbuild("toy-1.toml").ok();
+}
+
+#[test]
+fn a_recipe_and_an_override_add_to_the_flags() {
+    let site = Site::new();
+    let flags = |stated: &str| {
+        site.scripted("toy/1", "echo -n $CFLAGS > {{ installdir }}/flags", stated);
+        site.rbuild("toy-1.toml --rebuild --optarch=march=x86-64")
+            .ok();
+        site.read("prefix/software/toy/1/flags")
+    };
+    assert_eq!(
+        flags("build.env.CFLAGS = '-fPIC'"),
+        "-O2 -march=x86-64 -fPIC"
+    );
+    assert_eq!(flags("build.env.CFLAGS = '-O3'"), "-march=x86-64 -O3");
+    assert_eq!(
+        flags("build.env.CFLAGS = '-march=core2'"),
+        "-O2 -march=core2"
+    );
+    assert_eq!(flags("build.env.CFLAGS = ''"), "");
+    site.configure(
+        "[[overrides]]\nname = '*'\nappend.build.env.CFLAGS = '-fstack-protector-strong'",
+    );
+    assert_eq!(flags(""), "-O2 -march=x86-64 -fstack-protector-strong");
+    assert!(
+        site.read("prefix/software/toy/1/.rbuild/receipt.json")
+            .contains("-O2 -march=x86-64 -fstack-protector-strong")
+    );
+}
+
+#[test]
+fn an_mpis_wrapper_runs_the_toolchains_compiler() {
+    let site = Site::new();
+    site.shell("mkdir -p llvm/bin; ln -s /usr/bin/clang /usr/bin/clang++ llvm/bin")
+        .ok();
+    site.configure(&format!(
+        "[externals.MPI]\nprefix = '/usr'\n[externals.LLVM]\nprefix = '{}'\nversion = '14'",
+        site.text("llvm")
+    ));
+    site.scripted(
+        "toy/1",
+        "$MPICC -dM -E -x c /dev/null | grep __clang__",
+        "dependencies.MPI = '*'",
+    );
+    site.rbuild("toy-1.toml --toolchain LLVM/14").ok();
+}
+
+#[test]
+fn fortran_finds_a_dependency_through_pkg_config() {
+    let site = Site::new();
+    let install = r#"cd {{ installdir }}; mkdir -p include lib/pkgconfig
+        echo "module m; end" | $FC -x f95 -ffree-form -fsyntax-only -J include -
+        printf "Name: dep\nDescription: d\nVersion: 1\nCflags: -I$PWD/include\n" > lib/pkgconfig/dep.pc"#;
+    site.scripted("dep/1", install, "");
+    site.scripted(
+        "toy/1",
+        "echo 'use m; end' > a.f90; $FC $(pkg-config --cflags dep) a.f90",
+        "dependencies.dep = '1'",
+    );
+    site.rbuild("toy-1.toml").ok();
+}
+
+#[test]
+fn the_compilers_stay_side_by_side_behind_a_cache() {
+    let site = Site::new();
+    site.scripted(
+        "toy/1",
+        "$(dirname $(command -v gcc))/gfortran --version",
+        "",
+    );
+    site.rbuild("toy-1.toml --compiler-cache ccache").ok();
+}
+
+#[test]
+fn a_command_can_load_a_module_of_the_site() {
+    let site = Site::new();
+    site.write("vendor/extra/1.lua", "setenv('EXTRA', 'loaded')");
+    let build = |script: &str| {
+        site.scripted("toy/1", script, "");
+        Ran::of(
+            site.rbuild_command("toy-1.toml --rebuild")
+                .env("MODULEPATH", site.path("vendor")),
+        )
+    };
+    build("module load extra/1; test $EXTRA = loaded").ok();
+    build("module load absent").exits(1);
+}
+
+#[test]
+fn an_offline_build_reaches_only_the_licence_servers() {
+    let site = Site::new();
+    let [licences, downloads] = [(); 2].map(|()| Server::start(|_, _| Reply::Body(b"text".into())));
+    let by_name = licences.url.replace("http://127.0.0.1", "localhost");
+    let build = |url: &str, flags: &str| {
+        site.scripted("toy/1", &format!("curl -sS {url}; curl -sS {url}"), "");
+        site.rbuild(&format!(
+            "toy-1.toml --rebuild --licence-servers {by_name} {flags}"
+        ))
+    };
+    build(&downloads.url, "--offline")
+        .exits(1)
+        .says("`licence-servers`");
+    assert!(downloads.requests().is_empty());
+    build(&by_name, "--offline").ok();
+    build(&by_name, "--sandbox").ok();
+    assert_eq!(licences.requests().len(), 4);
+    build(&downloads.url, "").ok();
+    site.rbuild("toy-1.toml --rebuild --offline --licence-servers localhost")
+        .says("HOST:PORT");
+}
+
+#[test]
+fn ranks_run_in_an_offline_build() {
+    let site = Site::new();
+    site.write("ranks.c", "#include <mpi.h>\nint main() { MPI_Init(0, 0); MPI_Barrier(MPI_COMM_WORLD); return MPI_Finalize(); }");
+    for (mpi, flags) in [("openmpi", "--oversubscribe"), ("mpich", "")] {
+        let script = format!(
+            "mpicc.{mpi} {} -o ranks; timeout 60 mpirun.{mpi} {flags} -n 2 ./ranks",
+            site.text("ranks.c")
+        );
+        site.scripted("toy/1", &script, "");
+        site.rbuild("toy-1.toml --rebuild --offline").ok();
+    }
+}
