@@ -222,7 +222,7 @@ impl Answer for Covered {
             ),
             (
                 Proof::Compared,
-                "were only compared with EasyBuild's, on skeleton sources",
+                "were only compared with EasyBuild's, on toy or skeleton sources",
             ),
         ] {
             let names = Vec::from_iter(

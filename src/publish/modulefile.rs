@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use rbuild_model::environment::{Edit, Environment, expandable};
+use rbuild_model::environment::{Edit, Environment, SYSTEM_DEFAULTS, expandable};
 use rbuild_model::error::{Error, Result};
 use rbuild_model::receipt::{Address, ModuleFile, SIGNATURE, Syntax};
 use rbuild_model::spec::Spec;
@@ -17,12 +17,6 @@ use tera::{Context, Kwargs, State, Tera};
 
 const LUA: &str = include_str!("../../modulefiles/module.lua.tera");
 const TCL: &str = include_str!("../../modulefiles/module.tcl.tera");
-
-/// Search paths that stand for the system's folders only while they are unset, and what names those.
-const SYSTEM_DEFAULTS: [(&str, &str); 2] = [
-    ("MANPATH", ""),
-    ("XDG_DATA_DIRS", "/usr/local/share:/usr/share"),
-];
 
 /// The comment on the lines that turn away users outside a group.
 pub(super) const GROUP_CHECK: &str = "Only one group can read this install.";

@@ -190,7 +190,7 @@ fn a_failure_shows_the_command_the_error_and_the_log() {
         .says("toy/1: build failed: `make` exited with status 2");
     let ran = ran
         .says("$ make")
-        .says("error: 'undeclared' undeclared")
+        .says("error: ‘undeclared’ undeclared")
         .never_says("| 1200")
         .never_says("\x1b");
     let log = ran

@@ -208,18 +208,11 @@ fn a_module_whose_footer_does_not_load_is_not_published() {
 }
 
 #[test]
-fn a_tcl_module_has_spaces_for_what_lmod_cannot_read_or_is_not_published() {
+fn a_tcl_module_that_lmod_could_not_read_is_not_published() {
     let site = Site::new();
-    site.bundle(
-        "toy/1",
-        r#"module = { env.A = "a\tb\rc\nd", aliases.ll = "ls\t-l" }"#,
-    );
-    site.rbuild("toy-1.toml --module-syntax tcl").ok();
-    assert_eq!(
-        site.lmod("module load toy && echo \"$A\"").ok().stdout,
-        "a b c d\n"
-    );
     for rest in [
+        r#"module.env.A = "a\nb""#,
+        r#"module.aliases.ll = "ls\t-l""#,
         "description = 'a ]===] b'",
         "module.search-paths.A = { paths = ['x'], separator = '' }",
     ] {

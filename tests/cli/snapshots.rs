@@ -53,7 +53,17 @@ const COPIED: &str = "files_to_copy = [(['toy'], 'bin'), 'README']";
 const PYTHON_BUNDLE: &str = "dependencies = [('Python', '3.12.3')]\nexts_list = [('toy', '1.0', {'source_tmpl': 'toy.tar.gz'})]";
 
 /// Each of EasyBuild's blocks with its easyconfig's name and version, and the rest of that file.
-const OF_EASYBUILD: [(&str, &str, &str); 52] = [
+const OF_EASYBUILD: [(&str, &str, &str); 54] = [
+    (
+        "JuliaBundle",
+        "toy/1.0",
+        "dependencies = [('Julia', '1.10.4')]",
+    ),
+    (
+        "JuliaPackage",
+        "toy/1.0",
+        "dependencies = [('Julia', '1.10.4')]",
+    ),
     ("Binary", "toy/1.0", ""),
     ("Bundle", "toy/1.0", PYTHON),
     ("Cargo", "toy/1.0", RUST),
@@ -166,7 +176,7 @@ const OF_EASYBUILD: [(&str, &str, &str); 52] = [
 
 /// Modules that stand in for the easyconfigs' toolchain and dependencies. They are never run.
 const STAND_INS: &str = "GCCcore/13.3.0 Python/3.12.3 Perl/5.38.2 Rust/1.78.0 zlib/1.3.1 OpenBLAS/0.3.27 \
-                         OpenMPI/5.0.3 FFTW/3.3.9 UCX/1.16.0 HIP/6.4.1";
+                         OpenMPI/5.0.3 FFTW/3.3.9 UCX/1.16.0 HIP/6.4.1 Julia/1.10.4";
 /// These blocks' modules say what their install step finds on the host.
 const WRAPPERS: [&str; 5] = [
     "ModuleRC",

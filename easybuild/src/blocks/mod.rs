@@ -9,6 +9,7 @@ mod copying;
 mod flags;
 mod go;
 mod imports;
+mod julia;
 mod make;
 mod meson;
 mod modules;
@@ -49,6 +50,8 @@ pub(crate) fn register(registry: Registry) -> Registry {
         .with::<make::ConfigureMake>("eb.ConfigureMake")
         .with::<python_hybrids::ConfigureMakePythonPackage>("eb.ConfigureMakePythonPackage")
         .with::<go::GoPackage>("eb.GoPackage")
+        .with::<julia::JuliaBundle>("eb.JuliaBundle")
+        .with::<julia::JuliaPackage>("eb.JuliaPackage")
         .with::<make::MakeCp>("eb.MakeCp")
         .with::<meson::MesonNinja>("eb.MesonNinja")
         .with::<modules::ModuleRc>("eb.ModuleRC")

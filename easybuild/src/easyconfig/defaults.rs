@@ -88,6 +88,18 @@ impl Parameters<'_> {
             "PythonBundle" => (Some("PythonPackage"), "exts_filter", urls()),
             "CargoPythonBundle" => (Some("CargoPythonPackage"), "exts_filter", urls()),
             "PerlBundle" => (Some("PerlModule"), "", dict([("exts_filter", loads)])),
+            // GitHub names a tag's archive by the version alone.
+            "JuliaBundle" => {
+                let source = dict([
+                    ("download_filename", "v%(version)s.tar.gz".into()),
+                    ("filename", "%(name)s-%(version)s.tar.gz".into()),
+                ]);
+                (
+                    Some("JuliaPackage"),
+                    "exts_filter",
+                    dict([("sources", Data::List(vec![source]))]),
+                )
+            }
             "EB_Perl" => (Some("PerlModule"), "exts_filter", dict([tests])),
             "EB_R" => (Some("RPackage"), "exts_filter", dict([tests])),
             "EB_Python" => (

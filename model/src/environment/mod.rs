@@ -12,6 +12,14 @@ use serde::{Deserialize, Serialize};
 
 pub use loader::{is_system_prefix, system_library_folders};
 
+/// Search paths that stand for the system's folders only while they are unset, and what names those.
+pub const SYSTEM_DEFAULTS: [(&str, &str); 4] = [
+    ("MANPATH", ""),
+    ("XDG_DATA_DIRS", "/usr/local/share:/usr/share"),
+    ("JULIA_DEPOT_PATH", ""),
+    ("JULIA_LOAD_PATH", ""),
+];
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "edit", rename_all = "snake_case")]
 pub enum Edit {
@@ -158,11 +166,15 @@ impl Environment {
                     separator,
                     at_end,
                 } => {
+                    let usual = SYSTEM_DEFAULTS
+                        .iter()
+                        .find(|(variable, _)| variable == name);
                     let old = self
                         .0
                         .get(name)
-                        .into_iter()
-                        .flat_map(|list| list.split(&**separator));
+                        .map(String::as_str)
+                        .or(usual.map(|(_, list)| *list));
+                    let old = old.into_iter().flat_map(|list| list.split(&**separator));
                     let mut entries: Vec<&str> = old.filter(|entry| entry != value).collect();
                     entries.insert(if *at_end { entries.len() } else { 0 }, value);
                     self.set(name, entries.join(separator));

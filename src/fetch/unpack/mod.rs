@@ -104,7 +104,14 @@ fn tar_stream(path: &Path) -> io::Result<Box<dyn Read>> {
         .iter()
         .find(|(format_ending, ..)| *format_ending == ending)
         .unwrap_or(&FORMATS[0]);
-    decode(file)
+    // The tar crate cannot read a volume's label, which is no member.
+    let mut stream = decode(file)?;
+    let mut first_header = Vec::new();
+    stream.by_ref().take(512).read_to_end(&mut first_header)?;
+    if first_header.get(156) == Some(&b'V') {
+        first_header.clear();
+    }
+    Ok(Box::new(io::Cursor::new(first_header).chain(stream)))
 }
 
 /// The shell command for a file that rbuild does not unpack itself, or that `takes_options`.

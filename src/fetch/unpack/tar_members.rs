@@ -49,7 +49,7 @@ fn hard_link(top: &Path, target: &Path, path: &Path) -> io::Result<()> {
     fs::hard_link(top.join(target), top.join(path))
 }
 
-/// The tar crate would make a plain file of a pipe, a volume's label or a folder's listing, and of
+/// The tar crate would make a plain file of a pipe or a folder's listing, and of
 /// the map that a pax archive has for a file with holes.
 fn needs_tar_program(entry: &mut tar::Entry<impl Read>) -> io::Result<bool> {
     use EntryType::{Continuous, Directory, GNUSparse, Link, Regular, Symlink, XGlobalHeader};

@@ -23,7 +23,7 @@ fn tcl_modules_load_under_environment_modules_and_under_lmod() {
         "#%Module\nsetenv EBROOTGCCCORE /usr\nsetenv BY [info exists ModuleToolVersion]\n",
     );
     site.shell("rm prefix/modules/all/GCCcore/12.3.0.lua").ok();
-    site.bundle("odd/1", &format!("provides = ['made']\ndescription = '''{odd}\n}}'''\nmodule.env = {{ ODD = '''{odd}''', LINES = \"x\\ntouch ran\" }}"));
+    site.bundle("odd/1", &format!("provides = ['made']\ndescription = '''{odd}\n}}'''\nmodule.env = {{ ODD = '''{odd}''' }}"));
     let build = format!(
         "RBUILD_MODULE_SYNTAX=Tcl {} configured-1.0-GCCcore-12.3.0.eb odd-1.toml chained-1.0.eb",
         env!("CARGO_BIN_EXE_rbuild")
@@ -39,7 +39,6 @@ fn tcl_modules_load_under_environment_modules_and_under_lmod() {
             "made/1.0/bin|{prefix}/lib {prefix}/bin\n<>\ntoy says plain\n{odd}\n"
         ));
     }
-    with_modules(&site, "module load odd && echo \"$LINES\"").says("x touch ran");
     for order in ["odd; module load made/1.0", "made/1.0; module load odd"] {
         let both = with_modules(
             &site,

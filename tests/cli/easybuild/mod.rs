@@ -5,6 +5,7 @@ mod blocks;
 mod corpus;
 mod extensions;
 mod habits;
+mod julia;
 mod languages;
 mod layouts;
 mod policy;
@@ -165,7 +166,7 @@ impl Site {
     /// What loading a module sets, but for Lmod's own records and EasyBuild's `devel` module.
     fn variables_of(&self, tree: &str, module: &str) -> BTreeMap<String, String> {
         let script = format!(
-            "source /usr/share/lmod/lmod/init/bash; module use {}/modules/all && module load {module} && env -0",
+            "source /usr/share/lmod/lmod/init/bash; export MANPATH=/own XDG_DATA_DIRS=/own; module use {}/modules/all && module load {module} && env -0",
             self.text(tree)
         );
         let text = self

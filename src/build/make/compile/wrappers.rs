@@ -17,6 +17,11 @@ const USUAL_COMPILERS: [&str; 6] = ["cc", "c++", "gcc", "g++", "clang", "clang++
 const SIBLINGS: &str = "gfortran f95 flang flang-new cpp clang-cpp gcov gcc-ar gcc-nm gcc-ranlib \
                         llvm-ar llvm-nm llvm-ranlib ar as nm ranlib strip";
 const LINKERS: [&str; 5] = ["ld", "ld.bfd", "ld.gold", "ld.lld", "ld.mold"];
+/// ccache counts `COMPILER_PATH`, whose first folder is another in each build. Only links need that.
+const WITHOUT_LINKERS: &str = r#"case " $* " in *" -c "*) case $COMPILER_PATH in
+  */linkers) unset COMPILER_PATH ;;
+  *) COMPILER_PATH=${COMPILER_PATH#*/linkers:} ;;
+esac ;; esac"#;
 /// No script or CMake file that names a compiler is larger.
 const MAX_TEXT: u64 = 4 << 20;
 
@@ -63,7 +68,7 @@ impl Wrappers {
             self.add(
                 scripts.join(name),
                 compiler,
-                &format!("#!/bin/sh\nexec {command} \"$@\"\n"),
+                &format!("#!/bin/sh\n{WITHOUT_LINKERS}\nexec {command} \"$@\"\n"),
             )?;
         }
         for name in SIBLINGS.split(' ').chain([compilers.commands[2]]) {
