@@ -264,7 +264,11 @@ fn with_comment(name: &str, text: &str, treatment: Treatment) -> Value {
         ("include-easyblocks" | "include-toolchains", _) => {
             "EasyBuild builds the packages that use these.".into()
         }
-        _ if treatment == Treatment::HandsOver || name == SCHEME_OPTION => {
+        (SCHEME_OPTION, _) => {
+            "EasyBuild names each module, and builds the easyconfigs that this puts in levels."
+                .into()
+        }
+        _ if treatment == Treatment::HandsOver => {
             "For the sake of this, EasyBuild builds every easyconfig.".into()
         }
         _ => "EasyBuild gets this with each package that it builds.".into(),

@@ -208,7 +208,9 @@ def build(ws: Workspace, tool: str) -> Outcome:
     load = f"module use {ws.tree}/modules/all && module load {ws.module} && "
     if ws.case.run:
         shell(ws, load + 'bash -ec "$1"', ws.case.run, log=ws.top / f"{tool}-run.log")
-    shell(ws, load + "env -0 > ../loaded", log=ws.top / "module.log")
+    # Where these are unset, rbuild's modules also add the system's folders.
+    preset = "export MANPATH=/own XDG_DATA_DIRS=/own; "
+    shell(ws, preset + load + "env -0 > ../loaded", log=ws.top / "module.log")
     loaded = (ws.top / "loaded").read_text()
     return {
         "calls": calls,

@@ -14,7 +14,7 @@ use super::reservations::refuse_if_reserved;
 use super::submitting::{Submitted, submit};
 use super::{Invocation, Matrix, Workspace};
 use crate::build::{self, Outcome, Status};
-use crate::output::{Answer, Listing, Packages, Progress, Verbosity, notes, print_aside};
+use crate::output::{Answer, Listing, Packages, Progress, Verbosity, notes, print_aside, remedy};
 use crate::verify::mpi;
 use crate::{process, publish};
 
@@ -187,7 +187,7 @@ fn require_device_code(ws: &Workspace, plan: &Plan) -> Result<()> {
     }
     let requests = unfit
         .iter()
-        .filter_map(|install| notes::request(plan, install.id, &ws.asked.layer));
+        .filter_map(|install| remedy::request(plan, install.id, &ws.asked.layer));
     let commands =
         String::from_iter(requests.map(|request| format!("rbuild {request} --rebuild; ")));
     Err(

@@ -11,6 +11,7 @@ pub mod notes;
 pub mod outcome;
 mod package;
 mod progress;
+pub mod remedy;
 
 pub use environment_script::environment_script;
 pub use listing::{Listing, Packages, PlanView};

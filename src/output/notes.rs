@@ -3,70 +3,12 @@
 use rbuild_model::error::Result;
 use rbuild_model::receipt::Request;
 use rbuild_model::spec::ModuleName;
-use rbuild_plan::plan::ItemId;
 use rbuild_plan::plan::{Plan, Task, is_extension_input};
 use rbuild_plan::settings::Layer;
 use rbuild_plan::tree::{Inventory, Tree};
 
 use super::print_aside;
-
-/// The words that name an item's recipe again. Without the GPU targets among the flags that were
-/// `given`, a rebuild would go back to the recipe's own.
-pub fn request(plan: &Plan, id: ItemId, given: &Layer) -> Option<String> {
-    fn flag(name: &str, targets: &Option<Vec<impl ToString>>) -> Option<String> {
-        let targets = Vec::from_iter(targets.iter().flatten().map(ToString::to_string));
-        (!targets.is_empty()).then(|| format!("--{name} {}", targets.join(",")))
-    }
-    let item = &plan.items[id];
-    let (spec, recipe) = item.package.recipe()?;
-    let path = recipe
-        .origin
-        .folder()
-        .map_or(recipe.origin.file_name(), |_| recipe.origin.to_string());
-    let variant = spec.variant_list().map(|name| format!("--variant {name}"));
-    let has_targets =
-        !plan.gpu_targets(id).is_empty() || item.stale.iter().any(|name| name == "GPU targets");
-    let targets = [
-        flag("amdgcn-capabilities", &given.amdgcn_capabilities),
-        flag(
-            "cuda-compute-capabilities",
-            &given.cuda_compute_capabilities,
-        ),
-    ];
-    let targets = targets.into_iter().flatten().filter(|_| has_targets);
-    let words = [path]
-        .into_iter()
-        .chain(variant)
-        .chain(targets)
-        .chain(tree_flags(plan, given));
-    Some(Vec::from_iter(words).join(" "))
-}
-
-/// The flags that chose the tree of this plan.
-fn tree_flags(plan: &Plan, given: &Layer) -> Vec<String> {
-    let paths = [
-        ("prefix", &given.prefix),
-        ("installpath", &given.installpath),
-        ("profile", &given.profile),
-    ];
-    let flags = paths.into_iter().filter_map(|(name, path)| {
-        // What came from a variable holds for the next command too.
-        let variable = std::env::var_os(format!("RBUILD_{}", name.to_uppercase()));
-        let path = path
-            .as_deref()
-            .filter(|path| variable.as_deref() != Some(path.as_os_str()))?;
-        Some(format!(
-            "--{name} {}",
-            shlex::try_quote(path.to_str()?).ok()?
-        ))
-    });
-    let group = plan
-        .settings
-        .host_group
-        .iter()
-        .map(|name| format!("--host-group {name}"));
-    flags.chain(group).collect()
-}
+use super::remedy::request;
 
 /// rbuild never rebuilds by surprise, so it has to say what is out of date.
 pub fn warn_of_stale(plan: &Plan, given: &Layer) {

@@ -213,6 +213,13 @@ fn a_tcl_module_that_lmod_could_not_read_is_not_published() {
     for rest in [
         r#"module.env.A = "a\nb""#,
         r#"module.aliases.ll = "ls\t-l""#,
+    ] {
+        site.bundle("odd/1", rest);
+        site.rbuild("odd-1.toml --module-syntax tcl")
+            .exits(1)
+            .says("cannot hold");
+    }
+    for rest in [
         "description = 'a ]===] b'",
         "module.search-paths.A = { paths = ['x'], separator = '' }",
     ] {

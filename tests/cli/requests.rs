@@ -163,3 +163,34 @@ fn a_footer_of_module_only_is_remembered() {
             .contains("our footer")
     );
 }
+
+#[test]
+fn the_remedy_for_a_stale_install_works_when_it_is_pasted() {
+    for flags in [
+        "--optarch=-march=x86-64 --prefix other",
+        "--toolchain tools/1 --module-syntax tcl",
+        "--try-toolchain tools,1 --try-software-version 2",
+        "--module-naming-scheme hierarchical --system-path /usr/bin:/bin --keep-env A,B --read-only-installdir",
+    ] {
+        let site = Site::new();
+        site.bundle("tools/1", "module.env.CC = '/usr/bin/gcc'");
+        site.scripted("toy/1", "echo old > {{ installdir }}/file", "");
+        site.rbuild(&format!("toy-1.toml {flags}")).ok();
+        site.edit("toy-1.toml", "old", "new");
+        let warned = site.rbuild(&format!("toy-1.toml {flags}")).ok().stderr;
+        let remedy = warned
+            .lines()
+            .find_map(|line| line.strip_prefix("help: rbuild "))
+            .unwrap();
+        site.shell(&format!("{} {remedy}", env!("CARGO_BIN_EXE_rbuild")))
+            .ok();
+        site.rbuild(&format!("toy-1.toml {flags}"))
+            .ok()
+            .never_says("stale");
+        assert_eq!(
+            site.shell("cat */software/toy/*/file").stdout,
+            "new\n",
+            "{remedy}"
+        );
+    }
+}

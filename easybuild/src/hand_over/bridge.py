@@ -113,6 +113,7 @@ def describe(request: Json) -> Json:
         "homepage": str(ec["homepage"]),
         "moduleclass": ec["moduleclass"],
         "hidden": bool(ec.hidden),
+        "opens_level": bool(easyconfig.ActiveMNS().det_modpath_extensions(ec)),
         "group": group[0] if isinstance(group, (list, tuple)) else group,
         "sources": file_names(early["sources"]),
         "patches": file_names(early["patches"]),

@@ -31,6 +31,7 @@ pub(super) struct Description {
     homepage: String,
     moduleclass: Name,
     hidden: bool,
+    opens_level: bool,
     group: Option<String>,
     sources: Vec<String>,
     pub patches: Vec<String>,
@@ -159,8 +160,11 @@ impl Description {
             easyblock,
             patches,
             place,
+            opens_level,
             ..
         } = self;
+        let has_plain_place =
+            !opens_level && place.folder.is_empty() && place.name.matches('/').count() == 1;
         let hand_over = Some(
             HandOver {
                 tool,
@@ -179,7 +183,11 @@ impl Description {
             hand_over,
             ..into_spec(file, Dialect::EasyBuild, Vec::new(), None)
         };
-        Ok(Described { spec, places })
+        Ok(Described {
+            spec,
+            places,
+            has_plain_place,
+        })
     }
 }
 

@@ -34,7 +34,6 @@ impl Builder for EasyBuild {
     fn site_gaps(&self, spec: &Spec, site: &Site) -> Vec<Gap> {
         let mut gaps = site_code::concerning(spec, site);
         gaps.extend(site_code::scheme(
-            spec,
             site.settings,
             self.is_available(site.settings),
         ));

@@ -155,9 +155,8 @@ pub(super) fn concerning(spec: &Spec, site: &Site) -> Vec<String> {
     found
 }
 
-/// For a TOML recipe or an alias, EasyBuild only has to tell the name.
-pub(super) fn scheme(spec: &Spec, settings: &Settings, has_easybuild: bool) -> Option<String> {
-    let needs_only_name = spec.dialect == Dialect::Native || spec.is_alias();
-    (settings.module_naming_scheme == Scheme::OfSite && !(has_easybuild && needs_only_name))
+/// With EasyBuild at hand, the solver asks it for each module's name.
+pub(super) fn scheme(settings: &Settings, has_easybuild: bool) -> Option<String> {
+    (settings.module_naming_scheme == Scheme::OfSite && !has_easybuild)
         .then(|| format!("the naming scheme {}", settings.scheme_name()))
 }

@@ -14,8 +14,9 @@ use crate::settings::{Settings, path_variable};
 const DEBIAN_LMOD: &str = "/usr/share/lmod/lmod/libexec/lmod";
 const DEBIAN_MODULES: &str = "/usr/bin/modulecmd";
 /// What Lmod or Environment Modules needs from the caller in order to find the site's modules.
-const SETUP: [&str; 6] = [
+const SETUP: [&str; 7] = [
     "MODULEPATH",
+    "MODULEPATH_ROOT",
     "HOME",
     "LMOD_RC",
     "LMOD_PACKAGE_PATH",

@@ -58,6 +58,8 @@ pub struct Described {
     pub spec: Spec,
     /// The places of its toolchain's module and of its dependencies' modules.
     pub places: Vec<(ModuleName, ModulePlace)>,
+    /// Whether its module is a `NAME/VERSION` that is in no level of a hierarchy, and opens none.
+    pub has_plain_place: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -35,9 +35,14 @@ fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl<'a> Catalog<'a> {
     pub fn new(settings: &'a Settings, abilities: &'static Abilities) -> Result<Self> {
-        if let Some(missing) = settings.robot_paths.iter().find(|path| !path.is_dir()) {
+        // A site's repository is on the robot path before the first install has made it.
+        let repository = settings.easyconfig_repository();
+        let is_missing = |path: &&PathBuf| !path.is_dir() && Some(*path) != repository.as_ref();
+        if let Some(missing) = settings.robot_paths.iter().find(is_missing) {
             let message = format!("the robot path {} is not a folder", missing.display());
-            return Err(Error::request(message).help("correct `--robot-paths` or its setting"));
+            return Err(
+                Error::request(message).help("make it, or correct `--robot-paths` or its setting")
+            );
         }
         Ok(Self {
             near: vec![".".into()],

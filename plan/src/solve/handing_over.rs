@@ -43,7 +43,7 @@ impl Solver<'_> {
         };
         let is_its_own =
             site.abilities.format_of(&recipe.origin).builder().is_some() && !spec.is_alias();
-        let reasons = match &spec.hand_over {
+        let mut reasons = match &spec.hand_over {
             Some(earlier) => earlier.reasons.clone(),
             None if is_its_own => gaps(spec, &site).iter().map(ToString::to_string).collect(),
             None => Vec::new(),
@@ -52,7 +52,13 @@ impl Solver<'_> {
             return spec.clone();
         }
         let search_path = self.catalog.search_path();
-        if reasons.is_empty() {
+        let needs_only_name = reasons.is_empty();
+        if needs_only_name && is_its_own {
+            reasons.push(format!(
+                "the levels of the naming scheme {}",
+                settings.scheme_name()
+            ));
+        } else if needs_only_name {
             return match tool.place(spec, &search_path, settings) {
                 Ok(place) => {
                     self.note_places(vec![(spec.module_name(), place)]);
@@ -75,7 +81,10 @@ impl Solver<'_> {
                     .places
                     .extend(of_package.map(|place| (described.spec.module_name(), place)));
                 self.note_places(described.places);
-                described.spec.into()
+                match needs_only_name && described.has_plain_place {
+                    true => spec.clone(),
+                    false => described.spec.into(),
+                }
             }
             Err(error) => with_gap(
                 spec,

@@ -87,7 +87,7 @@ fn differences(archive: &Path) -> Vec<String> {
         if is_zip {
             r#"unzip -qo "$0""#
         } else {
-            r#"tar --no-same-owner -xf "$0""#
+            r#"tar --no-same-owner --delay-directory-restore -xf "$0""#
         },
         archive,
     );

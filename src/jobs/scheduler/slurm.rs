@@ -12,11 +12,13 @@ use crate::build::log_lines;
 use crate::jobs::places::Place;
 use crate::jobs::{Job, JobPhase, JobState, Size};
 
-/// Reasons for which a job stays pending until an administrator steps in.
-const FOR_EVER: [&str; 6] = [
+/// Reasons for which a job stays pending until an administrator steps in. `PartitionNodeLimit` is none,
+/// because it can also mean that the nodes are drained for now.
+const FOR_EVER: [&str; 7] = [
     "DependencyNeverSatisfied",
     "PartitionTimeLimit",
-    "PartitionNodeLimit",
+    "QOSMaxWallDurationPerJobLimit",
+    "AssocMaxWallDurationPerJobLimit",
     "PartitionConfig",
     "BadConstraints",
     "launch failed",

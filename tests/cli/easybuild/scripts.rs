@@ -203,3 +203,27 @@ fn a_conversion_keeps_comments_and_follows_its_extensions() {
         "one-3.2\n"
     );
 }
+
+#[test]
+fn a_scheme_without_levels_leaves_the_builds_to_rbuild() {
+    let site = with_chain();
+    site.write("scheme.py", "from easybuild.tools.module_naming_scheme.easybuild_mns import EasyBuildMNS\n\
+        class SiteMNS(EasyBuildMNS):\n    def det_full_module_name(self, ec):\n        return super().det_full_module_name(ec) + '-site'\n");
+    let options = format!(
+        "--module-naming-scheme=SiteMNS --include-module-naming-schemes={}",
+        site.text("scheme.py")
+    );
+    site.eb(&format!("low-1.eb {options}")).ok();
+    for flags in ["", " --rebuild"] {
+        let built = beside(
+            &site,
+            "easybuild",
+            &format!("top-1.eb --json {options}{flags}"),
+        )
+        .ok();
+        assert_eq!(built.package("top/1")["built_by"], "rbuild");
+        site.lmod("module load top/1-site && echo $LOADEDMODULES")
+            .ok()
+            .says("low/1-site:top/1-site");
+    }
+}

@@ -292,7 +292,8 @@ fn a_sites_own_naming_scheme_names_the_modules_of_both_kinds_of_recipe() {
     let built = site
         .as_user("prefix", "rbuild tool-1.0-GCCcore-12.eb")
         .ok()
-        .says("module load gcccore/12 tool/1.0");
+        .says("module load gcccore/12 tool/1.0")
+        .says("the levels of the naming scheme");
     assert_eq!(
         site.follow("", &built, "tool"),
         "tool:plain middle:plain base:plain "
