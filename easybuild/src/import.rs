@@ -228,8 +228,7 @@ pub fn import(named: &[PathBuf]) -> Result<String> {
         }
     }
     if robot.is_empty() {
-        notes +=
-            "# robot-paths: no `eb` is on PATH, so add the folder of EasyBuild's own easyconfigs\n";
+        notes += "# robot-paths: no `eb` on PATH comes with easyconfigs, so add the folder of EasyBuild's own\n";
     } else {
         settings["robot-paths"] = value(Array::from_iter(robot));
     }

@@ -34,6 +34,9 @@ use crate::files;
 /// The folder in each install where rbuild keeps what it knows of it.
 pub const RECORDS: &str = ".rbuild";
 
+/// In the folder for modules: the `suffix-modules-path` of a tree that does not have the usual one.
+pub const MODULE_SUFFIX: &str = ".suffix";
+
 /// A folder that a tree has once.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Folder {

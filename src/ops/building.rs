@@ -244,6 +244,9 @@ fn build_cell(ws: &Workspace) -> Result<Listing> {
             "warning: the recipes' checksums are for other versions, so the sources are not checked",
         );
     }
+    if !is_fetch && plan.items.iter().any(|item| item.task.installs()) {
+        ws.tree.note_module_suffix()?;
+    }
     let outcomes = execute_or_build_instead(ws, &mut plan)?;
     if is_fetch {
         fetch_for_probe(&plan);

@@ -57,6 +57,7 @@ impl Workspace {
             .as_ref()
             .map_or(OnceCell::new(), |locked| locked.pins().into());
         let tree = Tree::new(&settings);
+        tree.check_module_suffix()?;
         Ok(Self {
             asked,
             cell,

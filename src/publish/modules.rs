@@ -160,8 +160,7 @@ pub(super) fn list_under(tree: &Tree, module: &ModuleFile, class: Option<&Name>)
     let Some(classes) = tree.class_folders() else {
         return Ok(());
     };
-    let all = tree.modules();
-    let suffix = all.strip_prefix(&tree.modules).unwrap_or(&all);
+    let suffix = tree.module_suffix();
     let target = Path::new("../..").join(suffix).join(module.path());
     let wanted = class
         .filter(|class| !suffix.starts_with(class))

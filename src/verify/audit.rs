@@ -285,11 +285,14 @@ impl<'a> Auditor<'a> {
     /// Without those in the build folder, which is gone by the time that users come.
     fn lasting_run_paths(&mut self, file: &Path, mut folders: Vec<PathBuf>) -> Vec<PathBuf> {
         let is_lenient = self.judged.is_some();
+        // The loader ignores a run path that is empty as a whole.
+        if folders == [PathBuf::new()] {
+            return Vec::new();
+        }
         folders.retain(|folder| {
             let is_passing = self.is_in_build_folder(folder);
             let has_stubs = holds_stubs(folder);
-            // An empty entry is what CMake and libtool leave of one that they have removed.
-            let is_relative = folder.is_relative() && !folder.as_os_str().is_empty();
+            let is_relative = folder.is_relative();
             let why = if is_passing {
                 "is in the build folder; have the build link without it, in CMake by -DCMAKE_SKIP_BUILD_RPATH=ON"
             } else if is_relative {
@@ -301,9 +304,11 @@ impl<'a> Auditor<'a> {
             let fault = format!(
                 "{} has the run path {}, which {why}",
                 file.display(),
-                folder.display()
+                if folder.as_os_str().is_empty() { Path::new("\"\"") } else { folder }.display()
             );
-            if (is_passing && is_lenient) || (is_unsafe && !self.judges(file)) {
+            // CMake pads a run path in the build folder with empty entries.
+            let is_padding = folder.as_os_str().is_empty();
+            if ((is_passing || is_padding) && is_lenient) || (is_unsafe && !self.judges(file)) {
                 self.audit.excused_run_paths.push(fault);
             } else if is_passing || is_unsafe {
                 self.audit.wrong_run_paths.push(fault);

@@ -336,6 +336,10 @@ impl Subject<'_> {
                 .for_each(|(name, value)| defaults.set(name, value));
         }
         defaults.0.extend(environment.0);
+        let choosers = self
+            .instructions
+            .compilers_behind_mpi(&defaults, &Default::default());
+        defaults.0.extend(choosers);
         defaults
     }
 

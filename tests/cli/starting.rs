@@ -12,6 +12,7 @@ fn a_link_is_bound_through_a_response_file_and_to_a_private_folder() {
             "$$(echo -Wl,-rpath,/nowhere > link.rsp; echo @link.rsp)",
         ),
         ("lib/private", "$(LDFLAGS) -L$(EBROOTDEP)/lib/private"),
+        ("lib/private", "-L$(EBROOTDEP)/lib/../lib/private"),
         (
             "lib/private",
             "$$(echo -L $(EBROOTDEP)/lib/private > link.rsp; echo @link.rsp)",
@@ -52,6 +53,9 @@ fn a_static_program_gets_no_run_path() {
 fn a_relative_run_path_is_refused() {
     let site = Site::new();
     build_plain_program(&site, "-Wl,-rpath,../lib")
+        .exits(1)
+        .says("is relative");
+    build_plain_program(&site, "-Wl,-rpath,:/usr/lib")
         .exits(1)
         .says("is relative");
     build_plain_program(&site, "'-Wl,-rpath,$ORIGIN/../lib'").ok();

@@ -53,7 +53,7 @@ fn an_mpis_wrapper_runs_the_toolchains_compiler() {
     site.scripted(
         "toy/1",
         "$MPICC -dM -E -x c /dev/null | grep __clang__",
-        "dependencies.MPI = '*'",
+        "dependencies.MPI = '*'\nsanity.commands = ['$MPICC --version | grep clang']",
     );
     site.rbuild("toy-1.toml --toolchain LLVM/14").ok();
 }
@@ -118,7 +118,8 @@ fn an_offline_build_reaches_only_the_licence_servers() {
     build(&by_name, "--sandbox").ok();
     assert_eq!(licences.requests().len(), 4);
     build(&downloads.url, "").ok();
-    site.rbuild("toy-1.toml --rebuild --offline --licence-servers localhost")
+    site.rbuild("toy-1.toml --rebuild --offline --licence-servers 27000@localhost")
+        .exits(2)
         .says("HOST:PORT");
 }
 

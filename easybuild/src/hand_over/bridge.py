@@ -197,6 +197,14 @@ def redirect() -> None:
         own = os.path.join(CALL["folder"], "modules", mod_path_suffix or "all")
         return old(generator, fake, mod_path_suffix) if fake else own
 
+    def remove(old: Callable[..., Any], folder: str) -> None:
+        # The build may write in its prefix, and not beside it.
+        if folder != CALL["prefix"]:
+            old(folder)
+            return
+        for entry in list(os.scandir(folder)):
+            (old if entry.is_dir(follow_symlinks=False) else os.remove)(entry.path)
+
     def with_hidden(old: Callable[..., Any], *args: Any) -> Any:
         # A flag could only add to the site's own lists.
         for option in ("hide_deps", "hide_toolchains"):
@@ -205,6 +213,7 @@ def redirect() -> None:
 
     easyblock = part("framework.easyblock")
     wrap(sys.modules["__main__"], "process_eb_args", with_hidden)
+    wrap(easyblock, "remove_dir", remove)
     wrap(easyblock.EasyBlock, "gen_installdir", install_folder)
     wrap(
         part("tools.module_generator").ModuleGenerator,

@@ -155,7 +155,7 @@ impl Instructions<'_> {
     }
 
     /// An MPI that was built with other compilers would run those, and not the toolchain's.
-    fn compilers_behind_mpi(
+    pub fn compilers_behind_mpi(
         &self,
         loaded: &Environment,
         stated: &BTreeMap<String, String>,

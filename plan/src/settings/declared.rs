@@ -96,7 +96,7 @@ declare_settings! {
 
         /// The servers that a build without a network may still reach
         #[arg(long, list = "HOST:PORT,...")]
-        licence_servers: Vec<String>;
+        licence_servers: Vec<String> => Vec<String> = values::servers(licence_servers)?;
 
         /// Dependencies to take from the host instead of building them, as NAME or NAME=[LOW:HIGH[
         #[arg(long, list = "A,B")]

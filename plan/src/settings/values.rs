@@ -63,6 +63,19 @@ pub fn scheme(given: Option<Scheme>, easybuild_options: &[String]) -> Scheme {
     given.or(of_site).unwrap_or_default()
 }
 
+pub fn servers(given: Option<Vec<String>>) -> Result<Vec<String>> {
+    let check = |server: String| match server.trim().split_once(':') {
+        Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => {
+            Ok(server.trim().into())
+        }
+        _ => Err(
+            Error::request(format!("`{server}` in licence-servers is no HOST:PORT"))
+                .help("write FlexLM's 27000@host as host:27000"),
+        ),
+    };
+    given.into_iter().flatten().map(check).collect()
+}
+
 pub fn text_of(file: Option<PathBuf>) -> Result<String> {
     file.map_or(Ok(String::new()), |file| Ok(Document::read(&file)?.text))
 }

@@ -10,6 +10,7 @@ mod module_text;
 mod others;
 mod records;
 mod search_paths;
+mod suffix;
 
 pub use builds::Candidate;
 pub use foreign::{defines_alias, is_hidden_by_site};

@@ -68,6 +68,12 @@ fn each_supported_release_of_easybuild_takes_a_hand_over() {
         beside(&site, &format!("easybuild-{release}"), &args)
             .ok()
             .says(&format!("EasyBuild {release}"));
+        beside(
+            &site,
+            &format!("easybuild-{release}"),
+            &format!("{args} --rebuild --sandbox"),
+        )
+        .ok();
         assert_eq!(
             site.lmod("module load top; echo $HOOKED").ok().stdout,
             "top\n"
@@ -106,6 +112,9 @@ fn both_tools_keep_to_the_sites_folders() {
                 && site.has("prefix/modules/base/low/1.lua") != suffix.is_empty()
         );
         site.rbuild("low-1.eb --rebuild --force").ok();
+        site.rbuild("uninstall top/1 --suffix-modules-path=all")
+            .exits(2)
+            .says(&format!("--suffix-modules-path={suffix},"));
         site.rbuild("uninstall low/1 --dependents").ok();
         assert_eq!(site.shell("find prefix/modules -name '*.lua'").stdout, "");
     }

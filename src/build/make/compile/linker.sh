@@ -25,7 +25,7 @@ note() {
 
 # Whether the command takes a shared library from this folder of an install.
 is_bound() {
-  case $1 in */stubs | */stubs/* | */../*) return 1 ;; esac
+  case $1 in */stubs | */stubs/*) return 1 ;; esac
   while read -r root; do
     case $1 in "$root"/*)
       for library in $libraries; do [ -f "$1/$library" ] && return; done
@@ -45,6 +45,7 @@ done
 
 run_paths=${LD_RUN_PATH:-}
 for folder in $folders; do
+  case $folder in */..*) is_bound "$folder" && folder=$(cd "$folder" && pwd) ;; esac
   case :$run_paths: in
   *":$folder:"*) ;;
   *) is_bound "$folder" && run_paths=${run_paths:+$run_paths:}$folder ;;
