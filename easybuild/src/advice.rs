@@ -56,7 +56,7 @@ const ADVICE: &[(&str, &str)] = &[
     ("*-pr *-prs *-pr-* pr-* *github* check-contrib check-style upload-test-report test-report-env-filter cleanup-easyconfigs fix-deprecated-easyconfigs git-working-dirs-path sync-*",
         "use `eb` for that"),
     ("use-ccache", "use `--compiler-cache ccache`; CCACHE_DIR names its folder"),
-    ("container* package* *regtest* unit* testoutput only-blocks dump-autopep8 ignore-pip-* max-fail-ratio-* use-f90cache cuda-cache-* envvars-user-modules module-cache-suffix *-data include-job-backends allow-unresolved-templates filter-ecs show-system-info show-default-moduleclasses install-latest-eb-release check-eb-deps sequential fixed-installdir-naming-scheme",
+    ("container* package* *regtest* unit* testoutput only-blocks dump-autopep8 ignore-pip-* max-fail-ratio-* use-f90cache cuda-cache-* envvars-user-modules module-cache-suffix *-data include-job-backends allow-unresolved-templates filter-ecs show-system-info show-default-moduleclasses install-latest-eb-release check-eb-deps sequential",
      "rbuild has nothing for that; use `eb` where you need it, and rbuild builds on its modules"),
 ];
 

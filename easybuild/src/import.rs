@@ -264,8 +264,13 @@ fn with_comment(name: &str, text: &str, treatment: Treatment) -> Value {
             "EasyBuild builds the packages that use these.".into()
         }
         (SCHEME_OPTION, _) => {
-            "EasyBuild names each module, and builds the easyconfigs that this puts in levels."
-                .into()
+            "EasyBuild names each module, and writes those that this puts in levels.".into()
+        }
+        ("hooks", _) => {
+            "EasyBuild runs these. If any acts on a build step, it builds every easyconfig.".into()
+        }
+        _ if options::is_among(options::ABOUT_MODULES, name) => {
+            "For the sake of this, EasyBuild writes the module of every easyconfig.".into()
         }
         _ if treatment == Treatment::HandsOver => {
             "For the sake of this, EasyBuild builds every easyconfig.".into()

@@ -1,9 +1,9 @@
 //! What becomes of each of EasyBuild's options, from its configuration, an easystack or a command line.
 //!
 //! One that rbuild does not have goes into the setting `easybuild-options`, as `NAME=VALUE`, `NAME` or
-//! `disable-NAME`. Unless it is known to change nothing, it then has every easyconfig handed over.
+//! `disable-NAME`. Unless it is known to change no build, it then has every easyconfig handed over.
 
-use rbuild_plan::settings::{SCHEME_OPTION, Settings};
+use rbuild_plan::settings::{FIXED_FOLDERS_OPTION, SCHEME_OPTION, Settings};
 
 /// How a setting of the same name is written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -51,7 +51,7 @@ const PASSED_ON: &str = "include-easyblocks include-toolchains include-module-na
     consider-archived-easyconfigs github-* logfile-format zip-logs generate-devel-module cuda-cache-* \
     max-fail-ratio-* filter-rpath-sanity-libs ignore-pip-* lib64-fallback-sanity-check extra-source-urls \
     mpi-cmd-template envvars-user-modules *-data from-pr from-commit \
-    suffix-modules-path repositorypath";
+    suffix-modules-path repositorypath fixed-installdir-naming-scheme";
 
 /// Each option that changes builds, with EasyBuild's default, at which it changes nothing.
 const CHANGING: &str = "hooks= sysroot= easyblock= banned-linked-shared-libs= required-linked-shared-libs= \
@@ -65,12 +65,13 @@ const CHANGING: &str = "hooks= sysroot= easyblock= banned-linked-shared-libs= re
     http-header-fields-urlpat= force-download= include-easyblocks-from-pr= include-easyblocks-from-commit= \
     use-entrypoints=false backup-patched-files=false fail-on-mod-files-gcccore=false";
 
+/// Those of them that bear only on what a module says and loads.
+pub const ABOUT_MODULES: &str = "subdir-user-modules module-search-path-headers \
+    prefer-python-search-path module-extensions module-depends-on recursive-module-unload \
+    use-existing-modules";
+
 /// With these, neither tool can build as the site means it in a tree of rbuild's.
-const REFUSED: [(&str, &str); 4] = [
-    (
-        "fixed-installdir-naming-scheme=true",
-        "an install is always in software/NAME/VERSION",
-    ),
+const REFUSED: [(&str, &str); 3] = [
     (
         "package=false",
         "rbuild makes no packages for the operating system",
@@ -80,7 +81,11 @@ const REFUSED: [(&str, &str); 4] = [
 ];
 
 /// They name folders, which rbuild keeps to as well.
-pub const PLACES: [&str; 2] = ["suffix-modules-path", "repositorypath"];
+pub const PLACES: [&str; 3] = [
+    "suffix-modules-path",
+    "repositorypath",
+    FIXED_FOLDERS_OPTION,
+];
 
 /// They bring easyconfigs from GitHub.
 pub const PROPOSALS: [&str; 2] = ["from-pr", "from-commit"];
@@ -128,6 +133,9 @@ pub fn treatment(name: &str, value: &str) -> Treatment {
 
 /// Whether a command line may have it, and if so whether it takes a value.
 pub fn takes_value(name: &str) -> Option<bool> {
+    if name == FIXED_FOLDERS_OPTION {
+        return Some(false);
+    }
     let is_listed = name.starts_with("include-") && is_among(PASSED_ON, name)
         || PROPOSALS.contains(&name)
         || PLACES.contains(&name);

@@ -43,6 +43,7 @@ impl Author for Rbuild {
         receipt.spec.homepage.clone_from(&current.homepage);
         receipt.spec.moduleclass.clone_from(&current.moduleclass);
         receipt.spec.module.clone_from(&current.module);
+        receipt.spec.consultation.clone_from(&current.consultation);
         receipt.spec.sanity.clone_from(&current.sanity);
         receipt.environment = module_edits(work, receipt, &work.instructions.prefix)?;
         Ok(())

@@ -66,7 +66,7 @@ pub struct Args {
     )]
     pub search: Option<String>,
 
-    /// Build this variant of the recipes and of what they need, such as rocm, or several: rocm,scr
+    /// Build this variant of the recipes and of what they need, such as rocm, or several: rocm,cxi
     #[arg(long, global = true, value_name = "NAME", help_heading = "Build")]
     pub variant: Option<String>,
 

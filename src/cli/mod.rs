@@ -19,7 +19,7 @@ use rbuild_easybuild::{advice_for, translate_flags};
 use rbuild_model::error::Error;
 use rbuild_plan::recipe::Abilities;
 
-use crate::output::{Printer, Verbosity};
+use crate::output::{Printer, Verbosity, remedy};
 use crate::process;
 use args::Args;
 
@@ -78,6 +78,11 @@ fn usage_error(usage: &clap::Error) -> Error {
     }
 }
 
+fn with_whole_remedy(error: Error, args: &Args) -> Error {
+    let groups = Vec::from_iter(args.host_group.iter().map(ToString::to_string));
+    remedy::completed(error, &args.settings, &groups, args.stack.as_deref())
+}
+
 pub fn main(abilities: &'static Abilities) -> ExitCode {
     let words = Vec::from_iter(std::env::args_os());
     let status = match parse(words.iter().cloned()) {
@@ -94,7 +99,7 @@ pub fn main(abilities: &'static Abilities) -> ExitCode {
             2
         }
         Ok((args, matches)) => dispatch::run(&args, &matches, abilities)
-            .unwrap_or_else(|error| args.printer().refuse(&error)),
+            .unwrap_or_else(|error| args.printer().refuse(&with_whole_remedy(error, &args))),
         Err(usage) => {
             let is_json = usage.use_stderr() && std::env::args_os().any(|arg| arg == "--json");
             let printer = Printer {

@@ -44,10 +44,7 @@ pub fn freeze(plan: &Plan, ids: impl Iterator<Item = ItemId>, path: &Path) -> Re
         };
         let file = folder.join(recipe.origin.file_name());
         // A job knows nothing of the `--try` flags, so the recipe has them in its text.
-        let tool = plan
-            .abilities
-            .builder()
-            .filter(|_| spec.hand_over.is_some());
+        let tool = plan.abilities.builder().filter(|_| spec.needs_tool());
         if tool
             .map(|tool| tool.recipe_file(recipe, &folder))
             .transpose()?

@@ -324,7 +324,7 @@ pub fn execute(ws: &Workspace, plan: &Plan, mpi: &mpi::Options) -> Result<Vec<Ou
     let outcomes = build::execute(
         plan,
         options,
-        &Progress::new(plan, ws.asked.printer.verbosity),
+        &Progress::new(plan, ws.asked.printer.verbosity).under_flags(&ws.asked.layer),
     )?;
     let is_no_mpi =
         |outcome: &Outcome| matches!(outcome.status, Status::Done) && outcome.ladder.is_none();

@@ -7,7 +7,7 @@ use rbuild_easyblocks::word;
 use rbuild_model::environment::is_system_prefix;
 use rbuild_model::error::{Error, Result};
 use rbuild_model::files;
-use rbuild_plan::plan::{Goal, Plan};
+use rbuild_plan::plan::{Goal, Item, Plan};
 use rbuild_plan::recipe::Tweak;
 use rbuild_plan::tree::Tree;
 use serde::Serialize;
@@ -83,16 +83,13 @@ fn check(ws: &Workspace, plan: &Plan) -> Result<()> {
             error.help("`rbuild bump` writes a changed recipe, and --optarch chooses the CPU")
         );
     }
-    if let Some((item, by)) = plan
-        .items
-        .iter()
-        .find_map(|item| Some((item, item.spec()?.hand_over.as_ref()?)))
-    {
-        let error = Error::request(format!(
-            "{} is built by {}",
-            item.package.label(),
-            by.who_and_why()
-        ));
+    let needs_tool = |item: &&Item| item.spec().is_some_and(|spec| spec.needs_tool());
+    if let Some(item) = plan.items.iter().find(needs_tool) {
+        let hand_over = item.spec().and_then(|spec| spec.hand_over.as_ref());
+        let how = hand_over.map_or("shaped by the site's code for EasyBuild".into(), |by| {
+            format!("built by {}", by.who_and_why())
+        });
+        let error = Error::request(format!("{} is {how}", item.package.label()));
         return Err(
             error.help("the image has no EasyBuild; `eb --containerize` makes one that does")
         );

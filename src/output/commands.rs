@@ -55,6 +55,14 @@ pub fn steps(plan: &Plan, id: ItemId, switches: Switches) -> Result<Vec<StepComm
         return Ok(transcript.sections);
     }
 
+    if let Some(consultation) = item.spec().and_then(|spec| spec.consultation.as_ref()) {
+        let assignments = consultation.amendments.lines();
+        let mut notes = Vec::from_iter(assignments.map(|line| format!("# a hook sets {line}")));
+        if consultation.writes_module {
+            notes.push(format!("# {} writes the module", consultation.tool));
+        }
+        transcript.add("site", notes);
+    }
     let expected = |dependency| Ok(Provided::expected(plan, dependency));
     let instructions = Instructions::with_prefix(plan, id, plan.prefix_of_build(id), &expected)?;
     let mut procedure = Procedure::of(&instructions);

@@ -7,17 +7,21 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use rbuild_model::error::Error;
 use rbuild_model::receipt::CheckResult;
 use rbuild_plan::plan::ItemId;
 use rbuild_plan::plan::Plan;
+use rbuild_plan::settings::Layer;
 
-use super::{Verbosity, achievement, outcome, print_aside};
+use super::{Verbosity, achievement, outcome, print_aside, remedy};
 use crate::build::{Observer, Outcome, Status};
 use crate::schedule::TimeLeft;
 
 pub struct Progress<'a> {
     plan: &'a Plan<'a>,
     verbosity: Verbosity,
+    /// The settings that were given as flags, which a printed remedy has to repeat.
+    given: Option<&'a Layer>,
     live: Option<MultiProgress>,
     lines: Mutex<HashMap<ItemId, ProgressBar>>,
     /// On a terminal, the line under all others.
@@ -35,10 +39,32 @@ impl<'a> Progress<'a> {
         Self {
             plan,
             verbosity,
+            given: None,
             live,
             lines: Mutex::default(),
             forecast: Mutex::default(),
             owes_forecast: true.into(),
+        }
+    }
+
+    pub fn under_flags(self, given: &'a Layer) -> Self {
+        Self {
+            given: Some(given),
+            ..self
+        }
+    }
+
+    fn with_whole_remedy(&self, error: Error) -> Error {
+        let group = Vec::from_iter(
+            self.plan
+                .settings
+                .host_group
+                .iter()
+                .map(ToString::to_string),
+        );
+        match self.given {
+            Some(given) => remedy::completed(error, given, &group, None),
+            None => error,
         }
     }
 
@@ -159,7 +185,11 @@ impl Observer for Progress<'_> {
         self.idle(id);
         let label = self.label(id);
         match &outcome.status {
-            Status::Failed(error) => self.say(error.clone().about(label).to_string()),
+            Status::Failed(error) => self.say(
+                self.with_whole_remedy(error.clone())
+                    .about(label)
+                    .to_string(),
+            ),
             _ if self.verbosity == Verbosity::Quiet => {}
             _ => self.say(format!(
                 "{label}: {}",

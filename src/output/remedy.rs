@@ -1,7 +1,10 @@
 //! The command line that a printed remedy has to repeat in order to reach the same install.
 
+use std::path::Path;
+
 use clap::Args;
 use rbuild_easyblocks::word;
+use rbuild_model::error::Error;
 use rbuild_plan::plan::{ItemId, Plan};
 use rbuild_plan::recipe::Tweak;
 use rbuild_plan::settings::Layer;
@@ -9,6 +12,8 @@ use serde_json::{Value, json};
 
 /// Their addresses may hold passwords, and they shape no install.
 const UNREPEATED: [&str; 2] = ["mirrors", "binary-caches"];
+/// The commands that errors advise, and whose answer depends on the settings.
+const ON_THE_TREE: [&str; 6] = ["bench", "clean", "job", "list", "lock", "shell"];
 
 /// The words that name an item's recipe again, with the settings that were `given` as flags.
 pub fn request(plan: &Plan, id: ItemId, given: &Layer) -> Option<String> {
@@ -29,6 +34,47 @@ pub fn request(plan: &Plan, id: ItemId, given: &Layer) -> Option<String> {
             .map(|name| flag("host-group", name)),
     );
     Some(words.join(" "))
+}
+
+/// Gives each command in the help of an error what it needs to reach the same tree and stack.
+pub fn completed(
+    error: Error,
+    given: &Layer,
+    host_groups: &[String],
+    stack: Option<&Path>,
+) -> Error {
+    let Some(help) = &error.help else {
+        return error;
+    };
+    let complete = |command: &str| {
+        let mut words = vec![match stack {
+            Some(stack) => command.replace("STACK", &word(&stack.to_string_lossy())),
+            None => command.into(),
+        }];
+        words.extend(setting_flags(given));
+        // A lock file is always for all of a stack's groups.
+        let groups = host_groups
+            .iter()
+            .filter(|_| !command.starts_with("rbuild lock"));
+        words.extend(groups.map(|pattern| flag("host-group", pattern)));
+        words.join(" ")
+    };
+    let is_on_tree = |piece: &str| {
+        let verb = piece
+            .strip_prefix("rbuild ")
+            .and_then(|rest| rest.split(' ').next());
+        verb.is_some_and(|verb| ON_THE_TREE.contains(&verb))
+    };
+    let pieces = help.split('`').enumerate().map(|(at, piece)| {
+        let is_quoted = at % 2 == 1;
+        if is_quoted && is_on_tree(piece) {
+            complete(piece)
+        } else {
+            piece.into()
+        }
+    });
+    let help = Some(Vec::from_iter(pieces).join("`"));
+    Error { help, ..error }
 }
 
 fn flag(name: &str, value: &str) -> String {

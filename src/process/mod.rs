@@ -7,6 +7,7 @@ mod descendants;
 mod failure;
 mod identity;
 pub mod network;
+mod priority;
 pub mod sandbox;
 mod usage;
 
@@ -178,7 +179,9 @@ fn stop_when_due(
     let mut length = written();
     let mut last_output = Instant::now();
     let outlasts = |time| end.recv_timeout(time) == Err(RecvTimeoutError::Timeout);
+    let mut is_as_nice = false;
     while outlasts(POLL) {
+        is_as_nice = is_as_nice || priority::pass_on(group);
         let now_written = written();
         if now_written != length {
             length = now_written;

@@ -14,7 +14,7 @@ use rbuild_model::layout::{RECORDS, Record, Sibling};
 use rbuild_model::receipt::ModuleFile;
 use rbuild_plan::tree::Tree;
 
-use super::modules::{draft_module, list_under};
+use super::modules::{draft_module, unlist};
 
 fn store(install: &Path) -> PathBuf {
     Record::Swap.of(install)
@@ -110,7 +110,7 @@ pub(super) fn close(tree: &Tree, prefix: &Path, modules: &[ModuleFile]) -> Resul
         let path = tree.module_path(module);
         match read_if_there(&text_in(prefix, module))? {
             Some(text) => files::commit(draft_module(tree, &path, &text)?, &path),
-            None => files::remove(&path).and_then(|()| list_under(tree, module, None)),
+            None => files::remove(&path).and_then(|()| unlist(tree, prefix, module)),
         }
     })
 }

@@ -21,6 +21,7 @@ mod others;
 mod overlay;
 mod package_lock;
 mod presence;
+mod scheme_path;
 mod spider;
 mod swap;
 mod switch;

@@ -14,6 +14,7 @@ use tempfile::NamedTempFile;
 
 use super::lock::{Lock, OnWait};
 use super::modulefile::GROUP_CHECK;
+use super::scheme_path;
 
 fn guards_itself(text: &[u8]) -> bool {
     memchr::memmem::find(text, GROUP_CHECK.as_bytes()).is_some()
@@ -54,6 +55,7 @@ pub(super) fn publish(tree: &Tree, receipt: &Receipt, on_wait: OnWait) -> Result
             }
         }
         list_under(tree, module, Some(&receipt.spec.moduleclass))?;
+        scheme_path::add(tree, &receipt.spec.module_name(), module)?;
     }
     Ok(())
 }
@@ -116,9 +118,15 @@ pub(super) fn withdraw_each(
             // Someone else's module stays, with its links.
             _ => continue,
         }
-        list_under(tree, module, None)?;
+        unlist(tree, &tree.prefix(name), module)?;
     }
     Ok(())
+}
+
+/// Removes the links that go with a module.
+pub(super) fn unlist(tree: &Tree, prefix: &Path, module: &ModuleFile) -> Result<()> {
+    list_under(tree, module, None)?;
+    scheme_path::remove(tree, prefix, module)
 }
 
 /// Several packages share the file, so it has a lock of its own.
@@ -153,7 +161,7 @@ fn edit_aliases(
 }
 
 /// Only the flat scheme has folders for classes.
-pub(super) fn list_under(tree: &Tree, module: &ModuleFile, class: Option<&Name>) -> Result<()> {
+fn list_under(tree: &Tree, module: &ModuleFile, class: Option<&Name>) -> Result<()> {
     if module.is_alias || !module.address.folder.is_empty() {
         return Ok(());
     }

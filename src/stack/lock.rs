@@ -104,7 +104,7 @@ pub fn read(path: &Path) -> Result<Vec<Locked>> {
 pub fn has_drifted(differences: Vec<String>) -> Error {
     Error::request("the plan is not the one in the lock file")
         .details(differences)
-        .help("bring back what has changed, or run `rbuild lock` again")
+        .help("bring back what has changed, or run `rbuild lock STACK` again")
 }
 
 /// A file without a checksum is fetched, and pinned by what it holds.

@@ -323,7 +323,7 @@ fn nothing_is_built_for_a_target_that_an_installed_dependency_lacks() {
             .says("warning: top/1 would be built for");
         site.rbuild(&format!("top-1.toml {flag} {lacking} --installpath prefix"))
             .exits(2)
-            .says("--installpath prefix --rebuild");
+            .says(&format!("--installpath prefix {flag} {lacking} --rebuild"));
         site.rbuild(&format!("top-1.toml {flag} {served}")).ok();
         site.rbuild(&format!(
             "top-1.toml {flag} {lacking} --rebuild --skip-checks device.*.targets"

@@ -44,6 +44,7 @@ mod profiles;
 mod publishing;
 mod real_stack;
 mod recipes;
+mod remedies;
 mod reports;
 mod requests;
 mod resuming;

@@ -174,3 +174,21 @@ fn the_list_for_users_leaves_out_what_the_site_hides() {
         site.write(&format!("prefix/modules/all/{file}"), "");
     }
 }
+
+#[test]
+fn a_script_whose_interpreter_is_elsewhere_gets_the_one_on_the_path() {
+    let site = Site::new();
+    let script = r#"cd {{ installdir }}; mkdir bin
+printf '#!/opt/nowhere/perl -w\nprint "perl $^W\\n"' > bin/app
+printf '#!/usr/bin/env rbuild-has-no-such\n' > bin/lost; printf '#!/bin/sh -e\n' > bin/fine; chmod +x bin/*"#;
+    site.scripted("app/1", script, "");
+    site.rbuild("app-1.toml")
+        .ok()
+        .says("bin/lost (rbuild-has-no-such)")
+        .never_says("bin/app");
+    assert_eq!(site.shell(RUN).ok().stdout, "perl 1\n");
+    assert_eq!(
+        site.read("prefix/software/app/1/bin/fine"),
+        "#!/bin/sh -e\n"
+    );
+}

@@ -136,3 +136,30 @@ fn ranks_run_in_an_offline_build() {
         site.rbuild("toy-1.toml --rebuild --offline").ok();
     }
 }
+
+#[test]
+fn a_build_is_as_nice_as_rbuild() {
+    if !std::path::Path::new("/proc/self/autogroup").exists() {
+        return eprintln!("Not run: this kernel has no autogroups");
+    }
+    let site = Site::new();
+    let wait =
+        "until grep 'nice 19' /proc/self/autogroup > {{ installdir }}/nice; do sleep 0.1; done";
+    site.scripted("app/1", wait, "");
+    let rbuild = env!("CARGO_BIN_EXE_rbuild");
+    site.shell(&format!("nice -n 19 {rbuild} app-1.toml --step-timeout 60"))
+        .ok();
+}
+
+#[test]
+fn a_robot_path_that_is_not_there_yet_is_named_only_where_a_recipe_is_missing() {
+    let site = Site::new();
+    site.bundle("app/1", "");
+    site.rbuild("app-1.toml --robot-paths later").ok();
+    site.bundle("needy/1", "dependencies.absent = '1'");
+    for recipe in ["needy-1.toml", "absent-1.toml"] {
+        site.rbuild(&format!("{recipe} --robot-paths later"))
+            .exits(2)
+            .says("later does not exist");
+    }
+}

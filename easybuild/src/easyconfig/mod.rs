@@ -41,6 +41,7 @@ use templates::Output;
 
 static TOOL: EasyBuild = EasyBuild {
     tweaked_text: tweaks::text,
+    read,
 };
 
 pub struct Easyconfigs;

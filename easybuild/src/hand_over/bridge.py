@@ -4,6 +4,8 @@ It tells rbuild how EasyBuild reads an easyconfig, or it has EasyBuild install o
 folder that rbuild names and leave the module to rbuild. It has to run on Python 3.6.
 """
 
+import ast
+import copy
 import importlib
 import inspect
 import json
@@ -11,7 +13,7 @@ import os
 import runpy
 import shutil
 import sys
-from typing import Any, Callable, Dict, List
+from typing import Any, Callable, Dict, List, Optional
 
 Json = Dict[str, Any]
 ANSWER = "@rbuild "
@@ -73,6 +75,56 @@ def file_names(entries: Any) -> List[str]:
     return [name(entry) for entry in listed if entry]
 
 
+def is_literal(value: Any) -> bool:
+    try:
+        return bool(ast.literal_eval(repr(value)) == value)
+    except (ValueError, SyntaxError):
+        return False
+
+
+def has_own_toolchain_options(ec: Any) -> bool:
+    """Whether a hook has left the toolchain with other options than `toolchainopts` gives."""
+    as_left, ec._toolchain = ec._toolchain, None
+    differs = as_left is not None and as_left.options != ec.toolchain.options
+    ec._toolchain = as_left
+    return differs
+
+
+def watch_parse_hook(
+    old: Callable[..., Any], label: str, hooks: Json, **more: Any
+) -> Any:
+    """Notes in AMENDMENTS what the hook does to an easyconfig."""
+    if label != "parse" or not hooks:
+        return old(label, hooks, **more)
+    ec = more["args"][0]
+    options = part("tools.config").BuildOptions()._FrozenDict__dict
+    before = {name: repr(entry[0]) for name, entry in ec._config.items()}
+    environment, usual_options = dict(os.environ), copy.deepcopy(options)
+    result = old(label, hooks, **more)
+
+    changed = {
+        name: entry[0]
+        for name, entry in ec._config.items()
+        if repr(entry[0]) != before.get(name)
+    }
+    does_more = (
+        dict(os.environ) != environment
+        or options != usual_options
+        or has_own_toolchain_options(ec)
+        or not is_literal(changed)
+        # EasyBuild has already worked the sets of dependencies into this one.
+        or (ec["multi_deps"] and "builddependencies" in changed)
+        or "multi_deps" in changed
+    )
+    lines = "".join(f"{name} = {value!r}\n" for name, value in changed.items())
+    AMENDMENTS[ec.path] = None if does_more else lines
+    # The next easyconfig is to show its own effects.
+    os.environ.clear()
+    os.environ.update(environment)
+    options.update(usual_options)
+    return result
+
+
 def describe(request: Json) -> Json:
     config, easyconfig = part("tools.config"), part("framework.easyconfig.easyconfig")
     if "easyblock" in request:
@@ -123,12 +175,15 @@ def describe(request: Json) -> Json:
         ],
         "tools": [dependency(own, start) for own in tools],
         "place": place(ec.full_mod_name, ec.short_mod_name, start),
+        "hooks": list(part("tools.hooks").load_hooks(config.build_option("hooks"))),
+        "amendments": AMENDMENTS.get(ec.path, ""),
     }
 
 
 def serve(*_: Any) -> bool:
     """Answers one request for each line of input."""
     usual = part("tools.config").build_option("robot_path") or []
+    wrap(part("framework.easyconfig.easyconfig"), "run_hook", watch_parse_hook)
     for line in sys.stdin:
         try:
             answer = describe(dict(json.loads(line), usual=usual))
@@ -314,5 +369,6 @@ def start() -> None:
 
 
 CALL: Json = json.loads(os.environ.pop("RBUILD_CALL"))
+AMENDMENTS: Dict[str, Optional[str]] = {}
 has_begun = False
 start()

@@ -121,7 +121,9 @@ pub(super) fn for_call(call: &ToolCall, settings: &Settings) -> Result<Run> {
     let mut switches = vec![("rebuild", true), ("hidden", call.is_hidden)];
     switches.extend(match task {
         ToolTask::Fetch => vec![("fetch", true)],
-        ToolTask::Module => vec![("module-only", true)],
+        ToolTask::Module { also_checks } => {
+            vec![("module-only", true), ("skip-sanity-check", !also_checks)]
+        }
         ToolTask::Check => vec![("sanity-check-only", true)],
         ToolTask::Build {
             skips_tests,
@@ -139,10 +141,9 @@ pub(super) fn for_call(call: &ToolCall, settings: &Settings) -> Result<Run> {
         ("tmp-logdir", "logs"),
         ("repositorypath", "repository"),
     ];
-    let search_path = spec
-        .hand_over
-        .iter()
-        .flat_map(|hand_over| &hand_over.search_path);
+    let of_hand_over = spec.hand_over.iter().map(|record| &record.search_path);
+    let of_consultation = spec.consultation.iter().map(|record| &record.search_path);
+    let search_path = of_hand_over.chain(of_consultation).flatten();
     let more = [
         NEEDS_BRIDGE.into(),
         "--repository=FileRepository".into(),

@@ -7,17 +7,23 @@ use rbuild_model::error::{Error, Result};
 use rbuild_model::recipe_file::into_spec;
 use rbuild_model::spec::Dialect;
 use rbuild_model::spec::{
-    HandOver, ModuleName, ModulePlace, Name, Provider, Range, Requirement, Spec, Suffix, Toolchain,
-    Version,
+    Consultation, HandOver, ModuleName, ModulePlace, Name, Provider, Range, Requirement, Spec,
+    Suffix, Toolchain, Version,
 };
+use rbuild_plan::naming::Scheme;
 use rbuild_plan::recipe::Described;
+use rbuild_plan::settings::Settings;
 use serde::Deserialize;
 use serde_json::json;
 
+use crate::options;
 use crate::python::Data;
 
 /// Their installs climb the ladder, as they do where rbuild builds them.
 const MPIS: [&str; 4] = ["OpenMPI", "MPICH", "psmpi", "impi"];
+
+const PARSE_HOOK: &str = "parse_hook";
+const MODULE_HOOKS: [&str; 3] = ["pre_module_hook", "module_write_hook", "post_module_hook"];
 
 #[derive(Deserialize)]
 pub(super) struct Description {
@@ -39,6 +45,10 @@ pub(super) struct Description {
     dependencies: Vec<Dependency>,
     tools: Vec<Dependency>,
     pub place: ModulePlace,
+    /// The names of the site's hooks.
+    hooks: Vec<String>,
+    /// What the hook on parsing sets, as assignments. `None` if it does more than that.
+    amendments: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -113,6 +123,44 @@ fn requirements(all: &[Dependency]) -> Result<Vec<Requirement>> {
 }
 
 impl Description {
+    /// `None` if EasyBuild has to build the package for the sake of the site's hooks.
+    pub fn consultation(
+        &self,
+        inputs: BTreeMap<String, String>,
+        search_path: &[PathBuf],
+        settings: &Settings,
+    ) -> Result<Option<Consultation>> {
+        let is_on_module = |hook: &String| MODULE_HOOKS.contains(&hook.as_str());
+        let leaves_build = |hook: &String| hook == PARSE_HOOK || is_on_module(hook);
+        let Some(amendments) = self
+            .amendments
+            .clone()
+            .filter(|_| self.hooks.iter().all(leaves_build))
+        else {
+            return Ok(None);
+        };
+        // rbuild knows the levels of no other hierarchy than EasyBuild's own.
+        let is_in_levels = settings.module_naming_scheme == Scheme::OfSite
+            && (self.opens_level
+                || !self.place.folder.is_empty()
+                || self.place.name.matches('/').count() != 1);
+        let has_option = options::changing(settings)
+            .any(|entry| options::is_among(options::ABOUT_MODULES, options::parts(entry).0));
+        Ok(Some(Consultation {
+            tool: self.tool.clone(),
+            inputs,
+            amendments,
+            writes_module: is_in_levels || has_option || self.hooks.iter().any(is_on_module),
+            search_path: search_path.into(),
+            place: self.place.clone(),
+            resolved: [
+                requirements(&self.dependencies)?,
+                requirements(&self.tools)?,
+            ]
+            .concat(),
+        }))
+    }
+
     /// A bundle has no steps and no checks, and so leaves both to EasyBuild.
     pub fn into_spec(
         self,
@@ -160,11 +208,8 @@ impl Description {
             easyblock,
             patches,
             place,
-            opens_level,
             ..
         } = self;
-        let has_plain_place =
-            !opens_level && place.folder.is_empty() && place.name.matches('/').count() == 1;
         let hand_over = Some(
             HandOver {
                 tool,
@@ -186,7 +231,7 @@ impl Description {
         Ok(Described {
             spec,
             places,
-            has_plain_place,
+            consultation: None,
         })
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! `site_code` tells, without Python, which packages the site's hooks, blocks and options concern. For
 //! such a package, and for one with a gap, the `reader` asks `eb` for the `description` that the plan uses.
-//! `command` then has `eb` build it. Both times `bridge.py` runs inside `eb`.
+//! `command` then has `eb` build it. Where the site's code only changes parameters or the module, rbuild
+//! builds the package itself, and `eb` at most writes the module. Each time `bridge.py` runs inside `eb`.
 
 mod command;
 mod description;
@@ -15,12 +16,14 @@ pub use pull_requests::fetch_proposed;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rbuild_easyblocks::Run;
+use rbuild_model::document::Document;
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
 use rbuild_model::spec::{ModulePlace, Spec};
-use rbuild_plan::recipe::{Builder, Described, Gap, Origin, Recipe, Site, ToolCall};
+use rbuild_plan::recipe::{Builder, Described, Gap, Origin, Recipe, Site, ToolCall, Tweak};
 use rbuild_plan::settings::Settings;
 
 use crate::options;
@@ -28,6 +31,8 @@ use crate::options;
 pub struct EasyBuild {
     /// Gives a recipe's text with its `--try` flags applied.
     pub tweaked_text: fn(&Recipe) -> Result<String>,
+    /// Reads an easyconfig without Python.
+    pub read: fn(Origin, Document, &Site, &Tweak) -> Result<Recipe>,
 }
 
 impl Builder for EasyBuild {
@@ -37,7 +42,7 @@ impl Builder for EasyBuild {
             site.settings,
             self.is_available(site.settings),
         ));
-        gaps.into_iter().map(Gap::Other).collect()
+        gaps
     }
 
     fn is_available(&self, settings: &Settings) -> bool {
@@ -57,10 +62,6 @@ impl Builder for EasyBuild {
     ) -> Result<Described> {
         if let Some(why) = options::refusal(settings) {
             return Err(Error::request(why));
-        } else if !recipe.plain.overrides.is_empty() {
-            return Err(Error::request(
-                "EasyBuild cannot follow the [[overrides]] that select it",
-            ));
         }
         let folder = files::scratch()?;
         let search_path = [Vec::from_iter(recipe.origin.folder()), search_path.into()].concat();
@@ -75,7 +76,19 @@ impl Builder for EasyBuild {
             settings,
         )?;
         let inputs = self.inputs(recipe, &read.patches, settings);
-        read.into_spec(reasons, inputs, search_path)
+        let consultation =
+            read.consultation(self.inputs(recipe, &[], settings), &search_path, settings)?;
+        Ok(Described {
+            consultation,
+            ..read.into_spec(reasons, inputs, search_path)?
+        })
+    }
+
+    fn amended(&self, recipe: &Recipe, amendments: &str, site: &Site) -> Result<Spec> {
+        let text = (self.tweaked_text)(recipe)? + "\n" + amendments;
+        let document = Document::new(recipe.document.name.clone(), &text);
+        let amended = (self.read)(recipe.origin.clone(), document, site, &Tweak::default())?;
+        Ok(Arc::unwrap_or_clone(amended.plain))
     }
 
     fn place(

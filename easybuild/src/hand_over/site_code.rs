@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use rbuild_model::files;
 use rbuild_model::spec::{Dialect, EASYBUILD, Spec, specific_block};
 use rbuild_plan::naming::Scheme;
-use rbuild_plan::recipe::Site;
+use rbuild_plan::recipe::{Gap, Site};
 use rbuild_plan::settings::{CODE_OPTIONS, Settings};
 
 use crate::options;
@@ -106,18 +106,26 @@ pub(super) fn digest(settings: &Settings) -> String {
 }
 
 /// Each as something that rbuild lacks.
-pub(super) fn concerning(spec: &Spec, site: &Site) -> Vec<String> {
+pub(super) fn concerning(spec: &Spec, site: &Site) -> Vec<Gap> {
     let settings = site.settings;
     if settings.easybuild_options.is_empty() || spec.dialect == Dialect::Native || spec.is_alias() {
         return Vec::new();
     }
-    let mut found =
-        Vec::from_iter(
-            options::changing(settings).map(|option| match option.split('=').next() {
-                Some("hooks") => "the site's Python hooks".into(),
-                name => format!("EasyBuild's option {}", name.unwrap_or_default()),
-            }),
+    let of_option = |entry: &str| {
+        let option = format!(
+            "EasyBuild's option {}",
+            entry.split('=').next().unwrap_or(entry)
         );
+        match options::parts(entry).0 {
+            "hooks" => Gap::ToAskAbout("the site's Python hooks".into()),
+            name if options::is_among(options::ABOUT_MODULES, name) => Gap::ToAskAbout(option),
+            _ => Gap::Other(option),
+        }
+    };
+    let mut found = Vec::from_iter(options::changing(settings).map(of_option));
+    if spec.consultation.is_some() {
+        found.retain(|gap| !matches!(gap, Gap::ToAskAbout(_)));
+    }
     let code = code(settings);
     for class in &code.easyblocks {
         // Other blocks are derived from a generic one, and a part gets the block of its name.
@@ -138,7 +146,7 @@ pub(super) fn concerning(spec: &Spec, site: &Site) -> Vec<String> {
             spec.block_label() == *class && !site.abilities.easyblocks.has(&spec.block());
         found.extend(
             ((is_generic || is_used) && !is_lacking)
-                .then(|| format!("the site's easyblock {class}")),
+                .then(|| Gap::Other(format!("the site's easyblock {class}"))),
         );
     }
     let is_sites = |toolchain: &&rbuild_model::spec::Toolchain| {
@@ -150,13 +158,13 @@ pub(super) fn concerning(spec: &Spec, site: &Site) -> Vec<String> {
         spec.toolchain
             .iter()
             .filter(is_sites)
-            .map(|toolchain| format!("the toolchain {}", toolchain.name)),
+            .map(|toolchain| Gap::Other(format!("the toolchain {}", toolchain.name))),
     );
     found
 }
 
 /// With EasyBuild at hand, the solver asks it for each module's name.
-pub(super) fn scheme(settings: &Settings, has_easybuild: bool) -> Option<String> {
+pub(super) fn scheme(settings: &Settings, has_easybuild: bool) -> Option<Gap> {
     (settings.module_naming_scheme == Scheme::OfSite && !has_easybuild)
-        .then(|| format!("the naming scheme {}", settings.scheme_name()))
+        .then(|| Gap::Other(format!("the naming scheme {}", settings.scheme_name())))
 }

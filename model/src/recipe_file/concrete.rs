@@ -55,6 +55,7 @@ pub fn into_spec(
         overrides: Vec::new(),
         keeps_build: false,
         hand_over: None,
+        consultation: None,
         refusal: None,
     }))
 }

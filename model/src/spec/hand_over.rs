@@ -1,9 +1,11 @@
-//! The record of a package that another tool builds for rbuild.
+//! The records of a package that another tool builds for rbuild, or has a say in.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+
+use super::Requirement;
 
 /// The rest of such a spec holds only what that tool has said: the names, the files and the graph.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -19,6 +21,24 @@ pub struct HandOver {
     /// Where the tool looks for other recipes.
     pub search_path: Vec<PathBuf>,
     pub place: ModulePlace,
+}
+
+/// What the tool has said of a package that rbuild builds, after the site's code has had it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Consultation {
+    /// With its version.
+    pub tool: String,
+    /// Digests of the recipe and of the site's code. The answer holds for as long as they do.
+    pub inputs: BTreeMap<String, String>,
+    /// Lines for the end of the recipe, which set what the site's code sets.
+    pub amendments: String,
+    /// Whether the site has a say in the module's text, so that the tool has to write that.
+    pub writes_module: bool,
+    pub search_path: Vec<PathBuf>,
+    pub place: ModulePlace,
+    /// The dependencies as the tool has resolved them. An install has its own record of those.
+    #[serde(skip)]
+    pub resolved: Vec<Requirement>,
 }
 
 /// Where the tool's naming scheme puts a module.

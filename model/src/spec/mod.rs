@@ -19,7 +19,7 @@ pub mod version_templates;
 pub use benchmark::{Benchmark, Better};
 pub use checksum::Checksum;
 pub use conventions::{Dialect, EASYBUILD};
-pub use hand_over::{HandOver, ModulePlace};
+pub use hand_over::{Consultation, HandOver, ModulePlace};
 pub use module_calls::ModuleCalls;
 pub(crate) use plain_keys::with_plain_keys;
 pub use settings::{
@@ -88,6 +88,9 @@ with_plain_keys! {
         /// Set where another tool builds it.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub hand_over: Option<Box<HandOver>>,
+        /// Set where rbuild builds it, and has asked that tool what the site's code makes of it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub consultation: Option<Box<Consultation>>,
         /// Why that tool, which it needs, would not take it.
         #[serde(skip)]
         pub refusal: Option<String>,
@@ -227,6 +230,18 @@ impl Spec {
             Some(hand_over) => hand_over.easyblock.clone(),
             None => self.block().trim_start_matches("eb.").into(),
         }
+    }
+
+    /// Where another tool's naming scheme puts its module.
+    pub fn place_by_tool(&self) -> Option<&ModulePlace> {
+        let handed = self.hand_over.as_ref().map(|record| &record.place);
+        handed.or(self.consultation.as_ref().map(|record| &record.place))
+    }
+
+    /// Whether rbuild alone would give another install or another module.
+    pub fn needs_tool(&self) -> bool {
+        let has_say = |record: &Consultation| record.writes_module || !record.amendments.is_empty();
+        self.hand_over.is_some() || self.consultation.as_deref().is_some_and(has_say)
     }
 
     /// Whether its module is only another name for that of its dependency.

@@ -28,15 +28,28 @@ pub enum ModuleCalls {
     NeedingState,
 }
 
+fn starts_command(text: &str, at: usize) -> bool {
+    let before = text[..at].trim_end_matches([' ', '\t']);
+    let last_word = before
+        .rsplit([' ', '\t', ';', '\n'])
+        .next()
+        .unwrap_or_default();
+    before.is_empty()
+        || before.ends_with([';', '&', '|', '(', '{', '\n'])
+        || ["if", "then", "else", "do"].contains(&last_word)
+}
+
 impl ModuleCalls {
     pub fn in_text(text: &str) -> Self {
+        // Lmod's short form, which only the module tool's own shell functions have.
+        if text
+            .match_indices("ml ")
+            .any(|(at, _)| starts_command(text, at))
+        {
+            return Self::NeedingState;
+        }
         let call = |(at, word): (usize, &str)| {
-            let before = text[..at].trim_end_matches([' ', '\t']);
-            let starts_command = before.is_empty()
-                || before.ends_with([';', '&', '|', '(', '{', '\n'])
-                || ["if", "then", "else", "do"]
-                    .iter()
-                    .any(|keyword| before.ends_with(keyword));
+            let starts_command = starts_command(text, at);
             let mut words = text[at + word.len()..].split([' ', ';', '&', '\n']);
             match words.find(|word| !word.is_empty() && !word.starts_with('-')) {
                 Some(verb) if starts_command && ADDING.contains(&verb) => Self::Adding,

@@ -20,10 +20,8 @@ impl Plan<'_> {
         let folders = match self.settings.module_naming_scheme {
             Scheme::Flat => return vec![top],
             Scheme::Hierarchical => vec![CORE.into()],
-            Scheme::OfSite => match item.spec().and_then(|spec| spec.hand_over.as_ref()) {
-                Some(hand_over) if !hand_over.place.start.is_empty() => {
-                    hand_over.place.start.clone()
-                }
+            Scheme::OfSite => match item.spec().and_then(|spec| spec.place_by_tool()) {
+                Some(place) if !place.start.is_empty() => place.start.clone(),
                 _ => {
                     let first = self.way_in_scheme_of_site(id).first().map_or(id, |at| *at);
                     self.items[first]
@@ -130,7 +128,10 @@ impl Plan<'_> {
     /// In a hierarchy a module is loaded by its short name, and the highest level that has one wins.
     /// Returns each dependency for which users would so get another, with that other's level.
     fn shadowed_dependencies(&self, id: ItemId) -> Vec<(String, String)> {
-        if self.settings.module_naming_scheme != Scheme::Hierarchical {
+        // A site that asks for the lowest toolchains means a release to be the same on every level.
+        if self.settings.module_naming_scheme != Scheme::Hierarchical
+            || self.settings.minimal_toolchains
+        {
             return Vec::new();
         }
         let height = |level: &str| {

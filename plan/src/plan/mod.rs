@@ -320,12 +320,8 @@ impl<'a> Plan<'a> {
                 && self.gaps(id).is_empty()
             {
                 return Err(
-                    Error::request(format!("rbuild did not install {}", path.display())).help(
-                        format!(
-                            "move it away, or replace it: rbuild {} --rebuild",
-                            recipe.origin.file_name()
-                        ),
-                    ),
+                    Error::request(format!("rbuild did not install {}", path.display()))
+                        .help("move it away, or add --rebuild to replace it"),
                 );
             }
         }

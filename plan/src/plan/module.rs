@@ -63,11 +63,7 @@ impl Plan<'_> {
             !item.requested && self.settings.hidden_names().any(|name| *name == spec.name);
         let scheme = self.settings.module_naming_scheme;
         let module = spec.module_name();
-        let place = spec
-            .hand_over
-            .as_ref()
-            .map(|hand_over| &hand_over.place)
-            .or(told.get(&module));
+        let place = spec.place_by_tool().or(told.get(&module));
         let as_installed = item
             .package
             .receipt()

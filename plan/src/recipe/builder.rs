@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use rbuild_easyblocks::Run;
 use rbuild_model::error::Result;
-use rbuild_model::spec::{ModuleName, ModulePlace, Spec};
+use rbuild_model::spec::{Consultation, ModuleName, ModulePlace, Spec};
 use serde::Deserialize;
 
 use super::{Gap, Recipe, Site};
@@ -47,6 +47,9 @@ pub trait Builder: Sync {
         settings: &Settings,
     ) -> BTreeMap<String, String>;
 
+    /// The recipe's spec with the `amendments` of a [`Consultation`].
+    fn amended(&self, recipe: &Recipe, amendments: &str, site: &Site) -> Result<Spec>;
+
     /// The file to give to the tool: the recipe's own, or a changed copy in `folder`.
     fn recipe_file(&self, recipe: &Recipe, folder: &Path) -> Result<PathBuf>;
 
@@ -58,8 +61,8 @@ pub struct Described {
     pub spec: Spec,
     /// The places of its toolchain's module and of its dependencies' modules.
     pub places: Vec<(ModuleName, ModulePlace)>,
-    /// Whether its module is a `NAME/VERSION` that is in no level of a hierarchy, and opens none.
-    pub has_plain_place: bool,
+    /// `None` where the site's code takes part in the build itself.
+    pub consultation: Option<Consultation>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -70,7 +73,9 @@ pub enum ToolTask {
         ignores_test_failure: bool,
         extends_install: bool,
     },
-    Module,
+    Module {
+        also_checks: bool,
+    },
     Check,
 }
 

@@ -35,14 +35,10 @@ fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl<'a> Catalog<'a> {
     pub fn new(settings: &'a Settings, abilities: &'static Abilities) -> Result<Self> {
-        // A site's repository is on the robot path before the first install has made it.
-        let repository = settings.easyconfig_repository();
-        let is_missing = |path: &&PathBuf| !path.is_dir() && Some(*path) != repository.as_ref();
-        if let Some(missing) = settings.robot_paths.iter().find(is_missing) {
-            let message = format!("the robot path {} is not a folder", missing.display());
-            return Err(
-                Error::request(message).help("make it, or correct `--robot-paths` or its setting")
-            );
+        // A folder that is not there yet is passed over, because sites share their settings among hosts.
+        if let Some(file) = settings.robot_paths.iter().find(|path| path.is_file()) {
+            let message = format!("the robot path {} is not a folder", file.display());
+            return Err(Error::request(message).help("correct `--robot-paths` or its setting"));
         }
         Ok(Self {
             near: vec![".".into()],
@@ -169,9 +165,17 @@ impl<'a> Catalog<'a> {
         in_its_place.or_else(|| self.matching(&|name| name == file).into_iter().next())
     }
 
+    /// A line for each, to go with an error about a recipe that is not found.
+    pub fn absent_robot_paths(&self) -> impl Iterator<Item = String> {
+        let all = self.site.settings.robot_paths.iter();
+        all.filter(|path| !path.exists())
+            .map(|path| format!("the robot path {} does not exist", path.display()))
+    }
+
     fn not_found(&self, argument: &Path) -> Error {
         let error = Error::request(format!("there is no recipe `{}`", argument.display()))
-            .help("`rbuild -S PATTERN` searches the recipes; `--robot-paths` adds folders");
+            .help("`rbuild -S PATTERN` searches the recipes; `--robot-paths` adds folders")
+            .details(self.absent_robot_paths());
         let text = argument.to_string_lossy();
         if !self.site.abilities.has_recipe_extension(&text) {
             let names = self.names();

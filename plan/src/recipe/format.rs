@@ -83,6 +83,8 @@ pub struct FilePlace {
 pub enum Gap {
     Easyblock(String),
     Parameter(String),
+    /// Code or an option of the site's. The format's tool can tell whether it leaves the build to rbuild.
+    ToAskAbout(String),
     Other(String),
 }
 
@@ -91,7 +93,7 @@ impl std::fmt::Display for Gap {
         match self {
             Self::Easyblock(name) => write!(f, "the easyblock {name}"),
             Self::Parameter(name) => write!(f, "the parameter `{name}`"),
-            Self::Other(what) => f.write_str(what),
+            Self::ToAskAbout(what) | Self::Other(what) => f.write_str(what),
         }
     }
 }

@@ -46,6 +46,7 @@ pub const HOOKS_ADVICE: &str = "rbuild's hooks are programs that read JSON; Easy
 const CERTIFICATES: &str = "ssl_cert_file ssl_cert_dir curl_ca_bundle requests_ca_bundle pip_cert \
     git_ssl_cainfo git_ssl_capath node_extra_ca_certs cargo_http_cainfo";
 pub const SCHEME_OPTION: &str = "module-naming-scheme";
+pub const FIXED_FOLDERS_OPTION: &str = "fixed-installdir-naming-scheme";
 /// EasyBuild's options that name files of Python code, parted by commas.
 pub const CODE_OPTIONS: [&str; 4] = [
     "hooks",
@@ -153,6 +154,14 @@ impl Settings {
                 values::last_option(&self.easybuild_options, SCHEME_OPTION).unwrap_or_default()
             }
         }
+    }
+
+    /// Whether the site expects each install at the path that the naming scheme gives its module.
+    pub fn names_folders_by_scheme(&self) -> bool {
+        let mut given = self.easybuild_options.iter().rev();
+        given
+            .find_map(|option| option.strip_suffix(FIXED_FOLDERS_OPTION))
+            .is_some_and(|start| start == "disable-")
     }
 
     /// The folder for `module use`, relative to that of all modules. It may be empty.

@@ -87,6 +87,17 @@ impl Solver<'_> {
         Ok(levels)
     }
 
+    /// Whether they are one release on two levels of a hierarchy, where they have one module's name.
+    /// `minimal-toolchains` brings such pairs into one graph.
+    pub(super) fn are_twins(&self, one: Id, other: Id) -> bool {
+        let [one, other] = [one, other].map(|id| &self.packages[id]);
+        self.settings.minimal_toolchains
+            && self.settings.module_naming_scheme != Scheme::Flat
+            && one.toolchain() != other.toolchain()
+            && (one.name(), one.version(), one.suffix())
+                == (other.name(), other.version(), other.suffix())
+    }
+
     /// As in EasyBuild, a recipe at any level goes before a module that has none.
     pub fn by_module(
         &mut self,
@@ -94,8 +105,20 @@ impl Solver<'_> {
         asker: &Spec,
         recipe: &Recipe,
     ) -> Result<Option<Id>> {
-        let chain = match &wanted.provider {
-            Provider::Toolchain(only) => vec![only.clone()],
+        // The module that another tool writes loads what that tool has chosen.
+        let consulted = asker
+            .consultation
+            .iter()
+            .filter(|record| record.writes_module);
+        let by_tool = consulted
+            .flat_map(|record| &record.resolved)
+            .find(|resolved| {
+                (&resolved.name, &resolved.version) == (&wanted.name, &wanted.version)
+            });
+        let chain = match (&wanted.provider, by_tool.map(|resolved| &resolved.provider)) {
+            (Provider::Toolchain(only), _) | (_, Some(Provider::Toolchain(only))) => {
+                vec![only.clone()]
+            }
             _ => self.levels_to_seek(asker.toolchain.as_ref())?,
         };
         if recipe.tweak.toolchain.is_some() && wanted.provider != Provider::Toolchain(None) {

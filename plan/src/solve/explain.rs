@@ -177,6 +177,7 @@ impl Problems {
             lines.extend(host::advice(name).map(|advice| format!("  to use the host's: {advice}")));
         }
         if !self.missing.is_empty() {
+            lines.extend(solver.catalog.absent_robot_paths());
             helps.push("put a recipe beside its user or on --robot-paths, or declare an external");
         }
         for (name, askers) in &self.clashes {

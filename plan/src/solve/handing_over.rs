@@ -1,13 +1,13 @@
-//! Packages that another tool has to build. Their part of the graph is as that tool reads it.
+//! Packages that another tool has to build, or has a say in. Their part of the graph is as that tool reads it.
 
 use std::sync::Arc;
 
 use rbuild_model::receipt::Receipt;
-use rbuild_model::spec::{ModulePlace, Spec};
+use rbuild_model::spec::{Consultation, ModulePlace, Spec};
 
 use super::candidates::Solver;
 use crate::naming::Scheme;
-use crate::recipe::{Recipe, Site, gaps};
+use crate::recipe::{Builder, Gap, Recipe, Site, gaps};
 
 /// A module's place, and the folders in which what it loads may be.
 pub struct KnownPlace {
@@ -22,6 +22,34 @@ fn with_gap(spec: &Spec, gap: String) -> Arc<Spec> {
         ..spec.clone()
     }
     .into()
+}
+
+fn only_needs_asking(gaps: &[Gap]) -> bool {
+    gaps.iter().all(|gap| matches!(gap, Gap::ToAskAbout(_)))
+}
+
+/// The spec as the site's code wants it, if rbuild can build that.
+fn as_consulted(
+    spec: &Spec,
+    recipe: &Recipe,
+    consultation: Consultation,
+    tool: &dyn Builder,
+    site: &Site,
+) -> Option<Arc<Spec>> {
+    let is_amended = !consultation.amendments.is_empty();
+    // The tool has read the recipe's text, and knows nothing of what was done to the spec since.
+    let is_as_written = spec.module_name() == recipe.plain.module_name();
+    if (is_amended && !is_as_written)
+        || (consultation.writes_module && !(is_as_written && spec.overrides.is_empty()))
+    {
+        return None;
+    }
+    let mut consulted = match is_amended {
+        true => tool.amended(recipe, &consultation.amendments, site).ok()?,
+        false => spec.clone(),
+    };
+    consulted.consultation = Some(consultation.into());
+    Some(consulted.into())
 }
 
 impl Solver<'_> {
@@ -43,22 +71,22 @@ impl Solver<'_> {
         };
         let is_its_own =
             site.abilities.format_of(&recipe.origin).builder().is_some() && !spec.is_alias();
+        let lacking = if is_its_own {
+            gaps(spec, &site)
+        } else {
+            Vec::new()
+        };
         let mut reasons = match &spec.hand_over {
             Some(earlier) => earlier.reasons.clone(),
-            None if is_its_own => gaps(spec, &site).iter().map(ToString::to_string).collect(),
-            None => Vec::new(),
+            None => lacking.iter().map(ToString::to_string).collect(),
         };
         if reasons.is_empty() && settings.module_naming_scheme != Scheme::OfSite {
             return spec.clone();
         }
         let search_path = self.catalog.search_path();
-        let needs_only_name = reasons.is_empty();
-        if needs_only_name && is_its_own {
-            reasons.push(format!(
-                "the levels of the naming scheme {}",
-                settings.scheme_name()
-            ));
-        } else if needs_only_name {
+        if reasons.is_empty() && is_its_own {
+            reasons.push(format!("the naming scheme {}", settings.scheme_name()));
+        } else if reasons.is_empty() {
             return match tool.place(spec, &search_path, settings) {
                 Ok(place) => {
                     self.note_places(vec![(spec.module_name(), place)]);
@@ -70,26 +98,26 @@ impl Solver<'_> {
                 ),
             };
         }
-        match tool.describe(recipe, reasons, &search_path, settings) {
-            Ok(mut described) => {
-                let of_package = described
-                    .spec
-                    .hand_over
-                    .iter()
-                    .map(|hand_over| hand_over.place.clone());
-                described
-                    .places
-                    .extend(of_package.map(|place| (described.spec.module_name(), place)));
-                self.note_places(described.places);
-                match needs_only_name && described.has_plain_place {
-                    true => spec.clone(),
-                    false => described.spec.into(),
-                }
-            }
-            Err(error) => with_gap(
-                spec,
-                format!("a way to hand it over, because {}", error.message),
-            ),
+        let refused = |why: &str| with_gap(spec, format!("a way to hand it over, because {why}"));
+        let mut described = match tool.describe(recipe, reasons, &search_path, settings) {
+            Ok(described) => described,
+            Err(error) => return refused(&error.message),
+        };
+        let place = described.spec.place_by_tool().cloned();
+        described
+            .places
+            .extend(place.map(|place| (described.spec.module_name(), place)));
+        self.note_places(described.places);
+
+        let consulted = described
+            .consultation
+            .filter(|_| spec.hand_over.is_none() && only_needs_asking(&lacking))
+            .and_then(|consultation| as_consulted(spec, recipe, consultation, tool, &site));
+        // What the site's code sets may be more than rbuild can do.
+        match consulted.filter(|consulted| gaps(consulted, &site).is_empty()) {
+            Some(consulted) => consulted,
+            None if spec.overrides.is_empty() => described.spec.into(),
+            None => refused("EasyBuild cannot follow the [[overrides]] that select it"),
         }
     }
 
@@ -107,13 +135,38 @@ impl Solver<'_> {
         }
     }
 
-    /// What to compare an install with. The tool is asked again only for another naming scheme.
+    /// For an install that rbuild has built. The tool is asked again only if its answer may have changed.
+    fn consulted_again(
+        &mut self,
+        spec: &Arc<Spec>,
+        recipe: &Recipe,
+        then: &Consultation,
+    ) -> Arc<Spec> {
+        let recalled = self.settings_of(spec);
+        let site = Site {
+            settings: recalled.as_deref().unwrap_or(self.settings),
+            ..self.catalog.site
+        };
+        let still_holds = |tool: &&dyn Builder| {
+            then.place.scheme == self.settings.scheme_name()
+                && then.inputs == tool.inputs(recipe, &[], site.settings)
+        };
+        let as_then = site.abilities.builder().filter(still_holds);
+        as_then
+            .and_then(|tool| as_consulted(spec, recipe, then.clone(), tool, &site))
+            .unwrap_or_else(|| self.to_build(spec, recipe))
+    }
+
+    /// What to compare an install with. For one that it has built, the tool is asked again only under another naming scheme.
     pub(super) fn current(
         &mut self,
         spec: &Arc<Spec>,
         recipe: &Recipe,
         built: &Receipt,
     ) -> Arc<Spec> {
+        if let Some(then) = &built.spec.consultation {
+            return self.consulted_again(spec, recipe, then);
+        }
         let mut again = match (&built.spec.hand_over, self.catalog.site.abilities.builder()) {
             (Some(then), Some(tool)) => {
                 let mut again = built.spec.clone();

@@ -275,11 +275,22 @@ impl<'a, 'b> Search<'a, 'b> {
         Ok(self.withdraw())
     }
 
+    /// A package whose twin holds its name goes by that of its module.
+    fn claims(&self, scope: usize, id: Id) -> Vec<Name> {
+        let package = &self.solver.packages[id];
+        let holder = self.holders.get(&(scope, package.name().clone()));
+        let has_twin = holder.is_some_and(|&level| self.solver.are_twins(self.chosen(level), id));
+        let as_twin = has_twin.then(|| package.label().replace('/', "-").parse().ok());
+        as_twin
+            .flatten()
+            .map_or_else(|| package.claims(), |name| vec![name])
+    }
+
     /// Why `id` cannot join its scope, if another package there has one of its names.
     fn clash(&self, level: Level, id: Id) -> Option<Conflict> {
         let choice = &self.choices[level];
-        let (name, holder) = self.solver.packages[id]
-            .claims()
+        let (name, holder) = self
+            .claims(choice.key.scope, id)
             .into_iter()
             .find_map(|name| {
                 let holder = *self.holders.get(&(choice.key.scope, name.clone()))?;
@@ -299,7 +310,7 @@ impl<'a, 'b> Search<'a, 'b> {
             self.edges.entry(edge).or_insert(level);
         }
         let scope = self.choices[level].key.scope;
-        let claimed = self.solver.packages[id].claims();
+        let claimed = self.claims(scope, id);
         if claimed
             .first()
             .is_some_and(|claim| self.holders.contains_key(&(scope, claim.clone())))

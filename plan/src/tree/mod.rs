@@ -44,6 +44,8 @@ pub struct Tree {
     builds: PathBuf,
     pub failures: PathBuf,
     pub easybuild_locks: PathBuf,
+    /// Whether each install can also be reached at the path of its module, below `software`.
+    pub has_paths_of_modules: bool,
     pub sharing: Sharing,
     pub lock_timeout: Duration,
 }
@@ -62,6 +64,7 @@ impl Tree {
             builds: settings.buildpath.clone(),
             failures: Folder::Failures.under(&settings.installpath),
             easybuild_locks: settings.easybuild_locks(),
+            has_paths_of_modules: settings.names_folders_by_scheme(),
             sharing: settings.sharing,
             lock_timeout: settings.lock_timeout,
         }

@@ -52,6 +52,11 @@ pub fn finish(work: &Work, made: Made) -> Result<Receipt> {
         .iter()
         .flat_map(|provided| &provided.environment);
     shebangs::shorten_shebangs(prefix, of_dependencies.chain(&receipt.environment))?;
+    let loaded = work.subject(&receipt).environment();
+    work.warn_of_files(
+        "these scripts start only where their interpreter is, and it is not on this host; make it a dependency",
+        &shebangs::mend_shebangs(prefix, &loaded)?,
+    );
     if let Some(run_paths) = run_paths {
         verify::pin_run_paths(prefix, &run_paths)?;
     }

@@ -143,7 +143,7 @@ pub fn resolve(
         return Err(
             Error::request("it resolves to packages that the lock file lacks")
                 .details(others)
-                .help("run `rbuild lock` again"),
+                .help("run `rbuild lock STACK` again"),
         );
     }
     fetch::keep_download(draft, &path, locator.sharing()?)?;

@@ -24,7 +24,7 @@ const FOR_EVER: [&str; 7] = [
     "launch failed",
 ];
 const NODE_FORMAT: &str = "--format=%N|%P|%f|%c|%m|%G|%T|%a|%L|%l";
-/// A job asks for a day, or for as much of one as its partition allows.
+/// A job asks for a day, or for as much of one as its partition and the user's account allow.
 const USUAL_TIME: u64 = 24 * 3600;
 /// How the states of a node that takes no jobs begin.
 const OUT_OF_SERVICE: [&str; 5] = ["down", "drain", "fail", "future", "inval"];
@@ -95,6 +95,33 @@ fn parse_node(line: &str) -> Option<Node> {
     })
 }
 
+/// The lowest of the wall times that the user's associations and their default QOS allow. The lines
+/// are `DefaultQOS|MaxWall` and `Name|MaxWall`.
+fn time_allowed(associations: &str, all_qos: &str) -> Option<u64> {
+    let of_qos = |name: &str| {
+        let name = if name.is_empty() { "normal" } else { name };
+        let mut lines = all_qos.lines().filter_map(|line| line.split_once('|'));
+        seconds(lines.find(|(listed, _)| *listed == name)?.1)
+    };
+    let lines = associations.lines().filter_map(|line| line.split_once('|'));
+    // A limit of the QOS outranks that of the association.
+    lines
+        .filter_map(|(qos, most)| of_qos(qos).or(seconds(most)))
+        .min()
+}
+
+/// `None` also where the site keeps no accounts.
+fn time_allowed_by_accounts() -> Option<u64> {
+    let list = |what: &[&str]| {
+        ask(&[&["sacctmgr", "--noheader", "--parsable2", "list"], what].concat()).ok()
+    };
+    let user = format!("user={}", std::env::var("USER").ok()?);
+    time_allowed(
+        &list(&["associations", &user, "format=DefaultQOS,MaxWall"])?,
+        &list(&["qos", "format=Name,MaxWall"])?,
+    )
+}
+
 /// Only `a&b` and `a|b` are understood. Any other form may fit, as far as rbuild can tell.
 fn has_features(node: &Node, constraint: &str) -> bool {
     let has = |feature: &str| {
@@ -126,7 +153,14 @@ impl Scheduler for Slurm {
     fn all_nodes(&self) -> Result<Vec<Node>> {
         let list = || {
             let listed = ask(&["sinfo", "--all", "--Node", "--noheader", NODE_FORMAT])?;
-            Ok(listed.lines().filter_map(parse_node).collect())
+            let mut nodes = Vec::from_iter(listed.lines().filter_map(parse_node));
+            let asks_for_time = nodes.iter().any(|node| node.time_to_ask.is_some());
+            if let Some(most) = asks_for_time.then(time_allowed_by_accounts).flatten() {
+                for node in &mut nodes {
+                    node.time_to_ask = node.time_to_ask.map(|time| time.min(most));
+                }
+            }
+            Ok(nodes)
         };
         self.nodes.get_or_init(list).clone()
     }
@@ -270,6 +304,16 @@ impl Scheduler for Slurm {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn the_default_qos_or_else_the_association_limits_the_time() {
+        let all_qos = "normal|12:00:00\nshort|00:30:00\nopen|\n";
+        let allowed = |associations| super::time_allowed(associations, all_qos);
+        assert_eq!(allowed("|\n"), Some(43200));
+        assert_eq!(allowed("short|1-00:00:00\n|\n"), Some(1800));
+        assert_eq!(allowed("open|02:00:00\n"), Some(7200));
+        assert_eq!(allowed("open|\n"), None);
+    }
+
     #[test]
     fn a_job_asks_for_a_day_or_all_it_can_get_where_the_default_is_less() {
         let asked = |times| {

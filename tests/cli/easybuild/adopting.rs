@@ -99,7 +99,7 @@ fn a_block_that_rbuild_lacks_leaves_its_checks_not_run() {
     let site = Site::new();
     site.easyconfig(
         "wheel-1",
-        "JuliaPackage",
+        "RubyGem",
         "sanity_check_commands = ['test $EBVERSIONWHEEL = 1']",
     );
     site.write("prefix/software/wheel/1/file", "");

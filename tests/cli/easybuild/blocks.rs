@@ -298,7 +298,7 @@ fn each_form_of_checksum_is_checked() {
 #[test]
 fn what_rbuild_lacks_is_all_told_before_the_first_build() {
     let site = Site::with_toys();
-    site.easyconfig("wheel-1", "JuliaPackage", "");
+    site.easyconfig("wheel-1", "RubyGem", "");
     site.easyconfig(
         "zlib-9",
         "Bundle",
@@ -319,7 +319,7 @@ fn what_rbuild_lacks_is_all_told_before_the_first_build() {
     assert_eq!(site.plan("app-1-GCCcore-12.3.0.eb").len(), 6);
     site.rbuild("app-1-GCCcore-12.3.0.eb -x")
         .ok()
-        .says("rbuild lacks the easyblock JuliaPackage")
+        .says("rbuild lacks the easyblock RubyGem")
         .says("make $RBUILD_JOBS");
 
     let ran = site
@@ -328,7 +328,7 @@ fn what_rbuild_lacks_is_all_told_before_the_first_build() {
         .says("4 packages cannot be built")
         .never_says("`short`");
     let reasons = [
-        "JuliaPackage",
+        "RubyGem",
         "EB_Bazel",
         "EB_own",
         "%(platform)s",

@@ -196,9 +196,11 @@ fn coverage_and_the_docs_give_each_block_the_proof_that_it_has() {
             .map(|case| case.split(' ').next().unwrap().into())
             .collect()
     };
+    // The tests in `julia.rs` compare these two, because a skeleton cannot stand in for Julia.
+    let by_tests = ["JuliaBundle", "JuliaPackage"].map(String::from).into();
     assert_eq!(
         with(&["built", "compared"]),
-        cases("scripts/evidence/skeletons.toml")
+        &cases("scripts/evidence/skeletons.toml") | &by_tests
     );
     assert!(with(&["built"]).is_superset(&cases("scripts/evidence/real.toml")));
 

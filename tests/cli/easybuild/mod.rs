@@ -2,6 +2,7 @@
 
 mod adopting;
 mod blocks;
+mod consulting;
 mod corpus;
 mod extensions;
 mod habits;

@@ -66,12 +66,12 @@ fn what_rbuild_cannot_keep_stops_a_build_or_hands_it_over() {
     site.rbuild("native-1.toml").ok();
     site.with_easybuild("toy-1.eb").ok().says("by EasyBuild");
 
-    site.import("[config]\nfixed-installdir-naming-scheme = False\n")
+    site.import("[config]\npackage = True\n")
         .ok()
         .says("No easyconfig is built");
     site.with_easybuild("toy-1.eb --rebuild")
         .exits(2)
-        .says("always in software/NAME/VERSION");
+        .says("makes no packages");
     site.import("[basic]\nrobot-paths = %(absent)s\n")
         .exits(2)
         .says("%(absent)s");

@@ -59,7 +59,7 @@ impl Site {
     }
 
     /// Each installed file with its permissions, but for each tool's records.
-    fn installed(&self, tree: &str) -> String {
+    pub(super) fn installed(&self, tree: &str) -> String {
         let list = "find software -name easybuild -prune -o -name '.*' -prune -o -printf '%p %y %m %l\\n'; \
             find modules -name '*.lua' -printf '%p\\n'";
         self.shell(&format!("cd {tree}; {{ {list}; }} | sort"))
@@ -67,7 +67,7 @@ impl Site {
             .stdout
     }
 
-    fn loaded(&self, tree: &str, modules: &str) -> BTreeMap<String, String> {
+    pub(super) fn loaded(&self, tree: &str, modules: &str) -> BTreeMap<String, String> {
         let script =
             format!("module use $PWD/{tree}/modules/all/Core; module load {modules}; env -0");
         let text = self
@@ -99,7 +99,7 @@ impl Site {
     }
 }
 
-fn builders(ran: &Ran) -> String {
+pub(super) fn builders(ran: &Ran) -> String {
     let all = ran
         .column("name")
         .into_iter()
@@ -293,7 +293,7 @@ fn a_sites_own_naming_scheme_names_the_modules_of_both_kinds_of_recipe() {
         .as_user("prefix", "rbuild tool-1.0-GCCcore-12.eb")
         .ok()
         .says("module load gcccore/12 tool/1.0")
-        .says("the levels of the naming scheme");
+        .never_says("by EasyBuild");
     assert_eq!(
         site.follow("", &built, "tool"),
         "tool:plain middle:plain base:plain "

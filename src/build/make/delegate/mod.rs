@@ -1,23 +1,25 @@
 //! A package that another tool builds, in rbuild's transaction and with rbuild's checks.
 //!
-//! This is the only file of the engine that asks whether a package is handed over.
+//! This is the only part of the engine that asks whether a package is handed over.
 
+mod author;
 mod tool;
+
+pub use author::author_of;
 
 use std::path::Path;
 use std::time::Instant;
 
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
-use rbuild_model::receipt::{CheckResult, CheckStatus, ModuleFile, Receipt, signed};
+use rbuild_model::receipt::Receipt;
 use rbuild_model::spec::{HandOver, Spec};
-use rbuild_plan::host;
 use rbuild_plan::plan::{Instructions, ItemId, Plan, Step};
 use rbuild_plan::recipe::{ToolReport, ToolTask};
 
+use self::author::Tool;
 use super::{BuildRecords, Made, Maker};
 use crate::build::Outcome;
-use crate::build::author::{Author, Rbuild, move_modules};
 use crate::build::commands::{Confinement, Moment};
 use crate::build::folder::BuildFolder;
 use crate::build::records::draft_receipt;
@@ -27,16 +29,6 @@ use crate::build::sources;
 use crate::build::work::Work;
 use crate::fetch::Fetched;
 use crate::publish::Transaction;
-
-/// Who writes the module of a package that was installed from `spec`.
-pub fn author_of(spec: &Spec) -> Box<dyn Author> {
-    match &spec.hand_over {
-        Some(hand_over) => Box::new(Tool {
-            name: hand_over.tool.clone(),
-        }),
-        None => Box::new(Rbuild),
-    }
-}
 
 /// Gets a package's sources before its turn. `download` is how rbuild does that for its own builds.
 pub fn fetch_ahead(
@@ -208,129 +200,5 @@ impl Maker for Delegate<'_> {
             Ok(receipt) => self.folder.close().map(|()| receipt),
             Err(error) => Err(self.folder.give_up(error)),
         }
-    }
-}
-
-/// The tool as the author of a module.
-struct Tool {
-    /// With its version.
-    name: String,
-}
-
-impl Author for Tool {
-    /// The module has come from the tool, and was loaded then.
-    fn complete_modules(&self, _: &Work, _: &mut Receipt) -> Result<Vec<CheckResult>> {
-        Ok(Vec::new())
-    }
-
-    fn renew_module(
-        &self,
-        work: &Work,
-        receipt: &mut Receipt,
-        outcome: &mut Outcome,
-    ) -> Result<()> {
-        let current = work.instructions.spec;
-        let (Some(then), Some(now)) = (&mut receipt.spec.hand_over, &current.hand_over) else {
-            return Rbuild.renew_module(work, receipt, outcome);
-        };
-        then.place = now.place.clone();
-        let report = tool::run_aside(work.plan, work.id, current, ToolTask::Module)?;
-        Self {
-            name: now.tool.clone(),
-        }
-        .take_module(work, &report, receipt, outcome)
-    }
-
-    fn move_to_install_path(&self, work: &Work, receipt: &mut Receipt) -> Result<()> {
-        move_modules(receipt, &work.instructions.prefix, &work.install_path());
-        Ok(())
-    }
-
-    fn check_again(&self, work: &Work) -> Option<CheckResult> {
-        if !tool::is_available(work.plan) {
-            return Some(sanity_check(
-                CheckStatus::NotRun,
-                "it needs `eb` on PATH, and `hand-over` on".into(),
-            ));
-        }
-        Some(
-            match tool::run_aside(work.plan, work.id, work.instructions.spec, ToolTask::Check) {
-                Ok(report) => self.verdict(&report),
-                Err(error) => sanity_check(CheckStatus::Fail, error.message),
-            },
-        )
-    }
-}
-
-impl Tool {
-    /// Gives the receipt the tool's module, and what loading that does.
-    fn take_module(
-        &self,
-        work: &Work,
-        report: &ToolReport,
-        receipt: &mut Receipt,
-        outcome: &mut Outcome,
-    ) -> Result<()> {
-        let plan = work.plan;
-        let syntax = plan.settings.module_syntax;
-        let (Some(text), Some(address)) = (&report.module, work.item().address.clone()) else {
-            return Err(Error::failure(format!("{} wrote no module", self.name)));
-        };
-        let module = ModuleFile {
-            text: signed(text, syntax, &self.name),
-            address,
-            syntax,
-            is_alias: false,
-        };
-
-        let scratch = tempfile::tempdir().on("write in", &std::env::temp_dir())?;
-        files::write_unsynced(&scratch.path().join(module.path()), &module.text)?;
-        let folders = [
-            vec![scratch.path().join(&module.address.folder)],
-            plan.module_folders(work.id),
-        ]
-        .concat();
-        let mut edits = host::load_site_module(&module.address.name, &folders, plan.settings)?;
-        let dependencies = &work.instructions.dependencies;
-        edits.retain(|edit| {
-            dependencies
-                .iter()
-                .all(|provided| !provided.environment.contains(edit))
-        });
-
-        outcome.checks.push(self.verdict(report));
-        outcome.checks.push(CheckResult {
-            name: "module.load".into(),
-            status: CheckStatus::Pass,
-            detail: format!("{} loads", module.path().display()),
-        });
-        receipt
-            .modules
-            .retain(|old| (&old.address, old.syntax) != (&module.address, syntax));
-        receipt.modules.insert(0, module);
-        receipt.environment = edits;
-        Ok(())
-    }
-
-    fn verdict(&self, report: &ToolReport) -> CheckResult {
-        if report.was_checked {
-            sanity_check(
-                CheckStatus::Pass,
-                format!("the sanity check of {} passed", self.name),
-            )
-        } else {
-            sanity_check(
-                CheckStatus::NotRun,
-                format!("{} skipped its sanity check", self.name),
-            )
-        }
-    }
-}
-
-fn sanity_check(status: CheckStatus, detail: String) -> CheckResult {
-    CheckResult {
-        name: "easybuild.sanity".into(),
-        status,
-        detail,
     }
 }

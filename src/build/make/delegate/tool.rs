@@ -34,9 +34,19 @@ pub fn is_available(plan: &Plan) -> bool {
 
 /// For a task that installs nothing, and so needs no log and no share of the cores.
 pub fn run_aside(plan: &Plan, id: ItemId, spec: &Spec, task: ToolTask) -> Result<ToolReport> {
+    run_aside_on(&plan.tree.prefix(&spec.module_name()), plan, id, spec, task)
+}
+
+/// The same, for files that may not be at the install's path yet.
+pub fn run_aside_on(
+    prefix: &Path,
+    plan: &Plan,
+    id: ItemId,
+    spec: &Spec,
+    task: ToolTask,
+) -> Result<ToolReport> {
     let folder = files::scratch()?;
-    let prefix = plan.tree.prefix(&spec.module_name());
-    let command = Command::new(plan, id, spec, task, folder.path(), &prefix)?;
+    let command = Command::new(plan, id, spec, task, folder.path(), prefix)?;
     let mut child = command.environment.command(&command.run.program);
     child
         .args(&command.run.args)
