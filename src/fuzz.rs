@@ -13,7 +13,7 @@ use rbuild_probe::workload::Workload;
 use crate::process::Identity;
 use crate::secrets;
 
-const RECIPE: &str = include_str!("../easyconfigs/OpenMPI-5.0.7.toml");
+const RECIPE: &str = include_str!("../easyconfigs/OpenMPI-5.0.10.toml");
 
 const EASYCONFIG: &str =
     include_str!("../tests/fixtures/easyconfigs/everything-1.2.3-GCCcore-12.2.0.eb");
@@ -28,6 +28,7 @@ fn load(file: &str, text: &str) -> rbuild_model::error::Result<()> {
         settings: &settings,
         abilities: crate::abilities(Registry::builtin()),
         needs_checksums: true,
+        catalog: None,
     };
     let loaded = recipe::load_text(recipe::Origin::File(file.into()), text, &site)?;
     if file.ends_with(".eb") {

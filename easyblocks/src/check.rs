@@ -8,6 +8,8 @@ pub struct Check {
     pub evidence: Evidence,
     /// A driver library without which the check cannot tell, and so is not run.
     pub driver: Option<String>,
+    /// The vendor of a GPU without which the check is not run.
+    pub device: Option<crate::Gpu>,
     /// Whether it also stands where an easyconfig's own checks replace its block's.
     pub is_essential: bool,
 }
@@ -51,6 +53,7 @@ impl Check {
             name: name.into(),
             evidence,
             driver: None,
+            device: None,
             is_essential: false,
         }
     }

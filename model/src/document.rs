@@ -3,6 +3,7 @@
 //! Values are typed from a JSON tree rather than from the text, so that templates can be
 //! rendered in between. The path to a bad value then leads back to its place in the text.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
@@ -24,9 +25,21 @@ const USUAL_BYTES: usize = 8 << 10;
 pub struct Document {
     pub name: String,
     pub text: String,
+    /// Set where other files add to what this one says.
+    pub merged: Option<Box<Merged>>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Merged {
+    /// The files that it extends, the nearest first.
+    pub bases: Vec<Document>,
+    /// What they all say together.
+    pub tree: Value,
 }
 
 struct Spans {
+    /// How many steps of the path were found.
+    depth: usize,
     key: Range<usize>,
     value: Range<usize>,
 }
@@ -45,7 +58,11 @@ impl Document {
             true => text.replace("\r\n", "\n").replace('\r', "\n"),
             false => text.into(),
         };
-        Self { name, text }
+        Self {
+            name,
+            text,
+            merged: None,
+        }
     }
 
     pub fn read(path: &Path) -> Result<Self> {
@@ -80,6 +97,16 @@ impl Document {
         })?;
         serde_json::to_value(table)
             .map_err(|cause| self.located(Error::request(cause.to_string()), 0..0))
+    }
+
+    /// A text that says the same without any other file.
+    pub fn whole_text(&self) -> Cow<'_, str> {
+        // The tree was read from TOML, so it can be written as that.
+        let merged = self
+            .merged
+            .as_ref()
+            .and_then(|merged| toml::to_string_pretty(&merged.tree).ok());
+        merged.map_or(Cow::Borrowed(&self.text), Cow::Owned)
     }
 
     /// Text from a web page or a chat brings characters that are hard to see in an error.
@@ -144,12 +171,14 @@ impl Document {
 
     /// Points `error` at the value under `path`.
     pub fn at(&self, path: &[impl AsRef<str>], error: Error) -> Error {
-        self.located(error, self.spans(path).value)
+        let (document, spans) = self.find(path);
+        document.located(error, spans.value)
     }
 
     /// Points `error` at the last key of `path`.
     pub fn at_key(&self, path: &[impl AsRef<str>], error: Error) -> Error {
-        self.located(error, self.spans(path).key)
+        let (document, spans) = self.find(path);
+        document.located(error, spans.key)
     }
 
     pub fn located(&self, error: Error, span: Range<usize>) -> Error {
@@ -164,9 +193,49 @@ impl Document {
         }
     }
 
+    /// The nearest of the files that have most of `path`, and the place in it.
+    fn find(&self, path: &[impl AsRef<str>]) -> (&Self, Spans) {
+        let Some(merged) = &self.merged else {
+            return (self, self.spans(path));
+        };
+        let mut best = (self, self.spans(&self.own_path(path, &merged.tree)));
+        for base in &merged.bases {
+            let spans = base.spans(&base.own_path(path, &merged.tree));
+            if spans.depth > best.1.depth {
+                best = (base, spans);
+            }
+        }
+        best
+    }
+
+    /// A path in `merged`, as far as this file has it. An entry of a list may have another position here.
+    fn own_path(&self, path: &[impl AsRef<str>], merged: &Value) -> KeyPath {
+        let tree = self.parse().unwrap_or_default();
+        let mut here = &tree;
+        let mut there = merged;
+        let mut found = KeyPath::new();
+        for step in path.iter().map(AsRef::as_ref) {
+            let (Some(items), Ok(index)) = (here.as_array(), step.parse::<usize>()) else {
+                (here, there) = (&here[step], &there[step]);
+                found.push(step.into());
+                continue;
+            };
+            there = &there[index];
+            // Sources are merged by their position, and all other lists are joined.
+            let same = items.iter().position(|item| item == there);
+            let Some(position) = same.or((found == ["sources"]).then_some(index)) else {
+                break;
+            };
+            here = &here[position];
+            found.push(position.to_string());
+        }
+        found
+    }
+
     /// The key and the value at the longest part of `path` that exists.
     fn spans(&self, path: &[impl AsRef<str>]) -> Spans {
         let mut spans = Spans {
+            depth: 0,
             key: 0..0,
             value: 0..0,
         };
@@ -190,6 +259,7 @@ impl Document {
             };
             let Some((key, value)) = found else { break };
             spans = Spans {
+                depth: spans.depth + 1,
                 key,
                 value: value.span(),
             };

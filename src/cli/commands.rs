@@ -31,6 +31,11 @@ pub enum Command {
         #[arg(short, long)]
         force: bool,
     },
+    /// Find what a reviewer would, such as a missing checksum, licence or check
+    Lint {
+        #[arg(value_name = "RECIPE|FOLDER", required = true)]
+        recipes: Vec<PathBuf>,
+    },
     /// Save the edits in a build folder as a patch of the recipe
     Patch {
         recipe: PathBuf,

@@ -19,7 +19,7 @@ use super::verify::{VerifyArgs, VerifyFormat};
 use crate::ops::jobs::Queue;
 use crate::ops::{
     Invocation, Matrix, Workspace, benchmarks, building, caching, checksums, config, debugging,
-    graph, lifecycle, listing, locking, migration, recipes, reporting, results, verify,
+    graph, lifecycle, linting, listing, locking, migration, recipes, reporting, results, verify,
 };
 use crate::output::{Listing, Printer, print};
 use crate::report;
@@ -71,6 +71,7 @@ pub fn run(args: &Args, matches: &ArgMatches, abilities: &'static Abilities) -> 
             version,
             force,
         } => out.conclude(&bumping::bump(forced(open_one(recipe)?, *force), version)?),
+        Command::Lint { recipes } => out.conclude(&linting::lint(open_as_caller(recipes)?)?),
         Command::Patch { recipe, name, add } => out.conclude(&patching::save_edits(
             open_one(recipe)?,
             name.as_ref(),

@@ -20,8 +20,9 @@ const PAGES: &[(&str, &str, &str)] = &[
     (
         "bump",
         "dry-run try-toolchain",
-        "bump hwloc 2.12.0\nbump lz4-1.9.4-GCCcore-13.3.0.eb 1.10.0",
+        "bump hwloc 2.12.2\nbump lz4-1.9.4-GCCcore-13.3.0.eb 1.10.0",
     ),
+    ("lint", "json", "lint solver-1.0.toml\nlint recipes/"),
     (
         "patch",
         "dry-run variant",
@@ -132,7 +133,7 @@ const USUAL_FLAGS: &str =
 
 const COMMANDS: &str = "\
 Commands:
-  Recipes     new, bump, patch, show, why, graph, schema
+  Recipes     new, bump, lint, patch, show, why, graph, schema
   Developing  develop, env, shell, log, bench
   The tree    list, dependents, verify, rollback, uninstall, clean, report
   Clusters    config, job, lock, cache, container

@@ -93,11 +93,11 @@ fn text_for_image(spec: &Spec, recipe: &Recipe) -> String {
     let can_hide = without_sources(&hidden) == without_sources(spec)
         && names(&hidden) == names(spec)
         && !spec.sources.iter().any(is_checkout);
-    let text = &recipe.document.text;
+    let text = &recipe.document.whole_text();
     if can_hide {
         secrets::hide(text).into()
     } else {
-        text.clone()
+        text.to_string()
     }
 }
 

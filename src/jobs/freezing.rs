@@ -82,7 +82,7 @@ pub fn copy_sources(
     let Some((spec, recipe)) = plan.items[id].package.recipe() else {
         return Ok(());
     };
-    let locator = Locator::new(plan.settings_of(id), spec, &recipe.origin);
+    let locator = Locator::new(plan.settings_of(id), spec, recipe);
     let copy = |from: &Path, to: &Path| {
         files::create_folder(files::parent(to)).and_then(|()| files::copy_content(from, to, true))
     };

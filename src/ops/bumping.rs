@@ -1,18 +1,20 @@
-//! `rbuild bump`: a recipe for another version, with fresh checksums and its comments kept.
+//! `rbuild bump`: a recipe for another version, with fresh checksums. A TOML recipe extends the old one.
 
 use std::path::Path;
 
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
 use rbuild_model::spec::{Archive, Source, Spec, Version};
-use rbuild_plan::recipe::{FileSum, Origin, Tweak, load_text};
+use rbuild_plan::recipe::{Catalog, FileSum, Origin, Recipe, Tweak, load_text, native};
 use rbuild_plan::settings::Settings;
 use rbuild_plan::sources::{ListedFile, listed_files};
 use regex::{Captures, Regex};
 
 use super::Workspace;
 use super::checksums::{known_sum, sum_of, without_sums};
-use super::editing::{Written, carry_patches, folder_for, for_editing, refuse_to_replace, save};
+use super::editing::{
+    Written, as_base, carry_patches, folder_for, for_editing, refuse_to_replace, save,
+};
 use crate::fetch;
 use crate::output::print_aside;
 
@@ -112,6 +114,22 @@ fn fresh_sum(file: &ListedFile, then: &[ListedFile]) -> Result<String> {
     }
 }
 
+/// The new release as its differences from `old`, or from what `old` is itself only a release of.
+fn short_form(new: &str, old: &Recipe, folder: &Path, catalog: &Catalog) -> Option<String> {
+    let from = |base: &Recipe| {
+        native::as_differences(
+            new,
+            &base.document.whole_text(),
+            &as_base(&base.origin, folder),
+        )
+    };
+    let base = old
+        .bases
+        .first()
+        .and_then(|origin| catalog.load(origin, &Tweak::default()).ok());
+    base.and_then(|base| from(&base)).or_else(|| from(old))
+}
+
 pub fn bump(ws: Workspace, version: &Version) -> Result<Written> {
     let ws = &for_editing(ws);
     let mut catalog = ws.catalog()?;
@@ -149,7 +167,7 @@ pub fn bump(ws: Workspace, version: &Version) -> Result<Written> {
     refuse_to_replace(ws, &path)?;
 
     let text = with_new_addresses(
-        &format.tweaked(&tweaked)?,
+        &format.tweaked(&tweaked.standing_alone())?,
         &old.plain,
         version,
         &ws.settings,
@@ -163,7 +181,7 @@ pub fn bump(ws: Workspace, version: &Version) -> Result<Written> {
         return Err(error.help("copy the recipe, change its version and sources, and run `rbuild RECIPE --inject-checksums --force`"));
     }
     let then = listed_files(&old, &ws.settings);
-    let copies = carry_patches(ws, &old, &new, &folder);
+    let mut copies = carry_patches(ws, &old, &new, &folder);
     let sum = |file: &ListedFile| -> Result<FileSum> {
         let copy = copies
             .iter()
@@ -178,8 +196,13 @@ pub fn bump(ws: Workspace, version: &Version) -> Result<Written> {
         .filter(|file| !file.is_own_patch())
         .map(sum)
         .collect::<Result<Vec<_>>>()?;
-    let text = format.with_checksums(&new, &sums)?;
-    load_text(Origin::File(path.clone()), &text, &catalog.site)?;
+    let whole = format.with_checksums(&new, &sums)?;
+    let text = short_form(&whole, &old, &folder, &catalog).unwrap_or(whole);
+    let written = load_text(Origin::File(path.clone()), &text, &catalog.site)?;
+    copies.retain(|(path, _)| {
+        path.file_name()
+            .is_none_or(|name| written.sibling(&name.to_string_lossy()).is_none())
+    });
     copies
         .iter()
         .try_for_each(|(path, bytes)| save(ws, path, bytes))?;

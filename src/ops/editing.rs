@@ -38,6 +38,15 @@ pub(super) fn folder_for(ws: &Workspace, recipe: &Recipe) -> PathBuf {
         .unwrap_or_default()
 }
 
+/// What `extends` has to say in a recipe in `folder` to mean this one.
+pub(super) fn as_base(origin: &Origin, folder: &Path) -> String {
+    let here = Path::new(".").join(folder).canonicalize().ok();
+    let elsewhere = origin
+        .real_path()
+        .filter(|path| path.parent() != here.as_deref());
+    elsewhere.map_or(origin.file_name(), |path| path.to_string_lossy().into())
+}
+
 pub(super) fn refuse_to_replace(ws: &Workspace, path: &Path) -> Result<()> {
     match files::is_present(path) && !ws.asked.force {
         true => {
@@ -76,6 +85,7 @@ pub(super) fn carry_patches(
     for file in now
         .iter()
         .filter(|file| file.place.is_patch && file.locator.unchecked_file(&file.archive).is_err())
+        .filter(|file| new.sibling(&file.archive.file).is_none())
     {
         let same = then
             .iter()
@@ -87,7 +97,7 @@ pub(super) fn carry_patches(
                 .unchecked_file(&listed.archive)
                 .ok()
                 .and_then(|path| std::fs::read(path).ok());
-            found.or_else(|| old.origin.sibling(&listed.archive.file))
+            found.or_else(|| old.sibling(&listed.archive.file))
         };
         copies.extend(
             same.and_then(read)

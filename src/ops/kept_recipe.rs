@@ -93,7 +93,8 @@ fn was_built_from(ws: &Workspace, installed: &Receipt, recipe: &Recipe) -> bool 
     };
     let records = ws.tree.prefix(&installed.spec.module_name()).join(RECORDS);
     let has_same_text = |kept: &PathBuf| {
-        fs::read_to_string(kept).is_ok_and(|text| text == secrets::hide(&recipe.document.text))
+        fs::read_to_string(kept)
+            .is_ok_and(|text| text == secrets::hide(&recipe.document.whole_text()))
     };
     let mut kept = files::entries(&records).into_iter();
     is_same_file

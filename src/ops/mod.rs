@@ -20,6 +20,7 @@ pub mod graph;
 pub mod jobs;
 mod kept_recipe;
 pub mod lifecycle;
+pub mod linting;
 pub mod listing;
 pub mod locking;
 mod matrix;

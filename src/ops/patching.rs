@@ -237,11 +237,13 @@ pub fn save_edits(ws: Workspace, name: Option<&FileName>, named: &[PathBuf]) -> 
         ))
         .help("name that file, or move it away"));
     }
+    // A copy in another folder would not find what the recipe extends.
+    let alone = old.standing_alone();
     let text = ws
         .asked
         .abilities
         .format_of(&old.origin)
-        .with_patch(&old, &name)?;
+        .with_patch(if is_in_place { &old } else { &alone }, &name)?;
     let new = load_text(Origin::File(path.clone()), &text, &catalog.site)?;
     let text = with_patch(ws, &old, (&name, &patch), &new)?;
     load_text(Origin::File(path.clone()), &text, &catalog.site)?;

@@ -95,6 +95,17 @@ pub struct Shown {
     sha256: IndexMap<String, Option<Sha256>>,
     patches: Vec<InnerPath>,
     options: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    licence: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    deprecated: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    conflict: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    extends: Vec<String>,
+    /// For a recipe that extends another, the text of a single file that says the same.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    merged: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -104,7 +115,7 @@ struct Release {
 }
 
 /// The keys that the text has, in order.
-const TOLD: &str = "file description homepage easyblock moduleclass provides features variants \
+const TOLD: &str = "file extends description homepage licence deprecated conflict easyblock moduleclass provides features variants \
     sources patches dependencies builddependencies options";
 
 impl Answer for Shown {
@@ -132,6 +143,13 @@ impl Answer for Shown {
                     if number == 0 { key } else { "" }
                 ));
             }
+        }
+        if let Some(merged) = &self.merged {
+            print(format!(
+                "\n# {} with all that it extends\n{}",
+                self.file,
+                merged.trim_end()
+            ));
         }
     }
 }
@@ -227,6 +245,11 @@ fn describe(solver: &mut Solver, chosen @ Chosen { recipe, spec }: &Chosen) -> S
             .map(|patch| patch.file.clone())
             .collect(),
         options: Bindings::default().value(&spec.options),
+        licence: spec.licence.clone(),
+        deprecated: spec.deprecated.clone(),
+        conflict: spec.conflict.clone(),
+        extends: recipe.bases.iter().map(ToString::to_string).collect(),
+        merged: (!recipe.bases.is_empty()).then(|| recipe.document.whole_text().into()),
     }
 }
 

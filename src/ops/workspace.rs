@@ -119,6 +119,7 @@ impl Workspace {
             settings: &self.settings,
             abilities: self.asked.abilities,
             needs_checksums: true,
+            catalog: None,
         }
     }
 

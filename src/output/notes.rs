@@ -113,7 +113,13 @@ pub fn note_set_aside() {
 }
 
 pub fn warn_of_recipes(plan: &Plan) {
-    for (_, recipe) in plan.items.iter().filter_map(|item| item.package.recipe()) {
+    for (spec, recipe) in plan.items.iter().filter_map(|item| item.package.recipe()) {
+        if let Some(reason) = &spec.deprecated {
+            print_aside(format!(
+                "warning: {} is deprecated: {reason}",
+                spec.module_name()
+            ));
+        }
         for warning in &recipe.warnings {
             print_aside(format!("warning: {}: {warning}", recipe.origin.file_name()));
         }

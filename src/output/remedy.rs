@@ -14,6 +14,14 @@ use serde_json::{Value, json};
 const UNREPEATED: [&str; 2] = ["mirrors", "binary-caches"];
 /// The commands that errors advise, and whose answer depends on the settings.
 const ON_THE_TREE: [&str; 6] = ["bench", "clean", "job", "list", "lock", "shell"];
+/// How the flags start that tell where a tree and its builds are.
+const PLACES: [&str; 5] = [
+    "--prefix",
+    "--installpath",
+    "--buildpath",
+    "--profile",
+    "--easybuild-options",
+];
 
 /// The words that name an item's recipe again, with the settings that were `given` as flags.
 pub fn request(plan: &Plan, id: ItemId, given: &Layer) -> Option<String> {
@@ -51,11 +59,15 @@ pub fn completed(
             Some(stack) => command.replace("STACK", &word(&stack.to_string_lossy())),
             None => command.into(),
         }];
-        words.extend(setting_flags(given));
-        // A lock file is always for all of a stack's groups.
-        let groups = host_groups
-            .iter()
-            .filter(|_| !command.starts_with("rbuild lock"));
+        // A lock file depends on all the settings, and is always for all of a stack's groups.
+        let is_lock = command.starts_with("rbuild lock");
+        let names_tree = |flag: &String| PLACES.iter().any(|start| flag.starts_with(start));
+        words.extend(
+            setting_flags(given)
+                .into_iter()
+                .filter(|flag| is_lock || names_tree(flag)),
+        );
+        let groups = host_groups.iter().filter(|_| !is_lock);
         words.extend(groups.map(|pattern| flag("host-group", pattern)));
         words.join(" ")
     };

@@ -104,6 +104,9 @@ pub fn document(report: &Report) -> Value {
             .filter(|url| url.starts_with("http"))
             .map(|url| link("website", url));
         entry["description"] = spec.description.trim().into();
+        if let Some(licence) = &spec.licence {
+            entry["licenses"] = json!([{ "expression": licence }]);
+        }
         entry["externalReferences"] = homepage.into_iter().chain(sources(receipt)).collect();
         components.insert(reference_of_install.clone(), entry);
         for dependency in &receipt.dependencies {

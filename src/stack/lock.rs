@@ -112,7 +112,7 @@ fn files_of(package: &Package, settings: &Settings) -> Result<Vec<String>> {
     let Some((spec, recipe)) = package.recipe() else {
         return Ok(Vec::new());
     };
-    let locator = Locator::new(settings, spec, &recipe.origin);
+    let locator = Locator::new(settings, spec, recipe);
     let pin = |archive: &Archive| match archive.accepted().first() {
         Some(declared) => Ok(format!("{} {declared}", archive.local_name())),
         None => fetch::fetch_file(&locator, archive, &|_| {})
@@ -196,7 +196,7 @@ impl Locked {
             let pinned = Pinned {
                 version: package.version().to_string(),
                 requested: requested.contains(&node),
-                recipe: recipe.map(|recipe| files::sha256(&recipe.document.text)),
+                recipe: recipe.map(|recipe| files::sha256(&*recipe.document.whole_text())),
                 overrides: spec.map(|spec| spec.overrides.clone()).unwrap_or_default(),
                 files: files_of(package, settings).map_err(|error| error.about(package.label()))?,
                 dependencies: needs(Need::Run),

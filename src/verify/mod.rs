@@ -27,7 +27,7 @@ use rbuild_model::files;
 use rbuild_model::layout::RECORDS;
 use rbuild_model::receipt::{CheckResult, CheckStatus, Receipt};
 use rbuild_plan::plan::ItemId;
-use rbuild_plan::plan::{Instructions, Plan, Task};
+use rbuild_plan::plan::{Instructions, Plan, Task, vendor_of};
 use rbuild_probe::protocol::Vendor;
 
 use crate::process::{self, sandbox::Fence};
@@ -365,15 +365,18 @@ impl Subject<'_> {
             name,
             evidence,
             driver,
+            device,
             ..
         } in checks.iter().cloned()
         {
             let Evidence::Command { shell, prints } = evidence else {
                 continue;
             };
+            let lacks_driver = driver.filter(|library| environment.find_library(library).is_none());
+            let lacks_device = device.and_then(|gpu| rbuild_probe::device::absence(vendor_of(gpu)));
             results.push(
-                match driver.filter(|library| environment.find_library(library).is_none()) {
-                    Some(library) => not_run(&name, no_driver(&library)),
+                match lacks_device.or(lacks_driver.as_deref().map(no_driver)) {
+                    Some(reason) => not_run(&name, reason),
                     None => result(
                         &name,
                         command::check(

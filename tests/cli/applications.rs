@@ -33,7 +33,7 @@ fn open_mpi_4_and_mpich_climb_the_ladder() {
     assert!(
         on_mpich
             .checks("FFTW/3.3.10-mpi-MPICH", "pass")
-            .contains(&"command.transform on two ranks".into())
+            .contains(&"command.fftw-mpi.c".into())
     );
 }
 
@@ -63,7 +63,7 @@ fn programs_find_the_libraries_of_their_own_gcc_with_no_module() {
     assert!(
         checked
             .checks("OpenBLAS/0.3.21-GCC-12.2.0", "pass")
-            .contains(&"command.multiply two matrices".into())
+            .contains(&"command.blas.c".into())
     );
 }
 
@@ -73,14 +73,13 @@ fn hdf5_and_adios2_write_and_read_back_on_the_rocm_stack() {
     let site = site_on_kept_stack();
     let checked = build_and_check(
         &site,
-        "OpenMPI-5.0.7.toml ADIOS2-2.10.2.toml --variant rocm",
+        "OpenMPI-5.0.7.toml HDF5-1.10.8.toml ADIOS2-2.10.2.toml --variant rocm",
     );
-    for module in ["HDF5/1.10.8-ROCm", "ADIOS2/2.10.2-ROCm"] {
-        assert!(
-            checked
-                .checks(module, "pass")
-                .contains(&"command.write and read back".into())
-        );
+    for (module, check) in [
+        ("HDF5/1.10.8-ROCm", "command.hdf5.c"),
+        ("ADIOS2/2.10.2-ROCm", "command.adios2.cpp"),
+    ] {
+        assert!(checked.checks(module, "pass").contains(&check.into()));
     }
 }
 

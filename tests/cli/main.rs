@@ -20,6 +20,7 @@ mod device_code;
 mod devices;
 mod downloads;
 mod easybuild;
+mod families;
 mod faults;
 mod generations;
 mod gpu_stacks;

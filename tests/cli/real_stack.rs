@@ -46,15 +46,9 @@ pub fn build(site: &Site, args: &str) -> Ran {
 
 /// The checks that fail when an install's recipe claims a feature that it was not built with.
 fn false_claim(site: &Site, recipe: &str, module: &str, feature: &str) -> Vec<String> {
-    let text = std::fs::read_to_string(format!("{CHECKOUT}/easyconfigs/{recipe}")).unwrap();
-    let plain = text.split("[variants").next().unwrap();
-    site.shell(&format!(
-        "mkdir -p claim && cp {CHECKOUT}/easyconfigs/*.patch claim"
-    ))
-    .ok();
     site.write(
         "claim/recipe.toml",
-        format!("features = ['{feature}']\n{plain}"),
+        format!("extends = '{recipe}'\nfeatures = ['{feature}']"),
     );
     build(site, "claim/recipe.toml --sanity-check-only")
         .exits(1)

@@ -237,6 +237,10 @@ fn the_published_schema_is_current_and_judges_recipes() {
         validator
             .validate(&recipe)
             .unwrap_or_else(|cause| panic!("{path:?}: {cause}"));
+        // Only the file that names the block tells which options there are.
+        if recipe.get("easyblock").is_none() {
+            continue;
+        }
         recipe["options"] = json!({ "configur": [] });
         assert!(
             !validator.is_valid(&recipe),

@@ -139,8 +139,8 @@ fn adios2_gets_the_hdf5_that_matches_it() {
     let parallel = site.plan("ADIOS2-2.10.2.toml");
     let serial = site.plan("ADIOS2-2.10.2.toml --variant serial");
     let has = |plan: &[String], start: &str| plan.iter().any(|module| module.starts_with(start));
-    assert!(parallel.contains(&"HDF5/1.10.8".into()) && has(&parallel, "OpenMPI/"));
-    assert!(has(&serial, "HDF5/1.10.8-serial") && !has(&serial, "OpenMPI/"));
+    assert!(parallel.contains(&"HDF5/1.14.5".into()) && has(&parallel, "OpenMPI/"));
+    assert!(has(&serial, "HDF5/1.14.5-serial") && !has(&serial, "OpenMPI/"));
     site.rbuild("UCC-1.7.0.toml --variant rocm")
         .exits(2)
         .says("build UCC-ROCm-1.7.0.toml");

@@ -40,6 +40,10 @@ pub fn into_spec(
         description: file.description.unwrap_or_default(),
         homepage: file.homepage,
         moduleclass: file.moduleclass.unwrap_or(Name::builtin("base")),
+        provides: file.provides.iter().map(|provided| provided.name.clone()).collect(),
+        provided_versions: (file.provides.into_iter())
+            .filter_map(|provided| Some((provided.name, provided.version?)))
+            .collect(),
         features: file.features.into_iter().chain(variants.clone()).collect(),
         variants,
         carried: Default::default(),

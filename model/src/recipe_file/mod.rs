@@ -35,6 +35,10 @@ macro_rules! with_shared_keys {
             pub versionsuffix: Option<Suffix>,
             /// Shown by `module help` and `module whatis`.
             pub description: Option<String>,
+            /// Other names that this package stands in for, each perhaps with its own version: `MPI/4.0`.
+            #[serde(default)]
+            #[schemars(with = "Vec<String>")]
+            pub provides: Vec<Provision>,
             /// What dependents can ask for, such as `rocm`.
             #[serde(default)]
             pub features: BTreeSet<Name>,
@@ -74,6 +78,14 @@ with_shared_keys! {
         /// Each is laid over the recipe by `--variant`, or when a dependent asks for its feature.
         #[serde(default)]
         pub variants: BTreeMap<Name, Variant>,
+        /// Each is laid over the recipe where its conditions hold.
+        #[serde(default)]
+        pub when: Vec<When>,
+        /// A recipe beside this one, or a built-in one. This file then gives only its differences.
+        pub extends: Option<String>,
+        /// With `extends`: keys or list entries of that recipe to take out first.
+        #[serde(default)]
+        pub remove: Vec<String>,
         /// More names for templates.
         #[serde(default)]
         #[allow(dead_code, reason = "used while templates are rendered")]
@@ -101,6 +113,50 @@ with_shared_keys! {
         pub remove: Vec<String>,
     }
 }
+
+with_shared_keys! {
+    /// Conditions, all of which have to hold, and what is then laid over the recipe as a variant is.
+    struct When {
+        /// A range for the recipe's own version, such as `>=2, <3`.
+        #[schemars(with = "Option<String>")]
+        pub version: Option<Range>,
+        /// Variants that are all chosen.
+        #[serde(default)]
+        pub variants: Vec<Name>,
+        /// Variants of which none is chosen.
+        #[serde(default)]
+        pub without: Vec<Name>,
+        /// A compiler family: `GCC`, `LLVM`, `ROCm`, `Intel` or `NVHPC`.
+        pub compiler: Option<String>,
+        /// `x86_64`, `aarch64`, `powerpc64` or `riscv64`.
+        pub arch: Option<String>,
+        /// Keys or list entries to take out of the recipe first.
+        #[serde(default)]
+        pub remove: Vec<String>,
+    }
+}
+
+/// `NAME` or `NAME/VERSION`.
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Provision {
+    pub name: Name,
+    pub version: Option<Version>,
+}
+
+impl std::str::FromStr for Provision {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (name, version) = text.split_once('/').unzip();
+        Ok(Self {
+            name: name.unwrap_or(text).parse()?,
+            version: version.map(str::parse).transpose()?,
+        })
+    }
+}
+
+crate::text_form!(read Provision);
 
 /// A table that has a short form as text.
 pub trait Shorthand: Sized {

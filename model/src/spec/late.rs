@@ -117,6 +117,11 @@ pub fn root_of(dependency: &str) -> String {
     format!("root.{dependency}")
 }
 
+/// The name of the late value for a dependency's version.
+pub fn version_of(dependency: &str) -> String {
+    format!("version_of.{dependency}")
+}
+
 pub fn marker(name: &str) -> String {
     format!("\0{name}\0")
 }

@@ -10,6 +10,7 @@ mod hand_over;
 pub mod late;
 mod module_calls;
 mod plain_keys;
+mod program;
 mod settings;
 mod source;
 mod text;
@@ -22,6 +23,7 @@ pub use conventions::{Dialect, EASYBUILD};
 pub use hand_over::{Consultation, HandOver, ModulePlace};
 pub use module_calls::ModuleCalls;
 pub(crate) use plain_keys::with_plain_keys;
+pub use program::{Language, Program};
 pub use settings::{
     BuildSettings, ModuleSettings, Relocation, RunsWith, Sanity, SearchPath, Skipped,
 };
@@ -61,6 +63,12 @@ with_plain_keys! {
         pub description: String,
         pub homepage: String,
         pub moduleclass: Name,
+        /// Other names that it stands in for. A run-time graph holds one provider of each.
+        #[serde(default)]
+        pub provides: BTreeSet<Name>,
+        /// For those of them that have versions of their own, as the MPI standard has.
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        pub provided_versions: BTreeMap<Name, Version>,
         pub features: BTreeSet<Name>,
         pub sources: Vec<Source>,
         pub patches: Vec<Patch>,

@@ -14,8 +14,15 @@ macro_rules! with_plain_keys {
     };
     ($($input:tt)*) => {
         with_plain_keys! { @[
-            /// Other names that this package stands in for. A run-time graph holds one provider of each.
-            provides: BTreeSet<Name>,
+            /// An SPDX expression, such as `BSD-3-Clause`.
+            #[serde(alias = "license", skip_serializing_if = "Option::is_none")]
+            licence: Option<String>,
+            /// Why nobody should start to use it. A dependency takes it only if nothing else fits.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            deprecated: Option<String>,
+            /// Why it cannot be built. This belongs in a `[[when]]` that names the case.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            conflict: Option<String>,
             /// AMD GPU targets, such as `gfx90a`, unless the settings name some.
             amdgcn_capabilities: Vec<AmdTarget>,
             /// NVIDIA GPU targets, such as `9.0`, unless the settings name some.

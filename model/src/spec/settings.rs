@@ -6,7 +6,7 @@ use std::num::NonZeroU32;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{InnerPath, Name, VariableName};
+use super::{InnerPath, Name, Program, VariableName};
 
 /// What applies to a build with any easyblock.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -119,6 +119,9 @@ pub struct Sanity {
     pub enhance: bool,
     /// Shell commands that must succeed with the module loaded.
     pub commands: Vec<String>,
+    /// Programs that must compile and succeed with the module loaded.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub programs: Vec<Program>,
     /// Patterns for libraries that the install may take from the host, such as `libtinfo.so*`.
     pub system_libraries: Vec<String>,
     /// Whether the install is an MPI that has to climb the ladder. The OpenMPI easyblock implies it.

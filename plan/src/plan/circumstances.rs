@@ -95,8 +95,7 @@ impl Plan<'_> {
         match (&item.pinned, &built.resolution, item.package.recipe()) {
             (Some(pinned), Some(then), _) => !then.lines_beyond(pinned).is_empty(),
             (_, Some(_), Some((spec, recipe))) => {
-                Locator::new(self.settings_of(id), spec, &recipe.origin)
-                    .is_resolved_otherwise(built)
+                Locator::new(self.settings_of(id), spec, recipe).is_resolved_otherwise(built)
             }
             _ => false,
         }

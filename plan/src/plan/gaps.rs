@@ -46,6 +46,7 @@ impl Plan<'_> {
             settings: self.settings_of(id),
             abilities: self.abilities,
             needs_checksums: true,
+            catalog: None,
         };
         spec.map_or(&[], |spec| item.gaps.get_or_init(|| gaps(spec, &site)))
     }

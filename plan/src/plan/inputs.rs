@@ -104,7 +104,7 @@ pub(super) fn same_sources(
     recipe: &Recipe,
     receipt: &Receipt,
 ) -> Vec<Option<bool>> {
-    let locator = Locator::new(plan.settings, spec, &recipe.origin);
+    let locator = Locator::new(plan.settings, spec, recipe);
     let is_same = |archive: &Archive| {
         let name = archive.local_name().rsplit('/').next()?;
         let used = receipt.sources.iter().find(|used| used.file == name)?;
@@ -217,7 +217,7 @@ fn current(
     (spec, recipe): (&Spec, &Recipe),
     hashes: &PerItem<String>,
 ) -> Result<Inputs> {
-    let locator = Locator::new(plan.settings, spec, &recipe.origin);
+    let locator = Locator::new(plan.settings, spec, recipe);
     let (sources, patches) = files_identity(&locator, spec, spec.base_parts())?;
     let mut extensions = Vec::new();
     for (name, part) in extension_inputs(spec).into_iter().zip(&spec.extensions) {

@@ -296,10 +296,12 @@ impl<'a> Instructions<'a> {
             .map(|name| (late::root_of(name), "/usr".into()));
         let found = self.dependencies.iter().chain(&self.tools.direct);
         let roots = found.flat_map(|found| {
-            found
-                .names
-                .iter()
-                .map(|name| (late::root_of(name), root_text(found)))
+            found.names.iter().flat_map(|name| {
+                [
+                    (late::root_of(name), root_text(found)),
+                    (late::version_of(name), found.version.to_string()),
+                ]
+            })
         });
         let named = places
             .into_iter()

@@ -18,6 +18,7 @@ mod loading;
 mod module;
 mod pass;
 mod procedure;
+mod programs;
 mod provided;
 mod requests;
 mod restoring;
@@ -27,6 +28,7 @@ mod variables;
 
 pub use developing::DevelopObstacle;
 pub use frozen::Frozen;
+pub use gpu_targets::vendor_of;
 pub use inputs::{extension_inputs, is_extension_input};
 pub use instructions::Instructions;
 pub use item::{GroupId, Item, ItemId, Method, PerItem, Release, Task};

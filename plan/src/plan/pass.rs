@@ -286,6 +286,9 @@ impl Pass<'_> {
             .chain(by_name.into_iter().flatten())
             .chain(paths)
             .chain(sanity.commands.iter().map(command))
+            .chain(sanity.programs.iter().flat_map(|program| {
+                super::programs::checks(program, &self.context, &self.bindings)
+            }))
             .chain(sanity.mpi.then(Check::mpi))
             .collect()
     }

@@ -30,6 +30,7 @@ impl Plan<'_> {
             settings: self.settings,
             abilities: self.abilities,
             needs_checksums: true,
+            catalog: None,
         }
     }
 

@@ -52,7 +52,7 @@ impl Catalog<'_> {
         Ok(all)
     }
 
-    /// One in the current folder goes first, then one for the default toolchain, and then the newest.
+    /// One in the current folder goes first, then one for the default toolchain, and then the newest that is not deprecated.
     pub(super) fn by_name(&self, text: &str) -> Result<Option<Origin>> {
         let mut all = Vec::new();
         for (name, version) in readings(text) {
@@ -74,6 +74,7 @@ impl Catalog<'_> {
         prefer(&mut all, |candidate| {
             candidate.plain.toolchain == self.site.settings.toolchain
         });
+        prefer(&mut all, |candidate| candidate.plain.deprecated.is_none());
         let newest = all
             .iter()
             .map(|candidate| candidate.plain.version.clone())

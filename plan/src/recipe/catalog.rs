@@ -56,6 +56,7 @@ impl<'a> Catalog<'a> {
                 settings,
                 abilities,
                 needs_checksums: true,
+                catalog: None,
             },
             near,
             near_folders,
@@ -248,9 +249,13 @@ impl<'a> Catalog<'a> {
     /// The recipes that have or provide `name` at a version in `range`, strongest first. A fault
     /// in any other recipe does not get in the way.
     pub fn providers(&self, name: &Name, range: &Range) -> Result<Vec<Arc<Recipe>>> {
+        self.load_all(&self.may_provide(name, range), &Tweak::default())
+    }
+
+    pub(super) fn may_provide(&self, name: &Name, range: &Range) -> Vec<Origin> {
         let mut origins = self.index_for(name).providers(name, range);
         origins.extend(self.built_in_index().providers(name, range));
-        self.load_all(&origins, &Tweak::default())
+        origins
     }
 
     /// The recipes that may give `module`, strongest first.
@@ -311,7 +316,11 @@ impl<'a> Catalog<'a> {
         if let Some(known) = self.known(origin, tweak) {
             return Ok(known);
         }
-        let recipe = Arc::new(origin.load(&self.site, tweak)?);
+        let site = Site {
+            catalog: Some(self),
+            ..self.site
+        };
+        let recipe = Arc::new(origin.load(&site, tweak)?);
         lock(&self.loaded)
             .entry(origin.clone())
             .or_default()

@@ -24,7 +24,7 @@ pub trait Format: Sync {
     }
 
     /// What any other file gives. `None` for one that is no recipe.
-    fn header(&self, _: &Document) -> Option<Header> {
+    fn header(&self, _: &Origin, _: &Document, _: &Abilities) -> Option<Header> {
         None
     }
 

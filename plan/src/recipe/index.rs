@@ -83,12 +83,12 @@ impl Index {
         if let Some(Gives::Module(stem)) = gives {
             let known = self.by_path.entry(stem).or_insert(rank);
             *known = rank.min(*known);
-        } else if let Some(Gives::Header(Header { names, version })) = gives {
-            for name in names {
+        } else if let Some(Gives::Header(Header { names })) = gives {
+            for (name, version) in names {
                 self.by_header
                     .entry(name)
                     .or_default()
-                    .push((rank, version.clone()));
+                    .push((rank, version));
             }
         }
         self.origins.push(origin);
@@ -164,13 +164,16 @@ fn header(origin: &Origin, abilities: &Abilities) -> Option<Header> {
     origin
         .read()
         .ok()
-        .and_then(|document| abilities.format_of(origin).header(&document))
+        .and_then(|document| {
+            abilities
+                .format_of(origin)
+                .header(origin, &document, abilities)
+        })
         .or_else(|| {
             let file = origin.file_name();
             let (name, rest) = split_stem(file.rsplit_once('.')?.0)?;
             Some(Header {
-                names: vec![name.parse().ok()?],
-                version: rest.split('-').next()?.parse().ok(),
+                names: vec![(name.parse().ok()?, rest.split('-').next()?.parse().ok())],
             })
         })
 }

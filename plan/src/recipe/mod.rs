@@ -6,6 +6,7 @@
 mod builder;
 mod by_name;
 mod catalog;
+mod compilers;
 mod format;
 mod gaps;
 mod index;
@@ -66,6 +67,8 @@ impl std::hash::Hash for Embedded {
 pub struct Recipe {
     pub origin: Origin,
     pub document: Document,
+    /// The recipes that it extends, the nearest first.
+    pub bases: Vec<Origin>,
     pub plain: Arc<Spec>,
     pub variants: Vec<Arc<Spec>>,
     pub tweak: Tweak,
@@ -91,15 +94,15 @@ pub struct Site<'a> {
     pub abilities: &'static Abilities,
     /// False while the checksums are what is being found out.
     pub needs_checksums: bool,
+    /// For a toolchain whose name does not tell its compilers.
+    pub catalog: Option<&'a Catalog<'a>>,
 }
 
 /// What decides whether a recipe is worth loading.
 #[derive(Debug)]
 pub struct Header {
-    /// Its own name, then the names that it provides.
-    pub names: Vec<Name>,
-    /// `None` when only loading can tell.
-    pub version: Option<Version>,
+    /// Its own name, then those that it provides. A version is `None` when only loading can tell.
+    pub names: Vec<(Name, Option<Version>)>,
 }
 
 impl Origin {
@@ -178,9 +181,35 @@ impl Recipe {
         Self {
             origin,
             document,
+            bases: Vec::new(),
             plain: spec.into(),
             variants: Vec::new(),
             tweak,
+            warnings: Vec::new(),
+            combinations: None,
+        }
+    }
+
+    /// Where it is, and then where the recipes are that it extends. Its files may lie beside any of them.
+    pub fn origins(&self) -> impl Iterator<Item = &Origin> {
+        [&self.origin].into_iter().chain(&self.bases)
+    }
+
+    /// The bytes of a file beside it, or beside a recipe that it extends.
+    pub fn sibling(&self, name: &str) -> Option<Vec<u8>> {
+        self.origins().find_map(|origin| origin.sibling(name))
+    }
+
+    /// The same recipe, with a text that needs no other file.
+    pub fn standing_alone(&self) -> Self {
+        let document = Document::new(self.document.name.clone(), &self.document.whole_text());
+        Self {
+            origin: self.origin.clone(),
+            document,
+            bases: self.bases.clone(),
+            plain: self.plain.clone(),
+            variants: self.variants.clone(),
+            tweak: self.tweak.clone(),
             warnings: Vec::new(),
             combinations: None,
         }

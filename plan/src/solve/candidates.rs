@@ -148,8 +148,8 @@ impl<'a> Solver<'a> {
             let module = spec.module_name();
             if let Some(&known) = self.by_module.get(&module) {
                 let other = self.packages[known].recipe().map(|(_, other)| other);
-                if let Some(other) =
-                    other.filter(|other| other.document.text != recipe.document.text)
+                if let Some(other) = other
+                    .filter(|other| other.document.whole_text() != recipe.document.whole_text())
                 {
                     let message =
                         format!("{} and {} both give {module}", other.origin, recipe.origin);

@@ -119,6 +119,16 @@ impl Solver<'_> {
     pub fn solve(mut self, requests: &[Request]) -> Result<Solution> {
         let roots = self.add_requests(requests)?;
         let solution = search(&mut self, &roots)?;
+        // A package that is named, or named exactly, was not chosen among others.
+        for package in solution.graph.node_weights() {
+            if let Some(reason) = package.conflict() {
+                return Err(Error::request(format!(
+                    "{} cannot be built: {reason}",
+                    package.label()
+                ))
+                .help("choose another version, variant or toolchain"));
+            }
+        }
         if self.settings.module_naming_scheme == Scheme::Hierarchical {
             for package in solution.graph.node_weights() {
                 self.composition(package.toolchain())?;

@@ -70,6 +70,31 @@ impl Package {
             .map_or_else(|external| &external.version, |spec| &spec.version)
     }
 
+    /// Its version under one of its names.
+    pub fn version_as(&self, name: &Name) -> &Version {
+        // An install may be older than what its recipe now says of that.
+        let specs = self
+            .recipe()
+            .map(|(spec, _)| spec)
+            .into_iter()
+            .chain(self.facts().ok());
+        let mut stated = specs.filter_map(|spec| spec.provided_versions.get(name));
+        stated.next().unwrap_or(self.version())
+    }
+
+    /// Why it cannot be built, if it would have to be.
+    pub fn conflict(&self) -> Option<&str> {
+        match self {
+            Self::New { spec, .. } => spec.conflict.as_deref(),
+            _ => None,
+        }
+    }
+
+    pub fn is_deprecated(&self) -> bool {
+        self.recipe()
+            .is_some_and(|(spec, _)| spec.deprecated.is_some())
+    }
+
     pub fn features(&self) -> &BTreeSet<Name> {
         self.facts()
             .map_or_else(|external| &external.features, |spec| &spec.features)
@@ -160,7 +185,9 @@ impl Package {
                     .chain(as_provider),
             )
         };
-        requirement.version.contains(self.version())
+        requirement
+            .version
+            .contains(self.version_as(&requirement.name))
             && requirement.features.is_subset(self.features())
             && requirement.variants.iter().all(has)
             && requirement

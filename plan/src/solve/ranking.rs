@@ -24,6 +24,7 @@ pub(super) struct Rank {
     is_stand_in: bool,
     /// Asking for plain UCX gives plain UCX, whatever else happens to be installed.
     extras: (usize, bool),
+    is_deprecated: bool,
     is_new: bool,
     /// The versions of two providers say nothing about each other, and the site's own goes first.
     is_fallback: bool,
@@ -56,6 +57,7 @@ impl Rank {
                 if is_variant || is_stand_in { extras } else { 0 },
                 is_variant,
             ),
+            is_deprecated: package.is_deprecated(),
             is_new: matches!(package, Package::New { .. }),
             is_fallback: is_stand_in && package.is_unbuilt_built_in(),
             distance,
@@ -74,6 +76,10 @@ impl Rank {
             (
                 self.extras != other.extras,
                 "it has features or variants that nobody asked for",
+            ),
+            (
+                self.is_deprecated != other.is_deprecated,
+                "it is deprecated",
             ),
             (
                 self.is_new != other.is_new,
@@ -172,6 +178,7 @@ impl Solver<'_> {
         let all = declared.into_iter().chain(ranked);
         Ok(all
             .filter(|&id| self.packages[id].satisfies(requirement))
+            .filter(|&id| self.packages[id].conflict().is_none())
             .collect())
     }
 
@@ -231,7 +238,7 @@ impl Solver<'_> {
         Ok(None)
     }
 
-    /// For each recipe of a fitting version, the features that it cannot have.
+    /// For each recipe of a fitting version, the features that it cannot have or the conflict that it has.
     pub fn lacks(&self, wanted: &Requirement) -> Vec<String> {
         let recipes = self
             .catalog
@@ -250,9 +257,21 @@ impl Solver<'_> {
                 recipe.origin
             ))
         };
+        let fitting = self
+            .packages
+            .iter()
+            .filter(|package| package.names().contains(&&wanted.name) && package.satisfies(wanted));
+        let conflicts = fitting.filter_map(|package| {
+            Some(format!(
+                "{} cannot be built: {}",
+                package.label(),
+                package.conflict()?
+            ))
+        });
         recipes
             .iter()
             .filter_map(|recipe| lack(recipe))
+            .chain(conflicts)
             .take(SHOWN_OFFERS)
             .collect()
     }

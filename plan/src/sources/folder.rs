@@ -78,7 +78,7 @@ fn ignored_by_git(folder: &Path) -> Vec<PathBuf> {
 
 impl Locator<'_> {
     fn beside_recipe(&self, name: &str) -> PathBuf {
-        self.origin.folder().unwrap_or_default().join(name)
+        self.recipe.origin.folder().unwrap_or_default().join(name)
     }
 
     /// A batch job has the archive in place of the folder.
@@ -99,12 +99,12 @@ impl Locator<'_> {
             .filter(|top| top.is_dir())
             .ok_or_else(|| {
                 Error::request(format!("{} is not a folder", named.display()))
-                    .about(self.origin)
+                    .about(&self.recipe.origin)
                     .help("give `folder` from the recipe's own folder")
             })?;
         // What rbuild writes there would make each build stale, and so would a mere comment in the recipe.
         let settings = self.settings;
-        let recipe = self.beside_recipe(&self.origin.file_name());
+        let recipe = self.beside_recipe(&self.recipe.origin.file_name());
         let of_rbuild = [
             &settings.installpath,
             &settings.buildpath,

@@ -32,7 +32,7 @@ impl ListedFile<'_> {
 pub fn listed_files<'a>(recipe: &'a Recipe, settings: &'a Settings) -> Vec<ListedFile<'a>> {
     let mut all: Vec<ListedFile> = Vec::new();
     for spec in recipe.specs() {
-        let locator = || Locator::new(settings, spec, &recipe.origin);
+        let locator = || Locator::new(settings, spec, recipe);
         for (part, part_spec) in spec.parts().enumerate() {
             let sources = part_spec
                 .sources

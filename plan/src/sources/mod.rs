@@ -17,7 +17,7 @@ use rbuild_model::sharing::Sharing;
 use rbuild_model::spec::conventions::Files;
 use rbuild_model::spec::{Archive, Patch, Source, Spec};
 
-use crate::recipe::{Origin, letter_of};
+use crate::recipe::{Origin, Recipe, letter_of};
 use crate::settings::Settings;
 
 pub use checksum::mismatch;
@@ -28,7 +28,7 @@ pub use resolved::{RESOLVED, resolution_in};
 pub struct Locator<'a> {
     pub settings: &'a Settings,
     spec: &'a Spec,
-    origin: &'a Origin,
+    recipe: &'a Recipe,
 }
 
 fn by_letter(name: &str) -> PathBuf {
@@ -36,11 +36,11 @@ fn by_letter(name: &str) -> PathBuf {
 }
 
 impl<'a> Locator<'a> {
-    pub fn new(settings: &'a Settings, spec: &'a Spec, origin: &'a Origin) -> Self {
+    pub fn new(settings: &'a Settings, spec: &'a Spec, recipe: &'a Recipe) -> Self {
         Self {
             settings,
             spec,
-            origin,
+            recipe,
         }
     }
 
@@ -73,12 +73,16 @@ impl<'a> Locator<'a> {
                 .collect::<Vec<_>>()
         };
         let folders = self
-            .origin
-            .folder()
-            .into_iter()
+            .recipe
+            .origins()
+            .filter_map(Origin::folder)
             .chain(robot.chain(&self.settings.sourcepath).flat_map(under));
         // A job has its copy right beside the recipe.
-        let beside = self.origin.folder().filter(|_| archive.found_in.is_some());
+        let beside = self
+            .recipe
+            .origin
+            .folder()
+            .filter(|_| archive.found_in.is_some());
         let folders =
             folders.map(|folder| folder.join(archive.found_in.as_deref().unwrap_or_default()));
         let paths = Vec::from_iter(
@@ -166,9 +170,18 @@ impl<'a> Locator<'a> {
     pub fn patch(&self, patch: &Patch) -> Result<Vec<u8>> {
         let wrong = |error: Error| Error {
             kind: Kind::Request,
-            ..error.about(self.origin)
+            ..error.about(&self.recipe.origin)
         };
-        if let (Origin::BuiltIn(_), Some(bytes)) = (self.origin, self.origin.sibling(&patch.file)) {
+        let mut beside = self
+            .recipe
+            .origins()
+            .filter_map(|origin| Some((origin, origin.sibling(&patch.file)?)));
+        if self
+            .recipe
+            .origins()
+            .any(|origin| origin.folder().is_none())
+            && let Some((Origin::BuiltIn(_), bytes)) = beside.next()
+        {
             return Ok(bytes);
         }
         let archive = patch.as_archive();

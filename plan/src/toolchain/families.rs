@@ -180,7 +180,7 @@ impl Family {
             .find(|family| family.packages.contains(&package))
     }
 
-    pub(super) fn answers_to(&self, word: &str) -> bool {
+    pub fn answers_to(&self, word: &str) -> bool {
         self.packages
             .iter()
             .chain([&self.label])

@@ -18,7 +18,7 @@ use families::{INTEL, LLVM, NVIDIA, ROCM};
 use {Maths::*, Mpi::*};
 
 pub use cpu::Cpu;
-pub use families::{Family, GCC};
+pub use families::{FAMILIES, Family, GCC};
 pub use optarch::Optarch;
 pub use variables::Compilers;
 
@@ -177,6 +177,10 @@ impl Kind {
 
     pub fn named(name: &str) -> Option<&'static Self> {
         KINDS.iter().find(|kind| kind.name == name)
+    }
+
+    pub fn family(&self) -> &'static Family {
+        self.family
     }
 
     pub fn below(&self) -> impl Iterator<Item = Name> {

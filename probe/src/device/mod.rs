@@ -15,6 +15,7 @@ use std::ffi::c_void;
 pub use compiler::compile;
 pub use foreign::search_first;
 pub use memory::{Kind, Memory};
+pub use presence::absence;
 
 use crate::Result;
 use crate::protocol::{DeviceFacts, DeviceState, Vendor};

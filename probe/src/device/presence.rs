@@ -21,6 +21,14 @@ fn numbered(folder: &str, stem: &str) -> Vec<PathBuf> {
         .collect()
 }
 
+/// Why this process has no device of the vendor's, if it has none. This needs no runtime.
+pub fn absence(vendor: Vendor) -> Option<String> {
+    match explain(vendor, "") {
+        DeviceState::Absent(reason) => Some(reason),
+        _ => None,
+    }
+}
+
 /// `cause` is what the runtime said.
 pub fn explain(vendor: Vendor, cause: &str) -> DeviceState {
     let (control, devices, selectors): (_, _, &[&str]) = match vendor {

@@ -40,10 +40,13 @@ class Sample:
         ran = subprocess.run([*map(str, command)], check=False, capture_output=True)
         return ran.stdout.decode()
 
-    def has_small_source(self, file: Path) -> bool:
-        sums = re.findall("[0-9a-f]{64}", file.read_text())
+    def is_candidate(self, file: Path) -> bool:
+        """Whether its toolchain has a stand-in, and one of its files is served and small enough."""
+        text = file.read_text()
+        sums = re.findall("[0-9a-f]{64}", text)
         sizes = [self.sizes[checksum] for checksum in sums if checksum in self.sizes]
-        return bool(sizes) and min(sizes) <= self.most_bytes
+        has_stand_in = re.search(r"(?m)^toolchain = (SYSTEM|.*'GCC(core)?')", text)
+        return bool(sizes and has_stand_in) and min(sizes) <= self.most_bytes
 
     def prepare(self, file: Path) -> str | None:
         """Gets the sources of its whole graph and returns its module, if all that is served."""
@@ -72,8 +75,7 @@ class Sample:
 
     def draw(self, seed: int) -> Iterator[tuple[Path, str]]:
         """One easyconfig for each name before any second, so that no package fills the sample."""
-        files = sorted(filter(self.has_small_source, CORPUS.glob("?/*/*.eb")))
-        print(f"{len(files)} easyconfigs have a source that Debian serves", flush=True)
+        files = sorted(filter(self.is_candidate, CORPUS.glob("?/*/*.eb")))
         random.Random(seed).shuffle(files)
         while files:
             names, later = set(), []

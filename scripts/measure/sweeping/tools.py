@@ -1,13 +1,22 @@
 """Each tool's tree, and how the tool builds into it."""
 
-import json
 import subprocess
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 
 from measuring import CORPUS, WORK, write_toolchains
 
 from .sample import HOST_TOOLS
+
+
+TIMED_OUT = (124, 137)
+
+
+class End(StrEnum):
+    BUILT = "built"
+    FAILED = "failed"
+    SLOW = "slow"
 
 
 @dataclass
@@ -51,9 +60,9 @@ class Tool:
             check=False,
         )
 
-    def builds(self, file: Path, seconds: int) -> bool:
+    def build(self, file: Path, seconds: int) -> End:
         """The result is kept, so that a sweep goes on where it was stopped."""
-        kept = self.logs / f"{file.stem}.json"
+        kept = self.logs / f"{file.stem}.end"
         if not kept.exists():
             flags = [
                 f"--prefix={self.tree}",
@@ -68,10 +77,12 @@ class Tool:
             words = [*self.command, str(file), *flags]
             ran = self.run('exec "$@"', *words, folder=self.logs, seconds=seconds)
             kept.with_suffix(".log").write_text(ran.stdout)
-            kept.write_text(json.dumps(ran.returncode == 0))
-        return bool(json.loads(kept.read_text()))
+            failure = End.SLOW if ran.returncode in TIMED_OUT else End.FAILED
+            kept.write_text(failure if ran.returncode else End.BUILT)
+        return End(kept.read_text())
 
 
 def both(program: Path, top: Path) -> tuple[Tool, Tool]:
-    eb = [str(WORK / "easybuild/bin/eb"), "--robot", "--disable-trace"]
+    # Its wrappers for run paths start Python for each compile, which triples the time.
+    eb = [str(WORK / "easybuild/bin/eb"), "--robot", "--disable-rpath"]
     return Tool("rbuild", [str(program), "--offline"], top), Tool("eb", eb, top)

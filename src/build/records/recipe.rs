@@ -9,8 +9,12 @@ use rbuild_plan::sources::listed_files;
 /// The recipe's file name and its text, with the values of the `--try` flags and the sums of their files.
 pub fn recipe_as_used(plan: &Plan, recipe: &Recipe) -> Result<(String, String)> {
     if recipe.tweak == Tweak::default() {
-        return Ok((recipe.origin.file_name(), recipe.document.text.clone()));
+        return Ok((
+            recipe.origin.file_name(),
+            recipe.document.whole_text().into(),
+        ));
     }
+    let recipe = &recipe.standing_alone();
     let format = plan.abilities.format_of(&recipe.origin);
     let module = recipe.plain.module_name();
     let text = format.tweaked(recipe)?;
@@ -23,6 +27,7 @@ pub fn recipe_as_used(plan: &Plan, recipe: &Recipe) -> Result<(String, String)> 
             settings: &settings,
             abilities: plan.abilities,
             needs_checksums: false,
+            catalog: None,
         };
         let saved = load_text(recipe.origin.clone(), &text, &site)?;
         let mut sums = Vec::new();

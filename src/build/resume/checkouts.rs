@@ -88,7 +88,7 @@ pub fn naming_originals(work: &Work, line: &str) -> String {
         let (Source::Folder(folder), Ok(recipe)) = (source, work.recipe()) else {
             continue;
         };
-        let locator = Locator::new(instructions.settings(), instructions.spec, &recipe.origin);
+        let locator = Locator::new(instructions.settings(), instructions.spec, recipe);
         let copy = place_of_copy(instructions, folder)
             .join("")
             .display()

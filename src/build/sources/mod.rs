@@ -99,7 +99,7 @@ fn download(run: &Run, id: ItemId, spec: &Spec, recipe: &Recipe) -> Result<Vec<F
     if host_serves(run.plan, spec) {
         return Ok(Vec::new());
     }
-    let locator = Locator::new(run.plan.settings_of(id), spec, &recipe.origin);
+    let locator = Locator::new(run.plan.settings_of(id), spec, recipe);
     let on_download = |file: &str| run.observer.activity(id, &format!("download {file}"));
     // Crates come in hundreds, so they are announced once.
     let crates_announced = Once::new();

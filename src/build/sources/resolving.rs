@@ -67,7 +67,7 @@ pub fn resolve(
         return Ok(None);
     };
 
-    let locator = Locator::new(plan.settings_of(id), spec, &recipe.origin);
+    let locator = Locator::new(plan.settings_of(id), spec, recipe);
     let patches = spec
         .patches
         .iter()
@@ -155,7 +155,7 @@ pub fn resolution(plan: &Plan, id: ItemId) -> Result<Option<Resolution>> {
     let Some((spec, recipe)) = recipe_with_resolver(plan, id) else {
         return Ok(None);
     };
-    let locator = Locator::new(plan.settings_of(id), spec, &recipe.origin);
+    let locator = Locator::new(plan.settings_of(id), spec, recipe);
     let sources = spec
         .parts()
         .flat_map(|part| &part.sources)

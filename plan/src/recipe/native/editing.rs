@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use rbuild_model::error::{OnPath, Result};
-use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike, Value, value};
+use toml_edit::{
+    Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, TableLike, Value, value,
+};
 
 use crate::recipe::{FilePlace, FileSum, Recipe};
 
@@ -71,8 +73,68 @@ fn table_at<'a>(
     })
 }
 
+/// Gives a recipe that extends another an entry at the position of each source.
+fn list_each_source(document: &mut DocumentMut, recipe: &Recipe) {
+    let merged = recipe.document.merged.as_ref();
+    let count = merged
+        .and_then(|merged| merged.tree["sources"].as_array())
+        .map_or(0, Vec::len);
+    match document
+        .entry("sources")
+        .or_insert(ArrayOfTables::new().into())
+    {
+        Item::ArrayOfTables(tables) => {
+            tables.extend(vec![Table::new(); count.saturating_sub(tables.len())])
+        }
+        Item::Value(Value::Array(entries)) => {
+            entries.extend(vec![
+                InlineTable::new();
+                count.saturating_sub(entries.len())
+            ])
+        }
+        _ => {}
+    }
+}
+
+/// `new` as a recipe that extends `old`, which it calls `base`. Both texts stand alone. `None` if
+/// they differ in more than a release does.
+pub fn as_differences(new: &str, old: &str, base: &str) -> Option<String> {
+    let [mut new, mut old] = [new.parse::<toml::Table>().ok()?, old.parse().ok()?];
+    let mut short = toml::Table::from_iter([("extends".into(), base.into())]);
+    for key in ["version", "toolchain"] {
+        let (now, then) = (new.remove(key), old.remove(key));
+        short.extend(
+            now.filter(|now| Some(now) != then.as_ref())
+                .map(|now| (key.into(), now)),
+        );
+    }
+    let [now, then] = [&mut new, &mut old].map(|recipe| {
+        recipe.remove("deprecated");
+        recipe
+            .remove("sources")
+            .and_then(|all| all.try_into::<Vec<toml::Table>>().ok())
+            .unwrap_or_default()
+    });
+    let mut sources = Vec::from_iter(now.into_iter().zip(&then).map(|(mut now, then)| {
+        let is_of_release = |key: &str| ["sha256", "commit"].contains(&key);
+        if now
+            .iter()
+            .all(|(key, value)| is_of_release(key) || then.get(key) == Some(value))
+        {
+            now.retain(|key, _| is_of_release(key));
+        }
+        now
+    }));
+    while sources.pop_if(|last| last.is_empty()).is_some() {}
+    short.extend((!sources.is_empty()).then(|| ("sources".into(), sources.into())));
+    (new == old).then(|| short.to_string())
+}
+
 pub fn with_checksums(recipe: &Recipe, sums: &[FileSum]) -> Result<String> {
     let mut document = parsed(recipe)?;
+    if !recipe.bases.is_empty() {
+        list_each_source(&mut document, recipe);
+    }
     for sum in sums {
         let Some(table) = table_at(&mut document, recipe, &sum.place) else {
             continue;

@@ -2,10 +2,15 @@
 //!
 //! Another format's tree comes here too when one of the site's overrides has to be applied to it.
 
+mod conditions;
 mod editing;
+mod extending;
+mod header;
+mod programs;
 mod schema;
 mod template;
 
+pub use editing::as_differences;
 pub use schema::schema;
 pub use template::built_in_variables;
 
@@ -17,10 +22,11 @@ use rbuild_model::recipe_file::{RecipeFile, into_spec};
 use rbuild_model::spec::Dialect;
 use rbuild_model::spec::{InnerPath, Name, Source, Spec};
 use serde_json::{Map, Value, json};
-use toml::de::{DeTable, DeValue};
 
-use super::overrides::{DEPENDENCY_TABLES, Merge, spell_out_dependencies};
-use super::{FileSum, Format, Header, Origin, Recipe, Site, Tweak, overrides};
+use super::overrides::{Merge, spell_out_dependencies};
+use super::{Abilities, FileSum, Format, Header, Origin, Recipe, Site, Tweak, overrides};
+use conditions::Conditional;
+use extending::Whole;
 use template::Renderer;
 
 const MAX_VARIANTS: usize = 64;
@@ -32,31 +38,13 @@ impl Format for Toml {
         "toml"
     }
 
-    fn header(&self, document: &Document) -> Option<Header> {
-        // Every file on the robot path comes here, so nothing is copied out of the text.
-        let tree = DeValue::Table(DeTable::parse(&document.text).ok()?.into_inner());
-        let text = |key: &str| tree.get(key)?.get_ref().as_str();
-        tree.get("easyblock").or(tree.get("sources"))?;
-        let mut names: Vec<Name> = vec![text("name")?.parse().ok()?];
-        let variants = tree
-            .get("variants")
-            .and_then(|all| all.get_ref().as_table());
-        let layers = [&tree].into_iter().chain(
-            variants
-                .into_iter()
-                .flatten()
-                .map(|(_, layer)| layer.get_ref()),
-        );
-        let provided = layers.filter_map(|layer| layer.get("provides")?.get_ref().as_array());
-        names.extend(
-            provided
-                .flatten()
-                .filter_map(|name| name.get_ref().as_str()?.parse().ok()),
-        );
-        Some(Header {
-            names,
-            version: text("version").and_then(|text| text.parse().ok()),
-        })
+    fn header(
+        &self,
+        origin: &Origin,
+        document: &Document,
+        abilities: &Abilities,
+    ) -> Option<Header> {
+        header::header(origin, document, abilities)
     }
 
     fn load(
@@ -66,7 +54,11 @@ impl Format for Toml {
         site: &Site,
         tweak: &Tweak,
     ) -> Result<Recipe> {
-        let mut tree = document.parse()?;
+        let Whole {
+            document,
+            bases,
+            mut tree,
+        } = extending::read(&origin, document, site.abilities)?;
         if tree.get("recipes").is_some() && tree.get("name").is_none() {
             return Err(
                 Error::request(format!("{origin} is a stack, and no recipe"))
@@ -81,15 +73,7 @@ impl Format for Toml {
         }
         if let Some(version) = &tweak.version {
             tree["version"] = version.to_string().into();
-            // They belong to the files of the version that the recipe was written for.
-            let sources = tree.get_mut("sources").and_then(Value::as_array_mut);
-            for source in sources
-                .into_iter()
-                .flatten()
-                .filter_map(Value::as_object_mut)
-            {
-                source.retain(|key, _| !["sha256", "checksums", "alternatives"].contains(&&**key));
-            }
+            extending::forget_checksums(&mut tree);
         }
         if let Some(toolchain) = &tweak.toolchain {
             tree["toolchain"] = toolchain
@@ -97,7 +81,10 @@ impl Format for Toml {
                 .map_or("system".into(), ToString::to_string)
                 .into();
         }
-        load_tree(origin, document, tree, site, tweak)
+        Ok(Recipe {
+            bases,
+            ..load_tree(origin, document, tree, site, tweak)?
+        })
     }
 
     fn with_checksums(&self, recipe: &Recipe, sums: &[FileSum]) -> Result<String> {
@@ -123,6 +110,7 @@ pub struct Combinations {
 #[derive(Debug)]
 struct Unrendered {
     tree: Value,
+    on_variants: Vec<Conditional>,
     /// The hashes of the overrides that have changed the tree.
     overrides: Vec<String>,
     needs_checksums: bool,
@@ -161,10 +149,12 @@ pub fn load_tree(
     site: &Site,
     tweak: &Tweak,
 ) -> Result<Recipe> {
+    let on_variants = conditions::settle(&document, &mut tree, site)?;
     let (applied, warnings) = overrides::apply(site, &mut tree);
     let overrides = applied.iter().map(|applied| applied.hash()).collect();
     let read = Unrendered {
         tree,
+        on_variants,
         overrides,
         needs_checksums: tweak.version.is_none(),
     };
@@ -184,6 +174,7 @@ pub fn load_tree(
     Ok(Recipe {
         origin,
         document,
+        bases: Vec::new(),
         plain,
         variants,
         tweak: tweak.clone(),
@@ -235,7 +226,13 @@ impl Loader<'_> {
         let mut tree = self.render(variants)?;
         // Typed before the merge, so that an error points into the part that has the fault.
         let mut file: RecipeFile = self.document.typed(&tree)?;
-        self.check_options(&file.easyblock, &file.options, &["options"])?;
+        check_options(
+            self.document,
+            self.site,
+            &file.easyblock,
+            &file.options,
+            &["options"],
+        )?;
         if variants.is_empty() {
             return self.concrete(file, Vec::new());
         }
@@ -252,7 +249,9 @@ impl Loader<'_> {
             else {
                 continue;
             };
-            self.check_options(
+            check_options(
+                self.document,
+                self.site,
                 &file.easyblock,
                 &layer.options,
                 &["variants", &name, "options"],
@@ -280,7 +279,19 @@ impl Loader<'_> {
         if let Some(Value::Object(all)) = tree.get_mut("variants") {
             all.retain(|name, _| variants.contains(&name.as_str()));
         }
-        let mut renderer = Renderer::new(self.document, &self.read.tree, &variants.join(","));
+        let holding = self
+            .read
+            .on_variants
+            .iter()
+            .filter(|part| part.holds_for(variants));
+        holding.for_each(|part| part.apply(&mut tree, variants));
+        let mut renderer = Renderer::new(self.document, &tree, &variants.join(","), self.site);
+        renderer.add_dependencies_of(
+            variants
+                .iter()
+                .map(|name| &tree["variants"][name])
+                .chain([&tree]),
+        );
 
         let mut plain = self.read.tree["versionsuffix"].clone();
         renderer.render(&mut plain, &mut key_path(&["versionsuffix"]))?;
@@ -306,48 +317,8 @@ impl Loader<'_> {
             .fixed
             .insert("versionsuffix".into(), suffix.unwrap_or(plain.into()));
 
-        for layer in variants
-            .iter()
-            .map(|name| &self.read.tree["variants"][name])
-            .chain([&self.read.tree])
-        {
-            let tables = DEPENDENCY_TABLES
-                .iter()
-                .filter_map(|key| layer[key].as_object());
-            renderer
-                .dependencies
-                .extend(tables.flat_map(Map::keys).cloned());
-        }
         renderer.render(&mut tree, &mut Vec::new())?;
         Ok(tree)
-    }
-
-    fn check_options(
-        &self,
-        easyblock: &str,
-        options: &Map<String, Value>,
-        path: &[&str],
-    ) -> Result<()> {
-        // What an EasyBuild block lacks stops a build, and no plan.
-        if Dialect::declared_by(easyblock) == Dialect::EasyBuild {
-            return Ok(());
-        }
-        let easyblocks = &self.site.abilities.easyblocks;
-        match easyblocks.create(easyblock, &options.clone().into()) {
-            Some(Ok(_)) => Ok(()),
-            Some(Err(cause)) => Err(self.document.type_error(key_path(path), &cause)),
-            None => {
-                let known: Vec<&str> = easyblocks
-                    .names()
-                    .filter(|name| Dialect::declared_by(name) == Dialect::Native)
-                    .collect();
-                let error = Error::request(format!("there is no easyblock `{easyblock}`"))
-                    .help(format!("the easyblocks are: {}", known.join(", ")));
-                Err(self
-                    .document
-                    .at(&["easyblock"], error.suggest(easyblock, known)))
-            }
-        }
     }
 
     fn concrete(&self, file: RecipeFile, variants: Vec<Name>) -> Result<Spec> {
@@ -366,6 +337,17 @@ impl Loader<'_> {
             .find_map(|(name, benchmark)| Some((name, benchmark.fault()?)))
         {
             return refuse(&[&["benchmarks", name], &keys[..]].concat(), problem);
+        }
+        for (at, program) in spec.sanity.programs.iter().enumerate() {
+            let problem = match program.language() {
+                Ok(_) if dialect == Dialect::Native => continue,
+                Ok(_) => "an `eb.` block gives its checks no compilers; write a command".into(),
+                Err(problem) => problem,
+            };
+            return refuse(
+                &["sanity", "programs", &at.to_string()],
+                format!("{}: {problem}", program.file),
+            );
         }
         if dialect == Dialect::Native {
             if let Some(key) = easybuild_key(&spec) {
@@ -429,4 +411,31 @@ fn easybuild_key(spec: &Spec) -> Option<&'static [&'static str]> {
     ];
     keys.into_iter()
         .find_map(|(key, is_set)| is_set.then_some(key))
+}
+
+fn check_options(
+    document: &Document,
+    site: &Site,
+    easyblock: &str,
+    options: &Map<String, Value>,
+    path: &[&str],
+) -> Result<()> {
+    // What an EasyBuild block lacks stops a build, and no plan.
+    if Dialect::declared_by(easyblock) == Dialect::EasyBuild {
+        return Ok(());
+    }
+    let easyblocks = &site.abilities.easyblocks;
+    match easyblocks.create(easyblock, &options.clone().into()) {
+        Some(Ok(_)) => Ok(()),
+        Some(Err(cause)) => Err(document.type_error(key_path(path), &cause)),
+        None => {
+            let known: Vec<&str> = easyblocks
+                .names()
+                .filter(|name| Dialect::declared_by(name) == Dialect::Native)
+                .collect();
+            let error = Error::request(format!("there is no easyblock `{easyblock}`"))
+                .help(format!("the easyblocks are: {}", known.join(", ")));
+            Err(document.at(&["easyblock"], error.suggest(easyblock, known)))
+        }
+    }
 }

@@ -25,6 +25,11 @@ pub fn schema(easyblocks: &Registry) -> Value {
     // A recipe with any of EasyBuild's blocks can be planned.
     schema["properties"]["easyblock"]["anyOf"] =
         json!([{ "enum": known }, { "pattern": "^eb(\\.|$)" }]);
+    // A recipe that extends another has what it leaves out from there.
+    let required = schema
+        .as_object_mut()
+        .and_then(|all| all.shift_remove("required"));
+    schema["anyOf"] = json!([{ "required": required }, { "required": ["extends"] }]);
     schema["allOf"] = options_by_block.into();
     schema
 }

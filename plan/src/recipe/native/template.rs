@@ -6,10 +6,14 @@ use std::sync::LazyLock;
 
 use rbuild_model::document::{Document, KeyPath};
 use rbuild_model::error::{Error, Result};
+use rbuild_model::recipe_file::{TextOr, ToolchainTable};
 use rbuild_model::spec::Dialect;
 use rbuild_model::spec::late;
 use serde_json::Value;
 use tera::{Context, Delimiters, ErrorKind, Kwargs, State, Tera, TeraResult};
+
+use crate::recipe::Site;
+use crate::recipe::overrides::DEPENDENCY_TABLES;
 
 /// The lists whose entries are recipes of their own.
 const PARTS: [&str; 2] = ["components", "extensions"];
@@ -117,7 +121,8 @@ impl Write for Limited {
 pub struct Renderer<'a> {
     pub document: &'a Document,
     pub fixed: BTreeMap<String, String>,
-    pub dependencies: Vec<String>,
+    dependencies: Vec<String>,
+    site: &'a Site<'a>,
     /// Whether every key may name the folders, as in an easyconfig.
     pub is_late_everywhere: bool,
     budget: usize,
@@ -145,10 +150,20 @@ pub fn built_in_variables(name: &str, version: &str) -> BTreeMap<String, String>
 
 impl<'a> Renderer<'a> {
     /// For a recipe or one of its components.
-    pub fn new(document: &'a Document, tree: &Value, variant: &str) -> Self {
+    pub fn new(document: &'a Document, tree: &Value, variant: &str, site: &'a Site<'a>) -> Self {
         let text = |key: &str| tree[key].as_str().unwrap_or_default();
         let mut fixed = built_in_variables(text("name"), text("version"));
         fixed.insert("variant".into(), variant.into());
+        let named = serde_json::from_value(tree["toolchain"].clone()).ok();
+        let toolchain = named.map_or(
+            site.settings.toolchain.clone(),
+            |TextOr(ToolchainTable(named))| named,
+        );
+        let (name, version) = toolchain
+            .map(|one| (one.name.to_string(), one.version.to_string()))
+            .unzip();
+        fixed.insert("toolchain_name".into(), name.unwrap_or("system".into()));
+        fixed.insert("toolchain_version".into(), version.unwrap_or_default());
         let of_recipe = tree["variables"].as_object().into_iter().flatten();
         fixed.extend(
             of_recipe.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.into()))),
@@ -158,14 +173,27 @@ impl<'a> Renderer<'a> {
             document,
             fixed,
             dependencies: Vec::new(),
+            site,
             is_late_everywhere,
             budget: MAX_EXPANSION,
         }
     }
 
+    /// Lets templates name what these tables of a recipe depend on.
+    pub fn add_dependencies_of<'v>(&mut self, layers: impl Iterator<Item = &'v Value>) {
+        let tables = layers.flat_map(|layer| DEPENDENCY_TABLES.map(|key| layer[key].as_object()));
+        self.dependencies
+            .extend(tables.flatten().flat_map(|table| table.keys()).cloned());
+    }
+
     /// Renders every string in `value`, which sits under `path`.
     pub fn render(&mut self, value: &mut Value, path: &mut KeyPath) -> Result<()> {
         let children: Vec<(String, &mut Value)> = match value {
+            // A program's source is no template.
+            Value::String(_) if matches!(&path[..], [.., list, _, key] if list == "programs" && key == "text") =>
+            {
+                return Ok(());
+            }
             Value::String(text) => {
                 return self
                     .render_text(text, path)
@@ -195,7 +223,7 @@ impl<'a> Renderer<'a> {
             if holds_parts {
                 let mut of_part = Self {
                     budget: self.budget,
-                    ..Self::new(self.document, child, "")
+                    ..Self::new(self.document, child, "", self.site)
                 };
                 of_part.render(child, path)?;
                 self.budget = of_part.budget;
@@ -235,7 +263,9 @@ impl<'a> Renderer<'a> {
         static OF_SETS: std::sync::LazyLock<Vec<String>> = std::sync::LazyLock::new(|| {
             rbuild_model::spec::version_templates::late_names().collect()
         });
-        let in_variant = path.first().is_some_and(|key| key == "variants");
+        let in_variant = path
+            .first()
+            .is_some_and(|key| key == "variants" || key == "when");
         let late_names: Vec<&str> =
             match path.get(if in_variant { 2 } else { 0 }).map(String::as_str) {
                 _ if self.is_late_everywhere => late::names()
@@ -259,16 +289,13 @@ impl<'a> Renderer<'a> {
             .iter()
             .for_each(|name| context.insert(*name, &late::marker(name)));
         if !late_names.is_empty() {
-            let root = |name: &'_ String| (name.clone(), late::marker(&late::root_of(name)));
-            context.insert(
-                "root",
-                &self
-                    .dependencies
-                    .iter()
-                    .map(root)
-                    .collect::<BTreeMap<_, _>>(),
-            );
-            names.push("root");
+            let of_each = |late_name: fn(&str) -> String| {
+                let entry = |name: &'_ String| (name.clone(), late::marker(&late_name(name)));
+                BTreeMap::from_iter(self.dependencies.iter().map(entry))
+            };
+            context.insert("root", &of_each(late::root_of));
+            context.insert("version_of", &of_each(late::version_of));
+            names.extend(["root", "version_of"]);
         }
         (context, names)
     }

@@ -16,7 +16,7 @@ pub fn apply(shell: &Shell, pass: &Pass, target: PatchTarget, top: &Path) -> Res
     let locator = Locator::new(
         instructions.plan.settings,
         instructions.spec,
-        &shell.work.recipe()?.origin,
+        shell.work.recipe()?,
     );
     let place = |inner: &str| join_overlapping(top, &pass.bindings.text(inner));
     for patch in pass.patches(target) {
