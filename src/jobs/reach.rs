@@ -62,6 +62,21 @@ impl Reach {
         let mut unreachable =
             BTreeMap::from_iter(outside.map(|path| (path, "the install path".into())));
         let hooks = settings.all_hooks().map(|hook| (hook, "a hook".into()));
+        let needs_tool = plan
+            .items
+            .iter()
+            .filter_map(|item| item.spec())
+            .any(|spec| spec.needs_tool());
+        let tool = plan.abilities.builder().filter(|_| needs_tool);
+        let site_code = tool
+            .map(|tool| tool.site_code(settings))
+            .unwrap_or_default();
+        let hooks = hooks.chain(
+            site_code
+                .files
+                .iter()
+                .map(|file| (file, "code for EasyBuild".into())),
+        );
         let search_path = settings
             .system_path
             .iter()

@@ -6,7 +6,7 @@ use rbuild_model::error::{Error, Result};
 use rbuild_model::{files, stored};
 use rbuild_plan::host::this_machine;
 use rbuild_plan::plan::{Frozen, ItemId, Method, Plan, Release, Task};
-use rbuild_plan::recipe::{Abilities, Site};
+use rbuild_plan::recipe::{Abilities, SITE_CODE, Site};
 use rbuild_plan::settings::Settings;
 use rbuild_plan::tree::Tree;
 use signal_hook::consts::SIGUSR1;
@@ -164,6 +164,9 @@ fn carry_out(
         bench::print_results(&[result]);
         return Ok(JobPhase::Done.because(""));
     }
+    if installs {
+        check_site_code(&plan)?;
+    }
     let mut outcomes = execute(job, &plan)?;
     let has_failed = outcomes.iter().any(|outcome| outcome.failure().is_some());
     if installs && item.task.restores() && has_failed {
@@ -211,6 +214,23 @@ fn carry_out(
             ),
         },
     )
+}
+
+/// EasyBuild reads the site's own files in a job, and the plan was made with what they held then.
+fn check_site_code(plan: &Plan) -> Result<()> {
+    let spec = plan.items.last().and_then(|item| item.spec());
+    let planned = spec
+        .filter(|spec| spec.needs_tool())
+        .and_then(|spec| spec.inputs_of_tool()?.get(SITE_CODE));
+    match planned.zip(plan.abilities.builder()) {
+        Some((planned, tool)) if *planned != tool.site_code(plan.settings).digest => {
+            Err(Error::failure(
+                "the site's code for EasyBuild has changed since this job was submitted",
+            )
+            .help("submit it again"))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn publish_group(frozen: &Frozen, job: &Job, tree: &Tree, site: Site) -> Result<JobState> {

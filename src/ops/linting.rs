@@ -7,7 +7,7 @@ use rbuild_model::error::{Error, Result, count};
 use rbuild_model::files;
 use rbuild_model::spec::conventions::Files;
 use rbuild_model::spec::{Dialect, Spec};
-use rbuild_plan::recipe::{Catalog, Origin, Recipe, Tweak};
+use rbuild_plan::recipe::{Catalog, Origin, Recipe, Tweak, native};
 use rbuild_plan::sources::listed_files;
 use serde::Serialize;
 
@@ -104,18 +104,21 @@ fn of_spec(spec: &Spec) -> impl Iterator<Item = (Rule, String)> {
 }
 
 fn of_files(ws: &Workspace, recipe: &Recipe) -> Vec<(Rule, String)> {
-    let mut found = Vec::new();
+    let is_missing = |name: &String| !name.contains("{{") && recipe.sibling(name).is_none();
+    let missing = |name: &str| {
+        (
+            Rule::MissingPatch,
+            format!("the patch {name} is not beside it"),
+        )
+    };
+    let conditional = native::conditional_patches(recipe).into_iter();
+    let mut found = Vec::from_iter(conditional.filter(is_missing).map(|name| missing(&name)));
     for file in listed_files(recipe, &ws.settings) {
         let name = file.archive.local_name();
         if file.is_own_patch() {
             let is_there = recipe.sibling(name).is_some()
                 || file.locator.unchecked_file(&file.archive).is_ok();
-            found.extend((!is_there).then(|| {
-                (
-                    Rule::MissingPatch,
-                    format!("the patch {name} is not beside it"),
-                )
-            }));
+            found.extend((!is_there).then(|| missing(name)));
         } else if file.archive.accepted().is_empty()
             && (!file.archive.urls.is_empty()
                 || recipe.plain.conventions().files == Files::Fetched
@@ -227,7 +230,7 @@ pub fn lint(ws: Workspace) -> Result<Review> {
                     .any(|package| name.to_lowercase().starts_with(package))
             {
                 let message =
-                    "no recipe beside it uses this patch; list it under `patches`, or delete it"
+                    "no recipe beside it uses this patch; list it under `patches`, or delete it if no hook needs it"
                         .into();
                 findings.insert(Finding {
                     file: folder.join(&*name).display().to_string(),

@@ -13,6 +13,7 @@ use rbuild_model::spec::conventions::Files;
 use rbuild_model::spec::{Archive, Source};
 use rbuild_plan::plan::ItemId;
 use rbuild_plan::plan::Plan;
+use rbuild_plan::recipe::SITE_CODE;
 use rbuild_plan::settings::Settings;
 use rbuild_plan::solve::{Need, Package, Pins, Solution};
 use rbuild_plan::sources::{LOCK_HEADER, Locator};
@@ -36,7 +37,7 @@ struct LockFile {
 pub struct Locked {
     #[serde(rename = "for")]
     pub cell: Cell,
-    /// A digest of each external's place, of each variable that builds get, and of the hooks.
+    /// A digest of each external's place, of each variable that builds get, and of the site's code.
     /// Older lock files have none.
     circumstances: Option<BTreeMap<String, String>>,
     /// Whether each machine may bring externals of its own.
@@ -213,6 +214,13 @@ impl Locked {
             .iter()
             .find_map(|item| item.inputs.0.get_key_value("hooks"));
         let all = each.chain(hooks.map(|(name, digest)| (name.clone(), digest.clone())));
+        let has_easyconfigs = plan
+            .items
+            .iter()
+            .filter_map(|item| item.package.recipe())
+            .any(|(_, recipe)| plan.abilities.format_of(&recipe.origin).builder().is_some());
+        let tool = plan.abilities.builder().filter(|_| has_easyconfigs);
+        let all = all.chain(tool.map(|tool| (SITE_CODE.into(), tool.site_code(settings).digest)));
         Ok(Self {
             cell,
             circumstances: Some(all.collect()),
@@ -253,7 +261,7 @@ impl Locked {
         }
         self.circumstances
             .iter_mut()
-            .for_each(|all| all.retain(|name, _| name == "hooks"));
+            .for_each(|all| all.retain(|name, _| name == "hooks" || name == SITE_CODE));
         self.is_without_externals = true;
         match toolchain.filter(|toolchain| externals.contains(&toolchain.to_string())) {
             Some(Toolchain { name, version }) => {
@@ -312,6 +320,8 @@ impl Locked {
             let names = BTreeSet::from_iter(then.keys().chain(now.keys()));
             let changed = names
                 .into_iter()
+                // A lock file of commit 4f1a0b1 does not pin that.
+                .filter(|name| *name != SITE_CODE || then.contains_key(SITE_CODE))
                 .filter(|name| then.get(*name) != now.get(*name));
             differences.extend(changed.map(|name| format!("{name}: this is not as it was locked")));
         }

@@ -296,5 +296,24 @@ fn lint_finds_what_a_reviewer_would() {
         "unused-patch checksum licence check missing-patch host-library description"
     );
     assert_eq!(rules("other-1.toml"), "licence");
+    site.write("more/broken.toml", "extends = 'absent.toml'");
+    site.write("more/later.toml", "extends = '../other-1.toml'\nlicence = 'MIT'\n[[when]]\nversion = '2'\npatches = ['absent.patch']");
+    assert_eq!(rules("more"), "load missing-patch");
     site.rbuild(&format!("lint {CHECKOUT}/easyconfigs")).ok();
+}
+
+#[test]
+fn a_saved_edit_is_applied_after_the_patches_of_conditions() {
+    let site = site_with_base();
+    site.write(
+        "site/again.patch",
+        FIX.replace("patched", "twice").replace("plain", "patched"),
+    );
+    write_release(&site, "[[when]]\nversion = '2'\npatches = ['again.patch']");
+    site.rbuild("site/toy-2.toml").exits(1);
+    site.shell("echo twice patched | tee $(find prefix/build -name says)")
+        .ok();
+    site.rbuild("patch site/toy-2.toml").ok();
+    site.rbuild("site/toy-2.toml").ok();
+    assert_eq!(site.read("prefix/software/toy/2/says"), "twice patched\n");
 }

@@ -23,7 +23,9 @@ use rbuild_model::document::Document;
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
 use rbuild_model::spec::{ModulePlace, Spec};
-use rbuild_plan::recipe::{Builder, Described, Gap, Origin, Recipe, Site, ToolCall, Tweak};
+use rbuild_plan::recipe::{
+    Builder, Described, Gap, Origin, Recipe, SITE_CODE, Site, SiteCode, ToolCall, Tweak,
+};
 use rbuild_plan::settings::Settings;
 
 use crate::options;
@@ -36,6 +38,10 @@ pub struct EasyBuild {
 }
 
 impl Builder for EasyBuild {
+    fn site_code(&self, settings: &Settings) -> SiteCode {
+        site_code::whole(settings)
+    }
+
     fn site_gaps(&self, spec: &Spec, site: &Site) -> Vec<Gap> {
         let mut gaps = site_code::concerning(spec, site);
         gaps.extend(site_code::scheme(
@@ -122,10 +128,7 @@ impl Builder for EasyBuild {
                 "easyconfig".into(),
                 files::sha256(patches.fold(text, |all, sum| all + &sum)),
             ),
-            (
-                "EasyBuild's options and code".into(),
-                site_code::digest(settings),
-            ),
+            (SITE_CODE.into(), self.site_code(settings).digest),
         ])
     }
 

@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use rbuild_model::files;
 use rbuild_model::spec::{Dialect, EASYBUILD, Spec, specific_block};
 use rbuild_plan::naming::Scheme;
-use rbuild_plan::recipe::{Gap, Site};
+use rbuild_plan::recipe::{Gap, Site, SiteCode};
 use rbuild_plan::settings::{CODE_OPTIONS, Settings};
 
 use crate::options;
@@ -24,7 +24,7 @@ struct Code {
     easyblocks: Vec<String>,
     /// In lower case. The empty name stands for all of them.
     toolchains: Vec<String>,
-    digest: String,
+    whole: SiteCode,
 }
 
 fn paths(settings: &Settings, option: &str) -> Vec<PathBuf> {
@@ -72,10 +72,14 @@ fn toolchains_in(file: &Path) -> Vec<String> {
 fn code(settings: &Settings) -> Arc<Code> {
     static KNOWN: LazyLock<Mutex<HashMap<Vec<String>, Arc<Code>>>> = LazyLock::new(Mutex::default);
     let read = || {
-        let contents = CODE_OPTIONS
+        let all = Vec::from_iter(
+            CODE_OPTIONS
+                .iter()
+                .flat_map(|option| paths(settings, option)),
+        );
+        let contents = all
             .iter()
-            .flat_map(|option| paths(settings, option));
-        let contents = contents.filter_map(|file| files::sha256_of_file(&file).ok());
+            .filter_map(|file| files::sha256_of_file(file).ok());
         // The files count by their content, wherever they lie.
         let changing = options::changing(settings).filter(|option| !option.starts_with("hooks="));
         Arc::new(Code {
@@ -87,9 +91,12 @@ fn code(settings: &Settings) -> Arc<Code> {
                 .iter()
                 .flat_map(|file| toolchains_in(file))
                 .collect(),
-            digest: files::sha256(
-                Vec::from_iter(changing.map(String::from).chain(contents)).join("\n"),
-            ),
+            whole: SiteCode {
+                digest: files::sha256(
+                    Vec::from_iter(changing.map(String::from).chain(contents)).join("\n"),
+                ),
+                files: all,
+            },
         })
     };
     let key = settings.easybuild_options.clone();
@@ -101,8 +108,8 @@ fn code(settings: &Settings) -> Arc<Code> {
         .clone()
 }
 
-pub(super) fn digest(settings: &Settings) -> String {
-    code(settings).digest.clone()
+pub(super) fn whole(settings: &Settings) -> SiteCode {
+    code(settings).whole.clone()
 }
 
 /// Each as something that rbuild lacks.

@@ -252,6 +252,12 @@ impl Spec {
         self.hand_over.is_some() || self.consultation.as_deref().is_some_and(has_say)
     }
 
+    /// The digests of what another tool was given for it.
+    pub fn inputs_of_tool(&self) -> Option<&std::collections::BTreeMap<String, String>> {
+        let handed = self.hand_over.as_ref().map(|record| &record.inputs);
+        handed.or(self.consultation.as_ref().map(|record| &record.inputs))
+    }
+
     /// Whether its module is only another name for that of its dependency.
     pub fn is_alias(&self) -> bool {
         self.easyblock == "eb.ModuleRC"

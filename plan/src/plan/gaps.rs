@@ -130,6 +130,10 @@ impl Plan<'_> {
         let Some(spec) = item.spec().filter(|_| item.task.builds()) else {
             return Vec::new();
         };
+        // The other gaps are only why the tool was asked.
+        if let Some(why) = &spec.refusal {
+            return vec![why.clone()];
+        }
         let gaps = self
             .gaps(id)
             .iter()

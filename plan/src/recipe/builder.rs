@@ -12,7 +12,20 @@ use super::{Gap, Recipe, Site};
 use crate::settings::Settings;
 use crate::toolchain::Optarch;
 
+/// The name of [`SiteCode::digest`] among a package's inputs, and in a lock file.
+pub const SITE_CODE: &str = "EasyBuild's options and code";
+
+/// The site's own code for the tool.
+#[derive(Clone, Default)]
+pub struct SiteCode {
+    pub files: Vec<PathBuf>,
+    /// Of those files, and of the options that change builds.
+    pub digest: String,
+}
+
 pub trait Builder: Sync {
+    fn site_code(&self, settings: &Settings) -> SiteCode;
+
     /// What the site's own code or options for the tool would do to this package. It runs nothing.
     fn site_gaps(&self, spec: &Spec, site: &Site) -> Vec<Gap>;
 

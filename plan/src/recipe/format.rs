@@ -85,6 +85,8 @@ pub enum Gap {
     Parameter(String),
     /// Code or an option of the site's. The format's tool can tell whether it leaves the build to rbuild.
     ToAskAbout(String),
+    /// Why the format's tool cannot step in either, as a sentence.
+    Refusal(String),
     Other(String),
 }
 
@@ -93,6 +95,7 @@ impl std::fmt::Display for Gap {
         match self {
             Self::Easyblock(name) => write!(f, "the easyblock {name}"),
             Self::Parameter(name) => write!(f, "the parameter `{name}`"),
+            Self::Refusal(why) => write!(f, "a way to build it, because {why}"),
             Self::ToAskAbout(what) | Self::Other(what) => f.write_str(what),
         }
     }

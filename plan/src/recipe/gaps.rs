@@ -44,6 +44,6 @@ pub fn gaps(spec: &Spec, site: &Site) -> Vec<Gap> {
             .into_iter()
             .flat_map(|tool| tool.site_gaps(spec, site)),
     );
-    gaps.extend(spec.refusal.clone().map(Gap::Other));
+    gaps.extend(spec.refusal.clone().map(Gap::Refusal));
     gaps.into_iter().collect()
 }

@@ -161,21 +161,19 @@ fn split_stem(stem: &str) -> Option<(&str, &str)> {
 
 /// A file too broken to have a header goes by its name, so that its error shows when it is needed.
 fn header(origin: &Origin, abilities: &Abilities) -> Option<Header> {
-    origin
-        .read()
-        .ok()
-        .and_then(|document| {
-            abilities
-                .format_of(origin)
-                .header(origin, &document, abilities)
+    let by_name = || {
+        let file = origin.file_name();
+        let (name, rest) = split_stem(file.rsplit_once('.')?.0)?;
+        Some(Header {
+            names: vec![(name.parse().ok()?, rest.split('-').next()?.parse().ok())],
         })
-        .or_else(|| {
-            let file = origin.file_name();
-            let (name, rest) = split_stem(file.rsplit_once('.')?.0)?;
-            Some(Header {
-                names: vec![(name.parse().ok()?, rest.split('-').next()?.parse().ok())],
-            })
-        })
+    };
+    let format = abilities.format_of(origin);
+    let document = origin.read().ok();
+    match document.and_then(|document| format.header(origin, &document, abilities)) {
+        Some(header) if !header.names.is_empty() => Some(header),
+        nameless => by_name().or(nameless),
+    }
 }
 
 fn module_by_path(origin: &Origin, abilities: &Abilities) -> Option<String> {

@@ -15,7 +15,7 @@ pub mod native;
 pub mod overrides;
 mod search_folder;
 
-pub use builder::{Builder, Described, ToolCall, ToolReport, ToolTask};
+pub use builder::{Builder, Described, SITE_CODE, SiteCode, ToolCall, ToolReport, ToolTask};
 pub use catalog::Catalog;
 pub use format::{Abilities, FilePlace, FileSum, Format, Gap};
 pub use gaps::gaps;

@@ -15,9 +15,9 @@ pub struct KnownPlace {
     pub in_sight: Vec<String>,
 }
 
-fn with_gap(spec: &Spec, gap: String) -> Arc<Spec> {
+fn refused(spec: &Spec, why: String) -> Arc<Spec> {
     Spec {
-        refusal: Some(gap),
+        refusal: Some(why),
         hand_over: None,
         ..spec.clone()
     }
@@ -28,26 +28,38 @@ fn only_needs_asking(gaps: &[Gap]) -> bool {
     gaps.iter().all(|gap| matches!(gap, Gap::ToAskAbout(_)))
 }
 
+/// `develop` and `bench` build other sources than the recipe's, under a name of their own. The tool
+/// reads the recipe's text, and so would build the release in their place.
+fn is_of_checkout(spec: &Spec, recipe: &Recipe) -> bool {
+    spec.hand_over.is_none() && spec.module_name() != recipe.plain.module_name()
+}
+
 /// The spec as the site's code wants it, if rbuild can build that.
 fn as_consulted(
     spec: &Spec,
     recipe: &Recipe,
-    consultation: Consultation,
+    mut consultation: Consultation,
     tool: &dyn Builder,
     site: &Site,
 ) -> Option<Arc<Spec>> {
-    let is_amended = !consultation.amendments.is_empty();
-    // The tool has read the recipe's text, and knows nothing of what was done to the spec since.
-    let is_as_written = spec.module_name() == recipe.plain.module_name();
-    if (is_amended && !is_as_written)
-        || (consultation.writes_module && !(is_as_written && spec.overrides.is_empty()))
-    {
+    let mut consulted = match consultation.amendments.is_empty() {
+        false => tool.amended(recipe, &consultation.amendments, site).ok()?,
+        true => spec.clone(),
+    };
+    if is_of_checkout(spec, recipe) {
+        consulted.sources.clone_from(&spec.sources);
+        consulted.versionsuffix = spec.versionsuffix.clone();
+        consulted.keeps_build = spec.keeps_build;
+        consulted.module.hidden |= spec.module.hidden;
+        consultation.writes_module = false;
+        consultation.place = tool
+            .place(&consulted, &consultation.search_path, site.settings)
+            .ok()?;
+    }
+    // The tool knows nothing of overrides, so its module would lack what they add.
+    if consultation.writes_module && !spec.overrides.is_empty() {
         return None;
     }
-    let mut consulted = match is_amended {
-        true => tool.amended(recipe, &consultation.amendments, site).ok()?,
-        false => spec.clone(),
-    };
     consulted.consultation = Some(consultation.into());
     Some(consulted.into())
 }
@@ -92,16 +104,18 @@ impl Solver<'_> {
                     self.note_places(vec![(spec.module_name(), place)]);
                     spec.clone()
                 }
-                Err(error) => with_gap(
+                Err(error) => refused(
                     spec,
-                    format!("a name for its module, because {}", error.message),
+                    format!("EasyBuild cannot name its module: {}", error.message),
                 ),
             };
         }
-        let refused = |why: &str| with_gap(spec, format!("a way to hand it over, because {why}"));
+        let needed_for = reasons.join(" and ");
         let mut described = match tool.describe(recipe, reasons, &search_path, settings) {
             Ok(described) => described,
-            Err(error) => return refused(&error.message),
+            Err(error) => {
+                return refused(spec, format!("EasyBuild cannot take it: {}", error.message));
+            }
         };
         let place = described.spec.place_by_tool().cloned();
         described
@@ -115,9 +129,26 @@ impl Solver<'_> {
             .and_then(|consultation| as_consulted(spec, recipe, consultation, tool, &site));
         // What the site's code sets may be more than rbuild can do.
         match consulted.filter(|consulted| gaps(consulted, &site).is_empty()) {
-            Some(consulted) => consulted,
+            Some(consulted) => {
+                let place = consulted.place_by_tool().cloned();
+                self.note_places(Vec::from_iter(
+                    place.map(|place| (consulted.module_name(), place)),
+                ));
+                consulted
+            }
+            None if is_of_checkout(spec, recipe) => refused(
+                spec,
+                format!(
+                    "it needs EasyBuild for {needed_for}, and that builds no checkout; make an archive of the checkout, and name that in a copy of the easyconfig"
+                ),
+            ),
             None if spec.overrides.is_empty() => described.spec.into(),
-            None => refused("EasyBuild cannot follow the [[overrides]] that select it"),
+            None => refused(
+                spec,
+                format!(
+                    "it needs EasyBuild for {needed_for}, and that cannot follow [[overrides]]; make those changes in a copy of the easyconfig"
+                ),
+            ),
         }
     }
 

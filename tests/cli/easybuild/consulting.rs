@@ -169,3 +169,38 @@ fn minimal_toolchains_may_take_one_release_from_two_levels() {
             .starts_with("tool:plain middle:plain")
     );
 }
+
+#[test]
+fn a_checkout_is_built_with_the_sites_hooks_and_never_in_the_releases_place() {
+    let site = with_hooks(&format!("{ON_PARSING}{ON_MODULES}"));
+    site.as_user("prefix", &format!("rbuild {TOOL}")).ok();
+    let receipt = "prefix/software/middle/1.0-GCCcore-12/.rbuild/receipt.json";
+    let released = site.read(receipt);
+    site.shell("tar xf sources/middle-1.0.tar.gz; sed -i s/middle:/edited:/ middle-1.0/library.c")
+        .ok();
+    let develop = "rbuild develop middle-1.0-GCCcore-12.eb --source middle-1.0";
+    site.as_user("prefix", develop).ok();
+    let load = "module use $PWD/prefix/modules/all/Core; module load GCCcore/12 middle/1.0-dev";
+    site.as_user("prefix", &format!("{load}; middle"))
+        .ok()
+        .says("edited:hardened1.0");
+
+    site.write("hooks.py", "def pre_build_hook(self):\n    pass\n");
+    site.as_user("prefix", develop)
+        .exits(2)
+        .says("builds no checkout");
+    assert_eq!(site.read(receipt), released);
+}
+
+#[test]
+fn a_lock_file_pins_the_sites_hooks() {
+    let site = with_hooks(ON_PARSING);
+    site.write("stack.toml", format!("recipes = ['{TOOL}']"));
+    let locked = "rbuild --stack stack.toml --locked -D";
+    site.as_user("prefix", &format!("rbuild lock stack.toml; {locked}"))
+        .ok();
+    site.edit("hooks.py", "hardened", "mended");
+    site.as_user("prefix", locked)
+        .exits(2)
+        .says("EasyBuild's options and code");
+}

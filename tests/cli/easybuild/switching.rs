@@ -456,15 +456,21 @@ fn a_package_is_handed_over_in_jobs() {
     let cluster = Cluster::start(site, "slurm");
     cluster.configure(&format!("{imported}\n{}", cluster.read(settings)));
     // A job has copies of the recipes and the sources, and of nothing else.
-    cluster.edit(
-        settings,
-        "shared-paths = [",
-        &format!("shared-paths = ['{}', ", cluster.text("vendor")),
-    );
+    let share = |path: &str| {
+        let shared = format!("shared-paths = ['{}', ", cluster.text(path));
+        cluster.edit(settings, "shared-paths = [", &shared);
+    };
+    share("vendor");
     let setup = format!(
         "source /usr/share/lmod/lmod/init/bash; module use $PWD/vendor; export PATH={PEERS}/easybuild/bin:$PATH"
     );
     let submit = "rbuild solver-1.0-GCC-12.eb --job --host-group cpu --easybuild-options allow-use-as-root-and-accept-consequences";
+    cluster
+        .login(&format!("{setup}; {submit}"))
+        .exits(2)
+        .says("code for EasyBuild");
+    share("blocks");
+    share("toolchains");
     cluster
         .login(&format!(
             "{setup}; {submit}; rbuild job wait || {{ rbuild job log solver; false; }}"

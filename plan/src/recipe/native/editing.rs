@@ -132,7 +132,7 @@ pub fn as_differences(new: &str, old: &str, base: &str) -> Option<String> {
 
 pub fn with_checksums(recipe: &Recipe, sums: &[FileSum]) -> Result<String> {
     let mut document = parsed(recipe)?;
-    if !recipe.bases.is_empty() {
+    if !recipe.bases.is_empty() && sums.iter().any(|sum| !sum.place.is_patch) {
         list_each_source(&mut document, recipe);
     }
     for sum in sums {
@@ -179,8 +179,43 @@ pub fn tweaked(recipe: &Recipe) -> Result<String> {
     Ok(document.to_string())
 }
 
+/// The patches that the recipe names under its conditions, whether those hold or not.
+pub fn conditional_patches(recipe: &Recipe) -> Vec<String> {
+    let whole = recipe
+        .document
+        .whole_text()
+        .parse::<toml::Table>()
+        .unwrap_or_default();
+    let conditional = whole
+        .get("when")
+        .and_then(toml::Value::as_array)
+        .into_iter()
+        .flatten();
+    let patches = conditional
+        .filter_map(|part| part.get("patches")?.as_array())
+        .flatten();
+    patches
+        .filter_map(|patch| Some(patch.get("file").unwrap_or(patch).as_str()?.into()))
+        .collect()
+}
+
 pub fn with_patch(recipe: &Recipe, file: &str) -> Result<String> {
     let mut document = parsed(recipe)?;
+    // It was made on top of all the others, and those of a `[[when]]` come after the plain ones.
+    if !conditional_patches(recipe).is_empty() {
+        let always = Table::from_iter([("patches", Array::from_iter([file]))]);
+        match document
+            .entry("when")
+            .or_insert(ArrayOfTables::new().into())
+        {
+            Item::ArrayOfTables(tables) => tables.push(always),
+            other => other
+                .as_array_mut()
+                .into_iter()
+                .for_each(|entries| entries.push(always.clone().into_inline_table())),
+        }
+        return Ok(document.to_string());
+    }
     match document.entry("patches").or_insert(value(Array::new())) {
         Item::ArrayOfTables(tables) => tables.push(Table::from_iter([("file", file)])),
         other => other

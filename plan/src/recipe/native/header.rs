@@ -57,13 +57,21 @@ impl Said {
 pub fn header(origin: &Origin, document: &Document, abilities: &Abilities) -> Option<Header> {
     let mut said = Said::default();
     let mut extends = said.add(document)?;
+    let is_extending = extends.is_some();
     let mut origin = origin.clone();
     for _ in 0..MAX_BASES {
-        let Some(file) = extends else { break };
-        origin = base_of(&origin, &file, abilities)?;
-        extends = said.add(&origin.read().ok()?)?;
+        let Some(file) = extends.take() else { break };
+        let base = base_of(&origin, &file, abilities);
+        let read = base.and_then(|base| Some((said.add(&base.read().ok()?)?, base)));
+        match read {
+            Some(next) => (extends, origin) = next,
+            None => break,
+        }
     }
-    let name = said.name.filter(|_| said.has_build)?;
+    let Some(name) = said.name.filter(|_| said.has_build || is_extending) else {
+        // It is a recipe, though a broken one.
+        return is_extending.then(|| Header { names: Vec::new() });
+    };
     let provided = said.provides.into_iter();
     let provided = provided.map(|one| (one.name, one.version.or(said.version.clone())));
     let names = indexmap::IndexSet::<_>::from_iter(

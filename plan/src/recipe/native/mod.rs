@@ -10,7 +10,7 @@ mod programs;
 mod schema;
 mod template;
 
-pub use editing::as_differences;
+pub use editing::{as_differences, conditional_patches};
 pub use schema::schema;
 pub use template::built_in_variables;
 

@@ -111,7 +111,7 @@ fn require_compiler_of_toolchain(
     {
         return Err(
             Error::failure(format!("the toolchain {toolchain} brings no `{command}`"))
-                .help("add a compiler to its dependencies, or set CC in its module"),
+                .help("add a compiler to its dependencies, or have its module set CC to the compiler's whole path"),
         );
     }
     Ok(())
