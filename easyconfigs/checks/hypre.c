@@ -1,13 +1,17 @@
-/* Solves a chain of springs with algebraic multigrid. Its right side is that of a solution of ones. */
+/* Solves a chain of springs with algebraic multigrid. Its right side is that of a solution of ones.
+   With an argument, the solve runs on the device. */
 #include <HYPRE.h>
 #include <HYPRE_parcsr_ls.h>
+#include <_hypre_parcsr_mv.h>
 #include <math.h>
 enum { ROWS = 50, ALL = 2 * ROWS };
-int main(void) {
+int main(int words, char **unused) {
   int rank, wrong = 0;
   MPI_Init(NULL, NULL);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   HYPRE_Initialize();
+  HYPRE_SetMemoryLocation(HYPRE_MEMORY_HOST);
+  HYPRE_SetExecutionPolicy(HYPRE_EXEC_HOST);
   HYPRE_BigInt first = rank * ROWS, last = first + ROWS - 1;
   HYPRE_IJMatrix matrix;
   HYPRE_IJVector vectors[2];
@@ -33,12 +37,22 @@ int main(void) {
   HYPRE_IJMatrixGetObject(matrix, &a);
   HYPRE_IJVectorGetObject(vectors[0], &b);
   HYPRE_IJVectorGetObject(vectors[1], &x);
+  if (words > 1) {
+    HYPRE_DeviceInitialize();
+    HYPRE_SetMemoryLocation(HYPRE_MEMORY_DEVICE);
+    HYPRE_SetExecutionPolicy(HYPRE_EXEC_DEVICE);
+    hypre_ParCSRMatrixMigrate(a, HYPRE_MEMORY_DEVICE);
+    hypre_ParVectorMigrate(b, HYPRE_MEMORY_DEVICE);
+    hypre_ParVectorMigrate(x, HYPRE_MEMORY_DEVICE);
+  }
   HYPRE_Solver solver;
   HYPRE_BoomerAMGCreate(&solver);
   HYPRE_BoomerAMGSetTol(solver, 1e-10);
-  HYPRE_BoomerAMGSetMaxIter(solver, 100);
+  HYPRE_BoomerAMGSetMaxIter(solver, 500);
   HYPRE_BoomerAMGSetup(solver, a, b, x);
   HYPRE_BoomerAMGSolve(solver, a, b, x);
+  hypre_ParVectorMigrate(x, HYPRE_MEMORY_HOST);
+  HYPRE_SetExecutionPolicy(HYPRE_EXEC_HOST);
   for (HYPRE_BigInt row = first; row <= last; row++) {
     HYPRE_Complex found = 0;
     HYPRE_IJVectorGetValues(vectors[1], 1, &row, &found);

@@ -64,6 +64,9 @@ def describe(tool: Tool, module: str) -> set[str]:
     load = f"{PRESET} module load {module} && "
     with tempfile.TemporaryDirectory() as scratch:
         loaded = tool.run(load + "env -0", folder=Path(scratch), seconds=60)
+        if loaded.returncode != 0:
+            # Two modules that fail alike must not count as equal.
+            lines.append(f"the module of {tool.name} does not load")
         lines += [f"module {entry}" for entry in loaded.stdout.split("\0") if entry]
         if command := trial(prefix):
             ran = tool.run(
