@@ -7,6 +7,7 @@
 //!   software/
 //!     .heartbeats/                  signs of life from each host that runs rbuild
 //!     .locks/                       EasyBuild's locks, which rbuild takes too
+//!     .stacks/                      what each stack has installed and declared
 //!     .publishing/                  the changes that are being published
 //!       TAG.json                    the packages of one
 //!       TAG/old/  TAG/new/          a link to each package's files, before and after
@@ -51,6 +52,8 @@ pub enum Folder {
     /// Below the folder for software.
     Publishing,
     /// Below the folder for software.
+    Stacks,
+    /// Below the folder for software.
     EasyBuildLocks,
     /// Below the folder for modules.
     AllModules,
@@ -69,6 +72,7 @@ impl Folder {
             Self::Benchmarks => "benchmarks",
             Self::Heartbeats => ".heartbeats",
             Self::Publishing => ".publishing",
+            Self::Stacks => ".stacks",
             Self::EasyBuildLocks => ".locks",
             Self::AllModules => "all",
             Self::SpiderCache => ".cache",

@@ -102,13 +102,13 @@ fn with_new_module(work: &Work, mut receipt: Receipt, outcome: &mut Outcome) -> 
     Ok(receipt)
 }
 
-/// Under `--hidden` the visible module goes, unless other modules load it by that name.
+/// Where a module is asked for as a hidden one the visible module goes, unless other modules load it by that name.
 fn take_visible_twins(work: &Work, receipt: &mut Receipt) -> Vec<ModuleFile> {
     let item = work.item();
     let hidden = item
         .address
         .as_ref()
-        .filter(|_| item.requested && work.plan.settings.hides_requests);
+        .filter(|address| item.requested && address.is_hidden());
     let is_twin =
         |module: &ModuleFile| hidden.is_some_and(|hidden| module.address == hidden.hidden(false));
     if !receipt.modules.iter().any(is_twin) {

@@ -321,6 +321,7 @@ impl Args {
             host_groups: self.host_group.clone(),
             stack: self.stack.clone(),
             locked: self.locked,
+            leaving: Default::default(),
             goal: self.goal(),
             extent: match (self.stale, self.dependents) {
                 (true, _) => Extent::Stale,

@@ -109,6 +109,8 @@ pub enum Command {
         #[arg(long, value_enum, ignore_case = true)]
         format: Option<ListFormat>,
     },
+    /// List the installs that have a newer recipe or a deprecated one, and what loads each
+    Outdated,
     /// Remove installs and their modules
     Uninstall {
         /// NAME/VERSION, or a pattern in quotes
@@ -141,6 +143,20 @@ pub enum Command {
         /// Pin only what has a recipe, and let each machine bring its own compilers, MPI and GPU toolkit
         #[arg(long)]
         without_externals: bool,
+        /// Move the pins of these packages, or of all, to the newest releases that fit
+        #[arg(long, value_name = "NAME", num_args = 0.., value_delimiter = ',')]
+        update: Option<Vec<String>>,
+    },
+    /// Make the tree what a stack and its lock say
+    Sync {
+        #[arg(value_name = "STACK")]
+        file: PathBuf,
+        /// Also remove what this stack has installed and no longer has
+        #[arg(long)]
+        prune: bool,
+        /// Only show the changes, and exit with 1 if there are any
+        #[arg(long)]
+        check: bool,
     },
     /// Build recipes, run their benchmarks, and compare the results
     Bench(BenchArgs),

@@ -19,9 +19,10 @@ use super::verify::{VerifyArgs, VerifyFormat};
 use crate::ops::jobs::Queue;
 use crate::ops::{
     Invocation, Matrix, Workspace, benchmarks, building, caching, checksums, config, debugging,
-    graph, lifecycle, linting, listing, locking, migration, recipes, reporting, results, verify,
+    graph, host_groups, lifecycle, linting, listing, locking, migration, outdated, recipes,
+    reporting, results, syncing, verify,
 };
-use crate::output::{Listing, Printer, print};
+use crate::output::{Answer, Listing, Printer, print};
 use crate::report;
 
 pub fn run(args: &Args, matches: &ArgMatches, abilities: &'static Abilities) -> Result<u8> {
@@ -37,15 +38,17 @@ pub fn run(args: &Args, matches: &ArgMatches, abilities: &'static Abilities) -> 
         recipes: recipes.into(),
         ..asked.clone()
     };
-    let open_as_caller = |recipes: &[PathBuf]| {
+    let plainly_about = |recipes: &[PathBuf]| {
         if args.job || args.locked || args.stack.is_some() {
             return Err(
                 Error::request("this command takes none of --job, --stack and --locked")
                     .help("`rbuild RECIPE --sanity-check-only --job` checks an install in a job"),
             );
         }
-        Workspace::only(about(recipes))
+        Ok(about(recipes))
     };
+    let open_as_caller = |recipes: &[PathBuf]| Workspace::only(plainly_about(recipes)?);
+    let trees = |recipes: &[PathBuf]| Workspace::each(&plainly_about(recipes)?);
     let open =
         |recipes: &[PathBuf]| open_as_caller(recipes).inspect(|ws| ws.settings.apply_umask());
     let open_one = |recipe: &PathBuf| open_as_caller(std::slice::from_ref(recipe));
@@ -55,11 +58,15 @@ pub fn run(args: &Args, matches: &ArgMatches, abilities: &'static Abilities) -> 
     };
     Ok(match command {
         Command::Show { recipes } => {
-            let all = recipes::show(&open(recipes)?)?;
-            all.iter()
-                .map(|shown| out.conclude(shown))
-                .max()
-                .unwrap_or(0)
+            let mut status = 0;
+            for ws in trees(recipes)? {
+                let all = recipes::show(&ws)?;
+                status = all
+                    .iter()
+                    .map(|shown| out.conclude(shown))
+                    .fold(status, u8::max);
+            }
+            status
         }
         Command::New(new) => out.conclude(&drafting::new(
             forced(open_as_caller(&[])?, new.force),
@@ -71,17 +78,18 @@ pub fn run(args: &Args, matches: &ArgMatches, abilities: &'static Abilities) -> 
             version,
             force,
         } => out.conclude(&bumping::bump(forced(open_one(recipe)?, *force), version)?),
-        Command::Lint { recipes } => out.conclude(&linting::lint(open_as_caller(recipes)?)?),
+        Command::Lint { recipes } => conclude_each(trees(recipes)?, linting::lint)?,
         Command::Patch { recipe, name, add } => out.conclude(&patching::save_edits(
             open_one(recipe)?,
             name.as_ref(),
             add,
         )?),
         Command::Develop(develop) => {
-            let mut ws = open_one(&develop.recipe)?;
-            ws.asked.switches.skip_tests = !develop.test;
-            ws.asked.switches.fresh = develop.fresh;
-            out.conclude(&developing::develop(ws, develop.source.as_deref())?)
+            conclude_each(trees(std::slice::from_ref(&develop.recipe))?, |mut ws| {
+                ws.asked.switches.skip_tests = !develop.test;
+                ws.asked.switches.fresh = develop.fresh;
+                developing::develop(ws, develop.source.as_deref())
+            })?
         }
         Command::Env { recipe, command } => environment::enter(&open_one(recipe)?, command)?,
         Command::Container(container_args) => out.conclude(&container::write(
@@ -89,7 +97,7 @@ pub fn run(args: &Args, matches: &ArgMatches, abilities: &'static Abilities) -> 
             &container_args.request(),
         )?),
         Command::Dependents { subject } => {
-            out.conclude(&dependents::dependents(&open(&[])?, subject)?)
+            conclude_each(trees(&[])?, |ws| dependents::dependents(&ws, subject))?
         }
         Command::Convert {
             recipes,
@@ -99,9 +107,11 @@ pub fn run(args: &Args, matches: &ArgMatches, abilities: &'static Abilities) -> 
             forced(open(recipes)?, *force),
             output.as_deref(),
         )?),
-        Command::Coverage { folders } => out.conclude(&migration::coverage(open(&[])?, folders)?),
+        Command::Coverage { folders } => {
+            conclude_each(trees(&[])?, |ws| migration::coverage(ws, folders))?
+        }
         Command::Config(config_args) => config(asked, config_args, matches)?,
-        Command::Verify(verify_args) => out.conclude(&verify(&open(&[])?, verify_args)?),
+        Command::Verify(verify_args) => conclude_each(trees(&[])?, |ws| verify(&ws, verify_args))?,
         Command::Why { name, recipes } => {
             let is_recipe = |word: &str| abilities.has_recipe_extension(word);
             // The two may come in either order.
@@ -115,43 +125,58 @@ pub fn run(args: &Args, matches: &ArgMatches, abilities: &'static Abilities) -> 
                 }
                 _ => (&**name, recipes),
             };
-            out.conclude(&graph::why(&open(recipes)?, name)?)
+            conclude_each(trees(recipes)?, |ws| graph::why(&ws, name))?
         }
         Command::Graph {
             recipes,
             format,
             dot,
-        } => out.conclude(&graph::graph(
-            &open(recipes)?,
-            *dot || *format == GraphFormat::Dot,
-        )?),
+        } => conclude_each(trees(recipes)?, |ws| {
+            graph::graph(&ws, *dot || *format == GraphFormat::Dot)
+        })?,
         Command::List {
             pattern,
             format: Some(format),
-        } => out.conclude(&listing::for_users(
-            &open(&[])?,
-            pattern.as_deref(),
-            (*format).into(),
-        )?),
+        } => conclude_each(trees(&[])?, |ws| {
+            listing::for_users(&ws, pattern.as_deref(), (*format).into())
+        })?,
         Command::List {
             pattern,
             format: None,
-        } => out.conclude(&listing::list(&open(&[])?, pattern.as_deref())?),
+        } => conclude_each(trees(&[])?, |ws| listing::list(&ws, pattern.as_deref()))?,
+        Command::Outdated => conclude_each(trees(&[])?, |ws| outdated::outdated(&ws))?,
         Command::Uninstall {
             modules,
             dependents,
-        } => out.conclude(&lifecycle::uninstall(&open(&[])?, modules, *dependents)?),
-        Command::Rollback { module } => out.conclude(&lifecycle::roll_back(&open(&[])?, module)?),
-        Command::Clean(clean) => out.conclude(&lifecycle::clean(&open(&[])?, clean.selection())?),
+        } => conclude_each(trees(&[])?, |ws| {
+            lifecycle::uninstall(&ws, modules, *dependents)
+        })?,
+        Command::Rollback { module } => {
+            conclude_each(trees(&[])?, |ws| lifecycle::roll_back(&ws, module))?
+        }
+        Command::Clean(clean) => {
+            conclude_each(trees(&[])?, |ws| lifecycle::clean(&ws, clean.selection()))?
+        }
         Command::Log { module, follow } => {
-            out.conclude(&debugging::log(&open(&[])?, module, *follow)?)
+            conclude_each(trees(&[])?, |ws| debugging::log(&ws, module, *follow))?
         }
         Command::Shell { module } => debugging::shell(&open(&[])?, module)?,
         Command::Job(job_args) => job(&asked, job_args)?,
         Command::Lock {
             file,
             without_externals,
-        } => out.conclude(&locking::lock(asked, file, *without_externals)?),
+            update,
+        } => {
+            let locked = locking::lock(asked, file, update.as_deref(), *without_externals)?;
+            out.conclude(&locked)
+        }
+        Command::Sync { file, prune, check } => {
+            let options = syncing::Options {
+                prunes: *prune,
+                only_checks: *check,
+            };
+            out.conclude(&syncing::sync(asked, file, options)?)
+        }
         Command::Bench(bench_args) => bench(about(&bench_args.recipes), bench_args)?,
         Command::Cache(CacheCommand::Keygen { file }) => out.conclude(&caching::keygen(file)?),
         Command::Cache(CacheCommand::Push { modules, to, force }) => out.conclude(&caching::push(
@@ -201,6 +226,24 @@ pub fn run(args: &Args, matches: &ArgMatches, abilities: &'static Abilities) -> 
     })
 }
 
+/// With one tree, the answer is the operation's own.
+fn conclude_each<A: Answer>(
+    trees: Vec<Workspace>,
+    operation: impl Fn(Workspace) -> Result<A>,
+) -> Result<u8> {
+    let Some(out) = trees.first().map(|ws| ws.asked.printer) else {
+        return Ok(0);
+    };
+    let in_tree = |ws: Workspace| {
+        ws.settings.apply_umask();
+        operation(ws)
+    };
+    Ok(match <[Workspace; 1]>::try_from(trees) {
+        Ok([only]) => out.conclude(&in_tree(only)?),
+        Err(several) => out.conclude(&host_groups::on_each(several, in_tree)?),
+    })
+}
+
 fn one_tree(asked: Invocation) -> Result<Workspace> {
     Workspace::only(asked).inspect(|ws| ws.settings.apply_umask())
 }
@@ -218,7 +261,9 @@ fn without_command(args: &Args, asked: Invocation) -> Result<u8> {
         _ if is_build && (!asked.recipes.is_empty() || args.stack.is_some() || args.stale) => {
             out.conclude(&building::build(&asked, Matrix::of(&asked)?)?)
         }
-        (_, Some(pattern)) => out.conclude(&recipes::search(&one_tree(asked)?, pattern)?),
+        (_, Some(pattern)) => {
+            conclude_each(Workspace::each(&asked)?, |ws| recipes::search(&ws, pattern))?
+        }
         _ if args.recipes.is_empty() => {
             return Err(
                 Error::request("no recipe was named").help("try `rbuild zlib`, or `rbuild --help`")
@@ -276,7 +321,7 @@ fn config(asked: Invocation, config_args: &ConfigArgs, matches: &ArgMatches) -> 
     Ok(match &config_args.import_easybuild {
         _ if config_args.draft_profile => out.conclude(&config::draft_profile(&asked)?),
         Some(files) => out.conclude(&config::import_easybuild(files, config_args.write)?),
-        None => out.conclude(&config::show(&Workspace::only(asked)?, flag_for)?),
+        None => conclude_each(Workspace::each(&asked)?, |ws| config::show(&ws, flag_for))?,
     })
 }
 

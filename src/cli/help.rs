@@ -89,8 +89,14 @@ const PAGES: &[(&str, &str, &str)] = &[
     (
         "lock",
         "dry-run profile",
-        "lock site.toml\n--stack site.toml --locked",
+        "lock site.toml\nlock site.toml --update zlib",
     ),
+    (
+        "sync",
+        "dry-run job host-group json",
+        "sync site.toml -D\nsync site.toml --prune",
+    ),
+    ("outdated", "host-group json", "outdated"),
     (
         "bench",
         "variant job host-group",
@@ -135,8 +141,8 @@ const COMMANDS: &str = "\
 Commands:
   Recipes     new, bump, lint, patch, show, why, graph, schema
   Developing  develop, env, shell, log, bench
-  The tree    list, dependents, verify, rollback, uninstall, clean, report
-  Clusters    config, job, lock, cache, container
+  The tree    list, outdated, dependents, verify, rollback, uninstall, clean, report
+  Clusters    config, job, lock, sync, cache, container
   EasyBuild   convert, coverage
   Set-up      completions, manual
 

@@ -80,7 +80,13 @@ fn usage_error(usage: &clap::Error) -> Error {
 
 fn with_whole_remedy(error: Error, args: &Args) -> Error {
     let groups = Vec::from_iter(args.host_group.iter().map(ToString::to_string));
-    remedy::completed(error, &args.settings, &groups, args.stack.as_deref())
+    let stack = match &args.command {
+        Some(commands::Command::Lock { file, .. } | commands::Command::Sync { file, .. }) => {
+            Some(file)
+        }
+        _ => args.stack.as_ref(),
+    };
+    remedy::completed(error, &args.settings, &groups, stack.map(|file| &**file))
 }
 
 pub fn main(abilities: &'static Abilities) -> ExitCode {

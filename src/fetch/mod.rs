@@ -64,12 +64,9 @@ pub fn fetch(locator: &Locator, source: &Source, on_download: &dyn Fn(&str)) -> 
 pub const OFFLINE_HELP: &str =
     "run with --fetch on a host that has a network, and share its source path";
 
-pub fn fetch_file(
-    locator: &Locator,
-    archive: &Archive,
-    on_download: &dyn Fn(&str),
-) -> Result<Fetched> {
-    let repacks = archive.alternatives.iter().filter_map(|other| {
+/// Each alternative as a file of its own, with the commands that it needs.
+fn repacks(archive: &Archive) -> impl Iterator<Item = (Archive, &[String])> {
+    archive.alternatives.iter().filter_map(|other| {
         Some((
             Archive {
                 sha256: Some(other.sha256.clone()),
@@ -77,9 +74,60 @@ pub fn fetch_file(
             },
             &*other.prepare,
         ))
-    });
+    })
+}
+
+/// A mirror may have a repack in place of the release's own file.
+pub fn fetch_file(
+    locator: &Locator,
+    archive: &Archive,
+    on_download: &dyn Fn(&str),
+) -> Result<Fetched> {
+    find_or_download(locator, archive, on_download).or_else(|error| {
+        let mut on_mirrors = repacks(archive).filter(|_| !locator.settings.mirrors.is_empty());
+        let found = on_mirrors.find_map(|(repack, prepare)| {
+            let fetched = find_or_download(locator, &repack, on_download).ok()?;
+            Some(Fetched {
+                prepare: prepare.into(),
+                ..fetched
+            })
+        });
+        found.ok_or(error)
+    })
+}
+
+/// A mirror is laid out like the source path, or is one flat folder. Its file is taken only where a checksum vouches for it.
+fn on_mirrors(locator: &Locator, archive: &Archive) -> Vec<String> {
+    let settings = locator.settings;
+    let place = locator.place_for(archive);
+    let filed = place
+        .strip_prefix(&settings.source_cache)
+        .ok()
+        .and_then(Path::to_str);
+    let paths = Vec::from_iter(filed.into_iter().chain([archive.local_name()]));
+    let mirrors = settings
+        .mirrors
+        .iter()
+        .filter(|_| !archive.accepted().is_empty());
+    mirrors
+        .flat_map(|base| {
+            paths
+                .iter()
+                .map(move |path| format!("{}/{path}", base.trim_end_matches('/')))
+        })
+        .collect()
+}
+
+fn find_or_download(
+    locator: &Locator,
+    archive: &Archive,
+    on_download: &dyn Fn(&str),
+) -> Result<Fetched> {
     let mut wrong_copies = Vec::new();
-    for (form, prepare) in [(archive.clone(), &[][..])].into_iter().chain(repacks) {
+    for (form, prepare) in [(archive.clone(), &[][..])]
+        .into_iter()
+        .chain(repacks(archive))
+    {
         for path in locator.copies(&form) {
             let actual = files::sha256_of_file(&path)?;
             match mismatch(&path, &actual, &form.accepted())? {
@@ -102,13 +150,9 @@ pub fn fetch_file(
     let settings = locator.settings;
     let name = archive.local_name();
     let is_remote = !archive.urls.is_empty() || archive.checkout.is_some();
-    // A mirror's file is taken only where a checksum vouches for it.
-    let mirrors = settings
-        .mirrors
-        .iter()
-        .filter(|_| !archive.accepted().is_empty());
-    let on_mirrors = mirrors.map(|base| format!("{}/{name}", base.trim_end_matches('/')));
-    let urls = on_mirrors.chain(archive.urls.iter().map(ToString::to_string));
+    let urls = on_mirrors(locator, archive)
+        .into_iter()
+        .chain(archive.urls.iter().map(ToString::to_string));
     let mut places: Vec<_> = urls
         .map(|url| (url, None))
         .chain(

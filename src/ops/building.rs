@@ -247,6 +247,9 @@ fn build_cell(ws: &Workspace) -> Result<Listing> {
     if !is_fetch && plan.items.iter().any(|item| item.task.installs()) {
         ws.tree.note_module_suffix()?;
     }
+    if !is_fetch {
+        super::stack_records::note_plan(ws, &plan)?;
+    }
     let outcomes = execute_or_build_instead(ws, &mut plan)?;
     if is_fetch {
         fetch_for_probe(&plan);
@@ -393,6 +396,7 @@ pub fn note_requests(plan: &Plan, outcomes: &[Outcome]) {
         let _ = files::remove(&plan.tree.dependency_mark(&module));
         let is_other = |old: Option<Receipt>| old.is_some_and(|old| old.inputs != item.inputs);
         if plan.goal == Goal::Rebuild
+            && item.task.installs()
             && item.release.group().is_none()
             && plan.tree.previous_receipt(&module).is_ok_and(is_other)
         {

@@ -27,7 +27,7 @@ pub fn recipe_of(
 ) -> Result<Option<Chosen>> {
     let mut found = solver.catalog.giving(module)?;
     if let (None, Some(receipt)) = (&found, receipt) {
-        found = solver.vary_like(&receipt.spec)?;
+        found = solver.recipe_of_install(receipt)?;
     }
     if let Some((spec, recipe)) = found {
         if is_stale || receipt.is_none_or(|receipt| was_built_from(ws, receipt, &recipe)) {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use indicatif::HumanBytes;
-use rbuild_model::error::{Error, Result};
+use rbuild_model::error::{Error, Result, first_few};
 use rbuild_model::receipt::{Ladder, Receipt, Verification};
 use rbuild_model::spec::{ModuleName, Name, Version};
 use rbuild_plan::recipe::Catalog;
@@ -15,6 +15,9 @@ use super::Workspace;
 use crate::output::{Answer, Verbosity, outcome, print, print_aside};
 use crate::publish;
 use crate::report::software;
+
+/// The state of an install that could not be held against its recipe.
+const UNKNOWN: &str = "unknown";
 
 #[derive(Serialize)]
 pub struct Installs {
@@ -154,9 +157,17 @@ pub(super) fn stale_modules(ws: &Workspace) -> Result<Vec<ModuleName>> {
             .as_ref()
             .is_some_and(|facts| !facts.stale.is_empty())
     };
+    let installs = list(ws, None)?.installs;
+    let unknown = installs.iter().filter(|install| install.state == UNKNOWN);
+    let unknown = Vec::from_iter(unknown.map(|install| install.module.clone()));
+    if !unknown.is_empty() {
+        print_aside(format!(
+            "warning: these cannot be judged, and `rbuild list` says why: {}",
+            first_few(&unknown, 20).join(", ")
+        ));
+    }
     let stale = HashSet::<_>::from_iter(
-        list(ws, None)?
-            .installs
+        installs
             .into_iter()
             .filter(is_stale)
             .map(|install| install.module),
@@ -214,11 +225,14 @@ fn add_installs(ws: &Workspace, modules: &[ModuleName], catalog: &Catalog, all: 
     match (planned, modules) {
         (Ok(plan), _) => {
             let requested = plan.items.iter().filter(|item| item.requested);
-            all.extend(
-                requested.filter_map(|item| {
-                    Some(describe(&ws.tree, item.package.receipt()?, &item.stale))
-                }),
-            );
+            all.extend(requested.filter_map(|item| {
+                Some(describe(
+                    &ws.tree,
+                    item.package.receipt()?,
+                    &item.stale,
+                    item.unjudged.as_deref(),
+                ))
+            }));
         }
         (Err(error), [only]) => {
             let detail = error
@@ -231,7 +245,7 @@ fn add_installs(ws: &Workspace, modules: &[ModuleName], catalog: &Catalog, all: 
             all.extend(receipt.map(|receipt| Install {
                 state: "broken",
                 detail,
-                ..describe(&ws.tree, &receipt, &[])
+                ..describe(&ws.tree, &receipt, &[], None)
             }));
         }
         (Err(_), _) => modules
@@ -240,7 +254,7 @@ fn add_installs(ws: &Workspace, modules: &[ModuleName], catalog: &Catalog, all: 
     }
 }
 
-fn describe(tree: &Tree, receipt: &Receipt, stale: &[String]) -> Install {
+fn describe(tree: &Tree, receipt: &Receipt, stale: &[String], unjudged: Option<&str>) -> Install {
     let module = receipt.spec.module_name();
     let failed = receipt
         .verifications
@@ -264,6 +278,7 @@ fn describe(tree: &Tree, receipt: &Receipt, stale: &[String]) -> Install {
         ),
         (_, Some(failed)) => ("broken", outcome::verified(failed)),
         _ if !stale.is_empty() => ("stale", format!("changed: {}", stale.join(", "))),
+        _ if let Some(why) = unjudged => (UNKNOWN, format!("it may be stale: {why}")),
         _ => ("ok", String::new()),
     };
     let facts = Facts {

@@ -107,6 +107,7 @@ fn cells(asked: &Invocation, takes_all_groups: bool) -> Result<Vec<(Cell, Vec<Pa
             let Stack {
                 mut cells,
                 warnings,
+                ..
             } = Stack::read(file, &site)?;
             warnings
                 .iter()

@@ -17,6 +17,7 @@ pub mod drafting;
 mod editing;
 pub mod environment;
 pub mod graph;
+pub mod host_groups;
 pub mod jobs;
 mod kept_recipe;
 pub mod lifecycle;
@@ -26,6 +27,7 @@ pub mod locking;
 mod matrix;
 pub mod migration;
 mod naming;
+pub mod outdated;
 pub mod patching;
 mod rebuilding;
 pub mod recipes;
@@ -33,8 +35,11 @@ pub mod reporting;
 mod repository;
 mod reservations;
 pub mod results;
+mod stack_records;
 mod submitting;
+pub mod syncing;
 pub mod verify;
+mod wanted;
 mod workspace;
 
 pub use matrix::Matrix;
@@ -46,7 +51,7 @@ use std::path::PathBuf;
 
 use rbuild_model::error::Result;
 use rbuild_model::files;
-use rbuild_model::spec::Name;
+use rbuild_model::spec::{ModuleName, Name};
 use rbuild_plan::plan::Goal;
 use rbuild_plan::recipe::{Abilities, Tweak};
 use rbuild_plan::settings::{Glob, Layer, Settings};
@@ -70,6 +75,8 @@ pub struct Invocation {
     pub host_groups: Vec<Glob>,
     pub stack: Option<PathBuf>,
     pub locked: bool,
+    /// The installs that this run is to remove at its end, and so does not rebuild.
+    pub leaving: BTreeSet<ModuleName>,
     pub goal: Goal,
     pub extent: Extent,
     /// How to show the plan, if that is all there is to do.

@@ -8,6 +8,7 @@ use rbuild_plan::plan::Goal;
 use rbuild_plan::solve::{LostDependencies, Pins};
 use rbuild_plan::tree::Inventory;
 
+use super::wanted::Wanted;
 use super::workspace::Chosen;
 use super::{Invocation, Workspace, kept_recipe, listing};
 use crate::output::print_aside;
@@ -21,6 +22,14 @@ pub enum Extent {
     Dependents,
     /// All that is stale and all above it. Named recipes only narrow the search to their graph.
     Stale,
+    /// What is not as a stack's lock says, and all above it. The named recipes are built if they are missing.
+    Stack,
+}
+
+impl Extent {
+    fn starts_from_stale(self) -> bool {
+        matches!(self, Self::Stale | Self::Stack)
+    }
 }
 
 /// The installs that a rebuild takes along.
@@ -59,7 +68,7 @@ fn above(ws: &Workspace, inventory: &Inventory, start: Vec<ModuleName>) -> BTree
     while let Some(module) = open.pop() {
         if all.insert(module.clone()) {
             open.extend_from_slice(inventory.direct_dependents(&module));
-            if ws.asked.extent == Extent::Stale {
+            if ws.asked.extent.starts_from_stale() {
                 open.extend_from_slice(inventory.built_with(&module));
             } else {
                 open.extend(
@@ -94,16 +103,30 @@ fn above(ws: &Workspace, inventory: &Inventory, start: Vec<ModuleName>) -> BTree
 impl TakenAlong {
     pub fn find(ws: &Workspace) -> Result<Self> {
         let inventory = Inventory::read(&ws.tree)?;
-        let is_stale_only = ws.asked.extent == Extent::Stale;
-        let stale = if is_stale_only {
-            stale(ws)?
-        } else {
-            Vec::new()
+        let is_stale_only = ws.asked.extent.starts_from_stale();
+        let wanted = (is_stale_only && ws.locked.is_some())
+            .then(|| Wanted::of(ws))
+            .transpose()?;
+        let stale = match &wanted {
+            Some(wanted) => wanted.out_of_step.keys().cloned().collect(),
+            None if is_stale_only => stale(ws)?,
+            None => Vec::new(),
         };
+        let of_lock = Vec::from_iter(
+            wanted
+                .iter()
+                .flat_map(|wanted| wanted.packages.keys())
+                .map(ToString::to_string),
+        );
         ws.with_chosen(
             &ws.asked.recipes,
             LostDependencies::Rebuild.into(),
-            |mut solver, named| {
+            |mut solver, mut named| {
+                named.extend(
+                    wanted
+                        .into_iter()
+                        .flat_map(|wanted| wanted.packages.into_values()),
+                );
                 let modules = Vec::from_iter(named.iter().map(|chosen| chosen.spec.module_name()));
                 let mut recipes = Vec::new();
                 let mut pins = Pins::new();
@@ -118,6 +141,7 @@ impl TakenAlong {
                 ) {
                     let receipt = inventory.receipt(&module);
                     let found = match modules.iter().position(|listed| *listed == module) {
+                        None if ws.asked.leaving.contains(&module) => continue,
                         Some(_) if !is_stale_only => continue,
                         Some(at) => Some(named[at].clone()),
                         None => kept_recipe::recipe_of(
@@ -145,7 +169,10 @@ impl TakenAlong {
                         rbuild_model::receipt::Target::Module(module) => module.to_string(),
                         rbuild_model::receipt::Target::External(external) => external.label(),
                     };
-                    pins.insert(module.to_string(), links.map(label).collect());
+                    pins.insert(
+                        module.to_string(),
+                        links.map(label).chain(of_lock.clone()).collect(),
+                    );
                 }
                 Ok(Self { recipes, pins })
             },

@@ -121,6 +121,7 @@ pub fn submit(asked: &Invocation, mut matrix: Matrix, trials: Trials) -> Result<
             });
         }
         note_requests(plan, &outcomes);
+        super::stack_records::note_plan(ws, plan)?;
     }
 
     let on_wait = |holder: &str| {

@@ -10,9 +10,9 @@ use rbuild_model::error::{Error, Result};
 use rbuild_model::spec::{ModuleName, Spec};
 use rbuild_plan::host;
 use rbuild_plan::plan::{Goal, Plan, Purpose};
-use rbuild_plan::recipe::{Catalog, Recipe, Site};
+use rbuild_plan::recipe::{Catalog, Recipe, Site, Tweak};
 use rbuild_plan::settings::Settings;
-use rbuild_plan::solve::{Pins, Policy, Request, Solution, Solver};
+use rbuild_plan::solve::{IfInstalled, Pins, Policy, Request, Solution, Solver};
 use rbuild_plan::tree::Tree;
 use tempfile::TempDir;
 
@@ -20,6 +20,7 @@ use super::Invocation;
 use super::rebuilding::{Extent, TakenAlong};
 use crate::bench::Revision;
 use crate::cache::Caches;
+use crate::output::print_aside;
 use crate::stack::lock::{self, Locked};
 use crate::stack::{self, Cell};
 
@@ -33,7 +34,9 @@ pub struct Workspace {
     pub revision: Option<Revision>,
     /// False where every package has to come from a cache.
     pub may_build: bool,
-    locked: Option<Locked>,
+    pub(super) locked: Option<Locked>,
+    /// Installs to work on, in place of recipes.
+    pub(super) installs: Vec<ModuleName>,
     /// The choices of a lock file, or of a stack's first plan.
     pins: OnceCell<Pins>,
     /// The checkout to build in place of the recipe's first source.
@@ -52,44 +55,77 @@ pub struct Chosen {
 impl Workspace {
     pub fn new(asked: Invocation, cell: Cell, locked: Option<Locked>) -> Result<Self> {
         let settings = asked.settings(cell.host_group.as_ref())?;
-        let locked = locked.map(|locked| locked.on_this_machine(settings.toolchain.as_ref()));
-        let pins = locked
-            .as_ref()
-            .map_or(OnceCell::new(), |locked| locked.pins().into());
         let tree = Tree::new(&settings);
         tree.check_module_suffix()?;
-        Ok(Self {
+        let mut ws = Self {
             asked,
             cell,
             settings,
             tree,
             revision: None,
             may_build: true,
-            locked,
-            pins,
+            locked: None,
+            installs: Vec::new(),
+            pins: OnceCell::new(),
             checkout: None,
             taken_along: OnceCell::new(),
             scratch: OnceCell::new(),
-        })
+        };
+        if let Some(locked) = locked {
+            let locked = locked.on_this_machine(ws.settings.toolchain.as_ref());
+            ws.choose_like(&locked)?;
+            ws.locked = Some(locked);
+        }
+        Ok(ws)
+    }
+
+    /// Has every plan take the releases of `locked`, as far as there are recipes for them.
+    pub(super) fn choose_like(&mut self, locked: &Locked) -> Result<()> {
+        self.pins = locked.pins().into();
+        let mut catalog = self.catalog()?;
+        let mut at_pinned_version = |word: &PathBuf| {
+            let name = word.to_str()?;
+            let pinned = PathBuf::from(format!("{name}@{}", locked.version_requested(name)?));
+            catalog
+                .open(std::slice::from_ref(&pinned), &Tweak::default())
+                .ok()
+                .map(|_| pinned)
+        };
+        let recipes = self
+            .asked
+            .recipes
+            .iter()
+            .map(|word| at_pinned_version(word).unwrap_or(word.clone()));
+        self.asked.recipes = recipes.collect();
+        Ok(())
+    }
+
+    /// For a command that works on the tree of each host group that is named, or else on the plain one.
+    pub fn each(asked: &Invocation) -> Result<Vec<Self>> {
+        let plain = Self::new(asked.clone(), Cell::default(), None)?;
+        if asked.host_groups.is_empty() {
+            return Ok(vec![plain]);
+        }
+        let groups = stack::select_groups(&asked.host_groups, &plain.settings)?;
+        let of_group = |name| {
+            Self::new(
+                asked.clone(),
+                Cell {
+                    host_group: Some(name),
+                    ..Cell::default()
+                },
+                None,
+            )
+        };
+        groups.into_iter().map(of_group).collect()
     }
 
     /// For a command that works on one tree.
     pub fn only(asked: Invocation) -> Result<Self> {
-        let plain = Self::new(asked, Cell::default(), None)?;
-        if plain.asked.host_groups.is_empty() {
-            return Ok(plain);
-        }
-        match &stack::select_groups(&plain.asked.host_groups, &plain.settings)?[..] {
-            [one] => Self::new(
-                plain.asked,
-                Cell {
-                    host_group: Some(one.clone()),
-                    ..Cell::default()
-                },
-                None,
-            ),
-            several => {
-                let names: Vec<&str> = several.iter().map(|name| &**name).collect();
+        match <[Self; 1]>::try_from(Self::each(&asked)?) {
+            Ok([one]) => Ok(one),
+            Err(several) => {
+                let names = Vec::from_iter(several.iter().map(|ws| ws.cell.to_string()));
                 Err(Error::request("this command works on one host group")
                     .help(format!("name one of: {}", names.join(", "))))
             }
@@ -168,7 +204,7 @@ impl Workspace {
         )
     }
 
-    fn taken_along(&self, goal: Goal) -> Result<Option<&TakenAlong>> {
+    pub(super) fn taken_along(&self, goal: Goal) -> Result<Option<&TakenAlong>> {
         if goal != Goal::Rebuild || self.asked.extent == Extent::Named {
             return Ok(None);
         }
@@ -178,8 +214,9 @@ impl Workspace {
         Ok(self.taken_along.get().map(|along| &**along))
     }
 
-    fn solve(&self, goal: Goal, ignores_installs: bool) -> Result<Solution> {
+    pub(super) fn solve(&self, goal: Goal, ignores_installs: bool) -> Result<Solution> {
         let along = self.taken_along(goal)?;
+        let externals = self.locked.as_ref().map(Locked::externals);
         let mut pins = along.map(|along| along.pins.clone());
         pins.iter_mut().for_each(|pins_of_along| {
             pins_of_along.extend(self.pins.get().cloned().unwrap_or_default())
@@ -187,6 +224,7 @@ impl Workspace {
         let policy = Policy {
             pins: pins.as_ref().or(self.pins.get()),
             ignores_installs,
+            pinned_externals: externals.as_ref(),
             ..goal.lost_dependencies().into()
         };
         let others = along.map_or(&[][..], |along| &along.recipes);
@@ -203,20 +241,31 @@ impl Workspace {
                     solver.forget_flags_of(spec.module_name());
                 }
             }
+            let is_along = |spec: &Spec| {
+                others
+                    .iter()
+                    .any(|other| other.spec.module_name() == spec.module_name())
+            };
+            let named = BTreeSet::from_iter(chosen.iter().map(|chosen| chosen.spec.module_name()));
             let request = |Chosen { recipe, spec }| Request::Recipe {
+                if_installed: match self.asked.extent {
+                    Extent::Stack if !is_along(&spec) => IfInstalled::Keep,
+                    _ => goal.if_installed(),
+                },
                 recipe,
                 spec,
-                if_installed: goal.if_installed(),
             };
             let requests = Vec::from_iter(
                 chosen
                     .into_iter()
                     .chain(others.iter().cloned())
-                    .map(request),
+                    .map(request)
+                    .chain(self.installs.iter().cloned().map(Request::Install)),
             );
             let taken_along = others
                 .iter()
                 .map(|other| other.spec.module_name())
+                .filter(|module| !named.contains(module))
                 .collect();
             Ok(Solution {
                 taken_along,
@@ -239,7 +288,14 @@ impl Workspace {
         let solution = std::thread::scope(|scope| {
             // gcc takes as long to tell its version as a small graph takes to solve.
             (purpose == Purpose::Act).then(|| scope.spawn(|| host::system_gcc(settings)));
-            self.solve(goal, false)
+            if !self.asked.switches.fetch_only {
+                return self.solve(goal, false);
+            }
+            self.solve(goal, true).or_else(|error| {
+                let of_this_tree = self.solve(goal, false)?;
+                print_aside(format!("warning: this gets only what this tree lacks, because an empty one could not be planned: {}", error.message));
+                Ok(of_this_tree)
+            })
         })?;
         let mut plan = Plan::new(
             &solution,
@@ -249,7 +305,13 @@ impl Workspace {
             &self.tree,
         )?;
         if goal == Goal::Rebuild && !self.asked.develops {
-            plan.group_rebuilds();
+            if self.asked.extent == Extent::Stack {
+                let mut named = plan.ids().filter(|&id| plan.items[id].requested);
+                named.try_for_each(|id| plan.check_place_is_free(id))?;
+                plan.group_all_builds();
+            } else {
+                plan.group_rebuilds();
+            }
             if !plan.groups().is_empty() {
                 plan.staged_modules = Some(self.scratch()?.join("modules"));
             }
@@ -276,16 +338,32 @@ impl Workspace {
         )
     }
 
-    pub fn as_locked(&self) -> Result<Locked> {
-        let solution = self.solve(Goal::Install, true)?;
-        let plan = Plan::new(
-            &solution,
-            (Goal::Rebuild, Purpose::Act),
+    fn plan_of(&self, for_empty_tree: &Solution) -> Result<Plan<'_>> {
+        let how = (Goal::Rebuild, Purpose::Act);
+        Plan::new(
+            for_empty_tree,
+            how,
             &self.settings,
             self.asked.abilities,
             &self.tree,
-        )?;
-        Locked::new(self.cell.clone(), &solution, &plan)
+        )
+    }
+
+    pub(super) fn plan_for_empty_tree(&self) -> Result<Plan<'_>> {
+        self.plan_of(&self.solve(Goal::Install, true)?)
+    }
+
+    /// What an empty tree would get.
+    pub fn as_locked(&self) -> Result<Locked> {
+        let solution = self.solve(Goal::Install, true)?;
+        Locked::new(self.cell.clone(), &solution, &self.plan_of(&solution)?)
+    }
+
+    /// Fails if the recipes no longer give what its lock file says.
+    pub(super) fn check_lock(&self) -> Result<()> {
+        self.locked.as_ref().map_or(Ok(()), |locked| {
+            locked.check_recipes(&self.as_locked()?, self.settings.toolchain.as_ref())
+        })
     }
 
     /// The plan of a run, with the reasons why entries of the caches cannot be used. The packages
@@ -300,6 +378,7 @@ impl Workspace {
             && !asked.switches.extends_install
             && asked.stack.is_none()
             && self.settings.binary_caches.is_empty();
+        self.check_lock()?;
         let mut plan = self.plan_for(
             asked.goal,
             if is_only_shown {
@@ -310,7 +389,7 @@ impl Workspace {
         )?;
         if let Some(locked) = &self.locked {
             locked.pin_resolutions(&mut plan);
-            locked.check(&self.as_locked()?, &plan)?;
+            locked.check_installs(&plan)?;
         }
         let mut caches = Caches::new(&self.settings);
         plan.restore_where(|item| {

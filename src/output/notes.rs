@@ -18,14 +18,6 @@ pub fn warn_of_stale(plan: &Plan, given: &Layer) {
             continue;
         };
         let request = request(plan, id, given).unwrap_or_default();
-        let module_part = |spec: &rbuild_model::spec::Spec| {
-            serde_json::json!([
-                spec.description,
-                spec.homepage,
-                spec.moduleclass,
-                spec.module
-            ])
-        };
         let label = item.package.label();
         if !item.stale.is_empty() {
             let changed = item.stale.join(", ");
@@ -53,8 +45,7 @@ pub fn warn_of_stale(plan: &Plan, given: &Layer) {
                     "help: to compile only what you have changed: rbuild develop {request}"
                 ));
             }
-        } else if matches!(item.task, Task::Keep) && module_part(spec) != module_part(&receipt.spec)
-        {
+        } else if matches!(item.task, Task::Keep) && item.has_new_module_settings() {
             print_aside(format!(
                 "note: {label} has new module settings, and needs no rebuild for them"
             ));

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 /// Their addresses may hold passwords, and they shape no install.
 const UNREPEATED: [&str; 2] = ["mirrors", "binary-caches"];
 /// The commands that errors advise, and whose answer depends on the settings.
-const ON_THE_TREE: [&str; 6] = ["bench", "clean", "job", "list", "lock", "shell"];
+const ON_THE_TREE: [&str; 7] = ["bench", "clean", "job", "list", "lock", "shell", "sync"];
 /// How the flags start that tell where a tree and its builds are.
 const PLACES: [&str; 5] = [
     "--prefix",
@@ -65,7 +65,7 @@ pub fn completed(
         words.extend(
             setting_flags(given)
                 .into_iter()
-                .filter(|flag| is_lock || names_tree(flag)),
+                .filter(|flag| is_lock || command.starts_with("rbuild sync") || names_tree(flag)),
         );
         let groups = host_groups.iter().filter(|_| !is_lock);
         words.extend(groups.map(|pattern| flag("host-group", pattern)));

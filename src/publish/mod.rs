@@ -23,6 +23,7 @@ mod package_lock;
 mod presence;
 mod scheme_path;
 mod spider;
+mod stacks;
 mod swap;
 mod switch;
 mod transaction;
@@ -34,11 +35,14 @@ pub use failures::{Failure, failures, forget_failure, note_failure};
 pub use links::add_path;
 pub use lock::{Lock, OnWait, is_locked};
 pub use manifest::{Drift, Manifest};
-pub use modulefile::modules_of;
-pub use modules::{publish_unrecorded, set_default};
+pub use modulefile::{modules_of, with_notice};
+pub use modules::{
+    is_default, is_hidden, publish_unrecorded, set_default, set_hidden, unset_default,
+};
 pub use others::can_remove;
 pub use package_lock::PackageLock;
 pub use spider::keep_spider_cache;
+pub use stacks::{change_stack_record, disown};
 pub use switch::{Committed, Replacement, replace_all};
 pub use transaction::Transaction;
 pub use users::{Hold, use_all};

@@ -21,6 +21,9 @@ const TCL: &str = include_str!("../../modulefiles/module.tcl.tera");
 /// The comment on the lines that turn away users outside a group.
 pub(super) const GROUP_CHECK: &str = "Only one group can read this install.";
 
+/// The comment on the line with which a deprecated module says so.
+const NOTICE: &str = "A stack has deprecated this module.";
+
 /// All that goes into a module but its syntax and its place.
 struct Content<'a> {
     spec: &'a Spec,
@@ -188,6 +191,43 @@ impl Content<'_> {
     }
 }
 
+/// The module with this notice of its deprecation in place of any other. An alias can have none.
+pub fn with_notice(module: &ModuleFile, notice: Option<&str>) -> ModuleFile {
+    let lines = module.text.split_inclusive('\n');
+    let mut text = String::from_iter(lines.filter(|line| !line.trim_end().ends_with(NOTICE)));
+    if let Some(notice) = notice.filter(|_| !module.is_alias) {
+        text.extend((!text.ends_with('\n')).then_some('\n'));
+        text += &match module.syntax {
+            Syntax::Lua => format!(
+                "if mode() == \"load\" then io.stderr:write({}, \"\\n\") end -- {NOTICE}\n",
+                lua_string(notice)
+            ),
+            Syntax::Tcl => format!(
+                "if {{[module-info mode load]}} {{ puts stderr {} }} ;# {NOTICE}\n",
+                tcl_string(notice)
+            ),
+        };
+    }
+    ModuleFile {
+        text,
+        ..module.clone()
+    }
+}
+
+/// The line of a `.modulerc` file that keeps a module out of `module avail`, under the name that it has.
+pub(super) fn hiding_line(module: &ModuleFile) -> String {
+    match module.syntax {
+        Syntax::Lua => format!(
+            "hide_version({}) -- {SIGNATURE}",
+            lua_string(&module.address.name)
+        ),
+        Syntax::Tcl => format!(
+            "hide-version {} ;# {SIGNATURE}",
+            tcl_string(&module.address.name)
+        ),
+    }
+}
+
 /// A Lua 5.1 literal that stays on one line.
 fn lua_string(text: &str) -> String {
     let escape = |c: char| match c {
@@ -279,5 +319,9 @@ pub fn modules_of(
         }
     };
     let others = others.map(again).collect::<Result<Vec<_>>>()?;
-    Ok([vec![current], others].concat())
+    let notice = plan.tree.notice_of(&instructions.module)?;
+    let all = [current].into_iter().chain(others);
+    Ok(all
+        .map(|module| with_notice(&module, notice.as_deref()))
+        .collect())
 }

@@ -13,7 +13,7 @@ use rbuild_plan::tree::{Tree, defines_alias};
 use tempfile::NamedTempFile;
 
 use super::lock::{Lock, OnWait};
-use super::modulefile::GROUP_CHECK;
+use super::modulefile::{GROUP_CHECK, hiding_line};
 use super::scheme_path;
 
 fn guards_itself(text: &[u8]) -> bool {
@@ -107,11 +107,8 @@ pub(super) fn withdraw_each(
                 edit_aliases(tree, &name.name, module, false, on_wait)?
             }
             Ok(content) if !module.is_alias && is_rbuilds(&content) => {
-                if let Some((marker, _)) =
-                    default_marker(tree, module).filter(|_| is_default(tree, module))
-                {
-                    files::remove(&marker)?;
-                }
+                unset_default(tree, module)?;
+                set_hidden(tree, &name.name, module, false, on_wait)?;
                 files::remove(&path)?;
             }
             Err(cause) if cause.kind() == ErrorKind::NotFound => {}
@@ -129,7 +126,6 @@ pub(super) fn unlist(tree: &Tree, prefix: &Path, module: &ModuleFile) -> Result<
     scheme_path::remove(tree, prefix, module)
 }
 
-/// Several packages share the file, so it has a lock of its own.
 fn edit_aliases(
     tree: &Tree,
     name: &Name,
@@ -137,8 +133,61 @@ fn edit_aliases(
     adds: bool,
     on_wait: OnWait,
 ) -> Result<()> {
+    let is_old = |line: &str| defines_alias(line, &module.address);
+    edit_modulerc(
+        tree,
+        name,
+        module,
+        &is_old,
+        adds.then_some(&module.text),
+        on_wait,
+    )
+}
+
+fn modulerc_path(tree: &Tree, module: &ModuleFile) -> PathBuf {
+    tree.modules()
+        .join(module.address.alias_path(module.syntax))
+}
+
+/// Whether [`set_hidden`] has hidden it.
+pub fn is_hidden(tree: &Tree, module: &ModuleFile) -> bool {
+    let text = fs::read_to_string(modulerc_path(tree, module)).unwrap_or_default();
+    text.lines().any(|line| line == hiding_line(module))
+}
+
+/// A module that is hidden so keeps its name, and all that loads it goes on working.
+pub fn set_hidden(
+    tree: &Tree,
+    name: &Name,
+    module: &ModuleFile,
+    hides: bool,
+    on_wait: OnWait,
+) -> Result<()> {
+    if is_hidden(tree, module) == hides {
+        return Ok(());
+    }
+    let hiding = hiding_line(module);
+    edit_modulerc(
+        tree,
+        name,
+        module,
+        &|line| line == hiding,
+        hides.then_some(&hiding),
+        on_wait,
+    )
+}
+
+/// Several packages share the file, so it has a lock of its own.
+fn edit_modulerc(
+    tree: &Tree,
+    name: &Name,
+    module: &ModuleFile,
+    is_old: &dyn Fn(&str) -> bool,
+    new_line: Option<&str>,
+    on_wait: OnWait,
+) -> Result<()> {
     let _lock = Lock::acquire(tree, &ModuleName::new(name, "modulerc", None, ""), on_wait)?;
-    let path = tree.module_path(module);
+    let path = modulerc_path(tree, module);
     let old = match fs::read_to_string(&path) {
         Err(cause) if cause.kind() == ErrorKind::NotFound && module.syntax == Syntax::Tcl => {
             "#%Module".into()
@@ -146,11 +195,9 @@ fn edit_aliases(
         Err(cause) if cause.kind() == ErrorKind::NotFound => String::new(),
         read => read.on("read", &path)?,
     };
-    let kept = old
-        .lines()
-        .filter(|line| !defines_alias(line, &module.address));
+    let kept = old.lines().filter(|line| !is_old(line));
     let text: String = kept
-        .chain(adds.then_some(&*module.text))
+        .chain(new_line)
         .map(|line| format!("{line}\n"))
         .collect();
     if ["", "#%Module\n"].contains(&&*text) {
@@ -197,11 +244,17 @@ fn default_marker(tree: &Tree, module: &ModuleFile) -> Option<(PathBuf, String)>
     })
 }
 
-fn is_default(tree: &Tree, module: &ModuleFile) -> bool {
+pub fn is_default(tree: &Tree, module: &ModuleFile) -> bool {
     default_marker(tree, module).is_some_and(|(marker, content)| match fs::read_link(&marker) {
         Ok(target) => target == Path::new(&content),
         Err(_) => fs::read_to_string(marker).is_ok_and(|text| text == content),
     })
+}
+
+/// Another module's marker stays.
+pub fn unset_default(tree: &Tree, module: &ModuleFile) -> Result<()> {
+    let marker = default_marker(tree, module).filter(|_| is_default(tree, module));
+    marker.map_or(Ok(()), |(marker, _)| files::remove(&marker))
 }
 
 /// Makes `module load NAME` give this module.

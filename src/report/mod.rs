@@ -6,6 +6,7 @@
 
 mod drawings;
 mod html;
+mod identifiers;
 mod junit;
 mod markdown;
 mod row;

@@ -3,16 +3,15 @@
 use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
-use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use rbuild_model::receipt::{Receipt, Target};
 use rbuild_model::spec::{ModuleName, Source};
 use rbuild_plan::tree::Linked;
 use serde_json::{Value, json};
 
-use super::Report;
+use super::{Report, identifiers};
 use crate::fetch::without_secrets;
 
-const IN_PURL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 const IN_URL: &AsciiSet = &CONTROLS
     .add(b' ')
     .add(b'"')
@@ -49,7 +48,8 @@ fn component(
         "bom-ref": reference,
         "name": name,
         "version": version,
-        "purl": format!("pkg:generic/{}@{}", utf8_percent_encode(name, IN_PURL), utf8_percent_encode(version, IN_PURL)),
+        "purl": identifiers::generic_purl(name, version),
+        "cpe": identifiers::cpe(name, version),
         "properties": properties.collect::<Vec<_>>(),
     })
 }
@@ -66,6 +66,28 @@ fn sources(receipt: &Receipt) -> impl Iterator<Item = Value> {
             reference
         }
     })
+}
+
+/// Its extensions and components, and the packages that pip has chosen for it.
+fn contents(receipt: &Receipt) -> Vec<Value> {
+    let entry = |name: &str, version: &str, purl: String| json!({ "type": "library", "name": name, "version": version, "purl": purl });
+    let parts = receipt.spec.parts().skip(1);
+    let parts =
+        parts.map(|part| entry(part.true_name(), &part.version, identifiers::purl_of(part)));
+    let lists = receipt
+        .resolution
+        .iter()
+        .flat_map(|resolution| &resolution.0);
+    let lines = lists
+        .filter(|(list, _)| !list.starts_with("build/"))
+        .flat_map(|(_, lines)| lines);
+    let resolved = lines.filter_map(|line| {
+        let (name, version) = line.split_whitespace().next()?.split_once("==")?;
+        Some(entry(name, version, identifiers::pypi_purl(name, version)))
+    });
+    indexmap::IndexSet::<_>::from_iter(parts.chain(resolved))
+        .into_iter()
+        .collect()
 }
 
 pub fn document(report: &Report) -> Value {
@@ -103,6 +125,10 @@ pub fn document(report: &Report) -> Value {
         let homepage = homepage
             .filter(|url| url.starts_with("http"))
             .map(|url| link("website", url));
+        entry["purl"] = identifiers::purl_of(spec).into();
+        if let inner @ [_, ..] = &contents(receipt)[..] {
+            entry["components"] = inner.into();
+        }
         entry["description"] = spec.description.trim().into();
         if let Some(licence) = &spec.licence {
             entry["licenses"] = json!([{ "expression": licence }]);

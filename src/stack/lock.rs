@@ -8,14 +8,14 @@ use rbuild_model::document::Document;
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
 use rbuild_model::receipt::Resolution;
-use rbuild_model::spec::Toolchain;
 use rbuild_model::spec::conventions::Files;
 use rbuild_model::spec::{Archive, Source};
-use rbuild_plan::plan::ItemId;
+use rbuild_model::spec::{Toolchain, Version};
 use rbuild_plan::plan::Plan;
+use rbuild_plan::plan::{Item, ItemId};
 use rbuild_plan::recipe::SITE_CODE;
 use rbuild_plan::settings::Settings;
-use rbuild_plan::solve::{Need, Package, Pins, Solution};
+use rbuild_plan::solve::{ANY_MODULE, Need, Package, Pins, Solution};
 use rbuild_plan::sources::{LOCK_HEADER, Locator};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -70,6 +70,11 @@ pub struct Pinned {
     build_dependencies: BTreeSet<String>,
     /// What its block's resolver chose.
     pub resolved: Option<Resolution>,
+}
+
+/// Of a key in [`Locked::packages`].
+pub fn name_of(module: &str) -> &str {
+    module.split('/').next().unwrap_or(module)
 }
 
 pub fn path_for(stack: &Path) -> PathBuf {
@@ -154,25 +159,32 @@ pub fn pins_of(plan: &Plan) -> Pins {
 }
 
 impl Pinned {
+    /// The keys of the lock file that have another value `now`.
+    pub fn changed_keys(&self, now: &Self) -> Vec<String> {
+        let [then, now] = [self, now].map(|pinned| json!(pinned));
+        let keys = [&then, &now]
+            .into_iter()
+            .filter_map(|table| table.as_object())
+            .flat_map(|table| table.keys());
+        let changed = BTreeSet::from_iter(keys.filter(|&key| then[key] != now[key]));
+        changed.into_iter().cloned().collect()
+    }
+
     /// A line for each key of the lock file that has another value `now`.
     fn changes(&self, now: &Self, module: &str) -> Vec<String> {
-        let then = json!(Self {
-            resolved: None,
-            ..self.clone()
-        });
-        let now = json!(now);
-        let tables = [&then, &now]
+        let changed = self
+            .changed_keys(now)
             .into_iter()
-            .filter_map(|table| table.as_object());
-        let keys: BTreeSet<&String> = tables.flat_map(|table| table.keys()).collect();
-        let changed = keys.into_iter().filter(|&key| then[key] != now[key]);
-        let tell = |key| {
-            format!(
-                "{module}: {key} is {}, and was locked as {}",
-                now[key], then[key]
-            )
-        };
-        changed.map(tell).collect()
+            .filter(|key| key != "resolved");
+        let [then, now] = [self, now].map(|pinned| json!(pinned));
+        changed
+            .map(|key| {
+                format!(
+                    "{module}: {key} is {}, and was locked as {}",
+                    now[&key], then[&key]
+                )
+            })
+            .collect()
     }
 }
 
@@ -291,6 +303,58 @@ impl Locked {
         }
     }
 
+    /// Those that it has without a recipe.
+    pub fn externals(&self) -> BTreeSet<String> {
+        let external = self
+            .packages
+            .iter()
+            .filter(|(_, pinned)| pinned.recipe.is_none());
+        external.map(|(module, _)| module.clone()).collect()
+    }
+
+    /// The modules that the stack names itself.
+    pub fn requests(&self) -> impl Iterator<Item = &String> {
+        self.packages
+            .iter()
+            .filter(|(_, pinned)| pinned.requested)
+            .map(|(module, _)| module)
+    }
+
+    /// The version that a name alone in the stack's `recipes` has stood for.
+    pub fn version_requested(&self, name: &str) -> Option<Version> {
+        let named = self
+            .requests()
+            .filter(|module| name_of(module).eq_ignore_ascii_case(name));
+        named
+            .filter_map(|module| self.packages[module].version.parse().ok())
+            .max()
+    }
+
+    /// It pins no release of these packages any more.
+    pub fn without_names(mut self, names: &[String]) -> Self {
+        let stays = |module: &String| {
+            !names
+                .iter()
+                .any(|name| name_of(module).eq_ignore_ascii_case(name))
+        };
+        self.packages.retain(|module, _| stays(module));
+        for pinned in self.packages.values_mut() {
+            pinned.dependencies.retain(stays);
+            pinned.build_dependencies.retain(stays);
+        }
+        self
+    }
+
+    /// What an installed item loads that it is not to, and what it is to load and does not.
+    pub fn other_loads(&self, plan: &Plan, item: &Item) -> Option<[BTreeSet<String>; 2]> {
+        let pinned = &self.packages.get(&item.package.label())?.dependencies;
+        let is_pinned = |package: &&Package| !self.is_without_externals || package.facts().is_ok();
+        let loaded = item.needs(Need::Run).map(|at| &plan.items[at].package);
+        let loads = BTreeSet::from_iter(loaded.filter(is_pinned).map(Package::label));
+        (loads != *pinned).then(|| [&loads - pinned, pinned - &loads])
+    }
+
+    /// A package that it does not know takes the releases that the others have.
     pub fn pins(&self) -> Pins {
         let all = |pinned: &Pinned| {
             pinned
@@ -303,13 +367,13 @@ impl Locked {
         self.packages
             .iter()
             .map(|(module, pinned)| (module.clone(), all(pinned)))
+            .chain([(ANY_MODULE.into(), self.packages.keys().cloned().collect())])
             .collect()
     }
 
-    /// Fails unless the recipes give `now` what they gave then, and what `plan` keeps is that too.
-    pub fn check(&self, now: &Self, plan: &Plan) -> Result<()> {
+    /// Fails unless the recipes give `now` what they gave then.
+    pub fn check_recipes(&self, now: &Self, toolchain: Option<&Toolchain>) -> Result<()> {
         let mut differences = Vec::new();
-        let toolchain = plan.settings.toolchain.as_ref();
         let floating = self.is_without_externals.then(|| {
             now.clone()
                 .without_externals(toolchain)
@@ -338,26 +402,26 @@ impl Locked {
             };
             differences.extend(changes);
         }
+        if differences.is_empty() {
+            return Ok(());
+        }
+        Err(has_drifted(differences).about(&self.cell))
+    }
+
+    /// Fails unless each of its packages that `plan` keeps was built as it says.
+    pub fn check_installs(&self, plan: &Plan) -> Result<()> {
+        let mut differences = Vec::new();
         for item in plan
             .items
             .iter()
             .filter(|item| item.package.receipt().is_some())
         {
             let module = item.package.label();
-            let is_pinned =
-                |package: &&Package| !self.is_without_externals || package.facts().is_ok();
-            let loads = item
-                .needs(Need::Run)
-                .map(|at| &plan.items[at].package)
-                .filter(is_pinned)
-                .map(Package::label)
-                .collect();
+            if !self.packages.contains_key(&module) {
+                continue;
+            }
             let mut changed = item.stale.clone();
-            if self
-                .packages
-                .get(&module)
-                .is_some_and(|pinned| pinned.dependencies != loads)
-            {
+            if self.other_loads(plan, item).is_some() {
                 changed.push("dependencies".into());
             }
             let resolved = item
@@ -379,9 +443,9 @@ impl Locked {
             }
         }
         if differences.is_empty() {
-            Ok(())
-        } else {
-            Err(has_drifted(differences).about(&self.cell))
+            return Ok(());
         }
+        let help = "`rbuild sync STACK` rebuilds them";
+        Err(has_drifted(differences).help(help).about(&self.cell))
     }
 }

@@ -5,6 +5,7 @@
 //! ones to it.
 
 pub mod lock;
+pub mod modules;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -15,6 +16,7 @@ use rbuild_model::files;
 use rbuild_model::spec::{Name, Toolchain};
 use rbuild_plan::host;
 use rbuild_plan::settings::{Glob, Settings};
+use rbuild_plan::tree::StackIdentity;
 use serde::{Deserialize, Serialize};
 
 /// Stands for no variant.
@@ -29,6 +31,12 @@ struct StackFile {
     matrix: Matrix,
     #[serde(default)]
     exclude: Vec<Exclusion>,
+    #[serde(default)]
+    defaults: Vec<Glob>,
+    #[serde(default)]
+    hidden: Vec<Glob>,
+    #[serde(default)]
+    deprecated: Vec<modules::Deprecation>,
 }
 
 #[derive(Default, Deserialize)]
@@ -62,6 +70,8 @@ pub struct Cell {
 pub struct Stack {
     /// Each with its recipes.
     pub cells: Vec<(Cell, Vec<PathBuf>)>,
+    pub identity: StackIdentity,
+    pub declarations: modules::Declarations,
     pub warnings: Vec<String>,
 }
 
@@ -145,7 +155,14 @@ impl Stack {
             recipes,
             matrix,
             exclude,
+            defaults,
+            hidden,
+            deprecated,
         } = document.typed(&document.parse()?)?;
+        let identity = StackIdentity {
+            file: path.canonicalize().unwrap_or(path.into()),
+            entries: recipes.iter().cloned().collect(),
+        };
         let groups = select_groups(&matrix.host_group, settings)
             .map_err(|error| document.at(&key_path(&["matrix", "host-group"]), error))?;
         let groups = each_or_none(&groups);
@@ -199,6 +216,12 @@ impl Stack {
             |(number, _)| format!("exclusion {number} of {} matches nothing", path.display());
         Ok(Self {
             cells,
+            identity,
+            declarations: modules::Declarations {
+                defaults,
+                hidden,
+                deprecated,
+            },
             warnings: idle.map(warn).collect(),
         })
     }

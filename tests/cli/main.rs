@@ -62,6 +62,7 @@ mod stacks;
 mod stand_ins;
 mod starting;
 mod surroundings;
+mod syncing;
 mod unpacking;
 mod upkeep;
 mod variants;

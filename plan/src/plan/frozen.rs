@@ -179,7 +179,7 @@ impl Frozen {
         if task.builds() {
             let hashes: PerItem<String> =
                 plan.items.iter().map(|item| item.inputs.hash()).collect();
-            let (here, _) = inputs::assess(&plan, new_ids[&root], &hashes)?;
+            let here = inputs::assess(&plan, new_ids[&root], &hashes)?.inputs;
             let differences = here.differences(&self.items[root].inputs);
             if !differences.is_empty() {
                 return Err(Error::failure("this node would not build what was planned")

@@ -36,6 +36,16 @@ impl Plan<'_> {
         }
     }
 
+    /// Has all its builds reach users together, also those that do not stand on each other.
+    pub fn group_all_builds(&mut self) {
+        let builds = Vec::from_iter(self.ids().filter(|&id| self.items[id].task.installs()));
+        if let [first, _, ..] = builds[..] {
+            for id in builds {
+                self.items[id].release = Release::WithGroup(GroupId(first));
+            }
+        }
+    }
+
     pub fn groups(&self) -> BTreeSet<GroupId> {
         self.items
             .iter()

@@ -23,9 +23,15 @@ const OVERRIDES: &str = "overrides";
 /// Inputs that an install has only if they say something.
 const OPTIONAL: [&str; 4] = ["components", "hooks", OVERRIDES, "run-time defaults"];
 
-/// The inputs of the item at `id`, and for an install the names of those that have changed.
+/// What becomes the fields of an [`super::Item`] that have these names.
+pub struct Assessment {
+    pub inputs: Inputs,
+    pub stale: Vec<String>,
+    pub unjudged: Option<String>,
+}
+
 /// `hashes` are those of the earlier items' inputs.
-pub fn assess(plan: &Plan, id: ItemId, hashes: &PerItem<String>) -> Result<(Inputs, Vec<String>)> {
+pub fn assess(plan: &Plan, id: ItemId, hashes: &PerItem<String>) -> Result<Assessment> {
     let package = &plan.items[id].package;
     let current = package
         .recipe()
@@ -42,13 +48,22 @@ pub fn assess(plan: &Plan, id: ItemId, hashes: &PerItem<String>) -> Result<(Inpu
                 [old, &inputs].map(|either| either.0.iter().filter(|(name, _)| *name != OVERRIDES));
             then.eq(now)
         };
-        return Ok((old.filter(is_same).unwrap_or(inputs), Vec::new()));
+        return Ok(Assessment {
+            inputs: old.filter(is_same).unwrap_or(inputs),
+            stale: Vec::new(),
+            unjudged: None,
+        });
     };
     // An install stays usable when, say, one of its patches can no longer be found.
     let without_files = || {
         let stated = package.recipe().map(|(spec, _)| stated(plan, id, spec));
         let rest = surroundings(plan, id, &receipt.spec, hashes);
         Inputs(stated.into_iter().flatten().chain(rest).collect())
+    };
+    let unjudged = match &current {
+        Some(Ok(_)) => None,
+        Some(Err(error)) => Some(error.message.clone()),
+        None => Some("no recipe within reach gives it".into()),
     };
     let current = current.and_then(Result::ok);
     let is_dropped = |name: &&String| {
@@ -85,7 +100,11 @@ pub fn assess(plan: &Plan, id: ItemId, hashes: &PerItem<String>) -> Result<(Inpu
         changed.insert("sources".into());
     }
     changed.remove(OVERRIDES);
-    Ok((receipt.inputs.clone(), changed.into_iter().collect()))
+    Ok(Assessment {
+        inputs: receipt.inputs.clone(),
+        stale: changed.into_iter().collect(),
+        unjudged,
+    })
 }
 
 /// A plan cannot wait for a download, so one without a checksum goes by its name until it is there.

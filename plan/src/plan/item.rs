@@ -34,6 +34,8 @@ pub struct Item {
     pub inputs: Inputs,
     /// The inputs that have changed since it was installed.
     pub stale: Vec<String>,
+    /// Why more may have changed than `stale` tells.
+    pub unjudged: Option<String>,
     /// What a lock file wants its resolver to choose.
     pub pinned: Option<Resolution>,
     /// Where its install remembers flags that this run lacks. See [`super::Plan::settings_of`].
@@ -130,6 +132,7 @@ impl Item {
             dependencies,
             inputs: Inputs::default(),
             stale: Vec::new(),
+            unjudged: None,
             pinned: None,
             settings: None,
             request: Request::default(),
@@ -140,6 +143,20 @@ impl Item {
     /// Whether it is in the plan for its own sake.
     pub fn is_root(&self) -> bool {
         self.requested || self.is_taken_along
+    }
+
+    /// Whether its recipe gives its install another module than it has.
+    pub fn has_new_module_settings(&self) -> bool {
+        let of_module = |spec: &Spec| {
+            serde_json::json!([
+                spec.description,
+                spec.homepage,
+                spec.moduleclass,
+                spec.module
+            ])
+        };
+        let both = self.package.recipe().zip(self.package.receipt());
+        both.is_some_and(|((now, _), built)| of_module(now) != of_module(&built.spec))
     }
 
     /// Its direct dependencies of every kind.

@@ -177,7 +177,10 @@ impl<'a> Plan<'a> {
                 plan.items[id].request = plan.request(id, recalled);
             }
             if needs_inputs[id] {
-                (plan.items[id].inputs, plan.items[id].stale) = inputs::assess(&plan, id, &hashes)?;
+                let found = inputs::assess(&plan, id, &hashes)?;
+                let item = &mut plan.items[id];
+                (item.inputs, item.stale, item.unjudged) =
+                    (found.inputs, found.stale, found.unjudged);
             }
             hashes.push(plan.items[id].inputs.hash());
         }
@@ -185,6 +188,11 @@ impl<'a> Plan<'a> {
             plan.drop_unbuilt_tools();
         }
         plan.check_builds()?;
+        if !solution.is_for_empty_tree {
+            plan.ids()
+                .filter(|&id| !plan.may_replace(id))
+                .try_for_each(|id| plan.check_place_is_free(id))?;
+        }
         Ok(plan)
     }
 
@@ -317,17 +325,22 @@ impl<'a> Plan<'a> {
                 self.check_steps(id)
                     .map_err(|error| error.about(&recipe.origin))?;
             }
-            if !self.may_replace(id)
-                && let Some(path) = self.tree.foreign_files(&spec.module_name())
-                && self.gaps(id).is_empty()
-            {
-                return Err(
-                    Error::request(format!("rbuild did not install {}", path.display()))
-                        .help("move it away, or add --rebuild to replace it"),
-                );
-            }
         }
         Ok(())
+    }
+
+    /// Fails if the item is to be built where someone else's files are.
+    pub fn check_place_is_free(&self, id: ItemId) -> Result<()> {
+        let item = &self.items[id];
+        let spec = item.spec().filter(|_| item.task.builds());
+        match spec.and_then(|spec| self.tree.foreign_files(&spec.module_name())) {
+            Some(path) if self.gaps(id).is_empty() => Err(Error::request(format!(
+                "rbuild did not install {}",
+                path.display()
+            ))
+            .help("move it away, or add --rebuild to replace it")),
+            _ => Ok(()),
+        }
     }
 
     /// Spares the work on its whole closure, with which a plan's time would grow quadratically.
@@ -446,7 +459,8 @@ impl<'a> Plan<'a> {
     }
 
     pub fn may_replace(&self, id: ItemId) -> bool {
-        self.goal == Goal::Rebuild && self.items[id].is_root()
+        let item = &self.items[id];
+        self.goal == Goal::Rebuild && item.is_root() && item.task.installs()
     }
 
     /// The instructions as far as they can be known before the dependencies exist.

@@ -12,7 +12,7 @@ use rbuild_model::spec::{ModuleName, Name, Provider, Range, Requirement, Spec, T
 use super::handing_over::KnownPlace;
 use super::reading_ahead::ReadAhead;
 use super::recalling::Memory;
-use super::{IfInstalled, LostDependencies, Need, Package, Policy, Request};
+use super::{ANY_MODULE, IfInstalled, LostDependencies, Need, Package, Policy, Request};
 use crate::host;
 use crate::recipe::{Catalog, Recipe};
 use crate::settings::Settings;
@@ -258,6 +258,7 @@ impl<'a> Solver<'a> {
         }
         Ok(self
             .adopt(&module, &spec.version, spec.toolchain.as_ref())?
+            .filter(|found| !self.policy.overlooks_external(found))
             .map(|found| {
                 let provides = spec.provides.clone();
                 let features = &spec.features | &spec.carried;
@@ -285,7 +286,7 @@ impl<'a> Solver<'a> {
         let Some(receipt) = receipt else {
             return Ok(None);
         };
-        match self.vary_like(&receipt.spec)? {
+        match self.recipe_of_install(&receipt)? {
             Some((spec, recipe)) => self.add_spec(&spec, &recipe).map(Some),
             None => {
                 // A flag that cannot be followed any more stops only a rebuild.
@@ -363,7 +364,8 @@ impl<'a> Solver<'a> {
         }
         for module in traces.iter() {
             // The recipe of another version is loaded when that version is asked for.
-            if let Ok(Some(receipt)) = self.tree.receipt(module)
+            if !self.policy.overlooks(module)
+                && let Ok(Some(receipt)) = self.tree.receipt(module)
                 && range.contains(&receipt.spec.version)
             {
                 found.extend(self.add_install(module)?);
@@ -438,7 +440,10 @@ impl<'a> Solver<'a> {
     }
 
     fn pinned(&self, asker: &Spec, options: &[Id]) -> Option<Vec<Id>> {
-        let pins = self.policy.pins?.get(&asker.module_name().to_string())?;
+        let all = self.policy.pins?;
+        let pins = all
+            .get(&asker.module_name().to_string())
+            .or(all.get(ANY_MODULE))?;
         let pinned = options
             .iter()
             .copied()
@@ -501,8 +506,18 @@ impl<'a> Solver<'a> {
                 let declared = self.declared(&recorded.name)?;
                 let detected =
                     Vec::from_iter(recorded.names().filter_map(|name| self.detected(name)));
-                let mut same_name = declared.into_iter().chain(detected);
-                let current = same_name.find(|&id| *self.packages[id].name() == recorded.name);
+                let same_name = declared.into_iter().chain(detected).filter_map(|id| {
+                    Some((id, self.packages[id].facts().err()?))
+                        .filter(|(_, found)| found.name == recorded.name)
+                });
+                // A site may have several versions.
+                let nearest = same_name.min_by_key(|(_, found)| {
+                    (
+                        found.version != recorded.version,
+                        (&found.prefix, &found.module) != (&recorded.prefix, &recorded.module),
+                    )
+                });
+                let current = nearest.map(|(id, _)| id);
                 vec![current.unwrap_or_else(|| self.add_external(recorded.clone()))]
             }
         };

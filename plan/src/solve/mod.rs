@@ -32,7 +32,7 @@ use std::sync::Arc;
 
 use petgraph::graph::{DiGraph, NodeIndex};
 use rbuild_model::error::{Error, Result};
-use rbuild_model::receipt::Receipt;
+use rbuild_model::receipt::{External, Receipt};
 use rbuild_model::spec::{ModuleName, ModulePlace, Requirement, Spec, Toolchain};
 use serde::{Deserialize, Serialize};
 
@@ -77,12 +77,32 @@ pub enum LostDependencies {
 /// For each module, those that it is to depend on where they are among the choices.
 pub type Pins = HashMap<String, Vec<String>>;
 
+/// The key in [`Pins`] for each module that has no entry of its own.
+pub const ANY_MODULE: &str = "*";
+
 #[derive(Debug, Clone, Copy)]
 pub struct Policy<'a> {
     pub lost_dependencies: LostDependencies,
     pub pins: Option<&'a Pins>,
     /// Solve as for an empty tree, so that every build tool shows.
     pub ignores_installs: bool,
+    /// What a lock file has without a recipe. These count even where installs are ignored.
+    pub pinned_externals: Option<&'a BTreeSet<String>>,
+}
+
+impl Policy<'_> {
+    /// Whether what the tree holds under this name has to be overlooked.
+    fn overlooks(&self, module: &ModuleName) -> bool {
+        self.ignores_installs
+            && !self
+                .pinned_externals
+                .is_some_and(|all| all.contains(&module.to_string()))
+    }
+
+    fn overlooks_external(&self, external: &External) -> bool {
+        let adopted = external.adopted.as_ref();
+        adopted.is_some_and(|adopted| adopted.foreign.is_in_tree && self.overlooks(&adopted.module))
+    }
 }
 
 impl From<LostDependencies> for Policy<'_> {
@@ -91,6 +111,7 @@ impl From<LostDependencies> for Policy<'_> {
             lost_dependencies,
             pins: None,
             ignores_installs: false,
+            pinned_externals: None,
         }
     }
 }
@@ -113,6 +134,8 @@ pub struct Solution {
     pub places: HashMap<ModuleName, ModulePlace>,
     /// For the packages that are installed, or that replace an install.
     pub recalled: HashMap<ModuleName, Recalled>,
+    /// Whether it has ignored the installs, so that nothing can be built by it.
+    pub is_for_empty_tree: bool,
 }
 
 impl Solver<'_> {
@@ -143,6 +166,7 @@ impl Solver<'_> {
             compositions: self.compositions,
             places,
             recalled: self.memory.by_module,
+            is_for_empty_tree: self.policy.ignores_installs,
             ..solution
         })
     }

@@ -157,8 +157,12 @@ impl Solver<'_> {
         let declared = self.declared(&requirement.name)?;
         let detected = self.detected(&requirement.name);
         let mut known = self.providers(requirement)?;
+        let has_recipe = !known.is_empty();
         for id in self.adoptable(&requirement.name, &requirement.version, toolchain)? {
-            known.extend((!known.contains(&id)).then_some(id));
+            let external = self.packages[id].facts().err();
+            let is_overlooked =
+                has_recipe && external.is_some_and(|found| self.policy.overlooks_external(found));
+            known.extend((!known.contains(&id) && !is_overlooked).then_some(id));
         }
         let mut ranked = Vec::new();
         for id in known {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use rbuild_model::error::Result;
 use rbuild_model::receipt::{Flags, Receipt, Request};
-use rbuild_model::spec::{ModuleName, Spec};
+use rbuild_model::spec::{Dialect, ModuleName, Range, Source, Spec};
 
 use super::candidates::Solver;
 use super::inferring::Inference;
-use crate::recipe::{Recipe, Tweak};
+use crate::recipe::{Origin, Recipe, Tweak};
 use crate::settings::Settings;
 
 /// What a package takes over from the request that made its install.
@@ -26,6 +26,11 @@ pub(super) struct Memory {
     /// Most installs of a tree have had the same flags.
     by_flags: HashMap<Flags, Option<Arc<Settings>>>,
     inference: Inference,
+}
+
+/// `--try-software-version` drops the checksums, which each download of a recipe's own version has.
+fn was_tried_at_version(built: &Spec) -> bool {
+    matches!(built.sources.first(), Some(Source::Archive(archive)) if !archive.urls.is_empty() && archive.accepted().is_empty())
 }
 
 impl Solver<'_> {
@@ -77,6 +82,64 @@ impl Solver<'_> {
             .by_module
             .insert(module, Recalled { request, settings });
         Ok(())
+    }
+
+    /// Today's spec of an install that no recipe on the search path gives as it stands. It may have
+    /// several variants, another toolchain or version, or a recipe that was named by its path.
+    pub fn recipe_of_install(
+        &mut self,
+        installed: &Receipt,
+    ) -> Result<Option<(Arc<Spec>, Arc<Recipe>)>> {
+        let built = &installed.spec;
+        if let Some(found) = self.vary_like(built)? {
+            return Ok(Some(found));
+        }
+        let request = installed.request.clone().unwrap_or_default();
+        let named = request
+            .recipe
+            .filter(|file| file.is_file())
+            .map(Origin::File);
+        // Easyconfigs of one version differ from toolchain to toolchain, so none can stand for another.
+        let of_version = self
+            .catalog
+            .providers(&built.name, &Range::exactly(built.version.clone()));
+        let for_any_toolchain = of_version.into_iter().flatten().filter(|recipe| {
+            [built, &recipe.plain]
+                .iter()
+                .all(|spec| spec.dialect == Dialect::Native)
+        });
+        let origins = named
+            .into_iter()
+            .chain(for_any_toolchain.map(|recipe| recipe.origin.clone()));
+        let variants = built.variants.iter().cloned().collect();
+        for origin in Vec::from_iter(origins.filter(|origin| !origin.is_kept_copy())) {
+            // A fault in it must not stop a run that only uses the install.
+            let Ok(as_written) = self.catalog.load(&origin, &Tweak::default()) else {
+                continue;
+            };
+            let plain = &as_written.plain;
+            let tweak = Tweak {
+                version: (plain.version != built.version).then(|| built.version.clone()),
+                toolchain: (plain.toolchain != built.toolchain).then(|| built.toolchain.clone()),
+                amendments: self
+                    .tree
+                    .request_of(installed)
+                    .map(|exact| exact.amendments)
+                    .unwrap_or_default(),
+            };
+            // The file may have gone on to another release since.
+            if tweak.version.is_some() && !was_tried_at_version(built) {
+                continue;
+            }
+            let Ok(recipe) = self.catalog.load(&origin, &tweak) else {
+                continue;
+            };
+            let spec = self.vary(&recipe, &built.carried, &variants)?;
+            if spec.module_name() == built.module_name() {
+                return Ok(Some((spec, recipe)));
+            }
+        }
+        Ok(None)
     }
 
     /// The recipe with the `--try-amend` flags of its install. A kept copy has them in its text.

@@ -459,6 +459,7 @@ impl<'a, 'b> Search<'a, 'b> {
             compositions,
             places,
             recalled: HashMap::new(),
+            is_for_empty_tree: false,
         })
     }
 }

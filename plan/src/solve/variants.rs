@@ -132,7 +132,9 @@ impl Solver<'_> {
                 });
             }
             for module in self.tree.traces(&wanted.name) {
-                if let Ok(Some(receipt)) = self.tree.receipt(&module) {
+                if !self.policy.overlooks(&module)
+                    && let Ok(Some(receipt)) = self.tree.receipt(&module)
+                {
                     offers.push(Package::Installed {
                         receipt: receipt.into(),
                         current: None,
@@ -148,7 +150,10 @@ impl Solver<'_> {
     }
 
     /// Today's spec of an install that no recipe lists, because it combines or carries variants.
-    pub fn vary_like(&mut self, installed: &Spec) -> Result<Option<(Arc<Spec>, Arc<Recipe>)>> {
+    pub(super) fn vary_like(
+        &mut self,
+        installed: &Spec,
+    ) -> Result<Option<(Arc<Spec>, Arc<Recipe>)>> {
         if installed.carried.is_empty() && installed.variants.len() < 2 {
             return Ok(None);
         }

@@ -10,6 +10,7 @@ mod module_text;
 mod others;
 mod records;
 mod search_paths;
+mod stacks;
 mod suffix;
 
 pub use builds::Candidate;
@@ -19,6 +20,7 @@ pub use journal::{Incoming, Journal, Swap, SwapMethod, Switched};
 pub use module_text::ModuleText;
 pub use others::Linked;
 pub use search_paths::{Install, Rules};
+pub use stacks::{StackIdentity, StackRecord};
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

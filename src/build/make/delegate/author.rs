@@ -162,7 +162,10 @@ impl Tool {
         receipt
             .modules
             .retain(|old| (&old.address, old.syntax) != (&module.address, syntax));
-        receipt.modules.insert(0, module);
+        let notice = plan.tree.notice_of(&work.instructions.module)?;
+        receipt
+            .modules
+            .insert(0, crate::publish::with_notice(&module, notice.as_deref()));
         receipt.environment = edits;
         Ok(loaded)
     }

@@ -1,0 +1,94 @@
+//! The packages of a locked cell, held against the installs of its tree.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rbuild_model::error::Result;
+use rbuild_model::spec::ModuleName;
+use rbuild_plan::plan::{Goal, Item, Plan, Purpose};
+use rbuild_plan::solve::{IfInstalled, Package, Request, Solver};
+
+use super::Workspace;
+use super::workspace::Chosen;
+
+pub struct Wanted {
+    /// All that an empty tree would build, tools included.
+    pub packages: BTreeMap<ModuleName, Chosen>,
+    /// The installs that have to be built again, each with the reason.
+    pub out_of_step: BTreeMap<ModuleName, String>,
+    /// The installs whose recipes give them another module now.
+    pub with_old_modules: BTreeSet<ModuleName>,
+}
+
+fn reason_to_rebuild(ws: &Workspace, plan: &Plan, item: &Item) -> Option<String> {
+    let listed = |modules: BTreeSet<String>| Vec::from_iter(modules).join(", ");
+    let other_loads = ws
+        .locked
+        .as_ref()
+        .and_then(|locked| locked.other_loads(plan, item));
+    let resolution = item
+        .package
+        .receipt()
+        .and_then(|receipt| receipt.resolution.as_ref());
+    let has_other_packages = resolution
+        .zip(item.pinned.as_ref())
+        .is_some_and(|(built, pinned)| !built.lines_beyond(pinned).is_empty());
+    match other_loads.map(|both| both.map(listed)) {
+        Some([old, new]) if new.is_empty() => Some(format!("no longer loads {old}")),
+        Some([old, new]) if old.is_empty() => Some(format!("also loads {new}")),
+        Some([old, new]) => Some(format!("loads {new} in place of {old}")),
+        None if !item.stale.is_empty() => Some(format!("changed: {}", item.stale.join(", "))),
+        None => has_other_packages.then(|| "changed: resolved packages".into()),
+    }
+}
+
+impl Wanted {
+    pub fn of(ws: &Workspace) -> Result<Self> {
+        let for_empty_tree = ws.solve(Goal::Install, true)?;
+        let mut packages = BTreeMap::new();
+        for package in for_empty_tree.graph.node_weights().cloned() {
+            if let Package::New { spec, recipe } = package {
+                packages.insert(spec.module_name(), Chosen { recipe, spec });
+            }
+        }
+        let mut requests = Vec::new();
+        for (module, Chosen { recipe, spec }) in packages.clone() {
+            let request = Request::Recipe {
+                recipe,
+                spec,
+                if_installed: IfInstalled::Keep,
+            };
+            requests.extend(ws.tree.receipt(&module)?.map(|_| request));
+        }
+        let goal = Goal::SanityCheckOnly;
+        let catalog = ws.catalog()?;
+        let solution =
+            Solver::new(&catalog, &ws.tree, goal.lost_dependencies()).solve(&requests)?;
+        let mut plan = Plan::new(
+            &solution,
+            (goal, Purpose::Act),
+            &ws.settings,
+            ws.asked.abilities,
+            &ws.tree,
+        )?;
+        ws.locked
+            .iter()
+            .for_each(|locked| locked.pin_resolutions(&mut plan));
+
+        let mut wanted = Self {
+            packages,
+            out_of_step: BTreeMap::new(),
+            with_old_modules: BTreeSet::new(),
+        };
+        for item in plan.items.iter().filter(|item| item.requested) {
+            let Some(module) = item.package.module_name() else {
+                continue;
+            };
+            if let Some(reason) = reason_to_rebuild(ws, &plan, item) {
+                wanted.out_of_step.insert(module, reason);
+            } else if item.has_new_module_settings() {
+                wanted.with_old_modules.insert(module);
+            }
+        }
+        Ok(wanted)
+    }
+}
