@@ -167,6 +167,11 @@ fn keeping_a_tree() {
 }
 
 #[test]
+fn keeping_a_site_in_git() {
+    follow(&Site::new(), "site-in-git");
+}
+
+#[test]
 fn developing_a_code() {
     follow(&site_with_probes(), "developing");
 }

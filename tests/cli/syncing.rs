@@ -314,7 +314,11 @@ fn a_fetch_gets_all_that_an_empty_tree_needs_as_a_mirror() {
 #[test]
 fn a_stack_is_synced_in_jobs() {
     let cluster = Cluster::start(site_with_stack("defaults = ['app/1']"), "slurm");
-    cluster.edit("site.toml", "defaults", "matrix.host-group = ['cpu']\ndefaults");
+    cluster.edit(
+        "site.toml",
+        "defaults",
+        "matrix.host-group = ['cpu']\ndefaults",
+    );
     let sync = || {
         cluster.login("rbuild lock site.toml --update; rbuild sync site.toml --job --prune && rbuild job wait").ok()
     };

@@ -16,6 +16,7 @@ pub enum Action {
     Rebuild,
     Dependents,
     Stale,
+    Sync,
     InJobs,
     Develop,
     Push,
@@ -47,6 +48,8 @@ pub enum Effect {
     Replaces(BTreeSet<&'static str>),
     /// The same, for each group among the stale ones.
     ReplacesStale,
+    /// The same, and the stack's one package comes. Only `mid` may be pruned.
+    Syncs(&'static str),
     RollsBack(&'static str),
     Removes(BTreeSet<&'static str>),
 }
@@ -71,6 +74,7 @@ impl Action {
             (Rebuild, 4),
             (Dependents, 6),
             (Stale, 2),
+            (Sync, 3),
             (InJobs, 2),
             (Develop, 3),
             (Push, 1),
@@ -139,6 +143,14 @@ impl Action {
                 must_succeed = is_sound;
                 ("--rebuild --stale".into(), Effect::ReplacesStale)
             }
+            Self::Sync => {
+                must_succeed = is_sound;
+                let package = dice.pick(&["low", "mid", "mid"]);
+                world
+                    .site
+                    .write("stack.toml", format!("recipes = ['{package}-1.toml']"));
+                ("sync stack.toml --prune".into(), Effect::Syncs(package))
+            }
             Self::Develop => {
                 must_succeed = is_sound;
                 world.site.write("checkout/version", number.to_string());
@@ -198,7 +210,7 @@ impl Action {
         let administrator = Some(dice.below(2));
         let words = format!("./rbuild {words}");
         let calls = match self {
-            Self::Dependents | Self::Stale => 900,
+            Self::Dependents | Self::Stale | Self::Sync => 900,
             Self::Clean | Self::Push => 30,
             _ => 200,
         };

@@ -70,6 +70,16 @@ impl Model {
         )?;
         let now = self.load_and_run(world)?;
         self.follow(world.history.len(), step, now)?;
+        if matches!(step.effect, Effect::Syncs(_)) && step.ending == Ending::Done {
+            let again = crate::site::Ran::of(
+                &mut world.command(Some(0), "./rbuild sync stack.toml --prune --check"),
+            );
+            let edition = world.site.read("prefix/software/low/1/share/edition");
+            require(
+                again.code == 0 && edition.trim() == world.edition.to_string(),
+                || format!("sync has left work: {again:?}"),
+            )?;
+        }
         self.check_requests(world)?;
         self.check_running_jobs(world)?;
         self.sites_texts.extend(step.sites_text.clone());
@@ -144,6 +154,12 @@ impl Model {
         );
         let has_come = now.keys().any(|name| !before.contains_key(name));
         let is_done = step.ending == Ending::Done;
+        let has_all_above = |name: &&'static str| {
+            let above = self.with_all_above(name, true);
+            above
+                .iter()
+                .all(|above| replaced.contains(above) || !before.contains_key(above))
+        };
         let is_right = match &step.effect {
             Effect::None => now == before,
             Effect::Installs(name) => {
@@ -161,13 +177,13 @@ impl Model {
                 );
                 removed.is_empty() && (replaced == installed || (replaced.is_empty() && !is_done))
             }
-            Effect::ReplacesStale => {
-                let has_all_above = |name: &&'static str| {
-                    self.with_all_above(name, true)
-                        .iter()
-                        .all(|above| replaced.contains(above) || !before.contains_key(above))
-                };
-                removed.is_empty() && replaced.iter().all(has_all_above)
+            Effect::ReplacesStale => removed.is_empty() && replaced.iter().all(has_all_above),
+            Effect::Syncs(name) => {
+                let may_go =
+                    |gone: &&str| (*name, *gone) == ("low", "mid") && !now.contains_key("top");
+                removed.iter().all(may_go)
+                    && replaced.iter().all(has_all_above)
+                    && (!is_done || now.contains_key(name))
             }
             Effect::RollsBack(name) => {
                 let step_of = |name: &str| self.earlier.get(name).map(|earlier| earlier.step);
