@@ -23,7 +23,7 @@ const ADVICE: &[(&str, &str)] = &[
     ("amend", "use --try-amend, or [[overrides]] in the settings"),
     ("try-toolchain-name try-toolchain-version toolchain-name toolchain-version map-toolchains",
         "use --try-toolchain NAME,VERSION"),
-    ("software* try-software try-software-name try-update-deps try-ignore-versionsuffixes",
+    ("software* try-software try-software-name try-ignore-versionsuffixes",
         "name the recipe's file, perhaps with --try-software-version"),
     ("stop",
         "use --fetch for the sources, or --dump-env-script; after a failure, `rbuild shell MODULE`"),

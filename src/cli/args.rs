@@ -117,6 +117,15 @@ pub struct Args {
     )]
     pub try_toolchain: Option<String>,
 
+    /// Give the moved easyconfigs the dependencies that go with the new toolchain
+    #[arg(
+        long,
+        global = true,
+        requires = "try_toolchain",
+        help_heading = "Build"
+    )]
+    pub try_update_deps: bool,
+
     /// Give a parameter of the named easyconfigs another value; commas make a list
     #[arg(long, global = true, value_name = "NAME=VALUE", value_parser = amendment, help_heading = "Build")]
     pub try_amend: Vec<(String, String)>,
@@ -269,6 +278,7 @@ impl Args {
             version: self.try_software_version.clone(),
             toolchain,
             amendments: self.try_amend.clone(),
+            dependencies: Vec::new(),
         })
     }
 
@@ -318,6 +328,7 @@ impl Args {
                 .collect::<Result<_>>()
                 .map_err(|error| error.about("--variant"))?,
             tweak: self.tweak()?,
+            updates_dependencies: self.try_update_deps,
             host_groups: self.host_group.clone(),
             stack: self.stack.clone(),
             locked: self.locked,

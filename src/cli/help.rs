@@ -19,7 +19,7 @@ const PAGES: &[(&str, &str, &str)] = &[
     ),
     (
         "bump",
-        "dry-run try-toolchain",
+        "dry-run try-toolchain try-update-deps",
         "bump hwloc 2.12.2\nbump lz4-1.9.4-GCCcore-13.3.0.eb 1.10.0",
     ),
     ("lint", "json", "lint solver-1.0.toml\nlint recipes/"),

@@ -109,6 +109,9 @@ pub fn announced_plan(ws: &Workspace) -> Result<Plan<'_>> {
     notes::warn_of_stale(&plan, &ws.asked.layer);
     if ws.asked.printer.verbosity > Verbosity::Quiet && !ws.asked.develops {
         notes::note_rebuilds(&plan);
+        if ws.asked.updates_dependencies {
+            notes::note_updated_dependencies(&plan);
+        }
     }
     require_device_code(ws, &plan)?;
     if ws.asked.view.is_none() && !ws.asked.switches.fetch_only {
@@ -261,7 +264,11 @@ fn build_cell(ws: &Workspace) -> Result<Listing> {
         note_requests(&plan, &outcomes);
         super::repository::keep_easyconfigs(&plan, &outcomes);
         if asked.tweak != Default::default() && asked.stack.is_none() {
-            done_requests(&plan, &outcomes).for_each(|item| notes::note_saved_recipe(&plan, item));
+            plan.items
+                .iter()
+                .zip(&outcomes)
+                .filter(|(_, outcome)| matches!(outcome.status, Status::Done))
+                .for_each(|(item, _)| notes::note_saved_recipe(&plan, item));
         }
         if asked.sets_default_module {
             done_requests(&plan, &outcomes).try_for_each(|item| set_default(&plan, item))?;

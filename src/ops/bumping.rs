@@ -7,6 +7,7 @@ use rbuild_model::files;
 use rbuild_model::spec::{Archive, Source, Spec, Version};
 use rbuild_plan::recipe::{Catalog, FileSum, Origin, Recipe, Tweak, load_text, native};
 use rbuild_plan::settings::Settings;
+use rbuild_plan::solve::{LostDependencies, Solver};
 use rbuild_plan::sources::{ListedFile, listed_files};
 use regex::{Captures, Regex};
 
@@ -150,6 +151,10 @@ pub fn bump(ws: Workspace, version: &Version) -> Result<Written> {
             ..ws.asked.tweak.clone()
         },
     )?;
+    let solver = &mut Solver::new(&catalog, &ws.tree, LostDependencies::Ignore);
+    let tweaked = ws
+        .with_updated_dependencies(solver, vec![tweaked])?
+        .remove(0);
     let format = ws.asked.abilities.format_of(&old.origin);
     let folder = folder_for(ws, &old);
     let module = tweaked.plain.module_name();

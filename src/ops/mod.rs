@@ -72,6 +72,7 @@ pub struct Invocation {
     pub recipes: Vec<PathBuf>,
     pub variants: BTreeSet<Name>,
     pub tweak: Tweak,
+    pub updates_dependencies: bool,
     pub host_groups: Vec<Glob>,
     pub stack: Option<PathBuf>,
     pub locked: bool,

@@ -193,6 +193,7 @@ impl Workspace {
         let mut solver = Solver::new(&catalog, &self.tree, policy);
         let opened = opened.into_iter().map(|recipe| solver.at_own_level(recipe));
         let opened = opened.collect::<Result<Vec<_>>>()?;
+        let opened = self.with_updated_dependencies(&mut solver, opened)?;
         let specs = solver.vary_requests(&opened, &self.asked.variants)?;
         work(
             solver,
@@ -202,6 +203,20 @@ impl Workspace {
                 .map(|(recipe, spec)| Chosen { recipe, spec })
                 .collect(),
         )
+    }
+
+    /// As they are, without `--try-update-deps`.
+    pub(super) fn with_updated_dependencies(
+        &self,
+        solver: &mut Solver,
+        recipes: Vec<Arc<Recipe>>,
+    ) -> Result<Vec<Arc<Recipe>>> {
+        match &self.asked.tweak.toolchain {
+            Some(target) if self.asked.updates_dependencies => {
+                solver.in_generation(&recipes, target.as_ref())
+            }
+            _ => Ok(recipes),
+        }
     }
 
     pub(super) fn taken_along(&self, goal: Goal) -> Result<Option<&TakenAlong>> {

@@ -2,8 +2,9 @@
 
 use rbuild_model::error::Result;
 use rbuild_model::receipt::Request;
-use rbuild_model::spec::ModuleName;
+use rbuild_model::spec::{ModuleName, Requirement, Spec};
 use rbuild_plan::plan::{Plan, Task, is_extension_input};
+use rbuild_plan::recipe::Tweak;
 use rbuild_plan::settings::Layer;
 use rbuild_plan::tree::{Inventory, Tree};
 
@@ -119,7 +120,9 @@ pub fn warn_of_recipes(plan: &Plan) {
 
 /// After a build under the `--try` flags.
 pub fn note_saved_recipe(plan: &Plan, item: &rbuild_plan::plan::Item) {
-    let Some(module) = item.package.module_name().filter(|_| item.task.installs()) else {
+    let tweak = item.package.recipe().map(|(_, recipe)| &recipe.tweak);
+    let is_changed = item.task.installs() && tweak.is_some_and(|tweak| *tweak != Tweak::default());
+    let Some(module) = item.package.module_name().filter(|_| is_changed) else {
         return;
     };
     let kept = rbuild_model::files::entries(
@@ -136,6 +139,36 @@ pub fn note_saved_recipe(plan: &Plan, item: &rbuild_plan::plan::Item) {
             "note: the recipe that was used is saved as {}",
             file.display()
         ));
+    }
+}
+
+/// What `--try-update-deps` has changed in each recipe.
+pub fn note_updated_dependencies(plan: &Plan) {
+    let listed = |spec: &Spec| {
+        let all = spec.dependencies.iter().chain(&spec.build_dependencies);
+        Vec::from_iter(all.filter_map(Requirement::release))
+    };
+    for (spec, recipe) in plan.items.iter().filter_map(|item| item.package.recipe()) {
+        if recipe.tweak.toolchain.is_none() {
+            continue;
+        }
+        let Ok(written) = recipe.as_written(&plan.site()) else {
+            continue;
+        };
+        print_aside(format!(
+            "{} comes from {}",
+            spec.module_name(),
+            recipe.origin.file_name()
+        ));
+        let now = listed(spec);
+        for old in listed(&written.plain)
+            .iter()
+            .filter(|old| !now.contains(old))
+        {
+            if let Some(new) = now.iter().find(|new| new.name == old.name) {
+                print_aside(format!("  {old} -> {new}"));
+            }
+        }
     }
 }
 

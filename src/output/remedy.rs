@@ -114,7 +114,12 @@ fn tweak_flags(tweak: &Tweak) -> Vec<String> {
         .amendments
         .iter()
         .map(|(name, value)| flag("try-amend", &format!("{name}={value}")));
-    toolchain.chain(version).chain(amendments).collect()
+    let updates = (!tweak.dependencies.is_empty()).then(|| "--try-update-deps".into());
+    toolchain
+        .chain(updates)
+        .chain(version)
+        .chain(amendments)
+        .collect()
 }
 
 fn setting_flags(given: &Layer) -> Vec<String> {

@@ -155,7 +155,12 @@ fn the_sites_mirrors_come_first_and_the_recipes_last() {
         .ok();
     assert_eq!(
         server.requests(),
-        ["/site/data.txt", "/data.txt", "/second/data.txt"]
+        [
+            "/site/t/toy/data.txt",
+            "/site/data.txt",
+            "/data.txt",
+            "/second/data.txt"
+        ]
     );
 }
 

@@ -70,7 +70,10 @@ fn list_and_the_warnings_say_what_is_stale_and_what_depends_on_it() {
 
     site.shell("rm -r prefix/software/net; echo '{' > prefix/software/tool/1/.rbuild/receipt.json")
         .ok();
-    assert_eq!(states(&site), "app/1:broken tool/1:unreadable top/1:ok");
+    assert_eq!(
+        states(&site),
+        "app/1:broken tool/1:unreadable top/1:unknown"
+    );
     site.rbuild("verify app")
         .exits(1)
         .says("files.dependencies: net/1 is gone");

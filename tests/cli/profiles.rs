@@ -26,8 +26,9 @@ fn each_group_has_its_own_tree_and_targets() {
         "-O2 -march=x86-64-v2 gfx942 here\n"
     );
     site.rbuild("list --profile site.toml --host-group *")
-        .exits(2)
-        .says("name one of: old, new");
+        .ok()
+        .says("== old\ntoy/1")
+        .says("== new\ntoy/1");
     site.rbuild("uninstall toy --profile site.toml --host-group n*")
         .ok();
     assert!(site.has("prefix/old/software/toy/1") && !site.has("prefix/new/software/toy/1"));

@@ -53,7 +53,7 @@ fn a_dependent_is_built_from_its_exact_recipe_and_not_from_a_namesake() {
         .ok()
         .says("keeps its own recipe");
     assert_eq!(seen(&site), before);
-    site.shell("rm app-1.toml prefix/software/app/1/.rbuild/exact-request.json")
+    site.shell("rm -r far app-1.toml prefix/software/app/1/.rbuild/exact-request.json")
         .ok();
     site.rbuild("low --rebuild --dependents")
         .exits(2)
@@ -78,7 +78,7 @@ fn an_amendment_is_applied_once_in_each_rebuild() {
         site.shell(prepare).ok();
         site.rbuild("low --rebuild --dependents").ok();
         assert_eq!(seen(&site), "own\nmore\n", "{prepare}");
-        site.rbuild("list").ok().never_says("stale");
+        site.rbuild("list").ok().never_says("changed:");
     }
 }
 

@@ -40,7 +40,7 @@ fn wrong_settings_end_with_status_2_and_one_json_document() {
     for args in [
         "--parallel 0",
         "--no-such-flag",
-        "--robot-paths absent",
+        "--robot-paths toy-1.toml",
         "--prefix a,b",
     ] {
         let ran = site.rbuild(&format!("toy-1.toml --json {args}")).exits(2);

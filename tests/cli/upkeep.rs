@@ -272,7 +272,7 @@ fn dependents_are_rebuilt_in_jobs() {
         .rbuild("list --host-group cpu")
         .ok()
         .says("app/1")
-        .never_says("stale");
+        .never_says("changed:");
     let app_says = || {
         cluster
             .shell("prefix/cpu/software/app/1/bin/app")

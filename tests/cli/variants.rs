@@ -46,9 +46,14 @@ fn a_variant_reaches_down_and_renames_only_what_leads_to_it() {
     site.rbuild("zip-1.toml --variant rocm")
         .exits(2)
         .says("no variant `rocm`");
-    site.rbuild("app-1.toml --variant rocm,mpich")
+    site.bundle(
+        "plainmpi/1",
+        "provides = ['MPI']\nvariants.slow.versionsuffix = '-slow'",
+    );
+    site.rbuild("app-1.toml --variant rocm,slow")
         .exits(2)
-        .says("no recipe for MPI +mpich +rocm");
+        .says("no recipe for MPI +rocm +slow");
+    site.shell("rm plainmpi-1.toml").ok();
 
     site.edit(
         "io-1.toml",

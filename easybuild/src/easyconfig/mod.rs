@@ -17,6 +17,7 @@ mod template_values;
 mod templates;
 mod translate;
 mod tweaks;
+mod updates;
 
 pub use convert::convert;
 

@@ -13,7 +13,7 @@ use rbuild_plan::host;
 use rbuild_plan::recipe::{Origin, Tweak};
 use rbuild_plan::settings::Settings;
 
-use super::{constants, tweaks};
+use super::{constants, tweaks, updates};
 use crate::python::{self, Data, Variable};
 
 /// Parameters that become keys of the recipe. The rest are the block's options.
@@ -147,6 +147,10 @@ impl<'a> Parameters<'a> {
                 .or_insert(unassigned(Data::None))
                 .value;
             *entry = Data::List([&before, entry.items().unwrap_or_default(), &after].concat());
+        }
+        let value = |name: &str| all.get(name).map(|variable| &variable.value);
+        for (name, new) in updates::changed(value, &tweak.dependencies) {
+            all[name].value = new;
         }
         Ok(Self {
             origin,

@@ -1,9 +1,10 @@
 //! The `--try` flags: the values that they put in, and an easyconfig's text with them.
 
+use rbuild_model::document::Document;
 use rbuild_model::error::Result;
 use rbuild_plan::recipe::{Recipe, Tweak};
 
-use super::constants;
+use super::{constants, updates};
 use crate::python::{self, Data};
 
 /// The parameters that have these values, whatever the file assigns.
@@ -122,5 +123,24 @@ pub fn assigned(recipe: &Recipe) -> Result<String> {
             Data::List(after)
         );
     }
-    Ok(text)
+    with_releases(recipe, text)
+}
+
+fn with_releases(recipe: &Recipe, text: String) -> Result<String> {
+    if recipe.tweak.dependencies.is_empty() {
+        return Ok(text);
+    }
+    let as_document = |text: &str| Document::new(recipe.document.name.clone(), text);
+    let mut document = as_document(&text);
+    let before = python::evaluate(&document, &constants::lookup, &[], |_| true)?;
+    let value = |name: &str| before.get(name).map(|variable| &variable.value);
+    for (name, new) in updates::changed(value, &recipe.tweak.dependencies) {
+        document = as_document(&updates::assigned(
+            &document,
+            name,
+            &before[name].value,
+            &new,
+        )?);
+    }
+    Ok(document.text)
 }

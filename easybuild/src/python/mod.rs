@@ -21,8 +21,8 @@ use std::ops::Range;
 use indexmap::IndexMap;
 use rbuild_model::document::Document;
 use rbuild_model::error::{Error, Result};
-use ruff_python_ast::ModModule;
 use ruff_python_ast::token::TokenKind;
+use ruff_python_ast::{Expr, ModModule, Stmt};
 use ruff_python_parser::{Mode, Parsed, lexer, parse_module};
 use ruff_text_size::Ranged;
 
@@ -129,6 +129,19 @@ pub fn assignments(document: &Document) -> Result<Vec<(String, Range<usize>)>> {
     Ok(named
         .map(|(name, value)| (name.id.to_string(), value.range().into()))
         .collect())
+}
+
+/// The places of the elements of the list that `NAME = [...]` spells out, or that of a plain text.
+pub fn elements_assigned(document: &Document, name: &str) -> Result<Option<Vec<Range<usize>>>> {
+    let module = parse(document)?;
+    let mut all = module.suite().iter().filter_map(Stmt::as_assign_stmt);
+    let is_named = |target: &Expr| target.as_name_expr().is_some_and(|to| to.id == name);
+    let assignment = all.rfind(|assignment| assignment.targets.iter().any(is_named));
+    Ok(assignment.and_then(|assignment| match &*assignment.value {
+        Expr::List(list) => Some(list.elts.iter().map(|one| one.range().into()).collect()),
+        Expr::StringLiteral(text) => Some(vec![text.range().into()]),
+        _ => None,
+    }))
 }
 
 /// Before parsing, because even dropping a deep syntax tree would overflow the stack.

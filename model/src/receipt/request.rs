@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::error::Result;
 use crate::layout::Record;
+use crate::spec::PackageRelease;
 use crate::stored;
 
 /// Settings that came from flags or variables, by their names in a settings file.
@@ -21,6 +22,9 @@ pub struct Request {
     pub flags: Flags,
     /// Each `PARAMETER=VALUE` of `--try-amend`.
     pub amendments: Vec<(String, String)>,
+    /// What `--try-update-deps` chose.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dependencies: Vec<PackageRelease>,
 }
 
 /// What has stars in the receipt and in the kept recipe, as it really was. Only the tree's

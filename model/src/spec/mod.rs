@@ -160,6 +160,20 @@ pub struct Requirement {
     pub hidden: bool,
 }
 
+/// A package as an easyconfig names its dependencies: without a toolchain.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct PackageRelease {
+    pub name: Name,
+    pub version: Version,
+    pub suffix: Suffix,
+}
+
+impl fmt::Display for PackageRelease {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}{}", self.name, self.version, self.suffix)
+    }
+}
+
 /// Which of the packages with the right name and version may meet a requirement.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -198,6 +212,14 @@ impl ModuleName {
 }
 
 impl Spec {
+    pub fn release(&self) -> PackageRelease {
+        PackageRelease {
+            name: self.name.clone(),
+            version: self.version.clone(),
+            suffix: self.versionsuffix.clone(),
+        }
+    }
+
     pub fn module_name(&self) -> ModuleName {
         let version = [&*self.versionprefix, &self.version].concat();
         ModuleName::new(
@@ -354,6 +376,15 @@ impl Toolchain {
 }
 
 impl Requirement {
+    /// `None` for a range, and for a module of the site.
+    pub fn release(&self) -> Option<PackageRelease> {
+        Some(PackageRelease {
+            name: self.name.clone(),
+            version: self.version.exact()?.clone(),
+            suffix: self.versionsuffix.clone().unwrap_or_default(),
+        })
+    }
+
     pub fn new(name: Name, version: Range) -> Self {
         Self {
             name,

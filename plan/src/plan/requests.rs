@@ -46,6 +46,7 @@ impl Plan<'_> {
                 recipe: recipe.origin.real_path(),
                 flags,
                 amendments: recipe.tweak.amendments.clone(),
+                dependencies: recipe.tweak.dependencies.clone(),
             },
             (None, _) => Request::default(),
         }

@@ -30,7 +30,7 @@ use rbuild_model::document::Document;
 use rbuild_model::error::Result;
 use rbuild_model::files;
 use rbuild_model::layout::RECORDS;
-use rbuild_model::spec::{Name, Spec, Toolchain, Version};
+use rbuild_model::spec::{Name, PackageRelease, Spec, Toolchain, Version};
 
 use crate::settings::Settings;
 
@@ -85,6 +85,8 @@ pub struct Tweak {
     pub toolchain: Option<Option<Toolchain>>,
     /// Each `PARAMETER=VALUE` of `--try-amend`.
     pub amendments: Vec<(String, String)>,
+    /// What `--try-update-deps` puts in place of the dependencies of these names.
+    pub dependencies: Vec<PackageRelease>,
 }
 
 /// What a recipe is read against.
@@ -198,6 +200,11 @@ impl Recipe {
     /// The bytes of a file beside it, or beside a recipe that it extends.
     pub fn sibling(&self, name: &str) -> Option<Vec<u8>> {
         self.origins().find_map(|origin| origin.sibling(name))
+    }
+
+    /// Without its tweak.
+    pub fn as_written(&self, site: &Site) -> Result<Self> {
+        self.origin.load(site, &Tweak::default())
     }
 
     /// The same recipe, with a text that needs no other file.

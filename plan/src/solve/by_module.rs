@@ -190,17 +190,28 @@ impl Solver<'_> {
         if let Some(id) = self.first_along(wanted, &to)? {
             return Ok(Some(id));
         }
-        for level in &from {
+        self.moved_over(wanted, &from, &new)?
+            .map(|moved| self.add_spec(&moved.plain, &moved))
+            .transpose()
+    }
+
+    /// The recipe that one of the `old` levels has for `wanted`, at the matching one of the `new`.
+    pub(super) fn moved_over(
+        &self,
+        wanted: &Requirement,
+        old: &Chain,
+        new: &Chain,
+    ) -> Result<Option<Arc<Recipe>>> {
+        for level in old {
             let Some(module) = module_of(wanted, level.as_ref()) else {
                 continue;
             };
             if let Some((_, found)) = self.catalog.giving(&module)? {
                 let tweak = Tweak {
-                    toolchain: Some(counterpart(level)),
+                    toolchain: Some(counterpart(level.as_ref(), new)),
                     ..Tweak::default()
                 };
-                let moved = self.catalog.load(&found.origin, &tweak)?;
-                return self.add_spec(&moved.plain, &moved).map(Some);
+                return self.catalog.load(&found.origin, &tweak).map(Some);
             }
         }
         Ok(None)

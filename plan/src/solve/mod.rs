@@ -8,6 +8,7 @@
 mod by_module;
 mod candidates;
 mod explain;
+mod generation;
 mod handing_over;
 mod inferring;
 mod learning;

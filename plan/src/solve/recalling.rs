@@ -126,6 +126,7 @@ impl Solver<'_> {
                     .request_of(installed)
                     .map(|exact| exact.amendments)
                     .unwrap_or_default(),
+                dependencies: request.dependencies.clone(),
             };
             // The file may have gone on to another release since.
             if tweak.version.is_some() && !was_tried_at_version(built) {

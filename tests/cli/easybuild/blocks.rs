@@ -58,7 +58,12 @@ fn each_generic_block_installs_what_easybuild_installs() {
         site.shell(&format!("cd {tree}/software && {text_files}"))
             .ok()
     });
-    assert_eq!(ours.stdout, theirs.stdout);
+    // EasyBuild publishes a script whose interpreter is not there.
+    let mended = theirs.stdout.replace(
+        "bin/helper.pl:#!/usr/local/bin/perl",
+        "bin/helper.pl:#!/usr/bin/env -S perl",
+    );
+    assert_eq!(ours.stdout, mended);
     ours.says("gcc -O3 -march=native -fno-math-errno -fPIC -std=c11 -DEXTRA")
         .says("heard:patched toy");
 }

@@ -5,6 +5,7 @@ mod blocks;
 mod consulting;
 mod corpus;
 mod extensions;
+mod generations;
 mod habits;
 mod julia;
 mod languages;

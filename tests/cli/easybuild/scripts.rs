@@ -58,7 +58,8 @@ fn each_supported_release_of_easybuild_takes_a_hand_over() {
         let site = with_chain();
         site.write(
             "hooks.py",
-            "def parse_hook(ec, *_, **__):\n    ec['modextravars'] = {'HOOKED': ec.name}\n",
+            "def parse_hook(ec, *_, **__):\n    ec['modextravars'] = {'HOOKED': ec.name}\n\
+             def pre_configure_hook(*_, **__):\n    pass\n",
         );
         site.easyconfig("top-1", "Bundle", "builddependencies = [('low', '1')]");
         let args = format!(
