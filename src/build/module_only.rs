@@ -93,6 +93,10 @@ fn with_new_module(work: &Work, mut receipt: Receipt, outcome: &mut Outcome) -> 
                 .filter(|(name, _)| MODULE_FLAGS.contains(&name.as_str())),
         );
     }
+    receipt
+        .spec
+        .licence
+        .clone_from(&work.instructions.spec.licence);
     work.announce_check();
     author_of(&receipt.spec).renew_module(work, &mut receipt, outcome)?;
     let subject = work.subject(&receipt);

@@ -244,6 +244,8 @@ fn publish_group(frozen: &Frozen, job: &Job, tree: &Tree, site: Site) -> Result<
         tree,
         site,
         &members,
+        // With jobs, a later run removes what has left a stack, and it has to work until then.
+        &Default::default(),
         &GroupLocks::default(),
         &on_wait,
         &warn,

@@ -169,7 +169,7 @@ fn plan_for(
     }
     let help = "those need the install that is live now; roll them back or uninstall them first";
     change
-        .check(site)
+        .check(site, &Default::default())
         .map(|()| all)
         .map_err(|error| error.help(help))
 }

@@ -1,13 +1,13 @@
 //! `rbuild bump`: a recipe for another version, with fresh checksums. A TOML recipe extends the old one.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
 use rbuild_model::spec::{Archive, Source, Spec, Version};
 use rbuild_plan::recipe::{Catalog, FileSum, Origin, Recipe, Tweak, load_text, native};
 use rbuild_plan::settings::Settings;
-use rbuild_plan::solve::{LostDependencies, Solver};
+use rbuild_plan::solve::{LostDependencies, Package, Solver};
 use rbuild_plan::sources::{ListedFile, listed_files};
 use regex::{Captures, Regex};
 
@@ -138,7 +138,8 @@ pub fn bump(ws: Workspace, version: &Version) -> Result<Written> {
     let old = catalog
         .open(&ws.asked.recipes, &Tweak::default())?
         .remove(0);
-    if old.plain.version == *version {
+    let is_new_version = old.plain.version != *version;
+    if !is_new_version && ws.asked.tweak.toolchain.is_none() {
         return Err(Error::request(format!(
             "{} has the version {version} already",
             old.origin
@@ -147,7 +148,7 @@ pub fn bump(ws: Workspace, version: &Version) -> Result<Written> {
     let tweaked = catalog.load(
         &old.origin,
         &Tweak {
-            version: Some(version.clone()),
+            version: is_new_version.then(|| version.clone()),
             ..ws.asked.tweak.clone()
         },
     )?;
@@ -171,6 +172,23 @@ pub fn bump(ws: Workspace, version: &Version) -> Result<Written> {
     let path = folder.join(format!("{}-{rest}.{}", module.name, format.extension()));
     refuse_to_replace(ws, &path)?;
 
+    for (spec, moved) in solver.packages.iter().filter_map(Package::recipe) {
+        if moved.tweak.toolchain.is_some() {
+            print_aside(format!(
+                "note: no recipe gives its dependency {} yet; the same flags on `rbuild bump {} {}` write one",
+                spec.module_name(),
+                moved.origin,
+                spec.version
+            ));
+        }
+    }
+    if !is_new_version {
+        let text = format.tweaked(&tweaked.standing_alone())?;
+        let new = load_text(Origin::File(path.clone()), &text, &catalog.site)?;
+        let copies = carry_patches(ws, &old, &new, &folder);
+        return write(ws, path, &text, copies, &catalog);
+    }
+
     let text = with_new_addresses(
         &format.tweaked(&tweaked.standing_alone())?,
         &old.plain,
@@ -186,7 +204,7 @@ pub fn bump(ws: Workspace, version: &Version) -> Result<Written> {
         return Err(error.help("copy the recipe, change its version and sources, and run `rbuild RECIPE --inject-checksums --force`"));
     }
     let then = listed_files(&old, &ws.settings);
-    let mut copies = carry_patches(ws, &old, &new, &folder);
+    let copies = carry_patches(ws, &old, &new, &folder);
     let sum = |file: &ListedFile| -> Result<FileSum> {
         let copy = copies
             .iter()
@@ -203,7 +221,21 @@ pub fn bump(ws: Workspace, version: &Version) -> Result<Written> {
         .collect::<Result<Vec<_>>>()?;
     let whole = format.with_checksums(&new, &sums)?;
     let text = short_form(&whole, &old, &folder, &catalog).unwrap_or(whole);
-    let written = load_text(Origin::File(path.clone()), &text, &catalog.site)?;
+    if !new.plain.patches.is_empty() {
+        print_aside("note: it has the old version's patches, which may no longer fit");
+    }
+    write(ws, path, &text, copies, &catalog)
+}
+
+/// The recipe, and those `copies` of patches that it cannot find otherwise.
+fn write(
+    ws: &Workspace,
+    path: PathBuf,
+    text: &str,
+    mut copies: Vec<(PathBuf, Vec<u8>)>,
+    catalog: &Catalog,
+) -> Result<Written> {
+    let written = load_text(Origin::File(path.clone()), text, &catalog.site)?;
     copies.retain(|(path, _)| {
         path.file_name()
             .is_none_or(|name| written.sibling(&name.to_string_lossy()).is_none())
@@ -212,9 +244,6 @@ pub fn bump(ws: Workspace, version: &Version) -> Result<Written> {
         .iter()
         .try_for_each(|(path, bytes)| save(ws, path, bytes))?;
     save(ws, &path, text)?;
-    if !new.plain.patches.is_empty() {
-        print_aside("note: it has the old version's patches, which may no longer fit");
-    }
     Ok(Written {
         recipe: path,
         patches: copies.into_iter().map(|(path, _)| path).collect(),

@@ -168,6 +168,7 @@ pub fn lock(
                 .help("leave out --host-group and --locked"),
         );
     }
+    asked.refuse_beside_stack()?;
     let asked = Invocation {
         stack: Some(stack.into()),
         ..asked
@@ -219,6 +220,7 @@ pub fn lock(
         moved.extend(then.into_iter().flat_map(|then| moves(then, &locked)));
         cells.push(locked);
     }
+    lock::check_agreement(&cells)?;
     let modules: BTreeSet<&String> = cells.iter().flat_map(|cell| cell.packages.keys()).collect();
     let content = format!(
         "{} in {}",

@@ -49,7 +49,7 @@ pub use workspace::Workspace;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use rbuild_model::error::Result;
+use rbuild_model::error::{Error, Result};
 use rbuild_model::files;
 use rbuild_model::spec::{ModuleName, Name};
 use rbuild_plan::plan::Goal;
@@ -94,6 +94,17 @@ pub struct Invocation {
 }
 
 impl Invocation {
+    /// For `lock` and `sync`, which have to give the same from one stack.
+    fn refuse_beside_stack(&self) -> Result<()> {
+        if self.stack.is_some() || !self.variants.is_empty() || self.tweak != Tweak::default() {
+            return Err(
+                Error::request("only the stack and its lock say what a tree is to have")
+                    .help("leave out --stack, --variant and the --try flags"),
+            );
+        }
+        Ok(())
+    }
+
     /// Under `--from-pr` or `--from-commit`, those easyconfigs go before all others. With no recipe
     /// named, they are all built.
     pub fn with_proposed_recipes(mut self) -> Result<Self> {

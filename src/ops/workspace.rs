@@ -191,6 +191,7 @@ impl Workspace {
         let mut catalog = self.catalog()?;
         let opened = catalog.open(recipes, &self.asked.tweak)?;
         let mut solver = Solver::new(&catalog, &self.tree, policy);
+        self.hold_to_lock(&mut solver);
         let opened = opened.into_iter().map(|recipe| solver.at_own_level(recipe));
         let opened = opened.collect::<Result<Vec<_>>>()?;
         let opened = self.with_updated_dependencies(&mut solver, opened)?;
@@ -203,6 +204,13 @@ impl Workspace {
                 .map(|(recipe, spec)| Chosen { recipe, spec })
                 .collect(),
         )
+    }
+
+    /// What a lock file pins must not come from the flags that an install remembers.
+    pub(super) fn hold_to_lock(&self, solver: &mut Solver) {
+        if let Some(locked) = &self.locked {
+            solver.hold_to_lock(locked.packages.keys().cloned().collect());
+        }
     }
 
     /// As they are, without `--try-update-deps`.
@@ -324,6 +332,7 @@ impl Workspace {
                 let mut named = plan.ids().filter(|&id| plan.items[id].requested);
                 named.try_for_each(|id| plan.check_place_is_free(id))?;
                 plan.group_all_builds();
+                plan.leaving.clone_from(&self.asked.leaving);
             } else {
                 plan.group_rebuilds();
             }
@@ -353,7 +362,7 @@ impl Workspace {
         )
     }
 
-    fn plan_of(&self, for_empty_tree: &Solution) -> Result<Plan<'_>> {
+    pub(super) fn plan_of(&self, for_empty_tree: &Solution) -> Result<Plan<'_>> {
         let how = (Goal::Rebuild, Purpose::Act);
         Plan::new(
             for_empty_tree,

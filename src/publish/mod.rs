@@ -15,6 +15,7 @@ mod killed;
 mod links;
 mod lock;
 mod manifest;
+mod markers;
 mod modulefile;
 mod modules;
 mod others;
@@ -35,10 +36,9 @@ pub use failures::{Failure, failures, forget_failure, note_failure};
 pub use links::add_path;
 pub use lock::{Lock, OnWait, is_locked};
 pub use manifest::{Drift, Manifest};
+pub use markers::{is_default, is_hidden, set_default, set_hidden, unset_default};
 pub use modulefile::{modules_of, with_notice};
-pub use modules::{
-    is_default, is_hidden, publish_unrecorded, set_default, set_hidden, unset_default,
-};
+pub use modules::publish_unrecorded;
 pub use others::can_remove;
 pub use package_lock::PackageLock;
 pub use spider::keep_spider_cache;

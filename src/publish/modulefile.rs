@@ -12,6 +12,7 @@ use rbuild_plan::plan::ItemId;
 use rbuild_plan::plan::{Instructions, Provided};
 use rbuild_plan::settings::Settings;
 use rbuild_plan::solve::Need;
+use rbuild_plan::tree::Tree;
 use serde_json::json;
 use tera::{Context, Kwargs, State, Tera};
 
@@ -215,16 +216,15 @@ pub fn with_notice(module: &ModuleFile, notice: Option<&str>) -> ModuleFile {
 }
 
 /// The line of a `.modulerc` file that keeps a module out of `module avail`, under the name that it has.
-pub(super) fn hiding_line(module: &ModuleFile) -> String {
+pub(super) fn hiding_line(tree: &Tree, module: &ModuleFile) -> String {
+    // In a hierarchy, other levels may have modules of the same name.
+    let (kind, subject) = match module.address.folder.is_empty() {
+        true => ("version", module.address.name.clone()),
+        false => ("modulefile", tree.module_path(module).display().to_string()),
+    };
     match module.syntax {
-        Syntax::Lua => format!(
-            "hide_version({}) -- {SIGNATURE}",
-            lua_string(&module.address.name)
-        ),
-        Syntax::Tcl => format!(
-            "hide-version {} ;# {SIGNATURE}",
-            tcl_string(&module.address.name)
-        ),
+        Syntax::Lua => format!("hide_{kind}({}) -- {SIGNATURE}", lua_string(&subject)),
+        Syntax::Tcl => format!("hide-{kind} {} ;# {SIGNATURE}", tcl_string(&subject)),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
@@ -13,7 +13,8 @@ use rbuild_plan::tree::{Tree, defines_alias};
 use tempfile::NamedTempFile;
 
 use super::lock::{Lock, OnWait};
-use super::modulefile::{GROUP_CHECK, hiding_line};
+use super::markers::{set_hidden, unset_default};
+use super::modulefile::GROUP_CHECK;
 use super::scheme_path;
 
 fn guards_itself(text: &[u8]) -> bool {
@@ -108,7 +109,7 @@ pub(super) fn withdraw_each(
             }
             Ok(content) if !module.is_alias && is_rbuilds(&content) => {
                 unset_default(tree, module)?;
-                set_hidden(tree, &name.name, module, false, on_wait)?;
+                set_hidden(tree, module, false)?;
                 files::remove(&path)?;
             }
             Err(cause) if cause.kind() == ErrorKind::NotFound => {}
@@ -126,6 +127,7 @@ pub(super) fn unlist(tree: &Tree, prefix: &Path, module: &ModuleFile) -> Result<
     scheme_path::remove(tree, prefix, module)
 }
 
+/// Several packages share the file, so it has a lock of its own.
 fn edit_aliases(
     tree: &Tree,
     name: &Name,
@@ -133,67 +135,32 @@ fn edit_aliases(
     adds: bool,
     on_wait: OnWait,
 ) -> Result<()> {
+    let _lock = Lock::acquire(tree, &ModuleName::new(name, "modulerc", None, ""), on_wait)?;
     let is_old = |line: &str| defines_alias(line, &module.address);
+    let path = tree.module_path(module);
     edit_modulerc(
         tree,
-        name,
-        module,
+        &path,
+        module.syntax,
         &is_old,
         adds.then_some(&module.text),
-        on_wait,
     )
 }
 
-fn modulerc_path(tree: &Tree, module: &ModuleFile) -> PathBuf {
-    tree.modules()
-        .join(module.address.alias_path(module.syntax))
-}
-
-/// Whether [`set_hidden`] has hidden it.
-pub fn is_hidden(tree: &Tree, module: &ModuleFile) -> bool {
-    let text = fs::read_to_string(modulerc_path(tree, module)).unwrap_or_default();
-    text.lines().any(|line| line == hiding_line(module))
-}
-
-/// A module that is hidden so keeps its name, and all that loads it goes on working.
-pub fn set_hidden(
+/// The caller holds a lock for the file.
+pub(super) fn edit_modulerc(
     tree: &Tree,
-    name: &Name,
-    module: &ModuleFile,
-    hides: bool,
-    on_wait: OnWait,
-) -> Result<()> {
-    if is_hidden(tree, module) == hides {
-        return Ok(());
-    }
-    let hiding = hiding_line(module);
-    edit_modulerc(
-        tree,
-        name,
-        module,
-        &|line| line == hiding,
-        hides.then_some(&hiding),
-        on_wait,
-    )
-}
-
-/// Several packages share the file, so it has a lock of its own.
-fn edit_modulerc(
-    tree: &Tree,
-    name: &Name,
-    module: &ModuleFile,
+    path: &Path,
+    syntax: Syntax,
     is_old: &dyn Fn(&str) -> bool,
     new_line: Option<&str>,
-    on_wait: OnWait,
 ) -> Result<()> {
-    let _lock = Lock::acquire(tree, &ModuleName::new(name, "modulerc", None, ""), on_wait)?;
-    let path = modulerc_path(tree, module);
-    let old = match fs::read_to_string(&path) {
-        Err(cause) if cause.kind() == ErrorKind::NotFound && module.syntax == Syntax::Tcl => {
+    let old = match fs::read_to_string(path) {
+        Err(cause) if cause.kind() == ErrorKind::NotFound && syntax == Syntax::Tcl => {
             "#%Module".into()
         }
         Err(cause) if cause.kind() == ErrorKind::NotFound => String::new(),
-        read => read.on("read", &path)?,
+        read => read.on("read", path)?,
     };
     let kept = old.lines().filter(|line| !is_old(line));
     let text: String = kept
@@ -201,9 +168,9 @@ fn edit_modulerc(
         .map(|line| format!("{line}\n"))
         .collect();
     if ["", "#%Module\n"].contains(&&*text) {
-        files::remove(&path)
+        files::remove(path)
     } else {
-        files::commit(draft_module(tree, &path, &text)?, &path)
+        files::commit(draft_module(tree, path, &text)?, path)
     }
 }
 
@@ -229,42 +196,4 @@ fn list_under(tree: &Tree, module: &ModuleFile, class: Option<&Name>) -> Result<
     let Some(link) = wanted else { return Ok(()) };
     tree.sharing.create_folder(files::parent(&link))?;
     files::link(&link, &target)
-}
-
-/// The link or file that makes a module its package's default, and what that holds.
-fn default_marker(tree: &Tree, module: &ModuleFile) -> Option<(PathBuf, String)> {
-    let path = tree.module_path(module);
-    let file = path.file_name()?.to_str().filter(|_| !module.is_alias)?;
-    Some(match module.syntax {
-        Syntax::Lua => (path.with_file_name("default"), file.into()),
-        Syntax::Tcl => (
-            path.with_file_name(".version"),
-            format!("#%Module\nset ModulesVersion {file}\n"),
-        ),
-    })
-}
-
-pub fn is_default(tree: &Tree, module: &ModuleFile) -> bool {
-    default_marker(tree, module).is_some_and(|(marker, content)| match fs::read_link(&marker) {
-        Ok(target) => target == Path::new(&content),
-        Err(_) => fs::read_to_string(marker).is_ok_and(|text| text == content),
-    })
-}
-
-/// Another module's marker stays.
-pub fn unset_default(tree: &Tree, module: &ModuleFile) -> Result<()> {
-    let marker = default_marker(tree, module).filter(|_| is_default(tree, module));
-    marker.map_or(Ok(()), |(marker, _)| files::remove(&marker))
-}
-
-/// Makes `module load NAME` give this module.
-pub fn set_default(tree: &Tree, module: &ModuleFile) -> Result<()> {
-    let (marker, content) = default_marker(tree, module).ok_or_else(|| {
-        Error::request(format!("{} is an alias", module.address.name))
-            .help("make the module that it stands for the default")
-    })?;
-    match module.syntax {
-        Syntax::Tcl => files::commit(draft_module(tree, &marker, &content)?, &marker),
-        Syntax::Lua => files::link_atomically(&marker, Path::new(&content)),
-    }
 }

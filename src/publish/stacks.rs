@@ -9,7 +9,7 @@ use rbuild_plan::tree::{StackIdentity, StackRecord, Tree};
 
 use super::Lock;
 
-fn lock(tree: &Tree) -> Result<Lock> {
+pub(super) fn lock(tree: &Tree) -> Result<Lock> {
     tree.sharing.create_folder(&tree.stacks_folder())?;
     Lock::in_folder(tree, &tree.stacks_folder(), &|_| Ok(()))
 }
@@ -27,7 +27,7 @@ pub fn change_stack_record(
     let changed = || -> Result<_> {
         let (path, old) = tree.record_of_stack(stack)?;
         let mut new = old.clone();
-        new.identity.entries.clone_from(&stack.entries);
+        new.identity.name.clone_from(&stack.name);
         change(&mut new);
         let is_changed = new != old;
         new.identity = stack.clone();

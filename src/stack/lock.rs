@@ -7,7 +7,7 @@ use petgraph::visit::EdgeRef;
 use rbuild_model::document::Document;
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_model::files;
-use rbuild_model::receipt::Resolution;
+use rbuild_model::receipt::{Receipt, Resolution};
 use rbuild_model::spec::conventions::Files;
 use rbuild_model::spec::{Archive, Source};
 use rbuild_model::spec::{Toolchain, Version};
@@ -111,6 +111,30 @@ pub fn has_drifted(differences: Vec<String>) -> Error {
     Error::request("the plan is not the one in the lock file")
         .details(differences)
         .help("bring back what has changed, or run `rbuild lock STACK` again")
+}
+
+/// The cells of one host group share a tree, in which a module can be built in only one way.
+pub fn check_agreement<'a>(cells: impl IntoIterator<Item = &'a Locked>) -> Result<()> {
+    let mut first = BTreeMap::new();
+    for Locked { cell, packages, .. } in cells {
+        for (module, pinned) in packages {
+            let needs = &pinned.dependencies | &pinned.build_dependencies;
+            let (other_cell, other_needs) = first
+                .entry((&cell.host_group, module))
+                .or_insert((cell, needs.clone()));
+            if *other_needs != needs {
+                let only =
+                    |these: &BTreeSet<String>, those| Vec::from_iter(these - those).join(", ");
+                return Err(Error::request(format!("two cells need {module} built in different ways"))
+                    .details([
+                        format!("`{other_cell}` needs it on {}", only(other_needs, &needs)),
+                        format!("`{cell}` needs it on {}", only(&needs, other_needs)),
+                    ])
+                    .help("give the variant a `versionsuffix` in that recipe, or have both cells take one release"));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// A file without a checksum is fetched, and pinned by what it holds.
@@ -354,6 +378,18 @@ impl Locked {
         (loads != *pinned).then(|| [&loads - pinned, pinned - &loads])
     }
 
+    /// A build dependency of the install, and the other release of it that is pinned.
+    pub fn other_tool(&self, installed: &Receipt) -> Option<(String, &String)> {
+        let module = installed.spec.module_name().to_string();
+        let pinned = &self.packages.get(&module)?.build_dependencies;
+        let used = installed.build_dependencies.iter();
+        let mut used = used.filter_map(|link| Some(link.target.module()?.to_string()));
+        used.find_map(|tool| {
+            let new = pinned.iter().find(|new| name_of(new) == name_of(&tool))?;
+            (!pinned.contains(&tool)).then_some((tool, new))
+        })
+    }
+
     /// A package that it does not know takes the releases that the others have.
     pub fn pins(&self) -> Pins {
         let all = |pinned: &Pinned| {
@@ -423,6 +459,13 @@ impl Locked {
             let mut changed = item.stale.clone();
             if self.other_loads(plan, item).is_some() {
                 changed.push("dependencies".into());
+            }
+            if item
+                .package
+                .receipt()
+                .is_some_and(|receipt| self.other_tool(receipt).is_some())
+            {
+                changed.push("build dependencies".into());
             }
             let resolved = item
                 .package

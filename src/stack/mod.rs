@@ -26,6 +26,7 @@ const MAX_CELLS: usize = 10_000;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct StackFile {
+    name: Option<String>,
     recipes: Vec<PathBuf>,
     #[serde(default)]
     matrix: Matrix,
@@ -152,6 +153,7 @@ impl Stack {
     pub fn read(path: &Path, settings: &Settings) -> Result<Self> {
         let document = Document::read(path)?;
         let StackFile {
+            name,
             recipes,
             matrix,
             exclude,
@@ -161,7 +163,7 @@ impl Stack {
         } = document.typed(&document.parse()?)?;
         let identity = StackIdentity {
             file: path.canonicalize().unwrap_or(path.into()),
-            entries: recipes.iter().cloned().collect(),
+            name,
         };
         let groups = select_groups(&matrix.host_group, settings)
             .map_err(|error| document.at(&key_path(&["matrix", "host-group"]), error))?;

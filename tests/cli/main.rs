@@ -63,6 +63,7 @@ mod stand_ins;
 mod starting;
 mod surroundings;
 mod syncing;
+mod syncing_beside;
 mod unpacking;
 mod upkeep;
 mod variants;

@@ -3,10 +3,10 @@
 use crate::cluster::Cluster;
 use crate::site::Site;
 
-const SYNC: &str = "sync site.toml";
+pub const SYNC: &str = "sync site.toml";
 
 /// Its program prints its module's name and `says`.
-fn toy(site: &Site, module: &str, says: &str, rest: &str) {
+pub fn toy(site: &Site, module: &str, says: &str, rest: &str) {
     let name = module.split('/').next().unwrap();
     let install = format!(
         "mkdir {{{{ installdir }}}}/bin; cd {{{{ installdir }}}}/bin; printf '#!/bin/sh\\necho {module} {says}' > {name}; chmod +x {name}"
@@ -18,7 +18,7 @@ fn toy(site: &Site, module: &str, says: &str, rest: &str) {
     );
 }
 
-fn site_with_stack(more: &str) -> Site {
+pub fn site_with_stack(more: &str) -> Site {
     let site = Site::new();
     toy(&site, "low/1.0", "old", "");
     toy(&site, "mid/1", "old", "dependencies.low = '>=1.0'");
@@ -29,7 +29,7 @@ fn site_with_stack(more: &str) -> Site {
     site
 }
 
-fn diff(site: &Site, flags: &str) -> String {
+pub fn diff(site: &Site, flags: &str) -> String {
     let shown = site.rbuild(&format!("{SYNC} -D {flags}")).ok().stdout;
     let lines = shown
         .lines()
@@ -165,18 +165,6 @@ fn pruning_takes_only_what_this_stack_installed_and_nobody_needs() {
         assert!(site.has_module(&format!("{name}/1")), "{name}");
     }
     assert!(!site.has_module("gone/1"));
-}
-
-#[test]
-fn another_checkout_of_the_stack_is_the_same_stack() {
-    let site = site_with_stack("");
-    site.rbuild(SYNC).ok();
-    site.shell("mkdir clone; cp *.toml clone; echo \"recipes = ['app']\" > clone/site.toml")
-        .ok();
-    site.rbuild("sync clone/site.toml --prune")
-        .ok()
-        .says("- apart/1");
-    assert!(!site.has_module("apart/1"));
 }
 
 #[test]

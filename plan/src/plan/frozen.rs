@@ -169,6 +169,7 @@ impl Frozen {
             },
             items,
             staged_modules: None,
+            leaving: Default::default(),
             compositions: self
                 .compositions
                 .iter()

@@ -226,6 +226,11 @@ pub fn extension_inputs(spec: &Spec) -> Vec<String> {
     names.into_iter().collect()
 }
 
+/// The name of the input for a build dependency.
+pub fn tool_input(name: &str) -> String {
+    format!("build dependency {name}")
+}
+
 pub fn is_extension_input(name: &str) -> bool {
     name.starts_with("extension ")
 }
@@ -362,18 +367,17 @@ fn surroundings(
             Err(external) => format!("{} {} (external)", external.name, external.version),
             Ok(_) => format!("{} {}", item.package.label(), hashes[*at]),
         };
-        let kind = if dependency.need == Need::Run {
-            "dependency"
-        } else {
-            "build dependency"
-        };
         let Requirement { name, version, .. } = &dependency.requirement;
+        let input = match dependency.need {
+            Need::Run => format!("dependency {name}"),
+            Need::Build => tool_input(name),
+        };
         let version = if spec.build.has_in_sets(name) {
             format!(" {version}")
         } else {
             String::new()
         };
-        inputs.push((format!("{kind} {name}{version}"), identity));
+        inputs.push((input + &version, identity));
     }
     inputs
 }

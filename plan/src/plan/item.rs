@@ -151,6 +151,7 @@ impl Item {
             serde_json::json!([
                 spec.description,
                 spec.homepage,
+                spec.licence,
                 spec.moduleclass,
                 spec.module
             ])

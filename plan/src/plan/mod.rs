@@ -29,14 +29,14 @@ mod variables;
 pub use developing::DevelopObstacle;
 pub use frozen::Frozen;
 pub use gpu_targets::vendor_of;
-pub use inputs::{extension_inputs, is_extension_input};
+pub use inputs::{extension_inputs, is_extension_input, tool_input};
 pub use instructions::Instructions;
 pub use item::{GroupId, Item, ItemId, Method, PerItem, Release, Task};
 pub use pass::{Pass, PatchTarget, Script, Unpacked, extension_folder};
 pub use procedure::{Position, Procedure, Shape, Stage, Step};
 pub use provided::Provided;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
@@ -47,7 +47,7 @@ use rbuild_model::error::{Error, Result};
 use rbuild_model::receipt::{Link, Receipt};
 use rbuild_model::spec::conventions::Files;
 use rbuild_model::spec::late::Bindings;
-use rbuild_model::spec::{Name, Spec, Toolchain, Version};
+use rbuild_model::spec::{ModuleName, Name, Spec, Toolchain, Version};
 use serde::{Deserialize, Serialize};
 
 use crate::recipe::Abilities;
@@ -97,6 +97,8 @@ pub struct Plan<'a> {
     pub items: PerItem<Item>,
     /// Where the modules of a group's builds lie until they are published.
     pub staged_modules: Option<PathBuf>,
+    /// The installs that are removed once this plan has passed, so that its builds need not suit them.
+    pub leaving: BTreeSet<ModuleName>,
     compositions: HashMap<Toolchain, Arc<Composition>>,
     system_gcc: OnceLock<Option<Version>>,
 }
@@ -135,6 +137,7 @@ impl<'a> Plan<'a> {
             goal,
             items: ordered_items(solution),
             staged_modules: None,
+            leaving: BTreeSet::new(),
             compositions: solution.compositions.clone(),
             system_gcc: OnceLock::new(),
         };

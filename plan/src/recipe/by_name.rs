@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use rbuild_model::error::{Error, Result, first_few};
-use rbuild_model::spec::{Name, Range};
+use rbuild_model::spec::{Name, Range, Toolchain};
 
 use super::{Catalog, Origin, Recipe};
+use crate::toolchain::split_version;
 
 const SHOWN_CHOICES: usize = 12;
 
@@ -109,7 +110,12 @@ impl Catalog<'_> {
                     .take(SHOWN_CHOICES)
                     .map(|version| &***version),
             );
-            let bump = format!("`rbuild bump {name} {}` writes one for yours", version?);
+            let bump = match split_version(version?) {
+                (_, Some(Toolchain { name, version })) => {
+                    format!("name one with `--try-toolchain {name},{version}`")
+                }
+                (version, None) => format!("`rbuild bump {name} {version}` writes one for yours"),
+            };
             (!newest.is_empty())
                 .then(|| format!("there are recipes for {}; {bump}", newest.join(", ")))
         })

@@ -72,16 +72,26 @@ impl Settings {
         Ok(Self { flags, ..settings }.in_group(group))
     }
 
+    fn place_of_group(&self, name: &Name, given: &Option<PathBuf>, usual: Folder) -> PathBuf {
+        given
+            .as_ref()
+            .map_or(usual.under(&self.base.join(name)), |given| given.join(name))
+    }
+
+    /// The folders of modules of the other host groups, whose users' paths this one's never have.
+    pub fn modules_of_other_groups(&self) -> Vec<PathBuf> {
+        let is_other = |name: &&Name| self.host_group.as_ref().is_some_and(|own| own != *name);
+        let others = self.host_groups.keys().filter(is_other);
+        others
+            .map(|name| self.place_of_group(name, &self.installpath_modules, Folder::Modules))
+            .collect()
+    }
+
     /// With the tree and the variables of a host group.
     pub fn in_group(mut self, name: Option<&Name>) -> Self {
         let Some(name) = name else { return self };
-        let place = |given: &Option<PathBuf>, usual: Folder| {
-            given
-                .as_ref()
-                .map_or(usual.under(&self.base.join(name)), |given| given.join(name))
-        };
-        self.software = place(&self.installpath_software, Folder::Software);
-        self.modules = place(&self.installpath_modules, Folder::Modules);
+        self.software = self.place_of_group(name, &self.installpath_software, Folder::Software);
+        self.modules = self.place_of_group(name, &self.installpath_modules, Folder::Modules);
         self.installpath = self.base.join(name);
         self.host_group = Some(name.clone());
         self.env = self

@@ -10,10 +10,9 @@ use rbuild_model::spec::{
 };
 
 use super::candidates::{Id, Solver};
-use super::toolchains::split_version;
 use crate::naming::Scheme;
 use crate::recipe::{Recipe, Tweak};
-use crate::toolchain::{CORE, Kind};
+use crate::toolchain::{CORE, Kind, split_version};
 
 /// Toolchains from the first to try to the last. `None` is the system's.
 pub type Chain = Vec<Option<Toolchain>>;

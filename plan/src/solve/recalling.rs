@@ -1,6 +1,6 @@
 //! An install is judged and rebuilt under the flags that it was built with, unless they are given anew.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use rbuild_model::error::Result;
@@ -26,7 +26,12 @@ pub(super) struct Memory {
     /// Most installs of a tree have had the same flags.
     by_flags: HashMap<Flags, Option<Arc<Settings>>>,
     inference: Inference,
+    /// The modules that a lock file pins.
+    locked: HashSet<String>,
 }
+
+/// The settings whose effects a lock file pins.
+const LOCKED_FLAGS: [&str; 4] = ["filter-deps", "hooks", "keep-env", "easybuild-options"];
 
 /// `--try-software-version` drops the checksums, which each download of a recipe's own version has.
 fn was_tried_at_version(built: &Spec) -> bool {
@@ -37,6 +42,11 @@ impl Solver<'_> {
     /// Has the package take only this run's flags.
     pub fn forget_flags_of(&mut self, module: ModuleName) {
         self.memory.by_module.insert(module, Recalled::default());
+    }
+
+    /// Has these modules forget all of their requests that could go against a lock file.
+    pub fn hold_to_lock(&mut self, modules: HashSet<String>) {
+        self.memory.locked = modules;
     }
 
     /// The package's own settings, if it has any.
@@ -57,6 +67,13 @@ impl Solver<'_> {
             .flags_of(installed, self.tree, self.settings)
         {
             request.flags.entry(name).or_insert(value);
+        }
+        if self.memory.locked.contains(&module.to_string()) {
+            request
+                .flags
+                .retain(|name, _| !LOCKED_FLAGS.contains(&name.as_str()));
+            request.amendments.clear();
+            request.dependencies.clear();
         }
         self.remember(module, request)
     }
@@ -143,28 +160,26 @@ impl Solver<'_> {
         Ok(None)
     }
 
-    /// The recipe with the `--try-amend` flags of its install. A kept copy has them in its text.
+    /// The recipe with its install's `--try-amend` flags, and with what `--try-update-deps` chose for that.
+    /// A kept copy has them in its text.
     pub(super) fn amended(
         &self,
         spec: &Arc<Spec>,
         recipe: &Arc<Recipe>,
     ) -> Result<(Arc<Spec>, Arc<Recipe>)> {
+        let format = self.catalog.site.abilities.format_of(&recipe.origin);
+        let takes_tweaks = format.builder().is_some() && !recipe.origin.is_kept_copy();
+        let mut tweak = recipe.tweak.clone();
         let recalled = self.memory.by_module.get(&spec.module_name());
-        let amendments = recalled.map_or(&[][..], |recalled| &recalled.request.amendments);
-        let takes_amendments = self
-            .catalog
-            .site
-            .abilities
-            .format_of(&recipe.origin)
-            .builder()
-            .is_some()
-            && recipe.tweak.amendments.is_empty()
-            && !recipe.origin.is_kept_copy();
-        if !amendments.is_empty() && takes_amendments {
-            let tweak = Tweak {
-                amendments: amendments.into(),
-                ..recipe.tweak.clone()
-            };
+        if let Some(Recalled { request, .. }) = recalled.filter(|_| takes_tweaks) {
+            if tweak.amendments.is_empty() {
+                tweak.amendments.clone_from(&request.amendments);
+            }
+            if tweak.dependencies.is_empty() && tweak.toolchain.is_some() {
+                tweak.dependencies.clone_from(&request.dependencies);
+            }
+        }
+        if tweak != recipe.tweak {
             let amended = self.catalog.load(&recipe.origin, &tweak)?;
             // `develop --source` and `bench` change a spec after it is loaded, and give it another name.
             if amended.plain.module_name() == spec.module_name() {

@@ -7,7 +7,7 @@ use rbuild_model::error::Result;
 use rbuild_model::spec::{Name, Provider, Requirement, Toolchain};
 
 use super::candidates::Solver;
-use crate::toolchain::{Composition, Family, Kind, MPI_PACKAGES};
+use crate::toolchain::{Composition, Family, Kind, MPI_PACKAGES, split_version};
 use crate::tree::ModuleText;
 
 /// What a toolchain's module loads, and the toolchains that those were built with.
@@ -26,33 +26,6 @@ fn part_of(requirement: &Requirement) -> Option<Toolchain> {
         name: requirement.name.clone(),
         version,
     })
-}
-
-/// Takes `1.3-GCCcore-14.2.0-x` apart into `1.3-x` and the toolchain, if it names a known one.
-pub fn split_version(text: &str) -> (String, Option<Toolchain>) {
-    let dashes: Vec<usize> = text
-        .match_indices('-')
-        .map(|(at, _)| at)
-        .chain([text.len()])
-        .collect();
-    let named_between = |first: usize, last: usize| {
-        let name = &text[dashes[first] + 1..*dashes.get(last)?];
-        let end = *dashes
-            .get(last + 1)
-            .filter(|_| Kind::named(name).is_some())?;
-        let toolchain = Toolchain {
-            name: name.parse().ok()?,
-            version: text[dashes[last] + 1..end].parse().ok()?,
-        };
-        Some((
-            format!("{}{}", &text[..dashes[first]], &text[end..]),
-            Some(toolchain),
-        ))
-    };
-    let mut found = (0..dashes.len() - 1).filter_map(|first| {
-        named_between(first, first + 2).or_else(|| named_between(first, first + 1))
-    });
-    found.next().unwrap_or((text.into(), None))
 }
 
 impl Solver<'_> {

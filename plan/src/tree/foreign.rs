@@ -29,6 +29,7 @@ pub fn is_hidden_by_site(module: &ModuleText) -> bool {
             "hide_version" | "hide-version" | "hide" | "module-hide",
             rest @ ..,
         ] => rest.iter().any(|word| names.contains(word)),
+        ["hide_modulefile" | "hide-modulefile", file, ..] => module.file == Path::new(file),
         _ => false,
     };
     let folders = [files::parent(&module.file), module.level()];
@@ -53,6 +54,8 @@ impl Tree {
     pub(super) fn module_tops(&self) -> impl Iterator<Item = (&Path, bool)> {
         let others = self.other_modules.get_or_init(|| {
             let of_this_tree = self.modules().canonicalize().ok();
+            let of_groups = Vec::from_iter(self.of_other_groups.iter().flat_map(fs::canonicalize));
+            let is_of_group = |real: &Path| of_groups.iter().any(|group| real.starts_with(group));
             let listed = std::env::var_os("MODULEPATH").unwrap_or_default();
             let listed = std::env::split_paths(&listed).filter(|folder| folder.is_absolute());
             // A level of a hierarchy stands for the whole of that.
@@ -67,7 +70,7 @@ impl Tree {
             tops.flatten()
                 .filter(|top: &PathBuf| {
                     top.canonicalize()
-                        .is_ok_and(|real| Some(real) != of_this_tree)
+                        .is_ok_and(|real| !is_of_group(&real) && Some(real) != of_this_tree)
                 })
                 .collect()
         });

@@ -43,6 +43,7 @@ pub struct Tree {
     all_modules: PathBuf,
     /// The folders on `MODULEPATH` that are not this tree's.
     other_modules: OnceLock<Vec<PathBuf>>,
+    of_other_groups: Vec<PathBuf>,
     builds: PathBuf,
     pub failures: PathBuf,
     pub easybuild_locks: PathBuf,
@@ -63,6 +64,7 @@ impl Tree {
                 .components()
                 .collect(),
             other_modules: OnceLock::new(),
+            of_other_groups: settings.modules_of_other_groups(),
             builds: settings.buildpath.clone(),
             failures: Folder::Failures.under(&settings.installpath),
             easybuild_locks: settings.easybuild_locks(),

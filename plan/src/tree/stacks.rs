@@ -11,12 +11,12 @@ use serde::{Deserialize, Serialize};
 
 use super::Tree;
 
-/// What tells one stack from another, although each administrator and CI job has a checkout of its own.
+/// What tells one stack from another.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct StackIdentity {
+    /// With one, it is the same stack in each administrator's and CI job's checkout.
+    pub name: Option<String>,
     pub file: PathBuf,
-    /// The entries of its `recipes`.
-    pub entries: BTreeSet<PathBuf>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -33,11 +33,9 @@ pub struct StackRecord {
 }
 
 impl StackIdentity {
-    /// A stack that is taken for a new one removes nothing, so a doubt counts against.
-    fn is_checkout_of(&self, earlier: &Self) -> bool {
-        let shared = self.entries.intersection(&earlier.entries).count();
-        self.file.file_name() == earlier.file.file_name()
-            && 2 * shared >= earlier.entries.len().max(self.entries.len())
+    /// Its name, or else its path.
+    pub fn label(&self) -> String {
+        self.name.clone().unwrap_or(self.file.display().to_string())
     }
 }
 
@@ -65,14 +63,13 @@ impl Tree {
     /// The stack's record with its file, or else an empty one with the file that it is to have.
     pub fn record_of_stack(&self, stack: &StackIdentity) -> Result<(PathBuf, StackRecord)> {
         let all = self.stack_records()?;
-        let by_file = all
-            .iter()
-            .find(|(_, record)| record.identity.file == stack.file);
-        let by_content = || {
+        let labelled = |label: String| {
             all.iter()
-                .find(|(_, record)| stack.is_checkout_of(&record.identity))
+                .find(|(_, record)| record.identity.label() == label)
         };
-        if let Some((path, record)) = by_file.or_else(by_content) {
+        // A stack keeps its record when it first gets a name.
+        let nameless = || labelled(stack.file.display().to_string());
+        if let Some((path, record)) = labelled(stack.label()).or_else(nameless) {
             return Ok((path.clone(), record.clone()));
         }
         let stem = stack

@@ -166,6 +166,7 @@ pub fn publish_groups(
                 plan.tree,
                 plan.site(),
                 &planned,
+                &plan.leaving,
                 locks,
                 &on_wait(observer, first),
                 &warn,
@@ -195,6 +196,7 @@ pub fn publish_group(
     tree: &Tree,
     site: Site,
     planned: &BTreeMap<ModuleName, Inputs>,
+    leaving: &BTreeSet<ModuleName>,
     locks: &GroupLocks,
     on_wait: OnWait,
     warn: &dyn Fn(&str),
@@ -225,7 +227,7 @@ pub fn publish_group(
             receipt: Some(&build.receipt),
         })
     });
-    Change::new(tree, planned.keys().zip(coming)).check(site)?;
+    Change::new(tree, planned.keys().zip(coming)).check(site, leaving)?;
     for (transaction, build) in transactions.iter().zip(&builds) {
         let modules = build
             .published

@@ -32,7 +32,8 @@ pub fn clear_the_way(work: &Work, transaction: &Transaction, receipt: &Receipt) 
         files: prefix,
         receipt: Some(receipt),
     };
-    Change::new(work.plan.tree, [(module, Some(coming))]).check(work.plan.site())
+    Change::new(work.plan.tree, [(module, Some(coming))])
+        .check(work.plan.site(), &work.plan.leaving)
 }
 
 pub fn release(

@@ -4,11 +4,12 @@
 //! this order: the builds, the modules, and the removals. So a failed build leaves all else as it was.
 
 mod changes;
+mod markers;
 mod target;
 
 use std::path::Path;
 
-use rbuild_model::error::{Error, Result};
+use rbuild_model::error::Result;
 use serde::Serialize;
 
 use super::building::{self, Built};
@@ -76,6 +77,7 @@ impl Synced {
     fn finish(&mut self, asked: &Invocation, target: &Target) -> Result<()> {
         if self.run(asked, Vec::from_iter(target.to_rewrite()?))? {
             target.set_markers()?;
+            target.note_requests()?;
             self.exit_code = self.exit_code.max(target.prune()?);
         }
         Ok(())
@@ -117,12 +119,7 @@ fn warn_of_idle_patterns(stack: &Stack, targets: &[Target]) {
 }
 
 pub fn sync(asked: Invocation, file: &Path, options: Options) -> Result<Synced> {
-    if asked.stack.is_some() || !asked.variants.is_empty() || asked.tweak != Default::default() {
-        return Err(
-            Error::request("only the stack and its lock say what a tree is to have")
-                .help("leave out --stack, --variant and the --try flags"),
-        );
-    }
+    asked.refuse_beside_stack()?;
     let is_dry = asked.dry_run || options.only_checks;
     let has_lock = lock::path_for(file).exists();
     let asked = &Invocation {
@@ -142,6 +139,7 @@ pub fn sync(asked: Invocation, file: &Path, options: Options) -> Result<Synced> 
     if asked.host_groups.is_empty() {
         warn_of_idle_patterns(&stack, &targets);
     }
+    targets.iter().for_each(Target::warn_of_doubts);
     let changes = Changes::of(&targets)?;
     if is_dry || asked.printer.verbosity > Verbosity::Quiet {
         asked.printer.show(&changes);

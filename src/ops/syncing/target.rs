@@ -2,66 +2,39 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rbuild_model::error::{Error, Result};
+use rbuild_model::error::{Result, first_few};
+use rbuild_model::files;
 use rbuild_model::receipt::{ModuleFile, Receipt};
 use rbuild_model::spec::{ModuleName, Name};
-use rbuild_plan::plan::{Goal, Task};
-use rbuild_plan::settings::Glob;
+use rbuild_plan::plan::{Goal, Plan, Task};
 use rbuild_plan::solve::Need;
-use rbuild_plan::tree::{Inventory, StackRecord, Tree};
+use rbuild_plan::tree::{Inventory, StackIdentity, StackRecord};
 
 use super::changes::{Action, Actions};
-use crate::ops::lifecycle::{self, announce_wait};
+use super::markers::Marker;
+use crate::ops::lifecycle;
 use crate::ops::wanted::Wanted;
-use crate::ops::{Extent, Invocation, Matrix, Workspace, building};
+use crate::ops::{Extent, Invocation, Matrix, Workspace};
 use crate::output::{Answer, print_aside};
 use crate::publish;
-use crate::stack::{Cell, Stack, modules};
+use crate::stack::lock::{self, Locked};
+use crate::stack::{Cell, Stack};
 
 pub struct Target<'a> {
-    stack: &'a Stack,
+    pub(super) stack: &'a Stack,
     /// For what belongs to no cell.
-    ws: Workspace,
+    pub(super) ws: Workspace,
     /// Each has a lock.
     cells: Vec<Workspace>,
     /// As it was before this run.
-    record: StackRecord,
+    pub(super) record: StackRecord,
+    /// Those of the other stacks in this tree.
+    pub(super) others: Vec<StackRecord>,
     wanted: BTreeSet<ModuleName>,
+    /// The packages that had a release in the tree before this run.
+    known_names: BTreeSet<Name>,
     /// The stack's own installs that it no longer wants, each with the reason why it stays, if it does.
     left: BTreeMap<ModuleName, Option<String>>,
-}
-
-/// A mark that a stack gives to a module, and that is kept beside the module's file.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Marker {
-    Default,
-    Hidden,
-}
-
-impl Marker {
-    fn is_on(self, tree: &Tree, file: &ModuleFile) -> bool {
-        match self {
-            Self::Default => publish::is_default(tree, file),
-            Self::Hidden => publish::is_hidden(tree, file),
-        }
-    }
-
-    fn set(self, tree: &Tree, name: &Name, file: &ModuleFile, is_on: bool) -> Result<()> {
-        match (self, is_on) {
-            (Self::Default, true) => publish::set_default(tree, file),
-            (Self::Default, false) => publish::unset_default(tree, file),
-            (Self::Hidden, _) => publish::set_hidden(tree, name, file, is_on, &announce_wait),
-        }
-    }
-
-    fn describe(self, is_on: bool) -> &'static str {
-        match (self, is_on) {
-            (Self::Default, true) => "becomes the default",
-            (Self::Default, false) => "is no longer the default",
-            (Self::Hidden, true) => "is hidden",
-            (Self::Hidden, false) => "is no longer hidden",
-        }
-    }
 }
 
 impl<'a> Target<'a> {
@@ -94,6 +67,7 @@ impl<'a> Target<'a> {
                 None,
             )?;
             let target = Self::new(stack, ws, cells, prunes)?;
+            lock::check_agreement(target.locks())?;
             if !target.cells.is_empty() || target.record != StackRecord::default() {
                 targets.push(target);
             }
@@ -114,14 +88,15 @@ impl<'a> Target<'a> {
         let (own_file, record) = ws.tree.record_of_stack(&stack.identity)?;
         let mut others = ws.tree.stack_records()?;
         others.remove(&own_file);
+        let others = Vec::from_iter(others.into_values());
         let inventory = Inventory::read(&ws.tree)?;
         let mut going = &record.installed - &wanted;
         going.retain(|module| inventory.receipt(module).is_some());
         let wanted_by =
-            |module: &ModuleName| others.values().find(|other| other.wanted.contains(module));
+            |module: &ModuleName| others.iter().find(|other| other.wanted.contains(module));
         let reason_to_stay = |module: &ModuleName| {
             if let Some(other) = wanted_by(module) {
-                return Some(format!("{} has it too", other.identity.file.display()));
+                return Some(format!("{} has it too", other.identity.label()));
             }
             // The stack's own packages are rebuilt without it, and those that go need it no longer.
             let mut open = vec![module];
@@ -139,6 +114,8 @@ impl<'a> Target<'a> {
             }
             (!prunes).then(|| "--prune removes it".into())
         };
+        let in_tree = ws.tree.all_modules().into_keys();
+        let known_names = in_tree.map(|module| module.name).collect();
         let left = going
             .iter()
             .map(|module| (module.clone(), reason_to_stay(module)))
@@ -148,7 +125,9 @@ impl<'a> Target<'a> {
             ws,
             cells,
             record,
+            others,
             wanted,
+            known_names,
             left,
         })
     }
@@ -159,6 +138,45 @@ impl<'a> Target<'a> {
 
     pub fn cells(&self) -> &[Workspace] {
         &self.cells
+    }
+
+    fn locks(&self) -> impl Iterator<Item = &Locked> {
+        self.cells.iter().filter_map(|cell| cell.locked.as_ref())
+    }
+
+    /// Of what it cannot judge, and of a stack that may be this one under another path.
+    pub fn warn_of_doubts(&self) {
+        let tree = &self.ws.tree;
+        let is_others = |module: &&ModuleName| {
+            matches!(tree.receipt(module), Ok(None)) && tree.foreign_files(module).is_some()
+        };
+        let foreign = Vec::from_iter(
+            self.wanted
+                .iter()
+                .filter(is_others)
+                .map(ToString::to_string),
+        );
+        if !foreign.is_empty() {
+            print_aside(format!(
+                "warning: rbuild did not install these, and cannot tell whether they are as the stack says: {}",
+                first_few(&foreign, 20).join(", ")
+            ));
+        }
+        let is_new = self.record == StackRecord::default();
+        let nameless = self
+            .others
+            .iter()
+            .map(|other| &other.identity)
+            .filter(|other| other.name.is_none());
+        for StackIdentity { file, .. } in nameless {
+            let is_namesake = file.file_name() == self.stack.identity.file.file_name();
+            if is_new && (is_namesake || !file.exists()) {
+                print_aside(format!(
+                    "warning: this stack is new to the tree, and leaves alone what {0} has installed; if it is the same stack, give it `name = \"{0}\"`",
+                    file.display()
+                ));
+            }
+        }
     }
 
     /// All that the stack can declare something of.
@@ -177,23 +195,45 @@ impl<'a> Target<'a> {
     /// The cell as it has to be run now. `None` if it has all that it is to have.
     pub fn to_build(&self, cell: &Workspace) -> Result<Option<Workspace>> {
         let ws = self.as_run(cell, &Wanted::of(cell)?);
-        let has_work = ws
-            .plan(ws.asked.goal)?
+        let has_work = self
+            .plan(&ws)?
             .items
             .iter()
             .any(|item| !item.task.is_idle());
         Ok(has_work.then_some(ws))
     }
 
-    /// Where nothing is replaced, packages can come from a cache, and each is published when it is done.
+    /// Where no user would get anything else than before, packages can come from a cache, and each is
+    /// published when it is done. A new release changes what `module load NAME` gives.
     fn as_run(&self, cell: &Workspace, wanted: &Wanted) -> Workspace {
         let mut ws = cell.clone();
-        if !wanted.out_of_step.is_empty() {
+        let is_new_release = |module: &ModuleName| {
+            self.known_names.contains(&module.name)
+                && matches!(ws.tree.receipt(module), Ok(None))
+                && ws.tree.foreign_files(module).is_none()
+        };
+        if !wanted.out_of_step.is_empty() || wanted.packages.keys().any(is_new_release) {
             ws.asked.goal = Goal::Rebuild;
             ws.asked.extent = Extent::Stack;
             ws.asked.leaving = self.leaving().cloned().collect();
         }
         ws
+    }
+
+    fn plan<'ws>(&self, ws: &'ws Workspace) -> Result<Plan<'ws>> {
+        ws.plan(ws.asked.goal).map_err(|error| {
+            let is_named = |module: &&ModuleName| {
+                let needing = format!("{module} ");
+                error.details.iter().any(|line| line.contains(&needing))
+            };
+            let error = match self.left.keys().find(is_named) {
+                Some(module) => error.help(format!(
+                    "{module} has left the stack and is in the way; add --prune, or run `rbuild uninstall {module} --dependents`"
+                )),
+                None => error,
+            };
+            ws.about_cell(error)
+        })
     }
 
     fn receipts(&self) -> Result<Vec<(&ModuleName, Receipt)>> {
@@ -214,11 +254,10 @@ impl<'a> Target<'a> {
             let modules = Wanted::of(cell)?.with_old_modules.into_iter();
             all.extend(modules.map(|module| (module, "has new module settings".into())));
         }
-        let mut others = self.ws.tree.stack_records()?;
-        others.remove(&self.ws.tree.record_of_stack(&self.stack.identity)?.0);
         for (module, receipt) in self.receipts()? {
-            if others
-                .values()
+            if self
+                .others
+                .iter()
                 .any(|other| other.notices.contains_key(&module.to_string()))
             {
                 continue;
@@ -243,74 +282,13 @@ impl<'a> Target<'a> {
         Ok(Some(ws).filter(|ws| !ws.installs.is_empty()))
     }
 
-    fn marked(&self, marker: Marker) -> BTreeSet<ModuleName> {
-        let declared = &self.stack.declarations;
-        let patterns: &[Glob] = match marker {
-            Marker::Default => &declared.defaults,
-            Marker::Hidden => &declared.hidden,
-        };
-        let is_selected = |module: &&ModuleName| {
-            patterns
-                .iter()
-                .any(|pattern| modules::selects(pattern, module))
-        };
-        self.modules().filter(is_selected).cloned().collect()
-    }
-
-    /// Each marker that has to go, and then each that has to come. The stack takes away only its own.
-    fn marker_changes(&self) -> Result<Vec<(ModuleName, Marker, bool)>> {
-        let tree = &self.ws.tree;
-        let mut changes = Vec::new();
-        for (marker, earlier) in [
-            (Marker::Default, &self.record.defaults),
-            (Marker::Hidden, &self.record.hidden),
-        ] {
-            let now = self.marked(marker);
-            for module in now.union(earlier) {
-                let file = tree
-                    .receipt(module)?
-                    .and_then(|receipt| receipt.modules.into_iter().next());
-                let is_on = file.is_some_and(|file| marker.is_on(tree, &file));
-                if is_on != now.contains(module) {
-                    changes.push((module.clone(), marker, !is_on));
-                }
-            }
-        }
-        changes.sort_by_key(|(_, _, comes)| *comes);
-        Ok(changes)
-    }
-
-    /// `folders` has the folder of each module that is yet to be written.
-    fn check_defaults(&self, folders: &BTreeMap<ModuleName, String>) -> Result<()> {
-        let mut taken = BTreeMap::new();
-        for module in self.marked(Marker::Default) {
-            let installed = self
-                .ws
-                .tree
-                .receipt(&module)?
-                .and_then(|receipt| Some(receipt.modules.first()?.address.folder.clone()));
-            let Some(folder) = installed.or(folders.get(&module).cloned()) else {
-                continue;
-            };
-            if let Some(other) = taken.insert((folder, module.name.clone()), module.clone()) {
-                return Err(Error::request(format!(
-                    "the stack makes both {other} and {module} the default"
-                ))
-                .help("give `defaults` the whole NAME/VERSION of one"));
-            }
-        }
-        Ok(())
-    }
-
     pub fn actions(&self) -> Result<Actions> {
         let mut actions = Actions::new();
         let mut folders = BTreeMap::new();
         for cell in &self.cells {
             let wanted = Wanted::of(cell)?;
             let ws = self.as_run(cell, &wanted);
-            let plan = ws
-                .plan(ws.asked.goal)
-                .map_err(|error| ws.about_cell(error))?;
+            let plan = self.plan(&ws)?;
             for item in plan.items.iter().filter(|item| !item.task.is_idle()) {
                 let Some(module) = item.package.module_name() else {
                     continue;
@@ -334,12 +312,19 @@ impl<'a> Target<'a> {
                     None if matches!(item.task, Task::Module) => {
                         (Action::Module, "gets its module".into())
                     }
-                    None if ws.tree.prefix(&module).exists() => {
+                    None if ws.tree.receipt(&module)?.is_some() => {
                         (Action::Rebuild, format!("stands on {}", below.join(", ")))
                     }
                     None => (Action::Install, String::new()),
                 };
-                actions.entry((module, action)).or_insert(vec![reason]);
+                // Its own sync would undo this, unless its lock has changed alike.
+                let sharing = self
+                    .others
+                    .iter()
+                    .filter(|other| action == Action::Rebuild && other.wanted.contains(&module));
+                let sharing = sharing.map(|other| format!("{} has it too", other.identity.label()));
+                let reasons = [reason].into_iter().chain(sharing).collect();
+                actions.entry((module, action)).or_insert(reasons);
             }
         }
         self.check_defaults(&folders)?;
@@ -352,10 +337,6 @@ impl<'a> Target<'a> {
         for (module, marker, is_on) in self.marker_changes()? {
             if folders.contains_key(&module) || self.ws.tree.receipt(&module)?.is_some() {
                 add(module, Action::Module, marker.describe(is_on).into());
-            } else if self.ws.tree.foreign_files(&module).is_some() {
-                print_aside(format!(
-                    "warning: rbuild did not install {module}, and leaves its module alone"
-                ));
             }
         }
         for (module, stays) in self.left.clone() {
@@ -384,25 +365,17 @@ impl<'a> Target<'a> {
         })
     }
 
-    pub fn set_markers(&self) -> Result<()> {
-        let tree = &self.ws.tree;
-        let changes = self.marker_changes()?;
-        for (module, marker, is_on) in &changes {
-            if let Some(file) = tree
-                .receipt(module)?
-                .as_ref()
-                .and_then(|receipt| receipt.modules.first())
-            {
-                marker.set(tree, &module.name, file, *is_on)?;
-            }
+    /// One that came as a dependency would otherwise be taken for unused.
+    pub fn note_requests(&self) -> Result<()> {
+        let requests = BTreeSet::from_iter(self.locks().flat_map(Locked::requests));
+        for module in self
+            .wanted
+            .iter()
+            .filter(|module| requests.contains(&module.to_string()))
+        {
+            files::remove(&self.ws.tree.dependency_mark(module))?;
         }
-        if !changes.is_empty() {
-            building::refresh_spider_cache(&self.ws, true);
-        }
-        publish::change_stack_record(tree, &self.stack.identity, |record| {
-            record.defaults = self.marked(Marker::Default);
-            record.hidden = self.marked(Marker::Hidden);
-        })
+        Ok(())
     }
 
     /// Returns the exit status.

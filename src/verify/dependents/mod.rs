@@ -55,8 +55,8 @@ fn library_folders<'a>(
 }
 
 impl Change<'_> {
-    /// Refuses the change if an install outside it would break.
-    pub fn check(&self, site: Site) -> Result<()> {
+    /// Refuses the change if an install outside it would break, other than those that are `leaving` anyway.
+    pub fn check(&self, site: Site, leaving: &BTreeSet<ModuleName>) -> Result<()> {
         let tree = self.tree;
         let symbols = SymbolCheck::new(self);
         let mut live_files = self
@@ -76,7 +76,8 @@ impl Change<'_> {
         }
 
         let inventory = Inventory::read_leniently(tree);
-        let users = self.users(&inventory);
+        let mut users = self.users(&inventory);
+        users.retain(|user, _| !leaving.contains(user));
         let mut broken = BTreeMap::new();
         for (user, loaded) in &users {
             let top = tree.prefix(user);

@@ -51,6 +51,9 @@ fn a_moved_graph_takes_the_generations_releases_and_keeps_them_in_a_rebuild() {
     assert_eq!(loaded.ok().stdout, "2\n");
     assert!(!site.has("prefix/software/xz/1-GCCcore-13.2.0"));
 
+    site.rbuild("app-1-GCCcore-12.3.0.eb --try-toolchain GCCcore,13.2.0 --rebuild")
+        .ok();
+
     site.shell("cp prefix/software/{app,rare}/*/.rbuild/*.eb .")
         .ok();
     site.rbuild("app-1-GCCcore-13.2.0.eb")
@@ -121,4 +124,26 @@ fn a_real_easyconfig_gets_what_its_generation_has() {
     site.rbuild("zstd --try-update-deps")
         .exits(2)
         .says("--try-toolchain");
+}
+
+#[test]
+fn bump_writes_the_moved_files_without_a_new_version() {
+    let site = site_with(&[
+        ("xz-2-GCCcore-13.2.0", ""),
+        ("rare-1-GCCcore-12.3.0", "('xz', '1')"),
+        ("app-1-GCCcore-12.3.0", "('rare', '1'), ('xz', '1')"),
+    ]);
+    let noted = site
+        .rbuild(&format!("bump app-1-GCCcore-12.3.0.eb 1 {MOVE}"))
+        .ok()
+        .stderr;
+    let remedy = noted
+        .split('`')
+        .find_map(|part| part.strip_prefix("rbuild "))
+        .unwrap();
+    site.rbuild(&format!("{remedy} {MOVE}")).ok();
+    assert_eq!(
+        site.plan("app-1-GCCcore-13.2.0.eb")[1..3],
+        ["xz/2-GCCcore-13.2.0", "rare/1-GCCcore-13.2.0"]
+    );
 }
