@@ -220,7 +220,10 @@ fn hiding_leaves_the_default_alone_in_every_view() {
 fn hiding_in_a_hierarchy_keeps_to_one_level() {
     let site = site_with_stack("");
     site.configure("module-naming-scheme = 'hierarchical'");
-    site.bundle("GCC/1", "module.env.CC = '/usr/bin/gcc'");
+    site.bundle(
+        "GCC/1",
+        "moduleclass = 'compiler'\nmodule.env.CC = '/usr/bin/gcc'",
+    );
     site.write(
         "site.toml",
         "recipes = ['apart']\nhidden = ['apart/1']\nmatrix.toolchain = ['system', 'GCC/1']",
