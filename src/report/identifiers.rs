@@ -86,6 +86,8 @@ pub fn cpe(name: &str, version: &str) -> String {
             _ => "_".into(),
         }))
     };
+    // UCX-ROCm has the faults of UCX.
+    let name = name.trim_end_matches("-ROCm").trim_end_matches("-CUDA");
     let mut known = PRODUCTS
         .split(' ')
         .filter_map(|entry| entry.split_once('='));
@@ -120,6 +122,7 @@ mod tests {
             cpe("GCCcore", "14.2.0"),
             "cpe:2.3:a:gnu:gcc:14.2.0:*:*:*:*:*:*:*"
         );
+        assert_eq!(cpe("UCX-ROCm", "1"), cpe("UCX", "1"));
         assert_eq!(cpe("GTK+", "3"), r"cpe:2.3:a:*:gtk\+:3:*:*:*:*:*:*:*");
     }
 }
