@@ -7,5 +7,5 @@ int main(void) {
   if (!adapters && errno != ENOSYS) return 1;
   for (int at = 0; at < count; at++)
     if (!ibv_open_device(adapters[at])) return 1;
-  return ibv_rate_to_mult(IBV_RATE_100_GBPS) != 40;
+  return ibv_rate_to_mult(IBV_RATE_40_GBPS) != 16;
 }
