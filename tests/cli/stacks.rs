@@ -99,7 +99,7 @@ fn a_locked_run_reproduces_the_plan_or_fails() {
     site.rbuild(fresh).ok();
     site.rbuild(&format!("{fresh} --locked"))
         .exits(2)
-        .says("app/1 is installed with other inputs (dependencies)");
+        .says("app/1 is installed with other inputs (dependencies, build dependencies)");
     site.rbuild(&format!("{fresh} --locked --rebuild")).ok();
 
     for (file, from, to, message) in [
