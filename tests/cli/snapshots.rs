@@ -382,6 +382,8 @@ fn the_main_commands() {
             "show app-2.toml",
             "app-2.toml -D",
             "graph app-2.toml",
+            // Of two independent packages, either may start first, so one is installed beforehand.
+            "tool-1.toml",
             "app-2.toml --parallel 1",
             "app-2.toml",
             "app-2.toml --variant fast -M",
