@@ -14,7 +14,7 @@ use rbuild_model::error::{OnPath, Result};
 use rbuild_model::files::{self, FileTime};
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{GRACE, Identity, POLL};
+use super::{GRACE, Identity, POLL, inspection};
 
 /// Keeps the last line that it was sent. When rbuild's end of the pipe closes, it stops the process
 /// groups and writes the files in that line. It asks first, so that make can delete a half-written target.
@@ -196,20 +196,9 @@ pub fn stop_survivors(of: &Identity) {
 fn stop_marked(start: &str, after_pid: i32) {
     let entry = format!("{}={start}", Mark::VARIABLE);
     let marked = || -> Vec<Pid> {
-        let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
-        let is_marked = |process: &fs::DirEntry| {
-            let variables = fs::read(process.path().join("environ")).unwrap_or_default();
-            variables
-                .split(|&byte| byte == 0)
-                .any(|variable| variable.starts_with(entry.as_bytes()))
-        };
-        let pid =
-            |process: &fs::DirEntry| Pid::from_raw(process.file_name().to_str()?.parse().ok()?);
-        processes
-            .filter_map(|process| {
-                pid(&process)
-                    .filter(|pid| pid.as_raw_nonzero().get() > after_pid && is_marked(&process))
-            })
+        inspection::all_processes()
+            .filter(|&pid| pid.as_raw_nonzero().get() > after_pid)
+            .filter(|&pid| inspection::has_variable(pid, &entry))
             .collect()
     };
     for signal in [Signal::TERM, Signal::KILL] {

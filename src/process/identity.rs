@@ -6,6 +6,8 @@ use std::{fmt, fs};
 use rbuild_model::files;
 use rustix::process::{Pid, test_kill_process};
 
+use super::inspection::{Field, Stat};
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Identity {
     pub host: String,
@@ -17,16 +19,11 @@ pub struct Identity {
 }
 
 fn start_time(pid: &str) -> Option<String> {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-    let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
-    Some(
-        if *fields.first()? == "Z" {
-            "ended"
-        } else {
-            fields.get(19)?
-        }
-        .into(),
-    )
+    let stat = Stat::of(pid)?;
+    match stat.get(Field::State)? {
+        "Z" => Some("ended".into()),
+        _ => stat.get(Field::StartTime).map(String::from),
+    }
 }
 
 impl Identity {

@@ -6,6 +6,7 @@
 mod descendants;
 mod failure;
 mod identity;
+mod inspection;
 pub mod network;
 mod priority;
 pub mod sandbox;
