@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::Pid;
 
-/// All variables must come in one read, because an exec between two reads would cut them short.
+/// Enough for the variables to come in one read, as a rule. An exec between two reads cuts them short.
 const ROOM_FOR_VARIABLES: usize = 1 << 20;
 /// An exec takes longer only on a stalled file system.
 const LONGEST_EXEC: Duration = Duration::from_secs(1);
@@ -60,10 +60,10 @@ pub fn has_variable(process: Pid, start: &str) -> bool {
             return false;
         };
         let mut reader = BufReader::with_capacity(ROOM_FOR_VARIABLES, file);
-        let variables = reader.fill_buf().unwrap_or_default();
-        if !variables.is_empty() {
-            return variables
-                .split(|&byte| byte == 0)
+        if reader.fill_buf().is_ok_and(|bytes| !bytes.is_empty()) {
+            return reader
+                .split(0)
+                .map_while(Result::ok)
                 .any(|variable| variable.starts_with(start.as_bytes()));
         }
         // A process shows no variables during an exec, and a new daemon is often in one.
@@ -98,5 +98,24 @@ mod tests {
         child.wait().unwrap();
         assert!(!from_first_sight.is_empty() && !from_first_sight.contains(&false));
         assert!(!has_other_value);
+    }
+
+    #[test]
+    fn a_variable_is_seen_beyond_the_first_read() {
+        // Linux limits each variable to 128 KiB, and they are passed in the order of their names.
+        let filler = "x".repeat(ROOM_FOR_VARIABLES / 10);
+        let mut child = Command::new("sleep")
+            .arg("100")
+            .envs((0..11).map(|number| (format!("FILLER{number}"), &filler)))
+            .env("WANTED", "yes")
+            .spawn()
+            .unwrap();
+        let is_seen = (0..1000).any(|_| {
+            std::thread::sleep(Duration::from_millis(10));
+            has_variable(Pid::from_child(&child), "WANTED=y")
+        });
+        child.kill().unwrap();
+        child.wait().unwrap();
+        assert!(is_seen);
     }
 }
