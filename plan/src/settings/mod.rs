@@ -80,7 +80,11 @@ impl Settings {
 
     /// The folders of modules of the other host groups, whose users' paths this one's never have.
     pub fn modules_of_other_groups(&self) -> Vec<PathBuf> {
-        let is_other = |name: &&Name| self.host_group.as_ref().is_some_and(|own| own != *name);
+        let is_other = |name: &&Name| {
+            self.host_group
+                .as_ref()
+                .is_some_and(|chosen| chosen != *name)
+        };
         let others = self.host_groups.keys().filter(is_other);
         others
             .map(|name| self.place_of_group(name, &self.installpath_modules, Folder::Modules))
