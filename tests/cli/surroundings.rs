@@ -145,10 +145,17 @@ fn a_build_is_as_nice_as_rbuild() {
     let site = Site::new();
     let wait =
         "until grep 'nice 19' /proc/self/autogroup > {{ installdir }}/nice; do sleep 0.1; done";
-    site.scripted("app/1", wait, "");
     let rbuild = env!("CARGO_BIN_EXE_rbuild");
-    site.shell(&format!("nice -n 19 {rbuild} app-1.toml --step-timeout 60"))
+    // In init's own session the file is empty. No process can go back there, so a mount stands in.
+    let in_inits_session =
+        r#"unshare -rm sh -c 'mount --bind /dev/null /proc/$$/autogroup && exec "$@"' -"#;
+    for (name, wrapper) in [("plain", ""), ("first", in_inits_session)] {
+        site.scripted(&format!("{name}/1"), wait, "");
+        site.shell(&format!(
+            "{wrapper} nice -n 39 {rbuild} {name}-1.toml --step-timeout 60"
+        ))
         .ok();
+    }
 }
 
 #[test]
