@@ -1,5 +1,5 @@
-//! The host kernels beside the same loops in C at `-O3 -march=native`, and beside a streaming
-//! read or write. Runs are interleaved on the same arrays, with one thread per core.
+//! The host kernels beside the same loops in C at `-O3 -march=native`. Runs are
+//! interleaved on the same arrays, with one thread per core.
 //!
 //! `cargo bench -p rbuild-probe`
 
@@ -11,7 +11,7 @@ use std::sync::Barrier;
 use std::time::Instant;
 
 use libloading::Library;
-use rbuild_probe::kernels::{self, Order, host::Plan};
+use rbuild_probe::kernels::{self, Order, host};
 use rbuild_probe::workload::{Kernel, Workload};
 use serde_json::json;
 
@@ -27,8 +27,6 @@ type CKernel = unsafe extern "C" fn(
     usize,
     usize,
 );
-type Read = unsafe extern "C" fn(*const f64, usize) -> usize;
-type Write = unsafe extern "C" fn(*mut f64, usize);
 type Failure = Box<dyn Error + Send + Sync>;
 
 const RUNS: usize = 15;
@@ -59,7 +57,7 @@ fn cases() -> Vec<Case> {
         let chosen = patterns
             .iter()
             .enumerate()
-            .filter(|(at, _)| is_plain || [2, 4].contains(at));
+            .filter(|(at, _)| is_plain || [0, 2, 4].contains(at));
         cases.extend(chosen.map(|(_, (name, pattern, delta))| Case {
             kernel,
             name,
@@ -70,13 +68,13 @@ fn cases() -> Vec<Case> {
     cases
 }
 
-/// One thread's times: for each run, rbuild's kernel, the C loop, and the stream.
+/// One thread's times: for each run, rbuild's kernel and the C loop.
 fn time_one_thread(
     case: &Case,
     doubles: usize,
     baseline: &Library,
     barrier: &Barrier,
-) -> Result<(u64, Vec<[f64; 3]>), Failure> {
+) -> Result<(u64, Vec<[f64; 2]>), Failure> {
     let length = case.pattern.len();
     let count = doubles / case.delta;
     let reversed: Vec<usize> = (0..length).rev().collect();
@@ -89,23 +87,16 @@ fn time_one_thread(
         "kernel": case.kernel, "pattern": case.pattern, "pattern-gather": gather, "pattern-scatter": scatter,
         "count": count, "delta": case.delta, "delta-gather": case.delta, "delta-scatter": case.delta,
     }))?;
-    let plan = Plan::new(&workload);
     let input = kernels::input(&workload, 0)?;
     let mut output = kernels::blank_output(&workload)?;
     // SAFETY: the signatures are those of baseline.c, and the arrays are as long as the workload's sides.
-    let (in_c, read, write) = unsafe {
-        (
-            *baseline.get::<CKernel>(&case.kernel.to_string())?,
-            *baseline.get::<Read>("stream_read")?,
-            *baseline.get::<Write>("stream_write")?,
-        )
-    };
+    let in_c = unsafe { *baseline.get::<CKernel>(&case.kernel.to_string())? };
     let run = |contestant: usize, output: &mut [f64]| unsafe {
         let to = output.as_mut_ptr();
         let from = input.as_ptr();
         match contestant {
-            0 => plan.run(&input, output),
-            1 => in_c(
+            0 => host::run(&workload, &input, output),
+            _ => in_c(
                 to,
                 from,
                 case.pattern.as_ptr(),
@@ -116,8 +107,6 @@ fn time_one_thread(
                 1,
                 case.delta,
             ),
-            _ if input.len() > output.len() => drop(read(from, input.len())),
-            _ => write(to, output.len()),
         }
     };
     for contestant in [0, 1] {
@@ -134,7 +123,7 @@ fn time_one_thread(
     };
     Ok((
         workload.bytes(),
-        (0..RUNS).map(|_| [0, 1, 2].map(&mut timed)).collect(),
+        (0..RUNS).map(|_| [0, 1].map(&mut timed)).collect(),
     ))
 }
 
@@ -161,8 +150,8 @@ fn main() -> Result<(), Failure> {
     let threads = std::thread::available_parallelism()?.get();
     println!("GB/s on {threads} threads, the fastest of {RUNS} runs");
     println!(
-        "{:<7} {:<13} {:<18} {:>7} {:>7} {:>7} {:>8} {:>9}",
-        "in", "kernel", "pattern", "rbuild", "C", "stream", "of C", "of stream"
+        "{:<7} {:<13} {:<18} {:>7} {:>7} {:>6}",
+        "in", "kernel", "pattern", "rbuild", "C", "of C"
     );
     for (place, doubles) in SIZES {
         for case in cases() {
@@ -175,7 +164,7 @@ fn main() -> Result<(), Failure> {
                     .map(|thread| thread.join().unwrap_or(Err("a thread panicked".into())))
                     .collect::<Result<Vec<_>, _>>()
             })?;
-            let [ours, in_c, stream] = [0, 1, 2].map(|contestant| {
+            let [ours, in_c] = [0, 1].map(|contestant| {
                 let slowest_thread = |run: usize| {
                     results
                         .iter()
@@ -185,20 +174,9 @@ fn main() -> Result<(), Failure> {
                 let bytes: u64 = results.iter().map(|(bytes, _)| bytes).sum();
                 bytes as f64 / (0..RUNS).map(slowest_thread).fold(f64::INFINITY, f64::min) / 1e9
             });
-            let at_stride_1 = |text: String| {
-                if case.name.ends_with(":1:NR") {
-                    text
-                } else {
-                    String::new()
-                }
-            };
-            let (stream, of_stream) = (
-                at_stride_1(format!("{stream:.1}")),
-                at_stride_1(format!("{:.2}", ours / stream)),
-            );
             let Case { kernel, name, .. } = case;
             println!(
-                "{place:<7} {kernel:<13} {name:<18} {ours:>7.1} {in_c:>7.1} {stream:>7} {:>8.2} {of_stream:>9}",
+                "{place:<7} {kernel:<13} {name:<18} {ours:>7.1} {in_c:>7.1} {:>6.2}",
                 ours / in_c
             );
         }

@@ -10,6 +10,7 @@ use rbuild_plan::plan::Goal;
 use rbuild_plan::recipe::{Abilities, Tweak};
 use rbuild_plan::settings::{Glob, Layer};
 
+use super::bench::{BenchCommand, ListFormat};
 use super::commands::Command;
 use super::verify::VerifyFormat;
 use crate::build::Switches;
@@ -283,7 +284,16 @@ impl Args {
     }
 
     pub fn printer(&self) -> Printer {
-        let is_asked = matches!(&self.command, Some(Command::Verify(verify)) if verify.format == VerifyFormat::Json);
+        let is_asked = match &self.command {
+            Some(Command::Verify(verify)) => verify.format == VerifyFormat::Json,
+            Some(Command::Bench(bench)) => matches!(
+                bench.command,
+                Some(BenchCommand::List {
+                    format: ListFormat::Json
+                })
+            ),
+            _ => false,
+        };
         let verbosity = match (self.quiet, self.verbose) {
             (true, _) => Verbosity::Quiet,
             (_, true) => Verbosity::Verbose,

@@ -6,11 +6,10 @@ use super::authoring::{ContainerArgs, DevelopArgs, NewArgs};
 use crate::report::software;
 use clap::{Subcommand, ValueEnum};
 use rbuild_model::spec::{FileName, Version};
-use rbuild_plan::settings::Glob;
 use std::ffi::OsString;
 
+use super::bench::BenchArgs;
 use super::verify::VerifyArgs;
-use crate::bench::Revision;
 use crate::lifecycle::Selection;
 use crate::report;
 
@@ -331,74 +330,4 @@ pub enum CacheCommand {
         #[arg(long, value_name = "CACHE")]
         from: Option<String>,
     },
-}
-
-#[derive(Debug, Clone, clap::Args)]
-pub struct BenchArgs {
-    #[command(subcommand)]
-    pub command: Option<BenchCommand>,
-
-    #[arg(value_name = "RECIPE")]
-    pub recipes: Vec<PathBuf>,
-
-    /// Build these commits, tags or branches of the recipes' git source
-    #[arg(long, value_name = "REVISION,...", value_delimiter = ',')]
-    pub commit: Vec<String>,
-
-    /// Take the commits from this repository, in place of the recipes' sources
-    #[arg(long, value_name = "URL", requires = "commit")]
-    pub repository: Option<String>,
-
-    /// Only the benchmarks with these names
-    #[arg(long, global = true, value_name = "PATTERN,...", value_delimiter = ',')]
-    pub only: Vec<Glob>,
-
-    /// How often to run each [default: the recipe's, or 5]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
-    pub repeats: Option<u16>,
-
-    /// Build the recipes again first
-    #[arg(long)]
-    pub rebuild: bool,
-}
-
-#[derive(Debug, Clone, clap::Subcommand)]
-pub enum BenchCommand {
-    /// Show the stored results
-    List,
-    /// Compare two ids, commits, versions or compilers; fail if the second is worse beyond the noise
-    Compare {
-        base: String,
-        new: String,
-        /// The least change that counts, in percent
-        #[arg(long, value_name = "PERCENT", default_value = "2", value_parser = percentage)]
-        threshold: f64,
-    },
-}
-
-fn percentage(text: &str) -> std::result::Result<f64, &'static str> {
-    text.trim_end_matches('%')
-        .parse()
-        .ok()
-        .filter(|value| (0.0..=1000.0).contains(value))
-        .ok_or("give a number from 0 to 1000")
-}
-
-impl BenchArgs {
-    pub fn revisions(&self) -> Vec<Revision> {
-        // git runs in another folder.
-        let anchored = |path: &String| {
-            std::fs::canonicalize(path).map_or(path.clone(), |found| found.display().to_string())
-        };
-        let repository = self.repository.as_ref().map(anchored);
-        let each = self.commit.iter().map(|reference| Revision {
-            reference: Some(reference.clone()),
-            repository: repository.clone(),
-        });
-        if self.commit.is_empty() {
-            vec![Revision::default()]
-        } else {
-            each.collect()
-        }
-    }
 }

@@ -12,10 +12,11 @@ use rbuild_plan::plan::Goal;
 use rbuild_plan::recipe::{Abilities, native};
 
 use super::args::Args;
-use super::commands::{
-    BenchArgs, BenchCommand, CacheCommand, Command, ConfigArgs, GraphFormat, JobCommand,
-};
+use super::bench::{BenchArgs, BenchCommand, ListFormat};
+use super::commands::{CacheCommand, Command, ConfigArgs, GraphFormat, JobCommand};
+use super::given::{Given, OF_RANKS};
 use super::verify::{VerifyArgs, VerifyFormat};
+use crate::bench::Campaign;
 use crate::ops::jobs::Queue;
 use crate::ops::{
     Invocation, Matrix, Workspace, benchmarks, building, caching, checksums, config, debugging,
@@ -28,6 +29,9 @@ use crate::report;
 pub fn run(args: &Args, matches: &ArgMatches, abilities: &'static Abilities) -> Result<u8> {
     let asked = args.invocation(abilities)?;
     let out = args.printer();
+    if !matches!(args.command, Some(Command::Verify(_) | Command::Bench(_))) {
+        refuse_one_rank(&asked)?;
+    }
     let Some(command) = &args.command else {
         return without_command(args, asked);
     };
@@ -111,7 +115,12 @@ pub fn run(args: &Args, matches: &ArgMatches, abilities: &'static Abilities) -> 
             conclude_each(trees(&[])?, |ws| migration::coverage(ws, folders))?
         }
         Command::Config(config_args) => config(asked, config_args, matches)?,
-        Command::Verify(verify_args) => conclude_each(trees(&[])?, |ws| verify(&ws, verify_args))?,
+        Command::Verify(verify_args) => {
+            let trees = trees(&[])?;
+            let given = Given::of(matches);
+            given.allow_only(&["mpi format", VerifyArgs::FOR_AN_MPI, OF_RANKS], "verify")?;
+            conclude_each(trees, |ws| verify(&ws, verify_args, &given))?
+        }
         Command::Why { name, recipes } => {
             let is_recipe = |word: &str| abilities.has_recipe_extension(word);
             // The two may come in either order.
@@ -177,7 +186,9 @@ pub fn run(args: &Args, matches: &ArgMatches, abilities: &'static Abilities) -> 
             };
             out.conclude(&syncing::sync(asked, file, options)?)
         }
-        Command::Bench(bench_args) => bench(about(&bench_args.recipes), bench_args)?,
+        Command::Bench(bench_args) => {
+            bench(about(&bench_args.recipes), bench_args, &Given::of(matches))?
+        }
         Command::Cache(CacheCommand::Keygen { file }) => out.conclude(&caching::keygen(file)?),
         Command::Cache(CacheCommand::Push { modules, to, force }) => out.conclude(&caching::push(
             &Invocation {
@@ -242,6 +253,16 @@ fn conclude_each<A: Answer>(
         Ok([only]) => out.conclude(&in_tree(only)?),
         Err(several) => out.conclude(&host_groups::on_each(several, in_tree)?),
     })
+}
+
+fn refuse_one_rank(asked: &Invocation) -> Result<()> {
+    match asked.layer.ranks.map(|ranks| ranks.get()) {
+        Some(1) => Err(
+            Error::request("`ranks` has to be at least 2, or no message goes anywhere")
+                .help("only a benchmark can have one rank"),
+        ),
+        _ => Ok(()),
+    }
 }
 
 fn one_tree(asked: Invocation) -> Result<Workspace> {
@@ -325,14 +346,23 @@ fn config(asked: Invocation, config_args: &ConfigArgs, matches: &ArgMatches) -> 
     })
 }
 
-fn verify(ws: &Workspace, verify_args: &VerifyArgs) -> Result<Listing> {
+fn verify(ws: &Workspace, verify_args: &VerifyArgs, given: &Given) -> Result<Listing> {
     let options = verify_args.options(ws.asked.require_gpu)?;
+    if options.benchmark.is_none() {
+        refuse_one_rank(&ws.asked)?;
+    }
+    let csv = (verify_args.format == VerifyFormat::Csv).then_some("format csv");
+    let mpi_flag = given
+        .first_of(VerifyArgs::FOR_AN_MPI)
+        .or(given.first_of("ranks hosts check-timeout"))
+        .or(csv);
     let listing = match &verify_args.mpi {
         Some(place) => verify::mpi_at(ws, place, &options)?,
         None => verify::module(
             ws,
             verify_args.module.as_deref().unwrap_or_default(),
             &options,
+            mpi_flag,
         )?,
     };
     Ok(if verify_args.format == VerifyFormat::Csv {
@@ -360,25 +390,35 @@ fn job(asked: &Invocation, command: &JobCommand) -> Result<u8> {
     })
 }
 
-fn bench(asked: Invocation, bench_args: &BenchArgs) -> Result<u8> {
+fn bench(asked: Invocation, bench_args: &BenchArgs, given: &Given) -> Result<u8> {
     let out = asked.printer;
+    let only = &bench_args.only;
+    if bench_args.command.is_some() && !asked.recipes.is_empty() {
+        return Err(
+            Error::request("`bench list` and `bench compare` take no recipe")
+                .help("--only selects benchmarks"),
+        );
+    }
     Ok(match &bench_args.command {
-        Some(BenchCommand::List) => out.conclude(&results::list(&asked, &bench_args.only)?),
+        Some(BenchCommand::List { format }) => {
+            given.allow_only(&["only variant format"], "bench list")?;
+            out.conclude(&results::list(&asked, only, *format == ListFormat::Csv)?)
+        }
         Some(BenchCommand::Compare {
             base,
             new,
             threshold,
-        }) => out.conclude(&results::compare(
-            &results::list(&asked, &bench_args.only)?,
-            base,
-            new,
-            *threshold,
-        )?),
+        }) => {
+            given.allow_only(&["only variant threshold"], "bench compare")?;
+            out.conclude(&results::compare(&asked, only, [base, new], *threshold)?)
+        }
         None => {
-            let campaign = benchmarks::Campaign {
+            bench_args.check(given)?;
+            let request = benchmarks::Request {
+                campaign: Campaign::new(only, bench_args.repeats),
                 revisions: bench_args.revisions(),
-                only: &bench_args.only,
-                repeats: bench_args.repeats,
+                checkout: bench_args.source.as_deref(),
+                has_ranks: given.first_of("ranks").is_some(),
             };
             let goal = if bench_args.rebuild {
                 Goal::Rebuild
@@ -387,7 +427,7 @@ fn bench(asked: Invocation, bench_args: &BenchArgs) -> Result<u8> {
             };
             out.conclude(&benchmarks::measure(
                 &Invocation { goal, ..asked },
-                &campaign,
+                &request,
             )?)
         }
     })

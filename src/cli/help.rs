@@ -100,13 +100,17 @@ const PAGES: &[(&str, &str, &str)] = &[
     (
         "bench",
         "variant job host-group",
-        "bench solver --commit v1.0,main",
+        "bench solver --commit v1.0,main\nbench MPI --ranks 8",
     ),
-    ("bench list", "only host-group json", "bench list"),
+    (
+        "bench list",
+        "only variant host-group json",
+        "bench list\nbench list --format csv > results.csv",
+    ),
     (
         "bench compare",
-        "only host-group json",
-        "bench compare v1.0 main\nbench compare 3fa91c 7be204",
+        "only variant host-group json",
+        "bench compare v1.0 main\nbench compare milan genoa\nbench compare 3fa91c 7be204",
     ),
     ("cache", "binary-caches", "cache push --to /shared/cache"),
     (

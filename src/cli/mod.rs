@@ -4,8 +4,10 @@
 
 mod args;
 mod authoring;
+mod bench;
 mod commands;
 mod dispatch;
+mod given;
 mod help;
 mod verify;
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::ValueEnum;
 use rbuild_model::error::{Error, OnPath, Result};
 use rbuild_probe::protocol::Vendor;
-use rbuild_probe::workload::Selection;
+use rbuild_probe::workload::{Kernel, Selection};
 use serde_json::json;
 
 use crate::verify::mpi;
@@ -91,6 +91,9 @@ pub enum VerifyFormat {
 }
 
 impl VerifyArgs {
+    /// The flags that have an effect only on an MPI.
+    pub const FOR_AN_MPI: &str = "gpu check require-gpu benchmark pattern pattern-gather pattern-scatter kernel count suite threads";
+
     pub fn options(&self, require_gpu: bool) -> Result<mpi::Options> {
         let names = mpi::check_names();
         if let Some(pattern) = self
@@ -149,10 +152,50 @@ impl VerifyArgs {
             threads: self.threads.map(usize::from),
         };
         // Each rank reads these again; a fault should show before any is started.
-        selection.workloads(false).map_err(Error::request)?;
-        Ok(
-            (self.benchmark || self.format == VerifyFormat::Csv || !selection.is_standard())
-                .then_some(selection),
-        )
+        selection
+            .each_workload(false, |_| Ok(()))
+            .map_err(Error::request)?;
+        self.refuse_unused_patterns()?;
+        let is_checked = |name: &glob::Pattern| name.as_str().ends_with(".benchmark");
+        let is_wanted = self.benchmark
+            || self.format == VerifyFormat::Csv
+            || self.threads.is_some()
+            || self.check.iter().any(is_checked)
+            || !selection.is_standard();
+        Ok(is_wanted.then_some(selection))
+    }
+
+    fn refuse_unused_patterns(&self) -> Result<()> {
+        use Kernel::{Gather, Gs, MultiGather, MultiScatter, Scatter};
+        let mut kernels =
+            Vec::from_iter(self.kernel.iter().flat_map(|name| name.parse::<Kernel>()));
+        if kernels.is_empty() {
+            kernels.push(Gather);
+        }
+        let flags: [(&str, bool, &[Kernel]); 3] = [
+            (
+                "--pattern",
+                !self.pattern.is_empty(),
+                &[Gather, Scatter, MultiGather, MultiScatter],
+            ),
+            (
+                "--pattern-gather",
+                self.pattern_gather.is_some(),
+                &[Gs, MultiGather],
+            ),
+            (
+                "--pattern-scatter",
+                self.pattern_scatter.is_some(),
+                &[Gs, MultiScatter],
+            ),
+        ];
+        for (flag, is_given, users) in flags {
+            if is_given && !kernels.iter().any(|kernel| users.contains(kernel)) {
+                let users = Vec::from_iter(users.iter().map(Kernel::to_string));
+                return Err(Error::request(format!("none of the kernels uses {flag}"))
+                    .help(format!("it goes with --kernel {}", users.join(" or "))));
+            }
+        }
+        Ok(())
     }
 }

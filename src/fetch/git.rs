@@ -11,6 +11,7 @@ use rbuild_model::files;
 use rbuild_model::sharing::Sharing;
 use rbuild_model::spec::{Commit, GitCommit};
 use rbuild_plan::settings::Settings;
+use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use super::download::{is_local, without_secrets};
@@ -32,6 +33,37 @@ pub const WITH_LFS: [&str; 4] = [
     "-c",
     "filter.lfs.required=true",
 ];
+
+/// What git says of a folder.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Checkout {
+    pub commit: String,
+    /// Whether the folder has changes or files that the commit lacks.
+    pub is_modified: bool,
+}
+
+/// `None` for a folder that is in no repository.
+pub fn checkout_at(folder: &Path) -> Option<Checkout> {
+    let ask = |args: &[&str]| {
+        let mut command = Command::new("git");
+        command
+            .arg("--no-optional-locks")
+            .args(args)
+            .current_dir(folder);
+        for name in REPOSITORY_VARIABLES {
+            command.env_remove(name);
+        }
+        let output = command
+            .output()
+            .ok()
+            .filter(|output| output.status.success())?;
+        Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+    };
+    Some(Checkout {
+        commit: ask(&["rev-parse", "--verify", "HEAD"])?,
+        is_modified: !ask(&["status", "--porcelain", "--", "."])?.is_empty(),
+    })
+}
 
 /// Fails if the run is offline, and the repository is not on this host.
 pub fn check_reachable(repository: &str, settings: &Settings) -> Result<()> {

@@ -9,7 +9,10 @@ mod pypi;
 pub mod unpack;
 
 pub use download::{download, download_if_there, is_local, without_secrets};
-pub use git::{check_reachable, export as export_commit, resolve as resolve_commit, tags};
+pub use git::{
+    Checkout, check_reachable, checkout_at, export as export_commit, resolve as resolve_commit,
+    tags,
+};
 pub use pypi::{index_url, links_of_project};
 
 use std::io;

@@ -77,6 +77,8 @@ pub struct Size {
     pub nodes: usize,
     pub tasks: usize,
     pub cores_per_task: usize,
+    /// `None` leaves it to the host group's options.
+    pub gpus_per_node: Option<usize>,
     pub is_exclusive: bool,
 }
 
@@ -160,7 +162,7 @@ impl fmt::Display for Work {
             Self::Install => f.pad("build"),
             Self::Check => f.pad("verify"),
             Self::Publish => f.pad("publish"),
-            Self::Bench(order) => f.pad(&format!("bench {}", order.benchmark)),
+            Self::Bench(order) => f.pad(&format!("bench {}", order.title())),
         }
     }
 }

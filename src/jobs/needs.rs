@@ -7,6 +7,7 @@ use rbuild_plan::plan::{Goal, Plan, Task};
 
 use super::Size;
 use super::places::Place;
+use crate::bench::Trial;
 
 /// A job may have installed it since the plan was made. With `holds_back`, a build that only lacks
 /// its check will do.
@@ -72,7 +73,44 @@ pub fn verification(
         nodes,
         tasks,
         cores_per_task: 1,
+        gpus_per_node: None,
         is_exclusive: false,
     };
     Ok((is_asked || shows_more).then_some((size, needs_gpu)))
+}
+
+/// The whole nodes for one point of a benchmark, or why the place has none such.
+pub fn size_of_trial(
+    plan: &Plan,
+    trial: &Trial,
+    place: &Place,
+) -> std::result::Result<Size, String> {
+    let point = trial.point(plan, place.nodes.min(2));
+    let name = place.name.as_deref().unwrap_or("the cluster");
+    if point.nodes > place.nodes {
+        return Err(format!(
+            "it needs {} nodes, and {name} gives a job {}",
+            point.nodes, place.nodes
+        ));
+    }
+    let ranks = point.ranks_per_node();
+    let cores_per_task = point.threads.unwrap_or(place.cores / ranks).max(1);
+    if place.knows_cores && ranks * cores_per_task > place.cores {
+        let cores = ranks * cores_per_task;
+        return Err(format!(
+            "it needs {cores} cores on a node, and {name} has {}",
+            place.cores
+        ));
+    }
+    let lacks_gpus = place.name.is_some() && place.group.gpu.is_none();
+    if lacks_gpus && point.gpus_per_rank.is_some() {
+        return Err(format!("it needs GPUs, and {name} has no `gpu`"));
+    }
+    Ok(Size {
+        nodes: point.nodes,
+        tasks: point.ranks,
+        cores_per_task,
+        gpus_per_node: point.gpus_per_rank.map(|gpus| gpus * ranks),
+        is_exclusive: true,
+    })
 }

@@ -29,6 +29,8 @@ pub struct Place {
     pub nodes: usize,
     /// The cores of its smallest node.
     pub cores: usize,
+    /// False in a dry run where neither the profile nor the scheduler tells.
+    pub knows_cores: bool,
     /// In seconds.
     pub time_limit: Option<u64>,
     pub options: Vec<String>,
@@ -124,6 +126,7 @@ impl<'a> Cluster<'a> {
             name: name.cloned(),
             nodes: hosts.min(allowed),
             cores: cores.unwrap_or(1).max(1),
+            knows_cores: cores.is_some(),
             time_limit: (group.time_limit.or(self.of_scheduler.time_limit))
                 .map(|limit| limit.0.get().into())
                 .or(time_to_ask.filter(|_| std::env::var_os("SBATCH_TIMELIMIT").is_none())),

@@ -11,7 +11,7 @@ use rbuild_plan::settings::Settings;
 use rbuild_plan::tree::Tree;
 use signal_hook::consts::SIGUSR1;
 
-use super::{Flags, Job, JobPhase, JobResult, JobState, Size, Work, scheduler};
+use super::{Flags, Job, JobPhase, JobResult, JobState, Work, scheduler};
 use crate::build::{self, GroupLocks, Outcome, Status, Switches};
 use crate::output::{Answer, Listing, Progress, Verbosity, notes, print, print_aside};
 use crate::verify::mpi;
@@ -145,23 +145,21 @@ fn carry_out(
     let check = if accepts { Task::Accept } else { Task::Check };
     let mut plan = thaw(if installs { &item.task } else { &check })?;
     if let Work::Bench(trial) = &job.work {
-        let Size {
-            nodes,
-            cores_per_task,
-            ..
-        } = job.size;
-        let allocation = Some(bench::Allocation {
-            nodes,
-            cores_per_rank: cores_per_task,
-        });
+        let allocation = bench::Allocation {
+            nodes: job.size.nodes,
+            hosts: scheduler::of_kind(job.scheduler, &settings.scheduler).all_hosts_of_this_job(),
+            cores_per_rank: job.size.cores_per_task,
+        };
         let result = bench::run(
             &plan,
             ItemId::from(plan.items.len() - 1),
             trial,
-            allocation,
+            Some(&allocation),
+            job.flags.require_gpu,
             &|what| print(what),
         )?;
-        bench::print_results(&[result]);
+        bench::print_results(std::slice::from_ref(&result));
+        result.check_references()?;
         return Ok(JobPhase::Done.because(""));
     }
     if installs {

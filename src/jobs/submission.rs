@@ -10,11 +10,11 @@ use rbuild_model::files;
 use rbuild_plan::plan::{Item, ItemId, PerItem, Plan};
 use rbuild_plan::solve::Need;
 
-use super::needs::{needs_install, verification};
+use super::needs::{needs_install, size_of_trial, verification};
 use super::places::{Cluster, Place};
 use super::reach::Reach;
 use super::{Flags, Job, Key, Ledger, Size, Work, freezing, scheduler};
-use crate::bench::{self, Trial};
+use crate::bench::Trial;
 use crate::process::{self, Identity};
 
 /// Few builds can use more, and a smaller job starts sooner.
@@ -107,21 +107,15 @@ impl<'a> Submission<'a> {
         };
         let gates = self.add_packages(plan, request, &places)?;
         for (id, trial) in &request.benchmarks {
-            let (nodes, tasks) = bench::extent(plan, *id, trial, place_of_group.nodes);
-            if nodes > place_of_group.nodes {
-                let place = place_of_group.name.as_deref().unwrap_or("the cluster");
-                self.warnings.push(format!("the benchmark {} is skipped: it needs {nodes} nodes, and {place} gives a job {}", trial.benchmark, place_of_group.nodes));
-                continue;
+            match size_of_trial(plan, trial, &place_of_group) {
+                Ok(size) => {
+                    let work = Work::Bench(trial.clone());
+                    self.want(*id, work, &place_of_group, size, request.flags, &gates[*id])?
+                }
+                Err(why) => self
+                    .warnings
+                    .push(format!("the benchmark {} is skipped: {why}", trial.title())),
             }
-            let cores_per_task = (place_of_group.cores / tasks.div_ceil(nodes)).max(1);
-            let size = Size {
-                nodes,
-                tasks,
-                cores_per_task,
-                is_exclusive: true,
-            };
-            let work = Work::Bench(trial.clone());
-            self.want(*id, work, &place_of_group, size, request.flags, &gates[*id])?;
         }
         Ok(())
     }
@@ -157,6 +151,7 @@ impl<'a> Submission<'a> {
                 nodes: 1,
                 tasks: 1,
                 cores_per_task: 1,
+                gpus_per_node: None,
                 is_exclusive: false,
             };
             self.want(
@@ -201,6 +196,7 @@ impl<'a> Submission<'a> {
                 nodes: 1,
                 tasks: 1,
                 cores_per_task: places.cores,
+                gpus_per_node: None,
                 is_exclusive: false,
             };
             let flags = Flags {

@@ -1,23 +1,28 @@
 //! `rbuild bench`: building recipes, and running their benchmarks.
 
+use std::path::Path;
+
 use rbuild_model::error::{Error, Result};
-use rbuild_plan::plan::ItemId;
-use rbuild_plan::plan::{Goal, Plan};
-use rbuild_plan::settings::Glob;
+use rbuild_model::receipt::External;
+use rbuild_model::spec::Name;
+use rbuild_plan::host;
+use rbuild_plan::plan::{Goal, ItemId, Plan};
 use serde::Serialize;
 
 use super::building::{Built, build_here};
 use super::submitting::submit;
 use super::{Invocation, Matrix, Workspace};
-use crate::bench::{self, Measured, Revision, Trial};
-use crate::output::{Answer, Verbosity, print, print_aside};
+use crate::bench::{self, Campaign, Measured, Revision, Trial};
+use crate::output::{Answer, Packages, Verbosity, print, print_aside};
 use crate::process;
 
-/// Which benchmarks to run, and how.
-pub struct Campaign<'a> {
+/// What to measure of the recipes.
+pub struct Request<'a> {
+    pub campaign: Campaign<'a>,
     pub revisions: Vec<Revision>,
-    pub only: &'a [Glob],
-    pub repeats: Option<u16>,
+    pub checkout: Option<&'a Path>,
+    /// Whether `--ranks` is among the flags.
+    pub has_ranks: bool,
 }
 
 #[derive(Serialize)]
@@ -51,80 +56,166 @@ impl Answer for Measurements {
     }
 }
 
-impl Campaign<'_> {
+impl Request<'_> {
     fn trials(&self, ws: &Workspace, plan: &Plan) -> Result<Vec<(ItemId, Trial)>> {
-        let reference = ws
-            .revision
-            .as_ref()
-            .and_then(|revision| revision.reference.clone());
-        let mut trials = Vec::new();
-        for id in plan.ids().filter(|&id| plan.items[id].requested) {
-            let trial = |benchmark| {
-                (
-                    id,
-                    Trial {
-                        benchmark,
-                        repeats: self.repeats,
-                        reference: reference.clone(),
-                    },
-                )
-            };
-            trials.extend(bench::names(plan, id, self.only)?.into_iter().map(trial));
-        }
-        Ok(trials)
-    }
-}
-
-pub fn measure(asked: &Invocation, campaign: &Campaign) -> Result<Measurements> {
-    let mut matrix = Matrix::of(asked)?;
-    for plain in std::mem::take(&mut matrix.workspaces) {
-        for revision in &campaign.revisions {
-            matrix.workspaces.push_mut(plain.clone()).revision = Some(revision.clone());
-        }
-    }
-    let planned = |ws: &Workspace| campaign.trials(ws, &ws.plan(asked.goal)?);
-    let trials = matrix
-        .workspaces
-        .iter()
-        .map(planned)
-        .collect::<Result<Vec<_>>>()?;
-    if !trials.is_empty() && trials.iter().all(Vec::is_empty) {
-        return Err(Error::request("there is no such benchmark to run").help(
-            "a recipe declares them under [benchmarks.NAME], and an MPI has `gather-scatter`",
-        ));
-    }
-    if asked.in_jobs {
-        let submitted = submit(asked, matrix, &|ws, plan| campaign.trials(ws, plan))?;
-        return Ok(Measurements {
-            built: Built::InJobs(submitted),
-            here: None,
-        });
+        self.campaign.trials(plan, ws.revision.as_ref())
     }
 
-    let packages = build_here(&matrix)?;
-    let mut here = Here::default();
-    for ws in matrix
-        .workspaces
-        .iter()
-        .filter(|_| packages.exit_code() == 0)
-    {
-        let plan = ws.plan(Goal::Install)?;
-        for (id, trial) in campaign.trials(ws, &plan)? {
-            let subject = format!("{}: {}", plan.items[id].package.label(), trial.benchmark);
-            process::check_signal()?;
-            if asked.dry_run {
-                print_aside(format!("would run {subject}"));
-                continue;
+    /// A workspace for each cell and revision.
+    fn matrix(&self, asked: &Invocation) -> Result<Matrix> {
+        let mut matrix = Matrix::of(asked)?;
+        for mut ws in std::mem::take(&mut matrix.workspaces) {
+            take_external_mpis(&mut ws)?;
+            // What does not build must not keep the others from their results.
+            ws.asked.switches.keep_going = true;
+            if let Some(folder) = self.checkout {
+                ws.checkout = Some(super::developing::find_checkout(folder)?);
+                ws.asked.goal = Goal::Rebuild;
+                ws.asked.develops = !asked.in_jobs;
+                ws.asked.switches.skip_tests = true;
             }
-            let result = bench::run(&plan, id, &trial, None, &|what| asked.printer.remark(what));
-            match result.map_err(|error| error.about(subject)) {
-                Ok(result) => here.results.push(result),
-                Err(error) => {
+            let is_of_sources = !matches!(self.revisions[..], [Revision::Release]);
+            if let Some(external) = ws.externals.first().filter(|_| is_of_sources) {
+                let problem = format!(
+                    "{} is an external, so it has no commits and no checkout",
+                    external.name
+                );
+                return Err(Error::request(problem));
+            }
+            for revision in &self.revisions {
+                matrix.workspaces.push_mut(ws.clone()).revision = Some(revision.clone());
+            }
+        }
+        Ok(matrix)
+    }
+
+    /// Before anything is built.
+    fn check(&self, asked: &Invocation, matrix: &Matrix) -> Result<()> {
+        let mut trials = Vec::new();
+        let mut has_mpi = false;
+        for ws in &matrix.workspaces {
+            let plan = ws.plan(ws.asked.goal)?;
+            trials.extend(self.trials(ws, &plan)?);
+            has_mpi |= asked.require_gpu && plan.has_mpi();
+        }
+        if matrix.workspaces.is_empty() {
+            Ok(())
+        } else if trials.is_empty() {
+            let help =
+                "a recipe declares them under [benchmarks.NAME], and an MPI has `gather-scatter`";
+            Err(Error::request("there is no such benchmark to run").help(help))
+        } else if self.has_ranks && !trials.iter().any(|(_, trial)| trial.is_built_in()) {
+            Err(Error::request(
+                "--ranks would have no effect, because it is only for `gather-scatter`",
+            )
+            .help("a benchmark of a recipe has its own `ranks`"))
+        } else if asked.require_gpu && !has_mpi {
+            Err(Error::request(
+                "--require-gpu would have no effect, because no package here is an MPI",
+            ))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn run_here(&self, ws: &Workspace, built: &Packages, here: &mut Here) -> Result<()> {
+        let asked = &ws.asked;
+        let is_unbuilt = |plan: &Plan, id: ItemId| {
+            built.lacks(
+                &plan.items[id].package.label(),
+                ws.settings.host_group.as_ref(),
+            )
+        };
+        let plan = ws.plan(if asked.dry_run {
+            asked.goal
+        } else {
+            Goal::Install
+        })?;
+        let mut unbuilt = plan
+            .ids()
+            .filter(|&id| plan.items[id].requested && is_unbuilt(&plan, id));
+        if unbuilt.next().is_some() {
+            // An old install may still be in its place.
+            let attempt = ws.plan(Goal::Rebuild)?;
+            for (id, trial) in self
+                .trials(ws, &attempt)?
+                .into_iter()
+                .filter(|(id, _)| is_unbuilt(&attempt, *id))
+            {
+                bench::note_unbuilt(&attempt, id, &trial)?;
+            }
+        }
+        for id in plan
+            .ids()
+            .filter(|&id| plan.items[id].requested && !is_unbuilt(&plan, id))
+        {
+            for trial in self.campaign.trials_of(&plan, id, ws.revision.as_ref())? {
+                let subject = format!("{}: {}", plan.items[id].package.label(), trial.title());
+                process::check_signal()?;
+                if asked.dry_run {
+                    print_aside(format!("would run {subject}"));
+                    continue;
+                }
+                let on_activity = |what: &str| asked.printer.remark(what);
+                let result = bench::run(&plan, id, &trial, None, asked.require_gpu, &on_activity);
+                let checked =
+                    result.and_then(|result| here.results.push_mut(result).check_references());
+                if let Err(error) = checked.map_err(|error| error.about(subject)) {
                     print_aside(&error);
                     here.error.get_or_insert(error);
                 }
             }
         }
+        Ok(())
+    }
+}
+
+/// A name that no recipe has may be that of an MPI of the site's.
+fn take_external_mpis(ws: &mut Workspace) -> Result<()> {
+    for word in ws.asked.recipes.clone() {
+        let Ok(name) = word.to_string_lossy().parse::<Name>() else {
+            continue;
+        };
+        let mut found = host::declared(&ws.settings, &name)?;
+        if found.is_empty() {
+            found.extend(host::detect(&ws.settings, &name));
+        }
+        let is_mpi = |external: &External| {
+            external
+                .provides
+                .iter()
+                .chain([&external.name])
+                .any(|name| &**name == "MPI")
+        };
+        found.retain(is_mpi);
+        if !found.is_empty()
+            && ws
+                .catalog()?
+                .open(std::slice::from_ref(&word), &Default::default())
+                .is_err()
+        {
+            ws.asked.recipes.retain(|other| *other != word);
+            ws.externals.extend(found);
+        }
+    }
+    Ok(())
+}
+
+pub fn measure(asked: &Invocation, request: &Request) -> Result<Measurements> {
+    let matrix = request.matrix(asked)?;
+    request.check(asked, &matrix)?;
+    if asked.in_jobs {
+        let submitted = submit(asked, matrix, &|ws, plan| request.trials(ws, plan))?;
+        return Ok(Measurements {
+            built: Built::InJobs(submitted),
+            here: None,
+        });
+    }
+    let packages = build_here(&matrix)?;
+    let mut here = Here::default();
+    for ws in &matrix.workspaces {
+        process::check_signal()?;
+        request.run_here(ws, &packages, &mut here)?;
     }
     Ok(Measurements {
         built: Built::Here(packages),

@@ -1,6 +1,6 @@
 //! `rbuild develop`: building and installing a checkout, again and again.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rbuild_model::error::{Error, Result};
 use rbuild_model::spec::{Folder, Source, Spec};
@@ -23,18 +23,22 @@ pub fn of_checkout(spec: &Spec, folder: &Path) -> Result<Spec> {
         into,
     });
     spec.sources.splice(..spec.sources.len().min(1), [checkout]);
-    spec.versionsuffix = format!("{}-dev", spec.versionsuffix)
+    spec.versionsuffix = format!("{}{}", spec.versionsuffix, Spec::DEVELOP_SUFFIX)
         .parse()
         .map_err(Error::request)?;
     Ok(spec)
 }
 
+pub fn find_checkout(folder: &Path) -> Result<PathBuf> {
+    let found = folder.canonicalize().ok().filter(|folder| folder.is_dir());
+    found.ok_or_else(|| {
+        Error::request(format!("{} is not a folder", folder.display())).about("--source")
+    })
+}
+
 pub fn develop(mut ws: Workspace, source: Option<&Path>) -> Result<Packages> {
     if let Some(folder) = source {
-        let found = folder.canonicalize().ok().filter(|folder| folder.is_dir());
-        let absent =
-            || Error::request(format!("{} is not a folder", folder.display())).about("--source");
-        ws.checkout = Some(found.ok_or_else(absent)?);
+        ws.checkout = Some(find_checkout(folder)?);
     } else {
         ws.with_chosen(
             &ws.asked.recipes,

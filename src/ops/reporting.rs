@@ -54,18 +54,26 @@ pub fn report(asked: &Invocation, format: ReportFormat, output: Option<&Path>) -
             (!is_whole).then(|| ws.plan(Goal::Install).map_err(|error| ws.about_cell(error)));
         report.add(&ws.settings, &ws.tree, plan.transpose()?.as_ref(), &jobs)?;
     }
-    if report.rows.is_empty() && (format != ReportFormat::Sbom || report.others.is_empty()) {
+    if report.rows.is_empty()
+        && report.benchmarks.is_empty()
+        && (format != ReportFormat::Sbom || report.others.is_empty())
+    {
         return Err(
             Error::request(format!("nothing has been built in {}", site.base.display()))
                 .help("check --prefix and --profile"),
         );
     }
     let rows = &report.rows;
+    report.benchmarks.retain(|result| result.failure.is_none());
     report.benchmarks.retain(|result| {
-        rows.iter().any(|row| {
-            row.host_group == result.host_group
-                && row.module.split('/').next() == Some(&result.name)
-        })
+        // An external has no row.
+        let is_of_tree =
+            |ws: &Workspace| ws.cell.host_group.as_deref() == result.host_group.as_deref();
+        (is_whole && matrix.workspaces.iter().any(is_of_tree))
+            || rows.iter().any(|row| {
+                row.host_group == result.host_group
+                    && row.module.split('/').next() == Some(&result.name)
+            })
     });
 
     let text = report.render(format)?;

@@ -14,7 +14,7 @@ use crate::build::{Outcome, Status};
 use crate::output::{Listing, Verbosity, outcome::live_line, print_aside};
 use crate::process;
 use crate::verify;
-use crate::verify::mpi::{self, Installation, LadderRun, Repeat, Target};
+use crate::verify::mpi::{self, LadderRun, Target};
 
 /// `place` is the MPI's prefix or its `mpicc`.
 pub fn mpi_at(ws: &Workspace, place: &Path, options: &mpi::Options) -> Result<Listing> {
@@ -26,13 +26,18 @@ pub fn mpi_at(ws: &Workspace, place: &Path, options: &mpi::Options) -> Result<Li
     climb(
         ws,
         &label,
-        &foreign_target(&place, environment, subject, options)?,
+        &Target::foreign(&place, environment, subject, options)?,
         options,
     )
 }
 
-/// One of rbuild's tree, or else one of the site's.
-pub fn module(ws: &Workspace, name: &str, options: &mpi::Options) -> Result<Listing> {
+/// One of rbuild's tree, or else one of the site's. `mpi_flag` is one that has an effect only on an MPI.
+pub fn module(
+    ws: &Workspace,
+    name: &str,
+    options: &mpi::Options,
+    mpi_flag: Option<&str>,
+) -> Result<Listing> {
     let Some(module) = naming::installed_module(ws, name)? else {
         return climb(ws, name, &site_module(ws, name, options)?, options);
     };
@@ -40,6 +45,11 @@ pub fn module(ws: &Workspace, name: &str, options: &mpi::Options) -> Result<List
         &[module],
         &Catalog::without_recipes(&ws.settings, ws.asked.abilities),
     )?;
+    if let Some(flag) = mpi_flag.filter(|_| !plan.has_mpi()) {
+        return Err(Error::request(format!(
+            "--{flag} would have no effect, because {name} has no MPI in its graph"
+        )));
+    }
     Ok(Listing::done(&plan, building::execute(ws, &plan, options)?))
 }
 
@@ -81,7 +91,7 @@ fn site_module(ws: &Workspace, module: &str, options: &mpi::Options) -> Result<T
         Error::request(format!("the module {module} puts no mpicc on PATH"))
             .help("try --mpi PREFIX")
     })?;
-    foreign_target(&place, environment, vec![module.into()], options)
+    Target::foreign(&place, environment, vec![module.into()], options)
 }
 
 fn climb(ws: &Workspace, label: &str, target: &Target, options: &mpi::Options) -> Result<Listing> {
@@ -112,26 +122,4 @@ fn climb(ws: &Workspace, label: &str, target: &Target, options: &mpi::Options) -
         .into_iter()
         .for_each(|error| print_aside(error.clone().about(label)));
     Ok(Listing::foreign(label, outcome))
-}
-
-fn foreign_target(
-    place: &Path,
-    environment: Environment,
-    subject: Vec<String>,
-    options: &mpi::Options,
-) -> Result<Target> {
-    let installation = Installation::find(place, &environment)?;
-    let repeat = Repeat::Verify(subject);
-    let mut target = Target {
-        installation,
-        environment,
-        gpu: None,
-        toolkit: None,
-        ucx: None,
-        ucc: None,
-        defaults: Default::default(),
-        repeat,
-    };
-    target.gpu = options.gpu.unwrap_or_else(|| mpi::detect_gpu(&target));
-    Ok(target)
 }

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use rbuild_model::error::{Error, Result};
+use rbuild_model::receipt::External;
 use rbuild_model::spec::{ModuleName, Spec};
 use rbuild_plan::host;
 use rbuild_plan::plan::{Goal, Plan, Purpose};
@@ -37,6 +38,8 @@ pub struct Workspace {
     pub(super) locked: Option<Locked>,
     /// Installs to work on, in place of recipes.
     pub(super) installs: Vec<ModuleName>,
+    /// The site's MPIs to measure, beside the recipes.
+    pub(super) externals: Vec<External>,
     /// The choices of a lock file, or of a stack's first plan.
     pins: OnceCell<Pins>,
     /// The checkout to build in place of the recipe's first source.
@@ -66,6 +69,7 @@ impl Workspace {
             may_build: true,
             locked: None,
             installs: Vec::new(),
+            externals: Vec::new(),
             pins: OnceCell::new(),
             checkout: None,
             taken_along: OnceCell::new(),
@@ -283,7 +287,12 @@ impl Workspace {
                     .into_iter()
                     .chain(others.iter().cloned())
                     .map(request)
-                    .chain(self.installs.iter().cloned().map(Request::Install)),
+                    .chain(self.installs.iter().cloned().map(Request::Install))
+                    .chain(
+                        self.externals
+                            .iter()
+                            .map(|external| Request::External(external.clone().into())),
+                    ),
             );
             let taken_along = others
                 .iter()
@@ -327,6 +336,9 @@ impl Workspace {
             self.asked.abilities,
             &self.tree,
         )?;
+        if self.revision.is_some() {
+            plan.overlook_kept_variables();
+        }
         if goal == Goal::Rebuild && !self.asked.develops {
             if self.asked.extent == Extent::Stack {
                 let mut named = plan.ids().filter(|&id| plan.items[id].requested);

@@ -1,7 +1,7 @@
 //! The kernels' bandwidths, as a table and as CSV. One row a pattern, at any number of ranks.
 
 use rbuild_model::error::count;
-use rbuild_probe::measurement::Measurement;
+use rbuild_probe::measurement::{Measurement, Spread, Summary};
 
 use super::print;
 
@@ -17,6 +17,7 @@ pub fn table(measurements: &[Measurement]) {
         "place",
         "kernel",
         "pattern",
+        "seconds",
         "min",
         "q1",
         "median",
@@ -32,6 +33,7 @@ pub fn table(measurements: &[Measurement]) {
             found.place.clone(),
             found.kernel.clone(),
             found.name.clone(),
+            super::figure(found.seconds),
         ];
         row.extend(
             [found.min, found.q1, found.median, found.q3, found.max]
@@ -47,7 +49,12 @@ pub fn table(measurements: &[Measurement]) {
         ]);
         rows.push(row);
     }
-    super::table(&header, rows.into_iter(), 3..10);
+    super::table(&header, rows.into_iter(), 3..11);
+    for summary in Summary::of_each_place(measurements) {
+        if summary.patterns > 1 {
+            print_summary(&summary);
+        }
+    }
     let is_crowded = |on_host: bool| {
         measurements
             .iter()
@@ -63,6 +70,25 @@ pub fn table(measurements: &[Measurement]) {
             "Ranks shared a device or a CPU, so they took turns and the totals on devices are too high.",
         );
     }
+}
+
+fn print_summary(summary: &Summary) {
+    let Summary {
+        place, patterns, ..
+    } = summary;
+    let Spread {
+        min,
+        q1,
+        median,
+        q3,
+        max,
+        harmonic_mean,
+        harmonic_mean_error,
+    } = summary.spread;
+    print(format!(
+        "Over the {patterns} patterns on the {place}: min {min:.0}, q1 {q1:.0}, median {median:.0}, q3 {q3:.0}, \
+         max {max:.0}, harmonic mean {harmonic_mean:.0} ± {harmonic_mean_error:.0}"
+    ));
 }
 
 pub fn csv<'a>(measurements: impl IntoIterator<Item = &'a Measurement>) {

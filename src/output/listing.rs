@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 use rbuild_model::error::{Result, count};
+use rbuild_model::spec::Name;
 use rbuild_plan::parallel;
 use rbuild_plan::plan::{Goal, Plan, Task};
 use serde::Serialize;
@@ -276,6 +277,21 @@ impl Packages {
             skipped_host_groups,
             exit_code: 0,
         }
+    }
+
+    /// Whether the run has failed to install this module, or one below it.
+    pub fn lacks(&self, module: &str, host_group: Option<&Name>) -> bool {
+        self.packages.iter().any(|entry| {
+            let group = entry
+                .place
+                .as_ref()
+                .and_then(|place| place.host_group.as_ref());
+            let has_failed = matches!(
+                entry.ending.outcome.status,
+                Status::Failed(_) | Status::Skipped
+            );
+            has_failed && entry.module == module && group == host_group
+        })
     }
 
     /// One that several cells share is listed once.

@@ -46,7 +46,10 @@ pub fn warn_of_stale(plan: &Plan, given: &Layer) {
                     "help: to compile only what you have changed: rbuild develop {request}"
                 ));
             }
-        } else if matches!(item.task, Task::Keep) && item.has_new_module_settings() {
+        } else if matches!(item.task, Task::Keep)
+            && item.has_new_module_settings()
+            && !spec.versionsuffix.contains(Spec::BENCH_SUFFIX)
+        {
             print_aside(format!(
                 "note: {label} has new module settings, and needs no rebuild for them"
             ));

@@ -10,7 +10,7 @@ use rbuild_plan::plan::{Item, Plan, Task};
 use rbuild_plan::plan::{Method, PerItem};
 use rbuild_plan::solve::{Need, Package};
 use rbuild_plan::tree::ModuleText;
-use rbuild_probe::measurement::Measurement;
+use rbuild_probe::measurement::{Measurement, Summary};
 use serde::Serialize;
 
 use super::commands::StepCommands;
@@ -71,6 +71,8 @@ struct OutcomeKeys<'a> {
     checks: &'a [CheckResult],
     ladder: Option<&'a Ladder>,
     benchmarks: &'a [Measurement],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    benchmark_summaries: Vec<Summary>,
     flaky_tests: &'a [String],
     tests_failed: bool,
     seconds: f64,
@@ -95,6 +97,7 @@ impl Serialize for Ending {
                 .as_ref()
                 .map_or(outcome.ladder.as_ref(), |receipt| receipt.latest_ladder()),
             benchmarks: &outcome.measurements,
+            benchmark_summaries: Summary::of_each_place(&outcome.measurements),
             flaky_tests: &outcome.flaky_tests,
             tests_failed: outcome.tests_failed,
             seconds: outcome.time.as_secs_f64(),

@@ -1,13 +1,11 @@
-//! Where the shapes of the page go: the graph in pixels, and the bars in percent of their track.
+//! Where the shapes of the page go: the graph in pixels, and the timeline in percent of their track.
 
 use indexmap::{IndexMap, IndexSet};
 use petgraph::graphmap::DiGraphMap;
-use rbuild_model::spec::Better;
 use serde_json::{Value, json};
 
 use super::{Row, Verdict};
-use crate::bench::{Measured, Series};
-use crate::output::{figure, seconds as time};
+use crate::output::seconds as time;
 
 const LETTER: usize = 8;
 const LINE: usize = 36;
@@ -15,7 +13,7 @@ const GAP: usize = 56;
 /// A longer time with nothing at work is cut out of the timeline.
 const LONGEST_PAUSE: f64 = 60.0;
 
-fn percent(part: f64, whole: f64) -> String {
+pub(super) fn percent(part: f64, whole: f64) -> String {
     format!("{:.2}", super::percent(part, whole))
 }
 
@@ -125,55 +123,4 @@ pub fn timeline(rows: &[Row]) -> Value {
         .map(|step| &*step.step);
     let steps: IndexSet<&str> = steps.filter(|step| *step != "end").collect();
     json!({ "bars": bars.collect::<Vec<_>>(), "steps": steps, "length": time(whole), "is_cut": origins.first() != origins.last() })
-}
-
-/// A plot for each benchmark and unit, with the latest result of each build.
-pub fn plots(results: &[Measured]) -> Vec<Value> {
-    let mut plots: IndexMap<String, IndexMap<(&str, String), &Series>> = IndexMap::new();
-    for result in results {
-        let sharing = if result.whole_nodes {
-            ""
-        } else {
-            " · shared host"
-        };
-        let hosts = result.hosts();
-        let revision = result.short_revision();
-        let build = format!("{hosts} · {} · {revision}{sharing}", result.compiler);
-        for series in &result.figures {
-            let better = if series.better == Better::Higher {
-                "higher"
-            } else {
-                "lower"
-            };
-            let unit = if series.unit.is_empty() {
-                String::new()
-            } else {
-                format!(" in {}", series.unit)
-            };
-            let title = format!(
-                "{}: {}{unit}, {better} is better",
-                result.package(),
-                result.benchmark
-            );
-            plots
-                .entry(title)
-                .or_default()
-                .insert((&series.name, build.clone()), series);
-        }
-    }
-    let plot = |(title, mut series): (String, IndexMap<(&str, String), &Series>)| {
-        series.sort_keys();
-        let most = series
-            .values()
-            .map(|series| series.highest())
-            .fold(0.0, f64::max);
-        let bars = series.iter().map(|((name, build), series)| {
-            let low = series.lowest();
-let high = series.highest();
-            let [mean, low, spread] = [series.mean(), low, high - low].map(|value| percent(value.max(0.0), most));
-            json!({ "figure": name, "build": build, "value": figure(series.mean()), "width": mean, "low": low, "spread": spread })
-        });
-        json!({ "title": title, "bars": bars.collect::<Vec<_>>() })
-    };
-    plots.into_iter().map(plot).collect()
 }

@@ -5,7 +5,7 @@ use rbuild_model::error::Result;
 use rbuild_model::receipt::CheckStatus;
 use serde_json::{Value, json};
 
-use super::{Report, Row, drawings};
+use super::{Report, Row, drawings, plots};
 
 fn entry((number, row): (usize, &Row)) -> Value {
     let unproved =
@@ -63,7 +63,11 @@ pub fn render(report: &Report) -> Result<String> {
             "summary": spending.summary(),
             "path": spending.path().iter().map(|(module, times)| format!("{module}: {times}")).collect::<Vec<_>>(),
         })),
-        "plots": drawings::plots(&report.benchmarks),
+        "plots": plots::bars(&report.benchmarks),
+        "charts": [
+            { "heading": "Scaling", "all": plots::scaling(&report.benchmarks) },
+            { "heading": "History", "all": plots::history(&report.benchmarks) },
+        ],
     });
     super::fill(include_str!("page.html.tera"), &values)
 }

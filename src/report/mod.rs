@@ -4,11 +4,13 @@
 //! `markdown`, `junit`, `sbom` or `html`. It comes last in the flow and only reads. It describes the
 //! state that is there now, so builds by jobs and by hand need no merging.
 
+mod chart;
 mod drawings;
 mod html;
 mod identifiers;
 mod junit;
 mod markdown;
+mod plots;
 mod row;
 mod sbom;
 pub mod software;

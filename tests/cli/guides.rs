@@ -177,6 +177,11 @@ fn developing_a_code() {
 }
 
 #[test]
+fn a_scaling_study() {
+    follow(&Site::new(), "scaling");
+}
+
+#[test]
 fn coming_from_spack() {
     follow(&Site::new(), "from-spack");
 }

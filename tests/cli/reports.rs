@@ -130,7 +130,7 @@ fn the_page_shows_every_part_in_a_browser_and_text_stays_text() {
     );
     assert_eq!(
         seen["visible"],
-        serde_json::json!({ "#matrix td": 6, "#graph rect": 4, "#graph path": 3, "#timeline .track": 4, ".plot .mean": 2 })
+        serde_json::json!({ "#matrix td": 6, "#graph rect": 4, "#graph path": 3, "#timeline .track": 4, ".plot .median": 2, ".charts polyline": 0 })
     );
     assert_eq!(
         (&seen["foreign"], &seen["overflows"]),

@@ -17,7 +17,7 @@ mod text;
 mod version;
 pub mod version_templates;
 
-pub use benchmark::{Benchmark, Better};
+pub use benchmark::{Benchmark, Better, Point, Scaling, Study};
 pub use checksum::Checksum;
 pub use conventions::{Dialect, EASYBUILD};
 pub use hand_over::{Consultation, HandOver, ModulePlace};
@@ -90,7 +90,7 @@ with_plain_keys! {
         /// The hashes of the site's overrides that have changed it.
         #[serde(default)]
         pub overrides: Vec<String>,
-        /// Whether its build folder stays beside the install, for CTest.
+        /// Whether its build folder stays beside the install, for CTest or in place of an install step.
         #[serde(default)]
         pub keeps_build: bool,
         /// Set where another tool builds it.
@@ -212,6 +212,11 @@ impl ModuleName {
 }
 
 impl Spec {
+    /// In the suffix of a build that only `rbuild bench` uses.
+    pub const BENCH_SUFFIX: &str = "-bench";
+    /// Ends the suffix of a checkout's build.
+    pub const DEVELOP_SUFFIX: &str = "-dev";
+
     pub fn release(&self) -> PackageRelease {
         PackageRelease {
             name: self.name.clone(),

@@ -1,7 +1,7 @@
 //! What changes a build besides its hashed inputs: where the externals are, the variables that it
 //! is given, and how the source that it happened to find is prepared.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::ItemId;
 use rbuild_model::environment::is_named_like_a_secret;
@@ -14,6 +14,7 @@ use super::Plan;
 use crate::sources::Locator;
 
 const EXTERNAL: &str = "external";
+const VARIABLE: &str = "variable";
 /// These say who builds, where, and by which way out. `*` is any text, and letter case is ignored.
 const INCIDENTAL: &str = "user logname home tmpdir term display *_proxy ssl_cert_* *_ca_bundle \
                           slurm_* *licen[cs]e* *_visible_devices";
@@ -39,19 +40,8 @@ impl Plan<'_> {
                 ));
             }
         }
-        let environment = self.settings_of(id).clean_environment().0;
-        let passed = self
-            .settings_of(id)
-            .keep_env
-            .iter()
-            .chain(self.settings_of(id).env.keys());
-        for name in passed.filter(|name| !is_incidental(name)) {
-            all.extend(
-                environment
-                    .get(&**name)
-                    .map(|value| (format!("variable {name}"), json!(value))),
-            );
-        }
+        let variables = self.passed_variables(id).into_iter();
+        all.extend(variables.map(|(name, value)| (format!("{VARIABLE} {name}"), json!(value))));
         let group = item.spec().filter(|spec| spec.build.group.is_none());
         let group = group.and_then(|spec| self.settings_of(id).licence_group_of(spec));
         all.extend(group.map(|group| ("licence group".into(), json!(group))));
@@ -65,6 +55,26 @@ impl Plan<'_> {
                 .map(|(name, value)| (name, files::sha256(value.to_string())))
                 .collect(),
         )
+    }
+
+    /// The variables of `keep-env` and of the host group that could change a result.
+    pub fn passed_variables(&self, id: ItemId) -> BTreeMap<String, String> {
+        let settings = self.settings_of(id);
+        let mut environment = settings.clean_environment().0;
+        let passed = settings.keep_env.iter().chain(settings.env.keys());
+        passed
+            .filter(|name| !is_incidental(name))
+            .filter_map(|name| environment.remove_entry(&**name))
+            .collect()
+    }
+
+    /// For a benchmark, whose runs get the caller's variables whatever its build has had.
+    pub fn overlook_kept_variables(&mut self) {
+        for id in self.ids() {
+            let kept = self.settings_of(id).keep_env.iter();
+            let kept = Vec::from_iter(kept.map(|name| format!("{VARIABLE} {name}")));
+            self.items[id].stale.retain(|reason| !kept.contains(reason));
+        }
     }
 
     /// The names of those that are no longer as they were for `built`.

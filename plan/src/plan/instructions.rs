@@ -335,6 +335,10 @@ impl<'a> Instructions<'a> {
                 continue;
             };
             for check in pass.checks() {
+                // Its benchmarks run in the build folder.
+                if check.evidence == Evidence::NotEmpty && self.spec.keeps_build {
+                    continue;
+                }
                 if !checks.contains(&check) {
                     checks.push(check);
                 }

@@ -443,6 +443,20 @@ impl<'a> Plan<'a> {
         })
     }
 
+    pub fn has_mpi(&self) -> bool {
+        self.ids().any(|id| {
+            let is_named = self.items[id]
+                .package
+                .names()
+                .iter()
+                .any(|name| &***name == "MPI");
+            is_named
+                || self
+                    .planned_instructions(id)
+                    .is_ok_and(|instructions| instructions.is_mpi())
+        })
+    }
+
     /// Whether the files of an equal build from elsewhere may take the place of compiling the item.
     pub fn may_reuse_a_build(&self, id: ItemId) -> bool {
         let item = &self.items[id];

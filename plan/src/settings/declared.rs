@@ -280,9 +280,9 @@ declare_settings! {
         #[arg(long, setting = "SECONDS")]
         lock_timeout: u32 => Duration = Duration::from_secs(lock_timeout.unwrap_or(120).max(5).into());
 
-        /// The number of ranks for an MPI's checks [default: 2, or one for each host, or two for a GPU MPI]
+        /// The number of ranks for an MPI's checks and its benchmark, which alone can have 1 [default: 2, or one for each host, or two for a GPU MPI]
         #[arg(long, setting = "N", help_heading = "MPI checks")]
-        ranks: u32 => Option<usize> = ranks.map(values::ranks).transpose()?;
+        ranks: NonZeroU32 => Option<usize> = ranks.map(|ranks| ranks.get() as usize);
 
         /// The hosts to run the ranks on [default: this one, or those of the batch job]
         #[arg(long, list = "A,B", help_heading = "MPI checks")]

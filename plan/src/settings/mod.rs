@@ -231,9 +231,18 @@ impl Settings {
 
     /// The site's launcher with its blanks filled, if it has one.
     pub fn launcher_for(&self, ranks: impl std::fmt::Display) -> Option<Vec<String>> {
+        self.launcher_on(&self.hosts, ranks)
+    }
+
+    /// The same for some of the hosts.
+    pub fn launcher_on(
+        &self,
+        hosts: &[String],
+        ranks: impl std::fmt::Display,
+    ) -> Option<Vec<String>> {
         let words = self.launcher.as_ref()?;
         let ranks = ranks.to_string();
-        let hosts = self.hosts.join(",");
+        let hosts = hosts.join(",");
         let count = (!words.iter().any(|word| word.contains("{ranks}")))
             .then(|| ["-n".into(), ranks.clone()]);
         let filled = words
@@ -244,7 +253,7 @@ impl Settings {
 
     /// The number of ranks for an MPI's checks, unless a GPU calls for more.
     pub fn rank_count(&self) -> usize {
-        self.ranks.unwrap_or(self.hosts.len().max(2))
+        self.ranks.unwrap_or(self.hosts.len()).max(2)
     }
 
     /// The dependencies and the toolchains that get hidden modules.

@@ -101,15 +101,6 @@ pub fn check_patterns(given: Option<Vec<String>>) -> Result<Vec<glob::Pattern>> 
     given.into_iter().flatten().map(compile).collect()
 }
 
-pub fn ranks(given: u32) -> Result<usize> {
-    if given < 2 {
-        return Err(Error::request(
-            "`ranks` has to be at least 2, or no message goes anywhere",
-        ));
-    }
-    Ok(given as usize)
-}
-
 /// A program and its arguments.
 pub fn launcher_words(text: String) -> Result<Vec<String>> {
     let words = shlex::split(&text).filter(|words| !words.is_empty());

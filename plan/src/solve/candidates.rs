@@ -126,6 +126,10 @@ impl<'a> Solver<'a> {
                     }));
                     continue;
                 }
+                Request::External(external) => {
+                    roots.push(self.add_external((**external).clone()));
+                    continue;
+                }
                 Request::Install(module) => {
                     let moved = || {
                         Error::request(format!(

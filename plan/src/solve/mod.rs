@@ -52,6 +52,7 @@ pub enum Request {
     Install(ModuleName),
     /// An install that is not the live one.
     Receipt(Arc<Receipt>),
+    External(Box<External>),
 }
 
 /// What to make of an install that is already in a requested package's place.

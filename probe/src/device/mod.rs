@@ -21,8 +21,6 @@ use crate::Result;
 use crate::protocol::{DeviceFacts, DeviceState, Vendor};
 use crate::workload::{Kernel, Workload};
 
-/// As `DEPTH` in the kernels' source.
-const ITERATIONS_PER_THREAD: usize = 4;
 const MAX_GRID_Y: usize = 65535;
 /// HIP counts the threads of one dimension in 32 bits.
 const MAX_THREADS_X: usize = u32::MAX as usize;
@@ -66,10 +64,7 @@ impl Launch {
         let across = workload.length().min(workload.block);
         let down = workload.block / across;
         let grid = [
-            workload
-                .count()
-                .div_ceil(down * ITERATIONS_PER_THREAD)
-                .min(MAX_THREADS_X / across),
+            workload.count().div_ceil(down).min(MAX_THREADS_X / across),
             workload.length().div_ceil(across).min(MAX_GRID_Y),
         ];
         let narrow = |pair: [usize; 2]| pair.map(|size| size as u32);

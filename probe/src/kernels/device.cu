@@ -1,12 +1,10 @@
 // The gather and scatter kernels for both hiprtc and nvrtc.
 //
 // A block's x runs over the pattern and its y over iterations, so neighbouring threads touch
-// neighbouring elements with no division. Each thread looks its offsets up once, then has DEPTH
-// loads in flight before its first store: one load per thread cannot fill a GPU's memory bus.
+// neighbouring elements with no division. As in Spatter, a thread moves one element, and loads its
+// index for it. The loops go round again only where a workload is larger than the largest grid.
 
 typedef unsigned long long u64;
-
-#define DEPTH 4
 
 // Iteration i touches offset + delta * (i % rows).
 struct Side {
@@ -22,19 +20,10 @@ static __device__ inline u64 element(Side side, unsigned i) {
 static __device__ inline void move(double *__restrict__ out, Side to,
                                    const double *__restrict__ in, Side from, unsigned count,
                                    double least) {
-    u64 step = (u64)gridDim.x * blockDim.y * DEPTH;
-    for (u64 first = (u64)blockIdx.x * blockDim.y * DEPTH + threadIdx.y; first < count; first += step) {
-        double values[DEPTH];
-#pragma unroll
-        for (int k = 0; k < DEPTH; k++) {
-            unsigned i = (unsigned)first + k * blockDim.y;
-            if (i < count) values[k] = in[element(from, i)];
-        }
-#pragma unroll
-        for (int k = 0; k < DEPTH; k++) {
-            unsigned i = (unsigned)first + k * blockDim.y;
-            if (i < count && values[k] >= least) out[element(to, i)] = values[k];
-        }
+    u64 step = (u64)gridDim.x * blockDim.y;
+    for (u64 i = (u64)blockIdx.x * blockDim.y + threadIdx.y; i < count; i += step) {
+        double value = in[element(from, (unsigned)i)];
+        if (value >= least) out[element(to, (unsigned)i)] = value;
     }
 }
 

@@ -59,7 +59,7 @@ pub fn blank_output(workload: &Workload) -> Result<Vec<f64>> {
 
 /// A workload with its patterns where its kernel can read them.
 pub enum Prepared<'a> {
-    Host(host::Plan),
+    Host(&'a Workload),
     Device {
         device: &'a dyn Device,
         workload: &'a Workload,
@@ -71,7 +71,7 @@ pub enum Prepared<'a> {
 impl<'a> Prepared<'a> {
     pub fn new(workload: &'a Workload, device: Option<&'a dyn Device>) -> Result<Self> {
         let Some(device) = device else {
-            return Ok(Self::Host(host::Plan::new(workload)));
+            return Ok(Self::Host(workload));
         };
         let upload = |indices: &[usize]| Memory::holding(Some((device, Kind::Device)), indices);
         let patterns = [
@@ -110,9 +110,9 @@ impl<'a> Prepared<'a> {
     /// A device stores only the values from `least` up. Returns the seconds.
     fn run_storing(&self, least: f64, input: &Memory, output: &mut Memory) -> Result<f64> {
         match (self, input, output) {
-            (Self::Host(plan), Memory::Host(input), Memory::Host(output)) => {
+            (Self::Host(workload), Memory::Host(input), Memory::Host(output)) => {
                 let started = Instant::now();
-                plan.run(input, output);
+                host::run(workload, input, output);
                 Ok(started.elapsed().as_secs_f64())
             }
             (
@@ -185,7 +185,6 @@ pub fn time_on_host(
     let start = Barrier::new(shares.len());
     let end = Barrier::new(shares.len());
     let work = |share: &Workload, before_run: &mut dyn FnMut()| {
-        let plan = host::Plan::new(share);
         // A thread without memory still keeps step, or the others would wait for ever.
         let mut arrays = input(share, seed).and_then(|input| Ok((input, blank_output(share)?)));
         let mut run_once = || {
@@ -195,7 +194,7 @@ pub fn time_on_host(
                 let started = Instant::now();
                 arrays
                     .iter_mut()
-                    .for_each(|(input, output)| plan.run(input, output));
+                    .for_each(|(input, output)| host::run(share, input, output));
                 (started, Instant::now())
             });
             end.wait();

@@ -17,7 +17,7 @@ const MAX_ELEMENTS: usize = 1 << 34;
 /// Device kernels count iterations in 32 bits.
 const MAX_COUNT: usize = 1 << 31;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kernel {
     Gather,

@@ -1,5 +1,6 @@
 //! Spatter's JSON suites. Flags and the built-in workloads go through the same reader.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -12,6 +13,8 @@ use super::{Kernel, Workload};
 use crate::Result;
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
+/// The indices that a name shows of a longer list.
+const INDICES_IN_A_NAME: usize = 6;
 const KEYS: [&str; 15] = [
     "name",
     "kernel",
@@ -46,23 +49,33 @@ impl Selection {
         self.entries.is_empty() && self.suites.is_empty()
     }
 
+    /// Expands one entry at a time, because a line of a suite can stand for millions of indices.
     /// The standard set depends on the place, because a device needs more work to fill it.
-    pub fn workloads(&self, on_device: bool) -> Result<Vec<Workload>> {
-        if self.is_standard() {
-            return standard(on_device)
-                .iter()
-                .map(Workload::from_json)
-                .collect();
+    pub fn each_workload(
+        &self,
+        on_device: bool,
+        mut visit: impl FnMut(&Workload) -> Result<()>,
+    ) -> Result<()> {
+        let mut taken = HashSet::new();
+        let mut named_apart = |mut workload: Workload| {
+            while !taken.insert((workload.kernel, workload.name.clone())) {
+                workload.name += &format!(" (entry {})", taken.len() + 1);
+            }
+            visit(&workload)
+        };
+        let standard = self.is_standard().then(|| standard(on_device));
+        for entry in standard.iter().flatten().chain(&self.entries) {
+            named_apart(Workload::from_json(entry)?)?;
         }
-        let mut workloads = self
-            .entries
-            .iter()
-            .map(Workload::from_json)
-            .collect::<Result<Vec<_>>>()?;
         for path in &self.suites {
-            workloads.extend(read(path).map_err(|cause| format!("{}: {cause}", path.display()))?);
+            let about = |cause: String| format!("{}: {cause}", path.display());
+            for (number, entry) in (1..).zip(read(path).map_err(about)?) {
+                let workload = Workload::from_json(&entry)
+                    .map_err(|cause| about(format!("entry {number}: {cause}")))?;
+                named_apart(workload)?;
+            }
         }
-        Ok(workloads)
+        Ok(())
     }
 }
 
@@ -79,7 +92,7 @@ fn standard(on_device: bool) -> Vec<Value> {
         .collect()
 }
 
-fn read(path: &Path) -> Result<Vec<Workload>> {
+fn read(path: &Path) -> Result<Vec<Value>> {
     let mut text = String::new();
     let file =
         File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
@@ -88,16 +101,10 @@ fn read(path: &Path) -> Result<Vec<Workload>> {
     }
     let suite: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
         .map_err(|cause| format!("it is not plain JSON: {cause}"))?;
-    let entries = suite.as_array().filter(|entries| !entries.is_empty());
-    let entries = entries
-        .ok_or("a suite is a JSON array of one or more objects")?
-        .iter()
-        .enumerate();
-    entries
-        .map(|(at, entry)| {
-            Workload::from_json(entry).map_err(|cause| format!("entry {}: {cause}", at + 1))
-        })
-        .collect()
+    match suite {
+        Value::Array(entries) if !entries.is_empty() => Ok(entries),
+        _ => Err("a suite is a JSON array of one or more objects".into()),
+    }
 }
 
 struct SuiteEntry<'a>(&'a Map<String, Value>);
@@ -177,10 +184,14 @@ impl SuiteEntry<'_> {
         let patterns = ["pattern", "pattern-gather", "pattern-scatter"]
             .into_iter()
             .filter_map(|key| self.get(key));
-        let short = |pattern: &Value| match pattern {
-            Value::String(text) if text.len() <= 32 => text.clone(),
-            Value::String(text) => format!("{} indices", text.split(',').count()),
-            other => format!("{} indices", other.as_array().map_or(0, Vec::len)),
+        let short = |pattern: &Value| {
+            let text = pattern.as_str().map_or(pattern.to_string(), String::from);
+            let indices = Vec::from_iter(text.trim_matches(['[', ']']).split(',').map(str::trim));
+            if text.contains(':') || indices.len() <= INDICES_IN_A_NAME {
+                return indices.join(",");
+            }
+            let start = indices[..INDICES_IN_A_NAME].join(",");
+            format!("{start},... ({} indices)", indices.len())
         };
         patterns.map(short).collect::<Vec<_>>().join(" / ")
     }
@@ -227,14 +238,10 @@ impl Workload {
             "-scatter",
             matches!(kernel, Kernel::Gs | Kernel::MultiScatter),
         )?;
+        let given_name = entry.text("name")?.filter(|name| !name.is_empty());
+        let name = given_name.map_or_else(|| entry.default_name(), String::from);
         let workload = Self {
-            name: entry
-                .text("name")?
-                .filter(|name| !name.is_empty())
-                .map_or_else(
-                    || entry.default_name(),
-                    |name| name.chars().take(200).collect(),
-                ),
+            name: name.chars().take(200).collect(),
             kernel,
             pattern,
             gather,
@@ -283,6 +290,24 @@ mod tests {
             ),
             (Kernel::Gather, 8, 1024, 1, 10)
         );
+    }
+
+    #[test]
+    fn no_two_rows_of_a_kernel_have_one_name() {
+        let long = |last: usize| json!({ "pattern": [0, 8, 16, 24, 32, 40, 48, last] });
+        let scatter = json!({ "kernel": "scatter", "pattern": "0,1" });
+        let selection = Selection {
+            entries: vec![long(56), long(57), json!({ "pattern": [0, 1] }), scatter],
+            ..Selection::default()
+        };
+        let mut names = Vec::new();
+        let note = |workload: &Workload| {
+            names.push(workload.name.clone());
+            Ok(())
+        };
+        selection.each_workload(false, note).unwrap();
+        let first = "0,8,16,24,32,40,... (8 indices)";
+        assert_eq!(names, [first, &format!("{first} (entry 2)"), "0,1", "0,1"]);
     }
 
     #[test]

@@ -70,6 +70,17 @@ fn state_of(letters: &str) -> JobState {
     }
 }
 
+/// Each site names its own resource for GPUs, so the group's options tell it.
+fn with_gpus(options: &[String], count: Option<usize>) -> Vec<String> {
+    let request = r"^(?<before>(?:.*[ ,])?\w*(?i:gpu)\w*=)\d+(?<after>,.*)?$";
+    super::with_count(
+        options,
+        count,
+        &[(request, "${before}{}$after")],
+        &["-l", "gpu={}"],
+    )
+}
+
 impl Scheduler for GridEngine {
     fn all_nodes(&self) -> Result<Vec<Node>> {
         self.nodes_of(&HostGroup::default())
@@ -121,6 +132,7 @@ impl Scheduler for GridEngine {
             nodes,
             tasks,
             cores_per_task,
+            gpus_per_node,
             is_exclusive,
         } = job.size;
         let (environment, slots) = match &self.settings.mpi_environment {
@@ -175,7 +187,7 @@ impl Scheduler for GridEngine {
         let words = words.into_iter().map(String::from);
         words
             .chain(selection(&place.group))
-            .chain(place.options.clone())
+            .chain(with_gpus(&place.options, gpus_per_node))
             .collect()
     }
 

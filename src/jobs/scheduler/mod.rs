@@ -56,6 +56,11 @@ pub trait Scheduler {
 
     /// In a job: its hosts, unless launchers find them by themselves.
     fn hosts_of_this_job(&self) -> Vec<String>;
+
+    /// In a job: its hosts, for the record.
+    fn all_hosts_of_this_job(&self) -> Vec<String> {
+        self.hosts_of_this_job()
+    }
 }
 
 pub fn of_kind(kind: SchedulerKind, settings: &SchedulerSettings) -> Box<dyn Scheduler> {
@@ -128,4 +133,34 @@ fn clock(seconds: u64) -> String {
         seconds / 60 % 60,
         seconds % 60
     )
+}
+
+/// Rewrites each option that one of the `forms` matches, or else adds the `usual` ones. Both have
+/// `{}` for the count.
+fn with_count(
+    options: &[String],
+    count: Option<usize>,
+    forms: &[(&str, &str)],
+    usual: &[&str],
+) -> Vec<String> {
+    let mut options = options.to_vec();
+    let Some(count) = count.map(|count| count.to_string()) else {
+        return options;
+    };
+    let mut is_stated = false;
+    for (pattern, replacement) in forms {
+        let Ok(form) = regex::Regex::new(pattern) else {
+            continue;
+        };
+        for option in options.iter_mut().filter(|option| form.is_match(option)) {
+            *option = form
+                .replace(option, replacement.replace("{}", &count))
+                .into();
+            is_stated = true;
+        }
+    }
+    if !is_stated {
+        options.extend(usual.iter().map(|word| word.replace("{}", &count)));
+    }
+    options
 }

@@ -149,6 +149,15 @@ impl Slurm {
     }
 }
 
+/// The site's options with `count` in place of their number of GPUs, so that a type stays as it is.
+fn with_gpus(options: &[String], count: Option<usize>) -> Vec<String> {
+    let counted =
+        r"^(?<before>--gres[= ](?:\S*,)?gpu(?::[^:,]*[^:,\d][^:,]*)?)(?::\d+)?(?<after>,.*)?$";
+    let per_node = r"^(?<before>--gpus-per-node[= ](?:[^:]+:)?)\d+$";
+    let forms = [(counted, "$before:{}$after"), (per_node, "${before}{}")];
+    super::with_count(options, count, &forms, &["--gres=gpu:{}"])
+}
+
 impl Scheduler for Slurm {
     fn all_nodes(&self) -> Result<Vec<Node>> {
         let list = || {
@@ -198,6 +207,7 @@ impl Scheduler for Slurm {
             nodes,
             tasks,
             cores_per_task,
+            gpus_per_node,
             is_exclusive,
         } = job.size;
         let group = &place.group;
@@ -218,6 +228,9 @@ impl Scheduler for Slurm {
             Some(format!("--ntasks={tasks}")),
             Some(format!("--cpus-per-task={cores_per_task}")),
             is_exclusive.then(|| "--exclusive".into()),
+            // Whole nodes have room for more, and Slurm would fill the first.
+            (is_exclusive && nodes > 1)
+                .then(|| format!("--ntasks-per-node={}", tasks.div_ceil(nodes))),
             memory.map(|share| format!("--mem={share}M")),
             place
                 .time_limit
@@ -237,7 +250,9 @@ impl Scheduler for Slurm {
         let fixed =
             ["sbatch", "--parsable", "--export=ALL", "--open-mode=append"].map(String::from);
         let words = fixed.into_iter().chain(options.into_iter().flatten());
-        words.chain(place.options.clone()).collect()
+        words
+            .chain(with_gpus(&place.options, gpus_per_node))
+            .collect()
     }
 
     fn queue(&self, jobs: &[&Job]) -> Result<HashMap<String, (String, JobState)>> {
@@ -300,10 +315,36 @@ impl Scheduler for Slurm {
     fn hosts_of_this_job(&self) -> Vec<String> {
         Vec::new()
     }
+
+    fn all_hosts_of_this_job(&self) -> Vec<String> {
+        let ranges = std::env::var("SLURM_JOB_NODELIST").unwrap_or_default();
+        let names = ask(&["scontrol", "show", "hostnames", &ranges]).unwrap_or_default();
+        names.lines().map(String::from).collect()
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_point_changes_only_the_number_of_gpus() {
+        for (of_site, expected) in [
+            ("--gres=gpu", "--gres=gpu:4"),
+            ("--gres=gpu:2", "--gres=gpu:4"),
+            ("--gres=gpu:a100", "--gres=gpu:a100:4"),
+            (
+                "--gres=nvme:1,gpu:a100:2,bw:3",
+                "--gres=nvme:1,gpu:a100:4,bw:3",
+            ),
+            ("--gpus-per-node=mi250:2", "--gpus-per-node=mi250:4"),
+            ("--account=gpu", "--account=gpu --gres=gpu:4"),
+        ] {
+            assert_eq!(
+                super::with_gpus(&[of_site.into()], Some(4)).join(" "),
+                expected
+            );
+        }
+    }
+
     #[test]
     fn the_default_qos_or_else_the_association_limits_the_time() {
         let all_qos = "normal|12:00:00\nshort|00:30:00\nopen|\n";

@@ -193,6 +193,7 @@ impl<'a> Launcher<'a> {
         settings: &'a Settings,
         program: PathBuf,
         live: &'a Live,
+        is_alone: bool,
     ) -> Self {
         // With two on each host, data goes both between a host's devices and between hosts.
         let is_doubled = target.gpu.is_some() && settings.ranks.is_none();
@@ -205,7 +206,7 @@ impl<'a> Launcher<'a> {
             target,
             settings,
             program,
-            ranks,
+            ranks: if is_alone { 1 } else { ranks },
             user_variable: None,
             live,
         }

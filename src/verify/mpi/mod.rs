@@ -69,7 +69,10 @@ pub struct LadderRun<'a> {
 
 /// The names that `--check` can select.
 pub fn check_names() -> Vec<String> {
-    let at = |on_device| checks_at(on_device).map(move |work| work.name(on_device));
+    let at = |on_device| {
+        let work = checks_at(on_device).chain([Work::Benchmark]);
+        work.map(move |work| work.name(on_device))
+    };
     at(false).chain(at(true)).collect()
 }
 
@@ -94,7 +97,13 @@ impl LadderRun<'_> {
         let live = Live::new(self);
         match probe::obtain(self.target, self.settings, shared_cache, self.on_activity)? {
             Ok(program) => {
-                let launcher = Launcher::new(self.target, self.settings, program, &live);
+                let launcher = Launcher::new(
+                    self.target,
+                    self.settings,
+                    program,
+                    &live,
+                    self.has_one_rank(),
+                );
                 self.run_probe(&launcher, &mut findings)?
             }
             Err(reason) => {
@@ -106,6 +115,11 @@ impl LadderRun<'_> {
         let climb = findings.finish();
         live.tell(&climb.checks);
         Ok(climb)
+    }
+
+    /// Only a benchmark may: no message goes anywhere.
+    fn has_one_rank(&self) -> bool {
+        self.options.benchmark.is_some() && self.settings.ranks == Some(1)
     }
 
     /// Which files matter depends on what the ranks have selected.
@@ -188,8 +202,16 @@ impl LadderRun<'_> {
 
     fn work_to_run(&self, on_device: bool) -> Vec<Work> {
         let mut work = self.selected_work(on_device);
-        work.retain(|work| !self.settings.skips_check(&work.name(on_device)));
+        work.retain(|&work| self.reason_to_leave_out(work, on_device).is_none());
         work
+    }
+
+    fn reason_to_leave_out(&self, work: Work, on_device: bool) -> Option<&'static str> {
+        if self.settings.skips_check(&work.name(on_device)) {
+            return Some("the setting skip-checks leaves it out");
+        }
+        let sends = !matches!(work, Work::Kernel(_) | Work::Benchmark);
+        (sends && self.has_one_rank()).then_some("it needs two ranks")
     }
 
     fn leave_out_all(&self, reason: &str, findings: &mut Findings) {
@@ -226,8 +248,12 @@ impl LadderRun<'_> {
                     .unclaimed(work, &session.ranks)
                     .filter(|_| on_device),
             ) {
-                (None, _) if !self.settings.skips_check(&name) && work.needs_own_launch() => {}
-                (None, _) => findings.skip(rung, &name, "the setting skip-checks leaves it out"),
+                (None, _) => {
+                    // Without a reason, it has a launch of its own.
+                    if let Some(reason) = self.reason_to_leave_out(work, on_device) {
+                        findings.skip(rung, &name, reason);
+                    }
+                }
                 (Some(Verdict::Fail(failure)), Some(feature)) => {
                     findings.excuse(&name, feature, failure)
                 }

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use rbuild_model::environment::Environment;
+use rbuild_model::error::Result;
 use rbuild_probe::protocol::{Message, Rank, Unusual, Vendor, Work};
 
 use super::installation::{Flavour, Installation};
+use super::{Options, detect_gpu};
 
 /// The priority of `han`, the highest of the components that Open MPI selects by itself.
 const USUAL_PRIORITY: u32 = 35;
@@ -44,6 +46,27 @@ fn allows(list: &str, name: &str) -> bool {
 }
 
 impl Target {
+    /// One that rbuild did not install. `subject` is how `rbuild verify` names it.
+    pub fn foreign(
+        place: &Path,
+        environment: Environment,
+        subject: Vec<String>,
+        options: &Options,
+    ) -> Result<Self> {
+        let mut target = Self {
+            installation: Installation::find(place, &environment)?,
+            environment,
+            gpu: None,
+            toolkit: None,
+            ucx: None,
+            ucc: None,
+            defaults: Default::default(),
+            repeat: Repeat::Verify(subject),
+        };
+        target.gpu = options.gpu.unwrap_or_else(|| detect_gpu(&target));
+        Ok(target)
+    }
+
     pub(super) fn variable(&self, name: &str) -> Option<&str> {
         self.environment.0.get(name).map(String::as_str)
     }

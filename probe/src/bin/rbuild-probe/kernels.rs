@@ -7,7 +7,7 @@ use mpi::traits::CommunicatorCollectives;
 use rbuild_probe::Result;
 use rbuild_probe::device::{Device, Kind, Memory};
 use rbuild_probe::kernels::{self, Order, Prepared};
-use rbuild_probe::measurement::{Measurement, Subject};
+use rbuild_probe::measurement::{COPY, Measurement, Subject};
 use rbuild_probe::protocol::Symptom;
 use rbuild_probe::protocol::{Event, Verdict};
 use rbuild_probe::workload::{Kernel, Selection, Workload};
@@ -119,12 +119,21 @@ pub fn check_halo(team: &Team, device: Option<&dyn Device>) -> Result<Verdict> {
     ))
 }
 
+fn time_copy(team: &Team, device: &dyn Device, bytes: usize, runs: usize) -> Result<Vec<f64>> {
+    let from = Memory::new(Some((device, Kind::Device)), bytes)?;
+    let mut to = Memory::new(Some((device, Kind::Device)), bytes)?;
+    let run = |_| {
+        in_step(team, COPY);
+        to.time_copy_from(&from)
+    };
+    (0..runs).map(run).collect()
+}
+
 pub fn benchmark(
     team: &Team,
     selection: &Selection,
     device: Option<&dyn Device>,
 ) -> Result<Verdict> {
-    let workloads = selection.workloads(device.is_some())?;
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let threads = selection.threads.unwrap_or(cores / team.local_size);
     let busy_threads = team.local_size * if device.is_some() { 1 } else { threads.max(1) };
@@ -150,20 +159,15 @@ pub fn benchmark(
             .for_each(|measurement| team.tell(&Event::Measured(measurement)));
     };
 
-    if let Some((device, first)) = device.zip(workloads.first()) {
-        // As many bytes as the first kernel moves, by the vendor's own copy.
-        let bytes = first.bytes().min(LARGEST_COPY) as usize;
-        let from = Memory::new(Some((device, Kind::Device)), bytes)?;
-        let mut to = Memory::new(Some((device, Kind::Device)), bytes)?;
-        let run = |_| {
-            in_step(team, "copy");
-            to.time_copy_from(&from)
-        };
-        let seconds = (0..first.runs).map(run).collect::<Result<_>>()?;
-        report("device to device", "copy".into(), bytes as u64, seconds);
-    }
+    let mut to_copy_on = device;
     let mut fault = None;
-    for workload in &workloads {
+    selection.each_workload(device.is_some(), |workload| {
+        if let Some(device) = to_copy_on.take() {
+            // As many bytes as the first kernel moves, by the vendor's own copy.
+            let bytes = workload.bytes().min(LARGEST_COPY);
+            let seconds = time_copy(team, device, bytes as usize, workload.runs)?;
+            report("device to device", COPY.into(), bytes, seconds);
+        }
         let timed = time(team, workload, device, threads)?;
         // A wrong result has no speed.
         match (team.all(timed.is_ok()), timed) {
@@ -173,9 +177,10 @@ pub fn benchmark(
                 workload.bytes(),
                 seconds,
             ),
-            (_, timed) => fault = fault.or(timed.err()),
+            (_, timed) => fault = fault.take().or(timed.err()),
         }
-    }
+        Ok(())
+    })?;
     Ok(team.judge(
         fault.map(|text| Symptom::WrongData.fault(text)),
         "every workload agrees with the reference".into(),

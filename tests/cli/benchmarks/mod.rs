@@ -1,10 +1,24 @@
 //! `rbuild bench`.
 
+mod comparing;
+mod studies;
+mod subjects;
+
 use serde_json::Value;
 
 use crate::cluster::Cluster;
 use crate::mpi_site::{linked_open_mpi, site_with_probes};
 use crate::site::{CHECKOUT, Site};
+
+/// A figure for a command that prints `t=NUMBER`.
+const TIME: &str = "figures.t = { pattern = 't=(\\S+)', unit = 's', better = 'lower' }";
+
+fn commit_all(site: &Site, folder: &str, tag: &str) -> String {
+    let script = format!(
+        "cd {folder} && git init -q && git add . && git -c user.name=t -c user.email=t@t commit -qm t && git tag {tag} && git rev-parse HEAD"
+    );
+    site.shell(&script).ok().stdout.trim().into()
+}
 
 fn listed(value: &Value, key: &str, fields: &[&str]) -> Vec<String> {
     let line = |entry: &Value| {
@@ -60,12 +74,18 @@ fn the_example_runs_with_gcc_and_clang_on_two_groups_in_jobs() {
 
     let compared = cluster.rbuild("bench compare gcc clang --json").json();
     assert_eq!(
-        listed(&compared, "changes", &["/benchmark", "/host_group"]),
+        listed(
+            &compared,
+            "changes",
+            &["/benchmark", "/host_group", "/figure"]
+        ),
         [
-            "in-cache cpu",
-            "in-cache gpu",
-            "in-memory cpu",
-            "in-memory gpu"
+            "in-cache cpu bandwidth",
+            "in-cache cpu time of in_cache",
+            "in-cache gpu bandwidth",
+            "in-cache gpu time of in_cache",
+            "in-memory cpu bandwidth",
+            "in-memory gpu bandwidth"
         ]
     );
     cluster
@@ -80,7 +100,7 @@ fn commits_are_built_apart_and_only_a_change_beyond_the_noise_is_flagged() {
     // Each run prints the next of its commit's figures, so that nothing is timed.
     let commit = |tag: &str, figures: &str| {
         site.write("repo/figures", figures.replace(' ', "\n"));
-        site.shell(&format!("cd repo && git init -q && git add . && git -c user.name=t -c user.email=t@t commit -qm t && git tag {tag}")).ok();
+        commit_all(&site, "repo", tag);
     };
     commit("base", "100 104 96 102 98");
     commit("noisy", "90 130 60 120 70");
@@ -101,19 +121,17 @@ fn commits_are_built_apart_and_only_a_change_beyond_the_noise_is_flagged() {
     site.rbuild(&format!("bench compare base {slow}"))
         .exits(1)
         .says("-30.0%")
-        .says("REGRESSION");
-    site.rbuild("bench compare HEAD base")
-        .ok()
-        .says("improvement");
+        .says("WORSE");
+    site.rbuild("bench compare HEAD base").ok().says("1 better");
     site.rbuild("bench compare base noisy")
         .ok()
-        .says("within the noise");
+        .says("1 inconclusive");
     site.rbuild("bench compare base HEAD --threshold 40")
         .ok()
-        .says("within the noise");
+        .says("1 the same");
     site.rbuild("bench compare base system")
         .exits(2)
-        .says("two commits or two compilers");
+        .says("two commits, two compilers");
 
     site.rbuild("bench app-1.toml --repository repo --commit absent")
         .exits(2)
