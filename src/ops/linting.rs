@@ -92,7 +92,15 @@ fn of_spec(spec: &Spec) -> impl Iterator<Item = (Rule, String)> {
     let is_open = |pattern: &&String| pattern.trim_start_matches("lib").starts_with('*');
     let open = spec.sanity.system_libraries.iter().find(is_open);
     let is_native = spec.dialect == Dialect::Native;
+    // Any dependency or toolchain may bring one.
+    let may_have_mpi = !spec.dependencies.is_empty() || spec.toolchain.is_some() || spec.sanity.mpi;
+    let on_ranks = spec
+        .sanity
+        .programs
+        .iter()
+        .find(|program| program.mpi && !may_have_mpi);
     let faults = [
+        (Rule::Check, on_ranks.map(|program| format!("{} has `mpi = true`, and nothing brings an MPI; add `dependencies.MPI`", program.file_name()))),
         (Rule::Licence, licence_fault(spec).filter(|_| is_native)),
         (Rule::Check, (!has_running_check(spec)).then(|| "no check runs what it installs; add `commands` or `programs` under [sanity]".into())),
         (Rule::HostLibrary, open.filter(|_| is_native).map(|pattern| format!("`{pattern}` lets it link any library of the host; name each in `system-libraries`, or make it a dependency"))),

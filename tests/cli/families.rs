@@ -296,6 +296,10 @@ fn lint_finds_what_a_reviewer_would() {
         "unused-patch checksum licence check missing-patch host-library description"
     );
     assert_eq!(rules("other-1.toml"), "licence");
+    site.write("ranks.c", "");
+    let keys = "description = 'a toy'\nlicence = 'MIT'\nsanity.programs = [{ file = 'ranks.c', mpi = true }]";
+    site.recipe("alone/1", "Bundle", keys);
+    assert_eq!(rules("alone-1.toml"), "check");
     site.write("more/broken.toml", "extends = 'absent.toml'");
     site.write("more/later.toml", "extends = '../other-1.toml'\nlicence = 'MIT'\n[[when]]\nversion = '2'\npatches = ['absent.patch']");
     assert_eq!(rules("more"), "load missing-patch");
