@@ -1,5 +1,5 @@
-//! The host kernels beside the same loops in C at `-O3 -march=native`. Runs are
-//! interleaved on the same arrays, with one thread per core.
+//! The host kernels beside the same loops in C. Runs are interleaved on the same arrays, with one
+//! thread per core. The C is compiled at `-O3` for any CPU, as the probe is, and as Spatter is by default.
 //!
 //! `cargo bench -p rbuild-probe`
 
@@ -133,7 +133,6 @@ fn main() -> Result<(), Failure> {
     if !Command::new("cc")
         .args([
             "-O3",
-            "-march=native",
             "-shared",
             "-fPIC",
             source,
