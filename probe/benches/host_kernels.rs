@@ -131,14 +131,7 @@ fn main() -> Result<(), Failure> {
     let library = concat!(env!("CARGO_TARGET_TMPDIR"), "/baseline.so");
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/baseline.c");
     if !Command::new("cc")
-        .args([
-            "-O3",
-            "-shared",
-            "-fPIC",
-            source,
-            "-o",
-            library,
-        ])
+        .args(["-O3", "-shared", "-fPIC", source, "-o", library])
         .status()?
         .success()
     {

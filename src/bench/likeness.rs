@@ -124,7 +124,7 @@ impl Measured {
 
     /// The same for two results of the same files.
     pub fn build(&self) -> (&str, Option<&str>) {
-        (&self.inputs, self.circumstances.as_deref())
+        (&self.inputs, self.installs.as_deref())
     }
 
     /// What only one of the two has on record is no difference. Nor is a text that names its own version.

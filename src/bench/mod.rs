@@ -16,7 +16,7 @@ mod table;
 mod trials;
 
 pub use revision::Revision;
-pub use running::{Allocation, note_unbuilt, run};
+pub use running::{Allocation, Awaited, note_unbuilt, run};
 pub use store::{Measured, Series, read_all};
 pub use table::{print_csv, print_failures, print_results};
 pub use trials::{Campaign, Trial};

@@ -6,7 +6,6 @@ use indexmap::IndexMap;
 use rbuild_model::spec::{Better, Scaling};
 use serde::Serialize;
 
-use super::likeness::Aspect;
 use super::{Measured, Series};
 
 /// Against the smallest point of the study.
@@ -17,56 +16,46 @@ pub struct Gain {
     pub efficiency: f64,
 }
 
-/// The results of each study, oldest first. They differ only in their resources and in what follows those.
+/// The points of each study, with the smallest first. They are of one `rbuild bench`, and differ only
+/// in their resources and in what follows those. The oldest study comes first.
 pub fn studies(results: &[Measured]) -> Vec<Vec<&Measured>> {
     let mut studies = IndexMap::<_, Vec<_>>::new();
     for result in results {
-        let Some(study) = &result.study else { continue };
-        let subject = (
-            &result.module,
-            result.build(),
-            &result.benchmark,
-            &result.host_group,
-        );
-        let likeness = result.likeness_but_for(&[Aspect::Point, Aspect::Threads, Aspect::Hosts]);
-        // Outside a job, the larger points add hosts to the first.
-        let first_host = result.hosts.first().filter(|_| !result.whole_nodes);
-        let key = (
-            subject,
-            &study.series,
-            study.scaling as u8,
-            likeness,
-            first_host,
-        );
-        studies.entry(key).or_default().push(result);
+        if let Some(subject) = subject(result) {
+            studies
+                .entry((&result.campaign, subject))
+                .or_default()
+                .push(result);
+        }
     }
+    studies
+        .values_mut()
+        .for_each(|points| points.sort_by_key(|result| size(result)));
     studies.into_values().collect()
 }
 
+/// The same for each time that a study is run. `None` for a result that is part of none.
+pub fn subject(result: &Measured) -> Option<[&str; 4]> {
+    let series = &result.study.as_ref()?.series;
+    Some([
+        &result.module,
+        &result.benchmark,
+        result.host_group.as_deref().unwrap_or_default(),
+        series,
+    ])
+}
+
 /// What the points of a study are ordered by.
-pub fn size(result: &Measured) -> [usize; 3] {
+fn size(result: &Measured) -> [usize; 3] {
     let point = &result.point;
     [point.workers(), point.nodes, point.ranks]
 }
 
-/// For each result of a study, by its id, the one that it is held against: the smallest point that
-/// was run with it, or else the latest such point.
+/// For each result of a study, by its id, the one that it is held against.
 pub fn baselines(results: &[Measured]) -> HashMap<&str, &Measured> {
     let mut baselines = HashMap::new();
-    for mut study in studies(results) {
-        let members = study.clone();
-        let least = study.iter().map(|result| size(result)).min();
-        study.retain(|result| Some(size(result)) == least);
-        for result in members {
-            let of_its_campaign = study
-                .iter()
-                .rfind(|other| other.campaign == result.campaign);
-            baselines.extend(
-                of_its_campaign
-                    .or(study.last())
-                    .map(|baseline| (&*result.id, *baseline)),
-            );
-        }
+    for points in studies(results) {
+        baselines.extend(points.iter().map(|result| (&*result.id, points[0])));
     }
     baselines
 }

@@ -1,7 +1,7 @@
 //! Results on disk: `benchmarks/NAME/REVISION/BENCHMARK/HOST-GROUP/COMPILER/TIME/result.json`,
 //! beside each run's output and profile. A benchmark that has failed has a `failure.json` instead.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -14,6 +14,7 @@ use rbuild_plan::settings::Settings;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
+use super::trials::BUILT_IN;
 use crate::fetch::Checkout;
 use crate::output::figure;
 use crate::process::Identity;
@@ -34,7 +35,7 @@ pub struct Measured {
     pub module: String,
     #[serde(default)]
     pub version: String,
-    /// The commit of its git source, or else the version.
+    /// The commit of its git source, or else the version with its suffix.
     pub revision: String,
     pub reference: Option<String>,
     /// Of a folder among its sources.
@@ -47,6 +48,9 @@ pub struct Measured {
     /// Why it has no figures.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
+    /// Whether it only stands in for what a job is to store, so that a job that never runs is missed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_job: bool,
     pub at: String,
     /// Within the second of `at`.
     #[serde(default)]
@@ -56,8 +60,8 @@ pub struct Measured {
     pub campaign: String,
     /// The hash of the build's inputs.
     pub inputs: String,
-    /// The hash of its circumstances.
-    pub circumstances: Option<String>,
+    /// The hash of the very installs that its runs loaded.
+    pub installs: Option<String>,
     pub compiler_version: String,
     pub compile_variables: BTreeMap<String, String>,
     pub options: serde_json::Value,
@@ -110,6 +114,9 @@ pub struct Series {
     pub unit: String,
     pub better: Better,
     pub samples: Vec<f64>,
+    /// What has picked it from the output.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pattern: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reference: Option<Bounds>,
 }
@@ -160,6 +167,19 @@ impl Measured {
             RESULT
         };
         stored::write(&self.folder.join(file), self)
+    }
+
+    /// The same for a job's result and for what stood in for it. The probe's point is known only in the job.
+    fn trial(&self) -> [String; 6] {
+        let point = (self.benchmark != BUILT_IN).then(|| self.point.to_string());
+        [
+            self.campaign.clone(),
+            self.module.clone(),
+            self.host_group.clone().unwrap_or_default(),
+            self.benchmark.clone(),
+            self.reference.clone().unwrap_or_default(),
+            point.unwrap_or_default(),
+        ]
     }
 
     /// The package, with its variant.
@@ -252,6 +272,7 @@ impl Series {
             unit: unit.into(),
             better,
             samples: vec![sample],
+            pattern: None,
             reference: None,
         }
     }
@@ -301,6 +322,13 @@ pub fn read_all(settings: &Settings) -> Result<Vec<Measured>> {
             results.extend(found.map(|found| found.in_folder(folder.path().into())));
         }
     }
+    let has_run = HashSet::<_>::from_iter(
+        results
+            .iter()
+            .filter(|result| !result.awaits_job)
+            .map(Measured::trial),
+    );
+    results.retain(|result| !result.awaits_job || !has_run.contains(&result.trial()));
     results.sort_by(|a, b| (&a.at, a.nanoseconds).cmp(&(&b.at, b.nanoseconds)));
     Ok(results)
 }

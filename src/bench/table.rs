@@ -115,8 +115,13 @@ pub fn print_failures(failures: &[Measured]) {
         let (package, revision, place) =
             (failed.package(), failed.revision_label(), failed.place());
         let failure = failure.as_deref().unwrap_or_default();
+        let state = if failed.awaits_job {
+            "no result"
+        } else {
+            "FAILED"
+        };
         print(format!(
-            "{id}  FAILED: {package} {revision} on {place}, {benchmark} ({point}): {failure}"
+            "{id}  {state}: {package} {revision} on {place}, {benchmark} ({point}): {failure}"
         ));
     }
 }

@@ -46,11 +46,17 @@ pub struct Trial {
 }
 
 impl Trial {
+    /// It tells a package's jobs apart, also where two references are one commit.
     pub fn title(&self) -> String {
-        match self.point.as_ref().filter(|_| self.is_one_of_several) {
-            Some(point) => format!("{} ({point})", self.benchmark),
-            None => self.benchmark.clone(),
-        }
+        let mut title = self.benchmark.clone();
+        title.extend(
+            self.reference
+                .iter()
+                .map(|reference| format!(" of {reference}")),
+        );
+        let point = self.point.iter().filter(|_| self.is_one_of_several);
+        title.extend(point.map(|point| format!(" ({point})")));
+        title
     }
 
     pub fn is_built_in(&self) -> bool {
@@ -78,6 +84,16 @@ impl<'a> Campaign<'a> {
         let mut id = files::sha256(format!("{caller} {:?}", SystemTime::now()));
         id.truncate(12);
         Self { id, only, repeats }
+    }
+
+    /// One of `only` that has selected none of these.
+    pub fn idle_pattern(&self, trials: &[(ItemId, Trial)]) -> Option<&Glob> {
+        let selects = |pattern: &Glob| {
+            trials
+                .iter()
+                .any(|(_, trial)| pattern.selects(&trial.benchmark))
+        };
+        self.only.iter().find(|pattern| !selects(pattern))
     }
 
     /// Those of the plan's requests.

@@ -354,7 +354,7 @@ fn verify(ws: &Workspace, verify_args: &VerifyArgs, given: &Given) -> Result<Lis
     let csv = (verify_args.format == VerifyFormat::Csv).then_some("format csv");
     let mpi_flag = given
         .first_of(VerifyArgs::FOR_AN_MPI)
-        .or(given.first_of("ranks hosts check-timeout"))
+        .or(given.first_of("ranks hosts launcher check-timeout"))
         .or(csv);
     let listing = match &verify_args.mpi {
         Some(place) => verify::mpi_at(ws, place, &options)?,
@@ -418,6 +418,7 @@ fn bench(asked: Invocation, bench_args: &BenchArgs, given: &Given) -> Result<u8>
                 campaign: Campaign::new(only, bench_args.repeats),
                 revisions: bench_args.revisions(),
                 checkout: bench_args.source.as_deref(),
+                mpi_flag: given.first_of("require-gpu check-timeout"),
                 has_ranks: given.first_of("ranks").is_some(),
             };
             let goal = if bench_args.rebuild {

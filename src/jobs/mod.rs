@@ -40,7 +40,7 @@ pub enum Work {
     Check,
     /// Publish its whole group, whose members are the job's `dependencies`.
     Publish,
-    Bench(bench::Trial),
+    Bench(Box<bench::Trial>),
 }
 
 /// What the submitter records. Only the submitter and `rbuild job` write it.
@@ -168,7 +168,7 @@ impl fmt::Display for Work {
 }
 
 /// A later job with the same key takes the place of an earlier one.
-type Key = (Option<Name>, String, String);
+pub type Key = (Option<Name>, String, String);
 
 impl Job {
     fn read(path: &Path) -> Result<Self> {
@@ -188,7 +188,7 @@ impl Job {
         stored::write(&self.path, self)
     }
 
-    fn key(&self) -> Key {
+    pub fn key(&self) -> Key {
         (
             self.host_group.clone(),
             self.module.clone(),

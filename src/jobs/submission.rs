@@ -109,7 +109,7 @@ impl<'a> Submission<'a> {
         for (id, trial) in &request.benchmarks {
             match size_of_trial(plan, trial, &place_of_group) {
                 Ok(size) => {
-                    let work = Work::Bench(trial.clone());
+                    let work = Work::Bench(trial.clone().into());
                     self.want(*id, work, &place_of_group, size, request.flags, &gates[*id])?
                 }
                 Err(why) => self
@@ -344,10 +344,9 @@ impl<'a> Submission<'a> {
         let program = freezing::program_in(&self.folder);
         let run =
             Run::new(program.to_string_lossy()).args(["job", "run", &job.path.to_string_lossy()]);
-        format!(
-            "#!/bin/bash\n# rbuild's job to {} {}\n{exports}exec {run}\n",
-            job.work, job.module
-        )
+        // A benchmark's parameter could end the comment.
+        let subject = format!("{} {}", job.work, job.module).replace(char::is_control, " ");
+        format!("#!/bin/bash\n# rbuild's job to {subject}\n{exports}exec {run}\n")
     }
 
     /// The jobs that got into the queue stay there when a later one is refused.

@@ -1,5 +1,6 @@
 //! `rbuild bench`: building recipes, and running their benchmarks.
 
+use std::cell::RefCell;
 use std::path::Path;
 
 use rbuild_model::error::{Error, Result};
@@ -10,9 +11,10 @@ use rbuild_plan::plan::{Goal, ItemId, Plan};
 use serde::Serialize;
 
 use super::building::{Built, build_here};
-use super::submitting::submit;
+use super::submitting::{Submitted, submit};
 use super::{Invocation, Matrix, Workspace};
-use crate::bench::{self, Campaign, Measured, Revision, Trial};
+use crate::bench::{self, Awaited, Campaign, Measured, Revision, Trial};
+use crate::jobs::Work;
 use crate::output::{Answer, Packages, Verbosity, print, print_aside};
 use crate::process;
 
@@ -23,6 +25,8 @@ pub struct Request<'a> {
     pub checkout: Option<&'a Path>,
     /// Whether `--ranks` is among the flags.
     pub has_ranks: bool,
+    /// One that is given, and that has an effect only on an MPI.
+    pub mpi_flag: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -90,13 +94,14 @@ impl Request<'_> {
     }
 
     /// Before anything is built.
-    fn check(&self, asked: &Invocation, matrix: &Matrix) -> Result<()> {
+    fn check(&self, matrix: &Matrix) -> Result<()> {
         let mut trials = Vec::new();
         let mut has_mpi = false;
         for ws in &matrix.workspaces {
             let plan = ws.plan(ws.asked.goal)?;
             trials.extend(self.trials(ws, &plan)?);
-            has_mpi |= asked.require_gpu && plan.has_mpi();
+            warn_of_idle_references(&plan);
+            has_mpi |= self.mpi_flag.is_some() && plan.has_mpi();
         }
         if matrix.workspaces.is_empty() {
             Ok(())
@@ -109,13 +114,45 @@ impl Request<'_> {
                 "--ranks would have no effect, because it is only for `gather-scatter`",
             )
             .help("a benchmark of a recipe has its own `ranks`"))
-        } else if asked.require_gpu && !has_mpi {
-            Err(Error::request(
-                "--require-gpu would have no effect, because no package here is an MPI",
-            ))
+        } else if let Some(pattern) = self.campaign.idle_pattern(&trials) {
+            Err(Error::request(format!(
+                "--only {pattern} selects no benchmark"
+            )))
+        } else if let Some(flag) = self.mpi_flag.filter(|_| !has_mpi) {
+            Err(Error::request(format!(
+                "--{flag} would have no effect, because no package here is an MPI"
+            )))
         } else {
             Ok(())
         }
+    }
+
+    fn submit(&self, asked: &Invocation, matrix: Matrix) -> Result<Submitted> {
+        let awaited = RefCell::new(Vec::new());
+        let submitted = submit(asked, matrix, &|ws, plan| {
+            let trials = self.trials(ws, plan)?;
+            awaited
+                .borrow_mut()
+                .extend(trials.iter().map(|(id, trial)| {
+                    let work = Work::Bench(trial.clone().into()).to_string();
+                    let job = (
+                        plan.settings.host_group.clone(),
+                        plan.items[*id].package.label(),
+                        work,
+                    );
+                    (job, Awaited::new(plan, *id, trial))
+                }));
+            Ok(trials)
+        })?;
+        let sent = &submitted.newly_queued;
+        for (_, result) in awaited
+            .into_inner()
+            .iter()
+            .filter(|(job, _)| sent.contains(job))
+        {
+            result.store()?;
+        }
+        Ok(submitted)
     }
 
     fn run_here(&self, ws: &Workspace, built: &Packages, here: &mut Here) -> Result<()> {
@@ -170,6 +207,31 @@ impl Request<'_> {
     }
 }
 
+/// A recipe may also be for other sites, so this is no error.
+fn warn_of_idle_references(plan: &Plan) {
+    let groups = &plan.settings.host_groups;
+    let specs = plan
+        .items
+        .iter()
+        .filter(|item| item.requested)
+        .filter_map(|item| item.spec());
+    for (name, benchmark) in specs
+        .flat_map(|spec| &spec.benchmarks)
+        .filter(|_| !groups.is_empty())
+    {
+        let idle = benchmark.references.iter().filter(|reference| {
+            !groups
+                .keys()
+                .any(|group| reference.is_for_group(Some(group)))
+        });
+        for pattern in idle.filter_map(|reference| reference.host_group.as_ref()) {
+            print_aside(format!(
+                "warning: {name} has a reference for `{pattern}`, which is none of the host groups"
+            ));
+        }
+    }
+}
+
 /// A name that no recipe has may be that of an MPI of the site's.
 fn take_external_mpis(ws: &mut Workspace) -> Result<()> {
     for word in ws.asked.recipes.clone() {
@@ -203,11 +265,10 @@ fn take_external_mpis(ws: &mut Workspace) -> Result<()> {
 
 pub fn measure(asked: &Invocation, request: &Request) -> Result<Measurements> {
     let matrix = request.matrix(asked)?;
-    request.check(asked, &matrix)?;
+    request.check(&matrix)?;
     if asked.in_jobs {
-        let submitted = submit(asked, matrix, &|ws, plan| request.trials(ws, plan))?;
         return Ok(Measurements {
-            built: Built::InJobs(submitted),
+            built: Built::InJobs(request.submit(asked, matrix)?),
             here: None,
         });
     }

@@ -35,6 +35,7 @@ struct Finding {
 #[serde(rename_all = "kebab-case")]
 enum Rule {
     Load,
+    Conflict,
     Checksum,
     Licence,
     Check,
@@ -217,6 +218,12 @@ pub fn lint(ws: Workspace) -> Result<Review> {
                     .specs()
                     .flat_map(|spec| of_spec(spec))
                     .chain(of_files(ws, &recipe));
+                let is_never_built = recipe.specs().all(|spec| spec.conflict.is_some());
+                let conflict = recipe.plain.conflict.iter().filter(|_| is_never_built);
+                let faults = faults.chain(
+                    conflict
+                        .map(|why| (Rule::Conflict, format!("it can never be built here: {why}"))),
+                );
                 findings.extend(faults.map(|(rule, message)| Finding {
                     file: file.clone(),
                     rule,

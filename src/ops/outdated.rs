@@ -85,7 +85,11 @@ fn examine(
         .iter()
         .find(|recipe| recipe.plain.version == *version);
     let deprecated = own.and_then(|recipe| recipe.plain.deprecated.clone());
-    recipes.retain(|recipe| recipe.plain.version > *version && recipe.plain.deprecated.is_none());
+    recipes.retain(|recipe| {
+        recipe.plain.version > *version
+            && recipe.plain.deprecated.is_none()
+            && recipe.plain.conflict.is_none()
+    });
     // Of equals, the strongest on the search path.
     let newest = recipes
         .iter()

@@ -44,9 +44,9 @@ pub fn report(asked: &Invocation, format: ReportFormat, output: Option<&Path>) -
         .inspect_err(|error| print_aside(format!("warning: jobs are left out: {}", error.message)));
     let jobs = ledger.as_ref().map(Ledger::latest).unwrap_or_default();
 
+    let mut results = bench::read_all(&site)?;
     let mut report = Report {
         skipped_host_groups: matrix.skipped.clone(),
-        benchmarks: bench::read_all(&site)?,
         ..Report::default()
     };
     for ws in &matrix.workspaces {
@@ -55,7 +55,7 @@ pub fn report(asked: &Invocation, format: ReportFormat, output: Option<&Path>) -
         report.add(&ws.settings, &ws.tree, plan.transpose()?.as_ref(), &jobs)?;
     }
     if report.rows.is_empty()
-        && report.benchmarks.is_empty()
+        && results.is_empty()
         && (format != ReportFormat::Sbom || report.others.is_empty())
     {
         return Err(
@@ -64,8 +64,7 @@ pub fn report(asked: &Invocation, format: ReportFormat, output: Option<&Path>) -
         );
     }
     let rows = &report.rows;
-    report.benchmarks.retain(|result| result.failure.is_none());
-    report.benchmarks.retain(|result| {
+    results.retain(|result| {
         // An external has no row.
         let is_of_tree =
             |ws: &Workspace| ws.cell.host_group.as_deref() == result.host_group.as_deref();
@@ -75,6 +74,7 @@ pub fn report(asked: &Invocation, format: ReportFormat, output: Option<&Path>) -
                     && row.module.split('/').next() == Some(&result.name)
             })
     });
+    report.set_benchmarks(results);
 
     let text = report.render(format)?;
     if let Some(file) = output {

@@ -44,7 +44,7 @@ fn selected(asked: &Invocation, only: &[Glob]) -> Result<Vec<Measured>> {
         patterns.is_empty() || patterns.iter().any(|pattern| pattern.selects(name))
     };
     results.retain(|result| {
-        let variants = Vec::from_iter(result.variant.iter().flat_map(|list| list.split(',')));
+        let variants = Vec::from_iter(result.variant.as_deref().unwrap_or("plain").split(','));
         fits(only, &result.benchmark)
             && fits(
                 &asked.host_groups,

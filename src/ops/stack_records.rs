@@ -1,6 +1,7 @@
 //! Noting whom each install is there for, so that `sync --prune` removes only a stack's own.
 
 use rbuild_model::error::Result;
+use rbuild_model::spec::Spec;
 use rbuild_plan::plan::{Goal, Item, Plan};
 
 use super::Workspace;
@@ -20,7 +21,9 @@ pub fn note_plan(ws: &Workspace, plan: &Plan) -> Result<()> {
         }
         return Ok(());
     };
-    let mut new = modules(&|item| item.task.installs() && !item.is_taken_along);
+    let is_for_benchmarks = |item: &Item| item.spec().is_some_and(Spec::is_for_benchmarks);
+    let mut new =
+        modules(&|item| item.task.installs() && !item.is_taken_along && !is_for_benchmarks(item));
     new.retain(|module| {
         matches!(ws.tree.receipt(module), Ok(None)) && ws.tree.foreign_files(module).is_none()
     });

@@ -1,5 +1,7 @@
 //! `--job`: plan every cell, fetch, and submit what is neither done nor queued.
 
+use std::collections::HashSet;
+
 use rbuild_easyblocks::Run;
 use rbuild_model::error::{Error, Result, count};
 use rbuild_plan::plan::ItemId;
@@ -11,7 +13,7 @@ use super::jobs::{JobEntry, Sent, hosts};
 use super::{Invocation, Matrix, Workspace};
 use crate::bench::Trial;
 use crate::build::{Outcome, Status, Switches};
-use crate::jobs::{Cluster, Flags, Job, Ledger, Request, Submission};
+use crate::jobs::{Cluster, Flags, Job, Key, Ledger, Request, Submission};
 use crate::output::{Answer, Listing, Packages, Verbosity, print, print_aside};
 use crate::process;
 use crate::publish::Lock;
@@ -27,6 +29,9 @@ pub struct Submitted {
     error: Option<Error>,
     #[serde(skip)]
     is_dry: bool,
+    /// The jobs that this run has got into the queue.
+    #[serde(skip)]
+    pub newly_queued: HashSet<Key>,
 }
 
 impl Answer for Submitted {
@@ -117,6 +122,7 @@ pub fn submit(asked: &Invocation, mut matrix: Matrix, trials: Trials) -> Result<
                 packages,
                 jobs: Vec::new(),
                 error: None,
+                newly_queued: HashSet::new(),
                 is_dry,
             });
         }
@@ -193,6 +199,12 @@ pub fn submit(asked: &Invocation, mut matrix: Matrix, trials: Trials) -> Result<
     Ok(Submitted {
         packages,
         jobs: queued.chain(new).collect(),
+        newly_queued: submission
+            .new
+            .iter()
+            .filter(|(job, _)| job.id.is_some())
+            .map(|(job, _)| job.key())
+            .collect(),
         error,
         is_dry,
     })

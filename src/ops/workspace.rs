@@ -398,7 +398,13 @@ impl Workspace {
     /// Fails if the recipes no longer give what its lock file says.
     pub(super) fn check_lock(&self) -> Result<()> {
         self.locked.as_ref().map_or(Ok(()), |locked| {
-            locked.check_recipes(&self.as_locked()?, self.settings.toolchain.as_ref())
+            // What a benchmark makes of a recipe is in no lock file.
+            let of_recipes = Self {
+                revision: None,
+                checkout: None,
+                ..self.clone()
+            };
+            locked.check_recipes(&of_recipes.as_locked()?, self.settings.toolchain.as_ref())
         })
     }
 

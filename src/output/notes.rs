@@ -48,7 +48,7 @@ pub fn warn_of_stale(plan: &Plan, given: &Layer) {
             }
         } else if matches!(item.task, Task::Keep)
             && item.has_new_module_settings()
-            && !spec.versionsuffix.contains(Spec::BENCH_SUFFIX)
+            && !spec.is_for_benchmarks()
         {
             print_aside(format!(
                 "note: {label} has new module settings, and needs no rebuild for them"

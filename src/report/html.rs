@@ -63,6 +63,7 @@ pub fn render(report: &Report) -> Result<String> {
             "summary": spending.summary(),
             "path": spending.path().iter().map(|(module, times)| format!("{module}: {times}")).collect::<Vec<_>>(),
         })),
+        "faults": report.benchmark_faults,
         "plots": plots::bars(&report.benchmarks),
         "charts": [
             { "heading": "Scaling", "all": plots::scaling(&report.benchmarks) },

@@ -48,12 +48,20 @@ pub struct Report {
     /// Each with the reason.
     pub skipped_host_groups: IndexMap<String, String>,
     pub benchmarks: Vec<Measured>,
+    pub benchmark_faults: Vec<String>,
     /// The packages of other tools, by host group and module.
     #[serde(skip)]
     pub others: IndexMap<(Option<String>, ModuleName), Linked>,
 }
 
 impl Report {
+    /// With the failures among them.
+    pub fn set_benchmarks(&mut self, mut results: Vec<Measured>) {
+        self.benchmark_faults = plots::faults(&results);
+        results.retain(|result| result.failure.is_none());
+        self.benchmarks = results;
+    }
+
     /// Adds what one tree has: all of it, or the packages of a plan. `jobs` are the latest of each kind.
     pub fn add(
         &mut self,

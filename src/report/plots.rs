@@ -48,6 +48,23 @@ fn sharing(result: &Measured) -> &'static str {
     }
 }
 
+/// A line for each benchmark whose last attempt has failed, or has missed a reference.
+pub fn faults(results: &[Measured]) -> Vec<String> {
+    let title = |result: &Measured| {
+        let subject = format!("{}: {}", result.module, result.benchmark);
+        joined(&[&subject, &point_of(result), result.place()])
+    };
+    let latest = IndexMap::<_, _>::from_iter(results.iter().map(|result| (title(result), result)));
+    let fault = |(title, result): (String, &Measured)| {
+        let missed = || result.check_references().err().map(|error| error.message);
+        Some(format!(
+            "{title}: {}",
+            result.failure.clone().or_else(missed)?
+        ))
+    };
+    latest.into_iter().filter_map(fault).collect()
+}
+
 /// A plot for each benchmark and unit, with the latest result of each build. Studies have charts instead.
 pub fn bars(results: &[Measured]) -> Vec<Value> {
     let mut plots: IndexMap<String, IndexMap<(&str, String), &Series>> = IndexMap::new();
@@ -89,17 +106,13 @@ pub fn bars(results: &[Measured]) -> Vec<Value> {
     plots.into_iter().map(plot).collect()
 }
 
-/// A chart for each study and figure, with the latest result of each point.
+/// A chart for each figure of each study's latest run.
 pub fn scaling(results: &[Measured]) -> Vec<Value> {
+    let studies = scaling::studies(results).into_iter();
+    let latest =
+        IndexMap::<_, _>::from_iter(studies.map(|points| (scaling::subject(points[0]), points)));
     let mut charts = Vec::new();
-    for study in scaling::studies(results) {
-        let latest = IndexMap::<_, _>::from_iter(
-            study
-                .into_iter()
-                .map(|result| (result.point.to_string(), result)),
-        );
-        let mut points = Vec::from_iter(latest.into_values());
-        points.sort_by_key(|result| scaling::size(result));
+    for points in latest.into_values() {
         if let [baseline, _, ..] = points[..] {
             let each = baseline
                 .figures

@@ -274,6 +274,19 @@ fn a_program_beside_the_recipe_decides_its_check() {
 }
 
 #[test]
+fn a_release_that_can_never_be_built_is_not_chosen_or_recommended() {
+    let site = Site::new();
+    site.bundle("app/1", "[[when]]\nversion = '>=2'\nconflict = 'too new'");
+    site.write("app-2.toml", "extends = 'app-1.toml'\nversion = '2'");
+    site.rbuild("app").ok().says("app/1");
+    site.rbuild("outdated --robot-paths .")
+        .says("no install has a newer recipe");
+    site.rbuild("lint app-2.toml")
+        .exits(1)
+        .says("never be built here: too new");
+}
+
+#[test]
 fn lint_finds_what_a_reviewer_would() {
     let site = Site::new();
     site.recipe("toy/1", "ConfigureMake", "patches = ['absent.patch']\nsources = [{ url = 'https://example.org/toy.tar.gz' }]\nsanity.system-libraries = ['*']");

@@ -217,6 +217,10 @@ impl Spec {
     /// Ends the suffix of a checkout's build.
     pub const DEVELOP_SUFFIX: &str = "-dev";
 
+    pub fn is_for_benchmarks(&self) -> bool {
+        self.module.hidden && self.versionsuffix.contains(Self::BENCH_SUFFIX)
+    }
+
     pub fn release(&self) -> PackageRelease {
         PackageRelease {
             name: self.name.clone(),

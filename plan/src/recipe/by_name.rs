@@ -75,6 +75,9 @@ impl Catalog<'_> {
         prefer(&mut all, |candidate| {
             candidate.plain.toolchain == self.site.settings.toolchain
         });
+        prefer(&mut all, |candidate| {
+            candidate.specs().any(|spec| spec.conflict.is_none())
+        });
         prefer(&mut all, |candidate| candidate.plain.deprecated.is_none());
         let newest = all
             .iter()

@@ -3,6 +3,8 @@
 mod pools;
 mod sides;
 
+use std::collections::HashSet;
+
 use rbuild_model::error::{Error, Result};
 use serde::Serialize;
 
@@ -109,6 +111,10 @@ impl Change {
     }
 }
 
+fn nearest_note(found: Difference) -> String {
+    format!("the nearest result differs in {found}")
+}
+
 fn texts(differences: impl IntoIterator<Item = Difference>) -> Vec<String> {
     let differences = differences
         .into_iter()
@@ -116,6 +122,39 @@ fn texts(differences: impl IntoIterator<Item = Difference>) -> Vec<String> {
     differences
         .map(|found| format!("they differ in {found}"))
         .collect()
+}
+
+/// A program may well print a figure in a new way, so this keeps no pair apart.
+fn other_reading(before: &Series, after: &Series) -> Option<String> {
+    let name = &after.name;
+    match before.pattern.as_ref().zip(after.pattern.as_ref()) {
+        _ if before.better != after.better => {
+            Some(format!("they differ in which way `{name}` is better"))
+        }
+        Some((old, new)) if old != new => Some(format!(
+            "they differ in the pattern of `{name}`: `{old}` -> `{new}`"
+        )),
+        _ => None,
+    }
+}
+
+/// Leaves out the packages that are no part of the comparison, and only happen to have results on one side.
+fn keep_related(pools: &mut Vec<Pool>, others: &[Pool], axis: Axis) {
+    let is_shared = |pool: &Pool| {
+        others
+            .iter()
+            .any(|other| other.latest.name == pool.latest.name)
+    };
+    // Versions belong to a package, but packages that were measured together share their compiler and hosts.
+    let together = pools
+        .iter()
+        .filter(|pool| axis != Axis::Revision && is_shared(pool));
+    let campaigns = HashSet::<&String>::from_iter(
+        together
+            .map(|pool| &pool.latest.campaign)
+            .filter(|id| !id.is_empty()),
+    );
+    pools.retain(|pool| is_shared(pool) || campaigns.contains(&pool.latest.campaign));
 }
 
 impl<'a> Findings<'a> {
@@ -157,7 +196,11 @@ impl<'a> Findings<'a> {
                 Some(after) => self.pairs.push(Pair {
                     subject: subject.clone(),
                     figures: [before, after],
-                    notes: notes.clone(),
+                    notes: notes
+                        .iter()
+                        .cloned()
+                        .chain(other_reading(before, after))
+                        .collect(),
                 }),
                 None if is_one_benchmark => self.unpaired.push(alone(before, Verdict::Lost)),
                 None => {}
@@ -208,10 +251,7 @@ impl<'a> Findings<'a> {
                     .iter()
                     .map(|new| obstacles(base, new))
                     .min_by_key(Vec::len);
-                let reasons = nearest
-                    .into_iter()
-                    .flatten()
-                    .map(|found| format!("the nearest result differs in {found}"));
+                let reasons = nearest.into_iter().flatten().map(nearest_note);
                 self.note(base, Verdict::Lost, reasons.collect());
             }
         }
@@ -220,7 +260,13 @@ impl<'a> Findings<'a> {
             .filter(|new| new.is_current && !new.has_failed() && !is_told(new))
         {
             if !paired.contains(&&new.latest.folder) {
-                self.note(new, Verdict::New, Vec::new());
+                let at_its_point = bases
+                    .iter()
+                    .find(|base| base.topic == new.topic && base.latest.point == new.latest.point);
+                let reasons = at_its_point
+                    .into_iter()
+                    .flat_map(|base| obstacles(base, new));
+                self.note(new, Verdict::New, reasons.map(nearest_note).collect());
             }
         }
     }
@@ -259,14 +305,8 @@ pub fn compare(results: &[Measured], base: &str, new: &str, threshold: f64) -> R
     let axis = sides[0].axis;
     let [mut bases, mut news] = sides.map(|side| pools(results, side));
     if axis != Axis::Result {
-        // Another package may happen to have one of the versions.
-        let is_in = |pools: &[Pool], pool: &Pool| {
-            pools
-                .iter()
-                .any(|other| other.topic.package == pool.topic.package)
-        };
-        bases.retain(|pool| is_in(&news, pool));
-        news.retain(|pool| is_in(&bases, pool));
+        keep_related(&mut bases, &news, axis);
+        keep_related(&mut news, &bases, axis);
     }
     let mut findings = Findings::default();
     findings.note_failures(base, &bases);

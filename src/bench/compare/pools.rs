@@ -42,12 +42,25 @@ impl Topic {
     }
 }
 
-/// The latest comes first.
+/// Of each package's latest build. The latest comes first.
 pub fn pools<'a>(results: &'a [Measured], side: Side) -> Vec<Pool<'a>> {
     let mut pools = IndexMap::<_, Pool>::new();
     let mut latest_campaigns = HashMap::new();
+    let mut latest_builds = HashMap::new();
     for result in results.iter().rev().filter(|result| side.holds(result)) {
         let topic = Topic::of(result, side.axis);
+        let of_any_benchmark = Topic {
+            benchmark: String::new(),
+            ..topic.clone()
+        };
+        if result.failure.is_none()
+            && *latest_builds
+                .entry(of_any_benchmark)
+                .or_insert(result.build())
+                != result.build()
+        {
+            continue;
+        }
         let of_any_revision = Topic {
             revision: None,
             ..topic.clone()
@@ -60,8 +73,7 @@ pub fn pools<'a>(results: &'a [Measured], side: Side) -> Vec<Pool<'a>> {
         let is_current = *latest_campaigns.entry(of_any_revision).or_insert(campaign) == campaign;
         let key = (topic.clone(), result.likeness(), result.failure.is_some());
         match pools.get_mut(&key) {
-            Some(pool) if pool.latest.build() == result.build() => pool.add(result),
-            Some(_) => {}
+            Some(pool) => pool.add(result),
             None => {
                 let pool = Pool {
                     topic,
@@ -82,7 +94,7 @@ impl Pool<'_> {
             let same = earlier
                 .figures
                 .iter()
-                .filter(|other| figure_is(figure, other));
+                .filter(|other| figure_is(figure, other) && other.pattern == figure.pattern);
             let samples = Vec::from_iter(same.flat_map(|other| other.samples.clone()));
             figure.samples.extend(samples);
         }

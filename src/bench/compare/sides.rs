@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use rbuild_model::error::{Error, Result};
+use rbuild_model::spec::Spec;
 
 use crate::bench::Measured;
 use crate::bench::likeness::Aspect;
@@ -62,15 +63,18 @@ impl<'a> Side<'a> {
         Side::of(result).any(|side| side == self)
     }
 
-    /// A commit goes by its start, and a compiler by its toolchain's name or its command.
+    /// A commit goes by its start, a recipe's own revision by its version, and a compiler by its toolchain's name or its command.
     fn goes_by(self, word: &str, result: &Measured) -> bool {
         let is_word = |name: &str| name.eq_ignore_ascii_case(word);
         match self.axis {
             Axis::Revision => {
                 let is_commit = result.commit() == Some(self.value);
-                is_commit
-                    && word.len() >= SHORTEST_COMMIT
-                    && self.value.starts_with(&word.to_lowercase())
+                let is_start =
+                    word.len() >= SHORTEST_COMMIT && self.value.starts_with(&word.to_lowercase());
+                let is_release =
+                    result.reference.is_none() && !result.revision.ends_with(Spec::DEVELOP_SUFFIX);
+                (is_commit && is_start)
+                    || (is_release && result.version == word && result.revision == self.value)
             }
             Axis::Compiler => {
                 let command = result.compile_variables.get("CC");
@@ -115,15 +119,17 @@ impl<'a> Side<'a> {
         {
             let problem =
                 format!("no result has the id, commit, version, compiler or host group `{word}`");
-            return Err(Error::request(problem).help("`rbuild bench list` shows them"));
+            return Err(Error::request(problem).help("`rbuild bench list` shows them; --only, --variant and --host-group narrow both commands"));
         }
         let [firsts, seconds] = &meanings;
+        // Right after a release, its tag and its branch are one commit.
         let pairs = firsts
             .iter()
             .flat_map(|&first| seconds.iter().map(move |&second| [first, second]));
-        let pairs = Vec::from_iter(
-            pairs.filter(|[first, second]| first.axis == second.axis && first != second),
-        );
+        let pairs = Vec::from_iter(pairs.filter(|[first, second]| {
+            first.axis == second.axis
+                && (first != second || (first.axis == Axis::Revision && words[0] != words[1]))
+        }));
         let [base, new] = words;
         match pairs[..] {
             [only] => Ok(only),

@@ -50,6 +50,10 @@ impl<'a> Command<'a> {
         })
     }
 
+    pub fn build_folder(&self) -> &Path {
+        &self.install.instructions.folder
+    }
+
     pub fn run(&self, result: &mut Measured, turn: Turn) -> Result<Vec<Series>> {
         let Self {
             install, benchmark, ..
@@ -203,15 +207,20 @@ fn read_figures(
             .map(|found| found.as_str());
         let written =
             written.ok_or_else(|| format!("printed nothing that matches the figure `{name}`"))?;
+        // Fortran writes 1.5D+02.
         let value = written
             .trim()
+            .replace(['d', 'D'], "e")
             .parse()
             .ok()
             .filter(|value: &f64| value.is_finite());
         let value = value.ok_or_else(|| {
             format!("says that the figure `{name}` is {written:?}, which is no number")
         })?;
-        figures.push(Series::single(name, &figure.unit, figure.better, value));
+        figures.push(Series {
+            pattern: Some(figure.pattern.clone()),
+            ..Series::single(name, &figure.unit, figure.better, value)
+        });
     }
     Ok(figures)
 }

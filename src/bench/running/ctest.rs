@@ -1,7 +1,7 @@
 //! The tests of a CMake build as a benchmark.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rbuild_easyblocks::Run;
 use rbuild_model::error::{Error, OnPath, Result};
@@ -13,19 +13,24 @@ use crate::bench::Series;
 
 const TIMES: &str = "ctest.xml";
 
-/// By the CTest that belongs to the CMake which configured `build`. It writes its times in `folder`.
-pub fn command(build: &Path, label: &str, folder: &Path) -> Result<Run> {
+fn cmake_cache(build: &Path) -> Result<PathBuf> {
     let entries = WalkDir::new(build).max_depth(4).into_iter().flatten();
     let found = entries.filter(|entry| entry.file_name() == "CMakeCache.txt");
     let cache = found.min_by_key(walkdir::DirEntry::depth).ok_or_else(|| {
         Error::failure(format!("{} holds no CMake build", build.display()))
             .help("add --rebuild, and give it a CMake easyblock")
     })?;
-    let text = fs::read_to_string(cache.path()).on("read", cache.path())?;
+    Ok(cache.into_path())
+}
+
+/// By the CTest that belongs to the CMake which configured `build`. It writes its times in `folder`.
+pub fn command(build: &Path, label: &str, folder: &Path) -> Result<Run> {
+    let cache = cmake_cache(build)?;
+    let text = fs::read_to_string(&cache).on("read", &cache)?;
     let program = text
         .lines()
         .find_map(|line| line.strip_prefix("CMAKE_CTEST_COMMAND:INTERNAL="));
-    let configured = files::parent(cache.path()).to_string_lossy();
+    let configured = files::parent(&cache).to_string_lossy();
     let label = format!("^{}$", regex::escape(label));
     let ctest = Run::new("env").args(["-C", &configured, program.unwrap_or("ctest")]);
     let ctest = ctest.args(["--verbose", "--no-tests=error", "--label-regex", &label]);

@@ -9,6 +9,8 @@ use rbuild_model::spec::late::Bindings;
 use rbuild_model::spec::{Benchmark, Point, Source, Spec};
 use rbuild_plan::host::this_machine;
 use rbuild_plan::plan::{ItemId, Plan};
+use rbuild_plan::solve::Package;
+use serde_json::{Value, json};
 
 use super::{Allocation, caliper, kernels};
 use crate::bench::store::Conditions;
@@ -46,7 +48,7 @@ pub fn describe(
         variant: spec.and_then(Spec::variant_list),
         module: package.label(),
         version: package.version().to_string(),
-        revision: spec.map_or(package.version().to_string(), revision_of),
+        revision: revision_of(package),
         reference: trial.reference.clone(),
         checkout: trial.checkout.clone(),
         benchmark: trial.benchmark.clone(),
@@ -54,6 +56,7 @@ pub fn describe(
         compiler: toolchain.clone().unwrap_or("system".into()),
         figures: Vec::new(),
         failure: None,
+        awaits_job: false,
         at: files::timestamp(),
         nanoseconds: Measured::nanoseconds_now(),
         campaign: trial.campaign.clone(),
@@ -61,7 +64,7 @@ pub fn describe(
             Ok(_) => plan.items[id].inputs.hash(),
             Err(external) => files::sha256(format!("{:?} {:?}", external.prefix, external.module)),
         },
-        circumstances: receipt.and_then(|receipt| Some(receipt.circumstances.as_ref()?.hash())),
+        installs: Some(installs(plan, id)),
         compiler_version: compiler.or(toolchain).unwrap_or_default(),
         compile_variables: receipt
             .map(|receipt| receipt.compile_variables.clone())
@@ -84,18 +87,49 @@ pub fn describe(
     result.in_new_folder(plan.settings)
 }
 
-fn revision_of(spec: &Spec) -> String {
+fn revision_of(package: &Package) -> String {
+    let version = package.version();
+    let Ok(spec) = package.facts() else {
+        return version.to_string();
+    };
+    // A variant is told by its name, so only the recipe's own suffix counts.
+    let suffix = package
+        .recipe()
+        .map_or("", |(_, recipe)| &recipe.plain.versionsuffix);
     let commit = spec.sources.iter().find_map(|source| match source {
         Source::Git(git) => Some(git.commit.to_string()),
         _ => None,
     });
-    let is_checkout = matches!(spec.sources.first(), Some(Source::Folder(_)))
-        && spec.versionsuffix.ends_with(Spec::DEVELOP_SUFFIX);
     match commit {
-        _ if is_checkout => format!("{}{}", spec.version, Spec::DEVELOP_SUFFIX),
+        _ if is_checkout(spec) => format!("{version}{suffix}{}", Spec::DEVELOP_SUFFIX),
         Some(commit) => commit,
-        None => spec.version.to_string(),
+        None => format!("{version}{suffix}"),
     }
+}
+
+fn is_checkout(spec: &Spec) -> bool {
+    matches!(spec.sources.first(), Some(Source::Folder(_)))
+        && spec.versionsuffix.ends_with(Spec::DEVELOP_SUFFIX)
+}
+
+/// A rebuild can give another program from the same inputs, and so can one of a dependency.
+fn installs(plan: &Plan, id: ItemId) -> String {
+    let each = plan.run_closure(id).into_iter().chain([id]).map(|at| {
+        let item = &plan.items[at];
+        // A checkout is installed anew for each measurement.
+        let receipt = item
+            .package
+            .receipt()
+            .filter(|receipt| at != id || !is_checkout(&receipt.spec));
+        let install =
+            receipt.map(|receipt| json!([receipt.installed_at, receipt.run, receipt.environment]));
+        let variables = item
+            .spec()
+            .filter(|_| at == id)
+            .map(|spec| &spec.module.env);
+        json!([item.package.label(), install, variables])
+    });
+    files::sha256(Value::from_iter(each).to_string())
 }
 
 /// What a run gets over its module's, with folders still by their names.

@@ -9,11 +9,13 @@ mod installed;
 mod kernels;
 
 use rbuild_model::error::{Error, Result};
+use rbuild_model::sharing::Sharing;
 use rbuild_model::spec::Benchmark;
 use rbuild_plan::plan::{ItemId, Plan};
 
 use super::store::Bounds;
 use super::{Measured, Series, Trial};
+use crate::build::ResumePoint;
 use crate::{process, publish, secrets};
 use command::Command;
 use description::describe;
@@ -67,13 +69,15 @@ pub fn run(
     let benchmark = trial.declaration(plan, id);
     let measured = match benchmark {
         Some(benchmark) => Command::new(plan, id, trial, benchmark).and_then(|command| {
-            repeat(
-                trial,
-                Some(benchmark),
-                &mut result,
-                on_activity,
-                |result, turn| command.run(result, turn),
-            )?;
+            ResumePoint::overlooking(command.build_folder(), || {
+                repeat(
+                    trial,
+                    Some(benchmark),
+                    &mut result,
+                    on_activity,
+                    |result, turn| command.run(result, turn),
+                )
+            })?;
             attach_references(benchmark, &mut result)
         }),
         None => repeat(trial, None, &mut result, on_activity, |_, _| {
@@ -97,6 +101,26 @@ pub fn note_unbuilt(plan: &Plan, id: ItemId, trial: &Trial) -> Result<()> {
     };
     plan.tree.sharing.create_folder(&result.folder)?;
     result.save()
+}
+
+/// What stands in for a job's result until it has stored one.
+pub struct Awaited(Measured, Sharing);
+
+impl Awaited {
+    pub fn new(plan: &Plan, id: ItemId, trial: &Trial) -> Self {
+        let result = Measured {
+            failure: Some("its job has not ended, or it or its build has failed".into()),
+            awaits_job: true,
+            ..describe(plan, id, trial, None)
+        };
+        Self(result, plan.tree.sharing)
+    }
+
+    pub fn store(&self) -> Result<()> {
+        let Self(result, sharing) = self;
+        sharing.create_folder(&result.folder)?;
+        result.save()
+    }
 }
 
 fn repeat(

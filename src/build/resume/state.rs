@@ -152,6 +152,28 @@ impl ResumePoint {
         self.kept_rounds = 0;
     }
 
+    /// Keeps what `work` writes in a finished build's folder from counting as a person's edits,
+    /// unless there are such edits already.
+    pub fn overlooking<T>(build_folder: &Path, work: impl FnOnce() -> T) -> T {
+        let is_unedited = |mut state: Self| {
+            state.edited.clear();
+            state.running_in.is_none()
+                && state.note_edits(build_folder).is_ok()
+                && state.edited.is_empty()
+        };
+        let was_unedited = Self::read(build_folder)
+            .ok()
+            .flatten()
+            .is_some_and(is_unedited);
+        let done = work();
+        if was_unedited {
+            let file = std::fs::File::open(Self::path(build_folder));
+            // Another administrator's folder only gets a needless warning.
+            let _ = file.and_then(|file| file.set_modified(std::time::SystemTime::now()));
+        }
+        done
+    }
+
     /// The last thing that a run writes in its folder is this file, so all later changes are a
     /// person's. After a crash of the host, so may be all that its last step wrote.
     pub fn note_edits(&mut self, build_folder: &Path) -> Result<()> {

@@ -1,6 +1,7 @@
 //! The verdicts of `bench compare`, and references.
 
 use super::{TIME, commit_all, listed};
+use crate::cluster::Cluster;
 use crate::site::{CHECKOUT, Ran, Site};
 
 /// Runs the benchmark `b` of a version, which prints what the site's file `t` holds.
@@ -87,6 +88,9 @@ fn what_has_failed_or_is_lost_fails_until_it_is_back() {
         .ok()
         .says("FAILED: app 1.1")
         .says("b (ranks=2): run 1");
+    site.rbuild("report --format html")
+        .ok()
+        .says("Benchmarks that have failed");
     site.shell("rm prefix/software/app/crash").ok();
     measure(&site, "1.1", 1, &study, "").ok();
     assert_eq!(
@@ -107,6 +111,111 @@ fn what_has_failed_or_is_lost_fails_until_it_is_back() {
     site.bundle("other/1.0", "benchmarks.b.command = 'true'");
     site.rbuild("bench other-1.0.toml --repeats 1").ok();
     verdicts(&site, "1.0 1.1", 0);
+}
+
+#[test]
+fn only_the_latest_installs_count() {
+    let site = Site::new();
+    site.bundle("lib/1", "");
+    let keys = "[dependencies]\nlib = '1'";
+    measure(&site, "1.0", 10, keys, "").ok();
+    measure(&site, "1.1", 10, keys, "").ok();
+    measure(&site, "1.1", 20, keys, "--rebuild").ok();
+    assert_eq!(verdicts(&site, "1.0 1.1", 1), ["ranks=1 worse"]);
+    site.rbuild("lib-1.toml --rebuild").ok();
+    measure(&site, "1.1", 5, keys, "").ok();
+    assert_eq!(verdicts(&site, "1.0 1.1", 0), ["ranks=1 better"]);
+    measure(
+        &site,
+        "1.1",
+        5,
+        &format!("command = 'echo t=5'\n{keys}"),
+        "--rebuild",
+    )
+    .ok();
+    assert_eq!(
+        verdicts(&site, "1.0 1.1", 1),
+        ["ranks=1 lost", "ranks=1 new"]
+    );
+}
+
+#[test]
+fn a_suffix_is_a_revision_of_its_own_and_a_version_names_its_commit() {
+    let site = Site::new();
+    measure(&site, "1.0", 10, "", "").ok();
+    measure(&site, "1.1", 20, "", "").ok();
+    site.write("t", "t=10");
+    site.write("opt.toml", "extends = 'app-1.1.toml'\nversionsuffix = '-opt'\nbenchmarks.b.figures.t.pattern = '=(.*)'");
+    site.rbuild("bench opt.toml").ok();
+    assert_eq!(verdicts(&site, "1.0 1.1", 1), ["ranks=1 worse"]);
+    site.rbuild("bench compare 1.1 1.1-opt")
+        .ok()
+        .says("1 better")
+        .says("the pattern of `t`");
+
+    site.write("repo/file", "");
+    let commit = commit_all(&site, "repo", "v2");
+    let source = format!(
+        "sources = [{{ git = 'file://{}', commit = '{commit}' }}]",
+        site.text("repo")
+    );
+    site.write(
+        "git.toml",
+        format!("extends = 'app-1.1.toml'\nversion = '2.0'\n{source}"),
+    );
+    site.rbuild("bench git.toml").ok();
+    assert_eq!(verdicts(&site, "1.0 2.0", 0), ["ranks=1 same"]);
+    site.rbuild("bench git.toml --commit v2,HEAD").ok();
+    assert_eq!(verdicts(&site, "v2 HEAD", 0), ["ranks=1 same"]);
+}
+
+#[test]
+fn a_package_that_was_measured_with_the_others_can_be_lost() {
+    let site = Site::new();
+    site.configure("[host-groups.old]\n[host-groups.new]");
+    for name in ["app", "beside", "apart"] {
+        site.bundle(
+            &format!("{name}/1"),
+            &format!("[benchmarks.b]\ncommand = 'echo t=1'\n{TIME}"),
+        );
+    }
+    for words in [
+        "app beside --host-group old",
+        "apart --host-group old",
+        "app --host-group new",
+    ] {
+        site.rbuild(&format!("bench {words}")).ok();
+    }
+    let compared = site.rbuild("bench compare old new --json").exits(1).json();
+    assert_eq!(
+        listed(&compared, "changes", &["/package", "/verdict"]),
+        ["app same", "beside lost"]
+    );
+}
+
+#[test]
+fn a_commit_that_does_not_build_fails_its_comparison_in_jobs() {
+    let cluster = Cluster::start(Site::new(), "slurm");
+    let keys = format!(
+        "options.install = ['sh install {{{{ stagedir }}}}']\n[benchmarks.b]\ncommand = 'echo t=1'\n{TIME}"
+    );
+    cluster.recipe("app/1", "Commands", &keys);
+    for (tag, script, status) in [("v1", "touch $1/a", 0), ("v2", "exit 1", 1)] {
+        cluster.write("repo/install", script);
+        commit_all(&cluster, "repo", tag);
+        let flags = "--repository repo --commit v1,HEAD --job --host-group cpu";
+        cluster
+            .login(&format!("rbuild bench app-1.toml {flags}; rbuild job wait"))
+            .exits(status);
+        let compared = cluster
+            .rbuild("bench compare v1 HEAD --json")
+            .exits(status)
+            .json();
+        assert_eq!(
+            compared["changes"][0]["verdict"],
+            ["same", "failed"][status as usize]
+        );
+    }
 }
 
 #[test]
@@ -152,6 +261,10 @@ fn host_groups_have_references_of_their_own_and_can_be_compared() {
         .exits(1)
         .says("+200.0%")
         .says("`FAST=1` -> none");
+    let typo = "references = [{ host-group = 'nwe', value = 1, above = 1 }]";
+    measure(&site, "1.0", 1, typo, "")
+        .ok()
+        .says("`nwe`, which is none of the host groups");
     for (reference, message) in [
         ("value = 1", "needs `below`"),
         ("value = 1, above = 1, figure = 'u'", "one of: t"),
@@ -208,6 +321,7 @@ fn a_flag_that_would_have_no_effect_is_refused() {
         ("bench app-1.0.toml --ranks 4", "--ranks"),
         ("bench app-1.0.toml --require-gpu", "--require-gpu"),
         ("bench app-1.0.toml --job --hosts a", "--hosts"),
+        ("bench app-1.0.toml --only b,nope", "nope"),
         ("bench app-1.0.toml --locked", "--locked"),
         ("--fetch bench app-1.0.toml", "--fetch"),
         ("bench list --job", "--job"),

@@ -221,6 +221,7 @@ fn each_point_gets_its_shape_from_slurm_in_jobs() {
         threads = [2, 1, 1, 1, 2]
         in-step = ['nodes', 'ranks', 'threads']
         gpus-per-rank = 1
+        parameters.text = "two\nexit 1 #lines"
         repeats = 1
         figures.shape = { pattern = 'shape (\d+)', better = 'higher' }"#;
     cluster.bundle("app/1", keys);

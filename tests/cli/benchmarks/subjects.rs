@@ -54,6 +54,7 @@ fn ctest_gives_each_tests_time_also_with_no_install_step() {
         (1, "'test', 'install'", ""),
         (1, "'test', 'install'", "--source work"),
         (2, "'test'", "--source work"),
+        (2, "'test'", "--source work"),
     ] {
         let keys = format!("build.skip = [{skip}]\n{benchmarks}");
         site.package(
@@ -67,6 +68,8 @@ fn ctest_gives_each_tests_time_also_with_no_install_step() {
                 "bench app-{version}.toml --repeats 1 --json {flags}"
             ))
             .ok()
+            .never_says("by hand")
+            .never_says("kept-")
             .json();
         let of_ctest = &answer["results"][1];
         assert_eq!(
@@ -74,6 +77,22 @@ fn ctest_gives_each_tests_time_also_with_no_install_step() {
             ["time", "time of quick", "time of slow"]
         );
         assert!(of_ctest["figures"][2]["samples"][0].as_f64().unwrap() >= 0.2);
+    }
+}
+
+#[test]
+fn a_build_for_ctest_goes_with_a_lock_and_is_no_part_of_the_stack() {
+    let site = Site::new();
+    let keys = "build.skip = ['test']\nbenchmarks.tests.ctest-label = 'speed'";
+    site.package("app/1", "CMakeMake", &[("CMakeLists.txt", TWO_TESTS)], keys);
+    site.write("s.toml", "recipes = ['app-1.toml']");
+    for words in [
+        "lock s.toml",
+        "sync s.toml",
+        "bench --stack s.toml --locked --repeats 1",
+        "sync s.toml --check --prune",
+    ] {
+        site.rbuild(words).ok();
     }
 }
 

@@ -141,7 +141,7 @@ impl Reference {
         self.at.iter().all(fits)
     }
 
-    fn is_for_group(&self, group: Option<&str>) -> bool {
+    pub fn is_for_group(&self, group: Option<&str>) -> bool {
         let pattern = self.host_group.as_deref().unwrap_or("*").to_lowercase();
         let group = group.unwrap_or_default().to_lowercase();
         glob::Pattern::new(&pattern).is_ok_and(|pattern| pattern.matches(&group))

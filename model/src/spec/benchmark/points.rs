@@ -39,7 +39,9 @@ pub enum Scalar {
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields)]
-#[serde(expecting = "give a number, a text, a list of them, or { per-rank = N }")]
+#[serde(
+    expecting = "give a number, a text, a list of them, or { per-rank = N } with a whole number"
+)]
 pub enum Parameter {
     Plain(Values<Scalar>),
     PerRank {
