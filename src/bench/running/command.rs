@@ -158,7 +158,7 @@ impl<'a> Command<'a> {
         if threads > 1 && given.contains_key(THREADS_VARIABLE) {
             UNBOUND
                 .iter()
-                .for_each(|name| environment.set(*name, "none"));
+                .for_each(|name| environment.set(name, "none"));
         }
         environment
             .0
