@@ -230,7 +230,7 @@ impl<'a> Findings<'a> {
                 failed.topic == pool.topic && failed.latest.point == pool.latest.point
             })
         };
-        let mut paired = Vec::new();
+        let mut paired = HashSet::new();
         for base in bases
             .iter()
             .filter(|base| !base.has_failed() && !is_told(base))
@@ -243,14 +243,16 @@ impl<'a> Findings<'a> {
             let like = candidates.iter().find(|new| {
                 new.latest.point == base.latest.point && obstacles(base, new).is_empty()
             });
-            if let Some(new) = like.filter(|new| !paired.contains(&&new.latest.folder)) {
-                paired.push(&new.latest.folder);
+            if let Some(new) = like.filter(|new| !paired.contains(&new.latest.folder)) {
+                paired.insert(&new.latest.folder);
                 self.pair(base, new);
             } else if base.is_current {
-                let nearest = candidates
+                let at_its_point = candidates
                     .iter()
-                    .map(|new| obstacles(base, new))
-                    .min_by_key(Vec::len);
+                    .find(|new| new.latest.point == base.latest.point);
+                let nearest = at_its_point
+                    .or(candidates.first())
+                    .map(|new| obstacles(base, new));
                 let reasons = nearest.into_iter().flatten().map(nearest_note);
                 self.note(base, Verdict::Lost, reasons.collect());
             }
@@ -259,7 +261,7 @@ impl<'a> Findings<'a> {
             .iter()
             .filter(|new| new.is_current && !new.has_failed() && !is_told(new))
         {
-            if !paired.contains(&&new.latest.folder) {
+            if !paired.contains(&new.latest.folder) {
                 let at_its_point = bases
                     .iter()
                     .find(|base| base.topic == new.topic && base.latest.point == new.latest.point);
