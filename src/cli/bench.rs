@@ -95,6 +95,11 @@ impl BenchArgs {
             )
             .help("--host-group says what they have to be"));
         }
+        if self.source.is_some() && self.recipes.len() != 1 {
+            return Err(
+                Error::request("--source is the checkout of one recipe").help("name just that one")
+            );
+        }
         if has("locked") && !has("stack") {
             return Err(Error::request("--locked needs a --stack"));
         }

@@ -322,6 +322,7 @@ fn a_flag_that_would_have_no_effect_is_refused() {
         ("bench app-1.0.toml --require-gpu", "--require-gpu"),
         ("bench app-1.0.toml --job --hosts a", "--hosts"),
         ("bench app-1.0.toml --only b,nope", "nope"),
+        ("bench app-1.0.toml other --source .", "--source"),
         ("bench app-1.0.toml --locked", "--locked"),
         ("--fetch bench app-1.0.toml", "--fetch"),
         ("bench list --job", "--job"),

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{TIME, commit_all, listed};
+use crate::cluster::{Cluster, profile};
 use crate::mpi_site::{OPEN_MPI, site_with_probes};
 use crate::site::Site;
 
@@ -131,6 +132,28 @@ fn the_sites_mpi_is_measured_on_one_rank() {
         .ok()
         .says("seconds")
         .says("Over the 2 patterns on the host");
+}
+
+#[test]
+fn a_checkout_and_the_sites_mpi_are_measured_in_jobs() {
+    let cluster = Cluster::start(site_with_probes(), "slurm");
+    cluster.configure(&(profile(&cluster, "slurm", "") + "[externals.MPI]"));
+    let keys = format!("[benchmarks.b]\ncommand = 'cat {{{{ installdir }}}}/t'\n{TIME}");
+    cluster.package("app/1", "Tarball", &[("t", "t=10")], &keys);
+    cluster.write("login/work/t", "t=20");
+    let commit = commit_all(&cluster, "login/work", "v2");
+    let flags = "--job --host-group cpu --repeats 1";
+    let script = format!(
+        "rbuild bench app-1.toml --source login/work {flags}; rbuild bench MPI --ranks 1 {flags}; rbuild job wait"
+    );
+    cluster.login(&script).ok();
+    let stored = cluster.rbuild("bench list --json").ok().json();
+    assert_eq!(
+        listed(&stored, "results", &["/benchmark", "/hosts"]),
+        ["b [c1]", "gather-scatter [c1]"]
+    );
+    assert_eq!(stored["results"][0]["checkout"]["commit"], commit);
+    assert_eq!(stored["failures"], json!([]));
 }
 
 #[test]
