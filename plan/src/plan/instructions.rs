@@ -326,6 +326,8 @@ impl<'a> Instructions<'a> {
 
     fn gather_checks(&self) -> Vec<Check> {
         let mut checks = Vec::new();
+        let runs_from_build_folder =
+            self.spec.keeps_build && self.spec.build.skip.contains(&Skipped::Install);
         let skips_check = |part| self.spec.part(part).build.skip.contains(&Skipped::Check);
         for part in self.spec.part_ids() {
             if skips_check(part) || (part.is_extension() && skips_check(PartId::Main)) {
@@ -335,8 +337,7 @@ impl<'a> Instructions<'a> {
                 continue;
             };
             for check in pass.checks() {
-                // Its benchmarks run in the build folder.
-                if check.evidence == Evidence::NotEmpty && self.spec.keeps_build {
+                if check.evidence == Evidence::NotEmpty && runs_from_build_folder {
                     continue;
                 }
                 if !checks.contains(&check) {

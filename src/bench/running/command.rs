@@ -13,7 +13,7 @@ use rbuild_model::spec::{Benchmark, Better};
 use rbuild_plan::plan::{ItemId, Plan};
 use rbuild_plan::settings::Settings;
 
-use super::description::{THREADS_VARIABLE, variables};
+use super::description::{THREADS_VARIABLE, is_checkout, variables};
 use super::installed::Installed;
 use super::{Turn, caliper, ctest};
 use crate::bench::{Measured, Series, Trial};
@@ -50,8 +50,11 @@ impl<'a> Command<'a> {
         })
     }
 
-    pub fn build_folder(&self) -> &Path {
-        &self.install.instructions.folder
+    /// `None` where the install has none. A folder there is then a failed rebuild's.
+    pub fn kept_build_folder(&self) -> Option<&Path> {
+        let instructions = &self.install.instructions;
+        let is_kept = instructions.spec.keeps_build || is_checkout(instructions.spec);
+        is_kept.then_some(&*instructions.folder)
     }
 
     pub fn run(&self, result: &mut Measured, turn: Turn) -> Result<Vec<Series>> {

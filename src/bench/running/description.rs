@@ -107,7 +107,7 @@ fn revision_of(package: &Package) -> String {
     }
 }
 
-fn is_checkout(spec: &Spec) -> bool {
+pub fn is_checkout(spec: &Spec) -> bool {
     matches!(spec.sources.first(), Some(Source::Folder(_)))
         && spec.versionsuffix.ends_with(Spec::DEVELOP_SUFFIX)
 }

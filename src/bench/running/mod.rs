@@ -69,15 +69,12 @@ pub fn run(
     let benchmark = trial.declaration(plan, id);
     let measured = match benchmark {
         Some(benchmark) => Command::new(plan, id, trial, benchmark).and_then(|command| {
-            ResumePoint::overlooking(command.build_folder(), || {
-                repeat(
-                    trial,
-                    Some(benchmark),
-                    &mut result,
-                    on_activity,
-                    |result, turn| command.run(result, turn),
-                )
-            })?;
+            let run_once = |result: &mut Measured, turn| command.run(result, turn);
+            let mut run_all = || repeat(trial, Some(benchmark), &mut result, on_activity, run_once);
+            match command.kept_build_folder() {
+                Some(folder) => ResumePoint::overlooking(folder, run_all)?,
+                None => run_all()?,
+            }
             attach_references(benchmark, &mut result)
         }),
         None => repeat(trial, None, &mut result, on_activity, |_, _| {

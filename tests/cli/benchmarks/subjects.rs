@@ -82,6 +82,17 @@ fn ctest_gives_each_tests_time_also_with_no_install_step() {
 }
 
 #[test]
+fn a_build_for_ctest_that_should_install_something_has_to() {
+    let site = Site::new();
+    let lists = TWO_TESTS.replace("FILES CMakeLists.txt", "FILES absent OPTIONAL");
+    let keys = "build.skip = ['test']\nbenchmarks.tests.ctest-label = 'speed'";
+    site.package("app/1", "CMakeMake", &[("CMakeLists.txt", &lists)], keys);
+    site.rbuild("bench app-1.toml")
+        .exits(1)
+        .says("nothing was installed");
+}
+
+#[test]
 fn a_build_for_ctest_goes_with_a_lock_and_is_no_part_of_the_stack() {
     let site = Site::new();
     let keys = "build.skip = ['test']\nbenchmarks.tests.ctest-label = 'speed'";
