@@ -4,12 +4,11 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 use rbuild_model::spec::{Better, Scaling};
-use serde::Serialize;
 
 use super::{Measured, Series};
 
 /// Against the smallest point of the study.
-#[derive(Debug, Clone, Copy, Serialize)]
+#[derive(Debug, Clone, Copy)]
 pub struct Gain {
     pub speed_up: f64,
     /// As a share of the ideal speed-up.

@@ -231,6 +231,16 @@ impl Measured {
         }
     }
 
+    /// Empty for a lone run on one rank.
+    pub fn point_label(&self) -> String {
+        let is_plain = self.study.is_none() && self.point == Point::of_ranks(1, 1);
+        if is_plain {
+            String::new()
+        } else {
+            self.point.to_string()
+        }
+    }
+
     pub fn caliper_options(&self) -> Option<&[String]> {
         self.conditions.as_ref()?.caliper.as_deref()
     }

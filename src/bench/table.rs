@@ -2,8 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use rbuild_model::spec::Point;
-
 use super::scaling::{self, Gain};
 use super::{Measured, Series};
 use crate::output::{csv_text, figure, print, table};
@@ -51,10 +49,7 @@ const TEXT_WORDS: [Column; 9] = [
     }),
     ("compiler", |row| row.result.compiler.clone()),
     ("benchmark", |row| row.result.benchmark.clone()),
-    ("point", |row| {
-        let Measured { point, study, .. } = row.result;
-        or_empty((study.is_some() || *point != Point::of_ranks(1, 1)).then_some(point))
-    }),
+    ("point", |row| row.result.point_label()),
     ("figure", |row| row.series.name.clone()),
 ];
 const TEXT_NUMBERS: [Column; 7] = [

@@ -10,9 +10,9 @@ use rbuild_plan::plan::Goal;
 use rbuild_plan::recipe::{Abilities, Tweak};
 use rbuild_plan::settings::{Glob, Layer};
 
-use super::bench::{BenchCommand, ListFormat};
+use super::bench::BenchCommand;
 use super::commands::Command;
-use super::verify::VerifyFormat;
+use super::verify::TableFormat;
 use crate::build::Switches;
 use crate::ops::Invocation;
 use crate::output::{PlanView, Printer, Verbosity};
@@ -285,11 +285,11 @@ impl Args {
 
     pub fn printer(&self) -> Printer {
         let is_asked = match &self.command {
-            Some(Command::Verify(verify)) => verify.format == VerifyFormat::Json,
+            Some(Command::Verify(verify)) => verify.format == TableFormat::Json,
             Some(Command::Bench(bench)) => matches!(
                 bench.command,
                 Some(BenchCommand::List {
-                    format: ListFormat::Json
+                    format: TableFormat::Json
                 })
             ),
             _ => false,

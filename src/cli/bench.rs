@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use clap::ValueEnum;
 use rbuild_model::error::{Error, Result};
 use rbuild_plan::settings::Glob;
 
 use super::given::{Given, OF_RANKS};
+use super::verify::TableFormat;
 use crate::bench::Revision;
 
 #[derive(Debug, Clone, clap::Args)]
@@ -54,7 +54,7 @@ pub enum BenchCommand {
             ignore_case = true,
             conflicts_with = "json"
         )]
-        format: ListFormat,
+        format: TableFormat,
     },
     /// Compare two ids, commits, versions, compilers or host groups; fail on what is worse, lost or failed
     Compare {
@@ -64,13 +64,6 @@ pub enum BenchCommand {
         #[arg(long, value_name = "PERCENT", default_value = "2", value_parser = percentage)]
         threshold: f64,
     },
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum ListFormat {
-    Text,
-    Json,
-    Csv,
 }
 
 fn percentage(text: &str) -> std::result::Result<f64, &'static str> {

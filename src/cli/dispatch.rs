@@ -12,10 +12,10 @@ use rbuild_plan::plan::Goal;
 use rbuild_plan::recipe::{Abilities, native};
 
 use super::args::Args;
-use super::bench::{BenchArgs, BenchCommand, ListFormat};
+use super::bench::{BenchArgs, BenchCommand};
 use super::commands::{CacheCommand, Command, ConfigArgs, GraphFormat, JobCommand};
 use super::given::{Given, OF_RANKS};
-use super::verify::{VerifyArgs, VerifyFormat};
+use super::verify::{TableFormat, VerifyArgs};
 use crate::bench::Campaign;
 use crate::ops::jobs::Queue;
 use crate::ops::{
@@ -351,7 +351,7 @@ fn verify(ws: &Workspace, verify_args: &VerifyArgs, given: &Given) -> Result<Lis
     if options.benchmark.is_none() {
         refuse_one_rank(&ws.asked)?;
     }
-    let csv = (verify_args.format == VerifyFormat::Csv).then_some("format csv");
+    let csv = (verify_args.format == TableFormat::Csv).then_some("format csv");
     let mpi_flag = given
         .first_of(VerifyArgs::FOR_AN_MPI)
         .or(given.first_of("ranks hosts launcher check-timeout"))
@@ -365,7 +365,7 @@ fn verify(ws: &Workspace, verify_args: &VerifyArgs, given: &Given) -> Result<Lis
             mpi_flag,
         )?,
     };
-    Ok(if verify_args.format == VerifyFormat::Csv {
+    Ok(if verify_args.format == TableFormat::Csv {
         listing.into_csv()
     } else {
         listing
@@ -402,7 +402,7 @@ fn bench(asked: Invocation, bench_args: &BenchArgs, given: &Given) -> Result<u8>
     Ok(match &bench_args.command {
         Some(BenchCommand::List { format }) => {
             given.allow_only(&["only variant format"], "bench list")?;
-            out.conclude(&results::list(&asked, only, *format == ListFormat::Csv)?)
+            out.conclude(&results::list(&asked, only, *format == TableFormat::Csv)?)
         }
         Some(BenchCommand::Compare {
             base,

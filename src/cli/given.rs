@@ -18,7 +18,7 @@ pub struct Given {
     flags: BTreeSet<String>,
 }
 
-fn is_among(flag: &str, names: &str) -> bool {
+pub fn is_among(flag: &str, names: &str) -> bool {
     names.split_whitespace().any(|name| name == flag)
 }
 

@@ -159,7 +159,8 @@ Examples:
 Exit status: 0 all done; 1 a build, download or check failed; 2 the request is wrong.";
 
 fn is_among(flag: &Arg, names: &str) -> bool {
-    names.split(' ').any(|name| flag.get_long() == Some(name))
+    flag.get_long()
+        .is_some_and(|name| super::given::is_among(name, names))
 }
 
 /// Hiding a flag would still leave its heading, so the page is a new command with only those that are shown.

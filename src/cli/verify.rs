@@ -36,7 +36,7 @@ pub struct VerifyArgs {
         ignore_case = true,
         conflicts_with = "json"
     )]
-    pub format: VerifyFormat,
+    pub format: TableFormat,
 
     /// Time the gather and scatter kernels on a standard set of patterns
     #[arg(long, help_heading = "Benchmark")]
@@ -84,7 +84,7 @@ enum GpuChoice {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum VerifyFormat {
+pub enum TableFormat {
     Text,
     Json,
     Csv,
@@ -158,7 +158,7 @@ impl VerifyArgs {
         self.refuse_unused_patterns()?;
         let is_checked = |name: &glob::Pattern| name.as_str().ends_with(".benchmark");
         let is_wanted = self.benchmark
-            || self.format == VerifyFormat::Csv
+            || self.format == TableFormat::Csv
             || self.threads.is_some()
             || self.check.iter().any(is_checked)
             || !selection.is_standard();

@@ -1,7 +1,7 @@
 //! The benchmarks' plots: the latest results as bars, and scaling and history as lines.
 
 use indexmap::IndexMap;
-use rbuild_model::spec::{Better, Point, Scaling};
+use rbuild_model::spec::{Better, Scaling};
 use serde_json::{Value, json};
 
 use super::chart::{Chart, Mark};
@@ -31,15 +31,6 @@ fn joined(parts: &[&str]) -> String {
     Vec::from_iter(parts.iter().copied().filter(|part| !part.is_empty())).join(" · ")
 }
 
-fn point_of(result: &Measured) -> String {
-    let is_plain = result.study.is_none() && result.point == Point::of_ranks(1, 1);
-    if is_plain {
-        String::new()
-    } else {
-        result.point.to_string()
-    }
-}
-
 fn sharing(result: &Measured) -> &'static str {
     if result.whole_nodes {
         ""
@@ -52,7 +43,7 @@ fn sharing(result: &Measured) -> &'static str {
 pub fn faults(results: &[Measured]) -> Vec<String> {
     let title = |result: &Measured| {
         let subject = format!("{}: {}", result.module, result.benchmark);
-        joined(&[&subject, &point_of(result), result.place()])
+        joined(&[&subject, &result.point_label(), result.place()])
     };
     let latest = IndexMap::<_, _>::from_iter(results.iter().map(|result| (title(result), result)));
     let fault = |(title, result): (String, &Measured)| {
@@ -74,7 +65,7 @@ pub fn bars(results: &[Measured]) -> Vec<Value> {
             result.place(),
             &result.compiler,
             &revision,
-            &point_of(result),
+            &result.point_label(),
             sharing(result),
         ]);
         for series in &result.figures {
@@ -238,7 +229,7 @@ pub fn history(results: &[Measured]) -> Vec<Value> {
             subtitle: joined(&[
                 latest.place(),
                 &latest.compiler,
-                &point_of(latest),
+                &latest.point_label(),
                 sharing(latest),
             ]),
             across: "revision".into(),
