@@ -9,7 +9,7 @@
 //!    those, and `output` prints.
 //! 3. `build` runs a plan, `verify` checks each install, and `cache` restores one instead.
 //! 4. `fetch` gets sources, `publish` changes the tree, and `schedule` orders the work.
-//! 5. `process` runs commands.
+//! 5. `process` runs commands, and `elf` reads and changes programs and libraries.
 
 mod bench;
 mod build;
@@ -17,6 +17,7 @@ mod cache;
 mod cli;
 mod container;
 mod draft;
+mod elf;
 mod fetch;
 #[cfg(test)]
 mod fuzz;

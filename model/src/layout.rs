@@ -5,6 +5,7 @@
 //! ```text
 //! INSTALLPATH/                      with host groups, each has a folder like this one below it
 //!   software/
+//!     .glibc/                       links to the host's C library, which come first in run paths
 //!     .heartbeats/                  signs of life from each host that runs rbuild
 //!     .locks/                       EasyBuild's locks, which rbuild takes too
 //!     .stacks/                      what each stack has installed and declared
@@ -48,6 +49,8 @@ pub enum Folder {
     Jobs,
     Benchmarks,
     /// Below the folder for software.
+    Glibc,
+    /// Below the folder for software.
     Heartbeats,
     /// Below the folder for software.
     Publishing,
@@ -70,6 +73,7 @@ impl Folder {
             Self::Probes => "probes",
             Self::Jobs => "jobs",
             Self::Benchmarks => "benchmarks",
+            Self::Glibc => ".glibc",
             Self::Heartbeats => ".heartbeats",
             Self::Publishing => ".publishing",
             Self::Stacks => ".stacks",

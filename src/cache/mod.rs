@@ -9,7 +9,6 @@ mod host_groups;
 mod keys;
 mod push;
 mod relocate;
-mod run_paths;
 
 pub use build_paths::build_paths_in;
 pub use host_groups::SameBuild;

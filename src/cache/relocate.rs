@@ -1,7 +1,7 @@
 //! Making an install work in another tree than the one that it was built for.
 //!
 //! Text and links simply get the new path. In a binary file nothing can move: a shorter path is
-//! padded with slashes, and a longer one fits only into run paths, by way of `$ORIGIN`.
+//! padded with slashes, and a longer one fits only into run paths and the paths of libraries.
 
 use std::collections::HashSet;
 use std::fs;
@@ -15,7 +15,7 @@ use rbuild_model::files;
 use rbuild_model::layout::RECORDS;
 use walkdir::WalkDir;
 
-use super::run_paths::Layout;
+use crate::elf::{self, Layout, Text};
 use crate::process;
 
 /// ELF files and static libraries. Any other binary file may have checksums of its own.
@@ -151,6 +151,18 @@ impl Move<'_> {
         changed
     }
 
+    /// Returns whether it could. Otherwise a run path has to fit where it is, by way of `$ORIGIN` if need be.
+    fn move_library_paths(&self, file: &Path) -> Result<bool> {
+        let moved = |old: &str| {
+            let new = String::from_utf8(self.replaced(old.as_bytes(), false)).ok()?;
+            (new != old).then_some(new)
+        };
+        let dynamic = elf::read(file).ok().flatten().unwrap_or_default();
+        let mut folders = dynamic.rpath.iter().chain(&dynamic.runpath);
+        Ok(folders.any(|folder| moved(folder).is_some())
+            && elf::rewrite(file, |(Text::Library(old) | Text::RunPath(old))| moved(old))?)
+    }
+
     /// Returns whether nothing in it still leads to the old tree.
     fn move_file(&self, path: &Path, inner: &Path) -> Result<bool> {
         let mut bytes = fs::read(path).on("read", path)?;
@@ -162,6 +174,9 @@ impl Move<'_> {
         }
         if !PADDABLE.iter().any(|start| bytes.starts_with(start)) {
             return Ok(false);
+        }
+        if self.move_library_paths(path)? {
+            bytes = fs::read(path).on("read", path)?;
         }
         let layout = Layout::of(&bytes);
         for run_path in layout.iter().flat_map(|layout| &layout.run_paths) {

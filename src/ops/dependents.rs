@@ -12,8 +12,8 @@ use serde::Serialize;
 use walkdir::WalkDir;
 
 use super::{Workspace, naming};
+use crate::elf;
 use crate::output::{Answer, Verbosity, print, print_aside};
-use crate::verify::elf;
 
 #[derive(Serialize)]
 pub struct Dependents {

@@ -11,8 +11,8 @@ use rbuild_model::spec::Spec;
 use rbuild_plan::plan::Provided;
 use rbuild_plan::tree;
 
-use super::elf::{self, Dynamic};
 use super::{Finding, Subject, unless_faulty};
+use crate::elf::{self, Dynamic};
 
 /// glibc and the compilers' runtimes.
 const RUNTIMES: &[&str] = &[
@@ -333,8 +333,10 @@ impl<'a> Auditor<'a> {
         };
         let later = [&self.library_path[..], &runpath, system_library_folders()].concat();
         for library in &dynamic.needed {
-            let bound = self.search(library, &rpath);
-            let found = bound.clone().or_else(|| self.search(library, &later));
+            let bound = self.search(dynamic.places(library, &rpath));
+            let found = bound
+                .clone()
+                .or_else(|| self.search(dynamic.places(library, &later)));
             let origin = self.classify(library, found.as_deref()).and_then(|origin| {
                 let needed = dynamic.needed_versions.get(library).zip(found);
                 needed.map_or(Ok(()), |(needed, path)| self.check_versions(needed, path))?;
@@ -388,13 +390,13 @@ impl<'a> Auditor<'a> {
                 .is_ok_and(|top| real.starts_with(top))
     }
 
-    fn search(&mut self, library: &str, folders: &[PathBuf]) -> Option<PathBuf> {
+    fn search(&mut self, places: Vec<PathBuf>) -> Option<PathBuf> {
         let is_loadable = |real: &PathBuf| elf::read(real).is_ok_and(|elf| elf.is_some());
-        folders
-            .iter()
-            .filter(|folder| folder.is_absolute())
-            .find_map(|folder| {
-                let known = self.found.entry(folder.join(library));
+        places
+            .into_iter()
+            .filter(|place| place.is_absolute())
+            .find_map(|place| {
+                let known = self.found.entry(place);
                 known
                     .or_insert_with_key(|path| path.canonicalize().ok().filter(is_loadable))
                     .clone()

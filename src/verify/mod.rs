@@ -9,13 +9,11 @@ mod command;
 pub mod dependents;
 mod device_code;
 mod drift;
-pub mod elf;
 mod loading;
 pub mod mpi;
 
 pub use command::capture_within;
 pub use device_code::unfit_installs;
-pub use elf::pin_run_paths;
 
 use std::fs;
 use std::path::Path;
@@ -30,6 +28,7 @@ use rbuild_plan::plan::ItemId;
 use rbuild_plan::plan::{Instructions, Plan, Task, vendor_of};
 use rbuild_probe::protocol::Vendor;
 
+use crate::elf;
 use crate::process::{self, sandbox::Fence};
 use audit::Audit;
 use command::{Output, capture, capture_by_line};

@@ -42,6 +42,7 @@ mod pip;
 mod planning;
 mod probe_linking;
 mod profiles;
+mod program_start;
 mod publishing;
 mod real_stack;
 mod recipes;

@@ -1,6 +1,8 @@
 //! What every new install goes through, however it got its files.
 
 mod developed;
+mod glibc;
+mod libraries;
 mod secrets;
 mod shebangs;
 mod times;
@@ -22,7 +24,6 @@ use super::make::{BuildRecords, Made};
 use super::records::recipe_as_used;
 use super::work::Work;
 use crate::publish::Manifest;
-use crate::verify;
 
 /// Makes the files what they will be for good, and records them. The checks come after this.
 pub fn finish(work: &Work, made: Made) -> Result<Receipt> {
@@ -57,9 +58,7 @@ pub fn finish(work: &Work, made: Made) -> Result<Receipt> {
         "these scripts start only where their interpreter is, and it is not on this host; make it a dependency",
         &shebangs::mend_shebangs(prefix, &loaded)?,
     );
-    if let Some(run_paths) = run_paths {
-        verify::pin_run_paths(prefix, &run_paths)?;
-    }
+    libraries::bind(&work.instructions, &loaded, &run_paths)?;
 
     let (manifest, bytes) = Manifest::of(prefix)?;
     if work.is_rebuild() {

@@ -46,8 +46,8 @@ pub struct Made<'a> {
     pub receipt: Receipt,
     /// `None` if the files have brought their records with them.
     pub records: Option<BuildRecords<'a>>,
-    /// The run paths that rbuild has given the linker, if it has.
-    pub run_paths: Option<Vec<String>>,
+    /// The run paths that rbuild has given the linker.
+    pub run_paths: Vec<String>,
 }
 
 pub struct BuildRecords<'a> {

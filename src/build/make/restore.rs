@@ -91,7 +91,7 @@ impl Maker for Restorer<'_> {
         Ok(Made {
             receipt,
             records: None,
-            run_paths: None,
+            run_paths: Vec::new(),
         })
     }
 

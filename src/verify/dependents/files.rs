@@ -13,7 +13,7 @@ use rbuild_model::layout::RECORDS;
 use walkdir::{DirEntry, WalkDir};
 
 use super::Change;
-use crate::verify::elf;
+use crate::elf;
 
 /// A longer script has an archive appended to it.
 const MAX_SCRIPT_BYTES: u64 = 1 << 20;
@@ -80,10 +80,10 @@ impl Change<'_> {
 
     fn lost_library(&self, file: &Path, loaded: &[PathBuf]) -> Option<String> {
         let dynamic = elf::read(file).ok()??;
-        let mut folders = elf::expand(&[dynamic.rpath, dynamic.runpath].concat(), file);
+        let mut folders = dynamic.folders(file);
         folders.extend_from_slice(loaded);
-        dynamic.needed.into_iter().find(|name| {
-            let places = Vec::from_iter(folders.iter().map(|folder| folder.join(name)));
+        dynamic.needed.iter().cloned().find(|name| {
+            let places = dynamic.places(name, &folders);
             places.iter().any(|place| place.exists())
                 && places.iter().all(|place| self.after(place).is_none())
         })
@@ -122,7 +122,7 @@ impl Change<'_> {
         elf::files_under(previous).find_map(|(path, dynamic)| {
             let dynamic = dynamic.ok()?;
             let inner = path.strip_prefix(previous).ok()?;
-            let mut folders = elf::expand(&[dynamic.rpath, dynamic.runpath].concat(), &path);
+            let mut folders = dynamic.folders(&path);
             folders.retain(|folder| folder.starts_with(&self.tree.software));
             let folders = Vec::from_iter(folders.iter().filter_map(|folder| self.after(folder)));
             let is_renamed = |name: &&String| {

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use rbuild_model::environment::system_library_folders;
 
 use super::Change;
-use crate::verify::elf::{self, Symbols};
+use crate::elf::{self, Symbols};
 
 /// The files that the loader would find for one.
 struct Libraries {
@@ -95,19 +95,10 @@ impl<'a> SymbolCheck<'a> {
         let mut open = vec![file.to_owned()];
         while let Some(user) = open.pop() {
             let dynamic = elf::read(&user).ok().flatten().unwrap_or_default();
-            folders.extend(elf::expand(
-                &[dynamic.rpath, dynamic.runpath].concat(),
-                &user,
-            ));
-            for name in dynamic
-                .needed
-                .into_iter()
-                .filter(|name| seen.insert(name.clone()))
-            {
-                let places = folders.iter().chain(loaded).chain(system_library_folders());
-                let library = places
-                    .map(|folder| folder.join(&name))
-                    .find_map(|place| find(&place));
+            folders.extend(dynamic.folders(&user));
+            for name in (dynamic.needed.iter()).filter(|name| seen.insert((*name).clone())) {
+                let all = folders.iter().chain(loaded).chain(system_library_folders());
+                let library = (dynamic.places(name, all).iter()).find_map(|place| find(place));
                 found.is_complete &= library.is_some();
                 found
                     .symbols

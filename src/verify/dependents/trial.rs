@@ -16,9 +16,10 @@ use rbuild_plan::recipe::{Catalog, Site};
 use rbuild_plan::solve::{LostDependencies, Request, Solver};
 
 use super::{Change, Coming};
+use crate::elf;
 use crate::process::sandbox::{Fence, can_mount};
 use crate::publish::Manifest;
-use crate::verify::{Subject, elf};
+use crate::verify::Subject;
 
 /// Nothing in these is used at run time.
 const PASSIVE_FOLDERS: [&str; 10] = [

@@ -7,7 +7,7 @@ use rbuild_probe::hardware::gpu_count;
 use rbuild_probe::protocol::Vendor;
 
 use super::Target;
-use crate::verify::elf;
+use crate::elf;
 
 fn library_name(vendor: Vendor) -> &'static str {
     match vendor {

@@ -7,7 +7,8 @@ use rbuild_model::error::{Error, Result};
 use rbuild_model::files;
 
 use super::{intel, layout};
-use crate::verify::{capture, elf};
+use crate::elf;
+use crate::verify::capture;
 
 const OPAL_OF_OPEN_MPI_5: u32 = 80;
 

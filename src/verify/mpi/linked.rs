@@ -11,7 +11,8 @@ use rbuild_probe::protocol::{Rank, Vendor};
 use super::installation::Flavour;
 use super::rungs::Findings;
 use super::{Target, cray};
-use crate::verify::{Finding, elf};
+use crate::elf;
+use crate::verify::Finding;
 
 fn runtimes(vendor: Vendor) -> [&'static str; 2] {
     match vendor {

@@ -174,7 +174,7 @@ impl Maker for Compiler<'_> {
                 recipe_text,
                 log: &self.runner.folder.shell.log,
             }),
-            run_paths: Some(instructions.run_paths()),
+            run_paths: instructions.run_paths(),
         })
     }
 

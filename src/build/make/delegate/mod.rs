@@ -182,7 +182,7 @@ impl Maker for Delegate<'_> {
         Ok(Made {
             receipt,
             records: Some(records),
-            run_paths: None,
+            run_paths: Vec::new(),
         })
     }
 

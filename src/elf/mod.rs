@@ -1,15 +1,20 @@
-//! The dynamic section of an ELF file.
+//! What an ELF file tells the loader. `rewriting` and `layout` change that.
+
+mod layout;
+mod rewriting;
+
+pub use layout::Layout;
+pub use rewriting::{Text, rewrite};
 
 use std::collections::{BTreeMap, HashSet};
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use object::elf::{self, Dyn64, FileHeader64};
-use object::read::elf::{FileHeader, SectionHeader, Sym};
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{NativeEndian, ReadCache};
-use rbuild_model::error::{OnPath, Result};
+use rbuild_model::error::Result;
 use rbuild_model::files;
 use walkdir::WalkDir;
 
@@ -26,7 +31,12 @@ const MACHINE: elf::Machine = if cfg!(target_arch = "aarch64") {
 #[derive(Debug, Default)]
 pub struct Dynamic {
     pub soname: Option<String>,
+    /// The file names of its libraries.
     pub needed: Vec<String>,
+    /// For those of them that it names by a path, that path.
+    pub paths: BTreeMap<String, PathBuf>,
+    /// Only a program names one.
+    pub loader: Option<PathBuf>,
     pub rpath: Vec<String>,
     pub runpath: Vec<String>,
     /// The symbol versions that it defines, such as `GLIBC_2.34`.
@@ -35,6 +45,38 @@ pub struct Dynamic {
     pub needed_versions: BTreeMap<String, Vec<String>>,
     /// Where in the file the DT_RUNPATH entry is.
     runpath_entry: Option<u64>,
+}
+
+impl Dynamic {
+    /// The files that the loader would try for a library, given these folders.
+    pub fn places<'a>(
+        &self,
+        library: &str,
+        folders: impl IntoIterator<Item = &'a PathBuf>,
+    ) -> Vec<PathBuf> {
+        match self.paths.get(library) {
+            Some(path) => vec![path.clone()],
+            None => Vec::from_iter(folders.into_iter().map(|folder| folder.join(library))),
+        }
+    }
+
+    /// The folders of its run paths, if it lies at `path`.
+    pub fn folders(&self, path: &Path) -> Vec<PathBuf> {
+        expand(&[&self.rpath[..], &self.runpath].concat(), path)
+    }
+
+    /// For the file at `path`. The two entries differ only in their tag.
+    pub fn turn_runpath_into_rpath(&mut self, path: &Path) -> Result<()> {
+        let Some(position) = self.runpath_entry.take() else {
+            return Ok(());
+        };
+        self.rpath = std::mem::take(&mut self.runpath);
+        rewriting::patch(path, &[(position, elf::DT_RPATH.0.to_ne_bytes().into())])
+    }
+}
+
+fn file_name(library: &str) -> String {
+    library.rsplit('/').next().unwrap_or(library).into()
 }
 
 fn lossy(bytes: &[u8]) -> String {
@@ -63,12 +105,24 @@ pub fn read(path: &Path) -> io::Result<Option<Dynamic>> {
             .iter()
             .find(|section| section.sh_type(NativeEndian) == elf::SHT_DYNAMIC);
         let mut dynamic = Dynamic::default();
+        for segment in header.program_headers(NativeEndian, data)? {
+            if let Some(loader) = segment.interpreter(NativeEndian, data)? {
+                dynamic.loader = Some(lossy(loader).into());
+            }
+        }
         for (position, entry) in table.iter().enumerate() {
             let text = || table.string(entry).map(lossy);
             let folders = || text().map(|list| list.split(':').map(String::from).collect());
             match entry.tag {
                 elf::DT_SONAME => dynamic.soname = Some(text()?),
-                elf::DT_NEEDED => dynamic.needed.push(text()?),
+                elf::DT_NEEDED => {
+                    let named = text()?;
+                    dynamic.needed.push(file_name(&named));
+                    if named.contains('/') {
+                        let place = expand(std::slice::from_ref(&named), path).remove(0);
+                        dynamic.paths.insert(file_name(&named), place);
+                    }
+                }
                 elf::DT_RPATH => dynamic.rpath = folders()?,
                 elf::DT_RUNPATH => {
                     dynamic.runpath = folders()?;
@@ -93,7 +147,7 @@ pub fn read(path: &Path) -> io::Result<Option<Dynamic>> {
             let names = sections.strings(NativeEndian, data, names)?;
             for need in needs {
                 let (library, mut versions) = need?;
-                let library = lossy(library.file(NativeEndian, names)?);
+                let library = file_name(&lossy(library.file(NativeEndian, names)?));
                 let needed = dynamic.needed_versions.entry(library).or_default();
                 while let Some(version) = versions.next()? {
                     if version.vna_flags.get(NativeEndian).0 & elf::VER_FLG_WEAK.0 == 0 {
@@ -171,17 +225,16 @@ pub fn expand(run_path: &[String], path: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-/// The folder in which the run path of `file` finds the library whose name starts with `library`.
+/// The folder in which `file` by itself finds the library whose name starts with `library`.
 pub fn bound_folder(file: &Path, library: &str) -> Option<PathBuf> {
     let dynamic = read(file).ok()??;
     let name = dynamic
         .needed
         .iter()
         .find(|name| name.starts_with(library))?;
-    let folders = expand(&[&dynamic.rpath[..], &dynamic.runpath].concat(), file);
-    folders
-        .into_iter()
-        .find(|folder| folder.join(name).exists())
+    let places = dynamic.places(name, &dynamic.folders(file));
+    let found = places.iter().find(|place| place.exists())?;
+    Some(files::parent(found).into())
 }
 
 /// Each ELF file under `top`, or why it could not be read.
@@ -199,31 +252,4 @@ pub fn files_under(top: &Path) -> impl Iterator<Item = (PathBuf, io::Result<Dyna
                 Err(cause.into()),
             )),
         })
-}
-
-/// Turns DT_RUNPATH into DT_RPATH in the files that were linked with one of `run_paths`.
-///
-/// `LDFLAGS` asks for DT_RPATH, but some Makefiles ignore it, and `mpicc` and PMIx's pkg-config
-/// file add `--enable-new-dtags` after it. The two entries differ only in their tag.
-pub fn pin_run_paths(top: &Path, run_paths: &[String]) -> Result<()> {
-    for (path, dynamic) in files_under(top) {
-        let Ok(Dynamic {
-            runpath,
-            runpath_entry: Some(offset),
-            rpath,
-            ..
-        }) = dynamic
-        else {
-            continue;
-        };
-        if rpath.is_empty() && runpath.iter().any(|folder| run_paths.contains(folder)) {
-            let permissions = path.metadata().on("read", &path)?.permissions();
-            files::grant_owner(&path, 0o200)?;
-            let file = File::options().write(true).open(&path);
-            file.and_then(|file| file.write_all_at(&elf::DT_RPATH.0.to_ne_bytes(), offset))
-                .on("write", &path)?;
-            fs::set_permissions(&path, permissions).on("change", &path)?;
-        }
-    }
-    Ok(())
 }
