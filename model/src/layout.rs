@@ -9,6 +9,10 @@
 //!     .heartbeats/                  signs of life from each host that runs rbuild
 //!     .locks/                       EasyBuild's locks, which rbuild takes too
 //!     .stacks/                      what each stack has installed and declared
+//!     .views/
+//!       NAME/
+//!         VERSION                   a link to the state of the package's view that is live
+//!         .VERSION.rb-TAG/          one state: the links, and its Records
 //!     .publishing/                  the changes that are being published
 //!       TAG.json                    the packages of one
 //!       TAG/old/  TAG/new/          a link to each package's files, before and after
@@ -32,6 +36,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::files;
+use crate::receipt::Syntax;
 
 /// The folder in each install where rbuild keeps what it knows of it.
 pub const RECORDS: &str = ".rbuild";
@@ -57,6 +62,8 @@ pub enum Folder {
     /// Below the folder for software.
     Stacks,
     /// Below the folder for software.
+    Views,
+    /// Below the folder for software.
     EasyBuildLocks,
     /// Below the folder for modules.
     AllModules,
@@ -76,6 +83,7 @@ impl Folder {
             Self::Glibc => ".glibc",
             Self::Heartbeats => ".heartbeats",
             Self::Publishing => ".publishing",
+            Self::Views => ".views",
             Self::Stacks => ".stacks",
             Self::EasyBuildLocks => ".locks",
             Self::AllModules => "all",
@@ -99,11 +107,18 @@ pub enum Record {
     ExactRequest,
     /// The texts of the install's modules, while it changes places with another install.
     Swap,
+    /// In a view: what it is made of.
+    View,
+    /// In a view: what loading it does.
+    ViewScript(Syntax),
 }
 
 impl Record {
     /// The manifest comes last, because it tells what else may be deleted.
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 8] = [
+        Self::View,
+        Self::ViewScript(Syntax::Lua),
+        Self::ViewScript(Syntax::Tcl),
         Self::Swap,
         Self::BuildLog,
         Self::ExactRequest,
@@ -118,6 +133,9 @@ impl Record {
             Self::BuildLog => "build.log",
             Self::ExactRequest => "exact-request.json",
             Self::Swap => "swap",
+            Self::View => "view.json",
+            Self::ViewScript(Syntax::Lua) => "view.lua",
+            Self::ViewScript(Syntax::Tcl) => "view.tcl",
         })
     }
 }

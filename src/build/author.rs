@@ -8,7 +8,7 @@ use rbuild_model::receipt::{CheckResult, Receipt};
 
 use super::Outcome;
 use super::work::Work;
-use crate::publish;
+use crate::publish::{self, Form, generation};
 
 /// [`super::make::author_of`] gives the one for an install.
 pub trait Author {
@@ -57,15 +57,19 @@ impl Author for Rbuild {
 }
 
 fn render_modules(work: &Work, receipt: &mut Receipt) -> Result<()> {
-    let Receipt {
-        spec,
-        environment,
-        modules,
-        ..
-    } = &*receipt;
     let provided = |dependency| work.run.provided(dependency);
-    receipt.modules =
-        publish::modules_of(&work.instructions, spec, environment, modules, &provided)?;
+    receipt.modules = publish::modules_of(&work.instructions, receipt, Form::Loading(&provided))?;
+    Ok(())
+}
+
+/// Makes the modules of a receipt that names the install's path what users are to get. Until now
+/// they have loaded the dependencies even for a view, which the checks and a group's builds cannot use yet.
+pub fn finish_modules(work: &Work, receipt: &mut Receipt) -> Result<()> {
+    if receipt.spec.module.view {
+        let published = Work::new(work.run, work.id, None)?;
+        receipt.modules = publish::modules_of(&published.instructions, receipt, Form::View)?;
+    }
+    generation::assign(work.plan.tree, receipt);
     Ok(())
 }
 

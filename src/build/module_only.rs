@@ -6,6 +6,7 @@ use rbuild_model::spec::ModuleName;
 use rbuild_plan::plan::{Goal, ItemId};
 use rbuild_plan::tree::Inventory;
 
+use super::author::finish_modules;
 use super::checking::{self, not_installed};
 use super::make::author_of;
 use super::outcome::on_wait;
@@ -52,10 +53,11 @@ pub fn write_under_lock(
     let turn = Turn::wait(run, id)?;
     let work = Work::new(run, id, None)?;
     let mut receipt = with_new_module(&work, receipt, outcome)?;
-    publish::generation::assign(run.plan.tree, &mut receipt);
+    finish_modules(&work, &mut receipt)?;
     release::keep_edited_modules(&work, &transaction, &receipt)?;
     let dropped = take_visible_twins(&work, &mut receipt);
-    transaction.amend_without(&receipt, &dropped)?;
+    let views = release::views_with(&work, &receipt)?;
+    transaction.amend_without(&receipt, &dropped, &views)?;
     turn.pass_on();
     Ok(())
 }

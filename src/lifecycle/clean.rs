@@ -13,7 +13,7 @@ use rbuild_plan::tree::{Inventory, Tree};
 use walkdir::WalkDir;
 
 use crate::fetch;
-use crate::publish::{self, Transaction};
+use crate::publish::{self, Transaction, view};
 
 /// No download stays silent for this long.
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
@@ -37,6 +37,8 @@ pub enum Clutter {
     Generation(ModuleName),
     /// A build that waits for its check on the real hosts, or has failed that.
     Candidate(ModuleName),
+    /// Earlier states of a view, or all of one that no module leads to.
+    View(ModuleName, view::Keep),
     Download(PathBuf),
 }
 
@@ -68,6 +70,16 @@ pub fn find_clutter(
             found.push(Clutter::Generation(module));
         }
     }
+    let keep = match selection.generations {
+        true => view::Keep::WhatIsLive,
+        false => view::Keep::WhatJobsUse,
+    };
+    let views = tree.views();
+    let is_untidy = |owner: &ModuleName| {
+        !publish::is_locked(&views, owner) && !view::spare_states(tree, owner, keep).is_empty()
+    };
+    let untidy = views.all_traces().into_iter().filter(is_untidy);
+    found.extend(untidy.map(|owner| Clutter::View(owner, keep)));
     if selection.builds {
         let names = files::entries(&settings.buildpath)
             .into_iter()
@@ -212,6 +224,11 @@ impl Clutter {
                     .map(|candidate| candidate.prefix);
                 ("candidate", module.to_string(), Vec::from_iter(folder))
             }
+            Self::View(owner, keep) => (
+                "view",
+                owner.to_string(),
+                view::spare_states(tree, owner, *keep),
+            ),
             Self::Download(path) => ("download", path.display().to_string(), vec![path.clone()]),
         }
     }
@@ -220,6 +237,7 @@ impl Clutter {
         let on_wait = refuse_to_wait;
         match self {
             Self::Download(path) => fetch::forget_download(path),
+            Self::View(owner, keep) => view::tidy(tree, owner, *keep, &on_wait),
             Self::Failure(module) => publish::forget_failure(tree, module),
             Self::Generation(module) => {
                 Transaction::begin(tree, module, &on_wait)?.discard_previous()

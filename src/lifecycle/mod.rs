@@ -11,6 +11,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use rbuild_model::error::{Error, Result};
+use rbuild_model::files;
+use rbuild_model::layout::Folder;
 use rbuild_model::spec::ModuleName;
 use rbuild_plan::tree::{Inventory, Linked, Tree};
 
@@ -183,6 +185,10 @@ pub fn uninstall(
             going.remove(module);
         }
         hear(module, removed);
+    }
+    // The next build makes the links again, and one that runs meanwhile works without them.
+    if inventory.modules().all(|module| going.contains(module)) {
+        let _ = files::remove(&Folder::Glibc.under(&tree.software));
     }
     Ok(())
 }

@@ -10,6 +10,7 @@ use rbuild_model::spec::ModuleName;
 use rbuild_plan::recipe::Site;
 use rbuild_plan::tree::Tree;
 
+use crate::publish::view::{self, Changed, Views};
 use crate::publish::{self, Drift, Manifest, OnWait, Replacement, Transaction};
 use crate::verify::dependents::{Change, Coming};
 
@@ -167,11 +168,24 @@ fn plan_for(
             );
         }
     }
+    view::check(tree, site.settings, &changes(&all, &folders))?;
     let help = "those need the install that is live now; roll them back or uninstall them first";
     change
         .check(site, &Default::default())
         .map(|()| all)
         .map_err(|error| error.help(help))
+}
+
+/// `folders` has the previous install of each. A package that goes is in no view that stays.
+fn changes<'a>(all: &'a BTreeMap<ModuleName, Earlier>, folders: &'a [PathBuf]) -> Vec<Changed<'a>> {
+    let staying =
+        (all.iter().zip(folders)).filter(|((_, earlier), _)| !matches!(earlier, Earlier::Nothing));
+    let changed = staying.map(|((module, earlier), files)| Changed {
+        module,
+        files,
+        receipt: earlier.receipt(),
+    });
+    changed.collect()
 }
 
 /// What the site added, or edited while it was live, is no damage, and comes back with it.
@@ -237,6 +251,8 @@ pub fn roll_back(
         .try_for_each(Transaction::exclude_users)?;
 
     let all = plan_for(tree, site, module, &members)?;
+    let folders = Vec::from_iter(all.keys().map(|member| tree.previous(member)));
+    let views = Views::prepare(tree, site.settings, &changes(&all, &folders), on_wait)?;
     let mut kept = Vec::new();
     let mut replacements = Vec::new();
     for (transaction, (member, earlier)) in transactions.iter().zip(&all) {
@@ -252,8 +268,8 @@ pub fn roll_back(
         });
     }
     match &transactions[..] {
-        [alone] => alone.roll_back()?,
-        _ => publish::replace_all(tree, &replacements)?.or_fail()?,
+        [alone] => alone.roll_back(&views)?,
+        _ => publish::replace_all(tree, &replacements, &views)?.or_fail()?,
     }
     Ok((all, kept))
 }

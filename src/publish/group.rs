@@ -12,6 +12,7 @@ use rbuild_plan::tree::{Candidate, Tree};
 
 use super::presence::unique_name;
 use super::switch::{self, ChangeRecord, Committed, Replacement};
+use super::view::{self, Views};
 use super::{OnWait, Transaction};
 
 fn change_records(tree: &Tree) -> Result<Vec<(PathBuf, ChangeRecord)>> {
@@ -33,14 +34,24 @@ pub(super) fn is_half_published(tree: &Tree, module: &ModuleName) -> Result<bool
 }
 
 /// Publishes the candidate of each, after [`Transaction::exclude_users`].
-pub fn publish<'a>(tree: &Tree, members: &'a [Transaction<'a>]) -> Result<Committed> {
-    publish_as(tree, members, Some(&files::sha256(unique_name())[..16]))
+pub fn publish<'a>(
+    tree: &Tree,
+    members: &'a [Transaction<'a>],
+    views: &Views,
+) -> Result<Committed> {
+    publish_as(
+        tree,
+        members,
+        Some(&files::sha256(unique_name())[..16]),
+        views,
+    )
 }
 
 fn publish_as<'a>(
     tree: &Tree,
     members: &'a [Transaction<'a>],
     group: Option<&str>,
+    views: &Views,
 ) -> Result<Committed> {
     let mut all = Vec::new();
     for transaction in members {
@@ -63,13 +74,21 @@ fn publish_as<'a>(
             receipt: Some(receipt),
         });
     }
-    switch::replace_all(tree, &all)
+    switch::replace_all(tree, &all, views)
 }
 
 /// Clears up after interrupted changes. Returns the packages that this has published.
 pub fn finish(tree: &Tree, on_wait: OnWait) -> Result<Vec<ModuleName>> {
     let mut published = Vec::new();
-    for (path, ChangeRecord { order, has_switch }) in change_records(tree)? {
+    for (
+        path,
+        ChangeRecord {
+            order,
+            has_switch,
+            views,
+        },
+    ) in change_records(tree)?
+    {
         if !order.iter().all(|module| tree.is_writable(module)) {
             continue;
         }
@@ -79,6 +98,9 @@ pub fn finish(tree: &Tree, on_wait: OnWait) -> Result<Vec<ModuleName>> {
                 .try_for_each(|module| Transaction::begin(tree, module, on_wait).map(drop))?;
         } else {
             published.extend(publish_rest(tree, &path, &order, on_wait)?);
+        }
+        for owner in &views {
+            view::tidy(tree, owner, view::Keep::WhatJobsUse, on_wait)?;
         }
         switch::forget(&path)?;
     }
@@ -108,7 +130,7 @@ fn publish_rest(
         }
     }
     // Those before them name no group either, and a rollback has to find them all.
-    publish_as(tree, &rest, None)?.or_fail()?;
+    publish_as(tree, &rest, None, &Views::default())?.or_fail()?;
     Ok(rest
         .iter()
         .map(|transaction| transaction.module.clone())

@@ -3,7 +3,8 @@
 //! A [`Transaction`] takes the package's [`Lock`], and gives the build a prefix. For a rebuild it then waits
 //! for each [`Hold`] on the old install, and changes the files and, by `bridge`, the modules in one step.
 //! `switch` does that for any number of installs, and `swap` is the short way for one that needs no
-//! more than one call. `disposal` deletes. `rbuild_plan::tree` says where things are.
+//! more than one call. `view` has each view above a change change with it.
+//! `disposal` deletes. `rbuild_plan::tree` says where things are.
 
 mod bridge;
 mod disposal;
@@ -29,6 +30,7 @@ mod swap;
 mod switch;
 mod transaction;
 mod users;
+pub mod view;
 
 pub use bridge::{has_changed_since_swap, has_kept_modules};
 pub use disposal::{empty_trash, note_set_aside, take_set_aside, trash};
@@ -37,7 +39,7 @@ pub use links::add_path;
 pub use lock::{Lock, OnWait, is_locked};
 pub use manifest::{Drift, Manifest};
 pub use markers::{is_default, is_hidden, set_default, set_hidden, unset_default};
-pub use modulefile::{modules_of, with_notice};
+pub use modulefile::{Form, modules_of, with_notice};
 pub use modules::publish_unrecorded;
 pub use others::can_remove;
 pub use package_lock::PackageLock;

@@ -13,6 +13,7 @@ use rbuild_plan::tree::{Journal, Swap, SwapMethod, Tree};
 use super::links::is_link_to;
 use super::modules::draft_module;
 use super::switch::{Replacement, fresh_name, replace_all};
+use super::view::Views;
 use super::{Transaction, bridge, disposal, generation};
 
 impl Transaction<'_> {
@@ -27,19 +28,21 @@ impl Transaction<'_> {
         coming: &Path,
         receipt: Option<&Receipt>,
         interim_modules: &[ModuleFile],
+        views: &Views,
     ) -> Result<()> {
         let has_generation = |install: &Path| {
             Receipt::read(install)
                 .is_ok_and(|found| found.is_some_and(|receipt| receipt.generation.is_some()))
         };
         // A generation's link has to follow its files, which takes a second name to lead through.
-        if !self.prefix.exists() || has_generation(&self.prefix) || has_generation(coming) {
+        let has_generations = has_generation(&self.prefix) || has_generation(coming);
+        if !self.prefix.exists() || has_generations || views.changing().next().is_some() {
             let alone = Replacement {
                 transaction: self,
                 files: Some(coming.into()),
                 receipt: receipt.cloned(),
             };
-            return replace_all(self.tree, &[alone])?.or_fail();
+            return replace_all(self.tree, &[alone], views)?.or_fail();
         }
         if let Some(receipt) = receipt {
             receipt.write(coming)?;

@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use super::links::is_link_to;
 use super::presence::unique_name;
+use super::view::Views;
 use super::{Transaction, bridge, generation, modules};
 
 const LIVE: &str = "live";
@@ -42,6 +43,9 @@ pub(super) struct ChangeRecord {
     /// False in a record of commit 4f1a0b1, which published one package after the other.
     #[serde(default)]
     pub has_switch: bool,
+    /// The packages whose views change too.
+    #[serde(default)]
+    pub views: Vec<ModuleName>,
 }
 
 /// How a change has ended that users have got.
@@ -72,6 +76,16 @@ impl Switch {
         self.0.join(side).join(files::sha256(module.to_string()))
     }
 
+    /// `views` is [`Tree::views`]. Whoever has the view's lock next makes its link a plain one again.
+    fn lead_view_through(&self, views: &Tree, owner: &ModuleName, coming: &Path) -> Result<()> {
+        let entry = |side| self.entry(side, owner).with_extension("view");
+        if let Some(live) = views.linked_build(owner)? {
+            files::link_atomically(&entry(OLD), &views.beside(owner, &live))?;
+        }
+        files::link_atomically(&entry(NEW), coming)?;
+        files::link_atomically(&views.prefix(owner), &entry(LIVE))
+    }
+
     fn is_committed(&self) -> Result<bool> {
         let live = self.0.join(LIVE);
         Ok(fs::read_link(&live).on("read", &live)? == Path::new(NEW))
@@ -84,7 +98,7 @@ pub(super) fn forget(record: &Path) -> Result<()> {
 }
 
 /// After an error, users have all the old installs.
-pub fn replace_all(tree: &Tree, all: &[Replacement]) -> Result<Committed> {
+pub fn replace_all(tree: &Tree, all: &[Replacement], views: &Views) -> Result<Committed> {
     let name = Tag::of(&unique_name()).to_string();
     let switch = Switch::named(tree, &name);
     let record = switch.0.with_extension("json");
@@ -99,6 +113,7 @@ pub fn replace_all(tree: &Tree, all: &[Replacement]) -> Result<Committed> {
             &ChangeRecord {
                 order,
                 has_switch: true,
+                views: views.changing().map(|(owner, _)| owner.clone()).collect(),
             },
         )?;
         [OLD, NEW]
@@ -107,8 +122,12 @@ pub fn replace_all(tree: &Tree, all: &[Replacement]) -> Result<Committed> {
         files::link_atomically(&switch.0.join(LIVE), Path::new(OLD))?;
         all.iter()
             .try_for_each(|one| one.lead_through(&switch, &name))?;
+        for (owner, coming) in views.changing() {
+            switch.lead_view_through(&tree.views(), owner, coming)?;
+        }
         all.iter()
             .try_for_each(|one| one.transaction.check_lock())?;
+        views.check_locks()?;
         files::link_atomically(&switch.0.join(LIVE), Path::new(NEW))
     };
     let committed = commit();
@@ -117,6 +136,7 @@ pub fn replace_all(tree: &Tree, all: &[Replacement]) -> Result<Committed> {
     let tidied = settled
         .into_iter()
         .collect::<Result<()>>()
+        .and(views.settle())
         .and_then(|()| forget(&record));
     match committed.and(tidied) {
         Ok(()) => Ok(Committed::Tidy),

@@ -20,6 +20,7 @@ use rbuild_plan::tree::{Candidate, Incoming, Journal, Tree};
 
 use super::killed::Underway;
 use super::switch::fresh_name;
+use super::view::{self, Views};
 use super::{OnWait, PackageLock, bridge, disposal, generation};
 
 pub struct Transaction<'a> {
@@ -169,6 +170,7 @@ impl<'a> Transaction<'a> {
         built: &Path,
         receipt: &Receipt,
         interim_modules: &[ModuleFile],
+        views: &Views,
     ) -> Result<()> {
         // From here on, a build that was held back goes unless it gets published.
         if built == self.prefix && self.tree.journal_entry(self.module)?.is_none() {
@@ -176,7 +178,7 @@ impl<'a> Transaction<'a> {
         }
         files::remove(&self.tree.candidate_record(self.module))?;
         if built != self.prefix {
-            return self.replace_by(built, Some(receipt), interim_modules);
+            return self.replace_by(built, Some(receipt), interim_modules, views);
         }
         // A link can be replaced in one step anywhere, and nobody uses the path yet.
         if files::is_real_folder(built) && !self.can_exchange()? {
@@ -184,6 +186,7 @@ impl<'a> Transaction<'a> {
             files::rename(built, &folder)?;
             self.link(built, &folder)?;
         }
+        views.publish_alone()?;
         self.record(receipt)
     }
 
@@ -194,9 +197,15 @@ impl<'a> Transaction<'a> {
     }
 
     /// Gives the install another receipt, and takes away the `dropped` modules.
-    pub fn amend_without(self, receipt: &Receipt, dropped: &[ModuleFile]) -> Result<()> {
+    pub fn amend_without(
+        self,
+        receipt: &Receipt,
+        dropped: &[ModuleFile],
+        views: &Views,
+    ) -> Result<()> {
         self.write_journal(&Journal::Replacement)?;
         super::modules::withdraw_each(self.tree, self.module, dropped, self.on_wait)?;
+        views.publish_alone()?;
         self.record(receipt)
     }
 
@@ -221,8 +230,8 @@ impl<'a> Transaction<'a> {
 
     /// Makes the previous install the current one, and the other way round. It comes after
     /// [`Self::exclude_users`].
-    pub fn roll_back(&self) -> Result<()> {
-        self.replace_by(&self.tree.previous(self.module), None, &[])
+    pub fn roll_back(&self, views: &Views) -> Result<()> {
+        self.replace_by(&self.tree.previous(self.module), None, &[], views)
     }
 
     /// Returns the folders that hold files which rbuild did not install, or could not remove yet.
@@ -230,6 +239,12 @@ impl<'a> Transaction<'a> {
         self.keep_edited_modules(&[])?;
         self.write_journal(&Journal::Removal)?;
         self.settle()?;
+        view::tidy(
+            self.tree,
+            self.module,
+            view::Keep::WhatJobsUse,
+            self.on_wait,
+        )?;
         Ok(super::disposal::leftovers(self.tree, self.module))
     }
 

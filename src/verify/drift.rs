@@ -6,7 +6,7 @@ use rbuild_model::error::count;
 use rbuild_model::receipt::CheckResult;
 
 use super::{Finding, Subject, result, unless_faulty};
-use crate::publish::Manifest;
+use crate::publish::{Manifest, view};
 
 impl Subject<'_> {
     pub fn drift(&self) -> Vec<CheckResult> {
@@ -24,7 +24,23 @@ impl Subject<'_> {
         if self.receipt.run_modules().next().is_some() {
             checks.push(result("files.dependencies", self.dependencies()));
         }
+        if self.receipt.spec.module.view {
+            checks.push(result("files.view", self.view()));
+        }
         checks
+    }
+
+    fn view(&self) -> Finding {
+        let plan = self.plan;
+        let mut faults = view::faults(plan.tree, plan.settings, &self.instructions.module)
+            .map_err(|error| [&[error.message][..], &error.details].concat().join("\n"))?;
+        if let Some(first) = faults.first_mut() {
+            *first += "; --module-only makes the view again";
+        }
+        unless_faulty(
+            &faults,
+            "it has the files and variables of each package".into(),
+        )
     }
 
     /// Commands run in the environment that the receipt records, so the module must still give it.

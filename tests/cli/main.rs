@@ -69,4 +69,5 @@ mod unpacking;
 mod upkeep;
 mod variants;
 mod vendor_mpis;
+mod views;
 mod writers;

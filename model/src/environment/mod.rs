@@ -65,6 +65,15 @@ pub fn expandable(text: &str) -> Vec<&str> {
 }
 
 impl Edit {
+    /// The variable that it changes.
+    pub fn name(&self) -> &str {
+        let (Self::Set { name, .. }
+        | Self::Prepend { name, .. }
+        | Self::Extend { name, .. }
+        | Self::Expand { name, .. }) = self;
+        name
+    }
+
     /// The same edit with one path in place of another in its value.
     pub fn moved(&self, from: &Path, to: &Path) -> Self {
         let mut edit = self.clone();

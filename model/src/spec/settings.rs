@@ -172,6 +172,9 @@ pub struct ModuleSettings {
     pub group_message: String,
     /// Keep the module out of `module avail`.
     pub hidden: bool,
+    /// Give the whole run-time graph through one merged folder of links, and load no other module.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub view: bool,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]

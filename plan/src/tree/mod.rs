@@ -247,6 +247,11 @@ impl Tree {
         }
     }
 
+    /// Views lie, and are locked, like the installs of this tree.
+    pub fn views(&self) -> Self {
+        self.with_software(&Folder::Views.under(&self.software))
+    }
+
     pub fn module_path(&self, module: &ModuleFile) -> PathBuf {
         self.modules().join(module.path())
     }

@@ -16,7 +16,7 @@ type Pattern = LazyLock<Result<Regex, regex::Error>>;
 
 static LOAD: Pattern = LazyLock::new(|| {
     Regex::new(
-        r#"(?m)^[ \t]*(?:(?:load|depends_on|always_load)\s*\(|(?:module\s+load|depends-on|need)[ \t])([^)#;\n]*)"#,
+        r#"(?m)^[ \t]*(?:(?:load|depends_on|always_load)\s*\(|(?:module\s+load|depends-on|need|(?:--|#) The view holds:)[ \t])([^)#;\n]*)"#,
     )
 });
 static OPEN: Pattern = LazyLock::new(|| {

@@ -15,6 +15,7 @@ use crate::build::outcome::on_wait;
 use crate::build::run::{Run, lock};
 use crate::build::turn::{changed_meanwhile, installs_in_use};
 use crate::build::{Observer, Outcome, Status};
+use crate::publish::view::{Changed, Views};
 use crate::publish::{self, Committed, OnWait, PackageLock, Transaction};
 use crate::verify::dependents::{Change, Coming};
 use crate::{process, secrets};
@@ -228,6 +229,12 @@ pub fn publish_group(
         })
     });
     Change::new(tree, planned.keys().zip(coming)).check(site, leaving)?;
+    let changed = planned.keys().zip(&builds).map(|(module, build)| Changed {
+        module,
+        files: &build.prefix,
+        receipt: build.published.as_deref(),
+    });
+    let views = Views::prepare(tree, site.settings, &Vec::from_iter(changed), on_wait)?;
     for (transaction, build) in transactions.iter().zip(&builds) {
         let modules = build
             .published
@@ -241,7 +248,7 @@ pub fn publish_group(
             ));
         }
     }
-    if let Committed::Untidy(error) = publish::group::publish(tree, &transactions)? {
+    if let Committed::Untidy(error) = publish::group::publish(tree, &transactions, &views)? {
         warn(&format!(
             "its group is published, but {}; `rbuild clean` clears up",
             error.message

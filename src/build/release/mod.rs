@@ -13,17 +13,27 @@ use rbuild_plan::plan::{Instructions, Release};
 use rbuild_plan::tree::Candidate;
 
 use super::Outcome;
-use super::author::move_modules;
+use super::author::{finish_modules, move_modules};
 use super::make::author_of;
+use super::outcome::on_wait;
 use super::turn::installs_in_use;
 use super::work::Work;
-use crate::publish::{Drift, Manifest, Transaction, generation};
+use crate::publish::view::{self, Changed, Views};
+use crate::publish::{Drift, Manifest, Transaction};
 use crate::verify::dependents::{Change, Coming};
 
-/// Refuses a rebuild that would break another install if it were published now. No build can
-/// start to use the old install after this.
+/// Refuses an install that would break a view or another install if it were published now. No build
+/// can start to use the old install after this.
 pub fn clear_the_way(work: &Work, transaction: &Transaction, receipt: &Receipt) -> Result<()> {
-    if !work.is_rebuild() || work.item().release != Release::Now {
+    if work.item().release != Release::Now {
+        return Ok(());
+    }
+    view::check(
+        work.plan.tree,
+        work.plan.settings,
+        &[changed(work, receipt)],
+    )?;
+    if !work.is_rebuild() {
         return Ok(());
     }
     transaction.exclude_users()?;
@@ -75,9 +85,30 @@ fn publish(work: &Work, transaction: Transaction, receipt: Receipt) -> Result<()
         Vec::new()
     };
     let mut receipt = as_published(work, receipt)?;
-    generation::assign(work.plan.tree, &mut receipt);
+    finish_modules(work, &mut receipt)?;
+    let views = views_with(work, &receipt)?;
     keep_edited_modules(work, &transaction, &receipt)?;
-    transaction.commit(&work.instructions.prefix, &receipt, &interim_modules)
+    transaction.commit(
+        &work.instructions.prefix,
+        &receipt,
+        &interim_modules,
+        &views,
+    )
+}
+
+fn changed<'a>(work: &'a Work, receipt: &'a Receipt) -> Changed<'a> {
+    Changed {
+        module: &work.instructions.module,
+        files: &work.instructions.prefix,
+        receipt: Some(receipt),
+    }
+}
+
+/// The views that hold the package, as they will be with this receipt.
+pub fn views_with(work: &Work, receipt: &Receipt) -> Result<Views> {
+    let on_wait = on_wait(work.run.observer, work.id);
+    let changed = [changed(work, receipt)];
+    Views::prepare(work.plan.tree, work.plan.settings, &changed, &on_wait)
 }
 
 pub fn keep_edited_modules(
@@ -117,8 +148,7 @@ fn as_published_with_group(work: &Work, receipt: Receipt) -> Result<Receipt> {
             move_modules(&mut receipt, &held_at, &work.plan.tree.prefix(&module));
         }
     }
-    generation::assign(work.plan.tree, &mut receipt);
-    Ok(receipt)
+    finish_modules(work, &mut receipt).map(|()| receipt)
 }
 
 /// A site's files are not carried over, because the new install may be meant to differ there too.

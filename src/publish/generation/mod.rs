@@ -22,6 +22,11 @@ use super::links::{is_link_to, text_of_link};
 const R_VARIABLES: [&str; 2] = ["R_LIBS", "R_LIBS_SITE"];
 const OTHER_VARIABLES: [&str; 4] = ["PYTHONPATH", "EBPYTHONPREFIXES", "PERL5LIB", "PERLLIB"];
 
+/// Whether an interpreter finds its packages by this variable.
+pub(super) fn is_for_interpreter(variable: &str) -> bool {
+    R_VARIABLES.contains(&variable) || OTHER_VARIABLES.contains(&variable)
+}
+
 /// Makes the modules of a receipt that names the install's path lead to the install's generation.
 /// One that has none yet gets the next number, if it has interpreted code.
 pub fn assign(tree: &Tree, receipt: &mut Receipt) {

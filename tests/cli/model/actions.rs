@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::Dice;
 use super::judge::Model;
-use super::world::{PACKAGES, World};
+use super::world::{PACKAGES, World, data_folder};
 use crate::site::Ran;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -64,7 +64,7 @@ pub struct Step {
     pub must_succeed: bool,
 }
 
-const OWN_RECIPES: [&str; 4] = ["low", "mid", "top", "paid"];
+const OWN_RECIPES: [&str; 5] = ["low", "mid", "top", "seen", "paid"];
 
 impl Action {
     pub fn deck(has_easybuild: bool) -> Vec<Self> {
@@ -255,11 +255,11 @@ impl Action {
                     ))
                     .stdout;
                 let names = [
-                    "share/settings",
-                    "licence.dat",
-                    "model.pyc",
-                    ".nfs-notes",
-                    ".rbuild/notes",
+                    format!("{}/settings", data_folder(package)),
+                    "licence.dat".into(),
+                    format!("{package}.pyc"),
+                    format!(".nfs-{package}"),
+                    ".rbuild/notes".into(),
                 ];
                 let mut files = Vec::from_iter(names.map(|name| format!("{install}/{name}")));
                 files.push(format!("{}/build/edited.c", failed_build.trim()));

@@ -50,9 +50,9 @@ impl Model {
         counts_built_in: bool,
     ) -> BTreeSet<&'static str> {
         let above: &[&str] = match package {
-            "low" if counts_built_in => &["mid", "top", "dev", "paid"],
-            "low" => &["mid", "top", "dev"],
-            "mid" => &["top"],
+            "low" if counts_built_in => &["mid", "top", "seen", "dev", "paid"],
+            "low" => &["mid", "top", "seen", "dev"],
+            "mid" => &["top", "seen"],
             _ => &[],
         };
         above
@@ -68,7 +68,8 @@ impl Model {
             !(step.must_succeed && step.ending == Ending::Refused),
             || "the command had no reason to fail".into(),
         )?;
-        let now = self.load_and_run(world)?;
+        let mut now = self.load_and_run(world)?;
+        now.extend(Self::run_through_view(world, &now)?.map(|build| ("seen", build)));
         self.follow(world.history.len(), step, now)?;
         if matches!(step.effect, Effect::Syncs(_)) && step.ending == Ending::Done {
             let again = crate::site::Ran::of(
@@ -92,7 +93,11 @@ impl Model {
         let module = |name: &str| {
             fs::read(world.site.path(&format!("prefix/modules/all/{name}/1.lua"))).ok()
         };
-        let names = Vec::from_iter(PACKAGES.into_iter().filter(|name| module(name).is_some()));
+        let names = Vec::from_iter(
+            PACKAGES
+                .into_iter()
+                .filter(|name| *name != "seen" && module(name).is_some()),
+        );
         if names.is_empty() {
             return Ok(Builds::new());
         }
@@ -141,6 +146,32 @@ impl Model {
         Ok(builds)
     }
 
+    /// The view has the files and the variables of the builds that are live, and no others. Returns the build of `seen`.
+    fn run_through_view(world: &World, builds: &Builds) -> Verdict<Option<String>> {
+        if !world.site.has_module("seen/1") {
+            return Ok(None);
+        }
+        let words = "/usr/share/lmod/lmod/libexec/lmod bash load seen/1";
+        let loaded =
+            crate::site::Ran::of(world.command(Some(0), words).env("LMOD_IGNORE_CACHE", "1"));
+        let ran = world.site.shell(&format!(
+            "{}\nset -e; view=${{PATH%%/bin:*}}; n=$(cat $EBROOTLOW/share/interface); test $LOW_EDITION = $(cat $view/share/edition)
+             test $LOADEDMODULES = seen/1; test -z \"$(find $view/ -xtype l)\"; test -e $view/lib/liblow.so.$n; low-$n
+             low; mid; python3 -SBc \"import low_$n; print(low_$n.BUILD)\"; seen",
+            loaded.stdout
+        ));
+        let [low, mid] = ["low", "mid"].map(|name| builds.get(name).cloned().unwrap_or_default());
+        let own = ran.stdout.split_whitespace().last().unwrap_or_default();
+        let expected = format!("low {low} {low}\nmid {mid} {mid}\n{low}\nseen {own} {own}\n");
+        require(ran.code == 0 && ran.stdout == expected, || {
+            format!(
+                "the view does not give {builds:?}: {}{}{}",
+                loaded.stderr, ran.stdout, ran.stderr
+            )
+        })?;
+        Ok(Some(own.into()))
+    }
+
     /// A step changes all that it was asked to or nothing, and it has succeeded only with all.
     fn follow(&mut self, number: usize, step: &Step, now: Builds) -> Verdict {
         let before = std::mem::replace(&mut self.live, now.clone());
@@ -179,8 +210,11 @@ impl Model {
             }
             Effect::ReplacesStale => removed.is_empty() && replaced.iter().all(has_all_above),
             Effect::Syncs(name) => {
-                let may_go =
-                    |gone: &&str| (*name, *gone) == ("low", "mid") && !now.contains_key("top");
+                let may_go = |gone: &&str| {
+                    (*name, *gone) == ("low", "mid")
+                        && !now.contains_key("top")
+                        && !now.contains_key("seen")
+                };
                 removed.iter().all(may_go)
                     && replaced.iter().all(has_all_above)
                     && (!is_done || now.contains_key(name))

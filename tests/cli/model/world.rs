@@ -5,6 +5,7 @@
 //! | `low` | A library, a program and a Python module. All their names have its interface number. |
 //! | `mid` | Calls `low`'s program by `PATH`, and imports its module. It has a URL with a password. |
 //! | `top` | A compiled program that links `low`'s library. Each of its requests has `--optarch`. |
+//! | `seen` | Calls `mid`. Its module is a view of itself, `mid` and `low`. |
 //! | `paid` | Licensed by a flag, and has `low`'s program built in. |
 //! | `dev` | A checkout, for `rbuild develop`. |
 //! | `theirs` | An easyconfig, which rbuild builds, hands over, or finds installed by `eb`. |
@@ -15,7 +16,7 @@ use std::process::Command;
 
 use crate::site::{CHECKOUT, Ran, Site};
 
-pub const PACKAGES: [&str; 6] = ["low", "mid", "top", "paid", "dev", "theirs"];
+pub const PACKAGES: [&str; 7] = ["low", "mid", "top", "seen", "paid", "dev", "theirs"];
 pub const SECRET: &str = "SECRET-0f-the-site";
 pub const LICENSED: &str = "LICENSED-text";
 const EASYBUILD: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/easybuild/bin");
@@ -31,6 +32,14 @@ const BINARIES: &str = r#"for n in 1 2; do
   echo "int interface_$n(void) { return 0; }" | gcc -shared -fPIC -xc - -Wl,-soname,liblow.so.$n -o liblow.so.$n
   echo "int interface_$n(void); int main() { return interface_$n(); }" | gcc -c -xc - -o linked.$n.o
 done"#;
+
+/// Where a package has its build's number and its settings. Those of a view's members must not clash.
+pub fn data_folder(package: &str) -> String {
+    match package {
+        "mid" | "seen" => format!("share/{package}"),
+        _ => "share".into(),
+    }
+}
 
 pub struct World {
     pub site: Site,
@@ -99,10 +108,11 @@ impl World {
     /// A recipe whose program `NAME` runs `then`, and prints its name and its build. The module has the build too.
     fn recipe(&self, name: &str, install: &str, then: &str, rest: &str) {
         let top = self.site.text("");
+        let share = data_folder(name);
         let script = format!(
-            r#"set -e; cd {{{{ installdir }}}}; mkdir -p bin share; build=$(cat {top}/step); echo "token: $API_TOKEN"
-echo $build > share/build; echo usual > share/settings; {install}
-printf '#!/bin/sh\nset -e\n%s\necho {name} %s $(cat {{{{ installdir }}}}/share/build)\n' "{then}" $build > bin/{name}; chmod +x bin/{name}
+            r#"set -e; cd {{{{ installdir }}}}; mkdir -p bin share {share}; build=$(cat {top}/step); echo "token: $API_TOKEN"
+echo $build > {share}/build; echo usual > {share}/settings; {install}
+printf '#!/bin/sh\nset -e\n%s\necho {name} %s $(cat {{{{ installdir }}}}/{share}/build)\n' "{then}" $build > bin/{name}; chmod +x bin/{name}
 test ! -e {top}/fail-{name}"#
         );
         self.site.scripted(
@@ -147,6 +157,12 @@ echo \"BUILD = $build\" > python/low_{interface}.py; printf '#!/bin/sh\\n# %s\\n
             &install,
             "linked; mid > /dev/null",
             "dependencies.mid = '1'",
+        );
+        self.recipe(
+            "seen",
+            ":",
+            "mid > /dev/null",
+            "dependencies.mid = '1'\nmodule.view = true",
         );
         // The recipe is not licensed, so it must not hold the text as one piece.
         let (start, end) = LICENSED.split_at(4);

@@ -1,23 +1,27 @@
 //! The text of a module.
 
-use std::path::PathBuf;
-use std::sync::LazyLock;
+mod effects;
+mod templates;
 
-use rbuild_model::environment::{Edit, Environment, SYSTEM_DEFAULTS, expandable};
+pub(super) use effects::Effects;
+pub(super) use templates::Template;
+
+use std::path::PathBuf;
+
+use rbuild_model::environment::Edit;
 use rbuild_model::error::{Error, Result};
-use rbuild_model::receipt::{Address, ModuleFile, SIGNATURE, Syntax};
-use rbuild_model::spec::Spec;
+use rbuild_model::layout::Record;
+use rbuild_model::receipt::{Address, ModuleFile, Receipt, SIGNATURE, Syntax};
 use rbuild_model::spec::late::Bindings;
+use rbuild_model::spec::{ModuleSettings, Spec};
 use rbuild_plan::plan::ItemId;
 use rbuild_plan::plan::{Instructions, Provided};
 use rbuild_plan::settings::Settings;
 use rbuild_plan::solve::Need;
 use rbuild_plan::tree::Tree;
-use serde_json::json;
-use tera::{Context, Kwargs, State, Tera};
+use serde_json::{Value, json};
 
-const LUA: &str = include_str!("../../modulefiles/module.lua.tera");
-const TCL: &str = include_str!("../../modulefiles/module.tcl.tera");
+use templates::{lua_string, tcl_string};
 
 /// The comment on the lines that turn away users outside a group.
 pub(super) const GROUP_CHECK: &str = "Only one group can read this install.";
@@ -32,9 +36,8 @@ struct Content<'a> {
     loads: Vec<String>,
     /// Groups of modules, of each of which the first is loaded unless another is.
     defaults: Vec<Vec<String>>,
-    edits: Vec<Edit>,
-    /// What its dependencies set.
-    loaded: &'a Environment,
+    effects: Effects<'a>,
+    view: Option<Value>,
     /// The level of a hierarchy that it adds to `MODULEPATH`.
     opens: Option<PathBuf>,
     /// The only group that may load it.
@@ -44,7 +47,6 @@ struct Content<'a> {
 
 impl Content<'_> {
     fn render(&self, address: Address, syntax: Syntax) -> Result<ModuleFile> {
-        self.check_values(syntax)?;
         let is_alias = self.spec.is_alias();
         let version = address.parts().1;
         let text = match (self.loads.last().filter(|_| is_alias), syntax) {
@@ -58,8 +60,7 @@ impl Content<'_> {
                 tcl_string(target),
                 tcl_string(version)
             ),
-            (None, Syntax::Lua) => self.fill(LUA)?,
-            (None, Syntax::Tcl) => self.fill(TCL)?,
+            (None, _) => self.fill(syntax)?,
         };
         Ok(ModuleFile {
             address,
@@ -69,80 +70,10 @@ impl Content<'_> {
         })
     }
 
-    /// Both module tools would hand a line break to the shell unquoted. Only a plain variable in Lua has
-    /// a way round that. Lmod cannot read a tab in Tcl.
-    fn check_values(&self, syntax: Syntax) -> Result<()> {
-        let unfit: &[char] = if syntax == Syntax::Tcl {
-            &['\n', '\r', '\t']
-        } else {
-            &['\n']
-        };
-        let variables = self.edits.iter().filter_map(|edit| match edit {
-            Edit::Set { .. } if syntax == Syntax::Lua => None,
-            Edit::Set { name, value } | Edit::Expand { name, value } => Some((&**name, value)),
-            _ => None,
-        });
-        let aliases = self
-            .spec
-            .module
-            .aliases
-            .iter()
-            .map(|(name, command)| (&**name, command));
-        match variables
-            .chain(aliases)
-            .find(|(_, value)| value.contains(unfit))
-        {
-            Some((name, _)) => Err(Error::failure(format!(
-                "a module in {syntax:?} cannot hold the line break or tab in the value of `{name}`"
-            ))
-            .help(
-                "write it with spaces; a plain variable may have both under --module-syntax lua",
-            )),
-            None => Ok(()),
-        }
-    }
-
-    /// Those of [`SYSTEM_DEFAULTS`] that it adds to.
-    fn system_defaults(&self) -> Vec<serde_json::Value> {
-        let is_edited = |variable: &str| {
-            self.edits.iter().any(|edit| matches!(edit, Edit::Prepend { name, .. } | Edit::Extend { name, .. } if name == variable))
-        };
-        let edited = SYSTEM_DEFAULTS.iter().filter(|(name, _)| is_edited(name));
-        edited
-            .map(|(name, value)| json!({ "name": name, "value": value }))
-            .collect()
-    }
-
-    fn fill(&self, template: &str) -> Result<String> {
-        static TERA: LazyLock<Tera> = LazyLock::new(|| {
-            let mut tera = Tera::default();
-            tera.register_filter("lua", |text: &str, _: Kwargs, _: &State| lua_string(text));
-            tera.register_filter("tcl", |text: &str, _: Kwargs, _: &State| tcl_string(text));
-            tera.register_filter("tcl_name", |text: &str, _: Kwargs, _: &State| {
-                let is_plain = text
-                    .chars()
-                    .all(|c| c.is_ascii_alphanumeric() || "/._+-".contains(c));
-                if is_plain {
-                    text.into()
-                } else {
-                    tcl_string(text)
-                }
-            });
-            tera.register_filter("printf", |text: &str, _: Kwargs, _: &State| {
-                printf_format(text)
-            });
-            tera
-        });
+    fn fill(&self, syntax: Syntax) -> Result<String> {
         let spec = self.spec;
         // Others find a package under its own name by `conflict`, and EasyBuild's modules set no more.
         let names = spec.names().map(|name| json!({ "name": name, "variable": name.in_variable(), "is_noted": *name != spec.name || spec.conventions().module.notes_own_name }));
-        let edits = self.edits.iter().map(|edit| match edit {
-            Edit::Expand { name, value } => {
-                let piece = |text: &str| json!({ "text": text, "known": self.loaded.0.get(text).map_or("", String::as_str) });
-                json!({ "edit": "expand", "name": name, "pieces": expandable(value).into_iter().map(piece).collect::<Vec<_>>() })
-            }
-            other => json!(other),
-        });
         let homepage = (!spec.homepage.is_empty()).then(|| format!("Homepage: {}", spec.homepage));
         let help = [
             Some(spec.description.clone()),
@@ -170,25 +101,18 @@ impl Content<'_> {
             "readers": self.readers.as_ref().map(|group| json!({ "group": group, "refusal": refusal(group), "comment": GROUP_CHECK })),
             "header": self.settings.modules_header.trim_end(),
             "footer": self.settings.modules_footer.trim_end(),
-            "pushed": spec.module.pushed,
             "help": help.into_iter().flatten().collect::<Vec<_>>().join("\n\n"),
             "whatis": facts.chain(spec.module.whatis.clone()).collect::<Vec<_>>(),
             "names": names.collect::<Vec<_>>(),
             "extensions": spec.extensions.iter().map(|part| format!("{}/{}", part.true_name(), part.version)).collect::<Vec<_>>().join(","),
             "dependencies": self.loads,
             "defaults": self.defaults,
-            "edits": edits.collect::<Vec<_>>(),
-            "system_defaults": self.system_defaults(),
             "opens": self.opens,
-            "aliases": spec.module.aliases.iter().map(|(name, command)| json!({ "name": name, "command": command })).collect::<Vec<_>>(),
-            "load_message": spec.module.load_message.trim_end(),
-            "unload_message": spec.module.unload_message.trim_end(),
-            "lua_footer": spec.module.lua_footer,
-            "tcl_footer": spec.module.tcl_footer,
+            "package": spec.module_name().to_string(),
+            "effects": self.effects.values(syntax)?,
+            "view": self.view,
         });
-        Context::from_serialize(&self.bindings.value(&values))
-            .and_then(|context| TERA.render_str(template, &context, false))
-            .map_err(|cause| Error::failure(format!("cannot render the module: {cause}")))
+        Template::Module.fill(syntax, &self.bindings.value(&values))
     }
 }
 
@@ -228,64 +152,58 @@ pub(super) fn hiding_line(tree: &Tree, module: &ModuleFile) -> String {
     }
 }
 
-/// A Lua 5.1 literal that stays on one line.
-fn lua_string(text: &str) -> String {
-    let escape = |c: char| match c {
-        '"' | '\\' => format!("\\{c}"),
-        '\n' => "\\n".into(),
-        c if c.is_ascii_control() => format!("\\{:03}", c as u32),
-        c => c.into(),
-    };
-    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+/// How a module gives the package's dependencies.
+#[derive(Clone, Copy)]
+pub enum Form<'a> {
+    /// It loads their modules. The function tells what one that has none offers.
+    Loading(&'a dyn Fn(ItemId) -> Result<Provided>),
+    /// It reads what its view says, and so stays as it is when they change.
+    View,
 }
 
-/// A Tcl word that stays on one line, also within braces.
-fn tcl_string(text: &str) -> String {
-    let escape = |c: char| match c {
-        '"' | '\\' | '$' | '[' | ']' | '{' | '}' => format!("\\{c}"),
-        '\n' => "\\n".into(),
-        // Lmod reads a Tcl module as Latin-1.
-        c if c.is_ascii_control() || ('\u{80}'..='\u{ffff}').contains(&c) => {
-            format!("\\u{:04x}", c as u32)
-        }
-        c => c.into(),
-    };
-    format!("\"{}\"", text.chars().map(escape).collect::<String>())
-}
-
-/// A format that makes `printf` print `text`, with nothing in it that a shell would act on.
-fn printf_format(text: &str) -> String {
-    let escape = |byte: u8| match byte {
-        _ if byte.is_ascii_alphabetic() => char::from(byte).into(),
-        _ => format!("\\{byte:03o}"),
-    };
-    text.bytes().map(escape).collect()
-}
-
-/// The module at the item's address, and the `earlier` ones. Those of another scheme stay as they are.
+/// The module at the item's address, and the receipt's earlier ones. Those of another scheme stay as they are.
 pub fn modules_of(
     instructions: &Instructions,
-    spec: &Spec,
-    of_package: &[Edit],
-    earlier: &[ModuleFile],
-    provided: &dyn Fn(ItemId) -> Result<Provided>,
+    receipt: &Receipt,
+    form: Form,
 ) -> Result<Vec<ModuleFile>> {
+    let Receipt {
+        spec,
+        environment: of_package,
+        modules: earlier,
+        ..
+    } = receipt;
     let plan = instructions.plan;
     let item = &instructions.plan.items[instructions.id];
     let mut edits = Vec::new();
-    // An external without a module has its search paths written into this one.
-    for at in item
-        .needs(Need::Run)
-        .filter(|&at| plan.items[at].address.is_none())
-    {
-        edits.extend(
-            provided(at)?
-                .environment
-                .into_iter()
-                .filter(|edit| matches!(edit, Edit::Prepend { .. })),
-        );
+    let mut loads = plan.loads(instructions.id);
+    let mut defaults = Vec::new();
+    let mut settings = &ModuleSettings::default();
+    let mut view = None;
+    match form {
+        Form::Loading(provided) => {
+            // An external without a module has its search paths written into this one.
+            for at in (item.needs(Need::Run)).filter(|&at| plan.items[at].address.is_none()) {
+                let all = provided(at)?.environment.into_iter();
+                edits.extend(all.filter(|edit| matches!(edit, Edit::Prepend { .. })));
+            }
+            edits.extend_from_slice(of_package);
+            defaults = plan.default_loads(instructions.id);
+            settings = &spec.module;
+        }
+        Form::View => {
+            // For the tools that read a module without running it.
+            let tells_place = |edit: &&Edit| matches!(edit, Edit::Set { name, .. } if name.starts_with("EBROOT") || name.starts_with("EBVERSION"));
+            edits.extend(of_package.iter().filter(tells_place).cloned());
+            let folder = plan.tree.views().prefix(&instructions.module);
+            view = Some(json!({
+                "dependencies": std::mem::take(&mut loads),
+                "lua": Record::ViewScript(Syntax::Lua).of(&folder),
+                "tcl": Record::ViewScript(Syntax::Tcl).of(&folder),
+                "refusal": format!("You cannot read {}. It may hold software that only one group can use.", folder.display()),
+            }));
+        }
     }
-    edits.extend_from_slice(of_package);
     let opens = plan
         .settings
         .module_naming_scheme
@@ -294,10 +212,14 @@ pub fn modules_of(
     let content = Content {
         spec,
         bindings: &instructions.bindings,
-        loads: plan.loads(instructions.id),
-        defaults: plan.default_loads(instructions.id),
-        edits,
-        loaded: instructions.set_by_dependencies(),
+        loads,
+        defaults,
+        effects: Effects {
+            edits: &edits,
+            settings,
+            loaded: instructions.set_by_dependencies(),
+        },
+        view,
         opens,
         readers: instructions.settings().readers_of(spec),
         settings: instructions.settings(),
