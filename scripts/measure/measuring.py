@@ -6,7 +6,7 @@ import shlex
 import shutil
 import subprocess
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 TOP = Path(__file__).resolve().parents[2]
@@ -23,6 +23,7 @@ class Run:
     # What is removed before the clock starts.
     fresh: tuple[Path, ...] = ()
     status: int = 0
+    variables: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -57,11 +58,8 @@ def write_toolchains(modules: Path) -> None:
             )
 
 
-def measure(run: Run, folder: Path) -> Cost:
-    """Runs it in `folder`, which is also its home, and leaves its output in `folder/log`."""
-    for path in run.fresh:
-        shutil.rmtree(path, ignore_errors=True)
-    environment = {
+def environment_in(folder: Path) -> dict[str, str]:
+    return {
         "PATH": f"{WORK}/easybuild/bin:/usr/bin:/bin",
         "HOME": str(folder),
         "LMOD_CMD": LMOD,
@@ -69,6 +67,13 @@ def measure(run: Run, folder: Path) -> Cost:
         "EASYBUILD_MODULES_TOOL": "Lmod",
         "RBUILD_SITE_CONFIG": "/dev/null",
     }
+
+
+def measure(run: Run, folder: Path) -> Cost:
+    """Runs it in `folder`, which is also its home, and leaves its output in `folder/log`."""
+    for path in run.fresh:
+        shutil.rmtree(path, ignore_errors=True)
+    environment = environment_in(folder) | run.variables
     # So that no run pays for writing out what the one before has left.
     os.sync()
     memory, log = folder / "memory", folder / "log"
@@ -92,7 +97,7 @@ def metadata_calls(run: Run, folder: Path) -> int:
     """Those that name a path or list a folder, in all of its processes."""
     table = folder / "calls"
     trace = ["strace", "-fc", "-U", "calls", "-o", str(table), "-e", "%file,getdents64"]
-    measure(Run(trace + run.command, run.fresh), folder)
+    measure(replace(run, command=trace + run.command), folder)
     return int(table.read_text().splitlines()[-1].split()[0])
 
 

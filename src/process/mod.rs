@@ -8,6 +8,7 @@ mod failure;
 mod identity;
 mod inspection;
 pub mod network;
+mod plain;
 mod priority;
 pub mod sandbox;
 mod usage;
@@ -15,6 +16,7 @@ mod usage;
 pub use descendants::{KillWatch, Mark, stand_by_to_link, stop_survivors, time_of_kill};
 pub use failure::Failure;
 pub use identity::Identity;
+pub use plain::without_shell;
 pub use usage::{charge, thread_usage};
 
 use std::fs::{self, File};

@@ -158,6 +158,7 @@ pub fn check(
         .env("HOME", scratch.path())
         .env("TMPDIR", scratch.path());
     command.args(&run.args).current_dir(&scratch);
+    let mut command = process::without_shell(command);
     let enclosed = fence.map_or(Ok(()), |fence| {
         fence.enclose(&mut command, &[scratch.path()])
     });

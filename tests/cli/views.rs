@@ -1,6 +1,8 @@
 //! `module.view = true`: one module, and one merged folder, for a whole graph.
 
-use crate::site::Site;
+use std::collections::BTreeSet;
+
+use crate::site::{Ran, Site};
 
 const VIEW: &str = "prefix/software/.views/all/1";
 
@@ -150,7 +152,7 @@ fn a_clash_names_both_packages_and_changes_nothing() {
 fn each_change_of_a_member_reaches_the_view_and_a_running_job_keeps_its_packages() {
     for lacks in ["", "exchange flock namespaces"] {
         let site = site();
-        let rbuild = |words: &str| crate::site::Ran::of(&mut site.rbuild_on(lacks, words)).ok();
+        let rbuild = |words: &str| Ran::of(&mut site.rbuild_on(lacks, words)).ok();
         rbuild("all-1.toml");
         let job = site.lmod("module load all/1; export -p").ok().stdout;
         let in_job = |script: &str| {
@@ -298,4 +300,55 @@ fn a_licensed_member_closes_the_view() {
     };
     assert_eq!(as_user("2").ok().stdout, "low\nmid\n");
     as_user("1").exits(1).says("You cannot read");
+}
+
+/// `VIEW_STRIDE=1` strikes every call.
+#[test]
+fn a_kill_or_a_full_disk_leaves_the_view_with_its_members() {
+    let stride = std::env::var("VIEW_STRIDE").map_or(17, |text| text.parse().unwrap());
+    for (lacks, fault) in [
+        ("", "kill"),
+        ("exchange flock namespaces", "kill"),
+        ("", "full"),
+    ] {
+        let site = Site::new();
+        let script = "cd {{ installdir }}; mkdir bin; echo old > word; cp /bin/true bin/old";
+        site.scripted("low/1", script, "module.env.WORD = 'old'");
+        site.scripted(
+            "all/1",
+            "cd {{ installdir }}; mkdir bin; : > bin/all",
+            "dependencies.low = '1'\nmodule.view = true",
+        );
+        Ran::of(&mut site.rbuild_on(lacks, "all-1.toml")).ok();
+        site.edit("low-1.toml", "old", "new");
+        site.shell("cp -a prefix before").ok();
+        let seen = || {
+            let script =
+                format!("module load all/1; echo $WORD $(cat $EBROOTLOW/word) $(ls -L {VIEW}/bin)");
+            site.lmod(&script).ok().stdout
+        };
+        let mut outcomes = BTreeSet::new();
+        for call in (1..).step_by(stride) {
+            site.shell("rm -rf prefix; cp -a before prefix").ok();
+            let mut rebuild = site.rbuild_on(lacks, "low-1.toml --rebuild");
+            let ran = Ran::of(
+                rebuild
+                    .env("FAULT", fault)
+                    .env("FAULT_AT", call.to_string()),
+            );
+            let after = seen();
+            assert!(
+                ["old old all old\n", "new new all new\n"].contains(&&*after),
+                "{fault} at {call}: {after}"
+            );
+            Ran::of(&mut site.rbuild_on(lacks, "clean")).ok();
+            assert_eq!(seen(), after, "{fault} at {call}");
+            site.rbuild("verify all").ok();
+            outcomes.insert(after);
+            if ran.code == 0 && call > 300 {
+                break;
+            }
+        }
+        assert_eq!(outcomes.len(), 2);
+    }
 }

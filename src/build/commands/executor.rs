@@ -140,6 +140,8 @@ impl Executor<'_> {
         };
         let mut command = self.command(run, folder, &request)?;
         let _slots = self.work.run.jobserver.grant(&mut command, &request)?;
+        let mut command = process::without_shell(command);
+        command.stdin(input_of(run).on("write in", &std::env::temp_dir())?);
         let is_confined = fence.is_some();
         if let Some((mut fence, confinement)) = fence.zip(self.confinement) {
             confinement.cut_network(run, &mut fence)?;
@@ -209,17 +211,6 @@ impl Executor<'_> {
                 .map_or("", String::as_str);
             command.env("GNUMAKEFLAGS", format!("{flags} --eval=.DELETE_ON_ERROR:"));
         }
-        let input = run.input.as_ref().map(|text| {
-            let mut file = tempfile::tempfile()?;
-            file.write_all(text.as_bytes())
-                .and_then(|()| file.rewind())
-                .map(|()| Stdio::from(file))
-        });
-        command.stdin(
-            input
-                .unwrap_or(Ok(Stdio::null()))
-                .on("write in", &std::env::temp_dir())?,
-        );
         Ok(command)
     }
 
@@ -277,6 +268,15 @@ impl Executor<'_> {
             error
         }
     }
+}
+
+fn input_of(run: &Run) -> std::io::Result<Stdio> {
+    let Some(text) = &run.input else {
+        return Ok(Stdio::null());
+    };
+    let mut file = tempfile::tempfile()?;
+    file.write_all(text.as_bytes())?;
+    file.rewind().map(|()| file.into())
 }
 
 fn is_about_network(line: &str) -> bool {

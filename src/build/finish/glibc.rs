@@ -74,11 +74,11 @@ impl<'a> Glibc<'a> {
             return Ok(links);
         }
         // Where the host has builds for several CPUs, its loader has to choose.
-        let has_variants = |name: &str| {
-            let patterns = ["*", "glibc-hwcaps/*"].map(|below| format!("{below}/{name}"));
-            let mut found = (patterns.iter()).flat_map(|one| files::matches(self.folder, one));
-            found.any(|variants| !variants.is_empty())
-        };
+        let below = [self.folder.to_owned(), self.folder.join("glibc-hwcaps")];
+        let entries = below.iter().flat_map(fs::read_dir).flatten().flatten();
+        let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        let folders = Vec::from_iter(folders.map(|entry| entry.path()));
+        let has_variants = |name: &str| folders.iter().any(|folder| folder.join(name).exists());
         let draft = files::scratch_in(software, ".rbuild-")?;
         for name in LIBRARIES.into_iter().filter(|name| !has_variants(name)) {
             for place in PLACES {

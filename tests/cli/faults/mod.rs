@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use crate::site::{Ran, Site};
 use scenarios::{NO_MODULE, REBUILD, Scenario};
 
-fn runs_all() -> bool {
+pub fn runs_all() -> bool {
     std::env::var("FAULTS").is_ok_and(|value| value == "all")
 }
 
