@@ -302,10 +302,9 @@ fn a_licensed_member_closes_the_view() {
     as_user("1").exits(1).says("You cannot read");
 }
 
-/// `VIEW_STRIDE=1` strikes every call.
 #[test]
 fn a_kill_or_a_full_disk_leaves_the_view_with_its_members() {
-    let stride = std::env::var("VIEW_STRIDE").map_or(17, |text| text.parse().unwrap());
+    let stride = if crate::faults::runs_all() { 1 } else { 11 };
     for (lacks, fault) in [
         ("", "kill"),
         ("exchange flock namespaces", "kill"),
@@ -328,10 +327,15 @@ fn a_kill_or_a_full_disk_leaves_the_view_with_its_members() {
             site.lmod(&script).ok().stdout
         };
         let mut outcomes = BTreeSet::new();
-        for call in (1..).step_by(stride) {
+        Ran::of(
+            site.rbuild_on(lacks, "low-1.toml --rebuild")
+                .env("FAULT_LOG", site.path("calls")),
+        )
+        .ok();
+        for call in (1..=site.read("calls").lines().count()).step_by(stride) {
             site.shell("rm -rf prefix; cp -a before prefix").ok();
             let mut rebuild = site.rbuild_on(lacks, "low-1.toml --rebuild");
-            let ran = Ran::of(
+            Ran::of(
                 rebuild
                     .env("FAULT", fault)
                     .env("FAULT_AT", call.to_string()),
@@ -345,9 +349,6 @@ fn a_kill_or_a_full_disk_leaves_the_view_with_its_members() {
             assert_eq!(seen(), after, "{fault} at {call}");
             site.rbuild("verify all").ok();
             outcomes.insert(after);
-            if ran.code == 0 && call > 300 {
-                break;
-            }
         }
         assert_eq!(outcomes.len(), 2);
     }

@@ -36,7 +36,7 @@ def about_file(path: Path, prefix: Path) -> Iterator[str]:
                 ["readelf", "-d", path], capture_output=True, text=True, check=False
             )
             for library in re.findall(r"NEEDED.*\[(.*)\]", dump.stdout):
-                yield f"binary {name} needs {library}"
+                yield f"binary {name} needs {Path(library).name}"
 
 
 def trial(prefix: Path) -> list[str]:
