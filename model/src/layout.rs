@@ -36,7 +36,6 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::files;
-use crate::receipt::Syntax;
 
 /// The folder in each install where rbuild keeps what it knows of it.
 pub const RECORDS: &str = ".rbuild";
@@ -109,16 +108,17 @@ pub enum Record {
     Swap,
     /// In a view: what it is made of.
     View,
-    /// In a view: what loading it does.
-    ViewScript(Syntax),
+    /// In a view: what loading it does, for a module in Lua.
+    ViewInLua,
+    ViewInTcl,
 }
 
 impl Record {
     /// The manifest comes last, because it tells what else may be deleted.
     pub const ALL: [Self; 8] = [
         Self::View,
-        Self::ViewScript(Syntax::Lua),
-        Self::ViewScript(Syntax::Tcl),
+        Self::ViewInLua,
+        Self::ViewInTcl,
         Self::Swap,
         Self::BuildLog,
         Self::ExactRequest,
@@ -134,8 +134,8 @@ impl Record {
             Self::ExactRequest => "exact-request.json",
             Self::Swap => "swap",
             Self::View => "view.json",
-            Self::ViewScript(Syntax::Lua) => "view.lua",
-            Self::ViewScript(Syntax::Tcl) => "view.tcl",
+            Self::ViewInLua => "view.lua",
+            Self::ViewInTcl => "view.tcl",
         })
     }
 }

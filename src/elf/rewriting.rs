@@ -68,7 +68,14 @@ pub(super) fn patch(path: &Path, patches: &[Patch]) -> Result<()> {
     for (position, bytes) in patches {
         file.write_all_at(bytes, *position).on("write", path)?;
     }
-    fs::set_permissions(path, permissions).on("change", path)
+    // Another administrator can write to the file, but cannot give it permissions.
+    match path
+        .metadata()
+        .is_ok_and(|now| now.permissions() == permissions)
+    {
+        true => Ok(()),
+        false => fs::set_permissions(path, permissions).on("change", path),
+    }
 }
 
 /// The parts of a file that change.
@@ -151,6 +158,7 @@ impl<'a> Image<'a> {
             None => patches.push(self.make_room_for_segment()?),
         }
         patches.push(self.append_strings()?);
+        patches.push(self.append_section_names()?);
 
         // The loader pairs the versions with their library by its name.
         let is_of_versions = |section: &&Section| section.sh_type(E) == elf::SHT_GNU_VERNEED;
@@ -252,6 +260,16 @@ impl<'a> Image<'a> {
         }
         let tables = self.data.read_bytes_at(start, span.end - start).ok()?;
         Some((start + distance, tables.into()))
+    }
+
+    /// patchelf cannot change a program whose last section is its dynamic strings.
+    fn append_section_names(&mut self) -> Option<Patch> {
+        let offset = end_of(&self.sections[self.strings_in]);
+        let number = self.header.shstrndx(E, self.data).ok()?;
+        let section = self.sections.get_mut(number as usize)?;
+        let names = section.data(E, self.data).ok()?;
+        section.sh_offset.set(E, offset);
+        Some((offset, names.into()))
     }
 
     /// In a segment above all others.

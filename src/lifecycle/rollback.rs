@@ -168,7 +168,7 @@ fn plan_for(
             );
         }
     }
-    view::check(tree, site.settings, &changes(&all, &folders))?;
+    view::check(tree, &changes(&all, &folders))?;
     let help = "those need the install that is live now; roll them back or uninstall them first";
     change
         .check(site, &Default::default())
@@ -252,7 +252,7 @@ pub fn roll_back(
 
     let all = plan_for(tree, site, module, &members)?;
     let folders = Vec::from_iter(all.keys().map(|member| tree.previous(member)));
-    let views = Views::prepare(tree, site.settings, &changes(&all, &folders), on_wait)?;
+    let views = Views::prepare(tree, &changes(&all, &folders), on_wait)?;
     let mut kept = Vec::new();
     let mut replacements = Vec::new();
     for (transaction, (member, earlier)) in transactions.iter().zip(&all) {

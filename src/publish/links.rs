@@ -50,6 +50,11 @@ impl Transaction<'_> {
         Ok(files::exchange(&one, &other).is_ok())
     }
 
+    /// Whether replacing the install takes its path away for an instant, so that the new build has to do without that.
+    pub fn will_lack_its_path(&self) -> Result<bool> {
+        Ok(files::is_real_folder(&self.prefix) && !self.can_exchange()?)
+    }
+
     /// Makes `path` lead to `target`, in one step.
     pub(super) fn link(&self, path: &Path, target: &Path) -> Result<()> {
         let draft = self.tree.in_work(self.module, WorkEntry::DraftLink);

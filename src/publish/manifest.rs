@@ -191,6 +191,17 @@ impl Manifest {
         .write(install)
     }
 
+    /// Records the files again, after rbuild has changed some.
+    pub fn renew(install: &Path) -> Result<()> {
+        let old = Self::read(install)?.unwrap_or_default();
+        let (now, _) = Self::of(install)?;
+        Self {
+            written_by_checks: old.written_by_checks,
+            ..now
+        }
+        .write(install)
+    }
+
     /// When it was written, on the clock of the install's file system.
     pub fn time(install: &Path) -> Result<files::FileTime> {
         let path = Self::path(install);

@@ -32,7 +32,7 @@ impl Subject<'_> {
 
     fn view(&self) -> Finding {
         let plan = self.plan;
-        let mut faults = view::faults(plan.tree, plan.settings, &self.instructions.module)
+        let mut faults = view::faults(plan.tree, &self.instructions.module)
             .map_err(|error| [&[error.message][..], &error.details].concat().join("\n"))?;
         if let Some(first) = faults.first_mut() {
             *first += "; --module-only makes the view again";

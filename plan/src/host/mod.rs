@@ -15,7 +15,8 @@ pub use external_module::{software_in, versions_in};
 pub use machine::{gpu_targets, network_mounts, this_machine};
 pub use os_packages::has_os_package;
 pub use site_module::{
-    define_module_command, lmod, load_site_module, load_site_modules, module_tool_for, trial_load,
+    at_install_path, define_module_command, lmod, load_site_module, load_site_modules,
+    module_tool_for, trial_load,
 };
 
 use std::path::{Path, PathBuf};

@@ -158,7 +158,7 @@ pub fn load_site_modules(
 
 /// A module leads to interpreted code by the path of one generation. A build must not learn that,
 /// because it would then miss every later fix.
-fn at_install_path(mut edit: Edit) -> Option<Edit> {
+pub fn at_install_path(mut edit: Edit) -> Option<Edit> {
     let (Edit::Prepend { value, .. } | Edit::Extend { value, .. }) = &mut edit else {
         return Some(edit);
     };

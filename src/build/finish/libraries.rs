@@ -57,6 +57,7 @@ fn checks_itself(library: &Path) -> bool {
 struct Binder<'a> {
     /// The folder of the install and of each that it was built on: with its links resolved, and as users name it.
     installs: HashMap<PathBuf, &'a Path>,
+    software: &'a Path,
     build_folder: &'a Path,
     glibc: Option<Glibc<'a>>,
     /// Whether the loader would take the file at each path.
@@ -80,6 +81,7 @@ impl<'a> Binder<'a> {
         Self {
             installs: (roots.filter_map(|root| Some((root.canonicalize().ok()?, &**root))))
                 .collect(),
+            software: &plan.tree.software,
             build_folder: &instructions.folder,
             glibc: Glibc::for_build(plan.tree, loaded),
             is_library: HashMap::new(),
@@ -90,7 +92,9 @@ impl<'a> Binder<'a> {
         // A vendor's file names no install, and stays as it came.
         let names_install = |folder: &String| {
             let mut above = Path::new(folder).ancestors();
-            above.any(|root| self.installs.values().any(|install| *install == root))
+            above.any(|top| {
+                top == self.software || self.installs.values().any(|install| *install == top)
+            })
         };
         if !dynamic.rpath.iter().any(names_install) {
             return Ok(());

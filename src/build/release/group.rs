@@ -11,6 +11,7 @@ use rbuild_plan::plan::{ItemId, PerItem, Plan};
 use rbuild_plan::recipe::Site;
 use rbuild_plan::tree::{Candidate, Tree};
 
+use super::library_paths::Renaming;
 use crate::build::outcome::on_wait;
 use crate::build::run::{Run, lock};
 use crate::build::turn::{changed_meanwhile, installs_in_use};
@@ -111,11 +112,21 @@ pub fn take_up_earlier_build(
             && (switches.skip_tests || !receipt.tests_skipped)
             && (switches.ignore_test_failure || !receipt.tests_failed)
     };
-    let Some(Candidate { receipt, .. }) =
-        held_build(plan.tree, module, &plan.items[id].inputs)?.filter(will_do)
+    let Some(Candidate {
+        receipt, prefix, ..
+    }) = held_build(plan.tree, module, &plan.items[id].inputs)?.filter(will_do)
     else {
         return Ok(false);
     };
+    let mut held = vec![(plan.tree.prefix(module), prefix.clone())];
+    for (_, below) in installs_in_use(plan, id)
+        .iter()
+        .filter(|(below, _)| is_in_group(*below))
+    {
+        let build = plan.tree.candidate(below)?;
+        held.extend(build.map(|build| (plan.tree.prefix(below), build.prefix)));
+    }
+    Renaming::for_builds(&prefix, &held).apply(&plan.tree.candidate_record(module))?;
     stage_modules(plan, &receipt)?;
     taken_up.insert(id);
     run.observer.notice(
@@ -234,7 +245,7 @@ pub fn publish_group(
         files: &build.prefix,
         receipt: build.published.as_deref(),
     });
-    let views = Views::prepare(tree, site.settings, &Vec::from_iter(changed), on_wait)?;
+    let views = Views::prepare(tree, &Vec::from_iter(changed), on_wait)?;
     for (transaction, build) in transactions.iter().zip(&builds) {
         let modules = build
             .published
@@ -247,6 +258,8 @@ pub fn publish_group(
                 copy.display()
             ));
         }
+        Renaming::for_users(tree, &build.prefix)
+            .apply(&tree.candidate_record(transaction.module))?;
     }
     if let Committed::Untidy(error) = publish::group::publish(tree, &transactions, &views)? {
         warn(&format!(

@@ -1,6 +1,7 @@
 //! From a checked install to its users: now, after a verification job, or with its group.
 
 mod group;
+mod library_paths;
 
 pub use group::{
     GroupLocks, publish_group, publish_groups, stage_earlier_builds, take_up_earlier_build,
@@ -12,6 +13,7 @@ use rbuild_model::receipt::Receipt;
 use rbuild_plan::plan::{Instructions, Release};
 use rbuild_plan::tree::Candidate;
 
+use self::library_paths::Renaming;
 use super::Outcome;
 use super::author::{finish_modules, move_modules};
 use super::make::author_of;
@@ -28,11 +30,7 @@ pub fn clear_the_way(work: &Work, transaction: &Transaction, receipt: &Receipt) 
     if work.item().release != Release::Now {
         return Ok(());
     }
-    view::check(
-        work.plan.tree,
-        work.plan.settings,
-        &[changed(work, receipt)],
-    )?;
+    view::check(work.plan.tree, &[changed(work, receipt)])?;
     if !work.is_rebuild() {
         return Ok(());
     }
@@ -88,6 +86,10 @@ fn publish(work: &Work, transaction: Transaction, receipt: Receipt) -> Result<()
     finish_modules(work, &mut receipt)?;
     let views = views_with(work, &receipt)?;
     keep_edited_modules(work, &transaction, &receipt)?;
+    let (tree, Instructions { module, prefix, .. }) = (work.plan.tree, &work.instructions);
+    if work.is_rebuild() && !transaction.will_lack_its_path()? {
+        Renaming::for_users(tree, prefix).apply(&tree.candidate_record(module))?;
+    }
     transaction.commit(
         &work.instructions.prefix,
         &receipt,
@@ -108,7 +110,7 @@ fn changed<'a>(work: &'a Work, receipt: &'a Receipt) -> Changed<'a> {
 pub fn views_with(work: &Work, receipt: &Receipt) -> Result<Views> {
     let on_wait = on_wait(work.run.observer, work.id);
     let changed = [changed(work, receipt)];
-    Views::prepare(work.plan.tree, work.plan.settings, &changed, &on_wait)
+    Views::prepare(work.plan.tree, &changed, &on_wait)
 }
 
 pub fn keep_edited_modules(

@@ -6,6 +6,8 @@
 
 mod module;
 
+pub(super) use module::without_unloading;
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 

@@ -53,6 +53,11 @@ pub fn for_generation(module: &ModuleFile, prefix: &Path, number: u32) -> String
     lines.join("\n") + "\n"
 }
 
+/// A module's text up to the code that [`for_generation`] has added for unloading it.
+pub fn without_unloading(text: &str) -> &str {
+    text.split(COMMENT).next().unwrap_or(text)
+}
+
 /// The search path that a line adds to, if that is an interpreter's.
 fn variable_of(line: &str) -> Option<&'static str> {
     let mut words = line

@@ -198,8 +198,8 @@ pub fn modules_of(
             let folder = plan.tree.views().prefix(&instructions.module);
             view = Some(json!({
                 "dependencies": std::mem::take(&mut loads),
-                "lua": Record::ViewScript(Syntax::Lua).of(&folder),
-                "tcl": Record::ViewScript(Syntax::Tcl).of(&folder),
+                "lua": Record::ViewInLua.of(&folder),
+                "tcl": Record::ViewInTcl.of(&folder),
                 "refusal": format!("You cannot read {}. It may hold software that only one group can use.", folder.display()),
             }));
         }

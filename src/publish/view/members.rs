@@ -1,16 +1,21 @@
 //! The packages of a view, as the receipts will name them after a change.
 
 use std::collections::BTreeSet;
+use std::fs;
 use std::path::{Path, PathBuf};
 
+use indexmap::IndexMap;
 use rbuild_model::environment::{Edit, is_system_prefix};
-use rbuild_model::error::Result;
+use rbuild_model::error::{OnPath, Result};
 use rbuild_model::layout::Sibling;
 use rbuild_model::receipt::{Address, Adopted, External, Link, Receipt, Syntax, Target};
 use rbuild_model::spec::{ModuleName, ModuleSettings, Name, RunsWith, Version};
 use rbuild_plan::host;
-use rbuild_plan::settings::Settings;
-use rbuild_plan::tree::{Install, Tree};
+use rbuild_plan::tree::{Install, Linked, Tree};
+
+use super::merging::Holder;
+use super::plain_module;
+use crate::publish::generation;
 
 /// A package that is about to get other files, or another receipt.
 pub struct Changed<'a> {
@@ -21,6 +26,7 @@ pub struct Changed<'a> {
     pub receipt: Option<&'a Receipt>,
 }
 
+#[derive(Default)]
 pub struct Member {
     pub label: String,
     /// Its own name, then the names that it provides.
@@ -30,8 +36,47 @@ pub struct Member {
     pub modules: Vec<String>,
     pub edits: Vec<Edit>,
     pub settings: ModuleSettings,
+    /// Whether the view has to load its module, which then does all for it.
+    pub needs_its_module: bool,
     /// `None` for an external, whose folders keep their own places on the search paths.
     pub files: Option<Files>,
+}
+
+impl Member {
+    pub fn holder(&self) -> Option<Holder<'_>> {
+        Some((&self.label, self.files.as_ref()?))
+    }
+
+    fn by_its_module(self) -> Self {
+        Self {
+            edits: Vec::new(),
+            settings: ModuleSettings::default(),
+            needs_its_module: true,
+            files: None,
+            ..self
+        }
+    }
+
+    /// For one whose module another tool has written.
+    fn as_in(self, text: &str) -> Self {
+        match plain_module::edits(generation::without_unloading(text)) {
+            None => self.by_its_module(),
+            Some(edits) => Self {
+                edits: edits
+                    .into_iter()
+                    .filter_map(host::at_install_path)
+                    .collect(),
+                settings: ModuleSettings::default(),
+                ..self
+            },
+        }
+    }
+}
+
+/// Whether a footer would take the view's module for its own.
+fn is_about_own_module(footer: &str) -> bool {
+    let calls = "family conflict inherit myModule myFileName hierarchyA module-info ModulesCurrentModulefile return";
+    calls.split(' ').any(|call| footer.contains(call))
 }
 
 pub struct Files {
@@ -56,7 +101,6 @@ pub struct Graph {
 
 struct Walk<'a> {
     tree: &'a Tree,
-    settings: &'a Settings,
     changed: &'a [Changed<'a>],
     graph: Graph,
     externals: BTreeSet<String>,
@@ -66,15 +110,9 @@ struct Walk<'a> {
 
 impl Graph {
     /// `None` if the package will have no view.
-    pub fn of(
-        tree: &Tree,
-        settings: &Settings,
-        owner: &ModuleName,
-        changed: &[Changed],
-    ) -> Result<Option<Self>> {
+    pub fn of(tree: &Tree, owner: &ModuleName, changed: &[Changed]) -> Result<Option<Self>> {
         let mut walk = Walk {
             tree,
-            settings,
             changed,
             graph: Self {
                 owner: owner.clone(),
@@ -177,74 +215,113 @@ impl Walk<'_> {
             prefix,
         };
         (self.graph.generations).extend(receipt.generation.map(|number| (module.clone(), number)));
-        self.graph.members.push(Member {
+        let spec = &receipt.spec;
+        let member = Member {
             label: module.to_string(),
-            names: receipt.spec.names().cloned().collect(),
-            version: receipt.spec.version.to_string(),
-            modules: Vec::from_iter(receipt.modules.into_iter().map(|file| file.address.name)),
-            edits: receipt.environment,
-            settings: receipt.spec.module,
+            names: spec.names().cloned().collect(),
+            version: spec.version.to_string(),
+            modules: Vec::from_iter(receipt.modules.iter().map(|file| file.address.name.clone())),
+            edits: receipt.environment.clone(),
+            settings: spec.module.clone(),
+            needs_its_module: false,
             files: Some(files),
+        };
+        let is_by_other_tool = spec.hand_over.is_some()
+            || spec
+                .consultation
+                .as_ref()
+                .is_some_and(|asked| asked.writes_module);
+        let footers = [&spec.module.lua_footer, &spec.module.tcl_footer];
+        self.graph.members.push(match receipt.modules.first() {
+            _ if spec.module.view => member,
+            Some(file) if is_by_other_tool => member.as_in(&file.text),
+            _ if footers.iter().any(|footer| is_about_own_module(footer)) => member.by_its_module(),
+            _ => member,
         });
         Ok(())
     }
 
-    /// A module that rbuild has not written counts with what loading it does now.
     fn add_external(&mut self, external: &External) -> Result<()> {
-        if !self.externals.insert(external.label()) {
-            return Ok(());
+        if let Some(adopted) = &external.adopted {
+            let behind = self.tree.behind(adopted);
+            if let Some(linked) = behind.get(&adopted.module) {
+                return self.add_foreign(linked, &behind);
+            }
         }
-        let adopted = external.adopted.as_deref();
-        let mut edits = match (&external.module, &external.prefix) {
-            (Some(module), _) => {
-                let first = adopted.map_or(&[][..], |adopted| &adopted.module_path);
-                host::load_site_modules(&external.load_first, module, first, self.settings)?
-            }
-            (None, Some(prefix)) if !is_system_prefix(prefix) => Install {
-                prefix,
-                files_at: prefix,
-            }
-            .usual_paths(),
-            _ => Vec::new(),
-        };
-        edits.retain(|edit| !edit.name().starts_with("__RBUILD_"));
-        let mut member = Member {
+        let member = Member {
             label: external.label(),
             names: external.names().cloned().collect(),
             version: external.version.to_string(),
             modules: Vec::from_iter(external.module.clone()),
-            edits,
-            settings: ModuleSettings::default(),
-            files: None,
+            ..Member::default()
         };
-        let behind = adopted
-            .map(|adopted| self.tree.behind(adopted))
-            .unwrap_or_default();
-        for (module, linked) in behind.into_iter().rev() {
-            // A wrapper's root is the host's, and a toolchain's may be that of its compiler.
-            let root = (linked.text.root).filter(|root| root.ends_with(module.to_string()));
-            let files = root.map(|root| Files {
+        self.add_once(match &external.prefix {
+            // A site's module may do something else for each user, node and day.
+            _ if external.module.is_some() => member.by_its_module(),
+            Some(prefix) if !is_system_prefix(prefix) => Member {
+                edits: Install {
+                    prefix,
+                    files_at: prefix,
+                }
+                .usual_paths(),
+                ..member
+            },
+            _ => member,
+        });
+        Ok(())
+    }
+
+    fn add_once(&mut self, external: Member) {
+        if self.externals.insert(external.label.clone()) {
+            self.graph.members.push(external);
+        }
+    }
+
+    /// An install of another tool's, or of another tree's. `all` has those that it loads.
+    fn add_foreign(&mut self, linked: &Linked, all: &IndexMap<ModuleName, Linked>) -> Result<()> {
+        let text = &linked.text;
+        for name in &text.loads {
+            let mut needed = linked.needs.iter().filter_map(|module| all.get(module));
+            match needed.find(|other| other.text.answers_to(name)) {
+                // An alias, or a default version.
+                None => {
+                    let (label, modules) = (name.clone(), vec![name.clone()]);
+                    self.add_once(
+                        Member {
+                            label,
+                            modules,
+                            ..Member::default()
+                        }
+                        .by_its_module(),
+                    );
+                }
+                Some(other) if self.receipt(&other.text.module)?.is_some() => {
+                    self.add(&Target::Module(other.text.module.clone()))?;
+                }
+                Some(other) if self.graph.packages.insert(other.text.module.clone()) => {
+                    self.add_foreign(other, all)?;
+                }
+                Some(_) => {}
+            }
+        }
+        // A wrapper's root is the host's, and a toolchain's may be that of its compiler.
+        let root = (text.root.clone()).filter(|root| root.ends_with(text.module.to_string()));
+        let member = Member {
+            label: text.module.to_string(),
+            names: vec![text.module.name.clone()],
+            version: text.version.clone(),
+            modules: vec![text.load_name.clone()],
+            files: root.map(|root| Files {
                 prefix: root.clone(),
                 at: root.clone(),
                 linked: root,
-            });
-            if adopted.is_some_and(|adopted| adopted.module == module) {
-                member.files = files;
-            } else if self.receipt(&module)?.is_some() {
-                self.add(&Target::Module(module))?;
-            } else if self.graph.packages.insert(module.clone()) {
-                self.graph.members.push(Member {
-                    label: module.to_string(),
-                    names: vec![module.name],
-                    version: linked.text.version,
-                    modules: vec![linked.text.load_name],
-                    edits: Vec::new(),
-                    settings: ModuleSettings::default(),
-                    files,
-                });
-            }
-        }
-        self.graph.members.push(member);
+            }),
+            ..Member::default()
+        };
+        let code = fs::read(&text.file).on("read", &text.file)?;
+        self.graph
+            .members
+            .push(member.as_in(&String::from_utf8_lossy(&code)));
         Ok(())
     }
 }

@@ -3,8 +3,8 @@
 //! A folder that only one member has becomes one link. So a view has about as many links as there are
 //! programs, libraries and headers, however many files its Python and R packages hold.
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -14,7 +14,9 @@ use rbuild_model::layout::RECORDS;
 use rbuild_model::spec::ModuleName;
 
 use super::members::{Files, Member};
+use super::search_paths::SearchPaths;
 use crate::process;
+use crate::publish::generation::is_for_interpreter;
 
 /// For each path in the view, where its link leads.
 pub type Links = BTreeMap<PathBuf, PathBuf>;
@@ -36,31 +38,44 @@ const MAX_DEPTH: usize = 40;
 const SHOWN_CLASHES: usize = 10;
 
 /// A member that has something at one path.
-type Holder<'a> = (&'a str, &'a Files);
+pub type Holder<'a> = (&'a str, &'a Files);
 
 #[derive(Default)]
 struct Merger {
     links: Links,
-    clashes: Vec<String>,
+    clashes: BTreeSet<String>,
+    /// The folders that have to be real ones.
+    unfolded: BTreeSet<PathBuf>,
 }
 
-pub fn merge(owner: &ModuleName, members: &[Member]) -> Result<Links> {
-    let holders = members.iter().rev();
-    let holders = holders.filter_map(|member| Some((&*member.label, member.files.as_ref()?)));
+pub fn merge(owner: &ModuleName, members: &[Member], paths: &SearchPaths) -> Result<Links> {
     let mut merger = Merger::default();
-    merger.folder(Path::new(""), &Vec::from_iter(holders))?;
+    merger.clashes.extend(paths.clashes.iter().cloned());
+    for searched in &paths.folders {
+        // R resolves a link to a whole library, and would then follow it to a later build.
+        if searched.place != searched.inner || is_for_interpreter(searched.variable) {
+            merger
+                .unfolded
+                .extend(searched.place.ancestors().map(Into::into));
+        }
+    }
+    let holders = Vec::from_iter(members.iter().rev().filter_map(Member::holder));
+    merger.folder(Path::new(""), Path::new(""), &holders)?;
+    for own in paths.folders.iter().filter(|one| one.place != one.inner) {
+        merger.folder(&own.place, &own.inner, &own.holders)?;
+    }
     if merger.clashes.is_empty() {
         return Ok(merger.links);
     }
     Err(Error::failure(format!(
         "the packages in the view of {owner} have files that clash"
     ))
-    .details(first_few(&merger.clashes, SHOWN_CLASHES))
+    .details(first_few(&Vec::from_iter(merger.clashes), SHOWN_CLASHES))
     .help("have `build.post-install` remove one of each pair, or set `module.view = false`"))
 }
 
 /// Whether any package's file at that path will do, because nothing runs by it.
-fn is_dispensable(inner: &Path) -> bool {
+pub fn is_dispensable(inner: &Path) -> bool {
     let path = inner.to_string_lossy().to_uppercase();
     (!path.contains('/') && PAPERS.iter().any(|start| path.starts_with(start)))
         || (path.contains("__PYCACHE__/") && path.ends_with(".PYC"))
@@ -68,8 +83,28 @@ fn is_dispensable(inner: &Path) -> bool {
         || inner.ends_with("perllocal.pod")
 }
 
+/// Whether it is one of the files that each virtual environment has, and that the topmost then stands for.
+fn is_of_python_layer(inner: &Path, files: &Files) -> bool {
+    let starts = [
+        "pyvenv.cfg",
+        "activate",
+        "Activate",
+        "python",
+        "pip",
+        "setuptools-",
+        "native-layer.pth",
+    ];
+    let is_usual = |name: Option<&OsStr>| {
+        let name = name.unwrap_or_default().to_string_lossy();
+        starts.iter().any(|start| name.starts_with(start))
+    };
+    let is_record = inner.ends_with("RECORD") && is_usual(files::parent(inner).file_name());
+    (is_usual(inner.file_name()) || is_record) && files.at.join("pyvenv.cfg").exists()
+}
+
 impl Merger {
-    fn folder(&mut self, inner: &Path, holders: &[Holder]) -> Result<()> {
+    /// Gives the view's folder at `place` what the holders have in `inner`.
+    fn folder(&mut self, place: &Path, inner: &Path, holders: &[Holder]) -> Result<()> {
         process::check_signal()?;
         let mut by_name = BTreeMap::<OsString, Vec<Holder>>::new();
         for &(label, files) in holders {
@@ -85,33 +120,36 @@ impl Merger {
             }
         }
         by_name.retain(|name, _| inner != "" || !LEFT_OUT.iter().any(|left_out| name == left_out));
-        (by_name.iter()).try_for_each(|(name, holders)| self.entry(inner.join(name), holders))
+        (by_name.iter())
+            .try_for_each(|(name, holders)| self.entry(place.join(name), inner.join(name), holders))
     }
 
-    fn entry(&mut self, inner: PathBuf, holders: &[Holder]) -> Result<()> {
+    fn entry(&mut self, place: PathBuf, inner: PathBuf, holders: &[Holder]) -> Result<()> {
         let [(first_label, first), others @ ..] = holders else {
             return Ok(());
         };
-        let place = |files: &Files| files.at.join(&inner);
-        let real = |files: &Files| place(files).canonicalize().ok();
+        let found = |files: &Files| files.at.join(&inner);
+        let real = |files: &Files| found(files).canonicalize().ok();
         let mut others = others.to_vec();
         others.retain(|(_, files)| real(files).is_none_or(|path| Some(path) != real(first)));
-        if !others.is_empty() && holders.iter().all(|(_, files)| place(files).is_dir()) {
-            return self.folder(&inner, holders);
+        let is_merged = !others.is_empty() || self.unfolded.contains(&place);
+        if is_merged && holders.iter().all(|(_, files)| found(files).is_dir()) {
+            return self.folder(&place, &inner, holders);
         }
         let sum = |files: &Files| {
-            (place(files).is_file()).then(|| files::sha256_of_file(&place(files)).ok())?
+            (found(files).is_file()).then(|| files::sha256_of_file(&found(files)).ok())?
         };
         let differs = |files: &Files| sum(files).is_none_or(|one| Some(one) != sum(first));
         for (label, files) in others {
-            if !is_dispensable(&inner) && differs(files) {
-                self.clashes.push(format!(
+            let are_layers = is_of_python_layer(&inner, files) && is_of_python_layer(&inner, first);
+            if !is_dispensable(&inner) && !are_layers && differs(files) {
+                self.clashes.insert(format!(
                     "{label} and {first_label} both have {}",
                     inner.display()
                 ));
             }
         }
-        self.links.insert(inner.clone(), first.linked.join(&inner));
+        self.links.insert(place, first.linked.join(&inner));
         Ok(())
     }
 }

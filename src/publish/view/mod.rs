@@ -1,13 +1,16 @@
 //! Views: one merged folder of links, and one script, for the whole run-time graph of a package.
 //!
 //! A view is made from the tree alone: `members` finds the graph in the receipts, `merging` lays their
-//! files together, and `script` gives their variables. The package's module only reads that script.
+//! files together, `search_paths` leads their variables there, and `script` gives those.
+//! The package's module only reads that script.
 //! So one link decides all that users get, and a change to any member turns that link in its own commit.
 //! `states` keeps the folders behind the link.
 
 mod members;
 mod merging;
+mod plain_module;
 mod script;
+mod search_paths;
 mod states;
 
 pub use members::Changed;
@@ -19,11 +22,11 @@ use std::path::{Path, PathBuf};
 use rbuild_model::error::Result;
 use rbuild_model::files;
 use rbuild_model::spec::ModuleName;
-use rbuild_plan::settings::Settings;
 use rbuild_plan::tree::Tree;
 
 use super::OnWait;
 use members::Graph;
+use search_paths::SearchPaths;
 use states::{Content, LockedView};
 
 /// The views that a change reaches, each locked, and with its coming state if that differs from the live one.
@@ -45,30 +48,28 @@ fn owners(tree: &Tree, changed: &[Changed]) -> BTreeSet<ModuleName> {
 }
 
 /// `None` if the package will have no view.
-fn content(
-    tree: &Tree,
-    settings: &Settings,
-    owner: &ModuleName,
-    changed: &[Changed],
-) -> Result<Option<Content>> {
+fn content(tree: &Tree, owner: &ModuleName, changed: &[Changed]) -> Result<Option<Content>> {
     let merged = |graph: Graph| {
-        let links = merging::merge(owner, &graph.members)?;
-        Ok(Content { graph, links })
+        let paths = SearchPaths::of(&graph.members);
+        let links = merging::merge(owner, &graph.members, &paths)?;
+        let places = paths.places;
+        Ok(Content {
+            graph,
+            links,
+            places,
+        })
     };
-    Graph::of(tree, settings, owner, changed)?
-        .map(merged)
-        .transpose()
+    Graph::of(tree, owner, changed)?.map(merged).transpose()
 }
 
 /// Fails as [`Views::prepare`] would at a clash of files, and changes nothing.
-pub fn check(tree: &Tree, settings: &Settings, changed: &[Changed]) -> Result<()> {
-    (owners(tree, changed).iter())
-        .try_for_each(|owner| content(tree, settings, owner, changed).map(drop))
+pub fn check(tree: &Tree, changed: &[Changed]) -> Result<()> {
+    (owners(tree, changed).iter()).try_for_each(|owner| content(tree, owner, changed).map(drop))
 }
 
 /// How the live view of a package differs from what its members call for.
-pub fn faults(tree: &Tree, settings: &Settings, owner: &ModuleName) -> Result<Vec<String>> {
-    let content = content(tree, settings, owner, &[])?;
+pub fn faults(tree: &Tree, owner: &ModuleName) -> Result<Vec<String>> {
+    let content = content(tree, owner, &[])?;
     Ok(content.map_or(Vec::new(), |content| content.faults_of_live(tree)))
 }
 
@@ -82,17 +83,12 @@ pub fn tidy(tree: &Tree, owner: &ModuleName, keep: Keep, on_wait: OnWait) -> Res
 
 impl Views {
     /// The caller has the locks of the `changed` packages, and waits for no further package's.
-    pub fn prepare(
-        tree: &Tree,
-        settings: &Settings,
-        changed: &[Changed],
-        on_wait: OnWait,
-    ) -> Result<Self> {
+    pub fn prepare(tree: &Tree, changed: &[Changed], on_wait: OnWait) -> Result<Self> {
         let mut views = Self::default();
         // By name, so that two runs take their locks in the same order.
         for owner in owners(tree, changed) {
             let view = LockedView::acquire(tree, &owner, on_wait)?;
-            let coming = content(tree, settings, &owner, changed)?
+            let coming = content(tree, &owner, changed)?
                 .filter(|content| !content.faults_of_live(tree).is_empty())
                 .map(|content| view.add_state(&content));
             views.0.push((view, coming.transpose()?));

@@ -1,6 +1,6 @@
 //! What loading a view does: all that its members' modules do, with their search paths led into it.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use rbuild_model::environment::{Edit, Environment};
@@ -10,8 +10,8 @@ use rbuild_model::receipt::Syntax;
 use rbuild_model::spec::late::{self, Bindings};
 use serde_json::json;
 
-use super::members::{Files, Graph, Member};
-use super::merging::LEFT_OUT;
+use super::members::Member;
+use super::states::Content;
 use crate::publish::generation::is_for_interpreter;
 use crate::publish::modulefile::{Effects, Template};
 
@@ -24,22 +24,9 @@ pub struct Places<'a> {
     pub state: &'a Path,
 }
 
-/// Where an entry of a search path lies within a member, if the view has that.
-fn within_view(entry: &Path, installs: &HashMap<&Path, &Files>) -> Option<PathBuf> {
-    let files = entry.ancestors().find_map(|above| installs.get(above))?;
-    let inner = entry.strip_prefix(&files.prefix).ok()?;
-    let real = |folder: &str| files.at.join(folder).canonicalize().ok();
-    match inner.strip_prefix("lib64") {
-        // Each folder on `LD_LIBRARY_PATH` slows the start of every program.
-        Ok(rest) if real("lib") == real("lib64") => Some(Path::new("lib").join(rest)),
-        _ => (!LEFT_OUT.iter().any(|folder| inner.starts_with(folder))).then(|| inner.into()),
-    }
-}
-
 /// For each member. An entry of a search path stays only where it comes last, as a module tool would leave it.
-fn edits(members: &[Member], places: Places) -> Vec<Vec<Edit>> {
-    let files = members.iter().flat_map(|member| &member.files);
-    let installs = HashMap::from_iter(files.map(|files| (&*files.prefix, files)));
+fn edits(content: &Content, places: Places) -> Vec<Vec<Edit>> {
+    let members = &content.graph.members;
     let mut all = Vec::from_iter(members.iter().map(|member| member.edits.clone()));
     let mut entries = HashSet::new();
     for edits in all.iter_mut().rev() {
@@ -48,7 +35,7 @@ fn edits(members: &[Member], places: Places) -> Vec<Vec<Edit>> {
             let (Edit::Prepend { name, value } | Edit::Extend { name, value, .. }) = edit else {
                 return true;
             };
-            if let Some(inner) = within_view(Path::new(value), &installs) {
+            if let Some(inner) = content.places.get(&(name.clone(), value.clone())) {
                 let top = if is_for_interpreter(name) {
                     places.state
                 } else {
@@ -61,16 +48,6 @@ fn edits(members: &[Member], places: Places) -> Vec<Vec<Edit>> {
             entries.insert((name.clone(), value.clone()))
         });
         edits.reverse();
-    }
-    // Another tool's module comes with the variables of all that it loads.
-    let mut values = HashMap::new();
-    for edits in &mut all {
-        edits.retain(|edit| match edit {
-            Edit::Set { name, value } => {
-                values.insert(name.clone(), value.clone()).as_ref() != Some(value)
-            }
-            _ => true,
-        });
     }
     all
 }
@@ -87,13 +64,14 @@ fn bindings(members: &[Member]) -> Bindings {
     bindings
 }
 
-pub fn text(graph: &Graph, places: Places, syntax: Syntax) -> Result<String> {
+pub fn text(content: &Content, places: Places, syntax: Syntax) -> Result<String> {
+    let graph = &content.graph;
     let mut bindings = bindings(&graph.members);
     let mut loaded = Environment::default();
     let mut members = Vec::new();
     let mut held = String::new();
     let mut pinned = BTreeSet::new();
-    for (member, edits) in graph.members.iter().zip(edits(&graph.members, places)) {
+    for (member, edits) in graph.members.iter().zip(edits(content, places)) {
         let prefix = member
             .files
             .as_ref()
@@ -120,6 +98,7 @@ pub fn text(graph: &Graph, places: Places, syntax: Syntax) -> Result<String> {
         );
         members.push(json!({
             "package": member.label,
+            "loads": member.modules.first().filter(|_| member.needs_its_module),
             "modules": BTreeSet::from_iter(&member.modules),
             "names": Vec::from_iter(names.map(|name| json!({ "name": name, "variable": name.in_variable() }))),
             "effects": bindings.value(&effects),

@@ -1,6 +1,6 @@
 //! The folders behind a view's link. Each holds one state, and never changes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::fs::{MetadataExt, symlink};
@@ -8,8 +8,7 @@ use std::path::{Path, PathBuf};
 
 use rbuild_model::error::{OnPath, Result};
 use rbuild_model::layout::{Record, Sibling};
-use rbuild_model::receipt::Receipt;
-use rbuild_model::sharing::Sharing;
+use rbuild_model::receipt::{Receipt, Syntax};
 use rbuild_model::spec::ModuleName;
 use rbuild_model::{files, stored};
 use rbuild_plan::tree::Tree;
@@ -26,6 +25,8 @@ use crate::publish::{Lock, Manifest, OnWait, disposal};
 pub struct Content {
     pub graph: Graph,
     pub links: Links,
+    /// For a variable and one of its entries, the path in the view that stands for that.
+    pub places: HashMap<(String, String), PathBuf>,
 }
 
 /// What a state is made of.
@@ -40,7 +41,7 @@ struct Origin {
 /// Which states of a view stay.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Keep {
-    /// Also those that lead to a previous install, and the last of a package whose module has stopped being a view.
+    /// Also those that lead to a previous install.
     WhatJobsUse,
     WhatIsLive,
 }
@@ -62,16 +63,16 @@ fn live_state(views: &Tree, owner: &ModuleName) -> Result<Option<PathBuf>> {
     }
 }
 
-/// The live state, if it is to stay.
-fn staying_state(tree: &Tree, owner: &ModuleName, keep: Keep) -> Result<Option<PathBuf>> {
-    let is_wanted = Receipt::read(&tree.prefix(owner))?
-        .is_some_and(|receipt| receipt.spec.module.view || keep == Keep::WhatJobsUse);
-    Ok(live_state(&tree.views(), owner)?.filter(|_| is_wanted))
+/// The live state, if the package is installed. That stays also when its module stops being a view,
+/// because users' programs and virtual environments may name it.
+fn staying_state(tree: &Tree, owner: &ModuleName) -> Result<Option<PathBuf>> {
+    let is_installed = files::must_exist(&Receipt::path(&tree.prefix(owner)))?;
+    Ok(live_state(&tree.views(), owner)?.filter(|_| is_installed))
 }
 
 /// The folders of the package's view that can go.
 pub fn spare_states(tree: &Tree, owner: &ModuleName, keep: Keep) -> Vec<PathBuf> {
-    let Ok(staying) = staying_state(tree, owner, keep) else {
+    let Ok(staying) = staying_state(tree, owner) else {
         return Vec::new();
     };
     let is_previous = |(module, number): &(ModuleName, u32)| {
@@ -94,6 +95,13 @@ pub fn spare_states(tree: &Tree, owner: &ModuleName, keep: Keep) -> Vec<PathBuf>
     spare
 }
 
+/// The only group that can enter the folder, in a tree that is open to others.
+fn group_of(tree: &Tree, folder: &Path) -> Option<u32> {
+    let found = folder.metadata().ok()?;
+    let is_closed = found.mode() & 0o007 == 0 && tree.sharing.umask & 0o007 != 0o007;
+    is_closed.then(|| found.gid())
+}
+
 impl Content {
     fn origin(&self) -> Origin {
         let paths = self.links.iter().flat_map(|(link, target)| [link, target]);
@@ -109,19 +117,25 @@ impl Content {
     fn scripts(&self, views: &Tree, state: &Path, folder: &Path) -> Result<Vec<(PathBuf, String)>> {
         let live = &views.prefix(&self.graph.owner);
         let script = |&syntax| {
-            let text = script::text(&self.graph, Places { live, state }, syntax)?;
-            Ok((Record::ViewScript(syntax).of(folder), text))
+            let text = script::text(self, Places { live, state }, syntax)?;
+            let record = match syntax {
+                Syntax::Lua => Record::ViewInLua,
+                Syntax::Tcl => Record::ViewInTcl,
+            };
+            Ok((record.of(folder), text))
         };
         self.graph.syntaxes.iter().map(script).collect()
     }
 
     /// A view tells the names of a licensed member's files, and so has no more readers than that.
-    fn sharing(&self, tree: &Tree) -> Sharing {
-        let installs = self.graph.members.iter().flat_map(|member| &member.files);
-        let mut found = installs.filter_map(|files| files.at.metadata().ok());
-        let closed =
-            found.find(|one| one.mode() & 0o007 == 0 && tree.sharing.umask & 0o007 != 0o007);
-        closed.map_or(tree.sharing, |closed| tree.sharing.only_for(closed.gid()))
+    fn group(&self, tree: &Tree) -> Option<u32> {
+        let mut installs = self
+            .graph
+            .members
+            .iter()
+            .rev()
+            .flat_map(|member| &member.files);
+        installs.find_map(|files| group_of(tree, &files.at))
     }
 
     /// How the live state differs from this.
@@ -136,16 +150,13 @@ impl Content {
         let is_as = |(path, text): &(PathBuf, String)| {
             fs::read_to_string(path).is_ok_and(|found| found == *text)
         };
-        let is_open = state
-            .metadata()
-            .is_ok_and(|found| found.mode() & 0o007 != 0);
         if origin_of(&state) != Some(self.origin()) {
             vec!["its packages now have other files".into()]
         } else if !(self.scripts(&views, &state, &state))
             .is_ok_and(|scripts| scripts.iter().all(is_as))
         {
             vec!["its packages now have other variables".into()]
-        } else if is_open != (self.sharing(tree).umask & 0o007 != 0o007) {
+        } else if group_of(tree, &state) != self.group(tree) {
             vec!["its packages now have other readers".into()]
         } else {
             let drift = Manifest::drift(&state, &[]).unwrap_or_default();
@@ -197,7 +208,8 @@ impl LockedView {
     pub fn add_state(&self, content: &Content) -> Result<PathBuf> {
         let state = self.views.beside(&self.owner, &fresh_name());
         let draft = self.views.work(&self.owner);
-        let sharing = content.sharing(&self.tree);
+        let usual = self.tree.sharing;
+        let sharing = (content.group(&self.tree)).map_or(usual, |group| usual.only_for(group));
         disposal::throw_away(&self.views, &self.owner, &draft)?;
         sharing.create_folder(&draft)?;
         let folders = BTreeSet::from_iter(content.links.keys().map(|inner| files::parent(inner)));
@@ -221,7 +233,7 @@ impl LockedView {
         self.settle()?;
         let (views, owner) = (&self.views, &self.owner);
         disposal::throw_away(views, owner, &views.work(owner))?;
-        let staying = staying_state(&self.tree, owner, keep)?;
+        let staying = staying_state(&self.tree, owner)?;
         let spare = spare_states(&self.tree, owner, keep);
         if staying.is_none() {
             let links = views
