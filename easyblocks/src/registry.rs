@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
+use std::sync::{Mutex, PoisonError};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::value::MapDeserializer;
@@ -17,6 +18,8 @@ struct Block {
     create: fn(&Value) -> Result<Box<dyn Easyblock>, OptionsError>,
     schema: fn(&mut SchemaGenerator) -> Schema,
     may_take: fn(&str) -> bool,
+    /// What `may_take` has said, because each extension of a bundle asks the same.
+    answers: Mutex<BTreeMap<String, bool>>,
 }
 
 /// Easyblocks by the name that recipes use.
@@ -81,6 +84,7 @@ impl Registry {
                 let option = MapDeserializer::new([(key, ())].into_iter());
                 B::deserialize(option).err() != Some(Objection::UnknownName)
             },
+            answers: Mutex::default(),
         };
         self.0.insert(name.into(), block);
         self
@@ -98,7 +102,11 @@ impl Registry {
 
     /// False if the block called `name` has no option `key`.
     pub fn may_take(&self, name: &str, key: &str) -> bool {
-        self.0.get(name).is_none_or(|block| (block.may_take)(key))
+        self.0.get(name).is_none_or(|block| {
+            let mut answers = block.answers.lock().unwrap_or_else(PoisonError::into_inner);
+            let known = answers.get(key).copied();
+            known.unwrap_or_else(|| *answers.entry(key.into()).or_insert((block.may_take)(key)))
+        })
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {

@@ -17,7 +17,7 @@ use toml::de::{DeTable, DeValue};
 use crate::error::{Error, Kind, Location, OnPath, Result};
 
 /// Far above any real recipe or settings file.
-const MAX_BYTES: u64 = 1 << 20;
+const MAX_MEBIBYTES: u64 = 1;
 /// So that one call reads most files.
 const USUAL_BYTES: usize = 8 << 10;
 
@@ -66,17 +66,22 @@ impl Document {
     }
 
     pub fn read(path: &Path) -> Result<Self> {
+        Self::read_up_to(path, MAX_MEBIBYTES)
+    }
+
+    pub fn read_up_to(path: &Path, mebibytes: u64) -> Result<Self> {
+        let max_bytes = mebibytes << 20;
         let mut bytes = Vec::with_capacity(USUAL_BYTES);
         let read =
-            File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+            File::open(path).and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes));
         read.on("read", path).map_err(|error| Error {
             kind: Kind::Request,
             ..error
         })?;
         let name = path.display().to_string();
-        if bytes.len() as u64 > MAX_BYTES {
+        if bytes.len() as u64 > max_bytes {
             return Err(Error::request(format!(
-                "{name} is larger than the limit of 1 MiB"
+                "{name} is larger than the limit of {mebibytes} MiB"
             )));
         }
         match str::from_utf8(&bytes) {

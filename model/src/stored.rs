@@ -52,7 +52,12 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
         );
         return Err(Error::request(message).help("use the newer rbuild that wrote it"));
     }
-    serde_json::from_slice(&bytes).map(Some).map_err(damaged)
+    // Checking the whole text at once is faster than checking each of its strings.
+    let content = match str::from_utf8(&bytes) {
+        Ok(text) => serde_json::from_str(text),
+        Err(_) => serde_json::from_slice(&bytes),
+    };
+    content.map(Some).map_err(damaged)
 }
 
 fn text<T: Serialize>(path: &Path, content: &T) -> Result<String> {

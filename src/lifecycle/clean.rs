@@ -8,6 +8,7 @@ use rbuild_model::error::{Error, Result};
 use rbuild_model::files;
 use rbuild_model::receipt::{Receipt, UsedSource};
 use rbuild_model::spec::{ModuleName, Source};
+use rbuild_plan::parallel;
 use rbuild_plan::settings::Settings;
 use rbuild_plan::tree::{Inventory, Tree};
 use walkdir::WalkDir;
@@ -182,12 +183,11 @@ pub fn find_unused(tree: &Tree) -> Result<Vec<ModuleName>> {
                     .filter_map(|module| unused.take(module)),
             );
         }
-        open.extend(
-            unused
-                .iter()
-                .filter(|module| !users.fixed(module, &unused).is_empty())
-                .cloned(),
-        );
+        let left = Vec::from_iter(&unused);
+        let if_fixed = |&module: &&ModuleName| {
+            (!users.fixed(module, &unused).is_empty()).then(|| module.clone())
+        };
+        open.extend(parallel::map(&left, if_fixed).into_iter().flatten());
         if open.is_empty() {
             return Ok(inventory.with_dependents(&Vec::from_iter(unused)));
         }

@@ -80,6 +80,7 @@ impl Answer for Dependents {
 }
 
 pub fn dependents(ws: &Workspace, subject: &str) -> Result<Dependents> {
+    let ws = &ws.at_rest();
     let inventory = Inventory::read(&ws.tree)?;
     let file = subject.rsplit('/').next().unwrap_or(subject);
     let is_file = file.ends_with(".so") || file.contains(".so.") || file.ends_with(".a");
@@ -212,6 +213,15 @@ fn of_library(ws: &Workspace, inventory: &Inventory, library: &str) -> Vec<Depen
     holders.into_iter().chain(linkers).collect()
 }
 
+/// Most files of a tree have one of these endings, and so need not be opened.
+fn is_text_by_name(file: &Path) -> bool {
+    let endings = [
+        "h", "hpp", "py", "pyc", "pm", "cmake", "pc", "html", "txt", "json", "toml", "eb", "log",
+    ];
+    file.extension()
+        .is_some_and(|own| endings.iter().any(|ending| own == *ending))
+}
+
 /// The files under `root` that are the library, and those that need it.
 fn search(root: &Path, library: &str) -> (Vec<String>, Vec<String>) {
     let inner = |path: PathBuf| {
@@ -229,7 +239,10 @@ fn search(root: &Path, library: &str) -> (Vec<String>, Vec<String>) {
         };
         if is_version_of(&entry.file_name().to_string_lossy(), library) {
             held.push(inner(entry.into_path()));
-        } else if entry.file_type().is_file() && elf::needed(entry.path()).iter().any(is_meant) {
+        } else if entry.file_type().is_file()
+            && !is_text_by_name(entry.path())
+            && elf::needed(entry.path()).iter().any(is_meant)
+        {
             linking.push(inner(entry.into_path()));
         }
     }

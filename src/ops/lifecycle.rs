@@ -213,7 +213,8 @@ pub fn roll_back(ws: &Workspace, name: &str) -> Result<Changes> {
 pub fn clean(ws: &Workspace, selection: Selection) -> Result<Changes> {
     let takes_all = selection.generations && selection.unused && selection.downloads;
     changing_modules(ws, |changes| {
-        let (found, staying) = lifecycle::find_clutter(&ws.tree, &ws.settings, selection)?;
+        let before = &ws.tree.at_rest();
+        let (found, staying) = lifecycle::find_clutter(before, &ws.settings, selection)?;
         for archive in staying {
             print_aside(format!(
                 "note: {} stays, because an install was built from it and it may not be had again",
@@ -233,7 +234,7 @@ pub fn clean(ws: &Workspace, selection: Selection) -> Result<Changes> {
             }
         }
         let unused = if selection.unused {
-            lifecycle::find_unused(&ws.tree)?
+            lifecycle::find_unused(before)?
         } else {
             Vec::new()
         };

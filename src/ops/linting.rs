@@ -7,6 +7,7 @@ use rbuild_model::error::{Error, Result, count};
 use rbuild_model::files;
 use rbuild_model::spec::conventions::Files;
 use rbuild_model::spec::{Dialect, Spec};
+use rbuild_plan::parallel;
 use rbuild_plan::recipe::{Catalog, Origin, Recipe, Tweak, native};
 use rbuild_plan::sources::listed_files;
 use serde::Serialize;
@@ -145,6 +146,13 @@ fn of_files(ws: &Workspace, recipe: &Recipe) -> Vec<(Rule, String)> {
 /// The patches in a folder that none of its recipes names, under any condition.
 fn unused_patches(folder: &Path, catalog: &Catalog) -> Vec<PathBuf> {
     let mut entries = files::entries(&Path::new(".").join(folder));
+    let is_patch = |path: &PathBuf| {
+        path.extension()
+            .is_some_and(|ending| ending == "patch" || ending == "diff")
+    };
+    if !entries.iter().any(is_patch) {
+        return Vec::new();
+    }
     let recipes = entries.iter().filter(|path| {
         catalog
             .site
@@ -167,8 +175,7 @@ fn unused_patches(folder: &Path, catalog: &Catalog) -> Vec<PathBuf> {
         );
     }
     entries.retain(|path| {
-        path.extension()
-            .is_some_and(|ending| ending == "patch" || ending == "diff")
+        is_patch(path)
             && path
                 .file_name()
                 .is_some_and(|name| !named.contains(&*name.to_string_lossy()))
@@ -209,9 +216,10 @@ pub fn lint(ws: Workspace) -> Result<Review> {
     }
     let mut findings = BTreeSet::new();
     let mut names = BTreeSet::new();
-    for origin in &origins {
+    let loaded = parallel::map(&origins, |origin| catalog.load(origin, &Tweak::default()));
+    for (origin, loaded) in origins.iter().zip(loaded) {
         let file = origin.to_string();
-        match catalog.load(origin, &Tweak::default()) {
+        match loaded {
             Ok(recipe) => {
                 names.insert(recipe.plain.name.to_lowercase());
                 let faults = recipe

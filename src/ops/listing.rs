@@ -7,6 +7,8 @@ use indicatif::HumanBytes;
 use rbuild_model::error::{Error, Result, first_few};
 use rbuild_model::receipt::{Ladder, Receipt, Verification};
 use rbuild_model::spec::{ModuleName, Name, Version};
+use rbuild_plan::parallel;
+use rbuild_plan::plan::Item;
 use rbuild_plan::recipe::Catalog;
 use rbuild_plan::tree::{Linked, Tree};
 use serde::Serialize;
@@ -92,12 +94,16 @@ impl Answer for Installs {
 }
 
 pub fn list(ws: &Workspace, pattern: Option<&str>) -> Result<Installs> {
+    let ws = &ws.at_rest();
+    let tree = &ws.tree;
     let mut readable = Vec::new();
     let mut installs = Vec::new();
     let pattern = pattern.unwrap_or_default().to_lowercase();
     let is_listed = |module: &ModuleName| module.to_string().to_lowercase().contains(&pattern);
-    for module in ws.tree.all_traces().into_iter().filter(is_listed) {
-        match ws.tree.receipt(&module) {
+    let traces = Vec::from_iter(tree.all_traces().into_iter().filter(is_listed));
+    let receipts = parallel::map(&traces, |module| tree.shared_receipt(module));
+    for (module, receipt) in traces.into_iter().zip(receipts) {
+        match receipt {
             Ok(Some(receipt)) if receipt.spec.module_name() == module => readable.push(module),
             // A group's rebuild of another tool's install waits for no job, and that install is still live.
             Ok(None)
@@ -134,14 +140,10 @@ pub fn list(ws: &Workspace, pattern: Option<&str>) -> Result<Installs> {
     }
     add_installs(ws, &readable, &ws.catalog()?, &mut installs);
     let listed = HashSet::<_>::from_iter(installs.iter().map(|install| install.module.clone()));
-    for (module, all) in ws.tree.all_modules() {
-        let other = all.iter().find(|linked| linked.text.writer != "rbuild");
+    for (module, all) in tree.modules_of_others() {
         let is_new = is_listed(&module) && !listed.contains(&module.to_string());
-        installs.extend(
-            other
-                .filter(|_| is_new)
-                .map(|other| describe_other(&module, other)),
-        );
+        let other = all.first().filter(|_| is_new);
+        installs.extend(other.map(|other| describe_other(&module, other)));
     }
     installs.sort_by_cached_key(|install| install.module.to_lowercase());
     Ok(Installs {
@@ -199,6 +201,7 @@ pub fn for_users(
     pattern: Option<&str>,
     format: software::PageFormat,
 ) -> Result<SoftwareList> {
+    let ws = &ws.at_rest();
     let works = |install: &Install| !["broken", "unreadable", "held"].contains(&install.state);
     let working = HashSet::<_>::from_iter(
         list(ws, pattern)?
@@ -224,15 +227,17 @@ fn add_installs(ws: &Workspace, modules: &[ModuleName], catalog: &Catalog, all: 
     };
     match (planned, modules) {
         (Ok(plan), _) => {
-            let requested = plan.items.iter().filter(|item| item.requested);
-            all.extend(requested.filter_map(|item| {
+            let requested = Vec::from_iter(plan.items.iter().filter(|item| item.requested));
+            let described = |item: &&Item| {
+                let receipt = item.package.receipt()?;
                 Some(describe(
-                    &ws.tree,
-                    item.package.receipt()?,
+                    plan.tree,
+                    receipt,
                     &item.stale,
                     item.unjudged.as_deref(),
                 ))
-            }));
+            };
+            all.extend(parallel::map(&requested, described).into_iter().flatten());
         }
         (Err(error), [only]) => {
             let detail = error

@@ -1,6 +1,6 @@
 //! `rbuild lock`: pins what an empty tree would get, and keeps the earlier pins that still fit.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use rbuild_model::error::{Error, Result, count};
@@ -54,22 +54,17 @@ impl Answer for LockFile {
 }
 
 fn moves(then: &Locked, now: &Locked) -> Vec<Move> {
+    let mut by_name = BTreeMap::<&str, (Vec<String>, Vec<String>)>::new();
+    let is_only_in = |one: &Locked, other: &Locked, module: &String| {
+        one.packages.contains_key(module) && !other.packages.contains_key(module)
+    };
+    for module in then.packages.keys().chain(now.packages.keys()) {
+        let (from, to) = by_name.entry(name_of(module)).or_default();
+        from.extend(is_only_in(then, now, module).then(|| module.clone()));
+        to.extend(is_only_in(now, then, module).then(|| module.clone()));
+    }
     let mut all = Vec::new();
-    for name in BTreeSet::from_iter(
-        then.packages
-            .keys()
-            .chain(now.packages.keys())
-            .map(|module| name_of(module)),
-    ) {
-        let only_in = |one: &Locked, other: &Locked| {
-            let named = one.packages.keys().filter(|module| name_of(module) == name);
-            Vec::from_iter(
-                named
-                    .filter(|module| !other.packages.contains_key(*module))
-                    .cloned(),
-            )
-        };
-        let (from, to) = (only_in(then, now), only_in(now, then));
+    for (from, to) in by_name.into_values() {
         if from != to {
             all.push(Move {
                 cell: now.cell.clone(),
@@ -204,6 +199,7 @@ pub fn lock(
 
     let (mut cells, mut moved) = (Vec::new(), Vec::new());
     for ws in &Matrix::of(&asked)?.workspaces {
+        let ws = &ws.at_rest();
         let toolchain = ws.settings.toolchain.as_ref();
         let then = earlier.iter().find(|locked| locked.cell == ws.cell);
         let kept = then.filter(|_| !updates_all);
@@ -213,7 +209,9 @@ pub fn lock(
                 .without_names(updated)
         });
         let mut locked = choose(ws, kept.as_ref())?;
-        pin_resolutions(ws, kept.as_ref(), &mut locked)?;
+        if locked.has_resolver {
+            pin_resolutions(ws, kept.as_ref(), &mut locked)?;
+        }
         if without_externals {
             locked = locked.without_externals(toolchain);
         }

@@ -49,14 +49,14 @@ pub fn module_named(
 /// An install that cannot be read counts, so that its fault gets reported.
 pub fn installed_module(ws: &Workspace, text: &str) -> Result<Option<ModuleName>> {
     module_named(ws, text, &|module| {
-        !matches!(ws.tree.receipt(module), Ok(None))
+        !matches!(ws.tree.shared_receipt(module), Ok(None))
     })
 }
 
 /// One whose removal was interrupted counts too.
 pub fn installed(ws: &Workspace, text: &str) -> Result<ModuleName> {
     let fits = |module: &ModuleName| {
-        !matches!(ws.tree.receipt(module), Ok(None)) || ws.tree.is_interrupted(module)
+        !matches!(ws.tree.shared_receipt(module), Ok(None)) || ws.tree.is_interrupted(module)
     };
     module_named(ws, text, &fits)?.ok_or_else(|| {
         let traces = ws.tree.all_traces().into_iter().filter(fits);

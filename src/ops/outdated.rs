@@ -1,7 +1,10 @@
 //! `rbuild outdated`: the installs that have a newer recipe or a deprecated one.
 
+use std::collections::HashSet;
+
 use rbuild_model::error::{Result, first_few};
-use rbuild_model::spec::{ModuleName, Range, Version};
+use rbuild_model::spec::{ModuleName, Name, Version};
+use rbuild_plan::parallel;
 use rbuild_plan::recipe::Catalog;
 use rbuild_plan::tree::Inventory;
 use serde::Serialize;
@@ -72,14 +75,21 @@ impl Answer for Outdated {
     }
 }
 
+/// The newest release beyond it, and why its recipe is deprecated. `installed` has every release in the tree.
 fn examine(
-    ws: &Workspace,
     catalog: &Catalog,
-    versions: &[(&ModuleName, Version)],
-    at: usize,
+    installed: &HashSet<(&Name, &Version)>,
+    module: &ModuleName,
+    version: &Version,
 ) -> Result<(Option<Release>, Option<String>)> {
-    let (module, version) = &versions[at];
-    let mut recipes = catalog.providers(&module.name, &Range::default())?;
+    // Most recipes of a name are older, and need not be read. A path tells a version up to its first dash.
+    let start = version
+        .split('-')
+        .next()
+        .and_then(|start| start.parse::<Version>().ok());
+    let oldest = start.iter().fold(version, Ord::min);
+    let from_there = format!(">={oldest}").parse().unwrap_or_default();
+    let mut recipes = catalog.providers(&module.name, &from_there)?;
     recipes.retain(|recipe| recipe.plain.name == module.name);
     let own = recipes
         .iter()
@@ -98,11 +108,9 @@ fn examine(
     let newer = newest.map(|recipe| Release {
         version: recipe.plain.version.clone(),
         recipe: recipe.origin.to_string(),
-        installed: versions
-            .iter()
-            .any(|(other, version)| other.name == module.name && *version == recipe.plain.version),
+        installed: installed.contains(&(&module.name, &recipe.plain.version)),
     });
-    Ok((newer, ws.tree.notice_of(module)?.or(deprecated)))
+    Ok((newer, deprecated))
 }
 
 pub fn outdated(ws: &Workspace) -> Result<Outdated> {
@@ -118,11 +126,16 @@ pub fn outdated(ws: &Workspace) -> Result<Outdated> {
     let mut versions = Vec::from_iter(of_rbuild.chain(of_others));
     versions.sort_by_cached_key(|(module, _)| module.to_string().to_lowercase());
     versions.dedup_by_key(|(module, _)| *module);
-    let mut outdated = Vec::new();
-    for (at, (module, _)) in versions.iter().enumerate() {
-        match examine(ws, &catalog, &versions, at) {
-            Ok((None, None)) => {}
-            Ok((newer, deprecated)) => outdated.push(Install {
+    let installed = versions
+        .iter()
+        .map(|(module, version)| (&module.name, version))
+        .collect();
+    let notices = ws.tree.notices()?;
+    let judge = |(module, version): &(&ModuleName, Version)| {
+        let (newer, deprecated) = examine(&catalog, &installed, module, version)?;
+        let deprecated = notices.get(&module.to_string()).cloned().or(deprecated);
+        Result::Ok((newer.is_some() || deprecated.is_some()).then(|| {
+            Install {
                 module: module.to_string(),
                 newer,
                 deprecated,
@@ -131,7 +144,14 @@ pub fn outdated(ws: &Workspace) -> Result<Outdated> {
                     .iter()
                     .map(ToString::to_string)
                     .collect(),
-            }),
+            }
+        }))
+    };
+    catalog.start_index();
+    let mut outdated = Vec::new();
+    for ((module, _), judged) in versions.iter().zip(parallel::map(&versions, judge)) {
+        match judged {
+            Ok(install) => outdated.extend(install),
             Err(error) => print_aside(format!(
                 "warning: {module} cannot be judged: {}",
                 error.message

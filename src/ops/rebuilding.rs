@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use rbuild_model::error::{Result, first_few};
 use rbuild_model::spec::ModuleName;
+use rbuild_plan::parallel;
 use rbuild_plan::plan::Goal;
 use rbuild_plan::solve::{LostDependencies, Pins};
 use rbuild_plan::tree::Inventory;
@@ -102,14 +103,15 @@ fn above(ws: &Workspace, inventory: &Inventory, start: Vec<ModuleName>) -> BTree
 
 impl TakenAlong {
     pub fn find(ws: &Workspace) -> Result<Self> {
-        let inventory = Inventory::read(&ws.tree)?;
+        let at_rest = &ws.at_rest();
+        let inventory = Inventory::read(&at_rest.tree)?;
         let is_stale_only = ws.asked.extent.starts_from_stale();
         let wanted = (is_stale_only && ws.locked.is_some())
-            .then(|| Wanted::of(ws))
+            .then(|| Wanted::of(at_rest))
             .transpose()?;
         let stale = match &wanted {
             Some(wanted) => wanted.out_of_step.keys().cloned().collect(),
-            None if is_stale_only => stale(ws)?,
+            None if is_stale_only => stale(at_rest)?,
             None => Vec::new(),
         };
         let of_lock = Vec::from_iter(
@@ -130,15 +132,12 @@ impl TakenAlong {
                 let modules = Vec::from_iter(named.iter().map(|chosen| chosen.spec.module_name()));
                 let mut recipes = Vec::new();
                 let mut pins = Pins::new();
-                for module in above(
-                    ws,
-                    &inventory,
-                    if is_stale_only {
-                        stale.clone()
-                    } else {
-                        modules.clone()
-                    },
-                ) {
+                let start = if is_stale_only { &stale } else { &modules };
+                let all = Vec::from_iter(above(ws, &inventory, start.clone()));
+                // Only to have them loaded. A fault shows below.
+                let catalog = solver.catalog;
+                parallel::map(&all, |module| drop(catalog.giving(module)));
+                for module in all {
                     let receipt = inventory.receipt(&module);
                     let found = match modules.iter().position(|listed| *listed == module) {
                         None if ws.asked.leaving.contains(&module) => continue,

@@ -170,7 +170,7 @@ pub fn show(ws: &Workspace) -> Result<Vec<Shown>> {
 
 /// A recipe whose graph has no solution here can still be shown, with its requirements as written.
 fn describe(solver: &mut Solver, chosen @ Chosen { recipe, spec }: &Chosen) -> Shown {
-    let for_dependency = Solver::new(solver.catalog, solver.tree, LostDependencies::Rebuild);
+    let for_dependency = Solver::new(solver.catalog, &solver.tree, LostDependencies::Rebuild);
     let request = Request::Recipe {
         recipe: recipe.clone(),
         spec: spec.clone(),

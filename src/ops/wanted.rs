@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use rbuild_model::error::Result;
 use rbuild_model::receipt::{Inputs, Receipt, Target};
 use rbuild_model::spec::ModuleName;
+use rbuild_plan::parallel;
 use rbuild_plan::plan::{Goal, Item, Plan, Purpose, tool_input};
-use rbuild_plan::solve::{IfInstalled, Package, Request, Solver};
+use rbuild_plan::solve::{IfInstalled, Package, Request, Solution, Solver};
 use rbuild_plan::tree::Tree;
 
 use super::Workspace;
@@ -64,21 +65,31 @@ fn changed_absent_tool(tree: &Tree, installed: &Receipt, anew: &Inputs) -> Optio
 
 impl Wanted {
     pub fn of(ws: &Workspace) -> Result<Self> {
+        let ws = &ws.at_rest();
         let for_empty_tree = ws.solve(Goal::Install, true)?;
+        Self::given(ws, &for_empty_tree, &ws.plan_of(&for_empty_tree)?)
+    }
+
+    /// `anew` is the plan of that solution.
+    pub fn given(ws: &Workspace, for_empty_tree: &Solution, anew: &Plan) -> Result<Self> {
         let mut packages = BTreeMap::new();
         for package in for_empty_tree.graph.node_weights().cloned() {
             if let Package::New { spec, recipe } = package {
                 packages.insert(spec.module_name(), Chosen { recipe, spec });
             }
         }
+        let tree = &ws.tree;
+        let receipts = parallel::map(&Vec::from_iter(packages.keys()), |module| {
+            tree.shared_receipt(module)
+        });
         let mut requests = Vec::new();
-        for (module, Chosen { recipe, spec }) in packages.clone() {
+        for (Chosen { recipe, spec }, receipt) in packages.values().cloned().zip(receipts) {
             let request = Request::Recipe {
                 recipe,
                 spec,
                 if_installed: IfInstalled::Keep,
             };
-            requests.extend(ws.tree.receipt(&module)?.map(|_| request));
+            requests.extend(receipt?.map(|_| request));
         }
         let goal = Goal::SanityCheckOnly;
         let catalog = ws.catalog()?;
@@ -101,7 +112,6 @@ impl Wanted {
             out_of_step: BTreeMap::new(),
             with_old_modules: BTreeSet::new(),
         };
-        let anew = ws.plan_of(&for_empty_tree)?;
         let anew = BTreeMap::from_iter(
             anew.items
                 .iter()

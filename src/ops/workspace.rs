@@ -11,7 +11,7 @@ use rbuild_model::receipt::External;
 use rbuild_model::spec::{ModuleName, Spec};
 use rbuild_plan::host;
 use rbuild_plan::plan::{Goal, Plan, Purpose};
-use rbuild_plan::recipe::{Catalog, Recipe, Site, Tweak};
+use rbuild_plan::recipe::{Catalog, Loaded, Recipe, Site, Tweak};
 use rbuild_plan::settings::Settings;
 use rbuild_plan::solve::{IfInstalled, Pins, Policy, Request, Solution, Solver};
 use rbuild_plan::tree::Tree;
@@ -46,6 +46,8 @@ pub struct Workspace {
     pub checkout: Option<PathBuf>,
     taken_along: OnceCell<Rc<TakenAlong>>,
     scratch: OnceCell<Rc<TempDir>>,
+    /// See [`Self::at_rest`].
+    known_recipes: Option<Loaded>,
 }
 
 /// A recipe on the command line, with its spec under `--variant` and the `--try` flags.
@@ -74,6 +76,7 @@ impl Workspace {
             checkout: None,
             taken_along: OnceCell::new(),
             scratch: OnceCell::new(),
+            known_recipes: None,
         };
         if let Some(locked) = locked {
             let locked = locked.on_this_machine(ws.settings.toolchain.as_ref());
@@ -83,12 +86,24 @@ impl Workspace {
         Ok(ws)
     }
 
+    /// A copy that reads each receipt and each recipe once, and so must not be used beyond a change
+    /// to the tree or to a recipe.
+    pub fn at_rest(&self) -> Self {
+        Self {
+            tree: self.tree.at_rest(),
+            known_recipes: Some(self.known_recipes.clone().unwrap_or_default()),
+            ..self.clone()
+        }
+    }
+
     /// Has every plan take the releases of `locked`, as far as there are recipes for them.
     pub(super) fn choose_like(&mut self, locked: &Locked) -> Result<()> {
         self.pins = locked.pins().into();
         let mut catalog = self.catalog()?;
         let mut at_pinned_version = |word: &PathBuf| {
-            let name = word.to_str()?;
+            let name = word
+                .to_str()
+                .filter(|word| !self.asked.abilities.has_recipe_extension(word))?;
             let pinned = PathBuf::from(format!("{name}@{}", locked.version_requested(name)?));
             catalog
                 .open(std::slice::from_ref(&pinned), &Tweak::default())
@@ -164,7 +179,8 @@ impl Workspace {
     }
 
     pub fn catalog(&self) -> Result<Catalog<'_>> {
-        let catalog = Catalog::new(&self.settings, self.asked.abilities)?;
+        let catalog = Catalog::new(&self.settings, self.asked.abilities)?
+            .sharing(self.known_recipes.clone().unwrap_or_default());
         let is_name = |word: &PathBuf| {
             !self
                 .asked
@@ -268,15 +284,11 @@ impl Workspace {
                     solver.forget_flags_of(spec.module_name());
                 }
             }
-            let is_along = |spec: &Spec| {
-                others
-                    .iter()
-                    .any(|other| other.spec.module_name() == spec.module_name())
-            };
+            let along = BTreeSet::from_iter(others.iter().map(|other| other.spec.module_name()));
             let named = BTreeSet::from_iter(chosen.iter().map(|chosen| chosen.spec.module_name()));
             let request = |Chosen { recipe, spec }| Request::Recipe {
                 if_installed: match self.asked.extent {
-                    Extent::Stack if !is_along(&spec) => IfInstalled::Keep,
+                    Extent::Stack if !along.contains(&spec.module_name()) => IfInstalled::Keep,
                     _ => goal.if_installed(),
                 },
                 recipe,
@@ -294,13 +306,8 @@ impl Workspace {
                             .map(|external| Request::External(external.clone().into())),
                     ),
             );
-            let taken_along = others
-                .iter()
-                .map(|other| other.spec.module_name())
-                .filter(|module| !named.contains(module))
-                .collect();
             Ok(Solution {
-                taken_along,
+                taken_along: &along - &named,
                 ..solver.solve(&requests)?
             })
         })

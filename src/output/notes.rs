@@ -1,5 +1,7 @@
 //! Warnings about the state of the tree.
 
+use std::cell::{LazyCell, OnceCell};
+
 use rbuild_model::error::Result;
 use rbuild_model::receipt::Request;
 use rbuild_model::spec::{ModuleName, Requirement, Spec};
@@ -13,12 +15,12 @@ use super::remedy::request;
 
 /// rbuild never rebuilds by surprise, so it has to say what is out of date.
 pub fn warn_of_stale(plan: &Plan, given: &Layer) {
-    let inventory = std::cell::OnceCell::new();
+    let inventory = OnceCell::new();
     for (id, item) in plan.items.iter_enumerated() {
         let Some(((spec, _), receipt)) = item.package.recipe().zip(item.package.receipt()) else {
             continue;
         };
-        let request = request(plan, id, given).unwrap_or_default();
+        let request = LazyCell::new(|| request(plan, id, given).unwrap_or_default());
         let label = item.package.label();
         if !item.stale.is_empty() {
             let changed = item.stale.join(", ");
@@ -36,14 +38,15 @@ pub fn warn_of_stale(plan: &Plan, given: &Layer) {
             } else {
                 "--rebuild"
             };
-            print_aside(format!("help: rbuild {request} {flag}"));
+            print_aside(format!("help: rbuild {} {flag}", *request));
             let has_folder = spec
                 .sources
                 .iter()
                 .any(|source| matches!(source, rbuild_model::spec::Source::Folder(_)));
             if has_folder && item.stale == ["sources"] {
                 print_aside(format!(
-                    "help: to compile only what you have changed: rbuild develop {request}"
+                    "help: to compile only what you have changed: rbuild develop {}",
+                    *request
                 ));
             }
         } else if matches!(item.task, Task::Keep)
@@ -53,7 +56,7 @@ pub fn warn_of_stale(plan: &Plan, given: &Layer) {
             print_aside(format!(
                 "note: {label} has new module settings, and needs no rebuild for them"
             ));
-            print_aside(format!("help: rbuild {request} --module-only"));
+            print_aside(format!("help: rbuild {} --module-only", *request));
         }
     }
 }

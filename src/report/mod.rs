@@ -70,6 +70,7 @@ impl Report {
         plan: Option<&Plan>,
         jobs: &[&(Job, JobState)],
     ) -> Result<()> {
+        let tree = &tree.at_rest();
         let group = settings.host_group.as_ref().map(ToString::to_string);
         let mut rows: IndexMap<String, Row> = IndexMap::new();
         let blank = |module: &String| Row {
@@ -97,10 +98,10 @@ impl Report {
                         .map(|linked| ((group.clone(), module.clone()), linked.clone())),
                 );
             }
-            for (module, receipt) in inventory.into_receipts() {
+            for (module, receipt) in inventory.receipts() {
                 rows.entry(module.to_string())
                     .or_insert_with_key(blank)
-                    .take_install(receipt, tree);
+                    .take_install(receipt.clone(), tree);
             }
         }
         for failure in publish::failures(tree)? {
@@ -139,9 +140,9 @@ impl Report {
             self.others.entry((group.clone(), module)).or_insert(linked);
         }
         // The cells of a stack share packages.
-        for known in self.rows.iter().filter(|known| known.host_group == group) {
-            rows.shift_remove(&known.module);
-        }
+        let known = self.rows.iter().filter(|known| known.host_group == group);
+        let known = IndexSet::<_>::from_iter(known.map(|known| &known.module));
+        rows.retain(|module, _| !known.contains(module));
         self.rows.extend(rows.into_values());
         Ok(())
     }

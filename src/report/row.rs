@@ -1,9 +1,12 @@
 //! The result of one package, from its receipt, its last failure and its jobs.
 
+use std::sync::Arc;
+
 use rbuild_model::receipt::{
     CheckResult, CheckStatus, Machine, Receipt, RestoredFrom, RunMark, Rung, StepTime, Target,
 };
 use rbuild_plan::plan::{Item, Plan};
+use rbuild_plan::solve::Package;
 use rbuild_plan::tree::Tree;
 use serde::Serialize;
 
@@ -45,7 +48,7 @@ pub struct Row {
     pub run: Option<RunMark>,
     /// The receipt of what is installed, which after a failed rebuild is the old install.
     #[serde(skip)]
-    pub receipt: Option<Receipt>,
+    pub receipt: Option<Arc<Receipt>>,
 }
 
 impl std::fmt::Display for Verdict {
@@ -76,12 +79,12 @@ impl Row {
             self.notes
                 .push(format!("stale; changed since it was installed: {changed}"));
         }
-        if let Some(receipt) = item.package.receipt() {
+        if let Package::Installed { receipt, .. } = &item.package {
             self.take_install(receipt.clone(), tree);
         }
     }
 
-    pub fn take_install(&mut self, receipt: Receipt, tree: &Tree) {
+    pub fn take_install(&mut self, receipt: Arc<Receipt>, tree: &Tree) {
         let label = |target: &Target| match target {
             Target::Module(module) => module.to_string(),
             Target::External(external) => external.label(),

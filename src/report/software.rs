@@ -83,10 +83,15 @@ pub fn entries(tree: &Tree, is_wanted: impl Fn(&ModuleName) -> bool) -> Vec<Soft
             way.take(openers.len() + 1)
                 .map(|module_text| &module_text.load_name),
         );
-        let receipt = tree.receipt(module).ok().flatten();
+        let receipt = tree.shared_receipt(module).ok().flatten();
         let (description, homepage) = receipt.map_or_else(
             || stated_in(&text.file),
-            |receipt| (receipt.spec.description, receipt.spec.homepage),
+            |receipt| {
+                (
+                    receipt.spec.description.clone(),
+                    receipt.spec.homepage.clone(),
+                )
+            },
         );
         let line = |text: &str| {
             Vec::from_iter(

@@ -24,6 +24,8 @@ use super::Cell;
 use crate::fetch;
 
 const FORMAT: u32 = 1;
+/// 5,000 small packages take 2 MiB in each cell.
+const MAX_MEBIBYTES: u64 = 256;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -49,6 +51,9 @@ pub struct Locked {
     pub is_without_externals: bool,
     /// By module.
     pub packages: BTreeMap<String, Pinned>,
+    /// Whether the plan that it was made from has a block that chooses further packages.
+    #[serde(skip)]
+    pub has_resolver: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -91,8 +96,8 @@ pub fn write(path: &Path, cells: Vec<Locked>) -> Result<()> {
 }
 
 pub fn read(path: &Path) -> Result<Vec<Locked>> {
-    let document =
-        Document::read(path).map_err(|error| error.help("`rbuild lock STACK` writes it"))?;
+    let document = Document::read_up_to(path, MAX_MEBIBYTES)
+        .map_err(|error| error.help("`rbuild lock STACK` writes it"))?;
     let tree = document.parse()?;
     if let Some(format) = tree["format"]
         .as_u64()
@@ -185,6 +190,9 @@ pub fn pins_of(plan: &Plan) -> Pins {
 impl Pinned {
     /// The keys of the lock file that have another value `now`.
     pub fn changed_keys(&self, now: &Self) -> Vec<String> {
+        if self == now {
+            return Vec::new();
+        }
         let [then, now] = [self, now].map(|pinned| json!(pinned));
         let keys = [&then, &now]
             .into_iter()
@@ -200,12 +208,12 @@ impl Pinned {
             .changed_keys(now)
             .into_iter()
             .filter(|key| key != "resolved");
-        let [then, now] = [self, now].map(|pinned| json!(pinned));
         changed
             .map(|key| {
                 format!(
                     "{module}: {key} is {}, and was locked as {}",
-                    now[&key], then[&key]
+                    json!(now)[&key],
+                    json!(self)[&key]
                 )
             })
             .collect()
@@ -222,6 +230,7 @@ impl Locked {
         plan: &Plan,
     ) -> Result<Self> {
         let settings = plan.settings;
+        let requested = BTreeSet::from_iter(requested);
         let mut packages = BTreeMap::new();
         for node in graph.node_indices() {
             let package = &graph[node];
@@ -262,6 +271,7 @@ impl Locked {
             circumstances: Some(all.collect()),
             is_without_externals: false,
             packages,
+            has_resolver: plan.ids().any(|id| plan.has_resolver(id)),
         })
     }
 

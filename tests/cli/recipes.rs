@@ -199,6 +199,22 @@ fn lookup_goes_beside_then_here_then_robot_then_built_in() {
     assert_eq!(zlib_from(), "near/any-name.toml");
 }
 
+/// The catalog finds the built-in recipe of a module by that.
+#[test]
+fn each_built_in_recipe_is_named_for_its_module() {
+    let files = glob::glob(&format!("{CHECKOUT}/easyconfigs/*.toml")).unwrap();
+    let site = Site::new();
+    let shown = Ran::of(site.rbuild_command("show --json").args(files.flatten())).ok();
+    assert!(shown.stdout.lines().count() > 50);
+    for line in shown.stdout.lines() {
+        let recipe: Value = serde_json::from_str(line).unwrap();
+        let [file, name, version, module] =
+            ["file", "name", "version", "module"].map(|key| recipe[key].as_str().unwrap());
+        assert_eq!(file, format!("{name}-{version}.toml"));
+        assert!(module.starts_with(&format!("{name}/{version}")), "{file}");
+    }
+}
+
 #[test]
 fn a_broken_recipe_matters_only_when_it_is_needed() {
     let site = Site::new();

@@ -36,6 +36,41 @@ fn picks_the_newest_version_that_satisfies_everyone() {
 }
 
 #[test]
+fn a_later_request_moves_a_choice_that_an_earlier_graph_has_settled() {
+    let site = site_with(&[
+        ("base/1", ""),
+        ("base/2", ""),
+        ("lib/1", "dependencies.base = '*'"),
+        ("left/1", "dependencies.lib = '1'"),
+        ("right/1", "dependencies.lib = '1'"),
+        ("old/1", "dependencies.base = '1'"),
+        ("app/1", "dependencies = { left = '1', right = '1' }"),
+        (
+            "app/2",
+            "dependencies = { left = '1', old = '1', right = '1' }",
+        ),
+    ]);
+    // Two versions of one package cannot share a graph.
+    for requests in [
+        "app-1.toml left-1.toml app-2.toml",
+        "app-2.toml app-1.toml left-1.toml",
+    ] {
+        let mut plan = site.plan(requests);
+        plan.sort();
+        assert_eq!(
+            plan,
+            [
+                "app/1", "app/2", "base/1", "left/1", "lib/1", "old/1", "right/1"
+            ]
+        );
+    }
+    site.bundle("lib/1", "dependencies.base = '2'");
+    site.rbuild("app-1.toml app-2.toml -D")
+        .exits(2)
+        .says("base");
+}
+
+#[test]
 fn backs_out_of_a_clash_a_gap_and_a_cycle() {
     let site = site_with(&[
         ("base/1", ""),

@@ -38,6 +38,28 @@ pub fn diff(site: &Site, flags: &str) -> String {
 }
 
 #[test]
+fn a_lock_file_may_be_larger_than_any_recipe() {
+    let site = site_with_stack("");
+    let padding = "# as with thousands of packages\n".repeat(50_000);
+    site.write("site.lock", site.read("site.lock") + &padding);
+    assert!(diff(&site, "").contains("+ app/1"));
+}
+
+#[test]
+fn outdated_reads_no_recipe_that_is_older_than_the_install() {
+    let site = Site::new();
+    site.bundle("lib/2.0-rc1", "deprecated = 'a trial'");
+    site.rbuild("lib-2.0-rc1.toml").ok();
+    site.bundle("lib/1", "no-such-key = 1");
+    site.bundle("lib/2.0-rc2", "");
+    site.rbuild("outdated")
+        .ok()
+        .says("2.0-rc2 is in")
+        .says("deprecated: a trial")
+        .never_says("cannot be judged");
+}
+
+#[test]
 fn a_moved_pin_reaches_the_tree_and_a_second_run_does_nothing() {
     let site = site_with_stack("");
     site.rbuild(&format!("{SYNC} --check")).exits(1);

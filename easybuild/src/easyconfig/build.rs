@@ -3,11 +3,11 @@
 use rbuild_easyblocks::word;
 use rbuild_model::error::Result;
 use rbuild_model::spec::{InnerPath, Name};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::dependencies::{Listed, for_architecture};
 use super::parameters::lists;
-use super::translate::{Translator, tidy, tidy_table};
+use super::translate::{Translator, tidy_table};
 use crate::python::Data;
 
 /// EasyBuild cannot skip these steps either, or rbuild has nothing like them.
@@ -39,10 +39,11 @@ impl Translator<'_> {
                 templates.early(version).into(),
             );
         }
-        let mut shebangs = json!({});
-        for interpreter in ["bash", "perl", "python"] {
-            shebangs[interpreter] = late(&format!("fix_{interpreter}_shebang_for"))?.into();
-        }
+        let shebangs = tidy_table!({
+            "bash": late("fix_bash_shebang_for")?,
+            "perl": late("fix_perl_shebang_for")?,
+            "python": late("fix_python_shebang_for")?,
+        });
         let loads_default = given
             .get("multi_deps_load_default")
             .is_none_or(Data::is_true);
@@ -58,7 +59,7 @@ impl Translator<'_> {
             "env": env,
             "group": given.group()?.0.map(|name| templates.early(name)),
             "post-install": late("postinstallcmds")?,
-            "fix-shebangs": tidy(shebangs),
+            "fix-shebangs": shebangs,
             "dependency-sets": self.dependency_sets(listed),
             "runs-with": given.is_on("multi_deps").then_some(if loads_default { "first-set" } else { "any-set" }),
         }))

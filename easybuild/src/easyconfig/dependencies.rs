@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::constants::{self, EXTERNAL_MODULE};
 use super::parameters::Parameters;
 use super::templates::Versions;
-use super::translate::{Translator, tidy};
+use super::translate::{Translator, tidy_table};
 use crate::python::Data;
 
 const MAX_SETS: usize = 64;
@@ -289,12 +289,12 @@ impl Translator<'_> {
                 .plain(version)
                 .parse::<Version>()
                 .map_err(|problem| self.given.fault(parameter, problem))?;
-            tables.entry(name).or_default().push(tidy(json!({
+            tables.entry(name).or_default().push(tidy_table!({
                 "version": self.templates.early(version),
                 "versionsuffix": self.templates.early(suffix),
                 "toolchain": toolchain.map(|written| self.toolchain(parameter, written)).transpose()?,
-                "hidden": hidden,
-            })));
+                "hidden": *hidden,
+            }));
         }
         let shortest = |mut all: Vec<Value>| match &mut all[..] {
             [Value::Object(only)] if only.len() == 1 && only.contains_key("version") => {

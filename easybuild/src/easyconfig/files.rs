@@ -120,10 +120,8 @@ impl Translator<'_> {
             .chain(given.list("source_urls")?)
         {
             let url = match given.as_texts("source_urls", base)?[..] {
-                [folder] => format!("{}/{download}", folder.trim().trim_end_matches('/')),
-                [folder, tail] => {
-                    format!("{}/{download}/{tail}", folder.trim().trim_end_matches('/'))
-                }
+                [folder] => [folder.trim().trim_end_matches('/'), download].join("/"),
+                [folder, tail] => [folder.trim().trim_end_matches('/'), download, tail].join("/"),
                 _ => {
                     let what = "a URL, or a URL and an ending";
                     return Err(given.expected("source_urls", what, base));
@@ -132,33 +130,37 @@ impl Translator<'_> {
             urls.extend((!urls.contains(&url)).then_some(url));
         }
         let mut file = file;
+        let mut name = templates.plain(file);
         let checkout = source
             .get("git_config")
             .map(|git| self.checkout(git))
             .transpose()?;
         if file.contains("://") {
             urls = vec![file.into()];
-        } else if templates.plain(file).starts_with('/') {
+        } else if name.starts_with('/') {
             urls = vec![format!("file://{file}")];
             file = file.rsplit('/').next().unwrap_or(file);
-        } else if let Some(folder) = given
-            .origin
-            .folder()
-            .filter(|_| file.split('/').any(|piece| piece == ".."))
+            name = templates.plain(file);
+        } else if file.split('/').any(|piece| piece == "..")
+            && let Some(folder) = given.origin.folder()
         {
             let place = std::path::absolute(folder.join(file)).unwrap_or_default();
             urls = vec![format!("file://{}", place.display())];
             file = file.rsplit('/').next().unwrap_or(file);
+            name = templates.plain(file);
         }
+        urls.retain(|_| checkout.is_none());
         // EasyBuild could not fetch any other either.
-        urls.retain(|url| checkout.is_none() && (templates.plain(url).parse::<Url>().is_ok()));
-
-        let name = templates.plain(file);
+        let mut urls = urls
+            .iter()
+            .map(|written| (written, templates.plain(written)))
+            .filter(|(_, url)| Url::is_readable(url))
+            .peekable();
         let is_implied = urls
-            .first()
-            .and_then(|url| last_segment(&templates.plain(url)).ok())
+            .peek()
+            .and_then(|(_, url)| last_segment(url).ok())
             .is_some_and(|last| *last == *name);
-        let mut urls = urls.iter().map(|url| templates.early(url));
+        let mut urls = urls.map(|(written, url)| templates.early_from(written, url));
         let (sha256, checksums) = self.checksums(at, &name, bundle)?;
         Ok(tidy_table!({
             "url": urls.next(),
@@ -317,8 +319,7 @@ impl Translator<'_> {
 
     /// A tuple offers alternatives, and a list demands all of its entries.
     fn ways(&self, entry: &Data, file: &str) -> Result<Vec<Vec<String>>> {
-        let term =
-            |kind: &str, sum: &Data| vec![vec![format!("{kind}:{}", sum.to_string().trim())]];
+        let term = |kind: &str, sum: &Data| vec![vec![[kind, sum.to_string().trim()].join(":")]];
         let ways = match entry {
             Data::None => vec![Vec::new()],
             Data::Text(sum) if sum.len() == 64 => term("sha256", entry),

@@ -115,8 +115,8 @@ impl Format for Easyconfigs {
         crate::blocks::register(Registry::default())
     }
 
-    fn gaps(&self, spec: &Spec, part: PartId, easyblocks: &Registry) -> Vec<Gap> {
-        gaps::of_part(spec, part, easyblocks)
+    fn gaps(&self, spec: &Spec, alike: &[PartId], easyblocks: &Registry) -> Vec<Gap> {
+        gaps::of_parts(spec, alike, easyblocks)
     }
 }
 
@@ -124,8 +124,13 @@ impl Format for Easyconfigs {
 fn read(origin: Origin, document: Document, site: &Site, tweak: &Tweak) -> Result<Recipe> {
     let parameters =
         Parameters::read(&origin, &document, tweak)?.with_external_modules(site.settings);
-    let translated = |output| translate::recipe(&parameters, &site.abilities.easyblocks, output);
-    let tree = translated(Output::Values)?;
+    let easyblocks = &site.abilities.easyblocks;
+    let translated = |output| translate::recipe(&parameters, easyblocks, output);
+    let spec_of = |file| into_spec(file, Dialect::EasyBuild, Vec::new(), None);
+    // Moving the values is much faster, but loses the path to a bad one.
+    let if_sound = |tree| serde_json::from_value(tree).ok().map(spec_of);
+    let (tree, extensions) =
+        translate::package(&parameters, easyblocks, Output::Values, &if_sound)?;
     if !overrides::matching(site, &tree).is_empty() {
         let tree = translated(Output::Tera)?;
         let loaded = native::load_tree(origin.clone(), document.clone(), tree, site, tweak);
@@ -135,15 +140,14 @@ fn read(origin: Origin, document: Document, site: &Site, tweak: &Tweak) -> Resul
             ..error.about(origin)
         });
     }
-    // Moving the values is much faster, but loses the path to a bad one.
-    let file = serde_json::from_value(tree).or_else(|_| {
-        let tree = translated(Output::Values)?;
-        serde_path_to_error::deserialize(&tree).map_err(|cause| parameters.type_error(&cause))
-    })?;
-    Ok(Recipe::new(
-        origin,
-        document,
-        into_spec(file, Dialect::EasyBuild, Vec::new(), None),
-        tweak.clone(),
-    ))
+    let spec = match if_sound(tree) {
+        Some(spec) if extensions.iter().all(Option::is_some) => Spec {
+            extensions: extensions.into_iter().map_while(|spec| spec).collect(),
+            ..spec
+        },
+        _ => serde_path_to_error::deserialize(&translated(Output::Values)?)
+            .map(spec_of)
+            .map_err(|cause| parameters.type_error(&cause))?,
+    };
+    Ok(Recipe::new(origin, document, spec, tweak.clone()))
 }

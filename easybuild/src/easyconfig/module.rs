@@ -6,6 +6,7 @@ use rbuild_model::spec::Name;
 use serde_json::{Map, Value, json};
 
 use super::constants::HEADER_PATHS;
+use super::parts::NameAndVersion;
 use super::translate::{Translator, tidy_table};
 use crate::python::Data;
 
@@ -25,7 +26,7 @@ const HELP: [(&str, &str); 9] = [
 const PATH_KEYS: [&str; 4] = ["paths", "delimiter", "prepend", "var_type"];
 
 impl Translator<'_> {
-    pub fn module(&self, extensions: &[Value]) -> Result<Value> {
+    pub fn module(&self, extensions: Vec<NameAndVersion>) -> Result<Value> {
         let given = self.given;
         let templates = &self.templates;
         let late = |name: &str| Ok(given.text(name)?.map(|text| templates.late(text)));
@@ -55,7 +56,14 @@ impl Translator<'_> {
             .iter()
             .map(|line| templates.prose(line))
             .collect();
-        let versioned = extensions.iter().map(|tree| self.listing(tree));
+        // A Python package is listed as pip prints it.
+        let is_python = given.is_python();
+        let versioned = extensions
+            .into_iter()
+            .map(|(name, version)| match is_python {
+                true => name.to_lowercase().replace('_', "-") + "-" + &version,
+                false => name + "-" + &version,
+            });
         let listed: Vec<String> = given
             .bare_extensions()
             .map(String::from)
@@ -104,18 +112,6 @@ impl Translator<'_> {
             "search-paths": self.search_paths()?,
             "aliases": given.dict("modaliases")?.iter().map(alias).collect::<Map<_, _>>(),
         }))
-    }
-
-    /// `NAME-VERSION`, with a Python package's name as pip prints it.
-    fn listing(&self, extension: &Value) -> String {
-        let text = |key: &str| extension[key].as_str();
-        let name = text("known-as").or(text("name")).unwrap_or_default();
-        let name = if self.given.is_python() {
-            name.to_lowercase().replace('_', "-")
-        } else {
-            name.into()
-        };
-        format!("{name}-{}", text("version").unwrap_or_default())
     }
 
     pub fn search_paths(&self) -> Result<Map<String, Value>> {

@@ -1,5 +1,6 @@
 //! What an easyconfig sets, under each parameter's usual name.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -77,7 +78,33 @@ pub struct Parameters<'a> {
     pub document: &'a Document,
     /// The software in its external modules, as far as templates tell its version.
     pub of_external_modules: Vec<(String, String)>,
-    all: IndexMap<String, Variable, RandomState>,
+    all: IndexMap<Cow<'a, str>, Parameter<'a>, RandomState>,
+}
+
+/// A [`Variable`] whose value may be lent, as a bundle's are to each of a thousand extensions.
+#[derive(Clone)]
+struct Parameter<'a> {
+    value: Cow<'a, Data>,
+    span: Range<usize>,
+    is_read: bool,
+}
+
+impl From<Variable> for Parameter<'_> {
+    fn from(variable: Variable) -> Self {
+        Self {
+            value: Cow::Owned(variable.value),
+            span: variable.span,
+            is_read: variable.is_read,
+        }
+    }
+}
+
+fn unassigned(value: Data) -> Variable {
+    Variable {
+        value,
+        span: 0..0,
+        is_read: false,
+    }
 }
 
 pub fn lists(words: &str, name: &str) -> bool {
@@ -115,7 +142,7 @@ impl<'a> Parameters<'a> {
         let is_parameter =
             |name: &str| name.len() > 1 && !name.starts_with('_') && !name.starts_with("local_");
         let variables = python::evaluate(document, &constants::lookup, &pinned, is_parameter)?;
-        let mut all: IndexMap<_, _, _> = variables
+        let mut all: IndexMap<_, _, RandomState> = variables
             .into_iter()
             .map(|(name, variable)| (usual_name(&name).to_owned(), variable))
             .collect();
@@ -129,11 +156,6 @@ impl<'a> Parameters<'a> {
         {
             checksums.clear();
         }
-        let unassigned = |value| Variable {
-            value,
-            span: 0..0,
-            is_read: false,
-        };
         for (name, value) in pinned {
             all.entry(usual_name(name).into())
                 .or_insert(unassigned(value));
@@ -152,11 +174,14 @@ impl<'a> Parameters<'a> {
         for (name, new) in updates::changed(value, &tweak.dependencies) {
             all[name].value = new;
         }
+        let all = all.into_iter();
         Ok(Self {
             origin,
             document,
             of_external_modules: Vec::new(),
-            all,
+            all: all
+                .map(|(name, variable)| (name.into(), variable.into()))
+                .collect(),
         }
         .with_defaults_of_block())
     }
@@ -184,18 +209,17 @@ impl<'a> Parameters<'a> {
     }
 
     /// What its parts take over. One that a part's block does not know is passed over.
-    pub fn heritage(&self, inherits: impl Fn(&str) -> bool) -> Self {
+    pub fn heritage(&self, inherits: impl Fn(&str) -> bool) -> Parameters<'_> {
         let inherited = self.all.iter().filter(|(name, _)| inherits(name));
-        let all = inherited.map(|(name, value)| {
-            (
-                name.clone(),
-                Variable {
-                    is_read: true,
-                    ..value.clone()
-                },
-            )
+        let all = inherited.map(|(name, own)| {
+            let lent = Parameter {
+                value: Cow::Borrowed(&*own.value),
+                span: own.span.clone(),
+                is_read: true,
+            };
+            (Cow::Borrowed(&**name), lent)
         });
-        Self {
+        Parameters {
             all: all.collect(),
             of_external_modules: Vec::new(),
             ..*self
@@ -203,46 +227,44 @@ impl<'a> Parameters<'a> {
     }
 
     /// With `layers` of dicts on top, which are written at `span`.
-    pub fn with_layers(&self, span: &Range<usize>, layers: &[&Data]) -> Self {
+    pub fn with_layers(&self, span: &Range<usize>, layers: &[&'a Data]) -> Self {
         let mut copy = self.clone();
-        for (name, value) in layers
+        for (key, value) in layers
             .iter()
             .flat_map(|layer| layer.entries().unwrap_or_default())
         {
-            let variable = Variable {
-                value: value.clone(),
+            let name = key
+                .text()
+                .map_or_else(|| key.to_string().into(), |name| usual_name(name).into());
+            let lent = Parameter {
+                value: Cow::Borrowed(value),
                 span: span.clone(),
                 is_read: false,
             };
-            copy.all
-                .insert(usual_name(&name.to_string()).into(), variable);
+            copy.all.insert(name, lent);
         }
         copy
     }
 
-    pub fn set_default(&mut self, name: &str, value: Data) {
-        let variable = Variable {
-            value,
-            span: 0..0,
-            is_read: false,
-        };
-        self.all.entry(name.into()).or_insert(variable);
+    pub fn set_default(&mut self, name: &'static str, value: Data) {
+        let entry = self.all.entry(name.into());
+        entry.or_insert(unassigned(value).into());
     }
 
     pub fn take(&mut self, name: &str) -> Option<Data> {
-        self.all.shift_remove(name).map(|variable| variable.value)
+        Some(self.all.shift_remove(name)?.value.into_owned())
     }
 
     /// `None` for one that is absent or `None`.
     pub fn get(&self, name: &str) -> Option<&Data> {
         self.all
             .get(name)
-            .map(|variable| &variable.value)
+            .map(|parameter| &*parameter.value)
             .filter(|value| **value != Data::None)
     }
 
     pub fn span(&self, name: &str) -> Option<Range<usize>> {
-        self.all.get(name).map(|variable| variable.span.clone())
+        self.all.get(name).map(|parameter| parameter.span.clone())
     }
 
     pub fn is_on(&self, name: &str) -> bool {
@@ -285,11 +307,12 @@ impl<'a> Parameters<'a> {
 
     /// Some specific blocks give `components` and `tests` meanings of their own.
     fn is_for_block(&self, name: &str) -> bool {
-        let first = self.get(name).and_then(Data::items).and_then(<[_]>::first);
-        matches!(
-            (name, first),
-            ("components", Some(Data::Text(_))) | ("tests", Some(Data::Tuple(_)))
-        )
+        let first = || self.get(name)?.items()?.first();
+        match name {
+            "components" => matches!(first(), Some(Data::Text(_))),
+            "tests" => matches!(first(), Some(Data::Tuple(_))),
+            _ => false,
+        }
     }
 
     /// Empty if the list is for the block.
@@ -357,7 +380,7 @@ impl<'a> Parameters<'a> {
     /// What is left for the block. `is_known` says which names are its own.
     pub fn options(&self, is_known: impl Fn(&str) -> bool) -> impl Iterator<Item = (&str, &Data)> {
         let has_extensions = self.is_on("exts_list");
-        let counts = move |name: &str, Variable { value, is_read, .. }: &Variable| match name {
+        let counts = move |name: &str, Parameter { value, is_read, .. }: &Parameter| match name {
             _ if list_with(name) == Some(Listed::Handled) => self.is_for_block(name),
             "exts_filter" => true,
             _ if list_with(name) == Some(Listed::Unsupported) => value.is_true(),
@@ -368,8 +391,8 @@ impl<'a> Parameters<'a> {
         };
         self.all
             .iter()
-            .filter(move |(name, variable)| counts(name, variable))
-            .map(|(name, variable)| (&**name, &variable.value))
+            .filter(move |(name, parameter)| counts(name, parameter))
+            .map(|(name, parameter)| (&**name, &*parameter.value))
     }
 
     pub fn fault(&self, name: &str, problem: impl Into<String>) -> Error {

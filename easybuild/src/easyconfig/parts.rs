@@ -10,13 +10,11 @@ use serde_json::{Value, json};
 
 use super::defaults::dict;
 use super::parameters::{Parameters, lists};
-use super::translate::{Translator, block, table, tidy_table};
+use super::translate::{Entry, Translator, block, entries, tidy_table};
 use crate::python::Data;
 
 const SPECIFIC_BLOCKS: &str = include_str!("specific-blocks.txt");
 const MAX_PARTS: usize = 5000;
-/// A bundle of R packages has over a thousand, which would keep one core busy while others wait.
-const EXTENSIONS_PER_TASK: usize = 32;
 
 /// What no part takes over from its package.
 const NOT_INHERITED: &str = "builddependencies checksums components crates dependencies description \
@@ -25,8 +23,11 @@ const NOT_INHERITED: &str = "builddependencies checksums components crates depen
     sources toolchainopts";
 const NOT_FOR_EXTENSIONS: &str = "options postinstallcmds skipsteps start_dir";
 
-enum Extension {
-    Tree(Value),
+pub type NameAndVersion = (String, String);
+
+enum Extension<T> {
+    /// With what is kept of its tree.
+    Translated(NameAndVersion, T),
     /// Its name and version, which no package could have.
     Misnamed(String),
 }
@@ -67,7 +68,10 @@ impl<'a> Translator<'a> {
         listed.iter().copied().map(split).collect()
     }
 
-    fn into_part(self, own_keys: impl Fn(&Self) -> Result<Value>) -> Result<Value> {
+    fn into_part<const N: usize>(
+        self,
+        own_keys: impl Fn(&Self) -> Result<[Entry; N]>,
+    ) -> Result<Value> {
         let given = self.given;
         let name = given.required("name")?;
         let version = given.required("version")?;
@@ -83,7 +87,7 @@ impl<'a> Translator<'a> {
             self.templates.variables.borrow_mut().extend(values);
         }
         let easyblock = block(given, given.text("easyblock")?)?;
-        let mut tree = table!({
+        let usual = entries!({
             "name": &*tidy_name,
             "known-as": (tidy_name != name).then(|| self.templates.literal(name)),
             "version": version,
@@ -92,10 +96,8 @@ impl<'a> Translator<'a> {
             "variables": (),
             "options": self.options(&easyblock, name),
         });
-        if let (Value::Object(tree), Value::Object(of_part)) = (&mut tree, own_keys(&self)?) {
-            tree.extend(of_part);
-        }
-        self.finish(tree)
+        let mut all = Vec::from_iter(usual.into_iter().chain(own_keys(&self)?));
+        self.finish(&mut all)
     }
 
     pub fn components(&self) -> Result<Vec<Value>> {
@@ -131,7 +133,7 @@ impl<'a> Translator<'a> {
                 || bundle.texts("sanity_check_components")?.contains(&&*name);
             let given = given.with_defaults_of_block();
             Translator::new(&given, self.templates.scope, self.easyblocks).into_part(|part| {
-                Ok(table!({
+                Ok(entries!({
                     "sources": part.sources(Some(self))?,
                     "patches": part.patches(Some(self))?,
                     "build": part.part_build(is_checked, false)?,
@@ -143,8 +145,12 @@ impl<'a> Translator<'a> {
         listed.iter().map(component).collect()
     }
 
-    /// Empty where rbuild lacks their block. `exts_list` then stays among the options.
-    pub fn extensions(&self) -> Result<Vec<Value>> {
+    /// The name and version of each, and what `keep` makes of the tree of each. Both are empty where
+    /// rbuild lacks their block. `exts_list` then stays among the options.
+    pub fn extensions<T: Send>(
+        &self,
+        keep: &(impl Fn(Value) -> T + Sync),
+    ) -> Result<(Vec<NameAndVersion>, Vec<T>)> {
         let package = self.given;
         let usual = self.given.for_extensions();
         let mut listed = Vec::from_iter(package.list("exts_list")?);
@@ -152,7 +158,7 @@ impl<'a> Translator<'a> {
             listed.retain(|entry| entry.text().is_none());
         }
         if listed.is_empty() {
-            return Ok(Vec::new());
+            return Ok(Default::default());
         }
         let is_known = |block: &String| self.easyblocks.has(&format!("{EASYBUILD}.{block}"));
         let names_block = |entry: &Data| {
@@ -168,20 +174,21 @@ impl<'a> Translator<'a> {
                 .iter()
                 .any(|entry| entry.items().is_none_or(|parts| parts.len() < 2))
         {
-            return Ok(Vec::new());
+            return Ok(Default::default());
         }
         let inherits = |name: &str| {
             ![NOT_INHERITED, NOT_FOR_EXTENSIONS, usual.not_inherited]
                 .iter()
                 .any(|list| lists(list, name))
         };
-        let heritage = package.heritage(inherits);
         let span = package.span("exts_list").unwrap_or_default();
+        let shared = package
+            .heritage(inherits)
+            .with_layers(&span, &[&usual.parameters, defaults]);
         let scope = self.templates.scope;
         let easyblocks = self.easyblocks;
         let extension = |(identity, stated): &(Data, &Data)| {
-            let mut given =
-                heritage.with_layers(&span, &[&usual.parameters, defaults, stated, identity]);
+            let mut given = shared.with_layers(&span, &[stated, identity]);
             let name = given.required("name")?.to_owned();
             let version = given.required("version")?;
             if version.parse::<Version>().is_err()
@@ -199,7 +206,7 @@ impl<'a> Translator<'a> {
             }
             name_source(&mut given);
             let own_keys = |part: &Translator| {
-                Ok(table!({
+                Ok(entries!({
                     "sources": part.sources(None)?,
                     "patches": part.patches(None)?,
                     "build": part.part_build(true, true)?,
@@ -207,25 +214,29 @@ impl<'a> Translator<'a> {
                 }))
             };
             let given = given.with_defaults_of_block();
-            Translator::new(&given, scope, easyblocks)
-                .into_part(own_keys)
-                .map(Extension::Tree)
+            let tree = Translator::new(&given, scope, easyblocks).into_part(own_keys)?;
+            let text = |key: &str| tree[key].as_str();
+            let name = text("known-as").or(text("name")).unwrap_or_default();
+            let listed = (name.into(), text("version").unwrap_or_default().into());
+            Ok(Extension::Translated(listed, keep(tree)))
         };
         let entries = self.entries("exts_list", &listed)?;
-        let tasks = Vec::from_iter(entries.chunks(EXTENSIONS_PER_TASK));
-        let translate = |task: &&[_]| task.iter().map(extension).collect::<Result<Vec<_>>>();
-        let mut trees = Vec::with_capacity(entries.len());
-        for done in parallel::map(&tasks, translate) {
-            for extension in done? {
-                match extension {
-                    Extension::Tree(tree) => trees.push(tree),
-                    Extension::Misnamed(written) => {
-                        self.lacks(format!("an extension with the name and version {written}"));
-                    }
-                }
+        // A bundle of R packages has over a thousand, which would keep one core busy while others wait.
+        let all = parallel::map(&entries, extension).into_iter();
+        let mut listed = Vec::with_capacity(entries.len());
+        let translated = |extension| match extension {
+            Err(error) => Some(Err(error)),
+            Ok(Extension::Translated(name_and_version, kept)) => {
+                listed.push(name_and_version);
+                Some(Ok(kept))
             }
-        }
-        Ok(trees)
+            Ok(Extension::Misnamed(written)) => {
+                self.lacks(format!("an extension with the name and version {written}"));
+                None
+            }
+        };
+        let kept = all.filter_map(translated).collect::<Result<_>>()?;
+        Ok((listed, kept))
     }
 }
 

@@ -1,5 +1,6 @@
 //! `%(name)s` in an easyconfig's strings, turned into its value or into a Tera template.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -36,7 +37,11 @@ pub struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    pub fn new(versions: Versions<'a>, output: Output) -> Self {
+    pub fn new(mut versions: Versions<'a>, output: Output) -> Self {
+        let has_templates = |name, version| version_templates::of(name, version).next().is_some();
+        versions
+            .all
+            .retain(|&(name, version)| has_templates(name, version));
         Self {
             versions,
             output,
@@ -61,34 +66,30 @@ pub struct Templates<'a> {
     pub unknown: RefCell<BTreeSet<String>>,
 }
 
-enum Piece<'a> {
-    Literal(&'a str),
-    Template(&'a str),
-}
-
+/// The text up to the next template, that template's name, and the text after it.
+///
 /// Before `(name)s`, each `%%` is a percent sign and a last `%` starts a template. Any other
 /// percent sign stands for itself.
-fn pieces(text: &str) -> Vec<Piece<'_>> {
-    let mut pieces = Vec::new();
-    let mut rest = text;
-    while let Some(start) = rest.find('%') {
-        let after = rest[start..].trim_start_matches('%');
-        let signs = rest.len() - start - after.len();
-        let name = after.strip_prefix('(').and_then(|inner| {
-            let end = inner.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')?;
-            (end > 0 && inner[end..].starts_with(")s")).then(|| &inner[..end])
-        });
-        pieces.push(Piece::Literal(
-            &rest[..start + if name.is_some() { signs / 2 } else { signs }],
-        ));
-        rest = after;
-        if let Some(name) = name.filter(|_| signs % 2 == 1) {
-            pieces.push(Piece::Template(name));
-            rest = &after[name.len() + 3..];
-        }
+fn next_piece(text: &str) -> (&str, Option<&str>, &str) {
+    let Some(start) = text.bytes().position(|byte| byte == b'%') else {
+        return (text, None, "");
+    };
+    let after = text[start..].trim_start_matches('%');
+    let signs = text.len() - start - after.len();
+    let name = after.strip_prefix('(').and_then(|inner| {
+        let ends_name = |byte: u8| !byte.is_ascii_alphanumeric() && byte != b'_';
+        let end = inner.bytes().position(ends_name)?;
+        (end > 0 && inner[end..].starts_with(")s")).then(|| &inner[..end])
+    });
+    match name {
+        None => (&text[..start + signs], None, after),
+        Some(_) if signs.is_multiple_of(2) => (&text[..start + signs / 2], None, after),
+        Some(name) => (
+            &text[..start + signs / 2],
+            Some(name),
+            &after[name.len() + 3..],
+        ),
     }
-    pieces.push(Piece::Literal(rest));
-    pieces
 }
 
 /// Text that Tera passes through, also where a template follows.
@@ -137,11 +138,11 @@ impl<'a> Templates<'a> {
             "install_dir" => late::INSTALL_DIR,
             "cuda_cc_comma_sep" => "cuda_compute_capabilities",
             _ if !name.contains('_') || self.values.get(name).is_some() => name,
-            _ => self
-                .values
-                .names()
-                .find(|known| plain(known) == plain(name))
-                .unwrap_or(name),
+            _ => {
+                let meant = plain(name);
+                let mut known = self.values.names();
+                known.find(|known| plain(known) == meant).unwrap_or(name)
+            }
         }
     }
 
@@ -153,33 +154,37 @@ impl<'a> Templates<'a> {
         allows_late: bool,
         depth: usize,
     ) -> Result<String, String> {
+        /// So that most values fit without a second allocation.
+        const ROOM_FOR_VALUES: usize = 16;
         if output == Output::Values && !text.contains('%') {
             return Ok(text.into());
         }
-        let mut done = String::with_capacity(text.len());
+        let mut done = String::with_capacity(text.len() + ROOM_FOR_VALUES);
         let mut literal = String::new();
-        for piece in pieces(text) {
-            let name = match piece {
-                Piece::Template(name) => self.usual_name(name),
-                Piece::Literal(text) => {
-                    *if output == Output::Tera {
-                        &mut literal
-                    } else {
-                        &mut done
-                    } += text;
-                    continue;
-                }
+        let mut rest = text;
+        while !rest.is_empty() {
+            let (before, name, after) = next_piece(rest);
+            rest = after;
+            match output {
+                Output::Values => done += before,
+                Output::Tera => literal += before,
+            }
+            let Some(name) = name.map(|name| self.usual_name(name)) else {
+                continue;
             };
             let of_set = (allows_late && self.scope.versions.varying.contains(&name))
                 .then(|| version_templates::of_set(name));
             let name = of_set.as_deref().unwrap_or(name);
-            let value = match self.values.get(name) {
-                None if of_set.is_some() => late::marker(name),
+            let value: Cow<str> = match self.values.get(name) {
+                None if of_set.is_some() => late::marker(name).into(),
                 Some(_) if self.scope.is_past_limit() => return Err(name.into()),
-                Some(written) if depth < MAX_DEPTH => {
-                    self.expand(written, Output::Values, false, depth + 1)?
+                Some(written) if depth < MAX_DEPTH && !written.contains('%') => written.into(),
+                Some(written) if depth < MAX_DEPTH => self
+                    .expand(written, Output::Values, false, depth + 1)?
+                    .into(),
+                None if allows_late && late::names().any(|late| late == name) => {
+                    late::marker(name).into()
                 }
-                None if allows_late && late::names().any(|late| late == name) => late::marker(name),
                 _ => return Err(name.into()),
             };
             self.scope.expanded.fetch_add(16 + value.len(), Relaxed);
@@ -188,8 +193,11 @@ impl<'a> Templates<'a> {
                 continue;
             }
             done += &format!("{}{{{{ {name} }}}}", escape(&std::mem::take(&mut literal)));
-            if self.values.get(name).is_some() && self.built_in.get(name) != Some(&value) {
-                self.variables.borrow_mut().insert(name.into(), value);
+            let built_in = self.built_in.get(name).map(String::as_str);
+            if self.values.get(name).is_some() && built_in != Some(&value) {
+                self.variables
+                    .borrow_mut()
+                    .insert(name.into(), value.into());
             }
         }
         Ok(done + &escape(&literal))
@@ -221,6 +229,12 @@ impl<'a> Templates<'a> {
     /// For a key that is used before.
     pub fn early(&self, text: &str) -> String {
         self.or_as_written(text, false)
+    }
+
+    /// The same, for text whose [`Self::plain`] value is at hand.
+    pub fn early_from(&self, text: &str, plain: String) -> String {
+        let is_the_same = self.scope.output == Output::Values && plain != text;
+        if is_the_same { plain } else { self.early(text) }
     }
 
     /// For text that is only shown.

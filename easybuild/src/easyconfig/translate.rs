@@ -12,25 +12,25 @@ use super::parameters::{self, Parameters};
 use super::templates::{Output, Scope, Templates};
 use crate::python::Data;
 
-/// As `json!` for an object, but it moves its values.
-macro_rules! table {
+/// The keys of a table with their values, which it moves.
+macro_rules! entries {
     ({ $($key:literal: $value:expr),* $(,)? }) => {
-        serde_json::Value::from_iter([$(($key, serde_json::Value::from($value))),*])
+        [$(($key, serde_json::Value::from($value))),*]
     };
 }
-pub(super) use table;
+pub(super) use entries;
 
-/// A table without the keys that say nothing.
+/// As `json!` for an object, but it moves its values and leaves out the keys that say nothing.
 macro_rules! tidy_table {
-    ({ $($key:literal: $value:expr),* $(,)? }) => {
-        serde_json::Value::from_iter(
-            [$(($key, serde_json::Value::from($value))),*]
-                .into_iter()
-                .filter(|(_, value)| !$crate::easyconfig::translate::says_nothing(value)),
-        )
+    ($entries:tt) => {
+        $crate::easyconfig::translate::table_of(&mut $crate::easyconfig::translate::entries!(
+            $entries
+        ))
     };
 }
 pub(super) use tidy_table;
+
+pub type Entry = (&'static str, Value);
 
 /// One package, component or extension under translation.
 pub struct Translator<'a> {
@@ -41,6 +41,21 @@ pub struct Translator<'a> {
 }
 
 pub fn recipe(given: &Parameters, easyblocks: &Registry, output: Output) -> Result<Value> {
+    let (mut tree, extensions) = package(given, easyblocks, output, &|tree| tree)?;
+    if !extensions.is_empty() {
+        tree["extensions"] = extensions.into();
+    }
+    Ok(tree)
+}
+
+/// The tree without the extensions, and what `keep` makes of the tree of each of those. The trees of
+/// a whole bundle would take several times the memory of its specs.
+pub fn package<T: Send>(
+    given: &Parameters,
+    easyblocks: &Registry,
+    output: Output,
+    keep: &(impl Fn(Value) -> T + Sync),
+) -> Result<(Value, Vec<T>)> {
     let name = given.required("name")?;
     let version = given.required("version")?;
     let listed = dependencies::Listed::read(given)?;
@@ -77,11 +92,11 @@ pub fn recipe(given: &Parameters, easyblocks: &Registry, output: Output) -> Resu
         .text("deprecated")?
         .map(|why| format!("this easyconfig is deprecated: {why}"));
     notes.extend(deprecation.as_deref());
-    let extensions = translator.extensions()?;
+    let (listed_extensions, extensions) = translator.extensions(keep)?;
     let mut options = translator.options(&easyblock, name);
     let has_extensions = !extensions.is_empty() || given.bare_extensions().next().is_some();
     options.retain(|key, _| !has_extensions || !key.starts_with("exts_") || key == "exts_filter");
-    let tree = table!({
+    let mut entries = entries!({
         "name": name,
         "version": translator.templates.plain(version),
         "versionprefix": translator.templates.plain(text("versionprefix")?),
@@ -104,11 +119,10 @@ pub fn recipe(given: &Parameters, easyblocks: &Registry, output: Output) -> Resu
         "options": options,
         "build": translator.build(&listed)?,
         "sanity": translator.sanity()?,
-        "module": translator.module(&extensions)?,
+        "module": translator.module(listed_extensions)?,
         "components": translator.components()?,
-        "extensions": extensions,
     });
-    translator.finish(tree)
+    Ok((translator.finish(&mut entries)?, extensions))
 }
 
 pub fn block(given: &Parameters, name: Option<&str>) -> Result<String> {
@@ -130,7 +144,7 @@ fn is_slip(written: &str, meant: &str) -> bool {
         && strsim::damerau_levenshtein(written, meant) <= MOST_EDITS
 }
 
-pub fn says_nothing(value: &Value) -> bool {
+fn says_nothing(value: &Value) -> bool {
     match value {
         Value::Null | Value::Bool(false) => true,
         Value::String(text) => text.is_empty(),
@@ -140,12 +154,14 @@ pub fn says_nothing(value: &Value) -> bool {
     }
 }
 
-/// Leaves out the keys that say nothing. An empty value that the easyconfig gave stays.
-pub fn tidy(mut table: Value) -> Value {
-    if let Some(entries) = table.as_object_mut() {
-        entries.retain(|_, value| !says_nothing(value));
+/// Takes the values, but for those that say nothing. An empty value that the easyconfig gave stays.
+pub fn table_of(entries: &mut [Entry]) -> Value {
+    let telling = entries.iter().filter(|(_, value)| !says_nothing(value));
+    let mut table = Map::with_capacity(telling.count());
+    for (key, value) in entries.iter_mut().filter(|(_, value)| !says_nothing(value)) {
+        table.insert((*key).into(), value.take());
     }
-    table
+    table.into()
 }
 
 impl<'a> Translator<'a> {
@@ -163,19 +179,27 @@ impl<'a> Translator<'a> {
         self.unsupported.borrow_mut().push(what.into());
     }
 
-    pub fn finish(self, mut tree: Value) -> Result<Value> {
+    /// Fills in `unsupported` and `variables`, which are known only when all else is.
+    pub fn finish(self, entries: &mut [Entry]) -> Result<Value> {
         if self.templates.scope.is_past_limit() {
             let problem = "the templates expand to more than the limit of 8 MiB";
             return Err(self.given.fault("", problem));
         }
-        let unknown = self.templates.unknown.take();
-        let unknown = unknown
-            .into_iter()
-            .map(|name| format!("the template %({name})s"));
+        for (key, value) in &mut *entries {
+            match *key {
+                "unsupported" => *value = self.take_unsupported(),
+                "variables" => *value = self.templates.variables.take().into_iter().collect(),
+                _ => {}
+            }
+        }
+        Ok(table_of(entries))
+    }
+
+    fn take_unsupported(&self) -> Value {
+        let unknown = self.templates.unknown.take().into_iter();
+        let unknown = unknown.map(|name| format!("the template %({name})s"));
         let lacking = self.unsupported.take().into_iter().chain(unknown);
-        tree["unsupported"] = lacking.map(|what| self.templates.literal(&what)).collect();
-        tree["variables"] = self.templates.variables.take().into_iter().collect();
-        Ok(tidy(tree))
+        lacking.map(|what| self.templates.literal(&what)).collect()
     }
 
     /// The parameters that are left for the block, whether or not rbuild has it.

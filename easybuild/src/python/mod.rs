@@ -15,9 +15,10 @@ mod value;
 
 pub use value::Data;
 
-use std::collections::HashSet;
 use std::ops::Range;
 
+use foldhash::HashSet;
+use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use rbuild_model::document::Document;
 use rbuild_model::error::{Error, Result};
@@ -50,7 +51,7 @@ struct Evaluator<'a> {
     /// Variables that keep this value, whatever the file assigns.
     pinned: &'a [(&'a str, Data)],
     heap: Heap,
-    variables: IndexMap<&'a str, (Value, Range<usize>)>,
+    variables: IndexMap<&'a str, (Value, Range<usize>), RandomState>,
     read: HashSet<&'a str>,
     /// The variables of the comprehensions that are running, innermost last.
     locals: Vec<(&'a str, Value)>,
@@ -62,7 +63,7 @@ pub fn evaluate(
     constants: Constants,
     pinned: &[(&str, Data)],
     keep: impl Fn(&str) -> bool,
-) -> Result<IndexMap<String, Variable>> {
+) -> Result<IndexMap<String, Variable, RandomState>> {
     let module = parse(document)?;
     let (heap, variables, read, locals) = Default::default();
     let mut evaluator = Evaluator {
@@ -76,7 +77,7 @@ pub fn evaluate(
     };
     evaluator.block(module.suite())?;
 
-    let mut kept = IndexMap::new();
+    let mut kept = IndexMap::default();
     for (name, (value, span)) in evaluator
         .variables
         .iter()

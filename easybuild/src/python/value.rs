@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::rc::Rc;
 
+use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 /// One for each expression, element and 16 bytes of text. The largest real file takes 50,000.
@@ -27,7 +28,7 @@ pub enum Data {
 }
 
 pub type Items = Rc<RefCell<Vec<Value>>>;
-pub type Entries = Rc<RefCell<IndexMap<Data, Value>>>;
+pub type Entries = Rc<RefCell<IndexMap<Data, Value, RandomState>>>;
 
 /// Containers are shared, because `a = b` followed by `a += [...]` changes both.
 #[derive(Debug, Clone)]
@@ -83,7 +84,7 @@ impl Heap {
         let entries = pairs
             .into_iter()
             .map(|(key, value)| Ok((self.freeze(&key)?, value)));
-        let entries = entries.collect::<Outcome<IndexMap<_, _>>>()?;
+        let entries = entries.collect::<Outcome<IndexMap<_, _, _>>>()?;
         Ok(self.keep(Value::Dict(Rc::new(entries.into()))))
     }
 

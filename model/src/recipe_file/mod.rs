@@ -413,9 +413,9 @@ pub fn last_segment(url: &str) -> Result<InnerPath, String> {
         .position(|byte| byte == b'?' || byte == b'#')
         .unwrap_or(url.len())];
     let segment = path
-        .split('/')
-        .skip(3)
-        .last()
+        .splitn(4, '/')
+        .nth(3)
+        .and_then(|after_host| after_host.rsplit('/').next())
         .filter(|segment| !segment.is_empty());
     segment
         .ok_or("the URL does not end in a file name; add `file = \"NAME\"`")?

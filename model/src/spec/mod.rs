@@ -198,7 +198,7 @@ pub struct ModuleName {
 
 impl fmt::Display for ModuleName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{}/{}", self.name, self.version))
+        f.pad(&[&*self.name, &self.version].join("/"))
     }
 }
 
@@ -342,19 +342,18 @@ impl Spec {
 
 /// What EasyBuild calls the block for one package.
 pub fn specific_block(name: &str) -> String {
-    let spelled = [
-        ("_", "_underscore_"),
-        ("-", "_minus_"),
-        ("+", "_plus_"),
-        (".", "_period_"),
-        (":", "_colon_"),
-    ];
-    spelled
-        .iter()
-        .fold("EB ".to_owned() + name, |text, (c, word)| {
-            text.replace(c, word)
-        })
-        .replacen(' ', "_", 1)
+    let mut block = String::from("EB_");
+    for letter in name.chars() {
+        match letter {
+            '_' => block += "_underscore_",
+            '-' => block += "_minus_",
+            '+' => block += "_plus_",
+            '.' => block += "_period_",
+            ':' => block += "_colon_",
+            _ => block.push(letter),
+        }
+    }
+    block
 }
 
 impl fmt::Display for Toolchain {

@@ -41,6 +41,10 @@ fn starts_command(text: &str, at: usize) -> bool {
 
 impl ModuleCalls {
     pub fn in_text(text: &str) -> Self {
+        // This spares most texts the slower searches.
+        if !text.contains("ml ") && !text.contains("module ") {
+            return Self::None;
+        }
         // Lmod's short form, which only the module tool's own shell functions have.
         if text
             .match_indices("ml ")

@@ -166,14 +166,26 @@ checked_text!(Sha256, |text| hexadecimal(text, 64, "a SHA-256 sum"));
 checked_text!(Commit, |text| hexadecimal(text, 40, "a commit"));
 
 checked_text!(Url, |text| {
-    let text = text.trim();
-    let scheme = text
-        .split_once("://")
-        .map(|(scheme, _)| scheme.to_lowercase());
-    let valid = matches!(scheme.as_deref(), Some("http" | "https" | "ftp" | "file"));
     let rule = "start it with https://, http://, ftp:// or file://";
-    accept(text, valid, "a URL that rbuild can read", rule)
+    accept(
+        text.trim(),
+        Url::is_readable(text),
+        "a URL that rbuild can read",
+        rule,
+    )
 });
+
+impl Url {
+    pub fn is_readable(text: &str) -> bool {
+        let text = text.trim_start();
+        ["https://", "http://", "ftp://", "file://"]
+            .iter()
+            .any(|scheme| {
+                text.get(..scheme.len())
+                    .is_some_and(|start| start.eq_ignore_ascii_case(scheme))
+            })
+    }
+}
 
 checked_text!(AmdTarget, |text| {
     let text = text.trim().to_lowercase();

@@ -23,7 +23,7 @@ const VERSIONED: [(&[&str], [&str; 4]); 5] = [
 /// Some of a version's numbers, if it has them all.
 pub fn numbers(version: &str, wanted: Range<usize>) -> Option<&str> {
     let end_of = |count: usize| {
-        let dots = version.match_indices('.').map(|(at, _)| at);
+        let dots = (0..version.len()).filter(|&at| version.as_bytes()[at] == b'.');
         dots.chain([version.len()]).nth(count - 1)
     };
     let start = if wanted.start == 0 {

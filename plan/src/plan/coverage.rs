@@ -6,7 +6,8 @@ use indexmap::IndexSet;
 use rbuild_model::error::Error;
 use serde::Serialize;
 
-use crate::recipe::{Catalog, Gap, Origin, Tweak, gaps};
+use crate::parallel;
+use crate::recipe::{Catalog, Gap, Origin, Tweak};
 use crate::solve::{LostDependencies, Package, Solver};
 use crate::tree::Tree;
 
@@ -87,9 +88,10 @@ impl Closures<'_> {
             }
             let mut all = Obstacles::new();
             let mut of_package_itself = Vec::new();
-            if let Package::New { spec, .. } = self.solver.package(id) {
+            if let Package::New { spec, recipe } = self.solver.package(id) {
                 of_package_itself.extend(
-                    gaps(spec, &self.catalog.site)
+                    recipe
+                        .gaps(spec, &self.catalog.site)
                         .into_iter()
                         .map(Obstacle::Lacking),
                 );
@@ -127,8 +129,11 @@ pub fn measure(origins: &[Origin], catalog: &Catalog, tree: &Tree) -> Coverage {
     };
     let mut waiting = BTreeMap::<Obstacles, usize>::new();
     let mut used_by = HashMap::<Gap, usize>::new();
-    for origin in origins {
+    let read = |origin: &Origin| {
         let loaded = catalog.load(origin, &Tweak::default());
+        loaded.inspect(|recipe| _ = recipe.gaps_of_plain_parts(catalog.site.abilities))
+    };
+    for (origin, loaded) in origins.iter().zip(parallel::map(origins, read)) {
         let (id, recipe) = match loaded
             .and_then(|recipe| Ok((closures.solver.add_spec(&recipe.plain, &recipe)?, recipe)))
         {
@@ -141,7 +146,7 @@ pub fn measure(origins: &[Origin], catalog: &Catalog, tree: &Tree) -> Coverage {
                 continue;
             }
         };
-        let of_recipe = gaps(&recipe.plain, &catalog.site);
+        let of_recipe = recipe.gaps(&recipe.plain, &catalog.site);
         coverage.supported += usize::from(of_recipe.is_empty());
         of_recipe
             .into_iter()

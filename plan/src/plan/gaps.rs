@@ -12,7 +12,7 @@ use rbuild_probe::protocol::Vendor;
 use super::gpu_targets::{GpuTargets, gpu_targets, mentions_targets};
 use super::{Method, Plan, Task};
 use crate::host;
-use crate::recipe::{Gap, Site, gaps};
+use crate::recipe::{Gap, Site};
 use crate::toolchain::cray;
 
 /// What lies beside a TOML recipe is a part of that.
@@ -41,14 +41,16 @@ impl Plan<'_> {
     /// Empty for a package that is not to be built.
     pub fn gaps(&self, id: ItemId) -> &[Gap] {
         let item = &self.items[id];
-        let spec = item.spec().filter(|_| item.task.builds());
+        let to_build = item.package.recipe().filter(|_| item.task.builds());
         let site = Site {
             settings: self.settings_of(id),
             abilities: self.abilities,
             needs_checksums: true,
             catalog: None,
         };
-        spec.map_or(&[], |spec| item.gaps.get_or_init(|| gaps(spec, &site)))
+        to_build.map_or(&[], |(spec, recipe)| {
+            item.gaps.get_or_init(|| recipe.gaps(spec, &site))
+        })
     }
 
     /// What this host and these settings lack for it.

@@ -1,6 +1,6 @@
 //! A package's identity. The job count and all folders stay out of it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::ItemId;
 use super::PerItem;
@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 use super::gpu_targets::gpu_targets;
 use super::{Instructions, Plan, has_specific_block};
+use crate::parallel;
 use crate::recipe::Recipe;
 use crate::solve::Need;
 use crate::sources::Locator;
@@ -30,7 +31,31 @@ pub struct Assessment {
     pub unjudged: Option<String>,
 }
 
-/// `hashes` are those of the earlier items' inputs.
+/// Gives the items that need them their inputs, and tells which of those have changed.
+pub fn assess_all(plan: &mut Plan, needs_inputs: &PerItem<bool>) -> Result<()> {
+    // An item's inputs hold those of its dependencies, so only items of one height go together.
+    let mut heights = plan.per_item(0);
+    let mut by_height = BTreeMap::<usize, Vec<ItemId>>::new();
+    for id in plan.ids().filter(|&id| needs_inputs[id]) {
+        let above_each = plan.items[id].dependency_ids().map(|at| heights[at] + 1);
+        heights[id] = above_each.max().unwrap_or(0);
+        by_height.entry(heights[id]).or_default().push(id);
+    }
+    let mut hashes = plan.per_item(String::new());
+    for ids in by_height.values() {
+        let with_hash =
+            |&id: &_| assess(plan, id, &hashes).map(|found| (found.inputs.hash(), found));
+        for (&id, assessed) in ids.iter().zip(parallel::map(ids, with_hash)) {
+            let (hash, found) = assessed?;
+            let item = &mut plan.items[id];
+            (item.inputs, item.stale, item.unjudged) = (found.inputs, found.stale, found.unjudged);
+            hashes[id] = hash;
+        }
+    }
+    Ok(())
+}
+
+/// `hashes` are those of the inputs of all under it.
 pub fn assess(plan: &Plan, id: ItemId, hashes: &PerItem<String>) -> Result<Assessment> {
     let package = &plan.items[id].package;
     let current = package

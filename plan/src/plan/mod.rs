@@ -50,6 +50,7 @@ use rbuild_model::spec::late::Bindings;
 use rbuild_model::spec::{ModuleName, Name, Spec, Toolchain, Version};
 use serde::{Deserialize, Serialize};
 
+use crate::parallel;
 use crate::recipe::Abilities;
 use crate::settings::Settings;
 use crate::solve::{Dependency, IfInstalled, LostDependencies, Need, Package, Solution};
@@ -101,6 +102,12 @@ pub struct Plan<'a> {
     pub leaving: BTreeSet<ModuleName>,
     compositions: HashMap<Toolchain, Arc<Composition>>,
     system_gcc: OnceLock<Option<Version>>,
+}
+
+impl Drop for Plan<'_> {
+    fn drop(&mut self) {
+        parallel::discard(std::mem::take(&mut self.items));
+    }
 }
 
 impl Goal {
@@ -169,24 +176,15 @@ impl<'a> Plan<'a> {
             }
         }
         let needs_inputs = plan.needs_inputs(purpose);
-        let mut hashes = PerItem::new();
         for id in plan.ids() {
             let module = plan.items[id].package.module_name();
             let recalled = module.and_then(|module| solution.recalled.get(&module));
             plan.items[id].settings = recalled.and_then(|recalled| recalled.settings.clone());
             plan.items[id].address = plan.address(id, is_hidden[id], &solution.places);
             plan.items[id].task = plan.task(id, in_use[id]);
-            if plan.items[id].task.installs() && needs_inputs[id] {
-                plan.items[id].request = plan.request(id, recalled);
-            }
-            if needs_inputs[id] {
-                let found = inputs::assess(&plan, id, &hashes)?;
-                let item = &mut plan.items[id];
-                (item.inputs, item.stale, item.unjudged) =
-                    (found.inputs, found.stale, found.unjudged);
-            }
-            hashes.push(plan.items[id].inputs.hash());
         }
+        plan.note_requests(&needs_inputs, &solution.recalled);
+        inputs::assess_all(&mut plan, &needs_inputs)?;
         if matches!(goal, Goal::ModuleOnly | Goal::SanityCheckOnly) {
             plan.drop_unbuilt_tools();
         }
@@ -487,19 +485,16 @@ impl<'a> Plan<'a> {
 
     /// All that loading the module of `id` loads, dependencies first.
     pub fn run_closure(&self, id: ItemId) -> Vec<ItemId> {
-        let earlier = || self.ids().take(id.into());
-        let mut is_loaded = PerItem::from(vec![false; id.into()]);
-        self.items[id]
-            .needs(Need::Run)
-            .for_each(|needed| is_loaded[needed] = true);
-        for current in (0..id.into()).rev().map(ItemId::from) {
-            if is_loaded[current] {
-                self.items[current]
+        let mut loaded = BTreeSet::new();
+        let mut open = vec![id];
+        while let Some(user) = open.pop() {
+            open.extend(
+                self.items[user]
                     .needs(Need::Run)
-                    .for_each(|needed| is_loaded[needed] = true);
-            }
+                    .filter(|&needed| loaded.insert(needed)),
+            );
         }
-        earlier().filter(|&other| is_loaded[other]).collect()
+        loaded.into_iter().collect()
     }
 
     /// The run-time dependencies of `id` that are left to the host.
@@ -540,6 +535,7 @@ fn ordered_items(
 ) -> PerItem<Item> {
     let mut ids: HashMap<NodeIndex, ItemId> = HashMap::new();
     let mut items = PerItem::new();
+    let named = BTreeSet::from_iter(requested);
     let mut walk = DfsPostOrder::empty(graph);
     for &root in requested {
         walk.move_to(root);
@@ -554,7 +550,7 @@ fn ordered_items(
                 .iter()
                 .map(|edge| (edge.weight().clone(), ids[&edge.target()]));
             items.push(Item {
-                requested: requested.contains(&node) && !is_taken_along,
+                requested: named.contains(&node) && !is_taken_along,
                 is_taken_along,
                 ..Item::new(graph[node].clone(), dependencies.collect())
             });

@@ -1,12 +1,14 @@
 //! The request behind each build, and how a rebuild differs from the install that it replaces.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use rbuild_model::error::Result;
 use rbuild_model::receipt::{Receipt, Request};
 use rbuild_model::sharing::Sharing;
+use rbuild_model::spec::ModuleName;
 
-use super::{ItemId, Plan};
+use super::{ItemId, PerItem, Plan};
+use crate::parallel;
 use crate::recipe::Site;
 use crate::settings::Settings;
 use crate::solve::Recalled;
@@ -34,8 +36,27 @@ impl Plan<'_> {
         }
     }
 
+    /// Gives each new install among the `wanted` items its request.
+    pub(super) fn note_requests(
+        &mut self,
+        wanted: &PerItem<bool>,
+        recalled: &HashMap<ModuleName, Recalled>,
+    ) {
+        let ids = Vec::from_iter(
+            self.ids()
+                .filter(|&id| wanted[id] && self.items[id].task.installs()),
+        );
+        let requests = parallel::map(&ids, |&id| {
+            let module = self.items[id].package.module_name();
+            self.request(id, module.and_then(|module| recalled.get(&module)))
+        });
+        for (id, request) in ids.into_iter().zip(requests) {
+            self.items[id].request = request;
+        }
+    }
+
     /// What an install that is made now records.
-    pub(super) fn request(&self, id: ItemId, earlier: Option<&Recalled>) -> Request {
+    fn request(&self, id: ItemId, earlier: Option<&Recalled>) -> Request {
         let flags = self.settings_of(id).flags.clone();
         match (self.items[id].package.recipe(), earlier) {
             (Some((_, recipe)), Some(earlier)) if recipe.origin.is_kept_copy() => Request {

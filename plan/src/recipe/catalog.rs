@@ -1,9 +1,10 @@
 //! All the recipes within reach, read no earlier than they are needed.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
+use foldhash::HashMap;
 use rbuild_model::error::{Error, Result};
 use rbuild_model::spec::{ModuleName, Name, Range, Spec};
 
@@ -11,7 +12,7 @@ use super::index::{Index, IndexedFile, is_recipe};
 use super::listing::{self, Depth, Filter};
 use super::search_folder::SearchFolder;
 use super::{Abilities, Origin, Recipe, Site, Tweak, native};
-use crate::parallel;
+use crate::parallel::{self, Shared};
 use crate::settings::Settings;
 
 pub struct Catalog<'a> {
@@ -25,12 +26,29 @@ pub struct Catalog<'a> {
     /// These are the weakest, and so are read only where the others do not answer.
     built_in: Option<SearchFolder>,
     built_in_index: OnceLock<Index>,
-    /// With each tweak that has been asked for.
-    loaded: Mutex<HashMap<Origin, Vec<Arc<Recipe>>>>,
+    loaded: Loaded,
 }
+
+/// The recipes that have been read, with each tweak that has been asked for. Its clones share them.
+#[derive(Clone, Default)]
+pub struct Loaded(Arc<Shared<HashMap<Origin, Vec<Arc<Recipe>>>>>);
 
 fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Each built-in recipe is in `NAME-VERSION.toml`, so none has to be read to rule it out.
+fn is_named_for(built_in: &Origin, module: &ModuleName) -> bool {
+    let Origin::BuiltIn(file) = built_in else {
+        return false;
+    };
+    let version = || {
+        file.name
+            .strip_prefix(&*module.name)?
+            .strip_prefix('-')?
+            .strip_suffix(".toml")
+    };
+    version().is_some_and(|version| module.version.starts_with(version))
 }
 
 impl<'a> Catalog<'a> {
@@ -66,6 +84,11 @@ impl<'a> Catalog<'a> {
             built_in_index: OnceLock::new(),
             loaded,
         }
+    }
+
+    /// For catalogs under the same settings, while no recipe changes.
+    pub fn sharing(self, loaded: Loaded) -> Self {
+        Self { loaded, ..self }
     }
 
     /// Has names looked up in `folder` before the current one.
@@ -117,6 +140,7 @@ impl<'a> Catalog<'a> {
             .iter()
             .filter_map(Origin::folder)
             .filter(|f| !f.as_os_str().is_empty());
+        let folders = indexmap::IndexSet::<_>::from_iter(folders);
         self.near.splice(0..0, folders);
         (self.near_folders, self.index) = Default::default();
         self.load_all(&origins, tweak)
@@ -155,7 +179,7 @@ impl<'a> Catalog<'a> {
             return Some(Origin::File(argument.into()));
         }
         let file = argument.to_string_lossy();
-        let is_named = |origin: &Origin| origin.file_name() == file;
+        let is_named = |origin: &Origin| origin.has_file_name(&file);
         let in_its_place = self.folders().find_map(|folder| {
             let mut filed = file
                 .match_indices('-')
@@ -230,10 +254,8 @@ impl<'a> Catalog<'a> {
     }
 
     /// For several threads to use, which would otherwise each start the index.
-    pub fn indexed(&self) -> &Self {
+    pub fn start_index(&self) {
         self.index();
-        self.built_in_index();
-        self
     }
 
     /// The index, with all that it can have for this name.
@@ -258,14 +280,12 @@ impl<'a> Catalog<'a> {
         origins
     }
 
-    /// The recipes that may give `module`, strongest first.
+    /// The recipes that may give `module`, strongest first. Only loading one can tell.
     pub fn may_give(&self, module: &ModuleName) -> impl Iterator<Item = Origin> {
         let on_disk = self.index_for(&module.name).giving(module);
-        on_disk.into_iter().chain(
-            [module]
-                .into_iter()
-                .flat_map(|module| self.built_in_index().giving(module)),
-        )
+        let built_in = self.built_in.iter().flat_map(|folder| &folder.origins);
+        let built_in = built_in.filter(|origin| is_named_for(origin, module));
+        on_disk.into_iter().chain(built_in.cloned())
     }
 
     /// The strongest recipe that gives `module`.
@@ -305,7 +325,9 @@ impl<'a> Catalog<'a> {
     }
 
     fn known(&self, origin: &Origin, tweak: &Tweak) -> Option<Arc<Recipe>> {
-        lock(&self.loaded)
+        self.loaded
+            .0
+            .lock()
             .get(origin)?
             .iter()
             .find(|recipe| recipe.tweak == *tweak)
@@ -321,7 +343,9 @@ impl<'a> Catalog<'a> {
             ..self.site
         };
         let recipe = Arc::new(origin.load(&site, tweak)?);
-        lock(&self.loaded)
+        self.loaded
+            .0
+            .lock()
             .entry(origin.clone())
             .or_default()
             .push(recipe.clone());

@@ -54,8 +54,9 @@ pub trait Format: Sync {
         None
     }
 
-    /// What one of those blocks lacks for a part of `spec`. Empty for a part with any other block.
-    fn gaps(&self, _spec: &Spec, _part: PartId, _: &Registry) -> Vec<Gap> {
+    /// What one of those blocks lacks for some parts of `spec` that have the same options. Empty for
+    /// parts with any other block.
+    fn gaps(&self, _spec: &Spec, _alike: &[PartId], _: &Registry) -> Vec<Gap> {
         Vec::new()
     }
 }

@@ -16,14 +16,14 @@ pub mod overrides;
 mod search_folder;
 
 pub use builder::{Builder, Described, SITE_CODE, SiteCode, ToolCall, ToolReport, ToolTask};
-pub use catalog::Catalog;
+pub use catalog::{Catalog, Loaded};
 pub use format::{Abilities, FilePlace, FileSum, Format, Gap};
 pub use gaps::gaps;
 pub use search_folder::letter_of;
 
 use std::fs;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use include_dir::Dir;
 use rbuild_model::document::Document;
@@ -75,6 +75,7 @@ pub struct Recipe {
     pub warnings: Vec<String>,
     /// Only where it has several variants.
     combinations: Option<native::Combinations>,
+    gaps_of_plain_parts: OnceLock<Vec<Gap>>,
 }
 
 /// What the `--try` flags put in place of a recipe's own.
@@ -116,6 +117,19 @@ impl Origin {
                 .to_string_lossy()
                 .into(),
             Self::BuiltIn(file) => file.name.clone(),
+        }
+    }
+
+    fn has_file_name(&self, name: &str) -> bool {
+        match self {
+            // The first test is the faster, and most paths fail it.
+            Self::File(path) => {
+                path.as_os_str()
+                    .as_encoded_bytes()
+                    .ends_with(name.as_bytes())
+                    && path.file_name() == Some(name.as_ref())
+            }
+            Self::BuiltIn(file) => file.name == name,
         }
     }
 
@@ -189,6 +203,7 @@ impl Recipe {
             tweak,
             warnings: Vec::new(),
             combinations: None,
+            gaps_of_plain_parts: OnceLock::new(),
         }
     }
 
@@ -219,6 +234,7 @@ impl Recipe {
             tweak: self.tweak.clone(),
             warnings: Vec::new(),
             combinations: None,
+            gaps_of_plain_parts: OnceLock::new(),
         }
     }
 

@@ -98,6 +98,9 @@ impl SearchFolder {
 
     /// The recipes in the folder for this name.
     pub fn filed_under(&self, name: &str) -> Vec<Origin> {
+        if self.letters.is_empty() {
+            return Vec::new();
+        }
         let letter = letter_of(name);
         let folder = self
             .letters

@@ -136,15 +136,8 @@ impl Solver<'_> {
             .filter_map(|level| Some((module_of(wanted, level.as_ref())?, level)))
             .collect();
         for (module, _) in &modules {
-            if let Some(&id) = self
-                .by_module
-                .get(module)
-                .filter(|&&id| self.packages[id].recipe().is_some())
-            {
+            if let Some(id) = self.with_recipe(module)? {
                 return Ok(Some(id));
-            }
-            if let Some((spec, recipe)) = self.catalog.giving(module)? {
-                return self.add_spec(&spec, &recipe).map(Some);
             }
         }
         for (module, level) in modules {
@@ -285,7 +278,7 @@ impl Solver<'_> {
     ) -> Result<Vec<Id>> {
         let scheme = self.settings.module_naming_scheme;
         let mut found = Vec::new();
-        if scheme == Default::default() && !self.has_flat_modules(name) {
+        if scheme == Default::default() && self.module_versions("", name).is_empty() {
             return Ok(found);
         }
         let mut chain = self.chain(asker)?;
@@ -296,10 +289,10 @@ impl Solver<'_> {
                 .as_ref()
                 .filter(|_| folder.is_empty())
                 .map(|level| format!("-{}-{}", level.name, level.version));
-            for listed in self.tree.module_versions(&folder, name) {
+            for listed in self.module_versions(&folder, name).iter() {
                 let (version, suffix) = match &infix {
                     Some(infix) => listed.split_once(infix).unwrap_or_default(),
-                    None if split_version(&listed).1.is_some() => continue,
+                    None if split_version(listed).1.is_some() => continue,
                     None => listed.split_at(listed.find('-').unwrap_or(listed.len())),
                 };
                 let Some(version) = version
@@ -314,7 +307,7 @@ impl Solver<'_> {
                     found.push(known);
                 } else if self
                     .tree
-                    .receipt(&module)
+                    .shared_receipt(&module)
                     .is_ok_and(|receipt| receipt.is_none())
                     && let Some(external) = self.adopt(&module, &version, level.as_ref())?
                 {

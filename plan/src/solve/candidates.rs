@@ -34,12 +34,13 @@ pub struct Want {
 pub struct Solver<'a> {
     pub catalog: &'a Catalog<'a>,
     pub settings: &'a Settings,
-    pub tree: &'a Tree,
+    /// At rest, since a solver changes nothing.
+    pub tree: Tree,
     pub(super) policy: Policy<'a>,
     pub(super) memory: Memory,
     pub packages: Vec<Package>,
     /// The first recipe that gives a module's name is that package.
-    pub by_module: HashMap<ModuleName, Id>,
+    pub by_module: foldhash::HashMap<ModuleName, Id>,
     /// Whether `--try-toolchain` moves a request from a toolchain other than GCCcore.
     pub is_tried_above_core: bool,
     pub compositions: HashMap<Toolchain, Arc<Composition>>,
@@ -53,8 +54,11 @@ pub struct Solver<'a> {
 /// Answers that are worked out only once.
 #[derive(Default)]
 struct Known {
-    /// Whether anyone has a module of this name, in the flat scheme.
-    has_modules: HashMap<Name, bool>,
+    /// The versions of anyone's modules, by their level and name.
+    module_versions: HashMap<(String, Name), Rc<[String]>>,
+    /// The modules that no recipe gives.
+    without_recipe: foldhash::HashSet<ModuleName>,
+    is_published: HashMap<ModuleName, bool>,
     /// The versions of each name that have a trace in the tree.
     traces: HashMap<Name, Rc<BTreeSet<ModuleName>>>,
     /// What each recipe gives when no variant is asked for.
@@ -89,17 +93,17 @@ pub fn requirements(spec: &Spec, settings: &Settings) -> Vec<(Need, Requirement)
 }
 
 impl<'a> Solver<'a> {
-    pub fn new(catalog: &'a Catalog<'a>, tree: &'a Tree, policy: impl Into<Policy<'a>>) -> Self {
+    pub fn new(catalog: &'a Catalog<'a>, tree: &Tree, policy: impl Into<Policy<'a>>) -> Self {
         let settings = catalog.site.settings;
         let policy = policy.into();
         Self {
             catalog,
             settings,
-            tree,
+            tree: tree.at_rest(),
             policy,
             memory: Memory::default(),
             packages: Vec::new(),
-            by_module: HashMap::new(),
+            by_module: Default::default(),
             is_tried_above_core: false,
             compositions: HashMap::new(),
             places: HashMap::new(),
@@ -110,6 +114,7 @@ impl<'a> Solver<'a> {
     }
 
     pub fn add_requests(&mut self, requests: &[Request]) -> Result<Vec<Id>> {
+        self.read_installs_ahead(requests);
         let mut roots = Vec::new();
         for request in requests {
             let (recipe, spec, if_installed) = match request {
@@ -136,7 +141,7 @@ impl<'a> Solver<'a> {
                             "the receipt of {module} is that of another install"
                         ))
                     };
-                    self.tree.receipt(module)?.ok_or_else(moved)?;
+                    self.tree.shared_receipt(module)?.ok_or_else(moved)?;
                     roots.push(self.as_it_is_now(module)?.ok_or_else(moved)?);
                     continue;
                 }
@@ -161,7 +166,7 @@ impl<'a> Solver<'a> {
                 }
             } else if if_installed == IfInstalled::Replace {
                 // A damaged receipt is a reason to rebuild; one from a newer rbuild is not ours to replace.
-                match self.tree.receipt(&module) {
+                match self.tree.shared_receipt(&module) {
                     Err(error) if error.kind == Kind::Request => return Err(error),
                     Ok(Some(installed)) => self.recall(&installed)?,
                     _ => {}
@@ -194,6 +199,7 @@ impl<'a> Solver<'a> {
                 roots.push(self.add(package));
             }
         }
+        self.read_ahead(&roots);
         Ok(roots)
     }
 
@@ -238,15 +244,13 @@ impl<'a> Solver<'a> {
 
     fn existing(&mut self, spec: &Arc<Spec>, recipe: &Arc<Recipe>) -> Result<Option<Package>> {
         let module = spec.module_name();
-        if self
-            .known
-            .traces
-            .get(&module.name)
-            .is_none_or(|traces| traces.contains(&module))
-            && let Some(receipt) = self
-                .tree
-                .receipt(&module)?
-                .filter(|_| !self.policy.ignores_installs)
+        if !self.policy.ignores_installs
+            && self
+                .known
+                .traces
+                .get(&module.name)
+                .is_none_or(|traces| traces.contains(&module))
+            && let Some(receipt) = self.tree.shared_receipt(&module)?
         {
             // Where its request cannot be made again, nothing is known to have changed.
             let as_requested = self
@@ -255,10 +259,10 @@ impl<'a> Solver<'a> {
             let current = as_requested
                 .ok()
                 .map(|(spec, recipe)| (self.current(&spec, &recipe, &receipt), recipe));
-            return Ok(Some(Package::Installed {
-                receipt: receipt.into(),
-                current,
-            }));
+            return Ok(Some(Package::Installed { receipt, current }));
+        }
+        if self.policy.overlooks(&module) && !self.tree.sees_other_modules() {
+            return Ok(None);
         }
         Ok(self
             .adopt(&module, &spec.version, spec.toolchain.as_ref())?
@@ -285,7 +289,7 @@ impl<'a> Solver<'a> {
         // A folder that was copied or renamed by hand is not the install that its receipt describes.
         let receipt = self
             .tree
-            .receipt(module)?
+            .shared_receipt(module)?
             .filter(|r| r.spec.module_name() == *module);
         let Some(receipt) = receipt else {
             return Ok(None);
@@ -295,7 +299,6 @@ impl<'a> Solver<'a> {
             None => {
                 // A flag that cannot be followed any more stops only a rebuild.
                 let _ = self.recall(&receipt);
-                let receipt = receipt.into();
                 Ok(Some(self.add(Package::Installed {
                     receipt,
                     current: None,
@@ -369,7 +372,7 @@ impl<'a> Solver<'a> {
         for module in traces.iter() {
             // The recipe of another version is loaded when that version is asked for.
             if !self.policy.overlooks(module)
-                && let Ok(Some(receipt)) = self.tree.receipt(module)
+                && let Ok(Some(receipt)) = self.tree.shared_receipt(module)
                 && range.contains(&receipt.spec.version)
             {
                 found.extend(self.add_install(module)?);
@@ -385,11 +388,11 @@ impl<'a> Solver<'a> {
         if let Some(wants) = self.known.wants.get(&id) {
             return Ok(wants.clone());
         }
+        self.read_ahead(&[id]);
         let mut wants = Vec::new();
         match self.packages[id].clone() {
             Package::External(_) | Package::Foreign { .. } => {}
             Package::New { spec, recipe } => {
-                self.read_ahead(&spec);
                 let recalled = self.settings_of(&spec);
                 let settings = recalled.as_deref().unwrap_or(self.settings);
                 for (need, mut requirement) in requirements(&spec, settings) {
@@ -422,9 +425,7 @@ impl<'a> Solver<'a> {
                     if is_companion && self.tree.has(&link.target) {
                         wants.push(self.built_with(Need::Build, link, &receipt.spec)?);
                     } else if let Target::Module(module) = &link.target
-                        && self.tree.receipt(module).is_ok_and(|tool| {
-                            tool.is_some_and(|tool| self.tree.is_published(&tool))
-                        })
+                        && self.is_published(module)
                     {
                         let want = self.built_with(Need::Build, link, &receipt.spec)?;
                         let is_installed = |&id: &Id| self.packages[id].receipt().is_some();
@@ -455,19 +456,47 @@ impl<'a> Solver<'a> {
         Some(pinned.collect::<Vec<_>>()).filter(|pinned| !pinned.is_empty())
     }
 
-    pub fn has_flat_modules(&mut self, name: &Name) -> bool {
-        let look = || !self.tree.module_versions("", name).is_empty();
+    pub(super) fn module_versions(&mut self, level: &str, name: &Name) -> Rc<[String]> {
+        let list = || self.tree.module_versions(level, name).into();
+        let known = self
+            .known
+            .module_versions
+            .entry((level.into(), name.clone()));
+        known.or_insert_with(list).clone()
+    }
+
+    fn is_published(&mut self, module: &ModuleName) -> bool {
+        let look = || {
+            let found = self.tree.shared_receipt(module).ok().flatten();
+            found.is_some_and(|receipt| self.tree.is_published(&receipt))
+        };
         *self
             .known
-            .has_modules
-            .entry(name.clone())
+            .is_published
+            .entry(module.clone())
             .or_insert_with(look)
+    }
+
+    /// The package of that name, if it has a recipe.
+    pub(super) fn with_recipe(&mut self, module: &ModuleName) -> Result<Option<Id>> {
+        let known = self.by_module.get(module).copied();
+        if known.is_some_and(|id| self.packages[id].recipe().is_some()) {
+            return Ok(known);
+        }
+        if self.known.without_recipe.contains(module) {
+            return Ok(None);
+        }
+        let Some((spec, recipe)) = self.catalog.giving(module)? else {
+            self.known.without_recipe.insert(module.clone());
+            return Ok(None);
+        };
+        self.add_spec(&spec, &recipe).map(Some)
     }
 
     /// With its recipe, if one is within reach.
     fn as_it_is_now(&mut self, module: &ModuleName) -> Result<Option<Id>> {
-        match self.catalog.giving(module)? {
-            Some((spec, recipe)) => self.add_spec(&spec, &recipe).map(Some),
+        match self.with_recipe(module)? {
+            Some(id) => Ok(Some(id)),
             None => self.add_install(module),
         }
     }
@@ -492,7 +521,7 @@ impl<'a> Solver<'a> {
                     ..
                 },
             ) => {
-                let is_rbuilds = self.tree.receipt(&adopted.module)?.is_some();
+                let is_rbuilds = self.tree.shared_receipt(&adopted.module)?.is_some();
                 let id = if adopted.foreign.file.exists() && !is_rbuilds {
                     Some(self.add_external(recorded.clone()))
                 } else {

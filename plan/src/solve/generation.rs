@@ -195,7 +195,8 @@ impl Solver<'_> {
         let infixes =
             Vec::from_iter(infixes.map(|level| format!("-{}-{}", level.name, level.version)));
         let is_of_levels = |text: &str| infixes.iter().any(|infix| text.contains(infix));
-        let catalog = self.catalog.indexed();
+        let catalog = self.catalog;
+        catalog.start_index();
         let of_recipes = parallel::map(&catalog.search(&is_of_levels), |origin| {
             let recipe = catalog.load(origin, &Tweak::default()).ok()?;
             Some(recipe.plain.clone())

@@ -84,7 +84,7 @@ impl Solver<'_> {
         let is_its_own =
             site.abilities.format_of(&recipe.origin).builder().is_some() && !spec.is_alias();
         let lacking = if is_its_own {
-            gaps(spec, &site)
+            recipe.gaps(spec, &site)
         } else {
             Vec::new()
         };

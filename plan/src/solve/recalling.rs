@@ -64,7 +64,7 @@ impl Solver<'_> {
         for (name, value) in self
             .memory
             .inference
-            .flags_of(installed, self.tree, self.settings)
+            .flags_of(installed, &self.tree, self.settings)
         {
             request.flags.entry(name).or_insert(value);
         }

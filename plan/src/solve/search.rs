@@ -4,9 +4,10 @@
 //! run-time graph. Undoing a choice truncates what came after it. Scopes are answered one after
 //! the other, so a package that turns up in a second scope already has all its edges.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use foldhash::{HashMap, HashSet};
 use petgraph::algo::{astar, tarjan_scc};
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::EdgeRef;
@@ -55,7 +56,7 @@ impl Options {
 }
 
 /// The package to try first for each name in each run-time graph.
-pub type Hints = HashMap<(Scope, Name), Id>;
+pub type Hints = std::collections::HashMap<(Scope, Name), Id>;
 
 pub type Verdict = std::result::Result<Solution, Problems>;
 
@@ -87,9 +88,10 @@ struct Choice {
     options: Vec<Id>,
     /// The position in `options` of the one being tried.
     tried: usize,
-    /// What trying it added: names in its scope, and asks.
+    /// What trying it added: names in its scope, asks, and entries of [`Search::bound`].
     claimed: Vec<Name>,
     asked: Vec<AskKey>,
+    bound: Vec<Id>,
     /// Why the other options failed.
     conflict: Conflict,
 }
@@ -108,9 +110,11 @@ pub struct Search<'a, 'b> {
     asks_made: usize,
     choices: Vec<Choice>,
     /// Who holds each name in each scope.
-    holders: HashMap<(usize, Name), Level>,
+    holders: HashMap<usize, HashMap<Name, Level>>,
     /// The choice that first answered each want of each package.
-    edges: BTreeMap<(Id, usize), Level>,
+    edges: HashMap<(Id, usize), Level>,
+    /// The packages that an ask in each scope has to get, because an earlier scope has settled its want.
+    bound: HashSet<(usize, Id)>,
     /// The choice that first brought in each package.
     first_chosen: HashMap<Id, Level>,
     missing: Problems,
@@ -156,7 +160,7 @@ impl<'a, 'b> Search<'a, 'b> {
             .enumerate()
             .map(|(at, &id)| (key(at), Ask::Request(id)))
             .collect();
-        let (choices, holders, edges, first_chosen, missing) = Default::default();
+        let (choices, holders, edges, bound, first_chosen, missing) = Default::default();
         Self {
             solver,
             options,
@@ -165,6 +169,7 @@ impl<'a, 'b> Search<'a, 'b> {
             choices,
             holders,
             edges,
+            bound,
             first_chosen,
             missing,
             hints,
@@ -229,14 +234,12 @@ impl<'a, 'b> Search<'a, 'b> {
                 } else {
                     // What is in the graph already goes first; for a tool, in its user's graph.
                     let name = &want.requirement.name;
-                    let holder = self
-                        .holders
-                        .get(&(self.choices[*by].key.scope, name.clone()));
+                    let holder = self.holder(self.choices[*by].key.scope, name);
                     let hint = self
                         .hints
                         .as_ref()
                         .and_then(|all| all.get(&(scope.clone(), name.clone())));
-                    let present = holder.map(|&level| self.chosen(level));
+                    let present = holder.map(|level| self.chosen(level));
                     let mut options = want.options.clone();
                     options.sort_by_key(|id| (Some(id) != hint, Some(*id) != present));
                     options
@@ -252,6 +255,7 @@ impl<'a, 'b> Search<'a, 'b> {
             tried: 0,
             claimed: Vec::new(),
             asked: Vec::new(),
+            bound: Vec::new(),
             conflict,
         });
         if is_skipped {
@@ -265,8 +269,9 @@ impl<'a, 'b> Search<'a, 'b> {
     fn try_options(&mut self) -> Result<Option<Conflict>> {
         let level = self.choices.len() - 1;
         while let Some(id) = self.choices[level].package() {
-            let Some(clash) = self.clash(level, id) else {
-                return self.take(level, id).map(|()| None);
+            let claims = self.claims(self.choices[level].key.scope, id);
+            let Some(clash) = self.clash(level, id, &claims) else {
+                return self.take(level, id, claims).map(|()| None);
             };
             self.wasted += 1;
             self.choices[level].conflict.absorb(clash);
@@ -275,11 +280,15 @@ impl<'a, 'b> Search<'a, 'b> {
         Ok(self.withdraw())
     }
 
+    fn holder(&self, scope: usize, name: &Name) -> Option<Level> {
+        self.holders.get(&scope)?.get(name).copied()
+    }
+
     /// A package whose twin holds its name goes by that of its module.
     fn claims(&self, scope: usize, id: Id) -> Vec<Name> {
         let package = &self.solver.packages[id];
-        let holder = self.holders.get(&(scope, package.name().clone()));
-        let has_twin = holder.is_some_and(|&level| self.solver.are_twins(self.chosen(level), id));
+        let holder = self.holder(scope, package.name());
+        let has_twin = holder.is_some_and(|level| self.solver.are_twins(self.chosen(level), id));
         let as_twin = has_twin.then(|| package.label().replace('/', "-").parse().ok());
         as_twin
             .flatten()
@@ -287,51 +296,56 @@ impl<'a, 'b> Search<'a, 'b> {
     }
 
     /// Why `id` cannot join its scope, if another package there has one of its names.
-    fn clash(&self, level: Level, id: Id) -> Option<Conflict> {
+    fn clash(&self, level: Level, id: Id, claims: &[Name]) -> Option<Conflict> {
         let choice = &self.choices[level];
-        let (name, holder) = self
-            .claims(choice.key.scope, id)
-            .into_iter()
-            .find_map(|name| {
-                let holder = *self.holders.get(&(choice.key.scope, name.clone()))?;
-                (self.chosen(holder) != id).then_some((name, holder))
-            })?;
+        let (name, holder) = claims.iter().find_map(|name| {
+            let holder = self.holder(choice.key.scope, name)?;
+            (self.chosen(holder) != id).then_some((name, holder))
+        })?;
         let mut problems = Problems::default();
         let earlier = self.asker(&self.choices[holder].ask, Some(self.chosen(holder)));
-        problems.add_clash(&name, [earlier, self.asker(&choice.ask, Some(id))]);
+        problems.add_clash(name, [earlier, self.asker(&choice.ask, Some(id))]);
         Some(Conflict {
             levels: [holder].into(),
             problems,
         })
     }
 
-    fn take(&mut self, level: Level, id: Id) -> Result<()> {
+    fn take(&mut self, level: Level, id: Id, claimed: Vec<Name>) -> Result<()> {
         if let Some(edge) = self.edge_key(&self.choices[level].ask) {
             self.edges.entry(edge).or_insert(level);
         }
         let scope = self.choices[level].key.scope;
-        let claimed = self.claims(scope, id);
         if claimed
             .first()
-            .is_some_and(|claim| self.holders.contains_key(&(scope, claim.clone())))
+            .is_some_and(|claim| self.holder(scope, claim).is_some())
         {
             return Ok(());
         }
-        self.holders
-            .extend(claimed.iter().map(|name| ((scope, name.clone()), level)));
+        let holders = self.holders.entry(scope).or_default();
+        holders.extend(claimed.iter().map(|name| (name.clone(), level)));
         self.choices[level].claimed = claimed;
 
         let is_first = *self.first_chosen.entry(id).or_insert(level) == level;
-        let is_tool = self.choices[level]
-            .ask
-            .want()
-            .is_some_and(|(_, by)| by.need == Need::Build);
+        let opens_scope = match self.choices[level].ask.want() {
+            Some((_, want)) => want.need == Need::Build,
+            None => !self.options.one_graph,
+        };
         // All under it has fitted together in an earlier scope, and nothing else is in this one.
-        if is_tool && !is_first {
+        if opens_scope && !is_first {
             return Ok(());
         }
         let wants = self.solver.wants(id)?;
         for (index, want) in wants.iter().enumerate() {
+            // Most edges of a graph lead to a package that another has asked for already.
+            let settled = self.edges.get(&(id, index));
+            if let Some(&earlier) = settled.filter(|_| want.need == Need::Run) {
+                let needed = self.chosen(earlier);
+                if !self.bound.insert((scope, needed)) {
+                    continue;
+                }
+                self.choices[level].bound.push(needed);
+            }
             self.asks_made += 1;
             let turn = self.asks_made;
             let key = match want.need {
@@ -367,8 +381,12 @@ impl<'a, 'b> Search<'a, 'b> {
         {
             self.first_chosen.remove(&id);
         }
+        let holders = self.holders.entry(choice.key.scope).or_default();
         for name in choice.claimed.drain(..) {
-            self.holders.remove(&(choice.key.scope, name));
+            holders.remove(&name);
+        }
+        for id in choice.bound.drain(..) {
+            self.bound.remove(&(choice.key.scope, id));
         }
         for key in choice.asked.drain(..) {
             self.open.remove(&key);
@@ -417,7 +435,7 @@ impl<'a, 'b> Search<'a, 'b> {
     /// The graph of the choices, unless it has a cycle.
     fn solution(&self) -> std::result::Result<Solution, Conflict> {
         let mut graph = DiGraph::<Id, (Level, &Want)>::new();
-        let mut nodes: HashMap<Id, NodeIndex> = HashMap::new();
+        let mut nodes: HashMap<Id, NodeIndex> = HashMap::default();
         let mut requested = Vec::new();
         for (choice, id) in self
             .choices
@@ -427,7 +445,7 @@ impl<'a, 'b> Search<'a, 'b> {
             let node = *nodes.entry(id).or_insert_with(|| graph.add_node(id));
             requested.extend(matches!(choice.ask, Ask::Request(_)).then_some(node));
         }
-        for (&(from, _), &level) in &self.edges {
+        for (&(from, _), &level) in BTreeMap::from_iter(&self.edges) {
             if let Some((_, want)) = self.choices[level].ask.want() {
                 graph.add_edge(nodes[&from], nodes[&self.chosen(level)], (level, want));
             }
@@ -458,7 +476,7 @@ impl<'a, 'b> Search<'a, 'b> {
             taken_along,
             compositions,
             places,
-            recalled: HashMap::new(),
+            recalled: Default::default(),
             is_for_empty_tree: false,
         })
     }

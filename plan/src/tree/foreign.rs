@@ -79,6 +79,11 @@ impl Tree {
             .chain(others.iter().map(|top| (&**top, false)))
     }
 
+    /// Whether `MODULEPATH` leads beyond this tree.
+    pub fn sees_other_modules(&self) -> bool {
+        self.module_tops().any(|(_, is_in_tree)| !is_in_tree)
+    }
+
     /// The module at this address, visible or hidden, in either syntax.
     pub fn foreign_module(&self, address: &Address) -> Option<ForeignModule> {
         let folder = Path::new(&address.folder).join(address.parts().0);

@@ -1,38 +1,53 @@
 //! Every install in a tree, and who loads whom.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
 
 use rbuild_model::error::Result;
 use rbuild_model::receipt::Receipt;
 use rbuild_model::spec::ModuleName;
 
 use super::{Linked, Tree};
+use crate::parallel;
 
 #[derive(Default)]
 pub struct Inventory {
-    receipts: BTreeMap<ModuleName, Receipt>,
+    receipts: BTreeMap<ModuleName, Arc<Receipt>>,
     others: BTreeMap<ModuleName, Vec<Linked>>,
     direct_dependents: BTreeMap<ModuleName, Vec<ModuleName>>,
     /// The installs that each was a build dependency of.
     built_with: BTreeMap<ModuleName, Vec<ModuleName>>,
 }
 
+impl Drop for Inventory {
+    fn drop(&mut self) {
+        parallel::discard(std::mem::take(&mut self.receipts));
+    }
+}
+
 impl Inventory {
     /// A receipt that cannot be read is an error, because it may be that of a dependent.
     pub fn read(tree: &Tree) -> Result<Self> {
-        Self::of(tree, |module| tree.receipt(module))
+        Self::of(tree, |module| tree.shared_receipt(module))
     }
 
     /// Without those that cannot be read, for the rebuild that is to mend one.
     pub fn read_leniently(tree: &Tree) -> Self {
-        Self::of(tree, |module| Ok(tree.receipt(module).ok().flatten())).unwrap_or_default()
+        Self::of(tree, |module| {
+            Ok(tree.shared_receipt(module).ok().flatten())
+        })
+        .unwrap_or_default()
     }
 
-    fn of(tree: &Tree, read: impl Fn(&ModuleName) -> Result<Option<Receipt>>) -> Result<Self> {
+    fn of(
+        tree: &Tree,
+        read: impl Fn(&ModuleName) -> Result<Option<Arc<Receipt>>> + Sync,
+    ) -> Result<Self> {
         let mut inventory = Self::default();
-        for module in tree.all_traces() {
-            let Some(receipt) =
-                read(&module)?.filter(|receipt| receipt.spec.module_name() == module)
+        let traces = tree.all_traces();
+        let receipts = parallel::map(&traces, &read);
+        for (module, receipt) in traces.into_iter().zip(receipts) {
+            let Some(receipt) = receipt?.filter(|receipt| receipt.spec.module_name() == module)
             else {
                 continue;
             };
@@ -56,8 +71,7 @@ impl Inventory {
             }
             inventory.receipts.insert(module, receipt);
         }
-        for (module, mut all) in tree.all_modules() {
-            all.retain(|linked| linked.text.writer != "rbuild");
+        for (module, all) in tree.modules_of_others() {
             for needed in BTreeSet::from_iter(all.iter().flat_map(|linked| &linked.needs)) {
                 let users = inventory
                     .direct_dependents
@@ -65,7 +79,7 @@ impl Inventory {
                     .or_default();
                 users.extend((!users.contains(&module)).then(|| module.clone()));
             }
-            if !all.is_empty() && !inventory.receipts.contains_key(&module) {
+            if !inventory.receipts.contains_key(&module) {
                 inventory.others.insert(module, all);
             }
         }
@@ -77,12 +91,12 @@ impl Inventory {
         self.receipts.keys()
     }
 
-    pub fn into_receipts(self) -> BTreeMap<ModuleName, Receipt> {
-        self.receipts
+    pub fn receipts(&self) -> &BTreeMap<ModuleName, Arc<Receipt>> {
+        &self.receipts
     }
 
     pub fn receipt(&self, module: &ModuleName) -> Option<&Receipt> {
-        self.receipts.get(module)
+        self.receipts.get(module).map(Arc::as_ref)
     }
 
     pub fn direct_dependents(&self, module: &ModuleName) -> &[ModuleName] {
@@ -97,8 +111,17 @@ impl Inventory {
 
     /// The installs whose modules load `module`, directly or not.
     pub fn dependents(&self, module: &ModuleName) -> Vec<ModuleName> {
-        let mut all = self.with_dependents(std::slice::from_ref(module));
-        all.retain(|other| other != module);
+        let mut seen = HashSet::from([module]);
+        let mut open = vec![module];
+        while let Some(below) = open.pop() {
+            open.extend(
+                self.direct_dependents(below)
+                    .iter()
+                    .filter(|user| seen.insert(user)),
+            );
+        }
+        seen.remove(module);
+        let mut all = Vec::from_iter(seen.into_iter().cloned());
         all.sort();
         all
     }

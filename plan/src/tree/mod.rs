@@ -2,6 +2,7 @@
 //!
 //! The names are those of [`rbuild_model::layout`]. This only reads. The `publish` module of the `rbuild` crate makes every change.
 
+mod at_rest;
 mod builds;
 mod foreign;
 mod inventory;
@@ -51,6 +52,8 @@ pub struct Tree {
     pub has_paths_of_modules: bool,
     pub sharing: Sharing,
     pub lock_timeout: Duration,
+    /// See [`Self::at_rest`].
+    known_receipts: Option<at_rest::KnownReceipts>,
 }
 
 impl Tree {
@@ -71,6 +74,7 @@ impl Tree {
             has_paths_of_modules: settings.names_folders_by_scheme(),
             sharing: settings.sharing,
             lock_timeout: settings.lock_timeout,
+            known_receipts: None,
         }
     }
 
@@ -212,7 +216,7 @@ impl Tree {
 
     /// Whether an install's dependency is still there, be it a package of the tree or an adopted module.
     pub fn has(&self, target: &Target) -> bool {
-        let has_receipt = |module| matches!(self.receipt(module), Ok(Some(_)));
+        let has_receipt = |module| matches!(self.shared_receipt(module), Ok(Some(_)));
         match target {
             // Another tool may have rebuilt it, or its install may have been rolled back to.
             Target::Module(module) => {
@@ -243,6 +247,7 @@ impl Tree {
     pub fn with_software(&self, folder: &Path) -> Self {
         Self {
             software: folder.into(),
+            known_receipts: None,
             ..self.clone()
         }
     }

@@ -6,11 +6,14 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use rbuild_model::files;
+use rbuild_model::receipt::is_rbuilds;
 use rbuild_model::spec::{ModuleName, Name};
 use regex::Regex;
 
 /// The largest real modules list thousands of extensions in 100 KiB. A stray file may be any size.
 const MAX_BYTES: u64 = 4 << 20;
+/// So that one call reads most files.
+const USUAL_BYTES: usize = 8 << 10;
 
 type Pattern = LazyLock<Result<Regex, regex::Error>>;
 
@@ -49,17 +52,23 @@ fn name_of(path: &Path) -> Option<&str> {
     path.file_name()?.to_str()
 }
 
+fn bytes_of(file: &Path) -> Option<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(USUAL_BYTES);
+    let mut start = File::open(file).ok()?.take(MAX_BYTES);
+    start.read_to_end(&mut bytes).ok().map(|_| bytes)
+}
+
 impl ModuleText {
+    /// Whether the file is a module, and one that does not start with rbuild's signature.
+    pub(super) fn is_of_others(file: &Path) -> bool {
+        bytes_of(file).is_some_and(|bytes| !is_rbuilds(&bytes)) && Self::read(file).is_some()
+    }
+
     /// `None` for a file that is no module.
     pub fn read(file: &Path) -> Option<Self> {
         let name = name_of(files::parent(file))?;
         let file_name = name_of(file)?;
-        let mut bytes = Vec::new();
-        File::open(file)
-            .ok()?
-            .take(MAX_BYTES)
-            .read_to_end(&mut bytes)
-            .ok()?;
+        let bytes = bytes_of(file)?;
         let version = file_name.trim_end_matches(".lua");
         let is_module = file_name.ends_with(".lua") || bytes.starts_with(b"#%Module");
         if !is_module || [".modulerc", ".version"].contains(&version) || files::is_draft(file) {
@@ -69,10 +78,10 @@ impl ModuleText {
         let package = name.parse::<Name>().ok()?;
         let all =
             |pattern: &'static Pattern| pattern.iter().flat_map(|regex| regex.captures_iter(&text));
+        let values = Vec::from_iter(all(&VALUE));
         let value = |wanted: &str| {
-            all(&VALUE)
-                .find(|found| found[1] == *wanted)
-                .map(|found| found[2].to_owned())
+            let found = values.iter().find(|found| found[1] == *wanted)?;
+            Some(found[2].to_owned())
         };
         let of_package = |start: &str| value(&format!("{start}{}", package.in_variable()));
         let root = value("root")

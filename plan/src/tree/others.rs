@@ -9,6 +9,7 @@ use rbuild_model::spec::ModuleName;
 use walkdir::WalkDir;
 
 use super::{ModuleText, Tree};
+use crate::parallel;
 
 /// A module, and the packages that it loads or that open its level.
 #[derive(Debug, Clone)]
@@ -42,22 +43,35 @@ fn is_in_sight(level: &Path, module_folder: &Path) -> bool {
 }
 
 impl Tree {
+    fn module_files(&self) -> Vec<PathBuf> {
+        let entries = WalkDir::new(self.modules()).sort_by_file_name().into_iter();
+        let files = entries
+            .flatten()
+            .filter(|entry| entry.file_type().is_file());
+        files.map(walkdir::DirEntry::into_path).collect()
+    }
+
     /// For each package, its modules. There may be one in each scheme and syntax.
     pub fn all_modules(&self) -> BTreeMap<ModuleName, Vec<Linked>> {
-        let entries = WalkDir::new(self.modules())
-            .sort_by_file_name()
-            .into_iter()
-            .flatten();
-        let files = Vec::from_iter(
-            entries
-                .filter(|entry| entry.file_type().is_file())
-                .map(walkdir::DirEntry::into_path),
-        );
-        let texts = Vec::from_iter(
-            crate::parallel::map(&files, |file| ModuleText::read(file))
-                .into_iter()
-                .flatten(),
-        );
+        Self::linked(&self.module_files(), |_| true)
+    }
+
+    /// The same, without the modules that rbuild has written.
+    pub fn modules_of_others(&self) -> BTreeMap<ModuleName, Vec<Linked>> {
+        let files = self.module_files();
+        // rbuild's own have to be understood only because another tool's may load them.
+        if !parallel::any(&files, |file| ModuleText::is_of_others(file)) {
+            return BTreeMap::new();
+        }
+        Self::linked(&files, |text| text.writer != "rbuild")
+    }
+
+    fn linked(
+        files: &[PathBuf],
+        is_wanted: fn(&ModuleText) -> bool,
+    ) -> BTreeMap<ModuleName, Vec<Linked>> {
+        let texts = parallel::map(files, |file| ModuleText::read(file));
+        let texts = Vec::from_iter(texts.into_iter().flatten());
         let mut by_name = BTreeMap::<&str, Vec<_>>::new();
         let mut openers = BTreeMap::<&Path, Vec<_>>::new();
         for text in &texts {
@@ -69,8 +83,7 @@ impl Tree {
                 .iter()
                 .for_each(|level| openers.entry(level).or_default().push(text));
         }
-        let mut all = BTreeMap::<_, Vec<_>>::new();
-        for text in &texts {
+        let link = |&text: &&ModuleText| {
             let meant = |name: &String| {
                 let package = name.rsplit('/').nth(1).unwrap_or(name);
                 let named = by_name
@@ -99,10 +112,17 @@ impl Tree {
                     .map(|provider| provider.module.clone())
                     .filter(|needed_module| *needed_module != text.module),
             );
-            all.entry(text.module.clone()).or_default().push(Linked {
+            Linked {
                 text: text.clone(),
                 needs: needs.into_iter().collect(),
-            });
+            }
+        };
+        let wanted = Vec::from_iter(texts.iter().filter(|text| is_wanted(text)));
+        let mut all = BTreeMap::<_, Vec<_>>::new();
+        for linked in parallel::map(&wanted, link) {
+            all.entry(linked.text.module.clone())
+                .or_default()
+                .push(linked);
         }
         all
     }

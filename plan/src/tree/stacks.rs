@@ -84,9 +84,14 @@ impl Tree {
         ))
     }
 
-    /// What the module has to say when it is loaded, if a stack has deprecated it.
+    /// What each module that a stack has deprecated has to say when it is loaded, by its `NAME/VERSION`.
+    pub fn notices(&self) -> Result<BTreeMap<String, String>> {
+        // Of two stacks, the first counts.
+        let records = self.stack_records()?.into_values().rev();
+        Ok(records.flat_map(|record| record.notices).collect())
+    }
+
     pub fn notice_of(&self, module: &ModuleName) -> Result<Option<String>> {
-        let mut records = self.stack_records()?.into_values();
-        Ok(records.find_map(|mut record| record.notices.remove(&module.to_string())))
+        Ok(self.notices()?.remove(&module.to_string()))
     }
 }

@@ -63,8 +63,10 @@ impl Synced {
     }
 
     fn carry_out(&mut self, asked: &Invocation, target: &Target) -> Result<()> {
+        // Without any, planning each cell again would only find the same.
+        let has_changes = self.changes.has_any();
         target.note_wishes()?;
-        for cell in target.cells() {
+        for cell in target.cells().filter(|_| has_changes) {
             // Each is judged in its turn, because cells share packages.
             if !self.run(asked, Vec::from_iter(target.to_build(cell)?))? {
                 return Ok(());
@@ -75,7 +77,12 @@ impl Synced {
 
     /// What follows the builds.
     fn finish(&mut self, asked: &Invocation, target: &Target) -> Result<()> {
-        if self.run(asked, Vec::from_iter(target.to_rewrite()?))? {
+        let to_rewrite = self
+            .changes
+            .has_any()
+            .then(|| target.to_rewrite())
+            .transpose()?;
+        if self.run(asked, Vec::from_iter(to_rewrite.flatten()))? {
             target.set_markers()?;
             target.note_requests()?;
             self.exit_code = self.exit_code.max(target.prune()?);

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rbuild_model::error::{Result, first_few};
 use rbuild_model::files;
-use rbuild_model::receipt::{ModuleFile, Receipt};
+use rbuild_model::receipt::ModuleFile;
 use rbuild_model::spec::{ModuleName, Name};
 use rbuild_plan::plan::{Goal, Plan, Task};
 use rbuild_plan::solve::Need;
-use rbuild_plan::tree::{Inventory, StackIdentity, StackRecord};
+use rbuild_plan::tree::{Inventory, StackIdentity, StackRecord, Tree};
 
 use super::changes::{Action, Actions};
 use super::markers::Marker;
@@ -24,17 +24,57 @@ pub struct Target<'a> {
     pub(super) stack: &'a Stack,
     /// For what belongs to no cell.
     pub(super) ws: Workspace,
-    /// Each has a lock.
-    cells: Vec<Workspace>,
+    /// The tree at rest, for what is told before anything changes.
+    before: Tree,
+    cells: Vec<LockedCell>,
     /// As it was before this run.
     pub(super) record: StackRecord,
     /// Those of the other stacks in this tree.
     pub(super) others: Vec<StackRecord>,
     wanted: BTreeSet<ModuleName>,
-    /// The packages that had a release in the tree before this run.
+    /// The packages that had a release in the tree before this run. Empty if the stack adds none.
     known_names: BTreeSet<Name>,
     /// The stack's own installs that it no longer wants, each with the reason why it stays, if it does.
     left: BTreeMap<ModuleName, Option<String>>,
+}
+
+/// A cell, and how it stood before this run.
+struct LockedCell {
+    /// It has a lock.
+    ws: Workspace,
+    at_rest: Workspace,
+    wanted: Wanted,
+}
+
+impl LockedCell {
+    /// `tree` is the cell's, at rest.
+    fn new(cell: &Workspace, tree: &Tree) -> Result<Self> {
+        // A stack without a lock file is held to the one that it would get now.
+        let ws = match cell.locked {
+            Some(_) => cell.clone(),
+            None => Workspace::new(
+                cell.asked.clone(),
+                cell.cell.clone(),
+                Some(cell.as_locked()?),
+            )?,
+        };
+        let mut at_rest = ws.at_rest();
+        at_rest.tree = tree.clone();
+        let wanted = {
+            let solution = at_rest.solve(Goal::Install, true)?;
+            let plan = at_rest.plan_of(&solution)?;
+            if let Some(locked) = &cell.locked {
+                let now = Locked::new(cell.cell.clone(), &solution, &plan)?;
+                locked.check_recipes(&now, cell.settings.toolchain.as_ref())?;
+            }
+            Wanted::given(&at_rest, &solution, &plan)?
+        };
+        Ok(Self {
+            ws,
+            at_rest,
+            wanted,
+        })
+    }
 }
 
 impl<'a> Target<'a> {
@@ -55,18 +95,19 @@ impl<'a> Target<'a> {
                 .workspaces
                 .iter()
                 .filter(|ws| ws.cell.host_group == host_group);
-            let cells = cells
-                .map(|ws| with_lock(ws).map_err(|error| ws.about_cell(error)))
-                .collect::<Result<_>>()?;
             let ws = Workspace::new(
                 asked.clone(),
                 Cell {
-                    host_group,
+                    host_group: host_group.clone(),
                     ..Cell::default()
                 },
                 None,
             )?;
-            let target = Self::new(stack, ws, cells, prunes)?;
+            let before = ws.tree.at_rest();
+            let cells = cells
+                .map(|cell| LockedCell::new(cell, &before).map_err(|error| cell.about_cell(error)))
+                .collect::<Result<_>>()?;
+            let target = Self::new(stack, ws, before, cells, prunes)?;
             lock::check_agreement(target.locks())?;
             if !target.cells.is_empty() || target.record != StackRecord::default() {
                 targets.push(target);
@@ -75,21 +116,20 @@ impl<'a> Target<'a> {
         Ok(targets)
     }
 
-    fn new(stack: &'a Stack, ws: Workspace, cells: Vec<Workspace>, prunes: bool) -> Result<Self> {
-        let mut wanted = BTreeSet::new();
-        for cell in &cells {
-            let graph = cell.solve(Goal::Install, true)?.graph;
-            wanted.extend(
-                graph
-                    .node_weights()
-                    .filter_map(|package| Some(package.recipe()?.0.module_name())),
-            );
-        }
+    fn new(
+        stack: &'a Stack,
+        ws: Workspace,
+        before: Tree,
+        cells: Vec<LockedCell>,
+        prunes: bool,
+    ) -> Result<Self> {
+        let wanted = cells.iter().flat_map(|cell| cell.wanted.packages.keys());
+        let wanted = BTreeSet::from_iter(wanted.cloned());
         let (own_file, record) = ws.tree.record_of_stack(&stack.identity)?;
         let mut others = ws.tree.stack_records()?;
         others.remove(&own_file);
         let others = Vec::from_iter(others.into_values());
-        let inventory = Inventory::read(&ws.tree)?;
+        let inventory = Inventory::read(&before)?;
         let mut going = &record.installed - &wanted;
         going.retain(|module| inventory.receipt(module).is_some());
         let wanted_by =
@@ -114,8 +154,15 @@ impl<'a> Target<'a> {
             }
             (!prunes).then(|| "--prune removes it".into())
         };
-        let in_tree = ws.tree.all_modules().into_keys();
-        let known_names = in_tree.map(|module| module.name).collect();
+        let lacks_any = wanted
+            .iter()
+            .any(|module| inventory.receipt(module).is_none());
+        let in_tree = lacks_any.then(|| before.all_modules().into_keys());
+        let known_names = in_tree
+            .into_iter()
+            .flatten()
+            .map(|module| module.name)
+            .collect();
         let left = going
             .iter()
             .map(|module| (module.clone(), reason_to_stay(module)))
@@ -123,6 +170,7 @@ impl<'a> Target<'a> {
         Ok(Self {
             stack,
             ws,
+            before,
             cells,
             record,
             others,
@@ -136,19 +184,19 @@ impl<'a> Target<'a> {
         self.ws.cell.host_group.as_ref()
     }
 
-    pub fn cells(&self) -> &[Workspace] {
-        &self.cells
+    pub fn cells(&self) -> impl Iterator<Item = &Workspace> {
+        self.cells.iter().map(|cell| &cell.ws)
     }
 
     fn locks(&self) -> impl Iterator<Item = &Locked> {
-        self.cells.iter().filter_map(|cell| cell.locked.as_ref())
+        self.cells().filter_map(|cell| cell.locked.as_ref())
     }
 
     /// Of what it cannot judge, and of a stack that may be this one under another path.
     pub fn warn_of_doubts(&self) {
-        let tree = &self.ws.tree;
+        let tree = &self.before;
         let is_others = |module: &&ModuleName| {
-            matches!(tree.receipt(module), Ok(None)) && tree.foreign_files(module).is_some()
+            matches!(tree.shared_receipt(module), Ok(None)) && tree.foreign_files(module).is_some()
         };
         let foreign = Vec::from_iter(
             self.wanted
@@ -209,7 +257,7 @@ impl<'a> Target<'a> {
         let mut ws = cell.clone();
         let is_new_release = |module: &ModuleName| {
             self.known_names.contains(&module.name)
-                && matches!(ws.tree.receipt(module), Ok(None))
+                && matches!(ws.tree.shared_receipt(module), Ok(None))
                 && ws.tree.foreign_files(module).is_none()
         };
         if !wanted.out_of_step.is_empty() || wanted.packages.keys().any(is_new_release) {
@@ -236,25 +284,21 @@ impl<'a> Target<'a> {
         })
     }
 
-    fn receipts(&self) -> Result<Vec<(&ModuleName, Receipt)>> {
-        let each = self.modules().map(|module| {
-            Ok(self
-                .ws
-                .tree
-                .receipt(module)?
-                .map(|receipt| (module, receipt)))
-        });
-        each.filter_map(Result::transpose).collect()
-    }
-
     /// The installs whose modules have to be written again, each with the reason.
-    fn old_modules(&self) -> Result<BTreeMap<ModuleName, String>> {
+    fn old_modules<'w>(
+        &self,
+        tree: &Tree,
+        cells: impl IntoIterator<Item = &'w Wanted>,
+    ) -> Result<BTreeMap<ModuleName, String>> {
         let mut all = BTreeMap::new();
-        for cell in &self.cells {
-            let modules = Wanted::of(cell)?.with_old_modules.into_iter();
+        for wanted in cells {
+            let modules = wanted.with_old_modules.iter().cloned();
             all.extend(modules.map(|module| (module, "has new module settings".into())));
         }
-        for (module, receipt) in self.receipts()? {
+        for module in self.modules() {
+            let Some(receipt) = tree.shared_receipt(module)? else {
+                continue;
+            };
             if self
                 .others
                 .iter()
@@ -277,17 +321,21 @@ impl<'a> Target<'a> {
 
     pub fn to_rewrite(&self) -> Result<Option<Workspace>> {
         let mut ws = self.ws.clone();
-        ws.installs = self.old_modules()?.into_keys().collect();
+        let wanted = self.cells().map(Wanted::of).collect::<Result<Vec<_>>>()?;
+        ws.installs = self.old_modules(&ws.tree, &wanted)?.into_keys().collect();
         ws.asked.goal = Goal::ModuleOnly;
         Ok(Some(ws).filter(|ws| !ws.installs.is_empty()))
     }
 
+    /// All that this run is to do. It has to be asked before any of that is done.
     pub fn actions(&self) -> Result<Actions> {
         let mut actions = Actions::new();
         let mut folders = BTreeMap::new();
-        for cell in &self.cells {
-            let wanted = Wanted::of(cell)?;
-            let ws = self.as_run(cell, &wanted);
+        for LockedCell {
+            at_rest, wanted, ..
+        } in &self.cells
+        {
+            let ws = self.as_run(at_rest, wanted);
             let plan = self.plan(&ws)?;
             for item in plan.items.iter().filter(|item| !item.task.is_idle()) {
                 let Some(module) = item.package.module_name() else {
@@ -331,7 +379,8 @@ impl<'a> Target<'a> {
         let mut add = |module: ModuleName, action: Action, reason: String| {
             actions.entry((module, action)).or_default().push(reason)
         };
-        for (module, reason) in self.old_modules()? {
+        let wanted = self.cells.iter().map(|cell| &cell.wanted);
+        for (module, reason) in self.old_modules(&self.before, wanted)? {
             add(module, Action::Module, reason);
         }
         for (module, marker, is_on) in self.marker_changes()? {
@@ -392,16 +441,4 @@ impl<'a> Target<'a> {
         )?;
         Ok(status)
     }
-}
-
-/// A stack without a lock file is held to the one that it would get now.
-fn with_lock(cell: &Workspace) -> Result<Workspace> {
-    if cell.locked.is_some() {
-        return cell.check_lock().map(|()| cell.clone());
-    }
-    Workspace::new(
-        cell.asked.clone(),
-        cell.cell.clone(),
-        Some(cell.as_locked()?),
-    )
 }

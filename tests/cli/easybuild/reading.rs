@@ -34,6 +34,38 @@ fn a_fault_is_shown_at_its_line_and_nothing_runs() {
 }
 
 #[test]
+fn one_odd_extension_is_found_among_many_that_are_alike() {
+    let site = Site::new();
+    let planned = |odd: &str| {
+        let list = format!(
+            "exts_defaultclass = 'RPackage'\nexts_list = [('a%d' % n, '1') for n in range(40)] + \
+             [('odd', '1', {odd})] + [('z%d' % n, '1') for n in range(40)]"
+        );
+        site.easyconfig("many-1", "Bundle", &list);
+        site.rbuild("many-1.eb -D --json")
+    };
+    let lacking = |odd| planned(odd).ok().package("many/1")["unsupported"].to_string();
+    assert_eq!(lacking("{}"), "[]");
+    for (odd, gap) in [
+        (
+            "{'source_tmpl': '%(unheard)s.tgz'}",
+            "the template %(unheard)s",
+        ),
+        ("{'unheard_of': 1}", "the parameter `unheard_of`"),
+        ("{'easyblock': 'Unheard'}", "the easyblock Unheard"),
+        (
+            "{'postinstallcmds': ['module purge']}",
+            "a `module` command",
+        ),
+    ] {
+        assert!(lacking(odd).contains(gap), "{odd}");
+    }
+    planned("{'skipsteps': ['bild']}")
+        .exits(2)
+        .says("unknown variant `bild`");
+}
+
+#[test]
 fn a_file_as_editors_save_it_is_the_same_recipe() {
     let site = Site::with_toys();
     let text = site.read("configured-1.0-GCCcore-12.3.0.eb");

@@ -180,6 +180,7 @@ pub fn load_tree(
         tweak: tweak.clone(),
         warnings,
         combinations,
+        gaps_of_plain_parts: Default::default(),
     })
 }
 
