@@ -45,6 +45,7 @@ static RECIPES: Dir = include_dir!("$CARGO_MANIFEST_DIR/easyconfigs");
 
 /// Runs the rbuild command line on this process's arguments, with these easyblocks.
 pub fn run(easyblocks: easyblocks::Registry) -> std::process::ExitCode {
+    process::allow_huge_pages();
     cli::main(abilities(easyblocks))
 }
 

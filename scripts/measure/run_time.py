@@ -54,7 +54,7 @@ ROCM = {
         f"{USUAL} --with-hwloc=$EBROOTHWLOC --with-libevent=$EBROOTLIBEVENT --with-zlib=$EBROOTZLIB "
         "--with-ucx=$EBROOTUCX --with-{pmix,prrte}=internal --without-{ofi,hcoll,knem,xpmem,psm2,"
         "portals4,lustre,gpfs,ime,pvfs2,munge,tm,lsf,ucc,cuda,zlibng} --with-rocm=/usr "
-        "--with-rocm-libdir=/usr/lib/$(gcc -print-multiarch) --disable-sphinx "
+        "--disable-sphinx "
         "--enable-mpi-fortran=usempif08 --with-slurm --with-sge",
     ),
 }

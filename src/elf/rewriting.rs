@@ -10,7 +10,7 @@ use std::mem::offset_of;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use object::elf::{self, Dyn64, FileHeader64, ProgramHeader64, SectionHeader64, Verneed};
+use object::elf::{self, Dyn64, FileHeader64, ProgramHeader64, SectionHeader64, Sym64, Verneed};
 use object::pod::{bytes_of, bytes_of_slice};
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{NativeEndian, ReadCache, ReadRef, U32, U64};
@@ -147,7 +147,8 @@ impl<'a> Image<'a> {
 
     fn rewritten(mut self, new: impl Fn(Text) -> Option<String>) -> Option<Vec<Patch>> {
         self.replace_texts(new)?;
-        let old = self.sections[self.strings_in];
+        let before = self.sections.clone();
+        let old = before[self.strings_in];
         let mut patches = vec![(old.sh_offset(E), vec![0; old.sh_size(E) as usize])];
         let has_only_strings = |segment: &Segment| {
             (segment.p_offset.get(E), segment.p_memsz.get(E)) == (old.sh_offset(E), old.sh_size(E))
@@ -159,6 +160,7 @@ impl<'a> Image<'a> {
         }
         patches.push(self.append_strings()?);
         patches.push(self.append_section_names()?);
+        patches.extend(self.moved_symbols(&before)?);
 
         // The loader pairs the versions with their library by its name.
         let is_of_versions = |section: &&Section| section.sh_type(E) == elf::SHT_GNU_VERNEED;
@@ -260,6 +262,30 @@ impl<'a> Image<'a> {
         }
         let tables = self.data.read_bytes_at(start, span.end - start).ok()?;
         Some((start + distance, tables.into()))
+    }
+
+    /// Those for debuggers, such as `__abi_tag`, go with their sections.
+    fn moved_symbols(&self, before: &[Section]) -> Option<Vec<Patch>> {
+        let mut patches = Vec::new();
+        for table in (self.sections.iter()).filter(|one| one.sh_type(E) == elf::SHT_SYMTAB) {
+            let symbols: &[Sym64<NativeEndian>] = table.data_as_array(E, self.data).ok()?;
+            for (number, symbol) in symbols.iter().enumerate() {
+                let at = usize::from(symbol.st_shndx.get(E).0);
+                let Some((now, then)) = self.sections.get(at).zip(before.get(at)) else {
+                    continue;
+                };
+                if now.sh_addr != then.sh_addr {
+                    let mut moved = *symbol;
+                    add(
+                        &mut moved.st_value,
+                        now.sh_addr(E).wrapping_sub(then.sh_addr(E)),
+                    );
+                    let position = table.sh_offset(E) + (number * size_of_val(symbol)) as u64;
+                    patches.push((position, bytes_of(&moved).into()));
+                }
+            }
+        }
+        Some(patches)
     }
 
     /// patchelf cannot change a program whose last section is its dynamic strings.

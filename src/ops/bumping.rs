@@ -48,13 +48,21 @@ fn with_new_addresses(
         r"(^|[^\d.]){}($|[^\d.]|\.\D)",
         regex::escape(then)
     ))?;
+    // A version such as 1 is also a part of many words.
+    let unless_within_word = |found: &Captures| {
+        let is_letter = |side: usize| found[side].starts_with(char::is_alphabetic);
+        match is_letter(1) && is_letter(2) && !then.contains('.') {
+            true => found[0].to_owned(),
+            false => format!("{}{version}{}", &found[1], &found[2]),
+        }
+    };
     let changed = regex(r#""([^"\n]*)"|'([^'\n]*)'"#)?.replace_all(text, |found: &Captures| {
         let inner = &found[0][1..found[0].len() - 1];
         match inner != then
             && (inner.contains("://") || addresses.iter().any(|address| address.contains(inner)))
         {
             true => whole
-                .replace_all(&found[0], format!("${{1}}{version}${{2}}"))
+                .replace_all(&found[0], unless_within_word)
                 .into_owned(),
             false => found[0].into(),
         }

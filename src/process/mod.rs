@@ -5,6 +5,7 @@
 
 mod descendants;
 mod failure;
+mod huge_pages;
 mod identity;
 mod inspection;
 pub mod network;
@@ -15,6 +16,7 @@ mod usage;
 
 pub use descendants::{KillWatch, Mark, stand_by_to_link, stop_survivors, time_of_kill};
 pub use failure::Failure;
+pub use huge_pages::allow_huge_pages;
 pub use identity::Identity;
 pub use plain::without_shell;
 pub use usage::{charge, thread_usage};

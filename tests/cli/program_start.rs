@@ -63,6 +63,7 @@ fn a_program_opens_each_library_at_the_first_try() {
         let ran = site.shell(
             "set -e; cd prefix/software; readelf -aW app/1/bin/* c3/1/lib/libc3.so > /dev/null
              readelf -n app/1/bin/app | grep -q 'Build ID'
+             patchelf --set-rpath /$(printf %0999d) --output moved app/1/bin/fixed; ./moved > /dev/null
              strip app/1/bin/app app/1/bin/fixed c*/1/lib/*.so.1; app/1/bin/app; app/1/bin/fixed
              gcc app/1/app.c -Lc5/1/lib -Wl,-rpath,$PWD/c5/1/lib -lc5 -o mine; ./mine",
         );
@@ -116,6 +117,8 @@ fn a_cache_takes_the_paths_along_to_a_longer_and_a_shorter_prefix() {
     let site = Site::new();
     chain(&site, "");
     site.rbuild("app-1.toml --installpath first").ok();
+    site.rbuild("c0-1.toml --rebuild --dependents --installpath first")
+        .ok();
     let key = site.rbuild("cache keygen key").ok().stdout;
     (site.rbuild("cache push --to cache --signing-key key --installpath first")).ok();
     site.shell("rm -rf first").ok();
@@ -157,4 +160,47 @@ cp bin/app bin/packed; echo archive >> bin/packed"#;
     let ran = site
         .shell("cd prefix/software/app/1/bin; ./packed && tail -c 8 packed && readelf -d packed");
     ran.ok().says("archive\n").says("[libown.so]");
+}
+
+/// With two paths to it, a job that outlasts a rebuild would get a second copy of a library.
+#[test]
+fn every_published_file_names_a_library_by_one_path() {
+    let site = Site::new();
+    chain(&site, "");
+    site.edit("c0-1.toml", "ln -s libc0", "echo 'int c0(); int own() { return c0(); }' | $CC -xc - -shared -fPIC $LDFLAGS -Llib -l:libc0.so.1 -o lib/own.so; ln -s libc0");
+    site.rbuild("app-1.toml").ok();
+    let has_one_path_for_each = || {
+        let ran =
+            site.shell("readelf -d prefix/software/*/1/{bin,lib}/* 2>/dev/null | grep NEEDED");
+        ran.says("c0/1/lib/libc0.so.1").never_says(".rb-");
+        site.rbuild("verify app").ok();
+    };
+    site.rbuild("c0-1.toml --rebuild").ok();
+    has_one_path_for_each();
+
+    // The group fails to be published after its files have got those paths, and then its top is built anew.
+    site.edit("c0-1.toml", "return one;", "return one + 10;");
+    let rebuild = "c0-1.toml --rebuild --dependents";
+    site.write("prefix/software/.publishing", "in the way");
+    site.rbuild(rebuild).exits(1).says("not published");
+    site.shell("rm prefix/software/.publishing").ok();
+    site.edit("app-1.toml", "chmod 555", "test $(bin/app) = 16; chmod 555");
+    site.rbuild(rebuild).ok().says("an earlier run has left");
+    has_one_path_for_each();
+    assert_eq!(site.shell("prefix/software/app/1/bin/app").stdout, "16\n");
+}
+
+#[test]
+fn a_recipe_can_keep_plain_names_for_cmake_to_follow() {
+    let site = Site::new();
+    chain(&site, "");
+    site.configure("overrides = [{ name = '*', set.build.library-paths = false }]");
+    site.rbuild("app-1.toml").ok();
+    site.write(
+        "list.cmake",
+        "file(GET_RUNTIME_DEPENDENCIES EXECUTABLES prefix/software/app/1/bin/app RESOLVED_DEPENDENCIES_VAR all)\nmessage(${all})",
+    );
+    site.shell("cmake -P list.cmake")
+        .ok()
+        .says("c0/1/lib/libc0.so.1");
 }

@@ -39,7 +39,8 @@ impl Drop for Site {
 impl Site {
     pub fn new() -> Self {
         Self {
-            folder: tempfile::tempdir().unwrap(),
+            // A digit at the end of its name would look like a version in a `file://` address.
+            folder: tempfile::Builder::new().suffix("x").tempdir().unwrap(),
         }
     }
 

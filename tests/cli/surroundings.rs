@@ -170,3 +170,19 @@ fn a_robot_path_that_is_not_there_yet_is_named_only_where_a_recipe_is_missing() 
             .says("later does not exist");
     }
 }
+
+#[test]
+fn a_build_gets_huge_pages_as_its_caller_does() {
+    let site = Site::new();
+    let show = "grep THP_enabled /proc/self/status || true";
+    site.scripted(
+        "pages/1",
+        &format!("({show}) > {{{{ installdir }}}}/seen"),
+        "",
+    );
+    site.rbuild("pages-1.toml").ok();
+    assert_eq!(
+        site.read("prefix/software/pages/1/seen"),
+        site.shell(show).stdout
+    );
+}

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::site::{Ran, Site};
 
+const LMOD: &str = "source /usr/share/lmod/lmod/init/bash";
 const VIEW: &str = "prefix/software/.views/all/1";
 
 /// `low` has a library, a header, a program and a Python module. `mid` has a program and another. `all` is their view.
@@ -67,10 +68,12 @@ fn cmake_and_r_find_their_packages_in_a_view() {
         );
         site.write(&format!("{name}/NAMESPACE"), "exportPattern('.')\n");
         site.write(&format!("{name}/R/code.R"), format!("{code}\n"));
-        let script = format!("R CMD INSTALL -l {{{{ installdir }}}} {}", site.text(name));
+        let script = format!(
+            "cd {{{{ installdir }}}}; mkdir -p {name}/R; R CMD INSTALL -l {name}/R {}",
+            site.text(name)
+        );
         let needs = if needs.is_empty() { "mid" } else { needs };
-        let rest =
-            format!("dependencies.{needs} = '1'\nmodule.search-paths.R_LIBS_SITE.paths = ['']");
+        let rest = format!("dependencies.{needs} = '1'\nmodule.paths.R_LIBS_SITE = ['{name}/R']");
         site.scripted(&format!("{name}/1"), &script, &rest);
     }
     site.edit("all-1.toml", "mid", "two");
@@ -87,6 +90,18 @@ fn cmake_and_r_find_their_packages_in_a_view() {
         "module load all/1; (cmake -B b . && make -C b) >&2 && b/p && Rscript -e 'cat(two::g())'",
     );
     assert_eq!(ran.ok().stdout, "21");
+
+    // A job keeps its packages, which R reads piece by piece.
+    site.write(
+        "one/R/code.R",
+        "e <- function() 0\nf <- function() 10 + 20\n",
+    );
+    let rebuild = format!("{} one-1.toml --rebuild >&2", env!("CARGO_BIN_EXE_rbuild"));
+    let job = format!("library(one); stopifnot(system(\"{rebuild}\") == 0); cat(f(), \"\")");
+    let ran = site.lmod(&format!(
+        "module load all/1; Rscript -e '{job}'; module load all/1; Rscript -e 'cat(one::f())'"
+    ));
+    assert_eq!(ran.ok().stdout, "20 30");
 }
 
 #[test]
@@ -103,10 +118,7 @@ fn it_conflicts_with_other_versions_and_lives_with_its_own() {
                 let ran = site.lmod(&format!(
                     "module load {first} && ! module load {second} && echo $LOADEDMODULES"
                 ));
-                assert_eq!(
-                    ran.ok().says("cannot be loaded").stdout,
-                    format!("{first}\n")
-                );
+                assert_eq!(ran.ok().says("Unload").stdout, format!("{first}\n"));
             }
         }
         for other in ["low/1", "mid/1", "twin/1"] {
@@ -228,14 +240,16 @@ fn module_only_turns_a_view_on_and_off_and_mends_it() {
     );
     assert_eq!(used(&site), "low mid first first ");
 
+    site.rbuild("low-2.toml").ok();
+    let shell = site.lmod("module load all/1; export -p").ok().stdout;
     site.edit("all-1.toml", "true", "false");
     site.rbuild("all-1.toml --module-only").ok();
     assert_eq!(loaded(), "low/1:mid/1:all/1\n");
-    // Shells may still have it loaded.
-    site.rbuild("clean").ok();
-    assert!(site.has(VIEW));
-    site.rbuild("clean --generations").ok().says("view");
-    assert!(!site.has(VIEW));
+    // Users' programs and virtual environments may name it.
+    site.rbuild("clean --generations").ok();
+    assert!(site.has(&format!("{VIEW}/bin/low")));
+    site.shell(&format!("{shell}\n{LMOD}; module purge; module load low/2"))
+        .ok();
 }
 
 #[test]
@@ -300,6 +314,9 @@ fn a_licensed_member_closes_the_view() {
     };
     assert_eq!(as_user("2").ok().stdout, "low\nmid\n");
     as_user("1").exits(1).says("You cannot read");
+    site.rbuild("low-1.toml --rebuild --licence-group 1").ok();
+    as_user("1").ok();
+    as_user("2").exits(1);
 }
 
 #[test]
@@ -351,5 +368,89 @@ fn a_kill_or_a_full_disk_leaves_the_view_with_its_members() {
             outcomes.insert(after);
         }
         assert_eq!(outcomes.len(), 2);
+    }
+}
+
+#[test]
+fn a_search_through_the_view_finds_what_the_modules_find() {
+    let site = Site::new();
+    let package = |module: &str, files: &str, rest: &str| {
+        let script = format!(
+            "cd {{{{ installdir }}}}; for file in {files}; do install -D /dev/null $file; echo 'print(\"{module}\")' > $file; done"
+        );
+        site.scripted(module, &script, rest);
+    };
+    package(
+        "base/1",
+        "python/six.py scripts/sort",
+        "module.paths.PYTHONPATH = ['python']",
+    );
+    package(
+        "mid/1",
+        "site/six.py scripts/tool",
+        "dependencies.base = '1'\nmodule.paths = { PYTHONPATH = ['site'], PATH = ['scripts'] }",
+    );
+    package(
+        "all/1",
+        "python/other.py",
+        "dependencies.mid = '1'\nmodule.paths.PYTHONPATH = ['python']\nmodule.view = true",
+    );
+    (site.rbuild("all-1.toml").exits(1)).says("base/1 and mid/1 both have six.py on PYTHONPATH");
+
+    site.edit("all-1.toml", "python", "site");
+    site.rbuild("all-1.toml").ok();
+    let ran = site.lmod(
+        "module load all/1; python3 -Bc 'import six, other'; which sort; basename $(which tool)",
+    );
+    assert_eq!(ran.ok().stdout, "mid/1\nall/1\n/usr/bin/sort\ntool\n");
+}
+
+#[test]
+fn easybuilds_modules_keep_their_meaning_and_code_stays_with_its_own_module() {
+    for syntax in ["Lua", "Tcl"] {
+        let site = Site::new();
+        let easyconfig = |name: &str, rest: &str| {
+            let head = format!(
+                "easyblock = 'Bundle'\nname = '{name}'\nversion = '1'\nhomepage = description = 'two\\nlines'\ntoolchain = SYSTEM"
+            );
+            let files = format!(
+                "postinstallcmds = ['cd %(installdir)s; install -D /bin/true bin/{name}; install -D /bin/true late/file']"
+            );
+            site.write(
+                &format!("{name}-1.eb"),
+                format!("{head}\n{files}\n{rest}\n"),
+            );
+        };
+        easyconfig(
+            "coded",
+            "modaliases = {'hello': 'echo hello'}\nmodextrapaths = {'PATH': 'bin'}",
+        );
+        easyconfig(
+            "plain",
+            "dependencies = [('coded', '1')]\nmodextravars = {'WORD': 'a b'}
+modextrapaths = {'PATH': 'bin', 'LATE': {'paths': 'late', 'prepend': False}, 'ODD': {'paths': 'late', 'delimiter': ';'}}",
+        );
+        let eb = format!(
+            "EASYBUILD_ALLOW_USE_AS_ROOT_AND_ACCEPT_CONSEQUENCES=1 PATH={}/easybuild/bin:$PATH eb plain-1.eb --robot . --prefix prefix --module-syntax {syntax}",
+            env!("CARGO_TARGET_TMPDIR")
+        );
+        site.lmod(&eb).ok();
+        site.bundle("kin/1", "module.lua-footer = 'family(\"kind\")'");
+        site.bundle(
+            "all/1",
+            "dependencies = { plain = '1', kin = '1' }\nmodule.view = true",
+        );
+        site.rbuild("all-1.toml").ok();
+        let show = "echo $WORD $LATE $EBROOTPLAIN $LMOD_FAMILY_KIND; realpath $(which plain coded) ${ODD%;*}/file; echo ${ODD#*;}; alias hello";
+        let [by_view, by_modules] = ["all/1", "plain/1 kin/1"].map(|modules| {
+            site.lmod(&format!(
+                "export LATE=mine ODD=mine; module load {modules}; {show}"
+            ))
+            .ok()
+            .stdout
+        });
+        assert_eq!(by_view, by_modules);
+        let ran = site.lmod("module load all/1; echo $LOADEDMODULES | tr : '\\n' | sort");
+        assert_eq!(ran.stdout, "all/1\ncoded/1\nkin/1\n");
     }
 }

@@ -51,6 +51,9 @@ pub struct BuildSettings {
     /// Whether the install also needs one of those sets to run, and how its module sees to that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub runs_with: Option<RunsWith>,
+    /// With `false`, the installed files name their libraries by plain names, and not by whole paths.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub library_paths: Option<bool>,
     /// The only group that may use the install, in place of the setting `licence-group`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,

@@ -25,6 +25,7 @@ pub fn bind(
     loaded: &Environment,
     linked_with: &[String],
 ) -> Result<()> {
+    let is_wanted = instructions.spec.build.library_paths != Some(false);
     let mut binder = None;
     for (path, dynamic) in elf::files_under(&instructions.prefix) {
         process::check_signal()?;
@@ -36,7 +37,8 @@ pub fn bind(
             dynamic.turn_runpath_into_rpath(&path)?;
         }
         // DT_RUNPATH is there to let `LD_LIBRARY_PATH` choose.
-        if dynamic.runpath.is_empty() && !dynamic.rpath.is_empty() && !checks_itself(&path) {
+        let is_fixed = dynamic.runpath.is_empty() && !dynamic.rpath.is_empty();
+        if is_wanted && is_fixed && !checks_itself(&path) {
             let binder = binder.get_or_insert_with(|| Binder::new(instructions, loaded));
             binder.bind(&path, &dynamic)?;
         }

@@ -87,6 +87,7 @@ pub fn is_dispensable(inner: &Path) -> bool {
 fn is_of_python_layer(inner: &Path, files: &Files) -> bool {
     let starts = [
         "pyvenv.cfg",
+        "requirements.lock",
         "activate",
         "Activate",
         "python",

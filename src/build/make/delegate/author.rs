@@ -72,12 +72,6 @@ impl Author for Tool {
         let (Some(then), Some(now)) = (&mut receipt.spec.hand_over, &current.hand_over) else {
             return Rbuild.renew_module(work, receipt, outcome);
         };
-        if current.module.view {
-            return Err(Error::request(
-                "the module of a package that is handed over cannot be a view",
-            )
-            .help("make the view a Bundle that depends on it"));
-        }
         then.place = now.place.clone();
         let report = tool::run_aside(
             work.plan,
