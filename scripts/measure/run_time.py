@@ -87,7 +87,9 @@ def write_toy_graph(folder: Path, program: Path) -> str:
             below = [add(other) for other in needs[module]]
             name = names[module] = f"toy{len(names)}"
             options = f"NAME={name} NEEDS='{' '.join(f'-l{other}' for other in below)}'"
-            rest = f"sources = ['library.tar.gz']\nbuildopts = installopts = {options!r}"
+            rest = (
+                f"sources = ['library.tar.gz']\nbuildopts = installopts = {options!r}"
+            )
             write_easyconfig(folder, name, below, rest)
         return names[module]
 
