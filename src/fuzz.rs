@@ -28,6 +28,7 @@ fn load(file: &str, text: &str) -> rbuild_model::error::Result<()> {
         settings: &settings,
         abilities: crate::abilities(Registry::builtin()),
         needs_checksums: true,
+        extensions: Default::default(),
         catalog: None,
     };
     let loaded = recipe::load_text(recipe::Origin::File(file.into()), text, &site)?;

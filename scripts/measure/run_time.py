@@ -54,7 +54,7 @@ ROCM = {
         f"{USUAL} --with-hwloc=$EBROOTHWLOC --with-libevent=$EBROOTLIBEVENT --with-zlib=$EBROOTZLIB "
         "--with-ucx=$EBROOTUCX --with-{pmix,prrte}=internal --without-{ofi,hcoll,knem,xpmem,psm2,"
         "portals4,lustre,gpfs,ime,pvfs2,munge,tm,lsf,ucc,cuda,zlibng} --with-rocm=/usr "
-        "--disable-sphinx "
+        "--with-rocm-libdir=/usr/lib/$(gcc -print-multiarch) --disable-sphinx "
         "--enable-mpi-fortran=usempif08 --with-slurm --with-sge",
     ),
 }
@@ -110,7 +110,8 @@ def write_rocm_easyconfigs(folder: Path) -> None:
     for name, (archive, before, options) in ROCM.items():
         needs = list(ROCM)[:-1] if name == "openmpi" else []
         rest = f"sources = [{archive!r}]\npreconfigopts = {before!r}\nconfigopts = {options!r}"
-        write_easyconfig(folder, name, needs, rest)
+        lenient = "unrecognized_configure_options = 'warn'"
+        write_easyconfig(folder, name, needs, f"{rest}\n{lenient}")
 
 
 def loading(tree: Path, module: str) -> Run:

@@ -123,6 +123,7 @@ fn carry_out(
                 settings,
                 abilities,
                 needs_checksums: true,
+                extensions: Default::default(),
                 catalog: None,
             },
         );

@@ -6,14 +6,15 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use petgraph::graph::Edge;
 use rbuild_model::error::{Error, Result};
 use rbuild_model::receipt::External;
 use rbuild_model::spec::{ModuleName, Spec};
 use rbuild_plan::host;
 use rbuild_plan::plan::{Goal, Plan, Purpose};
-use rbuild_plan::recipe::{Catalog, Loaded, Recipe, Site, Tweak};
+use rbuild_plan::recipe::{Catalog, Extensions, Loaded, Recipe, Site, Tweak};
 use rbuild_plan::settings::Settings;
-use rbuild_plan::solve::{IfInstalled, Pins, Policy, Request, Solution, Solver};
+use rbuild_plan::solve::{IfInstalled, Package, Pins, Policy, Request, Solution, Solver};
 use rbuild_plan::tree::Tree;
 use tempfile::TempDir;
 
@@ -48,6 +49,7 @@ pub struct Workspace {
     scratch: OnceCell<Rc<TempDir>>,
     /// See [`Self::at_rest`].
     known_recipes: Option<Loaded>,
+    extensions: Extensions,
 }
 
 /// A recipe on the command line, with its spec under `--variant` and the `--try` flags.
@@ -77,6 +79,7 @@ impl Workspace {
             taken_along: OnceCell::new(),
             scratch: OnceCell::new(),
             known_recipes: None,
+            extensions: Extensions::All,
         };
         if let Some(locked) = locked {
             let locked = locked.on_this_machine(ws.settings.toolchain.as_ref());
@@ -174,13 +177,15 @@ impl Workspace {
             settings: &self.settings,
             abilities: self.asked.abilities,
             needs_checksums: true,
+            extensions: Default::default(),
             catalog: None,
         }
     }
 
     pub fn catalog(&self) -> Result<Catalog<'_>> {
-        let catalog = Catalog::new(&self.settings, self.asked.abilities)?
+        let mut catalog = Catalog::new(&self.settings, self.asked.abilities)?
             .sharing(self.known_recipes.clone().unwrap_or_default());
+        catalog.site.extensions = self.extensions;
         let is_name = |word: &PathBuf| {
             !self
                 .asked
@@ -313,6 +318,26 @@ impl Workspace {
         })
     }
 
+    /// Enough for the table of `-D`, which need not wait for a bundle's thousand extensions.
+    fn solve_for_table(&self) -> Result<Solution> {
+        let brief = Self {
+            extensions: Extensions::OneOfEachKind,
+            known_recipes: None,
+            ..self.clone()
+        };
+        let solution = brief.solve(Goal::Install, false)?;
+        let graph = &solution.graph;
+        // Whether an install is stale depends on the inputs of a dependency that it has lost.
+        let is_lost = |edge: &Edge<_>| {
+            graph[edge.source()].receipt().is_some()
+                && matches!(graph[edge.target()], Package::New { .. })
+        };
+        match graph.raw_edges().iter().any(is_lost) {
+            true => self.solve(Goal::Install, false),
+            false => Ok(solution),
+        }
+    }
+
     /// Has every later plan choose as this one did.
     pub fn pin_choices_of(&self, plan: &Plan) {
         self.pins.get_or_init(|| lock::pins_of(plan));
@@ -327,7 +352,13 @@ impl Workspace {
         let solution = std::thread::scope(|scope| {
             // gcc takes as long to tell its version as a small graph takes to solve.
             (purpose == Purpose::Act).then(|| scope.spawn(|| host::system_gcc(settings)));
-            if !self.asked.switches.fetch_only {
+            let shows_commands = self.asked.view.is_some_and(|view| view.with_commands);
+            if (goal, purpose) == (Goal::Install, Purpose::Show)
+                && !shows_commands
+                && !self.asked.switches.fetch_only
+            {
+                return self.solve_for_table();
+            } else if !self.asked.switches.fetch_only {
                 return self.solve(goal, false);
             }
             self.solve(goal, true).or_else(|error| {

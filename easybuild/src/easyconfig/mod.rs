@@ -32,7 +32,7 @@ use rbuild_model::spec::Dialect;
 use rbuild_model::spec::PartId;
 use rbuild_model::spec::{EASYBUILD, Spec};
 use rbuild_plan::recipe::{
-    Builder, FileSum, Format, Gap, Origin, Recipe, Site, Tweak, native, overrides,
+    Builder, Extensions, FileSum, Format, Gap, Origin, Recipe, Site, Tweak, native, overrides,
 };
 use serde_json::json;
 
@@ -129,8 +129,13 @@ fn read(origin: Origin, document: Document, site: &Site, tweak: &Tweak) -> Resul
     let spec_of = |file| into_spec(file, Dialect::EasyBuild, Vec::new(), None);
     // Moving the values is much faster, but loses the path to a bad one.
     let if_sound = |tree| serde_json::from_value(tree).ok().map(spec_of);
+    let is_new = |name: &str| !site.settings.software.join(name).exists();
+    let wanted = match site.extensions {
+        Extensions::OneOfEachKind if is_new(parameters.required("name")?) => site.extensions,
+        _ => Extensions::All,
+    };
     let (tree, extensions) =
-        translate::package(&parameters, easyblocks, Output::Values, &if_sound)?;
+        translate::package(&parameters, easyblocks, Output::Values, wanted, &if_sound)?;
     if !overrides::matching(site, &tree).is_empty() {
         let tree = translated(Output::Tera)?;
         let loaded = native::load_tree(origin.clone(), document.clone(), tree, site, tweak);

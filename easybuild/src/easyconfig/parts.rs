@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use rbuild_model::error::Result;
 use rbuild_model::spec::{EASYBUILD, Name, Version, specific_block};
 use rbuild_plan::parallel;
+use rbuild_plan::recipe::Extensions;
 use serde_json::{Value, json};
 
 use super::defaults::dict;
@@ -42,6 +43,22 @@ fn has_specific_block(name: &str) -> bool {
             .collect()
     });
     ALL.contains(&specific_block(name)[3..])
+}
+
+/// Whether an extension says no more than its name, its version and the SHA-256 sum of its file.
+fn is_ordinary((identity, stated): &(Data, &Data)) -> bool {
+    let text = |key: &str| identity.get(key).and_then(Data::text).unwrap_or_default();
+    let is_sum = |sum: &Data| {
+        (sum.text()).is_some_and(|sum| {
+            sum.len() == 64 && sum.bytes().all(|digit| digit.is_ascii_hexdigit())
+        })
+    };
+    let has_only_sum = matches!(stated.entries(), Some([(key, sums)])
+        if key.text() == Some("checksums") && matches!(sums.items(), Some([sum]) if is_sum(sum)));
+    has_only_sum
+        && text("name").replace(':', "_").parse::<Name>().is_ok()
+        && text("version").parse::<Version>().is_ok()
+        && !has_specific_block(text("name"))
 }
 
 impl<'a> Translator<'a> {
@@ -149,6 +166,7 @@ impl<'a> Translator<'a> {
     /// rbuild lacks their block. `exts_list` then stays among the options.
     pub fn extensions<T: Send>(
         &self,
+        wanted: Extensions,
         keep: &(impl Fn(Value) -> T + Sync),
     ) -> Result<(Vec<NameAndVersion>, Vec<T>)> {
         let package = self.given;
@@ -220,7 +238,11 @@ impl<'a> Translator<'a> {
             let listed = (name.into(), text("version").unwrap_or_default().into());
             Ok(Extension::Translated(listed, keep(tree)))
         };
-        let entries = self.entries("exts_list", &listed)?;
+        let mut entries = self.entries("exts_list", &listed)?;
+        if wanted == Extensions::OneOfEachKind && package.get("exts_classmap").is_none() {
+            let mut is_first = true;
+            entries.retain(|entry| !is_ordinary(entry) || std::mem::take(&mut is_first));
+        }
         // A bundle of R packages has over a thousand, which would keep one core busy while others wait.
         let all = parallel::map(&entries, extension).into_iter();
         let mut listed = Vec::with_capacity(entries.len());

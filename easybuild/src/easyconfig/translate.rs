@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use rbuild_easyblocks::Registry;
 use rbuild_model::error::{Result, nearest};
 use rbuild_model::spec::{EASYBUILD, specific_block};
+use rbuild_plan::recipe::Extensions;
 use serde_json::{Map, Value};
 
 use super::dependencies;
@@ -41,7 +42,7 @@ pub struct Translator<'a> {
 }
 
 pub fn recipe(given: &Parameters, easyblocks: &Registry, output: Output) -> Result<Value> {
-    let (mut tree, extensions) = package(given, easyblocks, output, &|tree| tree)?;
+    let (mut tree, extensions) = package(given, easyblocks, output, Extensions::All, &|tree| tree)?;
     if !extensions.is_empty() {
         tree["extensions"] = extensions.into();
     }
@@ -54,6 +55,7 @@ pub fn package<T: Send>(
     given: &Parameters,
     easyblocks: &Registry,
     output: Output,
+    wanted: Extensions,
     keep: &(impl Fn(Value) -> T + Sync),
 ) -> Result<(Value, Vec<T>)> {
     let name = given.required("name")?;
@@ -92,7 +94,7 @@ pub fn package<T: Send>(
         .text("deprecated")?
         .map(|why| format!("this easyconfig is deprecated: {why}"));
     notes.extend(deprecation.as_deref());
-    let (listed_extensions, extensions) = translator.extensions(keep)?;
+    let (listed_extensions, extensions) = translator.extensions(wanted, keep)?;
     let mut options = translator.options(&easyblock, name);
     let has_extensions = !extensions.is_empty() || given.bare_extensions().next().is_some();
     options.retain(|key, _| !has_extensions || !key.starts_with("exts_") || key == "exts_filter");

@@ -46,6 +46,7 @@ impl Plan<'_> {
             settings: self.settings_of(id),
             abilities: self.abilities,
             needs_checksums: true,
+            extensions: Default::default(),
             catalog: None,
         };
         to_build.map_or(&[], |(spec, recipe)| {

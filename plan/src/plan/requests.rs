@@ -32,6 +32,7 @@ impl Plan<'_> {
             settings: self.settings,
             abilities: self.abilities,
             needs_checksums: true,
+            extensions: Default::default(),
             catalog: None,
         }
     }

@@ -74,6 +74,7 @@ impl<'a> Catalog<'a> {
                 settings,
                 abilities,
                 needs_checksums: true,
+                extensions: Default::default(),
                 catalog: None,
             },
             near,

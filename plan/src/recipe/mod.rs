@@ -97,8 +97,19 @@ pub struct Site<'a> {
     pub abilities: &'static Abilities,
     /// False while the checksums are what is being found out.
     pub needs_checksums: bool,
+    pub extensions: Extensions,
     /// For a toolchain whose name does not tell its compilers.
     pub catalog: Option<&'a Catalog<'a>>,
+}
+
+/// Which extensions the spec of a package gets that is not installed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Extensions {
+    #[default]
+    All,
+    /// One stands for all that differ from it only in their names, versions and checksums. That tells
+    /// what the package needs and who builds it, but not what its inputs are.
+    OneOfEachKind,
 }
 
 /// What decides whether a recipe is worth loading.

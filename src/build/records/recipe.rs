@@ -27,6 +27,7 @@ pub fn recipe_as_used(plan: &Plan, recipe: &Recipe) -> Result<(String, String)> 
             settings: &settings,
             abilities: plan.abilities,
             needs_checksums: false,
+            extensions: Default::default(),
             catalog: None,
         };
         let saved = load_text(recipe.origin.clone(), &text, &site)?;

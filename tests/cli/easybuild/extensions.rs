@@ -181,3 +181,31 @@ fn the_limit_on_templates_holds_for_all_extensions_together() {
         .exits(2)
         .says("more than the limit of 8 MiB");
 }
+
+#[test]
+fn a_dry_run_sees_the_one_extension_that_differs() {
+    let site = Site::new();
+    let ordinary = |number| {
+        format!(
+            "('e{number}', '1', {{'checksums': ['{}']}}),",
+            "a".repeat(64)
+        )
+    };
+    let bundle = |more: &str| {
+        format!(
+            "easyblock = 'Bundle'\nname = 'many'\nversion = '1'\nhomepage = description = 'none'\ntoolchain = SYSTEM
+exts_defaultclass = 'RPackage'\nexts_list = [{}{more}]\n",
+            String::from_iter((0..5).map(ordinary))
+        )
+    };
+    site.write(
+        "many-1.eb",
+        bundle("('odd', '1', {'easyblock': 'NoSuchBlock'})"),
+    );
+    site.rbuild("many-1.eb -D --json").says("NoSuchBlock");
+    site.write("many-1.eb", bundle(""));
+    site.rbuild("many-1.eb -D --json")
+        .ok()
+        .never_says("NoSuchBlock");
+    site.rbuild("many-1.eb -x").ok().says("e4");
+}
