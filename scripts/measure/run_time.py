@@ -77,8 +77,9 @@ def write_view(folder: Path, needs: str) -> None:
 
 def write_toy_graph(folder: Path, program: Path) -> str:
     """A toy library for each package that the real top loads, with the same dependencies. Returns the top."""
-    command = [program, REAL_TOP, "-D", "--json", "--robot", "--robot-paths", CORPUS]
-    plan = json.loads(subprocess.check_output([*command, "--prefix", folder / "none"]))
+    places = ["--robot-paths", str(CORPUS), "--prefix", f"{folder}/none"]
+    command = [str(program), REAL_TOP, "-D", "--json", "--robot", *places]
+    plan = json.loads(subprocess.check_output(command))
     needs = {one["module"]: one["dependencies"] for one in plan["packages"]}
     names: dict[str, str] = {}
 

@@ -38,7 +38,7 @@ pub enum Clutter {
     Generation(ModuleName),
     /// A build that waits for its check on the real hosts, or has failed that.
     Candidate(ModuleName),
-    /// Earlier states of a view, or all of one that no module leads to.
+    /// Earlier states of a view, or all of one whose package is gone.
     View(ModuleName, view::Keep),
     Download(PathBuf),
 }

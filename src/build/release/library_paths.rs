@@ -14,11 +14,14 @@ use rbuild_plan::tree::{Candidate, Tree};
 use crate::elf::{self, Text};
 use crate::publish::Manifest;
 
+/// `None` for a library whose path stays.
+type NewPath<'a> = dyn Fn(&Path) -> Option<PathBuf> + 'a;
+
 /// The files of a build that are to name a library by another path.
 pub struct Renaming<'a> {
     prefix: &'a Path,
     files: Vec<PathBuf>,
-    new_path: Box<dyn Fn(&Path) -> Option<PathBuf> + 'a>,
+    new_path: Box<NewPath<'a>>,
 }
 
 impl<'a> Renaming<'a> {

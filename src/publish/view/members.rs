@@ -58,7 +58,7 @@ impl Member {
     }
 
     /// For one whose module another tool has written.
-    fn as_in(self, text: &str) -> Self {
+    fn with_effects_of(self, text: &str) -> Self {
         match plain_module::edits(generation::without_unloading(text)) {
             None => self.by_its_module(),
             Some(edits) => Self {
@@ -234,7 +234,7 @@ impl Walk<'_> {
         let footers = [&spec.module.lua_footer, &spec.module.tcl_footer];
         self.graph.members.push(match receipt.modules.first() {
             _ if spec.module.view => member,
-            Some(file) if is_by_other_tool => member.as_in(&file.text),
+            Some(file) if is_by_other_tool => member.with_effects_of(&file.text),
             _ if footers.iter().any(|footer| is_about_own_module(footer)) => member.by_its_module(),
             _ => member,
         });
@@ -321,7 +321,7 @@ impl Walk<'_> {
         let code = fs::read(&text.file).on("read", &text.file)?;
         self.graph
             .members
-            .push(member.as_in(&String::from_utf8_lossy(&code)));
+            .push(member.with_effects_of(&String::from_utf8_lossy(&code)));
         Ok(())
     }
 }

@@ -82,11 +82,12 @@ impl Change<'_> {
         let dynamic = elf::read(file).ok()??;
         let mut folders = dynamic.folders(file);
         folders.extend_from_slice(loaded);
-        dynamic.needed.iter().cloned().find(|name| {
+        let is_lost = |name: &&String| {
             let places = dynamic.places(name, &folders);
             places.iter().any(|place| place.exists())
                 && places.iter().all(|place| self.after(place).is_none())
-        })
+        };
+        dynamic.needed.iter().find(is_lost).cloned()
     }
 
     /// Its interpreter, or any other file that it names by its whole path.
