@@ -24,13 +24,7 @@ fn load(file: &str, text: &str) -> rbuild_model::error::Result<()> {
         prefix: Some("/apps".into()),
         ..Layer::default()
     })?;
-    let site = recipe::Site {
-        settings: &settings,
-        abilities: crate::abilities(Registry::builtin()),
-        needs_checksums: true,
-        extensions: Default::default(),
-        catalog: None,
-    };
+    let site = recipe::Site::new(&settings, crate::abilities(Registry::builtin()));
     let loaded = recipe::load_text(recipe::Origin::File(file.into()), text, &site)?;
     if file.ends_with(".eb") {
         rbuild_easybuild::convert(&loaded, &site).map(drop)

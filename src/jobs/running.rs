@@ -115,18 +115,7 @@ fn carry_out(
         .get(job.item)
         .ok_or_else(|| Error::failure("its plan is damaged"))?;
     if matches!(job.work, Work::Publish) {
-        return publish_group(
-            frozen,
-            job,
-            tree,
-            Site {
-                settings,
-                abilities,
-                needs_checksums: true,
-                extensions: Default::default(),
-                catalog: None,
-            },
-        );
+        return publish_group(frozen, job, tree, Site::new(settings, abilities));
     }
     let thaw = |task: &Task| -> Result<Plan> {
         let mut plan = frozen.thaw(job.item, task, settings, abilities, tree)?;

@@ -173,13 +173,7 @@ impl Workspace {
     }
 
     pub fn site(&self) -> Site<'_> {
-        Site {
-            settings: &self.settings,
-            abilities: self.asked.abilities,
-            needs_checksums: true,
-            extensions: Default::default(),
-            catalog: None,
-        }
+        Site::new(&self.settings, self.asked.abilities)
     }
 
     pub fn catalog(&self) -> Result<Catalog<'_>> {

@@ -42,13 +42,7 @@ impl Plan<'_> {
     pub fn gaps(&self, id: ItemId) -> &[Gap] {
         let item = &self.items[id];
         let to_build = item.package.recipe().filter(|_| item.task.builds());
-        let site = Site {
-            settings: self.settings_of(id),
-            abilities: self.abilities,
-            needs_checksums: true,
-            extensions: Default::default(),
-            catalog: None,
-        };
+        let site = Site::new(self.settings_of(id), self.abilities);
         to_build.map_or(&[], |(spec, recipe)| {
             item.gaps.get_or_init(|| recipe.gaps(spec, &site))
         })

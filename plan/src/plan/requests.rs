@@ -28,13 +28,7 @@ impl Plan<'_> {
     }
 
     pub fn site(&self) -> Site<'_> {
-        Site {
-            settings: self.settings,
-            abilities: self.abilities,
-            needs_checksums: true,
-            extensions: Default::default(),
-            catalog: None,
-        }
+        Site::new(self.settings, self.abilities)
     }
 
     /// Gives each new install among the `wanted` items its request.

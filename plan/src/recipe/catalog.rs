@@ -70,13 +70,7 @@ impl<'a> Catalog<'a> {
     pub fn without_recipes(settings: &'a Settings, abilities: &'static Abilities) -> Self {
         let (near, near_folders, index, loaded) = Default::default();
         Self {
-            site: Site {
-                settings,
-                abilities,
-                needs_checksums: true,
-                extensions: Default::default(),
-                catalog: None,
-            },
+            site: Site::new(settings, abilities),
             near,
             near_folders,
             far_folders: Vec::new().into(),

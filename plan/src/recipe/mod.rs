@@ -102,6 +102,18 @@ pub struct Site<'a> {
     pub catalog: Option<&'a Catalog<'a>>,
 }
 
+impl<'a> Site<'a> {
+    pub fn new(settings: &'a Settings, abilities: &'static Abilities) -> Self {
+        Self {
+            settings,
+            abilities,
+            needs_checksums: true,
+            extensions: Extensions::All,
+            catalog: None,
+        }
+    }
+}
+
 /// Which extensions the spec of a package gets that is not installed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Extensions {

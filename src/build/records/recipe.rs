@@ -24,11 +24,8 @@ pub fn recipe_as_used(plan: &Plan, recipe: &Recipe) -> Result<(String, String)> 
             ..plan.settings.clone()
         };
         let site = Site {
-            settings: &settings,
-            abilities: plan.abilities,
             needs_checksums: false,
-            extensions: Default::default(),
-            catalog: None,
+            ..Site::new(&settings, plan.abilities)
         };
         let saved = load_text(recipe.origin.clone(), &text, &site)?;
         let mut sums = Vec::new();
